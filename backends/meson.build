@@ -1,0 +1,10 @@
+backend_sources = []
+backend_dependencies = [ir]
+subdir('llvm')
+subdir('reference')
+subdir('spirv')
+
+backends = declare_dependency(
+  link_with: static_library('weft_backends', backend_sources, dependencies: backend_dependencies),
+  dependencies: backend_dependencies,
+)

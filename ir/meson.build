@@ -1,0 +1,21 @@
+ir_sources = files(
+  'context.c',
+  'expr.c',
+  'ops.c',
+  'pipeline.c',
+  'stmt.c',
+  'support/arena.c',
+  'support/diagnostics.c',
+  'support/map.c',
+  'support/text.c',
+  'type.c',
+)
+subdir('analysis')
+subdir('directives')
+subdir('simplify')
+
+ir = declare_dependency(
+  link_with: static_library('weft_ir', ir_sources, include_directories: root),
+  include_directories: root,
+  dependencies: libm,
+)

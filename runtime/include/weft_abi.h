@@ -1,0 +1,147 @@
+// What generated code calls in the runtime. Users want weft_runtime.h instead.
+//
+// Every `int` result is 0 or a negative error code that has already been reported through
+// halide_error. Integer parameters are int32_t or int64_t alone, so that callers need no
+// extension attributes.
+#ifndef WEFT_ABI_H
+#define WEFT_ABI_H
+
+#include <stdint.h>
+
+struct halide_buffer_t;
+struct halide_filter_metadata_t;
+
+// ---- Entry checks. They are tables for the runtime to walk, since that compiles to no code.
+
+// What a pipeline does with one argument. Scalars and the user context have no bits.
+enum {
+  WEFT_ARGUMENT_USED = 1,   // A buffer that is read, written or measured. Others are ignored.
+  WEFT_ARGUMENT_TWIN = 2,   // A later element of a tuple: shaped like the argument before it.
+  WEFT_ARGUMENT_HOST = 4,   // Host code reads or writes its elements.
+  WEFT_ARGUMENT_DEVICE = 8, // Kernels read or write its elements.
+};
+
+// Target features that the runtime acts on.
+enum {
+  WEFT_FLAG_DEBUG = 1,
+  WEFT_FLAG_LARGE_BUFFERS = 2,
+  WEFT_FLAG_NO_ASSERTS = 4,
+  WEFT_FLAG_NO_BOUNDS_QUERY = 8,
+  WEFT_FLAG_GPU = 16, // The pipeline can copy a device-dirty buffer back by itself.
+  WEFT_FLAG_PROFILE = 32,
+};
+
+#define WEFT_ANY INT64_MIN
+
+// What a call needs of one dimension of one buffer.
+typedef struct weft_need {
+  int64_t min, max; // Inclusive. If max < min in any dimension, nothing of the buffer is needed.
+  int64_t extent;   // A declared extent, with origin 0, or WEFT_ANY.
+  int64_t stride;   // A declared stride, or WEFT_ANY.
+} weft_need;
+
+enum { WEFT_BOUNDS_QUERY = 1 };
+
+// `values` has a slot for each argument of `metadata`: a buffer's address, or a scalar's bits
+// (zero-extended). Checks what must hold before shapes are read: null, type, dimensions, negative
+// extents. Returns 0, an error, or WEFT_BOUNDS_QUERY.
+int weft_check_arguments(void *user_context, const struct halide_filter_metadata_t *metadata,
+                         const uint64_t *values, const uint8_t *uses, int32_t flags);
+
+// `needs` has a row for each dimension of each buffer argument, unused ones too, in order. In a
+// bounds query, fills in the query buffers and returns WEFT_BOUNDS_QUERY. Otherwise checks bounds,
+// declared shapes, sizes, coordinates past INT32_MAX, dirty flags, null hosts and overlaps.
+int weft_check_buffers(void *user_context, const struct halide_filter_metadata_t *metadata,
+                       const uint64_t *values, const uint8_t *uses, int32_t flags,
+                       const weft_need *needs);
+
+// Reports "PIPELINE: message" and returns `code`.
+int weft_fail(void *user_context, const struct halide_filter_metadata_t *metadata, int32_t code,
+              const char *message);
+
+// ---- Host memory and threads
+
+// Scratch memory for the function `name`, through halide_malloc: 64-byte aligned, and readable for
+// 64 bytes past its end. A negative or absurd size is an error. Reports and returns null on failure.
+void *weft_scratch_take(void *user_context, int64_t bytes, const char *name);
+void weft_scratch_return(void *user_context, void *block);
+
+// Parallel loops call halide_do_par_for.
+
+// ---- Devices
+
+// A launch passes one 8-byte slot for each kernel parameter, with the value in the low bytes. The
+// runtime fills the first ones: it splits a grid that is too large for the device, and the kernel
+// adds these offsets to its block indices.
+enum {
+  WEFT_SLOT_BLOCK_X,
+  WEFT_SLOT_BLOCK_Y,
+  WEFT_SLOT_BLOCK_Z,
+  WEFT_SLOT_STATUS, // The address of a uint32_t, where a failing thread stores a message number + 1.
+  WEFT_SLOT_FIRST,
+};
+
+enum { WEFT_SLOT_VALUE, WEFT_SLOT_READS = 1, WEFT_SLOT_WRITES = 2 };
+
+typedef struct weft_kernel {
+  const char *name;
+  const void *code; // Vulkan: this kernel's SPIR-V. CUDA: null.
+  uint64_t code_bytes;
+  const uint8_t *slots; // For each slot, WEFT_SLOT_VALUE or what the kernel does at that address.
+  int32_t slot_count;   // With the runtime's own.
+  int32_t threads[3];
+  int32_t shared_bytes; // CUDA: all of it is dynamic, so a launch asks for it.
+  int32_t needs;        // Vulkan: bits for the optional device features that the code uses.
+} weft_kernel;
+
+struct weft_gpu_adapter;
+const struct weft_gpu_adapter *weft_cuda_adapter(void);
+const struct weft_gpu_adapter *weft_vulkan_adapter(void);
+
+// A pipeline's device code. Constant but for `state`, which starts null and is the runtime's.
+typedef struct weft_gpu_module {
+  void *state;
+  const struct weft_gpu_adapter *(*adapter)(void);
+  const char *pipeline;
+  const char *ptx; // CUDA: all kernels, ending in a zero byte.
+  const void *cubin;
+  uint64_t cubin_bytes;
+  const weft_kernel *kernels;
+  const char *const *messages; // Of each `require` in a kernel. If any, a call waits for its device.
+  int32_t kernel_count, message_count;
+  int32_t flags;
+  int32_t capability; // CUDA: the lowest that the code runs on, as in 80.
+} weft_gpu_module;
+
+// One call of a pipeline. Launches are queued, and reach the device when the host needs a result or
+// at weft_gpu_end. Functions that fail leave their out-parameters zero.
+typedef struct weft_gpu_call weft_gpu_call;
+
+int weft_gpu_begin(void *user_context, weft_gpu_module *module, weft_gpu_call **call);
+
+// Follows every successful begin, on error paths too. Submits what is queued, releases whatever the
+// call still holds, and reports a failed `require`.
+int weft_gpu_end(weft_gpu_call *call);
+
+// Makes an argument current on the device, or on the host, and gives the address there of the
+// element at its mins. `access` has WEFT_SLOT_READS and WEFT_SLOT_WRITES bits; writing marks that
+// side dirty, and a write without a read covers the whole buffer. Called before each run of stages
+// on that side. A buffer without host memory is staged, and copied back if written.
+int weft_gpu_buffer_on_device(weft_gpu_call *call, struct halide_buffer_t *buffer, const char *name,
+                              int32_t access, uint64_t *address);
+int weft_gpu_buffer_on_host(weft_gpu_call *call, struct halide_buffer_t *buffer, const char *name,
+                            int32_t access, void **address);
+
+// Device scratch, 256-byte aligned. A returned block may be reused by any later launch.
+int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *name, uint64_t *address);
+void weft_gpu_return(weft_gpu_call *call, uint64_t address);
+
+// Copies between scratch blocks, after all earlier launches. `host` is free again on return.
+int weft_gpu_upload(weft_gpu_call *call, uint64_t device, const void *host, int64_t bytes);
+int weft_gpu_download(weft_gpu_call *call, void *host, uint64_t device, int64_t bytes);
+
+// Queues a kernel. `slots` is copied. An empty grid does nothing.
+int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blocks_x, int64_t blocks_y,
+                    int64_t blocks_z, const uint64_t *slots);
+
+#endif

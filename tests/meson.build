@@ -1,0 +1,7 @@
+subdir('backend')
+subdir('front')
+subdir('fuzz')
+subdir('lowering')
+subdir('math')
+subdir('runtime')
+subdir('vulkan')
