@@ -1,6 +1,7 @@
 ir_sources = files(
   'context.c',
   'expr.c',
+  'host.c',
   'ops.c',
   'pipeline.c',
   'stmt.c',
@@ -8,6 +9,7 @@ ir_sources = files(
   'support/diagnostics.c',
   'support/map.c',
   'support/text.c',
+  'target.c',
   'type.c',
 )
 subdir('analysis')

@@ -42,6 +42,7 @@ typedef struct Target {
   uint64_t features;   // A bit for each, implied ones included.
   int cuda_capability; // With CUDA, as in 80.
   const char *name;    // In canonical form.
+  const char *tune;    // The CPU to order instructions for, as in "znver3", or null.
 } Target;
 
 static inline bool target_has(const Target *t, Feature f) { return t->features >> f & 1; }

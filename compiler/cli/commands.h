@@ -1,0 +1,9 @@
+// The subcommands of `weft`. Each has a row in the table in main.c.
+#ifndef WEFT_COMPILER_CLI_COMMANDS_H
+#define WEFT_COMPILER_CLI_COMMANDS_H
+
+// `argv[0]` is the subcommand's name. Each returns the exit code: 0, 1 for a failure, or 2 for a
+// wrong command line.
+int compile_command(int argc, char **argv);
+
+#endif

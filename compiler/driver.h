@@ -1,0 +1,81 @@
+// The compiler as a library: from a source file to the bytes of its outputs.
+//
+// compile() writes no file and prints nothing. compiler/outputs.h saves what it made, and
+// compiler/loader.h runs it in this process.
+#ifndef WEFT_COMPILER_DRIVER_H
+#define WEFT_COMPILER_DRIVER_H
+
+#include "ir/stmt.h"
+
+typedef enum OutputKind {
+  OUTPUT_STATIC_LIBRARY,
+  OUTPUT_OBJECT,
+  OUTPUT_C_HEADER,
+  OUTPUT_REGISTRATION,
+  OUTPUT_ASSEMBLY,
+  OUTPUT_LLVM_ASSEMBLY,
+  OUTPUT_BITCODE,
+  OUTPUT_DEVICE_CODE,
+  OUTPUT_STMT,
+  OUTPUT_SCHEDULE,
+  OUTPUT_LOADABLE, // The object without the runtime, for loader_add.
+  OUTPUT_COUNT
+} OutputKind;
+
+#define OUTPUT_BIT(kind) (1u << (kind))
+
+// All zeros but for `path` and `outputs` is a usable request.
+typedef struct Request {
+  const char *path;
+  const char *text; // If set, the source, and `path` only names it and places its imports.
+  size_t text_length;
+  const char *pipeline; // Null for the file's only one.
+  const char *function; // Null for the pipeline's name.
+  const char *stem;     // Of the outputs' names; null for the function's name.
+  const char *targets;  // Separated by commas; null for "host".
+  const char *const *include_folders;
+  int include_count;
+  const char *const *options; // Each as "name=value".
+  int option_count;
+  const char *schedule_path; // Replaces the file's schedules,
+  const char *schedule_text; // with this text, if it is set.
+  bool autoschedule;         // Ignore the file's schedules.
+  unsigned outputs;          // OUTPUT_BITs. With none, stops after lowering.
+  bool validate_each_pass;
+  bool trace_passes;      // Adds each step's time to the log.
+  const char *dump_after; // Adds the code after this pass, or after "all", to the log.
+} Request;
+
+typedef struct Output {
+  OutputKind kind;
+  const char *name; // The stem and a suffix.
+  const void *bytes;
+  size_t length;
+} Output;
+
+// These are also the command's exit codes.
+typedef enum Status { STATUS_OK, STATUS_ERROR, STATUS_USAGE } Status;
+
+typedef struct Compilation {
+  Ir *ir; // Owns all of this. Its `diag` says whether an error was the user's, a limit or a bug.
+  Status status;
+  const char *log;          // Errors, warnings and traces, ready to print. Never null.
+  const Pipeline *pipeline; // Scheduled for the first target. Null if it never got that far.
+  const Module *module;     // Likewise, lowered.
+  const char *function;
+  Vec(Output) outputs;       // None unless all went well.
+  Vec(const char *) sources; // The paths of the files that were read.
+} Compilation;
+
+// Works on a thread of its own, with a stack deep enough for any program within the limits. Any
+// number may run at once. Null if there is no memory to start.
+Compilation *compile(const Request *request);
+void compilation_destroy(Compilation *compilation);
+
+// The first output of that kind, or null.
+const Output *compilation_output(const Compilation *compilation, OutputKind kind);
+
+// Runs `work` to its end on such a thread. False if none could be started.
+bool run_on_deep_stack(void (*work)(void *), void *data);
+
+#endif
