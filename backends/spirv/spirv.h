@@ -1,0 +1,22 @@
+// The Vulkan back end: turns one kernel into one SPIR-V module.
+#ifndef WEFT_BACKENDS_SPIRV_SPIRV_H
+#define WEFT_BACKENDS_SPIRV_SPIRV_H
+
+#include "ir/stmt.h"
+
+// What goes into the kernel's row of the weft_kernel table.
+typedef struct SpirvKernel {
+  const uint32_t *words; // `code`, which must be aligned to 4 bytes.
+  int word_count;
+  int32_t needs;
+  int32_t shared_bytes; // As laid out here, which may differ from the function's.
+} SpirvKernel;
+
+// The result has passed SPIRV-Tools' validator. Reports errors through `ir`. The runtime relies on
+// the row's `slots` being the function's `access`.
+SpirvKernel spirv_compile(Ir *ir, const Function *kernel);
+
+// Appends text that spirv-as reads.
+void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out);
+
+#endif

@@ -1,0 +1,57 @@
+// What SPIR-V kernels and the runtime's Vulkan adapter agree on, beyond weft_abi.h.
+#ifndef WEFT_VULKAN_ABI_H
+#define WEFT_VULKAN_ABI_H
+
+#include "weft_abi.h"
+
+// The optional device features that a kernel can use: X(bit's name, Vulkan's name).
+#define WEFT_VK_FEATURES(X)                                                                        \
+  X(INT8, "shaderInt8")                                                                            \
+  X(INT16, "shaderInt16")                                                                          \
+  X(FLOAT64, "shaderFloat64")                                                                      \
+  X(STORAGE8, "storageBuffer8BitAccess")                                                           \
+  X(STORAGE16, "storageBuffer16BitAccess")                                                         \
+  X(BUFFER_ATOMIC64, "shaderBufferInt64Atomics")                                                   \
+  X(SHARED_ATOMIC64, "shaderSharedInt64Atomics")                                                   \
+  X(BUFFER_FLOAT_ADD, "shaderBufferFloat32AtomicAdd")                                              \
+  X(SHARED_FLOAT_ADD, "shaderSharedFloat32AtomicAdd")                                              \
+  X(SUBGROUPS, "subgroup vote and arithmetic operations")                                          \
+  X(SUBGROUP_TYPES, "shaderSubgroupExtendedTypes")                                                 \
+  X(NAN32, "shaderSignedZeroInfNanPreserveFloat32")                                                \
+  X(NAN64, "shaderSignedZeroInfNanPreserveFloat64")
+
+// The numbers of the bits in weft_kernel.needs.
+typedef enum weft_vk_need {
+#define X(name, spelling) WEFT_VK_##name,
+  WEFT_VK_FEATURES(X)
+#undef X
+      WEFT_VK_FEATURE_COUNT,
+  WEFT_VK_LOOPS = 29,       // The kernel has a loop, and so a check that none was cut short.
+  WEFT_VK_WIDE_VALUES = 30, // Some scalar parameter has 64 bits.
+} weft_vk_need;
+
+// Every device has room for 32 words of push constants, so slots are packed into words, in order.
+// If there are more, the last two push constants are the address of the words from 30 on.
+enum { WEFT_VK_PUSH_WORDS = 32, WEFT_VK_DIRECT_WORDS = 30 };
+
+// How many words a slot takes, given what the kernel does at that address.
+static inline int weft_vk_slot_words(int32_t needs, int slot, int access) {
+  if (slot < WEFT_SLOT_FIRST) return slot == WEFT_SLOT_STATUS ? 2 : 1;
+  return access != WEFT_SLOT_VALUE || needs >> WEFT_VK_WIDE_VALUES & 1 ? 2 : 1;
+}
+
+// Specialisation constants.
+enum {
+  // Zero, or the two halves of the address of a weft_vk_loop_check.
+  WEFT_VK_CONSTANT_CHECK_LOW,
+  WEFT_VK_CONSTANT_CHECK_HIGH,
+  WEFT_VK_CONSTANT_COUNT,
+};
+
+// lavapipe gives each thread one budget for all its loops, and once that is spent runs every loop
+// body once. So a kernel ends by counting to `laps`, and sets `cut_short` if it does not get there.
+typedef struct weft_vk_loop_check {
+  uint32_t laps, cut_short;
+} weft_vk_loop_check;
+
+#endif
