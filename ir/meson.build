@@ -4,6 +4,7 @@ ir_sources = files(
   'host.c',
   'ops.c',
   'pipeline.c',
+  'print.c',
   'stmt.c',
   'support/arena.c',
   'support/diagnostics.c',

@@ -1,0 +1,1 @@
+ir_sources += files('fold.c')

@@ -1,0 +1,27 @@
+// Starting and ending a compilation.
+#include "ir/context.h"
+
+#include <stdlib.h>
+
+enum { MEMORY_LIMIT_MIB = 768 };
+
+static void out_of_memory(void *owner) {
+  Ir *ir = owner;
+  ir_limit(ir, (Pos){0}, "the pipeline is too large to compile: it needs more than %zu MiB",
+           ir->arena.total >> 20);
+}
+
+Ir *ir_create(void) {
+  Ir *ir = calloc(1, sizeof *ir);
+  if (ir)
+    ir->arena =
+        (Arena){.limit = (size_t)MEMORY_LIMIT_MIB << 20, .exhausted = out_of_memory, .owner = ir};
+  return ir;
+}
+
+void ir_destroy(Ir *ir) {
+  if (!ir) return;
+  arena_release(&ir->arena);
+  arena_release(&ir->diag.arena);
+  free(ir);
+}
