@@ -50,7 +50,7 @@ static uint64_t note_buffer(Memo *memo, const Symbol *buffer) {
 }
 
 // Gives the buffers that `s` may write, and numbers those that are new.
-static uint64_t writes(Memo *memo, const Stmt *s) {
+static uint64_t writes(Memo *memo, Stmt *s) {
   uint64_t bits = 0;
   switch (s->kind) {
   case STMT_STORE:

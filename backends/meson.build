@@ -1,4 +1,4 @@
-backend_sources = []
+backend_sources = files('memo.c')
 backend_dependencies = [ir]
 subdir('llvm')
 subdir('reference')
