@@ -1,0 +1,118 @@
+// The meaning of each operation on integers and bools, worked out in 128 bits and then wrapped.
+#include "backends/reference/value.h"
+
+#include <math.h>
+
+__extension__ typedef __int128 Wide;
+
+static Wide widen(Type type, Value v) {
+  return type_is_signed(type) ? (Wide)v.integer : (Wide)(uint64_t)v.integer;
+}
+static Wide smaller(Wide a, Wide b) { return a < b ? a : b; }
+static Wide larger(Wide a, Wide b) { return a > b ? a : b; }
+static Wide absolute(Wide a) { return a < 0 ? -a : a; }
+static Wide lowest(Type type) { return type_is_signed(type) ? -((Wide)1 << (type.bits - 1)) : 0; }
+static Wide highest(Type type) { return ((Wide)1 << (type.bits - type_is_signed(type))) - 1; }
+static Wide saturate(Type type, Wide a) { return smaller(larger(a, lowest(type)), highest(type)); }
+
+static Wide modulo(Wide a, Wide b) {
+  if (b == 0) return 0;
+  Wide rest = a % b;
+  return rest < 0 ? rest + absolute(b) : rest;
+}
+
+static Wide shift_left(Type type, Wide a, Wide count) {
+  if (count >= type.bits) return 0;
+  if (count >= 0) return (uint64_t)a << (int)count;
+  return a >> (int)smaller(-count, 127);
+}
+
+static Wide boundary(Op op, Wide x, Wide min, Wide extent) {
+  Wide i = x - min, last = extent - 1;
+  if (last <= 0) return min;
+  switch (op) {
+  case OP_REPEAT_EDGE: return min + smaller(larger(i, 0), last);
+  case OP_REPEAT_IMAGE: return min + modulo(i, extent);
+  case OP_MIRROR_IMAGE:
+    i = modulo(i, 2 * extent);
+    return min + (i < extent ? i : 2 * extent - 1 - i);
+  default: return min + last - absolute(modulo(i, 2 * last) - last);
+  }
+}
+
+// The result before it wraps; only its low 64 bits are right for products and left shifts.
+static Wide unwrapped(Op op, Type type, Wide a, Wide b, Wide c) {
+  uint64_t bits = (uint64_t)a & (UINT64_MAX >> (64 - type.bits));
+  switch (op) {
+  case OP_ADD: return a + b;
+  case OP_SUB: return a - b;
+  case OP_MUL: return (Wide)((uint64_t)a * (uint64_t)b);
+  case OP_DIV: return b ? (a - modulo(a, b)) / b : 0;
+  case OP_MOD: return modulo(a, b);
+  case OP_NEG: return -a;
+  case OP_MIN: return smaller(a, b);
+  case OP_MAX: return larger(a, b);
+  case OP_CLAMP: return smaller(larger(a, b), c);
+  case OP_ABS: return absolute(a);
+  case OP_ABSD: return absolute(a - b);
+  case OP_SATURATING_ADD: return saturate(type, a + b);
+  case OP_SATURATING_SUB: return saturate(type, a - b);
+  case OP_AND: return a & b;
+  case OP_OR: return a | b;
+  case OP_XOR: return a ^ b;
+  case OP_NOT: return ~a;
+  case OP_SHL: return shift_left(type, a, b);
+  case OP_SHR: return shift_left(type, a, -b);
+  case OP_POPCOUNT: return __builtin_popcountll(bits);
+  case OP_CLZ: return bits ? __builtin_clzll(bits) - (64 - type.bits) : type.bits;
+  case OP_CTZ: return bits ? __builtin_ctzll(bits) : type.bits;
+  default: return boundary(op, a, b, c);
+  }
+}
+
+// How far the result can move when its operands are uncertain, as they are after a float that lies
+// near a whole number was truncated.
+static double spread(Expr node, const Value *args, Wide a, Wide b) {
+  Type type = node->type;
+  if (type_is_bool(type)) {
+    for (int i = 0; i < node->count; i++)
+      if (!args[i].error && node->op == (args[i].integer ? OP_OR : OP_AND)) return 0;
+    return 1;
+  }
+  long double centre, error;
+  switch (node->op) {
+  case OP_ADD:
+  case OP_SUB:
+    centre = (long double)(node->op == OP_ADD ? a + b : a - b);
+    error = args[0].error + args[1].error;
+    break;
+  case OP_MUL:
+    centre = (long double)a * (long double)b;
+    error =
+        ((long double)absolute(a) + args[0].error) * ((long double)absolute(b) + args[1].error) -
+        fabsl(centre);
+    if (fabsl(centre) > 0x1p60) return INFINITY;
+    break;
+  case OP_MIN:
+  case OP_MAX: return fmax(args[0].error, args[1].error);
+  case OP_CLAMP: return fmax(args[0].error, fmax(args[1].error, args[2].error));
+  case OP_REPEAT_EDGE: return args[1].error || args[2].error ? INFINITY : args[0].error;
+  default: return INFINITY;
+  }
+  bool fits =
+      centre - error >= (long double)lowest(type) && centre + error <= (long double)highest(type);
+  return fits ? (double)error : INFINITY;
+}
+
+Value integer_apply(Expr node, const Value *args) {
+  Wide operands[3] = {0};
+  bool uncertain = false;
+  for (int i = 0; i < node->count; i++) {
+    operands[i] = widen(node->args[i]->type, args[i]);
+    uncertain |= args[i].error != 0;
+  }
+  Wide result = unwrapped(node->op, node->args[0]->type, operands[0], operands[1], operands[2]);
+  Value v = value_from_bits(node->type, (uint64_t)result);
+  if (uncertain) v.error = spread(node, args, operands[0], operands[1]);
+  return v;
+}

@@ -1,0 +1,519 @@
+// Evaluates a pipeline on demand.
+//
+// A function with updates has a version after each stage. An update cannot carry a value between
+// different pure coordinates, so it splits into independent slices: reading a point runs the slice
+// that holds it, once, over the whole `over` domain, and what that did not write is the previous
+// version's. No domain has to be inferred.
+#include "backends/reference/reference.h"
+
+#include "backends/reference/table.h"
+
+#include <math.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+  MAX_DEPTH = 6000,    // Of nested evaluations, which are on the C stack.
+  MAX_CANDIDATES = 27, // Points that an uncertain index may stand for.
+  MAX_FAULTS = 255,
+  STEPS_TO_REMEMBER = 8,
+};
+static const size_t MEMORY_LIMIT = (size_t)1 << 30;
+static const uint64_t FOR_EVER = UINT64_MAX;
+
+// An expression node within one stage, with its latest value.
+typedef struct Node {
+  Expr e;
+  struct Node **args;
+  struct Version *callee;
+  Value value;
+  uint64_t stamp; // The value is good while the stage's clock has not passed this.
+} Node;
+
+// One stage, or an input. No stage is entered while it is running, so each needs only one frame.
+typedef struct Version {
+  const Func *func;
+  const Stage *stage;
+  struct Version *previous;
+  const Binding *binding;
+  Map nodes;
+  uint64_t clock;
+  Node *coordinates[MAX_DIMENSIONS], *left[MAX_DIMENSIONS], *where;
+  Node **values, **over, **ends;
+  Value *fresh; // What the stage has just evaluated.
+  Value *total; // Of an inline reduction, so far.
+  bool running;
+  uint8_t fault; // Its preconditions fail.
+  Table cells;
+  Table slices; // Those that have been run. One that wrote to an unknown place has an error.
+} Version;
+
+struct Reference {
+  Arena arena;
+  const Pipeline *pipeline;
+  ReferenceOptions options;
+  Map bindings; // Of each scalar's symbol and each buffer's function.
+  Map versions; // Of each stage and each input.
+  Version constants;
+  Fault faults[MAX_FAULTS + 1];
+  const void *fault_causes[MAX_FAULTS + 1];
+  int fault_count, depth;
+  bool read_strides, doubtful, exhausted;
+  jmp_buf give_up;
+};
+
+static Value evaluate(Reference *r, Version *v, Node *node);
+static Value read_point(Reference *r, Version *v, const int32_t *point, int element);
+
+static _Noreturn void give_up(void *reference) {
+  Reference *r = reference;
+  r->exhausted = true;
+  longjmp(r->give_up, 1);
+}
+
+// The number of the fault with this cause. Its message is null until the caller sets it.
+static uint8_t fault_number(Reference *r, FaultKind kind, const void *cause) {
+  for (int i = 1; i <= r->fault_count; i++)
+    if (r->fault_causes[i] == cause || i == MAX_FAULTS) return (uint8_t)i;
+  r->fault_causes[++r->fault_count] = cause;
+  r->faults[r->fault_count].kind = kind;
+  return (uint8_t)r->fault_count;
+}
+
+static uint8_t fault_saying(Reference *r, FaultKind kind, const char *message) {
+  uint8_t number = fault_number(r, kind, message);
+  r->faults[number].message = message;
+  return number;
+}
+
+static Value load(Type type, const void *data, size_t index) {
+  uint64_t bits = 0;
+  size_t bytes = (size_t)type_bytes(type);
+  memcpy(&bits, (const char *)data + index * bytes, bytes);
+  return value_from_bits(type, bits);
+}
+
+// ---- Turning stages into nodes
+
+static Version *version_of(Reference *r, const Func *func, int stage_index);
+
+// An update reads its own function as it is at that moment, also from inside an inline reduction.
+static Version *callee_of(Reference *r, const Version *caller, const Func *func) {
+  if (caller->func == func) return version_of(r, func, caller->stage->index);
+  const Stage *owner = caller->func->owner;
+  bool is_owner = owner && owner->func == func;
+  return version_of(r, func, is_owner ? owner->index : func->stages.count - 1);
+}
+
+static Value argument_value(Reference *r, const Symbol *s) {
+  if (s->role == ROLE_SCALAR) {
+    const Binding *scalar = map_get(&r->bindings, s);
+    return load(s->type, scalar->data, 0);
+  }
+  const Binding *b = map_get(&r->bindings, s->func);
+  r->read_strides |= s->role == ROLE_STRIDE;
+  const int32_t *row = s->role == ROLE_MIN      ? b->min
+                       : s->role == ROLE_EXTENT ? b->extent
+                                                : b->stride;
+  return (Value){.integer = row[s->dimension]};
+}
+
+static Node *variable(Reference *r, Version *v, const Symbol *symbol) {
+  Node *node = arena_new(&r->arena, Node);
+  node->stamp = FOR_EVER;
+  map_put(&r->arena, &v->nodes, symbol, node);
+  return node;
+}
+
+static Node *node_of(Reference *r, Version *v, Expr e) {
+  Node *node = map_get(&v->nodes, e->op == OP_VAR ? (const void *)e->symbol : e);
+  if (node) return node;
+  if (e->op == OP_VAR) {
+    node = variable(r, v, e->symbol);
+    node->value = argument_value(r, e->symbol);
+    return node;
+  }
+  if (++r->depth > MAX_DEPTH) give_up(r);
+  node = arena_new(&r->arena, Node);
+  node->e = e;
+  node->args = arena_array(&r->arena, Node *, e->count);
+  for (int i = 0; i < e->count; i++) node->args[i] = node_of(r, v, e->args[i]);
+  map_put(&r->arena, &v->nodes, e, node);
+  r->depth--;
+  return node;
+}
+
+static Value constant(Reference *r, Expr e) {
+  return evaluate(r, &r->constants, node_of(r, &r->constants, e));
+}
+
+static void build_stage(Reference *r, Version *v) {
+  const Stage *stage = v->stage;
+  const Func *func = v->func;
+  int dimensions = func->dimensions, width = func->types.count;
+  v->cells = (Table){dimensions, width};
+  v->slices = (Table){dimensions, 1};
+  v->fresh = arena_array(&r->arena, Value, width);
+  v->total = arena_array(&r->arena, Value, width);
+  v->values = arena_array(&r->arena, Node *, width);
+  v->over = arena_array(&r->arena, Node *, stage->over.count);
+  v->ends = arena_array(&r->arena, Node *, 2 * stage->over.count);
+  for (int d = 0; d < dimensions; d++) v->coordinates[d] = variable(r, v, func->coordinates[d]);
+  for (int i = 0; i < stage->over.count; i++) {
+    const Over *over = &stage->over.items[i];
+    v->over[i] = variable(r, v, over->var);
+    v->ends[2 * (size_t)i] = node_of(r, v, over->begin);
+    v->ends[2 * (size_t)i + 1] = node_of(r, v, over->end);
+  }
+  for (int d = 0; d < dimensions; d++) v->left[d] = node_of(r, v, stage->left[d]);
+  for (int i = 0; i < width; i++) v->values[i] = node_of(r, v, stage->values.items[i]);
+  if (stage->where) v->where = node_of(r, v, stage->where);
+  if (stage->index) v->previous = version_of(r, func, stage->index - 1);
+  vec_each (needed, func->preconditions) {
+    if (!constant(r, needed->condition).integer)
+      v->fault = fault_saying(r, FAULT_EMPTY_BOUNDARY, needed->message);
+  }
+}
+
+static Version *version_of(Reference *r, const Func *func, int stage_index) {
+  const Stage *stage = func->kind == FUNC_INPUT ? NULL : func->stages.items[stage_index];
+  const void *key = stage ? (const void *)stage : func;
+  Version *v = map_get(&r->versions, key);
+  if (v) return v;
+  v = arena_new(&r->arena, Version);
+  *v = (Version){func, stage, .binding = map_get(&r->bindings, func), .clock = 1};
+  map_put(&r->arena, &r->versions, key, v);
+  if (stage) build_stage(r, v);
+  return v;
+}
+
+// ---- Indices, which are uncertain if they came from a float near a whole number
+
+typedef struct Place {
+  int32_t point[MAX_DIMENSIONS], reach[MAX_DIMENSIONS];
+  int candidates; // The points within reach: 1 if it is certain, 0 if there are too many.
+  uint8_t fault;
+} Place;
+
+static void locate(Reference *r, Version *v, Node *const *indices, int count, Place *place) {
+  double candidates = 1;
+  place->fault = 0;
+  for (int d = 0; d < count; d++) {
+    Value index = evaluate(r, v, indices[d]);
+    place->point[d] = (int32_t)index.integer;
+    place->reach[d] = index.error < MAX_CANDIDATES ? (int32_t)index.error : MAX_CANDIDATES;
+    candidates *= 2 * place->reach[d] + 1;
+    if (index.fault) place->fault = index.fault;
+  }
+  place->candidates = candidates <= MAX_CANDIDATES ? (int)candidates : 0;
+}
+
+// The 0th is the nominal point.
+static void candidate(const Place *place, int count, int which, int32_t *point) {
+  for (int d = 0; d < count; d++) {
+    int reach = place->reach[d], choices = 2 * reach + 1;
+    point[d] = (int32_t)((int64_t)place->point[d] + (which + reach) % choices - reach);
+    which /= choices;
+  }
+}
+
+// ---- Expressions
+
+static Value call(Reference *r, Version *v, Node *node) {
+  Expr e = node->e;
+  if (!node->callee) node->callee = callee_of(r, v, e->func);
+  Place place;
+  locate(r, v, node->args, e->count, &place);
+  Value value = read_point(r, node->callee, place.point, e->element);
+  if (place.candidates != 1) value.fault = 0;
+  if (!place.candidates) value.error = INFINITY;
+  for (int i = 1; i < place.candidates; i++) {
+    int32_t point[MAX_DIMENSIONS];
+    candidate(&place, e->count, i, point);
+    value = value_either(e->type, value, read_point(r, node->callee, point, e->element));
+  }
+  if (place.fault) value.fault = place.fault;
+  return value;
+}
+
+// Only the arm that is taken is evaluated, so only it can fail.
+static Value choose(Reference *r, Version *v, Node *node) {
+  int arms = node->e->count - 1;
+  Value chooser = evaluate(r, v, node->args[0]);
+  int taken = node->e->op == OP_SELECT                         ? !chooser.integer
+              : chooser.integer < 0 || chooser.integer >= arms ? arms - 1
+                                                               : (int)chooser.integer;
+  Value value = evaluate(r, v, node->args[1 + taken]);
+  if (chooser.error) {
+    for (int i = 1; i <= arms; i++)
+      value = value_either(node->e->type, value, evaluate(r, v, node->args[i]));
+    value.fault = 0;
+  }
+  if (chooser.fault) value.fault = chooser.fault;
+  return value;
+}
+
+static Value require(Reference *r, Version *v, Node *node) {
+  Value condition = evaluate(r, v, node->args[0]), value = evaluate(r, v, node->args[1]);
+  if (condition.fault)
+    value.fault = condition.fault;
+  else if (!condition.integer && !condition.error)
+    value.fault = fault_saying(r, FAULT_REQUIRE, node->e->message);
+  return value;
+}
+
+static Value operate(Reference *r, Version *v, Node *node) {
+  Expr e = node->e;
+  switch (e->op) {
+  case OP_CONST:
+    return type_is_float(e->type) ? value_real(e->type, e->real) : (Value){.integer = e->integer};
+  case OP_CALL: return call(r, v, node);
+  case OP_SELECT:
+  case OP_MUX: return choose(r, v, node);
+  case OP_REQUIRE: return require(r, v, node);
+  default: {
+    Value args[3];
+    for (int i = 0; i < e->count; i++) args[i] = evaluate(r, v, node->args[i]);
+    return value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
+  }
+  }
+}
+
+static Value evaluate(Reference *r, Version *v, Node *node) {
+  if (node->stamp >= v->clock) return node->value;
+  if (--r->options.steps < 0 || ++r->depth > MAX_DEPTH) give_up(r);
+  node->value = operate(r, v, node);
+  node->stamp = node->e->has & (HAS_CALL | HAS_COORDINATE) ? v->clock : FOR_EVER;
+  r->depth--;
+  return node->value;
+}
+
+// ---- Stages
+
+static void enter(Version *v, const int32_t *point) {
+  for (int d = 0; d < v->func->dimensions; d++) v->coordinates[d]->value.integer = point[d];
+  v->clock++;
+}
+
+static void evaluate_values(Reference *r, Version *v, Value *out) {
+  for (int i = 0; i < v->cells.width; i++) out[i] = evaluate(r, v, v->values[i]);
+}
+
+static Value *remember(Reference *r, Table *table, const int32_t *point) {
+  r->options.steps -= STEPS_TO_REMEMBER;
+  return table_add(&r->arena, table, point);
+}
+
+// Where an update keeps a point that it is about to write. `keep` says that what is there matters.
+static Value *cell_to_write(Reference *r, Version *v, const int32_t *point, bool keep) {
+  if (v->func->kind == FUNC_REDUCTION) return v->total;
+  Value *cell = table_find(&v->cells, point);
+  if (cell) return cell;
+  cell = remember(r, &v->cells, point);
+  for (int i = 0; keep && i < v->cells.width; i++) cell[i] = read_point(r, v->previous, point, i);
+  return cell;
+}
+
+// One iteration of an update. `slice` takes an error if it cannot be told where that wrote.
+static void update_once(Reference *r, Version *v, Value *slice) {
+  if (--r->options.steps < 0) give_up(r);
+  v->clock++;
+  Value where = v->where ? evaluate(r, v, v->where) : (Value){.integer = 1};
+  if (!where.integer && !where.error) return;
+  Place place;
+  locate(r, v, v->left, v->func->dimensions, &place);
+  evaluate_values(r, v, v->fresh);
+  if (!place.candidates) slice->error = INFINITY;
+  bool certain = place.candidates == 1 && !where.error;
+  uint8_t fault = where.fault ? where.fault : place.fault;
+  for (int which = 0; which == 0 || which < place.candidates; which++) {
+    int32_t point[MAX_DIMENSIONS];
+    candidate(&place, v->func->dimensions, which, point);
+    Value *cell = cell_to_write(r, v, point, !certain);
+    for (int i = 0; i < v->cells.width; i++) {
+      Value old = cell[i], fresh = v->fresh[i];
+      Type type = v->func->types.items[i];
+      cell[i] = certain                       ? fresh
+                : which == 0 && where.integer ? value_either(type, fresh, old)
+                                              : value_either(type, old, fresh);
+      if (!certain) cell[i].fault = 0;
+      if (fault) cell[i].fault = fault;
+    }
+  }
+}
+
+// Runs the loops of `over` variables `loop` down to 0.
+static void update_over(Reference *r, Version *v, int loop, Value *slice) {
+  if (loop < 0) {
+    update_once(r, v, slice);
+    return;
+  }
+  Value begin = evaluate(r, v, v->ends[2 * (size_t)loop]);
+  Value end = evaluate(r, v, v->ends[2 * (size_t)loop + 1]);
+  if (begin.error || end.error) slice->error = INFINITY;
+  bool reverse = v->stage->over.items[loop].reverse;
+  for (int64_t i = 0; i < end.integer - begin.integer; i++) {
+    if (--r->options.steps < 0) give_up(r);
+    v->over[loop]->value.integer = reverse ? end.integer - 1 - i : begin.integer + i;
+    update_over(r, v, loop - 1, slice);
+  }
+}
+
+static Value read_input(Reference *r, Version *v, const int32_t *point, int element) {
+  const Binding *b = v->binding + element;
+  Type type = v->func->types.items[element];
+  size_t index = 0;
+  for (int d = v->func->dimensions - 1; d >= 0; d--) {
+    int64_t offset = (int64_t)point[d] - b->min[d];
+    if (offset < 0 || offset >= b->extent[d]) {
+      Value value = value_from_bits(type, 0x4b4b4b4b4b4b4b4b);
+      value.fault = fault_number(r, FAULT_OUTSIDE_INPUT, v);
+      Fault *fault = &r->faults[value.fault];
+      if (!fault->message)
+        fault->message = arena_format(&r->arena, "%s is read at %s = %d, outside the buffer",
+                                      v->func->name, v->func->coordinates[d]->name, point[d]);
+      return value;
+    }
+    index = index * (size_t)b->extent[d] + (size_t)offset;
+  }
+  return load(type, b->data, index);
+}
+
+// An inline reduction is evaluated afresh each time, as it may read a function in mid-update.
+static Value read_reduction(Reference *r, Version *v, const int32_t *point, int element) {
+  if (v->running) return v->total[element];
+  enter(v->previous, point);
+  evaluate_values(r, v->previous, v->total);
+  Value slice = {0};
+  enter(v, point);
+  v->running = true;
+  update_over(r, v, v->stage->over.count - 1, &slice);
+  v->running = false;
+  Value value = v->total[element];
+  value.error += slice.error;
+  return value;
+}
+
+static Value read_definition(Reference *r, Version *v, const int32_t *point, int element) {
+  Value *cell = table_find(&v->cells, point);
+  if (!cell) {
+    cell = remember(r, &v->cells, point);
+    enter(v, point);
+    evaluate_values(r, v, cell);
+  }
+  Value value = cell[element];
+  if (v->fault) value.fault = v->fault;
+  return value;
+}
+
+static Value read_update(Reference *r, Version *v, const int32_t *point, int element) {
+  int32_t pure[MAX_DIMENSIONS];
+  for (int d = 0; d < v->func->dimensions; d++)
+    pure[d] = v->left[d] == v->coordinates[d] ? point[d] : 0;
+  Value *slice = table_find(&v->slices, pure);
+  if (!slice) {
+    slice = remember(r, &v->slices, pure);
+    enter(v, pure);
+    update_over(r, v, v->stage->over.count - 1, slice);
+  }
+  const Value *cell = table_find(&v->cells, point);
+  Value value = cell ? cell[element] : read_point(r, v->previous, point, element);
+  if (slice->error) {
+    value.error = INFINITY;
+    value.fault = 0;
+  }
+  return value;
+}
+
+static Value read_point(Reference *r, Version *v, const int32_t *point, int element) {
+  if (!v->stage) return read_input(r, v, point, element);
+  if (v->func->kind == FUNC_REDUCTION) return read_reduction(r, v, point, element);
+  return v->previous ? read_update(r, v, point, element) : read_definition(r, v, point, element);
+}
+
+// ---- The interface
+
+static bool bind_arguments(Reference *r, const Binding *bindings) {
+  if (setjmp(r->give_up)) return false;
+  int next = 0;
+  vec_each (argument, r->pipeline->arguments) {
+    const Func *buffer = argument->buffer;
+    map_put(&r->arena, &r->bindings, buffer ? (const void *)buffer : argument->scalar,
+            &bindings[next]);
+    next += buffer ? buffer->types.count : 1;
+  }
+  return true;
+}
+
+Reference *reference_open(const Pipeline *pipeline, const Binding *bindings,
+                          ReferenceOptions options) {
+  Reference *r = calloc(1, sizeof *r);
+  if (!r) return NULL;
+  r->arena = (Arena){.limit = MEMORY_LIMIT, .exhausted = give_up, .owner = r};
+  r->pipeline = pipeline;
+  r->options = options;
+  r->constants.clock = 1;
+  if (bind_arguments(r, bindings)) return r;
+  reference_close(r);
+  return NULL;
+}
+
+void reference_close(Reference *reference) {
+  arena_release(&reference->arena);
+  free(reference);
+}
+
+Value reference_value(Reference *reference, Expr e) {
+  if (reference->exhausted) return (Value){.error = INFINITY};
+  if (setjmp(reference->give_up)) return (Value){.error = INFINITY};
+  return constant(reference, e);
+}
+
+const Fault *reference_assertions(Reference *reference) {
+  vec_each (assertion, reference->pipeline->assertions) {
+    Value holds = reference_value(reference, assertion->condition);
+    reference->doubtful |= holds.error != 0;
+    if (!holds.integer && !holds.error)
+      return &reference->faults[fault_saying(reference, FAULT_ASSERTION, assertion->message)];
+  }
+  return NULL;
+}
+
+bool reference_at(Reference *reference, const Func *func, const int32_t *point, Value *elements) {
+  if (reference->exhausted) return false;
+  if (setjmp(reference->give_up)) return false;
+  Version *last = version_of(reference, func, func->stages.count - 1);
+  for (int i = 0; i < func->types.count; i++) elements[i] = read_point(reference, last, point, i);
+  return true;
+}
+
+const Fault *reference_fault(const Reference *reference, Value value) {
+  return value.fault ? &reference->faults[value.fault] : NULL;
+}
+
+bool reference_may_fail(Reference *reference) {
+  vec_each (func, reference->pipeline->funcs) {
+    vec_each (needed, (*func)->preconditions) {
+      if (!reference_value(reference, needed->condition).integer) return true;
+    }
+  }
+  return reference->doubtful;
+}
+
+bool reference_read_strides(const Reference *reference) { return reference->read_strides; }
+
+bool reference_demand(const Reference *reference, const Func *func, int32_t *min, int32_t *max) {
+  for (int d = 0; d < func->dimensions; d++) {
+    min[d] = INT32_MAX;
+    max[d] = INT32_MIN;
+  }
+  size_t points = 0;
+  vec_each (stage, func->stages) {
+    const Version *v = map_get(&reference->versions, *stage);
+    if (!v) continue;
+    table_span(&v->cells, min, max);
+    points += v->cells.count;
+  }
+  return points > 0;
+}

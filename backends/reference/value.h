@@ -1,0 +1,45 @@
+// A value as the reference interpreter knows it: the result of evaluating the source as written,
+// and how far from that a correct compiler may land.
+//
+// The language lets float arithmetic be reassociated and math functions be approximate, so one
+// number cannot be the answer. Each value carries an error bound instead. The bound passes through
+// casts, comparisons and indices, and is infinite where nothing can be said.
+#ifndef WEFT_BACKENDS_REFERENCE_VALUE_H
+#define WEFT_BACKENDS_REFERENCE_VALUE_H
+
+#include "ir/expr.h"
+
+typedef struct Value {
+  union {
+    int64_t integer; // Sign- or zero-extended. Also a bool.
+    double real;
+  };
+  double error;
+  // A float is a sum of `terms` numbers whose sizes add up to `magnitude`, and if it has no error
+  // they are all multiples of 2^grain. That bounds what adding them in another order can do.
+  double magnitude;
+  uint32_t terms;
+  int16_t grain;
+  bool loose;    // If it is zero or NaN, its sign is not promised.
+  uint8_t fault; // Something it depends on failed: a number for reference_fault, or 0.
+} Value;
+
+// From and to an element's bits in memory, zero-extended.
+Value value_from_bits(Type type, uint64_t bits);
+uint64_t value_bits(Type type, Value value);
+// `number` rounded to a float type.
+Value value_real(Type type, long double number);
+long double value_number(Type type, Value value);
+
+// `nominal`, with its error widened to take in `other`.
+Value value_either(Type type, Value nominal, Value other);
+
+// The operation of `node` on these operands. Not for calls, variables, choices or `require`.
+Value value_apply(Expr node, const Value *args, bool strict);
+
+// The parts of value_apply.
+Value integer_apply(Expr node, const Value *args);
+Value float_apply(Op op, Type type, const Value *args, bool strict);
+Value math_apply(Op op, Type type, const Value *args, bool strict);
+
+#endif
