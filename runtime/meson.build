@@ -1,0 +1,76 @@
+# The runtime is compiled by clang for every triple that Weft targets, and embedded in the compiler.
+# It comes in parts, one archive member each, so that a program links only those it calls.
+subdir('gpu/vulkan')
+
+runtime_parts = {
+  'core': files(
+    'report.c',
+    'system.c',
+  ),
+  'gpu': [],
+  'cuda': [],
+  'vulkan': vulkan_sources,
+  'doctor': [],
+}
+runtime_triples = {'x86_64': 'x86_64-linux-gnu', 'aarch64': 'aarch64-linux-gnu'}
+runtime_header = files('include/weft_runtime.h')
+
+runtime_clang = find_program('clang-19')
+runtime_link = find_program('llvm-link-19')
+runtime_flags = [
+  '-std=c17',
+  '-O2',
+  '-fPIC',
+  '-D_GNU_SOURCE',
+  '-Wall',
+  '-Wextra',
+  '-Werror',
+  '-Wno-missing-field-initializers',
+  '-fno-stack-protector',
+  '-fno-ident',
+  '-I' + meson.project_source_root(),
+  # Vulkan's headers suit every triple, but a cross compiler does not look there.
+  '-idirafter',
+  '/usr/include',
+]
+
+# For each architecture, the parts' objects in the order above.
+runtime_objects = {'x86_64': [], 'aarch64': []}
+runtime_sources = []
+foreach part, sources : runtime_parts
+  runtime_sources += sources
+  foreach arch, triple : runtime_triples
+    name = arch + '_' + part
+    clang = [runtime_clang, '--target=' + triple, '-c']
+    # Outlined atomics would need libgcc.
+    clang += arch == 'aarch64' ? ['-mno-outline-atomics'] : []
+    pieces = []
+    foreach source : sources.length() > 0 ? sources : files('include/weft_abi.h')
+      pieces += custom_target(
+        input: source,
+        output: '@0@_@1@.bc'.format(name, pieces.length()),
+        depfile: '@0@_@1@.d'.format(name, pieces.length()),
+        command: [clang, runtime_flags, '-emit-llvm', '-MD', '-MF', '@DEPFILE@', '-xc', '@INPUT@', '-o', '@OUTPUT@'],
+      )
+    endforeach
+    bitcode = custom_target(
+      input: pieces,
+      output: name + '.bc',
+      command: [runtime_link, '@INPUT@', '-o', '@OUTPUT@'],
+    )
+    object = custom_target(
+      input: bitcode,
+      output: name + '.o',
+      command: [clang, '-O2', '-fPIC', '-Xclang', '-disable-llvm-passes', '@INPUT@', '-o', '@OUTPUT@'],
+    )
+    runtime_objects += {arch: runtime_objects[arch] + [object]}
+  endforeach
+endforeach
+
+# The same objects, for `weft doctor` and for tests.
+runtime_lib = static_library('weft_runtime', runtime_objects[host_machine.cpu_family()])
+runtime_native = declare_dependency(
+  link_with: runtime_lib,
+  include_directories: root,
+  dependencies: [threads, cc.find_library('dl')],
+)

@@ -144,4 +144,65 @@ int weft_gpu_download(weft_gpu_call *call, void *host, uint64_t device, int64_t 
 int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blocks_x, int64_t blocks_y,
                     int64_t blocks_z, const uint64_t *slots);
 
+// ---- Several targets in one library
+
+// Instruction sets that both the CPU and the OS support. Each x86 bit stands for all that the target
+// feature of that name implies.
+enum {
+  WEFT_CPU_SSE41 = 1 << 0,
+  WEFT_CPU_AVX = 1 << 1,
+  WEFT_CPU_F16C = 1 << 2,
+  WEFT_CPU_FMA = 1 << 3,
+  WEFT_CPU_AVX2 = 1 << 4, // With BMI1, BMI2, LZCNT and MOVBE.
+  WEFT_CPU_AVX512 = 1 << 5,
+  WEFT_CPU_AVX512_SKYLAKE = 1 << 6,
+  WEFT_CPU_AVX512_CANNONLAKE = 1 << 7,
+  WEFT_CPU_AVX512_ZEN4 = 1 << 8,
+  WEFT_CPU_AVX512_ZEN5 = 1 << 9,
+  WEFT_CPU_AVX512_SAPPHIRERAPIDS = 1 << 10,
+  WEFT_CPU_AVXVNNI = 1 << 11,
+  WEFT_CPU_ARM_DOT_PROD = 1 << 12,
+  WEFT_CPU_ARM_FP16 = 1 << 13,
+};
+int32_t weft_cpu_features(void);
+
+typedef struct weft_candidate {
+  const char *target;
+  weft_gpu_module *module; // Null if it has no kernels.
+  int32_t cpu_features;
+} weft_candidate;
+
+// Constant but for `state`, which starts null and is the runtime's.
+typedef struct weft_choice {
+  void *state;
+  const char *pipeline;
+  const weft_candidate *candidates;
+  int32_t count;
+} weft_choice;
+
+// The index of the first candidate whose CPU features are present and whose module loads on a
+// device, decided once. The last is taken if no other is, or an error if the CPU cannot run it.
+int weft_choose(void *user_context, weft_choice *choice);
+
+// The body of `const char *NAME_target(const char **why)`: the chosen target, or null. `why` may be
+// null, and receives a line for each target that was passed over.
+const char *weft_chosen(weft_choice *choice, const char **why);
+
+// ---- The profiler. Names are constant strings. Kernels and device scratch need no calls.
+//
+// A call:            t = now(); ...; weft_profile_call(metadata, t)
+// A stage:           t = now(); ...; weft_profile_stage(metadata, "f", enclosing stage or "", t)
+// A parallel loop in f:   around it, weft_profile_stage(metadata, "", "f", t)
+//                     in each task,  weft_profile_stage(metadata, "f", "", t)
+// Time since `t` is added to `stage` and taken from `parent`, so each is left with its own, summed
+// over threads.
+int64_t weft_profile_now(void);
+void weft_profile_call(const struct halide_filter_metadata_t *metadata, int64_t since);
+void weft_profile_stage(const struct halide_filter_metadata_t *metadata, const char *stage,
+                        const char *parent, int64_t since);
+
+// weft_scratch_take, with the bytes counted against the stage `name` until they are returned.
+void *weft_profile_take(void *user_context, const struct halide_filter_metadata_t *metadata,
+                        int64_t bytes, const char *name);
+
 #endif

@@ -1,0 +1,58 @@
+// Small questions for the operating system.
+#include "runtime/internal.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+WEFT_INTERNAL int64_t weft_nanoseconds(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return ((int64_t)now.tv_sec * 1000000000) + now.tv_nsec;
+}
+
+WEFT_INTERNAL int64_t weft_setting(const char *name, int64_t otherwise) {
+  const char *text = getenv(name);
+  if (!text) return otherwise;
+  char *end = NULL;
+  int64_t value = strtoll(text, &end, 10);
+  return end == text || *end ? otherwise : value;
+}
+
+// The number at `position` in a file's first line, or 0.
+static int64_t read_number(const char *path, int position) {
+  FILE *file = fopen(path, "re");
+  if (!file) return 0;
+  char line[64];
+  char *at = fgets(line, sizeof line, file);
+  (void)fclose(file);
+  int64_t value = 0;
+  for (int i = 0; at && i <= position; i++) value = strtoll(at, &at, 10);
+  return value;
+}
+
+WEFT_INTERNAL int weft_usable_cpus(void) {
+  cpu_set_t allowed;
+  int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
+                                                                : CPU_COUNT(&allowed);
+  // More threads than a container's quota would only be throttled together.
+  int64_t quota = read_number("/sys/fs/cgroup/cpu.max", 0);
+  int64_t period = read_number("/sys/fs/cgroup/cpu.max", 1);
+  if (quota <= 0) {
+    quota = read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", 0);
+    period = read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0);
+  }
+  if (quota > 0 && period > 0 && quota / period < cpus) cpus = (quota + period - 1) / period;
+  return cpus < 1 ? 1 : (int)cpus;
+}
+
+// Thread-local storage would need a destructor, which cannot safely outlive dlclose.
+WEFT_INTERNAL unsigned weft_thread_hash(int bits) {
+  return (unsigned)((((uint64_t)pthread_self() >> 12) * 0x9E3779B97F4A7C15U) >> (64 - bits));
+}
+
+WEFT_PUBLIC void *halide_get_symbol(const char *name) { return dlsym(RTLD_DEFAULT, name); }
