@@ -22,8 +22,14 @@ typedef enum Tail { TAIL_AUTO, TAIL_GUARD, TAIL_SHIFT_INWARDS, TAIL_ROUND_UP } T
 typedef struct Loop {
   Symbol *var;
   LoopKind kind;
-  Pos pos; // Of the directive that set the kind.
+  Pos pos;           // Of the directive that set the kind.
+  const char *alias; // What an update calls a coordinate, if not what the definition does.
 } Loop;
+
+// What directives and levels call it.
+static inline const char *loop_name(const Loop *loop) {
+  return loop->alias ? loop->alias : loop->var->name;
+}
 
 // whole = outer * factor + inner. A split makes `outer` and `inner`; a fuse makes `whole`.
 typedef struct Split {

@@ -1,0 +1,40 @@
+// What the form of an update says about the order in which its iterations may run.
+#ifndef WEFT_IR_DIRECTIVES_UPDATES_H
+#define WEFT_IR_DIRECTIVES_UPDATES_H
+
+#include "ir/pipeline.h"
+
+// An element of an update that amounts to `f(left) = f(left) op operand`. The operation is one of
+// ADD, MUL, MIN, MAX, AND, OR, XOR and unsigned SATURATING_ADD; a subtraction adds the negation.
+typedef struct Accumulation {
+  Op op;
+  Expr operand;
+} Accumulation;
+
+// One for each element, or null unless all have that form and nothing else in the update (operands,
+// indices, condition) reads the function. Null too for floats that are strict.
+const Accumulation *update_accumulations(Ir *ir, const Stage *stage);
+
+// The value that such an operation leaves others unchanged by.
+Expr accumulation_identity(Ir *ir, Op op, Type type);
+
+// An update that keeps the first of the best candidates, as argmin does: where `filter` holds and
+// candidates[key] beats the function's element `key`, all elements become the candidates.
+typedef struct Contest {
+  Expr filter; // Or null.
+  const Expr *candidates;
+  int key;
+  bool lowest_wins;
+  int found; // A bool element that is false until there is a winner and lets a tie win, or -1.
+} Contest;
+
+bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest);
+// The condition under which `candidate` wins, given the key and `found` (or null) so far.
+Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr found,
+                       bool strict);
+
+// Whether iterations with different values of an `over` variable touch different points, so that
+// its loop is as free as a coordinate's.
+bool update_separates(Ir *ir, const Stage *stage, const Symbol *var);
+
+#endif
