@@ -13,8 +13,7 @@ typedef struct Ir {
   const struct ExprNode **interned;
   unsigned interned_count, interned_capacity;
   int symbol_count;
-  Map simplified; // What the simplifier made of each node that it was asked to build.
-  Map bounded;    // What the prover found for each difference.
+  Map bounded; // What the prover found for each expression.
 } Ir;
 
 // Null if there is no memory.

@@ -47,7 +47,8 @@ void *vec_grow(Arena *arena, void *items, int count, int *capacity, size_t item_
 
 // `item` points at each element in turn. The list must not grow meanwhile.
 #define vec_each(item, vec)                                                                        \
-  for (__typeof__((vec).items) item = (vec).items; item && item < (vec).items + (vec).count; item++)
+  for (__typeof__(*(vec).items) *item = (vec).items; item && item < (vec).items + (vec).count;     \
+       item++)
 
 #define vec_last(vec) ((vec).items[(vec).count - 1])
 
