@@ -1,1 +1,1 @@
-ir_sources += files('range.c')
+ir_sources += files('linear.c', 'prove.c', 'range.c')

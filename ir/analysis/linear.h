@@ -1,0 +1,39 @@
+// Index arithmetic as a sum of terms: constant + a * atom + b * atom + ... + lane * stride.
+//
+// An atom is anything that is not a sum or a multiple. Terms are kept in one order, outer loops
+// first, so that equal sums are equal nodes and their invariant parts hoist.
+#ifndef WEFT_IR_ANALYSIS_LINEAR_H
+#define WEFT_IR_ANALYSIS_LINEAR_H
+
+#include "ir/expr.h"
+
+enum { MAX_TERMS = 24 };
+
+typedef struct Term {
+  Expr atom;
+  int64_t factor;
+} Term;
+
+typedef struct Linear {
+  int count;
+  bool failed; // Too many terms, or a factor overflowed: the rest means nothing.
+  int64_t constant;
+  int64_t stride; // Of the ramps with a constant stride. Other ramps are atoms.
+  Term terms[MAX_TERMS];
+} Linear;
+
+Linear linear_of(Expr e);
+// sum += e * factor.
+void linear_add(Linear *sum, Expr e, int64_t factor);
+void linear_add_constant(Linear *sum, int64_t value, int64_t factor);
+void linear_scale(Linear *sum, int64_t factor);
+void linear_remove(Linear *sum, int position);
+Expr linear_build(Ir *ir, const Linear *sum, int lanes);
+Range linear_range(const Linear *sum, int lanes);
+
+// Whether a - b is a constant, and which.
+bool constant_difference(Expr a, Expr b, int64_t *difference);
+// `e` without its constant term, which goes to `constant`.
+Expr split_constant(Ir *ir, Expr e, int64_t *constant);
+
+#endif

@@ -1,0 +1,178 @@
+// Bounds a sum by opening its deepest min, max, choice or division, and bounding what comes out.
+#include "ir/analysis/prove.h"
+
+#include "ir/analysis/linear.h"
+#include "ir/analysis/range.h"
+
+// Each choice doubles the work, so a search stops opening atoms after this many steps.
+enum { PROOF_FUEL = 96, BOUND_FUEL = 4000 };
+
+typedef struct Search {
+  int fuel, lanes;
+} Search;
+
+static bool can_open(Expr atom) {
+  switch (atom->op) {
+  case OP_LIKELY:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_CLAMP:
+  case OP_SELECT: return true;
+  case OP_DIV: return expr_is_const(atom->args[1]) && atom->args[1]->integer > 0;
+  default: return false;
+  }
+}
+
+// Whether the bound holds if it does for either operand, rather than for both.
+static bool either_will_do(Op op, int64_t factor) {
+  return op != OP_SELECT && (op == OP_MIN) == (factor > 0);
+}
+
+// Opening an atom only helps if its inside can cancel with another term.
+static int choose_term(const Linear *sum) {
+  int best = -1, best_score = 0;
+  for (int i = 0; i < sum->count; i++) {
+    Term term = sum->terms[i];
+    uint64_t others = 0;
+    for (int j = 0; j < sum->count; j++) others |= j == i ? 0 : sum->terms[j].atom->symbols;
+    if (!can_open(term.atom) || (!(others & term.atom->symbols) && term.atom->op != OP_LIKELY))
+      continue;
+    // Cases that all have to hold go first, so that each may then pick its own best operand.
+    bool last = term.atom->op != OP_DIV && term.atom->op != OP_LIKELY &&
+                either_will_do(term.atom->op, term.factor);
+    int score = term.atom->depth + (last ? 1 : 4);
+    if (score > best_score) best = i, best_score = score;
+  }
+  return best;
+}
+
+static int64_t search(Search *s, const Linear *sum, int64_t enough);
+
+static int64_t search_with(Search *s, const Linear *rest, Expr e, int64_t factor, int64_t enough) {
+  Linear sum = *rest;
+  linear_add(&sum, e, factor);
+  return search(s, &sum, enough);
+}
+
+// Combines a bound for one operand with that for `other`.
+static int64_t search_pair(Search *s, const Linear *rest, Op op, int64_t first, Expr other,
+                           int64_t factor, int64_t enough) {
+  bool either = either_will_do(op, factor);
+  if (either ? first <= enough : first == INT64_MAX) return first;
+  int64_t second = search_with(s, rest, other, factor, enough);
+  return either ? min64(first, second) : max64(first, second);
+}
+
+// a - (c - 1) <= c * (a / c) <= a.
+static int64_t search_quotient(Search *s, Linear *rest, Term term, int64_t enough) {
+  int64_t divisor = term.atom->args[1]->integer, common = gcd64(divisor, term.factor);
+  int64_t scale = divisor / common, factor = term.factor / common;
+  linear_scale(rest, scale);
+  if (factor < 0) linear_add_constant(rest, divisor - 1, -factor);
+  enough = range_mul(range_point(enough), range_point(scale)).lo;
+  int64_t bound = search_with(s, rest, term.atom->args[0], factor, enough);
+  return bound == INT64_MAX ? bound : floor_div(bound, scale);
+}
+
+// An upper bound. Stops improving it once it is `enough` or lower.
+static int64_t search(Search *s, const Linear *sum, int64_t enough) {
+  int64_t plain = linear_range(sum, s->lanes).hi;
+  if (sum->failed || plain <= enough || s->fuel-- <= 0) return plain;
+  int chosen = choose_term(sum);
+  if (chosen < 0) return plain;
+  Term term = sum->terms[chosen];
+  Op op = term.atom->op;
+  const Expr *args = term.atom->args + (op == OP_SELECT);
+  Linear rest = *sum;
+  linear_remove(&rest, chosen);
+  if (op == OP_DIV) return min64(plain, search_quotient(s, &rest, term, enough));
+
+  int64_t bound = search_with(s, &rest, args[0], term.factor, enough);
+  if (op == OP_CLAMP) {
+    bound = search_pair(s, &rest, OP_MAX, bound, args[1], term.factor, enough);
+    bound = search_pair(s, &rest, OP_MIN, bound, args[2], term.factor, enough);
+  } else if (op != OP_LIKELY) {
+    bound = search_pair(s, &rest, op, bound, args[1], term.factor, enough);
+  }
+  return min64(plain, bound);
+}
+
+// clamp(a, lo, hi) - clamp(b, lo, hi) <= max(a - b, 0), which opening both would take nine cases
+// to find. It is the extent of anything read through a boundary condition.
+static int64_t search_clamps(Search *s, const Linear *sum) {
+  for (int i = 0; i < sum->count; i++) {
+    for (int j = 0; j < sum->count; j++) {
+      Term a = sum->terms[i], b = sum->terms[j];
+      if (a.atom->op != OP_CLAMP || b.atom->op != OP_CLAMP || a.factor <= 0 ||
+          b.factor != -a.factor || a.atom->args[1] != b.atom->args[1] ||
+          a.atom->args[2] != b.atom->args[2])
+        continue;
+      Linear rest = *sum;
+      linear_add(&rest, a.atom, -a.factor);
+      linear_add(&rest, b.atom, a.factor);
+      int64_t equal = search_clamps(s, &rest);
+      linear_add(&rest, a.atom->args[0], a.factor);
+      linear_add(&rest, b.atom->args[0], b.factor);
+      return max64(equal, search_clamps(s, &rest));
+    }
+  }
+  return search(s, sum, INT64_MIN);
+}
+
+int64_t upper_bound(Ir *ir, Expr e) {
+  if (!type_is_index(e->type) || !e->count) return e->range.hi;
+  int64_t *known = map_get(&ir->bounded, e);
+  if (!known) {
+    Linear sum = linear_of(e);
+    known = ir_new(ir, int64_t);
+    *known = min64(e->range.hi, search_clamps(&(Search){BOUND_FUEL, e->type.lanes}, &sum));
+    ir_put(ir, &ir->bounded, e, known);
+  }
+  return *known;
+}
+
+int64_t lower_bound(Ir *ir, Expr e) {
+  if (!type_is_index(e->type) || !e->count) return e->range.lo;
+  int64_t negated = upper_bound(ir, expr_op1(ir, OP_NEG, e));
+  return negated == INT64_MAX ? INT64_MIN : -negated;
+}
+
+bool proves_at_most(Expr a, Expr b, int64_t slack) {
+  if (a->range.hi != INT64_MAX && b->range.lo != INT64_MIN &&
+      a->range.hi <= range_add(b->range, range_point(slack)).lo)
+    return true;
+  if (!type_is_index(a->type)) return a == b && slack >= 0;
+  Linear sum = linear_of(a);
+  linear_add(&sum, b, -1);
+  int lanes = a->type.lanes > b->type.lanes ? a->type.lanes : b->type.lanes;
+  return search(&(Search){PROOF_FUEL, lanes}, &sum, slack) <= slack;
+}
+
+static int64_t alignment_within(Expr e, int64_t limit, int depth) {
+  if (e->op == OP_CONST) return gcd64(e->integer, limit);
+  if (limit == 1 || !depth) return 1;
+  int first = e->op == OP_SELECT;
+  switch (e->op) {
+  case OP_MUL: {
+    int64_t right = alignment_within(e->args[1], limit, depth - 1);
+    return right * alignment_within(e->args[0], limit / right, depth - 1);
+  }
+  case OP_ADD:
+  case OP_SUB:
+  case OP_NEG:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_CLAMP:
+  case OP_MOD:
+  case OP_LIKELY:
+  case OP_SELECT:
+    // Sums are chains, so going down one costs no depth.
+    for (int i = first; i < e->count; i++)
+      limit =
+          alignment_within(e->args[i], limit, depth - (i || (e->op != OP_ADD && e->op != OP_SUB)));
+    return limit;
+  default: return 1;
+  }
+}
+
+int64_t known_alignment(Expr e, int64_t limit) { return alignment_within(e, limit, 10); }
