@@ -1,0 +1,53 @@
+// The expansions that expand.c chooses between. Their operands are already expanded.
+#ifndef WEFT_LOWERING_EXPAND_EXPANSIONS_H
+#define WEFT_LOWERING_EXPAND_EXPANSIONS_H
+
+#include "lowering/expand/build.h"
+
+// A value, and the range that it had before it was expanded, which is often the tighter one.
+typedef struct Operand {
+  Expr value;
+  Range range;
+} Operand;
+
+// The lanes of a float lie in lo..hi, or with `nan` may also be NaN.
+typedef struct Span {
+  double lo, hi;
+  bool nan;
+} Span;
+
+// division.c: OP_DIV or OP_MOD of integers.
+Expr expand_division(Builder *b, Op op, Operand x, Operand divisor);
+
+// integers.c
+Expr expand_shift(Builder *b, Op op, Expr x, Operand count);
+Expr expand_absd(Builder *b, Expr x, Expr y);
+Expr expand_saturation(Builder *b, Type to, Operand x);
+// `tables` remembers the constant buffers made so far.
+Expr expand_mux(Builder *b, Operand index, const Expr *arms, int count, Map *tables);
+
+// casts.c
+Expr expand_cast(Builder *b, Type to, Expr x);
+// The cast of a float to an integer. Results beyond `needed` may come out as its nearer end.
+Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed);
+
+// floats.c
+Expr expand_rounding(Builder *b, Op op, Expr x);
+Expr expand_float_test(Builder *b, Op op, Expr x);
+Expr expand_fma(Builder *b, Expr x, Expr y, Expr z);
+// With `rounded`, the quotient is on its way to an integer, so one that is whole must be exact.
+Expr expand_float_division(Builder *b, Expr x, Expr divisor, bool rounded);
+
+// math.c: any math function; `y` is null for those of one argument.
+Expr expand_math(Builder *b, Op op, Expr x, Expr y);
+
+// spans.c: of a float before it is expanded.
+Span span_of(Ir *ir, Expr e, Map *memo);
+
+// narrow.c: a vector `e`, not yet expanded, with its work moved into narrower lanes; or null.
+typedef struct Narrowing {
+  Map done[4]; // For u8, i8, u16 and i16.
+} Narrowing;
+Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e);
+
+#endif

@@ -1,0 +1,111 @@
+// Moves vector arithmetic on widened integers into the narrowest lanes that hold it.
+//
+//   u8((i32(a) + 2 * i32(b) + i32(c)) / 4)      u8((u16(a) + 2 * u16(b) + u16(c)) / 4)
+//
+// The low bits of a sum or a product depend only on its operands' low bits. Other operations move
+// only when their operands' ranges fit. Nothing moves unless all that it reads was narrow already.
+#include "lowering/expand/expansions.h"
+
+#include "ir/analysis/range.h"
+
+typedef struct Narrower {
+  Builder *b;
+  Narrowing *memo;
+} Narrower;
+
+static Expr low_bits(Narrower *n, Expr e, Type to);
+
+static bool operands_fit(Expr e, Type type) {
+  for (int i = 0; i < e->count; i++)
+    if (!range_fits(e->args[i]->range, type)) return false;
+  return true;
+}
+
+// `e` on its operands' low bits, from the operand `first` on.
+static Expr rebuild(Narrower *n, Expr e, int first, Type to) {
+  Expr args[3] = {e->args[0]};
+  for (int i = first; i < e->count; i++) {
+    args[i] = low_bits(n, e->args[i], to);
+    if (!args[i]) return NULL;
+  }
+  return expr_op(n->b->ir, e->op, args, e->count, false);
+}
+
+// `e` on operands of `bits` bits that have their whole values.
+static Expr rebuild_exactly(Narrower *n, Expr e, int bits) {
+  Type type = TYPE(CODE_UINT, bits);
+  if (!operands_fit(e, type)) type.code = CODE_INT;
+  return operands_fit(e, type) ? rebuild(n, e, 0, type) : NULL;
+}
+
+static Expr find_low_bits(Narrower *n, Expr e, Type to) {
+  Builder *b = n->b;
+  switch (e->op) {
+  case OP_CONST:
+  case OP_BROADCAST: return spread(b, cast(b, to, unspread(b, e)), e->type.lanes);
+  case OP_CAST:
+    if (type_is_float(e->args[0]->type)) return NULL;
+    return e->args[0]->type.bits <= to.bits ? cast(b, to, e->args[0]) : low_bits(n, e->args[0], to);
+  case OP_MUL:
+  case OP_SHL:
+    // x86 does these to bytes by widening them.
+    if (to.bits == 8 && b->machine == MACHINE_X86) return NULL;
+    return e->op == OP_MUL || range_within(e->args[1]->range, 0, to.bits - 1) ? rebuild(n, e, 0, to)
+                                                                              : NULL;
+  case OP_ADD:
+  case OP_SUB:
+  case OP_NEG:
+  case OP_AND:
+  case OP_OR:
+  case OP_XOR:
+  case OP_NOT: return rebuild(n, e, 0, to);
+  case OP_SELECT: return rebuild(n, e, 1, to);
+  case OP_DIV:
+  case OP_MOD:
+  case OP_SHR:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_CLAMP:
+  case OP_ABS:
+  case OP_ABSD: {
+    Expr exact = rebuild_exactly(n, e, to.bits);
+    return exact ? cast(b, to, exact) : NULL;
+  }
+  default: return NULL;
+  }
+}
+
+// `e`, which is wider, modulo the width of `to`; or null if that takes wide lanes to compute.
+static Expr low_bits(Narrower *n, Expr e, Type to) {
+  if (e->type.bits <= to.bits) return cast(n->b, to, e);
+  Map *done = &n->memo->done[(to.bits == 16 ? 2 : 0) + type_is_signed(to)];
+  Expr known = map_get(done, e);
+  if (known) return known == e ? NULL : known;
+  Expr low = find_low_bits(n, e, to);
+  ir_put(n->b->ir, done, e, low ? low : e);
+  return low;
+}
+
+static Expr narrow_to(Narrower *n, Expr e, int bits) {
+  Expr first = e->args[0];
+  if (op_info(e->op)->rule == RULE_COMPARE)
+    return type_is_integer(first->type) && first->type.bits > bits ? rebuild_exactly(n, e, bits)
+                                                                   : NULL;
+  if (!type_is_integer(e->type)) return NULL;
+  Type type = TYPE(e->range.lo < 0 ? CODE_INT : CODE_UINT, bits);
+  Expr low = NULL;
+  if (e->op == OP_CAST) {
+    if (type_is_integer(first->type) && e->type.bits <= bits && bits < first->type.bits)
+      low = low_bits(n, first, type);
+  } else if (e->op != OP_BROADCAST && e->type.bits > bits && range_fits(e->range, type)) {
+    low = low_bits(n, e, type);
+  }
+  return low ? cast(n->b, e->type, low) : NULL;
+}
+
+Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e) {
+  if (e->type.lanes == 1 || !e->count || on_gpu(b)) return NULL;
+  Narrower n = {b, memo};
+  Expr narrow = narrow_to(&n, e, 8);
+  return narrow ? narrow : narrow_to(&n, e, 16);
+}

@@ -1,0 +1,115 @@
+// Sine, cosine, tangent and their inverses.
+//
+// An angle is reduced by subtracting a multiple of pi one piece at a time. The leading pieces are
+// short, so that their multiples are exact without a fused multiply-add.
+#include "lowering/expand/math.h"
+
+#include <math.h>
+
+static const Constant PI = {3.141592653589793, 1.2246467991473532e-16};
+static const Constant HALF_PI = {1.5707963267948966, 6.123233995736766e-17};
+
+// The next `digits` bits of what is left of pi, which is positive.
+static double take_piece(Constant *left, int digits) {
+  double unit = ldexp(1, ilogb(left->high) + 1 - digits), piece = floor(left->high / unit) * unit;
+  double rest = left->high - piece, high = rest + left->low;
+  *left = (Constant){high, rest - high + left->low};
+  return piece;
+}
+
+// The piece `index` of `count`, negated. Multiples up to 2^13 (f32) or 2^27 (f64) are exact.
+static Expr minus_piece(Builder *b, Expr x, int index, int count) {
+  Constant left = PI;
+  int digits = is_f64(x) ? 26 : 11;
+  for (int i = 0; i < index; i++) take_piece(&left, digits);
+  return real(b, x, index == count - 1 ? -left.high : -take_piece(&left, digits));
+}
+
+// The lowest bit of a rounded number, as a sign.
+static Expr parity(Builder *b, Expr rounded) {
+  return shl(b, bits_of(b, rounded), rounded->type.bits - 1);
+}
+
+// With n whole, sin(x) is sin(x - n pi) and cos(x) is sin(x - (n - 1/2) pi), negated if n is odd.
+Expr math_sine(Builder *b, Op op, Expr x) {
+  bool fast = op == OP_FAST_SIN || op == OP_FAST_COS, cosine = op == OP_COS || op == OP_FAST_COS;
+  Expr offset = rounder(b, x, 0), inverse = real(b, x, M_1_PI), half = real(b, x, 0.5);
+  if (cosine) x = absolute(b, x);
+  Expr rounded = cosine ? add(b, multiply_add(b, x, inverse, half), offset)
+                        : multiply_add(b, x, inverse, offset);
+  Expr n = sub(b, rounded, offset), rest = x;
+  if (cosine) n = sub(b, n, half);
+  int pieces = fast ? 2 : 3;
+  for (int i = 0; i < pieces; i++) rest = multiply_add(b, n, minus_piece(b, x, i, pieces), rest);
+
+  Expr z = mul(b, rest, rest), p = polynomial(b, fast ? POLYNOMIAL_FAST_SIN : POLYNOMIAL_SIN, z);
+  Expr value = mul(b, rest, multiply_add(b, p, z, real(b, x, 1)));
+  // Even an angle too large to reduce gives something that a sine could be.
+  return flip_sign(b, fast ? value : within(b, value, 1), parity(b, rounded));
+}
+
+// Near a pole every digit of the reduced angle counts, so its rounding errors are kept.
+Expr math_tan(Builder *b, Expr x) {
+  enum { PIECES = 5 };
+  Expr size = absolute(b, x), offset = rounder(b, x, 0);
+  Expr rounded = multiply_add(b, size, real(b, x, M_2_PI), offset);
+  Expr n = mul(b, sub(b, rounded, offset), real(b, x, 0.5)), rest = size, lost = real(b, x, 0);
+  for (int i = 0; i < PIECES; i++) {
+    Expr piece = minus_piece(b, x, i, PIECES), next = multiply_add(b, n, piece, rest);
+    if (i >= 2) lost = add(b, lost, multiply_add(b, n, piece, sub(b, rest, next)));
+    rest = next;
+  }
+  rest = within(b, rest, 1);
+  Expr z = mul(b, rest, rest);
+  Expr tail = multiply_add(b, mul(b, rest, z), polynomial(b, POLYNOMIAL_TAN, z),
+                           multiply_add(b, lost, z, lost));
+  Expr value = add(b, rest, tail), sign = parity(b, rounded);
+  Expr even = equal(b, sign, integer(b, sign, 0));
+  return with_sign_of(b, choose(b, even, value, quotient(b, real(b, x, -1), value)), x);
+}
+
+static Expr subtract_from(Builder *b, Constant c, Expr x) {
+  return sub(b, high_part(b, x, c), sub(b, x, low_part(b, x, c)));
+}
+
+// asin(size) where that is `small`, and otherwise acos(size) / 2.
+static Expr arc(Builder *b, Expr size, Expr small) {
+  Expr half = real(b, size, 0.5), far = sub(b, half, mul(b, size, half));
+  Expr z = choose(b, small, mul(b, size, size), far);
+  return odd_series(b, POLYNOMIAL_ASIN, choose(b, small, size, square_root(b, far)), z);
+}
+
+Expr math_asin(Builder *b, Expr x) {
+  Expr size = absolute(b, x), small = at_most(b, size, real(b, x, 0.5)), a = arc(b, size, small);
+  return with_sign_of(b, choose(b, small, a, subtract_from(b, HALF_PI, add(b, a, a))), x);
+}
+
+Expr math_acos(Builder *b, Expr x) {
+  Expr size = absolute(b, x), small = at_most(b, size, real(b, x, 0.5)), a = arc(b, size, small);
+  Expr twice = add(b, a, a);
+  Expr large = choose(b, less(b, x, real(b, x, 0)), subtract_from(b, PI, twice), twice);
+  return choose(b, small, subtract_from(b, HALF_PI, with_sign_of(b, a, x)), large);
+}
+
+// The angle whose tangent is `ratio`, which is at most 1, or if `steep` its reciprocal.
+static Expr angle_of(Builder *b, Expr ratio, Expr steep) {
+  Expr angle = odd_series(b, POLYNOMIAL_ATAN, ratio, mul(b, ratio, ratio));
+  return choose(b, steep, subtract_from(b, HALF_PI, angle), angle);
+}
+
+Expr math_atan(Builder *b, Expr x) {
+  Expr size = absolute(b, x), one = real(b, x, 1), steep = less(b, one, size);
+  return with_sign_of(b, angle_of(b, choose(b, steep, rough_quotient(b, one, size), size), steep),
+                      x);
+}
+
+Expr math_atan2(Builder *b, Expr y, Expr x) {
+  Expr rise = absolute(b, y), run = absolute(b, x), steep = less(b, run, rise);
+  Expr zero = real(b, x, 0);
+  Expr ratio = quotient(b, choose(b, steep, run, rise), choose(b, steep, rise, run));
+  // Two zeros or two infinities have no quotient.
+  Expr tie = choose(b, equal(b, run, zero), zero, real(b, x, 1));
+  Expr angle = angle_of(b, choose(b, equal(b, rise, run), tie, ratio), steep);
+  Expr x_bits = bits_of(b, x), leftward = less(b, x_bits, integer(b, x_bits, 0));
+  return with_sign_of(b, choose(b, leftward, subtract_from(b, PI, angle), angle), y);
+}
