@@ -61,11 +61,11 @@ static uint64_t writes(Memo *memo, Stmt *s) {
   case STMT_INVOKE:
   case STMT_PARALLEL:
   case STMT_LAUNCH:
-    vec_each(e, s->exprs) {
+    vec_each (e, s->exprs) {
       if ((*e)->op == OP_VAR && (*e)->symbol->role == ROLE_BUFFER) note_buffer(memo, (*e)->symbol);
     }
     return UINT64_MAX;
-  default: vec_each(child, s->children) bits |= *child ? writes(memo, *child) : 0;
+  default: vec_each (child, s->children) bits |= *child ? writes(memo, *child) : 0;
   }
   return bits;
 }

@@ -1,0 +1,12 @@
+backend_sources += files(
+  'atomic.c',
+  'builder.c',
+  'expr.c',
+  'kernel.c',
+  'memory.c',
+  'operations.c',
+  'spirv.c',
+  'storage.c',
+)
+# SPIRV-Tools is C++, and Debian ships it as a static library alone.
+backend_dependencies += [cc.find_library('SPIRV-Tools'), cc.find_library('stdc++')]

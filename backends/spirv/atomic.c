@@ -1,0 +1,128 @@
+// Atomic updates: one instruction where Vulkan has it, else a compare-and-swap loop on the word
+// that holds the element. Where threads agree on the index, a subgroup combines its values first.
+#include "backends/spirv/kernel.h"
+
+typedef struct Update {
+  const Storage *storage;
+  Expr index;
+  Op op;
+  Type type;
+  bool global;
+} Update;
+
+// For signed integers, unsigned ones and floats. 0 where there is none.
+typedef SpvOp Forms[3];
+
+static const Forms atomic_ops[OP_COUNT] = {
+    [OP_ADD] = {SpvOpAtomicIAdd, SpvOpAtomicIAdd}, [OP_MIN] = {SpvOpAtomicSMin, SpvOpAtomicUMin},
+    [OP_MAX] = {SpvOpAtomicSMax, SpvOpAtomicUMax}, [OP_AND] = {SpvOpAtomicAnd, SpvOpAtomicAnd},
+    [OP_OR] = {SpvOpAtomicOr, SpvOpAtomicOr},      [OP_XOR] = {SpvOpAtomicXor, SpvOpAtomicXor},
+};
+
+static const Forms subgroup_ops[OP_COUNT] = {
+    [OP_ADD] = {SpvOpGroupNonUniformIAdd, SpvOpGroupNonUniformIAdd, SpvOpGroupNonUniformFAdd},
+    [OP_MUL] = {SpvOpGroupNonUniformIMul, SpvOpGroupNonUniformIMul, SpvOpGroupNonUniformFMul},
+    [OP_MIN] = {SpvOpGroupNonUniformSMin, SpvOpGroupNonUniformUMin, SpvOpGroupNonUniformFMin},
+    [OP_MAX] = {SpvOpGroupNonUniformSMax, SpvOpGroupNonUniformUMax, SpvOpGroupNonUniformFMax},
+    [OP_AND] = {SpvOpGroupNonUniformBitwiseAnd, SpvOpGroupNonUniformBitwiseAnd},
+    [OP_OR] = {SpvOpGroupNonUniformBitwiseOr, SpvOpGroupNonUniformBitwiseOr},
+    [OP_XOR] = {SpvOpGroupNonUniformBitwiseXor, SpvOpGroupNonUniformBitwiseXor},
+};
+
+static SpvOp form(const Forms *table, const Update *u) {
+  return table[u->op][type_is_float(u->type) ? 2 : !type_is_signed(u->type)];
+}
+
+static Id combine_bits(Kernel *k, const Update *u, Id old_bits, Id value) {
+  Id old = emit_from_bits(k, u->type, old_bits);
+  return emit_to_bits(k, u->type, emit_operation(k, u->op, u->type, false, (Id[]){old, value}));
+}
+
+// The word `old` with its element updated.
+static Id updated_word(Kernel *k, const Update *u, const Word *word, Id old, Id value) {
+  if (!word->shift) return combine_bits(k, u, old, value);
+  Builder *b = k->b;
+  int bytes = type_bytes(u->type);
+  Id u32 = build_uint_type(b, 4);
+  Id low = build_op(b, SpvOpShiftRightLogical, u32, WORDS(old, word->shift));
+  Id element = combine_bits(k, u, build_resize(b, low, 4, bytes), value);
+  return build_op(b, SpvOpBitFieldInsert, u32,
+                  WORDS(old, build_resize(b, element, bytes, 4), word->shift,
+                        build_u32(b, (int64_t)bytes * 8)));
+}
+
+static void update_memory(Kernel *k, const Update *u, Id value) {
+  Builder *b = k->b;
+  bool float_add =
+      u->op == OP_ADD && type_equal(u->type, TYPE_F32) && (u->global || u->storage->floating);
+  Word word = emit_word(k, u->storage, u->index, u->type, float_add);
+  Id scope = build_u32(b, u->global ? SpvScopeDevice : SpvScopeWorkgroup);
+  Id relaxed = build_u32(b, SpvMemorySemanticsMaskNone);
+  if (float_add) build_need(b, u->global ? WEFT_VK_BUFFER_FLOAT_ADD : WEFT_VK_SHARED_FLOAT_ADD);
+  if (word.bytes == 8) build_need(b, u->global ? WEFT_VK_BUFFER_ATOMIC64 : WEFT_VK_SHARED_ATOMIC64);
+
+  SpvOp native = float_add ? SpvOpAtomicFAddEXT : form(atomic_ops, u);
+  if (native && !word.shift) {
+    build_op(b, native, build_type(b, u->type), WORDS(word.pointer, scope, relaxed, value));
+    return;
+  }
+  Id type = build_uint_type(b, word.bytes);
+  Id first = build_op(b, SpvOpAtomicLoad, type, WORDS(word.pointer, scope, relaxed));
+  Repeat loop = build_loop(b, type, first, SpvLoopControlDontUnrollMask);
+  Id wanted = updated_word(k, u, &word, loop.value, value);
+  Id seen = build_op(b, SpvOpAtomicCompareExchange, type,
+                     WORDS(word.pointer, scope, relaxed, relaxed, wanted, loop.value));
+  build_while(b, &loop,
+              build_op(b, SpvOpINotEqual, build_type(b, TYPE_BOOL), WORDS(seen, loop.value)));
+  build_end_loop(b, &loop, SpvOpCopyObject, WORDS(seen));
+}
+
+// `uniform` promises one index for each 32 threads, and a subgroup may have more, so ask.
+static void update_by_subgroup(Kernel *k, const Update *u, Id value) {
+  Builder *b = k->b;
+  Type wide =
+      u->type.bits < 32 ? TYPE(type_is_signed(u->type) ? CODE_INT : CODE_UINT, 32) : u->type;
+  build_need(b, WEFT_VK_SUBGROUPS);
+  if (wide.bits == 64 || u->index->type.bits == 64) build_need(b, WEFT_VK_SUBGROUP_TYPES);
+  Id scope = build_u32(b, SpvScopeSubgroup), boolean = build_type(b, TYPE_BOOL);
+  Id agreed =
+      build_op(b, SpvOpGroupNonUniformAllEqual, boolean, WORDS(scope, emit_scalar(k, u->index)));
+  Id all = build_op(b, form(subgroup_ops, u), build_type(b, wide),
+                    WORDS(scope, SpvGroupOperationReduce, emit_cast(k, u->type, wide, value)));
+  Id elected = build_op(b, SpvOpGroupNonUniformElect, boolean, WORDS(scope));
+  value = emit_operation(k, OP_SELECT, u->type, false,
+                         (Id[]){agreed, emit_cast(k, wide, u->type, all), value});
+  Branch branch =
+      build_if(b, emit_operation(k, OP_LE, TYPE_BOOL, false, (Id[]){agreed, elected}), false);
+  update_memory(k, u, value);
+  build_end_if(b, &branch);
+}
+
+static void update_private(Kernel *k, const Update *u, Id value) {
+  Pieces element = emit_read(k, u->storage, u->index, u->type);
+  element.ids[0] = combine_bits(k, u, element.ids[0], value);
+  emit_write(k, u->storage, u->index, u->type, &element);
+}
+
+void emit_atomic(Kernel *k, Stmt *s) {
+  Expr operand = stmt_expr(s, STORE_VALUE);
+  Update u = {storage_of(k, s->symbol), stmt_expr(s, STORE_INDEX), s->op, operand->type};
+  u.global = u.storage->where == SpvStorageClassPhysicalStorageBuffer;
+  Id value = emit_scalar(k, operand);
+  emit_index(k, u.storage, u.index);
+
+  Expr predicate = access_predicate(k, stmt_expr(s, STORE_PREDICATE));
+  Branch branch = {0};
+  if (predicate) branch = build_if(k->b, emit_scalar(k, predicate), false);
+  memo_enter(k->memo);
+  if (u.storage->where == SpvStorageClassFunction) {
+    update_private(k, &u, value);
+  } else if (s->uniform && form(subgroup_ops, &u)) {
+    update_by_subgroup(k, &u, value);
+  } else {
+    update_memory(k, &u, value);
+  }
+  memo_leave(k->memo);
+  if (predicate) build_end_if(k->b, &branch);
+  memo_clobber(k->memo, s);
+}

@@ -1,0 +1,89 @@
+// Translates expressions, each distinct node once for as long as its value holds.
+#include "backends/spirv/kernel.h"
+
+Value *value_of(Kernel *k, Id scalar) {
+  Value *value = ir_new(k->ir, Value);
+  value->lanes = arena_copy(&k->ir->arena, &scalar, sizeof scalar);
+  return value;
+}
+
+static bool is_native_float(Type type) { return type_is_float(type) && type.bits > 16; }
+
+Id emit_to_bits(Kernel *k, Type type, Id value) {
+  if (type_is_bool(type)) return emit_cast(k, type, TYPE_U8, value);
+  if (!is_native_float(type)) return value;
+  return build_op(k->b, SpvOpBitcast, build_uint_type(k->b, type_bytes(type)), WORDS(value));
+}
+
+Id emit_from_bits(Kernel *k, Type type, Id bits) {
+  if (type_is_bool(type)) return emit_cast(k, TYPE_U8, type, bits);
+  if (!is_native_float(type)) return bits;
+  return build_op(k->b, SpvOpBitcast, build_type(k->b, type), WORDS(bits));
+}
+
+static const Value *emit_variable(Kernel *k, const Symbol *symbol) {
+  if (symbol->role == ROLE_THREAD) return value_of(k, k->thread[symbol->dimension]);
+  if (symbol->role == ROLE_BLOCK) return value_of(k, k->block[symbol->dimension]);
+  const Value *value = symbol->role == ROLE_BUFFER ? NULL : memo_bound(k->memo, symbol);
+  if (!value) ir_bug(k->ir, "%s has no value in the kernel %s", symbol->name, k->function->name);
+  return value;
+}
+
+static Id shuffled_lane(Kernel *k, Expr e, int lane) {
+  int pick = e->picks[lane];
+  const Expr *arg = e->args;
+  for (; pick >= (*arg)->type.lanes; arg++) pick -= (*arg)->type.lanes;
+  return emit_value(k, *arg)->lanes[pick];
+}
+
+static bool is_natural(Expr e) { return type_is_signed(e->type) && e->range.lo >= 0; }
+
+static Id emit_lane(Kernel *k, Expr e, int lane) {
+  if (e->op == OP_CONST) return emit_constant(k, e);
+  if (e->op == OP_SHUFFLE) return shuffled_lane(k, e, lane);
+  if (!(op_info(e->op)->where & IN_MACHINE) || e->op == OP_REDUCE)
+    ir_bug(k->ir, "`%s` reached the kernel %s", op_info(e->op)->spelling, k->function->name);
+
+  Id args[3] = {0};
+  for (int i = 0; i < e->count; i++)
+    args[i] = emit_value(k, e->args[i])->lanes[e->args[i]->type.lanes > 1 ? lane : 0];
+  Type type = type_scalar(e->type), operands = type_scalar(e->args[e->count - 1]->type);
+  switch (e->op) {
+  case OP_BROADCAST: return args[0];
+  case OP_RAMP:
+    args[1] = emit_operation(k, OP_MUL, type, false,
+                             (Id[]){args[1], emit_constant(k, expr_int(k->ir, type, lane))});
+    return emit_operation(k, OP_ADD, type, false, args);
+  case OP_CAST:
+    if (type_is_float(operands) && type_is_integer(type))
+      ir_bug(k->ir, "a saturating cast reached the kernel %s", k->function->name);
+    return emit_cast(k, operands, type, args[0]);
+  case OP_CONVERT: return emit_cast(k, operands, type, args[0]);
+  case OP_REINTERPRET: return emit_from_bits(k, type, emit_to_bits(k, operands, args[0]));
+  case OP_QUOT:
+  case OP_REM:
+    if (is_natural(e->args[0]) && is_natural(e->args[1])) operands.code = CODE_UINT;
+    break;
+  default: break;
+  }
+  return emit_operation(k, e->op, operands, e->strict, args);
+}
+
+static const Value *emit_new_value(Kernel *k, Expr e) {
+  if (e->op == OP_VAR) return emit_variable(k, e->symbol);
+  if (e->op == OP_LOAD) return emit_load(k, e);
+  Id *lanes = ir_array(k->ir, Id, e->type.lanes);
+  for (int lane = 0; lane < e->type.lanes; lane++) lanes[lane] = emit_lane(k, e, lane);
+  Value *value = ir_new(k->ir, Value);
+  value->lanes = lanes;
+  return value;
+}
+
+const Value *emit_value(Kernel *k, Expr e) {
+  const Value *value = memo_get(k->memo, e);
+  if (!value) {
+    value = emit_new_value(k, e);
+    memo_put(k->memo, e, (Value *)value);
+  }
+  return value;
+}

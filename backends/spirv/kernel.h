@@ -1,0 +1,117 @@
+// What the parts of the SPIR-V back end share while they translate one kernel.
+#ifndef WEFT_BACKENDS_SPIRV_KERNEL_H
+#define WEFT_BACKENDS_SPIRV_KERNEL_H
+
+#include "backends/memo.h"
+#include "backends/spirv/builder.h"
+
+enum { MOST_LANES = 16 };
+
+// A run of memory as unsigned integers of `bytes` each, lowest address first.
+typedef struct Pieces {
+  int count, bytes;
+  Id ids[MOST_LANES];
+} Pieces;
+
+// Vectors exist only on their way to and from memory, so every lane is a result of its own.
+typedef struct Value {
+  const Id *lanes;
+  const Pieces *loaded; // If it came straight from memory, so that a copy need not repack it.
+} Value;
+
+// What the kernel does with a buffer.
+typedef struct Usage {
+  bool written, wide;
+  bool float_adds, other_atomics;
+  bool coherent; // Global memory that may be written before a barrier.
+} Usage;
+
+// Where a buffer lives. SPIR-V has addresses for global memory alone. Any other is part of an array
+// of cells, and a wider or narrower access is made of whole cells.
+typedef struct Storage {
+  SpvStorageClass where;
+  const Usage *usage;
+  Id base;       // The u64 address, or the array.
+  int cell;      // In bytes.
+  int group;     // How many cells make an element of the array, which is then a vector.
+  bool floating; // Cells are f32, for atomic adds, and not unsigned.
+  int64_t first; // The buffer's first cell.
+} Storage;
+
+// A type for pointers to global memory: a block of one member, which carries the decorations.
+typedef struct View {
+  Id member, pointer;
+  bool written, coherent;
+} View;
+
+typedef struct Kernel {
+  Ir *ir;
+  const Function *function;
+  Builder *b;
+  Memo *memo; // Variables are bound to a Value, and buffers to a Storage.
+  Map usage;  // By buffer.
+  Map placed; // The Storage of each shared allocation and constant table.
+  Vec(View) views;
+  Id thread[3], block[3], status;
+  bool coherent; // Whether any buffer is.
+  int shared_bytes;
+} Kernel;
+
+// ---- kernel.c
+
+void kernel_translate(Kernel *k);
+
+// ---- expr.c
+
+const Value *emit_value(Kernel *k, Expr e);
+static inline Id emit_scalar(Kernel *k, Expr e) { return emit_value(k, e)->lanes[0]; }
+Value *value_of(Kernel *k, Id scalar);
+// Between a scalar and the unsigned integer that memory holds for it.
+Id emit_to_bits(Kernel *k, Type type, Id value);
+Id emit_from_bits(Kernel *k, Type type, Id bits);
+
+// ---- operations.c
+
+Id emit_constant(Kernel *k, Expr e);
+// One lane of an operation on operands of `type`.
+Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args);
+Id emit_cast(Kernel *k, Type from, Type to, Id value);
+
+// ---- storage.c
+
+// Finds each buffer's usage, and lays out shared memory.
+void storage_plan(Kernel *k);
+Storage *storage_of_parameter(Kernel *k, const Symbol *buffer, Id address);
+Storage *storage_of_allocation(Kernel *k, const Stmt *allocate);
+const Storage *storage_of(Kernel *k, const Symbol *buffer);
+
+// ---- memory.c
+
+// A pointer to a `type` at a u64 address.
+Id emit_global_pointer(Kernel *k, const Usage *usage, Id type, Id address);
+// Loads a u32 that nothing changes, and stores one, `offset` bytes past an address.
+Id emit_load_word(Kernel *k, Id address, int64_t offset);
+void emit_store_word(Kernel *k, Id address, int64_t offset, Id word);
+
+// The word that holds an element, for an atomic operation.
+typedef struct Word {
+  Id pointer;
+  int bytes;
+  Id shift; // Of the element's lowest bit, if it is narrower than the word; else 0.
+} Word;
+
+// Emits what an access needs of its index, ahead of a condition that the access is under.
+void emit_index(Kernel *k, const Storage *storage, Expr index);
+Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool floating);
+Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type);
+void emit_write(Kernel *k, const Storage *storage, Expr index, Type type, const Pieces *pieces);
+const Value *emit_load(Kernel *k, Expr e);
+void emit_store(Kernel *k, Stmt *s);
+// The condition of a load or store, or null if it always happens.
+Expr access_predicate(Kernel *k, Expr predicate);
+
+// ---- atomic.c
+
+void emit_atomic(Kernel *k, Stmt *s);
+
+#endif

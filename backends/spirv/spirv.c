@@ -1,0 +1,46 @@
+// Translates a kernel, and has SPIRV-Tools check and print the result.
+#include "backends/spirv/spirv.h"
+
+#include "backends/spirv/kernel.h"
+
+#include <spirv-tools/libspirv.h>
+#include <stdio.h>
+#include <string.h>
+
+static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
+  // Reporting does not return, so the library's objects go first.
+  char message[1000] = "";
+  spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_2);
+  spv_validator_options options = spvValidatorOptionsCreate();
+  spvValidatorOptionsSetFriendlyNames(options, false);
+  spv_diagnostic diagnostic = NULL;
+  spv_const_binary_t binary = {kernel->words, (size_t)kernel->word_count};
+  spv_result_t result = spvValidateWithOptions(context, options, &binary, &diagnostic);
+  if (diagnostic) snprintf(message, sizeof message, "%s", diagnostic->error);
+  spvDiagnosticDestroy(diagnostic);
+  spvValidatorOptionsDestroy(options);
+  spvContextDestroy(context);
+  if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
+}
+
+SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
+  Kernel k = {ir, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body)};
+  build_start(k.b, ir);
+  kernel_translate(&k);
+  WordList words = build_finish(k.b, kernel->name);
+  SpirvKernel result = {words.items, words.count, k.b->needs, k.shared_bytes};
+  validate(ir, kernel->name, &result);
+  return result;
+}
+
+void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out) {
+  spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_2);
+  spv_text text = NULL;
+  spv_result_t result = spvBinaryToText(
+      context, kernel->words, (size_t)kernel->word_count,
+      SPV_BINARY_TO_TEXT_OPTION_INDENT | SPV_BINARY_TO_TEXT_OPTION_FRIENDLY_NAMES, &text, NULL);
+  spvContextDestroy(context);
+  if (result != SPV_SUCCESS) ir_bug(ir, "SPIRV-Tools could not disassemble a kernel");
+  text_append(out, text->str, text->length);
+  spvTextDestroy(text);
+}

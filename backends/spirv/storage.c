@@ -1,0 +1,219 @@
+// Decides where each buffer lives.
+//
+// Lowering lays shared memory out in bytes and reuses them for other types, but portable SPIR-V
+// cannot alias variables. So allocations with the same size of cell share one array, where they
+// overlap just as they did, and the gaps that other sizes leave are closed:
+//
+//   bytes   | a: f32 | b: u16 | c: f32 |        u32 array  | a | c |
+//           |    d: u16    |                    u16 array  | d / b |
+//
+// If that takes too much memory, every cell becomes a u32, and narrower stores become atomic.
+#include "backends/spirv/kernel.h"
+
+#include <string.h>
+
+enum {
+  UNIT = 16,           // Shared allocations are aligned to this.
+  ROOMY_BYTES = 32768, // Shared memory that nearly every device has.
+  MOST_TABLE_CELLS = 65000,
+};
+
+// ---- Usage
+
+static Usage *usage_of(Kernel *k, const Symbol *buffer) {
+  Usage *usage = map_get(&k->usage, buffer);
+  if (!usage) {
+    usage = ir_new(k->ir, Usage);
+    ir_put(k->ir, &k->usage, buffer, usage);
+  }
+  return usage;
+}
+
+typedef struct Survey {
+  Kernel *k;
+  Vec(Usage *) unpublished; // Global buffers written since the last barrier.
+  int barriers;
+  StmtList shared;
+} Survey;
+
+static void publish(Survey *v) {
+  vec_each (usage, v->unpublished) v->k->coherent = (*usage)->coherent = true;
+  v->unpublished.count = 0;
+}
+
+static void survey(Survey *v, Stmt *s) {
+  Kernel *k = v->k;
+  if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) {
+    Usage *usage = usage_of(k, s->symbol);
+    Type type = stmt_expr(s, STORE_VALUE)->type;
+    bool float_add = s->op == OP_ADD && type_equal(type, TYPE_F32);
+    usage->written = true;
+    usage->wide |= type.lanes > 1;
+    usage->float_adds |= s->kind == STMT_ATOMIC && float_add;
+    usage->other_atomics |= s->kind == STMT_ATOMIC && !float_add;
+    if (s->symbol->memory == MEMORY_HEAP) ir_push(k->ir, &v->unpublished, usage);
+  }
+  if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED) ir_push(k->ir, &v->shared, s);
+
+  int before = v->barriers;
+  v->barriers += s->kind == STMT_BARRIER;
+  vec_each (child, s->children) {
+    if (*child) survey(v, *child);
+  }
+  if (v->barriers > before && (s->kind == STMT_BARRIER || s->kind == STMT_FOR)) publish(v);
+}
+
+static int64_t element_count(Kernel *k, const Stmt *allocate) {
+  Expr count = stmt_expr(allocate, 0);
+  if (!expr_is_const(count))
+    ir_bug(k->ir, "the size of %s in a kernel is not constant", allocate->symbol->name);
+  return count->integer;
+}
+
+// ---- Shared memory
+
+typedef enum ArrayKind {
+  ARRAY_8,
+  ARRAY_16,
+  ARRAY_32,
+  ARRAY_64,
+  ARRAY_FLOAT,
+  ARRAY_KINDS
+} ArrayKind;
+
+static const int cell_bytes[ARRAY_KINDS] = {1, 2, 4, 8, 4};
+
+typedef struct Layout {
+  bool compact;
+  int units;
+  int *before[ARRAY_KINDS]; // How many units of each array lie before each of lowering's.
+  bool wide[ARRAY_KINDS];
+  int bytes;
+} Layout;
+
+static ArrayKind array_for(Kernel *k, const Layout *layout, const Symbol *buffer) {
+  const Usage *usage = usage_of(k, buffer);
+  int bytes = type_bytes(buffer->element);
+  if (usage->other_atomics) return bytes == 8 ? ARRAY_64 : ARRAY_32;
+  if (layout->compact) return ARRAY_32;
+  return usage->float_adds ? ARRAY_FLOAT : (ArrayKind)__builtin_ctz(bytes);
+}
+
+static int end_unit(Kernel *k, const Stmt *s) {
+  int64_t bytes = element_count(k, s) * type_bytes(s->symbol->element);
+  return (int)((s->offset + (bytes < 1 ? 1 : bytes) + UNIT - 1) / UNIT);
+}
+
+static Layout lay_out(Kernel *k, StmtList shared, bool compact) {
+  Layout layout = {.compact = compact};
+  vec_each (s, shared) {
+    if (end_unit(k, *s) > layout.units) layout.units = end_unit(k, *s);
+  }
+  for (int kind = 0; kind < ARRAY_KINDS; kind++)
+    layout.before[kind] = ir_array(k->ir, int, layout.units + 1);
+  vec_each (s, shared) {
+    ArrayKind kind = array_for(k, &layout, (*s)->symbol);
+    layout.wide[kind] |= usage_of(k, (*s)->symbol)->wide;
+    for (int unit = (*s)->offset / UNIT, end = end_unit(k, *s); unit < end; unit++)
+      layout.before[kind][unit + 1] = 1;
+  }
+  for (int kind = 0; kind < ARRAY_KINDS; kind++) {
+    for (int unit = 0; unit < layout.units; unit++)
+      layout.before[kind][unit + 1] += layout.before[kind][unit];
+    layout.bytes += layout.before[kind][layout.units] * UNIT;
+  }
+  return layout;
+}
+
+static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
+  Builder *b = k->b;
+  Storage array = {SpvStorageClassWorkgroup, .cell = cell_bytes[kind], .group = 1,
+                   .floating = kind == ARRAY_FLOAT};
+  if (layout->wide[kind]) array.group = kind == ARRAY_64 ? 2 : 4;
+  Id cell = array.floating ? build_type(b, TYPE_F32) : build_uint_type(b, array.cell);
+  int count = layout->before[kind][layout->units] * UNIT / array.cell / array.group;
+  Id type = build_array_type(b, build_vector_type(b, cell, array.group), count);
+  array.base = build_variable(b, array.where, type, 0);
+  build_name(b, array.base, ir_format(k->ir, "shared_%c%d", "uf"[array.floating], array.cell * 8));
+  return array;
+}
+
+static void place_shared(Kernel *k, StmtList shared) {
+  Layout layout = lay_out(k, shared, false);
+  if (layout.bytes > ROOMY_BYTES && layout.bytes > layout.units * UNIT)
+    layout = lay_out(k, shared, true);
+  k->shared_bytes = layout.bytes;
+
+  Storage arrays[ARRAY_KINDS] = {0};
+  vec_each (s, shared) {
+    ArrayKind kind = array_for(k, &layout, (*s)->symbol);
+    if (!arrays[kind].base) arrays[kind] = declare_shared(k, &layout, kind);
+    Storage *storage = arena_copy(&k->ir->arena, &arrays[kind], sizeof(Storage));
+    storage->usage = usage_of(k, (*s)->symbol);
+    storage->first = layout.before[kind][(*s)->offset / UNIT] * UNIT / storage->cell;
+    ir_put(k->ir, &k->placed, *s, storage);
+  }
+}
+
+void storage_plan(Kernel *k) {
+  Survey v = {k};
+  survey(&v, k->function->body);
+  ExprList nodes = stmt_nodes(k->ir, k->function->body, HAS_LOAD);
+  vec_each (e, nodes) {
+    if ((*e)->op == OP_LOAD && (*e)->type.lanes > 1) usage_of(k, (*e)->symbol)->wide = true;
+  }
+  if (v.shared.count) place_shared(k, v.shared);
+}
+
+// ---- Other memory
+
+static Storage *new_storage(Kernel *k, const Symbol *buffer, SpvStorageClass where, int cell) {
+  Storage *storage = ir_new(k->ir, Storage);
+  *storage = (Storage){where, usage_of(k, buffer), .cell = cell, .group = 1};
+  return storage;
+}
+
+Storage *storage_of_parameter(Kernel *k, const Symbol *buffer, Id address) {
+  Storage *storage = new_storage(k, buffer, SpvStorageClassPhysicalStorageBuffer, 1);
+  storage->base = address;
+  return storage;
+}
+
+Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
+  const Symbol *buffer = allocate->symbol;
+  if (buffer->memory == MEMORY_SHARED) return map_get(&k->placed, allocate);
+  Builder *b = k->b;
+  Storage *storage = new_storage(k, buffer, SpvStorageClassFunction, type_bytes(buffer->element));
+  Id type = build_array_type(b, build_uint_type(b, storage->cell), element_count(k, allocate));
+  storage->base = build_variable(b, storage->where, type, 0);
+  build_name(b, storage->base, buffer->name);
+  return storage;
+}
+
+static Storage *declare_table(Kernel *k, const Symbol *table) {
+  Builder *b = k->b;
+  Storage *storage = new_storage(k, table, SpvStorageClassPrivate, 4);
+  size_t count = (table->data_bytes + 3) / 4;
+  if (count > MOST_TABLE_CELLS)
+    ir_limit(k->ir, (Pos){0}, "a table of %zu bytes is too large for Vulkan; pass it as a buffer",
+             table->data_bytes);
+  uint32_t *cells = ir_array(k->ir, uint32_t, count);
+  memcpy(cells, table->data, table->data_bytes);
+  for (size_t i = 0; i < count; i++) cells[i] = build_u32(b, cells[i]);
+  Id type = build_array_type(b, build_uint_type(b, 4), (int64_t)count);
+  Id contents = build_declare(b, SpvOpConstantComposite, type, (Words){cells, (int)count});
+  storage->base = build_variable(b, storage->where, type, contents);
+  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(storage->base, SpvDecorationNonWritable));
+  build_name(b, storage->base, table->name);
+  return storage;
+}
+
+const Storage *storage_of(Kernel *k, const Symbol *buffer) {
+  if (buffer->memory == MEMORY_CONSTANT) {
+    if (!map_get(&k->placed, buffer)) ir_put(k->ir, &k->placed, buffer, declare_table(k, buffer));
+    return map_get(&k->placed, buffer);
+  }
+  const Storage *storage = memo_bound(k->memo, buffer);
+  if (!storage) ir_bug(k->ir, "%s has no memory in the kernel %s", buffer->name, k->function->name);
+  return storage;
+}
