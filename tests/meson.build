@@ -1,7 +1,7 @@
 subdir('backend')
 subdir('front')
 subdir('fuzz')
+subdir('math') # Has the evaluator that lowering's tests use.
 subdir('lowering')
-subdir('math')
 subdir('runtime')
 subdir('vulkan')

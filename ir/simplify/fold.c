@@ -85,7 +85,7 @@ static Expr fold_floats(Ir *ir, const ExprNode *n) {
   case OP_NEG: r = -a; break;
   case OP_MIN: r = fmin(a, b); break;
   case OP_MAX: r = fmax(a, b); break;
-  case OP_CLAMP: r = isnan(a) ? b : fmin(fmax(a, b), c); break;
+  case OP_CLAMP: r = fmin(fmax(a, b), c); break;
   case OP_ABS: r = fabs(a); break;
   case OP_ABSD: r = fabs(a - b); break;
   case OP_FLOOR: r = floor(a); break;

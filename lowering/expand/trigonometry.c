@@ -9,20 +9,19 @@
 static const Constant PI = {3.141592653589793, 1.2246467991473532e-16};
 static const Constant HALF_PI = {1.5707963267948966, 6.123233995736766e-17};
 
-// The next `digits` bits of what is left of pi, which is positive.
-static double take_piece(Constant *left, int digits) {
-  double unit = ldexp(1, ilogb(left->high) + 1 - digits), piece = floor(left->high / unit) * unit;
-  double rest = left->high - piece, high = rest + left->low;
-  *left = (Constant){high, rest - high + left->low};
-  return piece;
-}
+// For f32 and f64. All but the last have 11 or 26 digits, so multiples up to 2^13 or 2^27 are
+// exact.
+enum { PIECES = 5 };
+static const double PIECES_OF_PI[2][PIECES] = {
+    {0x1.92p+1, 0x1.fb4p-11, 0x1.444p-23, 0x1.68cp-38, 0x1.1a62633145c07p-53},
+    {0x1.921fb5p+1, 0x1.110b46p-25, 0x1.1a6263p-53, 0x1.8a2e03p-80, 0x1.c1cd129024e09p-106}};
 
-// The piece `index` of `count`, negated. Multiples up to 2^13 (f32) or 2^27 (f64) are exact.
+// The piece `index`, negated. The last of `count` takes in all that follow.
 static Expr minus_piece(Builder *b, Expr x, int index, int count) {
-  Constant left = PI;
-  int digits = is_f64(x) ? 26 : 11;
-  for (int i = 0; i < index; i++) take_piece(&left, digits);
-  return real(b, x, index == count - 1 ? -left.high : -take_piece(&left, digits));
+  double sum = 0;
+  for (int i = index == count - 1 ? PIECES - 1 : index; i >= index; i--)
+    sum += PIECES_OF_PI[is_f64(x)][i];
+  return real(b, x, -sum);
 }
 
 // The lowest bit of a rounded number, as a sign.
@@ -50,7 +49,6 @@ Expr math_sine(Builder *b, Op op, Expr x) {
 
 // Near a pole every digit of the reduced angle counts, so its rounding errors are kept.
 Expr math_tan(Builder *b, Expr x) {
-  enum { PIECES = 5 };
   Expr size = absolute(b, x), offset = rounder(b, x, 0);
   Expr rounded = multiply_add(b, size, real(b, x, M_2_PI), offset);
   Expr n = mul(b, sub(b, rounded, offset), real(b, x, 0.5)), rest = size, lost = real(b, x, 0);

@@ -59,7 +59,10 @@ def solve(fit: Fit, wide: bool) -> list[Any]:
     samples = [(x, fit.target(x), abs(fit.weight(x))) for x in xs]
     bound = fit.bounds[wide] * mp.mpf(2) ** (-53 if wide else -24)
     attempts = (remez(samples, terms) for terms in itertools.count(2))
-    return next(best for best, error in attempts if error <= bound)
+    best = next(best for best, error in attempts if error <= bound)
+    if fit.name == "SIN" and not wide:
+        best[-1] += 5e-10  # So that, however it is rounded, it reaches 1 at pi / 2.
+    return best
 
 
 def tail(name: str, f: Function, hi: Any, bounds: tuple[float, float]) -> Fit:
@@ -104,7 +107,14 @@ FITS = [
     slope("FINE_EXP", mp.exp, 0.347, (0.3, 0.3)),
     slope("EXP2", exp2, 0.5005, (1.6, 0.3)),
     slope("FAST_EXP2", exp2, 0.5005, loose(1e-5)),
-    Fit("LOG", lambda f: (mp.log1p(f) - f) / f**2, lambda f: f**2 / mp.log1p(f), LOW, HIGH, (0.6, 0.3)),
+    Fit(
+        "LOG",
+        lambda f: (mp.log1p(f) - f) / f**2,
+        lambda f: f**2 / mp.log1p(f),
+        LOW,
+        HIGH,
+        (0.6, 0.3),
+    ),
     Fit("FAST_LOG", lambda f: mp.log1p(f) / f, lambda f: f / mp.log1p(f), LOW, HIGH, loose(6e-5)),
     Fit("FAST_LOG2", lambda f: log2p(f) / f, lambda f: f, LOW, HIGH, loose(3e-6)),
     Fit("POW", lambda z: 2 / mp.ln2 * atanh_rest(z, 1), lambda z: z, 0, S2, (0.05, 1e7)),
