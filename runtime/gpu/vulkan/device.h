@@ -1,0 +1,188 @@
+// What the files of the Vulkan adapter share.
+//
+// Each device has one queue, and one timeline semaphore that counts the batches it has finished.
+// Functions that take a link need its device's lock to be held, unless they say otherwise.
+#ifndef WEFT_RUNTIME_GPU_VULKAN_DEVICE_H
+#define WEFT_RUNTIME_GPU_VULKAN_DEVICE_H
+
+#include "runtime/gpu/adapter.h"
+#include "runtime/include/weft_vulkan_abi.h"
+
+#include <pthread.h>
+#define VK_NO_PROTOTYPES
+#include <vulkan/vulkan_core.h>
+
+// clang-format off
+#define WEFT_VK_INSTANCE_FUNCTIONS(X)                                                              \
+  X(DestroyInstance) X(EnumeratePhysicalDevices) X(GetPhysicalDeviceProperties)                    \
+  X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2)                                    \
+  X(GetPhysicalDeviceMemoryProperties) X(GetPhysicalDeviceQueueFamilyProperties)                   \
+  X(EnumerateDeviceExtensionProperties) X(CreateDevice) X(GetDeviceProcAddr)
+
+#define WEFT_VK_DEVICE_FUNCTIONS(X)                                                                \
+  X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit)                                                \
+  X(CreateSemaphore) X(DestroySemaphore) X(WaitSemaphores) X(GetSemaphoreCounterValue)             \
+  X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(GetBufferDeviceAddress)        \
+  X(AllocateMemory) X(FreeMemory) X(BindBufferMemory) X(MapMemory)                                 \
+  X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline)        \
+  X(CreatePipelineLayout) X(DestroyPipelineLayout)                                                 \
+  X(CreateCommandPool) X(DestroyCommandPool) X(AllocateCommandBuffers)                             \
+  X(ResetCommandBuffer) X(BeginCommandBuffer) X(EndCommandBuffer)                                  \
+  X(CmdBindPipeline) X(CmdPushConstants) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdCopyBuffer)     \
+  X(CreateQueryPool) X(DestroyQueryPool) X(CmdResetQueryPool) X(CmdWriteTimestamp)                 \
+  X(GetQueryPoolResults)
+// clang-format on
+
+#define WEFT_VK_MEMBER(name) PFN_vk##name name;
+
+enum { WEFT_VK_MOST_DEVICES = 32, WEFT_VK_BATCHES = 32, WEFT_VK_MOST_DOWNLOADS = 256 };
+
+typedef struct weft_vk_instance {
+  VkInstance handle;
+  WEFT_VK_INSTANCE_FUNCTIONS(WEFT_VK_MEMBER)
+  uint32_t version;
+  int count;
+  VkPhysicalDevice physical[WEFT_VK_MOST_DEVICES]; // The most promising first.
+} weft_vk_instance;
+
+typedef enum weft_vk_heap {
+  WEFT_VK_HEAP_DEVICE,
+  WEFT_VK_HEAP_PARAMETERS, // The host writes a little, and every thread of a kernel reads it.
+  WEFT_VK_HEAP_STAGING,
+} weft_vk_heap;
+
+// A place in a block of device memory.
+typedef struct weft_vk_place {
+  uint64_t address;
+  uint64_t block; // Where that starts.
+  uint64_t room;  // From here to its end.
+  VkBuffer buffer;
+  VkDeviceSize offset;
+  char *host; // Null in the device's own heap.
+} weft_vk_place;
+
+// A command buffer, kept with a description of what it does so that it can be submitted again.
+typedef struct weft_vk_batch {
+  VkCommandBuffer commands;
+  uint64_t serial; // Of its last submission.
+  uint64_t *key;
+  size_t key_words, key_capacity; // Without a key it is not reused.
+  weft_vk_place parameters;
+} weft_vk_batch;
+
+// Half of the staging memory: the host works on one while the device works on the other.
+typedef struct weft_vk_stage {
+  weft_vk_place place;
+  int64_t used;
+  uint64_t serial;
+  int download_count;
+  weft_rows downloads[WEFT_VK_MOST_DOWNLOADS]; // From here, once `serial` is reached.
+} weft_vk_stage;
+
+// All that halide_device_release destroys.
+typedef struct weft_vk_session {
+  VkDevice handle;
+  WEFT_VK_DEVICE_FUNCTIONS(WEFT_VK_MEMBER)
+  VkQueue queue;
+  VkSemaphore timeline;
+  VkCommandPool commands;
+  VkPipelineLayout layout;
+  VkQueryPool timestamps;
+
+  VkPhysicalDeviceProperties properties;
+  VkPhysicalDeviceMemoryProperties memory;
+  char driver[2 * VK_MAX_DRIVER_NAME_SIZE];
+  uint64_t largest_allocation;
+  uint32_t subgroup_size, timestamp_bits;
+  int32_t features; // A bit for each weft_vk_need that it meets.
+  bool caps_loops;
+
+  struct weft_vk_chunk *chunks;
+  uint64_t held, most_held, chunk_bytes;
+
+  int programs;
+  uint64_t submitted, finished;
+  weft_vk_batch batches[WEFT_VK_BATCHES];
+
+  weft_vk_batch *copying; // Still being recorded, or null.
+  weft_direction last_direction;
+  int stage;
+  weft_vk_stage stages[2];
+} weft_vk_session;
+
+typedef struct weft_vk_device {
+  weft_gpu_device base;
+  pthread_mutex_t lock;
+  int links;
+  weft_vk_session vk;
+} weft_vk_device;
+
+static inline weft_vk_session *weft_vk(const weft_gpu_link *link) {
+  return &((weft_vk_device *)link->device)->vk;
+}
+
+// ---- instance.c
+
+// Whether `result` is a success. If not, says that `what` failed, and why.
+bool weft_vk_check(weft_gpu_link *link, const char *what, VkResult result);
+bool weft_vk_open_instance(weft_gpu_link *link, weft_vk_instance *instance);
+void weft_vk_close_instance(weft_vk_instance *instance);
+// The best device of the type that HL_VK_DEVICE_TYPE asks for, or -1 on failure.
+int weft_vk_preferred_device(weft_gpu_link *link, const weft_vk_instance *instance);
+const char *weft_vk_device_kind(VkPhysicalDeviceType type);
+
+// ---- device.c
+
+bool weft_vk_open_device(weft_gpu_link *link, const weft_vk_instance *instance, int ordinal);
+void weft_vk_close_device(weft_gpu_link *link);
+// Appends Vulkan's names for the features that have a bit in `needs`.
+void weft_vk_append_features(char *text, size_t size, int32_t needs);
+
+// ---- memory.c
+
+void weft_vk_configure_memory(weft_vk_session *vk);
+bool weft_vk_allocate(weft_gpu_link *link, weft_vk_heap heap, int64_t bytes, weft_vk_place *place);
+// Zero is no block. Memory goes back to the driver when nothing in it is left, after a wait.
+bool weft_vk_free(weft_gpu_link *link, uint64_t address);
+// Fails if no block has all of these bytes.
+bool weft_vk_find(weft_gpu_link *link, uint64_t address, int64_t bytes, weft_vk_place *place);
+void weft_vk_free_all(weft_vk_session *vk);
+
+// ---- queue.c
+
+// Needs no lock.
+bool weft_vk_await(weft_gpu_link *link, uint64_t serial);
+// Like that, and notes that it has happened.
+bool weft_vk_finish(weft_gpu_link *link, uint64_t serial);
+// Updates `finished` without waiting.
+bool weft_vk_poll(weft_gpu_link *link);
+// Starts recording a batch that follows all earlier ones. Null on failure.
+weft_vk_batch *weft_vk_begin(weft_gpu_link *link);
+bool weft_vk_end(weft_gpu_link *link, weft_vk_batch *batch);
+bool weft_vk_send(weft_gpu_link *link, weft_vk_batch *batch);
+// Makes what `from` wrote visible to `to`.
+void weft_vk_barrier(const weft_vk_session *vk, const weft_vk_batch *batch,
+                     VkPipelineStageFlags from, VkPipelineStageFlags to);
+void weft_vk_forget_batches(weft_vk_session *vk);
+
+// ---- copy.c
+
+bool weft_vk_copy(weft_gpu_link *link, weft_direction direction, const weft_rows *rows);
+// Submits the copies that have been recorded.
+bool weft_vk_send_copies(weft_gpu_link *link);
+// Does that, and completes the downloads.
+bool weft_vk_finish_copies(weft_gpu_link *link);
+
+// ---- launch.c
+
+bool weft_vk_load(weft_gpu_link *link, const weft_gpu_module *module, void **program);
+void weft_vk_unload(weft_gpu_link *link, void *program);
+// With `nanoseconds`, waits for the launches and times them.
+bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *module, void *program,
+                    const weft_launch *launches, int count, int64_t *nanoseconds);
+
+// ---- self_test.c
+
+extern weft_gpu_module weft_vk_self_test;
+
+#endif

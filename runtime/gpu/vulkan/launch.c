@@ -1,0 +1,355 @@
+// Loads kernels and launches them. A call's launches are one batch, with a barrier only where one
+// touches a block that an earlier one conflicts on, and a call that repeats submits that batch
+// again.
+#include "runtime/gpu/vulkan/device.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+typedef struct Program {
+  weft_vk_place checks; // A weft_vk_loop_check for each kernel, on a device that caps loops.
+  int count;
+  VkPipeline pipelines[];
+} Program;
+
+// ---- Loading
+
+static bool can_run(weft_gpu_link *link, const weft_kernel *kernel) {
+  const weft_vk_session *vk = weft_vk(link);
+  const VkPhysicalDeviceLimits *limits = &vk->properties.limits;
+  const char *device = vk->properties.deviceName;
+  int32_t missing = kernel->needs & ~vk->features & ((1 << WEFT_VK_FEATURE_COUNT) - 1);
+  if (missing) {
+    char names[512] = "";
+    weft_vk_append_features(names, sizeof names, missing);
+    return weft_gpu_fail(link, "the kernel %s needs %s, which %s lacks", kernel->name, names,
+                         device);
+  }
+  if ((uint32_t)kernel->shared_bytes > limits->maxComputeSharedMemorySize)
+    return weft_gpu_fail(link,
+                         "the kernel %s needs %d bytes of shared memory, and %s has %u "
+                         "(maxComputeSharedMemorySize); schedule smaller tiles",
+                         kernel->name, kernel->shared_bytes, device,
+                         limits->maxComputeSharedMemorySize);
+  const int32_t *threads = kernel->threads;
+  const uint32_t *most = limits->maxComputeWorkGroupSize;
+  if ((uint32_t)(threads[0] * threads[1] * threads[2]) > limits->maxComputeWorkGroupInvocations ||
+      (uint32_t)threads[0] > most[0] || (uint32_t)threads[1] > most[1])
+    return weft_gpu_fail(link,
+                         "the kernel %s has blocks of %dx%dx%d threads, and %s allows %u in all "
+                         "(maxComputeWorkGroupInvocations) and %ux%ux%u (maxComputeWorkGroupSize)",
+                         kernel->name, threads[0], threads[1], threads[2], device,
+                         limits->maxComputeWorkGroupInvocations, most[0], most[1], most[2]);
+  return true;
+}
+
+static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel, uint64_t check,
+                            VkPipeline *pipeline) {
+  const weft_vk_session *vk = weft_vk(link);
+  VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
+                                   .codeSize = kernel->code_bytes, .pCode = kernel->code};
+  VkShaderModule module = NULL;
+  VkResult result = vk->CreateShaderModule(vk->handle, &code, NULL, &module);
+  if (result >= 0) {
+    VkSpecializationMapEntry entries[] = {{WEFT_VK_CONSTANT_CHECK_LOW, 0, 4},
+                                          {WEFT_VK_CONSTANT_CHECK_HIGH, 4, 4}};
+    VkSpecializationInfo constants = {WEFT_VK_CONSTANT_COUNT, entries, sizeof check, &check};
+    VkComputePipelineCreateInfo info = {
+        VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
+        .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
+                  .stage = VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &constants},
+        .layout = vk->layout};
+    result = vk->CreateComputePipelines(vk->handle, NULL, 1, &info, NULL, pipeline);
+    vk->DestroyShaderModule(vk->handle, module, NULL);
+  }
+  char what[256] = "";
+  weft_append(what, sizeof what, "compiling the kernel %s", kernel->name);
+  return weft_vk_check(link, what, result);
+}
+
+static weft_vk_loop_check *check_of(const Program *program, int kernel) {
+  return (weft_vk_loop_check *)program->checks.host + kernel;
+}
+
+static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Program *program) {
+  bool checked = weft_vk(link)->caps_loops;
+  int64_t size = sizeof(weft_vk_loop_check);
+  if (checked && !weft_vk_allocate(link, WEFT_VK_HEAP_PARAMETERS, size * module->kernel_count,
+                                   &program->checks))
+    return false;
+  for (; program->count < module->kernel_count; program->count++) {
+    int i = program->count;
+    if (checked) *check_of(program, i) = (weft_vk_loop_check){.laps = 2};
+    uint64_t check = checked ? program->checks.address + (uint64_t)(size * i) : 0;
+    if (!create_pipeline(link, &module->kernels[i], check, &program->pipelines[i])) return false;
+  }
+  return true;
+}
+
+WEFT_INTERNAL bool weft_vk_load(weft_gpu_link *link, const weft_gpu_module *module,
+                                void **program) {
+  for (int i = 0; i < module->kernel_count; i++)
+    if (!can_run(link, &module->kernels[i])) return false;
+  Program *made = calloc(1, sizeof *made + (sizeof(VkPipeline) * (size_t)module->kernel_count));
+  if (!made) return weft_gpu_fail(link, "the host is out of memory");
+  weft_vk(link)->programs++;
+  if (!fill_program(link, module, made)) {
+    weft_vk_unload(link, made);
+    return false;
+  }
+  *program = made;
+  return true;
+}
+
+WEFT_INTERNAL void weft_vk_unload(weft_gpu_link *link, void *program) {
+  weft_vk_session *vk = weft_vk(link);
+  Program *old = program;
+  vk->programs--;
+  weft_vk_forget_batches(vk);
+  for (int i = 0; i < old->count; i++) vk->DestroyPipeline(vk->handle, old->pipelines[i], NULL);
+  weft_vk_free(link, old->checks.address);
+  free(old);
+}
+
+// ---- Recognising a call that repeats
+
+typedef struct Call {
+  const weft_gpu_module *module;
+  Program *program;
+  const weft_launch *launches;
+  int count;
+  size_t key_words;
+  bool checks_loops, timed;
+} Call;
+
+enum { LAUNCH_WORDS = 2 };
+
+static const weft_kernel *kernel_of(const Call *call, int launch) {
+  return &call->module->kernels[call->launches[launch].kernel];
+}
+
+// A key is the program's address, and then for each launch these words and its slots.
+static void launch_words(const weft_launch *launch, uint64_t words[LAUNCH_WORDS]) {
+  words[0] = (uint64_t)launch->kernel << 32 | launch->blocks[0];
+  words[1] = (uint64_t)launch->blocks[1] << 32 | launch->blocks[2];
+}
+
+static bool has_key(const weft_vk_batch *batch, const Call *call) {
+  if (batch->key_words != call->key_words || batch->key[0] != (uintptr_t)call->program)
+    return false;
+  const uint64_t *at = batch->key + 1;
+  for (int i = 0; i < call->count; i++) {
+    uint64_t words[LAUNCH_WORDS];
+    launch_words(&call->launches[i], words);
+    size_t slots = (size_t)kernel_of(call, i)->slot_count;
+    if (memcmp(at, words, sizeof words) != 0 ||
+        memcmp(at + LAUNCH_WORDS, call->launches[i].slots, slots * sizeof *at) != 0)
+      return false;
+    at += LAUNCH_WORDS + slots;
+  }
+  return true;
+}
+
+// Without the memory for it, the batch is just not reused.
+static void set_key(weft_vk_batch *batch, const Call *call) {
+  if (batch->key_capacity < call->key_words) {
+    uint64_t *key = realloc(batch->key, call->key_words * sizeof *key);
+    if (!key) return;
+    batch->key = key;
+    batch->key_capacity = call->key_words;
+  }
+  batch->key_words = call->key_words;
+  uint64_t *at = batch->key;
+  *at++ = (uintptr_t)call->program;
+  for (int i = 0; i < call->count; i++) {
+    size_t slots = (size_t)kernel_of(call, i)->slot_count;
+    launch_words(&call->launches[i], at);
+    memcpy(at + LAUNCH_WORDS, call->launches[i].slots, slots * sizeof *at);
+    at += LAUNCH_WORDS + slots;
+  }
+}
+
+// Only an idle one will do. Calls that follow each other without a wait soon have several copies.
+static weft_vk_batch *find_batch(weft_vk_session *vk, const Call *call) {
+  for (weft_vk_batch *batch = vk->batches; batch < vk->batches + WEFT_VK_BATCHES; batch++)
+    if (batch->serial <= vk->finished && has_key(batch, call)) return batch;
+  return NULL;
+}
+
+// ---- Barriers
+
+enum { MOST_USES = 128 };
+
+// The blocks that launches have used since the last barrier.
+typedef struct Uses {
+  int count;
+  bool full; // Some were left out.
+  uint64_t blocks[MOST_USES];
+  uint8_t access[MOST_USES];
+} Uses;
+
+static bool conflicts(const Uses *uses, uint64_t block, int access) {
+  for (int i = 0; i < uses->count; i++)
+    if (uses->blocks[i] == block && ((uses->access[i] | access) & WEFT_SLOT_WRITES)) return true;
+  return uses->full;
+}
+
+static void add_use(Uses *uses, uint64_t block, uint8_t access) {
+  uses->full |= uses->count == MOST_USES;
+  if (uses->full) return;
+  uses->blocks[uses->count] = block;
+  uses->access[uses->count++] = access;
+}
+
+static bool order_launch(weft_gpu_link *link, const weft_vk_batch *batch, Uses *earlier,
+                         const weft_kernel *kernel, const uint64_t *slots) {
+  Uses own = {0};
+  bool waits = false;
+  for (int slot = WEFT_SLOT_FIRST; slot < kernel->slot_count; slot++) {
+    weft_vk_place place;
+    if (kernel->slots[slot] == WEFT_SLOT_VALUE || !slots[slot]) continue;
+    if (!weft_vk_find(link, slots[slot], 0, &place)) return false;
+    waits |= conflicts(earlier, place.block, kernel->slots[slot]);
+    add_use(&own, place.block, kernel->slots[slot]);
+  }
+  if (waits) {
+    weft_vk_barrier(weft_vk(link), batch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT,
+                    VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT);
+    *earlier = own;
+    return true;
+  }
+  for (int i = 0; i < own.count; i++) add_use(earlier, own.blocks[i], own.access[i]);
+  earlier->full |= own.full;
+  return true;
+}
+
+// ---- Recording
+
+static int overflow_words(const weft_kernel *kernel) {
+  int words = 0;
+  for (int slot = 0; slot < kernel->slot_count; slot++)
+    words += weft_vk_slot_words(kernel->needs, slot, kernel->slots[slot]);
+  return words > WEFT_VK_PUSH_WORDS ? words - WEFT_VK_DIRECT_WORDS : 0;
+}
+
+// What does not fit goes to `spare`, which is moved past it.
+static void push_slots(const weft_vk_session *vk, const weft_vk_batch *batch,
+                       const weft_kernel *kernel, const uint64_t *slots, weft_vk_place *spare) {
+  uint32_t words[WEFT_VK_PUSH_WORDS] = {0};
+  int direct = WEFT_VK_PUSH_WORDS, count = 0;
+  if (overflow_words(kernel)) {
+    direct = WEFT_VK_DIRECT_WORDS;
+    memcpy(words + direct, &spare->address, sizeof spare->address);
+  }
+  for (int slot = 0; slot < kernel->slot_count; slot++) {
+    for (int i = 0; i < weft_vk_slot_words(kernel->needs, slot, kernel->slots[slot]); i++) {
+      uint32_t word = (uint32_t)(slots[slot] >> (32 * i));
+      if (count < direct) {
+        words[count++] = word;
+      } else {
+        memcpy(spare->host, &word, sizeof word);
+        spare->host += sizeof word;
+        spare->address += sizeof word;
+      }
+    }
+  }
+  vk->CmdPushConstants(batch->commands, vk->layout, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof words,
+                       words);
+}
+
+static bool reserve_parameters(weft_gpu_link *link, weft_vk_batch *batch, const Call *call) {
+  int64_t bytes = 0;
+  for (int i = 0; i < call->count; i++) bytes += (int64_t)4 * overflow_words(kernel_of(call, i));
+  if ((uint64_t)bytes <= batch->parameters.room) return true;
+  uint64_t old = batch->parameters.address;
+  return weft_vk_allocate(link, WEFT_VK_HEAP_PARAMETERS, bytes, &batch->parameters) &&
+         weft_vk_free(link, old);
+}
+
+static weft_vk_batch *record(weft_gpu_link *link, const Call *call) {
+  const weft_vk_session *vk = weft_vk(link);
+  weft_vk_batch *batch = weft_vk_begin(link);
+  if (!batch || !reserve_parameters(link, batch, call)) return NULL;
+  VkCommandBuffer commands = batch->commands;
+  if (call->timed) {
+    vk->CmdResetQueryPool(commands, vk->timestamps, 0, 2);
+    vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, vk->timestamps, 0);
+  }
+  weft_vk_place spare = batch->parameters;
+  Uses uses = {0};
+  for (int i = 0; i < call->count; i++) {
+    const weft_launch *launch = &call->launches[i];
+    if (!order_launch(link, batch, &uses, kernel_of(call, i), launch->slots)) return NULL;
+    if (!i || launch[-1].kernel != launch->kernel)
+      vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
+                          call->program->pipelines[launch->kernel]);
+    push_slots(vk, batch, kernel_of(call, i), launch->slots, &spare);
+    vk->CmdDispatch(commands, launch->blocks[0], launch->blocks[1], launch->blocks[2]);
+  }
+  if (call->timed)
+    vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, vk->timestamps, 1);
+  if (call->checks_loops)
+    weft_vk_barrier(vk, batch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_HOST_BIT);
+  if (!weft_vk_end(link, batch)) return NULL;
+  if (!call->timed) set_key(batch, call);
+  return batch;
+}
+
+// ---- Launching
+
+static bool loops_ended(weft_gpu_link *link, const Call *call) {
+  const char *first = NULL;
+  for (int i = 0; i < call->count; i++) {
+    weft_vk_loop_check *check = check_of(call->program, call->launches[i].kernel);
+    if (check->cut_short && !first) first = kernel_of(call, i)->name;
+    check->cut_short = 0;
+  }
+  return !first ||
+         weft_gpu_fail(
+             link,
+             "%s stops a thread's loops after 65,535 iterations in all, and the kernel %s "
+             "needs more; spread its work over more threads, or use another device",
+             weft_vk(link)->properties.deviceName, first);
+}
+
+static bool create_timestamps(weft_gpu_link *link) {
+  weft_vk_session *vk = weft_vk(link);
+  VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
+                                .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = 2};
+  return vk->timestamps ||
+         weft_vk_check(link, "vkCreateQueryPool",
+                       vk->CreateQueryPool(vk->handle, &info, NULL, &vk->timestamps));
+}
+
+static bool read_timestamps(weft_gpu_link *link, int64_t *nanoseconds) {
+  const weft_vk_session *vk = weft_vk(link);
+  uint64_t ticks[2] = {0};
+  VkResult result =
+      vk->GetQueryPoolResults(vk->handle, vk->timestamps, 0, 2, sizeof ticks, ticks, sizeof *ticks,
+                              VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
+  uint64_t elapsed = (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - vk->timestamp_bits));
+  *nanoseconds = (int64_t)((double)elapsed * vk->properties.limits.timestampPeriod);
+  return weft_vk_check(link, "vkGetQueryPoolResults", result);
+}
+
+WEFT_INTERNAL bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *module, void *program,
+                                  const weft_launch *launches, int count, int64_t *nanoseconds) {
+  weft_vk_session *vk = weft_vk(link);
+  Call call = {module, program, launches, count, 1, .timed = nanoseconds && vk->timestamp_bits};
+  for (int i = 0; i < count; i++) {
+    call.key_words += LAUNCH_WORDS + (size_t)kernel_of(&call, i)->slot_count;
+    call.checks_loops |= vk->caps_loops && (kernel_of(&call, i)->needs >> WEFT_VK_LOOPS & 1);
+  }
+  if (!weft_vk_send_copies(link) || !weft_vk_poll(link)) return false;
+  if (call.timed && !create_timestamps(link)) return false;
+  weft_vk_batch *batch = call.timed ? NULL : find_batch(vk, &call);
+  if (!batch) batch = record(link, &call);
+  int64_t start = nanoseconds ? weft_nanoseconds() : 0;
+  if (!batch || !weft_vk_send(link, batch)) return false;
+
+  // Waiting here lets the call that went wrong be the one that says so.
+  if ((nanoseconds || call.checks_loops) && !weft_vk_finish(link, batch->serial)) return false;
+  if (nanoseconds) *nanoseconds = weft_nanoseconds() - start;
+  return (!call.checks_loops || loops_ended(link, &call)) &&
+         (!call.timed || read_timestamps(link, nanoseconds));
+}
