@@ -98,9 +98,31 @@ struct halide_device_allocation_pool {
 };
 void halide_register_device_allocation_pool(struct halide_device_allocation_pool *pool);
 
+// Whether two tables are for the same memory: one table, or two copies of Weft's runtime, in
+// different shared objects, using the same API.
+enum { WEFT_TAG_BYTES = 24 };
+bool weft_same_interface(const struct halide_device_interface_t *a,
+                         const struct halide_device_interface_t *b);
+
 // ---- profile.c
 
-void weft_profile_kernel(const char *pipeline, const char *kernel, int64_t nanoseconds);
-void weft_profile_device_memory(const char *pipeline, const char *stage, int64_t bytes);
+typedef struct weft_profile_row weft_profile_row;
+typedef enum weft_row_kind { WEFT_ROW_PIPELINE, WEFT_ROW_HOST, WEFT_ROW_DEVICE } weft_row_kind;
+
+// Null if memory runs out, which the next two accept.
+weft_profile_row *weft_profile_find(const char *pipeline, const char *name, weft_row_kind kind);
+// `time` is in nanoseconds for a device's row, else in the ticks of weft_profile_now.
+void weft_profile_time(weft_profile_row *row, int64_t time, int runs);
+// Negative `bytes` are freed.
+void weft_profile_memory(weft_profile_row *row, int64_t bytes);
+
+// ---- choose.c
+
+void weft_append_cpu_features(char *text, size_t size, int32_t features, const char *before_each);
+
+// ---- gpu/call.c
+
+// Whether a module loads on a device. If not, writes why, and reports nothing.
+bool weft_gpu_probe(void *user_context, weft_gpu_module *module, char *why, size_t size);
 
 #endif

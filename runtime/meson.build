@@ -4,8 +4,15 @@ subdir('gpu/vulkan')
 
 runtime_parts = {
   'core': files(
+    'buffer.c',
+    'checks.c',
+    'choose.c',
+    'device.c',
+    'memory.c',
+    'profile.c',
     'report.c',
     'system.c',
+    'threads.c',
   ),
   'gpu': [],
   'cuda': [],

@@ -12,7 +12,7 @@
 // The tag lets a copy of the runtime in another shared object recognise these buffers.
 typedef struct weft_gpu_table {
   struct halide_device_interface_t interface;
-  char tag[24];
+  char tag[WEFT_TAG_BYTES];
   struct halide_device_interface_impl_t impl;
 } weft_gpu_table;
 
