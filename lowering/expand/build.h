@@ -17,6 +17,7 @@ typedef struct Builder {
   bool has_fma;      // OP_FMA is one instruction, with one rounding.
   bool has_rounding; // So are floor and its kin.
   bool has_f16;      // And casts between f16 and f32.
+  bool must_pack;    // Vectors of integers are narrowed only by saturating them.
   bool strict;       // Of the operation that is being expanded.
 } Builder;
 
@@ -60,8 +61,12 @@ BUILD_2(at_most, OP_LE)
 BUILD_2(shift_left, OP_SHIFT_LEFT)
 BUILD_2(shift_right, OP_SHIFT_RIGHT)
 BUILD_3(choose, OP_SELECT)
-BUILD_3(clamp, OP_CLAMP)
 BUILD_3(fused, OP_FMA)
+
+// A clamp means the same whether or not it is strict, and is shorter when it is not.
+static inline Expr clamp(Builder *b, Expr x, Expr lo, Expr hi) {
+  return build(b, OP_CLAMP, (Expr[]){x, lo, hi}, 3, false);
+}
 
 // Scalar constants of the type of `like`.
 static inline Expr integer(Builder *b, Expr like, int64_t value) {

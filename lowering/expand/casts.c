@@ -4,8 +4,9 @@
 // rounds to odd: an inexact result gets its last bit set, which keeps it off every tie.
 #include "lowering/expand/expansions.h"
 
-#include "ir/analysis/range.h"
+#include "lowering/expand/math.h"
 
+#include <float.h>
 #include <math.h>
 
 static bool is_half(Type t) { return type_is_float(t) && t.bits == 16; }
@@ -78,27 +79,47 @@ Expr expand_cast(Builder *b, Type to, Expr x) {
   return to.code == CODE_BFLOAT ? f32_to_bf16(b, x) : f32_to_f16(b, x);
 }
 
+Expr expand_float_saturation(Builder *b, Type to, Expr x) {
+  bool is_f16 = is_half(to) && to.code == CODE_FLOAT;
+  if (to.bits == 64 || (!is_f16 && !type_is_float(x->type))) return expand_cast(b, to, x);
+  if (!type_is_float(x->type) || is_half(x->type)) x = expand_cast(b, TYPE_F32, x);
+  return expand_cast(b, to, within(b, x, is_f16 ? 65504 : is_half(to) ? 0x1.fep127 : FLT_MAX));
+}
+
 // The float next to `value` on the side of zero.
 static double toward_zero(Expr like, double value) {
   return like->type.bits == 32 ? nextafterf((float)value, 0) : nextafter(value, 0);
+}
+
+// `x` fits, or its result goes unused.
+static Expr convert(Builder *b, Type to, Expr x) {
+  if (!b->must_pack || x->type.lanes == 1 || to.bits >= 32)
+    return build_convert(b, OP_CONVERT, to, x);
+  // This changes nothing, but lets the packs narrow it with no masks.
+  Expr wide = build_convert(b, OP_CONVERT, TYPE_I32, x);
+  return cast(
+      b, to, clamp(b, wide, integer(b, wide, type_lowest(to)), integer(b, wide, type_highest(to))));
 }
 
 Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed) {
   if (is_half(x->type)) x = half_to_f32(b, x);
   double lowest = (double)type_lowest(to), beyond = ldexp(1, to.bits - type_is_signed(to));
   bool too_low = span.lo <= lowest - 1, too_high = span.hi >= beyond;
-  if (!span.nan && !too_low && !too_high) return build_convert(b, OP_CONVERT, to, x);
+  if (!span.nan && !too_low && !too_high) return convert(b, to, x);
   // These saturate in the conversion itself.
   if (b->machine == MACHINE_ARM || b->machine == MACHINE_CUDA) return cast(b, to, x);
 
+  bool vulkan = b->machine == MACHINE_VULKAN;
   double lo = needed.lo >= 0 ? 0 : lowest, hi = fmin(toward_zero(x, beyond), beyond - 1);
-  bool top_is_exact = hi == beyond - 1 && hi < beyond;
-  bool fix_top = too_high && !top_is_exact && (needed.hi == INT64_MAX || (double)needed.hi >= hi);
-  Expr inside = clamp(b, x, real(b, x, lo), real(b, x, hi)), zero = real(b, x, 0);
-  // The clamp turns NaN into its low end.
-  if (span.nan && (lo != 0 || b->machine == MACHINE_VULKAN))
-    inside = choose(b, is_nan(b, x), zero, inside);
-  Expr result = build_convert(b, OP_CONVERT, to, inside);
+  // The highest integer may be no float, and then has to be chosen afterwards.
+  bool fix_top =
+      too_high && beyond - hi != 1 && (needed.hi == INT64_MAX || (double)needed.hi >= hi);
+  // Either way, NaN becomes the low end.
+  Expr bottom = real(b, x, lo);
+  Expr inside = vulkan || (too_high && !fix_top) ? clamp(b, x, bottom, real(b, x, hi))
+                                                 : choose(b, less(b, bottom, x), x, bottom);
+  if (span.nan && (lo != 0 || vulkan)) inside = choose(b, is_nan(b, x), real(b, x, 0), inside);
+  Expr result = convert(b, to, inside);
   if (!fix_top) return result;
   Expr top = integer(b, result, type_is_signed(to) ? type_highest(to) : -1);
   return choose(b, at_most(b, real(b, x, beyond), x), top, result);

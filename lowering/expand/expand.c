@@ -123,6 +123,8 @@ static Expr expand_node(Expander *x, Expr e) {
   Type from = e->args[0]->type;
   if (e->op == OP_SATURATING_CAST && type_is_integer(e->type) && type_is_integer(from))
     return expand_saturation(b, e->type, in[0]);
+  if (e->op == OP_SATURATING_CAST && type_is_float(e->type))
+    return expand_float_saturation(b, e->type, in[0].value);
   if (e->op == OP_CAST || e->op == OP_SATURATING_CAST) return expand_cast(b, e->type, in[0].value);
   if (type_is_float(from)) return expand_float(x, e, in[0].value, in[1].value, in[2].value);
   return expand_integer(b, e, in[0], in[1]);
@@ -155,7 +157,8 @@ void expand_operations(Ir *ir, Module *module) {
   Expander host = {{ir, arm ? MACHINE_ARM : MACHINE_X86,
                     .has_fma = arm || target_has(target, FEATURE_FMA),
                     .has_rounding = arm || target_has(target, FEATURE_SSE41),
-                    .has_f16 = arm || target_has(target, FEATURE_F16C)}};
+                    .has_f16 = arm || target_has(target, FEATURE_F16C),
+                    .must_pack = !arm && !target_has(target, FEATURE_AVX512)}};
   Expander device = {{ir, cuda ? MACHINE_CUDA : MACHINE_VULKAN, .has_fma = cuda,
                       .has_rounding = true, .has_f16 = cuda}};
   expand_function(&host, module->entry);

@@ -28,6 +28,8 @@ Expr expand_mux(Builder *b, Operand index, const Expr *arms, int count, Map *tab
 
 // casts.c
 Expr expand_cast(Builder *b, Type to, Expr x);
+// To a float type, whose highest finite value stands for any that is higher.
+Expr expand_float_saturation(Builder *b, Type to, Expr x);
 // The cast of a float to an integer. Results beyond `needed` may come out as its nearer end.
 Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed);
 

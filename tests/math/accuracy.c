@@ -23,6 +23,7 @@ const MathFunction math_functions[MATH_FUNCTION_COUNT] = {
     {OP_FAST_EXP, expl, NULL, -750, 750}, {OP_FAST_LOG, logl, NULL, 0, 3},
     {OP_FAST_POW, NULL, powl, 0, 3},      {OP_FAST_SIN, sinl, NULL, -1e4, 1e4},
     {OP_FAST_COS, cosl, NULL, -1e4, 1e4}, {OP_FAST_TANH, tanhl, NULL, -20, 20},
+    {OP_POW, NULL, powl, 0, 3, 2.96875},
 };
 
 static long double fraction(uint64_t *state) { return (long double)next_random(state) / 0x1p64L; }
@@ -60,7 +61,7 @@ void draw_arguments(const MathFunction *f, Type type, int number, uint64_t argum
     y = 32 * fraction(&state) - 16;
   }
   arguments[0] = bits_of_value(type, x);
-  arguments[1] = bits_of_value(type, y);
+  arguments[1] = bits_of_value(type, f->power != 0 ? f->power : y);
 }
 
 // As docs/math.md states them.
@@ -115,8 +116,8 @@ void judge(const MathFunction *f, Type type, const uint64_t arguments[2], uint64
 
 bool report_errors(const MathFunction *f, int number, const char *label, const Errors *errors) {
   bool good = errors->worst <= (is_fast(f) ? 1e-4 : f->op == OP_POW ? 16 : 4);
-  printf("%s %d - %s %s: %.3g%s\n", good ? "ok" : "not ok", number, op_info(f->op)->spelling, label,
-         errors->worst, is_fast(f) ? "" : " ULP");
+  printf("%s %d - %s%s %s: %.3g%s\n", good ? "ok" : "not ok", number, op_info(f->op)->spelling,
+         f->power != 0 ? "(constant)" : "", label, errors->worst, is_fast(f) ? "" : " ULP");
   if (!good) printf("# (%.17Lg, %.17Lg) gave %.17Lg\n", errors->x, errors->y, errors->result);
   return good;
 }

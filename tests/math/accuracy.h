@@ -9,9 +9,10 @@ typedef struct MathFunction {
   long double (*exact1)(long double);
   long double (*exact2)(long double, long double);
   double lo, hi; // Where most arguments are drawn from.
+  double power;  // If not 0, a second argument that is known at compile time.
 } MathFunction;
 
-enum { MATH_FUNCTION_COUNT = 24 };
+enum { MATH_FUNCTION_COUNT = 25 };
 extern const MathFunction math_functions[MATH_FUNCTION_COUNT];
 
 static inline bool is_fast(const MathFunction *f) { return f->op >= OP_FAST_EXP; }

@@ -195,7 +195,11 @@ static Lane converted(Expr e, uint64_t bits) {
     return type_is_float(to) ? (Lane){bits & UINT64_MAX >> (64 - to.bits)} : wrapped(to, bits);
   long double value = value_of_bits(from, bits);
   if (type_is_bool(to)) return (Lane){value != 0};
-  if (type_is_float(to)) return (Lane){bits_of_value(to, value)};
+  if (type_is_float(to)) {
+    uint64_t nearest = bits_of_value(to, value);
+    return (Lane){nearest - (e->op == OP_SATURATING_CAST && isinf(value_of_bits(to, nearest)) &&
+                             to.bits < 64)};
+  }
   if (!type_is_float(from))
     return wrapped(to, e->op == OP_CAST ? whole(from, bits) : saturate(to, whole(from, bits)));
   Wide truncated = isnan(value) ? 0 : (Wide)fminl(fmaxl(value, -1e30L), 1e30L);

@@ -129,8 +129,8 @@ static void casts(Test *t) {
     Expr x = input(t, 0, from), e = expr_convert(t->ir, OP_CAST, to, x);
     check(t, e, 1500 / t->lanes);
     if (is_half(from) && type_equal(to, TYPE_F32)) check_all(t, e, TYPE_U16, 0);
-    if (!type_is_integer(to)) continue;
     check(t, expr_convert(t->ir, OP_SATURATING_CAST, to, x), 200);
+    if (!type_is_integer(to)) continue;
     for (int k = 0; k < 6 && type_is_float(from); k++) {
       Expr lo = ranged_input(t, 1, e->type), hi = ranged_input(t, 2, e->type);
       check(t, expr_op3(t->ir, OP_CLAMP, e, lo, hi), 50);

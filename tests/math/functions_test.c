@@ -100,9 +100,9 @@ int main(int argc, char **argv) {
         bool strict = machine == MACHINE_COUNT;
         if (strict)
           measure_strict(ir, f, y, count, &errors);
-        else
+        else if (f->power == 0)
           measure(ir, machine, f, y, count, &errors);
-        for (int i = 0; i < COUNT_OF(powers) && f->op == OP_POW && !strict; i++)
+        for (int i = 0; i < COUNT_OF(powers) && f->power != 0 && !strict; i++)
           measure(ir, machine, f, expr_real(ir, type, powers[i]), count / 4, &errors);
         const char *label =
             ir_format(ir, "f%d %s", bits, strict ? "strict" : machine_name(machine));
