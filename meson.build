@@ -25,4 +25,13 @@ subdir('runtime')
 subdir('lowering')
 subdir('backends')
 subdir('compiler')
+
+weft = executable(
+  'weft',
+  cli_sources,
+  c_args: '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [compiler, runtime_native],
+  build_by_default: false,
+)
+
 subdir('tests')

@@ -11,6 +11,7 @@ typedef enum OutputKind {
   OUTPUT_STATIC_LIBRARY,
   OUTPUT_OBJECT,
   OUTPUT_C_HEADER,
+  OUTPUT_RUNTIME_HEADER, // Comes with the C header.
   OUTPUT_REGISTRATION,
   OUTPUT_ASSEMBLY,
   OUTPUT_LLVM_ASSEMBLY,
@@ -26,7 +27,7 @@ typedef enum OutputKind {
 
 // All zeros but for `path` and `outputs` is a usable request.
 typedef struct Request {
-  const char *path;
+  const char *path; // Null to make just the runtime, under the name `stem`.
   const char *text; // If set, the source, and `path` only names it and places its imports.
   size_t text_length;
   const char *pipeline; // Null for the file's only one.
@@ -40,7 +41,11 @@ typedef struct Request {
   const char *schedule_path; // Replaces the file's schedules,
   const char *schedule_text; // with this text, if it is set.
   bool autoschedule;         // Ignore the file's schedules.
-  unsigned outputs;          // OUTPUT_BITs. With none, stops after lowering.
+  bool unscheduled;          // Stop after the front end, with no directive applied.
+  // If set, called on the finished schedule, just before lowering.
+  void (*adjust)(void *data, Ir *ir, Pipeline *pipeline);
+  void *adjust_data;
+  unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
   bool trace_passes;      // Adds each step's time to the log.
   const char *dump_after; // Adds the code after this pass, or after "all", to the log.

@@ -1,4 +1,4 @@
-compiler_sources = []
+compiler_sources = files('driver.c', 'emit.c', 'loader.c', 'outputs.c', 'ptxas.c')
 compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('check')

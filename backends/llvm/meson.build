@@ -1,0 +1,37 @@
+# Meson's own way of finding LLVM needs a C++ compiler.
+llvm_config = find_program(get_option('llvm_config'))
+llvm_static = get_option('llvm_link') == 'static' or (
+  get_option('llvm_link') == 'auto' and get_option('optimization') in ['2', '3']
+)
+llvm_folders = run_command(llvm_config, '--includedir', '--libdir', check: true).stdout().strip().split('\n')
+llvm_libraries = run_command(
+  llvm_config,
+  llvm_static ? '--link-static' : '--link-shared',
+  '--libs',
+  ['x86', 'aarch64', 'nvptx', 'passes', 'orcjit', 'linker', 'bitreader', 'bitwriter'],
+  check: true,
+).stdout().split()
+llvm = declare_dependency(
+  compile_args: ['-isystem', llvm_folders[0]],
+  link_args: ['-L' + llvm_folders[1], llvm_libraries],
+  dependencies: llvm_static ? [cc.find_library('stdc++'), dependency('zlib'), dependency('libzstd')] : [],
+)
+backend_dependencies += [llvm, threads]
+backend_sources += files(
+  'aarch64.c',
+  'arithmetic.c',
+  'atomic.c',
+  'build.c',
+  'codegen.c',
+  'expr.c',
+  'function.c',
+  'interface.c',
+  'jit.c',
+  'lanewise.c',
+  'memory.c',
+  'nvptx.c',
+  'stmt.c',
+  'tables.c',
+  'unit.c',
+  'x86.c',
+)

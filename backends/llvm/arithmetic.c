@@ -1,0 +1,210 @@
+// Translates arithmetic and conversions, on values that are already computed.
+//
+// Integers wrap, so nothing here is `nsw`. Floats that are not strict may be contracted and
+// reassociated, but NaN and infinity always keep their meaning, so nothing is `nnan` or `ninf`.
+#include "backends/llvm/nvptx.h"
+#include "backends/llvm/translate.h"
+
+static Value relax(bool strict, Value value) {
+  if (!strict && LLVMIsAInstruction(value) && LLVMCanValueUseFastMathFlags(value))
+    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathAllowReassoc |
+                                    LLVMFastMathAllowReciprocal | LLVMFastMathNoSignedZeros);
+  return value;
+}
+
+static _Noreturn void unsupported(const Unit *u, Op op, Type type) {
+  ir_bug(u->ir, "`%s` on %s reached the back end for %s", op_info(op)->spelling, type_name(type),
+         u->machine->triple);
+}
+
+static bool has_rounding(const Unit *u) {
+  return u->machine != &x86_machine || target_has(&u->target, FEATURE_SSE41);
+}
+
+static Value float_unary(const Unit *u, Op op, Type type, bool strict, Value a) {
+  if (u->on_device && type.bits == 32 && (op != OP_SQRT || !strict)) {
+    Value approximate = nvptx_approximate(u, op, a);
+    if (approximate) return approximate;
+  }
+  const char *rounding = op == OP_FLOOR   ? "llvm.floor"
+                         : op == OP_CEIL  ? "llvm.ceil"
+                         : op == OP_TRUNC ? "llvm.trunc"
+                         : op == OP_ROUND ? "llvm.rint"
+                                          : NULL;
+  if (rounding && has_rounding(u)) return llvm_simple_intrinsic(u, rounding, VALUES(a));
+  switch (op) {
+  case OP_NEG: return LLVMBuildFNeg(u->builder, a, "");
+  case OP_ABS: return llvm_simple_intrinsic(u, "llvm.fabs", VALUES(a));
+  case OP_SQRT: return llvm_simple_intrinsic(u, "llvm.sqrt", VALUES(a));
+  default: unsupported(u, op, type);
+  }
+}
+
+Value translate_unary(const Unit *u, Op op, Type type, bool strict, Value a) {
+  if (type_is_float(type)) return float_unary(u, op, type, strict, a);
+  Value never_poison = LLVMConstNull(u->i1);
+  switch (op) {
+  case OP_NEG: return LLVMBuildNeg(u->builder, a, "");
+  case OP_NOT: return LLVMBuildNot(u->builder, a, "");
+  case OP_ABS:
+    return type_is_signed(type) ? llvm_simple_intrinsic(u, "llvm.abs", VALUES(a, never_poison)) : a;
+  case OP_POPCOUNT: return llvm_simple_intrinsic(u, "llvm.ctpop", VALUES(a));
+  case OP_CLZ: return llvm_simple_intrinsic(u, "llvm.ctlz", VALUES(a, never_poison));
+  case OP_CTZ: return llvm_simple_intrinsic(u, "llvm.cttz", VALUES(a, never_poison));
+  default: unsupported(u, op, type);
+  }
+}
+
+// `a` if it beats `b`, else `b`, also if either is NaN. That is one instruction on x86.
+static Value pick_winner(const Unit *u, Op op, Value a, Value b) {
+  Value wins = LLVMBuildFCmp(u->builder, op == OP_MIN ? LLVMRealOLT : LLVMRealOGT, a, b, "");
+  return LLVMBuildSelect(u->builder, wins, a, b, "");
+}
+
+static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) {
+  if (!strict && u->machine->has_min_number)
+    return llvm_simple_intrinsic(u, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", VALUES(a, b));
+  if (!strict) return pick_winner(u, op, a, b);
+  // Spelled out, as machines differ over signalling NaNs and over which zero is the smaller.
+  Value a_is_nan = LLVMBuildFCmp(u->builder, LLVMRealUNO, a, a, "");
+  return LLVMBuildSelect(u->builder, a_is_nan, b, pick_winner(u, op, b, a), "");
+}
+
+static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a, Value b) {
+  LLVMBuilderRef builder = u->builder;
+  switch (op) {
+  case OP_ADD: return relax(strict, LLVMBuildFAdd(builder, a, b, ""));
+  case OP_SUB: return relax(strict, LLVMBuildFSub(builder, a, b, ""));
+  case OP_MUL: return relax(strict, LLVMBuildFMul(builder, a, b, ""));
+  case OP_DIV:
+    // LLVM multiplies by the reciprocal of a constant.
+    if (u->on_device && !strict && type.bits == 32 && !LLVMIsConstant(b))
+      return nvptx_divide(u, a, b);
+    return relax(strict, LLVMBuildFDiv(builder, a, b, ""));
+  case OP_MIN:
+  case OP_MAX: return float_extreme(u, op, strict, a, b);
+  case OP_EQ: return LLVMBuildFCmp(builder, LLVMRealOEQ, a, b, "");
+  case OP_NE: return LLVMBuildFCmp(builder, LLVMRealUNE, a, b, "");
+  case OP_LT: return LLVMBuildFCmp(builder, LLVMRealOLT, a, b, "");
+  case OP_LE: return LLVMBuildFCmp(builder, LLVMRealOLE, a, b, "");
+  default: unsupported(u, op, type);
+  }
+}
+
+Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Value b) {
+  if (type_is_float(type) && type.bits == 16) unsupported(u, op, type);
+  if (type_is_float(type)) return float_binary(u, op, type, strict, a, b);
+  LLVMBuilderRef builder = u->builder;
+  bool is_signed = type_is_signed(type);
+  const char *intrinsic = NULL;
+  switch (op) {
+  case OP_ADD: return LLVMBuildAdd(builder, a, b, "");
+  case OP_SUB: return LLVMBuildSub(builder, a, b, "");
+  case OP_MUL: return LLVMBuildMul(builder, a, b, "");
+  case OP_QUOT: return LLVMBuildBinOp(builder, is_signed ? LLVMSDiv : LLVMUDiv, a, b, "");
+  case OP_REM: return LLVMBuildBinOp(builder, is_signed ? LLVMSRem : LLVMURem, a, b, "");
+  case OP_SHIFT_LEFT: return LLVMBuildShl(builder, a, b, "");
+  case OP_SHIFT_RIGHT: return LLVMBuildBinOp(builder, is_signed ? LLVMAShr : LLVMLShr, a, b, "");
+  case OP_AND: return LLVMBuildAnd(builder, a, b, "");
+  case OP_OR: return LLVMBuildOr(builder, a, b, "");
+  case OP_XOR: return LLVMBuildXor(builder, a, b, "");
+  case OP_EQ: return LLVMBuildICmp(builder, LLVMIntEQ, a, b, "");
+  case OP_NE: return LLVMBuildICmp(builder, LLVMIntNE, a, b, "");
+  case OP_LT: return LLVMBuildICmp(builder, is_signed ? LLVMIntSLT : LLVMIntULT, a, b, "");
+  case OP_LE: return LLVMBuildICmp(builder, is_signed ? LLVMIntSLE : LLVMIntULE, a, b, "");
+  case OP_MIN: intrinsic = is_signed ? "llvm.smin" : "llvm.umin"; break;
+  case OP_MAX: intrinsic = is_signed ? "llvm.smax" : "llvm.umax"; break;
+  case OP_SATURATING_ADD: intrinsic = is_signed ? "llvm.sadd.sat" : "llvm.uadd.sat"; break;
+  case OP_SATURATING_SUB: intrinsic = is_signed ? "llvm.ssub.sat" : "llvm.usub.sat"; break;
+  default: unsupported(u, op, type);
+  }
+  return llvm_simple_intrinsic(u, intrinsic, VALUES(a, b));
+}
+
+Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value low, Value high) {
+  // AArch64's own maximum would let a signalling NaN through.
+  Value raised = type_is_float(type) && !strict && !u->on_device
+                     ? pick_winner(u, OP_MAX, value, low)
+                     : translate_binary(u, OP_MAX, type, strict, value, low);
+  return translate_binary(u, OP_MIN, type, strict, raised, high);
+}
+
+Value translate_fma(const Unit *u, bool strict, Value a, Value b, Value c) {
+  if (u->machine == &x86_machine && !target_has(&u->target, FEATURE_FMA)) {
+    if (strict) unsupported(u, OP_FMA, TYPE_F32);
+    return llvm_simple_intrinsic(u, "llvm.fmuladd", VALUES(a, b, c));
+  }
+  return llvm_simple_intrinsic(u, "llvm.fma", VALUES(a, b, c));
+}
+
+static Value reinterpret(const Unit *u, Value value, Type from, Type to) {
+  if (from.code == to.code) return LLVMBuildBitCast(u->builder, value, llvm_type(u, to), "");
+  LLVMTypeRef address = llvm_shaped_like(u->i64, value);
+  if (from.code == CODE_HANDLE) value = LLVMBuildPtrToInt(u->builder, value, address, "");
+  if (to.code == CODE_HANDLE)
+    return LLVMBuildIntToPtr(u->builder, LLVMBuildBitCast(u->builder, value, address, ""),
+                             llvm_type(u, to), "");
+  if (type_is_bool(from) || type_is_bool(to))
+    return LLVMBuildIntCast2(u->builder, value, llvm_type(u, to), false, "");
+  return LLVMBuildBitCast(u->builder, value, llvm_type(u, to), "");
+}
+
+// Anything that LLVM would do by calling a library has been expanded by now.
+static void check_half_conversion(const Unit *u, Type half, Type other) {
+  bool native = u->machine != &x86_machine ||
+                (target_has(&u->target, FEATURE_F16C) && !type_equal(type_scalar(other), TYPE_F64));
+  if (half.code == CODE_BFLOAT || !native) unsupported(u, OP_CAST, half);
+}
+
+static Value unchecked_float_to_int(const Unit *u, Value value, Type to) {
+  // Machines convert to signed 32 bits best.
+  Type wide = to.bits < 32 ? type_with_lanes(TYPE_I32, to.lanes) : to;
+  value = LLVMBuildCast(u->builder, type_is_signed(wide) ? LLVMFPToSI : LLVMFPToUI, value,
+                        llvm_type(u, wide), "");
+  // Out of range it must be some value, so that a clamp after it still holds.
+  value = LLVMBuildFreeze(u->builder, value, "");
+  return LLVMBuildTruncOrBitCast(u->builder, value, llvm_type(u, to), "");
+}
+
+static Value int_to_float(const Unit *u, Value value, Expr operand, LLVMTypeRef to) {
+  bool is_signed = type_is_signed(operand->type);
+  // x86 has quick conversions from signed 32 bits alone.
+  if (!u->on_device && operand->range.lo >= INT32_MIN && operand->range.hi <= INT32_MAX) {
+    value = LLVMBuildIntCast2(u->builder, value, llvm_shaped_like(u->i32, value), is_signed, "");
+    is_signed = true;
+  }
+  return LLVMBuildCast(u->builder, is_signed ? LLVMSIToFP : LLVMUIToFP, value, to, "");
+}
+
+Value translate_conversion(const Unit *u, Expr e, Value value) {
+  LLVMBuilderRef builder = u->builder;
+  Type from = e->args[0]->type, to = e->type, f32 = type_with_lanes(TYPE_F32, to.lanes);
+  if (type_equal(from, to)) return value;
+  if (e->op == OP_REINTERPRET || from.code == CODE_HANDLE || to.code == CODE_HANDLE)
+    return reinterpret(u, value, from, to);
+
+  LLVMTypeRef half = llvm_shaped_like(LLVMHalfTypeInContext(u->context), value);
+  if (type_is_float(from) && from.bits == 16) {
+    check_half_conversion(u, from, f32);
+    value =
+        LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, value, half, ""), llvm_type(u, f32), "");
+    from = f32;
+  }
+  if (type_is_float(to) && to.bits == 16) {
+    check_half_conversion(u, to, from);
+    // An integer that f32 would round is too large for f16 anyway.
+    if (!type_is_float(from)) value = int_to_float(u, value, e->args[0], llvm_type(u, f32));
+    return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half, ""), llvm_type(u, to),
+                            "");
+  }
+  if (type_is_bool(to))
+    return translate_binary(u, OP_NE, from, true, value, LLVMConstNull(LLVMTypeOf(value)));
+  if (type_is_float(from) && type_is_float(to))
+    return LLVMBuildFPCast(builder, value, llvm_type(u, to), "");
+  if (type_is_float(to)) return int_to_float(u, value, e->args[0], llvm_type(u, to));
+  if (!type_is_float(from))
+    return LLVMBuildIntCast2(builder, value, llvm_type(u, to), type_is_signed(from), "");
+  if (e->op == OP_CONVERT) return unchecked_float_to_int(u, value, to);
+  if (!u->machine->float_to_int) unsupported(u, OP_CAST, from);
+  return u->machine->float_to_int(u, value, from, to);
+}

@@ -1,0 +1,232 @@
+// Splits a pipeline's functions into jobs, and compiles the jobs on several threads.
+//
+// How they are split depends on the functions alone, and each job has an LLVM context of its own,
+// so the output is the same on any number of cores.
+#include "backends/llvm/translate.h"
+
+#include <llvm-c/BitReader.h>
+#include <llvm-c/Linker.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+// A job costs a millisecond or two to set up, and has about this many statements and expressions.
+enum { JOB_SIZE = 600, MAX_WORKERS = 16, WORKER_STACK_BYTES = 64 << 20 };
+
+// Lowering has vectorised, unrolled and shared common expressions, which leaves little for LLVM:
+// to keep small buffers in registers, to tidy up, and to hoist.
+static const char stage_passes[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
+                                   "simplifycfg,loop-mssa(licm),early-cse)";
+
+typedef struct Job {
+  Unit unit;
+  FunctionList functions;
+  int size;
+  Listing listing;
+  void (*work)(void *job);
+  bool done;
+  Bytes code, bitcode; // In the unit's arena.
+} Job;
+
+typedef Vec(Job *) JobList;
+
+static Job *new_job(Codegen *c, const Variant *variant, void (*work)(void *)) {
+  Job *job = ir_new(c->ir, Job);
+  job->unit = (Unit){.codegen = c, .variant = variant};
+  job->unit.target = (variant ? variant : c->variants.items)->module->target;
+  job->work = work;
+  return job;
+}
+
+static void run_job(Job *job) {
+  Unit *u = &job->unit;
+  u->ir = ir_create();
+  job->done = u->ir && diag_try(&u->ir->diag, job->work, job);
+  unit_close(u);
+}
+
+typedef struct Queue {
+  JobList jobs;
+  atomic_int next;
+} Queue;
+
+static void *work_through(void *data) {
+  Queue *queue = data;
+  for (int i; (i = queue->next++) < queue->jobs.count;) run_job(queue->jobs.items[i]);
+  return NULL;
+}
+
+static int larger_first(const void *a, const void *b) {
+  return (*(Job *const *)b)->size - (*(Job *const *)a)->size;
+}
+
+static void run_in_parallel(Ir *ir, JobList jobs) {
+  Queue queue = {jobs};
+  queue.jobs.items = arena_copy(&ir->arena, jobs.items, sizeof(Job *) * (size_t)jobs.count);
+  qsort(queue.jobs.items, (size_t)jobs.count, sizeof(Job *), larger_first);
+  cpu_set_t cores;
+  int wanted = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
+  pthread_t workers[MAX_WORKERS];
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
+  int started = 0;
+  while (started < MAX_WORKERS && started + 1 < wanted && started + 1 < jobs.count &&
+         !pthread_create(&workers[started], &attributes, work_through, &queue))
+    started++;
+  pthread_attr_destroy(&attributes);
+  work_through(&queue);
+  while (started) pthread_join(workers[--started], NULL);
+}
+
+static Bytes keep(Ir *ir, Bytes bytes) {
+  return (Bytes){arena_string(&ir->arena, bytes.data, bytes.length), bytes.length};
+}
+
+// Moves what the jobs made, and their errors, to the compilation's own context.
+static void collect(void *data) {
+  const JobList *jobs = data;
+  vec_each (each, *jobs) {
+    Job *job = *each;
+    Ir *ir = job->unit.codegen->ir;
+    if (!job->unit.ir) ir_limit(ir, (Pos){0}, "out of memory");
+    vec_each (d, job->unit.ir->diag.list)
+      diag_report(&ir->diag, d->severity, d->pos, "%s", d->message);
+    if (!job->done) diag_escape(&ir->diag);
+    job->code = keep(ir, job->code);
+    job->bitcode = keep(ir, job->bitcode);
+  }
+}
+
+static void run_jobs(Ir *ir, JobList jobs) {
+  run_in_parallel(ir, jobs);
+  bool collected = diag_try(&ir->diag, collect, &jobs);
+  vec_each (job, jobs)
+    if ((*job)->unit.ir) ir_destroy((*job)->unit.ir);
+  if (!collected) diag_escape(&ir->diag);
+}
+
+static void finish_host_unit(Job *job, const char *passes) {
+  Unit *u = &job->unit;
+  if (target_has(&u->target, FEATURE_ASAN))
+    passes = ir_format(u->ir, "%s%sasan", passes, *passes ? "," : "");
+  unit_optimize(u, passes);
+  if (u->codegen->wants_listings) job->bitcode = unit_bitcode(u);
+  if (u->codegen->wants_objects) job->code = unit_emit(u, LLVMObjectFile);
+}
+
+static void compile_functions(void *data) {
+  Job *job = data;
+  Unit *u = &job->unit;
+  unit_open(u, false);
+  vec_each (f, job->functions) translate_function(u, *f);
+  const char *passes = getenv("WEFT_PASSES") ? getenv("WEFT_PASSES") : stage_passes;
+  if (!u->on_device) {
+    finish_host_unit(job, passes);
+    return;
+  }
+  unit_optimize(u, passes);
+  job->code = unit_emit(u, LLVMAssemblyFile);
+}
+
+static int size_of(Ir *ir, const Function *f) {
+  StmtList statements = {0};
+  stmt_collect(ir, f->body, &statements);
+  return statements.count + stmt_nodes(ir, f->body, 0).count;
+}
+
+static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, FunctionList functions) {
+  Job *job = NULL;
+  vec_each (f, functions) {
+    int size = size_of(c->ir, *f);
+    if (!job || job->size + size > JOB_SIZE) {
+      job = new_job(c, variant, compile_functions);
+      job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
+      job->unit.number = jobs->count;
+      ir_push(c->ir, jobs, job);
+    }
+    ir_push(c->ir, &job->functions, *f);
+    job->size += size;
+  }
+}
+
+// Each job's PTX starts with the same header, which ends with this directive.
+static const char *join_ptx(Ir *ir, JobList jobs, const Variant *variant) {
+  static const char last_directive[] = ".address_size 64\n";
+  Text ptx = {&ir->arena};
+  vec_each (job, jobs) {
+    if (!(*job)->unit.on_device || (*job)->unit.variant != variant) continue;
+    const char *text = (*job)->code.data, *end = strstr(text, last_directive);
+    if (!end) ir_bug(ir, "the PTX has no header");
+    text_add(&ptx, ptx.length ? end + strlen(last_directive) : text);
+  }
+  return ptx.length ? text_string(&ptx) : NULL;
+}
+
+static void add_parts(Codegen *c, JobList jobs) {
+  vec_each (job, jobs)
+    if (!(*job)->unit.on_device)
+      ir_push(c->ir, &c->parts, {(*job)->unit.variant, (*job)->code, (*job)->bitcode});
+}
+
+void codegen_functions(Codegen *c) {
+  JobList jobs = {0};
+  vec_each (variant, c->variants) {
+    const Module *m = variant->module;
+    if (c->wants_objects || c->wants_listings) {
+      add_jobs(c, &jobs, variant, (FunctionList){(Function *[]){m->entry}, 1});
+      add_jobs(c, &jobs, variant, m->host);
+    }
+    if (target_has(&m->target, FEATURE_CUDA)) add_jobs(c, &jobs, variant, m->kernels);
+  }
+  run_jobs(c->ir, jobs);
+  add_parts(c, jobs);
+  vec_each (variant, c->variants) variant->ptx = join_ptx(c->ir, jobs, variant);
+}
+
+static void compile_interface(void *data) {
+  Job *job = data;
+  Target *target = &job->unit.target;
+  *target = (Target){target->arch, target->features & (uint64_t)1 << FEATURE_ASAN};
+  unit_open(&job->unit, true);
+  translate_interface(&job->unit);
+  finish_host_unit(job, "");
+}
+
+void codegen_interface(Codegen *c) {
+  Job *job = new_job(c, NULL, compile_interface);
+  run_jobs(c->ir, (JobList){&job, 1});
+  add_parts(c, (JobList){&job, 1});
+}
+
+static void link_part(Unit *u, Bytes bitcode) {
+  LLVMMemoryBufferRef buffer =
+      LLVMCreateMemoryBufferWithMemoryRange(bitcode.data, bitcode.length, "weft", false);
+  LLVMModuleRef module = NULL;
+  bool failed = LLVMParseBitcodeInContext2(u->context, buffer, &module);
+  LLVMDisposeMemoryBuffer(buffer);
+  if (failed || LLVMLinkModules2(u->module, module))
+    ir_bug(u->ir, "LLVM could not join the parts: %s", u->problem ? u->problem : "");
+}
+
+static void make_listing(void *data) {
+  Job *job = data;
+  Unit *u = &job->unit;
+  const Codegen *c = u->codegen;
+  unit_open(u, false);
+  vec_each (part, c->parts) {
+    if (part->variant == u->variant || c->variants.count == 1) link_part(u, part->bitcode);
+  }
+  job->code = job->listing == LISTING_ASSEMBLY  ? unit_emit(u, LLVMAssemblyFile)
+              : job->listing == LISTING_BITCODE ? unit_bitcode(u)
+                                                : unit_text(u);
+}
+
+Bytes codegen_listing(Codegen *c, const Variant *variant, Listing listing) {
+  Job *job = new_job(c, variant, make_listing);
+  job->listing = listing;
+  run_jobs(c->ir, (JobList){&job, 1});
+  return job->code;
+}

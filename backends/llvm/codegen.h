@@ -1,0 +1,47 @@
+// Machine code for x86-64, AArch64 and CUDA, through LLVM. This and jit.h are all that the rest of
+// Weft sees of it.
+#ifndef WEFT_BACKENDS_LLVM_CODEGEN_H
+#define WEFT_BACKENDS_LLVM_CODEGEN_H
+
+#include "backends/bytes.h"
+#include "backends/signature.h"
+#include "backends/spirv/spirv.h"
+
+// The pipeline as lowered for one of its targets.
+typedef struct Variant {
+  const Module *module;
+  const char *ptx; // With CUDA kernels; codegen_functions sets it.
+  // The caller sets these before codegen_interface:
+  Bytes cubin;              // Optional.
+  const SpirvKernel *spirv; // With Vulkan, one for each kernel.
+} Variant;
+
+// Host code that was compiled as one piece.
+typedef struct Part {
+  const Variant *variant; // Null for the interface.
+  Bytes object, bitcode;
+} Part;
+
+typedef struct Codegen {
+  Ir *ir;
+  Signature signature;
+  Vec(Variant) variants; // With several, a call goes to the first that the machine can run.
+  bool wants_objects, wants_listings;
+  Vec(Part) parts; // What they define for each other is hidden, for elf_merge to make local.
+} Codegen;
+
+// Compiles each variant's functions and kernels, on as many threads as there are cores. The result
+// does not depend on that number.
+void codegen_functions(Codegen *codegen);
+// Adds what callers link against, the metadata, and the tables that hold the device code.
+void codegen_interface(Codegen *codegen);
+
+typedef enum Listing { LISTING_ASSEMBLY, LISTING_LLVM_ASSEMBLY, LISTING_BITCODE } Listing;
+
+// One variant's host code, with the interface if it is the only variant.
+Bytes codegen_listing(Codegen *codegen, const Variant *variant, Listing listing);
+
+// As in "19.1.4".
+const char *codegen_llvm_version(void);
+
+#endif

@@ -1,0 +1,160 @@
+// Translates expressions: the walk over the graph, and the operations that move lanes about.
+#include "backends/llvm/nvptx.h"
+#include "backends/llvm/translate.h"
+
+#include <string.h>
+
+Value translate_constant(const Unit *u, Expr e) {
+  Type type = e->type;
+  if (type.code == CODE_HANDLE)
+    return llvm_splat(u, LLVMConstIntToPtr(llvm_i64(u, e->integer), u->ptr), type.lanes);
+  if (!type_is_float(type)) return llvm_int(u, llvm_type(u, type), e->integer);
+  if (type.bits > 16) return llvm_real(u, llvm_type(u, type), e->real);
+  LLVMTypeRef narrow = type.code == CODE_BFLOAT ? LLVMBFloatTypeInContext(u->context)
+                                                : LLVMHalfTypeInContext(u->context);
+  return llvm_splat(u, LLVMConstBitCast(LLVMConstReal(narrow, e->real), u->i16), type.lanes);
+}
+
+static Value constant_buffer(Unit *u, const Symbol *buffer) {
+  Value global = map_get(&u->constants, buffer);
+  if (global) return global;
+  // A table is aligned and padded like scratch memory, for vectors that overhang its end.
+  bool is_string = !buffer->name;
+  int alignment = is_string ? 1 : u->on_device ? 16 : 64;
+  size_t length = buffer->data_bytes + (size_t)alignment;
+  char *padded = arena_alloc(&u->ir->arena, length);
+  if (buffer->data_bytes) memcpy(padded, buffer->data, buffer->data_bytes);
+  global = llvm_bytes(u, (Bytes){padded, length}, alignment);
+  ir_put(u->ir, &u->constants, buffer, global);
+  return global;
+}
+
+Value translate_symbol(Translator *t, const Symbol *symbol) {
+  Unit *u = t->unit;
+  Value value = memo_bound(t->memo, symbol);
+  if (value) return value;
+  if (symbol->memory == MEMORY_CONSTANT) return constant_buffer(u, symbol);
+  if (symbol->role == ROLE_METADATA || symbol->role == ROLE_GPU_MODULE)
+    return declare_table(u, symbol->role);
+  if (u->on_device && (symbol->role == ROLE_THREAD || symbol->role == ROLE_BLOCK))
+    return nvptx_position(t, symbol);
+  ir_bug(u->ir, "`%s` is not bound in %s", symbol->name, t->function->name);
+}
+
+Value translate_integer(Translator *t, Expr e, LLVMTypeRef type) {
+  Value value = translate_expr(t, e);
+  return LLVMBuildIntCast2(t->unit->builder, value, llvm_shaped_like(type, value),
+                           type_is_signed(e->type), "");
+}
+
+static Value ramp(const Unit *u, Type type, Value base, Value stride) {
+  LLVMTypeRef element = LLVMTypeOf(base);
+  Value *steps = ir_array(u->ir, Value, type.lanes);
+  for (int i = 0; i < type.lanes; i++)
+    steps[i] = type_is_float(type) ? llvm_real(u, element, i) : llvm_int(u, element, i);
+  if (type.lanes == 1) return base;
+  Value offsets = translate_binary(u, OP_MUL, type, true, llvm_splat(u, stride, type.lanes),
+                                   LLVMConstVector(steps, type.lanes));
+  return translate_binary(u, OP_ADD, type, true, llvm_splat(u, base, type.lanes), offsets);
+}
+
+// Scalars are inserted one by one, and vectors joined in pairs.
+static Value concatenate(const Unit *u, const Value *parts, int count) {
+  int scalars = 0;
+  while (scalars < count && LLVMGetTypeKind(LLVMTypeOf(parts[scalars])) != LLVMVectorTypeKind)
+    scalars++;
+  if (scalars == count) {
+    Value all = LLVMGetPoison(LLVMVectorType(LLVMTypeOf(parts[0]), count));
+    for (int i = 0; i < count; i++)
+      all = LLVMBuildInsertElement(u->builder, all, parts[i], llvm_i32(u, i), "");
+    return all;
+  }
+  if (count == 1) return parts[0];
+  int half = (count + 1) / 2;
+  Value a = concatenate(u, parts, half), b = concatenate(u, parts + half, count - half);
+  int a_lanes = llvm_lanes(a), b_lanes = llvm_lanes(b);
+  int wider = a_lanes > b_lanes ? a_lanes : b_lanes;
+  int *picks = ir_array(u->ir, int, a_lanes + b_lanes);
+  for (int i = 0; i < a_lanes + b_lanes; i++) picks[i] = i < a_lanes ? i : wider + i - a_lanes;
+  if (a_lanes < wider) a = llvm_slice(u, a, 0, wider);
+  if (b_lanes < wider) b = llvm_slice(u, b, 0, wider);
+  return llvm_shuffle(u, a, b, picks, a_lanes + b_lanes);
+}
+
+static Value shuffle(const Unit *u, Expr e, const Value *args) {
+  if (e->type.lanes == 1) {
+    int lane = e->picks[0], owner = 0;
+    while (lane >= e->args[owner]->type.lanes) lane -= e->args[owner++]->type.lanes;
+    return llvm_lane(u, args[owner], lane);
+  }
+  int total = 0;
+  for (int i = 0; i < e->count; i++) total += e->args[i]->type.lanes;
+  if (total == e->count) {
+    Value *picked = ir_array(u->ir, Value, e->type.lanes);
+    for (int i = 0; i < e->type.lanes; i++) picked[i] = args[e->picks[i]];
+    return concatenate(u, picked, e->type.lanes);
+  }
+  if (e->count == 2 && e->args[0]->type.lanes == e->args[1]->type.lanes)
+    return llvm_shuffle(u, args[0], args[1], e->picks, e->type.lanes);
+  return llvm_shuffle(u, concatenate(u, args, e->count), NULL, e->picks, e->type.lanes);
+}
+
+static Value reduce(const Unit *u, Expr e, Value vector) {
+  Type type = e->args[0]->type, scalar = type_scalar(type);
+  int lanes = type.lanes;
+  if (lanes > 1 && !type_is_float(type)) {
+    const char *name = e->combine == OP_ADD   ? "llvm.vector.reduce.add"
+                       : e->combine == OP_AND ? "llvm.vector.reduce.and"
+                       : e->combine == OP_OR  ? "llvm.vector.reduce.or"
+                                              : NULL;
+    if (name) return llvm_simple_intrinsic(u, name, VALUES(vector));
+  }
+  for (; lanes % 2 == 0 && !e->strict; lanes /= 2) {
+    Value low = llvm_slice(u, vector, 0, lanes / 2),
+          high = llvm_slice(u, vector, lanes / 2, lanes / 2);
+    vector = translate_binary(u, e->combine, type_with_lanes(type, lanes / 2), false, low, high);
+  }
+  Value total = llvm_lane(u, vector, 0);
+  for (int i = 1; i < lanes; i++)
+    total = translate_binary(u, e->combine, scalar, e->strict, total, llvm_lane(u, vector, i));
+  return total;
+}
+
+static Value operation(const Unit *u, Expr e, const Value *args) {
+  Type type = e->args[0]->type;
+  switch (e->op) {
+  case OP_CAST:
+  case OP_CONVERT:
+  case OP_REINTERPRET: return translate_conversion(u, e, args[0]);
+  case OP_SELECT: return LLVMBuildSelect(u->builder, args[0], args[1], args[2], "");
+  case OP_CLAMP: return translate_clamp(u, type, e->strict, args[0], args[1], args[2]);
+  case OP_FMA: return translate_fma(u, e->strict, args[0], args[1], args[2]);
+  case OP_RAMP: return ramp(u, e->type, args[0], args[1]);
+  case OP_BROADCAST: return llvm_splat(u, args[0], e->type.lanes);
+  case OP_SHUFFLE: return shuffle(u, e, args);
+  case OP_REDUCE: return reduce(u, e, args[0]);
+  default:
+    if (e->count == 1) return translate_unary(u, e->op, type, e->strict, args[0]);
+    return translate_binary(u, e->op, type, e->strict, args[0], args[1]);
+  }
+}
+
+Value translate_expr(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  if (e->op == OP_CONST) return translate_constant(u, e);
+  Value value = memo_get(t->memo, e);
+  if (value) return value;
+  if (!(op_info(e->op)->where & IN_MACHINE))
+    ir_bug(u->ir, "`%s` reached the back end", op_info(e->op)->spelling);
+  if (e->op == OP_VAR) {
+    value = translate_symbol(t, e->symbol);
+  } else if (e->op == OP_LOAD) {
+    value = translate_load(t, e);
+  } else {
+    Value *args = ir_array(u->ir, Value, e->count);
+    for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);
+    value = operation(u, e, args);
+  }
+  memo_put(t->memo, e, value);
+  return value;
+}

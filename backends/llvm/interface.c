@@ -1,0 +1,109 @@
+// Defines what callers link against: NAME, NAME_argv, NAME_metadata and NAME_target.
+//
+// With several targets these pass the call on to the chosen one. They are compiled for the
+// architecture's baseline, so that they run anywhere.
+#include "backends/llvm/translate.h"
+
+static Value begin_public(const Unit *u, const char *name, LLVMTypeRef result, LLVMTypeRef *types,
+                          int count) {
+  Value function = LLVMAddFunction(u->module, name, LLVMFunctionType(result, types, count, false));
+  llvm_begin_function(u, function);
+  return function;
+}
+
+static const char *suffixed(const Unit *u, const char *suffix) {
+  return ir_format(u->ir, "%s_%s", u->codegen->signature.name, suffix);
+}
+
+static LLVMTypeRef c_type(const Unit *u, const Parameter *p) {
+  return p->kind == PARAMETER_SCALAR ? llvm_stored_type(u, p->type) : u->ptr;
+}
+
+static void return_from_variant(const Unit *u, const Variant *variant, Value function) {
+  const Function *entry = variant->module->entry;
+  const Signature *signature = &u->codegen->signature;
+  int count = signature->parameters.count;
+  if (entry->parameters.count != count)
+    ir_bug(u->ir, "the entry's parameters are not the pipeline's");
+  Value *args = ir_array(u->ir, Value, count);
+  for (int i = 0; i < count; i++) {
+    args[i] = LLVMGetParam(function, i);
+    const Symbol *parameter = entry->parameters.items[i];
+    if (parameter->role != ROLE_BUFFER && type_is_bool(parameter->type))
+      args[i] = LLVMBuildIsNotNull(u->builder, args[i], "");
+  }
+  LLVMBuildRet(u->builder,
+               llvm_call_function(u, declare_host_function(u, variant, entry), args, count));
+}
+
+static Value define_direct(const Unit *u, Value choice) {
+  const Codegen *c = u->codegen;
+  int count = c->signature.parameters.count;
+  LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
+  for (int i = 0; i < count; i++) types[i] = c_type(u, &c->signature.parameters.items[i]);
+  Value function = begin_public(u, c->signature.direct, u->i32, types, count);
+  if (!choice) {
+    return_from_variant(u, &c->variants.items[0], function);
+    return function;
+  }
+  bool has_context = !c->signature.parameters.items[0].argument;
+  Value context = has_context ? LLVMGetParam(function, 0) : LLVMConstNull(u->ptr);
+  Value chosen = llvm_call(u, "weft_choose", u->i32, VALUES(context, choice));
+  Block failed = llvm_block(u);
+  Value branch = LLVMBuildSwitch(u->builder, chosen, failed, c->variants.count);
+  for (int i = 0; i < c->variants.count; i++) {
+    Block block = llvm_block(u);
+    LLVMAddCase(branch, llvm_i32(u, i), block);
+    LLVMPositionBuilderAtEnd(u->builder, block);
+    return_from_variant(u, &c->variants.items[i], function);
+  }
+  LLVMPositionBuilderAtEnd(u->builder, failed);
+  LLVMBuildRet(u->builder, chosen);
+  return function;
+}
+
+static void define_argv(const Unit *u, Value direct) {
+  const Signature *signature = &u->codegen->signature;
+  Value function = begin_public(u, suffixed(u, "argv"), u->i32, TYPES(u->ptr));
+  Value *args = ir_array(u->ir, Value, signature->parameters.count);
+  for (int i = 0; i < signature->parameters.count; i++) {
+    const Parameter *p = &signature->parameters.items[i];
+    Value slot = llvm_element_address(u, u->ptr, LLVMGetParam(function, 0), llvm_i64(u, i));
+    args[i] = llvm_load(u, u->ptr, slot, 8);
+    if (p->kind == PARAMETER_SCALAR) args[i] = llvm_load(u, c_type(u, p), args[i], 1);
+  }
+  LLVMBuildRet(u->builder, llvm_call_function(u, direct, args, signature->parameters.count));
+}
+
+// With several targets, the chosen one's, or the last one's if none can run.
+static void define_metadata_function(const Unit *u, const Value *tables, Value choice) {
+  int count = u->codegen->variants.count;
+  begin_public(u, suffixed(u, "metadata"), u->ptr, NULL, 0);
+  Value table = tables[count - 1];
+  if (choice) {
+    Value chosen = llvm_call(u, "weft_choose", u->i32, VALUES(LLVMConstNull(u->ptr), choice));
+    for (int i = 0; i < count - 1; i++)
+      table = LLVMBuildSelect(u->builder,
+                              LLVMBuildICmp(u->builder, LLVMIntEQ, chosen, llvm_i32(u, i), ""),
+                              tables[i], table, "");
+  }
+  LLVMBuildRet(u->builder, table);
+}
+
+void translate_interface(Unit *u) {
+  const Codegen *c = u->codegen;
+  int count = c->variants.count;
+  Value *metadata = ir_array(u->ir, Value, count), *gpu_modules = ir_array(u->ir, Value, count);
+  for (int i = 0; i < count; i++) {
+    const Variant *variant = &c->variants.items[i];
+    metadata[i] = define_metadata(u, variant);
+    if (target_has_gpu(&variant->module->target)) gpu_modules[i] = define_gpu_module(u, variant);
+  }
+  Value choice = count > 1 ? define_choice(u, gpu_modules) : NULL;
+  define_argv(u, define_direct(u, choice));
+  define_metadata_function(u, metadata, choice);
+  if (!choice) return;
+  Value function = begin_public(u, suffixed(u, "target"), u->ptr, TYPES(u->ptr));
+  LLVMBuildRet(u->builder,
+               llvm_call(u, "weft_chosen", u->ptr, VALUES(choice, LLVMGetParam(function, 0))));
+}

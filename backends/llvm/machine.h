@@ -1,0 +1,24 @@
+// What differs between x86-64, AArch64 and NVPTX, for the shared translation to ask.
+#ifndef WEFT_BACKENDS_LLVM_MACHINE_H
+#define WEFT_BACKENDS_LLVM_MACHINE_H
+
+#include "backends/llvm/unit.h"
+
+typedef struct Machine {
+  const char *triple;
+  // In LLVM's spelling.
+  void (*name_processor)(const Unit *u, const char **processor, Text *features);
+  // Optional: adds attributes to a function that is being defined.
+  void (*prepare_function)(const Unit *u, Value function);
+  // Whether one instruction gives the minimum or maximum of two floats and ignores a NaN.
+  bool has_min_number;
+  // Optional: converts floats to the integer type `to`, saturating, with 0 for NaN.
+  Value (*float_to_int)(const Unit *u, Value value, Type from, Type to);
+  // Optional: whether instructions do these well for vectors of `type`.
+  bool (*has_masked_access)(const Unit *u, Type type);
+  bool (*has_gather)(const Unit *u, Type type);
+} Machine;
+
+extern const Machine x86_machine, aarch64_machine, nvptx_machine;
+
+#endif

@@ -1,0 +1,244 @@
+// Translates loads and stores: scalar, dense, strided, gathered and masked.
+//
+// An access that the machine has no instruction for is spelled out lane by lane. That takes a lot
+// of code, so in cold statements, and where some lanes are masked off, it calls a loop instead.
+#include "backends/llvm/nvptx.h"
+#include "backends/llvm/translate.h"
+
+typedef struct Access {
+  const Symbol *buffer;
+  Type type;
+  Value base;
+  Value stride;  // If the lanes are evenly spaced but not dense: an i64.
+  Value indices; // Otherwise, if they are not dense: from `base`.
+  Value guard;   // The scalar predicate.
+  Value mask;    // The vector predicate, or null.
+  int alignment;
+} Access;
+
+static Expr without_broadcast(Expr e) { return e->op == OP_BROADCAST ? e->args[0] : e; }
+
+static Value offset_by(const Unit *u, Type type, Value base, Value index) {
+  return llvm_element_address(u, llvm_stored_type(u, type_scalar(type)), base, index);
+}
+
+// Takes the constant terms off a sum. As a step of their own, they fold into the addressing mode,
+// and neighbouring accesses share the rest.
+static Expr peel_constant(Expr index, int64_t *constant) {
+  while ((index->op == OP_ADD || index->op == OP_SUB) && type_is_signed(index->type) &&
+         expr_is_const(index->args[1])) {
+    uint64_t term = (uint64_t)index->args[1]->integer;
+    *constant = (int64_t)((uint64_t)*constant + (index->op == OP_ADD ? term : -term));
+    index = index->args[0];
+  }
+  return index;
+}
+
+Value translate_address(Translator *t, const Symbol *buffer, Type element, Expr index) {
+  const Unit *u = t->unit;
+  int64_t constant = 0;
+  Value variable = translate_integer(t, peel_constant(index, &constant), u->i64);
+  Value address = offset_by(u, element, translate_symbol(t, buffer), variable);
+  return constant ? offset_by(u, element, address, llvm_i64(u, constant)) : address;
+}
+
+static void locate_gather(Translator *t, Access *a, Expr index) {
+  const Unit *u = t->unit;
+  int64_t constant = 0;
+  index = peel_constant(index, &constant);
+  a->base = translate_symbol(t, a->buffer);
+  // With 64 bits, a term that all lanes share can move into the base, however the sum wraps.
+  while (index->op == OP_ADD && index->type.bits == 64) {
+    int shared = index->args[0]->op == OP_BROADCAST ? 0 : 1;
+    if (index->args[shared]->op != OP_BROADCAST) break;
+    a->base = offset_by(u, a->type, a->base, translate_expr(t, index->args[shared]->args[0]));
+    index = peel_constant(index->args[!shared], &constant);
+  }
+  if (constant) a->base = offset_by(u, a->type, a->base, llvm_i64(u, constant));
+  // Lanes are widened more cheaply as they are taken out.
+  if (index->op == OP_CAST && type_is_integer(index->args[0]->type) &&
+      index->args[0]->type.bits < index->type.bits && index->args[0]->range.hi <= INT32_MAX)
+    a->indices = translate_integer(t, index->args[0], u->i32);
+  else
+    a->indices = translate_expr(t, index);
+}
+
+// Computes all operands, so that no expression is translated under the access's own branches.
+static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index, Expr predicate,
+                     int alignment) {
+  const Unit *u = t->unit;
+  Access a = {buffer, type, .alignment = alignment ? alignment : type_bytes(type)};
+  if (type.lanes == 1) {
+    a.base = translate_address(t, buffer, type, index);
+  } else if (index->op == OP_RAMP) {
+    a.base = translate_address(t, buffer, type, index->args[0]);
+    if (!expr_is_int(index->args[1], 1)) a.stride = translate_integer(t, index->args[1], u->i64);
+  } else {
+    locate_gather(t, &a, index);
+  }
+  predicate = without_broadcast(predicate);
+  a.guard = LLVMConstAllOnes(u->i1);
+  if (expr_is_const(predicate))
+    a.guard = llvm_int(u, u->i1, predicate->integer);
+  else if (predicate->type.lanes == 1)
+    a.guard = translate_expr(t, predicate);
+  else
+    a.mask = translate_expr(t, predicate);
+  return a;
+}
+
+static bool is_dense(const Access *a) { return !a->stride && !a->indices; }
+
+static bool is_reversed(const Unit *u, const Access *a) { return a->stride == llvm_i64(u, -1); }
+
+static Value reverse(const Unit *u, Value vector) {
+  int lanes = llvm_lanes(vector), *picks = ir_array(u->ir, int, lanes);
+  for (int i = 0; i < lanes; i++) picks[i] = lanes - 1 - i;
+  return llvm_shuffle(u, vector, NULL, picks, lanes);
+}
+
+// The dense access to the same elements.
+static Access reversed(const Unit *u, Access a) {
+  a.base = offset_by(u, a.type, a.base, llvm_i64(u, 1 - a.type.lanes));
+  a.stride = NULL;
+  a.alignment = type_bytes(a.type);
+  if (a.mask) a.mask = reverse(u, a.mask);
+  return a;
+}
+
+// Null for a dense access.
+static Value index_vector(const Unit *u, const Access *a) {
+  if (!a->stride) return a->indices;
+  Value *steps = ir_array(u->ir, Value, a->type.lanes);
+  for (int i = 0; i < a->type.lanes; i++) steps[i] = llvm_i64(u, i);
+  return LLVMBuildMul(u->builder, llvm_splat(u, a->stride, a->type.lanes),
+                      LLVMConstVector(steps, a->type.lanes), "");
+}
+
+static Value lane_address(const Unit *u, const Access *a, int lane) {
+  Value index = a->indices ? llvm_lane(u, a->indices, lane) : llvm_i64(u, lane);
+  if (a->stride) index = LLVMBuildMul(u->builder, a->stride, index, "");
+  return offset_by(u, a->type, a->base, index);
+}
+
+// A load gives its value, and a store, which has a `value`, gives null.
+static Value access_directly(const Translator *t, const Access *a, Value value) {
+  const Unit *u = t->unit;
+  if (u->on_device && value)
+    nvptx_store(u, a->type, value, a->base);
+  else if (u->on_device)
+    return nvptx_load(t, a->buffer, a->type, a->base);
+  else if (value)
+    llvm_store(u, value, a->base, a->alignment);
+  else
+    return llvm_load(u, llvm_stored_type(u, a->type), a->base, a->alignment);
+  return NULL;
+}
+
+static Value access_each_lane(const Translator *t, const Access *a, Value value) {
+  const Unit *u = t->unit;
+  Value result = value ? NULL : LLVMGetPoison(llvm_stored_type(u, a->type));
+  for (int i = 0; i < a->type.lanes; i++) {
+    Access one = {a->buffer, type_scalar(a->type), lane_address(u, a, i),
+                  .alignment = type_bytes(a->type)};
+    Guard guard = a->mask ? llvm_guard(u, llvm_lane(u, a->mask, i)) : (Guard){0};
+    Value lane =
+        llvm_end_guard(u, guard, access_directly(t, &one, value ? llvm_lane(u, value, i) : NULL));
+    if (result) result = LLVMBuildInsertElement(u->builder, result, lane, llvm_i32(u, i), "");
+  }
+  return result;
+}
+
+static Value access_by_helper(Translator *t, const Access *a, Value value) {
+  Value indices = index_vector(t->unit, a);
+  if (!value) return load_lanewise(t, a->type, a->base, indices, a->mask);
+  store_lanewise(t, a->type, value, a->base, indices, a->mask);
+  return NULL;
+}
+
+// `value` is null for a load or a gather.
+static Value masked_intrinsic(const Unit *u, const char *name, const Access *a, Value address,
+                              int alignment, Value value) {
+  LLVMTypeRef type = llvm_stored_type(u, a->type);
+  Value mask = a->mask ? a->mask : LLVMConstAllOnes(LLVMVectorType(u->i1, a->type.lanes));
+  Value args[4];
+  int count = 0;
+  if (value) args[count++] = value;
+  args[count++] = address;
+#if LLVM_VERSION_MAJOR < 22
+  args[count++] = llvm_i32(u, alignment);
+#endif
+  args[count++] = mask;
+  if (!value) args[count++] = LLVMConstNull(type);
+  Value call = llvm_intrinsic(u, name, TYPES(type, LLVMTypeOf(address)), args, count);
+  LLVMSetInstrParamAlignment(call, value ? 2 : 1, alignment);
+  return value ? NULL : call;
+}
+
+static Value access_lanes(Translator *t, const Access *a, Value value);
+
+// Most vectors of a masked loop have all their lanes.
+static Value access_whole_or_by_helper(Translator *t, const Access *a, Value value) {
+  const Unit *u = t->unit;
+  Block whole = llvm_block(u), partial = llvm_block(u), after = llvm_block(u);
+  Value all = llvm_simple_intrinsic(u, "llvm.vector.reduce.and", (Value[]){a->mask}, 1);
+  llvm_weigh_branch(u, LLVMBuildCondBr(u->builder, all, whole, partial), true);
+  Access unmasked = *a;
+  unmasked.mask = NULL;
+  LLVMPositionBuilderAtEnd(u->builder, whole);
+  Value quick = access_lanes(t, &unmasked, value);
+  LLVMBuildBr(u->builder, after);
+  LLVMPositionBuilderAtEnd(u->builder, partial);
+  Value slow = access_by_helper(t, a, value);
+  LLVMBuildBr(u->builder, after);
+  LLVMPositionBuilderAtEnd(u->builder, after);
+  return value ? NULL : llvm_phi(u, quick, whole, slow, partial);
+}
+
+static Value access_lanes(Translator *t, const Access *a, Value value) {
+  const Unit *u = t->unit;
+  const Machine *machine = u->machine;
+  if (is_dense(a) && !a->mask) return access_directly(t, a, value);
+  if (u->on_device) return access_each_lane(t, a, value);
+  if (is_reversed(u, a)) {
+    Access dense = reversed(u, *a);
+    Value loaded = access_lanes(t, &dense, value ? reverse(u, value) : NULL);
+    return loaded ? reverse(u, loaded) : NULL;
+  }
+  if (is_dense(a) && machine->has_masked_access && machine->has_masked_access(u, a->type))
+    return masked_intrinsic(u, value ? "llvm.masked.store" : "llvm.masked.load", a, a->base,
+                            a->alignment, value);
+  if (!value && a->indices && machine->has_gather && machine->has_gather(u, a->type))
+    return masked_intrinsic(u, "llvm.masked.gather", a, offset_by(u, a->type, a->base, a->indices),
+                            type_bytes(a->type), NULL);
+  if (t->cold) return access_by_helper(t, a, value);
+  return a->mask ? access_whole_or_by_helper(t, a, value) : access_each_lane(t, a, value);
+}
+
+Value translate_load(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  Expr index = e->args[0];
+  Type type = e->type;
+  if (index->op == OP_BROADCAST && without_broadcast(e->args[1])->type.lanes == 1) {
+    index = index->args[0];
+    type = type_scalar(type);
+  }
+  Access a = locate(t, e->symbol, type, index, e->args[1], e->alignment);
+  Guard guard = llvm_guard(u, a.guard);
+  Value value = llvm_end_guard(u, guard, access_lanes(t, &a, NULL));
+  if (type_is_bool(type)) value = LLVMBuildIsNotNull(u->builder, value, "");
+  return type.lanes == e->type.lanes ? value : llvm_splat(u, value, e->type.lanes);
+}
+
+void translate_store(Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  if (s->async && u->on_device && nvptx_copy_async(t, s)) return;
+  Type type = stmt_expr(s, STORE_VALUE)->type;
+  Value value = translate_expr(t, stmt_expr(s, STORE_VALUE));
+  if (type_is_bool(type)) value = LLVMBuildZExt(u->builder, value, llvm_stored_type(u, type), "");
+  Access a = locate(t, s->symbol, type, stmt_expr(s, STORE_INDEX), stmt_expr(s, STORE_PREDICATE),
+                    s->alignment);
+  Guard guard = llvm_guard(u, a.guard);
+  access_lanes(t, &a, value);
+  llvm_end_guard(u, guard, NULL);
+}

@@ -1,0 +1,328 @@
+// CUDA kernels, as PTX.
+//
+// Some instructions are inline assembly: LLVM 19 has no intrinsic for them, or rewrites the
+// intrinsic into something with less defined behaviour.
+#include "backends/llvm/nvptx.h"
+
+#include "runtime/include/weft_abi.h"
+
+#include <string.h>
+
+enum { WARP = 32, PTX_KERNEL_CONVENTION = 71 };
+
+static void name_processor(const Unit *u, const char **processor, Text *features) {
+  int capability = u->target.cuda_capability;
+  *processor = ir_format(u->ir, "sm_%d", capability);
+  // The oldest version that knows the device, so that the most drivers accept it.
+  text_format(features, "+ptx%d",
+              capability >= 89   ? 78
+              : capability >= 86 ? 71
+              : capability >= 80 ? 70
+                                 : 63);
+}
+
+typedef enum Effect { PURE, HAS_EFFECT } Effect;
+
+static Value assembly(const Unit *u, Effect effect, LLVMTypeRef result, const char *text,
+                      const char *constraints, Value *args, int count) {
+  LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
+  for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(args[i]);
+  LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
+  Value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
+                                effect == HAS_EFFECT, false, LLVMInlineAsmDialectATT, false);
+  Value call = LLVMBuildCall2(u->builder, type, code, args, count, "");
+  const char *attributes[] = {"nounwind", "willreturn", effect == PURE ? "memory" : "convergent"};
+  for (int i = 0; i < COUNT_OF(attributes); i++)
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(u, attributes[i], 0));
+  return call;
+}
+
+// The instruction saturates. It gives 0 for NaN unless either side has 64 bits.
+static Value float_to_int(const Unit *u, Value value, Type from, Type to) {
+  const char *text = ir_format(u->ir, "cvt.rzi.%c%d.f%d $0, $1;", type_is_signed(to) ? 's' : 'u',
+                               to.bits, from.bits);
+  const char *constraints =
+      ir_format(u->ir, "=%c,%c", to.bits == 64 ? 'l' : 'r', from.bits == 64 ? 'd' : 'f');
+  LLVMTypeRef type = llvm_type(u, to);
+  Value result =
+      assembly(u, PURE, to.bits == 64 ? u->i64 : u->i32, text, constraints, VALUES(value));
+  result = LLVMBuildTruncOrBitCast(u->builder, result, type, "");
+  if (from.bits < 64 && to.bits < 64) return result;
+  return LLVMBuildSelect(u->builder, LLVMBuildFCmp(u->builder, LLVMRealORD, value, value, ""),
+                         result, LLVMConstNull(type), "");
+}
+
+const Machine nvptx_machine = {
+    .triple = "nvptx64-nvidia-cuda",
+    .name_processor = name_processor,
+    .has_min_number = true,
+    .float_to_int = float_to_int,
+};
+
+Value nvptx_approximate(const Unit *u, Op op, Value a) {
+  const char *name = op == OP_SQRT           ? "sqrt"
+                     : op == OP_NATIVE_RSQRT ? "rsqrt"
+                     : op == OP_NATIVE_EXP2  ? "ex2"
+                     : op == OP_NATIVE_LOG2  ? "lg2"
+                                             : NULL;
+  if (!name) return NULL;
+  return assembly(u, PURE, u->f32, ir_format(u->ir, "%s.approx.f32 $0, $1;", name), "=f,f",
+                  VALUES(a));
+}
+
+// div.approx would give 0 for the largest divisors.
+Value nvptx_divide(const Unit *u, Value a, Value b) {
+  return assembly(u, PURE, u->f32, "div.full.f32 $0, $1, $2;", "=f,f,f", VALUES(a, b));
+}
+
+// ---- The kernel and its place in the grid
+
+const char *nvptx_kernel_name(const Unit *u, const Function *kernel) {
+  return ir_format(u->ir, "weft_%s", kernel->name);
+}
+
+static bool has_barrier(const Stmt *s) {
+  vec_each (child, s->children)
+    if (*child && has_barrier(*child)) return true;
+  return s->kind == STMT_BARRIER;
+}
+
+#if LLVM_VERSION_MAJOR < 21
+static void annotate(const Unit *u, Value function, const char *key, int value) {
+  LLVMMetadataRef parts[] = {LLVMValueAsMetadata(function),
+                             LLVMMDStringInContext2(u->context, key, strlen(key)),
+                             LLVMValueAsMetadata(llvm_i32(u, value))};
+  LLVMAddNamedMetadataOperand(
+      u->module, "nvvm.annotations",
+      LLVMMetadataAsValue(u->context, LLVMMDNodeInContext2(u->context, parts, COUNT_OF(parts))));
+}
+
+static void set_launch_bounds(const Unit *u, Value function, const Function *kernel) {
+  annotate(u, function, "kernel", 1);
+  for (int axis = 0; axis < 3; axis++)
+    annotate(u, function, ir_format(u->ir, "reqntid%c", "xyz"[axis]), kernel->threads[axis]);
+  if (kernel->min_blocks) annotate(u, function, "minctasm", kernel->min_blocks);
+}
+#else
+static void set_launch_bounds(const Unit *u, Value function, const Function *kernel) {
+  const int *threads = kernel->threads;
+  llvm_add_text_attribute(u, function, "nvvm.reqntid",
+                          ir_format(u->ir, "%d,%d,%d", threads[0], threads[1], threads[2]));
+  if (kernel->min_blocks)
+    llvm_add_text_attribute(u, function, "nvvm.minctasm",
+                            ir_format(u->ir, "%d", kernel->min_blocks));
+}
+#endif
+
+void nvptx_begin_kernel(Translator *t) {
+  const Unit *u = t->unit;
+  const Function *kernel = t->function;
+  int count = WEFT_SLOT_FIRST + kernel->parameters.count;
+  LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
+  LLVMTypeRef global = LLVMPointerTypeInContext(u->context, SPACE_GLOBAL);
+  for (int i = 0; i < count; i++) {
+    const Symbol *p = i < WEFT_SLOT_FIRST ? NULL : kernel->parameters.items[i - WEFT_SLOT_FIRST];
+    if (p)
+      types[i] = p->role == ROLE_BUFFER ? global : llvm_stored_type(u, p->type);
+    else
+      types[i] = i == WEFT_SLOT_STATUS ? global : u->i32;
+  }
+  Value function = LLVMAddFunction(u->module, nvptx_kernel_name(u, kernel),
+                                   LLVMFunctionType(u->void_type, types, count, false));
+  LLVMSetFunctionCallConv(function, PTX_KERNEL_CONVENTION);
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "convergent", 0));
+  set_launch_bounds(u, function, kernel);
+  llvm_begin_function(u, function);
+
+  bool synchronises = has_barrier(kernel->body);
+  for (int i = 0; i < kernel->parameters.count; i++) {
+    const Symbol *p = kernel->parameters.items[i];
+    Value value = LLVMGetParam(function, WEFT_SLOT_FIRST + i);
+    if (p->role == ROLE_BUFFER) {
+      bool written = !kernel->access || kernel->access[i] & WEFT_SLOT_WRITES;
+      // LLVM would take `noalias` as leave to move accesses across a barrier.
+      if (!written || !synchronises)
+        LLVMAddAttributeAtIndex(function, WEFT_SLOT_FIRST + i + 1, llvm_attribute(u, "noalias", 0));
+      if (!written) ir_put(u->ir, &t->read_only, p, p);
+    } else if (type_is_bool(p->type)) {
+      value = LLVMBuildIsNotNull(u->builder, value, "");
+    }
+    translate_binding(t, p, value);
+  }
+}
+
+static Value kernel_parameter(const Unit *u, int slot) {
+  return LLVMGetParam(LLVMGetBasicBlockParent(LLVMGetInsertBlock(u->builder)), slot);
+}
+
+static Value special_register(const Unit *u, const char *name) {
+  return llvm_call(u, ir_format(u->ir, "llvm.nvvm.read.ptx.sreg.%s", name), u->i32, NULL, 0);
+}
+
+Value nvptx_position(const Translator *t, const Symbol *symbol) {
+  const Unit *u = t->unit;
+  int axis = symbol->dimension;
+  if (symbol->role == ROLE_BLOCK)
+    return LLVMBuildNSWAdd(u->builder,
+                           special_register(u, ir_format(u->ir, "ctaid.%c", "xyz"[axis])),
+                           kernel_parameter(u, WEFT_SLOT_BLOCK_X + axis), "");
+  Value index = special_register(u, ir_format(u->ir, "tid.%c", "xyz"[axis]));
+  llvm_set_metadata(u, index, "range",
+                    VALUES(llvm_i32(u, 0), llvm_i32(u, t->function->threads[axis])));
+  return index;
+}
+
+// ---- Memory
+
+Value nvptx_shared_address(const Unit *u, int offset) {
+  const char *name = ir_format(u->ir, "shared_%d", u->number);
+  Value all = LLVMGetNamedGlobal(u->module, name);
+  if (!all) {
+    all = LLVMAddGlobalInAddressSpace(u->module, LLVMArrayType2(u->i8, 0), name, SPACE_SHARED);
+    LLVMSetAlignment(all, 16);
+  }
+  return llvm_element_address(u, u->i8, all, llvm_i32(u, offset));
+}
+
+// LLVM splits accesses to vectors of narrow lanes, so those travel as words.
+static Type word_type(Type type) {
+  int bytes = type_bytes(type) * type.lanes;
+  if (type.lanes == 1 || type_bytes(type) >= 4) return type;
+  return bytes == 2 ? TYPE_U16 : type_with_lanes(TYPE_U32, bytes / 4);
+}
+
+Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value address) {
+  const Unit *u = t->unit;
+  Type words = word_type(type);
+  Value loaded = llvm_load(u, llvm_stored_type(u, words), address, type_bytes(type) * type.lanes);
+  // This is what makes it ld.global.nc.
+  if (buffer->memory == MEMORY_CONSTANT || map_get(&t->read_only, buffer))
+    llvm_set_metadata(u, loaded, "invariant.load", NULL, 0);
+  if (type_equal(words, type)) return loaded;
+  LLVMTypeRef element = llvm_stored_type(u, type_scalar(type));
+  Value vector = LLVMGetPoison(llvm_stored_type(u, type));
+  for (int i = 0, per_word = type.lanes / words.lanes; i < type.lanes; i++) {
+    Value word = llvm_lane(u, loaded, i / per_word);
+    Value shift = llvm_int(u, LLVMTypeOf(word), i % per_word * 8 * type_bytes(type));
+    Value lane =
+        LLVMBuildTrunc(u->builder, LLVMBuildLShr(u->builder, word, shift, ""), element, "");
+    vector = LLVMBuildInsertElement(u->builder, vector, lane, llvm_i32(u, i), "");
+  }
+  return vector;
+}
+
+void nvptx_store(const Unit *u, Type type, Value value, Value address) {
+  Type words = word_type(type);
+  if (!type_equal(words, type)) {
+    LLVMTypeRef element = llvm_type(u, type_scalar(words));
+    Value packed = LLVMGetPoison(llvm_type(u, words));
+    for (int w = 0, per_word = type.lanes / words.lanes; w < words.lanes; w++) {
+      Value word = LLVMConstNull(element);
+      for (int i = 0; i < per_word; i++) {
+        Value lane = LLVMBuildZExt(u->builder, llvm_lane(u, value, w * per_word + i), element, "");
+        lane = LLVMBuildShl(u->builder, lane, llvm_int(u, element, i * 8 * type_bytes(type)), "");
+        word = LLVMBuildOr(u->builder, lane, word, "");
+      }
+      packed = words.lanes == 1
+                   ? word
+                   : LLVMBuildInsertElement(u->builder, packed, word, llvm_i32(u, w), "");
+    }
+    value = packed;
+  }
+  llvm_store(u, value, address, type_bytes(type) * type.lanes);
+}
+
+static bool has_async_copies(const Unit *u) { return u->target.cuda_capability >= 80; }
+
+static Expr first_lane(Expr index) { return index->op == OP_RAMP ? index->args[0] : index; }
+
+bool nvptx_copy_async(Translator *t, const Stmt *store) {
+  const Unit *u = t->unit;
+  Expr load = stmt_expr(store, STORE_VALUE), predicate = stmt_expr(store, STORE_PREDICATE);
+  int bytes = type_bytes(load->type) * load->type.lanes;
+  if (!has_async_copies(u) || load->op != OP_LOAD || bytes < 4 ||
+      store->symbol->memory != MEMORY_SHARED || load->symbol->memory != MEMORY_HEAP ||
+      predicate->type.lanes > 1 || load->args[1]->type.lanes > 1)
+    return false;
+  Value to =
+      translate_address(t, store->symbol, load->type, first_lane(stmt_expr(store, STORE_INDEX)));
+  Value from = translate_address(t, load->symbol, load->type, first_lane(load->args[0]));
+  Value reads = translate_expr(t, load->args[1]);
+  Guard guard = llvm_guard(u, translate_expr(t, predicate));
+  // What is not read is filled with zeros. Only a copy of 16 bytes can bypass the L1 cache.
+  const char *text = ir_format(u->ir, "cp.async.%s.shared.global [$0], [$1], %d, $2;",
+                               bytes == 16 ? "cg" : "ca", bytes);
+  Value read_bytes = LLVMBuildSelect(u->builder, reads, llvm_i32(u, bytes), llvm_i32(u, 0), "");
+  Value shared = LLVMBuildPtrToInt(u->builder, to, u->i32, "");
+  assembly(u, HAS_EFFECT, u->void_type, text, "r,l,r,~{memory}", VALUES(shared, from, read_bytes));
+  llvm_end_guard(u, guard, NULL);
+  return true;
+}
+
+void nvptx_statement(const Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  if (s->kind == STMT_FAIL) {
+    Value status = kernel_parameter(u, WEFT_SLOT_STATUS);
+    LLVMSetVolatile(llvm_store(u, llvm_i32(u, s->offset + 1), status, 4), true);
+  } else if (s->kind == STMT_BARRIER) {
+#if LLVM_VERSION_MAJOR < 21
+    llvm_call(u, "llvm.nvvm.barrier0", u->void_type, NULL, 0);
+#else
+    llvm_call(u, "llvm.nvvm.barrier.cta.sync.aligned.all", u->void_type, VALUES(llvm_i32(u, 0)));
+#endif
+  } else if (has_async_copies(u)) {
+    const char *text = s->kind == STMT_ASYNC_COMMIT
+                           ? "cp.async.commit_group;"
+                           : ir_format(u->ir, "cp.async.wait_group %d;", s->offset);
+    assembly(u, HAS_EFFECT, u->void_type, text, "~{memory}", NULL, 0);
+  }
+}
+
+// ---- Warps
+
+// The value in the lane whose number differs from this one's by the bits of `distance`.
+static Value exchange(const Unit *u, Type type, Value value, int distance) {
+  LLVMBuilderRef builder = u->builder;
+  Value bits = llvm_bits(u, value), other = llvm_i64(u, 0);
+  for (int shift = 0; shift < type.bits; shift += 32) {
+    Value word =
+        LLVMBuildTrunc(builder, LLVMBuildLShr(builder, bits, llvm_i64(u, shift), ""), u->i32, "");
+    word = llvm_call(u, "llvm.nvvm.shfl.sync.bfly.i32", u->i32,
+                     VALUES(llvm_i32(u, -1), word, llvm_i32(u, distance), llvm_i32(u, WARP - 1)));
+    word = LLVMBuildShl(builder, LLVMBuildZExt(builder, word, u->i64, ""), llvm_i64(u, shift), "");
+    other = LLVMBuildOr(builder, word, other, "");
+  }
+  other = LLVMBuildTruncOrBitCast(builder, other, LLVMIntTypeInContext(u->context, type.bits), "");
+  return LLVMBuildBitCast(builder, other, LLVMTypeOf(value), "");
+}
+
+static Value reduce_warp(const Unit *u, Op op, Type type, Value value) {
+  bool is_signed = type_is_signed(type);
+  const char *name = op == OP_ADD   ? "add"
+                     : op == OP_AND ? "and"
+                     : op == OP_OR  ? "or"
+                     : op == OP_XOR ? "xor"
+                     : op == OP_MIN ? (is_signed ? "min" : "umin")
+                     : op == OP_MAX ? (is_signed ? "max" : "umax")
+                                    : NULL;
+  if (name && u->target.cuda_capability >= 80 && !type_is_float(type) && type.bits <= 32) {
+    Value word = LLVMBuildIntCast2(u->builder, value, u->i32, is_signed, "");
+    word = llvm_call(u, ir_format(u->ir, "llvm.nvvm.redux.sync.%s", name), u->i32,
+                     VALUES(word, llvm_i32(u, -1)));
+    return LLVMBuildTruncOrBitCast(u->builder, word, LLVMTypeOf(value), "");
+  }
+  for (int distance = WARP / 2; distance; distance /= 2)
+    value = translate_binary(u, op, type, false, value, exchange(u, type, value, distance));
+  return value;
+}
+
+Value nvptx_combine_warp(const Unit *u, Op op, Type type, Value value, Value *contributes) {
+  Value active = assembly(u, HAS_EFFECT, u->i32, "activemask.b32 $0;", "=r", NULL, 0);
+  Guard whole = llvm_guard(u, LLVMBuildICmp(u->builder, LLVMIntEQ, active, llvm_i32(u, -1), ""));
+  Value total = reduce_warp(u, op, type, value);
+  Value is_first = LLVMBuildIsNull(u->builder, special_register(u, "laneid"), "");
+  Block combined = LLVMGetInsertBlock(u->builder);
+  llvm_end_guard(u, whole, NULL);
+  *contributes = llvm_phi(u, is_first, combined, LLVMConstAllOnes(u->i1), whole.before);
+  return llvm_phi(u, total, combined, value, whole.before);
+}

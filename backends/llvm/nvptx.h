@@ -1,0 +1,35 @@
+// What only CUDA kernels have.
+#ifndef WEFT_BACKENDS_LLVM_NVPTX_H
+#define WEFT_BACKENDS_LLVM_NVPTX_H
+
+#include "backends/llvm/translate.h"
+
+enum { SPACE_GLOBAL = 1, SPACE_SHARED = 3 };
+
+// Its name in the PTX.
+const char *nvptx_kernel_name(const Unit *u, const Function *kernel);
+// Defines the kernel, with the runtime's parameters first, and binds the rest.
+void nvptx_begin_kernel(Translator *t);
+
+// The value of a symbol of ROLE_THREAD or ROLE_BLOCK.
+Value nvptx_position(const Translator *t, const Symbol *symbol);
+Value nvptx_shared_address(const Unit *u, int offset);
+
+// Of an f32, within 2 ULP. The first gives null if the machine has no such form of `op`.
+Value nvptx_approximate(const Unit *u, Op op, Value a);
+Value nvptx_divide(const Unit *u, Value a, Value b);
+
+// One access each, whatever the lanes' width.
+Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value address);
+void nvptx_store(const Unit *u, Type type, Value value, Value address);
+// False, with nothing done, if the device cannot make this store asynchronously.
+bool nvptx_copy_async(Translator *t, const Stmt *store);
+
+// STMT_FAIL, STMT_BARRIER, STMT_ASYNC_COMMIT and STMT_ASYNC_WAIT.
+void nvptx_statement(const Translator *t, const Stmt *s);
+
+// If the whole warp is here, combines its values by `op`. Gives the value that this thread should
+// contribute, and in `contributes` whether it should.
+Value nvptx_combine_warp(const Unit *u, Op op, Type type, Value value, Value *contributes);
+
+#endif

@@ -1,0 +1,220 @@
+// Translates statements into basic blocks.
+#include "backends/llvm/nvptx.h"
+#include "backends/llvm/translate.h"
+
+#include <llvm-c/DebugInfo.h>
+#include <string.h>
+
+// Where a return inside a STMT_FINALLY goes.
+typedef struct Cleanup {
+  Block block;
+  Value returning, code; // Phis in that block.
+  struct Cleanup *outer;
+} Cleanup;
+
+void translate_binding(Translator *t, const Symbol *symbol, Value value) {
+  size_t named = 0;
+  LLVMGetValueName2(value, &named);
+  if (!named && (LLVMIsAInstruction(value) || LLVMIsAArgument(value)))
+    LLVMSetValueName2(value, symbol->name, strlen(symbol->name));
+  memo_bind(t->memo, symbol, value);
+}
+
+// For a statement that may not run.
+static void translate_scoped(Translator *t, Stmt *s) {
+  memo_enter(t->memo);
+  translate_stmt(t, s);
+  memo_leave(t->memo);
+}
+
+// ptxas would otherwise unroll it.
+static void forbid_unrolling(const Unit *u, Value branch) {
+  const char *key = "llvm.loop.unroll.disable";
+  LLVMMetadataRef name = LLVMMDStringInContext2(u->context, key, strlen(key));
+  // A loop's node starts with itself.
+  LLVMMetadataRef parts[] = {LLVMTemporaryMDNode(u->context, NULL, 0),
+                             LLVMMDNodeInContext2(u->context, &name, 1)};
+  LLVMMetadataRef node = LLVMMDNodeInContext2(u->context, parts, 2);
+  LLVMSetMetadata(branch, LLVMGetMDKindIDInContext(u->context, "llvm.loop", strlen("llvm.loop")),
+                  LLVMMetadataAsValue(u->context, node));
+  LLVMMetadataReplaceAllUsesWith(parts[0], node);
+}
+
+// With its test at the bottom, which is the form that LLVM's loop passes want.
+static void translate_for(Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  LLVMBuilderRef builder = u->builder;
+  Type type = s->symbol->type;
+  Value begin = translate_integer(t, stmt_expr(s, FOR_BEGIN), llvm_type(u, type));
+  Value end = translate_integer(t, stmt_expr(s, FOR_END), llvm_type(u, type));
+  Guard not_empty = llvm_guard(u, translate_binary(u, OP_LT, type, false, begin, end));
+  Block before = LLVMGetInsertBlock(builder), body = llvm_block(u);
+  LLVMBuildBr(builder, body);
+  LLVMPositionBuilderAtEnd(builder, body);
+  Value counter = llvm_phi(u, begin, before, NULL, NULL);
+
+  memo_clobber(t->memo, stmt_body(s));
+  translate_binding(t, s->symbol, counter);
+  translate_scoped(t, stmt_body(s));
+
+  Value one = llvm_int(u, LLVMTypeOf(counter), 1);
+  Value next = type_is_signed(type) ? LLVMBuildNSWAdd(builder, counter, one, "")
+                                    : LLVMBuildNUWAdd(builder, counter, one, "");
+  Block last = LLVMGetInsertBlock(builder), after = llvm_block(u);
+  LLVMAddIncoming(counter, &next, &last, 1);
+  Value again =
+      LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), body, after);
+  if (t->cold && u->on_device) forbid_unrolling(u, again);
+  LLVMPositionBuilderAtEnd(builder, after);
+  llvm_end_guard(u, not_empty, NULL);
+}
+
+static void translate_if(Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  Stmt *then = s->children.items[0];
+  Stmt *otherwise = s->children.count > 1 ? s->children.items[1] : NULL;
+  if (otherwise && stmt_is_empty(otherwise)) otherwise = NULL;
+  Value condition = translate_expr(t, stmt_expr(s, 0));
+  Block yes = llvm_block(u), no = otherwise ? llvm_block(u) : NULL, after = llvm_block(u);
+  Value branch = LLVMBuildCondBr(u->builder, condition, yes, no ? no : after);
+  bool cold_then = s->cold || then->cold, cold_otherwise = otherwise && otherwise->cold;
+  if (cold_then != cold_otherwise) llvm_weigh_branch(u, branch, cold_otherwise);
+
+  LLVMPositionBuilderAtEnd(u->builder, yes);
+  t->cold += s->cold;
+  translate_scoped(t, then);
+  t->cold -= s->cold;
+  LLVMBuildBr(u->builder, after);
+  if (otherwise) {
+    LLVMPositionBuilderAtEnd(u->builder, no);
+    translate_scoped(t, otherwise);
+    LLVMBuildBr(u->builder, after);
+  }
+  LLVMPositionBuilderAtEnd(u->builder, after);
+}
+
+static void mark_lifetime(const Unit *u, const char *name, Value address) {
+#if LLVM_VERSION_MAJOR < 22
+  llvm_intrinsic(u, name, TYPES(u->ptr), VALUES(llvm_i64(u, -1), address));
+#else
+  llvm_intrinsic(u, name, TYPES(u->ptr), VALUES(address));
+#endif
+}
+
+static void translate_allocate(Translator *t, const Stmt *s) {
+  enum { WORTH_SHARING = 1024 };
+  const Unit *u = t->unit;
+  const Symbol *buffer = s->symbol;
+  Expr count = stmt_expr(s, 0);
+  if (!expr_is_const(count) || count->integer < 0)
+    ir_bug(u->ir, "the size of `%s` is not a constant", buffer->name);
+  bool shared = buffer->memory == MEMORY_SHARED && u->on_device;
+  LLVMTypeRef type = LLVMArrayType2(llvm_stored_type(u, buffer->element), (uint64_t)count->integer);
+  Value address =
+      shared ? nvptx_shared_address(u, s->offset) : llvm_alloca(u, type, u->on_device ? 16 : 64);
+  // Lets buffers that are never alive together share their place in the frame.
+  bool marked = !shared && count->integer * type_bytes(buffer->element) >= WORTH_SHARING;
+  if (marked) mark_lifetime(u, "llvm.lifetime.start", address);
+  translate_binding(t, buffer, address);
+  translate_stmt(t, stmt_body(s));
+  if (marked) mark_lifetime(u, "llvm.lifetime.end", address);
+}
+
+static void enter_cleanup(const Unit *u, const Cleanup *cleanup, bool returning, Value code) {
+  Block from = LLVMGetInsertBlock(u->builder);
+  LLVMAddIncoming(cleanup->returning, (Value[]){llvm_int(u, u->i1, returning)}, &from, 1);
+  LLVMAddIncoming(cleanup->code, &code, &from, 1);
+  LLVMBuildBr(u->builder, cleanup->block);
+}
+
+// Ends the current block.
+static void leave(const Translator *t, Value code) {
+  if (t->cleanup)
+    enter_cleanup(t->unit, t->cleanup, true, code);
+  else
+    LLVMBuildRet(t->unit->builder, code);
+}
+
+// The cleanup is translated once, and all ways out of the body lead through it.
+static void translate_finally(Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  Block start = LLVMGetInsertBlock(u->builder);
+  Cleanup cleanup = {llvm_block(u), .outer = t->cleanup};
+  LLVMPositionBuilderAtEnd(u->builder, cleanup.block);
+  cleanup.returning = LLVMBuildPhi(u->builder, u->i1, "");
+  cleanup.code = LLVMBuildPhi(u->builder, u->i32, "");
+
+  LLVMPositionBuilderAtEnd(u->builder, start);
+  t->cleanup = &cleanup;
+  translate_scoped(t, s->children.items[0]);
+  t->cleanup = cleanup.outer;
+  enter_cleanup(u, &cleanup, false, llvm_i32(u, 0));
+
+  LLVMPositionBuilderAtEnd(u->builder, cleanup.block);
+  translate_stmt(t, s->children.items[1]);
+  Block out = llvm_block(u), on = llvm_block(u);
+  llvm_weigh_branch(u, LLVMBuildCondBr(u->builder, cleanup.returning, out, on), false);
+  LLVMPositionBuilderAtEnd(u->builder, out);
+  leave(t, cleanup.code);
+  LLVMPositionBuilderAtEnd(u->builder, on);
+}
+
+static void translate_prefetch(Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  if (u->on_device) return;
+  Value address = translate_address(t, s->symbol, s->symbol->element, stmt_expr(s, 0));
+  Value to_read = llvm_i32(u, 0), keep_close = llvm_i32(u, 3), is_data = llvm_i32(u, 1);
+  llvm_simple_intrinsic(u, "llvm.prefetch", VALUES(address, to_read, keep_close, is_data));
+}
+
+static void translate_let(Translator *t, const Stmt *s) {
+  const Unit *u = t->unit;
+  Value value = translate_expr(t, stmt_expr(s, 0));
+  if (s->symbol->role == ROLE_BUFFER && LLVMTypeOf(value) == u->i64)
+    value = LLVMBuildIntToPtr(u->builder, value, u->ptr, "");
+  translate_binding(t, s->symbol, value);
+}
+
+void translate_stmt(Translator *t, Stmt *s) {
+  const Unit *u = t->unit;
+  bool cold = s->cold && s->kind != STMT_IF;
+  t->cold += cold;
+  int bindings = memo_mark(t->memo);
+  switch (s->kind) {
+  case STMT_BLOCK:
+  case STMT_PRODUCE:
+    vec_each (child, s->children) translate_stmt(t, *child);
+    break;
+  case STMT_LET: translate_let(t, s); break;
+  case STMT_FOR: translate_for(t, s); break;
+  case STMT_IF: translate_if(t, s); break;
+  case STMT_STORE: translate_store(t, s); break;
+  case STMT_ATOMIC: translate_atomic(t, s); break;
+  case STMT_ALLOCATE: translate_allocate(t, s); break;
+  case STMT_CALL:
+  case STMT_INVOKE:
+  case STMT_PARALLEL:
+  case STMT_LAUNCH: translate_call(t, s); break;
+  case STMT_RETURN:
+    leave(t, translate_integer(t, stmt_expr(s, 0), u->i32));
+    LLVMPositionBuilderAtEnd(u->builder, llvm_block(u));
+    break;
+  case STMT_FINALLY: translate_finally(t, s); break;
+  case STMT_PREFETCH: translate_prefetch(t, s); break;
+  case STMT_FAIL:
+  case STMT_BARRIER:
+  case STMT_ASYNC_COMMIT:
+  case STMT_ASYNC_WAIT:
+    if (!u->on_device)
+      ir_bug(u->ir, "%s holds a statement that only kernels may", t->function->name);
+    nvptx_statement(t, s);
+    break;
+  case STMT_REALIZE:
+  case STMT_PROVIDE: ir_bug(u->ir, "storage was not flattened in %s", t->function->name);
+  }
+  if (s->children.count)
+    memo_unbind(t->memo, bindings);
+  else
+    memo_clobber(t->memo, s);
+  t->cold -= cold;
+}

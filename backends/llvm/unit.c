@@ -1,0 +1,145 @@
+// Opens an LLVM module for a target, and takes it through optimisation to machine code.
+#include "backends/llvm/unit.h"
+
+#include "backends/llvm/machine.h"
+
+#include <llvm-c/Analysis.h>
+#include <llvm-c/BitWriter.h>
+#include <llvm-c/ErrorHandling.h>
+#include <llvm-c/Support.h>
+#include <llvm-c/Transforms/PassBuilder.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+// LLVM ends the process when this returns.
+static void report_fatal_error(const char *reason) {
+  fprintf(stderr, "weft: internal error: LLVM gave up: %s\n", reason);
+}
+
+static void register_targets(void) {
+#define REGISTER(name)                                                                             \
+  LLVMInitialize##name##TargetInfo();                                                              \
+  LLVMInitialize##name##Target();                                                                  \
+  LLVMInitialize##name##TargetMC();                                                                \
+  LLVMInitialize##name##AsmPrinter()
+  REGISTER(X86);
+  REGISTER(AArch64);
+  REGISTER(NVPTX);
+#undef REGISTER
+  LLVMInstallFatalErrorHandler(report_fatal_error);
+  // The C API has no other way to these.
+  const char *options[] = {"weft", "-nvptx-short-ptr"};
+  LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
+}
+
+void llvm_start(void) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, register_targets);
+}
+
+const char *codegen_llvm_version(void) { return LLVM_VERSION_STRING; }
+
+static const char *take_message(Unit *u, char *message) {
+  const char *copy = ir_format(u->ir, "%s", message ? message : "");
+  LLVMDisposeMessage(message);
+  return copy;
+}
+
+static void note_diagnostic(LLVMDiagnosticInfoRef info, void *data) {
+  Unit *u = data;
+  if (LLVMGetDiagInfoSeverity(info) == LLVMDSError && !u->problem)
+    u->problem = take_message(u, LLVMGetDiagInfoDescription(info));
+}
+
+static void open_target_machine(Unit *u, bool quick) {
+  u->machine = u->on_device                    ? &nvptx_machine
+               : u->target.arch == ARCH_X86_64 ? &x86_machine
+                                               : &aarch64_machine;
+  LLVMTargetRef target = NULL;
+  char *message = NULL;
+  if (LLVMGetTargetFromTriple(u->machine->triple, &target, &message))
+    ir_bug(u->ir, "%s", take_message(u, message));
+  const char *processor = "";
+  Text features = {&u->ir->arena};
+  u->machine->name_processor(u, &processor, &features);
+  u->target_machine = LLVMCreateTargetMachine(
+      target, u->machine->triple, processor, text_string(&features),
+      quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+}
+
+void unit_open(Unit *u, bool quick) {
+  llvm_start();
+  open_target_machine(u, quick);
+  LLVMContextRef context = u->context = LLVMContextCreate();
+  LLVMContextSetDiagnosticHandler(context, note_diagnostic, u);
+  LLVMContextSetDiscardValueNames(context, !u->codegen->wants_listings);
+  u->module = LLVMModuleCreateWithNameInContext("weft", context);
+  LLVMSetTarget(u->module, u->machine->triple);
+  LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(u->target_machine);
+  LLVMSetModuleDataLayout(u->module, layout);
+  LLVMDisposeTargetData(layout);
+  u->builder = LLVMCreateBuilderInContext(context);
+  u->alloca_builder = LLVMCreateBuilderInContext(context);
+  u->void_type = LLVMVoidTypeInContext(context);
+  u->i1 = LLVMInt1TypeInContext(context);
+  u->i8 = LLVMInt8TypeInContext(context);
+  u->i16 = LLVMInt16TypeInContext(context);
+  u->i32 = LLVMInt32TypeInContext(context);
+  u->i64 = LLVMInt64TypeInContext(context);
+  u->f32 = LLVMFloatTypeInContext(context);
+  u->ptr = LLVMPointerTypeInContext(context, 0);
+}
+
+void unit_close(Unit *u) {
+  if (u->builder) LLVMDisposeBuilder(u->builder);
+  if (u->alloca_builder) LLVMDisposeBuilder(u->alloca_builder);
+  if (u->context) LLVMContextDispose(u->context);
+  if (u->target_machine) LLVMDisposeTargetMachine(u->target_machine);
+}
+
+void unit_optimize(Unit *u, const char *passes) {
+  char *message = NULL;
+  bool broken = LLVMVerifyModule(u->module, LLVMReturnStatusAction, &message);
+  const char *reason = take_message(u, message);
+  if (broken) ir_bug(u->ir, "the generated code is not valid: %.2000s", reason);
+  if (!*passes) return;
+  LLVMPassBuilderOptionsRef options = LLVMCreatePassBuilderOptions();
+  LLVMErrorRef error = LLVMRunPasses(u->module, passes, u->target_machine, options);
+  LLVMDisposePassBuilderOptions(options);
+  if (!error) return;
+  message = LLVMGetErrorMessage(error);
+  reason = ir_format(u->ir, "%s", message);
+  LLVMDisposeErrorMessage(message);
+  ir_bug(u->ir, "LLVM could not optimise: %s", reason);
+}
+
+static Bytes take_buffer(Unit *u, LLVMMemoryBufferRef buffer) {
+  size_t length = LLVMGetBufferSize(buffer);
+  Bytes bytes = {arena_string(&u->ir->arena, LLVMGetBufferStart(buffer), length), length};
+  LLVMDisposeMemoryBuffer(buffer);
+  return bytes;
+}
+
+Bytes unit_emit(Unit *u, LLVMCodeGenFileType kind) {
+  char *message = NULL;
+  LLVMMemoryBufferRef buffer = NULL;
+  if (LLVMTargetMachineEmitToMemoryBuffer(u->target_machine, u->module, kind, &message, &buffer))
+    u->problem = take_message(u, message);
+  Bytes bytes = buffer ? take_buffer(u, buffer) : (Bytes){0};
+  if (u->problem) ir_bug(u->ir, "LLVM could not generate code: %s", u->problem);
+  return bytes;
+}
+
+Bytes unit_bitcode(Unit *u) { return take_buffer(u, LLVMWriteBitcodeToMemoryBuffer(u->module)); }
+
+Bytes unit_text(Unit *u) {
+  const char *text = take_message(u, LLVMPrintModuleToString(u->module));
+  return (Bytes){text, strlen(text)};
+}
+
+const char *unit_private_name(const Unit *u, const Variant *variant, const char *name) {
+  const Codegen *c = u->codegen;
+  if (c->variants.count == 1) return ir_format(u->ir, "%s.%s", c->signature.name, name);
+  return ir_format(u->ir, "%s.%d.%s", c->signature.name, (int)(variant - c->variants.items), name);
+}

@@ -1,0 +1,71 @@
+// x86-64, from SSE2 to AVX-512.
+#include "backends/llvm/translate.h"
+
+#include <string.h>
+
+static const struct {
+  Feature feature;
+  const char *names;
+  const char *tuning; // If it is the last that applies, and the target names no CPU.
+} extensions[] = {
+    {FEATURE_SSE41, "+sse4.1", "generic"},
+    {FEATURE_AVX, "+avx,+popcnt", "generic"},
+    {FEATURE_F16C, "+f16c", "generic"},
+    {FEATURE_FMA, "+fma", "generic"},
+    {FEATURE_AVX2, "+avx2,+bmi,+bmi2,+lzcnt", "haswell"},
+    {FEATURE_AVXVNNI, "+avxvnni", "haswell"},
+#if LLVM_VERSION_MAJOR < 22
+    {FEATURE_AVX512, "+evex512", "haswell"},
+#endif
+    {FEATURE_AVX512, "+avx512f,+avx512cd", "haswell"},
+    {FEATURE_AVX512_SKYLAKE, "+avx512vl,+avx512bw,+avx512dq", "skylake-avx512"},
+    {FEATURE_AVX512_CANNONLAKE, "+avx512ifma,+avx512vbmi", "icelake-server"},
+    {FEATURE_AVX512_ZEN4,
+     "+avx512vbmi2,+avx512vnni,+avx512bitalg,+avx512vpopcntdq,+avx512bf16,+gfni", "znver4"},
+    {FEATURE_AVX512_SAPPHIRERAPIDS, "+avxvnni", "sapphirerapids"},
+};
+
+static void name_processor(const Unit *u, const char **processor, Text *features) {
+  *processor = "x86-64";
+  text_add(features, "+sse2");
+  for (int i = 0; i < COUNT_OF(extensions); i++)
+    if (target_has(&u->target, extensions[i].feature))
+      text_format(features, ",%s", extensions[i].names);
+}
+
+static const char *tuning(const Target *target) {
+  if (target->tune) return strcmp(target->tune, "k8_sse3") ? target->tune : "k8-sse3";
+  const char *name = "generic";
+  for (int i = 0; i < COUNT_OF(extensions); i++)
+    if (target_has(target, extensions[i].feature)) name = extensions[i].tuning;
+  return name;
+}
+
+static void prepare_function(const Unit *u, Value function) {
+  llvm_add_text_attribute(u, function, "tune-cpu", tuning(&u->target));
+  // The schedule has chosen the width, and LLVM would halve it for Intel's CPUs.
+  if (target_has(&u->target, FEATURE_AVX512))
+    llvm_add_text_attribute(u, function, "prefer-vector-width", "512");
+  // An estimate with one refinement is neither within 2 ULP nor right for infinities.
+  llvm_add_text_attribute(u, function, "reciprocal-estimates", "none");
+  // A frame that overflows the stack must hit the guard page, not jump it.
+  llvm_add_text_attribute(u, function, "probe-stack", "inline-asm");
+}
+
+static bool has_masked_access(const Unit *u, Type type) {
+  return target_has(&u->target, type_bytes(type) >= 4 ? FEATURE_AVX : FEATURE_AVX512_SKYLAKE);
+}
+
+// Earlier gathers lose to scalar loads: AMD's by design, and Intel's since their microcode was
+// patched against Downfall.
+static bool has_gather(const Unit *u, Type type) {
+  return target_has(&u->target, FEATURE_AVX512_ZEN4) && type_bytes(type) >= 4 && type.lanes >= 8;
+}
+
+const Machine x86_machine = {
+    .triple = "x86_64-unknown-linux-gnu",
+    .name_processor = name_processor,
+    .prepare_function = prepare_function,
+    .has_masked_access = has_masked_access,
+    .has_gather = has_gather,
+};

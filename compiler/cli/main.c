@@ -1,0 +1,70 @@
+// The `weft` command: picks a subcommand, or compiles.
+#include "backends/llvm/codegen.h"
+#include "compiler/cli/commands.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+
+static const struct {
+  const char *name, *summary;
+  int (*run)(int argc, char **argv);
+} commands[] = {
+    {"compile", "what `weft FILE` does", compile_command},
+};
+
+static const char usage[] =
+    "Usage: weft FILE [flags] [target=TARGET,...] [option=value ...]\n"
+    "       weft COMMAND ...\n"
+    "\n"
+    "Compiles a pipeline to a static library and a C header.\n"
+    "\n"
+    "  -g PIPELINE         which one, if the file has several\n"
+    "  -o FOLDER           where the outputs go (default: .)\n"
+    "  -f FUNCTION         the C function's name (default: the pipeline's)\n"
+    "  -n STEM             the outputs' name (default: the function's)\n"
+    "  -e OUTPUT,...       static_library and c_header (the default), object, registration,\n"
+    "                      assembly, llvm_assembly, bitcode, device_code, stmt, schedule\n"
+    "  -I FOLDER           where else to look for imports\n"
+    "  -r STEM             make just the runtime, for pipelines built with no_runtime\n"
+    "  -v 1                list the files written\n"
+    "  target=TARGET,...   as in host (the default), host-cuda, arm-64-linux, or\n"
+    "                      host-cuda,host-vulkan,host for the first that works at run time\n"
+    "  autoscheduler=weft  ignore the file's schedules, and choose one\n"
+    "  --schedule FILE     use this file's schedules instead\n"
+    "  --depfile FILE      list the sources there, for Make or Ninja\n"
+    "  --trace-passes      print the time that each step takes\n"
+    "  --dump-after PASS   print the code after a pass, or after all\n"
+    "  --validate          check the code after every pass\n"
+    "  --help, --version\n"
+    "\n"
+    "The exit code is 1 for an error in the source, and 2 for a wrong command line.\n"
+    "\n"
+    "Commands:\n";
+
+static bool has_flag(int argc, char **argv, const char *flag) {
+  for (int i = 1; i < argc; i++)
+    if (!strcmp(argv[i], flag)) return true;
+  return false;
+}
+
+int main(int argc, char **argv) {
+  // A limit on file sizes is then an error like a full disk, and drafts are cleaned up.
+  signal(SIGXFSZ, SIG_IGN);
+  int (*run)(int, char **) = NULL;
+  for (int i = 0; argc > 1 && i < COUNT_OF(commands); i++)
+    if (!strcmp(argv[1], commands[i].name)) run = commands[i].run;
+  if (run && run != compile_command) return run(argc - 1, argv + 1);
+
+  if (has_flag(argc, argv, "--help") || has_flag(argc, argv, "-h")) {
+    fputs(usage, stdout);
+    for (int i = 0; i < COUNT_OF(commands); i++)
+      printf("  %-19s %s\n", commands[i].name, commands[i].summary);
+    return 0;
+  }
+  if (has_flag(argc, argv, "--version")) {
+    printf("weft %s (LLVM %s)\n", WEFT_VERSION, codegen_llvm_version());
+    return 0;
+  }
+  return run ? run(argc - 1, argv + 1) : compile_command(argc, argv);
+}

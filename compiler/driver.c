@@ -1,0 +1,230 @@
+// Takes a request through the front end, the autoscheduler and lowering, once for each target.
+#include "compiler/driver.h"
+
+#include "backends/signature.h"
+#include "compiler/autoschedule/autoschedule.h"
+#include "compiler/emit.h"
+#include "compiler/front/front.h"
+#include "ir/print.h"
+#include "lowering/lower.h"
+
+#include <pthread.h>
+#include <string.h>
+#include <time.h>
+
+enum { MAX_TARGETS = 32 };
+
+#define usage_error(s, ...)                                                                        \
+  ((s)->result->status = STATUS_USAGE, ir_error((s)->ir, (Pos){0}, __VA_ARGS__))
+
+static double now(void) {
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
+}
+
+static void trace_time(Session *s, const char *name, double seconds) {
+  if (s->request->trace_passes) text_format(&s->trace, "%9.2f ms  %s\n", seconds * 1e3, name);
+  s->mark = now();
+}
+
+void session_step(Session *s, const char *name) { trace_time(s, name, now() - s->mark); }
+
+static void check_agreement(Session *s, const TargetRun *first, const TargetRun *run) {
+  static const struct {
+    Feature feature;
+    const char *name;
+  } shared[] = {{FEATURE_USER_CONTEXT, "user_context"},
+                {FEATURE_NO_RUNTIME, "no_runtime"},
+                {FEATURE_ASAN, "asan"}};
+  const char *differs = first->target.arch != run->target.arch ? "the architecture" : NULL;
+  for (int i = 0; i < COUNT_OF(shared); i++)
+    if (target_has(&first->target, shared[i].feature) !=
+        target_has(&run->target, shared[i].feature))
+      differs = shared[i].name;
+  if (differs)
+    usage_error(s, "the targets `%s` and `%s` must agree about %s", first->spelling, run->spelling,
+                differs);
+}
+
+static void read_targets(Session *s) {
+  for (const char *at = s->request->targets ? s->request->targets : "host";; at++) {
+    size_t length = strcspn(at, ",");
+    TargetRun run = {arena_string(&s->ir->arena, at, length)};
+    const char *problem = target_parse(&s->ir->arena, run.spelling, &run.target);
+    if (problem) usage_error(s, "bad target `%.200s`: %s", run.spelling, problem);
+    vec_each (earlier, s->runs) {
+      if (!strcmp(earlier->spelling, run.spelling))
+        usage_error(s, "the target `%s` is listed twice", run.spelling);
+    }
+    if (s->runs.count == MAX_TARGETS) usage_error(s, "there are more than %d targets", MAX_TARGETS);
+    ir_push(s->ir, &s->runs, run);
+    check_agreement(s, s->runs.items, &run);
+    at += length;
+    if (!*at) break;
+  }
+}
+
+static FrontOptions front_options(Session *s) {
+  const Request *r = s->request;
+  OptionSetting *settings = ir_array(s->ir, OptionSetting, r->option_count);
+  for (int i = 0; i < r->option_count; i++) {
+    const char *option = r->options[i], *equals = strchr(option, '=');
+    if (!equals) usage_error(s, "the option `%s` has no value", option);
+    settings[i] =
+        (OptionSetting){arena_string(&s->ir->arena, option, (size_t)(equals - option)), equals + 1};
+  }
+  return (FrontOptions){
+      .path = r->path,
+      .text = r->text,
+      .text_length = r->text_length,
+      .pipeline = r->pipeline,
+      .include_folders = r->include_folders,
+      .include_count = r->include_count,
+      .settings = settings,
+      .setting_count = r->option_count,
+      .schedule = r->autoschedule || r->unscheduled ? SCHEDULE_IGNORED : SCHEDULE_WRITTEN,
+      .schedule_path = r->schedule_path,
+      .schedule_text = r->schedule_text,
+  };
+}
+
+static void note_source(Session *s, const char *path) {
+  vec_each (known, s->result->sources)
+    if (!strcmp(*known, path)) return;
+  ir_push(s->ir, &s->result->sources, ir_format(s->ir, "%s", path));
+}
+
+static void load(Session *s, TargetRun *run) {
+  FrontOptions options = front_options(s);
+  options.target = &run->target;
+  FrontResult loaded = front_load(s->ir, &options);
+  vec_each (path, loaded.files) note_source(s, *path);
+  if (loaded.status == FRONT_BAD_COMMAND) s->result->status = STATUS_USAGE;
+  if (loaded.status != FRONT_OK) diag_escape(&s->ir->diag);
+  run->pipeline = loaded.pipeline;
+  session_step(s, "front");
+}
+
+typedef struct Watch {
+  Session *session;
+  Text passes; // Their names.
+  bool dumped;
+} Watch;
+
+static void after_pass(void *data, const char *pass, const Module *module, double seconds) {
+  Watch *watch = data;
+  Session *s = watch->session;
+  const char *wanted = s->request->dump_after;
+  text_format(&watch->passes, "%s, ", pass);
+  if (wanted && (!strcmp(wanted, pass) || !strcmp(wanted, "all"))) {
+    watch->dumped = true;
+    text_format(&s->trace, "# After %s\n", pass);
+    if (module->entry && module->entry->body) print_module(s->ir, &s->trace, module);
+  }
+  trace_time(s, pass, seconds);
+}
+
+static void schedule_and_lower(Session *s, TargetRun *run) {
+  const Request *r = s->request;
+  autoschedule(s->ir, run->pipeline, &run->target);
+  session_step(s, "autoschedule");
+  if (r->adjust) r->adjust(r->adjust_data, s->ir, run->pipeline);
+  Watch watch = {s, {&s->ir->arena}};
+  LowerOptions options = {
+      .validate_each_pass = r->validate_each_pass, .after_pass = after_pass, .data = &watch};
+  run->module = lower(s->ir, run->pipeline, &run->target, &options);
+  if (r->dump_after && !watch.dumped)
+    usage_error(s, "no pass is called `%s`; the choices are %sall", r->dump_after,
+                text_string(&watch.passes));
+}
+
+static void check_names(Session *s) {
+  const Request *r = s->request;
+  if (r->function && !is_identifier(r->function))
+    usage_error(s, "the function's name `%s` is not a C identifier", r->function);
+  if (r->stem && (!*r->stem || strchr(r->stem, '/')))
+    usage_error(s, "`%s` is not a file's name; the folder is given with -o", r->stem);
+}
+
+static void run_steps(void *data) {
+  Session *s = data;
+  const Request *r = s->request;
+  Compilation *c = s->result;
+  check_names(s);
+  read_targets(s);
+  if (!r->path) {
+    emit_runtime(s);
+    return;
+  }
+  vec_each (run, s->runs) {
+    load(s, run);
+    if (!c->pipeline) {
+      c->pipeline = run->pipeline;
+      c->function = ir_format(s->ir, "%s", r->function ? r->function : run->pipeline->name);
+    }
+    if (r->unscheduled) return;
+    schedule_and_lower(s, run);
+    if (!c->module) c->module = run->module;
+  }
+  if (r->outputs) emit_pipeline(s);
+}
+
+static void run_session(void *data) {
+  Session *s = data;
+  Compilation *c = s->result;
+  Diagnostics *diag = &s->ir->diag;
+  s->mark = now();
+  if (!diag_try(diag, run_steps, s) || diag->errors) {
+    if (c->status == STATUS_OK) c->status = STATUS_ERROR;
+    c->outputs.count = 0;
+  }
+  diag_render(diag, &s->trace);
+  c->log = text_string(&s->trace);
+}
+
+Compilation *compile(const Request *request) {
+  Ir *ir = ir_create();
+  if (!ir) return NULL;
+  // These go in the messages' arena, which still has room when the other has run out.
+  Compilation *c = arena_new(&ir->diag.arena, Compilation);
+  c->ir = ir;
+  Session session = {request, c, ir, {&ir->diag.arena}};
+  if (run_on_deep_stack(run_session, &session)) return c;
+  ir_destroy(ir);
+  return NULL;
+}
+
+void compilation_destroy(Compilation *compilation) {
+  if (compilation) ir_destroy(compilation->ir);
+}
+
+const Output *compilation_output(const Compilation *compilation, OutputKind kind) {
+  vec_each (output, compilation->outputs)
+    if (output->kind == kind) return output;
+  return NULL;
+}
+
+typedef struct Work {
+  void (*run)(void *);
+  void *data;
+} Work;
+
+static void *start_work(void *data) {
+  const Work *work = data;
+  work->run(work->data);
+  return NULL;
+}
+
+bool run_on_deep_stack(void (*work)(void *), void *data) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  // Only the pages that are used take memory.
+  pthread_attr_setstacksize(&attributes, (size_t)512 << 20);
+  Work call = {work, data};
+  bool started = !pthread_create(&thread, &attributes, start_work, &call);
+  pthread_attr_destroy(&attributes);
+  if (started) pthread_join(thread, NULL);
+  return started;
+}

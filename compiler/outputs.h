@@ -1,0 +1,19 @@
+// Saves a compilation's outputs, all of them or none.
+#ifndef WEFT_COMPILER_OUTPUTS_H
+#define WEFT_COMPILER_OUTPUTS_H
+
+#include "compiler/driver.h"
+
+// Makes the folder if it is missing. With a `depfile` path, also writes there which sources the
+// outputs came from. On failure, adds the reason to `problem` and leaves earlier files as they
+// were.
+bool outputs_save(const Compilation *compilation, const char *folder, const char *depfile,
+                  Text *problem);
+
+// The path that an output is saved under.
+const char *output_path(Arena *arena, const char *folder, const Output *output);
+
+// False, with errno set, unless all was written.
+bool write_all(int file, const void *bytes, size_t length);
+
+#endif

@@ -1,0 +1,11 @@
+// Runs NVIDIA's assembler, for the feature cuda_cubin. It is the one program that Weft ever runs.
+#ifndef WEFT_COMPILER_PTXAS_H
+#define WEFT_COMPILER_PTXAS_H
+
+#include "backends/bytes.h"
+#include "ir/context.h"
+
+// Machine code for devices of that capability. Reports errors through `ir`.
+Bytes ptxas_assemble(Ir *ir, const char *ptx, int capability);
+
+#endif
