@@ -120,6 +120,13 @@ static Value reduce(const Unit *u, Expr e, Value vector) {
   return total;
 }
 
+static Value paired_products(const Unit *u, int lanes, const Value *args) {
+  const char *name = lanes == 4   ? "llvm.x86.sse2.pmadd.wd"
+                     : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
+                                  : "llvm.x86.avx512.pmaddw.d.512";
+  return llvm_intrinsic(u, name, NULL, 0, VALUES(args[0], args[1]));
+}
+
 static Value operation(const Unit *u, Expr e, const Value *args) {
   Type type = e->args[0]->type;
   switch (e->op) {
@@ -132,6 +139,7 @@ static Value operation(const Unit *u, Expr e, const Value *args) {
   case OP_RAMP: return ramp(u, e->type, args[0], args[1]);
   case OP_BROADCAST: return llvm_splat(u, args[0], e->type.lanes);
   case OP_SHUFFLE: return shuffle(u, e, args);
+  case OP_PAIRED_PRODUCTS: return paired_products(u, e->type.lanes, args);
   case OP_REDUCE: return reduce(u, e, args[0]);
   default:
     if (e->count == 1) return translate_unary(u, e->op, type, e->strict, args[0]);

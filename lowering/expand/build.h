@@ -14,6 +14,7 @@ typedef enum Machine { MACHINE_X86, MACHINE_ARM, MACHINE_CUDA, MACHINE_VULKAN } 
 typedef struct Builder {
   Ir *ir;
   Machine machine;
+  int vector_bytes;  // Of x86's integer registers.
   bool has_fma;      // OP_FMA is one instruction, with one rounding.
   bool has_rounding; // So are floor and its kin.
   bool has_f16;      // And casts between f16 and f32.

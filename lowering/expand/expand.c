@@ -112,6 +112,7 @@ static bool every_machine_has(Op op) {
 static Expr expand_node(Expander *x, Expr e) {
   Builder *b = &x->builder;
   Expr narrow = narrow_lanes(b, &x->narrowing, e);
+  if (!narrow) narrow = pair_products(b, &x->narrowing, e);
   if (narrow && narrow != e) return expand(x, narrow);
   if (every_machine_has(e->op)) return expand_operands(x, e);
   if (e->op == OP_MUX) return expand_choice(x, e);
@@ -155,6 +156,9 @@ void expand_operations(Ir *ir, Module *module) {
   const Target *target = &module->target;
   bool arm = target->arch == ARCH_ARM_64, cuda = target_has(target, FEATURE_CUDA);
   Expander host = {{ir, arm ? MACHINE_ARM : MACHINE_X86,
+                    .vector_bytes = target_has(target, FEATURE_AVX512_SKYLAKE) ? 64
+                                    : target_has(target, FEATURE_AVX2)         ? 32
+                                                                               : 16,
                     .has_fma = arm || target_has(target, FEATURE_FMA),
                     .has_rounding = arm || target_has(target, FEATURE_SSE41),
                     .has_f16 = arm || target_has(target, FEATURE_F16C),

@@ -51,5 +51,10 @@ typedef struct Narrowing {
   Map done[4]; // For u8, i8, u16 and i16.
 } Narrowing;
 Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e);
+// `e` as an i16, or null if it does not fit or takes wider lanes to compute.
+Expr narrow_to_i16(Builder *b, Narrowing *memo, Expr e);
+
+// pairs.c: likewise a sum, with its products taken two at a time; or null.
+Expr pair_products(Builder *b, Narrowing *memo, Expr e);
 
 #endif

@@ -43,7 +43,10 @@ Expr quotient(Builder *b, Expr x, Expr y) {
   Expr q = divide(b, x, y);
   if (b->machine != MACHINE_VULKAN) return q;
   Expr better = add(b, q, divide(b, residual(b, negate(b, q), y, x), y));
-  return choose(b, expand_float_test(b, OP_IS_FINITE, better), better, q);
+  // The residual of a tiny x would underflow.
+  Expr large =
+      less(b, real(b, x, ldexp(1, 2 * mantissa_bits(x) - exponent_bias(x))), absolute(b, x));
+  return choose(b, bit_and(b, large, expand_float_test(b, OP_IS_FINITE, better)), better, q);
 }
 
 Expr no_more_than(Builder *b, Expr x, double limit) {

@@ -8,6 +8,7 @@ lowering_sources += files(
   'integers.c',
   'math.c',
   'narrow.c',
+  'pairs.c',
   'polynomials.c',
   'spans.c',
   'trigonometry.c',

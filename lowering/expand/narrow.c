@@ -109,3 +109,7 @@ Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e) {
   Expr narrow = narrow_to(&n, e, 8);
   return narrow ? narrow : narrow_to(&n, e, 16);
 }
+
+Expr narrow_to_i16(Builder *b, Narrowing *memo, Expr e) {
+  return range_fits(e->range, TYPE_I16) ? low_bits(&(Narrower){b, memo}, e, TYPE_I16) : NULL;
+}

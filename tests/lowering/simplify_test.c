@@ -52,7 +52,7 @@ static bool proofs_hold(Generator *g, Expr e) {
   for (int round = 0; round < 10; round++) {
     Inputs inputs = {0};
     for (int i = 0; i < g->input_count; i++)
-      for (int lane = 0; lane < MAX_LANES; lane++)
+      for (int lane = 0; lane < FEW_LANES; lane++)
         inputs[i][lane] = edge_value(&g->state, g->inputs[i]->type, g->inputs[i]->range);
     const Lane *lanes = evaluate(&evaluation, inputs);
     for (int i = 0; i < e->type.lanes; i++) {
@@ -94,7 +94,7 @@ int main(int argc, char **argv) {
       Type type = value_type(k);
       if (type_is_float(type) && type.bits == 16) continue;
       good &= rule_holds(ir, &rules[i], type, &state);
-      good &= rule_holds(ir, &rules[i], type_with_lanes(type, MAX_LANES), &state);
+      good &= rule_holds(ir, &rules[i], type_with_lanes(type, FEW_LANES), &state);
     }
     printf("%s %d - rule %d, of `%s`\n", good ? "ok" : "not ok", ++number, i,
            op_info(rules[i].op)->spelling);
@@ -102,7 +102,7 @@ int main(int argc, char **argv) {
     ir_destroy(ir);
   }
   for (int k = 0; k <= VALUE_TYPE_COUNT; k++)
-    for (int lanes = 1; lanes <= MAX_LANES; lanes *= MAX_LANES) {
+    for (int lanes = 1; lanes <= FEW_LANES; lanes *= FEW_LANES) {
       bool is_index = k == VALUE_TYPE_COUNT;
       Type type = type_with_lanes(is_index ? TYPE_INDEX : value_type(k), lanes);
       bool good = random_ones_hold(type, is_index ? 10 * count : count, &state);

@@ -229,6 +229,13 @@ static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, bool split_
     while (pick >= e->args[i]->type.lanes) pick -= e->args[i++]->type.lanes;
     return step->args[i]->lanes[pick];
   }
+  if (e->op == OP_PAIRED_PRODUCTS) {
+    Wide sum = 0;
+    for (int i = 2 * lane; i < 2 * lane + 2; i++)
+      sum += whole(TYPE_I16, step->args[0]->lanes[i].bits) *
+             whole(TYPE_I16, step->args[1]->lanes[i].bits);
+    return wrapped(e->type, sum);
+  }
   uint64_t in[3] = {0};
   bool chooses = e->op == OP_SELECT || e->op == OP_MUX;
   for (int i = 0; i < (chooses ? 1 : e->count); i++) {
@@ -265,7 +272,7 @@ Evaluation evaluation_of(Ir *ir, Expr e) {
     Step *step = &evaluation.steps[i];
     *step = (Step){node, ir_array(ir, const Step *, node->count)};
     for (int k = 0; k < node->count; k++) step->args[k] = map_get(&steps, node->args[k]);
-    for (int k = 0; k < MAX_LANES && expr_is_const(node); k++)
+    for (int k = 0; k < node->type.lanes && expr_is_const(node); k++)
       step->lanes[k].bits = type_is_float(node->type) ? bits_of_value(node->type, node->real)
                                                       : (uint64_t)node->integer;
     ir_put(ir, &steps, node, step);

@@ -7,7 +7,7 @@
 
 #include "ir/expr.h"
 
-enum { MAX_LANES = 4, MAX_INPUTS = 8 };
+enum { FEW_LANES = 4, MAX_LANES = 32, MAX_INPUTS = 8 };
 
 // An integer is sign- or zero-extended; a float is its bit pattern.
 typedef struct Lane {

@@ -241,6 +241,38 @@ static void narrowing(Test *t) {
   for (int i = 0; i < after.count; i++) t->failures += after.steps[i].node->type.bits > 16;
 }
 
+// Sums of products of 16-bit values, among other terms.
+static void paired_products(Test *t) {
+  if (t->machine > AVX2) return;
+  int paired = 0;
+  for (int i = 0; i < 300; i++) {
+    t->lanes = i % 2 ? MAX_LANES : MAX_LANES / 2;
+    Type type = lanes_of(t, i % 3 ? TYPE_I32 : TYPE_U32);
+    Expr values[MAX_INPUTS], sum = NULL;
+    for (int k = 0; k < MAX_INPUTS; k++) {
+      Type own = k == 0 ? TYPE_U16 : k % 2 ? TYPE_I16 : TYPE_U8;
+      Expr x = expr_convert(t->ir, OP_CAST, type,
+                            k < 6 ? input(t, k, own)
+                                  : input_variable(t->ir, k, own, range_of_type(own)));
+      values[k] = k < 6 ? x : uniform(t, x);
+    }
+    for (int k = 0; k < (i % 50 ? 2 + i % 7 : 200); k++) {
+      uint64_t r = next_random(&t->state);
+      Expr term = values[r % MAX_INPUTS];
+      Expr factor =
+          r & 8 ? values[(r >> 8) % MAX_INPUTS]
+                : expr_int(t->ir, type,
+                           (int64_t)edge_value(&t->state, TYPE_I16, range_of_type(TYPE_I16)));
+      if (r & 48) term = expr_op2(t->ir, OP_MUL, term, factor);
+      sum = sum ? expr_op2(t->ir, r & 64 ? OP_SUB : OP_ADD, sum, term) : term;
+    }
+    check(t, sum, 5);
+    Evaluation after = expanded(t, sum);
+    for (int k = 0; k < after.count; k++) paired += after.steps[k].node->op == OP_PAIRED_PRODUCTS;
+  }
+  t->failures += paired < 300;
+}
+
 int main(void) {
   static const struct {
     const char *name;
@@ -253,12 +285,13 @@ int main(void) {
       {"reciprocals", reciprocals},
       {"tables", tables},
       {"narrowing", narrowing},
+      {"paired products", paired_products},
       {"random expressions", random_expressions},
   };
   int number = 0, failed = 0;
   for (int machine = 0; machine < MACHINE_COUNT; machine++)
     for (int i = 0; i < COUNT_OF(groups); i++) {
-      Test t = {ir_create(), (uint64_t)++number, machine, machine < CUDA ? MAX_LANES : 1};
+      Test t = {ir_create(), (uint64_t)++number, machine, machine < CUDA ? FEW_LANES : 1};
       groups[i].run(&t);
       printf("%s %d - %s on %s\n", t.failures ? "not ok" : "ok", number, groups[i].name,
              machine_name(machine));

@@ -73,10 +73,10 @@ static Expr apply(Generator *g, Op op, Type type, int depth) {
 
 static Expr vector_of_parts(Generator *g, Type type, int depth) {
   Expr parts[] = {random_expr(g, type_scalar(type), depth - 1), NULL};
-  int kind = below(g, type_is_integer(type) ? 4 : 2), picks[MAX_LANES];
+  int kind = below(g, type_is_integer(type) ? 4 : 2), picks[FEW_LANES];
   if (kind == 0 || type.lanes == 1) {
-    parts[1] = random_expr(g, type_with_lanes(type, MAX_LANES), depth - 1);
-    for (int i = 0; i < type.lanes; i++) picks[i] = below(g, 1 + MAX_LANES);
+    parts[1] = random_expr(g, type_with_lanes(type, FEW_LANES), depth - 1);
+    for (int i = 0; i < type.lanes; i++) picks[i] = below(g, 1 + FEW_LANES);
     return expr_shuffle(g->ir, parts, 2, picks, type.lanes);
   }
   if (kind == 1)
