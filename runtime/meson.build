@@ -14,10 +14,10 @@ runtime_parts = {
     'system.c',
     'threads.c',
   ),
-  'gpu': [],
-  'cuda': [],
+  'gpu': files('gpu/call.c', 'gpu/interface.c', 'gpu/link.c', 'gpu/pool.c'),
+  'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),
   'vulkan': vulkan_sources,
-  'doctor': [],
+  'doctor': files('doctor.c'),
 }
 runtime_triples = {'x86_64': 'x86_64-linux-gnu', 'aarch64': 'aarch64-linux-gnu'}
 runtime_header = files('include/weft_runtime.h')
