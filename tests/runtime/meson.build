@@ -1,0 +1,61 @@
+harness = static_library('runtime_harness', 'harness.c', 'chain.c', dependencies: runtime_native)
+runtime_test = declare_dependency(link_with: harness, dependencies: runtime_native)
+tap = {'protocol': 'tap', 'suite': 'runtime', 'timeout': 300}
+
+foreach name : ['checks', 'threads']
+  test(name, executable(name + '_test', name + '_test.c', dependencies: runtime_test), kwargs: tap)
+endforeach
+
+stand_in = shared_library('cuda', 'stand_in_cuda.c', soversion: '1', include_directories: root, dependencies: threads)
+with_stand_in = tap + {'env': {'CUDA_STAND_IN': stand_in.full_path()}, 'depends': stand_in}
+cuda_test = executable('cuda_test', 'cuda_test.c', dependencies: runtime_test)
+test('cuda on a stand-in', cuda_test, kwargs: with_stand_in)
+test('cuda on a GPU', cuda_test, kwargs: tap)
+test(
+  'cuda faults',
+  executable(
+    'cuda_faults_test',
+    'cuda_faults_test.c',
+    dependencies: runtime_test,
+    link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc',
+  ),
+  kwargs: with_stand_in,
+)
+benchmark('cuda launches', executable('cuda_bench', 'cuda_bench.c', dependencies: runtime_test))
+
+toolkit = ['-isystem', '/usr/local/cuda/include']
+if cc.has_header_symbol('cuda.h', 'cuStreamGetId', args: toolkit)
+  test(
+    'cuda declarations',
+    executable('cuda_header_test', 'cuda_header_test.c', include_directories: root, c_args: toolkit),
+    suite: 'runtime',
+  )
+endif
+
+# The runtime's sources again, instrumented, so that its own atomics and locks are checked.
+tsan = ['-fsanitize=thread', '-g']
+if cc.links('int main(void) { return 0; }', args: tsan, name: 'ThreadSanitizer')
+  instrumented = static_library(
+    'runtime_tsan',
+    'harness.c',
+    'chain.c',
+    runtime_parts['core'] + runtime_parts['gpu'] + runtime_parts['cuda'],
+    c_args: tsan,
+    include_directories: root,
+  )
+  sanitized = {'c_args': tsan, 'link_args': tsan, 'link_with': instrumented, 'dependencies': runtime_native}
+  # gcc 12's ThreadSanitizer cannot start under the address randomisation of newer kernels.
+  fixed_layout = find_program('setarch')
+  test(
+    'threads under ThreadSanitizer',
+    fixed_layout,
+    args: ['-R', executable('threads_tsan', 'threads_test.c', kwargs: sanitized)],
+    kwargs: tap,
+  )
+  test(
+    'cuda under ThreadSanitizer',
+    fixed_layout,
+    args: ['-R', executable('cuda_tsan', 'cuda_test.c', kwargs: sanitized), 'sixteen_threads_call_at_once'],
+    kwargs: with_stand_in,
+  )
+endif

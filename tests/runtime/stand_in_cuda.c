@@ -1,0 +1,471 @@
+// A libcuda.so.1 for machines without a GPU, and for faults that a real one cannot be made to have.
+//
+// It has two devices and runs one kernel, the `add` of chain.c, and the doctor's. It is strict:
+// device addresses cannot be read by the host, and misuse aborts.
+#include "tests/runtime/stand_in_cuda.h"
+
+#include <assert.h>
+#include <pthread.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define DECLARE(name, parameters) CUresult name parameters;
+WEFT_CUDA_FUNCTIONS(DECLARE)
+WEFT_CUDA_OPTIONAL_FUNCTIONS(DECLARE)
+TEST_CUDA_FUNCTIONS(DECLARE)
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+
+#define DEVICE_BIT ((CUdeviceptr)1 << 60)
+enum { MAX_BLOCKS = 512, MAX_SLOTS = 8 };
+
+struct CUctx_st {
+  unsigned long long id;
+  int device, retains;
+  CUresult fault;
+};
+struct CUfunc_st {
+  CUcontext context;
+  int shared_limit;
+  bool is_self_test;
+};
+struct CUmod_st {
+  struct CUfunc_st function;
+};
+struct CUgraphNode_st {
+  struct weft_cuda_node shape;
+  uint64_t slots[MAX_SLOTS];
+};
+struct CUgraph_st {
+  int count;
+  struct CUgraphNode_st nodes[512];
+};
+struct CUstream_st {
+  CUgraph capture;
+};
+
+StandIn stand_in = {.version = 12040, .memory_limit = 1 << 30};
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct CUctx_st primaries[2];
+static unsigned long long ids;
+static struct {
+  CUdeviceptr address;
+  size_t bytes;
+} blocks[MAX_BLOCKS];
+static _Thread_local CUcontext stack[8];
+static _Thread_local int depth;
+static _Thread_local CUstreamCaptureMode capture_mode;
+static int captures;
+
+static void unlock(const int *held) { pthread_mutex_unlock(&lock); }
+
+// Calls that undo something do not fail, so whatever is left over is the runtime's leak.
+#define LOCKED                                                                                     \
+  __attribute__((cleanup(unlock))) int held = pthread_mutex_lock(&lock);                           \
+  stand_in.calls++;                                                                                \
+  if (stand_in.shut_down) return CUDA_ERROR_DEINITIALIZED
+#define FALLIBLE                                                                                   \
+  LOCKED;                                                                                          \
+  if (stand_in.countdown && !--stand_in.countdown) return CUDA_ERROR_UNKNOWN
+#define IN_CONTEXT                                                                                 \
+  FALLIBLE;                                                                                        \
+  assert(depth &&stack[depth]->id);                                                                \
+  if (stack[depth]->fault) return stack[depth]->fault
+
+static int block_of(CUdeviceptr address, size_t bytes) {
+  for (int i = 0; i < stand_in.blocks; i++)
+    if (address >= blocks[i].address && address + bytes <= blocks[i].address + blocks[i].bytes)
+      return i;
+  return -1;
+}
+
+static void *on_host(CUdeviceptr address, size_t bytes) {
+  assert(!(address & DEVICE_BIT) || block_of(address, bytes) >= 0);
+  return (void *)(uintptr_t)(address & ~DEVICE_BIT);
+}
+
+// ---- Devices and contexts
+
+CUresult cuInit(unsigned flags) {
+  FALLIBLE;
+  return stand_in.init_result;
+}
+
+CUresult cuGetErrorName(CUresult error, const char **name) {
+  *name = error == CUDA_ERROR_UNKNOWN && !stand_in.init_result ? "CUDA_ERROR_UNKNOWN" : NULL;
+  return !*name;
+}
+
+CUresult cuDriverGetVersion(int *version) {
+  FALLIBLE;
+  *version = stand_in.version;
+  return 0;
+}
+
+CUresult cuDeviceGetCount(int *count) {
+  FALLIBLE;
+  *count = 2;
+  return 0;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal) {
+  FALLIBLE;
+  *device = ordinal;
+  return 0;
+}
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+  strncpy(name, "Stand-in", size);
+  return 0;
+}
+
+CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice device) {
+  FALLIBLE;
+  const int values[] = {[CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
+                        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X] = INT32_MAX,
+                        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y] = 65535,
+                        [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z] = 65535,
+                        [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = 10 + device,
+                        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = 8,
+                        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = 7,
+                        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = 99 << 10};
+  *value = values[attribute];
+  return 0;
+}
+
+CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
+  FALLIBLE;
+  *bytes = stand_in.memory_limit;
+  return 0;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  FALLIBLE;
+  *context = &primaries[device];
+  if (!(*context)->retains++) **context = (struct CUctx_st){++ids, device, 1};
+  stand_in.retains++;
+  return 0;
+}
+
+CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
+  LOCKED;
+  assert(primaries[device].retains > 0);
+  if (!--primaries[device].retains) primaries[device].id = 0;
+  stand_in.retains--;
+  return 0;
+}
+
+// Each reuses one handle, as a real driver may.
+CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
+  LOCKED;
+  static struct CUctx_st own;
+  own = (struct CUctx_st){++ids, device};
+  stack[++depth] = *context = &own;
+  return 0;
+}
+
+CUresult cuCtxDestroy_v2(CUcontext context) {
+  depth -= stack[depth] == context;
+  context->id = 0;
+  return 0;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *context) {
+  FALLIBLE;
+  *context = stack[depth];
+  return 0;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id) {
+  FALLIBLE;
+  return (*id = context->id) ? 0 : CUDA_ERROR_CONTEXT_IS_DESTROYED;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device) {
+  IN_CONTEXT;
+  *device = stack[depth]->device;
+  return 0;
+}
+
+CUresult cuCtxPushCurrent_v2(CUcontext context) {
+  FALLIBLE;
+  stack[++depth] = context;
+  return 0;
+}
+
+CUresult cuCtxPopCurrent_v2(CUcontext *context) {
+  assert(depth);
+  *context = stack[depth--];
+  return 0;
+}
+
+CUresult cuCtxSynchronize(void) {
+  IN_CONTEXT;
+  return 0;
+}
+
+// ---- Memory
+
+CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
+  IN_CONTEXT;
+  assert(bytes && stand_in.blocks < MAX_BLOCKS);
+  assert(!captures || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
+  if (stand_in.bytes + (long)bytes > stand_in.memory_limit) return CUDA_ERROR_OUT_OF_MEMORY;
+  *address = DEVICE_BIT | (uintptr_t)memset(aligned_alloc(256, (bytes + 255) & ~255), 0x5a, bytes);
+  blocks[stand_in.blocks].address = *address;
+  blocks[stand_in.blocks++].bytes = bytes;
+  stand_in.bytes += (long)bytes;
+  stand_in.allocations++;
+  return 0;
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  LOCKED;
+  int i = block_of(address, 1);
+  assert(depth && i >= 0 && blocks[i].address == address);
+  free(on_host(address, 1));
+  stand_in.bytes -= (long)blocks[i].bytes;
+  blocks[i] = blocks[--stand_in.blocks];
+  return 0;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t bytes, CUstream stream) {
+  IN_CONTEXT;
+  memcpy(on_host(target, bytes), on_host(source, bytes), bytes);
+  stand_in.copies++;
+  return 0;
+}
+
+CUresult cuMemcpy2DAsync_v2(const CUDA_MEMCPY2D *copy, CUstream stream) {
+  IN_CONTEXT;
+  size_t bytes = copy->WidthInBytes;
+  assert(copy->srcPitch >= bytes && copy->dstPitch >= bytes);
+  for (size_t row = 0; row < copy->Height; row++)
+    memcpy(on_host(copy->dstDevice + (row * copy->dstPitch), bytes),
+           on_host(copy->srcDevice + (row * copy->srcPitch), bytes), bytes);
+  stand_in.copies++;
+  return 0;
+}
+
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values,
+                                CUdeviceptr address) {
+  IN_CONTEXT;
+  stand_in.pointer_queries++;
+  int block = block_of(address, 1);
+  for (unsigned i = 0; i < count && block >= 0; i++) {
+    CUdeviceptr *wide = values[i];
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) *(int *)values[i] = CU_MEMORYTYPE_DEVICE;
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) *wide = address;
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) *wide = blocks[block].address;
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE) *wide = blocks[block].bytes;
+  }
+  return 0;
+}
+
+// ---- Modules and launches
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
+                            CUjit_option *options, void **values) {
+  IN_CONTEXT;
+  if (!strcmp(image, "foreign cubin")) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  stand_in.ptx_loads += strcmp(image, "cubin") != 0;
+  if (stand_in.load_milliseconds) usleep(stand_in.load_milliseconds * 1000);
+  for (unsigned i = 0; i < count; i++) {
+    if (options[i] == CU_JIT_MAX_REGISTERS) stand_in.register_limit = (int)(intptr_t)values[i];
+    if (options[i] == CU_JIT_ERROR_LOG_BUFFER && stand_in.bad_ptx)
+      memcpy(values[i], "line 7: syntax error", 21);
+  }
+  if (stand_in.bad_ptx) return CUDA_ERROR_INVALID_PTX;
+  *module = malloc(sizeof **module);
+  (*module)->function = (struct CUfunc_st){stack[depth], 48 << 10};
+  stand_in.modules++;
+  return 0;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
+  IN_CONTEXT;
+  *function = &module->function;
+  module->function.is_self_test = !strcmp(name, "weft_self_test");
+  return 0;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  LOCKED;
+  free(module);
+  stand_in.modules--;
+  return 0;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  IN_CONTEXT;
+  function->shared_limit = value;
+  return 0;
+}
+
+static struct CUgraphNode_st record(const struct weft_cuda_node *shape) {
+  assert(shape->func->context == stack[depth] && shape->gridDimY < 65536 &&
+         shape->gridDimZ < 65536);
+  assert((int)shape->sharedMemBytes <= shape->func->shared_limit);
+  struct CUgraphNode_st node = {*shape};
+  for (int i = 0; i < (shape->func->is_self_test ? 6 : MAX_SLOTS); i++)
+    node.slots[i] = *(uint64_t *)shape->kernelParams[i];
+  return node;
+}
+
+static void run(const struct CUgraphNode_st *node) {
+  const uint64_t *slots = node->slots;
+  const struct weft_cuda_node *shape = &node->shape;
+  stand_in.last_device = stack[depth]->device;
+  if (shape->func->is_self_test) {
+    *(uint32_t *)on_host(slots[4], 4) = (uint32_t)slots[5];
+    return;
+  }
+  uint64_t first = (slots[0] + slots[1] + slots[2]) * shape->blockDimX;
+  uint64_t end =
+      first + ((uint64_t)shape->gridDimX * shape->gridDimY * shape->gridDimZ * shape->blockDimX);
+  if (end > (uint32_t)slots[6]) end = (uint32_t)slots[6];
+  if (block_of(slots[4], end * 4) < 0 || block_of(slots[5], end * 4) < 0) {
+    stack[depth]->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
+    return;
+  }
+  int32_t *source = on_host(slots[4], end * 4), *target = on_host(slots[5], end * 4);
+  for (uint64_t i = first; i < end; i++) {
+    if (source[i] < 0 && slots[3]) *(uint32_t *)on_host(slots[3], 4) = 2;
+    target[i] = source[i] + (int32_t)slots[7];
+  }
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z, unsigned width,
+                        unsigned height, unsigned layers, unsigned shared, CUstream stream,
+                        void **parameters, void **extra) {
+  IN_CONTEXT;
+  struct CUgraphNode_st node = record(
+      &(struct weft_cuda_node){function, x, y, z, width, height, layers, shared, parameters});
+  stand_in.launches++;
+  if (stream && stream->capture)
+    stream->capture->nodes[stream->capture->count++] = node;
+  else
+    run(&node);
+  return 0;
+}
+
+// ---- Streams and events
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  *stream = calloc(1, sizeof **stream);
+  return 0;
+}
+
+CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
+  IN_CONTEXT;
+  *id = (uintptr_t)stream;
+  return 0;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  IN_CONTEXT;
+  assert(!stream || !stream->capture);
+  return 0;
+}
+
+CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
+  captures++;
+  return cuGraphCreate(&stream->capture, 0);
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  assert(capture_mode == 0);
+  captures--;
+  *graph = stream->capture;
+  stream->capture = NULL;
+  return 0;
+}
+
+CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id) {
+  IN_CONTEXT;
+  *status = stream->capture != NULL;
+  *id = (uintptr_t)stream->capture;
+  return 0;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode) {
+  CUstreamCaptureMode old = capture_mode;
+  capture_mode = *mode;
+  *mode = old;
+  return 0;
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  IN_CONTEXT;
+  *event = (CUevent)&stand_in;
+  stand_in.events++;
+  return 0;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  IN_CONTEXT;
+  return 0;
+}
+
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  IN_CONTEXT;
+  *milliseconds = 0.25F;
+  return 0;
+}
+
+CUresult cuEventDestroy_v2(CUevent event) {
+  LOCKED;
+  stand_in.events--;
+  return 0;
+}
+
+// ---- Graphs. An executable one is a copy, and a node's handle is its position + 1.
+
+CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
+  IN_CONTEXT;
+  *graph = calloc(1, sizeof **graph);
+  stand_in.graphs++;
+  return 0;
+}
+
+CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNode *after,
+                              size_t count, const CUDA_KERNEL_NODE_PARAMS_v1 *shape) {
+  IN_CONTEXT;
+  assert(graph->count ? count == 1 && (intptr_t)*after == graph->count : count == 0);
+  graph->nodes[graph->count++] = record(shape);
+  *node = (CUgraphNode)(intptr_t)graph->count;
+  return 0;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *copy, CUgraph graph, unsigned long long flags) {
+  IN_CONTEXT;
+  *copy = memcpy(malloc(sizeof *graph), graph, sizeof *graph);
+  stand_in.graphs++;
+  return 0;
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec copy, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS_v1 *shape) {
+  IN_CONTEXT;
+  ((CUgraph)copy)->nodes[(intptr_t)node - 1] = record(shape);
+  stand_in.patches++;
+  return 0;
+}
+
+CUresult cuGraphLaunch(CUgraphExec copy, CUstream stream) {
+  IN_CONTEXT;
+  assert(!stream || !stream->capture);
+  for (int i = 0; i < ((CUgraph)copy)->count; i++) run(&((CUgraph)copy)->nodes[i]);
+  stand_in.graph_launches++;
+  return 0;
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  LOCKED;
+  free(graph);
+  stand_in.graphs--;
+  return 0;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec copy) { return cuGraphDestroy((CUgraph)copy); }

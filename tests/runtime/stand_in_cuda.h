@@ -1,0 +1,35 @@
+// The controls of the stand-in CUDA driver, which a test finds with dlsym(library, "stand_in").
+#ifndef WEFT_TESTS_RUNTIME_STAND_IN_CUDA_H
+#define WEFT_TESTS_RUNTIME_STAND_IN_CUDA_H
+
+#include "runtime/gpu/cuda/driver.h"
+
+#include <stdbool.h>
+
+// What the tests call besides the runtime's functions.
+#define TEST_CUDA_FUNCTIONS(X)                                                                     \
+  X(cuCtxCreate_v2, (CUcontext *, unsigned, CUdevice))                                             \
+  X(cuCtxDestroy_v2, (CUcontext))                                                                  \
+  X(cuStreamCreate, (CUstream *, unsigned))                                                        \
+  X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))                                      \
+  X(cuStreamEndCapture, (CUstream, CUgraph *))
+
+typedef struct StandIn {
+  // Faults.
+  int countdown;        // The call that takes this from 1 to 0 fails.
+  CUresult init_result; // While set, the driver cannot name errors either.
+  int version;
+  int load_milliseconds;
+  bool bad_ptx, shut_down;
+  long memory_limit;
+
+  // What exists now.
+  int blocks, modules, graphs, events, retains;
+  long bytes;
+
+  // What has happened.
+  long calls, allocations, launches, graph_launches, patches, pointer_queries, copies;
+  int register_limit, ptx_loads, last_device;
+} StandIn;
+
+#endif
