@@ -1,0 +1,68 @@
+#!/usr/bin/env python3
+"""Runs a test program under Vulkan's validation layer, then translates its modules to Metal.
+
+    validated.py PROGRAM [ARGUMENT...]
+
+The program speaks TAP, and gets a last argument: a folder in which to leave its .spv files.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+SKIP = 77
+LAYER = {
+    "HL_VK_LAYERS": "VK_LAYER_KHRONOS_validation",
+    "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+}
+
+
+def untranslated(folder: Path) -> list[str]:
+    """What spirv-cross says of each module that it cannot turn into Metal."""
+    complaints = []
+    for module in sorted(folder.glob("*.spv")):
+        command = ["spirv-cross", "--msl", "--msl-version", "30000", str(module)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode or "kernel void" not in done.stdout:
+            complaints.append(f"{module.name}: {done.stderr.strip()}")
+    return complaints
+
+
+def report(number: int, name: str, complaints: list[str]) -> None:
+    print(f"{'not ok' if complaints else 'ok'} {number} - {name}")
+    for complaint in complaints[:20]:
+        print(f"# {complaint}")
+
+
+def main() -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        done = subprocess.run(
+            [*sys.argv[1:], folder],
+            env=os.environ | LAYER,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        if done.returncode == SKIP:
+            print(done.stdout, end="")
+            return 0
+        lines = done.stdout.splitlines()
+        results = [line for line in lines if re.match(r"(not )?ok |#|Bail out", line)]
+        print(*results, sep="\n")
+        count = sum(not line.startswith(("#", "Bail")) for line in results)
+        # The layer also reports objects that are left when a device is destroyed.
+        messages = [line for line in lines if re.search("Validation|VUID|SYNC-", line)]
+        report(count + 1, "the validation layer has nothing to say", messages)
+        modules = Path(folder)
+        complaints = untranslated(modules) if any(modules.glob("*.spv")) else ["there are none"]
+        report(count + 2, "every module translates to Metal", complaints)
+        print(f"1..{count + 2}")
+        return int(bool(done.returncode or messages or complaints))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
