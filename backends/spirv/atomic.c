@@ -33,6 +33,61 @@ static SpvOp form(const Forms *table, const Update *u) {
   return table[u->op][type_is_float(u->type) ? 2 : !type_is_signed(u->type)];
 }
 
+enum { MOST_OPERANDS = 8 };
+
+// Completes an atomic instruction's operands from `at` on, and gives their number.
+static int atomic_operands(Builder *b, SpvOp op, SpvScope scope, Words values, Id *operands,
+                           int at) {
+  operands[at++] = build_u32(b, scope);
+  for (int i = op == SpvOpAtomicCompareExchange ? 2 : 1; i > 0; i--)
+    operands[at++] = build_u32(b, SpvMemorySemanticsMaskNone);
+  for (int i = 0; i < values.count; i++) operands[at++] = values.items[i];
+  return at;
+}
+
+// Drivers inline these. They exist because Debian 12's SPIRV-Cross finds Metal's address space only
+// for a pointer that is a variable or a parameter.
+static Id global_helper(Kernel *k, SpvOp op, Id view, Id type, int value_count) {
+  vec_each (helper, k->helpers) {
+    if (helper->op == op && helper->view == view) return helper->function;
+  }
+  Builder *b = k->b;
+  Id types[] = {type, view, type, type}, parameters[3] = {0};
+  Id signature = build_declare(b, SpvOpTypeFunction, 0, (Words){types, 2 + value_count});
+  Id function = build_id(b);
+  build_in(b, SECTION_HELPERS, SpvOpFunction,
+           WORDS(type, function, SpvFunctionControlInlineMask, signature));
+  for (int i = 0; i <= value_count; i++) {
+    parameters[i] = build_id(b);
+    build_in(b, SECTION_HELPERS, SpvOpFunctionParameter, WORDS(types[1 + i], parameters[i]));
+  }
+  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(parameters[0], SpvDecorationAliased));
+  Id label = build_id(b), member = build_id(b), result = build_id(b);
+  Id pointer_type = build_pointer_type(b, SpvStorageClassPhysicalStorageBuffer, type);
+  Id operands[MOST_OPERANDS] = {type, result, member};
+  int count =
+      atomic_operands(b, op, SpvScopeDevice, (Words){parameters + 1, value_count}, operands, 3);
+  build_in(b, SECTION_HELPERS, SpvOpLabel, WORDS(label));
+  build_in(b, SECTION_HELPERS, SpvOpAccessChain,
+           WORDS(pointer_type, member, parameters[0], build_u32(b, 0)));
+  build_in(b, SECTION_HELPERS, op, (Words){operands, count});
+  build_in(b, SECTION_HELPERS, SpvOpReturnValue, WORDS(result));
+  build_in(b, SECTION_HELPERS, SpvOpFunctionEnd, NO_WORDS);
+  ir_push(k->ir, &k->helpers, (Helper){op, view, function});
+  return function;
+}
+
+static Id atomic(Kernel *k, SpvOp op, const Word *word, Id type, Words values) {
+  if (!word->view) {
+    Id operands[MOST_OPERANDS] = {word->pointer};
+    int count = atomic_operands(k->b, op, SpvScopeWorkgroup, values, operands, 1);
+    return build_op(k->b, op, type, (Words){operands, count});
+  }
+  Id call[MOST_OPERANDS] = {global_helper(k, op, word->view, type, values.count), word->pointer};
+  for (int i = 0; i < values.count; i++) call[2 + i] = values.items[i];
+  return build_op(k->b, SpvOpFunctionCall, type, (Words){call, 2 + values.count});
+}
+
 static Id combine_bits(Kernel *k, const Update *u, Id old_bits, Id value) {
   Id old = emit_from_bits(k, u->type, old_bits);
   return emit_to_bits(k, u->type, emit_operation(k, u->op, u->type, false, (Id[]){old, value}));
@@ -56,22 +111,19 @@ static void update_memory(Kernel *k, const Update *u, Id value) {
   bool float_add =
       u->op == OP_ADD && type_equal(u->type, TYPE_F32) && (u->global || u->storage->floating);
   Word word = emit_word(k, u->storage, u->index, u->type, float_add);
-  Id scope = build_u32(b, u->global ? SpvScopeDevice : SpvScopeWorkgroup);
-  Id relaxed = build_u32(b, SpvMemorySemanticsMaskNone);
   if (float_add) build_need(b, u->global ? WEFT_VK_BUFFER_FLOAT_ADD : WEFT_VK_SHARED_FLOAT_ADD);
   if (word.bytes == 8) build_need(b, u->global ? WEFT_VK_BUFFER_ATOMIC64 : WEFT_VK_SHARED_ATOMIC64);
 
   SpvOp native = float_add ? SpvOpAtomicFAddEXT : form(atomic_ops, u);
   if (native && !word.shift) {
-    build_op(b, native, build_type(b, u->type), WORDS(word.pointer, scope, relaxed, value));
+    atomic(k, native, &word, build_type(b, u->type), WORDS(value));
     return;
   }
   Id type = build_uint_type(b, word.bytes);
-  Id first = build_op(b, SpvOpAtomicLoad, type, WORDS(word.pointer, scope, relaxed));
+  Id first = atomic(k, SpvOpAtomicLoad, &word, type, NO_WORDS);
   Repeat loop = build_loop(b, type, first, SpvLoopControlDontUnrollMask);
   Id wanted = updated_word(k, u, &word, loop.value, value);
-  Id seen = build_op(b, SpvOpAtomicCompareExchange, type,
-                     WORDS(word.pointer, scope, relaxed, relaxed, wanted, loop.value));
+  Id seen = atomic(k, SpvOpAtomicCompareExchange, &word, type, WORDS(wanted, loop.value));
   build_while(b, &loop,
               build_op(b, SpvOpINotEqual, build_type(b, TYPE_BOOL), WORDS(seen, loop.value)));
   build_end_loop(b, &loop, SpvOpCopyObject, WORDS(seen));

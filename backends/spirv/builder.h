@@ -1,5 +1,5 @@
-// Assembles a SPIR-V module with one function: numbers its results, keeps its sections in the order
-// that the format wants, and declares each type, constant and capability once.
+// Assembles a SPIR-V module around one entry point: numbers its results, keeps its sections in the
+// order that the format wants, and declares each type, constant and capability once.
 #ifndef WEFT_BACKENDS_SPIRV_BUILDER_H
 #define WEFT_BACKENDS_SPIRV_BUILDER_H
 
@@ -29,6 +29,7 @@ typedef enum Section {
   SECTION_NAMES,
   SECTION_DECORATIONS,
   SECTION_GLOBALS,
+  SECTION_HELPERS, // Whole functions.
   SECTION_LOCALS,
   SECTION_CODE,
   SECTION_COUNT

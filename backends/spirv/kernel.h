@@ -44,6 +44,12 @@ typedef struct View {
   bool written, coherent;
 } View;
 
+// A function that does one atomic instruction on global memory.
+typedef struct Helper {
+  SpvOp op;
+  Id view, function;
+} Helper;
+
 typedef struct Kernel {
   Ir *ir;
   const Function *function;
@@ -52,6 +58,7 @@ typedef struct Kernel {
   Map usage;  // By buffer.
   Map placed; // The Storage of each shared allocation and constant table.
   Vec(View) views;
+  Vec(Helper) helpers;
   Id thread[3], block[3], status;
   bool coherent; // Whether any buffer is.
   int shared_bytes;
@@ -87,8 +94,6 @@ const Storage *storage_of(Kernel *k, const Symbol *buffer);
 
 // ---- memory.c
 
-// A pointer to a `type` at a u64 address.
-Id emit_global_pointer(Kernel *k, const Usage *usage, Id type, Id address);
 // Loads a u32 that nothing changes, and stores one, `offset` bytes past an address.
 Id emit_load_word(Kernel *k, Id address, int64_t offset);
 void emit_store_word(Kernel *k, Id address, int64_t offset, Id word);
@@ -96,6 +101,7 @@ void emit_store_word(Kernel *k, Id address, int64_t offset, Id word);
 // The word that holds an element, for an atomic operation.
 typedef struct Word {
   Id pointer;
+  Id view; // In global memory, the type of `pointer`, which is to a block around the word.
   int bytes;
   Id shift; // Of the element's lowest bit, if it is narrower than the word; else 0.
 } Word;

@@ -130,7 +130,7 @@ static Id view_type(Kernel *k, const Usage *usage, Id member) {
   return pointer;
 }
 
-Id emit_global_pointer(Kernel *k, const Usage *usage, Id type, Id address) {
+static Id emit_global_pointer(Kernel *k, const Usage *usage, Id type, Id address) {
   Builder *b = k->b;
   Id block = build_op(b, SpvOpConvertUToPtr, view_type(k, usage, type), WORDS(address));
   return build_op(b, SpvOpAccessChain,
@@ -304,7 +304,7 @@ Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool
   Builder *b = k->b;
   if (!is_global(storage)) {
     Place place = place_of(k, storage, index, element);
-    return (Word){cells_pointer(k, storage, place.cell, 1), storage->cell, place.shift};
+    return (Word){cells_pointer(k, storage, place.cell, 1), 0, storage->cell, place.shift};
   }
   Word word = {.bytes = type_bytes(element)};
   Id address = global_address(k, storage, index, word.bytes);
@@ -315,7 +315,8 @@ Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool
                        WORDS(address, build_uint(b, 8, ~(uint64_t)3)));
   }
   Id type = floating ? build_type(b, TYPE_F32) : build_uint_type(b, word.bytes);
-  word.pointer = emit_global_pointer(k, storage->usage, type, address);
+  word.view = view_type(k, storage->usage, type);
+  word.pointer = build_op(b, SpvOpConvertUToPtr, word.view, WORDS(address));
   return word;
 }
 

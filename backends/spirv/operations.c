@@ -202,6 +202,14 @@ static Id emit_composite(Kernel *k, Op op, Type type, const Id *args) {
   }
 }
 
+// Mesa rounds an f64 with arithmetic that loses the sign of a zero.
+static Id with_sign_of(Kernel *k, Id rounded, Id x) {
+  Id top = build_uint(k->b, 8, (uint64_t)1 << 63);
+  Id sign = binary(k, OP_AND, TYPE_U64, emit_to_bits(k, TYPE_F64, x), top);
+  Id bits = binary(k, OP_OR, TYPE_U64, emit_to_bits(k, TYPE_F64, rounded), sign);
+  return emit_from_bits(k, TYPE_F64, bits);
+}
+
 Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   Builder *b = k->b;
   Kind kind = kind_of(type);
@@ -216,5 +224,6 @@ Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV;
   if (kind == KIND_FLOAT && ((strict && rounds) || op == OP_FMA))
     build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationNoContraction));
-  return id;
+  bool integral = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
+  return integral && type.bits == 64 ? with_sign_of(k, id, args[0]) : id;
 }

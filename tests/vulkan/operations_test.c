@@ -63,7 +63,8 @@ static uint64_t operand(uint64_t *state, Type type) {
   for (;;) {
     uint64_t bits = edge_value(state, type, anything);
     long double size = type_is_float(type) ? fabsl(value_of_bits(type, bits)) : 0;
-    if (size == 0 || !isfinite(size) || (size > 1e-12L && size < 1e19L)) return bits;
+    if (isnan(size)) return bits_of_value(type, NAN); // Never a signalling one.
+    if (size == 0 || isinf(size) || (size > 1e-12L && size < 1e19L)) return bits;
   }
 }
 

@@ -26,6 +26,8 @@ def untranslated(folder: Path) -> list[str]:
     for module in sorted(folder.glob("*.spv")):
         command = ["spirv-cross", "--msl", "--msl-version", "30000", str(module)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if "does not support 64-bit atomics" in done.stderr:
+            continue  # Metal has none.
         if done.returncode or "kernel void" not in done.stdout:
             complaints.append(f"{module.name}: {done.stderr.strip()}")
     return complaints
