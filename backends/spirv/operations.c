@@ -202,17 +202,30 @@ static Id emit_composite(Kernel *k, Op op, Type type, const Id *args) {
   }
 }
 
-// Mesa rounds an f64 with arithmetic that loses the sign of a zero.
-static Id with_sign_of(Kernel *k, Id rounded, Id x) {
+// lavapipe gets these two wrong on f64, but not floor.
+static Id round_double(Kernel *k, Op op, Id x) {
+  Id size = emit_operation(k, OP_ABS, TYPE_F64, true, &x);
+  Id whole = emit_operation(k, OP_FLOOR, TYPE_F64, true, &size);
+  if (op == OP_ROUND) {
+    Id half = emit_constant(k, expr_real(k->ir, TYPE_F64, 0.5));
+    Id fraction = emit_operation(k, OP_SUB, TYPE_F64, true, (Id[]){size, whole});
+    Id halved = binary(k, OP_MUL, TYPE_F64, whole, half);
+    Id odd =
+        binary(k, OP_LT, TYPE_F64, emit_operation(k, OP_FLOOR, TYPE_F64, true, &halved), halved);
+    Id from_odd = binary(k, OP_LE, TYPE_F64, half, fraction);
+    Id up = choose(k, TYPE_BOOL, odd, from_odd, binary(k, OP_LT, TYPE_F64, half, fraction));
+    whole = binary(k, OP_ADD, TYPE_F64, whole, emit_cast(k, TYPE_BOOL, TYPE_F64, up));
+  }
   Id top = build_uint(k->b, 8, (uint64_t)1 << 63);
   Id sign = binary(k, OP_AND, TYPE_U64, emit_to_bits(k, TYPE_F64, x), top);
-  Id bits = binary(k, OP_OR, TYPE_U64, emit_to_bits(k, TYPE_F64, rounded), sign);
+  Id bits = binary(k, OP_OR, TYPE_U64, emit_to_bits(k, TYPE_F64, whole), sign);
   return emit_from_bits(k, TYPE_F64, bits);
 }
 
 Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   Builder *b = k->b;
   Kind kind = kind_of(type);
+  if ((op == OP_ROUND || op == OP_TRUNC) && type.bits == 64) return round_double(k, op, args[0]);
   if (!core_ops[op][kind] && !glsl_ops[op][kind]) return emit_composite(k, op, type, args);
 
   const OpInfo *info = op_info(op);
@@ -224,6 +237,5 @@ Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV;
   if (kind == KIND_FLOAT && ((strict && rounds) || op == OP_FMA))
     build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationNoContraction));
-  bool integral = op == OP_FLOOR || op == OP_CEIL || op == OP_ROUND || op == OP_TRUNC;
-  return integral && type.bits == 64 ? with_sign_of(k, id, args[0]) : id;
+  return id;
 }
