@@ -327,7 +327,8 @@ static bool read_timestamps(weft_gpu_link *link, int64_t *nanoseconds) {
   VkResult result =
       vk->GetQueryPoolResults(vk->handle, vk->timestamps, 0, 2, sizeof ticks, ticks, sizeof *ticks,
                               VK_QUERY_RESULT_64_BIT | VK_QUERY_RESULT_WAIT_BIT);
-  uint64_t elapsed = (ticks[1] - ticks[0]) & (UINT64_MAX >> (64 - vk->timestamp_bits));
+  uint64_t elapsed = ticks[1] - ticks[0];
+  if (vk->timestamp_bits < 64) elapsed &= ((uint64_t)1 << vk->timestamp_bits) - 1;
   *nanoseconds = (int64_t)((double)elapsed * vk->properties.limits.timestampPeriod);
   return weft_vk_check(link, "vkGetQueryPoolResults", result);
 }
@@ -351,5 +352,5 @@ WEFT_INTERNAL bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *mo
   if ((nanoseconds || call.checks_loops) && !weft_vk_finish(link, batch->serial)) return false;
   if (nanoseconds) *nanoseconds = weft_nanoseconds() - start;
   return (!call.checks_loops || loops_ended(link, &call)) &&
-         (!call.timed || read_timestamps(link, nanoseconds));
+         (!nanoseconds || !call.timed || read_timestamps(link, nanoseconds));
 }
