@@ -199,12 +199,6 @@ void compilation_destroy(Compilation *compilation) {
   if (compilation) ir_destroy(compilation->ir);
 }
 
-const Output *compilation_output(const Compilation *compilation, OutputKind kind) {
-  vec_each (output, compilation->outputs)
-    if (output->kind == kind) return output;
-  return NULL;
-}
-
 typedef struct Work {
   void (*run)(void *);
   void *data;

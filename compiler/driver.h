@@ -78,7 +78,11 @@ Compilation *compile(const Request *request);
 void compilation_destroy(Compilation *compilation);
 
 // The first output of that kind, or null.
-const Output *compilation_output(const Compilation *compilation, OutputKind kind);
+static inline const Output *compilation_output(const Compilation *compilation, OutputKind kind) {
+  vec_each (output, compilation->outputs)
+    if (output->kind == kind) return output;
+  return NULL;
+}
 
 // Runs `work` to its end on such a thread. False if none could be started.
 bool run_on_deep_stack(void (*work)(void *), void *data);
