@@ -74,7 +74,8 @@ WEFT_PUBLIC int halide_device_malloc(void *user_context, halide_buffer_t *buffer
 }
 
 WEFT_PUBLIC int halide_device_free(void *user_context, halide_buffer_t *buffer) {
-  if (buffer) buffer->flags &= ~(uint64_t)DEVICE_DIRTY;
+  if (!buffer) return check(user_context, buffer, __func__);
+  buffer->flags &= ~(uint64_t)DEVICE_DIRTY;
   int code = check(user_context, buffer, __func__);
   if (code || !buffer->device) return code;
   return buffer->device_interface->impl->device_free(user_context, buffer)
@@ -92,7 +93,8 @@ WEFT_PUBLIC int halide_device_and_host_malloc(void *user_context, halide_buffer_
 }
 
 WEFT_PUBLIC int halide_device_and_host_free(void *user_context, halide_buffer_t *buffer) {
-  if (buffer) buffer->flags &= ~(uint64_t)(HOST_DIRTY | DEVICE_DIRTY);
+  if (!buffer) return check(user_context, buffer, __func__);
+  buffer->flags &= ~(uint64_t)(HOST_DIRTY | DEVICE_DIRTY);
   int code = check(user_context, buffer, __func__);
   if (code) return code;
   if (buffer->device)

@@ -14,7 +14,7 @@ runtime_parts = {
     'system.c',
     'threads.c',
   ),
-  'gpu': files('gpu/call.c', 'gpu/interface.c', 'gpu/link.c', 'gpu/pool.c'),
+  'gpu': files('gpu/arguments.c', 'gpu/call.c', 'gpu/interface.c', 'gpu/link.c', 'gpu/pool.c'),
   'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),
   'vulkan': vulkan_sources,
   'doctor': files('doctor.c'),
@@ -43,21 +43,19 @@ runtime_flags = [
 
 # For each architecture, the parts' objects in the order above.
 runtime_objects = {'x86_64': [], 'aarch64': []}
-runtime_sources = []
 foreach part, sources : runtime_parts
-  runtime_sources += sources
   foreach arch, triple : runtime_triples
     name = arch + '_' + part
     clang = [runtime_clang, '--target=' + triple, '-c']
     # Outlined atomics would need libgcc.
     clang += arch == 'aarch64' ? ['-mno-outline-atomics'] : []
     pieces = []
-    foreach source : sources.length() > 0 ? sources : files('include/weft_abi.h')
+    foreach source : sources
       pieces += custom_target(
         input: source,
         output: '@0@_@1@.bc'.format(name, pieces.length()),
         depfile: '@0@_@1@.d'.format(name, pieces.length()),
-        command: [clang, runtime_flags, '-emit-llvm', '-MD', '-MF', '@DEPFILE@', '-xc', '@INPUT@', '-o', '@OUTPUT@'],
+        command: [clang, runtime_flags, '-emit-llvm', '-MD', '-MF', '@DEPFILE@', '@INPUT@', '-o', '@OUTPUT@'],
       )
     endforeach
     bitcode = custom_target(

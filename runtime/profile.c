@@ -138,7 +138,7 @@ static void report_pipeline(void *user_context, const weft_profile_row *total, d
   int64_t calls = runs_of(total);
   double sum = 0, per_call = calls ? 1.0 / (double)calls : 1;
   int width = 5;
-  for (const weft_profile_row *row = total; row; row = row->next) {
+  for (const weft_profile_row *row = total->next; row; row = row->next) {
     if (row->total != total) continue;
     sum += milliseconds(row, tick);
     if ((int)strlen(row->name) > width) width = (int)strlen(row->name);
@@ -149,7 +149,7 @@ static void report_pipeline(void *user_context, const weft_profile_row *total, d
            "  %-*s  where   ms a call   share  runs a call    peak bytes  allocations a call\n",
            total->pipeline, calls, milliseconds(total, tick) * per_call, (int64_t)total->peak_bytes,
            width, "stage");
-  for (const weft_profile_row *row = total; row; row = row->next) {
+  for (const weft_profile_row *row = total->next; row; row = row->next) {
     if (row->total != total) continue;
     double time = milliseconds(row, tick);
     weft_say(user_context, "  %-*s  %-6s %10.4f %6.1f%% %12.0f %13" PRId64 " %19.0f\n", width,

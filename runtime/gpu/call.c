@@ -1,58 +1,19 @@
-// One call of a GPU pipeline: its arguments' dirty flags, its scratch, and its queue of launches.
+// One call of a GPU pipeline: its scratch, its queue of launches, and its status word.
 //
 // Launches wait in the queue so that the adapter sees a whole call at once. Anything else that
 // touches device memory submits them first. The record is recycled, so a warm call allocates
 // nothing.
-#include "runtime/gpu/interface.h"
-#include "runtime/gpu/shared.h"
+#include "runtime/gpu/call.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum {
-  HOST_DIRTY = halide_buffer_flag_host_dirty,
-  DEVICE_DIRTY = halide_buffer_flag_device_dirty,
-  MAX_QUEUED = 512, // A long loop of launches keeps the device busy while the host queues more.
-};
+// A long loop of launches keeps the device busy while the host queues more.
+enum { MAX_QUEUED = 512 };
 
-// Scratch stays with its call to the end: another thread on the same stream could otherwise submit
-// work on it ahead of launches that are still queued here.
-typedef struct Held {
-  uint64_t address;
-  int64_t bytes;
-  bool dead;
-  weft_profile_row *row;
-} Held;
-
-// Host memory that stands in for an argument that has none.
-typedef struct Staged {
-  halide_buffer_t *argument;
-  halide_buffer_t copy; // The argument, with that memory and with flags of its own.
-  void *allocation;
-  const char *name;
-} Staged;
-
-#define List(Item)                                                                                 \
-  struct {                                                                                         \
-    Item *items;                                                                                   \
-    int count, capacity;                                                                           \
-  }
-
-struct weft_gpu_call {
-  weft_gpu_call *next_idle;
-  weft_gpu_module *module;
-  void *program;
-  bool open, launched;
-  uint64_t status; // A word on the device, or 0. Between calls it holds 0 and no work is using it.
-  List(weft_launch) launches;
-  List(uint64_t) slots;
-  List(Held) held;
-  List(Staged) staged;
-  weft_gpu_link link;
-};
-
-static bool grow(weft_gpu_link *link, void **items, int *capacity, int needed, size_t item_size) {
+WEFT_INTERNAL bool weft_call_grow(weft_gpu_link *link, void **items, int *capacity, int needed,
+                                  size_t item_size) {
   void *grown = realloc(*items, 2 * (size_t)needed * item_size);
   if (!grown) return weft_gpu_fail(link, "out of host memory");
   *items = grown;
@@ -60,13 +21,8 @@ static bool grow(weft_gpu_link *link, void **items, int *capacity, int needed, s
   return true;
 }
 
-#define reserve(call, list, extra)                                                                 \
-  ((call)->list.count + (extra) <= (call)->list.capacity ||                                        \
-   grow(&(call)->link, (void **)&(call)->list.items, &(call)->list.capacity,                       \
-        (call)->list.count + (extra), sizeof *(call)->list.items))
-
-__attribute__((cold)) static int fail(const weft_gpu_call *call, int code, const char *before,
-                                      const char *name, const char *after) {
+WEFT_INTERNAL int weft_call_fail(const weft_gpu_call *call, int code, const char *before,
+                                 const char *name, const char *after) {
   return weft_report(call->link.user_context, code, "%s: %s%s%s: %s", call->module->pipeline,
                      before, name, after, call->link.why);
 }
@@ -81,14 +37,15 @@ static int run_watched(weft_gpu_call *call, const weft_launch *launch) {
   const weft_gpu_adapter *adapter = link->adapter;
   const weft_kernel *kernel = &call->module->kernels[launch->kernel];
   if (!adapter->wait(link))
-    return fail(call, halide_error_code_device_run_failed, "work before kernel ", kernel->name,
-                " failed");
+    return weft_call_fail(call, halide_error_code_device_run_failed, "work before kernel ",
+                          kernel->name, " failed");
   int64_t start = weft_nanoseconds(), nanoseconds = 0;
   bool ok = adapter->time ? adapter->time(link, call->module, call->program, launch, &nanoseconds)
                           : adapter->submit(link, call->module, call->program, launch, 1) &&
                                 adapter->wait(link);
   if (!ok)
-    return fail(call, halide_error_code_device_run_failed, "kernel ", kernel->name, " failed");
+    return weft_call_fail(call, halide_error_code_device_run_failed, "kernel ", kernel->name,
+                          " failed");
   if (!adapter->time) nanoseconds = weft_nanoseconds() - start;
   if (is_profiled(call))
     weft_profile_time(weft_profile_find(call->module->pipeline, kernel->name, WEFT_ROW_DEVICE),
@@ -102,7 +59,7 @@ static int run_watched(weft_gpu_call *call, const weft_launch *launch) {
   return 0;
 }
 
-static int submit(weft_gpu_call *call) {
+WEFT_INTERNAL int weft_call_submit(weft_gpu_call *call) {
   int count = call->launches.count, code = 0;
   if (!count) return 0;
   call->launches.count = call->slots.count = 0;
@@ -119,7 +76,7 @@ static int submit(weft_gpu_call *call) {
   }
   if (link->adapter->submit(link, call->module, call->program, call->launches.items, count))
     return 0;
-  return fail(call, halide_error_code_device_run_failed, "cannot launch kernels", "", "");
+  return weft_call_fail(call, halide_error_code_device_run_failed, "cannot launch kernels", "", "");
 }
 
 WEFT_PUBLIC int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blocks_x,
@@ -142,10 +99,12 @@ WEFT_PUBLIC int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blo
     }
     copy[WEFT_SLOT_STATUS] = call->module->message_count ? call->status : 0;
     for (int d = 0; (at[d] += limit[d]) >= blocks[d] && d < 2; d++) at[d] = 0;
-    int code = call->launches.count == MAX_QUEUED || call->link.debug ? submit(call) : 0;
+    int code = call->launches.count == MAX_QUEUED || call->link.debug ? weft_call_submit(call) : 0;
     if (code) return code;
   }
-  return ok ? 0 : fail(call, halide_error_code_device_run_failed, "cannot launch ", info->name, "");
+  return ok ? 0
+            : weft_call_fail(call, halide_error_code_device_run_failed, "cannot launch ",
+                             info->name, "");
 }
 
 WEFT_PUBLIC int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *name,
@@ -159,8 +118,8 @@ WEFT_PUBLIC int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *na
   }
   if (!best) {
     if (!reserve(call, held, 1) || !weft_pool_take(&call->link, &bytes, name, address))
-      return fail(call, halide_error_code_device_malloc_failed, "cannot allocate ", name,
-                  " on the device");
+      return weft_call_fail(call, halide_error_code_device_malloc_failed, "cannot allocate ", name,
+                            " on the device");
     best = &call->held.items[call->held.count++];
     *best = (Held){.address = *address, .bytes = bytes};
   } else if (call->link.debug) {
@@ -187,19 +146,21 @@ WEFT_PUBLIC void weft_gpu_return(weft_gpu_call *call, uint64_t address) {
     if (call->held.items[i].address == address) bury(&call->held.items[i]);
 }
 
-static int copy_failed(const weft_gpu_call *call, weft_direction direction, const char *name) {
+WEFT_INTERNAL int weft_call_copy_failed(const weft_gpu_call *call, weft_direction direction,
+                                        const char *name) {
   if (direction == WEFT_UPLOAD)
-    return fail(call, halide_error_code_copy_to_device_failed, "cannot copy ", name,
-                " to the device");
-  return fail(call, halide_error_code_copy_to_host_failed, "cannot copy ", name, " to the host");
+    return weft_call_fail(call, halide_error_code_copy_to_device_failed, "cannot copy ", name,
+                          " to the device");
+  return weft_call_fail(call, halide_error_code_copy_to_host_failed, "cannot copy ", name,
+                        " to the host");
 }
 
 static int copy_bytes(weft_gpu_call *call, weft_direction direction, uint64_t source,
                       uint64_t target, int64_t bytes, const char *name) {
-  int code = submit(call);
+  int code = weft_call_submit(call);
   if (code || weft_link_copy_bytes(&call->link, direction, source, target, bytes, name))
     return code;
-  return copy_failed(call, direction, name);
+  return weft_call_copy_failed(call, direction, name);
 }
 
 WEFT_PUBLIC int weft_gpu_upload(weft_gpu_call *call, uint64_t device, const void *host,
@@ -209,119 +170,6 @@ WEFT_PUBLIC int weft_gpu_upload(weft_gpu_call *call, uint64_t device, const void
 
 WEFT_PUBLIC int weft_gpu_download(weft_gpu_call *call, void *host, uint64_t device, int64_t bytes) {
   return copy_bytes(call, WEFT_DOWNLOAD, device, (uintptr_t)host, bytes, "a stage");
-}
-
-// Makes one side of a buffer current if `access` reads it, and then sets the flags for that access.
-static int prepare_side(weft_gpu_call *call, halide_buffer_t *buffer, const char *name,
-                        weft_direction direction, int32_t access) {
-  uint64_t here = direction == WEFT_UPLOAD ? DEVICE_DIRTY : HOST_DIRTY;
-  uint64_t there = here ^ (HOST_DIRTY | DEVICE_DIRTY);
-  if ((buffer->flags & there) && (access & WEFT_SLOT_READS) && buffer->host) {
-    int code = submit(call);
-    if (code) return code;
-    if (!weft_link_copy(&call->link, direction, buffer, buffer, name))
-      return copy_failed(call, direction, name);
-  }
-  if (access) buffer->flags &= ~there;
-  if (access & WEFT_SLOT_WRITES) buffer->flags |= here;
-  return 0;
-}
-
-static int check_device_memory(weft_gpu_call *call, const halide_buffer_t *buffer,
-                               const char *name) {
-  const weft_gpu_adapter *adapter = call->link.adapter;
-  if (!buffer->device_interface)
-    return weft_report(call->link.user_context, halide_error_code_no_device_interface,
-                       "%s: %s has device memory but no device interface", call->module->pipeline,
-                       name);
-  if (!weft_same_interface(buffer->device_interface, adapter->interface()))
-    return weft_report(call->link.user_context, halide_error_code_incompatible_device_interface,
-                       "%s: %s is on a device of another runtime or API than this pipeline's %s: "
-                       "call halide_copy_to_host and halide_device_free first",
-                       call->module->pipeline, name, adapter->name);
-  if (weft_pool_check(&call->link, buffer)) return 0;
-  return fail(call, halide_error_code_gpu_device_error, "cannot use ", name, "");
-}
-
-static int allocate_argument(weft_gpu_call *call, halide_buffer_t *buffer, const char *name) {
-  weft_gpu_link *link = &call->link;
-  const struct halide_device_interface_t *interface = link->adapter->interface();
-  if (interface->impl->use_module == weft_table_nothing) {
-    if (weft_pool_take_buffer(link, buffer, name)) return 0;
-    return fail(call, halide_error_code_device_malloc_failed, "cannot allocate ", name,
-                " on the device");
-  }
-  // Halide's runtime was linked first, so its table will free this and must allocate it. It
-  // acquires the context itself, which a user's hook may not allow twice at once.
-  weft_gpu_device *device = link->device;
-  link->adapter->close(link);
-  int code = halide_device_malloc(link->user_context, buffer, interface);
-  memset(link->own, 0, sizeof link->own);
-  call->open = weft_link_open(link, true);
-  link->device = device;
-  if (!call->open) return fail(call, halide_error_code_gpu_device_error, "lost its device", "", "");
-  return code ? code : check_device_memory(call, buffer, name);
-}
-
-static Staged *find_staged(const weft_gpu_call *call, const halide_buffer_t *buffer) {
-  for (int i = 0; i < call->staged.count; i++)
-    if (call->staged.items[i].argument == buffer) return &call->staged.items[i];
-  return NULL;
-}
-
-WEFT_PUBLIC int weft_gpu_buffer_on_device(weft_gpu_call *call, halide_buffer_t *buffer,
-                                          const char *name, int32_t access, uint64_t *address) {
-  *address = 0;
-  if (weft_buffer_span(buffer).bytes == 0) return 0;
-  bool first_use = !buffer->device;
-  int code =
-      first_use ? allocate_argument(call, buffer, name) : check_device_memory(call, buffer, name);
-  // New device memory holds nothing, whatever the flags said.
-  if (first_use && buffer->device)
-    buffer->flags = (buffer->flags & ~(uint64_t)DEVICE_DIRTY) | HOST_DIRTY;
-  Staged *staged = find_staged(call, buffer);
-  if (!code && staged) code = prepare_side(call, &staged->copy, name, WEFT_UPLOAD, access);
-  if (!code) code = prepare_side(call, buffer, name, WEFT_UPLOAD, access);
-  if (!code) *address = buffer->device;
-  return code;
-}
-
-static int stage(weft_gpu_call *call, halide_buffer_t *buffer, const char *name) {
-  if (!reserve(call, staged, 1))
-    return fail(call, halide_error_code_out_of_memory, "cannot stage ", name, "");
-  weft_span span = weft_buffer_span(buffer);
-  uint8_t *allocation = weft_scratch_take(call->link.user_context, span.bytes, name);
-  if (!allocation) return halide_error_code_out_of_memory;
-  Staged *staged = &call->staged.items[call->staged.count++];
-  *staged = (Staged){buffer, *buffer, allocation, name};
-  staged->copy.host = allocation - span.begin;
-  staged->copy.flags = DEVICE_DIRTY;
-  if (call->link.debug)
-    weft_say(call->link.user_context,
-             "weft:   %s has no host memory, so a host stage uses a staging copy\n", name);
-  return 0;
-}
-
-WEFT_PUBLIC int weft_gpu_buffer_on_host(weft_gpu_call *call, halide_buffer_t *buffer,
-                                        const char *name, int32_t access, void **address) {
-  *address = NULL;
-  int code = 0;
-  if (buffer->device && weft_buffer_span(buffer).bytes) {
-    if (!buffer->host || (buffer->flags & DEVICE_DIRTY))
-      code = check_device_memory(call, buffer, name);
-    if (!code && !buffer->host && !find_staged(call, buffer)) code = stage(call, buffer, name);
-    if (code) return code;
-    if (!buffer->host) {
-      if (access & WEFT_SLOT_WRITES)
-        buffer->flags = (buffer->flags & ~(uint64_t)HOST_DIRTY) | DEVICE_DIRTY;
-      buffer = &find_staged(call, buffer)->copy;
-    }
-  } else {
-    buffer->flags &= ~(uint64_t)DEVICE_DIRTY;
-  }
-  code = prepare_side(call, buffer, name, WEFT_DOWNLOAD, access);
-  if (!code) *address = buffer->host;
-  return code;
 }
 
 static void drop_status(weft_gpu_call *call) {
@@ -334,8 +182,8 @@ static int prepare_status(weft_gpu_call *call) {
   uint32_t zero = 0;
   int64_t bytes = sizeof zero;
   if (!weft_pool_take(&call->link, &bytes, "the status word", &call->status))
-    return fail(call, halide_error_code_device_malloc_failed, "cannot allocate its status word", "",
-                "");
+    return weft_call_fail(call, halide_error_code_device_malloc_failed,
+                          "cannot allocate its status word", "", "");
   int code =
       copy_bytes(call, WEFT_UPLOAD, (uintptr_t)&zero, call->status, sizeof zero, "the status word");
   if (code) drop_status(call);
@@ -363,14 +211,9 @@ static int finish_status(weft_gpu_call *call, int code) {
 WEFT_PUBLIC int weft_gpu_end(weft_gpu_call *call) {
   if (!call) return 0;
   weft_gpu_link *link = &call->link;
-  int code = call->open ? submit(call) : halide_error_code_gpu_device_error;
+  int code = call->open ? weft_call_submit(call) : halide_error_code_gpu_device_error;
   call->launches.count = call->slots.count = 0;
-  while (call->staged.count) {
-    Staged *staged = &call->staged.items[--call->staged.count];
-    if (!code) code = prepare_side(call, &staged->copy, staged->name, WEFT_UPLOAD, WEFT_SLOT_READS);
-    weft_scratch_return(link->user_context, staged->allocation);
-  }
-  code = finish_status(call, code);
+  code = finish_status(call, weft_call_unstage(call, code));
   bool held_any = call->held.count;
   while (call->held.count) {
     Held *held = &call->held.items[--call->held.count];
@@ -379,7 +222,8 @@ WEFT_PUBLIC int weft_gpu_end(weft_gpu_call *call) {
   }
   if (held_any && call->open && !halide_can_reuse_device_allocations(link->user_context) &&
       !weft_pool_empty(link, false) && !code)
-    code = fail(call, halide_error_code_device_free_failed, "cannot free its scratch", "", "");
+    code = weft_call_fail(call, halide_error_code_device_free_failed, "cannot free its scratch", "",
+                          "");
 
   weft_gpu_shared *shared = link->device->shared;
   if (call->open) link->adapter->close(link);

@@ -257,12 +257,8 @@ int halide_cuda_detach_device_ptr(void *user_context, halide_buffer_t *buffer);
 uintptr_t halide_cuda_get_device_ptr(void *user_context, halide_buffer_t *buffer);
 int halide_cuda_release_unused_device_allocations(void *user_context);
 
-// To replace one of these three by defining it in C++, give it C linkage.
-#ifndef __cplusplus
-int halide_cuda_acquire_context(void *user_context, void **context, bool create);
-int halide_cuda_release_context(void *user_context);
-int halide_cuda_get_stream(void *user_context, void *context, void **stream);
-#endif
+// The hooks halide_cuda_acquire_context, halide_cuda_release_context and halide_cuda_get_stream are
+// not declared here, so that a program can define them with CUDA's own handle types.
 typedef int (*halide_cuda_acquire_context_t)(void *, void **context, bool create);
 typedef int (*halide_cuda_release_context_t)(void *);
 typedef int (*halide_cuda_get_stream_t)(void *, void *context, void **stream);

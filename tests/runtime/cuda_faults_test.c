@@ -17,7 +17,7 @@ static int allocation_countdown, host_allocations;
 
 static bool allocation_fails(void) {
   host_allocations++;
-  return allocation_countdown && !--allocation_countdown;
+  return allocation_countdown-- == 1;
 }
 
 #define WRAP(name, parameters, arguments)                                                          \
@@ -192,7 +192,7 @@ static void fail_step(bool in_driver, int step) {
   int *countdown = in_driver ? &driver->countdown : &allocation_countdown;
   *countdown = step;
   int code = tour(modules, bare);
-  if (*countdown) _exit(2);
+  if (*countdown > 0) _exit(2);
   CHECK(code <= 0 && said("Error: ") == (code < 0));
   CHECK(tour(modules, bare) == 0);
   weft_buffer_free(src);

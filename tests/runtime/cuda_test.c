@@ -213,6 +213,9 @@ static void *call_often(void *argument) {
   CUstream stream = NULL;
   enter_primary_context();
   if (index % 2 || getenv("OWN_STREAMS")) CHECK(!cu.cuStreamCreate(&stream, 1));
+  halide_buffer_t *own = ramp(N); // All race to be the first use of `src`.
+  CHECK(!run_chain((Chain){plain, 1, index, .user_context = stream}, src, own));
+  CHECK(!halide_copy_to_host(stream, own) && is_ramp(own, index, 1));
   for (int round = 0; round < 50; round++) {
     halide_buffer_t *from = ramp(N + index), *to = ramp(N + index);
     Chain chain = {round % 3 ? plain : checked, 1 + (round % 4), index + round,

@@ -67,7 +67,7 @@ static void unlock(const int *held) { pthread_mutex_unlock(&lock); }
   if (stand_in.shut_down) return CUDA_ERROR_DEINITIALIZED
 #define FALLIBLE                                                                                   \
   LOCKED;                                                                                          \
-  if (stand_in.countdown && !--stand_in.countdown) return CUDA_ERROR_UNKNOWN
+  if (stand_in.countdown-- == 1) return CUDA_ERROR_UNKNOWN
 #define IN_CONTEXT                                                                                 \
   FALLIBLE;                                                                                        \
   assert(depth &&stack[depth]->id);                                                                \

@@ -166,7 +166,8 @@ static int count_loop(void *user_context, halide_task_t task, int min, int n, ui
 static void *misaligned_malloc(void *user_context, size_t bytes) {
   (void)user_context;
   blocks++;
-  return bytes > 1000 ? NULL : (char *)malloc(bytes + 8) + 8;
+  char *block = bytes > 1000 ? NULL : malloc(bytes + 8);
+  return block ? block + 8 : NULL;
 }
 
 static void misaligned_free(void *user_context, void *block) {

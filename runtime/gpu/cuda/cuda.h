@@ -50,6 +50,10 @@ typedef struct weft_cuda_context {
 
 static inline CUstream weft_cuda_stream(const weft_gpu_link *link) { return link->own[0]; }
 
+int halide_cuda_acquire_context(void *user_context, void **context, bool create);
+int halide_cuda_release_context(void *user_context);
+int halide_cuda_get_stream(void *user_context, void *context, void **stream);
+
 bool weft_cuda_open(weft_gpu_link *link, bool create);
 void weft_cuda_close(weft_gpu_link *link);
 void weft_cuda_release(weft_gpu_link *link, bool buffers_remain);
