@@ -11,6 +11,7 @@ static const struct {
   int (*run)(int argc, char **argv);
 } commands[] = {
     {"compile", "what `weft FILE` does", compile_command},
+    {"doctor", "describes this machine's CPU and devices, and tries each one", doctor_command},
 };
 
 static const char usage[] =

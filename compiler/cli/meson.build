@@ -1,1 +1,1 @@
-cli_sources = files('compile.c', 'main.c')
+cli_sources = files('compile.c', 'doctor.c', 'main.c')

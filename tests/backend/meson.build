@@ -8,3 +8,23 @@ foreach name : ['accesses', 'kernels', 'statements', 'targets']
     timeout: 240,
   )
 endforeach
+
+backend_python = find_program('python3')
+test('layers', backend_python, args: files('layers.py'), suite: 'backend')
+
+fuzz_target = custom_target(
+  input: ['fuzz_target.c', files('../../ir/host.c', '../../ir/support/arena.c', '../../ir/support/text.c', '../../ir/target.c')],
+  output: 'fuzz_target',
+  command: [
+    runtime_clang,
+    ['-O1', '-g', '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'],
+    ['-I' + meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
+  ],
+)
+test(
+  'fuzz_target',
+  find_program('env'),
+  args: [fuzz_target, '-runs=100000', '-seed=1', '-max_len=200', '-verbosity=0'],
+  suite: 'backend',
+  timeout: 120,
+)

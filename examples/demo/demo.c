@@ -1,0 +1,127 @@
+// Smooths a PNG with the bilateral grid in examples/apps, and shows how a pipeline is called from
+// C.
+//
+//   demo FOLDER [IMAGE]
+#include "bilateral_grid.h"
+#include "weft_runtime.h"
+
+#include <math.h>
+#include <png.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+enum { CHANNELS = 4, COLOURS = 3, TIMED_CALLS = 5, MAX_PIXELS = 1 << 28 };
+
+static const float edge_threshold = 0.1f;
+
+typedef struct Image {
+  int width, height;
+  uint8_t *pixels; // Red, green, blue and alpha.
+} Image;
+
+static bool fail(const char *subject, const char *reason) {
+  fprintf(stderr, "demo: %s: %s\n", subject, reason);
+  return false;
+}
+
+static bool read_image(const char *path, Image *image) {
+  png_image png = {.version = PNG_IMAGE_VERSION};
+  if (!png_image_begin_read_from_file(&png, path)) return fail(path, png.message);
+  png.format = PNG_FORMAT_RGBA;
+  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
+  size_t pixels = (size_t)png.width * png.height;
+  *image = (Image){(int)png.width, (int)png.height,
+                   pixels <= MAX_PIXELS ? calloc(pixels, CHANNELS) : NULL};
+  if (image->pixels)
+    return png_image_finish_read(&png, NULL, image->pixels, 0, NULL) || fail(path, png.message);
+  png_image_free(&png);
+  return fail(path, "the image is too large");
+}
+
+static bool write_image(const char *folder, const char *name, const Image *image) {
+  char path[4096];
+  snprintf(path, sizeof path, "%s/%s.png", folder, name);
+  png_image png = {.version = PNG_IMAGE_VERSION,
+                   .width = (png_uint_32)image->width,
+                   .height = (png_uint_32)image->height,
+                   .format = PNG_FORMAT_RGBA,
+                   .flags = PNG_IMAGE_FLAG_FAST};
+  if (!png_image_write_to_file(&png, path, 0, image->pixels, 0, NULL))
+    return fail(path, png.message);
+  printf("The %s image is %s\n", name, path);
+  return true;
+}
+
+// Rings with sharp edges, under noise.
+static bool draw_image(Image *image) {
+  enum { WIDTH = 1920, HEIGHT = 1080, RING = 120, NOISE = 32 };
+  static const uint8_t palette[][COLOURS] = {{200, 60, 40}, {40, 130, 200}, {120, 200, 120}};
+  *image = (Image){WIDTH, HEIGHT, malloc((size_t)WIDTH * HEIGHT * CHANNELS)};
+  if (!image->pixels) return fail("drawing", "out of memory");
+  uint8_t *out = image->pixels;
+  for (int y = 0; y < HEIGHT; y++)
+    for (int x = 0; x < WIDTH; x++) {
+      int ring = (int)hypot(x - WIDTH / 2.0, y - HEIGHT / 2.0) / RING;
+      for (int c = 0; c < COLOURS; c++)
+        *out++ = (uint8_t)(palette[ring % 3][c] + rand() % NOISE - NOISE / 2);
+      *out++ = 255;
+    }
+  return true;
+}
+
+static double now(void) {
+  struct timespec t;
+  timespec_get(&t, TIME_UTC);
+  return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
+}
+
+// Lowers `best` to the time of the quickest call. The runtime reports what fails.
+static bool smooth_channel(Image *image, int channel, halide_buffer_t *src, halide_buffer_t *dst,
+                           double *best) {
+  size_t count = (size_t)image->width * (size_t)image->height;
+  float *in = weft_buffer_write(src);
+  if (!in) return false;
+  for (size_t i = 0; i < count; i++) in[i] = image->pixels[i * CHANNELS + channel] / 255.0f;
+  for (int i = 0; i < TIMED_CALLS; i++) {
+    double start = now();
+    if (bilateral_grid(src, edge_threshold, dst)) return false;
+    // On a GPU the call only queues the work.
+    if (dst->device && halide_device_sync(NULL, dst)) return false;
+    *best = fmin(*best, now() - start);
+  }
+  const float *out = weft_buffer_read(dst);
+  if (!out) return false;
+  for (size_t i = 0; i < count; i++)
+    image->pixels[i * CHANNELS + channel] = (uint8_t)lrintf(255 * fminf(fmaxf(out[i], 0), 1));
+  return true;
+}
+
+static bool smooth(Image *image) {
+  const int32_t extents[] = {image->width, image->height};
+  halide_buffer_t *src = weft_buffer_new(halide_type_float, 32, 2, extents);
+  halide_buffer_t *dst = weft_buffer_new(halide_type_float, 32, 2, extents);
+  double best = INFINITY;
+  bool ok = src && dst;
+  for (int c = 0; ok && c < COLOURS; c++) ok = smooth_channel(image, c, src, dst, &best);
+  if (ok)
+    printf("Smoothed %dx%d pixels on the %s in %.2f ms a channel\nThe target was %s\n",
+           image->width, image->height, dst->device ? "GPU" : "CPU", best * 1e3,
+           bilateral_grid_target(NULL));
+  weft_buffer_free(src);
+  weft_buffer_free(dst);
+  return ok;
+}
+
+int main(int argc, char **argv) {
+  if (argc < 2 || argc > 3) {
+    fputs("Usage: demo FOLDER [IMAGE]\n", stderr);
+    return 2;
+  }
+  Image image = {0};
+  bool ok = argc == 3 ? read_image(argv[2], &image)
+                      : draw_image(&image) && write_image(argv[1], "noisy", &image);
+  ok = ok && smooth(&image) && write_image(argv[1], "smoothed", &image);
+  free(image.pixels);
+  return ok ? 0 : 1;
+}

@@ -1,0 +1,313 @@
+"""Uses `weft` as a build would: compiles, links with cc, and runs. Reports in TAP."""
+
+import os
+import platform
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import traceback
+from pathlib import Path
+
+WEFT = str(Path(sys.argv[1]).resolve())
+BASELINE = "x86-64-linux" if platform.machine() == "x86_64" else "arm-64-linux"
+
+SOURCE = """
+option step = 1
+pipeline ramp(src: i32[x ~ 40], gain: i16 ~ 3, flip: bool) -> (dst: i32[x ~ 40]) {
+  scaled(x) = src(x) * gain
+  dst(x) = select(flip, -scaled(x), scaled(x)) + step
+  schedule cpu {
+    scaled.compute_root().vectorize(x, 8)
+    dst.vectorize(x, 8).parallel(x)
+  }
+  schedule gpu { dst.gpu_tile(x, xi, 32) }
+}
+"""
+
+CALLER = """
+#include "ramp.h"
+#include "weft_runtime.h"
+#include <assert.h>
+#include <stdio.h>
+#include <string.h>
+int main(void) {
+  int32_t extent = 37;
+  halide_buffer_t *src = weft_buffer_new(halide_type_int, 32, 1, &extent);
+  halide_buffer_t *dst = weft_buffer_new(halide_type_int, 32, 1, &extent);
+  for (int i = 0; i < extent; i++) ((int32_t *)weft_buffer_write(src))[i] = i;
+  %s
+  printf("%%d\\n", ((const int32_t *)weft_buffer_read(dst))[36]);
+  weft_buffer_free(src);
+  weft_buffer_free(dst);
+}
+"""
+CALL = "assert(!ramp(src, -3, true, dst));"
+ANSWER = "109\n"
+
+
+class Skip(Exception):
+    pass
+
+
+def run(*command, code=0, **options):
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    said = done.stdout + done.stderr
+    assert done.returncode == code, f"{command} gave {done.returncode}: {said}"
+    return said
+
+
+def weft(*arguments, **options):
+    return run(WEFT, *arguments, **options)
+
+
+def link(*files, body=CALL, compiler=("cc",)):
+    Path("main.c").write_text(CALLER % body)
+    flags = ["-Wall", "-Werror", "-Wl,--fatal-warnings", "-lpthread", "-ldl"]
+    run(*compiler, "main.c", *files, "-o", "main", *flags)
+
+
+def call(*files, env=None, **options):
+    link(*files, **options)
+    return run("./main", env={**os.environ, **(env or {})})
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir()}
+
+
+def test_defaults():
+    assert weft("ramp.weft") == ""
+    assert set(contents(".")) == {"ramp.weft", "ramp.a", "ramp.h", "weft_runtime.h"}
+    assert call("ramp.a") == ANSWER
+    assert call("-xnone", "ramp.a", compiler=("c++", "-xc++")) == ANSWER
+    run("cc", "-shared", "-o", "ramp.so", "-Wl,-u,ramp,--no-undefined,-z,text", "ramp.a")
+    assert call("./ramp.so", "ramp.a") == ANSWER
+
+
+def test_only_the_interface_is_visible_and_only_the_runtime_is_called():
+    for target in ("host", "x86-64-linux", "arm-64-linux", "host-cuda", "host-vulkan"):
+        weft("ramp.weft", "-e", "object", f"target={target}-no_runtime")
+        for line in run("nm", "-g", "ramp.o").splitlines():
+            pattern = r" (T ramp(_argv|_metadata)?|U ((weft|halide)_\w+|_GLOBAL_OFFSET_TABLE_))$"
+            assert re.search(pattern, line), line
+
+
+def test_argv_metadata_and_user_context():
+    weft("ramp.weft", "step=2", f"target={BASELINE}-user_context")
+    body = f"""
+      const struct halide_filter_metadata_t *m = ramp_metadata();
+      assert(m->version == 1 && m->num_arguments == 5 && !strcmp(m->name, "ramp"));
+      assert(!strcmp(m->target, "{BASELINE}-user_context"));
+      const struct halide_filter_argument_t *a = m->arguments;
+      assert(!strcmp(a[0].name, "__user_context") && a[0].type.code == halide_type_handle);
+      assert(a[1].kind == 1 && a[1].dimensions == 1 && *a[1].buffer_estimates[1] == 40);
+      assert(a[2].kind == 0 && a[2].type.bits == 16 && a[2].scalar_estimate->u.i16 == 3);
+      assert(a[3].type.code == halide_type_uint && a[3].type.bits == 1 && a[4].kind == 2);
+      void *context = NULL;
+      int16_t gain = 3;
+      bool flip = false;
+      assert(!ramp(context, src, 0, false, dst));
+      assert(!ramp_argv((void *[]){{&context, src, &gain, &flip, dst}}));
+    """
+    assert call("ramp.a", body=body) == "110\n"
+
+
+def test_objects_and_a_separate_runtime():
+    weft("ramp.weft", "-e", "object,h")
+    weft("ramp.weft", "-e", "o", "-f", "second")
+    assert call("ramp.o", "second.o") == ANSWER
+    weft("ramp.weft", "target=host-no_runtime")
+    weft("-r", "runtime", "-e", "static_library,object")
+    assert call("ramp.a", "runtime.a") == call("ramp.a", "runtime.o") == ANSWER
+
+
+def test_listings():
+    kinds = "h,assembly,llvm_assembly,bitcode,stmt,schedule,device_code"
+    listed = weft("ramp.weft", "-n", "r", "-o", "a/b", "-e", kinds, "-v", "1", "target=host-cuda")
+    files = contents("a/b")
+    assert sorted(listed.split()) == sorted(f"a/b/{name}" for name in files)
+    assert b"@ramp_argv" in files["r.ll"] and files["r.bc"].startswith(b"BC")
+    assert b".entry" in files["r.device_code"] and b"gpu_tile" in files["r.schedule"]
+    weft("ramp.weft", "-e", "h,assembly")
+    weft("-r", "runtime")
+    assert call("ramp.s", "runtime.a", compiler=("clang-19",)) == ANSWER
+
+
+def test_a_printed_schedule_gives_the_same_code():
+    weft("ramp.weft", "-o", "first", "-e", "object,schedule", "autoscheduler=weft")
+    weft("ramp.weft", "-o", "second", "-e", "object", "--schedule", "first/ramp.schedule")
+    weft("ramp.weft", "-o", "written", "-e", "object")
+    first, second, written = (contents(f)["ramp.o"] for f in ("first", "second", "written"))
+    assert first == second != written
+
+
+def test_registration():
+    weft("ramp.weft", "-e", "static_library,h,registration")
+    Path("hook.c").write_text(
+        '#include "weft_runtime.h"\n#include <stdio.h>\n'
+        "void halide_register_argv_and_metadata(int (*f)(void **),"
+        " const struct halide_filter_metadata_t *m, const char *const *e) { puts(m->name); }"
+    )
+    run("c++", "-Wall", "-Werror", "-c", "ramp.registration.cpp")
+    assert call("hook.c", "ramp.registration.o", "ramp.a") == "ramp\n" + ANSWER
+
+
+def test_outputs_do_not_depend_on_the_folder_or_the_cores():
+    flags = ["-e", "static_library,h,object,assembly,stmt", "target=host-cuda,host-vulkan,host"]
+    weft("ramp.weft", "-o", "one", *flags)
+    Path("else where").mkdir()
+    moved = Path(shutil.copy("ramp.weft", "else where")).resolve()
+    core = {min(os.sched_getaffinity(0))}
+    weft(moved, "-o", "two", *flags, preexec_fn=lambda: os.sched_setaffinity(0, core))
+    assert contents("one") == contents("two")
+
+
+def test_failures_leave_earlier_outputs():
+    weft("ramp.weft", "-o", "out")
+    before = contents("out")
+
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4096, 4096))
+
+    assert "ramp.a" in weft("ramp.weft", "-o", "out", "step=5", code=1, preexec_fn=fill_the_disk)
+    assert "directory" in weft("ramp.weft", "-o", "out", "step=5", "--depfile", "out", code=1)
+    assert "sources" in weft("ramp.weft", "-o", "out", "--depfile", "ramp.weft", code=1)
+    assert "cannot write" in weft("ramp.weft", "-o", "ramp.weft/out", code=1)
+    Path("ramp.weft").write_text(SOURCE.replace("* gain", "* gian"))
+    assert re.search(r"ramp.weft:4:\d+: error:", weft("ramp.weft", "-o", "out", code=1))
+    assert contents("out") == before
+
+
+def test_wrong_command_lines():
+    for arguments, said in [
+        ([], "no source"),
+        (["missing.weft"], "missing.weft"),
+        (["ramp.weft", "ramp.weft"], "two source"),
+        (["ramp.weft", "-o"], "-o needs a value"),
+        (["ramp.weft", "-x"], "-x"),
+        (["ramp.weft", "-g", "other"], "other"),
+        (["ramp.weft", "-f", "a-b"], "identifier"),
+        (["ramp.weft", "-n", "a/b"], "-o"),
+        (["ramp.weft", "-e", "c_source"], "`c_source` is not supported"),
+        (["ramp.weft", "-e", "h,"], "not an output"),
+        (["ramp.weft", "-d", "1"], "gradient"),
+        (["ramp.weft", "stepp=1"], "stepp"),
+        (["ramp.weft", "autoscheduler=best"], "best"),
+        (["ramp.weft", "target=host-metal"], "`metal` is not supported"),
+        (["ramp.weft", "target=arm-64-linux,x86-64-linux"], "agree"),
+        (["ramp.weft", "target=host-user_context,host"], "user_context"),
+        (["ramp.weft", "--dump-after", "nothing"], "nothing"),
+    ]:
+        assert said in weft(*arguments, code=2), arguments
+    assert set(contents(".")) == {"ramp.weft"}
+    assert "doctor" in weft("--help") and weft("--version").startswith("weft 0")
+    assert " ms  llvm" in weft("ramp.weft", "--trace-passes")
+
+
+def test_any_name_is_safe():
+    for name in ("main", "malloc", "class", "sqrtf", "weft_fail", "uint8_t"):
+        Path("odd.weft").write_text(
+            f"pipeline {name}(int: i32[new], errno: i16, NULL: bool) -> (EOF: i32[this]) {{"
+            "  EOF(this) = select(NULL, int(this), 0) * errno }"
+        )
+        assert f"{name}_pipeline" in weft("odd.weft", "-n", "ramp")
+        body = f"assert(!{name}_pipeline(src, 2, true, dst) && {name}_metadata());"
+        assert call("ramp.a", body=body) == "72\n"
+        run("c++", "-fsyntax-only", "-Wall", "-Werror", "-xc++", "-include", "cstdio", "ramp.h")
+
+
+def test_make_rebuilds_when_an_import_changes():
+    library = Path("my $parts/#1 twice.weft")
+    library.parent.mkdir()
+    library.write_text("fn twice(v) = 2 * v")
+    Path("ramp.weft").write_text(f'import "{library.name}"' + SOURCE)
+    weft("ramp.weft", "-I", library.parent, "-o", "out", "--depfile=ramp.d")
+    Path("Makefile").write_text("out/ramp.a:\n\tfalse\ninclude ramp.d\n")
+    run("make", "-q")
+    later = Path("out/ramp.a").stat().st_mtime + 1
+    os.utime(library, (later, later))
+    run("make", "-q", code=1)
+
+
+REPORT = 'const char *why; printf("%s\\n", ramp_target(&why)); printf("%s", why);' + CALL
+
+
+def test_the_first_target_that_the_cpu_has_is_taken():
+    if BASELINE != "x86-64-linux" or not shutil.which("qemu-x86_64"):
+        raise Skip("needs x86-64 and qemu-user")
+    targets = [BASELINE + suffix for suffix in ("-avx512_skylake", "-avx2", "-sse41", "")]
+    weft("ramp.weft", "target=" + ",".join(targets))
+    link("ramp.a", body=REPORT)
+    for cpu, taken in (("Haswell", 1), ("Nehalem", 2), ("Opteron_G1", 3)):
+        said = run("qemu-x86_64", "-cpu", cpu, "./main")
+        assert said.startswith(targets[taken] + "\n") and ANSWER in said and targets[0] in said
+
+
+def test_devices_fall_back_to_the_cpu():
+    weft("ramp.weft", f"target={BASELINE}-cuda,{BASELINE}-vulkan,{BASELINE}")
+    hidden = {"CUDA_VISIBLE_DEVICES": "-1", "VK_ICD_FILENAMES": "none", "VK_DRIVER_FILES": "none"}
+    said = call("ramp.a", body=REPORT, env=hidden)
+    assert said.startswith(BASELINE + "\n") and said.endswith(ANSWER), said
+    assert "-cuda" in said and "-vulkan" in said
+
+
+def test_aarch64():
+    if not all(map(shutil.which, ("qemu-aarch64", "ld.lld-19"))) or BASELINE != "x86-64-linux":
+        raise Skip("needs qemu-user and lld")
+    weft("ramp.weft", "target=arm-64-linux-arm_dot_prod-arm_fp16,arm-64-linux")
+    link("ramp.a", body=REPORT, compiler=("clang-19", "--target=aarch64-linux-gnu", "-fuse-ld=lld"))
+    for cpu, taken in (("max", "-arm_dot_prod-arm_fp16"), ("cortex-a53", "")):
+        said = run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu, "./main")
+        assert said.startswith(f"arm-64-linux{taken}\n") and said.endswith(ANSWER), said
+
+
+def test_asan_sees_a_buffer_that_lies():
+    weft("ramp.weft", "target=host-asan")
+    sanitized = ("cc", "-fsanitize=address")
+    # Leak checking does not work under a debugger or in some containers.
+    env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
+    assert call("ramp.a", compiler=sanitized, env=env) == ANSWER
+    body = "src->dim[0].extent = dst->dim[0].extent = 4096;" + CALL
+    link("ramp.a", body=body, compiler=sanitized)
+    assert "heap-buffer-overflow" in run("./main", code=1, env=env)
+
+
+def test_cuda_cubin():
+    target = "target=host-cuda-cuda_capability_80"
+    nowhere = {"PATH": "/nowhere", "CUDA_HOME": "/nowhere"}
+    assert "needs ptxas" in weft("ramp.weft", target + "-cuda_cubin", code=1, env=nowhere)
+    weft("ramp.weft", "-o", "plain", target, env=nowhere)
+    if not shutil.which("ptxas"):
+        raise Skip("no ptxas")
+    weft("ramp.weft", "-o", "cubin", target + "-cuda_cubin")
+    plain, cubin = (contents(folder)["ramp.a"].count(b"\x7fELF") for folder in ("plain", "cubin"))
+    assert cubin == plain + 1
+
+
+def test_doctor():
+    assert BASELINE in weft("doctor")
+
+
+def main():
+    chosen = sys.argv[2] if len(sys.argv) > 2 else ""
+    tests = [(n, f) for n, f in globals().items() if n.startswith("test_") and chosen in n]
+    print(f"1..{len(tests)}")
+    for number, (name, test) in enumerate(tests, 1):
+        title = f"{number} - {name.removeprefix('test_').replace('_', ' ')}"
+        with tempfile.TemporaryDirectory() as folder:
+            os.chdir(folder)
+            Path("ramp.weft").write_text(SOURCE)
+            try:
+                test()
+                print(f"ok {title}")
+            except Skip as reason:
+                print(f"ok {title} # SKIP {reason}")
+            except AssertionError:
+                print(f"not ok {title}")
+                traceback.print_exc()
+
+
+main()
