@@ -9,6 +9,7 @@ ir_sources = files(
   'support/arena.c',
   'support/diagnostics.c',
   'support/map.c',
+  'support/spelling.c',
   'support/text.c',
   'target.c',
   'type.c',

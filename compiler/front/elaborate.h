@@ -1,0 +1,311 @@
+// The second half of the front end: it runs the syntax tree as a compile-time program, whose
+// values are constants, typed expressions and functions, and whose effect is to build a pipeline.
+#ifndef WEFT_COMPILER_FRONT_ELABORATE_H
+#define WEFT_COMPILER_FRONT_ELABORATE_H
+
+#include "compiler/front/front.h"
+#include "compiler/front/reader.h"
+#include "ir/directive.h"
+
+// Holds every i64 and every u64.
+__extension__ typedef __int128 Whole;
+
+typedef struct Value Value;
+typedef struct Scope Scope;
+
+typedef enum ValueKind {
+  // Numbers. The first three have no type until they meet one.
+  VALUE_INTEGER,
+  VALUE_REAL,
+  VALUE_CHOICE,
+  VALUE_EXPR,
+  VALUE_TUPLE,
+  VALUE_TABLE,
+  VALUE_RANGE,
+  VALUE_DIMENSION, // A range that also has .min, .max, .extent and .stride.
+  VALUE_TYPE,
+  VALUE_STRING,
+  VALUE_FUNCTION,
+  VALUE_FAMILY,
+  VALUE_MACRO, // A `fn` or a template.
+  VALUE_BUILTIN,
+  VALUE_DEFERRED, // Only in a binding: evaluated when its name is used.
+  VALUE_BROKEN,   // Likewise: its definition had an error, so uses fail without another message.
+} ValueKind;
+
+// A select or mux whose arms have no type.
+typedef struct Choice {
+  Op op;
+  Expr selector;
+  const Value *arms;
+  int count, depth;
+  bool has_real;
+} Choice;
+
+typedef struct Span {
+  Expr begin, end;
+  bool reverse;
+  Expr extent, stride; // Of a VALUE_DIMENSION.
+} Span;
+
+typedef struct Function {
+  Func *func;
+  const Scope *instance;   // The body of the template whose result it is, or null.
+  const Node *declaration; // Of a buffer argument.
+} Function;
+
+typedef struct Family {
+  const char *name;
+  Map members; // From an i64 constant to a Value.
+  bool broken;
+} Family;
+
+// Syntax with the names that it sees.
+typedef struct Closure {
+  const Node *node;
+  Scope *scope;
+  bool once; // Deferred: its first value replaces it.
+} Closure;
+
+typedef enum Form {
+  FORM_NUMBER,  // `op` on operands brought to one type.
+  FORM_FOLD,    // Likewise, on two or more.
+  FORM_INTEGER, // ... an integer type.
+  FORM_FLOAT,   // ... a float type.
+  FORM_CONVERT,
+  FORM_SELECT,
+  FORM_MUX,
+  FORM_REQUIRE,
+  FORM_RANDOM, // Gives f32 if `op` is OP_CAST.
+  FORM_REVERSE,
+  FORM_LANES,
+  FORM_REDUCE,
+  FORM_ARG_REDUCE,
+  FORM_BOUNDARY, // OP_SELECT is constant_exterior.
+} Form;
+
+typedef struct Builtin {
+  const char *name;
+  Form form;
+  Op op;
+} Builtin;
+
+struct Value {
+  ValueKind kind;
+  union {
+    Whole integer;
+    double real;
+    Choice *choice;
+    Expr expr;
+    struct {
+      const Value *items;
+      int count;
+    };
+    const Span *span;
+    Type type;
+    const char *string;
+    Function *function;
+    Family *family;
+    Closure *closure;
+    const Builtin *builtin;
+  };
+};
+
+typedef struct Binding {
+  const char *name;
+  Pos pos;
+  const char *role; // If a coordinate may not share the name: "a let", "an option", ...
+  Value value;
+  int serial;
+  struct Binding *previous;
+} Binding;
+
+struct Scope {
+  Scope *parent;
+  int horizon; // If not 0, it sees only those bindings of its parents that have a lower serial.
+  int count;
+  Binding *last;
+  Map index; // Once it has many.
+};
+
+// What a definition or an instantiation is to make.
+typedef struct Destination {
+  const char *name;   // Of the function.
+  const char *prefix; // Of a template's inner functions.
+  Function *output;   // If it is an output.
+} Destination;
+
+// A pipeline's or a template's statements.
+typedef struct Body {
+  Scope *scope;       // Where functions go; its parent has the arguments.
+  const char *result; // A template's, or null.
+  Destination destination;
+} Body;
+
+// The definition or update being built.
+typedef struct Draft {
+  Func *func;
+  Expr left[MAX_DIMENSIONS];
+  int rest;   // The first dimension that `...` stands for, or -1.
+  bool grows; // Calls decide how many it stands for.
+  bool reads_itself;
+  FuncList reductions;
+} Draft;
+
+// What is known of a function beyond the IR.
+typedef struct Record {
+  const Stage *reader; // The first stage of another function to read it.
+  FuncList reductions; // In the order that they begin.
+} Record;
+
+typedef struct Front {
+  Ir *ir;
+  Reader reader;
+  const FrontOptions *options;
+  Pipeline *pipeline;
+  int serial, depth, steps, iterations, stages;
+  Vec(const Node *) expansions; // The calls of the templates and `fn`s being expanded.
+  Body *body;
+  Draft *draft;     // Or null.
+  bool needs_stage; // With no draft, a reduction could not be unrolled.
+  FuncList order;   // A function for each finished stage.
+  Map records;      // From a function.
+  Map uses;         // From a call to where it was last written.
+  bool in_schedule;
+  const Directive *within; // The `specialize` whose block this is.
+  const Func *scheduling;  // What the directive being read is for.
+  Map unschedulable;       // Functions that had an error in one, and so may lack loops.
+} Front;
+
+// scope.c
+Scope *scope_new(Front *f, Scope *parent);
+// A scope that will never see what its parents gain from now on.
+Scope *scope_snapshot(Front *f, Scope *parent);
+Binding *scope_own(const Scope *scope, const char *name);
+Binding *scope_find(const Scope *scope, const char *name);
+// The first replaces any binding of that name in that scope; the second refuses to.
+Binding *scope_set(Front *f, Scope *scope, const char *name, Pos pos, Value value);
+Binding *scope_declare(Front *f, Scope *scope, const char *name, Pos pos, Value value);
+// "; did you mean ...?" from the visible names, or "".
+const char *scope_hint(Front *f, const Scope *scope, const char *name, bool with_parents);
+// Counts work against the limits.
+void spend(Front *f, Pos pos, int steps);
+void enter_expansion(Front *f, const Node *call);
+Record *record_of(Front *f, const Func *func);
+static inline bool has_errors(const Front *f) { return f->ir->diag.errors > f->reader.first_error; }
+static inline const char *plural(int count) { return count == 1 ? "" : "s"; }
+
+// values.c
+static inline Value value_of(Expr e) { return (Value){VALUE_EXPR, .expr = e}; }
+static inline Value value_integer(Whole n) { return (Value){VALUE_INTEGER, .integer = n}; }
+static inline Value value_real(double r) { return (Value){VALUE_REAL, .real = r}; }
+static inline bool is_literal(Value v) { return v.kind <= VALUE_REAL; }
+static inline bool is_untyped(Value v) { return v.kind <= VALUE_CHOICE; }
+static inline bool is_number(Value v) { return v.kind <= VALUE_EXPR; }
+static inline bool is_range(Value v) { return v.kind == VALUE_RANGE || v.kind == VALUE_DIMENSION; }
+static inline bool is_untyped_real(Value v) {
+  return v.kind == VALUE_REAL || (v.kind == VALUE_CHOICE && v.choice->has_real);
+}
+// "a tuple", "u8", ...
+const char *describe(Front *f, Value v);
+void expect_number(Front *f, Value v, Pos pos);
+// A node in the pipeline's float mode, folded if its operands are constants.
+Expr build_node(Front *f, ExprNode shape, Pos pos);
+Expr build(Front *f, Op op, const Expr *args, int count, Pos pos);
+Expr build2(Front *f, Op op, Expr a, Expr b, Pos pos);
+Expr build_cast(Front *f, Type type, Expr e, Pos pos);
+// Replaces nodes as expr_replace does, and folds. If `needed`, even what strict_float keeps.
+Expr refold(Front *f, Expr e, Map *replaced, bool needed, Pos pos);
+// The type that numbers meet in by the mixed-operand rule. `what` is the operation.
+Type common_type(Front *f, const Value *values, int count, const char *what, Pos pos);
+// f32 for the two types that are only for storage.
+Type arithmetic_type(Type type);
+// A number as that type: implicitly, when a constant must fit; or as a cast does.
+Expr convert(Front *f, Value v, Type type, Pos pos);
+Expr cast(Front *f, Value v, Type type, Pos pos);
+// A number in its own type, or the one that it has alone.
+Expr settle(Front *f, Value v, Pos pos);
+Expr as_condition(Front *f, Value v, Pos pos);
+Expr as_index(Front *f, Value v, Pos pos);
+// Refuses what is not made of constants, scalars and buffer shapes.
+void expect_uniform(Front *f, Expr e, const char *what, Pos pos);
+Expr as_uniform_i32(Front *f, Value v, const char *what, Pos pos);
+int64_t as_known_integer(Front *f, Value v, const char *what, Pos pos);
+bool as_known_bool(Front *f, Value v, const char *what, Pos pos);
+const char *as_string(Front *f, Value v, Pos pos);
+// The elements of a tuple, or a number alone.
+const Value *elements_of(Front *f, const Value *v, int *count, Pos pos);
+// A value for `func`: its constants take the function's types and, if `widens`, so do other values
+// that the mixed-operand rule would turn into them.
+ExprList conform(Front *f, Value v, const Func *func, bool widens, Pos pos);
+
+// operators.c
+Value apply_unary(Front *f, TokenKind op, Value a, Pos pos);
+Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos);
+// An operation of one of the first four forms.
+Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const char *what, Pos pos);
+
+// choices.c
+// Arms may be numbers, or tuples or tables of one shape. `op` is OP_SELECT or OP_MUX.
+Value choose(Front *f, Op op, Expr selector, const Value *arms, int count, Pos pos);
+Value make_table(Front *f, const Value *items, int count, const char *what, Pos pos);
+Value index_table(Front *f, Value table, Value index, Pos pos);
+
+// builtins.c
+Scope *builtin_scope(Front *f);
+Value call_builtin(Front *f, const Builtin *builtin, const Node *call, Scope *scope);
+void expect_arguments(Front *f, const Node *call, const char *name, int least, int most);
+
+// expressions.c
+Value evaluate(Front *f, const Node *node, Scope *scope);
+// With no stage at hand. What holds a reduction that needs one is put off until it is used.
+Value evaluate_or_defer(Front *f, const Node *node, Scope *scope);
+Value read_function(Front *f, Func *func, const Expr *indices, Pos pos, const Pos *index_pos);
+Expr family_key(Front *f, const Node *index, Scope *scope);
+Span buffer_span(Front *f, const Function *buffer, int dimension, Pos pos);
+
+// reductions.c
+// Binds the variables of a NODE_OVER in `scope`, and adds them to `stage`.
+void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage);
+Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Scope *scope);
+
+// definitions.c
+// The function that a statement's left side names.
+typedef struct Place {
+  Destination destination;
+  Function *existing; // Or null.
+  Scope *scope;       // Where it goes: under `name` here, or under `key` in `family`.
+  const char *name;
+  Family *family;
+  Expr key;
+} Place;
+Place find_place(Front *f, const Node *node, Scope *scope);
+void fill_place(Front *f, const Place *place, Function *function, Pos pos);
+// A new function, or the destination's output with these names for its coordinates.
+Function *begin_function(Front *f, Destination destination, const char *const *names, int count,
+                         Pos pos);
+// Counts a finished stage, gives it its loops, and notes what it reads.
+void finish_stage(Front *f, Stage *stage);
+// Likewise for the stage of the draft, which ends.
+void finish_draft(Front *f, Stage *stage);
+// `name`, with a suffix if one of the symbols has it.
+const char *distinct_name(Front *f, const char *name, Symbol *const *taken, int count);
+void run_definition(Front *f, const Node *statement, Scope *scope);
+
+// templates.c
+bool is_template(Value v);
+void run_instantiation(Front *f, const Node *statement, Scope *scope);
+
+// statements.c
+void run_block(Front *f, const Node *block, Scope *scope);
+
+// pipelines.c
+// Builds f->pipeline, and returns the scope that its schedules see.
+Scope *elaborate_pipeline(Front *f, const Node *pipeline, Scope *file);
+
+// schedules.c
+void run_directives(Front *f, const Node *statement, Scope *scope);
+// Runs the NODE_SCHEDULE in `items` that fits the target. Returns false if none does.
+bool run_schedule(Front *f, NodeList items, Scope *scope);
+
+#endif

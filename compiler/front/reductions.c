@@ -1,0 +1,226 @@
+// Inline reductions. In a stage, each becomes a function of the variables that it mentions:
+//
+//   f(x, y) = sum(g(x + d) over d in 0..3)   ->   r(x) = 0;  r(x) += g(x + d) over d in 0..3
+//                                                 f(x, y) = r(x)
+//
+// Elsewhere, as in a `let`, one with constant ranges is unrolled.
+#include "compiler/front/elaborate.h"
+
+#include "ir/directives/updates.h"
+
+enum { MAX_UNROLLED = 4096 };
+
+void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage) {
+  if (over->list.count > MAX_OVER)
+    ir_limit(f->ir, over->pos, "this has more than the limit of %d 'over' variables", MAX_OVER);
+  vec_each (item, over->list) {
+    const Node *binding = *item;
+    Value range = evaluate(f, binding->a, scope);
+    if (!is_range(range))
+      ir_error(f->ir, node_start(binding->a), "expected a range such as 0..n or src.x, found %s",
+               describe(f, range));
+    Symbol *var = symbol_new(f->ir, binding->name, TYPE_I32, ROLE_REDUCTION);
+    scope_declare(f, scope, binding->name, binding->pos, value_of(expr_var(f->ir, var)));
+    ir_push(f->ir, &stage->over,
+            (Over){var, range.span->begin, range.span->end, range.span->reverse, binding->pos});
+  }
+}
+
+typedef struct Reduction {
+  const Builtin *builtin;
+  Pos pos;
+  Stage text; // Its `over` and `where`.
+  Expr value;
+  ExprList start; // The result when it is empty.
+  bool has_found; // The last element says whether any value has won yet.
+} Reduction;
+
+static void choose_start(Front *f, Reduction *r) {
+  bool is_arg = r->builtin->form == FORM_ARG_REDUCE;
+  // A first value that equals the starting one wins too. That changes nothing if it must be the
+  // one at the ranges' starts, which holds unless something may be skipped.
+  r->has_found = is_arg && (r->text.where || type_is_float(r->value->type));
+  vec_each (over, r->text.over) {
+    if (is_arg) ir_push(f->ir, &r->start, over->begin);
+    r->has_found |= is_arg && over->reverse;
+  }
+  ir_push(f->ir, &r->start, accumulation_identity(f->ir, r->builtin->op, r->value->type));
+  if (r->has_found) ir_push(f->ir, &r->start, expr_bool(f->ir, false));
+}
+
+// One step from the elements `now`. Returns the new ones, and when to take them or null.
+static Expr advance(Front *f, const Reduction *r, Expr value, Expr where, const Expr *now,
+                    ExprList *next) {
+  if (r->builtin->form == FORM_REDUCE) {
+    ir_push(f->ir, next, build2(f, r->builtin->op, now[0], value, r->pos));
+    return where;
+  }
+  int key = r->text.over.count;
+  vec_each (over, r->text.over) ir_push(f->ir, next, expr_var(f->ir, over->var));
+  ir_push(f->ir, next, value);
+  if (r->has_found) ir_push(f->ir, next, expr_bool(f->ir, true));
+  Expr wins = contest_condition(f->ir, r->builtin->op == OP_MIN, value, now[key],
+                                r->has_found ? now[key + 1] : NULL, target_has(f->options->target, FEATURE_STRICT_FLOAT));
+  return where ? build2(f, OP_AND, where, wins, r->pos) : wins;
+}
+
+static Value result_of(Front *f, const Reduction *r, const Expr *elements) {
+  int count = r->start.count - r->has_found;
+  if (count == 1) return value_of(elements[0]);
+  Value *items = ir_array(f->ir, Value, count);
+  for (int i = 0; i < count; i++) items[i] = value_of(elements[i]);
+  return (Value){VALUE_TUPLE, .items = items, .count = count};
+}
+
+// How many steps it takes, or -1 if it cannot be unrolled.
+static int64_t count_steps(const Reduction *r) {
+  if ((r->value->has | (r->text.where ? r->text.where->has : 0)) & HAS_CALL) return -1;
+  int64_t steps = 1;
+  vec_each (over, r->text.over) {
+    if (!expr_is_const(over->begin) || !expr_is_const(over->end)) return -1;
+    int64_t extent = over->end->integer - over->begin->integer;
+    steps *= extent < 0 ? 0 : extent;
+    if (steps > MAX_UNROLLED) return -1;
+  }
+  return steps;
+}
+
+static Value unroll(Front *f, const Reduction *r) {
+  int64_t steps = count_steps(r);
+  Expr *now = r->start.items;
+  if (steps < 0) {
+    // Values of the right types, which nothing can mistake for constants. They are thrown away.
+    f->needs_stage = true;
+    for (int i = 0; i < r->start.count; i++)
+      now[i] = expr_var(f->ir, symbol_new(f->ir, "reduction", now[i]->type, ROLE_REDUCTION));
+  }
+  for (int64_t step = 0; step < steps; step++) {
+    Map at = {0};
+    int64_t rest = step;
+    vec_each (over, r->text.over) {
+      int64_t extent = over->end->integer - over->begin->integer, nth = rest % extent;
+      rest /= extent;
+      nth = over->begin->integer + (over->reverse ? extent - 1 - nth : nth);
+      ir_put(f->ir, &at, expr_var(f->ir, over->var), expr_int(f->ir, TYPE_I32, nth));
+    }
+    // What has been accumulated has no variable of this reduction left in it.
+    for (int i = 0; i < r->start.count; i++) ir_put(f->ir, &at, now[i], now[i]);
+    ExprList next = {0};
+    Expr taken = advance(f, r, r->value, r->text.where, now, &next);
+    if (taken) taken = refold(f, taken, &at, false, r->pos);
+    for (int i = 0; i < next.count && !(taken && expr_is_false(taken)); i++) {
+      Expr e = refold(f, next.items[i], &at, false, r->pos);
+      now[i] = taken ? build(f, OP_SELECT, (Expr[]){taken, e, now[i]}, 3, r->pos) : e;
+    }
+  }
+  return result_of(f, r, now);
+}
+
+// Coordinates in their order, and then the enclosing `over` variables in theirs.
+static bool comes_before(const Symbol *a, const Symbol *b) {
+  return a->role != b->role ? a->role == ROLE_COORDINATE : a->id < b->id;
+}
+
+static SymbolList free_variables(Front *f, const Reduction *r, ExprList nodes) {
+  SymbolList vars = {0};
+  vec_each (node, nodes) {
+    if ((*node)->op != OP_VAR || !((*node)->has & HAS_COORDINATE)) continue;
+    Symbol *var = (*node)->symbol;
+    bool own = false;
+    vec_each (over, r->text.over) own |= over->var == var;
+    if (own) continue;
+    if (vars.count == MAX_DIMENSIONS)
+      ir_limit(f->ir, r->pos, "this reduction depends on more than the limit of %d variables",
+               MAX_DIMENSIONS);
+    ir_push(f->ir, &vars, var);
+    for (int i = vars.count - 1; i > 0 && comes_before(var, vars.items[i - 1]); i--) {
+      vars.items[i] = vars.items[i - 1];
+      vars.items[i - 1] = var;
+    }
+  }
+  return vars;
+}
+
+static Func *declare(Front *f, const Reduction *r, SymbolList vars, int number) {
+  const char *names[MAX_DIMENSIONS];
+  for (int d = 0; d < vars.count; d++) names[d] = vars.items[d]->name;
+  Func *func = func_new(f->ir, f->pipeline,
+                        ir_format(f->ir, "%s.reduction(%d)", f->draft->func->name, number),
+                        FUNC_REDUCTION, r->pos, names, vars.count);
+  // Its own variables keep their names as loops, where they shadow others.
+  SymbolList loops = {0};
+  vec_each (over, r->text.over) ir_push(f->ir, &loops, over->var);
+  for (int d = 0; d < vars.count; d++) {
+    func->coordinates[d]->name = distinct_name(f, names[d], loops.items, loops.count);
+    ir_push(f->ir, &loops, func->coordinates[d]);
+  }
+  vec_each (start, r->start) ir_push(f->ir, &func->types, (*start)->type);
+  return func;
+}
+
+// Its calls are new nodes, written in the same places as the old.
+static void move_calls(Front *f, Func *func, ExprList nodes, Map *renamed) {
+  vec_each (node, nodes) {
+    if ((*node)->op != OP_CALL) continue;
+    func->reads_owner |= (*node)->func == f->draft->func || (*node)->func->reads_owner;
+    ir_put(f->ir, &f->uses, expr_replace(f->ir, *node, renamed), map_get(&f->uses, *node));
+  }
+}
+
+static Value outline(Front *f, const Reduction *r, int number) {
+  Map seen = {0}, renamed = {0};
+  ExprList nodes = {0};
+  expr_collect(f->ir, r->value, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
+  if (r->text.where) expr_collect(f->ir, r->text.where, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
+  SymbolList vars = free_variables(f, r, nodes);
+  Func *func = declare(f, r, vars, number);
+  record_of(f, f->draft->func)->reductions.items[number] = func;
+  ir_push(f->ir, &f->draft->reductions, func);
+
+  Stage *first = func_add_stage(f->ir, func, r->pos), *update = func_add_stage(f->ir, func, r->pos);
+  Expr outer[MAX_DIMENSIONS], now[MAX_OVER + 2];
+  for (int d = 0; d < vars.count; d++) {
+    outer[d] = expr_var(f->ir, vars.items[d]);
+    ir_put(f->ir, &renamed, outer[d], first->left[d]);
+  }
+  Expr value = expr_replace(f->ir, r->value, &renamed);
+  Expr where = r->text.where ? expr_replace(f->ir, r->text.where, &renamed) : NULL;
+  move_calls(f, func, nodes, &renamed);
+  spend(f, r->pos, (int)renamed.count);
+  for (int i = 0; i < r->start.count; i++) now[i] = expr_call(f->ir, func, i, first->left);
+  first->values = r->start;
+  update->over = r->text.over;
+  update->where = advance(f, r, value, where, now, &update->values);
+  finish_stage(f, first);
+  finish_stage(f, update);
+
+  read_function(f, func, outer, r->pos, NULL);
+  for (int i = 0; i < r->start.count; i++) now[i] = expr_call(f->ir, func, i, outer);
+  return result_of(f, r, now);
+}
+
+Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Scope *scope) {
+  const Node *over = call->list.items[0];
+  if (over->kind != NODE_OVER || !over->list.count)
+    ir_error(f->ir, call->pos, "'%s' needs a range, as in %s(f(r) over r in 0..n)", builtin->name,
+             builtin->name);
+  int number = 0;
+  if (f->draft) {
+    FuncList *numbered = &record_of(f, f->draft->func)->reductions;
+    number = numbered->count;
+    ir_push(f->ir, numbered, NULL);
+  }
+  Reduction *r = ir_new(f->ir, Reduction);
+  *r = (Reduction){builtin, call->pos};
+  scope = scope_new(f, scope);
+  bind_over(f, over, scope, &r->text);
+  Pos pos = node_start(over->a);
+  r->value = settle(f, evaluate(f, over->a, scope), pos);
+  if (type_is_bool(r->value->type))
+    ir_error(f->ir, pos, "'%s' takes numbers, and a bool needs a cast, as in i32(...)",
+             builtin->name);
+  r->value = build_cast(f, arithmetic_type(r->value->type), r->value, pos);
+  if (over->b) r->text.where = as_condition(f, evaluate(f, over->b, scope), node_start(over->b));
+  choose_start(f, r);
+  return f->draft ? outline(f, r, number) : unroll(f, r);
+}
