@@ -188,7 +188,8 @@ static Expr call_random(Front *f, bool as_float, const Value *args, int count, P
 
 static Value call_reverse(Front *f, Value range, Pos pos) {
   if (!is_range(range))
-    ir_error(f->ir, pos, "'reverse' takes a range such as 0..n, but this is %s", describe(f, range));
+    ir_error(f->ir, pos, "'reverse' takes a range such as 0..n, but this is %s",
+             describe(f, range));
   Span *span = ir_new(f->ir, Span);
   *span = (Span){range.span->begin, range.span->end, !range.span->reverse};
   return (Value){VALUE_RANGE, .span = span};
@@ -229,7 +230,8 @@ Value call_builtin(Front *f, const Builtin *b, const Node *call, Scope *scope) {
     return args[0];
   case FORM_CONVERT: {
     Type type = as_type(f, args[0], call->list.items[0]);
-    return value_of((b->op == OP_REINTERPRET ? reinterpret : saturating_cast)(f, type, args[1], pos));
+    return value_of(
+        (b->op == OP_REINTERPRET ? reinterpret : saturating_cast)(f, type, args[1], pos));
   }
   case FORM_SELECT: return call_select(f, call, args);
   case FORM_MUX:

@@ -54,7 +54,7 @@ static void check_outer_name(Front *f, Place *place, Pos pos) {
   Value v = outer->value;
   if (v.kind == VALUE_BROKEN) diag_escape(&f->ir->diag);
   if (f->in_schedule) {
-    if (v.kind != VALUE_MACRO)
+    if (v.kind == VALUE_FUNCTION || v.kind == VALUE_FAMILY)
       ir_error(f->ir, pos, "'%s' is already defined, on line %d", place->name, outer->pos.line);
   } else if (f->body->result) {
     if (v.kind == VALUE_FUNCTION || v.kind == VALUE_FAMILY)
@@ -135,7 +135,8 @@ void finish_stage(Front *f, Stage *stage) {
   spend(f, stage->pos, calls.count);
   vec_each (call, calls) {
     const Use *use = map_get(&f->uses, *call);
-    ir_push(f->ir, &stage->uses, (Use){*call, use ? use->pos : stage->pos, use ? use->index_pos : NULL});
+    ir_push(f->ir, &stage->uses,
+            (Use){*call, use ? use->pos : stage->pos, use ? use->index_pos : NULL});
     Func *callee = (*call)->func;
     if (callee == stage->func || (f->draft && callee == f->draft->func)) continue;
     if (!record_of(f, callee)->reader) record_of(f, callee)->reader = stage;
@@ -177,7 +178,8 @@ static Function *declare(Front *f, const Place *place, const Node *left, Scope *
   for (int d = 0; d < count; d++) names[d] = d < given ? left->list.items[d]->name : "";
   Function *function = begin_function(f, place->destination, names, count, left->pos);
   Func *func = function->func;
-  for (int d = 0; d < given; d++) bind_coordinate(f, left->list.items[d], func->coordinates[d], scope);
+  for (int d = 0; d < given; d++)
+    bind_coordinate(f, left->list.items[d], func->coordinates[d], scope);
   for (int d = given; output && d < count; d++)
     func->coordinates[d]->name =
         distinct_name(f, output->declaration->list.items[d]->name, func->coordinates, d);
@@ -271,7 +273,8 @@ static Value accumulate(Front *f, const Node *statement, Value value, const Pos 
   if (count != func->types.count) return value; // For conform() to explain.
   if (count == 1) return apply_binary(f, statement->op, old, value, pos);
   Value *sums = ir_array(f->ir, Value, count);
-  for (int i = 0; i < count; i++) sums[i] = apply_binary(f, statement->op, old.items[i], items[i], pos);
+  for (int i = 0; i < count; i++)
+    sums[i] = apply_binary(f, statement->op, old.items[i], items[i], pos);
   return (Value){VALUE_TUPLE, .items = sums, .count = count};
 }
 
@@ -290,7 +293,8 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   evaluate_left(f, statement->a, scope, aliases, index_pos);
   Value value = evaluate(f, right, scope);
   if (statement->op != TOKEN_IS) value = accumulate(f, statement, value, index_pos);
-  if (over && over->b) text->where = as_condition(f, evaluate(f, over->b, scope), node_start(over->b));
+  if (over && over->b)
+    text->where = as_condition(f, evaluate(f, over->b, scope), node_start(over->b));
 
   bool is_plain = !over && !draft->reads_itself;
   for (int d = 0; d < func->dimensions; d++) is_plain &= aliases[d] != NULL;
@@ -312,7 +316,8 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   stage->where = text->where;
   finish_draft(f, stage);
   // Where the left side is written, for messages about its indices.
-  ir_push(f->ir, &stage->uses, (Use){expr_call(f->ir, func, 0, stage->left), statement->pos, index_pos});
+  ir_push(f->ir, &stage->uses,
+          (Use){expr_call(f->ir, func, 0, stage->left), statement->pos, index_pos});
   vec_each (loop, stage->nest.loops)
     if (loop->var->role == ROLE_COORDINATE) loop->alias = aliases[loop->var->dimension];
 }

@@ -7,12 +7,12 @@
 // What other languages call things that Weft has.
 static const char *foreign_hint(Front *f, const char *name) {
   static const char *const pairs[][2] = {
-      {"float", "f32"},    {"double", "f64"},   {"half", "f16"},     {"int", "i32"},
-      {"float32", "f32"},  {"float64", "f64"},  {"float16", "f16"},  {"bfloat16", "bf16"},
-      {"int8", "i8"},      {"int16", "i16"},    {"int32", "i32"},    {"int64", "i64"},
-      {"uint8", "u8"},     {"uint16", "u16"},   {"uint32", "u32"},   {"uint64", "u64"},
-      {"int8_t", "i8"},    {"int16_t", "i16"},  {"int32_t", "i32"},  {"int64_t", "i64"},
-      {"uint8_t", "u8"},   {"uint16_t", "u16"}, {"uint32_t", "u32"}, {"uint64_t", "u64"},
+      {"float", "f32"},     {"double", "f64"},   {"half", "f16"},     {"int", "i32"},
+      {"float32", "f32"},   {"float64", "f64"},  {"float16", "f16"},  {"bfloat16", "bf16"},
+      {"int8", "i8"},       {"int16", "i16"},    {"int32", "i32"},    {"int64", "i64"},
+      {"uint8", "u8"},      {"uint16", "u16"},   {"uint32", "u32"},   {"uint64", "u64"},
+      {"int8_t", "i8"},     {"int16_t", "i16"},  {"int32_t", "i32"},  {"int64_t", "i64"},
+      {"uint8_t", "u8"},    {"uint16_t", "u16"}, {"uint32_t", "u32"}, {"uint64_t", "u64"},
       {"cast", "f32(...)"}, {"_", "..."},
   };
   for (int i = 0; i < COUNT_OF(pairs); i++)
@@ -50,7 +50,8 @@ static Value dimension_of(Front *f, const Function *buffer, int d, Pos pos) {
   span->extent = known_extent ? shape->fixed_extent : expr_var(f->ir, shape->extent);
   span->stride = known_stride ? shape->fixed_stride : expr_var(f->ir, shape->stride);
   span->begin = shape->fixed_extent ? expr_int(f->ir, TYPE_I32, 0) : expr_var(f->ir, shape->min);
-  span->end = shape->fixed_extent ? span->extent : build2(f, OP_ADD, span->begin, span->extent, pos);
+  span->end =
+      shape->fixed_extent ? span->extent : build2(f, OP_ADD, span->begin, span->extent, pos);
   return (Value){VALUE_DIMENSION, .span = span};
 }
 
@@ -188,7 +189,8 @@ static Expr implicit_coordinate(Front *f, const Func *callee, int d, int nth, Po
 static Value call_function(Front *f, const Function *function, const Node *call, Scope *scope) {
   Func *func = function->func;
   int given = call->list.count;
-  const Node *rest = given && vec_last(call->list)->kind == NODE_ELLIPSIS ? call->list.items[--given] : NULL;
+  const Node *rest =
+      given && vec_last(call->list)->kind == NODE_ELLIPSIS ? call->list.items[--given] : NULL;
   if (func->kind == FUNC_OUTPUT && !func->stages.count)
     ir_error(f->ir, call->pos, "the output '%s' is read before it is defined", func->name);
   if (rest ? given > func->dimensions : given != func->dimensions)

@@ -104,11 +104,13 @@ static Value parse_number(Loader *l, const OptionSetting *setting) {
 static Value parse_setting(Loader *l, const OptionSetting *setting, Value usual, Pos pos) {
   Front *f = &l->front;
   const char *text = setting->value;
-  if (usual.kind == VALUE_STRING) return (Value){VALUE_STRING, .string = ir_format(f->ir, "%s", text)};
+  if (usual.kind == VALUE_STRING)
+    return (Value){VALUE_STRING, .string = ir_format(f->ir, "%s", text)};
   if (usual.kind == VALUE_TYPE) {
     const Binding *type = scope_own(l->builtins, intern_name(&f->reader, text, strlen(text)));
     if (!type || type->value.kind != VALUE_TYPE)
-      bad_command(l, "the option '%s' takes a type such as u8 or f32, not '%s'", setting->name, text);
+      bad_command(l, "the option '%s' takes a type such as u8 or f32, not '%s'", setting->name,
+                  text);
     return type->value;
   }
   if (usual.kind == VALUE_EXPR && type_is_bool(usual.expr->type)) {
@@ -162,8 +164,9 @@ static void run_item(void *data) {
              "a schedule goes inside its pipeline's braces, or in a file given with --schedule");
   case NODE_BROKEN: diag_escape(&f->ir->diag);
   default:
-    scope_declare(f, file->scope, node->name, node->pos,
-                  (Value){VALUE_MACRO, .closure = arena_copy(&f->ir->arena, &closure, sizeof closure)});
+    scope_declare(
+        f, file->scope, node->name, node->pos,
+        (Value){VALUE_MACRO, .closure = arena_copy(&f->ir->arena, &closure, sizeof closure)});
   }
 }
 
@@ -181,9 +184,11 @@ static File *load(Loader *l, const Source *source, bool from_disk) {
     l->depth = depth;
     f->depth = f->expansions.count = 0;
     // Without an import, any name that it was to bring would be an error of its own.
-    if ((*node)->kind == NODE_IMPORT || ((*node)->kind == NODE_BROKEN && (*node)->op == TOKEN_IMPORT))
+    if ((*node)->kind == NODE_IMPORT ||
+        ((*node)->kind == NODE_BROKEN && (*node)->op == TOKEN_IMPORT))
       l->lacks_import = true;
-    else if ((*node)->name && (*node)->kind != NODE_SCHEDULE && !scope_own(file->scope, (*node)->name))
+    else if ((*node)->name && (*node)->kind != NODE_SCHEDULE &&
+             !scope_own(file->scope, (*node)->name))
       scope_set(f, file->scope, (*node)->name, (*node)->pos, (Value){VALUE_BROKEN});
   }
   l->depth--;
@@ -216,7 +221,8 @@ static const Closure *pick_pipeline(Loader *l, const File *file) {
     const Node *node = pipeline->node;
     scope_declare(f, seen, node->name, node->pos, value_integer(0));
     if (wanted ? !strcmp(wanted, node->name) : file->pipelines.count == 1) picked = pipeline;
-    if (seen->count <= MAX_ERRORS) text_format(&names, "%s%s", names.length ? ", " : "", node->name);
+    if (seen->count <= MAX_ERRORS)
+      text_format(&names, "%s%s", names.length ? ", " : "", node->name);
   }
   if (picked) return picked;
   if (has_errors(f)) diag_escape(&f->ir->diag);

@@ -54,7 +54,9 @@ static int digit_value(char c) {
   return (c | 32) >= 'a' && (c | 32) <= 'f' ? (c | 32) - 'a' + 10 : 16;
 }
 
-static Pos here(const Lexer *l) { return (Pos){l->source, (int)(l->at - l->source->text), l->line}; }
+static Pos here(const Lexer *l) {
+  return (Pos){l->source, (int)(l->at - l->source->text), l->line};
+}
 static void complain(Lexer *l, const char *message) { report_syntax(l->reader, here(l), message); }
 
 // Decodes one character. A byte that is not UTF-8 gives -1.
@@ -195,10 +197,9 @@ static bool read_stray(Lexer *l) {
   if (code < 0)
     message = "this byte is not UTF-8; save the file as UTF-8";
   else if (is_space)
-    message = ir_format(ir, "this is %s (U+%04X); use an ordinary space",
-                        code == 0xa0 || code == 0x202f ? "a non-breaking space"
-                                                       : "an invisible character",
-                        code);
+    message = ir_format(
+        ir, "this is %s (U+%04X); use an ordinary space",
+        code == 0xa0 || code == 0x202f ? "a non-breaking space" : "an invisible character", code);
   else if (is_curly_quote(code))
     message = "this is a curly quote; strings use straight ones (\")";
   else if (code == '\'')

@@ -39,9 +39,7 @@ static Value fold_integers(Front *f, Op op, const Value *args, int count) {
   case OP_NEG: return wrapped(-a, a, b);
   case OP_MIN: return value_integer(a < b ? a : b);
   case OP_MAX: return value_integer(a > b ? a : b);
-  case OP_CLAMP:
-    a = a > b ? a : b;
-    return value_integer(a < args[2].integer ? a : args[2].integer);
+  case OP_CLAMP: a = a > b ? a : b; return value_integer(a < args[2].integer ? a : args[2].integer);
   case OP_ABS:
   case OP_ABSD: return wrapped(a < b ? b - a : a - b, a, b);
   case OP_AND: return wrapped(a & b, a, b);
@@ -137,16 +135,26 @@ Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos) {
     Op op;
     Form form;
   } meanings[TOKEN_COUNT] = {
-      [TOKEN_OR_OR] = {OP_OR, FORM_INTEGER}, [TOKEN_AND_AND] = {OP_AND, FORM_INTEGER},
-      [TOKEN_OR] = {OP_OR, FORM_INTEGER},    [TOKEN_AND] = {OP_AND, FORM_INTEGER},
-      [TOKEN_XOR] = {OP_XOR, FORM_INTEGER},  [TOKEN_SHL] = {OP_SHL, FORM_INTEGER},
-      [TOKEN_SHR] = {OP_SHR, FORM_INTEGER},  [TOKEN_EQ] = {OP_EQ},
-      [TOKEN_NE] = {OP_NE},                  [TOKEN_LT] = {OP_LT},
-      [TOKEN_LE] = {OP_LE},                  [TOKEN_GT] = {OP_LT},
-      [TOKEN_GE] = {OP_LE},                  [TOKEN_PLUS] = {OP_ADD},
-      [TOKEN_PLUS_IS] = {OP_ADD},            [TOKEN_MINUS] = {OP_SUB},
-      [TOKEN_MINUS_IS] = {OP_SUB},           [TOKEN_TIMES] = {OP_MUL},
-      [TOKEN_TIMES_IS] = {OP_MUL},           [TOKEN_SLASH] = {OP_DIV},
+      [TOKEN_OR_OR] = {OP_OR, FORM_INTEGER},
+      [TOKEN_AND_AND] = {OP_AND, FORM_INTEGER},
+      [TOKEN_OR] = {OP_OR, FORM_INTEGER},
+      [TOKEN_AND] = {OP_AND, FORM_INTEGER},
+      [TOKEN_XOR] = {OP_XOR, FORM_INTEGER},
+      [TOKEN_SHL] = {OP_SHL, FORM_INTEGER},
+      [TOKEN_SHR] = {OP_SHR, FORM_INTEGER},
+      [TOKEN_EQ] = {OP_EQ},
+      [TOKEN_NE] = {OP_NE},
+      [TOKEN_LT] = {OP_LT},
+      [TOKEN_LE] = {OP_LE},
+      [TOKEN_GT] = {OP_LT},
+      [TOKEN_GE] = {OP_LE},
+      [TOKEN_PLUS] = {OP_ADD},
+      [TOKEN_PLUS_IS] = {OP_ADD},
+      [TOKEN_MINUS] = {OP_SUB},
+      [TOKEN_MINUS_IS] = {OP_SUB},
+      [TOKEN_TIMES] = {OP_MUL},
+      [TOKEN_TIMES_IS] = {OP_MUL},
+      [TOKEN_SLASH] = {OP_DIV},
       [TOKEN_PERCENT] = {OP_MOD},
   };
   if (op == TOKEN_RANGE) return make_range(f, a, b, pos);

@@ -59,9 +59,11 @@ NodeList parse_list(Parser *p, TokenKind open, const Node *(*item)(Parser *)) {
     // On a later line, the bracket that was left open is the likelier fault.
     if (p->at->line > p->at[-1].line && !parser_sees(p, TOKEN_BAD))
       parser_fail(p, start,
-                  ir_format(p->ir, "this '%s' is not closed: expected ',' or '%s' before %s on "
-                            "line %d", token_spelling(open), token_spelling(close),
-                            describe(p, p->at), p->at->line));
+                  ir_format(p->ir,
+                            "this '%s' is not closed: expected ',' or '%s' before %s on "
+                            "line %d",
+                            token_spelling(open), token_spelling(close), describe(p, p->at),
+                            p->at->line));
     parser_expected(p, ir_format(p->ir, "',' or '%s'", token_spelling(close)));
   }
   return list;

@@ -17,7 +17,8 @@ static const Node *parse_if(Parser *p) {
   parser_expect(p, TOKEN_IF);
   node->a = parse_expression(p);
   node->b = parse_block(p);
-  if (parser_takes(p, TOKEN_ELSE)) node->c = parser_sees(p, TOKEN_IF) ? parse_if(p) : parse_block(p);
+  if (parser_takes(p, TOKEN_ELSE))
+    node->c = parser_sees(p, TOKEN_IF) ? parse_if(p) : parse_block(p);
   p->nesting--;
   return node;
 }

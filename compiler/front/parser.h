@@ -13,7 +13,9 @@ typedef struct Parser {
   bool in_schedule;
 } Parser;
 
-static inline Pos parser_pos(const Parser *p) { return (Pos){p->source, p->at->offset, p->at->line}; }
+static inline Pos parser_pos(const Parser *p) {
+  return (Pos){p->source, p->at->offset, p->at->line};
+}
 static inline bool parser_sees(const Parser *p, TokenKind kind) { return p->at->kind == kind; }
 static inline bool parser_takes(Parser *p, TokenKind kind) {
   if (!parser_sees(p, kind)) return false;

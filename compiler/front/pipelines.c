@@ -11,7 +11,8 @@ static Type evaluate_type(Front *f, const Node *node, Scope *scope) {
 }
 
 static Symbol *shape_symbol(Front *f, const Func *buffer, int d, Role role, const char *field) {
-  const char *name = ir_format(f->ir, "%s.%s.%s", buffer->name, buffer->coordinates[d]->name, field);
+  const char *name =
+      ir_format(f->ir, "%s.%s.%s", buffer->name, buffer->coordinates[d]->name, field);
   Symbol *symbol = symbol_new(f->ir, name, TYPE_I32, role);
   symbol->func = buffer;
   symbol->dimension = d;

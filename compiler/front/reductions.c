@@ -60,7 +60,8 @@ static Expr advance(Front *f, const Reduction *r, Expr value, Expr where, const 
   ir_push(f->ir, next, value);
   if (r->has_found) ir_push(f->ir, next, expr_bool(f->ir, true));
   Expr wins = contest_condition(f->ir, r->builtin->op == OP_MIN, value, now[key],
-                                r->has_found ? now[key + 1] : NULL, target_has(f->options->target, FEATURE_STRICT_FLOAT));
+                                r->has_found ? now[key + 1] : NULL,
+                                target_has(f->options->target, FEATURE_STRICT_FLOAT));
   return where ? build2(f, OP_AND, where, wins, r->pos) : wins;
 }
 

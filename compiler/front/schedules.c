@@ -15,8 +15,8 @@ typedef struct Subject {
 typedef struct Chain {
   Front *f;
   Scope *scope;
-  const Place *place;  // For the function that the chain makes, or null.
-  const Node *maker;   // The last call in it that makes one.
+  const Place *place; // For the function that the chain makes, or null.
+  const Node *maker;  // The last call in it that makes one.
 } Chain;
 
 static bool is_method(const Node *node) {
@@ -202,7 +202,9 @@ static Subject run_chain(const Chain *chain, const Node *node) {
   d->kind = kind_of(f, node);
   read_arguments(f, d, node, chain->scope);
   if (node == chain->maker) d->result = chain->place->destination.name;
-  spend(f, node->pos, d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR ? 1 + f->pipeline->funcs.count / 16 : 1);
+  spend(f, node->pos,
+        d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR ? 1 + f->pipeline->funcs.count / 16
+                                                                : 1);
   const Directive *applied = directive_apply(f->ir, f->pipeline, f->options->target, d);
   f->scheduling = NULL;
   if (node->b) {
@@ -225,8 +227,9 @@ void run_directives(Front *f, const Node *statement, Scope *scope) {
   Chain chain = {f, scope};
   Place place;
   if (!is_method(last) || is_method_named(last, "update") || is_method_named(last, "reduction"))
-    ir_error(f->ir, statement->pos,
-             "expected a directive, as in f.compute_root(); functions are defined outside schedules");
+    ir_error(
+        f->ir, statement->pos,
+        "expected a directive, as in f.compute_root(); functions are defined outside schedules");
   if (statement->kind == NODE_DEFINE) {
     for (const Node *n = last; is_method(n) && !chain.maker; n = n->a->a)
       if (is_method_named(n, "in") || is_method_named(n, "rfactor")) chain.maker = n;

@@ -90,11 +90,21 @@ static const char *other_language(const Source *source) {
   static const struct {
     const char *start, *language;
   } signs[] = {
-      {"#include <", "C++"},        {"#include \"", "C++"},      {"using namespace ", "C++"},
-      {"Halide::", "C++"},          {"Func ", "C++"},            {"Var ", "C++"},
-      {"RDom ", "C++"},             {"Expr ", "C++"},            {"ImageParam ", "C++"},
-      {"Input<", "C++"},            {"Output<", "C++"},          {"Buffer<", "C++"},
-      {"void generate(", "C++"},    {"import halide", "Python"}, {"@hl.", "Python"},
+      {"#include <", "C++"},
+      {"#include \"", "C++"},
+      {"using namespace ", "C++"},
+      {"Halide::", "C++"},
+      {"Func ", "C++"},
+      {"Var ", "C++"},
+      {"RDom ", "C++"},
+      {"Expr ", "C++"},
+      {"ImageParam ", "C++"},
+      {"Input<", "C++"},
+      {"Output<", "C++"},
+      {"Buffer<", "C++"},
+      {"void generate(", "C++"},
+      {"import halide", "Python"},
+      {"@hl.", "Python"},
   };
   for (const char *line = source->text; *line; line += strcspn(line, "\n")) {
     line += strspn(line, " \t\n");

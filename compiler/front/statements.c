@@ -113,7 +113,9 @@ static void abandon(Front *f, const Node *statement, Scope *scope, bool is_outer
     vec_each (let, statement->list)
       if (is_outermost) mark_broken(f, scope, (*let)->name, (*let)->pos);
     break;
-  case NODE_BLOCK: vec_each (inner, statement->list) abandon(f, *inner, scope, false); break;
+  case NODE_BLOCK:
+    vec_each (inner, statement->list) abandon(f, *inner, scope, false);
+    break;
   case NODE_IF:
   case NODE_FOR:
     abandon(f, statement->b, scope, false);
@@ -152,8 +154,8 @@ static void note_expansions(Front *f, int outermost) {
 
 void run_block(Front *f, const Node *block, Scope *scope) {
   if (++f->depth > MAX_DEPTH)
-    ir_limit(f->ir, block->pos, "with templates expanded, this is deeper than the limit of %d levels",
-             MAX_DEPTH);
+    ir_limit(f->ir, block->pos,
+             "with templates expanded, this is deeper than the limit of %d levels", MAX_DEPTH);
   int depth = f->depth, expansions = f->expansions.count;
   Body *body = f->body;
   const Directive *within = f->within;

@@ -127,8 +127,8 @@ Type common_type(Front *f, const Value *values, int count, const char *what, Pos
     ir_error(f->ir, pos, "'%s' mixes bool with %s; a bool needs a cast, as in i32(...)", what,
              describe(f, *w.not_bool));
   int bits = w.unsigned_integer.bits;
-  ir_error(f->ir, pos, "'%s' mixes %s with %s, and neither holds all of the other; cast one%s", what,
-           type_name(w.unsigned_integer), type_name(w.signed_integer),
+  ir_error(f->ir, pos, "'%s' mixes %s with %s, and neither holds all of the other; cast one%s",
+           what, type_name(w.unsigned_integer), type_name(w.signed_integer),
            bits < 64 ? ir_format(f->ir, ", or widen it to i%d", 2 * bits) : "");
 }
 
@@ -197,8 +197,9 @@ Expr as_condition(Front *f, Value v, Pos pos) {
 static Expr as_small_integer(Front *f, Value v, const char *what, Pos pos) {
   Expr e = settle(f, v, pos);
   if (!type_is_integer(e->type) || e->type.bits > 32)
-    ir_error(f->ir, pos, "%s is an integer of at most 32 bits, but this is %s; cast it with i32(...)",
-             what, type_name(e->type));
+    ir_error(f->ir, pos,
+             "%s is an integer of at most 32 bits, but this is %s; cast it with i32(...)", what,
+             type_name(e->type));
   return e->type.bits < 32 ? build_cast(f, TYPE_I32, e, pos) : e;
 }
 

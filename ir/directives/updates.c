@@ -1,0 +1,208 @@
+// Recognises the updates whose iterations may be regrouped or run at the same time.
+#include "ir/directives/updates.h"
+
+#include "ir/directives/internal.h"
+
+#include <math.h>
+
+typedef struct Matcher {
+  Ir *ir;
+  const Stage *stage;
+  Map reads;    // Holds each node that reads the function being updated.
+  bool relaxed; // Match as if no float were strict.
+} Matcher;
+
+// Only the reductions of this very stage can have `reads_owner`; if the stage is itself one of
+// those, what they read is another function.
+static Matcher start_matching(Ir *ir, const Stage *stage) {
+  Matcher m = {ir, stage};
+  Map seen = {0};
+  ExprList nodes = {0};
+  if (stage->where) expr_collect(ir, stage->where, HAS_CALL, &seen, &nodes);
+  for (int d = 0; d < stage->func->dimensions; d++)
+    expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
+  vec_each (value, stage->values) expr_collect(ir, *value, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes) {
+    Expr e = *node;
+    bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;
+    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func);
+    for (int i = 0; i < e->count; i++) reads |= map_get(&m.reads, e->args[i]) != NULL;
+    if (reads) ir_put(ir, &m.reads, e, e);
+  }
+  return m;
+}
+
+static bool reads(const Matcher *m, Expr e) { return e && map_get(&m->reads, e); }
+
+static bool left_reads(const Matcher *m) {
+  for (int d = 0; d < m->stage->func->dimensions; d++)
+    if (reads(m, m->stage->left[d])) return true;
+  return false;
+}
+
+static Expr old_value(const Matcher *m, int element) {
+  return expr_call(m->ir, m->stage->func, element, m->stage->left);
+}
+
+Expr accumulation_identity(Ir *ir, Op op, Type type) {
+  bool is_float = type_is_float(type);
+  switch (op) {
+  case OP_MUL: return expr_int(ir, type, 1);
+  case OP_AND: return expr_int(ir, type, type_is_bool(type) ? 1 : -1);
+  case OP_MIN:
+    if (is_float) return expr_real(ir, type, INFINITY);
+    return expr_int(ir, type, type.code == CODE_UINT ? -1 : type_highest(type));
+  case OP_MAX:
+    return is_float ? expr_real(ir, type, -INFINITY) : expr_int(ir, type, type_lowest(type));
+  default: return expr_int(ir, type, 0);
+  }
+}
+
+static bool associates(Op op, Type type) {
+  return op == OP_ADD || op == OP_MUL || op == OP_MIN || op == OP_MAX || op == OP_AND ||
+         op == OP_OR || op == OP_XOR || (op == OP_SATURATING_ADD && type.code == CODE_UINT);
+}
+
+// Follows the one path from `e` down to `old`, gathering what joins it on the way. `old` alone
+// gives a null operand.
+static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
+  Ir *ir = m->ir;
+  if (e == old) return true;
+  if (e->strict && !m->relaxed) return false;
+  if (e->op == OP_SELECT && !reads(m, e->args[0]) && (e->args[1] == old || e->args[2] == old)) {
+    int side = e->args[1] == old ? 2 : 1;
+    if (!accumulates(m, e->args[side], old, a) || !a->operand) return false;
+    Expr args[3] = {e->args[0]};
+    args[side] = a->operand;
+    args[3 - side] = accumulation_identity(ir, a->op, e->type);
+    a->operand = expr_op(ir, OP_SELECT, args, 3, false);
+    return true;
+  }
+  Op op = e->op == OP_SUB || e->op == OP_FMA ? OP_ADD : e->op;
+  if (!associates(op, e->type)) return false;
+  int side = e->op == OP_FMA ? 2 : e->op != OP_SUB && !reads(m, e->args[0]);
+  Expr other = e->op == OP_FMA ? expr_op2(ir, OP_MUL, e->args[0], e->args[1]) : e->args[!side];
+  for (int i = 0; i < e->count; i++)
+    if (i != side && reads(m, e->args[i])) return false;
+  if (!accumulates(m, e->args[side], old, a) || (a->operand && a->op != op)) return false;
+  if (e->op == OP_SUB) other = expr_op1(ir, OP_NEG, other);
+  *a = (Accumulation){op, a->operand ? expr_op2(ir, op, a->operand, other) : other};
+  return true;
+}
+
+static const Accumulation *find_accumulations(Ir *ir, const Stage *stage, bool relaxed) {
+  Matcher m = start_matching(ir, stage);
+  m.relaxed = relaxed;
+  if (!stage->index || left_reads(&m) || reads(&m, stage->where)) return NULL;
+  Accumulation *all = ir_array(ir, Accumulation, stage->values.count);
+  for (int i = 0; i < stage->values.count; i++)
+    if (!accumulates(&m, stage->values.items[i], old_value(&m, i), &all[i]) || !all[i].operand)
+      return NULL;
+  return all;
+}
+
+const Accumulation *update_accumulations(Ir *ir, const Stage *stage) {
+  return find_accumulations(ir, stage, false);
+}
+
+const char *why_not_associative(Ir *ir, const Stage *stage) {
+  if (!stage->index) return "it is a definition, not an update";
+  if (find_accumulations(ir, stage, true))
+    return "under strict_float, floats are combined in the order written";
+  if (update_is_contest(ir, stage, &(Contest){0}))
+    return "it keeps the first of equal values, which depends on the order";
+  return "it is not of the form f(i) = f(i) op e, where op is +, -, *, min, max, &, |, ^ or an "
+         "unsigned saturating_add, and nothing else in it reads f";
+}
+
+Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr found,
+                       bool strict) {
+  Expr args[] = {lowest_wins ? candidate : best, lowest_wins ? best : candidate};
+  Expr better = expr_op(ir, OP_LT, args, 2, strict);
+  return found ? expr_op3(ir, OP_SELECT, found, better, expr_op(ir, OP_LE, args, 2, strict))
+               : better;
+}
+
+// Sorts the parts of a conjunction into the one that reads the function, and the rest.
+static bool sort_conditions(const Matcher *m, Expr e, Expr *filter, Expr *test) {
+  if (!reads(m, e)) {
+    *filter = *filter ? expr_op2(m->ir, OP_AND, *filter, e) : e;
+    return true;
+  }
+  if (e->op == OP_AND)
+    return sort_conditions(m, e->args[0], filter, test) &&
+           sort_conditions(m, e->args[1], filter, test);
+  if (*test) return false;
+  *test = e;
+  return true;
+}
+
+bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest) {
+  Matcher m = start_matching(ir, stage);
+  int count = stage->values.count;
+  Expr *candidates = ir_array(ir, Expr, count), first = stage->values.items[0], test = NULL;
+  *contest = (Contest){.candidates = candidates, .found = -1};
+  if (!stage->index || left_reads(&m)) return false;
+  if (stage->where && !sort_conditions(&m, stage->where, &contest->filter, &test)) return false;
+  bool selects = reads(&m, first);
+  for (int i = 0; i < count; i++) {
+    Expr e = stage->values.items[i];
+    if (selects &&
+        (e->op != OP_SELECT || e->args[0] != first->args[0] || e->args[2] != old_value(&m, i)))
+      return false;
+    candidates[i] = selects ? e->args[1] : e;
+    if (reads(&m, candidates[i])) return false;
+  }
+  if ((selects && !sort_conditions(&m, first->args[0], &contest->filter, &test)) || !test)
+    return false;
+
+  for (int i = 0; i < count && test->op == OP_SELECT; i++)
+    if (test->args[0] == old_value(&m, i) && expr_is_true(candidates[i])) contest->found = i;
+  Expr found = contest->found < 0 ? NULL : test->args[0];
+  bool strict = (found ? test->args[1] : test)->strict;
+  for (int i = 0; i < 2 * count; i++) {
+    contest->key = i / 2;
+    contest->lowest_wins = i % 2;
+    if (test ==
+        contest_condition(ir, i % 2, candidates[i / 2], old_value(&m, i / 2), found, strict))
+      return !type_is_bool(candidates[i / 2]->type);
+  }
+  return false;
+}
+
+// Whether `index` differs for different values of `var`, whatever the other `over` variables are.
+static bool is_one_to_one(Ir *ir, const Stage *stage, Expr index, const Symbol *var) {
+  if (index->op == OP_VAR) return index->symbol == var;
+  if (index->op == OP_NEG) return is_one_to_one(ir, stage, index->args[0], var);
+  if (index->op != OP_ADD && index->op != OP_SUB && index->op != OP_MUL) return false;
+  int side = !expr_uses(ir, index->args[0], var);
+  Expr other = index->args[!side];
+  if (other->has & HAS_CALL) return false;
+  if (index->op == OP_MUL && (!expr_is_const(other) || !other->integer)) return false;
+  vec_each (over, stage->over)
+    if (expr_uses(ir, other, over->var)) return false;
+  return is_one_to_one(ir, stage, index->args[side], var);
+}
+
+// Whether all reads of `func` in a stage and its reductions have `index` in position `d`.
+static bool all_reads_have(Ir *ir, const Stage *stage, const Func *func, int d, Expr index) {
+  ExprList calls = stage_calls(ir, stage);
+  vec_each (item, calls) {
+    Expr call = *item, inner = NULL;
+    if (call->func == func && call->args[d] != index) return false;
+    if (!call->func->reads_owner || call->func == stage->func || call->func->owner->func != func)
+      continue;
+    for (int i = 0; i < call->count; i++)
+      if (call->args[i] == index) inner = expr_var(ir, call->func->coordinates[i]);
+    if (!inner || !all_reads_have(ir, call->func->stages.items[1], func, d, inner)) return false;
+  }
+  return true;
+}
+
+bool update_separates(Ir *ir, const Stage *stage, const Symbol *var) {
+  for (int d = 0; d < stage->func->dimensions; d++)
+    if (is_one_to_one(ir, stage, stage->left[d], var) &&
+        all_reads_have(ir, stage, stage->func, d, stage->left[d]))
+      return true;
+  return false;
+}
