@@ -78,15 +78,16 @@ void expect_arguments(Front *f, const Node *call, const char *name, int least, i
 
 static Type as_type(Front *f, Value v, const Node *node) {
   if (v.kind != VALUE_TYPE)
-    ir_error(f->ir, node_start(node), "expected a type, found %s", describe(f, v));
+    ir_error(f->ir, node_start(node), "expected a type, found %s", describe_value(f, v));
   return v.type;
 }
 
 // The 64-bit type that holds a constant, so that nothing is lost before it is converted.
 static Expr settle_wide(Front *f, Value v, Pos pos) {
-  if (!is_untyped(v)) return settle(f, v, pos);
-  if (is_untyped_real(v)) return convert(f, v, TYPE_F64, pos);
-  return convert(f, v, v.kind == VALUE_INTEGER && v.integer > INT64_MAX ? TYPE_U64 : TYPE_I64, pos);
+  if (!is_untyped(v)) return settle_value(f, v, pos);
+  if (is_untyped_real(v)) return convert_value(f, v, TYPE_F64, pos);
+  return convert_value(f, v, v.kind == VALUE_INTEGER && v.integer > INT64_MAX ? TYPE_U64 : TYPE_I64,
+                       pos);
 }
 
 static Expr saturating_cast(Front *f, Type type, Value v, Pos pos) {
@@ -103,11 +104,11 @@ static Expr saturating_cast(Front *f, Type type, Value v, Pos pos) {
 static Expr reinterpret(Front *f, Type type, Value v, Pos pos) {
   Expr e;
   if (v.kind == VALUE_INTEGER && type.bits >= 8)
-    e = convert(f, v, TYPE(v.integer < 0 ? CODE_INT : CODE_UINT, type.bits), pos);
+    e = convert_value(f, v, TYPE(v.integer < 0 ? CODE_INT : CODE_UINT, type.bits), pos);
   else if (v.kind == VALUE_REAL && type.bits == 64)
-    e = convert(f, v, TYPE_F64, pos);
+    e = convert_value(f, v, TYPE_F64, pos);
   else
-    e = settle(f, v, pos);
+    e = settle_value(f, v, pos);
   if (e->type.bits != type.bits)
     ir_error(f->ir, pos, "'reinterpret' keeps the bits, but %s has %d and %s has %d",
              type_name(e->type), e->type.bits, type_name(type), type.bits);
@@ -128,7 +129,7 @@ static Value call_select(Front *f, const Node *call, const Value *args) {
   Value result = typed[last];
   for (int i = count - 3; i >= 0; i -= 2) {
     Expr condition = as_condition(f, args[i], node_start(call->list.items[i]));
-    result = choose(f, OP_SELECT, condition, (Value[]){typed[i / 2], result}, 2, call->pos);
+    result = choose_value(f, OP_SELECT, condition, (Value[]){typed[i / 2], result}, 2, call->pos);
   }
   return result;
 }
@@ -141,7 +142,7 @@ static Value call_require(Front *f, const Node *call, const Value *args) {
   if (expr_is_true(condition)) return args[1];
   Value *checked = ir_array(f->ir, Value, count);
   for (int i = 0; i < count; i++) {
-    Expr e = settle(f, items[i], call->pos);
+    Expr e = settle_value(f, items[i], call->pos);
     checked[i] = value_of(build_node(f,
                                      (ExprNode){OP_REQUIRE, e->type, .message = message, .count = 2,
                                                 .args = (Expr[]){condition, e}},
@@ -169,11 +170,11 @@ static Expr call_random(Front *f, bool as_float, const Value *args, int count, P
   for (int i = 0; i < count; i++) {
     Expr e;
     if (args[i].kind != VALUE_INTEGER)
-      e = settle(f, args[i], pos);
+      e = settle_value(f, args[i], pos);
     else if (args[i].integer < INT32_MIN || args[i].integer > UINT32_MAX)
       e = settle_wide(f, args[i], pos);
     else
-      e = cast(f, args[i], TYPE_U32, pos);
+      e = cast_value(f, args[i], TYPE_U32, pos);
     e = build_cast(f, arithmetic_type(e->type), e, pos);
     if (type_is_float(e->type)) e = reinterpret(f, TYPE(CODE_UINT, e->type.bits), value_of(e), pos);
     hash = hash_word(f, hash, build_cast(f, TYPE_U32, e, pos), pos);
@@ -189,7 +190,7 @@ static Expr call_random(Front *f, bool as_float, const Value *args, int count, P
 static Value call_reverse(Front *f, Value range, Pos pos) {
   if (!is_range(range))
     ir_error(f->ir, pos, "'reverse' takes a range such as 0..n, but this is %s",
-             describe(f, range));
+             describe_value(f, range));
   Span *span = ir_new(f->ir, Span);
   *span = (Span){range.span->begin, range.span->end, !range.span->reverse};
   return (Value){VALUE_RANGE, .span = span};
@@ -221,7 +222,7 @@ Value call_builtin(Front *f, const Builtin *b, const Node *call, Scope *scope) {
   int count = call->list.count;
   Pos pos = call->pos;
   Value few[3] = {0}, *args = count <= COUNT_OF(few) ? few : ir_array(f->ir, Value, count);
-  for (int i = 0; i < count; i++) args[i] = evaluate(f, call->list.items[i], scope);
+  for (int i = 0; i < count; i++) args[i] = elaborate(f, call->list.items[i], scope);
 
   switch (b->form) {
   case FORM_FOLD:

@@ -7,8 +7,8 @@ static void expect_same_shape(Front *f, const Value *arms, int count, const char
   for (int i = 1; i < count; i++)
     if (is_group(arms[0]) ? arms[i].kind != arms[0].kind || arms[i].count != arms[0].count
                           : is_group(arms[i]))
-      ir_error(f->ir, pos, "'%s' mixes %s with %s", what, describe(f, arms[0]),
-               describe(f, arms[i]));
+      ir_error(f->ir, pos, "'%s' mixes %s with %s", what, describe_value(f, arms[0]),
+               describe_value(f, arms[i]));
 }
 
 // Brings numbers to one type or, if none has any, to one kind of constant.
@@ -18,7 +18,7 @@ static const Value *unify(Front *f, const Value *arms, int count, const char *wh
   for (int i = 0; i < count; i++) untyped &= is_untyped(arms[i]);
   Value *same = ir_array(f->ir, Value, count);
   for (int i = 0; i < count; i++) {
-    same[i] = untyped ? arms[i] : value_of(convert(f, arms[i], type, pos));
+    same[i] = untyped ? arms[i] : value_of(convert_value(f, arms[i], type, pos));
     if (!untyped || !type_is_float(type) || is_untyped_real(arms[i])) continue;
     if (arms[i].kind == VALUE_INTEGER) {
       same[i] = value_real((double)arms[i].integer);
@@ -50,12 +50,12 @@ static Value choose_number(Front *f, Op op, Expr selector, const Value *arms, in
   Expr *args = ir_array(f->ir, Expr, count + 1);
   args[0] = selector;
   for (int i = 0; i < count; i++) args[i + 1] = arms[i].expr;
-  return value_of(build(f, op, args, count + 1, pos));
+  return value_of(build_op(f, op, args, count + 1, pos));
 }
 
-Value choose(Front *f, Op op, Expr selector, const Value *arms, int count, Pos pos) {
+Value choose_value(Front *f, Op op, Expr selector, const Value *arms, int count, Pos pos) {
   const char *what = op_info(op)->spelling;
-  spend(f, pos, 1 + count / 8);
+  spend_steps(f, pos, 1 + count / 8);
   expect_same_shape(f, arms, count, what, pos);
   if (!is_group(arms[0]))
     return choose_number(f, op, selector, unify(f, arms, count, what, pos), count, pos);
@@ -64,7 +64,7 @@ Value choose(Front *f, Op op, Expr selector, const Value *arms, int count, Pos p
   Value *items = ir_array(f->ir, Value, arms[0].count), *column = ir_array(f->ir, Value, count);
   for (int k = 0; k < arms[0].count; k++) {
     for (int i = 0; i < count; i++) column[i] = arms[i].items[k];
-    items[k] = choose(f, op, selector, column, count, pos);
+    items[k] = choose_value(f, op, selector, column, count, pos);
   }
   f->depth--;
   return (Value){arms[0].kind, .items = items, .count = arms[0].count};
@@ -78,11 +78,12 @@ Value make_table(Front *f, const Value *items, int count, const char *what, Pos 
 }
 
 Value index_table(Front *f, Value table, Value index, Pos pos) {
-  Expr at = index.kind == VALUE_INTEGER ? cast(f, index, TYPE_I64, pos) : settle(f, index, pos);
+  Expr at = index.kind == VALUE_INTEGER ? cast_value(f, index, TYPE_I64, pos)
+                                        : settle_value(f, index, pos);
   if (!type_is_integer(at->type))
     ir_error(f->ir, pos, "a position is an integer, but this is %s; cast it with i32(...)",
              type_name(at->type));
-  if (is_group(table.items[0])) return choose(f, OP_MUX, at, table.items, table.count, pos);
-  if (!expr_is_const(at)) spend(f, pos, table.count / 8);
+  if (is_group(table.items[0])) return choose_value(f, OP_MUX, at, table.items, table.count, pos);
+  if (!expr_is_const(at)) spend_steps(f, pos, table.count / 8);
   return choose_number(f, OP_MUX, at, table.items, table.count, pos);
 }

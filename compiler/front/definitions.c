@@ -102,7 +102,7 @@ Place find_place(Front *f, const Node *node, Scope *scope) {
   if (value && value->kind == VALUE_BROKEN) diag_escape(&f->ir->diag);
   if (value && value->kind != VALUE_FUNCTION)
     ir_error(f->ir, node->pos, "'%s' is already defined, as %s", place.destination.name,
-             is_number(*value) ? "a let" : describe(f, *value));
+             is_number(*value) ? "a let" : describe_value(f, *value));
   if (value) place.existing = value->function;
   return place;
 }
@@ -132,7 +132,7 @@ void finish_stage(Front *f, Stage *stage) {
   stage_init_nest(f->ir, stage);
   ir_push(f->ir, &f->order, stage->func);
   ExprList calls = stage_calls(f->ir, stage);
-  spend(f, stage->pos, calls.count);
+  spend_steps(f, stage->pos, calls.count);
   vec_each (call, calls) {
     const Use *use = map_get(&f->uses, *call);
     ir_push(f->ir, &stage->uses,
@@ -204,16 +204,16 @@ static void define(Front *f, const Place *place, const Node *statement, Scope *o
   Scope *scope = scope_new(f, outer);
   Function *function = declare(f, place, left, scope);
   Func *func = function->func;
-  Value value = evaluate(f, statement->b, scope);
+  Value value = elaborate(f, statement->b, scope);
   Pos pos = node_start(statement->b);
   ExprList values = {0};
   if (func->kind == FUNC_OUTPUT) {
-    values = conform(f, value, func, false, pos);
+    values = conform_value(f, value, func, false, pos);
   } else {
     int count;
     const Value *items = elements_of(f, &value, &count, pos);
     for (int i = 0; i < count; i++) {
-      ir_push(f->ir, &values, settle(f, items[i], pos));
+      ir_push(f->ir, &values, settle_value(f, items[i], pos));
       ir_push(f->ir, &func->types, values.items[i]->type);
     }
     for (int d = func->dimensions; d < MAX_DIMENSIONS; d++) func->coordinates[d] = NULL;
@@ -260,7 +260,7 @@ static void evaluate_left(Front *f, const Node *left, Scope *scope, const char *
   }
   for (int d = 0; d < given; d++)
     if (!aliases[d])
-      draft->left[d] = as_index(f, evaluate(f, left->list.items[d], scope), index_pos[d]);
+      draft->left[d] = as_index(f, elaborate(f, left->list.items[d], scope), index_pos[d]);
 }
 
 // `f += value`, element by element.
@@ -270,7 +270,7 @@ static Value accumulate(Front *f, const Node *statement, Value value, const Pos 
   Value old = read_function(f, func, f->draft->left, statement->pos, index_pos);
   int count;
   const Value *items = elements_of(f, &value, &count, pos);
-  if (count != func->types.count) return value; // For conform() to explain.
+  if (count != func->types.count) return value; // For conform_value() to explain.
   if (count == 1) return apply_binary(f, statement->op, old, value, pos);
   Value *sums = ir_array(f->ir, Value, count);
   for (int i = 0; i < count; i++)
@@ -291,10 +291,10 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   Pos *index_pos = ir_array(f->ir, Pos, func->dimensions);
   if (over) bind_over(f, over, scope, text);
   evaluate_left(f, statement->a, scope, aliases, index_pos);
-  Value value = evaluate(f, right, scope);
+  Value value = elaborate(f, right, scope);
   if (statement->op != TOKEN_IS) value = accumulate(f, statement, value, index_pos);
   if (over && over->b)
-    text->where = as_condition(f, evaluate(f, over->b, scope), node_start(over->b));
+    text->where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
 
   bool is_plain = !over && !draft->reads_itself;
   for (int d = 0; d < func->dimensions; d++) is_plain &= aliases[d] != NULL;
@@ -308,7 +308,7 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
     ir_error(f->ir, statement->pos,
              "'%s' cannot be updated after '%s' has read it, on line %d; move this above that",
              func->name, stage_name(f->ir, reader), reader->pos.line);
-  ExprList values = conform(f, value, func, true, node_start(right));
+  ExprList values = conform_value(f, value, func, true, node_start(right));
   Stage *stage = func_add_stage(f->ir, func, statement->pos);
   memcpy((void *)stage->left, (const void *)draft->left, sizeof stage->left);
   stage->values = values;

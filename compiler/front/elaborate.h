@@ -189,7 +189,7 @@ Binding *scope_declare(Front *f, Scope *scope, const char *name, Pos pos, Value 
 // "; did you mean ...?" from the visible names, or "".
 const char *scope_hint(Front *f, const Scope *scope, const char *name, bool with_parents);
 // Counts work against the limits.
-void spend(Front *f, Pos pos, int steps);
+void spend_steps(Front *f, Pos pos, int steps);
 void enter_expansion(Front *f, const Node *call);
 Record *record_of(Front *f, const Func *func);
 static inline bool has_errors(const Front *f) { return f->ir->diag.errors > f->reader.first_error; }
@@ -207,11 +207,11 @@ static inline bool is_untyped_real(Value v) {
   return v.kind == VALUE_REAL || (v.kind == VALUE_CHOICE && v.choice->has_real);
 }
 // "a tuple", "u8", ...
-const char *describe(Front *f, Value v);
+const char *describe_value(Front *f, Value v);
 void expect_number(Front *f, Value v, Pos pos);
 // A node in the pipeline's float mode, folded if its operands are constants.
 Expr build_node(Front *f, ExprNode shape, Pos pos);
-Expr build(Front *f, Op op, const Expr *args, int count, Pos pos);
+Expr build_op(Front *f, Op op, const Expr *args, int count, Pos pos);
 Expr build2(Front *f, Op op, Expr a, Expr b, Pos pos);
 Expr build_cast(Front *f, Type type, Expr e, Pos pos);
 // Replaces nodes as expr_replace does, and folds. If `needed`, even what strict_float keeps.
@@ -221,10 +221,10 @@ Type common_type(Front *f, const Value *values, int count, const char *what, Pos
 // f32 for the two types that are only for storage.
 Type arithmetic_type(Type type);
 // A number as that type: implicitly, when a constant must fit; or as a cast does.
-Expr convert(Front *f, Value v, Type type, Pos pos);
-Expr cast(Front *f, Value v, Type type, Pos pos);
+Expr convert_value(Front *f, Value v, Type type, Pos pos);
+Expr cast_value(Front *f, Value v, Type type, Pos pos);
 // A number in its own type, or the one that it has alone.
-Expr settle(Front *f, Value v, Pos pos);
+Expr settle_value(Front *f, Value v, Pos pos);
 Expr as_condition(Front *f, Value v, Pos pos);
 Expr as_index(Front *f, Value v, Pos pos);
 // Refuses what is not made of constants, scalars and buffer shapes.
@@ -237,7 +237,7 @@ const char *as_string(Front *f, Value v, Pos pos);
 const Value *elements_of(Front *f, const Value *v, int *count, Pos pos);
 // A value for `func`: its constants take the function's types and, if `widens`, so do other values
 // that the mixed-operand rule would turn into them.
-ExprList conform(Front *f, Value v, const Func *func, bool widens, Pos pos);
+ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos);
 
 // operators.c
 Value apply_unary(Front *f, TokenKind op, Value a, Pos pos);
@@ -247,7 +247,7 @@ Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const c
 
 // choices.c
 // Arms may be numbers, or tuples or tables of one shape. `op` is OP_SELECT or OP_MUX.
-Value choose(Front *f, Op op, Expr selector, const Value *arms, int count, Pos pos);
+Value choose_value(Front *f, Op op, Expr selector, const Value *arms, int count, Pos pos);
 Value make_table(Front *f, const Value *items, int count, const char *what, Pos pos);
 Value index_table(Front *f, Value table, Value index, Pos pos);
 
@@ -257,7 +257,7 @@ Value call_builtin(Front *f, const Builtin *builtin, const Node *call, Scope *sc
 void expect_arguments(Front *f, const Node *call, const char *name, int least, int most);
 
 // expressions.c
-Value evaluate(Front *f, const Node *node, Scope *scope);
+Value elaborate(Front *f, const Node *node, Scope *scope);
 // With no stage at hand. What holds a reduction that needs one is put off until it is used.
 Value evaluate_or_defer(Front *f, const Node *node, Scope *scope);
 Value read_function(Front *f, Func *func, const Expr *indices, Pos pos, const Pos *index_pos);

@@ -24,7 +24,7 @@ static Value value_of_binding(Front *f, Binding *binding) {
   if (binding->value.kind == VALUE_BROKEN) diag_escape(&f->ir->diag);
   if (binding->value.kind != VALUE_DEFERRED) return binding->value;
   const Closure *deferred = binding->value.closure;
-  Value value = evaluate(f, deferred->node, deferred->scope);
+  Value value = elaborate(f, deferred->node, deferred->scope);
   if (deferred->once) binding->value = value;
   return value;
 }
@@ -93,24 +93,24 @@ static Value member_of_function(Front *f, const Function *function, const Node *
 }
 
 static Value evaluate_member(Front *f, const Node *node, Scope *scope) {
-  Value owner = evaluate(f, node->a, scope);
+  Value owner = elaborate(f, node->a, scope);
   if (owner.kind == VALUE_DIMENSION) return member_of_dimension(f, owner.span, node);
   if (owner.kind == VALUE_FUNCTION) return member_of_function(f, owner.function, node);
-  ir_error(f->ir, node->pos, "%s has no '%s'", describe(f, owner), node->name);
+  ir_error(f->ir, node->pos, "%s has no '%s'", describe_value(f, owner), node->name);
 }
 
 Expr family_key(Front *f, const Node *index, Scope *scope) {
-  Value v = evaluate(f, index, scope);
+  Value v = elaborate(f, index, scope);
   return expr_int(f->ir, TYPE_I64, as_known_integer(f, v, "a family's index", node_start(index)));
 }
 
 static Value evaluate_index(Front *f, const Node *node, Scope *scope) {
-  Value owner = evaluate(f, node->a, scope);
+  Value owner = elaborate(f, node->a, scope);
   if (owner.kind == VALUE_TABLE)
-    return index_table(f, owner, evaluate(f, node->b, scope), node_start(node->b));
+    return index_table(f, owner, elaborate(f, node->b, scope), node_start(node->b));
   if (owner.kind != VALUE_FAMILY)
     ir_error(f->ir, node->pos, "'[ ]' is for tables and families, but this is %s%s",
-             describe(f, owner),
+             describe_value(f, owner),
              owner.kind == VALUE_TUPLE      ? "; take an element, as in '.0'"
              : owner.kind == VALUE_FUNCTION ? "; read it with '( )'"
                                             : "");
@@ -123,9 +123,10 @@ static Value evaluate_index(Front *f, const Node *node, Scope *scope) {
 }
 
 static Value evaluate_element(Front *f, const Node *node, Scope *scope) {
-  Value tuple = evaluate(f, node->a, scope);
+  Value tuple = elaborate(f, node->a, scope);
   if (tuple.kind != VALUE_TUPLE || node->integer >= (uint64_t)tuple.count)
-    ir_error(f->ir, node->pos, "%s has no element %" PRIu64 "%s", describe(f, tuple), node->integer,
+    ir_error(f->ir, node->pos, "%s has no element %" PRIu64 "%s", describe_value(f, tuple),
+             node->integer,
              tuple.kind == VALUE_TUPLE ? "; they count from 0" : ", as it is not a tuple");
   return tuple.items[node->integer];
 }
@@ -135,7 +136,7 @@ static Value evaluate_group(Front *f, const Node *node, Scope *scope) {
   if (node->kind == NODE_TUPLE && count > MAX_ELEMENTS)
     ir_limit(f->ir, node->pos, "this tuple has more than the limit of %d elements", MAX_ELEMENTS);
   Value *items = ir_array(f->ir, Value, count);
-  for (int i = 0; i < count; i++) items[i] = evaluate(f, node->list.items[i], scope);
+  for (int i = 0; i < count; i++) items[i] = elaborate(f, node->list.items[i], scope);
   if (node->kind == NODE_TABLE) return make_table(f, items, count, "[ ]", node->pos);
   return (Value){VALUE_TUPLE, .items = items, .count = count};
 }
@@ -159,7 +160,7 @@ Value read_function(Front *f, Func *func, const Expr *indices, Pos pos, const Po
   if (f->draft && f->draft->func == func) check_read_of_itself(f, indices, pos);
   int count = func->types.count;
   Value *items = ir_array(f->ir, Value, count);
-  spend(f, pos, count);
+  spend_steps(f, pos, count);
   for (int i = 0; i < count; i++) {
     Use *use = ir_new(f->ir, Use);
     *use = (Use){expr_call(f->ir, func, i, indices), pos, index_pos};
@@ -203,7 +204,7 @@ static Value call_function(Front *f, const Function *function, const Node *call,
   for (int d = 0; d < func->dimensions; d++) {
     const Node *index = d < given ? call->list.items[d] : rest;
     index_pos[d] = node_start(index);
-    indices[d] = d < given ? as_index(f, evaluate(f, index, scope), index_pos[d])
+    indices[d] = d < given ? as_index(f, elaborate(f, index, scope), index_pos[d])
                            : implicit_coordinate(f, func, d, d - given, index_pos[d]);
   }
   return read_function(f, func, indices, call->pos, index_pos);
@@ -220,7 +221,7 @@ Value evaluate_or_defer(Front *f, const Node *node, Scope *scope) {
   bool needed = f->needs_stage;
   f->draft = NULL;
   f->needs_stage = false;
-  Value value = evaluate(f, node, scope);
+  Value value = elaborate(f, node, scope);
   if (f->needs_stage) value = defer(f, node, scope_snapshot(f, scope), false);
   f->draft = draft;
   f->needs_stage = needed;
@@ -239,20 +240,20 @@ static Value call_fn(Front *f, const Closure *fn, const Node *call, Scope *scope
                   defer(f, call->list.items[i], scope, true));
   }
   enter_expansion(f, call);
-  Value result = evaluate(f, fn->node->a, inner);
+  Value result = elaborate(f, fn->node->a, inner);
   f->expansions.count--;
   // One that was never used may still be wrong.
   for (const Binding *b = inner->last; b; b = b->previous)
-    if (b->value.kind == VALUE_DEFERRED) evaluate(f, b->value.closure->node, scope);
+    if (b->value.kind == VALUE_DEFERRED) elaborate(f, b->value.closure->node, scope);
   return result;
 }
 
 static Value evaluate_call(Front *f, const Node *call, Scope *scope) {
-  Value callee = evaluate(f, call->a, scope);
+  Value callee = elaborate(f, call->a, scope);
   if (is_template(callee))
     ir_error(f->ir, call->pos,
              "%s makes a function, which needs a name first: write 'g = %s(...)', then read g",
-             describe(f, callee),
+             describe_value(f, callee),
              callee.kind == VALUE_MACRO ? callee.closure->node->name : callee.builtin->name);
   switch (callee.kind) {
   case VALUE_FUNCTION: return call_function(f, callee.function, call, scope);
@@ -260,12 +261,13 @@ static Value evaluate_call(Front *f, const Node *call, Scope *scope) {
   case VALUE_BUILTIN: return call_builtin(f, callee.builtin, call, scope);
   case VALUE_TYPE:
     expect_arguments(f, call, type_name(callee.type), 1, 1);
-    return value_of(cast(f, evaluate(f, call->list.items[0], scope), callee.type, call->pos));
+    return value_of(
+        cast_value(f, elaborate(f, call->list.items[0], scope), callee.type, call->pos));
   default:
-    ir_error(f->ir, call->pos, "%s is %s, which cannot be called%s",
-             call->a->name ? ir_format(f->ir, "'%s'", call->a->name) : "this", describe(f, callee),
-             callee.kind == VALUE_TABLE || callee.kind == VALUE_FAMILY ? "; index it with '[ ]'"
-                                                                       : "");
+    ir_error(
+        f->ir, call->pos, "%s is %s, which cannot be called%s",
+        call->a->name ? ir_format(f->ir, "'%s'", call->a->name) : "this", describe_value(f, callee),
+        callee.kind == VALUE_TABLE || callee.kind == VALUE_FAMILY ? "; index it with '[ ]'" : "");
   }
 }
 
@@ -275,10 +277,10 @@ static Value evaluate_node(Front *f, const Node *node, Scope *scope) {
   case NODE_REAL: return value_real(node->real);
   case NODE_STRING: return (Value){VALUE_STRING, .string = node->name};
   case NODE_NAME: return evaluate_name(f, node, scope);
-  case NODE_UNARY: return apply_unary(f, node->op, evaluate(f, node->a, scope), node->pos);
+  case NODE_UNARY: return apply_unary(f, node->op, elaborate(f, node->a, scope), node->pos);
   case NODE_BINARY: {
-    Value left = evaluate(f, node->a, scope);
-    return apply_binary(f, node->op, left, evaluate(f, node->b, scope), node->pos);
+    Value left = elaborate(f, node->a, scope);
+    return apply_binary(f, node->op, left, elaborate(f, node->b, scope), node->pos);
   }
   case NODE_CALL: return evaluate_call(f, node, scope);
   case NODE_INDEX: return evaluate_index(f, node, scope);
@@ -289,8 +291,8 @@ static Value evaluate_node(Front *f, const Node *node, Scope *scope) {
   case NODE_LET_IN:
     scope = scope_new(f, scope);
     vec_each (let, node->list)
-      scope_set(f, scope, (*let)->name, (*let)->pos, evaluate(f, (*let)->a, scope));
-    return evaluate(f, node->a, scope);
+      scope_set(f, scope, (*let)->name, (*let)->pos, elaborate(f, (*let)->a, scope));
+    return elaborate(f, node->a, scope);
   case NODE_ELLIPSIS: ir_error(f->ir, node->pos, "'...' can only be a function's last index");
   default:
     ir_error(f->ir, node->pos,
@@ -299,8 +301,8 @@ static Value evaluate_node(Front *f, const Node *node, Scope *scope) {
   }
 }
 
-Value evaluate(Front *f, const Node *node, Scope *scope) {
-  spend(f, node->pos, 1);
+Value elaborate(Front *f, const Node *node, Scope *scope) {
+  spend_steps(f, node->pos, 1);
   if (++f->depth > MAX_DEPTH)
     ir_limit(f->ir, node->pos, "this expression is deeper than the limit of %d operations",
              MAX_DEPTH);

@@ -78,7 +78,7 @@ static void run_import(Loader *l, File *file, const Node *node) {
   Front *f = &l->front;
   Scope *imported = file->scope->parent;
   for (const Binding *b = load_import(l, node)->scope->last; b; b = b->previous) {
-    spend(f, node->pos, 1);
+    spend_steps(f, node->pos, 1);
     const Binding *old = scope_own(imported, b->name);
     if (b->role || (old && old->pos.source == b->pos.source)) continue;
     if (old)
@@ -120,7 +120,7 @@ static Value parse_setting(Loader *l, const OptionSetting *setting, Value usual,
     return value_of(expr_bool(f->ir, on));
   }
   Value number = parse_number(l, setting);
-  if (usual.kind == VALUE_EXPR) return value_of(convert(f, number, usual.expr->type, pos));
+  if (usual.kind == VALUE_EXPR) return value_of(convert_value(f, number, usual.expr->type, pos));
   // `sigma=2` must not turn the divisions by an `option sigma = 1.5` into integer ones.
   if (usual.kind == VALUE_REAL && number.kind == VALUE_INTEGER)
     return value_real((double)number.integer);
@@ -130,7 +130,7 @@ static Value parse_setting(Loader *l, const OptionSetting *setting, Value usual,
 static void run_option(Loader *l, File *file, const Node *node) {
   Front *f = &l->front;
   Pos pos = node_start(node->a);
-  Value value = evaluate(f, node->a, file->scope);
+  Value value = elaborate(f, node->a, file->scope);
   if (value.kind == VALUE_EXPR) value.expr = refold(f, value.expr, &(Map){0}, true, pos);
   if (value.kind == VALUE_EXPR
           ? !expr_is_const(value.expr)

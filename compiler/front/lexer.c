@@ -269,7 +269,7 @@ static bool follows_value(const Lexer *l) {
   return last->kind == TOKEN_NAME || last->kind == TOKEN_CLOSE || last->kind == TOKEN_CLOSE_SQUARE;
 }
 
-TokenList lex(Reader *reader, const Source *source) {
+TokenList lex_source(Reader *reader, const Source *source) {
   Lexer l = {reader, source, source->text, source->text, 1};
   for (;;) {
     skip_space(&l);

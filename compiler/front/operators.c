@@ -58,7 +58,7 @@ static Value fold_integers(Front *f, Op op, const Value *args, int count) {
 
 static Value fold_reals(Front *f, Op op, const Value *args, int count, Pos pos) {
   Expr wide[3] = {0};
-  for (int i = 0; i < count; i++) wide[i] = cast(f, args[i], TYPE_F64, pos);
+  for (int i = 0; i < count; i++) wide[i] = cast_value(f, args[i], TYPE_F64, pos);
   Expr e = fold_constants(
       f->ir, &(ExprNode){op, expr_result_type(op, wide), .count = count, .args = wide});
   return type_is_bool(e->type) ? value_of(e) : value_real(e->real);
@@ -76,8 +76,8 @@ static void check_operand(Front *f, Op op, Form form, Value v, const char *what,
   if (is_bool_value(v) && rule != RULE_BITS && rule != RULE_COMPARE)
     ir_error(f->ir, pos, "'%s' takes numbers, and a bool needs a cast, as in i32(...)", what);
   if (form == FORM_INTEGER && is_float_value(v))
-    ir_error(f->ir, pos, "'%s' takes integers, but this operand is %s%s", what, describe(f, v),
-             op == OP_XOR ? "; for a power use pow(a, b)" : "");
+    ir_error(f->ir, pos, "'%s' takes integers, but this operand is %s%s", what,
+             describe_value(f, v), op == OP_XOR ? "; for a power use pow(a, b)" : "");
 }
 
 // The count keeps its own type, so that it can be negative beside an unsigned value.
@@ -87,9 +87,9 @@ static Value shift(Front *f, Op op, Value a, Value count, Pos pos) {
     Whole n = count.integer > 64 ? 64 : count.integer;
     by = expr_int(f->ir, TYPE_I32, n < -64 ? -64 : (int64_t)n);
   } else {
-    by = settle(f, count, pos);
+    by = settle_value(f, count, pos);
   }
-  Expr value = is_untyped(a) ? convert(f, a, by->type, pos) : a.expr;
+  Expr value = is_untyped(a) ? convert_value(f, a, by->type, pos) : a.expr;
   return value_of(build2(f, op, value, by, pos));
 }
 
@@ -110,8 +110,8 @@ Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const c
                   ? TYPE_F32
                   : arithmetic_type(common_type(f, args, count, what, pos));
   Expr typed[3] = {0};
-  for (int i = 0; i < count; i++) typed[i] = convert(f, args[i], type, pos);
-  return value_of(build(f, op, typed, count, pos));
+  for (int i = 0; i < count; i++) typed[i] = convert_value(f, args[i], type, pos);
+  return value_of(build_op(f, op, typed, count, pos));
 }
 
 Value apply_unary(Front *f, TokenKind op, Value a, Pos pos) {

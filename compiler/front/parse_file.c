@@ -249,7 +249,7 @@ static const Node *parse_block(Parser *p) {
 }
 
 const Node *parse_file(Reader *reader, const Source *source) {
-  Parser p = {reader, reader->ir, source, lex(reader, source).items};
+  Parser p = {reader, reader->ir, source, lex_source(reader, source).items};
   Node *file = parser_node(&p, NODE_BLOCK);
   while (!parser_sees(&p, TOKEN_END))
     if (!parser_takes(&p, TOKEN_SEMICOLON)) ir_push(p.ir, &file->list, parse_or_skip(&p, true));

@@ -4,9 +4,9 @@
 #include <string.h>
 
 static Type evaluate_type(Front *f, const Node *node, Scope *scope) {
-  Value v = evaluate(f, node, scope);
+  Value v = elaborate(f, node, scope);
   if (v.kind != VALUE_TYPE)
-    ir_error(f->ir, node->pos, "expected a type such as u8 or f32, found %s", describe(f, v));
+    ir_error(f->ir, node->pos, "expected a type such as u8 or f32, found %s", describe_value(f, v));
   return v.type;
 }
 
@@ -28,13 +28,13 @@ static Shape declare_dimension(Front *f, const Func *buffer, int d, const Node *
   shape.stride = shape_symbol(f, buffer, d, ROLE_STRIDE, "stride");
   if (node->a) {
     Pos pos = node_start(node->a);
-    shape.fixed_extent = as_uniform_i32(f, evaluate(f, node->a, scope), "an extent", pos);
+    shape.fixed_extent = as_uniform_i32(f, elaborate(f, node->a, scope), "an extent", pos);
     if (expr_is_const(shape.fixed_extent)) shape.estimate = shape.fixed_extent->integer;
     if (shape.estimate < 0) ir_error(f->ir, pos, "an extent cannot be negative");
   }
   if (node->b) {
     Pos pos = node_start(node->b);
-    shape.estimate = as_known_integer(f, evaluate(f, node->b, scope), "a typical extent", pos);
+    shape.estimate = as_known_integer(f, elaborate(f, node->b, scope), "a typical extent", pos);
     if (shape.estimate < 1 || shape.estimate > INT32_MAX)
       ir_error(f->ir, pos, "a typical extent is from 1 to %d", INT32_MAX);
   }
@@ -42,7 +42,7 @@ static Shape declare_dimension(Front *f, const Func *buffer, int d, const Node *
     shape.fixed_stride = d ? NULL : expr_int(f->ir, TYPE_I32, 1);
   else if (node->c->kind != NODE_NAME || strcmp(node->c->name, "any") != 0)
     shape.fixed_stride =
-        as_uniform_i32(f, evaluate(f, node->c, scope), "a stride", node_start(node->c));
+        as_uniform_i32(f, elaborate(f, node->c, scope), "a stride", node_start(node->c));
   return shape;
 }
 
@@ -86,7 +86,7 @@ static Value declare_scalar(Front *f, const Node *node, bool is_output, Scope *s
   argument->scalar = symbol_new(f->ir, node->name, type, ROLE_SCALAR);
   if (node->b) {
     Pos pos = node_start(node->b);
-    Expr typical = convert(f, evaluate(f, node->b, scope), type, pos);
+    Expr typical = convert_value(f, elaborate(f, node->b, scope), type, pos);
     argument->estimate = refold(f, typical, &(Map){0}, true, pos);
     if (!expr_is_const(argument->estimate))
       ir_error(f->ir, pos, "a typical value must be known at compile time");

@@ -42,7 +42,7 @@ const Source *source_from(Reader *reader, const char *path, const char *bytes, s
 void report_syntax(Reader *reader, Pos pos, const char *message);
 
 // The last token is TOKEN_END. Each TOKEN_BAD has been reported.
-TokenList lex(Reader *reader, const Source *source);
+TokenList lex_source(Reader *reader, const Source *source);
 // Reads a number at the start of `text`, and returns its length, or 0 with the `problem`.
 size_t lex_number(const char *text, Token *token, const char **problem);
 

@@ -15,10 +15,10 @@ void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage) {
     ir_limit(f->ir, over->pos, "this has more than the limit of %d 'over' variables", MAX_OVER);
   vec_each (item, over->list) {
     const Node *binding = *item;
-    Value range = evaluate(f, binding->a, scope);
+    Value range = elaborate(f, binding->a, scope);
     if (!is_range(range))
       ir_error(f->ir, node_start(binding->a), "expected a range such as 0..n or src.x, found %s",
-               describe(f, range));
+               describe_value(f, range));
     Symbol *var = symbol_new(f->ir, binding->name, TYPE_I32, ROLE_REDUCTION);
     scope_declare(f, scope, binding->name, binding->pos, value_of(expr_var(f->ir, var)));
     ir_push(f->ir, &stage->over,
@@ -111,7 +111,7 @@ static Value unroll(Front *f, const Reduction *r) {
     if (taken) taken = refold(f, taken, &at, false, r->pos);
     for (int i = 0; i < next.count && !(taken && expr_is_false(taken)); i++) {
       Expr e = refold(f, next.items[i], &at, false, r->pos);
-      now[i] = taken ? build(f, OP_SELECT, (Expr[]){taken, e, now[i]}, 3, r->pos) : e;
+      now[i] = taken ? build_op(f, OP_SELECT, (Expr[]){taken, e, now[i]}, 3, r->pos) : e;
     }
   }
   return result_of(f, r, now);
@@ -187,7 +187,7 @@ static Value outline(Front *f, const Reduction *r, int number) {
   Expr value = expr_replace(f->ir, r->value, &renamed);
   Expr where = r->text.where ? expr_replace(f->ir, r->text.where, &renamed) : NULL;
   move_calls(f, func, nodes, &renamed);
-  spend(f, r->pos, (int)renamed.count);
+  spend_steps(f, r->pos, (int)renamed.count);
   for (int i = 0; i < r->start.count; i++) now[i] = expr_call(f->ir, func, i, first->left);
   first->values = r->start;
   update->over = r->text.over;
@@ -216,12 +216,12 @@ Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Sco
   scope = scope_new(f, scope);
   bind_over(f, over, scope, &r->text);
   Pos pos = node_start(over->a);
-  r->value = settle(f, evaluate(f, over->a, scope), pos);
+  r->value = settle_value(f, elaborate(f, over->a, scope), pos);
   if (type_is_bool(r->value->type))
     ir_error(f->ir, pos, "'%s' takes numbers, and a bool needs a cast, as in i32(...)",
              builtin->name);
   r->value = build_cast(f, arithmetic_type(r->value->type), r->value, pos);
-  if (over->b) r->text.where = as_condition(f, evaluate(f, over->b, scope), node_start(over->b));
+  if (over->b) r->text.where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
   choose_start(f, r);
   return f->draft ? outline(f, r, number) : unroll(f, r);
 }

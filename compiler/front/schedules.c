@@ -37,7 +37,7 @@ static Subject select_stage(Front *f, Subject subject, const Node *call, Scope *
              what, stage_name(f->ir, subject.stage));
   int64_t k = 0;
   if (call->list.count)
-    k = as_known_integer(f, evaluate(f, call->list.items[0], scope), "the number of a stage",
+    k = as_known_integer(f, elaborate(f, call->list.items[0], scope), "the number of a stage",
                          node_start(call->list.items[0]));
   FuncList reductions = record_of(f, func)->reductions;
   int count = is_update ? func->stages.count - 1 : reductions.count;
@@ -49,9 +49,9 @@ static Subject select_stage(Front *f, Subject subject, const Node *call, Scope *
 }
 
 static Subject evaluate_function(Front *f, const Node *node, Scope *scope) {
-  Value v = evaluate(f, node, scope);
+  Value v = elaborate(f, node, scope);
   if (v.kind != VALUE_FUNCTION)
-    ir_error(f->ir, node_start(node), "expected a function, found %s", describe(f, v));
+    ir_error(f->ir, node_start(node), "expected a function, found %s", describe_value(f, v));
   if (map_get(&f->unschedulable, v.function->func)) diag_escape(&f->ir->diag);
   return (Subject){v.function->func};
 }
@@ -167,10 +167,10 @@ static void read_arguments(Front *f, Directive *d, const Node *call, Scope *scop
       d->names[names++] = node->name;
       break;
     case 'v':
-      d->values[values++] = as_uniform_i32(f, evaluate(f, node, scope), "a size", pos);
+      d->values[values++] = as_uniform_i32(f, elaborate(f, node, scope), "a size", pos);
       break;
     case 'c':
-      d->values[0] = as_condition(f, evaluate(f, node, scope), pos);
+      d->values[0] = as_condition(f, elaborate(f, node, scope), pos);
       expect_uniform(f, d->values[0], "the condition of 'specialize'", pos);
       break;
     case 's': d->other = evaluate_stage(f, node, scope); break;
@@ -202,9 +202,10 @@ static Subject run_chain(const Chain *chain, const Node *node) {
   d->kind = kind_of(f, node);
   read_arguments(f, d, node, chain->scope);
   if (node == chain->maker) d->result = chain->place->destination.name;
-  spend(f, node->pos,
-        d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR ? 1 + f->pipeline->funcs.count / 16
-                                                                : 1);
+  spend_steps(f, node->pos,
+              d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR
+                  ? 1 + f->pipeline->funcs.count / 16
+                  : 1);
   const Directive *applied = directive_apply(f->ir, f->pipeline, f->options->target, d);
   f->scheduling = NULL;
   if (node->b) {

@@ -70,7 +70,7 @@ const char *scope_hint(Front *f, const Scope *scope, const char *name, bool with
   return spelling_hint(&f->ir->arena, &spelling);
 }
 
-void spend(Front *f, Pos pos, int steps) {
+void spend_steps(Front *f, Pos pos, int steps) {
   f->steps += steps;
   if (f->steps > MAX_STEPS)
     ir_limit(f->ir, pos,

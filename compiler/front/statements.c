@@ -2,9 +2,9 @@
 #include "compiler/front/elaborate.h"
 
 static void check_let(Front *f, Value value, Pos pos, int depth) {
-  spend(f, pos, 1);
+  spend_steps(f, pos, 1);
   Expr e = value.kind == VALUE_EXPR ? value.expr : NULL;
-  if (value.kind == VALUE_CHOICE) e = cast(f, value, TYPE_F64, pos);
+  if (value.kind == VALUE_CHOICE) e = cast_value(f, value, TYPE_F64, pos);
   if (e && (e->has & HAS_CALL))
     ir_error(f->ir, pos,
              "a 'let' statement is made of constants, scalars and buffer shapes, but this reads a "
@@ -23,16 +23,16 @@ static void run_let(Front *f, const Node *statement, Scope *scope) {
     // A printed schedule must be able to name every buffer and function.
     const Binding *outer = scope == f->body->scope ? scope_own(scope->parent, let->name) : NULL;
     if (outer && outer->value.kind == VALUE_FUNCTION && !f->in_schedule)
-      ir_error(f->ir, let->pos, "'%s' is already %s", let->name, describe(f, outer->value));
+      ir_error(f->ir, let->pos, "'%s' is already %s", let->name, describe_value(f, outer->value));
     scope_declare(f, scope, let->name, let->pos, value)->role = "a let";
   }
 }
 
 static void run_for(Front *f, const Node *statement, Scope *scope) {
   Pos pos = node_start(statement->a);
-  Value range = evaluate(f, statement->a, scope);
+  Value range = elaborate(f, statement->a, scope);
   if (!is_range(range))
-    ir_error(f->ir, pos, "expected a range such as 0..n, found %s", describe(f, range));
+    ir_error(f->ir, pos, "expected a range such as 0..n, found %s", describe_value(f, range));
   if (!expr_is_const(range.span->begin) || !expr_is_const(range.span->end))
     ir_error(f->ir, pos, "a 'for' runs at compile time, so its range must be constant%s",
              f->in_schedule ? "" : "; to loop at run time use 'over'");
@@ -54,9 +54,9 @@ static void run_for(Front *f, const Node *statement, Scope *scope) {
 
 static void run_assert(Front *f, const Node *statement, Scope *scope) {
   Pos pos = node_start(statement->a);
-  Value value = evaluate(f, statement->a, scope);
+  Value value = elaborate(f, statement->a, scope);
   Expr condition = as_condition(f, value, pos);
-  const char *message = as_string(f, evaluate(f, statement->b, scope), node_start(statement->b));
+  const char *message = as_string(f, elaborate(f, statement->b, scope), node_start(statement->b));
   expect_uniform(f, condition, "an assertion", pos);
   if (!condition->symbols) condition = refold(f, condition, &(Map){0}, true, pos);
   if (expr_is_false(condition)) ir_error(f->ir, statement->pos, "assertion failed: %s", message);
@@ -67,14 +67,14 @@ static void run_assert(Front *f, const Node *statement, Scope *scope) {
 }
 
 static void run_statement(Front *f, const Node *statement, Scope *scope) {
-  spend(f, statement->pos, 1);
+  spend_steps(f, statement->pos, 1);
   switch (statement->kind) {
   case NODE_BLOCK: run_block(f, statement, scope_new(f, scope)); break;
   case NODE_LET: run_let(f, statement, scope); break;
   case NODE_FOR: run_for(f, statement, scope); break;
   case NODE_ASSERT: run_assert(f, statement, scope); break;
   case NODE_IF: {
-    Value condition = evaluate(f, statement->a, scope);
+    Value condition = elaborate(f, statement->a, scope);
     bool holds = as_known_bool(f, condition, "the condition of an 'if'", node_start(statement->a));
     if (holds || statement->c) run_statement(f, holds ? statement->b : statement->c, scope);
     break;

@@ -14,7 +14,7 @@ static Function *instantiate(Front *f, Value template, const Node *call, Scope *
 // Whether `node` calls a template, and which.
 static bool calls_template(Front *f, const Node *node, Scope *scope, Value *template) {
   if (node->kind != NODE_CALL || node->a->kind != NODE_NAME) return false;
-  *template = evaluate(f, node->a, scope);
+  *template = elaborate(f, node->a, scope);
   return is_template(*template);
 }
 
@@ -70,10 +70,10 @@ static int boundary_ranges(Front *f, const Function *source, const Node *call, i
              func->name);
   for (int d = 0; d < count; d++) {
     const Node *node = call->list.items[skip + d];
-    Value range = evaluate(f, node, scope);
+    Value range = elaborate(f, node, scope);
     if (!is_range(range) || range.span->reverse)
       ir_error(f->ir, node_start(node), "expected a range such as 0..n or src.x, found %s",
-               is_range(range) ? "a reversed one" : describe(f, range));
+               is_range(range) ? "a reversed one" : describe_value(f, range));
     spans[d] = *range.span;
   }
   if (count) return count;
@@ -120,7 +120,7 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
   if (argument.kind != VALUE_FUNCTION)
     ir_error(f->ir, node_start(call->list.items[0]),
              "'%s' takes a buffer or a function, without indices, but this is %s", builtin->name,
-             describe(f, argument));
+             describe_value(f, argument));
   Func *source = argument.function->func;
   if (source->kind == FUNC_OUTPUT && !source->stages.count)
     ir_error(f->ir, pos, "the output '%s' is read before it is defined", source->name);
@@ -140,13 +140,13 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
   Value value = read_function(f, source, indices, pos, NULL);
   if (func->kind != FUNC_OUTPUT)
     vec_each (type, source->types) ir_push(f->ir, &func->types, *type);
-  ExprList values = conform(f, value, func, false, pos);
+  ExprList values = conform_value(f, value, func, false, pos);
   if (skip == 2) {
     const Node *node = call->list.items[1];
-    ExprList outside = conform(f, evaluate(f, node, scope), source, true, node_start(node));
+    ExprList outside = conform_value(f, elaborate(f, node, scope), source, true, node_start(node));
     for (int i = 0; inside && i < values.count; i++)
       values.items[i] =
-          build(f, OP_SELECT, (Expr[]){inside, values.items[i], outside.items[i]}, 3, pos);
+          build_op(f, OP_SELECT, (Expr[]){inside, values.items[i], outside.items[i]}, 3, pos);
   }
   Stage *stage = func_add_stage(f->ir, func, pos);
   stage->values = values;
@@ -161,7 +161,7 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
 
 static Function *instantiate(Front *f, Value template, const Node *call, Scope *scope,
                              Destination destination) {
-  spend(f, call->pos, 1);
+  spend_steps(f, call->pos, 1);
   if (template.kind == VALUE_MACRO) return expand(f, template.closure, call, scope, destination);
   return make_boundary(f, template.builtin, call, scope, destination);
 }

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-const char *describe(Front *f, Value v) {
+const char *describe_value(Front *f, Value v) {
   switch (v.kind) {
   case VALUE_INTEGER: return "an integer constant";
   case VALUE_REAL: return "a float constant";
@@ -37,7 +37,7 @@ void expect_number(Front *f, Value v, Pos pos) {
   if (v.kind == VALUE_TUPLE) fix = "; take an element, as in '.0'";
   if (v.kind == VALUE_TABLE) fix = "; take an entry, as in '[i]'";
   if (v.kind == VALUE_DIMENSION) fix = "; add '.min', '.max', '.extent' or '.stride'";
-  ir_error(f->ir, pos, "expected a number, found %s%s", describe(f, v), fix);
+  ir_error(f->ir, pos, "expected a number, found %s%s", describe_value(f, v), fix);
 }
 
 // The C library's results may differ in the last place from those of generated code.
@@ -52,13 +52,13 @@ Expr build_node(Front *f, ExprNode shape, Pos pos) {
   return e;
 }
 
-Expr build(Front *f, Op op, const Expr *args, int count, Pos pos) {
+Expr build_op(Front *f, Op op, const Expr *args, int count, Pos pos) {
   return build_node(f, (ExprNode){op, expr_result_type(op, args), .count = count, .args = args},
                     pos);
 }
 
 Expr build2(Front *f, Op op, Expr a, Expr b, Pos pos) {
-  return build(f, op, (Expr[]){a, b}, 2, pos);
+  return build_op(f, op, (Expr[]){a, b}, 2, pos);
 }
 
 Expr build_cast(Front *f, Type type, Expr e, Pos pos) {
@@ -69,7 +69,7 @@ Expr build_cast(Front *f, Type type, Expr e, Pos pos) {
 Expr refold(Front *f, Expr e, Map *replaced, bool needed, Pos pos) {
   Expr result = map_get(replaced, e);
   if (result || !e->count) return result ? result : e;
-  spend(f, pos, 1 + e->count / 8);
+  spend_steps(f, pos, 1 + e->count / 8);
   Expr *args = ir_array(f->ir, Expr, e->count);
   for (int i = 0; i < e->count; i++) args[i] = refold(f, e->args[i], replaced, needed, pos);
   ExprNode shape = *e;
@@ -125,7 +125,7 @@ Type common_type(Front *f, const Value *values, int count, const char *what, Pos
   if (type.bits) return type;
   if (w.any_bool && w.not_bool)
     ir_error(f->ir, pos, "'%s' mixes bool with %s; a bool needs a cast, as in i32(...)", what,
-             describe(f, *w.not_bool));
+             describe_value(f, *w.not_bool));
   int bits = w.unsigned_integer.bits;
   ir_error(f->ir, pos, "'%s' mixes %s with %s, and neither holds all of the other; cast one%s",
            what, type_name(w.unsigned_integer), type_name(w.signed_integer),
@@ -146,7 +146,7 @@ static Expr give_type(Front *f, Value v, Type type, bool must_fit, Pos pos);
 static Expr give_choice_type(Front *f, Choice *c, Type type, bool must_fit, Map *done, Pos pos) {
   Expr known = map_get(done, c);
   if (known) return known;
-  spend(f, pos, 1 + c->count / 8);
+  spend_steps(f, pos, 1 + c->count / 8);
   Expr *args = ir_array(f->ir, Expr, c->count + 1);
   args[0] = c->selector;
   for (int i = 0; i < c->count; i++) {
@@ -155,7 +155,7 @@ static Expr give_choice_type(Front *f, Choice *c, Type type, bool must_fit, Map 
                       ? give_choice_type(f, arm.choice, type, must_fit, done, pos)
                       : give_type(f, arm, type, must_fit, pos);
   }
-  Expr e = build(f, c->op, args, c->count + 1, pos);
+  Expr e = build_op(f, c->op, args, c->count + 1, pos);
   ir_put(f->ir, done, c, e);
   return e;
 }
@@ -179,23 +179,25 @@ static Expr give_type(Front *f, Value v, Type type, bool must_fit, Pos pos) {
            type_name(type), type_name(type));
 }
 
-Expr convert(Front *f, Value v, Type type, Pos pos) { return give_type(f, v, type, true, pos); }
-Expr cast(Front *f, Value v, Type type, Pos pos) { return give_type(f, v, type, false, pos); }
+Expr convert_value(Front *f, Value v, Type type, Pos pos) {
+  return give_type(f, v, type, true, pos);
+}
+Expr cast_value(Front *f, Value v, Type type, Pos pos) { return give_type(f, v, type, false, pos); }
 
-Expr settle(Front *f, Value v, Pos pos) {
+Expr settle_value(Front *f, Value v, Pos pos) {
   if (v.kind == VALUE_EXPR) return v.expr;
-  return convert(f, v, is_untyped_real(v) ? TYPE_F32 : TYPE_I32, pos);
+  return convert_value(f, v, is_untyped_real(v) ? TYPE_F32 : TYPE_I32, pos);
 }
 
 Expr as_condition(Front *f, Value v, Pos pos) {
   if (v.kind != VALUE_EXPR || !type_is_bool(v.expr->type))
-    ir_error(f->ir, pos, "a condition is a bool, but this is %s%s", describe(f, v),
+    ir_error(f->ir, pos, "a condition is a bool, but this is %s%s", describe_value(f, v),
              is_number(v) ? "; compare it, as in '!= 0'" : "");
   return v.expr;
 }
 
 static Expr as_small_integer(Front *f, Value v, const char *what, Pos pos) {
-  Expr e = settle(f, v, pos);
+  Expr e = settle_value(f, v, pos);
   if (!type_is_integer(e->type) || e->type.bits > 32)
     ir_error(f->ir, pos,
              "%s is an integer of at most 32 bits, but this is %s; cast it with i32(...)", what,
@@ -226,14 +228,15 @@ Expr as_uniform_i32(Front *f, Value v, const char *what, Pos pos) {
   Expr e = as_small_integer(f, v, what, pos);
   expect_uniform(f, e, what, pos);
   e = known(f, e, pos);
-  if (expr_is_const(e)) return convert(f, value_integer(e->integer), TYPE_I32, pos);
+  if (expr_is_const(e)) return convert_value(f, value_integer(e->integer), TYPE_I32, pos);
   return build_cast(f, TYPE_I32, e, pos);
 }
 
 int64_t as_known_integer(Front *f, Value v, const char *what, Pos pos) {
-  Expr e = is_untyped(v) && !is_untyped_real(v) ? convert(f, v, TYPE_I64, pos) : settle(f, v, pos);
+  Expr e = is_untyped(v) && !is_untyped_real(v) ? convert_value(f, v, TYPE_I64, pos)
+                                                : settle_value(f, v, pos);
   if (!type_is_integer(e->type))
-    ir_error(f->ir, pos, "%s is an integer, but this is %s", what, describe(f, v));
+    ir_error(f->ir, pos, "%s is an integer, but this is %s", what, describe_value(f, v));
   e = known(f, e, pos);
   if (!expr_is_const(e)) ir_error(f->ir, pos, "%s must be known at compile time", what);
   return e->integer;
@@ -249,7 +252,7 @@ bool as_known_bool(Front *f, Value v, const char *what, Pos pos) {
 
 const char *as_string(Front *f, Value v, Pos pos) {
   if (v.kind != VALUE_STRING)
-    ir_error(f->ir, pos, "expected a message in double quotes, found %s", describe(f, v));
+    ir_error(f->ir, pos, "expected a message in double quotes, found %s", describe_value(f, v));
   return v.string;
 }
 
@@ -269,22 +272,22 @@ static bool conforms(Front *f, Value v, Type type, bool widens) {
   return type_equal(mix(&w), type);
 }
 
-ExprList conform(Front *f, Value v, const Func *func, bool widens, Pos pos) {
+ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos) {
   int count;
   const Value *items = elements_of(f, &v, &count, pos);
   if (count != func->types.count)
     ir_error(f->ir, pos, "'%s' holds %d value%s at each point, but this is %s", func->name,
              func->types.count, plural(func->types.count),
-             count == 1 ? "one value" : describe(f, v));
+             count == 1 ? "one value" : describe_value(f, v));
   ExprList values = {0};
   for (int i = 0; i < count; i++) {
     Type type = func->types.items[i];
     if (!conforms(f, items[i], type, widens))
       ir_error(f->ir, pos, "%s'%s' is %s, but this value is %s; cast it with %s(...)%s",
                count > 1 ? ir_format(f->ir, "element %d of ", i) : "", func->name, type_name(type),
-               items[i].kind == VALUE_REAL ? "f32" : describe(f, items[i]), type_name(type),
+               items[i].kind == VALUE_REAL ? "f32" : describe_value(f, items[i]), type_name(type),
                func->kind == FUNC_OUTPUT ? "" : ", or change the type of the definition");
-    ir_push(f->ir, &values, convert(f, items[i], type, pos));
+    ir_push(f->ir, &values, convert_value(f, items[i], type, pos));
   }
   return values;
 }

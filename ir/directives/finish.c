@@ -224,11 +224,11 @@ static void finish_func(void *data) {
   check_host(f, p->store);
   check_host(f, p->hoist);
   check_readers(f);
-  check_storage(f->ir, func);
+  expect_legal_storage(f->ir, func);
   unsigned around = levels_between(p->compute, (Level){LEVEL_ROOT}).kinds;
   vec_each (stage, func->stages) {
-    check_races(f->ir, *stage);
-    check_nesting(f->ir, *stage, around);
+    expect_no_races(f->ir, *stage);
+    expect_legal_nesting(f->ir, *stage, around);
   }
   if (func->kind == FUNC_REDUCTION) mirror_update(f->ir, func, around & IN_KERNEL);
 }

@@ -68,10 +68,10 @@ bool level_encloses_stage(Level level, const Stage *stage);
 const char *level_name(Ir *ir, Level level);
 
 // legality.c
-void check_races(Ir *ir, const Stage *stage);
+void expect_no_races(Ir *ir, const Stage *stage);
 // `around` is the kinds of the loops that enclose the stage.
-void check_nesting(Ir *ir, const Stage *stage, unsigned around);
-void check_storage(Ir *ir, const Func *func);
+void expect_legal_nesting(Ir *ir, const Stage *stage, unsigned around);
+void expect_legal_storage(Ir *ir, const Func *func);
 
 static inline int name_count(const Directive *d) {
   int count = 0;

@@ -8,7 +8,7 @@ enum { MAX_GPU_AXES = 3, MAX_LANES = 32 };
 
 static bool runs_at_once(LoopKind kind) { return kind != LOOP_SERIAL && kind != LOOP_UNROLLED; }
 
-void check_races(Ir *ir, const Stage *stage) {
+void expect_no_races(Ir *ir, const Stage *stage) {
   const Nest *nest;
   for (int n = 0; stage->over.count && (nest = stage_nest(stage, n)); n++) {
     vec_each (loop, nest->loops) {
@@ -88,7 +88,7 @@ static void check_nest(Ir *ir, const Stage *stage, const Nest *nest, unsigned ar
   if (threads) check_threads(ir, stage, nest);
 }
 
-void check_nesting(Ir *ir, const Stage *stage, unsigned around) {
+void expect_legal_nesting(Ir *ir, const Stage *stage, unsigned around) {
   const Nest *nest;
   for (int n = 0; (nest = stage_nest(stage, n)); n++) check_nest(ir, stage, nest, around);
 }
@@ -167,7 +167,7 @@ static void check_memory(Ir *ir, const Func *func) {
              func->name, p->memory == MEMORY_STACK ? "stack" : "registers");
 }
 
-void check_storage(Ir *ir, const Func *func) {
+void expect_legal_storage(Ir *ir, const Func *func) {
   const Placement *p = &func->placement;
   check_not_between_blocks(ir, func, p->compute);
   int loops = check_outside(ir, func, p->compute, p->store, "computed", "stored").count;

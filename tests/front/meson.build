@@ -1,0 +1,1 @@
+cases_test = executable('cases_test', 'cases_test.c', dependencies: compiler)
