@@ -1,0 +1,205 @@
+// Compiles a pipeline, prepares each call and runs it, in a process that may crash.
+#include "compiler/check/check.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void report_set(Report *report, Outcome outcome, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  report->outcome = outcome;
+  vsnprintf(report->message, sizeof report->message, format, args);
+  va_end(args);
+}
+
+static void now_doing(Report *report, const char *what) {
+  snprintf(report->doing, sizeof report->doing, "%s", what);
+}
+
+#define RUNTIME(loader, name) ((__typeof__(name) *)loader_symbol(loader, #name))
+
+Loader *check_loader(Report *report) {
+  Arena arena = {0};
+  Text problem = {&arena};
+  Loader *loader = loader_create(&problem);
+  if (loader)
+    trial_hook(&(TrialRuntime){RUNTIME(loader, halide_set_error_handler),
+                               RUNTIME(loader, halide_set_custom_malloc),
+                               RUNTIME(loader, halide_set_custom_free),
+                               RUNTIME(loader, halide_set_custom_do_par_for),
+                               RUNTIME(loader, halide_default_do_par_for)});
+  else
+    report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
+  arena_release(&arena);
+  return loader;
+}
+
+static Compilation *compile_and_report(const Request *request, Report *report) {
+  Compilation *c = compile(request);
+  if (!c) {
+    report_set(report, OUTCOME_INTERNAL_ERROR, "out of memory");
+  } else if (c->status != STATUS_OK) {
+    report_set(report, OUTCOME_REJECTED, "%s", c->log);
+    vec_each (said, c->ir->diag.list)
+      if (said->severity == DIAG_BUG) report->outcome = OUTCOME_INTERNAL_ERROR;
+  }
+  return c;
+}
+
+Compilation *check_compile(const Check *check, Report *report) {
+  Request request = check->request;
+  request.outputs |= OUTPUT_BIT(OUTPUT_LOADABLE);
+  request.validate_each_pass = true;
+  now_doing(report, "compiling");
+  report->call[0] = 0;
+  return compile_and_report(&request, report);
+}
+
+static bool is_native(const Target *target) {
+  Arena arena = {0};
+  Target host;
+  bool native = !target_parse(&arena, "host", &host) && host.arch == target->arch;
+  for (Feature f = FEATURE_SSE41; f <= FEATURE_ARM_FP16; f++)
+    native = native && (!target_has(target, f) || target_has(&host, f));
+  arena_release(&arena);
+  return native;
+}
+
+static bool can_run(const Target *target, Loader *loader, Report *report) {
+  char why[TRIAL_TEXT] = "this machine's processor cannot run it";
+  bool works = is_native(target);
+  now_doing(report, "opening the device");
+  if (works && target_has(target, FEATURE_CUDA))
+    works = trial_has_device(RUNTIME(loader, halide_cuda_device_interface)(), why);
+  else if (works && target_has(target, FEATURE_VULKAN))
+    works = trial_has_device(RUNTIME(loader, halide_vulkan_device_interface)(), why);
+  if (!works) report_set(report, OUTCOME_NO_DEVICE, "%s: %s", target->name, why);
+  return works;
+}
+
+static ArgvFunction *load(Loader *loader, const Compilation *compiled, Report *report) {
+  Text problem = {&compiled->ir->arena};
+  now_doing(report, "loading");
+  ArgvFunction *entry = loader_add(loader, compiled, &problem);
+  if (!entry) report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
+  return entry;
+}
+
+// Bounds queries for another architecture are answered by the same pipeline, compiled for this one.
+static ArgvFunction *load_stand_in(const Check *check, Loader *loader, Report *report) {
+  Check native = *check;
+  native.request.targets = "host";
+  native.request.outputs = 0;
+  Compilation *c = check_compile(&native, report);
+  ArgvFunction *entry = c && c->status == STATUS_OK ? load(loader, c, report) : NULL;
+  if (c) compilation_destroy(c);
+  return entry;
+}
+
+static void run_call(const Check *check, Call *call, const Compilation *compiled, Loader *loader,
+                     Report *report) {
+  char message[TRIAL_TEXT];
+  TrialResult result = call->trial.must_fail ? TRIAL_REFUSED : TRIAL_PASSED;
+  now_doing(report, "running");
+  if (!check->batch) {
+    result = trial_run(&call->trial, call->settings->query, message);
+  } else if (!trial_write(&call->trial, check->small_batch, check->batch)) {
+    report_set(report, OUTCOME_INTERNAL_ERROR, "cannot write the batch: %s", strerror(errno));
+    return;
+  }
+  if (result == TRIAL_PASSED) {
+    report->compared++;
+    report->values += call->values;
+    report->unsure += call->unsure;
+  } else if (result == TRIAL_REFUSED) {
+    report->refused++;
+    if (!check->batch) report_set(report, OUTCOME_PASSED, "%s", message);
+  } else {
+    report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s", message);
+    if (result == TRIAL_WRONG && check->name_stage)
+      check_name_stage(check, call, compiled->pipeline, loader, report);
+  }
+}
+
+static void make_call(const Check *check, const CallSettings *settings, const char *line,
+                      const Compilation *compiled, Loader *loader, Report *report) {
+  Arena arena = {0};
+  Call call;
+  now_doing(report, "preparing");
+  snprintf(report->call, sizeof report->call, "%s", line);
+  call_prepare(&call, &arena, settings, line);
+  memcpy(report->call, call.trial.call, sizeof report->call);
+  if (call.problem || (call.impossible && !call.seeded)) {
+    report_set(report, OUTCOME_BAD_CALL, "%s", call.problem ? call.problem : call.impossible);
+  } else if (call.impossible) {
+    report->skipped++;
+    report_set(report, OUTCOME_PASSED, "%s", call.impossible);
+  } else {
+    run_call(check, &call, compiled, loader, report);
+  }
+  if (call.reference) reference_close(call.reference);
+  arena_release(&arena);
+}
+
+void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
+  const Target *target = &compiled->module->target;
+  if (!check->batch && !can_run(target, loader, report)) return;
+  Request request = check->request;
+  request.unscheduled = true;
+  request.outputs = 0;
+  Compilation *meaning = compile_and_report(&request, report);
+  if (!meaning) return;
+  CallSettings settings = {
+      .pipeline = meaning->pipeline,
+      .points = check->points,
+      .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
+      .tolerance = check->tolerance,
+  };
+  if (meaning->status == STATUS_OK)
+    settings.query = is_native(target) ? load(loader, compiled, report) : load_stand_in(check, loader, report);
+  for (int i = 0; i < check->call_count + check->seeded_calls; i++) {
+    if (report->outcome != OUTCOME_PASSED) break;
+    char seeded[32];
+    snprintf(seeded, sizeof seeded, "~%llu", (unsigned long long)check->seed + (unsigned)(i - check->call_count));
+    make_call(check, &settings, i < check->call_count ? check->calls[i] : seeded, compiled, loader, report);
+  }
+  compilation_destroy(meaning);
+}
+
+void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
+                    Report *report, size_t bytes) {
+  Report *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) {
+    report_set(report, OUTCOME_INTERNAL_ERROR, "out of memory");
+    return;
+  }
+  memcpy(shared, report, bytes);
+  fflush(NULL);
+  pid_t child = fork();
+  if (child == 0) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    alarm(seconds);
+    work(data, shared);
+    fflush(NULL);
+    _exit(0);
+  }
+  int status = 0, error = errno;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  memcpy(report, shared, bytes);
+  munmap(shared, bytes);
+  if (child < 0)
+    report_set(report, OUTCOME_INTERNAL_ERROR, "cannot start a process: %s", strerror(error));
+  else if (!status || report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
+    return;
+  else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+    report_set(report, OUTCOME_TIMED_OUT, "no answer in %u s while %s", seconds, report->doing);
+  else
+    report_set(report, OUTCOME_CRASHED, "crashed while %s: %s", report->doing,
+               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+}
