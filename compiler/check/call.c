@@ -22,8 +22,10 @@ static void make_slots(Call *call) {
     for (int element = 0; element < (f ? f->types.count : 1); element++) {
       int i = call->trial.count++;
       TrialArgument *a = &call->trial.arguments[i];
-      call->slots[i] = (Slot){argument, f ? f->types.items[element] : argument->scalar->type, element};
-      snprintf(a->name, sizeof a->name, f && f->types.count > 1 ? "%s.%d" : "%s", argument->name, element);
+      call->slots[i] =
+          (Slot){argument, f ? f->types.items[element] : argument->scalar->type, element};
+      snprintf(a->name, sizeof a->name, f && f->types.count > 1 ? "%s.%d" : "%s", argument->name,
+               element);
       a->kind = !f                      ? halide_argument_kind_input_scalar
                 : f->kind == FUNC_INPUT ? halide_argument_kind_input_buffer
                                         : halide_argument_kind_output_buffer;

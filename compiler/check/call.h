@@ -17,18 +17,19 @@ typedef struct CallSettings {
   int (*query)(void **);    // Its compiled NAME_argv.
   int64_t points;           // The most that a seeded output may have.
   ReferenceOptions reference;
-  // If above 0, how far values that the reference is unsure of may be from its own: for integers
+  // If above 0, how far, at most, values of a call without a seed may be from its own: for integers
   // absolutely, for floats relative to the largest.
   double tolerance;
+  uint64_t excused; // Errors that the schedule may raise in a seeded call, as in Trial.
 } CallSettings;
 
 // One argument of the C function.
 typedef struct Slot {
   const Argument *argument;
   Type type;
-  int element;  // Of a tuple.
-  bool given;   // The line has its value or shape.
-  bool ordered; // And its strides.
+  int element;                    // Of a tuple.
+  bool given;                     // The line has its value or shape.
+  bool ordered;                   // And its strides.
   const char *literal, *expected; // The text of its elements, from the `[`.
 } Slot;
 

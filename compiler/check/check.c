@@ -1,6 +1,8 @@
 // Compiles a pipeline, prepares each call and runs it, in a process that may crash.
 #include "compiler/check/check.h"
 
+#include "ir/directive.h"
+
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -29,11 +31,10 @@ Loader *check_loader(Report *report) {
   Text problem = {&arena};
   Loader *loader = loader_create(&problem);
   if (loader)
-    trial_hook(&(TrialRuntime){RUNTIME(loader, halide_set_error_handler),
-                               RUNTIME(loader, halide_set_custom_malloc),
-                               RUNTIME(loader, halide_set_custom_free),
-                               RUNTIME(loader, halide_set_custom_do_par_for),
-                               RUNTIME(loader, halide_default_do_par_for)});
+    trial_hook(&(TrialRuntime){
+        RUNTIME(loader, halide_set_error_handler), RUNTIME(loader, halide_set_custom_malloc),
+        RUNTIME(loader, halide_set_custom_free), RUNTIME(loader, halide_set_custom_do_par_for),
+        RUNTIME(loader, halide_default_do_par_for)});
   else
     report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
   arena_release(&arena);
@@ -121,7 +122,8 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
     report->refused++;
     if (!check->batch) report_set(report, OUTCOME_PASSED, "%s", message);
   } else {
-    report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s", message);
+    report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s",
+               message);
     if (result == TRIAL_WRONG && check->name_stage)
       check_name_stage(check, call, compiled->pipeline, loader, report);
   }
@@ -147,6 +149,23 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
   arena_release(&arena);
 }
 
+// Some directives state a fact about the call, which is checked when it is made.
+static uint64_t schedule_errors(const Pipeline *scheduled) {
+  uint64_t codes = 0;
+  vec_each (entry, scheduled->directives) {
+    const Directive *d = *entry;
+    if (d->kind == DIRECTIVE_BOUND)
+      codes |= trial_excuse(halide_error_code_explicit_bounds_too_small);
+    if (d->kind == DIRECTIVE_FOLD_STORAGE)
+      codes |= trial_excuse(halide_error_code_bad_fold) |
+               trial_excuse(halide_error_code_fold_factor_too_small);
+    for (int i = 0; i < COUNT_OF(d->values) && d->kind <= DIRECTIVE_PARALLEL; i++)
+      if (d->values[i] && !expr_is_const(d->values[i]))
+        codes |= trial_excuse(halide_error_code_split_factor_not_positive);
+  }
+  return codes;
+}
+
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
   const Target *target = &compiled->module->target;
   if (!check->batch && !can_run(target, loader, report)) return;
@@ -160,14 +179,18 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
       .points = check->points,
       .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
       .tolerance = check->tolerance,
+      .excused = schedule_errors(compiled->pipeline),
   };
   if (meaning->status == STATUS_OK)
-    settings.query = is_native(target) ? load(loader, compiled, report) : load_stand_in(check, loader, report);
+    settings.query =
+        is_native(target) ? load(loader, compiled, report) : load_stand_in(check, loader, report);
   for (int i = 0; i < check->call_count + check->seeded_calls; i++) {
     if (report->outcome != OUTCOME_PASSED) break;
     char seeded[32];
-    snprintf(seeded, sizeof seeded, "~%llu", (unsigned long long)check->seed + (unsigned)(i - check->call_count));
-    make_call(check, &settings, i < check->call_count ? check->calls[i] : seeded, compiled, loader, report);
+    snprintf(seeded, sizeof seeded, "~%llu",
+             (unsigned long long)check->seed + (unsigned)(i - check->call_count));
+    make_call(check, &settings, i < check->call_count ? check->calls[i] : seeded, compiled, loader,
+              report);
   }
   compilation_destroy(meaning);
 }
@@ -195,7 +218,8 @@ void check_isolated(void (*work)(void *data, Report *report), void *data, unsign
   munmap(shared, bytes);
   if (child < 0)
     report_set(report, OUTCOME_INTERNAL_ERROR, "cannot start a process: %s", strerror(error));
-  else if (!status || report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
+  else if (!status ||
+           report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
     return;
   else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
     report_set(report, OUTCOME_TIMED_OUT, "no answer in %u s while %s", seconds, report->doing);

@@ -4,8 +4,6 @@
 #include <math.h>
 #include <string.h>
 
-static uint64_t code_bit(int code) { return (uint64_t)1 << -code; }
-
 static uint16_t slack_for(double error) {
   if (!isfinite(error)) return SLACK_ANY;
   int exponent;
@@ -22,7 +20,8 @@ static void fill_inputs(Call *call) {
     call->bindings[i].data = a->data;
     if (!slot->literal) {
       // The name and not the position, so that a call keeps its data when other arguments go.
-      for (const char *c = a->name; *c; c++) a->seed = trial_hash(a->seed + call->seed, (uint8_t)*c);
+      for (const char *c = a->name; *c; c++)
+        a->seed = trial_hash(a->seed + call->seed, (uint8_t)*c);
       uint64_t style = call->seed ? trial_hash(call->seed, 3) & 3 : 0;
       a->seed = (a->seed | 1) << 2 | style;
       trial_fill(a);
@@ -69,12 +68,14 @@ const Fault *call_expect_output(Call *call, const Func *func, int element, Trial
     Value value = values[element];
     uint64_t bits = value_bits(type, value);
     memcpy(output->data + index * bytes, &bits, bytes);
-    output->slack[index] = value.error ? slack_for(value.error) : value.loose ? SLACK_ZERO_SIGN : SLACK_NONE;
+    output->slack[index] = value.error   ? slack_for(value.error)
+                           : value.loose ? SLACK_ZERO_SIGN
+                                         : SLACK_NONE;
     if (type_is_bool(type) && value.error) output->slack[index] = SLACK_ANY;
     const Fault *fault = reference_fault(call->reference, value);
     if (fault && (!first || first->kind == FAULT_OUTSIDE_INPUT)) first = fault;
   }
-  if (call->settings->tolerance > 0) apply_tolerance(call, type, output, known);
+  if (call->settings->tolerance > 0 && !call->seeded) apply_tolerance(call, type, output, known);
   return first;
 }
 
@@ -92,9 +93,10 @@ static void apply_literal(Call *call, const Slot *slot, TrialArgument *output) {
     if (!trial_accepts(output, i, bits)) {
       char element[256];
       trial_name_element(output, i, element, sizeof element);
-      call->problem = arena_format(call->arena, "the reference gives %s = %.17Lg, not %.17Lg", element,
-                                   trial_number(output->type, trial_element(output, output->data, i)),
-                                   trial_number(output->type, bits));
+      call->problem =
+          arena_format(call->arena, "the reference gives %s = %.17Lg, not %.17Lg", element,
+                       trial_number(output->type, trial_element(output, output->data, i)),
+                       trial_number(output->type, bits));
       return;
     }
     if (output->slack[i] != SLACK_ANY) continue;
@@ -119,12 +121,9 @@ static bool has_require(const Pipeline *pipeline) {
 // The errors that the language allows for a call that nobody chose to be valid.
 static void excuse_errors(Call *call) {
   Trial *trial = &call->trial;
-  trial->excused = code_bit(halide_error_code_explicit_bounds_too_small) |
-                   code_bit(halide_error_code_bad_fold) |
-                   code_bit(halide_error_code_fold_factor_too_small) |
-                   code_bit(halide_error_code_split_factor_not_positive);
+  trial->excused = call->settings->excused;
   if (has_require(call->settings->pipeline))
-    trial->excused |= code_bit(halide_error_code_requirement_failed);
+    trial->excused |= trial_excuse(halide_error_code_requirement_failed);
   if (reference_may_fail(call->reference)) trial->excused = UINT64_MAX;
   for (int i = 0; i < trial->count; i++) {
     const TrialArgument *a = &trial->arguments[i];
@@ -132,8 +131,8 @@ static void excuse_errors(Call *call) {
       if (a->extent[d] < 0) trial->excused = UINT64_MAX;
       // An input that cannot grow may be smaller than the inferred box.
       if (call->slots[i].argument->buffer->shape[d].fixed_extent)
-        trial->excused |= code_bit(halide_error_code_access_out_of_bounds) |
-                          code_bit(halide_error_code_constraints_make_required_region_smaller);
+        trial->excused |= trial_excuse(halide_error_code_access_out_of_bounds) |
+                          trial_excuse(halide_error_code_constraints_make_required_region_smaller);
     }
   }
 }
@@ -158,7 +157,8 @@ void call_expect(Call *call) {
   Trial *trial = &call->trial;
   fill_inputs(call);
   if (call->problem) return;
-  call->reference = reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
+  call->reference =
+      reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
   if (!call->reference) {
     call->problem = "out of memory";
     return;

@@ -18,7 +18,8 @@ uint8_t *guard_take(size_t bytes, size_t alignment, bool low, uint8_t fill) {
   uint8_t *base = mmap(NULL, span + 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) return NULL;
   uint8_t *pages = base + 2 * page;
-  if (mprotect(base, page, PROT_READ | PROT_WRITE) || mprotect(pages, span, PROT_READ | PROT_WRITE)) {
+  if (mprotect(base, page, PROT_READ | PROT_WRITE) ||
+      mprotect(pages, span, PROT_READ | PROT_WRITE)) {
     munmap(base, span + 3 * page);
     return NULL;
   }

@@ -21,7 +21,8 @@ static void add_probe(void *name, Ir *ir, Pipeline *pipeline) {
   const char *names[MAX_DIMENSIONS];
   Expr point[MAX_DIMENSIONS];
   for (int d = 0; d < source->dimensions; d++) names[d] = source->coordinates[d]->name;
-  Func *probe = func_new(ir, pipeline, "_probe", FUNC_OUTPUT, source->pos, names, source->dimensions);
+  Func *probe =
+      func_new(ir, pipeline, "_probe", FUNC_OUTPUT, source->pos, names, source->dimensions);
   Stage *stage = func_add_stage(ir, probe, source->pos);
   probe->shape = ir_array(ir, Shape, probe->dimensions);
   for (int d = 0; d < probe->dimensions; d++) {
@@ -63,7 +64,8 @@ static bool make_trial(Call *call, const Func *func, Trial *trial) {
   int32_t min[MAX_DIMENSIONS], max[MAX_DIMENSIONS];
   if (func->dimensions > TRIAL_DIMENSIONS || !reference_demand(call->reference, func, min, max))
     return false;
-  TrialArgument probe = {.kind = halide_argument_kind_output_buffer, .dimensions = func->dimensions};
+  TrialArgument probe = {.kind = halide_argument_kind_output_buffer,
+                         .dimensions = func->dimensions};
   int64_t points = 1;
   for (int d = 0; d < func->dimensions; d++) {
     probe.min[d] = min[d];
@@ -90,7 +92,8 @@ static bool make_trial(Call *call, const Func *func, Trial *trial) {
   return true;
 }
 
-static bool differs(const Check *check, Call *call, const Func *func, Loader *loader, char *message) {
+static bool differs(const Check *check, Call *call, const Func *func, Loader *loader,
+                    char *message) {
   Trial trial;
   if (!make_trial(call, func, &trial)) return false;
   Request request = check->request;
@@ -138,7 +141,8 @@ void check_name_stage(const Check *check, Call *call, const Pipeline *scheduled,
   int inner = 0;
   vec_each (func, scheduled->funcs)
     if (is_computed_inside(*func, culprit ? culprit : report->message))
-      text_format(&text, inner++ ? ", %s" : "\n  computed inside it, so also suspect: %s", (*func)->name);
+      text_format(&text, inner++ ? ", %s" : "\n  computed inside it, so also suspect: %s",
+                  (*func)->name);
   report_set(report, OUTCOME_WRONG_VALUE, "%s", text_string(&text));
   ir_destroy(ir);
 }

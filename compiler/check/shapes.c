@@ -13,7 +13,8 @@ static int pick(uint64_t *state, int choices) {
 }
 
 static Value value_now(Call *call, Expr e) {
-  Reference *r = reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
+  Reference *r =
+      reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
   if (!r) return (Value){0};
   Value value = reference_value(r, e);
   reference_close(r);
@@ -109,7 +110,8 @@ static void apply_declared_shapes(Call *call) {
 }
 
 static bool is_open_input(const Call *call, int i) {
-  return call->trial.arguments[i].kind == halide_argument_kind_input_buffer && !call->slots[i].given;
+  return call->trial.arguments[i].kind == halide_argument_kind_input_buffer &&
+         !call->slots[i].given;
 }
 
 typedef struct Query {

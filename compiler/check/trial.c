@@ -185,7 +185,7 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
     long number = strtol(word, &end, 10);
     right &= number < 0 && !*end ? number == code : strstr(hooks.error, word) != NULL;
   }
-  if (right || (code < 0 && code > -64 && trial->excused >> -code & 1))
+  if (right || (code < 0 && code > -64 && trial->excused & trial_excuse(code)))
     return SAY(TRIAL_REFUSED, "%s", hooks.error);
   return SAY(TRIAL_FAILED, "it returned %d (%s)%s%s", code, hooks.error,
              trial->must_fail ? ", but should fail with: " : "", trial->words);

@@ -41,10 +41,12 @@ typedef struct Trial {
   char note[256];        // Said along with any failure.
   bool must_fail;
   char words[256];  // What the error must say, or its code, separated by spaces.
-  uint64_t excused; // Bit n: the error code -n is no failure.
+  uint64_t excused; // The trial_excuse of each error code that is no failure.
   int32_t count;
   TrialArgument *arguments;
 } Trial;
+
+static inline uint64_t trial_excuse(int code) { return (uint64_t)1 << -code; }
 
 typedef enum TrialResult {
   TRIAL_PASSED,

@@ -56,8 +56,8 @@ uint64_t trial_hash(uint64_t a, uint64_t b) {
 
 // The two low bits of the seed choose a style: like an image (0 and 1), small and exact, or wild.
 static uint64_t seeded_element(struct halide_type_t type, uint64_t seed, uint64_t random) {
-  static const double EDGES[] = {0.0,   -0.0, 1.0,    -1.0, 0.5,  2.5, 255.0,    256.0,
-                                 -129., 3e9,  -1e-20, 1e20, 6e4,  NAN, INFINITY, -INFINITY};
+  static const double EDGES[] = {0.0,   -0.0, 1.0,    -1.0, 0.5, 2.5, 255.0,    256.0,
+                                 -129., 3e9,  -1e-20, 1e20, 6e4, NAN, INFINITY, -INFINITY};
   int style = (int)(seed & 3);
   uint64_t choice = trial_hash(random, 1), top = (uint64_t)1 << (type.bits - 1);
   if (is_float(type)) {
@@ -148,7 +148,8 @@ static bool write_argument(const TrialArgument *argument, bool small, FILE *file
   if (output && small) saved.digest = trial_digest(argument, argument->data);
   bool ok = put(&saved, sizeof saved, file);
   for (size_t i = 0; i < count && !argument->seed; i++) {
-    bool blank = saved.digest && (argument->slack[i] <= SLACK_ZERO_SIGN || argument->slack[i] == SLACK_ANY);
+    bool blank =
+        saved.digest && (argument->slack[i] <= SLACK_ZERO_SIGN || argument->slack[i] == SLACK_ANY);
     uint64_t bits = blank ? 0 : trial_element(argument, argument->data, i);
     ok &= put(&bits, bytes, file);
   }

@@ -1,0 +1,281 @@
+// The fuzzer: checks random pipelines with random schedules against the reference interpreter.
+#include "tests/fuzz/generator.h"
+#include "tests/fuzz/shrink.h"
+#include "tests/programs/runner/batch.h"
+#include "tests/programs/runner/program.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char USAGE[] =
+    "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
+    "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
+    "       fuzz [target=TARGET] --reduce FILE\n";
+
+enum { SECONDS_A_CASE = 120, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
+
+typedef struct Fuzzer {
+  const char *target_name, *out, *batch, *reduce;
+  long long seed, cases, seconds, failures, shrink_seconds;
+  bool print, verbose;
+  Target target;
+  Loader *loader;
+  time_t deadline;
+} Fuzzer;
+
+// What a child process has done so far.
+typedef struct Progress {
+  Report report;
+  long long next; // The seed in hand, or the first that was not tried.
+  long long passed, rejected, repairs, compared, refused, values, unsure;
+  char text[MAX_TEXT];
+} Progress;
+
+static bool is_failure(Outcome outcome) { return outcome >= OUTCOME_BAD_CALL; }
+
+// Returns the line of the error, if the program is rejected.
+static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long seed,
+                      Report *report) {
+  Program program = program_read(arena, "case.weft", text, fuzzer->target_name);
+  program.check.steps = 4000000;
+  program.check.points = 1500;
+  program.check.small_batch = true;
+  if (fuzzer->batch) program.check.request.function = arena_format(arena, "case_%lld", seed);
+  *report = (Report){0};
+  Compilation *c = check_compile(&program.check, report);
+  if (!c) return 0;
+  int line = 0;
+  vec_each (said, c->ir->diag.list)
+    if (!line && said->severity >= DIAG_ERROR) line = said->pos.line;
+  if (c->status == STATUS_OK && fuzzer->batch)
+    batch_add(fuzzer->batch, &program.check, c, fuzzer->loader, report);
+  else if (c->status == STATUS_OK)
+    check_calls(&program.check, c, fuzzer->loader, report);
+  compilation_destroy(c);
+  return line;
+}
+
+static bool is_directive(const char *text, int line) {
+  while (--line > 0 && (text = strchr(text, '\n'))) text++;
+  return text && !strncmp(text, "    ", 4);
+}
+
+// A directive that the compiler refuses is dropped, so that the rest of the case still counts.
+static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
+  Arena arena = {0};
+  Report *report = &progress->report;
+  const char *text = generate_case(&arena, (uint64_t)progress->next, &fuzzer->target);
+  for (int repairs = 0;; repairs++, progress->repairs++) {
+    snprintf(progress->text, sizeof progress->text, "%s", text);
+    int line = check_text(fuzzer, &arena, text, progress->next, report);
+    if (report->outcome != OUTCOME_REJECTED) break;
+    bool repairable = line && is_directive(text, line) && repairs < MAX_REPAIRS;
+    if (fuzzer->verbose)
+      printf("seed %lld %s: %s", progress->next, repairable ? "repaired" : "rejected",
+             report->message);
+    if (!repairable) break;
+    text = without_line(&arena, text, line);
+  }
+  if (fuzzer->verbose && report->outcome == OUTCOME_PASSED && report->refused + report->skipped)
+    printf("seed %lld refused: %s\n", progress->next, report->message);
+  if (fuzzer->print) printf("# seed %lld\n%s", progress->next, text);
+  progress->passed += report->outcome == OUTCOME_PASSED;
+  progress->rejected += report->outcome == OUTCOME_REJECTED;
+  progress->compared += report->compared;
+  progress->refused += report->refused + report->skipped;
+  progress->values += report->values;
+  progress->unsure += report->unsure;
+  arena_release(&arena);
+}
+
+static bool has_more(const Fuzzer *fuzzer, const Progress *progress) {
+  return progress->next - fuzzer->seed < fuzzer->cases && time(NULL) < fuzzer->deadline;
+}
+
+// Starting LLVM and a device costs more than a case, so a process takes several.
+static void check_seeds(void *data, Report *report) {
+  Progress *progress = (Progress *)report;
+  for (int i = 0; i < CASES_A_PROCESS && has_more(data, progress); i++, progress->next++) {
+    alarm(SECONDS_A_CASE);
+    check_seed(data, progress);
+    if (report->outcome > OUTCOME_REJECTED) return;
+  }
+}
+
+// ---- Failures
+
+typedef struct Failure {
+  const Fuzzer *fuzzer;
+  Report report;
+  const char *candidate;
+  time_t deadline;
+} Failure;
+
+static void check_candidate(void *data, Report *report) {
+  const Failure *failure = data;
+  Arena arena = {0};
+  check_text(failure->fuzzer, &arena, failure->candidate, 0, report);
+}
+
+static Report check_apart(Failure *failure, const char *text) {
+  Report report = {0};
+  failure->candidate = text;
+  check_isolated(check_candidate, failure, SECONDS_A_CASE, &report, sizeof report);
+  return report;
+}
+
+// Whether two messages start alike, but for their numbers.
+static bool start_alike(const char *a, const char *b) {
+  for (int i = 0; i < 48 && (*a || *b); i++, a++, b++) {
+    a += strspn(a, "0123456789");
+    b += strspn(b, "0123456789");
+    if (*a != *b || !*a) return *a == *b;
+  }
+  return true;
+}
+
+static bool still_fails(void *data, const char *text) {
+  Failure *failure = data;
+  if (time(NULL) >= failure->deadline) return false;
+  Report report = check_apart(failure, text);
+  if (report.outcome != failure->report.outcome) return false;
+  if (report.outcome != OUTCOME_WRONG_VALUE &&
+      !start_alike(report.message, failure->report.message))
+    return false;
+  failure->report = report;
+  return true;
+}
+
+// The case with just the call that failed. Its inputs are left to be sized by the bounds query.
+static const char *with_one_call(Arena *arena, const char *text, const char *call) {
+  const char *calls = strstr(text, "\n#:");
+  if (!*call || !calls) return text;
+  Text result = {arena};
+  text_format(&result, "%.*s\n#:", (int)(calls - text), text);
+  for (; *call; call += strspn(call, " ")) {
+    size_t length = strcspn(call, " ");
+    if (strncmp(call, "in", 2) != 0) text_format(&result, " %.*s", (int)length, call);
+    call += length;
+  }
+  text_add(&result, "\n");
+  return text_string(&result);
+}
+
+static const char *reduced(const Fuzzer *fuzzer, Arena *arena, const char *text, Report *report) {
+  Failure failure = {fuzzer, *report, .deadline = time(NULL) + fuzzer->shrink_seconds};
+  const char *single = with_one_call(arena, text, report->call);
+  if (still_fails(&failure, single)) text = single;
+  text = shrink(arena, text, still_fails, &failure);
+  *report = failure.report;
+  return text;
+}
+
+static void save_failure(const Fuzzer *fuzzer, const Progress *progress) {
+  Arena arena = {0};
+  Report report = progress->report;
+  Fuzzer direct = *fuzzer;
+  if (!*report.call) direct.batch = NULL;
+  const char *text =
+      direct.batch ? progress->text : reduced(&direct, &arena, progress->text, &report);
+  const char *path = arena_format(&arena, "%s/fuzz_%lld.weft", fuzzer->out, progress->next);
+  printf("FAILED seed %lld: %s\n  %s %s\n", progress->next, report.message,
+         write_file(path, text, strlen(text)) ? "saved as" : "could not save", path);
+  arena_release(&arena);
+}
+
+static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
+  const char *text = read_file(arena, fuzzer->reduce, NULL);
+  Report report = text ? check_apart(&(Failure){fuzzer}, text) : (Report){0};
+  if (!is_failure(report.outcome)) {
+    fprintf(stderr, "%s %s\n", fuzzer->reduce, text ? "does not fail" : "cannot be read");
+    return 1;
+  }
+  fputs(reduced(fuzzer, arena, text, &report), stdout);
+  fprintf(stderr, "%s\n", report.message);
+  return 0;
+}
+
+static int fuzz(Fuzzer *fuzzer, Arena *arena) {
+  Progress *p = arena_new(arena, Progress);
+  time_t start = time(NULL);
+  long long failed = 0;
+  fuzzer->deadline = start + fuzzer->seconds;
+  for (p->next = fuzzer->seed; has_more(fuzzer, p) && failed < fuzzer->failures;) {
+    p->report = (Report){0};
+    check_isolated(check_seeds, fuzzer, SECONDS_A_CASE, &p->report, sizeof *p);
+    if (p->report.outcome == OUTCOME_NO_DEVICE) {
+      printf("skipped: %s\n", p->report.message);
+      return 77;
+    }
+    if (!is_failure(p->report.outcome)) continue;
+    save_failure(fuzzer, p);
+    failed++;
+    p->next++;
+  }
+  printf("%s, seeds %lld to %lld, %lld s: %lld %s, %lld failed, %lld rejected\n"
+         "  %lld illegal directives dropped; %lld calls compared and %lld refused; %.1f%% of %lld "
+         "values unsure\n",
+         fuzzer->target.name, fuzzer->seed, p->next - 1, (long long)(time(NULL) - start), p->passed,
+         fuzzer->batch ? "written" : "passed", failed, p->rejected, p->repairs, p->compared,
+         p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values), p->values);
+  // A run in which most cases do not compile has tested little.
+  return failed || p->passed <= p->rejected;
+}
+
+static bool read_arguments(Fuzzer *f, int argc, char **argv) {
+  const struct {
+    const char *name;
+    long long *number;
+    const char **text;
+    bool *flag;
+  } options[] = {
+      {"--seed", &f->seed},
+      {"--cases", &f->cases},
+      {"--seconds", &f->seconds},
+      {"--failures", &f->failures},
+      {"--shrink", &f->shrink_seconds},
+      {"--out", .text = &f->out},
+      {"--batch", .text = &f->batch},
+      {"--reduce", .text = &f->reduce},
+      {"--print", .flag = &f->print},
+      {"--verbose", .flag = &f->verbose},
+  };
+  for (int i = 1; i < argc; i++) {
+    int k = 0;
+    while (k < COUNT_OF(options) && strcmp(argv[i], options[k].name) != 0) k++;
+    if (!strncmp(argv[i], "target=", 7))
+      f->target_name = argv[i] + 7;
+    else if (k < COUNT_OF(options) && options[k].flag)
+      *options[k].flag = true;
+    else if (k == COUNT_OF(options) || ++i == argc ||
+             (options[k].number && !isdigit((unsigned char)*argv[i])))
+      return false;
+    else if (options[k].number)
+      *options[k].number = strtoll(argv[i], NULL, 10);
+    else
+      *options[k].text = argv[i];
+  }
+  return true;
+}
+
+int main(int argc, char **argv) {
+  Arena arena = {0};
+  Fuzzer fuzzer = {
+      "host", ".", .cases = 1000, .seconds = INT32_MAX, .failures = 5, .shrink_seconds = 60};
+  if (!read_arguments(&fuzzer, argc, argv)) {
+    fputs(USAGE, stderr);
+    return 2;
+  }
+  Report report = {0};
+  const char *problem = target_parse(&arena, fuzzer.target_name, &fuzzer.target);
+  if (!problem && !(fuzzer.loader = check_loader(&report))) problem = report.message;
+  if (!problem && fuzzer.batch) problem = batch_start(&arena, fuzzer.batch, fuzzer.target_name);
+  if (problem) {
+    fprintf(stderr, "fuzz: %s\n", problem);
+    return 2;
+  }
+  return fuzzer.reduce ? reduce_file(&fuzzer, &arena) : fuzz(&fuzzer, &arena);
+}

@@ -1,0 +1,36 @@
+program_support = declare_dependency(
+  link_with: static_library(
+    'program_support',
+    'runner/batch.c',
+    'runner/program.c',
+    c_args: '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root()),
+    dependencies: compiler,
+  ),
+  dependencies: compiler,
+)
+run_programs = executable('run_programs', 'runner/main.c', dependencies: program_support)
+under_qemu = find_program('runner/arm.sh')
+
+# The runner looks through the folders itself, so a new program needs no line here.
+program_folders = [meson.current_source_dir(), meson.project_source_root() / 'examples/apps']
+foreach name, target : {
+  'host': 'host',
+  'sse2': 'x86-64-linux',
+  'cuda': 'host-cuda',
+  'vulkan': 'host-vulkan',
+}
+  test(
+    'programs-' + name,
+    run_programs,
+    args: ['target=' + target, program_folders],
+    protocol: 'tap',
+    timeout: 900,
+  )
+endforeach
+test(
+  'programs-arm',
+  under_qemu,
+  args: [run_programs, 'target=arm-64-linux', program_folders],
+  protocol: 'tap',
+  timeout: 900,
+)

@@ -1,0 +1,120 @@
+// Runs the trials of a batch, and reports in TAP. Usage: runner JOBS FILE.trials...
+//
+// Opening a device is slow, so a worker process takes case after case until one fails.
+#include "compiler/check/trial.h"
+
+#include <dlfcn.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MAX_JOBS = 64, SECONDS = 60 };
+
+typedef struct Worker {
+  pid_t process;
+  int index; // Of the case in hand.
+  char call[TRIAL_TEXT];
+} Worker;
+
+typedef struct Shared {
+  atomic_int next, passed, failed, skipped;
+  Worker workers[MAX_JOBS];
+} Shared;
+
+static void *symbol(const char *path, const char *suffix) {
+  const char *slash = strrchr(path, '/'), *stem = slash ? slash + 1 : path;
+  char name[256];
+  snprintf(name, sizeof name, "%.*s%s", (int)strcspn(stem, "."), stem, suffix);
+  return dlsym(RTLD_DEFAULT, name);
+}
+
+static bool has_device(const char *path, char *message) {
+  const struct halide_filter_metadata_t *(*metadata)(void) = symbol(path, "_metadata");
+  const char *target = metadata ? metadata()->target : "";
+  if (!strstr(target, "cuda") && !strstr(target, "vulkan")) return true;
+  const struct halide_device_interface_t *(*device)(void) =
+      symbol(strstr(target, "cuda") ? "halide_cuda" : "halide_vulkan", "_device_interface");
+  return trial_has_device(device(), message);
+}
+
+static bool run_case(const char *path, Worker *worker, char *message) {
+  int (*entry)(void **) = symbol(path, "_argv");
+  FILE *file = fopen(path, "rb");
+  bool passed = entry && file;
+  snprintf(message, TRIAL_TEXT, "it cannot be loaded");
+  for (Trial trial; passed && trial_read(&trial, file); trial_free(&trial)) {
+    memcpy(worker->call, trial.call, sizeof worker->call);
+    passed = trial_run(&trial, entry, message) <= TRIAL_REFUSED;
+  }
+  if (file) fclose(file);
+  return passed;
+}
+
+static void say_failed(Shared *shared, const char *path, const Worker *worker, char *message) {
+  for (char *c = message; *c; c++)
+    if (*c == '\n') *c = ' ';
+  shared->failed++;
+  printf("not ok - %s: %s\n#: %s\n", path, message, worker->call);
+}
+
+static _Noreturn void work(Shared *shared, Worker *worker, char **paths, int count) {
+  char message[TRIAL_TEXT];
+  trial_hook(&(TrialRuntime){halide_set_error_handler, halide_set_custom_malloc,
+                             halide_set_custom_free, halide_set_custom_do_par_for,
+                             halide_default_do_par_for});
+  for (bool healthy = true; healthy && (worker->index = shared->next++) < count;) {
+    const char *path = paths[worker->index];
+    worker->call[0] = 0;
+    alarm(SECONDS);
+    if (!has_device(path, message)) {
+      shared->skipped++;
+      printf("ok - %s # SKIP %.*s\n", path, (int)strcspn(message, "\n"), message);
+    } else if (run_case(path, worker, message)) {
+      shared->passed++;
+      printf("ok - %s\n", path);
+    } else {
+      say_failed(shared, path, worker, message);
+      healthy = false;
+    }
+    fflush(stdout);
+  }
+  _exit(0);
+}
+
+static void start(Shared *shared, Worker *worker, char **paths, int count) {
+  fflush(stdout);
+  pid_t process = fork();
+  if (!process) work(shared, worker, paths, count);
+  worker->process = process;
+}
+
+int main(int argc, char **argv) {
+  int count = argc - 2, jobs = count > 0 ? (int)strtol(argv[1], NULL, 10) : 0;
+  Shared *shared =
+      mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (jobs < 1 || jobs > MAX_JOBS || shared == MAP_FAILED) {
+    fprintf(stderr, "usage: runner JOBS FILE.trials...\n");
+    return 2;
+  }
+  char **paths = argv + 2;
+  printf("1..%d\n", count);
+  for (int i = 0; i < jobs; i++) start(shared, &shared->workers[i], paths, count);
+  int status;
+  for (pid_t ended; (ended = wait(&status)) > 0;) {
+    for (Worker *worker = shared->workers; worker < shared->workers + jobs; worker++) {
+      if (worker->process != ended) continue;
+      char message[TRIAL_TEXT];
+      snprintf(message, sizeof message, "%s",
+               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+      if (status && worker->index < count)
+        say_failed(shared, paths[worker->index], worker, message);
+      if (shared->next < count) start(shared, worker, paths, count);
+    }
+  }
+  printf("# %d passed, %d failed, %d skipped\n", (int)shared->passed, (int)shared->failed,
+         (int)shared->skipped);
+  return shared->passed + shared->skipped != count;
+}

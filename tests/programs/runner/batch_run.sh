@@ -1,0 +1,9 @@
+#!/bin/sh
+# Builds and runs the batch in this folder: every case, or the cases/NAME.trials that are named.
+# CC is the C compiler, RUN an emulator or sanitizer to run under, and JOBS the number of processes.
+set -eu
+cd "$(dirname "$0")"
+${CC:-cc} -O1 -D_GNU_SOURCE -I. -rdynamic -o runner main.c compiler/check/*.c runtime.o cases/*.o \
+  -lpthread -ldl -lm
+[ $# -gt 0 ] || set -- cases/*.trials
+exec ${RUN:-} ./runner "${JOBS:-2}" "$@"

@@ -1,0 +1,193 @@
+// Runs test programs for one target, and reports in TAP.
+//
+//   run_programs [--auto] [--batch FOLDER] [target=TARGET] FILE-OR-FOLDER...
+//
+// --auto ignores their schedules. --batch writes their calls out, instead of making them.
+#include "tests/programs/runner/batch.h"
+#include "tests/programs/runner/program.h"
+
+#include <ctype.h>
+#include <glob.h>
+#include <regex.h>
+#include <spawn.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { SECONDS = 120 };
+
+typedef struct Run {
+  Arena *arena;
+  const char *target, *batch;
+  bool automatic;
+  Loader *loader;
+  Program program;
+  int count, failed;
+} Run;
+
+static void check_complaint(const Complaint *complaint, const Compilation *c, Report *report) {
+  Arena *arena = &c->ir->arena;
+  char *words = arena_format(arena, "%s", complaint->line_and_words);
+  long line = strtol(words, &words, 10);
+  Text said = {arena};
+  bool placed = false;
+  vec_each (d, c->ir->diag.list) {
+    Severity severity = d->severity == DIAG_LIMIT ? DIAG_ERROR : d->severity;
+    placed |= severity == complaint->severity && d->pos.line == line;
+    text_format(&said, "%s\n", d->message);
+  }
+  char *rest;
+  for (char *word = strtok_r(words, " ", &rest); word; word = strtok_r(NULL, " ", &rest))
+    placed = placed && strstr(text_string(&said), word);
+  if (!placed)
+    report_set(report, OUTCOME_WRONG_BEHAVIOUR, "expected %s at line %s, but got:\n%s",
+               complaint->severity == DIAG_ERROR ? "an error" : "a warning",
+               complaint->line_and_words, c->log);
+}
+
+static void check_pattern(const Pattern *pattern, const Compilation *c, Report *report) {
+  const Output *output = compilation_output(c, pattern->output);
+  regex_t regex;
+  if (!output || regcomp(&regex, pattern->regex, REG_EXTENDED | REG_NOSUB | REG_NEWLINE)) {
+    report_set(report, OUTCOME_BAD_CALL, "`%s` is not a pattern for this target", pattern->regex);
+    return;
+  }
+  bool found =
+      !regexec(&regex, arena_string(&c->ir->arena, output->bytes, output->length), 0, NULL, 0);
+  regfree(&regex);
+  if (found != pattern->wanted)
+    report_set(report, OUTCOME_WRONG_BEHAVIOUR, "%s %s `%s`", output->name, found ? "has" : "lacks",
+               pattern->regex);
+}
+
+// Passes the PTX through NVIDIA's assembler, where that is installed.
+static void check_ptx(const Compilation *c, Report *report) {
+  const Output *ptx = compilation_output(c, OUTPUT_DEVICE_CODE);
+  if (!ptx || !c->module->kernels.count) return;
+  char path[] = "/tmp/weft-XXXXXX.ptx";
+  int file = mkstemps(path, 4), status = 0;
+  char *argv[] = {"ptxas", "-arch=sm_90", "-O0", "-o", "/dev/null", path, NULL};
+  pid_t child;
+  if (file < 0 || close(file) || !write_file(path, ptx->bytes, strnlen(ptx->bytes, ptx->length)))
+    report_set(report, OUTCOME_INTERNAL_ERROR, "cannot write %s", path);
+  else if (!posix_spawnp(&child, argv[0], NULL, NULL, argv, environ) &&
+           (waitpid(child, &status, 0) < 0 || status))
+    report_set(report, OUTCOME_WRONG_BEHAVIOUR, "ptxas refuses its PTX");
+  unlink(path);
+}
+
+static void test_program(void *data, Report *report) {
+  Run *run = data;
+  Program *program = &run->program;
+  bool cuda = strstr(run->target, "cuda") != NULL;
+  if (cuda) program->check.request.outputs |= OUTPUT_BIT(OUTPUT_DEVICE_CODE);
+  Compilation *c = check_compile(&program->check, report);
+  if (report->outcome == OUTCOME_REJECTED && program->rejects)
+    report_set(report, OUTCOME_PASSED, " ");
+  if (report->outcome != OUTCOME_PASSED) return;
+  if (!run->automatic)
+    vec_each (complaint, program->complaints) check_complaint(complaint, c, report);
+  if (program->rejects) return;
+  if (!run->automatic)
+    vec_each (pattern, program->patterns) check_pattern(pattern, c, report);
+  if (cuda) check_ptx(c, report);
+  if (report->outcome != OUTCOME_PASSED) return;
+  if (run->batch)
+    batch_add(run->batch, &program->check, c, run->loader, report);
+  else
+    check_calls(&program->check, c, run->loader, report);
+  bool only_errors = !report->compared && program->check.call_count > 0 &&
+                     strstr(program->check.calls[0], "-> error");
+  if (report->outcome == OUTCOME_PASSED && report->values == report->unsure && !only_errors)
+    report_set(report, OUTCOME_BAD_CALL, "no call compared any value");
+}
+
+static const char *function_name(Arena *arena, const char *path) {
+  char *name = arena_format(arena, "%s", path);
+  char *last = strrchr(name, '/'), *start = name;
+  for (char *c = name; *c; c++) {
+    if (*c == '/' && c != last) start = c + 1;
+    if (!isalnum((unsigned char)*c)) *c = '_';
+  }
+  return arena_format(arena, "test_%s", start);
+}
+
+static void print_comment(const char *text) {
+  while (*text) {
+    size_t length = strcspn(text, "\n");
+    printf("#   %.*s\n", (int)length, text);
+    text += length + (text[length] != 0);
+  }
+}
+
+static void run_file(Run *run, const char *path) {
+  Report report = {0};
+  const char *text = read_file(run->arena, path, NULL);
+  Program *program = &run->program;
+  *program = program_read(run->arena, path, text ? text : "", run->target);
+  bool library = text && !strstr(text, "pipeline") && !program->rejects;
+  if (library || !program->applies || (program->rejects && run->automatic)) return;
+  program->check.name_stage = true;
+  program->check.request.autoschedule = run->automatic;
+  if (run->batch) program->check.request.function = function_name(run->arena, path);
+  if (!text || program->problem)
+    report_set(&report, OUTCOME_BAD_CALL, "%s", text ? program->problem : "it cannot be read");
+  else
+    check_isolated(test_program, run, SECONDS, &report, sizeof report);
+  run->count++;
+  if (report.outcome == OUTCOME_PASSED) {
+    printf("ok %d - %s\n", run->count, path);
+  } else if (report.outcome == OUTCOME_NO_DEVICE) {
+    printf("ok %d - %s # SKIP compiled, but not run: %.*s\n", run->count, path,
+           (int)strcspn(report.message, "\n"), report.message);
+  } else {
+    run->failed++;
+    printf("not ok %d - %s\n", run->count, path);
+    print_comment(report.call);
+    print_comment(report.message);
+  }
+}
+
+static void run_path(Run *run, const char *path) {
+  size_t length = strlen(path);
+  if (length > 5 && !strcmp(path + length - 5, ".weft")) {
+    run_file(run, path);
+    return;
+  }
+  glob_t found = {0};
+  glob(arena_format(run->arena, "%s/*.weft", path), 0, NULL, &found);
+  glob(arena_format(run->arena, "%s/*/*.weft", path), GLOB_APPEND, NULL, &found);
+  for (size_t i = 0; i < found.gl_pathc; i++) run_file(run, found.gl_pathv[i]);
+  globfree(&found);
+}
+
+int main(int argc, char **argv) {
+  Arena arena = {0};
+  Run run = {&arena, "host"};
+  int first = 1;
+  for (; first < argc; first++) {
+    if (!strcmp(argv[first], "--auto"))
+      run.automatic = true;
+    else if (!strcmp(argv[first], "--batch") && first + 1 < argc)
+      run.batch = argv[++first];
+    else if (!strncmp(argv[first], "target=", 7))
+      run.target = argv[first] + 7;
+    else
+      break;
+  }
+  Report report = {0};
+  run.loader = check_loader(&report);
+  const char *problem = !run.loader ? report.message
+                        : run.batch ? batch_start(&arena, run.batch, run.target)
+                                    : NULL;
+  for (int i = first; i < argc && !problem; i++) run_path(&run, argv[i]);
+  if (!problem && !run.count)
+    problem = "usage: run_programs [--auto] [--batch FOLDER] [target=TARGET] FILE-OR-FOLDER...";
+  if (problem) {
+    fprintf(stderr, "%s\n", problem);
+    return 2;
+  }
+  printf("1..%d\n", run.count);
+  return run.failed != 0;
+}
