@@ -50,7 +50,7 @@ static Value choose_number(Front *f, Op op, Expr selector, const Value *arms, in
   Expr *args = ir_array(f->ir, Expr, count + 1);
   args[0] = selector;
   for (int i = 0; i < count; i++) args[i + 1] = arms[i].expr;
-  return value_of(build_op(f, op, args, count + 1, pos));
+  return value_of(typed_op(f, op, args, count + 1, pos));
 }
 
 Value choose_value(Front *f, Op op, Expr selector, const Value *arms, int count, Pos pos) {

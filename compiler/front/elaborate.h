@@ -211,7 +211,7 @@ const char *describe_value(Front *f, Value v);
 void expect_number(Front *f, Value v, Pos pos);
 // A node in the pipeline's float mode, folded if its operands are constants.
 Expr build_node(Front *f, ExprNode shape, Pos pos);
-Expr build_op(Front *f, Op op, const Expr *args, int count, Pos pos);
+Expr typed_op(Front *f, Op op, const Expr *args, int count, Pos pos);
 Expr build2(Front *f, Op op, Expr a, Expr b, Pos pos);
 Expr build_cast(Front *f, Type type, Expr e, Pos pos);
 // Replaces nodes as expr_replace does, and folds. If `needed`, even what strict_float keeps.

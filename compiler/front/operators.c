@@ -111,7 +111,7 @@ Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const c
                   : arithmetic_type(common_type(f, args, count, what, pos));
   Expr typed[3] = {0};
   for (int i = 0; i < count; i++) typed[i] = convert_value(f, args[i], type, pos);
-  return value_of(build_op(f, op, typed, count, pos));
+  return value_of(typed_op(f, op, typed, count, pos));
 }
 
 Value apply_unary(Front *f, TokenKind op, Value a, Pos pos) {

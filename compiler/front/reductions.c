@@ -111,7 +111,7 @@ static Value unroll(Front *f, const Reduction *r) {
     if (taken) taken = refold(f, taken, &at, false, r->pos);
     for (int i = 0; i < next.count && !(taken && expr_is_false(taken)); i++) {
       Expr e = refold(f, next.items[i], &at, false, r->pos);
-      now[i] = taken ? build_op(f, OP_SELECT, (Expr[]){taken, e, now[i]}, 3, r->pos) : e;
+      now[i] = taken ? typed_op(f, OP_SELECT, (Expr[]){taken, e, now[i]}, 3, r->pos) : e;
     }
   }
   return result_of(f, r, now);

@@ -146,7 +146,7 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
     ExprList outside = conform_value(f, elaborate(f, node, scope), source, true, node_start(node));
     for (int i = 0; inside && i < values.count; i++)
       values.items[i] =
-          build_op(f, OP_SELECT, (Expr[]){inside, values.items[i], outside.items[i]}, 3, pos);
+          typed_op(f, OP_SELECT, (Expr[]){inside, values.items[i], outside.items[i]}, 3, pos);
   }
   Stage *stage = func_add_stage(f->ir, func, pos);
   stage->values = values;

@@ -52,13 +52,13 @@ Expr build_node(Front *f, ExprNode shape, Pos pos) {
   return e;
 }
 
-Expr build_op(Front *f, Op op, const Expr *args, int count, Pos pos) {
+Expr typed_op(Front *f, Op op, const Expr *args, int count, Pos pos) {
   return build_node(f, (ExprNode){op, expr_result_type(op, args), .count = count, .args = args},
                     pos);
 }
 
 Expr build2(Front *f, Op op, Expr a, Expr b, Pos pos) {
-  return build_op(f, op, (Expr[]){a, b}, 2, pos);
+  return typed_op(f, op, (Expr[]){a, b}, 2, pos);
 }
 
 Expr build_cast(Front *f, Type type, Expr e, Pos pos) {
@@ -155,7 +155,7 @@ static Expr give_choice_type(Front *f, Choice *c, Type type, bool must_fit, Map 
                       ? give_choice_type(f, arm.choice, type, must_fit, done, pos)
                       : give_type(f, arm, type, must_fit, pos);
   }
-  Expr e = build_op(f, c->op, args, c->count + 1, pos);
+  Expr e = typed_op(f, c->op, args, c->count + 1, pos);
   ir_put(f->ir, done, c, e);
   return e;
 }
