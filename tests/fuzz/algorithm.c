@@ -64,7 +64,7 @@ static void define(Generator *g, int func) {
 
 // A new value from the `old` one, and whether that is associative.
 static const char *combine(Generator *g, Type type, const char *old, const char *term,
-                           bool *associative) {
+                           bool may_replace, bool *associative) {
   if (type_is_bool(type)) return TEXT("(%s %s %s)", old, ONE_OF(g, "&&", "||", "!="), term);
   const char *value = TEXT("(%s + %s)", old, term);
   int choice = pick(g, 12);
@@ -74,7 +74,7 @@ static const char *combine(Generator *g, Type type, const char *old, const char 
                  term);
   if (choice == 3 || choice == 4)
     value = TEXT("(%s * %s + %s)", old, type_is_float(type) ? "0.5" : "3", term);
-  if (choice == 5) value = term;
+  if (choice == 5 && may_replace) value = term;
   *associative &= choice < 3 || choice > 5;
   return type_is_float(type) && type.bits == 16 ? TEXT("%s(%s)", type_name(type), value) : value;
 }
@@ -132,13 +132,14 @@ static void update(Generator *g, int func) {
     const char *term = chance(g, 60) ? random_value(g, &scope, f->types[i])
                                      : random_expression(g, &scope, f->types[i], 1);
     int from = type_equal(f->types[0], f->types[1]) && chance(g, 20) ? 1 - i : i;
-    values[i] =
-        combine(g, f->types[i], f->width > 1 ? TEXT("%s.%d", old, from) : old, term, associative);
+    values[i] = combine(g, f->types[i], f->width > 1 ? TEXT("%s.%d", old, from) : old, term,
+                        *over != 0, associative);
   }
   const char *value = f->width > 1 ? TEXT("(%s, %s)", values[0], values[1]) : values[0];
   if (f->width > 1 && !type_is_bool(f->types[0]) && chance(g, 30))
     value = TEXT("select(%s > %s.0, %s, %s)", values[0], old, value, old);
   add_coordinate_loops(&scope);
+  for (int d = 0; d < f->dimensions; d++) g->funcs[func].scatters |= left[d] != COORDINATES[d];
   text_format(&g->text, "  %s = %s%s\n", written, value, over);
 }
 

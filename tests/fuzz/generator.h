@@ -44,7 +44,8 @@ typedef struct Sketch {
   Type types[2];
   SketchStage stages[MAX_STAGES];
   int stage_count, reduction_count;
-  int owner; // Of a reduction.
+  int owner;     // Of a reduction.
+  bool scatters; // An update has a dimension that is not pure.
 } Sketch;
 
 typedef struct Generator {

@@ -188,7 +188,8 @@ static void schedule_for_cpu(Scheduler *s, const char *stage, Names *loops, bool
   if (atomic) SAY(stage, "%s", "atomic()");
   restructure(g, stage, loops, associative, pick(g, in_kernel ? 2 : 4));
   add_inner_kinds(s, stage, loops, atomic, in_kernel);
-  int at = choose_loop(g, loops, !atomic, false);
+  int at = choose_loop(g, loops, !atomic, false), outer = choose_loop(g, loops, !atomic, false);
+  if (outer > at) at = outer;
   if (at >= 0 && chance(g, in_kernel ? 1 : atomic ? 70 : 18))
     mark(g, stage, loops, at, PARALLEL, factor(g));
 }
@@ -397,7 +398,7 @@ static void schedule_func(Scheduler *s, int func) {
   if (f->kind != OUTPUT && f->kind != REDUCTION && chance(g, 7)) stage_copy(s, func);
   if (f->kind == INPUT) return;
   Path path = s->uses[func];
-  int inlining = f->kind == REDUCTION ? 60 : f->kind == BOUNDARY ? 70 : f->stage_count > 1 ? 8 : 20;
+  int inlining = f->kind == REDUCTION ? 60 : f->kind == BOUNDARY ? 70 : f->scatters ? 1 : 20;
   if (f->kind == OUTPUT) {
     path.count = 0;
   } else if (chance(g, inlining)) {
