@@ -12,8 +12,9 @@ enum {
   LARGEST = 2000, // Operations that may be inlined into one stage's text.
   COSTLY = 20,    // What a math function or a division counts as.
   UNKNOWN_EXTENT = 1024,
-  NARROW = 8,    // A dimension below this is too short to vectorise or tile.
-  SMALL = 16384, // Operations too few to be worth waking threads for.
+  NARROW = 8,     // A dimension below this is too short to vectorise or tile.
+  SMALL = 16384,  // Operations too few to be worth waking threads for.
+  VAST = 1 << 20, // Points too many to compute on the chance that data picks them.
   STRIP = 8,
 };
 
@@ -22,8 +23,8 @@ typedef struct Facts {
   int64_t cost;   // Of one point, with what is inlined into it.
   bool shifts;    // Some read is not at plain coordinates, or leaves out one of its reader's.
   bool must_stay; // Written directives rely on its loops or storage.
-  bool hosts;     // They place something in its loops, which must keep their names.
   Level written;  // Where they placed something that it reads, if that is in a loop.
+  bool vast;      // Data picks which points are read, from very many.
   bool inlined;
   int64_t extents[MAX_DIMENSIONS]; // Typical.
 } Facts;
@@ -33,6 +34,7 @@ typedef struct Planner {
   Pipeline *pipeline;
   const Target *target;
   Facts *facts; // By function id.
+  Map shaped;   // Stages whose loops written directives changed or rely on.
 } Planner;
 
 static Facts *facts_of(const Planner *p, const Func *func) { return &p->facts[func->id]; }
@@ -65,6 +67,7 @@ static int64_t index_extent(const Planner *p, const Stage *stage, Expr index) {
 static void note_read(const Planner *p, const Stage *stage, Expr call) {
   Facts *callee = facts_of(p, call->func);
   int loops = stage->nest.loops.count;
+  int64_t choices = 1;
   callee->reads += call->element == 0 || !callee->reads;
   callee->shifts |= call->count < loops;
   for (int d = 0; d < call->count; d++) {
@@ -74,7 +77,10 @@ static void note_read(const Planner *p, const Stage *stage, Expr call) {
       extent = index->integer + 1;
     if (extent > callee->extents[d]) callee->extents[d] = extent;
     callee->shifts |= index->op != OP_VAR;
+    if (index->has & HAS_CALL)
+      choices = capped(choices * capped(index->range.hi - index->range.lo + 1));
   }
+  callee->vast |= choices > VAST || facts_of(p, stage->func)->vast;
 }
 
 // From the outputs back: what is needed, how often, and over about how much.
@@ -121,9 +127,11 @@ static bool should_inline(const Planner *p, const Func *func) {
   if (func->kind == FUNC_OUTPUT || facts->must_stay) return false;
   // One that leaves out a loop of its reader would be worked out again at each step of that loop.
   if (func->kind == FUNC_REDUCTION)
-    return func->reads_owner || facts->written.kind || !facts->shifts || facts->cost <= CHEAP;
+    return func->reads_owner || facts->written.kind || facts->vast || !facts->shifts ||
+           facts->cost <= CHEAP;
   if (func->stages.count > 1) return false;
   if (facts->written.kind || facts->cost <= CHEAP) return true;
+  if (facts->vast && facts->cost <= LARGEST) return true;
   if (func->is_boundary) return facts->cost <= 2 * CHEAP;
   return facts->reads == 1 && !facts->shifts && facts->cost <= LARGEST;
 }
@@ -274,13 +282,21 @@ static void schedule_for_gpu(const Planner *p, Stage *stage) {
   apply(p, (Directive){DIRECTIVE_GPU_BLOCKS, .stage = stage, .names = {rest}});
 }
 
-static void note_written(const Planner *p) {
+static void leave_loops(Planner *p, const Func *func) {
+  vec_each (stage, func->stages) ir_put(p->ir, &p->shaped, *stage, *stage);
+}
+
+static void note_written(Planner *p) {
   vec_each (item, p->pipeline->directives) {
     const Directive *d = *item;
     if (d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_COMPUTE_INLINE) continue;
     facts_of(p, d->func)->must_stay = true;
-    if (d->other)
-      facts_of(p, d->other->func)->must_stay = facts_of(p, d->other->func)->hosts = true;
+    if (d->kind <= DIRECTIVE_RFACTOR) ir_put(p->ir, &p->shaped, d->stage, d);
+    if (d->kind == DIRECTIVE_RFACTOR) ir_put(p->ir, &p->shaped, d->made->stages.items[1], d);
+    if (d->kind == DIRECTIVE_STORE_IN) leave_loops(p, d->func);
+    if (!d->other) continue;
+    facts_of(p, d->other->func)->must_stay = true;
+    leave_loops(p, d->other->func);
   }
 }
 
@@ -297,26 +313,34 @@ static Level written_level(const Planner *p, const Func *func) {
   return (Level){LEVEL_UNSET};
 }
 
+static void place(const Planner *p, Func *func) {
+  const Facts *facts = facts_of(p, func);
+  Directive d = {DIRECTIVE_COMPUTE_ROOT, .func = func};
+  if (facts->written.kind == LEVEL_LOOP)
+    d = (Directive){DIRECTIVE_COMPUTE_AT, .func = func, .other = facts->written.stage,
+                    .names = {facts->written.loop}, .reason = "What it reads is computed there."};
+  else if (func->kind == FUNC_PLAIN && func->stages.count > 1)
+    d.reason = "It has updates.";
+  else if (!facts->must_stay)
+    d.reason = "Inlining it would repeat too much work.";
+  apply(p, d);
+}
+
 static void schedule_func(const Planner *p, Func *func) {
   Facts *facts = facts_of(p, func);
   vec_each (stage, func->stages) facts->cost = capped(facts->cost + stage_cost(p, *stage));
   facts->written = written_level(p, func);
   LevelKind chosen = func->placement.compute.kind;
   facts->inlined = chosen ? chosen == LEVEL_INLINE : should_inline(p, func);
-  bool untouched = !func->placement.mentioned && !facts->hosts;
-  if (chosen || facts->inlined || (func->kind == FUNC_REDUCTION && !untouched)) return;
-  if (facts->written.kind == LEVEL_LOOP && func->kind != FUNC_OUTPUT) {
-    apply(p, (Directive){DIRECTIVE_COMPUTE_AT, .func = func, .other = facts->written.stage,
-                         .names = {facts->written.loop}});
-    return;
+  // A reduction with written loops already has a place: inside its reader.
+  if (facts->inlined || (func->kind == FUNC_REDUCTION && facts->must_stay && !chosen)) return;
+  if (!chosen && func->kind != FUNC_OUTPUT) place(p, func);
+  if (func->placement.compute.kind == LEVEL_LOOP) return;
+  for (int s = func->kind == FUNC_REDUCTION; s < func->stages.count; s++) {
+    Stage *stage = func->stages.items[s];
+    if (map_get(&p->shaped, stage)) continue;
+    (target_has_gpu(p->target) ? schedule_for_gpu : schedule_for_cpu)(p, stage);
   }
-  if (func->kind != FUNC_OUTPUT)
-    apply(p, (Directive){DIRECTIVE_COMPUTE_ROOT, .func = func,
-                         .reason = func->kind == FUNC_PLAIN && func->stages.count > 1
-                                       ? "It has updates."
-                                       : "Inlining it would repeat too much work."});
-  for (int s = func->kind == FUNC_REDUCTION; untouched && s < func->stages.count; s++)
-    (target_has_gpu(p->target) ? schedule_for_gpu : schedule_for_cpu)(p, func->stages.items[s]);
 }
 
 void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target) {
