@@ -1,1 +1,2 @@
-compiler_sources += files('autoschedule.c')
+autoschedule_sources = files('autoschedule.c')
+compiler_sources += autoschedule_sources

@@ -1,4 +1,4 @@
-compiler_sources += files(
+front_sources = files(
   'builtins.c',
   'choices.c',
   'definitions.c',
@@ -17,3 +17,4 @@ compiler_sources += files(
   'templates.c',
   'values.c',
 )
+compiler_sources += front_sources

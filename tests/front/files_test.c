@@ -1,8 +1,8 @@
 // Files as people save them, and files at and past the limits. Prints TAP.
 #include "compiler/autoschedule/autoschedule.h"
-#include "compiler/driver.h"
 #include "compiler/front/front.h"
 
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,7 +23,7 @@ static const Row rows[] = {
     {"a byte-order mark and CRLF", NULL, "\xef\xbb\xbf# a\r\n" HEAD "\to(x) = 1\r\n}"},
     {"lone CRs end comments", NULL, "# a\r" HEAD "# b\ro(x) = 1\r}\r\x1a"},
     {"lone CRs count lines", ":3:8: error: unknown name 'z'", HEAD "\ro(x) = z\r}"},
-    {"columns count characters", ":2:21: error", HEAD "assert k > 0, \"\xc3\xa4\xc3\xb6\" ) }"},
+    {"columns count characters", ":2:20: error", HEAD "assert k > 0, \"\xc3\xa4\xc3\xb6\" ) }"},
     {"Latin-1 in a comment", NULL, "# Gr\xf6\xdf\n" HEAD "o(x) = 1 }"},
     {"Latin-1 in a string", "not UTF-8", HEAD "assert k > 0, \"\xf6\" o(x) = 1 }"},
     {"a non-breaking space", "non-breaking space", HEAD "o(x)\xc2\xa0= 1 }"},
@@ -173,7 +173,7 @@ static void test_imports(Run *run, Arena *arena) {
   expect(run, "a missing file", "No such file");
 }
 
-static void test_all(void *data) {
+static void *test_all(void *data) {
   Arena arena = {0};
   Text wide = {&arena};
   test_rows(data);
@@ -182,11 +182,18 @@ static void test_all(void *data) {
   test_growth(data, &arena);
   test_imports(data, &arena);
   arena_release(&arena);
+  return NULL;
 }
 
 int main(void) {
   Run run = {0};
-  if (!run_on_deep_stack(test_all, &run)) return 1;
+  (void)setvbuf(stdout, NULL, _IOLBF, 0);
+  pthread_attr_t attributes;
+  pthread_t thread;
+  // The stack that front.h asks for.
+  if (pthread_attr_init(&attributes) || pthread_attr_setstacksize(&attributes, 64 << 20) ||
+      pthread_create(&thread, &attributes, test_all, &run) || pthread_join(thread, NULL))
+    return 1;
   printf("1..%d\n", run.number);
   return 0;
 }

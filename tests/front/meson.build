@@ -11,15 +11,12 @@ test(
   timeout: 300,
 )
 
-if cc.get_id() == 'clang'
-  executable(
-    'source_fuzzer',
-    'source_fuzzer.c',
-    dependencies: compiler,
-    link_args: '-fsanitize=fuzzer',
-    build_by_default: false,
-  )
-else
-  # So that it is compiled, and linted, all the same.
-  static_library('source_fuzzer', 'source_fuzzer.c', dependencies: ir)
-endif
+custom_target(
+  input: ['source_fuzzer.c', front_sources, autoschedule_sources, ir_sources],
+  output: 'source_fuzzer',
+  command: [
+    runtime_clang,
+    ['-O1', '-g', '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'],
+    ['-D_GNU_SOURCE', '-I' + meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
+  ],
+)
