@@ -312,6 +312,7 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   Stage *stage = func_add_stage(f->ir, func, statement->pos);
   memcpy((void *)stage->left, (const void *)draft->left, sizeof stage->left);
   stage->values = values;
+  func->is_boundary = false;
   stage->over = text->over;
   stage->where = text->where;
   finish_draft(f, stage);

@@ -259,7 +259,8 @@ void expect_arguments(Front *f, const Node *call, const char *name, int least, i
 // expressions.c
 Value elaborate(Front *f, const Node *node, Scope *scope);
 // With no stage at hand. What holds a reduction that needs one is put off until it is used.
-Value evaluate_or_defer(Front *f, const Node *node, Scope *scope);
+// If `sample` is set, it gets a value of the same types that reads the same functions.
+Value evaluate_or_defer(Front *f, const Node *node, Scope *scope, Value *sample);
 Value read_function(Front *f, Func *func, const Expr *indices, Pos pos, const Pos *index_pos);
 Expr family_key(Front *f, const Node *index, Scope *scope);
 Span buffer_span(Front *f, const Function *buffer, int dimension, Pos pos);

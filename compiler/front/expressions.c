@@ -216,12 +216,13 @@ static Value defer(Front *f, const Node *node, Scope *scope, bool once) {
   return (Value){VALUE_DEFERRED, .closure = closure};
 }
 
-Value evaluate_or_defer(Front *f, const Node *node, Scope *scope) {
+Value evaluate_or_defer(Front *f, const Node *node, Scope *scope, Value *sample) {
   Draft *draft = f->draft;
   bool needed = f->needs_stage;
   f->draft = NULL;
   f->needs_stage = false;
   Value value = elaborate(f, node, scope);
+  if (sample) *sample = value;
   if (f->needs_stage) value = defer(f, node, scope_snapshot(f, scope), false);
   f->draft = draft;
   f->needs_stage = needed;

@@ -92,8 +92,11 @@ static Value unroll(Front *f, const Reduction *r) {
   if (steps < 0) {
     // Values of the right types, which nothing can mistake for constants. They are thrown away.
     f->needs_stage = true;
+    Expr unknown = expr_var(f->ir, symbol_new(f->ir, "reduction", TYPE_BOOL, ROLE_REDUCTION));
+    if (r->text.where) unknown = expr_op2(f->ir, OP_AND, unknown, r->text.where);
     for (int i = 0; i < r->start.count; i++)
-      now[i] = expr_var(f->ir, symbol_new(f->ir, "reduction", now[i]->type, ROLE_REDUCTION));
+      now[i] = expr_op3(f->ir, OP_SELECT, unknown, build_cast(f, now[i]->type, r->value, r->pos),
+                        now[i]);
   }
   for (int64_t step = 0; step < steps; step++) {
     Map at = {0};

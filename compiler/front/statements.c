@@ -18,8 +18,8 @@ static void check_let(Front *f, Value value, Pos pos, int depth) {
 static void run_let(Front *f, const Node *statement, Scope *scope) {
   vec_each (item, statement->list) {
     const Node *let = *item;
-    Value value = evaluate_or_defer(f, let->a, scope);
-    check_let(f, value, node_start(let->a), 0);
+    Value sample, value = evaluate_or_defer(f, let->a, scope, &sample);
+    check_let(f, sample, node_start(let->a), 0);
     // A printed schedule must be able to name every buffer and function.
     const Binding *outer = scope == f->body->scope ? scope_own(scope->parent, let->name) : NULL;
     if (outer && outer->value.kind == VALUE_FUNCTION && !f->in_schedule)

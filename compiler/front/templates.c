@@ -22,7 +22,7 @@ static bool calls_template(Front *f, const Node *node, Scope *scope, Value *temp
 static Value evaluate_argument(Front *f, const Node *node, Scope *scope, const char *prefix,
                                const char *parameter) {
   Value template;
-  if (!calls_template(f, node, scope, &template)) return evaluate_or_defer(f, node, scope);
+  if (!calls_template(f, node, scope, &template)) return evaluate_or_defer(f, node, scope, NULL);
   const char *name = ir_format(f->ir, "%s.%s", prefix, parameter);
   return (Value){VALUE_FUNCTION,
                  .function = instantiate(f, template, node, scope, (Destination){name, name})};

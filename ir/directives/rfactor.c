@@ -198,11 +198,23 @@ static bool keeps_a_candidate(const Factoring *f) {
   return !f->sums;
 }
 
+// If so, an entry check makes sure that its overshooting values do not wrap.
+static bool feeds_an_index(const Factoring *f, const Symbol *var) {
+  vec_each (use, f->stage->uses) {
+    for (int d = 0; use->call->func->kind != FUNC_REDUCTION && d < use->call->count; d++) {
+      Expr index = use->call->args[d];
+      while (index->op == OP_ADD || index->op == OP_SUB || index->op == OP_MUL)
+        index = index->args[!expr_uses(f->ir, index->args[0], var)];
+      if (index->op == OP_VAR && index->symbol == var) return true;
+    }
+  }
+  return false;
+}
+
 // Writes each `over` variable in terms of the loops that it became.
 static void undo_splits(Factoring *f, Map *replaced) {
   Ir *ir = f->ir;
-  Map overshoots = {0};
-  bool fused = false;
+  bool fused = false, overshoots = false;
   for (int i = f->stage->nest.splits.count - 1; i >= 0; i--) {
     const Split *s = &f->stage->nest.splits.items[i];
     if (roots_of(f, s->whole) == ROOT_COORDINATE) continue;
@@ -218,8 +230,9 @@ static void undo_splits(Factoring *f, Map *replaced) {
                          map_get(&f->offsets, s->inner));
     ir_put(ir, &f->offsets, s->whole, offset);
     if (expr_is_int(binary(f, OP_MOD, extent, factor), 0)) continue;
-    ir_put(ir, &overshoots, s->whole, s);
-    if (!over_of(f->stage, s->whole)) guard(f, OP_LT, offset, extent);
+    overshoots = true;
+    if (!over_of(f->stage, s->whole) || !feeds_an_index(f, s->whole))
+      guard(f, OP_LT, offset, extent);
   }
   // The very node that stands for the variable is compared, so that bounds inference sees it.
   bool both_ends = fused || keeps_a_candidate(f);
@@ -230,7 +243,7 @@ static void undo_splits(Factoring *f, Map *replaced) {
              over->reverse ? binary(f, OP_SUB, binary(f, OP_SUB, over->end, number(f, 1)), offset)
                            : binary(f, OP_ADD, over->begin, offset));
     Expr value = map_get(replaced, var);
-    bool loose = overshoots.count && offset;
+    bool loose = overshoots && offset;
     if (value && (both_ends || (loose && over->reverse))) guard(f, OP_LE, over->begin, value);
     if (value && (both_ends || (loose && !over->reverse))) guard(f, OP_LT, value, over->end);
   }
