@@ -30,6 +30,8 @@ weft = executable(
   'weft',
   cli_sources,
   c_args: '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  # Relocating all of LLVM would take longer than the rest of start-up.
+  link_args: llvm_static ? ['-no-pie', '-Wl,--gc-sections'] : [],
   dependencies: [compiler, runtime_native],
   build_by_default: false,
 )
