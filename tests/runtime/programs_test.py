@@ -48,7 +48,7 @@ def archives(target):
 @cache
 def callers(target, *extra):
     program = OUT / target / f"callers{len(extra)}"
-    cc(f"-I{OUT / target}", SOURCES / "callers.c", *archives(target), *extra, "-o", program)
+    cc(SOURCES / "callers.c", *archives(target), *extra, "-o", program)
     return program
 
 

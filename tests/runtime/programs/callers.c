@@ -1,7 +1,5 @@
 // Uses two compiled pipelines as a program would. They are built with `user_context`, for any one
 // target. The argument names what to try; some take a count after it.
-#include "halves.h"
-#include "pairs.h"
 #include "weft_runtime.h"
 
 #include <assert.h>
@@ -14,6 +12,9 @@
 #include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+int pairs(const void *user_context, halide_buffer_t *src, int32_t gain, halide_buffer_t *dst);
+int halves(const void *user_context, halide_buffer_t *src, halide_buffer_t *dst);
 
 // These replace the runtime's own by being defined.
 static _Atomic int live_blocks, countdown;
