@@ -302,7 +302,7 @@ void run_block(Front *f, const Node *block, Scope *scope);
 
 // pipelines.c
 // Builds f->pipeline, and returns the scope that its schedules see.
-Scope *elaborate_pipeline(Front *f, const Node *pipeline, Scope *file);
+Scope *elaborate_pipeline(Front *f, const Node *node, Scope *file);
 
 // schedules.c
 void run_directives(Front *f, const Node *statement, Scope *scope);
