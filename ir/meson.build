@@ -13,6 +13,7 @@ ir_sources = files(
   'support/text.c',
   'target.c',
   'type.c',
+  'validate.c',
 )
 subdir('analysis')
 subdir('directives')

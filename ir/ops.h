@@ -109,8 +109,6 @@ enum {
   X(MIRROR_INTERIOR, "mirror_interior", 3, RULE_INTEGER, IN_SOURCE)                                \
   /* Its operand, which as a condition is usually true, and in min or max usually wins. */         \
   X(LIKELY, "likely", 1, RULE_ANY, IN_LOWERING)                                                    \
-  /* (condition, call): the call, which is only made, and only matters, where that holds. */       \
-  X(WHEN, "when", 2, RULE_CHOICE, IN_LOWERING)                                                     \
   /* (index, predicate) in buffer `symbol`. The index is an i32 or i64 that counts lanes of the */ \
   /* result's type; a ramp of stride 1 is dense. The predicate is scalar or has the same lanes; */ \
   /* where it is false nothing is touched and the value is 0. See `alignment`. */                  \

@@ -248,14 +248,6 @@ static void add_header(Printer *p, const Stmt *s) {
     break;
   case STMT_ASYNC_COMMIT: add(p, "async_commit"); break;
   case STMT_ASYNC_WAIT: text_format(p->out, "async_wait(%d)", s->offset); break;
-  case STMT_REALIZE:
-    add_operands(p, ir_format(p->ir, "realize %s", s->func->name), e, count);
-    break;
-  case STMT_PROVIDE:
-    add_operands(p, s->func->name, e, s->func->dimensions);
-    text_format(p->out, " %s= ", s->op ? op_info(s->op)->spelling : "");
-    add_list(p, e + s->func->dimensions, count - s->func->dimensions);
-    break;
   case STMT_BLOCK: break;
   }
 }

@@ -15,6 +15,11 @@ typedef enum LoopKind {
   LOOP_GPU_LANE, // A thread loop that is innermost among them, and at most 32 long.
 } LoopKind;
 
+static inline bool loop_is_thread(LoopKind k) { return k == LOOP_GPU_THREAD || k == LOOP_GPU_LANE; }
+static inline bool loop_is_gpu(LoopKind k) { return k == LOOP_GPU_BLOCK || loop_is_thread(k); }
+// Whether all its turns are spelled out.
+static inline bool loop_is_flat(LoopKind k) { return k == LOOP_VECTOR || k == LOOP_UNROLLED; }
+
 typedef enum Tail { TAIL_AUTO, TAIL_GUARD, TAIL_SHIFT_INWARDS, TAIL_ROUND_UP } Tail;
 
 // Loops are told apart by their symbols: a coordinate, an `over` variable, or one of ROLE_LOOP that
@@ -42,7 +47,8 @@ typedef struct Split {
 
 typedef struct Nest {
   Vec(Split) splits; // In the order applied.
-  // Innermost first. GPU axes follow this order: the innermost block loop is x, and likewise threads.
+  // Innermost first. GPU axes follow this order: the innermost block loop is x, and likewise
+  // threads.
   Vec(Loop) loops;
   bool atomic;
   bool single_thread; // The whole nest runs in one GPU thread.

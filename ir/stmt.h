@@ -20,8 +20,8 @@ typedef enum StmtKind {
   // The same, but combines a scalar value with what is there, by `op`: add, mul, min, max, and, or,
   // xor or saturating_add. With `uniform`, all active threads of a warp have the same index.
   STMT_ATOMIC,
-  // Binds the buffer `symbol` to [count] elements around {body}, aligned to 64 bytes on the host and
-  // 16 in a kernel. Back ends see a constant count, in stack, register or shared memory; shared
+  // Binds the buffer `symbol` to [count] elements around {body}, aligned to 64 bytes on the host
+  // and 16 in a kernel. Back ends see a constant count, in stack, register or shared memory; shared
   // memory is placed `offset` bytes into the block's.
   STMT_ALLOCATE,
   STMT_PRODUCE, // Marks {body} as computing `func`. To a back end, just the body.
@@ -46,9 +46,6 @@ typedef enum StmtKind {
   // `offset` groups stay in flight.
   STMT_ASYNC_COMMIT,
   STMT_ASYNC_WAIT,
-  // Only before storage is flattened:
-  STMT_REALIZE, // Storage for `func` around {body}: [min, extent, fold or 0] for each dimension.
-  STMT_PROVIDE, // [indices, values] of `func`. With `op` set, an atomic update by those values.
 } StmtKind;
 
 // Positions in `exprs`.
@@ -78,6 +75,10 @@ struct Stmt {
   int offset;
   bool cold; // On a block or a loop: runs rarely, so small code matters more than fast code.
   bool uniform, async;
+  // For lowering alone:
+  bool exclusive; // On an atomic: lanes may collide, but threads do not. On a loop: no turns do.
+  bool on_device; // On an allocation in host code.
+  bool anchor;    // On a loop or a `produce`: where a stage's fast and general bodies part.
 };
 
 typedef enum FunctionKind { FUNCTION_ENTRY, FUNCTION_HOST, FUNCTION_KERNEL } FunctionKind;

@@ -209,8 +209,6 @@ void translate_stmt(Translator *t, Stmt *s) {
       ir_bug(u->ir, "%s holds a statement that only kernels may", t->function->name);
     nvptx_statement(t, s);
     break;
-  case STMT_REALIZE:
-  case STMT_PROVIDE: ir_bug(u->ir, "storage was not flattened in %s", t->function->name);
   }
   if (s->children.count)
     memo_unbind(t->memo, bindings);

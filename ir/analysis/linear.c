@@ -122,6 +122,34 @@ Range linear_range(const Linear *sum, int lanes) {
   return r;
 }
 
+bool linear_can_open(Expr atom) {
+  switch (atom->op) {
+  case OP_LIKELY:
+  case OP_MIN:
+  case OP_MAX:
+  case OP_CLAMP:
+  case OP_SELECT: return true;
+  case OP_DIV: return expr_is_const(atom->args[1]) && atom->args[1]->integer > 0;
+  default: return false;
+  }
+}
+
+bool linear_either_bounds(Op op, int64_t factor) {
+  return op != OP_SELECT && (op == OP_MIN) == (factor > 0);
+}
+
+// a - (c - 1) <= c * (a / c) <= a.
+int64_t linear_open_quotient(Linear *sum, int position) {
+  Term term = sum->terms[position];
+  int64_t divisor = term.atom->args[1]->integer, common = gcd64(divisor, term.factor);
+  int64_t scale = divisor / common, factor = term.factor / common;
+  linear_remove(sum, position);
+  linear_scale(sum, scale);
+  if (factor < 0) linear_add_constant(sum, divisor - 1, -factor);
+  linear_add(sum, term.atom->args[0], factor);
+  return scale;
+}
+
 bool constant_difference(Expr a, Expr b, int64_t *difference) {
   Linear sum = linear_of(a);
   linear_add(&sum, b, -1);

@@ -31,6 +31,14 @@ void linear_remove(Linear *sum, int position);
 Expr linear_build(Ir *ir, const Linear *sum, int lanes);
 Range linear_range(const Linear *sum, int lanes);
 
+// For bounding a sum from above by looking inside its atoms:
+// Whether the atom is a minimum, maximum, clamp, choice, or quotient by a positive constant.
+bool linear_can_open(Expr atom);
+// Whether a term with this operation is bounded by either operand, rather than by the worse one.
+bool linear_either_bounds(Op op, int64_t factor);
+// Replaces a quotient by its dividend. The old sum times the result is at most the new sum.
+int64_t linear_open_quotient(Linear *sum, int position);
+
 // Whether a - b is a constant, and which.
 bool constant_difference(Expr a, Expr b, int64_t *difference);
 // `e` without its constant term, which goes to `constant`.

@@ -11,23 +11,6 @@ typedef struct Search {
   int fuel, lanes;
 } Search;
 
-static bool can_open(Expr atom) {
-  switch (atom->op) {
-  case OP_LIKELY:
-  case OP_MIN:
-  case OP_MAX:
-  case OP_CLAMP:
-  case OP_SELECT: return true;
-  case OP_DIV: return expr_is_const(atom->args[1]) && atom->args[1]->integer > 0;
-  default: return false;
-  }
-}
-
-// Whether the bound holds if it does for either operand, rather than for both.
-static bool either_will_do(Op op, int64_t factor) {
-  return op != OP_SELECT && (op == OP_MIN) == (factor > 0);
-}
-
 // Opening an atom only helps if its inside can cancel with another term.
 static int choose_term(const Linear *sum) {
   int best = -1, best_score = 0;
@@ -35,11 +18,12 @@ static int choose_term(const Linear *sum) {
     Term term = sum->terms[i];
     uint64_t others = 0;
     for (int j = 0; j < sum->count; j++) others |= j == i ? 0 : sum->terms[j].atom->symbols;
-    if (!can_open(term.atom) || (!(others & term.atom->symbols) && term.atom->op != OP_LIKELY))
+    if (!linear_can_open(term.atom) ||
+        (!(others & term.atom->symbols) && term.atom->op != OP_LIKELY))
       continue;
     // Cases that all have to hold go first, so that each may then pick its own best operand.
     bool last = term.atom->op != OP_DIV && term.atom->op != OP_LIKELY &&
-                either_will_do(term.atom->op, term.factor);
+                linear_either_bounds(term.atom->op, term.factor);
     int score = term.atom->depth + (last ? 1 : 4);
     if (score > best_score) best = i, best_score = score;
   }
@@ -57,20 +41,15 @@ static int64_t search_with(Search *s, const Linear *rest, Expr e, int64_t factor
 // Combines a bound for one operand with that for `other`.
 static int64_t search_pair(Search *s, const Linear *rest, Op op, int64_t first, Expr other,
                            int64_t factor, int64_t enough) {
-  bool either = either_will_do(op, factor);
+  bool either = linear_either_bounds(op, factor);
   if (either ? first <= enough : first == INT64_MAX) return first;
   int64_t second = search_with(s, rest, other, factor, enough);
   return either ? min64(first, second) : max64(first, second);
 }
 
-// a - (c - 1) <= c * (a / c) <= a.
-static int64_t search_quotient(Search *s, Linear *rest, Term term, int64_t enough) {
-  int64_t divisor = term.atom->args[1]->integer, common = gcd64(divisor, term.factor);
-  int64_t scale = divisor / common, factor = term.factor / common;
-  linear_scale(rest, scale);
-  if (factor < 0) linear_add_constant(rest, divisor - 1, -factor);
-  enough = range_mul(range_point(enough), range_point(scale)).lo;
-  int64_t bound = search_with(s, rest, term.atom->args[0], factor, enough);
+static int64_t search_quotient(Search *s, Linear *sum, int position, int64_t enough) {
+  int64_t scale = linear_open_quotient(sum, position);
+  int64_t bound = search(s, sum, range_mul(range_point(enough), range_point(scale)).lo);
   return bound == INT64_MAX ? bound : floor_div(bound, scale);
 }
 
@@ -84,8 +63,8 @@ static int64_t search(Search *s, const Linear *sum, int64_t enough) {
   Op op = term.atom->op;
   const Expr *args = term.atom->args + (op == OP_SELECT);
   Linear rest = *sum;
+  if (op == OP_DIV) return min64(plain, search_quotient(s, &rest, chosen, enough));
   linear_remove(&rest, chosen);
-  if (op == OP_DIV) return min64(plain, search_quotient(s, &rest, term, enough));
 
   int64_t bound = search_with(s, &rest, args[0], term.factor, enough);
   if (op == OP_CLAMP) {

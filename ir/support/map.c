@@ -30,3 +30,9 @@ void map_put(Arena *arena, Map *map, const void *key, const void *value) {
   map->count += !entry->key;
   *entry = (struct MapEntry){key, value};
 }
+
+Map map_copy(Arena *arena, const Map *map) {
+  Map copy = *map;
+  copy.entries = arena_copy(arena, map->entries, sizeof *map->entries * map->capacity);
+  return copy;
+}

@@ -15,5 +15,6 @@ typedef struct Map {
 void *map_get(const Map *map, const void *key);
 // `key` is not null. Storing null removes it.
 void map_put(Arena *arena, Map *map, const void *key, const void *value);
+Map map_copy(Arena *arena, const Map *map);
 
 #endif

@@ -1,0 +1,8 @@
+lowering_sources += files(
+  'barriers.c',
+  'offload.c',
+  'registers.c',
+  'shared.c',
+  'threads.c',
+  'wide.c',
+)

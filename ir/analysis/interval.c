@@ -1,0 +1,388 @@
+// Interval arithmetic on expressions. A narrower input never gives a wider result, which is why
+// the regions of a tile lie inside those of the whole image.
+#include "ir/analysis/interval.h"
+
+#include "ir/analysis/prove.h"
+#include "ir/analysis/range.h"
+#include "ir/simplify/simplify.h"
+
+#define UNKNOWN ((Interval){NULL, NULL})
+
+static Type end_type(Type t) { return type_is_float(t) || type_is_index(t) ? t : TYPE_I64; }
+static Expr plain(Expr e) { return e && e->op == OP_LIKELY ? e->args[0] : e; }
+
+static Expr apply(Ir *ir, Op op, Expr a, Expr b) {
+  return a && b ? make_op(ir, op, (Expr[]){a, b}, 2, true) : NULL;
+}
+
+static Expr apply1(Ir *ir, Op op, Expr a) { return a ? make_op(ir, op, &a, 1, true) : NULL; }
+
+static Expr convert(Ir *ir, Type type, Expr a) {
+  return a ? simplify_node(ir, &(ExprNode){OP_CAST, type, true, .count = 1, .args = &a}) : NULL;
+}
+
+// The minimum or maximum of those that are known.
+static Expr tighter(Ir *ir, Op op, Expr a, Expr b) {
+  return a && b ? apply(ir, op, a, b) : plain(a ? a : b);
+}
+
+Interval interval_point(Ir *ir, Expr e) {
+  Expr end = convert(ir, end_type(e->type), e);
+  return (Interval){end, end};
+}
+
+Interval interval_union(Ir *ir, Interval a, Interval b) {
+  return (Interval){apply(ir, OP_MIN, a.lo, b.lo), apply(ir, OP_MAX, a.hi, b.hi)};
+}
+
+Interval interval_intersect(Ir *ir, Interval a, Interval b) {
+  return (Interval){tighter(ir, OP_MAX, a.lo, b.lo), tighter(ir, OP_MIN, a.hi, b.hi)};
+}
+
+Expr interval_extent(Ir *ir, Interval a) {
+  return make_by(ir, OP_ADD, make2(ir, OP_SUB, a.hi, a.lo), 1);
+}
+
+static void remember(Ir *ir, Map *map, Expr e, Interval interval) {
+  ir_put(ir, map, e, arena_copy(&ir->arena, &interval, sizeof interval));
+}
+
+static Interval limited(Scope *scope, Expr e, Interval interval) {
+  const Interval *limit = map_get(&scope->limits, e);
+  return limit ? interval_intersect(scope->ir, interval, *limit) : interval;
+}
+
+void scope_bind(Scope *scope, Symbol *var, Interval interval) {
+  scope->varying |= symbol_bit(var);
+  remember(scope->ir, &scope->known, expr_var(scope->ir, var), interval);
+}
+
+void scope_limit(Scope *scope, Expr e, Interval limit) {
+  const Interval *known = map_get(&scope->known, e);
+  remember(scope->ir, &scope->limits, e, limited(scope, e, limit));
+  if (known) remember(scope->ir, &scope->known, e, interval_intersect(scope->ir, *known, limit));
+}
+
+static bool never_negative(Expr e) {
+  if (!e) return false;
+  return type_is_float(e->type) ? expr_is_const(e) && e->real >= 0 : e->range.lo >= 0;
+}
+
+static bool always_positive(Expr e) {
+  return never_negative(e) && (type_is_float(e->type) ? e->real > 0 : e->range.lo > 0);
+}
+
+static Interval negated(Ir *ir, Interval a) {
+  return (Interval){apply1(ir, OP_NEG, a.hi), apply1(ir, OP_NEG, a.lo)};
+}
+
+static Interval corners(Ir *ir, Op op, Interval a, Interval b) {
+  if (b.lo && b.lo == b.hi && never_negative(b.lo))
+    return (Interval){apply(ir, op, a.lo, b.lo), apply(ir, op, a.hi, b.lo)};
+  if (b.lo && b.lo == b.hi && expr_is_const(b.lo))
+    return (Interval){apply(ir, op, a.hi, b.lo), apply(ir, op, a.lo, b.lo)};
+  if (!interval_is_bounded(a) || !interval_is_bounded(b)) return UNKNOWN;
+  Expr first = apply(ir, op, a.lo, b.lo);
+  Interval all = {first, first};
+  for (int i = 1; i < 4; i++) {
+    Expr corner = apply(ir, op, i & 1 ? a.hi : a.lo, i & 2 ? b.hi : b.lo);
+    all = interval_union(ir, all, (Interval){corner, corner});
+  }
+  return all;
+}
+
+static Interval magnitude(Ir *ir, Interval a, Type type) {
+  Interval minus = negated(ir, a);
+  Expr lo = tighter(ir, OP_MAX, tighter(ir, OP_MAX, a.lo, minus.lo), expr_int(ir, type, 0));
+  return (Interval){lo, apply(ir, OP_MAX, a.hi, minus.hi)};
+}
+
+static Interval choose(Ir *ir, Expr condition, Interval a, Interval b) {
+  return (Interval){a.lo && b.lo ? make3(ir, OP_SELECT, condition, a.lo, b.lo) : NULL,
+                    a.hi && b.hi ? make3(ir, OP_SELECT, condition, a.hi, b.hi) : NULL};
+}
+
+static Interval quotient(Ir *ir, Interval a, Interval b, Type type) {
+  if ((b.lo && b.lo == b.hi) || always_positive(b.lo)) return corners(ir, OP_DIV, a, b);
+  if (!interval_is_bounded(a)) return UNKNOWN;
+  Expr zero = expr_int(ir, type, 0), top = magnitude(ir, a, type).hi;
+  // A float divided by something near zero has no bound, and is caught as not finite.
+  if (type_is_float(type)) top = expr_real(ir, type, __builtin_inf());
+  Interval any = {apply1(ir, OP_NEG, top), top};
+  if (!interval_is_bounded(b)) return type_is_float(type) ? UNKNOWN : any;
+  Expr one_sign = make2(ir, OP_OR, apply(ir, OP_LT, zero, b.lo), apply(ir, OP_LT, b.hi, zero));
+  return choose(ir, one_sign, corners(ir, OP_DIV, a, b), any);
+}
+
+static Interval constants(Ir *ir, Type type, double lo, double hi) {
+  return (Interval){expr_real(ir, type, lo), expr_real(ir, type, hi)};
+}
+
+// For an approximation of a rising function, which need not itself rise at every step.
+static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
+  Expr ends[] = {apply1(ir, op, a.lo), apply1(ir, op, a.hi)};
+  Expr slack = expr_real(ir, type, op >= OP_FAST_EXP ? 3e-4 : 2e-6);
+  for (int i = 0; i < 2; i++) {
+    Expr size = apply(ir, OP_ADD, apply1(ir, OP_ABS, ends[i]), expr_real(ir, type, 1));
+    ends[i] = apply(ir, i ? OP_ADD : OP_SUB, ends[i], apply(ir, OP_MUL, size, slack));
+  }
+  return (Interval){ends[0], ends[1]};
+}
+
+static void must_be_finite(Scope *scope, Interval a) {
+  if (scope->finite && a.lo) ir_push(scope->ir, scope->finite, a.lo);
+  if (scope->finite && a.hi) ir_push(scope->ir, scope->finite, a.hi);
+}
+
+// Finite ends rule out a NaN between them, unless an operand leaves the operation's domain. An
+// index that depends on data is clamped, so only the others need the check.
+static void rule_out_nan(Scope *scope, Expr e, const Interval *in) {
+  Ir *ir = scope->ir;
+  if (!scope->finite || !type_is_float(e->type) || e->has & HAS_CALL) return;
+  if (e->op == OP_SQRT || e->op == OP_ASIN || e->op == OP_ACOS)
+    must_be_finite(scope, (Interval){apply1(ir, e->op, in[0].lo), apply1(ir, e->op, in[0].hi)});
+  if (e->op == OP_MOD) must_be_finite(scope, quotient(ir, in[0], in[1], e->type));
+  for (int i = 0; i < e->count && (e->op == OP_MUL || e->op == OP_DIV); i++)
+    must_be_finite(scope, in[i]);
+}
+
+static Interval float_function(Scope *scope, Expr e, const Interval *in) {
+  Ir *ir = scope->ir;
+  Interval a = in[0];
+  switch (e->op) {
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_ROUND:
+  case OP_TRUNC: return (Interval){apply1(ir, e->op, a.lo), apply1(ir, e->op, a.hi)};
+  case OP_SQRT:
+    return (Interval){apply1(ir, e->op, tighter(ir, OP_MAX, a.lo, expr_real(ir, e->type, 0))),
+                      apply1(ir, e->op, a.hi)};
+  case OP_EXP:
+  case OP_EXP2:
+  case OP_LOG:
+  case OP_LOG2:
+  case OP_SINH:
+  case OP_FAST_EXP:
+  case OP_FAST_LOG: return approximate(ir, e->op, a, e->type);
+  case OP_SIN:
+  case OP_COS:
+  case OP_TANH:
+  case OP_ERF: return constants(ir, e->type, -1, 1);
+  case OP_FAST_SIN:
+  case OP_FAST_COS:
+  case OP_FAST_TANH: return constants(ir, e->type, -1.0001, 1.0001);
+  case OP_ASIN:
+  case OP_ATAN: return constants(ir, e->type, -1.570797, 1.570797);
+  case OP_ACOS: return constants(ir, e->type, 0, 3.141594);
+  case OP_ATAN2: return constants(ir, e->type, -3.141594, 3.141594);
+  case OP_LERP: {
+    Expr rest = apply(ir, OP_SUB, expr_real(ir, e->type, 1), e->args[2]);
+    return interval_of(scope, apply(ir, OP_ADD, apply(ir, OP_MUL, e->args[0], rest),
+                                    apply(ir, OP_MUL, e->args[1], e->args[2])));
+  }
+  case OP_FMA: {
+    Expr rounded = apply(ir, OP_ADD, apply(ir, OP_MUL, e->args[0], e->args[1]), e->args[2]);
+    Interval near = interval_of(scope, rounded);
+    Expr one = expr_real(ir, e->type, 1e-3);
+    return (Interval){apply(ir, OP_SUB, near.lo, one), apply(ir, OP_ADD, near.hi, one)};
+  }
+  default: return UNKNOWN;
+  }
+}
+
+static Interval bits(Ir *ir, Expr e, Interval a, Interval b) {
+  if (expr_is_const(e->args[1]) && (e->args[1]->integer < 0) == (e->op == OP_AND) &&
+      type_is_signed(e->type)) {
+    // Only the low bits change.
+    int64_t changed = e->op == OP_AND ? ~e->args[1]->integer : e->args[1]->integer;
+    int64_t low = changed ? (int64_t)(UINT64_MAX >> __builtin_clzll((uint64_t)changed)) : 0;
+    Expr down = apply(ir, OP_AND, a.lo, expr_int(ir, TYPE_I64, ~low));
+    Expr up = apply(ir, OP_OR, a.hi, expr_int(ir, TYPE_I64, low));
+    return (Interval){e->op == OP_OR ? a.lo : down, e->op == OP_AND ? a.hi : up};
+  }
+  if (e->op != OP_AND || !interval_is_bounded(b)) return UNKNOWN;
+  Interval whole = {expr_int(ir, TYPE_I64, type_lowest(e->type)),
+                    expr_int(ir, TYPE_I64, type_highest(e->type))};
+  Expr zero = expr_int(ir, TYPE_I64, 0);
+  return choose(ir, apply(ir, OP_LE, zero, b.lo), (Interval){zero, b.hi}, whole);
+}
+
+static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {
+  if (!interval_is_bounded(count) || e->type.bits > 32) return UNKNOWN;
+  // Further shifts give what these do: nothing, or too much to fit.
+  Expr lo = expr_int(ir, TYPE_I64, e->op == OP_SHL ? -32 : -31);
+  Expr hi = expr_int(ir, TYPE_I64, e->op == OP_SHL ? 31 : 32);
+  Interval cut = {make3(ir, OP_CLAMP, count.lo, lo, hi), make3(ir, OP_CLAMP, count.hi, lo, hi)};
+  if (cut.lo == cut.hi)
+    return (Interval){apply(ir, e->op, a.lo, cut.lo), apply(ir, e->op, a.hi, cut.lo)};
+  Interval r = corners(ir, e->op, a, cut);
+  // A one that is shifted right out leaves 0, although -1 << 31 still fits.
+  return interval_is_bounded(r) && !never_negative(a.lo)
+             ? (Interval){r.lo, apply(ir, OP_MAX, r.hi, expr_int(ir, TYPE_I64, 0))}
+             : r;
+}
+
+static Interval boundary(Ir *ir, const Interval *in) {
+  Expr last = apply(ir, OP_SUB, apply(ir, OP_ADD, in[1].lo, in[2].lo), make_index(ir, 1));
+  Interval whole = {in[1].lo, last};
+  if (!interval_is_bounded(in[0])) return whole;
+  Expr inside =
+      make2(ir, OP_AND, make2(ir, OP_LE, whole.lo, in[0].lo), make2(ir, OP_LE, in[0].hi, whole.hi));
+  return choose(ir, inside, in[0], whole);
+}
+
+static Interval cast(Scope *scope, Expr e, Interval a) {
+  Ir *ir = scope->ir;
+  Type from = e->args[0]->type;
+  if (type_is_bool(e->type)) return UNKNOWN;
+  if (type_is_float(from) && !type_is_float(e->type)) {
+    must_be_finite(scope, a);
+    if (e->type.bits == 64 && !type_is_signed(e->type)) return UNKNOWN;
+    a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
+  } else if (e->op == OP_SATURATING_CAST) {
+    if (type_is_float(e->type)) return UNKNOWN;
+    Expr lo = expr_int(ir, TYPE_I64, type_lowest(e->type));
+    Expr hi = expr_int(ir, TYPE_I64, type_highest(e->type));
+    a = (Interval){a.lo ? make3(ir, OP_CLAMP, a.lo, lo, hi) : NULL,
+                   a.hi ? make3(ir, OP_CLAMP, a.hi, lo, hi) : NULL};
+  }
+  return (Interval){convert(ir, end_type(e->type), a.lo), convert(ir, end_type(e->type), a.hi)};
+}
+
+// As if integers did not wrap.
+static Interval unwrapped(Scope *scope, Expr e, const Interval *in) {
+  Ir *ir = scope->ir;
+  Type type = end_type(e->type);
+  Interval a = in[0], b = in[e->count > 1];
+  switch (e->op) {
+  case OP_CAST:
+  case OP_SATURATING_CAST: return cast(scope, e, a);
+  case OP_ADD: return (Interval){apply(ir, OP_ADD, a.lo, b.lo), apply(ir, OP_ADD, a.hi, b.hi)};
+  case OP_SUB: return (Interval){apply(ir, OP_SUB, a.lo, b.hi), apply(ir, OP_SUB, a.hi, b.lo)};
+  case OP_NEG: return negated(ir, a);
+  case OP_MUL:
+    if (e->args[0] == e->args[1]) {
+      a = magnitude(ir, a, type);
+      return (Interval){apply(ir, OP_MUL, a.lo, a.lo), apply(ir, OP_MUL, a.hi, a.hi)};
+    }
+    return a.lo && a.lo == a.hi ? corners(ir, OP_MUL, b, a) : corners(ir, OP_MUL, a, b);
+  case OP_DIV: return quotient(ir, a, b, type);
+  case OP_MOD: {
+    Expr zero = expr_int(ir, type, 0);
+    if (type_is_float(type)) return interval_union(ir, b, (Interval){zero, zero});
+    Expr top = apply(ir, OP_SUB, magnitude(ir, b, type).hi, expr_int(ir, type, 1));
+    return (Interval){zero, apply(ir, OP_MAX, top, zero)};
+  }
+  case OP_MIN: return (Interval){apply(ir, OP_MIN, a.lo, b.lo), tighter(ir, OP_MIN, a.hi, b.hi)};
+  case OP_MAX: return (Interval){tighter(ir, OP_MAX, a.lo, b.lo), apply(ir, OP_MAX, a.hi, b.hi)};
+  case OP_CLAMP:
+    return (Interval){
+        a.lo && b.lo && in[2].lo ? make_op(ir, OP_CLAMP, (Expr[]){a.lo, b.lo, in[2].lo}, 3, true)
+                                 : apply(ir, OP_MIN, tighter(ir, OP_MAX, a.lo, b.lo), in[2].lo),
+        a.hi && b.hi && in[2].hi ? make_op(ir, OP_CLAMP, (Expr[]){a.hi, b.hi, in[2].hi}, 3, true)
+                                 : tighter(ir, OP_MIN, apply(ir, OP_MAX, a.hi, b.hi), in[2].hi)};
+  case OP_ABS: return magnitude(ir, a, type);
+  case OP_ABSD:
+    return magnitude(ir, (Interval){apply(ir, OP_SUB, a.lo, b.hi), apply(ir, OP_SUB, a.hi, b.lo)},
+                     type);
+  case OP_AND:
+  case OP_OR:
+  case OP_XOR: return type_is_bool(e->type) ? UNKNOWN : bits(ir, e, a, b);
+  case OP_SHL:
+  case OP_SHR: return shifted(ir, e, a, b);
+  case OP_LIKELY:
+    return type_is_bool(e->type) ? a : (Interval){apply1(ir, e->op, a.lo), apply1(ir, e->op, a.hi)};
+  case OP_REPEAT_IMAGE:
+  case OP_MIRROR_IMAGE:
+  case OP_MIRROR_INTERIOR: return boundary(ir, in);
+  default: return type_is_float(e->type) ? float_function(scope, e, in) : UNKNOWN;
+  }
+}
+
+static bool may_wrap(Expr e) {
+  if (type_is_float(e->type) || type_is_index(e->type)) return false;
+  switch (e->op) {
+  case OP_CAST: return !type_is_float(e->args[0]->type) && !range_fits(range_unwrapped(e), e->type);
+  case OP_ADD:
+  case OP_SUB:
+  case OP_MUL:
+  case OP_NEG:
+  case OP_ABS:
+  case OP_DIV:
+  case OP_SHL:
+  case OP_SHR: return !range_fits(range_unwrapped(e), e->type);
+  default: return false;
+  }
+}
+
+// Where the ends pass the type's, the value may be anything.
+static Interval wrapped(Ir *ir, Expr e, Interval exact) {
+  bool ends_overflow =
+      e->type.bits == 64 || (e->op == OP_MUL && e->type.code == CODE_UINT && e->type.bits == 32);
+  if (!interval_is_bounded(exact) || ends_overflow) return UNKNOWN;
+  Interval whole = {expr_int(ir, TYPE_I64, type_lowest(e->type)),
+                    expr_int(ir, TYPE_I64, type_highest(e->type))};
+  Expr fits =
+      make2(ir, OP_AND, make2(ir, OP_LE, whole.lo, exact.lo), make2(ir, OP_LE, exact.hi, whole.hi));
+  return choose(ir, fits, exact, whole);
+}
+
+static Interval of_choice(Scope *scope, Expr e) {
+  Ir *ir = scope->ir;
+  Interval all = interval_of(scope, e->args[1]);
+  if (e->op == OP_SELECT) {
+    Interval condition = interval_of(scope, e->args[0]);
+    if (condition.lo && condition.lo == condition.hi)
+      return choose(ir, make_cast(ir, TYPE_BOOL, condition.lo), all,
+                    interval_of(scope, e->args[2]));
+  }
+  for (int i = 2; i < e->count; i++) all = interval_union(ir, all, interval_of(scope, e->args[i]));
+  return all;
+}
+
+static Interval of_node(Scope *scope, Expr e) {
+  Ir *ir = scope->ir;
+  if (e->op == OP_CALL && scope->call) return scope->call(scope, e);
+  if (e->op == OP_CALL || e->op == OP_LOAD) return UNKNOWN;
+  if (op_info(e->op)->rule == RULE_CHOICE) return of_choice(scope, e);
+  Interval in[3] = {{0}};
+  Expr values[3];
+  bool all_points = true;
+  for (int i = 0; i < e->count; i++) {
+    in[i] = interval_of(scope, e->args[i]);
+    all_points = all_points && in[i].lo && in[i].lo == in[i].hi;
+  }
+  if (!all_points) {
+    rule_out_nan(scope, e, in);
+    Interval exact = unwrapped(scope, e, in);
+    return may_wrap(e) ? wrapped(ir, e, exact) : exact;
+  }
+  for (int i = 0; i < e->count; i++) values[i] = convert(ir, e->args[i]->type, in[i].lo);
+  ExprNode shape = *e;
+  shape.args = values;
+  shape.strict = true;
+  return interval_point(ir, simplify_node(ir, &shape));
+}
+
+// Fills in what the node's own range knows. The whole of a 32-bit type counts as unknown for data,
+// which is the user's to clamp.
+static Interval with_range(Ir *ir, Expr e, Interval found) {
+  if (type_is_float(e->type)) return found;
+  int64_t reach = (int64_t)INT32_MAX + !(e->has & (HAS_CALL | HAS_LOAD));
+  if (!found.lo && e->range.lo >= -reach) found.lo = expr_int(ir, end_type(e->type), e->range.lo);
+  if (!found.hi && e->range.hi < reach) found.hi = expr_int(ir, end_type(e->type), e->range.hi);
+  return found;
+}
+
+Interval interval_of(Scope *scope, Expr e) {
+  const Interval *known = map_get(&scope->known, e);
+  if (known) return with_range(scope->ir, e, *known);
+  // The ends of a u64 might not be i64s.
+  if (e->type.code == CODE_UINT && e->range.hi == INT64_MAX) return UNKNOWN;
+  bool fixed =
+      !(e->symbols & scope->varying) && !(e->has & (HAS_CALL | HAS_LOAD | HAS_REQUIRE | HAS_FLOAT));
+  Interval found = fixed || !e->count ? interval_point(scope->ir, e) : of_node(scope, e);
+  found = limited(scope, e, with_range(scope->ir, e, found));
+  if (e->count) remember(scope->ir, &scope->known, e, found);
+  return found;
+}

@@ -1,0 +1,37 @@
+// Symbolic bounds of an expression, given bounds for some of its variables.
+#ifndef WEFT_IR_ANALYSIS_INTERVAL_H
+#define WEFT_IR_ANALYSIS_INTERVAL_H
+
+#include "ir/expr.h"
+
+// Inclusive; a null end is unknown. The ends of an index are indices, those of any other integer
+// are i64, and those of a float have its type and are computed strictly.
+typedef struct Interval {
+  Expr lo, hi;
+} Interval;
+
+// Variables that it does not bind stand for themselves. Bind them all before asking for intervals.
+typedef struct Scope {
+  Ir *ir;
+  // Bounds of a call's value, if set.
+  Interval (*call)(struct Scope *scope, Expr call);
+  void *data;
+  // If set, gathers the floats that must be finite for the intervals to hold.
+  ExprList *finite;
+  uint64_t varying; // The symbol_bit of each bound variable.
+  Map known, limits;
+} Scope;
+
+void scope_bind(Scope *scope, Symbol *var, Interval interval);
+// Adds a fact: `e` also lies in `limit`.
+void scope_limit(Scope *scope, Expr e, Interval limit);
+Interval interval_of(Scope *scope, Expr e);
+
+// An interval that holds `e` alone.
+Interval interval_point(Ir *ir, Expr e);
+Interval interval_union(Ir *ir, Interval a, Interval b);
+Interval interval_intersect(Ir *ir, Interval a, Interval b);
+Expr interval_extent(Ir *ir, Interval a);
+static inline bool interval_is_bounded(Interval a) { return a.lo && a.hi; }
+
+#endif

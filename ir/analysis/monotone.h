@@ -1,0 +1,25 @@
+// How an index expression moves as loop variables do.
+#ifndef WEFT_IR_ANALYSIS_MONOTONE_H
+#define WEFT_IR_ANALYSIS_MONOTONE_H
+
+#include "ir/analysis/interval.h"
+
+// Bits: a constant may do neither, and an unknown one may do both.
+typedef enum Trend { TREND_CONSTANT, TREND_RISES, TREND_FALLS, TREND_UNKNOWN } Trend;
+
+Trend trend_of(Ir *ir, Expr e, const Symbol *var);
+
+// An upper bound of `e` over the variables that `scope` binds, or null. Unlike interval_of, it sees
+// what cancels between the two ends of a tile.
+Expr greatest_value(Scope *scope, Expr e);
+
+// Values of `var` for which e <= 0 is sure to hold.
+typedef struct Solution {
+  Expr lo, hi;    // Inclusive, or null for no limit.
+  Expr condition; // Without `var`. False if there is no solution to be had.
+} Solution;
+
+Solution solve_not_positive(Ir *ir, Expr e, Symbol *var);
+Solution solution_intersect(Ir *ir, Solution a, Solution b);
+
+#endif

@@ -1,0 +1,31 @@
+// Turning a nest of block and thread loops into a kernel.
+#ifndef WEFT_LOWERING_GPU_KERNEL_H
+#define WEFT_LOWERING_GPU_KERNEL_H
+
+#include "lowering/survey.h"
+
+typedef struct Kernel {
+  Lowering *l;
+  const Stage *stage; // Whose block loops these are.
+  Pos pos;
+  int level; // Symbols below it are the host's.
+  Function *function;
+  Symbol *thread; // A block's threads are numbered along one axis.
+  int threads;
+} Kernel;
+
+// In order, on the kernel's body:
+
+// Replaces thread loops by what each thread does. Each piece of work that threads do without
+// meeting becomes a phase.
+Stmt *assign_threads(Kernel *k, Stmt *body);
+// Moves shared buffers whose elements each belong to one thread into that thread's registers.
+Stmt *spread_registers(Kernel *k, Stmt *body);
+Stmt *place_shared(Kernel *k, Stmt *body);
+// Puts barriers between the phases that need them, and takes the marks off.
+Stmt *insert_barriers(Kernel *k, Stmt *body);
+Stmt *widen_accesses(Kernel *k, Stmt *body);
+
+static inline bool is_phase(const Stmt *s) { return s->kind == STMT_PRODUCE && s->uniform; }
+
+#endif

@@ -1,0 +1,156 @@
+// A block's buffer in which each element is only ever touched by one thread needs no shared memory:
+// every thread keeps its own elements in registers.
+//
+//   allocate shared f[512] { f[thread] = ...; f[thread + 256] = ... }
+//
+// becomes allocate register f[2] { f[0] = ...; f[1] = ... }. Ownership is checked by trying every
+// thread on every offset.
+#include "ir/analysis/linear.h"
+#include "ir/analysis/range.h"
+#include "lowering/gpu/kernel.h"
+
+enum { MAX_OFFSETS = 4096, MAX_AUTO_REGISTERS = 128 };
+
+typedef struct Spreader {
+  Kernel *k;
+  Symbol *shared, *private;
+  int64_t size;
+  Expr thread_part; // Of every index; the rest is its offset.
+  int *rank;        // For each offset, 1 + its place among those that are used, or 0.
+  bool is_constant; // All offsets are.
+  bool failed;
+} Spreader;
+
+static Expr offset_of(Spreader *s, Expr index) {
+  Ir *ir = s->k->l->ir;
+  Linear rest = linear_of(index), own = {0};
+  for (int i = rest.count - 1; i >= 0; i--) {
+    if (!expr_uses(ir, rest.terms[i].atom, s->k->thread)) continue;
+    linear_add(&own, rest.terms[i].atom, rest.terms[i].factor);
+    linear_remove(&rest, i);
+  }
+  Expr part = linear_build(ir, &own, 1);
+  s->failed |= rest.failed || (s->thread_part && s->thread_part != part);
+  s->thread_part = part;
+  return rest.failed ? index : linear_build(ir, &rest, 1);
+}
+
+static void mark_offsets(Spreader *s, const Linear *sum, int term, int64_t offset) {
+  if (term == sum->count) {
+    if (offset >= 0 && offset < s->size) s->rank[offset] = 1;
+    // One that is negative would belong to an earlier thread.
+    s->failed |= offset < 0;
+    return;
+  }
+  Range range = sum->terms[term].atom->range;
+  for (int64_t value = range.lo; value <= range.hi && !s->failed; value++)
+    mark_offsets(s, sum, term + 1, offset + value * sum->terms[term].factor);
+}
+
+static void note_access(Spreader *s, Expr index) {
+  Linear sum = linear_of(offset_of(s, index));
+  int64_t cases = 1;
+  for (int i = 0; i < sum.count; i++) {
+    Range range = sum.terms[i].atom->range;
+    cases = range_within(range, -MAX_OFFSETS, MAX_OFFSETS)
+                ? min64(cases * (range.hi - range.lo + 1), INT32_MAX)
+                : INT32_MAX;
+  }
+  s->is_constant &= !sum.count;
+  s->failed |= cases > MAX_OFFSETS;
+  if (!s->failed) mark_offsets(s, &sum, 0, sum.constant);
+}
+
+static bool has_one_owner_each(Spreader *s) {
+  Ir *ir = s->k->l->ir;
+  Vec(int64_t) offsets = {0};
+  for (int64_t offset = 0; offset < s->size; offset++)
+    if (s->rank[offset]) ir_push(ir, &offsets, offset);
+  bool *is_owned = ir_array(ir, bool, s->size);
+  for (int thread = 0; thread < s->k->threads; thread++) {
+    Expr start = substitute_var(ir, s->thread_part, s->k->thread, make_index(ir, thread));
+    if (!expr_is_const(start)) return false;
+    vec_each (offset, offsets) {
+      int64_t at = start->integer + *offset;
+      if (at < 0 || at >= s->size) continue;
+      if (is_owned[at]) return false;
+      is_owned[at] = true;
+    }
+  }
+  return true;
+}
+
+// Offsets beyond the buffer are behind guards that fail.
+static Expr private_index(Spreader *s, Expr index) {
+  Expr offset = offset_of(s, index);
+  if (!s->is_constant) return offset;
+  return make_index(s->k->l->ir, offset->integer < s->size ? s->rank[offset->integer] - 1 : 0);
+}
+
+static Expr redirect_load(Rewrite *rewrite, Expr e, const Expr *args) {
+  Spreader *s = rewrite->data;
+  if (e->op != OP_LOAD || e->symbol != s->shared) return NULL;
+  return expr_load(rewrite->ir, e->type, s->private, private_index(s, args[0]), args[1]);
+}
+
+static Stmt *redirect_stores(void *data, Stmt *stmt) {
+  Spreader *s = data;
+  Ir *ir = s->k->l->ir;
+  if (stmt->kind != STMT_STORE || stmt->symbol != s->shared)
+    return stmt_map_children(ir, stmt, redirect_stores, s);
+  stmt = stmt_copy(ir, stmt);
+  stmt->symbol = s->private;
+  stmt->async = false;
+  stmt->exprs.items[STORE_INDEX] = private_index(s, stmt_expr(stmt, STORE_INDEX));
+  return stmt;
+}
+
+// Null if some element has several users.
+static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
+  Ir *ir = k->l->ir;
+  Spreader s = {k, allocation->symbol, .size = stmt_expr(allocation, 0)->integer,
+                .is_constant = true};
+  s.rank = ir_array(ir, int, s.size);
+  StmtList all = {0};
+  stmt_collect(ir, stmt_body(allocation), &all);
+  vec_each (stmt, all) {
+    if ((*stmt)->symbol != s.shared || s.failed) continue;
+    s.failed |= (*stmt)->kind != STMT_STORE;
+    note_access(&s, stmt_expr(*stmt, STORE_INDEX));
+  }
+  ExprList nodes = s.failed ? (ExprList){0} : stmt_nodes(ir, allocation, HAS_LOAD);
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD && (*e)->symbol == s.shared && !s.failed)
+      note_access(&s, (*e)->args[0]);
+  if (!s.thread_part) return allocation;
+  if (s.failed || (!is_asked && !s.is_constant) || !has_one_owner_each(&s)) return NULL;
+
+  int count = 0, top = 0;
+  for (int offset = 0; offset < s.size; offset++)
+    if (s.rank[offset]) s.rank[offset] = ++count, top = offset;
+  if (!is_asked && count > MAX_AUTO_REGISTERS) return NULL;
+  s.private = symbol_buffer(ir, s.shared->name, s.shared->element, MEMORY_REGISTER);
+  s.private->level = s.shared->level;
+  Stmt *body = rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation));
+  return stmt_allocate(ir, s.private, make_index(ir, s.is_constant ? max64(count, 1) : top + 1),
+                       redirect_stores(&s, body));
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Kernel *k = data;
+  s = stmt_map_children(k->l->ir, s, visit, k);
+  if (s->kind != STMT_ALLOCATE || s->symbol->memory != MEMORY_SHARED) return s;
+  const Func *f = s->symbol->func;
+  bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
+  if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;
+  Stmt *private = spread(k, s, is_asked);
+  if (!private && is_asked)
+    ir_error(k->l->ir, f->placement.memory_pos,
+             "cannot keep '%s' in registers, as a value that one thread computes may be read by "
+             "another; "
+             "give its stages and its readers the same thread loops, or store it in shared memory",
+             f->name);
+  return private ? private : s;
+}
+
+Stmt *spread_registers(Kernel *k, Stmt *body) { return visit(k, body); }

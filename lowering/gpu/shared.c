@@ -1,0 +1,67 @@
+// Places shared buffers in the block's memory. Those whose lifetimes do not overlap share bytes, so
+// a chain of stages needs room for two.
+#include "ir/analysis/range.h"
+#include "lowering/gpu/kernel.h"
+
+// The most that any device has; the runtime knows its own device's limit.
+enum { ALIGNMENT = 16, MAX_SHARED_BYTES = 227 << 10 };
+
+typedef struct Placer {
+  Kernel *k;
+  int base; // What enclosing allocations take.
+} Placer;
+
+static int bytes_of(const Stmt *allocation) {
+  if (allocation->symbol->memory != MEMORY_SHARED) return 0;
+  int64_t bytes = stmt_expr(allocation, 0)->integer * type_bytes(allocation->symbol->element);
+  return (int)min64((bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT, 2 * MAX_SHARED_BYTES);
+}
+
+// The lowest offset at which `buffer` is clear of those before it in the list.
+static int first_fit(const Lifetime *list, const Lifetime *buffer, int offset) {
+  for (int i = 0; list + i < buffer; i++) {
+    const Lifetime *other = &list[i];
+    int start = other->allocation->offset, end = start + bytes_of(other->allocation);
+    if (other->last >= buffer->first && buffer->last >= other->first && start < end &&
+        offset < end && start < offset + bytes_of(buffer->allocation)) {
+      offset = end;
+      i = -1;
+    }
+  }
+  return offset;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  const Placer *p = data;
+  Ir *ir = p->k->l->ir;
+  if (s->kind != STMT_ALLOCATE) return stmt_map_children(ir, s, visit, data);
+  Lifetimes all = lifetimes_of(ir, s);
+  Function *f = p->k->function;
+  vec_each (buffer, all.buffers) {
+    buffer->allocation = stmt_copy(ir, buffer->allocation);
+    if (!bytes_of(buffer->allocation)) continue;
+    buffer->allocation->offset = first_fit(all.buffers.items, buffer, p->base);
+    f->shared_bytes =
+        (int)max64(f->shared_bytes, buffer->allocation->offset + bytes_of(buffer->allocation));
+    if (f->shared_bytes > MAX_SHARED_BYTES)
+      ir_error(
+          ir, buffer->allocation->symbol->func->placement.compute.pos,
+          "with '%s', a block of '%s' needs more than %d KiB of shared memory; use smaller tiles",
+          buffer->allocation->symbol->name, stage_name(ir, p->k->stage), MAX_SHARED_BYTES >> 10);
+  }
+  Stmt *body = stmt_new(ir, STMT_BLOCK);
+  for (int i = 0; i < all.steps.count; i++) {
+    Placer inner = *p;
+    vec_each (buffer, all.buffers) {
+      if (buffer->first <= i && i <= buffer->last && bytes_of(buffer->allocation))
+        inner.base =
+            (int)max64(inner.base, buffer->allocation->offset + bytes_of(buffer->allocation));
+    }
+    stmt_append(ir, body, visit(&inner, all.steps.items[i]));
+  }
+  for (int i = all.buffers.count - 1; i >= 0; i--)
+    body = with_body(ir, all.buffers.items[i].allocation, body);
+  return body;
+}
+
+Stmt *place_shared(Kernel *k, Stmt *body) { return visit(&(Placer){k}, body); }

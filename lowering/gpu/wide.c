@@ -1,0 +1,258 @@
+// Merges a thread's accesses to neighbouring elements into ones of up to 16 bytes.
+//
+//   f[4 * t] = g[4 * t]; ... f[4 * t + 3] = g[4 * t + 3]   becomes   f[ramp(4 * t, 1)] = g[ramp(4 *
+//   t, 1)]
+//
+// Each must be aligned. Scratch storage is so by construction. For an argument that takes a check
+// of its address and strides, which joins the condition of the kernel's fast body.
+#include "ir/analysis/linear.h"
+#include "ir/analysis/prove.h"
+#include "ir/analysis/range.h"
+#include "lowering/gpu/kernel.h"
+
+enum { MAX_BYTES = 16 };
+
+typedef struct Widener {
+  Kernel *k;
+  bool may_assume;
+  Expr assumed;
+  Map present; // The loads of the statements at hand.
+} Widener;
+
+// The value that a stride is expected to have; 0 if there is no telling.
+static int64_t typical_stride(const Symbol *stride) {
+  int64_t product = 1;
+  for (int d = 0; d < stride->dimension; d++) {
+    const Shape *shape = &stride->func->shape[d];
+    bool is_fixed = shape->fixed_extent && expr_is_const(shape->fixed_extent);
+    product = product * (is_fixed ? shape->fixed_extent->integer : shape->estimate) % MAX_BYTES;
+  }
+  return product;
+}
+
+static bool is_stride(Expr e) { return e->op == OP_VAR && e->symbol->role == ROLE_STRIDE; }
+
+// Whether `e` is a multiple of `width` whenever the arguments' origins and strides are typical.
+// Adds the strides that it counts on to `strides`.
+static bool is_usually_multiple(Ir *ir, Expr e, int64_t width, Expr *strides) {
+  width /= known_alignment(e, width);
+  if (width == 1) return true;
+  if (e->op == OP_MUL && expr_is_const(e->args[1]))
+    return is_usually_multiple(ir, e->args[0], width, strides);
+  Expr stride = is_stride(e)            ? e
+                : e->op != OP_MUL       ? NULL
+                : is_stride(e->args[0]) ? e->args[0]
+                : is_stride(e->args[1]) ? e->args[1]
+                                        : NULL;
+  if (!stride || typical_stride(stride->symbol) % width) return false;
+  *strides = make2(ir, OP_AND, *strides, make_by(ir, OP_EQ, make_by(ir, OP_MOD, stride, width), 0));
+  return true;
+}
+
+static bool is_argument(const Lowering *l, const Symbol *buffer) {
+  vec_each (p, l->parameters)
+    if (p->unit && p->unit->argument.buffers[p->element] == buffer) return true;
+  return false;
+}
+
+// What it takes for element `base` of `buffer` to start an aligned run of `width`; null if that
+// cannot be counted on.
+static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int width) {
+  Ir *ir = w->k->l->ir;
+  Linear sum = linear_of(base);
+  Expr condition = expr_bool(ir, true), origin = make_index(ir, 0);
+  if (sum.failed || sum.constant % width) return NULL;
+  for (int i = 0; i < sum.count; i++) {
+    Expr atom = sum.terms[i].atom, term = make_by(ir, OP_MUL, atom, sum.terms[i].factor);
+    if (atom->op == OP_VAR && atom->symbol->role == ROLE_MIN)
+      origin = make2(ir, OP_ADD, origin, term);
+    else if (!is_usually_multiple(ir, term, width, &condition))
+      return NULL;
+  }
+  Expr bytes = make_by(ir, OP_MUL, origin, type_bytes(buffer->element));
+  if (is_argument(w->k->l, buffer)) {
+    Expr address = make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer));
+    bytes = make2(ir, OP_ADD, bytes,
+                  make_cast(ir, TYPE_INDEX, make_by(ir, OP_AND, address, MAX_BYTES - 1)));
+  }
+  condition =
+      make2(ir, OP_AND, condition,
+            make_by(ir, OP_EQ,
+                    make_by(ir, OP_MOD, bytes, (int64_t)width * type_bytes(buffer->element)), 0));
+  return expr_is_true(condition) || (w->may_assume && !expr_is_false(condition)) ? condition : NULL;
+}
+
+static void assume(Widener *w, Expr condition) {
+  Ir *ir = w->k->l->ir;
+  if (condition->op == OP_AND) {
+    assume(w, condition->args[0]);
+    assume(w, condition->args[1]);
+    return;
+  }
+  for (Expr e = w->assumed;; e = e->args[0]) {
+    if (e == condition || (e->op == OP_AND && e->args[1] == condition)) return;
+    if (e->op != OP_AND) break;
+  }
+  w->assumed = make2(ir, OP_AND, w->assumed, condition);
+}
+
+static int widest(const Symbol *buffer) {
+  bool is_memory = buffer->memory == MEMORY_HEAP || buffer->memory == MEMORY_SHARED;
+  return is_memory && !type_is_bool(buffer->element) ? MAX_BYTES / type_bytes(buffer->element) : 1;
+}
+
+static Expr dense(Ir *ir, Expr start, int width) {
+  return make_ramp(ir, start, make_index(ir, 1), width);
+}
+
+// Only scratch may be read beyond what the statements read, and then half must be of use.
+static Expr widen_load(Rewrite *rewrite, Expr e, const Expr *args) {
+  Widener *w = rewrite->data;
+  Ir *ir = rewrite->ir;
+  if (e->op != OP_LOAD || e->type.lanes > 1 || args[0] != e->args[0] || args[1] != e->args[1])
+    return NULL;
+  int64_t offset;
+  Expr base = split_constant(ir, args[0], &offset);
+  for (int width = widest(e->symbol); width > 1; width /= 2) {
+    int lane = (int)floor_mod(offset, width), used = 0;
+    Expr start = make_by(ir, OP_ADD, base, offset - lane);
+    for (int i = 0; i < width; i++)
+      used += map_get(&w->present, expr_load(ir, e->type, e->symbol, make_by(ir, OP_ADD, start, i),
+                                             args[1])) != NULL;
+    if (used < width && (e->symbol->memory != MEMORY_SHARED || 2 * used <= width)) continue;
+    Expr condition = alignment_condition(w, e->symbol, start, width);
+    if (!condition) continue;
+    assume(w, condition);
+    ExprNode wide = *expr_load(ir, type_with_lanes(e->type, width), e->symbol,
+                               dense(ir, start, width), args[1]);
+    wide.alignment = width * type_bytes(e->type);
+    return make_lane(ir, expr_intern(ir, &wide), lane);
+  }
+  return NULL;
+}
+
+// Whether `store` loads from its buffer only at its own index, so that earlier stores may wait.
+static bool reads_only_itself(Ir *ir, const Stmt *store) {
+  if (!expr_uses(ir, stmt_expr(store, STORE_VALUE), store->symbol)) return true;
+  ExprList nodes = stmt_nodes(ir, (Stmt *)store, HAS_LOAD);
+  vec_each (e, nodes) {
+    if ((*e)->op == OP_LOAD && (*e)->symbol == store->symbol &&
+        (*e)->args[0] != stmt_expr(store, STORE_INDEX))
+      return false;
+  }
+  return true;
+}
+
+// Merges as many as it can from `list[0]` on. Returns how many that is.
+static int merge_stores(Widener *w, Stmt *const *list, int available, Stmt **merged) {
+  Ir *ir = w->k->l->ir;
+  const Stmt *first = *merged = list[0];
+  if (first->kind != STMT_STORE || stmt_expr(first, STORE_INDEX)->has & HAS_LOAD) return 1;
+  Expr start = stmt_expr(first, STORE_INDEX), values[MAX_BYTES];
+  int run = 0, picks[MAX_BYTES];
+  for (int64_t offset; run < available && run < widest(first->symbol); run++) {
+    const Stmt *s = list[run];
+    if (s->kind != STMT_STORE || s->symbol != first->symbol || !reads_only_itself(ir, s) ||
+        !constant_difference(stmt_expr(s, STORE_INDEX), start, &offset) || offset != run)
+      break;
+    values[run] = stmt_expr(s, STORE_VALUE);
+    picks[run] = run;
+  }
+  for (int width = widest(first->symbol); width > 1; width /= 2) {
+    Expr condition = width <= run ? alignment_condition(w, first->symbol, start, width) : NULL;
+    if (!condition) continue;
+    assume(w, condition);
+    *merged = stmt_copy(ir, first);
+    (*merged)->exprs.items[STORE_INDEX] = dense(ir, start, width);
+    (*merged)->exprs.items[STORE_VALUE] = make_shuffle(ir, values, width, picks, width);
+    (*merged)->alignment = width * type_bytes(first->symbol->element);
+    return width;
+  }
+  return 1;
+}
+
+// An asynchronous store must be a plain copy from global memory.
+static Stmt *settle_async(const Widener *w, Stmt *s) {
+  if (!s->async) return s;
+  Expr value = stmt_expr(s, STORE_VALUE);
+  s = stmt_copy(w->k->l->ir, s);
+  s->async = value->op == OP_LOAD && value->symbol->memory == MEMORY_HEAP &&
+             expr_is_true(value->args[1]) && s->symbol->memory == MEMORY_SHARED &&
+             type_bytes(value->type) * value->type.lanes >= 4;
+  return s;
+}
+
+static bool is_straight(const Stmt *s) {
+  return s->kind == STMT_STORE || s->kind == STMT_LET || s->kind == STMT_ATOMIC;
+}
+
+static void widen_run(Widener *w, Stmt *const *list, int count, Stmt *block) {
+  Ir *ir = w->k->l->ir;
+  ExprList nodes = {0};
+  w->present = (Map){0};
+  for (int i = 0; i < count; i++)
+    vec_each (e, list[i]->exprs) expr_collect(ir, *e, HAS_LOAD, &w->present, &nodes);
+  Rewrite rewrite = {ir, widen_load, w, HAS_LOAD};
+  for (int i = 0; i < count;) {
+    Stmt *s;
+    i += merge_stores(w, list + i, count - i, &s);
+    stmt_append(ir, block, settle_async(w, rewrite_stmt(&rewrite, s)));
+  }
+}
+
+// Markers of producers would part statements that belong together.
+static Stmt *unmarked(void *data, Stmt *s) {
+  return s->kind == STMT_PRODUCE ? unmarked(data, stmt_body(s))
+                                 : stmt_map_children(data, s, unmarked, data);
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Widener *w = data;
+  Ir *ir = w->k->l->ir;
+  if (s->kind != STMT_BLOCK && !is_straight(s)) return stmt_map_children(ir, s, visit, w);
+  Stmt *block = stmt_new(ir, STMT_BLOCK);
+  Stmt *const *list = s->kind == STMT_BLOCK ? s->children.items : &s;
+  for (int i = 0, count = s->kind == STMT_BLOCK ? s->children.count : 1; i < count;) {
+    int length = 0;
+    while (i + length < count && is_straight(list[i + length])) length++;
+    if (length)
+      widen_run(w, list + i, length, block);
+    else
+      stmt_append(ir, block, visit(w, list[i]));
+    i += length ? length : 1;
+  }
+  return block;
+}
+
+// Only a schedule that vectorises asks for a second body.
+static bool asks_for_vectors(const Kernel *k, Stmt *body) {
+  StmtList all = {0};
+  stmt_collect(k->l->ir, body, &all);
+  vec_each (s, all) {
+    if ((*s)->kind != STMT_STORE || !(*s)->stage) continue;
+    vec_each (loop, (*s)->stage->nest.loops)
+      if (loop->kind == LOOP_VECTOR) return true;
+    vec_each (version, (*s)->stage->specializations)
+      vec_each (loop, version->nest.loops)
+        if (loop->kind == LOOP_VECTOR) return true;
+  }
+  return false;
+}
+
+static Stmt *choose_bodies(void *data, Stmt *s) {
+  Kernel *k = data;
+  Ir *ir = k->l->ir;
+  while (s->kind == STMT_BLOCK && s->children.count == 1) s = stmt_body(s);
+  bool has_versions = s->kind == STMT_IF && s->anchor;
+  // The guards of the block loops come first.
+  if (s->kind == STMT_IF && !has_versions && stmt_is_empty(s->children.items[1]))
+    return with_body(ir, s, choose_bodies(k, stmt_body(s)));
+  Widener fast = {k, asks_for_vectors(k, s), expr_bool(ir, true)},
+          general = {k, false, fast.assumed};
+  Stmt *then = visit(&fast, has_versions ? stmt_body(s) : s);
+  Expr condition = has_versions ? make2(ir, OP_AND, fast.assumed, stmt_expr(s, 0)) : fast.assumed;
+  if (expr_is_true(condition)) return then;
+  return stmt_if(ir, condition, then, visit(&general, has_versions ? s->children.items[1] : s));
+}
+
+Stmt *widen_accesses(Kernel *k, Stmt *body) { return choose_bodies(k, unmarked(k->l->ir, body)); }

@@ -1,0 +1,393 @@
+// The loops of one stage, from its splits and fuses.
+//
+//   f.split(x, xo, xi, 8)   gives   for xo in 0..(n + 7) / 8 { for xi in 0..8 { if likely(xo * 8 +
+//   xi < n) ... } }
+//
+// Every variable counts from 0, and a coordinate is its region's low end plus such a count. No
+// point outside the region is ever computed: a last tile is guarded, or shifted inwards.
+#include "ir/analysis/linear.h"
+#include "ir/analysis/prove.h"
+#include "ir/analysis/range.h"
+#include "lowering/exact.h"
+#include "lowering/nest/site.h"
+
+enum { MAX_VECTOR_LANES = 1024, MAX_UNROLL = 4096 };
+
+// A loop's variable, or one that splits and fuses turned into others.
+typedef struct Axis {
+  Expr extent;
+  uint64_t roots; // A bit for each coordinate and `over` variable that it comes from.
+  Interval span;  // Its values at the site being built.
+  bool is_whole;  // That is all of them.
+  bool has_flat;  // It is, or splits into, a vector or unrolled loop.
+  bool is_parallel;
+  bool shifts; // It is split, and its last tile moves inwards.
+} Axis;
+
+typedef struct Builder {
+  Lowering *l;
+  const Definition *def;
+  const Nest *nest;
+  Box loops, computed; // With the `over` variables.
+  Map axes;
+  Map guarded; // Conditions that an enclosing loop has tested.
+  int anchor, first_gpu_loop;
+  bool on_gpu, starts_kernel;
+} Builder;
+
+static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
+
+static Axis *add_axis(Builder *b, Symbol *var, Expr extent, uint64_t roots) {
+  Ir *ir = b->l->ir;
+  Axis *axis = ir_new(ir, Axis);
+  *axis = (Axis){extent, roots, {make_index(ir, 0), make_by(ir, OP_SUB, extent, 1)}, true};
+  ir_put(ir, &b->axes, var, axis);
+  return axis;
+}
+
+// Null for a dimension that is not pure.
+static Symbol *root_symbol(const Builder *b, int position) {
+  const Stage *stage = b->def->stage;
+  int dimensions = stage->func->dimensions;
+  if (position >= dimensions) return stage->over.items[position - dimensions].var;
+  return stage_is_pure(stage, position) ? stage->func->coordinates[position] : NULL;
+}
+
+static void measure_axes(Builder *b) {
+  Ir *ir = b->l->ir;
+  for (int i = 0; i < b->loops.count; i++)
+    if (root_symbol(b, i))
+      add_axis(b, root_symbol(b, i), interval_extent(ir, b->loops.dims[i]),
+               (uint64_t)1 << min64(i, 63));
+  vec_each (split, b->nest->splits) {
+    if (split->fuse) {
+      const Axis *inner = axis_of(b, split->inner), *outer = axis_of(b, split->outer);
+      add_axis(b, split->whole, make2(ir, OP_MUL, inner->extent, outer->extent),
+               inner->roots | outer->roots);
+      continue;
+    }
+    const Axis *whole = axis_of(b, split->whole);
+    Expr factor = exact_index(b->l, split->factor), last = make_by(ir, OP_SUB, whole->extent, 1);
+    Expr tiles = proves_at_most(whole->extent, factor, 0)
+                     ? make_index(ir, 1)
+                     : make_by(ir, OP_ADD, make2(ir, OP_DIV, last, factor), 1);
+    add_axis(b, split->outer, tiles, whole->roots);
+    add_axis(b, split->inner, factor, whole->roots);
+  }
+}
+
+// Shifting computes points twice, which only a definition can bear. It keeps a tile's size
+// constant, which pays unless the tiles are just strips for threads. On a GPU it would break
+// alignment.
+static void choose_tails(Builder *b) {
+  vec_each (loop, b->nest->loops) {
+    axis_of(b, loop->var)->has_flat = loop_is_flat(loop->kind);
+    axis_of(b, loop->var)->is_parallel = loop->kind == LOOP_PARALLEL;
+  }
+  for (int i = b->nest->splits.count - 1; i >= 0; i--) {
+    const Split *split = &b->nest->splits.items[i];
+    Axis *whole = axis_of(b, split->whole), *outer = axis_of(b, split->outer),
+         *inner = axis_of(b, split->inner);
+    if (split->fuse) {
+      outer->is_parallel = inner->is_parallel = whole->is_parallel;
+      continue;
+    }
+    whole->has_flat = outer->has_flat || inner->has_flat;
+    bool pays = expr_is_const(split->factor) && (inner->has_flat || !outer->is_parallel);
+    whole->shifts = !b->def->stage->index && !b->on_gpu &&
+                    (split->tail == TAIL_SHIFT_INWARDS || (split->tail != TAIL_GUARD && pays));
+  }
+}
+
+// The innermost loop that steps along the vector, or else along a coordinate.
+static int choose_anchor(const Builder *b) {
+  uint64_t vector = 0, pure = ((uint64_t)1 << b->def->unit->func->dimensions) - 1;
+  for (int i = b->nest->loops.count - 1; i >= 0; i--)
+    if (b->nest->loops.items[i].kind == LOOP_VECTOR)
+      vector = axis_of(b, b->nest->loops.items[i].var)->roots;
+  const uint64_t wanted[] = {vector, pure, UINT64_MAX};
+  for (int k = 0; k < COUNT_OF(wanted); k++) {
+    for (int i = 0; i < b->nest->loops.count; i++) {
+      const Loop *loop = &b->nest->loops.items[i];
+      const Axis *axis = axis_of(b, loop->var);
+      if (!loop_is_flat(loop->kind) && axis->roots & wanted[k] && !expr_is_int(axis->extent, 1))
+        return i;
+    }
+  }
+  return -1;
+}
+
+static Expr at_most(Ir *ir, Expr usual, Expr limit) {
+  return make2(ir, OP_MIN, make1(ir, OP_LIKELY, usual), limit);
+}
+
+static void add_guard(Builder *b, ExprList *guards, Expr condition) {
+  if (expr_is_true(condition) || map_get(&b->guarded, condition)) return;
+  ir_put(b->l->ir, &b->guarded, condition, condition);
+  ir_push(b->l->ir, guards, condition);
+}
+
+static void join_split(Builder *b, const Split *split, ExprList *guards) {
+  Ir *ir = b->l->ir;
+  Axis *whole = axis_of(b, split->whole);
+  const Axis *outer = axis_of(b, split->outer), *inner = axis_of(b, split->inner);
+  whole->is_whole = outer->is_whole && inner->is_whole;
+  if (whole->is_whole) return;
+  Expr factor = inner->extent, last = make_by(ir, OP_SUB, whole->extent, 1);
+  Interval base = {make2(ir, OP_MUL, outer->span.lo, factor),
+                   make2(ir, OP_MUL, outer->span.hi, factor)};
+  Interval offset = inner->span;
+  bool has_tail = !expr_is_int(make2(ir, OP_MOD, whole->extent, factor), 0);
+  if (has_tail && whole->shifts) {
+    Expr room = make_by(ir, OP_MAX, make2(ir, OP_SUB, whole->extent, factor), 0);
+    base = (Interval){make2(ir, OP_MIN, base.lo, room), make2(ir, OP_MIN, base.hi, room)};
+    if (!inner->is_whole) add_guard(b, guards, make2(ir, OP_LT, offset.lo, whole->extent));
+    if (offset.hi != offset.lo) offset.hi = at_most(ir, offset.hi, last);
+  }
+  whole->span =
+      (Interval){make2(ir, OP_ADD, base.lo, offset.lo), make2(ir, OP_ADD, base.hi, offset.hi)};
+  if (!has_tail || whole->shifts) return;
+  if (!inner->is_whole) add_guard(b, guards, make2(ir, OP_LT, whole->span.lo, whole->extent));
+  if (whole->span.hi != whole->span.lo) whole->span.hi = at_most(ir, whole->span.hi, last);
+}
+
+static void part_fuse(Builder *b, const Split *split) {
+  Ir *ir = b->l->ir;
+  const Axis *whole = axis_of(b, split->whole);
+  Axis *outer = axis_of(b, split->outer), *inner = axis_of(b, split->inner);
+  if (whole->is_whole) return;
+  outer->is_whole = false;
+  outer->span = (Interval){make2(ir, OP_DIV, whole->span.lo, inner->extent),
+                           make2(ir, OP_DIV, whole->span.hi, inner->extent)};
+  if (whole->span.lo != whole->span.hi) return;
+  inner->is_whole = false;
+  inner->span = interval_point(ir, make2(ir, OP_MOD, whole->span.lo, inner->extent));
+}
+
+// The points that are left once the loops so far are fixed. Unless `guards` hold, there are none.
+static Box points_left(Builder *b, ExprList *guards) {
+  Ir *ir = b->l->ir;
+  for (int i = b->nest->splits.count - 1; i >= 0; i--) {
+    const Split *split = &b->nest->splits.items[i];
+    if (split->fuse)
+      part_fuse(b, split);
+    else
+      join_split(b, split, guards);
+  }
+  const Stage *stage = b->def->stage;
+  Box points = box_copy(ir, b->computed);
+  points.used = expr_bool(ir, true);
+  for (int i = 0; i < points.count; i++) {
+    const Axis *axis = root_symbol(b, i) ? axis_of(b, root_symbol(b, i)) : NULL;
+    if (!axis || axis->is_whole) continue;
+    Interval all = b->loops.dims[i], kept = b->computed.dims[i];
+    Interval x = {make2(ir, OP_ADD, all.lo, axis->span.lo),
+                  make2(ir, OP_ADD, all.lo, axis->span.hi)};
+    int over = i - stage->func->dimensions;
+    if (over >= 0 && stage->over.items[over].reverse)
+      x = (Interval){make2(ir, OP_SUB, all.hi, axis->span.hi),
+                     make2(ir, OP_SUB, all.hi, axis->span.lo)};
+    points.dims[i] = x;
+    // Widened loops skip what the whole call does not need.
+    const Interval *needed = over < 0 ? &b->def->unit->root->computed[stage->index].dims[i] : NULL;
+    if (needed && kept.lo != all.lo) {
+      add_guard(b, guards, make2(ir, OP_LE, needed->lo, x.hi));
+      if (x.lo != x.hi)
+        points.dims[i].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), needed->lo);
+    }
+    if (needed && kept.hi != all.hi) {
+      add_guard(b, guards, make2(ir, OP_LE, x.lo, needed->hi));
+      if (x.lo != x.hi) points.dims[i].hi = at_most(ir, x.hi, needed->hi);
+    }
+  }
+  return points;
+}
+
+// Ends a loop where its guard would begin to fail. Null if that cannot be worked out.
+static Expr end_for(Ir *ir, Expr guard, Symbol *var) {
+  if (guard->op != OP_LT && guard->op != OP_LE) return NULL;
+  Linear sum = linear_of(guard->args[0]);
+  linear_add(&sum, guard->args[1], -1);
+  int64_t factor = 0;
+  for (int i = sum.count - 1; i >= 0; i--) {
+    if (!expr_uses(ir, sum.terms[i].atom, var)) continue;
+    if (sum.terms[i].atom->op != OP_VAR) return NULL;
+    factor = sum.terms[i].factor;
+    linear_remove(&sum, i);
+  }
+  if (factor <= 0 || sum.failed) return NULL;
+  linear_scale(&sum, -1);
+  sum.constant += factor - (guard->op == OP_LT);
+  return make_by(ir, OP_DIV, linear_build(ir, &sum, 1), factor);
+}
+
+static int64_t constant_extent(const Builder *b, const Loop *loop, int64_t most) {
+  bool is_vector = loop->kind == LOOP_VECTOR;
+  const char *verb = is_vector ? "vectorize" : "unroll";
+  Ir *ir = b->l->ir;
+  if (most >= INT32_MAX / 128 && !expr_is_const(axis_of(b, loop->var)->extent))
+    ir_error(ir, loop->pos,
+             "cannot %s '%s' of '%s', as its extent has no constant bound; write %s(%s, n), or fix "
+             "the extent with bound",
+             verb, loop_name(loop), stage_name(ir, b->def->stage), verb, loop_name(loop));
+  int limit = is_vector ? MAX_VECTOR_LANES : MAX_UNROLL;
+  if (most > limit)
+    ir_limit(ir, loop->pos, "cannot %s '%s' %lld times; the limit is %d", verb, loop_name(loop),
+             (long long)most, limit);
+  return most;
+}
+
+static Stmt *one_block(Ir *ir, const Stage *stage, Stmt *body) {
+  Symbol *var = symbol_new(ir, "block", TYPE_INDEX, ROLE_LOOP);
+  Stmt *s = stmt_for(ir, var, make_index(ir, 0), make_index(ir, 1), LOOP_GPU_BLOCK, body);
+  s->stage = stage;
+  return s;
+}
+
+static Stmt *innermost(Builder *b, const Site *site) {
+  ExprList none = {0};
+  Box points = points_left(b, &none);
+  const Definition *def = b->def;
+  int dimensions = def->unit->func->dimensions;
+  Point point = point_new(b->l->ir);
+  for (int i = 0; i < points.count; i++)
+    if (root_symbol(b, i))
+      point_set(&point,
+                i < dimensions ? def->unit->coordinates[i] : def->over.items[i - dimensions].var,
+                points.dims[i].lo);
+  bool exclusive = true;
+  vec_each (loop, b->nest->loops) {
+    if (loop->kind == LOOP_PARALLEL || loop_is_gpu(loop->kind))
+      exclusive = exclusive && !(axis_of(b, loop->var)->roots >> dimensions);
+  }
+  return provide(b->l, def, &point, site->level, b->nest->atomic && def->operands.count, exclusive);
+}
+
+static Stmt *with_states(Ir *ir, const Site *site, Stmt *s) {
+  vec_each (state, site->states) {
+    s = stmt_allocate(ir, (*state)->symbol, make_index(ir, 1), stmt_pair(ir, *state, s));
+  }
+  return s;
+}
+
+static Stmt *build_from(Builder *b, Site *outer, int position) {
+  if (position < 0) return innermost(b, outer);
+  Ir *ir = b->l->ir;
+  const Loop *loop = &b->nest->loops.items[position];
+  Axis *axis = axis_of(b, loop->var);
+  Site site = {b->l,
+               outer,
+               outer->placed,
+               b->def,
+               b->nest,
+               position,
+               NULL,
+               axis->extent,
+               loop->kind,
+               outer->level + 1,
+               outer->in_kernel || loop_is_gpu(loop->kind) || b->nest->single_thread,
+               outer->in_threads || loop_is_thread(loop->kind)};
+  int64_t most = max64(upper_bound(ir, axis->extent), 1);
+  Symbol *var =
+      symbol_new(ir, ir_format(ir, "%s.%s", stage_name(ir, b->def->stage), loop_name(loop)),
+                 TYPE_INDEX, ROLE_LOOP);
+  var->range = (Range){0, min64(most, (int64_t)1 << 61) - 1};
+  var->level = site.level;
+  site.var = most > 1 ? var : NULL;
+  axis->is_whole = false;
+  axis->span = interval_point(ir, site.var ? expr_var(ir, var) : make_index(ir, 0));
+  ExprList guards = {0};
+  site.points = points_left(b, &guards);
+
+  Expr end = axis->extent, guard = expr_bool(ir, true);
+  if (loop_is_flat(loop->kind)) {
+    end = make_index(ir, constant_extent(b, loop, most));
+    guard = make2(ir, OP_LT, axis->span.lo, axis->extent);
+  }
+  vec_each (condition, guards) {
+    bool may_trim = loop->kind == LOOP_SERIAL || loop->kind == LOOP_PARALLEL;
+    Expr trimmed = may_trim ? end_for(ir, *condition, var) : NULL;
+    if (trimmed)
+      end = at_most(ir, end, trimmed);
+    else
+      guard = make2(ir, OP_AND, guard, make1(ir, OP_LIKELY, *condition));
+  }
+
+  Stmt *producers = site_open(&site);
+  Stmt *body = site_close(&site, stmt_pair(ir, producers, build_from(b, &site, position - 1)));
+  Stmt *s = stmt_if(ir, guard, body, NULL);
+  if (site.var || loop_is_gpu(loop->kind)) {
+    s = stmt_for(ir, var, make_index(ir, 0), end, loop->kind, s);
+    s->stage = b->def->stage;
+    s->pos = loop->pos;
+    s->anchor = position == b->anchor;
+    s->exclusive = !(axis->roots >> b->def->unit->func->dimensions);
+    if (site.copies) s = loop_with_ring(&site, s, guard);
+  } else {
+    // Loops only run over boxes that have points, but a guard may have trimmed this one.
+    s = end == axis->extent ? s : stmt_if(ir, make2(ir, OP_LT, make_index(ir, 0), end), s, NULL);
+  }
+  s = with_states(ir, &site, s);
+  bool needs_block =
+      b->starts_kernel && position == b->first_gpu_loop && loop_is_thread(loop->kind);
+  return needs_block ? one_block(ir, b->def->stage, s) : s;
+}
+
+static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Box loops,
+                        Box computed) {
+  Ir *ir = outer->l->ir;
+  Builder b = {outer->l, def, nest, loops, computed, .first_gpu_loop = -1};
+  for (int i = 0; i < nest->loops.count; i++)
+    if (loop_is_gpu(nest->loops.items[i].kind)) b.first_gpu_loop = i;
+  b.on_gpu = outer->in_kernel || nest->single_thread || b.first_gpu_loop >= 0;
+  b.starts_kernel = !outer->in_kernel && !nest->single_thread;
+  measure_axes(&b);
+  choose_tails(&b);
+  b.anchor = choose_anchor(&b);
+
+  Stmt *s = stmt_new(ir, STMT_PRODUCE);
+  s->func = def->unit->func;
+  s->stage = def->stage;
+  s->anchor = b.anchor < 0;
+  Stmt *body = build_from(&b, outer, nest->loops.count - 1);
+  ir_push(ir, &s->children,
+          nest->single_thread && !outer->in_kernel ? one_block(ir, def->stage, body) : body);
+  return s;
+}
+
+// Facts of the form `scalar == constant`, which a specialised version may rely on.
+static void gather_facts(Ir *ir, Expr condition, Map *facts) {
+  if (condition->op == OP_AND) {
+    gather_facts(ir, condition->args[0], facts);
+    gather_facts(ir, condition->args[1], facts);
+    return;
+  }
+  bool is_equation = condition->op == OP_EQ && !type_is_float(condition->args[0]->type) &&
+                     expr_is_const(condition->args[1]);
+  if (is_equation) ir_put(ir, facts, condition->args[0], condition->args[1]);
+  if (condition->op == OP_NOT) ir_put(ir, facts, condition->args[0], expr_bool(ir, false));
+  ir_put(ir, facts, condition, expr_bool(ir, true));
+}
+
+Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed) {
+  Lowering *l = outer->l;
+  Ir *ir = l->ir;
+  loops = box_given_facts(l, stage_points(ir, def, loops));
+  computed = box_given_facts(l, stage_points(ir, def, computed));
+  Stmt *s = build_nest(outer, def, &def->stage->nest, loops, computed);
+  for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
+    const Specialization *version = &def->stage->specializations.items[i];
+    Expr condition = exact_value(l, version->condition);
+    if (expr_is_false(condition)) continue;
+    Map outer_facts = l->facts;
+    ir_push(ir, &l->assumed, condition);
+    l->facts = (Map){0};
+    vec_each (assumed, l->assumed) gather_facts(ir, *assumed, &l->facts);
+    Stmt *special = build_nest(outer, def, &version->nest, box_given_facts(l, loops),
+                               box_given_facts(l, computed));
+    s = stmt_if(ir, condition, substitute_stmt(ir, special, &l->facts), s);
+    l->assumed.count--;
+    l->facts = outer_facts;
+  }
+  return stmt_if(ir, computed.used, s, NULL);
+}

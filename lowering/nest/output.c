@@ -1,0 +1,56 @@
+// An output whose updates, or whose readers, reach outside the caller's buffer is computed in
+// storage of its own, and the caller's part is then copied out.
+#include "ir/analysis/prove.h"
+#include "lowering/nest/site.h"
+
+enum { COPY_THREADS = 128 };
+
+bool output_fits_buffer(const Unit *unit) {
+  Box stored = unit->root->storage;
+  for (int d = 0; d < stored.count; d++)
+    if (!proves_at_most(unit->buffer.dims[d].lo, stored.dims[d].lo, 0) ||
+        !proves_at_most(stored.dims[d].hi, unit->buffer.dims[d].hi, 0))
+      return false;
+  // A reader could want this box in a call where the buffer itself is empty.
+  return expr_is_true(stored.used) || !unit->is_read;
+}
+
+static bool ends_on_gpu(const Func *f) {
+  const Nest *nest = &vec_last(f->stages)->nest;
+  vec_each (loop, nest->loops)
+    if (loop_is_gpu(loop->kind)) return true;
+  return nest->single_thread;
+}
+
+static Nest copy_nest(Lowering *l, const Func *f) {
+  Ir *ir = l->ir;
+  bool on_gpu = ends_on_gpu(f);
+  Nest nest = {.single_thread = on_gpu && !f->dimensions};
+  if (!f->dimensions) return nest;
+  Split split = {
+      false, f->coordinates[0], symbol_new(ir, "outer", TYPE_I32, ROLE_LOOP),
+      symbol_new(ir, "inner", TYPE_I32, ROLE_LOOP),
+      expr_int(ir, TYPE_I32, on_gpu ? COPY_THREADS : target_lanes(l->target, f->types.items[0]))};
+  ir_push(ir, &nest.splits, split);
+  ir_push(ir, &nest.loops, (Loop){split.inner, on_gpu ? LOOP_GPU_THREAD : LOOP_VECTOR});
+  for (int d = 3; d < f->dimensions; d++) ir_push(ir, &nest.loops, (Loop){f->coordinates[d]});
+  for (int d = 0; d < f->dimensions && d < 3; d++)
+    ir_push(ir, &nest.loops,
+            (Loop){d ? f->coordinates[d] : split.outer, on_gpu ? LOOP_GPU_BLOCK : LOOP_SERIAL});
+  return nest;
+}
+
+Stmt *copy_output(Site *root, Unit *unit) {
+  Ir *ir = root->l->ir;
+  const Func *f = unit->func;
+  Unit *copy = arena_copy(&ir->arena, unit, sizeof *unit);
+  copy->layout = &unit->argument;
+  Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
+  stage->nest = copy_nest(root->l, f);
+  stage->specializations.count = 0;
+  Definition def = {stage, copy, .target = unit->definitions[0].target,
+                    .where = expr_bool(ir, true)};
+  for (int i = 0; i < f->types.count; i++)
+    ir_push(ir, &def.values, call_of_element(ir, def.target, i));
+  return stage_loops(root, &def, unit->buffer, unit->buffer);
+}

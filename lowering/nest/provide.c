@@ -1,0 +1,167 @@
+// The statement at the bottom of a stage's loops. Calls become loads from flat storage, a
+// `require` becomes a test, and a reduction that was too long to spell out becomes a local loop.
+//
+//   f(x, y) = g(x + 1, y)   becomes   f[x - f.min + ...] = g[x + 1 - g.min + (y - ...) * g.stride]
+#include "ir/analysis/range.h"
+#include "lowering/nest/site.h"
+
+// Statements that must run before some expressions can be evaluated.
+typedef struct Prelude {
+  Lowering *l;
+  int level;
+  Rewrite rewrite;
+  Stmt *block;
+  SymbolList accumulators;
+  Map reduced; // The accumulators of each call, by its first element.
+} Prelude;
+
+static Expr address(Ir *ir, const Layout *layout, Expr call, const Expr *indices) {
+  Expr index = layout->offset;
+  for (int d = 0; d < call->func->dimensions && layout->strides; d++) {
+    Expr x = make2(ir, OP_SUB, indices[d], layout->min[d]);
+    if (layout->fold[d]) x = make_by(ir, OP_MOD, x, layout->fold[d]);
+    index = make2(ir, OP_ADD, index, make2(ir, OP_MUL, x, layout->strides[call->element][d]));
+  }
+  return index;
+}
+
+static Stmt *local_loops(Lowering *l, const Definition *def, Point *point, int level,
+                         int position) {
+  Ir *ir = l->ir;
+  if (position < 0) return provide(l, def, point, level, false, false);
+  const Domain *over = &def->over.items[position];
+  Expr count = make2(ir, OP_SUB, over->end, over->begin);
+  Symbol *var = symbol_new(ir, ir_format(ir, "%s.%s", def->unit->func->name, over->var->name),
+                           TYPE_INDEX, ROLE_LOOP);
+  var->range = (Range){0, max64(min64(count->range.hi, UINT32_MAX) - 1, 0)};
+  var->level = level + 1;
+  Expr turn = expr_var(ir, var);
+  point_set(point, over->var,
+            def->stage->over.items[position].reverse
+                ? make2(ir, OP_SUB, make_by(ir, OP_SUB, over->end, 1), turn)
+                : make2(ir, OP_ADD, over->begin, turn));
+  Stmt *s = stmt_for(ir, var, make_index(ir, 0), count, LOOP_SERIAL,
+                     local_loops(l, def, point, level + 1, position - 1));
+  s->stage = def->stage;
+  return s;
+}
+
+static const Layout *reduce_locally(Prelude *p, Unit *unit, Expr call) {
+  Ir *ir = p->l->ir;
+  const Func *f = unit->func;
+  Expr key = call_of_element(ir, call, 0);
+  Layout *layout = map_get(&p->reduced, key);
+  if (layout) return layout;
+  layout = ir_new(ir, Layout);
+  *layout = (Layout){ir_array(ir, Symbol *, f->types.count), .offset = make_index(ir, 0)};
+  for (int i = 0; i < f->types.count; i++) {
+    layout->buffers[i] = symbol_buffer(ir, f->name, f->types.items[i], MEMORY_REGISTER);
+    layout->buffers[i]->level = p->level;
+    ir_push(ir, &p->accumulators, layout->buffers[i]);
+  }
+  unit->layout = layout;
+  for (int k = 0; k < f->stages.count; k++) {
+    const Definition *def = &unit->definitions[k];
+    Point point = point_of_call(p->l, def, call);
+    stmt_append(ir, p->block, local_loops(p->l, def, &point, p->level, def->over.count - 1));
+  }
+  unit->layout = NULL;
+  ir_put(ir, &p->reduced, key, layout);
+  return layout;
+}
+
+static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
+  Prelude *p = rewrite->data;
+  Ir *ir = rewrite->ir;
+  if (e->op == OP_REQUIRE) {
+    Stmt *fail = stmt_new(ir, STMT_FAIL);
+    fail->name = e->message;
+    fail->offset = ERROR_REQUIREMENT;
+    stmt_append(ir, p->block, stmt_if(ir, make1(ir, OP_NOT, args[0]), fail, NULL));
+    return args[1];
+  }
+  if (e->op != OP_CALL) return NULL;
+  Unit *unit = unit_of(p->l, e->func);
+  const Layout *layout = unit->layout;
+  if (!layout && e->func->placement.compute.kind == LEVEL_INLINE)
+    layout = reduce_locally(p, unit, expr_rebuild(ir, e, args));
+  // A function without storage was proved to be read under guards that never hold.
+  Expr guard = args[e->count - 1];
+  if (!layout || expr_is_false(guard)) return expr_int(ir, e->type, 0);
+  return expr_load(ir, e->type, layout->buffers[e->element], address(ir, layout, e, args),
+                   layout->strides ? guard : expr_bool(ir, true));
+}
+
+static void start(Prelude *p, Lowering *l, int level) {
+  *p = (Prelude){
+      l, level, {l->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE}, stmt_new(l->ir, STMT_BLOCK)};
+}
+
+static Stmt *finish(Prelude *p) {
+  Ir *ir = p->l->ir;
+  Stmt *s = p->block;
+  vec_each (accumulator, p->accumulators) s = stmt_allocate(ir, *accumulator, make_index(ir, 1), s);
+  return s;
+}
+
+// Fixes a value now, before a store changes what it loads.
+static Expr settled(Prelude *p, Expr e, const char *name) {
+  Ir *ir = p->l->ir;
+  if (!(e->has & HAS_LOAD)) return e;
+  Symbol *s = symbol_new(ir, name, e->type, ROLE_VALUE);
+  s->range = e->range;
+  s->level = p->level;
+  stmt_append(ir, p->block, stmt_let(ir, s, e));
+  return expr_var(ir, s);
+}
+
+static void assume(Point *point, Expr guard) {
+  Ir *ir = point->rewrite.ir;
+  ir_put(ir, &point->rewrite.done, guard, expr_bool(ir, true));
+  for (int i = 0; guard->op == OP_AND && i < 2; i++) assume(point, guard->args[i]);
+}
+
+static Point copy_of(Ir *ir, const Point *point) {
+  Point copy = *point;
+  copy.rewrite.done = map_copy(&ir->arena, &point->rewrite.done);
+  return copy;
+}
+
+Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level, bool atomic,
+              bool exclusive) {
+  Ir *ir = l->ir;
+  const Func *f = def->unit->func;
+  const Layout *layout = def->unit->layout;
+  Prelude test, p;
+  start(&test, l, level);
+  start(&p, l, level);
+  Point outside = copy_of(ir, point), inside = copy_of(ir, point);
+  Expr where = rewrite_expr(&test.rewrite, point_value(&outside, def->where));
+  if (!expr_is_const(call_guard(def->target))) assume(&inside, call_guard(def->target));
+
+  bool is_tuple_update = f->types.count > 1 && def->stage->index && !atomic;
+  Expr indices[MAX_DIMENSIONS], *values = ir_array(ir, Expr, f->types.count);
+  for (int d = 0; d < f->dimensions; d++) {
+    indices[d] = rewrite_expr(&p.rewrite, point_value(&inside, def->target->args[d]));
+    if (is_tuple_update) indices[d] = settled(&p, indices[d], "index");
+  }
+  for (int i = 0; i < f->types.count; i++) {
+    values[i] = rewrite_expr(&p.rewrite,
+                             point_value(&inside, (atomic ? def->operands : def->values).items[i]));
+    if (is_tuple_update) values[i] = settled(&p, values[i], "element");
+  }
+  for (int i = 0; i < f->types.count; i++) {
+    Expr index = address(ir, layout, call_of_element(ir, def->target, i), indices);
+    Stmt *store = stmt_store(ir, layout->buffers[i], index, values[i]);
+    store->stage = def->stage;
+    store->async = layout->async && f->stages.count == 1;
+    if (atomic) {
+      store->kind = STMT_ATOMIC;
+      store->op = def->combine[i];
+      store->exclusive = exclusive;
+    }
+    stmt_append(ir, p.block, store);
+  }
+  stmt_append(ir, test.block, stmt_if(ir, where, finish(&p), NULL));
+  return finish(&test);
+}

@@ -1,0 +1,262 @@
+// Lays a function's values out, and chooses the memory that holds them.
+//
+// A dimension whose extent has a small constant bound gets that much room, so that its strides are
+// constants. In a kernel, storage that is too large or not bounded is a slice of a global buffer.
+#include "ir/analysis/monotone.h"
+#include "ir/analysis/prove.h"
+#include "ir/analysis/range.h"
+#include "lowering/nest/site.h"
+
+enum {
+  MAX_PADDED_ELEMENTS = 1 << 20,
+  MAX_AUTO_STACK_BYTES = 16 << 10,
+  MAX_STACK_BYTES = 1 << 20,
+  MAX_AUTO_PRIVATE_BYTES = 16 << 10,
+  MAX_AUTO_SHARED_BYTES = 96 << 10,
+  MAX_AUTO_SHARED_BYTES_VULKAN = 16 << 10,
+  MAX_REGISTER_BYTES = 4096,
+};
+
+typedef struct Plan {
+  Lowering *l;
+  const Unit *unit;
+  Site *origin, *home; // Where the box is known, and where the allocation goes.
+  Expr extents[MAX_DIMENSIONS];
+  int64_t bytes; // Of all elements, or INT64_MAX if that is not constant.
+  Memory memory;
+  bool is_private;
+} Plan;
+
+static int widest_element(const Func *f) {
+  int bytes = 1;
+  vec_each (type, f->types) bytes = (int)max64(bytes, type_bytes(*type));
+  return bytes;
+}
+
+static int64_t times(int64_t a, int64_t b) { return range_mul(range_point(a), range_point(b)).hi; }
+
+static void measure(Plan *p, Box box, const int *fold) {
+  Ir *ir = p->l->ir;
+  int64_t most[MAX_DIMENSIONS], padded = 1;
+  for (int d = 0; d < box.count; d++) {
+    p->extents[d] = fold && fold[d] ? make_index(ir, fold[d]) : interval_extent(ir, box.dims[d]);
+    most[d] = max64(upper_bound(ir, p->extents[d]), 1);
+    if (most[d] <= MAX_PADDED_ELEMENTS) padded = times(padded, most[d]);
+  }
+  p->bytes = times(widest_element(p->unit->func), max64(p->unit->func->placement.ring, 1));
+  for (int d = 0; d < box.count; d++) {
+    if (expr_is_const(p->extents[d]) ||
+        (most[d] <= MAX_PADDED_ELEMENTS && padded <= MAX_PADDED_ELEMENTS))
+      p->extents[d] = make_index(ir, most[d]);
+    p->bytes = times(p->bytes, expr_is_const(p->extents[d]) ? most[d] : INT64_MAX);
+  }
+}
+
+static bool nest_has_threads(const Nest *nest) {
+  vec_each (loop, nest->loops)
+    if (loop_is_thread(loop->kind)) return true;
+  return false;
+}
+
+static bool has_threads(const Func *f) {
+  vec_each (stage, f->stages) {
+    if (nest_has_threads(&(*stage)->nest)) return true;
+    vec_each (version, (*stage)->specializations)
+      if (nest_has_threads(&version->nest)) return true;
+  }
+  return false;
+}
+
+// Whether its definition has no loop left once unrolled, so that registers can hold it.
+static bool is_flat(const Plan *p) {
+  const Nest *nest = &p->unit->func->stages.items[0]->nest;
+  int64_t flat = 1;
+  vec_each (split, nest->splits) {
+    vec_each (loop, nest->loops) {
+      if (!split->fuse && loop->var == split->inner && loop_is_flat(loop->kind) &&
+          expr_is_const(split->factor))
+        flat = times(flat, split->factor->integer);
+    }
+  }
+  for (int d = 0; d < p->unit->func->dimensions; d++) {
+    vec_each (loop, nest->loops) {
+      if (loop->var == p->unit->func->coordinates[d] && loop_is_flat(loop->kind))
+        flat = times(flat, p->extents[d]->range.hi);
+    }
+  }
+  bool all_flat = true;
+  vec_each (loop, nest->loops) all_flat = all_flat && loop_is_flat(loop->kind);
+  return p->bytes <= MAX_REGISTER_BYTES &&
+         (all_flat || p->bytes <= times(flat, widest_element(p->unit->func)));
+}
+
+static _Noreturn void refuse_memory(const Plan *p, const char *why) {
+  const Func *f = p->unit->func;
+  ir_error(p->l->ir, f->placement.memory_pos,
+           "cannot store '%s' there: %s; compute it in a smaller tile, or leave out store_in",
+           f->name, why);
+}
+
+static void choose_memory(Plan *p) {
+  const Func *f = p->unit->func;
+  Memory asked = f->placement.memory;
+  bool is_bounded = p->bytes != INT64_MAX;
+  if (!is_bounded && (asked == MEMORY_REGISTER || asked == MEMORY_SHARED))
+    refuse_memory(p, "its size has no constant bound");
+  if (is_bounded && p->bytes > MAX_STACK_BYTES && asked != MEMORY_AUTO && asked != MEMORY_HEAP)
+    refuse_memory(p, ir_format(p->l->ir, "it takes %lld bytes", (long long)p->bytes));
+  bool is_local = asked == MEMORY_STACK || asked == MEMORY_REGISTER;
+  if (!p->home->in_kernel) {
+    bool is_small =
+        is_local ? is_bounded : asked == MEMORY_AUTO && p->bytes <= MAX_AUTO_STACK_BYTES;
+    p->memory = !is_small                                ? MEMORY_HEAP
+                : asked == MEMORY_REGISTER || is_flat(p) ? MEMORY_REGISTER
+                                                         : MEMORY_STACK;
+    return;
+  }
+  p->is_private = !has_threads(f) && (p->home->in_threads || (is_bounded && is_local) ||
+                                      (asked == MEMORY_AUTO && is_flat(p)));
+  int64_t limit = p->is_private                              ? MAX_AUTO_PRIVATE_BYTES
+                  : target_has(p->l->target, FEATURE_VULKAN) ? MAX_AUTO_SHARED_BYTES_VULKAN
+                                                             : MAX_AUTO_SHARED_BYTES;
+  for (const Site *s = p->home; s && !p->is_private; s = s->outer)
+    if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->l->ir, s->extent), 1);
+  if (asked == MEMORY_HEAP || !is_bounded || (asked == MEMORY_AUTO && p->bytes > limit))
+    p->memory = MEMORY_HEAP;
+  else
+    p->memory = p->is_private && asked != MEMORY_SHARED ? MEMORY_REGISTER : MEMORY_SHARED;
+}
+
+// Binds the loops inside `home` down to `site`.
+static void bind_loops(Scope *scope, const Site *home, const Site *site) {
+  if (site == home) return;
+  bind_loops(scope, home, site->outer);
+  vec_each (let, site->lets->children) scope_bind(scope, (*let)->symbol, (Interval){0});
+  if (site->var) {
+    Expr last = greatest_value(scope, make_by(scope->ir, OP_SUB, site->extent, 1));
+    scope_bind(scope, site->var, (Interval){make_index(scope->ir, 0), last});
+  }
+}
+
+// The most that `e`, which is known at `site`, can be inside `home`; or null.
+static Expr greatest_within(const Site *home, const Site *site, Expr e) {
+  if (expr_is_const(e) || site == home) return e;
+  Scope scope = {home->l->ir};
+  bind_loops(&scope, home, site);
+  return greatest_value(&scope, e);
+}
+
+static Expr size_at_home(Plan *p, Box box, int d) {
+  Ir *ir = p->l->ir;
+  Expr extent = p->extents[d];
+  if (expr_is_const(extent)) return extent;
+  const Box *root = &p->unit->root->storage;
+  Expr used = box.used;
+  if (p->home != p->origin) {
+    // A tile is at most the whole, and what rounding up adds to it.
+    int64_t slack = 0;
+    vec_each (stage, p->unit->func->stages) {
+      vec_each (split, (*stage)->nest.splits) {
+        if (split->tail == TAIL_ROUND_UP && expr_is_const(split->factor))
+          slack += split->factor->integer + p->unit->func->placement.dimensions[d].align_bounds;
+      }
+    }
+    Expr whole = make_by(ir, OP_ADD, interval_extent(ir, root->dims[d]), slack);
+    Expr most = greatest_within(p->home, p->origin, extent);
+    extent = most ? make2(ir, OP_MIN, most, whole) : whole;
+    used = root->used;
+  }
+  return make3(ir, OP_SELECT, used, extent, make_index(ir, 0));
+}
+
+// Rows start on a vector, unless they are shorter than one.
+static int64_t row_alignment(const Plan *p, int d, bool is_innermost) {
+  const Func *f = p->unit->func;
+  if (f->placement.dimensions[d].align_storage) return f->placement.dimensions[d].align_storage;
+  if (!is_innermost || f->dimensions == 1 || p->memory == MEMORY_REGISTER || p->is_private)
+    return 1;
+  int64_t lanes = target_lanes(p->l->target, f->types.items[0]);
+  return p->extents[d]->range.hi >= 2 * lanes ? lanes : 1;
+}
+
+static Expr named(const Plan *p, Expr e, const char *name) {
+  Ir *ir = p->l->ir;
+  if (e->depth < 2) return e;
+  if (e->op == OP_MUL && expr_is_const(e->args[1]))
+    return make2(ir, OP_MUL, named(p, e->args[0], name), e->args[1]);
+  Symbol *s = symbol_new(ir, name, TYPE_INDEX, ROLE_VALUE);
+  s->level = p->home->level;
+  stmt_append(ir, p->home->lets, stmt_let(ir, s, e));
+  return expr_var(ir, s);
+}
+
+// Adds an outer dimension that `position` picks from.
+static void add_slices(const Plan *p, Layout *layout, ExprList *extents, Expr *size, Expr position,
+                       Expr count) {
+  Ir *ir = p->l->ir;
+  *size = named(p, *size, ir_format(ir, "%s.slice", p->unit->func->name));
+  layout->offset = make2(ir, OP_ADD, layout->offset, make2(ir, OP_MUL, position, *size));
+  *size = make2(ir, OP_MUL, *size, count);
+  ir_push(ir, extents, count);
+}
+
+const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold) {
+  Lowering *l = site->l;
+  Ir *ir = l->ir;
+  const Func *f = unit->func;
+  Plan p = {l, unit, origin, site_at(site, &f->placement.hoist)};
+  measure(&p, box, fold);
+  choose_memory(&p);
+  const Site *owner = p.home;
+  while (p.memory == MEMORY_HEAP && p.home->in_kernel) p.home = p.home->outer;
+
+  Layout *layout = ir_new(ir, Layout);
+  *layout = (Layout){ir_array(ir, Symbol *, f->types.count), ir_array(ir, Expr *, f->types.count),
+                     .offset = make_index(ir, 0)};
+  Expr *strides = ir_array(ir, Expr, f->dimensions), size = make_index(ir, 1);
+  ExprList extents = {0};
+  for (int i = 0; i < f->dimensions; i++) {
+    int d = f->placement.storage_order[i];
+    int64_t n = row_alignment(&p, d, i == 0);
+    Expr extent =
+        make_by(ir, OP_MUL,
+                make_by(ir, OP_DIV, make_by(ir, OP_ADD, size_at_home(&p, box, d), n - 1), n), n);
+    layout->min[d] = box.dims[d].lo;
+    layout->fold[d] = fold ? fold[d] : 0;
+    strides[d] = named(&p, size, ir_format(ir, "%s.%s.stride", f->name, f->coordinates[d]->name));
+    size = make2(ir, OP_MUL, strides[d], extent);
+    ir_push(ir, &extents, extent);
+  }
+  if (f->placement.ring > 1 && site->var) {
+    Expr copies = make_index(ir, f->placement.ring);
+    add_slices(&p, layout, &extents, &size, make2(ir, OP_MOD, expr_var(ir, site->var), copies),
+               copies);
+    layout->async = site->in_kernel && !p.is_private;
+  }
+  for (const Site *s = owner; s->in_kernel && p.memory != MEMORY_REGISTER; s = s->outer) {
+    if (!s->var ||
+        !(loop_is_thread(s->kind) || (s->kind == LOOP_GPU_BLOCK && p.memory == MEMORY_HEAP)))
+      continue;
+    Expr count = s->var->range.hi < MAX_PADDED_ELEMENTS ? make_index(ir, s->var->range.hi + 1)
+                 : p.memory == MEMORY_HEAP ? greatest_within(p.home, s->outer, s->extent)
+                                           : NULL;
+    if (!count) refuse_memory(&p, "the threads that each need a copy have no constant bound");
+    add_slices(&p, layout, &extents, &size, expr_var(ir, s->var), make_by(ir, OP_MAX, count, 0));
+  }
+
+  for (int i = 0; i < f->types.count; i++) {
+    const char *name = f->types.count > 1 ? ir_format(ir, "%s.%d", f->name, i) : f->name;
+    Symbol *buffer = layout->buffers[i] = symbol_buffer(ir, name, f->types.items[i], p.memory);
+    buffer->func = f;
+    buffer->level = p.home->level;
+    layout->strides[i] = strides;
+    // The extents stay apart until the allocation is placed, as their product could overflow.
+    Stmt *allocation = stmt_new(ir, STMT_ALLOCATE);
+    allocation->symbol = buffer;
+    vec_each (extent, extents) ir_push(ir, &allocation->exprs, *extent);
+    if (expr_is_const(size)) allocation->exprs = (ExprList){0};
+    if (expr_is_const(size)) ir_push(ir, &allocation->exprs, size);
+    ir_push(ir, &p.home->allocations, allocation);
+  }
+  return layout;
+}

@@ -1,0 +1,73 @@
+// Moves the body of each parallel loop, and each stage at the root, into a function of its own.
+// Small functions compile faster, and side by side, and their buffers are known not to overlap.
+//
+//   parallel y { f[y] = k }   becomes   parallel task(0, n, f, k)   and   task(y, f, k) { f[y] = k
+//   }
+#include "lowering/survey.h"
+
+typedef struct Outliner {
+  Lowering *l;
+  bool is_outlined; // Inside a function other than the entry.
+} Outliner;
+
+static Stmt *visit(void *data, Stmt *s);
+
+// Gives `call` a function with `body`, and the arguments for it.
+static Stmt *outline(Lowering *l, Stmt *call, Symbol *index, Stmt *body, const Stage *stage) {
+  Ir *ir = l->ir;
+  Function *f = ir_new(ir, Function);
+  *f = (Function){function_name(l, stage), FUNCTION_HOST, .stage = stage};
+  ir_push(ir, &l->module->host, f);
+  f->body = visit(&(Outliner){l, true}, body);
+  Usage usage = free_symbols(ir, f->body);
+  f->access = ir_array(ir, uint8_t, usage.symbols.count + 1);
+  if (index) ir_push(ir, &f->parameters, index);
+  vec_each (symbol, usage.symbols) {
+    if (*symbol == index) continue;
+    int access = usage_of(&usage, *symbol);
+    // Whatever gets a buffer's address may do anything with it.
+    if ((*symbol)->role == ROLE_BUFFER)
+      f->access[f->parameters.count] =
+          (uint8_t)(access & ACCESS_ADDRESS ? ACCESS_READS | ACCESS_WRITES : access);
+    ir_push(ir, &f->parameters, *symbol);
+    ir_push(ir, &call->exprs, expr_var(ir, *symbol));
+  }
+  call->function = f;
+  call->stage = stage;
+  call->symbol = error_code(ir);
+  Stmt *block = stmt_new(ir, STMT_BLOCK);
+  append_checked(ir, block, call);
+  return block;
+}
+
+// Whether it has a loop of its own, other than parallel ones and those inside them.
+static bool has_serial_work(const Stmt *s) {
+  if (s->kind == STMT_FOR) return s->loop == LOOP_SERIAL;
+  vec_each (child, s->children)
+    if (has_serial_work(*child)) return true;
+  return false;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  const Outliner *o = data;
+  Lowering *l = o->l;
+  Ir *ir = l->ir;
+  if (s->kind == STMT_FAIL) return fail_with(l, s->offset, s->name);
+  if (s->kind == STMT_FOR && s->loop == LOOP_PARALLEL) {
+    Stmt *call = stmt_new(ir, STMT_PARALLEL);
+    vec_each (end, s->exprs) ir_push(ir, &call->exprs, make_cast(ir, TYPE_I32, *end));
+    ir_push(ir, &call->exprs, l->user_context);
+    Symbol *index = symbol_new(ir, "task", TYPE_I32, ROLE_VALUE);
+    Stmt *count = stmt_let(ir, s->symbol, make_cast(ir, TYPE_INDEX, expr_var(ir, index)));
+    return outline(l, call, index, stmt_pair(ir, count, stmt_body(s)), s->stage);
+  }
+  if (s->kind == STMT_PRODUCE && !o->is_outlined && has_serial_work(s) &&
+      !stmt_contains(s, is_launch))
+    return outline(l, stmt_new(ir, STMT_INVOKE), NULL, s, s->stage);
+  return stmt_map_children(ir, s, visit, data);
+}
+
+void outline_functions(Lowering *l) {
+  Function *entry = l->module->entry;
+  entry->body = visit(&(Outliner){l, false}, entry->body);
+}

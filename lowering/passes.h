@@ -1,0 +1,148 @@
+// The passes of lowering, in order, and the state that they share.
+#ifndef WEFT_LOWERING_PASSES_H
+#define WEFT_LOWERING_PASSES_H
+
+#include "ir/analysis/interval.h"
+#include "ir/simplify/simplify.h"
+
+typedef struct Unit Unit;
+
+// A box of integer points, which is empty, and its ends meaningless, unless `used` holds.
+typedef struct Box {
+  Expr used;
+  int count;
+  Interval *dims;
+} Box;
+
+// An `over` variable, with exact ends.
+typedef struct Domain {
+  Symbol *var;
+  Expr begin, end;
+} Domain;
+
+// Exact arithmetic that the entry has to prove fits 32 bits, wherever `guard` holds.
+typedef struct Obligation {
+  Expr value, guard;
+} Obligation;
+
+typedef Vec(Obligation) ObligationList;
+
+// A stage with exact indices. Each call has one more operand, its guard: the call is only made, and
+// only counts towards a region, where that holds.
+typedef struct Definition {
+  const Stage *stage;
+  Unit *unit;
+  Vec(Domain) over;
+  Expr target; // The point that is written, as a call.
+  ExprList values;
+  Expr where;
+  ExprList operands; // If a nest is atomic: what each element is combined with,
+  Op *combine;       // and how.
+  ExprList calls;    // Before inlining.
+  ObligationList obligations;
+} Definition;
+
+// What is computed of a function for one place in the loop nest.
+typedef struct Region {
+  Box *loops;    // For each stage, what its loops cover, which a schedule may have widened,
+  Box *computed; // and the part of that which is computed.
+  Box storage;
+} Region;
+
+// Where a function's values are: element e of point p is at
+// buffers[e][offset + sum of ((p[d] - min[d]) % fold[d]) * strides[e][d]].
+typedef struct Layout {
+  Symbol **buffers;
+  Expr **strides;
+  Expr min[MAX_DIMENSIONS];
+  int fold[MAX_DIMENSIONS]; // Or 0.
+  Expr offset;
+  bool async;
+} Layout;
+
+// What lowering knows about one function.
+struct Unit {
+  const Func *func;
+  int order; // Its place in Lowering.units.
+  Symbol *coordinates[MAX_DIMENSIONS];
+  Definition *definitions;
+  Interval **values;    // Bounds of each element in terms of the coordinates, once asked for.
+  bool through_floats;  // Those may be off by rounding.
+  bool is_exact;        // `definitions` is complete.
+  bool is_read;         // By another function.
+  bool is_measured;     // An argument whose shape is used.
+  Region *root;         // For the whole call; null if nothing reads it.
+  Box buffer;           // An argument's.
+  Layout argument;      // Likewise.
+  const Layout *layout; // While loops are built: where its values are now.
+};
+
+// A condition of the entry, and the error if it is false.
+typedef struct Check {
+  Expr condition;
+  int code;
+  const char *message;
+} Check;
+
+// A parameter of the C function.
+typedef struct Parameter {
+  Symbol *symbol;
+  Unit *unit; // If it is a buffer,
+  int element;
+  uint8_t uses; // and then its WEFT_ARGUMENT bits.
+} Parameter;
+
+typedef struct Lowering {
+  Ir *ir;
+  const Pipeline *pipeline;
+  const Target *target;
+  Module *module;
+  Vec(Unit *) units;          // Producers first.
+  Map unit_of;                // By Func.
+  Map exact;                  // What each coordinate, `over` variable and shape has become.
+  ObligationList obligations; // Of values that are the same for the whole call.
+  ExprList assumed;           // The conditions of the specialisations around the loops being built,
+  Map facts;                  // and the values that they fix.
+  Stmt *region_lets;
+  Expr active;       // Some output has a point.
+  Vec(Check) checks; // These hold if no point is computed, too.
+  Expr user_context;
+  Symbol *metadata;
+  Vec(Parameter) parameters;
+  Symbol *gpu_call;
+} Lowering;
+
+// Halide's error codes.
+enum {
+  ERROR_BOUND_TOO_SMALL = -2,
+  ERROR_OUT_OF_BOUNDS = -4,
+  ERROR_TOO_LARGE = -6,
+  ERROR_OUT_OF_MEMORY = -11,
+  ERROR_FOLD_TOO_SMALL = -26,
+  ERROR_REQUIREMENT = -27,
+  ERROR_SPLIT_FACTOR = -46,
+};
+
+static inline Unit *unit_of(const Lowering *l, const Func *f) { return map_get(&l->unit_of, f); }
+static inline Expr call_guard(Expr call) { return call->args[call->count - 1]; }
+
+// On the pipeline:
+void make_indices_exact(Lowering *l);
+void declare_parameters(Lowering *l);
+void infer_regions(Lowering *l);
+void inline_functions(Lowering *l);
+void build_loops(Lowering *l);
+// On the entry function's body:
+void split_versions(Lowering *l);
+void unroll_and_vectorize(Lowering *l);
+void plan_vector_accesses(Lowering *l);
+void offload_kernels(Lowering *l);
+void bind_buffers(Lowering *l);
+void place_allocations(Lowering *l);
+void add_profiling(Lowering *l);
+void outline_functions(Lowering *l);
+void add_entry_checks(Lowering *l);
+// On every function:
+void narrow_indices(Lowering *l);
+
+#endif

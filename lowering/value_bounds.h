@@ -1,0 +1,12 @@
+// Bounds of the values of functions, for indices that depend on them.
+#ifndef WEFT_LOWERING_VALUE_BOUNDS_H
+#define WEFT_LOWERING_VALUE_BOUNDS_H
+
+#include "lowering/passes.h"
+
+// A scope with nothing bound, which can see into calls.
+Scope scope_with_calls(Lowering *l);
+// Tells `scope` what the comparisons of data in a guard say.
+void limit_by_guard(Scope *scope, Expr guard);
+
+#endif

@@ -1,0 +1,192 @@
+// Runs all turns of a loop at once, as the lanes of vectors.
+//
+//   for i in 0..8 { if x + i < n { f[x + i] = g[x + i] } }
+//
+// becomes f[ramp(x, 1) if m] = g[ramp(x, 1) if m], with the mask m = ramp(x, 1) < n.
+#include "lowering/vectorize.h"
+
+#include "ir/directives/updates.h"
+#include "lowering/survey.h"
+
+typedef struct Vectorizer {
+  Lowering *l;
+  int lanes;
+  Map variables; // What the loop's variable, and lets that depend on it, have become.
+  Map widened;   // For each buffer that has a copy for each lane, the mask it was made under.
+  Expr mask;     // Some lane of it is always on.
+  Rewrite rewrite;
+  bool failed;
+} Vectorizer;
+
+static bool is_vector(Expr e) { return e->type.lanes > 1; }
+
+// The index and the predicate of an access, for all lanes.
+static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr *predicate) {
+  Ir *ir = v->l->ir;
+  Expr made_under = map_get(&v->widened, buffer);
+  if (made_under)
+    *index = make2(ir, OP_ADD, make_by(ir, OP_MUL, *index, v->lanes),
+                   make_ramp(ir, make_index(ir, 0), make_index(ir, 1), v->lanes));
+  bool is_safe = made_under == v->mask && (*index)->op == OP_RAMP;
+  if (is_vector(*index) && !is_safe) *predicate = make2(ir, OP_AND, v->mask, *predicate);
+  if ((*predicate)->op == OP_BROADCAST || expr_is_const(*predicate))
+    *predicate = make_lane(ir, *predicate, 0);
+}
+
+static Expr any_lane(Ir *ir, Expr mask);
+
+static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
+  Vectorizer *v = rewrite->data;
+  Ir *ir = rewrite->ir;
+  v->failed |= is_vector(e);
+  if (v->failed) return e;
+  if (e->op == OP_VAR) return map_get(&v->variables, e->symbol);
+  if (e->op != OP_LOAD) return NULL;
+  Expr index = args[0], predicate = args[1];
+  if (index->op == OP_BROADCAST || expr_is_const(index)) index = make_lane(ir, index, 0);
+  widen_access(v, e->symbol, &index, &predicate);
+  // One value for all lanes is loaded if any of them wants it.
+  if (!is_vector(index) && is_vector(predicate))
+    predicate = any_lane(ir, make2(ir, OP_AND, v->mask, predicate));
+  return remake(ir, e, (Expr[]){index, predicate});
+}
+
+static Expr widen(void *data, Expr e) {
+  Vectorizer *v = data;
+  e = rewrite_expr(&v->rewrite, e);
+  return e->op == OP_BROADCAST || expr_is_const(e) ? make_lane(v->l->ir, e, 0) : e;
+}
+
+static Expr reduce(Ir *ir, Op op, Expr e) {
+  return expr_intern(
+      ir, &(ExprNode){OP_REDUCE, type_scalar(e->type), .combine = op, .count = 1, .args = &e});
+}
+
+static Expr any_lane(Ir *ir, Expr mask) {
+  return mask->op == OP_BROADCAST || expr_is_const(mask) ? make_lane(ir, mask, 0)
+                                                         : reduce(ir, OP_OR, mask);
+}
+
+static Expr bind(Ir *ir, Stmt *block, const char *name, Expr value, int level) {
+  Symbol *s = symbol_new(ir, name, value->type, ROLE_VALUE);
+  s->range = value->range;
+  s->level = level;
+  stmt_append(ir, block, stmt_let(ir, s, value));
+  return expr_var(ir, s);
+}
+
+Stmt *atomic_as_store(Ir *ir, const Stmt *atomic) {
+  Stmt *s = stmt_copy(ir, atomic);
+  Expr value = stmt_expr(s, STORE_VALUE);
+  Expr old = expr_load(ir, value->type, s->symbol, stmt_expr(s, STORE_INDEX),
+                       stmt_expr(s, STORE_PREDICATE));
+  s->kind = STMT_STORE;
+  s->exprs.items[STORE_VALUE] = make2(ir, s->op, old, value);
+  return s;
+}
+
+static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
+  Ir *ir = v->l->ir;
+  Expr *e = s->exprs.items, index = e[STORE_INDEX], value = e[STORE_VALUE];
+  if (s->exclusive && index->op == OP_RAMP && expr_is_const(index->args[1]))
+    return atomic_as_store(ir, s);
+  if (index->op == OP_BROADCAST || expr_is_const(index)) index = make_lane(ir, index, 0);
+  Expr mask = e[STORE_PREDICATE];
+  e[STORE_PREDICATE] = expr_bool(ir, true);
+  if (!is_vector(index) && s->op != OP_SATURATING_ADD) {
+    Expr nothing = accumulation_identity(ir, s->op, type_scalar(value->type));
+    e[STORE_INDEX] = index;
+    e[STORE_VALUE] = reduce(ir, s->op, make3(ir, OP_SELECT, mask, value, nothing));
+    return s;
+  }
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  index = bind(ir, all, "index", index, index->level);
+  value = bind(ir, all, "value", value, value->level);
+  for (int lane = 0; lane < v->lanes; lane++) {
+    Stmt *one = stmt_copy(ir, s);
+    one->exprs.items[STORE_INDEX] = make_lane(ir, index, lane);
+    one->exprs.items[STORE_VALUE] = make_lane(ir, value, lane);
+    stmt_append(ir, all, stmt_if(ir, make_lane(ir, mask, lane), one, NULL));
+  }
+  return all;
+}
+
+static Stmt *widen_store(Vectorizer *v, const Stmt *store) {
+  Ir *ir = v->l->ir;
+  Stmt *s = stmt_copy(ir, store);
+  Expr *e = s->exprs.items;
+  for (int i = 0; i < s->exprs.count; i++) e[i] = widen(v, e[i]);
+  if (v->failed) return s;
+  bool is_widened = map_get(&v->widened, s->symbol);
+  if (s->kind == STMT_STORE && !is_widened && !is_vector(e[STORE_INDEX]) &&
+      !is_vector(e[STORE_VALUE]))
+    return s;
+  if (!is_widened) e[STORE_INDEX] = make_broadcast(ir, e[STORE_INDEX], v->lanes);
+  e[STORE_VALUE] = make_broadcast(ir, e[STORE_VALUE], v->lanes);
+  widen_access(v, s->symbol, &e[STORE_INDEX], &e[STORE_PREDICATE]);
+  return s->kind == STMT_ATOMIC ? widen_atomic(v, s) : s;
+}
+
+static Stmt *widen_stmt(void *data, Stmt *s);
+
+static Stmt *under_mask(Vectorizer *v, Expr condition, Stmt *body) {
+  Ir *ir = v->l->ir;
+  if (stmt_is_empty(body)) return body;
+  Expr outer = v->mask;
+  Map done = v->rewrite.done;
+  v->mask = make2(ir, OP_AND, outer, condition);
+  v->rewrite.done = (Map){0};
+  body = stmt_if(ir, any_lane(ir, v->mask), widen_stmt(v, body), NULL);
+  v->mask = outer;
+  v->rewrite.done = done;
+  return body;
+}
+
+static Stmt *widen_if(Vectorizer *v, Stmt *s) {
+  Ir *ir = v->l->ir;
+  Expr condition = stmt_expr(s, 0);
+  if (expr_is_const(condition)) return widen_stmt(v, s->children.items[expr_is_false(condition)]);
+  if (!is_vector(condition)) return stmt_map_children(ir, s, widen_stmt, v);
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  if (condition->has & HAS_LOAD) condition = bind(ir, all, "mask", condition, condition->level);
+  stmt_append(ir, all, under_mask(v, condition, s->children.items[0]));
+  stmt_append(ir, all, under_mask(v, make1(ir, OP_NOT, condition), s->children.items[1]));
+  return all;
+}
+
+static Stmt *widen_stmt(void *data, Stmt *s) {
+  Vectorizer *v = data;
+  Ir *ir = v->l->ir;
+  if (v->failed) return s;
+  if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) return widen_store(v, s);
+  s = stmt_map_exprs(ir, s, widen, v);
+  if (s->kind == STMT_IF) return widen_if(v, s);
+  if (s->kind == STMT_LET) {
+    Expr value = stmt_expr(s, 0);
+    Stmt *block = stmt_new(ir, STMT_BLOCK);
+    ir_put(ir, &v->variables, s->symbol, bind(ir, block, s->symbol->name, value, s->symbol->level));
+    // The same let may be met again, in another version or turn.
+    v->rewrite.done = (Map){0};
+    return stmt_body(block);
+  }
+  vec_each (e, s->exprs) v->failed |= is_vector(*e);
+  v->failed |= s->kind == STMT_FOR && s->loop != LOOP_SERIAL;
+  if (s->kind == STMT_ALLOCATE) {
+    v->failed |= s->symbol->memory == MEMORY_HEAP;
+    s = stmt_copy(ir, s);
+    s->exprs.items[0] = make_by(ir, OP_MUL, stmt_expr(s, 0), v->lanes);
+    ir_put(ir, &v->widened, s->symbol, v->mask);
+    v->rewrite.done = (Map){0};
+  }
+  return stmt_map_children(ir, s, widen_stmt, v);
+}
+
+Stmt *vectorize_loop(Lowering *l, const Stmt *loop) {
+  Ir *ir = l->ir;
+  Vectorizer v = {l, (int)stmt_expr(loop, FOR_END)->integer, .mask = expr_bool(ir, true)};
+  v.rewrite = (Rewrite){ir, widen_node, &v};
+  ir_put(ir, &v.variables, loop->symbol,
+         make_ramp(ir, make_index(ir, 0), make_index(ir, 1), v.lanes));
+  Stmt *s = widen_stmt(&v, stmt_body(loop));
+  return v.failed ? NULL : s;
+}

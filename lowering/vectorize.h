@@ -1,0 +1,12 @@
+// The ways to spell out all turns of a loop with a constant extent.
+#ifndef WEFT_LOWERING_VECTORIZE_H
+#define WEFT_LOWERING_VECTORIZE_H
+
+#include "lowering/passes.h"
+
+// The body on vectors, or null if it holds something that lanes cannot do together.
+Stmt *vectorize_loop(Lowering *l, const Stmt *loop);
+// An atomic that no other thread contends for, as a load and a store.
+Stmt *atomic_as_store(Ir *ir, const Stmt *atomic);
+
+#endif
