@@ -39,11 +39,12 @@ static void make_folders_for(Arena *arena, const char *path) {
 static bool write_draft(Arena *arena, File *f) {
   // Renaming would fail on a folder, too late, and would replace a device or a pipe.
   struct stat status;
-  if (!stat(f->path, &status) && !S_ISREG(status.st_mode)) {
+  if (stat(f->path, &status)) {
+    if (errno != ENOENT) return false;
+  } else if (!S_ISREG(status.st_mode)) {
     errno = S_ISDIR(status.st_mode) ? EISDIR : EEXIST;
     return false;
   }
-  if (errno == ENAMETOOLONG) return false;
   make_folders_for(arena, f->path);
   const char *slash = strrchr(f->path, '/');
   int file = -1, folder_length = slash ? (int)(slash + 1 - f->path) : 0;
