@@ -164,11 +164,11 @@ Id build_uint(Builder *b, int bytes, uint64_t value) {
                        (Words){words, bytes == 8 ? 2 : 1});
 }
 
-Id build_variable(Builder *b, SpvStorageClass where, Id type, Id initial) {
+Id build_variable(Builder *b, SpvStorageClass where, Id type) {
   Id pointer = build_pointer_type(b, where, type), id = build_id(b);
   bool local = where == SpvStorageClassFunction;
   instruction(b, &b->sections[local ? SECTION_LOCALS : SECTION_GLOBALS], SpvOpVariable,
-              WORDS(pointer, id, where), initial ? WORDS(initial) : NO_WORDS);
+              WORDS(pointer, id, where), NO_WORDS);
   if (!local) ir_push(b->ir, &b->interface, id);
   return id;
 }

@@ -69,8 +69,7 @@ Id build_pointer_type(Builder *b, SpvStorageClass where, Id type);
 Id build_array_type(Builder *b, Id element, int64_t count);
 Id build_uint(Builder *b, int bytes, uint64_t value);
 static inline Id build_u32(Builder *b, int64_t value) { return build_uint(b, 4, (uint64_t)value); }
-// `initial` may be 0.
-Id build_variable(Builder *b, SpvStorageClass where, Id type, Id initial);
+Id build_variable(Builder *b, SpvStorageClass where, Id type);
 
 // Code: an instruction without a result, one with, and one from GLSL.std.450.
 void build_do(Builder *b, SpvOp op, Words operands);

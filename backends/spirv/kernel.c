@@ -29,6 +29,19 @@ static Id join(Builder *b, Id low, Id high) {
   return build_op(b, SpvOpBitcast, build_uint_type(b, 8), WORDS(pair));
 }
 
+Id emit_given_address(Kernel *k, int number, const char *name) {
+  Builder *b = k->b;
+  Id halves[2];
+  for (int i = 0; i < 2; i++) {
+    Id id = halves[i] = build_id(b);
+    build_in(b, SECTION_GLOBALS, SpvOpSpecConstant, WORDS(build_uint_type(b, 4), id, 0));
+    build_in(b, SECTION_DECORATIONS, SpvOpDecorate,
+             WORDS(id, SpvDecorationSpecId, (2 * number) + i));
+    build_name(b, id, ir_format(k->ir, "%s_%s", name, i ? "high" : "low"));
+  }
+  return join(b, halves[0], halves[1]);
+}
+
 static Id next_word(Kernel *k, Parameters *p) {
   int word = p->next++;
   if (word < p->direct) return push_constant(k, p, word);
@@ -67,7 +80,7 @@ static Parameters declare_parameters(Kernel *k) {
   build_in(b, SECTION_GLOBALS, SpvOpTypeStruct, (Words){operands, 1 + members});
   build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(block, SpvDecorationBlock));
 
-  Parameters p = {.block = build_variable(b, SpvStorageClassPushConstant, block, 0),
+  Parameters p = {.block = build_variable(b, SpvStorageClassPushConstant, block),
                   .direct = overflows ? WEFT_VK_DIRECT_WORDS : words};
   build_name(b, p.block, "slots");
   if (overflows) {
@@ -79,7 +92,7 @@ static Parameters declare_parameters(Kernel *k) {
 
 static void read_builtin(Builder *b, SpvBuiltIn builtin, Id axes[3]) {
   Id u32 = build_uint_type(b, 4), type = build_vector_type(b, u32, 3);
-  Id variable = build_variable(b, SpvStorageClassInput, type, 0);
+  Id variable = build_variable(b, SpvStorageClassInput, type);
   build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(variable, SpvDecorationBuiltIn, builtin));
   Id all = build_op(b, SpvOpLoad, type, WORDS(variable));
   for (int axis = 0; axis < 3; axis++)
@@ -211,24 +224,14 @@ static void emit_stmt(Kernel *k, Stmt *s) {
 
 // ---- The check that no loop was cut short; see weft_vk_loop_check
 
-static Id specialisation_constant(Builder *b, int number, const char *name) {
-  Id id = build_id(b);
-  build_in(b, SECTION_GLOBALS, SpvOpSpecConstant, WORDS(build_uint_type(b, 4), id, 0));
-  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationSpecId, number));
-  build_name(b, id, name);
-  return id;
-}
-
 static void emit_loop_check(Kernel *k) {
   Builder *b = k->b;
   Id u32 = build_uint_type(b, 4), boolean = build_type(b, TYPE_BOOL);
   Id zero = build_u32(b, 0), one = build_u32(b, 1);
-  Id low = specialisation_constant(b, WEFT_VK_CONSTANT_CHECK_LOW, "loop_check_low");
-  Id high = specialisation_constant(b, WEFT_VK_CONSTANT_CHECK_HIGH, "loop_check_high");
-  Id either = build_op(b, SpvOpBitwiseOr, u32, WORDS(low, high));
-  Branch wanted = build_if(b, build_op(b, SpvOpINotEqual, boolean, WORDS(either, zero)), false);
+  Id check = emit_given_address(k, WEFT_VK_ADDRESS_CHECK, "loop_check");
+  Id given = build_op(b, SpvOpINotEqual, boolean, WORDS(check, build_uint(b, 8, 0)));
+  Branch wanted = build_if(b, given, false);
 
-  Id check = join(b, low, high);
   Id laps = emit_load_word(k, check, offsetof(weft_vk_loop_check, laps));
   Repeat loop = build_loop(b, u32, zero, SpvLoopControlDontUnrollMask);
   build_while(b, &loop, build_op(b, SpvOpULessThan, boolean, WORDS(loop.value, laps)));

@@ -56,9 +56,10 @@ typedef struct Kernel {
   Builder *b;
   Memo *memo; // Variables are bound to a Value, and buffers to a Storage.
   Map usage;  // By buffer.
-  Map placed; // The Storage of each shared allocation and constant table.
+  Map placed; // The Storage of each shared allocation.
   Vec(View) views;
   Vec(Helper) helpers;
+  WordList tables;
   Id thread[3], block[3], status;
   bool coherent; // Whether any buffer is.
   int shared_bytes;
@@ -67,6 +68,8 @@ typedef struct Kernel {
 // ---- kernel.c
 
 void kernel_translate(Kernel *k);
+// One of the addresses that the runtime gives when it loads the kernel. Ask once for each.
+Id emit_given_address(Kernel *k, int number, const char *name);
 
 // ---- expr.c
 
@@ -86,7 +89,7 @@ Id emit_cast(Kernel *k, Type from, Type to, Id value);
 
 // ---- storage.c
 
-// Finds each buffer's usage, and lays out shared memory.
+// Finds each buffer's usage, and lays out shared memory and constant tables.
 void storage_plan(Kernel *k);
 Storage *storage_of_parameter(Kernel *k, const Symbol *buffer, Id address);
 Storage *storage_of_allocation(Kernel *k, const Stmt *allocate);

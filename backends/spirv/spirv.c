@@ -14,7 +14,7 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   spv_validator_options options = spvValidatorOptionsCreate();
   spvValidatorOptionsSetFriendlyNames(options, false);
   spv_diagnostic diagnostic = NULL;
-  spv_const_binary_t binary = {kernel->words, (size_t)kernel->word_count};
+  spv_const_binary_t binary = {kernel->words, (size_t)kernel->module_words};
   spv_result_t result = spvValidateWithOptions(context, options, &binary, &diagnostic);
   if (diagnostic) snprintf(message, sizeof message, "%s", diagnostic->error);
   spvDiagnosticDestroy(diagnostic);
@@ -28,7 +28,10 @@ SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
   build_start(k.b, ir);
   kernel_translate(&k);
   WordList words = build_finish(k.b, kernel->name);
-  SpirvKernel result = {words.items, words.count, k.b->needs, k.shared_bytes};
+  int module_words = words.count;
+  vec_each (word, k.tables) ir_push(ir, &words, *word);
+  if (k.tables.count) ir_push(ir, &words, (uint32_t)k.tables.count);
+  SpirvKernel result = {words.items, words.count, module_words, k.b->needs, k.shared_bytes};
   validate(ir, kernel->name, &result);
   return result;
 }
@@ -37,10 +40,14 @@ void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out) {
   spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_2);
   spv_text text = NULL;
   spv_result_t result = spvBinaryToText(
-      context, kernel->words, (size_t)kernel->word_count,
+      context, kernel->words, (size_t)kernel->module_words,
       SPV_BINARY_TO_TEXT_OPTION_INDENT | SPV_BINARY_TO_TEXT_OPTION_FRIENDLY_NAMES, &text, NULL);
   spvContextDestroy(context);
   if (result != SPV_SUCCESS) ir_bug(ir, "SPIRV-Tools could not disassemble a kernel");
   text_append(out, text->str, text->length);
   spvTextDestroy(text);
+  int count = kernel->word_count - kernel->module_words - 1;
+  for (int i = 0; i < count; i++)
+    text_format(out, "%s %08x%s", i % 8 ? "" : "; Tables:", kernel->words[kernel->module_words + i],
+                i % 8 == 7 || i == count - 1 ? "\n" : "");
 }

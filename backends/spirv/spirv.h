@@ -8,6 +8,7 @@
 typedef struct SpirvKernel {
   const uint32_t *words; // `code`, which must be aligned to 4 bytes.
   int word_count;
+  int module_words; // How many of those are SPIR-V. Constant tables follow.
   int32_t needs;
   int32_t shared_bytes; // As laid out here, which may differ from the function's.
 } SpirvKernel;

@@ -15,7 +15,6 @@
 enum {
   UNIT = 16,           // Shared allocations are aligned to this.
   ROOMY_BYTES = 32768, // Shared memory that nearly every device has.
-  MOST_TABLE_CELLS = 65000,
 };
 
 // ---- Usage
@@ -133,7 +132,7 @@ static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
   Id cell = array.floating ? build_type(b, TYPE_F32) : build_uint_type(b, array.cell);
   int count = layout->before[kind][layout->units] * UNIT / array.cell / array.group;
   Id type = build_array_type(b, build_vector_type(b, cell, array.group), count);
-  array.base = build_variable(b, array.where, type, 0);
+  array.base = build_variable(b, array.where, type);
   build_name(b, array.base, ir_format(k->ir, "shared_%c%d", "uf"[array.floating], array.cell * 8));
   return array;
 }
@@ -153,16 +152,6 @@ static void place_shared(Kernel *k, StmtList shared) {
     storage->first = layout.before[kind][(*s)->offset / UNIT] * UNIT / storage->cell;
     ir_put(k->ir, &k->placed, *s, storage);
   }
-}
-
-void storage_plan(Kernel *k) {
-  Survey v = {k};
-  survey(&v, k->function->body);
-  ExprList nodes = stmt_nodes(k->ir, k->function->body, HAS_LOAD);
-  vec_each (e, nodes) {
-    if ((*e)->op == OP_LOAD && (*e)->type.lanes > 1) usage_of(k, (*e)->symbol)->wide = true;
-  }
-  if (v.shared.count) place_shared(k, v.shared);
 }
 
 // ---- Other memory
@@ -185,34 +174,42 @@ Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
   Builder *b = k->b;
   Storage *storage = new_storage(k, buffer, SpvStorageClassFunction, type_bytes(buffer->element));
   Id type = build_array_type(b, build_uint_type(b, storage->cell), element_count(k, allocate));
-  storage->base = build_variable(b, storage->where, type, 0);
+  storage->base = build_variable(b, storage->where, type);
   build_name(b, storage->base, buffer->name);
   return storage;
 }
 
-static Storage *declare_table(Kernel *k, const Symbol *table) {
+// Tables are global memory. As arrays in the module, some drivers would copy them for each thread.
+static void place_table(Kernel *k, const Symbol *table, Id *tables) {
   Builder *b = k->b;
-  Storage *storage = new_storage(k, table, SpvStorageClassPrivate, 4);
-  size_t count = (table->data_bytes + 3) / 4;
-  if (count > MOST_TABLE_CELLS)
-    ir_limit(k->ir, (Pos){0}, "a table of %zu bytes is too large for Vulkan; pass it as a buffer",
-             table->data_bytes);
-  uint32_t *cells = ir_array(k->ir, uint32_t, count);
-  memcpy(cells, table->data, table->data_bytes);
-  for (size_t i = 0; i < count; i++) cells[i] = build_u32(b, cells[i]);
-  Id type = build_array_type(b, build_uint_type(b, 4), (int64_t)count);
-  Id contents = build_declare(b, SpvOpConstantComposite, type, (Words){cells, (int)count});
-  storage->base = build_variable(b, storage->where, type, contents);
-  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(storage->base, SpvDecorationNonWritable));
-  build_name(b, storage->base, table->name);
-  return storage;
+  if (!*tables) *tables = emit_given_address(k, WEFT_VK_ADDRESS_TABLES, "tables");
+  build_need(b, WEFT_VK_TABLES);
+  int first = k->tables.count;
+  for (size_t bytes = 0; bytes < table->data_bytes || bytes % UNIT; bytes += 4)
+    ir_push(k->ir, &k->tables, 0);
+  memcpy(k->tables.items + first, table->data, table->data_bytes);
+  Id address = build_op(b, SpvOpIAdd, build_uint_type(b, 8),
+                        WORDS(*tables, build_uint(b, 8, (uint64_t)first * 4)));
+  build_name(b, address, table->name);
+  memo_bind(k->memo, table, storage_of_parameter(k, table, address));
+}
+
+void storage_plan(Kernel *k) {
+  Survey v = {k};
+  survey(&v, k->function->body);
+  ExprList nodes = stmt_nodes(k->ir, k->function->body, HAS_LOAD);
+  Id tables = 0;
+  vec_each (e, nodes) {
+    if ((*e)->op != OP_LOAD) continue;
+    const Symbol *buffer = (*e)->symbol;
+    usage_of(k, buffer)->wide |= (*e)->type.lanes > 1;
+    if (buffer->memory == MEMORY_CONSTANT && !memo_bound(k->memo, buffer))
+      place_table(k, buffer, &tables);
+  }
+  if (v.shared.count) place_shared(k, v.shared);
 }
 
 const Storage *storage_of(Kernel *k, const Symbol *buffer) {
-  if (buffer->memory == MEMORY_CONSTANT) {
-    if (!map_get(&k->placed, buffer)) ir_put(k->ir, &k->placed, buffer, declare_table(k, buffer));
-    return map_get(&k->placed, buffer);
-  }
   const Storage *storage = memo_bound(k->memo, buffer);
   if (!storage) ir_bug(k->ir, "%s has no memory in the kernel %s", buffer->name, k->function->name);
   return storage;

@@ -26,6 +26,9 @@ typedef enum weft_vk_need {
   WEFT_VK_FEATURES(X)
 #undef X
       WEFT_VK_FEATURE_COUNT,
+  // The module in `code` is followed by constant tables for device memory, and then by a word that
+  // says how many words they take.
+  WEFT_VK_TABLES = 28,
   WEFT_VK_LOOPS = 29,       // The kernel has a loop, and so a check that none was cut short.
   WEFT_VK_WIDE_VALUES = 30, // Some scalar parameter has 64 bits.
 } weft_vk_need;
@@ -40,12 +43,12 @@ static inline int weft_vk_slot_words(int32_t needs, int slot, int access) {
   return access != WEFT_SLOT_VALUE || needs >> WEFT_VK_WIDE_VALUES & 1 ? 2 : 1;
 }
 
-// Specialisation constants.
+// Addresses that are specialisation constants: 2n is the low half of address n, and 2n + 1 the
+// high.
 enum {
-  // Zero, or the two halves of the address of a weft_vk_loop_check.
-  WEFT_VK_CONSTANT_CHECK_LOW,
-  WEFT_VK_CONSTANT_CHECK_HIGH,
-  WEFT_VK_CONSTANT_COUNT,
+  WEFT_VK_ADDRESS_CHECK, // Of a weft_vk_loop_check, or zero.
+  WEFT_VK_ADDRESS_TABLES,
+  WEFT_VK_ADDRESS_COUNT,
 };
 
 // lavapipe gives each thread one budget for all its loops, and once that is spent runs every loop

@@ -171,7 +171,7 @@ static void save_kernels(void *data) {
     SpirvKernel code = spirv_compile(ir, kernels->items[i]);
     FILE *file = fopen(
         ir_format(ir, "%s/%d_%s.spv", s->folder, s->modules++, kernels->items[i]->name), "wb");
-    s->failed |= !file || !fwrite(code.words, sizeof *code.words, code.word_count, file);
+    s->failed |= !file || !fwrite(code.words, sizeof *code.words, code.module_words, file);
     s->failed |= file && fclose(file);
   }
 }

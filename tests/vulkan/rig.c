@@ -90,6 +90,7 @@ static void compile(void *data) {
                               {f->threads[0], f->threads[1], f->threads[2]},
                               code.shared_bytes,
                               code.needs};
+  rig->module_bytes = sizeof(uint32_t) * code.module_words;
   rig->module = (weft_gpu_module){.pipeline = "test", .kernels = &rig->kernel, .kernel_count = 1};
 }
 
@@ -101,7 +102,7 @@ void rig_compile(Rig *rig) {
   }
   if (!rig->folder) return;
   FILE *file = fopen(ir_format(ir, "%s/%s.spv", rig->folder, rig->kernel.name), "wb");
-  if (!file || !fwrite(rig->kernel.code, rig->kernel.code_bytes, 1, file) || fclose(file)) {
+  if (!file || !fwrite(rig->kernel.code, rig->module_bytes, 1, file) || fclose(file)) {
     printf("Bail out! cannot write to %s\n", rig->folder);
     exit(1);
   }

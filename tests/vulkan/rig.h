@@ -22,6 +22,7 @@ typedef struct Rig {
   weft_rows uploads[RIG_SLOTS]; // By slot.
   uint8_t access[RIG_SLOTS];
   weft_kernel kernel;
+  size_t module_bytes; // Of its code, without tables.
   weft_gpu_module module;
   void *program;
 } Rig;

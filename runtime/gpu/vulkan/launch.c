@@ -7,7 +7,8 @@
 #include <string.h>
 
 typedef struct Program {
-  weft_vk_place checks; // A weft_vk_loop_check for each kernel, on a device that caps loops.
+  // On a device that caps loops, a weft_vk_loop_check for each kernel. Then the kernels' tables.
+  weft_vk_place data;
   int count;
   VkPipeline pipelines[];
 } Program;
@@ -43,17 +44,28 @@ static bool can_run(weft_gpu_link *link, const weft_kernel *kernel) {
   return true;
 }
 
-static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel, uint64_t check,
-                            VkPipeline *pipeline) {
+// The constant tables that follow a kernel's module.
+static size_t table_bytes(const weft_kernel *kernel) {
+  if (!(kernel->needs >> WEFT_VK_TABLES & 1)) return 0;
+  return 4 * (size_t)((const uint32_t *)kernel->code)[(kernel->code_bytes / 4) - 1];
+}
+
+static size_t module_bytes(const weft_kernel *kernel) {
+  return kernel->code_bytes - (table_bytes(kernel) ? table_bytes(kernel) + 4 : 0);
+}
+
+static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel,
+                            const uint64_t addresses[WEFT_VK_ADDRESS_COUNT], VkPipeline *pipeline) {
   const weft_vk_session *vk = weft_vk(link);
   VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                   .codeSize = kernel->code_bytes, .pCode = kernel->code};
+                                   .codeSize = module_bytes(kernel), .pCode = kernel->code};
   VkShaderModule module = NULL;
   VkResult result = vk->CreateShaderModule(vk->handle, &code, NULL, &module);
   if (result >= 0) {
-    VkSpecializationMapEntry entries[] = {{WEFT_VK_CONSTANT_CHECK_LOW, 0, 4},
-                                          {WEFT_VK_CONSTANT_CHECK_HIGH, 4, 4}};
-    VkSpecializationInfo constants = {WEFT_VK_CONSTANT_COUNT, entries, sizeof check, &check};
+    enum { HALVES = 2 * WEFT_VK_ADDRESS_COUNT };
+    VkSpecializationMapEntry entries[HALVES];
+    for (uint32_t i = 0; i < HALVES; i++) entries[i] = (VkSpecializationMapEntry){i, 4 * i, 4};
+    VkSpecializationInfo constants = {HALVES, entries, sizeof(uint32_t) * HALVES, addresses};
     VkComputePipelineCreateInfo info = {
         VK_STRUCTURE_TYPE_COMPUTE_PIPELINE_CREATE_INFO,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
@@ -68,20 +80,32 @@ static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel, uint
 }
 
 static weft_vk_loop_check *check_of(const Program *program, int kernel) {
-  return (weft_vk_loop_check *)program->checks.host + kernel;
+  return (weft_vk_loop_check *)program->data.host + kernel;
 }
 
 static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Program *program) {
   bool checked = weft_vk(link)->caps_loops;
-  int64_t size = sizeof(weft_vk_loop_check);
-  if (checked && !weft_vk_allocate(link, WEFT_VK_HEAP_PARAMETERS, size * module->kernel_count,
-                                   &program->checks))
+  size_t used =
+      checked ? ((sizeof(weft_vk_loop_check) * module->kernel_count) + 15) & ~(size_t)15 : 0;
+  size_t bytes = used;
+  for (int i = 0; i < module->kernel_count; i++) bytes += table_bytes(&module->kernels[i]);
+  if (bytes && !weft_vk_allocate(link, WEFT_VK_HEAP_PARAMETERS, (int64_t)bytes, &program->data))
     return false;
+
   for (; program->count < module->kernel_count; program->count++) {
     int i = program->count;
+    const weft_kernel *kernel = &module->kernels[i];
+    uint64_t addresses[WEFT_VK_ADDRESS_COUNT] = {0};
+    if (checked && (kernel->needs >> WEFT_VK_LOOPS & 1))
+      addresses[WEFT_VK_ADDRESS_CHECK] = program->data.address + (sizeof(weft_vk_loop_check) * i);
     if (checked) *check_of(program, i) = (weft_vk_loop_check){.laps = 2};
-    uint64_t check = checked ? program->checks.address + (uint64_t)(size * i) : 0;
-    if (!create_pipeline(link, &module->kernels[i], check, &program->pipelines[i])) return false;
+    if (table_bytes(kernel)) {
+      addresses[WEFT_VK_ADDRESS_TABLES] = program->data.address + used;
+      memcpy(program->data.host + used, (const char *)kernel->code + module_bytes(kernel),
+             table_bytes(kernel));
+      used += table_bytes(kernel);
+    }
+    if (!create_pipeline(link, kernel, addresses, &program->pipelines[i])) return false;
   }
   return true;
 }
@@ -107,7 +131,7 @@ WEFT_INTERNAL void weft_vk_unload(weft_gpu_link *link, void *program) {
   vk->programs--;
   weft_vk_forget_batches(vk);
   for (int i = 0; i < old->count; i++) vk->DestroyPipeline(vk->handle, old->pipelines[i], NULL);
-  weft_vk_free(link, old->checks.address);
+  weft_vk_free(link, old->data.address);
   free(old);
 }
 
