@@ -59,3 +59,10 @@ if cc.links('int main(void) { return 0; }', args: tsan, name: 'ThreadSanitizer')
     kwargs: with_stand_in,
   )
 endif
+
+test(
+  'programs around pipelines',
+  find_program('python3'),
+  args: [files('programs_test.py'), weft],
+  kwargs: tap,
+)
