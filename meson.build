@@ -33,7 +33,6 @@ weft = executable(
   # Relocating all of LLVM would take longer than the rest of start-up.
   link_args: llvm_static ? ['-no-pie', '-Wl,--gc-sections'] : [],
   dependencies: [compiler, runtime_native],
-  build_by_default: false,
 )
 
 subdir('tests')

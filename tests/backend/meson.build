@@ -28,3 +28,12 @@ test(
   suite: 'backend',
   timeout: 120,
 )
+
+test(
+  'command_line',
+  backend_python,
+  args: [files('command_line.py'), weft],
+  protocol: 'tap',
+  suite: 'backend',
+  timeout: 300,
+)
