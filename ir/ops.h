@@ -127,12 +127,14 @@ enum {
   X(SHIFT_RIGHT, "shift_right", 2, RULE_INTEGER, IN_MACHINE)                                       \
   /* Float to integer, truncating, where any value will do for one that does not fit. */           \
   X(CONVERT, "convert", 1, RULE_CONVERT, IN_MACHINE)                                               \
-  /* x86 alone. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */   \
-  X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE)                                   \
   /* A GPU's own f32 approximations. */                                                            \
   X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE)                                       \
   X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE)                                         \
-  X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE)
+  X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE)                                         \
+  /* x86 alone. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */   \
+  X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE)                                   \
+  /* x86 alone. The upper halves of the products of u16 vectors. */                                \
+  X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE)
 // clang-format on
 
 typedef enum Op {

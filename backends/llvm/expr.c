@@ -127,6 +127,24 @@ static Value paired_products(const Unit *u, int lanes, const Value *args) {
   return llvm_intrinsic(u, name, NULL, 0, VALUES(args[0], args[1]));
 }
 
+// A register at a time.
+static Value multiply_high(const Unit *u, int lanes, const Value *args) {
+  int width = lanes > 16 && target_has(&u->target, FEATURE_AVX512_SKYLAKE) ? 32
+              : lanes > 8 && target_has(&u->target, FEATURE_AVX2)          ? 16
+                                                                           : 8;
+  const char *name = width == 8    ? "llvm.x86.sse2.pmulhu.w"
+                     : width == 16 ? "llvm.x86.avx2.pmulhu.w"
+                                   : "llvm.x86.avx512.pmulhu.w.512";
+  int count = (lanes + width - 1) / width;
+  Value *parts = ir_array(u->ir, Value, count);
+  for (int i = 0; i < count; i++) {
+    Value a = llvm_slice(u, args[0], i * width, width),
+          b = llvm_slice(u, args[1], i * width, width);
+    parts[i] = llvm_intrinsic(u, name, NULL, 0, VALUES(a, b));
+  }
+  return llvm_slice(u, concatenate(u, parts, count), 0, lanes);
+}
+
 static Value operation(const Unit *u, Expr e, const Value *args) {
   Type type = e->args[0]->type;
   switch (e->op) {
@@ -140,6 +158,7 @@ static Value operation(const Unit *u, Expr e, const Value *args) {
   case OP_BROADCAST: return llvm_splat(u, args[0], e->type.lanes);
   case OP_SHUFFLE: return shuffle(u, e, args);
   case OP_PAIRED_PRODUCTS: return paired_products(u, e->type.lanes, args);
+  case OP_MULTIPLY_HIGH: return multiply_high(u, e->type.lanes, args);
   case OP_REDUCE: return reduce(u, e, args[0]);
   default:
     if (e->count == 1) return translate_unary(u, e->op, type, e->strict, args[0]);

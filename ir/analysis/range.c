@@ -116,6 +116,7 @@ Range range_unwrapped(const ExprNode *node) {
   case OP_ADD: return range_add(a, b);
   case OP_SUB: return range_add(a, negate(b));
   case OP_MUL: return range_mul(a, b);
+  case OP_MULTIPLY_HIGH: return range_divide(range_mul(a, b), 1 << 16);
   case OP_NEG: return negate(a);
   case OP_SATURATING_ADD: return saturate(range_add(a, b), node->type);
   case OP_SATURATING_SUB: return saturate(range_add(a, negate(b)), node->type);

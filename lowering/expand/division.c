@@ -21,6 +21,9 @@ static uint64_t highest_of(Operand x) {
 static Expr quot(Builder *b, Expr x, Expr y) { return build(b, OP_QUOT, (Expr[]){x, y}, 2, false); }
 
 static Expr multiply_high(Builder *b, Expr x, Expr y) {
+  // Spelled out, this would be merged with the casts around it before LLVM came to recognise it.
+  if (b->machine == MACHINE_X86 && x->type.bits == 16)
+    return build(b, OP_MULTIPLY_HIGH, (Expr[]){x, y}, 2, false);
   Type wide = TYPE(CODE_UINT, 2 * x->type.bits);
   return cast(b, x->type, shr(b, mul(b, cast(b, wide, x), cast(b, wide, y)), x->type.bits));
 }
@@ -29,6 +32,21 @@ static Expr multiply_high(Builder *b, Expr x, Expr y) {
 static Wide multiplier(uint64_t d, uint64_t highest, int shift) {
   Wide one = (Wide)1 << shift, m = one / d + 1;
   return (m * d - one) * highest < one ? m : 0;
+}
+
+// Granlund and Montgomery's method: one scalar division finds a multiplier for every lane.
+static Expr unsigned_by_uniform(Builder *b, Expr x, Expr d) {
+  int bits = x->type.bits;
+  if (bits == 8 && b->machine == MACHINE_X86)
+    return cast(b, x->type, unsigned_by_uniform(b, cast(b, TYPE_U16, x), cast(b, TYPE_U16, d)));
+  Type wide = TYPE(CODE_UINT, 2 * bits);
+  Expr one = integer(b, d, 1), below = sub(b, d, one);
+  Expr length = sub(b, integer(b, d, bits), build(b, OP_CLZ, &below, 1, false));
+  Expr excess = sub(b, shift_left(b, cast(b, wide, one), cast(b, wide, length)), cast(b, wide, d));
+  Expr m = add(b, cast(b, d->type, quot(b, shl(b, excess, bits), cast(b, wide, d))), one);
+  Expr high = multiply_high(b, x, m), first = lesser(b, length, one);
+  return shift_right(b, add(b, high, shift_right(b, sub(b, x, high), first)),
+                     sub(b, length, first));
 }
 
 static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t d) {
@@ -50,27 +68,20 @@ static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t 
     if (m && m * highest <= all_ones(bits))
       return shr(b, mul(b, x, integer(b, x, (int64_t)m)), shift);
   }
+  // LLVM divides AArch64's vectors a lane at a time once they span two registers.
+  if (b->machine == MACHINE_ARM && x->type.lanes > 1 && bits < 64) {
+    for (int extra = 0; extra < bit_length(d); extra++) {
+      Wide m = multiplier(d, highest, bits + extra);
+      if (m) return shr(b, multiply_high(b, x, integer(b, x, (int64_t)m)), extra);
+    }
+    return unsigned_by_uniform(b, x, integer(b, x, (int64_t)d));
+  }
   // Back ends find the multiplier themselves. For some divisors it needs a bit more than a lane
   // has, and three more instructions, unless they can see that the top bit of x is clear.
   if (bits < 64 && highest <= all_ones(bits - 1) && d % 2 &&
       !multiplier(d, all_ones(bits), bits + bit_length(d) - 1))
     x = mask(b, x, (int64_t)all_ones(bits - 1));
   return quot(b, x, integer(b, x, (int64_t)d));
-}
-
-// Granlund and Montgomery's method: one scalar division finds a multiplier for every lane.
-static Expr unsigned_by_uniform(Builder *b, Expr x, Expr d) {
-  int bits = x->type.bits;
-  if (bits == 8)
-    return cast(b, x->type, unsigned_by_uniform(b, cast(b, TYPE_U16, x), cast(b, TYPE_U16, d)));
-  Type wide = TYPE(CODE_UINT, 2 * bits);
-  Expr one = integer(b, d, 1), below = sub(b, d, one);
-  Expr length = sub(b, integer(b, d, bits), build(b, OP_CLZ, &below, 1, false));
-  Expr excess = sub(b, shift_left(b, cast(b, wide, one), cast(b, wide, length)), cast(b, wide, d));
-  Expr m = add(b, cast(b, d->type, quot(b, shl(b, excess, bits), cast(b, wide, d))), one);
-  Expr high = multiply_high(b, x, m), first = lesser(b, length, one);
-  return shift_right(b, add(b, high, shift_right(b, sub(b, x, high), first)),
-                     sub(b, length, first));
 }
 
 // Exact while x fits the mantissa: rounding cannot carry the quotient up to a whole number.
@@ -141,5 +152,6 @@ Expr expand_division(Builder *b, Op op, Operand x, Operand divisor) {
   // A zero divisor became 1, which leaves no remainder.
   if (op == OP_MOD) return sub(b, v, mul(b, q, cast(b, v->type, size)));
   if (may_be_negative(divisor)) q = sub(b, bit_xor(b, q, sign_of(b, d)), sign_of(b, d));
-  return may_be_zero ? choose(b, equal(b, d, zero), zero, q) : q;
+  // As a mask, since a choice between vectors on a scalar would be a branch.
+  return may_be_zero ? bit_and(b, q, negate(b, cast(b, d->type, unequal(b, d, zero)))) : q;
 }

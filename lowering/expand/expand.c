@@ -105,7 +105,7 @@ static bool is_rounding(Op op) {
 
 static bool every_machine_has(Op op) {
   return op_info(op)->where & IN_MACHINE && !is_rounding(op) && op != OP_CAST && op != OP_DIV &&
-         op != OP_FMA;
+         op != OP_FMA && op != OP_SQRT;
 }
 
 // The result may be a scalar that stands for all lanes.

@@ -71,6 +71,7 @@ Expr low_part(Builder *b, Expr like, Constant c) {
 
 static Expr evaluate(Builder *b, Op op, Expr x, Expr y) {
   switch (op) {
+  case OP_SQRT: return build(b, op, &x, 1, b->strict);
   case OP_RSQRT:
     if (may_use_native(b, x)) return native(b, OP_NATIVE_RSQRT, x);
     return divide(b, real(b, x, 1), square_root(b, x));

@@ -38,8 +38,28 @@ static Expr rebuild_exactly(Narrower *n, Expr e, int bits) {
   return operands_fit(e, type) ? rebuild(n, e, 0, type) : NULL;
 }
 
+// A sum or difference that `e` clamps to just what `to` holds, as one that saturates; or null.
+static Expr saturating_form(Narrower *n, Expr e, Type to) {
+  if (e->op != OP_MIN && e->op != OP_MAX && e->op != OP_CLAMP) return NULL;
+  Expr sum = e->args[0], last = e->args[e->count - 1];
+  if ((sum->op != OP_ADD && sum->op != OP_SUB) || !operands_fit(sum, to) ||
+      !expr_is_const(e->args[1]) || !expr_is_const(last))
+    return NULL;
+  Range exact = range_unwrapped(sum), whole = range_of_type(to);
+  bool low_end = e->op == OP_MIN ? exact.lo >= whole.lo : e->args[1]->integer == whole.lo;
+  bool high_end = e->op == OP_MAX ? exact.hi <= whole.hi : last->integer == whole.hi;
+  if (!low_end || !high_end || !range_fits(exact, sum->type) || !range_fits(last->range, to) ||
+      !range_fits(e->args[1]->range, to))
+    return NULL;
+  Expr x = low_bits(n, sum->args[0], to), y = low_bits(n, sum->args[1], to);
+  Op op = sum->op == OP_ADD ? OP_SATURATING_ADD : OP_SATURATING_SUB;
+  return x && y ? expr_op2(n->b->ir, op, x, y) : NULL;
+}
+
 static Expr find_low_bits(Narrower *n, Expr e, Type to) {
   Builder *b = n->b;
+  Expr saturating = saturating_form(n, e, to);
+  if (saturating) return saturating;
   switch (e->op) {
   case OP_CONST:
   case OP_BROADCAST: return spread(b, cast(b, to, unspread(b, e)), e->type.lanes);
@@ -94,7 +114,13 @@ static Expr narrow_to(Narrower *n, Expr e, int bits) {
   if (!type_is_integer(e->type)) return NULL;
   Type type = TYPE(e->range.lo < 0 ? CODE_INT : CODE_UINT, bits);
   Expr low = NULL;
-  if (e->op == OP_CAST) {
+  if (e->op == OP_SATURATING_CAST) {
+    if (!type_is_integer(first->type) || e->type.bits > bits || bits >= first->type.bits)
+      return NULL;
+    Range ends = range_intersect(range_of_type(e->type), range_of_type(first->type));
+    Expr clamped = clamp(n->b, first, integer(n->b, first, ends.lo), integer(n->b, first, ends.hi));
+    low = low_bits(n, clamped, type);
+  } else if (e->op == OP_CAST) {
     if (type_is_integer(first->type) && e->type.bits <= bits && bits < first->type.bits)
       low = low_bits(n, first, type);
   } else if (e->op != OP_BROADCAST && e->type.bits > bits && range_fits(e->range, type)) {

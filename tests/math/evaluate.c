@@ -134,6 +134,7 @@ static Lane of_integers(Expr e, const uint64_t *in) {
   case OP_NE: r = a != b; break;
   case OP_LT: r = a < b; break;
   case OP_LE: r = a <= b; break;
+  case OP_MULTIPLY_HIGH: r = a * b >> t.bits; break;
   case OP_LIKELY: r = a; break;
   default: fprintf(stderr, "cannot evaluate `%s` of integers\n", op_info(e->op)->spelling); abort();
   }

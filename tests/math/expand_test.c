@@ -241,6 +241,24 @@ static void narrowing(Test *t) {
   for (int i = 0; i < after.count; i++) t->failures += after.steps[i].node->type.bits > 16;
 }
 
+// Widened sums and differences, clamped back to their type or to nearly that.
+static void saturating_forms(Test *t) {
+  for (int i = 0; i < 3000; i++) {
+    uint64_t r = next_random(&t->state);
+    Type own = value_type(i % 4), wide = value_type(2 + (int)(r % 6));
+    Expr a = expr_convert(t->ir, OP_CAST, wide, input(t, 0, own));
+    Expr b =
+        expr_convert(t->ir, OP_CAST, wide, input(t, 1, r >> 8 & 7 ? own : value_type(i / 4 % 4)));
+    Expr sum = expr_op2(t->ir, r >> 12 & 1 ? OP_ADD : OP_SUB, a, b);
+    Expr lo = expr_int(t->ir, sum->type, type_lowest(own) + !(r >> 16 & 7));
+    Expr hi = expr_int(t->ir, sum->type, type_highest(own) - !(r >> 20 & 7));
+    Expr forms[] = {expr_op2(t->ir, OP_MIN, sum, hi), expr_op2(t->ir, OP_MAX, sum, lo),
+                    expr_op3(t->ir, OP_CLAMP, sum, lo, hi),
+                    expr_convert(t->ir, OP_SATURATING_CAST, own, sum)};
+    check(t, expr_convert(t->ir, OP_CAST, own, forms[r >> 24 & 3]), 10);
+  }
+}
+
 // Sums of products of 16-bit values, among other terms.
 static void paired_products(Test *t) {
   if (t->machine > AVX2) return;
@@ -285,6 +303,7 @@ int main(void) {
       {"reciprocals", reciprocals},
       {"tables", tables},
       {"narrowing", narrowing},
+      {"saturating forms", saturating_forms},
       {"paired products", paired_products},
       {"random expressions", random_expressions},
   };
