@@ -54,7 +54,7 @@ def results(weft, clang, target, bits, count, arguments):
         return subprocess.run(command, input=arguments, stdout=subprocess.PIPE, check=True).stdout
 
 
-def main(weft, measure, clang, machine, count="20000"):
+def main(weft, measure, clang, machine, count="20480"):
     if not can_run(machine):
         return SKIP
     target = MACHINES[machine]
