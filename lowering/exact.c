@@ -19,6 +19,7 @@ typedef struct Context {
   Expr guard;
   Scope points; // Each variable stands for itself.
   Map values, indices, inner;
+  ExprList cuts; // Those of `indices` that a tail has cut, which hold under further guards too.
 } Context;
 
 static Expr value(Context *c, Expr e);
@@ -64,21 +65,25 @@ static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
   return holds ? condition : make1(ir, OP_NOT, test);
 }
 
-static Context *under(Context *c, Expr guard) {
+static Context *new_context(const Context *c, Expr guard) {
   Ir *ir = c->l->ir;
-  if (expr_is_true(guard)) return c;
-  Context *inner = map_get(&c->inner, guard);
-  if (inner) return inner;
-  inner = ir_new(ir, Context);
+  Context *inner = ir_new(ir, Context);
   *inner = (Context){c->l,
                      c->def,
                      c->obligations,
                      c->feeds_index,
                      make2(ir, OP_AND, c->guard, guard),
                      scope_with_calls(c->l)};
+  inner->cuts = c->cuts;
+  vec_each (cut, c->cuts) ir_put(ir, &inner->indices, *cut, map_get(&c->indices, *cut));
   limit_by_guard(&inner->points, inner->guard);
-  ir_put(ir, &c->inner, guard, inner);
   return inner;
+}
+
+static Context *under(Context *c, Expr guard) {
+  if (expr_is_true(guard)) return c;
+  if (!map_get(&c->inner, guard)) ir_put(c->l->ir, &c->inner, guard, new_context(c, guard));
+  return map_get(&c->inner, guard);
 }
 
 static _Noreturn void report_unbounded(Context *c, Expr call, int d) {
@@ -337,18 +342,23 @@ static void mark_index(Ir *ir, Expr e, Map *marked) {
 // them what the `where` says of their values. The tail of a factored reduction cuts its variable.
 static Context *inside_where(Context *c, Expr where) {
   Ir *ir = c->l->ir;
-  Context *inner = under(c, guard_of(ir, value(c, where), true, true));
+  Expr guard = guard_of(ir, value(c, where), true, true);
+  Context *inner = new_context(c, guard);
   Map seen = {0};
   ExprList nodes = {0};
   expr_collect(ir, where, 0, &seen, &nodes);
   vec_each (node, nodes) {
     Expr known = map_get(&c->values, *node);
     if (known) ir_put(ir, &inner->values, *node, known);
-    if ((*node)->op != OP_LIKELY || (*node)->args[0]->op != OP_LT) continue;
+    if ((*node)->op != OP_LIKELY) continue;
+    // Either `variable < end` or `begin <= variable`.
     const Expr *sides = (*node)->args[0]->args;
-    Expr last = make_by(ir, OP_SUB, index_of(c, sides[1]), 1);
-    Expr cut = make2(ir, OP_MIN, make1(ir, OP_LIKELY, index_of(c, sides[0])), last);
-    ir_put(ir, &inner->indices, sides[0], cut);
+    bool is_upper = (*node)->args[0]->op == OP_LT;
+    Expr limit = make_by(ir, OP_SUB, index_of(c, sides[is_upper]), is_upper);
+    Expr usual = make1(ir, OP_LIKELY, index_of(inner, sides[!is_upper]));
+    ir_put(ir, &inner->indices, sides[!is_upper],
+           make2(ir, is_upper ? OP_MIN : OP_MAX, usual, limit));
+    ir_push(ir, &inner->cuts, sides[!is_upper]);
   }
   return inner;
 }

@@ -45,8 +45,9 @@ static Expr conjoin(Ir *ir, Expr a, Expr b) {
   return expr_op2(ir, OP_AND, a, b);
 }
 
+// `likely` tells lowering that this is a tail, whose varying side it can cut to the other.
 static void guard(Factoring *f, Op op, Expr a, Expr b) {
-  f->guard = conjoin(f->ir, f->guard, expr_op2(f->ir, op, a, b));
+  f->guard = conjoin(f->ir, f->guard, expr_op1(f->ir, OP_LIKELY, expr_op2(f->ir, op, a, b)));
 }
 
 // Whether the elements before the key are the `over` variables, as an inline argmin's are.
