@@ -65,7 +65,8 @@ static void examine_device(Doctor *doctor, const weft_gpu_adapter *adapter, int 
   else
     weft_append(text, sizeof text, "%s: %s\n", opened ? "a test kernel FAILED" : "cannot be opened",
                 link.why);
-  if (works && !*doctor->gpu_features) memcpy(doctor->gpu_features, features, sizeof features);
+  if (works && !link.device->emulated && !*doctor->gpu_features)
+    memcpy(doctor->gpu_features, features, sizeof features);
   doctor->broken |= !works;
   (void)snprintf(label, sizeof label, "  device %d", ordinal);
   print_lines(doctor, label, text);

@@ -21,7 +21,8 @@ typedef struct weft_gpu_adapter weft_gpu_adapter;
 typedef struct weft_gpu_device {
   int64_t max_blocks[3]; // Larger grids are split.
   int64_t memory_bytes;
-  int major, minor;                       // What compute_capability answers.
+  int major, minor; // What compute_capability answers.
+  bool emulated;    // It runs on the CPU, so the doctor does not recommend it.
   struct weft_gpu_shared *_Atomic shared; // Not the adapter's.
 } weft_gpu_device;
 

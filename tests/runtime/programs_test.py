@@ -149,6 +149,12 @@ def use_device(target):
     assert "staging copy" in said and "launch" in said and "copy dst to the device" in said, said
 
 
+def test_the_doctor_recommends_no_software_device():
+    if "(cpu)" not in doctor() or doctor().count("a test kernel ran") != 1:
+        raise Skip
+    assert "target=host\n" in doctor()
+
+
 def test_on_vulkan():
     use_device(gpu("vulkan"))
 

@@ -117,6 +117,7 @@ static void read_properties(weft_gpu_link *link, const weft_vk_instance *instanc
     base->max_blocks[axis] = vk->properties.limits.maxComputeWorkGroupCount[axis];
   base->major = (int)VK_API_VERSION_MAJOR(vk->properties.apiVersion);
   base->minor = (int)VK_API_VERSION_MINOR(vk->properties.apiVersion);
+  base->emulated = vk->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
   for (uint32_t i = 0; i < vk->memory.memoryHeapCount; i++) {
     VkMemoryHeap heap = vk->memory.memoryHeaps[i];
     if ((heap.flags & VK_MEMORY_HEAP_DEVICE_LOCAL_BIT) && (int64_t)heap.size > base->memory_bytes)
