@@ -5,8 +5,8 @@
 MACHINE is a key of MACHINES. It exits with 77 if that cannot be run here.
 """
 
-import ctypes.util
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -29,11 +29,10 @@ def is_emulated(target):
     return target.startswith("arm") and platform.machine() != "aarch64"
 
 
-def can_run(machine):
-    if machine == "cuda":
-        return ctypes.util.find_library("cuda") is not None
-    if machine == "vulkan":
-        return ctypes.util.find_library("vulkan") is not None
+def can_run(weft, machine):
+    if machine in ("cuda", "vulkan"):
+        report = subprocess.run([weft, "doctor"], capture_output=True, text=True, check=False)
+        return not re.search(rf"^{machine} +not available", report.stdout, re.I | re.M)
     if machine == "sse2":
         return platform.machine() == "x86_64"
     return not is_emulated(MACHINES[machine]) or shutil.which("qemu-aarch64") is not None
@@ -55,7 +54,7 @@ def results(weft, clang, target, bits, count, arguments):
 
 
 def main(weft, measure, clang, machine, count="20480"):
-    if not can_run(machine):
+    if not can_run(weft, machine):
         return SKIP
     target = MACHINES[machine]
     failed = False
