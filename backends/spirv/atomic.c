@@ -161,7 +161,7 @@ void emit_atomic(Kernel *k, Stmt *s) {
   Update u = {storage_of(k, s->symbol), stmt_expr(s, STORE_INDEX), s->op, operand->type};
   u.global = u.storage->where == SpvStorageClassPhysicalStorageBuffer;
   Id value = emit_scalar(k, operand);
-  emit_index(k, u.storage, u.index);
+  emit_index(k, u.index);
 
   Expr predicate = access_predicate(k, stmt_expr(s, STORE_PREDICATE));
   Branch branch = {0};

@@ -127,7 +127,7 @@ static void bind_parameters(Kernel *k) {
   k->status = next_pair(k, &p);
 
   for (int i = 0; i < k->function->parameters.count; i++) {
-    const Symbol *symbol = k->function->parameters.items[i];
+    Symbol *symbol = k->function->parameters.items[i];
     int words = slot_words(k, WEFT_SLOT_FIRST + i);
     Id id = words == 2 ? next_pair(k, &p) : next_word(k, &p);
     if (symbol->role != ROLE_BUFFER) {

@@ -31,11 +31,12 @@ typedef struct Usage {
 typedef struct Storage {
   SpvStorageClass where;
   const Usage *usage;
-  Id base;       // The u64 address, or the array.
-  int cell;      // In bytes.
-  int group;     // How many cells make an element of the array, which is then a vector.
-  bool floating; // Cells are f32, for atomic adds, and not unsigned.
-  int64_t first; // The buffer's first cell.
+  Symbol *buffer; // If it is in global memory.
+  Id base;        // The u64 address, or the array.
+  int cell;       // In bytes.
+  int group;      // How many cells make an element of the array, which is then a vector.
+  bool floating;  // Cells are f32, for atomic adds, and not unsigned.
+  int64_t first;  // The buffer's first cell.
 } Storage;
 
 // A type for pointers to global memory: a block of one member, which carries the decorations.
@@ -91,7 +92,7 @@ Id emit_cast(Kernel *k, Type from, Type to, Id value);
 
 // Finds each buffer's usage, and lays out shared memory and constant tables.
 void storage_plan(Kernel *k);
-Storage *storage_of_parameter(Kernel *k, const Symbol *buffer, Id address);
+Storage *storage_of_parameter(Kernel *k, Symbol *buffer, Id address);
 Storage *storage_of_allocation(Kernel *k, const Stmt *allocate);
 const Storage *storage_of(Kernel *k, const Symbol *buffer);
 
@@ -110,7 +111,7 @@ typedef struct Word {
 } Word;
 
 // Emits what an access needs of its index, ahead of a condition that the access is under.
-void emit_index(Kernel *k, const Storage *storage, Expr index);
+void emit_index(Kernel *k, Expr index);
 Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool floating);
 Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type);
 void emit_write(Kernel *k, const Storage *storage, Expr index, Type type, const Pieces *pieces);

@@ -17,19 +17,23 @@ static Expr first_lane(Kernel *k, Expr index) {
   return index->args[0];
 }
 
-// `variable` has `bytes` bytes.
-static Sum split_index(Kernel *k, Expr index, int bytes) {
-  Sum sum = {0};
+// The index without the constant that is added last.
+static Expr split_constant(Kernel *k, Expr index, int64_t *constant) {
   Expr e = first_lane(k, index);
+  uint64_t sum = 0;
   while ((e->op == OP_ADD || e->op == OP_SUB) && expr_is_const(e->args[1])) {
-    sum.constant += e->op == OP_ADD ? e->args[1]->integer : -e->args[1]->integer;
+    sum += e->op == OP_ADD ? (uint64_t)e->args[1]->integer : -(uint64_t)e->args[1]->integer;
     e = e->args[0];
   }
-  if (expr_is_const(e)) {
-    sum.constant += e->integer;
-  } else {
-    sum.variable = emit_scalar(k, expr_convert(k->ir, OP_CAST, TYPE(CODE_INT, bytes * 8), e));
-  }
+  if (expr_is_const(e)) sum += (uint64_t)e->integer;
+  *constant = type_wrap(e->type, (int64_t)sum);
+  return expr_is_const(e) ? expr_int(k->ir, e->type, 0) : e;
+}
+
+static Sum split_index(Kernel *k, Expr index) {
+  Sum sum = {0};
+  Expr e = split_constant(k, index, &sum.constant);
+  if (!expr_is_const(e)) sum.variable = emit_cast(k, e->type, TYPE_I32, emit_scalar(k, e));
   return sum;
 }
 
@@ -156,16 +160,37 @@ void emit_store_word(Kernel *k, Id address, int64_t offset, Id word) {
   build_do(k->b, SpvOpStore, WORDS(pointer, word, SpvMemoryAccessAlignedMask, 4));
 }
 
+// The first access at `variable + constant`. The variable part alone may wrap, but an index that is
+// really used does not, so its neighbours can be reached from its address.
+typedef struct Anchor {
+  Id address;
+  int64_t constant;
+} Anchor;
+
 static Id global_address(Kernel *k, const Storage *storage, Expr index, int lane_bytes) {
   Builder *b = k->b;
-  Id u64 = build_uint_type(b, 8), address = storage->base;
-  Sum sum = split_index(k, index, 8);
-  if (sum.variable) {
+  int64_t constant;
+  Expr e = split_constant(k, index, &constant);
+  Expr key =
+      expr_intern(k->ir, &(ExprNode){OP_ADD, TYPE_HANDLE, .count = 3,
+                                     .args = (Expr[]){expr_var(k->ir, storage->buffer), e,
+                                                      expr_int(k->ir, TYPE_I32, lane_bytes)}});
+  Anchor *anchor = memo_get(k->memo, key);
+  if (!anchor) {
+    Id u64 = build_uint_type(b, 8), offset = emit_scalar(k, e);
+    if (constant)
+      offset =
+          emit_operation(k, OP_ADD, e->type, false,
+                         (Id[]){offset, build_uint(b, type_bytes(e->type), (uint64_t)constant)});
+    offset = emit_cast(k, e->type, TYPE_I64, offset);
     if (lane_bytes > 1)
-      sum.variable = build_op(b, SpvOpIMul, u64, WORDS(sum.variable, build_uint(b, 8, lane_bytes)));
-    address = build_op(b, SpvOpIAdd, u64, WORDS(address, sum.variable));
+      offset = build_op(b, SpvOpIMul, u64, WORDS(offset, build_uint(b, 8, lane_bytes)));
+    anchor = ir_new(k->ir, Anchor);
+    *anchor = (Anchor){build_op(b, SpvOpIAdd, u64, WORDS(storage->base, offset)), constant};
+    memo_put(k->memo, key, anchor);
   }
-  return displace(b, address, sum.constant * lane_bytes);
+  int64_t distance = type_wrap(e->type, (int64_t)((uint64_t)constant - (uint64_t)anchor->constant));
+  return displace(b, anchor->address, (int64_t)((uint64_t)distance * lane_bytes));
 }
 
 // One integer, or a vector of words.
@@ -209,7 +234,7 @@ typedef struct Place {
 
 static Place place_of(Kernel *k, const Storage *storage, Expr index, Type type) {
   int lane = type_bytes(type), cell = storage->cell;
-  Sum sum = split_index(k, index, 4);
+  Sum sum = split_index(k, index);
   Place place = {lane >= cell ? times(k, sum, lane / cell) : quotient(k, sum, cell / lane)};
   place.cell.constant += storage->first;
   if (access_bytes(k, type) < cell)
@@ -333,7 +358,9 @@ static Pieces read_if(Kernel *k, Expr e, Expr predicate) {
   const Storage *storage = storage_of(k, e->symbol);
   if (!predicate) return emit_read(k, storage, e->args[0], e->type);
   Branch branch = build_if(b, emit_scalar(k, predicate), false);
+  memo_enter(k->memo);
   Pieces pieces = emit_read(k, storage, e->args[0], e->type);
+  memo_leave(k->memo);
   build_end_if(b, &branch);
   Id type = build_uint_type(b, pieces.bytes), zero = build_uint(b, pieces.bytes, 0);
   for (int i = 0; i < pieces.count; i++)
@@ -344,12 +371,13 @@ static Pieces read_if(Kernel *k, Expr e, Expr predicate) {
 
 // Without this, a chain of guarded loads, each at an index from the last, would be emitted again
 // and again.
-void emit_index(Kernel *k, const Storage *storage, Expr index) {
-  split_index(k, index, is_global(storage) ? 8 : 4);
+void emit_index(Kernel *k, Expr index) {
+  int64_t constant;
+  emit_value(k, split_constant(k, index, &constant));
 }
 
 const Value *emit_load(Kernel *k, Expr e) {
-  emit_index(k, storage_of(k, e->symbol), e->args[0]);
+  emit_index(k, e->args[0]);
   Pieces loaded = read_if(k, e, access_predicate(k, e->args[1]));
   Pieces pieces = regroup(k, &loaded, type_bytes(e->type));
   Id *lanes = ir_array(k->ir, Id, pieces.count);
@@ -371,11 +399,17 @@ void emit_store(Kernel *k, Stmt *s) {
   if (value->loaded) pieces = *value->loaded;
   for (int i = 0; !value->loaded && i < pieces.count; i++)
     pieces.ids[i] = emit_to_bits(k, type, value->lanes[i]);
-  emit_index(k, storage, index);
+  emit_index(k, index);
 
   Branch branch = {0};
-  if (predicate) branch = build_if(k->b, emit_scalar(k, predicate), false);
+  if (predicate) {
+    branch = build_if(k->b, emit_scalar(k, predicate), false);
+    memo_enter(k->memo);
+  }
   emit_write(k, storage, index, type, &pieces);
-  if (predicate) build_end_if(k->b, &branch);
+  if (predicate) {
+    memo_leave(k->memo);
+    build_end_if(k->b, &branch);
+  }
   memo_clobber(k->memo, s);
 }

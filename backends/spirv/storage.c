@@ -162,8 +162,9 @@ static Storage *new_storage(Kernel *k, const Symbol *buffer, SpvStorageClass whe
   return storage;
 }
 
-Storage *storage_of_parameter(Kernel *k, const Symbol *buffer, Id address) {
+Storage *storage_of_parameter(Kernel *k, Symbol *buffer, Id address) {
   Storage *storage = new_storage(k, buffer, SpvStorageClassPhysicalStorageBuffer, 1);
+  storage->buffer = buffer;
   storage->base = address;
   return storage;
 }
@@ -180,7 +181,7 @@ Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
 }
 
 // Tables are global memory. As arrays in the module, some drivers would copy them for each thread.
-static void place_table(Kernel *k, const Symbol *table, Id *tables) {
+static void place_table(Kernel *k, Symbol *table, Id *tables) {
   Builder *b = k->b;
   if (!*tables) *tables = emit_given_address(k, WEFT_VK_ADDRESS_TABLES, "tables");
   build_need(b, WEFT_VK_TABLES);
@@ -201,7 +202,7 @@ void storage_plan(Kernel *k) {
   Id tables = 0;
   vec_each (e, nodes) {
     if ((*e)->op != OP_LOAD) continue;
-    const Symbol *buffer = (*e)->symbol;
+    Symbol *buffer = (*e)->symbol;
     usage_of(k, buffer)->wide |= (*e)->type.lanes > 1;
     if (buffer->memory == MEMORY_CONSTANT && !memo_bound(k->memo, buffer))
       place_table(k, buffer, &tables);

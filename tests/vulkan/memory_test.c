@@ -182,6 +182,16 @@ static void test_guarded_load(Rig *rig) {
   rig_check(rig, good, "a load whose predicate is false touches nothing; a table");
 }
 
+static void test_wrapping_index(Rig *rig) {
+  int32_t cells[] = {1, 2, 3, 4};
+  rig_kernel(rig, 1);
+  Symbol *buffer = rig_buffer(rig, TYPE_I32, cells, COUNT_OF(cells), READS | WRITES);
+  Expr wrapped = rig_scalar(rig, TYPE_I32, (uint32_t)INT32_MAX + 2);
+  Expr value = rig_load(rig, buffer, rig_index(rig, wrapped, 1, -INT32_MAX), 1);
+  rig_add(rig, rig_store(rig, buffer, rig_index(rig, wrapped, 1, INT32_MAX), value));
+  rig_check(rig, rig_run(rig, 1) && cells[0] == 3, "an index whose terms wrap");
+}
+
 static void test_deep_block(Rig *rig) {
   enum { DEPTH = 128 };
   int32_t result[2 * DEPTH];
@@ -214,6 +224,7 @@ int main(int argc, char **argv) {
   }
   test_stale_loads(rig);
   test_guarded_load(rig);
+  test_wrapping_index(rig);
   test_deep_block(rig);
   return rig_close(rig);
 }

@@ -11,3 +11,16 @@ foreach name : ['operations', 'memory', 'adapter']
   )
   test('vulkan_' + name, validated, args: program, protocol: 'tap', suite: 'vulkan', timeout: 300)
 endforeach
+
+programs = meson.project_source_root() / 'tests/programs'
+test(
+  'vulkan_pipelines',
+  validated,
+  args: [
+    executable('pipelines_test', 'pipelines_test.c', dependencies: compiler),
+    programs / '*/*.weft',
+  ],
+  protocol: 'tap',
+  suite: 'vulkan',
+  timeout: 300,
+)
