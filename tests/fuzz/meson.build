@@ -6,7 +6,6 @@ fuzz = executable(
   'schedules.c',
   'shrink.c',
   dependencies: program_support,
-  build_by_default: false,
 )
 
 # A minute in all. Failing cases are left in the build folder.

@@ -8,7 +8,7 @@ program_support = declare_dependency(
   ),
   dependencies: compiler,
 )
-run_programs = executable('run_programs', 'runner/main.c', dependencies: program_support, build_by_default: false)
+run_programs = executable('run_programs', 'runner/main.c', dependencies: program_support)
 under_qemu = find_program('runner/arm.sh')
 
 # The runner looks through the folders itself, so a new program needs no line here.
