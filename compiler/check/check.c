@@ -9,8 +9,11 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+enum { WAITING_FACTOR = 10 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -195,6 +198,11 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   compilation_destroy(meaning);
 }
 
+void check_allow_seconds(unsigned seconds) {
+  setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {seconds}}, NULL);
+  alarm(WAITING_FACTOR * seconds);
+}
+
 void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
                     Report *report, size_t bytes) {
   Report *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -207,7 +215,7 @@ void check_isolated(void (*work)(void *data, Report *report), void *data, unsign
   pid_t child = fork();
   if (child == 0) {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-    alarm(seconds);
+    check_allow_seconds(seconds);
     work(data, shared);
     fflush(NULL);
     _exit(0);
@@ -221,7 +229,7 @@ void check_isolated(void (*work)(void *data, Report *report), void *data, unsign
   else if (!status ||
            report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
     return;
-  else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
+  else if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGPROF))
     report_set(report, OUTCOME_TIMED_OUT, "no answer in %u s while %s", seconds, report->doing);
   else
     report_set(report, OUTCOME_CRASHED, "crashed while %s: %s", report->doing,

@@ -48,10 +48,13 @@ Compilation *check_compile(const Check *check, Report *report);
 // Makes the calls, until one fails.
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report);
 
-// Runs `work` in a child process, which may crash and has `seconds` to finish; alarm() renews them.
-// `report` is the start of `bytes` bytes that the child updates.
+// Runs `work` in a child process, which may crash and has `seconds` to finish. `report` is the
+// start of `bytes` bytes that the child updates.
 void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
                     Report *report, size_t bytes);
+
+// In such a child, starts its time again. It is processor time, or much longer by the clock.
+void check_allow_seconds(unsigned seconds);
 
 __attribute__((format(printf, 3, 4))) void report_set(Report *report, Outcome outcome,
                                                       const char *format, ...);

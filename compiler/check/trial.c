@@ -24,11 +24,14 @@ static const Layout LAYOUTS[] = {
     {"negative strides", true, 1, true, false, 0x7b},
 };
 
+enum { GUARDED_BLOCKS = 48 };
+
 // The runtime's hooks take no context, so this is the one piece of global state.
 static struct {
   const Layout *layout;
   halide_do_par_for_t do_par_for;
-  atomic_int blocks, overruns;
+  void *_Atomic guarded[GUARDED_BLOCKS];
+  atomic_int taken, blocks, overruns;
   atomic_bool complained;
   char error[1024];
 } hooks = {LAYOUTS};
@@ -39,9 +42,17 @@ static void on_error(void *context, const char *message) {
     snprintf(hooks.error, sizeof hooks.error, "%s", message);
 }
 
+// Guards cost system calls, so a call that allocates in an inner loop only gets them at first.
 static void *on_malloc(void *context, size_t bytes) {
   (void)context;
-  void *block = guard_take(bytes, 64, hooks.layout->low, hooks.layout->fill);
+  int number = hooks.taken++;
+  void *block;
+  if (number < GUARDED_BLOCKS) {
+    block = hooks.guarded[number] = guard_take(bytes, 64, hooks.layout->low, hooks.layout->fill);
+  } else {
+    block = aligned_alloc(64, (bytes + 63) / 64 * 64);
+    if (block) memset(block, hooks.layout->fill, bytes);
+  }
   hooks.blocks += block != NULL;
   return block;
 }
@@ -50,7 +61,13 @@ static void on_free(void *context, void *block) {
   (void)context;
   if (!block) return;
   hooks.blocks--;
-  hooks.overruns += !guard_return(block);
+  for (int i = 0; i < GUARDED_BLOCKS; i++) {
+    if (hooks.guarded[i] != block) continue;
+    hooks.guarded[i] = NULL;
+    hooks.overruns += !guard_return(block);
+    return;
+  }
+  free(block);
 }
 
 static int on_par_for(void *context, halide_task_t task, int min, int count, uint8_t *closure) {
@@ -201,7 +218,7 @@ __attribute__((noinline)) static void poison_stack(uint8_t fill) {
 static TrialResult call_placed(const Trial *trial, int (*entry)(void **), void **slots,
                                Placed *placed, char *message) {
   forget_error();
-  hooks.overruns = hooks.blocks = 0;
+  hooks.taken = hooks.overruns = hooks.blocks = 0;
   poison_stack(hooks.layout->fill);
   int code = entry(slots);
   if (hooks.overruns) return SAY(TRIAL_FAILED, "it wrote outside a block of scratch memory");

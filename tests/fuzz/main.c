@@ -8,14 +8,13 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 static const char USAGE[] =
     "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
     "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
-enum { SECONDS_A_CASE = 120, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
+enum { SECONDS_A_CASE = 10, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
@@ -99,7 +98,7 @@ static bool has_more(const Fuzzer *fuzzer, const Progress *progress) {
 static void check_seeds(void *data, Report *report) {
   Progress *progress = (Progress *)report;
   for (int i = 0; i < CASES_A_PROCESS && has_more(data, progress); i++, progress->next++) {
-    alarm(SECONDS_A_CASE);
+    check_allow_seconds(SECONDS_A_CASE);
     check_seed(data, progress);
     if (report->outcome > OUTCOME_REJECTED) return;
   }
@@ -183,6 +182,7 @@ static void save_failure(const Fuzzer *fuzzer, const Progress *progress) {
   const char *path = arena_format(&arena, "%s/fuzz_%lld.weft", fuzzer->out, progress->next);
   printf("FAILED seed %lld: %s\n  %s %s\n", progress->next, report.message,
          write_file(path, text, strlen(text)) ? "saved as" : "could not save", path);
+  fflush(stdout);
   arena_release(&arena);
 }
 
