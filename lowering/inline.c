@@ -98,7 +98,7 @@ static Expr phase(Ir *ir, Expr x, Expr min, Expr period) {
                make2(ir, OP_ADD, difference, period), difference);
 }
 
-static Expr boundary(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
+Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
   Expr span = make_by(ir, OP_SUB, extent, 1), offset;
   if (op == OP_REPEAT_IMAGE) {
     offset = phase(ir, x, min, extent);
@@ -117,7 +117,7 @@ static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Inliner *in = rewrite->data;
   Ir *ir = rewrite->ir;
   if (e->op >= OP_REPEAT_IMAGE && e->op <= OP_MIRROR_INTERIOR)
-    return boundary(ir, e->op, args[0], args[1], args[2]);
+    return boundary_index(ir, e->op, args[0], args[1], args[2]);
   if (e->op != OP_CALL) return NULL;
   const Unit *unit = unit_of(in->l, e->func);
   if (expr_is_false(args[e->count - 1])) return expr_int(ir, e->type, 0);

@@ -6,6 +6,7 @@
 #include "lowering/passes.h"
 
 #include "ir/analysis/range.h"
+#include "lowering/box.h"
 
 typedef struct Narrower {
   Rewrite rewrite;
@@ -58,6 +59,11 @@ static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
   case OP_BROADCAST: return make_broadcast(ir, make_cast(ir, type, args[0]), type.lanes);
   case OP_RAMP:
     return make_ramp(ir, make_cast(ir, type, args[0]), make_cast(ir, type, args[1]), type.lanes);
+  case OP_REPEAT_IMAGE:
+  case OP_MIRROR_IMAGE:
+  case OP_MIRROR_INTERIOR: // Inlining spelled out the others; these are in the bounds of a point.
+    return rewrite_expr(
+        rewrite, without_likely(ir, boundary_index(ir, e->op, e->args[0], e->args[1], e->args[2])));
   case OP_SHUFFLE:
     return make_cast(ir, type, make_shuffle(ir, args, e->count, e->picks, type.lanes));
   case OP_DIV:

@@ -126,6 +126,9 @@ enum {
 static inline Unit *unit_of(const Lowering *l, const Func *f) { return map_get(&l->unit_of, f); }
 static inline Expr call_guard(Expr call) { return call->args[call->count - 1]; }
 
+// What repeat_image or a mirror reads for `x`, as plain arithmetic.
+Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent);
+
 // On the pipeline:
 void make_indices_exact(Lowering *l);
 void declare_parameters(Lowering *l);

@@ -236,9 +236,18 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
   Type from = e->args[0]->type;
   if (type_is_bool(e->type)) return UNKNOWN;
   if (type_is_float(from) && !type_is_float(e->type)) {
-    must_be_finite(scope, a);
     if (e->type.bits == 64 && !type_is_signed(e->type)) return UNKNOWN;
+    Expr finite = expr_bool(ir, true);
+    if (a.lo) finite = make1(ir, OP_IS_FINITE, a.lo);
+    if (a.hi) finite = make2(ir, OP_AND, finite, make1(ir, OP_IS_FINITE, a.hi));
+    if (expr_is_false(finite)) return UNKNOWN;
+    // A narrow type bounds the result even if the float is infinite or NaN.
+    if (e->type.bits > 16) must_be_finite(scope, a);
     a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
+    if (e->type.bits <= 16)
+      a = choose(ir, finite, a,
+                 (Interval){expr_int(ir, e->type, type_lowest(e->type)),
+                            expr_int(ir, e->type, type_highest(e->type))});
   } else if (e->op == OP_SATURATING_CAST) {
     if (type_is_float(e->type)) return UNKNOWN;
     Expr lo = expr_int(ir, TYPE_I64, type_lowest(e->type));
