@@ -35,4 +35,5 @@ weft = executable(
   dependencies: [compiler, runtime_native],
 )
 
+subdir('examples/demo')
 subdir('tests')

@@ -96,6 +96,11 @@ Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Va
   if (type_is_float(type)) return float_binary(u, op, type, strict, a, b);
   LLVMBuilderRef builder = u->builder;
   bool is_signed = type_is_signed(type);
+  // The quick instruction selector does not know the intrinsics.
+  if (u->quick && (op == OP_MIN || op == OP_MAX)) {
+    Value less = translate_binary(u, OP_LT, type, strict, a, b);
+    return LLVMBuildSelect(builder, less, op == OP_MIN ? a : b, op == OP_MIN ? b : a, "");
+  }
   const char *intrinsic = NULL;
   switch (op) {
   case OP_ADD: return LLVMBuildAdd(builder, a, b, "");

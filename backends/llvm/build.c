@@ -157,7 +157,11 @@ void llvm_begin_function(const Unit *u, Value function) {
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "uwtable", 2));
     // A listing may be compiled by other tools.
     char *features = LLVMGetTargetMachineFeatureString(u->target_machine);
-    if (*features) llvm_add_text_attribute(u, function, "target-features", features);
+    // LLVM would clear the upper halves of x86's vectors even where it has promised to keep them.
+    bool keeps_halves =
+        u->machine == &x86_machine && LLVMGetFunctionCallConv(function) == LLVMPreserveAllCallConv;
+    llvm_add_text_attribute(u, function, "target-features",
+                            ir_format(u->ir, "%s%s", features, keeps_halves ? ",-vzeroupper" : ""));
     LLVMDisposeMessage(features);
     if (target_has(&u->target, FEATURE_ASAN))
       LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,

@@ -120,9 +120,9 @@ static void finish_host_unit(Job *job, const char *passes) {
 static void compile_functions(void *data) {
   Job *job = data;
   Unit *u = &job->unit;
-  unit_open(u, false);
+  unit_open(u);
   vec_each (f, job->functions) translate_function(u, *f);
-  const char *passes = getenv("WEFT_PASSES") ? getenv("WEFT_PASSES") : stage_passes;
+  const char *passes = u->quick ? "" : getenv("WEFT_PASSES") ? getenv("WEFT_PASSES") : stage_passes;
   if (!u->on_device) {
     finish_host_unit(job, passes);
     return;
@@ -137,6 +137,12 @@ static int size_of(Ir *ir, const Function *f) {
   return statements.count + stmt_nodes(ir, f->body, 0).count;
 }
 
+static bool has_loop(const Stmt *s) {
+  vec_each (child, s->children)
+    if (*child && has_loop(*child)) return true;
+  return s->kind == STMT_FOR;
+}
+
 static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, FunctionList functions) {
   Job *job = NULL;
   vec_each (f, functions) {
@@ -144,6 +150,8 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
     if (!job || job->size + size > JOB_SIZE) {
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
+      // The entry is long, and runs once.
+      job->unit.quick = (*f)->kind == FUNCTION_ENTRY && !has_loop((*f)->body);
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }
@@ -190,7 +198,8 @@ static void compile_interface(void *data) {
   Job *job = data;
   Target *target = &job->unit.target;
   *target = (Target){target->arch, target->features & (uint64_t)1 << FEATURE_ASAN};
-  unit_open(&job->unit, true);
+  job->unit.quick = true;
+  unit_open(&job->unit);
   translate_interface(&job->unit);
   finish_host_unit(job, "");
 }
@@ -215,7 +224,7 @@ static void make_listing(void *data) {
   Job *job = data;
   Unit *u = &job->unit;
   const Codegen *c = u->codegen;
-  unit_open(u, false);
+  unit_open(u);
   vec_each (part, c->parts) {
     if (part->variant == u->variant || c->variants.count == 1) link_part(u, part->bitcode);
   }

@@ -3,112 +3,94 @@
 //   for (i = 0; i < lanes; i++)
 //     if (mask[i]) values[i] = base[indices[i]];
 //
-// Vectors travel through the stack, so one loop serves any number of lanes.
+// The loops preserve every register, so a call costs its caller no spills.
 #include "backends/llvm/translate.h"
 
-enum { VALUES_ROOM, INDICES_ROOM, MASK_ROOM };
+// A helper takes these, but for the vectors that its shape lacks.
+enum { BASE, STORED, INDICES, MASK, OPERANDS };
 
-typedef struct Helper {
-  bool stores, masked;
-  int bytes, index_bytes; // The second is 0 for a dense access.
-} Helper;
-
-static Value lane_of(const Unit *u, int bytes, Value array, Value index) {
-  return llvm_element_address(u, LLVMIntTypeInContext(u->context, 8 * bytes), array, index);
+static Value lane_address(const Unit *u, LLVMTypeRef vector, Value array, Value index) {
+  return llvm_element_address(u, LLVMGetElementType(vector), array, index);
 }
 
-static Value read_lane(const Unit *u, int bytes, Value array, Value index) {
-  return llvm_load(u, LLVMIntTypeInContext(u->context, 8 * bytes), lane_of(u, bytes, array, index),
-                   bytes);
+static Value read_lane(const Unit *u, LLVMTypeRef vector, Value array, Value index) {
+  return LLVMBuildLoad2(u->builder, LLVMGetElementType(vector),
+                        lane_address(u, vector, array, index), "");
 }
 
-// Its parameters are the base, the number of lanes, and the three rooms.
-static void define_helper(const Unit *u, Value function, Helper h) {
+// `types` has a null for each operand that is lacking.
+static void define_helper(const Unit *u, Value function, LLVMTypeRef vector,
+                          const LLVMTypeRef *types) {
   LLVMBuilderRef builder = u->builder;
-  LLVMSetLinkage(function, LLVMInternalLinkage);
-  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
   llvm_begin_function(u, function);
-  Value base = LLVMGetParam(function, 0), lanes = LLVMGetParam(function, 1);
-  Value values = LLVMGetParam(function, 2 + VALUES_ROOM);
+  Value base = LLVMGetParam(function, BASE), arrays[OPERANDS] = {0};
+  for (int k = STORED, next = STORED; k < OPERANDS; k++) {
+    if (!types[k]) continue;
+    arrays[k] = llvm_alloca(u, types[k], 16);
+    llvm_store(u, LLVMGetParam(function, next++), arrays[k], 16);
+  }
+  Value loaded = types[STORED] ? NULL : llvm_alloca(u, vector, 16);
+  if (loaded && types[MASK]) llvm_store(u, LLVMConstNull(vector), loaded, 16);
+
   Block entry = LLVMGetInsertBlock(builder), loop = llvm_block(u);
   LLVMBuildBr(builder, loop);
   LLVMPositionBuilderAtEnd(builder, loop);
-  Value i = llvm_phi(u, llvm_i64(u, 0), entry, NULL, NULL), index = i;
-  if (h.index_bytes)
-    index = read_lane(u, h.index_bytes, LLVMGetParam(function, 2 + INDICES_ROOM), i);
+  Value i = llvm_phi(u, llvm_i64(u, 0), entry, NULL, NULL);
   Guard guard = {0};
-  if (h.masked)
-    guard = llvm_guard(
-        u,
-        LLVMBuildIsNotNull(builder, read_lane(u, 1, LLVMGetParam(function, 2 + MASK_ROOM), i), ""));
-  if (h.stores) {
-    llvm_store(u, read_lane(u, h.bytes, values, i), lane_of(u, h.bytes, base, index), h.bytes);
-    llvm_end_guard(u, guard, NULL);
-  } else {
-    Value lane = llvm_end_guard(u, guard, read_lane(u, h.bytes, base, index));
-    llvm_store(u, lane, lane_of(u, h.bytes, values, i), h.bytes);
-  }
+  if (types[MASK])
+    guard =
+        llvm_guard(u, LLVMBuildIsNotNull(builder, read_lane(u, types[MASK], arrays[MASK], i), ""));
+  Value index = types[INDICES] ? read_lane(u, types[INDICES], arrays[INDICES], i) : i;
+  if (loaded)
+    LLVMBuildStore(builder, read_lane(u, vector, base, index), lane_address(u, vector, loaded, i));
+  else
+    LLVMBuildStore(builder, read_lane(u, vector, arrays[STORED], i),
+                   lane_address(u, vector, base, index));
+  llvm_end_guard(u, guard, NULL);
+
   Value next = LLVMBuildNUWAdd(builder, i, llvm_i64(u, 1), "");
   Block last = LLVMGetInsertBlock(builder), done = llvm_block(u);
   LLVMAddIncoming(i, &next, &last, 1);
-  LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntEQ, next, lanes, ""), done, loop);
+  Value finished =
+      LLVMBuildICmp(builder, LLVMIntEQ, next, llvm_i64(u, LLVMGetVectorSize(vector)), "");
+  LLVMBuildCondBr(builder, finished, done, loop);
   LLVMPositionBuilderAtEnd(builder, done);
-  LLVMBuildRetVoid(builder);
+  if (loaded)
+    LLVMBuildRet(builder, llvm_load(u, vector, loaded, 16));
+  else
+    LLVMBuildRetVoid(builder);
 }
 
-static Value find_helper(const Unit *u, Helper h) {
-  const char *name = ir_format(u->ir, "weft.%s%s.%d.%d", h.masked ? "masked_" : "",
-                               h.stores ? "store" : "load", h.bytes, h.index_bytes);
+Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value indices,
+                      Value mask) {
+  LLVMTypeRef vector = llvm_stored_type(u, type);
+  if (mask) mask = LLVMBuildSExt(u->builder, mask, llvm_shaped_like(u->i8, mask), "");
+  const Value operands[OPERANDS] = {base, stored, indices, mask};
+  Value args[OPERANDS];
+  LLVMTypeRef types[OPERANDS] = {0}, parameters[OPERANDS];
+  int count = 0;
+  for (int k = 0; k < OPERANDS; k++) {
+    if (!operands[k]) continue;
+    parameters[count] = types[k] = LLVMTypeOf(operands[k]);
+    args[count++] = operands[k];
+  }
+
+  unsigned index_bits = indices ? LLVMGetIntTypeWidth(LLVMGetElementType(types[INDICES])) : 0;
+  const char *name = ir_format(u->ir, "weft.%s%s.%sx%d.%u", mask ? "masked_" : "",
+                               stored ? "store" : "load", type_name(type), type.lanes, index_bits);
   Value function = LLVMGetNamedFunction(u->module, name);
-  if (function) return function;
-  function = LLVMAddFunction(
-      u->module, name,
-      LLVMFunctionType(u->void_type, TYPES(u->ptr, u->i64, u->ptr, u->ptr, u->ptr), false));
-  Block resume = LLVMGetInsertBlock(u->builder);
-  define_helper(u, function, h);
-  LLVMPositionBuilderAtEnd(u->builder, resume);
-  return function;
-}
-
-// All of a function's calls share the rooms, so that its frame stays small.
-static Value room(Translator *t, int which, int bytes) {
-  if (t->scratch_bytes[which] < bytes) {
-    t->scratch_bytes[which] = bytes;
-    t->scratch[which] = llvm_alloca(t->unit, LLVMArrayType2(t->unit->i8, bytes), 16);
+  if (!function) {
+    function =
+        LLVMAddFunction(u->module, name,
+                        LLVMFunctionType(stored ? u->void_type : vector, parameters, count, false));
+    LLVMSetLinkage(function, LLVMInternalLinkage);
+    LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
+    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
+    Block resume = LLVMGetInsertBlock(u->builder);
+    define_helper(u, function, vector, types);
+    LLVMPositionBuilderAtEnd(u->builder, resume);
   }
-  return t->scratch[which];
-}
-
-static Value fill_room(Translator *t, int which, Value vector, int lane_bytes) {
-  Value address = room(t, which, lane_bytes * llvm_lanes(vector));
-  llvm_store(t->unit, vector, address, 16);
-  return address;
-}
-
-static void call_helper(Translator *t, Type type, bool stores, Value values, Value base,
-                        Value indices, Value mask) {
-  const Unit *u = t->unit;
-  Helper h = {stores, mask != NULL, type_bytes(type)};
-  Value args[] = {base, llvm_i64(u, type.lanes), values, LLVMGetPoison(u->ptr),
-                  LLVMGetPoison(u->ptr)};
-  if (indices) {
-    h.index_bytes = (int)LLVMGetIntTypeWidth(LLVMGetElementType(LLVMTypeOf(indices))) / 8;
-    args[2 + INDICES_ROOM] = fill_room(t, INDICES_ROOM, indices, h.index_bytes);
-  }
-  if (mask) {
-    Value bytes = LLVMBuildSExt(u->builder, mask, llvm_shaped_like(u->i8, mask), "");
-    args[2 + MASK_ROOM] = fill_room(t, MASK_ROOM, bytes, 1);
-  }
-  llvm_call_function(u, find_helper(u, h), args, COUNT_OF(args));
-}
-
-Value load_lanewise(Translator *t, Type type, Value base, Value indices, Value mask) {
-  Value values = room(t, VALUES_ROOM, type_bytes(type) * type.lanes);
-  call_helper(t, type, false, values, base, indices, mask);
-  return llvm_load(t->unit, llvm_stored_type(t->unit, type), values, 16);
-}
-
-void store_lanewise(Translator *t, Type type, Value value, Value base, Value indices, Value mask) {
-  call_helper(t, type, true, fill_room(t, VALUES_ROOM, value, type_bytes(type)), base, indices,
-              mask);
+  Value call = llvm_call_function(u, function, args, count);
+  LLVMSetInstructionCallConv(call, LLVMPreserveAllCallConv);
+  return stored ? NULL : call;
 }

@@ -14,6 +14,7 @@ typedef struct Access {
   Value guard;   // The scalar predicate.
   Value mask;    // The vector predicate, or null.
   int alignment;
+  bool first_index_is_zero;
 } Access;
 
 static Expr without_broadcast(Expr e) { return e->op == OP_BROADCAST ? e->args[0] : e; }
@@ -42,22 +43,50 @@ Value translate_address(Translator *t, const Symbol *buffer, Type element, Expr 
   return constant ? offset_by(u, element, address, llvm_i64(u, constant)) : address;
 }
 
+// If `sum` adds the same value to each lane of a vector, gives that value, and leaves the vector.
+static Expr peel_shared_term(Expr *sum) {
+  for (int i = 0; (*sum)->op == OP_ADD && type_is_signed((*sum)->type) && i < 2; i++) {
+    Expr term = (*sum)->args[i];
+    if (term->op != OP_BROADCAST) continue;
+    *sum = (*sum)->args[!i];
+    return term->args[0];
+  }
+  return NULL;
+}
+
+static bool sum_never_wraps(Expr a, Expr b) {
+  return a->type.bits == 64 || ((double)a->range.lo + (double)b->range.lo >= INT32_MIN &&
+                                (double)a->range.hi + (double)b->range.hi <= INT32_MAX);
+}
+
+// For 32-bit `shared + rest`, whose parts may wrap. The first lane's index is right however they
+// do, and so are the distances from it, as a buffer with such indices spans less than 2^31.
+static void locate_from_first_lane(Translator *t, Access *a, Expr shared, Expr rest) {
+  const Unit *u = t->unit;
+  Value vector = translate_expr(t, rest), first = llvm_lane(u, vector, 0);
+  Value start = LLVMBuildAdd(u->builder, first, translate_expr(t, shared), "");
+  a->base = offset_by(u, a->type, a->base, start);
+  a->indices = LLVMBuildSub(u->builder, vector, llvm_splat(u, first, a->type.lanes), "");
+  a->first_index_is_zero = true;
+}
+
+// What all lanes share moves into the base. Gathers that differ only in that then have the same
+// indices, whose lanes are taken out once.
 static void locate_gather(Translator *t, Access *a, Expr index) {
   const Unit *u = t->unit;
   int64_t constant = 0;
-  index = peel_constant(index, &constant);
   a->base = translate_symbol(t, a->buffer);
-  // With 64 bits, a term that all lanes share can move into the base, however the sum wraps.
-  while (index->op == OP_ADD && index->type.bits == 64) {
-    int shared = index->args[0]->op == OP_BROADCAST ? 0 : 1;
-    if (index->args[shared]->op != OP_BROADCAST) break;
-    a->base = offset_by(u, a->type, a->base, translate_expr(t, index->args[shared]->args[0]));
-    index = peel_constant(index->args[!shared], &constant);
+  Expr rest = index = peel_constant(index, &constant), shared = NULL;
+  while ((shared = peel_shared_term(&rest)) && sum_never_wraps(shared, rest)) {
+    a->base = offset_by(u, a->type, a->base, translate_integer(t, shared, u->i64));
+    rest = index = peel_constant(rest, &constant);
   }
   if (constant) a->base = offset_by(u, a->type, a->base, llvm_i64(u, constant));
+  if (shared && !a->mask && !t->cold && !target_has(&u->target, FEATURE_LARGE_BUFFERS))
+    locate_from_first_lane(t, a, shared, rest);
   // Lanes are widened more cheaply as they are taken out.
-  if (index->op == OP_CAST && type_is_integer(index->args[0]->type) &&
-      index->args[0]->type.bits < index->type.bits && index->args[0]->range.hi <= INT32_MAX)
+  else if (index->op == OP_CAST && type_is_integer(index->args[0]->type) &&
+           index->args[0]->type.bits < index->type.bits && index->args[0]->range.hi <= INT32_MAX)
     a->indices = translate_integer(t, index->args[0], u->i32);
   else
     a->indices = translate_expr(t, index);
@@ -68,14 +97,6 @@ static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index,
                      int alignment) {
   const Unit *u = t->unit;
   Access a = {buffer, type, .alignment = alignment ? alignment : type_bytes(type)};
-  if (type.lanes == 1) {
-    a.base = translate_address(t, buffer, type, index);
-  } else if (index->op == OP_RAMP) {
-    a.base = translate_address(t, buffer, type, index->args[0]);
-    if (!expr_is_int(index->args[1], 1)) a.stride = translate_integer(t, index->args[1], u->i64);
-  } else {
-    locate_gather(t, &a, index);
-  }
   predicate = without_broadcast(predicate);
   a.guard = LLVMConstAllOnes(u->i1);
   if (expr_is_const(predicate))
@@ -84,6 +105,14 @@ static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index,
     a.guard = translate_expr(t, predicate);
   else
     a.mask = translate_expr(t, predicate);
+  if (type.lanes == 1) {
+    a.base = translate_address(t, buffer, type, index);
+  } else if (index->op == OP_RAMP) {
+    a.base = translate_address(t, buffer, type, index->args[0]);
+    if (!expr_is_int(index->args[1], 1)) a.stride = translate_integer(t, index->args[1], u->i64);
+  } else {
+    locate_gather(t, &a, index);
+  }
   return a;
 }
 
@@ -116,6 +145,7 @@ static Value index_vector(const Unit *u, const Access *a) {
 }
 
 static Value lane_address(const Unit *u, const Access *a, int lane) {
+  if (!lane && a->first_index_is_zero) return a->base;
   Value index = a->indices ? llvm_lane(u, a->indices, lane) : llvm_i64(u, lane);
   if (a->stride) index = LLVMBuildMul(u->builder, a->stride, index, "");
   return offset_by(u, a->type, a->base, index);
@@ -149,11 +179,8 @@ static Value access_each_lane(const Translator *t, const Access *a, Value value)
   return result;
 }
 
-static Value access_by_helper(Translator *t, const Access *a, Value value) {
-  Value indices = index_vector(t->unit, a);
-  if (!value) return load_lanewise(t, a->type, a->base, indices, a->mask);
-  store_lanewise(t, a->type, value, a->base, indices, a->mask);
-  return NULL;
+static Value access_by_helper(const Translator *t, const Access *a, Value value) {
+  return access_lanewise(t->unit, a->type, a->base, value, index_vector(t->unit, a), a->mask);
 }
 
 // `value` is null for a load or a gather.

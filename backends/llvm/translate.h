@@ -12,8 +12,6 @@ typedef struct Translator {
   int cold;                // How many cold statements enclose the one in hand.
   struct Cleanup *cleanup; // The innermost STMT_FINALLY.
   Map read_only;           // The buffers that nothing writes while a kernel runs.
-  Value scratch[3];        // Room for vectors on their way to and from a helper,
-  int scratch_bytes[3];    // and how much.
 } Translator;
 
 // function.c
@@ -47,10 +45,10 @@ Value translate_address(Translator *t, const Symbol *buffer, Type element, Expr 
 Value translate_load(Translator *t, Expr e);
 void translate_store(Translator *t, const Stmt *s);
 
-// lanewise.c: vector accesses that are a call to a small loop, one lane at a time. `indices` is
-// null for a dense access at `base`, and `mask` for one of every lane.
-Value load_lanewise(Translator *t, Type type, Value base, Value indices, Value mask);
-void store_lanewise(Translator *t, Type type, Value value, Value base, Value indices, Value mask);
+// lanewise.c: a vector access as a call to a small loop. `stored` is null for a load, `indices` for
+// a dense access at `base`, and `mask` for one of every lane.
+Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value indices,
+                      Value mask);
 
 // atomic.c
 void translate_atomic(Translator *t, const Stmt *s);

@@ -28,8 +28,9 @@ static void register_targets(void) {
   REGISTER(NVPTX);
 #undef REGISTER
   LLVMInstallFatalErrorHandler(report_fatal_error);
-  // The C API has no other way to these.
-  const char *options[] = {"weft", "-nvptx-short-ptr"};
+  // The C API has no other way to these. Shared memory gets 32-bit addresses, and instructions are
+  // not ordered a second time, which CPUs that run out of order do not repay.
+  const char *options[] = {"weft", "-nvptx-short-ptr", "-post-RA-scheduler=false"};
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
@@ -52,7 +53,7 @@ static void note_diagnostic(LLVMDiagnosticInfoRef info, void *data) {
     u->problem = take_message(u, LLVMGetDiagInfoDescription(info));
 }
 
-static void open_target_machine(Unit *u, bool quick) {
+static void open_target_machine(Unit *u) {
   u->machine = u->on_device                    ? &nvptx_machine
                : u->target.arch == ARCH_X86_64 ? &x86_machine
                                                : &aarch64_machine;
@@ -63,14 +64,15 @@ static void open_target_machine(Unit *u, bool quick) {
   const char *processor = "";
   Text features = {&u->ir->arena};
   u->machine->name_processor(u, &processor, &features);
-  u->target_machine = LLVMCreateTargetMachine(
-      target, u->machine->triple, processor, text_string(&features),
-      quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelDefault);
+  u->target_machine =
+      LLVMCreateTargetMachine(target, u->machine->triple, processor, text_string(&features),
+                              u->quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
+                              LLVMRelocPIC, LLVMCodeModelDefault);
 }
 
-void unit_open(Unit *u, bool quick) {
+void unit_open(Unit *u) {
   llvm_start();
-  open_target_machine(u, quick);
+  open_target_machine(u);
   LLVMContextRef context = u->context = LLVMContextCreate();
   LLVMContextSetDiagnosticHandler(context, note_diagnostic, u);
   LLVMContextSetDiscardValueNames(context, !u->codegen->wants_listings);

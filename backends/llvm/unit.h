@@ -17,6 +17,7 @@ typedef struct Unit {
   const Variant *variant; // Null for the interface.
   Target target;
   bool on_device;
+  bool quick; // Not optimised at all, which compiles several times faster.
   int number; // Among the compilation's units.
   const struct Machine *machine;
   LLVMContextRef context;
@@ -31,8 +32,8 @@ typedef struct Unit {
 // Makes the targets known to LLVM. It may be called any number of times, from any thread.
 void llvm_start(void);
 
-// `unit` has its fields set down to `number`. With `quick`, code is not optimised at all.
-void unit_open(Unit *unit, bool quick);
+// `unit` has its fields set down to `number`.
+void unit_open(Unit *unit);
 void unit_close(Unit *unit);
 // Checks the module, and runs a list of passes as `opt -passes` takes it.
 void unit_optimize(Unit *unit, const char *passes);

@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MAX_LANES = 33, ELEMENTS = 4 * MAX_LANES };
+enum { MAX_LANES = 33, ELEMENTS = 4 * MAX_LANES, KEPT = 16 };
 
 typedef enum Pattern { DENSE, REVERSED, STRIDED, GATHERED, PATTERNS } Pattern;
 
@@ -40,7 +40,13 @@ static Stmt *statement(Harness *h, const Case *c, Symbol *const *buffers) {
     s = stmt_store(h->ir, values, lanes, expr_load(h->ir, type, memory, index, predicate));
   }
   Stmt *block = stmt_new(h->ir, STMT_BLOCK);
+  // A vector that is in a register throughout.
+  Symbol *kept = symbol_new(h->ir, "kept", type_with_lanes(TYPE_I32, KEPT), ROLE_VALUE);
+  Expr before = harness_ramp(h, harness_i32(h, MAX_LANES), 1, KEPT);
+  Expr after = harness_ramp(h, harness_i32(h, MAX_LANES + KEPT), 1, KEPT);
+  ir_push(h->ir, &block->children, stmt_let(h->ir, kept, harness_load_of(h, indices, before)));
   ir_push(h->ir, &block->children, s);
+  ir_push(h->ir, &block->children, stmt_store(h->ir, indices, after, expr_var(h->ir, kept)));
   block->cold = c->cold;
   return block;
 }
@@ -49,7 +55,8 @@ static bool gives_the_right_bytes(ArgvFunction *run, int number, const Case *c, 
                                   char *end) {
   char *memory = end - ELEMENTS * bytes, wanted_memory[8 * ELEMENTS];
   _Alignas(8) char values[8 * MAX_LANES], wanted_values[8 * MAX_LANES];
-  int32_t indices[MAX_LANES];
+  int32_t indices[MAX_LANES + 2 * KEPT] = {0}, *kept = indices + MAX_LANES;
+  for (int i = 0; i < KEPT; i++) kept[i] = i + 1;
   bool flags[MAX_LANES];
   for (int i = 0; i < ELEMENTS * bytes; i++) memory[i] = wanted_memory[i] = (char)(i % 61 + 1);
   for (int i = 0; i < 8 * MAX_LANES; i++) values[i] = wanted_values[i] = (char)(i % 53 + 64);
@@ -61,6 +68,7 @@ static bool gives_the_right_bytes(ArgvFunction *run, int number, const Case *c, 
     if (!c->stores) memcpy(wanted_values + i * bytes, flags[i] ? element : (char[8]){0}, bytes);
   }
   return !run((void *[]){memory, values, indices, flags, &number}) &&
+         !memcmp(kept, kept + KEPT, KEPT * sizeof *kept) &&
          !memcmp(memory, wanted_memory, ELEMENTS * (size_t)bytes) &&
          !memcmp(values, wanted_values, sizeof values);
 }
