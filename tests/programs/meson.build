@@ -17,7 +17,6 @@ foreach name, target : {
   'host': 'host',
   'sse2': 'x86-64-linux',
   'cuda': 'host-cuda',
-  'vulkan': 'host-vulkan',
 }
   test(
     'programs-' + name,

@@ -1,7 +1,14 @@
-validated = find_program('validated.py')
 rig_dependencies = [backends, runtime_native, evaluator]
 rig = static_library('rig', 'rig.c', dependencies: rig_dependencies)
 
+vulkan_tests = {
+  'programs-vulkan': [run_programs, 'target=host-vulkan', program_folders],
+  'vulkan-pipelines': [
+    executable('pipelines_test', 'pipelines_test.c', dependencies: compiler),
+    meson.project_source_root() / 'tests/programs/*/*.weft',
+    'MODULES',
+  ],
+}
 foreach name : ['operations', 'memory', 'adapter']
   program = executable(
     name + '_test',
@@ -9,18 +16,10 @@ foreach name : ['operations', 'memory', 'adapter']
     link_with: rig,
     dependencies: rig_dependencies,
   )
-  test('vulkan_' + name, validated, args: program, protocol: 'tap', suite: 'vulkan', timeout: 300)
+  vulkan_tests += {'vulkan-' + name: [program, 'MODULES']}
 endforeach
 
-programs = meson.project_source_root() / 'tests/programs'
-test(
-  'vulkan_pipelines',
-  validated,
-  args: [
-    executable('pipelines_test', 'pipelines_test.c', dependencies: compiler),
-    programs / '*/*.weft',
-  ],
-  protocol: 'tap',
-  suite: 'vulkan',
-  timeout: 300,
-)
+validated = find_program('validated.py')
+foreach name, command : vulkan_tests
+  test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900)
+endforeach

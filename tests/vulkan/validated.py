@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
-"""Runs a test program under Vulkan's validation layer, then translates its modules to Metal.
+"""Runs a test program that speaks TAP under Vulkan's validation layer.
 
-    validated.py PROGRAM [ARGUMENT...]
+    validated.py PROGRAM [ARGUMENT...] [MODULES]
 
-The program speaks TAP, and gets a last argument: a folder in which to leave its .spv files.
+The word MODULES stands for a folder. The .spv files left in it must translate to Metal.
 """
 
 import os
@@ -22,8 +22,9 @@ LAYER = {
 
 def untranslated(folder: Path) -> list[str]:
     """What spirv-cross says of each module that it cannot turn into Metal."""
-    complaints = []
-    for module in sorted(folder.glob("*.spv")):
+    modules = sorted(folder.glob("*.spv"))
+    complaints = [] if modules else ["there are no modules"]
+    for module in modules:
         command = ["spirv-cross", "--msl", "--msl-version", "30000", str(module)]
         done = subprocess.run(command, capture_output=True, text=True, check=False)
         if "does not support 64-bit atomics" in done.stderr:
@@ -42,7 +43,7 @@ def report(number: int, name: str, complaints: list[str]) -> None:
 def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
-            [*sys.argv[1:], folder],
+            [folder if word == "MODULES" else word for word in sys.argv[1:]],
             env=os.environ | LAYER,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -58,11 +59,14 @@ def main() -> int:
         count = sum(not line.startswith(("#", "Bail")) for line in results)
         # The layer also reports objects that are left when a device is destroyed.
         messages = [line for line in lines if re.search("Validation|VUID|SYNC-", line)]
-        report(count + 1, "the validation layer has nothing to say", messages)
-        modules = Path(folder)
-        complaints = untranslated(modules) if any(modules.glob("*.spv")) else ["there are none"]
-        report(count + 2, "every module translates to Metal", complaints)
-        print(f"1..{count + 2}")
+        count += 1
+        report(count, "the validation layer has nothing to say", messages)
+        complaints = []
+        if "MODULES" in sys.argv:
+            count += 1
+            complaints = untranslated(Path(folder))
+            report(count, "every module translates to Metal", complaints)
+        print(f"1..{count}")
         return int(bool(done.returncode or messages or complaints))
 
 
