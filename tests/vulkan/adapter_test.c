@@ -217,6 +217,25 @@ static bool reopen(Rig *rig, const char *variable, const char *value) {
   return opened;
 }
 
+// Exiting while such a driver compiles would crash.
+static void test_first_run(Rig *rig) {
+  const weft_gpu_adapter *adapter = rig->adapter;
+  weft_gpu_link *link = &rig->link;
+  const weft_vk_session *vk = weft_vk(link);
+  uint64_t slots[WEFT_SLOT_FIRST + 2] = {[WEFT_SLOT_FIRST] = allocate(rig, 4)};
+  weft_launch launch = {0, {1, 1, 1}, slots};
+  void *program = NULL;
+  bool good = adapter->load(link, adapter->self_test, &program);
+  for (int run = 0; good && run < 2; run++) {
+    bool waits = !run && vk->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+    good = adapter->submit(link, adapter->self_test, program, &launch, 1) &&
+           (vk->finished == vk->submitted) == waits && adapter->wait(link);
+  }
+  if (program) adapter->unload(link, program);
+  rig_check(rig, good && adapter->free(link, slots[WEFT_SLOT_FIRST]),
+            "only a kernel's first run on a CPU waits");
+}
+
 static void test_settings(Rig *rig) {
   rig_check(rig, !reopen(rig, "HL_VK_DEVICE_TYPE", "abacus") && says(rig, "abacus"),
             "HL_VK_DEVICE_TYPE");
@@ -243,6 +262,7 @@ int main(int argc, char **argv) {
   test_long_loop(rig, 1, 70000);
   test_long_loop(rig, 300, 300);
   test_refusals(rig);
+  test_first_run(rig);
   test_settings(rig);
   test_self_test(rig, "after a release");
   return rig_close(rig);

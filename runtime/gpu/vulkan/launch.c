@@ -10,7 +10,10 @@ typedef struct Program {
   // On a device that caps loops, a weft_vk_loop_check for each kernel. Then the kernels' tables.
   weft_vk_place data;
   int count;
-  VkPipeline pipelines[];
+  struct {
+    VkPipeline pipeline;
+    bool has_run;
+  } kernels[];
 } Program;
 
 // ---- Loading
@@ -105,7 +108,7 @@ static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Pro
              table_bytes(kernel));
       used += table_bytes(kernel);
     }
-    if (!create_pipeline(link, kernel, addresses, &program->pipelines[i])) return false;
+    if (!create_pipeline(link, kernel, addresses, &program->kernels[i].pipeline)) return false;
   }
   return true;
 }
@@ -114,7 +117,7 @@ WEFT_INTERNAL bool weft_vk_load(weft_gpu_link *link, const weft_gpu_module *modu
                                 void **program) {
   for (int i = 0; i < module->kernel_count; i++)
     if (!can_run(link, &module->kernels[i])) return false;
-  Program *made = calloc(1, sizeof *made + (sizeof(VkPipeline) * (size_t)module->kernel_count));
+  Program *made = calloc(1, sizeof *made + (sizeof *made->kernels * (size_t)module->kernel_count));
   if (!made) return weft_gpu_fail(link, "the host is out of memory");
   weft_vk(link)->programs++;
   if (!fill_program(link, module, made)) {
@@ -130,7 +133,8 @@ WEFT_INTERNAL void weft_vk_unload(weft_gpu_link *link, void *program) {
   Program *old = program;
   vk->programs--;
   weft_vk_forget_batches(vk);
-  for (int i = 0; i < old->count; i++) vk->DestroyPipeline(vk->handle, old->pipelines[i], NULL);
+  for (int i = 0; i < old->count; i++)
+    vk->DestroyPipeline(vk->handle, old->kernels[i].pipeline, NULL);
   weft_vk_free(link, old->data.address);
   free(old);
 }
@@ -306,7 +310,7 @@ static weft_vk_batch *record(weft_gpu_link *link, const Call *call) {
     if (!order_launch(link, batch, &uses, kernel_of(call, i), launch->slots)) return NULL;
     if (!i || launch[-1].kernel != launch->kernel)
       vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
-                          call->program->pipelines[launch->kernel]);
+                          call->program->kernels[launch->kernel].pipeline);
     push_slots(vk, batch, kernel_of(call, i), launch->slots, &spare);
     vk->CmdDispatch(commands, launch->blocks[0], launch->blocks[1], launch->blocks[2]);
   }
@@ -361,7 +365,10 @@ WEFT_INTERNAL bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *mo
                                   const weft_launch *launches, int count, int64_t *nanoseconds) {
   weft_vk_session *vk = weft_vk(link);
   Call call = {module, program, launches, count, 1, .timed = nanoseconds && vk->timestamp_bits};
+  bool is_new = false;
   for (int i = 0; i < count; i++) {
+    is_new |= !call.program->kernels[launches[i].kernel].has_run;
+    call.program->kernels[launches[i].kernel].has_run = true;
     call.key_words += LAUNCH_WORDS + (size_t)kernel_of(&call, i)->slot_count;
     call.checks_loops |= vk->caps_loops && (kernel_of(&call, i)->needs >> WEFT_VK_LOOPS & 1);
   }
@@ -372,8 +379,11 @@ WEFT_INTERNAL bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *mo
   int64_t start = nanoseconds ? weft_nanoseconds() : 0;
   if (!batch || !weft_vk_send(link, batch)) return false;
 
-  // Waiting here lets the call that went wrong be the one that says so.
-  if ((nanoseconds || call.checks_loops) && !weft_vk_finish(link, batch->serial)) return false;
+  // A CPU's driver compiles a kernel on a thread of its own when it first runs, and crashes if the
+  // program exits meanwhile.
+  bool compiles = is_new && vk->properties.deviceType == VK_PHYSICAL_DEVICE_TYPE_CPU;
+  if ((nanoseconds || call.checks_loops || compiles) && !weft_vk_finish(link, batch->serial))
+    return false;
   if (nanoseconds) *nanoseconds = weft_nanoseconds() - start;
   return (!call.checks_loops || loops_ended(link, &call)) &&
          (!nanoseconds || !call.timed || read_timestamps(link, nanoseconds));
