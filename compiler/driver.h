@@ -47,6 +47,7 @@ typedef struct Request {
   void *adjust_data;
   unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
+  bool unoptimized;       // Has LLVM make slow host code, quickly.
   bool trace_passes;      // Adds each step's time to the log.
   const char *dump_after; // Adds the code after this pass, or after "all", to the log.
 } Request;

@@ -119,6 +119,7 @@ static Bytes device_code(Ir *ir, const Variant *variant) {
 static void add_code_outputs(Session *s, Signature signature) {
   Ir *ir = s->ir;
   Codegen c = {ir, signature};
+  c.unoptimized = s->request->unoptimized;
   c.wants_objects = s->request->outputs & OBJECTS;
   c.wants_listings = s->request->outputs & LISTINGS;
   vec_each (run, s->runs) ir_push(ir, &c.variants, {run->module});

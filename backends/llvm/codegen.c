@@ -124,7 +124,7 @@ static void compile_functions(void *data) {
   vec_each (f, job->functions) translate_function(u, *f);
   const char *passes = u->quick ? "" : getenv("WEFT_PASSES") ? getenv("WEFT_PASSES") : stage_passes;
   if (!u->on_device) {
-    finish_host_unit(job, passes);
+    finish_host_unit(job, u->codegen->unoptimized ? "" : passes);
     return;
   }
   unit_optimize(u, passes);

@@ -26,7 +26,7 @@ typedef struct Codegen {
   Ir *ir;
   Signature signature;
   Vec(Variant) variants; // With several, a call goes to the first that the machine can run.
-  bool wants_objects, wants_listings;
+  bool wants_objects, wants_listings, unoptimized;
   Vec(Part) parts; // What they define for each other is hidden, for elf_merge to make local.
 } Codegen;
 

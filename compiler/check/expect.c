@@ -53,8 +53,8 @@ const Fault *call_expect_output(Call *call, const Func *func, int element, Trial
   output->data = arena_alloc(call->arena, (count + 1) * bytes);
   output->slack = arena_array(call->arena, uint16_t, count + 1);
   const Fault *first = NULL;
-  // A large output is visited in a scattered order, in case the steps run out part of the way.
-  size_t stride = count > 1 << 16 ? 2654435761U : 1;
+  // Points are visited in a scattered order, in case the steps run out part of the way.
+  size_t stride = 2654435761U;
   for (size_t n = 0; n < count; n++) {
     size_t index = n * stride % count, rest = index;
     int32_t point[TRIAL_DIMENSIONS];

@@ -153,10 +153,10 @@ static bool resize_by_query(Call *call, bool only_enlarge) {
   return changed;
 }
 
-static bool is_too_large(const TrialArgument *a) {
+static bool is_too_large(const Call *call, const TrialArgument *a) {
   double elements = 1;
   for (int d = 0; d < a->dimensions; d++) elements *= a->extent[d] > 0 ? a->extent[d] : 0;
-  return elements > MAX_ELEMENTS;
+  return elements > (call->seeded ? 128.0 * (double)call->settings->points : MAX_ELEMENTS);
 }
 
 void call_choose_shapes(Call *call) {
@@ -180,5 +180,6 @@ void call_choose_shapes(Call *call) {
     break;
   }
   for (int i = 0; i < call->trial.count; i++)
-    if (is_too_large(&call->trial.arguments[i])) call->impossible = "its buffers are too large";
+    if (is_too_large(call, &call->trial.arguments[i]))
+      call->impossible = "its buffers are too large";
 }

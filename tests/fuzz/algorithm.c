@@ -176,8 +176,8 @@ static void add_function(Generator *g, Sketch sketch) {
 }
 
 static void add_calls(Generator *g) {
-  // A call's seed chooses its kind of size by its low three bits.
-  static const int KINDS[] = {0, 0, 6, 1, 1, 3, 2, 2, 7, 5, 4, 1};
+  // A call's seed chooses its kind of size by its low three bits. Small ones go first.
+  static const int KINDS[] = {3, 4, 1, 1, 1, 5, 2, 2, 7, 0, 0, 6};
   for (int i = 0; i < 4; i++)
     text_format(&g->text, "#: ~%d\n", 8 * between(g, 1, 9999) + KINDS[3 * i + pick(g, 3)]);
 }

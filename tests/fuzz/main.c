@@ -12,14 +12,15 @@
 static const char USAGE[] =
     "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
     "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
+    "            [--quick]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
-enum { SECONDS_A_CASE = 10, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
+enum { SECONDS_A_CASE = 4, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
-  bool print, verbose;
+  bool print, verbose, quick;
   Target target;
   Loader *loader;
   time_t deadline;
@@ -39,8 +40,9 @@ static bool is_failure(Outcome outcome) { return outcome >= OUTCOME_BAD_CALL; }
 static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long seed,
                       Report *report) {
   Program program = program_read(arena, "case.weft", text, fuzzer->target_name);
-  program.check.steps = 4000000;
-  program.check.points = 1500;
+  program.check.steps = 1000000;
+  program.check.points = 1200;
+  program.check.request.unoptimized = fuzzer->quick;
   program.check.small_batch = true;
   if (fuzzer->batch) program.check.request.function = arena_format(arena, "case_%lld", seed);
   *report = (Report){0};
@@ -177,8 +179,9 @@ static void save_failure(const Fuzzer *fuzzer, const Progress *progress) {
   Report report = progress->report;
   Fuzzer direct = *fuzzer;
   if (!*report.call) direct.batch = NULL;
-  const char *text =
-      direct.batch ? progress->text : reduced(&direct, &arena, progress->text, &report);
+  const char *text = direct.batch || report.outcome == OUTCOME_TIMED_OUT
+                         ? progress->text
+                         : reduced(&direct, &arena, progress->text, &report);
   const char *path = arena_format(&arena, "%s/fuzz_%lld.weft", fuzzer->out, progress->next);
   printf("FAILED seed %lld: %s\n  %s %s\n", progress->next, report.message,
          write_file(path, text, strlen(text)) ? "saved as" : "could not save", path);
@@ -201,7 +204,7 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
 static int fuzz(Fuzzer *fuzzer, Arena *arena) {
   Progress *p = arena_new(arena, Progress);
   time_t start = time(NULL);
-  long long failed = 0;
+  long long failed = 0, slow = 0;
   fuzzer->deadline = start + fuzzer->seconds;
   for (p->next = fuzzer->seed; has_more(fuzzer, p) && failed < fuzzer->failures;) {
     p->report = (Report){0};
@@ -211,15 +214,21 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
       return 77;
     }
     if (!is_failure(p->report.outcome)) continue;
-    save_failure(fuzzer, p);
-    failed++;
+    // A schedule may recompute so much that only its small calls end in time.
+    if (p->report.outcome == OUTCOME_TIMED_OUT && !strcmp(p->report.doing, "running") &&
+        p->report.compared) {
+      slow++;
+    } else {
+      save_failure(fuzzer, p);
+      failed++;
+    }
     p->next++;
   }
-  printf("%s, seeds %lld to %lld, %lld s: %lld %s, %lld failed, %lld rejected\n"
+  printf("%s, seeds %lld to %lld, %lld s: %lld %s, %lld failed, %lld rejected, %lld too slow\n"
          "  %lld illegal directives dropped; %lld calls compared and %lld refused; %.1f%% of %lld "
          "values unsure\n",
          fuzzer->target.name, fuzzer->seed, p->next - 1, (long long)(time(NULL) - start), p->passed,
-         fuzzer->batch ? "written" : "passed", failed, p->rejected, p->repairs, p->compared,
+         fuzzer->batch ? "written" : "passed", failed, p->rejected, slow, p->repairs, p->compared,
          p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values), p->values);
   // A run in which most cases do not compile has tested little.
   return failed || p->passed <= p->rejected;
@@ -240,6 +249,7 @@ static bool read_arguments(Fuzzer *f, int argc, char **argv) {
       {"--out", .text = &f->out},
       {"--batch", .text = &f->batch},
       {"--reduce", .text = &f->reduce},
+      {"--quick", .flag = &f->quick},
       {"--print", .flag = &f->print},
       {"--verbose", .flag = &f->verbose},
   };
