@@ -122,7 +122,7 @@ static void compile_functions(void *data) {
   Unit *u = &job->unit;
   unit_open(u);
   vec_each (f, job->functions) translate_function(u, *f);
-  const char *passes = u->quick ? "" : getenv("WEFT_PASSES") ? getenv("WEFT_PASSES") : stage_passes;
+  const char *passes = u->quick ? "" : stage_passes;
   if (!u->on_device) {
     finish_host_unit(job, u->codegen->unoptimized ? "" : passes);
     return;
