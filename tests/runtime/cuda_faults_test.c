@@ -70,7 +70,7 @@ static void a_failed_start_is_explained_and_retried(void) {
   for (int i = 0; i < COUNT(failures); i++) {
     driver->init_result = failures[i].result;
     CHECK(call() == -29 && said(failures[i].name) && said(failures[i].cause));
-    CHECK(said("/libcuda.so.1"));
+    CHECK(said("/libstand_in_cuda.so"));
   }
   driver->init_result = 0;
   driver->version = 10020;

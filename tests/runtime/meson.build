@@ -6,7 +6,14 @@ foreach name : ['checks', 'threads']
   test(name, executable(name + '_test', name + '_test.c', dependencies: runtime_test), kwargs: tap)
 endforeach
 
-stand_in = shared_library('cuda', 'stand_in_cuda.c', soversion: '1', include_directories: root, dependencies: threads)
+# Only its soname is the driver's, so that nothing finds it until a test has opened it by path.
+stand_in = shared_module(
+  'stand_in_cuda',
+  'stand_in_cuda.c',
+  include_directories: root,
+  dependencies: threads,
+  link_args: '-Wl,-soname,libcuda.so.1',
+)
 with_stand_in = tap + {'env': {'CUDA_STAND_IN': stand_in.full_path()}, 'depends': stand_in}
 cuda_test = executable('cuda_test', 'cuda_test.c', dependencies: runtime_test)
 test('cuda on a stand-in', cuda_test, kwargs: with_stand_in)
