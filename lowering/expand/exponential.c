@@ -235,7 +235,10 @@ Expr math_tanh(Builder *b, Expr x) {
 
 Expr math_erf(Builder *b, Expr x) {
   Expr size = absolute(b, x), one = real(b, x, 1);
-  Expr small = multiply_add(b, size, polynomial(b, POLYNOMIAL_ERF, mul(b, x, x)), size);
+  Expr excess = polynomial(b, POLYNOMIAL_ERF, mul(b, x, x));
+  // Vulkan might flush the product with the excess alone.
+  Expr small = b->machine == MACHINE_VULKAN ? mul(b, size, add(b, excess, one))
+                                            : multiply_add(b, size, excess, size);
   Expr past = sub(b, no_more_than(b, size, is_f64(x) ? 6 : 4), one);
   Expr large = sub(b, one, rough_exp2(b, polynomial(b, POLYNOMIAL_ERFC, past), one));
   return with_sign_of(b, choose(b, less(b, size, one), small, large), x);

@@ -40,8 +40,13 @@ Expr rough_quotient(Builder *b, Expr x, Expr y) {
 }
 
 Expr quotient(Builder *b, Expr x, Expr y) {
+  if (b->machine != MACHINE_VULKAN) return divide(b, x, y);
+  // A driver may flush the reciprocal of a huge y to zero.
+  Expr huge = less(b, real(b, x, ldexp(1, exponent_bias(x) - 2)), absolute(b, y));
+  Expr scale = choose(b, huge, real(b, x, 0.125), real(b, x, 1));
+  x = mul(b, x, scale);
+  y = mul(b, y, scale);
   Expr q = divide(b, x, y);
-  if (b->machine != MACHINE_VULKAN) return q;
   Expr better = add(b, q, divide(b, residual(b, negate(b, q), y, x), y));
   // The residual of a tiny x would underflow.
   Expr large =

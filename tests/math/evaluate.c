@@ -144,7 +144,9 @@ static Lane of_integers(Expr e, const uint64_t *in) {
 // An f64 has more than twice the digits of an f32, so rounding twice does no harm.
 static double rounded(Type t, double value) { return t.bits == 32 ? (float)value : value; }
 
-static Lane of_floats(Expr e, const uint64_t *in, bool split_fma) {
+static double flushed(double value) { return fabs(value) < 0x1p-126 ? value * 0 : value; }
+
+static Lane of_floats(Expr e, const uint64_t *in, const Evaluation *how) {
   Type t = e->args[0]->type;
   double v[3] = {0}, r;
   for (int i = 0; i < e->count; i++) v[i] = t.bits == 32 ? f32(in[i]) : f64(in[i]);
@@ -152,8 +154,8 @@ static Lane of_floats(Expr e, const uint64_t *in, bool split_fma) {
   switch (e->op) {
   case OP_ADD: r = a + b; break;
   case OP_SUB: r = a - b; break;
-  case OP_MUL: r = a * b; break;
-  case OP_DIV: r = a / b; break;
+  case OP_MUL: r = how->flushes && t.bits == 32 ? flushed(a * b) : a * b; break;
+  case OP_DIV: r = how->flushes && t.bits == 32 ? a * flushed(1 / b) : a / b; break;
   case OP_MOD: r = a - rounded(t, b * floor(rounded(t, a / b))); break;
   case OP_NEG: r = -a; break;
   case OP_MIN: r = isnan(a) || b < a ? b : a; break;
@@ -170,7 +172,7 @@ static Lane of_floats(Expr e, const uint64_t *in, bool split_fma) {
   case OP_TRUNC: r = trunc(a); break;
   case OP_SQRT: r = sqrt(a); break;
   case OP_FMA:
-    r = split_fma      ? rounded(t, a * b) + c
+    r = how->split_fma ? rounded(t, a * b) + c
         : t.bits == 32 ? fmaf((float)a, (float)b, (float)c)
                        : fma(a, b, c);
     break;
@@ -222,7 +224,7 @@ static Lane loaded(Expr e, uint64_t index) {
   return type_is_float(e->type) ? (Lane){bits} : wrapped(e->type, bits);
 }
 
-static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, bool split_fma) {
+static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, const Evaluation *how) {
   Expr e = step->node;
   if (e->op == OP_VAR) return (Lane){inputs[e->symbol->dimension][lane]};
   if (e->op == OP_SHUFFLE) {
@@ -253,7 +255,7 @@ static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, bool split_
   default: break;
   }
   if (op_info(e->op)->rule == RULE_CONVERT) return converted(e, in[0]);
-  return type_is_float(e->args[0]->type) ? of_floats(e, in, split_fma) : of_integers(e, in);
+  return type_is_float(e->args[0]->type) ? of_floats(e, in, how) : of_integers(e, in);
 }
 
 Expr input_variable(Ir *ir, int number, Type type, Range range) {
@@ -284,7 +286,7 @@ Evaluation evaluation_of(Ir *ir, Expr e) {
 const Lane *evaluate(Evaluation *evaluation, Inputs inputs) {
   for (Step *step = evaluation->steps; step < evaluation->steps + evaluation->count; step++)
     for (int lane = 0; lane < step->node->type.lanes && !expr_is_const(step->node); lane++)
-      step->lanes[lane] = evaluate_lane(step, lane, inputs, evaluation->split_fma);
+      step->lanes[lane] = evaluate_lane(step, lane, inputs, evaluation);
   return evaluation->steps[evaluation->count - 1].lanes;
 }
 

@@ -26,6 +26,8 @@ typedef struct Evaluation {
   Step *steps;
   int count;
   bool split_fma; // Round an FMA's product too, as lavapipe does.
+  bool flushes; // Turn subnormal f32 products to 0, and divide by a reciprocal, as NVIDIA's Vulkan
+                // does.
 } Evaluation;
 
 // The variable that reads `inputs[number]`. With lanes, each reads the next element of that row.

@@ -12,7 +12,7 @@ static Evaluation prepare(Ir *ir, int machine, const MathFunction *f, Expr y, bo
   Expr args[] = {input_variable(ir, 0, y->type, RANGE_ALL), y};
   Expr e = expr_op(ir, f->op, args, op_info(f->op)->operands, strict);
   Evaluation evaluation = evaluation_of(ir, expand_for(ir, machine, e));
-  evaluation.split_fma = machine == VULKAN;
+  evaluation.split_fma = evaluation.flushes = machine == VULKAN;
   return evaluation;
 }
 
@@ -21,12 +21,15 @@ static uint64_t result_of(Evaluation *evaluation, const uint64_t arguments[2]) {
 }
 
 static void measure(Ir *ir, int machine, const MathFunction *f, Expr y, int count, Errors *errors) {
-  Evaluation evaluation = prepare(ir, machine, f, y, false);
+  Evaluation evaluation = prepare(ir, machine, f, y, false),
+             strict = prepare(ir, machine, f, y, true);
   for (int i = 0; i < count; i++) {
     uint64_t arguments[2];
     draw_arguments(f, y->type, i, arguments);
     if (expr_is_const(y)) arguments[1] = bits_of_value(y->type, y->real);
-    judge(f, y->type, arguments, result_of(&evaluation, arguments), false, errors);
+    judge(f, y->type, arguments, result_of(&evaluation, arguments), evaluation.flushes, errors);
+    if (machine == VULKAN)
+      judge(f, y->type, arguments, result_of(&strict, arguments), true, errors);
   }
 }
 
