@@ -124,7 +124,7 @@ static void compile_functions(void *data) {
   vec_each (f, job->functions) translate_function(u, *f);
   const char *passes = u->quick ? "" : stage_passes;
   if (!u->on_device) {
-    finish_host_unit(job, u->codegen->unoptimized ? "" : passes);
+    finish_host_unit(job, passes);
     return;
   }
   unit_optimize(u, passes);
@@ -151,7 +151,7 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
       // The entry is long, and runs once.
-      job->unit.quick = (*f)->kind == FUNCTION_ENTRY && !has_loop((*f)->body);
+      job->unit.quick = c->unoptimized || ((*f)->kind == FUNCTION_ENTRY && !has_loop((*f)->body));
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }

@@ -163,7 +163,7 @@ void build_loops(Lowering *l) {
   vec_each (entry, l->units) {
     Unit *unit = *entry;
     const Level *level = &unit->func->placement.compute;
-    if (unit->func->kind == FUNC_INPUT) unit->layout = &unit->argument;
+    if (unit->func->kind == FUNC_INPUT && unit->root) unit->layout = &unit->argument;
     if (unit->func->kind == FUNC_INPUT || level->kind == LEVEL_INLINE) continue;
     const void *key = level->kind == LEVEL_LOOP ? (const void *)level->stage : l;
     if (!map_get(&placed, key)) ir_put(ir, &placed, key, ir_new(ir, UnitList));
