@@ -236,6 +236,9 @@ static Place place_of(Kernel *k, const Storage *storage, Expr index, Type type) 
   int lane = type_bytes(type), cell = storage->cell;
   Sum sum = split_index(k, index);
   Place place = {lane >= cell ? times(k, sum, lane / cell) : quotient(k, sum, cell / lane)};
+  int cells = access_bytes(k, type) / cell;
+  if (place.cell.variable && cells > storage->group) // Shows the driver that they are aligned.
+    place.cell = times(k, quotient(k, place.cell, cells), cells);
   place.cell.constant += storage->first;
   if (access_bytes(k, type) < cell)
     place.shift = total(k, times(k, modulo(k, sum, cell / lane), lane * 8));

@@ -222,9 +222,17 @@ static Id round_double(Kernel *k, Op op, Id x) {
   return emit_from_bits(k, TYPE_F64, bits);
 }
 
+// NVIDIA's driver divides narrow integers slowly, even by a constant.
+static Id divide_narrow(Kernel *k, Op op, Type type, const Id *args) {
+  Type wide = at_least_32(type);
+  Id x = cast_integer(k, type, wide, args[0]), y = cast_integer(k, type, wide, args[1]);
+  return cast_integer(k, wide, type, binary(k, op, wide, x, y));
+}
+
 Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   Builder *b = k->b;
   Kind kind = kind_of(type);
+  if ((op == OP_QUOT || op == OP_REM) && type.bits < 32) return divide_narrow(k, op, type, args);
   if ((op == OP_ROUND || op == OP_TRUNC) && type.bits == 64) return round_double(k, op, args[0]);
   if (!core_ops[op][kind] && !glsl_ops[op][kind]) return emit_composite(k, op, type, args);
 

@@ -128,7 +128,9 @@ static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
   Builder *b = k->b;
   Storage array = {SpvStorageClassWorkgroup, .cell = cell_bytes[kind], .group = 1,
                    .floating = kind == ARRAY_FLOAT};
-  if (layout->wide[kind]) array.group = kind == ARRAY_64 ? 2 : 4;
+  // Drivers merge accesses to neighbouring words by themselves, and index plain arrays faster. They
+  // do not merge narrower ones.
+  if (layout->wide[kind] && array.cell < 4) array.group = 4;
   Id cell = array.floating ? build_type(b, TYPE_F32) : build_uint_type(b, array.cell);
   int count = layout->before[kind][layout->units] * UNIT / array.cell / array.group;
   Id type = build_array_type(b, build_vector_type(b, cell, array.group), count);

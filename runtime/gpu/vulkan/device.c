@@ -130,12 +130,15 @@ static int find_queue_family(weft_vk_session *vk, const weft_vk_instance *instan
   VkQueueFamilyProperties families[16];
   uint32_t count = sizeof families / sizeof *families;
   instance->GetPhysicalDeviceQueueFamilyProperties(physical, &count, families);
-  for (uint32_t i = 0; i < count; i++) {
+  // One without graphics answers sooner, and does not wait behind a desktop's drawing.
+  int best = -1;
+  for (int i = 0; i < (int)count; i++) {
     if (!(families[i].queueFlags & VK_QUEUE_COMPUTE_BIT)) continue;
-    vk->timestamp_bits = families[i].timestampValidBits;
-    return (int)i;
+    if (best < 0 || (families[best].queueFlags & ~families[i].queueFlags & VK_QUEUE_GRAPHICS_BIT))
+      best = i;
   }
-  return -1;
+  if (best >= 0) vk->timestamp_bits = families[best].timestampValidBits;
+  return best;
 }
 
 // ---- Opening and closing
