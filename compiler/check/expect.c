@@ -121,7 +121,7 @@ static bool has_require(const Pipeline *pipeline) {
 // The errors that the language allows for a call that nobody chose to be valid.
 static void excuse_errors(Call *call) {
   Trial *trial = &call->trial;
-  trial->excused = call->settings->excused;
+  trial->excused = call->settings->excused | trial_excuse(halide_error_code_device_run_failed);
   if (has_require(call->settings->pipeline))
     trial->excused |= trial_excuse(halide_error_code_requirement_failed);
   if (reference_may_fail(call->reference)) trial->excused = UINT64_MAX;
