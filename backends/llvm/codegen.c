@@ -151,7 +151,8 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
       // The entry is long, and runs once.
-      job->unit.quick = c->unoptimized || ((*f)->kind == FUNCTION_ENTRY && !has_loop((*f)->body));
+      job->unit.quick = (c->unoptimized && !job->unit.on_device) ||
+                        ((*f)->kind == FUNCTION_ENTRY && !has_loop((*f)->body));
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }
