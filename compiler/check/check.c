@@ -112,7 +112,11 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
   TrialResult result = call->trial.must_fail ? TRIAL_REFUSED : TRIAL_PASSED;
   now_doing(report, "running");
   if (!check->batch) {
+    struct itimerval left;
+    getitimer(ITIMER_PROF, &left);
+    if (check->run_seconds > 0 && report->compared) check_allow_seconds(check->run_seconds);
     result = trial_run(&call->trial, call->settings->query, message);
+    if (check->run_seconds > 0) setitimer(ITIMER_PROF, &left, NULL);
   } else if (!trial_write(&call->trial, check->small_batch, check->batch)) {
     report_set(report, OUTCOME_INTERNAL_ERROR, "cannot write the batch: %s", strerror(errno));
     return;
@@ -198,9 +202,10 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   compilation_destroy(meaning);
 }
 
-void check_allow_seconds(unsigned seconds) {
-  setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {seconds}}, NULL);
-  alarm(WAITING_FACTOR * seconds);
+void check_allow_seconds(double seconds) {
+  long micro = (long)(seconds * 1e6);
+  setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {micro / 1000000, micro % 1000000}}, NULL);
+  alarm(WAITING_FACTOR * (unsigned)(seconds + 2));
 }
 
 void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
@@ -230,7 +235,7 @@ void check_isolated(void (*work)(void *data, Report *report), void *data, unsign
            report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
     return;
   else if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGPROF))
-    report_set(report, OUTCOME_TIMED_OUT, "no answer in %u s while %s", seconds, report->doing);
+    report_set(report, OUTCOME_TIMED_OUT, "it took too long while %s", report->doing);
   else
     report_set(report, OUTCOME_CRASHED, "crashed while %s: %s", report->doing,
                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");

@@ -36,6 +36,7 @@ typedef struct Check {
   uint64_t seed;
   int64_t points, steps; // Limits on a seeded output, and on the reference's work for a call.
   double tolerance;      // See CallSettings.
+  double run_seconds;    // If not 0, a tighter limit on running each call after one has passed.
   bool name_stage;       // After a wrong value, look for the first function that has one.
   FILE *batch;           // If set, trials are written here instead of being run.
   bool small_batch;      // See trial_write.
@@ -54,7 +55,7 @@ void check_isolated(void (*work)(void *data, Report *report), void *data, unsign
                     Report *report, size_t bytes);
 
 // In such a child, starts its time again. It is processor time, or much longer by the clock.
-void check_allow_seconds(unsigned seconds);
+void check_allow_seconds(double seconds);
 
 __attribute__((format(printf, 3, 4))) void report_set(Report *report, Outcome outcome,
                                                       const char *format, ...);

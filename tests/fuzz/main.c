@@ -43,6 +43,7 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   program.check.steps = 1000000;
   program.check.points = 1200;
   program.check.request.unoptimized = fuzzer->quick;
+  program.check.run_seconds = target_has_gpu(&fuzzer->target) ? 0 : 0.2;
   program.check.small_batch = true;
   if (fuzzer->batch) program.check.request.function = arena_format(arena, "case_%lld", seed);
   *report = (Report){0};
