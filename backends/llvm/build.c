@@ -182,6 +182,20 @@ Value llvm_call_function(const Unit *u, Value function, Value *args, int count) 
   return LLVMBuildCall2(u->builder, LLVMGlobalGetValueType(function), function, args, count, "");
 }
 
+Value llvm_assembly(const Unit *u, Effect effect, LLVMTypeRef result, const char *text,
+                    const char *constraints, Value *args, int count) {
+  LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
+  for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(args[i]);
+  LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
+  Value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
+                                effect == HAS_EFFECT, false, LLVMInlineAsmDialectATT, false);
+  Value call = LLVMBuildCall2(u->builder, type, code, args, count, "");
+  const char *attributes[] = {"nounwind", "willreturn", effect == PURE ? "memory" : "convergent"};
+  for (int i = 0; i < COUNT_OF(attributes); i++)
+    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(u, attributes[i], 0));
+  return call;
+}
+
 Value llvm_intrinsic(const Unit *u, const char *name, LLVMTypeRef *types, int type_count,
                      Value *args, int count) {
   unsigned id = LLVMLookupIntrinsicID(name, strlen(name));

@@ -137,12 +137,6 @@ static int size_of(Ir *ir, const Function *f) {
   return statements.count + stmt_nodes(ir, f->body, 0).count;
 }
 
-static bool has_loop(const Stmt *s) {
-  vec_each (child, s->children)
-    if (*child && has_loop(*child)) return true;
-  return s->kind == STMT_FOR;
-}
-
 static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, FunctionList functions) {
   Job *job = NULL;
   vec_each (f, functions) {
@@ -152,7 +146,7 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
       // The entry is long, and runs once.
       job->unit.quick = (c->unoptimized && !job->unit.on_device) ||
-                        ((*f)->kind == FUNCTION_ENTRY && !has_loop((*f)->body));
+                        ((*f)->kind == FUNCTION_ENTRY && !stmt_holds((*f)->body, STMT_FOR));
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }

@@ -21,22 +21,6 @@ static void name_processor(const Unit *u, const char **processor, Text *features
                                  : 63);
 }
 
-typedef enum Effect { PURE, HAS_EFFECT } Effect;
-
-static Value assembly(const Unit *u, Effect effect, LLVMTypeRef result, const char *text,
-                      const char *constraints, Value *args, int count) {
-  LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
-  for (int i = 0; i < count; i++) types[i] = LLVMTypeOf(args[i]);
-  LLVMTypeRef type = LLVMFunctionType(result, types, count, false);
-  Value code = LLVMGetInlineAsm(type, text, strlen(text), constraints, strlen(constraints),
-                                effect == HAS_EFFECT, false, LLVMInlineAsmDialectATT, false);
-  Value call = LLVMBuildCall2(u->builder, type, code, args, count, "");
-  const char *attributes[] = {"nounwind", "willreturn", effect == PURE ? "memory" : "convergent"};
-  for (int i = 0; i < COUNT_OF(attributes); i++)
-    LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(u, attributes[i], 0));
-  return call;
-}
-
 // The instruction saturates. It gives 0 for NaN unless either side has 64 bits.
 static Value float_to_int(const Unit *u, Value value, Type from, Type to) {
   const char *text = ir_format(u->ir, "cvt.rzi.%c%d.f%d $0, $1;", type_is_signed(to) ? 's' : 'u',
@@ -45,7 +29,7 @@ static Value float_to_int(const Unit *u, Value value, Type from, Type to) {
       ir_format(u->ir, "=%c,%c", to.bits == 64 ? 'l' : 'r', from.bits == 64 ? 'd' : 'f');
   LLVMTypeRef type = llvm_type(u, to);
   Value result =
-      assembly(u, PURE, to.bits == 64 ? u->i64 : u->i32, text, constraints, VALUES(value));
+      llvm_assembly(u, PURE, to.bits == 64 ? u->i64 : u->i32, text, constraints, VALUES(value));
   result = LLVMBuildTruncOrBitCast(u->builder, result, type, "");
   if (from.bits < 64 && to.bits < 64) return result;
   return LLVMBuildSelect(u->builder, LLVMBuildFCmp(u->builder, LLVMRealORD, value, value, ""),
@@ -66,25 +50,19 @@ Value nvptx_approximate(const Unit *u, Op op, Value a) {
                      : op == OP_NATIVE_LOG2  ? "lg2"
                                              : NULL;
   if (!name) return NULL;
-  return assembly(u, PURE, u->f32, ir_format(u->ir, "%s.approx.f32 $0, $1;", name), "=f,f",
-                  VALUES(a));
+  return llvm_assembly(u, PURE, u->f32, ir_format(u->ir, "%s.approx.f32 $0, $1;", name), "=f,f",
+                       VALUES(a));
 }
 
 // div.approx would give 0 for the largest divisors.
 Value nvptx_divide(const Unit *u, Value a, Value b) {
-  return assembly(u, PURE, u->f32, "div.full.f32 $0, $1, $2;", "=f,f,f", VALUES(a, b));
+  return llvm_assembly(u, PURE, u->f32, "div.full.f32 $0, $1, $2;", "=f,f,f", VALUES(a, b));
 }
 
 // ---- The kernel and its place in the grid
 
 const char *nvptx_kernel_name(const Unit *u, const Function *kernel) {
   return ir_format(u->ir, "weft_%s", kernel->name);
-}
-
-static bool has_barrier(const Stmt *s) {
-  vec_each (child, s->children)
-    if (*child && has_barrier(*child)) return true;
-  return s->kind == STMT_BARRIER;
 }
 
 #if LLVM_VERSION_MAJOR < 21
@@ -134,7 +112,7 @@ void nvptx_begin_kernel(Translator *t) {
   set_launch_bounds(u, function, kernel);
   llvm_begin_function(u, function);
 
-  bool synchronises = has_barrier(kernel->body);
+  bool synchronises = stmt_holds(kernel->body, STMT_BARRIER);
   for (int i = 0; i < kernel->parameters.count; i++) {
     const Symbol *p = kernel->parameters.items[i];
     Value value = LLVMGetParam(function, WEFT_SLOT_FIRST + i);
@@ -254,7 +232,8 @@ bool nvptx_copy_async(Translator *t, const Stmt *store) {
                                bytes == 16 ? "cg" : "ca", bytes);
   Value read_bytes = LLVMBuildSelect(u->builder, reads, llvm_i32(u, bytes), llvm_i32(u, 0), "");
   Value shared = LLVMBuildPtrToInt(u->builder, to, u->i32, "");
-  assembly(u, HAS_EFFECT, u->void_type, text, "r,l,r,~{memory}", VALUES(shared, from, read_bytes));
+  llvm_assembly(u, HAS_EFFECT, u->void_type, text, "r,l,r,~{memory}",
+                VALUES(shared, from, read_bytes));
   llvm_end_guard(u, guard, NULL);
   return true;
 }
@@ -274,7 +253,7 @@ void nvptx_statement(const Translator *t, const Stmt *s) {
     const char *text = s->kind == STMT_ASYNC_COMMIT
                            ? "cp.async.commit_group;"
                            : ir_format(u->ir, "cp.async.wait_group %d;", s->offset);
-    assembly(u, HAS_EFFECT, u->void_type, text, "~{memory}", NULL, 0);
+    llvm_assembly(u, HAS_EFFECT, u->void_type, text, "~{memory}", NULL, 0);
   }
 }
 
@@ -317,7 +296,7 @@ static Value reduce_warp(const Unit *u, Op op, Type type, Value value) {
 }
 
 Value nvptx_combine_warp(const Unit *u, Op op, Type type, Value value, Value *contributes) {
-  Value active = assembly(u, HAS_EFFECT, u->i32, "activemask.b32 $0;", "=r", NULL, 0);
+  Value active = llvm_assembly(u, HAS_EFFECT, u->i32, "activemask.b32 $0;", "=r", NULL, 0);
   Guard whole = llvm_guard(u, LLVMBuildICmp(u->builder, LLVMIntEQ, active, llvm_i32(u, -1), ""));
   Value total = reduce_warp(u, op, type, value);
   Value is_first = LLVMBuildIsNull(u->builder, special_register(u, "laneid"), "");

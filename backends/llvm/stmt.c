@@ -12,6 +12,12 @@ typedef struct Cleanup {
   struct Cleanup *outer;
 } Cleanup;
 
+bool stmt_holds(const Stmt *s, StmtKind kind) {
+  vec_each (child, s->children)
+    if (*child && stmt_holds(*child, kind)) return true;
+  return s->kind == kind;
+}
+
 void translate_binding(Translator *t, const Symbol *symbol, Value value) {
   size_t named = 0;
   LLVMGetValueName2(value, &named);
@@ -40,6 +46,26 @@ static void forbid_unrolling(const Unit *u, Value branch) {
   LLVMMetadataReplaceAllUsesWith(parts[0], node);
 }
 
+// LLVM's strength reduction works on innermost loops, and takes far more than linear time in their
+// accesses. It has the least to give where there are many.
+static bool repays_strength_reduction(const Translator *t, Stmt *body) {
+  enum { MOST_LOADS = 48 };
+  if (t->unit->on_device || stmt_holds(body, STMT_FOR)) return true;
+  ExprList nodes = stmt_nodes(t->unit->ir, body, HAS_LOAD);
+  int loads = 0;
+  vec_each (e, nodes) {
+    if ((*e)->op == OP_LOAD &&
+        !expr_is_const((*e)->args[0]->op == OP_RAMP ? (*e)->args[0]->args[0] : (*e)->args[0]))
+      loads++;
+  }
+  return !t->cold && loads <= MOST_LOADS;
+}
+
+// The same value, at no cost, of which LLVM then knows nothing.
+static Value conceal(const Unit *u, Value value) {
+  return llvm_assembly(u, PURE, LLVMTypeOf(value), "", "=r,0", VALUES(value));
+}
+
 // With its test at the bottom, which is the form that LLVM's loop passes want.
 static void translate_for(Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
@@ -54,7 +80,8 @@ static void translate_for(Translator *t, const Stmt *s) {
   Value counter = llvm_phi(u, begin, before, NULL, NULL);
 
   memo_clobber(t->memo, stmt_body(s));
-  translate_binding(t, s->symbol, counter);
+  translate_binding(t, s->symbol,
+                    repays_strength_reduction(t, stmt_body(s)) ? counter : conceal(u, counter));
   translate_scoped(t, stmt_body(s));
 
   Value one = llvm_int(u, LLVMTypeOf(counter), 1);

@@ -22,6 +22,8 @@ Value declare_host_function(const Unit *unit, const Variant *variant, const Func
 void translate_call(Translator *t, const Stmt *s);
 
 // stmt.c
+// Whether `s` or anything in it is of that kind.
+bool stmt_holds(const Stmt *s, StmtKind kind);
 void translate_stmt(Translator *t, Stmt *s);
 void translate_binding(Translator *t, const Symbol *symbol, Value value);
 

@@ -90,6 +90,9 @@ Value llvm_function(const Unit *u, const char *name, LLVMTypeRef type);
 void llvm_begin_function(const Unit *u, Value function);
 Value llvm_call(const Unit *u, const char *name, LLVMTypeRef result, Value *args, int count);
 Value llvm_call_function(const Unit *u, Value function, Value *args, int count);
+typedef enum Effect { PURE, HAS_EFFECT } Effect;
+Value llvm_assembly(const Unit *u, Effect effect, LLVMTypeRef result, const char *text,
+                    const char *constraints, Value *args, int count);
 // An overloaded intrinsic, with the types that its name is made of.
 Value llvm_intrinsic(const Unit *u, const char *name, LLVMTypeRef *types, int type_count,
                      Value *args, int count);
