@@ -55,10 +55,21 @@ Value translate_unary(const Unit *u, Op op, Type type, bool strict, Value a) {
   }
 }
 
+Value translate_select(const Unit *u, Value condition, Value a, Value b) {
+  LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(a));
+  if (!u->quick || (kind != LLVMFloatTypeKind && kind != LLVMDoubleTypeKind))
+    return LLVMBuildSelect(u->builder, condition, a, b, "");
+  // With AVX, the quick instruction selector folds a float's load into a blend that reads 16 bytes.
+  LLVMTypeRef bits = kind == LLVMFloatTypeKind ? u->i32 : u->i64;
+  Value chosen = LLVMBuildSelect(u->builder, condition, LLVMBuildBitCast(u->builder, a, bits, ""),
+                                 LLVMBuildBitCast(u->builder, b, bits, ""), "");
+  return LLVMBuildBitCast(u->builder, chosen, LLVMTypeOf(a), "");
+}
+
 // `a` if it beats `b`, else `b`, also if either is NaN. That is one instruction on x86.
 static Value pick_winner(const Unit *u, Op op, Value a, Value b) {
   Value wins = LLVMBuildFCmp(u->builder, op == OP_MIN ? LLVMRealOLT : LLVMRealOGT, a, b, "");
-  return LLVMBuildSelect(u->builder, wins, a, b, "");
+  return translate_select(u, wins, a, b);
 }
 
 static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) {
@@ -67,7 +78,7 @@ static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) 
   if (!strict) return pick_winner(u, op, a, b);
   // Spelled out, as machines differ over signalling NaNs and over which zero is the smaller.
   Value a_is_nan = LLVMBuildFCmp(u->builder, LLVMRealUNO, a, a, "");
-  return LLVMBuildSelect(u->builder, a_is_nan, b, pick_winner(u, op, b, a), "");
+  return translate_select(u, a_is_nan, b, pick_winner(u, op, b, a));
 }
 
 static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a, Value b) {

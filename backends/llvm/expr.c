@@ -151,7 +151,7 @@ static Value operation(const Unit *u, Expr e, const Value *args) {
   case OP_CAST:
   case OP_CONVERT:
   case OP_REINTERPRET: return translate_conversion(u, e, args[0]);
-  case OP_SELECT: return LLVMBuildSelect(u->builder, args[0], args[1], args[2], "");
+  case OP_SELECT: return translate_select(u, args[0], args[1], args[2]);
   case OP_CLAMP: return translate_clamp(u, type, e->strict, args[0], args[1], args[2]);
   case OP_FMA: return translate_fma(u, e->strict, args[0], args[1], args[2]);
   case OP_RAMP: return ramp(u, e->type, args[0], args[1]);

@@ -37,6 +37,7 @@ Value translate_integer(Translator *t, Expr e, LLVMTypeRef type);
 // arithmetic.c. `type` is the operands'.
 Value translate_unary(const Unit *u, Op op, Type type, bool strict, Value a);
 Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Value b);
+Value translate_select(const Unit *u, Value condition, Value a, Value b);
 Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value low, Value high);
 Value translate_fma(const Unit *u, bool strict, Value a, Value b, Value c);
 // `e` is of RULE_CONVERT, and `value` is its operand's.

@@ -31,7 +31,8 @@ static Value settle(Type type, Value v, Value a, Value b, double error, bool str
   if (strict && exact) return v;
   if (!isfinite(a.real) || !isfinite(b.real)) {
     bool nan = (isnan(a.real) && !a.error) || (isnan(b.real) && !b.error);
-    return exact || nan ? v : unsure(v);
+    // Factoring turns `inf * 3 - inf` from NaN into infinity.
+    return nan || (exact && !isnan(v.real)) ? v : unsure(v);
   }
   v.error = error;
   if (!(v.magnitude + error < roomy(type))) return unsure(v);
