@@ -130,7 +130,7 @@ static void read_assignment(Call *call, char *word, bool is_result) {
     call->problem = arena_format(call->arena, "`%.60s` is not a value for %s", value, word);
 }
 
-void call_parse(Call *call, const char *line) {
+static void call_parse(Call *call, const char *line) {
   bool results = false;
   for (line += strspn(line, " \t"); *line && !call->problem; line += strspn(line, " \t")) {
     size_t length = strcspn(line, " \t[");
@@ -167,7 +167,7 @@ static void describe_shape(Text *text, const TrialArgument *a) {
 }
 
 // The line with what was chosen for it put in front.
-static void describe(Call *call, const char *line) {
+static const char *describe(Call *call, const char *line) {
   Text text = {call->arena};
   for (int i = 0; i < call->trial.count; i++) {
     const Slot *slot = &call->slots[i];
@@ -180,16 +180,18 @@ static void describe(Call *call, const char *line) {
       text_format(&text, "%.20Lg", trial_number(a->type, trial_element(a, a->data, 0)));
     text_add(&text, " ");
   }
-  snprintf(call->trial.call, sizeof call->trial.call, "%s%s", text_string(&text), line);
+  text_add(&text, line);
+  return text_string(&text);
 }
 
-void call_prepare(Call *call, Arena *arena, const CallSettings *settings, const char *line) {
+const char *call_complete(Call *call, Arena *arena, const CallSettings *settings,
+                          const char *line) {
   *call = (Call){arena, settings};
   line += strspn(line, " \t");
   make_slots(call);
   call_parse(call, line);
   if (!call->problem) call_choose_shapes(call);
-  describe(call, call->problem ? "" : line);
-  if (call->problem) snprintf(call->trial.call, sizeof call->trial.call, "%s", line);
-  if (!call->problem && !call->impossible) call_expect(call);
+  if (!call->problem && !call->impossible) line = describe(call, line);
+  snprintf(call->trial.call, sizeof call->trial.call, "%s", line);
+  return line;
 }

@@ -48,12 +48,12 @@ typedef struct Call {
   int64_t values, unsure;
 } Call;
 
-void call_prepare(Call *call, Arena *arena, const CallSettings *settings, const char *line);
-
-// Its steps, which stop at a problem.
-void call_parse(Call *call, const char *line);
-void call_choose_shapes(Call *call);
+// Reads a line and chooses what it leaves out. Returns a line that leaves out nothing.
+const char *call_complete(Call *call, Arena *arena, const CallSettings *settings, const char *line);
+// Then, unless it has a problem or is impossible, makes its data and its expected results.
 void call_expect(Call *call);
+
+void call_choose_shapes(Call *call);
 
 // Reads `count` numbers in brackets into `data`.
 bool call_read_elements(const char *text, Type type, uint8_t *data, size_t count);

@@ -95,15 +95,42 @@ static ArgvFunction *load(Loader *loader, const Compilation *compiled, Report *r
   return entry;
 }
 
-// Bounds queries for another architecture are answered by the same pipeline, compiled for this one.
-static ArgvFunction *load_stand_in(const Check *check, Loader *loader, Report *report) {
-  Check native = *check;
-  native.request.targets = "host";
-  native.request.outputs = 0;
-  Compilation *c = check_compile(&native, report);
+// Request.adjust: computes every function at the root, which is quick to compile.
+static void place_at_root(void *data, Ir *ir, Pipeline *pipeline) {
+  (void)data, (void)ir;
+  vec_each (func, pipeline->funcs) {
+    Placement *p = &(*func)->placement;
+    if ((*func)->kind == FUNC_PLAIN) p->compute = p->store = p->hoist = (Level){LEVEL_ROOT};
+  }
+}
+
+// The algorithm alone, for this machine, to answer bounds queries.
+static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *report) {
+  Check plain = *check;
+  Request *r = &plain.request;
+  r->targets = r->targets && strstr(r->targets, "strict_float") ? "host-strict_float" : "host";
+  r->outputs = 0;
+  r->autoschedule = false;
+  r->unoptimized = true;
+  r->schedule_path = "(no schedule)";
+  r->schedule_text = "schedule cpu { }";
+  r->adjust = place_at_root;
+  Compilation *c = check_compile(&plain, report);
   ArgvFunction *entry = c && c->status == STATUS_OK ? load(loader, c, report) : NULL;
   if (c) compilation_destroy(c);
   return entry;
+}
+
+// Whether a directive adds functions or widens regions, and so could break the promise that a
+// schedule needs no more of an input than its algorithm does.
+static bool may_change_needs(const Pipeline *scheduled) {
+  vec_each (entry, scheduled->directives) {
+    DirectiveKind kind = (*entry)->kind;
+    if (kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_IN || kind == DIRECTIVE_BOUND ||
+        kind == DIRECTIVE_ALIGN_BOUNDS)
+      return true;
+  }
+  return false;
 }
 
 static void run_call(const Check *check, Call *call, const Compilation *compiled, Loader *loader,
@@ -142,8 +169,8 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
   Call call;
   now_doing(report, "preparing");
   snprintf(report->call, sizeof report->call, "%s", line);
-  call_prepare(&call, &arena, settings, line);
-  memcpy(report->call, call.trial.call, sizeof report->call);
+  call_complete(&call, &arena, settings, line);
+  if (!call.problem && !call.impossible) call_expect(&call);
   if (call.problem || (call.impossible && !call.seeded)) {
     report_set(report, OUTCOME_BAD_CALL, "%s", call.problem ? call.problem : call.impossible);
   } else if (call.impossible) {
@@ -188,17 +215,24 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
       .tolerance = check->tolerance,
       .excused = schedule_errors(compiled->pipeline),
   };
+  bool sized_apart = !is_native(target) || may_change_needs(compiled->pipeline);
   if (meaning->status == STATUS_OK)
     settings.query =
-        is_native(target) ? load(loader, compiled, report) : load_stand_in(check, loader, report);
-  for (int i = 0; i < check->call_count + check->seeded_calls; i++) {
-    if (report->outcome != OUTCOME_PASSED) break;
-    char seeded[32];
-    snprintf(seeded, sizeof seeded, "~%llu",
-             (unsigned long long)check->seed + (unsigned)(i - check->call_count));
-    make_call(check, &settings, i < check->call_count ? check->calls[i] : seeded, compiled, loader,
-              report);
+        sized_apart ? load_algorithm(check, loader, report) : load(loader, compiled, report);
+  Arena *arena = &meaning->ir->arena;
+  int count = check->call_count + check->seeded_calls;
+  const char **lines = arena_array(arena, const char *, count);
+  now_doing(report, "making a bounds query");
+  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++) {
+    unsigned long long seed = check->seed + (unsigned)(i - check->call_count);
+    const char *line = i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed);
+    snprintf(report->call, sizeof report->call, "%s", line);
+    lines[i] = call_complete(&(Call){0}, arena, &settings, line);
   }
+  if (sized_apart && is_native(target) && report->outcome == OUTCOME_PASSED)
+    settings.query = load(loader, compiled, report);
+  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++)
+    make_call(check, &settings, lines[i], compiled, loader, report);
   compilation_destroy(meaning);
 }
 

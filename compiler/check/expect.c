@@ -4,6 +4,8 @@
 #include <math.h>
 #include <string.h>
 
+enum { FAR = 1 << 24 };
+
 static uint16_t slack_for(double error) {
   if (!isfinite(error)) return SLACK_ANY;
   int exponent;
@@ -127,8 +129,13 @@ static void excuse_errors(Call *call) {
   if (reference_may_fail(call->reference)) trial->excused = UINT64_MAX;
   for (int i = 0; i < trial->count; i++) {
     const TrialArgument *a = &trial->arguments[i];
+    // Near the ends of 32 bits, an index may wrap or a region be too large.
+    bool is_integer =
+        a->type.code <= halide_type_uint && a->kind == halide_argument_kind_input_scalar;
+    if (is_integer && fabsl(trial_number(a->type, trial_element(a, a->data, 0))) > FAR)
+      trial->excused = UINT64_MAX;
     for (int d = 0; d < a->dimensions; d++) {
-      if (a->extent[d] < 0) trial->excused = UINT64_MAX;
+      if (a->extent[d] < 0 || a->min[d] < -FAR || a->min[d] > FAR) trial->excused = UINT64_MAX;
       // An input that cannot grow may be smaller than the inferred box.
       if (call->slots[i].argument->buffer->shape[d].fixed_extent)
         trial->excused |= trial_excuse(halide_error_code_access_out_of_bounds) |

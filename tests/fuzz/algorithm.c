@@ -180,6 +180,13 @@ static void add_calls(Generator *g) {
   static const int KINDS[] = {3, 4, 1, 1, 1, 5, 2, 2, 7, 0, 0, 6};
   for (int i = 0; i < 4; i++)
     text_format(&g->text, "#: ~%d\n", 8 * between(g, 1, 9999) + KINDS[3 * i + pick(g, 3)]);
+  // Extreme arguments must give the right values or an error.
+  const char *far = ONE_OF(g, "2147483647", "-2147483648", "2147483638", "-2147483643",
+                           "1073741820", "-1073741827");
+  if (g->result->dimensions == 2 && chance(g, 60))
+    text_format(&g->text, chance(g, 50) ? "#: out=9x3@%s,0 ~9\n" : "#: out=9x3@0,%s ~9\n", far);
+  else if (!strstr(text_string(&g->text), "..k") && !strstr(text_string(&g->text), "k.."))
+    text_format(&g->text, "#: k=%s q=%s ~17\n", far, ONE_OF(g, "nan", "inf", "1e30", "0.5", "0.5"));
 }
 
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target) {
