@@ -27,6 +27,7 @@ typedef enum DirectiveKind {
   DIRECTIVE_GPU_LANES, // loop
   DIRECTIVE_GPU_SINGLE_THREAD,
   DIRECTIVE_ATOMIC,
+  DIRECTIVE_PREFETCH,   // at, from; constant; `buffer`
   DIRECTIVE_SPECIALIZE, // ; condition
   DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`
   // On `func`.
@@ -61,6 +62,7 @@ typedef struct Directive {
   Memory memory;
   // As in source, a definition stands for its function: for a level, the last stage with the loop.
   Stage *other;
+  const Func *buffer;
   const char *result; // The new function's name, or null to have one made up.
   const char *reason; // Printed as a comment, or null.
   Func *made;         // Set when it is applied: the new function.

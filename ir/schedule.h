@@ -45,11 +45,20 @@ typedef struct Split {
   Pos pos;
 } Split;
 
+// In each turn of the loop `at`, the part of `buffer` that will be needed `turns` of `from` later.
+typedef struct Prefetch {
+  const Func *buffer; // An input, or the output that the stage computes.
+  const char *at, *from;
+  int turns;
+  Pos pos;
+} Prefetch;
+
 typedef struct Nest {
   Vec(Split) splits; // In the order applied.
   // Innermost first. GPU axes follow this order: the innermost block loop is x, and likewise
   // threads.
   Vec(Loop) loops;
+  Vec(Prefetch) prefetches;
   bool atomic;
   bool single_thread; // The whole nest runs in one GPU thread.
 } Nest;

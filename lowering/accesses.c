@@ -8,16 +8,18 @@
 // element that the statements read anyway.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
+#include "lowering/gathers.h"
 #include "lowering/survey.h"
 
-enum { MAX_STRIDE = 8, MAX_GROUPS = 8, MAX_TRANSPOSE = 16 };
+enum { MAX_STRIDE = 8, MAX_GROUPS = 8, MAX_TRANSPOSE = 16, MAX_BORDER_LOADS = 4 };
 
 typedef Vec(int64_t) Offsets;
 
 // Statements that all run, one after another.
 typedef struct Run {
-  Ir *ir;
-  Map families; // The constant offsets of the strided loads that differ in nothing else.
+  Lowering *l;
+  Map families; // The constant offsets of the strided loads and gathers that differ in nothing
+                // else.
 } Run;
 
 static Expr dense_load(Ir *ir, Expr like, Expr base, int64_t offset, int lanes) {
@@ -131,11 +133,32 @@ static Expr by_groups(Ir *ir, Expr load, const Range *cover) {
   return make_shuffle(ir, loads.items, loads.count, picks, lanes);
 }
 
-static Expr plan_load(Rewrite *rewrite, Expr e, const Expr *args) {
-  Run *run = rewrite->data;
-  Ir *ir = run->ir;
-  if (e->op != OP_LOAD || e->type.lanes == 1 || args[1]->type.lanes > 1 || !is_regular(args[0]))
+static bool is_unmasked_vector_load(Expr e) {
+  return e->op == OP_LOAD && e->type.lanes > 1 && e->args[1]->type.lanes == 1;
+}
+
+// Like family_of, for any other index.
+static Expr gather_family_of(Ir *ir, Expr load, int64_t *offset) {
+  Expr index = load->args[0];
+  if (!is_unmasked_vector_load(load) || index->op == OP_RAMP || index->op == OP_BROADCAST ||
+      expr_is_const(index))
     return NULL;
+  return expr_load(ir, load->type, load->symbol, split_constant(ir, index, offset), load->args[1]);
+}
+
+// Families are known by their loads as written; `planned` has had the loads in its index planned.
+static Expr plan_gather(const Run *run, Expr load, Expr planned) {
+  int64_t offset = 0, start = 0;
+  Expr key = gather_family_of(run->l->ir, load, &offset);
+  const Offsets *family = key ? map_get(&run->families, key) : NULL;
+  for (int length = longest_gathered_run(load->type); family && length > 1; length /= 2)
+    if (whole_block(family, offset, length, &start))
+      return gather_in_runs(run->l, planned, length, (int)(offset - start));
+  return NULL;
+}
+
+static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
+  Ir *ir = run->l->ir;
   if (args[0]->op == OP_RAMP && expr_is_int(args[0]->args[1], 1)) return NULL;
   Expr load = expr_rebuild(ir, e, args), base;
   int64_t offset, start;
@@ -152,6 +175,17 @@ static Expr plan_load(Rewrite *rewrite, Expr e, const Expr *args) {
       whole_block(family, offset, lanes, &start))
     return transposed(ir, load, base, stride, start, (int)(offset - start));
   return by_groups(ir, load, NULL);
+}
+
+static Expr plan_load(Rewrite *rewrite, Expr e, const Expr *args) {
+  if (!is_unmasked_vector_load(e)) return NULL;
+  Expr plan = is_regular(args[0]) ? plan_regular_load(rewrite->data, e, args) : NULL;
+  return plan ? plan : plan_gather(rewrite->data, e, expr_rebuild(rewrite->ir, e, args));
+}
+
+static Expr plan_border_load(Rewrite *rewrite, Expr e, const Expr *args) {
+  if (!is_unmasked_vector_load(e)) return NULL;
+  return gather_past_edge(rewrite->ir, expr_rebuild(rewrite->ir, e, args));
 }
 
 static bool is_plain_store(const Stmt *s) {
@@ -190,16 +224,19 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   return (int)count;
 }
 
-static void plan_run(Ir *ir, Stmt *const *stores, int count, Stmt *block) {
-  Run run = {ir};
+static void plan_run(Lowering *l, Stmt *const *stores, int count, Stmt *block) {
+  Ir *ir = l->ir;
+  Run run = {l};
   Map seen = {0};
   ExprList nodes = {0};
   for (int i = 0; i < count; i++)
     vec_each (e, stores[i]->exprs) expr_collect(ir, *e, HAS_LOAD, &seen, &nodes);
   vec_each (node, nodes) {
-    Expr base, key;
-    int64_t offset;
-    if ((*node)->op != OP_LOAD || !(key = family_of(ir, *node, &base, &offset))) continue;
+    if ((*node)->op != OP_LOAD) continue;
+    int64_t offset = 0;
+    Expr base, key = family_of(ir, *node, &base, &offset);
+    if (!key) key = gather_family_of(ir, *node, &offset);
+    if (!key) continue;
     if (!map_get(&run.families, key)) ir_put(ir, &run.families, key, ir_new(ir, Offsets));
     Offsets *family = map_get(&run.families, key);
     ir_push(ir, family, offset);
@@ -212,21 +249,34 @@ static void plan_run(Ir *ir, Stmt *const *stores, int count, Stmt *block) {
   }
 }
 
-static bool is_straight(const Stmt *s) { return s->kind == STMT_STORE || s->kind == STMT_LET; }
+static bool is_straight(const Stmt *s) {
+  return s->kind == STMT_STORE || s->kind == STMT_LET || s->kind == STMT_PREFETCH;
+}
+
+// A border may be wide, but only a few loads are worth the extra code.
+static Stmt *plan_border(Ir *ir, Stmt *s) {
+  int loads = 0;
+  ExprList nodes = stmt_nodes(ir, s, HAS_LOAD);
+  vec_each (node, nodes) loads += (*node)->op == OP_LOAD;
+  if (loads > MAX_BORDER_LOADS) return s;
+  return rewrite_stmt(&(Rewrite){ir, plan_border_load, .has = HAS_LOAD}, s);
+}
 
 static Stmt *visit(void *data, Stmt *s) {
-  Ir *ir = data;
-  if (s->cold || (s->kind == STMT_FOR && s->loop == LOOP_GPU_BLOCK)) return s;
-  if (s->kind != STMT_BLOCK && !is_straight(s)) return stmt_map_children(ir, s, visit, ir);
+  Lowering *l = data;
+  Ir *ir = l->ir;
+  if (is_block_loop(s)) return s;
+  if (s->cold) return plan_border(ir, s);
+  if (s->kind != STMT_BLOCK && !is_straight(s)) return stmt_map_children(ir, s, visit, l);
   Stmt *block = stmt_new(ir, STMT_BLOCK);
   Stmt *const *list = s->kind == STMT_BLOCK ? s->children.items : &s;
   for (int i = 0, count = s->kind == STMT_BLOCK ? s->children.count : 1; i < count;) {
     int length = 0;
     while (i + length < count && is_straight(list[i + length])) length++;
     if (length)
-      plan_run(ir, list + i, length, block);
+      plan_run(l, list + i, length, block);
     else
-      stmt_append(ir, block, visit(ir, list[i]));
+      stmt_append(ir, block, visit(l, list[i]));
     i += length ? length : 1;
   }
   return block;
@@ -234,5 +284,5 @@ static Stmt *visit(void *data, Stmt *s) {
 
 void plan_vector_accesses(Lowering *l) {
   Function *entry = l->module->entry;
-  entry->body = visit(l->ir, entry->body);
+  entry->body = visit(l, entry->body);
 }

@@ -5,6 +5,7 @@ lowering_sources = files(
   'buffers.c',
   'entry.c',
   'exact.c',
+  'gathers.c',
   'inline.c',
   'lower.c',
   'narrow.c',

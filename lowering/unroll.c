@@ -9,7 +9,7 @@
 #include "lowering/survey.h"
 #include "lowering/vectorize.h"
 
-enum { MAX_UNROLLED_STATEMENTS = 20000 };
+enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16 };
 
 // One turn of a jammed loop.
 typedef struct Turn {
@@ -25,7 +25,7 @@ typedef struct Jam {
 
 typedef struct Unroller {
   Lowering *l;
-  bool in_kernel;
+  bool in_kernel, is_cold;
 } Unroller;
 
 static Symbol *own(const Turn *turn, Symbol *symbol) {
@@ -139,11 +139,22 @@ static Stmt *spell_out(Ir *ir, Stmt *loop) {
   return all;
 }
 
+// The innermost loop of an inline reduction, whose length a specialisation may have just fixed.
+static bool is_short_reduction(const Stmt *s) {
+  if (s->kind != STMT_FOR || !s->stage || s->stage->func->placement.compute.kind != LEVEL_INLINE)
+    return false;
+  Expr end = stmt_expr(s, FOR_END);
+  return expr_is_int(stmt_expr(s, FOR_BEGIN), 0) && expr_is_const(end) && end->integer > 0 &&
+         end->integer <= MAX_SHORT_REDUCTION && size_of(stmt_body(s)) <= 3;
+}
+
 static Stmt *visit(void *data, Stmt *s) {
   Unroller inner = *(Unroller *)data;
   Ir *ir = inner.l->ir;
   inner.in_kernel |= is_block_loop(s);
+  inner.is_cold |= s->cold;
   s = stmt_map_children(ir, s, visit, &inner);
+  if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return spell_out(ir, s);
   if (s->kind != STMT_FOR || !loop_is_flat(s->loop)) return s;
   Stmt *vector = s->loop == LOOP_VECTOR && !inner.in_kernel ? vectorize_loop(inner.l, s) : NULL;
   return vector ? vector : spell_out(ir, s);

@@ -70,7 +70,7 @@ static Stage *evaluate_stage(Front *f, const Node *node, Scope *scope) {
 }
 
 // Each form is a letter for each argument: n for a name, v for a number, c for a condition, s for a
-// stage and m for a kind of memory. A `*` is any number of names.
+// stage, b for a buffer and m for a kind of memory. A `*` is any number of names.
 static const struct {
   const char *forms, *usage;
 } signatures[DIRECTIVE_COUNT] = {
@@ -90,6 +90,7 @@ static const struct {
     [DIRECTIVE_GPU_LANES] = {"n", "(x)"},
     [DIRECTIVE_GPU_SINGLE_THREAD] = {"", "()"},
     [DIRECTIVE_ATOMIC] = {"", "()"},
+    [DIRECTIVE_PREFETCH] = {"bnnv", "(buffer, at, from, turns)"},
     [DIRECTIVE_SPECIALIZE] = {"c", "(condition) { directives }"},
     [DIRECTIVE_RFACTOR] = {"*", "(r, u)"},
     [DIRECTIVE_IN] = {" s", "() or (reader)"},
@@ -173,6 +174,7 @@ static void read_arguments(Front *f, Directive *d, const Node *call, Scope *scop
       d->values[0] = as_condition(f, elaborate(f, node, scope), pos);
       expect_uniform(f, d->values[0], "the condition of 'specialize'", pos);
       break;
+    case 'b': d->buffer = evaluate_function(f, node, scope).func; break;
     case 's': d->other = evaluate_stage(f, node, scope); break;
     default:
       for (Memory m = MEMORY_HEAP; m <= MEMORY_SHARED && node->kind == NODE_NAME; m++)

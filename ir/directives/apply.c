@@ -21,6 +21,7 @@ static const struct {
     [DIRECTIVE_GPU_LANES] = {"gpu_lanes", 1, 1},
     [DIRECTIVE_GPU_SINGLE_THREAD] = {"gpu_single_thread"},
     [DIRECTIVE_ATOMIC] = {"atomic"},
+    [DIRECTIVE_PREFETCH] = {"prefetch", 2, 2, 1, 1},
     [DIRECTIVE_SPECIALIZE] = {"specialize", 0, 0, 1, 1},
     [DIRECTIVE_RFACTOR] = {"rfactor", 1, MAX_LOOPS},
     [DIRECTIVE_IN] = {"in"},
@@ -63,7 +64,7 @@ static void check_shape(Ir *ir, const Directive *d) {
   bool ok = names >= table[d->kind].least_names && names <= table[d->kind].most_names &&
             values >= table[d->kind].least_values && values <= table[d->kind].most_values &&
             (!tiles || names == 2 * values || names == 3 * values) &&
-            (!names_level(d->kind) || d->other) &&
+            (!names_level(d->kind) || d->other) && (d->kind != DIRECTIVE_PREFETCH || d->buffer) &&
             (d->kind != DIRECTIVE_STORE_IN || memory_name(d->memory)) &&
             (d->tail == TAIL_AUTO || (values && d->kind <= DIRECTIVE_PARALLEL));
   for (int i = 0; i < values; i++)
@@ -82,6 +83,8 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
       ir_error(ir, d->pos, "'%s' needs a GPU, and the target has none; put it in 'schedule gpu'",
                d->memory == MEMORY_SHARED ? "store_in(shared)" : what);
   }
+  if (d->kind == DIRECTIVE_PREFETCH && target_has_gpu(target))
+    ir_error(ir, d->pos, "'prefetch' is for CPU targets; on a GPU, use ring_buffer");
   if (d->within && (d->kind >= DIRECTIVE_RFACTOR || d->within->stage != d->stage))
     ir_error(ir, d->pos,
              "inside 'specialize', directives are for the loops of '%s' alone; move this '%s' out",
@@ -109,7 +112,7 @@ static int find_dimension(Ir *ir, const Directive *d, const char *name) {
            text_string(&names));
 }
 
-static int positive_constant(Ir *ir, const Directive *d) {
+int positive_constant(Ir *ir, const Directive *d) {
   Expr n = d->values[0];
   if (!expr_is_const(n))
     ir_error(ir, d->pos, "'%s' needs a number that is known at compile time",

@@ -228,6 +228,7 @@ static void finish_func(void *data) {
   unsigned around = levels_between(p->compute, (Level){LEVEL_ROOT}).kinds;
   vec_each (stage, func->stages) {
     expect_no_races(f->ir, *stage);
+    expect_legal_prefetches(f->ir, *stage);
     expect_legal_nesting(f->ir, *stage, around);
   }
   if (func->kind == FUNC_REDUCTION) mirror_update(f->ir, func, around & IN_KERNEL);

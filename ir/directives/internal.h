@@ -31,6 +31,9 @@ const char *loop_kind_name(LoopKind kind);
 // Says why an update has no accumulations.
 const char *why_not_associative(Ir *ir, const Stage *stage);
 
+// apply.c: the directive's first value, which must be one.
+int positive_constant(Ir *ir, const Directive *d);
+
 // loops.c
 void apply_to_loops(Ir *ir, const Directive *d);
 
@@ -71,6 +74,7 @@ const char *level_name(Ir *ir, Level level);
 void expect_no_races(Ir *ir, const Stage *stage);
 // `around` is the kinds of the loops that enclose the stage.
 void expect_legal_nesting(Ir *ir, const Stage *stage, unsigned around);
+void expect_legal_prefetches(Ir *ir, const Stage *stage);
 void expect_legal_storage(Ir *ir, const Func *func);
 
 static inline int name_count(const Directive *d) {

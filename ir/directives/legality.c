@@ -179,3 +179,27 @@ void expect_legal_storage(Ir *ir, const Func *func) {
              func->name);
   if (p->memory) check_memory(ir, func);
 }
+
+void expect_legal_prefetches(Ir *ir, const Stage *stage) {
+  const Nest *nest;
+  for (int n = 0; (nest = stage_nest(stage, n)); n++) {
+    vec_each (p, nest->prefetches) {
+      bool is_own = p->buffer == stage->func && p->buffer->kind == FUNC_OUTPUT && !stage->index &&
+                    p->buffer->types.count == 1;
+      if (p->buffer->kind != FUNC_INPUT && !is_own)
+        ir_error(ir, p->pos,
+                 "'%s' cannot be prefetched here: that is for inputs, and for an output of one "
+                 "element in its own definition",
+                 p->buffer->name);
+      int at = nest_expect(ir, stage, nest, p->at, p->pos);
+      if (nest_expect(ir, stage, nest, p->from, p->pos) < at)
+        ir_error(ir, p->pos,
+                 "'prefetch' looks ahead along '%s', so that must be '%s' or outside it", p->from,
+                 p->at);
+      for (int i = at; i < nest->loops.count; i++)
+        if (nest->loops.items[i].kind == LOOP_VECTOR)
+          ir_error(ir, p->pos, "'prefetch' cannot be inside the vector loop '%s'",
+                   loop_name(&nest->loops.items[i]));
+    }
+  }
+}

@@ -201,6 +201,10 @@ void apply_to_loops(Ir *ir, const Directive *d) {
                why_not_associative(ir, stage));
     e.nest.atomic = true;
     break;
+  case DIRECTIVE_PREFETCH:
+    ir_push(ir, &e.nest.prefetches,
+            (Prefetch){d->buffer, d->names[0], d->names[1], positive_constant(ir, d), d->pos});
+    break;
   default: specialize(&e); return;
   }
   *nest = e.nest;

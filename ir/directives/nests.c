@@ -56,6 +56,7 @@ Nest nest_copy(Ir *ir, const Nest *nest) {
   Nest copy = {.atomic = nest->atomic, .single_thread = nest->single_thread};
   vec_each (split, nest->splits) ir_push(ir, &copy.splits, *split);
   vec_each (loop, nest->loops) ir_push(ir, &copy.loops, *loop);
+  vec_each (prefetch, nest->prefetches) ir_push(ir, &copy.prefetches, *prefetch);
   return copy;
 }
 

@@ -108,6 +108,7 @@ static const char *call_text(Ir *ir, const Directive *d) {
   text_format(&out, ".%s(", directive_name(d->kind));
   size_t start = out.length;
   if (d->other) text_add(&out, stage_name(ir, d->other));
+  if (d->buffer) text_add(&out, d->buffer->name);
   if (d->kind == DIRECTIVE_STORE_IN) text_add(&out, memory_name(d->memory));
   for (int i = 0; i < name_count(d); i++)
     text_format(&out, "%s%s", out.length > start ? ", " : "", d->names[i]);

@@ -160,6 +160,7 @@ static void deal_loops(Factoring *f, Map *replaced) {
   const Nest *nest = &f->stage->nest;
   Nest *inner = &f->update->nest, *outer = &f->merge.nest;
   *inner = *outer = (Nest){.atomic = nest->atomic, .single_thread = nest->single_thread};
+  inner->prefetches = nest->prefetches;
   vec_each (split, nest->splits) {
     if (roots_of(f, split->whole) != ROOT_COORDINATE) continue;
     ir_push(ir, &outer->splits, *split);

@@ -98,6 +98,26 @@ static Expr divide(Ir *ir, Op op, Expr a, int64_t divisor) {
   return finish(ir, &whole, lanes);
 }
 
+// a % n + a / n * n = a, which makes a fused loop dense again.
+static void join_digits(Linear *sum) {
+  for (int low = 0; low < sum->count; low++) {
+    Term rest = sum->terms[low];
+    if (rest.atom->op != OP_MOD || !expr_is_const(rest.atom->args[1])) continue;
+    for (int high = 0; high < sum->count; high++) {
+      Term whole = sum->terms[high];
+      int64_t divisor = rest.atom->args[1]->integer;
+      if (whole.atom->op != OP_DIV || whole.atom->args[0] != rest.atom->args[0] ||
+          whole.atom->args[1] != rest.atom->args[1] || divisor < 1 || whole.factor % divisor ||
+          whole.factor / divisor != rest.factor)
+        continue;
+      linear_remove(sum, low > high ? low : high);
+      linear_remove(sum, low > high ? high : low);
+      linear_add(sum, rest.atom->args[0], rest.factor);
+      return;
+    }
+  }
+}
+
 Expr simplify_index(Ir *ir, const ExprNode *n) {
   Linear sum = {0};
   switch (n->op) {
@@ -106,6 +126,7 @@ Expr simplify_index(Ir *ir, const ExprNode *n) {
   case OP_SUB:
     linear_add(&sum, n->args[0], 1);
     linear_add(&sum, n->args[1], n->op == OP_ADD ? 1 : -1);
+    join_digits(&sum);
     return finish(ir, &sum, n->type.lanes);
   case OP_MUL: return product(ir, n->args[0], n->args[1]);
   case OP_DIV:

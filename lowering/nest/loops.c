@@ -314,6 +314,7 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
   }
 
   Stmt *producers = site_open(&site);
+  if (b->nest->prefetches.count) stmt_append(ir, producers, site_prefetches(&site));
   Stmt *body = site_close(&site, stmt_pair(ir, producers, build_from(b, &site, position - 1)));
   Stmt *s = stmt_if(ir, guard, body, NULL);
   if (site.var || loop_is_gpu(loop->kind)) {

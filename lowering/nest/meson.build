@@ -1,6 +1,7 @@
 lowering_sources += files(
   'loops.c',
   'output.c',
+  'prefetch.c',
   'provide.c',
   'ring.c',
   'sites.c',

@@ -44,6 +44,9 @@ Stmt *site_close(Site *site, Stmt *body);
 // `loops` and `computed` are the stage's part of a Region.
 Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed);
 
+// prefetch.c
+Stmt *site_prefetches(const Site *site);
+
 // provide.c
 // The statement that computes one point, with calls turned into loads.
 Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level, bool atomic,
