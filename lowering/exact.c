@@ -372,12 +372,6 @@ static Symbol *exact_symbol(Lowering *l, Symbol *source, Range range) {
   return s;
 }
 
-static bool is_atomic(const Stage *stage) {
-  vec_each (version, stage->specializations)
-    if (version->nest.atomic) return true;
-  return stage->nest.atomic;
-}
-
 static void define(Lowering *l, Definition *def) {
   Ir *ir = l->ir;
   const Stage *stage = def->stage;
@@ -401,8 +395,7 @@ static void define(Lowering *l, Definition *def) {
   Context *c = stage->where ? inside_where(&whole, stage->where) : &whole;
   def->target = guarded_call(c, target);
   vec_each (e, stage->values) ir_push(ir, &def->values, value(c, *e));
-  const Accumulation *sums =
-      stage->index && is_atomic(stage) ? update_accumulations(ir, stage) : NULL;
+  const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
   def->combine = ir_array(ir, Op, stage->values.count);
   for (int i = 0; sums && i < stage->values.count; i++) {
     ir_push(ir, &def->operands, value(c, sums[i].operand));

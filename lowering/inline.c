@@ -5,8 +5,10 @@
 // Each distinct call is expanded once, so a chain of stencils costs its distinct points and not its
 // paths. Longer reductions stay calls, and become loops where they are used.
 #include "ir/analysis/range.h"
+#include "ir/directives/updates.h"
 #include "lowering/passes.h"
 #include "lowering/point.h"
+#include "lowering/sums.h"
 
 enum { MAX_UNROLLED_STEPS = 64, MAX_INLINED_NODES = 400000 };
 
@@ -44,7 +46,9 @@ static bool expands(const Unit *unit) {
 static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
   Ir *ir = in->l->ir;
   Expr *next = ir_array(ir, Expr, def->values.count);
-  for (int64_t step = 0; step < steps_of(def); step++) {
+  int steps = (int)steps_of(def);
+  Expr *terms = ir_array(ir, Expr, steps * def->operands.count);
+  for (int step = 0; step < steps; step++) {
     Point point = point_of_call(in->l, def, call);
     int64_t rest = step;
     for (int i = 0; i < def->over.count; i++) {
@@ -61,11 +65,24 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
     }
     Expr where = rewrite_expr(&in->rewrite, point_value(&point, def->where));
     if (expr_is_false(where)) continue;
+    for (int i = 0; i < def->operands.count; i++) {
+      Expr term = rewrite_expr(&in->rewrite, point_value(&point, def->operands.items[i]));
+      terms[i * steps + step] =
+          make3(ir, OP_SELECT, where, term, accumulation_identity(ir, def->combine[i], term->type));
+    }
+    if (def->operands.count) continue;
     for (int i = 0; i < def->values.count; i++) {
       Expr value = rewrite_expr(&in->rewrite, point_value(&point, def->values.items[i]));
       next[i] = make3(ir, OP_SELECT, where, value, values[i]);
     }
     for (int i = 0; i < def->values.count; i++) values[i] = next[i];
+  }
+  int row = def->over.count
+                ? (int)(def->over.items[0].end->integer - def->over.items[0].begin->integer)
+                : 1;
+  for (int i = 0; steps && i < def->operands.count; i++) {
+    Expr all = combine_terms(ir, def->combine[i], terms + (ptrdiff_t)i * steps, steps, row);
+    if (all) values[i] = make2(ir, def->combine[i], values[i], all);
   }
 }
 

@@ -14,6 +14,7 @@ lowering_sources = files(
   'profile.c',
   'regions.c',
   'root_checks.c',
+  'sums.c',
   'survey.c',
   'unroll.c',
   'value_bounds.c',

@@ -36,7 +36,7 @@ typedef struct Definition {
   Expr target; // The point that is written, as a call.
   ExprList values;
   Expr where;
-  ExprList operands; // If a nest is atomic: what each element is combined with,
+  ExprList operands; // If it accumulates: what each element is combined with,
   Op *combine;       // and how.
   ExprList calls;    // Before inlining.
   ObligationList obligations;

@@ -8,6 +8,18 @@ enum { MAX_GPU_AXES = 3, MAX_LANES = 32 };
 
 static bool runs_at_once(LoopKind kind) { return kind != LOOP_SERIAL && kind != LOOP_UNROLLED; }
 
+// The `over` variables whose turns are independent at `loop`, given the serial loops outside it.
+static uint64_t separated_roots(Ir *ir, const Stage *stage, const Nest *nest, const Loop *loop) {
+  uint64_t roots = 0;
+  for (const Loop *outer = loop + 1; outer < nest->loops.items + nest->loops.count; outer++) {
+    if (runs_at_once(outer->kind) || outer->var->role != ROLE_REDUCTION) continue;
+    for (int i = 0; i < stage->over.count; i++)
+      if (update_separates_within(ir, stage, stage->over.items[i].var, outer->var))
+        roots |= (uint64_t)1 << i;
+  }
+  return roots;
+}
+
 void expect_no_races(Ir *ir, const Stage *stage) {
   const Nest *nest;
   for (int n = 0; stage->over.count && (nest = stage_nest(stage, n)); n++) {
@@ -15,7 +27,8 @@ void expect_no_races(Ir *ir, const Stage *stage) {
       if (!runs_at_once(loop->kind) || nest->atomic) continue;
       Map facts = nest_facts(ir, stage, nest);
       uint64_t roots = ((const LoopFacts *)map_get(&facts, loop->var))->roots;
-      if (roots == ROOT_COORDINATE || !(roots & ordered_roots(ir, stage))) continue;
+      uint64_t ordered = ordered_roots(ir, stage) & ~separated_roots(ir, stage, nest, loop);
+      if (roots == ROOT_COORDINATE || !(roots & ordered)) continue;
       const char *fix = "use atomic() or rfactor";
       if (!update_accumulations(ir, stage))
         fix = ir_format(ir, "atomic() cannot help, as %s", why_not_associative(ir, stage));

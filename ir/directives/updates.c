@@ -206,3 +206,24 @@ bool update_separates(Ir *ir, const Stage *stage, const Symbol *var) {
       return true;
   return false;
 }
+
+static bool is_offset_from(Expr index, const Symbol *var) {
+  return (index->op == OP_ADD || index->op == OP_SUB) && index->args[0]->op == OP_VAR &&
+         index->args[0]->symbol == var && expr_is_const(index->args[1]) && index->args[1]->integer;
+}
+
+bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, const Symbol *outer) {
+  int plane = -1;
+  bool writes_apart = false;
+  for (int d = 0; d < stage->func->dimensions; d++) {
+    if (stage->left[d]->op == OP_VAR && stage->left[d]->symbol == outer) plane = d;
+    writes_apart |= is_one_to_one(ir, stage, stage->left[d], var);
+  }
+  if (plane < 0 || !writes_apart) return false;
+  ExprList calls = stage_calls(ir, stage);
+  vec_each (call, calls) {
+    if ((*call)->func->reads_owner) return false;
+    if ((*call)->func == stage->func && !is_offset_from((*call)->args[plane], outer)) return false;
+  }
+  return true;
+}

@@ -37,4 +37,8 @@ Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr
 // its loop is as free as a coordinate's.
 bool update_separates(Ir *ir, const Stage *stage, const Symbol *var);
 
+// The same while `outer`, another `over` variable, stands still: the update then writes one plane
+// of its function, and reads only others.
+bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, const Symbol *outer);
+
 #endif

@@ -12,6 +12,7 @@ typedef struct Kernel {
   Function *function;
   Symbol *thread; // A block's threads are numbered along one axis.
   int threads;
+  Expr more_shared; // An i64 on the host: bytes of shared memory that vary from call to call.
 } Kernel;
 
 // In order, on the kernel's body:
@@ -26,6 +27,9 @@ Stmt *place_shared(Kernel *k, Stmt *body);
 Stmt *insert_barriers(Kernel *k, Stmt *body);
 Stmt *widen_accesses(Kernel *k, Stmt *body);
 
+static inline bool has_fixed_size(const Stmt *allocation) {
+  return allocation->exprs.count == 1 && expr_is_const(stmt_expr(allocation, 0));
+}
 static inline bool is_phase(const Stmt *s) { return s->kind == STMT_PRODUCE && s->uniform; }
 
 #endif

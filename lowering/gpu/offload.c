@@ -147,7 +147,9 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
   }
   stmt_append(ir, f->body, number_messages(l, body));
   add_parameters(&k, launch);
-  return launch;
+  if (!k.more_shared) return launch;
+  Expr args[] = {expr_var(ir, l->gpu_call), k.more_shared};
+  return stmt_pair(ir, stmt_call(ir, NULL, "weft_gpu_share", args, COUNT_OF(args)), launch);
 }
 
 static Stmt *visit(void *data, Stmt *s) {

@@ -140,6 +140,7 @@ static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
   s = stmt_map_children(k->l->ir, s, visit, k);
   if (s->kind != STMT_ALLOCATE || s->symbol->memory != MEMORY_SHARED) return s;
+  if (!has_fixed_size(s)) return s;
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
   if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;

@@ -1,6 +1,7 @@
 // Places shared buffers in the block's memory. Those whose lifetimes do not overlap share bytes, so
 // a chain of stages needs room for two.
 #include "ir/analysis/range.h"
+#include "lowering/allocations.h"
 #include "lowering/gpu/kernel.h"
 
 // The most that any device has; the runtime knows its own device's limit.
@@ -12,7 +13,7 @@ typedef struct Placer {
 } Placer;
 
 static int bytes_of(const Stmt *allocation) {
-  if (allocation->symbol->memory != MEMORY_SHARED) return 0;
+  if (allocation->symbol->memory != MEMORY_SHARED || !has_fixed_size(allocation)) return 0;
   int64_t bytes = stmt_expr(allocation, 0)->integer * type_bytes(allocation->symbol->element);
   return (int)min64((bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT, 2 * MAX_SHARED_BYTES);
 }
@@ -64,4 +65,50 @@ static Stmt *visit(void *data, Stmt *s) {
   return body;
 }
 
-Stmt *place_shared(Kernel *k, Stmt *body) { return visit(&(Placer){k}, body); }
+// Buffers whose size varies all start after the others, and their indices step over each other.
+typedef struct Varying {
+  Kernel *k;
+  Rewrite rewrite;
+  Map starts;
+  Expr rows; // Of ALIGNMENT bytes, so far.
+} Varying;
+
+static Expr move_load(Rewrite *rewrite, Expr e, const Expr *args) {
+  Expr start = e->op == OP_LOAD ? map_get(&((Varying *)rewrite->data)->starts, e->symbol) : NULL;
+  return start
+             ? remake(rewrite->ir, e, (Expr[]){make2(rewrite->ir, OP_ADD, args[0], start), args[1]})
+             : NULL;
+}
+
+static Stmt *place_varying(void *data, Stmt *s) {
+  Varying *v = data;
+  Ir *ir = v->k->l->ir;
+  if (s->kind == STMT_ALLOCATE && !has_fixed_size(s)) {
+    if (!map_get(&v->starts, s->symbol)) {
+      ir_put(ir, &v->starts, s->symbol,
+             make_by(ir, OP_MUL, v->rows, ALIGNMENT / type_bytes(s->symbol->element)));
+      Expr bytes = make_cast(ir, TYPE_INDEX, allocation_bytes(v->k->l, s));
+      bytes = make3(ir, OP_SELECT, make_by(ir, OP_LT, bytes, 0), make_index(ir, INT32_MAX), bytes);
+      v->rows = make2(ir, OP_ADD, v->rows,
+                      make_by(ir, OP_DIV, make_by(ir, OP_ADD, bytes, ALIGNMENT - 1), ALIGNMENT));
+    }
+    s = stmt_allocate(ir, s->symbol, make_index(ir, 1), stmt_body(s));
+    s->offset = v->k->function->shared_bytes;
+  }
+  Expr start =
+      s->kind == STMT_STORE || s->kind == STMT_ATOMIC ? map_get(&v->starts, s->symbol) : NULL;
+  if (start) {
+    s = stmt_copy(ir, s);
+    s->exprs.items[STORE_INDEX] = make2(ir, OP_ADD, stmt_expr(s, STORE_INDEX), start);
+  }
+  return stmt_map_children(ir, s, place_varying, v);
+}
+
+Stmt *place_shared(Kernel *k, Stmt *body) {
+  Ir *ir = k->l->ir;
+  Varying v = {k, {ir, move_load, &v, HAS_LOAD}, .rows = make_index(ir, 0)};
+  body = place_varying(&v, visit(&(Placer){k}, body));
+  if (!v.starts.count) return body;
+  k->more_shared = make_cast(ir, TYPE_I64, make_by(ir, OP_MUL, v.rows, ALIGNMENT));
+  return rewrite_stmt(&v.rewrite, body);
+}

@@ -101,8 +101,7 @@ static void choose_memory(Plan *p) {
   const Func *f = p->unit->func;
   Memory asked = f->placement.memory;
   bool is_bounded = p->bytes != INT64_MAX;
-  if (!is_bounded && (asked == MEMORY_REGISTER || asked == MEMORY_SHARED))
-    refuse_memory(p, "its size has no constant bound");
+  if (!is_bounded && asked == MEMORY_REGISTER) refuse_memory(p, "its size has no constant bound");
   if (is_bounded && p->bytes > MAX_STACK_BYTES && asked != MEMORY_AUTO && asked != MEMORY_HEAP)
     refuse_memory(p, ir_format(p->l->ir, "it takes %lld bytes", (long long)p->bytes));
   bool is_local = asked == MEMORY_STACK || asked == MEMORY_REGISTER;
@@ -121,7 +120,10 @@ static void choose_memory(Plan *p) {
                                                              : MAX_AUTO_SHARED_BYTES;
   for (const Site *s = p->home; s && !p->is_private; s = s->outer)
     if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->l->ir, s->extent), 1);
-  if (asked == MEMORY_HEAP || !is_bounded || (asked == MEMORY_AUTO && p->bytes > limit))
+  // CUDA can size shared memory at each launch, but a call that asks too much then fails.
+  bool may_vary = asked == MEMORY_SHARED && target_has(p->l->target, FEATURE_CUDA);
+  if (asked == MEMORY_HEAP || (!is_bounded && !may_vary) ||
+      (asked == MEMORY_AUTO && p->bytes > limit))
     p->memory = MEMORY_HEAP;
   else
     p->memory = p->is_private && asked != MEMORY_SHARED ? MEMORY_REGISTER : MEMORY_SHARED;
@@ -207,8 +209,11 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
   Plan p = {l, unit, origin, site_at(site, &f->placement.hoist)};
   measure(&p, box, fold);
   choose_memory(&p);
-  const Site *owner = p.home;
-  while (p.memory == MEMORY_HEAP && p.home->in_kernel) p.home = p.home->outer;
+  Site *owner = p.home;
+  // The host works out any size that varies.
+  while ((p.memory == MEMORY_HEAP || p.bytes == INT64_MAX) && p.home->in_kernel)
+    p.home = p.home->outer;
+  Site *holder = p.memory == MEMORY_HEAP ? p.home : owner;
 
   Layout *layout = ir_new(ir, Layout);
   *layout = (Layout){ir_array(ir, Symbol *, f->types.count), ir_array(ir, Expr *, f->types.count),
@@ -248,7 +253,7 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     const char *name = f->types.count > 1 ? ir_format(ir, "%s.%d", f->name, i) : f->name;
     Symbol *buffer = layout->buffers[i] = symbol_buffer(ir, name, f->types.items[i], p.memory);
     buffer->func = f;
-    buffer->level = p.home->level;
+    buffer->level = holder->level;
     layout->strides[i] = strides;
     // The extents stay apart until the allocation is placed, as their product could overflow.
     Stmt *allocation = stmt_new(ir, STMT_ALLOCATE);
@@ -256,7 +261,7 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     vec_each (extent, extents) ir_push(ir, &allocation->exprs, *extent);
     if (expr_is_const(size)) allocation->exprs = (ExprList){0};
     if (expr_is_const(size)) ir_push(ir, &allocation->exprs, size);
-    ir_push(ir, &p.home->allocations, allocation);
+    ir_push(ir, &holder->allocations, allocation);
   }
   return layout;
 }

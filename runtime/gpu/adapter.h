@@ -51,6 +51,7 @@ typedef struct weft_launch {
   int32_t kernel;
   uint32_t blocks[3];
   const uint64_t *slots;
+  int32_t more_shared; // Bytes after the kernel's own.
 } weft_launch;
 
 typedef enum weft_direction { WEFT_UPLOAD, WEFT_DOWNLOAD, WEFT_ON_DEVICE } weft_direction;

@@ -54,8 +54,8 @@ static int run_watched(weft_gpu_call *call, const weft_launch *launch) {
     weft_say(link->user_context,
              "weft:   launch %s: %ux%ux%u blocks of %dx%dx%d threads, %d shared bytes, %.1f us\n",
              kernel->name, launch->blocks[0], launch->blocks[1], launch->blocks[2],
-             kernel->threads[0], kernel->threads[1], kernel->threads[2], kernel->shared_bytes,
-             (double)nanoseconds / 1e3);
+             kernel->threads[0], kernel->threads[1], kernel->threads[2],
+             kernel->shared_bytes + launch->more_shared, (double)nanoseconds / 1e3);
   return 0;
 }
 
@@ -79,8 +79,14 @@ WEFT_INTERNAL int weft_call_submit(weft_gpu_call *call) {
   return weft_call_fail(call, halide_error_code_device_run_failed, "cannot launch kernels", "", "");
 }
 
+WEFT_PUBLIC void weft_gpu_share(weft_gpu_call *call, int64_t bytes) {
+  call->more_shared = bytes >= 0 && bytes < 1 << 30 ? (int32_t)bytes : 1 << 30;
+}
+
 WEFT_PUBLIC int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blocks_x,
                                 int64_t blocks_y, int64_t blocks_z, const uint64_t *slots) {
+  int32_t more_shared = call->more_shared;
+  call->more_shared = 0;
   if (blocks_x <= 0 || blocks_y <= 0 || blocks_z <= 0) return 0;
   const weft_kernel *info = &call->module->kernels[kernel];
   const int64_t blocks[3] = {blocks_x, blocks_y, blocks_z}, *limit = call->link.device->max_blocks;
@@ -93,6 +99,7 @@ WEFT_PUBLIC int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blo
     call->slots.count += info->slot_count;
     memcpy(copy, slots, info->slot_count * sizeof *slots);
     launch->kernel = kernel;
+    launch->more_shared = more_shared;
     for (int d = 0; d < 3; d++) {
       launch->blocks[d] = (uint32_t)(blocks[d] - at[d] < limit[d] ? blocks[d] - at[d] : limit[d]);
       copy[WEFT_SLOT_BLOCK_X + d] = (uint64_t)at[d];

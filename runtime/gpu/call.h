@@ -31,6 +31,7 @@ struct weft_gpu_call {
   weft_gpu_call *next_idle;
   weft_gpu_module *module;
   void *program;
+  int32_t more_shared; // For the next launch.
   bool open, launched;
   uint64_t status; // A word on the device, or 0. Between calls it holds 0 and no work is using it.
   List(weft_launch) launches;

@@ -62,7 +62,8 @@ int weft_fail(void *user_context, const struct halide_filter_metadata_t *metadat
 // ---- Host memory and threads
 
 // Scratch memory for the function `name`, through halide_malloc: 64-byte aligned, and readable for
-// 64 bytes past its end. A negative or absurd size is an error. Reports and returns null on failure.
+// 64 bytes past its end. A negative or absurd size is an error. Reports and returns null on
+// failure.
 void *weft_scratch_take(void *user_context, int64_t bytes, const char *name);
 void weft_scratch_return(void *user_context, void *block);
 
@@ -77,7 +78,8 @@ enum {
   WEFT_SLOT_BLOCK_X,
   WEFT_SLOT_BLOCK_Y,
   WEFT_SLOT_BLOCK_Z,
-  WEFT_SLOT_STATUS, // The address of a uint32_t, where a failing thread stores a message number + 1.
+  WEFT_SLOT_STATUS, // The address of a uint32_t, where a failing thread stores a message number
+                    // + 1.
   WEFT_SLOT_FIRST,
 };
 
@@ -107,7 +109,8 @@ typedef struct weft_gpu_module {
   const void *cubin;
   uint64_t cubin_bytes;
   const weft_kernel *kernels;
-  const char *const *messages; // Of each `require` in a kernel. If any, a call waits for its device.
+  const char *const
+      *messages; // Of each `require` in a kernel. If any, a call waits for its device.
   int32_t kernel_count, message_count;
   int32_t flags;
   int32_t capability; // CUDA: the lowest that the code runs on, as in 80.
@@ -140,14 +143,18 @@ void weft_gpu_return(weft_gpu_call *call, uint64_t address);
 int weft_gpu_upload(weft_gpu_call *call, uint64_t device, const void *host, int64_t bytes);
 int weft_gpu_download(weft_gpu_call *call, void *host, uint64_t device, int64_t bytes);
 
+// CUDA: the next launch has this much shared memory after its kernel's own. A negative size is
+// one that is too large to count.
+void weft_gpu_share(weft_gpu_call *call, int64_t bytes);
+
 // Queues a kernel. `slots` is copied. An empty grid does nothing.
 int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blocks_x, int64_t blocks_y,
                     int64_t blocks_z, const uint64_t *slots);
 
 // ---- Several targets in one library
 
-// Instruction sets that both the CPU and the OS support. Each x86 bit stands for all that the target
-// feature of that name implies.
+// Instruction sets that both the CPU and the OS support. Each x86 bit stands for all that the
+// target feature of that name implies.
 enum {
   WEFT_CPU_SSE41 = 1 << 0,
   WEFT_CPU_AVX = 1 << 1,

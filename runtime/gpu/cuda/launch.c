@@ -61,9 +61,8 @@ static bool find_kernel(weft_gpu_link *link, const weft_kernel *kernel, CUmodule
     return weft_gpu_fail(link, "kernel %s needs %d bytes of shared memory, and the device has %d",
                          kernel->name, kernel->shared_bytes, context->shared_bytes);
   return WEFT_CUDA(link, cuModuleGetFunction, function, module, kernel->name) &&
-         (kernel->shared_bytes <= 48 << 10 ||
-          WEFT_CUDA(link, cuFuncSetAttribute, *function,
-                    CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, kernel->shared_bytes));
+         WEFT_CUDA(link, cuFuncSetAttribute, *function,
+                   CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, context->shared_bytes);
 }
 
 WEFT_INTERNAL bool weft_cuda_load(weft_gpu_link *link, const weft_gpu_module *module,
@@ -125,7 +124,7 @@ static CUDA_KERNEL_NODE_PARAMS_v1 describe(const weft_gpu_module *module, const 
                                       kernel->threads[0],
                                       kernel->threads[1],
                                       kernel->threads[2],
-                                      kernel->shared_bytes,
+                                      kernel->shared_bytes + launch->more_shared,
                                       pointers,
                                       NULL};
 }
@@ -134,6 +133,11 @@ static bool launch_one(weft_gpu_link *link, const weft_gpu_module *module, const
                        const weft_launch *launch) {
   void *pointers[MAX_SLOTS];
   CUDA_KERNEL_NODE_PARAMS_v1 p = describe(module, program, launch, pointers);
+  int limit = ((weft_cuda_context *)link->device)->shared_bytes;
+  if (p.sharedMemBytes > (unsigned)limit)
+    return weft_gpu_fail(
+        link, "kernel %s needs %u bytes of shared memory for this call, and the device has %d",
+        module->kernels[launch->kernel].name, p.sharedMemBytes, limit);
   if (WEFT_CUDA(link, cuLaunchKernel, p.func, p.gridDimX, p.gridDimY, p.gridDimZ, p.blockDimX,
                 p.blockDimY, p.blockDimZ, p.sharedMemBytes, weft_cuda_stream(link), pointers, NULL))
     return true;
@@ -172,7 +176,8 @@ static bool patch_graph(Graph *graph, const weft_gpu_module *module, const Progr
   for (int i = 0; i < count; i++) {
     weft_launch *held = &graph->nodes[i].launch;
     size_t bytes = slot_bytes(module, held);
-    if (held->kernel != launches[i].kernel) return false;
+    if (held->kernel != launches[i].kernel || held->more_shared != launches[i].more_shared)
+      return false;
     if (!memcmp(held->blocks, launches[i].blocks, sizeof held->blocks) &&
         !memcmp(held->slots, launches[i].slots, bytes))
       continue;

@@ -1,0 +1,11 @@
+// Reductions that are spelled out, in a shape whose parts neighbouring points can share.
+#ifndef WEFT_LOWERING_SUMS_H
+#define WEFT_LOWERING_SUMS_H
+
+#include "lowering/passes.h"
+
+// `terms` combined by an associative and commutative `op`. They come in runs of `row`, one for each
+// turn of the outer `over` variables; a null one is left out. Null if all are.
+Expr combine_terms(Ir *ir, Op op, const Expr *terms, int count, int row);
+
+#endif
