@@ -8,7 +8,11 @@
 
 #define UNKNOWN ((Interval){NULL, NULL})
 
-static Type end_type(Type t) { return type_is_float(t) || type_is_index(t) ? t : TYPE_I64; }
+static Type end_type(Type t) {
+  if (type_is_float(t)) return t.bits == 16 ? TYPE_F32 : t;
+  return type_is_index(t) ? t : TYPE_I64;
+}
+
 static Expr plain(Expr e) { return e && e->op == OP_LIKELY ? e->args[0] : e; }
 
 static Expr apply(Ir *ir, Op op, Expr a, Expr b) {
@@ -248,6 +252,8 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
       a = choose(ir, finite, a,
                  (Interval){expr_int(ir, e->type, type_lowest(e->type)),
                             expr_int(ir, e->type, type_highest(e->type))});
+  } else if (e->op == OP_CAST && type_is_float(e->type)) {
+    a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
   } else if (e->op == OP_SATURATING_CAST) {
     if (type_is_float(e->type)) return UNKNOWN;
     Expr lo = expr_int(ir, TYPE_I64, type_lowest(e->type));

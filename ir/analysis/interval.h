@@ -5,7 +5,7 @@
 #include "ir/expr.h"
 
 // Inclusive; a null end is unknown. The ends of an index are indices, those of any other integer
-// are i64, and those of a float have its type and are computed strictly.
+// are i64, and those of a float have its type (at least f32) and are computed strictly.
 typedef struct Interval {
   Expr lo, hi;
 } Interval;
