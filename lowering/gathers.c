@@ -11,9 +11,7 @@ enum { BLOCK_BYTES = 16, MAX_RUN = 4 }; // Shuffles within such a block are the 
 
 static Expr low_32_bits(Ir *ir, Expr index) { return make_cast(ir, TYPE_I32, index); }
 
-// The index of each lane, as scalars. Gathers that differ by a scalar share the part that is taken
-// out of a vector.
-static Expr *lane_indices(Lowering *l, Expr index) {
+Expr *lane_indices(Lowering *l, Expr index) {
   Ir *ir = l->ir;
   int lanes = index->type.lanes;
   Linear sum = linear_of(index), varying = {.stride = sum.stride};

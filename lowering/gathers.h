@@ -4,6 +4,9 @@
 
 #include "lowering/passes.h"
 
+// The index of each lane, as scalars. Accesses that differ by a scalar share the part that is taken
+// out of a vector. Every lane must be in bounds.
+Expr *lane_indices(Lowering *l, Expr index);
 // The most neighbouring gathers that can be made together: a power of two.
 int longest_gathered_run(Type type);
 // `load` is at `position` among `length` gathers of consecutive elements, which are all made.

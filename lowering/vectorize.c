@@ -6,6 +6,7 @@
 #include "lowering/vectorize.h"
 
 #include "ir/directives/updates.h"
+#include "lowering/gathers.h"
 #include "lowering/survey.h"
 
 typedef struct Vectorizer {
@@ -100,11 +101,14 @@ static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
     return s;
   }
   Stmt *all = stmt_new(ir, STMT_BLOCK);
-  index = bind(ir, all, "index", index, index->level);
+  // Nothing that an atomic reads is changed by it, so the index is only named to keep its work out
+  // of the branches.
+  const Expr *each = expr_is_true(mask) && is_vector(index) ? lane_indices(v->l, index) : NULL;
+  if (!each) index = bind(ir, all, "index", index, index->level);
   value = bind(ir, all, "value", value, value->level);
   for (int lane = 0; lane < v->lanes; lane++) {
     Stmt *one = stmt_copy(ir, s);
-    one->exprs.items[STORE_INDEX] = make_lane(ir, index, lane);
+    one->exprs.items[STORE_INDEX] = each ? each[lane] : make_lane(ir, index, lane);
     one->exprs.items[STORE_VALUE] = make_lane(ir, value, lane);
     stmt_append(ir, all, stmt_if(ir, make_lane(ir, mask, lane), one, NULL));
   }

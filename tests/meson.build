@@ -6,3 +6,4 @@ subdir('math') # Has the evaluator that lowering's tests use.
 subdir('lowering')
 subdir('runtime')
 subdir('vulkan')
+subdir('bench')
