@@ -229,9 +229,18 @@ static Id divide_narrow(Kernel *k, Op op, Type type, const Id *args) {
   return cast_integer(k, wide, type, binary(k, op, wide, x, y));
 }
 
+// lavapipe orders a negative i32 wrongly once it is widened to i64, so flip the signs and compare
+// without them.
+static Id compare_long(Kernel *k, Op op, const Id *args) {
+  Id sign = build_uint(k->b, 8, (uint64_t)1 << 63);
+  Id x = binary(k, OP_XOR, TYPE_U64, args[0], sign), y = binary(k, OP_XOR, TYPE_U64, args[1], sign);
+  return binary(k, op, TYPE_U64, x, y);
+}
+
 Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   Builder *b = k->b;
   Kind kind = kind_of(type);
+  if ((op == OP_LT || op == OP_LE) && type_equal(type, TYPE_I64)) return compare_long(k, op, args);
   if ((op == OP_QUOT || op == OP_REM) && type.bits < 32) return divide_narrow(k, op, type, args);
   if ((op == OP_ROUND || op == OP_TRUNC) && type.bits == 64) return round_double(k, op, args[0]);
   if (!core_ops[op][kind] && !glsl_ops[op][kind]) return emit_composite(k, op, type, args);

@@ -270,8 +270,10 @@ static void push_slots(const weft_vk_session *vk, const weft_vk_batch *batch,
     memcpy(words + direct, &spare->address, sizeof spare->address);
   }
   for (int slot = 0; slot < kernel->slot_count; slot++) {
-    for (int i = 0; i < weft_vk_slot_words(kernel->needs, slot, kernel->slots[slot]); i++) {
-      uint32_t word = (uint32_t)(slots[slot] >> (32 * i));
+    uint64_t rest = slots[slot];
+    for (int i = weft_vk_slot_words(kernel->needs, slot, kernel->slots[slot]); i > 0; i--) {
+      uint32_t word = (uint32_t)rest;
+      rest >>= 32;
       if (count < direct) {
         words[count++] = word;
       } else {
