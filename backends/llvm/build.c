@@ -71,6 +71,20 @@ Value llvm_lane(const Unit *u, Value value, int lane) {
   return LLVMBuildExtractElement(u->builder, value, llvm_i32(u, lane), "");
 }
 
+// Moving to a scalar register is what costs, so two 32-bit lanes go at once. The freeze keeps LLVM
+// from undoing that.
+Value llvm_index_lane(const Unit *u, Value value, int lane) {
+  LLVMBuilderRef b = u->builder;
+  int lanes = llvm_lanes(value);
+  if (u->on_device || lanes % 2 || LLVMGetElementType(LLVMTypeOf(value)) != u->i32 ||
+      LLVMIsConstant(value))
+    return llvm_lane(u, value, lane);
+  Value pairs = LLVMBuildBitCast(b, value, LLVMVectorType(u->i64, lanes / 2), "");
+  Value pair = LLVMBuildFreeze(b, llvm_lane(u, pairs, lane / 2), "");
+  return LLVMBuildTrunc(b, lane % 2 ? LLVMBuildAShr(b, pair, llvm_i64(u, 32), "") : pair, u->i32,
+                        "");
+}
+
 // Not `inbounds`: an address on the way to an element may lie outside its buffer.
 Value llvm_element_address(const Unit *u, LLVMTypeRef element, Value base, Value index) {
   return LLVMBuildGEP2(u->builder, element, base, &index, 1, "");

@@ -85,7 +85,7 @@ static Value shuffle(const Unit *u, Expr e, const Value *args) {
   if (e->type.lanes == 1) {
     int lane = e->picks[0], owner = 0;
     while (lane >= e->args[owner]->type.lanes) lane -= e->args[owner++]->type.lanes;
-    return llvm_lane(u, args[owner], lane);
+    return llvm_index_lane(u, args[owner], lane);
   }
   int total = 0;
   for (int i = 0; i < e->count; i++) total += e->args[i]->type.lanes;

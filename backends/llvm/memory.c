@@ -146,7 +146,7 @@ static Value index_vector(const Unit *u, const Access *a) {
 
 static Value lane_address(const Unit *u, const Access *a, int lane) {
   if (!lane && a->first_index_is_zero) return a->base;
-  Value index = a->indices ? llvm_lane(u, a->indices, lane) : llvm_i64(u, lane);
+  Value index = a->indices ? llvm_index_lane(u, a->indices, lane) : llvm_i64(u, lane);
   if (a->stride) index = LLVMBuildMul(u->builder, a->stride, index, "");
   return offset_by(u, a->type, a->base, index);
 }

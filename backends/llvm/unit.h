@@ -64,6 +64,8 @@ Value llvm_splat(const Unit *u, Value scalar, int lanes);
 Value llvm_shuffle(const Unit *u, Value a, Value b, const int *picks, int lanes);
 Value llvm_slice(const Unit *u, Value vector, int first, int lanes);
 Value llvm_lane(const Unit *u, Value value, int lane);
+// The same, for a vector of which every lane is wanted as a scalar.
+Value llvm_index_lane(const Unit *u, Value value, int lane);
 Value llvm_element_address(const Unit *u, LLVMTypeRef element, Value base, Value index);
 Value llvm_load(const Unit *u, LLVMTypeRef type, Value address, int alignment);
 Value llvm_store(const Unit *u, Value value, Value address, int alignment);
