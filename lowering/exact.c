@@ -212,6 +212,9 @@ static Expr convert_value(Context *c, Expr e) {
 static Expr value(Context *c, Expr e) {
   Expr result = expr_is_const(e) ? e : map_get(&c->values, e);
   if (result) return result;
+  // A bare variable stays one, for guards to cut.
+  vec_each (cut, c->cuts)
+    if (*cut == e && e->count) return make_cast(c->l->ir, TYPE_I32, index_of(c, e));
   result = convert_value(c, e);
   if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->l, e))
     result = held_to_bounds(c, result);
@@ -338,27 +341,40 @@ static void mark_index(Ir *ir, Expr e, Map *marked) {
   for (int i = 0; i < e->count; i++) mark_index(ir, e->args[i], marked);
 }
 
-// Whatever a `where` reads is read anyway, so the rest of the stage shares those calls, and with
-// them what the `where` says of their values. The tail of a factored reduction cuts its variable.
-static Context *inside_where(Context *c, Expr where) {
+// The tail of a factored reduction cuts its variable, also for the rest of the `where`.
+static Context *inside_tails(Context *c, const ExprList *nodes) {
   Ir *ir = c->l->ir;
-  Expr guard = guard_of(ir, value(c, where), true, true);
-  Context *inner = new_context(c, guard);
-  Map seen = {0};
-  ExprList nodes = {0};
-  expr_collect(ir, where, 0, &seen, &nodes);
-  vec_each (node, nodes) {
-    Expr known = map_get(&c->values, *node);
-    if (known) ir_put(ir, &inner->values, *node, known);
+  Context *inner = c;
+  vec_each (node, *nodes) {
     if ((*node)->op != OP_LIKELY) continue;
+    if (inner == c) inner = new_context(c, expr_bool(ir, true));
+    ir_put(ir, &inner->values, *node, value(c, *node));
     // Either `variable < end` or `begin <= variable`.
     const Expr *sides = (*node)->args[0]->args;
     bool is_upper = (*node)->args[0]->op == OP_LT;
+    Expr variable = sides[!is_upper];
     Expr limit = make_by(ir, OP_SUB, index_of(c, sides[is_upper]), is_upper);
-    Expr usual = make1(ir, OP_LIKELY, index_of(inner, sides[!is_upper]));
-    ir_put(ir, &inner->indices, sides[!is_upper],
-           make2(ir, is_upper ? OP_MIN : OP_MAX, usual, limit));
-    ir_push(ir, &inner->cuts, sides[!is_upper]);
+    Expr usual = make1(ir, OP_LIKELY, index_of(inner, variable));
+    ir_put(ir, &inner->indices, variable, make2(ir, is_upper ? OP_MIN : OP_MAX, usual, limit));
+    ir_put(ir, &inner->values, variable, NULL);
+    ir_push(ir, &inner->cuts, variable);
+  }
+  return inner;
+}
+
+// Whatever a `where` reads is read anyway, so the rest of the stage shares those calls, and with
+// them what the `where` says of their values.
+static Context *inside_where(Context *whole, Expr where) {
+  Ir *ir = whole->l->ir;
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, where, 0, &seen, &nodes);
+  Context *c = inside_tails(whole, &nodes);
+  c->def->where = value(c, where);
+  Context *inner = new_context(c, guard_of(ir, c->def->where, true, true));
+  vec_each (node, nodes) {
+    Expr known = map_get(&c->values, *node);
+    if (known) ir_put(ir, &inner->values, *node, known);
   }
   return inner;
 }
@@ -391,7 +407,7 @@ static void define(Lowering *l, Definition *def) {
 
   Context whole = {
       l, def, &def->obligations, &feeds_index, expr_bool(ir, true), scope_with_calls(l)};
-  def->where = stage->where ? value(&whole, stage->where) : whole.guard;
+  def->where = whole.guard;
   Context *c = stage->where ? inside_where(&whole, stage->where) : &whole;
   def->target = guarded_call(c, target);
   vec_each (e, stage->values) ir_push(ir, &def->values, value(c, *e));

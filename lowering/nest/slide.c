@@ -21,6 +21,15 @@ static bool box_uses(Ir *ir, const Region *region, int stages, int d, const Symb
   return false;
 }
 
+// Whether every stage covers just the same points of dimension `d`.
+static bool stages_agree(const Func *f, const Region *region, int d) {
+  for (int k = 1; k < f->stages.count; k++) {
+    Interval first = region->loops[0].dims[d], x = region->loops[k].dims[d];
+    if (!stage_is_pure(f->stages.items[k], d) || x.lo != first.lo || x.hi != first.hi) return false;
+  }
+  return true;
+}
+
 // Whether dimension `d` can slide as `loop` turns: it alone moves with that loop, no loop inside
 // moves it, and no update reaches across it.
 static bool can_slide(const Site *site, const Site *loop, const Unit *unit, const Region *whole,
@@ -38,6 +47,10 @@ static bool can_slide(const Site *site, const Site *loop, const Unit *unit, cons
   for (const Site *inner = site; inner != loop; inner = inner->outer) {
     if (!inner->var) continue;
     if (box_uses(ir, whole, f->stages.count, d, inner->var)) return false;
+    // An early stage must not spoil what another inner turn has finished.
+    for (int other = 0; other < f->dimensions; other++)
+      if (box_uses(ir, whole, f->stages.count, other, inner->var) && !stages_agree(f, whole, other))
+        return false;
     // Each turn must go through the same inner turns, or a later one would find holes.
     for (int i = 0; i < site->points.count; i++)
       if (site->points.dims[i].lo && expr_uses(ir, site->points.dims[i].lo, loop->var) &&
