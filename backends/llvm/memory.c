@@ -15,6 +15,7 @@ typedef struct Access {
   Value mask;    // The vector predicate, or null.
   int alignment;
   bool first_index_is_zero;
+  bool has_fixed_lanes; // Part of the mask is known when compiling.
 } Access;
 
 static Expr without_broadcast(Expr e) { return e->op == OP_BROADCAST ? e->args[0] : e; }
@@ -93,6 +94,12 @@ static void locate_gather(Translator *t, Access *a, Expr index) {
 }
 
 // Computes all operands, so that no expression is translated under the access's own branches.
+static bool has_fixed_lanes(Expr mask, int depth) {
+  if (!mask->symbols) return true;
+  return mask->op == OP_AND && depth &&
+         (has_fixed_lanes(mask->args[0], depth - 1) || has_fixed_lanes(mask->args[1], depth - 1));
+}
+
 static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index, Expr predicate,
                      int alignment) {
   const Unit *u = t->unit;
@@ -105,6 +112,7 @@ static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index,
     a.guard = translate_expr(t, predicate);
   else
     a.mask = translate_expr(t, predicate);
+  a.has_fixed_lanes = a.mask && has_fixed_lanes(predicate, 8);
   if (type.lanes == 1) {
     a.base = translate_address(t, buffer, type, index);
   } else if (index->op == OP_RAMP) {
@@ -232,7 +240,10 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
     Value loaded = access_lanes(t, &dense, value ? reverse(u, value) : NULL);
     return loaded ? reverse(u, loaded) : NULL;
   }
-  if (is_dense(a) && machine->has_masked_access && machine->has_masked_access(u, a->type))
+  // When LLVM splits a masked load, it may read the whole of a part whose mask it knows to be off.
+  bool may_overrun = !value && a->has_fixed_lanes && a->type.lanes * type_bytes(a->type) > 32;
+  if (is_dense(a) && !may_overrun && machine->has_masked_access &&
+      machine->has_masked_access(u, a->type))
     return masked_intrinsic(u, value ? "llvm.masked.store" : "llvm.masked.load", a, a->base,
                             a->alignment, value);
   if (!value && a->indices && machine->has_gather && machine->has_gather(u, a->type))

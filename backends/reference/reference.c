@@ -269,6 +269,7 @@ static Value operate(Reference *r, Version *v, Node *node) {
   case OP_CONST:
     return type_is_float(e->type) ? value_real(e->type, e->real) : (Value){.integer = e->integer};
   case OP_CALL: return call(r, v, node);
+  case OP_LIKELY: return evaluate(r, v, node->args[0]); // `rfactor` marks its tails so.
   case OP_SELECT:
   case OP_MUX: return choose(r, v, node);
   case OP_REQUIRE: return require(r, v, node);
