@@ -31,7 +31,8 @@ static Value settle(Type type, Value v, Value a, Value b, double error, bool str
   if (strict && exact) return v;
   if (!isfinite(a.real) || !isfinite(b.real)) {
     bool nan = (isnan(a.real) && !a.error) || (isnan(b.real) && !b.error);
-    // Factoring turns `inf * 3 - inf` from NaN into infinity.
+    // Reassociation may cancel a term with itself, as in `(3 - v) + v`, whatever its value.
+    if (!strict && !isfinite(a.real) && !isfinite(b.real)) return unsure(v);
     return nan || (exact && !isnan(v.real)) ? v : unsure(v);
   }
   v.error = error;

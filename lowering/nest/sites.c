@@ -59,6 +59,18 @@ static bool has_ring(const Site *site, const Unit *unit) {
   return unit->func->placement.ring > 1 && site->var;
 }
 
+// What is stored at the site for the sake of a ring's producer runs ahead with it.
+static Stmt *produce_ahead(Site *site, const Unit *unit, const Region *region) {
+  Stmt *lets = site->lets;
+  StmtList allocations = site->allocations;
+  site->lets = stmt_new(site->l->ir, STMT_BLOCK);
+  site->allocations = (StmtList){0};
+  Stmt *s = site_close(site, produce(site, unit, region));
+  site->lets = lets;
+  site->allocations = allocations;
+  return s;
+}
+
 static void check_runs_ahead(Site *site, const Unit *unit, const UnitList *here) {
   Inference reads = {site->l, is_inside, site};
   for (int k = 0; k < unit->func->stages.count; k++) {
@@ -140,7 +152,10 @@ Stmt *site_open(Site *site) {
       site->copies = site->copies && site->copies < copies ? site->copies : copies;
       site->cooperative |= site->in_kernel && unit->layout->async;
     }
-    stmt_append(ir, has_ring(site, unit) ? site->ahead : producers, produce(site, unit, region));
+    if (has_ring(site, unit))
+      stmt_append(ir, site->ahead, produce_ahead(site, unit, region));
+    else
+      stmt_append(ir, producers, produce(site, unit, region));
     if (window->advance) stmt_append(ir, producers, window->advance);
   }
   return producers;
