@@ -20,21 +20,30 @@ typedef struct Inliner {
   unsigned node_limit;
 } Inliner;
 
-static int64_t steps_of(const Definition *def) {
-  int64_t steps = 1;
+// A range's ends, with what specialisations say of them.
+static bool constant_range(Lowering *l, const Domain *over, int64_t *begin, int64_t *end) {
+  Expr ends[] = {over->begin, over->end};
+  for (int i = 0; i < 2 && l->facts.count; i++) ends[i] = substitute(l->ir, ends[i], &l->facts);
+  *begin = ends[0]->integer;
+  *end = ends[1]->integer;
+  return expr_is_const(ends[0]) && expr_is_const(ends[1]);
+}
+
+static int64_t steps_of(Lowering *l, const Definition *def) {
+  int64_t steps = 1, begin, end;
   vec_each (over, def->over) {
-    if (!expr_is_const(over->begin) || !expr_is_const(over->end)) return INT32_MAX;
-    steps = min64(steps * max64(over->end->integer - over->begin->integer, 0), INT32_MAX);
+    if (!constant_range(l, over, &begin, &end)) return INT32_MAX;
+    steps = min64(steps * min64(max64(end - begin, 0), INT32_MAX), INT32_MAX);
   }
   return steps;
 }
 
-static bool expands(const Unit *unit) {
+static bool expands(Lowering *l, const Unit *unit) {
   const Func *f = unit->func;
   if (f->placement.compute.kind != LEVEL_INLINE || !f->stages.count) return false;
   int64_t steps = 0;
   for (int k = 1; k < f->stages.count; k++) {
-    steps += steps_of(&unit->definitions[k]);
+    steps += steps_of(l, &unit->definitions[k]);
     // Such a reduction reads the value so far, which only a loop keeps anywhere.
     vec_each (call, unit->definitions[k].calls) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
@@ -46,21 +55,27 @@ static bool expands(const Unit *unit) {
 static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
   Ir *ir = in->l->ir;
   Expr *next = ir_array(ir, Expr, def->values.count);
-  int steps = (int)steps_of(def);
+  int steps = (int)steps_of(in->l, def), row = 1;
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, def->where, HAS_CALL, &seen, &nodes);
+  vec_each (e, def->values) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
   Expr *terms = ir_array(ir, Expr, steps * def->operands.count);
   for (int step = 0; step < steps; step++) {
     Point point = point_of_call(in->l, def, call);
     int64_t rest = step;
     for (int i = 0; i < def->over.count; i++) {
-      int64_t begin = def->over.items[i].begin->integer, end = def->over.items[i].end->integer;
+      int64_t begin, end;
+      constant_range(in->l, &def->over.items[i], &begin, &end);
+      if (!i) row = (int)(end - begin);
       int64_t turn = rest % (end - begin);
       rest /= end - begin;
       point_set(&point, def->over.items[i].var,
                 make_index(ir, def->stage->over.items[i].reverse ? end - 1 - turn : begin + turn));
     }
     // The value so far is already inlined, and a call in it must not be guarded again.
-    vec_each (own, def->calls) {
-      if ((*own)->func == call->func)
+    vec_each (own, nodes) {
+      if ((*own)->op == OP_CALL && (*own)->func == call->func)
         ir_put(ir, &point.rewrite.done, *own, values[(*own)->element]);
     }
     Expr where = rewrite_expr(&in->rewrite, point_value(&point, def->where));
@@ -77,9 +92,6 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
     }
     for (int i = 0; i < def->values.count; i++) values[i] = next[i];
   }
-  int row = def->over.count
-                ? (int)(def->over.items[0].end->integer - def->over.items[0].begin->integer)
-                : 1;
   for (int i = 0; steps && i < def->operands.count; i++) {
     Expr all = combine_terms(ir, def->combine[i], terms + (ptrdiff_t)i * steps, steps, row);
     if (all) values[i] = make2(ir, def->combine[i], values[i], all);
@@ -138,11 +150,20 @@ static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
   if (e->op != OP_CALL) return NULL;
   const Unit *unit = unit_of(in->l, e->func);
   if (expr_is_false(args[e->count - 1])) return expr_int(ir, e->type, 0);
-  if (!expands(unit)) return NULL;
+  if (!expands(in->l, unit) || unit->layout) return NULL;
   Expr value = values_at(in, unit, expr_rebuild(ir, e, args))[e->element];
   // A later step of a reduction holds this value, and need not look through it again.
   ir_put(ir, &rewrite->done, value, value);
   return value;
+}
+
+Rewrite *inliner_for(Lowering *l, const Stage *stage) {
+  Inliner *in = ir_new(l->ir, Inliner);
+  *in = (Inliner){l,
+                  {l->ir, inline_node, in, HAS_CALL},
+                  .stage = stage,
+                  l->ir->interned_count + MAX_INLINED_NODES};
+  return &in->rewrite;
 }
 
 void inline_functions(Lowering *l) {
@@ -150,7 +171,7 @@ void inline_functions(Lowering *l) {
   Inliner in = {l, {ir, inline_node, &in}};
   vec_each (entry, l->units) {
     Unit *unit = *entry;
-    if (expands(unit) || (!unit->root && !unit->func->reads_owner)) continue;
+    if (expands(l, unit) || (!unit->root && !unit->func->reads_owner)) continue;
     for (int k = 0; k < unit->func->stages.count; k++) {
       Definition *def = &unit->definitions[k];
       in.stage = def->stage;

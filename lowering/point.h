@@ -15,6 +15,9 @@ Point point_of_call(Lowering *l, const Definition *def, Expr call);
 void point_set(Point *point, Symbol *var, Expr value);
 Expr point_value(Point *point, Expr e);
 
+// Inlines the reductions that a specialisation has made short enough.
+Rewrite *inliner_for(Lowering *l, const Stage *stage);
+
 Expr call_of_element(Ir *ir, Expr call, int element);
 
 #endif

@@ -22,7 +22,8 @@ typedef struct Steady {
   Scope inner;       // The loops inside.
   SymbolList moving; // Only clamps that move with these are worth a branch,
   bool takes_all;    // unless this is set.
-  bool on_gpu, in_guard;
+  bool on_gpu, in_guard, has_boundary;
+  int below_level;   // If not 0, only guards are assumed, and only by what is bound below it.
   SymbolList ragged; // Inner loops of varying length, whose last turn is rarely whole.
   SymbolList opaque; // Nothing that depends on these is assumed.
   Vec(Demand) demands;
@@ -47,6 +48,10 @@ static bool sufficient(Steady *s, Expr a, Expr b, bool is_boundary, Demand *dema
   *demand = (Demand){left.hi, right.lo};
   if (left.lo != left.hi && right.lo != right.hi)
     *demand = (Demand){greatest_value(&s->inner, make2(ir, OP_SUB, a, b)), make_index(ir, 0)};
+  if (demand->left && demand->right && s->below_level &&
+      (is_boundary || demand->left->level >= s->below_level ||
+       demand->right->level >= s->below_level))
+    return false;
   return demand->left && demand->right &&
          !expr_is_false(make2(ir, OP_LE, demand->left, demand->right));
 }
@@ -67,6 +72,7 @@ static void add_demand(Steady *s, Demand demand) {
 static bool assume(Steady *s, Expr a, Expr b, bool is_boundary) {
   Demand demand;
   if (!sufficient(s, a, b, is_boundary, &demand)) return false;
+  s->has_boundary |= is_boundary;
   add_demand(s, demand);
   return true;
 }
@@ -92,6 +98,7 @@ static Expr assume_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Demand low, high;
   if (!sufficient(s, args[1], usual, true, &low) || !sufficient(s, usual, args[2], true, &high))
     return NULL;
+  s->has_boundary = true;
   add_demand(s, low);
   add_demand(s, high);
   return usual;
@@ -213,12 +220,52 @@ static bool holds_registers(const Stmt *s) {
   return false;
 }
 
-static Stmt *split_kernel(Lowering *l, Stmt *loop) {
+static bool is_flat_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_flat(s->loop); }
+static bool is_block_storage(const Stmt *s) { return s->kind == STMT_ALLOCATE && s->symbol->func; }
+
+// Storage that may end up in registers needs its constant indices.
+static bool may_be_spread(const Stmt *s) {
+  if (!is_block_storage(s) || s->symbol->memory != MEMORY_SHARED) return false;
+  Memory asked = s->symbol->func->placement.memory;
+  return asked != MEMORY_SHARED && (asked != MEMORY_AUTO || s->symbol->func->stages.count > 1);
+}
+
+static Stmt *roll_up_kernel(void *data, Stmt *s) {
+  s = stmt_map_children(data, s, roll_up_kernel, data);
+  if (!is_flat_loop(s)) return s;
+  s = stmt_copy(data, s);
+  s->loop = LOOP_SERIAL;
+  return s;
+}
+
+// Blocks at an image's edges are many, so they keep whole tiles and lose only the clamps' removal.
+// An image smaller than a tile gets a third body, which is rolled up.
+static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
+  Ir *ir = l->ir;
+  Stmt *body = stmt_body(loop);
+  Steady tiles = {l, .takes_all = true, .on_gpu = true, .below_level = level};
   Steady s = {l, .takes_all = true, .on_gpu = true};
-  Stmt *fast = steady_body(&s, stmt_body(loop));
-  Stmt *both = stmt_if(l->ir, all_demands(&s), fast, stmt_body(loop));
-  if (s.demands.count && both->kind == STMT_IF) both->anchor = true;
-  return with_body(l->ir, loop, both);
+  Stmt *whole = steady_body(&tiles, body), *fast = steady_body(&s, whole);
+  // A guard alone costs a thread too little to be worth a second body.
+  if (!s.has_boundary && !stmt_contains(body, is_flat_loop) &&
+      !stmt_contains(body, is_block_storage))
+    return loop;
+  Stmt *all = stmt_if(ir, all_demands(&s), fast, whole);
+  if (s.demands.count && all->kind == STMT_IF) all->anchor = true;
+  if (tiles.demands.count) {
+    Stmt *tiny = stmt_contains(body, may_be_spread) ? body : roll_up_kernel(ir, body);
+    all = stmt_if(ir, make1(ir, OP_NOT, all_demands(&tiles)), tiny, all);
+    if (all->kind == STMT_IF) all->cold = true;
+  }
+  return with_body(ir, loop, all);
+}
+
+static Stmt *find_kernel_body(Lowering *l, Stmt *s, int level) {
+  if (is_block_loop(s) && !stmt_contains(stmt_body(s), is_block_loop))
+    return split_kernel(l, s, level);
+  s = stmt_copy(l->ir, s);
+  vec_each (child, s->children) *child = find_kernel_body(l, *child, level);
+  return s;
 }
 
 static Stmt *visit(void *data, Stmt *stmt) {
@@ -228,8 +275,9 @@ static Stmt *visit(void *data, Stmt *stmt) {
   if (!is_loop && !(stmt->kind == STMT_PRODUCE && stmt->anchor))
     return stmt_map_children(ir, stmt, visit, l);
   Stmt *body = stmt_body(stmt);
+  if (is_block_loop(stmt))
+    return find_kernel_body(l, stmt, stmt->symbol->level ? stmt->symbol->level : 1);
   if (stmt_contains(body, is_block_loop)) return stmt_map_children(ir, stmt, visit, l);
-  if (is_block_loop(stmt)) return split_kernel(l, stmt);
   Steady s = {l, .takes_all = holds_registers(body)};
   if (!stmt->anchor && !s.takes_all) return stmt_map_children(ir, stmt, visit, l);
 

@@ -3,6 +3,7 @@
 //   gpu_block b in 0..n { S }   becomes   launch kernel(n, 1, 1, ...)   and   kernel(...) { S }
 //
 // Whatever is the same for all threads is computed on the host and passed in.
+#include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 
@@ -69,6 +70,30 @@ static Expr add_parameter(Hoister *h, Expr value) {
   return expr_var(ir, parameter);
 }
 
+static Expr hoist(void *data, Expr e);
+
+static Expr add_part(Hoister *h, Expr total, const Linear *part) {
+  Ir *ir = h->k->l->ir;
+  if (!part->count && !part->constant) return total;
+  Expr e = hoist(h, linear_build(ir, part, 1));
+  return total ? expr_op2(ir, OP_ADD, total, e) : e;
+}
+
+// A thread's own terms go first, as its rows and channels differ in the uniform ones alone. Null if
+// the sum is not of both kinds.
+static Expr hoist_sum(Hoister *h, Expr e) {
+  Linear sum = linear_of(e), parts[4] = {[3].constant = sum.constant};
+  for (int i = 0; i < sum.count; i++) {
+    Term term = sum.terms[i];
+    int kind = is_uniform(h, term.atom) ? 1 : term.atom->level <= h->k->thread->level ? 0 : 2;
+    linear_add(&parts[kind], term.atom, term.factor);
+  }
+  if (sum.failed || !parts[0].count || !parts[1].count) return NULL;
+  Expr total = NULL;
+  for (int i = 0; i < COUNT_OF(parts); i++) total = add_part(h, total, &parts[i]);
+  return total;
+}
+
 // Rebuilds without simplifying, which would sort the new parameters back in among the terms.
 static Expr hoist(void *data, Expr e) {
   Hoister *h = data;
@@ -82,7 +107,10 @@ static Expr hoist(void *data, Expr e) {
                                                    e->args[0]->type.code == CODE_HANDLE);
   if (is_wanted && is_uniform(h, e)) {
     result = add_parameter(h, e);
-  } else {
+  } else if (type_equal(e->type, TYPE_INDEX) && (e->op == OP_ADD || e->op == OP_SUB)) {
+    result = hoist_sum(h, e);
+  }
+  if (!result) {
     Expr *args = ir_array(ir, Expr, e->count);
     for (int i = 0; i < e->count; i++) args[i] = hoist(h, e->args[i]);
     result = expr_rebuild(ir, e, args);

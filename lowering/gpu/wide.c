@@ -244,7 +244,10 @@ static Stmt *choose_bodies(void *data, Stmt *s) {
   Ir *ir = k->l->ir;
   while (s->kind == STMT_BLOCK && s->children.count == 1) s = stmt_body(s);
   bool has_versions = s->kind == STMT_IF && s->anchor;
-  // The guards of the block loops come first.
+  // The guards of the block loops come first, and then the body for tiny images.
+  if (s->kind == STMT_IF && s->cold)
+    return stmt_if(ir, make1(ir, OP_NOT, stmt_expr(s, 0)), choose_bodies(k, s->children.items[1]),
+                   visit(&(Widener){k, false, expr_bool(ir, true)}, stmt_body(s)));
   if (s->kind == STMT_IF && !has_versions && stmt_is_empty(s->children.items[1]))
     return with_body(ir, s, choose_bodies(k, stmt_body(s)));
   Widener fast = {k, asks_for_vectors(k, s), expr_bool(ir, true)},

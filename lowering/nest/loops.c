@@ -20,7 +20,7 @@ typedef struct Axis {
   Interval span;  // Its values at the site being built.
   bool is_whole;  // That is all of them.
   bool has_flat;  // It is, or splits into, a vector or unrolled loop.
-  bool is_parallel;
+  bool is_parallel, is_block;
   bool shifts; // It is split, and its last tile moves inwards.
 } Axis;
 
@@ -33,6 +33,7 @@ typedef struct Builder {
   Map guarded; // Conditions that an enclosing loop has tested.
   int anchor, first_gpu_loop;
   bool on_gpu, starts_kernel;
+  const Map *placed;
 } Builder;
 
 static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
@@ -77,12 +78,13 @@ static void measure_axes(Builder *b) {
 }
 
 // Shifting computes points twice, which only a definition can bear. It keeps a tile's size
-// constant, which pays unless the tiles are just strips for threads. On a GPU it would break
-// alignment.
+// constant, which pays unless the tiles are just strips for threads. On a GPU only whole blocks
+// shift, as threads own their points.
 static void choose_tails(Builder *b) {
   vec_each (loop, b->nest->loops) {
     axis_of(b, loop->var)->has_flat = loop_is_flat(loop->kind);
     axis_of(b, loop->var)->is_parallel = loop->kind == LOOP_PARALLEL;
+    axis_of(b, loop->var)->is_block = loop->kind == LOOP_GPU_BLOCK;
   }
   for (int i = b->nest->splits.count - 1; i >= 0; i--) {
     const Split *split = &b->nest->splits.items[i];
@@ -94,7 +96,9 @@ static void choose_tails(Builder *b) {
     }
     whole->has_flat = outer->has_flat || inner->has_flat;
     bool pays = expr_is_const(split->factor) && (inner->has_flat || !outer->is_parallel);
-    whole->shifts = !b->def->stage->index && !b->on_gpu &&
+    if (b->on_gpu)
+      pays = expr_is_const(split->factor) && (inner->has_flat || map_get(b->placed, b->def->stage));
+    whole->shifts = !b->def->stage->index && (!b->on_gpu || outer->is_block) &&
                     (split->tail == TAIL_SHIFT_INWARDS || (split->tail != TAIL_GUARD && pays));
   }
 }
@@ -140,6 +144,8 @@ static void join_split(Builder *b, const Split *split, ExprList *guards) {
   bool has_tail = !expr_is_int(make2(ir, OP_MOD, whole->extent, factor), 0);
   if (has_tail && whole->shifts) {
     Expr room = make_by(ir, OP_MAX, make2(ir, OP_SUB, whole->extent, factor), 0);
+    // A block that has shifted is no longer aligned.
+    if (b->on_gpu) base = (Interval){make1(ir, OP_LIKELY, base.lo), make1(ir, OP_LIKELY, base.hi)};
     base = (Interval){make2(ir, OP_MIN, base.lo, room), make2(ir, OP_MIN, base.hi, room)};
     if (!inner->is_whole) add_guard(b, guards, make2(ir, OP_LT, offset.lo, whole->extent));
     if (offset.hi != offset.lo) offset.hi = at_most(ir, offset.hi, last);
@@ -337,7 +343,7 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
 static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Box loops,
                         Box computed) {
   Ir *ir = outer->l->ir;
-  Builder b = {outer->l, def, nest, loops, computed, .first_gpu_loop = -1};
+  Builder b = {outer->l, def, nest, loops, computed, .first_gpu_loop = -1, .placed = outer->placed};
   for (int i = 0; i < nest->loops.count; i++)
     if (loop_is_gpu(nest->loops.items[i].kind)) b.first_gpu_loop = i;
   b.on_gpu = outer->in_kernel || nest->single_thread || b.first_gpu_loop >= 0;

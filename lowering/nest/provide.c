@@ -10,6 +10,7 @@ typedef struct Prelude {
   Lowering *l;
   int level;
   Rewrite rewrite;
+  Rewrite *inliner; // Under a specialisation.
   Stmt *block;
   SymbolList accumulators;
   Map reduced; // The accumulators of each call, by its first element.
@@ -92,9 +93,17 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
                    layout->strides ? guard : expr_bool(ir, true));
 }
 
-static void start(Prelude *p, Lowering *l, int level) {
-  *p = (Prelude){
-      l, level, {l->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE}, stmt_new(l->ir, STMT_BLOCK)};
+static void start(Prelude *p, Lowering *l, const Stage *stage, int level) {
+  *p = (Prelude){l,
+                 level,
+                 {l->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE},
+                 l->facts.count ? inliner_for(l, stage) : NULL,
+                 stmt_new(l->ir, STMT_BLOCK)};
+}
+
+static Expr evaluate(Prelude *p, Point *point, Expr e) {
+  e = point_value(point, e);
+  return rewrite_expr(&p->rewrite, p->inliner ? rewrite_expr(p->inliner, e) : e);
 }
 
 static Stmt *finish(Prelude *p) {
@@ -133,21 +142,20 @@ Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level,
   const Func *f = def->unit->func;
   const Layout *layout = def->unit->layout;
   Prelude test, p;
-  start(&test, l, level);
-  start(&p, l, level);
+  start(&test, l, def->stage, level);
+  start(&p, l, def->stage, level);
   Point outside = copy_of(ir, point), inside = copy_of(ir, point);
-  Expr where = rewrite_expr(&test.rewrite, point_value(&outside, def->where));
+  Expr where = evaluate(&test, &outside, def->where);
   if (!expr_is_const(call_guard(def->target))) assume(&inside, call_guard(def->target));
 
   bool is_tuple_update = f->types.count > 1 && def->stage->index && !atomic;
   Expr indices[MAX_DIMENSIONS], *values = ir_array(ir, Expr, f->types.count);
   for (int d = 0; d < f->dimensions; d++) {
-    indices[d] = rewrite_expr(&p.rewrite, point_value(&inside, def->target->args[d]));
+    indices[d] = evaluate(&p, &inside, def->target->args[d]);
     if (is_tuple_update) indices[d] = settled(&p, indices[d], "index");
   }
   for (int i = 0; i < f->types.count; i++) {
-    values[i] = rewrite_expr(&p.rewrite,
-                             point_value(&inside, (atomic ? def->operands : def->values).items[i]));
+    values[i] = evaluate(&p, &inside, (atomic ? def->operands : def->values).items[i]);
     if (is_tuple_update) values[i] = settled(&p, values[i], "element");
   }
   for (int i = 0; i < f->types.count; i++) {
