@@ -127,7 +127,7 @@ static void after_pass(void *data, const char *pass, const Module *module, doubl
 
 static void schedule_and_lower(Session *s, TargetRun *run) {
   const Request *r = s->request;
-  autoschedule(s->ir, run->pipeline, &run->target);
+  autoschedule(s->ir, run->pipeline, &run->target, r->variation);
   session_step(s, "autoschedule");
   if (r->adjust) r->adjust(r->adjust_data, s->ir, run->pipeline);
   Watch watch = {s, {&s->ir->arena}};

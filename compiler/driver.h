@@ -42,6 +42,7 @@ typedef struct Request {
   const char *schedule_text; // with this text, if it is set.
   bool autoschedule;         // Ignore the file's schedules.
   bool unscheduled;          // Stop after the front end, with no directive applied.
+  const struct Variation *variation; // For the autoscheduler, or null.
   // If set, called on the finished schedule, just before lowering.
   void (*adjust)(void *data, Ir *ir, Pipeline *pipeline);
   void *adjust_data;

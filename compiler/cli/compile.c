@@ -33,7 +33,7 @@ static const char halide_outputs[] =
     " c_source cpp compiler_log conceptual_stmt conceptual_stmt_html cpp_stub featurization "
     "function_info_header hlpipe html py.c python_extension pytorch_wrapper stmt_html ";
 // Weft has one autoscheduler, which also answers to the names of Halide's.
-static const char autoschedulers[] = " weft Mullapudi2016 Adams2019 Li2018 Anderson2021 ";
+static const char autoschedulers[] = " weft auto Mullapudi2016 Adams2019 Li2018 Anderson2021 ";
 
 static bool is_listed(Command *c, const char *list, const char *word) {
   return !strchr(word, ' ') && strstr(list, arena_format(&c->arena, " %s ", word));

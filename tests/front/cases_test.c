@@ -184,7 +184,7 @@ static void check_values(Case *c) {
 
 static void finish(void *data) {
   Case *c = data;
-  autoschedule(c->ir, c->pipeline, &c->target);
+  autoschedule(c->ir, c->pipeline, &c->target, NULL);
 }
 
 static void run_case(Case *c) {

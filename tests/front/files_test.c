@@ -88,7 +88,7 @@ typedef struct Run {
 
 static void schedule(void *data) {
   Run *run = data;
-  autoschedule(run->ir, run->result.pipeline, &run->target);
+  autoschedule(run->ir, run->result.pipeline, &run->target, NULL);
 }
 
 // Loads a file, prints whether it gives the message, and returns how much memory that took.

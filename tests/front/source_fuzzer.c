@@ -18,7 +18,7 @@ static void load_twice(void *data) {
   Trial *t = data;
   Pipeline *pipeline = front_load(t->ir, &t->options).pipeline;
   if (!pipeline) return;
-  autoschedule(t->ir, pipeline, t->options.target);
+  autoschedule(t->ir, pipeline, t->options.target, NULL);
   Text printed = {&t->ir->arena};
   schedule_print(t->ir, pipeline, t->options.target, &printed);
   t->options.schedule_text = text_string(&printed);

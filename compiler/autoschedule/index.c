@@ -1,0 +1,312 @@
+// Reads typical values and near-affine forms off expressions.
+#include "compiler/autoschedule/index.h"
+
+#include "ir/analysis/range.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+  USUAL_LENGTH = 1 << 20, // Of a buffer with one dimension,
+  USUAL_SIDE = 1024,      // of the first two of any other,
+  USUAL_DEPTH = 4,        // and of the rest.
+  USUAL_INTEGER = 16,
+  USUAL_WANDER = 1 << 20,
+};
+
+#define SPAN_ALL ((Span){-INFINITY, INFINITY})
+
+static double stated_extent(Estimator *e, const Shape *shape) {
+  if (shape->estimate) return (double)shape->estimate;
+  return shape->fixed_extent ? most(estimate_span(e, shape->fixed_extent).hi, 1) : 0;
+}
+
+double estimate_extent(Estimator *e, const Func *buffer, int dimension) {
+  double stated = stated_extent(e, &buffer->shape[dimension]);
+  if (stated > 0) return least(stated, INT32_MAX);
+  // Dimensions of one name tend to be of one size.
+  vec_each (argument, e->pipeline->arguments) {
+    const Func *other = argument->buffer;
+    for (int d = 0; other && d < other->dimensions; d++)
+      if (other->shape[d].estimate &&
+          !strcmp(other->coordinates[d]->name, buffer->coordinates[dimension]->name))
+        return (double)other->shape[d].estimate;
+  }
+  if (buffer->dimensions == 1) return USUAL_LENGTH;
+  int sides = 0;
+  for (int d = 0; d < dimension; d++)
+    sides += !buffer->shape[d].estimate || buffer->shape[d].estimate > USUAL_DEPTH;
+  return sides < 2 ? USUAL_SIDE : USUAL_DEPTH;
+}
+
+static Expr typical_value(const Estimator *e, const Symbol *scalar) {
+  vec_each (argument, e->pipeline->arguments)
+    if (argument->scalar == scalar) return argument->estimate;
+  return NULL;
+}
+
+static Span point(double value) { return (Span){value, value}; }
+
+typedef struct OverFacts {
+  const Over *over;
+  int axis;
+} OverFacts;
+
+void estimate_enter(Estimator *e, const Stage *stage) {
+  for (int i = 0; i < stage->over.count; i++) {
+    OverFacts *facts = ir_new(e->ir, OverFacts);
+    *facts = (OverFacts){&stage->over.items[i], capped_axis(stage->func->dimensions + i)};
+    ir_put(e->ir, &e->overs, facts->over->var, facts);
+  }
+  // Two stages may share a variable and give it different axes.
+  e->indices = e->facts = (Map){0};
+}
+
+Span estimate_over(Estimator *e, const Over *over) {
+  double begin = most(estimate_span(e, over->begin).lo, INT32_MIN);
+  double end = least(estimate_span(e, over->end).hi, INT32_MAX);
+  return (Span){begin, most(begin, end - 1)};
+}
+
+static Span span_of_symbol(Estimator *e, const Symbol *s) {
+  const OverFacts *facts = map_get(&e->overs, s);
+  if (facts) return estimate_over(e, facts->over);
+  Expr typical = s->role == ROLE_SCALAR ? typical_value(e, s) : NULL;
+  if (typical) return estimate_span(e, typical);
+  switch (s->role) {
+  case ROLE_SCALAR: return point(type_is_integer(s->type) ? USUAL_INTEGER : 1);
+  case ROLE_MIN: return point(0);
+  case ROLE_STRIDE: return point(1);
+  case ROLE_EXTENT: return point(estimate_extent(e, s->func, s->dimension));
+  default: return SPAN_ALL;
+  }
+}
+
+static Span product(Span a, Span b) {
+  double ends[] = {a.lo * b.lo, a.lo * b.hi, a.hi * b.lo, a.hi * b.hi};
+  Span result = {INFINITY, -INFINITY};
+  for (int i = 0; i < COUNT_OF(ends); i++)
+    result = span_union(result, point(isnan(ends[i]) ? 0 : ends[i]));
+  return result;
+}
+
+static Span span_of_operation(Estimator *e, Expr x) {
+  Span a = estimate_span(e, x->args[0]), b = x->count > 1 ? estimate_span(e, x->args[1]) : a;
+  Span c = x->count > 2 ? estimate_span(e, x->args[2]) : b;
+  switch (x->op) {
+  case OP_ADD: return (Span){a.lo + b.lo, a.hi + b.hi};
+  case OP_SUB: return (Span){a.lo - b.hi, a.hi - b.lo};
+  case OP_NEG: return (Span){-a.hi, -a.lo};
+  case OP_MUL: return product(a, b);
+  case OP_DIV: return b.lo > 0 || b.hi < 0 ? product(a, (Span){1 / b.hi, 1 / b.lo}) : SPAN_ALL;
+  case OP_MOD: return (Span){0, most(fabs(b.lo), fabs(b.hi)) - 1};
+  case OP_SHL: return product(a, (Span){exp2(b.lo), exp2(b.hi)});
+  case OP_SHR: return product(a, (Span){exp2(-b.hi), exp2(-b.lo)});
+  case OP_MIN: return (Span){least(a.lo, b.lo), least(a.hi, b.hi)};
+  case OP_MAX: return (Span){most(a.lo, b.lo), most(a.hi, b.hi)};
+  case OP_CLAMP: return (Span){least(most(a.lo, b.lo), c.lo), least(most(a.hi, b.hi), c.hi)};
+  case OP_SELECT: return span_union(b, c);
+  case OP_REQUIRE: return b;
+  case OP_ABS: return (Span){most(most(a.lo, -a.hi), 0), most(-a.lo, a.hi)};
+  case OP_CAST:
+  case OP_SATURATING_CAST:
+  case OP_LIKELY:
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_ROUND:
+  case OP_TRUNC: return a;
+  case OP_REPEAT_EDGE:
+  case OP_REPEAT_IMAGE:
+  case OP_MIRROR_IMAGE:
+  case OP_MIRROR_INTERIOR: return (Span){b.lo, b.hi + c.hi - 1};
+  default: return x->has & (HAS_CALL | HAS_COORDINATE) ? SPAN_ALL : point(USUAL_INTEGER);
+  }
+}
+
+Span estimate_span(Estimator *e, Expr x) {
+  if (x->op == OP_CONST) return point(type_is_float(x->type) ? x->real : (double)x->integer);
+  const Span *known = map_get(&e->spans, x);
+  if (known) return *known;
+  Span s = SPAN_ALL;
+  if (x->op == OP_VAR)
+    s = span_of_symbol(e, x->symbol);
+  else if (x->op != OP_CALL)
+    s = span_of_operation(e, x);
+  else if (x->func->stages.count == 1)
+    s = estimate_span(e, x->func->stages.items[0]->values.items[x->element]);
+  if (!(s.lo <= s.hi)) s = SPAN_ALL;
+  if (!type_is_float(x->type)) {
+    // The reciprocal of a divisor is a little off.
+    const double nudge = 1e-6, lo = (double)x->range.lo, hi = (double)x->range.hi;
+    s = (Span){least(most(floor(s.lo + nudge), lo), hi), most(least(floor(s.hi + nudge), hi), lo)};
+  }
+  ir_put(e->ir, &e->spans, x, arena_copy(&e->ir->arena, &s, sizeof s));
+  return s;
+}
+
+typedef struct Facts {
+  Axes axes;
+  unsigned loose;
+} Facts;
+
+static Facts facts_of(Estimator *e, Expr x) {
+  const Facts *known = map_get(&e->facts, x);
+  if (known) return *known;
+  Facts facts = {0};
+  if (x->op == OP_VAR) {
+    const OverFacts *over = map_get(&e->overs, x->symbol);
+    if (over || x->symbol->role == ROLE_COORDINATE)
+      facts.axes = AXIS(over ? over->axis : x->symbol->dimension);
+    else
+      facts.loose =
+          type_is_integer(x->type) && typical_value(e, x->symbol) ? LOOSE_SCALAR : LOOSE_OTHER;
+  }
+  for (int i = 0; i < x->count; i++) {
+    Facts inner = facts_of(e, x->args[i]);
+    facts = (Facts){facts.axes | inner.axes, facts.loose | inner.loose};
+  }
+  ir_put(e->ir, &e->facts, x, arena_copy(&e->ir->arena, &facts, sizeof facts));
+  return facts;
+}
+
+Axes axes_in(Estimator *e, Expr x) { return facts_of(e, x).axes; }
+unsigned looseness(Estimator *e, Expr x) { return facts_of(e, x).loose; }
+
+Index index_along(int axis) { return (Index){1, {{axis, 1}}}; }
+
+Axes index_axes(const Index *index) {
+  Axes axes = index->scrambled;
+  for (int i = 0; i < index->count; i++) axes |= AXIS(index->terms[i].axis);
+  return axes;
+}
+
+double index_factor(const Index *index, int axis) {
+  for (int i = 0; i < index->count; i++)
+    if (index->terms[i].axis == axis) return index->terms[i].factor;
+  return 0;
+}
+
+static Span add_scaled(Span sum, Span s, double factor) {
+  if (factor < 0) s = (Span){s.hi, s.lo};
+  return (Span){sum.lo + s.lo * factor, sum.hi + s.hi * factor};
+}
+
+static void index_add(Index *sum, const Index *x, double factor) {
+  factor = most(least(factor, INT32_MAX), INT32_MIN);
+  for (int i = 0; i < x->count; i++) {
+    int at = 0;
+    while (at < sum->count && sum->terms[at].axis != x->terms[i].axis) at++;
+    if (at == MAX_INDEX_TERMS) {
+      sum->scrambled |= AXIS(x->terms[i].axis);
+      continue;
+    }
+    if (at == sum->count) sum->terms[sum->count++].axis = x->terms[i].axis;
+    double total = sum->terms[at].factor + x->terms[i].factor * factor;
+    sum->terms[at].factor = (float)most(least(total, INT32_MAX), INT32_MIN);
+  }
+  sum->offsets = add_scaled(sum->offsets, x->offsets, factor);
+  sum->wander = add_scaled(sum->wander, x->wander, factor);
+  sum->scrambled |= x->scrambled;
+  sum->loose |= x->loose;
+}
+
+static bool is_uniform(Expr x) { return !(x->has & (HAS_CALL | HAS_COORDINATE)); }
+
+static Index irregular(Estimator *e, Expr x) {
+  Span s = estimate_span(e, x);
+  bool is_tight = !type_is_float(x->type) && range_within(x->range, -USUAL_WANDER, USUAL_WANDER) &&
+                  (double)(x->range.hi - x->range.lo) <= span_extent(s);
+  if (!(span_extent(s) < INT32_MAX)) s = (Span){0, USUAL_WANDER};
+  return (Index){.wander = s, .scrambled = axes_in(e, x), .loose = is_tight ? 0 : LOOSE_OTHER};
+}
+
+static Index scaled(Estimator *e, Expr x, Expr by, double factor) {
+  Index result = {0}, inner = index_of(e, x);
+  index_add(&result, &inner, isnan(factor) ? 1 : factor);
+  result.loose |= looseness(e, by);
+  if (!expr_is_const(by) && !(looseness(e, by) == LOOSE_SCALAR && factor >= 1))
+    result.scrambled = index_axes(&result);
+  return result;
+}
+
+// A limit only matters at the edges, unless it is all that bounds the index.
+static Index limited(Estimator *e, Expr x, Expr inner) {
+  Index result = index_of(e, inner);
+  if (!result.count || span_extent(result.wander) >= span_extent(estimate_span(e, x)))
+    return irregular(e, x);
+  if (x->op > OP_REPEAT_EDGE) result.loose |= LOOSE_OTHER;
+  return result;
+}
+
+static Index index_of_node(Estimator *e, Expr x) {
+  if (is_uniform(x)) {
+    double value = estimate_span(e, x).lo;
+    return (Index){.offsets = point(fabs(value) < INT32_MAX ? value : 0), .loose = looseness(e, x)};
+  }
+  if (x->op == OP_VAR) return index_along(__builtin_ctz(axes_in(e, x) | AXIS(MAX_AXES - 1)));
+  if (x->op == OP_CALL) return irregular(e, x);
+  Expr a = x->args[0], b = x->args[x->count > 1];
+  double by = is_uniform(b) ? estimate_span(e, b).lo : NAN;
+  Index result = {0}, part;
+  switch (x->op) {
+  case OP_ADD:
+  case OP_SUB: result = index_of(e, a); // Fall through.
+  case OP_NEG:
+    part = index_of(e, b);
+    index_add(&result, &part, x->op == OP_ADD ? 1 : -1);
+    return result;
+  case OP_MUL:
+    if (is_uniform(a)) return scaled(e, b, a, estimate_span(e, a).lo);
+    return isnan(by) ? irregular(e, x) : scaled(e, a, b, by);
+  case OP_DIV: return isnan(by) || by == 0 ? irregular(e, x) : scaled(e, a, b, 1 / by);
+  case OP_SHL:
+  case OP_SHR: return isnan(by) ? irregular(e, x) : scaled(e, a, b, exp2(x->op == OP_SHL ? by : -by));
+  case OP_MIN:
+  case OP_MAX: return is_uniform(a) || is_uniform(b) ? limited(e, x, is_uniform(a) ? b : a) : irregular(e, x);
+  case OP_CAST:
+    result = limited(e, x, a);
+    if (type_is_float(a->type)) result.scrambled = index_axes(&result), result.loose |= LOOSE_OTHER;
+    return result;
+  case OP_CLAMP:
+  case OP_LIKELY:
+  case OP_FLOOR:
+  case OP_CEIL:
+  case OP_ROUND:
+  case OP_TRUNC:
+  case OP_REPEAT_EDGE:
+  case OP_REPEAT_IMAGE:
+  case OP_MIRROR_IMAGE:
+  case OP_MIRROR_INTERIOR: return limited(e, x, a);
+  default: return irregular(e, x);
+  }
+}
+
+Index index_of(Estimator *e, Expr x) {
+  const Index *known = map_get(&e->indices, x);
+  if (known) return *known;
+  Index index = index_of_node(e, x);
+  ir_put(e->ir, &e->indices, x, arena_copy(&e->ir->arena, &index, sizeof index));
+  return index;
+}
+
+Index index_compose(const Index *index, const Index *bound) {
+  Index result = {.offsets = index->offsets, .wander = index->wander, .loose = index->loose};
+  for (int i = 0; i < index->count; i++)
+    index_add(&result, &bound[index->terms[i].axis], index->terms[i].factor);
+  each_axis (a, index->scrambled) result.scrambled |= index_axes(&bound[a]);
+  return result;
+}
+
+Span index_span(const Index *index, const Span *box) {
+  Span s = {index->offsets.lo + index->wander.lo, index->offsets.hi + index->wander.hi};
+  for (int i = 0; i < index->count; i++)
+    s = add_scaled(s, box[index->terms[i].axis], index->terms[i].factor);
+  return s.lo >= -1e12 && s.hi <= 1e12 ? s : (Span){0, 1e12};
+}
+
+bool index_parallel(const Index *a, const Index *b) {
+  if (a->count != b->count || a->scrambled != b->scrambled) return false;
+  for (int i = 0; i < a->count; i++)
+    if (index_factor(b, a->terms[i].axis) != a->terms[i].factor) return false;
+  return true;
+}

@@ -1,0 +1,70 @@
+// Counts the instructions that one point of a stage takes, leaving out its loads and whatever
+// folds to a constant or into an address.
+#include "compiler/autoschedule/graph.h"
+
+typedef struct Counter {
+  Estimator *e;
+  Part *part;
+  bool for_gpu;
+  Axes constant; // Those that are spelled out.
+  Map seen;
+} Counter;
+
+static double weight_of(Expr x, bool for_gpu) {
+  bool is_float = type_is_float(x->type);
+  // A GPU has half as many integer units, and few that convert.
+  double plain = for_gpu && !is_float ? 1.5 : 1;
+  if (x->op >= OP_FAST_EXP && x->op <= OP_FAST_TANH) return for_gpu ? 8 : 12;
+  if (x->op >= OP_EXP && x->op <= OP_ERF) return x->op <= OP_LOG2 ? 18 : 40;
+  switch (x->op) {
+  case OP_ADD:
+  case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most join a product.
+  case OP_MUL: return is_float || for_gpu ? 0.4 * plain : 1;
+  case OP_DIV:
+  case OP_MOD: return expr_is_const(x->args[1]) ? (is_float ? 1 : 3) : is_float ? 9 : 24;
+  case OP_SQRT:
+  case OP_RSQRT: return 10;
+  case OP_CAST:
+  case OP_SATURATING_CAST:
+    if (is_float == type_is_float(x->args[0]->type)) return for_gpu ? 0.5 : 1;
+    return for_gpu ? 4 : is_float ? 2 : 3;
+  case OP_LERP:
+  case OP_CLAMP: return 2 * plain;
+  case OP_MUX: return 0.5 * (x->count - 2);
+  case OP_LIKELY:
+  case OP_REINTERPRET: return 0;
+  default: return plain;
+  }
+}
+
+static void count(Counter *c, Expr x);
+
+static void count_index(Counter *c, Expr x) {
+  Index index = index_of(c->e, x);
+  if (index.scrambled || (x->has & HAS_CALL)) count(c, x);
+}
+
+static void count(Counter *c, Expr x) {
+  if (map_get(&c->seen, x) || x->op == OP_VAR) return;
+  ir_put(c->e->ir, &c->seen, x, x);
+  if (!(x->has & HAS_CALL) && !(axes_in(c->e, x) & ~c->constant)) return;
+  int bytes = type_is_bool(x->type) && x->op != OP_CALL ? type_bytes(x->args[0]->type)
+                                                        : type_bytes(x->type);
+  for (int i = 0; i < x->count; i++) (x->op == OP_CALL ? count_index : count)(c, x->args[i]);
+  if (bytes < c->part->narrowest && !type_is_bool(x->type)) c->part->narrowest = bytes;
+  if (x->op == OP_CALL) return;
+  double weight = weight_of(x, c->for_gpu) * (c->for_gpu && bytes == 8 ? 2 : 1);
+  c->part->operations.count += weight;
+  c->part->operations.bytes += weight * bytes;
+}
+
+void count_operations(Estimator *e, Part *part, bool for_gpu) {
+  const Stage *stage = part->stage;
+  Counter c = {e, part, for_gpu, part->node->is_short ? ~first_axes(part->node->dimensions) : 0};
+  part->narrowest = 8;
+  vec_each (type, stage->func->types)
+    if (type_bytes(*type) < part->narrowest) part->narrowest = type_bytes(*type);
+  vec_each (value, stage->values) count(&c, *value);
+  for (int d = 0; d < stage->func->dimensions; d++) count_index(&c, stage->left[d]);
+  if (stage->where && !(stage->where->has & HAS_LIKELY)) count(&c, stage->where);
+}

@@ -1,0 +1,105 @@
+// Writes a group's directives for a GPU. From the inside, a stage's loops are: its bundle, its
+// ordered loops, its threads, the steps that have guests, and for the root the blocks.
+#include "compiler/autoschedule/write.h"
+
+enum { GPU_AXES = 3, SCAN_UNROLL = 16, SUM_UNROLL = 4, SMALL_BODY = 40 };
+
+// Unrolled steps have their loads in flight together.
+static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const Names *inner) {
+  const Part *part = loops->body->part;
+  if (!inner->count) return;
+  double extent = part_extent(part, step_axis(part));
+  double each = loops->bundle.cycles / box_volume(part->box, part->ordered);
+  if (group_has_guests(group, part)) {
+    if (each * group->step < 64 * SMALL_BODY) pen_mark(pen, DIRECTIVE_UNROLL, inner);
+    return;
+  }
+  double factor = extent <= SCAN_UNROLL / 2.0 ? extent : part->sweeps ? SCAN_UNROLL : SUM_UNROLL;
+  if (factor > 1 && factor <= extent && each * factor <= SMALL_BODY * SCAN_UNROLL)
+    pen_apply(pen, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]}, .values = {pen_number(pen, factor)}});
+}
+
+// `serial` loops go inside `threads`, and `blocks` outermost.
+static void write_loops(Pen *pen, const Group *group, const Loops *loops, const char *const *names,
+                        const Names *serial, const Names *threads, const Names *blocks) {
+  Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
+  split_bundle(pen, loops, names, loops == &group->root ? TAIL_AUTO : TAIL_ROUND_UP, &vector, &unrolled);
+  split_steps(pen, group, loops, names, &inner, &outer);
+  const Names *all[] = {&vector, &unrolled, &inner, serial, threads, &outer, blocks};
+  for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);
+  pen_reorder(pen, &order);
+  pen_mark(pen, DIRECTIVE_VECTORIZE, &vector);
+  pen_mark(pen, DIRECTIVE_UNROLL, &unrolled);
+  unroll_steps(pen, group, loops, &inner);
+  pen_mark(pen, DIRECTIVE_GPU_THREADS, threads);
+}
+
+// The lane, then the threads' rows, then the rest.
+static int axes_in_order(const Part *part, int second, int *axes) {
+  int count = 0;
+  if (part->lane >= 0) axes[count++] = part->lane;
+  if (second >= 0) axes[count++] = second;
+  each_axis (a, part->free)
+    if ((int)a != part->lane && (int)a != second) axes[count++] = (int)a;
+  return count;
+}
+
+// Returns the innermost block loop.
+static const char *write_root(Pen *pen, const Group *group) {
+  const Part *part = group->root.body->part;
+  const char *names[MAX_AXES] = {0};
+  Names serial = {0}, threads = {0}, blocks = {0};
+  int axes[MAX_AXES], count = axes_in_order(part, group->row_axis, axes);
+  each_axis (a, part->free | part->ordered) names[a] = pen_loop(pen, (int)a);
+  for (int i = 0; i < count; i++) {
+    int a = axes[i];
+    if (i && group->tile[a] == 1) {
+      names_add(&blocks, names[a]);
+      continue;
+    }
+    names_add(&blocks, pen_split_off(pen, names[a], group->tile[a], TAIL_AUTO));
+    names_add(!i || group->tile[a] > group->root.bundle.size[a] ? &threads : &serial, names[a]);
+  }
+  write_loops(pen, group, &group->root, names, &serial, &threads, &blocks);
+  pen_fuse(pen, &blocks, GPU_AXES - 1);
+  pen_mark(pen, DIRECTIVE_GPU_BLOCKS, &blocks);
+  if (!count) pen_apply(pen, (Directive){DIRECTIVE_GPU_SINGLE_THREAD});
+  return blocks.items[0];
+}
+
+static void write_member_loops(Pen *pen, const Group *group, const Loops *loops) {
+  const Part *part = loops->body->part;
+  const char *names[MAX_AXES] = {0};
+  Names serial = {0}, threads = {0};
+  int axes[MAX_AXES], count = axes_in_order(part, -1, axes);
+  each_axis (a, part->free | part->ordered) names[a] = pen_loop(pen, (int)a);
+  for (int i = 0; i < count; i++) {
+    bool is_spread = !i || span_extent(loops->box[axes[i]]) > loops->bundle.size[axes[i]];
+    names_add(is_spread && threads.count < GPU_AXES ? &threads : &serial, names[axes[i]]);
+  }
+  write_loops(pen, group, loops, names, &serial, &threads, &(Names){0});
+}
+
+void write_gpu_group(const Graph *graph, const Group *group) {
+  Pen root = {graph, stage_to_write(group->root.body->part)};
+  if (!root.stage) return;
+  Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage, .names = {write_root(&root, group)}};
+  write_specialization(&root, group);
+  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
+    const Node *node = m->node;
+    Pen pen = {graph, node->func->stages.items[0], member_reason(graph, m)};
+    if (node->place == PLACE_STEP)
+      pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = node->stepper->stage, .names = {node->stepper->step_name}});
+    else
+      pen_apply(&pen, at_block);
+    if (member_is_prefetched(graph, m)) {
+      pen_apply(&pen, (Directive){DIRECTIVE_HOIST_STORAGE, .other = root.stage, .names = {at_block.names[0]}});
+      pen_apply(&pen, (Directive){DIRECTIVE_RING_BUFFER, .values = {pen_number(&pen, 2)}});
+    }
+    write_layout(graph, node);
+    for (int k = 0; k < node->parts.count; k++) {
+      pen.stage = stage_to_write(&node->parts.items[k]);
+      if (pen.stage) write_member_loops(&pen, group, &m->loops[k]);
+    }
+  }
+}

@@ -1,0 +1,86 @@
+// Works out what a `schedule auto { }` block's own directives leave to be decided.
+#include "compiler/autoschedule/graph.h"
+
+#define ONLY(place) (1U << (place))
+
+Rule *rule_for(Ir *ir, Rules *rules, const Func *func) {
+  Rule *rule = map_get(&rules->places, func);
+  if (rule) return rule;
+  rule = ir_new(ir, Rule);
+  rule->allowed = ONLY(PLACE_ROOT) | ONLY(PLACE_INLINE) | ONLY(PLACE_TILE) | ONLY(PLACE_STEP);
+  ir_put(ir, &rules->places, func, rule);
+  return rule;
+}
+
+static void leave_loops(Ir *ir, Rules *rules, const Func *func) {
+  vec_each (stage, func->stages) ir_put(ir, &rules->shaped, *stage, *stage);
+}
+
+static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
+  if (d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
+  rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
+  if (d->kind <= DIRECTIVE_RFACTOR) ir_put(ir, &rules->shaped, d->stage, d);
+  if (d->kind == DIRECTIVE_RFACTOR) {
+    ir_put(ir, &rules->shaped, d->made->stages.items[1], d);
+    rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
+  }
+  if (d->kind == DIRECTIVE_STORE_IN) leave_loops(ir, rules, d->func);
+  if (!d->other) return;
+  rule_for(ir, rules, d->other->func)->allowed = ONLY(PLACE_ROOT);
+  leave_loops(ir, rules, d->other->func);
+}
+
+// What reads a function that is computed in some loop has to be inside that loop too.
+static Level level_to_follow(Ir *ir, Rules *rules, const Func *func) {
+  vec_each (stage, func->stages) {
+    vec_each (use, (*stage)->uses) {
+      const Func *callee = use->call->func;
+      const Rule *rule = rule_for(ir, rules, callee);
+      Level level = callee->placement.compute.kind == LEVEL_LOOP ? callee->placement.compute
+                                                                 : rule->follows;
+      if (callee != func && level.kind == LEVEL_LOOP && level.stage->func != func) return level;
+    }
+  }
+  return (Level){LEVEL_UNSET};
+}
+
+static bool can_be_inlined(const Func *func) {
+  vec_each (stage, func->stages) {
+    for (int d = 0; d < func->dimensions; d++)
+      if (!stage_is_pure(*stage, d)) return false;
+    vec_each (use, (*stage)->uses)
+      if (use->call->func->reads_owner && !func->reads_owner) return false;
+  }
+  return true;
+}
+
+static void settle(Ir *ir, Rules *rules, const Func *func) {
+  Rule *rule = rule_for(ir, rules, func);
+  LevelKind written = func->placement.compute.kind;
+  bool is_relied_on = rule->allowed == ONLY(PLACE_ROOT);
+  if (!can_be_inlined(func)) rule->allowed &= ~ONLY(PLACE_INLINE);
+  if (func->kind == FUNC_INPUT || func->kind == FUNC_OUTPUT || written == LEVEL_ROOT) {
+    *rule = (Rule){ONLY(PLACE_ROOT), true};
+    return;
+  }
+  rule->follows = level_to_follow(ir, rules, func);
+  rule->is_placed = written != LEVEL_UNSET;
+  if (written == LEVEL_INLINE || func->reads_owner) {
+    rule->allowed = ONLY(PLACE_INLINE);
+  } else if (written == LEVEL_LOOP) {
+    rule->allowed = ONLY(PLACE_WRITTEN);
+  } else if (func->kind == FUNC_REDUCTION && is_relied_on) {
+    // A reduction with written loops already has a place: inside its reader.
+    *rule = (Rule){ONLY(PLACE_WRITTEN), true, rule->follows};
+  } else if (rule->follows.kind) {
+    rule->allowed = ONLY(rule->allowed & ONLY(PLACE_INLINE) ? PLACE_INLINE : PLACE_WRITTEN);
+  }
+  if (rule->allowed == ONLY(PLACE_WRITTEN)) leave_loops(ir, rules, func);
+}
+
+Rules rules_from_written(Ir *ir, const Pipeline *pipeline) {
+  Rules rules = {0};
+  vec_each (directive, pipeline->directives) note_directive(ir, &rules, *directive);
+  vec_each (func, pipeline->funcs) settle(ir, &rules, *func);
+  return rules;
+}
