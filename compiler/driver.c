@@ -161,6 +161,7 @@ static void run_steps(void *data) {
     load(s, run);
     if (!c->pipeline) {
       c->pipeline = run->pipeline;
+      c->is_automatic = run->pipeline->wants_auto;
       c->function = ir_format(s->ir, "%s", r->function ? r->function : run->pipeline->name);
     }
     if (r->unscheduled) return;

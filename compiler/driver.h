@@ -38,10 +38,10 @@ typedef struct Request {
   int include_count;
   const char *const *options; // Each as "name=value".
   int option_count;
-  const char *schedule_path; // Replaces the file's schedules,
-  const char *schedule_text; // with this text, if it is set.
-  bool autoschedule;         // Ignore the file's schedules.
-  bool unscheduled;          // Stop after the front end, with no directive applied.
+  const char *schedule_path;         // Replaces the file's schedules,
+  const char *schedule_text;         // with this text, if it is set.
+  bool autoschedule;                 // Ignore the file's schedules.
+  bool unscheduled;                  // Stop after the front end, with no directive applied.
   const struct Variation *variation; // For the autoscheduler, or null.
   // If set, called on the finished schedule, just before lowering.
   void (*adjust)(void *data, Ir *ir, Pipeline *pipeline);
@@ -69,6 +69,7 @@ typedef struct Compilation {
   const char *log;          // Errors, warnings and traces, ready to print. Never null.
   const Pipeline *pipeline; // Scheduled for the first target. Null if it never got that far.
   const Module *module;     // Likewise, lowered.
+  bool is_automatic;        // Its schedule was the autoscheduler's, in whole or in part.
   const char *function;
   Vec(Output) outputs;       // None unless all went well.
   Vec(const char *) sources; // The paths of the files that were read.

@@ -3,6 +3,7 @@ compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('check')
 subdir('front')
+subdir('tune')
 
 compiler = declare_dependency(
   link_with: static_library('weft_compiler', compiler_sources, dependencies: compiler_dependencies),

@@ -227,3 +227,13 @@ int target_runtime_flags(const Target *target) {
     if (target->features & causes[i]) flags |= 1 << i;
   return flags;
 }
+
+bool target_runs_here(const Target *target) {
+  Arena arena = {0};
+  Target host;
+  bool native = !target_parse(&arena, "host", &host) && host.arch == target->arch;
+  for (Feature f = FEATURE_SSE41; f <= FEATURE_ARM_FP16; f++)
+    native = native && (!target_has(target, f) || target_has(&host, f));
+  arena_release(&arena);
+  return native;
+}

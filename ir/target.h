@@ -54,6 +54,8 @@ static inline bool target_has_gpu(const Target *t) {
 const char *target_parse(Arena *arena, const char *text, Target *target);
 // How many values of `type` fill one of the CPU's vectors, or on a GPU target 16 bytes.
 int target_lanes(const Target *target, Type type);
+// Whether this machine's processor can run its host code.
+bool target_runs_here(const Target *target);
 // The WEFT_FLAG bits for the runtime.
 int target_runtime_flags(const Target *target);
 

@@ -14,7 +14,8 @@ static void make_copies(const Graph *graph) {
 
 static const char *root_reason(const Node *node) {
   if (node->func->placement.mentioned) return NULL;
-  if (!node->root || !node->root->node) return "Kept whole, as its readers are in several loop nests.";
+  if (!node->root || !node->root->node)
+    return "Kept whole, as its readers are in several loop nests.";
   return "Kept whole, which costs less than computing it again where it is read.";
 }
 
@@ -28,8 +29,10 @@ static void place(const Graph *graph, const Node *node) {
     write_layout(graph, node);
   } else if (node->place == PLACE_WRITTEN) {
     pen.reason = "What it reads is computed there.";
-    pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = follows.stage, .names = {follows.loop}});
-  } else if (node->place == PLACE_INLINE && node->func->kind == FUNC_PLAIN && node->parts.count > 1) {
+    pen_apply(&pen,
+              (Directive){DIRECTIVE_COMPUTE_AT, .other = follows.stage, .names = {follows.loop}});
+  } else if (node->place == PLACE_INLINE && node->func->kind == FUNC_PLAIN &&
+             node->parts.count > 1) {
     pen.reason = "Its sums stay in registers.";
     pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_INLINE});
   }

@@ -55,7 +55,8 @@ static void add_patch(Model *model, Body *body, const Access *access, Axes loops
     if (patch->loops == loops && patch->is_load == is_load && access_merge(&patch->access, access))
       return;
   Patch patch = {*access, loops, .is_load = is_load};
-  patch.access.index = arena_copy(model->arena, access->index, sizeof(Index) * (size_t)access->node->dimensions);
+  patch.access.index =
+      arena_copy(model->arena, access->index, sizeof(Index) * (size_t)access->node->dimensions);
   patch.is_local = access->node->place == PLACE_TILE || access->node->place == PLACE_STEP;
   vec_push(model->arena, &body->patches, patch);
 }
@@ -68,7 +69,9 @@ static void add_reads(Model *model, Body *body, const Part *part, const Index *b
     // An accumulator stays in a register.
     if (read->node == part->node && (part != body->part || !part->node->impure)) continue;
     Index index[MAX_DIMENSIONS];
-    Access access = {read->node, index, least(taps * read->taps * box_volume(part->box, spelled & read->axes), MAX_TAPS)};
+    Access access = {
+        read->node, index,
+        least(taps * read->taps * box_volume(part->box, spelled & read->axes), MAX_TAPS)};
     for (int d = 0; d < read->node->dimensions; d++) {
       index[d] = index_compose(&read->index[d], bound);
       access.axes |= index_axes(&index[d]);
@@ -101,7 +104,8 @@ static void expand(Model *model, Body *body, int at) {
     patch.operations.bytes += part->operations.bytes * steps;
     patch.size += part->operations.count * (node->is_short ? steps : 1);
     patch.own_loops |= loops;
-    add_reads(model, body, part, bound, patch.access.taps, node->is_short ? overs : 0, patch.loops | loops);
+    add_reads(model, body, part, bound, patch.access.taps, node->is_short ? overs : 0,
+              patch.loops | loops);
   }
   // At constant coordinates, it folds or is hoisted.
   if (!patch.access.axes && !patch.own_loops) patch.operations = (Operations){0}, patch.size = 0;
@@ -135,7 +139,8 @@ static void flatten(Model *model, Body *body) {
 }
 
 const Body *body_of(Model *model, Part *part) {
-  const void *key = (const void *)(uintptr_t)(part->signature | 1); // NOLINT(performance-no-int-to-ptr)
+  const void *key =
+      (const void *)(uintptr_t)(part->signature | 1); // NOLINT(performance-no-int-to-ptr)
   Body *body = map_get(&model->bodies, key);
   if (body) return body;
   body = arena_new(model->arena, Body);

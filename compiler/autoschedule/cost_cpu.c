@@ -7,11 +7,11 @@
 // A recent x86-64 or AArch64 core among several. Times are in cycles.
 static const struct {
   double cores, gigahertz, wake, task, call;
-  double operations, loads, latency;     // In a cycle, in a cycle, and of one accumulation.
-  double l1, l2, l3;                     // Bytes that can be counted on,
-  double l2_rate, l3_rate, memory_rate;  // and that arrive in a cycle.
-  double row;                            // Bytes that starting a new row in memory is worth.
-  double longest;                        // Instructions that one bundle may be.
+  double operations, loads, latency;    // In a cycle, in a cycle, and of one accumulation.
+  double l1, l2, l3;                    // Bytes that can be counted on,
+  double l2_rate, l3_rate, memory_rate; // and that arrive in a cycle.
+  double row;                           // Bytes that starting a new row in memory is worth.
+  double longest;                       // Instructions that one bundle may be.
 } cpu = {8, 3, 6000, 150, 25, 2.4, 2, 4, 24e3, 320e3, 12e6, 32, 14, 6, 192, 1500};
 
 static int vector_bytes(const Model *model) { return target_lanes(model->graph->target, TYPE_U8); }
@@ -38,7 +38,8 @@ static double vector_operations(const Tally *t, Operations ops, Axes axes) {
 static bool is_transposed(const Tally *t, const Access *access) {
   const Part *part = t->body->part;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
-    if ((int)a != part->lane && t->bundle->size[a] >= t->lanes && access_stride(access, (int)a) == 1)
+    if ((int)a != part->lane && t->bundle->size[a] >= t->lanes &&
+        access_stride(access, (int)a) == 1)
       return true;
   return false;
 }
@@ -66,10 +67,16 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
   const Access *access = &patch->access;
   double points = patch_points(patch, unrolled, body->part->axes);
   double turns = box_volume(body->box, patch->loops);
-  t->size += points * (patch->is_load ? 1 : vector_operations(t, (Operations){patch->size, patch->size * access->node->bytes}, access->axes));
+  t->size +=
+      points *
+      (patch->is_load
+           ? 1
+           : vector_operations(t, (Operations){patch->size, patch->size * access->node->bytes},
+                               access->axes));
   if (!patch->is_load) {
     t->operations += points * turns * vector_operations(t, patch->operations, access->axes);
-    double vectors = points * vector_operations(t, (Operations){1, access->node->bytes}, access->axes);
+    double vectors =
+        points * vector_operations(t, (Operations){1, access->node->bytes}, access->axes);
     if (!patch->own_loops) {
       t->live = most(t->live, vectors);
       return;
@@ -84,14 +91,17 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
   // A loop that takes a little of each of many long rows defeats the caches.
   int loop = patch->loops ? __builtin_ctz(patch->loops) : -1;
   if (loop >= 0 && !patch->is_local && !body->part->sweeps && span_extent(body->box[loop]) > 32 &&
-      isinf(access_stride(access, loop)) && node_points(access->node) * access->node->bytes > cpu.l2 / 2)
+      isinf(access_stride(access, loop)) &&
+      node_points(access->node) * access->node->bytes > cpu.l2 / 2)
     t->stalls += turns * 2;
 }
 
 static bool price(const Model *model, const Body *body, Bundle *bundle) {
   const Part *part = body->part;
   Bundle unrolled = *bundle;
-  Tally t = {body, bundle, part->lane < 0 || part->lane >= MAX_DIMENSIONS ? 1 : bundle->size[part->lane], vector_bytes(model)};
+  Tally t = {body, bundle,
+             part->lane < 0 || part->lane >= MAX_DIMENSIONS ? 1 : bundle->size[part->lane],
+             vector_bytes(model)};
   if (t.lanes > 1) unrolled.size[part->lane] = 1;
   bundle->points = 1;
   for (int a = 0; a < MAX_DIMENSIONS; a++) bundle->points *= bundle->size[a];
@@ -107,7 +117,8 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
   }
   double busy = t.operations / cpu.operations, loading = t.loads / cpu.loads;
   double cycles = most(most(busy, loading) + 0.3 * least(busy, loading), t.chain) + t.stalls;
-  double room = registers(model) - 3 - (t.accumulators > 1 ? t.lanes * part->node->bytes / t.width / 2 - 1 : 0);
+  double room = registers(model) - 3 -
+                (t.accumulators > 1 ? t.lanes * part->node->bytes / t.width / 2 - 1 : 0);
   if (t.accumulators > room) cycles *= 1.6;
   if (t.live > registers(model)) cycles *= 1 + 0.12 * log2(t.live / registers(model));
   // Long code also takes long to compile.
@@ -144,7 +155,8 @@ static void list_bundles(Model *model, Body *body) {
   Bundle plain = bundle_of_one(), whole = plain;
   bool has_narrow = false;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane)) {
-    if (part_extent(part, a) > NARROW || part_extent(part, a) < 2 || whole.points > NARROW) continue;
+    if (part_extent(part, a) > NARROW || part_extent(part, a) < 2 || whole.points > NARROW)
+      continue;
     whole.points *= whole.size[a] = (uint8_t)part_extent(part, a);
     has_narrow = true;
   }
@@ -152,7 +164,8 @@ static void list_bundles(Model *model, Body *body) {
   int fullest = vector_bytes(model) / body->narrowest, words = vector_bytes(model) / 4;
   int smallest = part_extent(part, part->lane) < words ? 2 : fullest < words ? fullest : words;
   for (int lanes = smallest; lanes <= UINT8_MAX; lanes += lanes < fullest ? lanes : fullest) {
-    if (lanes > fullest * (body->has_loops ? 4 : 1) || lanes >= 2 * part_extent(part, part->lane)) break;
+    if (lanes > fullest * (body->has_loops ? 4 : 1) || lanes >= 2 * part_extent(part, part->lane))
+      break;
     plain.size[part->lane] = whole.size[part->lane] = (uint8_t)lanes;
     try_unrolling(model, body, plain);
     if (has_narrow) try_unrolling(model, body, whole);
@@ -168,12 +181,18 @@ static double run_loops(Model *model, Loops *loops, const Span *box, int row_axi
   vec_each (bundle, loops->body->bundles) {
     if (row_axis >= 0 && bundle->size[row_axis] > rows) continue;
     double count = bundles_in(bundle, part, box);
-    double cycles = count * (bundle->cycles + loops->steps * (2 + bundle->points * part->node->bytes / vector_bytes(model)));
+    double cycles =
+        count * (bundle->cycles +
+                 loops->steps * (2 + bundle->points * part->node->bytes / vector_bytes(model)));
     each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
       if (bundle->size[a] > span_extent(box[a])) cycles *= (int)a == part->lane ? 1.5 : 3;
-    double along = part->lane < 0 || part->lane >= MAX_DIMENSIONS ? 1 : ceil(span_extent(box[part->lane]) / bundle->size[part->lane]);
+    double along = part->lane < 0 || part->lane >= MAX_DIMENSIONS
+                       ? 1
+                       : ceil(span_extent(box[part->lane]) / bundle->size[part->lane]);
     // Each row has its set-up, and a scan's next row waits for this one.
-    cycles += count / along * (part->sweeps ? box_volume(part->box, part->ordered) * 2 * cpu.latency : 6 * most(loops->steps, 1));
+    cycles += count / along *
+              (part->sweeps ? box_volume(part->box, part->ordered) * 2 * cpu.latency
+                            : 6 * most(loops->steps, 1));
     if (cycles < best) best = cycles, loops->bundle = *bundle;
   }
   return best + cpu.call;
@@ -208,7 +227,8 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   const Part *part = group->root.body->part;
   int axes[MAX_KNOBS], count = part->is_shaped ? 0 : tiled_axes(part, axes), wide = 0;
   bool has_steps = false;
-  for (int i = 0; i < group->member_count; i++) has_steps |= group->members[i].node->place == PLACE_STEP;
+  for (int i = 0; i < group->member_count; i++)
+    has_steps |= group->members[i].node->place == PLACE_STEP;
   // A level in a definition is found by its loop's name, which an update may have too.
   bool may_slide = group->member_count && part->node->parts.count == 1;
   settings[KNOB_SLIDING] = may_slide ? 4 : 1;
@@ -257,12 +277,14 @@ typedef struct Row {
 
 static void measure_row(Model *model, Group *group, Row *row) {
   int extents[MAX_DIMENSIONS];
-  for (int a = 0; a < MAX_DIMENSIONS; a++) extents[a] = a == group->row_axis ? group->rows : group->tile[a];
+  for (int a = 0; a < MAX_DIMENSIONS; a++)
+    extents[a] = a == group->row_axis ? group->rows : group->tile[a];
   group_measure(model, group, extents, NULL);
   row->count = ceil((double)group->tile[group->row_axis] / group->rows);
   row->import_cycles = import_cycles(group, &row->imported);
   for (int i = 0; i < group->member_count; i++)
-    for (int d = 0; d < group->members[i].node->dimensions; d++) row->boxes[i][d] = group->members[i].box[d];
+    for (int d = 0; d < group->members[i].node->dimensions; d++)
+      row->boxes[i][d] = group->members[i].box[d];
 }
 
 // The dimension that a member can slide along, or -1.
@@ -286,8 +308,8 @@ static int sliding_dimension(const Group *group, const Member *member, const Spa
 }
 
 // Adds the bytes that it keeps at once to `kept`, and those that it writes to `written`.
-static double member_cycles(Model *model, Group *group, Member *member, const Row *row, bool may_slide,
-                            double *kept, double *written) {
+static double member_cycles(Model *model, Group *group, Member *member, const Row *row,
+                            bool may_slide, double *kept, double *written) {
   const Span *in_row = row->boxes[member - group->members];
   int along = may_slide ? sliding_dimension(group, member, in_row) : -1;
   double bytes = member_bytes(member), cycles = 0;
@@ -304,7 +326,9 @@ static double member_cycles(Model *model, Group *group, Member *member, const Ro
     cycles += calls * run_loops(model, loops, loops->box, -1, 0);
   }
   *written += bytes * member->times * member->node->parts.count;
-  *kept += member->slides ? 1.3 * bytes * span_extent(in_row[along]) / span_extent(member->box[along]) : bytes;
+  *kept += member->slides
+               ? 1.3 * bytes * span_extent(in_row[along]) / span_extent(member->box[along])
+               : bytes;
   return cycles;
 }
 
@@ -328,8 +352,12 @@ static double tile_cycles(Model *model, Group *group, int sliding) {
   bool may_slide = sliding && group->row_axis >= 0;
   Span box[MAX_AXES];
   for (int a = 0; a < part->axes; a++) box[a] = (Span){1, a < MAX_DIMENSIONS ? group->tile[a] : 1};
-  group->root.steps = group_has_guests(group, part) ? box_volume(part->box, part->ordered) / least(group->step, part_extent(part, step_axis(part))) : 0;
-  double compute = run_loops(model, &group->root, box, may_slide ? group->row_axis : -1, 1 << sliding >> 1);
+  group->root.steps = group_has_guests(group, part)
+                          ? box_volume(part->box, part->ordered) /
+                                least(group->step, part_extent(part, step_axis(part)))
+                          : 0;
+  double compute =
+      run_loops(model, &group->root, box, may_slide ? group->row_axis : -1, 1 << sliding >> 1);
   Row row;
   row.count = 1;
   row.imported = row.import_cycles = 0;
@@ -344,7 +372,8 @@ static double tile_cycles(Model *model, Group *group, int sliding) {
     compute += member_cycles(model, group, &group->members[i], &row, may_slide, &kept, &written);
   // What one row after another reads again stays in a cache, if it fits.
   double busy = kept + (group->root.steps > 0 ? imported : row.imported);
-  memory += overflow(busy, cpu.l2) * (most(row.import_cycles * row.count - memory, 0) + 2 * written / cpu.l3_rate);
+  memory += overflow(busy, cpu.l2) *
+            (most(row.import_cycles * row.count - memory, 0) + 2 * written / cpu.l3_rate);
   memory += overflow(busy, cpu.l3 / 4) * 2 * written / cpu.memory_rate;
   compute += overflow(busy, cpu.l1) * (row.imported * row.count + 2 * written) / cpu.l2_rate / 2;
   Import output = {part->node};
@@ -361,9 +390,11 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
   if (part->is_shaped)
-    return group->root.body->bundles.items->cycles * box_volume(part->box, part->free) / cpu.cores / cpu.gigahertz;
+    return group->root.body->bundles.items->cycles * box_volume(part->box, part->free) / cpu.cores /
+           cpu.gigahertz;
   double each = tile_cycles(model, group, knobs[KNOB_SLIDING]), tiles = 1;
-  each_axis (a, part->free) tiles *= part_extent(part, a) / (a < MAX_DIMENSIONS ? group->tile[a] : 1);
+  each_axis (a, part->free)
+    tiles *= part_extent(part, a) / (a < MAX_DIMENSIONS ? group->tile[a] : 1);
   double shared = cpu.wake + each * most(tiles / cpu.cores + 0.4, 1);
   group->is_parallel = shared < each * tiles;
   return least(shared, each * tiles) / cpu.gigahertz;

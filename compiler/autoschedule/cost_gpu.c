@@ -7,11 +7,11 @@
 // An H100. Other cards have much the same proportions. Times are in cycles unless they say.
 static const struct {
   double processors, gigahertz, launch_nanoseconds;
-  double issue;                        // Warp instructions that one processor starts in a cycle.
-  double threads, registers, shared;   // In one processor.
-  double latency, barrier;             // Of global memory, and of meeting.
-  double l2, l2_rate, memory_rate;     // Bytes, and bytes in a nanosecond.
-  double longest;                      // Instructions that one bundle may be.
+  double issue;                      // Warp instructions that one processor starts in a cycle.
+  double threads, registers, shared; // In one processor.
+  double latency, barrier;           // Of global memory, and of meeting.
+  double l2, l2_rate, memory_rate;   // Bytes, and bytes in a nanosecond.
+  double longest;                    // Instructions that one bundle may be.
 } gpu = {132, 1.7, 1800, 3.6, 2048, 65536, 220e3, 550, 60, 24e6, 4500, 2700, 2500};
 
 enum { WARP = 32, WIDEST = 16, SECTOR = 32, LINE = 128, MOST_REGISTERS = 200 };
@@ -43,19 +43,24 @@ static double run_length(const Tally *t, const Access *access, double *halo) {
   return run;
 }
 
-static void tally_access(Tally *t, const Access *access, double points, double turns, bool is_local) {
+static void tally_access(Tally *t, const Access *access, double points, double turns,
+                         bool is_local) {
   const Part *part = t->body->part;
   double halo, run = run_length(t, access, &halo), bytes = access->node->bytes;
   double wide = least(run, most(WIDEST / bytes, 1)), rows = points / (run + halo);
   double count = least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points);
   double lanes = part->lane < 0 || part->lane >= MAX_DIMENSIONS ? 1 : t->bundle->size[part->lane];
-  double stride = access_stride(access, part->lane), each = least(most(stride * lanes * bytes * WARP / LINE, 1), WARP);
+  double stride = access_stride(access, part->lane),
+         each = least(most(stride * lanes * bytes * WARP / LINE, 1), WARP);
   bool is_scrambled = false;
-  for (int d = 0; d < access->node->dimensions; d++) is_scrambled |= access->index[d].scrambled != 0;
+  for (int d = 0; d < access->node->dimensions; d++)
+    is_scrambled |= access->index[d].scrambled != 0;
   // Data tends to pick neighbours, and a tile's rows are short.
-  if (isinf(stride)) each = is_scrambled ? (node_points(access->node) * bytes < 4096 ? 2 : 6) : is_local ? 8 : 24;
+  if (isinf(stride))
+    each = is_scrambled ? (node_points(access->node) * bytes < 4096 ? 2 : 6) : is_local ? 8 : 24;
   t->bundle->transactions += turns * count * each;
-  t->bundle->cycles += turns * (count * (is_local ? 1 : 1.3) + (is_scrambled ? 2 * count : 0) + (bytes < 4 && wide > 1 ? points : 0));
+  t->bundle->cycles += turns * (count * (is_local ? 1 : 1.3) + (is_scrambled ? 2 * count : 0) +
+                                (bytes < 4 && wide > 1 ? points : 0));
   if (!is_local) t->bundle->cycles += rows * 2;
   t->size += count;
 }
@@ -70,7 +75,8 @@ static bool price(const Body *body, Bundle *bundle) {
   bundle->transactions = bundle->waits = 0;
   t.size = bundle->points * part->operations.count;
   vec_each (patch, body->patches) {
-    double points = patch_points(patch, bundle->size, part->axes), turns = box_volume(body->box, patch->loops);
+    double points = patch_points(patch, bundle->size, part->axes),
+           turns = box_volume(body->box, patch->loops);
     if (patch->is_load) {
       tally_access(&t, &patch->access, points, turns, patch->is_local);
       t.loaded += points * (patch->loops ? 2 : 1);
@@ -86,13 +92,16 @@ static bool price(const Body *body, Bundle *bundle) {
     t.accumulators += points * most(patch->access.node->bytes / 4.0, 1);
   }
   bool accumulates = part->ordered && !(part->write.axes & part->ordered);
-  tally_access(&t, &part->write, bundle->points, accumulates ? 2 : steps, part->node->place != PLACE_ROOT);
+  tally_access(&t, &part->write, bundle->points, accumulates ? 2 : steps,
+               part->node->place != PLACE_ROOT);
   if (accumulates) t.accumulators += bundle->points * most(part->node->bytes / 4.0, 1);
   // A scatter reads what it has just written, one step after another.
-  if (part->ordered && !accumulates && !part->sweeps) bundle->waits += steps * (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
+  if (part->ordered && !accumulates && !part->sweeps)
+    bundle->waits += steps * (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
   bundle->registers = 24 + t.accumulators + least(t.loaded * 0.55, 100);
   if (body->is_too_large) bundle->cycles *= 1e6;
-  return bundle->points == 1 || (t.size <= gpu.longest && bundle->registers <= MOST_REGISTERS && t.loaded < 300);
+  return bundle->points == 1 ||
+         (t.size <= gpu.longest && bundle->registers <= MOST_REGISTERS && t.loaded < 300);
 }
 
 static double point_cost(const Bundle *bundle) {
@@ -107,7 +116,9 @@ static void try_unrolling(Model *model, Body *body, Bundle bundle) {
   const Part *part = body->part;
   try_bundle(model, body, bundle);
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane)) {
-    for (int factor = 2; factor <= 8 && part_extent(part, a) > NARROW && factor <= part_extent(part, a); factor *= 2) {
+    for (int factor = 2;
+         factor <= 8 && part_extent(part, a) > NARROW && factor <= part_extent(part, a);
+         factor *= 2) {
       Bundle unrolled = bundle;
       unrolled.size[a] = (uint8_t)factor;
       try_bundle(model, body, unrolled);
@@ -144,10 +155,12 @@ static const Loops *pacemaker(const Group *group) {
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Loops *last = &m->loops[m->node->parts.count - 1];
     const Part *part = last->body->part;
-    if (!group_has_guests(group, part) || part->free != root->free || part->lane != root->lane) continue;
+    if (!group_has_guests(group, part) || part->free != root->free || part->lane != root->lane)
+      continue;
     bool lines_up = true;
     each_axis (a, root->free)
-      lines_up &= part_extent(part, a) == part_extent(root, a) || most(part_extent(part, a), part_extent(root, a)) <= NARROW;
+      lines_up &= part_extent(part, a) == part_extent(root, a) ||
+                  most(part_extent(part, a), part_extent(root, a)) <= NARROW;
     if (lines_up) return last;
   }
   return NULL;
@@ -167,7 +180,8 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   const Body *body = lead ? lead->body : group->root.body;
   int axes[MAX_DIMENSIONS], rows = row_axes(part, axes);
   bool has_steps = false;
-  for (int i = 0; i < group->member_count; i++) has_steps |= group->members[i].node->place == PLACE_STEP;
+  for (int i = 0; i < group->member_count; i++)
+    has_steps |= group->members[i].node->place == PLACE_STEP;
   settings[KNOB_BUNDLE] = body->bundles.count;
   settings[KNOB_ACROSS] = COUNT_OF(across_sizes);
   settings[KNOB_THREADS] = rows ? COUNT_OF(thread_counts) : 1;
@@ -176,7 +190,8 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   start[KNOB_BUNDLE] = start[KNOB_ROW_AXIS] = 0;
   start[KNOB_ACROSS] = has_steps ? 3 : 4;
   start[KNOB_THREADS] = rows ? 3 : 0;
-  start[KNOB_STEP] = has_steps && box_volume(body->part->box, body->part->ordered) > 4 * SHORT_STEPS;
+  start[KNOB_STEP] =
+      has_steps && box_volume(body->part->box, body->part->ordered) > 4 * SHORT_STEPS;
   return part->is_shaped || !part->free ? 0 : KNOB_COUNT;
 }
 
@@ -188,7 +203,8 @@ static int fitting(int threads, const Part *part, const Bundle *bundle, int axis
 
 static double block_threads(const Group *group) {
   double threads = 1;
-  for (int a = 0; a < MAX_DIMENSIONS; a++) threads *= (double)group->tile[a] / group->root.bundle.size[a];
+  for (int a = 0; a < MAX_DIMENSIONS; a++)
+    threads *= (double)group->tile[a] / group->root.bundle.size[a];
   return threads;
 }
 
@@ -199,7 +215,8 @@ static void set_shape(Group *group, const int *knobs) {
   *bundle = (lead ? lead->body : group->root.body)->bundles.items[knobs[KNOB_BUNDLE]];
   if (lead) {
     each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
-      if (part_extent(part, a) <= NARROW && bundle->size[a] > 1) bundle->size[a] = (uint8_t)part_extent(part, a);
+      if (part_extent(part, a) <= NARROW && bundle->size[a] > 1)
+        bundle->size[a] = (uint8_t)part_extent(part, a);
     price(group->root.body, bundle);
   }
   for (int a = 0; a < MAX_DIMENSIONS; a++) group->tile[a] = bundle->size[a];
@@ -207,9 +224,11 @@ static void set_shape(Group *group, const int *knobs) {
   group->step = step_sizes[knobs[KNOB_STEP]];
   group->row_axis = row_axes(part, axes) ? axes[knobs[KNOB_ROW_AXIS]] : -1;
   if (part->lane >= 0 && part->lane < MAX_DIMENSIONS)
-    group->tile[part->lane] *= across = fitting(across_sizes[knobs[KNOB_ACROSS]], part, bundle, part->lane);
+    group->tile[part->lane] *= across =
+        fitting(across_sizes[knobs[KNOB_ACROSS]], part, bundle, part->lane);
   if (group->row_axis >= 0)
-    group->tile[group->row_axis] *= fitting(thread_counts[knobs[KNOB_THREADS]] / across, part, bundle, group->row_axis);
+    group->tile[group->row_axis] *=
+        fitting(thread_counts[knobs[KNOB_THREADS]] / across, part, bundle, group->row_axis);
 }
 
 static void pick_bundle(Model *model, const Group *group, Loops *loops) {
@@ -220,7 +239,8 @@ static void pick_bundle(Model *model, const Group *group, Loops *loops) {
     double count = bundles_in(bundle, loops->body->part, loops->box);
     // Idle warps cost no instructions, but the block waits for its last round.
     double warps = ceil(count / WARP) + 0.5 * ceil(count / threads) * threads / WARP;
-    double cost = warps * point_cost(bundle) * bundle->points * (1 + most(bundle->registers - 64, 0) / 400);
+    double cost =
+        warps * point_cost(bundle) * bundle->points * (1 + most(bundle->registers - 64, 0) / 400);
     if (cost < best) best = cost, loops->bundle = *bundle;
   }
 }
@@ -237,7 +257,8 @@ static void settle(Model *model, Group *group, Member *member) {
       loops->bundle = bundle_of_one();
       each_axis (a, part->free & first_axes(member->node->dimensions)) {
         int size = group->root.bundle.size[a];
-        loops->bundle.size[a] = (uint8_t)(part_extent(part, a) <= NARROW && size > 1 ? part_extent(part, a) : size);
+        loops->bundle.size[a] =
+            (uint8_t)(part_extent(part, a) <= NARROW && size > 1 ? part_extent(part, a) : size);
       }
       price(loops->body, &loops->bundle);
     } else {
@@ -245,7 +266,8 @@ static void settle(Model *model, Group *group, Member *member) {
     }
     each_axis (a, part->free & first_axes(member->node->dimensions)) {
       double size = loops->bundle.size[a];
-      loops->box[a].hi = loops->box[a].lo + ceil(span_extent(loops->box[a]) / size - 1e-6) * size - 1;
+      loops->box[a].hi =
+          loops->box[a].lo + ceil(span_extent(loops->box[a]) / size - 1e-6) * size - 1;
       member->box[a].hi = most(member->box[a].hi, loops->box[a].hi);
     }
   }
@@ -255,14 +277,18 @@ typedef struct Block {
   double threads, instructions, transactions, latency, registers;
 } Block;
 
-static void run_loops(Block *block, const Loops *loops, double times, bool in_registers, bool is_hidden) {
+static void run_loops(Block *block, const Loops *loops, double times, bool in_registers,
+                      bool is_hidden) {
   const Bundle *bundle = &loops->bundle;
   double count = bundles_in(bundle, loops->body->part, loops->box), warps = ceil(count / WARP);
-  double rounds = ceil(count / block->threads), spills = in_registers ? 0 : 2 * loops->steps * bundle->points;
+  double rounds = ceil(count / block->threads),
+         spills = in_registers ? 0 : 2 * loops->steps * bundle->points;
   block->instructions += times * warps * (bundle->cycles + spills + 4 * loops->steps);
   block->transactions += times * warps * (bundle->transactions + spills);
-  double waits = is_hidden ? 0 : most(bundle->waits, spills > 0 ? loops->steps / 2 : 0) * sqrt(rounds);
-  block->latency += times * (rounds * bundle->cycles * 1.5 + waits * gpu.latency + gpu.barrier * (1 + loops->steps));
+  double waits =
+      is_hidden ? 0 : most(bundle->waits, spills > 0 ? loops->steps / 2 : 0) * sqrt(rounds);
+  block->latency += times * (rounds * bundle->cycles * 1.5 + waits * gpu.latency +
+                             gpu.barrier * (1 + loops->steps));
   block->registers = most(block->registers, bundle->registers);
 }
 
@@ -275,7 +301,9 @@ static double shared_bytes(const Model *model, const Group *group, double *large
   double peak = 0, bytes[MAX_MEMBERS];
   for (int i = 0; i < group->member_count; i++) {
     const Member *member = &group->members[i];
-    bytes[i] = is_in_registers(group, member) ? 0 : member_bytes(member) * (1 + member_is_prefetched(model->graph, member));
+    bytes[i] = is_in_registers(group, member)
+                   ? 0
+                   : member_bytes(member) * (1 + member_is_prefetched(model->graph, member));
     *largest = most(*largest, bytes[i]);
   }
   for (int i = 0; i < group->member_count; i++) {
@@ -283,7 +311,8 @@ static double shared_bytes(const Model *model, const Group *group, double *large
     for (int j = 0; j < group->member_count; j++) {
       const Member *other = &group->members[j];
       bool is_stepped = other->times > 1 || group->members[i].times > 1;
-      if (is_stepped || (j >= i && other->last_reader >= group->members[i].node->order)) live += bytes[j];
+      if (is_stepped || (j >= i && other->last_reader >= group->members[i].node->order))
+        live += bytes[j];
     }
     peak = most(peak, live);
   }
@@ -300,16 +329,19 @@ static double memory_time(const Group *group, double blocks) {
   // Blocks that differ along the slowest axes run too far apart to share what is in the cache.
   double passes = 1, cached = 0, far = 0, points = 1;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
-    if ((int)a != part->lane && (int)a != group->row_axis) passes *= ceil(part_extent(part, a) / group->tile[a]);
+    if ((int)a != part->lane && (int)a != group->row_axis)
+      passes *= ceil(part_extent(part, a) / group->tile[a]);
   vec_each (import, group->imports) {
     double size = node_points(import->node) * import->node->bytes;
     cached += blocks * in_sectors(import->node, import->box, import->fetched);
-    far += least(blocks * import->points * import->node->bytes, size > gpu.l2 ? size * passes : size / 2);
+    far += least(blocks * import->points * import->node->bytes,
+                 size > gpu.l2 ? size * passes : size / 2);
   }
   Span written[MAX_DIMENSIONS];
   for (int d = 0; d < part->node->dimensions; d++)
     points *= span_extent(written[d] = index_span(&part->write.index[d], group->root.box));
-  double size = node_points(part->node) * part->node->bytes, touches = part->stage && part->stage->index ? 2 : 1;
+  double size = node_points(part->node) * part->node->bytes,
+         touches = part->stage && part->stage->index ? 2 : 1;
   cached += blocks * in_sectors(part->node, written, points) * touches;
   far += least(size, blocks * points * part->node->bytes) * touches * (size > gpu.l2 ? 1 : 0.5);
   return most(cached / gpu.l2_rate, far / gpu.memory_rate) + 0.1 * cached / gpu.l2_rate;
@@ -319,11 +351,13 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
   if (part->is_shaped)
-    return point_cost(&group->root.bundle) * box_volume(part->box, part->free) / WARP / gpu.processors / gpu.gigahertz;
+    return point_cost(&group->root.bundle) * box_volume(part->box, part->free) / WARP /
+           gpu.processors / gpu.gigahertz;
   group_measure(model, group, group->tile, settle);
   Block block = {block_threads(group)};
   double blocks = 1, penalty = 1, largest = 0, shared = shared_bytes(model, group, &largest);
-  each_axis (a, part->free) blocks *= ceil(part_extent(part, a) / (a < MAX_DIMENSIONS ? group->tile[a] : 1));
+  each_axis (a, part->free)
+    blocks *= ceil(part_extent(part, a) / (a < MAX_DIMENSIONS ? group->tile[a] : 1));
   // Lowering gives a block with less than a warp of its own the threads that its members want.
   if (block.threads < WARP && group->member_count) block.threads = 4 * WARP;
   run_loops(&block, &group->root, 1, false, false);
@@ -331,7 +365,8 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     bool in_registers = is_in_registers(group, m);
     for (int k = 0; k < m->node->parts.count; k++)
-      run_loops(&block, &m->loops[k], m->times, in_registers, member_is_prefetched(model->graph, m));
+      run_loops(&block, &m->loops[k], m->times, in_registers,
+                member_is_prefetched(model->graph, m));
     if (in_registers) kept = member_bytes(m) / 4 / block.threads;
     // With no constant bound on its size, it would be in global memory after all.
     if (m->loose & LOOSE_OTHER) penalty *= 20;
@@ -342,9 +377,13 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   if (largest > shared_limit(model)) penalty *= 20 * largest / shared_limit(model);
   if (shared > 2 * shared_limit(model)) penalty *= 10 * shared / shared_limit(model);
   double threads = ceil(block.threads / WARP) * WARP;
-  double resident = least(least(WARP, gpu.threads / threads), least(gpu.registers / threads / block.registers, gpu.shared / (shared + 1024)));
-  double turns = blocks < 8 * gpu.processors ? ceil(blocks / gpu.processors) : blocks / gpu.processors + 0.5;
-  double issue = turns * (block.instructions + 20 * threads / WARP) / gpu.issue, moving = turns * block.transactions;
+  double resident =
+      least(least(WARP, gpu.threads / threads),
+            least(gpu.registers / threads / block.registers, gpu.shared / (shared + 1024)));
+  double turns =
+      blocks < 8 * gpu.processors ? ceil(blocks / gpu.processors) : blocks / gpu.processors + 0.5;
+  double issue = turns * (block.instructions + 20 * threads / WARP) / gpu.issue,
+         moving = turns * block.transactions;
   double waiting = most(turns / most(floor(resident), 1), 1) * (block.latency + 200);
   double memory = memory_time(group, blocks) * gpu.gigahertz;
   double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory);

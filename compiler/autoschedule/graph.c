@@ -76,10 +76,12 @@ static void read_stage(Builder *b, Part *part) {
     *(update_separates(ir, stage, over->var) ? &part->free : &part->ordered) |= AXIS(axis);
   }
   vec_each (loop, stage->nest.loops)
-    if (part->ordered && loop->var == stage->over.items[step_axis(part) - node->dimensions].var) part->step_name = loop_name(loop);
+    if (part->ordered && loop->var == stage->over.items[step_axis(part) - node->dimensions].var)
+      part->step_name = loop_name(loop);
   part->write = access_at(b, node, stage->left);
   for (int d = 0; d < node->dimensions; d++)
-    part->sweeps |= (index_axes(&part->write.index[d]) & ~part->write.index[d].scrambled & part->ordered) != 0;
+    part->sweeps |=
+        (index_axes(&part->write.index[d]) & ~part->write.index[d].scrambled & part->ordered) != 0;
   ExprList calls = stage_calls(ir, stage);
   vec_each (call, calls) {
     Access access = access_at(b, &b->nodes[(*call)->func->id], (*call)->args);
@@ -89,7 +91,8 @@ static void read_stage(Builder *b, Part *part) {
     if (!merged) ir_push(ir, &part->reads, access);
   }
   vec_each (read, part->reads) read->taps = ceil(read->taps - 1e-6);
-  part->is_shaped = map_get(&b->rules->shaped, stage) || stage->over.count + node->dimensions > MAX_AXES / 2;
+  part->is_shaped =
+      map_get(&b->rules->shaped, stage) || stage->over.count + node->dimensions > MAX_AXES / 2;
   count_operations(&b->e, part, target_has_gpu(b->graph->target));
 }
 
@@ -137,8 +140,12 @@ static bool is_reused(const Part *part, const Access *read) {
 static void offer_copy(Builder *b, Part *part, const Access *first) {
   Ir *ir = b->e.ir;
   Node *original = first->node, *copy = ir_new(ir, Node);
-  *copy = (Node){original->func, part, .dimensions = original->dimensions, .bytes = original->bytes,
-                 .dense = -1, .rule = {1U << PLACE_INLINE | 1U << PLACE_TILE | 1U << PLACE_STEP}};
+  *copy = (Node){original->func,
+                 part,
+                 .dimensions = original->dimensions,
+                 .bytes = original->bytes,
+                 .dense = -1,
+                 .rule = {1U << PLACE_INLINE | 1U << PLACE_TILE | 1U << PLACE_STEP}};
   for (int d = 0; d < copy->dimensions && part->lane >= 0; d++)
     if (index_factor(&first->index[d], part->lane) != 0) copy->dense = d;
   vec_each (read, part->reads)
@@ -205,14 +212,16 @@ static void read_func(Builder *b, Node *node) {
     choose_lane((*copy)->parts.items);
   }
   // There is nothing to gain from storing a short sum apart from the function that holds it.
-  if (node->func->kind == FUNC_REDUCTION && node->is_short && node->rule.allowed & 1U << PLACE_INLINE)
+  if (node->func->kind == FUNC_REDUCTION && node->is_short &&
+      node->rule.allowed & 1U << PLACE_INLINE)
     node->rule.allowed = 1U << PLACE_INLINE;
 }
 
 static void start_node(Builder *b, Func *func) {
   Node *node = &b->nodes[func->id];
-  *node = (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
-                 .is_short = is_short(func), .rule = *(const Rule *)map_get(&b->rules->places, func)};
+  *node =
+      (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
+             .is_short = is_short(func), .rule = *(const Rule *)map_get(&b->rules->places, func)};
   vec_each (type, func->types) node->bytes += type_bytes(*type);
   for (int d = 0; func->shape && d < func->dimensions; d++)
     node->whole[d] = (Span){0, estimate_extent(&b->e, func, d) - 1};

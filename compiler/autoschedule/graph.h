@@ -52,8 +52,8 @@ typedef struct Part {
   int id, axes;
   Span box[MAX_AXES];
   unsigned loose[MAX_AXES];
-  Axes free, ordered; // Its loops: those that may run in any order, and the others.
-  int lane;           // The free axis to put vectors or threads along, or -1.
+  Axes free, ordered;    // Its loops: those that may run in any order, and the others.
+  int lane;              // The free axis to put vectors or threads along, or -1.
   const char *step_name; // Of its first ordered loop.
   bool is_shaped;
   bool sweeps; // Its `over` loops move it along the function, as in a scan.
@@ -65,7 +65,7 @@ typedef struct Part {
 } Part;
 
 struct Node {
-  Func *func; // For a copy, the original until it is made.
+  Func *func;     // For a copy, the original until it is made.
   Part *copy_for; // If set, this is a staged copy that could be made for that reader.
   Vec(Node *) copies;
   int order; // Readers come later.
@@ -105,7 +105,9 @@ void count_operations(Estimator *e, Part *part, bool for_gpu);
 bool access_merge(Access *into, const Access *access);
 double box_volume(const Span *box, Axes axes);
 static inline Axes first_axes(int count) { return count < MAX_AXES ? AXIS(count) - 1 : ~(Axes)0; }
-static inline double part_extent(const Part *part, Axes axis) { return span_extent(part->box[axis]); }
+static inline double part_extent(const Part *part, Axes axis) {
+  return span_extent(part->box[axis]);
+}
 // The first ordered axis.
 static inline int step_axis(const Part *part) { return __builtin_ctz(part->ordered | AXIS(31)); }
 static inline double node_points(const Node *n) {

@@ -44,7 +44,8 @@ double bundles_in(const Bundle *bundle, const Part *part, const Span *box) {
   return count;
 }
 
-static void import(Model *model, Group *group, const Access *access, const Loops *loops, double times) {
+static void import(Model *model, Group *group, const Access *access, const Loops *loops,
+                   double times) {
   const Node *node = access->node;
   Import *found = NULL;
   vec_each (known, group->imports)
@@ -64,7 +65,8 @@ static void import(Model *model, Group *group, const Access *access, const Loops
   // Scattered reads touch little of their box, but a cache line each.
   found->points += least(volume, 4 * access->taps * box_volume(loops->all, access->axes));
   found->points = least(found->points, box_volume(found->box, first_axes(node->dimensions)));
-  found->fetched = most(most(found->fetched, found->points), times > 1 ? least(in_step, volume) * times : 0);
+  found->fetched =
+      most(most(found->fetched, found->points), times > 1 ? least(in_step, volume) * times : 0);
 }
 
 static void need(Member *member, const Body *body, const Access *access, const Span *box,
@@ -94,7 +96,8 @@ static void spread(Model *model, Group *group, Loops *loops, double times, unsig
     loops->steps = 1;
     for (int a = 0; a < body->axes; a++) step[a] = loops->box[a];
     each_axis (a, part->ordered) {
-      double extent = span_extent(step[a]), size = (int)a == step_axis(part) ? least(group->step, extent) : 1;
+      double extent = span_extent(step[a]),
+             size = (int)a == step_axis(part) ? least(group->step, extent) : 1;
       loops->steps *= ceil(extent / size);
       step[a].hi = step[a].lo + size - 1;
     }
@@ -143,7 +146,8 @@ void group_measure(Model *model, Group *group, const int *extents,
     const Node *node = member->node;
     for (int d = 0; d < node->dimensions; d++) {
       Span *s = &member->box[d];
-      *s = node->impure >> d & 1 ? node->whole[d] : (Span){s->lo, s->lo + ceil(s->hi - s->lo - 1e-6)};
+      *s = node->impure >> d & 1 ? node->whole[d]
+                                 : (Span){s->lo, s->lo + ceil(s->hi - s->lo - 1e-6)};
     }
     for (int k = 0; k < node->parts.count; k++) {
       Loops *loops = &member->loops[k];

@@ -260,9 +260,11 @@ static Index index_of_node(Estimator *e, Expr x) {
     return isnan(by) ? irregular(e, x) : scaled(e, a, b, by);
   case OP_DIV: return isnan(by) || by == 0 ? irregular(e, x) : scaled(e, a, b, 1 / by);
   case OP_SHL:
-  case OP_SHR: return isnan(by) ? irregular(e, x) : scaled(e, a, b, exp2(x->op == OP_SHL ? by : -by));
+  case OP_SHR:
+    return isnan(by) ? irregular(e, x) : scaled(e, a, b, exp2(x->op == OP_SHL ? by : -by));
   case OP_MIN:
-  case OP_MAX: return is_uniform(a) || is_uniform(b) ? limited(e, x, is_uniform(a) ? b : a) : irregular(e, x);
+  case OP_MAX:
+    return is_uniform(a) || is_uniform(b) ? limited(e, x, is_uniform(a) ? b : a) : irregular(e, x);
   case OP_CAST:
     result = limited(e, x, a);
     if (type_is_float(a->type)) result.scrambled = index_axes(&result), result.loose |= LOOSE_OTHER;

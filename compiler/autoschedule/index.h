@@ -24,7 +24,9 @@ typedef struct Span {
 } Span;
 
 static inline double span_extent(Span s) { return s.hi - s.lo + 1; }
-static inline Span span_union(Span a, Span b) { return (Span){least(a.lo, b.lo), most(a.hi, b.hi)}; }
+static inline Span span_union(Span a, Span b) {
+  return (Span){least(a.lo, b.lo), most(a.hi, b.hi)};
+}
 
 // What, other than constants, a size depends on.
 enum {

@@ -11,10 +11,10 @@ enum { MAX_MEMBERS = 40, MAX_KNOBS = 8 };
 // Points of one function that a body needs, in terms of the body's axes.
 typedef struct Patch {
   Access access;
-  Axes loops;            // The serial loops that it is needed in each turn of.
-  Axes own_loops;        // If it is an inlined long reduction: those that this adds.
-  Operations operations; // If it is inlined: for one point, through all of `own_loops`.
-  double size;           // And how many instructions that is when written out.
+  Axes loops;             // The serial loops that it is needed in each turn of.
+  Axes own_loops;         // If it is an inlined long reduction: those that this adds.
+  Operations operations;  // If it is inlined: for one point, through all of `own_loops`.
+  double size;            // And how many instructions that is when written out.
   bool is_load, is_local; // Local storage is that of a tile.
 } Patch;
 
@@ -51,7 +51,7 @@ typedef struct Loops {
 // A function that is computed inside a group's tiles.
 typedef struct Member {
   Node *node;
-  Loops *loops; // For each part.
+  Loops *loops;                                  // For each part.
   Span box[MAX_DIMENSIONS], all[MAX_DIMENSIONS]; // As in Loops.
   bool is_needed;
   unsigned loose;
@@ -75,8 +75,9 @@ typedef struct Group {
   Vec(Import) imports;
   // The shape, which the knobs decide.
   int tile[MAX_DIMENSIONS];
-  int step;           // How many turns of its first ordered loop a reduction with guests takes at once.
-  int row_axis, rows; // CPU: the outermost loop in a tile or -1, and its stride. GPU: the threads' y.
+  int step; // How many turns of its first ordered loop a reduction with guests takes at once.
+  int row_axis,
+      rows; // CPU: the outermost loop in a tile or -1, and its stride. GPU: the threads' y.
   bool is_parallel;
   double time;
 } Group;
@@ -131,7 +132,6 @@ bool member_is_prefetched(const Graph *graph, const Member *member);
 double member_bytes(const Member *member);
 // How many bundles cover a box.
 double bundles_in(const Bundle *bundle, const Part *part, const Span *box);
-
 
 // search.c: leaves each node with its place.
 void search_places(Model *model);

@@ -17,7 +17,7 @@ enum {
   GPU_THREADS = 1 << 17,
   WARP = 32,
   BLOCK = 256,
-  LEAST_STEPS = 16,       // For each partial result.
+  LEAST_STEPS = 16,        // For each partial result.
   SCATTER_STEPS = 1 << 13, // For each block.
   SHARED_BYTES = 12 << 10,
   MOST_AXES = 6,
@@ -38,8 +38,10 @@ static Func *factor(Factoring *f, const char *lanes, const char *chunks) {
   Ir *ir = f->graph->ir;
   Directive directive = {DIRECTIVE_RFACTOR};
   int count = 0;
-  if (lanes) directive.names[count++] = lanes, directive.names[count++] = pen_fresh(&f->pen, "lane", "");
-  if (chunks) directive.names[count++] = chunks, directive.names[count++] = pen_fresh(&f->pen, "chunk", "");
+  if (lanes)
+    directive.names[count++] = lanes, directive.names[count++] = pen_fresh(&f->pen, "lane", "");
+  if (chunks)
+    directive.names[count++] = chunks, directive.names[count++] = pen_fresh(&f->pen, "chunk", "");
   Func *partial = pen_apply(&f->pen, directive)->made, *whole = f->pen.stage->func;
   rule_for(ir, f->rules, partial)->allowed = 1U << PLACE_ROOT | 1U << PLACE_TILE;
   rule_for(ir, f->rules, whole)->allowed &= ~(1U << PLACE_INLINE);
@@ -53,7 +55,8 @@ static bool runs_along_memory(const Factoring *f) {
   if (part->lane < 0 || part_extent(part, part->lane) <= NARROW) return true;
   bool along = false;
   vec_each (read, part->reads) {
-    if (read->node == part->node || read->node->copy_for || !(read->axes & AXIS(f->first))) continue;
+    if (read->node == part->node || read->node->copy_for || !(read->axes & AXIS(f->first)))
+      continue;
     if (!(read->axes & AXIS(part->lane))) continue;
     if (access_stride(read, part->lane) <= 2) return false;
     along |= access_stride(read, f->first) <= 2;
@@ -82,7 +85,8 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   if (on_gpu)
     chunks = least(GPU_THREADS / (f->points * lanes), f->steps / lanes / LEAST_STEPS);
   else
-    chunks = least(CPU_TASKS / (lanes > 1 ? f->points : ceil(f->points / 256)), f->points * f->steps / WORTH_FACTORING / 4);
+    chunks = least(CPU_TASKS / (lanes > 1 ? f->points : ceil(f->points / 256)),
+                   f->points * f->steps / WORTH_FACTORING / 4);
   chunks = floor(least(chunks, may_repeat ? 1024 : CPU_TASKS));
   if (chunks < 4 && lanes == 1) return false;
   f->pen.reason = "Partial results give this reduction work that can run in parallel.";
@@ -92,12 +96,14 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   if (!on_gpu || !outer || !may_repeat) return true;
   // One thread would take too long to merge them all.
   if (lanes > 1) factor(f, NULL, outer);
-  if (chunks >= 4 * WARP && f->points < WARP) factor(f, pen_split(&f->pen, outer, "l", WARP, TAIL_AUTO), NULL);
+  if (chunks >= 4 * WARP && f->points < WARP)
+    factor(f, pen_split(&f->pen, outer, "l", WARP, TAIL_AUTO), NULL);
   return true;
 }
 
 // Spreads the first loop that is asked for over a block's threads, outside the others.
-static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, const char *block, int each) {
+static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, const char *block,
+                                int each) {
   Pen pen = {f->graph, stage};
   Names order = {0}, vector = {0}, threads = {0};
   if (each > 1) names_add(&vector, pen_split(&pen, loop, "v", each, TAIL_AUTO));
@@ -105,7 +111,8 @@ static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, co
   names_join(&order, &vector);
   vec_each (other, stage->nest.loops) {
     const char *name = loop_name(other);
-    bool is_placed = !strcmp(name, threads.items[0]) || (block && !strcmp(name, block)) || (each > 1 && !strcmp(name, vector.items[0]));
+    bool is_placed = !strcmp(name, threads.items[0]) || (block && !strcmp(name, block)) ||
+                     (each > 1 && !strcmp(name, vector.items[0]));
     if (!is_placed) names_add(&order, name);
   }
   names_join(&order, &threads);
@@ -129,7 +136,9 @@ static bool scatter_atomically(Factoring *f) {
   double chunks = most(least(f->steps * f->points / SCATTER_STEPS, is_private ? 1024 : 1 << 16), 1);
   int each = part_extent(f->part, f->first) >= 4 * BLOCK ? 4 : 1;
   const char *first = pen_loop(&f->pen, f->first);
-  f->pen.reason = is_private ? "Each block counts into its own copy, and then adds that to the whole." : "Threads add to it atomically.";
+  f->pen.reason = is_private
+                      ? "Each block counts into its own copy, and then adds that to the whole."
+                      : "Threads add to it atomically.";
   const char *outer = cut(f, &chunks, BLOCK * each);
   rule_for(ir, f->rules, node->func)->allowed = 1U << PLACE_ROOT;
   if (!is_private) {
@@ -168,16 +177,24 @@ static bool is_open(const Part *part) {
 }
 
 static bool factor_part(const Graph *graph, Rules *rules, const Part *part) {
-  Factoring f = {graph, rules, part, {graph, part->stage}, box_volume(part->box, part->free),
-                 box_volume(part->box, part->ordered), step_axis(part), step_axis(part)};
+  Factoring f = {graph,
+                 rules,
+                 part,
+                 {graph, part->stage},
+                 box_volume(part->box, part->free),
+                 box_volume(part->box, part->ordered),
+                 step_axis(part),
+                 step_axis(part)};
   if (f.points * f.steps < WORTH_FACTORING || f.steps <= SHORT_STEPS) return false;
   each_axis (a, part->ordered)
-    if (part_extent(part, a) >= CPU_TASKS || part_extent(part, a) > part_extent(part, f.longest)) f.longest = (int)a;
+    if (part_extent(part, a) >= CPU_TASKS || part_extent(part, a) > part_extent(part, f.longest))
+      f.longest = (int)a;
   bool is_scatter = part->free != first_axes(part->node->dimensions);
   if (update_accumulations(graph->ir, part->stage))
     return is_scatter ? !part->sweeps && factor_scatter(&f) : factor_sum(&f, true);
   Contest contest;
-  return part->node->func->kind == FUNC_REDUCTION && update_is_contest(graph->ir, part->stage, &contest) &&
+  return part->node->func->kind == FUNC_REDUCTION &&
+         update_is_contest(graph->ir, part->stage, &contest) &&
          contest.key == part->stage->over.count && factor_sum(&f, false);
 }
 

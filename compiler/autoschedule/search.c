@@ -1,8 +1,8 @@
 // Chooses each function's place by local search, from the outputs back.
 //
 // A move changes the wish of one function, and perhaps of those that it reads. Wishes become places
-// as far as readers allow, the places cut the pipeline into groups, and each group that has not been
-// seen before gets its best shape by turning one knob at a time.
+// as far as readers allow, the places cut the pipeline into groups, and each group that has not
+// been seen before gets its best shape by turning one knob at a time.
 #include "compiler/autoschedule/model.h"
 
 #include <math.h>
@@ -50,7 +50,8 @@ static Place grant(Search *s, const Node *node) {
 
 static void tell_producers(Search *s, Node *node, Part *part) {
   Part *root = node->root, *stepper = node->stepper;
-  if (node->place == PLACE_ROOT || node->place == PLACE_WRITTEN) root = part->is_shaped || !part->free ? &s->many : part;
+  if (node->place == PLACE_ROOT || node->place == PLACE_WRITTEN)
+    root = part->is_shaped || !part->free ? &s->many : part;
   if (node->place != PLACE_INLINE && node->place != PLACE_STEP)
     stepper = part->ordered && !part->is_shaped && !node->is_short ? part : &s->many;
   vec_each (read, part->reads) {
@@ -77,7 +78,8 @@ static void resolve(Search *s) {
     vec_each (part, node->parts) {
       part->signature = mix(0, (uint64_t)part->id);
       vec_each (read, part->reads)
-        if (read->node->order < node->order) part->signature = mix(part->signature, read->node->signature);
+        if (read->node->order < node->order)
+          part->signature = mix(part->signature, read->node->signature);
       if (node->place == PLACE_INLINE) node->signature = mix(node->signature, part->signature);
       uint64_t *key = &s->keys[is_member ? node->root->id : part->id];
       *key = mix(mix(*key, part->signature), node->place);
@@ -89,7 +91,8 @@ static void resolve(Search *s) {
 // A factor near 1, or exactly that unless the model is being varied.
 static double blur(const Model *model, const Part *root, uint64_t what, double strength) {
   if (!model->variation) return 1;
-  uint32_t seed = model->variation->seeds[root->node->order * VARIATION_SEEDS / model->graph->nodes.count];
+  uint32_t seed =
+      model->variation->seeds[root->node->order * VARIATION_SEEDS / model->graph->nodes.count];
   if (!seed) return 1;
   uint64_t hash = mix(mix(mix(seed, (uint64_t)root->id), what), 0);
   return exp(strength * (0.5 + seed % 4 * 0.5) * ((double)(hash >> 40 & 0xffff) / 0x8000 - 1));
@@ -99,7 +102,8 @@ static double try_knobs(Model *model, Group *group, const int *knobs, int count)
   const double strength = 0.15;
   double time = model->machine->time(model, group, knobs);
   for (int k = 0; k < count && model->variation; k++)
-    time *= blur(model, group->root.body->part, mix((uint64_t)k, (uint64_t)knobs[k] << 8), strength);
+    time *=
+        blur(model, group->root.body->part, mix((uint64_t)k, (uint64_t)knobs[k] << 8), strength);
   return isnan(time) ? INFINITY : time;
 }
 
@@ -201,7 +205,8 @@ static bool improve(Search *s, Node *node, bool in_pairs, double *best) {
     if (!allows(node, wish)) continue;
     gained |= try_move(s, node, wish, 0, wish, best);
     for (Place theirs = PLACE_ROOT; sources && theirs <= last; theirs++)
-      if (model->effort < EFFORT_FOR_PAIRS) gained |= try_move(s, node, wish, sources, theirs, best);
+      if (model->effort < EFFORT_FOR_PAIRS)
+        gained |= try_move(s, node, wish, sources, theirs, best);
   }
   return gained;
 }
@@ -210,10 +215,11 @@ static Place first_wish(const Node *node) {
   if (!has_choice(node)) return (Place)__builtin_ctz(node->rule.allowed);
   if (!allows(node, PLACE_INLINE)) return PLACE_ROOT;
   const Part *part = node->parts.items;
-  bool is_cheap = node->parts.count == 1 && part->reads.count <= 1 && part->operations.count <= CHEAP;
-  vec_each (read, part->reads)
-    is_cheap &= read->taps == 1 && read->node->func->kind == FUNC_INPUT;
-  return is_cheap || node->copy_for || node->func->kind == FUNC_REDUCTION ? PLACE_INLINE : PLACE_ROOT;
+  bool is_cheap =
+      node->parts.count == 1 && part->reads.count <= 1 && part->operations.count <= CHEAP;
+  vec_each (read, part->reads) is_cheap &= read->taps == 1 && read->node->func->kind == FUNC_INPUT;
+  return is_cheap || node->copy_for || node->func->kind == FUNC_REDUCTION ? PLACE_INLINE
+                                                                          : PLACE_ROOT;
 }
 
 void search_places(Model *model) {
@@ -231,7 +237,8 @@ void search_places(Model *model) {
     gained = false;
     int64_t limit = pass ? EFFORT_FOR_PAIRS : EFFORT_AT_MOST;
     for (int i = graph->nodes.count - 1; i >= 0 && model->effort < limit; i--)
-      if (has_choice(graph->nodes.items[i])) gained |= improve(s, graph->nodes.items[i], pass > 0, &best);
+      if (has_choice(graph->nodes.items[i]))
+        gained |= improve(s, graph->nodes.items[i], pass > 0, &best);
   }
   resolve(s);
 }

@@ -48,22 +48,27 @@ static bool is_taken(const Func *func, const Stage *only, const char *name) {
 
 const char *pen_fresh(const Pen *pen, const char *stem, const char *ending) {
   const char *name = ir_format(pen->graph->ir, "%.100s%s", stem, ending);
-  while (is_taken(pen->stage->func, pen->stage, name)) name = ir_format(pen->graph->ir, "%s_", name);
+  while (is_taken(pen->stage->func, pen->stage, name))
+    name = ir_format(pen->graph->ir, "%s_", name);
   return name;
 }
 
 const char *pen_split(Pen *pen, const char *loop, const char *ending, double factor, Tail tail) {
   const char *inner = pen_fresh(pen, loop, ending);
-  pen_apply(pen, (Directive){DIRECTIVE_SPLIT, .names = {loop, loop, inner}, .values = {pen_number(pen, factor)}, .tail = tail});
+  pen_apply(pen, (Directive){DIRECTIVE_SPLIT, .names = {loop, loop, inner},
+                             .values = {pen_number(pen, factor)}, .tail = tail});
   return inner;
 }
 
 // A level in a definition means the function's last stage that has a loop of that name.
-static bool is_followed(const Stage *stage) { return !stage->index && stage->func->stages.count > 1; }
+static bool is_followed(const Stage *stage) {
+  return !stage->index && stage->func->stages.count > 1;
+}
 
 const char *pen_split_off(Pen *pen, const char *loop, double factor, Tail tail) {
   const char *outer = pen_fresh(pen, loop, is_followed(pen->stage) ? "o_first" : "o");
-  pen_apply(pen, (Directive){DIRECTIVE_SPLIT, .names = {loop, outer, loop}, .values = {pen_number(pen, factor)}, .tail = tail});
+  pen_apply(pen, (Directive){DIRECTIVE_SPLIT, .names = {loop, outer, loop},
+                             .values = {pen_number(pen, factor)}, .tail = tail});
   return outer;
 }
 
@@ -78,7 +83,8 @@ void pen_mark(Pen *pen, DirectiveKind kind, const Names *loops) {
     if (loops->count) pen_apply(pen, with_names(kind, loops));
     return;
   }
-  for (int i = 0; i < loops->count; i++) pen_apply(pen, (Directive){kind, .names = {loops->items[i]}});
+  for (int i = 0; i < loops->count; i++)
+    pen_apply(pen, (Directive){kind, .names = {loops->items[i]}});
 }
 
 void pen_reorder(Pen *pen, const Names *order) {
@@ -92,7 +98,8 @@ void pen_fuse(Pen *pen, Names *loops, int first) {
   if (loops->count <= first + 1) return;
   const char *both = pen_fresh(pen, "tile", is_followed(pen->stage) ? "_first" : "");
   for (int i = first + 1; i < loops->count; i++) {
-    pen_apply(pen, (Directive){DIRECTIVE_FUSE, .names = {loops->items[first], loops->items[i], both}});
+    pen_apply(pen,
+              (Directive){DIRECTIVE_FUSE, .names = {loops->items[first], loops->items[i], both}});
     loops->items[first] = both;
   }
   loops->count = first + 1;
@@ -110,7 +117,8 @@ void split_bundle(Pen *pen, const Loops *loops, const char *const *names, Tail t
   const Part *part = loops->body->part;
   each_axis (a, part->free) {
     if (loops->bundle.size[a] == 1) continue;
-    names_add((int)a == part->lane ? vector : unrolled, pen_split(pen, names[a], "i", loops->bundle.size[a], tail));
+    names_add((int)a == part->lane ? vector : unrolled,
+              pen_split(pen, names[a], "i", loops->bundle.size[a], tail));
   }
 }
 
@@ -119,7 +127,8 @@ void split_steps(Pen *pen, const Group *group, const Loops *loops, const char *c
   const Part *part = loops->body->part;
   bool has_guests = group_has_guests(group, part);
   if (has_guests && group->step > 1)
-    names_add(inner, pen_split(pen, names[step_axis(part)], "i", least(group->step, part_extent(part, step_axis(part))), TAIL_AUTO));
+    names_add(inner, pen_split(pen, names[step_axis(part)], "i",
+                               least(group->step, part_extent(part, step_axis(part))), TAIL_AUTO));
   each_axis (a, part->ordered) names_add(has_guests ? outer : inner, names[a]);
 }
 
@@ -127,7 +136,8 @@ const char *member_reason(const Graph *graph, const Member *member) {
   const Node *node = member->node;
   if (node->copy_for) return "A compact copy, as many points read the same values.";
   if (node->place == PLACE_STEP)
-    return ir_format(graph->ir, "Each step of %s computes what it needs.", stage_name(graph->ir, node->stepper->stage));
+    return ir_format(graph->ir, "Each step of %s computes what it needs.",
+                     stage_name(graph->ir, node->stepper->stage));
   if (member->slides) return "Slides a few rows ahead of its readers, and so stays in the cache.";
   return "Computed in each tile, which saves a trip through memory.";
 }
@@ -135,8 +145,10 @@ const char *member_reason(const Graph *graph, const Member *member) {
 void write_layout(const Graph *graph, const Node *node) {
   Func *func = node->func;
   if (node->dense < 0 || func->shape || func->placement.storage_order[0] == node->dense) return;
-  Directive directive = {DIRECTIVE_REORDER_STORAGE, .names = {func->coordinates[node->dense]->name}};
-  for (int d = 0, count = 1; d < node->dense; d++) directive.names[count++] = func->coordinates[d]->name;
+  Directive directive = {DIRECTIVE_REORDER_STORAGE,
+                         .names = {func->coordinates[node->dense]->name}};
+  for (int d = 0, count = 1; d < node->dense; d++)
+    directive.names[count++] = func->coordinates[d]->name;
   pen_apply(&(Pen){graph, func->stages.items[0]}, directive);
 }
 
@@ -146,7 +158,8 @@ static bool sizes_loops(Ir *ir, const Func *func, const Symbol *scalar) {
       if (expr_uses(ir, over->begin, scalar) || expr_uses(ir, over->end, scalar)) return true;
     vec_each (use, (*stage)->uses) {
       for (int d = 0; d < use->call->count; d++)
-        if (!(use->call->args[d]->has & HAS_CALL) && expr_uses(ir, use->call->args[d], scalar)) return true;
+        if (!(use->call->args[d]->has & HAS_CALL) && expr_uses(ir, use->call->args[d], scalar))
+          return true;
     }
   }
   return false;

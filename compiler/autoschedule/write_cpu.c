@@ -12,7 +12,8 @@ static void mark_vector(Pen *pen, const Loops *loops, const Names *vector) {
   if (!vector->count) return;
   int size = loops->bundle.size[loops->body->part->lane];
   int lanes = target_lanes(pen->graph->target, TYPE_U8) / loops->body->narrowest;
-  pen_apply(pen, (Directive){DIRECTIVE_VECTORIZE, .names = {vector->items[0]}, .values = {size > lanes ? pen_number(pen, lanes) : NULL}});
+  pen_apply(pen, (Directive){DIRECTIVE_VECTORIZE, .names = {vector->items[0]},
+                             .values = {size > lanes ? pen_number(pen, lanes) : NULL}});
   if (size > lanes) pen_mark(pen, DIRECTIVE_UNROLL, vector);
 }
 
@@ -65,13 +66,16 @@ static Levels write_root(Pen *pen, const Group *group) {
 }
 
 static void place_member(Pen *pen, const Member *member, const Levels *levels, const char *step) {
-  Directive at_tile = {levels->tile ? DIRECTIVE_COMPUTE_AT : DIRECTIVE_COMPUTE_ROOT, .other = levels->tile ? levels->root : NULL, .names = {levels->tile}};
+  Directive at_tile = {levels->tile ? DIRECTIVE_COMPUTE_AT : DIRECTIVE_COMPUTE_ROOT,
+                       .other = levels->tile ? levels->root : NULL, .names = {levels->tile}};
   if (member->node->place == PLACE_STEP) {
-    pen_apply(pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = member->node->stepper->stage, .names = {step}});
+    pen_apply(pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = member->node->stepper->stage,
+                               .names = {step}});
     if (!levels->tile) return;
     at_tile.kind = DIRECTIVE_HOIST_STORAGE;
   } else if (member->slides) {
-    pen_apply(pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = levels->root, .names = {levels->row}});
+    pen_apply(pen,
+              (Directive){DIRECTIVE_COMPUTE_AT, .other = levels->root, .names = {levels->row}});
     at_tile.kind = levels->tile ? DIRECTIVE_STORE_AT : DIRECTIVE_STORE_ROOT;
   }
   pen_apply(pen, at_tile);

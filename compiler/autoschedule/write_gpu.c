@@ -16,14 +16,16 @@ static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const
   }
   double factor = extent <= SCAN_UNROLL / 2.0 ? extent : part->sweeps ? SCAN_UNROLL : SUM_UNROLL;
   if (factor > 1 && factor <= extent && each * factor <= SMALL_BODY * SCAN_UNROLL)
-    pen_apply(pen, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]}, .values = {pen_number(pen, factor)}});
+    pen_apply(pen, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]},
+                               .values = {pen_number(pen, factor)}});
 }
 
 // `serial` loops go inside `threads`, and `blocks` outermost.
 static void write_loops(Pen *pen, const Group *group, const Loops *loops, const char *const *names,
                         const Names *serial, const Names *threads, const Names *blocks) {
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  split_bundle(pen, loops, names, loops == &group->root ? TAIL_AUTO : TAIL_ROUND_UP, &vector, &unrolled);
+  split_bundle(pen, loops, names, loops == &group->root ? TAIL_AUTO : TAIL_ROUND_UP, &vector,
+               &unrolled);
   split_steps(pen, group, loops, names, &inner, &outer);
   const Names *all[] = {&vector, &unrolled, &inner, serial, threads, &outer, blocks};
   for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);
@@ -83,17 +85,20 @@ static void write_member_loops(Pen *pen, const Group *group, const Loops *loops)
 void write_gpu_group(const Graph *graph, const Group *group) {
   Pen root = {graph, stage_to_write(group->root.body->part)};
   if (!root.stage) return;
-  Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage, .names = {write_root(&root, group)}};
+  Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage,
+                        .names = {write_root(&root, group)}};
   write_specialization(&root, group);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Node *node = m->node;
     Pen pen = {graph, node->func->stages.items[0], member_reason(graph, m)};
     if (node->place == PLACE_STEP)
-      pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = node->stepper->stage, .names = {node->stepper->step_name}});
+      pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = node->stepper->stage,
+                                  .names = {node->stepper->step_name}});
     else
       pen_apply(&pen, at_block);
     if (member_is_prefetched(graph, m)) {
-      pen_apply(&pen, (Directive){DIRECTIVE_HOIST_STORAGE, .other = root.stage, .names = {at_block.names[0]}});
+      pen_apply(&pen, (Directive){DIRECTIVE_HOIST_STORAGE, .other = root.stage,
+                                  .names = {at_block.names[0]}});
       pen_apply(&pen, (Directive){DIRECTIVE_RING_BUFFER, .values = {pen_number(&pen, 2)}});
     }
     write_layout(graph, node);

@@ -36,8 +36,8 @@ static Level level_to_follow(Ir *ir, Rules *rules, const Func *func) {
     vec_each (use, (*stage)->uses) {
       const Func *callee = use->call->func;
       const Rule *rule = rule_for(ir, rules, callee);
-      Level level = callee->placement.compute.kind == LEVEL_LOOP ? callee->placement.compute
-                                                                 : rule->follows;
+      Level level =
+          callee->placement.compute.kind == LEVEL_LOOP ? callee->placement.compute : rule->follows;
       if (callee != func && level.kind == LEVEL_LOOP && level.stage->func != func) return level;
     }
   }

@@ -65,19 +65,9 @@ Compilation *check_compile(const Check *check, Report *report) {
   return compile_and_report(&request, report);
 }
 
-static bool is_native(const Target *target) {
-  Arena arena = {0};
-  Target host;
-  bool native = !target_parse(&arena, "host", &host) && host.arch == target->arch;
-  for (Feature f = FEATURE_SSE41; f <= FEATURE_ARM_FP16; f++)
-    native = native && (!target_has(target, f) || target_has(&host, f));
-  arena_release(&arena);
-  return native;
-}
-
 static bool can_run(const Target *target, Loader *loader, Report *report) {
   char why[TRIAL_TEXT] = "this machine's processor cannot run it";
-  bool works = is_native(target);
+  bool works = target_runs_here(target);
   now_doing(report, "opening the device");
   if (works && target_has(target, FEATURE_CUDA))
     works = trial_has_device(RUNTIME(loader, halide_cuda_device_interface)(), why);
@@ -215,7 +205,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
       .tolerance = check->tolerance,
       .excused = schedule_errors(compiled->pipeline),
   };
-  bool sized_apart = !is_native(target) || may_change_needs(compiled->pipeline);
+  bool sized_apart = !target_runs_here(target) || may_change_needs(compiled->pipeline);
   if (meaning->status == STATUS_OK)
     settings.query =
         sized_apart ? load_algorithm(check, loader, report) : load(loader, compiled, report);
@@ -229,7 +219,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
     snprintf(report->call, sizeof report->call, "%s", line);
     lines[i] = call_complete(&(Call){0}, arena, &settings, line);
   }
-  if (sized_apart && is_native(target) && report->outcome == OUTCOME_PASSED)
+  if (sized_apart && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
     settings.query = load(loader, compiled, report);
   for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++)
     make_call(check, &settings, lines[i], compiled, loader, report);

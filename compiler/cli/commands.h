@@ -7,5 +7,6 @@
 int check_command(int argc, char **argv);
 int compile_command(int argc, char **argv);
 int doctor_command(int argc, char **argv);
+int tune_command(int argc, char **argv);
 
 #endif

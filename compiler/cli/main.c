@@ -13,6 +13,7 @@ static const struct {
     {"check", "compare a pipeline with the reference interpreter", check_command},
     {"compile", "what `weft FILE` does", compile_command},
     {"doctor", "describes this machine's CPU and devices, and tries each one", doctor_command},
+    {"tune", "measures schedules, and writes the fastest", tune_command},
 };
 
 static const char usage[] =

@@ -8,11 +8,12 @@
 #include <sys/stat.h>
 
 static const char USAGE[] =
-    "usage: weft tune FILE [-g PIPELINE] [-I FOLDER] [-o SCHEDULE] [--budget 60s] [--candidates N]\n"
+    "usage: weft tune FILE [-g PIPELINE] [-I FOLDER] [-o SCHEDULE] [--budget 60s] [--candidates "
+    "N]\n"
     "                 [--export FOLDER | --import FOLDER] [target=TARGET] [OPTION=VALUE]\n"
     "\n"
     "Times schedules at the pipeline's typical sizes (~), checks their results, and writes the\n"
-    "fastest to NAME.schedule.weft, for --schedule. It may be stopped at any time.\n"
+    "fastest to NAME.schedule, for --schedule. It may be stopped at any time.\n"
     "--export writes candidates and FOLDER/run, to time them on another machine; --import then\n"
     "reads the results.\n";
 
@@ -73,7 +74,8 @@ static bool read_word(Command *c, const char *word) {
 
 static bool is_same_file(const char *a, const char *b) {
   struct stat first, second;
-  return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+  return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
+         first.st_ino == second.st_ino;
 }
 
 static int run(Command *c, int argc, char **argv) {
@@ -81,7 +83,8 @@ static int run(Command *c, int argc, char **argv) {
   for (int i = 1; i < argc; i++) {
     const char *word = argv[i], *value = *word == '-' && i + 1 < argc ? argv[++i] : NULL;
     if (*word == '-' ? value && read_flag(c, word, value) : read_word(c, word)) continue;
-    fprintf(stderr, "weft tune: cannot use `%s%s%s`\n%s", word, value ? " " : "", value ? value : "", USAGE);
+    fprintf(stderr, "weft tune: cannot use `%s%s%s`\n%s", word, value ? " " : "",
+            value ? value : "", USAGE);
     return 2;
   }
   if (!request->path) return fputs(USAGE, stderr), 2;
@@ -96,7 +99,8 @@ static int run(Command *c, int argc, char **argv) {
 }
 
 int tune_command(int argc, char **argv) {
-  if (argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))) return fputs(USAGE, stdout), 0;
+  if (argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")))
+    return fputs(USAGE, stdout), 0;
   Command command = {{.seconds = USUAL_SECONDS}};
   int status = run(&command, argc, argv);
   arena_release(&command.tuner.arena);

@@ -27,7 +27,8 @@ static uint64_t bits_for(struct halide_type_t type, float value) {
   memcpy(&single, &value, sizeof single);
   memcpy(&bits, &wide, sizeof bits);
   if (type.code == halide_type_bfloat) return single >> 16;
-  if (is_real(type)) return type.bits == 64 ? bits : type.bits == 32 ? single : (single >> 13) - (112 << 10);
+  if (is_real(type))
+    return type.bits == 64 ? bits : type.bits == 32 ? single : (single >> 13) - (112 << 10);
   return (uint64_t)(value * (type.bits == 1 ? 2.0F : type.bits == 16 ? 65535.0F : 255.0F));
 }
 
@@ -39,7 +40,8 @@ static double number_at(const BenchArgument *a, const uint8_t *data, size_t inde
   if (!is_real(a->type)) return (double)bits;
   if (a->type.code == halide_type_float && a->type.bits == 16) {
     int exponent = (int)(bits >> 10 & 31);
-    double size = ldexp((double)(bits & 1023) + (exponent ? 1024 : 0), (exponent ? exponent : 1) - 25);
+    double size =
+        ldexp((double)(bits & 1023) + (exponent ? 1024 : 0), (exponent ? exponent : 1) - 25);
     return bits >> 15 ? -size : size;
   }
   double wide;
@@ -68,10 +70,12 @@ static void fill(BenchArgument *a) {
 static bool allocate(BenchArgument *a) {
   a->elements = 1;
   for (int d = 0; d < a->dimensions; d++)
-    if (a->shape[d].extent > 0) a->elements += (size_t)(a->shape[d].extent - 1) * (size_t)a->shape[d].stride;
+    if (a->shape[d].extent > 0)
+      a->elements += (size_t)(a->shape[d].extent - 1) * (size_t)a->shape[d].stride;
   size_t bytes = (a->elements * element_bytes(a) / ALIGNMENT + 1) * ALIGNMENT;
   a->buffer.host = aligned_alloc(ALIGNMENT, bytes);
-  if (a->kind == halide_argument_kind_output_buffer) return (a->expected = malloc(bytes)) && a->buffer.host;
+  if (a->kind == halide_argument_kind_output_buffer)
+    return (a->expected = malloc(bytes)) && a->buffer.host;
   if (a->buffer.host) fill(a);
   return a->buffer.host;
 }
@@ -84,7 +88,8 @@ static const char *prepare(Bench *bench, int (*entry)(void **)) {
     BenchArgument *a = &bench->arguments[i];
     for (int d = 0; d < a->dimensions; d++) a->shape[d] = (halide_dimension_t){0, a->extents[d]};
     a->buffer = (halide_buffer_t){.type = a->type, .dimensions = a->dimensions, .dim = a->shape};
-    bench->pointers[i] = a->kind == halide_argument_kind_input_scalar ? (void *)&a->scalar : &a->buffer;
+    bench->pointers[i] =
+        a->kind == halide_argument_kind_input_scalar ? (void *)&a->scalar : &a->buffer;
   }
   if (entry(bench->pointers)) return "the typical sizes and values are refused";
   for (BenchArgument *a = bench->arguments; a < bench->arguments + bench->count; a++)
@@ -101,7 +106,8 @@ static bool agrees(const Bench *bench, const BenchArgument *a) {
     double size = fabs(number_at(a, a->expected, i));
     if (size > largest && isfinite(size)) largest = size;
   }
-  double allowed = largest * (a->type.bits == 16 && is_real(a->type) ? 1e-2 : 1e-3) + !is_real(a->type);
+  double allowed =
+      largest * (a->type.bits == 16 && is_real(a->type) ? 1e-2 : 1e-3) + !is_real(a->type);
   size_t wrong = 0;
   for (size_t i = 0; i < a->elements; i++) {
     double ours = number_at(a, a->buffer.host, i), theirs = number_at(a, a->expected, i);
@@ -130,13 +136,15 @@ static const char *check(Bench *bench, int (*entry)(void **)) {
     // What the last candidate wrote must not pass for this one's work.
     memset(a->buffer.host, 0xa5, a->elements * element_bytes(a));
     a->buffer.flags = halide_buffer_flag_host_dirty;
-    if (a->buffer.device && a->buffer.device_interface->copy_to_device(NULL, &a->buffer, a->buffer.device_interface))
+    if (a->buffer.device &&
+        a->buffer.device_interface->copy_to_device(NULL, &a->buffer, a->buffer.device_interface))
       return "the device failed";
   }
   if (timed_call(bench, entry) < 0) return "the call failed";
   for (BenchArgument *a = bench->arguments; a < end; a++) {
     if (!a->expected) continue;
-    if (a->buffer.device && a->buffer.device_interface->copy_to_host(NULL, &a->buffer)) return "the device failed";
+    if (a->buffer.device && a->buffer.device_interface->copy_to_host(NULL, &a->buffer))
+      return "the device failed";
     if (!bench->has_expected)
       memcpy(a->expected, a->buffer.host, a->elements * element_bytes(a));
     else if (!agrees(bench, a))
@@ -150,7 +158,8 @@ static int ascending(const void *a, const void *b) {
   return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
-double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat, const char **problem) {
+double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat,
+                 const char **problem) {
   *problem = bench->pointers ? NULL : prepare(bench, entry);
   if (!*problem) *problem = check(bench, entry);
   if (*problem) return -1;

@@ -41,20 +41,26 @@ static bool has_floats(const Pipeline *pipeline) {
 static void describe_call(Tuner *tuner, const Compilation *c) {
   Estimator e = {c->ir, c->pipeline};
   Vec(BenchArgument) list = {0};
-  if (target_has(&c->module->target, FEATURE_USER_CONTEXT)) vec_push(&tuner->arena, &list, (BenchArgument){0});
+  if (target_has(&c->module->target, FEATURE_USER_CONTEXT))
+    vec_push(&tuner->arena, &list, (BenchArgument){0});
   vec_each (argument, c->pipeline->arguments) {
     const Func *func = argument->buffer;
     if (!func) {
       double value = estimate_span(&e, expr_var(c->ir, argument->scalar)).lo;
-      if (!argument->estimate) printf("'%s' has no typical value (~), so it is %g\n", argument->name, value);
-      vec_push(&tuner->arena, &list, (BenchArgument){.scalar = scalar_bits(argument->scalar->type, value)});
+      if (!argument->estimate)
+        printf("'%s' has no typical value (~), so it is %g\n", argument->name, value);
+      vec_push(&tuner->arena, &list,
+               (BenchArgument){.scalar = scalar_bits(argument->scalar->type, value)});
       continue;
     }
-    BenchArgument a = {func->kind == FUNC_INPUT ? halide_argument_kind_input_buffer : halide_argument_kind_output_buffer, .dimensions = func->dimensions};
+    BenchArgument a = {func->kind == FUNC_INPUT ? halide_argument_kind_input_buffer
+                                                : halide_argument_kind_output_buffer,
+                       .dimensions = func->dimensions};
     for (int d = 0; d < func->dimensions; d++) {
       a.extents[d] = (int32_t)estimate_extent(&e, func, d);
       if (func->kind == FUNC_OUTPUT && !func->shape[d].estimate && !func->shape[d].fixed_extent)
-        printf("'%s.%s' has no typical extent (~), so it is %d\n", func->name, func->coordinates[d]->name, a.extents[d]);
+        printf("'%s.%s' has no typical extent (~), so it is %d\n", func->name,
+               func->coordinates[d]->name, a.extents[d]);
     }
     vec_each (type, func->types) {
       a.type = runtime_type(*type);
@@ -74,7 +80,8 @@ static bool is_new(Tuner *tuner, const Compilation *c) {
   return true;
 }
 
-static Compilation *compile_candidate(Tuner *tuner, unsigned outputs, const Variation *variation, int number) {
+static Compilation *compile_candidate(Tuner *tuner, unsigned outputs, const Variation *variation,
+                                      int number) {
   Request request = tuner->request;
   request.outputs = outputs | OUTPUT_BIT(OUTPUT_SCHEDULE);
   request.function = arena_format(&tuner->arena, "candidate_%d", number);
@@ -140,6 +147,6 @@ bool save_file(Arena *arena, const char *path, const void *bytes, size_t length)
 }
 
 bool save_schedule(Tuner *tuner, const char *schedule) {
-  if (!tuner->output) tuner->output = arena_format(&tuner->arena, "%s.schedule.weft", tuner->name);
+  if (!tuner->output) tuner->output = arena_format(&tuner->arena, "%s.schedule", tuner->name);
   return save_file(&tuner->arena, tuner->output, schedule, strlen(schedule));
 }

@@ -1,8 +1,9 @@
 // Tunes on another machine: writes candidates and a program that times them, and reads its results.
 //
 //   FOLDER/run                         needs only libc, and the device's driver
-//   FOLDER/candidate_N.schedule.weft
-//   FOLDER/results.txt                 written by `run`: a line "N microseconds" for each that is right
+//   FOLDER/candidate_N.schedule
+//   FOLDER/results.txt                 written by `run`: a line "N microseconds" for each that is
+//   right
 #include "compiler/outputs.h"
 #include "compiler/tune/tune.h"
 
@@ -33,12 +34,14 @@ static const char *runner_source(Tuner *tuner) {
   const Bench *bench = &tuner->bench;
   text_add(&text, "static BenchArgument arguments[] = {\n");
   for (const BenchArgument *a = bench->arguments; a < bench->arguments + bench->count; a++) {
-    text_format(&text, "  {%d, {%d, %d, 1}, %d, {", a->kind, a->type.code, a->type.bits, a->dimensions);
+    text_format(&text, "  {%d, {%d, %d, 1}, %d, {", a->kind, a->type.code, a->type.bits,
+                a->dimensions);
     for (int d = 0; d < BENCH_DIMENSIONS; d++) text_format(&text, "%d, ", a->extents[d]);
     text_format(&text, "}, %" PRIu64 "U},\n", a->scalar);
   }
   text_format(&text, "};\nBench bench = {arguments, %d, %d};\n", bench->count, bench->is_exact);
-  for (int i = 0; i < tuner->schedules.count; i++) text_format(&text, "int candidate_%d_argv(void **);\n", i);
+  for (int i = 0; i < tuner->schedules.count; i++)
+    text_format(&text, "int candidate_%d_argv(void **);\n", i);
   text_add(&text, "int (*const candidates[])(void **) = {");
   for (int i = 0; i < tuner->schedules.count; i++) text_format(&text, "candidate_%d_argv, ", i);
   text_add(&text, "NULL};\n");
@@ -51,7 +54,8 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   vec_push(arena, files, arena_format(arena, "%s/run.c", folder));
   if (!save_file(arena, vec_last(*files), source, strlen(source))) return false;
   // As in a makefile, CC may hold arguments, so a shell splits it. Paths stay apart from that.
-  const char *first[] = {"sh", "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh", "-O2", "-o", arena_format(arena, "%s/run", folder)};
+  const char *first[] = {"sh",  "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh",
+                         "-O2", "-o", arena_format(arena, "%s/run", folder)};
   Words words = {0};
   for (int i = 0; i < COUNT_OF(first); i++) vec_push(arena, &words, first[i]);
   // The first candidate's archive has the runtime, so it goes last.
@@ -60,8 +64,12 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   pid_t child;
   int status = -1;
   fflush(stdout);
-  if (!posix_spawnp(&child, "sh", NULL, NULL, (char *const *)words.items, environ)) waitpid(child, &status, 0);
-  if (status) fprintf(stderr, "weft tune: `%s` could not link the runner; set CC to a C compiler for the target\n", compiler ? compiler : "cc");
+  if (!posix_spawnp(&child, "sh", NULL, NULL, (char *const *)words.items, environ))
+    waitpid(child, &status, 0);
+  if (status)
+    fprintf(stderr,
+            "weft tune: `%s` could not link the runner; set CC to a C compiler for the target\n",
+            compiler ? compiler : "cc");
   return !status;
 }
 
@@ -69,7 +77,8 @@ static bool save_candidate(Tuner *tuner, const Compilation *c, const char *folde
   Text problem = {&tuner->arena};
   if (!outputs_save(c, folder, NULL, &problem)) return fputs(text_string(&problem), stderr), false;
   vec_each (output, c->outputs)
-    if (output->kind != OUTPUT_SCHEDULE) vec_push(&tuner->arena, files, output_path(&tuner->arena, folder, output));
+    if (output->kind != OUTPUT_SCHEDULE)
+      vec_push(&tuner->arena, files, output_path(&tuner->arena, folder, output));
   printf("%5.0f s  candidate %d\n", bench_clock() - tuner->start, tuner->schedules.count - 1);
   return true;
 }
@@ -126,7 +135,7 @@ int tune_import(Tuner *tuner, const char *folder) {
   long winner = read_results(arena_format(arena, "%s/results.txt", folder), &best, &first);
   if (winner < 0) return 1;
   // Compiling with it shows that it is for this pipeline and target.
-  tuner->request.schedule_path = arena_format(arena, "%s/candidate_%ld.schedule.weft", folder, winner);
+  tuner->request.schedule_path = arena_format(arena, "%s/candidate_%ld.schedule", folder, winner);
   tuner->request.autoschedule = false;
   int status;
   Compilation *c = first_candidate(tuner, 0, &status);
@@ -138,6 +147,7 @@ int tune_import(Tuner *tuner, const char *folder) {
   bool is_whole = fread(text, 1, LONGEST_SCHEDULE, file) && feof(file);
   fclose(file);
   if (!is_whole || !save_schedule(tuner, text)) return 1;
-  printf("%s: %.1f us, %.2fx the speed of the first candidate\n", tuner->output, best, first / best);
+  printf("%s: %.1f us, %.2fx the speed of the first candidate\n", tuner->output, best,
+         first / best);
   return 0;
 }

@@ -21,8 +21,11 @@ static double measure(Contest *contest, const Compilation *candidate) {
   Text message = {&contest->tuner->arena};
   ArgvFunction *entry = loader_add(contest->loader, candidate, &message);
   const char *problem = NULL;
-  double time = entry ? bench_run(&contest->tuner->bench, entry, seconds, contest->time, &problem) : -1;
-  if (time < 0) fprintf(stderr, "weft tune: %s: %s\n", candidate->function, entry ? problem : text_string(&message));
+  double time =
+      entry ? bench_run(&contest->tuner->bench, entry, seconds, contest->time, &problem) : -1;
+  if (time < 0)
+    fprintf(stderr, "weft tune: %s: %s\n", candidate->function,
+            entry ? problem : text_string(&message));
   return time;
 }
 
@@ -41,8 +44,8 @@ static bool wins(Contest *contest, const Compilation *candidate, double *time) {
 }
 
 static void report(const Tuner *tuner, double time, bool is_best) {
-  printf("%5.0f s  candidate %d: %.1f us%s\n", bench_clock() - tuner->start, tuner->schedules.count - 1, time,
-         is_best ? ", the best so far" : "");
+  printf("%5.0f s  candidate %d: %.1f us%s\n", bench_clock() - tuner->start,
+         tuner->schedules.count - 1, time, is_best ? ", the best so far" : "");
   fflush(stdout);
 }
 
@@ -65,14 +68,15 @@ static bool run_contest(Contest *contest) {
     compilation_destroy(is_best ? contest->best : candidate);
     if (is_best) contest->best = candidate, contest->variation = variation;
   }
-  printf("%s: %.1f us, %.2fx the speed of the first of %d candidates\n", tuner->output, contest->time, contest->gain,
-         tuner->schedules.count);
+  printf("%s: %.1f us, %.2fx the speed of the first of %d candidates\n", tuner->output,
+         contest->time, contest->gain, tuner->schedules.count);
   return true;
 }
 
 int tune_here(Tuner *tuner) {
   int status;
-  Contest contest = {tuner, .best = first_candidate(tuner, OUTPUT_BIT(OUTPUT_LOADABLE), &status), .time = INFINITY, .gain = 1};
+  Contest contest = {tuner, .best = first_candidate(tuner, OUTPUT_BIT(OUTPUT_LOADABLE), &status),
+                     .time = INFINITY, .gain = 1};
   if (!contest.best) return status;
   Text problem = {&tuner->arena};
   if (!target_runs_here(&contest.best->module->target))

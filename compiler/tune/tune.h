@@ -9,7 +9,7 @@
 typedef struct Tuner {
   Arena arena;
   Request request;
-  const char *output; // The schedule's path, or null for NAME.schedule.weft.
+  const char *output; // The schedule's path, or null for NAME.schedule.
   double seconds;     // The budget.
   int most;           // Candidates, or 0 for any number.
   // Set as it goes.
