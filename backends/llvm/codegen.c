@@ -2,6 +2,7 @@
 //
 // How they are split depends on the functions alone, and each job has an LLVM context of its own,
 // so the output is the same on any number of cores.
+#include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
 
 #include <llvm-c/BitReader.h>
@@ -128,6 +129,7 @@ static void compile_functions(void *data) {
     return;
   }
   unit_optimize(u, passes);
+  nvptx_repair(u);
   job->code = unit_emit(u, LLVMAssemblyFile);
 }
 

@@ -305,3 +305,22 @@ Value nvptx_combine_warp(const Unit *u, Op op, Type type, Value value, Value *co
   *contributes = llvm_phi(u, is_first, combined, LLVMConstAllOnes(u->i1), whole.before);
   return llvm_phi(u, total, combined, value, whole.before);
 }
+
+// LLVM 19 converts a signed i1 that is set to 1.0, where it should be -1.0.
+static void repair_conversion(const Unit *u, Value instruction) {
+  if (LLVMGetInstructionOpcode(instruction) != LLVMSIToFP) return;
+  Value bit = LLVMGetOperand(instruction, 0);
+  LLVMTypeRef from = LLVMTypeOf(bit), to = LLVMTypeOf(instruction);
+  bool is_vector = LLVMGetTypeKind(from) == LLVMVectorTypeKind;
+  if ((is_vector ? LLVMGetElementType(from) : from) != u->i1) return;
+  LLVMPositionBuilderBefore(u->builder, instruction);
+  Value set = LLVMBuildSIToFP(u->builder, LLVMConstAllOnes(from), to, "");
+  LLVMReplaceAllUsesWith(instruction, LLVMBuildSelect(u->builder, bit, set, LLVMConstNull(to), ""));
+}
+
+void nvptx_repair(const Unit *u) {
+  for (Value f = LLVMGetFirstFunction(u->module); f; f = LLVMGetNextFunction(f))
+    for (Block b = LLVMGetFirstBasicBlock(f); b; b = LLVMGetNextBasicBlock(b))
+      for (Value i = LLVMGetFirstInstruction(b); i; i = LLVMGetNextInstruction(i))
+        repair_conversion(u, i);
+}

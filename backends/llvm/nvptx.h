@@ -10,6 +10,8 @@ enum { SPACE_GLOBAL = 1, SPACE_SHARED = 3 };
 const char *nvptx_kernel_name(const Unit *u, const Function *kernel);
 // Defines the kernel, with the runtime's parameters first, and binds the rest.
 void nvptx_begin_kernel(Translator *t);
+// Rewrites what the optimiser made that LLVM would translate wrongly.
+void nvptx_repair(const Unit *u);
 
 // The value of a symbol of ROLE_THREAD or ROLE_BLOCK.
 Value nvptx_position(const Translator *t, const Symbol *symbol);

@@ -203,7 +203,9 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
       .points = check->points,
       .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
       .tolerance = check->tolerance,
-      .excused = schedule_errors(compiled->pipeline),
+      // Storage for each of a kernel's threads soon adds up to more than a device can address.
+      .excused = schedule_errors(compiled->pipeline) |
+                 trial_excuse(halide_error_code_device_malloc_failed),
   };
   bool sized_apart = !target_runs_here(target) || may_change_needs(compiled->pipeline);
   if (meaning->status == STATUS_OK)

@@ -146,8 +146,17 @@ static void add_parameters(Kernel *k, Stmt *launch) {
         (uint8_t)(usage_of(&usage, f->parameters.items[i]) & (ACCESS_READS | ACCESS_WRITES));
 }
 
+// However small, what is allocated outside a kernel is global memory that all its threads see.
+static void make_outer_buffers_global(Ir *ir, Stmt *outermost) {
+  Usage usage = free_symbols(ir, outermost);
+  vec_each (symbol, usage.symbols)
+    if ((*symbol)->memory == MEMORY_STACK || (*symbol)->memory == MEMORY_REGISTER)
+      (*symbol)->memory = MEMORY_HEAP;
+}
+
 static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
   Ir *ir = l->ir;
+  make_outer_buffers_global(ir, outermost);
   Function *f = ir_new(ir, Function);
   *f = (Function){function_name(l, outermost->stage), FUNCTION_KERNEL, .stage = outermost->stage,
                   .index = l->module->kernels.count};

@@ -78,7 +78,7 @@ WEFT_INTERNAL bool weft_cuda_load(weft_gpu_link *link, const weft_gpu_module *mo
                         "The driver's PTX compiler may be stuck. Build with the feature "
                         "cuda_cubin, which needs no such step, or try CUDA_CACHE_DISABLE=1, as a "
                         "locked or remote cache folder can cause this");
-  bool ok = load_code(link, module, &made->module);
+  bool ok = !module->kernel_count || load_code(link, module, &made->module);
   for (int i = 0; ok && i < module->kernel_count; i++)
     ok = find_kernel(link, &module->kernels[i], made->module, &made->functions[i]);
   weft_cuda_watch_end(&watch);
@@ -107,7 +107,7 @@ WEFT_INTERNAL void weft_cuda_unload(weft_gpu_link *link, void *program) {
   Program *loaded = program;
   weft_cuda.cuCtxSynchronize(); // Other streams may be running its kernels.
   for (int i = 0; i < MAX_GRAPHS; i++) clear_graph(&loaded->graphs[i]);
-  weft_cuda.cuModuleUnload(loaded->module);
+  if (loaded->module) weft_cuda.cuModuleUnload(loaded->module);
   pthread_mutex_destroy(&loaded->lock);
   free(loaded);
 }
