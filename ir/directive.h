@@ -36,15 +36,16 @@ typedef enum DirectiveKind {
   DIRECTIVE_COMPUTE_INLINE,
   DIRECTIVE_COMPUTE_AT, // loop; ; `other`
   DIRECTIVE_STORE_ROOT,
-  DIRECTIVE_STORE_AT,        // loop; ; `other`
-  DIRECTIVE_HOIST_STORAGE,   // loop; ; `other`
-  DIRECTIVE_BOUND,           // dimension; min, extent
-  DIRECTIVE_ALIGN_BOUNDS,    // dimension; constant
-  DIRECTIVE_FOLD_STORAGE,    // dimension; constant
-  DIRECTIVE_ALIGN_STORAGE,   // dimension; constant
-  DIRECTIVE_REORDER_STORAGE, // dimensions, innermost first
-  DIRECTIVE_STORE_IN,        // ; ; `memory`
-  DIRECTIVE_RING_BUFFER,     // ; constant
+  DIRECTIVE_STORE_AT,             // loop; ; `other`
+  DIRECTIVE_HOIST_STORAGE,        // loop; ; `other`
+  DIRECTIVE_BOUND,                // dimension; min, extent
+  DIRECTIVE_ALIGN_BOUNDS,         // dimension; constant
+  DIRECTIVE_FOLD_STORAGE,         // dimension; constant
+  DIRECTIVE_ALIGN_STORAGE,        // dimension; constant
+  DIRECTIVE_DEINTERLEAVE_STORAGE, // dimension; constant
+  DIRECTIVE_REORDER_STORAGE,      // dimensions, innermost first
+  DIRECTIVE_STORE_IN,             // ; ; `memory`
+  DIRECTIVE_RING_BUFFER,          // ; constant
   DIRECTIVE_COUNT
 } DirectiveKind;
 

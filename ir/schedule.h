@@ -84,6 +84,7 @@ typedef struct Level {
 typedef struct DimensionPlan {
   Expr bound_min, bound_extent; // i32, of constants, scalars and buffer shapes.
   int align_bounds, align_storage, fold;
+  int phases; // Of deinterleave_storage.
   Pos pos;
 } DimensionPlan;
 

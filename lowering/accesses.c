@@ -184,7 +184,7 @@ static Expr plan_load(Rewrite *rewrite, Expr e, const Expr *args) {
 }
 
 static Expr plan_border_load(Rewrite *rewrite, Expr e, const Expr *args) {
-  if (!is_unmasked_vector_load(e)) return NULL;
+  if (e->op != OP_LOAD || e->type.lanes == 1) return NULL;
   return gather_past_edge(rewrite->ir, expr_rebuild(rewrite->ir, e, args));
 }
 

@@ -6,6 +6,7 @@
 
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
+#include "lowering/vectorize.h"
 
 enum { BLOCK_BYTES = 16, MAX_RUN = 4 }; // Shuffles within such a block are the cheap ones.
 
@@ -98,9 +99,10 @@ Expr gather_past_edge(Ir *ir, Expr load) {
   linear_add(&sum, ends[0], term.factor);
   if (sum.failed) return NULL;
   Expr same = make2(ir, OP_EQ, ends[0], ends[1]), wanted = load->args[1];
-  Expr one =
-      expr_load(ir, type_scalar(load->type), load->symbol, linear_build(ir, &sum, 1), wanted);
+  Expr any = wanted->type.lanes == 1 ? wanted : any_lane(ir, wanted);
+  Expr one = expr_load(ir, type_scalar(load->type), load->symbol, linear_build(ir, &sum, 1),
+                       make2(ir, OP_AND, any, same));
   Expr each = expr_load(ir, load->type, load->symbol, load->args[0],
                         make2(ir, OP_AND, wanted, make1(ir, OP_NOT, same)));
-  return make3(ir, OP_SELECT, same, one, each);
+  return make3(ir, OP_SELECT, make2(ir, OP_AND, wanted, same), one, each);
 }

@@ -1,4 +1,4 @@
-// Cheaper forms of vector loads that have no regular pattern. Their predicates are scalar.
+// Cheaper forms of vector loads that have no regular pattern.
 #ifndef WEFT_LOWERING_GATHERS_H
 #define WEFT_LOWERING_GATHERS_H
 
@@ -9,7 +9,8 @@
 Expr *lane_indices(Lowering *l, Expr index);
 // The most neighbouring gathers that can be made together: a power of two.
 int longest_gathered_run(Type type);
-// `load` is at `position` among `length` gathers of consecutive elements, which are all made.
+// `load` has no mask, and is at `position` among `length` gathers of consecutive elements, which
+// are all made.
 Expr gather_in_runs(Lowering *l, Expr load, int length, int position);
 // Null unless the index is a clamped ramp.
 Expr gather_past_edge(Ir *ir, Expr load);

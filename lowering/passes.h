@@ -55,7 +55,8 @@ typedef struct Layout {
   Symbol **buffers;
   Expr **strides;
   Expr min[MAX_DIMENSIONS];
-  int fold[MAX_DIMENSIONS]; // Or 0.
+  int fold[MAX_DIMENSIONS];          // Or 0.
+  Expr phase_length[MAX_DIMENSIONS]; // If it is deinterleaved, the room for each phase.
   Expr offset;
   bool async;
 } Layout;

@@ -34,8 +34,6 @@ static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr 
     *predicate = make_lane(ir, *predicate, 0);
 }
 
-static Expr any_lane(Ir *ir, Expr mask);
-
 static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Vectorizer *v = rewrite->data;
   Ir *ir = rewrite->ir;
@@ -63,7 +61,7 @@ static Expr reduce(Ir *ir, Op op, Expr e) {
       ir, &(ExprNode){OP_REDUCE, type_scalar(e->type), .combine = op, .count = 1, .args = &e});
 }
 
-static Expr any_lane(Ir *ir, Expr mask) {
+Expr any_lane(Ir *ir, Expr mask) {
   return mask->op == OP_BROADCAST || expr_is_const(mask) ? make_lane(ir, mask, 0)
                                                          : reduce(ir, OP_OR, mask);
 }

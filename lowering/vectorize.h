@@ -8,5 +8,7 @@
 Stmt *vectorize_loop(Lowering *l, const Stmt *loop);
 // An atomic that no other thread contends for, as a load and a store.
 Stmt *atomic_as_store(Ir *ir, const Stmt *atomic);
+// Whether some lane of a vector of bools is true.
+Expr any_lane(Ir *ir, Expr mask);
 
 #endif

@@ -220,6 +220,20 @@ static bool holds_registers(const Stmt *s) {
   return false;
 }
 
+// Whether a loop has just flat ones inside, and the guard of some tail moves with it. That can be
+// left when a stage's anchor lies further out, as when its vector is along another dimension.
+static bool has_moving_guard(Ir *ir, Stmt *loop) {
+  StmtList inside = {0};
+  stmt_collect(ir, stmt_body(loop), &inside);
+  bool found = false;
+  vec_each (s, inside) {
+    if ((*s)->kind == STMT_FOR && !loop_is_flat((*s)->loop)) return false;
+    Expr guard = (*s)->kind == STMT_IF ? stmt_expr(*s, 0) : NULL;
+    found |= guard && guard->has & HAS_LIKELY && expr_uses(ir, guard, loop->symbol);
+  }
+  return found;
+}
+
 static bool is_flat_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_flat(s->loop); }
 static bool is_block_storage(const Stmt *s) { return s->kind == STMT_ALLOCATE && s->symbol->func; }
 
@@ -279,7 +293,8 @@ static Stmt *visit(void *data, Stmt *stmt) {
     return find_kernel_body(l, stmt, stmt->symbol->level ? stmt->symbol->level : 1);
   if (stmt_contains(body, is_block_loop)) return stmt_map_children(ir, stmt, visit, l);
   Steady s = {l, .takes_all = holds_registers(body)};
-  if (!stmt->anchor && !s.takes_all) return stmt_map_children(ir, stmt, visit, l);
+  if (!stmt->anchor && !s.takes_all && !has_moving_guard(ir, stmt))
+    return stmt_map_children(ir, stmt, visit, l);
 
   if (is_loop) ir_push(ir, &s.moving, stmt->symbol);
   Stmt *fast = visit(l, steady_body(&s, body));

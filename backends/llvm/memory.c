@@ -191,6 +191,14 @@ static Value access_by_helper(const Translator *t, const Access *a, Value value)
   return access_lanewise(t->unit, a->type, a->base, value, index_vector(t->unit, a), a->mask);
 }
 
+// Past an image's edge, lowering masks off all lanes of a gather.
+static Value gather_if_wanted(const Translator *t, const Access *a) {
+  const Unit *u = t->unit;
+  Guard guard =
+      llvm_guard(u, llvm_simple_intrinsic(u, "llvm.vector.reduce.or", (Value[]){a->mask}, 1));
+  return llvm_end_guard(u, guard, access_by_helper(t, a, NULL));
+}
+
 // `value` is null for a load or a gather.
 static Value masked_intrinsic(const Unit *u, const char *name, const Access *a, Value address,
                               int alignment, Value value) {
@@ -249,6 +257,7 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
   if (!value && a->indices && machine->has_gather && machine->has_gather(u, a->type))
     return masked_intrinsic(u, "llvm.masked.gather", a, offset_by(u, a->type, a->base, a->indices),
                             type_bytes(a->type), NULL);
+  if (t->cold && a->mask && a->indices && !value) return gather_if_wanted(t, a);
   if (t->cold) return access_by_helper(t, a, value);
   return a->mask ? access_whole_or_by_helper(t, a, value) : access_each_lane(t, a, value);
 }

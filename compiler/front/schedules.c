@@ -104,6 +104,7 @@ static const struct {
     [DIRECTIVE_ALIGN_BOUNDS] = {"nv", "(x, n)"},
     [DIRECTIVE_FOLD_STORAGE] = {"nv", "(x, n)"},
     [DIRECTIVE_ALIGN_STORAGE] = {"nv", "(x, n)"},
+    [DIRECTIVE_DEINTERLEAVE_STORAGE] = {"nv", "(x, n)"},
     [DIRECTIVE_REORDER_STORAGE] = {"*", "(innermost, ...)"},
     [DIRECTIVE_STORE_IN] = {"m", "(stack), (heap), (shared) or (register)"},
     [DIRECTIVE_RING_BUFFER] = {"v", "(n)"},

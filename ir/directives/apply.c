@@ -35,6 +35,7 @@ static const struct {
     [DIRECTIVE_ALIGN_BOUNDS] = {"align_bounds", 1, 1, 1, 1},
     [DIRECTIVE_FOLD_STORAGE] = {"fold_storage", 1, 1, 1, 1},
     [DIRECTIVE_ALIGN_STORAGE] = {"align_storage", 1, 1, 1, 1},
+    [DIRECTIVE_DEINTERLEAVE_STORAGE] = {"deinterleave_storage", 1, 1, 1, 1},
     [DIRECTIVE_REORDER_STORAGE] = {"reorder_storage", 1, MAX_LOOPS},
     [DIRECTIVE_STORE_IN] = {"store_in"},
     [DIRECTIVE_RING_BUFFER] = {"ring_buffer", 0, 0, 1, 1},
@@ -128,6 +129,7 @@ static void plan_dimension(Ir *ir, const Directive *d) {
   switch (d->kind) {
   case DIRECTIVE_ALIGN_BOUNDS: plan->align_bounds = positive_constant(ir, d); break;
   case DIRECTIVE_FOLD_STORAGE: plan->fold = positive_constant(ir, d); break;
+  case DIRECTIVE_DEINTERLEAVE_STORAGE: plan->phases = positive_constant(ir, d); break;
   case DIRECTIVE_ALIGN_STORAGE: plan->align_storage = positive_constant(ir, d); break;
   default:
     if (expr_is_const(d->values[1]) && d->values[1]->integer < 0)

@@ -13,10 +13,11 @@
 
 enum { CACHE_LINE = 64, MAX_UNROLLED_PREFETCHES = 8 };
 
-static bool is_anywhere(void *data, const Unit *unit, bool *is_here) {
-  (void)data, (void)unit;
+// A function at the root is finished, so what it read no longer matters.
+static bool is_still_to_come(void *data, const Unit *unit, bool *is_here) {
+  (void)data;
   *is_here = false;
-  return true;
+  return unit->func->kind == FUNC_INPUT || unit->func->placement.compute.kind != LEVEL_ROOT;
 }
 
 static Expr take_usual(Rewrite *rewrite, Expr e, const Expr *args) {
@@ -73,11 +74,13 @@ static Stmt *prefetch(const Site *site, const Prefetch *p) {
   const Unit *unit = unit_of(site->l, p->buffer);
   Box box = site->points;
   if (unit != site->owner->unit) {
-    Inference inference = {site->l, is_anywhere};
+    Inference inference = {site->l, is_still_to_come};
     infer_from_stage(&inference, site->owner, site->points);
     const Region *region = unit ? map_get(&inference.regions, unit) : NULL;
     if (!region)
-      ir_error(ir, p->pos, "'%s' does not depend on '%s', so there is nothing to prefetch",
+      ir_error(ir, p->pos,
+               "'%s' does not read '%s', unless through a function at the root, so there is "
+               "nothing to prefetch",
                stage_name(ir, site->owner->stage), p->buffer->name);
     box = region->storage;
   }

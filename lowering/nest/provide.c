@@ -21,6 +21,10 @@ static Expr address(Ir *ir, const Layout *layout, Expr call, const Expr *indices
   for (int d = 0; d < call->func->dimensions && layout->strides; d++) {
     Expr x = make2(ir, OP_SUB, indices[d], layout->min[d]);
     if (layout->fold[d]) x = make_by(ir, OP_MOD, x, layout->fold[d]);
+    int phases = layout->phase_length[d] ? call->func->placement.dimensions[d].phases : 0;
+    if (phases)
+      x = make2(ir, OP_ADD, make_by(ir, OP_DIV, x, phases),
+                make2(ir, OP_MUL, make_by(ir, OP_MOD, x, phases), layout->phase_length[d]));
     index = make2(ir, OP_ADD, index, make2(ir, OP_MUL, x, layout->strides[call->element][d]));
   }
   return index;

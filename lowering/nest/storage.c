@@ -192,6 +192,10 @@ static Expr named(const Plan *p, Expr e, const char *name) {
   return expr_var(ir, s);
 }
 
+static Expr divide_up(Ir *ir, Expr e, int64_t n) {
+  return make_by(ir, OP_DIV, make_by(ir, OP_ADD, e, n - 1), n);
+}
+
 // Adds an outer dimension that `position` picks from.
 static void add_slices(const Plan *p, Layout *layout, ExprList *extents, Expr *size, Expr position,
                        Expr count) {
@@ -223,9 +227,15 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
   for (int i = 0; i < f->dimensions; i++) {
     int d = f->placement.storage_order[i];
     int64_t n = row_alignment(&p, d, i == 0);
-    Expr extent =
-        make_by(ir, OP_MUL,
-                make_by(ir, OP_DIV, make_by(ir, OP_ADD, size_at_home(&p, box, d), n - 1), n), n);
+    Expr extent = size_at_home(&p, box, d);
+    int phases = f->placement.dimensions[d].phases;
+    if (phases > 1) {
+      layout->phase_length[d] =
+          named(&p, divide_up(ir, extent, phases),
+                ir_format(ir, "%s.%s.phase", f->name, f->coordinates[d]->name));
+      extent = make_by(ir, OP_MUL, layout->phase_length[d], phases);
+    }
+    extent = make_by(ir, OP_MUL, divide_up(ir, extent, n), n);
     layout->min[d] = box.dims[d].lo;
     layout->fold[d] = fold ? fold[d] : 0;
     strides[d] = named(&p, size, ir_format(ir, "%s.%s.stride", f->name, f->coordinates[d]->name));

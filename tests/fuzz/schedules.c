@@ -292,6 +292,7 @@ static void place_storage(Generator *g, const Sketch *f, const char *name, const
   const char *d = DIMENSIONS[pick(g, f->dimensions)];
   if (level < path->count && chance(g, 12))
     SAY(name, "fold_storage(%s, %s)", d, ONE_OF(g, "4", "8", "16", "7", "32"));
+  if (chance(g, 6)) SAY(name, "deinterleave_storage(%s, %d)", d, factor(g));
   if (chance(g, 8)) SAY(name, "align_storage(%s, %d)", d, factor(g));
   if (chance(g, 8)) SAY(name, "align_bounds(%s, %d)", d, factor(g));
   if (chance(g, 3)) SAY(name, "bound(%s, %s)", d, ONE_OF(g, "-60, 200", "-8, 96", "k - 50, 400"));
