@@ -154,7 +154,7 @@ static Expr plan_gather(const Run *run, Expr load, Expr planned) {
   for (int length = longest_gathered_run(load->type); family && length > 1; length /= 2)
     if (whole_block(family, offset, length, &start))
       return gather_in_runs(run->l, planned, length, (int)(offset - start));
-  return NULL;
+  return expr_is_true(planned->args[1]) ? gather_by_stored_index(run->l, planned) : NULL;
 }
 
 static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {

@@ -156,12 +156,22 @@ static Expr free_exact(Context *c, Expr e, const Expr *args) {
   return c->def && c->def->unit->func->is_boundary ? make1(ir, OP_LIKELY, exact) : exact;
 }
 
+// What is certain of a value however floats round, seen through calls of plain functions.
+static Range certain_range(const Lowering *l, Expr e) {
+  const Unit *unit = e->op == OP_CALL ? unit_of(l, e->func) : NULL;
+  if (!unit || !unit->is_exact || e->func->stages.count != 1) return e->range;
+  return certain_range(l, unit->definitions[0].values.items[e->element]);
+}
+
 // Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
 static Expr held_to_bounds(Context *c, Expr e) {
   Ir *ir = c->l->ir;
   Interval bounds = interval_of(&c->points, e);
   Expr lo = bounds.lo ? make_cast(ir, e->type, bounds.lo) : NULL;
   Expr hi = bounds.hi ? make_cast(ir, e->type, bounds.hi) : NULL;
+  if (e->op == OP_CALL && lo && hi && expr_is_const(lo) && expr_is_const(hi) && lo != hi &&
+      range_within(certain_range(c->l, e), lo->integer, hi->integer) && e->type.bits <= 32)
+    return e;
   if (lo && hi) return lo == hi && !(e->has & HAS_REQUIRE) ? lo : make3(ir, OP_CLAMP, e, lo, hi);
   return lo ? make2(ir, OP_MAX, e, lo) : hi ? make2(ir, OP_MIN, e, hi) : e;
 }

@@ -1,6 +1,7 @@
 // Makes gathers cheaper, where the indices of a vector load follow from data or from a clamp.
 //
 //   f[i], f[i + 1]             for each lane one load of two elements, and then two shuffles
+//   f[g[ramp(x, 1)]]           for each lane a scalar load of g and one of f
 //   f[clamp(ramp(x, 1), 0, n)] one scalar load, if all its lanes lie past the same edge
 #include "lowering/gathers.h"
 
@@ -12,16 +13,39 @@ enum { BLOCK_BYTES = 16, MAX_RUN = 4 }; // Shuffles within such a block are the 
 
 static Expr low_32_bits(Ir *ir, Expr index) { return make_cast(ir, TYPE_I32, index); }
 
+// Whether it is no more than arithmetic with scalars on one unmasked load of evenly spaced lanes.
+static bool is_stored_index(Expr e) {
+  if (e->op == OP_LOAD) return e->args[0]->op == OP_RAMP && e->args[1]->type.lanes == 1;
+  if (e->op == OP_CAST) return !type_is_float(e->args[0]->type) && is_stored_index(e->args[0]);
+  if (e->op != OP_ADD && e->op != OP_MUL) return false;
+  return (expr_is_const(e->args[1]) || e->args[1]->op == OP_BROADCAST) &&
+         is_stored_index(e->args[0]);
+}
+
+// Loading a lane again is cheaper than taking it out of a vector.
+static Expr stored_lane(Ir *ir, Expr e, int lane) {
+  Type type = type_scalar(e->type);
+  if (e->op == OP_LOAD)
+    return expr_load(ir, type, e->symbol, make_lane(ir, e->args[0], lane), e->args[1]);
+  Expr first = stored_lane(ir, e->args[0], lane);
+  return e->op == OP_CAST ? make_cast(ir, type, first)
+                          : make2(ir, e->op, first, make_lane(ir, e->args[1], 0));
+}
+
 Expr *lane_indices(Lowering *l, Expr index) {
   Ir *ir = l->ir;
   int lanes = index->type.lanes;
+  Expr *each = ir_array(ir, Expr, lanes);
+  if (is_stored_index(index)) {
+    for (int i = 0; i < lanes; i++) each[i] = stored_lane(ir, index, i);
+    return each;
+  }
   Linear sum = linear_of(index), varying = {.stride = sum.stride};
   for (int i = 0; i < sum.count; i++)
     if (sum.terms[i].atom->type.lanes > 1)
       linear_add(&varying, sum.terms[i].atom, sum.terms[i].factor);
   Expr vector = sum.failed ? index : linear_build(ir, &varying, lanes);
   Expr start = make_lane(ir, make2(ir, OP_SUB, index, vector), 0);
-  Expr *each = ir_array(ir, Expr, lanes);
   bool may_wrap =
       !range_fits(vector->range, TYPE_I32) && !target_has(l->target, FEATURE_LARGE_BUFFERS);
   if (may_wrap) {
@@ -74,6 +98,14 @@ Expr gather_in_runs(Lowering *l, Expr load, int length, int position) {
     for (int v = 0; v < count; v += 2)
       vectors[v / 2] = alternate_lanes(ir, vectors + v, block, position % 2);
   return vectors[0];
+}
+
+Expr gather_by_stored_index(Lowering *l, Expr load) {
+  if (!is_stored_index(load->args[0])) return NULL;
+  Expr *each = lane_indices(l, load->args[0]);
+  for (int i = 0; i < load->type.lanes; i++)
+    each[i] = expr_load(l->ir, type_scalar(load->type), load->symbol, each[i], load->args[1]);
+  return concatenated(l->ir, each, load->type.lanes);
 }
 
 Expr gather_past_edge(Ir *ir, Expr load) {

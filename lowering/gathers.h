@@ -12,6 +12,8 @@ int longest_gathered_run(Type type);
 // `load` has no mask, and is at `position` among `length` gathers of consecutive elements, which
 // are all made.
 Expr gather_in_runs(Lowering *l, Expr load, int length, int position);
+// Null unless the index of `load`, which has no mask, comes straight from memory.
+Expr gather_by_stored_index(Lowering *l, Expr load);
 // Null unless the index is a clamped ramp.
 Expr gather_past_edge(Ir *ir, Expr load);
 
