@@ -126,7 +126,7 @@ Stmt *fail_with(Lowering *l, int code, const char *message) {
 
 const char *function_name(Lowering *l, const Stage *stage) {
   int number = l->module->host.count + l->module->kernels.count;
-  char *name = ir_format(l->ir, "weft_%.60s_%d", stage ? stage_name(l->ir, stage) : "part", number);
+  char *name = ir_format(l->ir, "%.60s_%d", stage ? stage_name(l->ir, stage) : "part", number);
   for (char *c = name; *c; c++)
     if (!isalnum((unsigned char)*c)) *c = '_';
   return name;

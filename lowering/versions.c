@@ -257,6 +257,10 @@ static Stmt *roll_up_kernel(void *data, Stmt *s) {
 static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
   Ir *ir = l->ir;
   Stmt *body = stmt_body(loop);
+  while (body->kind == STMT_BLOCK && body->children.count == 1) body = stmt_body(body);
+  // A thread beyond the last has nothing to do in any version.
+  bool is_guard = body->kind == STMT_IF && stmt_is_empty(body->children.items[1]) && stmt_expr(body, 0)->level >= level;
+  if (is_guard) return with_body(ir, loop, split_kernel(l, body, level));
   Steady tiles = {l, .takes_all = true, .on_gpu = true, .below_level = level};
   Steady s = {l, .takes_all = true, .on_gpu = true};
   Stmt *whole = steady_body(&tiles, body), *fast = steady_body(&s, whole);
@@ -274,9 +278,16 @@ static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
   return with_body(ir, loop, all);
 }
 
+static bool is_producer(const Stmt *s) { return s->kind == STMT_PRODUCE; }
+static bool is_gpu_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_gpu(s->loop); }
+
+// Threads choose for themselves if they never wait for each other.
 static Stmt *find_kernel_body(Lowering *l, Stmt *s, int level) {
-  if (is_block_loop(s) && !stmt_contains(stmt_body(s), is_block_loop))
-    return split_kernel(l, s, level);
+  if (is_gpu_loop(s)) {
+    Stmt *body = stmt_body(s);
+    bool (*is_further)(const Stmt *) = stmt_contains(body, is_producer) ? is_block_loop : is_gpu_loop;
+    if (!stmt_contains(body, is_further)) return split_kernel(l, s, level);
+  }
   s = stmt_copy(l->ir, s);
   vec_each (child, s->children) *child = find_kernel_body(l, *child, level);
   return s;

@@ -176,7 +176,7 @@ Expr fold_constants(Ir *ir, const ExprNode *node) {
   case OP_CONVERT: return fold_cast(ir, node->type, a, false);
   case OP_SATURATING_CAST: return fold_cast(ir, node->type, a, true);
   case OP_REINTERPRET: return fold_reinterpret(ir, node->type, a);
-  case OP_LIKELY: return a;
+  case OP_LIKELY: return type_is_bool(a->type) ? a : NULL;
   case OP_SELECT: return node->args[a->integer ? 1 : 2];
   case OP_MUX:
     return node

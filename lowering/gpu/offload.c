@@ -11,6 +11,7 @@
 
 // Beyond this, only plain variables become parameters.
 enum { MAX_HOISTED = 96 };
+enum { MIN_REGISTER_TILE = 32, SPARE_REGISTERS = 64, MULTIPROCESSOR_REGISTERS = 1 << 16, MULTIPROCESSOR_SHARED_BYTES = 228 << 10 };
 
 typedef struct Blocks {
   Ir *ir;
@@ -154,6 +155,15 @@ static void make_outer_buffers_global(Ir *ir, Stmt *outermost) {
       (*symbol)->memory = MEMORY_HEAP;
 }
 
+// A register tile wants a few dozen registers beside its own. Left alone, the assembler takes more
+// for little gain, and a second block no longer fits.
+static int blocks_that_fit(const Kernel *k) {
+  if (k->registers < MIN_REGISTER_TILE) return 0;
+  int threads = (k->threads + 31) / 32 * 32;
+  int64_t by_registers = MULTIPROCESSOR_REGISTERS / (threads * (k->registers + SPARE_REGISTERS));
+  return (int)min64(by_registers, MULTIPROCESSOR_SHARED_BYTES / (k->function->shared_bytes + 1024));
+}
+
 static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
   Ir *ir = l->ir;
   make_outer_buffers_global(ir, outermost);
@@ -166,6 +176,7 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
   Blocks blocks = {ir};
   Stmt *body = assign_threads(&k, remove_block_loops(&blocks, outermost));
   body = widen_accesses(&k, insert_barriers(&k, place_shared(&k, spread_registers(&k, body))));
+  f->min_blocks = blocks_that_fit(&k);
   f->threads[0] = k.threads;
   f->threads[1] = f->threads[2] = 1;
 

@@ -32,8 +32,9 @@ typedef struct Builder {
   Map axes;
   Map guarded; // Conditions that an enclosing loop has tested.
   int anchor, first_gpu_loop;
+  uint64_t vector_roots; // Of all vector loops, and of the first dimension.
   bool on_gpu, starts_kernel;
-  const Map *placed;
+  bool shares_nothing; // It has a kernel to itself.
 } Builder;
 
 static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
@@ -52,6 +53,37 @@ static Symbol *root_symbol(const Builder *b, int position) {
   int dimensions = stage->func->dimensions;
   if (position >= dimensions) return stage->over.items[position - dimensions].var;
   return stage_is_pure(stage, position) ? stage->func->coordinates[position] : NULL;
+}
+
+static bool is_flat_var(const Nest *nest, const Symbol *var) {
+  vec_each (loop, nest->loops)
+    if (loop->var == var) return loop_is_flat(loop->kind);
+  return false;
+}
+
+// Threads that share nothing can each end on their own. Splitting a tile's vectors off first gives
+// the same loops, with the tail in the last vector rather than in all of the last block.
+static const Nest *with_vectors_first(Ir *ir, const Nest *nest) {
+  Nest *copy = arena_copy(&ir->arena, nest, sizeof *nest);
+  Split *splits = copy->splits.items = arena_copy(&ir->arena, nest->splits.items, sizeof(Split) * (size_t)nest->splits.count);
+  for (int late = nest->splits.count - 1; late > 0; late--) {
+    for (int early = late - 1; early >= 0; early--) {
+      Split tile = splits[early], part = splits[late];
+      if (tile.fuse || part.fuse || tile.inner != part.whole || !is_flat_var(nest, part.inner) ||
+          !expr_is_const(tile.factor) || !expr_is_const(part.factor) || tile.factor->integer % part.factor->integer)
+        continue;
+      Expr factor = expr_int(ir, TYPE_I32, tile.factor->integer / part.factor->integer);
+      Split first = {false, tile.whole, tile.inner, part.inner, part.factor, tile.tail};
+      Split second = {false, tile.inner, tile.outer, part.outer, factor, TAIL_GUARD};
+      // Both go where the first stood, ahead of whatever splits their results.
+      for (int i = late; i > early + 1; i--) splits[i] = splits[i - 1];
+      splits[early] = first;
+      splits[early + 1] = second;
+      late++;
+      break;
+    }
+  }
+  return copy;
 }
 
 static void measure_axes(Builder *b) {
@@ -78,8 +110,8 @@ static void measure_axes(Builder *b) {
 }
 
 // Shifting computes points twice, which only a definition can bear. It keeps a tile's size
-// constant, which pays unless the tiles are just strips for threads. On a GPU only whole blocks
-// shift, as threads own their points.
+// constant, which pays unless the tiles are just strips for threads. On a GPU, threads that share
+// storage own their points, so there only whole blocks shift.
 static void choose_tails(Builder *b) {
   vec_each (loop, b->nest->loops) {
     axis_of(b, loop->var)->has_flat = loop_is_flat(loop->kind);
@@ -96,9 +128,9 @@ static void choose_tails(Builder *b) {
     }
     whole->has_flat = outer->has_flat || inner->has_flat;
     bool pays = expr_is_const(split->factor) && (inner->has_flat || !outer->is_parallel);
-    if (b->on_gpu)
-      pays = expr_is_const(split->factor) && (inner->has_flat || map_get(b->placed, b->def->stage));
-    whole->shifts = !b->def->stage->index && (!b->on_gpu || outer->is_block) &&
+    bool may_shift = !b->on_gpu || (b->shares_nothing ? is_flat_var(b->nest, split->inner) : outer->is_block);
+    if (b->on_gpu) pays = expr_is_const(split->factor);
+    whole->shifts = !b->def->stage->index && may_shift &&
                     (split->tail == TAIL_SHIFT_INWARDS || (split->tail != TAIL_GUARD && pays));
   }
 }
@@ -144,8 +176,8 @@ static void join_split(Builder *b, const Split *split, ExprList *guards) {
   bool has_tail = !expr_is_int(make2(ir, OP_MOD, whole->extent, factor), 0);
   if (has_tail && whole->shifts) {
     Expr room = make_by(ir, OP_MAX, make2(ir, OP_SUB, whole->extent, factor), 0);
-    // A block that has shifted is no longer aligned.
-    if (b->on_gpu) base = (Interval){make1(ir, OP_LIKELY, base.lo), make1(ir, OP_LIKELY, base.hi)};
+    // What has shifted is no longer aligned.
+    if (b->on_gpu && whole->roots & b->vector_roots) base = (Interval){make1(ir, OP_LIKELY, base.lo), make1(ir, OP_LIKELY, base.hi)};
     base = (Interval){make2(ir, OP_MIN, base.lo, room), make2(ir, OP_MIN, base.hi, room)};
     if (!inner->is_whole) add_guard(b, guards, make2(ir, OP_LT, offset.lo, whole->extent));
     if (offset.hi != offset.lo) offset.hi = at_most(ir, offset.hi, last);
@@ -343,13 +375,18 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
 static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Box loops,
                         Box computed) {
   Ir *ir = outer->l->ir;
-  Builder b = {outer->l, def, nest, loops, computed, .first_gpu_loop = -1, .placed = outer->placed};
+  Builder b = {outer->l, def, nest, loops, computed, .first_gpu_loop = -1};
   for (int i = 0; i < nest->loops.count; i++)
     if (loop_is_gpu(nest->loops.items[i].kind)) b.first_gpu_loop = i;
   b.on_gpu = outer->in_kernel || nest->single_thread || b.first_gpu_loop >= 0;
   b.starts_kernel = !outer->in_kernel && !nest->single_thread;
+  b.shares_nothing = b.on_gpu && b.starts_kernel && !map_get(outer->placed, def->stage);
+  if (b.shares_nothing) nest = b.nest = with_vectors_first(ir, nest);
   measure_axes(&b);
   choose_tails(&b);
+  b.vector_roots = 1;
+  vec_each (loop, nest->loops)
+    if (loop->kind == LOOP_VECTOR) b.vector_roots |= axis_of(&b, loop->var)->roots;
   b.anchor = choose_anchor(&b);
 
   Stmt *s = stmt_new(ir, STMT_PRODUCE);
