@@ -96,7 +96,8 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
              "'%s'",
              name, d->func->owner->func->name, what);
   if (d->func->kind == FUNC_OUTPUT && d->kind > DIRECTIVE_COMPUTE_ROOT &&
-      d->kind != DIRECTIVE_STORE_ROOT && d->kind != DIRECTIVE_BOUND)
+      d->kind != DIRECTIVE_STORE_ROOT && d->kind != DIRECTIVE_BOUND &&
+      d->kind != DIRECTIVE_ALIGN_BOUNDS)
     ir_error(ir, d->pos,
              "'%s' is an output, computed at root over exactly the caller's buffer, so it takes no "
              "'%s'",
