@@ -32,7 +32,7 @@ weft = executable(
   c_args: '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
   # Relocating all of LLVM would take longer than the rest of start-up.
   link_args: llvm_static ? ['-no-pie', '-Wl,--gc-sections'] : [],
-  dependencies: [compiler, runtime_native],
+  dependencies: [compiler, runner, runtime_native],
 )
 
 subdir('examples/demo')

@@ -83,6 +83,7 @@ static FrontOptions front_options(Session *s) {
       .include_count = r->include_count,
       .settings = settings,
       .setting_count = r->option_count,
+      .has_other_settings = r->has_other_settings,
       .schedule = r->autoschedule || r->unscheduled ? SCHEDULE_IGNORED : SCHEDULE_WRITTEN,
       .schedule_path = r->schedule_path,
       .schedule_text = r->schedule_text,
@@ -100,6 +101,8 @@ static void load(Session *s, TargetRun *run) {
   options.target = &run->target;
   FrontResult loaded = front_load(s->ir, &options);
   vec_each (path, loaded.files) note_source(s, *path);
+  if (run == s->runs.items)
+    vec_each (name, loaded.option_names) ir_push(s->ir, &s->result->option_names, *name);
   if (loaded.status == FRONT_BAD_COMMAND) s->result->status = STATUS_USAGE;
   if (loaded.status != FRONT_OK) diag_escape(&s->ir->diag);
   run->pipeline = loaded.pipeline;

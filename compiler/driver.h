@@ -38,6 +38,7 @@ typedef struct Request {
   int include_count;
   const char *const *options; // Each as "name=value".
   int option_count;
+  bool has_other_settings;           // Those of `options` that the file lacks are not errors.
   const char *schedule_path;         // Replaces the file's schedules,
   const char *schedule_text;         // with this text, if it is set.
   bool autoschedule;                 // Ignore the file's schedules.
@@ -73,6 +74,7 @@ typedef struct Compilation {
   const char *function;
   Vec(Output) outputs;       // None unless all went well.
   Vec(const char *) sources; // The paths of the files that were read.
+  Vec(const char *) option_names;
 } Compilation;
 
 // Works on a thread of its own, with a stack deep enough for any program within the limits. Any

@@ -1,4 +1,4 @@
-compiler_sources = files('driver.c', 'emit.c', 'loader.c', 'outputs.c', 'ptxas.c')
+compiler_sources = files('driver.c', 'emit.c', 'files.c', 'loader.c', 'outputs.c', 'ptxas.c')
 compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('check')
@@ -9,4 +9,5 @@ compiler = declare_dependency(
   link_with: static_library('weft_compiler', compiler_sources, dependencies: compiler_dependencies),
   dependencies: compiler_dependencies,
 )
+subdir('runner')
 subdir('cli')

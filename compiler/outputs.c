@@ -1,66 +1,15 @@
-// Saves outputs. Each is written beside its final name, and all are renamed once all are complete.
+// Turns a compilation's outputs, and the rules for Make about them, into files.
 #include "compiler/outputs.h"
 
-#include <errno.h>
-#include <fcntl.h>
+#include "compiler/files.h"
+
 #include <stdio.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-typedef struct File {
-  const char *path;
-  const void *bytes;
-  size_t length;
-  const char *draft; // Once that exists.
-} File;
-
-bool write_all(int file, const void *bytes, size_t length) {
-  for (size_t done = 0; done < length;) {
-    ssize_t written = write(file, (const char *)bytes + done, length - done);
-    if (written < 0 && errno != EINTR) return false;
-    if (written > 0) done += (size_t)written;
-  }
-  return true;
-}
 
 const char *output_path(Arena *arena, const char *folder, const Output *output) {
   if (!strcmp(folder, ".")) return output->name;
   bool has_slash = *folder && folder[strlen(folder) - 1] == '/';
   return arena_format(arena, "%s%s%s", folder, has_slash ? "" : "/", output->name);
-}
-
-// Failures show when the file is created.
-static void make_folders_for(Arena *arena, const char *path) {
-  for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
-    mkdir(arena_string(arena, path, (size_t)(slash - path)), 0777);
-}
-
-static bool write_draft(Arena *arena, File *f) {
-  // Renaming would fail on a folder, too late, and would replace a device or a pipe.
-  struct stat status;
-  if (stat(f->path, &status)) {
-    if (errno != ENOENT) return false;
-  } else if (!S_ISREG(status.st_mode)) {
-    errno = S_ISDIR(status.st_mode) ? EISDIR : EEXIST;
-    return false;
-  }
-  make_folders_for(arena, f->path);
-  const char *slash = strrchr(f->path, '/');
-  int file = -1, folder_length = slash ? (int)(slash + 1 - f->path) : 0;
-  for (int attempt = 0; file < 0; attempt++) {
-    const char *draft =
-        arena_format(arena, "%.*s.weft-%d-%d", folder_length, f->path, getpid(), attempt);
-    file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    if (file >= 0)
-      f->draft = draft;
-    else if (errno != EEXIST)
-      return false;
-  }
-  int error = write_all(file, f->bytes, f->length) ? 0 : errno;
-  if (close(file) && !error) error = errno;
-  errno = error;
-  return !error;
 }
 
 // As GCC writes names, which both Make and Ninja read. No form holds a line end.
@@ -100,17 +49,13 @@ static bool write_rules(const Compilation *c, const char *folder, Text *rules) {
 }
 
 static bool is_a_source(const Compilation *c, const char *path) {
-  struct stat output, source;
-  if (stat(path, &output)) return false;
-  vec_each (each, c->sources) {
-    if (!stat(*each, &source) && source.st_dev == output.st_dev && source.st_ino == output.st_ino)
-      return true;
-  }
+  vec_each (source, c->sources)
+    if (is_same_file(*source, path)) return true;
   return false;
 }
 
 // Rewriting the header that all pipelines share would make a build recompile all their callers.
-static bool is_saved_already(Arena *arena, const File *f) {
+static bool is_saved_already(Arena *arena, const NewFile *f) {
   FILE *stream = fopen(f->path, "rbe");
   if (!stream) return false;
   char *old = arena_alloc(arena, f->length + 1);
@@ -122,9 +67,9 @@ static bool is_saved_already(Arena *arena, const File *f) {
 
 bool outputs_save(const Compilation *c, const char *folder, const char *depfile, Text *problem) {
   Arena *arena = problem->arena;
-  Vec(File) files = {0};
+  Vec(NewFile) files = {0};
   vec_each (output, c->outputs) {
-    File f = {output_path(arena, folder, output), output->bytes, output->length};
+    NewFile f = {output_path(arena, folder, output), output->bytes, output->length};
     bool may_stay = output->kind == OUTPUT_RUNTIME_HEADER || is_a_source(c, f.path);
     if (!may_stay || !is_saved_already(arena, &f)) vec_push(arena, &files, f);
   }
@@ -142,18 +87,5 @@ bool outputs_save(const Compilation *c, const char *folder, const char *depfile,
     return false;
   }
 
-  const File *failed = NULL;
-  vec_each (f, files)
-    if (!failed && !write_draft(arena, f)) failed = f;
-  vec_each (f, files) {
-    if (failed) break;
-    if (rename(f->draft, f->path))
-      failed = f;
-    else
-      f->draft = NULL;
-  }
-  if (failed) text_format(problem, "cannot write %s: %s", failed->path, strerror(errno));
-  vec_each (f, files)
-    if (f->draft) unlink(f->draft);
-  return !failed;
+  return files_save(files.items, files.count, problem);
 }

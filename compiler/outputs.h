@@ -13,7 +13,4 @@ bool outputs_save(const Compilation *compilation, const char *folder, const char
 // The path that an output is saved under.
 const char *output_path(Arena *arena, const char *folder, const Output *output);
 
-// False, with errno set, unless all was written.
-bool write_all(int file, const void *bytes, size_t length);
-
 #endif

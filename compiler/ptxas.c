@@ -1,7 +1,7 @@
 // Runs ptxas on files in memory, so that nothing is left on disk.
 #include "compiler/ptxas.h"
 
-#include "compiler/outputs.h"
+#include "compiler/files.h"
 
 #include <errno.h>
 #include <spawn.h>

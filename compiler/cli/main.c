@@ -10,6 +10,8 @@ static const struct {
   const char *name, *summary;
   int (*run)(int argc, char **argv);
 } commands[] = {
+    {"run", "compile a pipeline, and run it on images or arrays", run_command},
+    {"bench", "compile a pipeline, and time it", bench_command},
     {"check", "compare a pipeline with the reference interpreter", check_command},
     {"compile", "what `weft FILE` does", compile_command},
     {"doctor", "describes this machine's CPU and devices, and tries each one", doctor_command},

@@ -141,6 +141,7 @@ static void run_option(Loader *l, File *file, const Node *node) {
     if (!strcmp(f->options->settings[i].name, node->name))
       value = parse_setting(l, &f->options->settings[i], usual, pos);
   scope_declare(f, file->scope, node->name, node->pos, value)->role = "an option";
+  if (l->depth == 1) ir_push(f->ir, &l->result.option_names, node->name);
 }
 
 typedef struct Item {
@@ -198,7 +199,7 @@ static File *load(Loader *l, const Source *source, bool from_disk) {
 
 static void check_settings(Loader *l, const File *file) {
   Front *f = &l->front;
-  for (int i = 0; i < f->options->setting_count; i++) {
+  for (int i = 0; i < f->options->setting_count && !f->options->has_other_settings; i++) {
     const char *name = f->options->settings[i].name;
     const Binding *option = scope_own(file->scope, intern_name(&f->reader, name, strlen(name)));
     if (option && option->role) continue;

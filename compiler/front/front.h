@@ -24,6 +24,7 @@ typedef struct FrontOptions {
   int include_count;
   const OptionSetting *settings;
   int setting_count;
+  bool has_other_settings; // Those that name no option are not errors.
   const Target *target;
   ScheduleUse schedule;
   const char *schedule_path; // A file of schedule blocks that replace the pipeline's own, or null.
@@ -42,6 +43,7 @@ typedef struct FrontResult {
   // autoschedule(), or apply directives and call schedule_finish().
   Pipeline *pipeline;
   Vec(const char *) files; // Those read from disk, as they were opened.
+  Vec(const char *) option_names;
 } FrontResult;
 
 // Always returns, with its messages in ir->diag. Each call makes a pipeline of its own. At the

@@ -1,6 +1,6 @@
 // Draws distinct schedules for the tuner, and describes the call that they are timed on.
 #include "compiler/autoschedule/model.h"
-#include "compiler/outputs.h"
+#include "compiler/files.h"
 #include "compiler/tune/tune.h"
 
 #include <errno.h>

@@ -1,17 +1,20 @@
-// Smooths a PNG with the bilateral grid in examples/apps, and shows how a pipeline is called from
-// C.
+// Smooths a PNG or a JPEG with the bilateral grid in examples/apps, and shows how a pipeline is
+// called from C.
 //
 //   demo FOLDER [IMAGE]
 #include "bilateral_grid.h"
 #include "weft_runtime.h"
 
+// Only for reading and writing the images.
+#include "compiler/files.h"
+#include "compiler/runner/pixels.h"
+
 #include <math.h>
-#include <png.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
-enum { CHANNELS = 4, COLOURS = 3, TIMED_CALLS = 5, MAX_PIXELS = 1 << 28 };
+enum { CHANNELS = 4, COLOURS = 3, TIMED_CALLS = 5 };
 
 static const float edge_threshold = 0.1f;
 
@@ -25,40 +28,43 @@ static bool fail(const char *subject, const char *reason) {
   return false;
 }
 
-static bool read_image(const char *path, Image *image) {
-  png_image png = {.version = PNG_IMAGE_VERSION};
-  if (!png_image_begin_read_from_file(&png, path)) return fail(path, png.message);
-  png.format = PNG_FORMAT_RGBA;
-  png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  size_t pixels = (size_t)png.width * png.height;
-  *image = (Image){(int)png.width, (int)png.height,
-                   pixels <= MAX_PIXELS ? calloc(pixels, CHANNELS) : NULL};
-  if (image->pixels)
-    return png_image_finish_read(&png, NULL, image->pixels, 0, NULL) || fail(path, png.message);
-  png_image_free(&png);
-  return fail(path, "the image is too large");
+static Array view_of(const Image *image) {
+  return (Array){.type = ELEMENT(uint, 8),
+                 .dimensions = IMAGE_DIMENSIONS,
+                 .extent = {image->width, image->height, CHANNELS},
+                 .stride = {CHANNELS, (int64_t)CHANNELS * image->width, 1},
+                 .data = image->pixels};
 }
 
-static bool write_image(const char *folder, const char *name, const Image *image) {
-  char path[4096];
-  snprintf(path, sizeof path, "%s/%s.png", folder, name);
-  png_image png = {.version = PNG_IMAGE_VERSION,
-                   .width = (png_uint_32)image->width,
-                   .height = (png_uint_32)image->height,
-                   .format = PNG_FORMAT_RGBA,
-                   .flags = PNG_IMAGE_FLAG_FAST};
-  if (!png_image_write_to_file(&png, path, 0, image->pixels, 0, NULL))
-    return fail(path, png.message);
+static bool read_image(Arena *arena, const char *path, Image *image) {
+  Decoded file;
+  const char *problem = format_read(arena, path, &file);
+  if (!problem && file.format == FORMAT_NPY) problem = "it is not an image";
+  if (problem) return fail(path, problem);
+  *image = (Image){file.array.extent[IMAGE_X], file.array.extent[IMAGE_Y]};
+  image->pixels = arena_alloc(arena, (size_t)image->width * (size_t)image->height * CHANNELS);
+  Array view = view_of(image);
+  problem = pixels_from_image(arena, &file.array, &view, &(Losses){0});
+  return !problem || fail(path, problem);
+}
+
+static bool write_image(Arena *arena, const char *folder, const char *name, const Image *image) {
+  const char *path = arena_format(arena, "%s/%s.png", folder, name);
+  Array view = view_of(image);
+  Text png = {arena}, reason = {arena};
+  const char *problem = pixels_to_file(&view, FORMAT_PNG, &png, &(Losses){0});
+  if (problem) return fail(path, problem);
+  if (!files_save(&(NewFile){path, png.bytes, png.length}, 1, &reason))
+    return fail(folder, text_string(&reason));
   printf("The %s image is %s\n", name, path);
   return true;
 }
 
 // Rings with sharp edges, under noise.
-static bool draw_image(Image *image) {
+static bool draw_image(Arena *arena, Image *image) {
   enum { WIDTH = 1920, HEIGHT = 1080, RING = 120, NOISE = 32 };
   static const uint8_t palette[][COLOURS] = {{200, 60, 40}, {40, 130, 200}, {120, 200, 120}};
-  *image = (Image){WIDTH, HEIGHT, malloc((size_t)WIDTH * HEIGHT * CHANNELS)};
-  if (!image->pixels) return fail("drawing", "out of memory");
+  *image = (Image){WIDTH, HEIGHT, arena_alloc(arena, (size_t)WIDTH * HEIGHT * CHANNELS)};
   uint8_t *out = image->pixels;
   for (int y = 0; y < HEIGHT; y++)
     for (int x = 0; x < WIDTH; x++) {
@@ -118,10 +124,11 @@ int main(int argc, char **argv) {
     fputs("Usage: demo FOLDER [IMAGE]\n", stderr);
     return 2;
   }
+  Arena arena = {0};
   Image image = {0};
-  bool ok = argc == 3 ? read_image(argv[2], &image)
-                      : draw_image(&image) && write_image(argv[1], "noisy", &image);
-  ok = ok && smooth(&image) && write_image(argv[1], "smoothed", &image);
-  free(image.pixels);
+  bool ok = argc == 3 ? read_image(&arena, argv[2], &image)
+                      : draw_image(&arena, &image) && write_image(&arena, argv[1], "noisy", &image);
+  ok = ok && smooth(&image) && write_image(&arena, argv[1], "smoothed", &image);
+  arena_release(&arena);
   return ok ? 0 : 1;
 }

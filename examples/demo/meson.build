@@ -1,15 +1,12 @@
-png = dependency('libpng', required: false)
-if png.found()
-  bilateral_grid = custom_target(
-    input: '../apps/bilateral_grid.weft',
-    output: ['bilateral_grid.a', 'bilateral_grid.h'],
-    command: [weft, '@INPUT@', '-o', '@OUTDIR@', 'target=host-cuda,host-vulkan,host'],
-  )
-  executable(
-    'demo',
-    'demo.c',
-    bilateral_grid,
-    dependencies: [png, libm, threads, cc.find_library('dl')],
-    build_by_default: false,
-  )
-endif
+bilateral_grid = custom_target(
+  input: '../apps/bilateral_grid.weft',
+  output: ['bilateral_grid.a', 'bilateral_grid.h'],
+  command: [weft, '@INPUT@', '-o', '@OUTDIR@', 'target=host-cuda,host-vulkan,host'],
+)
+executable(
+  'demo',
+  'demo.c',
+  bilateral_grid,
+  dependencies: [runner, threads, cc.find_library('dl')],
+  build_by_default: false,
+)

@@ -1,0 +1,31 @@
+# Holds its own copy of the few support files that it uses, so that it links without the compiler.
+image_libraries = [dependency('libpng'), dependency('libjpeg')]
+runner_library = static_library(
+  'weft_runner',
+  'array.c',
+  'call.c',
+  'formats.c',
+  'jpeg.c',
+  'linked.c',
+  'npy.c',
+  'pixels.c',
+  'png.c',
+  'print.c',
+  'runner.c',
+  'sizes.c',
+  'transfer.c',
+  'words.c',
+  '../files.c',
+  '../../ir/support/arena.c',
+  '../../ir/support/spelling.c',
+  '../../ir/support/text.c',
+  include_directories: root,
+  dependencies: image_libraries,
+  install: true, # Otherwise Meson makes a thin archive, which cannot be copied elsewhere.
+)
+install_headers('weft_runner.h')
+runner = declare_dependency(
+  link_with: runner_library,
+  include_directories: root,
+  dependencies: [image_libraries, libm],
+)

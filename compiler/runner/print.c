@@ -1,0 +1,234 @@
+// Describes arguments, results and times, for people and as JSON.
+#include "compiler/runner/internal.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { LISTED_VALUES = 64 };
+
+typedef struct Summary {
+  Number least, most, mean; // Of the values that are not NaN.
+  int64_t nans;
+} Summary;
+
+static Summary summarise(const Array *array) {
+  Summary s = {INFINITY, -INFINITY};
+  for (Cursor c = cursor_start(array); c.left; cursor_step(&c)) {
+    Number value = element_value(array->type, array_load(array, c.offset));
+    if (isnan(value)) {
+      s.nans++;
+      continue;
+    }
+    if (value < s.least) s.least = value;
+    if (value > s.most) s.most = value;
+    s.mean += value;
+  }
+  s.mean /= array_count(array) - s.nans;
+  return s;
+}
+
+static bool is_shown(const Slot *s) { return s->declared->type.code != halide_type_handle; }
+
+static Number scalar_of(const Slot *s) { return element_value(s->declared->type, s->value.u.u64); }
+
+const char *runner_declaration(Runner *r, const Slot *s) {
+  Text text = {&r->arena};
+  text_format(&text, "%s: %s", s->declared->name, element_name(&r->arena, s->declared->type));
+  if (!slot_is_buffer(s)) return text_string(&text);
+  text_add(&text, "[");
+  for (int d = 0; d < s->declared->dimensions; d++) text_add(&text, d ? ", _" : "_");
+  text_add(&text, "]");
+  return text_string(&text);
+}
+
+static void add_heading(Runner *r, Text *text, const Slot *s) {
+  Element type = s->declared->type;
+  text_format(text, "%s: %s ", s->declared->name, element_name(&r->arena, type));
+  text_add(text, slot_is_buffer(s) ? array_shape_text(&r->arena, &s->array)
+                                   : element_text(&r->arena, type, scalar_of(s)));
+}
+
+void runner_list_arguments(Runner *r, Text *text) {
+  vec_each (s, r->slots) {
+    if (!is_shown(s)) continue;
+    text_add(text, "  ");
+    add_heading(r, text, s);
+    if (slot_is_input(s)) text_format(text, ", from %s", s->path ? s->path : "noise");
+    text_add(text, "\n");
+  }
+}
+
+static void add_values(Runner *r, Text *text, const Array *a) {
+  for (Cursor c = cursor_start(a); c.left; cursor_step(&c)) {
+    text_add(text, a->dimensions < 2 ? (c.at[0] ? " " : " = ") : c.at[0] ? " " : "\n  ");
+    text_add(text,
+             element_text(&r->arena, a->type, element_value(a->type, array_load(a, c.offset))));
+  }
+}
+
+static void add_output(Runner *r, Text *text, const Slot *s) {
+  const Array *a = &s->array;
+  add_heading(r, text, s);
+  if (s->path) {
+    text_format(text, ", in %s", s->path);
+  } else if (array_count(a) <= LISTED_VALUES) {
+    add_values(r, text, a);
+  } else {
+    Summary summary = summarise(a);
+    if (summary.nans < array_count(a))
+      text_format(text, ", from %s to %s, mean %Lg",
+                  element_text(&r->arena, a->type, summary.least),
+                  element_text(&r->arena, a->type, summary.most), summary.mean);
+    if (summary.nans) text_format(text, ", %lld NaN", (long long)summary.nans);
+  }
+  text_add(text, "\n");
+}
+
+typedef struct Rates {
+  double elements, bytes; // A second: of the outputs, and of all buffers.
+} Rates;
+
+static Rates rates_of(const Runner *r) {
+  Rates rates = {0};
+  vec_each (s, r->slots) {
+    double rate = slot_is_buffer(s) ? (double)array_count(&s->array) / r->timing.median : 0;
+    if (slot_is_output(s) && s->leader == s) rates.elements += rate;
+    rates.bytes += rate * element_bytes(s->array.type);
+  }
+  return rates;
+}
+
+static double spread_of(const Timing *t) {
+  return (t->upper_quartile - t->lower_quartile) / t->median;
+}
+
+// With an SI prefix, as in "12.3 ms".
+static const char *quantity(Runner *r, double value, const char *unit) {
+  static const char *const prefixes[] = {"n", "u", "m", "", "k", "M", "G", "T"};
+  int i = 3;
+  for (; value > 0 && value < 1 && i > 0; i--) value *= 1000;
+  for (; value >= 1000 && i < COUNT_OF(prefixes) - 1; i++) value /= 1000;
+  return arena_format(&r->arena, "%.*f %s%s", (value < 100) + (value < 10), value, prefixes[i],
+                      unit);
+}
+
+static void add_timing(Runner *r, Text *text) {
+  const Timing *t = &r->timing;
+  Rates rates = rates_of(r);
+  text_format(text, "%s for %s, with %d host threads\n", r->job->metadata->name,
+              r->job->metadata->target, r->job->thread_count());
+  runner_list_arguments(r, text);
+  text_format(text, "median      %s a call\n", quantity(r, t->median, "s"));
+  text_format(text, "spread      %.1f%% between the quartiles; fastest %s, slowest %s\n",
+              100 * spread_of(t), quantity(r, t->fastest, "s"), quantity(r, t->slowest, "s"));
+  text_format(text, "throughput  %s of output, %s in and out\n",
+              quantity(r, rates.elements, "elements/s"), quantity(r, rates.bytes, "B/s"));
+  text_format(text, "samples     %d of %d call%s each, after a first call of %s\n", t->samples,
+              t->calls_a_sample, t->calls_a_sample == 1 ? "" : "s", quantity(r, t->first, "s"));
+}
+
+// The length of the well-formed UTF-8 sequence of several bytes that starts here, or 0.
+static int sequence_length(const unsigned char *c) {
+  int length = *c < 0xc2 ? 0 : *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : *c < 0xf5 ? 4 : 0;
+  int least = *c == 0xe0 ? 0xa0 : *c == 0xf0 ? 0x90 : 0x80;
+  int most = *c == 0xed ? 0x9f : *c == 0xf4 ? 0x8f : 0xbf;
+  for (int i = 1; i < length; i++, least = 0x80, most = 0xbf)
+    if (c[i] < least || c[i] > most) return 0;
+  return length;
+}
+
+static void json_string(Text *text, const char *before, const char *string) {
+  text_format(text, "%s\"", before);
+  for (const unsigned char *c = (const unsigned char *)string; *c;) {
+    int length = *c < ' ' || *c == '"' || *c == '\\' ? 0 : *c < 0x80 ? 1 : sequence_length(c);
+    if (length)
+      text_append(text, c, (size_t)length);
+    else
+      text_format(text, "\\u%04x", *c < 0x80 ? *c : 0xfffd);
+    c += length ? length : 1;
+  }
+  text_add(text, "\"");
+}
+
+// JSON has no NaN or infinity.
+static void json_number(Text *text, const char *before, Element type, Number value) {
+  text_format(text, "%s%s", before,
+              isfinite(value) ? element_text(text->arena, type, value) : "null");
+}
+
+static void json_list(Text *text, const char *key, const int32_t *numbers, int count) {
+  text_format(text, ", \"%s\": [", key);
+  for (int i = 0; i < count; i++) text_format(text, "%s%d", i ? ", " : "", numbers[i]);
+  text_add(text, "]");
+}
+
+static void json_contents(Text *text, const Array *a) {
+  Summary summary = summarise(a);
+  json_number(text, ", \"minimum\": ", a->type, summary.least);
+  json_number(text, ", \"maximum\": ", a->type, summary.most);
+  json_number(text, ", \"mean\": ", ELEMENT(float, 64), summary.mean);
+  text_format(text, ", \"nans\": %lld", (long long)summary.nans);
+  int64_t count = array_count(a);
+  if (count > LISTED_VALUES) return;
+  text_add(text, ", \"values\": [");
+  for (Cursor c = cursor_start(a); c.left; cursor_step(&c))
+    json_number(text, c.left < count ? ", " : "", a->type,
+                element_value(a->type, array_load(a, c.offset)));
+  text_add(text, "]");
+}
+
+static void json_argument(Runner *r, Text *text, const Slot *s) {
+  json_string(text, "\n    ", s->declared->name);
+  json_string(text, ": {\"kind\": ",
+              slot_is_input(s)    ? "input"
+              : slot_is_output(s) ? "output"
+                                  : "scalar");
+  json_string(text, ", \"type\": ", element_name(&r->arena, s->declared->type));
+  if (slot_is_buffer(s)) {
+    json_list(text, "min", s->array.min, s->array.dimensions);
+    json_list(text, "extent", s->array.extent, s->array.dimensions);
+  } else {
+    json_number(text, ", \"value\": ", s->declared->type, scalar_of(s));
+  }
+  if (s->path) json_string(text, ", \"file\": ", s->path);
+  if (slot_is_output(s)) json_contents(text, &s->array);
+  text_add(text, "}");
+}
+
+static void json_timing(Runner *r, Text *text) {
+  const Timing *t = &r->timing;
+  Rates rates = rates_of(r);
+  text_format(text,
+              ",\n  \"seconds\": {\"median\": %g, \"lower_quartile\": %g, \"upper_quartile\": %g, "
+              "\"fastest\": %g, \"slowest\": %g, \"first\": %g},\n"
+              "  \"spread\": %g,\n  \"elements_per_second\": %g,\n  \"bytes_per_second\": %g,\n"
+              "  \"samples\": %d,\n  \"calls_per_sample\": %d,\n  \"threads\": %d",
+              t->median, t->lower_quartile, t->upper_quartile, t->fastest, t->slowest, t->first,
+              spread_of(t), rates.elements, rates.bytes, t->samples, t->calls_a_sample,
+              r->job->thread_count());
+}
+
+static void json_results(Runner *r, Text *text) {
+  json_string(text, "{\n  \"pipeline\": ", r->job->metadata->name);
+  json_string(text, ",\n  \"target\": ", r->job->metadata->target);
+  const char *before = ",\n  \"arguments\": {";
+  vec_each (s, r->slots) {
+    if (!is_shown(s)) continue;
+    text_add(text, before);
+    json_argument(r, text, s);
+    before = ",";
+  }
+  text_add(text, "\n  }");
+  if (r->job->bench) json_timing(r, text);
+  text_add(text, "\n}\n");
+}
+
+void runner_describe_results(Runner *r, Text *text) {
+  if (r->json) {
+    json_results(r, text);
+    return;
+  }
+  if (r->job->bench) add_timing(r, text);
+  vec_each (s, r->slots)
+    if (slot_is_output(s) && (s->path || !r->job->bench)) add_output(r, text, s);
+}

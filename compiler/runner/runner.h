@@ -1,0 +1,33 @@
+// Runs or times a compiled pipeline on files, knowing only its NAME_argv and NAME_metadata.
+//
+// Nothing in this folder needs the compiler, so it is also a library to link with a generated
+// archive; weft_runner.h is that library's header.
+#ifndef WEFT_COMPILER_RUNNER_RUNNER_H
+#define WEFT_COMPILER_RUNNER_RUNNER_H
+
+#include "runtime/include/weft_runtime.h"
+
+typedef struct RunnerJob {
+  bool bench;
+  const char *const *words; // NAME=VALUE for the pipeline's arguments, and the runner's flags.
+  int word_count;
+  const char *const *other_names; // That a misspelt NAME may have been meant as.
+  int other_name_count;
+
+  int (*call)(void **arguments);
+  const struct halide_filter_metadata_t *metadata;
+  // From the copy of the runtime that the pipeline uses.
+  halide_error_handler_t (*set_error_handler)(halide_error_handler_t handler);
+  halide_print_t (*set_print)(halide_print_t handler);
+  int (*thread_count)(void);
+  void (*report_profile)(void *user_context);
+  void (*reset_profile)(void);
+} RunnerJob;
+
+// Prints results and errors, and returns the exit code.
+int runner_execute(const RunnerJob *job);
+
+// The lines of `--help` about `words`.
+extern const char runner_help[];
+
+#endif

@@ -1,0 +1,169 @@
+// Moves data between files and the pipeline's buffers, matching up their dimensions.
+#include "compiler/files.h"
+#include "compiler/runner/internal.h"
+#include "compiler/runner/pixels.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_few(int32_t extent) { return extent >= 1 && extent <= IMAGE_CHANNELS; }
+
+// Metadata has no names for dimensions, so [c = 3, x, y] is told from [x, y, c] by its extents.
+static bool has_channels_first(const Slot *s) {
+  return s->declared->dimensions >= IMAGE_DIMENSIONS && is_few(slot_typical(s, 0)) &&
+         !is_few(slot_typical(s, 2));
+}
+
+// Which of the buffer's dimensions is that one of an image.
+static int dimension_for(const Slot *s, int of_image) {
+  return has_channels_first(s) ? (of_image + 1) % IMAGE_DIMENSIONS : of_image;
+}
+
+// The buffer with an image's dimensions. False if it has further ones that are not of extent 1.
+static bool view_as_image(const Slot *s, Array *view) {
+  Array array = s->array;
+  if (!array_set_dimensions(&array, IMAGE_DIMENSIONS)) return false;
+  *view = array;
+  for (int d = 0; d < IMAGE_DIMENSIONS; d++) {
+    view->extent[d] = array.extent[dimension_for(s, d)];
+    view->stride[d] = array.stride[dimension_for(s, d)];
+  }
+  return true;
+}
+
+static _Noreturn void cannot_read(Runner *r, const Slot *s, const char *problem) {
+  runner_fail(r, RUNNER_FAILED, "cannot read %s for %s: %s", s->path, runner_declaration(r, s),
+              problem);
+}
+
+static void warn_of_losses(const Slot *s, const Losses *losses) {
+  const char *name = s->declared->name;
+  if (losses->colour) runner_warn("%s: %s has no colour, so it gets the luma", s->path, name);
+  if (losses->alpha)
+    runner_warn("%s: the transparency is dropped, as %s has no alpha", s->path,
+                slot_is_input(s) ? name : "JPEG");
+  if (losses->clamped)
+    runner_warn("%s: %lld values of %s are NaN or outside 0 to 1, and are clamped", s->path,
+                (long long)losses->clamped, name);
+}
+
+static Array shape_for_image(const Slot *s) {
+  Array image = s->file.array, shape = image;
+  int32_t wanted = s->declared->dimensions < IMAGE_DIMENSIONS
+                       ? 1
+                       : slot_typical(s, dimension_for(s, IMAGE_CHANNEL));
+  if (is_few(wanted)) image.extent[IMAGE_CHANNEL] = wanted;
+  for (int d = 0; d < IMAGE_DIMENSIONS; d++) shape.extent[dimension_for(s, d)] = image.extent[d];
+  return shape;
+}
+
+// NumPy's images are usually (height, width, channels), which is [c, x, y] here.
+static void warn_if_channels_differ(Runner *r, const Slot *s) {
+  const Array *a = &s->array;
+  if (a->dimensions != IMAGE_DIMENSIONS || is_few(slot_typical(s, 0))) return;
+  if (is_few(a->extent[0]) && !is_few(a->extent[2]) && is_few(slot_typical(s, 2)))
+    runner_warn("%s: its shape (%d, %d, %d) makes %s %s, as NumPy's last axis is the first "
+                "dimension; if that axis is the channels, save a.transpose(2, 0, 1)",
+                s->path, a->extent[2], a->extent[1], a->extent[0], s->declared->name,
+                array_shape_text(&r->arena, a));
+}
+
+void runner_read_inputs(Runner *r) {
+  vec_each (s, r->slots) {
+    if (!slot_is_input(s) || !s->path) continue;
+    const char *problem = format_read(&r->files, s->path, &s->file);
+    if (problem) cannot_read(r, s, problem);
+    if (s->file.warning) runner_warn("%s: %s", s->path, s->file.warning);
+    bool is_image = s->file.format != FORMAT_NPY;
+    Array shape = is_image ? shape_for_image(s) : s->file.array;
+    if (!array_set_dimensions(&shape, s->declared->dimensions))
+      cannot_read(r, s,
+                  arena_format(&r->arena, "it is %s, which is too many dimensions",
+                               array_shape_text(&r->arena, &s->file.array)));
+    memcpy(s->array.extent, shape.extent, sizeof shape.extent);
+    if (!is_image) warn_if_channels_differ(r, s);
+  }
+}
+
+static void convert_input(Runner *r, Slot *s) {
+  Losses losses = {0};
+  Array view = s->array;
+  const char *problem;
+  if (s->file.format == FORMAT_NPY) {
+    problem = array_copy(&r->arena, &s->file.array, &view);
+  } else {
+    view_as_image(s, &view);
+    problem = pixels_from_image(&r->files, &s->file.array, &view, &losses);
+  }
+  if (problem) cannot_read(r, s, problem);
+  warn_of_losses(s, &losses);
+}
+
+void runner_fill_inputs(Runner *r) {
+  uint64_t seed = 0;
+  vec_each (s, r->slots) {
+    if (!slot_is_input(s)) continue;
+    seed++;
+    if (s->path)
+      convert_input(r, s);
+    else
+      array_fill_with_noise(&s->array, seed);
+    s->buffer.flags = halide_buffer_flag_host_dirty;
+  }
+  arena_release(&r->files);
+}
+
+// With its folder resolved, since the file itself may not exist yet.
+static const char *full_path(Runner *r, const char *path) {
+  const char *slash = strrchr(path, '/');
+  char *folder =
+      realpath(slash ? arena_string(&r->arena, path, (size_t)(slash + 1 - path)) : ".", NULL);
+  if (folder) path = arena_format(&r->arena, "%s/%s", folder, slash ? slash + 1 : path);
+  free(folder);
+  return path;
+}
+
+void runner_check_paths(Runner *r) {
+  vec_each (s, r->slots) {
+    if (!slot_is_output(s) || !s->path) continue;
+    if (!format_for_name(s->path))
+      runner_fail(r, RUNNER_MISUSED, "cannot write %s: its name must end in .png, .jpg or .npy",
+                  s->path);
+    for (const Slot *other = r->slots.items; other < s; other++)
+      if (other->path && (is_same_file(other->path, s->path) ||
+                          !strcmp(full_path(r, other->path), full_path(r, s->path))))
+        runner_fail(r, RUNNER_MISUSED, "cannot write %s to %s: that is the file for %s",
+                    s->declared->name, s->path, other->declared->name);
+  }
+}
+
+static Text encode_output(Runner *r, const Slot *s) {
+  Format format = format_for_name(s->path);
+  Text file = {&r->arena};
+  Losses losses = {0};
+  Array view;
+  const char *problem = NULL;
+  if (format == FORMAT_NPY)
+    npy_encode(&s->array, &file);
+  else if (view_as_image(s, &view))
+    problem = pixels_to_file(&view, format, &file, &losses);
+  else
+    problem = "an image has at most three dimensions; write a .npy";
+  if (problem)
+    runner_fail(r, RUNNER_FAILED, "cannot write %s (%s) to %s: %s", s->declared->name,
+                array_shape_text(&r->arena, &s->array), s->path, problem);
+  warn_of_losses(s, &losses);
+  return file;
+}
+
+void runner_save_outputs(Runner *r) {
+  Vec(NewFile) files = {0};
+  vec_each (s, r->slots) {
+    if (!slot_is_output(s) || !s->path) continue;
+    Text file = encode_output(r, s);
+    vec_push(&r->arena, &files, {s->path, file.bytes, file.length});
+  }
+  Text problem = {&r->arena};
+  if (!files_save(files.items, files.count, &problem))
+    runner_fail(r, RUNNER_FAILED, "%s", text_string(&problem));
+}

@@ -1,0 +1,182 @@
+// Reads the runner's command line: flags, and a number, a file or a size for each argument.
+#include "compiler/runner/internal.h"
+#include "ir/support/spelling.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_SECONDS = 86400 };
+
+const char runner_help[] =
+    "  SCALAR=NUMBER       a scalar's value (default: the one after its ~)\n"
+    "  INPUT=FILE          a PNG, JPEG or .npy to read\n"
+    "  INPUT=640x480       noise of that size (the default in bench, at the ~ size)\n"
+    "  OUTPUT=FILE         a .png, .jpg or .npy to write (default: print its values or their "
+    "range)\n"
+    "  OUTPUT=640x480@2,2  its size, and perhaps its origin (default: worked out from the inputs)\n"
+    "  --json              print the results as JSON\n"
+    "  --seconds S         how long bench measures for (default: 1)\n";
+
+#define misuse(r, ...) runner_fail(r, RUNNER_MISUSED, __VA_ARGS__)
+
+static void make_slots(Runner *r) {
+  const struct halide_filter_metadata_t *metadata = r->job->metadata;
+  r->slots.items = arena_array(&r->arena, Slot, metadata->num_arguments);
+  r->arguments = arena_array(&r->arena, void *, metadata->num_arguments);
+  for (int i = 0; i < metadata->num_arguments; i++) {
+    const struct halide_filter_argument_t *declared = &metadata->arguments[i];
+    if (declared->dimensions > ARRAY_DIMENSIONS)
+      runner_fail(r, RUNNER_FAILED, "%s has more than 8 dimensions", declared->name);
+    Slot *s = &r->slots.items[r->slots.count++];
+    *s = (Slot){declared, s, .array = {declared->type, declared->dimensions}};
+    const char *dot = strrchr(declared->name, '.');
+    if (i && slot_is_output(s) && dot && strcmp(dot, ".0")) s->leader = s[-1].leader;
+    r->arguments[i] = slot_is_buffer(s) ? (void *)&s->buffer : &s->value;
+  }
+}
+
+static bool parse_number(Element type, const char *text, uint64_t *bits) {
+  if (type.bits == 1 && (!strcmp(text, "true") || !strcmp(text, "false")))
+    return element_bits(type, *text == 't', bits);
+  char *end;
+  errno = 0;
+  Number value = strtold(text, &end);
+  if (end == text || (*end && strcmp(end, "f")) || (errno && value != 0)) return false;
+  if (!element_bits(type, value, bits)) return false;
+  // Rounding twice could miss the nearest.
+  if (element_equal(type, ELEMENT(float, 32))) value = strtof(text, NULL);
+  if (element_equal(type, ELEMENT(float, 64))) value = strtod(text, NULL);
+  return element_bits(type, value, bits);
+}
+
+static void read_scalar(Runner *r, Slot *s, const char *text) {
+  Element type = s->declared->type;
+  s->has_value = parse_number(type, text, &s->value.u.u64);
+  if (s->has_value) return;
+  misuse(r, "%s takes %s, not `%s`", runner_declaration(r, s),
+         type.bits == 1           ? "true or false"
+         : element_is_float(type) ? "a number that fits, such as 1.5"
+                                  : "a whole number that fits",
+         text);
+}
+
+static bool is_size(const char *text) {
+  return isdigit((unsigned char)*text) && !text[strspn(text, "0123456789x@,-")];
+}
+
+// Gives how many there were, or -1.
+static int parse_list(const char **at, char separator, int32_t least, int32_t *numbers) {
+  for (int count = 0; count < ARRAY_DIMENSIONS; ++*at) {
+    size_t sign = **at == '-';
+    if (!isdigit((unsigned char)(*at)[sign])) break;
+    char *end;
+    long long number = strtoll(*at, &end, 10);
+    if (number < least || number > INT32_MAX) break;
+    numbers[count++] = (int32_t)number;
+    *at = end;
+    if (*end != separator) return count;
+  }
+  return -1;
+}
+
+static void read_size(Runner *r, Slot *s, const char *text) {
+  const char *at = text;
+  s->asked = (Array){0};
+  int count = parse_list(&at, 'x', 0, s->asked.extent), origins = count;
+  s->has_origin = count > 0 && *at == '@';
+  if (s->has_origin) {
+    at++;
+    origins = parse_list(&at, ',', INT32_MIN, s->asked.min);
+  }
+  if (count < 0 || origins != count || *at)
+    misuse(r, "`%s` is not a size, such as 640x480 or 640x480@-2,-2; a file of that name is ./%s",
+           text, text);
+  if (count > s->declared->dimensions)
+    misuse(r, "the size %s has too many dimensions for %s", text, runner_declaration(r, s));
+  s->asked.dimensions = count;
+}
+
+static bool is_element_of(const Slot *s, const char *tuple) {
+  size_t length = strlen(tuple);
+  return !strncmp(s->declared->name, tuple, length) && s->declared->name[length] == '.';
+}
+
+static Slot *find_slot(Runner *r, const char *name, const char *value) {
+  Spelling spelling = {name};
+  Text known = {&r->arena};
+  vec_each (s, r->slots) {
+    if (s->declared->type.code == halide_type_handle) continue;
+    if (!strcmp(s->declared->name, name) || (is_element_of(s, name) && is_size(value))) return s;
+    if (is_element_of(s, name))
+      misuse(r, "%s is a tuple, and each element goes to a file of its own, as in %s=%s", name,
+             s->declared->name, value);
+    spelling_offer(&spelling, s->declared->name);
+    text_format(&known, "\n  %s", runner_declaration(r, s));
+  }
+  for (int i = 0; i < r->job->other_name_count; i++)
+    spelling_offer(&spelling, r->job->other_names[i]);
+  misuse(r, "%s has no argument '%s'%s%s", r->job->metadata->name, name,
+         spelling_hint(&r->arena, &spelling), text_string(&known));
+}
+
+static void read_setting(Runner *r, const char *word) {
+  const char *equals = strchr(word, '=');
+  if (!equals) misuse(r, "`%s` needs an argument's name before it, as in NAME=%s", word, word);
+  const char *value = equals + 1;
+  Slot *s = find_slot(r, arena_string(&r->arena, word, (size_t)(equals - word)), value);
+  if (!*value) misuse(r, "%s needs a value", word);
+  if (!slot_is_buffer(s))
+    read_scalar(r, s, value);
+  else if (is_size(value))
+    read_size(r, s->leader, value);
+  else
+    s->path = value;
+  if (slot_is_input(s) && s->path && s->asked.dimensions)
+    misuse(r, "give the input %s a file or a size, not both", s->declared->name);
+}
+
+static void read_seconds(Runner *r, const char *text) {
+  char *end;
+  r->seconds = strtod(text, &end);
+  if (!r->job->bench) misuse(r, "--seconds is for bench");
+  if (end == text || *end || !(r->seconds >= 0 && r->seconds <= MOST_SECONDS))
+    misuse(r, "--seconds takes a number from 0 to %d, not `%s`", MOST_SECONDS, text);
+}
+
+static void supply_defaults(Runner *r) {
+  Text missing = {&r->arena};
+  vec_each (s, r->slots) {
+    const struct halide_filter_argument_t *declared = s->declared;
+    bool lacks = slot_is_input(s) && !r->job->bench && !s->path && !s->asked.dimensions;
+    if (!slot_is_buffer(s) && !s->has_value && declared->type.code != halide_type_handle) {
+      const void *usual = declared->scalar_def ? declared->scalar_def : declared->scalar_estimate;
+      if (usual) memcpy(&s->value, usual, (size_t)element_bytes(declared->type));
+      lacks = !usual;
+    }
+    if (lacks)
+      text_format(&missing, "\n  %s=%s for %s", declared->name,
+                  slot_is_input(s) ? "FILE" : "NUMBER", runner_declaration(r, s));
+  }
+  if (missing.length) misuse(r, "%s also needs%s", r->job->metadata->name, text_string(&missing));
+}
+
+void runner_read_words(Runner *r) {
+  make_slots(r);
+  r->seconds = 1;
+  for (int i = 0; i < r->job->word_count; i++) {
+    const char *word = r->job->words[i];
+    if (!strcmp(word, "--json"))
+      r->json = true;
+    else if (!strcmp(word, "--seconds"))
+      read_seconds(r, ++i < r->job->word_count ? r->job->words[i] : "");
+    else if (!strncmp(word, "--seconds=", strlen("--seconds=")))
+      read_seconds(r, strchr(word, '=') + 1);
+    else if (*word == '-')
+      misuse(r, "unknown flag %s", word);
+    else
+      read_setting(r, word);
+  }
+  supply_defaults(r);
+}

@@ -1,0 +1,34 @@
+runner_python = find_program('python3')
+sanitizers = get_option('b_sanitize')
+foreach name : ['formats', 'commands']
+  test(
+    'runner-' + name,
+    runner_python,
+    args: [files(name + '_test.py'), weft, runner_library],
+    env: {'WEFT_TEST_LINK_FLAGS': sanitizers == 'none' ? '' : '-fsanitize=' + sanitizers},
+    protocol: 'tap',
+    suite: 'runner',
+    timeout: 600,
+  )
+endforeach
+
+npy_fuzzer = custom_target(
+  input: [
+    'npy_fuzzer.c',
+    files('../../compiler/runner/array.c', '../../compiler/runner/npy.c'),
+    files('../../ir/support/arena.c', '../../ir/support/text.c'),
+  ],
+  output: 'npy_fuzzer',
+  command: [
+    runtime_clang,
+    ['-O1', '-g', '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'],
+    ['-I' + meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
+  ],
+)
+test(
+  'runner-fuzz-npy',
+  runner_python,
+  args: [files('fuzz_npy.py'), npy_fuzzer, '-runs=30000', '-seed=1', '-verbosity=0'],
+  suite: 'runner',
+  timeout: 240,
+)
