@@ -46,7 +46,7 @@ static Wide unwrapped(Op op, Type type, Wide a, Wide b, Wide c) {
   switch (op) {
   case OP_ADD: return a + b;
   case OP_SUB: return a - b;
-  case OP_MUL: return (Wide)((uint64_t)a * (uint64_t)b);
+  case OP_MUL: return (Wide)(int64_t)a * (int64_t)b;
   case OP_DIV: return b ? (a - modulo(a, b)) / b : 0;
   case OP_MOD: return modulo(a, b);
   case OP_NEG: return -a;

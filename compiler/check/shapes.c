@@ -87,7 +87,7 @@ static void apply_declared_shape(Call *call, int i) {
   }
   if (slot->ordered) return;
   // A call that should fail is dense whatever is declared, so that it can test the declaration.
-  bool declared[TRIAL_DIMENSIONS];
+  bool declared[TRIAL_DIMENSIONS] = {0};
   int64_t step = 1;
   a->free_from = 0;
   for (int d = 0; d < a->dimensions; d++) {

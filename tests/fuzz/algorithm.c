@@ -120,14 +120,14 @@ static const char *choose_domain(Generator *g, Scope *scope, const char **left,
 static void update(Generator *g, int func) {
   const Sketch *f = &g->funcs[func];
   Scope scope = begin_stage(g, func);
-  const char *left[3], *right[3];
+  const char *left[3] = {0}, *right[3] = {0};
   const char *over = choose_domain(g, &scope, left, right);
   const char *written = TEXT("%s(%s)", f->name, joined(g, left, f->dimensions));
   const char *old = TEXT("%s(%s)", f->name, joined(g, right, f->dimensions));
   bool *associative = &scope.stage->associative;
   *associative = !strcmp(written, old);
   if (f->width == 1 && chance(g, 15)) scope.own = old;
-  const char *values[2];
+  const char *values[2] = {"", ""};
   for (int i = 0; i < f->width; i++) {
     const char *term = chance(g, 60) ? random_value(g, &scope, f->types[i])
                                      : random_expression(g, &scope, f->types[i], 1);

@@ -261,13 +261,13 @@ static bool read_arguments(Fuzzer *f, int argc, char **argv) {
       f->target_name = argv[i] + 7;
     else if (k < COUNT_OF(options) && options[k].flag)
       *options[k].flag = true;
-    else if (k == COUNT_OF(options) || ++i == argc ||
-             (options[k].number && !isdigit((unsigned char)*argv[i])))
+    else if (k == COUNT_OF(options) || i + 1 == argc ||
+             (options[k].number && !isdigit((unsigned char)*argv[i + 1])))
       return false;
     else if (options[k].number)
-      *options[k].number = strtoll(argv[i], NULL, 10);
-    else
-      *options[k].text = argv[i];
+      *options[k].number = strtoll(argv[++i], NULL, 10);
+    else if (options[k].text)
+      *options[k].text = argv[++i];
   }
   return true;
 }

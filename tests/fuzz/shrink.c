@@ -146,7 +146,9 @@ static void simplify_expressions(Shrinker *s) {
     if (!strncmp(here, " stride ", 8)) try_replacing(s, at, at + strcspn(here, ",]"), "", 0);
     if (*here == '@') try_replacing(s, at, at + strcspn(here, " \n"), "", 0);
     if (s->text[at] != '(' || !simplify_group(s, at)) continue;
-    while (s->text[--at] != '\n' && (at >= strlen(s->text) || is_word(s->text[at]))) continue;
+    // Goes back to before the name, where the replacement starts.
+    do at--;
+    while (at >= strlen(s->text) || is_word(s->text[at]));
   }
 }
 

@@ -33,3 +33,4 @@ test(
   protocol: 'tap',
   timeout: 900,
 )
+test('check-command', find_program('runner/command.sh'), args: [weft, meson.current_source_dir()])

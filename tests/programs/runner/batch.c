@@ -7,6 +7,11 @@
 #include <string.h>
 #include <sys/stat.h>
 
+// The build says where the source tree is.
+#ifndef SOURCE_ROOT
+#define SOURCE_ROOT "."
+#endif
+
 static const char *const FOLDERS[] = {"",        "cases",          "compiler", "compiler/check",
                                       "runtime", "runtime/include"};
 
