@@ -2,6 +2,7 @@ subdir('backend')
 subdir('front')
 subdir('programs')
 subdir('fuzz')
+subdir('autoschedule')
 subdir('math') # Has the evaluator that lowering's tests use.
 subdir('lowering')
 subdir('runtime')

@@ -189,9 +189,9 @@ static void add_calls(Generator *g) {
     text_format(&g->text, "#: k=%s q=%s ~17\n", far, ONE_OF(g, "nan", "inf", "1e30", "0.5", "0.5"));
 }
 
-const char *generate_case(Arena *arena, uint64_t seed, const Target *target) {
+const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
   Generator *g = arena_new(arena, Generator);
-  *g = (Generator){arena, trial_hash(seed, 0), {arena}};
+  *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
   g->depth = chance(g, 80) ? 1 : between(g, 2, 3);
   g->oddity = chance(g, 35) ? 0 : chance(g, 60) ? 12 : 35;
   g->usual = g->depth > 1 || chance(g, 50) ? random_type(g) : chance(g, 50) ? TYPE_I32 : TYPE_U16;

@@ -9,7 +9,8 @@
 #include "ir/support/text.h"
 #include "ir/target.h"
 
-const char *generate_case(Arena *arena, uint64_t seed, const Target *target);
+// With `automatic`, the autoscheduler has a part in every case.
+const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic);
 
 // ---- The rest is shared by the generator's parts.
 
@@ -59,6 +60,7 @@ typedef struct Generator {
   Type usual;           // Most functions have this type.
   const Sketch *result; // The last output.
   int serial;           // For fresh names.
+  bool automatic;
 } Generator;
 
 // What an expression may use.

@@ -12,7 +12,7 @@
 static const char USAGE[] =
     "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
     "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
-    "            [--quick]\n"
+    "            [--quick] [--auto]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
 enum { SECONDS_A_CASE = 4, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
@@ -20,7 +20,7 @@ enum { SECONDS_A_CASE = 4, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
-  bool print, verbose, quick;
+  bool print, verbose, quick, automatic;
   Target target;
   Loader *loader;
   time_t deadline;
@@ -69,7 +69,8 @@ static bool is_directive(const char *text, int line) {
 static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
-  const char *text = generate_case(&arena, (uint64_t)progress->next, &fuzzer->target);
+  const char *text =
+      generate_case(&arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
     int line = check_text(fuzzer, &arena, text, progress->next, report);
@@ -251,6 +252,7 @@ static bool read_arguments(Fuzzer *f, int argc, char **argv) {
       {"--batch", .text = &f->batch},
       {"--reduce", .text = &f->reduce},
       {"--quick", .flag = &f->quick},
+      {"--auto", .flag = &f->automatic},
       {"--print", .flag = &f->print},
       {"--verbose", .flag = &f->verbose},
   };

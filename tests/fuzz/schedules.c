@@ -415,11 +415,11 @@ static void schedule_func(Scheduler *s, int func) {
 }
 
 void random_schedule(Generator *g, const Target *target) {
-  if (chance(g, 6)) return;
+  if (chance(g, g->automatic ? 75 : 6)) return;
   Scheduler *s = arena_new(g->arena, Scheduler);
   s->g = g;
   s->gpu = target_has_gpu(target);
-  bool automatic = chance(g, 4);
+  bool automatic = chance(g, 4) || g->automatic;
   text_format(&g->text, "  schedule %s%s {\n", s->gpu ? "gpu" : "cpu", automatic ? " auto" : "");
   for (int func = g->count - 1; func >= 0; func--) {
     if (g->funcs[func].kind == REDUCTION) continue;

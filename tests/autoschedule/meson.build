@@ -1,0 +1,27 @@
+examples = meson.project_source_root() / 'examples'
+test('tune-bench', executable('bench_test', 'bench_test.c', dependencies: compiler))
+test('autoschedule-commands', backend_python, args: [files('commands.py'), weft, examples], timeout: 400)
+
+foreach name, target : {'host': 'host', 'cuda': 'host-cuda', 'vulkan': 'host-vulkan'}
+  test(
+    'autoschedule-' + name,
+    run_programs,
+    args: ['target=' + target, meson.current_source_dir() / 'programs', examples / 'more'],
+    protocol: 'tap',
+    timeout: 900,
+  )
+  test(
+    'autoschedule-fuzz-' + name,
+    fuzz,
+    args: ['target=' + target, '--auto', '--quick', '--seconds', '8', '--failures', '1'],
+    workdir: meson.current_build_dir(),
+    timeout: 400,
+  )
+endforeach
+test(
+  'autoschedule-apps',
+  run_programs,
+  args: ['--auto', examples / 'apps'],
+  protocol: 'tap',
+  timeout: 900,
+)
