@@ -34,3 +34,10 @@ test(
   timeout: 900,
 )
 test('check-command', find_program('runner/command.sh'), args: [weft, meson.current_source_dir()])
+test(
+  'programs-auto',
+  run_programs,
+  args: ['--auto', meson.current_source_dir()],
+  protocol: 'tap',
+  timeout: 900,
+)

@@ -121,6 +121,15 @@ static void print_comment(const char *text) {
   }
 }
 
+// Without its schedule, a program need not fail where that would.
+static void drop_failing_calls(Arena *arena, Check *check) {
+  Vec(const char *) kept = {0};
+  for (int i = 0; i < check->call_count; i++)
+    if (!strstr(check->calls[i], "-> error")) vec_push(arena, &kept, check->calls[i]);
+  check->calls = kept.items;
+  check->call_count = kept.count;
+}
+
 static void run_file(Run *run, const char *path) {
   Report report = {0};
   const char *text = read_file(run->arena, path, NULL);
@@ -128,6 +137,7 @@ static void run_file(Run *run, const char *path) {
   *program = program_read(run->arena, path, text ? text : "", run->target);
   bool library = text && !strstr(text, "pipeline") && !program->rejects;
   if (library || !program->applies || (program->rejects && run->automatic)) return;
+  if (run->automatic) drop_failing_calls(run->arena, &program->check);
   program->check.name_stage = true;
   program->check.request.autoschedule = run->automatic;
   if (run->batch) program->check.request.function = function_name(run->arena, path);
