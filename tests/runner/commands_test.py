@@ -205,8 +205,7 @@ def test_bench_sizes():
     source(PLAIN, EDGE + "dst(x, y) = p(x + 1, y)")
     assert sizes()["dst"] == "1024x1024"
     source(
-        "(a: f32[i ~ 16, k ~ 8], b: f32[k = a.k.extent, j ~ 4])"
-        "-> (c: f32[i ~ 16, j = b.j.extent])",
+        "(a: f32[i ~ 16, k ~ 8], b: f32[k = a.k.extent, j ~ 4])-> (c: f32[i ~ 16, j = b.j.extent])",
         "c(i, j) = sum(a(i, k) * b(k, j) over k in a.k)",
     )
     assert sizes() == {"a": "16x8", "b": "8x4", "c": "16x4"}

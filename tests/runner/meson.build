@@ -1,6 +1,6 @@
 runner_python = find_program('python3')
 sanitizers = get_option('b_sanitize')
-foreach name : ['formats', 'commands']
+foreach name : ['formats', 'commands', 'tutorial']
   test(
     'runner-' + name,
     runner_python,
