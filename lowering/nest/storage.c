@@ -15,6 +15,7 @@ enum {
   MAX_AUTO_SHARED_BYTES = 96 << 10,
   MAX_AUTO_SHARED_BYTES_VULKAN = 16 << 10,
   MAX_REGISTER_BYTES = 4096,
+  MAX_ALIGNMENT = 1 << 20,
 };
 
 typedef struct Plan {
@@ -184,8 +185,11 @@ static int64_t row_alignment(const Plan *p, int d, bool is_innermost) {
 static Expr named(const Plan *p, Expr e, const char *name) {
   Ir *ir = p->l->ir;
   if (e->depth < 2) return e;
-  if (e->op == OP_MUL && expr_is_const(e->args[1]))
-    return make2(ir, OP_MUL, named(p, e->args[0], name), e->args[1]);
+  // A factor stays outside the name, as it says how rows are aligned.
+  int64_t factor = known_alignment(e, MAX_ALIGNMENT);
+  Expr rest = make_by(ir, OP_DIV, e, factor);
+  if (factor > 1 && known_alignment(rest, MAX_ALIGNMENT) < factor)
+    return make_by(ir, OP_MUL, named(p, rest, name), factor);
   Symbol *s = symbol_new(ir, name, TYPE_INDEX, ROLE_VALUE);
   s->level = p->home->level;
   stmt_append(ir, p->home->lets, stmt_let(ir, s, e));
