@@ -5,6 +5,7 @@
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/emit.h"
 #include "compiler/front/front.h"
+#include "compiler/report/report.h"
 #include "ir/print.h"
 #include "lowering/lower.h"
 
@@ -111,13 +112,16 @@ static void load(Session *s, TargetRun *run) {
 
 typedef struct Watch {
   Session *session;
+  Report *report;
   Text passes; // Their names.
   bool dumped;
 } Watch;
 
-static void after_pass(void *data, const char *pass, const Module *module, double seconds) {
+static void after_pass(void *data, const char *pass, const Module *module,
+                       const struct Lowering *state, double seconds) {
   Watch *watch = data;
   Session *s = watch->session;
+  report_pass(watch->report, pass, state);
   const char *wanted = s->request->dump_after;
   text_format(&watch->passes, "%s, ", pass);
   if (wanted && (!strcmp(wanted, pass) || !strcmp(wanted, "all"))) {
@@ -125,18 +129,28 @@ static void after_pass(void *data, const char *pass, const Module *module, doubl
     text_format(&s->trace, "# After %s\n", pass);
     if (module->entry && module->entry->body) print_module(s->ir, &s->trace, module);
   }
-  trace_time(s, pass, seconds);
+  int size = s->request->trace_passes ? report_module_size(s->ir, module) : 0;
+  trace_time(s, size ? ir_format(s->ir, "%-12s %7d nodes", pass, size) : pass, seconds);
+}
+
+static ReportDetail report_detail(unsigned outputs) {
+  if (outputs & OUTPUT_PAGES) return REPORT_PAGE;
+  unsigned listings = OUTPUT_BIT(OUTPUT_STMT) | OUTPUT_BIT(OUTPUT_CONCEPTUAL_STMT);
+  return outputs & listings ? REPORT_LISTINGS : REPORT_WARNINGS;
 }
 
 static void schedule_and_lower(Session *s, TargetRun *run) {
   const Request *r = s->request;
+  run->report = report_begin(s->ir, run->pipeline, report_detail(r->outputs));
   autoschedule(s->ir, run->pipeline, &run->target, r->variation);
   session_step(s, "autoschedule");
   if (r->adjust) r->adjust(r->adjust_data, s->ir, run->pipeline);
-  Watch watch = {s, {&s->ir->arena}};
+  Watch watch = {s, run->report, {&s->ir->arena}};
   LowerOptions options = {
       .validate_each_pass = r->validate_each_pass, .after_pass = after_pass, .data = &watch};
   run->module = lower(s->ir, run->pipeline, &run->target, &options);
+  report_finish(run->report);
+  session_step(s, "warnings");
   if (r->dump_after && !watch.dumped)
     usage_error(s, "no pass is called `%s`; the choices are %sall", r->dump_after,
                 text_string(&watch.passes));

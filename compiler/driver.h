@@ -18,12 +18,17 @@ typedef enum OutputKind {
   OUTPUT_BITCODE,
   OUTPUT_DEVICE_CODE,
   OUTPUT_STMT,
+  OUTPUT_CONCEPTUAL_STMT,
+  OUTPUT_LOOP_NEST,
+  OUTPUT_STMT_HTML,
+  OUTPUT_CONCEPTUAL_STMT_HTML,
   OUTPUT_SCHEDULE,
   OUTPUT_LOADABLE, // The object without the runtime, for loader_add.
   OUTPUT_COUNT
 } OutputKind;
 
 #define OUTPUT_BIT(kind) (1u << (kind))
+#define OUTPUT_PAGES (OUTPUT_BIT(OUTPUT_STMT_HTML) | OUTPUT_BIT(OUTPUT_CONCEPTUAL_STMT_HTML))
 
 // All zeros but for `path` and `outputs` is a usable request.
 typedef struct Request {
@@ -49,9 +54,10 @@ typedef struct Request {
   void *adjust_data;
   unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
-  bool unoptimized;       // Has LLVM make slow host code, quickly.
-  bool trace_passes;      // Adds each step's time to the log.
-  const char *dump_after; // Adds the code after this pass, or after "all", to the log.
+  bool unoptimized;         // Has LLVM make slow host code, quickly.
+  bool trace_passes;        // Adds each step's time to the log.
+  const char *dump_after;   // Adds the code after this pass, or after "all", to the log.
+  const char *profile_path; // A file with the profiler's table, for the HTML page to show.
 } Request;
 
 typedef struct Output {

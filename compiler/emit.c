@@ -6,8 +6,8 @@
 #include "backends/llvm/codegen.h"
 #include "backends/object.h"
 #include "compiler/ptxas.h"
+#include "compiler/report/report.h"
 #include "ir/directive.h"
-#include "ir/print.h"
 
 #include <string.h>
 
@@ -19,11 +19,20 @@ enum {
 };
 
 static const char *const suffixes[OUTPUT_COUNT] = {
-    [OUTPUT_STATIC_LIBRARY] = ".a",    [OUTPUT_OBJECT] = ".o",
-    [OUTPUT_C_HEADER] = ".h",          [OUTPUT_REGISTRATION] = ".registration.cpp",
-    [OUTPUT_ASSEMBLY] = ".s",          [OUTPUT_LLVM_ASSEMBLY] = ".ll",
-    [OUTPUT_BITCODE] = ".bc",          [OUTPUT_DEVICE_CODE] = ".device_code",
-    [OUTPUT_STMT] = ".stmt",           [OUTPUT_SCHEDULE] = ".schedule",
+    [OUTPUT_STATIC_LIBRARY] = ".a",
+    [OUTPUT_OBJECT] = ".o",
+    [OUTPUT_C_HEADER] = ".h",
+    [OUTPUT_REGISTRATION] = ".registration.cpp",
+    [OUTPUT_ASSEMBLY] = ".s",
+    [OUTPUT_LLVM_ASSEMBLY] = ".ll",
+    [OUTPUT_BITCODE] = ".bc",
+    [OUTPUT_DEVICE_CODE] = ".device_code",
+    [OUTPUT_STMT] = ".stmt",
+    [OUTPUT_SCHEDULE] = ".schedule",
+    [OUTPUT_CONCEPTUAL_STMT] = ".conceptual.stmt",
+    [OUTPUT_LOOP_NEST] = ".loop_nest",
+    [OUTPUT_STMT_HTML] = ".stmt.html",
+    [OUTPUT_CONCEPTUAL_STMT_HTML] = ".conceptual.stmt.html",
     [OUTPUT_LOADABLE] = ".loadable.o",
 };
 
@@ -78,10 +87,17 @@ void emit_runtime(Session *s) {
 }
 
 static void add_text_outputs(Session *s, const TargetRun *run) {
-  if (wants(s, OUTPUT_STMT)) {
+  for (OutputKind kind = OUTPUT_STMT; kind <= OUTPUT_CONCEPTUAL_STMT_HTML; kind++) {
+    if (!wants(s, kind)) continue;
     Text text = {&s->ir->arena};
-    print_module(s->ir, &text, run->module);
-    add_output(s, OUTPUT_STMT, run, bytes_of_text(&text));
+    bool conceptual = kind == OUTPUT_CONCEPTUAL_STMT || kind == OUTPUT_CONCEPTUAL_STMT_HTML;
+    if (OUTPUT_BIT(kind) & OUTPUT_PAGES)
+      report_page(run->report, conceptual, s->result->function, s->request->profile_path, &text);
+    else if (kind == OUTPUT_LOOP_NEST)
+      report_loop_nest(run->report, &text);
+    else
+      report_stmt(run->report, conceptual, &text);
+    add_output(s, kind, run, bytes_of_text(&text));
   }
   if (wants(s, OUTPUT_SCHEDULE)) {
     Text text = {&s->ir->arena};

@@ -9,6 +9,7 @@ typedef struct TargetRun {
   Target target;
   Pipeline *pipeline;
   const Module *module;
+  struct Report *report;
 } TargetRun;
 
 // A compilation in progress.

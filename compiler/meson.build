@@ -3,6 +3,7 @@ compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('check')
 subdir('front')
+subdir('report')
 subdir('tune')
 
 compiler = declare_dependency(

@@ -20,7 +20,7 @@ static int run(const char *program, const char *architecture, const int *files, 
   posix_spawn_file_actions_adddup2(&actions, files[INPUT], STDIN_FILENO);
   posix_spawn_file_actions_adddup2(&actions, files[OUTPUT], STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, files[LOG], STDERR_FILENO);
-  const char *arguments[] = {program, architecture, "/dev/stdin", "-o", "/dev/stdout", NULL};
+  const char *arguments[] = {program, architecture, "-v", "/dev/stdin", "-o", "/dev/stdout", NULL};
   pid_t child = 0;
   int error = posix_spawnp(&child, program, &actions, NULL, (char *const *)arguments, environ);
   posix_spawn_file_actions_destroy(&actions);
@@ -35,7 +35,13 @@ static void read_back(int file, Text *text) {
     text_append(text, block, (size_t)got);
 }
 
-Bytes ptxas_assemble(Ir *ir, const char *ptx, int capability) {
+typedef struct Attempt {
+  const char *program, *architecture;
+  int error, status;
+  Text cubin, log;
+} Attempt;
+
+static Attempt attempt(Ir *ir, const char *ptx, int capability) {
   const char *toolkit = getenv("CUDA_HOME") ? getenv("CUDA_HOME") : "/usr/local/cuda";
   const char *programs[] = {"ptxas", ir_format(ir, "%s/bin/ptxas", toolkit)};
   const char *architecture = ir_format(ir, "-arch=sm_%d", capability);
@@ -51,10 +57,20 @@ Bytes ptxas_assemble(Ir *ir, const char *ptx, int capability) {
   read_back(files[LOG], &log);
   for (int i = 0; i < FILES; i++)
     if (files[i] >= 0) close(files[i]);
-  if (error)
-    ir_error(ir, (Pos){0}, "cuda_cubin needs ptxas, on the PATH or as %s: %s", programs[1],
-             strerror(error));
-  if (status || !cubin.length)
-    ir_error(ir, (Pos){0}, "ptxas %s failed: %s", architecture, text_string(&log));
-  return bytes_of_text(&cubin);
+  return (Attempt){programs[1], architecture, error, status, cubin, log};
+}
+
+Bytes ptxas_assemble(Ir *ir, const char *ptx, int capability) {
+  Attempt a = attempt(ir, ptx, capability);
+  if (a.error)
+    ir_error(ir, (Pos){0}, "cuda_cubin needs ptxas, on the PATH or as %s: %s", a.program,
+             strerror(a.error));
+  if (a.status || !a.cubin.length)
+    ir_error(ir, (Pos){0}, "ptxas %s failed: %s", a.architecture, text_string(&a.log));
+  return bytes_of_text(&a.cubin);
+}
+
+const char *ptxas_describe(Ir *ir, const char *ptx, int capability) {
+  Attempt a = attempt(ir, ptx, capability);
+  return a.error || a.status ? "" : text_string(&a.log);
 }

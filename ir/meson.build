@@ -5,6 +5,7 @@ ir_sources = files(
   'ops.c',
   'pipeline.c',
   'print.c',
+  'print_stmt.c',
   'stmt.c',
   'support/arena.c',
   'support/diagnostics.c',

@@ -73,6 +73,7 @@ struct Stmt {
   int axis;      // Of a GPU loop.
   int alignment; // Of a store; see OP_LOAD.
   int offset;
+  int mark;  // If not 0, a number by which a report follows it and its copies to machine code.
   bool cold; // On a block or a loop: runs rarely, so small code matters more than fast code.
   bool uniform, async;
   // For lowering alone:

@@ -47,7 +47,7 @@ Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const Lowe
     double start = now();
     passes[i].run(&l);
     if (options->after_pass)
-      options->after_pass(options->data, passes[i].name, module, now() - start);
+      options->after_pass(options->data, passes[i].name, module, &l, now() - start);
     if (options->validate_each_pass || passes[i].form == FORM_MACHINE)
       validate_module(ir, module, passes[i].form, passes[i].name);
   }

@@ -4,10 +4,13 @@
 
 #include "ir/stmt.h"
 
+struct Lowering; // In passes.h.
+
 typedef struct LowerOptions {
   bool validate_each_pass; // Otherwise just the result.
-  // Called after each pass, if set. `module->entry->body` is null until there are loops.
-  void (*after_pass)(void *data, const char *pass, const Module *module, double seconds);
+  // Called after each pass, if set. The entry's body is null until there are loops.
+  void (*after_pass)(void *data, const char *pass, const Module *module,
+                     const struct Lowering *state, double seconds);
   void *data;
 } LowerOptions;
 

@@ -5,6 +5,7 @@ subdir('fuzz')
 subdir('autoschedule')
 subdir('math') # Has the evaluator that lowering's tests use.
 subdir('lowering')
+subdir('report')
 subdir('runtime')
 subdir('vulkan')
 subdir('bench')

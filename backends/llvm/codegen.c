@@ -122,7 +122,9 @@ static void compile_functions(void *data) {
   Job *job = data;
   Unit *u = &job->unit;
   unit_open(u);
+  if (u->codegen->wants_lines) lines_open(u);
   vec_each (f, job->functions) translate_function(u, *f);
+  if (u->lines) lines_close(u);
   const char *passes = u->quick ? "" : stage_passes;
   if (!u->on_device) {
     finish_host_unit(job, passes);

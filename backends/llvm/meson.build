@@ -28,6 +28,7 @@ backend_sources += files(
   'interface.c',
   'jit.c',
   'lanewise.c',
+  'lines.c',
   'memory.c',
   'nvptx.c',
   'stmt.c',

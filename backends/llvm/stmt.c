@@ -206,7 +206,7 @@ void translate_stmt(Translator *t, Stmt *s) {
   const Unit *u = t->unit;
   bool cold = s->cold && s->kind != STMT_IF;
   t->cold += cold;
-  int bindings = memo_mark(t->memo);
+  int bindings = memo_mark(t->memo), outer_mark = lines_enter(t, s->mark);
   switch (s->kind) {
   case STMT_BLOCK:
   case STMT_PRODUCE:
@@ -242,4 +242,5 @@ void translate_stmt(Translator *t, Stmt *s) {
   else
     memo_clobber(t->memo, s);
   t->cold -= cold;
+  lines_leave(t, outer_mark);
 }

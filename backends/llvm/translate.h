@@ -12,6 +12,7 @@ typedef struct Translator {
   int cold;                // How many cold statements enclose the one in hand.
   struct Cleanup *cleanup; // The innermost STMT_FINALLY.
   Map read_only;           // The buffers that nothing writes while a kernel runs.
+  int mark;                // The innermost statement's that has one.
 } Translator;
 
 // function.c
@@ -55,6 +56,13 @@ Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value 
 
 // atomic.c
 void translate_atomic(Translator *t, const Stmt *s);
+
+// lines.c
+void lines_open(Unit *unit);
+void lines_close(Unit *unit);
+// Around a statement. The first returns what the second takes.
+int lines_enter(Translator *t, int mark);
+void lines_leave(Translator *t, int outer);
 
 // interface.c
 void translate_interface(Unit *unit);

@@ -24,6 +24,7 @@ typedef struct Unit {
   LLVMModuleRef module;
   LLVMTargetMachineRef target_machine;
   LLVMBuilderRef builder, alloca_builder;
+  LLVMDIBuilderRef lines; // Null unless they are wanted.
   LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, ptr;
   Map constants;       // The global for each constant buffer.
   const char *problem; // The first error that LLVM reported.

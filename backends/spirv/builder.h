@@ -26,6 +26,7 @@ typedef struct Words {
 
 typedef enum Section {
   SECTION_MODES,
+  SECTION_FILES,
   SECTION_NAMES,
   SECTION_DECORATIONS,
   SECTION_GLOBALS,

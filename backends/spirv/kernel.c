@@ -193,6 +193,7 @@ static void emit_barrier(Kernel *k) {
 
 static void emit_stmt(Kernel *k, Stmt *s) {
   int mark = memo_mark(k->memo);
+  if (k->file && s->mark) build_do(k->b, SpvOpLine, WORDS(k->file, s->mark, 0));
   switch (s->kind) {
   case STMT_LET:
     memo_bind(k->memo, s->symbol, (Value *)emit_value(k, stmt_expr(s, 0)));

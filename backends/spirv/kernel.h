@@ -64,6 +64,7 @@ typedef struct Kernel {
   Id thread[3], block[3], status;
   bool coherent; // Whether any buffer is.
   int shared_bytes;
+  Id file; // If not 0, statements are preceded by their marks, as lines of this.
 } Kernel;
 
 // ---- kernel.c

@@ -23,9 +23,13 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
 }
 
-SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
+static SpirvKernel translate(Ir *ir, const Function *kernel, bool with_lines) {
   Kernel k = {ir, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body)};
   build_start(k.b, ir);
+  if (with_lines) {
+    k.file = build_id(k.b);
+    build_in(k.b, SECTION_FILES, SpvOpString, WORDS(k.file, 0));
+  }
   kernel_translate(&k);
   WordList words = build_finish(k.b, kernel->name);
   int module_words = words.count;
@@ -34,6 +38,12 @@ SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
   SpirvKernel result = {words.items, words.count, module_words, k.b->needs, k.shared_bytes};
   validate(ir, kernel->name, &result);
   return result;
+}
+
+SpirvKernel spirv_compile(Ir *ir, const Function *kernel) { return translate(ir, kernel, false); }
+
+SpirvKernel spirv_compile_with_lines(Ir *ir, const Function *kernel) {
+  return translate(ir, kernel, true);
 }
 
 void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out) {

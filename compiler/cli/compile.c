@@ -4,6 +4,7 @@
 #include "compiler/outputs.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 typedef struct Command {
@@ -26,12 +27,16 @@ static const struct {
     {"bitcode", NULL, OUTPUT_BITCODE},
     {"device_code", NULL, OUTPUT_DEVICE_CODE},
     {"stmt", NULL, OUTPUT_STMT},
+    {"conceptual_stmt", NULL, OUTPUT_CONCEPTUAL_STMT},
+    {"loop_nest", NULL, OUTPUT_LOOP_NEST},
+    {"stmt_html", "html", OUTPUT_STMT_HTML},
+    {"conceptual_stmt_html", NULL, OUTPUT_CONCEPTUAL_STMT_HTML},
     {"schedule", NULL, OUTPUT_SCHEDULE},
 };
 
 static const char halide_outputs[] =
-    " c_source cpp compiler_log conceptual_stmt conceptual_stmt_html cpp_stub featurization "
-    "function_info_header hlpipe html py.c python_extension pytorch_wrapper stmt_html ";
+    " c_source cpp compiler_log cpp_stub featurization "
+    "function_info_header hlpipe py.c python_extension pytorch_wrapper ";
 // Weft has one autoscheduler, which also answers to the names of Halide's.
 static const char autoschedulers[] = " weft auto Mullapudi2016 Adams2019 Li2018 Anderson2021 ";
 
@@ -94,12 +99,19 @@ static const char **flag_value(Command *c, const char *flag) {
   const struct {
     const char *flag, **value;
   } flags[] = {
-      {"-g", &c->request.pipeline}, {"-o", &c->folder},
-      {"-f", &c->request.function}, {"-n", &c->request.stem},
-      {"-e", &c->outputs},          {"-r", &c->runtime},
-      {"-v", &c->verbose},          {"-d", &c->gradient},
-      {"-t", &c->ignored},          {"--schedule", &c->request.schedule_path},
-      {"--depfile", &c->depfile},   {"--dump-after", &c->request.dump_after},
+      {"-g", &c->request.pipeline},
+      {"-o", &c->folder},
+      {"-f", &c->request.function},
+      {"-n", &c->request.stem},
+      {"-e", &c->outputs},
+      {"-r", &c->runtime},
+      {"-v", &c->verbose},
+      {"-d", &c->gradient},
+      {"-t", &c->ignored},
+      {"--schedule", &c->request.schedule_path},
+      {"--depfile", &c->depfile},
+      {"--dump-after", &c->request.dump_after},
+      {"--profile", &c->request.profile_path},
   };
   for (int i = 0; i < COUNT_OF(flags); i++)
     if (!strcmp(flag, flags[i].flag)) return flags[i].value;
@@ -139,6 +151,8 @@ static const char *check_combination(Command *c) {
   if (strcmp(c->gradient, "0")) return "Halide's gradient pipelines (-d 1) are not supported";
   if (strcmp(c->verbose, "0") && strcmp(c->verbose, "1")) return "-v takes 0 or 1";
   if (r->autoschedule && r->schedule_path) return "give --schedule or autoscheduler=, not both";
+  if (r->profile_path && !(r->outputs & OUTPUT_PAGES))
+    return "--profile needs -e stmt_html or conceptual_stmt_html";
   if (!c->runtime) return r->path ? NULL : "no source file was given";
   if (r->path || c->options.count)
     return "-r makes the runtime alone, and takes no source or options";
@@ -192,6 +206,8 @@ static Status run(Command *c) {
 int compile_command(int argc, char **argv) {
   Command c = {
       .folder = ".", .outputs = "static_library,c_header", .verbose = "0", .gradient = "0"};
+  const char *debug = getenv("HL_DEBUG_CODEGEN");
+  c.request.trace_passes = debug && strtol(debug, NULL, 10) > 0;
   const char *problem = read_command(&c, argc, argv);
   if (problem) fprintf(stderr, "weft: error: %s\nSee `weft --help`.\n", problem);
   Status status = problem ? STATUS_USAGE : run(&c);
