@@ -11,8 +11,10 @@ static const struct {
   double l1, l2, l3;                    // Bytes that can be counted on,
   double l2_rate, l3_rate, memory_rate; // and that arrive in a cycle.
   double row;                           // Bytes that starting a new row in memory is worth.
+  double streams;                       // Rows of memory that can be followed at once.
+  double accumulating;                  // The share of the registers that sums may take.
   double longest;                       // Instructions that one bundle may be.
-} cpu = {8, 3, 6000, 150, 25, 2.4, 2, 4, 24e3, 320e3, 12e6, 32, 14, 6, 192, 1500};
+} cpu = {8, 3, 6000, 150, 25, 2.4, 2, 4, 24e3, 320e3, 12e6, 32, 14, 6, 192, 12, 0.65, 1500};
 
 static int vector_bytes(const Model *model) { return target_lanes(model->graph->target, TYPE_U8); }
 
@@ -25,7 +27,7 @@ typedef struct Tally {
   const Body *body;
   const Bundle *bundle;
   double lanes, width; // Of the bundle's vector, and the bytes of a register.
-  double operations, loads, stalls, size, accumulators, chain, live;
+  double operations, loads, stalls, size, accumulators, chain, live, streams;
 } Tally;
 
 static double vector_operations(const Tally *t, Operations ops, Axes axes) {
@@ -88,6 +90,10 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
     return;
   }
   tally_access(t, access, points * turns);
+  if (!patch->is_local && !patch->loops && access->node->dense >= 0 && t->lanes > 1 &&
+      access_stride(access, body->part->lane) > 0 && !is_transposed(t, access) &&
+      node_points(access->node) * access->node->bytes > cpu.l2)
+    t->streams += points / ceil(span_extent(access->index[access->node->dense].offsets));
   // A loop that takes a little of each of many long rows defeats the caches.
   int loop = patch->loops ? __builtin_ctz(patch->loops) : -1;
   if (loop >= 0 && !patch->is_local && !body->part->sweeps && span_extent(body->box[loop]) > 32 &&
@@ -117,9 +123,8 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
   }
   double busy = t.operations / cpu.operations, loading = t.loads / cpu.loads;
   double cycles = most(most(busy, loading) + 0.3 * least(busy, loading), t.chain) + t.stalls;
-  double room = registers(model) - 3 -
-                (t.accumulators > 1 ? t.lanes * part->node->bytes / t.width / 2 - 1 : 0);
-  if (t.accumulators > room) cycles *= 1.6;
+  if (t.accumulators > registers(model) * cpu.accumulating) cycles *= 1.8;
+  cycles += most(t.streams + copies - cpu.streams, 0) * 1.5 * most(t.lanes * 4 / t.width, 1);
   if (t.live > registers(model)) cycles *= 1 + 0.12 * log2(t.live / registers(model));
   // Long code also takes long to compile.
   bundle->cycles = cycles * (1 + t.size / cpu.longest / 4) * (body->is_too_large ? 1e6 : 1);
@@ -132,13 +137,19 @@ static void try_bundle(Model *model, Body *body, Bundle bundle) {
   if (price(model, body, &bundle)) offer_bundle(model, body, bundle, point_cost);
 }
 
+static bool crosses_rows(const Body *body) {
+  vec_each (patch, body->patches)
+    if (patch->is_load && isinf(access_stride(&patch->access, body->part->lane))) return true;
+  return false;
+}
+
 static void try_unrolling(Model *model, Body *body, Bundle bundle) {
   static const uint8_t factors[] = {2, 3, 4, 5, 6, 8, 12, 16};
   const Part *part = body->part;
   try_bundle(model, body, bundle);
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane)) {
     for (int i = 0; i < COUNT_OF(factors) && part_extent(part, a) > NARROW; i++) {
-      bool is_square = factors[i] == bundle.size[part->lane];
+      bool is_square = factors[i] == bundle.size[part->lane] && crosses_rows(body);
       if (factors[i] > part_extent(part, a)) break;
       if (!body->has_loops && !is_square && factors[i] != 2 && factors[i] != 4) continue;
       Bundle unrolled = bundle;
@@ -386,6 +397,16 @@ static double tile_cycles(Model *model, Group *group, int sliding) {
   return most(compute, memory) + 0.6 * least(compute, memory) + cpu.task;
 }
 
+// Along an axis of the root, which members with sums are taken to share.
+static double largest_bundle(const Group *group, int axis) {
+  double size = group->root.bundle.size[axis];
+  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
+    const Loops *last = &m->loops[m->node->parts.count - 1];
+    if (last->body->has_loops) size = most(size, last->bundle.size[axis]);
+  }
+  return size;
+}
+
 static double group_time(Model *model, Group *group, const int *knobs) {
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
@@ -393,8 +414,14 @@ static double group_time(Model *model, Group *group, const int *knobs) {
     return group->root.body->bundles.items->cycles * box_volume(part->box, part->free) / cpu.cores /
            cpu.gigahertz;
   double each = tile_cycles(model, group, knobs[KNOB_SLIDING]), tiles = 1;
-  each_axis (a, part->free)
-    tiles *= part_extent(part, a) / (a < MAX_DIMENSIONS ? group->tile[a] : 1);
+  each_axis (a, part->free & first_axes(MAX_DIMENSIONS)) {
+    double whole = floor(part_extent(part, a) / group->tile[a]),
+           rest = part_extent(part, a) - whole * group->tile[a];
+    double size = largest_bundle(group, (int)a);
+    // A last tile that is shorter than a bundle runs the slow, guarded code.
+    tiles *=
+        whole + (rest > 0 && rest < size ? 4 * size : ceil(rest / size) * size) / group->tile[a];
+  }
   double shared = cpu.wake + each * most(tiles / cpu.cores + 0.4, 1);
   group->is_parallel = shared < each * tiles;
   return least(shared, each * tiles) / cpu.gigahertz;

@@ -57,7 +57,9 @@ static void tally_access(Tally *t, const Access *access, double points, double t
     is_scrambled |= access->index[d].scrambled != 0;
   // Data tends to pick neighbours, and a tile's rows are short.
   if (isinf(stride))
-    each = is_scrambled ? (node_points(access->node) * bytes < 4096 ? 2 : 6) : is_local ? 8 : 24;
+    each = is_scrambled ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
+           : is_local   ? (access->node->is_turned ? 2 * lanes : 8)
+                        : 24;
   t->bundle->transactions += turns * count * each;
   t->bundle->cycles += turns * (count * (is_local ? 1 : 1.3) + (is_scrambled ? 2 * count : 0) +
                                 (bytes < 4 && wide > 1 ? points : 0));
@@ -351,7 +353,7 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
   if (part->is_shaped)
-    return point_cost(&group->root.bundle) * box_volume(part->box, part->free) / WARP /
+    return group->root.bundle.cycles / gpu.issue * box_volume(part->box, part->free) / WARP /
            gpu.processors / gpu.gigahertz;
   group_measure(model, group, group->tile, settle);
   Block block = {block_threads(group)};
@@ -387,7 +389,8 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   double waiting = most(turns / most(floor(resident), 1), 1) * (block.latency + 200);
   double memory = memory_time(group, blocks) * gpu.gigahertz;
   double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory);
-  return (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty;
+  return (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty *
+         box_volume(part->box, part->planes);
 }
 
 const Machine *gpu_machine(void) {

@@ -6,7 +6,7 @@
 
 #include <math.h>
 
-enum { WIDE = 8, WORTH_STAGING = 32 };
+enum { WIDE = 8, WORTH_STAGING = 32, WORTH_LAUNCHING = 64 };
 
 typedef struct Builder {
   Graph *graph;
@@ -55,6 +55,25 @@ static void need(const Access *access, const Span *box) {
   node->is_live = true;
 }
 
+// An update that writes each plane from earlier ones can be one kernel for each plane.
+static void free_within_planes(Builder *b, Part *part) {
+  const Stage *stage = part->stage;
+  int last = stage->over.count - 1, first = part->node->dimensions;
+  if (last < 1 || first + last >= MAX_DIMENSIONS || !(part->ordered & AXIS(first + last)) ||
+      !(part->node->rule.allowed & 1U << PLACE_ROOT))
+    return;
+  Axes others = part->ordered & ~AXIS(first + last);
+  each_axis (a, others)
+    if (!update_separates_within(b->e.ir, stage, stage->over.items[(int)a - first].var,
+                                 stage->over.items[last].var))
+      return;
+  if (box_volume(part->box, others) < WORTH_LAUNCHING) return;
+  part->free |= others;
+  part->ordered = 0;
+  part->planes = AXIS(first + last);
+  part->node->rule.allowed = 1U << PLACE_ROOT;
+}
+
 static void read_stage(Builder *b, Part *part) {
   Ir *ir = b->e.ir;
   Node *node = part->node;
@@ -75,6 +94,7 @@ static void read_stage(Builder *b, Part *part) {
     part->loose[axis] = looseness(&b->e, over->begin) | looseness(&b->e, over->end);
     *(update_separates(ir, stage, over->var) ? &part->free : &part->ordered) |= AXIS(axis);
   }
+  if (target_has_gpu(b->graph->target)) free_within_planes(b, part);
   vec_each (loop, stage->nest.loops)
     if (part->ordered && loop->var == stage->over.items[step_axis(part) - node->dimensions].var)
       part->step_name = loop_name(loop);
@@ -92,7 +112,7 @@ static void read_stage(Builder *b, Part *part) {
   }
   vec_each (read, part->reads) read->taps = ceil(read->taps - 1e-6);
   part->is_shaped =
-      map_get(&b->rules->shaped, stage) || stage->over.count + node->dimensions > MAX_AXES / 2;
+      map_get(&b->rules->shaped, stage) || stage->over.count + node->dimensions > MAX_DIMENSIONS;
   count_operations(&b->e, part, target_has_gpu(b->graph->target));
 }
 
@@ -137,16 +157,28 @@ static bool is_reused(const Part *part, const Access *read) {
          box_volume(part->box, part->ordered) >= WORTH_STAGING;
 }
 
-static void offer_copy(Builder *b, Part *part, const Access *first) {
+// Whether a GPU's neighbouring threads would each read another row.
+static bool is_turned(const Part *part, const Access *read) {
+  if (read->node == part->node || read->node->copy_for ||
+      read->node->func->kind == FUNC_REDUCTION || !read->node->dimensions || part->lane < 0 ||
+      !(read->axes & AXIS(part->lane)))
+    return false;
+  Axes along = index_axes(&read->index[0]);
+  return !read->index[0].scrambled && !(along & AXIS(part->lane)) &&
+         box_volume(part->box, along & part->free) >= WORTH_STAGING;
+}
+
+static void offer_copy(Builder *b, Part *part, const Access *first, bool turned) {
   Ir *ir = b->e.ir;
   Node *original = first->node, *copy = ir_new(ir, Node);
   *copy = (Node){original->func,
                  part,
                  .dimensions = original->dimensions,
                  .bytes = original->bytes,
+                 .is_turned = turned,
                  .dense = -1,
                  .rule = {1U << PLACE_INLINE | 1U << PLACE_TILE | 1U << PLACE_STEP}};
-  for (int d = 0; d < copy->dimensions && part->lane >= 0; d++)
+  for (int d = 0; d < copy->dimensions && part->lane >= 0 && !turned; d++)
     if (index_factor(&first->index[d], part->lane) != 0) copy->dense = d;
   vec_each (read, part->reads)
     if (read->node == original) read->node = copy;
@@ -154,14 +186,18 @@ static void offer_copy(Builder *b, Part *part, const Access *first) {
 }
 
 static void offer_copies(Builder *b, Part *part) {
-  if (part->is_shaped || part->node->func->reads_owner || part->node->is_short) return;
+  if (part->is_shaped || part->node->func->reads_owner || (part->node->is_short && part->ordered))
+    return;
   // A copy would also take the place of the original in the stage's inline reductions.
   vec_each (read, part->reads)
     if (read->node != part->node && read->node->func->kind == FUNC_REDUCTION) return;
-  vec_each (read, part->reads)
-    if (is_reused(part, read) && !read->node->rule.follows.kind &&
-        read->node->rule.allowed != 1U << PLACE_WRITTEN)
-      offer_copy(b, part, read);
+  vec_each (read, part->reads) {
+    if (read->node->rule.follows.kind || read->node->rule.allowed == 1U << PLACE_WRITTEN) continue;
+    if (is_reused(part, read))
+      offer_copy(b, part, read, false);
+    else if (target_has_gpu(b->graph->target) && is_turned(part, read))
+      offer_copy(b, part, read, true);
+  }
 }
 
 static void read_copy(Builder *b, Node *copy, Node *original) {

@@ -52,8 +52,10 @@ typedef struct Part {
   int id, axes;
   Span box[MAX_AXES];
   unsigned loose[MAX_AXES];
-  Axes free, ordered;    // Its loops: those that may run in any order, and the others.
-  int lane;              // The free axis to put vectors or threads along, or -1.
+  Axes free, ordered; // Its loops: those that may run in any order, and the others.
+  int lane;           // The free axis to put vectors or threads along, or -1.
+  // On a GPU, an `over` loop that goes outside the kernel so that the others are free; else none.
+  Axes planes;
   const char *step_name; // Of its first ordered loop.
   bool is_shaped;
   bool sweeps; // Its `over` loops move it along the function, as in a scan.
@@ -67,6 +69,7 @@ typedef struct Part {
 struct Node {
   Func *func;     // For a copy, the original until it is made.
   Part *copy_for; // If set, this is a staged copy that could be made for that reader.
+  bool is_turned; // Such a copy is written along its rows, and read across them.
   Vec(Node *) copies;
   int order; // Readers come later.
   int dimensions, bytes;

@@ -141,6 +141,7 @@ void group_measure(Model *model, Group *group, const int *extents,
     double lo = root->box[a].lo + floor(room * (a % 2 ? 0.75 : 0.25));
     group->root.box[a] = group->root.all[a] = (Span){lo, lo + extents[a] - 1};
   }
+  each_axis (a, root->planes) group->root.box[a].hi = group->root.all[a].hi = root->box[a].lo;
   spread(model, group, &group->root, 1, 0);
   for (Member *member = group->members; member < group->members + group->member_count; member++) {
     const Node *node = member->node;

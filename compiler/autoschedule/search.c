@@ -51,7 +51,7 @@ static Place grant(Search *s, const Node *node) {
 static void tell_producers(Search *s, Node *node, Part *part) {
   Part *root = node->root, *stepper = node->stepper;
   if (node->place == PLACE_ROOT || node->place == PLACE_WRITTEN)
-    root = part->is_shaped || !part->free ? &s->many : part;
+    root = part->is_shaped || !part->free || part->planes ? &s->many : part;
   if (node->place != PLACE_INLINE && node->place != PLACE_STEP)
     stepper = part->ordered && !part->is_shaped && !node->is_short ? part : &s->many;
   vec_each (read, part->reads) {

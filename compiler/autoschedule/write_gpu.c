@@ -62,11 +62,34 @@ static const char *write_root(Pen *pen, const Group *group) {
     names_add(&blocks, pen_split_off(pen, names[a], group->tile[a], TAIL_AUTO));
     names_add(!i || group->tile[a] > group->root.bundle.size[a] ? &threads : &serial, names[a]);
   }
-  write_loops(pen, group, &group->root, names, &serial, &threads, &blocks);
+  Names outside = blocks;
+  each_axis (a, part->planes) names_add(&outside, pen_loop(pen, (int)a));
+  write_loops(pen, group, &group->root, names, &serial, &threads, &outside);
   pen_fuse(pen, &blocks, GPU_AXES - 1);
   pen_mark(pen, DIRECTIVE_GPU_BLOCKS, &blocks);
   if (!count) pen_apply(pen, (Directive){DIRECTIVE_GPU_SINGLE_THREAD});
   return blocks.items[0];
+}
+
+// A thread that starts on a multiple of n knows which of its points share a value at x / n.
+static void align_to_quotients(Pen *pen, const Loops *loops) {
+  const Node *node = loops->body->part->node;
+  for (int a = 0; a < node->dimensions && node->parts.count == 1; a++) {
+    int multiple = 1;
+    vec_each (patch, loops->body->patches) {
+      for (int d = 0; d < patch->access.node->dimensions; d++) {
+        double factor = index_factor(&patch->access.index[d], a);
+        for (int n = 2 * multiple; n <= loops->bundle.size[a] && !patch->access.index[d].scrambled;
+             n *= 2)
+          if (factor > 0 && factor * n <= 1) multiple = n;
+      }
+    }
+    if (multiple > 1 && !node->func->placement.dimensions[a].bound_extent &&
+        !node->func->placement.dimensions[a].align_bounds)
+      pen_apply(pen,
+                (Directive){DIRECTIVE_ALIGN_BOUNDS, .names = {node->func->coordinates[a]->name},
+                            .values = {pen_number(pen, multiple)}});
+  }
 }
 
 static void write_member_loops(Pen *pen, const Group *group, const Loops *loops) {
@@ -87,6 +110,7 @@ void write_gpu_group(const Graph *graph, const Group *group) {
   if (!root.stage) return;
   Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage,
                         .names = {write_root(&root, group)}};
+  align_to_quotients(&root, &group->root);
   write_specialization(&root, group);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Node *node = m->node;
@@ -102,6 +126,12 @@ void write_gpu_group(const Graph *graph, const Group *group) {
       pen_apply(&pen, (Directive){DIRECTIVE_RING_BUFFER, .values = {pen_number(&pen, 2)}});
     }
     write_layout(graph, node);
+    // Rows of odd length start in different banks.
+    if (node->is_turned)
+      pen_apply(&pen,
+                (Directive){
+                    DIRECTIVE_ALIGN_STORAGE, .names = {node->func->coordinates[node->dense]->name},
+                    .values = {pen_number(&pen, (int)span_extent(m->box[node->dense]) | 1)}});
     for (int k = 0; k < node->parts.count; k++) {
       pen.stage = stage_to_write(&node->parts.items[k]);
       if (pen.stage) write_member_loops(&pen, group, &m->loops[k]);

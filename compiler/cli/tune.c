@@ -1,11 +1,11 @@
 // `weft tune`: reads its command line, and tunes here or by way of another machine.
 #include "compiler/tune/tune.h"
 #include "compiler/cli/commands.h"
+#include "compiler/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 static const char USAGE[] =
     "usage: weft tune FILE [-g PIPELINE] [-I FOLDER] [-o SCHEDULE] [--budget 60s] [--candidates "
@@ -70,12 +70,6 @@ static bool read_word(Command *c, const char *word) {
   if (request->path) return false;
   request->path = word;
   return true;
-}
-
-static bool is_same_file(const char *a, const char *b) {
-  struct stat first, second;
-  return !stat(a, &first) && !stat(b, &second) && first.st_dev == second.st_dev &&
-         first.st_ino == second.st_ino;
 }
 
 static int run(Command *c, int argc, char **argv) {

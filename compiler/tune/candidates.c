@@ -3,11 +3,8 @@
 #include "compiler/files.h"
 #include "compiler/tune/tune.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 enum { MOST_REPEATS = 40 };
 
@@ -135,18 +132,14 @@ Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation
   return NULL;
 }
 
-bool save_file(Arena *arena, const char *path, const void *bytes, size_t length) {
-  const char *draft = arena_format(arena, "%s.%d.draft", path, (int)getpid());
-  int file = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-  bool saved = file >= 0 && write_all(file, bytes, length);
-  saved = file >= 0 && !close(file) && saved && !rename(draft, path);
-  if (saved) return true;
-  fprintf(stderr, "weft tune: cannot write %s: %s\n", path, strerror(errno));
-  if (file >= 0) unlink(draft);
-  return false;
+bool save_text(Arena *arena, const char *path, const char *text) {
+  Text problem = {arena};
+  bool saved = files_save(&(NewFile){path, text, strlen(text)}, 1, &problem);
+  fputs(text_string(&problem), stderr);
+  return saved;
 }
 
 bool save_schedule(Tuner *tuner, const char *schedule) {
   if (!tuner->output) tuner->output = arena_format(&tuner->arena, "%s.schedule", tuner->name);
-  return save_file(&tuner->arena, tuner->output, schedule, strlen(schedule));
+  return save_text(&tuner->arena, tuner->output, schedule);
 }

@@ -52,7 +52,7 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   Arena *arena = &tuner->arena;
   const char *source = runner_source(tuner), *compiler = getenv("CC");
   vec_push(arena, files, arena_format(arena, "%s/run.c", folder));
-  if (!save_file(arena, vec_last(*files), source, strlen(source))) return false;
+  if (!save_text(arena, vec_last(*files), source)) return false;
   // As in a makefile, CC may hold arguments, so a shell splits it. Paths stay apart from that.
   const char *first[] = {"sh",  "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh",
                          "-O2", "-o", arena_format(arena, "%s/run", folder)};

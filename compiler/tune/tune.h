@@ -33,7 +33,7 @@ Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status);
 // Null once the budget is spent or none turns up. Its function is `candidate_N`.
 Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation);
 // Replaces a file, whole or not at all. Says why if it fails.
-bool save_file(Arena *arena, const char *path, const void *bytes, size_t length);
+bool save_text(Arena *arena, const char *path, const char *text);
 bool save_schedule(Tuner *tuner, const char *schedule);
 
 #endif

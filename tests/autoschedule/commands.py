@@ -9,7 +9,8 @@ import unittest
 from pathlib import Path
 
 WEFT, EXAMPLES = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
-SMOOTH = """pipeline smooth(src: f32[x ~ 300, y ~ 200], gain: f32 ~ 2) -> (dst: f32[x ~ 300, y ~ 200]) {
+SMOOTH = """pipeline smooth(src: f32[x ~ 300, y ~ 200], gain: f32 ~ 2)
+    -> (dst: f32[x ~ 300, y ~ 200]) {
   padded = repeat_edge(src)
   rows(x, y) = sum(sqrt(padded(x + d, y)) over d in -2..3)
   dst(x, y) = gain * sum(rows(x, y + d) over d in -2..3)
@@ -94,7 +95,9 @@ class Commands(unittest.TestCase):
         for wrong in ["--budget", "soon"], ["--candidates", "0"], ["-o"], ["target=host,host"]:
             self.assertIn(wrong[0], self.weft("tune", "smooth.weft", *wrong, status=2))
         self.weft("tune", "smooth.weft", "-o", "./smooth.weft", status=2)
-        self.assertIn("cannot write", self.weft("tune", "smooth.weft", "-o", "no/such", status=1))
+        self.assertIn(
+            "smooth.weft/a", self.weft("tune", "smooth.weft", "-o", "smooth.weft/a", status=1)
+        )
         other = "x86-64-linux" if platform.machine() == "aarch64" else "arm-64-linux"
         self.assertIn("--export", self.weft("tune", "smooth.weft", f"target={other}", status=1))
 
