@@ -53,6 +53,9 @@ typedef struct Shape {
   Expr fixed_extent;             // Or null. With it, the min is 0.
   Expr fixed_stride;             // Or null for any.
   int64_t estimate;              // The typical extent, or 0.
+  // The algorithm uses its bounds, other than in an input's plain boundary condition. A call on a
+  // crop of the buffer may then give other values.
+  bool measured;
 } Shape;
 
 typedef enum FuncKind {

@@ -90,6 +90,23 @@ static void define_metadata_function(const Unit *u, const Value *tables, Value c
   LLVMBuildRet(u->builder, table);
 }
 
+// NAME_measured has a byte for each argument after the user context, with a bit for each dimension
+// that is `measured`. The Python package reads it to know where a call may be cut into pieces.
+static void define_measured(const Unit *u) {
+  Vec(char) masks = {0};
+  vec_each (p, u->codegen->signature.parameters) {
+    if (!p->argument) continue;
+    const Func *buffer = p->argument->buffer;
+    int mask = 0;
+    for (int d = 0; buffer && d < buffer->dimensions; d++) mask |= buffer->shape[d].measured << d;
+    ir_push(u->ir, &masks, (char)mask);
+  }
+  Value contents = LLVMConstStringInContext(u->context, masks.items, masks.count, true);
+  Value global = LLVMAddGlobal(u->module, LLVMTypeOf(contents), suffixed(u, "measured"));
+  LLVMSetInitializer(global, contents);
+  LLVMSetGlobalConstant(global, true);
+}
+
 void translate_interface(Unit *u) {
   const Codegen *c = u->codegen;
   int count = c->variants.count;
@@ -102,6 +119,7 @@ void translate_interface(Unit *u) {
   Value choice = count > 1 ? define_choice(u, gpu_modules) : NULL;
   define_argv(u, define_direct(u, choice));
   define_metadata_function(u, metadata, choice);
+  define_measured(u);
   if (!choice) return;
   Value function = begin_public(u, suffixed(u, "target"), u->ptr, TYPES(u->ptr));
   LLVMBuildRet(u->builder,

@@ -56,6 +56,7 @@ static Value dimension_of(Front *f, const Function *buffer, int d, Pos pos) {
 }
 
 Span buffer_span(Front *f, const Function *buffer, int d, Pos pos) {
+  buffer->func->shape[d].measured |= buffer->func->kind == FUNC_OUTPUT;
   return *dimension_of(f, buffer, d, pos).span;
 }
 
@@ -73,7 +74,10 @@ static Value member_of_function(Front *f, const Function *function, const Node *
   Text dimensions = {&f->ir->arena};
   for (int d = 0; function->declaration && d < function->func->dimensions; d++) {
     const char *name = function->declaration->list.items[d]->name;
-    if (name == node->name) return dimension_of(f, function, d, node->pos);
+    if (name == node->name) {
+      function->func->shape[d].measured |= !f->in_schedule;
+      return dimension_of(f, function, d, node->pos);
+    }
     text_format(&dimensions, "%s%s", d ? ", " : "", name);
   }
   // A template's own names come first, and then its parameters.

@@ -91,7 +91,8 @@ def test_only_the_interface_is_visible_and_only_the_runtime_is_called():
     for target in ("host", "x86-64-linux", "arm-64-linux", "host-cuda", "host-vulkan"):
         weft("ramp.weft", "-e", "object", f"target={target}-no_runtime")
         for line in run("nm", "-g", "ramp.o").splitlines():
-            pattern = r" (T ramp(_argv|_metadata)?|U ((weft|halide)_\w+|_GLOBAL_OFFSET_TABLE_))$"
+            own = r"T ramp(_argv|_metadata)?|R ramp_measured"
+            pattern = rf" ({own}|U ((weft|halide)_\w+|_GLOBAL_OFFSET_TABLE_))$"
             assert re.search(pattern, line), line
 
 
