@@ -28,11 +28,15 @@ static bool add_escaped(Text *text, const char *path) {
 
 static bool write_rules(const Compilation *c, const char *folder, Text *rules) {
   bool fits = true;
-  vec_each (output, c->outputs) {
+  // Ninja wants the first target to be its rule's first output, so the order is a documented one.
+  for (OutputKind kind = 0; kind < OUTPUT_COUNT; kind++) {
     // Every pipeline writes this one, so no build lists it as one pipeline's output.
-    if (output->kind == OUTPUT_RUNTIME_HEADER) continue;
-    if (rules->length) text_add(rules, " ");
-    fits &= add_escaped(rules, output_path(rules->arena, folder, output));
+    if (kind == OUTPUT_RUNTIME_HEADER) continue;
+    vec_each (output, c->outputs) {
+      if (output->kind != kind) continue;
+      if (rules->length) text_add(rules, " ");
+      fits &= add_escaped(rules, output_path(rules->arena, folder, output));
+    }
   }
   text_add(rules, ":");
   vec_each (source, c->sources) {
