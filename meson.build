@@ -19,6 +19,9 @@ add_project_arguments(
 root = include_directories('.')
 libm = cc.find_library('m')
 threads = dependency('threads')
+version_define = '-DWEFT_VERSION="@0@"'.format(meson.project_version())
+# A wheel and a subproject get just the compiler and what goes with it.
+standalone = not meson.is_subproject() and not get_option('wheel')
 
 subdir('ir')
 subdir('runtime')
@@ -29,11 +32,15 @@ subdir('compiler')
 weft = executable(
   'weft',
   cli_sources,
-  c_args: '-DWEFT_VERSION="@0@"'.format(meson.project_version()),
+  c_args: version_define,
   # Relocating all of LLVM would take longer than the rest of start-up.
   link_args: llvm_static ? ['-no-pie', '-Wl,--gc-sections'] : [],
   dependencies: [compiler, runner, runtime_native],
+  install: not meson.is_subproject(),
 )
+subdir('compiler/integration')
 
-subdir('examples/demo')
-subdir('tests')
+if standalone and get_option('tests')
+  subdir('examples/demo')
+  subdir('tests')
+endif

@@ -1,0 +1,185 @@
+// Makes one call or bounds query, and routes the runtime's hooks back to the call that they serve.
+#include "compiler/integration/python/native.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <stdatomic.h>
+
+enum { MAX_DEVICES = 64 };
+
+static _Thread_local Call *this_threads_call;
+static Call *calls_in_progress;
+static pthread_mutex_t calls_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_calls(void) { pthread_mutex_lock(&calls_lock); }
+static void unlock_calls(void) { pthread_mutex_unlock(&calls_lock); }
+
+static void forget_calls(void) {
+  calls_in_progress = NULL;
+  unlock_calls();
+}
+
+__attribute__((constructor)) static void prepare_for_forks(void) {
+  pthread_atfork(lock_calls, unlock_calls, forget_calls);
+}
+
+int refuse(Call *call, const Slot *slot, int code, const char *format, ...) {
+  char problem[1024];
+  va_list arguments;
+  va_start(arguments, format);
+  (void)vsnprintf(problem, sizeof problem, format, arguments);
+  va_end(arguments);
+  (void)snprintf(call->message, sizeof call->message, "%s: %s %s %s", call->library->metadata->name,
+                 is_output(slot) ? "output" : "input", slot->argument->name, problem);
+  return code;
+}
+
+// A pool's thread can name its call only through a user context. Without one, the message goes to
+// each call of that pipeline, to be used by those that fail with no message of their own.
+void record_error(void *user_context, const char *message) {
+  lock_calls();
+  Call *own = this_threads_call;
+  for (Call *call = calls_in_progress; call; call = call->next)
+    if (call == user_context) own = call;
+  bool taken = own;
+  for (Call *call = calls_in_progress; call; call = call->next) {
+    const char *name = call->library->metadata->name;
+    bool named = !strncmp(message, name, strlen(name));
+    if (call->message_is_own || (own ? call != own : *call->message && !named)) continue;
+    (void)snprintf(call->message, sizeof call->message, "%s", message);
+    call->message_is_own = own;
+    taken = true;
+  }
+  unlock_calls();
+  if (!taken) (void)fprintf(stderr, "Error: %s\n", message);
+}
+
+int give_stream(void *user_context, void *context, void **stream) {
+  (void)user_context;
+  (void)context;
+  *stream = this_threads_call ? this_threads_call->stream : NULL;
+  return 0;
+}
+
+static void begin(Call *call) {
+  *call->message = 0;
+  call->message_is_own = false;
+  this_threads_call = call;
+  lock_calls();
+  call->next = calls_in_progress;
+  calls_in_progress = call;
+  unlock_calls();
+}
+
+static int end(Call *call, int code) {
+  lock_calls();
+  Call **link = &calls_in_progress;
+  while (*link != call) link = &(*link)->next;
+  *link = call->next;
+  unlock_calls();
+  this_threads_call = NULL;
+  return code;
+}
+
+static int invoke(Call *call, bool query) {
+  void *user_context = call, **pointers = call->pointers;
+  if (call->library->first) *pointers++ = (void *)&user_context;
+  for (int i = 0; i < call->count; i++) {
+    Slot *slot = &call->slots[i];
+    pointers[i] = !is_buffer(slot) ? (void *)&slot->scalar : query ? &slot->query : &slot->buffer;
+  }
+  return call->library->run(call->pointers);
+}
+
+int call_query(Call *call) {
+  for (Slot *slot = call->slots; slot < call->slots + call->count; slot++) {
+    if (!is_buffer(slot)) continue;
+    if (!call->library->answers_queries)
+      return refuse(call, slot, halide_error_code_host_is_null,
+                    "cannot be measured with no_bounds_query, so pass the outputs");
+    memcpy(slot->answer, slot->dim, sizeof slot->dim);
+    slot->query = (halide_buffer_t){
+        .type = slot->buffer.type, .dimensions = slot->buffer.dimensions, .dim = slot->answer};
+  }
+  begin(call);
+  return end(call, invoke(call, true));
+}
+
+// The runtime uses the thread's current context, which need not be that of the arrays' device.
+static struct {
+  int (*get_device)(int *, int), (*retain)(void **, int), (*push)(void *), (*pop)(void **);
+  void *_Atomic contexts[MAX_DEVICES];
+} cuda;
+
+static void open_driver(void) {
+  void *driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (!driver) return;
+  cuda.get_device = dlsym(driver, "cuDeviceGet");
+  cuda.retain = dlsym(driver, "cuDevicePrimaryCtxRetain");
+  cuda.push = dlsym(driver, "cuCtxPushCurrent_v2");
+  cuda.pop = dlsym(driver, "cuCtxPopCurrent_v2");
+}
+
+// If this fails, so will the runtime, which explains it better.
+static bool enter_device(int ordinal) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (ordinal < 0 || ordinal >= MAX_DEVICES) return false;
+  pthread_once(&once, open_driver);
+  if (!cuda.get_device || !cuda.retain || !cuda.push || !cuda.pop) return false;
+  void *context = cuda.contexts[ordinal];
+  int device = 0;
+  if (!context && (cuda.get_device(&device, ordinal) || cuda.retain(&context, device)))
+    return false;
+  cuda.contexts[ordinal] = context;
+  return !cuda.push(context);
+}
+
+static int attempt(Call *call, bool wait) {
+  const Library *library = call->library;
+  Slot *last = call->slots + call->count, *on_device = NULL;
+  begin(call);
+  int code = 0;
+  for (Slot *slot = call->slots; slot < last && !code; slot++) {
+    if (!slot->cuda_address) continue;
+    code = library->wrap_cuda(call, &slot->buffer, slot->cuda_address);
+    on_device = slot;
+  }
+  if (!code) code = invoke(call, false);
+  if (!code && wait && on_device) code = library->device_sync(call, &on_device->buffer);
+  for (Slot *slot = call->slots; slot < last; slot++) {
+    if (!slot->buffer.device) continue;
+    if (slot->cuda_address) {
+      slot->buffer.device = slot->buffer.flags = 0;
+      continue;
+    }
+    if (!code && is_output(slot)) code = library->copy_to_host(call, &slot->buffer);
+    library->device_free(call, &slot->buffer);
+  }
+  return end(call, code);
+}
+
+// Any stride is true of a dimension with one element, and of an array with none.
+static bool adopt_declared_strides(Call *call) {
+  char message[MESSAGE_BYTES];
+  memcpy(message, call->message, sizeof message);
+  bool answered = !call_query(call), changed = false;
+  memcpy(call->message, message, sizeof message);
+  for (Slot *slot = call->slots; answered && slot < call->slots + call->count; slot++) {
+    for (int d = 0; d < slot->buffer.dimensions; d++) {
+      if (slot->dim[d].extent > 1 && slot->buffer.host != (uint8_t *)slot) continue;
+      changed |= slot->dim[d].stride != slot->answer[d].stride;
+      slot->dim[d].stride = slot->answer[d].stride;
+    }
+  }
+  return changed;
+}
+
+int call_run(Call *call, bool wait) {
+  bool entered = enter_device(call->cuda_device);
+  int code = attempt(call, wait);
+  if (code == halide_error_code_constraint_violated && adopt_declared_strides(call))
+    code = attempt(call, wait);
+  void *context = NULL;
+  if (entered) cuda.pop(&context);
+  return code;
+}

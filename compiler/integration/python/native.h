@@ -1,0 +1,82 @@
+// The C half of the Python package: it describes arrays as buffers, and calls NAME_argv.
+//
+// Python lists axes outermost first and a pipeline lists dimensions innermost first. This half
+// reverses them, so the Python half never sees a pipeline's order.
+#ifndef WEFT_COMPILER_INTEGRATION_PYTHON_NATIVE_H
+#define WEFT_COMPILER_INTEGRATION_PYTHON_NATIVE_H
+
+#define Py_LIMITED_API 0x030B0000 // One binary serves Python 3.11 and later.
+#include <Python.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define WEFT_NO_HALIDE_HEADER
+#include "runtime/include/weft_runtime.h"
+
+enum { MAX_AXES = 8, MESSAGE_BYTES = 4096 };
+
+// A loaded pipeline, and the functions of its runtime.
+typedef struct Library {
+  int (*run)(void **);
+  const struct halide_filter_metadata_t *metadata;
+  int (*copy_to_host)(void *, halide_buffer_t *);
+  int (*device_free)(void *, halide_buffer_t *);
+  int (*device_sync)(void *, halide_buffer_t *);
+  int (*wrap_cuda)(void *, halide_buffer_t *, uint64_t); // Null without CUDA.
+  int first;                                             // 1 after a user context, else 0.
+  bool answers_queries;
+} Library;
+
+// One argument of one call.
+typedef struct Slot {
+  const struct halide_filter_argument_t *argument;
+  struct halide_scalar_value_t scalar;
+  halide_buffer_t buffer;
+  halide_dimension_t dim[MAX_AXES];
+  halide_buffer_t query; // With `answer`, what the last bounds query gave.
+  halide_dimension_t answer[MAX_AXES];
+  Py_buffer view;
+  uint64_t cuda_address;
+  int32_t chosen[MAX_AXES], aside[MAX_AXES]; // Extents, while shapes are being chosen.
+  bool unknown;                              // An output whose shape is yet to be chosen.
+} Slot;
+
+typedef struct Call {
+  const Library *library;
+  Slot *slots; // For the arguments after the user context.
+  int count;
+  void **pointers;
+  int cuda_device; // Of the arrays that are on one, or -1.
+  void *stream;
+  struct Call *next; // Among those in progress.
+  bool message_is_own;
+  char message[MESSAGE_BYTES];
+} Call;
+
+static inline bool is_buffer(const Slot *slot) {
+  return slot->argument->kind != halide_argument_kind_input_scalar;
+}
+
+static inline bool is_output(const Slot *slot) {
+  return slot->argument->kind == halide_argument_kind_output_buffer;
+}
+
+// An `int` result below is 0, or an error code whose message is in the call.
+
+// arguments.c. If Python has raised an exception, the result is nonzero too.
+int read_argument(Call *call, Slot *slot, PyObject *value);
+
+// call.c. None of these needs the GIL.
+__attribute__((format(printf, 4, 5))) int refuse(Call *call, const Slot *slot, int code,
+                                                 const char *format, ...);
+void record_error(void *user_context, const char *message);
+int give_stream(void *user_context, void *context, void **stream);
+int call_query(Call *call);
+int call_run(Call *call, bool wait);
+
+// shapes.c. Chooses the extents of unknown outputs, and leaves their layouts in `answer`.
+int choose_shapes(Call *call);
+
+#endif

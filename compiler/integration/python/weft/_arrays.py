@@ -1,0 +1,165 @@
+"""What a call needs from each array library: its memory, its current stream, and new arrays.
+
+No library but NumPy is imported until one of its arrays is passed.
+"""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+DLPACK_CUDA = (2, 13)
+LEGACY_STREAM = 1  # DLPack's name for the null stream.
+
+
+@dataclass(frozen=True)
+class Placed:
+    """An array whose first element is at the coordinates `origin`, given in the array's order."""
+
+    array: Any
+    origin: Sequence[int]
+
+
+def _storage(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """The elements that a layout spans, and how many of them come before its first."""
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return 1 + sum(map(abs, reaches)), -sum(min(reach, 0) for reach in reaches)
+
+
+def _is_dense(shape: Shape, strides: Shape) -> bool:
+    step = 1
+    for axis in range(len(shape) - 1, -1, -1):
+        if strides[axis] != step and shape[axis] > 1:
+            return 0 in shape
+        step *= shape[axis]
+    return True
+
+
+class Host:
+    """NumPy's arrays, and whatever else has the buffer protocol."""
+
+    waits = False  # Whether a call must finish first, as the library's stream is not known.
+
+    def stream(self, array: Any) -> int | None:
+        """The stream that the library is now using for this array, or None on the host."""
+        return None
+
+    def export(self, array: Any, stream: int) -> object:
+        return array
+
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+        # NumPy has bfloat16 only once ml_dtypes has added it.
+        if dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
+            dtype = "uint16"
+        if _is_dense(shape, strides):
+            return np.empty(shape, dtype)
+        count, before = _storage(shape, strides)
+        memory = np.empty(count, dtype)
+        size = memory.itemsize
+        return np.ndarray(shape, dtype, memory.data, before * size, [s * size for s in strides])
+
+
+class NumPy(Host):
+    def export(self, array: Any, stream: int) -> object:
+        dtype = array.dtype
+        return array.view(np.uint16) if dtype.kind == "V" and dtype.name == "bfloat16" else array
+
+
+class DLPack(Host):
+    """Any library with `__dlpack__`, such as JAX."""
+
+    waits = True
+
+    def stream(self, array: Any) -> int | None:
+        return 0 if array.__dlpack_device__()[0] in DLPACK_CUDA else None
+
+    def export(self, array: Any, stream: int) -> object:
+        on = {} if self.stream(array) is None else {"stream": stream or LEGACY_STREAM}
+        try:
+            return array.__dlpack__(max_version=(1, 0), **on)
+        except TypeError:
+            return array.__dlpack__(**on)
+
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+        if self.stream(like) is None:
+            return super().empty(like, dtype, shape, strides)
+        if not hasattr(like, "__array_namespace__"):
+            raise TypeError(f"cannot make an array like a {type(like).__name__}, so pass out=")
+        space = like.__array_namespace__()
+        return space.empty(shape, dtype=getattr(space, dtype), device=like.device)
+
+
+class CuPy(DLPack):
+    waits = False
+
+    def stream(self, array: Any) -> int | None:
+        return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
+
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+        cupy = sys.modules["cupy"]
+        with like.device:
+            if _is_dense(shape, strides):
+                return cupy.empty(shape, dtype)
+            count, before = _storage(shape, strides)
+            memory = cupy.empty(count, dtype)[before:]
+            return cupy.ndarray(shape, dtype, memory.data, [s * memory.itemsize for s in strides])
+
+
+class Torch(Host):
+    """Goes around `Tensor.__dlpack__`, which is slow and breaks the capture of a graph."""
+
+    def __init__(self) -> None:
+        self._torch = torch = sys.modules["torch"]
+        self._to_dlpack = torch.utils.dlpack.to_dlpack
+        self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
+            lambda device: torch.cuda.current_stream(device).cuda_stream
+        )
+
+    def stream(self, array: Any) -> int | None:
+        return self._current_stream(array.get_device()) if array.is_cuda else None
+
+    def export(self, array: Any, stream: int) -> object:
+        if array.requires_grad and self._torch.is_grad_enabled():
+            raise TypeError("a pipeline has no gradient, so use detach() or torch.no_grad()")
+        if array.is_neg():
+            raise TypeError("the tensor is a lazily negated view, so use resolve_neg()")
+        return self._to_dlpack(array)
+
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+        torch = self._torch
+        return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=like.device)
+
+
+HOST: Host = NumPy()
+DASK = Host()  # Only marks such arrays.
+# By an array's class. It grows as classes are met.
+libraries: dict[type, Host] = {np.ndarray: HOST}
+
+
+def find_library(array: object) -> Host | None:
+    def is_a(module: str, name: str) -> bool:
+        return isinstance(array, getattr(sys.modules.get(module), name, ()))
+
+    library: Host
+    if isinstance(array, np.ndarray | np.generic):
+        library = HOST
+    elif is_a("torch", "Tensor"):
+        library = Torch()
+    elif is_a("cupy", "ndarray"):
+        library = CuPy()
+    elif is_a("dask.array", "Array"):
+        library = DASK
+    elif hasattr(array, "__dlpack__"):
+        library = DLPack()
+    else:
+        try:
+            memoryview(array)  # type: ignore[arg-type]
+        except TypeError:
+            return None
+        library = Host()
+    libraries[type(array)] = library
+    return library

@@ -1,0 +1,191 @@
+"""Runs the `weft` command, and remembers what it made for as long as the sources stay the same."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import NamedTuple
+
+from ._errors import CompileError
+from ._pipeline import Pipeline
+
+PathLike = str | os.PathLike[str]
+Digests = dict[str, str | None]  # By path. None for a file that must not exist.
+
+CACHE_ENTRIES = 512
+TEXT_NAME = "source.weft"
+
+
+class Entry(NamedTuple):
+    sources: Digests
+    library: bytes
+
+
+_compiled: dict[str, tuple[Digests, Pipeline]] = {}
+
+
+@cache
+def _own_compiler() -> str | None:
+    """The command that was installed with this package, whether or not it is on the PATH."""
+    with suppress(metadata.PackageNotFoundError):
+        for file in metadata.files("weft") or []:
+            if file.name == "weft" and os.path.isfile(path := str(file.locate())):
+                return path
+    return None
+
+
+def _compiler() -> str:
+    command = os.environ.get("WEFT_COMPILER") or _own_compiler() or "weft"
+    if found := shutil.which(command):
+        return os.path.abspath(found)
+    raise CompileError(f"cannot find the command {command}; set WEFT_COMPILER to its path")
+
+
+@cache
+def _processor() -> str:
+    """What `host` depends on, since a cache may be shared between machines."""
+    with suppress(OSError), open("/proc/cpuinfo") as lines:
+        for line in lines:
+            if line.startswith(("flags", "Features")):
+                return line
+    return os.uname().nodename
+
+
+def _digest(path: str) -> str | None:
+    try:
+        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
+    except OSError:
+        return None
+
+
+def _is_current(sources: Digests) -> bool:
+    return all(_digest(path) == digest for path, digest in sources.items())
+
+
+def _cache_folder() -> Path | None:
+    if (folder := os.environ.get("WEFT_CACHE_DIR")) is not None:
+        return Path(folder) if folder else None
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "weft"
+
+
+def _read_entry(key: str) -> Entry | None:
+    if folder := _cache_folder():
+        with suppress(OSError, ValueError):
+            digest, sources, library = (path := folder / key).read_bytes().split(b"\n", 2)
+            if hashlib.sha256(sources + library).hexdigest().encode() == digest:
+                with suppress(OSError):
+                    path.touch()
+                return Entry(json.loads(sources), library)
+    return None
+
+
+def _write_entry(key: str, entry: Entry) -> None:
+    """A cache that cannot be written only costs time."""
+    if not (folder := _cache_folder()):
+        return
+    sources = json.dumps(entry.sources).encode()
+    digest = hashlib.sha256(sources + entry.library).hexdigest().encode()
+    with suppress(OSError):
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as drafts:
+            Path(drafts, key).write_bytes(b"\n".join([digest, sources, entry.library]))
+            os.replace(Path(drafts, key), folder / key)
+        entries = sorted(folder.glob("[0-9a-f]" * 64 + ".pipeline"), key=os.path.getmtime)
+        for old in entries[:-CACHE_ENTRIES]:
+            old.unlink()
+
+
+def _dependencies(rules: str) -> list[str]:
+    """Undoes a depfile's escapes."""
+
+    def unescape(match: re.Match[str]) -> str:
+        return match[1][: len(match[1]) // 2] + match[2] if match[2] else match[0][1]
+
+    words = re.findall(r"(?:\\.|[^ \\])+", rules.partition("\n")[0])
+    first = next(i for i, word in enumerate(words) if re.search(r"(?<!\\):$", word)) + 1
+    return [re.sub(r"(\\+)([ \t])|\\[#:]|\$\$", unescape, word) for word in words[first:]]
+
+
+def _rivals(files: Iterable[str], folders: Sequence[str]) -> set[str]:
+    """The files that, if someone made them, might be imported in place of these."""
+    places = {*folders, *map(os.path.dirname, files)}
+    names = {os.path.relpath(file, folder) for file in files for folder in folders}
+    return {os.path.join(place, name) for place in places for name in names if name[:3] != "../"}
+
+
+def _run(command: list[str], text: str | None, folders: list[str]) -> tuple[Entry, bool]:
+    """Also says whether the sources stayed as they were meanwhile."""
+    with tempfile.TemporaryDirectory() as folder:
+        # Text is compiled alone in its folder, so that it finds imports through -I only.
+        Path(folder, TEXT_NAME).write_text(text or "", encoding="utf-8")
+        started = Path(folder, TEXT_NAME).stat().st_ctime_ns
+        outputs = ["-e", "static_library", "-n", "out", "--depfile", "out.d"]
+        done = subprocess.run(command + outputs, cwd=folder, capture_output=True, check=False)
+        log = done.stderr.decode(errors="replace").strip()
+        if done.returncode:
+            raise CompileError(log or f"the compiler ended with status {done.returncode}")
+        if log:
+            warnings.warn(log, stacklevel=3)
+        listed = _dependencies(os.fsdecode(Path(folder, "out.d").read_bytes()))
+        files = [file for file in listed if os.path.isabs(file)]
+        sources = {file: _digest(file) for file in {*files, *_rivals(files, folders)}}
+        steady = not any(started < os.stat(file).st_ctime_ns for file in files)
+        return Entry(sources, Path(folder, "out.a").read_bytes()), steady
+
+
+def compile(
+    source: PathLike,
+    /,
+    target: str = "host",
+    *,
+    pipeline: str | None = None,
+    include: PathLike | Sequence[PathLike] = (),
+    schedule: PathLike | None = None,
+    **options: bool | int | float | str,
+) -> Pipeline:
+    """Compiles a `.weft` file, or a string of source, to a callable.
+
+    `pipeline` picks one of several, `include` names folders of imports, and `schedule` a file of
+    schedules. Other keywords set the source's options, or `autoscheduler="weft"`. The result is
+    cached until a source changes.
+    """
+    is_text = isinstance(source, str) and "{" in source and not os.path.isfile(source)
+    text = str(source) if is_text else None
+    if isinstance(include, str | os.PathLike):
+        include = [include]
+    folders = [os.path.abspath(folder) for folder in [*include, *(["."] if is_text else [])]]
+    # A user context tells concurrent calls' errors apart.
+    targets = [t if "user_context" in t else t + "-user_context" for t in target.split(",")]
+
+    compiler = _compiler()
+    command = [compiler, "compile", TEXT_NAME if is_text else os.path.abspath(source)]
+    command += ["target=" + ",".join(targets), *(f"-I{folder}" for folder in folders)]
+    command += ["-g", pipeline] if pipeline else []
+    command += ["--schedule", os.path.abspath(schedule)] if schedule else []
+    for name, value in sorted(options.items()):
+        if not name.isidentifier():
+            raise CompileError(f"`{name}` is not an option's name")
+        command.append(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
+
+    status = os.stat(compiler)
+    identity = repr((command, text, status.st_size, status.st_mtime_ns, _processor()))
+    key = hashlib.sha256(identity.encode()).hexdigest() + ".pipeline"
+    if (known := _compiled.get(key)) and _is_current(known[0]):
+        return known[1]
+    entry = _read_entry(key)
+    if not entry or not _is_current(entry.sources):
+        entry, steady = _run(command, text, folders)
+        if not steady:
+            return Pipeline(entry.library)
+        _write_entry(key, entry)
+    _compiled[key] = entry.sources, Pipeline(entry.library)
+    return _compiled[key][1]

@@ -1,0 +1,29 @@
+"""The C half of the package. Axes are in Python's order, and strides count elements."""
+
+from collections.abc import Callable
+
+PTHREAD_ATFORK: int  # An address that dlsym does not give.
+VERSION: str
+
+def open_library(
+    lookup: Callable[[str], int], argv: str, metadata: str, /
+) -> tuple[object, str, list[tuple[str, int, int, int, int]]]:
+    """A handle, the target, and each argument's name, kind, dimensions, type code and bits."""
+
+def run(library: object, values: list[object], stream: int, wait: bool, /) -> None:
+    """A buffer's value is a DLPack capsule or has the buffer protocol, or is (that, origin)."""
+
+def query(
+    library: object, values: list[object], any_size: bool, /
+) -> list[tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]]:
+    """The origin, shape and strides that each argument needs.
+
+    A buffer's value may also be (shape, origin), and an output's None, to have its shape chosen.
+    With `any_size`, outputs too large for one call still get their shapes.
+    """
+
+def reserve(size: int, /) -> int:
+    """The address of memory that is never freed."""
+
+def install(address: int, image: bytearray, code_bytes: int, /) -> None:
+    """Fills reserved memory, and makes its first pages executable."""

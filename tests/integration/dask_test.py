@@ -1,0 +1,138 @@
+"""Applies pipelines to Dask arrays on two worker processes, and compares with a single call."""
+
+import os
+from importlib import import_module
+
+import tap
+from tap import raises
+
+tap.need_modules("numpy", "dask", "distributed")
+np, da, weft = import_module("numpy"), import_module("dask.array"), import_module("weft")
+
+IMAGE = np.random.default_rng(1).integers(0, 1000, (61, 83), np.int32)
+CHUNKS = ((20, 1, 25, 15), (30, 30, 23))
+PLAIN = "(src: i32[x, y]) -> (dst: i32[x, y])"
+
+
+def pipeline(body, signature=PLAIN, schedule="schedule cpu {}"):
+    return weft.compile(f"pipeline p{signature} {{ {body} {schedule} }}")
+
+
+def compare(p, *more, image=IMAGE, chunks=CHUNKS, **named):
+    """Gives the lazy results."""
+    lazy, whole = p(da.from_array(image, chunks), *more, **named), p(image, *more, **named)
+    lazy, whole = (each if isinstance(each, tuple) else (each,) for each in (lazy, whole))
+    for array, result, expected in zip(lazy, da.compute(*lazy), whole, strict=True):
+        assert (array.shape, array.dtype) == (expected.shape, expected.dtype)
+        np.testing.assert_array_equal(result, expected)
+    return lazy
+
+
+def test_the_workers_are_two_other_processes_without_a_compiler():
+    assert len({os.getpid(), *client.run(os.getpid).values()}) == 3
+    assert set(client.run(os.getenv, "WEFT_COMPILER").values()) == {"/missing"}
+
+
+def test_a_scheduled_stencil_whose_radius_is_an_argument():
+    p = pipeline(
+        """e = repeat_edge(src)
+        rows(x, y) = sum(e(x + d, y) * (d + 50) over d in -r..r + 1)
+        dst(x, y) = sum(rows(x, y + d) over d in -r..r + 1)""",
+        "(src: i32[x, y], r: i32) -> (dst: i32[x, y])",
+        schedule="",
+    )
+    for radius in 0, 2, 27:
+        assert compare(p, radius)[0].chunks == CHUNKS
+
+
+def test_every_boundary_condition():
+    kinds = ["repeat_edge", "repeat_image", "mirror_image", "mirror_interior", "constant_exterior"]
+    for kind in kinds:
+        p = pipeline(
+            f"e = {kind}(src{', 7' * (kind == kinds[-1])}) "
+            "dst(x, y) = e(x - k, y + 1) + 3 * e(x - k + 2, y - 2)",
+            "(src: i32[x, y], k: i32) -> (dst: i32[x, y])",
+        )
+        assert compare(p, 1)[0].npartitions == 12
+        compare(p, 40)
+
+
+def test_a_chunk_reads_only_its_neighbours():
+    def block(values, block_info):
+        assert block_info[0]["chunk-location"] in [(0, 0), (0, 1), (1, 0), (1, 1)]
+        return values
+
+    src = da.from_array(IMAGE, CHUNKS).map_blocks(block, meta=IMAGE[:0, :0])
+    p = pipeline("dst(x, y) = src(x, y) - src(x + 1, y + 1)")
+    np.testing.assert_array_equal(p(src).blocks[0, 0], p(IMAGE)[:20, :30])
+    compare(p)
+
+
+def test_shapes_change_and_coordinates_stay_true():
+    p = pipeline(
+        """half(x, y) = src(2 * x, 2 * y + 1) + x
+        turned(x, y) = (src(y, x) * y, f32(x))
+        rgb(x, y, c) = src(x, y) + table(c)""",
+        "(src: i32[x, y], table: i32[c]) -> (half: i32[x, y], turned: (i32, f32)[x, y], "
+        "rgb: i32[x stride 3, y, c = 3 stride 1])",
+    )
+    assert all(array.npartitions >= 9 for array in compare(p, np.int32([5, 6, 7])))
+
+
+def test_interleaved_inputs_and_a_given_shape():
+    p = pipeline(
+        "e = repeat_edge(src)  dst(x, y) = e(x / 3, y / 3, 0) - e(x / 3 + 1, y / 3, 2)",
+        "(src: i32[x stride 3, y, c = 3 stride 1]) -> (dst: i32[x, y])",
+    )
+    image = np.dstack([IMAGE, IMAGE * 2, IMAGE * 5]).transpose(2, 0, 1)
+    assert compare(p, image=image, chunks=(1, *CHUNKS), shape=(183, 249))[0].npartitions == 12
+
+
+def test_an_axis_whose_bounds_are_used_stays_whole():
+    scan = "s(x, y) = src(x, y)  s(x, r) += s(x, r - 1) over r in src.y.min + 1..src.y.max + 1 "
+    for body in scan + "dst(x, y) = s(x, y)", "dst(x, y) = src(x, y) * y / dst.y.extent":
+        assert compare(pipeline(body, schedule=""))[0].chunks == ((61,), CHUNKS[1])
+
+
+def test_what_cannot_be_cut_is_refused():
+    src = da.from_array(IMAGE, CHUNKS)
+    for body, words in {
+        "dst(x, y) = src(x, y) - src.x.extent * src.y.extent": "bounds of src's axes 0 and 1",
+        "dst(x, y) = src(x, y) - maximum(src(r, s) over r in src.x, s in src.y)": "all of src",
+        "dst(x, y) = src(src(x, y) % 83, src(x, y) % 61)": "every chunk of dst needs all of src",
+    }.items():
+        with raises(weft.Error, "cannot be cut into chunks", words):
+            pipeline(body)(src)
+        compare(pipeline(body), chunks=-1)
+    p = pipeline("dst(x, y) = src(x, y + 1)")
+    with raises(weft.Error, "unknown size"):
+        p(src[src[:, 0] > 5])
+    with raises(weft.PipelineError, "has type float64"):
+        p(src / 2)
+    with raises(weft.PipelineError, "src is needed from", "to 61"):
+        p(src, shape=src.shape)
+
+
+def test_a_workers_error_comes_back():
+    p = pipeline('dst(x, y) = require(x + y < 140, src(x, y), "too far")')
+    with raises(weft.PipelineError, "too far"):
+        p(da.from_array(IMAGE, CHUNKS)).compute()
+
+
+def test_an_array_too_large_for_one_call():
+    p = pipeline(
+        "e = repeat_edge(src)  dst(x, y, c) = e(x + 1, y, c) + u8(x)",
+        "(src: u8[x, y, c]) -> (dst: u8[x, y, c])",
+    )
+    dst = p(da.ones((3, 60000, 60000), dtype=np.uint8, chunks=(3, 3000, 3000)))
+    assert dst.shape == (3, 60000, 60000) and dst[2, -1, -1].compute() == 60000 % 256
+
+
+if __name__ == "__main__":
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        with Client(cluster) as client:
+            client.run(lambda: import_module("os").environ.update(WEFT_COMPILER="/missing"))
+            tap.main(globals())
