@@ -56,17 +56,14 @@ static bool write_draft(Arena *arena, NewFile *f) {
 }
 
 bool files_save(NewFile *files, int count, Text *problem) {
-  const NewFile *failed = NULL;
-  for (int i = 0; i < count && !failed; i++)
-    if (!write_draft(problem->arena, &files[i])) failed = &files[i];
-  for (int i = 0; i < count && !failed; i++) {
-    if (rename(files[i].draft, files[i].path))
-      failed = &files[i];
-    else
-      files[i].draft = NULL;
-  }
-  if (failed) text_format(problem, "cannot write %s: %s", failed->path, strerror(errno));
-  for (int i = 0; i < count; i++)
+  int drafted = 0, renamed = 0;
+  while (drafted < count && write_draft(problem->arena, &files[drafted])) drafted++;
+  if (drafted == count)
+    while (renamed < count && !rename(files[renamed].draft, files[renamed].path)) renamed++;
+  if (renamed == count) return true;
+  text_format(problem, "cannot write %s: %s", files[drafted < count ? drafted : renamed].path,
+              strerror(errno));
+  for (int i = renamed; i < count; i++)
     if (files[i].draft) unlink(files[i].draft);
-  return !failed;
+  return false;
 }

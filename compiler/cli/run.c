@@ -130,6 +130,12 @@ static int load_and_run(Command *c, const Compilation *compiled, bool bench) {
             target->name);
     return STATUS_ERROR;
   }
+  if (target_has(target, FEATURE_ASAN)) {
+    fputs("weft: error: code with the feature asan runs only in a program that is linked with "
+          "-fsanitize=address, such as one made with libweft_runner.a\n",
+          stderr);
+    return STATUS_USAGE;
+  }
   Text problem = {&c->arena};
   Loader *loader = loader_create(&problem);
   ArgvFunction *call = loader ? loader_add(loader, compiled, &problem) : NULL;

@@ -106,10 +106,10 @@ static const char *read_dictionary(Header *h) {
   while (!take(h, "}")) {
     char key[LONGEST_STRING];
     if (!take_string(h, key) || !take(h, ":")) return malformed;
-    const char *problem = !strcmp(key, "descr")           ? read_type(h)
-                          : !strcmp(key, "shape")         ? read_shape(h)
-                          : !strcmp(key, "fortran_order") ? read_order(h)
-                                                          : malformed;
+    const char *problem = malformed;
+    if (!strcmp(key, "descr") && !h->has_type) problem = read_type(h);
+    if (!strcmp(key, "shape") && !h->has_shape) problem = read_shape(h);
+    if (!strcmp(key, "fortran_order") && !h->has_order) problem = read_order(h);
     if (problem) return problem;
     if (!take(h, ",") && peek(h) != '}') return malformed;
   }

@@ -60,12 +60,14 @@ static Array shape_for_image(const Slot *s) {
 // NumPy's images are usually (height, width, channels), which is [c, x, y] here.
 static void warn_if_channels_differ(Runner *r, const Slot *s) {
   const Array *a = &s->array;
-  if (a->dimensions != IMAGE_DIMENSIONS || is_few(slot_typical(s, 0))) return;
-  if (is_few(a->extent[0]) && !is_few(a->extent[2]) && is_few(slot_typical(s, 2)))
-    runner_warn("%s: its shape (%d, %d, %d) makes %s %s, as NumPy's last axis is the first "
-                "dimension; if that axis is the channels, save a.transpose(2, 0, 1)",
-                s->path, a->extent[2], a->extent[1], a->extent[0], s->declared->name,
-                array_shape_text(&r->arena, a));
+  bool looks_interleaved = a->dimensions == IMAGE_DIMENSIONS && a->extent[0] >= 3 &&
+                           is_few(a->extent[0]) && a->extent[2] > IMAGE_CHANNELS;
+  if (!looks_interleaved || is_few(slot_typical(s, 0)) || slot_typical(s, 2) > IMAGE_CHANNELS)
+    return;
+  runner_warn("%s: its shape (%d, %d, %d) makes %s %s, as NumPy's last axis is the first "
+              "dimension; for [x, y, c] save a.transpose(2, 0, 1), or for [c, x, y] declare c ~ %d",
+              s->path, a->extent[2], a->extent[1], a->extent[0], s->declared->name,
+              array_shape_text(&r->arena, a), a->extent[0]);
 }
 
 void runner_read_inputs(Runner *r) {

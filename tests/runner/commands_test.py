@@ -135,6 +135,7 @@ def test_options_and_wrong_command_lines():
         (["src=1", "--seconds", "1"], "for bench"),
         (["src=1", "--", "target=out.gif"], ".png, .jpg or .npy"),
         (["src=1", "target=hots"], "bad target"),
+        (["src=1", "target=host-asan"], "-fsanitize=address"),
         (["-g"], "needs a value"),
     ]:
         run(*words, code=2, says=[cause])

@@ -176,6 +176,7 @@ def test_damaged_files_are_named():
         (npy(np.zeros([2] * 4)), "2x2x2x2"),
         (good["npy"].replace(b"shape", b"shapo"), "header is damaged"),
         (good["npy"].replace(b"(24, 40, 3), }      ", b"(24, 4000000000, 3)}"), "32 bits"),
+        (good["npy"].replace(b"}" + b" " * 12, b"'shape':(1,)}"), "header is damaged"),
         (good["npy"].replace(b"NUMPY\1", b"NUMPY\7"), "version 7"),
     ]:
         copy(content, code=1, says=["in put", cause])
@@ -245,6 +246,7 @@ def test_channels_follow_the_declaration():
     same(rgb(png(image[..., :1])), [[[200, 9]]] * 3)
     same(rgb(png(image), says=["transparency"]), planes(image[..., :3]))
     rgb(npy(np.zeros((8, 9, 3))), says=["transpose(2, 0, 1)"])
+    copier("u8", linked=False)(npy(np.zeros((8, 9, 4))), says=["transpose(2, 0, 1)", "c ~ 4"])
     first = copier("u8", "c = 4, x, y")
     same(first(png(image[..., :3]))[..., 3], [[255, 255]])
     same(Image.open(io.BytesIO(first(png(image), "out.png"))), image)

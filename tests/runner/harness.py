@@ -13,6 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 WEFT, LIBRARY = (str(Path(path).resolve()) for path in sys.argv[1:3])
+os.environ["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/runner/leaks.supp:print_suppressions=0"
 MAIN = """
 #include "p.h"
 #include "weft_runner.h"

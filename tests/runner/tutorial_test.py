@@ -30,7 +30,9 @@ def follow(lesson):
     commands = list(commands_in(text))
     assert any(shown for _, shown in commands)
     for command, shown in commands:
-        brief = command.replace("weft bench ", "weft bench --seconds 0 ")
+        # A software device would take most of a second for each call at the typical size.
+        size = "dst=320x200 " if "$GPU" in command else ""
+        brief = command.replace("weft bench ", f"weft bench --seconds 0 {size}")
         done = subprocess.run(
             ["bash", "-e", "-o", "pipefail", "-c", brief],
             env=settings,
