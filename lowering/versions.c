@@ -36,12 +36,23 @@ static bool uses_any(Ir *ir, Expr a, Expr b, const SymbolList *symbols) {
   return false;
 }
 
+// Bounding such an index at every turn would cost more than the clamp that it saves.
+static bool moves_through_floats(const Steady *s, Expr e) {
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(s->l->ir, e, HAS_FLOAT, &seen, &nodes);
+  vec_each (node, nodes)
+    if (type_is_float((*node)->type) && uses_any(s->l->ir, *node, *node, &s->moving)) return true;
+  return false;
+}
+
 // What it takes, outside the inner loops, for a <= b to hold throughout. False if that is hopeless.
 static bool sufficient(Steady *s, Expr a, Expr b, bool is_boundary, Demand *demand) {
   Ir *ir = s->l->ir;
   if ((a->has | b->has) & HAS_LOAD || !type_is_index(a->type) || uses_any(ir, a, b, &s->opaque) ||
       (!is_boundary && uses_any(ir, a, b, &s->ragged)))
     return false;
+  if (!s->on_gpu && (moves_through_floats(s, a) || moves_through_floats(s, b))) return false;
   a = without_likely(ir, a);
   b = without_likely(ir, b);
   Interval left = interval_of(&s->inner, a), right = interval_of(&s->inner, b);
@@ -259,7 +270,8 @@ static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
   Stmt *body = stmt_body(loop);
   while (body->kind == STMT_BLOCK && body->children.count == 1) body = stmt_body(body);
   // A thread beyond the last has nothing to do in any version.
-  bool is_guard = body->kind == STMT_IF && stmt_is_empty(body->children.items[1]) && stmt_expr(body, 0)->level >= level;
+  bool is_guard = body->kind == STMT_IF && stmt_is_empty(body->children.items[1]) &&
+                  stmt_expr(body, 0)->level >= level;
   if (is_guard) return with_body(ir, loop, split_kernel(l, body, level));
   Steady tiles = {l, .takes_all = true, .on_gpu = true, .below_level = level};
   Steady s = {l, .takes_all = true, .on_gpu = true};
@@ -285,7 +297,8 @@ static bool is_gpu_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_g
 static Stmt *find_kernel_body(Lowering *l, Stmt *s, int level) {
   if (is_gpu_loop(s)) {
     Stmt *body = stmt_body(s);
-    bool (*is_further)(const Stmt *) = stmt_contains(body, is_producer) ? is_block_loop : is_gpu_loop;
+    bool (*is_further)(const Stmt *) =
+        stmt_contains(body, is_producer) ? is_block_loop : is_gpu_loop;
     if (!stmt_contains(body, is_further)) return split_kernel(l, s, level);
   }
   s = stmt_copy(l->ir, s);
