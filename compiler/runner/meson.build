@@ -21,9 +21,11 @@ runner_library = static_library(
   '../../ir/support/text.c',
   include_directories: root,
   dependencies: image_libraries,
-  install: true, # Otherwise Meson makes a thin archive, which cannot be copied elsewhere.
+  install: standalone, # Otherwise Meson makes a thin archive, which cannot be copied elsewhere.
 )
-install_headers('weft_runner.h')
+if standalone
+  install_headers('weft_runner.h')
+endif
 runner = declare_dependency(
   link_with: runner_library,
   include_directories: root,
