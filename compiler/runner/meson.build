@@ -1,5 +1,10 @@
+# A wheel has to start where these are not installed.
+image_libraries = []
+foreach name : ['libpng', 'libjpeg']
+  image_libraries += dependency(name, static: get_option('wheel'))
+endforeach
+
 # Holds its own copy of the few support files that it uses, so that it links without the compiler.
-image_libraries = [dependency('libpng'), dependency('libjpeg')]
 runner_library = static_library(
   'weft_runner',
   'array.c',
