@@ -66,6 +66,7 @@ def test_a_chunk_reads_only_its_neighbours():
     p = pipeline("dst(x, y) = src(x, y) - src(x + 1, y + 1)")
     np.testing.assert_array_equal(p(src).blocks[0, 0], p(IMAGE)[:20, :30])
     compare(p)
+    compare(pipeline("dst(x, y) = src(x - 2, y + 1) * x - src(x + 1, y - 3) * y"))
 
 
 def test_shapes_change_and_coordinates_stay_true():

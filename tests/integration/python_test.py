@@ -141,6 +141,21 @@ def test_output_shapes_follow_from_the_inputs():
     same(p(IMAGE, IMAGE.T[:, :3].copy()), IMAGE @ IMAGE.T[:, :3])
 
 
+def test_an_output_starts_where_the_inputs_allow():
+    p = plain(
+        "(src: f32[x, y]) -> (dst: f32[x, y], up: i32[x])",
+        "dst(x, y) = src(x - 1, y - 3) + src(x + 1, y) * x  up(x) = x + i32(src(x / 4 - 2, 0))",
+    )
+    expected = IMAGE[:2, :5] + IMAGE[3:, 2:] * np.arange(1, 6)
+    dst, up = p(IMAGE)
+    same(dst, expected)
+    same(up, np.arange(8, 36) + np.arange(28) // 4)
+    same(p(IMAGE, out=(dst * 0, up))[0], expected)
+    same(p(IMAGE, shape=[(1, 2), None])[0], expected[:1, :2])
+    with raises(weft.PipelineError, "src is needed from -"):
+        p(IMAGE, out=(weft.Placed(dst, (0, 0)), up))
+
+
 def test_declared_layouts_tuples_and_free_shapes():
     p = plain(
         "(src: f32[x, y]) -> "

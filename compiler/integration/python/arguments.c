@@ -223,5 +223,6 @@ int read_argument(Call *call, Slot *slot, PyObject *value) {
   if (!PyArg_ParseTuple(value, "OO", &array, &origin)) return -1;
   int code = PyTuple_CheckExact(array) ? read_coordinates(call, slot, array, true)
                                        : read_array(call, slot, array);
-  return code || origin == Py_None ? code : read_coordinates(call, slot, origin, false);
+  slot->placed = origin != Py_None;
+  return code || !slot->placed ? code : read_coordinates(call, slot, origin, false);
 }

@@ -160,10 +160,7 @@ static int attempt(Call *call, bool wait) {
 
 // Any stride is true of a dimension with one element, and of an array with none.
 static bool adopt_declared_strides(Call *call) {
-  char message[MESSAGE_BYTES];
-  memcpy(message, call->message, sizeof message);
   bool answered = !call_query(call), changed = false;
-  memcpy(call->message, message, sizeof message);
   for (Slot *slot = call->slots; answered && slot < call->slots + call->count; slot++) {
     for (int d = 0; d < slot->buffer.dimensions; d++) {
       if (slot->dim[d].extent > 1 && slot->buffer.host != (uint8_t *)slot) continue;
@@ -174,11 +171,20 @@ static bool adopt_declared_strides(Call *call) {
   return changed;
 }
 
+// After a failed entry check, mends what Python's arrays leave open. False if there is nothing to.
+static bool mend(Call *call, int code) {
+  char message[MESSAGE_BYTES];
+  memcpy(message, call->message, strlen(call->message) + 1);
+  bool mended = (code == halide_error_code_constraint_violated && adopt_declared_strides(call)) ||
+                (code == halide_error_code_access_out_of_bounds && choose_origins(call));
+  memcpy(call->message, message, strlen(message) + 1);
+  return mended;
+}
+
 int call_run(Call *call, bool wait) {
   bool entered = enter_device(call->cuda_device);
   int code = attempt(call, wait);
-  if (code == halide_error_code_constraint_violated && adopt_declared_strides(call))
-    code = attempt(call, wait);
+  for (int tries = 0; code && tries < 2 && mend(call, code); tries++) code = attempt(call, wait);
   void *context = NULL;
   if (entered) cuda.pop(&context);
   return code;

@@ -40,6 +40,7 @@ typedef struct Slot {
   Py_buffer view;
   uint64_t cuda_address;
   int32_t chosen[MAX_AXES], aside[MAX_AXES]; // Extents, while shapes are being chosen.
+  bool placed;                               // The caller gave its origin.
   bool unknown;                              // An output whose shape is yet to be chosen.
 } Slot;
 
@@ -78,5 +79,7 @@ int call_run(Call *call, bool wait);
 
 // shapes.c. Chooses the extents of unknown outputs, and leaves their layouts in `answer`.
 int choose_shapes(Call *call);
+// Moves outputs that are not placed past what the inputs lack. True if any moved.
+bool choose_origins(Call *call);
 
 #endif

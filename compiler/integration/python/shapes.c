@@ -1,7 +1,8 @@
 // Chooses the shapes of outputs that the caller did not give, by asking bounds queries.
 //
 // Each extent is the declared one; else the largest that the inputs suffice for; else, where they
-// suffice for any, that of the input dimension that it runs along.
+// suffice for any, that of the input dimension that it runs along. An output starts at 0, or at the
+// first coordinate after that which reads nothing before an input's start.
 #include "compiler/integration/python/native.h"
 
 // The elements of a tuple, which share a shape.
@@ -37,12 +38,13 @@ static bool covers_answer(const Slot *slot) {
   return covers;
 }
 
-static bool inputs_suffice(Call *call) {
-  if (call_query(call)) return false;
+static bool inputs_cover_answers(const Call *call) {
   for (Slot *slot = call->slots; slot < call->slots + call->count; slot++)
     if (is_input(slot) && !covers_answer(slot)) return false;
   return true;
 }
+
+static bool inputs_suffice(Call *call) { return !call_query(call) && inputs_cover_answers(call); }
 
 static bool fits(Call *call, Group group, int d, int64_t extent) {
   set_extent(group, d, extent);
@@ -106,6 +108,50 @@ static int64_t search_limit(const Call *call) {
   return limit < (longest + INT32_MAX) / 2 ? limit : (longest + INT32_MAX) / 2;
 }
 
+// How far before their starts the inputs are needed, in all.
+static int64_t shortfall(Call *call, Group group, int d, int64_t min) {
+  for (Slot *slot = group.first; slot < group.end; slot++) slot->dim[d].min = (int32_t)min;
+  if (call_query(call)) return INT64_MAX;
+  int64_t total = 0;
+  for (Slot *slot = call->slots; slot < call->slots + call->count; slot++)
+    for (int k = 0; is_input(slot) && k < slot->buffer.dimensions; k++)
+      if (slot->answer[k].extent && slot->answer[k].min < slot->dim[k].min)
+        total += (int64_t)slot->dim[k].min - slot->answer[k].min;
+  return total;
+}
+
+static bool choose_origin(Call *call, Group group, int d) {
+  int64_t at_zero = shortfall(call, group, d, 0), low = 0, high = 0;
+  if (at_zero && at_zero < INT32_MAX / 128) {
+    // An input may be read at a fraction of the output's rate.
+    high = at_zero * 64;
+    int64_t least = shortfall(call, group, d, high);
+    if (least >= at_zero) high = 0;
+    while (high - low > 1) {
+      int64_t middle = (low + high) / 2;
+      *(shortfall(call, group, d, middle) <= least ? &high : &low) = middle;
+    }
+  }
+  for (Slot *slot = group.first; slot < group.end; slot++) slot->dim[d].min = (int32_t)high;
+  return high;
+}
+
+bool choose_origins(Call *call) {
+  bool moved = false;
+  for (Slot *slot = call->slots; slot < call->slots + call->count; slot++) {
+    if (!is_output(slot)) continue;
+    Group group = group_at(call, slot);
+    bool placed = false;
+    for (Slot *twin = group.first; twin < group.end; twin++) placed |= twin->placed;
+    swap_out_others(call, group);
+    for (int d = 0; !placed && d < slot->buffer.dimensions; d++)
+      moved |= choose_origin(call, group, d);
+    swap_out_others(call, group);
+    slot = group.end - 1;
+  }
+  return moved;
+}
+
 // `can_search` is false if the inputs do not suffice even for one element, or an `assert` refuses
 // it. The inputs' own shape then either works, or gets the runtime's explanation.
 static int choose_shape(Call *call, Group group, bool can_search) {
@@ -155,17 +201,18 @@ int choose_shapes(Call *call) {
     }
     any |= slot->unknown;
   }
+  if (!call->library->answers_queries) return call_query(call);
+  int code = call_query(call);
   // A query widens an output to its declared extents.
-  bool answered = any && !call_query(call), can_search = answered;
-  for (Slot *slot = call->slots; answered && slot < last; slot++) {
+  for (Slot *slot = call->slots; !code && slot < last; slot++)
     if (slot->unknown) memcpy(slot->dim, slot->answer, sizeof slot->dim);
-    if (is_input(slot)) can_search &= covers_answer(slot);
-  }
-  if (any && !call->library->answers_queries) return call_query(call);
+  bool can_search = !code && inputs_cover_answers(call);
+  if (can_search && !any) return 0;
+  if (!can_search && choose_origins(call)) can_search = inputs_suffice(call);
   for (Slot *slot = call->slots; slot < last; slot++) {
     if (!slot->unknown) continue;
     Group group = group_at(call, slot);
-    int code = choose_shape(call, group, can_search);
+    code = choose_shape(call, group, can_search);
     if (code) return code;
     slot = group.end - 1;
   }

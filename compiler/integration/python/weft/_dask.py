@@ -11,7 +11,7 @@ import math
 import operator
 import pickle
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -98,11 +98,11 @@ class Call:
             if argument.kind == INPUT:
                 self._add_input(i, values[i])
         wanted = zip(pipeline._outputs, shapes, strict=True)
-        asked = {i: Box(shape, (0,) * len(shape)) for i, shape in wanted if shape}
+        asked = {i: (shape, None) for i, shape in wanted if shape}
         layouts = self._query(asked, any_size=True)
         for i in pipeline._outputs:
             self.whole[i] = Box(layouts[i][1], layouts[i][0])
-            if i in asked and asked[i] != self.whole[i]:
+            if i in asked and asked[i][0] != self.whole[i].shape:
                 raise Error(f"{pipeline.name}: {arguments[i].name} must be {layouts[i][1]}")
 
     def _add_input(self, i: int, value: Any) -> None:
@@ -123,10 +123,10 @@ class Call:
         return Error(f"{self.pipeline.name} cannot be cut into chunks: {reason}")
 
     def _query(
-        self, outputs: dict[int, Box], any_size: bool = False
+        self, outputs: Mapping[int, Any], any_size: bool = False
     ) -> list[tuple[Shape, Shape, Shape]]:
         values: list[Any] = [self.scalars.get(i) for i in range(len(self.arguments))]
-        for i, box in ({i: self.whole[i] for i in self.inputs} | outputs).items():
+        for i, box in {**{i: self.whole[i] for i in self.inputs}, **outputs}.items():
             values[i] = tuple(box)
         return _native.query(self.pipeline._handle, values, any_size)
 
@@ -138,6 +138,8 @@ class Call:
 
     def needs(self, group: list[int], chunk: Box) -> dict[int, Box]:
         """Every buffer's part in the call that gives a chunk of the outputs in `group`."""
+        start = tuple(map(operator.add, chunk.origin, self.whole[group[0]].origin))
+        chunk = Box(chunk.shape, start)
         outputs = {}
         for i in self.pipeline._outputs:
             nothing = (0,) * self.arguments[i].axes
