@@ -198,7 +198,7 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   Expr index = is_plain_store(first) ? stmt_expr(first, STORE_INDEX) : NULL;
   if (!index || index->op != OP_RAMP || !expr_is_const(index->args[1])) return 0;
   int64_t stride = index->args[1]->integer, count = stride < 0 ? -stride : stride,
-          offsets[MAX_STRIDE], lowest = 0;
+          offsets[MAX_STRIDE] = {0}, lowest = 0;
   if (stride == 1 || count > MAX_STRIDE || count > available) return 0;
   int lanes = index->type.lanes, total = lanes * (int)count;
   Expr values[MAX_STRIDE];

@@ -85,7 +85,7 @@ Expr gather_in_runs(Lowering *l, Expr load, int length, int position) {
   Ir *ir = l->ir;
   int lanes = load->type.lanes, block = BLOCK_BYTES / type_bytes(load->type), runs = block / length;
   const Expr *first = lane_indices(l, make_by(ir, OP_SUB, load->args[0], position));
-  Expr vectors[MAX_RUN], *parts = ir_array(ir, Expr, lanes / length);
+  Expr vectors[MAX_RUN] = {0}, *parts = ir_array(ir, Expr, lanes / length);
   for (int v = 0; v < length; v++) {
     for (int i = 0; i < lanes / length; i++) {
       Expr start = first[i / runs * block + v * runs + i % runs];

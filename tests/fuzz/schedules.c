@@ -192,6 +192,12 @@ static void schedule_for_cpu(Scheduler *s, const char *stage, Names *loops, bool
   if (outer > at) at = outer;
   if (at >= 0 && chance(g, in_kernel ? 1 : atomic ? 70 : 18))
     mark(g, stage, loops, at, PARALLEL, factor(g));
+  const Sketch *buffer = &g->funcs[pick(g, g->count)];
+  if (!s->gpu && loops->count && buffer->kind == INPUT && chance(g, 25)) {
+    at = pick(g, loops->count);
+    SAY(stage, "prefetch(%s, %s, %s, %d)", buffer->name, loops->items[at].text,
+        loops->items[between(g, at, loops->count - 1)].text, factor(g));
+  }
 }
 
 static const char *list_of(Generator *g, const Names *names) {
