@@ -259,6 +259,9 @@ static void add_kernel_in_place(Lister *l, const Stmt *launch) {
   end_line(l);
 }
 
+// A cold `if` is not rare itself, only what it guards.
+static bool is_rare_branch(const Stmt *s) { return s->cold && s->kind != STMT_IF; }
+
 static void add_own_lines(Lister *l, const Stmt *s) {
   ExprList shared = printer_shared(&l->p, s->exprs.items, s->exprs.count);
   define_shared(l, shared);
@@ -269,12 +272,12 @@ static void add_own_lines(Lister *l, const Stmt *s) {
   add_header(l, s);
   forget_loads(l, shared);
   if (s->children.count && !(s->kind == STMT_ALLOCATE && l->p.tidy)) {
-    open_body(l, s->cold || stmt_body(s)->cold);
+    open_body(l, s->cold || (s->kind == STMT_IF && is_rare_branch(stmt_body(s))));
     add_body(l, stmt_body(s));
   }
   if (s->children.count > 1 && !stmt_is_empty(s->children.items[1])) {
     add(l, s->kind == STMT_IF ? " else" : " finally");
-    open_body(l, s->children.items[1]->cold);
+    open_body(l, is_rare_branch(s->children.items[1]));
     add_body(l, s->children.items[1]);
   }
   end_line(l);

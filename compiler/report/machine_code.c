@@ -56,7 +56,9 @@ static void add_listing(Ir *ir, PrintedLines *lines, const char *text) {
     if (starts_with_any(start, numbers)) {
       mark = line_number(start);
     } else if (*start != '\n' && !starts_with_any(start, noise)) {
-      ir_push(ir, lines, {without_tabs(ir, text, length), .mark = mark});
+      // SPIR-V is indented to line up its `=`, further than a pane can spare.
+      const char *from = start - text > 2 ? start - 2 : text;
+      ir_push(ir, lines, {without_tabs(ir, from, length - (size_t)(from - text)), .mark = mark});
     }
   }
 }
@@ -72,9 +74,16 @@ static int number_before(const char *text, const char *words) {
 static void find_usage(Ir *ir, const Module *module, MachineCode *code) {
   Text ptx = {&ir->arena};
   print_lines(&ptx, code->device);
-  const char *log = ptx.length && target_has(&module->target, FEATURE_CUDA)
-                        ? ptxas_describe(ir, text_string(&ptx), module->target.cuda_capability)
-                        : "";
+  // A new ptxas has forgotten old GPUs, but compiles their PTX for later ones.
+  const int capabilities[] = {module->target.cuda_capability, 80, 90};
+  const char *log = "";
+  for (int i = 0; i < COUNT_OF(capabilities) && !*log && ptx.length &&
+                  target_has(&module->target, FEATURE_CUDA);
+       i++) {
+    if (i && capabilities[i] <= capabilities[0]) continue;
+    code->capability = capabilities[i];
+    log = ptxas_describe(ir, text_string(&ptx), code->capability);
+  }
   code->usage = ir_array(ir, KernelUsage, module->kernels.count);
   for (int i = 0; i < module->kernels.count; i++) {
     const char *own = strstr(log, ir_format(ir, "%s' for ", module->kernels.items[i]->name));

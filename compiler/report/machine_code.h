@@ -12,7 +12,8 @@ typedef struct KernelUsage {
 // Lines have the mark of their statement, or 0.
 typedef struct MachineCode {
   PrintedLines host, device;
-  KernelUsage *usage; // For each kernel.
+  KernelUsage *usage; // For each kernel,
+  int capability;     // on a GPU of this kind.
 } MachineCode;
 
 // `function` is the C function's name.

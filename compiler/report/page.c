@@ -292,6 +292,7 @@ static void add_data(Page *p, bool conceptual, const MachineCode *code, const ch
               !module->kernels.count                      ? NULL
               : target_has(&module->target, FEATURE_CUDA) ? "PTX"
                                                           : "SPIR-V");
+  json_number(out, "capability", code->capability);
   json_bool(out, "automatic", r->pipeline->wants_auto);
   json_number(out, "assumed", p->facts->typical->assumed ? ASSUMED_EXTENT : 0);
   json_open(out, "funcs", '[');

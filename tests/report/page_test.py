@@ -31,7 +31,8 @@ def chosen(pane):
 
 
 def table(selector):
-    cells = f"[...document.querySelectorAll('{selector} tbody tr')].map(r => [...r.cells].map(c => c.textContent))"
+    rows = f"[...document.querySelectorAll('{selector} tbody tr')]"
+    cells = rows + ".map(r => [...r.cells].map(c => c.textContent))"
     return {row[0]: row[1:] for row in page.value(cells)}
 
 
@@ -85,10 +86,8 @@ def test_the_conceptual_page():
 def test_folding():
     open_page(kind="conceptual_stmt_html")
     lines = page.texts("#pane-stmt .text")
-    page.value(
-        "[...document.querySelectorAll('#pane-stmt .row')].find(r => r.textContent.includes('produce rows')).id = 'it'"
-    )
-    page.click("#it .fold")
+    row = next(i for i, line in enumerate(lines) if "produce rows" in line)
+    page.click(f"#pane-stmt [data-line='{row}'] .fold")
     assert not any("for rows.y" in line for line in page.texts("#pane-stmt .text"))
     page.click("#pane-stmt .folded")
     assert page.texts("#pane-stmt .text") == lines
@@ -151,7 +150,7 @@ def test_stages():
 
 
 def test_kernels():
-    for target in ("host-vulkan", "host-cuda-cuda_capability_80"):
+    for target in ("host-vulkan", "host-cuda"):
         open_page(f"target={target}")
         page.click("#tabs button", "Kernels")
         row = table("#kernels")["weft_dst_0"]
@@ -231,9 +230,7 @@ def test_a_large_pipeline_opens_quickly():
         seconds = busy_seconds() - before
         elapsed = page.value("performance.getEntriesByType('navigation')[0].loadEventEnd") / 1000
         size = path.stat().st_size / 1e6
-        print(
-            f"# {target}: {size:.1f} MB, {seconds:.2f} s of processor time, loaded after {elapsed:.2f} s"
-        )
+        print(f"# {target}: {size:.1f} MB, {seconds:.2f} s busy, loaded after {elapsed:.2f} s")
         assert 0 < seconds < 2 and len(page.texts("#pane-stmt .row")) > 30
         for scheme in ("light", "dark"):
             page.open(path, scheme)

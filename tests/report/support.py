@@ -1,4 +1,4 @@
-"""What the tests of reports share. Each script takes `weft`, and optionally part of a test's name."""
+"""What the tests of reports share. Each takes `weft`, and optionally part of a test's name."""
 
 import os
 import shutil
@@ -66,7 +66,7 @@ def run_tests(names):
                 print(f"ok {title}")
             except Skip as reason:
                 print(f"ok {title} # SKIP {reason}")
-            except AssertionError:
+            except (AssertionError, LookupError):
                 print(f"not ok {title}")
                 traceback.print_exc()
             os.chdir(HERE)

@@ -79,7 +79,10 @@ def test_cheap_functions_may_be_inlined():
 
 
 def test_host_stage_between_kernels():
-    chain = "a(x, y) = src(x, y) + 1\nb(x, y) = a(x, y) * 2\nc(x, y) = b(x, y) - 3\ndst(x, y) = c(x, y) * 5"
+    chain = """a(x, y) = src(x, y) + 1
+      b(x, y) = a(x, y) * 2
+      c(x, y) = b(x, y) - 3
+      dst(x, y) = c(x, y) * 5"""
     kernel = f"compute_root().{TILED}"
     on_host = ("b.compute_root()", "c.compute_root()", f"dst.{TILED}")
     found = warnings(chain, f"a.{kernel}", *on_host, target="host-cuda")

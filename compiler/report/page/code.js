@@ -41,7 +41,7 @@ function selectFunc(f) {
 
 function pickSource(i, name) {
   const line = sourceView.lines[i];
-  select({ stages: line.stages, lines: new Set([line]), func: line.func }, sourceView, name);
+  select({ stages: line.stages, lines: new Set([line]), func: line.func, others: [...line.funcs].slice(1) }, sourceView, name);
 }
 
 // A line that opens a block stands for all of it.
@@ -128,6 +128,8 @@ function showDetails() {
         fact("computed", f.compute && computeInWords(f) + (runsOnDevice(f) ? ", on the GPU" : "")),
         fact("storage", storageInWords(f)),
         fact("each point computed", timesInWords(f)),
+        // A template or a family makes several functions of one line.
+        selection.others?.length && make("span", "others", "also ", ...selection.others.map((other) => link(other.name, other))),
       ];
   $("details").replaceChildren(...facts.filter(Boolean));
   const chosen = machineView.lines.filter((line) => describeCode(line) === "chosen").length;

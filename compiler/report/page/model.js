@@ -34,25 +34,26 @@ for (const stage of data.stages) {
   for (const host of stage.hosts) host.guests.push(stage);
 }
 
-// Functions in one outermost loop nest have neighbouring hues.
+// Functions in one outermost loop nest share a hue, in shades that take turns.
 {
   let nests = 0;
   for (const f of shownFuncs.toReversed()) {
     if (!f.stages.length || isInlined(f)) continue;
-    const outer = funcs.get(f.inside);
-    f.root = outer?.root ?? f;
-    f.root.members = (f.root.members ?? 0) + 1;
-    f.hue = f.root === f ? (218 + 137.5 * nests++) % 360 : f.root.hue - 34 + 17 * (f.root.members % 2) * 4;
+    f.nest = funcs.get(f.inside)?.nest ?? { hue: (218 + 137.5 * nests++) % 360, members: 0 };
+    f.shade = f.nest.members && 1 + ((f.nest.members - 1) % 3);
+    f.nest.members++;
   }
-  for (const f of data.funcs) {
-    if (isInlined(f)) f.hue = f.stages[0].hosts[0]?.func.hue;
+  for (const f of data.funcs.filter(isInlined)) {
+    const host = f.stages[0].hosts[0]?.func;
+    Object.assign(f, { nest: host?.nest, shade: host?.shade });
   }
 }
 
 function tint(element, f) {
-  if (f?.hue === undefined) return element;
+  if (!f?.nest) return element;
   element.classList.add("hued");
-  element.style.setProperty("--hue", f.hue);
+  element.style.setProperty("--hue", f.nest.hue + [0, -16, 14, 0][f.shade]);
+  element.style.setProperty("--shade", `${[0, 15, -13, 24][f.shade]}%`);
   return element;
 }
 
@@ -78,6 +79,8 @@ function listing(name) {
     const stage = data.stages[number] ?? stageOfMark.get(mark);
     return { text, stage, mark, place, func: stage?.func };
   });
+  const allocations = new Set(lines.filter((line) => line.mark && /^\s*allocate /.test(line.text)).map((line) => line.mark));
+  for (const line of lines) line.isStorage = allocations.has(line.mark);
   listings.set(name, lines);
   return lines;
 }
@@ -85,12 +88,13 @@ function listing(name) {
 for (const line of listing("lowered")) if (line.mark) stageOfMark.set(line.mark, line.stage);
 
 const files = [...data.sources, { name: data.automatic ? "Automatic schedule" : "Schedule", text: data.schedule }];
-for (const file of files) file.lines = splitLines(file.text).map((text) => ({ text, stages: new Set() }));
+for (const file of files) file.lines = splitLines(file.text).map((text) => ({ text, stages: new Set(), funcs: new Set() }));
 const lineAt = (place) => place && files[place[0]].lines[place[1] - 1];
 
 function claim(line, f, stages) {
   if (!line) return;
-  if (!line.func || line.func.kind === "input") line.func = wholeOf(f);
+  line.func ??= wholeOf(f);
+  line.funcs.add(wholeOf(f));
   for (const stage of stages) line.stages.add(stage);
 }
 

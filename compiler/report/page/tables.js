@@ -26,7 +26,7 @@ function table(rows, columns) {
   return make("table", "", make("thead", "", make("tr", "", ...heads)), body);
 }
 
-const link = (name, f) => (f ? Object.assign(button("label", name, () => goToCode(f)), { title: "Show its code" }) : make("span", "label", name));
+const link = (name, f) => (f ? Object.assign(tint(button("label", name, () => goToCode(f)), f), { title: "Show its code" }) : make("span", "label", name));
 const stressed = (text, isHeavy) => make("span", isHeavy ? "heavy" : "", text);
 const figure = (title, value, inWords = count) => ({ title, value, cell: (row) => inWords(value(row)) });
 
@@ -69,9 +69,9 @@ function showKernels() {
     );
   }
   $("kernel-note").textContent = hasUsage
-    ? "Registers, spills and local memory are for one thread, from ptxas. The driver's own compiler may differ a little."
+    ? `Registers, spills and local memory are for one thread, from ptxas for sm_${data.capability}. The driver's own compiler may differ a little.`
     : data.device === "PTX"
-      ? "With a ptxas that knows this GPU on the PATH, the page also gives registers and spills."
+      ? "With ptxas on the PATH, the page also gives registers and spills."
       : "Registers are up to the Vulkan driver.";
   $("kernels").replaceChildren(table(kernels, columns));
 }

@@ -197,7 +197,9 @@ class Viewer {
   }
 
   revealSelection() {
-    const first = (state) => this.lines.findIndex((line) => this.describe(line).includes(state));
-    this.reveal(first("chosen") >= 0 ? first("chosen") : first("related"));
+    // Storage may be declared far from the code that fills it.
+    const first = (state, isWanted) => this.lines.findIndex((line) => isWanted(line) && this.describe(line).includes(state));
+    const places = [first("chosen", (line) => !line.isStorage), first("chosen", () => true), first("related", () => true)];
+    this.reveal(places.find((i) => i >= 0) ?? -1);
   }
 }
