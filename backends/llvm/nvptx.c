@@ -62,8 +62,7 @@ Value nvptx_divide(const Unit *u, Value a, Value b) {
 // ---- The kernel and its place in the grid
 
 const char *nvptx_kernel_name(const Unit *u, const Function *kernel) {
-  return strncmp(kernel->name, "weft_", 5) ? ir_format(u->ir, "weft_%s", kernel->name)
-                                           : kernel->name;
+  return ir_format(u->ir, "weft_%s", kernel->name);
 }
 
 #if LLVM_VERSION_MAJOR < 21

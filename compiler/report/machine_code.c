@@ -86,7 +86,7 @@ static void find_usage(Ir *ir, const Module *module, MachineCode *code) {
   }
   code->usage = ir_array(ir, KernelUsage, module->kernels.count);
   for (int i = 0; i < module->kernels.count; i++) {
-    const char *own = strstr(log, ir_format(ir, "%s' for ", module->kernels.items[i]->name));
+    const char *own = strstr(log, ir_format(ir, "'weft_%s' for ", module->kernels.items[i]->name));
     code->usage[i] =
         (KernelUsage){number_before(own, " registers"), number_before(own, " bytes spill stores"),
                       number_before(own, " bytes stack frame")};

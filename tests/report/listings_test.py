@@ -30,7 +30,7 @@ def test_conceptual_stmt_comes_before_offload():
     conceptual, lowered = (output(kind, "target=host-cuda") for kind in ("conceptual_stmt", "stmt"))
     assert "gpu_block dst.y in" in conceptual and "gpu_thread rows.x in" in conceptual
     assert "launch" not in conceptual and "gpu_block" not in lowered
-    assert re.search(r"launch weft_dst_0 blocks\(.*\)\s+threads\(256\) shared\(640\) {", lowered)
+    assert re.search(r"launch dst_0 blocks\(.*\)\s+threads\(256\) shared\(640\) {", lowered)
     assert "barrier" in lowered
 
 
@@ -123,7 +123,7 @@ def test_profile_on_the_host():
 def test_profile_of_kernels():
     if not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")):
         raise Skip("no lavapipe")
-    where, time, _, runs, *_ = rows_of(profile_of_box("host-vulkan"))["weft_dst_0"]
+    where, time, _, runs, *_ = rows_of(profile_of_box("host-vulkan"))["dst_0"]
     assert where == "device" and float(time) > 0 and runs == "1"
 
 

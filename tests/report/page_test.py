@@ -26,6 +26,12 @@ def open_page(*arguments, source="box.weft", kind="stmt_html"):
     return path
 
 
+def click_statement(text):
+    line = page.value(f"stmtView.lines.findIndex(line => line.text.includes({text!r}))")
+    page.value(f"stmtView.reveal({line})")
+    page.click(f"#pane-stmt [data-line='{line}'] .gutter")
+
+
 def chosen(pane):
     return "\n".join(page.texts(f"#pane-{pane} .row.chosen .text"))
 
@@ -53,7 +59,7 @@ def test_a_click_shows_in_the_other_panes():
     assert "produce rows" in chosen("stmt")
 
     page.click("#pane-source .row", "dst(x, y) =")
-    page.click("#pane-stmt .row", "u8x16(")
+    click_statement("u8x16(")
     assert "dst(x, y) =" in chosen("source") and "rows(x, y) =" not in chosen("source")
     page.click("#search")
     page.type("vcvtdq2ps")
@@ -62,14 +68,14 @@ def test_a_click_shows_in_the_other_panes():
     assert "dst(x, y) =" in chosen("source")
 
     page.click("#pane-source .row", "dst.split(")
-    page.click("#pane-stmt .row", "parallel dst.yo")
+    click_statement("parallel dst.yo")
     assert "dst.split(" in chosen("source")
 
 
 def test_kernels_are_linked_by_statement():
     for target, wanted in (("host-cuda", "bar.sync"), ("host-vulkan", "OpControlBarrier")):
         open_page(f"target={target}")
-        page.click("#pane-stmt .row", "barrier")
+        click_statement("barrier")
         assert wanted in chosen("machine") and len(chosen("machine").split("\n")) < 4, chosen(
             "machine"
         )
@@ -77,9 +83,9 @@ def test_kernels_are_linked_by_statement():
 
 def test_the_conceptual_page():
     open_page("target=host-cuda", kind="conceptual_stmt_html")
-    page.click("#pane-stmt .row", "gpu_thread rows.x")
+    click_statement("gpu_thread rows.x")
     assert "rows.compute_at(dst, x).gpu_threads" in chosen("source")
-    page.click("#pane-stmt .row", "u16(src[")
+    click_statement("u16(src[")
     assert "ld.global" in chosen("machine") and "st.global" not in chosen("machine")
 
 
@@ -153,7 +159,7 @@ def test_kernels():
     for target in ("host-vulkan", "host-cuda"):
         open_page(f"target={target}")
         page.click("#tabs button", "Kernels")
-        row = table("#kernels")["weft_dst_0"]
+        row = table("#kernels")["dst_0"]
         assert row[:5] == ["dst", "1", "60 × 135", "256", "640 bytes"], row
     if not shutil.which("ptxas"):
         raise Skip("no ptxas for the registers")
@@ -177,6 +183,25 @@ def test_the_profile():
     assert page.texts("#profile-problem") == ["That holds no profile of box."]
     page.type(said)
     assert table("#profile") == given and page.texts("#profile-problem") == [""]
+
+
+def test_a_profile_of_cuda_kernels():
+    text = Path("box.weft").read_text()
+    apart = "compute_root().gpu_tile(x, y, xi, yi, 32, 8)"
+    Path("box.weft").write_text(text.replace("compute_at(dst, x).gpu_threads(x, y)", apart))
+    Path("saved.txt").write_text(
+        "box: 3 calls, 124.6430 ms a call, peak scratch 4154880 bytes\n"
+        "  stage        where   ms a call   share  runs a call    peak bytes  allocations a call\n"
+        "  rows         device     0.0000    0.0%            0       4154880                   1\n"
+        "  weft_rows_0  device     0.0218   63.5%            1             0                   0\n"
+        "  weft_dst_1   device     0.0125   36.5%            1             0                   0\n"
+    )
+    open_page("target=host-cuda", "--profile", "saved.txt")
+    assert page.texts(".badge")[0] == "63.5% of the time"
+    page.click("#tabs button", "Profile")
+    assert table("#profile")["rows"][4] == "4 MiB"
+    page.click("#profile .label", "dst_1")
+    assert "launch dst_1" in chosen("stmt")
 
 
 def test_a_warning_leads_to_its_line():

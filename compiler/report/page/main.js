@@ -14,7 +14,8 @@ function markChosen() {
   for (const element of document.querySelectorAll(".node, .edge, tbody tr")) {
     const isChosen = element.funcs.includes(selection.func);
     element.classList.toggle("chosen", isChosen);
-    if (isChosen && !element.matches(".edge")) element.scrollIntoView({ block: "nearest", inline: "nearest" });
+    if (isChosen && !element.matches(".edge"))
+      element.scrollIntoView({block: "nearest", inline: "nearest"});
   }
 }
 
@@ -26,7 +27,8 @@ function showView(name) {
   builders[name]?.();
   delete builders[name];
   // Hidden panes cannot scroll.
-  if (name === "code") for (const view of views) view.revealSelection();
+  if (name === "code")
+    for (const view of views) view.revealSelection();
   markChosen();
 }
 
@@ -35,7 +37,7 @@ function goToCode(f) {
   selectFunc(f);
 }
 
-function showWarning({ message, place }) {
+function showWarning({message, place}) {
   const where = place ? `${files[place[0]].name}:${place[1]}: ` : "";
   const go = () => {
     if (!lineAt(place)) return;
@@ -44,7 +46,8 @@ function showWarning({ message, place }) {
     pickSource(place[1] - 1, null);
     sourceView.revealSelection();
   };
-  $("warnings").append(button("", make("span", "", make("b", "", `Warning  ${where}`), message), go));
+  $("warnings"
+  ).append(button("", make("span", "", make("b", "", `Warning  ${where}`), message), go));
 }
 
 document.title = `${data.name} · Weft`;
@@ -55,14 +58,16 @@ for (const tab of $("tabs").children) tab.onclick = () => showView(tab.dataset.v
 data.warnings.forEach(showWarning);
 document.addEventListener("selected", markChosen);
 
-$("show-inlined").onchange = ({ target }) => {
+$("show-inlined").onchange = ({target}) => {
   drawGraph(target.checked);
   markChosen();
 };
-$("profile-text").oninput = ({ target }) => showProfile(target.value.trim() ? target.value : (data.profile ?? ""));
+$("profile-text").oninput = ({target}) =>
+  showProfile(target.value.trim() ? target.value : (data.profile ?? ""));
 $("theme").onclick = () => {
   const root = document.documentElement.dataset;
-  const isDark = root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  const isDark =
+    root.theme ? root.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
   root.theme = isDark ? "light" : "dark";
 };
 $("search").oninput = () => {

@@ -12,7 +12,7 @@ function make(tag, className, ...children) {
 }
 
 function button(className, label, action) {
-  return Object.assign(make("button", className, label), { onclick: action });
+  return Object.assign(make("button", className, label), {onclick: action});
 }
 
 const data = readData("main");
@@ -26,7 +26,7 @@ const shownFuncs = data.funcs.filter((f) => f.region && !isPart(f));
 
 for (const f of data.funcs) f.stages = [];
 data.stages.forEach((stage, number) => {
-  Object.assign(stage, { number, func: funcs.get(stage.func), guests: [] });
+  Object.assign(stage, {number, func: funcs.get(stage.func), guests: []});
   stage.func.stages.push(stage);
 });
 for (const stage of data.stages) {
@@ -39,13 +39,13 @@ for (const stage of data.stages) {
   let nests = 0;
   for (const f of shownFuncs.toReversed()) {
     if (!f.stages.length || isInlined(f)) continue;
-    f.nest = funcs.get(f.inside)?.nest ?? { hue: (218 + 137.5 * nests++) % 360, members: 0 };
+    f.nest = funcs.get(f.inside)?.nest ?? {hue: (218 + 137.5 * nests++) % 360, members: 0};
     f.shade = f.nest.members && 1 + ((f.nest.members - 1) % 3);
     f.nest.members++;
   }
   for (const f of data.funcs.filter(isInlined)) {
     const host = f.stages[0].hosts[0]?.func;
-    Object.assign(f, { nest: host?.nest, shade: host?.shade });
+    Object.assign(f, {nest: host?.nest, shade: host?.shade});
   }
 }
 
@@ -59,36 +59,44 @@ function tint(element, f) {
 
 // The stages whose code computes a function, or for an input, reads it.
 function stagesFor(f) {
-  const own = f.stages.length ? f.stages : data.stages.filter((stage) => stage.reads.includes(f.id));
+  const own =
+    f.stages.length ? f.stages : data.stages.filter((stage) => stage.reads.includes(f.id));
   return own.flatMap((stage) => [stage, ...stage.hosts]);
 }
 
 // ---- Listings: lists of lines, each with its text and what it stands for
 
-const splitLines = (text) => text.replace(/^\uFEFF/, "").replace(/(\r\n|\r|\n)$/, "").split(/\r\n|\r|\n/);
+const splitLines = (text) =>
+  text.replace(/^\uFEFF/, "").replace(/(\r\n|\r|\n)$/, "").split(/\r\n|\r|\n/);
 const listings = new Map();
 const stageOfMark = new Map();
 
 function listing(name) {
   if (listings.has(name)) return listings.get(name);
-  const { text, runs } = readData(name);
+  const {text, runs} = readData(name);
   let run = 0;
   const lines = splitLines(text).map((text, i) => {
     if (runs[run + 1]?.[0] === i) run++;
     const [, number, mark, place] = runs[run] ?? [];
     const stage = data.stages[number] ?? stageOfMark.get(mark);
-    return { text, stage, mark, place, func: stage?.func };
+    return {text, stage, mark, place, func: stage?.func};
   });
-  const allocations = new Set(lines.filter((line) => line.mark && /^\s*allocate /.test(line.text)).map((line) => line.mark));
+  const allocations = new Set(
+    lines.filter((line) => line.mark && /^\s*allocate /.test(line.text)).map((line) => line.mark)
+  );
   for (const line of lines) line.isStorage = allocations.has(line.mark);
   listings.set(name, lines);
   return lines;
 }
 
-for (const line of listing("lowered")) if (line.mark) stageOfMark.set(line.mark, line.stage);
+for (const line of listing("lowered"))
+  if (line.mark) stageOfMark.set(line.mark, line.stage);
 
-const files = [...data.sources, { name: data.automatic ? "Automatic schedule" : "Schedule", text: data.schedule }];
-for (const file of files) file.lines = splitLines(file.text).map((text) => ({ text, stages: new Set(), funcs: new Set() }));
+const files = [
+  ...data.sources, {name: data.automatic ? "Automatic schedule" : "Schedule", text: data.schedule}
+];
+for (const file of files)
+  file.lines = splitLines(file.text).map((text) => ({text, stages: new Set(), funcs: new Set()}));
 const lineAt = (place) => place && files[place[0]].lines[place[1] - 1];
 
 function claim(line, f, stages) {
@@ -117,7 +125,8 @@ for (const f of data.funcs.filter((f) => f.region)) {
     if (subject) claim(line, subject, stagesFor(subject));
   }
 }
-for (const { place } of data.warnings) if (lineAt(place)) lineAt(place).warned = true;
+for (const {place} of data.warnings)
+  if (lineAt(place)) lineAt(place).warned = true;
 
 // ---- The profiler's table
 
@@ -129,13 +138,18 @@ function parseProfile(text) {
     const head = /^\s*(\S+): (\d+) calls?, ([\d.]+) ms a call, peak scratch (\d+) bytes/.exec(line);
     const row = /^\s*(\S+) +(host|device) +([\d.]+) +([\d.]+)% +(\d+) +(\d+) +(\d+)\s*$/.exec(line);
     if (head) open = head[1] === data.name;
-    if (head && open) profile = { calls: +head[2], time: +head[3], peak: +head[4], rows: [] };
+    if (head && open) profile = {calls: +head[2], time: +head[3], peak: +head[4], rows: []};
     if (!row || !open) continue;
     const [name, where] = row.slice(1, 3);
     const [time, share, runs, bytes, allocations] = row.slice(3).map(Number);
-    const kernel = data.kernels.find((kernel) => kernel.name === name);
-    const func = kernel ? data.stages[kernel.stage].func : (funcNamed.get(name) ?? funcNamed.get(name.replace(/\.\d+$/, "")));
-    profile.rows.push({ name, where, time, share, runs, bytes, allocations, kernel, func });
+    // In PTX a kernel's name has a prefix. Device rows that never ran are scratch memory.
+    const prefix = data.device === "PTX" ? "weft_" : "";
+    const kernel = where === "device" && runs + time
+      ? data.kernels.find((kernel) => prefix + kernel.name === name)
+      : undefined;
+    const func = kernel ? data.stages[kernel.stage].func
+                        : (funcNamed.get(name) ?? funcNamed.get(name.replace(/\.\d+$/, "")));
+    profile.rows.push({name, where, time, share, runs, bytes, allocations, kernel, func});
   }
   return profile;
 }
@@ -147,14 +161,20 @@ const count = (n) => (n === null || n === undefined ? "?" : Math.round(n).toLoca
 function bytesInWords(bytes) {
   if (bytes === null) return "?";
   const unit = Math.min(4, Math.floor(Math.log2(Math.max(bytes, 1)) / 10));
-  return `${+(bytes / 1024 ** unit).toFixed(1)} ${["bytes", "KiB", "MiB", "GiB", "TiB"][unit]}`;
+  return `${+ (bytes / 1024 ** unit).toFixed(1)} ${["bytes", "KiB", "MiB", "GiB", "TiB"][unit]}`;
 }
 
 const typeInWords = (f) => (f.types.length > 1 ? `(${f.types.join(", ")})` : f.types[0]);
 const sizeInWords = (f) => f.region.map((d) => d.extent ?? "?").join(" × ") || "1";
 const regionInWords = (f) =>
-  f.region.map((d) => (d.extent === null ? `${d.name} in ?` : `${d.name} in ${d.min}..${d.min + d.extent}`)).join(", ") || "one point";
-const timesInWords = (f) => (f.times ? `${f.times < 10 ? f.times.toFixed(2) : count(f.times)}×` : "");
+  f.region
+    .map(
+      (d) => (d.extent === null ? `${d.name} in ?` : `${d.name} in ${d.min}..${d.min + d.extent}`)
+    )
+    .join(", ") ||
+  "one point";
+const timesInWords = (f) =>
+  (f.times ? `${f.times < 10 ? f.times.toFixed(2) : count(f.times)}×` : "");
 const computeInWords = (f) => (!f.compute ? "input" : isInlined(f) ? "inline" : `at ${f.compute}`);
 const runsOnDevice = (f) => f.stages.some((stage) => stage.device);
 

@@ -15,8 +15,10 @@ const TYPE = /^(bool|index|handle|heap|stack|register|shared|device|[iuf]\d+|bf1
 
 // Each has groups for a comment, a string, a number and a name.
 const SYNTAX = {
-  weft: /(#.*)|("(?:[^"\\]|\\.)*")|(\b0x[\da-f]+|\b\d+(?:\.(?!\.)\d*)?(?:e[-+]?\d+)?)|([a-z_]\w*)/gi,
-  stmt: /(#.*)|("[^"]*")|(\b\d+(?:\.\d+)?(?:e[-+]?\d+)?)|([a-z_]\w*(?:(?:\[\d+\]|\(\d+\))?\.\w+|\[\d+\](?=[[ ,:]|$)|(?<=\.update|\.reduction)\(\d+\)|'\d+)*)/gi,
+  weft:
+    /(#.*)|("(?:[^"\\]|\\.)*")|(\b0x[\da-f]+|\b\d+(?:\.(?!\.)\d*)?(?:e[-+]?\d+)?)|([a-z_]\w*)/gi,
+  stmt:
+    /(#.*)|("[^"]*")|(\b\d+(?:\.\d+)?(?:e[-+]?\d+)?)|([a-z_]\w*(?:(?:\[\d+\]|\(\d+\))?\.\w+|\[\d+\](?=[[ ,:]|$)|(?<=\.update|\.reduction)\(\d+\)|'\d+)*)/gi,
   machine: /(\/\/.*|# .*|^\s*; .*)|("[^"]*")|([$#]?-?\b\d\w*)|([%$.]?[a-z_][\w.$]*|%\d+)/gi,
 };
 
@@ -38,9 +40,15 @@ function tokens(syntax, text) {
   for (const match of text.matchAll(SYNTAX[syntax])) {
     let [whole, comment, string, number, name] = match;
     // In `a[0]` the brackets are an access, unless they name a member of a family.
-    if (name?.endsWith("]") && !funcNamed.has(name)) whole = name = name.slice(0, name.lastIndexOf("["));
-    const kind = comment ? "comment" : string ? "string" : number ? "number" : nameClass(syntax, name, text, match.index);
-    pieces.push([done, match.index], [match.index, (done = match.index + whole.length), kind, kind === "keyword" ? null : name]);
+    if (name?.endsWith("]") && !funcNamed.has(name))
+      whole = name = name.slice(0, name.lastIndexOf("["));
+    const kind = comment ? "comment"
+      : string           ? "string"
+      : number           ? "number"
+                         : nameClass(syntax, name, text, match.index);
+    pieces.push([done, match.index], [
+      match.index, (done = match.index + whole.length), kind, kind === "keyword" ? null : name
+    ]);
   }
   return [...pieces, [done, text.length]].filter(([start, end]) => end > start);
 }
@@ -49,7 +57,9 @@ function tokens(syntax, text) {
 function colour(syntax, text, query = "", name = null) {
   const hits = [];
   const lower = query && text.toLowerCase();
-  for (let at = query ? lower.indexOf(query) : -1; at >= 0; at = lower.indexOf(query, at + query.length)) hits.push(at);
+  for (let at = query ? lower.indexOf(query) : -1; at >= 0;
+       at = lower.indexOf(query, at + query.length))
+    hits.push(at);
   const line = make("span", "text");
   for (const [start, end, kind, own] of tokens(syntax, text)) {
     const piece = make("span", own && own === name ? `${kind} use` : kind);
@@ -57,7 +67,10 @@ function colour(syntax, text, query = "", name = null) {
     let done = start;
     for (const at of hits.filter((at) => at < end && at + query.length > start)) {
       const from = Math.max(at, start);
-      piece.append(text.slice(done, from), make("mark", "", text.slice(from, (done = Math.min(at + query.length, end)))));
+      piece.append(
+        text.slice(done, from),
+        make("mark", "", text.slice(from, (done = Math.min(at + query.length, end))))
+      );
     }
     piece.append(text.slice(done, end));
     line.append(piece);
@@ -81,7 +94,7 @@ function findBlocks(lines) {
 class Viewer {
   // `look` has the `query` and the lit `name`, and `describe(line)` gives a line's classes.
   constructor(pane, syntax, look, describe, onPick) {
-    Object.assign(this, { syntax, look, describe, onPick, lines: [], cursor: -1 });
+    Object.assign(this, {syntax, look, describe, onPick, lines: [], cursor: -1});
     this.rows = make("div", "rows");
     this.element = make("div", "viewer", this.rows);
     this.element.tabIndex = 0;
@@ -121,10 +134,13 @@ class Viewer {
   refresh() {
     const places = new Set();
     this.visible.forEach((i, row) => {
-      if (this.describe(this.lines[i]).includes("chosen")) places.add(Math.floor((200 * row) / this.visible.length) / 2);
+      if (this.describe(this.lines[i]).includes("chosen"))
+        places.add(Math.floor((200 * row) / this.visible.length) / 2);
     });
     const scrolls = this.visible.length * ROW_HEIGHT > this.element.clientHeight;
-    this.ticks.replaceChildren(...[...(scrolls ? places : [])].map((top) => Object.assign(make("i"), { style: `top:${top}%` })));
+    this.ticks.replaceChildren(
+      ...[...(scrolls ? places : [])].map((top) => Object.assign(make("i"), {style: `top:${top}%`}))
+    );
     this.drawn = null;
     this.draw();
   }
@@ -145,7 +161,8 @@ class Viewer {
     const share = this.look.shareOf(line, this.syntax);
     const row = make(
       "div",
-      `row ${this.describe(line)}${line.warned ? " warned" : ""}${line.changed ? " changed" : ""}${line === this.look.hit ? " current" : ""}`,
+      `row ${this.describe(line)}${line.warned ? " warned" : ""}${line.changed ? " changed" : ""}${
+        line === this.look.hit ? " current" : ""}`,
       make("span", "gutter", String(i + 1)),
       make("span", "fold", folds ? (line.folded ? "▸" : "▾") : ""),
       colour(this.syntax, line.text, this.look.query, this.look.name),
@@ -157,19 +174,22 @@ class Viewer {
     return tint(row, line.func);
   }
 
-  click({ target }) {
+  click({target}) {
     const i = Number(target.closest(".row")?.dataset.line ?? -1);
     // A drag selects text to copy, and drawing again would lose it.
     if (i < 0 || !getSelection().isCollapsed) return;
     this.cursor = i;
-    if (target.matches(".fold, .folded") && this.lines[i].end > i) this.fold((line) => (line === this.lines[i] ? !line.folded : line.folded));
-    else this.onPick(i, target.closest("[data-name]")?.dataset.name ?? null);
+    if (target.matches(".fold, .folded") && this.lines[i].end > i)
+      this.fold((line) => (line === this.lines[i] ? !line.folded : line.folded));
+    else
+      this.onPick(i, target.closest("[data-name]")?.dataset.name ?? null);
   }
 
   press(event) {
-    const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
+    const step = {ArrowDown: 1, ArrowUp: -1}[event.key];
     const line = this.lines[this.cursor];
-    if (event.key === "Enter" && line) this.fold((other) => (other === line ? !other.folded : other.folded));
+    if (event.key === "Enter" && line)
+      this.fold((other) => (other === line ? !other.folded : other.folded));
     const next = step && this.visible[this.visible.indexOf(this.cursor) + step];
     if (next === undefined) return;
     event.preventDefault();
@@ -178,7 +198,8 @@ class Viewer {
   }
 
   fold(isFolded) {
-    for (const line of this.lines) if (line.end) line.folded = isFolded(line);
+    for (const line of this.lines)
+      if (line.end) line.folded = isFolded(line);
     this.layOut();
   }
 
@@ -191,15 +212,20 @@ class Viewer {
     }
     const row = this.visible.indexOf(i);
     const y = this.wraps ? this.rows.children[row].offsetTop : row * ROW_HEIGHT;
-    const { scrollTop, clientHeight } = this.element;
-    if (y < scrollTop || y > scrollTop + clientHeight - 2 * ROW_HEIGHT) this.element.scrollTop = y - clientHeight / 4;
+    const {scrollTop, clientHeight} = this.element;
+    if (y < scrollTop || y > scrollTop + clientHeight - 2 * ROW_HEIGHT)
+      this.element.scrollTop = y - clientHeight / 4;
     this.draw();
   }
 
   revealSelection() {
     // Storage may be declared far from the code that fills it.
-    const first = (state, isWanted) => this.lines.findIndex((line) => isWanted(line) && this.describe(line).includes(state));
-    const places = [first("chosen", (line) => !line.isStorage), first("chosen", () => true), first("related", () => true)];
+    const first = (state, isWanted) =>
+      this.lines.findIndex((line) => isWanted(line) && this.describe(line).includes(state));
+    const places = [
+      first("chosen", (line) => !line.isStorage), first("chosen", () => true),
+      first("related", () => true)
+    ];
     this.reveal(places.find((i) => i >= 0) ?? -1);
   }
 }
