@@ -5,7 +5,7 @@
 #include "ir/analysis/range.h"
 
 // Each choice doubles the work, so a search stops opening atoms after this many steps.
-enum { PROOF_FUEL = 96, BOUND_FUEL = 4000 };
+enum { PROOF_FUEL = 96, BOUND_FUEL = 4000, LOOSE = 1 << 16 };
 
 typedef struct Search {
   int fuel, lanes;
@@ -18,8 +18,10 @@ static int choose_term(const Linear *sum) {
     Term term = sum->terms[i];
     uint64_t others = 0;
     for (int j = 0; j < sum->count; j++) others |= j == i ? 0 : sum->terms[j].atom->symbols;
+    // A rounded extent is a quotient whose own terms cancel.
+    bool is_loose = term.atom->op == OP_DIV && term.factor > 0 && term.atom->range.hi > LOOSE;
     if (!linear_can_open(term.atom) ||
-        (!(others & term.atom->symbols) && term.atom->op != OP_LIKELY))
+        (!(others & term.atom->symbols) && term.atom->op != OP_LIKELY && !is_loose))
       continue;
     // Cases that all have to hold go first, so that each may then pick its own best operand.
     bool last = term.atom->op != OP_DIV && term.atom->op != OP_LIKELY &&
