@@ -13,7 +13,7 @@ static void make_copies(const Graph *graph) {
 }
 
 static const char *root_reason(const Node *node) {
-  if (node->func->placement.mentioned) return NULL;
+  if (node->rule.is_written) return NULL;
   if (!node->root || !node->root->node)
     return "Kept whole, as its readers are in several loop nests.";
   return "Kept whole, which costs less than computing it again where it is read.";
@@ -38,6 +38,15 @@ static void place(const Graph *graph, const Node *node) {
   }
 }
 
+// Data may also pick a function's points by way of those that are inlined.
+static void note_gathers(const Body *body) {
+  vec_each (patch, body->patches) {
+    Node *node = patch->access.node;
+    for (int d = 0; d < node->dimensions; d++)
+      node->is_gathered |= patch->access.index[d].scrambled != 0;
+  }
+}
+
 static void schedule(void *data) {
   Model *model = data;
   const Graph *graph = model->graph;
@@ -49,6 +58,9 @@ static void schedule(void *data) {
     if (node->parts.count && !node->copy_for) place(graph, node);
     for (int k = 0; k < node->parts.count && node->place == PLACE_ROOT; k++) {
       shape_group(model, group, &node->parts.items[k]);
+      note_gathers(group->root.body);
+      for (const Member *m = group->members; m < group->members + group->member_count; m++)
+        for (int j = 0; j < m->node->parts.count; j++) note_gathers(m->loops[j].body);
       model->machine->write_group(graph, group);
     }
   }

@@ -81,6 +81,10 @@ static void add_reads(Model *model, Body *body, const Part *part, const Index *b
   }
 }
 
+static bool is_short_at_typical(const Part *part, int axis) {
+  return part->loose[axis] == LOOSE_SCALAR && part_extent(part, axis) <= WORTH_SPECIALIZING;
+}
+
 static void expand(Model *model, Body *body, int at) {
   Patch patch = body->patches.items[at];
   const Node *node = patch.access.node;
@@ -90,7 +94,8 @@ static void expand(Model *model, Body *body, int at) {
   vec_each (part, node->parts) {
     Axes overs = first_axes(part->axes) & ~first_axes(node->dimensions), loops = 0;
     each_axis (a, overs) {
-      bound[a] = (Index){.offsets = part->box[a]};
+      bound[a] = (Index){.offsets = part->box[a], .loose = part->loose[a]};
+      body->wants_typical |= is_short_at_typical(part, (int)a);
       if (node->is_short) continue;
       int axis = capped_axis(body->axes);
       body->axes = axis + 1;
@@ -120,6 +125,7 @@ static void flatten(Model *model, Body *body) {
     bound[a] = index_along(a);
     body->box[a] = part->box[a];
     body->loose[a] = part->loose[a];
+    body->wants_typical |= is_short_at_typical(part, a);
   }
   add_reads(model, body, part, bound, 1, 0, part->ordered);
   // Readers first, so that all of a function's patches are merged before any is followed.
@@ -152,7 +158,7 @@ const Body *body_of(Model *model, Part *part) {
 }
 
 void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *)) {
-  const double worth_it = 0.97;
+  const double worth_it = 0.94;
   model->effort += body->patches.count + 1;
   vec_each (known, body->bundles) {
     bool is_within = true;

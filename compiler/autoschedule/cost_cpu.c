@@ -14,7 +14,7 @@ static const struct {
   double streams;                       // Rows of memory that can be followed at once.
   double accumulating;                  // The share of the registers that sums may take.
   double longest;                       // Instructions that one bundle may be.
-} cpu = {8, 3, 6000, 150, 25, 2.4, 2, 4, 24e3, 320e3, 12e6, 32, 14, 6, 192, 12, 0.65, 1500};
+} cpu = {8, 3, 6000, 150, 70, 2.4, 2, 4, 24e3, 200e3, 12e6, 32, 14, 6, 320, 12, 0.65, 1500};
 
 static int vector_bytes(const Model *model) { return target_lanes(model->graph->target, TYPE_U8); }
 
@@ -46,11 +46,16 @@ static bool is_transposed(const Tally *t, const Access *access) {
   return false;
 }
 
+// Reads at several offsets along a row cannot all be aligned.
+static bool is_shifted(const Access *access) {
+  return access->node->dense >= 0 && span_extent(access->index[access->node->dense].offsets) > 1;
+}
+
 static void tally_access(Tally *t, const Access *access, double count) {
   double stride = t->lanes > 1 ? access_stride(access, t->body->part->lane) : 0;
   double vectors = stride == 0 ? 1 : most(t->lanes * access->node->bytes / t->width, 1);
   if (stride == 0 || stride == 1) {
-    t->loads += count * vectors * (stride > 0 ? 1.2 : 1);
+    t->loads += count * vectors * (stride == 0 ? 1 : is_shifted(access) ? 1.6 : 1.1);
   } else if (stride <= 8) {
     t->loads += count * vectors * most(stride * 0.75, 1);
     t->operations += count * vectors * most(stride, 1.5);
@@ -114,7 +119,7 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
   double copies = bundle->points / t.lanes, steps = box_volume(part->box, part->ordered);
   vec_each (patch, body->patches) tally_patch(&t, patch, unrolled.size);
   t.size += copies * vector_operations(&t, part->operations, part->free);
-  t.operations += (copies * vector_operations(&t, part->operations, part->free) + 1.5) * steps;
+  t.operations += (copies * vector_operations(&t, part->operations, part->free) + 1) * steps;
   bool accumulates = part->ordered && !(part->write.axes & part->ordered);
   tally_access(&t, &part->write, copies * (accumulates ? 3 : 1.5 * steps));
   if (accumulates) {
@@ -122,12 +127,12 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
     t.chain += steps * cpu.latency * 0.75;
   }
   double busy = t.operations / cpu.operations, loading = t.loads / cpu.loads;
-  double cycles = most(most(busy, loading) + 0.3 * least(busy, loading), t.chain) + t.stalls;
+  double cycles = most(most(busy, loading) + 0.5 * least(busy, loading), t.chain) + t.stalls;
   if (t.accumulators > registers(model) * cpu.accumulating) cycles *= 1.8;
   cycles += most(t.streams + copies - cpu.streams, 0) * 1.5 * most(t.lanes * 4 / t.width, 1);
   if (t.live > registers(model)) cycles *= 1 + 0.12 * log2(t.live / registers(model));
   // Long code also takes long to compile.
-  bundle->cycles = cycles * (1 + t.size / cpu.longest / 4) * (body->is_too_large ? 1e6 : 1);
+  bundle->cycles = cycles * (1 + t.size / cpu.longest / 8) * (body->is_too_large ? 1e6 : 1);
   return t.size <= cpu.longest || copies == 1;
 }
 
@@ -151,7 +156,8 @@ static void try_unrolling(Model *model, Body *body, Bundle bundle) {
     for (int i = 0; i < COUNT_OF(factors) && part_extent(part, a) > NARROW; i++) {
       bool is_square = factors[i] == bundle.size[part->lane] && crosses_rows(body);
       if (factors[i] > part_extent(part, a)) break;
-      if (!body->has_loops && !is_square && factors[i] != 2 && factors[i] != 4) continue;
+      if (!body->has_loops && !is_square && factors[i] != 2 && factors[i] != 4 && factors[i] != 8)
+        continue;
       Bundle unrolled = bundle;
       unrolled.size[a] = factors[i];
       try_bundle(model, body, unrolled);
@@ -203,7 +209,7 @@ static double run_loops(Model *model, Loops *loops, const Span *box, int row_axi
     // Each row has its set-up, and a scan's next row waits for this one.
     cycles += count / along *
               (part->sweeps ? box_volume(part->box, part->ordered) * 2 * cpu.latency
-                            : 6 * most(loops->steps, 1));
+                            : 14 * most(loops->steps, 1));
     if (cycles < best) best = cycles, loops->bundle = *bundle;
   }
   return best + cpu.call;
@@ -242,7 +248,7 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
     has_steps |= group->members[i].node->place == PLACE_STEP;
   // A level in a definition is found by its loop's name, which an update may have too.
   bool may_slide = group->member_count && part->node->parts.count == 1;
-  settings[KNOB_SLIDING] = may_slide ? 4 : 1;
+  settings[KNOB_SLIDING] = may_slide ? 5 : 1;
   settings[KNOB_STEP] = has_steps ? COUNT_OF(step_sizes) : 1;
   start[KNOB_SLIDING] = may_slide;
   start[KNOB_STEP] = 0;
@@ -283,7 +289,7 @@ static double import_cycles(const Group *group, double *bytes) {
 // What one turn of a tile's outermost loop needs.
 typedef struct Row {
   Span boxes[MAX_MEMBERS][MAX_DIMENSIONS];
-  double count, imported, import_cycles;
+  double count, imported, import_cycles; // Of the root stage's own imports.
 } Row;
 
 static void measure_row(Model *model, Group *group, Row *row) {
@@ -292,7 +298,10 @@ static void measure_row(Model *model, Group *group, Row *row) {
     extents[a] = a == group->row_axis ? group->rows : group->tile[a];
   group_measure(model, group, extents, NULL);
   row->count = ceil((double)group->tile[group->row_axis] / group->rows);
-  row->import_cycles = import_cycles(group, &row->imported);
+  vec_each (import, group->imports) {
+    row->import_cycles += arrival_cycles(import->node, imported_bytes(import, import->direct));
+    row->imported += import->direct * import->node->bytes;
+  }
   for (int i = 0; i < group->member_count; i++)
     for (int d = 0; d < group->members[i].node->dimensions; d++)
       row->boxes[i][d] = group->members[i].box[d];
@@ -336,6 +345,8 @@ static double member_cycles(Model *model, Group *group, Member *member, const Ro
     }
     cycles += calls * run_loops(model, loops, loops->box, -1, 0);
   }
+  // Of two schedules that are rated alike, the plainer is the safer.
+  cycles *= 1.05;
   *written += bytes * member->times * member->node->parts.count;
   *kept += member->slides
                ? 1.3 * bytes * span_extent(in_row[along]) / span_extent(member->box[along])

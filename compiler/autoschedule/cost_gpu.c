@@ -11,8 +11,9 @@ static const struct {
   double threads, registers, shared; // In one processor.
   double latency, barrier;           // Of global memory, and of meeting.
   double l2, l2_rate, memory_rate;   // Bytes, and bytes in a nanosecond.
+  double phase;                      // How much more a member costs than its instructions say.
   double longest;                    // Instructions that one bundle may be.
-} gpu = {132, 1.7, 1800, 3.6, 2048, 65536, 220e3, 550, 60, 24e6, 4500, 2700, 2500};
+} gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 550, 200, 24e6, 4500, 2700, 1.5, 2500};
 
 enum { WARP = 32, WIDEST = 16, SECTOR = 32, LINE = 128, MOST_REGISTERS = 200 };
 
@@ -60,6 +61,8 @@ static void tally_access(Tally *t, const Access *access, double points, double t
     each = is_scrambled ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
            : is_local   ? (access->node->is_turned ? 2 * lanes : 8)
                         : 24;
+  // What a long loop reads from global memory often misses the first cache.
+  if (!is_local && turns > SHORT_STEPS && !part->sweeps) each *= 2.5;
   t->bundle->transactions += turns * count * each;
   t->bundle->cycles += turns * (count * (is_local ? 1 : 1.3) + (is_scrambled ? 2 * count : 0) +
                                 (bytes < 4 && wide > 1 ? points : 0));
@@ -83,7 +86,7 @@ static bool price(const Body *body, Bundle *bundle) {
       tally_access(&t, &patch->access, points, turns, patch->is_local);
       t.loaded += points * (patch->loops ? 2 : 1);
       // Some turns of a loop have their loads in flight together.
-      double waits = most(turns / (part->sweeps ? 12 : 4), 1);
+      double waits = most(turns / (part->sweeps ? 32 : 4), 1);
       bundle->waits = most(bundle->waits, patch->is_local ? waits / 16 : waits);
       continue;
     }
@@ -118,8 +121,8 @@ static void try_unrolling(Model *model, Body *body, Bundle bundle) {
   const Part *part = body->part;
   try_bundle(model, body, bundle);
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane)) {
-    for (int factor = 2;
-         factor <= 8 && part_extent(part, a) > NARROW && factor <= part_extent(part, a);
+    for (int factor = 2; factor <= (bundle.size[part->lane] <= 2 ? 16 : 8) &&
+                         part_extent(part, a) > NARROW && factor <= part_extent(part, a);
          factor *= 2) {
       Bundle unrolled = bundle;
       unrolled.size[a] = (uint8_t)factor;
@@ -157,7 +160,8 @@ static const Loops *pacemaker(const Group *group) {
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Loops *last = &m->loops[m->node->parts.count - 1];
     const Part *part = last->body->part;
-    if (!group_has_guests(group, part) || part->free != root->free || part->lane != root->lane)
+    if (!group_has_guests(group, part) || (root->free & ~part->free) ||
+        box_volume(part->box, part->free & ~root->free) > 1 || part->lane != root->lane)
       continue;
     bool lines_up = true;
     each_axis (a, root->free)
@@ -255,6 +259,7 @@ static void settle(Model *model, Group *group, Member *member) {
   for (int k = last; k >= 0; k--) {
     Loops *loops = &member->loops[k];
     const Part *part = loops->body->part;
+    loops->padded = 0;
     if (is_lead) {
       loops->bundle = bundle_of_one();
       each_axis (a, part->free & first_axes(member->node->dimensions)) {
@@ -268,6 +273,7 @@ static void settle(Model *model, Group *group, Member *member) {
     }
     each_axis (a, part->free & first_axes(member->node->dimensions)) {
       double size = loops->bundle.size[a];
+      if (fmod(span_extent(loops->box[a]), size) > 0) loops->padded |= AXIS(a);
       loops->box[a].hi =
           loops->box[a].lo + ceil(span_extent(loops->box[a]) / size - 1e-6) * size - 1;
       member->box[a].hi = most(member->box[a].hi, loops->box[a].hi);
@@ -283,8 +289,14 @@ static void run_loops(Block *block, const Loops *loops, double times, bool in_re
                       bool is_hidden) {
   const Bundle *bundle = &loops->bundle;
   double count = bundles_in(bundle, loops->body->part, loops->box), warps = ceil(count / WARP);
+  const Part *part = loops->body->part;
   double rounds = ceil(count / block->threads),
          spills = in_registers ? 0 : 2 * loops->steps * bundle->points;
+  // Sums in global memory are stored at every turn, and not just at every step.
+  if (part->node->place == PLACE_ROOT && loops->steps > 0)
+    spills = 2 * box_volume(part->box, part->ordered) * bundle->points;
+  // Its index takes divisions, its edges guards, and its last round leaves warps waiting.
+  if (part->node->place != PLACE_ROOT && !in_registers && !part->node->copy_for) warps *= gpu.phase;
   block->instructions += times * warps * (bundle->cycles + spills + 4 * loops->steps);
   block->transactions += times * warps * (bundle->transactions + spills);
   double waits =
@@ -337,7 +349,7 @@ static double memory_time(const Group *group, double blocks) {
     double size = node_points(import->node) * import->node->bytes;
     cached += blocks * in_sectors(import->node, import->box, import->fetched);
     far += least(blocks * import->points * import->node->bytes,
-                 size > gpu.l2 ? size * passes : size / 2);
+                 size > gpu.l2 ? size * passes : size / 4);
   }
   Span written[MAX_DIMENSIONS];
   for (int d = 0; d < part->node->dimensions; d++)
@@ -345,7 +357,7 @@ static double memory_time(const Group *group, double blocks) {
   double size = node_points(part->node) * part->node->bytes,
          touches = part->stage && part->stage->index ? 2 : 1;
   cached += blocks * in_sectors(part->node, written, points) * touches;
-  far += least(size, blocks * points * part->node->bytes) * touches * (size > gpu.l2 ? 1 : 0.5);
+  far += least(size, blocks * points * part->node->bytes) * touches * (size > gpu.l2 ? 1 : 0.25);
   return most(cached / gpu.l2_rate, far / gpu.memory_rate) + 0.1 * cached / gpu.l2_rate;
 }
 
@@ -377,7 +389,7 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   double allowed = least(255, gpu.registers / block.threads);
   if (block.registers > allowed) penalty *= 2 * block.registers / allowed;
   if (largest > shared_limit(model)) penalty *= 20 * largest / shared_limit(model);
-  if (shared > 2 * shared_limit(model)) penalty *= 10 * shared / shared_limit(model);
+  if (shared > 1.3 * shared_limit(model)) penalty *= 10 * shared / shared_limit(model);
   double threads = ceil(block.threads / WARP) * WARP;
   double resident =
       least(least(WARP, gpu.threads / threads),

@@ -52,6 +52,7 @@ static void need(const Access *access, const Span *box) {
     s = (Span){floor(s.lo), floor(s.hi)};
     node->whole[d] = node->is_live ? span_union(node->whole[d], s) : s;
   }
+  for (int d = 0; d < node->dimensions; d++) node->is_gathered |= access->index[d].scrambled != 0;
   node->is_live = true;
 }
 
@@ -134,8 +135,7 @@ static int dense_dimension(const Builder *b, const Node *node) {
     if (func->shape[d].fixed_stride && expr_is_int(func->shape[d].fixed_stride, 1)) return d;
   if (!func->dimensions) return -1;
   if (func->shape) return 0;
-  if (func->placement.mentioned && node->rule.allowed == 1U << PLACE_ROOT)
-    return func->placement.storage_order[0];
+  if (node->rule.is_written) return func->placement.storage_order[0];
   // A scatter's own dimensions stay where they are, so that its bins stay together.
   return node->impure & 1 ? 0 : widest(node->whole, first_axes(node->dimensions));
 }
@@ -209,16 +209,21 @@ static void read_copy(Builder *b, Node *copy, Node *original) {
   need(part.reads.items, part.box);
 }
 
-static bool is_short(const Func *func) {
+// A reduction that scalars size is spelled out too, in a version for their typical values.
+static bool is_short(Estimator *e, const Func *func) {
   double steps = 0;
+  unsigned loose = 0;
   for (int k = 1; k < func->stages.count; k++) {
     double own = 1;
     vec_each (over, func->stages.items[k]->over) {
-      if (!expr_is_const(over->begin) || !expr_is_const(over->end)) return false;
-      own *= most((double)(over->end->integer - over->begin->integer), 0);
+      if (!expr_is_const(over->begin) || !expr_is_const(over->end))
+        loose |= looseness(e, over->begin) | looseness(e, over->end);
+      own *= span_extent(estimate_over(e, over));
     }
     steps += own;
   }
+  if (loose)
+    return loose == LOOSE_SCALAR && func->kind == FUNC_REDUCTION && steps <= WORTH_SPECIALIZING;
   return steps <= SHORT_STEPS;
 }
 
@@ -255,9 +260,9 @@ static void read_func(Builder *b, Node *node) {
 
 static void start_node(Builder *b, Func *func) {
   Node *node = &b->nodes[func->id];
-  *node =
-      (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
-             .is_short = is_short(func), .rule = *(const Rule *)map_get(&b->rules->places, func)};
+  *node = (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
+                 .is_short = is_short(&b->e, func),
+                 .rule = *(const Rule *)map_get(&b->rules->places, func)};
   vec_each (type, func->types) node->bytes += type_bytes(*type);
   for (int d = 0; func->shape && d < func->dimensions; d++)
     node->whole[d] = (Span){0, estimate_extent(&b->e, func, d) - 1};

@@ -7,8 +7,9 @@
 #include "ir/directive.h"
 
 enum {
-  NARROW = 4,       // A dimension up to this long is one to unroll, like colour.
-  SHORT_STEPS = 64, // Lowering spells out an inlined reduction of up to this many.
+  NARROW = 4,              // A dimension up to this long is one to unroll, like colour.
+  WORTH_SPECIALIZING = 16, // The longest loop whose length is worth knowing.
+  SHORT_STEPS = 64,        // Lowering spells out an inlined reduction of up to this many.
 };
 
 typedef enum Place {
@@ -30,6 +31,7 @@ typedef struct Rule {
   unsigned allowed; // A bit for each Place.
   bool is_placed;   // It needs no directive to say where.
   Level follows;    // Where it must go, because what it reads is computed there.
+  bool is_written;  // Its author's directives mention it, so its layout is theirs.
 } Rule;
 
 typedef struct Node Node;
@@ -75,8 +77,9 @@ struct Node {
   int dimensions, bytes;
   int dense; // The dimension whose neighbours are next to each other, or -1.
   bool is_live;
-  bool is_short;   // Its updates are spelled out when it is inlined.
-  unsigned impure; // A bit for each dimension that some update picks positions along.
+  bool is_gathered; // Data picks some of the points that are read or written.
+  bool is_short;    // Its updates are spelled out when it is inlined.
+  unsigned impure;  // A bit for each dimension that some update picks positions along.
   Span whole[MAX_DIMENSIONS];
   Vec(Part) parts;
   Rule rule;

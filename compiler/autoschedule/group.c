@@ -65,6 +65,7 @@ static void import(Model *model, Group *group, const Access *access, const Loops
   // Scattered reads touch little of their box, but a cache line each.
   found->points += least(volume, 4 * access->taps * box_volume(loops->all, access->axes));
   found->points = least(found->points, box_volume(found->box, first_axes(node->dimensions)));
+  if (loops == &group->root) found->direct = found->points;
   found->fetched =
       most(most(found->fetched, found->points), times > 1 ? least(in_step, volume) * times : 0);
 }

@@ -36,6 +36,7 @@ typedef struct Body {
   unsigned loose[MAX_AXES];
   Vec(Patch) patches;
   bool has_loops, is_too_large;
+  bool wants_typical;  // It has a short loop whose length only scalars decide.
   Vec(Bundle) bundles; // Those worth trying.
 } Body;
 
@@ -45,6 +46,7 @@ typedef struct Loops {
   Bundle bundle;
   Span box[MAX_AXES]; // In one tile, or for a guest of a reduction in one step.
   Span all[MAX_AXES]; // Through all steps.
+  Axes padded;        // Those along which its box was rounded up to whole bundles.
   double steps;       // If it has such guests: how many steps it takes; else 0.
 } Loops;
 
@@ -65,6 +67,7 @@ typedef struct Import {
   const Node *node;
   Span box[MAX_DIMENSIONS];
   double points;  // Distinct ones.
+  double direct;  // Those that the root stage reads itself.
   double fetched; // Counting again those that several steps read.
 } Import;
 

@@ -73,6 +73,20 @@ static const char *cut(Factoring *f, double *chunks, double lanes) {
   return pen_split_off(&f->pen, name, size, TAIL_AUTO);
 }
 
+// An output's own sums would be in global memory. Those of a single partial result need not be.
+static bool move_off_output(Factoring *f) {
+  const Part *part = f->part;
+  bool is_contraction = false;
+  vec_each (read, part->reads) is_contraction |= read->node->copy_for != NULL;
+  if (part->node->func->kind != FUNC_OUTPUT || !is_contraction || part->loose[f->first])
+    return false;
+  f->pen.reason = "The sums go to a function of their own, which registers can hold.";
+  const char *once =
+      pen_split_off(&f->pen, pen_loop(&f->pen, f->first), part_extent(part, f->first), TAIL_AUTO);
+  factor(f, NULL, once);
+  return true;
+}
+
 static bool factor_sum(Factoring *f, bool may_repeat) {
   const Target *target = f->graph->target;
   bool on_gpu = target_has_gpu(target);
@@ -88,7 +102,7 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
     chunks = least(CPU_TASKS / (lanes > 1 ? f->points : ceil(f->points / 256)),
                    f->points * f->steps / WORTH_FACTORING / 4);
   chunks = floor(least(chunks, may_repeat ? 1024 : CPU_TASKS));
-  if (chunks < 4 && lanes == 1) return false;
+  if (chunks < 4 && lanes == 1) return on_gpu && may_repeat && move_off_output(f);
   f->pen.reason = "Partial results give this reduction work that can run in parallel.";
   const char *first = pen_loop(&f->pen, f->first);
   const char *outer = chunks >= 4 ? cut(f, &chunks, lanes) : NULL;

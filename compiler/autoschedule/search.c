@@ -53,7 +53,7 @@ static void tell_producers(Search *s, Node *node, Part *part) {
   if (node->place == PLACE_ROOT || node->place == PLACE_WRITTEN)
     root = part->is_shaped || !part->free || part->planes ? &s->many : part;
   if (node->place != PLACE_INLINE && node->place != PLACE_STEP)
-    stepper = part->ordered && !part->is_shaped && !node->is_short ? part : &s->many;
+    stepper = part->ordered && !part->is_shaped ? part : &s->many;
   vec_each (read, part->reads) {
     if (read->node->order >= node->order) continue;
     meet(s, &read->node->root, root);

@@ -112,13 +112,14 @@ Stage *stage_to_write(const Part *part) {
   return part->is_shaped || (func->kind == FUNC_REDUCTION && !stage->index) ? NULL : stage;
 }
 
-void split_bundle(Pen *pen, const Loops *loops, const char *const *names, Tail tail, Names *vector,
+void split_bundle(Pen *pen, const Loops *loops, const char *const *names, Names *vector,
                   Names *unrolled) {
   const Part *part = loops->body->part;
   each_axis (a, part->free) {
     if (loops->bundle.size[a] == 1) continue;
     names_add((int)a == part->lane ? vector : unrolled,
-              pen_split(pen, names[a], "i", loops->bundle.size[a], tail));
+              pen_split(pen, names[a], "i", loops->bundle.size[a],
+                        loops->padded & AXIS(a) ? TAIL_ROUND_UP : TAIL_AUTO));
   }
 }
 
@@ -144,14 +145,31 @@ const char *member_reason(const Graph *graph, const Member *member) {
   return "Computed in each tile, which saves a trip through memory.";
 }
 
+// A GPU gathers a few neighbouring channels for the price of one. Gives their dimension, or -1.
+static int packed_dimension(const Graph *graph, const Node *node) {
+  enum { WIDEST = 16 };
+  for (int d = 0; d < node->dimensions && node->is_gathered && target_has_gpu(graph->target); d++) {
+    double extent = span_extent(node->whole[d]);
+    bool is_fixed = node->whole[d].lo == 0 && !(node->impure >> d & 1);
+    if (d != node->dense && is_fixed && (extent == 2 || extent == 4) &&
+        extent * node->bytes <= WIDEST)
+      return d;
+  }
+  return -1;
+}
+
 void write_layout(const Graph *graph, const Node *node) {
   Func *func = node->func;
-  if (node->dense < 0 || func->shape || func->placement.storage_order[0] == node->dense) return;
-  Directive directive = {DIRECTIVE_REORDER_STORAGE,
-                         .names = {func->coordinates[node->dense]->name}};
-  for (int d = 0, count = 1; d < node->dense; d++)
-    directive.names[count++] = func->coordinates[d]->name;
-  pen_apply(&(Pen){graph, func->stages.items[0]}, directive);
+  int packed = node->rule.is_written ? -1 : packed_dimension(graph, node);
+  if (node->dense < 0 || func->shape ||
+      (packed < 0 && func->placement.storage_order[0] == node->dense))
+    return;
+  Names order = {0};
+  if (packed >= 0) names_add(&order, func->coordinates[packed]->name);
+  names_add(&order, func->coordinates[node->dense]->name);
+  for (int d = 0; d < node->dimensions; d++)
+    if (d != packed && d != node->dense) names_add(&order, func->coordinates[d]->name);
+  pen_apply(&(Pen){graph, func->stages.items[0]}, with_names(DIRECTIVE_REORDER_STORAGE, &order));
 }
 
 static bool sizes_loops(Ir *ir, const Func *func, const Symbol *scalar) {
@@ -173,14 +191,6 @@ static bool sizes_body(Ir *ir, const Body *body, const Symbol *scalar) {
   return sizes_loops(ir, body->part->node->func, scalar);
 }
 
-// Whether it has a loop that could be spelled out, if only its length were known.
-static bool has_short_loop(const Body *body) {
-  enum { SHORT = 16 };
-  for (int a = 0; a < body->axes; a++)
-    if (body->loose[a] == LOOSE_SCALAR && span_extent(body->box[a]) <= SHORT) return true;
-  return false;
-}
-
 void write_specialization(Pen *pen, const Group *group) {
   Ir *ir = pen->graph->ir;
   Vec(const Body *) bodies = {0};
@@ -190,7 +200,7 @@ void write_specialization(Pen *pen, const Group *group) {
     pays |= target_has_gpu(pen->graph->target) && m->loose == LOOSE_SCALAR;
     for (int k = 0; k < m->node->parts.count; k++) ir_push(ir, &bodies, m->loops[k].body);
   }
-  vec_each (body, bodies) pays |= has_short_loop(*body);
+  vec_each (body, bodies) pays |= (*body)->wants_typical;
   Expr condition = NULL;
   vec_each (argument, pen->graph->pipeline->arguments) {
     if (!pays || !argument->estimate || !type_is_integer(argument->scalar->type)) continue;

@@ -38,7 +38,7 @@ void pen_fuse(Pen *pen, Names *loops, int first);
 // Null if there is nothing to write for the part.
 Stage *stage_to_write(const Part *part);
 // Splits off a part's bundle. Adds the lane's loop to `vector` and the others to `unrolled`.
-void split_bundle(Pen *pen, const Loops *loops, const char *const *names, Tail tail, Names *vector,
+void split_bundle(Pen *pen, const Loops *loops, const char *const *names, Names *vector,
                   Names *unrolled);
 // Lists a part's ordered loops. If it has guests, those that they are computed in go to `outer`.
 void split_steps(Pen *pen, const Group *group, const Loops *loops, const char *const *names,

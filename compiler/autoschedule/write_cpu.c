@@ -22,7 +22,7 @@ static void write_loops(Pen *pen, const Group *group, const Loops *loops, const 
                         int row_axis, const Names *tiles) {
   const Part *part = loops->body->part;
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  split_bundle(pen, loops, names, TAIL_AUTO, &vector, &unrolled);
+  split_bundle(pen, loops, names, &vector, &unrolled);
   split_steps(pen, group, loops, names, &inner, &outer);
   names_join(&order, &vector);
   names_join(&order, &unrolled);

@@ -2,7 +2,14 @@
 // ordered loops, its threads, the steps that have guests, and for the root the blocks.
 #include "compiler/autoschedule/write.h"
 
-enum { GPU_AXES = 3, SCAN_UNROLL = 16, SUM_UNROLL = 4, SMALL_BODY = 40 };
+enum {
+  GPU_AXES = 3,
+  SCAN_UNROLL = 64,
+  SUM_UNROLL = 4,
+  WHOLE_UNROLL = 8,
+  UNROLLED_SIZE = 640,
+  STEP_SIZE = 2560
+};
 
 // Unrolled steps have their loads in flight together.
 static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const Names *inner) {
@@ -11,11 +18,13 @@ static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const
   double extent = part_extent(part, step_axis(part));
   double each = loops->bundle.cycles / box_volume(part->box, part->ordered);
   if (group_has_guests(group, part)) {
-    if (each * group->step < 64 * SMALL_BODY) pen_mark(pen, DIRECTIVE_UNROLL, inner);
+    if (each * group->step < STEP_SIZE) pen_mark(pen, DIRECTIVE_UNROLL, inner);
     return;
   }
-  double factor = extent <= SCAN_UNROLL / 2.0 ? extent : part->sweeps ? SCAN_UNROLL : SUM_UNROLL;
-  if (factor > 1 && factor <= extent && each * factor <= SMALL_BODY * SCAN_UNROLL)
+  double factor = extent <= WHOLE_UNROLL ? extent : part->sweeps ? SCAN_UNROLL : SUM_UNROLL;
+  while (factor > WHOLE_UNROLL && (4 * factor > extent || each * factor > UNROLLED_SIZE))
+    factor /= 2;
+  if (factor > 1 && each * factor <= UNROLLED_SIZE)
     pen_apply(pen, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]},
                                .values = {pen_number(pen, factor)}});
 }
@@ -24,8 +33,7 @@ static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const
 static void write_loops(Pen *pen, const Group *group, const Loops *loops, const char *const *names,
                         const Names *serial, const Names *threads, const Names *blocks) {
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  split_bundle(pen, loops, names, loops == &group->root ? TAIL_AUTO : TAIL_ROUND_UP, &vector,
-               &unrolled);
+  split_bundle(pen, loops, names, &vector, &unrolled);
   split_steps(pen, group, loops, names, &inner, &outer);
   const Names *all[] = {&vector, &unrolled, &inner, serial, threads, &outer, blocks};
   for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);

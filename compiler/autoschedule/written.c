@@ -81,6 +81,9 @@ static void settle(Ir *ir, Rules *rules, const Func *func) {
 Rules rules_from_written(Ir *ir, const Pipeline *pipeline) {
   Rules rules = {0};
   vec_each (directive, pipeline->directives) note_directive(ir, &rules, *directive);
-  vec_each (func, pipeline->funcs) settle(ir, &rules, *func);
+  vec_each (func, pipeline->funcs) {
+    settle(ir, &rules, *func);
+    rule_for(ir, &rules, *func)->is_written = (*func)->placement.mentioned;
+  }
   return rules;
 }
