@@ -12,8 +12,9 @@ typedef struct Follower {
   Facts *facts;
   Typical *typical;
   const Stage *host;
-  Map seen;  // Hashes of points.
-  Map calls; // For each stage, the ExprList of its calls of inlined functions.
+  Map seen;           // Hashes of points.
+  Map calls;          // For each stage, the ExprList of its calls of inlined functions.
+  bool *reads_memory; // By function.
   int budget;
   double away; // How far the host's point is from the middle.
 } Follower;
@@ -59,7 +60,7 @@ static void note_host(Follower *f, StageFacts *facts) {
 static void follow(Follower *f, Expr call, double weight) {
   Typical *t = f->typical;
   const Func *func = call->func;
-  double point[MAX_DIMENSIONS];
+  double point[MAX_DIMENSIONS] = {0};
   uint64_t hash = mix(0, func->id);
   for (int d = 0; d < func->dimensions; d++) {
     point[d] = typical_value(t, call->args[d]);
@@ -73,10 +74,12 @@ static void follow(Follower *f, Expr call, double weight) {
   ir_put(t->ir, &f->seen, key, key);
   ir_put(t->ir, &f->seen, func, func);
   for (int d = 0; d < func->dimensions; d++) typical_set(t, func->coordinates[d], point[d]);
+  double lanes = fmax(stage_facts(f->facts, f->host)->lanes, 1);
+  double shared = f->reads_memory[func->id] ? 1 / lanes : 0;
   vec_each (stage, func->stages) {
     double turns = set_turn(t, *stage, 0);
     StageFacts *facts = stage_facts(f->facts, *stage);
-    facts->points += weight * turns;
+    facts->points += weight * turns * (f->away != 0 ? 1 - shared : shared);
     facts->on_device = stage_facts(f->facts, f->host)->on_device;
     note_host(f, facts);
     if (!inlined_calls(f, *stage)->count) continue;
@@ -107,16 +110,29 @@ static void follow_host(Follower *f, double away, double weight) {
   follow_calls(f, f->host, weight);
 }
 
-// What does not depend on the point at all is computed once for all lanes. A second point far from
-// the first finds just the rest.
+static void find_readers(Follower *f) {
+  Ir *ir = f->typical->ir;
+  vec_each (func, f->facts->report->pipeline->funcs) {
+    f->reads_memory[(*func)->id] = !is_inlined(*func);
+    vec_each (stage, (*func)->stages) {
+      if (f->reads_memory[(*func)->id]) break;
+      ExprList calls = stage_calls(ir, *stage);
+      vec_each (call, calls) f->reads_memory[(*func)->id] |= f->reads_memory[(*call)->func->id];
+    }
+  }
+}
+
+// What does not depend on the host's point is computed once for all lanes, and if it reads no
+// memory either, it is folded or hoisted. A second point, far from the first, finds just the rest.
 void measure_inlined(Facts *facts) {
   Follower f = {facts, facts->typical};
+  f.reads_memory = ir_array(f.typical->ir, bool, facts->report->pipeline->func_ids);
+  find_readers(&f);
   vec_each (stage, facts->order) {
     const StageFacts *host = stage_facts(facts, *stage);
-    double shared = host->points / fmax(host->lanes, 1);
     f.host = *stage;
     f.seen = (Map){0};
-    follow_host(&f, 0, shared);
-    if (host->lanes > 1) follow_host(&f, FAR_AWAY, host->points - shared);
+    follow_host(&f, 0, host->points);
+    follow_host(&f, FAR_AWAY, host->points);
   }
 }

@@ -198,9 +198,8 @@ static void add_profile(Page *p, const char *path) {
   FILE *file = fopen(path, "rb");
   int error = file ? 0 : errno;
   char block[4096];
-  for (size_t got = 0;
-       file && text.length <= MAX_PROFILE_BYTES && (got = fread(block, 1, sizeof block, file));)
-    text_append(&text, block, got);
+  while (file && !feof(file) && !ferror(file) && text.length <= MAX_PROFILE_BYTES)
+    text_append(&text, block, fread(block, 1, sizeof block, file));
   if (file && ferror(file)) error = errno;
   if (file) (void)fclose(file);
   if (error) ir_error(ir, (Pos){0}, "cannot read the profile %s: %s", path, strerror(error));

@@ -78,6 +78,14 @@ def test_cheap_functions_may_be_inlined():
     assert not warnings(product, "dst.vectorize(x, 8)")
 
 
+def test_what_folds_away_may_be_inlined():
+    weights = """weight(i) = sum(exp(f32(i * j)) over j in 0..9)
+      dst(x, y) = sum(weight(i) * src(x + i, y) over i in 0..9)"""
+    assert not warnings(weights, "dst.parallel(y)")
+    varying = weights.replace("weight(i) * ", "weight(x + i) * ")
+    expect(warnings(varying, "dst.parallel(y)"), "weight(i) =", "inlined")
+
+
 def test_host_stage_between_kernels():
     chain = """a(x, y) = src(x, y) + 1
       b(x, y) = a(x, y) * 2
