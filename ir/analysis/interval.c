@@ -226,10 +226,18 @@ static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {
              : r;
 }
 
-static Interval boundary(Ir *ir, const Interval *in) {
+static Interval boundary(Ir *ir, Op op, const Interval *in) {
   Expr last = apply(ir, OP_SUB, apply(ir, OP_ADD, in[1].lo, in[2].lo), make_index(ir, 1));
   Interval whole = {in[1].lo, last};
   if (!interval_is_bounded(in[0])) return whole;
+  if (op != OP_REPEAT_IMAGE) {
+    // A mirror reads as far in from an edge as the index goes past it. The interval then reaches
+    // that edge, so that a buffer cropped to it gives the same values.
+    Expr from_last = apply(ir, OP_SUB, apply(ir, OP_ADD, last, last), in[0].hi);
+    Expr from_first = apply(ir, OP_SUB, apply(ir, OP_ADD, whole.lo, whole.lo), in[0].lo);
+    return (Interval){apply(ir, OP_MAX, whole.lo, apply(ir, OP_MIN, in[0].lo, from_last)),
+                      apply(ir, OP_MIN, last, apply(ir, OP_MAX, in[0].hi, from_first))};
+  }
   Expr inside =
       make2(ir, OP_AND, make2(ir, OP_LE, whole.lo, in[0].lo), make2(ir, OP_LE, in[0].hi, whole.hi));
   return choose(ir, inside, in[0], whole);
@@ -309,7 +317,7 @@ static Interval unwrapped(Scope *scope, Expr e, const Interval *in) {
     return type_is_bool(e->type) ? a : (Interval){apply1(ir, e->op, a.lo), apply1(ir, e->op, a.hi)};
   case OP_REPEAT_IMAGE:
   case OP_MIRROR_IMAGE:
-  case OP_MIRROR_INTERIOR: return boundary(ir, in);
+  case OP_MIRROR_INTERIOR: return boundary(ir, e->op, in);
   default: return type_is_float(e->type) ? float_function(scope, e, in) : UNKNOWN;
   }
 }
