@@ -7,6 +7,7 @@ import os
 import statistics
 import sys
 import time
+import warnings
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -125,6 +126,7 @@ def test_errors_are_raised():
 
 def test_a_tensor_that_spans_several_mappings():
     torch = library("torch")
+    warnings.simplefilter("ignore", FutureWarning)
     torch.cuda.memory._set_allocator_settings("expandable_segments:True")
     try:
         src = torch.ones(8192, 4096, device="cuda")
@@ -151,8 +153,11 @@ def test_python_adds_little_to_a_call():
     given = microseconds(lambda: scale(src, 2.0, out=dst))
     allocated = microseconds(lambda: scale(src, 2.0))
     own = microseconds(lambda: torch.mul(src, 2.0, out=dst))
-    print(f"# us a call, launch included: {given:.1f}; allocating {allocated:.1f}; mul {own:.1f}")
-    assert given - own < 15 and allocated - own < 15
+    # All of this but a fraction of a microsecond is the pipeline, its runtime and the driver.
+    values = [torch.utils.dlpack.to_dlpack(src), 2.0, torch.utils.dlpack.to_dlpack(dst)]
+    bare = microseconds(lambda: weft._native.run(scale._handle, values, 0, False))
+    print(f"# us: C alone {bare:.1f}, out= {given:.1f}, allocating {allocated:.1f}, mul {own:.1f}")
+    assert given - bare < 15 and allocated - bare < 15
 
 
 def test_cupy_on_its_current_stream():

@@ -54,7 +54,10 @@ def test_every_boundary_condition():
             "(src: i32[x, y], k: i32) -> (dst: i32[x, y])",
         )
         assert compare(p, 1)[0].npartitions == 12
-        compare(p, 40)
+        for shift in 40, -70, 200:
+            compare(p, shift)
+        if kind != "repeat_image":
+            assert compare(p, 1, chunks=(40, 50))[0].npartitions == 4
 
 
 def test_a_chunk_reads_only_its_neighbours():

@@ -171,6 +171,10 @@ def test_declared_layouts_tuples_and_free_shapes():
     with raises(weft.PipelineError, "output dst", "shape="):
         p(IMAGE)
     same(p(IMAGE, shape=3), [0, 7, 14])
+    p = plain("(src: f32[x, y], n: i32) -> (dst: f32[x])", 'assert n > 0, "no" dst(x) = src(x, n)')
+    for n, words in (0, "p: no"), (5, "src is needed from 5 to 5"):
+        with raises(weft.PipelineError, words):
+            p(IMAGE, n)
 
 
 def test_the_runtimes_message_is_raised():

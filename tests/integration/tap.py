@@ -44,6 +44,7 @@ def main(names):
     chosen = os.environ.get("ONLY", "")
     tests = [(n, f) for n, f in names.items() if n.startswith("test_") and chosen in n]
     print(f"1..{len(tests)}")
+    failed = False
     for number, (name, test) in enumerate(tests, 1):
         title = f"{number} - {name.removeprefix('test_').replace('_', ' ')}"
         with tempfile.TemporaryDirectory() as folder:
@@ -57,4 +58,6 @@ def main(names):
             except Exception:
                 print(f"not ok {title}", flush=True)
                 traceback.print_exc()
+                failed = True
             os.chdir("/")
+    sys.exit(failed)

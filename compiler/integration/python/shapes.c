@@ -156,17 +156,17 @@ bool choose_origins(Call *call) {
 // it. The inputs' own shape then either works, or gets the runtime's explanation.
 static int choose_shape(Call *call, Group group, bool can_search) {
   Slot *output = group.first;
-  int64_t extents[MAX_AXES], limit = search_limit(call);
+  int64_t extents[MAX_AXES] = {0}, limit = search_limit(call);
   for (int d = 0; d < output->buffer.dimensions; d++) {
     int64_t least = output->dim[d].extent, hint = extent_by_position(call, output, d);
     if (least != 1) {
       extents[d] = least;
     } else if (!can_search) {
-      // The query fails if the dimension is declared with extent 1.
-      set_extent(group, d, 1);
-      bool answers = !call_query(call);
+      int code = call_query(call);
+      if (code && hint < 0) return code;
+      // A query for 2 fails if the dimension is declared with extent 1.
       set_extent(group, d, 2);
-      extents[d] = answers && call_query(call) ? 1 : hint;
+      extents[d] = hint < 0 || (!code && call_query(call)) ? 1 : hint;
     } else if (!fits(call, group, d, limit)) {
       extents[d] = largest_extent(call, group, d, hint, limit);
     } else {

@@ -130,8 +130,7 @@ class Torch(Host):
         return self._to_dlpack(array)
 
     def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
-        torch = self._torch
-        return torch.empty_strided(shape, strides, dtype=getattr(torch, dtype), device=like.device)
+        return like.new_empty_strided(shape, strides, dtype=getattr(self._torch, dtype))
 
 
 HOST: Host = NumPy()

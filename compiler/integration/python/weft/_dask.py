@@ -178,7 +178,7 @@ class Call:
         point = self.needs(group, Box((1,) * len(shape), origin))
         if any(axis in self.measured[i] for i in group):
             return [0, length]
-        # Near an edge, a mirror needs the whole axis, so the middle is tried too.
+        # Near an edge, repeat_image needs the whole axis, so the middle is tried too.
         middle = self.needs(group, Box((1,) * len(shape), tuple(n // 2 for n in shape)))
         line = Box(tuple(n if a == axis else 1 for a, n in enumerate(shape)), origin)
         centred = Box(line.shape, tuple(0 if a == axis else n // 2 for a, n in enumerate(shape)))
