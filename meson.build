@@ -16,6 +16,11 @@ add_project_arguments(
   '-ffp-contract=off',
   language: 'c',
 )
+# GCC 12 can rewrite a loop over structs to index from address 0, then takes the function to have no
+# effect, and drops its calls. swap_out_others in the Python package is one such.
+if cc.get_id() == 'gcc' and cc.version().version_compare('< 14')
+  add_project_arguments('-fno-ivopts', language: 'c')
+endif
 root = include_directories('.')
 libm = cc.find_library('m')
 threads = dependency('threads')
