@@ -68,6 +68,9 @@ static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t 
     if (m && m * highest <= all_ones(bits))
       return shr(b, mul(b, x, integer(b, x, (int64_t)m)), shift);
   }
+  // Vulkan drivers may divide for real, and their registers have 32 bits anyway.
+  if (b->machine == MACHINE_VULKAN && bits < 32)
+    return cast(b, x->type, unsigned_by_constant(b, cast(b, TYPE_U32, x), highest, d));
   // LLVM divides AArch64's vectors a lane at a time once they span two registers.
   if (b->machine == MACHINE_ARM && x->type.lanes > 1 && bits < 64) {
     for (int extra = 0; extra < bit_length(d); extra++) {
