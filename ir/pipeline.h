@@ -108,7 +108,7 @@ typedef struct Pipeline {
   int func_ids;
   Vec(Assertion) assertions;
   bool strict_float;
-  bool wants_auto; // There is no schedule for the target, or it says `auto`.
+  bool wants_auto;                    // There is no schedule for the target, or it says `auto`.
   Vec(struct Directive *) directives; // Those applied so far, in order.
 } Pipeline;
 

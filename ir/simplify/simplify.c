@@ -139,7 +139,8 @@ Expr simplify_node(Ir *ir, const ExprNode *shape) {
   if (!result) result = simplify_order(ir, &n);
   if (!result) result = expr_intern(ir, &n);
   // A hint on a constant still says which side of a minimum usually wins.
-  bool is_fixed = result->range.lo == result->range.hi && range_is_bounded(result->range) && result->op != OP_LIKELY;
+  bool is_fixed = result->range.lo == result->range.hi && range_is_bounded(result->range) &&
+                  result->op != OP_LIKELY;
   return is_fixed && !(result->has & HAS_REQUIRE) ? expr_int(ir, result->type, result->range.lo)
                                                   : result;
 }

@@ -12,7 +12,7 @@ typedef struct Kernel {
   Function *function;
   Symbol *thread; // A block's threads are numbered along one axis.
   int threads;
-  int registers; // That a thread's largest share of a block's buffer takes.
+  int registers;    // That a thread's largest share of a block's buffer takes.
   Expr more_shared; // An i64 on the host: bytes of shared memory that vary from call to call.
 } Kernel;
 

@@ -11,7 +11,12 @@
 
 // Beyond this, only plain variables become parameters.
 enum { MAX_HOISTED = 96 };
-enum { MIN_REGISTER_TILE = 32, SPARE_REGISTERS = 64, MULTIPROCESSOR_REGISTERS = 1 << 16, MULTIPROCESSOR_SHARED_BYTES = 228 << 10 };
+enum {
+  MIN_REGISTER_TILE = 32,
+  SPARE_REGISTERS = 64,
+  MULTIPROCESSOR_REGISTERS = 1 << 16,
+  MULTIPROCESSOR_SHARED_BYTES = 228 << 10
+};
 
 typedef struct Blocks {
   Ir *ir;

@@ -129,7 +129,8 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
   for (int offset = 0; offset < s.size; offset++)
     if (s.rank[offset]) s.rank[offset] = ++count, top = offset;
   if (!is_asked && count > MAX_AUTO_REGISTERS) return NULL;
-  k->registers = (int)max64(k->registers, (int64_t)count * ((type_bytes(s.shared->element) + 3) / 4));
+  k->registers =
+      (int)max64(k->registers, (int64_t)count * ((type_bytes(s.shared->element) + 3) / 4));
   s.private = symbol_buffer(ir, s.shared->name, s.shared->element, MEMORY_REGISTER);
   s.private->level = s.shared->level;
   Stmt *body = rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation));

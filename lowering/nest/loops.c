@@ -65,12 +65,14 @@ static bool is_flat_var(const Nest *nest, const Symbol *var) {
 // the same loops, with the tail in the last vector rather than in all of the last block.
 static const Nest *with_vectors_first(Ir *ir, const Nest *nest) {
   Nest *copy = arena_copy(&ir->arena, nest, sizeof *nest);
-  Split *splits = copy->splits.items = arena_copy(&ir->arena, nest->splits.items, sizeof(Split) * (size_t)nest->splits.count);
+  Split *splits = copy->splits.items =
+      arena_copy(&ir->arena, nest->splits.items, sizeof(Split) * (size_t)nest->splits.count);
   for (int late = nest->splits.count - 1; late > 0; late--) {
     for (int early = late - 1; early >= 0; early--) {
       Split tile = splits[early], part = splits[late];
       if (tile.fuse || part.fuse || tile.inner != part.whole || !is_flat_var(nest, part.inner) ||
-          !expr_is_const(tile.factor) || !expr_is_const(part.factor) || tile.factor->integer % part.factor->integer)
+          !expr_is_const(tile.factor) || !expr_is_const(part.factor) ||
+          tile.factor->integer % part.factor->integer)
         continue;
       Expr factor = expr_int(ir, TYPE_I32, tile.factor->integer / part.factor->integer);
       Split first = {false, tile.whole, tile.inner, part.inner, part.factor, tile.tail};
@@ -128,7 +130,8 @@ static void choose_tails(Builder *b) {
     }
     whole->has_flat = outer->has_flat || inner->has_flat;
     bool pays = expr_is_const(split->factor) && (inner->has_flat || !outer->is_parallel);
-    bool may_shift = !b->on_gpu || (b->shares_nothing ? is_flat_var(b->nest, split->inner) : outer->is_block);
+    bool may_shift =
+        !b->on_gpu || (b->shares_nothing ? is_flat_var(b->nest, split->inner) : outer->is_block);
     if (b->on_gpu) pays = expr_is_const(split->factor);
     whole->shifts = !b->def->stage->index && may_shift &&
                     (split->tail == TAIL_SHIFT_INWARDS || (split->tail != TAIL_GUARD && pays));
@@ -177,7 +180,8 @@ static void join_split(Builder *b, const Split *split, ExprList *guards) {
   if (has_tail && whole->shifts) {
     Expr room = make_by(ir, OP_MAX, make2(ir, OP_SUB, whole->extent, factor), 0);
     // What has shifted is no longer aligned.
-    if (b->on_gpu && whole->roots & b->vector_roots) base = (Interval){make1(ir, OP_LIKELY, base.lo), make1(ir, OP_LIKELY, base.hi)};
+    if (b->on_gpu && whole->roots & b->vector_roots)
+      base = (Interval){make1(ir, OP_LIKELY, base.lo), make1(ir, OP_LIKELY, base.hi)};
     base = (Interval){make2(ir, OP_MIN, base.lo, room), make2(ir, OP_MIN, base.hi, room)};
     if (!inner->is_whole) add_guard(b, guards, make2(ir, OP_LT, offset.lo, whole->extent));
     if (offset.hi != offset.lo) offset.hi = at_most(ir, offset.hi, last);
