@@ -91,6 +91,17 @@ static bool stays_on_stack(Placer *p, const Stmt *allocation) {
   return true;
 }
 
+// Moves an allocation into the branches that use it, as a specialisation's may be large and rarely
+// wanted. Null if `step` is not a choice that can be made without it.
+static Stmt *into_branches(Ir *ir, const Stmt *allocation, Stmt *step) {
+  if (step->kind != STMT_IF || allocation->symbol->memory != MEMORY_HEAP ||
+      expr_uses(ir, stmt_expr(step, 0), allocation->symbol))
+    return NULL;
+  step = stmt_copy(ir, step);
+  vec_each (branch, step->children) *branch = with_body(ir, allocation, *branch);
+  return step;
+}
+
 static Stmt *visit(void *data, Stmt *s) {
   Placer *p = data;
   Ir *ir = p->l->ir;
@@ -98,6 +109,7 @@ static Stmt *visit(void *data, Stmt *s) {
   Lifetimes all = lifetimes_of(ir, s);
   Symbol *held = symbol_buffer(ir, "held", TYPE_HANDLE, MEMORY_STACK);
   StmtList stack = {0};
+  Stmt **steps = arena_copy(&ir->arena, all.steps.items, sizeof(Stmt *) * (size_t)all.steps.count);
   Stmt **before = ir_array(ir, Stmt *, all.steps.count),
        **after = ir_array(ir, Stmt *, all.steps.count);
   for (int i = 0; i < all.steps.count; i++)
@@ -106,6 +118,12 @@ static Stmt *visit(void *data, Stmt *s) {
   vec_each (buffer, all.buffers) {
     Stmt *allocation = buffer->allocation;
     if (buffer->first < 0) continue;
+    Stmt *moved =
+        buffer->first == buffer->last ? into_branches(ir, allocation, steps[buffer->first]) : NULL;
+    if (moved) {
+      steps[buffer->first] = moved;
+      continue;
+    }
     if (stays_on_stack(p, allocation)) {
       ir_push(ir, &stack, allocation);
       continue;
@@ -121,7 +139,7 @@ static Stmt *visit(void *data, Stmt *s) {
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   for (int i = 0; i < all.steps.count; i++) {
     vec_each (part, before[i]->children) stmt_append(ir, body, *part);
-    stmt_append(ir, body, visit(p, all.steps.items[i]));
+    stmt_append(ir, body, visit(p, steps[i]));
     stmt_append(ir, body, after[i]);
   }
   if (taken) body = with_cleanup(p->l, body, held, slots);

@@ -290,15 +290,22 @@ static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
   return with_body(ir, loop, all);
 }
 
-static bool is_producer(const Stmt *s) { return s->kind == STMT_PRODUCE; }
 static bool is_gpu_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_gpu(s->loop); }
+
+// Whether anything is computed or kept outside the innermost thread loops.
+static bool has_shared_work(const Stmt *s) {
+  if (s->kind == STMT_PRODUCE || s->kind == STMT_ALLOCATE) return true;
+  if (is_gpu_loop(s) && !stmt_contains(stmt_body(s), is_gpu_loop)) return false;
+  vec_each (child, s->children)
+    if (has_shared_work(*child)) return true;
+  return false;
+}
 
 // Threads choose for themselves if they never wait for each other.
 static Stmt *find_kernel_body(Lowering *l, Stmt *s, int level) {
   if (is_gpu_loop(s)) {
     Stmt *body = stmt_body(s);
-    bool (*is_further)(const Stmt *) =
-        stmt_contains(body, is_producer) ? is_block_loop : is_gpu_loop;
+    bool (*is_further)(const Stmt *) = has_shared_work(body) ? is_block_loop : is_gpu_loop;
     if (!stmt_contains(body, is_further)) return split_kernel(l, s, level);
   }
   s = stmt_copy(l->ir, s);

@@ -81,7 +81,7 @@ static int64_t fill_low_bits(int64_t value) {
 }
 
 static Range powers_of_two(Range counts) {
-  return (Range){(int64_t)1 << counts.lo, (int64_t)1 << counts.hi};
+  return (Range){(int64_t)1 << (counts.lo & 63), (int64_t)1 << (counts.hi & 63)};
 }
 
 // Only a clamp bounds a float whatever the rounding, NaN included.

@@ -34,7 +34,7 @@ typedef struct Builder {
   int anchor, first_gpu_loop;
   uint64_t vector_roots; // Of all vector loops, and of the first dimension.
   bool on_gpu, starts_kernel;
-  bool shares_nothing; // It has a kernel to itself.
+  bool shares_nothing; // It starts a kernel whose threads each work alone.
 } Builder;
 
 static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
@@ -384,7 +384,7 @@ static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Bo
     if (loop_is_gpu(nest->loops.items[i].kind)) b.first_gpu_loop = i;
   b.on_gpu = outer->in_kernel || nest->single_thread || b.first_gpu_loop >= 0;
   b.starts_kernel = !outer->in_kernel && !nest->single_thread;
-  b.shares_nothing = b.on_gpu && b.starts_kernel && !map_get(outer->placed, def->stage);
+  b.shares_nothing = b.on_gpu && b.starts_kernel && !threads_share_storage(outer, def->stage, nest);
   if (b.shares_nothing) nest = b.nest = with_vectors_first(ir, nest);
   measure_axes(&b);
   choose_tails(&b);

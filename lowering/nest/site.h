@@ -35,6 +35,8 @@ typedef Vec(Unit *) UnitList;
 const Region *site_region(Site *site, const Unit *unit);
 // The enclosing site that `level` names.
 Site *site_at(Site *site, const Level *level);
+// Whether a function is computed in the stage's loops and kept outside its innermost thread loop.
+bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *nest);
 // Gives the functions that are computed at `site` their storage, and returns their producers.
 Stmt *site_open(Site *site);
 // Puts the site's lets and allocations around a body.

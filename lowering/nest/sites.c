@@ -33,6 +33,20 @@ static bool is_inside(void *data, const Unit *unit, bool *is_here) {
   return level->kind == LEVEL_LOOP && loop_named(site->nest, level->loop) <= site->loop;
 }
 
+bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *nest) {
+  int innermost = 0;
+  while (innermost < nest->loops.count && !loop_is_thread(nest->loops.items[innermost].kind))
+    innermost++;
+  const UnitList *placed = map_get(outer->placed, stage);
+  for (int i = 0; placed && i < placed->count; i++) {
+    const Level *home = &placed->items[i]->func->placement.hoist;
+    if (innermost == nest->loops.count || home->stage != stage ||
+        loop_named(nest, home->loop) > innermost)
+      return true;
+  }
+  return false;
+}
+
 static Inference *infer_at(Site *site, Map fixed) {
   Inference *inference = ir_new(site->l->ir, Inference);
   *inference = (Inference){site->l, is_inside, site, fixed};
