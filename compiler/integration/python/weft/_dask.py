@@ -91,6 +91,7 @@ class Call:
         if measured is None:
             raise self.refusal("its library does not say how it uses the arrays' bounds")
         self.measured = measured
+        self.uncut = [set(axes) for axes in measured]  # Also those found to have declared extents.
         self.scalars = {i: values[i] for i, a in enumerate(arguments) if a.kind == SCALAR}
         self.inputs: dict[int, Any] = {}
         self.whole: dict[int, Box] = {}
@@ -132,7 +133,7 @@ class Call:
 
     def _kept_whole(self, i: int, box: Box) -> Box:
         def mixed(part: Shape, whole: Shape) -> Shape:
-            return tuple(whole[a] if a in self.measured[i] else n for a, n in enumerate(part))
+            return tuple(whole[a] if a in self.uncut[i] else n for a, n in enumerate(part))
 
         return Box(*map(mixed, box, self.whole[i]))
 
@@ -149,7 +150,7 @@ class Call:
             origin, shape, _ = layouts[i]
             if i in outputs:  # Only a declared extent widens one.
                 wider = [a for a, extent in enumerate(shape) if extent > outputs[i].shape[a]]
-                self.measured[i].update(wider)
+                self.uncut[i].update(wider)
                 boxes[i] = self._kept_whole(i, outputs[i])
                 continue
             if 0 in shape:  # A boundary condition wants an element even if it reads none.
@@ -176,7 +177,7 @@ class Call:
         if 0 in shape:
             return [0, length]
         point = self.needs(group, Box((1,) * len(shape), origin))
-        if any(axis in self.measured[i] for i in group):
+        if any(axis in self.uncut[i] for i in group):
             return [0, length]
         # Near an edge, repeat_image needs the whole axis, so the middle is tried too.
         middle = self.needs(group, Box((1,) * len(shape), tuple(n // 2 for n in shape)))
