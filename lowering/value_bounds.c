@@ -115,7 +115,8 @@ static Interval call_bounds(Scope *scope, Expr call) {
       !((bounds.hi ? bounds.hi->has : 0) & HAS_COORDINATE))
     return bounds;
   Scope inside = scope_with_calls(l);
-  inside.finite = scope->finite;
+  // A float's bounds may be infinite: whatever makes an integer of it allows for that.
+  if (!type_is_float(call->type)) inside.finite = scope->finite;
   for (int d = 0; d < unit->func->dimensions; d++)
     scope_bind(&inside, unit->coordinates[d], interval_of(scope, call->args[d]));
   return (Interval){bounds.lo ? interval_of(&inside, bounds.lo).lo : NULL,

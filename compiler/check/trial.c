@@ -202,9 +202,10 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
     long number = strtol(word, &end, 10);
     right &= number < 0 && !*end ? number == code : strstr(hooks.error, word) != NULL;
   }
-  // Of a device's failures, only lavapipe's limit on loops has an excuse.
-  bool is_fault =
-      code == halide_error_code_device_run_failed && !strstr(hooks.error, "65,535 iterations");
+  // Of a device's failures, only its limits have an excuse: lavapipe's on loops, and shared memory.
+  bool is_fault = code == halide_error_code_device_run_failed &&
+                  !strstr(hooks.error, "65,535 iterations") &&
+                  !strstr(hooks.error, "bytes of shared memory for this call");
   if (right || (code < 0 && code > -64 && trial->excused & trial_excuse(code) && !is_fault))
     return SAY(TRIAL_REFUSED, "%s", hooks.error);
   return SAY(TRIAL_FAILED, "it returned %d (%s)%s%s", code, hooks.error,

@@ -146,8 +146,10 @@ static void rule_out_nan(Scope *scope, Expr e, const Interval *in) {
   if (e->op == OP_SQRT || e->op == OP_ASIN || e->op == OP_ACOS)
     must_be_finite(scope, (Interval){apply1(ir, e->op, in[0].lo), apply1(ir, e->op, in[0].hi)});
   if (e->op == OP_MOD) must_be_finite(scope, quotient(ir, in[0], in[1], e->type));
-  for (int i = 0; i < e->count && (e->op == OP_MUL || e->op == OP_DIV); i++)
-    must_be_finite(scope, in[i]);
+  if (e->op != OP_MUL && e->op != OP_DIV) return;
+  // Scaling by an ordinary constant makes no NaN, even of an infinity.
+  if (expr_is_const(e->args[1]) && __builtin_isnormal(e->args[1]->real)) return;
+  for (int i = 0; i < e->count; i++) must_be_finite(scope, in[i]);
 }
 
 static Interval float_function(Scope *scope, Expr e, const Interval *in) {
@@ -253,10 +255,12 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
     if (a.lo) finite = make1(ir, OP_IS_FINITE, a.lo);
     if (a.hi) finite = make2(ir, OP_AND, finite, make1(ir, OP_IS_FINITE, a.hi));
     if (expr_is_false(finite)) return UNKNOWN;
-    // A narrow type bounds the result even if the float is infinite or NaN.
-    if (e->type.bits > 16) must_be_finite(scope, a);
+    // A narrow type bounds the result even if the float is infinite or NaN. So may a clamp further
+    // out, and the ends of data are often far beyond any value that it takes.
+    bool may_be_any = e->type.bits <= 16 || (e->type.bits == 32 && e->has & HAS_CALL);
+    if (!may_be_any) must_be_finite(scope, a);
     a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
-    if (e->type.bits <= 16)
+    if (may_be_any)
       a = choose(ir, finite, a,
                  (Interval){expr_int(ir, e->type, type_lowest(e->type)),
                             expr_int(ir, e->type, type_highest(e->type))});

@@ -6,6 +6,7 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
+#include "runtime/include/weft_abi.h"
 
 #include <string.h>
 
@@ -130,9 +131,10 @@ static Stmt *number_messages(void *data, Stmt *s) {
   if (s->kind != STMT_FAIL) return stmt_map_children(l->ir, s, number_messages, l);
   s = stmt_copy(l->ir, s);
   Module *module = l->module;
-  for (s->offset = 0; s->offset < module->messages.count; s->offset++)
-    if (!strcmp(module->messages.items[s->offset], s->name)) return s;
-  ir_push(l->ir, &module->messages, s->name);
+  int n = 0;
+  while (n < module->messages.count && strcmp(module->messages.items[n], s->name) != 0) n++;
+  if (n == module->messages.count) ir_push(l->ir, &module->messages, s->name);
+  s->offset = n + (s->offset == ERROR_FOLD_TOO_SMALL ? WEFT_STATUS_FOLD : 0);
   return s;
 }
 

@@ -209,10 +209,12 @@ static int finish_status(weft_gpu_call *call, int code) {
   if (code && call->open && !call->link.capturing) call->link.adapter->wait(&call->link);
   if (code || status) drop_status(call);
   if (code || !status) return code;
-  return weft_report(call->link.user_context, halide_error_code_requirement_failed, "%s: %s",
-                     module->pipeline,
-                     status <= (uint32_t)module->message_count ? module->messages[status - 1]
-                                                               : "a kernel failed a check");
+  code = status & WEFT_STATUS_FOLD ? halide_error_code_fold_factor_too_small
+                                   : halide_error_code_requirement_failed;
+  status %= WEFT_STATUS_FOLD;
+  return weft_report(call->link.user_context, code, "%s: %s", module->pipeline,
+                     status - 1 < (uint32_t)module->message_count ? module->messages[status - 1]
+                                                                  : "a kernel failed a check");
 }
 
 WEFT_PUBLIC int weft_gpu_end(weft_gpu_call *call) {

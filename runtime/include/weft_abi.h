@@ -83,6 +83,9 @@ enum {
   WEFT_SLOT_FIRST,
 };
 
+// Added to a status when the failure is a fold that is too small, rather than a `require`.
+enum { WEFT_STATUS_FOLD = 1 << 24 };
+
 enum { WEFT_SLOT_VALUE, WEFT_SLOT_READS = 1, WEFT_SLOT_WRITES = 2 };
 
 typedef struct weft_kernel {
