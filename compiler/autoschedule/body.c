@@ -157,8 +157,8 @@ const Body *body_of(Model *model, Part *part) {
   return body;
 }
 
-void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *)) {
-  const double worth_it = 0.94;
+void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *),
+                  double worth_it) {
   model->effort += body->patches.count + 1;
   vec_each (known, body->bundles) {
     bool is_within = true;

@@ -110,9 +110,7 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
 static bool price(const Model *model, const Body *body, Bundle *bundle) {
   const Part *part = body->part;
   Bundle unrolled = *bundle;
-  Tally t = {body, bundle,
-             part->lane < 0 || part->lane >= MAX_DIMENSIONS ? 1 : bundle->size[part->lane],
-             vector_bytes(model)};
+  Tally t = {body, bundle, part->lane < 0 ? 1 : bundle->size[part->lane], vector_bytes(model)};
   if (t.lanes > 1) unrolled.size[part->lane] = 1;
   bundle->points = 1;
   for (int a = 0; a < MAX_DIMENSIONS; a++) bundle->points *= bundle->size[a];
@@ -139,7 +137,8 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
 static double point_cost(const Bundle *bundle) { return bundle->cycles / bundle->points; }
 
 static void try_bundle(Model *model, Body *body, Bundle bundle) {
-  if (price(model, body, &bundle)) offer_bundle(model, body, bundle, point_cost);
+  const double worth_it = 0.94;
+  if (price(model, body, &bundle)) offer_bundle(model, body, bundle, point_cost, worth_it);
 }
 
 static bool crosses_rows(const Body *body) {
@@ -168,7 +167,7 @@ static void try_unrolling(Model *model, Body *body, Bundle bundle) {
 static void list_bundles(Model *model, Body *body) {
   const Part *part = body->part;
   try_bundle(model, body, bundle_of_one());
-  if (part->lane < 0 || part->lane >= MAX_DIMENSIONS || part->is_shaped) return;
+  if (part->lane < 0 || part->is_shaped) return;
   Bundle plain = bundle_of_one(), whole = plain;
   bool has_narrow = false;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane)) {
@@ -203,9 +202,8 @@ static double run_loops(Model *model, Loops *loops, const Span *box, int row_axi
                  loops->steps * (2 + bundle->points * part->node->bytes / vector_bytes(model)));
     each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
       if (bundle->size[a] > span_extent(box[a])) cycles *= (int)a == part->lane ? 1.5 : 3;
-    double along = part->lane < 0 || part->lane >= MAX_DIMENSIONS
-                       ? 1
-                       : ceil(span_extent(box[part->lane]) / bundle->size[part->lane]);
+    double along =
+        part->lane < 0 ? 1 : ceil(span_extent(box[part->lane]) / bundle->size[part->lane]);
     // Each row has its set-up, and a scan's next row waits for this one.
     cycles += count / along *
               (part->sweeps ? box_volume(part->box, part->ordered) * 2 * cpu.latency
@@ -224,7 +222,7 @@ static const int other_tiles[] = {1, 2, 4, 8, 16, 32, 64, 120, 256};
 // The lane first. Any beyond the knobs are outside the tile.
 static int tiled_axes(const Part *part, int *axes) {
   int count = 0;
-  if (part->lane >= 0 && part->lane < MAX_DIMENSIONS) axes[count++] = part->lane;
+  if (part->lane >= 0) axes[count++] = part->lane;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
     if ((int)a != part->lane && count < MAX_KNOBS - KNOB_TILE) axes[count++] = (int)a;
   return count;

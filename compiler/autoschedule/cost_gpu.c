@@ -50,7 +50,7 @@ static void tally_access(Tally *t, const Access *access, double points, double t
   double halo, run = run_length(t, access, &halo), bytes = access->node->bytes;
   double wide = least(run, most(WIDEST / bytes, 1)), rows = points / (run + halo);
   double count = least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points);
-  double lanes = part->lane < 0 || part->lane >= MAX_DIMENSIONS ? 1 : t->bundle->size[part->lane];
+  double lanes = part->lane < 0 ? 1 : t->bundle->size[part->lane];
   double stride = access_stride(access, part->lane),
          each = least(most(stride * lanes * bytes * WARP / LINE, 1), WARP);
   bool is_scrambled = false;
@@ -102,7 +102,8 @@ static bool price(const Body *body, Bundle *bundle) {
   if (accumulates) t.accumulators += bundle->points * most(part->node->bytes / 4.0, 1);
   // A scatter reads what it has just written, one step after another.
   if (part->ordered && !accumulates && !part->sweeps)
-    bundle->waits += steps * (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
+    bundle->waits += steps * (part->lane < 0 ? 1 : bundle->size[part->lane]) *
+                     (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
   bundle->registers = 24 + t.accumulators + least(t.loaded * 0.55, 100);
   if (body->is_too_large) bundle->cycles *= 1e6;
   return bundle->points == 1 ||
@@ -114,7 +115,10 @@ static double point_cost(const Bundle *bundle) {
 }
 
 static void try_bundle(Model *model, Body *body, Bundle bundle) {
-  if (price(body, &bundle)) offer_bundle(model, body, bundle, point_cost);
+  // A few rows that save little still make for taller tiles, with less halo.
+  const double worth_it =
+      bundle.size[body->part->lane < 0 ? 0 : body->part->lane] == 1 ? 0.998 : 0.95;
+  if (price(body, &bundle)) offer_bundle(model, body, bundle, point_cost, worth_it);
 }
 
 static void try_unrolling(Model *model, Body *body, Bundle bundle) {
@@ -134,7 +138,7 @@ static void try_unrolling(Model *model, Body *body, Bundle bundle) {
 static void list_bundles(Model *model, Body *body) {
   const Part *part = body->part;
   try_bundle(model, body, bundle_of_one());
-  if (part->lane < 0 || part->lane >= MAX_DIMENSIONS || part->is_shaped) return;
+  if (part->lane < 0 || part->is_shaped) return;
   Bundle plain = bundle_of_one(), whole = plain;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane))
     if (part_extent(part, a) <= NARROW && whole.points <= NARROW)
@@ -229,7 +233,7 @@ static void set_shape(Group *group, const int *knobs) {
   int axes[MAX_DIMENSIONS], across = 1;
   group->step = step_sizes[knobs[KNOB_STEP]];
   group->row_axis = row_axes(part, axes) ? axes[knobs[KNOB_ROW_AXIS]] : -1;
-  if (part->lane >= 0 && part->lane < MAX_DIMENSIONS)
+  if (part->lane >= 0)
     group->tile[part->lane] *= across =
         fitting(across_sizes[knobs[KNOB_ACROSS]], part, bundle, part->lane);
   if (group->row_axis >= 0)

@@ -112,6 +112,7 @@ static void read_stage(Builder *b, Part *part) {
     if (!merged) ir_push(ir, &part->reads, access);
   }
   vec_each (read, part->reads) read->taps = ceil(read->taps - 1e-6);
+  // One with too many loops to split them all is left as it is.
   part->is_shaped =
       map_get(&b->rules->shaped, stage) || stage->over.count + node->dimensions > MAX_DIMENSIONS;
   count_operations(&b->e, part, target_has_gpu(b->graph->target));
@@ -143,6 +144,8 @@ static int dense_dimension(const Builder *b, const Node *node) {
 static void choose_lane(Part *part) {
   int dense = part->node->dense;
   Axes along = dense < 0 ? 0 : index_axes(&part->write.index[dense]) & part->free;
+  part->lane = -1;
+  if (part->axes > MAX_DIMENSIONS) return;
   part->lane = widest(part->box, along);
   if (part->lane < 0 || part_extent(part, part->lane) <= NARROW)
     part->lane = widest(part->box, part->free);

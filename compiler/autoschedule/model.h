@@ -117,8 +117,9 @@ const Body *body_of(Model *model, Part *part);
 // How many distinct points of a patch one bundle needs, in one turn of the patch's loops.
 double patch_points(const Patch *patch, const uint8_t *size, int axes);
 Bundle bundle_of_one(void);
-// Adds a bundle unless a smaller one does as well. `cost` is for one point.
-void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *));
+// Adds a bundle if its `cost` for one point is below `worth_it` times that of each smaller one.
+void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *),
+                  double worth_it);
 // How far apart in memory an access's elements are along an axis: 0 if it does not move along it,
 // and infinite if far or irregularly.
 double access_stride(const Access *access, int axis);
