@@ -11,7 +11,7 @@ enum {
   USUAL_SIDE = 1024,      // of the first two of any other,
   USUAL_DEPTH = 4,        // and of the rest.
   USUAL_INTEGER = 16,
-  USUAL_WANDER = 1 << 20,
+  USUAL_WANDER = 1 << 28,
 };
 
 #define SPAN_ALL ((Span){-INFINITY, INFINITY})
@@ -157,9 +157,10 @@ static Facts facts_of(Estimator *e, Expr x) {
     const OverFacts *over = map_get(&e->overs, x->symbol);
     if (over || x->symbol->role == ROLE_COORDINATE)
       facts.axes = AXIS(over ? over->axis : x->symbol->dimension);
+    else if (typical_value(e, x->symbol))
+      facts.loose = type_is_integer(x->type) ? LOOSE_SCALAR : LOOSE_OTHER;
     else
-      facts.loose =
-          type_is_integer(x->type) && typical_value(e, x->symbol) ? LOOSE_SCALAR : LOOSE_OTHER;
+      facts.loose = LOOSE_OTHER | (x->symbol->role == ROLE_SCALAR ? LOOSE_GUESSED : 0);
   }
   for (int i = 0; i < x->count; i++) {
     Facts inner = facts_of(e, x->args[i]);
@@ -214,9 +215,12 @@ static bool is_uniform(Expr x) { return !(x->has & (HAS_CALL | HAS_COORDINATE));
 
 static Index irregular(Estimator *e, Expr x) {
   Span s = estimate_span(e, x);
-  bool is_tight = !type_is_float(x->type) && range_within(x->range, -USUAL_WANDER, USUAL_WANDER) &&
+  bool is_tight = !type_is_float(x->type) && range_within(x->range, -UINT16_MAX, UINT16_MAX) &&
                   (double)(x->range.hi - x->range.lo) <= span_extent(s);
-  if (!(span_extent(s) < INT32_MAX)) s = (Span){0, USUAL_WANDER};
+  // A table of all that data could pick must not rest on a guess that it is small.
+  if (!type_is_float(x->type) && (x->has & HAS_CALL) && (looseness(e, x) & LOOSE_GUESSED))
+    s = (Span){(double)x->range.lo, (double)x->range.hi};
+  if (!(span_extent(s) < USUAL_WANDER)) s = (Span){0, USUAL_WANDER};
   return (Index){.wander = s, .scrambled = axes_in(e, x), .loose = is_tight ? 0 : LOOSE_OTHER};
 }
 

@@ -32,6 +32,7 @@ static inline Span span_union(Span a, Span b) {
 enum {
   LOOSE_SCALAR = 1, // Integer arguments with typical values, for which code can be specialised.
   LOOSE_OTHER = 2,
+  LOOSE_GUESSED = 4, // With the last: an argument that has no typical value.
 };
 
 // The sum of the terms, one of the offsets, and something in `wander`.

@@ -21,6 +21,7 @@ enum {
   SCATTER_STEPS = 1 << 13, // For each block.
   SHARED_BYTES = 12 << 10,
   MOST_AXES = 6,
+  MOST_POINTS = 1 << 26,
 };
 
 typedef struct Factoring {
@@ -204,6 +205,8 @@ static bool factor_part(const Graph *graph, Rules *rules, const Part *part) {
     if (part_extent(part, a) >= CPU_TASKS || part_extent(part, a) > part_extent(part, f.longest))
       f.longest = (int)a;
   bool is_scatter = part->free != first_axes(part->node->dimensions);
+  // Factored, it would have to be stored, at every point that data might pick.
+  if (!is_scatter && f.points > MOST_POINTS) return false;
   if (update_accumulations(graph->ir, part->stage))
     return is_scatter ? !part->sweeps && factor_scatter(&f) : factor_sum(&f, true);
   Contest contest;
