@@ -25,8 +25,11 @@ typedef struct Page {
   Map positions; // In `stages`.
 } Page;
 
+// Lowering makes a stage of its own to copy an output, which counts as the one that it is modelled
+// on.
 static int stage_number(const Page *p, const Stage *stage) {
-  const int *position = stage ? map_get(&p->positions, stage) : NULL;
+  const int *position =
+      stage ? map_get(&p->positions, stage->func->stages.items[stage->index]) : NULL;
   return position ? *position : -1;
 }
 

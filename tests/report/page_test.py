@@ -166,6 +166,20 @@ def test_kernels():
     assert 8 <= int(row[5]) <= 64 and row[6] == "0 bytes", row
 
 
+def test_the_kernel_that_copies_an_output():
+    Path("count.weft").write_text("""
+      pipeline count(src: u8[x ~ 4096]) -> (bins: i32[b ~ 16], total: i32[]) {
+        bins(b) = 0
+        bins(src(r)) += 1 over r in src.x
+        total() = bins(300)
+      }""")
+    open_page("target=host-cuda", source="count.weft")
+    page.click("#tabs button", "Kernels")
+    assert [row[0] for row in table("#kernels").values()].count("bins") == 2
+    page.click("#tabs button", "Stages")
+    assert table("#funcs")["total"][1] == "1"
+
+
 def test_the_profile():
     said = profile_of_box()
     Path("saved.txt").write_bytes(f"Starting\n{said}Done\n".replace("\n", "\r\n").encode())
