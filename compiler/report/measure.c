@@ -117,9 +117,13 @@ static void sample_store(const Sampler *sampler, Stmt *s) {
   if (owner == s->stage) {
     stage->points += sampler->weight / owner->func->types.count;
     stage->writes = s->symbol;
-    double lanes = 1;
-    for (const Frame *f = sampler->frame; f && f->loop->stage == owner; f = f->outer)
-      if (loop_is_flat(f->loop->loop)) lanes *= f->turns;
+    double lanes = 1, copies = 1;
+    for (const Frame *f = sampler->frame; f && f->loop->stage == owner; f = f->outer) {
+      if (!loop_is_flat(f->loop->loop)) continue;
+      lanes *= f->turns;
+      if (sampler->in_kernel || f->loop->loop == LOOP_UNROLLED) copies *= f->turns;
+    }
+    stage->copies = fmax(stage->copies, copies);
     stage->lanes = fmax(stage->lanes, lanes);
   }
   if (!sampler->wants_accesses) return;

@@ -26,6 +26,7 @@ typedef struct Strided {
 typedef struct StageFacts {
   double points; // How often its body runs, also where it is inlined.
   double lanes;  // How many of those its vector and unrolled loops do at once.
+  double copies; // How many of them are spelled out side by side, and so share values.
   bool is_sampled, on_device;
   Vec(const Symbol *) reads;
   const Symbol *writes;

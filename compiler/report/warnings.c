@@ -59,6 +59,15 @@ static bool is_weighty(Critic *c, const Stage *stage) {
   return work >= LEAST_WORK && work >= LEAST_SHARE * c->total;
 }
 
+// At the least: the turns of an unrolled loop may share all that is inlined into them.
+static double least_recomputation(Critic *c, const Func *f) {
+  double times = recomputation(c->facts, f), copies = 1;
+  if (isnan(times)) return times;
+  vec_each (host, stage_facts(c->facts, f->stages.items[0])->hosts)
+    copies = fmax(copies, stage_facts(c->facts, *host)->copies);
+  return times / copies;
+}
+
 // What would be saved by computing each point once. A reduction's share goes to the function whose
 // text holds it, if that is where it is computed.
 static void warn_of_recomputation(Critic *c) {
@@ -86,7 +95,7 @@ static void warn_of_recomputation(Critic *c) {
   if (all < LEAST_WORK) return;
   const Func *worst = NULL;
   vec_each (f, pipeline->funcs) {
-    if (is_by_hand(c, *f) && recomputation(c->facts, *f) >= MANY_TIMES &&
+    if (is_by_hand(c, *f) && least_recomputation(c, *f) >= MANY_TIMES &&
         waste[(*f)->id] >= LEAST_SHARE * c->total && (!worst || waste[(*f)->id] > waste[worst->id]))
       worst = *f;
   }

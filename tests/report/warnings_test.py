@@ -67,6 +67,7 @@ def test_recomputation():
     expect(warnings(STENCILS, "dst.vectorize(x, 8)"), "a(x, y) =", "'a'", "25 times", "inlined")
     found = warnings(STENCILS, "dst.parallel(y)", "b.compute_root()", "a.compute_at(b, x)")
     expect(found, "a.compute_at", "'a'", "9 times", "further out")
+    assert not warnings(STENCILS, "dst.tile(x, y, xi, yi, 4, 4).unroll(xi).unroll(yi)")
     sliding = ("a.store_root().compute_at(dst, y)", "b.store_root().compute_at(dst, y)")
     assert not warnings(STENCILS, *sliding)
     tiles = ("dst.tile(x, y, xi, yi, 32, 32)", "a.compute_at(dst, x)", "b.compute_at(dst, x)")
