@@ -10,6 +10,8 @@
 #include "ir/directives/updates.h"
 #include "lowering/value_bounds.h"
 
+enum { SMALL_GAIN = 127 };
+
 // The part of a stage that is evaluated under one guard.
 typedef struct Context {
   Lowering *l;
@@ -112,23 +114,31 @@ static Expr guarded_call(Context *c, Expr call) {
   return expr_intern(c->l->ir, &shape);
 }
 
-// An offset or small multiple of coordinates and shapes. It wraps only at the very ends of i32.
-static bool is_small_affine(Expr e, bool may_divide) {
-  if (!is_i32(e) || e->depth > 8) return false;
+// How many times larger than its coordinates and shapes an affine `e` can be; else more than small.
+static int64_t gain_of(Expr e, bool may_divide) {
+  const int64_t large = SMALL_GAIN + 1;
+  if (!is_i32(e) || e->depth > 8) return large;
   switch (e->op) {
-  case OP_CONST: return range_within(e->range, -65536, 65536);
-  case OP_VAR: return e->symbol->role != ROLE_SCALAR;
-  case OP_NEG: return is_small_affine(e->args[0], may_divide);
-  case OP_DIV: return may_divide && expr_is_const(e->args[1]) && is_small_affine(e->args[0], true);
+  case OP_CONST: return range_within(e->range, -65536, 65536) ? 0 : large;
+  case OP_VAR: return e->symbol->role != ROLE_SCALAR ? 1 : large;
+  case OP_NEG: return gain_of(e->args[0], may_divide);
+  case OP_DIV: return may_divide && expr_is_const(e->args[1]) ? gain_of(e->args[0], true) : large;
   case OP_MUL:
-    if (!range_within(e->args[0]->range, -64, 64) && !range_within(e->args[1]->range, -64, 64))
-      return false;
-    __attribute__((fallthrough));
+    for (int i = 0; i < 2; i++) {
+      Range factor = e->args[i]->range;
+      if (range_within(factor, -64, 64) && gain_of(e->args[i], may_divide) < large)
+        return max64(max64(-factor.lo, factor.hi), 1) * max64(gain_of(e->args[!i], may_divide), 1);
+    }
+    return large;
   case OP_ADD:
-  case OP_SUB:
-    return is_small_affine(e->args[0], may_divide) && is_small_affine(e->args[1], may_divide);
-  default: return false;
+  case OP_SUB: return gain_of(e->args[0], may_divide) + gain_of(e->args[1], may_divide);
+  default: return large;
   }
+}
+
+// An offset or small multiple of coordinates and shapes. It wraps only once they pass 2^23.
+static bool is_small_affine(Expr e, bool may_divide) {
+  return gain_of(e, may_divide) <= SMALL_GAIN;
 }
 
 // Right in its low 32 bits, whether or not it wraps.

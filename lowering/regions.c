@@ -182,7 +182,13 @@ static Box widened(Lowering *l, const Stage *stage, Box box, bool is_root, bool 
       x->lo = make_by(ir, OP_MUL, make_by(ir, OP_DIV, x->lo, n), n);
       x->hi = make_by(ir, OP_ADD, make_by(ir, OP_MUL, make_by(ir, OP_DIV, x->hi, n), n), n - 1);
     }
-    n = is_root ? 1 : round_up_factor(stage, d);
+    n = round_up_factor(stage, d);
+    // A kernel works out the ends of its tiles in 32 bits.
+    if (is_root && n > 1 && placement->compute.kind == LEVEL_LOOP && target_has_gpu(l->target)) {
+      Fit fit = {box.used, {NULL, make_by(ir, OP_ADD, x->hi, n - 1)}};
+      check_fits(l, (FitList){&fit, 1}, stage);
+    }
+    if (is_root) continue;
     if (n == 1) continue;
     Expr span = make2(ir, OP_SUB, x->hi, x->lo);
     Expr rounded = make2(ir, OP_ADD, x->lo, make_by(ir, OP_MUL, make_by(ir, OP_DIV, span, n), n));

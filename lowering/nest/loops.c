@@ -230,15 +230,16 @@ static Box points_left(Builder *b, ExprList *guards) {
       x = (Interval){make2(ir, OP_SUB, all.hi, axis->span.hi),
                      make2(ir, OP_SUB, all.hi, axis->span.lo)};
     points.dims[i] = x;
-    // Widened loops skip what the whole call does not need.
+    // Widened loops skip what the whole call does not need. They compare counts, as a coordinate
+    // out there may not fit 32 bits.
     const Interval *needed = over < 0 ? &b->def->unit->root->computed[stage->index].dims[i] : NULL;
     if (needed && kept.lo != all.lo) {
-      add_guard(b, guards, make2(ir, OP_LE, needed->lo, x.hi));
+      add_guard(b, guards, make2(ir, OP_LE, make2(ir, OP_SUB, needed->lo, all.lo), axis->span.hi));
       if (x.lo != x.hi)
         points.dims[i].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), needed->lo);
     }
     if (needed && kept.hi != all.hi) {
-      add_guard(b, guards, make2(ir, OP_LE, x.lo, needed->hi));
+      add_guard(b, guards, make2(ir, OP_LE, axis->span.lo, make2(ir, OP_SUB, needed->hi, all.lo)));
       if (x.lo != x.hi) points.dims[i].hi = at_most(ir, x.hi, needed->hi);
     }
   }

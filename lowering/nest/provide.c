@@ -36,6 +36,10 @@ static Stmt *local_loops(Lowering *l, const Definition *def, Point *point, int l
   if (position < 0) return provide(l, def, point, level, false, false);
   const Domain *over = &def->over.items[position];
   Expr count = make2(ir, OP_SUB, over->end, over->begin);
+  // The length of an empty range could wrap in a kernel, and turn positive.
+  if (count->range.lo < INT32_MIN)
+    count =
+        make3(ir, OP_SELECT, make2(ir, OP_LT, over->begin, over->end), count, make_index(ir, 0));
   Symbol *var = symbol_new(ir, ir_format(ir, "%s.%s", def->unit->func->name, over->var->name),
                            TYPE_INDEX, ROLE_LOOP);
   var->range = (Range){0, max64(min64(count->range.hi, UINT32_MAX) - 1, 0)};
