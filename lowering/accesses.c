@@ -224,7 +224,8 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   return (int)count;
 }
 
-static void plan_run(Lowering *l, Stmt *const *stores, int count, Stmt *block) {
+static void plan_run(void *data, Stmt *const *stores, int count, Stmt *block) {
+  Lowering *l = data;
   Ir *ir = l->ir;
   Run run = {l};
   Map seen = {0};
@@ -249,10 +250,6 @@ static void plan_run(Lowering *l, Stmt *const *stores, int count, Stmt *block) {
   }
 }
 
-static bool is_straight(const Stmt *s) {
-  return s->kind == STMT_STORE || s->kind == STMT_LET || s->kind == STMT_PREFETCH;
-}
-
 // A border may be wide, but only a few loads are worth the extra code.
 static Stmt *plan_border(Ir *ir, Stmt *s) {
   int loads = 0;
@@ -267,19 +264,7 @@ static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = l->ir;
   if (is_block_loop(s)) return s;
   if (s->cold) return plan_border(ir, s);
-  if (s->kind != STMT_BLOCK && !is_straight(s)) return stmt_map_children(ir, s, visit, l);
-  Stmt *block = stmt_new(ir, STMT_BLOCK);
-  Stmt *const *list = s->kind == STMT_BLOCK ? s->children.items : &s;
-  for (int i = 0, count = s->kind == STMT_BLOCK ? s->children.count : 1; i < count;) {
-    int length = 0;
-    while (i + length < count && is_straight(list[i + length])) length++;
-    if (length)
-      plan_run(l, list + i, length, block);
-    else
-      stmt_append(ir, block, visit(l, list[i]));
-    i += length ? length : 1;
-  }
-  return block;
+  return map_straight_runs(ir, s, plan_run, visit, l);
 }
 
 void plan_vector_accesses(Lowering *l) {

@@ -104,6 +104,7 @@ typedef struct Lowering {
   ObligationList obligations; // Of values that are the same for the whole call.
   ExprList assumed;           // The conditions of the specialisations around the loops being built,
   Map facts;                  // and the values that they fix.
+  Map clipped;                // Stages with a tile that is larger than their whole region.
   Stmt *region_lets;
   Expr active;       // Some output has a point.
   Vec(Check) checks; // These hold if no point is computed, too.

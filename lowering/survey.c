@@ -92,6 +92,27 @@ Lifetimes lifetimes_of(Ir *ir, Stmt *allocation) {
   return all;
 }
 
+static bool is_straight(const Stmt *s) {
+  return s->kind == STMT_STORE || s->kind == STMT_LET || s->kind == STMT_ATOMIC;
+}
+
+Stmt *map_straight_runs(Ir *ir, Stmt *s, RunRewriter *rewrite_run, StmtRewriter *rewrite,
+                        void *data) {
+  if (s->kind != STMT_BLOCK && !is_straight(s)) return stmt_map_children(ir, s, rewrite, data);
+  Stmt *block = stmt_new(ir, STMT_BLOCK);
+  Stmt *const *list = s->kind == STMT_BLOCK ? s->children.items : &s;
+  for (int i = 0, count = s->kind == STMT_BLOCK ? s->children.count : 1; i < count;) {
+    int length = 0;
+    while (i + length < count && is_straight(list[i + length])) length++;
+    if (length)
+      rewrite_run(data, list + i, length, block);
+    else
+      stmt_append(ir, block, rewrite(data, list[i]));
+    i += length ? length : 1;
+  }
+  return block;
+}
+
 Stmt *with_body(Ir *ir, const Stmt *s, Stmt *body) {
   Stmt *copy = stmt_copy(ir, s);
   copy->children.items[0] = body;

@@ -35,6 +35,13 @@ typedef struct Lifetimes {
 
 Lifetimes lifetimes_of(Ir *ir, Stmt *allocation);
 
+// Rewrites statements that all run, one after another, by appending to `block`.
+typedef void RunRewriter(void *data, Stmt *const *run, int count, Stmt *block);
+// Gives each run of stores and lets directly in `s` to `rewrite_run`, and what else is there to
+// `rewrite`.
+Stmt *map_straight_runs(Ir *ir, Stmt *s, RunRewriter *rewrite_run, StmtRewriter *rewrite,
+                        void *data);
+
 Stmt *with_body(Ir *ir, const Stmt *s, Stmt *body);
 // Appends `s`, which binds an error code, and a return if that is not 0.
 void append_checked(Ir *ir, Stmt *block, Stmt *s);

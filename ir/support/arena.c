@@ -7,6 +7,16 @@
 
 enum { ALIGNMENT = 16, CHUNK_BYTES = 256 * 1024 };
 
+// AddressSanitizer sees an overrun only at the end of a chunk, so there each piece has its own.
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+#if defined(__SANITIZE_ADDRESS__) || __has_feature(address_sanitizer)
+enum { MAX_PACKED_BYTES = 0 };
+#else
+enum { MAX_PACKED_BYTES = CHUNK_BYTES / 8 };
+#endif
+
 struct ArenaChunk {
   struct ArenaChunk *next;
   _Alignas(ALIGNMENT) char bytes[];
@@ -27,7 +37,7 @@ static char *add_chunk(Arena *arena, size_t bytes) {
 }
 
 void *arena_alloc(Arena *arena, size_t bytes) {
-  if (bytes > CHUNK_BYTES / 8) return add_chunk(arena, bytes);
+  if (bytes > MAX_PACKED_BYTES) return add_chunk(arena, bytes);
   bytes = (bytes + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
   if (!arena->next || (size_t)(arena->end - arena->next) < bytes) {
     arena->next = add_chunk(arena, CHUNK_BYTES);

@@ -147,7 +147,9 @@ static Stmt *visit(void *data, Stmt *s) {
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
   if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;
   Stmt *private = spread(k, s, is_asked);
-  if (!private && is_asked)
+  // A region that is smaller than the tile has fewer threads than the tile's own loops, so they no
+  // longer line up. The schedule is not at fault, and shared memory serves.
+  if (!private && is_asked && !map_get(&k->l->clipped, k->stage))
     ir_error(k->l->ir, f->placement.memory_pos,
              "cannot keep '%s' in registers, as a value that one thread computes may be read by "
              "another; "

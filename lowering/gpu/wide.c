@@ -182,11 +182,8 @@ static Stmt *settle_async(const Widener *w, Stmt *s) {
   return s;
 }
 
-static bool is_straight(const Stmt *s) {
-  return s->kind == STMT_STORE || s->kind == STMT_LET || s->kind == STMT_ATOMIC;
-}
-
-static void widen_run(Widener *w, Stmt *const *list, int count, Stmt *block) {
+static void widen_run(void *data, Stmt *const *list, int count, Stmt *block) {
+  Widener *w = data;
   Ir *ir = w->k->l->ir;
   ExprList nodes = {0};
   w->present = (Map){0};
@@ -207,21 +204,8 @@ static Stmt *unmarked(void *data, Stmt *s) {
 }
 
 static Stmt *visit(void *data, Stmt *s) {
-  Widener *w = data;
-  Ir *ir = w->k->l->ir;
-  if (s->kind != STMT_BLOCK && !is_straight(s)) return stmt_map_children(ir, s, visit, w);
-  Stmt *block = stmt_new(ir, STMT_BLOCK);
-  Stmt *const *list = s->kind == STMT_BLOCK ? s->children.items : &s;
-  for (int i = 0, count = s->kind == STMT_BLOCK ? s->children.count : 1; i < count;) {
-    int length = 0;
-    while (i + length < count && is_straight(list[i + length])) length++;
-    if (length)
-      widen_run(w, list + i, length, block);
-    else
-      stmt_append(ir, block, visit(w, list[i]));
-    i += length ? length : 1;
-  }
-  return block;
+  const Widener *w = data;
+  return map_straight_runs(w->k->l->ir, s, widen_run, visit, data);
 }
 
 // Only a schedule that vectorises asks for a second body.

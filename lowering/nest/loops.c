@@ -106,6 +106,7 @@ static void measure_axes(Builder *b) {
     Expr tiles = proves_at_most(whole->extent, factor, 0)
                      ? make_index(ir, 1)
                      : make_by(ir, OP_ADD, make2(ir, OP_DIV, last, factor), 1);
+    if (proves_at_most(whole->extent, factor, -1)) ir_put(ir, &b->l->clipped, b->def->stage, b);
     add_axis(b, split->outer, tiles, whole->roots);
     add_axis(b, split->inner, factor, whole->roots);
   }
