@@ -320,6 +320,9 @@ static Expr boundary(Context *c, Expr e) {
   Expr x = index_of(c, e->args[0]), min = index_of(c, e->args[1]), extent = index_of(c, e->args[2]);
   Expr last = make_by(ir, OP_SUB, make2(ir, OP_ADD, min, extent), 1);
   oblige(c, last);
+  // A mirror's period is worked out in 32 bits.
+  if (e->op == OP_MIRROR_IMAGE || e->op == OP_MIRROR_INTERIOR)
+    oblige(c, make_by(ir, OP_MUL, extent, 2));
   return e->op == OP_REPEAT_EDGE ? make3(ir, OP_CLAMP, make1(ir, OP_LIKELY, x), min, last)
                                  : make3(ir, e->op, x, min, extent);
 }

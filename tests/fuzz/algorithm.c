@@ -182,7 +182,7 @@ static void add_calls(Generator *g) {
     text_format(&g->text, "#: ~%d\n", 8 * between(g, 1, 9999) + KINDS[3 * i + pick(g, 3)]);
   // Extreme arguments must give the right values or an error.
   const char *far = ONE_OF(g, "2147483647", "-2147483648", "2147483638", "-2147483643",
-                           "1073741820", "-1073741827");
+                           "2147483635", "2147483632", "-2147483640", "1073741820", "-1073741827");
   if (g->result->dimensions == 2 && chance(g, 60))
     text_format(&g->text, chance(g, 50) ? "#: out=9x3@%s,0 ~9\n" : "#: out=9x3@0,%s ~9\n", far);
   else if (!strstr(text_string(&g->text), "..k") && !strstr(text_string(&g->text), "k.."))
