@@ -242,13 +242,26 @@ static Index limited(Estimator *e, Expr x, Expr inner) {
   return result;
 }
 
+// A function that only maps coordinates keeps neighbours near, though each is looked up.
+static Index through_call(Estimator *e, Expr call) {
+  if (call->func->stages.count != 1) return irregular(e, call);
+  Index inner = index_of(e, call->func->stages.items[0]->values.items[call->element]);
+  if (!inner.count) return irregular(e, call);
+  Index bound[MAX_DIMENSIONS];
+  for (int d = 0; d < call->count; d++) bound[d] = index_of(e, call->args[d]);
+  Index result = index_compose(&inner, bound);
+  result.scrambled = index_axes(&result);
+  result.loose |= LOOSE_OTHER;
+  return result;
+}
+
 static Index index_of_node(Estimator *e, Expr x) {
   if (is_uniform(x)) {
     double value = estimate_span(e, x).lo;
     return (Index){.offsets = point(fabs(value) < INT32_MAX ? value : 0), .loose = looseness(e, x)};
   }
   if (x->op == OP_VAR) return index_along(__builtin_ctz(axes_in(e, x) | AXIS(MAX_AXES - 1)));
-  if (x->op == OP_CALL) return irregular(e, x);
+  if (x->op == OP_CALL) return through_call(e, x);
   Expr a = x->args[0], b = x->args[x->count > 1];
   double by = is_uniform(b) ? estimate_span(e, b).lo : NAN;
   Index result = {0}, part;

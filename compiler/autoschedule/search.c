@@ -81,7 +81,7 @@ static void resolve(Search *s) {
         if (read->node->order < node->order)
           part->signature = mix(part->signature, read->node->signature);
       if (node->place == PLACE_INLINE) node->signature = mix(node->signature, part->signature);
-      uint64_t *key = &s->keys[is_member ? node->root->id : part->id];
+      uint64_t *key = &s->keys[(is_member && node->root ? node->root : part)->id];
       *key = mix(mix(*key, part->signature), node->place);
     }
   }
