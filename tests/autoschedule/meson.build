@@ -2,6 +2,8 @@ examples = meson.project_source_root() / 'examples'
 test('tune-bench', executable('bench_test', 'bench_test.c', dependencies: compiler))
 test('autoschedule-commands', backend_python, args: [files('commands.py'), weft, examples], timeout: 400)
 
+# Fixed counts, so that every machine meets the same pipelines.
+cases = {'host': '20', 'cuda': '3', 'vulkan': '3'}
 foreach name, target : {'host': 'host', 'cuda': 'host-cuda', 'vulkan': 'host-vulkan'}
   test(
     'autoschedule-' + name,
@@ -13,7 +15,7 @@ foreach name, target : {'host': 'host', 'cuda': 'host-cuda', 'vulkan': 'host-vul
   test(
     'autoschedule-fuzz-' + name,
     fuzz,
-    args: ['target=' + target, '--auto', '--quick', '--seconds', '8', '--failures', '1'],
+    args: ['target=' + target, '--auto', '--quick', '--cases', cases[name], '--failures', '1'],
     workdir: meson.current_build_dir(),
     timeout: 400,
   )
