@@ -165,7 +165,7 @@ def parse_arguments():
 def run(args, scratch):
     if not args.no_build:
         target = TARGETS.get(args.target, args.target)
-        build(args.weft, target, args.workloads, args.libraries, scratch)
+        build(args.weft.resolve(), target, args.workloads, args.libraries, scratch)
         print(f"Built {args.libraries}", file=sys.stderr)
     if args.no_run:
         return True
