@@ -5,10 +5,12 @@ test('autoschedule-commands', backend_python, args: [files('commands.py'), weft,
 # Fixed counts, so that every machine meets the same pipelines.
 cases = {'host': '20', 'cuda': '3', 'vulkan': '3'}
 foreach name, target : {'host': 'host', 'cuda': 'host-cuda', 'vulkan': 'host-vulkan'}
+  # A software Vulkan driver takes minutes to compile all their kernels.
+  more = name == 'vulkan' ? examples / 'more/softmax.weft' : examples / 'more'
   test(
     'autoschedule-' + name,
     run_programs,
-    args: ['target=' + target, meson.current_source_dir() / 'programs', examples / 'more'],
+    args: ['target=' + target, meson.current_source_dir() / 'programs', more],
     protocol: 'tap',
     timeout: 900,
   )
