@@ -173,12 +173,19 @@ static Range certain_range(const Lowering *l, Expr e) {
   return certain_range(l, unit->definitions[0].values.items[e->element]);
 }
 
+// A bound may be looser than the type, and must not wrap into it.
+static Expr bound_as(Ir *ir, Type type, Expr end) {
+  if (end && type.bits <= 32 && !range_fits(end->range, type))
+    end = make3(ir, OP_CLAMP, end, expr_int(ir, end->type, type_lowest(type)),
+                expr_int(ir, end->type, type_highest(type)));
+  return end ? make_cast(ir, type, end) : NULL;
+}
+
 // Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
 static Expr held_to_bounds(Context *c, Expr e) {
   Ir *ir = c->l->ir;
   Interval bounds = interval_of(&c->points, e);
-  Expr lo = bounds.lo ? make_cast(ir, e->type, bounds.lo) : NULL;
-  Expr hi = bounds.hi ? make_cast(ir, e->type, bounds.hi) : NULL;
+  Expr lo = bound_as(ir, e->type, bounds.lo), hi = bound_as(ir, e->type, bounds.hi);
   if (e->op == OP_CALL && lo && hi && expr_is_const(lo) && expr_is_const(hi) && lo != hi &&
       range_within(certain_range(c->l, e), lo->integer, hi->integer) && e->type.bits <= 32)
     return e;

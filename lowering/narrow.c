@@ -5,6 +5,7 @@
 // count, which the entry has checked.
 #include "lowering/passes.h"
 
+#include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/box.h"
 
@@ -38,6 +39,27 @@ static Expr narrow_address(Narrower *n, Expr index) {
                    rewrite_expr(&n->rewrite, index->args[1]), index->type.lanes);
 }
 
+// The simplifier writes (x - 1) / 7 as (x + 6) / 7 - 1, whose sum may pass 32 bits although x fits.
+// This adds the constant to the remainder instead. Null if there is no need.
+static Expr divide_without_overflow(Narrower *n, Expr e, Type type) {
+  Ir *ir = n->rewrite.ir;
+  if (type.bits > 32 || e->args[0]->range.hi <= INT32_MAX || !expr_is_const(e->args[1]))
+    return NULL;
+  int64_t offset, divisor = e->args[1]->integer;
+  Expr rest = split_constant(ir, e->args[0], &offset);
+  if (offset <= 0 || offset >= divisor || divisor > INT32_MAX / 2 ||
+      (e->op == OP_MOD && !(divisor & (divisor - 1))))
+    return NULL;
+  rest = rewrite_expr(&n->rewrite, rest);
+  Expr remainder = make_by(ir, OP_MOD, rest, divisor);
+  Expr stays = make_by(ir, OP_LT, remainder, divisor - offset);
+  if (e->op == OP_MOD)
+    return make3(ir, OP_SELECT, stays, make_by(ir, OP_ADD, remainder, offset),
+                 make_by(ir, OP_ADD, remainder, offset - divisor));
+  Expr quotient = make_by(ir, OP_DIV, rest, divisor);
+  return make3(ir, OP_SELECT, stays, quotient, make_by(ir, OP_ADD, quotient, 1));
+}
+
 static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Narrower *n = rewrite->data;
   Ir *ir = rewrite->ir;
@@ -68,6 +90,8 @@ static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
     return make_cast(ir, type, make_shuffle(ir, args, e->count, e->picks, type.lanes));
   case OP_DIV:
   case OP_MOD: {
+    Expr careful = e->args[0]->range.lo < 0 ? divide_without_overflow(n, e, type) : NULL;
+    if (careful) return careful;
     // What the exact range knows would be lost with the type.
     if (e->args[0]->range.lo < 0 || e->args[1]->range.lo < 0) break;
     Type natural = TYPE(CODE_UINT, range_fits(e->args[0]->range, TYPE_I32) &&

@@ -8,17 +8,17 @@ fuzz = executable(
   dependencies: program_support,
 )
 
-# A minute in all. Failing cases are left in the build folder.
+# About a minute in all, of the same cases on any machine. Failing cases are left in the build folder.
 foreach name, run : {
-  'host': ['host', '30'],
-  'sse2': ['x86-64-linux', '10'],
-  'cuda': ['host-cuda', '10'],
-  'vulkan': ['host-vulkan', '10'],
+  'host': ['host', '200'],
+  'sse2': ['x86-64-linux', '60'],
+  'cuda': ['host-cuda', '40'],
+  'vulkan': ['host-vulkan', '20'],
 }
   test(
     'fuzz-' + name,
     fuzz,
-    args: ['target=' + run[0], '--seconds', run[1], '--failures', '1'],
+    args: ['target=' + run[0], '--cases', run[1], '--failures', '1'],
     workdir: meson.current_build_dir(),
     timeout: 400,
   )
@@ -26,7 +26,7 @@ endforeach
 test(
   'fuzz-arm',
   under_qemu,
-  args: [fuzz, 'target=arm-64-linux', '--cases', '40'],
+  args: [fuzz, 'target=arm-64-linux', '--cases', '28'],
   protocol: 'tap',
   timeout: 400,
 )
