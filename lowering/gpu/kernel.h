@@ -12,6 +12,10 @@ typedef struct Kernel {
   Function *function;
   Symbol *thread; // A block's threads are numbered along one axis.
   int threads;
+  Expr block;       // The block's number in the grid,
+  ExprList grid;    // and the grid's extents.
+  StmtList scratch; // Allocations, with no bodies yet, to go around the launch.
+  Map slices;       // Their buffers, by the shared ones that they replace.
   int registers;    // That a thread's largest share of a block's buffer takes.
   Expr more_shared; // An i64 on the host: bytes of shared memory that vary from call to call.
 } Kernel;
@@ -21,7 +25,8 @@ typedef struct Kernel {
 // Replaces thread loops by what each thread does. Each piece of work that threads do without
 // meeting becomes a phase.
 Stmt *assign_threads(Kernel *k, Stmt *body);
-// Moves shared buffers whose elements each belong to one thread into that thread's registers.
+// Moves shared buffers whose elements each belong to one thread into that thread's registers, and
+// those that are too large to stay to a slice of global memory.
 Stmt *spread_registers(Kernel *k, Stmt *body);
 Stmt *place_shared(Kernel *k, Stmt *body);
 // Puts barriers between the phases that need them, and takes the marks off.

@@ -182,6 +182,13 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
               (int)max64(outermost->symbol->level, 1), f};
   Blocks blocks = {ir};
   Stmt *body = assign_threads(&k, remove_block_loops(&blocks, outermost));
+  k.block = make_index(ir, 0);
+  for (int axis = blocks.loops.count - 1; axis >= 0; axis--) {
+    const Stmt *loop = blocks.loops.items[axis];
+    ir_push(ir, &k.grid, make_by(ir, OP_MAX, stmt_expr(loop, FOR_END), 0));
+    k.block =
+        make2(ir, OP_ADD, make2(ir, OP_MUL, k.block, vec_last(k.grid)), expr_var(ir, loop->symbol));
+  }
   body = widen_accesses(&k, insert_barriers(&k, place_shared(&k, spread_registers(&k, body))));
   f->min_blocks = blocks_that_fit(&k);
   f->threads[0] = k.threads;
@@ -202,9 +209,14 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
   }
   stmt_append(ir, f->body, number_messages(l, body));
   add_parameters(&k, launch);
-  if (!k.more_shared) return launch;
   Expr args[] = {expr_var(ir, l->gpu_call), k.more_shared};
-  return stmt_pair(ir, stmt_call(ir, NULL, "weft_gpu_share", args, COUNT_OF(args)), launch);
+  if (k.more_shared)
+    launch = stmt_pair(ir, stmt_call(ir, NULL, "weft_gpu_share", args, COUNT_OF(args)), launch);
+  vec_each (scratch, k.scratch) {
+    ir_push(ir, &(*scratch)->children, launch);
+    launch = *scratch;
+  }
+  return launch;
 }
 
 static Stmt *visit(void *data, Stmt *s) {

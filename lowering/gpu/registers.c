@@ -15,6 +15,7 @@ typedef struct Spreader {
   Kernel *k;
   Symbol *shared, *private;
   int64_t size;
+  Expr slice;       // If set, the buffer moves whole, to this offset.
   Expr thread_part; // Of every index; the rest is its offset.
   int *rank;        // For each offset, 1 + its place among those that are used, or 0.
   bool is_constant; // All offsets are.
@@ -82,6 +83,7 @@ static bool has_one_owner_each(Spreader *s) {
 
 // Offsets beyond the buffer are behind guards that fail.
 static Expr private_index(Spreader *s, Expr index) {
+  if (s->slice) return make2(s->k->l->ir, OP_ADD, s->slice, index);
   Expr offset = offset_of(s, index);
   if (!s->is_constant) return offset;
   return make_index(s->k->l->ir, offset->integer < s->size ? s->rank[offset->integer] - 1 : 0);
@@ -96,7 +98,7 @@ static Expr redirect_load(Rewrite *rewrite, Expr e, const Expr *args) {
 static Stmt *redirect_stores(void *data, Stmt *stmt) {
   Spreader *s = data;
   Ir *ir = s->k->l->ir;
-  if (stmt->kind != STMT_STORE || stmt->symbol != s->shared)
+  if ((stmt->kind != STMT_STORE && stmt->kind != STMT_ATOMIC) || stmt->symbol != s->shared)
     return stmt_map_children(ir, stmt, redirect_stores, s);
   stmt = stmt_copy(ir, stmt);
   stmt->symbol = s->private;
@@ -138,6 +140,25 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
                        redirect_stores(&s, body));
 }
 
+static Stmt *move_to_global(Kernel *k, Stmt *allocation) {
+  Ir *ir = k->l->ir;
+  Symbol *shared = allocation->symbol, *global = map_get(&k->slices, shared);
+  Expr size = stmt_expr(allocation, 0);
+  if (!global) {
+    global = symbol_buffer(ir, shared->name, shared->element, MEMORY_HEAP);
+    global->func = shared->func;
+    ir_put(ir, &k->slices, shared, global);
+    Stmt *scratch = stmt_new(ir, STMT_ALLOCATE);
+    scratch->symbol = global;
+    ir_push(ir, &scratch->exprs, size);
+    vec_each (extent, k->grid) ir_push(ir, &scratch->exprs, *extent);
+    ir_push(ir, &k->scratch, scratch);
+  }
+  Spreader s = {k, shared, global, .slice = make2(ir, OP_MUL, k->block, size)};
+  return redirect_stores(
+      &s, rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation)));
+}
+
 static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
   s = stmt_map_children(k->l->ir, s, visit, k);
@@ -155,7 +176,8 @@ static Stmt *visit(void *data, Stmt *s) {
              "another; "
              "give its stages and its readers the same thread loops, or store it in shared memory",
              f->name);
-  return private ? private : s;
+  if (private && private != s) return private;
+  return s->on_device ? move_to_global(k, s) : s;
 }
 
 Stmt *spread_registers(Kernel *k, Stmt *body) { return visit(k, body); }

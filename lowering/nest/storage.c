@@ -15,6 +15,7 @@ enum {
   MAX_AUTO_SHARED_BYTES = 96 << 10,
   MAX_AUTO_SHARED_BYTES_VULKAN = 16 << 10,
   MAX_REGISTER_BYTES = 4096,
+  MAX_SPREAD_BYTES = 192 << 10,
   MAX_ALIGNMENT = 1 << 20,
 };
 
@@ -26,6 +27,7 @@ typedef struct Plan {
   int64_t bytes; // Of all elements, or INT64_MAX if that is not constant.
   Memory memory;
   bool is_private;
+  bool is_oversize; // For shared memory, though it may yet fit the threads' registers.
 } Plan;
 
 static int widest_element(const Func *f) {
@@ -123,8 +125,10 @@ static void choose_memory(Plan *p) {
     if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->l->ir, s->extent), 1);
   // CUDA can size shared memory at each launch, but a call that asks too much then fails.
   bool may_vary = asked == MEMORY_SHARED && target_has(p->l->target, FEATURE_CUDA);
-  if (asked == MEMORY_HEAP || (!is_bounded && !may_vary) ||
-      (asked == MEMORY_AUTO && p->bytes > limit))
+  bool is_large = asked == MEMORY_AUTO && p->bytes > limit;
+  p->is_oversize = is_large && has_threads(f) && p->bytes <= MAX_SPREAD_BYTES &&
+                   f->placement.ring < 2 && !p->home->in_threads;
+  if (asked == MEMORY_HEAP || (!is_bounded && !may_vary) || (is_large && !p->is_oversize))
     p->memory = MEMORY_HEAP;
   else
     p->memory = p->is_private && asked != MEMORY_SHARED ? MEMORY_REGISTER : MEMORY_SHARED;
@@ -272,6 +276,7 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     // The extents stay apart until the allocation is placed, as their product could overflow.
     Stmt *allocation = stmt_new(ir, STMT_ALLOCATE);
     allocation->symbol = buffer;
+    allocation->on_device = p.is_oversize;
     vec_each (extent, extents) ir_push(ir, &allocation->exprs, *extent);
     if (expr_is_const(size)) allocation->exprs = (ExprList){0};
     if (expr_is_const(size)) ir_push(ir, &allocation->exprs, size);
