@@ -15,7 +15,8 @@ static const char USAGE[] =
     "            [--quick] [--auto]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
-enum { SECONDS_A_CASE = 4, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
+// A case has time for lavapipe to compile a large kernel.
+enum { SECONDS_A_CASE = 30, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
@@ -43,7 +44,7 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   program.check.steps = 1000000;
   program.check.points = 1200;
   program.check.request.unoptimized = fuzzer->quick;
-  program.check.run_seconds = target_has_gpu(&fuzzer->target) ? 0 : 0.2;
+  program.check.run_seconds = target_has_gpu(&fuzzer->target) ? 2 : 0.2;
   program.check.small_batch = true;
   if (fuzzer->batch) program.check.request.function = arena_format(arena, "case_%lld", seed);
   *report = (Report){0};

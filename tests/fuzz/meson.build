@@ -13,7 +13,7 @@ foreach name, run : {
   'host': ['host', '200'],
   'sse2': ['x86-64-linux', '60'],
   'cuda': ['host-cuda', '40'],
-  'vulkan': ['host-vulkan', '20'],
+  'vulkan': ['host-vulkan', '13'],
 }
   test(
     'fuzz-' + name,
