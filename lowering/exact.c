@@ -506,7 +506,7 @@ void make_indices_exact(Lowering *l) {
     unit->definitions = ir_array(ir, Definition, (*f)->stages.count);
     unit->values = ir_array(ir, Interval *, (*f)->types.count);
     for (int d = 0; d < (*f)->dimensions; d++)
-      unit->coordinates[d] = exact_symbol(l, (*f)->coordinates[d], range_of_type(TYPE_I32));
+      unit->coordinates[d] = exact_symbol(l, (*f)->coordinates[d], (*f)->coordinates[d]->range);
     ir_push(ir, &l->units, unit);
     ir_put(ir, &l->unit_of, *f, unit);
   }

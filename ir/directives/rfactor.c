@@ -4,6 +4,7 @@
 //   f() += g(i, j) over i, j   ->   p(u) = 0;  p(u) += g(i, u) over i;  f() += p(j) over j
 //
 // Splits and fuses of `over` variables become arithmetic, with a `where` for their tails.
+#include "ir/analysis/range.h"
 #include "ir/directives/internal.h"
 #include "ir/directives/updates.h"
 
@@ -181,6 +182,10 @@ static void deal_loops(Factoring *f, Map *replaced) {
                                  map_get(&f->extents, old), false, f->d->pos};
       bool factored = f->dimension[at] >= 0;
       loop.var = factored ? f->partial->coordinates[f->dimension[at]] : over.var;
+      // Only the merge reads it, so a condition that the range settled stays settled.
+      if (factored)
+        loop.var->range =
+            (Range){over.begin->range.lo, max64(over.end->range.hi - 1, over.begin->range.lo)};
       ir_push(ir, factored ? &f->merge.over : &f->update->over, over);
       if (factored) ir_push(ir, &outer->loops, (Loop){over.var});
       if (!whole) ir_put(ir, &f->offsets, old, expr_var(ir, loop.var));
