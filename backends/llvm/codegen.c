@@ -132,7 +132,7 @@ static void compile_functions(void *data) {
   }
   unit_optimize(u, passes);
   nvptx_repair(u);
-  job->code = unit_emit(u, LLVMAssemblyFile);
+  job->code = nvptx_repair_text(u, unit_emit(u, LLVMAssemblyFile));
 }
 
 static int size_of(Ir *ir, const Function *f) {

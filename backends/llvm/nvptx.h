@@ -12,6 +12,8 @@ const char *nvptx_kernel_name(const Unit *u, const Function *kernel);
 void nvptx_begin_kernel(Translator *t);
 // Rewrites what the optimiser made that LLVM would translate wrongly.
 void nvptx_repair(const Unit *u);
+// Rewrites the instructions that NVIDIA's assembler gets wrong.
+Bytes nvptx_repair_text(const Unit *u, Bytes ptx);
 
 // The value of a symbol of ROLE_THREAD or ROLE_BLOCK.
 Value nvptx_position(const Translator *t, const Symbol *symbol);
