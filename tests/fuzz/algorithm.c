@@ -1,9 +1,16 @@
 // Random algorithms: inputs, a chain of functions with definitions and updates, and outputs.
 #include "tests/fuzz/generator.h"
 
+#include <assert.h>
+
 #include <string.h>
 
 static const char *const COORDINATES[] = {"x", "y", "c"};
+
+static const char *coordinate(int d) {
+  assert(d >= 0 && d < COUNT_OF(COORDINATES));
+  return COORDINATES[d];
+}
 
 static const char *joined(Generator *g, const char *const *items, int count) {
   Text text = {g->arena};
@@ -42,8 +49,8 @@ static Scope begin_stage(Generator *g, int func) {
 }
 
 static void add_coordinate(Scope *scope, int d) {
-  scope->coordinates[d] = COORDINATES[d];
-  names_add(&scope->vars, (Name){COORDINATES[d]});
+  scope->coordinates[d] = coordinate(d);
+  names_add(&scope->vars, (Name){coordinate(d)});
 }
 
 static void add_coordinate_loops(const Scope *scope) {
@@ -89,7 +96,7 @@ static const char *choose_domain(Generator *g, Scope *scope, const char **left,
   int along = shape >= SCAN ? pick(g, dimensions) : -1;
   int across = shape >= SCAN && shape != EDGE && chance(g, 25) ? (along + 1) % dimensions : along;
   for (int d = 0; d < dimensions; d++) {
-    left[d] = right[d] = COORDINATES[d];
+    left[d] = right[d] = coordinate(d);
     if (d != along && d != across) add_coordinate(scope, d);
   }
   if (shape == EDGE) {
@@ -139,7 +146,7 @@ static void update(Generator *g, int func) {
   if (f->width > 1 && !type_is_bool(f->types[0]) && chance(g, 30))
     value = TEXT("select(%s > %s.0, %s, %s)", values[0], old, value, old);
   add_coordinate_loops(&scope);
-  for (int d = 0; d < f->dimensions; d++) g->funcs[func].scatters |= left[d] != COORDINATES[d];
+  for (int d = 0; d < f->dimensions; d++) g->funcs[func].scatters |= left[d] != coordinate(d);
   text_format(&g->text, "  %s = %s%s\n", written, value, over);
 }
 
@@ -159,7 +166,7 @@ static void add_boundary(Generator *g, int wrapped) {
   if (*kind == 'c') text_format(&g->text, ", %s(1)", type_name(f->types[0]));
   for (int d = 0; inner->kind != INPUT && d < f->dimensions; d++) {
     if (d < g->result->dimensions && chance(g, 50))
-      text_format(&g->text, ", %s.%s", g->result->name, COORDINATES[d]);
+      text_format(&g->text, ", %s.%s", g->result->name, coordinate(d));
     else
       text_format(&g->text, ", %d..%d", between(g, -3, 1), between(g, 2, 30));
   }

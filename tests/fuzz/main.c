@@ -4,6 +4,7 @@
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -238,6 +239,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
 }
 
 static bool read_arguments(Fuzzer *f, int argc, char **argv) {
+  assert(f);
   const struct {
     const char *name;
     long long *number;

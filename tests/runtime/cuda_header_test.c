@@ -1,6 +1,6 @@
 // Compiles only if the runtime's and the stand-in's declarations agree with the toolkit's cuda.h.
 #define __CUDA_API_VERSION_INTERNAL // Declares each function by the name that the library exports.
-#if __has_include(<cuda.h>) // The linter reads this file on machines without it too.
+#if __has_include(<cuda.h>)         // The linter reads this file on machines without it too.
 #include <cuda.h>
 #endif
 
