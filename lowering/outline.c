@@ -40,9 +40,11 @@ static Stmt *outline(Lowering *l, Stmt *call, Symbol *index, Stmt *body, const S
   return block;
 }
 
-// Whether it has a loop of its own, other than parallel ones and those inside them.
+// Whether it computes anything outside parallel loops. The entry is compiled without optimisation,
+// so even a stage with no loop does not stay there.
 static bool has_serial_work(const Stmt *s) {
   if (s->kind == STMT_FOR) return s->loop == LOOP_SERIAL;
+  if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) return true;
   vec_each (child, s->children)
     if (has_serial_work(*child)) return true;
   return false;
