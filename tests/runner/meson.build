@@ -1,4 +1,8 @@
+# Debian's packages are for its own Python, which may not be the first on the PATH.
 runner_python = find_program('python3')
+if run_command(runner_python, '-c', 'import numpy, PIL', check: false).returncode() != 0
+  runner_python = find_program('/usr/bin/python3', 'python3')
+endif
 sanitizers = get_option('b_sanitize')
 foreach name : ['formats', 'commands', 'tutorial']
   test(
