@@ -48,8 +48,7 @@ void check_fits(Lowering *l, FitList fits, const Stage *stage) {
 
 void check_finite(Lowering *l, const Definition *def, Expr used, ExprList *floats) {
   Ir *ir = l->ir;
-  Expr all = expr_bool(ir, true);
-  vec_each (e, *floats) all = make2(ir, OP_AND, all, make1(ir, OP_IS_FINITE, *e));
+  Expr all = all_finite(ir, *floats);
   floats->count = 0;
   if (expr_is_true(all)) return;
   add_check(l, used, all, ERROR_TOO_LARGE,

@@ -133,23 +133,28 @@ static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
   return (Interval){ends[0], ends[1]};
 }
 
-static void must_be_finite(Scope *scope, Interval a) {
-  if (scope->finite && a.lo) ir_push(scope->ir, scope->finite, a.lo);
-  if (scope->finite && a.hi) ir_push(scope->ir, scope->finite, a.hi);
+static void add_ends(Ir *ir, ExprList *ends, Interval a) {
+  if (a.lo) ir_push(ir, ends, a.lo);
+  if (a.hi) ir_push(ir, ends, a.hi);
 }
 
-// Finite ends rule out a NaN between them, unless an operand leaves the operation's domain. An
-// index that depends on data is clamped, so only the others need the check.
-static void rule_out_nan(Scope *scope, Expr e, const Interval *in) {
+// Finite ends rule out a NaN between them, unless an operand leaves an operation's domain. Lists
+// what else must be finite for `e`. An index that depends on data is clamped, and needs nothing.
+static void rule_out_nan(Scope *scope, Expr e, Map *seen, ExprList *ends) {
   Ir *ir = scope->ir;
-  if (!scope->finite || !type_is_float(e->type) || e->has & HAS_CALL) return;
+  if (!type_is_float(e->type) || e->op == OP_CALL || e->op == OP_LOAD || map_get(seen, e)) return;
+  ir_put(ir, seen, e, e);
+  for (int i = 0; i < e->count; i++) rule_out_nan(scope, e->args[i], seen, ends);
+  Interval whole = interval_of(scope, e);
+  if (!e->count || e->has & HAS_CALL || (whole.lo && whole.lo == whole.hi)) return;
+  Interval a = interval_of(scope, e->args[0]);
   if (e->op == OP_SQRT || e->op == OP_ASIN || e->op == OP_ACOS)
-    must_be_finite(scope, (Interval){apply1(ir, e->op, in[0].lo), apply1(ir, e->op, in[0].hi)});
-  if (e->op == OP_MOD) must_be_finite(scope, quotient(ir, in[0], in[1], e->type));
-  if (e->op != OP_MUL && e->op != OP_DIV) return;
+    add_ends(ir, ends, (Interval){apply1(ir, e->op, a.lo), apply1(ir, e->op, a.hi)});
+  if (e->op == OP_MOD) add_ends(ir, ends, quotient(ir, a, interval_of(scope, e->args[1]), e->type));
+  if (e->op != OP_MUL && e->op != OP_DIV && e->op != OP_LERP && e->op != OP_FMA) return;
   // Scaling by an ordinary constant makes no NaN, even of an infinity.
-  if (expr_is_const(e->args[1]) && __builtin_isnormal(e->args[1]->real)) return;
-  for (int i = 0; i < e->count; i++) must_be_finite(scope, in[i]);
+  if (e->count == 2 && expr_is_const(e->args[1]) && __builtin_isnormal(e->args[1]->real)) return;
+  for (int i = 0; i < e->count; i++) add_ends(ir, ends, interval_of(scope, e->args[i]));
 }
 
 static Interval float_function(Scope *scope, Expr e, const Interval *in) {
@@ -245,20 +250,33 @@ static Interval boundary(Ir *ir, Op op, const Interval *in) {
   return choose(ir, inside, in[0], whole);
 }
 
+Expr all_finite(Ir *ir, ExprList floats) {
+  Expr all = expr_bool(ir, true);
+  vec_each (e, floats) all = make2(ir, OP_AND, all, make1(ir, OP_IS_FINITE, *e));
+  return all;
+}
+
 static Interval cast(Scope *scope, Expr e, Interval a) {
   Ir *ir = scope->ir;
   Type from = e->args[0]->type;
   if (type_is_bool(e->type)) return UNKNOWN;
   if (type_is_float(from) && !type_is_float(e->type)) {
     if (e->type.bits == 64 && !type_is_signed(e->type)) return UNKNOWN;
-    Expr finite = expr_bool(ir, true);
-    if (a.lo) finite = make1(ir, OP_IS_FINITE, a.lo);
-    if (a.hi) finite = make2(ir, OP_AND, finite, make1(ir, OP_IS_FINITE, a.hi));
-    if (expr_is_false(finite)) return UNKNOWN;
+
     // A narrow type bounds the result even if the float is infinite or NaN. So may a clamp further
     // out, and the ends of data are often far beyond any value that it takes.
     bool may_be_any = e->type.bits <= 16 || (e->type.bits == 32 && e->has & HAS_CALL);
-    if (!may_be_any) must_be_finite(scope, a);
+    ExprList ends = {0};
+    add_ends(ir, &ends, a);
+    Expr finite = all_finite(ir, ends);
+    if (expr_is_false(finite)) return UNKNOWN;
+    if (e->type.bits <= 16) {
+      rule_out_nan(scope, e->args[0], &(Map){0}, &ends);
+      finite = all_finite(ir, ends);
+    } else if (scope->finite) {
+      if (!may_be_any) add_ends(ir, scope->finite, a);
+      rule_out_nan(scope, e->args[0], &(Map){0}, scope->finite);
+    }
     a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
     if (may_be_any)
       a = choose(ir, finite, a,
@@ -380,7 +398,7 @@ static Interval of_node(Scope *scope, Expr e) {
     all_points = all_points && in[i].lo && in[i].lo == in[i].hi;
   }
   if (!all_points) {
-    rule_out_nan(scope, e, in);
+
     Interval exact = unwrapped(scope, e, in);
     return may_wrap(e) ? wrapped(ir, e, exact) : exact;
   }

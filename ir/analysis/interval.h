@@ -34,4 +34,7 @@ Interval interval_intersect(Ir *ir, Interval a, Interval b);
 Expr interval_extent(Ir *ir, Interval a);
 static inline bool interval_is_bounded(Interval a) { return a.lo && a.hi; }
 
+// True where none of them is infinite or NaN.
+Expr all_finite(Ir *ir, ExprList floats);
+
 #endif
