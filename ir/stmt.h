@@ -78,7 +78,7 @@ struct Stmt {
   bool uniform, async;
   // For lowering alone:
   bool exclusive; // On an atomic: lanes may collide, but threads do not. On a loop: no turns do.
-  bool on_device; // On an allocation: in global memory. In a kernel, unless registers can hold it.
+  bool on_device; // On an allocation: in global memory. In a kernel, unless it fits elsewhere.
   bool anchor;    // On a loop or a `produce`: where a stage's fast and general bodies part.
 };
 

@@ -18,6 +18,8 @@ typedef struct Kernel {
   Map slices;       // Their buffers, by the shared ones that they replace.
   int registers;    // That a thread's largest share of a block's buffer takes.
   Expr more_shared; // An i64 on the host: bytes of shared memory that vary from call to call.
+  Expr fits;        // On the host: whether the tiles that vary, and could spill, have room.
+  bool spills;      // This is the version for the calls in which they do not.
 } Kernel;
 
 // In order, on the kernel's body:

@@ -2,7 +2,8 @@
 //
 //   gpu_block b in 0..n { S }   becomes   launch kernel(n, 1, 1, ...)   and   kernel(...) { S }
 //
-// Whatever is the same for all threads is computed on the host and passed in.
+// Whatever is the same for all threads is computed on the host and passed in. If scalars size a
+// block's tiles, a second kernel serves the calls in which shared memory cannot hold them.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
@@ -171,15 +172,26 @@ static int blocks_that_fit(const Kernel *k) {
   return (int)min64(by_registers, MULTIPROCESSOR_SHARED_BYTES / (k->function->shared_bytes + 1024));
 }
 
-static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
+// Keeps the most general of a kernel's bodies, for one that should be quick to compile.
+static Stmt *general_version(void *data, Stmt *s) {
+  if (s->kind == STMT_IF && (s->cold || s->anchor))
+    return general_version(data, s->children.items[!s->cold]);
+  return stmt_map_children(data, s, general_version, data);
+}
+
+static Stmt *make_kernel(Lowering *l, Stmt *outermost, bool spills) {
   Ir *ir = l->ir;
   make_outer_buffers_global(ir, outermost);
   Function *f = ir_new(ir, Function);
   *f = (Function){function_name(l, outermost->stage), FUNCTION_KERNEL, .stage = outermost->stage,
                   .index = l->module->kernels.count};
   ir_push(ir, &l->module->kernels, f);
-  Kernel k = {l, outermost->stage, outermost->pos.source ? outermost->pos : outermost->stage->pos,
-              (int)max64(outermost->symbol->level, 1), f};
+  Kernel k = {l,
+              outermost->stage,
+              outermost->pos.source ? outermost->pos : outermost->stage->pos,
+              (int)max64(outermost->symbol->level, 1),
+              f,
+              .spills = spills};
   Blocks blocks = {ir};
   Stmt *body = assign_threads(&k, remove_block_loops(&blocks, outermost));
   k.block = make_index(ir, 0);
@@ -216,12 +228,13 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost) {
     ir_push(ir, &(*scratch)->children, launch);
     launch = *scratch;
   }
-  return launch;
+  if (!k.fits) return launch;
+  return stmt_if(ir, k.fits, launch, make_kernel(l, general_version(ir, outermost), true));
 }
 
 static Stmt *visit(void *data, Stmt *s) {
   Lowering *l = data;
-  if (s->kind == STMT_FOR && s->loop == LOOP_GPU_BLOCK) return make_kernel(l, s);
+  if (s->kind == STMT_FOR && s->loop == LOOP_GPU_BLOCK) return make_kernel(l, s, false);
   return stmt_map_children(l->ir, s, visit, l);
 }
 

@@ -143,14 +143,15 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
 static Stmt *move_to_global(Kernel *k, Stmt *allocation) {
   Ir *ir = k->l->ir;
   Symbol *shared = allocation->symbol, *global = map_get(&k->slices, shared);
-  Expr size = stmt_expr(allocation, 0);
+  Expr size = make_index(ir, 1);
+  vec_each (extent, allocation->exprs) size = make2(ir, OP_MUL, size, *extent);
   if (!global) {
     global = symbol_buffer(ir, shared->name, shared->element, MEMORY_HEAP);
     global->func = shared->func;
     ir_put(ir, &k->slices, shared, global);
     Stmt *scratch = stmt_new(ir, STMT_ALLOCATE);
     scratch->symbol = global;
-    ir_push(ir, &scratch->exprs, size);
+    vec_each (extent, allocation->exprs) ir_push(ir, &scratch->exprs, *extent);
     vec_each (extent, k->grid) ir_push(ir, &scratch->exprs, *extent);
     ir_push(ir, &k->scratch, scratch);
   }
@@ -163,7 +164,7 @@ static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
   s = stmt_map_children(k->l->ir, s, visit, k);
   if (s->kind != STMT_ALLOCATE || s->symbol->memory != MEMORY_SHARED) return s;
-  if (!has_fixed_size(s)) return s;
+  if (!has_fixed_size(s)) return s->on_device && k->spills ? move_to_global(k, s) : s;
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
   if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;

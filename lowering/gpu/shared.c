@@ -6,6 +6,8 @@
 
 // The most that any device has; the runtime knows its own device's limit.
 enum { ALIGNMENT = 16, MAX_SHARED_BYTES = 227 << 10 };
+// What nearly all devices have: with Vulkan, with CUDA, and from compute capability 8.0.
+enum { VULKAN_ROOM = 32 << 10, CUDA_ROOM = 64 << 10, RECENT_CUDA_ROOM = 96 << 10 };
 
 typedef struct Placer {
   Kernel *k;
@@ -65,12 +67,14 @@ static Stmt *visit(void *data, Stmt *s) {
   return body;
 }
 
-// Buffers whose size varies all start after the others, and their indices step over each other.
+// Buffers whose size varies all start after the others. On CUDA the launch asks for what they need,
+// and their indices step over each other. On Vulkan each gets an equal part of what is left.
 typedef struct Varying {
   Kernel *k;
   Rewrite rewrite;
   Map starts;
   Expr rows; // Of ALIGNMENT bytes, so far.
+  bool may_spill;
 } Varying;
 
 static Expr move_load(Rewrite *rewrite, Expr e, const Expr *args) {
@@ -80,15 +84,23 @@ static Expr move_load(Rewrite *rewrite, Expr e, const Expr *args) {
              : NULL;
 }
 
+static bool is_varying(const Stmt *s) { return s->kind == STMT_ALLOCATE && !has_fixed_size(s); }
+
+static Expr varying_bytes(Lowering *l, const Stmt *allocation) {
+  Ir *ir = l->ir;
+  Expr bytes = make_cast(ir, TYPE_INDEX, allocation_bytes(l, allocation));
+  return make3(ir, OP_SELECT, make_by(ir, OP_LT, bytes, 0), make_index(ir, INT32_MAX), bytes);
+}
+
 static Stmt *place_varying(void *data, Stmt *s) {
   Varying *v = data;
   Ir *ir = v->k->l->ir;
-  if (s->kind == STMT_ALLOCATE && !has_fixed_size(s)) {
+  if (is_varying(s)) {
+    v->may_spill |= s->on_device;
     if (!map_get(&v->starts, s->symbol)) {
       ir_put(ir, &v->starts, s->symbol,
              make_by(ir, OP_MUL, v->rows, ALIGNMENT / type_bytes(s->symbol->element)));
-      Expr bytes = make_cast(ir, TYPE_INDEX, allocation_bytes(v->k->l, s));
-      bytes = make3(ir, OP_SELECT, make_by(ir, OP_LT, bytes, 0), make_index(ir, INT32_MAX), bytes);
+      Expr bytes = varying_bytes(v->k->l, s);
       v->rows = make2(ir, OP_ADD, v->rows,
                       make_by(ir, OP_DIV, make_by(ir, OP_ADD, bytes, ALIGNMENT - 1), ALIGNMENT));
     }
@@ -104,11 +116,56 @@ static Stmt *place_varying(void *data, Stmt *s) {
   return stmt_map_children(ir, s, place_varying, v);
 }
 
+typedef struct Parts {
+  Kernel *k;
+  Map offsets;
+  int bytes; // Of each.
+} Parts;
+
+static Stmt *give_part(void *data, Stmt *s) {
+  Parts *p = data;
+  Kernel *k = p->k;
+  Ir *ir = k->l->ir;
+  s = stmt_map_children(ir, s, give_part, p);
+  if (!is_varying(s)) return s;
+  k->fits = make2(ir, OP_AND, k->fits, make_by(ir, OP_LE, varying_bytes(k->l, s), p->bytes));
+  Expr count = make_index(ir, p->bytes / type_bytes(s->symbol->element));
+  s = stmt_allocate(ir, s->symbol, count, stmt_body(s));
+  s->offset = k->function->shared_bytes + p->bytes * *(int *)map_get(&p->offsets, s->symbol);
+  return s;
+}
+
+static Stmt *divide_room(Kernel *k, Stmt *body) {
+  Ir *ir = k->l->ir;
+  Parts parts = {k};
+  StmtList all = {0};
+  stmt_collect(ir, body, &all);
+  int count = 0;
+  vec_each (s, all) {
+    if (!is_varying(*s) || map_get(&parts.offsets, (*s)->symbol)) continue;
+    ir_put(ir, &parts.offsets, (*s)->symbol, arena_copy(&ir->arena, &count, sizeof count));
+    count++;
+  }
+  if (!count) return body;
+  int64_t each = min64((VULKAN_ROOM - k->function->shared_bytes) / count, VULKAN_ROOM / 2);
+  parts.bytes = (int)max64(each / ALIGNMENT, 1) * ALIGNMENT;
+  k->fits = expr_bool(ir, true);
+  body = give_part(&parts, body);
+  k->function->shared_bytes += count * parts.bytes;
+  return body;
+}
+
 Stmt *place_shared(Kernel *k, Stmt *body) {
   Ir *ir = k->l->ir;
+  const Target *target = k->l->target;
+  body = visit(&(Placer){k}, body);
+  if (target_has(target, FEATURE_VULKAN)) return divide_room(k, body);
   Varying v = {k, {ir, move_load, &v, HAS_LOAD}, .rows = make_index(ir, 0)};
-  body = place_varying(&v, visit(&(Placer){k}, body));
+  body = place_varying(&v, body);
   if (!v.starts.count) return body;
-  k->more_shared = make_cast(ir, TYPE_I64, make_by(ir, OP_MUL, v.rows, ALIGNMENT));
+  Expr bytes = make_by(ir, OP_MUL, v.rows, ALIGNMENT);
+  int room = target->cuda_capability >= 80 ? RECENT_CUDA_ROOM : CUDA_ROOM;
+  if (v.may_spill) k->fits = make_by(ir, OP_LE, bytes, room - k->function->shared_bytes);
+  k->more_shared = make_cast(ir, TYPE_I64, bytes);
   return rewrite_stmt(&v.rewrite, body);
 }

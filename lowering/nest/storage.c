@@ -1,7 +1,7 @@
 // Lays a function's values out, and chooses the memory that holds them.
 //
 // A dimension whose extent has a small constant bound gets that much room, so that its strides are
-// constants. In a kernel, storage that is too large or not bounded is a slice of a global buffer.
+// constants. In a kernel, storage that proves too large is a slice of a global buffer.
 #include "ir/analysis/monotone.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
@@ -27,7 +27,7 @@ typedef struct Plan {
   int64_t bytes; // Of all elements, or INT64_MAX if that is not constant.
   Memory memory;
   bool is_private;
-  bool is_oversize; // For shared memory, though it may yet fit the threads' registers.
+  bool may_spill; // From shared memory, if neither that nor the threads' registers can hold it.
 } Plan;
 
 static int widest_element(const Func *f) {
@@ -93,6 +93,34 @@ static bool is_flat(const Plan *p) {
          (all_flat || p->bytes <= times(flat, widest_element(p->unit->func)));
 }
 
+// Binds the loops inside `home` down to `site`.
+static void bind_loops(Scope *scope, const Site *home, const Site *site) {
+  if (site == home) return;
+  bind_loops(scope, home, site->outer);
+  vec_each (let, site->lets->children) scope_bind(scope, (*let)->symbol, (Interval){0});
+  if (site->var) {
+    Expr last = greatest_value(scope, make_by(scope->ir, OP_SUB, site->extent, 1));
+    scope_bind(scope, site->var, (Interval){make_index(scope->ir, 0), last});
+  }
+}
+
+// The most that `e`, which is known at `site`, can be inside `home`; or null.
+static Expr greatest_within(const Site *home, const Site *site, Expr e) {
+  if (expr_is_const(e) || site == home) return e;
+  Scope scope = {home->l->ir};
+  bind_loops(&scope, home, site);
+  return greatest_value(&scope, e);
+}
+
+// Whether the host can tell how large a block's tile is, short of taking it to be the whole.
+static bool varies_by_call_alone(const Plan *p) {
+  const Site *host = p->home;
+  while (host->in_kernel) host = host->outer;
+  for (int d = 0; d < p->unit->func->dimensions; d++)
+    if (!greatest_within(host, p->origin, p->extents[d])) return false;
+  return true;
+}
+
 static _Noreturn void refuse_memory(const Plan *p, const char *why) {
   const Func *f = p->unit->func;
   ir_error(p->l->ir, f->placement.memory_pos,
@@ -124,33 +152,15 @@ static void choose_memory(Plan *p) {
   for (const Site *s = p->home; s && !p->is_private; s = s->outer)
     if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->l->ir, s->extent), 1);
   // CUDA can size shared memory at each launch, but a call that asks too much then fails.
-  bool may_vary = asked == MEMORY_SHARED && target_has(p->l->target, FEATURE_CUDA);
-  bool is_large = asked == MEMORY_AUTO && p->bytes > limit;
-  p->is_oversize = is_large && has_threads(f) && p->bytes <= MAX_SPREAD_BYTES &&
-                   f->placement.ring < 2 && !p->home->in_threads;
-  if (asked == MEMORY_HEAP || (!is_bounded && !may_vary) || (is_large && !p->is_oversize))
+  bool must_vary = asked == MEMORY_SHARED && target_has(p->l->target, FEATURE_CUDA);
+  bool is_large = is_bounded ? asked == MEMORY_AUTO && p->bytes > limit : !must_vary;
+  p->may_spill = is_large && (asked == MEMORY_AUTO || asked == MEMORY_SHARED) && has_threads(f) &&
+                 f->placement.ring < 2 && !p->home->in_threads &&
+                 (is_bounded ? p->bytes <= MAX_SPREAD_BYTES : varies_by_call_alone(p));
+  if (asked == MEMORY_HEAP || (is_large && !p->may_spill))
     p->memory = MEMORY_HEAP;
   else
     p->memory = p->is_private && asked != MEMORY_SHARED ? MEMORY_REGISTER : MEMORY_SHARED;
-}
-
-// Binds the loops inside `home` down to `site`.
-static void bind_loops(Scope *scope, const Site *home, const Site *site) {
-  if (site == home) return;
-  bind_loops(scope, home, site->outer);
-  vec_each (let, site->lets->children) scope_bind(scope, (*let)->symbol, (Interval){0});
-  if (site->var) {
-    Expr last = greatest_value(scope, make_by(scope->ir, OP_SUB, site->extent, 1));
-    scope_bind(scope, site->var, (Interval){make_index(scope->ir, 0), last});
-  }
-}
-
-// The most that `e`, which is known at `site`, can be inside `home`; or null.
-static Expr greatest_within(const Site *home, const Site *site, Expr e) {
-  if (expr_is_const(e) || site == home) return e;
-  Scope scope = {home->l->ir};
-  bind_loops(&scope, home, site);
-  return greatest_value(&scope, e);
 }
 
 static Expr size_at_home(Plan *p, Box box, int d) {
@@ -276,7 +286,7 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     // The extents stay apart until the allocation is placed, as their product could overflow.
     Stmt *allocation = stmt_new(ir, STMT_ALLOCATE);
     allocation->symbol = buffer;
-    allocation->on_device = p.is_oversize;
+    allocation->on_device = p.may_spill;
     vec_each (extent, extents) ir_push(ir, &allocation->exprs, *extent);
     if (expr_is_const(size)) allocation->exprs = (ExprList){0};
     if (expr_is_const(size)) ir_push(ir, &allocation->exprs, size);
