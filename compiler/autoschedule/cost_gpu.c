@@ -44,28 +44,44 @@ static double run_length(const Tally *t, const Access *access, double *halo) {
   return run;
 }
 
+static bool is_scrambled(const Access *access) {
+  for (int d = 0; d < access->node->dimensions; d++)
+    if (access->index[d].scrambled) return true;
+  return false;
+}
+
+// Whether each thread goes to bins of its own, which lie side by side with its neighbours'.
+static bool is_own_bin(const Part *part, const Access *access) {
+  const Node *node = access->node;
+  return node == part->node && part->ordered && !part->sweeps && part->lane >= 0 &&
+         node->dense >= 0 && is_scrambled(access) &&
+         index_factor(&access->index[node->dense], part->lane) == 1;
+}
+
 static void tally_access(Tally *t, const Access *access, double points, double turns,
                          bool is_local) {
   const Part *part = t->body->part;
-  double halo, run = run_length(t, access, &halo), bytes = access->node->bytes;
+  bool is_bin = is_own_bin(part, access);
+  double halo = 0, run = is_bin ? 1 : run_length(t, access, &halo), bytes = access->node->bytes;
   double wide = least(run, most(WIDEST / bytes, 1)), rows = points / (run + halo);
   double count = least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points);
   double lanes = part->lane < 0 ? 1 : t->bundle->size[part->lane];
   double stride = access_stride(access, part->lane),
          each = least(most(stride * lanes * bytes * WARP / LINE, 1), WARP);
-  bool is_scrambled = false;
-  for (int d = 0; d < access->node->dimensions; d++)
-    is_scrambled |= access->index[d].scrambled != 0;
+  // Such bins have a bank each in shared memory, but elsewhere every store goes to the second
+  // cache.
+  if (is_bin) each = is_local ? lanes : 10;
   // Data tends to pick neighbours, and a tile's rows are short.
-  if (isinf(stride))
-    each = is_scrambled ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
-           : is_local   ? (access->node->is_turned ? 2 * lanes : 8)
-                        : 24;
+  if (isinf(stride) && !is_bin)
+    each = is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
+           : is_local           ? (access->node->is_turned ? 2 * lanes : 8)
+                                : 24;
   // What a long loop reads from global memory often misses the first cache.
   if (!is_local && turns > SHORT_STEPS && !part->sweeps) each *= 2.5;
   t->bundle->transactions += turns * count * each;
-  t->bundle->cycles += turns * (count * (is_local ? 1 : 1.3) + (is_scrambled ? 2 * count : 0) +
-                                (bytes < 4 && wide > 1 ? points : 0));
+  t->bundle->cycles +=
+      turns * (count * (is_local ? 1 : 1.3) + (is_scrambled(access) ? 2 * count : 0) +
+               (bytes < 4 && wide > 1 ? points : 0));
   if (!is_local) t->bundle->cycles += rows * 2;
   t->size += count;
 }
@@ -176,9 +192,30 @@ static const Loops *pacemaker(const Group *group) {
   return NULL;
 }
 
-static int row_axes(const Part *part, int *axes) {
+// Shared memory is worth sizing at each call for bins, which a thread goes back to at every step.
+static bool is_scatter(const Node *node) {
+  vec_each (part, node->parts)
+    if (part->sweeps) return false;
+  return node->impure;
+}
+
+// A tile has all of a scatter's bins, so a second tile along them would only fill them again.
+static Axes axes_along_bins(const Body *body) {
+  const Part *part = body->part;
+  Axes axes = 0;
+  vec_each (patch, body->patches) {
+    const Node *node = patch->access.node;
+    for (int d = 0; patch->is_local && is_scatter(node) && d < node->dimensions; d++)
+      if (node->impure >> d & 1 && !patch->access.index[d].scrambled)
+        axes |= index_axes(&patch->access.index[d]);
+  }
+  return part->lane < 0 ? 0 : axes & part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane);
+}
+
+static int row_axes(const Body *body, int *axes) {
+  const Part *part = body->part;
   int count = 0;
-  each_axis (a, part->free & first_axes(MAX_DIMENSIONS))
+  each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~axes_along_bins(body))
     if ((int)a != part->lane && part_extent(part, a) > 1) axes[count++] = (int)a;
   return count;
 }
@@ -188,7 +225,7 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   const Part *part = group->root.body->part;
   const Loops *lead = pacemaker(group);
   const Body *body = lead ? lead->body : group->root.body;
-  int axes[MAX_DIMENSIONS], rows = row_axes(part, axes);
+  int axes[MAX_DIMENSIONS], rows = row_axes(group->root.body, axes);
   bool has_steps = false;
   for (int i = 0; i < group->member_count; i++)
     has_steps |= group->members[i].node->place == PLACE_STEP;
@@ -214,7 +251,7 @@ static int fitting(int threads, const Part *part, const Bundle *bundle, int axis
 static double block_threads(const Group *group) {
   double threads = 1;
   for (int a = 0; a < MAX_DIMENSIONS; a++)
-    threads *= (double)group->tile[a] / group->root.bundle.size[a];
+    if (!(group->uncut & AXIS(a))) threads *= (double)group->tile[a] / group->root.bundle.size[a];
   return threads;
 }
 
@@ -230,9 +267,11 @@ static void set_shape(Group *group, const int *knobs) {
     price(group->root.body, bundle);
   }
   for (int a = 0; a < MAX_DIMENSIONS; a++) group->tile[a] = bundle->size[a];
+  group->uncut = axes_along_bins(group->root.body);
+  each_axis (a, group->uncut) group->tile[a] = (int)least(ceil(part_extent(part, a)), INT32_MAX);
   int axes[MAX_DIMENSIONS], across = 1;
   group->step = step_sizes[knobs[KNOB_STEP]];
-  group->row_axis = row_axes(part, axes) ? axes[knobs[KNOB_ROW_AXIS]] : -1;
+  group->row_axis = row_axes(group->root.body, axes) ? axes[knobs[KNOB_ROW_AXIS]] : -1;
   if (part->lane >= 0)
     group->tile[part->lane] *= across =
         fitting(across_sizes[knobs[KNOB_ACROSS]], part, bundle, part->lane);
@@ -386,11 +425,14 @@ static double group_time(Model *model, Group *group, const int *knobs) {
       run_loops(&block, &m->loops[k], m->times, in_registers,
                 member_is_prefetched(model->graph, m));
     if (in_registers) kept = member_bytes(m) / 4 / block.threads;
-    // With no constant bound on its size, it would be in global memory after all.
-    if (m->loose & LOOSE_OTHER) penalty *= 20;
+    // With no bound on its size that the host can find, it would be in global memory after all.
+    if (m->loose & (LOOSE_OTHER | (is_scatter(m->node) ? 0 : LOOSE_CALL))) penalty *= 20;
   }
   block.registers = most(block.registers, kept + 48);
   double allowed = least(255, gpu.registers / block.threads);
+  // Where the image is smaller than a tile, all blocks take the general body, with its clamps.
+  each_axis (a, group->uncut ? part->free & first_axes(MAX_DIMENSIONS) : 0)
+    if (group->tile[a] > ceil(part_extent(part, a))) penalty *= 1.3;
   if (block.registers > allowed) penalty *= 2 * block.registers / allowed;
   if (largest > shared_limit(model)) penalty *= 20 * largest / shared_limit(model);
   if (shared > 1.3 * shared_limit(model)) penalty *= 10 * shared / shared_limit(model);

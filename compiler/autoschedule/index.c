@@ -220,8 +220,13 @@ static Index irregular(Estimator *e, Expr x) {
   // A table of all that data could pick must not rest on a guess that it is small.
   if (!type_is_float(x->type) && (x->has & HAS_CALL) && (looseness(e, x) & LOOSE_GUESSED))
     s = (Span){(double)x->range.lo, (double)x->range.hi};
-  if (!(span_extent(s) < USUAL_WANDER)) s = (Span){0, USUAL_WANDER};
-  return (Index){.wander = s, .scrambled = axes_in(e, x), .loose = is_tight ? 0 : LOOSE_OTHER};
+  bool is_known = span_extent(s) < USUAL_WANDER;
+  if (!is_known) s = (Span){0, USUAL_WANDER};
+  return (Index){.wander = s,
+                 .scrambled = axes_in(e, x),
+                 .loose = is_tight                        ? 0
+                          : is_known && x->has & HAS_CALL ? LOOSE_CALL
+                                                          : LOOSE_OTHER};
 }
 
 static Index scaled(Estimator *e, Expr x, Expr by, double factor) {
@@ -284,7 +289,8 @@ static Index index_of_node(Estimator *e, Expr x) {
     return is_uniform(a) || is_uniform(b) ? limited(e, x, is_uniform(a) ? b : a) : irregular(e, x);
   case OP_CAST:
     result = limited(e, x, a);
-    if (type_is_float(a->type)) result.scrambled = index_axes(&result), result.loose |= LOOSE_OTHER;
+    if (type_is_float(a->type) && result.count)
+      result.scrambled = index_axes(&result), result.loose |= LOOSE_OTHER;
     return result;
   case OP_CLAMP:
   case OP_LIKELY:

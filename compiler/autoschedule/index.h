@@ -33,6 +33,7 @@ enum {
   LOOSE_SCALAR = 1, // Integer arguments with typical values, for which code can be specialised.
   LOOSE_OTHER = 2,
   LOOSE_GUESSED = 4, // With the last: an argument that has no typical value.
+  LOOSE_CALL = 8,    // Limits on data that are the same throughout a call, and typically known.
 };
 
 // The sum of the terms, one of the offsets, and something in `wander`.

@@ -80,7 +80,8 @@ typedef struct Group {
   int tile[MAX_DIMENSIONS];
   int step; // How many turns of its first ordered loop a reduction with guests takes at once.
   int row_axis,
-      rows; // CPU: the outermost loop in a tile or -1, and its stride. GPU: the threads' y.
+      rows;   // CPU: the outermost loop in a tile or -1, and its stride. GPU: the threads' y.
+  Axes uncut; // GPU: those that each thread goes all the way along.
   bool is_parallel;
   double time;
 } Group;

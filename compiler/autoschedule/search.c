@@ -31,6 +31,7 @@ typedef struct Search {
   int *members;
   Place *saved;
   Node **sources;
+  double usual_scratch; // Bytes.
 } Search;
 
 static bool allows(const Node *node, Place place) { return node->rule.allowed >> place & 1; }
@@ -76,7 +77,9 @@ static void resolve(Search *s) {
     bool is_member = node->place == PLACE_TILE || node->place == PLACE_STEP;
     node->signature = node->place == PLACE_INLINE ? 2 : is_member;
     vec_each (part, node->parts) {
-      part->signature = mix(0, (uint64_t)part->id);
+      // What a scatter's steps cost depends on where its bins are.
+      part->signature =
+          mix(is_member && node->impure && part->ordered && !part->sweeps, (uint64_t)part->id << 1);
       vec_each (read, part->reads)
         if (read->node->order < node->order)
           part->signature = mix(part->signature, read->node->signature);
@@ -145,12 +148,17 @@ static double time_of_group(Search *s, Part *root) {
   return *time;
 }
 
+// Scratch that dwarfs the arguments may not fit the machine at all when the image is larger.
+static double weight_of_size(const Search *s, const Node *node) {
+  return most(node_points(node) * node->bytes / s->usual_scratch, 1);
+}
+
 static double total_time(Search *s) {
   resolve(s);
   double total = 0;
   vec_each (node, s->model->graph->nodes) {
     if ((*node)->place != PLACE_ROOT && (*node)->place != PLACE_WRITTEN) continue;
-    vec_each (part, (*node)->parts) total += time_of_group(s, part);
+    vec_each (part, (*node)->parts) total += time_of_group(s, part) * weight_of_size(s, *node);
   }
   return total;
 }
@@ -230,7 +238,12 @@ void search_places(Model *model) {
   s->members = arena_array(model->arena, int, graph->part_count);
   s->saved = arena_array(model->arena, Place, graph->nodes.count);
   s->sources = arena_array(model->arena, Node *, graph->nodes.count);
-  vec_each (node, graph->nodes) (*node)->wish = first_wish(*node);
+  s->usual_scratch = 64e6;
+  vec_each (node, graph->nodes) {
+    (*node)->wish = first_wish(*node);
+    if ((*node)->func->shape && !(*node)->copy_for)
+      s->usual_scratch += 4 * node_points(*node) * (*node)->bytes;
+  }
   double best = total_time(s);
   bool gained = true;
   for (int pass = 0; pass < 2 || (gained && pass <= PASSES); pass++) {

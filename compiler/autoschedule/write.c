@@ -197,7 +197,7 @@ void write_specialization(Pen *pen, const Group *group) {
   bool pays = false;
   ir_push(ir, &bodies, group->root.body);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
-    pays |= target_has_gpu(pen->graph->target) && m->loose == LOOSE_SCALAR;
+    pays |= target_has_gpu(pen->graph->target) && (m->loose & ~LOOSE_CALL) == LOOSE_SCALAR;
     for (int k = 0; k < m->node->parts.count; k++) ir_push(ir, &bodies, m->loops[k].body);
   }
   vec_each (body, bodies) pays |= (*body)->wants_typical;

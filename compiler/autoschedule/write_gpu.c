@@ -63,6 +63,10 @@ static const char *write_root(Pen *pen, const Group *group) {
   each_axis (a, part->free | part->ordered) names[a] = pen_loop(pen, (int)a);
   for (int i = 0; i < count; i++) {
     int a = axes[i];
+    if (group->uncut & AXIS(a)) {
+      names_add(&serial, names[a]);
+      continue;
+    }
     if (i && group->tile[a] == 1) {
       names_add(&blocks, names[a]);
       continue;
