@@ -1,10 +1,10 @@
 // Merges a thread's accesses to neighbouring elements into ones of up to 16 bytes.
 //
-//   f[4 * t] = g[4 * t]; ... f[4 * t + 3] = g[4 * t + 3]   becomes   f[ramp(4 * t, 1)] = g[ramp(4 *
-//   t, 1)]
+//   f[4 * t] = g[4 * t]; ... f[4 * t + 3] = g[4 * t + 3]
 //
-// Each must be aligned. Scratch storage is so by construction. For an argument that takes a check
-// of its address and strides, which joins the condition of the kernel's fast body.
+// becomes f[ramp(4 * t, 1)] = g[ramp(4 * t, 1)]. Each must be aligned. Scratch storage is so by
+// construction. For an argument that takes a check of its address and strides, which joins the
+// condition of the kernel's fast body.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
@@ -109,22 +109,22 @@ static Expr dense(Ir *ir, Expr start, int width) {
 static Expr widen_load(Rewrite *rewrite, Expr e, const Expr *args) {
   Widener *w = rewrite->data;
   Ir *ir = rewrite->ir;
-  if (e->op != OP_LOAD || e->type.lanes > 1 || args[0] != e->args[0] || args[1] != e->args[1])
-    return NULL;
+  if (e->op != OP_LOAD || e->type.lanes > 1) return NULL;
+  // Neighbours are known by their indices as written, whose own loads may have been merged since.
   int64_t offset;
-  Expr base = split_constant(ir, args[0], &offset);
+  Expr base = split_constant(ir, e->args[0], &offset);
   for (int width = widest(e->symbol); width > 1; width /= 2) {
     int lane = (int)floor_mod(offset, width), used = 0;
     Expr start = make_by(ir, OP_ADD, base, offset - lane);
     for (int i = 0; i < width; i++)
       used += map_get(&w->present, expr_load(ir, e->type, e->symbol, make_by(ir, OP_ADD, start, i),
-                                             args[1])) != NULL;
+                                             e->args[1])) != NULL;
     if (used < width && (e->symbol->memory != MEMORY_SHARED || 2 * used <= width)) continue;
     Expr condition = alignment_condition(w, e->symbol, start, width);
     if (!condition) continue;
     assume(w, condition);
     ExprNode wide = *expr_load(ir, type_with_lanes(e->type, width), e->symbol,
-                               dense(ir, start, width), args[1]);
+                               dense(ir, make_by(ir, OP_SUB, args[0], lane), width), args[1]);
     wide.alignment = width * type_bytes(e->type);
     return make_lane(ir, expr_intern(ir, &wide), lane);
   }
