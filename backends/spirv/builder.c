@@ -192,7 +192,7 @@ Id build_resize(Builder *b, Id value, int from_bytes, int to_bytes) {
   return build_op(b, SpvOpUConvert, build_uint_type(b, to_bytes), WORDS(value));
 }
 
-void build_label(Builder *b, Id label) {
+static void build_label(Builder *b, Id label) {
   build_do(b, SpvOpLabel, WORDS(label));
   b->block = label;
 }

@@ -79,8 +79,6 @@ Id build_glsl(Builder *b, enum GLSLstd450 op, Id type, Words operands);
 // Truncates or zero-extends.
 Id build_resize(Builder *b, Id value, int from_bytes, int to_bytes);
 
-void build_label(Builder *b, Id label);
-
 typedef struct Branch {
   Id before; // The block that decides.
   Id taken;  // After build_end_if without an else, the last block of the code under the condition.

@@ -1,9 +1,6 @@
 // Translates a kernel's parameters and statements.
 #include "backends/spirv/kernel.h"
 
-// No device allows a deeper block.
-enum { DEEPEST_BLOCK = 64 };
-
 static void emit_stmt(Kernel *k, Stmt *s);
 
 // ---- Parameters
@@ -102,19 +99,9 @@ static void read_builtin(Builder *b, SpvBuiltIn builtin, Id axes[3]) {
 static void declare_threads(Kernel *k) {
   Builder *b = k->b;
   const int *threads = k->function->threads;
-  Id u32 = build_uint_type(b, 4);
-  bool flat = threads[2] > DEEPEST_BLOCK;
   build_in(b, SECTION_MODES, SpvOpExecutionMode,
-           flat
-               ? WORDS(b->function, SpvExecutionModeLocalSize, threads[0] * threads[1] * threads[2],
-                       1, 1)
-               : WORDS(b->function, SpvExecutionModeLocalSize, threads[0], threads[1], threads[2]));
+           WORDS(b->function, SpvExecutionModeLocalSize, threads[0], threads[1], threads[2]));
   read_builtin(b, SpvBuiltInLocalInvocationId, k->thread);
-  Id rest = k->thread[0];
-  for (int axis = 0; flat && axis < 3; axis++) {
-    k->thread[axis] = build_op(b, SpvOpUMod, u32, WORDS(rest, build_u32(b, threads[axis])));
-    rest = build_op(b, SpvOpUDiv, u32, WORDS(rest, build_u32(b, threads[axis])));
-  }
 }
 
 static void bind_parameters(Kernel *k) {

@@ -192,22 +192,6 @@ static void test_wrapping_index(Rig *rig) {
   rig_check(rig, rig_run(rig, 1) && cells[0] == 3, "an index whose terms wrap");
 }
 
-static void test_deep_block(Rig *rig) {
-  enum { DEPTH = 128 };
-  int32_t result[2 * DEPTH];
-  rig_kernel(rig, 2);
-  rig->function->threads[2] = DEPTH;
-  Symbol *z = symbol_new(rig->ir, "z", TYPE_I32, ROLE_THREAD);
-  z->dimension = 2;
-  Expr index =
-      expr_op2(rig->ir, OP_ADD, rig_index(rig, rig->thread, DEPTH, 0), expr_var(rig->ir, z));
-  rig_add(rig, rig_store(rig, rig_buffer(rig, TYPE_I32, result, COUNT_OF(result), WRITES), index,
-                         index));
-  bool good = rig_run(rig, 1);
-  for (int i = 0; i < COUNT_OF(result); i++) good &= result[i] == i;
-  rig_check(rig, good, "a block deeper than devices allow");
-}
-
 int main(int argc, char **argv) {
   Rig *rig = rig_open(argc, argv);
   const Type types[] = {TYPE_BOOL, TYPE_U8,  TYPE_I16, TYPE_I32,
@@ -225,6 +209,5 @@ int main(int argc, char **argv) {
   test_stale_loads(rig);
   test_guarded_load(rig);
   test_wrapping_index(rig);
-  test_deep_block(rig);
   return rig_close(rig);
 }
