@@ -13,11 +13,13 @@ enum {
   DEVICE_DIRTY = halide_buffer_flag_device_dirty,
 };
 
+#define UNSET INT64_MIN
+
 static struct {
-  _Atomic bool index_set, no_reuse;
-  _Atomic int index;
+  _Atomic int64_t index;
+  _Atomic bool no_reuse;
   struct halide_device_allocation_pool *_Atomic pools;
-} devices;
+} devices = {.index = UNSET};
 
 static int check(void *user_context, const halide_buffer_t *buffer, const char *function) {
   if (!buffer)
@@ -101,7 +103,7 @@ WEFT_PUBLIC int halide_device_and_host_free(void *user_context, halide_buffer_t 
     return buffer->device_interface->impl->device_and_host_free(user_context, buffer)
                ? halide_error_code_device_free_failed
                : 0;
-  if (buffer->host) halide_free(user_context, buffer->host);
+  if (buffer->host) halide_free(user_context, buffer->host + weft_buffer_span(buffer).begin);
   buffer->host = NULL;
   return 0;
 }
@@ -289,18 +291,17 @@ WEFT_PUBLIC int halide_device_detach_native(void *user_context, halide_buffer_t 
              : 0;
 }
 
-WEFT_PUBLIC void halide_set_gpu_device(int index) {
-  devices.index = index;
-  devices.index_set = true;
-}
+WEFT_PUBLIC void halide_set_gpu_device(int index) { devices.index = index; }
 
 WEFT_PUBLIC int halide_get_gpu_device(void *user_context) {
   (void)user_context;
-  if (!devices.index_set) {
+  if (devices.index == UNSET) {
     int64_t index = weft_setting("HL_GPU_DEVICE", -1);
-    halide_set_gpu_device(index < 0 ? -1 : (int)(index < INT32_MAX ? index : INT32_MAX));
+    if (index > INT32_MAX) index = INT32_MAX;
+    // Another thread may have chosen one meanwhile.
+    atomic_compare_exchange_strong(&devices.index, &(int64_t){UNSET}, index < 0 ? -1 : index);
   }
-  return devices.index;
+  return (int)devices.index;
 }
 
 WEFT_PUBLIC void

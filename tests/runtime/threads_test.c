@@ -115,11 +115,14 @@ static void the_size_follows_its_settings(void) {
   setenv("HL_NUM_THREADS", "3", 1);
   CHECK(halide_set_num_threads(0) == 256 && halide_get_num_threads() == 3);
   unsetenv("HL_NUM_THREADS");
+  setenv("HL_NUMTHREADS", "5", 1);
+  CHECK(halide_set_num_threads(0) == 3 && halide_get_num_threads() == 5);
+  unsetenv("HL_NUMTHREADS");
   cpu_set_t one;
   CPU_ZERO(&one);
   CPU_SET(sched_getcpu(), &one);
   CHECK(!sched_setaffinity(0, sizeof one, &one));
-  CHECK(halide_set_num_threads(0) == 3 && halide_get_num_threads() == 1);
+  CHECK(halide_set_num_threads(0) == 5 && halide_get_num_threads() == 1);
 }
 
 static void a_child_has_its_own_pool(void) {
@@ -180,6 +183,7 @@ static void hooks_see_everything(void) {
   CHECK(halide_set_custom_do_par_for(count_loop) == halide_default_do_par_for);
   CHECK(halide_set_custom_malloc(misaligned_malloc) == halide_default_malloc);
   CHECK(halide_set_custom_free(misaligned_free) == halide_default_free);
+  CHECK(halide_get_symbol("exit") == (void *)exit && !halide_get_symbol("no such name"));
   check_loop(0, 10, 1);
   CHECK(loops == 11 && tasks == 40 && blocks == 40);
   CHECK((uintptr_t)weft_scratch_take(NULL, 1, "f") % 64 == 0);
