@@ -60,7 +60,11 @@ static void examine_device(Doctor *doctor, const weft_gpu_adapter *adapter, int 
     works = run_test_kernel(&link);
     adapter->close(&link);
   }
-  if (works)
+  if (works && link.device->emulated)
+    weft_append(text, sizeof text,
+                "a test kernel ran, on the CPU: this device tests %s code, and `host` is faster\n",
+                adapter->name);
+  else if (works)
     weft_append(text, sizeof text, "a test kernel ran; its target is host-%s\n", features);
   else
     weft_append(text, sizeof text, "%s: %s\n", opened ? "a test kernel FAILED" : "cannot be opened",

@@ -17,6 +17,7 @@ runtime_parts = {
   'gpu': files('gpu/arguments.c', 'gpu/call.c', 'gpu/interface.c', 'gpu/link.c', 'gpu/pool.c'),
   'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),
   'vulkan': vulkan_sources,
+  'vulkan_exports': files('gpu/vulkan/exports.c'),
   'doctor': files('doctor.c'),
 }
 runtime_triples = {'x86_64': 'x86_64-linux-gnu', 'aarch64': 'aarch64-linux-gnu'}

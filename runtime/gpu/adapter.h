@@ -80,13 +80,22 @@ struct weft_gpu_adapter {
   bool (*allocate)(weft_gpu_link *link, int64_t bytes, uint64_t *address);
   bool (*free)(weft_gpu_link *link, uint64_t address);
 
-  // Optional. Whether kernels may use these bytes, which `allocate` did not give. If this is null,
-  // no such memory is accepted.
+  // Whether kernels may use these bytes, which `allocate` did not give.
   bool (*accepts)(weft_gpu_link *link, uint64_t address, int64_t bytes);
+
+  // Both or neither, for an API whose native handles are not addresses. `wrap` gives the `device`
+  // field for elements that start `offset` bytes into a handle's memory. `unwrap` takes that field
+  // back, ignores any other address, and calls no driver.
+  bool (*wrap)(weft_gpu_link *link, uint64_t handle, uint64_t offset, weft_span span,
+               uint64_t *address);
+  void (*unwrap)(uint64_t address);
 
   // Host memory is at its address cast to uint64_t. A `wait` follows the last piece of each upload
   // or download, and the host memory stays valid until then.
   bool (*copy)(weft_gpu_link *link, weft_direction direction, const weft_rows *rows);
+  // Optional. Follows the last piece of a copy within the device, and starts any that are held
+  // back.
+  bool (*flush)(weft_gpu_link *link);
 
   // Starts launches, to take effect in order: usually all of one call's. Does not wait.
   bool (*submit)(weft_gpu_link *link, const weft_gpu_module *module, void *program,

@@ -2,6 +2,7 @@
 #include "runtime/gpu/call.h"
 #include "runtime/gpu/interface.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -43,7 +44,10 @@ static int check_device_memory(weft_gpu_call *call, const halide_buffer_t *buffe
                        "%s: %s is on a device of another runtime or API than this pipeline's %s: "
                        "call halide_copy_to_host and halide_device_free first",
                        call->module->pipeline, name, adapter->name);
-  if (weft_pool_check(&call->link, buffer)) return 0;
+  bool aligned = !(buffer->device & (weft_element_bytes(buffer) - 1)) ||
+                 weft_gpu_fail(&call->link, "0x%" PRIx64 " is not a multiple of its element's size",
+                               buffer->device);
+  if (aligned && weft_pool_check(&call->link, buffer)) return 0;
   return weft_call_fail(call, halide_error_code_gpu_device_error, "cannot use ", name, "");
 }
 

@@ -157,18 +157,36 @@ WEFT_PUBLIC int weft_table_capability(weft_adapter_ref adapter, void *user_conte
 }
 
 WEFT_PUBLIC int weft_table_wrap(weft_adapter_ref adapter, void *user_context,
-                                halide_buffer_t *buffer, uint64_t handle) {
+                                halide_buffer_t *buffer, uint64_t handle, uint64_t offset) {
+  enum { FAILED = halide_error_code_device_wrap_native_failed };
   if (!buffer || buffer->device || !handle)
-    return weft_report(user_context, halide_error_code_device_wrap_native_failed,
-                       "%s: wrapping needs a pointer, and a buffer with no device memory yet",
+    return weft_report(user_context, FAILED,
+                       "%s: wrapping needs a handle, and a buffer with no device memory yet",
                        adapter->name);
-  weft_pool_doubt(adapter, handle);
-  buffer->device = handle;
+  uint64_t address = handle + offset;
+  if (adapter->wrap) {
+    if (buffer->dimensions > 0 && !buffer->dim)
+      return weft_report(user_context, FAILED, "%s: the buffer has a null `dim` array",
+                         adapter->name);
+    weft_gpu_link link;
+    int code = open_link(&link, adapter, user_context, true);
+    if (code) return code;
+    bool ok = adapter->wrap(&link, handle, offset, weft_buffer_span(buffer), &address);
+    if ((code = close_link(&link, ok, FAILED, "wrap a buffer"))) return code;
+  }
+  weft_pool_doubt(adapter, address);
+  buffer->device = address;
   buffer->device_interface = adapter->interface();
   return 0;
 }
 
-WEFT_PUBLIC int weft_table_detach(void *user_context, halide_buffer_t *buffer) {
+WEFT_PUBLIC int weft_table_detach(weft_adapter_ref adapter, void *user_context,
+                                  halide_buffer_t *buffer) {
+  if (adapter->unwrap) adapter->unwrap(buffer->device);
+  return weft_table_release_crop(user_context, buffer);
+}
+
+WEFT_PUBLIC int weft_table_release_crop(void *user_context, halide_buffer_t *buffer) {
   (void)user_context;
   buffer->device = 0;
   buffer->device_interface = NULL;

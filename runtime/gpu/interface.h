@@ -1,7 +1,7 @@
 // Makes the device interface table that an adapter's buffers point to.
 //
-//   WEFT_GPU_INTERFACE(table, weft_vulkan_adapter, "vulkan");
-//   WEFT_PUBLIC const struct halide_device_interface_t *halide_vulkan_device_interface(void) {
+//   WEFT_GPU_INTERFACE(table, weft_cuda_adapter, "cuda");
+//   WEFT_PUBLIC const struct halide_device_interface_t *halide_cuda_device_interface(void) {
 //     return &table.interface;
 //   }
 #ifndef WEFT_RUNTIME_GPU_INTERFACE_H
@@ -30,8 +30,9 @@ int weft_table_capability(weft_adapter_ref adapter, void *user_context, int *maj
 int weft_table_copy(weft_adapter_ref adapter, void *user_context, halide_buffer_t *source,
                     const struct halide_device_interface_t *device, halide_buffer_t *target);
 int weft_table_wrap(weft_adapter_ref adapter, void *user_context, halide_buffer_t *buffer,
-                    uint64_t handle);
-int weft_table_detach(void *user_context, halide_buffer_t *buffer);
+                    uint64_t handle, uint64_t offset);
+int weft_table_detach(weft_adapter_ref adapter, void *user_context, halide_buffer_t *buffer);
+int weft_table_release_crop(void *user_context, halide_buffer_t *buffer);
 int weft_table_crop(void *user_context, const halide_buffer_t *source, halide_buffer_t *crop);
 int weft_table_slice(void *user_context, const halide_buffer_t *source, int dimension, int position,
                      halide_buffer_t *slice);
@@ -51,6 +52,7 @@ void weft_table_nothing(void);
   WEFT_GPU_BIND(table, adapter, to_device)                                                         \
   WEFT_GPU_BIND(table, adapter, malloc_both)                                                       \
   WEFT_GPU_BIND(table, adapter, free_both)                                                         \
+  WEFT_GPU_BIND(table, adapter, detach)                                                            \
   static int table##_release(void *user_context) {                                                 \
     return weft_table_release(adapter(), user_context);                                            \
   }                                                                                                \
@@ -63,7 +65,7 @@ void weft_table_nothing(void);
     return weft_table_copy(adapter(), user_context, source, device, target);                       \
   }                                                                                                \
   static int table##_wrap(void *user_context, halide_buffer_t *buffer, uint64_t handle) {          \
-    return weft_table_wrap(adapter(), user_context, buffer, handle);                               \
+    return weft_table_wrap(adapter(), user_context, buffer, handle, 0);                            \
   }                                                                                                \
   static const weft_gpu_table table = {                                                            \
       {halide_device_malloc, halide_device_free, halide_device_sync, halide_device_release,        \
@@ -74,7 +76,7 @@ void weft_table_nothing(void);
       "weft " feature,                                                                             \
       {weft_table_nothing, weft_table_nothing, table##_malloc, table##_free, table##_sync,         \
        table##_release, table##_to_host, table##_to_device, table##_malloc_both,                   \
-       table##_free_both, table##_copy, weft_table_crop, weft_table_slice, weft_table_detach,      \
-       table##_wrap, weft_table_detach}}
+       table##_free_both, table##_copy, weft_table_crop, weft_table_slice,                         \
+       weft_table_release_crop, table##_wrap, table##_detach}}
 
 #endif

@@ -130,7 +130,9 @@ static bool copy_rows(void *context, const weft_rows *rows) {
 
 static bool finish_copy(const Copy *copy, bool ok, const char *name) {
   weft_gpu_link *link = copy->link;
-  if (copy->direction == WEFT_ON_DEVICE || !copy->bytes) return ok;
+  if (!copy->bytes) return ok;
+  if (copy->direction == WEFT_ON_DEVICE)
+    return (!link->adapter->flush || link->adapter->flush(link)) && ok;
   // Even after a failure, the pieces that started must be done with the host's memory.
   if (!link->adapter->wait(link) || !ok) return false;
   if (link->debug)

@@ -211,6 +211,7 @@ WEFT_INTERNAL void weft_pool_return_buffer(const weft_gpu_adapter *adapter,
     if (found) make_idle(pool, block);
     pthread_mutex_unlock(&pool->lock);
   }
+  if (!found && adapter->unwrap) adapter->unwrap(buffer->device);
   buffer->device = 0;
   buffer->device_interface = NULL;
 }
@@ -245,9 +246,6 @@ WEFT_INTERNAL bool weft_pool_check(weft_gpu_link *link, const halide_buffer_t *b
                          "its device memory is too short: it needs %" PRId64 " bytes at 0x%" PRIx64
                          ", in an allocation of %" PRId64 " at 0x%" PRIx64,
                          span.bytes, range.begin, ours.bytes, ours.address);
-  if (!link->adapter->accepts)
-    return weft_gpu_fail(link, "0x%" PRIx64 " is not device memory that this runtime allocated",
-                         buffer->device);
   if (!link->adapter->accepts(link, range.begin, span.bytes)) return false;
   pthread_mutex_lock(&pool->lock);
   pool->accepted[pool->accepted_count++ % WEFT_ACCEPTED_RANGES] = range;

@@ -250,7 +250,6 @@ int halide_device_and_host_malloc(void *user_context, halide_buffer_t *buffer,
                                   const struct halide_device_interface_t *device);
 int halide_device_and_host_free(void *user_context, halide_buffer_t *buffer);
 
-const struct halide_device_interface_t *halide_vulkan_device_interface(void);
 const struct halide_device_interface_t *halide_cuda_device_interface(void);
 int halide_cuda_wrap_device_ptr(void *user_context, halide_buffer_t *buffer, uint64_t pointer);
 int halide_cuda_detach_device_ptr(void *user_context, halide_buffer_t *buffer);
@@ -265,6 +264,18 @@ typedef int (*halide_cuda_get_stream_t)(void *, void *context, void **stream);
 halide_cuda_acquire_context_t halide_set_cuda_acquire_context(halide_cuda_acquire_context_t hook);
 halide_cuda_release_context_t halide_set_cuda_release_context(halide_cuda_release_context_t hook);
 halide_cuda_get_stream_t halide_set_cuda_get_stream(halide_cuda_get_stream_t hook);
+
+// A VkBuffer is passed as a uint64_t. One that is wrapped needs the usages STORAGE_BUFFER,
+// SHADER_DEVICE_ADDRESS, TRANSFER_SRC and TRANSFER_DST. An offset is that of the lowest element, in
+// bytes. halide_vulkan_acquire_context and its fellows are likewise left for a program to declare.
+const struct halide_device_interface_t *halide_vulkan_device_interface(void);
+int halide_vulkan_wrap_vk_buffer(void *user_context, halide_buffer_t *buffer, uint64_t vk_buffer);
+int weft_vulkan_wrap_at(void *user_context, halide_buffer_t *buffer, uint64_t vk_buffer,
+                        uint64_t offset);
+int halide_vulkan_detach_vk_buffer(void *user_context, halide_buffer_t *buffer);
+// These two give 0 for a buffer that is not on the current Vulkan device.
+uintptr_t halide_vulkan_get_vk_buffer(void *user_context, halide_buffer_t *buffer);
+uint64_t weft_vulkan_get_offset(void *user_context, halide_buffer_t *buffer);
 
 // ---- Weft's own
 

@@ -79,6 +79,8 @@ static void bad_pointers_are_refused_by_name(void) {
   CHECK(!cu.cuMemAlloc_v2(&pointer, N * sizeof(int32_t)));
   CHECK(run_chain(chain, src, wrapped(pointer + 4, N)) == -29 &&
         said("dst: its device memory is too short"));
+  CHECK(run_chain(chain, wrapped(pointer + 2, N / 2), ramp(N / 2)) == -29 &&
+        said("not a multiple"));
   halide_buffer_t *good = wrapped(pointer, N);
   CHECK(!run_chain(chain, src, good));
   long queries = cu.stand_in ? cu.stand_in->pointer_queries : 0;
@@ -121,6 +123,13 @@ static void a_host_stage_needs_no_host_memory(void) {
   CHECK(is_ramp(dst, 3, 2));
 }
 
+static void *freed;
+
+static void note_free(void *user_context, void *block) {
+  (void)user_context;
+  freed = block;
+}
+
 static void crops_slices_and_strides_leave_their_neighbours(void) {
   set_up();
   const struct halide_device_interface_t *cuda = halide_cuda_device_interface();
@@ -156,6 +165,27 @@ static void crops_slices_and_strides_leave_their_neighbours(void) {
   CHECK(!cuda->device_and_host_malloc(NULL, both, cuda));
   CHECK(!run_chain((Chain){plain, 1, 4}, src, both) && is_ramp(both, 4, 1));
   CHECK(!cuda->device_and_host_free(NULL, both) && !both->host && !both->device);
+  both->dim[0].stride = -1;
+  CHECK(!cuda->device_and_host_malloc(NULL, both, cuda) && !cuda->device_free(NULL, both));
+  void *allocation = both->host - ((N - 1) * sizeof(int32_t));
+  halide_set_custom_free(note_free);
+  CHECK(!cuda->device_and_host_free(NULL, both) && freed == allocation);
+}
+
+static void the_tables_other_entries_work(void) {
+  set_up();
+  const struct halide_device_interface_t *cuda = halide_cuda_device_interface();
+  int major = 0, minor = 0;
+  CHECK(!cuda->compute_capability(NULL, &major, &minor) && major >= 5);
+  CHECK(!run_chain((Chain){plain, 3, 1}, src, dst) && !halide_device_sync_global(NULL, cuda));
+  halide_buffer_t *alias = weft_buffer_wrap(NULL, halide_type_int, 32, 1, (int32_t[]){N}, NULL);
+  CHECK(!cuda->wrap_native(NULL, alias, dst->device, cuda));
+  CHECK(cuda->wrap_native(NULL, alias, dst->device, cuda) == -32);
+  CHECK(halide_cuda_get_device_ptr(NULL, alias) == dst->device && !cuda->device_sync(NULL, alias));
+  CHECK(!cuda->buffer_copy(NULL, alias, NULL, src) && is_ramp(src, 3, 1));
+  CHECK(!cuda->detach_native(NULL, alias) && !alias->device && is_ramp(dst, 3, 1));
+  CHECK(!halide_cuda_release_unused_device_allocations(NULL));
+  CHECK(!cu.stand_in || cu.stand_in->blocks == 2);
 }
 
 static void the_callers_context_is_used_and_may_be_replaced(void) {
@@ -317,6 +347,7 @@ int main(int argc, char **argv) {
       CASE(managed_pinned_and_pooled_memory_are_accepted),
       CASE(a_host_stage_needs_no_host_memory),
       CASE(crops_slices_and_strides_leave_their_neighbours),
+      CASE(the_tables_other_entries_work),
       CASE(the_callers_context_is_used_and_may_be_replaced),
       CASE(context_hooks_are_paired),
       CASE(sixteen_threads_call_at_once),

@@ -58,7 +58,8 @@ def doctor():
 
 
 def gpu(api):
-    if f"its target is host-{api}" not in doctor():
+    signs = (f"its target is host-{api}", f"this device tests {api} code")
+    if not any(sign in doctor().lower() for sign in signs):
         raise Skip
     return f"host-{api}"
 
@@ -152,11 +153,20 @@ def use_device(target):
 def test_the_doctor_recommends_no_software_device():
     if "(cpu)" not in doctor() or doctor().count("a test kernel ran") != 1:
         raise Skip
-    assert "target=host\n" in doctor()
+    assert "target=host\n" in doctor() and "-vulkan" not in doctor(), doctor()
 
 
 def test_on_vulkan():
     use_device(gpu("vulkan"))
+
+
+def test_vulkan_beside_halides_runtime():
+    target = gpu("vulkan")
+    other = OUT / "other_runtime.o"
+    run("cc", "-fPIC", "-c", SOURCES / "other_runtime.c", "-o", other)
+    for order in ([other, *archives(target)], [*archives(target), other]):
+        cc(SOURCES / "callers.c", *order, "-o", OUT / "beside")
+        run(OUT / "beside", "threads", 1)
 
 
 def test_on_cuda():

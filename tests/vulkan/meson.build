@@ -19,6 +19,29 @@ foreach name : ['operations', 'memory', 'adapter']
   vulkan_tests += {'vulkan-' + name: [program, 'MODULES']}
 endforeach
 
+# Programs that call Vulkan themselves, around a compiled pipeline.
+fans = []
+fan_target = 'target=host-vulkan-user_context-no_runtime'
+foreach name, words : {'fan': fan_target, 'checked_fan': [fan_target + '-profile', 'checked=true']}
+  fans += custom_target(
+    input: 'fan.weft',
+    output: name + '.o',
+    command: [weft, '@INPUT@', '-f', name, '-e', 'object', '-o', '@OUTDIR@', words],
+  )
+endforeach
+caller = {'dependencies': [runtime_test, cc.find_library('vulkan')]}
+foreach name : ['wrap', 'hook']
+  program = executable(name + '_test', name + '_test.c', 'caller.c', fans, kwargs: caller)
+  vulkan_tests += {'vulkan-' + name: [program]}
+endforeach
+program = executable(
+  'faults_test',
+  ['faults_test.c', 'caller.c', 'shim.c', fans],
+  link_args: '-Wl,--wrap=dlsym,--wrap=malloc,--wrap=calloc,--wrap=realloc',
+  kwargs: caller,
+)
+vulkan_tests += {'vulkan-faults': [program]}
+
 validated = find_program('validated.py')
 foreach name, command : vulkan_tests
   test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900)

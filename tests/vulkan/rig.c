@@ -2,6 +2,7 @@
 #include "tests/vulkan/rig.h"
 
 #include "backends/spirv/spirv.h"
+#include "runtime/gpu/vulkan/device.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,9 +19,13 @@ Rig *rig_open(int argc, char **argv) {
   rig->adapter = weft_vulkan_adapter();
   rig->link = (weft_gpu_link){rig->adapter, .ordinal = -1};
   setvbuf(stdout, NULL, _IOLBF, 0);
-  if (rig->adapter->open(&rig->link, true)) return rig;
-  printf("1..0 # SKIP %s\n", rig->link.why);
-  exit(EXIT_SKIP);
+  if (!rig->adapter->open(&rig->link, true)) {
+    printf("1..0 # SKIP %s\n", rig->link.why);
+    exit(EXIT_SKIP);
+  }
+  // As on a program's second device. Whole pipelines are tested on its first.
+  weft_vk_device_of(&rig->link)->tag = (uint64_t)1 << 56;
+  return rig;
 }
 
 int rig_close(Rig *rig) {

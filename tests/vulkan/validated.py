@@ -56,6 +56,8 @@ def main() -> int:
         lines = done.stdout.splitlines()
         results = [line for line in lines if re.match(r"(not )?ok |#|Bail out", line)]
         print(*results, sep="\n")
+        if done.returncode:
+            print(*(line for line in lines if line not in results), sep="\n", file=sys.stderr)
         count = sum(not line.startswith(("#", "Bail")) for line in results)
         # The layer also reports objects that are left when a device is destroyed.
         messages = [line for line in lines if re.search("Validation|VUID|SYNC-", line)]

@@ -146,7 +146,7 @@ WEFT_PUBLIC const struct halide_device_interface_t *halide_cuda_device_interface
 
 WEFT_PUBLIC int halide_cuda_wrap_device_ptr(void *user_context, halide_buffer_t *buffer,
                                             uint64_t pointer) {
-  return weft_table_wrap(weft_cuda_adapter(), user_context, buffer, pointer);
+  return weft_table_wrap(weft_cuda_adapter(), user_context, buffer, pointer, 0);
 }
 
 WEFT_PUBLIC int halide_cuda_detach_device_ptr(void *user_context, halide_buffer_t *buffer) {

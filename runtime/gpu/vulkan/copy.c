@@ -59,11 +59,13 @@ WEFT_INTERNAL bool weft_vk_send_copies(weft_gpu_link *link) {
   if (!batch) return true;
   vk->copying = NULL;
   weft_vk_stage *stage = &vk->stages[vk->stage];
-  if (stage->download_count)
+  // The program may have mapped a buffer that it wrapped.
+  if (stage->download_count || weft_vk_device_of(link)->wrapped)
     weft_vk_barrier(vk, batch, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT);
   bool sent = weft_vk_end(link, batch) && weft_vk_send(link, batch);
   stage->serial = vk->submitted;
   if (!sent) stage->download_count = 0;
+  vk->losses += !sent;
   return sent;
 }
 
@@ -72,7 +74,9 @@ WEFT_INTERNAL bool weft_vk_send_copies(weft_gpu_link *link) {
 static bool empty_stage(weft_gpu_link *link, weft_vk_stage *stage) {
   bool finished = !stage->used || weft_vk_finish(link, stage->serial);
   for (int i = 0; finished && i < stage->download_count; i++) copy_on_host(&stage->downloads[i]);
-  stage->used = stage->download_count = 0;
+  weft_vk(link)->losses += !finished && stage->download_count;
+  stage->download_count = 0;
+  if (finished) stage->used = 0; // Otherwise the device may still be working there.
   return finished;
 }
 

@@ -2,6 +2,10 @@
 //
 // Each device has one queue, and one timeline semaphore that counts the batches it has finished.
 // Functions that take a link need its device's lock to be held, unless they say otherwise.
+//
+// Two devices may well use the same addresses, and the rest of the runtime knows memory by its
+// address alone. So all addresses here have their device's `tag` added, but for those that a kernel
+// is given.
 #ifndef WEFT_RUNTIME_GPU_VULKAN_DEVICE_H
 #define WEFT_RUNTIME_GPU_VULKAN_DEVICE_H
 
@@ -45,6 +49,26 @@ typedef struct weft_vk_instance {
   VkPhysicalDevice physical[WEFT_VK_MOST_DEVICES]; // The most promising first.
 } weft_vk_instance;
 
+// What halide_vulkan_acquire_context gives.
+typedef struct weft_vk_context {
+  VkInstance instance;
+  VkDevice device;
+  VkPhysicalDevice physical;
+  VkQueue queue;
+  uint32_t family;
+  VkDebugUtilsMessengerEXT messenger;
+} weft_vk_context;
+
+// What a device is to be created with.
+typedef struct weft_vk_features {
+  VkPhysicalDeviceFeatures2 v10; // The others are chained to it.
+  VkPhysicalDeviceVulkan11Features v11;
+  VkPhysicalDeviceVulkan12Features v12;
+  VkPhysicalDeviceShaderAtomicFloatFeaturesEXT floats;
+  const char *extensions[2];
+  uint32_t extension_count;
+} weft_vk_features;
+
 typedef enum weft_vk_heap {
   WEFT_VK_HEAP_DEVICE,
   WEFT_VK_HEAP_PARAMETERS, // The host writes a little, and every thread of a kernel reads it.
@@ -83,7 +107,6 @@ typedef struct weft_vk_stage {
 typedef struct weft_vk_session {
   VkDevice handle;
   WEFT_VK_DEVICE_FUNCTIONS(WEFT_VK_MEMBER)
-  VkQueue queue;
   VkSemaphore timeline;
   VkCommandPool commands;
   VkPipelineLayout layout;
@@ -98,6 +121,7 @@ typedef struct weft_vk_session {
   bool caps_loops;
 
   struct weft_vk_chunk *chunks;
+  uint32_t chunk_count;
   uint64_t held, most_held, chunk_bytes;
 
   int programs;
@@ -106,35 +130,97 @@ typedef struct weft_vk_session {
 
   weft_vk_batch *copying; // Still being recorded, or null.
   weft_direction last_direction;
+  uintptr_t losses; // How often a failure has dropped copies, which may have been any link's.
   int stage;
   weft_vk_stage stages[2];
 } weft_vk_session;
 
 typedef struct weft_vk_device {
   weft_gpu_device base;
-  pthread_mutex_t lock;
+  pthread_mutex_t lock; // Recursive, since a hook may pass on a device that it was lent.
   int links;
+  int loans;   // To the thread that holds the lock.
+  int ordinal; // In the runtime's instance, or -1 for a device of the program's.
+  uint64_t tag;
+  weft_vk_context context;
+  struct weft_vk_wrapped *wrapped;
   weft_vk_session vk;
 } weft_vk_device;
 
-static inline weft_vk_session *weft_vk(const weft_gpu_link *link) {
-  return &((weft_vk_device *)link->device)->vk;
+// What is in a link's `own`.
+enum {
+  WEFT_VK_OWN_HOOKED, // Not null if the program's hook gave the device.
+  WEFT_VK_OWN_LOSSES, // While it has copies under way, 1 + `losses` as it was before them.
+};
+
+static inline weft_vk_device *weft_vk_device_of(const weft_gpu_link *link) {
+  return (weft_vk_device *)link->device;
 }
+
+static inline weft_vk_session *weft_vk(const weft_gpu_link *link) {
+  return &weft_vk_device_of(link)->vk;
+}
+
+// A command that fails leaves its result undefined.
+#define WEFT_VK_CREATE(link, Object, info, result)                                                 \
+  (weft_vk_check(link, "vkCreate" #Object,                                                         \
+                 weft_vk(link)->Create##Object(weft_vk(link)->handle, info, NULL, result)) ||      \
+   (*(result) = NULL, false))
+
+// ---- exports.c, which a program may replace or leave out
+
+struct halide_vulkan_memory_allocator;
+typedef int weft_vk_acquire_hook(void *user_context,
+                                 struct halide_vulkan_memory_allocator **allocator,
+                                 VkInstance *instance, VkDevice *device, VkPhysicalDevice *physical,
+                                 VkQueue *queue, uint32_t *family,
+                                 VkDebugUtilsMessengerEXT *messenger, bool create);
+__attribute__((weak)) weft_vk_acquire_hook halide_vulkan_acquire_context, weft_vk_default_acquire;
+__attribute__((weak)) int halide_vulkan_release_context(void *user_context, VkInstance instance,
+                                                        VkDevice device, VkQueue queue,
+                                                        VkDebugUtilsMessengerEXT messenger);
+
+// Defined only by a program: how it created a device that its hook gives.
+__attribute__((weak)) const VkDeviceCreateInfo *weft_vulkan_device_info(void *user_context,
+                                                                        VkDevice device);
+// Defined only if Halide's Vulkan runtime is in the program too.
+__attribute__((weak)) void halide_vulkan_run(void);
+
+// ---- context.c. These take the locks that they need.
+
+bool weft_vk_open(weft_gpu_link *link, bool create);
+void weft_vk_close(weft_gpu_link *link);
+void weft_vk_release(weft_gpu_link *link, bool buffers_remain);
+void weft_vk_unwrap(uint64_t address);
+bool weft_vk_survey(weft_gpu_link *link, char *text, size_t size, int *device_count);
+// Opens the runtime's own device and keeps it for this thread, until it is taken back.
+bool weft_vk_lend(weft_gpu_link *link, bool create);
+void weft_vk_take_back(VkDevice handle);
 
 // ---- instance.c
 
 // Whether `result` is a success. If not, says that `what` failed, and why.
 bool weft_vk_check(weft_gpu_link *link, const char *what, VkResult result);
 bool weft_vk_open_instance(weft_gpu_link *link, weft_vk_instance *instance);
+// Finds the functions of an instance that is the program's.
+bool weft_vk_adopt_instance(weft_gpu_link *link, weft_vk_instance *instance, VkInstance handle);
 void weft_vk_close_instance(weft_vk_instance *instance);
 // The best device of the type that HL_VK_DEVICE_TYPE asks for, or -1 on failure.
 int weft_vk_preferred_device(weft_gpu_link *link, const weft_vk_instance *instance);
 const char *weft_vk_device_kind(VkPhysicalDeviceType type);
 
-// ---- device.c
+// ---- device.c. No other link may have the device.
 
-bool weft_vk_open_device(weft_gpu_link *link, const weft_vk_instance *instance, int ordinal);
+// Completes the device's `context`, which names either a physical device or the program's device.
+bool weft_vk_open_device(weft_gpu_link *link, const weft_vk_instance *instance);
 void weft_vk_close_device(weft_gpu_link *link);
+
+// ---- features.c
+
+// Notes the device's limits and features, or fails if it lacks one that all kernels need. With
+// `created`, it has only those that were enabled there.
+bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *instance,
+                     const VkDeviceCreateInfo *created, weft_vk_features *use);
 // Appends Vulkan's names for the features that have a bit in `needs`.
 void weft_vk_append_features(char *text, size_t size, int32_t needs);
 
@@ -144,9 +230,20 @@ void weft_vk_configure_memory(weft_vk_session *vk);
 bool weft_vk_allocate(weft_gpu_link *link, weft_vk_heap heap, int64_t bytes, weft_vk_place *place);
 // Zero is no block. Memory goes back to the driver when nothing in it is left, after a wait.
 bool weft_vk_free(weft_gpu_link *link, uint64_t address);
-// Fails if no block has all of these bytes.
+// Fails if no block or wrapped buffer has all of these bytes.
 bool weft_vk_find(weft_gpu_link *link, uint64_t address, int64_t bytes, weft_vk_place *place);
 void weft_vk_free_all(weft_vk_session *vk);
+bool weft_vk_owns(const weft_vk_session *vk, VkBuffer buffer);
+uint64_t weft_vk_address(const weft_gpu_link *link, VkBuffer buffer);
+
+// ---- wrapped.c
+
+bool weft_vk_wrap(weft_gpu_link *link, VkBuffer buffer, uint64_t offset, weft_span span,
+                  uint64_t *address);
+// These two give false, and no reason, if there is no such buffer.
+bool weft_vk_remove_wrapped(weft_vk_device *device, uint64_t address);
+bool weft_vk_find_wrapped(const weft_vk_device *device, uint64_t address, int64_t bytes,
+                          weft_vk_place *place);
 
 // ---- queue.c
 

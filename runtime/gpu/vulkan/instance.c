@@ -157,18 +157,34 @@ static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
   return true;
 }
 
-WEFT_INTERNAL bool weft_vk_open_instance(weft_gpu_link *link, weft_vk_instance *instance) {
+static PFN_vkGetInstanceProcAddr open_loader(weft_gpu_link *link) {
   // Never closed: drivers leave threads and exit handlers behind.
   void *library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
   PFN_vkGetInstanceProcAddr find =
       library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL;
   if (!find)
-    return weft_gpu_fail(link, "cannot open the Vulkan loader (%s); install it (libvulkan1)",
-                         dlerror());
-  if (!create_instance(link, find, instance)) return false;
+    weft_gpu_fail(link, "cannot open the Vulkan loader (%s); install it (libvulkan1)", dlerror());
+  return find;
+}
+
+static void find_functions(PFN_vkGetInstanceProcAddr find, weft_vk_instance *instance){
 #define X(name) instance->name = (PFN_vk##name)find(instance->handle, "vk" #name);
-  WEFT_VK_INSTANCE_FUNCTIONS(X)
+    WEFT_VK_INSTANCE_FUNCTIONS(X)
 #undef X
+}
+
+WEFT_INTERNAL bool weft_vk_adopt_instance(weft_gpu_link *link, weft_vk_instance *instance,
+                                          VkInstance handle) {
+  PFN_vkGetInstanceProcAddr find = open_loader(link);
+  *instance = (weft_vk_instance){handle};
+  if (find) find_functions(find, instance);
+  return find;
+}
+
+WEFT_INTERNAL bool weft_vk_open_instance(weft_gpu_link *link, weft_vk_instance *instance) {
+  PFN_vkGetInstanceProcAddr find = open_loader(link);
+  if (!find || !create_instance(link, find, instance)) return false;
+  find_functions(find, instance);
   if (list_devices(link, instance)) return true;
   weft_vk_close_instance(instance);
   return false;

@@ -38,7 +38,8 @@ static bool can_run(weft_gpu_link *link, const weft_kernel *kernel) {
   const int32_t *threads = kernel->threads;
   const uint32_t *most = limits->maxComputeWorkGroupSize;
   if ((uint32_t)(threads[0] * threads[1] * threads[2]) > limits->maxComputeWorkGroupInvocations ||
-      (uint32_t)threads[0] > most[0] || (uint32_t)threads[1] > most[1])
+      (uint32_t)threads[0] > most[0] || (uint32_t)threads[1] > most[1] ||
+      (uint32_t)threads[2] > most[2])
     return weft_gpu_fail(link,
                          "the kernel %s has blocks of %dx%dx%d threads, and %s allows %u in all "
                          "(maxComputeWorkGroupInvocations) and %ux%ux%u (maxComputeWorkGroupSize)",
@@ -95,15 +96,16 @@ static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Pro
   if (bytes && !weft_vk_allocate(link, WEFT_VK_HEAP_PARAMETERS, (int64_t)bytes, &program->data))
     return false;
 
+  uint64_t data = program->data.address - weft_vk_device_of(link)->tag;
   for (; program->count < module->kernel_count; program->count++) {
     int i = program->count;
     const weft_kernel *kernel = &module->kernels[i];
     uint64_t addresses[WEFT_VK_ADDRESS_COUNT] = {0};
     if (checked && (kernel->needs >> WEFT_VK_LOOPS & 1))
-      addresses[WEFT_VK_ADDRESS_CHECK] = program->data.address + (sizeof(weft_vk_loop_check) * i);
+      addresses[WEFT_VK_ADDRESS_CHECK] = data + (sizeof(weft_vk_loop_check) * i);
     if (checked) *check_of(program, i) = (weft_vk_loop_check){.laps = 2};
     if (table_bytes(kernel)) {
-      addresses[WEFT_VK_ADDRESS_TABLES] = program->data.address + used;
+      addresses[WEFT_VK_ADDRESS_TABLES] = data + used;
       memcpy(program->data.host + used, (const char *)kernel->code + module_bytes(kernel),
              table_bytes(kernel));
       used += table_bytes(kernel);
@@ -132,6 +134,7 @@ WEFT_INTERNAL void weft_vk_unload(weft_gpu_link *link, void *program) {
   weft_vk_session *vk = weft_vk(link);
   Program *old = program;
   vk->programs--;
+  (void)weft_vk_finish(link, vk->submitted); // The wait before this one may have failed.
   weft_vk_forget_batches(vk);
   for (int i = 0; i < old->count; i++)
     vk->DestroyPipeline(vk->handle, old->kernels[i].pipeline, NULL);
@@ -261,16 +264,19 @@ static int overflow_words(const weft_kernel *kernel) {
 }
 
 // What does not fit goes to `spare`, which is moved past it.
-static void push_slots(const weft_vk_session *vk, const weft_vk_batch *batch,
+static void push_slots(const weft_vk_device *device, const weft_vk_batch *batch,
                        const weft_kernel *kernel, const uint64_t *slots, weft_vk_place *spare) {
+  const weft_vk_session *vk = &device->vk;
   uint32_t words[WEFT_VK_PUSH_WORDS] = {0};
   int direct = WEFT_VK_PUSH_WORDS, count = 0;
   if (overflow_words(kernel)) {
     direct = WEFT_VK_DIRECT_WORDS;
-    memcpy(words + direct, &spare->address, sizeof spare->address);
+    memcpy(words + direct, &(uint64_t){spare->address - device->tag}, sizeof(uint64_t));
   }
   for (int slot = 0; slot < kernel->slot_count; slot++) {
-    uint64_t rest = slots[slot];
+    bool is_address =
+        slot < WEFT_SLOT_FIRST ? slot == WEFT_SLOT_STATUS : kernel->slots[slot] != WEFT_SLOT_VALUE;
+    uint64_t rest = is_address && slots[slot] ? slots[slot] - device->tag : slots[slot];
     for (int i = weft_vk_slot_words(kernel->needs, slot, kernel->slots[slot]); i > 0; i--) {
       uint32_t word = (uint32_t)rest;
       rest >>= 32;
@@ -313,12 +319,13 @@ static weft_vk_batch *record(weft_gpu_link *link, const Call *call) {
     if (!i || launch[-1].kernel != launch->kernel)
       vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE,
                           call->program->kernels[launch->kernel].pipeline);
-    push_slots(vk, batch, kernel_of(call, i), launch->slots, &spare);
+    push_slots(weft_vk_device_of(link), batch, kernel_of(call, i), launch->slots, &spare);
     vk->CmdDispatch(commands, launch->blocks[0], launch->blocks[1], launch->blocks[2]);
   }
   if (call->timed)
     vk->CmdWriteTimestamp(commands, VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT, vk->timestamps, 1);
-  if (call->checks_loops)
+  // The program may have mapped a buffer that it wrapped.
+  if (call->checks_loops || weft_vk_device_of(link)->wrapped)
     weft_vk_barrier(vk, batch, VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT, VK_PIPELINE_STAGE_HOST_BIT);
   if (!weft_vk_end(link, batch)) return NULL;
   if (!call->timed) set_key(batch, call);
@@ -346,9 +353,7 @@ static bool create_timestamps(weft_gpu_link *link) {
   weft_vk_session *vk = weft_vk(link);
   VkQueryPoolCreateInfo info = {VK_STRUCTURE_TYPE_QUERY_POOL_CREATE_INFO,
                                 .queryType = VK_QUERY_TYPE_TIMESTAMP, .queryCount = 2};
-  return vk->timestamps ||
-         weft_vk_check(link, "vkCreateQueryPool",
-                       vk->CreateQueryPool(vk->handle, &info, NULL, &vk->timestamps));
+  return vk->timestamps || WEFT_VK_CREATE(link, QueryPool, &info, &vk->timestamps);
 }
 
 static bool read_timestamps(weft_gpu_link *link, int64_t *nanoseconds) {

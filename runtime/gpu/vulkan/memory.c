@@ -46,6 +46,7 @@ enum {
   LOCAL = VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT,
   MAPPED = VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | VK_MEMORY_PROPERTY_HOST_COHERENT_BIT,
   CACHED = VK_MEMORY_PROPERTY_HOST_CACHED_BIT,
+  ORDINARY = LOCAL | MAPPED | CACHED, // Other kinds, such as AMD's coherent one, need a feature.
 };
 
 // For each heap, what is best and what will do.
@@ -66,6 +67,7 @@ static VkResult allocate_memory(weft_vk_session *vk, Chunk *chunk) {
     for (uint32_t i = 0; i < vk->memory.memoryTypeCount; i++) {
       VkMemoryType type = vk->memory.memoryTypes[i];
       if (!(needs.memoryTypeBits >> i & 1) || (type.propertyFlags & wanted) != wanted ||
+          (type.propertyFlags & ~ORDINARY) ||
           needs.size > vk->memory.memoryHeaps[type.heapIndex].size)
         continue;
       info.memoryTypeIndex = i;
@@ -79,19 +81,22 @@ static VkResult allocate_memory(weft_vk_session *vk, Chunk *chunk) {
   return VK_ERROR_OUT_OF_DEVICE_MEMORY;
 }
 
+WEFT_INTERNAL uint64_t weft_vk_address(const weft_gpu_link *link, VkBuffer buffer) {
+  const weft_vk_device *device = weft_vk_device_of(link);
+  VkBufferDeviceAddressInfo info = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer};
+  return device->vk.GetBufferDeviceAddress(device->vk.handle, &info) + device->tag;
+}
+
 static bool fill_chunk(weft_gpu_link *link, Chunk *chunk) {
   weft_vk_session *vk = weft_vk(link);
   VkBufferCreateInfo info = {
       VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = chunk->bytes,
       .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
                VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
-  if (!weft_vk_check(link, "vkCreateBuffer",
-                     vk->CreateBuffer(vk->handle, &info, NULL, &chunk->buffer)) ||
+  if (!WEFT_VK_CREATE(link, Buffer, &info, &chunk->buffer) ||
       !weft_vk_check(link, "vkAllocateMemory", allocate_memory(vk, chunk)))
     return false;
-  VkBufferDeviceAddressInfo address = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO,
-                                       .buffer = chunk->buffer};
-  chunk->address = vk->GetBufferDeviceAddress(vk->handle, &address);
+  chunk->address = weft_vk_address(link, chunk->buffer);
   return chunk->heap == WEFT_VK_HEAP_DEVICE ||
          weft_vk_check(
              link, "vkMapMemory",
@@ -101,6 +106,7 @@ static bool fill_chunk(weft_gpu_link *link, Chunk *chunk) {
 static void destroy_chunk(weft_vk_session *vk, Chunk **link) {
   Chunk *chunk = *link;
   *link = chunk->next;
+  vk->chunk_count--;
   if (chunk->heap == WEFT_VK_HEAP_DEVICE) vk->held -= chunk->bytes;
   vk->DestroyBuffer(vk->handle, chunk->buffer, NULL);
   vk->FreeMemory(vk->handle, chunk->memory, NULL);
@@ -115,8 +121,12 @@ static bool add_chunk(weft_gpu_link *link, weft_vk_heap heap, uint64_t bytes) {
   uint64_t usual = heap == WEFT_VK_HEAP_DEVICE ? vk->chunk_bytes : MIB;
   uint64_t allowed = heap == WEFT_VK_HEAP_DEVICE ? vk->most_held - vk->held : UINT64_MAX;
   if (least > vk->largest_allocation)
-    return weft_gpu_fail(link, "%s allocates at most %" PRIu64 " bytes (maxMemoryAllocationSize)",
-                         vk->properties.deviceName, vk->largest_allocation);
+    return weft_gpu_fail(
+        link, "%s allocates at most %" PRIu64 " bytes (maxMemoryAllocationSize, maxBufferSize)",
+        vk->properties.deviceName, vk->largest_allocation);
+  if (vk->chunk_count >= vk->properties.limits.maxMemoryAllocationCount)
+    return weft_gpu_fail(link, "%s allows only %u allocations (maxMemoryAllocationCount)",
+                         vk->properties.deviceName, vk->chunk_count);
   if (least > allowed)
     return weft_gpu_fail(
         link, "HL_VK_ALLOC_CONFIG allows %" PRIu64 " MiB, of which %" PRIu64 " are in use",
@@ -125,6 +135,7 @@ static bool add_chunk(weft_gpu_link *link, weft_vk_heap heap, uint64_t bytes) {
   if (!chunk) return weft_gpu_fail(link, "the host is out of memory");
   *chunk = (Chunk){vk->chunks, heap, .bytes = least > usual / 2 || usual > allowed ? least : usual};
   vk->chunks = chunk;
+  vk->chunk_count++;
   if (heap == WEFT_VK_HEAP_DEVICE) vk->held += chunk->bytes;
   if (fill_chunk(link, chunk)) return true;
   destroy_chunk(vk, &vk->chunks);
@@ -133,6 +144,12 @@ static bool add_chunk(weft_gpu_link *link, weft_vk_heap heap, uint64_t bytes) {
 
 WEFT_INTERNAL void weft_vk_free_all(weft_vk_session *vk) {
   while (vk->chunks) destroy_chunk(vk, &vk->chunks);
+}
+
+WEFT_INTERNAL bool weft_vk_owns(const weft_vk_session *vk, VkBuffer buffer) {
+  const Chunk *chunk = vk->chunks;
+  while (chunk && chunk->buffer != buffer) chunk = chunk->next;
+  return chunk;
 }
 
 // ---- Blocks
@@ -206,6 +223,7 @@ WEFT_INTERNAL bool weft_vk_find(weft_gpu_link *link, uint64_t address, int64_t b
                                 weft_vk_place *place) {
   Chunk **chunk = NULL;
   const Block *block = locate(weft_vk(link), address, &chunk);
+  if (!block && weft_vk_find_wrapped(weft_vk_device_of(link), address, bytes, place)) return true;
   if (!block || (uint64_t)bytes > block->end - address) return unknown(link, address);
   *place = place_in(*chunk, *block, address);
   return true;
@@ -221,8 +239,8 @@ WEFT_INTERNAL bool weft_vk_free(weft_gpu_link *link, uint64_t address) {
   const Block *last = (*chunk)->blocks + --(*chunk)->count;
   memmove(block, block + 1, sizeof *block * (size_t)(last - block));
   if ((*chunk)->count) return true;
-  // A lost device fails the wait, and uses nothing any more.
-  bool finished = weft_vk_send_copies(link) && weft_vk_finish(link, vk->submitted);
+  // If the wait fails, work may still be using the chunk, so it stays for another block.
+  if (!weft_vk_send_copies(link) || !weft_vk_finish(link, vk->submitted)) return false;
   destroy_chunk(vk, chunk);
-  return finished;
+  return true;
 }

@@ -101,8 +101,8 @@ WEFT_INTERNAL bool weft_vk_send(weft_gpu_link *link, weft_vk_batch *batch) {
   VkSubmitInfo info = {VK_STRUCTURE_TYPE_SUBMIT_INFO, &timeline,
                        .commandBufferCount = 1,       .pCommandBuffers = &batch->commands,
                        .signalSemaphoreCount = 1,     .pSignalSemaphores = &vk->timeline};
-  if (!weft_vk_check(link, "vkQueueSubmit", vk->QueueSubmit(vk->queue, 1, &info, NULL)))
-    return false;
+  VkQueue queue = weft_vk_device_of(link)->context.queue;
+  if (!weft_vk_check(link, "vkQueueSubmit", vk->QueueSubmit(queue, 1, &info, NULL))) return false;
   batch->serial = vk->submitted = serial;
   return true;
 }

@@ -1,0 +1,176 @@
+// What only a shim can show: injected faults, other devices' limits, and what the driver is asked.
+#include "tests/vulkan/caller.h"
+#include "tests/vulkan/shim.h"
+
+#include "runtime/gpu/vulkan/device.h"
+
+#include <stdlib.h>
+
+static int call(int gain) {
+  halide_buffer_t *src = ramp(), *dst = ramp();
+  int code = fan(NULL, src, gain, dst);
+  CHECK(code || is_fanned(weft_buffer_read(dst), gain));
+  weft_buffer_free(src);
+  weft_buffer_free(dst);
+  return code;
+}
+
+// ---- Faults
+
+static int allocation_countdown;
+
+#define WRAP(name, parameters, arguments)                                                          \
+  void *__real_##name parameters;                                                                  \
+  void *__wrap_##name parameters {                                                                 \
+    return allocation_countdown-- == 1 ? NULL : __real_##name arguments;                           \
+  }
+WRAP(malloc, (size_t bytes), (bytes))
+WRAP(calloc, (size_t count, size_t bytes), (count, bytes))
+WRAP(realloc, (void *old, size_t bytes), (old, bytes))
+
+// Goes through most of the adapter, and stops at the first error. Results must be right or refused.
+static int tour(halide_buffer_t *src, halide_buffer_t *between, halide_buffer_t *dst, int gain) {
+  int code = fan(NULL, src, gain, between);
+  if (!code) code = halide_buffer_copy(NULL, between, halide_vulkan_device_interface(), dst);
+  if (!code) code = halide_copy_to_host(NULL, dst);
+  CHECK(code || is_fanned((int32_t *)dst->host, gain));
+  if (!code) code = checked_fan(NULL, src, gain + 1, dst);
+  return code ? code : halide_reuse_device_allocations(NULL, false);
+}
+
+static int fail_each_step(int *countdown) {
+  halide_buffer_t *all[] = {ramp(), ramp(), ramp()};
+  setenv("HL_VK_ALLOC_CONFIG", "0:1", 1);
+  for (int step = 1;; step++) {
+    weft_say(NULL, "(step %d)", step);
+    *countdown = step;
+    int code = tour(all[0], all[1], all[2], step);
+    bool reached = *countdown <= 0;
+    *countdown = 0;
+    CHECK(code <= 0 && said("Error: ") == (code < 0));
+    if (code) CHECK(!tour(all[0], all[1], all[2], -step));
+    for (int i = 0; i < COUNT(all); i++) CHECK(!halide_device_free(NULL, all[i]));
+    release_device(NULL);
+    CHECK(!shim.instances && !shim.devices && !shim.allocations);
+    halide_reuse_device_allocations(NULL, true);
+    forget_said();
+    if (!reached) return step - 1;
+  }
+}
+
+static void each_driver_call_fails_in_turn(void) { CHECK(fail_each_step(&shim.countdown) > 50); }
+static void each_allocation_fails_in_turn(void) {
+  CHECK(fail_each_step(&allocation_countdown) > 10);
+}
+
+static void a_copy_that_another_thread_loses_is_an_error(void) {
+  const weft_gpu_adapter *adapter = weft_vulkan_adapter();
+  weft_gpu_link mine = {adapter, .ordinal = -1}, other = mine;
+  uint64_t block = 0, word = 0;
+  CHECK(adapter->open(&mine, true) && adapter->open(&other, true));
+  CHECK(adapter->allocate(&mine, sizeof word, &block));
+  weft_rows down = {block, (uintptr_t)&word, sizeof word, 1};
+  CHECK(adapter->copy(&mine, WEFT_DOWNLOAD, &down));
+  shim.fails_submits = true;
+  CHECK(!adapter->wait(&other));
+  shim.fails_submits = false;
+  CHECK(!adapter->wait(&mine));
+  CHECK(adapter->copy(&mine, WEFT_DOWNLOAD, &down) && adapter->wait(&mine));
+}
+
+// ---- Other devices
+
+static void a_discrete_gpu_comes_first(void) {
+  shim.behind_others = true;
+  weft_gpu_link link = {0};
+  weft_vk_instance instance = {0};
+  CHECK(weft_vk_open_instance(&link, &instance) && shim.asked_for_portability);
+  CHECK((uintptr_t)instance.physical[0] == SHIM_DISCRETE &&
+        (uintptr_t)instance.physical[1] == SHIM_INTEGRATED);
+  setenv("HL_VK_DEVICE_TYPE", "cpu", 1);
+  CHECK(weft_vk_preferred_device(&link, &instance) == 2);
+}
+
+static void a_failure_to_open_is_explained_and_retried(void) {
+  setenv("HL_GPU_DEVICE", "1", 1);
+  CHECK(call(1) == -29 && said("asks for device 1, but the last is 0"));
+  halide_set_gpu_device(0);
+  setenv("HL_VK_EXTENSIONS", "VK_KHR_abacus", 1);
+  CHECK(call(1) == -29 && said("HL_VK_EXTENSIONS"));
+  unsetenv("HL_VK_EXTENSIONS");
+  shim.lacks_int64 = true;
+  CHECK(call(1) == -29 && said("lacks shaderInt64") && !shim.instances);
+  shim.lacks_int64 = false;
+  CHECK(!call(1));
+}
+
+static void two_devices_may_use_the_same_addresses(void) {
+  shim.twice = shim.same_addresses = true;
+  halide_buffer_t *buffers[] = {ramp(), ramp()};
+  for (int i = 0; i < 2; i++) {
+    halide_set_gpu_device(i);
+    CHECK(!halide_copy_to_device(NULL, buffers[i], halide_vulkan_device_interface()));
+  }
+  buffers[0]->flags = buffers[1]->flags = halide_buffer_flag_device_dirty;
+  CHECK(halide_copy_to_host(NULL, buffers[0]) == -14 && said("another device"));
+  weft_buffer_free(buffers[0]);
+  ((int32_t *)buffers[1]->host)[7] = 0;
+  CHECK(!halide_copy_to_host(NULL, buffers[1]) && ((int32_t *)buffers[1]->host)[7] == 7);
+}
+
+static void limits_are_kept(void) {
+  shim = (Shim){.special_memory = true, .most_groups = 3, .most_allocations = 4};
+  shim.largest_buffer = 8 << 20;
+  CHECK(!call(2) && shim.dispatches == 3 * 3);
+  const struct halide_device_interface_t *vulkan = halide_vulkan_device_interface();
+  halide_buffer_t large = *bare();
+  large.dim[0].extent = 3 << 20;
+  CHECK(halide_device_malloc(NULL, &large, vulkan) == -16 && said("maxBufferSize"));
+  large.dim[0].extent = 3 << 19;
+  while (!halide_device_malloc(NULL, &(halide_buffer_t){.type = large.type, 1, large.dim}, vulkan))
+    CHECK(shim.allocations <= 4);
+  CHECK(said("maxMemoryAllocationCount"));
+}
+
+// ---- What the driver is asked
+
+static void a_warm_call_is_one_submission(void) {
+  halide_buffer_t *src = ramp(), *dst = ramp();
+  CHECK(!fan(NULL, src, 1, dst) && !halide_device_sync(NULL, dst));
+  shim = (Shim){0};
+  CHECK(!fan(NULL, src, 2, dst) && shim.submits == 1 && shim.dispatches == 3 && !shim.waits);
+  CHECK(shim.barriers == 2); // After earlier calls, and before the last kernel.
+  CHECK(is_fanned(weft_buffer_read(dst), 2));
+  shim = (Shim){0};
+  CHECK(!fan(NULL, src, 2, dst) && shim.submits == 1 && !shim.dispatches && !shim.allocations);
+  CHECK(is_fanned(weft_buffer_read(dst), 2));
+}
+
+static void idle_memory_can_be_given_back(void) {
+  CHECK(!call(1));
+  int before = shim.allocations;
+  CHECK(!halide_reuse_device_allocations(NULL, false) && shim.allocations == before - 1);
+}
+
+static void nothing_is_called_at_exit(void) {
+  halide_buffer_t *src = ramp(), *dst = ramp();
+  CHECK(!fan(NULL, src, 1, dst));
+  shim.forbids_calls = true;
+  weft_buffer_free(src); // As a static destructor would.
+}
+
+int main(int argc, char **argv) {
+  static const Case cases[] = {
+      CASE(each_driver_call_fails_in_turn),
+      CASE(each_allocation_fails_in_turn),
+      CASE(a_copy_that_another_thread_loses_is_an_error),
+      CASE(a_discrete_gpu_comes_first),
+      CASE(a_failure_to_open_is_explained_and_retried),
+      CASE(two_devices_may_use_the_same_addresses),
+      CASE(limits_are_kept),
+      CASE(a_warm_call_is_one_submission),
+      CASE(idle_memory_can_be_given_back),
+      CASE(nothing_is_called_at_exit),
+  };
+  return has_device() ? run_cases(cases, COUNT(cases), argc, argv) : 77;
+}

@@ -1,0 +1,250 @@
+// See shim.h.
+#include "tests/vulkan/shim.h"
+
+#include "tests/runtime/harness.h"
+
+#include <string.h>
+#include <vulkan/vulkan_core.h>
+
+Shim shim;
+
+static bool fails(void *result, size_t bytes) {
+  CHECK(!shim.forbids_calls);
+  if (shim.countdown-- != 1) return false;
+  if (result) memset(result, 0x5a, bytes);
+  return true;
+}
+
+#define MAY_FAIL(result)                                                                           \
+  if (fails(result, sizeof(void *))) return VK_ERROR_OUT_OF_HOST_MEMORY
+typedef const VkAllocationCallbacks *Callbacks;
+
+// ---- Instances and physical devices
+
+static VkResult CreateInstance(const VkInstanceCreateInfo *info, Callbacks c, VkInstance *made) {
+  MAY_FAIL(made);
+  shim.asked_for_portability = info->flags & VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
+  VkResult result = vkCreateInstance(info, c, made);
+  shim.instances += !result;
+  return result;
+}
+
+static void DestroyInstance(VkInstance instance, Callbacks c) {
+  CHECK(!shim.forbids_calls && shim.instances--);
+  vkDestroyInstance(instance, c);
+}
+
+static VkResult EnumeratePhysicalDevices(VkInstance instance, uint32_t *count,
+                                         VkPhysicalDevice *all) {
+  MAY_FAIL(all);
+  *count = 1;
+  CHECK(vkEnumeratePhysicalDevices(instance, count, all) >= 0);
+  if (shim.twice) all[(*count)++] = all[0];
+  for (uintptr_t other = SHIM_INTEGRATED; shim.behind_others && other <= SHIM_DISCRETE; other++)
+    all[(*count)++] = (VkPhysicalDevice)other;
+  return VK_SUCCESS;
+}
+
+static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice physical, const char *layer,
+                                                   uint32_t *count, VkExtensionProperties *all) {
+  MAY_FAIL(NULL);
+  return vkEnumerateDeviceExtensionProperties(physical, layer, count, all);
+}
+
+static void GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDeviceProperties *p) {
+  if ((uintptr_t)physical <= SHIM_DISCRETE) {
+    *p = (VkPhysicalDeviceProperties){VK_API_VERSION_1_2,
+                                      .deviceType = (uintptr_t)physical == SHIM_DISCRETE
+                                                        ? VK_PHYSICAL_DEVICE_TYPE_DISCRETE_GPU
+                                                        : VK_PHYSICAL_DEVICE_TYPE_INTEGRATED_GPU};
+    return;
+  }
+  vkGetPhysicalDeviceProperties(physical, p);
+  if (shim.behind_others) p->deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU;
+  if (shim.most_groups) p->limits.maxComputeWorkGroupCount[0] = shim.most_groups;
+  if (shim.most_allocations) p->limits.maxMemoryAllocationCount = shim.most_allocations;
+}
+
+static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
+                                         VkPhysicalDeviceProperties2 *p) {
+  vkGetPhysicalDeviceProperties2(physical, p);
+  for (VkBaseOutStructure *s = p->pNext; s && shim.largest_buffer; s = s->pNext)
+    if (s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
+      ((VkPhysicalDeviceMaintenance4Properties *)s)->maxBufferSize = shim.largest_buffer;
+}
+
+static void GetPhysicalDeviceFeatures2(VkPhysicalDevice physical, VkPhysicalDeviceFeatures2 *f) {
+  vkGetPhysicalDeviceFeatures2(physical, f);
+  if (shim.lacks_int64) f->features.shaderInt64 = VK_FALSE;
+}
+
+static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info, Callbacks c,
+                             VkDevice *made) {
+  MAY_FAIL(made);
+  shim.devices++;
+  return vkCreateDevice(physical, info, c, made);
+}
+
+static void DestroyDevice(VkDevice device, Callbacks c) {
+  CHECK(!shim.forbids_calls && shim.devices--);
+  vkDestroyDevice(device, c);
+}
+
+// ---- Memory. The special type takes number 0, and moves the real ones up.
+
+static void GetPhysicalDeviceMemoryProperties(VkPhysicalDevice physical,
+                                              VkPhysicalDeviceMemoryProperties *p) {
+  vkGetPhysicalDeviceMemoryProperties(physical, p);
+  if (!shim.special_memory) return;
+  memmove(p->memoryTypes + 1, p->memoryTypes, p->memoryTypeCount++ * sizeof *p->memoryTypes);
+  p->memoryTypes[0].propertyFlags = 0xf | VK_MEMORY_PROPERTY_DEVICE_COHERENT_BIT_AMD;
+}
+
+static void GetBufferMemoryRequirements(VkDevice device, VkBuffer buffer, VkMemoryRequirements *r) {
+  vkGetBufferMemoryRequirements(device, buffer, r);
+  if (shim.special_memory) r->memoryTypeBits = r->memoryTypeBits << 1 | 1;
+}
+
+static VkResult AllocateMemory(VkDevice device, const VkMemoryAllocateInfo *info, Callbacks c,
+                               VkDeviceMemory *made) {
+  MAY_FAIL(made);
+  VkMemoryAllocateInfo real = *info;
+  CHECK(!shim.special_memory || real.memoryTypeIndex--);
+  shim.allocations++;
+  return vkAllocateMemory(device, &real, c, made);
+}
+
+static void FreeMemory(VkDevice device, VkDeviceMemory memory, Callbacks c) {
+  CHECK(!shim.forbids_calls);
+  shim.allocations -= memory != NULL;
+  vkFreeMemory(device, memory, c);
+}
+
+static VkDeviceAddress GetBufferDeviceAddress(VkDevice device, const VkBufferDeviceAddressInfo *i) {
+  static VkDevice first;
+  static uint64_t counts[2];
+  if (!first) first = device;
+  return shim.same_addresses ? ++counts[device != first] << 32
+                             : vkGetBufferDeviceAddress(device, i);
+}
+
+static VkResult BindBufferMemory(VkDevice device, VkBuffer b, VkDeviceMemory m, VkDeviceSize at) {
+  MAY_FAIL(NULL);
+  return vkBindBufferMemory(device, b, m, at);
+}
+
+static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize at,
+                          VkDeviceSize bytes, VkMemoryMapFlags flags, void **host) {
+  MAY_FAIL(host);
+  return vkMapMemory(device, memory, at, bytes, flags, host);
+}
+
+// ---- Other objects
+
+#define OBJECTS(X)                                                                                 \
+  X(Buffer) X(Semaphore) X(CommandPool) X(PipelineLayout) X(ShaderModule) X(QueryPool)
+#define CREATE(Object)                                                                             \
+  static VkResult Create##Object(VkDevice device, const Vk##Object##CreateInfo *info, Callbacks c, \
+                                 Vk##Object *made) {                                               \
+    MAY_FAIL(made);                                                                                \
+    return vkCreate##Object(device, info, c, made);                                                \
+  }
+OBJECTS(CREATE)
+
+// These two must leave null handles when they fail.
+static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
+                                       const VkComputePipelineCreateInfo *info, Callbacks c,
+                                       VkPipeline *made) {
+  *made = NULL;
+  MAY_FAIL(NULL);
+  return vkCreateComputePipelines(device, cache, count, info, c, made);
+}
+
+static VkResult AllocateCommandBuffers(VkDevice device, const VkCommandBufferAllocateInfo *info,
+                                       VkCommandBuffer *made) {
+  *made = NULL;
+  MAY_FAIL(NULL);
+  return vkAllocateCommandBuffers(device, info, made);
+}
+
+// ---- Work
+
+static VkResult BeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
+  MAY_FAIL(NULL);
+  return vkBeginCommandBuffer(commands, info);
+}
+
+static VkResult EndCommandBuffer(VkCommandBuffer commands) {
+  MAY_FAIL(NULL);
+  return vkEndCommandBuffer(commands);
+}
+
+static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
+  CHECK(!shim.most_groups || x <= shim.most_groups);
+  shim.dispatches++;
+  vkCmdDispatch(commands, x, y, z);
+}
+
+static void CmdPipelineBarrier(VkCommandBuffer commands, VkPipelineStageFlags from,
+                               VkPipelineStageFlags to, VkDependencyFlags flags, uint32_t count,
+                               const VkMemoryBarrier *all, uint32_t buffer_count,
+                               const VkBufferMemoryBarrier *buffers, uint32_t image_count,
+                               const VkImageMemoryBarrier *images) {
+  shim.barriers++;
+  vkCmdPipelineBarrier(commands, from, to, flags, count, all, buffer_count, buffers, image_count,
+                       images);
+}
+
+static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *info,
+                            VkFence fence) {
+  MAY_FAIL(NULL);
+  shim.submits++;
+  return shim.fails_submits ? VK_ERROR_OUT_OF_DEVICE_MEMORY
+                            : vkQueueSubmit(queue, count, info, fence);
+}
+
+static VkResult WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info, uint64_t timeout) {
+  MAY_FAIL(NULL);
+  shim.waits++;
+  return vkWaitSemaphores(device, info, timeout);
+}
+
+static VkResult GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore, uint64_t *value) {
+  MAY_FAIL(value);
+  return vkGetSemaphoreCounterValue(device, semaphore, value);
+}
+
+// ---- Finding them
+
+static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name);
+
+static PFN_vkVoidFunction replacement(const char *name) {
+#define X(function)                                                                                \
+  if (!strcmp(name, "vk" #function)) return (PFN_vkVoidFunction)(function);
+#define CREATOR(Object) X(Create##Object)
+  // clang-format off
+  OBJECTS(CREATOR)
+  X(CreateInstance) X(DestroyInstance) X(EnumeratePhysicalDevices) X(GetDeviceProcAddr)
+  X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceProperties)
+  X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2) X(CreateDevice) X(DestroyDevice)
+  X(GetPhysicalDeviceMemoryProperties) X(GetBufferMemoryRequirements) X(AllocateMemory)
+  X(FreeMemory) X(GetBufferDeviceAddress) X(BindBufferMemory) X(MapMemory)
+  X(CreateComputePipelines) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer)
+  X(CmdDispatch) X(CmdPipelineBarrier) X(QueueSubmit) X(WaitSemaphores) X(GetSemaphoreCounterValue)
+  return NULL;
+  // clang-format on
+}
+
+static PFN_vkVoidFunction GetDeviceProcAddr(VkDevice device, const char *name) {
+  return replacement(name) ? replacement(name) : vkGetDeviceProcAddr(device, name);
+}
+
+static PFN_vkVoidFunction GetInstanceProcAddr(VkInstance instance, const char *name) {
+  return replacement(name) ? replacement(name) : vkGetInstanceProcAddr(instance, name);
+}
+
+void *__real_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name);
+void *__wrap_dlsym(void *library, const char *name) {
+  return strcmp(name, "vkGetInstanceProcAddr") ? __real_dlsym(library, name) : GetInstanceProcAddr;
+}

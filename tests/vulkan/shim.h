@@ -1,0 +1,33 @@
+// Stands between the runtime and the Vulkan loader, to inject faults and to pass for other devices.
+// A program that uses it is linked with --wrap=dlsym.
+#ifndef WEFT_TESTS_VULKAN_SHIM_H
+#define WEFT_TESTS_VULKAN_SHIM_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef struct Shim {
+  int countdown; // The call that takes this from 1 to 0 fails, and leaves rubbish as its result.
+  bool fails_submits, forbids_calls;
+
+  // What the device seems to be.
+  bool twice;          // It is listed two times,
+  bool same_addresses; // and each of those puts buffers at the same addresses, which no kernel can
+                       // use.
+  bool behind_others;  // An integrated GPU and a discrete one are listed after it.
+  bool special_memory; // Its first memory type is one that needs a feature.
+  bool lacks_int64;
+  uint32_t most_groups, most_allocations;
+  uint64_t largest_buffer;
+
+  // What exists now, and what has happened.
+  int instances, devices, allocations;
+  int submits, dispatches, barriers, waits;
+  bool asked_for_portability;
+} Shim;
+extern Shim shim;
+
+// The handles of the two devices that `behind_others` adds.
+enum { SHIM_INTEGRATED = 1, SHIM_DISCRETE = 2 };
+
+#endif
