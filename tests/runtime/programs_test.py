@@ -160,6 +160,11 @@ def test_on_vulkan():
     use_device(gpu("vulkan"))
 
 
+def test_a_list_of_targets_finds_a_device():
+    # Staging fails on the CPU, and the first target has no device unless there is an NVIDIA one.
+    run(callers(f"host-cuda-user_context,{gpu('vulkan')}-user_context,host"), "staging")
+
+
 def test_vulkan_beside_halides_runtime():
     target = gpu("vulkan")
     other = OUT / "other_runtime.o"
