@@ -1,68 +1,37 @@
 // `weft check`: compiles a pipeline, calls it at awkward sizes and compares with the reference.
 #include "compiler/check/check.h"
 #include "compiler/cli/commands.h"
+#include "compiler/cli/words.h"
 
-#include <errno.h>
-#include <stdlib.h>
-#include <string.h>
-
-static const char USAGE[] =
-    "usage: weft check FILE [-g PIPELINE] [-I FOLDER] [--schedule FILE] [--seed N] [--calls N]\n"
-    "                  [--call 'src=64x48 gain=2 dst=64x48'] [target=TARGET] [OPTION=VALUE]\n"
+static const char usage[] =
+    "Usage: weft check FILE [flags] [target=TARGET] [OPTION=VALUE ...]\n"
     "\n"
     "Compiles the pipeline, calls it on seeded data at awkward sizes, and compares its outputs\n"
-    "with the reference interpreter's. --call makes just the calls that are given.\n";
+    "with the reference interpreter's.\n"
+    "\n"
+    "  --seed N, --calls N the first seed, and how many seeded calls to make\n"
+    "  --call LINE         make this call instead, as in 'src=64x48 gain=2 dst=64x48'\n"
+    "  -g, -I, --schedule, autoscheduler=weft\n"
+    "                      as when compiling\n";
 
-enum { SEEDED_CALLS = 16, SECONDS_A_CALL = 120 };
+enum { SEEDED_CALLS = 16, MOST_CALLS = 1000000, SECONDS_A_CALL = 120 };
 
-typedef Vec(const char *) Strings;
-
-static bool read_count(const char *text, uint64_t most, uint64_t *count) {
-  char *end;
-  errno = 0;
-  *count = strtoull(text, &end, 10);
-  return !errno && end > text && !*end && *text != '-' && *count <= most;
-}
-
-// Null, or the argument that is wrong.
-static const char *read_arguments(Arena *arena, int argc, char **argv, Check *check) {
-  Request *request = &check->request;
-  Strings folders = {0}, options = {0}, calls = {0};
-  uint64_t seeded = UINT64_MAX;
-  for (int i = 1; i < argc; i++) {
-    const char *word = argv[i], *value = word[0] == '-' && i + 1 < argc ? argv[++i] : NULL;
-    bool valid = true;
-    if (word[0] == '-' && !value) return word;
-    if (!strcmp(word, "-g"))
-      request->pipeline = value;
-    else if (!strcmp(word, "-I"))
-      vec_push(arena, &folders, value);
-    else if (!strcmp(word, "--schedule"))
-      request->schedule_path = value;
-    else if (!strcmp(word, "--call"))
-      vec_push(arena, &calls, value);
-    else if (!strcmp(word, "--seed"))
-      valid = read_count(value, INT64_MAX, &check->seed);
-    else if (!strcmp(word, "--calls"))
-      valid = read_count(value, 1000000, &seeded);
-    else if (!strncmp(word, "target=", 7) && !strchr(word, ','))
-      request->targets = word + 7;
-    else if (!value && strchr(word, '=') && strncmp(word, "target=", 7) != 0)
-      vec_push(arena, &options, word);
-    else if (!value && !request->path && !strchr(word, '='))
-      request->path = word;
-    else
-      valid = false;
-    if (!valid) return value ? arena_format(arena, "%s %s", word, value) : word;
+static void read_command(Words *w, Check *check) {
+  Strings calls = {0};
+  int64_t seed = 0, seeded = -1;
+  while (words_remain(w)) {
+    const char *call;
+    if (words_take_value(w, "--call", &call))
+      vec_push(&w->arena, &calls, call);
+    else if (!words_take_count(w, "--seed", 0, INT64_MAX, &seed) &&
+             !words_take_count(w, "--calls", 0, MOST_CALLS, &seeded) && !words_take_request(w))
+      words_refuse_next(w);
   }
-  request->include_folders = folders.items;
-  request->include_count = folders.count;
-  request->options = options.items;
-  request->option_count = options.count;
+  words_check_request(w, true);
+  check->seed = (uint64_t)seed;
   check->calls = calls.items;
   check->call_count = calls.count;
-  check->seeded_calls = seeded != UINT64_MAX ? (int)seeded : calls.count ? 0 : SEEDED_CALLS;
-  return NULL;
+  check->seeded_calls = seeded >= 0 ? (int)seeded : calls.count ? 0 : SEEDED_CALLS;
 }
 
 typedef struct Job {
@@ -113,20 +82,15 @@ static int run_check(const Check *check) {
   return status;
 }
 
-int check_command(int argc, char **argv) {
-  if (argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h"))) {
-    fputs(USAGE, stdout);
+int check_command(char **argv) {
+  if (asks_for_help(argv)) {
+    fputs(usage, stdout);
     return 0;
   }
-  Arena arena = {0};
   Check check = {.points = 200000, .steps = 40000000, .name_stage = true};
-  const char *wrong = read_arguments(&arena, argc, argv, &check);
-  if (wrong) fprintf(stderr, "weft check: cannot use `%s`\n", wrong);
-  int status = 2;
-  if (wrong || !check.request.path)
-    fputs(USAGE, stderr);
-  else
-    status = run_check(&check);
-  arena_release(&arena);
+  Words words = {argv + 1, &check.request};
+  read_command(&words, &check);
+  int status = words_report(&words, "weft check") ? STATUS_USAGE : run_check(&check);
+  arena_release(&words.arena);
   return status;
 }

@@ -1,6 +1,7 @@
 // The `weft` command: picks a subcommand, or compiles.
 #include "backends/llvm/codegen.h"
 #include "compiler/cli/commands.h"
+#include "compiler/cli/words.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -8,14 +9,14 @@
 
 static const struct {
   const char *name, *summary;
-  int (*run)(int argc, char **argv);
+  int (*run)(char **argv);
 } commands[] = {
     {"run", "compile a pipeline, and run it on images or arrays", run_command},
     {"bench", "compile a pipeline, and time it", bench_command},
     {"check", "compare a pipeline with the reference interpreter", check_command},
     {"compile", "what `weft FILE` does", compile_command},
-    {"doctor", "describes this machine's CPU and devices, and tries each one", doctor_command},
-    {"tune", "measures schedules, and writes the fastest", tune_command},
+    {"doctor", "describe this machine's CPU and devices, and try each one", doctor_command},
+    {"tune", "measure schedules, and write the fastest", tune_command},
 };
 
 static const char usage[] =
@@ -49,29 +50,24 @@ static const char usage[] =
     "\n"
     "Commands:\n";
 
-static bool has_flag(int argc, char **argv, const char *flag) {
-  for (int i = 1; i < argc; i++)
-    if (!strcmp(argv[i], flag)) return true;
-  return false;
-}
-
 int main(int argc, char **argv) {
   // A limit on file sizes is then an error like a full disk, and drafts are cleaned up.
   signal(SIGXFSZ, SIG_IGN);
-  int (*run)(int, char **) = NULL;
+  int (*run)(char **) = NULL;
   for (int i = 0; argc > 1 && i < COUNT_OF(commands); i++)
     if (!strcmp(argv[1], commands[i].name)) run = commands[i].run;
-  if (run && run != compile_command) return run(argc - 1, argv + 1);
+  if (run && run != compile_command) return run(argv + 1);
 
-  if (has_flag(argc, argv, "--help") || has_flag(argc, argv, "-h")) {
+  if (asks_for_help(argv)) {
     fputs(usage, stdout);
     for (int i = 0; i < COUNT_OF(commands); i++)
       printf("  %-19s %s\n", commands[i].name, commands[i].summary);
     return 0;
   }
-  if (has_flag(argc, argv, "--version")) {
+  for (int i = 1; i < argc; i++) {
+    if (strcmp(argv[i], "--version") != 0) continue;
     printf("weft %s (LLVM %s)\n", WEFT_VERSION, codegen_llvm_version());
     return 0;
   }
-  return run ? run(argc - 1, argv + 1) : compile_command(argc, argv);
+  return run ? run(argv + 1) : compile_command(argv);
 }

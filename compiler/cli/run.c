@@ -1,5 +1,6 @@
 // `weft run` and `weft bench`: compile a pipeline, load it, and hand it to compiler/runner.
 #include "compiler/cli/commands.h"
+#include "compiler/cli/words.h"
 #include "compiler/loader.h"
 #include "compiler/runner/runner.h"
 
@@ -13,88 +14,37 @@ static const char compiler_help[] =
     "                      as when compiling\n"
     "  --                  what follows is not for the compiler, even if it is named `target`\n";
 
-typedef Vec(const char *) Strings;
-
 typedef struct Command {
-  Arena arena;
-  Request request;
-  Strings folders;
-  Strings settings; // Each is for an option or an argument, and only the file can tell which.
-  Strings words;    // For the runner.
+  Words words;
+  Request request; // Only the file can tell which of its `options` are arguments.
+  Strings for_runner;
 } Command;
 
-static const char **flag_value(Command *c, const char *flag) {
-  if (!strcmp(flag, "-g")) return &c->request.pipeline;
-  if (!strcmp(flag, "--schedule")) return &c->request.schedule_path;
-  if (strcmp(flag, "-I")) return NULL;
-  vec_push(&c->arena, &c->folders, NULL);
-  return &vec_last(c->folders);
-}
-
-// What follows the prefix, or null if the word does not start with it.
-static const char *after(const char *word, const char *prefix) {
-  return strncmp(word, prefix, strlen(prefix)) ? NULL : word + strlen(prefix);
-}
-
-// A path may hold `=`, but a name holds no slash.
-static bool is_setting(const char *word) { return word[strcspn(word, "=/")] == '='; }
-
-static void read_word(Command *c, const char *word) {
-  Request *r = &c->request;
-  if (after(word, "target="))
-    r->targets = after(word, "target=");
-  else if (!strcmp(word, "autoscheduler=weft"))
-    r->autoschedule = true;
-  else if (after(word, "--schedule="))
-    r->schedule_path = after(word, "--schedule=");
-  else if (after(word, "-I"))
-    vec_push(&c->arena, &c->folders, after(word, "-I"));
-  else if (*word != '-' && is_setting(word))
-    vec_push(&c->arena, &c->settings, word);
-  else if (*word != '-' && !r->path)
-    r->path = word;
-  else
-    vec_push(&c->arena, &c->words, word);
-}
-
-// Null, or what is wrong.
-static const char *read_command(Command *c, int argc, char **argv) {
-  Request *r = &c->request;
-  bool only_for_runner = false;
-  for (int i = 1; i < argc; i++) {
-    const char *word = argv[i], **value;
-    if (only_for_runner) {
-      vec_push(&c->arena, &c->words, word);
-    } else if (!strcmp(word, "--")) {
-      only_for_runner = true;
-    } else if (!strcmp(word, "--seconds") && i + 1 < argc) {
-      vec_push(&c->arena, &c->words, word);
-      vec_push(&c->arena, &c->words, argv[++i]);
-    } else if ((value = flag_value(c, word))) {
-      *value = argv[++i];
-      if (!*value) return arena_format(&c->arena, "%s needs a value", word);
-    } else {
-      read_word(c, word);
+static void read_command(Command *c) {
+  Words *w = &c->words;
+  while (words_remain(w) && !words_take(w, "--")) {
+    const char *seconds;
+    if (words_take_value(w, "--seconds", &seconds)) {
+      vec_push(&w->arena, &c->for_runner, "--seconds");
+      vec_push(&w->arena, &c->for_runner, seconds);
+    } else if (!words_take_request(w)) {
+      vec_push(&w->arena, &c->for_runner, *w->next++);
     }
   }
-  r->include_folders = c->folders.items;
-  r->include_count = c->folders.count;
-  r->options = c->settings.items;
-  r->option_count = c->settings.count;
-  if (r->autoschedule && r->schedule_path) return "give --schedule or autoscheduler=, not both";
-  return r->path ? NULL : "no source file was given";
+  while (words_remain(w)) vec_push(&w->arena, &c->for_runner, *w->next++);
+  words_check_request(w, false);
 }
 
 static bool sets_an_option(const Compilation *compiled, const char *setting) {
   vec_each (name, compiled->option_names)
-    if (after(setting, *name) && *after(setting, *name) == '=') return true;
+    if (!strncmp(setting, *name, strlen(*name)) && setting[strlen(*name)] == '=') return true;
   return false;
 }
 
 // With several targets the runtime chooses, and checks this itself.
 static bool suits_this_cpu(Command *c, const Target *target) {
   Target host;
-  if (target_parse(&c->arena, "host", &host)) return true;
+  if (target_parse(&c->words.arena, "host", &host)) return true;
   if (c->request.targets && strchr(c->request.targets, ',')) return true;
   uint64_t cpu_features = (UINT64_C(1) << FEATURE_CUDA) - 1;
   return target->arch == host.arch && !(target->features & ~host.features & cpu_features);
@@ -102,18 +52,18 @@ static bool suits_this_cpu(Command *c, const Target *target) {
 
 static int hand_over(Command *c, const Compilation *compiled, Loader *loader, RunnerJob job) {
   Strings words = {0}, names = {0};
-  vec_each (setting, c->settings)
-    if (!sets_an_option(compiled, *setting)) vec_push(&c->arena, &words, *setting);
-  vec_each (word, c->words) vec_push(&c->arena, &words, *word);
-  vec_each (name, compiled->option_names) vec_push(&c->arena, &names, *name);
-  vec_push(&c->arena, &names, "target");
+  vec_each (setting, c->words.settings)
+    if (!sets_an_option(compiled, *setting)) vec_push(&c->words.arena, &words, *setting);
+  vec_each (word, c->for_runner) vec_push(&c->words.arena, &words, *word);
+  vec_each (name, compiled->option_names) vec_push(&c->words.arena, &names, *name);
+  vec_push(&c->words.arena, &names, "target");
   job.words = words.items;
   job.word_count = words.count;
   job.other_names = names.items;
   job.other_name_count = names.count;
 
   const struct halide_filter_metadata_t *(*metadata)(void) =
-      loader_symbol(loader, arena_format(&c->arena, "%s_metadata", compiled->function));
+      loader_symbol(loader, arena_format(&c->words.arena, "%s_metadata", compiled->function));
   job.metadata = metadata();
   job.set_error_handler = loader_symbol(loader, "halide_set_error_handler");
   job.set_print = loader_symbol(loader, "halide_set_custom_print");
@@ -136,7 +86,7 @@ static int load_and_run(Command *c, const Compilation *compiled, bool bench) {
           stderr);
     return STATUS_USAGE;
   }
-  Text problem = {&c->arena};
+  Text problem = {&c->words.arena};
   Loader *loader = loader_create(&problem);
   ArgvFunction *call = loader ? loader_add(loader, compiled, &problem) : NULL;
   if (!call) fprintf(stderr, "weft: error: cannot load the pipeline: %s", text_string(&problem));
@@ -155,21 +105,21 @@ static int compile_and_run(Command *c, bool bench) {
   return status;
 }
 
-static int start(int argc, char **argv, bool bench) {
-  for (int i = 1; i < argc; i++) {
-    if (strcmp(argv[i], "--help") && strcmp(argv[i], "-h")) continue;
+static int start(char **argv, bool bench) {
+  if (asks_for_help(argv)) {
     printf("Usage: weft %s FILE [NAME=VALUE ...] [flags]\n\n%s\n\n%s%s", argv[0],
            bench ? bench_summary : run_summary, runner_help, compiler_help);
     return 0;
   }
   Command c = {.request = {.outputs = OUTPUT_BIT(OUTPUT_LOADABLE), .has_other_settings = true}};
-  const char *problem = read_command(&c, argc, argv);
-  if (problem) fprintf(stderr, "weft: error: %s\nSee `weft %s --help`.\n", problem, argv[0]);
-  int status = problem ? STATUS_USAGE : compile_and_run(&c, bench);
-  arena_release(&c.arena);
+  c.words = (Words){argv + 1, &c.request};
+  read_command(&c);
+  bool wrong = words_report(&c.words, bench ? "weft bench" : "weft run");
+  int status = wrong ? STATUS_USAGE : compile_and_run(&c, bench);
+  arena_release(&c.words.arena);
   return status;
 }
 
-int run_command(int argc, char **argv) { return start(argc, argv, false); }
+int run_command(char **argv) { return start(argv, false); }
 
-int bench_command(int argc, char **argv) { return start(argc, argv, true); }
+int bench_command(char **argv) { return start(argv, true); }

@@ -1,102 +1,82 @@
 // `weft tune`: reads its command line, and tunes here or by way of another machine.
 #include "compiler/tune/tune.h"
 #include "compiler/cli/commands.h"
+#include "compiler/cli/words.h"
 #include "compiler/files.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char USAGE[] =
-    "usage: weft tune FILE [-g PIPELINE] [-I FOLDER] [-o SCHEDULE] [--budget 60s] [--candidates "
-    "N]\n"
-    "                 [--export FOLDER | --import FOLDER] [target=TARGET] [OPTION=VALUE]\n"
+static const char usage[] =
+    "Usage: weft tune FILE [flags] [target=TARGET] [OPTION=VALUE ...]\n"
     "\n"
     "Times schedules at the pipeline's typical sizes (~), checks their results, and writes the\n"
-    "fastest to NAME.schedule, for --schedule. It may be stopped at any time.\n"
-    "--export writes candidates and FOLDER/run, to time them on another machine; --import then\n"
-    "reads the results.\n";
+    "fastest, for --schedule. It may be stopped at any time.\n"
+    "\n"
+    "  -o SCHEDULE         where it goes (default: NAME.schedule)\n"
+    "  --budget TIME       how long to search, as in 60s (the default), 5m or 1h\n"
+    "  --candidates N      at most this many\n"
+    "  --export FOLDER     write candidates and FOLDER/run, to time them on another machine\n"
+    "  --import FOLDER     read that run's results\n"
+    "  -g, -I              as when compiling\n";
 
 enum { USUAL_SECONDS = 60, MOST_CANDIDATES = 100000 };
 
 typedef struct Command {
+  Words words;
   Tuner tuner;
-  Vec(const char *) folders, options;
   const char *exported, *imported;
 } Command;
 
-static bool read_budget(const char *text, double *seconds) {
+static bool take_budget(Words *w, double *seconds) {
+  const char *text;
+  if (!words_take_value(w, "--budget", &text)) return false;
   char *unit;
   *seconds = strtod(text, &unit);
   *seconds *= *unit == 'h' ? 3600 : *unit == 'm' ? 60 : 1;
-  return *seconds > 0 && (!*unit || (strchr("smh", *unit) && !unit[1]));
-}
-
-static bool read_count(const char *text, int *count) {
-  char *end;
-  long value = strtol(text, &end, 10);
-  *count = (int)value;
-  return !*end && value > 0 && value <= MOST_CANDIDATES;
-}
-
-static bool read_flag(Command *c, const char *flag, const char *value) {
-  if (!strcmp(flag, "--budget")) return read_budget(value, &c->tuner.seconds);
-  if (!strcmp(flag, "--candidates")) return read_count(value, &c->tuner.most);
-  if (!strcmp(flag, "-I"))
-    vec_push(&c->tuner.arena, &c->folders, value);
-  else if (!strcmp(flag, "-g"))
-    c->tuner.request.pipeline = value;
-  else if (!strcmp(flag, "-o"))
-    c->tuner.output = value;
-  else if (!strcmp(flag, "--export") && !c->imported)
-    c->exported = value;
-  else if (!strcmp(flag, "--import") && !c->exported)
-    c->imported = value;
-  else
-    return false;
-  return *value;
-}
-
-static bool read_word(Command *c, const char *word) {
-  Request *request = &c->tuner.request;
-  if (!strncmp(word, "target=", strlen("target="))) {
-    request->targets = word + strlen("target=");
-    return !strchr(word, ',');
-  }
-  if (word[strcspn(word, "=/")] == '=') {
-    vec_push(&c->tuner.arena, &c->options, word);
-    return true;
-  }
-  if (request->path) return false;
-  request->path = word;
+  if (!(*seconds > 0) || (*unit && (!strchr("smh", *unit) || unit[1])))
+    words_refuse(w, "--budget takes a time such as 60s, 5m or 1h, not `%s`", text);
   return true;
 }
 
-static int run(Command *c, int argc, char **argv) {
-  Request *request = &c->tuner.request;
-  for (int i = 1; i < argc; i++) {
-    const char *word = argv[i], *value = *word == '-' && i + 1 < argc ? argv[++i] : NULL;
-    if (*word == '-' ? value && read_flag(c, word, value) : read_word(c, word)) continue;
-    fprintf(stderr, "weft tune: cannot use `%s%s%s`\n%s", word, value ? " " : "",
-            value ? value : "", USAGE);
-    return 2;
+static void read_command(Command *c) {
+  Words *w = &c->words;
+  Tuner *tuner = &c->tuner;
+  int64_t most = 0;
+  while (words_remain(w)) {
+    if (!take_budget(w, &tuner->seconds) &&
+        !words_take_count(w, "--candidates", 1, MOST_CANDIDATES, &most) &&
+        !words_take_value(w, "-o", &tuner->output) &&
+        !words_take_value(w, "--export", &c->exported) &&
+        !words_take_value(w, "--import", &c->imported) && !words_take_request(w))
+      words_refuse_next(w);
   }
-  if (!request->path) return fputs(USAGE, stderr), 2;
-  if (c->tuner.output && is_same_file(c->tuner.output, request->path))
-    return fputs("weft tune: the schedule would replace the pipeline's source\n", stderr), 2;
-  request->include_folders = c->folders.items;
-  request->include_count = c->folders.count;
-  request->options = c->options.items;
-  request->option_count = c->options.count;
+  tuner->most = (int)most;
+  words_check_request(w, true);
+  const Request *r = &tuner->request;
+  if (r->schedule_path || r->autoschedule)
+    words_refuse(w, "--schedule and autoscheduler= do not apply, as this command makes schedules");
+  if (c->exported && c->imported) words_refuse(w, "give --export or --import, not both");
+  if (r->path && tuner->output && is_same_file(tuner->output, r->path))
+    words_refuse(w, "the schedule would replace the pipeline's source");
+}
+
+static int run(Command *c) {
   if (c->exported) return tune_export(&c->tuner, c->exported);
   return c->imported ? tune_import(&c->tuner, c->imported) : tune_here(&c->tuner);
 }
 
-int tune_command(int argc, char **argv) {
-  if (argc == 2 && (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h")))
-    return fputs(USAGE, stdout), 0;
-  Command command = {{.seconds = USUAL_SECONDS}};
-  int status = run(&command, argc, argv);
-  arena_release(&command.tuner.arena);
+int tune_command(char **argv) {
+  if (asks_for_help(argv)) {
+    fputs(usage, stdout);
+    return 0;
+  }
+  Command c = {.tuner = {.seconds = USUAL_SECONDS}};
+  c.words = (Words){argv + 1, &c.tuner.request};
+  read_command(&c);
+  int status = words_report(&c.words, "weft tune") ? STATUS_USAGE : run(&c);
+  arena_release(&c.tuner.arena);
+  arena_release(&c.words.arena);
   return status;
 }

@@ -21,5 +21,8 @@ expect 1 'returned -4' "$program" --call 'samples=3 dst=2'
 expect 1 'not a value for dst' "$program" --call 'dst=2x2'
 expect 1 'no value could be compared' "$program" --call 'dst=0'
 expect 1 'reject_unknown_name.weft:4' "$2/cases/reject_unknown_name.weft"
-expect 2 'usage' "$program" --calls many
+expect 0 'in 2 calls agree' "$program" --calls=2 autoscheduler=weft -I.
+expect 2 'takes a whole number' "$program" --calls many
+expect 2 'one target' "$program" target=host-cuda,host
+expect 0 'Usage' "$program" --help
 exit $failed

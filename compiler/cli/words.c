@@ -1,0 +1,131 @@
+// Flags, their values, and the words that describe a compilation.
+#include "compiler/cli/words.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+bool asks_for_help(char **argv) {
+  for (; *argv; argv++)
+    if (!strcmp(*argv, "--help") || !strcmp(*argv, "-h")) return true;
+  return false;
+}
+
+void words_refuse(Words *w, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  if (!w->problem) w->problem = arena_vformat(&w->arena, format, args);
+  va_end(args);
+}
+
+// What follows the prefix, or null if the word does not start with it.
+static const char *after(const char *word, const char *prefix) {
+  return strncmp(word, prefix, strlen(prefix)) ? NULL : word + strlen(prefix);
+}
+
+bool words_take(Words *w, const char *flag) {
+  if (strcmp(*w->next, flag) != 0) return false;
+  w->next++;
+  return true;
+}
+
+bool words_take_value(Words *w, const char *flag, const char **value) {
+  const char *rest = after(*w->next, flag);
+  if (!rest || (*rest && (flag[1] == '-' ? *rest != '=' : flag[1] != 'I'))) return false;
+  w->next++;
+  *value = *rest ? rest + (flag[1] == '-') : *w->next ? *w->next++ : "";
+  if (!**value) words_refuse(w, "%s needs a value", flag);
+  return true;
+}
+
+bool words_take_count(Words *w, const char *flag, int64_t least, int64_t most, int64_t *count) {
+  const char *text;
+  if (!words_take_value(w, flag, &text)) return false;
+  char *end;
+  errno = 0;
+  *count = strtoll(text, &end, 10);
+  if (errno || *end || *count < least || *count > most)
+    words_refuse(w, "%s takes a whole number from %" PRId64 " to %" PRId64 ", not `%s`", flag,
+                 least, most, text);
+  return true;
+}
+
+// Weft has one autoscheduler, which also answers to the names of Halide's.
+static bool is_autoscheduler(const char *name) {
+  static const char *const names[] = {"weft",      "auto",   "Mullapudi2016",
+                                      "Adams2019", "Li2018", "Anderson2021"};
+  for (int i = 0; i < COUNT_OF(names); i++)
+    if (!strcmp(name, names[i])) return true;
+  return false;
+}
+
+static void read_setting(Words *w, const char *setting) {
+  Request *r = w->request;
+  const char *value = strchr(setting, '=') + 1;
+  if (after(setting, "target=")) {
+    r->targets = value;
+  } else if (after(setting, "autoscheduler=")) {
+    r->autoschedule = true;
+    if (!is_autoscheduler(value))
+      words_refuse(w, "`%s` is not an autoscheduler; use autoscheduler=weft", value);
+  } else if (after(setting, "autoscheduler.")) {
+    fprintf(stderr, "weft: warning: %.*s has no effect on Weft's autoscheduler\n",
+            (int)(value - 1 - setting), setting);
+  } else {
+    vec_push(&w->arena, &w->settings, setting);
+    r->options = w->settings.items;
+    r->option_count = w->settings.count;
+  }
+}
+
+// The source's path may hold `=`, but a name holds no slash.
+static bool is_setting(const Request *r, const char *word) {
+  size_t name = strcspn(word, "=/"), length = strlen(word);
+  bool names_a_source = length >= 5 && !strcmp(word + length - 5, ".weft");
+  return name && word[name] == '=' && (r->path || !names_a_source);
+}
+
+bool words_take_request(Words *w) {
+  Request *r = w->request;
+  const char *word = *w->next, *folder;
+  if (words_take_value(w, "-I", &folder)) {
+    vec_push(&w->arena, &w->folders, folder);
+    r->include_folders = w->folders.items;
+    r->include_count = w->folders.count;
+    return true;
+  }
+  if (*word == '-')
+    return words_take_value(w, "-g", &r->pipeline) ||
+           words_take_value(w, "--schedule", &r->schedule_path);
+  if (is_setting(r, word))
+    read_setting(w, word);
+  else if (!r->path)
+    r->path = word;
+  else
+    return false;
+  w->next++;
+  return true;
+}
+
+void words_refuse_next(Words *w) {
+  if (**w->next == '-')
+    words_refuse(w, "unknown flag %s", *w->next);
+  else
+    words_refuse(w, "two source files were given: %s and %s", w->request->path, *w->next);
+}
+
+void words_check_request(Words *w, bool one_target) {
+  const Request *r = w->request;
+  if (!r->path) words_refuse(w, "no source file was given");
+  if (r->autoschedule && r->schedule_path)
+    words_refuse(w, "give --schedule or autoscheduler=, not both");
+  if (one_target && r->targets && strchr(r->targets, ','))
+    words_refuse(w, "this command takes one target, not target=%s", r->targets);
+}
+
+bool words_report(const Words *w, const char *command) {
+  if (w->problem) fprintf(stderr, "weft: error: %s\nSee `%s --help`.\n", w->problem, command);
+  return w->problem;
+}
