@@ -191,15 +191,18 @@ static Function *declare(Front *f, const Place *place, const Node *left, Scope *
 
 static void define(Front *f, const Place *place, const Node *statement, Scope *outer) {
   const Node *left = statement->a;
-  bool is_plain = statement->op == TOKEN_IS && statement->b->kind != NODE_OVER;
+  bool is_plain = statement->op == TOKEN_IS;
   for (int d = 0; d < explicit_count(left); d++) is_plain &= left->list.items[d]->kind == NODE_NAME;
-  if (!is_plain) {
+  if (!is_plain || statement->b->kind == NODE_OVER) {
     if (place->family && place->family->broken) diag_escape(&f->ir->diag);
+    const char *hint = place->name ? scope_hint(f, place->scope, place->name, false) : "";
+    if (is_plain && !*hint)
+      hint = statement->b->list.count ? ". A reduction has its 'over' inside: sum(e over r in a..b)"
+                                      : ". To choose a value, use select(condition, a, b)";
     ir_error(f->ir, left->pos,
              "this updates '%s', which has no definition yet; first give it a value at every "
              "point, with a name for each coordinate%s",
-             place->destination.name,
-             place->name ? scope_hint(f, place->scope, place->name, false) : "");
+             place->destination.name, hint);
   }
   Scope *scope = scope_new(f, outer);
   Function *function = declare(f, place, left, scope);

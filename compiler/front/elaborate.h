@@ -137,6 +137,7 @@ typedef struct Destination {
 
 // A pipeline's or a template's statements.
 typedef struct Body {
+  const Node *block;
   Scope *scope;       // Where functions go; its parent has the arguments.
   const char *result; // A template's, or null.
   Destination destination;
@@ -194,6 +195,12 @@ void enter_expansion(Front *f, const Node *call);
 Record *record_of(Front *f, const Func *func);
 static inline bool has_errors(const Front *f) { return f->ir->diag.errors > f->reader.first_error; }
 static inline const char *plural(int count) { return count == 1 ? "" : "s"; }
+
+// unknown.c
+_Noreturn void refuse_name(Front *f, const Node *name, const Scope *scope);
+_Noreturn void refuse_directive(Front *f, const Node *call);
+// Whether one of the pipeline's buffers has a dimension of that name.
+bool names_a_dimension(const Front *f, const char *name);
 
 // values.c
 static inline Value value_of(Expr e) { return (Value){VALUE_EXPR, .expr = e}; }

@@ -4,22 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-// What other languages call things that Weft has.
-static const char *foreign_hint(Front *f, const char *name) {
-  static const char *const pairs[][2] = {
-      {"float", "f32"},     {"double", "f64"},   {"half", "f16"},     {"int", "i32"},
-      {"float32", "f32"},   {"float64", "f64"},  {"float16", "f16"},  {"bfloat16", "bf16"},
-      {"int8", "i8"},       {"int16", "i16"},    {"int32", "i32"},    {"int64", "i64"},
-      {"uint8", "u8"},      {"uint16", "u16"},   {"uint32", "u32"},   {"uint64", "u64"},
-      {"int8_t", "i8"},     {"int16_t", "i16"},  {"int32_t", "i32"},  {"int64_t", "i64"},
-      {"uint8_t", "u8"},    {"uint16_t", "u16"}, {"uint32_t", "u32"}, {"uint64_t", "u64"},
-      {"cast", "f32(...)"}, {"_", "..."},
-  };
-  for (int i = 0; i < COUNT_OF(pairs); i++)
-    if (!strcmp(name, pairs[i][0])) return ir_format(f->ir, "; did you mean '%s'?", pairs[i][1]);
-  return NULL;
-}
-
 static Value value_of_binding(Front *f, Binding *binding) {
   if (binding->value.kind == VALUE_BROKEN) diag_escape(&f->ir->diag);
   if (binding->value.kind != VALUE_DEFERRED) return binding->value;
@@ -31,15 +15,8 @@ static Value value_of_binding(Front *f, Binding *binding) {
 
 static Value evaluate_name(Front *f, const Node *node, Scope *scope) {
   Binding *binding = scope_find(scope, node->name);
-  if (binding) return value_of_binding(f, binding);
-  if (f->draft && !strcmp(f->draft->func->name, node->name))
-    ir_error(f->ir, node->pos,
-             "'%s' cannot be read in its own definition; give it a first value, and then an "
-             "update with 'over'",
-             node->name);
-  const char *hint = foreign_hint(f, node->name);
-  ir_error(f->ir, node->pos, "unknown name '%s'%s", node->name,
-           hint ? hint : scope_hint(f, scope, node->name, true));
+  if (!binding) refuse_name(f, node, scope);
+  return value_of_binding(f, binding);
 }
 
 static Value dimension_of(Front *f, const Function *buffer, int d, Pos pos) {
@@ -89,8 +66,9 @@ static Value member_of_function(Front *f, const Function *function, const Node *
     ir_error(f->ir, node->pos, "the template behind '%s' defines no '%s'%s", function->func->name,
              node->name, scope_hint(f, instance, node->name, false));
   if (function->declaration)
-    ir_error(f->ir, node->pos, "'%s' has no dimension '%s'; it has [%s]", function->func->name,
-             node->name, text_string(&dimensions));
+    ir_error(f->ir, node->pos, "'%s' has no dimension '%s'; it has [%s]%s", function->func->name,
+             node->name, text_string(&dimensions),
+             function->func->dimensions ? ", each with .min, .max, .extent and .stride" : "");
   ir_error(f->ir, node->pos, "'%s' has no '%s'; %s", function->func->name, node->name,
            f->in_schedule ? "a directive needs its '( )'"
                           : "it is defined at every point, and only buffers have a shape");

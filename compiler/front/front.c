@@ -52,7 +52,9 @@ static const char *find_import(Loader *l, const Node *node, struct stat *found) 
     if (!stat(path, found) && S_ISREG(found->st_mode)) return path;
   }
   ir_error(ir, node->pos, "cannot find \"%.300s\" beside this file%s", node->name,
-           options->include_count ? " or in the -I folders" : "; give its folder with -I");
+           !strchr(node->name, '.') ? "; the path includes its ending, such as .weft"
+           : options->include_count ? " or in the -I folders"
+                                    : "; give its folder with -I");
 }
 
 static const File *load_import(Loader *l, const Node *node) {

@@ -220,6 +220,7 @@ static bool read_stray(Lexer *l) {
   complain(l, message);
   l->at += length;
   // One message is enough for a quotation or a foreign word.
+  while (code == '`' && *l->at == '`') l->at++;
   if (is_curly_quote(code) || code == '\'') l->at += strcspn(l->at, "\n");
   while (!is_space && (unsigned char)*l->at >= 0x80) l->at++;
   return is_space;
@@ -251,6 +252,11 @@ static void skip_space(Lexer *l) {
 }
 
 static bool read_symbol(Lexer *l, Token *token) {
+  if (!strncmp(l->at, "::", 2)) {
+    complain(l, "'::' is C++; names such as repeat_edge, guard and stack stand alone");
+    l->at += 2;
+    return true;
+  }
   for (TokenKind kind = TOKEN_ELLIPSIS; kind < TOKEN_COUNT; kind++) {
     const char *spelling = token_spelling(kind);
     if (*spelling != *l->at || strncmp(l->at, spelling, strlen(spelling)) != 0) continue;

@@ -15,6 +15,7 @@ front_sources = files(
   'source.c',
   'statements.c',
   'templates.c',
+  'unknown.c',
   'values.c',
 )
 compiler_sources += front_sources

@@ -169,6 +169,16 @@ Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos) {
     if (expr_is_const(left)) return expr_is_true(left) == (op == TOKEN_OR_OR) ? a : b;
     if (expr_is_int(right, op == TOKEN_AND_AND)) return a;
   }
+  // A cast, which would otherwise be suggested, is seldom what these two lack.
+  if (is_number(a) && is_number(b) && is_bool_value(a) != is_bool_value(b)) {
+    if (is_bool_value(a) && (meanings[op].op == OP_LT || meanings[op].op == OP_LE))
+      ir_error(f->ir, pos, "comparisons do not chain; write a < x && x < b");
+    if (op == TOKEN_AND || op == TOKEN_OR || op == TOKEN_XOR)
+      ir_error(f->ir, pos,
+               "'%s' mixes bool with %s; a comparison binds more tightly, so add brackets, as in "
+               "(a %s b) == 0, or else cast the bool",
+               token_spelling(op), describe_value(f, is_bool_value(a) ? b : a), token_spelling(op));
+  }
   bool swaps = op == TOKEN_GT || op == TOKEN_GE;
   return apply_op(f, meanings[op].op, meanings[op].form, (Value[]){swaps ? b : a, swaps ? a : b}, 2,
                   token_spelling(op), pos);

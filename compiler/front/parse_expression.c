@@ -1,6 +1,8 @@
 // Parses expressions, by precedence climbing.
 #include "compiler/front/parser.h"
 
+#include <string.h>
+
 Pos node_start(const Node *node) {
   while ((node->kind >= NODE_BINARY && node->kind <= NODE_ELEMENT) || node->kind == NODE_OVER)
     node = node->a;
@@ -19,11 +21,44 @@ static const char *describe(const Parser *p, const Token *token) {
                    token_spelling(token->kind));
 }
 
-_Noreturn void parser_expected(Parser *p, const char *what) {
+const char *word_hint(const Token *token) {
+  static const char *const pairs[][2] = {
+      {"and", "; 'and' is written '&&'"},
+      {"or", "; 'or' is written '||'"},
+      {"not", "; 'not' is written '!'"},
+      {"as", "; a cast is written u8(...)"},
+      {"return", "; there is no 'return': define each output, as in dst(x, y) = ..."},
+      {"const", "; a value is named with 'let'"},
+      {"var", "; a value is named with 'let'"},
+      {"auto", "; a value is named with 'let'"},
+      {"int", "; a value is named with 'let'"},
+      {"float", "; a value is named with 'let'"},
+  };
+  for (int i = 0; token->kind == TOKEN_NAME && i < COUNT_OF(pairs); i++)
+    if (!strcmp(token->text, pairs[i][0])) return pairs[i][1];
+  return "";
+}
+
+// What was probably meant by a token that follows an item of a list.
+static const char *list_hint(const Token *token) {
+  switch (token->kind) {
+  case TOKEN_FOR:
+  case TOKEN_IN:
+  case TOKEN_OVER: return "; a reduction is written sum(e over i in a..b, j in c..d)";
+  case TOKEN_ELLIPSIS: return "; a range is written a..b";
+  case TOKEN_IS: return "; to compare, write '=='";
+  case TOKEN_IF: return "; to choose a value, use select(condition, a, b)";
+  default: return *word_hint(token) ? word_hint(token) : word_hint(token - 1);
+  }
+}
+
+_Noreturn void parser_expected_hint(Parser *p, const char *what, const char *hint) {
   if (parser_sees(p, TOKEN_BAD)) diag_escape(&p->ir->diag);
   parser_fail(p, parser_pos(p),
-              ir_format(p->ir, "expected %s, found %s", what, describe(p, p->at)));
+              ir_format(p->ir, "expected %s, found %s%s", what, describe(p, p->at), hint));
 }
+
+_Noreturn void parser_expected(Parser *p, const char *what) { parser_expected_hint(p, what, ""); }
 
 void parser_expect(Parser *p, TokenKind kind) {
   if (!parser_takes(p, kind)) parser_expected(p, ir_format(p->ir, "'%s'", token_spelling(kind)));
@@ -64,13 +99,18 @@ NodeList parse_list(Parser *p, TokenKind open, const Node *(*item)(Parser *)) {
                             "line %d",
                             token_spelling(open), token_spelling(close), describe(p, p->at),
                             p->at->line));
-    parser_expected(p, ir_format(p->ir, "',' or '%s'", token_spelling(close)));
+    parser_expected_hint(p, ir_format(p->ir, "',' or '%s'", token_spelling(close)),
+                         list_hint(p->at));
   }
   return list;
 }
 
 static const Node *parse_binding(Parser *p, TokenKind between) {
   Node *binding = parse_named(p, NODE_BINDING);
+  if (between == TOKEN_IS && (parser_sees(p, TOKEN_COLON) || parser_sees(p, TOKEN_OPEN)))
+    parser_expected_hint(p, "'='",
+                         parser_sees(p, TOKEN_COLON) ? "; give it a type with a cast, as in u8(3)"
+                                                     : "; a function is defined without 'let'");
   parser_expect(p, between);
   binding->a = parse_expression(p);
   return binding;

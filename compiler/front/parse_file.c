@@ -16,6 +16,8 @@ static const Node *parse_if(Parser *p) {
   parser_nest(p);
   parser_expect(p, TOKEN_IF);
   node->a = parse_expression(p);
+  if (parser_sees(p, TOKEN_ELSE))
+    parser_fail(p, node->pos, "'if' is a statement; in a value use select(condition, a, b)");
   node->b = parse_block(p);
   if (parser_takes(p, TOKEN_ELSE))
     node->c = parser_sees(p, TOKEN_IF) ? parse_if(p) : parse_block(p);
@@ -44,6 +46,7 @@ static const Node *parse_directives(Parser *p) {
 }
 
 static const Node *parse_definition(Parser *p) {
+  const Token *first = p->at;
   Node *node = parser_node(p, NODE_DEFINE);
   node->a = p->in_schedule ? parse_directives(p) : parse_postfix(p);
   node->op = p->at->kind;
@@ -65,7 +68,17 @@ static const Node *parse_definition(Parser *p) {
                           token_spelling(node->op), token_spelling(node->op)));
   if (node->a->kind == NODE_CALL && node->a->a->kind == NODE_MEMBER)
     parser_fail(p, node->pos, "directives go in a block, as in 'schedule cpu { ... }'");
-  parser_expected(p, "'='");
+  // With no '=', what follows a value on its line is likelier to be more of that value.
+  TokenKind before = first[-1].kind;
+  bool follows_value = (before >= TOKEN_NAME && before <= TOKEN_REAL) || before == TOKEN_CLOSE ||
+                       before == TOKEN_CLOSE_SQUARE;
+  if (follows_value && first[-1].line == first->line && !parser_sees(p, TOKEN_BAD)) {
+    p->at = first;
+    parser_expected_hint(p, "an operator, or a new statement", word_hint(first));
+  }
+  if (p->at->line > p->at[-1].line)
+    parser_fail(p, node->pos, "expected '=' and a value after this");
+  parser_expected_hint(p, "'='", word_hint(first));
 }
 
 static const Node *parse_statement(Parser *p) {
@@ -106,6 +119,8 @@ static const Node *parse_statement(Parser *p) {
 }
 
 static const Node *parse_dimension(Parser *p) {
+  if (parser_sees(p, TOKEN_INTEGER))
+    parser_expected_hint(p, "a name", "; dimensions are written as in [x, y ~ 1080, c = 3]");
   Node *node = parse_named(p, NODE_DIMENSION);
   for (;;) {
     if (!node->a && parser_takes(p, TOKEN_IS))
@@ -121,6 +136,13 @@ static const Node *parse_dimension(Parser *p) {
 
 static const Node *parse_name(Parser *p) { return parse_named(p, NODE_NAME); }
 
+static const Node *parse_hole(Parser *p) {
+  const Node *name = parse_name(p);
+  if (parser_sees(p, TOKEN_COLON))
+    parser_fail(p, parser_pos(p), "the parameters of a fn or a template have no types");
+  return name;
+}
+
 static const Node *parse_parameter(Parser *p) {
   Node *node = parse_named(p, NODE_ARGUMENT);
   if (!parser_takes(p, TOKEN_COLON)) parser_expected(p, "':' and a type, as in 'src: u8[x, y]'");
@@ -132,6 +154,10 @@ static const Node *parse_parameter(Parser *p) {
   } else {
     node->a = parse_name(p);
   }
+  if (parser_sees(p, TOKEN_IS))
+    parser_fail(p, parser_pos(p), "an argument has no default; '~' gives it a typical value");
+  if (parser_sees(p, TOKEN_OPEN))
+    parser_fail(p, parser_pos(p), "dimensions go in square brackets, as in u8[x, y]");
   node->flag = parser_sees(p, TOKEN_OPEN_SQUARE);
   if (node->flag)
     node->list = parse_list(p, TOKEN_OPEN_SQUARE, parse_dimension);
@@ -167,17 +193,21 @@ static const Node *parse_item(Parser *p) {
     node->a = parse_expression(p);
   } else if (parser_takes(p, TOKEN_FN)) {
     node = parse_named(p, NODE_FN);
-    node->list = parse_list(p, TOKEN_OPEN, parse_name);
-    parser_expect(p, TOKEN_IS);
+    node->list = parse_list(p, TOKEN_OPEN, parse_hole);
+    if (!parser_takes(p, TOKEN_IS)) parser_expected(p, "'=' and an expression");
     node->a = parse_expression(p);
   } else if (parser_takes(p, TOKEN_TEMPLATE)) {
     node = parse_named(p, NODE_TEMPLATE);
-    node->list = parse_list(p, TOKEN_OPEN, parse_name);
+    node->list = parse_list(p, TOKEN_OPEN, parse_hole);
     if (!parser_takes(p, TOKEN_ARROW)) parser_expected(p, "'->' and the name of the result");
     node->a = parse_name(p);
     node->b = parse_block(p);
   } else if (parser_sees(p, TOKEN_LET)) {
     parser_fail(p, parser_pos(p), "outside a pipeline a constant is an 'option', not a 'let'");
+  } else if (parser_sees(p, TOKEN_NAME) && p->at[1].kind == TOKEN_OPEN) {
+    parser_fail(p, parser_pos(p),
+                "functions are defined inside a pipeline, as in 'pipeline name(src: u8[x, y]) -> "
+                "(dst: u8[x, y]) { dst(x, y) = src(x, y) }'");
   } else {
     Spelling spelling = {parser_sees(p, TOKEN_NAME) ? p->at->text : ""};
     for (TokenKind kind = TOKEN_IMPORT; kind <= TOKEN_PIPELINE; kind++)

@@ -26,6 +26,9 @@ static inline bool parser_takes(Parser *p, TokenKind kind) {
 _Noreturn void parser_fail(Parser *p, Pos pos, const char *message);
 // "expected WHAT, found ...".
 _Noreturn void parser_expected(Parser *p, const char *what);
+_Noreturn void parser_expected_hint(Parser *p, const char *what, const char *hint);
+// "; ..." for a word that is a keyword in other languages, or else "".
+const char *word_hint(const Token *token);
 void parser_expect(Parser *p, TokenKind kind);
 // Goes one level deeper. The caller comes back with `p->nesting--`.
 void parser_nest(Parser *p);

@@ -137,7 +137,7 @@ Scope *elaborate_pipeline(Front *f, const Node *node, Scope *file) {
   }
 
   f->body = ir_new(f->ir, Body);
-  f->body->scope = scope_new(f, arguments);
+  *f->body = (Body){node->b, scope_new(f, arguments)};
   run_block(f, node->b, f->body->scope);
   bool had_errors = has_errors(f);
   vec_each (argument, pipeline->arguments) {

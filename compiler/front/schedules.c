@@ -2,8 +2,6 @@
 // ir/directives to say.
 #include "compiler/front/elaborate.h"
 
-#include "ir/support/spelling.h"
-
 #include <string.h>
 
 // What a chain of directives has reached.
@@ -120,15 +118,9 @@ static const char *form_for(DirectiveKind kind, int count) {
 }
 
 static DirectiveKind kind_of(Front *f, const Node *call) {
-  Spelling spelling = {call->a->name};
-  for (DirectiveKind kind = 0; kind < DIRECTIVE_COUNT; kind++) {
+  for (DirectiveKind kind = 0; kind < DIRECTIVE_COUNT; kind++)
     if (!strcmp(directive_name(kind), call->a->name)) return kind;
-    spelling_offer(&spelling, directive_name(kind));
-  }
-  spelling_offer(&spelling, "update");
-  spelling_offer(&spelling, "reduction");
-  ir_error(f->ir, call->pos, "unknown directive '%s'%s", call->a->name,
-           spelling_hint(&f->ir->arena, &spelling));
+  refuse_directive(f, call);
 }
 
 static Tail tail_of(DirectiveKind kind, const Node *call, const Scope *scope) {
@@ -163,7 +155,11 @@ static void read_arguments(Front *f, Directive *d, const Node *call, Scope *scop
   for (int i = 0; i < count; i++) {
     const Node *node = call->list.items[i];
     Pos pos = node_start(node);
-    switch (*form == '*' ? 'n' : form[i]) {
+    char wanted = *form == '*' ? 'n' : form[i];
+    if (wanted != 'n' && node->kind == NODE_NAME && !scope_find(scope, node->name) &&
+        names_a_dimension(f, node->name))
+      wrong_form(f, d->kind, pos);
+    switch (wanted) {
     case 'n':
       if (node->kind != NODE_NAME) wrong_form(f, d->kind, pos);
       d->names[names++] = node->name;
@@ -270,7 +266,7 @@ bool run_schedule(Front *f, NodeList items, Scope *scope) {
   if (!best) return false;
   f->in_schedule = true;
   f->body = ir_new(f->ir, Body);
-  f->body->scope = scope_new(f, scope);
+  *f->body = (Body){best->b, scope_new(f, scope)};
   run_block(f, best->b, f->body->scope);
   f->pipeline->wants_auto = best->flag;
   if (!best->flag && !has_errors(f)) schedule_finish(f->ir, f->pipeline, target);

@@ -40,7 +40,7 @@ static Function *expand(Front *f, const Closure *template, const Node *call, Sco
         evaluate_argument(f, call->list.items[i], scope, destination.prefix, parameter->name));
   }
   Body *outer = f->body, *body = f->body = ir_new(f->ir, Body);
-  *body = (Body){scope_new(f, parameters), node->a->name, destination};
+  *body = (Body){node->b, scope_new(f, parameters), node->a->name, destination};
   enter_expansion(f, call);
   run_block(f, node->b, body->scope);
   const Binding *result = scope_own(body->scope, body->result);

@@ -95,6 +95,25 @@ static void redirect(Ir *ir, Stage *stage, const Func *original, Func *copy) {
   stage_replace(ir, stage, &replaced);
 }
 
+// Redirecting a function in between would change its other readers too, so the user must say which.
+static _Noreturn void refuse_reader(Ir *ir, const Pipeline *pipeline, const Directive *d) {
+  enum { MOST_NAMED = 5 };
+  Staging s = {ir, d->func};
+  gather_all(&s, pipeline);
+  Text names = {&ir->arena};
+  for (int i = 0; i < s.readers.count && i < MOST_NAMED; i++) {
+    const Stage *reader = s.readers.items[i];
+    while (reader->func->kind == FUNC_REDUCTION) reader = reader->func->owner;
+    const char *name = ir_format(ir, "'%s'", stage_name(ir, reader));
+    if (!strstr(text_string(&names), name)) text_format(&names, "%s%s", i ? ", " : "", name);
+  }
+  ir_error(ir, d->pos, "'%s' does not read '%s' directly%s", stage_name(ir, d->other),
+           d->func->name,
+           names.length ? ir_format(ir, "; name one that does (%s), or write in() for them all",
+                                    text_string(&names))
+                        : "");
+}
+
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Func *original = d->func;
   const char *name = result_name(ir, pipeline, d, "staged");
@@ -112,9 +131,7 @@ Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d) {
       ir_error(ir, d->pos, "'%s' cannot read a copy of itself", original->name);
     vec_each (stage, reader->stages)
       if (!d->other->index || *stage == d->other) gather(&s, *stage);
-    if (!s.readers.count)
-      ir_error(ir, d->pos, "'%s' does not read '%s' directly; name the function that does",
-               stage_name(ir, d->other), original->name);
+    if (!s.readers.count) refuse_reader(ir, pipeline, d);
   }
 
   const char *names[MAX_DIMENSIONS];
