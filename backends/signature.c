@@ -16,7 +16,7 @@ static const char keywords[] =
     "nullptr operator or or_eq private protected public register reinterpret_cast requires "
     "restrict return short signed sizeof static static_assert static_cast std struct switch "
     "template this thread_local throw true try typedef typeid typename typeof typeof_unqual union "
-    "unix unsigned using virtual void volatile while xor xor_eq NULL EOF ";
+    "unix unsigned using virtual void volatile while xor xor_eq NULL EOF I complex imaginary ";
 static const char library[] =
     " abort abs access alarm aligned_alloc alloca assert atexit atof atoi atol bcmp brk bsearch "
     "bzero calloc chdir clock close ctime div dup environ errno exit fclose feof ferror fflush "
@@ -27,13 +27,21 @@ static const char library[] =
     "random read realloc remove rename rewind scanf select setjmp signal signbit sleep snprintf "
     "sprintf srand sscanf stat stderr stdin stdout strcat strchr strcmp strcpy strdup strerror "
     "strlen strncmp strncpy strrchr strstr strtod strtok strtol strtoul swab sync system time "
-    "tolower toupper truncate unlink wait write ";
+    "tolower toupper truncate unlink wait write "
+    "accept basename bcopy bind chmod chown connect creat crypt daemon daylight difftime dirname "
+    "drand48 dup2 encrypt err error fcntl ffs fileno flock fstat fsync getline getopt getpid glob "
+    "gmtime ioctl isatty listen localtime lrand48 lseek memmem mkdir mount poll popen profil recv "
+    "remque revoke rindex rmdir sbrk send setbuf setenv shutdown signgam socket splice strncat tee "
+    "times timezone tmpfile umask usleep valloc vprintf warn ";
 // Each of these also comes with the suffixes f and l.
 static const char mathematics[] =
     " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 "
     "expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 logb "
     "lrint lround modf nan nearbyint nextafter pow remainder rint round scalbn sin sincos sinh "
-    "sqrt tan tanh tgamma trunc ";
+    "sqrt tan tanh tgamma trunc "
+    "cabs cacos carg casin catan ccos cexp cimag clog conj cpow cproj creal csin csqrt ctan drem "
+    "finite gamma ilogb j0 j1 jn llrint llround nexttoward remquo roundeven scalb significand y0 "
+    "y1 yn ";
 
 bool is_identifier(const char *name) {
   if (!*name || isdigit((unsigned char)*name)) return false;

@@ -12,9 +12,13 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 // A job costs a millisecond or two to set up, and has about this many statements and expressions.
 enum { JOB_SIZE = 600, MAX_WORKERS = 16, WORKER_STACK_BYTES = 64 << 20 };
+
+// LLVM's time and memory grow faster than a function does. The examples' largest is about 16,000.
+enum { MAX_FUNCTION_SIZE = 200000, WIDE_VECTOR_BITS = 1024 };
 
 // Lowering has vectorised, unrolled and shared common expressions, which leaves little for LLVM:
 // to keep small buffers in registers, to tidy up, and to hoist.
@@ -63,12 +67,20 @@ static int larger_first(const void *a, const void *b) {
   return (*(Job *const *)b)->size - (*(Job *const *)a)->size;
 }
 
+// Under `ulimit -v`, each thread's stack and heap take address space that LLVM will need.
+static int thread_count(void) {
+  cpu_set_t cores;
+  struct rlimit space;
+  if (sched_getaffinity(0, sizeof cores, &cores) || getrlimit(RLIMIT_AS, &space)) return 1;
+  rlim_t gibibytes = space.rlim_cur >> 30;
+  return gibibytes < (rlim_t)CPU_COUNT(&cores) ? (int)gibibytes : CPU_COUNT(&cores);
+}
+
 static void run_in_parallel(Ir *ir, JobList jobs) {
   Queue queue = {jobs};
   queue.jobs.items = arena_copy(&ir->arena, jobs.items, sizeof(Job *) * (size_t)jobs.count);
   qsort(queue.jobs.items, (size_t)jobs.count, sizeof(Job *), larger_first);
-  cpu_set_t cores;
-  int wanted = sched_getaffinity(0, sizeof cores, &cores) ? 1 : CPU_COUNT(&cores);
+  int wanted = thread_count();
   pthread_t workers[MAX_WORKERS];
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
@@ -135,16 +147,24 @@ static void compile_functions(void *data) {
   job->code = nvptx_repair_text(u, unit_emit(u, LLVMAssemblyFile));
 }
 
-static int size_of(Ir *ir, const Function *f) {
+static int checked_size(Ir *ir, const Function *f) {
   StmtList statements = {0};
   stmt_collect(ir, f->body, &statements);
-  return statements.count + stmt_nodes(ir, f->body, 0).count;
+  ExprList nodes = stmt_nodes(ir, f->body, 0);
+  int64_t pieces = statements.count + nodes.count; // LLVM cuts a wide vector up.
+  vec_each (node, nodes) pieces += (*node)->type.lanes * (*node)->type.bits / WIDE_VECTOR_BITS;
+  if (pieces > MAX_FUNCTION_SIZE)
+    ir_limit(ir, f->stage ? f->stage->pos : (Pos){0},
+             "the code for '%s' has more than the limit of %d operations; unroll or inline less, "
+             "or use 'over' in place of many terms or updates",
+             f->stage ? f->stage->func->name : f->name, MAX_FUNCTION_SIZE);
+  return statements.count + nodes.count;
 }
 
 static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, FunctionList functions) {
   Job *job = NULL;
   vec_each (f, functions) {
-    int size = size_of(c->ir, *f);
+    int size = checked_size(c->ir, *f);
     if (!job || job->size + size > JOB_SIZE) {
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;

@@ -14,7 +14,7 @@ llvm_libraries = run_command(
 llvm = declare_dependency(
   compile_args: ['-isystem', llvm_folders[0]],
   link_args: ['-L' + llvm_folders[1], llvm_libraries],
-  dependencies: llvm_static ? [cc.find_library('stdc++'), dependency('zlib'), dependency('libzstd')] : [],
+  dependencies: [cc.find_library('stdc++'), llvm_static ? [dependency('zlib'), dependency('libzstd')] : []],
 )
 backend_dependencies += [llvm, threads]
 backend_sources += files(

@@ -3,6 +3,7 @@
 
 #include "backends/llvm/machine.h"
 
+#include <errno.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/BitWriter.h>
 #include <llvm-c/ErrorHandling.h>
@@ -11,10 +12,21 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 // LLVM ends the process when this returns.
 static void report_fatal_error(const char *reason) {
   fprintf(stderr, "weft: internal error: LLVM gave up: %s\n", reason);
+}
+
+// LLVM throws std::bad_alloc when memory runs out, and C cannot catch it.
+void set_terminate(void (*handler)(void)) __asm__("_ZSt13set_terminatePFvvE");
+
+static void report_exception(void) {
+  fputs(errno == ENOMEM ? "weft: error: out of memory while generating machine code\n"
+                        : "weft: internal error: LLVM threw an exception\n",
+        stderr);
+  _exit(1);
 }
 
 static void register_targets(void) {
@@ -28,6 +40,7 @@ static void register_targets(void) {
   REGISTER(NVPTX);
 #undef REGISTER
   LLVMInstallFatalErrorHandler(report_fatal_error);
+  set_terminate(report_exception);
   // The C API has no other way to these. Shared memory gets 32-bit addresses, and instructions are
   // not ordered a second time, which CPUs that run out of order do not repay.
   const char *options[] = {"weft", "-nvptx-short-ptr", "-post-RA-scheduler=false"};
