@@ -21,6 +21,11 @@ add_project_arguments(
 if cc.get_id() == 'gcc' and cc.version().version_compare('< 14')
   add_project_arguments('-fno-ivopts', language: 'c')
 endif
+# Otherwise undefined behaviour is only printed, and a test that meets it passes.
+sanitizers = get_option('b_sanitize')
+if sanitizers != 'none'
+  add_project_arguments('-fno-sanitize-recover=all', language: 'c')
+endif
 root = include_directories('.')
 libm = cc.find_library('m')
 threads = dependency('threads')

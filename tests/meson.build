@@ -1,3 +1,23 @@
+# For every test in Python.
+python_env = {
+  'PYTHONDONTWRITEBYTECODE': '1',
+  'PYTHONPATH': meson.current_source_dir() + ':' + meson.project_build_root() / 'compiler/integration/python',
+}
+
+if sanitizers != 'none'
+  add_test_setup(
+    'sanitized',
+    is_default: true,
+    timeout_multiplier: 10,
+    env: {
+      # Otherwise a finding has the exit code that many tests expect of an error.
+      'ASAN_OPTIONS': 'exitcode=99',
+      'UBSAN_OPTIONS': 'exitcode=99:print_stacktrace=1',
+      'LSAN_OPTIONS': 'print_suppressions=0:suppressions="@0@/leaks.supp"'.format(meson.current_source_dir()),
+    },
+  )
+endif
+
 subdir('backend')
 subdir('front')
 subdir('programs')

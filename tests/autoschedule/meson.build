@@ -1,6 +1,6 @@
 examples = meson.project_source_root() / 'examples'
 test('tune-bench', executable('bench_test', 'bench_test.c', dependencies: compiler))
-test('autoschedule-commands', backend_python, args: [files('commands.py'), weft, examples], timeout: 400)
+test('autoschedule-commands', python, args: [files('commands.py'), weft, examples], timeout: 400)
 
 # Fixed counts, so that every machine meets the same pipelines.
 cases = {'host': '20', 'cuda': '3', 'vulkan': '3'}

@@ -5,11 +5,11 @@ import platform
 import re
 import resource
 import shutil
-import subprocess
 import sys
-import tempfile
-import traceback
 from pathlib import Path
+
+import tap
+from tap import Skip, run
 
 WEFT = str(Path(sys.argv[1]).resolve())
 BASELINE = "x86-64-linux" if platform.machine() == "x86_64" else "arm-64-linux"
@@ -46,17 +46,6 @@ int main(void) {
 """
 CALL = "assert(!ramp(src, -3, true, dst));"
 ANSWER = "109\n"
-
-
-class Skip(Exception):
-    pass
-
-
-def run(*command, code=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    said = done.stdout + done.stderr
-    assert done.returncode == code, f"{command} gave {done.returncode}: {said}"
-    return said
 
 
 def weft(*arguments, **options):
@@ -220,6 +209,36 @@ def test_any_name_is_safe():
         run("c++", "-fsyntax-only", "-Wall", "-Werror", "-xc++", "-include", "cstdio", "ramp.h")
 
 
+def test_the_c_library_keeps_its_names():
+    text = "".join(f"#include <{name}.h>\n" for name in ("complex", "math", "strings", "unistd"))
+    for name in ("gamma", "y1", "conj", "finite", "drem", "cabsf", "dup2", "ffs", "I"):
+        weft("ramp.weft", "-e", "h", "-f", name, "-n", "ramp")
+        run("cc", "-Werror", "-fsyntax-only", "-xc", "-", input=text + '#include "ramp.h"')
+
+
+UNROLLED = """pipeline big(src: f32[x]) -> (dst: f32[x]) {
+  dst(x) = exp(sin(src(x)))
+  schedule cpu { dst.vectorize(x, %d).unroll(x, %d) }
+}"""
+
+
+def test_code_too_large_for_llvm():
+    Path("big.weft").write_text(UNROLLED % (1024, 512))
+    assert "the code for 'dst' has more than the limit" in weft("big.weft", code=1)
+
+
+def test_running_out_of_memory_is_an_error():
+    if "libasan" in run("ldd", WEFT):
+        raise Skip("AddressSanitizer needs the whole address space")
+
+    def cap(mebibytes):
+        return lambda: resource.setrlimit(resource.RLIMIT_AS, (mebibytes << 20, mebibytes << 20))
+
+    weft(tap.ROOT / "examples/apps/local_laplacian.weft", preexec_fn=cap(1024))
+    Path("big.weft").write_text(UNROLLED % (1, 2048))
+    assert "weft: error: out of memory" in weft("big.weft", code=1, preexec_fn=cap(780))
+
+
 def test_make_rebuilds_when_an_import_changes():
     library = Path("my $parts/#1 twice.weft")
     library.parent.mkdir()
@@ -292,23 +311,4 @@ def test_doctor():
     assert BASELINE in weft("doctor")
 
 
-def main():
-    chosen = sys.argv[2] if len(sys.argv) > 2 else ""
-    tests = [(n, f) for n, f in globals().items() if n.startswith("test_") and chosen in n]
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests, 1):
-        title = f"{number} - {name.removeprefix('test_').replace('_', ' ')}"
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            Path("ramp.weft").write_text(SOURCE)
-            try:
-                test()
-                print(f"ok {title}")
-            except Skip as reason:
-                print(f"ok {title} # SKIP {reason}")
-            except AssertionError:
-                print(f"not ok {title}")
-                traceback.print_exc()
-
-
-main()
+tap.main(globals(), lambda: Path("ramp.weft").write_text(SOURCE))

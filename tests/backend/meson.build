@@ -9,8 +9,7 @@ foreach name : ['accesses', 'kernels', 'statements', 'targets']
   )
 endforeach
 
-backend_python = find_program('python3')
-test('layers', backend_python, args: files('layers.py'), suite: 'backend')
+test('layers', python, args: files('layers.py'), suite: 'backend')
 
 fuzz_target = custom_target(
   input: ['fuzz_target.c', files('../../ir/host.c', '../../ir/support/arena.c', '../../ir/support/text.c', '../../ir/target.c')],
@@ -31,8 +30,9 @@ test(
 
 test(
   'command_line',
-  backend_python,
+  python,
   args: [files('command_line.py'), weft],
+  env: python_env,
   protocol: 'tap',
   suite: 'backend',
   timeout: 300,

@@ -1,6 +1,6 @@
 test(
   'harness',
-  find_program('python3'),
+  python,
   args: ['-B', files('test_bench.py'), weft],
   suite: 'bench',
   timeout: 120,

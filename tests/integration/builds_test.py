@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import tap
-from projects import ANSWER, check_main_job, check_rebuilds, enter_example, need
-from tap import run
+from projects import ANSWER, check_main_job, check_rebuilds, enter_example
+from tap import need, run
 
 
 def cmake_project(lines):
@@ -82,9 +82,9 @@ def test_cmake_options():
 def test_cmake_refuses_by_name():
     need("cmake")
     cmake_project("add_weft_library(a FROM brighten.weft PARAMS gain=1 C_BACKEND)")
-    assert "C_BACKEND is not supported" in run("cmake", "-B", "build", "-G", "Ninja", fails=True)
+    assert "C_BACKEND is not supported" in run("cmake", "-B", "build", "-G", "Ninja", code=1)
     Path("CMakeLists.txt").write_text("project(p NONE)\nfind_package(Weft 999 REQUIRED)")
-    assert "999" in run("cmake", "-B", "again", "-G", "Ninja", fails=True)
+    assert "999" in run("cmake", "-B", "again", "-G", "Ninja", code=1)
 
 
 def test_cmake_cross_compiles():

@@ -1,6 +1,7 @@
 """Calls pipelines on the CUDA arrays of PyTorch, CuPy and JAX. Skips without a GPU.
 
-For a machine without the compiler, `--build FOLDER` makes the libraries and `--use FOLDER` runs.
+For a machine without the compiler, `--build FOLDER` makes the libraries and `--use FOLDER` runs,
+with tests/ on PYTHONPATH.
 """
 
 import os

@@ -1,8 +1,4 @@
-integration_env = {
-  'PYTHONDONTWRITEBYTECODE': '1',
-  'PYTHONPATH': meson.project_build_root() / 'compiler/integration/python',
-  'WEFT_COMPILER': weft.full_path(),
-}
+integration_env = python_env + {'WEFT_COMPILER': weft.full_path()}
 integration = {'protocol': 'tap', 'suite': 'integration', 'timeout': 600, 'env': integration_env}
 
 test(

@@ -9,8 +9,8 @@ import sys
 from pathlib import Path
 
 import tap
-from projects import ROOT, check_main_job, check_rebuilds, enter_example, need
-from tap import run
+from projects import check_main_job, check_rebuilds, enter_example
+from tap import ROOT, need, run
 
 USE = """
 import numpy, weft
@@ -58,7 +58,8 @@ def test_the_source_package_makes_a_wheel_with_llvm_22():
     assert "LLVM 22" in run(folder / "weft", "--version")
     check_installed(folder)
     tests = Path(ROOT, "tests/integration/python_test.py")
-    report = run(folder / "python", "-B", tests, env={"PATH": f"{folder}:{os.environ['PATH']}"})
+    clean = {"PATH": f"{folder}:{os.environ['PATH']}", "PYTHONPATH": str(ROOT / "tests")}
+    report = run(folder / "python", "-B", tests, env=clean)
     assert "not ok" not in report, report
 
 

@@ -5,15 +5,9 @@ import shutil
 import time
 from pathlib import Path
 
-from tap import Skip, run
+from tap import ROOT, run
 
-ROOT = Path(__file__).resolve().parents[2]
 ANSWER = "20 40 60 255\n"
-
-
-def need(*programs):
-    if missing := [program for program in programs if not shutil.which(program)]:
-        raise Skip(f"needs {', '.join(missing)}")
 
 
 def enter_example(name, folder="my project"):

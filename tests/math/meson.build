@@ -21,7 +21,7 @@ measure = executable('measure', 'measure.c', dependencies: evaluator)
 foreach machine : ['host', 'sse2', 'aarch64', 'cuda', 'vulkan']
   test(
     'compiled-' + machine,
-    find_program('python3'),
+    python,
     args: [files('compiled_test.py'), weft, measure, runtime_clang.full_path(), machine],
     suite: 'math',
     timeout: 300,

@@ -4,7 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from support import APPS, Skip, profile_of_box, run, run_tests, weft
+from support import APPS, profile_of_box, run_tests, weft
+from tap import Skip, run
 
 ALL = "stmt,conceptual_stmt,loop_nest,stmt_html,conceptual_stmt_html"
 

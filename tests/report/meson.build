@@ -1,8 +1,9 @@
 foreach name : ['listings', 'page', 'warnings']
   test(
     name,
-    find_program('python3'),
-    args: ['-B', files(name + '_test.py'), weft],
+    python,
+    args: [files(name + '_test.py'), weft],
+    env: python_env,
     protocol: 'tap',
     suite: 'report',
     timeout: 300,

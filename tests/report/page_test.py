@@ -10,7 +10,8 @@ import sys
 from pathlib import Path
 
 from browser import Browser
-from support import APPS, Skip, profile_of_box, run_tests, weft
+from support import APPS, profile_of_box, run_tests, weft
+from tap import Skip
 
 if not shutil.which("chromium"):
     print("1..0 # SKIP no chromium")

@@ -1,16 +1,13 @@
-"""What the tests of reports share. Each takes `weft`, and optionally part of a test's name."""
+"""What the tests of reports share. Each takes WEFT."""
 
-import os
 import shutil
-import subprocess
 import sys
-import tempfile
-import traceback
 from pathlib import Path
 
-WEFT = str(Path(sys.argv[1]).resolve())
-HERE = Path(__file__).resolve().parent
-APPS = HERE.parents[1] / "examples/apps"
+from tap import ROOT, main, run
+
+WEFT = Path(sys.argv[1]).resolve()
+APPS = ROOT / "examples/apps"
 
 CALLER = """
 #include "box.h"
@@ -28,17 +25,6 @@ int main(void) {
 """
 
 
-class Skip(Exception):
-    pass
-
-
-def run(*command, code=0, **options):
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
-    said = done.stdout + done.stderr
-    assert done.returncode == code, f"{command} gave {done.returncode}: {said}"
-    return said
-
-
 def weft(*arguments, **options):
     return run(WEFT, *arguments, **options)
 
@@ -52,21 +38,5 @@ def profile_of_box(target="host"):
 
 
 def run_tests(names):
-    """Reports in TAP. Each test starts in a folder that holds just box.weft."""
-    chosen = sys.argv[2] if len(sys.argv) > 2 else ""
-    tests = [(n, f) for n, f in names.items() if n.startswith("test_") and chosen in n]
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests, 1):
-        title = f"{number} - {name.removeprefix('test_').replace('_', ' ')}"
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            shutil.copy(HERE / "box.weft", folder)
-            try:
-                test()
-                print(f"ok {title}")
-            except Skip as reason:
-                print(f"ok {title} # SKIP {reason}")
-            except (AssertionError, LookupError):
-                print(f"not ok {title}")
-                traceback.print_exc()
-            os.chdir(HERE)
+    """Each test starts in a folder that holds just box.weft."""
+    main(names, lambda: shutil.copy(ROOT / "tests/report/box.weft", "."))

@@ -7,7 +7,8 @@ import resource
 from pathlib import Path
 
 import numpy as np
-from harness import ROOT, WEFT, arguments, bench, call, link, main, need_device, run, source
+from harness import WEFT, arguments, bench, call, link, need_device, run, source
+from tap import ROOT, main
 
 PLAIN = "(src: u8[x, y]) -> (dst: u8[x, y])"
 EDGE = "p = repeat_edge(src) "

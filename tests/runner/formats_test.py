@@ -7,8 +7,9 @@ import zlib
 from pathlib import Path
 
 import numpy as np
-from harness import arguments, link, main, run, source
+from harness import arguments, link, run, source
 from PIL import Image, ImageOps
+from tap import main
 
 RANDOM = np.random.default_rng(1)
 ADAM7 = [(0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2)]

@@ -1,19 +1,14 @@
-"""What the tests of `weft run` share: running it in a scratch folder, and reporting in TAP.
-
-Each test program takes WEFT LIBRARY [PART OF A TEST'S NAME].
-"""
+"""What the tests of `weft run` share. Each takes WEFT LIBRARY."""
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import traceback
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
+from tap import ROOT, Skip, finish
+
 WEFT, LIBRARY = (str(Path(path).resolve()) for path in sys.argv[1:3])
-os.environ["LSAN_OPTIONS"] = f"suppressions={ROOT}/tests/runner/leaks.supp:print_suppressions=0"
 MAIN = """
 #include "p.h"
 #include "weft_runner.h"
@@ -21,15 +16,10 @@ int main(int argc, char **argv) { return weft_runner_main(argc, argv, p_argv, p_
 """
 
 
-class Skip(Exception):
-    pass
-
-
-def call(*command, code=0, says=(), **options):
+def call(*command, says=(), **options):
     """Checks the exit code, and that standard error has those words or, with none, is empty."""
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace", **options)
-    story = f"{command} gave {done.returncode}: {done.stdout}{done.stderr}"
-    assert done.returncode == code, story
+    done = finish(*command, **options)
+    story = f"{command} said: {done.stdout}{done.stderr}"
     assert all(word in done.stderr for word in says) if says else not done.stderr, story
     return done.stdout
 
@@ -67,21 +57,3 @@ def need_device(target):
     output = call(WEFT, "run", "probe.weft", f"target={target},host", "--json")
     if target.removeprefix("host-") not in json.loads(output)["target"]:
         raise Skip(f"no device for {target}")
-
-
-def main(names):
-    chosen = sys.argv[3] if len(sys.argv) > 3 else ""
-    tests = [(n, f) for n, f in names.items() if n.startswith("test_") and chosen in n]
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests, 1):
-        title = f"{number} - {name.removeprefix('test_').replace('_', ' ')}"
-        with tempfile.TemporaryDirectory() as folder:
-            os.chdir(folder)
-            try:
-                test()
-                print(f"ok {title}", flush=True)
-            except Skip as reason:
-                print(f"ok {title} # SKIP {reason}", flush=True)
-            except AssertionError:
-                print(f"not ok {title}", flush=True)
-                traceback.print_exc()

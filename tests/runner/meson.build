@@ -3,13 +3,12 @@ runner_python = find_program('python3')
 if run_command(runner_python, '-c', 'import numpy, PIL', check: false).returncode() != 0
   runner_python = find_program('/usr/bin/python3', 'python3')
 endif
-sanitizers = get_option('b_sanitize')
 foreach name : ['formats', 'commands', 'tutorial']
   test(
     'runner-' + name,
     runner_python,
     args: [files(name + '_test.py'), weft, runner_library],
-    env: {'WEFT_TEST_LINK_FLAGS': sanitizers == 'none' ? '' : '-fsanitize=' + sanitizers},
+    env: python_env + {'WEFT_TEST_LINK_FLAGS': sanitizers == 'none' ? '' : '-fsanitize=' + sanitizers},
     protocol: 'tap',
     suite: 'runner',
     timeout: 600,

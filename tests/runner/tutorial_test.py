@@ -3,11 +3,11 @@
 import os
 import re
 import shutil
-import subprocess
 from functools import partial
 from pathlib import Path
 
-from harness import ROOT, WEFT, call, main, need_device
+from harness import WEFT, call, need_device
+from tap import ROOT, main, run
 
 TUTORIAL = ROOT / "examples/tutorial"
 GPU = "host-vulkan"
@@ -33,14 +33,8 @@ def follow(lesson):
         # A software device would take most of a second for each call at the typical size.
         size = "dst=320x200 " if "$GPU" in command else ""
         brief = command.replace("weft bench ", f"weft bench --seconds 0 {size}")
-        done = subprocess.run(
-            ["bash", "-e", "-o", "pipefail", "-c", brief],
-            env=settings,
-            capture_output=True,
-            text=True,
-        )
-        said = done.stdout + done.stderr
-        assert done.returncode == 0 and all(line in said for line in shown), f"{command}\n{said}"
+        said = run("bash", "-e", "-o", "pipefail", "-c", brief, env=settings)
+        assert all(line in said for line in shown), f"{command}\n{said}"
 
 
 lessons = sorted(TUTORIAL.glob("*.weft"))

@@ -41,7 +41,7 @@ endif
 
 # The runtime's sources again, instrumented, so that its own atomics and locks are checked.
 tsan = ['-fsanitize=thread', '-g']
-if cc.links('int main(void) { return 0; }', args: tsan, name: 'ThreadSanitizer')
+if sanitizers == 'none' and cc.links('int main(void) { return 0; }', args: tsan, name: 'ThreadSanitizer')
   instrumented = static_library(
     'runtime_tsan',
     'harness.c',
@@ -69,7 +69,8 @@ endif
 
 test(
   'programs around pipelines',
-  find_program('python3'),
+  python,
   args: [files('programs_test.py'), weft],
+  env: python_env,
   kwargs: tap,
 )

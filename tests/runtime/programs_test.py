@@ -10,6 +10,9 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+import tap
+from tap import Skip
+
 WEFT = Path(sys.argv[1]).resolve()
 SOURCES = Path(__file__).resolve().parent / "programs"
 INCLUDE = SOURCES.parents[2] / "runtime" / "include"
@@ -17,21 +20,8 @@ SCRATCH = tempfile.TemporaryDirectory()
 OUT = Path(SCRATCH.name)
 
 
-class Skip(Exception):
-    pass
-
-
 def run(*command, threads=4):
-    done = subprocess.run(
-        [str(word) for word in command],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        timeout=120,
-        env={**os.environ, "HL_NUM_THREADS": str(threads)},
-    )
-    assert done.returncode == 0, f"{command} ended with {done.returncode}:\n{done.stdout}"
-    return done.stdout
+    return tap.run(*command, timeout=120, env={**os.environ, "HL_NUM_THREADS": str(threads)})
 
 
 def cc(*words):
@@ -60,7 +50,7 @@ def doctor():
 def gpu(api):
     signs = (f"its target is host-{api}", f"this device tests {api} code")
     if not any(sign in doctor().lower() for sign in signs):
-        raise Skip
+        raise Skip("no device")
     return f"host-{api}"
 
 
@@ -152,7 +142,7 @@ def use_device(target):
 
 def test_the_doctor_recommends_no_software_device():
     if "(cpu)" not in doctor() or doctor().count("a test kernel ran") != 1:
-        raise Skip
+        raise Skip("needs a software device, and no other")
     assert "target=host\n" in doctor() and "-vulkan" not in doctor(), doctor()
 
 
@@ -179,15 +169,4 @@ def test_on_cuda():
     reload("host-cuda")
 
 
-if __name__ == "__main__":
-    tests = [(name[5:], test) for name, test in globals().items() if name.startswith("test_")]
-    print(f"1..{len(tests)}")
-    for number, (name, test) in enumerate(tests, 1):
-        try:
-            test()
-            print(f"ok {number} - {name}", flush=True)
-        except Skip:
-            print(f"ok {number} - {name} # SKIP no device", flush=True)
-        except AssertionError as problem:
-            print(f"not ok {number} - {name}", flush=True)
-            print(problem, file=sys.stderr)
+tap.main(globals())

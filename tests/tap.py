@@ -1,12 +1,21 @@
-"""Runs a module's test_ functions, each in an empty folder, and reports in TAP."""
+"""Runs a module's test_ functions, each in an empty folder, and reports in TAP.
+
+Meson puts this folder on PYTHONPATH. The variable ONLY picks the tests whose names hold it.
+"""
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import traceback
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
 
 
 class Skip(Exception):
@@ -14,7 +23,7 @@ class Skip(Exception):
 
 
 @contextmanager
-def raises(kind, *words):
+def raises(kind: type[Exception], *words: str) -> Iterator[None]:
     try:
         yield
     except kind as error:
@@ -23,14 +32,26 @@ def raises(kind, *words):
         raise AssertionError(f"no {kind.__name__} was raised")
 
 
-def run(*command, fails=False, **options):
-    command = [str(word) for word in command]
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert bool(done.returncode) == fails, f"{command}\n{done.stdout}{done.stderr}"
+def finish(*command: object, code: int = 0, **options: Any) -> subprocess.CompletedProcess[str]:
+    """Runs a command, which must exit with `code`."""
+    words = [word if isinstance(word, bytes) else str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, errors="replace", **options)
+    assert done.returncode == code, f"{words} gave {done.returncode}:\n{done.stdout}{done.stderr}"
+    return done
+
+
+def run(*command: object, **options: Any) -> str:
+    """Likewise, and gives all that it printed."""
+    done = finish(*command, **options)
     return done.stdout + done.stderr
 
 
-def need_modules(*names):
+def need(*programs: str) -> None:
+    if missing := [program for program in programs if not shutil.which(program)]:
+        raise Skip(f"needs {', '.join(missing)}")
+
+
+def need_modules(*names: str) -> None:
     """Debian's packages are for its own Python, which may not be the first on the PATH."""
     if missing := [name for name in names if not find_spec(name)]:
         if sys.executable != "/usr/bin/python3" and os.path.exists("/usr/bin/python3"):
@@ -39,8 +60,8 @@ def need_modules(*names):
         sys.exit()
 
 
-def main(names):
-    """The variable ONLY picks the tests whose names hold it."""
+def main(names: dict[str, Any], prepare: Callable[[], object] = lambda: None) -> None:
+    """`prepare` is called in each test's folder."""
     chosen = os.environ.get("ONLY", "")
     tests = [(n, f) for n, f in names.items() if n.startswith("test_") and chosen in n]
     print(f"1..{len(tests)}")
@@ -51,6 +72,7 @@ def main(names):
             os.chdir(folder)
             os.environ["WEFT_CACHE_DIR"] = folder + "/cache"
             try:
+                prepare()
                 test()
                 print(f"ok {title}", flush=True)
             except Skip as reason:
