@@ -197,7 +197,7 @@ static inline bool has_errors(const Front *f) { return f->ir->diag.errors > f->r
 static inline const char *plural(int count) { return count == 1 ? "" : "s"; }
 
 // unknown.c
-_Noreturn void refuse_name(Front *f, const Node *name, const Scope *scope);
+_Noreturn void refuse_name(Front *f, const Node *node, const Scope *scope);
 _Noreturn void refuse_directive(Front *f, const Node *call);
 // Whether one of the pipeline's buffers has a dimension of that name.
 bool names_a_dimension(const Front *f, const char *name);
