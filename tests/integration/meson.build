@@ -8,6 +8,12 @@ test(
   depends: [weft, manual],
   kwargs: integration,
 )
+
+if sanitizers.contains('address')
+  # The package's C half is instrumented, but Python is not, and it frees little at exit.
+  asan = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
+  integration += {'env': integration_env + {'LD_PRELOAD': asan, 'ASAN_OPTIONS': 'detect_leaks=0'}}
+endif
 foreach name : ['python', 'dask', 'cuda']
   test(
     name + ' callers',
