@@ -21,7 +21,8 @@ static Value unsure(Value v) {
 
 static bool needs_no_rounding(Type type, double magnitude, int grain) {
   if (magnitude == 0) return true;
-  return grain > -100 && ilogb(magnitude) - grain < (type.bits == 32 ? 24 : 53);
+  return isfinite(magnitude) && grain > -100 &&
+         ilogb(magnitude) - grain < (type.bits == 32 ? 24 : 53);
 }
 
 // Gives the result `v` of an operation on `a` and `b` its error.

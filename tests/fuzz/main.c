@@ -289,9 +289,9 @@ int main(int argc, char **argv) {
   const char *problem = target_parse(&arena, fuzzer.target_name, &fuzzer.target);
   if (!problem && !(fuzzer.loader = check_loader(&report))) problem = report.message;
   if (!problem && fuzzer.batch) problem = batch_start(&arena, fuzzer.batch, fuzzer.target_name);
-  if (problem) {
-    fprintf(stderr, "fuzz: %s\n", problem);
-    return 2;
-  }
-  return fuzzer.reduce ? reduce_file(&fuzzer, &arena) : fuzz(&fuzzer, &arena);
+  if (problem) fprintf(stderr, "fuzz: %s\n", problem);
+  int status = problem ? 2 : fuzzer.reduce ? reduce_file(&fuzzer, &arena) : fuzz(&fuzzer, &arena);
+  loader_destroy(fuzzer.loader);
+  arena_release(&arena);
+  return status;
 }

@@ -194,10 +194,11 @@ int main(int argc, char **argv) {
   for (int i = first; i < argc && !problem; i++) run_path(&run, argv[i]);
   if (!problem && !run.count)
     problem = "usage: run_programs [--auto] [--batch FOLDER] [target=TARGET] FILE-OR-FOLDER...";
-  if (problem) {
+  if (problem)
     fprintf(stderr, "%s\n", problem);
-    return 2;
-  }
-  printf("1..%d\n", run.count);
-  return run.failed != 0;
+  else
+    printf("1..%d\n", run.count);
+  loader_destroy(run.loader);
+  arena_release(&arena);
+  return problem ? 2 : run.failed != 0;
 }
