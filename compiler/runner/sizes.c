@@ -169,7 +169,9 @@ static int64_t resampled_extent(const Link *link, int32_t most) {
 static int64_t natural_extent(Search *s, int d, int32_t most) {
   int64_t typical = slot_typical(s->output, d);
   vec_each (input, s->r->slots)
-    for (int e = 0; s->binds(input) && e < input->array.dimensions; e++) {
+    for (int i = 0; s->binds(input) && i < input->array.dimensions; i++) {
+      // Under a rotation it moves along several, and the one in its own position is meant.
+      int e = (d + i) % input->array.dimensions;
       Link link = {s, d, input, e};
       if (span(&link, most) <= span(&link, 1)) continue;
       int64_t resampled = resampled_extent(&link, most), whole = input->array.extent[e];

@@ -126,6 +126,7 @@ def test_output_shapes_follow_from_the_inputs():
         "src(2 * x + 1, y / 2)": (10, 3),
         "src(y, x)": (7, 5),
         "edge(x - 1, y + 9)": (5, 7),
+        "edge(x + y / 2, y + x / 2)": (5, 7),
         "edge(y + 1, x - 1)": (7, 5),
         "sum(src(r, s) over r in src.x, s in src.y)": (5, 7),
     }

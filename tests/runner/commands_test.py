@@ -47,6 +47,7 @@ def test_sizes_under_boundary_conditions():
         (PLAIN, EDGE + "dst(x, y) = p(x - 4, y) + p(x + 4, y + 1)", "101x60"),
         (PLAIN, EDGE + "dst(x, y) = p(2 * y - 1, x / 2) + p(2 * y + 1, x / 2)", "120x51"),
         (PLAIN, EDGE + "dst(x, y) = p(x / 32 * 32, y) + p(x / 32 * 32 + 31, y)", "101x60"),
+        (PLAIN, EDGE + "dst(x, y) = p(x + y / 4, y + x / 4)", "101x60"),
         (PLAIN, "p = mirror_image(src) dst(x, y) = p(x - 1, y + 1)", "101x60"),
         (scaled, EDGE + "dst(x, y) = p(x * src.x.extent / dst.x.extent, y)", "202x60"),
         ("(src: u8[x, y]) -> (dst: u8[x, y, c ~ 3])", "dst(x, y, c) = src(x, y)", "101x60x3"),

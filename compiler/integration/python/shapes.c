@@ -59,7 +59,8 @@ static int64_t extent_by_position(const Call *call, const Slot *output, int d) {
   return -1;
 }
 
-// The first input dimension of which a long output needs more than a short one. Or -1.
+// An input dimension of which a long output needs more than a short one, or -1. Under a rotation
+// there are several, and the one in the same position is meant.
 static int64_t extent_by_need(Call *call, Group group, int d, int64_t limit) {
   for (Slot *slot = call->slots; slot < call->slots + call->count; slot++) {
     if (!is_input(slot)) continue;
@@ -67,8 +68,10 @@ static int64_t extent_by_need(Call *call, Group group, int d, int64_t limit) {
     if (!fits(call, group, d, 1)) return -1;
     memcpy(least, slot->answer, sizeof least);
     if (!fits(call, group, d, limit)) return -1;
-    for (int k = 0; k < slot->buffer.dimensions; k++)
+    for (int i = 0; i < slot->buffer.dimensions; i++) {
+      int k = (d + i) % slot->buffer.dimensions;
       if (slot->answer[k].extent > least[k].extent) return slot->dim[k].extent;
+    }
   }
   return -1;
 }
