@@ -2,10 +2,12 @@
 #include "backends/llvm/codegen.h"
 #include "compiler/cli/commands.h"
 #include "compiler/cli/words.h"
+#include "ir/support/spelling.h"
 
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static const struct {
   const char *name, *summary;
@@ -50,6 +52,18 @@ static const char usage[] =
     "\n"
     "Commands:\n";
 
+// Reports a first word that is no flag, setting or file.
+static bool is_mistaken_command(const char *word) {
+  if (strpbrk(word, "-=./") || !access(word, F_OK)) return false;
+  Spelling spelling = {word};
+  for (int i = 0; i < COUNT_OF(commands); i++) spelling_offer(&spelling, commands[i].name);
+  Arena arena = {0};
+  fprintf(stderr, "weft: error: `%s` is neither a command nor a file%s\nSee `weft --help`.\n", word,
+          spelling_hint(&arena, &spelling));
+  arena_release(&arena);
+  return true;
+}
+
 int main(int argc, char **argv) {
   // A limit on file sizes is then an error like a full disk, and drafts are cleaned up.
   signal(SIGXFSZ, SIG_IGN);
@@ -58,6 +72,7 @@ int main(int argc, char **argv) {
     if (!strcmp(argv[1], commands[i].name)) run = commands[i].run;
   if (run && run != compile_command) return run(argv + 1);
 
+  if (!run && argc > 1 && is_mistaken_command(argv[1])) return STATUS_USAGE;
   if (asks_for_help(argv)) {
     fputs(usage, stdout);
     for (int i = 0; i < COUNT_OF(commands); i++)

@@ -174,6 +174,7 @@ def test_failures_leave_earlier_outputs():
 def test_wrong_command_lines():
     for arguments, said in [
         ([], "no source"),
+        (["rnu", "ramp.weft"], "did you mean 'run'?"),
         (["missing.weft"], "missing.weft"),
         (["ramp.weft", "ramp.weft"], "two source"),
         (["ramp.weft", "-o"], "-o needs a value"),
