@@ -1,5 +1,5 @@
 // A libFuzzer harness for the front end. No text may crash it or give an internal error, and a
-// schedule that it accepts must print as one that it accepts too. docs/limits.md says how to run
+// schedule that it accepts must print as one that it accepts too. docs/testing.md says how to run
 // it.
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/front/front.h"
