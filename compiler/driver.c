@@ -7,29 +7,23 @@
 #include "compiler/front/front.h"
 #include "compiler/report/report.h"
 #include "ir/print.h"
+#include "ir/support/clock.h"
 #include "lowering/lower.h"
 
 #include <pthread.h>
 #include <string.h>
-#include <time.h>
 
 enum { MAX_TARGETS = 32 };
 
 #define usage_error(s, ...)                                                                        \
   ((s)->result->status = STATUS_USAGE, ir_error((s)->ir, (Pos){0}, __VA_ARGS__))
 
-static double now(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
-}
-
 static void trace_time(Session *s, const char *name, double seconds) {
   if (s->request->trace_passes) text_format(&s->trace, "%9.2f ms  %s\n", seconds * 1e3, name);
-  s->mark = now();
+  s->mark = clock_seconds();
 }
 
-void session_step(Session *s, const char *name) { trace_time(s, name, now() - s->mark); }
+void session_step(Session *s, const char *name) { trace_time(s, name, clock_seconds() - s->mark); }
 
 static void check_agreement(Session *s, const TargetRun *first, const TargetRun *run) {
   static const struct {
@@ -188,17 +182,31 @@ static void run_steps(void *data) {
   if (r->outputs) emit_pipeline(s);
 }
 
-static void run_session(void *data) {
+static void *run_session(void *data) {
   Session *s = data;
   Compilation *c = s->result;
   Diagnostics *diag = &s->ir->diag;
-  s->mark = now();
+  s->mark = clock_seconds();
   if (!diag_try(diag, run_steps, s) || diag->errors) {
     if (c->status == STATUS_OK) c->status = STATUS_ERROR;
     c->outputs.count = 0;
   }
   diag_render(diag, &s->trace);
   c->log = text_string(&s->trace);
+  return NULL;
+}
+
+// False if no thread could be started.
+static bool run_on_deep_stack(Session *session) {
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  // Only the pages that are used take memory.
+  pthread_attr_setstacksize(&attributes, (size_t)512 << 20);
+  bool started = !pthread_create(&thread, &attributes, run_session, session);
+  pthread_attr_destroy(&attributes);
+  if (started) pthread_join(thread, NULL);
+  return started;
 }
 
 Compilation *compile(const Request *request) {
@@ -208,35 +216,11 @@ Compilation *compile(const Request *request) {
   Compilation *c = arena_new(&ir->diag.arena, Compilation);
   c->ir = ir;
   Session session = {request, c, ir, {&ir->diag.arena}};
-  if (run_on_deep_stack(run_session, &session)) return c;
+  if (run_on_deep_stack(&session)) return c;
   ir_destroy(ir);
   return NULL;
 }
 
 void compilation_destroy(Compilation *compilation) {
   if (compilation) ir_destroy(compilation->ir);
-}
-
-typedef struct Work {
-  void (*run)(void *);
-  void *data;
-} Work;
-
-static void *start_work(void *data) {
-  const Work *work = data;
-  work->run(work->data);
-  return NULL;
-}
-
-bool run_on_deep_stack(void (*work)(void *), void *data) {
-  pthread_attr_t attributes;
-  pthread_t thread;
-  pthread_attr_init(&attributes);
-  // Only the pages that are used take memory.
-  pthread_attr_setstacksize(&attributes, (size_t)512 << 20);
-  Work call = {work, data};
-  bool started = !pthread_create(&thread, &attributes, start_work, &call);
-  pthread_attr_destroy(&attributes);
-  if (started) pthread_join(thread, NULL);
-  return started;
 }

@@ -95,7 +95,4 @@ static inline const Output *compilation_output(const Compilation *compilation, O
   return NULL;
 }
 
-// Runs `work` to its end on such a thread. False if none could be started.
-bool run_on_deep_stack(void (*work)(void *), void *data);
-
 #endif

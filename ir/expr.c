@@ -137,11 +137,6 @@ Expr expr_call(Ir *ir, Func *func, int element, const Expr *indices) {
                                      .func = func, .count = func->dimensions, .args = indices});
 }
 
-Expr expr_require(Ir *ir, Expr condition, Expr value, const char *message) {
-  return expr_intern(ir, &(ExprNode){OP_REQUIRE, value->type, .message = message, .count = 2,
-                                     .args = (Expr[]){condition, value}});
-}
-
 Expr expr_load(Ir *ir, Type type, Symbol *buffer, Expr index, Expr predicate) {
   return expr_intern(ir, &(ExprNode){OP_LOAD, type, .symbol = buffer, .count = 2,
                                      .args = (Expr[]){index, predicate}});

@@ -123,7 +123,6 @@ Expr expr_bool(Ir *ir, bool value);
 Expr expr_var(Ir *ir, Symbol *symbol);
 Expr expr_string(Ir *ir, const char *text);
 Expr expr_call(Ir *ir, Func *func, int element, const Expr *indices);
-Expr expr_require(Ir *ir, Expr condition, Expr value, const char *message);
 Expr expr_load(Ir *ir, Type type, Symbol *buffer, Expr index, Expr predicate);
 Expr expr_shuffle(Ir *ir, const Expr *args, int count, const int *picks, int lanes);
 

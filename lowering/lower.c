@@ -1,11 +1,10 @@
 // The table of passes, and the runner that times and checks each.
 #include "lowering/lower.h"
 
+#include "ir/support/clock.h"
 #include "ir/validate.h"
 #include "lowering/expand/expand.h"
 #include "lowering/passes.h"
-
-#include <time.h>
 
 static void expand(Lowering *l) { expand_operations(l->ir, l->module); }
 
@@ -32,22 +31,16 @@ static const struct {
     {"expand", expand, FORM_MACHINE},
 };
 
-static double now(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
 Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const LowerOptions *options) {
   Module *module = ir_new(ir, Module);
   *module = (Module){pipeline, *target, ir_new(ir, Function)};
   *module->entry = (Function){pipeline->name, FUNCTION_ENTRY};
   Lowering l = {ir, pipeline, &module->target, module};
   for (int i = 0; i < COUNT_OF(passes); i++) {
-    double start = now();
+    double start = clock_seconds();
     passes[i].run(&l);
     if (options->after_pass)
-      options->after_pass(options->data, passes[i].name, module, &l, now() - start);
+      options->after_pass(options->data, passes[i].name, module, &l, clock_seconds() - start);
     if (options->validate_each_pass || passes[i].form == FORM_MACHINE)
       validate_module(ir, module, passes[i].form, passes[i].name);
   }

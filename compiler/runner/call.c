@@ -1,8 +1,9 @@
 // Everything that enters the pipeline: bounds queries, laying buffers out as it wants, and calls.
 #include "compiler/runner/internal.h"
 
+#include "ir/support/clock.h"
+
 #include <stdlib.h>
-#include <time.h>
 
 static void say_nothing(void *user_context, const char *text) { (void)user_context, (void)text; }
 
@@ -104,14 +105,8 @@ void runner_allocate(Runner *r) {
   }
 }
 
-static double now(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return (double)t.tv_sec + (double)t.tv_nsec * 1e-9;
-}
-
 double runner_time_calls(Runner *r, int calls) {
-  double start = now();
+  double start = clock_seconds();
   for (int i = 0; i < calls; i++)
     if (r->job->call(r->arguments)) runner_fail_call(r);
   // On a GPU a call only queues its work.
@@ -120,7 +115,7 @@ double runner_time_calls(Runner *r, int calls) {
     if (slot_is_output(s) && b->device && b->device_interface->device_sync(NULL, b))
       runner_fail_call(r);
   }
-  return now() - start;
+  return clock_seconds() - start;
 }
 
 void runner_fetch_outputs(Runner *r) {
