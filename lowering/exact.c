@@ -17,7 +17,7 @@ typedef struct Context {
   Lowering *l;
   Definition *def; // Null for a value of the whole call.
   ObligationList *obligations;
-  const Map *feeds_index;
+  const Map *feeds_index; // To itself, or to an operation that limits it on the way.
   Expr guard;
   Scope points; // Each variable stands for itself.
   Map values, indices, inner;
@@ -232,6 +232,10 @@ static Expr convert_value(Context *c, Expr e) {
   }
   Expr *args = ir_array(ir, Expr, e->count);
   for (int i = 0; i < e->count; i++) args[i] = value(c, source[i]);
+  // Bounds inference allows for an infinity or a NaN in this form, and refuses one in the other.
+  Expr user = c->feeds_index ? map_get(c->feeds_index, e) : NULL;
+  if (e->op == OP_CAST && is_i32(e) && type_is_float(args[0]->type) && user && user != e)
+    return make_convert(ir, OP_SATURATING_CAST, e->type, args[0]);
   Expr exact = free_exact(c, e, args);
   return exact ? exact : remake(ir, e, args);
 }
@@ -365,10 +369,14 @@ Expr exact_index(Lowering *l, Expr e) {
   return index_of(&c, e);
 }
 
-static void mark_index(Ir *ir, Expr e, Map *marked) {
-  if (!type_is_integer(e->type) || map_get(marked, e)) return;
-  ir_put(ir, marked, e, e);
-  for (int i = 0; i < e->count; i++) mark_index(ir, e->args[i], marked);
+static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
+  Expr known = map_get(marked, e);
+  if (!type_is_integer(e->type) || (known && (known != e || !limit))) return;
+  ir_put(ir, marked, e, limit ? limit : e);
+  if (e->op == OP_CLAMP || e->op == OP_MIN || e->op == OP_MAX || e->op == OP_MOD || e->op == OP_AND)
+    limit = e;
+  for (int i = 0; i < e->count; i++)
+    mark_index(ir, e->args[i], e->op == OP_CALL ? NULL : limit, marked);
 }
 
 // The tail of a factored reduction cuts its variable, also for the rest of the `where`.
@@ -432,7 +440,7 @@ static void define(Lowering *l, Definition *def) {
   ir_push(ir, &calls, target);
   Map feeds_index = {0};
   vec_each (call, calls) {
-    for (int d = 0; d < (*call)->count; d++) mark_index(ir, (*call)->args[d], &feeds_index);
+    for (int d = 0; d < (*call)->count; d++) mark_index(ir, (*call)->args[d], NULL, &feeds_index);
   }
 
   Context whole = {

@@ -265,12 +265,13 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
 
     // A narrow type bounds the result even if the float is infinite or NaN. So may a clamp further
     // out, and the ends of data are often far beyond any value that it takes.
-    bool may_be_any = e->type.bits <= 16 || (e->type.bits == 32 && e->has & HAS_CALL);
+    bool is_limited = e->type.bits <= 16 || (e->type.bits == 32 && e->op == OP_SATURATING_CAST);
+    bool may_be_any = is_limited || (e->type.bits == 32 && e->has & HAS_CALL);
     ExprList ends = {0};
     add_ends(ir, &ends, a);
     Expr finite = all_finite(ir, ends);
     if (expr_is_false(finite)) return UNKNOWN;
-    if (e->type.bits <= 16) {
+    if (is_limited) {
       rule_out_nan(scope, e->args[0], &(Map){0}, &ends);
       finite = all_finite(ir, ends);
     } else if (scope->finite) {
