@@ -71,16 +71,18 @@ Value llvm_lane(const Unit *u, Value value, int lane) {
   return LLVMBuildExtractElement(u->builder, value, llvm_i32(u, lane), "");
 }
 
-// Moving to a scalar register is what costs, so two 32-bit lanes go at once. The freeze keeps LLVM
-// from undoing that.
+// Moving to a scalar register is what costs, so two 32-bit lanes go at once. The empty assembly
+// keeps LLVM from undoing that, and from looking inside: LLVM 19 may then lose the lower lane's
+// extension.
 Value llvm_index_lane(const Unit *u, Value value, int lane) {
   LLVMBuilderRef b = u->builder;
   int lanes = llvm_lanes(value);
   if (u->on_device || lanes % 2 || LLVMGetElementType(LLVMTypeOf(value)) != u->i32 ||
       LLVMIsConstant(value))
     return llvm_lane(u, value, lane);
-  Value pairs = LLVMBuildBitCast(b, value, LLVMVectorType(u->i64, lanes / 2), "");
-  Value pair = LLVMBuildFreeze(b, llvm_lane(u, pairs, lane / 2), "");
+  Value pairs =
+      LLVMBuildBitCast(b, LLVMBuildFreeze(b, value, ""), LLVMVectorType(u->i64, lanes / 2), "");
+  Value pair = llvm_assembly(u, PURE, u->i64, "", "=r,0", VALUES(llvm_lane(u, pairs, lane / 2)));
   return LLVMBuildTrunc(b, lane % 2 ? LLVMBuildAShr(b, pair, llvm_i64(u, 32), "") : pair, u->i32,
                         "");
 }
