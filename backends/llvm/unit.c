@@ -42,8 +42,10 @@ static void register_targets(void) {
   LLVMInstallFatalErrorHandler(report_fatal_error);
   set_terminate(report_exception);
   // The C API has no other way to these. Shared memory gets 32-bit addresses, and instructions are
-  // not ordered a second time, which CPUs that run out of order do not repay.
-  const char *options[] = {"weft", "-nvptx-short-ptr", "-post-RA-scheduler=false"};
+  // not ordered a second time, which CPUs that run out of order do not repay. Moving scalar
+  // work into the mask registers of AVX-512 takes quadratic time.
+  const char *options[] = {"weft", "-nvptx-short-ptr", "-post-RA-scheduler=false",
+                           "-disable-x86-domain-reassignment"};
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
