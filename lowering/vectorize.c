@@ -9,29 +9,49 @@
 #include "lowering/gathers.h"
 #include "lowering/survey.h"
 
+enum { MAX_UNGUARDED_NODES = 24 };
+
 typedef struct Vectorizer {
   Lowering *l;
   int lanes;
-  Map variables; // What the loop's variable, and lets that depend on it, have become.
-  Map widened;   // For each buffer that has a copy for each lane, the mask it was made under.
-  Expr mask;     // Some lane of it is always on.
+  Map variables;   // What the loop's variable, and lets that depend on it, have become.
+  Map widened;     // For each buffer that has a copy for each lane, the mask it was made under.
+  Expr mask;       // Some lane of it is always on.
+  ExprList tested; // Loads that the enclosing condition has made, under the mask before it.
+  Expr outer_mask;
   Rewrite rewrite;
   bool failed;
 } Vectorizer;
 
 static bool is_vector(Expr e) { return e->type.lanes > 1; }
 
-// The index and the predicate of an access, for all lanes.
+// Whether the condition that narrowed the mask has read these same elements.
+static bool was_tested(const Vectorizer *v, const Symbol *buffer, Expr index, Expr predicate) {
+  vec_each (load, v->tested)
+    if ((*load)->symbol == buffer && (*load)->args[0] == index && (*load)->args[1] == predicate)
+      return true;
+  return false;
+}
+
+static Expr uniform_if_possible(Ir *ir, Expr e) {
+  return e->op == OP_BROADCAST || expr_is_const(e) ? make_lane(ir, e, 0) : e;
+}
+
+// The index and the predicate of an access, for all lanes. Lanes that are off are left on where
+// they are known to be there.
 static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr *predicate) {
   Ir *ir = v->l->ir;
   Expr made_under = map_get(&v->widened, buffer);
   if (made_under)
     *index = make2(ir, OP_ADD, make_by(ir, OP_MUL, *index, v->lanes),
                    make_ramp(ir, make_index(ir, 0), make_index(ir, 1), v->lanes));
-  bool is_safe = made_under == v->mask && (*index)->op == OP_RAMP;
-  if (is_vector(*index) && !is_safe) *predicate = make2(ir, OP_AND, v->mask, *predicate);
-  if ((*predicate)->op == OP_BROADCAST || expr_is_const(*predicate))
-    *predicate = make_lane(ir, *predicate, 0);
+  Expr loose = uniform_if_possible(ir, make2(ir, OP_AND, v->outer_mask, *predicate));
+  if (is_vector(*index) && !(made_under && (*index)->op == OP_RAMP))
+    *predicate = (*index)->op == OP_RAMP && expr_is_int((*index)->args[1], 1) &&
+                         was_tested(v, buffer, *index, loose)
+                     ? loose
+                     : make2(ir, OP_AND, v->mask, *predicate);
+  *predicate = uniform_if_possible(ir, *predicate);
 }
 
 static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
@@ -41,8 +61,7 @@ static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
   if (v->failed) return e;
   if (e->op == OP_VAR) return map_get(&v->variables, e->symbol);
   if (e->op != OP_LOAD) return NULL;
-  Expr index = args[0], predicate = args[1];
-  if (index->op == OP_BROADCAST || expr_is_const(index)) index = make_lane(ir, index, 0);
+  Expr index = uniform_if_possible(ir, args[0]), predicate = args[1];
   widen_access(v, e->symbol, &index, &predicate);
   // One value for all lanes is loaded if any of them wants it.
   if (!is_vector(index) && is_vector(predicate))
@@ -52,8 +71,7 @@ static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
 
 static Expr widen(void *data, Expr e) {
   Vectorizer *v = data;
-  e = rewrite_expr(&v->rewrite, e);
-  return e->op == OP_BROADCAST || expr_is_const(e) ? make_lane(v->l->ir, e, 0) : e;
+  return uniform_if_possible(v->l->ir, rewrite_expr(&v->rewrite, e));
 }
 
 static Expr reduce(Ir *ir, Op op, Expr e) {
@@ -89,7 +107,7 @@ static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
   Expr *e = s->exprs.items, index = e[STORE_INDEX], value = e[STORE_VALUE];
   if (s->exclusive && index->op == OP_RAMP && expr_is_const(index->args[1]))
     return atomic_as_store(ir, s);
-  if (index->op == OP_BROADCAST || expr_is_const(index)) index = make_lane(ir, index, 0);
+  index = uniform_if_possible(ir, index);
   Expr mask = e[STORE_PREDICATE];
   e[STORE_PREDICATE] = expr_bool(ir, true);
   if (!is_vector(index) && s->op != OP_SATURATING_ADD) {
@@ -125,34 +143,77 @@ static Stmt *widen_store(Vectorizer *v, const Stmt *store) {
     return s;
   if (!is_widened) e[STORE_INDEX] = make_broadcast(ir, e[STORE_INDEX], v->lanes);
   e[STORE_VALUE] = make_broadcast(ir, e[STORE_VALUE], v->lanes);
+  Expr wanted = uniform_if_possible(ir, make2(ir, OP_AND, v->mask, e[STORE_PREDICATE]));
   widen_access(v, s->symbol, &e[STORE_INDEX], &e[STORE_PREDICATE]);
-  return s->kind == STMT_ATOMIC ? widen_atomic(v, s) : s;
+  if (s->kind == STMT_ATOMIC) {
+    e[STORE_PREDICATE] = wanted;
+    return widen_atomic(v, s);
+  }
+  if (e[STORE_PREDICATE] == wanted || map_get(&v->widened, s->symbol) == v->mask) return s;
+  Expr old = expr_load(ir, e[STORE_VALUE]->type, s->symbol, e[STORE_INDEX], e[STORE_PREDICATE]);
+  e[STORE_VALUE] = make3(ir, OP_SELECT, wanted, e[STORE_VALUE], old);
+  return s;
 }
 
 static Stmt *widen_stmt(void *data, Stmt *s);
 
-static Stmt *under_mask(Vectorizer *v, Expr condition, Stmt *body) {
+// Whether it is short, and harmless with every lane off: it touches only what was tested, and the
+// lanes' own sums. A branch on data would cost more than it saved.
+static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed) {
+  Ir *ir = v->l->ir;
+  StmtList all = {0};
+  stmt_collect(ir, body, &all);
+  vec_each (s, all) {
+    if ((*s)->kind == STMT_BLOCK || (*s)->kind == STMT_LET) continue;
+    if ((*s)->kind != STMT_STORE || !map_get(&v->widened, (*s)->symbol) ||
+        stmt_expr(*s, STORE_INDEX)->symbols || map_get(&v->widened, (*s)->symbol) == v->mask)
+      return false;
+  }
+  int fresh = 0;
+  ExprList nodes = stmt_nodes(ir, body, 0);
+  vec_each (e, nodes) {
+    if (map_get(computed, *e)) continue;
+    if ((*e)->op == OP_LOAD && (!map_get(&v->widened, (*e)->symbol) || (*e)->args[0]->symbols))
+      return false;
+    fresh += (*e)->count > 0;
+  }
+  return fresh <= MAX_UNGUARDED_NODES;
+}
+
+// `test` is what `condition` was computed from.
+static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
   Ir *ir = v->l->ir;
   if (stmt_is_empty(body)) return body;
-  Expr outer = v->mask;
-  Map done = v->rewrite.done;
-  v->mask = make2(ir, OP_AND, outer, condition);
+  Vectorizer outer = *v;
+  Map computed = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, test, 0, &computed, &nodes);
+  v->tested = (ExprList){0};
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD && !(((*e)->args[0]->has | (*e)->args[1]->has) & HAS_LOAD))
+      ir_push(ir, &v->tested, *e);
+  v->outer_mask = outer.mask;
+  v->mask = make2(ir, OP_AND, outer.mask, condition);
   v->rewrite.done = (Map){0};
-  body = stmt_if(ir, any_lane(ir, v->mask), widen_stmt(v, body), NULL);
-  v->mask = outer;
-  v->rewrite.done = done;
+  body = widen_stmt(v, body);
+  if (!(test->has & HAS_LOAD) || !needs_no_guard(v, body, &computed))
+    body = stmt_if(ir, any_lane(ir, v->mask), body, NULL);
+  v->mask = outer.mask;
+  v->outer_mask = outer.outer_mask;
+  v->tested = outer.tested;
+  v->rewrite.done = outer.rewrite.done;
   return body;
 }
 
 static Stmt *widen_if(Vectorizer *v, Stmt *s) {
   Ir *ir = v->l->ir;
-  Expr condition = stmt_expr(s, 0);
+  Expr test = stmt_expr(s, 0), condition = test;
   if (expr_is_const(condition)) return widen_stmt(v, s->children.items[expr_is_false(condition)]);
   if (!is_vector(condition)) return stmt_map_children(ir, s, widen_stmt, v);
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   if (condition->has & HAS_LOAD) condition = bind(ir, all, "mask", condition, condition->level);
-  stmt_append(ir, all, under_mask(v, condition, s->children.items[0]));
-  stmt_append(ir, all, under_mask(v, make1(ir, OP_NOT, condition), s->children.items[1]));
+  stmt_append(ir, all, under_mask(v, condition, test, s->children.items[0]));
+  stmt_append(ir, all, under_mask(v, make1(ir, OP_NOT, condition), test, s->children.items[1]));
   return all;
 }
 
@@ -186,6 +247,7 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
 Stmt *vectorize_loop(Lowering *l, const Stmt *loop) {
   Ir *ir = l->ir;
   Vectorizer v = {l, (int)stmt_expr(loop, FOR_END)->integer, .mask = expr_bool(ir, true)};
+  v.outer_mask = v.mask;
   v.rewrite = (Rewrite){ir, widen_node, &v};
   ir_put(ir, &v.variables, loop->symbol,
          make_ramp(ir, make_index(ir, 0), make_index(ir, 1), v.lanes));
