@@ -10,7 +10,7 @@
 #include "lowering/point.h"
 #include "lowering/sums.h"
 
-enum { MAX_UNROLLED_STEPS = 64, MAX_INLINED_NODES = 400000 };
+enum { MAX_INLINED_NODES = 400000 };
 
 typedef struct Inliner {
   Lowering *l;
@@ -49,7 +49,7 @@ static bool expands(Lowering *l, const Unit *unit) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
     }
   }
-  return steps <= MAX_UNROLLED_STEPS;
+  return is_spelled_out(l->ir, f, l->target, steps);
 }
 
 static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {

@@ -20,6 +20,8 @@ static const struct {
     {"loops", build_loops, FORM_OPEN},
     {"versions", split_versions, FORM_OPEN},
     {"vectorize", unroll_and_vectorize, FORM_OPEN},
+    {"accumulators", keep_accumulators, FORM_OPEN},
+    {"dots", group_dot_products, FORM_OPEN},
     {"accesses", plan_vector_accesses, FORM_OPEN},
     {"offload", offload_kernels, FORM_OPEN},
     {"buffers", bind_buffers, FORM_OPEN},

@@ -1,8 +1,10 @@
 lowering_sources = files(
   'accesses.c',
+  'accumulators.c',
   'allocations.c',
   'box.c',
   'buffers.c',
+  'dots.c',
   'entry.c',
   'exact.c',
   'gathers.c',

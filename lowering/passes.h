@@ -140,6 +140,8 @@ void build_loops(Lowering *l);
 // On the entry function's body:
 void split_versions(Lowering *l);
 void unroll_and_vectorize(Lowering *l);
+void keep_accumulators(Lowering *l);
+void group_dot_products(Lowering *l);
 void plan_vector_accesses(Lowering *l);
 void offload_kernels(Lowering *l);
 void bind_buffers(Lowering *l);

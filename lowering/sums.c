@@ -64,3 +64,27 @@ Expr combine_terms(Ir *ir, Op op, const Expr *terms, int count, int row) {
     rows[i] = combine_row(ir, op, terms + (ptrdiff_t)i * row, row);
   return combine_row(ir, op, rows, count / row);
 }
+
+// Whether it computes with its steps' numbers, so that points may share terms or weights may fold.
+static bool gains_by_spelling(Ir *ir, const Stage *stage) {
+  Map seen = {0};
+  ExprList nodes = {0};
+  vec_each (value, stage->values) expr_collect(ir, *value, HAS_COORDINATE, &seen, &nodes);
+  vec_each (node, nodes) {
+    Expr e = *node;
+    for (int i = 0; i < e->count; i++) {
+      vec_each (over, stage->over)
+        if (e->op != OP_CALL && e->args[i] == expr_var(ir, over->var)) return true;
+    }
+  }
+  return stage->where != NULL;
+}
+
+// Otherwise a CPU does better with a loop, in which the sums of a tile stay in registers.
+bool is_spelled_out(Ir *ir, const Func *f, const Target *target, int64_t steps) {
+  enum { ALWAYS = 16, AT_MOST = 64 };
+  if (steps <= ALWAYS || steps > AT_MOST || target_has_gpu(target)) return steps <= AT_MOST;
+  for (int k = 1; k < f->stages.count; k++)
+    if (gains_by_spelling(ir, f->stages.items[k])) return true;
+  return false;
+}

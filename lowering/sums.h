@@ -8,4 +8,7 @@
 // turn of the outer `over` variables; a null one is left out. Null if all are.
 Expr combine_terms(Ir *ir, Op op, const Expr *terms, int count, int row);
 
+// Whether an inlined function whose updates take `steps` in all is written out, and not a loop.
+bool is_spelled_out(Ir *ir, const Func *f, const Target *target, int64_t steps);
+
 #endif

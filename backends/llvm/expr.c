@@ -47,7 +47,7 @@ Value translate_integer(Translator *t, Expr e, LLVMTypeRef type) {
                            type_is_signed(e->type), "");
 }
 
-static Value ramp(const Unit *u, Type type, Value base, Value stride) {
+Value translate_ramp(const Unit *u, Type type, Value base, Value stride) {
   LLVMTypeRef element = LLVMTypeOf(base);
   Value *steps = ir_array(u->ir, Value, type.lanes);
   for (int i = 0; i < type.lanes; i++)
@@ -127,6 +127,37 @@ static Value paired_products(const Unit *u, int lanes, const Value *args) {
   return llvm_intrinsic(u, name, NULL, 0, VALUES(args[0], args[1]));
 }
 
+static Value dot_in_register(const Unit *u, Expr e, Value sum, Value a, Value b) {
+  LLVMTypeRef type = LLVMTypeOf(sum);
+  int lanes = llvm_lanes(sum);
+  if (e->args[1]->type.bits == 16)
+    return LLVMBuildAdd(u->builder, sum, paired_products(u, lanes, (Value[]){a, b}), "");
+  if (u->machine == &aarch64_machine)
+    return llvm_intrinsic(
+        u, type_is_signed(e->args[1]->type) ? "llvm.aarch64.neon.sdot" : "llvm.aarch64.neon.udot",
+        TYPES(type, LLVMTypeOf(a)), VALUES(sum, a, b));
+#if LLVM_VERSION_MAJOR < 22
+  a = LLVMBuildBitCast(u->builder, a, type, "");
+  b = LLVMBuildBitCast(u->builder, b, type, "");
+#endif
+  return llvm_intrinsic(u, ir_format(u->ir, "llvm.x86.avx512.vpdpbusd.%d", 32 * lanes), NULL, 0,
+                        VALUES(sum, a, b));
+}
+
+static Value dot_products(const Unit *u, Expr e, const Value *args) {
+  int lanes = e->type.lanes, steps = e->args[1]->type.lanes / lanes;
+  int width = target_has(&u->target, FEATURE_AVX512_SKYLAKE) ? 16
+              : target_has(&u->target, FEATURE_AVX2)         ? 8
+                                                             : 4;
+  while (lanes % width) width /= 2;
+  Value *parts = ir_array(u->ir, Value, lanes / width);
+  for (int at = 0; at < lanes; at += width)
+    parts[at / width] = dot_in_register(u, e, llvm_slice(u, args[0], at, width),
+                                        llvm_slice(u, args[1], at * steps, width * steps),
+                                        llvm_slice(u, args[2], at * steps, width * steps));
+  return concatenate(u, parts, lanes / width);
+}
+
 // A register at a time.
 static Value multiply_high(const Unit *u, int lanes, const Value *args) {
   int width = lanes > 16 && target_has(&u->target, FEATURE_AVX512_SKYLAKE) ? 32
@@ -154,10 +185,11 @@ static Value operation(const Unit *u, Expr e, const Value *args) {
   case OP_SELECT: return translate_select(u, args[0], args[1], args[2]);
   case OP_CLAMP: return translate_clamp(u, type, e->strict, args[0], args[1], args[2]);
   case OP_FMA: return translate_fma(u, e->strict, args[0], args[1], args[2]);
-  case OP_RAMP: return ramp(u, e->type, args[0], args[1]);
+  case OP_RAMP: return translate_ramp(u, e->type, args[0], args[1]);
   case OP_BROADCAST: return llvm_splat(u, args[0], e->type.lanes);
   case OP_SHUFFLE: return shuffle(u, e, args);
   case OP_PAIRED_PRODUCTS: return paired_products(u, e->type.lanes, args);
+  case OP_DOT_PRODUCTS: return dot_products(u, e, args);
   case OP_MULTIPLY_HIGH: return multiply_high(u, e->type.lanes, args);
   case OP_REDUCE: return reduce(u, e, args[0]);
   default:

@@ -4,7 +4,8 @@
 //     if (mask[i]) values[i] = base[indices[i]];
 //
 // The loops preserve every register, so a call costs its caller no spills. Even at an image's edge,
-// most accesses turn out to be whole and dense, so a helper looks for that first.
+// most accesses turn out to be whole and dense, so a helper looks for that first. A row that is
+// clamped to an edge has a helper of its own.
 #include "backends/llvm/translate.h"
 
 // A helper takes these, but for the vectors that its shape lacks.
@@ -127,6 +128,25 @@ static void define_helper(const Unit *u, Value function, LLVMTypeRef vector,
   return_after_loop(&h, true);
 }
 
+// Null if the unit has it already. Otherwise the builder is left alone, for the caller to define
+// it.
+static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
+                            LLVMTypeRef *parameters, int count) {
+  if (LLVMGetNamedFunction(u->module, name)) return NULL;
+  Value function =
+      LLVMAddFunction(u->module, name, LLVMFunctionType(result, parameters, count, false));
+  LLVMSetLinkage(function, LLVMInternalLinkage);
+  LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
+  LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
+  return function;
+}
+
+static Value call_helper(const Unit *u, const char *name, Value *args, int count) {
+  Value call = llvm_call_function(u, LLVMGetNamedFunction(u->module, name), args, count);
+  LLVMSetInstructionCallConv(call, LLVMPreserveAllCallConv);
+  return call;
+}
+
 Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value indices,
                       Value mask) {
   LLVMTypeRef vector = llvm_stored_type(u, type);
@@ -144,19 +164,109 @@ Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value 
   unsigned index_bits = indices ? LLVMGetIntTypeWidth(LLVMGetElementType(types[INDICES])) : 0;
   const char *name = ir_format(u->ir, "weft.%s%s.%sx%d.%u", mask ? "masked_" : "",
                                stored ? "store" : "load", type_name(type), type.lanes, index_bits);
-  Value function = LLVMGetNamedFunction(u->module, name);
-  if (!function) {
-    function =
-        LLVMAddFunction(u->module, name,
-                        LLVMFunctionType(stored ? u->void_type : vector, parameters, count, false));
-    LLVMSetLinkage(function, LLVMInternalLinkage);
-    LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
-    LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
+  Value function = declare_helper(u, name, stored ? u->void_type : vector, parameters, count);
+  if (function) {
     Block resume = LLVMGetInsertBlock(u->builder);
     define_helper(u, function, vector, types);
     LLVMPositionBuilderAtEnd(u->builder, resume);
   }
-  Value call = llvm_call_function(u, function, args, count);
-  LLVMSetInstructionCallConv(call, LLVMPreserveAllCallConv);
+  Value call = call_helper(u, name, args, count);
   return stored ? NULL : call;
+}
+
+// ---- Rows whose ends repeat
+
+static void return_masked_row(const Unit *u, Type type, Value base, Value x, const Value *ends) {
+  LLVMBuilderRef b = u->builder;
+  LLVMTypeRef vector = llvm_stored_type(u, type);
+  Type small = TYPE(CODE_INT, type.bits);
+  Value lanes =
+      translate_ramp(u, type_with_lanes(small, type.lanes), llvm_int(u, llvm_type(u, small), 0),
+                     llvm_int(u, llvm_type(u, small), 1));
+  Value beyond[2], edges[2];
+  for (int i = 0; i < 2; i++) {
+    Value lane = translate_clamp(u, TYPE_I64, false, LLVMBuildSub(b, ends[i], x, ""),
+                                 llvm_i64(u, -1), llvm_i64(u, type.lanes));
+    lane = llvm_splat(u, LLVMBuildTruncOrBitCast(b, lane, llvm_type(u, small), ""), type.lanes);
+    beyond[i] = LLVMBuildICmp(b, i ? LLVMIntSGT : LLVMIntSLT, lanes, lane, "");
+    edges[i] = llvm_splat(u, read_lane(u, vector, base, ends[i]), type.lanes);
+  }
+  Value inside = LLVMBuildNot(b, LLVMBuildOr(b, beyond[0], beyond[1], ""), "");
+  Value row = load_masked(u, type, lane_address(u, vector, base, x), inside);
+  LLVMBuildRet(b, LLVMBuildSelect(b, inside, row,
+                                  LLVMBuildSelect(b, beyond[0], edges[0], edges[1], ""), ""));
+  LLVMPositionBuilderAtEnd(b, llvm_block(u));
+}
+
+// If at least half of the lanes are inside, two half loads cover them, laid over the repeated ends.
+static void return_if_mostly_inside(const Unit *u, Type type, Value base, Value x, Value first,
+                                    Value last) {
+  LLVMBuilderRef b = u->builder;
+  int lanes = type.lanes, half = lanes / 2;
+  LLVMTypeRef vector = llvm_stored_type(u, type),
+              part = LLVMVectorType(LLVMGetElementType(vector), half);
+  Value span = LLVMBuildSub(b, last, first, "");
+  Block other = only_if(u, LLVMBuildICmp(b, LLVMIntEQ, span, llvm_i64(u, lanes - 1), ""));
+  LLVMBuildRet(b, llvm_load(u, vector, lane_address(u, vector, base, first), 1));
+  LLVMPositionBuilderAtEnd(b, other);
+
+  other = only_if(u, LLVMBuildICmp(b, LLVMIntSGE, span, llvm_i64(u, half - 1), ""));
+  Value row = llvm_alloca(u, LLVMArrayType2(vector, 2), 16);
+  Value origin = lane_address(u, vector, row, LLVMBuildNeg(b, x, ""));
+  Value after = LLVMBuildAdd(b, last, llvm_i64(u, 1), "");
+  llvm_store(u, llvm_splat(u, read_lane(u, vector, base, first), lanes), row, 1);
+  llvm_store(u, llvm_splat(u, read_lane(u, vector, base, last), lanes),
+             lane_address(u, vector, origin, after), 1);
+  const Value starts[] = {first, LLVMBuildSub(b, after, llvm_i64(u, half), "")};
+  for (int i = 0; i < COUNT_OF(starts); i++)
+    llvm_store(u, llvm_load(u, part, lane_address(u, vector, base, starts[i]), 1),
+               lane_address(u, vector, origin, starts[i]), 1);
+  LLVMBuildRet(b, llvm_load(u, vector, row, 1));
+  LLVMPositionBuilderAtEnd(b, other);
+}
+
+static void define_clamped_load(const Unit *u, Value function, Type type, bool is_masked) {
+  LLVMBuilderRef b = u->builder;
+  llvm_begin_function(u, function);
+  Value base = LLVMGetParam(function, 0), x = LLVMGetParam(function, 1);
+  Value limits[] = {LLVMGetParam(function, 2), LLVMGetParam(function, 3)};
+  Value mask = is_masked ? LLVMBuildIsNotNull(b, LLVMGetParam(function, 4), "") : NULL;
+  Block rest = llvm_block(u), partial = mask ? only_if(u, all_of(u, mask)) : NULL;
+  Value wide = LLVMBuildSExt(b, x, u->i64, ""), ends[2];
+  for (int i = 0; i < 2; i++)
+    ends[i] = translate_clamp(
+        u, TYPE_I64, false, LLVMBuildAdd(b, wide, llvm_i64(u, (int64_t)i * (type.lanes - 1)), ""),
+        LLVMBuildSExt(b, limits[0], u->i64, ""), LLVMBuildSExt(b, limits[1], u->i64, ""));
+  if (u->machine->has_masked_access && u->machine->has_masked_access(u, type) &&
+      type.lanes < INT8_MAX)
+    return_masked_row(u, type, base, wide, ends);
+  else
+    return_if_mostly_inside(u, type, base, wide, ends[0], ends[1]);
+  LLVMBuildBr(b, rest);
+  if (partial) {
+    LLVMPositionBuilderAtEnd(b, partial);
+    LLVMBuildBr(b, rest);
+  }
+  LLVMPositionBuilderAtEnd(b, rest);
+  Type index = type_with_lanes(TYPE_I32, type.lanes);
+  Value indices =
+      translate_clamp(u, index, false, translate_ramp(u, index, x, llvm_i32(u, 1)),
+                      llvm_splat(u, limits[0], type.lanes), llvm_splat(u, limits[1], type.lanes));
+  LLVMBuildRet(b, access_lanewise(u, type, base, NULL, indices, mask));
+}
+
+Value load_clamped(const Unit *u, Type type, Value base, const Value *ramp_and_limits, Value mask) {
+  if (mask) mask = LLVMBuildSExt(u->builder, mask, llvm_shaped_like(u->i8, mask), "");
+  Value args[] = {base, ramp_and_limits[0], ramp_and_limits[1], ramp_and_limits[2], mask};
+  LLVMTypeRef parameters[] = {u->ptr, u->i32, u->i32, u->i32, LLVMVectorType(u->i8, type.lanes)};
+  int count = COUNT_OF(args) - !mask;
+  const char *name = ir_format(u->ir, "weft.%sclamped_load.%sx%d", mask ? "masked_" : "",
+                               type_name(type), type.lanes);
+  Value function = declare_helper(u, name, llvm_stored_type(u, type), parameters, count);
+  if (function) {
+    Block resume = LLVMGetInsertBlock(u->builder);
+    define_clamped_load(u, function, type, mask != NULL);
+    LLVMPositionBuilderAtEnd(u->builder, resume);
+  }
+  return call_helper(u, name, args, count);
 }

@@ -218,6 +218,11 @@ static Value masked_intrinsic(const Unit *u, const char *name, const Access *a, 
   return value ? NULL : call;
 }
 
+Value load_masked(const Unit *u, Type type, Value address, Value mask) {
+  return masked_intrinsic(u, "llvm.masked.load", &(Access){.type = type, .mask = mask}, address,
+                          type_bytes(type), NULL);
+}
+
 static Value access_lanes(Translator *t, const Access *a, Value value);
 
 // Most vectors of a masked loop have all their lanes.
@@ -262,10 +267,47 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
   return a->mask ? access_whole_or_by_helper(t, a, value) : access_each_lane(t, a, value);
 }
 
+static bool is_uniform(Expr e) { return e->op == OP_BROADCAST || expr_is_const(e); }
+
+static Value uniform_value(Translator *t, Expr e) {
+  return expr_is_const(e) ? llvm_i32(t->unit, e->integer) : translate_expr(t, e->args[0]);
+}
+
+// The clamp of consecutive lanes to which `index` adds the same in every lane, or null.
+static Expr clamp_in(Expr index) {
+  while (index->op == OP_ADD && (is_uniform(index->args[0]) || is_uniform(index->args[1])))
+    index = index->args[is_uniform(index->args[0])];
+  bool is_row = index->op == OP_CLAMP && type_equal(type_scalar(index->type), TYPE_I32) &&
+                index->args[0]->op == OP_RAMP && expr_is_int(index->args[0]->args[1], 1);
+  return is_row && is_uniform(index->args[1]) && is_uniform(index->args[2]) ? index : NULL;
+}
+
+// A vector at the edge of an image is mostly a dense load.
+static Value load_at_edge(Translator *t, Expr e, Expr clamp) {
+  const Unit *u = t->unit;
+  Value scalars[] = {translate_expr(t, clamp->args[0]->args[0]), uniform_value(t, clamp->args[1]),
+                     uniform_value(t, clamp->args[2])};
+  // Only the whole index of a lane is sure not to wrap.
+  Value first = translate_clamp(u, TYPE_I32, false, scalars[0], scalars[1], scalars[2]), at = first;
+  for (Expr sum = e->args[0]; sum != clamp; sum = sum->args[is_uniform(sum->args[0])])
+    at = LLVMBuildAdd(u->builder, at, uniform_value(t, sum->args[!is_uniform(sum->args[0])]), "");
+  Value offset = LLVMBuildSub(u->builder, LLVMBuildSExt(u->builder, at, u->i64, ""),
+                              LLVMBuildSExt(u->builder, first, u->i64, ""), "");
+  Value base = offset_by(u, e->type, translate_symbol(t, e->symbol), offset);
+  Expr predicate = without_broadcast(e->args[1]);
+  Value wanted = translate_expr(t, predicate), mask = predicate->type.lanes > 1 ? wanted : NULL;
+  if (mask) wanted = llvm_simple_intrinsic(u, "llvm.vector.reduce.or", VALUES(mask));
+  Guard guard = llvm_guard(u, wanted);
+  return llvm_end_guard(u, guard, load_clamped(u, e->type, base, scalars, mask));
+}
+
 Value translate_load(Translator *t, Expr e) {
   const Unit *u = t->unit;
   Expr index = e->args[0];
   Type type = e->type;
+  Expr clamp = clamp_in(index);
+  if (clamp && !u->on_device && type.lanes >= 4 && type.lanes % 2 == 0 && !type_is_bool(type))
+    return load_at_edge(t, e, clamp);
   if (index->op == OP_BROADCAST && without_broadcast(e->args[1])->type.lanes == 1) {
     index = index->args[0];
     type = type_scalar(type);

@@ -31,6 +31,7 @@ void translate_binding(Translator *t, const Symbol *symbol, Value value);
 // expr.c
 Value translate_expr(Translator *t, Expr e);
 Value translate_constant(const Unit *u, Expr e);
+Value translate_ramp(const Unit *u, Type type, Value base, Value stride);
 Value translate_symbol(Translator *t, const Symbol *symbol);
 // An integer expression, widened or narrowed to `type`.
 Value translate_integer(Translator *t, Expr e, LLVMTypeRef type);
@@ -46,6 +47,8 @@ Value translate_conversion(const Unit *u, Expr e, Value value);
 
 // memory.c
 Value translate_address(Translator *t, const Symbol *buffer, Type element, Expr index);
+// With the machine's own instruction.
+Value load_masked(const Unit *u, Type type, Value address, Value mask);
 Value translate_load(Translator *t, Expr e);
 void translate_store(Translator *t, const Stmt *s);
 
@@ -53,6 +56,8 @@ void translate_store(Translator *t, const Stmt *s);
 // a dense access at `base`, and `mask` for one of every lane.
 Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value indices,
                       Value mask);
+// Likewise base[clamp(x + lane, low, high)], given those three as i32s. Lanes are even in number.
+Value load_clamped(const Unit *u, Type type, Value base, const Value *ramp_and_limits, Value mask);
 
 // atomic.c
 void translate_atomic(Translator *t, const Stmt *s);

@@ -164,6 +164,15 @@ static bool mentions(const char *text, const char *name) {
   return false;
 }
 
+// A product that dot product instructions can take, as `type`.
+static const char *narrow_product(Generator *g, const Scope *scope, Type type) {
+  const Type narrow[] = {TYPE_U8, TYPE_I8, TYPE_U8, TYPE_I8, TYPE_I16};
+  const char *factors[2];
+  for (int i = 0; i < 2; i++)
+    factors[i] = read_func(g, scope, any_func(g, scope), narrow[pick(g, COUNT_OF(narrow))], false);
+  return TEXT("%s(%s) * %s(%s)", type_name(type), factors[0], type_name(type), factors[1]);
+}
+
 static const char *reduction(Generator *g, const Scope *outer, Type type, int depth) {
   Sketch *owner = &g->funcs[outer->func], *f = &g->funcs[g->count];
   outer->stage->reads |= (uint64_t)1 << g->count++;
@@ -173,11 +182,13 @@ static const char *reduction(Generator *g, const Scope *outer, Type type, int de
   scope.stage = f->stages;
   scope.stage->name = f->name;
   scope.stage->associative = true;
-  const char *over = random_over(g, &scope, scope.nesting ? "m" : "i", chance(g, 15));
+  bool is_dot = type_is_integer(type) && type.bits == 32 && chance(g, 40);
+  const char *over = random_over(g, &scope, scope.nesting ? "m" : "i", is_dot || chance(g, 15));
   bool twice = !scope.nesting++ && chance(g, 25);
   if (twice) over = TEXT("%s, %s", over, random_over(g, &scope, "j", false));
-  const char *body = read_func(g, &scope, any_func(g, &scope), type, false);
-  if (chance(g, 40))
+  const char *body = is_dot ? narrow_product(g, &scope, type)
+                            : read_func(g, &scope, any_func(g, &scope), type, false);
+  if (!is_dot && chance(g, 40))
     body =
         TEXT("%s %s %s", body, ONE_OF(g, "+", "*"), random_expression(g, &scope, type, depth - 1));
   body = TEXT("%s over %s", body, over);

@@ -1,0 +1,126 @@
+// Keeps an update's running values in registers while a loop of its steps goes round.
+//
+//   for k { f[x] = f[x] + g[k] }   becomes   r = f[x]; for k { r = r + g[k] }; f[x] = r
+//
+// A back end cannot do that itself, as it does not know that a function's rows are apart.
+#include "lowering/survey.h"
+
+enum { MAX_ACCUMULATORS = 128 };
+
+typedef struct Accumulator {
+  Expr place; // A load of it.
+  Symbol *buffer;
+} Accumulator;
+
+typedef struct Promoter {
+  Lowering *l;
+  const Stage *stage;
+  SymbolList bound; // In the loop.
+  Vec(Accumulator) all;
+  Map by_place, targets;
+} Promoter;
+
+static Expr place_of(Ir *ir, const Stmt *store) {
+  return expr_load(ir, stmt_expr(store, STORE_VALUE)->type, store->symbol,
+                   stmt_expr(store, STORE_INDEX), stmt_expr(store, STORE_PREDICATE));
+}
+
+static bool note_store(Promoter *p, const Stmt *s) {
+  Ir *ir = p->l->ir;
+  Memory memory = s->symbol->memory;
+  if (memory == MEMORY_REGISTER) return true;
+  Expr place = place_of(ir, s);
+  if (s->stage != p->stage || memory == MEMORY_SHARED || place->args[0]->has & HAS_LOAD ||
+      !expr_is_true(place->args[1]))
+    return false;
+  vec_each (symbol, p->bound)
+    if (expr_uses(ir, place->args[0], *symbol)) return false;
+  if (map_get(&p->by_place, place)) return true;
+  Symbol *buffer = symbol_buffer(ir, s->symbol->name, s->symbol->element, MEMORY_REGISTER);
+  buffer->level = p->bound.items[0]->level - 1;
+  ir_push(ir, &p->all, (Accumulator){place, buffer});
+  ir_put(ir, &p->by_place, place, buffer);
+  ir_put(ir, &p->targets, s->symbol, buffer);
+  return p->all.count <= MAX_ACCUMULATORS;
+}
+
+// Whether every turn stores to the same places, and does nothing else that lasts.
+static bool note_stores(Promoter *p, const Stmt *s) {
+  if (s->kind == STMT_STORE) return note_store(p, s);
+  if (s->kind == STMT_FOR && s->loop != LOOP_SERIAL) return false;
+  if (s->kind == STMT_FOR || s->kind == STMT_LET)
+    ir_push(p->l->ir, &p->bound, s->symbol);
+  else if (s->kind == STMT_ALLOCATE ? s->symbol->memory != MEMORY_REGISTER : s->kind != STMT_BLOCK)
+    return false;
+  vec_each (child, s->children)
+    if (!note_stores(p, *child)) return false;
+  return true;
+}
+
+static bool loads_only_places(const Promoter *p, Stmt *loop) {
+  ExprList nodes = stmt_nodes(p->l->ir, loop, HAS_LOAD);
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD && map_get(&p->targets, (*e)->symbol) && !map_get(&p->by_place, *e))
+      return false;
+  return true;
+}
+
+static Expr all_lanes(Ir *ir, Type type) {
+  Expr zero = make_index(ir, 0);
+  return type.lanes > 1 ? make_ramp(ir, zero, make_index(ir, 1), type.lanes) : zero;
+}
+
+static Expr held(Ir *ir, const Accumulator *a) {
+  return expr_load(ir, a->place->type, a->buffer, all_lanes(ir, a->place->type), a->place->args[1]);
+}
+
+static Stmt *redirect_stores(void *data, Stmt *s) {
+  const Promoter *p = data;
+  Ir *ir = p->l->ir;
+  Symbol *buffer = s->kind == STMT_STORE ? map_get(&p->by_place, place_of(ir, s)) : NULL;
+  if (!buffer) return stmt_map_children(ir, s, redirect_stores, data);
+  s = stmt_copy(ir, s);
+  s->symbol = buffer;
+  s->exprs.items[STORE_INDEX] = all_lanes(ir, stmt_expr(s, STORE_VALUE)->type);
+  return s;
+}
+
+static Stmt *store_for(const Promoter *p, Expr place, Expr value) {
+  Stmt *s = stmt_store(p->l->ir, place->symbol, place->args[0], value);
+  s->stage = p->stage;
+  return s;
+}
+
+// Where each point is its own, indices that are written differently are different.
+static bool steps_in_place(const Stmt *loop) {
+  const Stage *stage = loop->stage;
+  if (loop->kind != STMT_FOR || loop->exclusive || !stage || !stage->index) return false;
+  for (int d = 0; d < stage->func->dimensions; d++)
+    if (!stage_is_pure(stage, d)) return false;
+  return true;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Lowering *l = data;
+  Ir *ir = l->ir;
+  Promoter p = {l, s->stage};
+  if (s->cold) return s;
+  if (!steps_in_place(s) || !note_stores(&p, s) || !p.all.count || !loads_only_places(&p, s))
+    return stmt_map_children(ir, s, visit, l);
+  Map replaced = {0};
+  Stmt *body = stmt_new(ir, STMT_BLOCK);
+  vec_each (a, p.all) {
+    ir_put(ir, &replaced, a->place, held(ir, a));
+    stmt_append(ir, body, store_for(&p, held(ir, a), a->place));
+  }
+  stmt_append(ir, body, substitute_stmt(ir, redirect_stores(&p, s), &replaced));
+  vec_each (a, p.all) stmt_append(ir, body, store_for(&p, a->place, held(ir, a)));
+  vec_each (a, p.all)
+    body = stmt_allocate(ir, a->buffer, make_index(ir, a->place->type.lanes), body);
+  return stmt_if(ir, make2(ir, OP_LT, stmt_expr(s, FOR_BEGIN), stmt_expr(s, FOR_END)), body, NULL);
+}
+
+void keep_accumulators(Lowering *l) {
+  Function *entry = l->module->entry;
+  entry->body = visit(l, entry->body);
+}
