@@ -41,10 +41,9 @@ double access_stride(const Access *access, int axis) {
     double factor = fabs(index_factor(index, axis));
     if (index->scrambled & AXIS(axis)) return INFINITY;
     if (factor == 0) continue;
-    const Shape *shape = node->copy_for ? NULL : node->func->shape;
-    Expr fixed = shape ? shape[d].fixed_stride : NULL;
-    if (d != node->dense && !(fixed && expr_is_const(fixed))) return INFINITY;
-    stride += d == node->dense ? factor : factor * fabs((double)fixed->integer);
+    int64_t known = node->copy_for || !node->func->shape ? 0 : expected_stride(node->func, d);
+    if (d != node->dense && !known) return INFINITY;
+    stride += d == node->dense ? factor : factor * fabs((double)known);
   }
   return stride;
 }
@@ -65,6 +64,7 @@ static void add_patch(Model *model, Body *body, const Access *access, Axes loops
 static void add_reads(Model *model, Body *body, const Part *part, const Index *bound, double taps,
                       Axes spelled, Axes loops) {
   if (part->narrowest < body->narrowest) body->narrowest = part->narrowest;
+  if (part->dot_steps) body->dot_steps = part->dot_steps;
   vec_each (read, part->reads) {
     // An accumulator stays in a register.
     if (read->node == part->node && (part != body->part || !part->node->impure)) continue;
@@ -109,6 +109,7 @@ static void expand(Model *model, Body *body, int at) {
     patch.operations.bytes += part->operations.bytes * steps;
     patch.size += part->operations.count * (node->is_short ? steps : 1);
     patch.own_loops |= loops;
+    patch.chain = most(patch.chain, part->chain);
     add_reads(model, body, part, bound, patch.access.taps, node->is_short ? overs : 0,
               patch.loops | loops);
   }

@@ -51,20 +51,36 @@ static bool is_shifted(const Access *access) {
   return access->node->dense >= 0 && span_extent(access->index[access->node->dense].offsets) > 1;
 }
 
+// How many neighbours in memory a bundle takes for each of its lanes.
+static double neighbours(const Tally *t, const Access *access) {
+  const Part *part = t->body->part;
+  if (access->node->dense < 0) return 1;
+  const Index *index = &access->index[access->node->dense];
+  double count = span_extent(index->offsets);
+  each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane))
+    if (index_factor(index, (int)a) == 1) count += t->bundle->size[a] - 1;
+  return count;
+}
+
 static void tally_access(Tally *t, const Access *access, double count) {
   double stride = t->lanes > 1 ? access_stride(access, t->body->part->lane) : 0;
   double vectors = stride == 0 ? 1 : most(t->lanes * access->node->bytes / t->width, 1);
+  bool is_store = access == &t->body->part->write;
+  bool fills_gaps = stride > 1 && neighbours(t, access) >= stride;
+  if (t->lanes == 1) t->operations += 0.5 * count;
   if (stride == 0 || stride == 1) {
     t->loads += count * vectors * (stride == 0 ? 1 : is_shifted(access) ? 1.6 : 1.1);
-  } else if (stride <= 8) {
-    t->loads += count * vectors * most(stride * 0.75, 1);
-    t->operations += count * vectors * most(stride, 1.5);
+  } else if (stride <= 8 && (!is_store || fills_gaps)) {
+    t->loads += count * vectors * (fills_gaps ? 1.1 : most(stride * 0.75, 1));
+    t->operations += count * vectors * most(stride * (fills_gaps ? 0.75 : 1), 1.5);
   } else if (is_transposed(t, access)) {
     t->loads += count * vectors;
     t->operations += count * vectors * 4;
   } else {
-    t->loads += count * t->lanes * 1.3;
-    t->operations += count * t->lanes * 3;
+    // One load can take a few neighbours.
+    double run = is_store ? 1 : least(neighbours(t, access), 4);
+    t->loads += count / run * t->lanes * 1.3;
+    t->operations += count / run * t->lanes * (run > 1 ? 2.5 : 2);
     t->size += t->lanes * 2;
   }
 }
@@ -90,11 +106,17 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
     }
     t->accumulators = most(t->accumulators, vectors);
     double steps = turns * box_volume(body->box, patch->own_loops);
-    t->chain += steps * cpu.latency * 0.75;
-    t->operations += steps + 4 * turns;
+    t->chain += steps * cpu.latency * patch->chain;
+    t->operations += steps / most(body->dot_steps, 1) + 4 * turns;
     return;
   }
-  tally_access(t, access, points * turns);
+  // The factors of dot products are interleaved, or one load takes several for all lanes.
+  bool is_uniform = t->lanes == 1 || !(access->axes & AXIS(body->part->lane));
+  double steps = patch->loops ? body->dot_steps : 0;
+  if (steps > 0)
+    t->operations +=
+        points * turns * (is_uniform ? 2 / steps / steps : most(t->lanes * 4 / t->width, 1));
+  tally_access(t, access, points * turns / (steps > 0 && is_uniform ? steps : 1));
   if (!patch->is_local && !patch->loops && access->node->dense >= 0 && t->lanes > 1 &&
       access_stride(access, body->part->lane) > 0 && !is_transposed(t, access) &&
       node_points(access->node) * access->node->bytes > cpu.l2)
@@ -122,7 +144,7 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
   tally_access(&t, &part->write, copies * (accumulates ? 3 : 1.5 * steps));
   if (accumulates) {
     t.accumulators += copies * most(t.lanes * part->node->bytes / t.width, 1);
-    t.chain += steps * cpu.latency * 0.75;
+    t.chain += steps * cpu.latency * part->chain;
   }
   double busy = t.operations / cpu.operations, loading = t.loads / cpu.loads;
   double cycles = most(most(busy, loading) + 0.5 * least(busy, loading), t.chain) + t.stalls;

@@ -3,6 +3,7 @@
 #include "compiler/autoschedule/graph.h"
 
 #include "ir/directives/updates.h"
+#include "lowering/sums.h"
 
 #include <math.h>
 
@@ -115,7 +116,7 @@ static void read_stage(Builder *b, Part *part) {
   // One with too many loops to split them all is left as it is.
   part->is_shaped =
       map_get(&b->rules->shaped, stage) || stage->over.count + node->dimensions > MAX_DIMENSIONS;
-  count_operations(&b->e, part, target_has_gpu(b->graph->target));
+  count_operations(&b->e, part, b->graph->target);
 }
 
 // The first of `axes` that is wide, or else the longest.
@@ -126,6 +127,15 @@ static int widest(const Span *box, Axes axes) {
     if (best < 0 || span_extent(box[a]) > span_extent(box[best])) best = (int)a;
   }
   return best;
+}
+
+int64_t expected_stride(const Func *buffer, int dimension) {
+  const Shape *shape = buffer->shape;
+  Expr fixed = shape[dimension].fixed_stride, channels = shape->fixed_extent;
+  if (fixed) return expr_is_const(fixed) ? fixed->integer : 0;
+  if (dimension != 1 || !shape->fixed_stride || !expr_is_int(shape->fixed_stride, 1)) return 0;
+  int64_t count = channels && expr_is_const(channels) ? channels->integer : shape->estimate;
+  return count >= 2 && count <= NARROW ? count : 0;
 }
 
 static int dense_dimension(const Builder *b, const Node *node) {
@@ -171,7 +181,7 @@ static bool is_turned(const Part *part, const Access *read) {
          box_volume(part->box, along & part->free) >= WORTH_STAGING;
 }
 
-static void offer_copy(Builder *b, Part *part, const Access *first, bool turned) {
+static Node *offer_copy(Builder *b, Part *part, const Access *first, bool turned) {
   Ir *ir = b->e.ir;
   Node *original = first->node, *copy = ir_new(ir, Node);
   *copy = (Node){original->func,
@@ -186,19 +196,34 @@ static void offer_copy(Builder *b, Part *part, const Access *first, bool turned)
   vec_each (read, part->reads)
     if (read->node == original) read->node = copy;
   ir_push(ir, &original->copies, copy);
+  return copy;
+}
+
+// A short sum along the rows of an argument would have a CPU transpose them for every point that
+// reads them. Gives the dimension to store a copy along instead, or -1.
+static int across_rows(const Part *part, const Access *read) {
+  const Func *func = read->node->func;
+  if (func->kind != FUNC_INPUT || read->node->copy_for || func->dimensions < 2 ||
+      index_axes(&read->index[0]) & part->free || !(index_axes(&read->index[0]) & part->ordered) ||
+      box_volume(part->box, part->free & ~read->axes) < WIDE)
+    return -1;
+  return box_volume(part->box, index_axes(&read->index[1]) & part->free) >= WIDE ? 1 : -1;
 }
 
 static void offer_copies(Builder *b, Part *part) {
-  if (part->is_shaped || part->node->func->reads_owner || (part->node->is_short && part->ordered))
-    return;
+  bool is_short = part->node->is_short && part->ordered, on_gpu = target_has_gpu(b->graph->target);
+  if (part->is_shaped || part->node->func->reads_owner || (is_short && on_gpu)) return;
   // A copy would also take the place of the original in the stage's inline reductions.
   vec_each (read, part->reads)
     if (read->node != part->node && read->node->func->kind == FUNC_REDUCTION) return;
   vec_each (read, part->reads) {
     if (read->node->rule.follows.kind || read->node->rule.allowed == 1U << PLACE_WRITTEN) continue;
-    if (is_reused(part, read))
+    int across = is_short ? across_rows(part, read) : -1;
+    if (across >= 0)
+      offer_copy(b, part, read, false)->dense = across;
+    else if (!is_short && is_reused(part, read))
       offer_copy(b, part, read, false);
-    else if (target_has_gpu(b->graph->target) && is_turned(part, read))
+    else if (on_gpu && is_turned(part, read))
       offer_copy(b, part, read, true);
   }
 }
@@ -213,7 +238,7 @@ static void read_copy(Builder *b, Node *copy, Node *original) {
 }
 
 // A reduction that scalars size is spelled out too, in a version for their typical values.
-static bool is_short(Estimator *e, const Func *func) {
+static bool is_short(Estimator *e, const Func *func, const Target *target) {
   double steps = 0;
   unsigned loose = 0;
   for (int k = 1; k < func->stages.count; k++) {
@@ -227,7 +252,7 @@ static bool is_short(Estimator *e, const Func *func) {
   }
   if (loose)
     return loose == LOOSE_SCALAR && func->kind == FUNC_REDUCTION && steps <= WORTH_SPECIALIZING;
-  return steps <= SHORT_STEPS;
+  return is_spelled_out(e->ir, func, target, (int64_t)least(steps, INT32_MAX));
 }
 
 static void read_func(Builder *b, Node *node) {
@@ -264,7 +289,7 @@ static void read_func(Builder *b, Node *node) {
 static void start_node(Builder *b, Func *func) {
   Node *node = &b->nodes[func->id];
   *node = (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
-                 .is_short = is_short(&b->e, func),
+                 .is_short = is_short(&b->e, func, b->graph->target),
                  .rule = *(const Rule *)map_get(&b->rules->places, func)};
   vec_each (type, func->types) node->bytes += type_bytes(*type);
   for (int d = 0; func->shape && d < func->dimensions; d++)

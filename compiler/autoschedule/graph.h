@@ -9,7 +9,7 @@
 enum {
   NARROW = 4,              // A dimension up to this long is one to unroll, like colour.
   WORTH_SPECIALIZING = 16, // The longest loop whose length is worth knowing.
-  SHORT_STEPS = 64,        // Lowering spells out an inlined reduction of up to this many.
+  SHORT_STEPS = 64,        // Lowering may spell out an inlined reduction of up to this many.
 };
 
 typedef enum Place {
@@ -63,6 +63,8 @@ typedef struct Part {
   bool sweeps; // Its `over` loops move it along the function, as in a scan.
   Operations operations;
   int narrowest; // Bytes of a type that it computes with.
+  int dot_steps; // If it sums narrow products: how many of them a CPU's instruction takes.
+  double chain;  // How many operations of one step must wait for the last step's.
   Vec(Access) reads;
   Access write;
   uint64_t signature; // Of what is inlined into it, as last resolved.
@@ -104,8 +106,10 @@ Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules 
 // Factors reductions that have too few points to run in parallel. True if there were any, and then
 // the graph is out of date.
 bool factor_reductions(const Graph *graph, Rules *rules);
-// Sets a part's `operations` and `narrowest`.
-void count_operations(Estimator *e, Part *part, bool for_gpu);
+// Sets a part's `operations`, `narrowest`, `dot_steps` and `chain`.
+void count_operations(Estimator *e, Part *part, const Target *target);
+// The stride that a dimension of an argument has, or has if its few channels are packed; else 0.
+int64_t expected_stride(const Func *buffer, int dimension);
 
 // Adds `access` to a list, or widens the entry that it runs parallel to. Returns whether it did.
 bool access_merge(Access *into, const Access *access);

@@ -15,6 +15,7 @@ typedef struct Patch {
   Axes own_loops;         // If it is an inlined long reduction: those that this adds.
   Operations operations;  // If it is inlined: for one point, through all of `own_loops`.
   double size;            // And how many instructions that is when written out.
+  double chain;           // As a part's.
   bool is_load, is_local; // Local storage is that of a tile.
 } Patch;
 
@@ -31,7 +32,7 @@ typedef struct Bundle {
 
 typedef struct Body {
   Part *part;
-  int axes, narrowest;
+  int axes, narrowest, dot_steps;
   Span box[MAX_AXES];
   unsigned loose[MAX_AXES];
   Vec(Patch) patches;

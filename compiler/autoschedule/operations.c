@@ -2,6 +2,9 @@
 // folds to a constant or into an address.
 #include "compiler/autoschedule/graph.h"
 
+#include "ir/directives/updates.h"
+#include "lowering/dots.h"
+
 typedef struct Counter {
   Estimator *e;
   Part *part;
@@ -15,6 +18,7 @@ static double weight_of(Expr x, bool for_gpu) {
   // A GPU has half as many integer units, and few that convert.
   double plain = for_gpu && !is_float ? 1.5 : 1;
   if (x->op >= OP_FAST_EXP && x->op <= OP_FAST_TANH) return for_gpu ? 8 : 12;
+  if (x->op == OP_POW) return 110;
   if (x->op >= OP_EXP && x->op <= OP_ERF) return x->op <= OP_LOG2 ? 18 : 40;
   switch (x->op) {
   case OP_ADD:
@@ -58,8 +62,25 @@ static void count(Counter *c, Expr x) {
   c->part->operations.bytes += weight * bytes;
 }
 
-void count_operations(Estimator *e, Part *part, bool for_gpu) {
+static void count_steps(Ir *ir, Part *part, const Target *target) {
   const Stage *stage = part->stage;
+  const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
+  part->chain = sums ? 0.75 : least(most(0.3 * part->operations.count, 0.75), 8);
+  if (!sums || sums->op != OP_ADD || stage->values.count > 1 || stage->where ||
+      part->node->is_short || target_has_gpu(target) || part_extent(part, step_axis(part)) < 4)
+    return;
+  Expr product = narrow_product(sums->operand);
+  if (product)
+    part->dot_steps = dot_form(target, product->args[0]->range, product->args[1]->range).steps;
+  if (!part->dot_steps) return;
+  double count = part->dot_steps == 4 ? 0.3 : 1.1;
+  part->operations = (Operations){count, 4 * count};
+  part->chain /= part->dot_steps;
+}
+
+void count_operations(Estimator *e, Part *part, const Target *target) {
+  const Stage *stage = part->stage;
+  bool for_gpu = target_has_gpu(target);
   Counter c = {e, part, for_gpu, part->node->is_short ? ~first_axes(part->node->dimensions) : 0};
   part->narrowest = 8;
   vec_each (type, stage->func->types)
@@ -67,4 +88,5 @@ void count_operations(Estimator *e, Part *part, bool for_gpu) {
   vec_each (value, stage->values) count(&c, *value);
   for (int d = 0; d < stage->func->dimensions; d++) count_index(&c, stage->left[d]);
   if (stage->where && !(stage->where->has & HAS_LIKELY)) count(&c, stage->where);
+  if (part->ordered) count_steps(e->ir, part, target);
 }

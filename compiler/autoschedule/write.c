@@ -185,10 +185,24 @@ static bool sizes_loops(Ir *ir, const Func *func, const Symbol *scalar) {
   return false;
 }
 
+static Expr both(Ir *ir, Expr maybe, Expr e) { return maybe ? expr_op2(ir, OP_AND, maybe, e) : e; }
+
 static bool sizes_body(Ir *ir, const Body *body, const Symbol *scalar) {
   vec_each (patch, body->patches)
     if (!patch->is_load && sizes_loops(ir, patch->access.node->func, scalar)) return true;
   return sizes_loops(ir, body->part->node->func, scalar);
+}
+
+// Adds that an argument's channels are packed, if the model counted on that and it is not declared.
+static Expr with_packing(Ir *ir, Expr condition, const Node *node, Map *seen) {
+  const Func *func = node->func;
+  if (node->copy_for || !func->shape || func->dimensions < 2 || func->shape[1].fixed_stride ||
+      !expected_stride(func, 1) || map_get(seen, func))
+    return condition;
+  ir_put(ir, seen, func, func);
+  return both(ir, condition,
+              expr_op2(ir, OP_EQ, expr_var(ir, func->shape[1].stride),
+                       expr_int(ir, TYPE_I32, expected_stride(func, 1))));
 }
 
 void write_specialization(Pen *pen, const Group *group) {
@@ -207,10 +221,22 @@ void write_specialization(Pen *pen, const Group *group) {
     bool matters = false;
     vec_each (body, bodies) matters = matters || sizes_body(ir, *body, argument->scalar);
     if (!matters) continue;
-    Expr equal = expr_op2(ir, OP_EQ, expr_var(ir, argument->scalar), argument->estimate);
-    condition = condition ? expr_op2(ir, OP_AND, condition, equal) : equal;
+    condition = both(ir, condition,
+                     expr_op2(ir, OP_EQ, expr_var(ir, argument->scalar), argument->estimate));
   }
+  pen->reason = condition ? "At the typical values, loops and tiles have constant sizes."
+                          : "Where channels are packed, whole vectors load and store them.";
+  Map seen = {0};
+  vec_each (body, bodies) {
+    const Part *part = (*body)->part;
+    if (part->lane < 0 || part->is_shaped) continue;
+    if (access_stride(&part->write, part->lane) > 1)
+      condition = with_packing(ir, condition, part->node, &seen);
+    vec_each (patch, (*body)->patches)
+      if (patch->is_load && access_stride(&patch->access, part->lane) > 1)
+        condition = with_packing(ir, condition, patch->access.node, &seen);
+  }
+  if (!condition) pen->reason = NULL;
   if (!condition) return;
-  pen->reason = "At the typical values, loops and tiles have constant sizes.";
   pen_apply(pen, (Directive){DIRECTIVE_SPECIALIZE, .values = {condition}});
 }
