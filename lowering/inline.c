@@ -49,7 +49,8 @@ static bool expands(Lowering *l, const Unit *unit) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
     }
   }
-  return is_spelled_out(l->ir, f, l->target, steps);
+  return target_has_gpu(l->target) ? steps <= MAX_SPELLED_STEPS
+                                   : is_worth_spelling(l->ir, f, steps);
 }
 
 static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {

@@ -80,10 +80,9 @@ static bool gains_by_spelling(Ir *ir, const Stage *stage) {
   return stage->where != NULL;
 }
 
-// Otherwise a CPU does better with a loop, in which the sums of a tile stay in registers.
-bool is_spelled_out(Ir *ir, const Func *f, const Target *target, int64_t steps) {
-  enum { ALWAYS = 16, AT_MOST = 64 };
-  if (steps <= ALWAYS || steps > AT_MOST || target_has_gpu(target)) return steps <= AT_MOST;
+bool is_worth_spelling(Ir *ir, const Func *f, int64_t steps) {
+  enum { ALWAYS = 16 };
+  if (steps <= ALWAYS || steps > MAX_SPELLED_STEPS) return steps <= ALWAYS;
   for (int k = 1; k < f->stages.count; k++)
     if (gains_by_spelling(ir, f->stages.items[k])) return true;
   return false;

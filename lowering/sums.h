@@ -8,7 +8,10 @@
 // turn of the outer `over` variables; a null one is left out. Null if all are.
 Expr combine_terms(Ir *ir, Op op, const Expr *terms, int count, int row);
 
-// Whether an inlined function whose updates take `steps` in all is written out, and not a loop.
-bool is_spelled_out(Ir *ir, const Func *f, const Target *target, int64_t steps);
+enum { MAX_SPELLED_STEPS = 64 };
+
+// Whether an inlined function whose updates take `steps` in all gains by having them written out.
+// Otherwise a CPU does better with a loop, in which the sums of a tile stay in registers.
+bool is_worth_spelling(Ir *ir, const Func *f, int64_t steps);
 
 #endif

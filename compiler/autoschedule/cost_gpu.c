@@ -404,6 +404,17 @@ static double memory_time(const Group *group, double blocks) {
   return most(cached / gpu.l2_rate, far / gpu.memory_rate) + 0.1 * cached / gpu.l2_rate;
 }
 
+// A stage with nothing to run in parallel may be better off on the host, though what it touches
+// then crosses the bus and the call waits for the device.
+static double time_on_host(const Group *group) {
+  const double waits = 40e3, bus_rate = 8, instructions_a_nanosecond = 4;
+  const Node *node = group->root.body->part->node;
+  double bytes = 2 * node_points(node) * node->bytes;
+  vec_each (import, group->imports)
+    if (import->node != node) bytes += node_points(import->node) * import->node->bytes;
+  return waits + bytes / bus_rate + group->root.bundle.cycles / instructions_a_nanosecond;
+}
+
 static double group_time(Model *model, Group *group, const int *knobs) {
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
@@ -447,8 +458,10 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   double waiting = most(turns / most(floor(resident), 1), 1) * (block.latency + 200);
   double memory = memory_time(group, blocks) * gpu.gigahertz;
   double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory);
-  return (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty *
-         box_volume(part->box, part->planes);
+  double time = (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty *
+                box_volume(part->box, part->planes);
+  group->is_on_host = !part->free && time_on_host(group) < time;
+  return group->is_on_host ? time_on_host(group) : time;
 }
 
 const Machine *gpu_machine(void) {

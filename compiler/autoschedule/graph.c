@@ -3,7 +3,6 @@
 #include "compiler/autoschedule/graph.h"
 
 #include "ir/directives/updates.h"
-#include "lowering/sums.h"
 
 #include <math.h>
 
@@ -238,7 +237,7 @@ static void read_copy(Builder *b, Node *copy, Node *original) {
 }
 
 // A reduction that scalars size is spelled out too, in a version for their typical values.
-static bool is_short(Estimator *e, const Func *func, const Target *target) {
+static bool is_short(Estimator *e, const Func *func) {
   double steps = 0;
   unsigned loose = 0;
   for (int k = 1; k < func->stages.count; k++) {
@@ -252,7 +251,8 @@ static bool is_short(Estimator *e, const Func *func, const Target *target) {
   }
   if (loose)
     return loose == LOOSE_SCALAR && func->kind == FUNC_REDUCTION && steps <= WORTH_SPECIALIZING;
-  return is_spelled_out(e->ir, func, target, (int64_t)least(steps, INT32_MAX));
+  // A contraction is worth tiles of its own, also where lowering could spell it out.
+  return is_worth_spelling(e->ir, func, (int64_t)least(steps, INT32_MAX));
 }
 
 static void read_func(Builder *b, Node *node) {
@@ -289,7 +289,7 @@ static void read_func(Builder *b, Node *node) {
 static void start_node(Builder *b, Func *func) {
   Node *node = &b->nodes[func->id];
   *node = (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
-                 .is_short = is_short(&b->e, func, b->graph->target),
+                 .is_short = is_short(&b->e, func),
                  .rule = *(const Rule *)map_get(&b->rules->places, func)};
   vec_each (type, func->types) node->bytes += type_bytes(*type);
   for (int d = 0; func->shape && d < func->dimensions; d++)

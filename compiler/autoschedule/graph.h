@@ -5,11 +5,12 @@
 
 #include "compiler/autoschedule/index.h"
 #include "ir/directive.h"
+#include "lowering/sums.h"
 
 enum {
   NARROW = 4,              // A dimension up to this long is one to unroll, like colour.
   WORTH_SPECIALIZING = 16, // The longest loop whose length is worth knowing.
-  SHORT_STEPS = 64,        // Lowering may spell out an inlined reduction of up to this many.
+  SHORT_STEPS = MAX_SPELLED_STEPS,
 };
 
 typedef enum Place {

@@ -83,7 +83,7 @@ typedef struct Group {
   int row_axis,
       rows;   // CPU: the outermost loop in a tile or -1, and its stride. GPU: the threads' y.
   Axes uncut; // GPU: those that each thread goes all the way along.
-  bool is_parallel;
+  bool is_parallel, is_on_host;
   double time;
 } Group;
 

@@ -79,12 +79,9 @@ static bool move_off_output(Factoring *f) {
   const Part *part = f->part;
   bool is_contraction = false;
   vec_each (read, part->reads) is_contraction |= read->node->copy_for != NULL;
-  if (part->node->func->kind != FUNC_OUTPUT || !is_contraction || part->loose[f->first])
-    return false;
+  if (part->node->func->kind != FUNC_OUTPUT || !is_contraction) return false;
   f->pen.reason = "The sums go to a function of their own, which registers can hold.";
-  const char *once =
-      pen_split_off(&f->pen, pen_loop(&f->pen, f->first), part_extent(part, f->first), TAIL_AUTO);
-  factor(f, NULL, once);
+  factor(f, NULL, NULL);
   return true;
 }
 
@@ -116,27 +113,33 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   return true;
 }
 
-// Spreads the first loop that is asked for over a block's threads, outside the others.
-static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, const char *block,
-                                int each) {
+static bool has_name(const Names *names, const char *name) {
+  for (int i = 0; i < names->count; i++)
+    if (!strcmp(names->items[i], name)) return true;
+  return false;
+}
+
+// Spreads `loop` over a block's threads, inside `blocks` and outside the others.
+static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, Names blocks,
+                                int count, int each) {
   Pen pen = {f->graph, stage};
   Names order = {0}, vector = {0}, threads = {0};
   if (each > 1) names_add(&vector, pen_split(&pen, loop, "v", each, TAIL_AUTO));
-  names_add(&threads, pen_split(&pen, loop, "t", BLOCK, TAIL_AUTO));
+  names_add(&threads, pen_split(&pen, loop, "t", count, TAIL_AUTO));
   names_join(&order, &vector);
   vec_each (other, stage->nest.loops) {
     const char *name = loop_name(other);
-    bool is_placed = !strcmp(name, threads.items[0]) || (block && !strcmp(name, block)) ||
-                     (each > 1 && !strcmp(name, vector.items[0]));
-    if (!is_placed) names_add(&order, name);
+    if (!has_name(&threads, name) && !has_name(&blocks, name) && !has_name(&vector, name))
+      names_add(&order, name);
   }
   names_join(&order, &threads);
-  names_add(&order, block);
+  names_join(&order, &blocks);
   if (stage->index) pen_apply(&pen, (Directive){DIRECTIVE_ATOMIC});
   pen_reorder(&pen, &order);
   pen_mark(&pen, DIRECTIVE_VECTORIZE, &vector);
   pen_mark(&pen, DIRECTIVE_GPU_THREADS, &threads);
-  if (block) pen_apply(&pen, (Directive){DIRECTIVE_GPU_BLOCKS, .names = {block}});
+  pen_fuse(&pen, &blocks, 2);
+  pen_mark(&pen, DIRECTIVE_GPU_BLOCKS, &blocks);
   ir_put(f->graph->ir, &f->rules->shaped, stage, stage);
 }
 
@@ -148,7 +151,10 @@ static bool scatter_atomically(Factoring *f) {
     if (type->bits != 32) return false;
   if (f->points >= GPU_THREADS / 16.0 || part_extent(f->part, f->first) < 2 * WARP) return false;
   bool is_private = node_points(node) * node->bytes <= SHARED_BYTES;
-  double chunks = most(least(f->steps * f->points / SCATTER_STEPS, is_private ? 1024 : 1 << 16), 1);
+  // Without copies, each of its points has blocks of its own.
+  double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)
+                                  : least(f->steps / SCATTER_STEPS * 8, 1 << 16),
+                       1);
   int each = part_extent(f->part, f->first) >= 4 * BLOCK ? 4 : 1;
   const char *first = pen_loop(&f->pen, f->first);
   f->pen.reason = is_private
@@ -157,16 +163,19 @@ static bool scatter_atomically(Factoring *f) {
   const char *outer = cut(f, &chunks, BLOCK * each);
   rule_for(ir, f->rules, node->func)->allowed = 1U << PLACE_ROOT;
   if (!is_private) {
-    spread_over_threads(f, stage, first, outer, each);
+    Names blocks = {{outer}, 1};
+    each_axis (a, f->part->free) names_add(&blocks, pen_loop(&f->pen, (int)a));
+    int count = (int)least(power_of_two_below(part_extent(f->part, f->first)), BLOCK);
+    spread_over_threads(f, stage, first, blocks, count, each);
     return true;
   }
   Func *partial = factor(f, NULL, outer);
   *rule_for(ir, f->rules, partial) = (Rule){1U << PLACE_WRITTEN, true};
-  spread_over_threads(f, stage, pen_loop(&f->pen, 0), outer, 1);
+  spread_over_threads(f, stage, pen_loop(&f->pen, 0), (Names){{outer}, 1}, BLOCK, 1);
   Pen pen = {f->graph, partial->stages.items[0]};
   pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, .other = stage, .names = {outer}});
-  spread_over_threads(f, pen.stage, pen_loop(&pen, 0), NULL, 1);
-  spread_over_threads(f, partial->stages.items[1], first, NULL, each);
+  spread_over_threads(f, pen.stage, pen_loop(&pen, 0), (Names){0}, BLOCK, 1);
+  spread_over_threads(f, partial->stages.items[1], first, (Names){0}, BLOCK, each);
   return true;
 }
 

@@ -119,7 +119,7 @@ static void write_member_loops(Pen *pen, const Group *group, const Loops *loops)
 
 void write_gpu_group(const Graph *graph, const Group *group) {
   Pen root = {graph, stage_to_write(group->root.body->part)};
-  if (!root.stage) return;
+  if (!root.stage || group->is_on_host) return;
   Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage,
                         .names = {write_root(&root, group)}};
   align_to_quotients(&root, &group->root);

@@ -110,7 +110,7 @@ static const struct {
 
 static const char *form_for(DirectiveKind kind, int count) {
   const char *form = signatures[kind].forms;
-  if (*form == '*') return count >= 1 && count <= MAX_LOOPS ? form : NULL;
+  if (*form == '*') return count >= (kind != DIRECTIVE_RFACTOR) && count <= MAX_LOOPS ? form : NULL;
   for (;; form += strcspn(form, " ") + 1) {
     if ((int)strcspn(form, " ") == count) return form;
     if (!strchr(form, ' ')) return NULL;

@@ -23,7 +23,7 @@ static const struct {
     [DIRECTIVE_ATOMIC] = {"atomic"},
     [DIRECTIVE_PREFETCH] = {"prefetch", 2, 2, 1, 1},
     [DIRECTIVE_SPECIALIZE] = {"specialize", 0, 0, 1, 1},
-    [DIRECTIVE_RFACTOR] = {"rfactor", 1, MAX_LOOPS},
+    [DIRECTIVE_RFACTOR] = {"rfactor", 0, MAX_LOOPS},
     [DIRECTIVE_IN] = {"in"},
     [DIRECTIVE_COMPUTE_ROOT] = {"compute_root"},
     [DIRECTIVE_COMPUTE_INLINE] = {"compute_inline"},

@@ -205,6 +205,16 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
   return 0;
 }
 
+// A schedule may recompute so much that only its small calls end in time, or store a whole cube
+// for the sake of its diagonal, which is more than the 4 GiB that a check gives.
+static bool is_too_costly(const Report *report) {
+  const char *needs =
+      strstr(report->message, "returned -11 ") ? strstr(report->message, " needs ") : NULL;
+  bool is_large = needs && strtod(needs + strlen(" needs "), NULL) > 0x1p32;
+  return report->compared &&
+         (is_large || (report->outcome == OUTCOME_TIMED_OUT && !strcmp(report->doing, "running")));
+}
+
 static int fuzz(Fuzzer *fuzzer, Arena *arena) {
   Progress *p = arena_new(arena, Progress);
   time_t start = time(NULL);
@@ -218,9 +228,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
       return 77;
     }
     if (!is_failure(p->report.outcome)) continue;
-    // A schedule may recompute so much that only its small calls end in time.
-    if (p->report.outcome == OUTCOME_TIMED_OUT && !strcmp(p->report.doing, "running") &&
-        p->report.compared) {
+    if (is_too_costly(&p->report)) {
       slow++;
     } else {
       save_failure(fuzzer, p);
@@ -228,7 +236,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
     }
     p->next++;
   }
-  printf("%s, seeds %lld to %lld, %lld s: %lld %s, %lld failed, %lld rejected, %lld too slow\n"
+  printf("%s, seeds %lld to %lld, %lld s: %lld %s, %lld failed, %lld rejected, %lld too costly\n"
          "  %lld illegal directives dropped; %lld calls compared and %lld refused; %.1f%% of %lld "
          "values unsure\n",
          fuzzer->target.name, fuzzer->seed, p->next - 1, (long long)(time(NULL) - start), p->passed,

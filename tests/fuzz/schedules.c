@@ -346,9 +346,10 @@ static bool rfactor(Scheduler *s, SketchStage *stage, const Path *path, Path *re
   int at = loops->count > 1 && loops->items[1].reduces ? pick(g, 2) : 0;
   const char *partial = TEXT("part%d", ++g->serial), *update = TEXT("%s.update(0)", partial);
   Names moved = *loops;
-  text_format(&g->text, "    %s = %s.rfactor(%s, u)\n", partial, stage->name,
-              take(&moved, at).text);
-  names_add(&moved, (Name){"u", false, loops->items[at].extent});
+  if (chance(g, 12)) at = -1;
+  text_format(&g->text, "    %s = %s.rfactor(%s)\n", partial, stage->name,
+              at < 0 ? "" : TEXT("%s, u", take(&moved, at).text));
+  if (at >= 0) names_add(&moved, (Name){"u", false, loops->items[at].extent});
   for (int i = loops->count - 1; i >= 0; i--)
     if (i != at && loops->items[i].reduces) take(loops, i);
   schedule_loops(s, stage->name, loops, true, path);
