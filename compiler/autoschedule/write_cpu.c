@@ -4,7 +4,7 @@
 
 typedef struct Levels {
   Stage *root;
-  const char *tile, *row;
+  const char *tile, *row, *along;
 } Levels;
 
 // A long bundle is several vectors of the natural length.
@@ -62,7 +62,8 @@ static Levels write_root(Pen *pen, const Group *group) {
     pen_fuse(pen, &tiles, 0);
     pen_mark(pen, DIRECTIVE_PARALLEL, &tiles);
   }
-  return (Levels){pen->stage, tiles.items[0], group->row_axis < 0 ? NULL : names[group->row_axis]};
+  return (Levels){pen->stage, tiles.items[0], group->row_axis < 0 ? NULL : names[group->row_axis],
+                  part->lane < 0 ? NULL : names[part->lane]};
 }
 
 static void place_member(Pen *pen, const Member *member, const Levels *levels, const char *step) {
@@ -81,10 +82,43 @@ static void place_member(Pen *pen, const Member *member, const Levels *levels, c
   pen_apply(pen, at_tile);
 }
 
+// Whether only stages that advance a row at a time read it, along its rows.
+static bool is_read_by_rows(const Group *group, const Node *node) {
+  for (int i = -1; i < group->member_count; i++) {
+    const Member *member = i < 0 ? NULL : &group->members[i];
+    for (int k = 0; k < (member ? member->node->parts.count : 1); k++) {
+      const Body *body = member ? member->loops[k].body : group->root.body;
+      vec_each (patch, body->patches) {
+        if (patch->access.node != node) continue;
+        double stride = access_stride(&patch->access, body->part->lane);
+        if ((member && !member->slides) || patch->loops || stride == 0 || stride > 2) return false;
+      }
+    }
+  }
+  return true;
+}
+
+// Stages take turns at a row, and memory would stand idle during those that do not read it.
+static void write_prefetches(Pen *pen, const Group *group, const Levels *levels) {
+  const double uncached = 4e6;
+  if (!group->member_count || !levels->row || !levels->along || pen->stage->index) return;
+  vec_each (import, group->imports) {
+    const Node *node = import->node;
+    if (node->func->kind != FUNC_INPUT || node->dense != 0 ||
+        node_points(node) * node->bytes < uncached || !is_read_by_rows(group, node))
+      continue;
+    pen->reason = "Its next row arrives while this one is worked on.";
+    pen_apply(pen,
+              (Directive){DIRECTIVE_PREFETCH, .buffer = node->func,
+                          .names = {levels->along, levels->row}, .values = {pen_number(pen, 1)}});
+  }
+}
+
 void write_cpu_group(const Graph *graph, const Group *group) {
   Pen root = {graph, stage_to_write(group->root.body->part)};
   if (!root.stage) return;
   Levels levels = write_root(&root, group);
+  write_prefetches(&root, group, &levels);
   write_specialization(&root, group);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Node *node = m->node;

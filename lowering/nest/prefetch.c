@@ -69,6 +69,19 @@ static bool is_named(const Site *site, const char *name) {
   return !strcmp(loop_name(&site->nest->loops.items[site->loop]), name);
 }
 
+// As the source has it, before reads that do not matter are simplified away.
+static bool reads_within(Ir *ir, const Stage *stage, const Func *buffer, Map *seen) {
+  vec_each (use, stage->uses) {
+    const Func *f = use->call->func;
+    if (f == buffer) return true;
+    if (map_get(seen, f) || f->placement.compute.kind == LEVEL_ROOT) continue;
+    ir_put(ir, seen, f, f);
+    vec_each (inner, f->stages)
+      if (reads_within(ir, *inner, buffer, seen)) return true;
+  }
+  return false;
+}
+
 static Stmt *prefetch(const Site *site, const Prefetch *p) {
   Ir *ir = site->l->ir;
   const Unit *unit = unit_of(site->l, p->buffer);
@@ -77,6 +90,8 @@ static Stmt *prefetch(const Site *site, const Prefetch *p) {
     Inference inference = {site->l, is_still_to_come};
     infer_from_stage(&inference, site->owner, site->points);
     const Region *region = unit ? map_get(&inference.regions, unit) : NULL;
+    if (!region && reads_within(ir, site->owner->stage, p->buffer, &(Map){0}))
+      return stmt_new(ir, STMT_BLOCK);
     if (!region)
       ir_error(ir, p->pos,
                "'%s' does not read '%s', unless through a function at the root, so there is "

@@ -208,9 +208,10 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
 // A schedule may recompute so much that only its small calls end in time, or store a whole cube
 // for the sake of its diagonal, which is more than the 4 GiB that a check gives.
 static bool is_too_costly(const Report *report) {
-  const char *needs =
-      strstr(report->message, "returned -11 ") ? strstr(report->message, " needs ") : NULL;
-  bool is_large = needs && strtod(needs + strlen(" needs "), NULL) > 0x1p32;
+  const char *needs = strstr(report->message, " needs ");
+  bool is_large = strstr(report->message, "returned -11 ") &&
+                  (needs ? strtod(needs + strlen(" needs "), NULL) > 0x1p32
+                         : strstr(report->message, "too large") != NULL);
   return report->compared &&
          (is_large || (report->outcome == OUTCOME_TIMED_OUT && !strcmp(report->doing, "running")));
 }
