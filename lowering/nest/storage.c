@@ -186,6 +186,24 @@ static Expr size_at_home(Plan *p, Box box, int d) {
   return make3(ir, OP_SELECT, used, extent, make_index(ir, 0));
 }
 
+// How many lanes the definition's vectors have along a dimension; 1 if it has none.
+static int64_t lanes_along(const Func *f, int d) {
+  const Nest *nest = &f->stages.items[0]->nest;
+  vec_each (loop, nest->loops) {
+    const Symbol *var = loop->var;
+    int64_t lanes = INT64_MAX;
+    for (int i = nest->splits.count - 1; i >= 0 && loop->kind == LOOP_VECTOR; i--) {
+      const Split *split = &nest->splits.items[i];
+      if (split->fuse || (var != split->inner && var != split->outer)) continue;
+      if (var == split->inner && expr_is_const(split->factor))
+        lanes = min64(lanes, split->factor->integer & -split->factor->integer);
+      var = split->whole;
+    }
+    if (loop->kind == LOOP_VECTOR && var == f->coordinates[d]) return lanes;
+  }
+  return 1;
+}
+
 // Rows start on a vector, unless they are shorter than one.
 static int64_t row_alignment(const Plan *p, int d, bool is_innermost) {
   const Func *f = p->unit->func;
@@ -193,6 +211,9 @@ static int64_t row_alignment(const Plan *p, int d, bool is_innermost) {
   if (!is_innermost || f->dimensions == 1 || p->memory == MEMORY_REGISTER || p->is_private)
     return 1;
   int64_t lanes = target_lanes(p->l->target, f->types.items[0]);
+  // Only the schedule can say that a row of unknown length is not just a few channels.
+  if (!expr_is_const(p->extents[d]) && !target_has_gpu(p->l->target))
+    lanes = min64(lanes, lanes_along(f, d));
   return p->extents[d]->range.hi >= 2 * lanes ? lanes : 1;
 }
 
