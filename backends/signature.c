@@ -51,10 +51,6 @@ bool is_identifier(const char *name) {
   return true;
 }
 
-static bool is_listed(Ir *ir, const char *list, const char *name, size_t length) {
-  return strstr(list, ir_format(ir, " %.*s ", (int)length, name));
-}
-
 static bool ends_with(const char *name, const char *suffix) {
   size_t length = strlen(name), tail = strlen(suffix);
   return length >= tail && !strcmp(name + length - tail, suffix);
@@ -79,10 +75,10 @@ static bool is_taken(Ir *ir, Arch arch, const char *name) {
     return true;
   if (ends_with(name, "_MIN") || ends_with(name, "_MAX") || ends_with(name, "_WIDTH")) return true;
   if ((ends_with(name, "f") || ends_with(name, "l")) &&
-      is_listed(ir, mathematics, name, length - 1))
+      is_listed(mathematics, arena_string(&ir->arena, name, length - 1)))
     return true;
-  return is_listed(ir, keywords, name, length) || is_listed(ir, library, name, length) ||
-         is_listed(ir, mathematics, name, length) || runtime_mentions(ir, arch, name);
+  return is_listed(keywords, name) || is_listed(library, name) || is_listed(mathematics, name) ||
+         runtime_mentions(ir, arch, name);
 }
 
 Signature signature_of(Ir *ir, const Module *module, const char *name) {

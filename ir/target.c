@@ -105,10 +105,6 @@ typedef struct Reader {
   uint64_t spelled; // A bit for each of `tokens`.
 } Reader;
 
-static bool is_listed(Arena *arena, const char *list, const char *word) {
-  return !strchr(word, ' ') && strstr(list, arena_format(arena, " %s ", word));
-}
-
 static bool spell(Reader *r, const char *word) {
   for (int i = 0; i < COUNT_OF(tokens); i++)
     if (!strcmp(tokens[i].name, word)) {
@@ -136,15 +132,15 @@ static const char *read_token(Reader *r, const char *word, bool first) {
   if (!strcmp(word, "64")) return once(r, &r->has_bits, "a width");
   if (!strcmp(word, "linux")) return once(r, &r->has_os, "an operating system");
   if (spell(r, word)) return NULL;
-  if (!strncmp(word, "tune_", 5) && is_listed(r->arena, tunings, word + 5)) {
+  if (!strncmp(word, "tune_", 5) && is_listed(tunings, word + 5)) {
     bool seen = r->target->tune;
     r->target->tune = word + 5;
     return once(r, &seen, "a CPU to tune for");
   }
   if (!*word) return "it has an empty part";
-  if (is_listed(r->arena, other_platforms, word))
+  if (is_listed(other_platforms, word))
     return arena_format(r->arena, "`%s` is not supported: use x86-64-linux or arm-64-linux", word);
-  if (is_listed(r->arena, other_features, word) || !strncmp(word, "vector_bits_", 12))
+  if (is_listed(other_features, word) || !strncmp(word, "vector_bits_", 12))
     return arena_format(r->arena, "Halide's feature `%.*s` is not supported", LONGEST_QUOTED_TOKEN,
                         word);
   return arena_format(r->arena, "`%.*s` is not an architecture, an operating system or a feature",

@@ -38,8 +38,7 @@ static const char halide_outputs[] =
     "function_info_header hlpipe py.c python_extension pytorch_wrapper ";
 
 static void read_output(Command *c, const char *name) {
-  Arena *arena = &c->words.arena;
-  Text known = {arena};
+  Text known = {&c->words.arena};
   for (int i = 0; i < COUNT_OF(output_names); i++) {
     const char *alias = output_names[i].alias;
     if (!strcmp(name, output_names[i].name) || (alias && !strcmp(name, alias))) {
@@ -48,10 +47,10 @@ static void read_output(Command *c, const char *name) {
     }
     text_format(&known, "%s%s", i ? ", " : "", output_names[i].name);
   }
-  bool is_halides = !strchr(name, ' ') && strstr(halide_outputs, arena_format(arena, " %s ", name));
   words_refuse(&c->words,
-               is_halides ? "Halide's output `%s` is not supported; the outputs are %s"
-                          : "`%s` is not an output; they are %s",
+               is_listed(halide_outputs, name)
+                   ? "Halide's output `%s` is not supported; the outputs are %s"
+                   : "`%s` is not an output; they are %s",
                name, text_string(&known));
 }
 

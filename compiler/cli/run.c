@@ -41,15 +41,6 @@ static bool sets_an_option(const Compilation *compiled, const char *setting) {
   return false;
 }
 
-// With several targets the runtime chooses, and checks this itself.
-static bool suits_this_cpu(Command *c, const Target *target) {
-  Target host;
-  if (target_parse(&c->words.arena, "host", &host)) return true;
-  if (c->request.targets && strchr(c->request.targets, ',')) return true;
-  uint64_t cpu_features = (UINT64_C(1) << FEATURE_CUDA) - 1;
-  return target->arch == host.arch && !(target->features & ~host.features & cpu_features);
-}
-
 static int hand_over(Command *c, const Compilation *compiled, Loader *loader, RunnerJob job) {
   Strings words = {0}, names = {0};
   vec_each (setting, c->words.settings)
@@ -75,7 +66,9 @@ static int hand_over(Command *c, const Compilation *compiled, Loader *loader, Ru
 
 static int load_and_run(Command *c, const Compilation *compiled, bool bench) {
   const Target *target = &compiled->module->target;
-  if (!suits_this_cpu(c, target)) {
+  // With several targets the runtime chooses, and checks this itself.
+  bool has_several = c->request.targets && strchr(c->request.targets, ',');
+  if (!has_several && !target_runs_here(target)) {
     fprintf(stderr, "weft: error: this machine cannot run %s; `weft doctor` says what it can\n",
             target->name);
     return STATUS_ERROR;

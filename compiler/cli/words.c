@@ -53,13 +53,7 @@ bool words_take_count(Words *w, const char *flag, int64_t least, int64_t most, i
 }
 
 // Weft has one autoscheduler, which also answers to the names of Halide's.
-static bool is_autoscheduler(const char *name) {
-  static const char *const names[] = {"weft",      "auto",   "Mullapudi2016",
-                                      "Adams2019", "Li2018", "Anderson2021"};
-  for (int i = 0; i < COUNT_OF(names); i++)
-    if (!strcmp(name, names[i])) return true;
-  return false;
-}
+static const char autoschedulers[] = " weft auto Mullapudi2016 Adams2019 Li2018 Anderson2021 ";
 
 static void read_setting(Words *w, const char *setting) {
   Request *r = w->request;
@@ -68,7 +62,7 @@ static void read_setting(Words *w, const char *setting) {
     r->targets = value;
   } else if (after(setting, "autoscheduler=")) {
     r->autoschedule = true;
-    if (!is_autoscheduler(value))
+    if (!is_listed(autoschedulers, value))
       words_refuse(w, "`%s` is not an autoscheduler; use autoscheduler=weft", value);
   } else if (after(setting, "autoscheduler.")) {
     fprintf(stderr, "weft: warning: %.*s has no effect on Weft's autoscheduler\n",

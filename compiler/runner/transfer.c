@@ -43,8 +43,8 @@ static void warn_of_losses(const Slot *s, const Losses *losses) {
     runner_warn("%s: the transparency is dropped, as %s has no alpha", s->path,
                 slot_is_input(s) ? name : "JPEG");
   if (losses->clamped)
-    runner_warn("%s: %lld values of %s are NaN or outside 0 to 1, and are clamped", s->path,
-                (long long)losses->clamped, name);
+    runner_warn("%s: %s is clamped to 0 to 1, which changes %lld of its values", s->path, name,
+                (long long)losses->clamped);
 }
 
 static Array shape_for_image(const Slot *s) {

@@ -35,3 +35,11 @@ void text_format(Text *text, const char *format, ...) {
 }
 
 const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
+
+bool is_listed(const char *list, const char *word) {
+  size_t length = strlen(word);
+  if (!length || strchr(word, ' ')) return false;
+  for (const char *at = strstr(list, word); at; at = strstr(at + 1, word))
+    if (at[-1] == ' ' && at[length] == ' ') return true;
+  return false;
+}

@@ -4,6 +4,8 @@
 
 #include "ir/support/arena.h"
 
+#include <stdbool.h>
+
 typedef struct Text {
   Arena *arena;
   char *bytes;
@@ -14,5 +16,8 @@ void text_append(Text *text, const void *bytes, size_t length);
 void text_add(Text *text, const char *string);
 __attribute__((format(printf, 2, 3))) void text_format(Text *text, const char *format, ...);
 const char *text_string(const Text *text);
+
+// Whether `list`, which has a space before and after each of its words, holds this one.
+bool is_listed(const char *list, const char *word);
 
 #endif

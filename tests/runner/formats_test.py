@@ -206,7 +206,7 @@ def test_elements_become_samples():
         return content and (content[24], np.array(Image.open(io.BytesIO(content))).ravel().tolist())
 
     floats = [-1, 0.25, 1, 7, np.nan]
-    assert written("f32", floats, says=["3 values"]) == (16, [0, 16384, 65535, 65535, 0])
+    assert written("f32", floats, says=["changes 3 of"]) == (16, [0, 16384, 65535, 65535, 0])
     assert written("bool", [0, 1]) == (8, [0, 255])
     assert written("i32", [3, 255]) == (8, [3, 255])
     assert written("i32", [3, 256]) == (16, [3, 256])
