@@ -73,8 +73,15 @@ foreach part, sources : runtime_parts
   endforeach
 endforeach
 
-# The same objects, for `weft doctor` and for tests.
-runtime_lib = static_library('weft_runtime', runtime_objects[host_machine.cpu_family()])
+# The same objects, for `weft doctor` and for tests; or with sanitizers, the sources instrumented.
+native_parts = runtime_objects[host_machine.cpu_family()]
+if sanitizers != 'none'
+  native_parts = []
+  foreach part, sources : runtime_parts
+    native_parts += sources
+  endforeach
+endif
+runtime_lib = static_library('weft_runtime', native_parts, include_directories: root)
 runtime_native = declare_dependency(
   link_with: runtime_lib,
   include_directories: root,

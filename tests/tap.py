@@ -65,12 +65,13 @@ def main(names: dict[str, Any], prepare: Callable[[], object] = lambda: None) ->
     chosen = os.environ.get("ONLY", "")
     tests = [(n, f) for n, f in names.items() if n.startswith("test_") and chosen in n]
     print(f"1..{len(tests)}")
-    failed = False
+    failed, environment = False, dict(os.environ)
     for number, (name, test) in enumerate(tests, 1):
         title = f"{number} - {name.removeprefix('test_').replace('_', ' ')}"
         with tempfile.TemporaryDirectory() as folder:
             os.chdir(folder)
-            os.environ["WEFT_CACHE_DIR"] = folder + "/cache"
+            os.environ.clear()
+            os.environ.update(environment, WEFT_CACHE_DIR=folder + "/cache")
             try:
                 prepare()
                 test()

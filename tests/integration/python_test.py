@@ -342,7 +342,8 @@ def test_the_aarch64_linker_under_qemu():
     image, base = _link.Image(members), 1 << 32
     symbols = image.link(base, lambda name: system.get(name, 0))
     Path("image").write_bytes(image.bytes)
-    printed = run("qemu-aarch64", "host", base, len(image.bytes), symbols["scale"])
+    plain = os.environ | {"LD_PRELOAD": ""}
+    printed = run("qemu-aarch64", "host", base, len(image.bytes), symbols["scale"], env=plain)
     assert "scale: input src has 1 dimensions" in printed and "[1 4 7 10 13 16]" in printed, printed
 
 

@@ -7,7 +7,7 @@ import resource
 from pathlib import Path
 
 import numpy as np
-from harness import WEFT, arguments, bench, call, link, need_device, run, source
+from harness import WEFT, allow_kept_memory, arguments, bench, call, link, need_device, run, source
 from tap import ROOT, main
 
 PLAIN = "(src: u8[x, y]) -> (dst: u8[x, y])"
@@ -216,6 +216,7 @@ def test_bench_sizes():
 
 
 def test_the_profile_counts_only_the_call():
+    allow_kept_memory()
     source(*GAIN)
     run("src=100", "target=host-profile", says=["p: 1 call", "dst"])
     link("target=host-profile")("run", "src=100", says=["p: 1 call", "dst"])

@@ -13,6 +13,9 @@ enum { SKIPPED = 77 };
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char transcript[1 << 15];
 
+// A case leaves its buffers to the end of its process. Those about leaks count allocations.
+int __lsan_is_turned_off(void) { return 1; } // NOLINT(bugprone-reserved-identifier)
+
 static void record(void *user_context, const char *text) {
   (void)user_context;
   pthread_mutex_lock(&lock);

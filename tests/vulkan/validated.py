@@ -17,6 +17,8 @@ SKIP = 77
 LAYER = {
     "HL_VK_LAYERS": "VK_LAYER_KHRONOS_validation",
     "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+    # The driver and the layer leak, and are unloaded before a suppression could name them.
+    "LSAN_OPTIONS": "detect_leaks=0",
 }
 
 

@@ -15,7 +15,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef __SANITIZE_ADDRESS__
+enum { SECONDS = 1200 };
+#else
 enum { SECONDS = 120 };
+#endif
 
 typedef struct Run {
   Arena *arena;
