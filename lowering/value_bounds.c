@@ -119,6 +119,10 @@ static Interval call_bounds(Scope *scope, Expr call) {
   if (!type_is_float(call->type)) inside.finite = scope->finite;
   for (int d = 0; d < unit->func->dimensions; d++)
     scope_bind(&inside, unit->coordinates[d], interval_of(scope, call->args[d]));
-  return (Interval){bounds.lo ? interval_of(&inside, bounds.lo).lo : NULL,
-                    bounds.hi ? interval_of(&inside, bounds.hi).hi : NULL};
+  bounds = (Interval){bounds.lo ? interval_of(&inside, bounds.lo).lo : NULL,
+                      bounds.hi ? interval_of(&inside, bounds.hi).hi : NULL};
+  if (!type_is_integer(call->type) || call->type.bits > 16) return bounds;
+  // The bounds of a bound take in both arms of its choice over wrapping, and so may pass the type.
+  return (Interval){bounds.lo ? make_by(l->ir, OP_MAX, bounds.lo, type_lowest(call->type)) : NULL,
+                    bounds.hi ? make_by(l->ir, OP_MIN, bounds.hi, type_highest(call->type)) : NULL};
 }

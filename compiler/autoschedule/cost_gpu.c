@@ -15,7 +15,7 @@ static const struct {
   double longest;                    // Instructions that one bundle may be.
 } gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 550, 200, 24e6, 4500, 2700, 1.5, 2500};
 
-enum { WARP = 32, WIDEST = 16, SECTOR = 32, LINE = 128, MOST_REGISTERS = 200 };
+enum { WARP = 32, WIDEST = 16, SECTOR = 32, LINE = 128, MOST_REGISTERS = 200, MOST_POINTS = 96 };
 
 static double shared_limit(const Model *model) {
   return target_has(model->graph->target, FEATURE_VULKAN) ? 15e3 : 46e3;
@@ -122,8 +122,8 @@ static bool price(const Body *body, Bundle *bundle) {
                      (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
   bundle->registers = 24 + t.accumulators + least(t.loaded * 0.55, 100);
   if (body->is_too_large) bundle->cycles *= 1e6;
-  return bundle->points == 1 ||
-         (t.size <= gpu.longest && bundle->registers <= MOST_REGISTERS && t.loaded < 300);
+  return bundle->points == 1 || (t.size <= gpu.longest && bundle->points <= MOST_POINTS &&
+                                 bundle->registers <= MOST_REGISTERS && t.loaded < 300);
 }
 
 static double point_cost(const Bundle *bundle) {
