@@ -220,6 +220,7 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   *merged = stmt_copy(ir, first);
   (*merged)->exprs.items[STORE_INDEX] =
       make_ramp(ir, make_by(ir, OP_ADD, index->args[0], lowest), make_index(ir, 1), total);
+  (*merged)->exprs.items[STORE_PREDICATE] = expr_bool(ir, true);
   (*merged)->exprs.items[STORE_VALUE] = make_shuffle(ir, values, (int)count, picks, total);
   return (int)count;
 }
