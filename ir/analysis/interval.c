@@ -21,9 +21,11 @@ static Expr apply(Ir *ir, Op op, Expr a, Expr b) {
 
 static Expr apply1(Ir *ir, Op op, Expr a) { return a ? make_op(ir, op, &a, 1, true) : NULL; }
 
-static Expr convert(Ir *ir, Type type, Expr a) {
-  return a ? simplify_node(ir, &(ExprNode){OP_CAST, type, true, .count = 1, .args = &a}) : NULL;
+static Expr convert_by(Ir *ir, Op op, Type type, Expr a) {
+  return a ? simplify_node(ir, &(ExprNode){op, type, true, .count = 1, .args = &a}) : NULL;
 }
+
+static Expr convert(Ir *ir, Type type, Expr a) { return convert_by(ir, OP_CAST, type, a); }
 
 // The minimum or maximum of those that are known.
 static Expr tighter(Ir *ir, Op op, Expr a, Expr b) {
@@ -278,7 +280,9 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
       if (!may_be_any) add_ends(ir, scope->finite, a);
       rule_out_nan(scope, e->args[0], &(Map){0}, scope->finite);
     }
-    a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
+    // The ends may be bounded in their turn, and must then allow for as much.
+    Op op = may_be_any ? OP_SATURATING_CAST : OP_CAST;
+    a = (Interval){convert_by(ir, op, e->type, a.lo), convert_by(ir, op, e->type, a.hi)};
     if (may_be_any)
       a = choose(ir, finite, a,
                  (Interval){expr_int(ir, e->type, type_lowest(e->type)),
@@ -373,6 +377,31 @@ static Interval wrapped(Ir *ir, Expr e, Interval exact) {
   return choose(ir, fits, exact, whole);
 }
 
+// What it takes for one of this file's own conditions to hold throughout; false for any other.
+static Expr holds_throughout(Scope *scope, Expr condition) {
+  Ir *ir = scope->ir;
+  // A condition that was a point has been through an end's type.
+  while (condition->op == OP_CAST && condition->args[0]->op == OP_CAST &&
+         type_is_bool(condition->args[0]->args[0]->type))
+    condition = condition->args[0]->args[0];
+  const Expr *args = condition->args;
+  if (condition->op == OP_AND)
+    return make2(ir, OP_AND, holds_throughout(scope, args[0]), holds_throughout(scope, args[1]));
+  Expr holds = NULL;
+  if ((condition->op == OP_LE || condition->op == OP_LT) && type_is_integer(args[0]->type))
+    holds =
+        apply(ir, condition->op, interval_of(scope, args[0]).hi, interval_of(scope, args[1]).lo);
+  if (condition->op == OP_IS_FINITE) {
+    Interval a = interval_of(scope, args[0]);
+    holds = apply(ir, OP_AND, apply1(ir, OP_IS_FINITE, a.lo), apply1(ir, OP_IS_FINITE, a.hi));
+  }
+  return holds ? holds : expr_bool(ir, false);
+}
+
+static bool is_end_of_type(Expr e) {
+  return expr_is_int(e, INT32_MIN) || expr_is_int(e, INT32_MAX) || expr_is_int(e, UINT32_MAX);
+}
+
 static Interval of_choice(Scope *scope, Expr e) {
   Ir *ir = scope->ir;
   Interval all = interval_of(scope, e->args[1]);
@@ -382,7 +411,11 @@ static Interval of_choice(Scope *scope, Expr e) {
       return choose(ir, make_cast(ir, TYPE_BOOL, condition.lo), all,
                     interval_of(scope, e->args[2]));
   }
+  Interval first = all;
   for (int i = 2; i < e->count; i++) all = interval_union(ir, all, interval_of(scope, e->args[i]));
+  // Bounds are bounded in their turn, and need not allow for wrapping where none of them does.
+  if (e->op == OP_SELECT && type_is_integer(e->type) && is_end_of_type(e->args[2]))
+    return choose(ir, holds_throughout(scope, e->args[0]), first, all);
   return all;
 }
 
