@@ -12,7 +12,7 @@ test(
 )
 
 custom_target(
-  input: ['source_fuzzer.c', front_sources, autoschedule_sources, ir_sources],
+  input: ['source_fuzzer.c', front_sources, autoschedule_sources, lowering_sources, ir_sources],
   output: 'source_fuzzer',
   command: [
     runtime_clang,

@@ -1,9 +1,10 @@
-// A libFuzzer harness for the front end. No text may crash it or give an internal error, and a
-// schedule that it accepts must print as one that it accepts too. docs/testing.md says how to run
-// it.
+// A libFuzzer harness for everything before the back ends. No text may crash it or give an internal
+// error, and a schedule that it accepts must print as one that it accepts too. docs/testing.md says
+// how to run it.
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/front/front.h"
 #include "ir/directive.h"
+#include "lowering/lower.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ typedef struct Trial {
   FrontOptions options;
 } Trial;
 
-static void load_twice(void *data) {
+static void load_and_lower(void *data) {
   Trial *t = data;
   Pipeline *pipeline = front_load(t->ir, &t->options).pipeline;
   if (!pipeline) return;
@@ -22,9 +23,9 @@ static void load_twice(void *data) {
   Text printed = {&t->ir->arena};
   schedule_print(t->ir, pipeline, t->options.target, &printed);
   t->options.schedule_text = text_string(&printed);
-  if (front_load(t->ir, &t->options).pipeline || vec_last(t->ir->diag.list).severity == DIAG_LIMIT)
-    return;
-  ir_bug(t->ir, "the printed schedule does not read back");
+  if (!front_load(t->ir, &t->options).pipeline && vec_last(t->ir->diag.list).severity != DIAG_LIMIT)
+    ir_bug(t->ir, "the printed schedule does not read back");
+  lower(t->ir, pipeline, t->options.target, &(LowerOptions){0});
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -39,7 +40,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
                             memmem(data, size, "cuda", 4) ? "-cuda" : "",
                             memmem(data, size, "strict", 6) ? "-strict_float" : ""),
                &target);
-  diag_try(&ir->diag, load_twice,
+  diag_try(&ir->diag, load_and_lower,
            &(Trial){ir, {"fuzz.weft", (const char *)data, size, .target = &target}});
   Text log = {&ir->arena};
   diag_render(&ir->diag, &log);
