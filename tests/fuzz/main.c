@@ -212,8 +212,8 @@ static bool is_too_costly(const Report *report) {
   bool is_large = strstr(report->message, "returned -11 ") &&
                   (needs ? strtod(needs + strlen(" needs "), NULL) > 0x1p32
                          : strstr(report->message, "too large") != NULL);
-  return report->compared &&
-         (is_large || (report->outcome == OUTCOME_TIMED_OUT && !strcmp(report->doing, "running")));
+  return is_large || (report->compared && report->outcome == OUTCOME_TIMED_OUT &&
+                      !strcmp(report->doing, "running"));
 }
 
 static int fuzz(Fuzzer *fuzzer, Arena *arena) {
@@ -243,8 +243,8 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
          fuzzer->target.name, fuzzer->seed, p->next - 1, (long long)(time(NULL) - start), p->passed,
          fuzzer->batch ? "written" : "passed", failed, p->rejected, slow, p->repairs, p->compared,
          p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values), p->values);
-  // A run in which most cases do not compile has tested little.
-  return failed || p->passed <= p->rejected;
+  // A run in which many cases do not compile, or do not finish, has tested little.
+  return failed || p->passed <= p->rejected || p->passed < 4 * slow;
 }
 
 static bool read_arguments(Fuzzer *f, int argc, char **argv) {
