@@ -16,8 +16,7 @@ static const char USAGE[] =
     "            [--quick] [--auto]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
-// A case has time for lavapipe to compile a large kernel.
-enum { SECONDS_A_CASE = 30, CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
+enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
@@ -35,6 +34,11 @@ typedef struct Progress {
   long long passed, rejected, repairs, compared, refused, values, unsure;
   char text[MAX_TEXT];
 } Progress;
+
+// Lavapipe can take most of a minute to compile a large kernel.
+static unsigned seconds_a_case(const Fuzzer *fuzzer) {
+  return target_has(&fuzzer->target, FEATURE_VULKAN) ? 120 : 30;
+}
 
 static bool is_failure(Outcome outcome) { return outcome >= OUTCOME_BAD_CALL; }
 
@@ -104,7 +108,7 @@ static bool has_more(const Fuzzer *fuzzer, const Progress *progress) {
 static void check_seeds(void *data, Report *report) {
   Progress *progress = (Progress *)report;
   for (int i = 0; i < CASES_A_PROCESS && has_more(data, progress); i++, progress->next++) {
-    check_allow_seconds(SECONDS_A_CASE);
+    check_allow_seconds(seconds_a_case(data));
     check_seed(data, progress);
     if (report->outcome > OUTCOME_REJECTED) return;
   }
@@ -128,7 +132,7 @@ static void check_candidate(void *data, Report *report) {
 static Report check_apart(Failure *failure, const char *text) {
   Report report = {0};
   failure->candidate = text;
-  check_isolated(check_candidate, failure, SECONDS_A_CASE, &report, sizeof report);
+  check_isolated(check_candidate, failure, seconds_a_case(failure->fuzzer), &report, sizeof report);
   return report;
 }
 
@@ -223,7 +227,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
   fuzzer->deadline = start + fuzzer->seconds;
   for (p->next = fuzzer->seed; has_more(fuzzer, p) && failed < fuzzer->failures;) {
     p->report = (Report){0};
-    check_isolated(check_seeds, fuzzer, SECONDS_A_CASE, &p->report, sizeof *p);
+    check_isolated(check_seeds, fuzzer, seconds_a_case(fuzzer), &p->report, sizeof *p);
     if (p->report.outcome == OUTCOME_NO_DEVICE) {
       printf("skipped: %s\n", p->report.message);
       return 77;
