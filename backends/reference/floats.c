@@ -79,6 +79,12 @@ static Value multiply(Type type, Value a, Value b, bool strict) {
   }
   if (!strict && (is_tiny(type, a) || is_tiny(type, b)))
     error += least(type) * (fabs(a.real) + fabs(b.real));
+  if (!strict && v.real == 0) {
+    double growth = a.growth + b.growth + log2(fmax(fmax(fabs(a.real), fabs(b.real)), 1));
+    // One factor alone cannot overflow.
+    if ((a.growth || b.growth) && !(growth < log2(roomy(type)))) return unsure(v);
+    v.growth = (int16_t)ceil(fmin(growth, 2000));
+  }
   return settle(type, v, a, b, error, strict);
 }
 

@@ -20,8 +20,9 @@ typedef struct Value {
   double magnitude;
   uint32_t terms;
   int16_t grain;
-  bool loose;    // If it is zero or NaN, its sign is not promised.
-  uint8_t fault; // Something it depends on failed: a number for reference_fault, or 0.
+  int16_t growth; // If it is zero: log2 of what it was multiplied by, which could be done first.
+  bool loose;     // If it is zero or NaN, its sign is not promised.
+  uint8_t fault;  // Something it depends on failed: a number for reference_fault, or 0.
 } Value;
 
 // From and to an element's bits in memory, zero-extended.
