@@ -135,6 +135,43 @@ static Expr call_runtime(Ir *ir, Stmt *block, const char *name, const Expr *args
   return make_by(ir, OP_EQ, code, WEFT_BOUNDS_QUERY);
 }
 
+// A bit for each of the first arguments that `e` depends on. `known` has those of the regions'
+// names.
+static uint64_t arguments_in(Lowering *l, Expr e, Map *known) {
+  if (!e->symbols) return 0;
+  const uint64_t *found = map_get(known, e);
+  if (found) return *found;
+  uint64_t bits = 0;
+  for (int i = 0; e->op == OP_VAR && i < l->pipeline->arguments.count && i < 64; i++) {
+    const Argument *a = &l->pipeline->arguments.items[i];
+    if (a->buffer ? e->symbol->func == a->buffer && e->symbol->role != ROLE_VALUE
+                  : e->symbol == a->scalar)
+      bits |= (uint64_t)1 << i;
+  }
+  for (int i = 0; i < e->count; i++) bits |= arguments_in(l, e->args[i], known);
+  ir_put(l->ir, known, e, arena_copy(&l->ir->arena, &bits, sizeof bits));
+  return bits;
+}
+
+// The caller knows arguments and not stages, so a check that sizes can fail says which it rests on.
+static void name_arguments(Lowering *l) {
+  Ir *ir = l->ir;
+  Map known = {0};
+  vec_each (let, l->region_lets->children) {
+    uint64_t bits = arguments_in(l, stmt_expr(*let, 0), &known);
+    ir_put(ir, &known, expr_var(ir, (*let)->symbol), arena_copy(&ir->arena, &bits, sizeof bits));
+  }
+  vec_each (check, l->checks) {
+    uint64_t bits = check->code == ERROR_TOO_LARGE ? arguments_in(l, check->condition, &known) : 0;
+    for (const char *joint = ", given"; bits;
+         bits &= bits - 1, joint = bits & (bits - 1) ? "," : " and") {
+      const Argument *a = &l->pipeline->arguments.items[__builtin_ctzll(bits)];
+      check->message = ir_format(ir, "%s%s the %s of %s", check->message, joint,
+                                 a->buffer ? "bounds" : "value", a->name);
+    }
+  }
+}
+
 void add_entry_checks(Lowering *l) {
   Ir *ir = l->ir;
   bool checks = !target_has(l->target, FEATURE_NO_ASSERTS);
@@ -160,6 +197,7 @@ void add_entry_checks(Lowering *l) {
   vec_each (check, assertions)
     if (checks) stmt_append(ir, block, check_unless(l, is_query, *check));
   vec_each (let, l->region_lets->children) stmt_append(ir, block, *let);
+  name_arguments(l);
   // A query's answer must not have wrapped either.
   vec_each (check, l->checks) {
     Expr is_exempt = check->code == ERROR_TOO_LARGE ? expr_bool(ir, false) : is_query;

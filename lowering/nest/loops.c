@@ -269,7 +269,15 @@ static int64_t constant_extent(const Builder *b, const Loop *loop, int64_t most)
   bool is_vector = loop->kind == LOOP_VECTOR;
   const char *verb = is_vector ? "vectorize" : "unroll";
   Ir *ir = b->l->ir;
-  if (most >= INT32_MAX / 128 && !expr_is_const(axis_of(b, loop->var)->extent))
+  bool is_unbounded = most >= INT32_MAX / 128 && !expr_is_const(axis_of(b, loop->var)->extent);
+  vec_each (split, b->nest->splits) {
+    if (is_unbounded && !split->fuse && split->inner == loop->var)
+      ir_error(ir, loop->pos,
+               "cannot %s '%s' by a factor that is only known at run time; use a constant, "
+               "or specialize on each value that matters",
+               verb, stage_name(ir, b->def->stage));
+  }
+  if (is_unbounded)
     ir_error(ir, loop->pos,
              "cannot %s '%s' of '%s', as its extent has no constant bound; write %s(%s, n), or fix "
              "the extent with bound",
