@@ -141,10 +141,17 @@ static bool is_small_affine(Expr e, bool may_divide) {
   return gain_of(e, may_divide) <= SMALL_GAIN;
 }
 
+// A bare variable stays one, for guards to cut.
+static bool is_cut(const Context *c, Expr e) {
+  vec_each (cut, c->cuts)
+    if (*cut == e && e->count) return true;
+  return false;
+}
+
 // Right in its low 32 bits, whether or not it wraps.
 static Expr low_bits(Context *c, Expr e) {
   Ir *ir = c->l->ir;
-  if (!e->count) return as_index(ir, value(c, e));
+  if (!e->count || is_cut(c, e)) return as_index(ir, value(c, e));
   Expr args[] = {low_bits(c, e->args[0]), low_bits(c, e->args[e->count - 1])};
   return make_op(ir, e->op, args, e->count, false);
 }
@@ -243,9 +250,7 @@ static Expr convert_value(Context *c, Expr e) {
 static Expr value(Context *c, Expr e) {
   Expr result = expr_is_const(e) ? e : map_get(&c->values, e);
   if (result) return result;
-  // A bare variable stays one, for guards to cut.
-  vec_each (cut, c->cuts)
-    if (*cut == e && e->count) return make_cast(c->l->ir, TYPE_I32, index_of(c, e));
+  if (is_cut(c, e)) return make_cast(c->l->ir, TYPE_I32, index_of(c, e));
   result = convert_value(c, e);
   if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->l, e))
     result = held_to_bounds(c, result);
