@@ -12,7 +12,8 @@
 #include <string.h>
 
 enum {
-  WORTH_FACTORING = 1 << 14, // Steps in all.
+  WORTH_FACTORING = 1 << 14,   // Steps in all.
+  SLOW_IN_ONE_THREAD = 1 << 9, // Steps that outlast a few more launches.
   CPU_TASKS = 32,
   GPU_THREADS = 1 << 17,
   WARP = 32,
@@ -209,7 +210,8 @@ static bool factor_part(const Graph *graph, Rules *rules, const Part *part) {
                  box_volume(part->box, part->ordered),
                  step_axis(part),
                  step_axis(part)};
-  if (f.points * f.steps < WORTH_FACTORING || f.steps <= SHORT_STEPS) return false;
+  bool is_slow = target_has_gpu(graph->target) && f.steps >= SLOW_IN_ONE_THREAD;
+  if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= SHORT_STEPS) return false;
   each_axis (a, part->ordered)
     if (part_extent(part, a) >= CPU_TASKS || part_extent(part, a) > part_extent(part, f.longest))
       f.longest = (int)a;
