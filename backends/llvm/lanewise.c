@@ -138,6 +138,9 @@ static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
   LLVMSetLinkage(function, LLVMInternalLinkage);
   LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
+  // Without a frame, LLVM may free eight bytes of stack by popping into a register that it must
+  // keep.
+  if (u->machine == &x86_machine) llvm_add_text_attribute(u, function, "stackrealign", "");
   return function;
 }
 
