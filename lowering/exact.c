@@ -188,6 +188,22 @@ static Expr bound_as(Ir *ir, Type type, Expr end) {
   return end ? make_cast(ir, type, end) : NULL;
 }
 
+static bool may_fail(const Lowering *l, Expr e) {
+  ExprList nodes = {0};
+  expr_collect(l->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_CALL && unit_of(l, (*node)->func)->may_fail) return true;
+  return e->has & HAS_REQUIRE;
+}
+
+// The simplifier does not look into calls, and would drop their checks with their values. A
+// `require` that always holds keeps them.
+static Expr after_checks_of(Ir *ir, Expr e, Expr value) {
+  Expr args[] = {expr_op2(ir, OP_OR, expr_op2(ir, OP_LE, e, value), expr_op2(ir, OP_LE, value, e)),
+                 value};
+  return expr_intern(ir, &(ExprNode){OP_REQUIRE, e->type, .count = 2, .message = "", .args = args});
+}
+
 // Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
 static Expr held_to_bounds(Context *c, Expr e) {
   Ir *ir = c->l->ir;
@@ -196,7 +212,8 @@ static Expr held_to_bounds(Context *c, Expr e) {
   if (e->op == OP_CALL && lo && hi && expr_is_const(lo) && expr_is_const(hi) && lo != hi &&
       range_within(certain_range(c->l, e), lo->integer, hi->integer) && e->type.bits <= 32)
     return e;
-  if (lo && hi) return lo == hi && !(e->has & HAS_REQUIRE) ? lo : make3(ir, OP_CLAMP, e, lo, hi);
+  if (lo && lo == hi) return may_fail(c->l, e) ? after_checks_of(ir, e, lo) : lo;
+  if (lo && hi) return make3(ir, OP_CLAMP, e, lo, hi);
   return lo ? make2(ir, OP_MAX, e, lo) : hi ? make2(ir, OP_MIN, e, hi) : e;
 }
 
@@ -473,7 +490,10 @@ static void define(Lowering *l, Definition *def) {
     unit_of(l, (*node)->func)->is_read |= (*node)->func != stage->func && !stage->func->reads_owner;
     def->unit->through_floats |= unit_of(l, (*node)->func)->through_floats;
   }
-  vec_each (e, def->values) def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
+  vec_each (e, def->values) {
+    def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
+    def->unit->may_fail |= may_fail(l, *e);
+  }
 }
 
 static Expr shape_symbol(Lowering *l, Symbol *source, Expr fixed, int64_t lowest) {

@@ -69,6 +69,7 @@ struct Unit {
   Definition *definitions;
   Interval **values;    // Bounds of each element in terms of the coordinates, once asked for.
   bool through_floats;  // Those may be off by rounding.
+  bool may_fail;        // It holds a `require`, or reads what does.
   bool is_exact;        // `definitions` is complete.
   bool is_read;         // By another function.
   bool is_measured;     // An argument whose shape is used.
