@@ -3,9 +3,9 @@
 //   for (i = 0; i < lanes; i++)
 //     if (mask[i]) values[i] = base[indices[i]];
 //
-// The loops preserve every register, so a call costs its caller no spills. Even at an image's edge,
-// most accesses turn out to be whole and dense, so a helper looks for that first. A row that is
-// clamped to an edge has a helper of its own.
+// On x86 the loops preserve every register, so a call costs its caller no spills. Even at an
+// image's edge, most accesses turn out to be whole and dense, so a helper looks for that first. A
+// row that is clamped to an edge has a helper of its own.
 #include "backends/llvm/translate.h"
 
 // A helper takes these, but for the vectors that its shape lacks.
@@ -136,17 +136,20 @@ static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
   Value function =
       LLVMAddFunction(u->module, name, LLVMFunctionType(result, parameters, count, false));
   LLVMSetLinkage(function, LLVMInternalLinkage);
-  LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
+
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
-  // Without a frame, LLVM may free eight bytes of stack by popping into a register that it must
-  // keep.
-  if (u->machine == &x86_machine) llvm_add_text_attribute(u, function, "stackrealign", "");
+  // On AArch64, LLVM gets this convention wrong for some vectors.
+  if (u->machine != &x86_machine) return function;
+  LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
+  // Without a frame, it may free eight bytes of stack by popping into a register that it must keep.
+  llvm_add_text_attribute(u, function, "stackrealign", "");
   return function;
 }
 
 static Value call_helper(const Unit *u, const char *name, Value *args, int count) {
-  Value call = llvm_call_function(u, LLVMGetNamedFunction(u->module, name), args, count);
-  LLVMSetInstructionCallConv(call, LLVMPreserveAllCallConv);
+  Value function = LLVMGetNamedFunction(u->module, name);
+  Value call = llvm_call_function(u, function, args, count);
+  LLVMSetInstructionCallConv(call, LLVMGetFunctionCallConv(function));
   return call;
 }
 

@@ -246,6 +246,10 @@ static Value access_whole_or_by_helper(Translator *t, const Access *a, Value val
 static Value access_lanes(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   const Machine *machine = u->machine;
+  // LLVM 19 picks the wrong bytes when it narrows three 64-bit lanes on their way to memory.
+  if (machine == &aarch64_machine && value && !a->mask && a->type.lanes == 3 &&
+      type_bytes(a->type) == 1)
+    return access_each_lane(t, a, value);
   if (is_dense(a) && !a->mask) return access_directly(t, a, value);
   if (u->on_device) return access_each_lane(t, a, value);
   if (is_reversed(u, a)) {
