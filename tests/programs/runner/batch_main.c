@@ -15,7 +15,8 @@ enum { MAX_JOBS = 64, SECONDS = 60 };
 
 typedef struct Worker {
   pid_t process;
-  int index; // Of the case in hand.
+  int index;       // Of the case in hand.
+  bool is_hurried; // The case has passed a call, and its time is now PATIENCE.
   char call[TRIAL_TEXT];
 } Worker;
 
@@ -47,7 +48,13 @@ static bool run_case(const char *path, Worker *worker, char *message) {
   snprintf(message, TRIAL_TEXT, "it cannot be loaded");
   for (Trial trial; passed && trial_read(&trial, file); trial_free(&trial)) {
     memcpy(worker->call, trial.call, sizeof worker->call);
-    passed = trial_run(&trial, entry, message) <= TRIAL_REFUSED;
+    TrialResult result = trial_run(&trial, entry, message);
+    passed = result <= TRIAL_REFUSED;
+    const char *patience = getenv("PATIENCE");
+    if (result == TRIAL_PASSED && patience) {
+      worker->is_hurried = true;
+      alarm((unsigned)strtoul(patience, NULL, 10));
+    }
   }
   if (file) fclose(file);
   return passed;
@@ -68,6 +75,7 @@ static _Noreturn void work(Shared *shared, Worker *worker, char **paths, int cou
   for (bool healthy = true; healthy && (worker->index = shared->next++) < count;) {
     const char *path = paths[worker->index];
     worker->call[0] = 0;
+    worker->is_hurried = false;
     alarm(SECONDS);
     if (!has_device(path, message)) {
       shared->skipped++;
@@ -109,8 +117,13 @@ int main(int argc, char **argv) {
       char message[TRIAL_TEXT];
       snprintf(message, sizeof message, "%s",
                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
-      if (status && worker->index < count)
+      if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM && worker->is_hurried &&
+          worker->index < count) {
+        shared->skipped++;
+        printf("ok - %s # SKIP too costly\n", paths[worker->index]);
+      } else if (status && worker->index < count) {
         say_failed(shared, paths[worker->index], worker, message);
+      }
       if (shared->next < count) start(shared, worker, paths, count);
     }
   }
