@@ -136,7 +136,6 @@ static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
   Value function =
       LLVMAddFunction(u->module, name, LLVMFunctionType(result, parameters, count, false));
   LLVMSetLinkage(function, LLVMInternalLinkage);
-
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
   // On AArch64, LLVM gets this convention wrong for some vectors.
   if (u->machine != &x86_machine) return function;

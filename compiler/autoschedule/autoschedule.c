@@ -40,11 +40,8 @@ static void place(const Graph *graph, const Node *node) {
 
 // Data may also pick a function's points by way of those that are inlined.
 static void note_gathers(const Body *body) {
-  vec_each (patch, body->patches) {
-    Node *node = patch->access.node;
-    for (int d = 0; d < node->dimensions; d++)
-      node->is_gathered |= patch->access.index[d].scrambled != 0;
-  }
+  vec_each (patch, body->patches)
+    patch->access.node->is_gathered |= access_is_scrambled(&patch->access);
 }
 
 static void schedule(void *data) {

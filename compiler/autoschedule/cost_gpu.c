@@ -44,17 +44,11 @@ static double run_length(const Tally *t, const Access *access, double *halo) {
   return run;
 }
 
-static bool is_scrambled(const Access *access) {
-  for (int d = 0; d < access->node->dimensions; d++)
-    if (access->index[d].scrambled) return true;
-  return false;
-}
-
 // Whether each thread goes to bins of its own, which lie side by side with its neighbours'.
 static bool is_own_bin(const Part *part, const Access *access) {
   const Node *node = access->node;
   return node == part->node && part->ordered && !part->sweeps && part->lane >= 0 &&
-         node->dense >= 0 && is_scrambled(access) &&
+         node->dense >= 0 && access_is_scrambled(access) &&
          index_factor(&access->index[node->dense], part->lane) == 1;
 }
 
@@ -73,14 +67,14 @@ static void tally_access(Tally *t, const Access *access, double points, double t
   if (is_bin) each = is_local ? lanes : 10;
   // Data tends to pick neighbours, and a tile's rows are short.
   if (isinf(stride) && !is_bin)
-    each = is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
-           : is_local           ? (access->node->is_turned ? 2 * lanes : 8)
-                                : 24;
+    each = access_is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
+           : is_local                  ? (access->node->is_turned ? 2 * lanes : 8)
+                                       : 24;
   // What a long loop reads from global memory often misses the first cache.
-  if (!is_local && turns > SHORT_STEPS && !part->sweeps) each *= 2.5;
+  if (!is_local && turns > MAX_SPELLED_STEPS && !part->sweeps) each *= 2.5;
   t->bundle->transactions += turns * count * each;
   t->bundle->cycles +=
-      turns * (count * (is_local ? 1 : 1.3) + (is_scrambled(access) ? 2 * count : 0) +
+      turns * (count * (is_local ? 1 : 1.3) + (access_is_scrambled(access) ? 2 * count : 0) +
                (bytes < 4 && wide > 1 ? points : 0));
   if (!is_local) t->bundle->cycles += rows * 2;
   t->size += count;
@@ -238,7 +232,7 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   start[KNOB_ACROSS] = has_steps ? 3 : 4;
   start[KNOB_THREADS] = rows ? 3 : 0;
   start[KNOB_STEP] =
-      has_steps && box_volume(body->part->box, body->part->ordered) > 4 * SHORT_STEPS;
+      has_steps && box_volume(body->part->box, body->part->ordered) > 4 * MAX_SPELLED_STEPS;
   return part->is_shaped || !part->free ? 0 : KNOB_COUNT;
 }
 

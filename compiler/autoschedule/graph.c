@@ -35,6 +35,12 @@ bool access_merge(Access *into, const Access *access) {
   return true;
 }
 
+bool access_is_scrambled(const Access *access) {
+  for (int d = 0; d < access->node->dimensions; d++)
+    if (access->index[d].scrambled) return true;
+  return false;
+}
+
 static Access access_at(Builder *b, Node *node, const Expr *indices) {
   Access access = {node, ir_array(b->e.ir, Index, node->dimensions), 1};
   for (int d = 0; d < node->dimensions; d++) {
@@ -52,7 +58,7 @@ static void need(const Access *access, const Span *box) {
     s = (Span){floor(s.lo), floor(s.hi)};
     node->whole[d] = node->is_live ? span_union(node->whole[d], s) : s;
   }
-  for (int d = 0; d < node->dimensions; d++) node->is_gathered |= access->index[d].scrambled != 0;
+  node->is_gathered |= access_is_scrambled(access);
   node->is_live = true;
 }
 

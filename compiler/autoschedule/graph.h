@@ -10,7 +10,6 @@
 enum {
   NARROW = 4,              // A dimension up to this long is one to unroll, like colour.
   WORTH_SPECIALIZING = 16, // The longest loop whose length is worth knowing.
-  SHORT_STEPS = MAX_SPELLED_STEPS,
 };
 
 typedef enum Place {
@@ -114,6 +113,8 @@ int64_t expected_stride(const Func *buffer, int dimension);
 
 // Adds `access` to a list, or widens the entry that it runs parallel to. Returns whether it did.
 bool access_merge(Access *into, const Access *access);
+// Whether data or rounding decides any of its indices.
+bool access_is_scrambled(const Access *access);
 double box_volume(const Span *box, Axes axes);
 static inline Axes first_axes(int count) { return count < MAX_AXES ? AXIS(count) - 1 : ~(Axes)0; }
 static inline double part_extent(const Part *part, Axes axis) {

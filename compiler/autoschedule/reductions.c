@@ -211,7 +211,8 @@ static bool factor_part(const Graph *graph, Rules *rules, const Part *part) {
                  step_axis(part),
                  step_axis(part)};
   bool is_slow = target_has_gpu(graph->target) && f.steps >= SLOW_IN_ONE_THREAD;
-  if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= SHORT_STEPS) return false;
+  if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= MAX_SPELLED_STEPS)
+    return false;
   each_axis (a, part->ordered)
     if (part_extent(part, a) >= CPU_TASKS || part_extent(part, a) > part_extent(part, f.longest))
       f.longest = (int)a;

@@ -432,7 +432,6 @@ static Interval of_node(Scope *scope, Expr e) {
     all_points = all_points && in[i].lo && in[i].lo == in[i].hi;
   }
   if (!all_points) {
-
     Interval exact = unwrapped(scope, e, in);
     return may_wrap(e) ? wrapped(ir, e, exact) : exact;
   }

@@ -118,8 +118,8 @@ static Stmt *place_varying(void *data, Stmt *s) {
 
 typedef struct Parts {
   Kernel *k;
-  Map offsets;
-  int bytes; // Of each.
+  Map positions; // Of each buffer among the parts.
+  int bytes;     // Of each.
 } Parts;
 
 static Stmt *give_part(void *data, Stmt *s) {
@@ -131,7 +131,7 @@ static Stmt *give_part(void *data, Stmt *s) {
   k->fits = make2(ir, OP_AND, k->fits, make_by(ir, OP_LE, varying_bytes(k->l, s), p->bytes));
   Expr count = make_index(ir, p->bytes / type_bytes(s->symbol->element));
   s = stmt_allocate(ir, s->symbol, count, stmt_body(s));
-  s->offset = k->function->shared_bytes + p->bytes * *(int *)map_get(&p->offsets, s->symbol);
+  s->offset = k->function->shared_bytes + p->bytes * *(int *)map_get(&p->positions, s->symbol);
   return s;
 }
 
@@ -142,8 +142,8 @@ static Stmt *divide_room(Kernel *k, Stmt *body) {
   stmt_collect(ir, body, &all);
   int count = 0;
   vec_each (s, all) {
-    if (!is_varying(*s) || map_get(&parts.offsets, (*s)->symbol)) continue;
-    ir_put(ir, &parts.offsets, (*s)->symbol, arena_copy(&ir->arena, &count, sizeof count));
+    if (!is_varying(*s) || map_get(&parts.positions, (*s)->symbol)) continue;
+    ir_put(ir, &parts.positions, (*s)->symbol, arena_copy(&ir->arena, &count, sizeof count));
     count++;
   }
   if (!count) return body;
