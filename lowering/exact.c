@@ -67,6 +67,22 @@ static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
   return holds ? condition : make1(ir, OP_NOT, test);
 }
 
+// The same for a condition as it is written. One that only simplifies to a usable form does not
+// count, as a schedule that rewrites its variables could then make a pipeline need more.
+static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
+  Ir *ir = c->l->ir;
+  if (test->op == OP_NOT) return written_guard(c, test->args[0], !holds, is_where);
+  Expr condition = value(c, test);
+  if ((test->op == OP_AND || test->op == OP_OR) && !expr_is_const(condition))
+    return make2(ir, (test->op == OP_AND) == holds ? OP_AND : OP_OR,
+                 written_guard(c, test->args[0], holds, is_where),
+                 written_guard(c, test->args[1], holds, is_where));
+  bool is_plain = test->op == OP_LIKELY || expr_is_const(condition);
+  for (int i = 0; i < 2 && is_comparison(test); i++)
+    is_plain |= is_coordinate(test->args[i]) || (is_where && test->args[i]->has & HAS_CALL);
+  return is_plain ? guard_of(ir, condition, holds, is_where) : expr_bool(ir, true);
+}
+
 static Context *new_context(const Context *c, Expr guard) {
   Ir *ir = c->l->ir;
   Context *inner = ir_new(ir, Context);
@@ -236,8 +252,8 @@ static Expr convert_value(Context *c, Expr e) {
   case OP_CALL: return guarded_call(c, e);
   case OP_SELECT: {
     Expr condition = value(c, source[0]);
-    Expr then = value(under(c, guard_of(ir, condition, true, false)), source[1]);
-    Expr otherwise = value(under(c, guard_of(ir, condition, false, false)), source[2]);
+    Expr then = value(under(c, written_guard(c, source[0], true, false)), source[1]);
+    Expr otherwise = value(under(c, written_guard(c, source[0], false, false)), source[2]);
     return make3(ir, OP_SELECT, condition, then, otherwise);
   }
   case OP_REQUIRE: {
@@ -340,8 +356,8 @@ static Expr exact_operation(Context *c, Expr e) {
   case OP_SELECT: {
     Expr condition = value(c, in[0]);
     return make3(ir, e->op, condition,
-                 index_of(under(c, guard_of(ir, condition, true, false)), in[1]),
-                 index_of(under(c, guard_of(ir, condition, false, false)), in[2]));
+                 index_of(under(c, written_guard(c, in[0], true, false)), in[1]),
+                 index_of(under(c, written_guard(c, in[0], false, false)), in[2]));
   }
   case OP_CALL: return body_at(ir, e) ? index_of(c, body_at(ir, e)) : NULL;
   default: return NULL;
@@ -431,7 +447,7 @@ static Context *inside_where(Context *whole, Expr where) {
   expr_collect(ir, where, 0, &seen, &nodes);
   Context *c = inside_tails(whole, &nodes);
   c->def->where = value(c, where);
-  Context *inner = new_context(c, guard_of(ir, c->def->where, true, true));
+  Context *inner = new_context(c, written_guard(c, where, true, true));
   vec_each (node, nodes) {
     Expr known = map_get(&c->values, *node);
     if (known) ir_put(ir, &inner->values, *node, known);

@@ -47,7 +47,7 @@ static Expr divide_without_overflow(Narrower *n, Expr e, Type type) {
     return NULL;
   int64_t offset, divisor = e->args[1]->integer;
   Expr rest = split_constant(ir, e->args[0], &offset);
-  if (offset <= 0 || offset >= divisor || divisor > INT32_MAX / 2 ||
+  if (offset <= 0 || offset >= divisor || divisor > INT32_MAX ||
       (e->op == OP_MOD && !(divisor & (divisor - 1))))
     return NULL;
   rest = rewrite_expr(&n->rewrite, rest);

@@ -210,6 +210,9 @@ Value translate_conversion(const Unit *u, Expr e, Value value) {
     check_half_conversion(u, to, from);
     // An integer that f32 would round is too large for f16 anyway.
     if (!type_is_float(from)) value = int_to_float(u, value, e->args[0], llvm_type(u, f32));
+    // LLVM would do the arithmetic before it in f16, and then reassociate across the rounding.
+    if (!LLVMIsConstant(value))
+      value = llvm_simple_intrinsic(u, "llvm.arithmetic.fence", &value, 1);
     return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half, ""), llvm_type(u, to),
                             "");
   }

@@ -11,7 +11,7 @@
 #include "lowering/exact.h"
 #include "lowering/nest/site.h"
 
-enum { MAX_VECTOR_LANES = 1024, MAX_UNROLL = 4096 };
+enum { MAX_VECTOR_LANES = 1024, MAX_UNROLL = 4096, UNBOUNDED = INT32_MAX / 128 };
 
 // A loop's variable, or one that splits and fuses turned into others.
 typedef struct Axis {
@@ -88,6 +88,18 @@ static const Nest *with_vectors_first(Ir *ir, const Nest *nest) {
   return copy;
 }
 
+// A tile whose size comes at run time may be far larger than the whole, and would go through all
+// its empty turns. On a GPU a constant bound is not passed on, as it would size the block.
+static Expr tile_size(const Builder *b, const Split *split, Expr whole) {
+  Ir *ir = b->l->ir;
+  Expr factor = exact_index(b->l, split->factor);
+  if (b->l->facts.count) factor = substitute(ir, factor, &b->l->facts);
+  if (factor->range.hi <= MAX_UNROLL || expr_is_const(factor) ||
+      (b->on_gpu && upper_bound(ir, whole) < UNBOUNDED))
+    return factor;
+  return make2(ir, OP_MIN, factor, make_by(ir, OP_MAX, whole, 1));
+}
+
 static void measure_axes(Builder *b) {
   Ir *ir = b->l->ir;
   for (int i = 0; i < b->loops.count; i++)
@@ -102,7 +114,7 @@ static void measure_axes(Builder *b) {
       continue;
     }
     const Axis *whole = axis_of(b, split->whole);
-    Expr factor = exact_index(b->l, split->factor), last = make_by(ir, OP_SUB, whole->extent, 1);
+    Expr factor = tile_size(b, split, whole->extent), last = make_by(ir, OP_SUB, whole->extent, 1);
     Expr tiles = proves_at_most(whole->extent, factor, 0)
                      ? make_index(ir, 1)
                      : make_by(ir, OP_ADD, make2(ir, OP_DIV, last, factor), 1);
@@ -269,7 +281,7 @@ static int64_t constant_extent(const Builder *b, const Loop *loop, int64_t most)
   bool is_vector = loop->kind == LOOP_VECTOR;
   const char *verb = is_vector ? "vectorize" : "unroll";
   Ir *ir = b->l->ir;
-  bool is_unbounded = most >= INT32_MAX / 128 && !expr_is_const(axis_of(b, loop->var)->extent);
+  bool is_unbounded = most >= UNBOUNDED && !expr_is_const(axis_of(b, loop->var)->extent);
   vec_each (split, b->nest->splits) {
     if (is_unbounded && !split->fuse && split->inner == loop->var)
       ir_error(ir, loop->pos,

@@ -288,9 +288,10 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     layout->async = site->in_kernel && !p.is_private;
   }
   for (const Site *s = owner; s->in_kernel && p.memory != MEMORY_REGISTER; s = s->outer) {
-    if (!s->var ||
-        !(loop_is_thread(s->kind) || (s->kind == LOOP_GPU_BLOCK && p.memory == MEMORY_HEAP)))
-      continue;
+    // Turns that run side by side need a slice each, unless each has its own allocation.
+    bool is_held_outside =
+        p.memory == MEMORY_HEAP && (s->kind == LOOP_GPU_BLOCK || s->kind == LOOP_VECTOR);
+    if (!s->var || !(loop_is_thread(s->kind) || is_held_outside)) continue;
     Expr count = s->var->range.hi < MAX_PADDED_ELEMENTS ? make_index(ir, s->var->range.hi + 1)
                  : p.memory == MEMORY_HEAP ? greatest_within(p.home, s->outer, s->extent)
                                            : NULL;
