@@ -134,7 +134,9 @@ static void two_devices_keep_their_buffers_apart(void) {
 
 static void what_a_device_lacks_is_named(void) {
   Gpu *gpu = create(VK_API_VERSION_1_1, false);
-  CHECK(call(gpu, 1) == -29 && said("apiVersion 1.2") && said("halide_vulkan_acquire_context"));
+  // A driver may offer newer functions than were asked for, and then nothing is lacking.
+  if (!vkGetDeviceProcAddr(gpu->device, "vkWaitSemaphores"))
+    CHECK(call(gpu, 1) == -29 && said("apiVersion 1.2") && said("halide_vulkan_acquire_context"));
   destroy(gpu);
 
   gpu = create(VK_API_VERSION_1_2, false);

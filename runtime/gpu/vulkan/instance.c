@@ -2,6 +2,8 @@
 #include "runtime/gpu/vulkan/device.h"
 
 #include <dlfcn.h>
+#include <limits.h>
+#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -123,6 +125,30 @@ static bool has_extension(PFN_vkGetInstanceProcAddr find, const char *name) {
   return found;
 }
 
+typedef struct Library {
+  int to_skip;
+  char path[PATH_MAX];
+} Library;
+
+static int note_library(struct dl_phdr_info *info, size_t size, void *data) {
+  (void)size;
+  Library *library = data;
+  if (library->to_skip--) return 0;
+  (void)snprintf(library->path, sizeof library->path, "%s", info->dlpi_name);
+  return 1;
+}
+
+// The loader unloads the drivers with their last instance. NVIDIA's takes static thread-local
+// storage that libc does not get back, and after some tens of loads it no longer starts.
+static void keep_drivers_loaded(void) {
+  for (int i = 0;; i++) {
+    Library library = {i};
+    if (!dl_iterate_phdr(note_library, &library)) return;
+    void *handle = *library.path ? dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (handle && !dlsym(handle, "vk_icdGetInstanceProcAddr")) dlclose(handle);
+  }
+}
+
 static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
                             weft_vk_instance *instance) {
   PFN_vkEnumerateInstanceVersion version =
@@ -154,6 +180,7 @@ static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
   VkInstance handle = NULL;
   if (!weft_vk_check(link, "vkCreateInstance", create(&info, NULL, &handle))) return false;
   instance->handle = handle;
+  keep_drivers_loaded();
   return true;
 }
 
