@@ -209,7 +209,7 @@ static bool run_on_deep_stack(Session *session) {
   return started;
 }
 
-Compilation *compile(const Request *request) {
+static Compilation *compile_once(const Request *request) {
   Ir *ir = ir_create();
   if (!ir) return NULL;
   // These go in the messages' arena, which still has room when the other has run out.
@@ -219,6 +219,29 @@ Compilation *compile(const Request *request) {
   if (run_on_deep_stack(&session)) return c;
   ir_destroy(ir);
   return NULL;
+}
+
+// A valid pipeline must compile even if lowering refuses what the autoscheduler chose for it.
+Compilation *compile(const Request *request) {
+  Compilation *first = compile_once(request);
+  if (!first || first->status != STATUS_ERROR || !first->is_automatic || request->variation)
+    return first;
+  Request plain = *request;
+  plain.variation = &(Variation){.is_plain = true};
+  Compilation *second = compile_once(&plain);
+  if (!second || second->status != STATUS_OK) {
+    compilation_destroy(second);
+    return first;
+  }
+  Arena *arena = &second->ir->diag.arena;
+  const char *error = strstr(first->log, "error: ");
+  error = error ? error + strlen("error: ") : first->log;
+  second->setback = arena_string(arena, error, strcspn(error, "\n"));
+  second->log = arena_format(
+      arena, "%sweft: warning: a plain, slower schedule was used, as the best one failed: %s\n",
+      second->log, second->setback);
+  compilation_destroy(first);
+  return second;
 }
 
 void compilation_destroy(Compilation *compilation) {

@@ -77,6 +77,7 @@ typedef struct Compilation {
   const Pipeline *pipeline; // Scheduled for the first target. Null if it never got that far.
   const Module *module;     // Likewise, lowered.
   bool is_automatic;        // Its schedule was the autoscheduler's, in whole or in part.
+  const char *setback;      // If that had to be a plain one: why the first choice failed.
   const char *function;
   Vec(Output) outputs;       // None unless all went well.
   Vec(const char *) sources; // The paths of the files that were read.

@@ -67,7 +67,10 @@ void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target, const Variat
   if (!pipeline->wants_auto) return;
   Rules rules = rules_from_written(ir, pipeline);
   Graph graph = graph_build(ir, pipeline, target, &rules);
-  if (factor_reductions(&graph, &rules)) graph = graph_build(ir, pipeline, target, &rules);
+  if (variation && variation->is_plain)
+    vec_each (node, graph.nodes) (*node)->rule.allowed &= ~(1U << PLACE_TILE | 1U << PLACE_STEP);
+  else if (factor_reductions(&graph, &rules))
+    graph = graph_build(ir, pipeline, target, &rules);
   // The search's own memory is large, and of no use afterwards.
   Arena *arena = ir_new(ir, Arena);
   *arena = (Arena){.exhausted = ir->arena.exhausted, .owner = ir->arena.owner};

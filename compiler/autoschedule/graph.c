@@ -215,6 +215,15 @@ static int across_rows(const Part *part, const Access *read) {
   return box_volume(part->box, index_axes(&read->index[1]) & part->free) >= WIDE ? 1 : -1;
 }
 
+// A copy for a definition also takes the original's place in the function's updates.
+static bool updates_may_read(const Part *part, const Node *source) {
+  for (int k = 1; k < part->node->parts.count && !part->stage->index; k++) {
+    vec_each (read, part->node->parts.items[k].reads)
+      if (read->node == source || read->node->func->kind == FUNC_REDUCTION) return true;
+  }
+  return false;
+}
+
 static void offer_copies(Builder *b, Part *part) {
   bool is_short = part->node->is_short && part->ordered, on_gpu = target_has_gpu(b->graph->target);
   if (part->is_shaped || part->node->func->reads_owner || (is_short && on_gpu)) return;
@@ -222,7 +231,9 @@ static void offer_copies(Builder *b, Part *part) {
   vec_each (read, part->reads)
     if (read->node != part->node && read->node->func->kind == FUNC_REDUCTION) return;
   vec_each (read, part->reads) {
-    if (read->node->rule.follows.kind || read->node->rule.allowed == 1U << PLACE_WRITTEN) continue;
+    if (read->node->rule.follows.kind || read->node->rule.allowed == 1U << PLACE_WRITTEN ||
+        updates_may_read(part, read->node))
+      continue;
     int across = is_short ? across_rows(part, read) : -1;
     if (across >= 0)
       offer_copy(b, part, read, false)->dense = across;

@@ -102,6 +102,22 @@ static Expr hoist_sum(Hoister *h, Expr e) {
   return total;
 }
 
+// Leaves a row's offset as one product, by giving its stride the constant factor. Apart from saving
+// a shift, this avoids sums of shifted products, one of which CUDA 13.0 scaled wrongly for sm_90.
+static Expr hoist_product(Hoister *h, Expr e) {
+  Ir *ir = h->k->l->ir;
+  Expr product = e->args[0];
+  if (!expr_is_const(e->args[1]) || product->op != OP_MUL ||
+      h->k->function->parameters.count >= MAX_HOISTED)
+    return NULL;
+  for (int i = 0; i < 2; i++) {
+    if (!is_uniform(h, product->args[i])) continue;
+    Expr own = hoist(h, product->args[!i]);
+    return expr_op2(ir, OP_MUL, own, hoist(h, make2(ir, OP_MUL, product->args[i], e->args[1])));
+  }
+  return NULL;
+}
+
 // Rebuilds without simplifying, which would sort the new parameters back in among the terms.
 static Expr hoist(void *data, Expr e) {
   Hoister *h = data;
@@ -117,6 +133,8 @@ static Expr hoist(void *data, Expr e) {
     result = add_parameter(h, e);
   } else if (type_equal(e->type, TYPE_INDEX) && (e->op == OP_ADD || e->op == OP_SUB)) {
     result = hoist_sum(h, e);
+  } else if (type_equal(e->type, TYPE_INDEX) && e->op == OP_MUL) {
+    result = hoist_product(h, e);
   }
   if (!result) {
     Expr *args = ir_array(ir, Expr, e->count);

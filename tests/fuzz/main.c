@@ -58,7 +58,9 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   int line = 0;
   vec_each (said, c->ir->diag.list)
     if (!line && said->severity >= DIAG_ERROR) line = said->pos.line;
-  if (c->status == STATUS_OK && fuzzer->batch)
+  if (c->setback)
+    report_set(report, OUTCOME_INTERNAL_ERROR, "the automatic schedule failed: %s", c->setback);
+  else if (c->status == STATUS_OK && fuzzer->batch)
     batch_add(fuzzer->batch, &program.check, c, fuzzer->loader, report);
   else if (c->status == STATUS_OK)
     check_calls(&program.check, c, fuzzer->loader, report);
@@ -211,13 +213,20 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
 
 // A schedule may recompute so much that only its small calls end in time, or store a whole cube
 // for the sake of its diagonal, which is more than the 4 GiB that a check gives.
-static bool is_too_costly(const Report *report) {
+static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
+  const Report *report = &progress->report;
   const char *needs = strstr(report->message, " needs ");
   bool is_large = strstr(report->message, "returned -11 ") &&
                   (needs ? strtod(needs + strlen(" needs "), NULL) > 0x1p32
                          : strstr(report->message, "too large") != NULL);
-  return is_large || (report->compared && report->outcome == OUTCOME_TIMED_OUT &&
-                      !strcmp(report->doing, "running"));
+  if (report->outcome != OUTCOME_TIMED_OUT || strcmp(report->doing, "running") != 0)
+    return is_large;
+  if (report->compared) return true;
+  // Its first call was not a small one, so it gets one of a single point.
+  Arena arena = {0};
+  Report small = check_apart(&(Failure){fuzzer}, with_one_call(&arena, progress->text, "~3"));
+  arena_release(&arena);
+  return small.outcome == OUTCOME_PASSED;
 }
 
 static int fuzz(Fuzzer *fuzzer, Arena *arena) {
@@ -233,7 +242,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
       return 77;
     }
     if (!is_failure(p->report.outcome)) continue;
-    if (is_too_costly(&p->report)) {
+    if (is_too_costly(fuzzer, p)) {
       slow++;
     } else {
       save_failure(fuzzer, p);
