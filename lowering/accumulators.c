@@ -30,8 +30,7 @@ static bool note_store(Promoter *p, const Stmt *s) {
   Memory memory = s->symbol->memory;
   if (memory == MEMORY_REGISTER) return true;
   Expr place = place_of(ir, s);
-  if (s->stage != p->stage || memory == MEMORY_SHARED || place->args[0]->has & HAS_LOAD ||
-      !expr_is_true(place->args[1]))
+  if (s->stage != p->stage || place->args[0]->has & HAS_LOAD || !expr_is_true(place->args[1]))
     return false;
   vec_each (symbol, p->bound)
     if (expr_uses(ir, place->args[0], *symbol)) return false;

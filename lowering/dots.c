@@ -25,6 +25,13 @@ DotForm dot_form(const Target *target, Range a, Range b) {
   return (DotForm){0};
 }
 
+DotForm kernel_dot_form(const Target *target, Range a, Range b) {
+  Type first = a.lo < 0 ? TYPE_I8 : TYPE_U8, second = b.lo < 0 ? TYPE_I8 : TYPE_U8;
+  bool has_quads = target_has(target, FEATURE_CUDA) && target->cuda_capability >= 61;
+  return has_quads && range_fits(a, first) && range_fits(b, second) ? (DotForm){4, {first, second}}
+                                                                    : (DotForm){0};
+}
+
 Expr narrow_product(Expr term) {
   if (!type_is_integer(term->type) || term->type.bits != 32) return NULL;
   if (term->op != OP_CAST) return term->op == OP_MUL ? term : NULL;
@@ -35,13 +42,10 @@ Expr narrow_product(Expr term) {
              : NULL;
 }
 
-// The product that a store adds to a register, or null.
-static Expr product_added_by(Ir *ir, const Stmt *s, const Symbol *var) {
+Expr product_added_by(Ir *ir, const Stmt *s) {
   if (s->kind != STMT_STORE || s->symbol->memory != MEMORY_REGISTER) return NULL;
   Expr value = stmt_expr(s, STORE_VALUE), index = stmt_expr(s, STORE_INDEX);
-  if (value->op != OP_ADD || value->type.lanes % 4 || expr_uses(ir, index, var) ||
-      !expr_is_true(stmt_expr(s, STORE_PREDICATE)))
-    return NULL;
+  if (value->op != OP_ADD || !expr_is_true(stmt_expr(s, STORE_PREDICATE))) return NULL;
   Expr own = expr_load(ir, value->type, s->symbol, index, expr_bool(ir, true));
   for (int i = 0; i < 2; i++)
     if (value->args[i] == own) return narrow_product(value->args[!i]);
@@ -76,7 +80,7 @@ static Expr interleaved(Ir *ir, Expr factor, Type type, Symbol *var, Expr first,
 
 static Stmt *add_at_once(Lowering *l, const Stmt *s, Symbol *var, Expr first) {
   Ir *ir = l->ir;
-  Expr product = product_added_by(ir, s, var);
+  Expr product = product_added_by(ir, s);
   DotForm form = dot_form(l->target, product->args[0]->range, product->args[1]->range);
   Type type = stmt_expr(s, STORE_VALUE)->type;
   Expr args[3] = {expr_load(ir, type, s->symbol, stmt_expr(s, STORE_INDEX), expr_bool(ir, true))};
@@ -93,8 +97,10 @@ static Stmt *add_at_once(Lowering *l, const Stmt *s, Symbol *var, Expr first) {
 static int steps_at_once(const Lowering *l, const Stmt *loop, StmtList sums) {
   int steps = 0;
   vec_each (s, sums) {
-    Expr product = product_added_by(l->ir, *s, loop->symbol);
-    if (!product) return 0;
+    Expr product = product_added_by(l->ir, *s);
+    if (!product || product->type.lanes % 4 ||
+        expr_uses(l->ir, stmt_expr(*s, STORE_INDEX), loop->symbol))
+      return 0;
     int own = dot_form(l->target, product->args[0]->range, product->args[1]->range).steps;
     if (!own || (steps && own != steps)) return 0;
     steps = own;

@@ -14,4 +14,7 @@ enum { MAX_SPELLED_STEPS = 64 };
 // Otherwise a CPU does better with a loop, in which the sums of a tile stay in registers.
 bool is_worth_spelling(Ir *ir, const Func *f, int64_t steps);
 
+// How many steps of a long inline reduction a kernel takes in one turn, where that pays.
+enum { STEPS_A_TURN = 8 };
+
 #endif

@@ -22,6 +22,7 @@ typedef struct Steady {
   Scope inner;       // The loops inside.
   SymbolList moving; // Only clamps that move with these are worth a branch,
   bool takes_all;    // unless this is set.
+  bool only_moving;  // The same goes for guards.
   bool on_gpu, in_guard, has_boundary;
   int below_level;   // If not 0, only guards are assumed, and only by what is bound below it.
   SymbolList ragged; // Inner loops of varying length, whose last turn is rarely whole.
@@ -52,6 +53,7 @@ static bool sufficient(Steady *s, Expr a, Expr b, bool is_boundary, Demand *dema
   if ((a->has | b->has) & HAS_LOAD || !type_is_index(a->type) || uses_any(ir, a, b, &s->opaque) ||
       (!is_boundary && uses_any(ir, a, b, &s->ragged)))
     return false;
+  if (s->only_moving && !uses_any(ir, a, b, &s->moving)) return false;
   if (!s->on_gpu && (moves_through_floats(s, a) || moves_through_floats(s, b))) return false;
   a = without_likely(ir, a);
   b = without_likely(ir, b);
@@ -263,6 +265,65 @@ static Stmt *roll_up_kernel(void *data, Stmt *s) {
   return s;
 }
 
+// The turns of `loop` in which all demands hold. Its condition is false if they cannot be found.
+static Solution steady_turns(const Steady *s, const Stmt *loop) {
+  Ir *ir = s->l->ir;
+  Solution steady = {.condition =
+                         expr_bool(ir, loop->kind == STMT_FOR && loop->loop == LOOP_SERIAL)};
+  vec_each (d, s->demands) {
+    if (expr_is_false(steady.condition)) break;
+    Expr excess = make2(ir, OP_SUB, d->left, d->right);
+    steady = solution_intersect(ir, steady, solve_not_positive(ir, excess, loop->symbol));
+  }
+  return steady;
+}
+
+// Unrolled points stay so, as they may be registers.
+static Stmt *roll_up_steps(void *data, Stmt *s) {
+  s = stmt_map_children(data, s, roll_up_steps, data);
+  if (s->kind != STMT_FOR || s->loop != LOOP_UNROLLED || s->exclusive) return s;
+  s = stmt_copy(data, s);
+  s->loop = LOOP_SERIAL;
+  return s;
+}
+
+static bool is_more_than_steps(const Stmt *s) {
+  return s->kind == STMT_PRODUCE || s->kind >= STMT_BARRIER;
+}
+
+typedef struct Steps {
+  Lowering *l;
+  SymbolList around; // Loops of varying length that all of a block's threads go through together.
+} Steps;
+
+// Takes the tails out of a kernel's serial loops, as guards keep loads from being wide, and from
+// being in flight together. A thread's own loop is cut in two. In a block's, each piece of work
+// chooses a body in each turn.
+static Stmt *split_steps(void *data, Stmt *loop) {
+  Steps inner = *(Steps *)data;
+  Lowering *l = inner.l;
+  Ir *ir = l->ir;
+  if (is_flat_loop(loop)) return loop;
+  if (is_thread_loop(loop) && inner.around.count && !stmt_contains(loop, is_more_than_steps)) {
+    Steady s = {l, .moving = inner.around, .only_moving = true, .on_gpu = true};
+    Stmt *fast = steady_body(&s, loop);
+    if (s.demands.count) return stmt_if(ir, all_demands(&s), fast, roll_up_steps(ir, loop));
+  }
+  if (is_thread_loop(loop)) inner.around = (SymbolList){0};
+  if (loop->kind != STMT_FOR || loop->loop != LOOP_SERIAL)
+    return stmt_map_children(ir, loop, split_steps, &inner);
+  if (!has_moving_guard(ir, loop) || stmt_contains(stmt_body(loop), is_more_than_steps)) {
+    if (!expr_is_const(stmt_expr(loop, FOR_END))) ir_push(ir, &inner.around, loop->symbol);
+    return stmt_map_children(ir, loop, split_steps, &inner);
+  }
+  Steady s = {l, .on_gpu = true};
+  ir_push(ir, &s.moving, loop->symbol);
+  Stmt *fast = steady_body(&s, stmt_body(loop));
+  Solution steady = steady_turns(&s, loop);
+  if (!s.demands.count || expr_is_false(steady.condition)) return loop;
+  return partition(ir, loop, steady, fast, roll_up_steps(ir, stmt_body(loop)));
+}
+
 // Blocks at an image's edges are many, so they keep whole tiles and lose only the clamps' removal.
 // An image smaller than a tile gets a third body, which is rolled up.
 static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
@@ -275,12 +336,13 @@ static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
   if (is_guard) return with_body(ir, loop, split_kernel(l, body, level));
   Steady tiles = {l, .takes_all = true, .on_gpu = true, .below_level = level};
   Steady s = {l, .takes_all = true, .on_gpu = true};
+  Steps steps = {l};
   Stmt *whole = steady_body(&tiles, body), *fast = steady_body(&s, whole);
   // A guard alone costs a thread too little to be worth a second body.
   if (!s.has_boundary && !stmt_contains(body, is_flat_loop) &&
       !stmt_contains(body, is_block_storage))
-    return loop;
-  Stmt *all = stmt_if(ir, all_demands(&s), fast, whole);
+    return with_body(ir, loop, split_steps(&steps, body));
+  Stmt *all = stmt_if(ir, all_demands(&s), split_steps(&steps, fast), split_steps(&steps, whole));
   if (s.demands.count && all->kind == STMT_IF) all->anchor = true;
   if (tiles.demands.count) {
     Stmt *tiny = stmt_contains(body, may_be_spread) ? body : roll_up_kernel(ir, body);
@@ -331,12 +393,7 @@ static Stmt *visit(void *data, Stmt *stmt) {
   Stmt *fast = visit(l, steady_body(&s, body));
   if (!s.demands.count) return with_body(ir, stmt, fast);
   Stmt *general = general_body(l, body);
-  Solution steady = {.condition = expr_bool(ir, is_loop && stmt->loop == LOOP_SERIAL)};
-  vec_each (d, s.demands) {
-    if (expr_is_false(steady.condition)) break;
-    Expr excess = make2(ir, OP_SUB, d->left, d->right);
-    steady = solution_intersect(ir, steady, solve_not_positive(ir, excess, stmt->symbol));
-  }
+  Solution steady = steady_turns(&s, stmt);
   if (expr_is_false(steady.condition))
     return with_body(ir, stmt, stmt_if(ir, all_demands(&s), fast, general));
   return partition(ir, stmt, steady, fast, general);

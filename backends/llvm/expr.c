@@ -209,6 +209,8 @@ Value translate_expr(Translator *t, Expr e) {
     value = translate_symbol(t, e->symbol);
   } else if (e->op == OP_LOAD) {
     value = translate_load(t, e);
+  } else if (e->op == OP_DOT_PRODUCTS && e->type.lanes == 1) {
+    value = nvptx_dot_product(t, e);
   } else {
     Value *args = ir_array(u->ir, Value, e->count);
     for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);

@@ -31,6 +31,7 @@ backend_sources += files(
   'lines.c',
   'memory.c',
   'nvptx.c',
+  'nvptx_dots.c',
   'stmt.c',
   'tables.c',
   'unit.c',

@@ -22,6 +22,8 @@ Value nvptx_shared_address(const Unit *u, int offset);
 // Of an f32, within 2 ULP. The first gives null if the machine has no such form of `op`.
 Value nvptx_approximate(const Unit *u, Op op, Value a);
 Value nvptx_divide(const Unit *u, Value a, Value b);
+// OP_DOT_PRODUCTS, for one sum.
+Value nvptx_dot_product(Translator *t, Expr e);
 
 // One access each, whatever the lanes' width.
 Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value address);

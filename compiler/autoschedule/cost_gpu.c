@@ -15,7 +15,7 @@ static const struct {
   double longest;                    // Instructions that one bundle may be.
 } gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 550, 200, 24e6, 4500, 2700, 1.5, 2500};
 
-enum { WARP = 32, WIDEST = 16, SECTOR = 32, LINE = 128, MOST_REGISTERS = 200, MOST_POINTS = 96 };
+enum { WARP = 32, SECTOR = 32, MOST_REGISTERS = 200, MOST_POINTS = 96 };
 
 static double shared_limit(const Model *model) {
   return target_has(model->graph->target, FEATURE_VULKAN) ? 15e3 : 46e3;
@@ -52,16 +52,36 @@ static bool is_own_bin(const Part *part, const Access *access) {
          index_factor(&access->index[node->dense], part->lane) == 1;
 }
 
-static void tally_access(Tally *t, const Access *access, double points, double turns,
+// Whether a loop moves it along memory, so that a thread's stretch is aligned in few turns.
+static bool creeps(const Access *access, Axes loops) {
+  return access->node->dense >= 0 && index_axes(&access->index[access->node->dense]) & loops &&
+         index_axes(&access->index[access->node->dense]) & ~loops;
+}
+
+// How many distinct points a bundle needs in one turn. Turns are taken several at a time.
+static double points_a_turn(const Body *body, const Patch *patch, const Bundle *bundle) {
+  int axis = __builtin_ctz(patch->loops | AXIS(MAX_DIMENSIONS));
+  if (axis == MAX_DIMENSIONS || !patch->is_load || !(patch->access.axes & AXIS(axis)))
+    return patch_points(patch, bundle->size, body->part->axes);
+  Bundle turns = *bundle;
+  turns.size[axis] = (uint8_t)least(span_extent(body->box[axis]),
+                                    axis < body->part->axes ? SUM_UNROLL : STEPS_A_TURN);
+  return patch_points(patch, turns.size, (int)most(axis + 1, body->part->axes)) / turns.size[axis];
+}
+
+static void tally_access(Tally *t, const Access *access, Axes loops, double points, double turns,
                          bool is_local) {
   const Part *part = t->body->part;
   bool is_bin = is_own_bin(part, access);
   double halo = 0, run = is_bin ? 1 : run_length(t, access, &halo), bytes = access->node->bytes;
-  double wide = least(run, most(WIDEST / bytes, 1)), rows = points / (run + halo);
+  double wide = creeps(access, loops) ? 1 : least(run, most(WIDEST_ACCESS / bytes, 1));
+  double rows = points / (run + halo);
   double count = least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points);
   double lanes = part->lane < 0 ? 1 : t->bundle->size[part->lane];
+  // A thread's longer stretches are dealt out in pieces.
+  if (lanes * t->body->narrowest > WIDEST_ACCESS) lanes /= 2;
   double stride = access_stride(access, part->lane),
-         each = least(most(stride * lanes * bytes * WARP / LINE, 1), WARP);
+         each = least(most(stride * lanes * bytes * WARP / LINE_BYTES, 1), WARP);
   // Such bins have a bank each in shared memory, but elsewhere every store goes to the second
   // cache.
   if (is_bin) each = is_local ? lanes : 10;
@@ -90,10 +110,9 @@ static bool price(const Body *body, Bundle *bundle) {
   bundle->transactions = bundle->waits = 0;
   t.size = bundle->points * part->operations.count;
   vec_each (patch, body->patches) {
-    double points = patch_points(patch, bundle->size, part->axes),
-           turns = box_volume(body->box, patch->loops);
+    double points = points_a_turn(body, patch, bundle), turns = box_volume(body->box, patch->loops);
     if (patch->is_load) {
-      tally_access(&t, &patch->access, points, turns, patch->is_local);
+      tally_access(&t, &patch->access, patch->loops, points, turns, patch->is_local);
       t.loaded += points * (patch->loops ? 2 : 1);
       // Some turns of a loop have their loads in flight together.
       double waits = most(turns / (part->sweeps ? 32 : 4), 1);
@@ -107,7 +126,7 @@ static bool price(const Body *body, Bundle *bundle) {
     t.accumulators += points * most(patch->access.node->bytes / 4.0, 1);
   }
   bool accumulates = part->ordered && !(part->write.axes & part->ordered);
-  tally_access(&t, &part->write, bundle->points, accumulates ? 2 : steps,
+  tally_access(&t, &part->write, 0, bundle->points, accumulates ? 2 : steps,
                part->node->place != PLACE_ROOT);
   if (accumulates) t.accumulators += bundle->points * most(part->node->bytes / 4.0, 1);
   // A scatter reads what it has just written, one step after another.
@@ -115,6 +134,7 @@ static bool price(const Body *body, Bundle *bundle) {
     bundle->waits += steps * (part->lane < 0 ? 1 : bundle->size[part->lane]) *
                      (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
   bundle->registers = 24 + t.accumulators + least(t.loaded * 0.55, 100);
+  bundle->length = t.size;
   if (body->is_too_large) bundle->cycles *= 1e6;
   return bundle->points == 1 || (t.size <= gpu.longest && bundle->points <= MOST_POINTS &&
                                  bundle->registers <= MOST_REGISTERS && t.loaded < 300);
@@ -153,7 +173,10 @@ static void list_bundles(Model *model, Body *body) {
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS) & ~AXIS(part->lane))
     if (part_extent(part, a) <= NARROW && whole.points <= NARROW)
       whole.points *= whole.size[a] = (uint8_t)part_extent(part, a);
-  int widest = WIDEST / body->narrowest * (body->has_loops && body->narrowest == 4 ? 2 : 1);
+  // A contraction gains from two accesses' worth, unless its neighbours share what they read.
+  bool takes_two = body->has_loops && body->narrowest == 4;
+  vec_each (patch, body->patches) takes_two &= !creeps(&patch->access, patch->loops);
+  int widest = WIDEST_ACCESS / body->narrowest * (1 + takes_two);
   for (int lanes = 1; lanes <= widest && lanes <= part_extent(part, part->lane); lanes *= 2) {
     plain.size[part->lane] = whole.size[part->lane] = (uint8_t)lanes;
     try_unrolling(model, body, plain);
@@ -161,7 +184,7 @@ static void list_bundles(Model *model, Body *body) {
   }
 }
 
-enum { KNOB_BUNDLE, KNOB_ACROSS, KNOB_THREADS, KNOB_ROW_AXIS, KNOB_STEP, KNOB_COUNT };
+enum { KNOB_BUNDLE, KNOB_ACROSS, KNOB_THREADS, KNOB_ROW_AXIS, KNOB_STEP, KNOB_SWEEP, KNOB_COUNT };
 
 static const int across_sizes[] = {1, 4, 8, 16, 32, 64, 128, 256};
 static const int thread_counts[] = {1, 64, 128, 256, 512};
@@ -214,6 +237,17 @@ static int row_axes(const Body *body, int *axes) {
   return count;
 }
 
+// Whether its members are the same all along a row, as a row's sum is. A second block along the row
+// would compute them again.
+static bool may_sweep(const Group *group) {
+  const Part *part = group->root.body->part;
+  int axes[MAX_DIMENSIONS];
+  vec_each (patch, group->root.body->patches)
+    if (patch->is_local && patch->access.axes & AXIS(part->lane < 0 ? 0 : part->lane)) return false;
+  return group->member_count && part->lane >= 0 && !part->ordered &&
+         row_axes(group->root.body, axes);
+}
+
 static int knobs(const Model *model, const Group *group, int *settings, int *start) {
   (void)model;
   const Part *part = group->root.body->part;
@@ -228,7 +262,8 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   settings[KNOB_THREADS] = rows ? COUNT_OF(thread_counts) : 1;
   settings[KNOB_ROW_AXIS] = rows ? rows : 1;
   settings[KNOB_STEP] = has_steps ? COUNT_OF(step_sizes) : 1;
-  start[KNOB_BUNDLE] = start[KNOB_ROW_AXIS] = 0;
+  settings[KNOB_SWEEP] = 1 + may_sweep(group);
+  start[KNOB_BUNDLE] = start[KNOB_ROW_AXIS] = start[KNOB_SWEEP] = 0;
   start[KNOB_ACROSS] = has_steps ? 3 : 4;
   start[KNOB_THREADS] = rows ? 3 : 0;
   start[KNOB_STEP] =
@@ -246,7 +281,7 @@ static double block_threads(const Group *group) {
   double threads = 1;
   for (int a = 0; a < MAX_DIMENSIONS; a++)
     if (!(group->uncut & AXIS(a))) threads *= (double)group->tile[a] / group->root.bundle.size[a];
-  return threads;
+  return threads / most(group->sweeps, 1);
 }
 
 static void set_shape(Group *group, const int *knobs) {
@@ -269,6 +304,11 @@ static void set_shape(Group *group, const int *knobs) {
   if (part->lane >= 0)
     group->tile[part->lane] *= across =
         fitting(across_sizes[knobs[KNOB_ACROSS]], part, bundle, part->lane);
+  group->sweeps = 0;
+  if (knobs[KNOB_SWEEP]) {
+    group->sweeps = (int)ceil(least(part_extent(part, part->lane), 1e9) / group->tile[part->lane]);
+    group->tile[part->lane] *= group->sweeps;
+  }
   if (group->row_axis >= 0)
     group->tile[group->row_axis] *=
         fitting(thread_counts[knobs[KNOB_THREADS]] / across, part, bundle, group->row_axis);

@@ -63,7 +63,7 @@ typedef struct Part {
   bool sweeps; // Its `over` loops move it along the function, as in a scan.
   Operations operations;
   int narrowest; // Bytes of a type that it computes with.
-  int dot_steps; // If it sums narrow products: how many of them a CPU's instruction takes.
+  int dot_steps; // If it sums narrow products: how many of them one instruction takes.
   double chain;  // How many operations of one step must wait for the last step's.
   Vec(Access) reads;
   Access write;

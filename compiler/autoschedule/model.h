@@ -7,6 +7,7 @@
 #include "compiler/autoschedule/graph.h"
 
 enum { MAX_MEMBERS = 40, MAX_KNOBS = 8 };
+enum { WIDEST_ACCESS = 16, LINE_BYTES = 128, SUM_UNROLL = 4 }; // On a GPU.
 
 // Points of one function that a body needs, in terms of the body's axes.
 typedef struct Patch {
@@ -28,6 +29,7 @@ typedef struct Bundle {
   double transactions; // GPU: turns of the load and store unit for a warp.
   double waits;        // GPU: loads from global memory that must follow each other.
   double registers;
+  double length; // GPU: its instructions, as they are written out.
 } Bundle;
 
 typedef struct Body {
@@ -83,6 +85,7 @@ typedef struct Group {
   int row_axis,
       rows;   // CPU: the outermost loop in a tile or -1, and its stride. GPU: the threads' y.
   Axes uncut; // GPU: those that each thread goes all the way along.
+  int sweeps; // GPU: if not 0, a block takes whole rows, and its threads go along in so many turns.
   bool is_parallel, is_on_host;
   double time;
 } Group;

@@ -67,13 +67,14 @@ static void count_steps(Ir *ir, Part *part, const Target *target) {
   const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
   part->chain = sums ? 0.75 : least(most(0.3 * part->operations.count, 0.75), 8);
   if (!sums || sums->op != OP_ADD || stage->values.count > 1 || stage->where ||
-      part->node->is_short || target_has_gpu(target) || part_extent(part, step_axis(part)) < 4)
+      part->node->is_short || part_extent(part, step_axis(part)) < 4)
     return;
   Expr product = narrow_product(sums->operand);
-  if (product)
-    part->dot_steps = dot_form(target, product->args[0]->range, product->args[1]->range).steps;
+  if (!product) return;
+  Range a = product->args[0]->range, b = product->args[1]->range;
+  part->dot_steps = (target_has_gpu(target) ? kernel_dot_form : dot_form)(target, a, b).steps;
   if (!part->dot_steps) return;
-  double count = part->dot_steps == 4 ? 0.3 : 1.1;
+  double count = target_has_gpu(target) ? 0.6 : part->dot_steps == 4 ? 0.3 : 1.1;
   part->operations = (Operations){count, 4 * count};
   part->chain /= part->dot_steps;
 }

@@ -2,14 +2,9 @@
 // ordered loops, its threads, the steps that have guests, and for the root the blocks.
 #include "compiler/autoschedule/write.h"
 
-enum {
-  GPU_AXES = 3,
-  SCAN_UNROLL = 64,
-  SUM_UNROLL = 4,
-  WHOLE_UNROLL = 8,
-  UNROLLED_SIZE = 640,
-  STEP_SIZE = 2560
-};
+#include <math.h>
+
+enum { GPU_AXES = 3, SCAN_UNROLL = 64, WHOLE_UNROLL = 8, UNROLLED_SIZE = 640, STEP_SIZE = 2560 };
 
 // Unrolled steps have their loads in flight together.
 static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const Names *inner) {
@@ -29,11 +24,37 @@ static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const
                                .values = {pen_number(pen, factor)}});
 }
 
+// A thread with two accesses' worth of a row takes them a line apart, so that each access of eight
+// neighbouring threads is one whole line and meets no bank twice.
+static void deal_out_lanes(Pen *pen, const Loops *loops, const char *lane, Names *vector,
+                           Names *unrolled) {
+  int axis = loops->body->part->lane, size = loops->bundle.size[axis];
+  int neighbours = LINE_BYTES / WIDEST_ACCESS;
+  const char *within = pen_split(pen, lane, "l", neighbours * size,
+                                 loops->padded & AXIS(axis) ? TAIL_ROUND_UP : TAIL_AUTO);
+  names_add(unrolled, pen_split_off(pen, within, neighbours * size / 2.0, TAIL_AUTO));
+  names_add(vector, pen_split(pen, within, "i", size / 2.0, TAIL_AUTO));
+  pen_apply(pen, (Directive){DIRECTIVE_FUSE, .names = {within, lane, lane}});
+}
+
+static bool has_two_accesses(const Group *group, const Loops *loops) {
+  int axis = loops->body->part->lane;
+  if (axis < 0 || group->sweeps) return false;
+  int size = loops->bundle.size[axis];
+  return size * loops->body->narrowest == 2 * WIDEST_ACCESS &&
+         fmod(span_extent(loops->box[axis]), size * (LINE_BYTES / (double)WIDEST_ACCESS)) == 0;
+}
+
 // `serial` loops go inside `threads`, and `blocks` outermost.
 static void write_loops(Pen *pen, const Group *group, const Loops *loops, const char *const *names,
                         const Names *serial, const Names *threads, const Names *blocks) {
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  split_bundle(pen, loops, names, &vector, &unrolled);
+  Loops rest = *loops;
+  if (has_two_accesses(group, loops)) {
+    deal_out_lanes(pen, loops, names[loops->body->part->lane], &vector, &unrolled);
+    rest.bundle.size[loops->body->part->lane] = 1;
+  }
+  split_bundle(pen, &rest, names, &vector, &unrolled);
   split_steps(pen, group, loops, names, &inner, &outer);
   const Names *all[] = {&vector, &unrolled, &inner, serial, threads, &outer, blocks};
   for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);
@@ -71,7 +92,9 @@ static const char *write_root(Pen *pen, const Group *group) {
       names_add(&blocks, names[a]);
       continue;
     }
-    names_add(&blocks, pen_split_off(pen, names[a], group->tile[a], TAIL_AUTO));
+    int sweeps = i ? 0 : group->sweeps;
+    names_add(sweeps ? &serial : &blocks,
+              pen_split_off(pen, names[a], group->tile[a] / most(sweeps, 1), TAIL_AUTO));
     names_add(!i || group->tile[a] > group->root.bundle.size[a] ? &threads : &serial, names[a]);
   }
   Names outside = blocks;

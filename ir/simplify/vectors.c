@@ -43,6 +43,19 @@ static Expr source_of(const ExprNode *shuffle, int *pick) {
   return shuffle->args[i];
 }
 
+// Lanes that were taken out of one vector, one by one, are a shuffle of it. Otherwise null.
+static Expr rejoin_lanes(Ir *ir, const ExprNode *n) {
+  for (int i = 0; i < n->count; i++) {
+    Expr lane = n->args[i];
+    if (lane->op != OP_SHUFFLE || lane->type.lanes > 1 || lane->count > 1 ||
+        lane->args[0] != n->args[0]->args[0])
+      return NULL;
+  }
+  int *picks = ir_array(ir, int, n->type.lanes);
+  for (int i = 0; i < n->type.lanes; i++) picks[i] = n->args[n->picks[i]]->picks[0];
+  return make_shuffle(ir, n->args[0]->args, 1, picks, n->type.lanes);
+}
+
 Expr simplify_shuffle(Ir *ir, const ExprNode *n) {
   int lanes = n->type.lanes, first = n->picks[0];
   Expr source = source_of(n, &first);
@@ -50,7 +63,7 @@ Expr simplify_shuffle(Ir *ir, const ExprNode *n) {
   bool identity = source->type.lanes == lanes;
   for (int i = 0; i < lanes; i++) {
     int pick = n->picks[i];
-    if (source_of(n, &pick) != source) return NULL;
+    if (source_of(n, &pick) != source) return rejoin_lanes(ir, n);
     identity = identity && pick == i;
   }
   if (identity) return source;

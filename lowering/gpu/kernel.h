@@ -2,6 +2,7 @@
 #ifndef WEFT_LOWERING_GPU_KERNEL_H
 #define WEFT_LOWERING_GPU_KERNEL_H
 
+#include "lowering/dots.h"
 #include "lowering/survey.h"
 
 typedef struct Kernel {
@@ -33,7 +34,12 @@ Stmt *spread_registers(Kernel *k, Stmt *body);
 Stmt *place_shared(Kernel *k, Stmt *body);
 // Puts barriers between the phases that need them, and takes the marks off.
 Stmt *insert_barriers(Kernel *k, Stmt *body);
+Stmt *group_steps(Kernel *k, Stmt *body);
 Stmt *widen_accesses(Kernel *k, Stmt *body);
+Stmt *join_quads(Kernel *k, Stmt *body);
+
+// It has no steps unless `s` is a step that join_quads can take.
+DotForm quad_form(const Kernel *k, const Stmt *s);
 
 static inline bool has_fixed_size(const Stmt *allocation) {
   return allocation->exprs.count == 1 && expr_is_const(stmt_expr(allocation, 0));

@@ -219,7 +219,8 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost, bool spills) {
     k.block =
         make2(ir, OP_ADD, make2(ir, OP_MUL, k.block, vec_last(k.grid)), expr_var(ir, loop->symbol));
   }
-  body = widen_accesses(&k, insert_barriers(&k, place_shared(&k, spread_registers(&k, body))));
+  body = insert_barriers(&k, place_shared(&k, spread_registers(&k, body)));
+  body = join_quads(&k, widen_accesses(&k, group_steps(&k, body)));
   f->min_blocks = blocks_that_fit(&k);
   f->threads[0] = k.threads;
   f->threads[1] = f->threads[2] = 1;

@@ -10,6 +10,8 @@
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 
+#include <stdlib.h>
+
 enum { MAX_BYTES = 16 };
 
 typedef struct Widener {
@@ -55,6 +57,20 @@ static bool is_argument(const Lowering *l, const Symbol *buffer) {
   return false;
 }
 
+// Whether `e` is made of the arguments' origins alone, and is a multiple of `width` if they are 0.
+static bool follows_origins(Ir *ir, Expr e, int width) {
+  if (e->level || e->has & HAS_LOAD) return false;
+  Map zeros = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, e, 0, &(Map){0}, &nodes);
+  vec_each (node, nodes) {
+    if ((*node)->op != OP_VAR) continue;
+    if ((*node)->symbol->role != ROLE_MIN) return false;
+    ir_put(ir, &zeros, *node, make_index(ir, 0));
+  }
+  return expr_is_int(make_by(ir, OP_MOD, substitute(ir, e, &zeros), width), 0);
+}
+
 // What it takes for element `base` of `buffer` to start an aligned run of `width`; null if that
 // cannot be counted on.
 static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int width) {
@@ -64,7 +80,7 @@ static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int
   if (sum.failed || sum.constant % width) return NULL;
   for (int i = 0; i < sum.count; i++) {
     Expr atom = sum.terms[i].atom, term = make_by(ir, OP_MUL, atom, sum.terms[i].factor);
-    if (atom->op == OP_VAR && atom->symbol->role == ROLE_MIN)
+    if (follows_origins(ir, term, width))
       origin = make2(ir, OP_ADD, origin, term);
     else if (!is_usually_multiple(ir, term, width, &condition))
       return NULL;
@@ -182,9 +198,47 @@ static Stmt *settle_async(const Widener *w, Stmt *s) {
   return s;
 }
 
+// A store's place in a run: rows go in order of first appearance, and elements by their offsets.
+typedef struct Slot {
+  Stmt *store;
+  int row, position;
+  int64_t offset;
+} Slot;
+
+static int compare_slots(const void *first, const void *second) {
+  const Slot *a = first, *b = second;
+  if (a->row != b->row) return a->row - b->row;
+  return a->offset != b->offset ? (a->offset < b->offset ? -1 : 1) : a->position - b->position;
+}
+
+static bool defines_a_point(const Stmt *s) {
+  return s->kind == STMT_STORE && s->stage && !s->stage->index && widest(s->symbol) > 1;
+}
+
+// A definition's points may be stored in any order, so those that are neighbours in memory, such as
+// the channels of a pixel, are brought together.
+static Stmt **in_memory_order(Ir *ir, Stmt *const *list, int count) {
+  Slot *slots = ir_array(ir, Slot, count);
+  Map rows = {0};
+  for (int i = 0; i < count; i++) {
+    slots[i] = (Slot){list[i], i, i};
+    if (!defines_a_point(list[i]) || (i && list[i - 1]->stage != list[i]->stage)) rows = (Map){0};
+    if (!defines_a_point(list[i])) continue;
+    Expr base = split_constant(ir, stmt_expr(list[i], STORE_INDEX), &slots[i].offset);
+    Expr row = expr_load(ir, list[i]->symbol->element, list[i]->symbol, base, expr_bool(ir, true));
+    if (!map_get(&rows, row)) ir_put(ir, &rows, row, &slots[i]);
+    slots[i].row = ((Slot *)map_get(&rows, row))->row;
+  }
+  qsort(slots, (size_t)count, sizeof *slots, compare_slots);
+  Stmt **sorted = ir_array(ir, Stmt *, count);
+  for (int i = 0; i < count; i++) sorted[i] = slots[i].store;
+  return sorted;
+}
+
 static void widen_run(void *data, Stmt *const *list, int count, Stmt *block) {
   Widener *w = data;
   Ir *ir = w->k->l->ir;
+  list = in_memory_order(ir, list, count);
   ExprList nodes = {0};
   w->present = (Map){0};
   for (int i = 0; i < count; i++)

@@ -1,0 +1,68 @@
+// CUDA's dot product of four bytes. LLVM would take its operands apart and put them together byte
+// by byte, so they are picked here from the words that were loaded.
+#include "backends/llvm/nvptx.h"
+
+typedef struct Byte {
+  Value word;
+  int position;
+} Byte;
+
+static int constant_operand(Value instruction, unsigned operand) {
+  return (int)LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, operand));
+}
+
+static Byte find_byte(Translator *t, Expr e, int lane) {
+  const Unit *u = t->unit;
+  if (e->op == OP_SHUFFLE) {
+    int pick = e->picks[lane], i = 0;
+    while (pick >= e->args[i]->type.lanes) pick -= e->args[i++]->type.lanes;
+    return find_byte(t, e->args[i], pick);
+  }
+  Value vector = translate_expr(t, e);
+  // This undoes what nvptx_load does to a word.
+  for (Value v = vector; e->op == OP_LOAD && LLVMIsAInsertElementInst(v);
+       v = LLVMGetOperand(v, 0)) {
+    Value byte = LLVMGetOperand(v, 1);
+    if (constant_operand(v, 2) != lane || !LLVMIsATruncInst(byte)) continue;
+    Value shifted = LLVMGetOperand(byte, 0);
+    if (LLVMGetInstructionOpcode(shifted) != LLVMLShr) break;
+    return (Byte){LLVMBuildZExtOrBitCast(u->builder, LLVMGetOperand(shifted, 0), u->i32, ""),
+                  constant_operand(shifted, 1) / 8};
+  }
+  return (Byte){LLVMBuildZExt(u->builder, llvm_lane(u, vector, lane), u->i32, "")};
+}
+
+// Each hexadecimal digit of `picks` names one of the eight bytes of `low` and `high`.
+static Value permute(const Unit *u, Value low, Value high, int picks) {
+  return llvm_intrinsic(u, "llvm.nvvm.prmt", NULL, 0, VALUES(low, high, llvm_i32(u, picks)));
+}
+
+// Two bytes in one half of a word. Their neighbours fill the other half, so that a transpose needs
+// half as many of these.
+static Byte pair(const Unit *u, Byte a, Byte b) {
+  int odd = a.position & 1, picks = a.position | (4 + b.position) << 4;
+  picks = picks << (odd ? 8 : 0) | (picks ^ 0x11) << (odd ? 0 : 8);
+  return (Byte){permute(u, a.word, b.word, picks), 2 * odd};
+}
+
+static Value packed(Translator *t, Expr bytes) {
+  Byte all[4];
+  bool is_word = true;
+  for (int i = 0; i < COUNT_OF(all); i++) {
+    all[i] = find_byte(t, bytes, i);
+    is_word &= all[i].word == all[0].word && all[i].position == i;
+  }
+  if (is_word) return all[0].word;
+  Byte low = pair(t->unit, all[0], all[1]), high = pair(t->unit, all[2], all[3]);
+  return permute(t->unit, low.word, high.word,
+                 0x5410 + low.position * 0x11 + high.position * 0x1100);
+}
+
+Value nvptx_dot_product(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  const char *text = ir_format(u->ir, "dp4a.%c32.%c32 $0, $1, $2, $3;",
+                               type_is_signed(e->args[1]->type) ? 's' : 'u',
+                               type_is_signed(e->args[2]->type) ? 's' : 'u');
+  Value sum = translate_expr(t, e->args[0]), a = packed(t, e->args[1]), b = packed(t, e->args[2]);
+  return llvm_assembly(u, PURE, u->i32, text, "=r,r,r,r", VALUES(a, b, sum));
+}
