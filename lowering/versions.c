@@ -321,7 +321,7 @@ static Stmt *split_steps(void *data, Stmt *loop) {
   Stmt *fast = steady_body(&s, stmt_body(loop));
   Solution steady = steady_turns(&s, loop);
   if (!s.demands.count || expr_is_false(steady.condition)) return loop;
-  return partition(ir, loop, steady, fast, roll_up_steps(ir, stmt_body(loop)));
+  return partition(ir, loop, steady, fast, stmt_body(loop));
 }
 
 // Blocks at an image's edges are many, so they keep whole tiles and lose only the clamps' removal.

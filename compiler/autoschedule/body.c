@@ -57,6 +57,7 @@ static void add_patch(Model *model, Body *body, const Access *access, Axes loops
   patch.access.index =
       arena_copy(model->arena, access->index, sizeof(Index) * (size_t)access->node->dimensions);
   patch.is_local = access->node->place == PLACE_TILE || access->node->place == PLACE_STEP;
+  body->has_guests |= access->node->place == PLACE_STEP;
   vec_push(model->arena, &body->patches, patch);
 }
 

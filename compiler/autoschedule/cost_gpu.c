@@ -9,13 +9,13 @@ static const struct {
   double processors, gigahertz, launch_nanoseconds;
   double issue;                      // Warp instructions that one processor starts in a cycle.
   double threads, registers, shared; // In one processor.
-  double latency, barrier;           // Of global memory, and of meeting.
+  double latency, barrier;           // Of global memory under load, and of meeting.
   double l2, l2_rate, memory_rate;   // Bytes, and bytes in a nanosecond.
   double phase;                      // How much more a member costs than its instructions say.
   double longest;                    // Instructions that one bundle may be.
-} gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 550, 200, 24e6, 4500, 2700, 1.5, 2500};
+} gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 1000, 200, 24e6, 4500, 2700, 1.5, 2500};
 
-enum { WARP = 32, SECTOR = 32, MOST_REGISTERS = 200, MOST_POINTS = 96 };
+enum { WARP = 32, SECTOR = 32, MOST_REGISTERS = 200, MOST_POINTS = 96, LOADS_IN_FLIGHT = 48 };
 
 static double shared_limit(const Model *model) {
   return target_has(model->graph->target, FEATURE_VULKAN) ? 15e3 : 46e3;
@@ -61,7 +61,8 @@ static bool creeps(const Access *access, Axes loops) {
 // How many distinct points a bundle needs in one turn. Turns are taken several at a time.
 static double points_a_turn(const Body *body, const Patch *patch, const Bundle *bundle) {
   int axis = __builtin_ctz(patch->loops | AXIS(MAX_DIMENSIONS));
-  if (axis == MAX_DIMENSIONS || !patch->is_load || !(patch->access.axes & AXIS(axis)))
+  if (axis == MAX_DIMENSIONS || !patch->is_load || !(patch->access.axes & AXIS(axis)) ||
+      (axis < body->part->axes && body->has_guests))
     return patch_points(patch, bundle->size, body->part->axes);
   Bundle turns = *bundle;
   turns.size[axis] = (uint8_t)least(span_extent(body->box[axis]),
@@ -87,7 +88,7 @@ static void tally_access(Tally *t, const Access *access, Axes loops, double poin
   if (is_bin) each = is_local ? lanes : 10;
   // Data tends to pick neighbours, and a tile's rows are short.
   if (isinf(stride) && !is_bin)
-    each = access_is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 6)
+    each = access_is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 3 + lanes)
            : is_local                  ? (access->node->is_turned ? 2 * lanes : 8)
                                        : 24;
   // What a long loop reads from global memory often misses the first cache.
@@ -105,7 +106,7 @@ static bool price(const Body *body, Bundle *bundle) {
   Tally t = {body, bundle};
   bundle->points = 1;
   for (int a = 0; a < MAX_DIMENSIONS; a++) bundle->points *= bundle->size[a];
-  double steps = box_volume(part->box, part->ordered);
+  double steps = box_volume(part->box, part->ordered), far = 0;
   bundle->cycles = (bundle->points * part->operations.count + (part->ordered ? 2 : 0)) * steps + 12;
   bundle->transactions = bundle->waits = 0;
   t.size = bundle->points * part->operations.count;
@@ -114,6 +115,7 @@ static bool price(const Body *body, Bundle *bundle) {
     if (patch->is_load) {
       tally_access(&t, &patch->access, patch->loops, points, turns, patch->is_local);
       t.loaded += points * (patch->loops ? 2 : 1);
+      if (!patch->is_local) far += points * most(patch->access.node->bytes / 4.0, 0.5);
       // Some turns of a loop have their loads in flight together.
       double waits = most(turns / (part->sweeps ? 32 : 4), 1);
       bundle->waits = most(bundle->waits, patch->is_local ? waits / 16 : waits);
@@ -133,6 +135,8 @@ static bool price(const Body *body, Bundle *bundle) {
   if (part->ordered && !accumulates && !part->sweeps)
     bundle->waits += steps * (part->lane < 0 ? 1 : bundle->size[part->lane]) *
                      (part->node->place == PLACE_ROOT ? 0.7 : 0.06);
+  // There are registers for only so many loads to be in flight.
+  bundle->waits = most(bundle->waits, far / LOADS_IN_FLIGHT);
   bundle->registers = 24 + t.accumulators + least(t.loaded * 0.55, 100);
   bundle->length = t.size;
   if (body->is_too_large) bundle->cycles *= 1e6;
@@ -237,14 +241,15 @@ static int row_axes(const Body *body, int *axes) {
   return count;
 }
 
-// Whether its members are the same all along a row, as a row's sum is. A second block along the row
+// Whether its members belong to a row as a whole, as its sum does. A second block along the row
 // would compute them again.
 static bool may_sweep(const Group *group) {
   const Part *part = group->root.body->part;
   int axes[MAX_DIMENSIONS];
+  Axes moved = 0;
   vec_each (patch, group->root.body->patches)
-    if (patch->is_local && patch->access.axes & AXIS(part->lane < 0 ? 0 : part->lane)) return false;
-  return group->member_count && part->lane >= 0 && !part->ordered &&
+    if (patch->is_local) moved |= patch->access.axes & part->free;
+  return moved && part->lane >= 0 && !(moved & AXIS(part->lane)) && !part->ordered &&
          row_axes(group->root.body, axes);
 }
 
@@ -492,6 +497,8 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   double waiting = most(turns / most(floor(resident), 1), 1) * (block.latency + 200);
   double memory = memory_time(group, blocks) * gpu.gigahertz;
   double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory);
+  // Few warps, as many registers leave, hide the assembler's short stalls less well.
+  cycles *= 1 + 0.1 * log2(most(block.registers / 32, 1));
   double time = (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty *
                 box_volume(part->box, part->planes);
   group->is_on_host = !part->free && time_on_host(group) < time;

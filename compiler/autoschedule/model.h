@@ -38,7 +38,7 @@ typedef struct Body {
   Span box[MAX_AXES];
   unsigned loose[MAX_AXES];
   Vec(Patch) patches;
-  bool has_loops, is_too_large;
+  bool has_loops, has_guests, is_too_large;
   bool wants_typical;  // It has a short loop whose length only scalars decide.
   Vec(Bundle) bundles; // Those worth trying.
 } Body;

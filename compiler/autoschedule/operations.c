@@ -25,9 +25,10 @@ static double weight_of(Expr x, bool for_gpu) {
   case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most join a product.
   case OP_MUL: return is_float || for_gpu ? 0.4 * plain : 1;
   case OP_DIV:
-  case OP_MOD: return expr_is_const(x->args[1]) ? (is_float ? 1 : 3) : is_float ? 9 : 24;
+  case OP_MOD:
+    return expr_is_const(x->args[1]) ? (is_float ? 1 : 3) : !is_float ? 24 : for_gpu ? 6 : 9;
   case OP_SQRT:
-  case OP_RSQRT: return 10;
+  case OP_RSQRT: return for_gpu ? 5 : 10;
   case OP_CAST:
   case OP_SATURATING_CAST:
     if (is_float == type_is_float(x->args[0]->type)) return for_gpu ? 0.5 : 1;

@@ -75,7 +75,7 @@ static void resolve(Search *s) {
   vec_each (entry, graph->nodes) {
     Node *node = *entry;
     bool is_member = node->place == PLACE_TILE || node->place == PLACE_STEP;
-    node->signature = node->place == PLACE_INLINE ? 2 : is_member;
+    node->signature = node->place == PLACE_INLINE ? 2 : node->place == PLACE_STEP ? 3 : is_member;
     vec_each (part, node->parts) {
       // What a scatter's steps cost depends on where its bins are.
       part->signature =
