@@ -206,6 +206,8 @@ static Box within_root(Ir *ir, Box loops, Box box, Box root) {
       cut.dims[d].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), root.dims[d].lo);
     if (x.hi != box.dims[d].hi)
       cut.dims[d].hi = make2(ir, OP_MIN, make1(ir, OP_LIKELY, x.hi), root.dims[d].hi);
+    // Bounds are exact for a point, and would be looser for an interval that only holds it.
+    if (root.dims[d].lo == root.dims[d].hi && x.lo != x.hi) cut.dims[d] = root.dims[d];
   }
   return cut;
 }

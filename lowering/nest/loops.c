@@ -255,6 +255,8 @@ static Box points_left(Builder *b, ExprList *guards) {
       add_guard(b, guards, make2(ir, OP_LE, axis->span.lo, make2(ir, OP_SUB, needed->hi, all.lo)));
       if (x.lo != x.hi) points.dims[i].hi = at_most(ir, x.hi, needed->hi);
     }
+    // What is read from one point is known exactly, so a part of that point must stay one.
+    if (kept.lo == kept.hi && x.lo != x.hi) points.dims[i] = kept;
   }
   return points;
 }
