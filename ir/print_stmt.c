@@ -186,7 +186,7 @@ static void add_header(Lister *l, const Stmt *s) {
     break;
   case STMT_STORE:
   case STMT_ATOMIC:
-    add(l, s->kind == STMT_ATOMIC ? "atomic " : s->async ? "async " : "");
+    add(l, s->kind == STMT_ATOMIC ? "atomic " : s->async ? "async " : s->streams ? "stream " : "");
     printer_access(p, s->symbol, e[STORE_INDEX], e[STORE_PREDICATE]);
     text_format(&p->out, " %s= ", s->kind == STMT_ATOMIC ? op_info(s->op)->spelling : "");
     printer_expr(p, e[STORE_VALUE]);

@@ -39,7 +39,9 @@ typedef enum StmtKind {
   // A `require` failed, with the message `name`. Back ends see it in kernels alone, where it stores
   // `offset` + 1 in the status word and carries on.
   STMT_FAIL,
-  STMT_BARRIER,  // Among a block's threads, for shared and global memory.
+  // Among a block's threads, for shared and global memory. On the host, it waits for the thread's
+  // streaming stores.
+  STMT_BARRIER,
   STMT_PREFETCH, // [index] of the buffer `symbol`, which may be out of bounds.
   // CUDA alone. Stores with `async`, whose value is a load of 4, 8 or 16 aligned bytes from global
   // to shared memory, may land late. A commit closes a group of them, and a wait lets at most
@@ -76,6 +78,7 @@ struct Stmt {
   int mark;  // If not 0, a number by which a report follows it and its copies to machine code.
   bool cold; // On a block or a loop: runs rarely, so small code matters more than fast code.
   bool uniform, async;
+  bool streams; // On an aligned store: it goes past the caches.
   // For lowering alone:
   bool exclusive; // On an atomic: lanes may collide, but threads do not. On a loop: no turns do.
   bool on_device; // On an allocation: in global memory. In a kernel, unless it fits elsewhere.

@@ -23,6 +23,7 @@ static const struct {
     {"accumulators", keep_accumulators, FORM_OPEN},
     {"dots", group_dot_products, FORM_OPEN},
     {"accesses", plan_vector_accesses, FORM_OPEN},
+    {"streams", stream_outputs, FORM_OPEN},
     {"offload", offload_kernels, FORM_OPEN},
     {"buffers", bind_buffers, FORM_OPEN},
     {"allocations", place_allocations, FORM_OPEN},

@@ -16,6 +16,7 @@ lowering_sources = files(
   'profile.c',
   'regions.c',
   'root_checks.c',
+  'streams.c',
   'sums.c',
   'survey.c',
   'unroll.c',

@@ -144,6 +144,7 @@ void unroll_and_vectorize(Lowering *l);
 void keep_accumulators(Lowering *l);
 void group_dot_products(Lowering *l);
 void plan_vector_accesses(Lowering *l);
+void stream_outputs(Lowering *l);
 void offload_kernels(Lowering *l);
 void bind_buffers(Lowering *l);
 void place_allocations(Lowering *l);

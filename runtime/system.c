@@ -50,6 +50,20 @@ WEFT_INTERNAL int weft_usable_cpus(void) {
   return cpus < 1 ? 1 : (int)cpus;
 }
 
+WEFT_PUBLIC int64_t weft_stays_cached(int64_t bytes) {
+  enum { USUAL_MB = 32, LEAST_MB = 8 };
+  static _Atomic int64_t known; // One more than the limit in MiB.
+  if (!known) {
+    // This is what one core can reach, where sysconf may give the sum for all of them.
+    int64_t cache = read_number("/sys/devices/system/cpu/cpu0/cache/index3/size", 0) >> 10;
+    if (cache <= 0) cache = USUAL_MB;
+    // The inputs want their share.
+    int64_t limit = weft_setting("WEFT_STREAM_MB", cache / 2 > LEAST_MB ? cache / 2 : LEAST_MB);
+    known = 1 + (limit < 0 ? 0 : limit < INT32_MAX ? limit : INT32_MAX);
+  }
+  return bytes >> 20 < known - 1 ? -1 : 0;
+}
+
 // Thread-local storage would need a destructor, which cannot safely outlive dlclose.
 WEFT_INTERNAL unsigned weft_thread_hash(int bits) {
   return (unsigned)((((uint64_t)pthread_self() >> 12) * 0x9E3779B97F4A7C15U) >> (64 - bits));

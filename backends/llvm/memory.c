@@ -332,6 +332,10 @@ void translate_store(Translator *t, const Stmt *s) {
   Access a = locate(t, s->symbol, type, stmt_expr(s, STORE_INDEX), stmt_expr(s, STORE_PREDICATE),
                     s->alignment);
   Guard guard = llvm_guard(u, a.guard);
-  access_lanes(t, &a, value);
+  if (s->streams)
+    llvm_set_metadata(u, llvm_store(u, value, a.base, a.alignment), "nontemporal",
+                      VALUES(llvm_i32(u, 1)));
+  else
+    access_lanes(t, &a, value);
   llvm_end_guard(u, guard, NULL);
 }

@@ -232,9 +232,12 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_BARRIER:
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT:
-    if (!u->on_device)
+    if (u->on_device)
+      nvptx_statement(t, s);
+    else if (s->kind == STMT_BARRIER && u->machine == &x86_machine)
+      llvm_intrinsic(u, "llvm.x86.sse.sfence", NULL, 0, NULL, 0);
+    else
       ir_bug(u->ir, "%s holds a statement that only kernels may", t->function->name);
-    nvptx_statement(t, s);
     break;
   }
   if (s->children.count)

@@ -67,6 +67,9 @@ int weft_fail(void *user_context, const struct halide_filter_metadata_t *metadat
 void *weft_scratch_take(void *user_context, int64_t bytes, const char *name);
 void weft_scratch_return(void *user_context, void *block);
 
+// All ones if an output of this size may still be in the cache when the call returns, and else 0.
+int64_t weft_stays_cached(int64_t bytes);
+
 // Parallel loops call halide_do_par_for.
 
 // ---- Devices

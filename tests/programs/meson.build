@@ -22,6 +22,7 @@ foreach name, target : {
     'programs-' + name,
     run_programs,
     args: ['target=' + target, program_folders],
+    env: {'WEFT_STREAM_MB': '0'},
     protocol: 'tap',
     timeout: 900,
   )

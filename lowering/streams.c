@@ -1,0 +1,189 @@
+// Writes large outputs past the caches. An ordinary store first reads the line that it replaces,
+// which is a third of the traffic of a pipeline that memory limits.
+//
+//   f[ramp(x, 1)] = v   becomes   if (address of f[x]) & mask == 0 { stream it } else { store it }
+//
+// The mask is all ones unless this call's output is too large to stay in the cache anyway.
+#include "ir/analysis/linear.h"
+#include "ir/analysis/range.h"
+#include "lowering/survey.h"
+
+enum {
+  LINE = 64,
+  LEAST_BYTES = 16,
+  // A processor gathers only so many lines, and one that it must write in part is very slow.
+  MOST_OPEN_LINES = 3
+};
+
+typedef struct Output {
+  const Parameter *parameter;
+  Symbol *address, *mask; // Null until a store needs them.
+} Output;
+
+typedef struct Streamer {
+  Lowering *l;
+  Map outputs;
+  const Stmt *loop; // The innermost.
+} Streamer;
+
+// Neighbouring stores of a run.
+typedef struct Row {
+  Symbol *buffer;
+  Expr start;
+  int64_t length;
+} Row;
+
+static int lanes_of(const Stmt *store) { return stmt_expr(store, STORE_VALUE)->type.lanes; }
+static int bytes_of(const Stmt *store) {
+  return lanes_of(store) * type_bytes(store->symbol->element);
+}
+static Expr start_of(const Stmt *store) { return stmt_expr(store, STORE_INDEX)->args[0]; }
+
+static bool may_stream(const Streamer *s, const Stmt *store) {
+  if (store->kind != STMT_STORE || !map_get(&s->outputs, store->symbol)) return false;
+  Expr index = stmt_expr(store, STORE_INDEX);
+  return index->op == OP_RAMP && expr_is_int(index->args[1], 1) && !(index->has & HAS_LOAD) &&
+         expr_is_true(stmt_expr(store, STORE_PREDICATE)) && bytes_of(store) >= LEAST_BYTES &&
+         !(bytes_of(store) & (bytes_of(store) - 1));
+}
+
+// How many stores from the first on follow each other in memory.
+static int row_from(const Streamer *s, Stmt *const *run, int count, Row *row) {
+  *row = (Row){run[0]->symbol, start_of(run[0])};
+  int n = 0;
+  for (int64_t offset;
+       n < count && may_stream(s, run[n]) && run[n]->symbol == row->buffer &&
+       lanes_of(run[n]) == lanes_of(run[0]) &&
+       constant_difference(start_of(run[n]), row->start, &offset) && offset == row->length;
+       n++)
+    row->length += lanes_of(run[n]);
+  return n;
+}
+
+static bool is_whole_lines(const Row *row) {
+  return row->length * type_bytes(row->buffer->element) % LINE == 0;
+}
+
+static Expr without_shift(Rewrite *rewrite, Expr e, const Expr *args) {
+  for (int i = 0; i < 2 && e->op == OP_MIN; i++)
+    if (!expr_uses(rewrite->ir, args[!i], rewrite->data)) return args[i];
+  return NULL;
+}
+
+// Whether the next turn carries on where this one ends, unless it is a last one shifted inwards.
+static bool carries_on(const Streamer *s, const Row *row) {
+  Ir *ir = s->l->ir;
+  if (!s->loop || s->loop->loop != LOOP_SERIAL) return false;
+  Expr later = make_by(ir, OP_ADD, expr_var(ir, s->loop->symbol), 1);
+  Expr start = rewrite_expr(&(Rewrite){ir, without_shift, s->loop->symbol}, row->start);
+  int64_t step;
+  return constant_difference(substitute_var(ir, start, s->loop->symbol, later), start, &step) &&
+         step == row->length;
+}
+
+static Expr is_aligned(Streamer *s, const Row *row, int bytes) {
+  Ir *ir = s->l->ir;
+  Output *output = map_get(&s->outputs, row->buffer);
+  if (!output->mask) {
+    output->address =
+        symbol_new(ir, ir_format(ir, "%s.address", row->buffer->name), TYPE_I64, ROLE_VALUE);
+    output->mask =
+        symbol_new(ir, ir_format(ir, "%s.cached", row->buffer->name), TYPE_I64, ROLE_VALUE);
+  }
+  Expr offset = make_by(ir, OP_MUL, row->start, type_bytes(row->buffer->element));
+  Expr address = make2(ir, OP_ADD, expr_var(ir, output->address), make_cast(ir, TYPE_I64, offset));
+  Expr mask = make_by(ir, OP_OR, expr_var(ir, output->mask), bytes - 1);
+  return make_by(ir, OP_EQ, make2(ir, OP_AND, address, mask), 0);
+}
+
+static void append_both(Ir *ir, Stmt *block, Stmt *const *stores, int count, Expr condition) {
+  Stmt *streamed = stmt_new(ir, STMT_BLOCK), *plain = stmt_new(ir, STMT_BLOCK);
+  for (int i = 0; i < count; i++) {
+    Stmt *store = stmt_copy(ir, stores[i]);
+    Expr value = stmt_expr(store, STORE_VALUE);
+    Symbol *name = symbol_new(ir, "value", value->type, ROLE_VALUE);
+    name->level = value->level;
+    stmt_append(ir, block, stmt_let(ir, name, value));
+    store->exprs.items[STORE_VALUE] = expr_var(ir, name);
+    stmt_append(ir, plain, store);
+    store = stmt_copy(ir, store);
+    store->streams = true;
+    store->alignment = (int)min64(bytes_of(store), LINE);
+    stmt_append(ir, streamed, store);
+  }
+  stmt_append(ir, block, stmt_if(ir, condition, streamed, plain));
+}
+
+static void stream_run(void *data, Stmt *const *run, int count, Stmt *block) {
+  Streamer *s = data;
+  Row row;
+  int open_lines = 0;
+  for (int i = 0; i < count; i++) {
+    if (!may_stream(s, run[i])) continue;
+    i += row_from(s, run + i, count - i, &row) - 1;
+    open_lines += !is_whole_lines(&row);
+  }
+  for (int i = 0, n; i < count; i += n) {
+    n = may_stream(s, run[i]) ? row_from(s, run + i, count - i, &row) : 0;
+    if (n && (is_whole_lines(&row) || (open_lines <= MOST_OPEN_LINES && carries_on(s, &row)))) {
+      int bytes = is_whole_lines(&row) && !carries_on(s, &row) ? LINE : bytes_of(run[i]);
+      append_both(s->l->ir, block, run + i, n, is_aligned(s, &row, (int)min64(bytes, LINE)));
+    } else {
+      stmt_append(s->l->ir, block, run[i]);
+      n = 1;
+    }
+  }
+}
+
+static bool streams(const Stmt *s) { return s->streams; }
+
+// Other threads may not see such stores until their own has waited for them.
+static Stmt *fenced(Ir *ir, Stmt *s) {
+  return stmt_contains(s, streams) ? stmt_pair(ir, s, stmt_new(ir, STMT_BARRIER)) : s;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Streamer inner = *(Streamer *)data;
+  Ir *ir = inner.l->ir;
+  if (s->cold) return s;
+  if (s->kind == STMT_FOR) inner.loop = s;
+  s = map_straight_runs(ir, s, stream_run, visit, &inner);
+  return s->kind == STMT_FOR && s->loop == LOOP_PARALLEL
+             ? with_body(ir, s, fenced(ir, stmt_body(s)))
+             : s;
+}
+
+static void bind_output(Lowering *l, Stmt *block, const Output *output) {
+  Ir *ir = l->ir;
+  const Unit *unit = output->parameter->unit;
+  Symbol *buffer = unit->argument.buffers[output->parameter->element];
+  Expr bytes = expr_int(ir, TYPE_I64, type_bytes(buffer->element));
+  for (int d = 0; d < unit->buffer.count; d++)
+    bytes = make2(ir, OP_MUL, bytes,
+                  make_cast(ir, TYPE_I64, interval_extent(ir, unit->buffer.dims[d])));
+  stmt_append(ir, block, stmt_call(ir, output->mask, "weft_stays_cached", &bytes, 1));
+  stmt_append(ir, block,
+              stmt_let(ir, output->address,
+                       make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer))));
+}
+
+void stream_outputs(Lowering *l) {
+  Ir *ir = l->ir;
+  // AArch64 notices a stream of whole lines by itself.
+  if (l->target->arch == ARCH_ARM_64 || target_has_gpu(l->target)) return;
+  Streamer s = {l};
+  Vec(Output *) outputs = {0};
+  vec_each (p, l->parameters) {
+    const Func *f = p->unit ? p->unit->func : NULL;
+    if (!f || f->kind != FUNC_OUTPUT || f->stages.count > 1 || p->unit->is_read) continue;
+    ir_push(ir, &outputs, arena_copy(&ir->arena, &(Output){p}, sizeof(Output)));
+    ir_put(ir, &s.outputs, p->unit->argument.buffers[p->element], vec_last(outputs));
+  }
+  Function *entry = l->module->entry;
+  Stmt *body = visit(&s, entry->body), *all = stmt_new(ir, STMT_BLOCK);
+  vec_each (output, outputs)
+    if ((*output)->mask) bind_output(l, all, *output);
+  if (stmt_is_empty(all)) return;
+  stmt_append(ir, all, fenced(ir, body));
+  entry->body = all;
+}
