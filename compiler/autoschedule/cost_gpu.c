@@ -12,8 +12,9 @@ static const struct {
   double latency, barrier;           // Of global memory under load, and of meeting.
   double l2, l2_rate, memory_rate;   // Bytes, and bytes in a nanosecond.
   double phase;                      // How much more a member costs than its instructions say.
+  double start;                      // Between one block's start and the next one's.
   double longest;                    // Instructions that one bundle may be.
-} gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 1000, 200, 24e6, 4500, 2700, 1.5, 2500};
+} gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 1000, 200, 24e6, 4500, 2700, 1.5, 1.3, 2500};
 
 enum { WARP = 32, SECTOR = 32, MOST_REGISTERS = 200, MOST_POINTS = 96, LOADS_IN_FLIGHT = 48 };
 
@@ -113,9 +114,13 @@ static bool price(const Body *body, Bundle *bundle) {
   vec_each (patch, body->patches) {
     double points = points_a_turn(body, patch, bundle), turns = box_volume(body->box, patch->loops);
     if (patch->is_load) {
+      // What is the same in every turn is loaded before the first.
+      if (!(patch->access.axes & patch->loops) && !body->has_guests) turns = 1;
       tally_access(&t, &patch->access, patch->loops, points, turns, patch->is_local);
       t.loaded += points * (patch->loops ? 2 : 1);
-      if (!patch->is_local) far += points * most(patch->access.node->bytes / 4.0, 0.5);
+      if (!patch->is_local)
+        far += points * most(patch->access.node->bytes / 4.0, 0.5) *
+               (turns > 1 && !part->sweeps ? 2 * turns : 1);
       // Some turns of a loop have their loads in flight together.
       double waits = most(turns / (part->sweeps ? 32 : 4), 1);
       bundle->waits = most(bundle->waits, patch->is_local ? waits / 16 : waits);
@@ -417,7 +422,12 @@ static double shared_bytes(const Model *model, const Group *group, double *large
 
 static double in_sectors(const Node *node, const Span *box, double points) {
   if (node->dense < 0) return SECTOR;
-  return points * (node->bytes + (SECTOR - node->bytes) * 0.75 / span_extent(box[node->dense]));
+  double row = span_extent(box[node->dense]);
+  // Packed channels run on into the next pixel's.
+  if (node->func->shape && node->dimensions > 1 && expected_stride(node->func, !node->dense) > 0 &&
+      (double)expected_stride(node->func, !node->dense) <= row)
+    row *= span_extent(box[!node->dense]);
+  return points * (node->bytes + (SECTOR - node->bytes) * 0.75 / row);
 }
 
 static double memory_time(const Group *group, double blocks) {
@@ -496,7 +506,11 @@ static double group_time(Model *model, Group *group, const int *knobs) {
          moving = turns * block.transactions;
   double waiting = most(turns / most(floor(resident), 1), 1) * (block.latency + 200);
   double memory = memory_time(group, blocks) * gpu.gigahertz;
-  double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory);
+  double starting = blocks * gpu.start;
+  double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory +
+                       starting * starting);
+  // While a block waits at a barrier, only others can keep the processor busy.
+  if (group->member_count) cycles *= 1 + 0.3 / most(least(floor(resident), turns), 1);
   // Few warps, as many registers leave, hide the assembler's short stalls less well.
   cycles *= 1 + 0.1 * log2(most(block.registers / 32, 1));
   double time = (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty *
@@ -506,6 +520,6 @@ static double group_time(Model *model, Group *group, const int *knobs) {
 }
 
 const Machine *gpu_machine(void) {
-  static const Machine machine = {list_bundles, knobs, group_time, write_gpu_group};
+  static const Machine machine = {list_bundles, knobs, group_time, write_gpu_group, true};
   return &machine;
 }

@@ -101,6 +101,7 @@ typedef struct Machine {
   // Shapes the group as the knobs say, and gives its time in nanoseconds.
   double (*time)(Model *model, Group *group, const int *knobs);
   void (*write_group)(const Graph *graph, const Group *group);
+  bool has_traps; // Good schedules lie many moves apart, so the search should try jumps.
 } Machine;
 
 struct Model {

@@ -2,7 +2,8 @@
 //
 // A move changes the wish of one function, and perhaps of those that it reads. Wishes become places
 // as far as readers allow, the places cut the pipeline into groups, and each group that has not
-// been seen before gets its best shape by turning one knob at a time.
+// been seen before gets its best shape by turning one knob at a time. Effort that is left goes to
+// jumps out of the local best.
 #include "compiler/autoschedule/model.h"
 
 #include <math.h>
@@ -29,7 +30,7 @@ typedef struct Search {
   Part many;      // Stands for readers in more than one place.
   uint64_t *keys; // Of each root part's group.
   int *members;
-  Place *saved;
+  Place *saved, *before; // Wishes to go back to, after a move and after a jump.
   Node **sources;
   double usual_scratch; // Bytes.
 } Search;
@@ -219,6 +220,30 @@ static bool improve(Search *s, Node *node, bool in_pairs, double *best) {
   return gained;
 }
 
+// Forces a wish on `node`, and lets the others settle around it. Keeps the result if it gains.
+static void jump(Search *s, Node *node, Place wish, double *best) {
+  const Graph *graph = s->model->graph;
+  for (int i = 0; i < graph->nodes.count; i++) s->before[i] = graph->nodes.items[i]->wish;
+  node->wish = wish;
+  double time = total_time(s);
+  for (int i = graph->nodes.count - 1; i >= 0 && s->model->effort < EFFORT_FOR_PAIRS; i--)
+    if (graph->nodes.items[i] != node && has_choice(graph->nodes.items[i]))
+      improve(s, graph->nodes.items[i], true, &time);
+  if (time < *best * 0.98)
+    *best = time;
+  else
+    for (int i = 0; i < graph->nodes.count; i++) graph->nodes.items[i]->wish = s->before[i];
+}
+
+static void try_jumps(Search *s, double *best) {
+  const Graph *graph = s->model->graph;
+  for (int i = graph->nodes.count - 1; i >= 0; i--) {
+    Node *node = graph->nodes.items[i];
+    for (Place wish = PLACE_ROOT; wish <= PLACE_STEP && s->model->effort < EFFORT_FOR_PAIRS; wish++)
+      if (wish != node->wish && allows(node, wish)) jump(s, node, wish, best);
+  }
+}
+
 static Place first_wish(const Node *node) {
   if (!has_choice(node)) return (Place)__builtin_ctz(node->rule.allowed);
   if (!allows(node, PLACE_INLINE)) return PLACE_ROOT;
@@ -237,6 +262,7 @@ void search_places(Model *model) {
   s->keys = arena_array(model->arena, uint64_t, graph->part_count);
   s->members = arena_array(model->arena, int, graph->part_count);
   s->saved = arena_array(model->arena, Place, graph->nodes.count);
+  s->before = arena_array(model->arena, Place, graph->nodes.count);
   s->sources = arena_array(model->arena, Node *, graph->nodes.count);
   s->usual_scratch = 64e6;
   vec_each (node, graph->nodes) {
@@ -253,5 +279,6 @@ void search_places(Model *model) {
       if (has_choice(graph->nodes.items[i]))
         gained |= improve(s, graph->nodes.items[i], pass > 0, &best);
   }
+  if (model->machine->has_traps) try_jumps(s, &best);
   resolve(s);
 }

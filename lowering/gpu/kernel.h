@@ -38,6 +38,9 @@ Stmt *group_steps(Kernel *k, Stmt *body);
 Stmt *widen_accesses(Kernel *k, Stmt *body);
 Stmt *join_quads(Kernel *k, Stmt *body);
 
+// Once the function has its body: its parameters, and their values in `launch`.
+void add_parameters(Kernel *k, Stmt *launch);
+
 // It has no steps unless `s` is a step that join_quads can take.
 DotForm quad_form(const Kernel *k, const Stmt *s);
 

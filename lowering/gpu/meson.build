@@ -6,5 +6,6 @@ lowering_sources += files(
   'shared.c',
   'steps.c',
   'threads.c',
+  'uniforms.c',
   'wide.c',
 )

@@ -2,17 +2,14 @@
 //
 //   gpu_block b in 0..n { S }   becomes   launch kernel(n, 1, 1, ...)   and   kernel(...) { S }
 //
-// Whatever is the same for all threads is computed on the host and passed in. If scalars size a
-// block's tiles, a second kernel serves the calls in which shared memory cannot hold them.
-#include "ir/analysis/linear.h"
+// If scalars size a block's tiles, a second kernel serves the calls in which shared memory cannot
+// hold them.
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 #include "runtime/include/weft_abi.h"
 
 #include <string.h>
 
-// Beyond this, only plain variables become parameters.
-enum { MAX_HOISTED = 96 };
 enum {
   MIN_REGISTER_TILE = 32,
   SPARE_REGISTERS = 64,
@@ -45,106 +42,6 @@ static Stmt *bind_index(Ir *ir, Symbol *var, Role role, int axis) {
   return stmt_let(ir, var, make_cast(ir, TYPE_INDEX, expr_var(ir, id)));
 }
 
-typedef struct Hoister {
-  Kernel *k;
-  const Usage *outside;
-  Stmt *launch;
-  Map uniform, done;
-} Hoister;
-
-static bool is_uniform(Hoister *h, Expr e) {
-  if (e->op == OP_VAR) return usage_of(h->outside, e->symbol);
-  if (!e->count || e->has & HAS_LOAD || e->type.lanes > 1) return !e->count && e->type.lanes == 1;
-  Expr known = map_get(&h->uniform, e);
-  if (known) return expr_is_true(known);
-  bool uniform = true;
-  for (int i = 0; i < e->count && uniform; i++) uniform = is_uniform(h, e->args[i]);
-  ir_put(h->k->l->ir, &h->uniform, e, expr_bool(h->k->l->ir, uniform));
-  return uniform;
-}
-
-static Expr add_parameter(Hoister *h, Expr value) {
-  Ir *ir = h->k->l->ir;
-  Function *f = h->k->function;
-  const char *name =
-      value->op == OP_VAR ? value->symbol->name : ir_format(ir, "uniform%d", f->parameters.count);
-  Symbol *parameter = symbol_new(ir, name, value->type, ROLE_VALUE);
-  // An index that does not fit the kernel's type is one whose low bits alone matter.
-  parameter->range = value->range;
-  bool is_narrow =
-      type_is_index(value->type) && !target_has(h->k->l->target, FEATURE_LARGE_BUFFERS);
-  ir_push(ir, &f->parameters, parameter);
-  ir_push(ir, &h->launch->exprs, is_narrow ? make_cast(ir, TYPE_I32, value) : value);
-  return expr_var(ir, parameter);
-}
-
-static Expr hoist(void *data, Expr e);
-
-static Expr add_part(Hoister *h, Expr total, const Linear *part) {
-  Ir *ir = h->k->l->ir;
-  if (!part->count && !part->constant) return total;
-  Expr e = hoist(h, linear_build(ir, part, 1));
-  return total ? expr_op2(ir, OP_ADD, total, e) : e;
-}
-
-// A thread's own terms go first, as its rows and channels differ in the uniform ones alone. Null if
-// the sum is not of both kinds.
-static Expr hoist_sum(Hoister *h, Expr e) {
-  Linear sum = linear_of(e), parts[4] = {[3].constant = sum.constant};
-  for (int i = 0; i < sum.count; i++) {
-    Term term = sum.terms[i];
-    int kind = is_uniform(h, term.atom) ? 1 : term.atom->level <= h->k->thread->level ? 0 : 2;
-    linear_add(&parts[kind], term.atom, term.factor);
-  }
-  if (sum.failed || !parts[0].count || !parts[1].count) return NULL;
-  Expr total = NULL;
-  for (int i = 0; i < COUNT_OF(parts); i++) total = add_part(h, total, &parts[i]);
-  return total;
-}
-
-// Leaves a row's offset as one product, by giving its stride the constant factor. Apart from saving
-// a shift, this avoids sums of shifted products, one of which CUDA 13.0 scaled wrongly for sm_90.
-static Expr hoist_product(Hoister *h, Expr e) {
-  Ir *ir = h->k->l->ir;
-  Expr product = e->args[0];
-  if (!expr_is_const(e->args[1]) || product->op != OP_MUL ||
-      h->k->function->parameters.count >= MAX_HOISTED)
-    return NULL;
-  for (int i = 0; i < 2; i++) {
-    if (!is_uniform(h, product->args[i])) continue;
-    Expr own = hoist(h, product->args[!i]);
-    return expr_op2(ir, OP_MUL, own, hoist(h, make2(ir, OP_MUL, product->args[i], e->args[1])));
-  }
-  return NULL;
-}
-
-// Rebuilds without simplifying, which would sort the new parameters back in among the terms.
-static Expr hoist(void *data, Expr e) {
-  Hoister *h = data;
-  Ir *ir = h->k->l->ir;
-  Expr result = expr_is_const(e) ? e : map_get(&h->done, e);
-  if (result) return result;
-  bool is_cheap = type_is_index(e->type) && e->op == OP_ADD && expr_is_const(e->args[1]);
-  bool is_wanted = e->op == OP_VAR ? e->type.code != CODE_HANDLE
-                                   : !is_cheap && (h->k->function->parameters.count < MAX_HOISTED ||
-                                                   type_is_bool(e->type) ||
-                                                   e->args[0]->type.code == CODE_HANDLE);
-  if (is_wanted && is_uniform(h, e)) {
-    result = add_parameter(h, e);
-  } else if (type_equal(e->type, TYPE_INDEX) && (e->op == OP_ADD || e->op == OP_SUB)) {
-    result = hoist_sum(h, e);
-  } else if (type_equal(e->type, TYPE_INDEX) && e->op == OP_MUL) {
-    result = hoist_product(h, e);
-  }
-  if (!result) {
-    Expr *args = ir_array(ir, Expr, e->count);
-    for (int i = 0; i < e->count; i++) args[i] = hoist(h, e->args[i]);
-    result = expr_rebuild(ir, e, args);
-  }
-  ir_put(ir, &h->done, e, result);
-  return result;
-}
-
 static Stmt *number_messages(void *data, Stmt *s) {
   Lowering *l = data;
   if (s->kind != STMT_FAIL) return stmt_map_children(l->ir, s, number_messages, l);
@@ -155,22 +52,6 @@ static Stmt *number_messages(void *data, Stmt *s) {
   if (n == module->messages.count) ir_push(l->ir, &module->messages, s->name);
   s->offset = n + (s->offset == ERROR_FOLD_TOO_SMALL ? WEFT_STATUS_FOLD : 0);
   return s;
-}
-
-static void add_parameters(Kernel *k, Stmt *launch) {
-  Ir *ir = k->l->ir;
-  Function *f = k->function;
-  Usage usage = free_symbols(ir, f->body);
-  vec_each (symbol, usage.symbols) {
-    if (!(usage_of(&usage, *symbol) & (ACCESS_READS | ACCESS_WRITES))) continue;
-    ir_push(ir, &f->parameters, *symbol);
-    ir_push(ir, &launch->exprs, expr_var(ir, *symbol));
-  }
-  f->body = stmt_map_all_exprs(ir, f->body, hoist, &(Hoister){k, &usage, launch});
-  f->access = ir_array(ir, uint8_t, f->parameters.count);
-  for (int i = 0; i < f->parameters.count; i++)
-    f->access[i] =
-        (uint8_t)(usage_of(&usage, f->parameters.items[i]) & (ACCESS_READS | ACCESS_WRITES));
 }
 
 // However small, what is allocated outside a kernel is global memory that all its threads see.

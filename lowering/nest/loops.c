@@ -35,6 +35,7 @@ typedef struct Builder {
   uint64_t vector_roots; // Of all vector loops, and of the first dimension.
   bool on_gpu, starts_kernel;
   bool shares_nothing; // It starts a kernel whose threads each work alone.
+  bool repeats_edge;   // Past the last point that is needed, it computes that one again.
 } Builder;
 
 static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
@@ -219,6 +220,27 @@ static void part_fuse(Builder *b, const Split *split) {
   inner->span = interval_point(ir, make2(ir, OP_MOD, whole->span.lo, inner->extent));
 }
 
+// Widened loops skip what the whole call does not need. They compare counts, as a coordinate out
+// there may not fit 32 bits. `span` holds those of the coordinates `x`.
+static Interval within_needed(Builder *b, int d, Interval span, Interval x, ExprList *guards) {
+  Ir *ir = b->l->ir;
+  Interval all = b->loops.dims[d], kept = b->computed.dims[d], cut = x;
+  Interval needed = b->def->unit->root->computed[b->def->stage->index].dims[d];
+  Expr first = make2(ir, OP_SUB, needed.lo, all.lo), last = make2(ir, OP_SUB, needed.hi, all.lo);
+  if (kept.hi != all.hi && b->repeats_edge) {
+    cut = (Interval){make2(ir, OP_ADD, all.lo, at_most(ir, span.lo, last)),
+                     make2(ir, OP_ADD, all.lo, at_most(ir, span.hi, last))};
+  } else if (kept.hi != all.hi) {
+    add_guard(b, guards, make2(ir, OP_LE, span.lo, last));
+    if (x.lo != x.hi) cut.hi = at_most(ir, x.hi, needed.hi);
+  }
+  if (kept.lo != all.lo) {
+    add_guard(b, guards, make2(ir, OP_LE, first, span.hi));
+    if (x.lo != x.hi) cut.lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, cut.lo), needed.lo);
+  }
+  return cut;
+}
+
 // The points that are left once the loops so far are fixed. Unless `guards` hold, there are none.
 static Box points_left(Builder *b, ExprList *guards) {
   Ir *ir = b->l->ir;
@@ -243,18 +265,7 @@ static Box points_left(Builder *b, ExprList *guards) {
       x = (Interval){make2(ir, OP_SUB, all.hi, axis->span.hi),
                      make2(ir, OP_SUB, all.hi, axis->span.lo)};
     points.dims[i] = x;
-    // Widened loops skip what the whole call does not need. They compare counts, as a coordinate
-    // out there may not fit 32 bits.
-    const Interval *needed = over < 0 ? &b->def->unit->root->computed[stage->index].dims[i] : NULL;
-    if (needed && kept.lo != all.lo) {
-      add_guard(b, guards, make2(ir, OP_LE, make2(ir, OP_SUB, needed->lo, all.lo), axis->span.hi));
-      if (x.lo != x.hi)
-        points.dims[i].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), needed->lo);
-    }
-    if (needed && kept.hi != all.hi) {
-      add_guard(b, guards, make2(ir, OP_LE, axis->span.lo, make2(ir, OP_SUB, needed->hi, all.lo)));
-      if (x.lo != x.hi) points.dims[i].hi = at_most(ir, x.hi, needed->hi);
-    }
+    if (over < 0) points.dims[i] = within_needed(b, i, axis->span, x, guards);
     // What is read from one point is known exactly, so a part of that point must stay one.
     if (kept.lo == kept.hi && x.lo != x.hi) points.dims[i] = kept;
   }
@@ -400,6 +411,15 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
   return needs_block ? one_block(ir, b->def->stage, s) : s;
 }
 
+// A guard on each of a thread's points would have it wait for one load after another. A definition
+// that goes to a block's shared memory can bear computing a point twice instead.
+static bool may_repeat_edge(const Site *outer, const Func *f, const Nest *nest) {
+  bool has_threads = false;
+  vec_each (loop, nest->loops) has_threads |= loop_is_thread(loop->kind);
+  return outer->in_kernel && has_threads && f->stages.count == 1 &&
+         (f->placement.memory == MEMORY_AUTO || f->placement.memory == MEMORY_SHARED);
+}
+
 static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Box loops,
                         Box computed) {
   Ir *ir = outer->l->ir;
@@ -410,6 +430,7 @@ static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Bo
   b.starts_kernel = !outer->in_kernel && !nest->single_thread;
   b.shares_nothing = b.on_gpu && b.starts_kernel && !threads_share_storage(outer, def->stage, nest);
   if (b.shares_nothing) nest = b.nest = with_vectors_first(ir, nest);
+  b.repeats_edge = may_repeat_edge(outer, def->unit->func, nest);
   measure_axes(&b);
   choose_tails(&b);
   b.vector_roots = 1;

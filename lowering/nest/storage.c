@@ -146,6 +146,11 @@ static void choose_memory(Plan *p) {
   }
   p->is_private = !has_threads(f) && (p->home->in_threads || (is_bounded && is_local) ||
                                       (asked == MEMORY_AUTO && is_flat(p)));
+  if (p->is_private && is_local && is_bounded && p->bytes > MAX_AUTO_PRIVATE_BYTES &&
+      target_has(p->l->target, FEATURE_VULKAN))
+    refuse_memory(p, ir_format(p->l->ir,
+                               "it takes %lld bytes, and Vulkan drivers give a thread 16 KiB",
+                               (long long)p->bytes));
   int64_t limit = p->is_private                              ? MAX_AUTO_PRIVATE_BYTES
                   : target_has(p->l->target, FEATURE_VULKAN) ? MAX_AUTO_SHARED_BYTES_VULKAN
                                                              : MAX_AUTO_SHARED_BYTES;
