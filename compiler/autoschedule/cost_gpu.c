@@ -87,11 +87,12 @@ static void tally_access(Tally *t, const Access *access, Axes loops, double poin
   // Such bins have a bank each in shared memory, but elsewhere every store goes to the second
   // cache.
   if (is_bin) each = is_local ? lanes : 10;
-  // Data tends to pick neighbours, and a tile's rows are short.
+  // Data tends to pick neighbours, and a tile's rows are short. Otherwise each thread has a line of
+  // its own, most of which is wasted.
   if (isinf(stride) && !is_bin)
     each = access_is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 3 + lanes)
            : is_local                  ? (access->node->is_turned ? 2 * lanes : 8)
-                                       : 24;
+                                       : 2 * WARP;
   // What a long loop reads from global memory often misses the first cache.
   if (!is_local && turns > MAX_SPELLED_STEPS && !part->sweeps) each *= 2.5;
   t->bundle->transactions += turns * count * each;
@@ -123,7 +124,7 @@ static bool price(const Body *body, Bundle *bundle) {
                (turns > 1 && !part->sweeps ? 2 * turns : 1);
       // Some turns of a loop have their loads in flight together.
       double waits = most(turns / (part->sweeps ? 32 : 4), 1);
-      bundle->waits = most(bundle->waits, patch->is_local ? waits / 16 : waits);
+      bundle->waits = most(bundle->waits, patch->is_local ? waits / 32 : waits);
       continue;
     }
     bundle->cycles += points * turns * patch->operations.count;
