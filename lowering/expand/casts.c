@@ -71,6 +71,10 @@ static Expr integer_to_odd_float(Builder *b, Expr x) {
 Expr expand_cast(Builder *b, Type to, Expr x) {
   if (type_equal(type_scalar(to), type_scalar(x->type))) return x;
   if (is_half(x->type)) x = half_to_f32(b, x);
+  // NVIDIA's Vulkan driver loses a NaN when it widens one.
+  if (b->machine == MACHINE_VULKAN && type_is_float(to) && type_is_float(x->type) &&
+      to.bits > x->type.bits)
+    return choose(b, is_nan(b, x), real(b, cast(b, to, x), NAN), cast(b, to, x));
   if (!is_half(to)) return cast(b, to, x);
   // Integers that f32 cannot hold are infinite in f16 anyway.
   if (to.code == CODE_BFLOAT && type_is_integer(x->type) && x->type.bits >= 32)
