@@ -181,9 +181,13 @@ void stream_outputs(Lowering *l) {
   }
   Function *entry = l->module->entry;
   Stmt *body = visit(&s, entry->body), *all = stmt_new(ir, STMT_BLOCK);
+  if (!stmt_contains(body, streams)) return;
+  // The body starts by binding the arguments' addresses.
+  int next = 0;
+  while (body->children.items[next]->kind == STMT_LET)
+    stmt_append(ir, all, body->children.items[next++]);
   vec_each (output, outputs)
     if ((*output)->mask) bind_output(l, all, *output);
-  if (stmt_is_empty(all)) return;
-  stmt_append(ir, all, fenced(ir, body));
-  entry->body = all;
+  while (next < body->children.count) stmt_append(ir, all, body->children.items[next++]);
+  entry->body = fenced(ir, all);
 }
