@@ -134,7 +134,7 @@ enum {
   /* x86 alone. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */   \
   X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE)                                   \
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \
-  /* and b. Bytes are u8 by i8 on x86, and of one type on AArch64. */                              \
+  /* and b. Bytes are u8 by i8 on x86, of one type on AArch64, and any in CUDA's one lane. */      \
   X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE)                                         \
   /* x86 alone. The upper halves of the products of u16 vectors. */                                \
   X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE)

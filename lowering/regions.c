@@ -197,7 +197,7 @@ static Box widened(Lowering *l, const Stage *stage, Box box, bool is_root, bool 
   return box;
 }
 
-// The part of widened loops that the whole call needs. The rest is skipped.
+// The part of widened loops that the whole call needs. The rest is not computed.
 static Box within_root(Ir *ir, Box loops, Box box, Box root) {
   Box cut = box_copy(ir, loops);
   for (int d = 0; d < box.count; d++) {

@@ -118,11 +118,13 @@ Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed) {
   // The highest integer may be no float, and then has to be chosen afterwards.
   bool fix_top =
       too_high && beyond - hi != 1 && (needed.hi == INT64_MAX || (double)needed.hi >= hi);
+  // A Vulkan driver may conclude from a minimum or a maximum that its operand is no NaN.
+  if (span.nan && vulkan) x = choose(b, is_nan(b, x), real(b, x, 0), x);
   // Either way, NaN becomes the low end.
   Expr bottom = real(b, x, lo);
   Expr inside = vulkan || (too_high && !fix_top) ? clamp(b, x, bottom, real(b, x, hi))
                                                  : choose(b, less(b, bottom, x), x, bottom);
-  if (span.nan && (lo != 0 || vulkan)) inside = choose(b, is_nan(b, x), real(b, x, 0), inside);
+  if (span.nan && lo != 0 && !vulkan) inside = choose(b, is_nan(b, x), real(b, x, 0), inside);
   Expr result = convert(b, to, inside);
   if (!fix_top) return result;
   Expr top = integer(b, result, type_is_signed(to) ? type_highest(to) : -1);

@@ -220,8 +220,8 @@ static void part_fuse(Builder *b, const Split *split) {
   inner->span = interval_point(ir, make2(ir, OP_MOD, whole->span.lo, inner->extent));
 }
 
-// Widened loops skip what the whole call does not need. They compare counts, as a coordinate out
-// there may not fit 32 bits. `span` holds those of the coordinates `x`.
+// Widened loops compute nothing that the call does not need. They compare counts, as a coordinate
+// out there may not fit 32 bits. `span` holds those of the coordinates `x`.
 static Interval within_needed(Builder *b, int d, Interval span, Interval x, ExprList *guards) {
   Ir *ir = b->l->ir;
   Interval all = b->loops.dims[d], kept = b->computed.dims[d], cut = x;
@@ -411,13 +411,29 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
   return needs_block ? one_block(ir, b->def->stage, s) : s;
 }
 
-// A guard on each of a thread's points would have it wait for one load after another. A definition
-// that goes to a block's shared memory can bear computing a point twice instead.
-static bool may_repeat_edge(const Site *outer, const Func *f, const Nest *nest) {
+static bool reads_tiles(Lowering *l, const Definition *def, Map *seen) {
+  vec_each (call, def->calls) {
+    const Unit *callee = unit_of(l, (*call)->func);
+    LevelKind kind = callee->func->placement.compute.kind;
+    if (map_get(seen, callee)) continue;
+    ir_put(l->ir, seen, callee, l);
+    if (kind == LEVEL_LOOP) return true;
+    for (int k = 0; kind == LEVEL_INLINE && k < callee->func->stages.count; k++)
+      if (reads_tiles(l, &callee->definitions[k], seen)) return true;
+  }
+  return false;
+}
+
+// A guard on each of a thread's points would have it wait for one global load after another. A
+// definition in shared memory can bear computing a point twice instead, unless it is copied
+// asynchronously, or reads a tile whose points may belong to other threads.
+static bool may_repeat_edge(const Site *outer, const Definition *def, const Nest *nest) {
+  const Func *f = def->unit->func;
   bool has_threads = false;
   vec_each (loop, nest->loops) has_threads |= loop_is_thread(loop->kind);
-  return outer->in_kernel && has_threads && f->stages.count == 1 &&
-         (f->placement.memory == MEMORY_AUTO || f->placement.memory == MEMORY_SHARED);
+  return outer->in_kernel && has_threads && f->stages.count == 1 && f->placement.ring < 2 &&
+         (f->placement.memory == MEMORY_AUTO || f->placement.memory == MEMORY_SHARED) &&
+         !reads_tiles(outer->l, def, &(Map){0});
 }
 
 static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Box loops,
@@ -430,7 +446,7 @@ static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Bo
   b.starts_kernel = !outer->in_kernel && !nest->single_thread;
   b.shares_nothing = b.on_gpu && b.starts_kernel && !threads_share_storage(outer, def->stage, nest);
   if (b.shares_nothing) nest = b.nest = with_vectors_first(ir, nest);
-  b.repeats_edge = may_repeat_edge(outer, def->unit->func, nest);
+  b.repeats_edge = may_repeat_edge(outer, def, nest);
   measure_axes(&b);
   choose_tails(&b);
   b.vector_roots = 1;
