@@ -168,8 +168,12 @@ static int64_t round_up_factor(const Stage *stage, int d) {
 
 // What `bound`, `align_bounds` and `round_up` make of a box. Away from where the function is
 // computed, it allows for any rounding of the smaller boxes within.
-static Box widened(Lowering *l, const Stage *stage, Box box, bool is_root, bool is_here) {
+static Box widened(const Inference *inference, const Definition *def, Box box, bool is_here) {
+  Lowering *l = inference->l;
   Ir *ir = l->ir;
+  const Stage *stage = def->stage;
+  const Region *unfixed = map_get(&inference->unfixed, def->unit);
+  bool is_root = !inference->is_inside;
   const Placement *placement = &stage->func->placement;
   if (placement->compute.kind == LEVEL_INLINE) return box;
   box = box_copy(ir, box);
@@ -188,8 +192,9 @@ static Box widened(Lowering *l, const Stage *stage, Box box, bool is_root, bool 
       Fit fit = {box.used, {NULL, make_by(ir, OP_ADD, x->hi, n - 1)}};
       check_fits(l, (FitList){&fit, 1}, stage);
     }
-    if (is_root) continue;
-    if (n == 1) continue;
+    if (is_root || n == 1) continue;
+    // Rounded from a later start, it could pass the end that its producers have allowed for.
+    if (is_here && unfixed && x->lo != unfixed->loops[stage->index].dims[d].lo) continue;
     Expr span = make2(ir, OP_SUB, x->hi, x->lo);
     Expr rounded = make2(ir, OP_ADD, x->lo, make_by(ir, OP_MUL, make_by(ir, OP_DIV, span, n), n));
     x->hi = make_by(ir, OP_ADD, is_here ? rounded : x->hi, n - 1);
@@ -260,7 +265,7 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
   for (int k = f->stages.count - 1; k >= 0; k--) {
     const Definition *def = &unit->definitions[k];
     if (!fixed) {
-      region->loops[k] = widened(l, def->stage, box, is_root, is_here);
+      region->loops[k] = widened(inference, def, box, is_here);
       region->computed[k] =
           is_root ? box : within_root(ir, region->loops[k], box, unit->root->computed[k]);
     }

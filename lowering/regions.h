@@ -12,6 +12,7 @@ typedef struct Inference {
   bool (*is_inside)(void *data, const Unit *unit, bool *is_here);
   void *data;
   Map fixed;   // Regions that are given rather than inferred, by Unit.
+  Map unfixed; // If there are any: the result without them, which this one must stay inside.
   Map regions; // The result, by Unit.
   Map wanted;
   int waiting;

@@ -50,6 +50,7 @@ bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *ne
 static Inference *infer_at(Site *site, Map fixed) {
   Inference *inference = ir_new(site->l->ir, Inference);
   *inference = (Inference){site->l, is_inside, site, fixed};
+  if (fixed.count) inference->unfixed = site->regions->regions;
   infer_from_stage(inference, site->owner, site->points);
   return inference;
 }
