@@ -291,6 +291,40 @@ static bool is_more_than_steps(const Stmt *s) {
   return s->kind == STMT_PRODUCE || s->kind >= STMT_BARRIER;
 }
 
+// Exact arithmetic as that of i64, which a kernel does not narrow.
+static Expr in_64_bits(Ir *ir, Expr e, Map *done) {
+  Expr result = map_get(done, e), args[3];
+  if (result) return result;
+  bool is_plain = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_NEG || e->op == OP_MUL ||
+                  e->op == OP_DIV || e->op == OP_MOD || e->op == OP_MIN || e->op == OP_MAX ||
+                  e->op == OP_CLAMP || e->op == OP_SELECT;
+  bool looks_inside =
+      type_is_index(e->type)
+          ? is_plain
+          : type_is_bool(e->type) && (op_info(e->op)->rule == RULE_COMPARE || e->op == OP_AND ||
+                                      e->op == OP_OR || e->op == OP_NOT);
+  for (int i = 0; looks_inside && i < e->count; i++) args[i] = in_64_bits(ir, e->args[i], done);
+  result = looks_inside             ? make_op(ir, e->op, args, e->count, false)
+           : type_is_index(e->type) ? make_cast(ir, TYPE_I64, e)
+                                    : e;
+  ir_put(ir, done, e, result);
+  return result;
+}
+
+// A solution's ends may be far beyond 32 bits until they are cut to the loop's.
+static Solution for_kernel(Ir *ir, Solution steady) {
+  Map done = {0};
+  Expr *ends[] = {&steady.lo, &steady.hi};
+  for (int i = 0; i < COUNT_OF(ends); i++) {
+    if (!*ends[i]) continue;
+    Expr cut = make3(ir, OP_CLAMP, in_64_bits(ir, *ends[i], &done), expr_int(ir, TYPE_I64, -1),
+                     expr_int(ir, TYPE_I64, INT32_MAX - i));
+    *ends[i] = make_cast(ir, TYPE_INDEX, cut);
+  }
+  steady.condition = in_64_bits(ir, steady.condition, &done);
+  return steady;
+}
+
 typedef struct Steps {
   Lowering *l;
   SymbolList around; // Loops of varying length that all of a block's threads go through together.
@@ -321,7 +355,7 @@ static Stmt *split_steps(void *data, Stmt *loop) {
   Stmt *fast = steady_body(&s, stmt_body(loop));
   Solution steady = steady_turns(&s, loop);
   if (!s.demands.count || expr_is_false(steady.condition)) return loop;
-  return partition(ir, loop, steady, fast, stmt_body(loop));
+  return partition(ir, loop, for_kernel(ir, steady), fast, stmt_body(loop));
 }
 
 // Blocks at an image's edges are many, so they keep whole tiles and lose only the clamps' removal.
