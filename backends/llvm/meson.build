@@ -32,6 +32,7 @@ backend_sources += files(
   'memory.c',
   'nvptx.c',
   'nvptx_dots.c',
+  'nvptx_text.c',
   'stmt.c',
   'tables.c',
   'unit.c',

@@ -324,21 +324,3 @@ void nvptx_repair(const Unit *u) {
       for (Value i = LLVMGetFirstInstruction(b); i; i = LLVMGetNextInstruction(i))
         repair_conversion(u, i);
 }
-
-// For sm_90, CUDA 13.0 drops a 16-bit negation when it fuses the two minima or maxima that follow.
-// LLVM makes such negations as late as instruction selection, so they are replaced in the text.
-Bytes nvptx_repair_text(const Unit *u, Bytes ptx) {
-  static const char negation[] = "\tneg.s16 \t";
-  Text text = {&u->ir->arena};
-  const char *rest = ptx.data;
-  for (const char *found; (found = strstr(rest, negation));) {
-    const char *operands = found + strlen(negation);
-    int result = (int)strcspn(operands, ","), both = (int)strcspn(operands, ";");
-    text_format(&text, "%.*s\tnot.b16 \t%.*s;\n\tadd.s16 \t%.*s, %.*s, 1", (int)(found - rest),
-                rest, both, operands, result, operands, result, operands);
-    rest = operands + both;
-  }
-  if (rest == ptx.data) return ptx;
-  text_add(&text, rest);
-  return (Bytes){text_string(&text), text.length};
-}

@@ -12,7 +12,6 @@ typedef struct Hoister {
   const Usage *outside;
   Stmt *launch;
   Map uniform, done;
-  Map in_shared_index;
 } Hoister;
 
 static bool is_uniform(Hoister *h, Expr e) {
@@ -65,22 +64,6 @@ static Expr hoist_sum(Hoister *h, Expr e) {
   return total;
 }
 
-// Leaves a row's offset in shared memory as one product, by giving its stride the constant factor.
-// For sm_90, CUDA 13.0 may scale one term wrongly in an address that is a sum of shifted products.
-static Expr hoist_product(Hoister *h, Expr e) {
-  Ir *ir = h->k->l->ir;
-  Expr product = e->args[0];
-  if (!expr_is_const(e->args[1]) || product->op != OP_MUL || !map_get(&h->in_shared_index, e) ||
-      h->k->function->parameters.count >= MAX_HOISTED)
-    return NULL;
-  for (int i = 0; i < 2; i++) {
-    if (!is_uniform(h, product->args[i])) continue;
-    Expr own = hoist(h, product->args[!i]);
-    return expr_op2(ir, OP_MUL, own, hoist(h, make2(ir, OP_MUL, product->args[i], e->args[1])));
-  }
-  return NULL;
-}
-
 // Rebuilds without simplifying, which would sort the new parameters back in among the terms.
 static Expr hoist(void *data, Expr e) {
   Hoister *h = data;
@@ -96,8 +79,6 @@ static Expr hoist(void *data, Expr e) {
     result = add_parameter(h, e);
   } else if (type_equal(e->type, TYPE_INDEX) && (e->op == OP_ADD || e->op == OP_SUB)) {
     result = hoist_sum(h, e);
-  } else if (type_equal(e->type, TYPE_INDEX) && e->op == OP_MUL) {
-    result = hoist_product(h, e);
   }
   if (!result) {
     Expr *args = ir_array(ir, Expr, e->count);
@@ -106,21 +87,6 @@ static Expr hoist(void *data, Expr e) {
   }
   ir_put(ir, &h->done, e, result);
   return result;
-}
-
-static Map nodes_of_shared_indices(Ir *ir, Stmt *body) {
-  Map found = {0};
-  ExprList loads = stmt_nodes(ir, body, HAS_LOAD), nodes = {0};
-  vec_each (e, loads)
-    if ((*e)->op == OP_LOAD && (*e)->symbol->memory == MEMORY_SHARED)
-      expr_collect(ir, (*e)->args[0], 0, &found, &nodes);
-  StmtList all = {0};
-  stmt_collect(ir, body, &all);
-  vec_each (s, all)
-    if (((*s)->kind == STMT_STORE || (*s)->kind == STMT_ATOMIC) &&
-        (*s)->symbol->memory == MEMORY_SHARED)
-      expr_collect(ir, stmt_expr(*s, STORE_INDEX), 0, &found, &nodes);
-  return found;
 }
 
 void add_parameters(Kernel *k, Stmt *launch) {
@@ -132,8 +98,7 @@ void add_parameters(Kernel *k, Stmt *launch) {
     ir_push(ir, &f->parameters, *symbol);
     ir_push(ir, &launch->exprs, expr_var(ir, *symbol));
   }
-  Hoister hoister = {k, &usage, launch, .in_shared_index = nodes_of_shared_indices(ir, f->body)};
-  f->body = stmt_map_all_exprs(ir, f->body, hoist, &hoister);
+  f->body = stmt_map_all_exprs(ir, f->body, hoist, &(Hoister){k, &usage, launch});
   f->access = ir_array(ir, uint8_t, f->parameters.count);
   for (int i = 0; i < f->parameters.count; i++)
     f->access[i] =
