@@ -9,7 +9,7 @@
 #include "lowering/survey.h"
 #include "lowering/vectorize.h"
 
-enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16 };
+enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16, MAX_SCALAR_LANE_NODES = 4000 };
 
 // One turn of a jammed loop.
 typedef struct Turn {
@@ -157,7 +157,15 @@ static Stmt *visit(void *data, Stmt *s) {
   if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return spell_out(ir, s);
   if (s->kind != STMT_FOR || !loop_is_flat(s->loop)) return s;
   Stmt *vector = s->loop == LOOP_VECTOR && !inner.in_kernel ? vectorize_loop(inner.l, s) : NULL;
-  return vector ? vector : spell_out(ir, s);
+  if (vector) return vector;
+  // Copies of a large body would take long to compile, and be no faster than a loop.
+  if (s->loop == LOOP_VECTOR && !inner.in_kernel &&
+      stmt_expr(s, FOR_END)->integer * stmt_nodes(ir, s, 0).count > MAX_SCALAR_LANE_NODES) {
+    s = stmt_copy(ir, s);
+    s->loop = LOOP_SERIAL;
+    return s;
+  }
+  return spell_out(ir, s);
 }
 
 static Stmt *relax_atomics(void *data, Stmt *s) {
