@@ -61,9 +61,14 @@ Expr flip_sign(Builder *b, Expr x, Expr sign) {
 
 Expr with_sign_of(Builder *b, Expr x, Expr from) { return flip_sign(b, x, sign_bit(b, from)); }
 
+// A Vulkan driver may assume that a float equals itself. NVIDIA's instead misjudges the bits of an
+// f64 that was widened from an f32.
+bool classifies_by_bits(const Builder *b, Expr x) {
+  return b->machine == MACHINE_VULKAN && x->type.bits == 32;
+}
+
 Expr is_nan(Builder *b, Expr x) {
-  if (b->machine != MACHINE_VULKAN) return unequal(b, x, x);
-  // A Vulkan driver may assume that a float equals itself.
-  Expr size = mask(b, bits_of(b, x), x->type.bits == 32 ? INT32_MAX : INT64_MAX);
+  if (!classifies_by_bits(b, x)) return unequal(b, x, x);
+  Expr size = mask(b, bits_of(b, x), INT32_MAX);
   return less(b, integer(b, size, (int64_t)(2 * exponent_bias(x) + 1) << mantissa_bits(x)), size);
 }

@@ -112,6 +112,7 @@ static inline Expr float_of(Builder *b, Expr bits) {
 Expr sign_bit(Builder *b, Expr x);
 Expr flip_sign(Builder *b, Expr x, Expr sign);
 Expr with_sign_of(Builder *b, Expr x, Expr from);
+bool classifies_by_bits(const Builder *b, Expr x);
 Expr is_nan(Builder *b, Expr x);
 
 #endif

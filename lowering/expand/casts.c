@@ -71,10 +71,6 @@ static Expr integer_to_odd_float(Builder *b, Expr x) {
 Expr expand_cast(Builder *b, Type to, Expr x) {
   if (type_equal(type_scalar(to), type_scalar(x->type))) return x;
   if (is_half(x->type)) x = half_to_f32(b, x);
-  // NVIDIA's Vulkan driver loses a NaN when it widens one.
-  if (b->machine == MACHINE_VULKAN && type_is_float(to) && type_is_float(x->type) &&
-      to.bits > x->type.bits)
-    return choose(b, is_nan(b, x), real(b, cast(b, to, x), NAN), cast(b, to, x));
   if (!is_half(to)) return cast(b, to, x);
   // Integers that f32 cannot hold are infinite in f16 anyway.
   if (to.code == CODE_BFLOAT && type_is_integer(x->type) && x->type.bits >= 32)
@@ -118,7 +114,7 @@ Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed) {
   // The highest integer may be no float, and then has to be chosen afterwards.
   bool fix_top =
       too_high && beyond - hi != 1 && (needed.hi == INT64_MAX || (double)needed.hi >= hi);
-  // A Vulkan driver may conclude from a minimum or a maximum that its operand is no NaN.
+  // Vulkan's minimum and maximum need not keep a NaN for a later test.
   if (span.nan && vulkan) x = choose(b, is_nan(b, x), real(b, x, 0), x);
   // Either way, NaN becomes the low end.
   Expr bottom = real(b, x, lo);

@@ -21,8 +21,8 @@ Expr expand_rounding(Builder *b, Op op, Expr x) {
 Expr expand_float_test(Builder *b, Op op, Expr x) {
   if (op == OP_IS_NAN) return is_nan(b, x);
   Expr size = absolute(b, x), infinity = real(b, x, INFINITY);
-  if (b->machine == MACHINE_VULKAN) {
-    size = mask(b, bits_of(b, x), x->type.bits == 32 ? INT32_MAX : INT64_MAX);
+  if (classifies_by_bits(b, x)) {
+    size = mask(b, bits_of(b, x), INT32_MAX);
     infinity = bits_of(b, infinity);
   }
   return op == OP_IS_INF ? equal(b, size, infinity) : less(b, size, infinity);
