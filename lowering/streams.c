@@ -103,7 +103,9 @@ static void append_both(Ir *ir, Stmt *block, Stmt *const *stores, int count, Exp
     Expr value = stmt_expr(store, STORE_VALUE);
     Symbol *name = symbol_new(ir, "value", value->type, ROLE_VALUE);
     name->level = value->level;
-    stmt_append(ir, block, stmt_let(ir, name, value));
+    Stmt *binding = stmt_let(ir, name, value);
+    binding->mark = store->mark; // A report shows the arithmetic as the store's.
+    stmt_append(ir, block, binding);
     store->exprs.items[STORE_VALUE] = expr_var(ir, name);
     stmt_append(ir, plain, store);
     store = stmt_copy(ir, store);
