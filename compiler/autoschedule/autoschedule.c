@@ -29,8 +29,9 @@ static void place(const Graph *graph, const Node *node) {
     write_layout(graph, node);
   } else if (node->place == PLACE_WRITTEN) {
     pen.reason = "What it reads is computed there.";
-    pen_apply(&pen,
-              (Directive){DIRECTIVE_COMPUTE_AT, .other = follows.stage, .names = {follows.loop}});
+    // If it cannot be, the fault is that of the directive which it follows.
+    pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, follows.pos, .other = follows.stage,
+                                .names = {follows.loop}});
   } else if (node->place == PLACE_INLINE && node->func->kind == FUNC_PLAIN &&
              node->parts.count > 1) {
     pen.reason = "Its sums stay in registers.";
