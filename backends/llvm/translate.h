@@ -13,6 +13,7 @@ typedef struct Translator {
   struct Cleanup *cleanup; // The innermost STMT_FINALLY.
   Map read_only;           // The buffers that nothing writes while a kernel runs.
   int mark;                // The innermost statement's that has one.
+  int loops;               // How many have been started.
 } Translator;
 
 // function.c

@@ -228,6 +228,23 @@ def test_code_too_large_for_llvm():
     assert "the code for 'dst' has more than the limit" in weft("big.weft", code=1)
 
 
+def test_hundreds_of_loops_without_a_store():
+    Path("sums.weft").write_text("""
+pipeline sums(src: u8[x, y], k: i32) -> (dst: u8[x, y]) {
+  f(x, y) = sum(src(x, y + j) + src(x + j, y + i) over i in 0..k, j in 0..9)
+  s[0](x, y) = src(x, y)
+  for n in 1..80 { s[n](x, y) = s[n - 1](x, y) + f(x + n, y) }
+  dst(x, y) = s[79](x, y) + src(i32(src(0, 0)) % 4, 0)
+  schedule cpu { dst.tile(x, y, xi, yi, 32, 32, guard).vectorize(xi, 8).parallel(y) }
+}""")
+
+    # Hoisting alone can take LLVM a minute here, and all the rest takes a few seconds.
+    def cap():
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    weft("sums.weft", "target=x86-64-linux-avx2", preexec_fn=cap)
+
+
 def test_running_out_of_memory_is_an_error():
     if "libasan" in run("ldd", WEFT):
         raise Skip("AddressSanitizer needs the whole address space")
