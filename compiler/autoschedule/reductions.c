@@ -36,6 +36,13 @@ typedef struct Factoring {
 
 static double power_of_two_below(double n) { return exp2(floor(log2(most(n, 1)))); }
 
+// Whether rfactor can follow a split of this axis.
+static bool may_cut(const Factoring *f, int axis) {
+  const Stage *stage = f->part->stage;
+  const Symbol *var = stage->over.items[axis - stage->func->dimensions].var;
+  return !update_limits_reads(f->graph->ir, stage, var);
+}
+
 static Func *factor(Factoring *f, const char *lanes, const char *chunks) {
   Ir *ir = f->graph->ir;
   Directive directive = {DIRECTIVE_RFACTOR};
@@ -90,7 +97,7 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   const Target *target = f->graph->target;
   bool on_gpu = target_has_gpu(target);
   double length = part_extent(f->part, f->first), lanes = 1, chunks;
-  if (runs_along_memory(f) && length >= 2 * WARP) {
+  if (runs_along_memory(f) && length >= 2 * WARP && may_cut(f, f->first)) {
     lanes = 4 * target_lanes(target, TYPE_F32);
     if (on_gpu) lanes = most(least(power_of_two_below(GPU_THREADS / f->points), BLOCK), WARP);
     lanes = least(lanes, power_of_two_below(length / 4));
@@ -100,7 +107,7 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   else
     chunks = least(CPU_TASKS / (lanes > 1 ? f->points : ceil(f->points / 256)),
                    f->points * f->steps / WORTH_FACTORING / 4);
-  chunks = floor(least(chunks, may_repeat ? 1024 : CPU_TASKS));
+  chunks = may_cut(f, f->longest) ? floor(least(chunks, may_repeat ? 1024 : CPU_TASKS)) : 1;
   if (chunks < 4 && lanes == 1) return on_gpu && may_repeat && move_off_output(f);
   f->pen.reason = "Partial results give this reduction work that can run in parallel.";
   const char *first = pen_loop(&f->pen, f->first);
@@ -151,7 +158,7 @@ static bool scatter_atomically(Factoring *f) {
   vec_each (type, node->func->types)
     if (type->bits != 32) return false;
   if (f->points >= GPU_THREADS / 16.0 || part_extent(f->part, f->first) < 2 * WARP) return false;
-  bool is_private = node_points(node) * node->bytes <= SHARED_BYTES;
+  bool is_private = node_points(node) * node->bytes <= SHARED_BYTES && may_cut(f, f->longest);
   // Without copies, each of its points has blocks of its own.
   double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)
                                   : least(f->steps / SCATTER_STEPS * 8, 1 << 16),
@@ -185,7 +192,8 @@ static bool factor_scatter(Factoring *f) {
   if (on_gpu && scatter_atomically(f)) return true;
   double chunks = (on_gpu ? GPU_THREADS / 16 : CPU_TASKS) / f->points;
   chunks = floor(least(chunks, f->points * f->steps / node_points(f->part->node) / LEAST_STEPS));
-  if (chunks < 2 || f->points * f->steps < 4 * WORTH_FACTORING) return false;
+  if (chunks < 2 || f->points * f->steps < 4 * WORTH_FACTORING || !may_cut(f, f->longest))
+    return false;
   f->pen.reason = "Each task counts into its own copy.";
   factor(f, NULL, cut(f, &chunks, 1));
   return true;

@@ -218,33 +218,6 @@ static bool feeds_an_index(const Factoring *f, const Symbol *var) {
   return false;
 }
 
-// Whether a condition compares the bare variable, in a way that limits which points are read.
-static bool limits_reads(const Factoring *f, Expr var) {
-  Ir *ir = f->ir;
-  Map seen = {0}, tested = {0};
-  ExprList nodes = {0}, tests = {0};
-  Expr filter = f->sums ? f->stage->where : f->contest.filter;
-  if (filter) expr_collect(ir, filter, HAS_COORDINATE, &tested, &tests);
-  int in_filter = tests.count;
-  for (int i = 0; i < f->stage->values.count; i++)
-    expr_collect(ir, f->sums ? f->sums[i].operand : f->contest.candidates[i], HAS_CALL, &seen,
-                 &nodes);
-  for (int d = 0; d < f->stage->func->dimensions; d++)
-    expr_collect(ir, f->stage->left[d], HAS_CALL, &seen, &nodes);
-  if (filter) expr_collect(ir, filter, HAS_CALL, &seen, &nodes);
-  vec_each (node, nodes)
-    if ((*node)->op == OP_SELECT && ((*node)->args[1]->has | (*node)->args[2]->has) & HAS_CALL)
-      expr_collect(ir, (*node)->args[0], HAS_COORDINATE, &tested, &tests);
-  for (int i = 0; i < tests.count && nodes.count; i++) {
-    Expr test = tests.items[i];
-    for (int side = 0; side < 2 && op_info(test->op)->rule == RULE_COMPARE; side++)
-      if (test->args[side] == var &&
-          (i < in_filter || !(test->args[!side]->has & (HAS_COORDINATE | HAS_CALL))))
-        return true;
-  }
-  return false;
-}
-
 // Writes each `over` variable in terms of the loops that it became.
 static void undo_splits(Factoring *f, Map *replaced) {
   Ir *ir = f->ir;
@@ -272,7 +245,7 @@ static void undo_splits(Factoring *f, Map *replaced) {
   bool both_ends = fused || keeps_a_candidate(f);
   vec_each (over, f->stage->over) {
     Expr var = expr_var(ir, over->var), offset = map_get(&f->offsets, over->var);
-    if (offset && limits_reads(f, var))
+    if (offset && update_limits_reads(ir, f->stage, over->var))
       ir_error(
           ir, f->d->pos,
           "'rfactor' after a split or a fuse of '%s' could make '%s' need more of its inputs, as "

@@ -227,3 +227,30 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
   }
   return true;
 }
+
+bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var) {
+  const Accumulation *sums = update_accumulations(ir, stage);
+  Contest contest = {0};
+  if (!sums && !update_is_contest(ir, stage, &contest)) return true;
+  Map seen = {0}, tested = {0};
+  ExprList nodes = {0}, tests = {0};
+  Expr filter = sums ? stage->where : contest.filter;
+  if (filter) expr_collect(ir, filter, HAS_COORDINATE, &tested, &tests);
+  int in_filter = tests.count;
+  for (int i = 0; i < stage->values.count; i++)
+    expr_collect(ir, sums ? sums[i].operand : contest.candidates[i], HAS_CALL, &seen, &nodes);
+  for (int d = 0; d < stage->func->dimensions; d++)
+    expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
+  if (filter) expr_collect(ir, filter, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_SELECT && ((*node)->args[1]->has | (*node)->args[2]->has) & HAS_CALL)
+      expr_collect(ir, (*node)->args[0], HAS_COORDINATE, &tested, &tests);
+  for (int i = 0; i < tests.count && nodes.count; i++) {
+    Expr test = tests.items[i];
+    for (int side = 0; side < 2 && op_info(test->op)->rule == RULE_COMPARE; side++)
+      if (test->args[side]->op == OP_VAR && test->args[side]->symbol == var &&
+          (i < in_filter || !(test->args[!side]->has & (HAS_COORDINATE | HAS_CALL))))
+        return true;
+  }
+  return false;
+}

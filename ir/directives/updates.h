@@ -33,6 +33,10 @@ bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest);
 Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr found,
                        bool strict);
 
+// Whether a condition may compare the bare variable in a way that limits which points are read.
+// Bounds inference would not see that once rfactor had written it as a sum of loops.
+bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var);
+
 // Whether iterations with different values of an `over` variable touch different points, so that
 // its loop is as free as a coordinate's.
 bool update_separates(Ir *ir, const Stage *stage, const Symbol *var);
