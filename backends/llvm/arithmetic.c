@@ -5,11 +5,15 @@
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
 
-static Value relax(bool strict, Value value) {
+static Value relax_with(LLVMFastMathFlags more, bool strict, Value value) {
   if (!strict && LLVMIsAInstruction(value) && LLVMCanValueUseFastMathFlags(value))
-    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathAllowReassoc |
-                                    LLVMFastMathAllowReciprocal | LLVMFastMathNoSignedZeros);
+    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathAllowReciprocal |
+                                    LLVMFastMathNoSignedZeros | more);
   return value;
+}
+
+static Value relax(bool strict, Value value) {
+  return relax_with(LLVMFastMathAllowReassoc, strict, value);
 }
 
 static _Noreturn void unsupported(const Unit *u, Op op, Type type) {
@@ -91,7 +95,9 @@ static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a,
     // LLVM multiplies by the reciprocal of a constant.
     if (u->on_device && !strict && type.bits == 32 && !LLVMIsConstant(b))
       return nvptx_divide(u, a, b);
-    return relax(strict, LLVMBuildFDiv(builder, a, b, ""));
+    // It would also make a / b * c into a * c / b, which overflows where the first does not.
+    return relax_with(LLVMIsConstant(b) ? LLVMFastMathAllowReassoc : 0, strict,
+                      LLVMBuildFDiv(builder, a, b, ""));
   case OP_MIN:
   case OP_MAX: return float_extreme(u, op, strict, a, b);
   case OP_EQ: return LLVMBuildFCmp(builder, LLVMRealOEQ, a, b, "");
