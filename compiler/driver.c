@@ -177,7 +177,9 @@ static void run_steps(void *data) {
     }
     if (r->unscheduled) return;
     schedule_and_lower(s, run);
-    if (!c->module) c->module = run->module;
+    if (c->module) continue;
+    c->module = run->module;
+    if (r->counts_points) c->points = report_points(run->report);
   }
   if (r->outputs) emit_pipeline(s);
 }

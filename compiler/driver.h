@@ -55,6 +55,7 @@ typedef struct Request {
   unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
   bool unoptimized;         // Has LLVM make slow host code, quickly.
+  bool counts_points;       // Sets the compilation's `points`.
   bool trace_passes;        // Adds each step's time to the log.
   const char *dump_after;   // Adds the code after this pass, or after "all", to the log.
   const char *profile_path; // A file with the profiler's table, for the HTML page to show.
@@ -78,6 +79,7 @@ typedef struct Compilation {
   const Module *module;     // Likewise, lowered.
   bool is_automatic;        // Its schedule was the autoscheduler's, in whole or in part.
   const char *setback;      // If that had to be a plain one: why the first choice failed.
+  double points;            // About how many all its stages compute, in a call of the typical size.
   const char *function;
   Vec(Output) outputs;       // None unless all went well.
   Vec(const char *) sources; // The paths of the files that were read.

@@ -261,3 +261,10 @@ Facts *measure(Report *report, bool thorough) {
   measure_inlined(facts);
   return facts;
 }
+
+double report_points(Report *report) {
+  Facts *facts = measure(report, false);
+  double total = 0;
+  vec_each (stage, facts->order) total += fmax(stage_facts(facts, *stage)->points, 0);
+  return total;
+}

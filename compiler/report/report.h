@@ -18,6 +18,8 @@ void report_pass(Report *report, const char *pass, const struct Lowering *loweri
 // Gives the warnings, through `ir`.
 void report_finish(Report *report);
 
+// About how many points all the stages compute in a call of the typical size.
+double report_points(Report *report);
 // Statements and distinct expressions, in all its functions.
 int report_module_size(Ir *ir, const Module *module);
 

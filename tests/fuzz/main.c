@@ -211,8 +211,20 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
   return 0;
 }
 
-// A schedule may recompute so much that only its small calls end in time, or store a whole cube
-// for the sake of its diagonal, which is more than the 4 GiB that a check gives.
+// Without `~` an output has about a million points, so this is a million for each.
+static bool recomputes_hugely(const Fuzzer *fuzzer, const char *text) {
+  Arena arena = {0};
+  Request request = program_read(&arena, "case.weft", text, fuzzer->target_name).check.request;
+  request.counts_points = true;
+  Compilation *c = compile(&request);
+  bool is_huge = c && c->points > 1e12;
+  compilation_destroy(c);
+  arena_release(&arena);
+  return is_huge;
+}
+
+// A schedule may recompute so much that only small calls end in time, or none, or store a whole
+// cube for the sake of its diagonal, which is more than the 4 GiB that a check gives.
 static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   const Report *report = &progress->report;
   const char *needs = strstr(report->message, " needs ");
@@ -226,7 +238,8 @@ static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   Arena arena = {0};
   Report small = check_apart(&(Failure){fuzzer}, with_one_call(&arena, progress->text, "~3"));
   arena_release(&arena);
-  return small.outcome == OUTCOME_PASSED;
+  return small.outcome == OUTCOME_PASSED ||
+         (small.outcome == OUTCOME_TIMED_OUT && recomputes_hugely(fuzzer, progress->text));
 }
 
 static int fuzz(Fuzzer *fuzzer, Arena *arena) {
