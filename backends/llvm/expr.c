@@ -216,6 +216,7 @@ Value translate_expr(Translator *t, Expr e) {
     for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);
     value = operation(u, e, args);
   }
+  pace_expr(t, e);
   memo_put(t->memo, e, value);
   return value;
 }

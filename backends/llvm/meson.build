@@ -33,6 +33,7 @@ backend_sources += files(
   'nvptx.c',
   'nvptx_dots.c',
   'nvptx_text.c',
+  'pace.c',
   'stmt.c',
   'tables.c',
   'unit.c',

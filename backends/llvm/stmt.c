@@ -67,15 +67,9 @@ static Value conceal(const Unit *u, Value value) {
 }
 
 // With its test at the bottom, which is the form that LLVM's loop passes want.
-// To hoist a load, LLVM searches back to the last write, in time that explodes with the number of
-// loops on the way. This counts as a write, though to nothing, and makes no code.
-static void shorten_searches(Translator *t) {
-  if (++t->loops % 8 == 0) llvm_intrinsic(t->unit, "llvm.sideeffect", NULL, 0, NULL, 0);
-}
-
 static void translate_for(Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
-  shorten_searches(t);
+  pace_loop(t);
   LLVMBuilderRef builder = u->builder;
   Type type = s->symbol->type;
   Value begin = translate_integer(t, stmt_expr(s, FOR_BEGIN), llvm_type(u, type));
@@ -222,7 +216,10 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_LET: translate_let(t, s); break;
   case STMT_FOR: translate_for(t, s); break;
   case STMT_IF: translate_if(t, s); break;
-  case STMT_STORE: translate_store(t, s); break;
+  case STMT_STORE:
+    translate_store(t, s);
+    pace_store(t);
+    break;
   case STMT_ATOMIC: translate_atomic(t, s); break;
   case STMT_ALLOCATE: translate_allocate(t, s); break;
   case STMT_CALL:

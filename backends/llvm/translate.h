@@ -13,7 +13,11 @@ typedef struct Translator {
   struct Cleanup *cleanup; // The innermost STMT_FINALLY.
   Map read_only;           // The buffers that nothing writes while a kernel runs.
   int mark;                // The innermost statement's that has one.
-  int loops;               // How many have been started.
+  struct {
+    int loops;  // How many have been started.
+    int pieces; // Of code, in `block`.
+    Block block;
+  } pace;
 } Translator;
 
 // function.c
@@ -28,6 +32,11 @@ void translate_call(Translator *t, const Stmt *s);
 bool stmt_holds(const Stmt *s, StmtKind kind);
 void translate_stmt(Translator *t, Stmt *s);
 void translate_binding(Translator *t, const Symbol *symbol, Value value);
+
+// pace.c: before each loop, and after each expression and store.
+void pace_loop(Translator *t);
+void pace_expr(Translator *t, Expr e);
+void pace_store(Translator *t);
 
 // expr.c
 Value translate_expr(Translator *t, Expr e);
