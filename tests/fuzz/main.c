@@ -211,11 +211,20 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
   return 0;
 }
 
+// Request.adjust: loops whose length is a scalar are not counted unless it has a typical value.
+static void make_scalars_small(void *data, Ir *ir, Pipeline *pipeline) {
+  (void)data;
+  vec_each (argument, pipeline->arguments)
+    if (argument->scalar && type_is_integer(argument->scalar->type))
+      argument->estimate = expr_int(ir, argument->scalar->type, 1);
+}
+
 // Without `~` an output has about a million points, so this is a million for each.
 static bool recomputes_hugely(const Fuzzer *fuzzer, const char *text) {
   Arena arena = {0};
   Request request = program_read(&arena, "case.weft", text, fuzzer->target_name).check.request;
   request.counts_points = true;
+  request.adjust = make_scalars_small;
   Compilation *c = compile(&request);
   bool is_huge = c && c->points > 1e12;
   compilation_destroy(c);
