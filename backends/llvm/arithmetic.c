@@ -198,6 +198,12 @@ static Value int_to_float(const Unit *u, Value value, Expr operand, LLVMTypeRef 
   return LLVMBuildCast(u->builder, is_signed ? LLVMSIToFP : LLVMUIToFP, value, to, "");
 }
 
+// LLVM would do the arithmetic before it in the narrow type, and reassociate across the rounding.
+static Value narrow_float(const Unit *u, Value value, LLVMTypeRef to) {
+  if (!LLVMIsConstant(value)) value = llvm_simple_intrinsic(u, "llvm.arithmetic.fence", &value, 1);
+  return LLVMBuildFPTrunc(u->builder, value, to, "");
+}
+
 Value translate_conversion(const Unit *u, Expr e, Value value) {
   LLVMBuilderRef builder = u->builder;
   Type from = e->args[0]->type, to = e->type, f32 = type_with_lanes(TYPE_F32, to.lanes);
@@ -216,16 +222,13 @@ Value translate_conversion(const Unit *u, Expr e, Value value) {
     check_half_conversion(u, to, from);
     // An integer that f32 would round is too large for f16 anyway.
     if (!type_is_float(from)) value = int_to_float(u, value, e->args[0], llvm_type(u, f32));
-    // LLVM would do the arithmetic before it in f16, and then reassociate across the rounding.
-    if (!LLVMIsConstant(value))
-      value = llvm_simple_intrinsic(u, "llvm.arithmetic.fence", &value, 1);
-    return LLVMBuildBitCast(builder, LLVMBuildFPTrunc(builder, value, half, ""), llvm_type(u, to),
-                            "");
+    return LLVMBuildBitCast(builder, narrow_float(u, value, half), llvm_type(u, to), "");
   }
   if (type_is_bool(to))
     return translate_binary(u, OP_NE, from, true, value, LLVMConstNull(LLVMTypeOf(value)));
   if (type_is_float(from) && type_is_float(to))
-    return LLVMBuildFPCast(builder, value, llvm_type(u, to), "");
+    return to.bits < from.bits ? narrow_float(u, value, llvm_type(u, to))
+                               : LLVMBuildFPCast(builder, value, llvm_type(u, to), "");
   if (type_is_float(to)) return int_to_float(u, value, e->args[0], llvm_type(u, to));
   if (!type_is_float(from))
     return LLVMBuildIntCast2(builder, value, llvm_type(u, to), type_is_signed(from), "");
