@@ -235,6 +235,15 @@ static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {
              : r;
 }
 
+// `x` mirrored in `edge`, and kept between that and the `other` edge. It is cut before it is
+// mirrored, as kernels and vectors work in 32 bits, which a distant image would not fit.
+static Expr reflected(Ir *ir, Expr x, Expr edge, Expr other, bool is_last) {
+  Op inwards = is_last ? OP_MIN : OP_MAX, outwards = is_last ? OP_MAX : OP_MIN;
+  Expr twice = apply(ir, OP_ADD, edge, edge), end = make_index(ir, is_last ? INT32_MAX : INT32_MIN);
+  Expr furthest = apply(ir, inwards, apply(ir, OP_SUB, twice, other), end);
+  return apply(ir, OP_SUB, twice, apply(ir, inwards, apply(ir, outwards, x, edge), furthest));
+}
+
 static Interval boundary(Ir *ir, Op op, const Interval *in) {
   Expr last = apply(ir, OP_SUB, apply(ir, OP_ADD, in[1].lo, in[2].lo), make_index(ir, 1));
   Interval whole = {in[1].lo, last};
@@ -242,8 +251,8 @@ static Interval boundary(Ir *ir, Op op, const Interval *in) {
   if (op != OP_REPEAT_IMAGE) {
     // A mirror reads as far in from an edge as the index goes past it. The interval then reaches
     // that edge, so that a buffer cropped to it gives the same values.
-    Expr from_last = apply(ir, OP_SUB, apply(ir, OP_ADD, last, last), in[0].hi);
-    Expr from_first = apply(ir, OP_SUB, apply(ir, OP_ADD, whole.lo, whole.lo), in[0].lo);
+    Expr from_last = reflected(ir, in[0].hi, last, whole.lo, true);
+    Expr from_first = reflected(ir, in[0].lo, whole.lo, last, false);
     return (Interval){apply(ir, OP_MAX, whole.lo, apply(ir, OP_MIN, in[0].lo, from_last)),
                       apply(ir, OP_MIN, last, apply(ir, OP_MAX, in[0].hi, from_first))};
   }
