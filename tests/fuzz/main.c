@@ -240,6 +240,9 @@ static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   bool is_large = strstr(report->message, "returned -11 ") &&
                   (needs ? strtod(needs + strlen(" needs "), NULL) > 0x1p32
                          : strstr(report->message, "too large") != NULL);
+  // The compiler's own choices must fit the device, but a schedule may ask for more than it has.
+  is_large |= strstr(report->message, "(maxComputeSharedMemorySize)") &&
+              strstr(progress->text, "store_in(shared)");
   if (report->outcome != OUTCOME_TIMED_OUT || strcmp(report->doing, "running") != 0)
     return is_large;
   if (report->compared) return true;
