@@ -20,7 +20,7 @@ enum { VARIATION_SEEDS = 6 };
 // is for one stretch of the pipeline; 0 leaves that alone.
 typedef struct Variation {
   uint32_t seeds[VARIATION_SEEDS];
-  bool is_plain; // Each function is inlined or kept whole, and no reduction is factored.
+  bool is_plain; // Each function is inlined or kept whole, with no factoring or unrolled rows.
 } Variation;
 
 // Applies directives to the functions that none mentions yet, and finishes the schedule. Does

@@ -161,6 +161,11 @@ const Body *body_of(Model *model, Part *part) {
 
 void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *),
                   double worth_it) {
+  // A plain schedule may stand in for one whose code was too large, so it has vectors alone.
+  int lanes = body->part->lane < 0 ? 1 : bundle.size[body->part->lane];
+  if (model->variation && model->variation->is_plain && body->bundles.count &&
+      bundle.points > lanes)
+    return;
   model->effort += body->patches.count + 1;
   vec_each (known, body->bundles) {
     bool is_within = true;

@@ -245,6 +245,19 @@ pipeline sums(src: u8[x, y], k: i32) -> (dst: u8[x, y]) {
     weft("sums.weft", "target=x86-64-linux-avx2", preexec_fn=cap)
 
 
+def test_five_hundred_stencils_get_a_gpu_schedule():
+    if "libasan" in run("ldd", WEFT):
+        raise Skip("under AddressSanitizer each piece of an arena takes a block of its own")
+    Path("chain.weft").write_text("""
+pipeline chain(src: f32[x ~ 1536, y ~ 2560]) -> (dst: f32[x ~ 1536, y ~ 2560]) {
+  s[0] = repeat_edge(src)
+  for n in 1..501 { s[n](x, y) = sum(s[n - 1](x + i, y + j) over i in -1..2, j in -1..2) / 9 }
+  dst(x, y) = s[500](x, y)
+}""")
+    weft("chain.weft", "target=host-cuda", "-e", "schedule")
+    assert "gpu_blocks" in Path("chain.schedule").read_text()
+
+
 def test_running_out_of_memory_is_an_error():
     if "libasan" in run("ldd", WEFT):
         raise Skip("AddressSanitizer needs the whole address space")
