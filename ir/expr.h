@@ -59,6 +59,7 @@ typedef struct Symbol {
   // Buffers, of which no two overlap:
   Type element;
   Memory memory;
+  bool holds_no_nan;
   const void *data;
   size_t data_bytes;
 } Symbol;

@@ -45,7 +45,7 @@ enum {
   X(DIV, "/", 2, RULE_NUMBER, IN_BOTH)        /* Euclidean. Back ends see it on floats alone. */   \
   X(MOD, "%", 2, RULE_NUMBER, IN_SOURCE)                                                           \
   X(NEG, "-", 1, RULE_NUMBER, IN_BOTH)                                                             \
-  X(MIN, "min", 2, RULE_NUMBER, IN_BOTH)      /* If strict, ignores one NaN. */                    \
+  X(MIN, "min", 2, RULE_NUMBER, IN_BOTH)      /* Ignores one NaN. */                               \
   X(MAX, "max", 2, RULE_NUMBER, IN_BOTH)                                                           \
   X(CLAMP, "clamp", 3, RULE_NUMBER, IN_BOTH)  /* NaN gives the low end. */                         \
   X(ABS, "abs", 1, RULE_NUMBER, IN_BOTH)                                                           \
@@ -127,6 +127,8 @@ enum {
   X(SHIFT_RIGHT, "shift_right", 2, RULE_INTEGER, IN_MACHINE)                                       \
   /* Float to integer, truncating, where any value will do for one that does not fit. */           \
   X(CONVERT, "convert", 1, RULE_CONVERT, IN_MACHINE)                                               \
+  /* A select whose first arm is rarely taken, and so is computed under a branch. */               \
+  X(RARE_SELECT, "rare_select", 3, RULE_CHOICE, IN_MACHINE)                                        \
   /* A GPU's own f32 approximations. */                                                            \
   X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE)                                       \
   X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE)                                         \

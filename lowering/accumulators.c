@@ -36,6 +36,7 @@ static bool note_store(Promoter *p, const Stmt *s) {
     if (expr_uses(ir, place->args[0], *symbol)) return false;
   if (map_get(&p->by_place, place)) return true;
   Symbol *buffer = symbol_buffer(ir, s->symbol->name, s->symbol->element, MEMORY_REGISTER);
+  buffer->holds_no_nan = s->symbol->holds_no_nan;
   buffer->level = p->bound.items[0]->level - 1;
   ir_push(ir, &p->all, (Accumulator){place, buffer});
   ir_put(ir, &p->by_place, place, buffer);

@@ -554,6 +554,7 @@ void make_indices_exact(Lowering *l) {
     *unit = (Unit){*f, l->units.count};
     unit->definitions = ir_array(ir, Definition, (*f)->stages.count);
     unit->values = ir_array(ir, Interval *, (*f)->types.count);
+    unit->holds_no_nan = ir_array(ir, bool, (*f)->types.count);
     for (int d = 0; d < (*f)->dimensions; d++)
       unit->coordinates[d] = exact_symbol(l, (*f)->coordinates[d], (*f)->coordinates[d]->range);
     ir_push(ir, &l->units, unit);
@@ -569,5 +570,6 @@ void make_indices_exact(Lowering *l) {
       define(l, def);
     }
     (*unit)->is_exact = true;
+    rule_out_nans(l, *unit);
   }
 }

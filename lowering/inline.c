@@ -62,7 +62,6 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
   expr_collect(ir, def->where, HAS_CALL, &seen, &nodes);
   vec_each (e, def->values) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
   Expr *terms = ir_array(ir, Expr, steps * def->operands.count);
-  Expr touched = expr_bool(ir, false);
   for (int step = 0; step < steps; step++) {
     Point point = point_of_call(in->l, def, call);
     int64_t rest = step;
@@ -82,11 +81,10 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
     }
     Expr where = rewrite_expr(&in->rewrite, point_value(&point, def->where));
     if (expr_is_false(where)) continue;
-    touched = make2(ir, OP_OR, touched, where);
     for (int i = 0; i < def->operands.count; i++) {
       Expr term = rewrite_expr(&in->rewrite, point_value(&point, def->operands.items[i]));
       terms[i * steps + step] =
-          make3(ir, OP_SELECT, where, term, accumulation_identity(ir, def->combine[i], term->type));
+          make3(ir, OP_SELECT, where, term, neutral_operand(ir, def->stage, def->combine[i], term->type));
     }
     if (def->operands.count) continue;
     for (int i = 0; i < def->values.count; i++) {
@@ -97,13 +95,7 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
   }
   for (int i = 0; steps && i < def->operands.count; i++) {
     Expr all = combine_terms(ir, def->combine[i], terms + (ptrdiff_t)i * steps, steps, row);
-    if (!all) continue;
-    Op op = def->combine[i];
-    // The infinity that stands for a skipped step must not replace a NaN.
-    bool may_lose_nan =
-        (op == OP_MIN || op == OP_MAX) && type_is_float(all->type) && !expr_is_const(values[i]);
-    all = make2(ir, op, values[i], all);
-    values[i] = may_lose_nan ? make3(ir, OP_SELECT, touched, all, values[i]) : all;
+    if (all) values[i] = make2(ir, def->combine[i], values[i], all);
   }
 }
 

@@ -68,6 +68,7 @@ struct Unit {
   Symbol *coordinates[MAX_DIMENSIONS];
   Definition *definitions;
   Interval **values;    // Bounds of each element in terms of the coordinates, once asked for.
+  bool *holds_no_nan;   // For each element.
   bool through_floats;  // Those may be off by rounding.
   bool may_fail;        // It holds a `require`, or reads what does.
   bool is_exact;        // `definitions` is complete.

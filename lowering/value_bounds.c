@@ -4,6 +4,8 @@
 
 #include "ir/analysis/range.h"
 
+#include <math.h>
+
 // Larger bounds are given up for ones without coordinates, or chains of functions would explode.
 enum { MAX_BOUND_NODES = 1000 };
 
@@ -105,6 +107,45 @@ static Interval function_bounds(Lowering *l, Unit *unit, int element) {
   unit->values = kept;
   kept[element] = bounds;
   return *bounds;
+}
+
+static bool is_never_nan(Lowering *l, Expr e, Map *known) {
+  if (!type_is_float(e->type)) return true;
+  Expr answer = map_get(known, e);
+  if (answer) return expr_is_true(answer);
+  bool holds = false;
+  switch (e->op) {
+  case OP_CONST: return !isnan(e->real);
+  case OP_CALL: return unit_of(l, e->func)->holds_no_nan[e->element];
+  case OP_MIN:
+  case OP_MAX:
+  case OP_CLAMP:
+    for (int i = 0; i < e->count; i++) holds = holds || is_never_nan(l, e->args[i], known);
+    break;
+  case OP_CAST:
+  case OP_NEG:
+  case OP_ABS:
+  case OP_SELECT:
+  case OP_MUX:
+    holds = true;
+    for (int i = 0; i < e->count; i++) holds = holds && is_never_nan(l, e->args[i], known);
+    break;
+  default: break;
+  }
+  ir_put(l->ir, known, e, expr_bool(l->ir, holds));
+  return holds;
+}
+
+void rule_out_nans(Lowering *l, Unit *unit) {
+  const Func *f = unit->func;
+  for (int i = 0; i < f->types.count && f->stages.count; i++) {
+    // By induction over its updates' steps.
+    unit->holds_no_nan[i] = true;
+    Map known = {0};
+    for (int k = 0; k < f->stages.count && unit->holds_no_nan[i]; k++)
+      unit->holds_no_nan[i] = is_never_nan(l, unit->definitions[k].values.items[i], &known);
+    if (unit->argument.buffers) unit->argument.buffers[i]->holds_no_nan = unit->holds_no_nan[i];
+  }
 }
 
 static Interval call_bounds(Scope *scope, Expr call) {

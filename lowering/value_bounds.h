@@ -8,5 +8,7 @@
 Scope scope_with_calls(Lowering *l);
 // Tells `scope` what the comparisons of data in a guard say.
 void limit_by_guard(Scope *scope, Expr guard);
+// Sets `holds_no_nan`, once the functions that it reads have theirs.
+void rule_out_nans(Lowering *l, Unit *unit);
 
 #endif

@@ -111,7 +111,7 @@ static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
   Expr mask = e[STORE_PREDICATE];
   e[STORE_PREDICATE] = expr_bool(ir, true);
   if (!is_vector(index) && s->op != OP_SATURATING_ADD) {
-    Expr nothing = accumulation_identity(ir, s->op, type_scalar(value->type));
+    Expr nothing = neutral_operand(ir, s->stage, s->op, type_scalar(value->type));
     e[STORE_INDEX] = index;
     e[STORE_VALUE] = reduce(ir, s->op, make3(ir, OP_SELECT, mask, value, nothing));
     return s;

@@ -2,13 +2,13 @@
 //
 // Integers wrap, so nothing here is `nsw`. Floats that are not strict may be contracted and
 // reassociated, but NaN and infinity always keep their meaning, so nothing is `nnan` or `ninf`.
+// Nor is anything `arcp`, as a reciprocal may overflow where the quotient does not.
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
 
 static Value relax_with(LLVMFastMathFlags more, bool strict, Value value) {
   if (!strict && LLVMIsAInstruction(value) && LLVMCanValueUseFastMathFlags(value))
-    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathAllowReciprocal |
-                                    LLVMFastMathNoSignedZeros | more);
+    LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathNoSignedZeros | more);
   return value;
 }
 
@@ -79,7 +79,6 @@ static Value pick_winner(const Unit *u, Op op, Value a, Value b) {
 static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) {
   if (!strict && u->machine->has_min_number)
     return llvm_simple_intrinsic(u, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", VALUES(a, b));
-  if (!strict) return pick_winner(u, op, a, b);
   // Spelled out, as machines differ over signalling NaNs and over which zero is the smaller.
   Value a_is_nan = LLVMBuildFCmp(u->builder, LLVMRealUNO, a, a, "");
   return translate_select(u, a_is_nan, b, pick_winner(u, op, b, a));
@@ -92,12 +91,9 @@ static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a,
   case OP_SUB: return relax(strict, LLVMBuildFSub(builder, a, b, ""));
   case OP_MUL: return relax(strict, LLVMBuildFMul(builder, a, b, ""));
   case OP_DIV:
-    // LLVM multiplies by the reciprocal of a constant.
-    if (u->on_device && !strict && type.bits == 32 && !LLVMIsConstant(b))
-      return nvptx_divide(u, a, b);
-    // It would also make a / b * c into a * c / b, which overflows where the first does not.
-    return relax_with(LLVMIsConstant(b) ? LLVMFastMathAllowReassoc : 0, strict,
-                      LLVMBuildFDiv(builder, a, b, ""));
+    if (u->on_device && !strict && type.bits == 32) return nvptx_divide(u, a, b);
+    // LLVM would make a / b * c into a * c / b, which overflows where the first does not.
+    return relax_with(0, strict, LLVMBuildFDiv(builder, a, b, ""));
   case OP_MIN:
   case OP_MAX: return float_extreme(u, op, strict, a, b);
   case OP_EQ: return LLVMBuildFCmp(builder, LLVMRealOEQ, a, b, "");
@@ -144,11 +140,14 @@ Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Va
 }
 
 Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value low, Value high) {
-  // AArch64's own maximum would let a signalling NaN through.
-  Value raised = type_is_float(type) && !strict && !u->on_device
-                     ? pick_winner(u, OP_MAX, value, low)
-                     : translate_binary(u, OP_MAX, type, strict, value, low);
-  return translate_binary(u, OP_MIN, type, strict, raised, high);
+  if (!type_is_float(type) || strict || u->on_device)
+    return translate_binary(u, OP_MIN, type, strict,
+                            translate_binary(u, OP_MAX, type, strict, value, low), high);
+  // Lowering leaves a CPU only the clamps whose ends are not NaN. AArch64's own maximum would let a
+  // signalling NaN through.
+  Value raised = pick_winner(u, OP_MAX, value, low);
+  return u->machine->has_min_number ? float_extreme(u, OP_MIN, false, raised, high)
+                                    : pick_winner(u, OP_MIN, raised, high);
 }
 
 Value translate_fma(const Unit *u, bool strict, Value a, Value b, Value c) {

@@ -109,14 +109,16 @@ static Value reduce(const Unit *u, Expr e, Value vector) {
                                               : NULL;
     if (name) return llvm_simple_intrinsic(u, name, VALUES(vector));
   }
+  // Only strict extremes ignore a signalling NaN on every machine.
+  bool strict = e->strict || e->combine == OP_MIN || e->combine == OP_MAX;
   for (; lanes % 2 == 0 && !e->strict; lanes /= 2) {
     Value low = llvm_slice(u, vector, 0, lanes / 2),
           high = llvm_slice(u, vector, lanes / 2, lanes / 2);
-    vector = translate_binary(u, e->combine, type_with_lanes(type, lanes / 2), false, low, high);
+    vector = translate_binary(u, e->combine, type_with_lanes(type, lanes / 2), strict, low, high);
   }
   Value total = llvm_lane(u, vector, 0);
   for (int i = 1; i < lanes; i++)
-    total = translate_binary(u, e->combine, scalar, e->strict, total, llvm_lane(u, vector, i));
+    total = translate_binary(u, e->combine, scalar, strict, total, llvm_lane(u, vector, i));
   return total;
 }
 
@@ -198,6 +200,24 @@ static Value operation(const Unit *u, Expr e, const Value *args) {
   }
 }
 
+static Value rare_select(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  Value condition = translate_expr(t, e->args[0]), usual = translate_expr(t, e->args[2]);
+  Value any = e->args[0]->type.lanes == 1
+                  ? condition
+                  : llvm_simple_intrinsic(u, "llvm.vector.reduce.or", VALUES(condition));
+  Block before = LLVMGetInsertBlock(u->builder), rare = llvm_block(u), after = llvm_block(u);
+  llvm_weigh_branch(u, LLVMBuildCondBr(u->builder, any, rare, after), false);
+  LLVMPositionBuilderAtEnd(u->builder, rare);
+  memo_enter(t->memo);
+  Value chosen = translate_select(u, condition, translate_expr(t, e->args[1]), usual);
+  memo_leave(t->memo);
+  rare = LLVMGetInsertBlock(u->builder);
+  LLVMBuildBr(u->builder, after);
+  LLVMPositionBuilderAtEnd(u->builder, after);
+  return llvm_phi(u, chosen, rare, usual, before);
+}
+
 Value translate_expr(Translator *t, Expr e) {
   const Unit *u = t->unit;
   if (e->op == OP_CONST) return translate_constant(u, e);
@@ -209,6 +229,8 @@ Value translate_expr(Translator *t, Expr e) {
     value = translate_symbol(t, e->symbol);
   } else if (e->op == OP_LOAD) {
     value = translate_load(t, e);
+  } else if (e->op == OP_RARE_SELECT) {
+    value = rare_select(t, e);
   } else if (e->op == OP_DOT_PRODUCTS && e->type.lanes == 1) {
     value = nvptx_dot_product(t, e);
   } else {

@@ -93,9 +93,13 @@ static Value divide(Type type, Value a, Value b, bool strict) {
   double size = fabs(b.real);
   if (size == 0 && (b.loose || !strict) && !isnan(v.real)) return unsure(v);
   if (strict && !a.error && !b.error) return settle(type, v, a, b, 0, strict);
-  if (size <= 2 * b.error || is_tiny(type, b) || size > roomy(type)) return unsure(v);
+  // A divisor of any size will do if it is a plain number, and not the result of arithmetic.
+  bool is_extreme = is_tiny(type, b) || size > roomy(type);
+  if (size <= 2 * b.error || (is_extreme && (b.error || isinf(size)))) return unsure(v);
+  // Beside a divisor this small, no machine flushes the dividend.
+  double flushed = a.real != 0 && size >= 0x1p25 * least(type) ? least(type) : 0;
   double error = (a.error + fabs(v.real) * b.error) / (size - b.error) +
-                 (2 * rounding(type) * a.magnitude + (a.real != 0) * least(type)) / size;
+                 (2 * rounding(type) * a.magnitude + flushed) / size;
   return settle(type, v, a, b, error, strict);
 }
 
@@ -120,7 +124,7 @@ static Value extreme(Op op, Type type, Value a, Value b, bool strict) {
   bool first = isnan(b.real) || (op == OP_MIN ? a.real <= b.real : a.real >= b.real);
   Value v = first ? a : b, other = first ? b : a;
   if (isinf(other.error)) return unsure(v);
-  if (isnan(other.real)) return strict || isnan(v.real) ? v : unsure(v);
+  if (isnan(other.real)) return v;
   v.loose |= a.real == b.real && (other.loose || a.integer != b.integer);
   if (fabs(a.real - b.real) <= a.error + b.error) v.error = fmax(a.error, b.error);
   if (!strict && is_tiny(type, v)) v.error += least(type);

@@ -38,15 +38,59 @@ static Id shuffled_lane(Kernel *k, Expr e, int lane) {
 
 static bool is_natural(Expr e) { return type_is_signed(e->type) && e->range.lo >= 0; }
 
+static Id lane_of(Kernel *k, Expr e, int lane) {
+  return emit_value(k, e)->lanes[e->type.lanes > 1 ? lane : 0];
+}
+
+static Id rare_select(Kernel *k, Expr e, int lane) {
+  Id condition = lane_of(k, e->args[0], lane), usual = lane_of(k, e->args[2], lane);
+  Branch branch = build_if(k->b, condition, false);
+  memo_enter(k->memo);
+  Id rare = lane_of(k, e->args[1], lane);
+  memo_leave(k->memo);
+  build_end_if(k->b, &branch);
+  return build_op(k->b, SpvOpPhi, build_type(k->b, type_scalar(e->type)),
+                  WORDS(rare, branch.taken, usual, branch.before));
+}
+
+static bool multiplies(Op op) { return op == OP_MUL || op == OP_DIV || op == OP_FMA; }
+
+// Whether a driver cannot work a float out, even once it has unrolled the loops.
+static bool is_opaque(Expr e, int depth) {
+  if (e->op == OP_VAR) return !e->level;
+  if (e->op == OP_LOAD)
+    return e->symbol->memory != MEMORY_REGISTER && e->symbol->memory != MEMORY_STACK &&
+           expr_is_true(e->args[1]);
+  if (multiplies(e->op) && type_is_float(e->type))
+    return !expr_is_const(e->args[0]) || !expr_is_const(e->args[1]);
+  bool follows = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_SHUFFLE || e->count == 1;
+  for (int i = 0; follows && depth && i < e->count; i++)
+    if (is_opaque(e->args[i], depth - 1)) return true;
+  return false;
+}
+
+// lavapipe gives 0 for a product or a quotient once it sees that an operand is 0, even if the other
+// is infinite or NaN. So it must not see that.
+static Id hide_zero(Kernel *k, Expr operand, Id value) {
+  enum { DEPTH = 3 };
+  if (expr_is_const(operand) ? operand->real != 0 : is_opaque(operand, DEPTH)) return value;
+  Type type = type_scalar(operand->type);
+  Id both[] = {emit_to_bits(k, type, value),
+               build_resize(k->b, k->hidden_zero, 4, type_bytes(type))};
+  return emit_from_bits(k, type, emit_operation(k, OP_OR, TYPE(CODE_UINT, type.bits), false, both));
+}
+
 static Id emit_lane(Kernel *k, Expr e, int lane) {
   if (e->op == OP_CONST) return emit_constant(k, e);
   if (e->op == OP_SHUFFLE) return shuffled_lane(k, e, lane);
+  if (e->op == OP_RARE_SELECT) return rare_select(k, e, lane);
   if (!(op_info(e->op)->where & IN_MACHINE) || e->op == OP_REDUCE)
     ir_bug(k->ir, "`%s` reached the kernel %s", op_info(e->op)->spelling, k->function->name);
 
   Id args[3] = {0};
-  for (int i = 0; i < e->count; i++)
-    args[i] = emit_value(k, e->args[i])->lanes[e->args[i]->type.lanes > 1 ? lane : 0];
+  for (int i = 0; i < e->count; i++) args[i] = lane_of(k, e->args[i], lane);
+  for (int i = 0; i < 2 && multiplies(e->op) && type_is_float(e->type); i++)
+    args[i] = hide_zero(k, e->args[i], args[i]);
   Type type = type_scalar(e->type), operands = type_scalar(e->args[e->count - 1]->type);
   switch (e->op) {
   case OP_BROADCAST: return args[0];

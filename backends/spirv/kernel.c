@@ -108,10 +108,17 @@ static void bind_parameters(Kernel *k) {
   Builder *b = k->b;
   Parameters p = declare_parameters(k);
   read_builtin(b, SpvBuiltInWorkgroupId, k->block);
-  for (int axis = 0; axis < 3; axis++)
-    k->block[axis] =
-        build_op(b, SpvOpIAdd, build_uint_type(b, 4), WORDS(k->block[axis], next_word(k, &p)));
+  Id u32 = build_uint_type(b, 4), offset = 0;
+  for (int axis = 0; axis < 3; axis++) {
+    offset = next_word(k, &p);
+    k->block[axis] = build_op(b, SpvOpIAdd, u32, WORDS(k->block[axis], offset));
+  }
   k->status = next_pair(k, &p);
+  k->loop_check = emit_given_address(k, WEFT_VK_ADDRESS_CHECK, "loop_check");
+  k->on_lavapipe = build_op(b, SpvOpINotEqual, build_type(b, TYPE_BOOL),
+                            WORDS(k->loop_check, build_uint(b, 8, 0)));
+  Id sign = build_op(b, SpvOpShiftRightLogical, u32, WORDS(offset, build_u32(b, 31)));
+  k->hidden_zero = build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, sign, build_u32(b, 0)));
 
   for (int i = 0; i < k->function->parameters.count; i++) {
     Symbol *symbol = k->function->parameters.items[i];
@@ -216,9 +223,8 @@ static void emit_loop_check(Kernel *k) {
   Builder *b = k->b;
   Id u32 = build_uint_type(b, 4), boolean = build_type(b, TYPE_BOOL);
   Id zero = build_u32(b, 0), one = build_u32(b, 1);
-  Id check = emit_given_address(k, WEFT_VK_ADDRESS_CHECK, "loop_check");
-  Id given = build_op(b, SpvOpINotEqual, boolean, WORDS(check, build_uint(b, 8, 0)));
-  Branch wanted = build_if(b, given, false);
+  Id check = k->loop_check;
+  Branch wanted = build_if(b, k->on_lavapipe, false);
 
   Id laps = emit_load_word(k, check, offsetof(weft_vk_loop_check, laps));
   Repeat loop = build_loop(b, u32, zero, SpvLoopControlDontUnrollMask);

@@ -290,7 +290,7 @@ static void fill_partial(Factoring *f, Map *replaced) {
     Type type = f->partial->types.items[i];
     Expr start, next = expr_replace(ir, f->sums ? f->sums[i].operand : c->candidates[i], replaced);
     if (f->sums) {
-      start = accumulation_identity(ir, f->sums[i].op, type);
+      start = neutral_operand(ir, stage, f->sums[i].op, type);
       next = expr_op2(ir, f->sums[i].op, expr_call(ir, f->partial, i, update->left), next);
     } else if (i == c->key) {
       start = accumulation_identity(ir, c->lowest_wins ? OP_MIN : OP_MAX, type);
@@ -325,24 +325,6 @@ static Expr wins_tie(const Factoring *f, const Expr *at) {
   return earlier;
 }
 
-// An infinity could replace a NaN that a minimum or a maximum starts from, at a point that the
-// update never touched. This is the condition that keeps it out; null if there is no such risk.
-static Expr was_touched(const Factoring *f, const Expr *at) {
-  Ir *ir = f->ir;
-  Expr touched = NULL;
-  bool at_risk = false;
-  for (int i = 0; i < f->stage->values.count; i++) {
-    Op op = f->sums[i].op;
-    Expr part = expr_call(ir, f->partial, i, at);
-    Expr start = f->stage->func->stages.items[0]->values.items[i];
-    at_risk |= (op == OP_MIN || op == OP_MAX) && type_is_float(part->type) &&
-               (f->stage->index > 1 || !expr_is_const(start));
-    Expr differs = expr_op2(ir, OP_NE, part, accumulation_identity(ir, op, part->type));
-    touched = touched ? expr_op2(ir, OP_OR, touched, differs) : differs;
-  }
-  return at_risk ? touched : NULL;
-}
-
 static void become_merge(Factoring *f) {
   Ir *ir = f->ir;
   Stage *stage = f->stage;
@@ -365,7 +347,7 @@ static void become_merge(Factoring *f) {
         f->sums ? expr_op2(ir, f->sums[i].op, expr_call(ir, func, i, stage->left), part) : part;
     ir_push(ir, &stage->uses, (Use){part, f->d->pos});
   }
-  stage->where = f->sums ? was_touched(f, at) : NULL;
+  stage->where = NULL;
   if (!f->sums) {
     stage->where = wins(f, stage, stage->values.items[c->key]);
     if (f->breaks_ties) stage->where = expr_op2(ir, OP_OR, stage->where, wins_tie(f, at));

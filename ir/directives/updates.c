@@ -58,6 +58,19 @@ Expr accumulation_identity(Ir *ir, Op op, Type type) {
   }
 }
 
+static bool may_start_as_nan(const Stage *stage) {
+  vec_each (start, stage->func->stages.items[0]->values)
+    if (type_is_float((*start)->type) && (!expr_is_const(*start) || isnan((*start)->real)))
+      return true;
+  return stage->index > 1;
+}
+
+Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type) {
+  return (op == OP_MIN || op == OP_MAX) && type_is_float(type) && may_start_as_nan(stage)
+             ? expr_real(ir, type, NAN)
+             : accumulation_identity(ir, op, type);
+}
+
 static bool associates(Op op, Type type) {
   return op == OP_ADD || op == OP_MUL || op == OP_MIN || op == OP_MAX || op == OP_AND ||
          op == OP_OR || op == OP_XOR || (op == OP_SATURATING_ADD && type.code == CODE_UINT);
@@ -74,7 +87,7 @@ static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
     if (!accumulates(m, e->args[side], old, a) || !a->operand) return false;
     Expr args[3] = {e->args[0]};
     args[side] = a->operand;
-    args[3 - side] = accumulation_identity(ir, a->op, e->type);
+    args[3 - side] = neutral_operand(ir, m->stage, a->op, e->type);
     a->operand = expr_op(ir, OP_SELECT, args, 3, false);
     return true;
   }

@@ -15,8 +15,11 @@ typedef struct Accumulation {
 // indices, condition) reads the function. Null too for floats that are strict.
 const Accumulation *update_accumulations(Ir *ir, const Stage *stage);
 
-// The value that such an operation leaves others unchanged by.
+// What such an operation gives for no operands at all.
 Expr accumulation_identity(Ir *ir, Op op, Type type);
+// The operand with which a step of `stage` leaves an element unchanged. That is the same, except
+// that an infinity would replace a NaN in a minimum or a maximum, and only another NaN does not.
+Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type);
 
 // An update that keeps the first of the best candidates, as argmin does: where `filter` holds and
 // candidates[key] beats the function's element `key`, all elements become the candidates.

@@ -64,7 +64,10 @@ BUILD_2(shift_right, OP_SHIFT_RIGHT)
 BUILD_3(choose, OP_SELECT)
 BUILD_3(fused, OP_FMA)
 
-// A clamp means the same whether or not it is strict, and is shorter when it is not.
+// As choose, where `condition` seldom holds and `rare` is long.
+Expr choose_rarely(Builder *b, Expr condition, Expr rare, Expr usual);
+
+// Between numbers, a clamp means the same whether or not it is strict, and is shorter if not.
 static inline Expr clamp(Builder *b, Expr x, Expr lo, Expr hi) {
   return build(b, OP_CLAMP, (Expr[]){x, lo, hi}, 3, false);
 }

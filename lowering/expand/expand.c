@@ -9,6 +9,7 @@ typedef struct Expander {
   Map done, spans, tables;
   Map rounded; // Float quotients that are rounded to whole numbers.
   Narrowing narrowing;
+  Extremes extremes;
 } Expander;
 
 static Expr expand(Expander *x, Expr e);
@@ -84,7 +85,7 @@ static Expr expand_float(Expander *x, Expr e, Expr p, Expr q, Expr r) {
   case OP_IS_NAN:
   case OP_IS_INF:
   case OP_IS_FINITE: return expand_float_test(b, e->op, p);
-  default: return expand_math(b, e->op, p, q);
+  default: return expand_math(b, e->op, p, q, span_of(b->ir, e->args[0], &x->spans));
   }
 }
 
@@ -111,9 +112,10 @@ static bool every_machine_has(Op op) {
 // The result may be a scalar that stands for all lanes.
 static Expr expand_node(Expander *x, Expr e) {
   Builder *b = &x->builder;
-  Expr narrow = narrow_lanes(b, &x->narrowing, e);
-  if (!narrow) narrow = pair_products(b, &x->narrowing, e);
-  if (narrow && narrow != e) return expand(x, narrow);
+  Expr better = narrow_lanes(b, &x->narrowing, e);
+  if (!better) better = pair_products(b, &x->narrowing, e);
+  if (!better) better = expand_extreme(b, &x->extremes, e);
+  if (better && better != e) return expand(x, better);
   if (every_machine_has(e->op)) return expand_operands(x, e);
   if (e->op == OP_MUX) return expand_choice(x, e);
   if (is_truncation(e)) return expand_within(x, e, RANGE_ALL);
@@ -148,7 +150,9 @@ static void expand_function(Expander *x, Function *f) {
   vec_each (node, nodes) {
     Expr e = *node;
     if (is_truncation(e) || is_rounding(e->op)) ir_put(ir, &x->rounded, e->args[0], e);
+    count_extreme_uses(ir, &x->extremes, e);
   }
+  x->extremes.spans = &x->spans;
   f->body = stmt_map_all_exprs(ir, f->body, expand_root, x);
 }
 

@@ -40,11 +40,22 @@ Expr expand_fma(Builder *b, Expr x, Expr y, Expr z);
 // With `rounded`, the quotient is on its way to an integer, so one that is whole must be exact.
 Expr expand_float_division(Builder *b, Expr x, Expr divisor, bool rounded);
 
-// math.c: any math function; `y` is null for those of one argument.
-Expr expand_math(Builder *b, Op op, Expr x, Expr y);
+// math.c: any math function; `y` is null for those of one argument. `span` is that of `x`.
+Expr expand_math(Builder *b, Op op, Expr x, Expr y, Span span);
 
 // spans.c: of a float before it is expanded.
 Span span_of(Ir *ir, Expr e, Map *memo);
+
+// extremes.c
+typedef struct Extremes {
+  Map *spans;
+  Map user, shared; // A node that uses each minimum and maximum, and another if there is one.
+  Map numbers;
+} Extremes;
+// Call it on every node first.
+void count_extreme_uses(Ir *ir, Extremes *all, Expr e);
+// A minimum, maximum or clamp `e`, not yet expanded, in a form that suits the machine; or null.
+Expr expand_extreme(Builder *b, Extremes *all, Expr e);
 
 // narrow.c: a vector `e`, not yet expanded, with its work moved into narrower lanes; or null.
 typedef struct Narrowing {

@@ -143,13 +143,47 @@ static Expr by_constant(Builder *b, Expr x, Expr divisor, bool rounded) {
   return rest->real == 0 ? NULL : fused(b, x, real(b, x, inverse), mul(b, x, rest));
 }
 
+// Outside 2^-EXTREME..2^EXTREME, a divisor is scaled by 2^SCALE before its reciprocal is taken.
+static int extreme_exponent(Expr x) { return exponent_bias(x) - mantissa_bits(x) - 4; }
+enum { SCALE = 64 };
+
+static Expr scale_for(Builder *b, Expr divisor) {
+  Expr size = absolute(b, divisor), one = real(b, size, 1);
+  int extreme = extreme_exponent(size);
+  return choose(
+      b, less(b, size, real(b, size, ldexp(1, -extreme))), real(b, size, ldexp(1, SCALE)),
+      choose(b, less(b, real(b, size, ldexp(1, extreme)), size), real(b, size, ldexp(1, -SCALE)), one));
+}
+
+// An f32 times `scale`. A subnormal goes through its bits, as the product might flush it to zero.
+static Expr scaled_without_flushing(Builder *b, Expr x, Expr scale) {
+  Expr bits = mask(b, bits_of(b, x), INT32_MAX);
+  Expr units = mul(b, cast(b, TYPE_F32, bits), real(b, x, ldexp(1, -149 + SCALE)));
+  Expr lifted = with_sign_of(b, mul(b, units, mul(b, scale, real(b, x, ldexp(1, -SCALE)))), x);
+  return choose(b, less(b, bits, integer(b, bits, 1 << 23)), lifted, mul(b, x, scale));
+}
+
+// A Vulkan driver may divide by a reciprocal of its own, and flush that or an operand to zero.
+static Expr without_flushing(Builder *b, Expr x, Expr divisor, Expr plain) {
+  if (b->machine != MACHINE_VULKAN || x->type.bits != 32) return plain;
+  Expr twice = shl(b, as_unsigned(b, bits_of(b, divisor)), 1), scale = scale_for(b, divisor);
+  int64_t extreme = extreme_exponent(x), lowest = (exponent_bias(x) - extreme) << 24;
+  Expr is_extreme =
+      less(b, integer(b, twice, 2 * extreme << 24), sub(b, twice, integer(b, twice, lowest)));
+  Expr careful = divide(b, scaled_without_flushing(b, x, scale),
+                        scaled_without_flushing(b, divisor, scale));
+  return choose_rarely(b, is_extreme, careful, plain);
+}
+
 Expr expand_float_division(Builder *b, Expr x, Expr divisor, bool rounded) {
-  if (expr_is_const(divisor)) {
-    Expr product = by_constant(b, x, divisor, rounded);
-    return product ? product : divide(b, x, divisor);
-  }
-  if (b->strict || rounded) return divide(b, x, divisor);
-  if (divisor->type.lanes == x->type.lanes || x->type.lanes == 1)
-    return build(b, OP_DIV, (Expr[]){x, divisor}, 2, false);
+  Expr product = expr_is_const(divisor) ? by_constant(b, x, divisor, rounded) : NULL;
+  if (product) return product;
+  bool is_exact = b->strict || rounded || expr_is_const(divisor);
+  if (is_exact || divisor->type.lanes >= x->type.lanes)
+    return without_flushing(b, x, divisor, build(b, OP_DIV, (Expr[]){x, divisor}, 2, is_exact));
+  // The reciprocal of a tiny divisor would overflow, and that of a huge one lose digits.
+  Expr scale = scale_for(b, divisor);
+  x = mul(b, x, scale);
+  divisor = mul(b, divisor, scale);
   return build(b, OP_MUL, (Expr[]){x, divide(b, real(b, x, 1), divisor)}, 2, false);
 }

@@ -74,7 +74,8 @@ Expr low_part(Builder *b, Expr like, Constant c) {
   return real(b, like, c.high - high_part(b, like, c)->real + c.low);
 }
 
-static Expr evaluate(Builder *b, Op op, Expr x, Expr y) {
+static Expr evaluate(Builder *b, Op op, Expr x, Expr y, Span span) {
+  bool may_be_large = fmax(-span.lo, span.hi) > large_angle(x);
   switch (op) {
   case OP_SQRT: return build(b, op, &x, 1, b->strict);
   case OP_RSQRT:
@@ -86,10 +87,10 @@ static Expr evaluate(Builder *b, Op op, Expr x, Expr y) {
   case OP_LOG2: return math_log(b, op, x);
   case OP_POW: return math_pow(b, x, y);
   case OP_SIN:
-  case OP_COS:
+  case OP_COS: return math_sine(b, op, x, may_be_large);
   case OP_FAST_SIN:
-  case OP_FAST_COS: return math_sine(b, op, x);
-  case OP_TAN: return math_tan(b, x);
+  case OP_FAST_COS: return math_sine(b, op, x, false);
+  case OP_TAN: return math_tan(b, x, may_be_large);
   case OP_ASIN: return math_asin(b, x);
   case OP_ACOS: return math_acos(b, x);
   case OP_ATAN: return math_atan(b, x);
@@ -106,8 +107,8 @@ static Expr evaluate(Builder *b, Op op, Expr x, Expr y) {
   }
 }
 
-Expr expand_math(Builder *b, Op op, Expr x, Expr y) {
-  Expr result = evaluate(b, op, x, y);
+Expr expand_math(Builder *b, Op op, Expr x, Expr y, Span span) {
+  Expr result = evaluate(b, op, x, y, span);
   // Machines differ in which NaN an operation gives.
   return b->strict ? choose(b, is_nan(b, result), real(b, result, NAN), result) : result;
 }

@@ -1,4 +1,4 @@
-// What the math functions share. Each is written once, for f32 and f64, without branches.
+// What the math functions share. Each is written once, for f32 and f64, and vectorises.
 //
 // Every operation in them is strict, so no back end regroups a range reduction. Outside
 // strict_float they use fused multiply-adds and a GPU's own approximations where those are good
@@ -90,9 +90,23 @@ Expr math_fast_log(Builder *b, Expr x);
 Expr math_fast_pow(Builder *b, Expr x, Expr y);
 Expr math_fast_tanh(Builder *b, Expr x);
 
+// large_angles.c
+
+// An angle less a multiple of some part of a turn: what a float holds of that, what it lost, and a
+// sign bit that is set if the multiple is odd.
+typedef struct Angle {
+  Expr rest, lost, parity;
+} Angle;
+
+// Beyond this size, subtracting a few pieces of pi is no longer accurate.
+static inline double large_angle(Expr like) { return is_f64(like) ? 0x1p22 : 1e4; }
+Expr is_large_angle(Builder *b, Expr size);
+// Such a `size`, perhaps with a quarter turn added, by 2^parts_log2 parts to a turn.
+Angle reduce_large_angle(Builder *b, Expr size, int parts_log2, bool adds_quarter);
+
 // trigonometry.c
-Expr math_sine(Builder *b, Op op, Expr x); // Also the cosine, and the fast forms.
-Expr math_tan(Builder *b, Expr x);
+Expr math_sine(Builder *b, Op op, Expr x, bool may_be_large); // Also cosine, and the fast forms.
+Expr math_tan(Builder *b, Expr x, bool may_be_large);
 Expr math_asin(Builder *b, Expr x);
 Expr math_acos(Builder *b, Expr x);
 Expr math_atan(Builder *b, Expr x);

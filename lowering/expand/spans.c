@@ -1,4 +1,4 @@
-// Interval arithmetic on floats, to find casts to integers that cannot saturate.
+// Interval arithmetic on floats, to find what cannot saturate, be NaN or be a large angle.
 #include "lowering/expand/expansions.h"
 
 #include <math.h>
@@ -30,10 +30,12 @@ static Span either(Span a, Span b) {
   return (Span){fmin(a.lo, b.lo), fmax(a.hi, b.hi), a.nan || b.nan};
 }
 
-// Beside a NaN, the other operand may come through as it is.
+// Beside a NaN, the other operand comes through as it is.
 static Span least(Span a, Span b) {
-  if (a.nan || b.nan) return either(a, b);
-  return (Span){fmin(a.lo, b.lo), fmin(a.hi, b.hi)};
+  Span span = {fmin(a.lo, b.lo), fmin(a.hi, b.hi), a.nan && b.nan};
+  if (a.nan) span.hi = fmax(span.hi, b.hi);
+  if (b.nan) span.hi = fmax(span.hi, a.hi);
+  return span;
 }
 
 static Span most(Span a, Span b) { return negated(least(negated(a), negated(b))); }
@@ -67,9 +69,8 @@ static Span of_operation(Ir *ir, Expr e, Map *memo) {
     return b.lo > 0 || b.hi < 0 ? product(a, (Span){1 / b.hi, 1 / b.lo, b.nan}) : ANYTHING;
   case OP_MIN: return least(a, b);
   case OP_MAX: return most(a, b);
-  case OP_CLAMP:
-    if (b.nan || c.nan) return ANYTHING;
-    return a.nan ? either(b, c) : least(most(a, b), c);
+  case OP_CLAMP: return least(most(a, b), c);
+  case OP_LOAD: return (Span){-INFINITY, INFINITY, !e->symbol->holds_no_nan};
   case OP_SELECT: return either(b, c);
   case OP_FLOOR: return (Span){floor(a.lo), floor(a.hi), a.nan};
   case OP_CEIL: return (Span){ceil(a.lo), ceil(a.hi), a.nan};

@@ -1,7 +1,8 @@
 // Sine, cosine, tangent and their inverses.
 //
 // An angle is reduced by subtracting a multiple of pi one piece at a time. The leading pieces are
-// short, so that their multiples are exact without a fused multiply-add.
+// short, so that their multiples are exact without a fused multiply-add. A large angle takes a
+// branch to a longer reduction.
 #include "lowering/expand/math.h"
 
 #include <math.h>
@@ -30,7 +31,7 @@ static Expr parity(Builder *b, Expr rounded) {
 }
 
 // With n whole, sin(x) is sin(x - n pi) and cos(x) is sin(x - (n - 1/2) pi), negated if n is odd.
-Expr math_sine(Builder *b, Op op, Expr x) {
+Expr math_sine(Builder *b, Op op, Expr x, bool may_be_large) {
   bool fast = op == OP_FAST_SIN || op == OP_FAST_COS, cosine = op == OP_COS || op == OP_FAST_COS;
   Expr offset = rounder(b, x, 0), inverse = real(b, x, M_1_PI), half = real(b, x, 0.5);
   if (cosine) x = absolute(b, x);
@@ -40,30 +41,49 @@ Expr math_sine(Builder *b, Op op, Expr x) {
   if (cosine) n = sub(b, n, half);
   int pieces = fast ? 2 : 3;
   for (int i = 0; i < pieces; i++) rest = multiply_add(b, n, minus_piece(b, x, i, pieces), rest);
+  // The sine is odd, so the angle can take its sign.
+  rest = flip_sign(b, rest, parity(b, rounded));
+  if (may_be_large) {
+    Expr size = cosine ? x : absolute(b, x);
+    Angle large = reduce_large_angle(b, size, 1, cosine);
+    Expr exact = flip_sign(b, add(b, large.rest, large.lost), large.parity);
+    rest =
+        choose_rarely(b, is_large_angle(b, size), cosine ? exact : with_sign_of(b, exact, x), rest);
+  }
 
   Expr z = mul(b, rest, rest), p = polynomial(b, fast ? POLYNOMIAL_FAST_SIN : POLYNOMIAL_SIN, z);
   Expr value = mul(b, rest, multiply_add(b, p, z, real(b, x, 1)));
-  // Even an angle too large to reduce gives something that a sine could be.
-  return flip_sign(b, fast ? value : within(b, value, 1), parity(b, rounded));
+  // Rounding must not carry it past 1.
+  return fast ? value : within(b, value, 1);
 }
 
-// Near a pole every digit of the reduced angle counts, so its rounding errors are kept.
-Expr math_tan(Builder *b, Expr x) {
-  Expr size = absolute(b, x), offset = rounder(b, x, 0);
-  Expr rounded = multiply_add(b, size, real(b, x, M_2_PI), offset);
-  Expr n = mul(b, sub(b, rounded, offset), real(b, x, 0.5)), rest = size, lost = real(b, x, 0);
+// By quarter turns. Near a pole every digit of the result counts, so its rounding errors are kept.
+static Angle reduce_small_angle(Builder *b, Expr size) {
+  Expr offset = rounder(b, size, 0), rounded = multiply_add(b, size, real(b, size, M_2_PI), offset);
+  Expr n = mul(b, sub(b, rounded, offset), real(b, size, 0.5));
+  Angle a = {size, real(b, size, 0), parity(b, rounded)};
   for (int i = 0; i < PIECES; i++) {
-    Expr piece = minus_piece(b, x, i, PIECES), next = multiply_add(b, n, piece, rest);
-    if (i >= 2) lost = add(b, lost, multiply_add(b, n, piece, sub(b, rest, next)));
-    rest = next;
+    Expr piece = minus_piece(b, size, i, PIECES), next = multiply_add(b, n, piece, a.rest);
+    if (i >= 2) a.lost = add(b, a.lost, multiply_add(b, n, piece, sub(b, a.rest, next)));
+    a.rest = next;
   }
-  rest = within(b, rest, 1);
-  Expr z = mul(b, rest, rest);
-  Expr tail = multiply_add(b, mul(b, rest, z), polynomial(b, POLYNOMIAL_TAN, z),
-                           multiply_add(b, lost, z, lost));
-  Expr value = add(b, rest, tail), sign = parity(b, rounded);
-  Expr even = equal(b, sign, integer(b, sign, 0));
-  return with_sign_of(b, choose(b, even, value, quotient(b, real(b, x, -1), value)), x);
+  return a;
+}
+
+static Expr tangent(Builder *b, Angle a) {
+  Expr z = mul(b, a.rest, a.rest);
+  Expr tail = multiply_add(b, mul(b, a.rest, z), polynomial(b, POLYNOMIAL_TAN, z),
+                           multiply_add(b, a.lost, z, a.lost));
+  Expr value = add(b, a.rest, tail), even = equal(b, a.parity, integer(b, a.parity, 0));
+  return choose(b, even, value, quotient(b, real(b, value, -1), value));
+}
+
+Expr math_tan(Builder *b, Expr x, bool may_be_large) {
+  Expr size = absolute(b, x), value = tangent(b, reduce_small_angle(b, size));
+  if (may_be_large)
+    value = choose_rarely(b, is_large_angle(b, size),
+                          tangent(b, reduce_large_angle(b, size, 2, false)), value);
+  return with_sign_of(b, value, x);
 }
 
 static Expr subtract_from(Builder *b, Constant c, Expr x) {

@@ -66,6 +66,7 @@ static const Layout *reduce_locally(Prelude *p, Unit *unit, Expr call) {
   for (int i = 0; i < f->types.count; i++) {
     layout->buffers[i] = symbol_buffer(ir, f->name, f->types.items[i], MEMORY_REGISTER);
     layout->buffers[i]->level = p->level;
+    layout->buffers[i]->holds_no_nan = unit->holds_no_nan[i];
     ir_push(ir, &p->accumulators, layout->buffers[i]);
   }
   unit->layout = layout;

@@ -308,6 +308,7 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     const char *name = f->types.count > 1 ? ir_format(ir, "%s.%d", f->name, i) : f->name;
     Symbol *buffer = layout->buffers[i] = symbol_buffer(ir, name, f->types.items[i], p.memory);
     buffer->func = f;
+    buffer->holds_no_nan = unit->holds_no_nan[i];
     buffer->level = holder->level;
     layout->strides[i] = strides;
     // The extents stay apart until the allocation is placed, as their product could overflow.

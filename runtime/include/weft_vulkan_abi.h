@@ -46,7 +46,7 @@ static inline int weft_vk_slot_words(int32_t needs, int slot, int access) {
 // Addresses that are specialisation constants: 2n is the low half of address n, and 2n + 1 the
 // high.
 enum {
-  WEFT_VK_ADDRESS_CHECK, // Of a weft_vk_loop_check, or zero.
+  WEFT_VK_ADDRESS_CHECK, // On lavapipe, of a weft_vk_loop_check. Elsewhere zero.
   WEFT_VK_ADDRESS_TABLES,
   WEFT_VK_ADDRESS_COUNT,
 };

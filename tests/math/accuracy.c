@@ -42,6 +42,14 @@ static long double draw(const MathFunction *f, Type type, uint64_t *state) {
   }
 }
 
+// Of any size up to the largest, and often just past where the short reduction ends.
+static long double large_angle(Type type, int number, uint64_t *state) {
+  // The f32 and the f64 that lie nearest to a multiple of pi / 2.
+  if (number % 64 == 0) return type.bits == 32 ? 0x1.f37c8ap+95L : 0x1.6ac5b262ca1ffp+849L;
+  int exponents = number % 2 ? 16 : type.bits == 32 ? 115 : 1011;
+  return ldexpl(2 * fraction(state) - 1, 13 + (int)(next_random(state) % (unsigned)exponents));
+}
+
 void draw_arguments(const MathFunction *f, Type type, int number, uint64_t arguments[2]) {
   static const double special[] = {0,       0.5,        1,          2,        3,
                                    M_PI_2,  0x1p24 - 1, 0x1p53 - 1, FLT_MAX,  DBL_MAX,
@@ -57,6 +65,8 @@ void draw_arguments(const MathFunction *f, Type type, int number, uint64_t argum
     y = (2 * fraction(&state) - 1) * (type.bits == 32 ? 150 : 1075) / log2l(fabsl(x));
     if (number % 4 == 1) y = rintl(y);
     if (number % 8 == 1) x = -x;
+  } else if (is_periodic(f) && number % 3 == 0) {
+    x = large_angle(type, number / 3, &state);
   } else if (f->op == OP_FAST_POW) {
     y = 32 * fraction(&state) - 16;
   }
@@ -80,7 +90,6 @@ static bool in_fast_domain(const MathFunction *f, long double x, long double y, 
 static double error_in_ulp(const MathFunction *f, Type type, long double x, long double exact,
                            long double got) {
   if (isnan(exact) || isnan(got)) return isnan(exact) && isnan(got) ? 0 : INFINITY;
-  if (is_periodic(f) && fabsl(x) > 1e4) return f->op == OP_TAN || fabsl(got) <= 1 ? 0 : INFINITY;
   if (exact == 0 || isinf(exact))
     return got == exact && !signbit(got) == !signbit(exact) ? 0 : INFINITY;
   // Infinity stands where the next power of two would.

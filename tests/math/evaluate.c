@@ -240,13 +240,14 @@ static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, const Evalu
     return wrapped(e->type, sum);
   }
   uint64_t in[3] = {0};
-  bool chooses = e->op == OP_SELECT || e->op == OP_MUX;
+  bool chooses = e->op == OP_SELECT || e->op == OP_RARE_SELECT || e->op == OP_MUX;
   for (int i = 0; i < (chooses ? 1 : e->count); i++) {
     Lane operand = lane_of(step->args[i], lane);
     if (operand.undefined) return UNDEFINED;
     in[i] = operand.bits;
   }
   switch (e->op) {
+  case OP_RARE_SELECT:
   case OP_SELECT: return lane_of(step->args[in[0] ? 1 : 2], lane);
   case OP_MUX: return lane_of(step->args[1 + least(in[0], e->count - 2)], lane);
   case OP_BROADCAST: return (Lane){in[0]};

@@ -31,11 +31,7 @@ static bool applies(Op op, Type type) {
 static Expr apply(Ir *ir, Op op, const Expr *x) {
   Type type = x[0]->type;
   Expr args[OPERANDS] = {x[0], x[1], x[2]};
-  if (op == OP_SELECT) args[0] = expr_op2(ir, OP_LT, x[0], x[1]);
-  if (op == OP_CLAMP && type_is_float(type)) { // What a NaN bound gives is left open.
-    args[1] = expr_real(ir, type, 0);
-    args[2] = expr_real(ir, type, 1);
-  }
+  if (op == OP_SELECT || op == OP_RARE_SELECT) args[0] = expr_op2(ir, OP_LT, x[0], x[1]);
   if (op == OP_SHIFT_LEFT || op == OP_SHIFT_RIGHT)
     args[1] = expr_op2(ir, OP_AND, x[1], expr_int(ir, type, type.bits - 1));
   if (op == OP_QUOT || op == OP_REM) { // A CPU's driver may trap on 0 or -1.

@@ -101,8 +101,7 @@ static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Pro
     int i = program->count;
     const weft_kernel *kernel = &module->kernels[i];
     uint64_t addresses[WEFT_VK_ADDRESS_COUNT] = {0};
-    if (checked && (kernel->needs >> WEFT_VK_LOOPS & 1))
-      addresses[WEFT_VK_ADDRESS_CHECK] = data + (sizeof(weft_vk_loop_check) * i);
+    if (checked) addresses[WEFT_VK_ADDRESS_CHECK] = data + (sizeof(weft_vk_loop_check) * i);
     if (checked) *check_of(program, i) = (weft_vk_loop_check){.laps = 2};
     if (table_bytes(kernel)) {
       addresses[WEFT_VK_ADDRESS_TABLES] = data + used;
