@@ -78,6 +78,9 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
 // Escapes once it has reported every error. Call it once.
 void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target);
 
+// The loops of an update's nest that are over coordinates alone. `in_kernel` is of its place.
+Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_kernel);
+
 // The directives as a `schedule` block, which the front end reads back to the same schedule.
 void schedule_print(Ir *ir, const Pipeline *pipeline, const Target *target, Text *out);
 

@@ -109,6 +109,9 @@ enum {
   X(MIRROR_INTERIOR, "mirror_interior", 3, RULE_INTEGER, IN_SOURCE)                                \
   /* Its operand, which as a condition is usually true, and in min or max usually wins. */         \
   X(LIKELY, "likely", 1, RULE_ANY, IN_LOWERING)                                                    \
+  /* (pair, term): a u64 holds an f32 sum, and above it what the sum's roundings lost. The low */  \
+  /* half of `term` is an f32 to add. Back ends see it as the operation of an atomic alone. */     \
+  X(ADD_TO_PAIR, "add_to_pair", 2, RULE_INTEGER, IN_LOWERING)                                      \
   /* (index, predicate) in buffer `symbol`. The index is an i32 or i64 that counts lanes of the */ \
   /* result's type; a ramp of stride 1 is dense. The predicate is scalar or has the same lanes; */ \
   /* where it is false nothing is touched and the value is 0. See `alignment`. */                  \

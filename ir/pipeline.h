@@ -35,6 +35,7 @@ struct Stage {
   ExprList values; // One for each element, all evaluated before any is stored. `+=` is spelled out.
   Vec(Over) over;  // Innermost first.
   Expr where;      // Or null.
+  bool merges;     // It combines the partial results of an `rfactor`.
   Vec(Use) uses;
   Nest nest;
   Vec(Specialization) specializations; // The first whose condition holds replaces `nest`.
@@ -71,7 +72,7 @@ struct Func {
   const char *name; // As a schedule names it: "g[2].short", "f.reduction(0)". Unique.
   FuncKind kind;
   Pos pos;
-  int id; // Unique in the pipeline, and below its `func_ids`.
+  int id; // Unique in the pipeline, and below its `func_ids`. Storage that lowering adds has -1.
   int dimensions;
   Symbol *coordinates[MAX_DIMENSIONS]; // Of type i32, and this function's own.
   Vec(Type) types;                     // More than one for a tuple.

@@ -488,6 +488,7 @@ static void define(Lowering *l, Definition *def) {
   def->target = guarded_call(c, target);
   vec_each (e, stage->values) ir_push(ir, &def->values, value(c, *e));
   const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
+  def->float_sums = update_float_sums(ir, stage);
   def->combine = ir_array(ir, Op, stage->values.count);
   for (int i = 0; sums && i < stage->values.count; i++) {
     ir_push(ir, &def->operands, value(c, sums[i].operand));

@@ -40,6 +40,8 @@ typedef struct Definition {
   Op *combine;       // and how.
   ExprList calls;    // Before inlining.
   ObligationList obligations;
+  uint64_t float_sums;              // See update_float_sums.
+  const struct Definition *instead; // What its loops compute at each point, if not itself.
 } Definition;
 
 // What is computed of a function for one place in the loop nest.
@@ -106,6 +108,7 @@ typedef struct Lowering {
   ObligationList obligations; // Of values that are the same for the whole call.
   ExprList assumed;           // The conditions of the specialisations around the loops being built,
   Map facts;                  // and the values that they fix.
+  Expr sums_are_short;        // If set, the loops being built may assume it, and add to it.
   Map clipped;                // Stages with a tile that is larger than their whole region.
   Stmt *region_lets;
   Expr active;       // Some output has a point.

@@ -196,13 +196,13 @@ static Expr bind(Ir *ir, Stmt *block, const Symbol *var, const char *what, Expr 
 // The turns before and after the steady ones share one copy of the general body.
 static Stmt *partition(Ir *ir, Stmt *loop, Solution steady, Stmt *fast, Stmt *general) {
   Symbol *var = loop->symbol;
-  Expr zero = make_index(ir, 0), end = stmt_expr(loop, FOR_END);
+  Expr begin = stmt_expr(loop, FOR_BEGIN), end = stmt_expr(loop, FOR_END);
   if (!steady.lo && !steady.hi)
     return stmt_if(ir, steady.condition, with_body(ir, loop, fast), with_body(ir, loop, general));
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   Expr from =
       bind(ir, all, var, "steady",
-           steady.lo ? make3(ir, OP_CLAMP, steady.lo, zero, make2(ir, OP_MAX, end, zero)) : zero);
+           steady.lo ? make3(ir, OP_CLAMP, steady.lo, begin, make2(ir, OP_MAX, end, begin)) : begin);
   Expr to = steady.hi ? make2(ir, OP_MIN, make_by(ir, OP_ADD, steady.hi, 1), end) : end;
   to = bind(ir, all, var, "steady_end",
             make3(ir, OP_SELECT, steady.condition, make2(ir, OP_MAX, to, from), from));
@@ -215,10 +215,10 @@ static Stmt *partition(Ir *ir, Stmt *loop, Solution steady, Stmt *fast, Stmt *ge
   side->range = (Range){0, 1};
   side->level = var->level - 1;
   Expr is_before = make_by(ir, OP_EQ, expr_var(ir, side), 0);
-  general = loop_over(ir, loop, make3(ir, OP_SELECT, is_before, zero, to),
+  general = loop_over(ir, loop, make3(ir, OP_SELECT, is_before, begin, to),
                       make3(ir, OP_SELECT, is_before, from, end), general);
   Stmt *both = stmt_pair(ir, general, stmt_if(ir, is_before, fast, NULL));
-  stmt_append(ir, all, stmt_for(ir, side, zero, make_index(ir, 2), LOOP_SERIAL, both));
+  stmt_append(ir, all, stmt_for(ir, side, make_index(ir, 0), make_index(ir, 2), LOOP_SERIAL, both));
   return all;
 }
 

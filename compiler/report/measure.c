@@ -200,7 +200,7 @@ static bool holds_window_mark(const Stmt *allocation) {
 
 static void sample_allocation(const Sampler *sampler, const Stmt *s) {
   const Func *f = s->symbol->func;
-  Usual *usual = f ? note_run(sampler, s) : NULL;
+  Usual *usual = f && f->id >= 0 ? note_run(sampler, s) : NULL;
   if (!usual) return;
   double elements = 1, point_bytes = 0;
   vec_each (extent, s->exprs) elements *= typical_value(sampler->typical, *extent);

@@ -143,8 +143,7 @@ static Level default_level(const Finish *f) {
   return (Level){LEVEL_ROOT, .pos = func->pos};
 }
 
-// The loops of a reduction's update that are over coordinates alone.
-static Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_kernel) {
+Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_kernel) {
   Map facts = nest_facts(ir, update, nest);
   Nest result = {.single_thread = nest->single_thread};
   SymbolList unfused = {0};

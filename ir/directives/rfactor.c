@@ -304,6 +304,7 @@ static void fill_partial(Factoring *f, Map *replaced) {
   }
   if (!f->sums)
     update->where = conjoin(ir, update->where, wins(f, update, update->values.items[c->key]));
+  update->merges = stage->merges;
   copy_uses(ir, update, stage, replaced);
   stage_init_nest(ir, first);
 }
@@ -356,6 +357,7 @@ static void become_merge(Factoring *f) {
       stage->values.items[c->found] = expr_bool(ir, true);
     }
   }
+  stage->merges = true;
   stage->over = f->merge.over;
   stage->nest = f->merge.nest;
 }

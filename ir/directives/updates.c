@@ -5,6 +5,8 @@
 
 #include <math.h>
 
+enum { ALL_ELEMENTS = -1 };
+
 typedef struct Matcher {
   Ir *ir;
   const Stage *stage;
@@ -13,8 +15,8 @@ typedef struct Matcher {
 } Matcher;
 
 // Only the reductions of this very stage can have `reads_owner`; if the stage is itself one of
-// those, what they read is another function.
-static Matcher start_matching(Ir *ir, const Stage *stage) {
+// those, what they read is another function. Only reads of `element` count.
+static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
   Matcher m = {ir, stage};
   Map seen = {0};
   ExprList nodes = {0};
@@ -25,7 +27,7 @@ static Matcher start_matching(Ir *ir, const Stage *stage) {
   vec_each (node, nodes) {
     Expr e = *node;
     bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;
-    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func);
+    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func && (element == ALL_ELEMENTS || e->element == element));
     for (int i = 0; i < e->count; i++) reads |= map_get(&m.reads, e->args[i]) != NULL;
     if (reads) ir_put(ir, &m.reads, e, e);
   }
@@ -104,7 +106,7 @@ static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
 }
 
 static const Accumulation *find_accumulations(Ir *ir, const Stage *stage, bool relaxed) {
-  Matcher m = start_matching(ir, stage);
+  Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
   m.relaxed = relaxed;
   if (!stage->index || left_reads(&m) || reads(&m, stage->where)) return NULL;
   Accumulation *all = ir_array(ir, Accumulation, stage->values.count);
@@ -116,6 +118,22 @@ static const Accumulation *find_accumulations(Ir *ir, const Stage *stage, bool r
 
 const Accumulation *update_accumulations(Ir *ir, const Stage *stage) {
   return find_accumulations(ir, stage, false);
+}
+
+uint64_t update_float_sums(Ir *ir, const Stage *stage) {
+  uint64_t sums = 0;
+  for (int i = 0; i < stage->values.count && stage->over.count; i++) {
+    if (!type_equal(stage->func->types.items[i], TYPE_F32)) continue;
+    Matcher m = start_matching(ir, stage, i);
+    Accumulation a = {0};
+    bool is_sum = !left_reads(&m) && !reads(&m, stage->where) &&
+                  accumulates(&m, stage->values.items[i], old_value(&m, i), &a) && a.operand &&
+                  a.op == OP_ADD;
+    for (int other = 0; other < stage->values.count; other++)
+      is_sum &= other == i || !reads(&m, stage->values.items[other]);
+    sums |= (uint64_t)is_sum << i;
+  }
+  return sums;
 }
 
 const char *why_not_associative(Ir *ir, const Stage *stage) {
@@ -151,7 +169,7 @@ static bool sort_conditions(const Matcher *m, Expr e, Expr *filter, Expr *test) 
 }
 
 bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest) {
-  Matcher m = start_matching(ir, stage);
+  Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
   int count = stage->values.count;
   Expr *candidates = ir_array(ir, Expr, count), first = stage->values.items[0], test = NULL;
   *contest = (Contest){.candidates = candidates, .found = -1};

@@ -15,6 +15,10 @@ typedef struct Accumulation {
 // indices, condition) reads the function. Null too for floats that are strict.
 const Accumulation *update_accumulations(Ir *ir, const Stage *stage);
 
+// A bit for each element that is an f32 sum over the update's steps, which are not strict and read
+// it for nothing else. The other elements may be anything.
+uint64_t update_float_sums(Ir *ir, const Stage *stage);
+
 // What such an operation gives for no operands at all.
 Expr accumulation_identity(Ir *ir, Op op, Type type);
 // The operand with which a step of `stage` leaves an element unchanged. That is the same, except

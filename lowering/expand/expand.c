@@ -95,6 +95,7 @@ static Expr expand_integer(Builder *b, Expr e, Operand p, Operand q) {
   case OP_MOD: return expand_division(b, e->op, p, q);
   case OP_SHL:
   case OP_SHR: return expand_shift(b, e->op, p.value, q);
+  case OP_ADD_TO_PAIR: return expand_pair_sum(b, p.value, q.value);
   case OP_ABSD: return expand_absd(b, p.value, q.value);
   default: ir_bug(b->ir, "`%s` is left when operations are expanded", op_info(e->op)->spelling);
   }

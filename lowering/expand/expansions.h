@@ -37,6 +37,7 @@ Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed);
 Expr expand_rounding(Builder *b, Op op, Expr x);
 Expr expand_float_test(Builder *b, Op op, Expr x);
 Expr expand_fma(Builder *b, Expr x, Expr y, Expr z);
+Expr expand_pair_sum(Builder *b, Expr pair, Expr term);
 // With `rounded`, the quotient is on its way to an integer, so one that is whole must be exact.
 Expr expand_float_division(Builder *b, Expr x, Expr divisor, bool rounded);
 

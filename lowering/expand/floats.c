@@ -128,6 +128,17 @@ Expr expand_fma(Builder *b, Expr x, Expr y, Expr z) {
   return cast(b, TYPE_F32, odd_sum(b, product, cast(b, TYPE_F64, z)));
 }
 
+// Kahan's sum.
+Expr expand_pair_sum(Builder *b, Expr pair, Expr term) {
+  Expr sum = float_of(b, cast(b, TYPE_U32, pair));
+  Expr lost = float_of(b, cast(b, TYPE_U32, shr(b, pair, 32)));
+  Expr added = add(b, float_of(b, cast(b, TYPE_U32, term)), lost), next = add(b, sum, added);
+  lost = choose(b, expand_float_test(b, OP_IS_FINITE, next), sub(b, added, sub(b, next, sum)),
+                real(b, sum, 0));
+  return bit_or(b, cast(b, TYPE_U64, reinterpret(b, TYPE_U32, next)),
+                shl(b, cast(b, TYPE_U64, reinterpret(b, TYPE_U32, lost)), 32));
+}
+
 static Expr by_constant(Builder *b, Expr x, Expr divisor, bool rounded) {
   Type type = type_scalar(x->type);
   double d = divisor->real, inverse = type_round(type, 1 / d);

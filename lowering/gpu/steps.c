@@ -40,8 +40,12 @@ static bool adds_bytes(const Kernel *k, const Stmt *s) {
 static bool is_long_inline_loop(const Stmt *s) {
   return s->kind == STMT_FOR && s->stage &&
          s->stage->func->placement.compute.kind == LEVEL_INLINE &&
-         expr_is_int(stmt_expr(s, FOR_BEGIN), 0) && s->symbol->range.hi >= 2 * STEPS_A_TURN &&
+         s->symbol->range.hi >= 2 * STEPS_A_TURN &&
          is_straight(stmt_body(s)) && stmt_body(s)->children.count * STEPS_A_TURN <= MOST_STORES;
+}
+
+static Expr after_groups(Ir *ir, Expr begin, Expr groups) {
+  return make2(ir, OP_ADD, begin, make_by(ir, OP_MUL, groups, STEPS_A_TURN));
 }
 
 static Stmt *visit(void *data, Stmt *s) {
@@ -56,18 +60,19 @@ static Stmt *visit(void *data, Stmt *s) {
   Symbol *var = symbol_new(ir, ir_format(ir, "%s.group", s->symbol->name), TYPE_INDEX, ROLE_LOOP);
   var->range = (Range){0, s->symbol->range.hi / STEPS_A_TURN};
   var->level = s->symbol->level;
-  Stmt *body =
-      steps_from(ir, s, make_by(ir, OP_MUL, expr_var(ir, var), STEPS_A_TURN), STEPS_A_TURN);
+  Expr begin = stmt_expr(s, FOR_BEGIN), end = stmt_expr(s, FOR_END);
+  Stmt *body = steps_from(ir, s, after_groups(ir, begin, expr_var(ir, var)), STEPS_A_TURN);
   bool shares_loads =
       4 * distinct_loads(ir, body) <= 3 * STEPS_A_TURN * distinct_loads(ir, stmt_body(s));
   if (!shares_loads && !adds_bytes(k, body)) return s;
 
-  Expr end = stmt_expr(s, FOR_END),
-       groups = make_by(ir, OP_DIV, make_by(ir, OP_MAX, end, 0), STEPS_A_TURN);
+  Expr groups =
+      make_by(ir, OP_DIV, make_by(ir, OP_MAX, make2(ir, OP_SUB, end, begin), 0), STEPS_A_TURN);
   Stmt *grouped = with_body(ir, s, body), *rest = stmt_copy(ir, s);
   grouped->symbol = var;
+  grouped->exprs.items[FOR_BEGIN] = make_index(ir, 0);
   grouped->exprs.items[FOR_END] = groups;
-  rest->exprs.items[FOR_BEGIN] = make_by(ir, OP_MUL, groups, STEPS_A_TURN);
+  rest->exprs.items[FOR_BEGIN] = after_groups(ir, begin, groups);
   return stmt_expr(rest, FOR_BEGIN) == end ? grouped : stmt_pair(ir, grouped, rest);
 }
 

@@ -211,7 +211,8 @@ static Stmt *assign(void *data, Stmt *s) {
   if (s->kind == STMT_FOR && differs_by_thread(team, stmt_expr(s, FOR_END)) &&
       team->size < team->k->threads) {
     Expr end = stmt_expr(s, FOR_END);
-    if (s->symbol->range.hi >= MAX_COUNTED && !expr_uses(ir, end, team->k->thread))
+    bool is_run = !expr_is_int(stmt_expr(s, FOR_BEGIN), 0); // Of a long sum, alike in all teams.
+    if ((is_run || s->symbol->range.hi >= MAX_COUNTED) && !expr_uses(ir, end, team->k->thread))
       return stmt_map_children(ir, s, assign, data);
     if (s->symbol->range.hi >= MAX_COUNTED)
       ir_error(ir, team->k->pos,

@@ -8,8 +8,9 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
+#include "ir/directive.h"
 #include "lowering/exact.h"
-#include "lowering/nest/site.h"
+#include "lowering/nest/long_sums.h"
 
 enum { MAX_VECTOR_LANES = 1024, MAX_UNROLL = 4096, UNBOUNDED = INT32_MAX / 128 };
 
@@ -36,6 +37,8 @@ typedef struct Builder {
   bool on_gpu, starts_kernel;
   bool shares_nothing; // It starts a kernel whose threads each work alone.
   bool repeats_edge;   // Past the last point that is needed, it computes that one again.
+  Totals *totals;      // Of a long sum,
+  Sweep sweep;         // and what the loops being built do with them, if they are not its steps.
 } Builder;
 
 static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
@@ -321,6 +324,23 @@ static Stmt *one_block(Ir *ir, const Stage *stage, Stmt *body) {
   return s;
 }
 
+static Stmt *swept_point(const Builder *b, Point *point, int level) {
+  Ir *ir = b->l->ir;
+  const Definition *def = b->def;
+  const Func *f = def->unit->func, *totals = b->totals->func;
+  Expr at[MAX_DIMENSIONS], turns[MAX_DIMENSIONS];
+  for (int d = 0; d < f->dimensions; d++) at[d] = point_value(point, def->target->args[d]);
+  for (int d = 0; d < totals->dimensions; d++)
+    turns[d] = axis_of(b, totals->coordinates[d])->span.lo;
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  for (int i = 0; i < f->types.count; i++)
+    if (def->float_sums >> i & 1)
+      stmt_append(ir, all,
+                  sweep_point(ir, def->stage, b->sweep, element_at(ir, def->unit->layout, f, i, at),
+                              element_at(ir, b->totals->layout, totals, i, turns), level));
+  return all;
+}
+
 static Stmt *innermost(Builder *b, const Site *site) {
   ExprList none = {0};
   Box points = points_left(b, &none);
@@ -332,12 +352,14 @@ static Stmt *innermost(Builder *b, const Site *site) {
       point_set(&point,
                 i < dimensions ? def->unit->coordinates[i] : def->over.items[i - dimensions].var,
                 points.dims[i].lo);
+  if (b->sweep) return swept_point(b, &point, site->level);
   bool exclusive = true;
   vec_each (loop, b->nest->loops) {
     if (loop->kind == LOOP_PARALLEL || loop_is_gpu(loop->kind))
       exclusive = exclusive && !(axis_of(b, loop->var)->roots >> dimensions);
   }
-  return provide(b->l, def, &point, site->level, b->nest->atomic && def->operands.count, exclusive);
+  return provide(b->l, def->instead ? def->instead : def, &point, site->level,
+                 b->nest->atomic && def->operands.count, exclusive);
 }
 
 static Stmt *with_states(Ir *ir, const Site *site, Stmt *s) {
@@ -347,9 +369,34 @@ static Stmt *with_states(Ir *ir, const Site *site, Stmt *s) {
   return s;
 }
 
-static Stmt *build_from(Builder *b, Site *outer, int position) {
-  if (position < 0) return innermost(b, outer);
+static Stmt *build_from(Builder *b, Site *outer, int position);
+
+static void copy_axis(Builder *copy, const Builder *b, Symbol *var) {
   Ir *ir = b->l->ir;
+  if (var) ir_put(ir, &copy->axes, var, arena_copy(&ir->arena, axis_of(b, var), sizeof(Axis)));
+}
+
+// The loops over points from `position` inwards, without the steps or any producer. It must come
+// before the same loops are built for the steps.
+static Stmt *sweep_from(const Builder *b, const Site *outer, int position, Sweep sweep) {
+  Builder copy = *b;
+  copy.sweep = sweep;
+  copy.guarded = map_copy(&b->l->ir->arena, &b->guarded);
+  copy.axes = (Map){0};
+  for (int i = 0; i < b->loops.count; i++) copy_axis(&copy, b, root_symbol(b, i));
+  vec_each (split, b->nest->splits) {
+    Symbol *vars[] = {split->whole, split->outer, split->inner};
+    for (int i = 0; i < COUNT_OF(vars); i++) copy_axis(&copy, b, vars[i]);
+  }
+  Site around = *outer;
+  around.placed = &(Map){0};
+  return build_from(&copy, &around, position);
+}
+
+static Stmt *build_loop(Builder *b, Site *outer, int position) {
+  Ir *ir = b->l->ir;
+  Cut cut = b->totals ? b->totals->cuts[position] : (Cut){0};
+  Stmt *carry = cut.length ? sweep_from(b, outer, position, SWEEP_CARRY) : NULL;
   const Loop *loop = &b->nest->loops.items[position];
   Axis *axis = axis_of(b, loop->var);
   Site site = {b->l,
@@ -361,7 +408,7 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
                NULL,
                axis->extent,
                loop->kind,
-               outer->level + 1,
+               outer->level + (carry ? 2 : 1),
                outer->in_kernel || loop_is_gpu(loop->kind) || b->nest->single_thread,
                outer->in_threads || loop_is_thread(loop->kind)};
   int64_t most = max64(upper_bound(ir, axis->extent), 1);
@@ -391,7 +438,7 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
   }
 
   Stmt *producers = site_open(&site);
-  if (b->nest->prefetches.count) stmt_append(ir, producers, site_prefetches(&site));
+  if (b->nest->prefetches.count && !b->sweep) stmt_append(ir, producers, site_prefetches(&site));
   Stmt *body = site_close(&site, stmt_pair(ir, producers, build_from(b, &site, position - 1)));
   Stmt *s = stmt_if(ir, guard, body, NULL);
   if (site.var || loop_is_gpu(loop->kind)) {
@@ -400,8 +447,11 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
     s->pos = loop->pos;
     s->anchor = position == b->anchor;
     s->exclusive = !(axis->roots >> b->def->unit->func->dimensions);
+    Stmt *whole = s;
     if (site.copies) s = loop_with_ring(&site, s, guard);
+    if (carry) cut_into_runs(ir, whole, cut, carry);
   } else {
+    if (carry) s = stmt_pair(ir, s, stmt_if(ir, cut.carries, carry, NULL));
     // Loops only run over boxes that have points, but a guard may have trimmed this one.
     s = end == axis->extent ? s : stmt_if(ir, make2(ir, OP_LT, make_index(ir, 0), end), s, NULL);
   }
@@ -409,6 +459,30 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
   bool needs_block =
       b->starts_kernel && position == b->first_gpu_loop && loop_is_thread(loop->kind);
   return needs_block ? one_block(ir, b->def->stage, s) : s;
+}
+
+static Stmt *build_from(Builder *b, Site *outer, int position) {
+  if (position < 0) return innermost(b, outer);
+  if (!b->totals || !(b->totals->steps >> position & 1)) return build_loop(b, outer, position);
+  if (b->sweep) return build_from(b, outer, position - 1);
+  if (position < b->totals->position) return build_loop(b, outer, position);
+  Ir *ir = b->l->ir;
+  Site home = scratch_site(outer, b->nest->single_thread);
+  allocate_totals(&home, b->def, b->totals);
+  Stmt *start = sweep_from(b, outer, position, SWEEP_START);
+  Stmt *finish = sweep_from(b, outer, position, SWEEP_FINISH);
+  return site_close(&home,
+                    stmt_pair(ir, stmt_pair(ir, start, build_loop(b, outer, position)), finish));
+}
+
+static Totals *plan_runs(const Builder *b, Site *outer) {
+  Expr extents[MAX_LOOPS];
+  uint64_t roots[MAX_LOOPS];
+  for (int i = 0; i < b->nest->loops.count; i++) {
+    extents[i] = axis_of(b, b->nest->loops.items[i].var)->extent;
+    roots[i] = axis_of(b, b->nest->loops.items[i].var)->roots;
+  }
+  return plan_totals(outer, b->def, b->nest, extents, roots);
 }
 
 static bool reads_tiles(Lowering *l, const Definition *def, Map *seen) {
@@ -436,10 +510,11 @@ static bool may_repeat_edge(const Site *outer, const Definition *def, const Nest
          !reads_tiles(outer->l, def, &(Map){0});
 }
 
-static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Box loops,
-                        Box computed) {
+Stmt *version_loops(Site *outer, Version version, bool in_runs) {
   Ir *ir = outer->l->ir;
-  Builder b = {outer->l, def, nest, loops, computed, .first_gpu_loop = -1};
+  const Definition *def = version.def;
+  const Nest *nest = version.nest;
+  Builder b = {outer->l, def, nest, version.loops, version.computed, .first_gpu_loop = -1};
   for (int i = 0; i < nest->loops.count; i++)
     if (loop_is_gpu(nest->loops.items[i].kind)) b.first_gpu_loop = i;
   b.on_gpu = outer->in_kernel || nest->single_thread || b.first_gpu_loop >= 0;
@@ -448,6 +523,8 @@ static Stmt *build_nest(Site *outer, const Definition *def, const Nest *nest, Bo
   if (b.shares_nothing) nest = b.nest = with_vectors_first(ir, nest);
   b.repeats_edge = may_repeat_edge(outer, def, nest);
   measure_axes(&b);
+  if (in_runs) b.totals = plan_runs(&b, outer);
+  if (in_runs && !b.totals) return NULL;
   choose_tails(&b);
   b.vector_roots = 1;
   vec_each (loop, nest->loops)
@@ -478,12 +555,12 @@ static void gather_facts(Ir *ir, Expr condition, Map *facts) {
   ir_put(ir, facts, condition, expr_bool(ir, true));
 }
 
-Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed) {
+Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed, Box storage) {
   Lowering *l = outer->l;
   Ir *ir = l->ir;
   loops = box_given_facts(l, stage_points(ir, def, loops));
   computed = box_given_facts(l, stage_points(ir, def, computed));
-  Stmt *s = build_nest(outer, def, &def->stage->nest, loops, computed);
+  Stmt *s = version_with_sums(outer, (Version){def, &def->stage->nest, loops, computed, box_given_facts(l, storage)});
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
     Expr condition = exact_value(l, version->condition);
@@ -492,8 +569,8 @@ Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed) {
     ir_push(ir, &l->assumed, condition);
     l->facts = (Map){0};
     vec_each (assumed, l->assumed) gather_facts(ir, *assumed, &l->facts);
-    Stmt *special = build_nest(outer, def, &version->nest, box_given_facts(l, loops),
-                               box_given_facts(l, computed));
+    Stmt *special = version_with_sums(outer, (Version){def, &version->nest, box_given_facts(l, loops),
+                               box_given_facts(l, computed), box_given_facts(l, storage)});
     s = stmt_if(ir, condition, substitute_stmt(ir, special, &l->facts), s);
     l->assumed.count--;
     l->facts = outer_facts;

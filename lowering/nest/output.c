@@ -22,9 +22,8 @@ static bool ends_on_gpu(const Func *f) {
   return nest->single_thread;
 }
 
-static Nest copy_nest(Lowering *l, const Func *f) {
+Nest plain_nest(Lowering *l, const Func *f, bool on_gpu) {
   Ir *ir = l->ir;
-  bool on_gpu = ends_on_gpu(f);
   Nest nest = {.single_thread = on_gpu && !f->dimensions};
   if (!f->dimensions) return nest;
   Split split = {
@@ -46,11 +45,11 @@ Stmt *copy_output(Site *root, Unit *unit) {
   Unit *copy = arena_copy(&ir->arena, unit, sizeof *unit);
   copy->layout = &unit->argument;
   Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
-  stage->nest = copy_nest(root->l, f);
+  stage->nest = plain_nest(root->l, f, ends_on_gpu(f));
   stage->specializations.count = 0;
   Definition def = {stage, copy, .target = unit->definitions[0].target,
                     .where = expr_bool(ir, true)};
   for (int i = 0; i < f->types.count; i++)
     ir_push(ir, &def.values, call_of_element(ir, def.target, i));
-  return stage_loops(root, &def, unit->buffer, unit->buffer);
+  return stage_loops(root, &def, unit->buffer, unit->buffer, unit->buffer);
 }

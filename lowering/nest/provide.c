@@ -3,7 +3,7 @@
 //
 //   f(x, y) = g(x + 1, y)   becomes   f[x - f.min + ...] = g[x + 1 - g.min + (y - ...) * g.stride]
 #include "ir/analysis/range.h"
-#include "lowering/nest/site.h"
+#include "lowering/nest/long_sums.h"
 
 // Statements that must run before some expressions can be evaluated.
 typedef struct Prelude {
@@ -16,25 +16,54 @@ typedef struct Prelude {
   Map reduced; // The accumulators of each call, by its first element.
 } Prelude;
 
-static Expr address(Ir *ir, const Layout *layout, Expr call, const Expr *indices) {
+static Expr address(Ir *ir, const Layout *layout, const Func *f, int element, const Expr *indices) {
   Expr index = layout->offset;
-  for (int d = 0; d < call->func->dimensions && layout->strides; d++) {
+  for (int d = 0; d < f->dimensions && layout->strides; d++) {
     Expr x = make2(ir, OP_SUB, indices[d], layout->min[d]);
     if (layout->fold[d]) x = make_by(ir, OP_MOD, x, layout->fold[d]);
-    int phases = layout->phase_length[d] ? call->func->placement.dimensions[d].phases : 0;
+    int phases = layout->phase_length[d] ? f->placement.dimensions[d].phases : 0;
     if (phases)
       x = make2(ir, OP_ADD, make_by(ir, OP_DIV, x, phases),
                 make2(ir, OP_MUL, make_by(ir, OP_MOD, x, phases), layout->phase_length[d]));
-    index = make2(ir, OP_ADD, index, make2(ir, OP_MUL, x, layout->strides[call->element][d]));
+    index = make2(ir, OP_ADD, index, make2(ir, OP_MUL, x, layout->strides[element][d]));
   }
   return index;
 }
 
-static Stmt *local_loops(Lowering *l, const Definition *def, Point *point, int level,
-                         int position) {
-  Ir *ir = l->ir;
-  if (position < 0) return provide(l, def, point, level, false, false);
+Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const Expr *indices) {
+  return expr_load(ir, f->types.items[element], layout->buffers[element],
+                   address(ir, layout, f, element, indices), expr_bool(ir, true));
+}
+
+// The loops of one stage of an inline function.
+typedef struct LocalNest {
+  Lowering *l;
+  const Definition *def;
+  Point point;
+  Cut *cuts;
+  Symbol **totals; // If it is a long sum.
+} LocalNest;
+
+static Stmt *local_sweep(const LocalNest *n, Sweep sweep, int level) {
+  Ir *ir = n->l->ir;
+  const Unit *unit = n->def->unit;
+  Layout totals = {n->totals, .offset = make_index(ir, 0)};
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  for (int i = 0; n->totals && i < unit->func->types.count; i++)
+    if (n->totals[i])
+      stmt_append(ir, all,
+                  sweep_point(ir, n->def->stage, sweep,
+                              element_at(ir, unit->layout, unit->func, i, NULL),
+                              element_at(ir, &totals, unit->func, i, NULL), level));
+  return all;
+}
+
+static Stmt *local_loops(LocalNest *n, int level, int position) {
+  Ir *ir = n->l->ir;
+  const Definition *def = n->def;
+  if (position < 0) return provide(n->l, def, &n->point, level, false, false);
   const Domain *over = &def->over.items[position];
+  Cut cut = n->cuts[position];
   Expr count = make2(ir, OP_SUB, over->end, over->begin);
   // The length of an empty range could wrap in a kernel, and turn positive.
   if (count->range.lo < INT32_MIN)
@@ -43,16 +72,44 @@ static Stmt *local_loops(Lowering *l, const Definition *def, Point *point, int l
   Symbol *var = symbol_new(ir, ir_format(ir, "%s.%s", def->unit->func->name, over->var->name),
                            TYPE_INDEX, ROLE_LOOP);
   var->range = (Range){0, max64(min64(count->range.hi, UINT32_MAX) - 1, 0)};
-  var->level = level + 1;
+  var->level = level + (cut.length ? 2 : 1);
   Expr turn = expr_var(ir, var);
-  point_set(point, over->var,
+  point_set(&n->point, over->var,
             def->stage->over.items[position].reverse
                 ? make2(ir, OP_SUB, make_by(ir, OP_SUB, over->end, 1), turn)
                 : make2(ir, OP_ADD, over->begin, turn));
   Stmt *s = stmt_for(ir, var, make_index(ir, 0), count, LOOP_SERIAL,
-                     local_loops(l, def, point, level + 1, position - 1));
+                     local_loops(n, var->level, position - 1));
   s->stage = def->stage;
+  if (cut.length) cut_into_runs(ir, s, cut, local_sweep(n, SWEEP_CARRY, level + 1));
   return s;
+}
+
+static void plan_local_runs(Prelude *p, LocalNest *n) {
+  Ir *ir = p->l->ir;
+  const Definition *def = n->def;
+  const Func *f = def->unit->func;
+  Expr steps = make_index(ir, 1);
+  for (int i = 0; i < def->over.count; i++) {
+    Expr extent = make2(ir, OP_SUB, def->over.items[i].end, def->over.items[i].begin);
+    n->cuts[i] = plan_cut(ir, def, &steps, extent, i == def->over.count - 1);
+  }
+  n->totals = ir_array(ir, Symbol *, f->types.count);
+  for (int i = 0; i < f->types.count; i++) {
+    if (!(def->float_sums >> i & 1)) continue;
+    n->totals[i] = symbol_buffer(ir, ir_format(ir, "%s.total", f->name), TYPE_F32, MEMORY_REGISTER);
+    n->totals[i]->level = p->level;
+    ir_push(ir, &p->accumulators, n->totals[i]);
+  }
+}
+
+static void reduce_stage(Prelude *p, const Definition *def, Expr call) {
+  Ir *ir = p->l->ir;
+  LocalNest n = {p->l, def, point_of_call(p->l, def, call), ir_array(ir, Cut, def->over.count)};
+  if (is_long_sum(p->l, def)) plan_local_runs(p, &n);
+  stmt_append(ir, p->block, local_sweep(&n, SWEEP_START, p->level));
+  stmt_append(ir, p->block, local_loops(&n, p->level, def->over.count - 1));
+  stmt_append(ir, p->block, local_sweep(&n, SWEEP_FINISH, p->level));
 }
 
 static const Layout *reduce_locally(Prelude *p, Unit *unit, Expr call) {
@@ -70,11 +127,7 @@ static const Layout *reduce_locally(Prelude *p, Unit *unit, Expr call) {
     ir_push(ir, &p->accumulators, layout->buffers[i]);
   }
   unit->layout = layout;
-  for (int k = 0; k < f->stages.count; k++) {
-    const Definition *def = &unit->definitions[k];
-    Point point = point_of_call(p->l, def, call);
-    stmt_append(ir, p->block, local_loops(p->l, def, &point, p->level, def->over.count - 1));
-  }
+  for (int k = 0; k < f->stages.count; k++) reduce_stage(p, &unit->definitions[k], call);
   unit->layout = NULL;
   ir_put(ir, &p->reduced, key, layout);
   return layout;
@@ -98,7 +151,7 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
   // A function without storage was proved to be read under guards that never hold.
   Expr guard = args[e->count - 1];
   if (!layout || expr_is_false(guard)) return expr_int(ir, e->type, 0);
-  return expr_load(ir, e->type, layout->buffers[e->element], address(ir, layout, e, args),
+  return expr_load(ir, e->type, layout->buffers[e->element], address(ir, layout, e->func, e->element, args),
                    layout->strides ? guard : expr_bool(ir, true));
 }
 
@@ -168,7 +221,7 @@ Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level,
     if (is_tuple_update) values[i] = settled(&p, values[i], "element");
   }
   for (int i = 0; i < f->types.count; i++) {
-    Expr index = address(ir, layout, call_of_element(ir, def->target, i), indices);
+    Expr index = address(ir, layout, f, i, indices);
     Stmt *store = stmt_store(ir, layout->buffers[i], index, values[i]);
     store->stage = def->stage;
     store->async = layout->async && f->stages.count == 1;

@@ -43,8 +43,8 @@ Stmt *site_open(Site *site);
 Stmt *site_close(Site *site, Stmt *body);
 
 // loops.c
-// `loops` and `computed` are the stage's part of a Region.
-Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed);
+// The boxes are the stage's part of a Region.
+Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed, Box storage);
 
 // prefetch.c
 Stmt *site_prefetches(const Site *site);
@@ -53,6 +53,8 @@ Stmt *site_prefetches(const Site *site);
 // The statement that computes one point, with calls turned into loads.
 Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level, bool atomic,
               bool exclusive);
+// A load of one element of `f`.
+Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const Expr *indices);
 
 // slide.c
 typedef struct Window {
@@ -66,6 +68,11 @@ Window slide(Site *site, const Unit *unit, const Region *whole);
 // storage.c
 // Storage for `box`, whose origin moves with `origin`, for a function that is computed at `site`.
 const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold);
+// For storage that lowering adds around some loops inside `outer`: a function that starts as a copy
+// of `f` with no schedule for its storage, a site to close around the loops, and the storage itself.
+Func *scratch_func(Ir *ir, const Func *f, const char *suffix);
+Site scratch_site(Site *outer, bool starts_kernel);
+const Layout *allocate_scratch(Site *home, Unit *unit, Box box);
 
 // ring.c
 // The loop of `site` with its producers running ahead. `guard` is the body's.
@@ -73,6 +80,8 @@ Stmt *loop_with_ring(Site *site, Stmt *loop, Expr guard);
 
 // output.c
 bool output_fits_buffer(const Unit *unit);
+// Loops over all of a function's points: vectors on the host, or a kernel.
+Nest plain_nest(Lowering *l, const Func *f, bool on_gpu);
 // Copies an output from its private storage to the caller's buffer.
 Stmt *copy_output(Site *root, Unit *unit);
 

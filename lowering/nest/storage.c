@@ -250,11 +250,12 @@ static void add_slices(const Plan *p, Layout *layout, ExprList *extents, Expr *s
   ir_push(ir, extents, count);
 }
 
-const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold) {
+static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *unit, Box box,
+                                 const int *fold) {
   Lowering *l = site->l;
   Ir *ir = l->ir;
   const Func *f = unit->func;
-  Plan p = {l, unit, origin, site_at(site, &f->placement.hoist)};
+  Plan p = {l, unit, origin, home};
   measure(&p, box, fold);
   choose_memory(&p);
   Site *owner = p.home;
@@ -321,4 +322,38 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
     ir_push(ir, &holder->allocations, allocation);
   }
   return layout;
+}
+
+const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold) {
+  return allocate_at(site, origin, site_at(site, &unit->func->placement.hoist), unit, box, fold);
+}
+
+Func *scratch_func(Ir *ir, const Func *f, const char *suffix) {
+  Func *copy = arena_copy(&ir->arena, f, sizeof *f);
+  copy->name = ir_format(ir, "%s.%s", f->name, suffix);
+  copy->kind = FUNC_PLAIN;
+  copy->id = -1;
+  copy->types.items = arena_copy(&ir->arena, f->types.items, sizeof(Type) * (size_t)f->types.count);
+  copy->placement = (Placement){.compute = f->placement.compute,
+                                .memory_pos = f->pos,
+                                .dimensions = ir_array(ir, DimensionPlan, MAX_DIMENSIONS),
+                                .storage_order = ir_array(ir, int, MAX_DIMENSIONS)};
+  for (int d = 0; d < f->dimensions; d++) {
+    copy->placement.dimensions[d].align_bounds = f->placement.dimensions[d].align_bounds;
+    copy->placement.storage_order[d] = f->placement.storage_order[d];
+  }
+  return copy;
+}
+
+Site scratch_site(Site *outer, bool starts_kernel) {
+  return (Site){outer->l,
+                outer,
+                .level = outer->level,
+                .in_kernel = outer->in_kernel || starts_kernel,
+                .in_threads = outer->in_threads,
+                .lets = stmt_new(outer->l->ir, STMT_BLOCK)};
+}
+
+const Layout *allocate_scratch(Site *home, Unit *unit, Box box) {
+  return allocate_at(home, home, home, unit, box, NULL);
 }

@@ -1,0 +1,175 @@
+// A long sum goes in runs. After each, the running sum is carried into a total, and starts again
+// from what that addition lost, as in Kahan's method:
+//
+//   for k in 0..n { f += g[k] }
+//
+// becomes
+//
+//   total = 0
+//   for run { for k in run's 1024 { f += g[k] };  t = total + f;  f -= t - total;  total = t }
+//   f += total
+//
+// The steps themselves do not change. Where loops over points lie inside those of the steps, the
+// start, the carry and the finish each sweep those points with the same loops.
+#include "ir/analysis/prove.h"
+#include "ir/analysis/range.h"
+#include "lowering/box.h"
+#include "lowering/nest/long_sums.h"
+
+// A loop whose extent is beyond this takes no constant room.
+enum { MOST_BOUNDED_TURNS = 1 << 20, SMALL_SHARED_POINTS = 64 };
+
+Cut plan_cut(Ir *ir, const Definition *def, Expr *steps, Expr extent, bool is_outermost) {
+  Expr most = make_index(ir, run_steps(def)), inner = *steps;
+  *steps = steps_within(ir, inner, extent);
+  Expr carries = make2(ir, OP_LT, most, *steps);
+  // A loop inside that is too long carries at its own end.
+  if (expr_is_false(carries) || expr_is_true(make2(ir, OP_LT, most, inner))) return (Cut){0};
+  return (Cut){make_by(ir, OP_MAX, make2(ir, OP_DIV, most, inner), 1),
+               is_outermost ? expr_bool(ir, true) : carries};
+}
+
+void cut_into_runs(Ir *ir, Stmt *loop, Cut cut, Stmt *carry) {
+  Symbol *run = symbol_new(ir, ir_format(ir, "%s.run", loop->symbol->name), TYPE_INDEX, ROLE_LOOP);
+  run->range = (Range){0, loop->symbol->range.hi / cut.length->range.lo};
+  run->level = loop->symbol->level - 1;
+  Expr end = stmt_expr(loop, FOR_END), begin = make2(ir, OP_MUL, expr_var(ir, run), cut.length);
+  Expr last = make_by(ir, OP_SUB, make_by(ir, OP_MAX, end, 0), 1);
+  Stmt *steps = stmt_copy(ir, loop);
+  steps->exprs.items[FOR_BEGIN] = begin;
+  // A run's end could pass 32 bits if it were cut afterwards.
+  steps->exprs.items[FOR_END] =
+      make2(ir, OP_ADD, make2(ir, OP_MIN, begin, make2(ir, OP_SUB, end, cut.length)), cut.length);
+  *loop = *stmt_for(ir, run, make_index(ir, 0),
+                    make_by(ir, OP_ADD, make2(ir, OP_DIV, last, cut.length), 1), LOOP_SERIAL,
+                    stmt_pair(ir, steps, stmt_if(ir, cut.carries, carry, NULL)));
+}
+
+static Expr as_written(Ir *ir, Op op, Expr a, Expr b) {
+  return make_op(ir, op, (Expr[]){a, b}, 2, true);
+}
+
+static Stmt *assign(Ir *ir, const Stage *stage, Expr place, Expr value) {
+  Stmt *s = stmt_store(ir, place->symbol, place->args[0], value);
+  s->stage = stage;
+  return s;
+}
+
+Stmt *sweep_point(Ir *ir, const Stage *stage, Sweep sweep, Expr sum, Expr total, int level) {
+  Expr zero = expr_real(ir, TYPE_F32, 0), both = as_written(ir, OP_ADD, total, sum);
+  if (sweep == SWEEP_START) return assign(ir, stage, total, zero);
+  if (sweep == SWEEP_FINISH) return assign(ir, stage, sum, both);
+  Symbol *carried = symbol_new(ir, "carried", TYPE_F32, ROLE_VALUE);
+  carried->level = level;
+  Expr next = expr_var(ir, carried);
+  Expr lost = as_written(ir, OP_SUB, sum, as_written(ir, OP_SUB, next, total));
+  // An infinite total would lose a NaN.
+  lost = make3(ir, OP_SELECT, make1(ir, OP_IS_FINITE, next), lost, zero);
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  stmt_append(ir, all, stmt_let(ir, carried, both));
+  stmt_append(ir, all, assign(ir, stage, sum, lost));
+  stmt_append(ir, all, assign(ir, stage, total, next));
+  return all;
+}
+
+// ---- The totals of a stage's own nest
+
+// Whether a sweep can tell, without the steps, which points they add to.
+static bool has_fixed_points(Ir *ir, const Definition *def, uint64_t summed) {
+  const Stage *stage = def->stage;
+  for (int d = 0; d < stage->func->dimensions; d++) {
+    if (stage_is_pure(stage, d)) continue;
+    if (stage->where || stage->left[d]->has & (HAS_CALL | HAS_REQUIRE)) return false;
+    for (int i = 0; i < stage->over.count; i++)
+      if (summed >> i & 1 && expr_uses(ir, stage->left[d], stage->over.items[i].var)) return false;
+  }
+  return true;
+}
+
+// False if a loop of steps runs in parallel, or is also one over points, or the flat ones alone are
+// too long.
+static bool plan_cuts(Ir *ir, const Definition *def, const Nest *nest, const Expr *extents,
+                      const uint64_t *roots, Totals *totals) {
+  uint64_t summed = summed_variables(ir, def);
+  if (!has_fixed_points(ir, def, summed)) return false;
+  summed <<= def->unit->func->dimensions;
+  Expr steps = make_index(ir, 1);
+  int outermost_serial = -1;
+  for (int i = 0; i < nest->loops.count; i++) {
+    LoopKind kind = nest->loops.items[i].kind;
+    if (!(roots[i] & summed)) continue;
+    if (roots[i] & ~summed || (kind != LOOP_SERIAL && !loop_is_flat(kind))) return false;
+    totals->steps |= (uint64_t)1 << i;
+    totals->position = i;
+    if (kind == LOOP_SERIAL) outermost_serial = i;
+    if (kind != LOOP_SERIAL)
+      steps = steps_within(ir, steps, make_index(ir, upper_bound(ir, extents[i])));
+  }
+  if (steps->integer > run_steps(def)) return false;
+  for (int i = 0; i < nest->loops.count; i++)
+    if (totals->steps >> i & 1 && nest->loops.items[i].kind == LOOP_SERIAL)
+      totals->cuts[i] = plan_cut(ir, def, &steps, extents[i], i == outermost_serial);
+  return true;
+}
+
+Totals *plan_totals(Site *outer, const Definition *def, const Nest *nest, const Expr *extents,
+                    const uint64_t *roots) {
+  Ir *ir = outer->l->ir;
+  Totals *totals = ir_new(ir, Totals);
+  totals->cuts = ir_array(ir, Cut, nest->loops.count);
+  if (!plan_cuts(ir, def, nest, extents, roots, totals)) return NULL;
+  bool in_kernel = outer->in_kernel || nest->single_thread;
+  for (int i = totals->position; i < nest->loops.count; i++)
+    in_kernel |= loop_is_gpu(nest->loops.items[i].kind);
+
+  Func *f = totals->func = scratch_func(ir, def->unit->func, "total");
+  Stage *stage = ir_new(ir, Stage);
+  *stage = (Stage){f};
+  f->dimensions = 0;
+  // Like a function with an update, it can stay in registers only if its loops stay unrolled.
+  f->stages.items = arena_copy(&ir->arena, (Stage *[]){stage, stage}, 2 * sizeof(Stage *));
+  f->stages.count = 2;
+  totals->box = box_new(ir, expr_bool(ir, true), MAX_DIMENSIONS);
+  for (int i = 0; i < totals->position; i++) {
+    const Loop *loop = &nest->loops.items[i];
+    if (totals->steps >> i & 1) continue;
+    int64_t most = max64(upper_bound(ir, extents[i]), 1);
+    if (most == 1 && !loop_is_thread(loop->kind)) continue;
+    if (f->dimensions == MAX_DIMENSIONS || (in_kernel && most > MOST_BOUNDED_TURNS)) return NULL;
+    Expr extent = most > MOST_BOUNDED_TURNS ? extents[i] : make_index(ir, most);
+    totals->box.dims[f->dimensions] = (Interval){make_index(ir, 0), make_by(ir, OP_SUB, extent, 1)};
+    f->coordinates[f->dimensions] = loop->var;
+    f->placement.storage_order[f->dimensions] = f->dimensions;
+    f->dimensions++;
+    ir_push(ir, &stage->nest.loops, *loop);
+  }
+  totals->box.count = f->dimensions;
+  return totals;
+}
+
+// Totals are rarely touched, so they stay out of the shared memory that the schedule counts on.
+static Memory memory_for_totals(const Site *home, const Definition *def, const Totals *totals) {
+  if (!home->in_kernel) return MEMORY_AUTO;
+  int64_t points = 1;
+  for (int d = 0; d < totals->box.count; d++) {
+    if (loop_is_thread(totals->func->stages.items[0]->nest.loops.items[d].kind))
+      return home->in_threads ? MEMORY_HEAP : MEMORY_AUTO;
+    points = min64(points * (totals->box.dims[d].hi->integer + 1), INT32_MAX);
+  }
+  if (home->in_threads || !home->outer->in_kernel) return MEMORY_AUTO;
+  // Every thread of the block repeats the work on registers, and one does any other.
+  if (def->unit->layout->buffers[0]->memory == MEMORY_REGISTER) return MEMORY_REGISTER;
+  return points <= SMALL_SHARED_POINTS ? MEMORY_SHARED : MEMORY_HEAP;
+}
+
+void allocate_totals(Site *home, const Definition *def, Totals *totals) {
+  Ir *ir = home->l->ir;
+  Func *f = totals->func;
+  f->placement.memory = memory_for_totals(home, def, totals);
+  Unit unit = {f, .holds_no_nan = ir_array(ir, bool, f->types.count)};
+  totals->layout = allocate_scratch(home, &unit, totals->box);
+  // What the threads' registers cannot hold goes to global memory.
+  vec_each (allocation, home->allocations)
+    (*allocation)->on_device |=
+        (*allocation)->symbol->memory == MEMORY_SHARED && f->placement.memory == MEMORY_AUTO;
+}

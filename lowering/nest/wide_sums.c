@@ -1,0 +1,143 @@
+// A long sum that cannot go in runs, as data picks its points or threads share them, is made in
+// storage that has twice the digits:
+//
+//   f(bin(r)) += w(r)   becomes   wide = 0;  wide(bin(r)) += f64(w(r));  f += f32(wide)
+//
+// A Vulkan device need not have f64, so there it is a pair of f32; see OP_ADD_TO_PAIR.
+#include "ir/directive.h"
+#include "ir/directives/updates.h"
+#include "lowering/nest/long_sums.h"
+
+enum { VECTORS_A_TASK = 4096 };
+
+static bool is_on_gpu(const Site *outer, const Nest *nest) {
+  vec_each (loop, nest->loops)
+    if (loop_is_gpu(loop->kind)) return true;
+  return outer->in_kernel || nest->single_thread;
+}
+
+static int count_spread_loops(const Nest *nest) {
+  int count = 0;
+  vec_each (loop, nest->loops) count += loop->kind == LOOP_PARALLEL || loop_is_gpu(loop->kind);
+  return count;
+}
+
+static Nest over_threads(Ir *ir, const Func *f) {
+  Nest nest = {0};
+  for (int d = 3; d < f->dimensions; d++) ir_push(ir, &nest.loops, (Loop){f->coordinates[d]});
+  for (int d = 0; d < f->dimensions && d < 3; d++)
+    ir_push(ir, &nest.loops, (Loop){f->coordinates[d], LOOP_GPU_THREAD});
+  return nest;
+}
+
+static Nest over_tasks(Lowering *l, const Func *f) {
+  Ir *ir = l->ir;
+  Nest nest = plain_nest(l, f, false);
+  if (f->dimensions == 1) {
+    Split split = {false, vec_last(nest.loops).var, symbol_new(ir, "task", TYPE_I32, ROLE_LOOP),
+                   symbol_new(ir, "vector", TYPE_I32, ROLE_LOOP),
+                   expr_int(ir, TYPE_I32, VECTORS_A_TASK)};
+    ir_push(ir, &nest.splits, split);
+    vec_last(nest.loops).var = split.inner;
+    ir_push(ir, &nest.loops, (Loop){split.outer});
+  }
+  if (f->dimensions) vec_last(nest.loops).kind = LOOP_PARALLEL;
+  return nest;
+}
+
+// Loops over all points. Where each point has a thread of its own in the update, it keeps it.
+static Nest sweep_nest(const Site *outer, Version v) {
+  Lowering *l = outer->l;
+  const Stage *stage = v.def->stage;
+  const Func *f = stage->func;
+  bool on_gpu = is_on_gpu(outer, v.nest);
+  Nest own = coordinate_loops(l->ir, stage, v.nest, outer->in_kernel);
+  int spread = count_spread_loops(v.nest);
+  if (!spread && !on_gpu) return plain_nest(l, f, false);
+  if (count_spread_loops(&own) < spread)
+    return outer->in_kernel ? over_threads(l->ir, f)
+           : on_gpu         ? plain_nest(l, f, true)
+                            : over_tasks(l, f);
+  Nest nest = {own.splits, .single_thread = own.single_thread};
+  for (int d = 0; d < f->dimensions; d++)
+    if (!stage_is_pure(stage, d)) ir_push(l->ir, &nest.loops, (Loop){f->coordinates[d]});
+  vec_each (loop, own.loops) ir_push(l->ir, &nest.loops, *loop);
+  return nest;
+}
+
+static Expr call_of(Ir *ir, const Func *f, int element, Expr like) {
+  ExprNode shape = *like;
+  shape.func = (Func *)f;
+  return call_of_element(ir, &shape, element);
+}
+
+static Expr widened(Ir *ir, Expr term, Type wide) {
+  bool is_pair = type_equal(term->type, TYPE_F32) && type_is_integer(wide);
+  return make_cast(ir, wide, is_pair ? make_convert(ir, OP_REINTERPRET, TYPE_U32, term) : term);
+}
+
+static Expr narrowed(Ir *ir, Expr sum, Type type) {
+  if (!type_equal(type, TYPE_F32) || !type_is_integer(sum->type)) return make_cast(ir, type, sum);
+  Expr halves[] = {sum, make_by(ir, OP_SHR, sum, 32)};
+  for (int i = 0; i < 2; i++)
+    halves[i] = make_convert(ir, OP_REINTERPRET, type, make_cast(ir, TYPE_U32, halves[i]));
+  return make_op(ir, OP_ADD, halves, 2, true);
+}
+
+static Unit *wide_unit(Site *home, Version v, bool in_pairs) {
+  Ir *ir = home->l->ir;
+  const Func *f = v.def->unit->func;
+  Unit *unit = arena_copy(&ir->arena, v.def->unit, sizeof *unit);
+  Func *wide = scratch_func(ir, f, "wide");
+  for (int i = 0; i < f->types.count; i++)
+    if (v.def->float_sums >> i & 1) wide->types.items[i] = in_pairs ? TYPE_U64 : TYPE_F64;
+  unit->func = wide;
+  unit->holds_no_nan = ir_array(ir, bool, f->types.count);
+  unit->layout = allocate_scratch(home, unit, v.storage);
+  ir_put(ir, &home->l->unit_of, wide, unit);
+  return unit;
+}
+
+Stmt *sum_in_wide_storage(Site *outer, Version v) {
+  Lowering *l = outer->l;
+  Ir *ir = l->ir;
+  const Definition *def = v.def;
+  const Func *f = def->unit->func;
+  bool in_pairs = target_has(l->target, FEATURE_VULKAN) && is_on_gpu(outer, v.nest);
+  Site home = scratch_site(outer, false);
+  Unit *unit = wide_unit(&home, v, in_pairs);
+
+  Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
+  stage->index = def->stage->index;
+  stage->nest = sweep_nest(outer, v);
+  Expr point = def->unit->definitions[0].target, always = expr_bool(ir, true);
+  Definition start = {stage, unit, .target = call_of(ir, unit->func, 0, point), .where = always};
+  Definition add = {def->stage, unit, .target = call_of(ir, unit->func, 0, def->target),
+                    .where = def->where, .combine = ir_array(ir, Op, f->types.count)};
+  Definition finish = {stage, def->unit, .target = point, .where = always};
+  for (int i = 0; i < f->types.count; i++) {
+    Type type = unit->func->types.items[i];
+    Op op = def->combine[i];
+    Expr term = widened(ir, def->operands.items[i], type);
+    add.combine[i] = in_pairs && def->float_sums >> i & 1 ? OP_ADD_TO_PAIR : op;
+    ir_push(ir, &start.values, neutral_operand(ir, def->stage, op, type));
+    ir_push(ir, &add.operands, term);
+    ir_push(ir, &add.values, make2(ir, add.combine[i], call_of_element(ir, add.target, i), term));
+    ir_push(ir, &finish.values,
+            make2(ir, op, call_of_element(ir, point, i),
+                  narrowed(ir, call_of_element(ir, start.target, i), f->types.items[i])));
+  }
+
+  Definition clearing = finish, adding = *def;
+  clearing.instead = &start;
+  adding.instead = &add;
+  Version sweep = {&clearing, &stage->nest, v.loops, v.computed};
+  sweep.loops.count = sweep.computed.count = f->dimensions;
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  stmt_append(ir, all, version_loops(outer, sweep, false));
+  v.def = &adding;
+  stmt_append(ir, all, version_loops(outer, v, false));
+  sweep.def = &finish;
+  stmt_append(ir, all, version_loops(outer, sweep, false));
+  return site_close(&home, all);
+}
