@@ -1,6 +1,7 @@
 // A pipeline's entry checks and bounds queries, driven by the tables that generated code passes.
 #include "runtime/internal.h"
 
+#include <alloca.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -250,17 +251,38 @@ static int check_memory(const Call *call, int i) {
   }
   if (!buffer->host && !(has_gpu && buffer->device) && weft_buffer_span(buffer).bytes)
     return refuse(call, i, halide_error_code_host_is_null, "has no host memory");
-  for (int other = 0; is_output(call, i) && other < call->metadata->num_arguments; other++) {
-    if (other == i || !is_used(call, other)) continue;
-    const halide_buffer_t *rival = buffer_at(call, other);
-    bool same = (buffer->host && buffer->host == rival->host) ||
-                (buffer->device && buffer->device == rival->device);
-    if (same && weft_buffer_span(buffer).bytes && weft_buffer_span(rival).bytes)
-      return refuse(call, i, halide_error_code_constraint_violated,
-                    "starts at the same address as %s, but outputs may not overlap other buffers",
-                    call->metadata->arguments[other].name);
-  }
   return 0;
+}
+
+// False if the argument has no bytes on that side.
+static bool find_footprint(const Call *call, int i, bool on_device, weft_footprint *found) {
+  const halide_buffer_t *buffer = buffer_at(call, i);
+  uint64_t address = on_device ? buffer->device : (uintptr_t)buffer->host;
+  weft_span span = address ? weft_buffer_span(buffer) : (weft_span){0, 0};
+  if (!span.bytes) return false;
+  // Device memory that this call leaves alone may be another API's, whose handles are no addresses.
+  if (on_device && buffer->host && !(call->uses[i] & WEFT_ARGUMENT_DEVICE))
+    *found = (weft_footprint){address, address, NULL, i};
+  else
+    *found =
+        (weft_footprint){address + span.begin, address + span.begin + span.bytes - 1, buffer, i};
+  return true;
+}
+
+static int check_overlaps(const Call *call, bool on_device) {
+  weft_footprint *all = alloca(call->metadata->num_arguments * sizeof *all);
+  int count = 0, outputs = 0, pair[2];
+  // Outputs are the last arguments.
+  for (int i = call->metadata->num_arguments - 1; i >= 0; i--) {
+    if (!is_used(call, i) || !find_footprint(call, i, on_device, &all[count])) continue;
+    count++;
+    outputs += is_output(call, i);
+  }
+  if (!weft_find_overlap(all, outputs, count, pair)) return 0;
+  int later = pair[1] > pair[0];
+  return refuse(call, pair[later], halide_error_code_constraint_violated,
+                "overlaps %s in %s memory, but an output may share no element with another buffer",
+                call->metadata->arguments[pair[!later]].name, on_device ? "device" : "host");
 }
 
 WEFT_PUBLIC int weft_check_buffers(void *user_context,
@@ -282,5 +304,6 @@ WEFT_PUBLIC int weft_check_buffers(void *user_context,
     if (is_used(&call, i)) code = check_size(&call, i);
   for (int i = 0; i < metadata->num_arguments && !code; i++)
     if (is_used(&call, i)) code = check_memory(&call, i);
-  return code;
+  if (!code) code = check_overlaps(&call, false);
+  return code ? code : check_overlaps(&call, true);
 }

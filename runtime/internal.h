@@ -67,6 +67,20 @@ bool weft_each_rows(const halide_buffer_t *source, uint64_t source_address,
                     const halide_buffer_t *target, uint64_t target_address,
                     bool (*copy)(void *context, const weft_rows *rows), void *context);
 
+// ---- overlap.c
+
+// Where an argument's elements lie, on the host or on the device.
+typedef struct weft_footprint {
+  uint64_t first, last;          // Its lowest byte and its highest.
+  const halide_buffer_t *buffer; // Its layout, or null if it is that one byte.
+  int argument;
+  uint64_t highest; // For the search: the highest byte of any output that starts no later.
+} weft_footprint;
+
+// Whether one of the first `outputs`, which it reorders, shares a byte with any other. If so, gives
+// the two arguments.
+bool weft_find_overlap(weft_footprint *all, int outputs, int count, int pair[2]);
+
 // ---- device.c
 
 // The private half of a device interface. Halide's functions call through it too, so its layout is

@@ -9,6 +9,7 @@ runtime_parts = {
     'choose.c',
     'device.c',
     'memory.c',
+    'overlap.c',
     'profile.c',
     'report.c',
     'system.c',

@@ -63,8 +63,9 @@ static void each_fault_has_its_code_and_name(void) {
   CHECK(call(WEFT_FLAG_GPU) == -37);
   REFUSES((src->host = NULL, src->device = 256), -34, "src has no host memory");
   CHECK(call(WEFT_FLAG_GPU) == 0);
-  REFUSES(second->host = src->host, -8, "dst.1 starts at the same address as src");
+  REFUSES(second->host = src->host, -8, "output dst.1 overlaps src in host memory");
   CHECK(call(WEFT_FLAG_NO_ASSERTS) == 0);
+  REFUSES(second->host = first->host + 28, -8, "output dst.1 overlaps dst.0");
 }
 
 static void an_empty_need_asks_for_nothing(void) {

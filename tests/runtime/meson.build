@@ -2,9 +2,19 @@ harness = static_library('runtime_harness', 'harness.c', 'chain.c', dependencies
 runtime_test = declare_dependency(link_with: harness, dependencies: runtime_native)
 tap = {'protocol': 'tap', 'suite': 'runtime', 'timeout': 300}
 
-foreach name : ['checks', 'threads']
+foreach name : ['checks', 'overlap', 'threads']
   test(name, executable(name + '_test', name + '_test.c', dependencies: runtime_test), kwargs: tap)
 endforeach
+test(
+  'memory',
+  executable(
+    'memory_test',
+    'memory_test.c',
+    dependencies: runtime_test,
+    link_args: '-Wl,--wrap=fopen,--wrap=fopen64,--wrap=sched_getaffinity,--defsym=__wrap_fopen64=__wrap_fopen',
+  ),
+  kwargs: tap,
+)
 
 # Only its soname is the driver's, so that nothing finds it until a test has opened it by path.
 stand_in = shared_module(

@@ -156,6 +156,17 @@ static void bad_wraps_are_refused(void) {
   CHECK(fan(NULL, &stale, 1, dst) < 0 && said("was freed"));
 }
 
+static void parts_of_one_vk_buffer_may_not_overlap(void) {
+  Mapped both = make(2 * N);
+  halide_buffer_t *src = bare(), *dst = bare();
+  CHECK(!halide_vulkan_wrap_vk_buffer(NULL, src, (uintptr_t)both.buffer));
+  CHECK(!weft_vulkan_wrap_at(NULL, dst, (uintptr_t)both.buffer, (N - 1) * sizeof(int32_t)));
+  CHECK(fan(NULL, src, 3, dst) == -8 && said("output dst overlaps src in device memory"));
+  CHECK(!halide_vulkan_detach_vk_buffer(NULL, dst));
+  CHECK(!weft_vulkan_wrap_at(NULL, dst, (uintptr_t)both.buffer, N * sizeof(int32_t)));
+  CHECK(!fan(NULL, src, 3, dst) && !halide_device_sync(NULL, dst) && is_fanned(both.values + N, 3));
+}
+
 int main(int argc, char **argv) {
   static const Case cases[] = {
       CASE(the_queue_is_the_borrowers_alone),
@@ -163,6 +174,7 @@ int main(int argc, char **argv) {
       CASE(a_negative_stride_starts_at_the_far_end),
       CASE(the_runtimes_memory_can_be_read_in_place),
       CASE(bad_wraps_are_refused),
+      CASE(parts_of_one_vk_buffer_may_not_overlap),
   };
   return has_device() ? run_cases(cases, COUNT(cases), argc, argv) : 77;
 }
