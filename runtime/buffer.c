@@ -45,20 +45,31 @@ WEFT_INTERNAL void weft_append_buffer(char *text, size_t size, const halide_buff
               buffer->flags & halide_buffer_flag_device_dirty ? " (dirty)" : "");
 }
 
+WEFT_INTERNAL halide_dimension_t weft_common_part(halide_dimension_t source,
+                                                  halide_dimension_t target) {
+  int32_t min = source.min > target.min ? source.min : target.min;
+  int64_t end = (int64_t)source.min + source.extent;
+  if (end > (int64_t)target.min + target.extent) end = (int64_t)target.min + target.extent;
+  return (halide_dimension_t){min, end > min ? (int32_t)(end - min) : 0, target.stride, 0};
+}
+
 // One loop of a copy. Steps count bytes.
 typedef struct Loop {
   int64_t count, source_step, target_step;
 } Loop;
 
 // Lists the dimensions that matter, densest first, each running forwards in the target. Moves
-// `rows` to where they start.
+// `rows` to where they start. Returns -1 if there is nothing to copy.
 static int plan_loops(const halide_buffer_t *source, const halide_buffer_t *target, weft_rows *rows,
                       Loop *loops) {
   int64_t size = weft_element_bytes(target);
   int count = 0;
   for (int d = 0; d < target->dimensions; d++) {
-    Loop loop = {target->dim[d].extent, source->dim[d].stride * size, target->dim[d].stride * size};
-    rows->source += ((int64_t)target->dim[d].min - source->dim[d].min) * loop.source_step;
+    halide_dimension_t part = weft_common_part(source->dim[d], target->dim[d]);
+    if (!part.extent) return -1;
+    Loop loop = {part.extent, source->dim[d].stride * size, part.stride * size};
+    rows->source += ((int64_t)part.min - source->dim[d].min) * loop.source_step;
+    rows->target += ((int64_t)part.min - target->dim[d].min) * loop.target_step;
     if (loop.count == 1 || loop.target_step == 0) continue;
     if (loop.target_step < 0) {
       rows->source += (loop.count - 1) * loop.source_step;
@@ -76,10 +87,10 @@ WEFT_INTERNAL bool weft_each_rows(const halide_buffer_t *source, uint64_t source
                                   const halide_buffer_t *target, uint64_t target_address,
                                   bool (*copy)(void *context, const weft_rows *rows),
                                   void *context) {
-  if (weft_buffer_span(target).bytes == 0) return true;
   weft_rows rows = {source_address, target_address, weft_element_bytes(target), 1, 0, 0};
   Loop loops[WEFT_MAX_DIMENSIONS];
   int count = plan_loops(source, target, &rows, loops), first = 0;
+  if (count < 0) return true;
   while (first < count && loops[first].source_step == rows.bytes &&
          loops[first].target_step == rows.bytes)
     rows.bytes *= loops[first++].count;

@@ -156,16 +156,6 @@ WEFT_PUBLIC int halide_copy_to_device(void *user_context, halide_buffer_t *buffe
   return 0;
 }
 
-static int check_inside(void *user_context, int code, halide_dimension_t outer,
-                        halide_dimension_t inner, int d, const char *function) {
-  int64_t outer_end = (int64_t)outer.min + outer.extent;
-  int64_t inner_end = (int64_t)inner.min + inner.extent;
-  if (inner.extent <= 0 || (inner.min >= outer.min && inner_end <= outer_end)) return 0;
-  return weft_report(user_context, code,
-                     "%s: %d..%" PRId64 " is outside the source's %d..%" PRId64 " in dimension %d",
-                     function, inner.min, inner_end, outer.min, outer_end, d);
-}
-
 static bool copy_host_rows(void *context, const weft_rows *rows) {
   (void)context;
   for (int64_t row = 0; row < rows->rows; row++)
@@ -199,6 +189,35 @@ static int copy_elements(void *user_context, halide_buffer_t *source, Device *de
   return code ? code : device->impl->buffer_copy(user_context, &host_only, device, target);
 }
 
+static bool covers(const halide_buffer_t *source, const halide_buffer_t *target) {
+  for (int d = 0; d < target->dimensions; d++)
+    if (weft_common_part(source->dim[d], target->dim[d]).extent < target->dim[d].extent)
+      return false;
+  return true;
+}
+
+// Copies into a crop of the target. The side that is written will be the only current one, so the
+// rest of the target must get there first.
+static int copy_part(void *user_context, halide_buffer_t *source, Device *device,
+                     halide_buffer_t *target) {
+  int code = device ? halide_copy_to_device(user_context, target, device)
+                    : halide_copy_to_host(user_context, target);
+  if (code) return code;
+  halide_dimension_t dim[WEFT_MAX_DIMENSIONS];
+  halide_buffer_t part = {.type = target->type, .dimensions = target->dimensions, .dim = dim};
+  int64_t offset = 0;
+  for (int d = 0; d < target->dimensions; d++) {
+    dim[d] = weft_common_part(source->dim[d], target->dim[d]);
+    if (!dim[d].extent) return 0;
+    offset += ((int64_t)dim[d].min - target->dim[d].min) * dim[d].stride;
+  }
+  if (target->host) part.host = target->host + (offset * weft_element_bytes(target));
+  if (device && (code = halide_device_crop(user_context, target, &part))) return code;
+  code = copy_elements(user_context, source, device, &part);
+  int released = halide_device_release_crop(user_context, &part);
+  return code ? code : released;
+}
+
 WEFT_PUBLIC int halide_buffer_copy(void *user_context, halide_buffer_t *source, Device *device,
                                    halide_buffer_t *target) {
   enum { FAILED = halide_error_code_device_buffer_copy_failed };
@@ -214,18 +233,26 @@ WEFT_PUBLIC int halide_buffer_copy(void *user_context, halide_buffer_t *source, 
       weft_element_bytes(source) != weft_element_bytes(target))
     return weft_report(user_context, FAILED, "%s: the buffers differ in type or dimensions",
                        __func__);
-  for (int d = 0; d < target->dimensions && !code; d++)
-    code = check_inside(user_context, FAILED, source->dim[d], target->dim[d], d, __func__);
-  if (code) return code;
   if ((!source->host && !source->device) || (!device && !target->host))
     return weft_report(user_context, halide_error_code_host_is_null,
                        "%s: a buffer has no memory to copy with", __func__);
-  if (device) code = halide_device_malloc(user_context, target, device);
-  if (!code) code = copy_elements(user_context, source, device, target);
+  bool whole = covers(source, target);
+  if (device && whole) code = halide_device_malloc(user_context, target, device);
+  if (!code) code = (whole ? copy_elements : copy_part)(user_context, source, device, target);
   if (code) return code;
   target->flags &= ~(uint64_t)(HOST_DIRTY | DEVICE_DIRTY);
   target->flags |= device ? DEVICE_DIRTY : HOST_DIRTY;
   return 0;
+}
+
+static int check_inside(void *user_context, int code, halide_dimension_t outer,
+                        halide_dimension_t inner, int d, const char *function) {
+  int64_t outer_end = (int64_t)outer.min + outer.extent;
+  int64_t inner_end = (int64_t)inner.min + inner.extent;
+  if (inner.extent <= 0 || (inner.min >= outer.min && inner_end <= outer_end)) return 0;
+  return weft_report(user_context, code,
+                     "%s: %d..%" PRId64 " is outside the source's %d..%" PRId64 " in dimension %d",
+                     function, inner.min, inner_end, outer.min, outer_end, d);
 }
 
 // `sliced` is the source's dimension that the view lacks, or -1.

@@ -61,8 +61,11 @@ typedef struct weft_rows {
   int64_t bytes, rows, source_pitch, target_pitch;
 } weft_rows;
 
-// Cuts the copy of `target`'s elements from `source` into as few pieces as it can, given where each
-// has the element at its mins. Bytes between elements are left alone. Stops when `copy` fails.
+// The coordinates of `target` that `source` has too, with the stride of `target`.
+halide_dimension_t weft_common_part(halide_dimension_t source, halide_dimension_t target);
+
+// Cuts the copy of the elements that both buffers have into as few pieces as it can, given where
+// each has the element at its mins. Other bytes are left alone. Stops when `copy` fails.
 bool weft_each_rows(const halide_buffer_t *source, uint64_t source_address,
                     const halide_buffer_t *target, uint64_t target_address,
                     bool (*copy)(void *context, const weft_rows *rows), void *context);

@@ -127,23 +127,33 @@ static int16_t *element(const halide_buffer_t *buffer, const int *at) {
   return address;
 }
 
+static bool has_point(const halide_buffer_t *buffer, const int *at) {
+  for (int d = 0; d < 3; d++)
+    if (at[d] < buffer->dim[d].min || at[d] >= buffer->dim[d].min + buffer->dim[d].extent)
+      return false;
+  return true;
+}
+
+// In half of the rounds the target is inside the source, and in the others it is anywhere near.
 static void copies_suit_any_two_layouts(void) {
   static int16_t from[1024], to[1024];
   for (int i = 0; i < COUNT(from); i++) from[i] = (int16_t)(i + 1);
-  for (int round = 0; round < 5000; round++) {
+  for (int round = 0; round < 10000; round++) {
     int32_t inner[3], outer[3];
     for (int d = 0; d < 3; d++) outer[d] = (inner[d] = 1 + (random() % 4)) + (random() % 4 == 0);
+    for (int d = 0; d < 3 && round % 2; d++) outer[d] = 1 + (random() % 4);
     halide_buffer_t *source = random_layout(from, outer), *target = random_layout(to, inner);
-    for (int d = 0; d < 3; d++) target->dim[d].min = outer[d] - inner[d];
+    for (int d = 0; d < 3; d++)
+      target->dim[d].min = round % 2 ? (int)(random() % 4) - 2 : outer[d] - inner[d];
     CHECK(halide_buffer_copy(NULL, source, NULL, target) == 0);
     for (int i = 0; i < inner[0] * inner[1] * inner[2]; i++) {
       int at[] = {i % inner[0], i / inner[0] % inner[1], i / inner[0] / inner[1]};
       for (int d = 0; d < 3; d++) at[d] += target->dim[d].min;
-      CHECK(*element(target, at) == *element(source, at));
+      CHECK(*element(target, at) == (has_point(source, at) ? *element(source, at) : 0));
       *element(target, at) = 0;
     }
     for (int i = 0; i < COUNT(to); i++) CHECK(to[i] == 0);
-    target->dim[1].min++;
+    target->type.bits = 32;
     CHECK(halide_buffer_copy(NULL, source, NULL, target) == -39);
     weft_buffer_free(source);
     weft_buffer_free(target);

@@ -172,6 +172,31 @@ static void crops_slices_and_strides_leave_their_neighbours(void) {
   CHECK(!cuda->device_and_host_free(NULL, both) && freed == allocation);
 }
 
+// The rest of the target survives, whichever side had it and whichever is written.
+static void a_copy_fills_only_the_common_part(void) {
+  set_up();
+  const struct halide_device_interface_t *cuda = halide_cuda_device_interface();
+  for (int round = 0; round < 16; round++) {
+    bool from_device = round & 1, to_device = round & 2, was_on_device = round & 4;
+    halide_buffer_t *source = ramp(N), *target = ramp(N);
+    if (from_device) CHECK(!run_chain((Chain){plain, 1, 7}, src, source));
+    if (was_on_device) CHECK(!run_chain((Chain){plain, 1, 5000}, src, target));
+    int shift = source->dim[0].min = round & 8 ? 300 : -300;
+    CHECK(!halide_buffer_copy(NULL, source, to_device ? cuda : NULL, target));
+    const int32_t *values = weft_buffer_read(target);
+    for (int i = 0; i < N; i++)
+      CHECK(values[i] == (i >= shift && i < N + shift ? i - shift + (7 * from_device)
+                                                      : i + (5000 * was_on_device)));
+  }
+  // Halide's halide_buffer_copy passes the buffers to the private table as they are.
+  halide_buffer_t *part = ramp(10);
+  part->dim[0].min = N - 5;
+  CHECK(!halide_copy_to_device(NULL, dst, cuda) && !cuda->impl->buffer_copy(NULL, part, cuda, dst));
+  dst->flags = halide_buffer_flag_device_dirty;
+  const int32_t *values = weft_buffer_read(dst);
+  CHECK(values[0] == 0 && values[N - 6] == N - 6 && values[N - 1] == 4);
+}
+
 static void the_tables_other_entries_work(void) {
   set_up();
   const struct halide_device_interface_t *cuda = halide_cuda_device_interface();
@@ -347,9 +372,14 @@ int main(int argc, char **argv) {
       CASE(managed_pinned_and_pooled_memory_are_accepted),
       CASE(a_host_stage_needs_no_host_memory),
       CASE(crops_slices_and_strides_leave_their_neighbours),
+      CASE(a_copy_fills_only_the_common_part),
       CASE(the_tables_other_entries_work),
       CASE(the_callers_context_is_used_and_may_be_replaced),
+      CASE(a_reset_is_noticed),
+      CASE(a_reset_is_noticed_before_cuda_12),
+      CASE(a_replaced_context_is_noticed_before_cuda_12),
       CASE(context_hooks_are_paired),
+      CASE(memory_is_freed_only_after_its_work),
       CASE(sixteen_threads_call_at_once),
       CASE(a_caller_can_capture_a_call),
       CASE(release_keeps_buffers_and_the_next_call_works),
