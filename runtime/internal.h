@@ -33,11 +33,20 @@ int64_t weft_nanoseconds(void);
 // An environment variable's value, or `otherwise` if it is unset or not a whole number.
 int64_t weft_setting(const char *name, int64_t otherwise);
 
+// The number at `position` in a file's first line, or 0.
+int64_t weft_read_number(const char *path, int position);
+
 // How many CPUs the affinity mask and the container's quota allow.
 int weft_usable_cpus(void);
 
 // A number below 2^bits that is fixed for a thread and seldom shared with another.
 unsigned weft_thread_hash(int bits);
+
+// ---- cgroup.c
+
+// The CPUs and the bytes that this process's control groups allow, or INT64_MAX.
+int64_t weft_cgroup_cpus(void);
+int64_t weft_cgroup_memory(void);
 
 // ---- buffer.c
 

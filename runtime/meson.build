@@ -4,7 +4,9 @@ subdir('gpu/vulkan')
 
 runtime_parts = {
   'core': files(
+    'allocator.c',
     'buffer.c',
+    'cgroup.c',
     'checks.c',
     'choose.c',
     'device.c',

@@ -23,8 +23,7 @@ WEFT_INTERNAL int64_t weft_setting(const char *name, int64_t otherwise) {
   return end == text || *end ? otherwise : value;
 }
 
-// The number at `position` in a file's first line, or 0.
-static int64_t read_number(const char *path, int position) {
+WEFT_INTERNAL int64_t weft_read_number(const char *path, int position) {
   FILE *file = fopen(path, "re");
   if (!file) return 0;
   char line[64];
@@ -40,13 +39,8 @@ WEFT_INTERNAL int weft_usable_cpus(void) {
   int64_t cpus = sched_getaffinity(0, sizeof allowed, &allowed) ? sysconf(_SC_NPROCESSORS_ONLN)
                                                                 : CPU_COUNT(&allowed);
   // More threads than a container's quota would only be throttled together.
-  int64_t quota = read_number("/sys/fs/cgroup/cpu.max", 0);
-  int64_t period = read_number("/sys/fs/cgroup/cpu.max", 1);
-  if (quota <= 0) {
-    quota = read_number("/sys/fs/cgroup/cpu/cpu.cfs_quota_us", 0);
-    period = read_number("/sys/fs/cgroup/cpu/cpu.cfs_period_us", 0);
-  }
-  if (quota > 0 && period > 0 && quota / period < cpus) cpus = (quota + period - 1) / period;
+  int64_t quota = weft_cgroup_cpus();
+  if (quota < cpus) cpus = quota;
   return cpus < 1 ? 1 : (int)cpus;
 }
 
@@ -55,7 +49,7 @@ WEFT_PUBLIC int64_t weft_stays_cached(int64_t bytes) {
   static _Atomic int64_t known; // One more than the limit in MiB.
   if (!known) {
     // This is what one core can reach, where sysconf may give the sum for all of them.
-    int64_t cache = read_number("/sys/devices/system/cpu/cpu0/cache/index3/size", 0) >> 10;
+    int64_t cache = weft_read_number("/sys/devices/system/cpu/cpu0/cache/index3/size", 0) >> 10;
     if (cache <= 0) cache = USUAL_MB;
     // The inputs want their share.
     int64_t limit = weft_setting("WEFT_STREAM_MB", cache / 2 > LEAST_MB ? cache / 2 : LEAST_MB);

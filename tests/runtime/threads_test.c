@@ -1,11 +1,10 @@
-// The thread pool and host memory. This is also built with ThreadSanitizer.
+// The thread pool and the hooks. This is also built with ThreadSanitizer.
 #include "tests/runtime/harness.h"
 
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -191,41 +190,13 @@ static void hooks_see_everything(void) {
   CHECK(!weft_scratch_take(NULL, -1, "wide") && said("wide is too large"));
 }
 
-static long faults_of_a_call(void) {
-  static const int64_t sizes[] = {0, 100, 70000, 1 << 20, 3 << 20, 9 << 20, 40 << 20};
-  struct rusage before, after;
-  void *held[COUNT(sizes)];
-  getrusage(RUSAGE_SELF, &before);
-  for (int i = 0; i < COUNT(sizes); i++)
-    memset(held[i] = weft_scratch_take(NULL, sizes[i], "f"), 1, sizes[i] + 64);
-  for (int i = 0; i < COUNT(sizes); i++) weft_scratch_return(NULL, held[i]);
-  getrusage(RUSAGE_SELF, &after);
-  return after.ru_minflt - before.ru_minflt;
-}
-
-static void warm_scratch_takes_no_faults(void) {
-  if (SANITIZED) skip();
-  faults_of_a_call();
-  CHECK(faults_of_a_call() < 4);
-}
-
-static void the_cache_is_bounded(void) {
-  if (SANITIZED) skip();
-  setenv("WEFT_HOST_CACHE_MB", "24", 1);
-  int64_t before = resident_bytes();
-  for (int64_t bytes = 1000; bytes < 40 << 20; bytes += bytes / 8)
-    weft_scratch_return(NULL, memset(weft_scratch_take(NULL, bytes, "f"), 1, bytes));
-  CHECK(resident_bytes() - before < 80 << 20); // They come to 350 MiB.
-}
-
 int main(int argc, char **argv) {
   static const Case cases[] = {
       CASE(every_index_runs_once),     CASE(sixteen_callers_nest_while_the_pool_changes),
       CASE(sleeping_workers_all_wake), CASE(an_idle_pool_takes_no_time),
       CASE(a_failure_is_the_result),   CASE(the_size_follows_its_settings),
       CASE(a_child_has_its_own_pool),  CASE(a_task_may_exit),
-      CASE(hooks_see_everything),      CASE(warm_scratch_takes_no_faults),
-      CASE(the_cache_is_bounded),
+      CASE(hooks_see_everything),
   };
   return run_cases(cases, COUNT(cases), argc, argv);
 }
