@@ -37,6 +37,7 @@ typedef struct weft_gpu_link {
   weft_gpu_device *device;
   uint64_t stream; // Names the order that this link's work joins. 0 will do if there is only one.
   bool capturing;  // Work is recorded for the caller to replay, so its scratch must live on.
+  bool sole_user;  // During `free`: no other stream has used the block.
   void *own[3];    // For the adapter.
 
   char why[WEFT_MESSAGE_BYTES - 256];

@@ -95,6 +95,7 @@ static bool trim(weft_gpu_link *link, int64_t keep, bool captured) {
   bool ok = true;
   for (weft_block *next = NULL; doomed; doomed = next) {
     next = doomed->next;
+    link->sole_user = doomed->stream == link->stream && !doomed->many_streams && !doomed->captured;
     ok &= link->adapter->free(link, doomed->address);
     free(doomed);
   }
@@ -137,6 +138,7 @@ static weft_block *create(weft_gpu_link *link, int64_t bytes, int64_t keep) {
   bool inserted = block && insert(pool, block);
   pthread_mutex_unlock(&pool->lock);
   if (inserted) return block;
+  link->sole_user = true;
   link->adapter->free(link, address);
   free(block);
   weft_gpu_fail(link, "out of host memory");

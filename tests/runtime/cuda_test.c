@@ -1,6 +1,8 @@
 // The GPU runtime on CUDA. These cases run on the stand-in driver, and again on a real GPU.
 #include "tests/runtime/chain.h"
 
+#include "runtime/gpu/cuda/cuda.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -226,6 +228,43 @@ static void the_callers_context_is_used_and_may_be_replaced(void) {
   }
 }
 
+// Hides the functions that came with CUDA 12.
+static void pass_for_cuda_11(void) {
+  CHECK(weft_cuda_start(&(weft_gpu_link){0}));
+  weft_cuda.cuCtxGetId = NULL;
+  weft_cuda.cuStreamGetId = NULL;
+}
+
+static void a_reset_is_noticed(void) {
+  set_up();
+  halide_set_gpu_device(0);
+  for (int round = 0; round < 4; round++) {
+    for (int i = 0; i < 3; i++)
+      CHECK(!run_chain((Chain){plain, 3, round}, src, dst) && is_ramp(dst, 3 * round, 1));
+    CHECK(!cu.stand_in || cu.stand_in->modules == round + 1);
+    CHECK(!halide_device_free(NULL, src) && !halide_device_free(NULL, dst));
+    CHECK(!cu.cuDevicePrimaryCtxReset_v2(0));
+    // Someone else may be the one to bring it back.
+    if (round == 1) CHECK(!cu.cuDevicePrimaryCtxRetain(&(CUcontext){0}, 0));
+  }
+  CHECK(!run_chain((Chain){plain, 3, 1}, src, dst) && !halide_device_free(NULL, src));
+  CHECK(!halide_device_free(NULL, dst));
+  halide_device_release(NULL, halide_cuda_device_interface());
+  CHECK(said_nothing() && (!cu.stand_in || !cu.stand_in->blocks));
+}
+
+static void a_reset_is_noticed_before_cuda_12(void) {
+  open_driver();
+  pass_for_cuda_11();
+  a_reset_is_noticed();
+}
+
+static void a_replaced_context_is_noticed_before_cuda_12(void) {
+  open_driver();
+  pass_for_cuda_11();
+  the_callers_context_is_used_and_may_be_replaced();
+}
+
 static CUcontext hooked_context;
 static pthread_mutex_t hook_lock = PTHREAD_ERRORCHECK_MUTEX_INITIALIZER_NP;
 
@@ -290,6 +329,22 @@ static void sixteen_threads_call_at_once(void) {
   in_threads(16, call_often);
   setenv("OWN_STREAMS", "1", 1);
   in_threads(16, call_often);
+}
+
+// The stand-in aborts if a block is freed under work that nobody has waited for.
+static void memory_is_freed_only_after_its_work(void) {
+  set_up();
+  enter_primary_context();
+  halide_set_cuda_get_stream(stream_of);
+  CUstream stream = NULL;
+  CHECK(!cu.cuStreamCreate(&stream, 1));
+  for (int from_elsewhere = 0; from_elsewhere < 2; from_elsewhere++) {
+    CHECK(!run_chain((Chain){plain, 400, 1 + from_elsewhere, .user_context = stream}, src, dst));
+    CHECK(!halide_cuda_release_unused_device_allocations(from_elsewhere ? NULL : stream));
+    CHECK(!cu.stand_in ||
+          (cu.stand_in->blocks == 2 && !cu.stand_in->context_waits == !from_elsewhere));
+    CHECK(!halide_copy_to_host(stream, dst) && is_ramp(dst, 400 * (1 + from_elsewhere), 1));
+  }
 }
 
 static void a_caller_can_capture_a_call(void) {

@@ -1,7 +1,7 @@
 // A libcuda.so.1 for machines without a GPU, and for faults that a real one cannot be made to have.
 //
 // It has two devices and runs one kernel, the `add` of chain.c, and the doctor's. It is strict:
-// device addresses cannot be read by the host, and misuse aborts.
+// device addresses cannot be read by the host, cuMemFree waits for nothing, and misuse aborts.
 #include "tests/runtime/stand_in_cuda.h"
 
 #include <assert.h>
@@ -26,7 +26,7 @@ struct CUctx_st {
   CUresult fault;
 };
 struct CUfunc_st {
-  CUcontext context;
+  unsigned long long context; // Its id.
   int shared_limit;
   bool is_self_test;
 };
@@ -49,10 +49,14 @@ StandIn stand_in = {.version = 12040, .memory_limit = 1 << 30};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st primaries[2];
 static unsigned long long ids;
-static struct {
+typedef struct Block {
   CUdeviceptr address;
   size_t bytes;
-} blocks[MAX_BLOCKS];
+  unsigned long long id, context;
+  int users;     // Streams with work on it that nobody has waited for,
+  CUstream user; // and the last of them.
+} Block;
+static Block blocks[MAX_BLOCKS];
 static _Thread_local CUcontext stack[8];
 static _Thread_local int depth;
 static _Thread_local CUstreamCaptureMode capture_mode;
@@ -73,6 +77,14 @@ static void unlock(const int *held) { pthread_mutex_unlock(&lock); }
   assert(depth &&stack[depth]->id);                                                                \
   if (stack[depth]->fault) return stack[depth]->fault
 
+// A real wait fails only if the work has ended in a fault, so a failed one counts too.
+#define WAITS(condition)                                                                           \
+  pthread_mutex_lock(&lock);                                                                       \
+  for (int i = 0; i < stand_in.blocks; i++)                                                        \
+    if (condition) blocks[i].users = 0;                                                            \
+  pthread_mutex_unlock(&lock);                                                                     \
+  IN_CONTEXT
+
 static int block_of(CUdeviceptr address, size_t bytes) {
   for (int i = 0; i < stand_in.blocks; i++)
     if (address >= blocks[i].address && address + bytes <= blocks[i].address + blocks[i].bytes)
@@ -83,6 +95,25 @@ static int block_of(CUdeviceptr address, size_t bytes) {
 static void *on_host(CUdeviceptr address, size_t bytes) {
   assert(!(address & DEVICE_BIT) || block_of(address, bytes) >= 0);
   return (void *)(uintptr_t)(address & ~DEVICE_BIT);
+}
+
+static void note_use(CUdeviceptr address, CUstream stream) {
+  int i = block_of(address, 1);
+  if (i < 0) return;
+  blocks[i].users += !blocks[i].users || blocks[i].user != stream;
+  blocks[i].user = stream;
+}
+
+static void remove_block(int i) {
+  free(on_host(blocks[i].address, 1));
+  stand_in.bytes -= (long)blocks[i].bytes;
+  blocks[i] = blocks[--stand_in.blocks];
+}
+
+static void destroy_context(CUcontext context) {
+  for (int i = stand_in.blocks - 1; i >= 0; i--)
+    if (blocks[i].context == context->id) remove_block(i);
+  context->id = 0;
 }
 
 // ---- Devices and contexts
@@ -143,7 +174,8 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
 CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
   FALLIBLE;
   *context = &primaries[device];
-  if (!(*context)->retains++) **context = (struct CUctx_st){++ids, device, 1};
+  int retains = ++(*context)->retains;
+  if (!(*context)->id) **context = (struct CUctx_st){++ids, device, retains};
   stand_in.retains++;
   return 0;
 }
@@ -153,6 +185,18 @@ CUresult cuDevicePrimaryCtxRelease_v2(CUdevice device) {
   assert(primaries[device].retains > 0);
   if (!--primaries[device].retains) primaries[device].id = 0;
   stand_in.retains--;
+  return 0;
+}
+
+CUresult cuDevicePrimaryCtxReset_v2(CUdevice device) {
+  LOCKED;
+  destroy_context(&primaries[device]);
+  return 0;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *active) {
+  FALLIBLE;
+  *active = primaries[device].id != 0;
   return 0;
 }
 
@@ -167,7 +211,7 @@ CUresult cuCtxCreate_v2(CUcontext *context, unsigned flags, CUdevice device) {
 
 CUresult cuCtxDestroy_v2(CUcontext context) {
   depth -= stack[depth] == context;
-  context->id = 0;
+  destroy_context(context);
   return 0;
 }
 
@@ -201,7 +245,8 @@ CUresult cuCtxPopCurrent_v2(CUcontext *context) {
 }
 
 CUresult cuCtxSynchronize(void) {
-  IN_CONTEXT;
+  stand_in.context_waits++;
+  WAITS(true);
   return 0;
 }
 
@@ -213,8 +258,7 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
   assert(!captures || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED);
   if (stand_in.bytes + (long)bytes > stand_in.memory_limit) return CUDA_ERROR_OUT_OF_MEMORY;
   *address = DEVICE_BIT | (uintptr_t)memset(aligned_alloc(256, (bytes + 255) & ~255), 0x5a, bytes);
-  blocks[stand_in.blocks].address = *address;
-  blocks[stand_in.blocks++].bytes = bytes;
+  blocks[stand_in.blocks++] = (Block){*address, bytes, ++ids, stack[depth]->id};
   stand_in.bytes += (long)bytes;
   stand_in.allocations++;
   return 0;
@@ -223,10 +267,8 @@ CUresult cuMemAlloc_v2(CUdeviceptr *address, size_t bytes) {
 CUresult cuMemFree_v2(CUdeviceptr address) {
   LOCKED;
   int i = block_of(address, 1);
-  assert(depth && i >= 0 && blocks[i].address == address);
-  free(on_host(address, 1));
-  stand_in.bytes -= (long)blocks[i].bytes;
-  blocks[i] = blocks[--stand_in.blocks];
+  assert(depth && i >= 0 && blocks[i].address == address && !blocks[i].users);
+  remove_block(i);
   return 0;
 }
 
@@ -258,6 +300,7 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
     if (attributes[i] == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) *(int *)values[i] = CU_MEMORYTYPE_DEVICE;
     if (attributes[i] == CU_POINTER_ATTRIBUTE_DEVICE_POINTER) *wide = address;
     if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) *wide = blocks[block].address;
+    if (attributes[i] == CU_POINTER_ATTRIBUTE_BUFFER_ID) *wide = blocks[block].id;
     if (attributes[i] == CU_POINTER_ATTRIBUTE_RANGE_SIZE) *wide = blocks[block].bytes;
   }
   return 0;
@@ -278,7 +321,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   }
   if (stand_in.bad_ptx) return CUDA_ERROR_INVALID_PTX;
   *module = malloc(sizeof **module);
-  (*module)->function = (struct CUfunc_st){stack[depth], 48 << 10};
+  (*module)->function = (struct CUfunc_st){stack[depth]->id, 48 << 10};
   stand_in.modules++;
   return 0;
 }
@@ -304,7 +347,7 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
 }
 
 static struct CUgraphNode_st record(const struct weft_cuda_node *shape) {
-  assert(shape->func->context == stack[depth] && shape->gridDimY < 65536 &&
+  assert(shape->func->context == stack[depth]->id && shape->gridDimY < 65536 &&
          shape->gridDimZ < 65536);
   assert((int)shape->sharedMemBytes <= shape->func->shared_limit);
   struct CUgraphNode_st node = {*shape};
@@ -313,7 +356,7 @@ static struct CUgraphNode_st record(const struct weft_cuda_node *shape) {
   return node;
 }
 
-static void run(const struct CUgraphNode_st *node) {
+static void run(const struct CUgraphNode_st *node, CUstream stream) {
   const uint64_t *slots = node->slots;
   const struct weft_cuda_node *shape = &node->shape;
   stand_in.last_device = stack[depth]->device;
@@ -329,6 +372,8 @@ static void run(const struct CUgraphNode_st *node) {
     stack[depth]->fault = CUDA_ERROR_ILLEGAL_ADDRESS;
     return;
   }
+  note_use(slots[4], stream);
+  note_use(slots[5], stream);
   int32_t *source = on_host(slots[4], end * 4), *target = on_host(slots[5], end * 4);
   for (uint64_t i = first; i < end; i++) {
     if (source[i] < 0 && slots[3]) *(uint32_t *)on_host(slots[3], 4) = 2;
@@ -346,7 +391,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
   if (stream && stream->capture)
     stream->capture->nodes[stream->capture->count++] = node;
   else
-    run(&node);
+    run(&node, stream);
   return 0;
 }
 
@@ -364,7 +409,7 @@ CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  IN_CONTEXT;
+  WAITS(blocks[i].users == 1 && blocks[i].user == stream);
   assert(!stream || !stream->capture);
   return 0;
 }
@@ -456,7 +501,7 @@ CUresult cuGraphExecKernelNodeSetParams(CUgraphExec copy, CUgraphNode node,
 CUresult cuGraphLaunch(CUgraphExec copy, CUstream stream) {
   IN_CONTEXT;
   assert(!stream || !stream->capture);
-  for (int i = 0; i < ((CUgraph)copy)->count; i++) run(&((CUgraph)copy)->nodes[i]);
+  for (int i = 0; i < ((CUgraph)copy)->count; i++) run(&((CUgraph)copy)->nodes[i], stream);
   stand_in.graph_launches++;
   return 0;
 }

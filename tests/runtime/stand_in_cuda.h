@@ -10,6 +10,7 @@
 #define TEST_CUDA_FUNCTIONS(X)                                                                     \
   X(cuCtxCreate_v2, (CUcontext *, unsigned, CUdevice))                                             \
   X(cuCtxDestroy_v2, (CUcontext))                                                                  \
+  X(cuDevicePrimaryCtxReset_v2, (CUdevice))                                                        \
   X(cuStreamCreate, (CUstream *, unsigned))                                                        \
   X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))                                      \
   X(cuStreamEndCapture, (CUstream, CUgraph *))
@@ -28,7 +29,8 @@ typedef struct StandIn {
   long bytes;
 
   // What has happened.
-  long calls, allocations, launches, graph_launches, patches, pointer_queries, copies;
+  long calls, allocations, launches, graph_launches, patches, pointer_queries, copies,
+      context_waits;
   int register_limit, ptx_loads, last_device;
 } StandIn;
 

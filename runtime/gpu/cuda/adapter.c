@@ -15,10 +15,17 @@ static bool allocate(weft_gpu_link *link, int64_t bytes, uint64_t *address) {
   return weft_cuda_fail(link, call, result);
 }
 
-// The driver waits for work that is using the block.
+// cuMemFree need not wait for work that is using the block. Another stream's handle may be gone by
+// now, so its work is waited for through the context.
 static bool free_block(weft_gpu_link *link, uint64_t address) {
-  CUresult result = weft_cuda.cuMemFree_v2(address);
-  return result == CUDA_ERROR_DEINITIALIZED || weft_cuda_check(link, "cuMemFree", result);
+  CUresult waited = 0;
+  if (!link->capturing) // Then the block is one that was never used.
+    waited = link->sole_user ? weft_cuda.cuStreamSynchronize(weft_cuda_stream(link))
+                             : weft_cuda.cuCtxSynchronize();
+  CUresult freed = weft_cuda.cuMemFree_v2(address);
+  return freed == CUDA_ERROR_DEINITIALIZED ||
+         (weft_cuda_check(link, "the wait before cuMemFree", waited) &&
+          weft_cuda_check(link, "cuMemFree", freed));
 }
 
 static bool accepts(weft_gpu_link *link, uint64_t address, int64_t bytes) {

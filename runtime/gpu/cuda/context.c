@@ -10,6 +10,9 @@
 
 enum { MAX_DEVICES = 64 };
 
+// The `id` of a record whose context is gone, with all that the record's pool and modules refer to.
+#define LOST UINT64_MAX
+
 // What closing a link must undo.
 enum { ACQUIRED = 1, PUSHED = 2, RELAXED = 4, RELEASE_PRIMARY = 8 };
 
@@ -46,8 +49,15 @@ static bool find_best_device(weft_gpu_link *link) {
 // The program may have reset the device since its primary context was retained.
 static CUcontext live_primary(int ordinal) {
   CUcontext context = ordinal < MAX_DEVICES ? cuda.primaries[ordinal] : NULL;
+  if (!context) return NULL;
   unsigned long long id = 0;
-  return context && weft_cuda.cuCtxGetId && weft_cuda.cuCtxGetId(context, &id) ? NULL : context;
+  if (weft_cuda.cuCtxGetId) return weft_cuda.cuCtxGetId(context, &id) ? NULL : context;
+  CUdevice device = 0;
+  unsigned flags = 0;
+  int active = 0;
+  bool known = !weft_cuda.cuDeviceGet(&device, ordinal) &&
+               !weft_cuda.cuDevicePrimaryCtxGetState(device, &flags, &active);
+  return known && active ? context : NULL;
 }
 
 static bool retain_primary(weft_gpu_link *link, int ordinal, CUcontext *context) {
@@ -202,6 +212,30 @@ static weft_cuda_context *find_record(uint64_t id) {
   return record;
 }
 
+// 0 if nothing is allocated there.
+static bool find_allocation_id(weft_gpu_link *link, CUdeviceptr address, unsigned long long *id) {
+  *id = 0;
+  return WEFT_CUDA(link, cuPointerGetAttributes, 1,
+                   &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_BUFFER_ID}, &(void *){id}, address);
+}
+
+static bool add_witness(weft_gpu_link *link, weft_cuda_context *record) {
+  if (!WEFT_CUDA(link, cuMemAlloc_v2, &record->witness, 1)) return false;
+  if (find_allocation_id(link, record->witness, &record->witness_id)) return true;
+  weft_cuda.cuMemFree_v2(record->witness);
+  return false;
+}
+
+// Clears `*record` if it is of an earlier context with the same handle.
+static bool check_witness(weft_gpu_link *link, weft_cuda_context **record) {
+  unsigned long long id = 0;
+  if (!find_allocation_id(link, (*record)->witness, &id)) return false;
+  if (id == (*record)->witness_id) return true;
+  (*record)->id = LOST;
+  *record = NULL;
+  return true;
+}
+
 static int release_unused(void *user_context) {
   return weft_table_release_unused(weft_cuda_adapter(), user_context);
 }
@@ -219,7 +253,8 @@ static weft_cuda_context *add_record(weft_gpu_link *link, uint64_t id) {
     record->next = cuda.contexts;
     cuda.contexts = record;
   }
-  if (!measure_device(link, record)) return NULL;
+  if (!measure_device(link, record) || (!weft_cuda.cuCtxGetId && !add_witness(link, record)))
+    return NULL;
   record->id = id;
   return record;
 }
@@ -263,13 +298,16 @@ static bool enter(weft_gpu_link *link, CUcontext context, bool create) {
   }
   unsigned long long id = (uintptr_t)context;
   if (weft_cuda.cuCtxGetId && !WEFT_CUDA(link, cuCtxGetId, context, &id)) return false;
+  // First, since a new record may allocate, which a capture must be told to allow.
+  if (!find_stream(link, context)) return false;
   weft_cuda_context *record = find_record(id + 1);
+  if (record && !weft_cuda.cuCtxGetId && !check_witness(link, &record)) return false;
   if (!record) {
     pthread_mutex_lock(&cuda.lock);
     record = add_record(link, id + 1);
     pthread_mutex_unlock(&cuda.lock);
   }
-  if (!record || !find_stream(link, context)) return false;
+  if (!record) return false;
   link->device = &record->device;
   return true;
 }
@@ -287,7 +325,9 @@ __attribute__((weak)) void halide_cuda_run(void);
 
 WEFT_INTERNAL void weft_cuda_release(weft_gpu_link *link, bool buffers_remain) {
   // Halide would go on using the modules that it has loaded in the context.
-  if (!buffers_remain && !halide_cuda_run) must_undo(link, RELEASE_PRIMARY);
+  if (buffers_remain || halide_cuda_run) return;
+  if (!weft_cuda.cuCtxGetId) weft_cuda.cuMemFree_v2(((weft_cuda_context *)link->device)->witness);
+  must_undo(link, RELEASE_PRIMARY);
 }
 
 static void release_primary(weft_cuda_context *record, CUcontext context) {

@@ -46,6 +46,10 @@ typedef struct weft_cuda_context {
   CUdevice handle;
   int shared_bytes, max_threads, multiprocessors;
   struct weft_cuda_context *next;
+  // Before CUDA 12, `id` comes from the context's handle, which a reset keeps and a new context may
+  // reuse. Allocations' numbers are never reused, so a small one shows that it is the same context.
+  CUdeviceptr witness;
+  unsigned long long witness_id;
 } weft_cuda_context;
 
 static inline CUstream weft_cuda_stream(const weft_gpu_link *link) { return link->own[0]; }

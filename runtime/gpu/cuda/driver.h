@@ -90,6 +90,7 @@ struct weft_cuda_copy {
   X(CU_MEMORYTYPE_UNIFIED, 4)                                                                      \
   X(CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                                                           \
   X(CU_POINTER_ATTRIBUTE_DEVICE_POINTER, 3)                                                        \
+  X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                                             \
   X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                     \
   X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                           \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
@@ -111,6 +112,7 @@ enum { WEFT_CUDA_CONSTANTS(WEFT_CUDA_ENUMERATOR) };
   X(cuDeviceTotalMem_v2, (size_t *, CUdevice))                                                     \
   X(cuDevicePrimaryCtxRetain, (CUcontext *, CUdevice))                                             \
   X(cuDevicePrimaryCtxRelease_v2, (CUdevice))                                                      \
+  X(cuDevicePrimaryCtxGetState, (CUdevice, unsigned *, int *))                                     \
   X(cuCtxGetCurrent, (CUcontext *))                                                                \
   X(cuCtxGetDevice, (CUdevice *))                                                                  \
   X(cuCtxPushCurrent_v2, (CUcontext))                                                              \
