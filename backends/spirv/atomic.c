@@ -108,8 +108,8 @@ static Id updated_word(Kernel *k, const Update *u, const Word *word, Id old, Id 
 
 static void update_memory(Kernel *k, const Update *u, Id value) {
   Builder *b = k->b;
-  bool float_add =
-      u->op == OP_ADD && type_equal(u->type, TYPE_F32) && (u->global || u->storage->floating);
+  bool float_add = u->op == OP_ADD && type_equal(u->type, TYPE_F32) &&
+                   (u->global ? may_use(k, WEFT_VK_BUFFER_FLOAT_ADD) : u->storage->floating);
   Word word = emit_word(k, u->storage, u->index, u->type, float_add);
   if (float_add) build_need(b, u->global ? WEFT_VK_BUFFER_FLOAT_ADD : WEFT_VK_SHARED_FLOAT_ADD);
   if (word.bytes == 8) build_need(b, u->global ? WEFT_VK_BUFFER_ATOMIC64 : WEFT_VK_SHARED_ATOMIC64);
@@ -169,7 +169,7 @@ void emit_atomic(Kernel *k, Stmt *s) {
   memo_enter(k->memo);
   if (u.storage->where == SpvStorageClassFunction) {
     update_private(k, &u, value);
-  } else if (s->uniform && form(subgroup_ops, &u)) {
+  } else if (s->uniform && form(subgroup_ops, &u) && may_use(k, WEFT_VK_SUBGROUPS)) {
     update_by_subgroup(k, &u, value);
   } else {
     update_memory(k, &u, value);

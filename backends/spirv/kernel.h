@@ -64,8 +64,11 @@ typedef struct Kernel {
   Id thread[3], block[3], status;
   bool coherent; // Whether any buffer is.
   int shared_bytes;
-  Id file; // If not 0, statements are preceded by their marks, as lines of this.
+  Id file;         // If not 0, statements are preceded by their marks, as lines of this.
+  int32_t avoided; // Bits of the features to do without.
 } Kernel;
+
+static inline bool may_use(const Kernel *k, weft_vk_need need) { return !(k->avoided >> need & 1); }
 
 // ---- kernel.c
 

@@ -23,8 +23,8 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
 }
 
-static SpirvKernel translate(Ir *ir, const Function *kernel, bool with_lines) {
-  Kernel k = {ir, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body)};
+static SpirvKernel translate(Ir *ir, const Function *kernel, int32_t avoided, bool with_lines) {
+  Kernel k = {ir, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body), .avoided = avoided};
   build_start(k.b, ir);
   if (with_lines) {
     k.file = build_id(k.b);
@@ -35,15 +35,55 @@ static SpirvKernel translate(Ir *ir, const Function *kernel, bool with_lines) {
   int module_words = words.count;
   vec_each (word, k.tables) ir_push(ir, &words, *word);
   if (k.tables.count) ir_push(ir, &words, (uint32_t)k.tables.count);
-  SpirvKernel result = {words.items, words.count, module_words, k.b->needs, k.shared_bytes};
+  SpirvKernel result = {words.items, words.count,    module_words,
+                        k.b->needs,  k.shared_bytes, words.count};
   validate(ir, kernel->name, &result);
   return result;
 }
 
-SpirvKernel spirv_compile(Ir *ir, const Function *kernel) { return translate(ir, kernel, false); }
+static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *fallback) {
+  weft_vk_fallback header = {4 * fallback->word_count, fallback->shared_bytes, fallback->needs};
+  Text all = {&ir->arena};
+  text_append(&all, kernel.words, 4 * (size_t)kernel.word_count);
+  text_append(&all, &header, sizeof header);
+  text_append(&all, fallback->words, 4 * (size_t)fallback->all_words);
+  kernel.words = arena_copy(&ir->arena, text_string(&all), all.length);
+  kernel.all_words = (int)(all.length / 4);
+  kernel.needs |= 1 << WEFT_VK_FALLBACK;
+  kernel.fallback = fallback;
+  return kernel;
+}
+
+// A module may not even mention a feature that its device lacks. So each set of the features that
+// only make atomics faster gets a module without them, and the runtime takes the first that can
+// run.
+SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
+  enum {
+    BUFFER = 1 << WEFT_VK_BUFFER_FLOAT_ADD,
+    SHARED = 1 << WEFT_VK_SHARED_FLOAT_ADD,
+    SUBGROUPS = 1 << WEFT_VK_SUBGROUPS,
+  };
+  static const int32_t sets[] = {BUFFER,
+                                 SHARED,
+                                 BUFFER | SHARED,
+                                 SUBGROUPS,
+                                 SUBGROUPS | BUFFER,
+                                 SUBGROUPS | SHARED,
+                                 SUBGROUPS | BUFFER | SHARED};
+  SpirvKernel best = translate(ir, kernel, 0, false);
+  const SpirvKernel *rest = NULL;
+  for (int i = COUNT_OF(sets) - 1; i >= 0; i--) {
+    if (sets[i] & ~best.needs) continue;
+    SpirvKernel *next = ir_new(ir, SpirvKernel);
+    *next = translate(ir, kernel, sets[i], false);
+    if (rest) *next = with_fallback(ir, *next, rest);
+    rest = next;
+  }
+  return rest ? with_fallback(ir, best, rest) : best;
+}
 
 SpirvKernel spirv_compile_with_lines(Ir *ir, const Function *kernel) {
-  return translate(ir, kernel, true);
+  return translate(ir, kernel, 0, true);
 }
 
 void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out) {

@@ -45,7 +45,8 @@ static void survey(Survey *v, Stmt *s) {
   if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) {
     Usage *usage = usage_of(k, s->symbol);
     Type type = stmt_expr(s, STORE_VALUE)->type;
-    bool float_add = s->op == OP_ADD && type_equal(type, TYPE_F32);
+    bool float_add =
+        s->op == OP_ADD && type_equal(type, TYPE_F32) && may_use(k, WEFT_VK_SHARED_FLOAT_ADD);
     usage->written = true;
     usage->wide |= type.lanes > 1;
     usage->float_adds |= s->kind == STMT_ATOMIC && float_add;

@@ -26,12 +26,20 @@ typedef enum weft_vk_need {
   WEFT_VK_FEATURES(X)
 #undef X
       WEFT_VK_FEATURE_COUNT,
+  WEFT_VK_FALLBACK = 27, // A weft_vk_fallback lies just past the end of `code`.
   // The module in `code` is followed by constant tables for device memory, and then by a word that
   // says how many words they take.
   WEFT_VK_TABLES = 28,
   WEFT_VK_LOOPS = 29,       // The kernel has a loop, and so a check that none was cut short.
   WEFT_VK_WIDE_VALUES = 30, // Some scalar parameter has 64 bits.
 } weft_vk_need;
+
+// A kernel again, made without some features, for the devices that lack them. These replace the
+// fields of its weft_kernel, and the code follows. Its `needs` say whether there is yet another.
+typedef struct weft_vk_fallback {
+  uint32_t code_bytes;
+  int32_t shared_bytes, needs;
+} weft_vk_fallback;
 
 // Every device has room for 32 words of push constants, so slots are packed into words, in order.
 // If there are more, the last two push constants are the address of the words from 30 on.

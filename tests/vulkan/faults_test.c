@@ -132,6 +132,43 @@ static void limits_are_kept(void) {
   CHECK(said("maxMemoryAllocationCount"));
 }
 
+int tally(const void *user_context, halide_buffer_t *src, halide_buffer_t *bins);
+int total(const void *user_context, halide_buffer_t *src, halide_buffer_t *dst);
+
+// The sums are of small whole numbers, and so exact in any order.
+static void check_sums(void) {
+  enum { SAMPLES = 5000, BINS = 16 };
+  halide_buffer_t *src = weft_buffer_new(halide_type_int, 32, 1, (int32_t[]){SAMPLES});
+  halide_buffer_t *bins = weft_buffer_new(halide_type_float, 32, 1, (int32_t[]){BINS});
+  float wanted[BINS] = {0}, all = 0;
+  for (int i = 0; i < SAMPLES; i++) {
+    int sample = ((int32_t *)src->host)[i] = i * i % 101;
+    wanted[sample % BINS] += (float)(sample % 3);
+    all += (float)sample;
+  }
+  CHECK(!tally(NULL, src, bins));
+  for (int b = 0; b < BINS; b++) CHECK(((const float *)weft_buffer_read(bins))[b] == wanted[b]);
+  CHECK(!total(NULL, src, bins) && *(const float *)weft_buffer_read(bins) == all);
+  weft_buffer_free(src);
+  weft_buffer_free(bins);
+  release_device(NULL);
+}
+
+static void atomics_use_just_the_features_that_the_device_has(void) {
+  check_sums();
+  Shim best = shim;
+  if (!best.buffer_float_adds || !best.shared_float_adds || !best.subgroup_adds) skip();
+  for (int lacks = 1; lacks < 8; lacks++) {
+    shim = (Shim){.lacks_buffer_float_add = lacks & 1,
+                  .lacks_shared_float_add = lacks & 2,
+                  .lacks_subgroups = lacks & 4};
+    check_sums();
+    CHECK(shim.buffer_float_adds == (lacks & 1 ? 0 : best.buffer_float_adds));
+    CHECK(shim.shared_float_adds == (lacks & 2 ? 0 : best.shared_float_adds));
+    CHECK(shim.subgroup_adds == (lacks & 4 ? 0 : best.subgroup_adds));
+  }
+}
+
 // ---- What the driver is asked
 
 static void a_warm_call_is_one_submission(void) {
@@ -168,6 +205,7 @@ int main(int argc, char **argv) {
       CASE(a_failure_to_open_is_explained_and_retried),
       CASE(two_devices_may_use_the_same_addresses),
       CASE(limits_are_kept),
+      CASE(atomics_use_just_the_features_that_the_device_has),
       CASE(a_warm_call_is_one_submission),
       CASE(idle_memory_can_be_given_back),
       CASE(nothing_is_called_at_exit),

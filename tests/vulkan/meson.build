@@ -34,9 +34,17 @@ foreach name : ['wrap', 'hook']
   program = executable(name + '_test', name + '_test.c', 'caller.c', fans, kwargs: caller)
   vulkan_tests += {'vulkan-' + name: [program]}
 endforeach
+sums = []
+foreach name : ['tally', 'total']
+  sums += custom_target(
+    input: name + '.weft',
+    output: name + '.o',
+    command: [weft, '@INPUT@', '-e', 'object', '-o', '@OUTDIR@', fan_target],
+  )
+endforeach
 program = executable(
   'faults_test',
-  ['faults_test.c', 'caller.c', 'shim.c', fans],
+  ['faults_test.c', 'caller.c', 'shim.c', fans, sums],
   link_args: '-Wl,--wrap=dlsym,--wrap=malloc,--wrap=calloc,--wrap=realloc',
   kwargs: caller,
 )

@@ -168,11 +168,13 @@ static void save_kernels(void *data) {
   Ir *ir = s->compilation->ir;
   const FunctionList *kernels = &s->compilation->module->kernels;
   for (int i = 0; i < kernels->count; i++) {
-    SpirvKernel code = spirv_compile(ir, kernels->items[i]);
-    FILE *file = fopen(
-        ir_format(ir, "%s/%d_%s.spv", s->folder, s->modules++, kernels->items[i]->name), "wb");
-    s->failed |= !file || !fwrite(code.words, sizeof *code.words, code.module_words, file);
-    s->failed |= file && fclose(file);
+    SpirvKernel best = spirv_compile(ir, kernels->items[i]);
+    for (const SpirvKernel *code = &best; code; code = code->fallback) {
+      FILE *file = fopen(
+          ir_format(ir, "%s/%d_%s.spv", s->folder, s->modules++, kernels->items[i]->name), "wb");
+      s->failed |= !file || !fwrite(code->words, sizeof *code->words, code->module_words, file);
+      s->failed |= file && fclose(file);
+    }
   }
 }
 

@@ -3,6 +3,7 @@
 
 #include "tests/runtime/harness.h"
 
+#include <spirv/unified1/spirv.h>
 #include <string.h>
 #include <vulkan/vulkan_core.h>
 
@@ -68,14 +69,25 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDev
 static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
                                          VkPhysicalDeviceProperties2 *p) {
   vkGetPhysicalDeviceProperties2(physical, p);
-  for (VkBaseOutStructure *s = p->pNext; s && shim.largest_buffer; s = s->pNext)
-    if (s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
+  for (VkBaseOutStructure *s = p->pNext; s; s = s->pNext) {
+    if (shim.lacks_subgroups && s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES)
+      ((VkPhysicalDeviceVulkan11Properties *)s)->subgroupSupportedOperations =
+          VK_SUBGROUP_FEATURE_BASIC_BIT;
+    if (shim.largest_buffer &&
+        s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
       ((VkPhysicalDeviceMaintenance4Properties *)s)->maxBufferSize = shim.largest_buffer;
+  }
 }
 
 static void GetPhysicalDeviceFeatures2(VkPhysicalDevice physical, VkPhysicalDeviceFeatures2 *f) {
   vkGetPhysicalDeviceFeatures2(physical, f);
   if (shim.lacks_int64) f->features.shaderInt64 = VK_FALSE;
+  for (VkBaseOutStructure *s = f->pNext; s; s = s->pNext) {
+    if (s->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT) continue;
+    VkPhysicalDeviceShaderAtomicFloatFeaturesEXT *floats = (void *)s;
+    floats->shaderBufferFloat32AtomicAdd &= !shim.lacks_buffer_float_add;
+    floats->shaderSharedFloat32AtomicAdd &= !shim.lacks_shared_float_add;
+  }
 }
 
 static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo *info, Callbacks c,
@@ -141,8 +153,7 @@ static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize a
 
 // ---- Other objects
 
-#define OBJECTS(X)                                                                                 \
-  X(Buffer) X(Semaphore) X(CommandPool) X(PipelineLayout) X(ShaderModule) X(QueryPool)
+#define OBJECTS(X) X(Buffer) X(Semaphore) X(CommandPool) X(PipelineLayout) X(QueryPool)
 #define CREATE(Object)                                                                             \
   static VkResult Create##Object(VkDevice device, const Vk##Object##CreateInfo *info, Callbacks c, \
                                  Vk##Object *made) {                                               \
@@ -150,6 +161,23 @@ static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize a
     return vkCreate##Object(device, info, c, made);                                                \
   }
 OBJECTS(CREATE)
+
+// Counts the instructions that need a feature. Atomics on buffers are in inline helpers.
+static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateInfo *info,
+                                   Callbacks c, VkShaderModule *made) {
+  MAY_FAIL(made);
+  enum { HEADER_WORDS = 5 };
+  const uint32_t *end = info->pCode + (info->codeSize / 4);
+  bool in_helper = false;
+  for (const uint32_t *at = info->pCode + HEADER_WORDS; at < end; at += *at >> SpvWordCountShift) {
+    SpvOp op = *at & SpvOpCodeMask;
+    if (op == SpvOpFunction) in_helper = at[3] & SpvFunctionControlInlineMask;
+    if (op == SpvOpAtomicFAddEXT)
+      ++*(in_helper ? &shim.buffer_float_adds : &shim.shared_float_adds);
+    shim.subgroup_adds += op == SpvOpGroupNonUniformFAdd;
+  }
+  return vkCreateShaderModule(device, info, c, made);
+}
 
 // These two must leave null handles when they fail.
 static VkResult CreateComputePipelines(VkDevice device, VkPipelineCache cache, uint32_t count,
@@ -223,7 +251,7 @@ static PFN_vkVoidFunction replacement(const char *name) {
   if (!strcmp(name, "vk" #function)) return (PFN_vkVoidFunction)(function);
 #define CREATOR(Object) X(Create##Object)
   // clang-format off
-  OBJECTS(CREATOR)
+  OBJECTS(CREATOR) X(CreateShaderModule)
   X(CreateInstance) X(DestroyInstance) X(EnumeratePhysicalDevices) X(GetDeviceProcAddr)
   X(EnumerateDeviceExtensionProperties) X(GetPhysicalDeviceProperties)
   X(GetPhysicalDeviceProperties2) X(GetPhysicalDeviceFeatures2) X(CreateDevice) X(DestroyDevice)

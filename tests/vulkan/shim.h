@@ -16,13 +16,14 @@ typedef struct Shim {
                        // use.
   bool behind_others;  // An integrated GPU and a discrete one are listed after it.
   bool special_memory; // Its first memory type is one that needs a feature.
-  bool lacks_int64;
+  bool lacks_int64, lacks_buffer_float_add, lacks_shared_float_add, lacks_subgroups;
   uint32_t most_groups, most_allocations;
   uint64_t largest_buffer;
 
   // What exists now, and what has happened.
   int instances, devices, allocations;
   int submits, dispatches, barriers, waits;
+  int buffer_float_adds, shared_float_adds, subgroup_adds; // Instructions in all modules.
   bool asked_for_portability;
 } Shim;
 extern Shim shim;

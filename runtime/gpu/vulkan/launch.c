@@ -12,17 +12,33 @@ typedef struct Program {
   int count;
   struct {
     VkPipeline pipeline;
-    bool has_run;
+    bool has_run, has_loops;
   } kernels[];
 } Program;
 
 // ---- Loading
 
+static int32_t missing_features(const weft_vk_session *vk, const weft_kernel *kernel) {
+  return kernel->needs & ~vk->features & ((1 << WEFT_VK_FEATURE_COUNT) - 1);
+}
+
+// The first form of a kernel whose features the device has, or else the last.
+static weft_kernel choose_form(weft_gpu_link *link, weft_kernel kernel) {
+  while (missing_features(weft_vk(link), &kernel) && (kernel.needs >> WEFT_VK_FALLBACK & 1)) {
+    const weft_vk_fallback *next = (const void *)((const char *)kernel.code + kernel.code_bytes);
+    kernel.code = next + 1;
+    kernel.code_bytes = next->code_bytes;
+    kernel.shared_bytes = next->shared_bytes;
+    kernel.needs = next->needs;
+  }
+  return kernel;
+}
+
 static bool can_run(weft_gpu_link *link, const weft_kernel *kernel) {
   const weft_vk_session *vk = weft_vk(link);
   const VkPhysicalDeviceLimits *limits = &vk->properties.limits;
   const char *device = vk->properties.deviceName;
-  int32_t missing = kernel->needs & ~vk->features & ((1 << WEFT_VK_FEATURE_COUNT) - 1);
+  int32_t missing = missing_features(vk, kernel);
   if (missing) {
     char names[512] = "";
     weft_vk_append_features(names, sizeof names, missing);
@@ -92,16 +108,20 @@ static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Pro
   size_t used =
       checked ? ((sizeof(weft_vk_loop_check) * module->kernel_count) + 15) & ~(size_t)15 : 0;
   size_t bytes = used;
-  for (int i = 0; i < module->kernel_count; i++) bytes += table_bytes(&module->kernels[i]);
+  for (int i = 0; i < module->kernel_count; i++) {
+    weft_kernel kernel = choose_form(link, module->kernels[i]);
+    bytes += table_bytes(&kernel);
+  }
   if (bytes && !weft_vk_allocate(link, WEFT_VK_HEAP_PARAMETERS, (int64_t)bytes, &program->data))
     return false;
 
   uint64_t data = program->data.address - weft_vk_device_of(link)->tag;
   for (; program->count < module->kernel_count; program->count++) {
     int i = program->count;
-    const weft_kernel *kernel = &module->kernels[i];
+    const weft_kernel form = choose_form(link, module->kernels[i]), *kernel = &form;
+    program->kernels[i].has_loops = kernel->needs >> WEFT_VK_LOOPS & 1;
     uint64_t addresses[WEFT_VK_ADDRESS_COUNT] = {0};
-    if (checked && (kernel->needs >> WEFT_VK_LOOPS & 1))
+    if (checked && program->kernels[i].has_loops)
       addresses[WEFT_VK_ADDRESS_CHECK] = data + (sizeof(weft_vk_loop_check) * i);
     if (checked) *check_of(program, i) = (weft_vk_loop_check){.laps = 2};
     if (table_bytes(kernel)) {
@@ -117,8 +137,10 @@ static bool fill_program(weft_gpu_link *link, const weft_gpu_module *module, Pro
 
 WEFT_INTERNAL bool weft_vk_load(weft_gpu_link *link, const weft_gpu_module *module,
                                 void **program) {
-  for (int i = 0; i < module->kernel_count; i++)
-    if (!can_run(link, &module->kernels[i])) return false;
+  for (int i = 0; i < module->kernel_count; i++) {
+    weft_kernel kernel = choose_form(link, module->kernels[i]);
+    if (!can_run(link, &kernel)) return false;
+  }
   Program *made = calloc(1, sizeof *made + (sizeof *made->kernels * (size_t)module->kernel_count));
   if (!made) return weft_gpu_fail(link, "the host is out of memory");
   weft_vk(link)->programs++;
@@ -377,7 +399,7 @@ WEFT_INTERNAL bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *mo
     is_new |= !call.program->kernels[launches[i].kernel].has_run;
     call.program->kernels[launches[i].kernel].has_run = true;
     call.key_words += LAUNCH_WORDS + (size_t)kernel_of(&call, i)->slot_count;
-    call.checks_loops |= vk->caps_loops && (kernel_of(&call, i)->needs >> WEFT_VK_LOOPS & 1);
+    call.checks_loops |= vk->caps_loops && call.program->kernels[launches[i].kernel].has_loops;
   }
   if (!weft_vk_send_copies(link) || !weft_vk_poll(link)) return false;
   if (call.timed && !create_timestamps(link)) return false;
