@@ -36,25 +36,45 @@ static void return_from_variant(const Unit *u, const Variant *variant, Value fun
                llvm_call_function(u, declare_host_function(u, variant, entry), args, count));
 }
 
-static Value define_direct(const Unit *u, Value choice) {
+// Both are null with one target.
+typedef struct Choice {
+  Value table, metadata;
+} Choice;
+
+// Callers may take the metadata before `main`, which is too early to open a driver and choose. So
+// its target is filled in later. It is written once, lest threads fight over its cache line.
+static void publish_target(const Unit *u, const Choice *choice, Value name) {
+  enum { TARGET_FIELD = 3 };
+  Value field = LLVMBuildStructGEP2(u->builder, LLVMGlobalGetValueType(choice->metadata),
+                                    choice->metadata, TARGET_FIELD, "");
+  Value known = llvm_load(u, u->ptr, field, 8);
+  LLVMSetOrdering(known, LLVMAtomicOrderingMonotonic);
+  Value initial = LLVMGetAggregateElement(LLVMGetInitializer(choice->metadata), TARGET_FIELD);
+  Guard first = llvm_guard(u, LLVMBuildICmp(u->builder, LLVMIntEQ, known, initial, ""));
+  LLVMSetOrdering(llvm_store(u, name, field, 8), LLVMAtomicOrderingMonotonic);
+  llvm_end_guard(u, first, NULL);
+}
+
+static Value define_direct(const Unit *u, const Choice *choice) {
   const Codegen *c = u->codegen;
   int count = c->signature.parameters.count;
   LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
   for (int i = 0; i < count; i++) types[i] = c_type(u, &c->signature.parameters.items[i]);
   Value function = begin_public(u, c->signature.direct, u->i32, types, count);
-  if (!choice) {
+  if (!choice->table) {
     return_from_variant(u, &c->variants.items[0], function);
     return function;
   }
   bool has_context = !c->signature.parameters.items[0].argument;
   Value context = has_context ? LLVMGetParam(function, 0) : LLVMConstNull(u->ptr);
-  Value chosen = llvm_call(u, "weft_choose", u->i32, VALUES(context, choice));
+  Value chosen = llvm_call(u, "weft_choose", u->i32, VALUES(context, choice->table));
   Block failed = llvm_block(u);
   Value branch = LLVMBuildSwitch(u->builder, chosen, failed, c->variants.count);
   for (int i = 0; i < c->variants.count; i++) {
     Block block = llvm_block(u);
     LLVMAddCase(branch, llvm_i32(u, i), block);
     LLVMPositionBuilderAtEnd(u->builder, block);
+    publish_target(u, choice, llvm_string(u, c->variants.items[i].module->target.name));
     return_from_variant(u, &c->variants.items[i], function);
   }
   LLVMPositionBuilderAtEnd(u->builder, failed);
@@ -75,19 +95,19 @@ static void define_argv(const Unit *u, Value direct) {
   LLVMBuildRet(u->builder, llvm_call_function(u, direct, args, signature->parameters.count));
 }
 
-// With several targets, the chosen one's, or the last one's if none can run.
-static void define_metadata_function(const Unit *u, const Value *tables, Value choice) {
-  int count = u->codegen->variants.count;
+static void define_metadata_function(const Unit *u, Value table) {
   begin_public(u, suffixed(u, "metadata"), u->ptr, NULL, 0);
-  Value table = tables[count - 1];
-  if (choice) {
-    Value chosen = llvm_call(u, "weft_choose", u->i32, VALUES(LLVMConstNull(u->ptr), choice));
-    for (int i = 0; i < count - 1; i++)
-      table = LLVMBuildSelect(u->builder,
-                              LLVMBuildICmp(u->builder, LLVMIntEQ, chosen, llvm_i32(u, i), ""),
-                              tables[i], table, "");
-  }
   LLVMBuildRet(u->builder, table);
+}
+
+static void define_target_function(const Unit *u, const Choice *choice) {
+  Value function = begin_public(u, suffixed(u, "target"), u->ptr, TYPES(u->ptr));
+  Value name =
+      llvm_call(u, "weft_chosen", u->ptr, VALUES(choice->table, LLVMGetParam(function, 0)));
+  Guard chosen = llvm_guard(u, LLVMBuildIsNotNull(u->builder, name, ""));
+  publish_target(u, choice, name);
+  llvm_end_guard(u, chosen, NULL);
+  LLVMBuildRet(u->builder, name);
 }
 
 // NAME_measured has a byte for each argument after the user context, with a bit for each dimension
@@ -110,18 +130,16 @@ static void define_measured(const Unit *u) {
 void translate_interface(Unit *u) {
   const Codegen *c = u->codegen;
   int count = c->variants.count;
-  Value *metadata = ir_array(u->ir, Value, count), *gpu_modules = ir_array(u->ir, Value, count);
+  Value metadata = NULL, *gpu_modules = ir_array(u->ir, Value, count);
   for (int i = 0; i < count; i++) {
     const Variant *variant = &c->variants.items[i];
-    metadata[i] = define_metadata(u, variant);
+    metadata = define_metadata(u, variant);
     if (target_has_gpu(&variant->module->target)) gpu_modules[i] = define_gpu_module(u, variant);
   }
-  Value choice = count > 1 ? define_choice(u, gpu_modules) : NULL;
-  define_argv(u, define_direct(u, choice));
-  define_metadata_function(u, metadata, choice);
+  Choice choice = {0};
+  if (count > 1) choice = (Choice){define_choice(u, gpu_modules), define_common_metadata(u)};
+  define_argv(u, define_direct(u, &choice));
+  define_metadata_function(u, count > 1 ? choice.metadata : metadata);
   define_measured(u);
-  if (!choice) return;
-  Value function = begin_public(u, suffixed(u, "target"), u->ptr, TYPES(u->ptr));
-  LLVMBuildRet(u->builder,
-               llvm_call(u, "weft_chosen", u->ptr, VALUES(choice, LLVMGetParam(function, 0))));
+  if (count > 1) define_target_function(u, &choice);
 }

@@ -71,16 +71,29 @@ static Value describe_parameter(const Unit *u, const Parameter *p) {
                           null(u), typical, buffer ? buffer_estimates(u, buffer) : null(u)));
 }
 
-Value define_metadata(const Unit *u, const Variant *variant) {
+// A halide_filter_metadata_t.
+static Value describe_pipeline(const Unit *u, const Variant *variant, const char *target) {
   enum { VERSION = 1 };
   Signature signature = signature_of(u->ir, variant->module, u->codegen->signature.name);
   int count = signature.parameters.count;
   Value *rows = ir_array(u->ir, Value, count);
   for (int i = 0; i < count; i++) rows[i] = describe_parameter(u, &signature.parameters.items[i]);
-  Value metadata = record(u, VALUES(llvm_i32(u, VERSION), llvm_i32(u, count), array(u, rows, count),
-                                    llvm_string(u, variant->module->target.name),
-                                    llvm_string(u, signature.name)));
-  return define_table(u, table_name(u, variant, ROLE_METADATA), metadata, true);
+  return record(u, VALUES(llvm_i32(u, VERSION), llvm_i32(u, count), array(u, rows, count),
+                          llvm_string(u, target), llvm_string(u, signature.name)));
+}
+
+Value define_metadata(const Unit *u, const Variant *variant) {
+  return define_table(u, table_name(u, variant, ROLE_METADATA),
+                      describe_pipeline(u, variant, variant->module->target.name), true);
+}
+
+Value define_common_metadata(const Unit *u) {
+  const Codegen *c = u->codegen;
+  Text list = {&u->ir->arena};
+  vec_each (variant, c->variants)
+    text_format(&list, "%s%s", list.length ? "," : "", variant->module->target.name);
+  return define_table(u, ir_format(u->ir, "%s.common_metadata", c->signature.name),
+                      describe_pipeline(u, &vec_last(c->variants), text_string(&list)), false);
 }
 
 // A weft_kernel.

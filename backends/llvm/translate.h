@@ -87,6 +87,8 @@ Value define_metadata(const Unit *u, const Variant *variant);
 Value define_gpu_module(const Unit *u, const Variant *variant);
 // The weft_choice among all variants, given what the last gave for each.
 Value define_choice(const Unit *u, const Value *gpu_modules);
+// Writable metadata for all variants, whose target is the list of theirs.
+Value define_common_metadata(const Unit *u);
 // The address of the table that a symbol of ROLE_METADATA or ROLE_GPU_MODULE stands for.
 Value declare_table(const Unit *u, Role role);
 

@@ -53,8 +53,7 @@ static void on_runtime_error(void *user_context, const char *message) {
 bool runner_has_feature(const Runner *r, const char *feature) {
   size_t length = strlen(feature);
   for (const char *at = strchr(r->job->metadata->target, '-'); at; at = strchr(at + 1, '-'))
-    if (!strncmp(at + 1, feature, length) && (!at[1 + length] || at[1 + length] == '-'))
-      return true;
+    if (!strncmp(at + 1, feature, length) && strchr("-,", at[1 + length])) return true;
   return false;
 }
 

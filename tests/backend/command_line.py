@@ -305,6 +305,25 @@ def test_devices_fall_back_to_the_cpu():
     assert "-cuda" in said and "-vulkan" in said
 
 
+def test_the_metadata_opens_no_driver_and_chooses_nothing():
+    targets = f"{BASELINE}-cuda,{BASELINE}-vulkan,{BASELINE}"
+    weft("ramp.weft", "-e", "static_library,h,registration", f"target={targets}")
+    Path("hook.c").write_text(
+        '#include "weft_runtime.h"\n#include <stdio.h>\n'
+        "const struct halide_filter_metadata_t *registered;"
+        "void halide_register_argv_and_metadata(int (*f)(void **),"
+        " const struct halide_filter_metadata_t *m, const char *const *e) { registered = m; }"
+        "void *__wrap_dlopen(const char *name, int mode) { puts(name); return NULL; }"
+    )
+    run("c++", "-c", "ramp.registration.cpp")
+    show = "puts(registered->target);"
+    for choose in (CALL, "ramp_target(NULL);"):
+        body = "extern const struct halide_filter_metadata_t *registered;"
+        body += show + choose + show + CALL + "assert(registered == ramp_metadata());"
+        said = call("hook.c", "ramp.registration.o", "ramp.a", "-Wl,--wrap=dlopen", body=body)
+        assert said == f"{targets}\nlibcuda.so.1\nlibvulkan.so.1\n{BASELINE}\n{ANSWER}", said
+
+
 def test_aarch64():
     if not all(map(shutil.which, ("qemu-aarch64", "ld.lld-19"))) or BASELINE != "x86-64-linux":
         raise Skip("needs qemu-user and lld")
@@ -321,7 +340,7 @@ def test_asan_sees_a_buffer_that_lies():
     # Leak checking does not work under a debugger or in some containers.
     env = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
     assert call("ramp.a", compiler=sanitized, env=env) == ANSWER
-    body = "src->dim[0].extent = dst->dim[0].extent = 4096;" + CALL
+    body = "src->dim[0].extent = extent = 4096; dst = weft_buffer_new(0, 32, 1, &extent);" + CALL
     link("ramp.a", body=body, compiler=sanitized)
     assert "heap-buffer-overflow" in run("./main", code=1, env=env)
 

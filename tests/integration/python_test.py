@@ -55,6 +55,22 @@ def test_the_last_axis_is_the_first_dimension():
     same(p(out=weft.Placed(np.empty((1, 2), np.int32), (5, -1))), [[49, 50]])
 
 
+def test_loading_leaves_the_choice_of_a_target_to_each_forked_worker():
+    run(COMPILER, tap.ROOT / "tests/vulkan/fan.weft", "target=host-vulkan,host")
+    script = """
+import os, numpy, weft
+fan = weft.load("fan.a")
+repr(fan)
+assert "libvulkan" not in open("/proc/self/maps").read()
+if not os.fork():
+    os.environ["HL_GPU_DEVICE"] = "99"
+    os._exit(list(fan(numpy.arange(3, dtype="i4"), 2)) != [1, 4, 7] or "vulkan" in fan.target)
+assert os.wait()[1] == 0
+assert "," not in fan.target and list(fan(numpy.arange(3, dtype="i4"), 3)) == [1, 5, 9]
+"""
+    run(sys.executable, "-c", script, timeout=60)
+
+
 def test_arguments_by_position_and_by_name():
     scale, out = weft.compile(SCALE), np.empty_like(IMAGE)
     same(scale(gain=2, src=IMAGE), IMAGE * 2)

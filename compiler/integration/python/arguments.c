@@ -112,10 +112,10 @@ static int read_tensor(Call *call, Slot *slot, const Tensor *t) {
     return refuse(call, slot, halide_error_code_unaligned_host_ptr, "is not aligned");
 
   if (t->device_kind == DLPACK_CUDA || t->device_kind == DLPACK_MANAGED) {
-    if (!call->library->wrap_cuda)
+    if (!call->library->wrap_cuda || !strstr(chosen_target(call->library), "-cuda"))
       return refuse(call, slot, halide_error_code_incompatible_device_interface,
                     "is on a CUDA device, but the pipeline was compiled for %s; use host-cuda",
-                    call->library->metadata->target);
+                    chosen_target(call->library));
     if (call->cuda_device >= 0 && call->cuda_device != t->device)
       return refuse(call, slot, halide_error_code_incompatible_device_interface,
                     "is on CUDA device %d, but an earlier array is on %d", t->device,

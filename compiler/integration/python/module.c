@@ -33,8 +33,9 @@ static PyObject *describe_arguments(const Library *library) {
 static PyObject *open_library(PyObject *module, PyObject *arguments) {
   (void)module;
   PyObject *lookup = NULL;
-  const char *argv_name = NULL, *metadata_name = NULL;
-  if (!PyArg_ParseTuple(arguments, "Oss", &lookup, &argv_name, &metadata_name)) return NULL;
+  const char *argv_name = NULL, *metadata_name = NULL, *target_name = NULL;
+  if (!PyArg_ParseTuple(arguments, "Osss", &lookup, &argv_name, &metadata_name, &target_name))
+    return NULL;
   Library found = {.run = find(lookup, argv_name),
                    .copy_to_host = find(lookup, "halide_copy_to_host"),
                    .device_free = find(lookup, "halide_device_free"),
@@ -48,6 +49,9 @@ static PyObject *open_library(PyObject *module, PyObject *arguments) {
       !found.device_sync)
     return PyErr_Format(PyExc_ValueError, "it hides or lacks the runtime's functions");
   found.metadata = metadata();
+  // A library with one target may have a pipeline of that name.
+  if (strchr(found.metadata->target, ',')) found.choose_target = find(lookup, target_name);
+  if (PyErr_Occurred()) return NULL;
   found.first =
       found.metadata->num_arguments && !strcmp(found.metadata->arguments[0].name, "__user_context");
   found.answers_queries = !strstr(found.metadata->target, "no_bounds_query");
@@ -58,8 +62,14 @@ static PyObject *open_library(PyObject *module, PyObject *arguments) {
   Library *library = malloc(sizeof *library);
   if (!library) return PyErr_NoMemory();
   *library = found;
-  return Py_BuildValue("NsN", PyCapsule_New(library, capsule_name, free_library),
-                       found.metadata->target, describe_arguments(&found));
+  return Py_BuildValue("NN", PyCapsule_New(library, capsule_name, free_library),
+                       describe_arguments(&found));
+}
+
+static PyObject *target(PyObject *module, PyObject *capsule) {
+  (void)module;
+  const Library *library = PyCapsule_GetPointer(capsule, capsule_name);
+  return library ? PyUnicode_FromString(chosen_target(library)) : NULL;
 }
 
 static void raise_error(const Call *call, int code) {
@@ -186,6 +196,7 @@ static PyObject *install(PyObject *module, PyObject *arguments) {
 PyMODINIT_FUNC PyInit__native(void) {
   static PyMethodDef functions[] = {
       {"open_library", open_library, METH_VARARGS},
+      {"target", target, METH_O},
       {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL},
       {"query", (PyCFunction)(void (*)(void))query, METH_FASTCALL},
       {"reserve", reserve, METH_O},

@@ -21,6 +21,7 @@ enum { MAX_AXES = 8, MESSAGE_BYTES = 4096 };
 typedef struct Library {
   int (*run)(void **);
   const struct halide_filter_metadata_t *metadata;
+  const char *(*choose_target)(const char **why); // NAME_target. Null with one target.
   int (*copy_to_host)(void *, halide_buffer_t *);
   int (*device_free)(void *, halide_buffer_t *);
   int (*device_sync)(void *, halide_buffer_t *);
@@ -28,6 +29,12 @@ typedef struct Library {
   int first;                                             // 1 after a user context, else 0.
   bool answers_queries;
 } Library;
+
+// With several targets, this opens their drivers and fixes the choice.
+static inline const char *chosen_target(const Library *library) {
+  const char *chosen = library->choose_target ? library->choose_target(NULL) : NULL;
+  return chosen ? chosen : library->metadata->target;
+}
 
 // One argument of one call.
 typedef struct Slot {

@@ -6,9 +6,12 @@ PTHREAD_ATFORK: int  # An address that dlsym does not give.
 VERSION: str
 
 def open_library(
-    lookup: Callable[[str], int], argv: str, metadata: str, /
-) -> tuple[object, str, list[tuple[str, int, int, int, int]]]:
-    """A handle, the target, and each argument's name, kind, dimensions, type code and bits."""
+    lookup: Callable[[str], int], argv: str, metadata: str, target: str, /
+) -> tuple[object, list[tuple[str, int, int, int, int]]]:
+    """A handle, and each argument's name, kind, dimensions, type code and bits."""
+
+def target(library: object, /) -> str:
+    """With several, this makes the choice among them."""
 
 def run(library: object, values: list[object], stream: int, wait: bool, /) -> None:
     """A buffer's value is a DLPack capsule or has the buffer protocol, or is (that, origin)."""

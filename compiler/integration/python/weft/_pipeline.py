@@ -45,14 +45,13 @@ class Pipeline:
     def __init__(self, library: bytes | str, name: str | None = None) -> None:
         try:
             self._library = opened = open_library(library, name)
-            self._handle, target, rows = _native.open_library(
-                opened.lookup, opened.name + "_argv", opened.name + "_metadata"
+            self._handle, rows = _native.open_library(
+                opened.lookup, *(opened.name + end for end in ("_argv", "_metadata", "_target"))
             )
         except ValueError as problem:
             what = library if isinstance(library, str) else "the library"
             raise Error(f"cannot load {what}: {problem}") from None
         self.name: str = opened.name
-        self.target: str = target
         self._arguments = [
             Argument(label, kind, axes, "bool" if bits == 1 else f"{TYPE_NAMES[code]}{bits}")
             for label, kind, axes, code, bits in rows
@@ -63,6 +62,11 @@ class Pipeline:
         self._halves = [i for i, a in listed if a.kind == SCALAR and a.dtype.endswith("float16")]
         self._input_count = len(listed) - len(self._outputs)
         self._no_outputs = [None] * len(self._outputs)
+
+    @property
+    def target(self) -> str:
+        """Of several, the one that this process uses. Asking makes that choice, as a call does."""
+        return _native.target(self._handle)
 
     def __reduce__(self) -> tuple[object, ...]:
         return Pipeline, (self._library.portable, self.name)
