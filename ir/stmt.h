@@ -103,6 +103,7 @@ struct Function {
   int threads[3];
   int shared_bytes;
   int min_blocks; // How many should fit a multiprocessor at once, or 0.
+  int capability; // CUDA: if not 0, devices below it are given another kernel.
 };
 
 typedef Vec(Function *) FunctionList;

@@ -8,7 +8,9 @@
 
 #include <string.h>
 
-enum { ANY_ARCH = -1, DEFAULT_CUDA_CAPABILITY = 70, LONGEST_QUOTED_TOKEN = 60 };
+enum { ANY_ARCH = -1, LONGEST_QUOTED_TOKEN = 60 };
+// Plain `cuda` is written for the first, and runs on the second too.
+enum { DEFAULT_CUDA_CAPABILITY = 70, OLDEST_CUDA_CAPABILITY = 35 };
 
 #define BIT(name) ((uint64_t)1 << FEATURE_##name)
 #define WITH_AVX (BIT(AVX) | BIT(SSE41))
@@ -51,6 +53,11 @@ static const Token tokens[] = {
     {"avx512_zen5", ARCH_X86_64, BIT(AVXVNNI) | WITH_ZEN4},
     {"avxvnni", ARCH_X86_64, BIT(AVXVNNI) | WITH_AVX2},
     {"cuda", ANY_ARCH, BIT(CUDA)},
+    {"cuda_capability_100", ANY_ARCH, 0, 100},
+    {"cuda_capability_103", ANY_ARCH, 0, 103},
+    {"cuda_capability_110", ANY_ARCH, 0, 110},
+    {"cuda_capability_120", ANY_ARCH, 0, 120},
+    {"cuda_capability_121", ANY_ARCH, 0, 121},
     {"cuda_capability_50", ANY_ARCH, 0, 50},
     {"cuda_capability_61", ANY_ARCH, 0, 61},
     {"cuda_capability_70", ANY_ARCH, 0, 70},
@@ -171,7 +178,8 @@ static const char *finish(Reader *r) {
       return arena_format(r->arena, "`%s` does not apply to %s", token->name, platform);
     t->features |= token->features;
     // Of several capabilities, the lowest is the one that all the named devices have.
-    if (!t->cuda_capability) t->cuda_capability = token->capability;
+    if (token->capability && (!t->cuda_capability || token->capability < t->cuda_capability))
+      t->cuda_capability = token->capability;
     text_format(&name, "-%s", token->name);
   }
   t->name = text_string(&name);
@@ -180,10 +188,12 @@ static const char *finish(Reader *r) {
            "host-cuda,host-vulkan";
   if (target_has(t, FEATURE_CUDA_CUBIN) && !(target_has(t, FEATURE_CUDA) && t->cuda_capability))
     return "`cuda_cubin` needs `cuda` and the device's capability, as in cuda_capability_90";
-  if (!target_has(t, FEATURE_CUDA))
-    t->cuda_capability = 0;
-  else if (!t->cuda_capability)
+  if (!target_has(t, FEATURE_CUDA)) t->cuda_capability = 0;
+  t->cuda_oldest = t->cuda_capability;
+  if (target_has(t, FEATURE_CUDA) && !t->cuda_capability) {
     t->cuda_capability = DEFAULT_CUDA_CAPABILITY;
+    t->cuda_oldest = OLDEST_CUDA_CAPABILITY;
+  }
   return NULL;
 }
 

@@ -41,6 +41,7 @@ typedef struct Target {
   Arch arch;
   uint64_t features;   // A bit for each, implied ones included.
   int cuda_capability; // With CUDA, as in 80.
+  int cuda_oldest;     // The oldest that must work. Below the other, if no capability was named.
   const char *name;    // In canonical form.
   const char *tune;    // The CPU to order instructions for, as in "znver3", or null.
 } Target;

@@ -67,6 +67,9 @@ static void swap_until_done(const Unit *u, Op op, Type type, Value address, Valu
 
 static void update(const Unit *u, const Stmt *s, Type type, Value address, Value value) {
   LLVMAtomicRMWBinOp instruction = LLVMAtomicRMWBinOpAdd;
+  if (u->on_device && s->op == OP_ADD && type_equal(type, TYPE_F64) &&
+      nvptx_add_double(u, address, value))
+    return;
   if (find_instruction(u, s->op, type, &instruction))
     LLVMBuildAtomicRMW(u->builder, instruction, address, value, ordering, false);
   else

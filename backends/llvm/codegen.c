@@ -189,6 +189,8 @@ static const char *join_ptx(Ir *ir, JobList jobs, const Variant *variant) {
     if (!end) ir_bug(ir, "the PTX has no header");
     text_add(&ptx, ptx.length ? end + strlen(last_directive) : text);
   }
+  const Function *spill = nvptx_spill_kernel(ir, variant->module);
+  if (spill) nvptx_add_spill_kernel(&ptx, spill);
   return ptx.length ? text_string(&ptx) : NULL;
 }
 

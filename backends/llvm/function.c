@@ -99,16 +99,25 @@ static Value call_in_parallel(Translator *t, const Stmt *s, const Value *args) {
 static Value launch(Translator *t, const Stmt *s, const Value *args) {
   const Unit *u = t->unit;
   int count = WEFT_SLOT_FIRST + s->exprs.count - LAUNCH_ARGUMENTS;
-  Value slots = llvm_alloca(u, LLVMArrayType2(u->i64, count), 8);
+  int direct = target_has(&u->target, FEATURE_CUDA)
+                   ? WEFT_SLOT_FIRST + nvptx_direct_parameters(s->function)
+                   : count;
+  Value slots = llvm_alloca(u, LLVMArrayType2(u->i64, count + (direct < count)), 8);
   for (int i = 0; i < count; i++) {
     Value bits = i < WEFT_SLOT_FIRST ? llvm_i64(u, 0)
                                      : llvm_bits(u, args[LAUNCH_ARGUMENTS + i - WEFT_SLOT_FIRST]);
-    llvm_store(u, bits, llvm_element_address(u, u->i64, slots, llvm_i64(u, i)), 8);
+    llvm_store(u, bits, llvm_element_address(u, u->i64, slots, llvm_i64(u, i + (i >= direct))), 8);
   }
   const Value *blocks = args + LAUNCH_BLOCKS;
-  return llvm_call(u, "weft_gpu_launch", u->i32,
-                   VALUES(args[LAUNCH_CALL], llvm_i32(u, s->function->index), blocks[0], blocks[1],
-                          blocks[2], slots));
+  Value call[] = {args[LAUNCH_CALL],
+                  llvm_i32(u, s->function->index),
+                  blocks[0],
+                  blocks[1],
+                  blocks[2],
+                  slots,
+                  llvm_i32(u, count - direct)};
+  return direct < count ? llvm_call(u, "weft_gpu_launch_spilled", u->i32, call, COUNT_OF(call))
+                        : llvm_call(u, "weft_gpu_launch", u->i32, call, COUNT_OF(call) - 1);
 }
 
 void translate_call(Translator *t, const Stmt *s) {

@@ -32,6 +32,7 @@ backend_sources += files(
   'memory.c',
   'nvptx.c',
   'nvptx_dots.c',
+  'nvptx_parameters.c',
   'nvptx_text.c',
   'pace.c',
   'stmt.c',

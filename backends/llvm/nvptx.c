@@ -8,10 +8,11 @@
 
 #include <string.h>
 
-enum { WARP = 32, PTX_KERNEL_CONVENTION = 71 };
+enum { WARP = 32, PTX_KERNEL_CONVENTION = 71, NEWEST_IN_LLVM = 90 };
 
 static void name_processor(const Unit *u, const char **processor, Text *features) {
-  int capability = u->target.cuda_capability;
+  // Later devices run the same PTX, and ptxas makes their machine code from it.
+  int capability = u->target.cuda_oldest < NEWEST_IN_LLVM ? u->target.cuda_oldest : NEWEST_IN_LLVM;
   *processor = ir_format(u->ir, "sm_%d", capability);
   // The oldest version that knows the device, so that the most drivers accept it.
   text_format(features, "+ptx%d",
@@ -92,18 +93,29 @@ static void set_launch_bounds(const Unit *u, Value function, const Function *ker
 }
 #endif
 
+static LLVMTypeRef slot_type(const Unit *u, const Symbol *parameter) {
+  return parameter->role == ROLE_BUFFER ? LLVMPointerTypeInContext(u->context, SPACE_GLOBAL)
+                                        : llvm_stored_type(u, parameter->type);
+}
+
+static Value load_spilled(const Unit *u, Value block, int position, const Symbol *parameter) {
+  Value slot = llvm_element_address(u, u->i64, block, llvm_i32(u, position));
+  Value value = llvm_load(u, slot_type(u, parameter), slot, 8);
+  llvm_set_metadata(u, value, "invariant.load", NULL, 0);
+  return value;
+}
+
 void nvptx_begin_kernel(Translator *t) {
   const Unit *u = t->unit;
   const Function *kernel = t->function;
-  int count = WEFT_SLOT_FIRST + kernel->parameters.count;
+  int direct = nvptx_direct_parameters(kernel), count = nvptx_slot_count(kernel);
   LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
   LLVMTypeRef global = LLVMPointerTypeInContext(u->context, SPACE_GLOBAL);
   for (int i = 0; i < count; i++) {
-    const Symbol *p = i < WEFT_SLOT_FIRST ? NULL : kernel->parameters.items[i - WEFT_SLOT_FIRST];
-    if (p)
-      types[i] = p->role == ROLE_BUFFER ? global : llvm_stored_type(u, p->type);
+    if (i >= WEFT_SLOT_FIRST && i < WEFT_SLOT_FIRST + direct)
+      types[i] = slot_type(u, kernel->parameters.items[i - WEFT_SLOT_FIRST]);
     else
-      types[i] = i == WEFT_SLOT_STATUS ? global : u->i32;
+      types[i] = i < WEFT_SLOT_STATUS ? u->i32 : global;
   }
   Value function = LLVMAddFunction(u->module, nvptx_kernel_name(u, kernel),
                                    LLVMFunctionType(u->void_type, types, count, false));
@@ -115,11 +127,12 @@ void nvptx_begin_kernel(Translator *t) {
   bool synchronises = stmt_holds(kernel->body, STMT_BARRIER);
   for (int i = 0; i < kernel->parameters.count; i++) {
     const Symbol *p = kernel->parameters.items[i];
-    Value value = LLVMGetParam(function, WEFT_SLOT_FIRST + i);
+    Value value = i < direct ? LLVMGetParam(function, WEFT_SLOT_FIRST + i)
+                             : load_spilled(u, LLVMGetParam(function, count - 1), i - direct, p);
     if (p->role == ROLE_BUFFER) {
       bool written = !kernel->access || kernel->access[i] & WEFT_SLOT_WRITES;
       // LLVM would take `noalias` as leave to move accesses across a barrier.
-      if (!written || !synchronises)
+      if (i < direct && (!written || !synchronises))
         LLVMAddAttributeAtIndex(function, WEFT_SLOT_FIRST + i + 1, llvm_attribute(u, "noalias", 0));
       if (!written) ir_put(u->ir, &t->read_only, p, p);
     } else if (type_is_bool(p->type)) {
@@ -235,6 +248,23 @@ bool nvptx_copy_async(Translator *t, const Stmt *store) {
   llvm_assembly(u, HAS_EFFECT, u->void_type, text, "r,l,r,~{memory}",
                 VALUES(shared, from, read_bytes));
   llvm_end_guard(u, guard, NULL);
+  return true;
+}
+
+bool nvptx_add_double(const Unit *u, Value address, Value value) {
+  enum { NATIVE = 60 };
+  if (u->target.cuda_oldest >= NATIVE) return false;
+  bool is_shared = LLVMGetPointerAddressSpace(LLVMTypeOf(address)) == SPACE_SHARED;
+  const char *space = is_shared ? "shared" : "global";
+  const char *loop = ir_format(
+      u->ir,
+      "{ .reg .b64 old, sum, found; .reg .pred lost; ld.volatile.%s.b64 found, [$0]; "
+      "retry: mov.b64 old, found; add.rn.f64 sum, old, $1; atom.%s.cas.b64 found, [$0], old, sum; "
+      "setp.ne.b64 lost, found, old; @lost bra retry; }",
+      space, space);
+  const char *add = ir_format(u->ir, "red.%s.add.f64 [$0], $1;", space);
+  llvm_assembly(u, HAS_EFFECT, u->void_type, nvptx_or_older(u, add, NATIVE, loop), "l,d,~{memory}",
+                VALUES(address, value));
   return true;
 }
 

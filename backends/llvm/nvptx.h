@@ -15,6 +15,18 @@ void nvptx_repair(const Unit *u);
 // Rewrites the instructions that NVIDIA's assembler gets wrong.
 Bytes nvptx_repair_text(const Unit *u, Bytes ptx);
 
+// One line of PTX that is `line` from that capability on, and `older` on any earlier device that
+// the target includes.
+const char *nvptx_or_older(const Unit *u, const char *line, int capability, const char *older);
+
+// How many of a kernel's parameters are passed as such. The rest are spilled; see weft_abi.h.
+int nvptx_direct_parameters(const Function *kernel);
+// With the runtime's own, and the address of any that are spilled.
+int nvptx_slot_count(const Function *kernel);
+// The kernel that stores spilled parameters, if the module needs one. Else null.
+const Function *nvptx_spill_kernel(Ir *ir, const Module *module);
+void nvptx_add_spill_kernel(Text *ptx, const Function *kernel);
+
 // The value of a symbol of ROLE_THREAD or ROLE_BLOCK.
 Value nvptx_position(const Translator *t, const Symbol *symbol);
 Value nvptx_shared_address(const Unit *u, int offset);
@@ -30,6 +42,9 @@ Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value add
 void nvptx_store(const Unit *u, Type type, Value value, Value address);
 // False, with nothing done, if the device cannot make this store asynchronously.
 bool nvptx_copy_async(Translator *t, const Stmt *store);
+
+// An atomic add of an f64. False, with nothing done, if all the target's devices have LLVM's.
+bool nvptx_add_double(const Unit *u, Value address, Value value);
 
 // STMT_FAIL, STMT_BARRIER, STMT_ASYNC_COMMIT and STMT_ASYNC_WAIT.
 void nvptx_statement(const Translator *t, const Stmt *s);

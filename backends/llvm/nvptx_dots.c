@@ -2,6 +2,8 @@
 // by byte, so they are picked here from the words that were loaded.
 #include "backends/llvm/nvptx.h"
 
+enum { DP4A_CAPABILITY = 61 };
+
 typedef struct Byte {
   Value word;
   int position;
@@ -60,9 +62,17 @@ static Value packed(Translator *t, Expr bytes) {
 
 Value nvptx_dot_product(Translator *t, Expr e) {
   const Unit *u = t->unit;
-  const char *text = ir_format(u->ir, "dp4a.%c32.%c32 $0, $1, $2, $3;",
-                               type_is_signed(e->args[1]->type) ? 's' : 'u',
-                               type_is_signed(e->args[2]->type) ? 's' : 'u');
+  char first = type_is_signed(e->args[1]->type) ? 's' : 'u';
+  char second = type_is_signed(e->args[2]->type) ? 's' : 'u';
+  Text bytewise = {&u->ir->arena};
+  text_add(&bytewise, "{ .reg .b32 t;");
+  for (int i = 0; i < 4; i++)
+    text_format(&bytewise, " vmad.s32.%c32.%c32 %s, $1.b%d, $2.b%d, %s;", first, second,
+                i == 3 ? "$0" : "t", i, i, i ? "t" : "$3");
+  text_add(&bytewise, " }");
+  const char *text =
+      nvptx_or_older(u, ir_format(u->ir, "dp4a.%c32.%c32 $0, $1, $2, $3;", first, second),
+                     DP4A_CAPABILITY, text_string(&bytewise));
   Value sum = translate_expr(t, e->args[0]), a = packed(t, e->args[1]), b = packed(t, e->args[2]);
   return llvm_assembly(u, PURE, u->i32, text, "=r,r,r,r", VALUES(a, b, sum));
 }

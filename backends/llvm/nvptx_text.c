@@ -1,6 +1,11 @@
 // Replaces the PTX instructions that NVIDIA's assembler gets wrong by others that mean the same.
 // LLVM makes them as late as instruction selection, so this works on the text.
+//
+// For plain `cuda`, LLVM writes for the oldest device, and the text then names a newer one: for an
+// old `.target`, the assembler would keep to the old way of scheduling a warp's threads.
 #include "backends/llvm/nvptx.h"
+
+#include "runtime/include/weft_abi.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +56,21 @@ static Map products_in(Ir *ir, const char *line) {
   return products;
 }
 
+const char *nvptx_or_older(const Unit *u, const char *line, int capability, const char *older) {
+  if (u->target.cuda_oldest >= capability) return line;
+  if (u->target.cuda_capability < capability) return older;
+  return ir_format(u->ir, "%s " WEFT_PTX_BELOW "%d: %s", line, capability, older);
+}
+
+// The steps are the capabilities that bring an instruction which has a replacement.
+static const char *target_line(const Unit *u) {
+  const int steps[] = {60, 61, u->target.cuda_capability};
+  const char *line = ir_format(u->ir, ".target sm_%d", u->target.cuda_oldest);
+  for (int i = 0; i < COUNT_OF(steps); i++)
+    line = nvptx_or_older(u, ir_format(u->ir, ".target sm_%d", steps[i]), steps[i], line);
+  return line;
+}
+
 Bytes nvptx_repair_text(const Unit *u, Bytes ptx) {
   Ir *ir = u->ir;
   Text text = {&ir->arena};
@@ -59,7 +79,9 @@ Bytes nvptx_repair_text(const Unit *u, Bytes ptx) {
     Instruction i;
     const char **operands = i.operands;
     if (starts_kernel(line)) products = products_in(ir, line);
-    if (read_instruction(ir, line, "neg.s16", &i)) {
+    if (u->target.cuda_oldest < u->target.cuda_capability && !strncmp(line, ".target ", 8)) {
+      text_format(&text, "%s\n", target_line(u));
+    } else if (read_instruction(ir, line, "neg.s16", &i)) {
       // For sm_90, CUDA 13.0 drops it when it fuses the two minima or maxima that follow.
       text_format(&text, "\tnot.b16 \t%s, %s;\n\tadd.s16 \t%s, %s, 1;\n", operands[0], operands[1],
                   operands[0], operands[0]);

@@ -98,24 +98,29 @@ Value define_common_metadata(const Unit *u) {
 
 // A weft_kernel.
 static Value describe_kernel(const Unit *u, const Function *kernel, const SpirvKernel *spirv) {
-  int slot_count = WEFT_SLOT_FIRST + kernel->parameters.count;
+  int direct = spirv ? kernel->parameters.count : nvptx_direct_parameters(kernel);
+  int slot_count = spirv ? WEFT_SLOT_FIRST + direct : nvptx_slot_count(kernel);
   uint8_t *slots = ir_array(u->ir, uint8_t, slot_count);
-  for (int i = 0; i < kernel->parameters.count; i++) slots[WEFT_SLOT_FIRST + i] = kernel->access[i];
-  Bytes code = spirv ? (Bytes){spirv->words, 4 * (size_t)spirv->word_count} : (Bytes){0};
-  return record(u,
-                VALUES(llvm_string(u, spirv ? kernel->name : nvptx_kernel_name(u, kernel)),
-                       spirv ? llvm_bytes(u, code, 4) : null(u), llvm_i64(u, (int64_t)code.length),
-                       llvm_bytes(u, (Bytes){slots, (size_t)slot_count}, 1),
-                       llvm_i32(u, slot_count), llvm_i32(u, kernel->threads[0]),
-                       llvm_i32(u, kernel->threads[1]), llvm_i32(u, kernel->threads[2]),
-                       llvm_i32(u, spirv ? spirv->shared_bytes : kernel->shared_bytes),
-                       llvm_i32(u, spirv ? spirv->needs : 0)));
+  for (int i = 0; i < direct; i++) slots[WEFT_SLOT_FIRST + i] = kernel->access[i];
+  if (direct < kernel->parameters.count) slots[slot_count - 1] = WEFT_SLOT_READS;
+  Bytes code = spirv ? (Bytes){spirv->words, 4 * (size_t)spirv->all_words} : (Bytes){0};
+  return record(u, VALUES(llvm_string(u, spirv ? kernel->name : nvptx_kernel_name(u, kernel)),
+                          spirv ? llvm_bytes(u, code, 4) : null(u),
+                          llvm_i64(u, spirv ? 4 * (int64_t)spirv->word_count : 0),
+                          llvm_bytes(u, (Bytes){slots, (size_t)slot_count}, 1),
+                          llvm_i32(u, slot_count), llvm_i32(u, kernel->threads[0]),
+                          llvm_i32(u, kernel->threads[1]), llvm_i32(u, kernel->threads[2]),
+                          llvm_i32(u, spirv ? spirv->shared_bytes : kernel->shared_bytes),
+                          llvm_i32(u, spirv ? spirv->needs : kernel->capability)));
 }
 
 Value define_gpu_module(const Unit *u, const Variant *variant) {
   const Module *m = variant->module;
   bool cuda = target_has(&m->target, FEATURE_CUDA);
-  Value *kernels = ir_array(u->ir, Value, m->kernels.count);
+  const Function *spill = nvptx_spill_kernel(u->ir, m);
+  int count = m->kernels.count + (spill != NULL);
+  Value *kernels = ir_array(u->ir, Value, count);
+  if (spill) kernels[spill->index] = describe_kernel(u, spill, NULL);
   for (int i = 0; i < m->kernels.count; i++)
     kernels[m->kernels.items[i]->index] =
         describe_kernel(u, m->kernels.items[i], cuda ? NULL : &variant->spirv[i]);
@@ -124,14 +129,14 @@ Value define_gpu_module(const Unit *u, const Variant *variant) {
   Value adapter = llvm_function(u, cuda ? "weft_cuda_adapter" : "weft_vulkan_adapter",
                                 LLVMFunctionType(u->ptr, NULL, 0, false));
   Bytes cubin = variant->cubin;
-  Value module = record(
-      u, VALUES(null(u), adapter, llvm_string(u, u->codegen->signature.name),
-                variant->ptx ? llvm_string(u, variant->ptx) : null(u),
-                cubin.length ? llvm_bytes(u, cubin, 16) : null(u),
-                llvm_i64(u, (int64_t)cubin.length), array(u, kernels, m->kernels.count),
-                array(u, messages, m->messages.count), llvm_i32(u, m->kernels.count),
-                llvm_i32(u, m->messages.count), llvm_i32(u, target_runtime_flags(&m->target)),
-                llvm_i32(u, m->target.cuda_capability)));
+  Value module = record(u, VALUES(null(u), adapter, llvm_string(u, u->codegen->signature.name),
+                                  variant->ptx ? llvm_string(u, variant->ptx) : null(u),
+                                  cubin.length ? llvm_bytes(u, cubin, 16) : null(u),
+                                  llvm_i64(u, (int64_t)cubin.length), array(u, kernels, count),
+                                  array(u, messages, m->messages.count), llvm_i32(u, count),
+                                  llvm_i32(u, m->messages.count),
+                                  llvm_i32(u, target_runtime_flags(&m->target)),
+                                  llvm_i32(u, m->target.cuda_oldest)));
   return define_table(u, table_name(u, variant, ROLE_GPU_MODULE), module, false);
 }
 

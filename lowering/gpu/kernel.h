@@ -5,6 +5,16 @@
 #include "lowering/dots.h"
 #include "lowering/survey.h"
 
+// The shared memory of a CUDA block before compute capability 7.0.
+enum { OLD_CUDA_ROOM = 48 << 10, ROOMY_CAPABILITY = 70 };
+
+// Which of a block's tiles go to global memory, beyond those that are too large for any device.
+typedef enum Spills {
+  SPILL_NONE,
+  SPILL_VARYING, // For the calls in which the tiles that vary have no room.
+  SPILL_ALL,     // For old devices, on which those of fixed size have none.
+} Spills;
+
 typedef struct Kernel {
   Lowering *l;
   const Stage *stage; // Whose block loops these are.
@@ -16,12 +26,17 @@ typedef struct Kernel {
   Expr block;       // The block's number in the grid,
   ExprList grid;    // and the grid's extents.
   StmtList scratch; // Allocations, with no bodies yet, to go around the launch.
-  Map slices;       // Their buffers, by the shared ones that they replace.
+  Map slices;       // The same, by the shared buffers that they replace.
   int registers;    // That a thread's largest share of a block's buffer takes.
   Expr more_shared; // An i64 on the host: bytes of shared memory that vary from call to call.
   Expr fits;        // On the host: whether the tiles that vary, and could spill, have room.
-  bool spills;      // This is the version for the calls in which they do not.
+  Stmt *asks;       // If not null, it asks the runtime for something that `fits` uses.
+  Spills spills;
 } Kernel;
+
+// On the host: a statement that asks the runtime about the CUDA device, and in `is_old` whether
+// that has only OLD_CUDA_ROOM.
+Stmt *ask_device_age(Lowering *l, Expr *is_old);
 
 // In order, on the kernel's body:
 

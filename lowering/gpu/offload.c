@@ -3,7 +3,7 @@
 //   gpu_block b in 0..n { S }   becomes   launch kernel(n, 1, 1, ...)   and   kernel(...) { S }
 //
 // If scalars size a block's tiles, a second kernel serves the calls in which shared memory cannot
-// hold them.
+// hold them. Another serves old CUDA devices, if the target includes them and they lack the room.
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 #include "runtime/include/weft_abi.h"
@@ -78,7 +78,7 @@ static Stmt *general_version(void *data, Stmt *s) {
   return stmt_map_children(data, s, general_version, data);
 }
 
-static Stmt *make_kernel(Lowering *l, Stmt *outermost, bool spills) {
+static Stmt *make_kernel(Lowering *l, Stmt *outermost, Spills spills) {
   Ir *ir = l->ir;
   make_outer_buffers_global(ir, outermost);
   Function *f = ir_new(ir, Function);
@@ -129,12 +129,29 @@ static Stmt *make_kernel(Lowering *l, Stmt *outermost, bool spills) {
     launch = *scratch;
   }
   if (!k.fits) return launch;
-  return stmt_if(ir, k.fits, launch, make_kernel(l, general_version(ir, outermost), true));
+  launch =
+      stmt_if(ir, k.fits, launch, make_kernel(l, general_version(ir, outermost), SPILL_VARYING));
+  return k.asks ? stmt_pair(ir, k.asks, launch) : launch;
+}
+
+static Stmt *make_kernels(Lowering *l, Stmt *outermost) {
+  Ir *ir = l->ir;
+  const FunctionList *kernels = &l->module->kernels;
+  int first = kernels->count;
+  Stmt *launch = make_kernel(l, outermost, SPILL_NONE);
+  if (!target_has(l->target, FEATURE_CUDA) || l->target->cuda_oldest >= ROOMY_CAPABILITY ||
+      kernels->items[first]->shared_bytes <= OLD_CUDA_ROOM)
+    return launch;
+  for (int i = first; i < kernels->count; i++) kernels->items[i]->capability = ROOMY_CAPABILITY;
+  Expr is_old = NULL;
+  Stmt *asks = ask_device_age(l, &is_old);
+  Stmt *spilled = make_kernel(l, general_version(ir, outermost), SPILL_ALL);
+  return stmt_pair(ir, asks, stmt_if(ir, is_old, spilled, launch));
 }
 
 static Stmt *visit(void *data, Stmt *s) {
   Lowering *l = data;
-  if (s->kind == STMT_FOR && s->loop == LOOP_GPU_BLOCK) return make_kernel(l, s, false);
+  if (s->kind == STMT_FOR && s->loop == LOOP_GPU_BLOCK) return make_kernels(l, s);
   return stmt_map_children(l->ir, s, visit, l);
 }
 

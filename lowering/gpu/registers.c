@@ -142,20 +142,21 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
 
 static Stmt *move_to_global(Kernel *k, Stmt *allocation) {
   Ir *ir = k->l->ir;
-  Symbol *shared = allocation->symbol, *global = map_get(&k->slices, shared);
+  Symbol *shared = allocation->symbol;
   Expr size = make_index(ir, 1);
   vec_each (extent, allocation->exprs) size = make2(ir, OP_MUL, size, *extent);
-  if (!global) {
-    global = symbol_buffer(ir, shared->name, shared->element, MEMORY_HEAP);
-    global->func = shared->func;
-    ir_put(ir, &k->slices, shared, global);
-    Stmt *scratch = stmt_new(ir, STMT_ALLOCATE);
-    scratch->symbol = global;
+  Stmt *scratch = map_get(&k->slices, shared);
+  if (!scratch ||
+      (has_fixed_size(allocation) && stmt_expr(scratch, 0) != stmt_expr(allocation, 0))) {
+    scratch = stmt_new(ir, STMT_ALLOCATE);
+    scratch->symbol = symbol_buffer(ir, shared->name, shared->element, MEMORY_HEAP);
+    scratch->symbol->func = shared->func;
     vec_each (extent, allocation->exprs) ir_push(ir, &scratch->exprs, *extent);
     vec_each (extent, k->grid) ir_push(ir, &scratch->exprs, *extent);
     ir_push(ir, &k->scratch, scratch);
+    ir_put(ir, &k->slices, shared, scratch);
   }
-  Spreader s = {k, shared, global, .slice = make2(ir, OP_MUL, k->block, size)};
+  Spreader s = {k, shared, scratch->symbol, .slice = make2(ir, OP_MUL, k->block, size)};
   return redirect_stores(
       &s, rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation)));
 }
@@ -164,10 +165,11 @@ static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
   s = stmt_map_children(k->l->ir, s, visit, k);
   if (s->kind != STMT_ALLOCATE || s->symbol->memory != MEMORY_SHARED) return s;
-  if (!has_fixed_size(s)) return s->on_device && k->spills ? move_to_global(k, s) : s;
+  if (!has_fixed_size(s)) return s->on_device && k->spills != SPILL_NONE ? move_to_global(k, s) : s;
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
-  if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;
+  if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1))
+    return k->spills == SPILL_ALL ? move_to_global(k, s) : s;
   Stmt *private = spread(k, s, is_asked);
   // A region that is smaller than the tile has fewer threads than the tile's own loops, so they no
   // longer line up. The schedule is not at fault, and shared memory serves.
@@ -178,7 +180,7 @@ static Stmt *visit(void *data, Stmt *s) {
              "give its stages and its readers the same thread loops, or store it in shared memory",
              f->name);
   if (private && private != s) return private;
-  return s->on_device ? move_to_global(k, s) : s;
+  return s->on_device || k->spills == SPILL_ALL ? move_to_global(k, s) : s;
 }
 
 Stmt *spread_registers(Kernel *k, Stmt *body) { return visit(k, body); }

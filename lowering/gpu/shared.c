@@ -6,7 +6,7 @@
 
 // The most that any device has; the runtime knows its own device's limit.
 enum { ALIGNMENT = 16, MAX_SHARED_BYTES = 227 << 10 };
-// What nearly all devices have: with Vulkan, with CUDA, and from compute capability 8.0.
+// What nearly all devices have: with Vulkan, and from compute capabilities 7.0 and 8.0.
 enum { VULKAN_ROOM = 32 << 10, CUDA_ROOM = 64 << 10, RECENT_CUDA_ROOM = 96 << 10 };
 
 typedef struct Placer {
@@ -155,6 +155,24 @@ static Stmt *divide_room(Kernel *k, Stmt *body) {
   return body;
 }
 
+Stmt *ask_device_age(Lowering *l, Expr *is_old) {
+  Ir *ir = l->ir;
+  Symbol *capability = symbol_new(ir, "capability", TYPE_I32, ROLE_VALUE);
+  *is_old = make_by(ir, OP_LT, expr_var(ir, capability), ROOMY_CAPABILITY);
+  return stmt_call(ir, capability, "weft_gpu_capability", (Expr[]){expr_var(ir, l->gpu_call)}, 1);
+}
+
+// An index on the host.
+static Expr cuda_room(Kernel *k) {
+  Ir *ir = k->l->ir;
+  int oldest = k->l->target->cuda_oldest;
+  if (oldest >= ROOMY_CAPABILITY)
+    return make_index(ir, oldest >= 80 ? RECENT_CUDA_ROOM : CUDA_ROOM);
+  Expr is_old = NULL;
+  k->asks = ask_device_age(k->l, &is_old);
+  return make3(ir, OP_SELECT, is_old, make_index(ir, OLD_CUDA_ROOM), make_index(ir, CUDA_ROOM));
+}
+
 Stmt *place_shared(Kernel *k, Stmt *body) {
   Ir *ir = k->l->ir;
   const Target *target = k->l->target;
@@ -164,8 +182,8 @@ Stmt *place_shared(Kernel *k, Stmt *body) {
   body = place_varying(&v, body);
   if (!v.starts.count) return body;
   Expr bytes = make_by(ir, OP_MUL, v.rows, ALIGNMENT);
-  int room = target->cuda_capability >= 80 ? RECENT_CUDA_ROOM : CUDA_ROOM;
-  if (v.may_spill) k->fits = make_by(ir, OP_LE, bytes, room - k->function->shared_bytes);
+  if (v.may_spill)
+    k->fits = make2(ir, OP_LE, bytes, make_by(ir, OP_SUB, cuda_room(k), k->function->shared_bytes));
   k->more_shared = make_cast(ir, TYPE_I64, bytes);
   return rewrite_stmt(&v.rewrite, body);
 }

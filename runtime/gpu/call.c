@@ -153,6 +153,33 @@ WEFT_PUBLIC void weft_gpu_return(weft_gpu_call *call, uint64_t address) {
     if (call->held.items[i].address == address) bury(&call->held.items[i]);
 }
 
+WEFT_PUBLIC int weft_gpu_launch_spilled(weft_gpu_call *call, int32_t kernel, int64_t blocks_x,
+                                        int64_t blocks_y, int64_t blocks_z, uint64_t *slots,
+                                        int32_t spilled) {
+  int32_t more_shared = call->more_shared;
+  call->more_shared = 0;
+  uint64_t *block = &slots[call->module->kernels[kernel].slot_count - 1];
+  int64_t pieces = (spilled + WEFT_SPILL_SLOTS - 1) / WEFT_SPILL_SLOTS;
+  int code =
+      weft_gpu_take(call, pieces * WEFT_SPILL_SLOTS * (int64_t)sizeof *slots, "parameters", block);
+  if (code) return code;
+  for (int at = 0; at < spilled && !code; at += WEFT_SPILL_SLOTS) {
+    uint64_t piece[WEFT_SLOT_FIRST + 1 + WEFT_SPILL_SLOTS] = {[WEFT_SLOT_FIRST] =
+                                                                  *block + (at * sizeof *slots)};
+    int count = spilled - at < WEFT_SPILL_SLOTS ? spilled - at : WEFT_SPILL_SLOTS;
+    memcpy(&piece[WEFT_SLOT_FIRST + 1], block + 1 + at, count * sizeof *slots);
+    code = weft_gpu_launch(call, call->module->kernel_count - 1, 1, 1, 1, piece);
+  }
+  call->more_shared = code ? 0 : more_shared;
+  if (!code) code = weft_gpu_launch(call, kernel, blocks_x, blocks_y, blocks_z, slots);
+  weft_gpu_return(call, *block);
+  return code;
+}
+
+WEFT_PUBLIC int32_t weft_gpu_capability(const weft_gpu_call *call) {
+  return (call->link.device->major * 10) + call->link.device->minor;
+}
+
 WEFT_INTERNAL int weft_call_copy_failed(const weft_gpu_call *call, weft_direction direction,
                                         const char *name) {
   if (direction == WEFT_UPLOAD)

@@ -99,12 +99,18 @@ typedef struct weft_kernel {
   int32_t slot_count;   // With the runtime's own.
   int32_t threads[3];
   int32_t shared_bytes; // CUDA: all of it is dynamic, so a launch asks for it.
-  int32_t needs;        // Vulkan: bits for the optional device features that the code uses.
+  // Vulkan: bits for the optional device features that the code uses. CUDA: 0, or the lowest
+  // capability on which it is launched.
+  int32_t needs;
 } weft_kernel;
 
 struct weft_gpu_adapter;
 const struct weft_gpu_adapter *weft_cuda_adapter(void);
 const struct weft_gpu_adapter *weft_vulkan_adapter(void);
+
+// In PTX, as in "dp4a ...; // below 61: ...": on a device below that capability, the rest of the
+// comment replaces the line.
+#define WEFT_PTX_BELOW "// below "
 
 // A pipeline's device code. Constant but for `state`, which starts null and is the runtime's.
 typedef struct weft_gpu_module {
@@ -156,6 +162,17 @@ void weft_gpu_share(weft_gpu_call *call, int64_t bytes);
 // Queues a kernel. `slots` is copied. An empty grid does nothing.
 int weft_gpu_launch(weft_gpu_call *call, int32_t kernel, int64_t blocks_x, int64_t blocks_y,
                     int64_t blocks_z, const uint64_t *slots);
+
+// CUDA: the same, for a kernel with more parameters than a launch can pass. Its last slot is the
+// address of the others, which this fills in, and `spilled` more slots follow that one. The
+// module's last kernel stores them: after the runtime's slots it takes an address and
+// WEFT_SPILL_SLOTS values.
+enum { WEFT_CUDA_MAX_SLOTS = 1024, WEFT_SPILL_SLOTS = 500 };
+int weft_gpu_launch_spilled(weft_gpu_call *call, int32_t kernel, int64_t blocks_x, int64_t blocks_y,
+                            int64_t blocks_z, uint64_t *slots, int32_t spilled);
+
+// CUDA: that of the call's device, as in 80.
+int32_t weft_gpu_capability(const weft_gpu_call *call);
 
 // ---- Several targets in one library
 

@@ -37,3 +37,13 @@ test(
   suite: 'backend',
   timeout: 300,
 )
+
+test(
+  'device_limits',
+  python,
+  args: [files('device_limits.py'), weft],
+  env: python_env,
+  protocol: 'tap',
+  suite: 'backend',
+  timeout: 300,
+)

@@ -1,6 +1,8 @@
 // What only the stand-in driver can show: injected faults, and exactly what the driver is asked.
 #include "tests/runtime/chain.h"
 
+#include "runtime/gpu/adapter.h"
+
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <string.h>
@@ -101,6 +103,78 @@ static void machine_code_is_preferred_where_it_fits(void) {
   plain = chain_module(0, false);
   plain->cubin = "foreign cubin";
   CHECK(!call() && driver->ptx_loads == 1 && said_nothing());
+}
+
+static void each_device_gets_its_own_lines_of_ptx(void) {
+  set_up();
+  // The second needs more shared memory than old devices have, and says that it is not for them.
+  weft_kernel kernels[] = {plain->kernels[0], plain->kernels[1]};
+  kernels[1].needs = 70;
+  plain->kernels = kernels;
+  plain->ptx = "a // below 70: b // below 61: c\nd;\ne // below 61: f\n";
+  static const struct {
+    int capability;
+    const char *ptx;
+  } devices[] = {
+      {120, "a // below 70: b // below 61: c\nd;\ne // below 61: f\n"},
+      {61, "               b // below 61: c\nd;\ne // below 61: f\n"},
+      {52, "                              c\nd;\n               f\n"},
+  };
+  for (int i = 0; i < COUNT(devices); i++) {
+    driver->capability = devices[i].capability;
+    weft_gpu_call *begun = NULL;
+    CHECK(!weft_gpu_begin(NULL, plain, &begun) && !strcmp(driver->ptx, devices[i].ptx));
+    CHECK(weft_gpu_capability(begun) == devices[i].capability && !weft_gpu_end(begun));
+    halide_device_release(NULL, halide_cuda_device_interface());
+  }
+}
+
+static void the_doctor_knows_blackwell(void) {
+  set_up();
+  driver->capability = 120;
+  weft_doctor(NULL, NULL);
+  CHECK(said("target=host-cuda-cuda_capability_120"));
+}
+
+enum { SPILLED = WEFT_SPILL_SLOTS + 30 };
+static int launches_seen;
+
+// Stands in for the device: the spill kernel comes twice, and then the kernel itself.
+static bool check_spills(weft_gpu_link *link, const weft_gpu_module *module, void *program,
+                         const weft_launch *launches, int count) {
+  (void)link, (void)module, (void)program;
+  CHECK((launches_seen = count) == 3 && launches[2].kernel == 0 && launches[2].blocks[0] == 9);
+  CHECK(launches[2].slots[WEFT_SLOT_FIRST] == 77 && launches[2].more_shared == 128);
+  for (int i = 0; i < SPILLED; i++) {
+    const weft_launch *spill = &launches[i / WEFT_SPILL_SLOTS];
+    const uint64_t *slots = spill->slots + WEFT_SLOT_FIRST;
+    CHECK(spill->kernel == 1 && !spill->more_shared &&
+          slots[1 + (i % WEFT_SPILL_SLOTS)] == 1000U + i);
+    CHECK(slots[0] + (8 * (i % WEFT_SPILL_SLOTS)) ==
+          launches[2].slots[WEFT_SLOT_FIRST + 1] + (8 * i));
+  }
+  return true;
+}
+
+static const weft_gpu_adapter *spill_checker(void) {
+  static weft_gpu_adapter adapter;
+  adapter = *weft_cuda_adapter();
+  adapter.submit = check_spills;
+  return &adapter;
+}
+
+static void spilled_parameters_are_stored_by_earlier_launches(void) {
+  set_up();
+  plain->adapter = spill_checker;
+  plain->kernels = (weft_kernel[]){{"wide", .slot_count = WEFT_SLOT_FIRST + 2},
+                                   {"spill", .slot_count = WEFT_SLOT_FIRST + 1 + WEFT_SPILL_SLOTS}};
+  uint64_t slots[WEFT_SLOT_FIRST + 2 + SPILLED] = {[WEFT_SLOT_FIRST] = 77};
+  for (int i = 0; i < SPILLED; i++) slots[WEFT_SLOT_FIRST + 2 + i] = 1000 + i;
+  weft_gpu_call *begun = NULL;
+  CHECK(!weft_gpu_begin(NULL, plain, &begun));
+  weft_gpu_share(begun, 128);
+  CHECK(!weft_gpu_launch_spilled(begun, 0, 9, 1, 1, slots, SPILLED) && !weft_gpu_end(begun));
+  CHECK(launches_seen == 3 && driver->bytes >= 2 * WEFT_SPILL_SLOTS * 8 && !driver->copies);
 }
 
 static void the_device_can_be_chosen(void) {
@@ -223,11 +297,19 @@ static void each_allocation_fails_in_turn(void) { CHECK(fail_each_step(false) > 
 
 int main(int argc, char **argv) {
   static const Case cases[] = {
-      CASE(a_missing_driver_is_explained),     CASE(a_failed_start_is_explained_and_retried),
-      CASE(loading_explains_itself),           CASE(machine_code_is_preferred_where_it_fits),
-      CASE(the_device_can_be_chosen),          CASE(a_warm_call_is_one_graph_launch),
-      CASE(a_million_calls_leave_memory_flat), CASE(idle_memory_gives_way),
-      CASE(each_driver_call_fails_in_turn),    CASE(each_allocation_fails_in_turn),
+      CASE(a_missing_driver_is_explained),
+      CASE(a_failed_start_is_explained_and_retried),
+      CASE(loading_explains_itself),
+      CASE(machine_code_is_preferred_where_it_fits),
+      CASE(the_device_can_be_chosen),
+      CASE(a_warm_call_is_one_graph_launch),
+      CASE(a_million_calls_leave_memory_flat),
+      CASE(idle_memory_gives_way),
+      CASE(each_driver_call_fails_in_turn),
+      CASE(each_allocation_fails_in_turn),
+      CASE(each_device_gets_its_own_lines_of_ptx),
+      CASE(the_doctor_knows_blackwell),
+      CASE(spilled_parameters_are_stored_by_earlier_launches),
   };
   return run_cases(cases, COUNT(cases), argc, argv);
 }

@@ -45,7 +45,7 @@ struct CUstream_st {
   CUgraph capture;
 };
 
-StandIn stand_in = {.version = 12040, .memory_limit = 1 << 30};
+StandIn stand_in = {.version = 12040, .capability = 87, .memory_limit = 1 << 30};
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct CUctx_st primaries[2];
 static unsigned long long ids;
@@ -158,9 +158,10 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
                         [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y] = 65535,
                         [CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z] = 65535,
                         [CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT] = 10 + device,
-                        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = 8,
-                        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = 7,
-                        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] = 99 << 10};
+                        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = stand_in.capability / 10,
+                        [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = stand_in.capability % 10,
+                        [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] =
+                            stand_in.capability < 70 ? 0 : 99 << 10};
   *value = values[attribute];
   return 0;
 }
@@ -313,6 +314,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   IN_CONTEXT;
   if (!strcmp(image, "foreign cubin")) return CUDA_ERROR_NO_BINARY_FOR_GPU;
   stand_in.ptx_loads += strcmp(image, "cubin") != 0;
+  strncpy(stand_in.ptx, image, sizeof stand_in.ptx - 1);
   if (stand_in.load_milliseconds) usleep(stand_in.load_milliseconds * 1000);
   for (unsigned i = 0; i < count; i++) {
     if (options[i] == CU_JIT_MAX_REGISTERS) stand_in.register_limit = (int)(intptr_t)values[i];

@@ -19,7 +19,7 @@ typedef struct StandIn {
   // Faults.
   int countdown;        // The call that takes this from 1 to 0 fails.
   CUresult init_result; // While set, the driver cannot name errors either.
-  int version;
+  int version, capability;
   int load_milliseconds;
   bool bad_ptx, shut_down;
   long memory_limit;
@@ -32,6 +32,7 @@ typedef struct StandIn {
   long calls, allocations, launches, graph_launches, patches, pointer_queries, copies,
       context_waits;
   int register_limit, ptx_loads, last_device;
+  char ptx[128]; // The start of the last that was loaded.
 } StandIn;
 
 #endif

@@ -93,10 +93,11 @@ static void describe(weft_gpu_link *link, char *text, size_t size, char features
               name, device->major, device->minor, context->multiprocessors,
               device->memory_bytes >> 20, context->max_threads, context->shared_bytes >> 10,
               device->max_blocks[0], device->max_blocks[1], device->max_blocks[2]);
-  static const int known[] = {90, 89, 86, 80, 75, 70, 61, 50};
+  static const int known[] = {121, 120, 110, 103, 100, 90, 89, 86, 80, 75, 70, 61, 50, 0};
   int i = 0;
-  while (known[i] > 50 && known[i] > (device->major * 10) + device->minor) i++;
-  (void)snprintf(features, 64, "cuda-cuda_capability_%d", known[i]);
+  while (known[i] > (device->major * 10) + device->minor) i++;
+  (void)snprintf(features, 64, "cuda");
+  if (known[i]) weft_append(features, 64, "-cuda_capability_%d", known[i]);
 }
 
 static const uint8_t self_test_slots[WEFT_SLOT_FIRST + 2] = {[WEFT_SLOT_FIRST] = WEFT_SLOT_WRITES};
@@ -107,7 +108,7 @@ static const weft_kernel self_test_kernel = {.name = "weft_self_test",
 static weft_gpu_module self_test = {
     .adapter = weft_cuda_adapter,
     .pipeline = "the test kernel",
-    .ptx = ".version 6.0\n.target sm_50\n.address_size 64\n"
+    .ptx = ".version 6.0\n.target sm_35\n.address_size 64\n"
            ".visible .entry weft_self_test(.param .u32 x, .param .u32 y, .param .u32 z,\n"
            "    .param .u64 status, .param .u64 target, .param .u32 value) {\n"
            "  .reg .u64 %address;\n"
@@ -119,7 +120,7 @@ static weft_gpu_module self_test = {
            "}\n",
     .kernels = &self_test_kernel,
     .kernel_count = 1,
-    .capability = 50,
+    .capability = 35,
 };
 
 static const weft_gpu_adapter adapter = {

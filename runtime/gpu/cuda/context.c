@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { MAX_DEVICES = 64 };
+enum { MAX_DEVICES = 64, LEAST_SHARED_BYTES = 48 << 10 };
 
 // The `id` of a record whose context is gone, with all that the record's pool and modules refer to.
 #define LOST UINT64_MAX
@@ -202,6 +202,8 @@ static bool measure_device(weft_gpu_link *link, weft_cuda_context *record) {
                    record->handle))
       return false;
   for (int d = 0; d < 3; d++) record->device.max_blocks[d] = grid[d];
+  // A device that has no more to opt in to may answer 0.
+  if (record->shared_bytes < LEAST_SHARED_BYTES) record->shared_bytes = LEAST_SHARED_BYTES;
   record->device.memory_bytes = (int64_t)bytes;
   return true;
 }

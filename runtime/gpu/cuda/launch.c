@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SLOTS = 1024, MAX_GRAPHS = 64, MIN_GRAPH_LAUNCHES = 2 };
+enum { MAX_SLOTS = WEFT_CUDA_MAX_SLOTS, MAX_GRAPHS = 64, MIN_GRAPH_LAUNCHES = 2 };
 
 typedef struct Node {
   CUgraphNode handle;
@@ -34,18 +34,31 @@ typedef struct Program {
   CUfunction functions[];
 } Program;
 
-static bool load_code(weft_gpu_link *link, const weft_gpu_module *module, CUmodule *loaded) {
+// Uncovers what the PTX has for a device of this capability; see WEFT_PTX_BELOW.
+static void adapt_ptx(char *ptx, int capability) {
+  for (char *mark = ptx; (mark = strstr(mark, WEFT_PTX_BELOW));) {
+    if (capability >= strtol(mark + strlen(WEFT_PTX_BELOW), &mark, 10)) continue;
+    for (char *at = mark; at >= ptx && *at != '\n'; at--) *at = ' ';
+  }
+}
+
+static bool load_code(weft_gpu_link *link, const weft_gpu_module *module, int capability,
+                      CUmodule *loaded) {
   // Machine code suits one kind of device. On any other, the PTX serves.
   if (module->cubin && !weft_cuda.cuModuleLoadDataEx(loaded, module->cubin, 0, NULL, NULL))
     return true;
-  char log[1024] = "";
+  size_t bytes = strlen(module->ptx) + 1;
+  char *ptx = malloc(bytes), log[1024] = "";
+  if (!ptx) return weft_gpu_fail(link, "out of host memory");
+  adapt_ptx(memcpy(ptx, module->ptx, bytes), capability);
   int64_t registers = weft_setting("HL_CUDA_JIT_MAX_REGISTERS", 0);
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
                             CU_JIT_MAX_REGISTERS};
   void *values[] = {log, (void *)(sizeof log - 1), (void *)(uintptr_t)registers};
-  if (WEFT_CUDA(link, cuModuleLoadDataEx, loaded, module->ptx, registers > 0 ? 3 : 2, options,
-                values))
-    return true;
+  bool ok =
+      WEFT_CUDA(link, cuModuleLoadDataEx, loaded, ptx, registers > 0 ? 3 : 2, options, values);
+  free(ptx);
+  if (ok) return true;
   if (*log) weft_append(link->why, sizeof link->why, ". The driver's log:\n%s", log);
   *loaded = NULL;
   return false;
@@ -78,9 +91,10 @@ WEFT_INTERNAL bool weft_cuda_load(weft_gpu_link *link, const weft_gpu_module *mo
                         "The driver's PTX compiler may be stuck. Build with the feature "
                         "cuda_cubin, which needs no such step, or try CUDA_CACHE_DISABLE=1, as a "
                         "locked or remote cache folder can cause this");
-  bool ok = !module->kernel_count || load_code(link, module, &made->module);
+  bool ok = !module->kernel_count || load_code(link, module, capability, &made->module);
   for (int i = 0; ok && i < module->kernel_count; i++)
-    ok = find_kernel(link, &module->kernels[i], made->module, &made->functions[i]);
+    ok = capability < module->kernels[i].needs ||
+         find_kernel(link, &module->kernels[i], made->module, &made->functions[i]);
   weft_cuda_watch_end(&watch);
   if (!ok) {
     if (made->module) weft_cuda.cuModuleUnload(made->module);
