@@ -33,11 +33,20 @@ int64_t weft_nanoseconds(void);
 // An environment variable's value, or `otherwise` if it is unset or not a whole number.
 int64_t weft_setting(const char *name, int64_t otherwise);
 
+// The number at `position` in a file's first line, or 0.
+int64_t weft_read_number(const char *path, int position);
+
 // How many CPUs the affinity mask and the container's quota allow.
 int weft_usable_cpus(void);
 
 // A number below 2^bits that is fixed for a thread and seldom shared with another.
 unsigned weft_thread_hash(int bits);
+
+// ---- cgroup.c
+
+// The CPUs and the bytes that this process's control groups allow, or INT64_MAX.
+int64_t weft_cgroup_cpus(void);
+int64_t weft_cgroup_memory(void);
 
 // ---- buffer.c
 
@@ -61,11 +70,28 @@ typedef struct weft_rows {
   int64_t bytes, rows, source_pitch, target_pitch;
 } weft_rows;
 
-// Cuts the copy of `target`'s elements from `source` into as few pieces as it can, given where each
-// has the element at its mins. Bytes between elements are left alone. Stops when `copy` fails.
+// The coordinates of `target` that `source` has too, with the stride of `target`.
+halide_dimension_t weft_common_part(halide_dimension_t source, halide_dimension_t target);
+
+// Cuts the copy of the elements that both buffers have into as few pieces as it can, given where
+// each has the element at its mins. Other bytes are left alone. Stops when `copy` fails.
 bool weft_each_rows(const halide_buffer_t *source, uint64_t source_address,
                     const halide_buffer_t *target, uint64_t target_address,
                     bool (*copy)(void *context, const weft_rows *rows), void *context);
+
+// ---- overlap.c
+
+// Where an argument's elements lie, on the host or on the device.
+typedef struct weft_footprint {
+  uint64_t first, last;          // Its lowest byte and its highest.
+  const halide_buffer_t *buffer; // Its layout, or null if it is that one byte.
+  int argument;
+  uint64_t highest; // For the search: the highest byte of any output that starts no later.
+} weft_footprint;
+
+// Whether one of the first `outputs`, which it reorders, shares a byte with any other. If so, gives
+// the two arguments.
+bool weft_find_overlap(weft_footprint *all, int outputs, int count, int pair[2]);
 
 // ---- device.c
 

@@ -4,11 +4,14 @@ subdir('gpu/vulkan')
 
 runtime_parts = {
   'core': files(
+    'allocator.c',
     'buffer.c',
+    'cgroup.c',
     'checks.c',
     'choose.c',
     'device.c',
     'memory.c',
+    'overlap.c',
     'profile.c',
     'report.c',
     'system.c',

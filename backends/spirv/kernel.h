@@ -66,8 +66,11 @@ typedef struct Kernel {
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent; // Whether any buffer is.
   int shared_bytes;
-  Id file; // If not 0, statements are preceded by their marks, as lines of this.
+  Id file;         // If not 0, statements are preceded by their marks, as lines of this.
+  int32_t avoided; // Bits of the features to do without.
 } Kernel;
+
+static inline bool may_use(const Kernel *k, weft_vk_need need) { return !(k->avoided >> need & 1); }
 
 // ---- kernel.c
 

@@ -55,6 +55,22 @@ def test_the_last_axis_is_the_first_dimension():
     same(p(out=weft.Placed(np.empty((1, 2), np.int32), (5, -1))), [[49, 50]])
 
 
+def test_loading_leaves_the_choice_of_a_target_to_each_forked_worker():
+    run(COMPILER, tap.ROOT / "tests/vulkan/fan.weft", "target=host-vulkan,host")
+    script = """
+import os, numpy, weft
+fan = weft.load("fan.a")
+repr(fan)
+assert "libvulkan" not in open("/proc/self/maps").read()
+if not os.fork():
+    os.environ["HL_GPU_DEVICE"] = "99"
+    os._exit(list(fan(numpy.arange(3, dtype="i4"), 2)) != [1, 4, 7] or "vulkan" in fan.target)
+assert os.wait()[1] == 0
+assert "," not in fan.target and list(fan(numpy.arange(3, dtype="i4"), 3)) == [1, 5, 9]
+"""
+    run(sys.executable, "-c", script, timeout=60)
+
+
 def test_arguments_by_position_and_by_name():
     scale, out = weft.compile(SCALE), np.empty_like(IMAGE)
     same(scale(gain=2, src=IMAGE), IMAGE * 2)
@@ -188,7 +204,8 @@ def test_the_runtimes_message_is_raised():
         (-43, "has 1 dimensions", IMAGE[0], None),
         (-4, "src is needed from 0 to 7", IMAGE, np.empty((5, 8), np.float32)),
         (-8, "stride any", IMAGE.T, None),
-        (-8, "same address", IMAGE, IMAGE),
+        (-8, "dst overlaps src", IMAGE, IMAGE),
+        (-8, "dst overlaps src", IMAGE[:4], IMAGE[1:]),
         (-8, "read-only", IMAGE + 1, frozen),
         (-24, "not aligned", odd, None),
         (-6, "past 32 bits", np.broadcast_to(IMAGE[:1, :1], (2**31, 1)), None),

@@ -1,6 +1,8 @@
 // The GPU runtime on CUDA. These cases run on the stand-in driver, and again on a real GPU.
 #include "tests/runtime/chain.h"
 
+#include "runtime/gpu/cuda/cuda.h"
+
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdlib.h>
@@ -172,6 +174,31 @@ static void crops_slices_and_strides_leave_their_neighbours(void) {
   CHECK(!cuda->device_and_host_free(NULL, both) && freed == allocation);
 }
 
+// The rest of the target survives, whichever side had it and whichever is written.
+static void a_copy_fills_only_the_common_part(void) {
+  set_up();
+  const struct halide_device_interface_t *cuda = halide_cuda_device_interface();
+  for (int round = 0; round < 16; round++) {
+    bool from_device = round & 1, to_device = round & 2, was_on_device = round & 4;
+    halide_buffer_t *source = ramp(N), *target = ramp(N);
+    if (from_device) CHECK(!run_chain((Chain){plain, 1, 7}, src, source));
+    if (was_on_device) CHECK(!run_chain((Chain){plain, 1, 5000}, src, target));
+    int shift = source->dim[0].min = round & 8 ? 300 : -300;
+    CHECK(!halide_buffer_copy(NULL, source, to_device ? cuda : NULL, target));
+    const int32_t *values = weft_buffer_read(target);
+    for (int i = 0; i < N; i++)
+      CHECK(values[i] == (i >= shift && i < N + shift ? i - shift + (7 * from_device)
+                                                      : i + (5000 * was_on_device)));
+  }
+  // Halide's halide_buffer_copy passes the buffers to the private table as they are.
+  halide_buffer_t *part = ramp(10);
+  part->dim[0].min = N - 5;
+  CHECK(!halide_copy_to_device(NULL, dst, cuda) && !cuda->impl->buffer_copy(NULL, part, cuda, dst));
+  dst->flags = halide_buffer_flag_device_dirty;
+  const int32_t *values = weft_buffer_read(dst);
+  CHECK(values[0] == 0 && values[N - 6] == N - 6 && values[N - 1] == 4);
+}
+
 static void the_tables_other_entries_work(void) {
   set_up();
   const struct halide_device_interface_t *cuda = halide_cuda_device_interface();
@@ -199,6 +226,43 @@ static void the_callers_context_is_used_and_may_be_replaced(void) {
     CHECK(!halide_device_free(NULL, src) && !halide_device_free(NULL, dst));
     CHECK(!cu.cuCtxDestroy_v2(own));
   }
+}
+
+// Hides the functions that came with CUDA 12.
+static void pass_for_cuda_11(void) {
+  CHECK(weft_cuda_start(&(weft_gpu_link){0}));
+  weft_cuda.cuCtxGetId = NULL;
+  weft_cuda.cuStreamGetId = NULL;
+}
+
+static void a_reset_is_noticed(void) {
+  set_up();
+  halide_set_gpu_device(0);
+  for (int round = 0; round < 4; round++) {
+    for (int i = 0; i < 3; i++)
+      CHECK(!run_chain((Chain){plain, 3, round}, src, dst) && is_ramp(dst, 3 * round, 1));
+    CHECK(!cu.stand_in || cu.stand_in->modules == round + 1);
+    CHECK(!halide_device_free(NULL, src) && !halide_device_free(NULL, dst));
+    CHECK(!cu.cuDevicePrimaryCtxReset_v2(0));
+    // Someone else may be the one to bring it back.
+    if (round == 1) CHECK(!cu.cuDevicePrimaryCtxRetain(&(CUcontext){0}, 0));
+  }
+  CHECK(!run_chain((Chain){plain, 3, 1}, src, dst) && !halide_device_free(NULL, src));
+  CHECK(!halide_device_free(NULL, dst));
+  halide_device_release(NULL, halide_cuda_device_interface());
+  CHECK(said_nothing() && (!cu.stand_in || !cu.stand_in->blocks));
+}
+
+static void a_reset_is_noticed_before_cuda_12(void) {
+  open_driver();
+  pass_for_cuda_11();
+  a_reset_is_noticed();
+}
+
+static void a_replaced_context_is_noticed_before_cuda_12(void) {
+  open_driver();
+  pass_for_cuda_11();
+  the_callers_context_is_used_and_may_be_replaced();
 }
 
 static CUcontext hooked_context;
@@ -265,6 +329,22 @@ static void sixteen_threads_call_at_once(void) {
   in_threads(16, call_often);
   setenv("OWN_STREAMS", "1", 1);
   in_threads(16, call_often);
+}
+
+// The stand-in aborts if a block is freed under work that nobody has waited for.
+static void memory_is_freed_only_after_its_work(void) {
+  set_up();
+  enter_primary_context();
+  halide_set_cuda_get_stream(stream_of);
+  CUstream stream = NULL;
+  CHECK(!cu.cuStreamCreate(&stream, 1));
+  for (int from_elsewhere = 0; from_elsewhere < 2; from_elsewhere++) {
+    CHECK(!run_chain((Chain){plain, 400, 1 + from_elsewhere, .user_context = stream}, src, dst));
+    CHECK(!halide_cuda_release_unused_device_allocations(from_elsewhere ? NULL : stream));
+    CHECK(!cu.stand_in ||
+          (cu.stand_in->blocks == 2 && !cu.stand_in->context_waits == !from_elsewhere));
+    CHECK(!halide_copy_to_host(stream, dst) && is_ramp(dst, 400 * (1 + from_elsewhere), 1));
+  }
 }
 
 static void a_caller_can_capture_a_call(void) {
@@ -347,9 +427,14 @@ int main(int argc, char **argv) {
       CASE(managed_pinned_and_pooled_memory_are_accepted),
       CASE(a_host_stage_needs_no_host_memory),
       CASE(crops_slices_and_strides_leave_their_neighbours),
+      CASE(a_copy_fills_only_the_common_part),
       CASE(the_tables_other_entries_work),
       CASE(the_callers_context_is_used_and_may_be_replaced),
+      CASE(a_reset_is_noticed),
+      CASE(a_reset_is_noticed_before_cuda_12),
+      CASE(a_replaced_context_is_noticed_before_cuda_12),
       CASE(context_hooks_are_paired),
+      CASE(memory_is_freed_only_after_its_work),
       CASE(sixteen_threads_call_at_once),
       CASE(a_caller_can_capture_a_call),
       CASE(release_keeps_buffers_and_the_next_call_works),

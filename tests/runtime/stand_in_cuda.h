@@ -10,6 +10,7 @@
 #define TEST_CUDA_FUNCTIONS(X)                                                                     \
   X(cuCtxCreate_v2, (CUcontext *, unsigned, CUdevice))                                             \
   X(cuCtxDestroy_v2, (CUcontext))                                                                  \
+  X(cuDevicePrimaryCtxReset_v2, (CUdevice))                                                        \
   X(cuStreamCreate, (CUstream *, unsigned))                                                        \
   X(cuStreamBeginCapture_v2, (CUstream, CUstreamCaptureMode))                                      \
   X(cuStreamEndCapture, (CUstream, CUgraph *))
@@ -18,7 +19,7 @@ typedef struct StandIn {
   // Faults.
   int countdown;        // The call that takes this from 1 to 0 fails.
   CUresult init_result; // While set, the driver cannot name errors either.
-  int version;
+  int version, capability;
   int load_milliseconds;
   bool bad_ptx, shut_down;
   long memory_limit;
@@ -28,8 +29,10 @@ typedef struct StandIn {
   long bytes;
 
   // What has happened.
-  long calls, allocations, launches, graph_launches, patches, pointer_queries, copies;
+  long calls, allocations, launches, graph_launches, patches, pointer_queries, copies,
+      context_waits;
   int register_limit, ptx_loads, last_device;
+  char ptx[128]; // The start of the last that was loaded.
 } StandIn;
 
 #endif
