@@ -154,8 +154,10 @@ static void check_names(Session *s) {
   const Request *r = s->request;
   if (r->function && !is_identifier(r->function))
     usage_error(s, "the function's name `%s` is not a C identifier", r->function);
-  if (r->stem && (!*r->stem || strchr(r->stem, '/')))
-    usage_error(s, "`%s` is not a file's name; the folder is given with -o", r->stem);
+  const char *stems[] = {r->stem, r->runtime};
+  for (int i = 0; i < COUNT_OF(stems); i++)
+    if (stems[i] && (!*stems[i] || strchr(stems[i], '/')))
+      usage_error(s, "`%s` is not a file's name; the folder is given with -o", stems[i]);
 }
 
 static void run_steps(void *data) {
@@ -182,6 +184,7 @@ static void run_steps(void *data) {
     if (r->counts_points) c->points = report_points(run->report);
   }
   if (r->outputs) emit_pipeline(s);
+  if (r->runtime) emit_runtime(s);
 }
 
 static void *run_session(void *data) {

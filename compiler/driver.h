@@ -5,6 +5,7 @@
 #ifndef WEFT_COMPILER_DRIVER_H
 #define WEFT_COMPILER_DRIVER_H
 
+#include "compiler/files.h"
 #include "ir/stmt.h"
 
 typedef enum OutputKind {
@@ -32,12 +33,13 @@ typedef enum OutputKind {
 
 // All zeros but for `path` and `outputs` is a usable request.
 typedef struct Request {
-  const char *path; // Null to make just the runtime, under the name `stem`.
+  const char *path; // Null to make just the runtime.
   const char *text; // If set, the source, and `path` only names it and places its imports.
   size_t text_length;
   const char *pipeline; // Null for the file's only one.
   const char *function; // Null for the pipeline's name.
   const char *stem;     // Of the outputs' names; null for the function's name.
+  const char *runtime;  // If set, the stem of a runtime to make as well.
   const char *targets;  // Separated by commas; null for "host".
   const char *const *include_folders;
   int include_count;
@@ -81,8 +83,8 @@ typedef struct Compilation {
   const char *setback;      // If that had to be a plain one: why the first choice failed.
   double points;            // About how many all its stages compute, in a call of the typical size.
   const char *function;
-  Vec(Output) outputs;       // None unless all went well.
-  Vec(const char *) sources; // The paths of the files that were read.
+  Vec(Output) outputs; // None unless all went well.
+  Paths sources;       // The files that were read.
   Vec(const char *) option_names;
 } Compilation;
 

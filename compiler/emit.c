@@ -44,12 +44,16 @@ static const char *stem(const Session *s) {
   return s->request->stem ? s->request->stem : s->result->function;
 }
 
+static void add_named(Session *s, OutputKind kind, const char *name, Bytes bytes) {
+  ir_push(s->ir, &s->result->outputs,
+          {kind, ir_format(s->ir, "%s%s", name, suffixes[kind]), bytes.data, bytes.length});
+}
+
 // `run` is null for an output that serves all targets.
 static void add_output(Session *s, OutputKind kind, const TargetRun *run, Bytes bytes) {
-  const char *name = run && s->runs.count > 1
-                         ? ir_format(s->ir, "%s-%s%s", stem(s), run->spelling, suffixes[kind])
-                         : ir_format(s->ir, "%s%s", stem(s), suffixes[kind]);
-  ir_push(s->ir, &s->result->outputs, {kind, name, bytes.data, bytes.length});
+  bool is_one_of_several = run && s->runs.count > 1;
+  add_named(s, kind,
+            is_one_of_several ? ir_format(s->ir, "%s-%s", stem(s), run->spelling) : stem(s), bytes);
 }
 
 static void add_runtime_header(Session *s) {
@@ -63,7 +67,7 @@ static void add_runtime_header(Session *s) {
 }
 
 // `own` is the pipeline's object, or null.
-static void add_binaries(Session *s, const Bytes *own, bool with_runtime) {
+static void add_binaries(Session *s, const char *name, const Bytes *own, bool with_runtime) {
   Ir *ir = s->ir;
   MemberList members = {0};
   if (own) ir_push(ir, &members, {ir_format(ir, "%s.o", s->result->function), *own});
@@ -72,18 +76,18 @@ static void add_binaries(Session *s, const Bytes *own, bool with_runtime) {
     vec_each (member, runtime) ir_push(ir, &members, *member);
   }
   if (wants(s, OUTPUT_STATIC_LIBRARY))
-    add_output(s, OUTPUT_STATIC_LIBRARY, NULL, archive_write(ir, members));
+    add_named(s, OUTPUT_STATIC_LIBRARY, name, archive_write(ir, members));
   if (wants(s, OUTPUT_OBJECT)) {
     BytesList objects = {0};
     vec_each (member, members) ir_push(ir, &objects, member->bytes);
-    add_output(s, OUTPUT_OBJECT, NULL, elf_merge(ir, objects, own ? 1 : 0));
+    add_named(s, OUTPUT_OBJECT, name, elf_merge(ir, objects, own ? 1 : 0));
   }
-  if (own && wants(s, OUTPUT_LOADABLE)) add_output(s, OUTPUT_LOADABLE, NULL, *own);
+  if (own && wants(s, OUTPUT_LOADABLE)) add_named(s, OUTPUT_LOADABLE, name, *own);
 }
 
 void emit_runtime(Session *s) {
-  add_binaries(s, NULL, true);
-  if (wants(s, OUTPUT_C_HEADER)) add_runtime_header(s);
+  add_binaries(s, s->request->runtime, NULL, true);
+  if (wants(s, OUTPUT_C_HEADER) && !s->request->path) add_runtime_header(s);
 }
 
 static void add_text_outputs(Session *s, const TargetRun *run) {
@@ -160,7 +164,7 @@ static void add_code_outputs(Session *s, Signature signature) {
     BytesList objects = {0};
     vec_each (part, c.parts) ir_push(ir, &objects, part->object);
     Bytes own = elf_merge(ir, objects, objects.count);
-    add_binaries(s, &own, !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
+    add_binaries(s, stem(s), &own, !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
   }
   session_step(s, "outputs");
 }

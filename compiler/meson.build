@@ -1,4 +1,13 @@
-compiler_sources = files('driver.c', 'emit.c', 'files.c', 'loader.c', 'outputs.c', 'ptxas.c')
+compiler_sources = files(
+  'depfile.c',
+  'driver.c',
+  'emit.c',
+  'files.c',
+  'loader.c',
+  'outputs.c',
+  'ptxas.c',
+  'schedule_file.c',
+)
 compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('check')

@@ -10,7 +10,7 @@
 typedef struct Command {
   Words words;
   Request request;
-  const char *folder, *depfile, *outputs, *runtime, *verbose, *gradient, *ignored;
+  const char *folder, *depfile, *outputs, *verbose, *gradient, *ignored;
 } Command;
 
 static const struct {
@@ -37,6 +37,9 @@ static const char halide_outputs[] =
     " c_source cpp compiler_log cpp_stub featurization "
     "function_info_header hlpipe py.c python_extension pytorch_wrapper ";
 
+// As with Halide's generators, it is -g that asks for a pipeline beside the runtime.
+static bool is_runtime_alone(const Request *r) { return r->runtime && !r->pipeline; }
+
 static void read_output(Command *c, const char *name) {
   Text known = {&c->words.arena};
   for (int i = 0; i < COUNT_OF(output_names); i++) {
@@ -47,6 +50,10 @@ static void read_output(Command *c, const char *name) {
     }
     text_format(&known, "%s%s", i ? ", " : "", output_names[i].name);
   }
+  // Halide makes none of these for a runtime either, but for a Python module's.
+  if (is_runtime_alone(&c->request) && is_listed(halide_outputs, name) &&
+      !is_listed(" py.c python_extension ", name))
+    return;
   words_refuse(&c->words,
                is_listed(halide_outputs, name)
                    ? "Halide's output `%s` is not supported; the outputs are %s"
@@ -72,7 +79,7 @@ static void read_word(Command *c) {
       {"-f", &c->request.function},
       {"-n", &c->request.stem},
       {"-e", &c->outputs},
-      {"-r", &c->runtime},
+      {"-r", &c->request.runtime},
       {"-v", &c->verbose},
       {"-d", &c->gradient},
       {"-t", &c->ignored},
@@ -102,16 +109,13 @@ static void read_command(Command *c) {
   if (strcmp(c->verbose, "0") && strcmp(c->verbose, "1")) words_refuse(w, "-v takes 0 or 1");
   if (r->profile_path && !(r->outputs & OUTPUT_PAGES))
     words_refuse(w, "--profile needs -e stmt_html or conceptual_stmt_html");
-  if (!c->runtime) {
+  if (!is_runtime_alone(r)) {
     words_check_request(w, false);
     return;
   }
-  if (r->path || r->option_count)
-    words_refuse(w, "-r makes the runtime alone, and takes no source or options");
-  unsigned binaries = OUTPUT_BIT(OUTPUT_STATIC_LIBRARY) | OUTPUT_BIT(OUTPUT_OBJECT);
-  if (r->outputs & ~(binaries | OUTPUT_BIT(OUTPUT_C_HEADER)))
-    words_refuse(w, "with -r, the outputs are static_library, object and c_header");
-  r->stem = c->runtime;
+  r->path = NULL;
+  vec_each (setting, w->settings)
+    fprintf(stderr, "weft: warning: %s has no effect on the runtime\n", *setting);
 }
 
 static Status run(Command *c) {
@@ -134,8 +138,10 @@ static Status run(Command *c) {
 }
 
 int compile_command(char **argv) {
-  Command c = {
-      .folder = ".", .outputs = "static_library,c_header", .verbose = "0", .gradient = "0"};
+  Command c = {.folder = ".",
+               .outputs = "static_library,c_header,registration",
+               .verbose = "0",
+               .gradient = "0"};
   const char *debug = getenv("HL_DEBUG_CODEGEN");
   c.request.trace_passes = debug && strtol(debug, NULL, 10) > 0;
   c.words = (Words){argv + 1, &c.request};

@@ -48,6 +48,7 @@ static int hand_over(Command *c, const Compilation *compiled, Loader *loader, Ru
   vec_each (word, c->for_runner) vec_push(&c->words.arena, &words, *word);
   vec_each (name, compiled->option_names) vec_push(&c->words.arena, &names, *name);
   vec_push(&c->words.arena, &names, "target");
+  job.sources = compiled->sources;
   job.words = words.items;
   job.word_count = words.count;
   job.other_names = names.items;

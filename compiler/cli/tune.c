@@ -58,7 +58,7 @@ static void read_command(Command *c) {
   if (r->schedule_path || r->autoschedule)
     words_refuse(w, "--schedule and autoscheduler= do not apply, as this command makes schedules");
   if (c->exported && c->imported) words_refuse(w, "give --export or --import, not both");
-  if (r->path && tuner->output && is_same_file(tuner->output, r->path))
+  if (r->path && tuner->output && is_same_file(&w->arena, tuner->output, r->path))
     words_refuse(w, "the schedule would replace the pipeline's source");
 }
 

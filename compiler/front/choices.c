@@ -81,8 +81,8 @@ Value index_table(Front *f, Value table, Value index, Pos pos) {
   Expr at = index.kind == VALUE_INTEGER ? cast_value(f, index, TYPE_I64, pos)
                                         : settle_value(f, index, pos);
   if (!type_is_integer(at->type))
-    ir_error(f->ir, pos, "a position is an integer, but this is %s; cast it with i32(...)",
-             type_name(at->type));
+    ir_error(f->ir, pos, "a position is an integer, but this is %s; %s", type_name(at->type),
+             advise_index(f, at));
   if (is_group(table.items[0])) return choose_value(f, OP_MUX, at, table.items, table.count, pos);
   if (!expr_is_const(at)) spend_steps(f, pos, table.count / 8);
   return choose_number(f, OP_MUX, at, table.items, table.count, pos);

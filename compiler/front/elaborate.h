@@ -202,6 +202,13 @@ _Noreturn void refuse_directive(Front *f, const Node *call);
 // Whether one of the pipeline's buffers has a dimension of that name.
 bool names_a_dimension(const Front *f, const char *name);
 
+// advice.c. Each of the first three gives the end of a message.
+const char *advise_cast(Front *f, Value v, Type to);
+const char *advise_index(Front *f, Expr index);
+const char *advise_constant(Front *f, Value v, Type type);
+// Refuses an integer weight, which no cast of the result could put right.
+void check_lerp_weight(Front *f, const Value *args, Pos pos);
+
 // values.c
 static inline Value value_of(Expr e) { return (Value){VALUE_EXPR, .expr = e}; }
 static inline Value value_integer(Whole n) { return (Value){VALUE_INTEGER, .integer = n}; }
@@ -247,6 +254,7 @@ const Value *elements_of(Front *f, const Value *v, int *count, Pos pos);
 ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos);
 
 // operators.c
+bool is_float_value(Value v);
 Value apply_unary(Front *f, TokenKind op, Value a, Pos pos);
 Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos);
 // An operation of one of the first four forms.

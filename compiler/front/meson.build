@@ -1,4 +1,5 @@
 front_sources = files(
+  'advice.c',
   'builtins.c',
   'choices.c',
   'definitions.c',

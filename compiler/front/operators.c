@@ -64,7 +64,7 @@ static Value fold_reals(Front *f, Op op, const Value *args, int count, Pos pos) 
   return type_is_bool(e->type) ? value_of(e) : value_real(e->real);
 }
 
-static bool is_float_value(Value v) {
+bool is_float_value(Value v) {
   return v.kind == VALUE_EXPR ? type_is_float(v.expr->type) : is_untyped_real(v);
 }
 
@@ -102,6 +102,7 @@ Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const c
     literals &= is_literal(args[i]);
     any_float |= is_float_value(args[i]);
   }
+  if (op == OP_LERP) check_lerp_weight(f, args, pos);
   if (literals && (any_float || form == FORM_FLOAT)) return fold_reals(f, op, args, count, pos);
   if (literals) return fold_integers(f, op, args, count);
   if (op == OP_SHL || op == OP_SHR) return shift(f, op, args[0], args[1], pos);

@@ -64,7 +64,7 @@ static const Node *parse_definition(Parser *p) {
   }
   if (token_precedence(node->op) && p->at[1].kind == TOKEN_IS)
     parser_fail(p, parser_pos(p),
-                ir_format(p->ir, "there is no '%s='; write f(x) = f(x) %s ...",
+                ir_format(p->ir, "there is no '%s='; write f(x) = f(x) %s (...)",
                           token_spelling(node->op), token_spelling(node->op)));
   if (node->a->kind == NODE_CALL && node->a->a->kind == NODE_MEMBER)
     parser_fail(p, node->pos, "directives go in a block, as in 'schedule cpu { ... }'");

@@ -127,9 +127,10 @@ Type common_type(Front *f, const Value *values, int count, const char *what, Pos
     ir_error(f->ir, pos, "'%s' mixes bool with %s; a bool needs a cast, as in i32(...)", what,
              describe_value(f, *w.not_bool));
   int bits = w.unsigned_integer.bits;
-  ir_error(f->ir, pos, "'%s' mixes %s with %s, and neither holds all of the other; cast one%s",
-           what, type_name(w.unsigned_integer), type_name(w.signed_integer),
-           bits < 64 ? ir_format(f->ir, ", or widen it to i%d", 2 * bits) : "");
+  ir_error(f->ir, pos, "'%s' mixes %s with %s, and neither holds all of the other; %s", what,
+           type_name(w.unsigned_integer), type_name(w.signed_integer),
+           bits < 64 ? ir_format(f->ir, "widen the first with i%d(...)", 2 * bits)
+                     : "cast one, which may wrap");
 }
 
 static bool fits(Whole n, Type type) {
@@ -174,9 +175,8 @@ static Expr give_type(Front *f, Value v, Type type, bool must_fit, Pos pos) {
   const char *shown = is_real ? ir_format(f->ir, "%g", v.real)
                               : ir_format(f->ir, "%s%" PRIu64, v.integer < 0 ? "-" : "",
                                           (uint64_t)(v.integer < 0 ? -v.integer : v.integer));
-  ir_error(f->ir, pos,
-           "the constant %s does not fit in %s; use a wider type, or cast it with %s(...)", shown,
-           type_name(type), type_name(type));
+  ir_error(f->ir, pos, "the constant %s does not fit in %s; %s", shown, type_name(type),
+           advise_constant(f, v, type));
 }
 
 Expr convert_value(Front *f, Value v, Type type, Pos pos) {
@@ -199,9 +199,8 @@ Expr as_condition(Front *f, Value v, Pos pos) {
 static Expr as_small_integer(Front *f, Value v, const char *what, Pos pos) {
   Expr e = settle_value(f, v, pos);
   if (!type_is_integer(e->type) || e->type.bits > 32)
-    ir_error(f->ir, pos,
-             "%s is an integer of at most 32 bits, but this is %s; cast it with i32(...)", what,
-             type_name(e->type));
+    ir_error(f->ir, pos, "%s is an integer of at most 32 bits, but this is %s; %s", what,
+             type_name(e->type), advise_index(f, e));
   return e->type.bits < 32 ? build_cast(f, TYPE_I32, e, pos) : e;
 }
 
@@ -283,10 +282,11 @@ ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos
   for (int i = 0; i < count; i++) {
     Type type = func->types.items[i];
     if (!conforms(f, items[i], type, widens))
-      ir_error(f->ir, pos, "%s'%s' is %s, but this value is %s; cast it with %s(...)%s",
+      ir_error(f->ir, pos, "%s'%s' is %s, but this value is %s; %s%s",
                count > 1 ? ir_format(f->ir, "element %d of ", i) : "", func->name, type_name(type),
-               items[i].kind == VALUE_REAL ? "f32" : describe_value(f, items[i]), type_name(type),
-               func->kind == FUNC_OUTPUT ? "" : ", or change the type of the definition");
+               items[i].kind == VALUE_REAL ? "f32" : describe_value(f, items[i]),
+               func->kind == FUNC_OUTPUT ? "" : "change the type of the definition, or ",
+               advise_cast(f, items[i], type));
     ir_push(f->ir, &values, convert_value(f, items[i], type, pos));
   }
   return values;

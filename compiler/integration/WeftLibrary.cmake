@@ -133,10 +133,10 @@ function(add_weft_library name)
     set(${ARG_HEADER} "${stem}.h" PARENT_SCOPE)
   endif()
 
+  # The paths are relative, so that the depfile need not spell the build folder's name.
   add_custom_command(
     OUTPUT ${outputs}
-    COMMAND Weft::weft "${ARG_FROM}" -o "${CMAKE_CURRENT_BINARY_DIR}" -e ${kinds}
-      --depfile "${stem}.d" ${flags} ${ARG_PARAMS}
+    COMMAND Weft::weft "${ARG_FROM}" -e ${kinds} --depfile ${name}.d ${flags} ${ARG_PARAMS}
     DEPENDS "${ARG_FROM}" "$<TARGET_FILE:Weft::weft>" ${ARG_SCHEDULE_FILE} ${ARG_DEPENDS}
     DEPFILE "${stem}.d"
     COMMENT "Compiling the pipeline ${name}"

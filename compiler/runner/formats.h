@@ -5,6 +5,7 @@
 #define WEFT_COMPILER_RUNNER_FORMATS_H
 
 #include "compiler/runner/array.h"
+#include "compiler/runner/colour.h"
 
 typedef enum Format { FORMAT_UNKNOWN, FORMAT_PNG, FORMAT_JPEG, FORMAT_NPY } Format;
 
@@ -16,6 +17,7 @@ enum { IMAGE_CHANNELS = 4, IMAGE_PIXELS = 1 << 28 };
 typedef struct Decoded {
   Format format;
   Array array;
+  ColourSpace colour;
   const char *warning; // Damage that did not stop the reading, or null.
 } Decoded;
 
@@ -30,10 +32,10 @@ const char *png_decode(Arena *arena, const uint8_t *bytes, size_t length, Decode
 const char *jpeg_decode(Arena *arena, const uint8_t *bytes, size_t length, Decoded *decoded);
 
 // These add the file's bytes to `file`. An image comes from image_new, and for JPEG has one or
-// three channels of u8.
+// three channels of u8. A profile suits its channels; one that libpng refuses is taken out.
 void npy_encode(const Array *array, Text *file);
-const char *png_encode(const Array *image, Text *file);
-const char *jpeg_encode(const Array *image, Text *file);
+const char *png_encode(const Array *image, ColourSpace *colour, Text *file);
+const char *jpeg_encode(const Array *image, Blob profile, Text *file);
 
 // With its samples in the order that both libraries use: big-endian, and each pixel's together.
 const char *image_new(Arena *arena, int bits, int64_t width, int64_t height, int channels,

@@ -39,6 +39,8 @@ typedef struct Runner {
   int status;
   Vec(Slot) slots;
   void **arguments;
+  const Slot *colour_source; // The input whose colour space the outputs get, or null.
+  ColourSpace colour;
   bool json;
   double seconds;
   Timing timing;

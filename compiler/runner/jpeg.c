@@ -3,13 +3,14 @@
 
 #include <setjmp.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include <jpeglib.h>
 
 #include <jerror.h>
 
-enum { QUALITY = 95, MOST_SCANS = 500, EXIF_MARKER = JPEG_APP0 + 1 };
+enum { QUALITY = 95, MOST_SCANS = 500, EXIF_MARKER = JPEG_APP0 + 1, ICC_MARKER = JPEG_APP0 + 2 };
 
 typedef struct Jpeg {
   struct jpeg_error_mgr errors; // First, since this is all that the callbacks are given.
@@ -44,7 +45,7 @@ static void on_error(j_common_ptr codec) {
 static void on_message(j_common_ptr codec, int level) {
   Jpeg *j = (Jpeg *)codec->err;
   int code = codec->err->msg_code;
-  if (level >= 0) return;
+  if (level >= 0 || code == JWRN_BOGUS_ICC) return; // Viewers pass over a faulty profile too.
   if (code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM &&
       code != JWRN_NOT_SEQUENTIAL)
     on_error(codec);
@@ -73,15 +74,27 @@ static void inks_to_colours(Array *image) {
   image->extent[IMAGE_CHANNEL] = 3;
 }
 
+static Blob read_profile(Jpeg *j, j_decompress_ptr codec) {
+  JOCTET *bytes;
+  unsigned length;
+  if (!jpeg_read_icc_profile(codec, &bytes, &length)) return (Blob){0};
+  Blob profile = icc_read(j->arena, bytes, length);
+  free(bytes);
+  return profile;
+}
+
 static void read_image(Jpeg *j, j_decompress_ptr codec, const uint8_t *bytes, size_t length,
-                       Array *image) {
+                       Decoded *decoded) {
+  Array *image = &decoded->array;
   if (setjmp(j->escape)) return;
   jpeg_create_decompress(codec);
   j->progress.progress_monitor = on_progress;
   codec->progress = &j->progress;
   jpeg_mem_src(codec, bytes, length);
   jpeg_save_markers(codec, EXIF_MARKER, 0xffff);
+  jpeg_save_markers(codec, ICC_MARKER, 0xffff);
   jpeg_read_header(codec, TRUE);
+  decoded->colour.parts[COLOUR_ICC] = read_profile(j, codec);
   if (codec->out_color_space == JCS_UNKNOWN)
     give_up((j_common_ptr)codec, "the JPEG is not grey, colour or CMYK");
   j->problem =
@@ -104,7 +117,7 @@ static void read_image(Jpeg *j, j_decompress_ptr codec, const uint8_t *bytes, si
 const char *jpeg_decode(Arena *arena, const uint8_t *bytes, size_t length, Decoded *decoded) {
   Jpeg j = {.arena = arena};
   struct jpeg_decompress_struct codec = {.err = handlers(&j)};
-  read_image(&j, &codec, bytes, length, &decoded->array);
+  read_image(&j, &codec, bytes, length, decoded);
   jpeg_destroy_decompress(&codec);
   decoded->warning = j.warning;
   return j.problem;
@@ -134,7 +147,8 @@ static void write_last_chunk(j_compress_ptr codec) {
   text_append(sink->file, sink->chunk, sizeof sink->chunk - sink->manager.free_in_buffer);
 }
 
-static void write_image(Jpeg *j, j_compress_ptr codec, const Array *image, Sink *sink) {
+static void write_image(Jpeg *j, j_compress_ptr codec, const Array *image, Blob profile,
+                        Sink *sink) {
   if (setjmp(j->escape)) return;
   jpeg_create_compress(codec);
   codec->dest = &sink->manager;
@@ -147,17 +161,18 @@ static void write_image(Jpeg *j, j_compress_ptr codec, const Array *image, Sink 
   // Colour keeps its full resolution, since the result is there to be looked at closely.
   codec->comp_info[0].h_samp_factor = codec->comp_info[0].v_samp_factor = 1;
   jpeg_start_compress(codec, TRUE);
+  if (profile.length) jpeg_write_icc_profile(codec, profile.bytes, (unsigned)profile.length);
   while (codec->next_scanline < codec->image_height)
     jpeg_write_scanlines(
         codec, &(JSAMPROW){image->data + codec->next_scanline * image->stride[IMAGE_Y]}, 1);
   jpeg_finish_compress(codec);
 }
 
-const char *jpeg_encode(const Array *image, Text *file) {
+const char *jpeg_encode(const Array *image, Blob profile, Text *file) {
   Jpeg j = {.arena = file->arena};
   Sink sink = {{NULL, 0, start_chunk, write_full_chunk, write_last_chunk}, file};
   struct jpeg_compress_struct codec = {.err = handlers(&j)};
-  write_image(&j, &codec, image, &sink);
+  write_image(&j, &codec, image, profile, &sink);
   jpeg_destroy_compress(&codec);
   return j.problem;
 }

@@ -83,7 +83,23 @@ static unsigned sample_of(Element type, uint64_t bits, unsigned full, Losses *lo
   return scaled > 0 ? full : 0;
 }
 
-const char *pixels_to_file(const Array *array, Format format, Text *file, Losses *losses) {
+static const char *encode(const Array *image, ColourSpace *colour, Format format, Text *file,
+                          Losses *losses) {
+  bool is_grey = image->extent[IMAGE_CHANNEL] < 3;
+  const Blob *profile = &colour->parts[COLOUR_ICC];
+  losses->colour_space = !colour_suit_channels(file->arena, colour, is_grey);
+  if (format == FORMAT_JPEG) {
+    losses->colour_space |= !colour_make_profile(file->arena, colour, is_grey);
+    return jpeg_encode(image, *profile, file);
+  }
+  bool had_profile = profile->length;
+  const char *problem = png_encode(image, colour, file);
+  losses->colour_space |= had_profile && !profile->length;
+  return problem;
+}
+
+const char *pixels_to_file(const Array *array, ColourSpace colour, Format format, Text *file,
+                           Losses *losses) {
   Arena *arena = file->arena;
   bool is_png = format == FORMAT_PNG;
   int bits, from = array->extent[IMAGE_CHANNEL], to = is_png ? from : from < 3 ? 1 : 3;
@@ -104,5 +120,5 @@ const char *pixels_to_file(const Array *array, Format format, Text *file, Losses
       if (from != to) set_channels(pixel, from, to, full, losses);
       for (int c = 0; c < to; c++) array_store(&image, offset_of(&image, x, y, c), pixel[c]);
     }
-  return is_png ? png_encode(&image, file) : jpeg_encode(&image, file);
+  return encode(&image, &colour, format, file, losses);
 }

@@ -9,12 +9,14 @@
 // What a conversion had to leave behind. Each is set only if some pixel was changed by it.
 typedef struct Losses {
   bool colour, alpha;
+  bool colour_space;
   int64_t clamped; // How many floats were outside 0 to 1.
 } Losses;
 
 // `array` has the image's width and height, any type, and 1 to 4 channels.
 const char *pixels_from_image(Arena *arena, const Array *image, const Array *array, Losses *losses);
 // Adds the bytes of a PNG or a JPEG to `file`.
-const char *pixels_to_file(const Array *array, Format format, Text *file, Losses *losses);
+const char *pixels_to_file(const Array *array, ColourSpace colour, Format format, Text *file,
+                           Losses *losses);
 
 #endif

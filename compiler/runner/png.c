@@ -1,4 +1,5 @@
-// PNG, through libpng. Samples are taken as they are stored, with no gamma or colour profile.
+// PNG, through libpng. Samples are taken as they are stored, and the colour space is kept beside
+// them.
 #include "compiler/runner/formats.h"
 
 #include <png.h>
@@ -11,6 +12,25 @@ typedef struct Png {
   const uint8_t *at, *end;
   const char *problem, *warning;
 } Png;
+
+// These pass through libpng unread, as it lacks cICP and would change the others to agree.
+static const struct {
+  char name[5];
+  int part;
+  size_t length;
+} colour_chunks[] = {
+    {"cICP", COLOUR_CICP, 4},
+    {"sRGB", COLOUR_SRGB, 1},
+    {"gAMA", COLOUR_GAMA, 4},
+    {"cHRM", COLOUR_CHRM, 32},
+};
+
+static void keep_colour_chunks(Png *p) {
+  for (int i = 0; i < COUNT_OF(colour_chunks); i++)
+    png_set_keep_unknown_chunks(p->png, PNG_HANDLE_CHUNK_ALWAYS,
+                                (png_const_bytep)colour_chunks[i].name, 1);
+  png_set_option(p->png, PNG_SKIP_sRGB_CHECK_PROFILE, PNG_OPTION_ON);
+}
 
 static _Noreturn void give_up(Png *p, const char *problem) {
   p->problem = problem;
@@ -26,6 +46,8 @@ static void on_read_warning(png_structp png, const char *message) {
   Png *p = png_get_error_ptr(png);
   // libpng lets a wrong checksum of the pixels pass once it has read them all.
   if (strstr(message, "incorrect data check")) on_read_error(png, message);
+  // Faulty profiles are common, and viewers pass over them too.
+  if (strstr(message, "iCCP: ") && !strstr(message, "CRC")) return;
   if (!p->warning) p->warning = arena_format(p->arena, "%s", message);
 }
 
@@ -40,14 +62,34 @@ static uint8_t *row_of(const Array *image, int y) {
   return image->data + y * image->stride[IMAGE_Y] * element_bytes(image->type);
 }
 
-static void read_image(Png *p, Array *image) {
+static void read_colour(Png *p, ColourSpace *colour) {
+  png_unknown_chunkp chunks;
+  for (int n = png_get_unknown_chunks(p->png, p->info, &chunks); n--;)
+    for (int i = 0; i < COUNT_OF(colour_chunks); i++)
+      if (!strcmp((const char *)chunks[n].name, colour_chunks[i].name) &&
+          chunks[n].size == colour_chunks[i].length)
+        colour->parts[colour_chunks[i].part] =
+            (Blob){arena_copy(p->arena, chunks[n].data, chunks[n].size), chunks[n].size};
+  png_charp name;
+  int compression;
+  png_bytep profile;
+  png_uint_32 length;
+  if (png_get_iCCP(p->png, p->info, &name, &compression, &profile, &length))
+    colour->parts[COLOUR_ICC] = icc_read(p->arena, profile, length);
+}
+
+static void read_image(Png *p, Decoded *decoded) {
+  Array *image = &decoded->array;
   if (setjmp(png_jmpbuf(p->png))) return;
   png_set_read_fn(p->png, p, read_bytes);
   png_set_user_limits(p->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); // image_new has the limit.
-  // Text and profiles are skipped unread, as faults in them are common and do no harm.
+  // Text and the like are skipped unread, as faults in them are common and do no harm.
   png_set_keep_unknown_chunks(p->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-  png_set_keep_unknown_chunks(p->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf", 1);
+  png_set_keep_unknown_chunks(p->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf\0iCCP",
+                              2);
+  keep_colour_chunks(p);
   png_read_info(p->png, p->info);
+  read_colour(p, &decoded->colour);
 
   int colour = png_get_color_type(p->png, p->info);
   bool has_alpha = colour & PNG_COLOR_MASK_ALPHA || png_get_valid(p->png, p->info, PNG_INFO_tRNS);
@@ -75,7 +117,7 @@ const char *png_decode(Arena *arena, const uint8_t *bytes, size_t length, Decode
   p.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, &p, on_read_error, on_read_warning);
   p.info = png_create_info_struct(p.png);
   if (!p.info) p.problem = "libpng could not start";
-  if (p.info) read_image(&p, &decoded->array);
+  if (p.info) read_image(&p, decoded);
   png_destroy_read_struct(&p.png, &p.info, NULL);
   decoded->warning = p.warning;
   return p.problem;
@@ -92,7 +134,27 @@ static void write_bytes(png_structp png, png_bytep bytes, size_t length) {
 
 static void flush_nothing(png_structp png) { (void)png; }
 
-static void write_image(Png *p, const Array *image, Text *file) {
+static void ignore_warning(png_structp png, const char *message) { (void)png, (void)message; }
+
+static void set_colour(Png *p, ColourSpace *colour) {
+  keep_colour_chunks(p);
+  for (int i = 0; i < COUNT_OF(colour_chunks); i++) {
+    Blob data = colour->parts[colour_chunks[i].part];
+    png_unknown_chunk chunk = {
+        .data = (png_bytep)data.bytes, .size = data.length, .location = PNG_HAVE_IHDR};
+    memcpy(chunk.name, colour_chunks[i].name, sizeof chunk.name);
+    if (data.length) png_set_unknown_chunks(p->png, p->info, &chunk, 1);
+  }
+  Blob *profile = &colour->parts[COLOUR_ICC];
+  if (!profile->length) return;
+  png_set_benign_errors(p->png,
+                        true); // A profile that it finds fault with must not cost the picture.
+  png_set_iCCP(p->png, p->info, "ICC profile", PNG_COMPRESSION_TYPE_BASE, profile->bytes,
+               (png_uint_32)profile->length);
+  if (!png_get_valid(p->png, p->info, PNG_INFO_iCCP)) *profile = (Blob){0};
+}
+
+static void write_image(Png *p, const Array *image, ColourSpace *colour, Text *file) {
   static const int colours[] = {PNG_COLOR_TYPE_GRAY, PNG_COLOR_TYPE_GRAY_ALPHA, PNG_COLOR_TYPE_RGB,
                                 PNG_COLOR_TYPE_RGB_ALPHA};
   if (setjmp(png_jmpbuf(p->png))) return;
@@ -105,17 +167,18 @@ static void write_image(Png *p, const Array *image, Text *file) {
                (png_uint_32)image->extent[IMAGE_Y], image->type.bits,
                colours[image->extent[IMAGE_CHANNEL] - 1], PNG_INTERLACE_NONE,
                PNG_COMPRESSION_TYPE_BASE, PNG_FILTER_TYPE_BASE);
+  set_colour(p, colour);
   png_write_info(p->png, p->info);
   for (int y = 0; y < image->extent[IMAGE_Y]; y++) png_write_row(p->png, row_of(image, y));
   png_write_end(p->png, NULL);
 }
 
-const char *png_encode(const Array *image, Text *file) {
+const char *png_encode(const Array *image, ColourSpace *colour, Text *file) {
   Png p = {file->arena};
-  p.png = png_create_write_struct(PNG_LIBPNG_VER_STRING, &p, on_write_error, NULL);
+  p.png = png_create_write_struct(PNG_LIBPNG_VER_STRING, &p, on_write_error, ignore_warning);
   p.info = png_create_info_struct(p.png);
   if (!p.info) p.problem = "libpng could not start";
-  if (p.info) write_image(&p, image, file);
+  if (p.info) write_image(&p, image, colour, file);
   png_destroy_write_struct(&p.png, &p.info);
   return p.problem;
 }

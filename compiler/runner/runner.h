@@ -5,6 +5,7 @@
 #ifndef WEFT_COMPILER_RUNNER_RUNNER_H
 #define WEFT_COMPILER_RUNNER_RUNNER_H
 
+#include "compiler/files.h"
 #include "runtime/include/weft_runtime.h"
 
 typedef struct RunnerJob {
@@ -13,6 +14,7 @@ typedef struct RunnerJob {
   int word_count;
   const char *const *other_names; // That a misspelt NAME may have been meant as.
   int other_name_count;
+  Paths sources; // Which no output may replace.
 
   int (*call)(void **arguments);
   const struct halide_filter_metadata_t *metadata;

@@ -3,7 +3,6 @@
 #include "compiler/runner/internal.h"
 #include "compiler/runner/pixels.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 static bool is_few(int32_t extent) { return extent >= 1 && extent <= IMAGE_CHANNELS; }
@@ -42,6 +41,10 @@ static void warn_of_losses(const Slot *s, const Losses *losses) {
   if (losses->alpha)
     runner_warn("%s: the transparency is dropped, as %s has no alpha", s->path,
                 slot_is_input(s) ? name : "JPEG");
+  if (losses->colour_space)
+    runner_warn(
+        "%s: the input's colour space cannot be stated in this file, so it may look different",
+        s->path);
   if (losses->clamped)
     runner_warn("%s: %s is clamped to 0 to 1, which changes %lld of its values", s->path, name,
                 (long long)losses->clamped);
@@ -70,12 +73,30 @@ static void warn_if_channels_differ(Runner *r, const Slot *s) {
               array_shape_text(&r->arena, a), a->extent[0]);
 }
 
+static bool writes_an_image(const Runner *r) {
+  vec_each (s, r->slots)
+    if (slot_is_output(s) && s->path && format_for_name(s->path) != FORMAT_NPY) return true;
+  return false;
+}
+
+static void note_colour(Runner *r, const Slot *s) {
+  if (!colour_is_stated(&s->file.colour) || !writes_an_image(r)) return;
+  if (!r->colour_source) {
+    r->colour_source = s;
+    r->colour = colour_copy(&r->arena, &s->file.colour);
+  } else if (!colour_equal(&r->colour, &s->file.colour)) {
+    runner_warn("%s: its colour space is not that of %s, which the outputs get", s->path,
+                r->colour_source->path);
+  }
+}
+
 void runner_read_inputs(Runner *r) {
   vec_each (s, r->slots) {
     if (!slot_is_input(s) || !s->path) continue;
     const char *problem = format_read(&r->files, s->path, &s->file);
     if (problem) cannot_read(r, s, problem);
     if (s->file.warning) runner_warn("%s: %s", s->path, s->file.warning);
+    note_colour(r, s);
     bool is_image = s->file.format != FORMAT_NPY;
     Array shape = is_image ? shape_for_image(s) : s->file.array;
     if (!array_set_dimensions(&shape, s->declared->dimensions))
@@ -115,25 +136,17 @@ void runner_fill_inputs(Runner *r) {
   arena_release(&r->files);
 }
 
-// With its folder resolved, since the file itself may not exist yet.
-static const char *full_path(Runner *r, const char *path) {
-  const char *slash = strrchr(path, '/');
-  char *folder =
-      realpath(slash ? arena_string(&r->arena, path, (size_t)(slash + 1 - path)) : ".", NULL);
-  if (folder) path = arena_format(&r->arena, "%s/%s", folder, slash ? slash + 1 : path);
-  free(folder);
-  return path;
-}
-
 void runner_check_paths(Runner *r) {
   vec_each (s, r->slots) {
     if (!slot_is_output(s) || !s->path) continue;
     if (!format_for_name(s->path))
       runner_fail(r, RUNNER_MISUSED, "cannot write %s: its name must end in .png, .jpg or .npy",
                   s->path);
+    Text problem = {&r->arena};
+    if (!spares_sources(s->path, r->job->sources, &problem))
+      runner_fail(r, RUNNER_MISUSED, "%s", text_string(&problem));
     for (const Slot *other = r->slots.items; other < s; other++)
-      if (other->path && (is_same_file(other->path, s->path) ||
-                          !strcmp(full_path(r, other->path), full_path(r, s->path))))
+      if (other->path && is_same_file(&r->arena, other->path, s->path))
         runner_fail(r, RUNNER_MISUSED, "cannot write %s to %s: that is the file for %s",
                     s->declared->name, s->path, other->declared->name);
   }
@@ -148,7 +161,7 @@ static Text encode_output(Runner *r, const Slot *s) {
   if (format == FORMAT_NPY)
     npy_encode(&s->array, &file);
   else if (view_as_image(s, &view))
-    problem = pixels_to_file(&view, format, &file, &losses);
+    problem = pixels_to_file(&view, r->colour, format, &file, &losses);
   else
     problem = "an image has at most three dimensions; write a .npy";
   if (problem)
@@ -159,7 +172,7 @@ static Text encode_output(Runner *r, const Slot *s) {
 }
 
 void runner_save_outputs(Runner *r) {
-  Vec(NewFile) files = {0};
+  NewFiles files = {0};
   vec_each (s, r->slots) {
     if (!slot_is_output(s) || !s->path) continue;
     Text file = encode_output(r, s);

@@ -1,12 +1,31 @@
 // Makes buffers of the typical sizes, calls a candidate on them, and checks and times it.
 #include "compiler/tune/bench.h"
 
+#include <errno.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 enum { MOST_SAMPLES = 200, ALIGNMENT = 4096 };
+
+bool bench_may_replace_results(const char *path) {
+  FILE *file = fopen(path, "r");
+  if (!file) return errno == ENOENT || errno == ENOTDIR;
+  char line[100], again[100];
+  bool matches = true;
+  for (bool is_first = true; matches && fgets(line, sizeof line, file); is_first = false) {
+    char *rest;
+    long number = strtol(line, &rest, 10);
+    snprintf(again, sizeof again, "%ld %.3f", is_first ? 0 : number, strtod(rest, NULL));
+    // A job that was cut short may leave half a line.
+    matches = !strncmp(line, again, strcspn(line, "\r\n")) &&
+              (strcspn(line, "\r\n") == strlen(again) || feof(file));
+  }
+  fclose(file);
+  return matches;
+}
 
 double bench_clock(void) {
   struct timespec t;

@@ -35,6 +35,8 @@ typedef struct Bench {
 double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat,
                  const char **problem);
 void bench_release(Bench *bench);
+// Whether the path is free, or holds only the lines "N microseconds" of an exported runner.
+bool bench_may_replace_results(const char *path);
 // In seconds.
 double bench_clock(void);
 

@@ -1,6 +1,6 @@
 // Draws distinct schedules for the tuner, and describes the call that they are timed on.
 #include "compiler/autoschedule/model.h"
-#include "compiler/files.h"
+#include "compiler/schedule_file.h"
 #include "compiler/tune/tune.h"
 
 #include <stdio.h>
@@ -96,7 +96,12 @@ Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status) {
     compilation_destroy(c);
     return NULL;
   }
-  tuner->name = arena_format(&tuner->arena, "%s", c->pipeline->name);
+  Arena *arena = &tuner->arena;
+  if (!tuner->output) tuner->output = arena_format(arena, "%s.schedule", c->pipeline->name);
+  tuner->target = c->module->target;
+  tuner->target.name = arena_format(arena, "%s", tuner->target.name);
+  vec_each (source, c->sources)
+    vec_push(arena, &tuner->sources, arena_format(arena, "%s", *source));
   tuner->is_written = !c->is_automatic;
   describe_call(tuner, c);
   is_new(tuner, c);
@@ -132,14 +137,31 @@ Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation
   return NULL;
 }
 
-bool save_text(Arena *arena, const char *path, const char *text) {
-  Text problem = {arena};
-  bool saved = files_save(&(NewFile){path, text, strlen(text)}, 1, &problem);
-  fputs(text_string(&problem), stderr);
-  return saved;
+bool tune_fail(const Text *problem) {
+  fprintf(stderr, "weft tune: %s\n", text_string(problem));
+  return false;
+}
+
+bool may_save_schedule(Tuner *tuner) {
+  Text problem = {&tuner->arena};
+  return (spares_sources(tuner->output, tuner->sources, &problem) &&
+          schedule_file_accepts(tuner->output, &tuner->target, &problem)) ||
+         tune_fail(&problem);
+}
+
+static bool try_saving(Tuner *tuner, const char *schedule) {
+  Text problem = {&tuner->arena};
+  NewFiles files = {0};
+  return (schedule_file_add(tuner->output, schedule, &files, &problem) &&
+          files_save(files.items, files.count, &problem)) ||
+         tune_fail(&problem);
 }
 
 bool save_schedule(Tuner *tuner, const char *schedule) {
-  if (!tuner->output) tuner->output = arena_format(&tuner->arena, "%s.schedule", tuner->name);
-  return save_text(&tuner->arena, tuner->output, schedule);
+  if (try_saving(tuner, schedule)) return tuner->has_saved = true;
+  if (!tuner->has_saved) return false;
+  // The file was edited while the search ran. Neither that nor the search may be lost.
+  tuner->output = unused_path(&tuner->arena, arena_format(&tuner->arena, "%s.new", tuner->output));
+  fprintf(stderr, "weft tune: the result goes to %s instead\n", tuner->output);
+  return try_saving(tuner, schedule);
 }

@@ -5,6 +5,7 @@
 //   FOLDER/results.txt                 written by `run`: a line "N microseconds" for each that is
 //   right
 #include "compiler/outputs.h"
+#include "compiler/schedule_file.h"
 #include "compiler/tune/tune.h"
 
 #include <errno.h>
@@ -16,15 +17,19 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { USUAL_CANDIDATES = 40, LONGEST_SCHEDULE = 1 << 24 };
+enum { USUAL_CANDIDATES = 40 };
 
 extern const char weft_runner_text[];
+
+// The first line of the runner's source, and a message in the program.
+static const char source_mark[] = "#define WEFT_NO_HALIDE_HEADER\n";
+static const char program_mark[] = "candidate %d: %.1f us";
 
 typedef Vec(const char *) Words;
 
 static const char *runner_source(Tuner *tuner) {
   Text text = {&tuner->arena};
-  text_add(&text, "#define WEFT_NO_HALIDE_HEADER\n");
+  text_add(&text, source_mark);
   // The headers that it includes are already in it.
   for (const char *line = weft_runner_text; *line;) {
     size_t length = strcspn(line, "\n") + 1;
@@ -52,7 +57,9 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   Arena *arena = &tuner->arena;
   const char *source = runner_source(tuner), *compiler = getenv("CC");
   vec_push(arena, files, arena_format(arena, "%s/run.c", folder));
-  if (!save_text(arena, vec_last(*files), source)) return false;
+  Text problem = {arena};
+  if (!files_save(&(NewFile){vec_last(*files), source, strlen(source)}, 1, &problem))
+    return tune_fail(&problem);
   // As in a makefile, CC may hold arguments, so a shell splits it. Paths stay apart from that.
   const char *first[] = {"sh",  "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh",
                          "-O2", "-o", arena_format(arena, "%s/run", folder)};
@@ -75,11 +82,47 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
 
 static bool save_candidate(Tuner *tuner, const Compilation *c, const char *folder, Words *files) {
   Text problem = {&tuner->arena};
-  if (!outputs_save(c, folder, NULL, &problem)) return fputs(text_string(&problem), stderr), false;
+  if (!outputs_save(c, folder, NULL, &problem)) return tune_fail(&problem);
   vec_each (output, c->outputs)
     if (output->kind != OUTPUT_SCHEDULE)
       vec_push(&tuner->arena, files, output_path(&tuner->arena, folder, output));
   printf("%5.0f s  candidate %d\n", bench_clock() - tuner->start, tuner->schedules.count - 1);
+  return true;
+}
+
+static bool may_replace(Tuner *tuner, const char *path, const char *mark, Text *problem) {
+  Text old = {&tuner->arena};
+  return spares_sources(path, tuner->sources, problem) && file_read_old(path, &old, problem) &&
+         (!old.length || memmem(old.bytes, old.length, mark, strlen(mark)) ||
+          refuse_foreign_file(path, problem));
+}
+
+static bool may_replace_candidate(Tuner *tuner, const char *folder, int number, Text *problem) {
+  Arena *arena = &tuner->arena;
+  const char *stem = arena_format(arena, "%s/candidate_%d", folder, number);
+  return output_may_replace(number ? OUTPUT_LOADABLE : OUTPUT_STATIC_LIBRARY,
+                            arena_format(arena, "%s%s", stem, number ? ".loadable.o" : ".a"),
+                            problem) &&
+         schedule_file_accepts(arena_format(arena, "%s.schedule", stem), &tuner->target, problem);
+}
+
+// Looks at every file that the export may write, so that no work is done before a refusal. Earlier
+// results would be taken for those of these candidates, so it deletes them.
+static bool prepare_folder(Tuner *tuner, const char *folder) {
+  Arena *arena = &tuner->arena;
+  Text problem = {arena};
+  const char *results = arena_format(arena, "%s/results.txt", folder);
+  bool is_free =
+      may_replace(tuner, arena_format(arena, "%s/run", folder), program_mark, &problem) &&
+      may_replace(tuner, arena_format(arena, "%s/run.c", folder), source_mark, &problem);
+  for (int i = 0; is_free && i < tuner->most; i++)
+    is_free = may_replace_candidate(tuner, folder, i, &problem);
+  if (!is_free) return tune_fail(&problem);
+  make_folders_for(arena, results);
+  if (!spares_sources(results, tuner->sources, &problem) ||
+      !(bench_may_replace_results(results) || refuse_foreign_file(results, &problem)))
+    return tune_fail(&problem);
+  unlink(results);
   return true;
 }
 
@@ -90,11 +133,9 @@ int tune_export(Tuner *tuner, const char *folder) {
   Words files = {0};
   Compilation *c = first_candidate(tuner, OUTPUT_BIT(OUTPUT_STATIC_LIBRARY), &status);
   if (!c) return status;
-  // Earlier results would be taken for those of these candidates.
-  unlink(arena_format(&tuner->arena, "%s/results.txt", folder));
-  bool saved = true;
+  bool saved = prepare_folder(tuner, folder);
   while (c) {
-    saved = save_candidate(tuner, c, folder, &files);
+    saved = saved && save_candidate(tuner, c, folder, &files);
     compilation_destroy(c);
     c = saved ? next_candidate(tuner, OUTPUT_BIT(OUTPUT_LOADABLE), &(Variation){0}) : NULL;
   }
@@ -104,15 +145,12 @@ int tune_export(Tuner *tuner, const char *folder) {
   return !saved;
 }
 
-static FILE *open_or_say(const char *path, const char *hint) {
-  FILE *file = fopen(path, "r");
-  if (!file) fprintf(stderr, "weft tune: cannot read %s: %s%s\n", path, strerror(errno), hint);
-  return file;
-}
-
 // The fastest candidate's number, or -1.
 static long read_results(const char *path, double *best, double *first) {
-  FILE *file = open_or_say(path, "; it is written by the `run` beside it");
+  FILE *file = fopen(path, "r");
+  if (!file)
+    fprintf(stderr, "weft tune: cannot read %s: %s; it is written by the `run` beside it\n", path,
+            strerror(errno));
   long winner = -1;
   char line[100];
   while (file && fgets(line, sizeof line, file)) {
@@ -141,12 +179,10 @@ int tune_import(Tuner *tuner, const char *folder) {
   Compilation *c = first_candidate(tuner, 0, &status);
   if (!c) return status;
   compilation_destroy(c);
-  FILE *file = open_or_say(tuner->request.schedule_path, "");
-  if (!file) return 1;
-  char *text = arena_alloc(arena, LONGEST_SCHEDULE + 1);
-  bool is_whole = fread(text, 1, LONGEST_SCHEDULE, file) && feof(file);
-  fclose(file);
-  if (!is_whole || !save_schedule(tuner, text)) return 1;
+  Text problem = {arena};
+  const char *block = schedule_file_block(tuner->request.schedule_path, &tuner->target, &problem);
+  if (!block) return !tune_fail(&problem);
+  if (!may_save_schedule(tuner) || !save_schedule(tuner, block)) return 1;
   printf("%s: %.1f us, %.2fx the speed of the first candidate\n", tuner->output, best,
          first / best);
   return 0;

@@ -84,7 +84,7 @@ int tune_here(Tuner *tuner) {
   else
     contest.loader = loader_create(&problem);
   if (!contest.loader) fprintf(stderr, "weft tune: %s", text_string(&problem));
-  status = !contest.loader || !run_contest(&contest);
+  status = !contest.loader || !may_save_schedule(tuner) || !run_contest(&contest);
   bench_release(&tuner->bench);
   loader_destroy(contest.loader);
   compilation_destroy(contest.best);

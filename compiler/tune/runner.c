@@ -17,6 +17,8 @@ int main(int argc, char **argv) {
   char path[4096];
   const char *slash = strrchr(argv[0], '/');
   snprintf(path, sizeof path, "%.*sresults.txt", slash ? (int)(slash + 1 - argv[0]) : 0, argv[0]);
+  if (!bench_may_replace_results(path))
+    return fprintf(stderr, "%s is not from an earlier run, so move it first\n", path), 1;
   FILE *results = fopen(path, "w");
   if (!results) return perror(path), 1;
   double best = INFINITY;

@@ -14,7 +14,9 @@ typedef struct Tuner {
   int most;           // Candidates, or 0 for any number.
   // Set as it goes.
   double start;
-  const char *name;
+  Target target;
+  Paths sources;
+  bool has_saved;
   Bench bench;
   bool is_written; // The file has a whole schedule, which is the first candidate.
   Vec(const char *) schedules;
@@ -32,8 +34,11 @@ Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status);
 // Compiles a schedule that is new, near the one that `variation` gives, and updates that to match.
 // Null once the budget is spent or none turns up. Its function is `candidate_N`.
 Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation);
-// Replaces a file, whole or not at all. Says why if it fails.
-bool save_text(Arena *arena, const char *path, const char *text);
+// Prints the problem, and gives false.
+bool tune_fail(const Text *problem);
+// Whether the schedule can go where it is meant to. Ask before the work; it says why not.
+bool may_save_schedule(Tuner *tuner);
+// Says why if it fails.
 bool save_schedule(Tuner *tuner, const char *schedule);
 
 #endif

@@ -21,6 +21,7 @@ static const float edge_threshold = 0.1f;
 typedef struct Image {
   int width, height;
   uint8_t *pixels; // Red, green, blue and alpha.
+  ColourSpace colour;
 } Image;
 
 static bool fail(const char *subject, const char *reason) {
@@ -36,12 +37,18 @@ static Array view_of(const Image *image) {
                  .data = image->pixels};
 }
 
-static bool read_image(Arena *arena, const char *path, Image *image) {
+static const char *path_of(Arena *arena, const char *folder, const char *name) {
+  return arena_format(arena, "%s/%s.png", folder, name);
+}
+
+static bool read_image(Arena *arena, const char *folder, const char *path, Image *image) {
+  if (is_same_file(arena, path, path_of(arena, folder, "smoothed")))
+    return fail(path, "the result would replace it, so give a copy");
   Decoded file;
   const char *problem = format_read(arena, path, &file);
   if (!problem && file.format == FORMAT_NPY) problem = "it is not an image";
   if (problem) return fail(path, problem);
-  *image = (Image){file.array.extent[IMAGE_X], file.array.extent[IMAGE_Y]};
+  *image = (Image){file.array.extent[IMAGE_X], file.array.extent[IMAGE_Y], .colour = file.colour};
   image->pixels = arena_alloc(arena, (size_t)image->width * (size_t)image->height * CHANNELS);
   Array view = view_of(image);
   problem = pixels_from_image(arena, &file.array, &view, &(Losses){0});
@@ -49,11 +56,14 @@ static bool read_image(Arena *arena, const char *path, Image *image) {
 }
 
 static bool write_image(Arena *arena, const char *folder, const char *name, const Image *image) {
-  const char *path = arena_format(arena, "%s/%s.png", folder, name);
+  const char *path = path_of(arena, folder, name);
   Array view = view_of(image);
   Text png = {arena}, reason = {arena};
-  const char *problem = pixels_to_file(&view, FORMAT_PNG, &png, &(Losses){0});
+  Losses losses = {0};
+  const char *problem = pixels_to_file(&view, image->colour, FORMAT_PNG, &png, &losses);
   if (problem) return fail(path, problem);
+  if (losses.colour_space)
+    puts("A PNG cannot hold the input's colour space, so it may look different");
   if (!files_save(&(NewFile){path, png.bytes, png.length}, 1, &reason))
     return fail(folder, text_string(&reason));
   printf("The %s image is %s\n", name, path);
@@ -126,7 +136,7 @@ int main(int argc, char **argv) {
   }
   Arena arena = {0};
   Image image = {0};
-  bool ok = argc == 3 ? read_image(&arena, argv[2], &image)
+  bool ok = argc == 3 ? read_image(&arena, argv[1], argv[2], &image)
                       : draw_image(&arena, &image) && write_image(&arena, argv[1], "noisy", &image);
   ok = ok && smooth(&image) && write_image(&arena, argv[1], "smoothed", &image);
   arena_release(&arena);

@@ -3,7 +3,7 @@ bilateral_grid = custom_target(
   output: ['bilateral_grid.a', 'bilateral_grid.h'],
   command: [weft, '@INPUT@', '-o', '@OUTDIR@', 'target=host-cuda,host-vulkan,host'],
 )
-executable(
+demo = executable(
   'demo',
   'demo.c',
   bilateral_grid,

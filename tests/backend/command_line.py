@@ -69,7 +69,8 @@ def contents(folder):
 
 def test_defaults():
     assert weft("ramp.weft") == ""
-    assert set(contents(".")) == {"ramp.weft", "ramp.a", "ramp.h", "weft_runtime.h"}
+    made = {"ramp.a", "ramp.h", "ramp.registration.cpp", "weft_runtime.h"}
+    assert set(contents(".")) == {"ramp.weft", *made}
     assert call("ramp.a") == ANSWER
     assert call("-xnone", "ramp.a", compiler=("c++", "-xc++")) == ANSWER
     run("cc", "-shared", "-o", "ramp.so", "-Wl,-u,ramp,--no-undefined,-z,text", "ramp.a")
@@ -112,6 +113,19 @@ def test_objects_and_a_separate_runtime():
     weft("ramp.weft", "target=host-no_runtime")
     weft("-r", "runtime", "-e", "static_library,object")
     assert call("ramp.a", "runtime.a") == call("ramp.a", "runtime.o") == ANSWER
+
+
+def test_a_runtime_as_from_halides_generators():
+    flags = ["-r", "rt", "-e", "static_library,h,stmt", "target=host-no_runtime"]
+    weft("ramp.weft", "-g", "ramp", "-o", ".", *flags)
+    made = {"ramp.a", "ramp.h", "ramp.stmt", "rt.a", "weft_runtime.h"}
+    assert set(contents(".")) == {"ramp.weft", *made} and call("ramp.a", "rt.a") == ANSWER
+    kinds = "static_library,registration,stmt,cpp"
+    for source in [], ["ramp.weft"]:
+        weft(*source, "-r", "rt", "-n", "unused", "-o", "out", "-e", kinds)
+        assert contents("out") == {"rt.a": Path("rt.a").read_bytes()}
+    assert "step=2 has no effect" in weft("-r", "rt", "step=2")
+    assert "no source" in weft("-r", "rt", "-g", "ramp", code=2)
 
 
 def test_listings():

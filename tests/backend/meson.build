@@ -28,12 +28,14 @@ test(
   timeout: 120,
 )
 
-test(
-  'command_line',
-  python,
-  args: [files('command_line.py'), weft],
-  env: python_env,
-  protocol: 'tap',
-  suite: 'backend',
-  timeout: 300,
-)
+foreach name : ['command_line', 'depfiles', 'overwriting']
+  test(
+    name,
+    python,
+    args: [files(name + '.py'), weft],
+    env: python_env,
+    protocol: 'tap',
+    suite: 'backend',
+    timeout: 300,
+  )
+endforeach

@@ -54,8 +54,21 @@ def runtime_header():
     return beside if beside.exists() else ROOT / "runtime/include/weft_runtime.h"
 
 
+def foreign_files(folder, workloads):
+    """Those that a build would replace, in a folder that no build made."""
+    folder = folder.resolve()
+    harness = folder / "bench.py"
+    if harness.exists() and b"applications of examples/apps" in harness.read_bytes():
+        return []
+    names = [*HARNESS, runtime_header().name, *(f"{w.stem}.so" for w in workloads)]
+    return [folder / name for name in names if (folder / name).exists()]
+
+
 def build(weft, target, workloads, folder, scratch):
     folder.mkdir(parents=True, exist_ok=True)
+    for path in [*(HERE / name for name in HARNESS), runtime_header()]:
+        if path.parent != folder.resolve():
+            shutil.copy(path, folder)
     for stem, workload in {w.stem: w for w in workloads}.items():
         source = ROOT / "examples/apps" / f"{workload.name}.weft"
         command = [weft, source, "-o", scratch, f"target={target}", *workload.options]
@@ -63,9 +76,6 @@ def build(weft, target, workloads, folder, scratch):
         archive = ["-Wl,--whole-archive", scratch / f"{workload.name}.a", "-Wl,--no-whole-archive"]
         link = [*CC, "-shared", "-s", "-o", folder / f"{stem}.so", *archive]
         subprocess.run([*link, "-lpthread", "-ldl", "-lm"], check=True)
-    for path in [*(HERE / name for name in HARNESS), runtime_header()]:
-        if path.parent != folder.resolve():
-            shutil.copy(path, folder)
 
 
 def time_once(timer, folder, workload, threads, seconds):
@@ -159,6 +169,10 @@ def parse_arguments():
     if runtime_header().parent == HERE:  # This is a copy, beside the libraries.
         args.no_build, args.libraries = True, args.libraries or HERE
     args.libraries = args.libraries or ROOT / "out/bench" / args.target
+    in_the_way = list(report.foreign_files(args.output)) if args.output else []
+    in_the_way += [] if args.no_build else foreign_files(args.libraries, args.workloads)
+    if in_the_way:
+        parser.error(f"{in_the_way[0]} is not from an earlier run, so move it first")
     return args
 
 

@@ -6,12 +6,20 @@
 
 import json
 import math
+import re
 import statistics
 import sys
 from html import escape
 from pathlib import Path
 
 COLOURS = ["#2a6fbb", "#d9822b", "#3b9c6d", "#8a5cb8"]
+
+# What the files of a report look like, so that no other is replaced.
+FORMS = {
+    "json": r'\{"labels": .*\n',
+    "md": r"\| Workload \|.*\n(\|.*\n)*",
+    "svg": r'<svg .* font-size="12" fill="#222">\n(.*\n)*',
+}
 
 
 def title(row):
@@ -121,14 +129,25 @@ def chart(results):
     )
 
 
-def write(results, stem):
+def foreign_files(stem, suffixes=tuple(FORMS)):
+    """Those that `write` would replace, and did not write."""
+    for suffix in suffixes:
+        path = Path(f"{stem}.{suffix}").resolve()
+        if path.exists() and not re.fullmatch(FORMS[suffix], path.read_text("utf-8", "replace")):
+            yield path
+
+
+def write(results, stem, suffixes=tuple(FORMS)):
     stem.parent.mkdir(parents=True, exist_ok=True)
     files = {"json": json.dumps(results) + "\n", "md": table(results), "svg": chart(results)}
-    for suffix, content in files.items():
-        Path(f"{stem}.{suffix}").write_text(content, encoding="utf-8")
+    for suffix in suffixes:
+        Path(f"{stem}.{suffix}").write_text(files[suffix], encoding="utf-8")
 
 
 if __name__ == "__main__":
     if len(sys.argv) != 2 or not sys.argv[1].endswith(".json"):
         sys.exit("usage: report.py STEM.json")
-    write(json.loads(Path(sys.argv[1]).read_text()), Path(sys.argv[1].removesuffix(".json")))
+    given, drawn = Path(sys.argv[1].removesuffix(".json")), ("md", "svg")
+    for path in foreign_files(given, drawn):
+        sys.exit(f"report.py: {path} is not an earlier report, so move it first")
+    write(json.loads(Path(sys.argv[1]).read_text()), given, drawn)

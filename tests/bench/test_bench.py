@@ -47,6 +47,20 @@ class Bench(unittest.TestCase):
         self.assertEqual(done.returncode, 1)
         self.assertIn("| differs | – |", done.stdout)
 
+    def test_only_its_own_files_are_replaced(self):
+        mine = self.folder / "mine"
+        mine.mkdir()
+        for name, flag, place in [
+            ("notes.md", "--output", mine / "new/../notes"),
+            ("data.json", "--output", mine / "data"),
+            ("blur.so", "--libraries", mine),
+        ]:
+            (mine / name).write_text("Mine")
+            done = bench(BENCH, "--libraries", self.built, flag, place)
+            self.assertEqual((done.returncode, (mine / name).read_text()), (2, "Mine"))
+        for _ in range(2):
+            bench(BENCH, "--libraries", self.built, "--output", mine / "again").check_returncode()
+
     def test_a_missing_folder_is_named(self):
         done = bench(BENCH, self.folder / "absent")
         self.assertEqual(done.returncode, 2)

@@ -49,6 +49,14 @@ def test_cmake_with_ninja():
     check_rebuilds("cmake", "--build", "build")
 
 
+def test_cmake_in_a_folder_with_an_odd_name():
+    need("cmake", "make")
+    for generator in "Unix Makefiles", "Ninja":
+        enter_example("cmake", "gain=2%")
+        run("cmake", "-B", "build", "-G", generator)
+        check_rebuilds("cmake", "--build", "build")
+
+
 def test_cmake_options():
     need("cmake")
     cmake_project("""

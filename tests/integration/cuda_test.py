@@ -26,6 +26,10 @@ pipeline scale(src: f32[x, y], gain: f32) -> (dst: f32[x, y]) {
   dst(x, y) = src(x, y) * gain + 1
   schedule gpu { dst.gpu_tile(x, y, xi, yi, 32, 8) }
 }
+pipeline add(a: f32[x, y], b: f32[x, y]) -> (dst: f32[x, y]) {
+  dst(x, y) = a(x, y) + b(x, y)
+  schedule gpu { dst.gpu_tile(x, y, xi, yi, 32, 8) }
+}
 pipeline stages(src: f32[x, y]) -> (dst: f32[x, y]) {
   padded = repeat_edge(src)
   rows(x, y) = padded(x, y) + padded(x + 1, y)
@@ -41,7 +45,7 @@ pipeline checked(src: i32[x]) -> (dst: i32[x]) {
   schedule gpu { dst.gpu_tile(x, xi, 32) }
 }
 """
-NAMES = ["scale", "stages", "total", "checked"]
+NAMES = ["add", "scale", "stages", "total", "checked"]
 TARGET = "x86-64-linux-cuda" if len(sys.argv) > 1 else "host-cuda"
 
 
@@ -174,6 +178,58 @@ def test_jax():
     image = np.arange(40 * 50, dtype=np.float32).reshape(40, 50)
     first, second = (pipeline("stages")(jax.device_put(image * k)) for k in (1, 2))
     assert np.array_equal(first, stages_of(image)) and np.array_equal(second, stages_of(image * 2))
+
+
+def test_autograd_sees_that_a_tensor_was_written():
+    torch = library("torch")
+    saved = torch.ones(8, 32, device="cuda")
+    loss = (torch.ones_like(saved, requires_grad=True) * saved).sum()
+    pipeline("scale")(torch.ones_like(saved), 5, out=saved)
+    with raises(RuntimeError, "modified by an inplace operation"):
+        loss.backward()
+
+
+def waits_for_a_tensor(ones):
+    """The call is on the stream of `ones`, while PyTorch's own is still busy."""
+    torch = library("torch")
+    late, out = torch.zeros(2, 64, 64, device="cuda")
+    torch.cuda.synchronize()
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for value in range(1, 5):
+            torch.cuda._sleep(100_000_000)
+            late.fill_(value)
+            pipeline("add")(ones, late, out=out)
+            assert (out == value + 1).all()
+
+
+def test_a_tensor_after_a_cupy_array_is_waited_for():
+    cupy = library("cupy")
+    for stream in cupy.cuda.Stream.null, cupy.cuda.Stream(non_blocking=True):
+        with stream:
+            waits_for_a_tensor(cupy.ones((64, 64), "float32"))
+
+
+def test_a_tensor_after_a_jax_array_is_waited_for():
+    waits_for_a_tensor(library("jax").device_put(np.ones((64, 64), np.float32)))
+
+
+def test_the_outputs_library_waits_for_the_call():
+    torch, cupy = library("torch"), library("cupy")
+    tensor, array = torch.zeros(64, 64, device="cuda"), cupy.zeros((64, 64), "float32")
+    busy, other = torch.cuda.Stream(), cupy.cuda.Stream(non_blocking=True)
+    torch.cuda.synchronize()
+    for value in range(1, 5):
+        with torch.cuda.stream(busy), other:
+            torch.cuda._sleep(100_000_000)
+            pipeline("scale")(tensor.fill_(value), 1, out=array)
+            assert (array.get() == value + 1).all()
+    for value in range(5, 9):
+        with other:
+            array.fill(value)
+            with torch.cuda.stream(torch.cuda.ExternalStream(other.ptr)):
+                torch.cuda._sleep(100_000_000)
+            with torch.cuda.stream(busy):
+                assert (pipeline("scale")(array, 1, out=tensor) == value + 1).all()
 
 
 FOLDER = os.path.abspath(sys.argv[-1])

@@ -10,7 +10,9 @@ import time
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import tap
 from tap import Skip, raises, run
@@ -47,6 +49,75 @@ class Foreign:
 
     def __init__(self, array):
         self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def stand_in(module, log, stream):
+    """An array class of PyTorch or CuPy. It claims to be on a GPU, and logs what it is told."""
+
+    class Array:
+        is_cuda, requires_grad, device = True, False, mock.MagicMock()
+        get_device = is_neg = staticmethod(lambda: 0)
+
+        def __init__(self, array):
+            self.__dlpack__ = lambda **_: array.__dlpack__()
+
+    def torch_stream(handle, device):
+        return mock.Mock(ptr=handle, wait_stream=lambda first: log.append((first.ptr, handle)))
+
+    library = mock.Mock(Tensor=Array, ndarray=Array)
+    library.utils.dlpack.to_dlpack = lambda tensor: tensor.__dlpack__()
+    library.autograd.graph.increment_version = log.append
+    library._C._cuda_getCurrentRawStream = lambda device: stream
+    cuda, recorded = library.cuda, []
+    cuda.ExternalStream, cuda.default_stream = torch_stream, lambda device: torch_stream(0, device)
+    cuda.get_current_stream().ptr = stream
+    cuda.runtime.eventRecord = lambda event, first: recorded.append(first)
+    cuda.runtime.streamWaitEvent = lambda then, event: log.append((recorded.pop(), then))
+    sys.modules[module] = library
+    return Array
+
+
+@mock.patch.dict(sys.modules)
+def test_each_librarys_stream_is_ordered_around_the_call():
+    scale, log = weft.compile(SCALE), []
+    tensor, cupy = stand_in("torch", log, 70)(IMAGE.copy()), stand_in("cupy", log, 90)(IMAGE.copy())
+    like_jax = mock.Mock(["__dlpack__", "__dlpack_device__"])
+    like_jax.__dlpack__ = lambda **_: IMAGE.__dlpack__()
+    like_jax.__dlpack_device__ = lambda: (2, 0)
+    with mock.patch.object(weft._native, "run", lambda *words: log.append(f"on {words[2]}")):
+        for src, dst, stream, wanted in [
+            (cupy, tensor, None, [tensor, (70, 90), "on 90", (90, 70)]),
+            (like_jax, tensor, None, [tensor, (70, 0), "on 0", (0, 70)]),
+            (tensor, cupy, None, [(90, 70), "on 70", (70, 90)]),
+            (tensor, weft.Placed(tensor, (0, 0)), None, [tensor, "on 70"]),
+            (cupy, tensor, 50, [tensor, "on 50"]),
+        ]:
+            log.clear()
+            scale(src, 2, out=dst, stream=stream)
+            assert log == wanted, log
+
+
+def test_autograd_sees_that_a_tensor_was_written():
+    if not find_spec("torch"):
+        raise Skip("needs PyTorch")
+    torch, scale = import_module("torch"), weft.compile(SCALE)
+    weights, src, saved = torch.ones(2, 3, requires_grad=True), torch.ones(2, 3), torch.ones(2, 3)
+    unharmed, harmed = (weights * src).sum(), (weights * saved).sum()
+    scale(src[:1], 5, out=saved[:1])
+    unharmed.backward()
+    with raises(RuntimeError, "modified by an inplace operation"):
+        harmed.backward()
+    with torch.inference_mode():
+        assert scale(src, 2, out=torch.empty(2, 3)).sum() == 12
+
+
+def test_an_import_with_any_name_is_watched():
+    part = Path("a=b; c&d#$:/part.weft")
+    part.parent.mkdir()
+    for gain in 2, 3:
+        part.write_text(f"fn gained(v) = {gain} * v")
+        text = 'import "part.weft" pipeline p() -> (dst: i32[x = 2]) { dst(x) = gained(x) }'
+        same(weft.compile(text, include=part.parent)(), [0, gain])
 
 
 def test_the_last_axis_is_the_first_dimension():

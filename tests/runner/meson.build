@@ -3,7 +3,7 @@ runner_python = find_program('python3')
 if run_command(runner_python, '-c', 'import numpy, PIL', check: false).returncode() != 0
   runner_python = find_program('/usr/bin/python3', 'python3')
 endif
-foreach name : ['formats', 'commands', 'tutorial']
+foreach name : ['formats', 'colour', 'commands', 'advice', 'tutorial']
   test(
     'runner-' + name,
     runner_python,
@@ -14,6 +14,16 @@ foreach name : ['formats', 'commands', 'tutorial']
     timeout: 600,
   )
 endforeach
+
+test(
+  'demo',
+  runner_python,
+  args: [files('demo_test.py'), demo],
+  env: python_env,
+  protocol: 'tap',
+  suite: 'runner',
+  timeout: 120,
+)
 
 npy_fuzzer = custom_target(
   input: [

@@ -51,6 +51,12 @@ class Host:
     def export(self, array: Any, stream: int) -> object:
         return array
 
+    def order(self, array: Any, first: int, then: int) -> None:
+        """Has the stream `then` wait for what is now on `first`, unless `waits` sees to that."""
+
+    def will_write(self, array: Any) -> None:
+        """Tells the library that the array's values change."""
+
     def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
         # NumPy has bfloat16 only once ml_dtypes has added it.
         if dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
@@ -99,6 +105,13 @@ class CuPy(DLPack):
     def stream(self, array: Any) -> int | None:
         return int(sys.modules["cupy"].cuda.get_current_stream(array.device.id).ptr)
 
+    def order(self, array: Any, first: int, then: int) -> None:
+        cuda = sys.modules["cupy"].cuda
+        with array.device:
+            event = cuda.Event(disable_timing=True)
+            cuda.runtime.eventRecord(event.ptr, first)
+            cuda.runtime.streamWaitEvent(then, event.ptr)
+
     def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
         cupy = sys.modules["cupy"]
         with like.device:
@@ -118,6 +131,10 @@ class Torch(Host):
         self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
             lambda device: torch.cuda.current_stream(device).cuda_stream
         )
+        # Before PyTorch 2.1, it takes a write to none of the elements.
+        self._increment_version = getattr(torch.autograd.graph, "increment_version", None) or (
+            lambda tensor: tensor.as_strided((0,), (1,)).zero_()
+        )
 
     def stream(self, array: Any) -> int | None:
         return self._current_stream(array.get_device()) if array.is_cuda else None
@@ -128,6 +145,18 @@ class Torch(Host):
         if array.is_neg():
             raise TypeError("the tensor is a lazily negated view, so use resolve_neg()")
         return self._to_dlpack(array)
+
+    def order(self, array: Any, first: int, then: int) -> None:
+        cuda, device = self._torch.cuda, array.device
+        earlier, later = (
+            cuda.ExternalStream(handle, device) if handle else cuda.default_stream(device)
+            for handle in (first, then)
+        )
+        later.wait_stream(earlier)
+
+    def will_write(self, array: Any) -> None:
+        # By its version, autograd sees that a tensor which it saved has been overwritten.
+        self._increment_version(array)
 
     def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
         return like.new_empty_strided(shape, strides, dtype=getattr(self._torch, dtype))

@@ -104,15 +104,12 @@ def _write_entry(key: str, entry: Entry) -> None:
             old.unlink()
 
 
-def _dependencies(rules: str) -> list[str]:
-    """Undoes a depfile's escapes."""
-
-    def unescape(match: re.Match[str]) -> str:
-        return match[1][: len(match[1]) // 2] + match[2] if match[2] else match[0][1]
-
-    words = re.findall(r"(?:\\.|[^ \\])+", rules.partition("\n")[0])
-    first = next(i for i, word in enumerate(words) if re.search(r"(?<!\\):$", word)) + 1
-    return [re.sub(r"(\\+)([ \t])|\\[#:]|\$\$", unescape, word) for word in words[first:]]
+def _dependencies(depfile: Path) -> list[str]:
+    """Undoes its escapes, and follows the links that stand for paths which it cannot spell."""
+    rule = os.fsdecode(depfile.read_bytes()).partition("\n")[0].partition(":")[2]
+    words = re.findall(r"(?:\\.|[^ \\])+", rule)
+    names = [re.sub(r"[\\$](.)", r"\1", word) for word in words]
+    return [os.readlink(depfile.parent / n) if n.startswith(depfile.name) else n for n in names]
 
 
 def _rivals(files: Iterable[str], folders: Sequence[str]) -> set[str]:
@@ -135,7 +132,7 @@ def _run(command: list[str], text: str | None, folders: list[str]) -> tuple[Entr
             raise CompileError(log or f"the compiler ended with status {done.returncode}")
         if log:
             warnings.warn(log, stacklevel=3)
-        listed = _dependencies(os.fsdecode(Path(folder, "out.d").read_bytes()))
+        listed = _dependencies(Path(folder, "out.d"))
         files = [file for file in listed if os.path.isabs(file)]
         sources = {file: _digest(file) for file in {*files, *_rivals(files, folders)}}
         steady = not any(started < os.stat(file).st_ctime_ns for file in files)

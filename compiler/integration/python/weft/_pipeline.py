@@ -124,13 +124,20 @@ class Pipeline:
                 like, maker = array, library
             waits |= library.waits
             found.append((i, library, array))
+        elsewhere = []  # Arrays whose library is using another stream than the call's.
         if stream is None:
             stream = current or 0
+            for _, library, array in found:
+                own = None if library is maker else library.stream(array)
+                if own is not None and own != stream:
+                    elsewhere.append((library, array, own))
         else:
             stream = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
             waits = False
         for i, library, array in found:
             values[i] = library.export(array, stream)
+            if i >= self._input_count:
+                library.will_write(array)
             if array is not given[i]:
                 values[i] = (values[i], tuple(given[i].origin))
                 given[i] = array
@@ -152,7 +159,13 @@ class Pipeline:
                 values[i] = library.export(array, stream)
                 if any(origin):
                     values[i] = (values[i], origin)
-        _native.run(self._handle, values, stream, waits)
+        for library, array, own in elsewhere:
+            library.order(array, own, stream)
+        try:
+            _native.run(self._handle, values, stream, waits)
+        finally:
+            for library, array, own in elsewhere:
+                library.order(array, stream, own)
         return given[-1] if len(self._outputs) == 1 else tuple(given[self._input_count :])
 
     def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any], out: Any) -> list[Any]:

@@ -1,0 +1,69 @@
+// What errors about types tell the user to write. Whatever they advise must give the value that was
+// meant, or else say what it does to it.
+#include "compiler/front/elaborate.h"
+
+#include <inttypes.h>
+
+const char *advise_cast(Front *f, Value v, Type to) {
+  const char *name = type_name(to);
+  Type from = v.kind == VALUE_EXPR ? v.expr->type : is_untyped_real(v) ? TYPE_F32 : TYPE_I32;
+  if (type_is_bool(to)) return "compare it, as in '!= 0'";
+  if (type_is_float(from) && !type_is_float(to))
+    return ir_format(f->ir, "round it with %s(round(...)), or truncate it with %s(...)", name,
+                     name);
+  bool may_wrap =
+      type_is_integer(from) && type_is_integer(to) &&
+      (type_is_signed(from) == type_is_signed(to) ? from.bits > to.bits
+                                                  : type_is_signed(from) || from.bits >= to.bits);
+  if (!may_wrap) return ir_format(f->ir, "cast it with %s(...)", name);
+  return ir_format(f->ir, "clamp it with saturating_cast(%s, ...), or let it wrap with %s(...)",
+                   name, name);
+}
+
+const char *advise_index(Front *f, Expr index) {
+  // A plain cast would send all between -1 and 1 to 0.
+  if (type_is_float(index->type)) return "round it down with i32(floor(...))";
+  return advise_cast(f, value_of(index), TYPE_I32);
+}
+
+const char *advise_constant(Front *f, Value v, Type type) {
+  if (v.kind == VALUE_REAL && !type_is_float(type)) return "use a whole number";
+  if (!type_is_float(type) && type.bits == 64)
+    return ir_format(f->ir, "let it wrap with %s(...)", type_name(type));
+  Whole n = v.kind == VALUE_INTEGER ? v.integer : 0;
+  Type wider = type_is_float(type)                                  ? TYPE_F64
+               : n > INT64_MAX                                      ? TYPE_U64
+               : type.bits < 32 && n >= INT32_MIN && n <= INT32_MAX ? TYPE_I32
+                                                                    : TYPE_I64;
+  return ir_format(f->ir, "give it a wider type with %s(...)", type_name(wider));
+}
+
+static const char *scaled_lerp(Front *f, Type ends, Type weight) {
+  uint64_t most = UINT64_MAX >> (64 - weight.bits);
+  const char *name = type_name(ends);
+  int bits = 2 * (ends.bits > weight.bits ? ends.bits : weight.bits);
+  if (type_is_float(ends))
+    return ir_format(f->ir, "lerp(a, b, %s(t) / %" PRIu64 ")", type_name(arithmetic_type(ends)),
+                     most);
+  if (bits > 64)
+    return ir_format(f->ir, "%s(round(lerp(f64(a), f64(b), f64(t) / %" PRIu64 ")))", name, most);
+  const char *wide = type_name(TYPE(ends.code, (uint8_t)bits));
+  return ir_format(f->ir, "%s((%s(a) * (%" PRIu64 " - t) + %s(b) * t + %" PRIu64 ") / %" PRIu64 ")",
+                   name, wide, most, wide, most / 2, most);
+}
+
+void check_lerp_weight(Front *f, const Value *args, Pos pos) {
+  Value t = args[2];
+  if (t.kind == VALUE_EXPR && type_is_integer(t.expr->type) && !type_is_signed(t.expr->type))
+    ir_error(f->ir, pos,
+             "the weight of 'lerp' is a float from 0 to 1, but this is %s; if its maximum stands "
+             "for 1, as in Halide, write lerp(a, b, t) as %s",
+             type_name(t.expr->type),
+             scaled_lerp(f, common_type(f, args, 2, "lerp", pos), t.expr->type));
+  // Between integers, any other integer weight is likelier to be a fraction of some scale too.
+  bool is_zero_or_one = t.kind == VALUE_INTEGER && (t.integer == 0 || t.integer == 1);
+  if (!is_float_value(args[0]) && !is_float_value(args[1]) && !is_float_value(t) && !is_zero_or_one)
+    ir_error(f->ir, pos,
+             "the weight of 'lerp' is a float from 0 to 1, but this is an integer; divide it by "
+             "the value that stands for 1, as in f32(t) / 255");
+}
