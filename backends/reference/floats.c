@@ -64,6 +64,24 @@ static Value negate(Value a) {
   return a;
 }
 
+Value sum_step(Value sum, Value term, bool subtracts) {
+  // This many steps of `add` allow for a little over the 1e-4 that the language promises.
+  enum { ROUNDED_STEPS = 512 };
+  if (subtracts) term = negate(term);
+  Value v = add(TYPE_F32, sum, term, false);
+  v.fault = sum.fault ? sum.fault : term.fault;
+  if (!v.error || isinf(v.error)) return v;
+  double exact = sum.real + sum.residue + term.real;
+  v.real = (float)exact;
+  v.residue = (float)(exact - v.real);
+  v.steps = sum.steps + (sum.steps < ROUNDED_STEPS);
+  if (sum.steps < ROUNDED_STEPS) return v;
+  v.error = sum.error + term.error + least(TYPE_F32) +
+            rounding(TYPE_F32) * ROUNDED_STEPS * term.terms * term.magnitude;
+  v.terms = ROUNDED_STEPS;
+  return v;
+}
+
 static bool is_tiny(Type type, Value a) { return a.real != 0 && fabs(a.real) * roomy(type) < 1; }
 
 static Value multiply(Type type, Value a, Value b, bool strict) {

@@ -29,6 +29,8 @@ typedef struct Node {
   struct Version *callee;
   Value value;
   uint64_t stamp; // The value is good while the stage's clock has not passed this.
+  bool reads_own; // It reads the function that the stage updates.
+  bool is_sum;    // It is all that the update does, and adds a term to the f32 that is there.
 } Node;
 
 // One stage, or an input. No stage is entered while it is running, so each needs only one frame.
@@ -138,7 +140,11 @@ static Node *node_of(Reference *r, Version *v, Expr e) {
   node = arena_new(&r->arena, Node);
   node->e = e;
   node->args = arena_array(&r->arena, Node *, e->count);
-  for (int i = 0; i < e->count; i++) node->args[i] = node_of(r, v, e->args[i]);
+  node->reads_own = e->op == OP_CALL && (e->func == v->func || e->func->reads_owner);
+  for (int i = 0; i < e->count; i++) {
+    node->args[i] = node_of(r, v, e->args[i]);
+    node->reads_own |= node->args[i]->reads_own;
+  }
   map_put(&r->arena, &v->nodes, e, node);
   r->depth--;
   return node;
@@ -146,6 +152,17 @@ static Node *node_of(Reference *r, Version *v, Expr e) {
 
 static Value constant(Reference *r, Expr e) {
   return evaluate(r, &r->constants, node_of(r, &r->constants, e));
+}
+
+static bool is_plain_sum(const Version *v) {
+  const Node *value = v->values[0];
+  Expr e = value->e;
+  if (v->cells.width != 1 || !e || (e->op != OP_ADD && e->op != OP_SUB) ||
+      !type_equal(e->type, TYPE_F32) || e->args[0]->op != OP_CALL || e->args[0]->func != v->func)
+    return false;
+  for (int d = 0; d < v->func->dimensions; d++)
+    if (value->args[0]->args[d] != v->left[d] || v->left[d]->reads_own) return false;
+  return !value->args[1]->reads_own && !(v->where && v->where->reads_own);
 }
 
 static void build_stage(Reference *r, Version *v) {
@@ -170,6 +187,7 @@ static void build_stage(Reference *r, Version *v) {
   for (int i = 0; i < width; i++) v->values[i] = node_of(r, v, stage->values.items[i]);
   if (stage->where) v->where = node_of(r, v, stage->where);
   if (stage->index) v->previous = version_of(r, func, stage->index - 1);
+  if (stage->index) v->values[0]->is_sum = is_plain_sum(v);
   vec_each (needed, func->preconditions) {
     if (!constant(r, needed->condition).integer)
       v->fault = fault_saying(r, FAULT_EMPTY_BOUNDARY, needed->message);
@@ -276,6 +294,8 @@ static Value operate(Reference *r, Version *v, Node *node) {
   default: {
     Value args[3];
     for (int i = 0; i < e->count; i++) args[i] = evaluate(r, v, node->args[i]);
+    if (node->is_sum && !r->pipeline->strict_float && !e->strict)
+      return sum_step(args[0], args[1], e->op == OP_SUB);
     return value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
   }
   }
@@ -420,6 +440,7 @@ static Value read_update(Reference *r, Version *v, const int32_t *point, int ele
   }
   const Value *cell = table_find(&v->cells, point);
   Value value = cell ? cell[element] : read_point(r, v->previous, point, element);
+  if (!cell) value.steps = 0; // Each update counts its own.
   if (slice->error) {
     value.error = INFINITY;
     value.fault = 0;

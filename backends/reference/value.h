@@ -23,6 +23,9 @@ typedef struct Value {
   int16_t growth; // If it is zero: log2 of what it was multiplied by, which could be done first.
   bool loose;     // If it is zero or NaN, its sign is not promised.
   uint8_t fault;  // Something it depends on failed: a number for reference_fault, or 0.
+  // Of an update's running f32 sum: how many of its steps have rounded, and what the last one lost.
+  uint16_t steps;
+  float residue;
 } Value;
 
 // From and to an element's bits in memory, zero-extended.
@@ -37,6 +40,9 @@ Value value_either(Type type, Value nominal, Value other);
 
 // The operation of `node` on these operands. Not for calls, variables, choices or `require`.
 Value value_apply(Expr node, const Value *args, bool strict);
+
+// One step of an update that is an f32 sum and not strict. However long, it stays accurate.
+Value sum_step(Value sum, Value term, bool subtracts);
 
 // The parts of value_apply.
 Value integer_apply(Expr node, const Value *args);

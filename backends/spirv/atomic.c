@@ -8,6 +8,7 @@ typedef struct Update {
   Op op;
   Type type;
   bool global;
+  bool is_pair; // An f32 is added to a pair of them; see OP_ADD_TO_PAIR.
 } Update;
 
 // For signed integers, unsigned ones and floats. 0 where there is none.
@@ -106,27 +107,90 @@ static Id updated_word(Kernel *k, const Update *u, const Word *word, Id old, Id 
                         build_u32(b, (int64_t)bytes * 8)));
 }
 
-static void update_memory(Kernel *k, const Update *u, Id value) {
+static bool has_float_add(Kernel *k, const Update *u) {
+  return u->op == OP_ADD && type_equal(u->type, TYPE_F32) &&
+         (u->global ? may_use(k, WEFT_VK_BUFFER_FLOAT_ADD) : u->storage->floating);
+}
+
+// Gives what the word held before: of the update's type if it has an instruction, else unsigned.
+static Id update_word(Kernel *k, const Update *u, const Word *word, Id value) {
   Builder *b = k->b;
-  bool float_add = u->op == OP_ADD && type_equal(u->type, TYPE_F32) &&
-                   (u->global ? may_use(k, WEFT_VK_BUFFER_FLOAT_ADD) : u->storage->floating);
-  Word word = emit_word(k, u->storage, u->index, u->type, float_add);
+  bool float_add = has_float_add(k, u);
   if (float_add) build_need(b, u->global ? WEFT_VK_BUFFER_FLOAT_ADD : WEFT_VK_SHARED_FLOAT_ADD);
-  if (word.bytes == 8) build_need(b, u->global ? WEFT_VK_BUFFER_ATOMIC64 : WEFT_VK_SHARED_ATOMIC64);
+  if (word->bytes == 8)
+    build_need(b, u->global ? WEFT_VK_BUFFER_ATOMIC64 : WEFT_VK_SHARED_ATOMIC64);
 
   SpvOp native = float_add ? SpvOpAtomicFAddEXT : form(atomic_ops, u);
-  if (native && !word.shift) {
-    atomic(k, native, &word, build_type(b, u->type), WORDS(value));
-    return;
-  }
-  Id type = build_uint_type(b, word.bytes);
-  Id first = atomic(k, SpvOpAtomicLoad, &word, type, NO_WORDS);
+  if (native && !word->shift) return atomic(k, native, word, build_type(b, u->type), WORDS(value));
+  Id type = build_uint_type(b, word->bytes);
+  Id first = atomic(k, SpvOpAtomicLoad, word, type, NO_WORDS);
   Repeat loop = build_loop(b, type, first, SpvLoopControlDontUnrollMask);
-  Id wanted = updated_word(k, u, &word, loop.value, value);
-  Id seen = atomic(k, SpvOpAtomicCompareExchange, &word, type, WORDS(wanted, loop.value));
+  Id wanted = updated_word(k, u, word, loop.value, value);
+  Id seen = atomic(k, SpvOpAtomicCompareExchange, word, type, WORDS(wanted, loop.value));
   build_while(b, &loop,
               build_op(b, SpvOpINotEqual, build_type(b, TYPE_BOOL), WORDS(seen, loop.value)));
   build_end_loop(b, &loop, SpvOpCopyObject, WORDS(seen));
+  return seen;
+}
+
+static Id exactly(Kernel *k, Op op, Id x, Id y) {
+  return emit_operation(k, op, TYPE_F32, true, (Id[]){x, y});
+}
+
+typedef struct Addition {
+  Id sum, lost;
+} Addition;
+
+// What the rounding lost is found by Knuth's two-sum. It is NaN if the sum is not finite.
+static Addition add_to_word(Kernel *k, const Update *u, const Word *word, Id term) {
+  Id old = update_word(k, u, word, term);
+  if (!has_float_add(k, u)) old = emit_from_bits(k, TYPE_F32, old);
+  Id sum = exactly(k, OP_ADD, old, term), taken = exactly(k, OP_SUB, sum, old);
+  Id of_old = exactly(k, OP_SUB, old, exactly(k, OP_SUB, sum, taken));
+  return (Addition){sum, exactly(k, OP_ADD, of_old, exactly(k, OP_SUB, term, taken))};
+}
+
+static Id scaled_size(Kernel *k, Id x, double factor) {
+  Id size = emit_operation(k, OP_ABS, TYPE_F32, true, &x);
+  return exactly(k, OP_MUL, size, emit_constant(k, expr_real(k->ir, TYPE_F32, factor)));
+}
+
+static Id exceeds(Kernel *k, Id x, Id limit) {
+  return exactly(k, OP_LT, limit, emit_operation(k, OP_ABS, TYPE_F32, true, &x));
+}
+
+// A device need not have 64-bit atomics, so the halves are updated apart. What `high += term` loses
+// goes to `low`. When that loses something too, `low` has grown large, and is moved to `high`. Only
+// 2^-16 of the term or 2^-47 of the sum is let go, which 2^31 terms can bear.
+static void add_to_pair(Kernel *k, const Update *u, Id term) {
+  Builder *b = k->b;
+  Id f32 = build_type(b, TYPE_F32);
+  Word high = emit_half(k, u->storage, u->index, 0, has_float_add(k, u));
+  Word low = emit_half(k, u->storage, u->index, 1, has_float_add(k, u));
+  Word low_bits = emit_half(k, u->storage, u->index, 1, false);
+  Addition first = add_to_word(k, u, &high, term);
+  Id limit = exactly(k, OP_ADD, scaled_size(k, term, 0x1p-16), scaled_size(k, first.sum, 0x1p-47));
+
+  Repeat loop = build_loop(b, f32, first.lost, SpvLoopControlDontUnrollMask);
+  build_while(b, &loop, exceeds(k, loop.value, limit));
+  Id lost = add_to_word(k, u, &low, loop.value).lost;
+  Branch moves = build_if(b, exceeds(k, lost, limit), false);
+  Id bits =
+      atomic(k, SpvOpAtomicExchange, &low_bits, build_uint_type(b, 4), WORDS(build_u32(b, 0)));
+  Id moved = exactly(k, OP_ADD, emit_from_bits(k, TYPE_F32, bits), lost);
+  Id left = add_to_word(k, u, &high, moved).lost;
+  build_end_if(b, &moves);
+  left = build_op(b, SpvOpPhi, f32, WORDS(left, moves.taken, lost, moves.before));
+  build_end_loop(b, &loop, SpvOpCopyObject, WORDS(left));
+}
+
+static void update_memory(Kernel *k, const Update *u, Id value) {
+  if (u->is_pair) {
+    add_to_pair(k, u, value);
+    return;
+  }
+  Word word = emit_word(k, u->storage, u->index, u->type, has_float_add(k, u));
+  update_word(k, u, &word, value);
 }
 
 // `uniform` promises one index for each 32 threads, and a subgroup may have more, so ask.
@@ -161,6 +225,10 @@ void emit_atomic(Kernel *k, Stmt *s) {
   Update u = {storage_of(k, s->symbol), stmt_expr(s, STORE_INDEX), s->op, operand->type};
   u.global = u.storage->where == SpvStorageClassPhysicalStorageBuffer;
   Id value = emit_scalar(k, operand);
+  if (s->op == OP_ADD_TO_PAIR) {
+    u = (Update){u.storage, u.index, OP_ADD, TYPE_F32, u.global, .is_pair = true};
+    value = emit_from_bits(k, TYPE_F32, build_resize(k->b, value, 8, 4));
+  }
   emit_index(k, u.index);
 
   Expr predicate = access_predicate(k, stmt_expr(s, STORE_PREDICATE));

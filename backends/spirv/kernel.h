@@ -22,7 +22,7 @@ typedef struct Value {
 // What the kernel does with a buffer.
 typedef struct Usage {
   bool written, wide;
-  bool float_adds, other_atomics;
+  bool float_adds, pair_adds, other_atomics;
   bool coherent; // Global memory that may be written before a barrier.
 } Usage;
 
@@ -119,6 +119,8 @@ typedef struct Word {
 // Emits what an access needs of its index, ahead of a condition that the access is under.
 void emit_index(Kernel *k, Expr index);
 Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool floating);
+// The low (0) or the high (1) half of a 64-bit element.
+Word emit_half(Kernel *k, const Storage *storage, Expr index, int half, bool floating);
 Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type);
 void emit_write(Kernel *k, const Storage *storage, Expr index, Type type, const Pieces *pieces);
 const Value *emit_load(Kernel *k, Expr e);

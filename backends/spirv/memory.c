@@ -328,6 +328,14 @@ void emit_write(Kernel *k, const Storage *storage, Expr index, Type type, const 
   (is_global(storage) ? write_global : write_array)(k, storage, index, type, pieces);
 }
 
+static Word global_word(Kernel *k, const Storage *storage, Word word, Id address, bool floating) {
+  Builder *b = k->b;
+  Id type = floating ? build_type(b, TYPE_F32) : build_uint_type(b, word.bytes);
+  word.view = view_type(k, storage->usage, type);
+  word.pointer = build_op(b, SpvOpConvertUToPtr, word.view, WORDS(address));
+  return word;
+}
+
 Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool floating) {
   Builder *b = k->b;
   if (!is_global(storage)) {
@@ -342,10 +350,17 @@ Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool
     address = build_op(b, SpvOpBitwiseAnd, build_uint_type(b, 8),
                        WORDS(address, build_uint(b, 8, ~(uint64_t)3)));
   }
-  Id type = floating ? build_type(b, TYPE_F32) : build_uint_type(b, word.bytes);
-  word.view = view_type(k, storage->usage, type);
-  word.pointer = build_op(b, SpvOpConvertUToPtr, word.view, WORDS(address));
-  return word;
+  return global_word(k, storage, word, address, floating);
+}
+
+Word emit_half(Kernel *k, const Storage *storage, Expr index, int half, bool floating) {
+  if (is_global(storage)) {
+    Id address = displace(k->b, global_address(k, storage, index, 8), (int64_t)half * 4);
+    return global_word(k, storage, (Word){.bytes = 4}, address, floating);
+  }
+  Sum cell = place_of(k, storage, index, TYPE_U64).cell;
+  cell.constant += half;
+  return (Word){cells_pointer(k, storage, cell, 1), .bytes = 4};
 }
 
 Expr access_predicate(Kernel *k, Expr predicate) {

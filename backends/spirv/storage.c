@@ -50,6 +50,7 @@ static void survey(Survey *v, Stmt *s) {
     usage->written = true;
     usage->wide |= type.lanes > 1;
     usage->float_adds |= s->kind == STMT_ATOMIC && float_add;
+    usage->pair_adds |= s->kind == STMT_ATOMIC && s->op == OP_ADD_TO_PAIR;
     usage->other_atomics |= s->kind == STMT_ATOMIC && !float_add;
     if (s->symbol->memory == MEMORY_HEAP) ir_push(k->ir, &v->unpublished, usage);
   }
@@ -94,7 +95,7 @@ typedef struct Layout {
 static ArrayKind array_for(Kernel *k, const Layout *layout, const Symbol *buffer) {
   const Usage *usage = usage_of(k, buffer);
   int bytes = type_bytes(buffer->element);
-  if (usage->other_atomics) return bytes == 8 ? ARRAY_64 : ARRAY_32;
+  if (usage->other_atomics) return bytes == 8 && !usage->pair_adds ? ARRAY_64 : ARRAY_32;
   if (layout->compact) return ARRAY_32;
   return usage->float_adds ? ARRAY_FLOAT : (ArrayKind)__builtin_ctz(bytes);
 }

@@ -8,7 +8,8 @@
 
 #include "ir/directives/updates.h"
 
-enum { MAX_UNROLLED = 4096 };
+// An unrolled f32 sum adds up its terms in groups, as the roundings of more could pass 1e-4 of it.
+enum { MAX_UNROLLED = 4096, GROUP_STEPS = 1024 };
 
 void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage) {
   if (over->list.count > MAX_OVER)
@@ -88,7 +89,9 @@ static int64_t count_steps(const Reduction *r) {
 
 static Value unroll(Front *f, const Reduction *r) {
   int64_t steps = count_steps(r);
-  Expr *now = r->start.items;
+  Expr *now = r->start.items, zero = now[0], groups = NULL;
+  bool in_groups = r->builtin->op == OP_ADD && type_equal(zero->type, TYPE_F32) &&
+                   !target_has(f->options->target, FEATURE_STRICT_FLOAT);
   if (steps < 0) {
     // Values of the right types, which nothing can mistake for constants. They are thrown away.
     f->needs_stage = true;
@@ -99,6 +102,10 @@ static Value unroll(Front *f, const Reduction *r) {
                         now[i]);
   }
   for (int64_t step = 0; step < steps; step++) {
+    if (in_groups && step && step % GROUP_STEPS == 0) {
+      groups = groups ? build2(f, OP_ADD, groups, now[0], r->pos) : now[0];
+      now[0] = zero;
+    }
     Map at = {0};
     int64_t rest = step;
     vec_each (over, r->text.over) {
@@ -117,6 +124,7 @@ static Value unroll(Front *f, const Reduction *r) {
       now[i] = taken ? typed_op(f, OP_SELECT, (Expr[]){taken, e, now[i]}, 3, r->pos) : e;
     }
   }
+  if (groups) now[0] = build2(f, OP_ADD, groups, now[0], r->pos);
   return result_of(f, r, now);
 }
 

@@ -200,12 +200,13 @@ static bool holds_window_mark(const Stmt *allocation) {
 
 static void sample_allocation(const Sampler *sampler, const Stmt *s) {
   const Func *f = s->symbol->func;
-  Usual *usual = f && f->id >= 0 ? note_run(sampler, s) : NULL;
+  Usual *usual = f ? note_run(sampler, s) : NULL;
   if (!usual) return;
   double elements = 1, point_bytes = 0;
   vec_each (extent, s->exprs) elements *= typical_value(sampler->typical, *extent);
   vec_each (type, f->types) point_bytes += type_bytes(*type);
   usual->size = elements * type_bytes(s->symbol->element);
+  if (f->id < 0) return; // Lowering's own scratch.
   sampler->facts->funcs[f->id].bytes = elements * point_bytes;
   sampler->facts->funcs[f->id].memory = s->symbol->memory;
 }
