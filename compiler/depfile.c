@@ -54,18 +54,24 @@ static void write_rules(Text *rules, Paths targets, Paths sources) {
   }
 }
 
-// Whether it is as above: a rule for outputs that has no recipe, and then only empty rules.
-static bool looks_like_rules(Arena *arena, const char *text) {
+static bool names_an_output(Arena *arena, const char *targets, const char *end) {
   static const char endings[] =
       " .a .o .h .cpp .s .ll .bc .device_code .stmt .loop_nest .html .schedule ";
+  for (const char *dot = targets; (dot = memchr(dot, '.', (size_t)(end - dot))); dot++)
+    if (is_listed(endings, arena_string(arena, dot, strcspn(dot, " :")))) return true;
+  return targets == end;
+}
+
+// Whether it is a depfile from any tool, perhaps reworked by the build: a rule for outputs, and
+// then only empty rules.
+static bool looks_like_rules(Arena *arena, const char *text) {
   const char *end = strchr(text, '\n'), *colon = strchr(text, ':');
+  while (end && end > text && end[-1] == '\\') end = strchr(end + 1, '\n');
   while (colon && colon > text && colon[-1] == '\\') colon = strchr(colon + 1, ':');
-  if (!end || !colon || colon > end) return false;
-  const char *ending = strrchr(arena_string(arena, text, (size_t)(colon - text)), '.');
-  if (colon > text && !(ending && is_listed(endings, ending))) return false;
+  if (!end || !colon || colon > end || !names_an_output(arena, text, colon)) return false;
   for (const char *line = end + 1; *line; line = end + 1) {
     end = strchr(line, '\n');
-    if (!end || end[-1] != ':') return false;
+    if (!end || (end > line && end[-1] != ':')) return false;
   }
   return true;
 }

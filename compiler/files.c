@@ -70,6 +70,13 @@ const char *unused_path(Arena *arena, const char *path) {
   return unused;
 }
 
+void keep_a_copy(const char *path, const Text *old, const char *why, NewFiles *files) {
+  Arena *arena = old->arena;
+  const char *copy = unused_path(arena, arena_format(arena, "%s.old", path));
+  const char *warning = arena_format(arena, "%s %s, so it is kept as %s", path, why, copy);
+  vec_push(arena, files, {copy, old->bytes, old->length, .warning = warning});
+}
+
 static bool refuse(const char *path, const char *reason, Text *problem) {
   text_format(problem, "cannot write %s: %s", path, reason);
   return false;

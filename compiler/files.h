@@ -32,6 +32,8 @@ bool is_same_file(Arena *arena, const char *a, const char *b);
 bool is_among(Arena *arena, const char *path, Paths others);
 // `path` if nothing is there, and otherwise that with a number.
 const char *unused_path(Arena *arena, const char *path);
+// Adds to `files` a copy of `old`, which is at `path` and about to be replaced, and a warning.
+void keep_a_copy(const char *path, const Text *old, const char *why, NewFiles *files);
 
 // When these give false, they add to `problem` why the path cannot be written.
 

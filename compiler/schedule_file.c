@@ -111,14 +111,6 @@ static bool may_replace(const ScheduleFile *f, const Block *b, Text *problem) {
   return false;
 }
 
-static void add_copy(const ScheduleFile *f, NewFiles *files) {
-  Arena *arena = f->text.arena;
-  const char *copy = unused_path(arena, arena_format(arena, "%s.old", f->path));
-  const char *warning = arena_format(
-      arena, "%s had no checksum to show that Weft wrote it, so it is kept as %s", f->path, copy);
-  vec_push(arena, files, {copy, f->text.bytes, f->text.length, .warning = warning});
-}
-
 bool schedule_file_add(const char *path, const char *block, NewFiles *files, Text *problem) {
   Arena *arena = problem->arena;
   ScheduleFile f;
@@ -128,7 +120,8 @@ bool schedule_file_add(const char *path, const char *block, NewFiles *files, Tex
   Text text = f.text;
   if (!old || length_of(old) != length_of(&new) || memcmp(old->start, block, length_of(old))) {
     if (!may_replace(&f, old, problem)) return false;
-    if (old && old->rest == old->end) add_copy(&f, files);
+    if (old && old->rest == old->end)
+      keep_a_copy(path, &f.text, "had no checksum to show that Weft wrote it", files);
     text = (Text){arena};
     text_append(&text, text_string(&f.text),
                 old ? (size_t)(old->start - f.text.bytes) : f.text.length);

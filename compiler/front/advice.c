@@ -54,15 +54,21 @@ static const char *scaled_lerp(Front *f, Type ends, Type weight) {
 
 void check_lerp_weight(Front *f, const Value *args, Pos pos) {
   Value t = args[2];
-  if (t.kind == VALUE_EXPR && type_is_integer(t.expr->type) && !type_is_signed(t.expr->type))
-    ir_error(f->ir, pos,
-             "the weight of 'lerp' is a float from 0 to 1, but this is %s; if its maximum stands "
-             "for 1, as in Halide, write lerp(a, b, t) as %s",
-             type_name(t.expr->type),
-             scaled_lerp(f, common_type(f, args, 2, "lerp", pos), t.expr->type));
+  bool has_float_end = is_float_value(args[0]) || is_float_value(args[1]);
+  if (t.kind == VALUE_EXPR && type_is_integer(t.expr->type) && !type_is_signed(t.expr->type)) {
+    const char *message = ir_format(
+        f->ir,
+        "the weight of 'lerp' is a float from 0 to 1, but this is %s; a mask of 0 or 1 is f32(t), "
+        "and if its maximum stands for 1, as in Halide, write lerp(a, b, t) as %s",
+        type_name(t.expr->type),
+        scaled_lerp(f, common_type(f, args, 2, "lerp", pos), t.expr->type));
+    if (!has_float_end) ir_error(f->ir, pos, "%s", message);
+    // Beside a float it becomes one, as in any other arithmetic.
+    ir_warn(f->ir, pos, "%s", message);
+  }
   // Between integers, any other integer weight is likelier to be a fraction of some scale too.
   bool is_zero_or_one = t.kind == VALUE_INTEGER && (t.integer == 0 || t.integer == 1);
-  if (!is_float_value(args[0]) && !is_float_value(args[1]) && !is_float_value(t) && !is_zero_or_one)
+  if (!has_float_end && !is_float_value(t) && !is_zero_or_one)
     ir_error(f->ir, pos,
              "the weight of 'lerp' is a float from 0 to 1, but this is an integer; divide it by "
              "the value that stands for 1, as in f32(t) / 255");

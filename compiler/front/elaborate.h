@@ -206,7 +206,7 @@ bool names_a_dimension(const Front *f, const char *name);
 const char *advise_cast(Front *f, Value v, Type to);
 const char *advise_index(Front *f, Expr index);
 const char *advise_constant(Front *f, Value v, Type type);
-// Refuses an integer weight, which no cast of the result could put right.
+// Refuses an integer weight between integers, which no cast of the result could put right.
 void check_lerp_weight(Front *f, const Value *args, Pos pos);
 
 // values.c

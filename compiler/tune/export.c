@@ -60,9 +60,12 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   Text problem = {arena};
   if (!files_save(&(NewFile){vec_last(*files), source, strlen(source)}, 1, &problem))
     return tune_fail(&problem);
+  // A linker that is killed leaves half a program, which the next export would not know as Weft's.
+  const char *program = arena_format(arena, "%s/run", folder);
+  const char *draft = unused_path(arena, arena_format(arena, "%s/.weft-%d", folder, getpid()));
   // As in a makefile, CC may hold arguments, so a shell splits it. Paths stay apart from that.
   const char *first[] = {"sh",  "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh",
-                         "-O2", "-o", arena_format(arena, "%s/run", folder)};
+                         "-O2", "-o", draft};
   Words words = {0};
   for (int i = 0; i < COUNT_OF(first); i++) vec_push(arena, &words, first[i]);
   // The first candidate's archive has the runtime, so it goes last.
@@ -77,6 +80,9 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
     fprintf(stderr,
             "weft tune: `%s` could not link the runner; set CC to a C compiler for the target\n",
             compiler ? compiler : "cc");
+  else if ((status = rename(draft, program)))
+    fprintf(stderr, "weft tune: cannot write %s: %s\n", program, strerror(errno));
+  unlink(draft);
   return !status;
 }
 
@@ -102,7 +108,7 @@ static bool may_replace_candidate(Tuner *tuner, const char *folder, int number, 
   const char *stem = arena_format(arena, "%s/candidate_%d", folder, number);
   return output_may_replace(number ? OUTPUT_LOADABLE : OUTPUT_STATIC_LIBRARY,
                             arena_format(arena, "%s%s", stem, number ? ".loadable.o" : ".a"),
-                            problem) &&
+                            &(NewFiles){0}, problem) &&
          schedule_file_accepts(arena_format(arena, "%s.schedule", stem), &tuner->target, problem);
 }
 

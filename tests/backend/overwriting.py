@@ -25,6 +25,13 @@ KINDS += "conceptual_stmt,loop_nest,stmt_html,conceptual_stmt_html,schedule"
 MY_CPU = "# Mine.\nschedule cpu { dst.parallel(y) }\n"
 MY_GPU = "# Mine, with a }.\r\nschedule gpu { dst.gpu_tile(x, xi, 96) } # Trailing."
 FROM_0_1_0 = "schedule cpu {\n  # A reason.\n  dst.vectorize(x, 2)\n      .parallel(y)\n}\n"
+FROM_HALIDE = {
+    "p.h": "#ifndef HALIDE_p_h\n// Forward declarations of the types\n// to the Halide pipeline.\n",
+    "p.registration.cpp": "\n// MACHINE GENERATED -- DO NOT EDIT\n",
+    "p.ll": "; ModuleID = 'p'\n",
+    "p.stmt": "module name=p, target=x86-64-linux\n",
+    "p.stmt.html": "<!DOCTYPE html>\n<title>Halide Module: p</title>\n",
+}
 TUNE = ["tune", "p.weft", "--candidates", "2"]
 SCHEDULE = Path("p.schedule")
 
@@ -74,13 +81,33 @@ def test_no_output_replaces_a_file_of_the_users():
         Path(name.name).write_text("// Mine: about Weft\n")
         refused(*words, says=f"{name.name}: Weft did not write")
         os.unlink(name.name)
-    Path("p.c").write_text("void weft_buffer_free(void *); void f(void) { weft_buffer_free(0); }")
-    run("cc", "-c", "p.c")
-    refused("p.weft", "-e", "object", says="p.o")
+    Path("p.h").write_text('#ifndef HALIDE_P_H\n#include "HalideRuntime.h"\n#endif\n')
+    refused("p.weft", says="p.h")
+    os.unlink("p.h")
     Path("Makefile").write_text("all: p.a\n")
+    Path("rules.mk").write_text("p.a: p.weft\n\tweft p.weft\n")
     Path("other.weft").write_text("pipeline q() -> (dst: i32[x]) { dst(x) = x }\n")
-    for name in "Makefile", "other.weft", "p.c":
+    for name in "Makefile", "other.weft", "rules.mk":
         refused("p.weft", "--depfile", name, says=name)
+
+
+def test_another_tools_outputs_are_replaced_and_kept():
+    Path("p.c").write_text("#include <stdio.h>\nvoid f(void) { puts(__func__); }")
+    run("cc", "-S", "p.c")
+    run("cc", "-c", "p.c", "-MD", "-MP", "-MT", "p.o p.d")
+    run("ar", "rcs", "p.a", "p.o")
+    for name, text in FROM_HALIDE.items():
+        Path(name).write_text(text)
+    before = files()
+    words = ["p.weft", "-e", KINDS, "--depfile", "p.d"]
+    said = weft(*words)
+    for name in "p.a", "p.o", "p.s", *FROM_HALIDE:
+        assert f"kept as {name}.old" in said
+        assert Path(f"{name}.old").read_bytes() == before[Path(name)] != Path(name).read_bytes()
+    assert "parts.weft" in Path("p.d").read_text()
+    for name in "p.h", "weft_runtime.h", "p.registration.cpp":
+        Path(name).write_text("/* A licence. */\n" + Path(name).read_text())
+    assert weft(*words) == "" and "licence" not in Path("p.h").read_text()
 
 
 def other_names(name, ending=""):
@@ -192,6 +219,15 @@ def test_an_export_spares_its_folder():
     weft("tune", "p.weft", "--import", ".")
     text = SCHEDULE.read_text()
     assert re.findall("^schedule (...)", text, re.M) == ["gpu", "cpu"] and "96" in text
+
+
+def test_an_export_recovers_from_a_killed_linker():
+    Path("killed").write_text('while [ "$1" != -o ]; do shift; done; echo half >"$2"; kill $$')
+    weft(*TUNE, "--export", "job", code=1, env={**os.environ, "CC": "sh killed"})
+    assert not [*Path("job").glob(".*")]
+    weft(*TUNE, "--export", "job")
+    run("job/run")
+    assert len(Path("job/results.txt").read_text().splitlines()) == 2
 
 
 tap.main(globals(), prepare)

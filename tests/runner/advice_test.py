@@ -35,7 +35,6 @@ def test_lerp_with_an_unsigned_weight():
         ("u32", "u32", [0, 10, 2**32 - 1]),
         ("i32", "u32", [-(2**31), 10, 2**31 - 1]),
         ("i64", "u8", [-(2**40), 10, 2**40]),
-        ("f32", "u8", [-128, 10, 200]),
     ]:
         signature = f"(p: {ends}[x], q: {ends}[x], w: {weight}[x]) -> (dst: {ends}[x])"
         pattern = r"write lerp\(a, b, t\) as (.*)"
@@ -46,11 +45,20 @@ def test_lerp_with_an_unsigned_weight():
         p, q, w = zip(*cases, strict=True)
         got = values(signature, body % advised, p=p, q=q, w=w)
         exact = [Fraction(a * (most - t) + b * t, most) for a, b, t in cases]
-        if ends == "f32":
-            np.testing.assert_allclose(got, np.array(exact, float), atol=1e-4)
-        else:
-            assert got == list(map(round, exact)), (ends, weight)
+        assert got == list(map(round, exact)), (ends, weight)
         assert ends + weight != "u8u8" or got[cases.index((10, 200, 128))] == 105
+
+
+def test_lerp_between_floats_with_an_unsigned_weight():
+    signature = "(w: u8[x]) -> (dst: f32[x])"
+    body = "dst(x) = let a = f32(10), b = 200, t = w(x) in %s"
+    source(signature, body % "lerp(a, b, t)")
+    np.save("w", [0, 1])
+    said = finish(WEFT, "run", "p.weft", "w=w.npy", "dst=dst.npy").stderr
+    assert np.load("dst.npy").tolist() == [10, 200]
+    mask, scaled = re.search(r"warning: .* 0 or 1 is (\S*), .* as (.*)", said).groups()
+    assert values(signature, body % f"lerp(a, b, {mask})", w=[0, 1]) == [10, 200]
+    np.testing.assert_allclose(values(signature, body % scaled, w=[51, 255]), [48, 200], 1e-6)
 
 
 def test_lerp_with_another_weight():
