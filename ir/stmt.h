@@ -18,7 +18,8 @@ typedef enum StmtKind {
   // [index, value, predicate] to the buffer `symbol`; see OP_LOAD. Lanes are stored in order.
   STMT_STORE,
   // The same, but combines a scalar value with what is there, by `op`: add, mul, min, max, and, or,
-  // xor, saturating_add or, on Vulkan, add_to_pair. With `uniform`, all active threads of a warp have the same index.
+  // xor, saturating_add or, on Vulkan, add_to_pair. With `uniform`, all active threads of a warp
+  // have the same index.
   STMT_ATOMIC,
   // Binds the buffer `symbol` to [count] elements around {body}, aligned to 64 bytes on the host
   // and 16 in a kernel. Back ends see a constant count, in stack, register or shared memory; shared

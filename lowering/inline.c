@@ -83,8 +83,8 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
     if (expr_is_false(where)) continue;
     for (int i = 0; i < def->operands.count; i++) {
       Expr term = rewrite_expr(&in->rewrite, point_value(&point, def->operands.items[i]));
-      terms[i * steps + step] =
-          make3(ir, OP_SELECT, where, term, neutral_operand(ir, def->stage, def->combine[i], term->type));
+      terms[i * steps + step] = make3(ir, OP_SELECT, where, term,
+                                      neutral_operand(ir, def->stage, def->combine[i], term->type));
     }
     if (def->operands.count) continue;
     for (int i = 0; i < def->values.count; i++) {

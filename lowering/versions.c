@@ -200,9 +200,9 @@ static Stmt *partition(Ir *ir, Stmt *loop, Solution steady, Stmt *fast, Stmt *ge
   if (!steady.lo && !steady.hi)
     return stmt_if(ir, steady.condition, with_body(ir, loop, fast), with_body(ir, loop, general));
   Stmt *all = stmt_new(ir, STMT_BLOCK);
-  Expr from =
-      bind(ir, all, var, "steady",
-           steady.lo ? make3(ir, OP_CLAMP, steady.lo, begin, make2(ir, OP_MAX, end, begin)) : begin);
+  Expr from = bind(ir, all, var, "steady",
+                   steady.lo ? make3(ir, OP_CLAMP, steady.lo, begin, make2(ir, OP_MAX, end, begin))
+                             : begin);
   Expr to = steady.hi ? make2(ir, OP_MIN, make_by(ir, OP_ADD, steady.hi, 1), end) : end;
   to = bind(ir, all, var, "steady_end",
             make3(ir, OP_SELECT, steady.condition, make2(ir, OP_MAX, to, from), from));

@@ -12,8 +12,21 @@ static Value relax_with(LLVMFastMathFlags more, bool strict, Value value) {
   return value;
 }
 
+// LLVM 19 turns (x * splat) * splat into x * (splat * splat) on the outer product's flag alone.
+static bool has_strict_operand_of_its_kind(Value value) {
+  for (int i = 0; LLVMIsABinaryOperator(value) && i < 2; i++) {
+    Value operand = LLVMGetOperand(value, i);
+    if (LLVMIsABinaryOperator(operand) &&
+        LLVMGetInstructionOpcode(operand) == LLVMGetInstructionOpcode(value) &&
+        LLVMGetFastMathFlags(operand) == LLVMFastMathNone)
+      return true;
+  }
+  return false;
+}
+
 static Value relax(bool strict, Value value) {
-  return relax_with(LLVMFastMathAllowReassoc, strict, value);
+  return relax_with(has_strict_operand_of_its_kind(value) ? 0 : LLVMFastMathAllowReassoc, strict,
+                    value);
 }
 
 static _Noreturn void unsupported(const Unit *u, Op op, Type type) {

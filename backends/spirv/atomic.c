@@ -201,6 +201,11 @@ static void update_by_subgroup(Kernel *k, const Update *u, Id value) {
   build_need(b, WEFT_VK_SUBGROUPS);
   if (wide.bits == 64 || u->index->type.bits == 64) build_need(b, WEFT_VK_SUBGROUP_TYPES);
   Id scope = build_u32(b, SpvScopeSubgroup), boolean = build_type(b, TYPE_BOOL);
+  // A NaN changes no extreme, and the extreme of a subgroup that has only NaNs is undefined.
+  bool skips_nans = type_is_float(u->type) && (u->op == OP_MIN || u->op == OP_MAX);
+  Branch numbers = {0};
+  if (skips_nans)
+    numbers = build_if(b, emit_operation(k, OP_EQ, u->type, true, (Id[]){value, value}), false);
   Id agreed =
       build_op(b, SpvOpGroupNonUniformAllEqual, boolean, WORDS(scope, emit_scalar(k, u->index)));
   Id all = build_op(b, form(subgroup_ops, u), build_type(b, wide),
@@ -212,6 +217,7 @@ static void update_by_subgroup(Kernel *k, const Update *u, Id value) {
       build_if(b, emit_operation(k, OP_LE, TYPE_BOOL, false, (Id[]){agreed, elected}), false);
   update_memory(k, u, value);
   build_end_if(b, &branch);
+  if (skips_nans) build_end_if(b, &numbers);
 }
 
 static void update_private(Kernel *k, const Update *u, Id value) {

@@ -64,7 +64,7 @@ typedef struct Kernel {
   Id thread[3], block[3], status;
   Id loop_check, on_lavapipe; // An address, and whether it is given. Both are known when it loads.
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
-  bool coherent; // Whether any buffer is.
+  bool coherent;              // Whether any buffer is.
   int shared_bytes;
   Id file;         // If not 0, statements are preceded by their marks, as lines of this.
   int32_t avoided; // Bits of the features to do without.

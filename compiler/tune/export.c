@@ -64,8 +64,8 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   const char *program = arena_format(arena, "%s/run", folder);
   const char *draft = unused_path(arena, arena_format(arena, "%s/.weft-%d", folder, getpid()));
   // As in a makefile, CC may hold arguments, so a shell splits it. Paths stay apart from that.
-  const char *first[] = {"sh",  "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh",
-                         "-O2", "-o", draft};
+  const char *first[] = {"sh", "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh", "-O2",
+                         "-o", draft};
   Words words = {0};
   for (int i = 0; i < COUNT_OF(first); i++) vec_push(arena, &words, first[i]);
   // The first candidate's archive has the runtime, so it goes last.

@@ -27,7 +27,8 @@ static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
   vec_each (node, nodes) {
     Expr e = *node;
     bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;
-    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func && (element == ALL_ELEMENTS || e->element == element));
+    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func &&
+                            (element == ALL_ELEMENTS || e->element == element));
     for (int i = 0; i < e->count; i++) reads |= map_get(&m.reads, e->args[i]) != NULL;
     if (reads) ir_put(ir, &m.reads, e, e);
   }

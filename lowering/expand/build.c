@@ -54,7 +54,8 @@ Expr build_convert(Builder *b, Op op, Type type, Expr x) {
 Expr choose_rarely(Builder *b, Expr condition, Expr rare, Expr usual) {
   Expr e = choose(b, condition, rare, usual);
   // What is the same for a whole call can leave the loops, unless it has a branch.
-  if (expr_is_const(condition) || rare == usual || (!on_gpu(b) && !e->level && !(e->has & HAS_LOAD)))
+  if (expr_is_const(condition) || rare == usual ||
+      (!on_gpu(b) && !e->level && !(e->has & HAS_LOAD)))
     return e;
   return expr_op(b->ir, OP_RARE_SELECT, e->args, 3, true);
 }

@@ -161,9 +161,9 @@ enum { SCALE = 64 };
 static Expr scale_for(Builder *b, Expr divisor) {
   Expr size = absolute(b, divisor), one = real(b, size, 1);
   int extreme = extreme_exponent(size);
-  return choose(
-      b, less(b, size, real(b, size, ldexp(1, -extreme))), real(b, size, ldexp(1, SCALE)),
-      choose(b, less(b, real(b, size, ldexp(1, extreme)), size), real(b, size, ldexp(1, -SCALE)), one));
+  return choose(b, less(b, size, real(b, size, ldexp(1, -extreme))), real(b, size, ldexp(1, SCALE)),
+                choose(b, less(b, real(b, size, ldexp(1, extreme)), size),
+                       real(b, size, ldexp(1, -SCALE)), one));
 }
 
 // An f32 times `scale`. A subnormal goes through its bits, as the product might flush it to zero.
@@ -181,8 +181,8 @@ static Expr without_flushing(Builder *b, Expr x, Expr divisor, Expr plain) {
   int64_t extreme = extreme_exponent(x), lowest = (exponent_bias(x) - extreme) << 24;
   Expr is_extreme =
       less(b, integer(b, twice, 2 * extreme << 24), sub(b, twice, integer(b, twice, lowest)));
-  Expr careful = divide(b, scaled_without_flushing(b, x, scale),
-                        scaled_without_flushing(b, divisor, scale));
+  Expr careful =
+      divide(b, scaled_without_flushing(b, x, scale), scaled_without_flushing(b, divisor, scale));
   return choose_rarely(b, is_extreme, careful, plain);
 }
 

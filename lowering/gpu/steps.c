@@ -40,8 +40,8 @@ static bool adds_bytes(const Kernel *k, const Stmt *s) {
 static bool is_long_inline_loop(const Stmt *s) {
   return s->kind == STMT_FOR && s->stage &&
          s->stage->func->placement.compute.kind == LEVEL_INLINE &&
-         s->symbol->range.hi >= 2 * STEPS_A_TURN &&
-         is_straight(stmt_body(s)) && stmt_body(s)->children.count * STEPS_A_TURN <= MOST_STORES;
+         s->symbol->range.hi >= 2 * STEPS_A_TURN && is_straight(stmt_body(s)) &&
+         stmt_body(s)->children.count * STEPS_A_TURN <= MOST_STORES;
 }
 
 static Expr after_groups(Ir *ir, Expr begin, Expr groups) {

@@ -18,7 +18,8 @@ Expr steps_within(Ir *ir, Expr steps, Expr extent) {
 uint64_t summed_variables(Ir *ir, const Definition *def) {
   uint64_t summed = 0;
   for (int i = 0; i < def->over.count; i++)
-    if (!update_separates(ir, def->stage, def->stage->over.items[i].var)) summed |= (uint64_t)1 << i;
+    if (!update_separates(ir, def->stage, def->stage->over.items[i].var))
+      summed |= (uint64_t)1 << i;
   return summed;
 }
 

@@ -50,10 +50,10 @@ Stmt *sweep_point(Ir *ir, const Stage *stage, Sweep sweep, Expr sum, Expr total,
 // The totals of a stage's own nest, with one element for each turn of the loops over points that
 // lie inside its outermost loop of steps.
 typedef struct Totals {
-  int position;    // Of that loop in the nest.
-  uint64_t steps;  // A bit for the position of each loop of steps,
-  Cut *cuts;       // and how each is cut.
-  Func *func;      // Its coordinates are the variables of those loops over points.
+  int position;   // Of that loop in the nest.
+  uint64_t steps; // A bit for the position of each loop of steps,
+  Cut *cuts;      // and how each is cut.
+  Func *func;     // Its coordinates are the variables of those loops over points.
   Box box;
   const Layout *layout;
 } Totals;

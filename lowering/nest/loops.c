@@ -560,7 +560,8 @@ Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed, B
   Ir *ir = l->ir;
   loops = box_given_facts(l, stage_points(ir, def, loops));
   computed = box_given_facts(l, stage_points(ir, def, computed));
-  Stmt *s = version_with_sums(outer, (Version){def, &def->stage->nest, loops, computed, box_given_facts(l, storage)});
+  Stmt *s = version_with_sums(
+      outer, (Version){def, &def->stage->nest, loops, computed, box_given_facts(l, storage)});
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
     Expr condition = exact_value(l, version->condition);
@@ -569,8 +570,9 @@ Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed, B
     ir_push(ir, &l->assumed, condition);
     l->facts = (Map){0};
     vec_each (assumed, l->assumed) gather_facts(ir, *assumed, &l->facts);
-    Stmt *special = version_with_sums(outer, (Version){def, &version->nest, box_given_facts(l, loops),
-                               box_given_facts(l, computed), box_given_facts(l, storage)});
+    Stmt *special = version_with_sums(
+        outer, (Version){def, &version->nest, box_given_facts(l, loops),
+                         box_given_facts(l, computed), box_given_facts(l, storage)});
     s = stmt_if(ir, condition, substitute_stmt(ir, special, &l->facts), s);
     l->assumed.count--;
     l->facts = outer_facts;

@@ -151,7 +151,8 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
   // A function without storage was proved to be read under guards that never hold.
   Expr guard = args[e->count - 1];
   if (!layout || expr_is_false(guard)) return expr_int(ir, e->type, 0);
-  return expr_load(ir, e->type, layout->buffers[e->element], address(ir, layout, e->func, e->element, args),
+  return expr_load(ir, e->type, layout->buffers[e->element],
+                   address(ir, layout, e->func, e->element, args),
                    layout->strides ? guard : expr_bool(ir, true));
 }
 

@@ -69,7 +69,8 @@ Window slide(Site *site, const Unit *unit, const Region *whole);
 // Storage for `box`, whose origin moves with `origin`, for a function that is computed at `site`.
 const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold);
 // For storage that lowering adds around some loops inside `outer`: a function that starts as a copy
-// of `f` with no schedule for its storage, a site to close around the loops, and the storage itself.
+// of `f` with no schedule for its storage, a site to close around the loops, and the storage
+// itself.
 Func *scratch_func(Ir *ir, const Func *f, const char *suffix);
 Site scratch_site(Site *outer, bool starts_kernel);
 const Layout *allocate_scratch(Site *home, Unit *unit, Box box);

@@ -66,7 +66,8 @@ static Stmt *produce(Site *site, const Unit *unit, const Region *region) {
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   for (int k = 0; k < unit->func->stages.count; k++)
     stmt_append(ir, all,
-                stage_loops(site, &unit->definitions[k], region->loops[k], region->computed[k], region->storage));
+                stage_loops(site, &unit->definitions[k], region->loops[k], region->computed[k],
+                            region->storage));
   return all;
 }
 
