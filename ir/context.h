@@ -14,6 +14,7 @@ typedef struct Ir {
   unsigned interned_count, interned_capacity;
   int symbol_count;
   Map bounded; // What the prover found for each expression.
+  _Alignas(16) char first_messages[4096];
 } Ir;
 
 // Null if there is no memory.

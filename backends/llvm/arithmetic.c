@@ -6,6 +6,8 @@
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
 
+#include <string.h>
+
 static Value relax_with(LLVMFastMathFlags more, bool strict, Value value) {
   if (!strict && LLVMIsAInstruction(value) && LLVMCanValueUseFastMathFlags(value))
     LLVMSetFastMathFlags(value, LLVMFastMathAllowContract | LLVMFastMathNoSignedZeros | more);
@@ -89,9 +91,29 @@ static Value pick_winner(const Unit *u, Op op, Value a, Value b) {
   return translate_select(u, wins, a, b);
 }
 
+static bool is_extreme(Value x) {
+  unsigned id = LLVMIsACallInst(x) ? LLVMGetIntrinsicID(LLVMGetCalledValue(x)) : 0;
+  return id == LLVMLookupIntrinsicID("llvm.minnum", strlen("llvm.minnum")) ||
+         id == LLVMLookupIntrinsicID("llvm.maxnum", strlen("llvm.maxnum"));
+}
+
+// AArch64's minimum ignores a quiet NaN alone. Arithmetic gives those, but memory and arguments may
+// hold a signalling one, which a product with 1 makes quiet. The fence keeps LLVM from dropping it.
+static Value quieted(const Unit *u, Value x) {
+  if (u->machine != &aarch64_machine || LLVMIsAConstant(x) || LLVMIsABinaryOperator(x) ||
+      LLVMIsASIToFPInst(x) || LLVMIsAUIToFPInst(x) || is_extreme(x))
+    return x;
+  Value one = llvm_real(u, LLVMTypeOf(x), 1);
+  return LLVMBuildFMul(u->builder, x,
+                       llvm_simple_intrinsic(u, "llvm.arithmetic.fence", VALUES(one)), "");
+}
+
 static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) {
-  if (!strict && u->machine->has_min_number)
+  if (!strict && u->machine->has_min_number) {
+    a = quieted(u, a);
+    b = quieted(u, b);
     return llvm_simple_intrinsic(u, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", VALUES(a, b));
+  }
   // Spelled out, as machines differ over signalling NaNs and over which zero is the smaller.
   Value a_is_nan = LLVMBuildFCmp(u->builder, LLVMRealUNO, a, a, "");
   return translate_select(u, a_is_nan, b, pick_winner(u, op, b, a));
@@ -153,14 +175,11 @@ Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Va
 }
 
 Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value low, Value high) {
-  if (!type_is_float(type) || strict || u->on_device)
+  if (!type_is_float(type) || strict || u->machine->has_min_number)
     return translate_binary(u, OP_MIN, type, strict,
                             translate_binary(u, OP_MAX, type, strict, value, low), high);
-  // Lowering leaves a CPU only the clamps whose ends are not NaN. AArch64's own maximum would let a
-  // signalling NaN through.
-  Value raised = pick_winner(u, OP_MAX, value, low);
-  return u->machine->has_min_number ? float_extreme(u, OP_MIN, false, raised, high)
-                                    : pick_winner(u, OP_MIN, raised, high);
+  // Lowering leaves only the clamps whose ends are not NaN.
+  return pick_winner(u, OP_MIN, pick_winner(u, OP_MAX, value, low), high);
 }
 
 Value translate_fma(const Unit *u, bool strict, Value a, Value b, Value c) {

@@ -147,13 +147,26 @@ static void compile_functions(void *data) {
   job->code = nvptx_repair_text(u, unit_emit(u, LLVMAssemblyFile));
 }
 
+// What only a rare arm needs, such as the reduction of a large angle, is not the user's to shrink.
+static int64_t count_usual_pieces(Ir *ir, ExprList nodes) {
+  Map usual = {0}, rare = {0};
+  int64_t pieces = 0;
+  for (int i = nodes.count - 1; i >= 0; i--) {
+    Expr e = nodes.items[i];
+    bool is_usual = map_get(&usual, e) || !map_get(&rare, e);
+    // LLVM cuts a wide vector up.
+    if (is_usual) pieces += 1 + e->type.lanes * e->type.bits / WIDE_VECTOR_BITS;
+    for (int j = 0; j < e->count; j++)
+      ir_put(ir, is_usual && (e->op != OP_RARE_SELECT || j != 1) ? &usual : &rare, e->args[j], e);
+  }
+  return pieces;
+}
+
 static int checked_size(Ir *ir, const Function *f) {
   StmtList statements = {0};
   stmt_collect(ir, f->body, &statements);
   ExprList nodes = stmt_nodes(ir, f->body, 0);
-  int64_t pieces = statements.count + nodes.count; // LLVM cuts a wide vector up.
-  vec_each (node, nodes) pieces += (*node)->type.lanes * (*node)->type.bits / WIDE_VECTOR_BITS;
-  if (pieces > MAX_FUNCTION_SIZE)
+  if (statements.count + count_usual_pieces(ir, nodes) > MAX_FUNCTION_SIZE)
     ir_limit(ir, f->stage ? f->stage->pos : (Pos){0},
              "the code for '%s' has more than the limit of %d operations; unroll or inline less, "
              "or use 'over' in place of many terms or updates",

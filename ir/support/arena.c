@@ -1,6 +1,8 @@
 // A bump allocator over a list of chunks.
 #include "ir/support/arena.h"
 
+#include <errno.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,9 +26,11 @@ struct ArenaChunk {
 
 static char *add_chunk(Arena *arena, size_t bytes) {
   struct ArenaChunk *chunk = NULL;
-  if (bytes < (size_t)1 << 40 && (!arena->limit || arena->total + bytes <= arena->limit))
-    chunk = calloc(1, sizeof *chunk + bytes);
+  bool is_allowed =
+      bytes < (size_t)1 << 40 && (!arena->limit || arena->total + bytes <= arena->limit);
+  if (is_allowed) chunk = calloc(1, sizeof *chunk + bytes);
   if (!chunk) {
+    errno = is_allowed ? ENOMEM : E2BIG;
     if (arena->exhausted) arena->exhausted(arena->owner);
     abort();
   }

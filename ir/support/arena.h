@@ -10,7 +10,8 @@ typedef struct Arena {
   char *next, *end;
   size_t total;
   size_t limit; // In bytes; 0 for none.
-  // Called when memory or the limit runs out, and does not return. Without it, that aborts.
+  // Called when memory (errno is ENOMEM) or the limit runs out, and does not return. Without it,
+  // that aborts.
   void (*exhausted)(void *owner);
   void *owner;
 } Arena;

@@ -1,5 +1,5 @@
-// Minima, maxima and clamps of floats on a CPU. They ignore a NaN, which in general takes a test.
-// Where one operand cannot be NaN, a comparison and a choice do, and x86 has both in one:
+// Minima, maxima and clamps of floats on x86. They ignore a NaN, which in general takes a test.
+// Where one operand cannot be NaN, a comparison and a choice do, which are one instruction:
 //
 //   max(k, max(a, b))   becomes   m = k < a ? a : k;  m < b ? b : m
 //
@@ -57,23 +57,15 @@ static Expr chain(Builder *b, Extremes *all, Op op, Expr number, Expr e) {
   return chain(b, all, op, chain(b, all, op, number, e->args[0]), e->args[1]);
 }
 
-// Arithmetic gives quiet NaNs. Memory and arguments may hold signalling ones.
-static bool is_quiet(Builder *b, Extremes *all, Expr e) {
-  return e->op == OP_ADD || e->op == OP_SUB || e->op == OP_MUL || e->op == OP_DIV ||
-         e->op == OP_FMA || e->op == OP_SQRT || !may_be_nan(b, all, e);
-}
-
 Expr expand_extreme(Builder *b, Extremes *all, Expr e) {
   if ((e->op != OP_MIN && e->op != OP_MAX && e->op != OP_CLAMP) || !type_is_float(e->type) ||
-      e->strict || on_gpu(b))
+      e->strict || b->machine != MACHINE_X86)
     return NULL;
   const Expr *in = e->args;
   if (e->op == OP_CLAMP) {
     if (!may_be_nan(b, all, in[1]) && !may_be_nan(b, all, in[2])) return NULL;
     return expr_op2(b->ir, OP_MIN, expr_op2(b->ir, OP_MAX, in[0], in[1]), in[2]);
   }
-  // AArch64's own instructions ignore a quiet NaN alone.
-  if (b->machine == MACHINE_ARM && is_quiet(b, all, in[0]) && is_quiet(b, all, in[1])) return NULL;
   for (int i = 1; i >= 0; i--)
     if (!may_be_nan(b, all, in[i])) return chain(b, all, e->op, in[i], in[!i]);
   return build(b, e->op, in, 2, true);
