@@ -40,8 +40,10 @@ typedef struct Definition {
   Op *combine;       // and how.
   ExprList calls;    // Before inlining.
   ObligationList obligations;
-  uint64_t float_sums;              // See update_float_sums.
+  uint64_t float_sums; // See update_float_sums.
+  uint64_t kept;       // A bit for each element that it leaves as it is, whatever `values` has.
   const struct Definition *instead; // What its loops compute at each point, if not itself.
+  const struct Definition *then;    // What they compute at that point next.
 } Definition;
 
 // What is computed of a function for one place in the loop nest.
@@ -76,6 +78,7 @@ struct Unit {
   bool is_exact;        // `definitions` is complete.
   bool is_read;         // By another function.
   bool is_measured;     // An argument whose shape is used.
+  Expr sum_steps;       // Of all its f32 sums, once asked for; see long_sums.c.
   Region *root;         // For the whole call; null if nothing reads it.
   Box buffer;           // An argument's.
   Layout argument;      // Likewise.

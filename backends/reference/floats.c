@@ -117,7 +117,7 @@ static Value divide(Type type, Value a, Value b, bool strict) {
   // Beside a divisor this small, no machine flushes the dividend.
   double flushed = a.real != 0 && size >= 0x1p25 * least(type) ? least(type) : 0;
   double error = (a.error + fabs(v.real) * b.error) / (size - b.error) +
-                 (2 * rounding(type) * a.magnitude + flushed) / size;
+                 2 * rounding(type) * (a.magnitude / size) + flushed / size;
   return settle(type, v, a, b, error, strict);
 }
 

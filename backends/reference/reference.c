@@ -28,9 +28,9 @@ typedef struct Node {
   struct Node **args;
   struct Version *callee;
   Value value;
-  uint64_t stamp; // The value is good while the stage's clock has not passed this.
-  bool reads_own; // It reads the function that the stage updates.
-  bool is_sum;    // It is all that the update does, and adds a term to the f32 that is there.
+  uint64_t stamp;         // The value is good while the stage's clock has not passed this.
+  uint64_t reads_own;     // A bit for each element that it reads of the function being updated.
+  const struct Node *sum; // If it adds a term to an update's f32 sum: the operand that is the sum.
 } Node;
 
 // One stage, or an input. No stage is entered while it is running, so each needs only one frame.
@@ -140,7 +140,8 @@ static Node *node_of(Reference *r, Version *v, Expr e) {
   node = arena_new(&r->arena, Node);
   node->e = e;
   node->args = arena_array(&r->arena, Node *, e->count);
-  node->reads_own = e->op == OP_CALL && (e->func == v->func || e->func->reads_owner);
+  if (e->op == OP_CALL && e->func == v->func) node->reads_own = (uint64_t)1 << e->element;
+  if (e->op == OP_CALL && e->func != v->func && e->func->reads_owner) node->reads_own = UINT64_MAX;
   for (int i = 0; i < e->count; i++) {
     node->args[i] = node_of(r, v, e->args[i]);
     node->reads_own |= node->args[i]->reads_own;
@@ -154,15 +155,29 @@ static Value constant(Reference *r, Expr e) {
   return evaluate(r, &r->constants, node_of(r, &r->constants, e));
 }
 
-static bool is_plain_sum(const Version *v) {
-  const Node *value = v->values[0];
-  Expr e = value->e;
-  if (v->cells.width != 1 || !e || (e->op != OP_ADD && e->op != OP_SUB) ||
-      !type_equal(e->type, TYPE_F32) || e->args[0]->op != OP_CALL || e->args[0]->func != v->func)
-    return false;
-  for (int d = 0; d < v->func->dimensions; d++)
-    if (value->args[0]->args[d] != v->left[d] || v->left[d]->reads_own) return false;
-  return !value->args[1]->reads_own && !(v->where && v->where->reads_own);
+// Whether `node` only adds terms to the old value of the element `bit`. If `marks`, says so in it.
+static bool is_sum(const Version *v, Node *node, uint64_t bit, bool marks) {
+  Expr e = node->e;
+  Node **args = node->args;
+  if (!(node->reads_own & bit) || e->strict) return false;
+  if (e->op == OP_CALL && e->func == v->func)
+    return !memcmp(args, v->left, sizeof(Node *) * (size_t)v->func->dimensions);
+  if (e->op == OP_SELECT)
+    return !(args[0]->reads_own & bit) && is_sum(v, args[1], bit, marks) &&
+           is_sum(v, args[2], bit, marks);
+  if (e->op != OP_ADD && e->op != OP_SUB) return false;
+  int side = e->op == OP_ADD && !(args[0]->reads_own & bit);
+  if (marks) node->sum = args[side];
+  return !(args[!side]->reads_own & bit) && is_sum(v, args[side], bit, marks);
+}
+
+static void mark_sum(const Version *v, int element) {
+  uint64_t bit = (uint64_t)1 << element, others = v->where ? v->where->reads_own : 0;
+  for (int d = 0; d < v->func->dimensions; d++) others |= v->left[d]->reads_own;
+  for (int i = 0; i < v->cells.width; i++) others |= i == element ? 0 : v->values[i]->reads_own;
+  if (type_equal(v->func->types.items[element], TYPE_F32) && !(others & bit) &&
+      is_sum(v, v->values[element], bit, false))
+    is_sum(v, v->values[element], bit, true);
 }
 
 static void build_stage(Reference *r, Version *v) {
@@ -187,7 +202,7 @@ static void build_stage(Reference *r, Version *v) {
   for (int i = 0; i < width; i++) v->values[i] = node_of(r, v, stage->values.items[i]);
   if (stage->where) v->where = node_of(r, v, stage->where);
   if (stage->index) v->previous = version_of(r, func, stage->index - 1);
-  if (stage->index) v->values[0]->is_sum = is_plain_sum(v);
+  for (int i = 0; stage->index && i < width; i++) mark_sum(v, i);
   vec_each (needed, func->preconditions) {
     if (!constant(r, needed->condition).integer)
       v->fault = fault_saying(r, FAULT_EMPTY_BOUNDARY, needed->message);
@@ -294,8 +309,10 @@ static Value operate(Reference *r, Version *v, Node *node) {
   default: {
     Value args[3];
     for (int i = 0; i < e->count; i++) args[i] = evaluate(r, v, node->args[i]);
-    if (node->is_sum && !r->pipeline->strict_float && !e->strict)
-      return sum_step(args[0], args[1], e->op == OP_SUB);
+    if (node->sum && !r->pipeline->strict_float) {
+      int side = node->sum != node->args[0];
+      return sum_step(args[side], args[!side], e->op == OP_SUB);
+    }
     return value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
   }
   }

@@ -94,6 +94,14 @@ static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
     a->operand = expr_op(ir, OP_SELECT, args, 3, false);
     return true;
   }
+  if (e->op == OP_SELECT && !reads(m, e->args[0])) {
+    Accumulation other = {0};
+    if (!accumulates(m, e->args[1], old, a) || !accumulates(m, e->args[2], old, &other) ||
+        a->op != other.op)
+      return false;
+    a->operand = expr_op(ir, OP_SELECT, (Expr[]){e->args[0], a->operand, other.operand}, 3, false);
+    return true;
+  }
   Op op = e->op == OP_SUB || e->op == OP_FMA ? OP_ADD : e->op;
   if (!associates(op, e->type)) return false;
   int side = e->op == OP_FMA ? 2 : e->op != OP_SUB && !reads(m, e->args[0]);

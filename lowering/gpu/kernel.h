@@ -5,8 +5,8 @@
 #include "lowering/dots.h"
 #include "lowering/survey.h"
 
-// The shared memory of a CUDA block before compute capability 7.0.
-enum { OLD_CUDA_ROOM = 48 << 10, ROOMY_CAPABILITY = 70 };
+// The shared memory that a block can count on: under Vulkan, and under CUDA before capability 7.0.
+enum { VULKAN_ROOM = 32 << 10, OLD_CUDA_ROOM = 48 << 10, ROOMY_CAPABILITY = 70 };
 
 // Which of a block's tiles go to global memory, beyond those that are too large for any device.
 typedef enum Spills {

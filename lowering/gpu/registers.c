@@ -161,10 +161,14 @@ static Stmt *move_to_global(Kernel *k, Stmt *allocation) {
       &s, rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation)));
 }
 
+static bool is_shared(const Stmt *s) {
+  return s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED;
+}
+
 static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
   s = stmt_map_children(k->l->ir, s, visit, k);
-  if (s->kind != STMT_ALLOCATE || s->symbol->memory != MEMORY_SHARED) return s;
+  if (!is_shared(s)) return s;
   if (!has_fixed_size(s)) return s->on_device && k->spills != SPILL_NONE ? move_to_global(k, s) : s;
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
@@ -183,4 +187,30 @@ static Stmt *visit(void *data, Stmt *s) {
   return s->on_device || k->spills == SPILL_ALL ? move_to_global(k, s) : s;
 }
 
-Stmt *spread_registers(Kernel *k, Stmt *body) { return visit(k, body); }
+// Whether every device has room for the block's shared buffers, even if none overlap.
+static bool surely_fits(Kernel *k, Stmt *body) {
+  Ir *ir = k->l->ir;
+  StmtList all = {0};
+  stmt_collect(ir, body, &all);
+  Map counted = {0};
+  int64_t room = target_has(k->l->target, FEATURE_VULKAN) ? VULKAN_ROOM : OLD_CUDA_ROOM;
+  vec_each (s, all) {
+    if (!is_shared(*s) || map_get(&counted, (*s)->symbol)) continue;
+    if (!has_fixed_size(*s)) return false;
+    ir_put(ir, &counted, (*s)->symbol, *s);
+    room -= stmt_expr(*s, 0)->integer * type_bytes((*s)->symbol->element);
+  }
+  return room >= 0;
+}
+
+// What lowering adds for a long sum must not take the room that the schedule counts on.
+static Stmt *spill_additions(void *data, Stmt *s) {
+  Kernel *k = data;
+  s = stmt_map_children(k->l->ir, s, spill_additions, k);
+  return is_shared(s) && s->symbol->func->id < 0 ? move_to_global(k, s) : s;
+}
+
+Stmt *spread_registers(Kernel *k, Stmt *body) {
+  body = visit(k, body);
+  return surely_fits(k, body) ? body : spill_additions(k, body);
+}

@@ -1,6 +1,7 @@
 // Decides which sums are long, and gives a stage at the root a version for when none is.
 #include "lowering/nest/long_sums.h"
 
+#include "ir/analysis/range.h"
 #include "ir/directives/updates.h"
 
 // n roundings are within n 2^-24 of a sum of one sign, so 1e-4 allows 1,677. Those of partial
@@ -8,6 +9,31 @@
 enum { DIRECT_STEPS = 1280, RUN_STEPS = 1024, MERGE_STEPS = 128, MANY_STEPS = 2048 };
 
 int run_steps(const Definition *def) { return def->stage->merges ? MERGE_STEPS : RUN_STEPS; }
+
+// `visits` bounds the work on an expression that shares its parts.
+static int count_terms(Expr e, int *visits) {
+  if (--*visits < 0 || e->strict) return 1;
+  switch (e->op) {
+  case OP_NEG: return count_terms(e->args[0], visits);
+  case OP_FMA: return 1 + count_terms(e->args[2], visits);
+  case OP_ADD:
+  case OP_SUB: return count_terms(e->args[0], visits) + count_terms(e->args[1], visits);
+  case OP_SELECT:
+    return (int)max64(count_terms(e->args[1], visits), count_terms(e->args[2], visits));
+  default: return 1;
+  }
+}
+
+int terms_in_a_step(const Definition *def) {
+  int64_t terms = 1;
+  for (int i = 0; i < def->values.count; i++) {
+    int visits = 4 * RUN_STEPS;
+    // One of them is the sum so far.
+    if (def->float_sums >> i & 1)
+      terms = max64(terms, count_terms(def->values.items[i], &visits) - 1);
+  }
+  return (int)min64(terms, run_steps(def));
+}
 
 Expr steps_within(Ir *ir, Expr steps, Expr extent) {
   Expr many = make_index(ir, MANY_STEPS);
@@ -40,17 +66,39 @@ static Expr at_typical_size(Lowering *l, Expr e) {
   return substitute(ir, e, &typical);
 }
 
-bool is_long_sum(Lowering *l, const Definition *def) {
-  Ir *ir = l->ir;
-  if (!def->float_sums) return false;
-  Expr steps = make_index(ir, 1);
+// How much of DIRECT_STEPS an update takes.
+static Expr share_of(Ir *ir, const Definition *def) {
+  Expr steps =
+      make_index(ir, def->stage->merges ? DIRECT_STEPS / MERGE_STEPS : terms_in_a_step(def));
   uint64_t summed = summed_variables(ir, def);
   for (int i = 0; i < def->over.count; i++) {
     const Domain *over = &def->over.items[i];
     if (summed >> i & 1) steps = steps_within(ir, steps, make2(ir, OP_SUB, over->end, over->begin));
   }
-  if (l->facts.count) steps = substitute(ir, steps, &l->facts);
-  Expr is_short = make_by(ir, OP_LE, steps, def->stage->merges ? MERGE_STEPS : DIRECT_STEPS);
+  return steps;
+}
+
+// The roundings of all a function's updates add up. Beside a long one, a very short one still goes
+// directly.
+static Expr may_go_directly(Ir *ir, const Definition *def) {
+  Unit *unit = def->unit;
+  if (!unit->sum_steps) {
+    unit->sum_steps = make_index(ir, 0);
+    for (int k = 1; k < unit->func->stages.count; k++)
+      if (unit->definitions[k].float_sums)
+        unit->sum_steps = make2(ir, OP_ADD, unit->sum_steps, share_of(ir, &unit->definitions[k]));
+  }
+  Expr all_fit = make_by(ir, OP_LE, unit->sum_steps, DIRECT_STEPS), own = share_of(ir, def);
+  if (own == unit->sum_steps) return all_fit;
+  return make2(ir, OP_OR, all_fit,
+               make_by(ir, OP_LE, own, MERGE_STEPS / (unit->func->stages.count - 1)));
+}
+
+bool is_long_sum(Lowering *l, const Definition *def) {
+  Ir *ir = l->ir;
+  if (!def->float_sums) return false;
+  Expr is_short = may_go_directly(ir, def);
+  if (l->facts.count) is_short = substitute(ir, is_short, &l->facts);
   if (expr_is_true(is_short)) return false;
   // A sum that is usually long gains too little from a second version.
   if (!l->sums_are_short || expr_is_false(at_typical_size(l, is_short))) return true;
@@ -61,9 +109,7 @@ bool is_long_sum(Lowering *l, const Definition *def) {
 static Stmt *accurate_version(Site *outer, Version version) {
   if (!is_long_sum(outer->l, version.def)) return version_loops(outer, version, false);
   Stmt *s = version_loops(outer, version, true);
-  if (s) return s;
-  return version.def->operands.count ? sum_in_wide_storage(outer, version)
-                                     : version_loops(outer, version, false);
+  return s ? s : sum_in_wide_storage(outer, version);
 }
 
 Stmt *version_with_sums(Site *outer, Version version) {

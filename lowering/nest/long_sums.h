@@ -24,6 +24,8 @@ Stmt *version_with_sums(Site *outer, Version version);
 bool is_long_sum(Lowering *l, const Definition *def);
 // A bit for each `over` variable whose steps may add to the same point.
 uint64_t summed_variables(Ir *ir, const Definition *def);
+// How often a step may round the sum: `f += a + b` can become (f + a) + b. It counts as that many.
+int terms_in_a_step(const Definition *def);
 // The most steps in a run.
 int run_steps(const Definition *def);
 // How many steps `extent` turns of `steps` each make, or some large number if that is too many.

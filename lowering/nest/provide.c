@@ -89,7 +89,7 @@ static void plan_local_runs(Prelude *p, LocalNest *n) {
   Ir *ir = p->l->ir;
   const Definition *def = n->def;
   const Func *f = def->unit->func;
-  Expr steps = make_index(ir, 1);
+  Expr steps = make_index(ir, terms_in_a_step(def));
   for (int i = 0; i < def->over.count; i++) {
     Expr extent = make2(ir, OP_SUB, def->over.items[i].end, def->over.items[i].begin);
     n->cuts[i] = plan_cut(ir, def, &steps, extent, i == def->over.count - 1);
@@ -218,10 +218,12 @@ Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level,
     if (is_tuple_update) indices[d] = settled(&p, indices[d], "index");
   }
   for (int i = 0; i < f->types.count; i++) {
+    if (def->kept >> i & 1) continue;
     values[i] = evaluate(&p, &inside, (atomic ? def->operands : def->values).items[i]);
     if (is_tuple_update) values[i] = settled(&p, values[i], "element");
   }
   for (int i = 0; i < f->types.count; i++) {
+    if (!values[i]) continue;
     Expr index = address(ir, layout, f, i, indices);
     Stmt *store = stmt_store(ir, layout->buffers[i], index, values[i]);
     store->stage = def->stage;
@@ -234,5 +236,7 @@ Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level,
     stmt_append(ir, p.block, store);
   }
   stmt_append(ir, test.block, stmt_if(ir, where, finish(&p), NULL));
+  if (def->then)
+    stmt_append(ir, test.block, provide(l, def->then, point, level, atomic, exclusive));
   return finish(&test);
 }

@@ -5,7 +5,7 @@
 //
 // becomes
 //
-//   total = 0
+//   total = f;  f = 0
 //   for run { for k in run's 1024 { f += g[k] };  t = total + f;  f -= t - total;  total = t }
 //   f += total
 //
@@ -57,7 +57,8 @@ static Stmt *assign(Ir *ir, const Stage *stage, Expr place, Expr value) {
 
 Stmt *sweep_point(Ir *ir, const Stage *stage, Sweep sweep, Expr sum, Expr total, int level) {
   Expr zero = expr_real(ir, TYPE_F32, 0), both = as_written(ir, OP_ADD, total, sum);
-  if (sweep == SWEEP_START) return assign(ir, stage, total, zero);
+  if (sweep == SWEEP_START)
+    return stmt_pair(ir, assign(ir, stage, total, sum), assign(ir, stage, sum, zero));
   if (sweep == SWEEP_FINISH) return assign(ir, stage, sum, both);
   Symbol *carried = symbol_new(ir, "carried", TYPE_F32, ROLE_VALUE);
   carried->level = level;
@@ -93,7 +94,7 @@ static bool plan_cuts(Ir *ir, const Definition *def, const Nest *nest, const Exp
   uint64_t summed = summed_variables(ir, def);
   if (!has_fixed_points(ir, def, summed)) return false;
   summed <<= def->unit->func->dimensions;
-  Expr steps = make_index(ir, 1);
+  Expr steps = make_index(ir, terms_in_a_step(def));
   int outermost_serial = -1;
   for (int i = 0; i < nest->loops.count; i++) {
     LoopKind kind = nest->loops.items[i].kind;

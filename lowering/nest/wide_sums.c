@@ -5,7 +5,6 @@
 //
 // A Vulkan device need not have f64, so there it is a pair of f32; see OP_ADD_TO_PAIR.
 #include "ir/directive.h"
-#include "ir/directives/updates.h"
 #include "lowering/nest/long_sums.h"
 
 enum { VECTORS_A_TASK = 4096 };
@@ -71,28 +70,42 @@ static Expr call_of(Ir *ir, const Func *f, int element, Expr like) {
   return call_of_element(ir, &shape, element);
 }
 
-static Expr widened(Ir *ir, Expr term, Type wide) {
-  bool is_pair = type_equal(term->type, TYPE_F32) && type_is_integer(wide);
-  return make_cast(ir, wide, is_pair ? make_convert(ir, OP_REINTERPRET, TYPE_U32, term) : term);
+static Expr widened(Ir *ir, Expr term, bool in_pairs) {
+  return in_pairs ? make_cast(ir, TYPE_U64, make_convert(ir, OP_REINTERPRET, TYPE_U32, term))
+                  : make_cast(ir, TYPE_F64, term);
 }
 
-static Expr narrowed(Ir *ir, Expr sum, Type type) {
-  if (!type_equal(type, TYPE_F32) || !type_is_integer(sum->type)) return make_cast(ir, type, sum);
+static Expr narrowed(Ir *ir, Expr sum, bool in_pairs) {
+  if (!in_pairs) return make_cast(ir, TYPE_F32, sum);
   Expr halves[] = {sum, make_by(ir, OP_SHR, sum, 32)};
   for (int i = 0; i < 2; i++)
-    halves[i] = make_convert(ir, OP_REINTERPRET, type, make_cast(ir, TYPE_U32, halves[i]));
+    halves[i] = make_convert(ir, OP_REINTERPRET, TYPE_F32, make_cast(ir, TYPE_U32, halves[i]));
   return make_op(ir, OP_ADD, halves, 2, true);
 }
 
+static Expr as_zero(Rewrite *rewrite, Expr e, const Expr *args) {
+  (void)args;
+  Expr sum = rewrite->data;
+  bool is_sum = e->op == OP_CALL && e->func == sum->func && e->element == sum->element;
+  return is_sum ? expr_real(rewrite->ir, TYPE_F32, 0) : NULL;
+}
+
+// What a step adds to an element is what it would make of zero.
+static Expr term_of(Ir *ir, const Definition *def, int element) {
+  if (def->operands.count) return def->operands.items[element];
+  Expr sum = call_of_element(ir, def->target, element);
+  return rewrite_expr(&(Rewrite){ir, as_zero, (void *)sum, HAS_CALL}, def->values.items[element]);
+}
+
+// It has an element for each that is a sum.
 static Unit *wide_unit(Site *home, Version v, bool in_pairs) {
   Ir *ir = home->l->ir;
-  const Func *f = v.def->unit->func;
   Unit *unit = arena_copy(&ir->arena, v.def->unit, sizeof *unit);
-  Func *wide = scratch_func(ir, f, "wide");
-  for (int i = 0; i < f->types.count; i++)
-    if (v.def->float_sums >> i & 1) wide->types.items[i] = in_pairs ? TYPE_U64 : TYPE_F64;
+  Func *wide = scratch_func(ir, unit->func, "wide");
+  wide->types.count = __builtin_popcountll(v.def->float_sums);
+  vec_each (type, wide->types) *type = in_pairs ? TYPE_U64 : TYPE_F64;
   unit->func = wide;
-  unit->holds_no_nan = ir_array(ir, bool, f->types.count);
+  unit->holds_no_nan = ir_array(ir, bool, wide->types.count);
   unit->layout = allocate_scratch(home, unit, v.storage);
   ir_put(ir, &home->l->unit_of, wide, unit);
   return unit;
@@ -114,19 +127,24 @@ Stmt *sum_in_wide_storage(Site *outer, Version v) {
   Definition start = {stage, unit, .target = call_of(ir, unit->func, 0, point), .where = always};
   Definition add = {def->stage, unit, .target = call_of(ir, unit->func, 0, def->target),
                     .where = def->where, .combine = ir_array(ir, Op, f->types.count)};
-  Definition finish = {stage, def->unit, .target = point, .where = always};
+  Definition finish = {stage, def->unit, .target = point, .where = always,
+                       .kept = ~def->float_sums};
   for (int i = 0; i < f->types.count; i++) {
-    Type type = unit->func->types.items[i];
-    Op op = def->combine[i];
-    Expr term = widened(ir, def->operands.items[i], type);
-    add.combine[i] = in_pairs && def->float_sums >> i & 1 ? OP_ADD_TO_PAIR : op;
-    ir_push(ir, &start.values, neutral_operand(ir, def->stage, op, type));
+    ir_push(ir, &finish.values, call_of_element(ir, point, i));
+    if (finish.kept >> i & 1) continue;
+    int at = add.values.count;
+    Expr term = widened(ir, term_of(ir, def, i), in_pairs);
+    add.combine[at] = in_pairs ? OP_ADD_TO_PAIR : OP_ADD;
+    ir_push(ir, &start.values, expr_int(ir, term->type, 0));
     ir_push(ir, &add.operands, term);
-    ir_push(ir, &add.values, make2(ir, add.combine[i], call_of_element(ir, add.target, i), term));
-    ir_push(ir, &finish.values,
-            make2(ir, op, call_of_element(ir, point, i),
-                  narrowed(ir, call_of_element(ir, start.target, i), f->types.items[i])));
+    ir_push(ir, &add.values, make2(ir, add.combine[at], call_of_element(ir, add.target, at), term));
+    finish.values.items[i] = make2(ir, OP_ADD, finish.values.items[i],
+                                   narrowed(ir, call_of_element(ir, start.target, at), in_pairs));
   }
+  // The other elements go second, as a term may read them.
+  Definition others = *def;
+  others.kept = def->float_sums;
+  if (add.values.count < f->types.count) add.then = &others;
 
   Definition clearing = finish, adding = *def;
   clearing.instead = &start;
