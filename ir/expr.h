@@ -60,6 +60,7 @@ typedef struct Symbol {
   Type element;
   Memory memory;
   bool holds_no_nan;
+  bool is_cold; // A thread's own, but too rarely touched to deserve registers.
   const void *data;
   size_t data_bytes;
 } Symbol;

@@ -162,6 +162,13 @@ static Value lane_address(const Unit *u, const Access *a, int lane) {
 // A load gives its value, and a store, which has a `value`, gives null.
 static Value access_directly(const Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
+  if (a->buffer->is_cold) {
+    // LLVM keeps what is volatile in memory.
+    Value access = value ? llvm_store(u, value, a->base, a->alignment)
+                         : llvm_load(u, llvm_stored_type(u, a->type), a->base, a->alignment);
+    LLVMSetVolatile(access, true);
+    return value ? NULL : access;
+  }
   if (u->on_device && value)
     nvptx_store(u, a->type, value, a->base);
   else if (u->on_device)

@@ -8,6 +8,7 @@
 
 #include "backends/reference/table.h"
 
+#include <float.h>
 #include <math.h>
 #include <setjmp.h>
 #include <stdlib.h>
@@ -313,7 +314,12 @@ static Value operate(Reference *r, Version *v, Node *node) {
       int side = node->sum != node->args[0];
       return sum_step(args[side], args[!side], e->op == OP_SUB);
     }
-    return value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
+    Value value = value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
+    // Arithmetic allows for such a device's flushing of subnormals, but bits can make one too.
+    if (r->options.never_strict && e->op == OP_REINTERPRET && type_equal(e->type, TYPE_F32) &&
+        fpclassify((float)value.real) == FP_SUBNORMAL)
+      value.error += FLT_MIN;
+    return value;
   }
   }
 }

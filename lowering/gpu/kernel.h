@@ -8,6 +8,9 @@
 // The shared memory that a block can count on: under Vulkan, and under CUDA before capability 7.0.
 enum { VULKAN_ROOM = 32 << 10, OLD_CUDA_ROOM = 48 << 10, ROOMY_CAPABILITY = 70 };
 
+// From this many registers a thread, a tile decides how many blocks fit on a multiprocessor.
+enum { MIN_REGISTER_TILE = 32 };
+
 // Which of a block's tiles go to global memory, beyond those that are too large for any device.
 typedef enum Spills {
   SPILL_NONE,

@@ -135,6 +135,9 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
       (int)max64(k->registers, (int64_t)count * ((type_bytes(s.shared->element) + 3) / 4));
   s.private = symbol_buffer(ir, s.shared->name, s.shared->element, MEMORY_REGISTER);
   s.private->level = s.shared->level;
+  // The totals of a long sum would crowd out the tile that they serve.
+  s.private->is_cold = s.shared->func->id < 0 && type_equal(s.shared->element, TYPE_F32) &&
+                       count >= MIN_REGISTER_TILE;
   Stmt *body = rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation));
   return stmt_allocate(ir, s.private, make_index(ir, s.is_constant ? max64(count, 1) : top + 1),
                        redirect_stores(&s, body));
