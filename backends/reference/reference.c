@@ -310,7 +310,7 @@ static Value operate(Reference *r, Version *v, Node *node) {
   default: {
     Value args[3];
     for (int i = 0; i < e->count; i++) args[i] = evaluate(r, v, node->args[i]);
-    if (node->sum && !r->pipeline->strict_float) {
+    if (e->count == 2 && node->sum && !r->pipeline->strict_float) {
       int side = node->sum != node->args[0];
       return sum_step(args[side], args[!side], e->op == OP_SUB);
     }

@@ -35,7 +35,6 @@ typedef struct Storage {
   Id base;        // The u64 address, or the array.
   int cell;       // In bytes.
   int group;      // How many cells make an element of the array, which is then a vector.
-  bool is_cold;   // Accesses are volatile, which keeps a thread's array out of registers.
   bool floating;  // Cells are f32, for atomic adds, and not unsigned.
   int64_t first;  // The buffer's first cell.
 } Storage;

@@ -268,8 +268,7 @@ static Pieces read_array(Kernel *k, const Storage *storage, Expr index, Type typ
   int step = pieces.count >= storage->group ? storage->group : 1;
   for (int i = 0; i < pieces.count; i += step, place.cell.constant += step) {
     Id pointer = cells_pointer(k, storage, place.cell, step);
-    Id id = build_op(b, SpvOpLoad, cells_type(b, storage, step),
-                     (Words){(Id[]){pointer, SpvMemoryAccessVolatileMask}, 1 + storage->is_cold});
+    Id id = build_op(b, SpvOpLoad, cells_type(b, storage, step), WORDS(pointer));
     if (storage->floating)
       id = build_op(b, SpvOpBitcast, shape_type(b, &(Pieces){step, 4}), WORDS(id));
     take_apart(b, id, cell, step, pieces.ids + i);
@@ -311,8 +310,7 @@ static void write_array(Kernel *k, const Storage *storage, Expr index, Type type
     Id id = put_together(b, pieces.bytes, step, pieces.ids + i);
     if (storage->floating) id = build_op(b, SpvOpBitcast, cells_type(b, storage, step), WORDS(id));
     Id pointer = cells_pointer(k, storage, place.cell, step);
-    build_do(b, SpvOpStore,
-             (Words){(Id[]){pointer, id, SpvMemoryAccessVolatileMask}, 2 + storage->is_cold});
+    build_do(b, SpvOpStore, WORDS(pointer, id));
   }
 }
 

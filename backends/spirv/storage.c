@@ -162,8 +162,7 @@ static void place_shared(Kernel *k, StmtList shared) {
 
 static Storage *new_storage(Kernel *k, const Symbol *buffer, SpvStorageClass where, int cell) {
   Storage *storage = ir_new(k->ir, Storage);
-  *storage =
-      (Storage){where, usage_of(k, buffer), .cell = cell, .group = 1, .is_cold = buffer->is_cold};
+  *storage = (Storage){where, usage_of(k, buffer), .cell = cell, .group = 1};
   return storage;
 }
 
