@@ -160,7 +160,10 @@ static Lane of_floats(Expr e, const uint64_t *in, const Evaluation *how) {
   case OP_NEG: r = -a; break;
   case OP_MIN: r = isnan(a) || b < a ? b : a; break;
   case OP_MAX: r = isnan(a) || b > a ? b : a; break;
-  case OP_CLAMP: r = fmin(fmax(a, b), c); break;
+  case OP_CLAMP:
+    r = isnan(a) || b > a ? b : a;
+    r = isnan(r) || c < r ? c : r;
+    break;
   case OP_ABS: r = fabs(a); break;
   case OP_ABSD: r = fabs(a - b); break;
   case OP_FLOOR: r = floor(a); break;
