@@ -79,27 +79,23 @@ static bool associates(Op op, Type type) {
          op == OP_OR || op == OP_XOR || (op == OP_SATURATING_ADD && type.code == CODE_UINT);
 }
 
-// Follows the one path from `e` down to `old`, gathering what joins it on the way. `old` alone
-// gives a null operand.
+// Follows `e` down to `old`, by one path in each arm of a choice, gathering what joins it on the
+// way. `old` alone gives a null operand.
 static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
   Ir *ir = m->ir;
   if (e == old) return true;
   if (e->strict && !m->relaxed) return false;
-  if (e->op == OP_SELECT && !reads(m, e->args[0]) && (e->args[1] == old || e->args[2] == old)) {
-    int side = e->args[1] == old ? 2 : 1;
-    if (!accumulates(m, e->args[side], old, a) || !a->operand) return false;
-    Expr args[3] = {e->args[0]};
-    args[side] = a->operand;
-    args[3 - side] = neutral_operand(ir, m->stage, a->op, e->type);
-    a->operand = expr_op(ir, OP_SELECT, args, 3, false);
-    return true;
-  }
   if (e->op == OP_SELECT && !reads(m, e->args[0])) {
-    Accumulation other = {0};
-    if (!accumulates(m, e->args[1], old, a) || !accumulates(m, e->args[2], old, &other) ||
-        a->op != other.op)
-      return false;
-    a->operand = expr_op(ir, OP_SELECT, (Expr[]){e->args[0], a->operand, other.operand}, 3, false);
+    Accumulation arms[2] = {0};
+    for (int i = 0; i < 2; i++)
+      if (!accumulates(m, e->args[1 + i], old, &arms[i])) return false;
+    Accumulation some = arms[!arms[0].operand];
+    if (!some.operand || (arms[1].operand && arms[1].op != some.op)) return false;
+    Expr args[3] = {e->args[0]};
+    for (int i = 0; i < 2; i++)
+      args[1 + i] =
+          arms[i].operand ? arms[i].operand : neutral_operand(ir, m->stage, some.op, e->type);
+    *a = (Accumulation){some.op, expr_op(ir, OP_SELECT, args, 3, false)};
     return true;
   }
   Op op = e->op == OP_SUB || e->op == OP_FMA ? OP_ADD : e->op;

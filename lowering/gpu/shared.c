@@ -6,7 +6,7 @@
 
 // The most that any device has; the runtime knows its own device's limit.
 enum { ALIGNMENT = 16, MAX_SHARED_BYTES = 227 << 10 };
-// What nearly all devices have: with Vulkan, and from compute capabilities 7.0 and 8.0.
+// What nearly all devices have, from compute capabilities 7.0 and 8.0.
 enum { CUDA_ROOM = 64 << 10, RECENT_CUDA_ROOM = 96 << 10 };
 
 typedef struct Placer {
