@@ -2,7 +2,6 @@
 #define __CUDA_API_VERSION_INTERNAL // Declares each function by the name that the library exports.
 #if __has_include(<cuda.h>)         // The linter reads this file on machines without it too.
 #include <cuda.h>
-#endif
 
 #include "tests/runtime/stand_in_cuda.h"
 
@@ -37,5 +36,6 @@ COPY(Height);
 _Static_assert(sizeof(CUresult) == sizeof(unsigned) && sizeof(CUdevice) == sizeof(int) &&
                    sizeof(CUdeviceptr) == sizeof(long long) && sizeof(cuuint64_t) == sizeof(long),
                "scalar types");
+#endif
 
 int main(void) { return 0; }
