@@ -4,7 +4,7 @@
 #ifndef WEFT_BACKENDS_MEMO_H
 #define WEFT_BACKENDS_MEMO_H
 
-#include "ir/stmt.h"
+#include "ir/core/stmt.h"
 
 typedef struct Memo Memo;
 

@@ -1,19 +1,11 @@
-compiler_sources = files(
-  'depfile.c',
-  'driver.c',
-  'emit.c',
-  'files.c',
-  'loader.c',
-  'outputs.c',
-  'ptxas.c',
-  'schedule_file.c',
-)
+compiler_sources = files('files.c')
 compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
-subdir('check')
+subdir('driver')
 subdir('front')
-subdir('report')
-subdir('tune')
+subdir('tools/check')
+subdir('tools/report')
+subdir('tools/tune')
 
 compiler = declare_dependency(
   link_with: static_library('weft_compiler', compiler_sources, dependencies: compiler_dependencies),

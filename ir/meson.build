@@ -1,23 +1,9 @@
-ir_sources = files(
-  'context.c',
-  'expr.c',
-  'host.c',
-  'ops.c',
-  'pipeline.c',
-  'print.c',
-  'print_stmt.c',
-  'stmt.c',
-  'support/arena.c',
-  'support/diagnostics.c',
-  'support/map.c',
-  'support/spelling.c',
-  'support/text.c',
-  'target.c',
-  'type.c',
-  'validate.c',
-)
+ir_sources = []
+subdir('support')
+subdir('core')
+subdir('schedule')
+subdir('target')
 subdir('analysis')
-subdir('directives')
 subdir('simplify')
 
 ir = declare_dependency(

@@ -1,8 +1,8 @@
 // The table of passes, and the runner that times and checks each.
 #include "lowering/lower.h"
 
+#include "ir/core/validate.h"
 #include "ir/support/clock.h"
-#include "ir/validate.h"
 #include "lowering/expand/expand.h"
 #include "lowering/passes.h"
 

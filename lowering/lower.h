@@ -2,7 +2,7 @@
 #ifndef WEFT_LOWERING_LOWER_H
 #define WEFT_LOWERING_LOWER_H
 
-#include "ir/stmt.h"
+#include "ir/core/stmt.h"
 
 struct Lowering; // In passes.h.
 

@@ -4,24 +4,24 @@ subdir('gpu/vulkan')
 
 runtime_parts = {
   'core': files(
-    'allocator.c',
-    'buffer.c',
-    'cgroup.c',
-    'checks.c',
-    'choose.c',
-    'device.c',
-    'memory.c',
-    'overlap.c',
-    'profile.c',
-    'report.c',
-    'system.c',
-    'threads.c',
+    'core/allocator.c',
+    'core/buffer.c',
+    'core/checks.c',
+    'core/choose.c',
+    'core/device.c',
+    'core/memory.c',
+    'core/overlap.c',
+    'core/profile.c',
+    'core/report.c',
+    'core/threads.c',
+    'os/cgroup.c',
+    'os/system.c',
   ),
   'gpu': files('gpu/arguments.c', 'gpu/call.c', 'gpu/interface.c', 'gpu/link.c', 'gpu/pool.c'),
   'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),
   'vulkan': vulkan_sources,
   'vulkan_exports': files('gpu/vulkan/exports.c'),
-  'doctor': files('doctor.c'),
+  'doctor': files('core/doctor.c'),
 }
 runtime_triples = {'x86_64': 'x86_64-linux-gnu', 'aarch64': 'aarch64-linux-gnu'}
 runtime_header = files('include/weft_runtime.h')

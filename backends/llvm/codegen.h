@@ -3,8 +3,8 @@
 #ifndef WEFT_BACKENDS_LLVM_CODEGEN_H
 #define WEFT_BACKENDS_LLVM_CODEGEN_H
 
-#include "backends/bytes.h"
-#include "backends/signature.h"
+#include "backends/interface/signature.h"
+#include "backends/object/bytes.h"
 #include "backends/spirv/spirv.h"
 
 // The pipeline as lowered for one of its targets.

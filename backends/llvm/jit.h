@@ -2,7 +2,7 @@
 #ifndef WEFT_BACKENDS_LLVM_JIT_H
 #define WEFT_BACKENDS_LLVM_JIT_H
 
-#include "backends/bytes.h"
+#include "backends/object/bytes.h"
 
 #include <stdbool.h>
 

@@ -6,7 +6,7 @@
 #define WEFT_BACKENDS_REFERENCE_REFERENCE_H
 
 #include "backends/reference/value.h"
-#include "ir/pipeline.h"
+#include "ir/core/pipeline.h"
 
 // One argument of the C function, so that a tuple has one for each element.
 typedef struct Binding {

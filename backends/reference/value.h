@@ -7,7 +7,7 @@
 #ifndef WEFT_BACKENDS_REFERENCE_VALUE_H
 #define WEFT_BACKENDS_REFERENCE_VALUE_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 typedef struct Value {
   union {

@@ -3,8 +3,8 @@
 #ifndef WEFT_BACKENDS_SPIRV_BUILDER_H
 #define WEFT_BACKENDS_SPIRV_BUILDER_H
 
-#include "ir/context.h"
-#include "ir/type.h"
+#include "ir/core/context.h"
+#include "ir/core/type.h"
 #include "runtime/include/weft_vulkan_abi.h"
 
 #include <spirv/unified1/GLSL.std.450.h>

@@ -2,7 +2,7 @@
 #ifndef WEFT_BACKENDS_SPIRV_SPIRV_H
 #define WEFT_BACKENDS_SPIRV_SPIRV_H
 
-#include "ir/stmt.h"
+#include "ir/core/stmt.h"
 
 // What goes into the kernel's row of the weft_kernel table.
 typedef struct SpirvKernel {

@@ -11,8 +11,8 @@
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_AUTOSCHEDULE_H
 #define WEFT_COMPILER_AUTOSCHEDULE_AUTOSCHEDULE_H
 
-#include "ir/pipeline.h"
-#include "ir/target.h"
+#include "ir/core/pipeline.h"
+#include "ir/target/target.h"
 
 enum { VARIATION_SEEDS = 6 };
 

@@ -2,7 +2,7 @@
 // typical region is known before its stages are read.
 #include "compiler/autoschedule/graph.h"
 
-#include "ir/directives/updates.h"
+#include "ir/schedule/updates.h"
 
 #include <math.h>
 

@@ -4,8 +4,8 @@
 #define WEFT_COMPILER_AUTOSCHEDULE_GRAPH_H
 
 #include "compiler/autoschedule/index.h"
-#include "ir/directive.h"
-#include "lowering/sums.h"
+#include "ir/schedule/directive.h"
+#include "lowering/nest/sums.h"
 
 enum {
   NARROW = 4,              // A dimension up to this long is one to unroll, like colour.

@@ -3,7 +3,7 @@
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_INDEX_H
 #define WEFT_COMPILER_AUTOSCHEDULE_INDEX_H
 
-#include "ir/pipeline.h"
+#include "ir/core/pipeline.h"
 
 // A stage's axes are its coordinates, then its `over` variables, then the loops of reductions that
 // are inlined into it. Any beyond the limit share the last.

@@ -2,8 +2,8 @@
 // folds to a constant or into an address.
 #include "compiler/autoschedule/graph.h"
 
-#include "ir/directives/updates.h"
-#include "lowering/dots.h"
+#include "ir/schedule/updates.h"
+#include "lowering/vector/dots.h"
 
 typedef struct Counter {
   Estimator *e;

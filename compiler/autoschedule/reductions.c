@@ -6,7 +6,7 @@
 // its loops here: each block counts into its own copy with atomics, and adds that to the whole.
 #include "compiler/autoschedule/write.h"
 
-#include "ir/directives/updates.h"
+#include "ir/schedule/updates.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,5 +1,5 @@
 // `weft check`: compiles a pipeline, calls it at awkward sizes and compares with the reference.
-#include "compiler/check/check.h"
+#include "compiler/tools/check/check.h"
 #include "compiler/cli/commands.h"
 #include "compiler/cli/words.h"
 

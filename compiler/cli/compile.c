@@ -1,7 +1,7 @@
 // The main command: `weft FILE [flags] [name=value ...]`, with the flags of Halide's generators.
 #include "compiler/cli/commands.h"
 #include "compiler/cli/words.h"
-#include "compiler/outputs.h"
+#include "compiler/driver/outputs.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 // `weft run` and `weft bench`: compile a pipeline, load it, and hand it to compiler/runner.
 #include "compiler/cli/commands.h"
 #include "compiler/cli/words.h"
-#include "compiler/loader.h"
+#include "compiler/driver/loader.h"
 #include "compiler/runner/runner.h"
 
 #include <stdio.h>

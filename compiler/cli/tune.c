@@ -1,5 +1,5 @@
 // `weft tune`: reads its command line, and tunes here or by way of another machine.
-#include "compiler/tune/tune.h"
+#include "compiler/tools/tune/tune.h"
 #include "compiler/cli/commands.h"
 #include "compiler/cli/words.h"
 #include "compiler/files.h"

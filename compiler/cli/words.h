@@ -2,7 +2,7 @@
 #ifndef WEFT_COMPILER_CLI_WORDS_H
 #define WEFT_COMPILER_CLI_WORDS_H
 
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 
 typedef Vec(const char *) Strings;
 

@@ -5,7 +5,7 @@
 
 #include "compiler/front/front.h"
 #include "compiler/front/reader.h"
-#include "ir/directive.h"
+#include "ir/schedule/directive.h"
 
 // Holds every i64 and every u64.
 __extension__ typedef __int128 Whole;

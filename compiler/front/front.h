@@ -2,8 +2,8 @@
 #ifndef WEFT_COMPILER_FRONT_FRONT_H
 #define WEFT_COMPILER_FRONT_FRONT_H
 
-#include "ir/pipeline.h"
-#include "ir/target.h"
+#include "ir/core/pipeline.h"
+#include "ir/target/target.h"
 
 // `name=value` on the command line, for an `option`.
 typedef struct OptionSetting {

@@ -6,7 +6,7 @@
 // Elsewhere, as in a `let`, one with constant ranges is unrolled.
 #include "compiler/front/elaborate.h"
 
-#include "ir/directives/updates.h"
+#include "ir/schedule/updates.h"
 
 // An unrolled f32 sum adds up its terms in groups, as the roundings of more could pass 1e-4 of it.
 enum { MAX_UNROLLED = 4096, GROUP_STEPS = 1024 };

@@ -1,5 +1,5 @@
 // Turns the statements of a schedule block into directives. Whether they are legal is for
-// ir/directives to say.
+// ir/schedule to say.
 #include "compiler/front/elaborate.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef WEFT_COMPILER_FRONT_SYNTAX_H
 #define WEFT_COMPILER_FRONT_SYNTAX_H
 
-#include "ir/context.h"
+#include "ir/core/context.h"
 
 #include <stdint.h>
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_IR_ANALYSIS_INTERVAL_H
 #define WEFT_IR_ANALYSIS_INTERVAL_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 // Inclusive; a null end is unknown. The ends of an index are indices, those of any other integer
 // are i64, and those of a float have its type (at least f32) and are computed strictly.

@@ -5,7 +5,7 @@
 #ifndef WEFT_IR_ANALYSIS_LINEAR_H
 #define WEFT_IR_ANALYSIS_LINEAR_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 enum { MAX_TERMS = 24 };
 

@@ -3,7 +3,7 @@
 #ifndef WEFT_IR_ANALYSIS_PROVE_H
 #define WEFT_IR_ANALYSIS_PROVE_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 // INT64_MAX, or INT64_MIN, if none is found.
 int64_t upper_bound(Ir *ir, Expr e);

@@ -2,7 +2,7 @@
 #ifndef WEFT_IR_ANALYSIS_RANGE_H
 #define WEFT_IR_ANALYSIS_RANGE_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 #define RANGE_ALL ((Range){INT64_MIN, INT64_MAX})
 

@@ -2,7 +2,7 @@
 #ifndef WEFT_IR_SIMPLIFY_RULES_H
 #define WEFT_IR_SIMPLIFY_RULES_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 enum { FOR_INTEGERS = 1, FOR_BOOLS = 2, FOR_FLOATS = 4, FOR_LOOSE_FLOATS = 8 };
 

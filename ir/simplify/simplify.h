@@ -3,7 +3,7 @@
 #ifndef WEFT_IR_SIMPLIFY_SIMPLIFY_H
 #define WEFT_IR_SIMPLIFY_SIMPLIFY_H
 
-#include "ir/stmt.h"
+#include "ir/core/stmt.h"
 
 // The simplest form of the node that expr_intern would make.
 Expr simplify_node(Ir *ir, const ExprNode *shape);

@@ -5,8 +5,8 @@
 #ifndef WEFT_LOWERING_EXPAND_BUILD_H
 #define WEFT_LOWERING_EXPAND_BUILD_H
 
-#include "ir/expr.h"
-#include "ir/target.h"
+#include "ir/core/expr.h"
+#include "ir/target/target.h"
 
 typedef enum Machine { MACHINE_X86, MACHINE_ARM, MACHINE_CUDA, MACHINE_VULKAN } Machine;
 

@@ -9,7 +9,7 @@
 #ifndef WEFT_LOWERING_EXPAND_EXPAND_H
 #define WEFT_LOWERING_EXPAND_EXPAND_H
 
-#include "ir/stmt.h"
+#include "ir/core/stmt.h"
 
 void expand_operations(Ir *ir, Module *module);
 

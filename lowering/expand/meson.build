@@ -6,6 +6,7 @@ lowering_sources += files(
   'exponential.c',
   'extremes.c',
   'floats.c',
+  'index_types.c',
   'integers.c',
   'large_angles.c',
   'math.c',

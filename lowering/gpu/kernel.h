@@ -2,8 +2,8 @@
 #ifndef WEFT_LOWERING_GPU_KERNEL_H
 #define WEFT_LOWERING_GPU_KERNEL_H
 
-#include "lowering/dots.h"
 #include "lowering/survey.h"
+#include "lowering/vector/dots.h"
 
 // The shared memory that a block can count on: under Vulkan, and under CUDA before capability 7.0.
 enum { VULKAN_ROOM = 32 << 10, OLD_CUDA_ROOM = 48 << 10, ROOMY_CAPABILITY = 70 };

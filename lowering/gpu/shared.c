@@ -1,8 +1,8 @@
 // Places shared buffers in the block's memory. Those whose lifetimes do not overlap share bytes, so
 // a chain of stages needs room for two.
 #include "ir/analysis/range.h"
-#include "lowering/allocations.h"
 #include "lowering/gpu/kernel.h"
+#include "lowering/memory/allocations.h"
 
 // The most that any device has; the runtime knows its own device's limit.
 enum { ALIGNMENT = 16, MAX_SHARED_BYTES = 227 << 10 };

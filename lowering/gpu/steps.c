@@ -5,7 +5,7 @@
 //
 // becomes a loop to n / 8 that loads 9 elements where there were 16, and then the steps left over.
 #include "lowering/gpu/kernel.h"
-#include "lowering/sums.h"
+#include "lowering/nest/sums.h"
 
 enum { MOST_STORES = 512 };
 

@@ -2,7 +2,7 @@
 #include "lowering/nest/long_sums.h"
 
 #include "ir/analysis/range.h"
-#include "ir/directives/updates.h"
+#include "ir/schedule/updates.h"
 
 // n roundings are within n 2^-24 of a sum of one sign, so 1e-4 allows 1,677. Those of partial
 // results and of up to three merges add up, and so a merge gets few.

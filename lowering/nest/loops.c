@@ -8,8 +8,8 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
-#include "ir/directive.h"
-#include "lowering/exact.h"
+#include "ir/schedule/directive.h"
+#include "lowering/bounds/exact.h"
 #include "lowering/nest/long_sums.h"
 
 enum { MAX_VECTOR_LANES = 1024, MAX_UNROLL = 4096, UNBOUNDED = INT32_MAX / 128 };

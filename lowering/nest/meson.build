@@ -1,4 +1,5 @@
 lowering_sources += files(
+  'inline.c',
   'long_sums.c',
   'loops.c',
   'output.c',
@@ -9,5 +10,6 @@ lowering_sources += files(
   'sites.c',
   'slide.c',
   'storage.c',
+  'sums.c',
   'wide_sums.c',
 )

@@ -13,7 +13,7 @@
 // start, the carry and the finish each sweep those points with the same loops.
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
-#include "lowering/box.h"
+#include "lowering/bounds/box.h"
 #include "lowering/nest/long_sums.h"
 
 // A loop whose extent is beyond this takes no constant room.

@@ -2,8 +2,8 @@
 #ifndef WEFT_LOWERING_NEST_SITE_H
 #define WEFT_LOWERING_NEST_SITE_H
 
-#include "lowering/point.h"
-#include "lowering/regions.h"
+#include "lowering/bounds/point.h"
+#include "lowering/bounds/regions.h"
 
 typedef struct Site {
   Lowering *l;

@@ -4,7 +4,7 @@
 //   f(bin(r)) += w(r)   becomes   wide = 0;  wide(bin(r)) += f64(w(r));  f += f32(wide)
 //
 // A Vulkan device need not have f64, so there it is a pair of f32; see OP_ADD_TO_PAIR.
-#include "ir/directive.h"
+#include "ir/schedule/directive.h"
 #include "lowering/nest/long_sums.h"
 
 enum { VECTORS_A_TASK = 4096 };

@@ -12,7 +12,7 @@
 #ifndef WEFT_RUNTIME_GPU_ADAPTER_H
 #define WEFT_RUNTIME_GPU_ADAPTER_H
 
-#include "runtime/internal.h"
+#include "runtime/core/internal.h"
 
 typedef struct weft_gpu_adapter weft_gpu_adapter;
 

@@ -1,5 +1,5 @@
 // The tuner's bench must refuse a candidate that is wrong, or that writes nothing.
-#include "compiler/tune/bench.h"
+#include "compiler/tools/tune/bench.h"
 
 #include <math.h>
 #include <stdio.h>

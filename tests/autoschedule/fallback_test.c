@@ -1,5 +1,5 @@
 // If lowering refuses the chosen schedule, a plain one takes its place.
-#include "compiler/driver.h"
+#include "compiler/driver/driver.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 // Every kind of vector load and store, at every width, on each instruction set that runs here.
 // Lanes that are masked off point into a page that cannot be touched.
-#include "ir/host.h"
+#include "ir/target/host.h"
 #include "tests/backend/harness.h"
 
 #include <string.h>

@@ -1,6 +1,6 @@
 // A libFuzzer harness: any text is refused with a reason, or has a canonical name that means the
 // same.
-#include "ir/target.h"
+#include "ir/target/target.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "tests/backend/harness.h"
 
 #include "backends/llvm/codegen.h"
-#include "backends/object.h"
+#include "backends/object/object.h"
 
 #include <stdio.h>
 #include <stdlib.h>

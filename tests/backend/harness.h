@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_BACKEND_HARNESS_H
 #define WEFT_TESTS_BACKEND_HARNESS_H
 
-#include "compiler/loader.h"
+#include "compiler/driver/loader.h"
 
 typedef struct Harness {
   Ir *ir;

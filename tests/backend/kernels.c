@@ -1,5 +1,5 @@
 // The PTX for each feature of kernels: the instructions in it, and that ptxas accepts it.
-#include "compiler/ptxas.h"
+#include "compiler/driver/ptxas.h"
 #include "runtime/include/weft_abi.h"
 #include "tests/backend/harness.h"
 

@@ -38,8 +38,8 @@ def problem(file, bracket, name):
     return None
 
 
-assert problem("ir/expr.c", '"', "lowering/lower.h")
-assert problem("compiler/driver.c", "<", "llvm-c/Core.h")
+assert problem("ir/core/expr.c", '"', "lowering/lower.h")
+assert problem("compiler/driver/driver.c", "<", "llvm-c/Core.h")
 paths = sorted(path for layer in MAY_INCLUDE for path in (ROOT / layer).rglob("*.[ch]"))
 assert len(paths) > 50
 failed = False

@@ -12,7 +12,7 @@ endforeach
 test('layers', python, args: files('layers.py'), suite: 'backend')
 
 fuzz_target = custom_target(
-  input: ['fuzz_target.c', files('../../ir/host.c', '../../ir/support/arena.c', '../../ir/support/text.c', '../../ir/target.c')],
+  input: ['fuzz_target.c', files('../../ir/target/host.c', '../../ir/support/arena.c', '../../ir/support/text.c', '../../ir/target/target.c')],
   output: 'fuzz_target',
   command: [
     runtime_clang,

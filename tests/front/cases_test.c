@@ -13,8 +13,8 @@
 #include "backends/reference/reference.h"
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/front/front.h"
-#include "ir/directive.h"
-#include "ir/print.h"
+#include "ir/core/print.h"
+#include "ir/schedule/directive.h"
 
 #include <math.h>
 #include <stdio.h>

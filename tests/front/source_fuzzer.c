@@ -3,7 +3,7 @@
 // how to run it.
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/front/front.h"
-#include "ir/directive.h"
+#include "ir/schedule/directive.h"
 #include "lowering/lower.h"
 
 #include <stdio.h>

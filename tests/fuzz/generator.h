@@ -5,9 +5,9 @@
 #ifndef WEFT_TESTS_FUZZ_GENERATOR_H
 #define WEFT_TESTS_FUZZ_GENERATOR_H
 
-#include "compiler/check/trial.h"
+#include "compiler/tools/check/trial.h"
 #include "ir/support/text.h"
-#include "ir/target.h"
+#include "ir/target/target.h"
 
 // With `automatic`, the autoscheduler has a part in every case.
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic);

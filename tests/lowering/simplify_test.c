@@ -2,7 +2,7 @@
 // An argument sets how many random expressions of each kind to try.
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
-#include "ir/print.h"
+#include "ir/core/print.h"
 #include "ir/simplify/rules.h"
 #include "ir/simplify/simplify.h"
 #include "tests/math/random_expr.h"

@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_MATH_ACCURACY_H
 #define WEFT_TESTS_MATH_ACCURACY_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 typedef struct MathFunction {
   Op op;

@@ -5,7 +5,7 @@
 #ifndef WEFT_TESTS_MATH_EVALUATE_H
 #define WEFT_TESTS_MATH_EVALUATE_H
 
-#include "ir/expr.h"
+#include "ir/core/expr.h"
 
 enum { FEW_LANES = 4, MAX_LANES = 32, MAX_INPUTS = 8 };
 

@@ -1,7 +1,7 @@
 // Checks that expanding keeps the value of every operation that has one exact result, and leaves
 // only what each machine has.
 #include "ir/analysis/range.h"
-#include "ir/print.h"
+#include "ir/core/print.h"
 #include "tests/math/machines.h"
 #include "tests/math/random_expr.h"
 

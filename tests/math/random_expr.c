@@ -2,7 +2,7 @@
 #include "tests/math/random_expr.h"
 
 #include "ir/analysis/range.h"
-#include "ir/print.h"
+#include "ir/core/print.h"
 
 #include <math.h>
 #include <stdio.h>

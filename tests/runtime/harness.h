@@ -3,7 +3,7 @@
 #ifndef WEFT_TESTS_RUNTIME_HARNESS_H
 #define WEFT_TESTS_RUNTIME_HARNESS_H
 
-#include "runtime/internal.h"
+#include "runtime/core/internal.h"
 
 typedef struct Case {
   const char *name;

@@ -1,8 +1,8 @@
 // Whole pipelines through Vulkan: a very long one, crops, release and reuse, and a device's limit.
 // Its arguments are patterns of programs, and last a folder where it saves their kernels.
 #include "backends/spirv/spirv.h"
-#include "compiler/loader.h"
-#include "runtime/internal.h"
+#include "compiler/driver/loader.h"
+#include "runtime/core/internal.h"
 
 #include <glob.h>
 #include <stdio.h>

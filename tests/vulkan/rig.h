@@ -3,7 +3,7 @@
 #ifndef WEFT_TESTS_VULKAN_RIG_H
 #define WEFT_TESTS_VULKAN_RIG_H
 
-#include "ir/stmt.h"
+#include "ir/core/stmt.h"
 #include "runtime/gpu/adapter.h"
 
 enum { RIG_SLOTS = 128, READS = WEFT_SLOT_READS, WRITES = WEFT_SLOT_WRITES };

@@ -12,16 +12,17 @@
 #define SOURCE_ROOT "."
 #endif
 
-static const char *const FOLDERS[] = {"",        "cases",          "compiler", "compiler/check",
-                                      "runtime", "runtime/include"};
+static const char *const FOLDERS[] = {
+    "",        "cases",          "compiler", "compiler/tools", "compiler/tools/check",
+    "runtime", "runtime/include"};
 
 // From the source tree, and where each goes if that is elsewhere.
 static const char *const SOURCES[][2] = {
-    {"compiler/check/guard.c"},
-    {"compiler/check/guard.h"},
-    {"compiler/check/trial.c"},
-    {"compiler/check/trial.h"},
-    {"compiler/check/trial_data.c"},
+    {"compiler/tools/check/guard.c"},
+    {"compiler/tools/check/guard.h"},
+    {"compiler/tools/check/trial.c"},
+    {"compiler/tools/check/trial.h"},
+    {"compiler/tools/check/trial_data.c"},
     {"runtime/include/weft_runtime.h"},
     {"tests/programs/runner/batch_main.c", "main.c"},
     {"tests/programs/runner/batch_run.sh", "run.sh"},

@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_PROGRAMS_RUNNER_BATCH_H
 #define WEFT_TESTS_PROGRAMS_RUNNER_BATCH_H
 
-#include "compiler/check/check.h"
+#include "compiler/tools/check/check.h"
 
 // Makes the folder, with the runtime for `target` and the runner's sources. Null, or what failed.
 const char *batch_start(Arena *arena, const char *folder, const char *target);

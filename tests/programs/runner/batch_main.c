@@ -1,7 +1,7 @@
 // Runs the trials of a batch, and reports in TAP. Usage: runner JOBS FILE.trials...
 //
 // Opening a device is slow, so a worker process takes case after case until one fails.
-#include "compiler/check/trial.h"
+#include "compiler/tools/check/trial.h"
 
 #include <dlfcn.h>
 #include <stdatomic.h>

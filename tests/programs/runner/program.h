@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_PROGRAMS_RUNNER_PROGRAM_H
 #define WEFT_TESTS_PROGRAMS_RUNNER_PROGRAM_H
 
-#include "compiler/check/check.h"
+#include "compiler/tools/check/check.h"
 
 // `#rejects` or `#warns`.
 typedef struct Complaint {

@@ -1,0 +1,1 @@
+backend_sources += files('c_header.c', 'signature.c')

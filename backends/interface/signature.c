@@ -1,0 +1,114 @@
+// Lists a pipeline's C arguments, and keeps its function's name clear of those that C has taken.
+#include "backends/interface/signature.h"
+
+#include "backends/object/bundled_runtime.h"
+#include "backends/object/object.h"
+
+#include <ctype.h>
+#include <string.h>
+
+// A function with one of these names would not compile, or would replace the C library's.
+static const char keywords[] =
+    " alignas alignof and and_eq asm auto bitand bitor bool break case catch char class co_await "
+    "co_return co_yield compl concept const const_cast consteval constexpr constinit continue "
+    "decltype default delete do double dynamic_cast else enum explicit export extern false float "
+    "for friend goto if inline int linux long main mutable namespace new noexcept not not_eq "
+    "nullptr operator or or_eq private protected public register reinterpret_cast requires "
+    "restrict return short signed sizeof static static_assert static_cast std struct switch "
+    "template this thread_local throw true try typedef typeid typename typeof typeof_unqual union "
+    "unix unsigned using virtual void volatile while xor xor_eq NULL EOF I complex imaginary ";
+static const char library[] =
+    " abort abs access alarm aligned_alloc alloca assert atexit atof atoi atol bcmp brk bsearch "
+    "bzero calloc chdir clock close ctime div dup environ errno exit fclose feof ferror fflush "
+    "fgetc fgets fopen fork fprintf fputc fputs fread free freopen fscanf fseek ftell fwrite getc "
+    "getchar getenv gets index isalnum isalpha isdigit isfinite isinf islower isnan isspace "
+    "isupper kill labs ldiv link llabs longjmp malloc memchr memcmp memcpy memmove memset mktime "
+    "mmap munmap nice offsetof open pause perror pipe printf putc putchar puts qsort raise rand "
+    "random read realloc remove rename rewind scanf select setjmp signal signbit sleep snprintf "
+    "sprintf srand sscanf stat stderr stdin stdout strcat strchr strcmp strcpy strdup strerror "
+    "strlen strncmp strncpy strrchr strstr strtod strtok strtol strtoul swab sync system time "
+    "tolower toupper truncate unlink wait write "
+    "accept basename bcopy bind chmod chown connect creat crypt daemon daylight difftime dirname "
+    "drand48 dup2 encrypt err error fcntl ffs fileno flock fstat fsync getline getopt getpid glob "
+    "gmtime ioctl isatty listen localtime lrand48 lseek memmem mkdir mount poll popen profil recv "
+    "remque revoke rindex rmdir sbrk send setbuf setenv shutdown signgam socket splice strncat tee "
+    "times timezone tmpfile umask usleep valloc vprintf warn ";
+// Each of these also comes with the suffixes f and l.
+static const char mathematics[] =
+    " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 "
+    "expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ldexp lgamma log log10 log1p log2 logb "
+    "lrint lround modf nan nearbyint nextafter pow remainder rint round scalbn sin sincos sinh "
+    "sqrt tan tanh tgamma trunc "
+    "cabs cacos carg casin catan ccos cexp cimag clog conj cpow cproj creal csin csqrt ctan drem "
+    "finite gamma ilogb j0 j1 jn llrint llround nexttoward remquo roundeven scalb significand y0 "
+    "y1 yn ";
+
+bool is_identifier(const char *name) {
+  if (!*name || isdigit((unsigned char)*name)) return false;
+  for (; *name; name++)
+    if ((unsigned char)*name >= 128 || (!isalnum((unsigned char)*name) && *name != '_'))
+      return false;
+  return true;
+}
+
+static bool ends_with(const char *name, const char *suffix) {
+  size_t length = strlen(name), tail = strlen(suffix);
+  return length >= tail && !strcmp(name + length - tail, suffix);
+}
+
+static bool runtime_mentions(Ir *ir, Arch arch, const char *name) {
+  MemberList members = bundled_runtime(ir, arch);
+  vec_each (member, members) {
+    ElfSymbolList symbols = elf_global_symbols(ir, member->bytes);
+    vec_each (symbol, symbols)
+      if (!strcmp(symbol->name, name)) return true;
+  }
+  return false;
+}
+
+static bool is_taken(Ir *ir, Arch arch, const char *name) {
+  size_t length = strlen(name);
+  // C reserves these shapes, and <stdint.h>, which the header includes, uses them.
+  if (name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]))) return true;
+  if (ends_with(name, "_t") && (strstr(name, "int") || strstr(name, "size") ||
+                                strstr(name, "char") || !strncmp(name, "halide_", 7)))
+    return true;
+  if (ends_with(name, "_MIN") || ends_with(name, "_MAX") || ends_with(name, "_WIDTH")) return true;
+  if ((ends_with(name, "f") || ends_with(name, "l")) &&
+      is_listed(mathematics, arena_string(&ir->arena, name, length - 1)))
+    return true;
+  return is_listed(keywords, name) || is_listed(library, name) || is_listed(mathematics, name) ||
+         runtime_mentions(ir, arch, name);
+}
+
+Signature signature_of(Ir *ir, const Module *module, const char *name) {
+  Signature signature = {name, name};
+  if (is_taken(ir, module->target.arch, name))
+    signature.direct = ir_format(ir, "%s_pipeline", name);
+  if (target_has(&module->target, FEATURE_USER_CONTEXT))
+    ir_push(ir, &signature.parameters, {"__user_context", PARAMETER_SCALAR, TYPE_HANDLE});
+  vec_each (argument, module->pipeline->arguments) {
+    const Func *buffer = argument->buffer;
+    if (!buffer) {
+      ir_push(ir, &signature.parameters,
+              {argument->name, PARAMETER_SCALAR, argument->scalar->type, argument});
+      continue;
+    }
+    ParameterKind kind = buffer->kind == FUNC_INPUT ? PARAMETER_INPUT : PARAMETER_OUTPUT;
+    for (int i = 0; i < buffer->types.count; i++) {
+      const char *element =
+          buffer->types.count > 1 ? ir_format(ir, "%s.%d", argument->name, i) : argument->name;
+      ir_push(ir, &signature.parameters, {element, kind, buffer->types.items[i], argument});
+    }
+  }
+  return signature;
+}
+
+bool signature_equal(const Signature *a, const Signature *b) {
+  if (a->parameters.count != b->parameters.count) return false;
+  for (int i = 0; i < a->parameters.count; i++) {
+    const Parameter *p = &a->parameters.items[i], *q = &b->parameters.items[i];
+    if (p->kind != q->kind || !type_equal(p->type, q->type)) return false;
+  }
+  return true;
+}

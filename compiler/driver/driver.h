@@ -1,0 +1,103 @@
+// The compiler as a library: from a source file to the bytes of its outputs.
+//
+// compile() writes no file and prints nothing. compiler/driver/outputs.h saves what it made, and
+// compiler/driver/loader.h runs it in this process.
+#ifndef WEFT_COMPILER_DRIVER_DRIVER_H
+#define WEFT_COMPILER_DRIVER_DRIVER_H
+
+#include "compiler/files.h"
+#include "ir/core/stmt.h"
+
+typedef enum OutputKind {
+  OUTPUT_STATIC_LIBRARY,
+  OUTPUT_OBJECT,
+  OUTPUT_C_HEADER,
+  OUTPUT_RUNTIME_HEADER, // Comes with the C header.
+  OUTPUT_REGISTRATION,
+  OUTPUT_ASSEMBLY,
+  OUTPUT_LLVM_ASSEMBLY,
+  OUTPUT_BITCODE,
+  OUTPUT_DEVICE_CODE,
+  OUTPUT_STMT,
+  OUTPUT_CONCEPTUAL_STMT,
+  OUTPUT_LOOP_NEST,
+  OUTPUT_STMT_HTML,
+  OUTPUT_CONCEPTUAL_STMT_HTML,
+  OUTPUT_SCHEDULE,
+  OUTPUT_LOADABLE, // The object without the runtime, for loader_add.
+  OUTPUT_COUNT
+} OutputKind;
+
+#define OUTPUT_BIT(kind) (1u << (kind))
+#define OUTPUT_PAGES (OUTPUT_BIT(OUTPUT_STMT_HTML) | OUTPUT_BIT(OUTPUT_CONCEPTUAL_STMT_HTML))
+
+// All zeros but for `path` and `outputs` is a usable request.
+typedef struct Request {
+  const char *path; // Null to make just the runtime.
+  const char *text; // If set, the source, and `path` only names it and places its imports.
+  size_t text_length;
+  const char *pipeline; // Null for the file's only one.
+  const char *function; // Null for the pipeline's name.
+  const char *stem;     // Of the outputs' names; null for the function's name.
+  const char *runtime;  // If set, the stem of a runtime to make as well.
+  const char *targets;  // Separated by commas; null for "host".
+  const char *const *include_folders;
+  int include_count;
+  const char *const *options; // Each as "name=value".
+  int option_count;
+  bool has_other_settings;           // Those of `options` that the file lacks are not errors.
+  const char *schedule_path;         // Replaces the file's schedules,
+  const char *schedule_text;         // with this text, if it is set.
+  bool autoschedule;                 // Ignore the file's schedules.
+  bool unscheduled;                  // Stop after the front end, with no directive applied.
+  const struct Variation *variation; // For the autoscheduler, or null.
+  // If set, called on the finished schedule, just before lowering.
+  void (*adjust)(void *data, Ir *ir, Pipeline *pipeline);
+  void *adjust_data;
+  unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
+  bool validate_each_pass;
+  bool unoptimized;         // Has LLVM make slow host code, quickly.
+  bool counts_points;       // Sets the compilation's `points`.
+  bool trace_passes;        // Adds each step's time to the log.
+  const char *dump_after;   // Adds the code after this pass, or after "all", to the log.
+  const char *profile_path; // A file with the profiler's table, for the HTML page to show.
+} Request;
+
+typedef struct Output {
+  OutputKind kind;
+  const char *name; // The stem and a suffix.
+  const void *bytes;
+  size_t length;
+} Output;
+
+// These are also the command's exit codes.
+typedef enum Status { STATUS_OK, STATUS_ERROR, STATUS_USAGE } Status;
+
+typedef struct Compilation {
+  Ir *ir; // Owns all of this. Its `diag` says whether an error was the user's, a limit or a bug.
+  Status status;
+  const char *log;          // Errors, warnings and traces, ready to print. Never null.
+  const Pipeline *pipeline; // Scheduled for the first target. Null if it never got that far.
+  const Module *module;     // Likewise, lowered.
+  bool is_automatic;        // Its schedule was the autoscheduler's, in whole or in part.
+  const char *setback;      // If that had to be a plain one: why the first choice failed.
+  double points;            // About how many all its stages compute, in a call of the typical size.
+  const char *function;
+  Vec(Output) outputs; // None unless all went well.
+  Paths sources;       // The files that were read.
+  Vec(const char *) option_names;
+} Compilation;
+
+// Works on a thread of its own, with a stack deep enough for any program within the limits. Any
+// number may run at once. Null if there is no memory to start.
+Compilation *compile(const Request *request);
+void compilation_destroy(Compilation *compilation);
+
+// The first output of that kind, or null.
+static inline const Output *compilation_output(const Compilation *compilation, OutputKind kind) {
+  vec_each (output, compilation->outputs)
+    if (output->kind == kind) return output;
+  return NULL;
+}
+
+#endif

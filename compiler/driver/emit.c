@@ -1,0 +1,195 @@
+// Makes each output that a request asks for.
+#include "compiler/driver/emit.h"
+
+#include "backends/interface/c_header.h"
+#include "backends/llvm/codegen.h"
+#include "backends/object/bundled_runtime.h"
+#include "backends/object/object.h"
+#include "compiler/driver/ptxas.h"
+#include "compiler/tools/report/report.h"
+#include "ir/schedule/directive.h"
+
+#include <string.h>
+
+enum {
+  OBJECTS =
+      OUTPUT_BIT(OUTPUT_STATIC_LIBRARY) | OUTPUT_BIT(OUTPUT_OBJECT) | OUTPUT_BIT(OUTPUT_LOADABLE),
+  LISTINGS =
+      OUTPUT_BIT(OUTPUT_ASSEMBLY) | OUTPUT_BIT(OUTPUT_LLVM_ASSEMBLY) | OUTPUT_BIT(OUTPUT_BITCODE),
+};
+
+static const char *const suffixes[OUTPUT_COUNT] = {
+    [OUTPUT_STATIC_LIBRARY] = ".a",
+    [OUTPUT_OBJECT] = ".o",
+    [OUTPUT_C_HEADER] = ".h",
+    [OUTPUT_REGISTRATION] = ".registration.cpp",
+    [OUTPUT_ASSEMBLY] = ".s",
+    [OUTPUT_LLVM_ASSEMBLY] = ".ll",
+    [OUTPUT_BITCODE] = ".bc",
+    [OUTPUT_DEVICE_CODE] = ".device_code",
+    [OUTPUT_STMT] = ".stmt",
+    [OUTPUT_SCHEDULE] = ".schedule",
+    [OUTPUT_CONCEPTUAL_STMT] = ".conceptual.stmt",
+    [OUTPUT_LOOP_NEST] = ".loop_nest",
+    [OUTPUT_STMT_HTML] = ".stmt.html",
+    [OUTPUT_CONCEPTUAL_STMT_HTML] = ".conceptual.stmt.html",
+    [OUTPUT_LOADABLE] = ".loadable.o",
+};
+
+static bool wants(const Session *s, OutputKind kind) {
+  return s->request->outputs & OUTPUT_BIT(kind);
+}
+
+static const char *stem(const Session *s) {
+  return s->request->stem ? s->request->stem : s->result->function;
+}
+
+static void add_named(Session *s, OutputKind kind, const char *name, Bytes bytes) {
+  ir_push(s->ir, &s->result->outputs,
+          {kind, ir_format(s->ir, "%s%s", name, suffixes[kind]), bytes.data, bytes.length});
+}
+
+// `run` is null for an output that serves all targets.
+static void add_output(Session *s, OutputKind kind, const TargetRun *run, Bytes bytes) {
+  bool is_one_of_several = run && s->runs.count > 1;
+  add_named(s, kind,
+            is_one_of_several ? ir_format(s->ir, "%s-%s", stem(s), run->spelling) : stem(s), bytes);
+}
+
+static void add_runtime_header(Session *s) {
+  Member header = bundled_runtime_header();
+  const Output *own = compilation_output(s->result, OUTPUT_C_HEADER);
+  if (own && !strcmp(own->name, header.name))
+    ir_error(s->ir, (Pos){0}, "%s is the runtime's header; choose another name with -n",
+             header.name);
+  ir_push(s->ir, &s->result->outputs,
+          {OUTPUT_RUNTIME_HEADER, header.name, header.bytes.data, header.bytes.length});
+}
+
+// `own` is the pipeline's object, or null.
+static void add_binaries(Session *s, const char *name, const Bytes *own, bool with_runtime) {
+  Ir *ir = s->ir;
+  MemberList members = {0};
+  if (own) ir_push(ir, &members, {ir_format(ir, "%s.o", s->result->function), *own});
+  if (with_runtime) {
+    MemberList runtime = bundled_runtime(ir, s->runs.items[0].target.arch);
+    vec_each (member, runtime) ir_push(ir, &members, *member);
+  }
+  if (wants(s, OUTPUT_STATIC_LIBRARY))
+    add_named(s, OUTPUT_STATIC_LIBRARY, name, archive_write(ir, members));
+  if (wants(s, OUTPUT_OBJECT)) {
+    BytesList objects = {0};
+    vec_each (member, members) ir_push(ir, &objects, member->bytes);
+    add_named(s, OUTPUT_OBJECT, name, elf_merge(ir, objects, own ? 1 : 0));
+  }
+  if (own && wants(s, OUTPUT_LOADABLE)) add_named(s, OUTPUT_LOADABLE, name, *own);
+}
+
+void emit_runtime(Session *s) {
+  add_binaries(s, s->request->runtime, NULL, true);
+  if (wants(s, OUTPUT_C_HEADER) && !s->request->path) add_runtime_header(s);
+}
+
+static void add_text_outputs(Session *s, const TargetRun *run) {
+  for (OutputKind kind = OUTPUT_STMT; kind <= OUTPUT_CONCEPTUAL_STMT_HTML; kind++) {
+    if (!wants(s, kind)) continue;
+    Text text = {&s->ir->arena};
+    bool conceptual = kind == OUTPUT_CONCEPTUAL_STMT || kind == OUTPUT_CONCEPTUAL_STMT_HTML;
+    if (OUTPUT_BIT(kind) & OUTPUT_PAGES)
+      report_page(run->report, conceptual, s->result->function, s->request->profile_path, &text);
+    else if (kind == OUTPUT_LOOP_NEST)
+      report_loop_nest(run->report, &text);
+    else
+      report_stmt(run->report, conceptual, &text);
+    add_output(s, kind, run, bytes_of_text(&text));
+  }
+  if (wants(s, OUTPUT_SCHEDULE)) {
+    Text text = {&s->ir->arena};
+    schedule_print(s->ir, run->pipeline, &run->target, &text);
+    add_output(s, OUTPUT_SCHEDULE, run, bytes_of_text(&text));
+  }
+}
+
+static void finish_device_code(Session *s, Variant *variant) {
+  const Module *m = variant->module;
+  if (target_has(&m->target, FEATURE_VULKAN)) {
+    SpirvKernel *kernels = ir_array(s->ir, SpirvKernel, m->kernels.count);
+    for (int i = 0; i < m->kernels.count; i++)
+      kernels[i] = spirv_compile(s->ir, m->kernels.items[i]);
+    variant->spirv = kernels;
+    session_step(s, "spirv");
+  }
+  if (variant->ptx && target_has(&m->target, FEATURE_CUDA_CUBIN) && s->request->outputs & OBJECTS) {
+    variant->cubin = ptxas_assemble(s->ir, variant->ptx, m->target.cuda_capability);
+    session_step(s, "ptxas");
+  }
+}
+
+// Empty if there are no kernels.
+static Bytes device_code(Ir *ir, const Variant *variant) {
+  Text text = {&ir->arena};
+  if (variant->ptx) text_add(&text, variant->ptx);
+  for (int i = 0; variant->spirv && i < variant->module->kernels.count; i++) {
+    text_format(&text, "%s; Kernel %s\n", i ? "\n" : "", variant->module->kernels.items[i]->name);
+    spirv_disassemble(ir, &variant->spirv[i], &text);
+  }
+  return bytes_of_text(&text);
+}
+
+static void add_code_outputs(Session *s, Signature signature) {
+  Ir *ir = s->ir;
+  Codegen c = {ir, signature};
+  c.unoptimized = s->request->unoptimized;
+  c.wants_objects = s->request->outputs & OBJECTS;
+  c.wants_listings = s->request->outputs & LISTINGS;
+  vec_each (run, s->runs) ir_push(ir, &c.variants, {run->module});
+  codegen_functions(&c);
+  session_step(s, "llvm");
+  vec_each (variant, c.variants) finish_device_code(s, variant);
+  if (c.wants_objects || c.wants_listings) codegen_interface(&c);
+
+  for (int i = 0; i < s->runs.count; i++) {
+    const TargetRun *run = &s->runs.items[i];
+    const Variant *variant = &c.variants.items[i];
+    const OutputKind kinds[] = {[LISTING_ASSEMBLY] = OUTPUT_ASSEMBLY,
+                                [LISTING_LLVM_ASSEMBLY] = OUTPUT_LLVM_ASSEMBLY,
+                                [LISTING_BITCODE] = OUTPUT_BITCODE};
+    for (int k = 0; k < COUNT_OF(kinds); k++)
+      if (wants(s, kinds[k]))
+        add_output(s, kinds[k], run, codegen_listing(&c, variant, (Listing)k));
+    if (wants(s, OUTPUT_DEVICE_CODE))
+      add_output(s, OUTPUT_DEVICE_CODE, run, device_code(ir, variant));
+  }
+  if (c.wants_objects) {
+    BytesList objects = {0};
+    vec_each (part, c.parts) ir_push(ir, &objects, part->object);
+    Bytes own = elf_merge(ir, objects, objects.count);
+    add_binaries(s, stem(s), &own, !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
+  }
+  session_step(s, "outputs");
+}
+
+void emit_pipeline(Session *s) {
+  Ir *ir = s->ir;
+  const Pipeline *pipeline = s->result->pipeline;
+  Signature signature = signature_of(ir, s->result->module, s->result->function);
+  vec_each (run, s->runs) {
+    Signature other = signature_of(ir, run->module, signature.name);
+    if (!signature_equal(&signature, &other))
+      ir_error(ir, pipeline->pos, "the pipeline's arguments differ from one target to the next");
+    add_text_outputs(s, run);
+  }
+  if (wants(s, OUTPUT_C_HEADER)) {
+    if (signature.direct != signature.name)
+      ir_warn(
+          ir, pipeline->pos,
+          "C or the runtime has taken the name `%s`, so the function is `%s`; -f gives it another",
+          signature.name, signature.direct);
+    add_output(s, OUTPUT_C_HEADER, NULL, c_header(ir, &signature, s->runs.count > 1));
+    add_runtime_header(s);
+  }
+  if (wants(s, OUTPUT_REGISTRATION))
+    add_output(s, OUTPUT_REGISTRATION, NULL, c_registration(ir, &signature));
+  if (s->request->outputs & (OBJECTS | LISTINGS | OUTPUT_BIT(OUTPUT_DEVICE_CODE)))
+    add_code_outputs(s, signature);
+}

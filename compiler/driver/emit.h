@@ -1,0 +1,31 @@
+// The second half of the driver: from lowered modules to the bytes of each output.
+#ifndef WEFT_COMPILER_DRIVER_EMIT_H
+#define WEFT_COMPILER_DRIVER_EMIT_H
+
+#include "compiler/driver/driver.h"
+
+typedef struct TargetRun {
+  const char *spelling; // As it was typed.
+  Target target;
+  Pipeline *pipeline;
+  const Module *module;
+  struct Report *report;
+} TargetRun;
+
+// A compilation in progress.
+typedef struct Session {
+  const Request *request;
+  Compilation *result;
+  Ir *ir;
+  Text trace;
+  double mark; // When the last step ended.
+  Vec(TargetRun) runs;
+} Session;
+
+// Adds the time since the last step to the trace, if the request wants one.
+void session_step(Session *session, const char *name);
+
+void emit_pipeline(Session *session);
+void emit_runtime(Session *session);
+
+#endif

@@ -1,0 +1,53 @@
+// Loads the bundled runtime and compiled pipelines into this process.
+#include "compiler/driver/loader.h"
+
+#include "backends/llvm/jit.h"
+#include "backends/object/bundled_runtime.h"
+#include "backends/object/object.h"
+#include "ir/target/host.h"
+
+#include <stdlib.h>
+
+struct Loader {
+  Jit *jit;
+};
+
+Loader *loader_create(Text *problem) {
+  Loader *loader = calloc(1, sizeof *loader);
+  Ir *ir = ir_create();
+  if (loader && ir) {
+    BytesList objects = {0};
+    MemberList members = bundled_runtime(ir, host_detect().arch);
+    vec_each (member, members) ir_push(ir, &objects, member->bytes);
+    loader->jit = jit_create(elf_merge(ir, objects, 0), problem);
+  } else {
+    text_add(problem, "out of memory\n");
+  }
+  if (ir) ir_destroy(ir);
+  if (loader && loader->jit) return loader;
+  free(loader);
+  return NULL;
+}
+
+ArgvFunction *loader_add(Loader *loader, const Compilation *compilation, Text *problem) {
+  const Output *object = compilation_output(compilation, OUTPUT_LOADABLE);
+  if (!object || compilation->module->target.arch != host_detect().arch) {
+    text_add(problem, "the pipeline was not compiled to run on this machine\n");
+    return NULL;
+  }
+  if (!jit_replace(loader->jit, (Bytes){object->bytes, object->length}, problem)) return NULL;
+  const char *name = arena_format(problem->arena, "%s_argv", compilation->function);
+  return (ArgvFunction *)jit_symbol(loader->jit, name, problem);
+}
+
+void *loader_symbol(Loader *loader, const char *name) {
+  return jit_symbol(loader->jit, name, NULL);
+}
+
+void loader_destroy(Loader *loader) {
+  if (!loader) return;
+  void (*stop_threads)(void) = (void (*)(void))loader_symbol(loader, "halide_shutdown_thread_pool");
+  if (stop_threads) stop_threads();
+  jit_destroy(loader->jit);
+  free(loader);
+}

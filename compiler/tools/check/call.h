@@ -1,0 +1,65 @@
+// Turns a line that describes a call into a trial, with the reference interpreter's results.
+//
+//   src=13x3@2,-1/1,0  table=[1,2,3]  gain=2.5  dst=13x3  total=scalar  ~7  -> dst=[...]
+//
+// A buffer has extents, then perhaps origins, its dimensions from the densest, and its elements.
+// What the line leaves out is chosen from the seed after `~`, except that inputs get just the size
+// that a bounds query asks for. After `->` come literal outputs, or `error` and words that the
+// message must hold.
+#ifndef WEFT_COMPILER_TOOLS_CHECK_CALL_H
+#define WEFT_COMPILER_TOOLS_CHECK_CALL_H
+
+#include "backends/reference/reference.h"
+#include "compiler/tools/check/trial.h"
+
+typedef struct CallSettings {
+  const Pipeline *pipeline; // Unscheduled.
+  int (*query)(void **);    // Its compiled NAME_argv.
+  int64_t points;           // The most that a seeded output may have.
+  ReferenceOptions reference;
+  // If above 0, how far, at most, values of a call without a seed may be from its own: for integers
+  // absolutely, for floats relative to the largest.
+  double tolerance;
+  uint64_t excused; // Errors that the schedule may raise in a seeded call, as in Trial.
+} CallSettings;
+
+// One argument of the C function.
+typedef struct Slot {
+  const Argument *argument;
+  Type type;
+  int element;                    // Of a tuple.
+  bool given;                     // The line has its value or shape.
+  bool ordered;                   // And its strides.
+  const char *literal, *expected; // The text of its elements, from the `[`.
+} Slot;
+
+typedef struct Call {
+  Arena *arena;
+  const CallSettings *settings;
+  Trial trial;
+  Slot *slots;
+  Binding *bindings;
+  uint64_t seed;
+  // The line has a seed, so nobody chose it to be valid: an error may be the right answer.
+  bool seeded;
+  const char *problem;    // What is wrong with the line, or between it and the reference.
+  const char *impossible; // Why a seeded call cannot be made.
+  Reference *reference;   // For the caller to close, if set.
+  int64_t values, unsure;
+} Call;
+
+// Reads a line and chooses what it leaves out. Returns a line that leaves out nothing.
+const char *call_complete(Call *call, Arena *arena, const CallSettings *settings, const char *line);
+// Then, unless it has a problem or is impossible, makes its data and its expected results.
+void call_expect(Call *call);
+
+void call_choose_shapes(Call *call);
+
+// Reads `count` numbers in brackets into `data`.
+bool call_read_elements(const char *text, Type type, uint8_t *data, size_t count);
+// Gives an output its expected data: element `element` of `func` over its shape. Returns the first
+// fault that the values depend on.
+const Fault *call_expect_output(Call *call, const Func *func, int element, TrialArgument *output);
+struct halide_type_t call_buffer_type(Type type);
+
+#endif

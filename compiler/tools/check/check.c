@@ -1,0 +1,268 @@
+// Compiles a pipeline, prepares each call and runs it, in a process that may crash.
+#include "compiler/tools/check/check.h"
+
+#include "ir/schedule/directive.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { WAITING_FACTOR = 10 };
+
+void report_set(Report *report, Outcome outcome, const char *format, ...) {
+  va_list args;
+  va_start(args, format);
+  report->outcome = outcome;
+  vsnprintf(report->message, sizeof report->message, format, args);
+  va_end(args);
+}
+
+static void now_doing(Report *report, const char *what) {
+  snprintf(report->doing, sizeof report->doing, "%s", what);
+}
+
+#define RUNTIME(loader, name) ((__typeof__(name) *)loader_symbol(loader, #name))
+
+Loader *check_loader(Report *report) {
+  Arena arena = {0};
+  Text problem = {&arena};
+  Loader *loader = loader_create(&problem);
+  if (loader)
+    trial_hook(&(TrialRuntime){
+        RUNTIME(loader, halide_set_error_handler), RUNTIME(loader, halide_set_custom_malloc),
+        RUNTIME(loader, halide_set_custom_free), RUNTIME(loader, halide_set_custom_do_par_for),
+        RUNTIME(loader, halide_default_do_par_for)});
+  else
+    report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
+  arena_release(&arena);
+  return loader;
+}
+
+static Compilation *compile_and_report(const Request *request, Report *report) {
+  Compilation *c = compile(request);
+  if (!c) {
+    report_set(report, OUTCOME_INTERNAL_ERROR, "out of memory");
+  } else if (c->status != STATUS_OK) {
+    report_set(report, OUTCOME_REJECTED, "%s", c->log);
+    vec_each (said, c->ir->diag.list)
+      if (said->severity == DIAG_BUG) report->outcome = OUTCOME_INTERNAL_ERROR;
+  }
+  return c;
+}
+
+Compilation *check_compile(const Check *check, Report *report) {
+  Request request = check->request;
+  request.outputs |= OUTPUT_BIT(OUTPUT_LOADABLE);
+  request.validate_each_pass = true;
+  now_doing(report, "compiling");
+  report->call[0] = 0;
+  return compile_and_report(&request, report);
+}
+
+static bool can_run(const Target *target, Loader *loader, Report *report) {
+  char why[TRIAL_TEXT] = "this machine's processor cannot run it";
+  bool works = target_runs_here(target);
+  now_doing(report, "opening the device");
+  if (works && target_has(target, FEATURE_CUDA))
+    works = trial_has_device(RUNTIME(loader, halide_cuda_device_interface)(), why);
+  else if (works && target_has(target, FEATURE_VULKAN))
+    works = trial_has_device(RUNTIME(loader, halide_vulkan_device_interface)(), why);
+  if (!works) report_set(report, OUTCOME_NO_DEVICE, "%s: %s", target->name, why);
+  return works;
+}
+
+static ArgvFunction *load(Loader *loader, const Compilation *compiled, Report *report) {
+  Text problem = {&compiled->ir->arena};
+  now_doing(report, "loading");
+  ArgvFunction *entry = loader_add(loader, compiled, &problem);
+  if (!entry) report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
+  return entry;
+}
+
+// Request.adjust: computes every function at the root, which is quick to compile.
+static void place_at_root(void *data, Ir *ir, Pipeline *pipeline) {
+  (void)data, (void)ir;
+  vec_each (func, pipeline->funcs) {
+    Placement *p = &(*func)->placement;
+    if ((*func)->kind == FUNC_PLAIN) p->compute = p->store = p->hoist = (Level){LEVEL_ROOT};
+  }
+}
+
+// The algorithm alone, for this machine, to answer bounds queries.
+static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *report) {
+  Check plain = *check;
+  Request *r = &plain.request;
+  r->targets = r->targets && strstr(r->targets, "strict_float") ? "host-strict_float" : "host";
+  r->outputs = 0;
+  r->autoschedule = false;
+  r->unoptimized = true;
+  r->schedule_path = "(no schedule)";
+  r->schedule_text = "schedule cpu { }";
+  r->adjust = place_at_root;
+  Compilation *c = check_compile(&plain, report);
+  ArgvFunction *entry = c && c->status == STATUS_OK ? load(loader, c, report) : NULL;
+  if (c) compilation_destroy(c);
+  return entry;
+}
+
+// Whether a directive adds functions or widens regions, and so could break the promise that a
+// schedule needs no more of an input than its algorithm does.
+static bool may_change_needs(const Pipeline *scheduled) {
+  vec_each (entry, scheduled->directives) {
+    DirectiveKind kind = (*entry)->kind;
+    if (kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_IN || kind == DIRECTIVE_BOUND ||
+        kind == DIRECTIVE_ALIGN_BOUNDS)
+      return true;
+  }
+  return false;
+}
+
+static void run_call(const Check *check, Call *call, const Compilation *compiled, Loader *loader,
+                     Report *report) {
+  char message[TRIAL_TEXT];
+  TrialResult result = call->trial.must_fail ? TRIAL_REFUSED : TRIAL_PASSED;
+  now_doing(report, "running");
+  if (!check->batch) {
+    struct itimerval left;
+    getitimer(ITIMER_PROF, &left);
+    if (check->run_seconds > 0 && report->compared) check_allow_seconds(check->run_seconds);
+    result = trial_run(&call->trial, call->settings->query, message);
+    if (check->run_seconds > 0) setitimer(ITIMER_PROF, &left, NULL);
+  } else if (!trial_write(&call->trial, check->small_batch, check->batch)) {
+    report_set(report, OUTCOME_INTERNAL_ERROR, "cannot write the batch: %s", strerror(errno));
+    return;
+  }
+  if (result == TRIAL_PASSED) {
+    report->compared++;
+    report->values += call->values;
+    report->unsure += call->unsure;
+  } else if (result == TRIAL_REFUSED) {
+    report->refused++;
+    if (!check->batch) report_set(report, OUTCOME_PASSED, "%s", message);
+  } else {
+    report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s",
+               message);
+    if (result == TRIAL_WRONG && check->name_stage)
+      check_name_stage(check, call, compiled->pipeline, loader, report);
+  }
+}
+
+static void make_call(const Check *check, const CallSettings *settings, const char *line,
+                      const Compilation *compiled, Loader *loader, Report *report) {
+  Arena arena = {0};
+  Call call;
+  now_doing(report, "preparing");
+  snprintf(report->call, sizeof report->call, "%s", line);
+  call_complete(&call, &arena, settings, line);
+  if (!call.problem && !call.impossible) call_expect(&call);
+  if (call.problem || (call.impossible && !call.seeded)) {
+    report_set(report, OUTCOME_BAD_CALL, "%s", call.problem ? call.problem : call.impossible);
+  } else if (call.impossible) {
+    report->skipped++;
+    report_set(report, OUTCOME_PASSED, "%s", call.impossible);
+  } else {
+    run_call(check, &call, compiled, loader, report);
+  }
+  if (call.reference) reference_close(call.reference);
+  arena_release(&arena);
+}
+
+// Some directives state a fact about the call, which is checked when it is made.
+static uint64_t schedule_errors(const Pipeline *scheduled) {
+  uint64_t codes = 0;
+  vec_each (entry, scheduled->directives) {
+    const Directive *d = *entry;
+    if (d->kind == DIRECTIVE_BOUND)
+      codes |= trial_excuse(halide_error_code_explicit_bounds_too_small);
+    if (d->kind == DIRECTIVE_FOLD_STORAGE)
+      codes |= trial_excuse(halide_error_code_bad_fold) |
+               trial_excuse(halide_error_code_fold_factor_too_small);
+    for (int i = 0; i < COUNT_OF(d->values) && d->kind <= DIRECTIVE_PARALLEL; i++)
+      if (d->values[i] && !expr_is_const(d->values[i]))
+        codes |= trial_excuse(halide_error_code_split_factor_not_positive);
+  }
+  return codes;
+}
+
+void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
+  const Target *target = &compiled->module->target;
+  if (!check->batch && !can_run(target, loader, report)) return;
+  Request request = check->request;
+  request.unscheduled = true;
+  request.outputs = 0;
+  Compilation *meaning = compile_and_report(&request, report);
+  if (!meaning) return;
+  CallSettings settings = {
+      .pipeline = meaning->pipeline,
+      .points = check->points,
+      .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
+      .tolerance = check->tolerance,
+      // Storage for each of a kernel's threads soon adds up to more than a device can address.
+      .excused = schedule_errors(compiled->pipeline) |
+                 trial_excuse(halide_error_code_device_malloc_failed),
+  };
+  bool sized_apart = !target_runs_here(target) || may_change_needs(compiled->pipeline);
+  if (meaning->status == STATUS_OK)
+    settings.query =
+        sized_apart ? load_algorithm(check, loader, report) : load(loader, compiled, report);
+  Arena *arena = &meaning->ir->arena;
+  int count = check->call_count + check->seeded_calls;
+  const char **lines = arena_array(arena, const char *, count);
+  now_doing(report, "making a bounds query");
+  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++) {
+    unsigned long long seed = check->seed + (unsigned)(i - check->call_count);
+    const char *line = i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed);
+    snprintf(report->call, sizeof report->call, "%s", line);
+    lines[i] = call_complete(&(Call){0}, arena, &settings, line);
+  }
+  if (sized_apart && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
+    settings.query = load(loader, compiled, report);
+  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++)
+    make_call(check, &settings, lines[i], compiled, loader, report);
+  compilation_destroy(meaning);
+}
+
+void check_allow_seconds(double seconds) {
+  long micro = (long)(seconds * 1e6);
+  setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {micro / 1000000, micro % 1000000}}, NULL);
+  alarm(WAITING_FACTOR * (unsigned)(seconds + 2));
+}
+
+void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
+                    Report *report, size_t bytes) {
+  Report *shared = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) {
+    report_set(report, OUTCOME_INTERNAL_ERROR, "out of memory");
+    return;
+  }
+  memcpy(shared, report, bytes);
+  fflush(NULL);
+  pid_t child = fork();
+  if (child == 0) {
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    check_allow_seconds(seconds);
+    work(data, shared);
+    fflush(NULL);
+    _exit(0);
+  }
+  int status = 0, error = errno;
+  while (child > 0 && waitpid(child, &status, 0) < 0 && errno == EINTR) continue;
+  memcpy(report, shared, bytes);
+  munmap(shared, bytes);
+  if (child < 0)
+    report_set(report, OUTCOME_INTERNAL_ERROR, "cannot start a process: %s", strerror(error));
+  else if (!status ||
+           report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
+    return;
+  else if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGPROF))
+    report_set(report, OUTCOME_TIMED_OUT, "it took too long while %s", report->doing);
+  else
+    report_set(report, OUTCOME_CRASHED, "crashed while %s: %s", report->doing,
+               WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
+}

@@ -1,0 +1,67 @@
+// Checks a compiled pipeline against the reference interpreter. `weft check`, the program tests and
+// the fuzzer are all built on this.
+#ifndef WEFT_COMPILER_TOOLS_CHECK_CHECK_H
+#define WEFT_COMPILER_TOOLS_CHECK_CHECK_H
+
+#include "compiler/driver/loader.h"
+#include "compiler/tools/check/call.h"
+
+typedef enum Outcome {
+  OUTCOME_PASSED,
+  OUTCOME_REJECTED,  // The source has an error, or is past a limit.
+  OUTCOME_NO_DEVICE, // This machine cannot run the target.
+  OUTCOME_BAD_CALL,  // A call's line is wrong, or the reference disagrees with it.
+  OUTCOME_INTERNAL_ERROR,
+  OUTCOME_WRONG_VALUE,
+  OUTCOME_WRONG_BEHAVIOUR, // A wrong error code, a stray write or a leak.
+  OUTCOME_CRASHED,
+  OUTCOME_TIMED_OUT,
+} Outcome;
+
+// It is kept up to date as the work goes on, so that it also explains a crash.
+typedef struct Report {
+  Outcome outcome;
+  int compared, refused, skipped; // Calls.
+  int64_t values, unsure;         // In the calls that were compared.
+  char doing[64];
+  char call[TRIAL_TEXT]; // The latest, in full.
+  char message[2 * TRIAL_TEXT];
+} Report;
+
+typedef struct Check {
+  Request request;
+  const char *const *calls; // Lines, as call.h describes them.
+  int call_count;
+  int seeded_calls; // After those, this many with successive seeds.
+  uint64_t seed;
+  int64_t points, steps; // Limits on a seeded output, and on the reference's work for a call.
+  double tolerance;      // See CallSettings.
+  double run_seconds;    // If not 0, a tighter limit on running each call after one has passed.
+  bool name_stage;       // After a wrong value, look for the first function that has one.
+  FILE *batch;           // If set, trials are written here instead of being run.
+  bool small_batch;      // See trial_write.
+} Check;
+
+// A runtime with the checker's hooks. Null, with the reason in `report`, on failure.
+Loader *check_loader(Report *report);
+// Compiles for checking. Never null unless memory is out; unless it succeeded, `report` says why.
+Compilation *check_compile(const Check *check, Report *report);
+// Makes the calls, until one fails.
+void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report);
+
+// Runs `work` in a child process, which may crash and has `seconds` to finish. `report` is the
+// start of `bytes` bytes that the child updates.
+void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
+                    Report *report, size_t bytes);
+
+// In such a child, starts its time again. It is processor time, or much longer by the clock.
+void check_allow_seconds(double seconds);
+
+__attribute__((format(printf, 3, 4))) void report_set(Report *report, Outcome outcome,
+                                                      const char *format, ...);
+
+// Adds to `report` the first function that has a wrong value in a call that failed.
+void check_name_stage(const Check *check, Call *call, const Pipeline *scheduled, Loader *loader,
+                      Report *report);
+
+#endif

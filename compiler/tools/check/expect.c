@@ -1,0 +1,195 @@
+// Works out what a call should give, with the reference interpreter.
+#include "compiler/tools/check/call.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { FAR = 1 << 24 };
+
+static uint16_t slack_for(double error) {
+  if (!isfinite(error)) return SLACK_ANY;
+  int exponent;
+  double fraction = frexp(error, &exponent);
+  return (uint16_t)(SLACK_ONE + exponent - (fraction == 0.5));
+}
+
+static void fill_inputs(Call *call) {
+  for (int i = 0; i < call->trial.count; i++) {
+    TrialArgument *a = &call->trial.arguments[i];
+    const Slot *slot = &call->slots[i];
+    if (a->kind != halide_argument_kind_input_buffer) continue;
+    a->data = arena_alloc(call->arena, (trial_elements(a) + 1) * trial_element_bytes(a));
+    call->bindings[i].data = a->data;
+    if (!slot->literal) {
+      // The name and not the position, so that a call keeps its data when other arguments go.
+      for (const char *c = a->name; *c; c++)
+        a->seed = trial_hash(a->seed + call->seed, (uint8_t)*c);
+      uint64_t style = call->seed ? trial_hash(call->seed, 3) & 3 : 0;
+      a->seed = (a->seed | 1) << 2 | style;
+      trial_fill(a);
+    } else if (!call_read_elements(slot->literal, slot->type, a->data, trial_elements(a))) {
+      call->problem = arena_format(call->arena, "%s needs a list of %zu values of type %s", a->name,
+                                   trial_elements(a), type_name(slot->type));
+    }
+  }
+}
+
+static void apply_tolerance(const Call *call, Type type, TrialArgument *output, const bool *known) {
+  size_t count = trial_elements(output);
+  double tolerance = call->settings->tolerance, largest = 0;
+  for (size_t i = 0; i < count; i++) {
+    double size = fabs((double)trial_number(output->type, trial_element(output, output->data, i)));
+    if (isfinite(size)) largest = fmax(largest, size);
+  }
+  double allowed = type_is_float(type) ? tolerance * largest : floor(tolerance);
+  uint16_t slack = allowed ? slack_for(allowed) : SLACK_ZERO_SIGN;
+  for (size_t i = 0; i < count; i++)
+    if (known[i] && output->slack[i] > slack) output->slack[i] = slack;
+}
+
+const Fault *call_expect_output(Call *call, const Func *func, int element, TrialArgument *output) {
+  size_t count = trial_elements(output), bytes = trial_element_bytes(output);
+  Type type = func->types.items[element];
+  Value *values = arena_array(call->arena, Value, func->types.count);
+  bool *known = arena_array(call->arena, bool, count);
+  output->data = arena_alloc(call->arena, (count + 1) * bytes);
+  output->slack = arena_array(call->arena, uint16_t, count + 1);
+  const Fault *first = NULL;
+  // Points are visited in a scattered order, in case the steps run out part of the way.
+  size_t stride = 2654435761U;
+  for (size_t n = 0; n < count; n++) {
+    size_t index = n * stride % count, rest = index;
+    int32_t point[TRIAL_DIMENSIONS];
+    for (int d = 0; d < output->dimensions; d++) {
+      point[d] = (int32_t)(output->min[d] + (int64_t)(rest % (size_t)output->extent[d]));
+      rest /= (size_t)output->extent[d];
+    }
+    output->slack[index] = SLACK_ANY;
+    known[index] = reference_at(call->reference, func, point, values);
+    if (!known[index]) continue;
+    Value value = values[element];
+    uint64_t bits = value_bits(type, value);
+    memcpy(output->data + index * bytes, &bits, bytes);
+    output->slack[index] = value.error   ? slack_for(value.error)
+                           : value.loose ? SLACK_ZERO_SIGN
+                                         : SLACK_NONE;
+    if (type_is_bool(type) && value.error) output->slack[index] = SLACK_ANY;
+    const Fault *fault = reference_fault(call->reference, value);
+    if (fault && (!first || first->kind == FAULT_OUTSIDE_INPUT)) first = fault;
+  }
+  if (call->settings->tolerance > 0 && !call->seeded) apply_tolerance(call, type, output, known);
+  return first;
+}
+
+// Holds the reference to the values written in the line. They stand in where it is unsure.
+static void apply_literal(Call *call, const Slot *slot, TrialArgument *output) {
+  size_t count = trial_elements(output), bytes = trial_element_bytes(output);
+  uint8_t *literal = arena_alloc(call->arena, (count + 1) * bytes);
+  if (!call_read_elements(slot->expected, slot->type, literal, count)) {
+    call->problem = arena_format(call->arena, "%s needs a list of %zu values of type %s",
+                                 output->name, count, type_name(slot->type));
+    return;
+  }
+  for (size_t i = 0; i < count; i++) {
+    uint64_t bits = trial_element(output, literal, i);
+    if (!trial_accepts(output, i, bits)) {
+      char element[256];
+      trial_name_element(output, i, element, sizeof element);
+      call->problem =
+          arena_format(call->arena, "the reference gives %s = %.17Lg, not %.17Lg", element,
+                       trial_number(output->type, trial_element(output, output->data, i)),
+                       trial_number(output->type, bits));
+      return;
+    }
+    if (output->slack[i] != SLACK_ANY) continue;
+    memcpy(output->data + i * bytes, &bits, bytes);
+    output->slack[i] = SLACK_ZERO_SIGN;
+  }
+}
+
+static bool has_require(const Pipeline *pipeline) {
+  unsigned has = 0;
+  vec_each (func, pipeline->funcs) {
+    vec_each (entry, (*func)->stages) {
+      const Stage *stage = *entry;
+      vec_each (value, stage->values) has |= (*value)->has;
+      for (int d = 0; d < (*func)->dimensions; d++) has |= stage->left[d]->has;
+      if (stage->where) has |= stage->where->has;
+    }
+  }
+  return has & HAS_REQUIRE;
+}
+
+// The errors that the language allows for a call that nobody chose to be valid.
+static void excuse_errors(Call *call) {
+  Trial *trial = &call->trial;
+  trial->excused = call->settings->excused | trial_excuse(halide_error_code_device_run_failed);
+  if (has_require(call->settings->pipeline))
+    trial->excused |= trial_excuse(halide_error_code_requirement_failed);
+  if (reference_may_fail(call->reference)) trial->excused = UINT64_MAX;
+  for (int i = 0; i < trial->count; i++) {
+    const TrialArgument *a = &trial->arguments[i];
+    // Near the ends of 32 bits, an index may wrap or a region be too large.
+    bool is_integer =
+        a->type.code <= halide_type_uint && a->kind == halide_argument_kind_input_scalar;
+    if (is_integer && fabsl(trial_number(a->type, trial_element(a, a->data, 0))) > FAR)
+      trial->excused = UINT64_MAX;
+    for (int d = 0; d < a->dimensions; d++) {
+      if (a->extent[d] < 0 || a->min[d] < -FAR || a->min[d] > FAR) trial->excused = UINT64_MAX;
+      // An input that cannot grow may be smaller than the inferred box.
+      if (call->slots[i].argument->buffer->shape[d].fixed_extent)
+        trial->excused |= trial_excuse(halide_error_code_access_out_of_bounds) |
+                          trial_excuse(halide_error_code_constraints_make_required_region_smaller);
+    }
+  }
+}
+
+static void apply_fault(Call *call, const Fault *fault) {
+  Trial *trial = &call->trial;
+  if (!fault || trial->must_fail) return;
+  if (fault->kind == FAULT_OUTSIDE_INPUT) {
+    // The compiler may know that the value does not matter, as in `0 * src(x)`.
+    snprintf(trial->note, sizeof trial->note, "in the reference, %s", fault->message);
+  } else if (call->seeded) {
+    trial->must_fail = true;
+    if (fault->kind == FAULT_EMPTY_BOUNDARY) return;
+    snprintf(trial->note, sizeof trial->note, "in the reference: %s", fault->message);
+    snprintf(trial->words, sizeof trial->words, "%d", halide_error_code_requirement_failed);
+  } else {
+    call->problem = arena_format(call->arena, "the reference fails: %s", fault->message);
+  }
+}
+
+void call_expect(Call *call) {
+  Trial *trial = &call->trial;
+  fill_inputs(call);
+  if (call->problem) return;
+  call->reference =
+      reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
+  if (!call->reference) {
+    call->problem = "out of memory";
+    return;
+  }
+  const Fault *fault = reference_assertions(call->reference);
+  bool asserted = fault != NULL;
+  for (int i = 0; i < trial->count; i++) {
+    TrialArgument *a = &trial->arguments[i];
+    const Slot *slot = &call->slots[i];
+    if (a->kind != halide_argument_kind_output_buffer) continue;
+    size_t count = trial_elements(a);
+    if (asserted || trial->must_fail) {
+      a->data = arena_alloc(call->arena, (count + 1) * trial_element_bytes(a));
+      a->slack = arena_array(call->arena, uint16_t, count + 1);
+      continue;
+    }
+    const Fault *found = call_expect_output(call, slot->argument->buffer, slot->element, a);
+    if (found && (!fault || fault->kind == FAULT_OUTSIDE_INPUT)) fault = found;
+    if (slot->expected) apply_literal(call, slot, a);
+    call->values += (int64_t)count;
+    for (size_t n = 0; n < count; n++) call->unsure += a->slack[n] == SLACK_ANY;
+  }
+  for (int i = 0; i < trial->count && reference_read_strides(call->reference); i++)
+    trial->arguments[i].free_from = TRIAL_DIMENSIONS;
+  if (call->seeded && !trial->must_fail) excuse_errors(call);
+  apply_fault(call, fault);
+}

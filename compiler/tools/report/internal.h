@@ -1,0 +1,41 @@
+// What the parts of a report share.
+#ifndef WEFT_COMPILER_TOOLS_REPORT_INTERNAL_H
+#define WEFT_COMPILER_TOOLS_REPORT_INTERNAL_H
+
+#include "compiler/tools/report/machine_code.h"
+#include "compiler/tools/report/report.h"
+#include "lowering/passes.h"
+
+// The code after one pass.
+typedef struct Step {
+  const char *pass;
+  PrintedLines lines;
+  int size;
+} Step;
+
+struct Report {
+  Ir *ir;
+  const Pipeline *pipeline;
+  ReportDetail detail;
+  Map by_hand;       // The functions whose schedule is the author's.
+  Lowering lowering; // As the last pass left it.
+  // The entry's body once it has loops, vectors and launches:
+  Stmt *loops, *vectorized, *offloaded;
+  PrintedLines conceptual, lowered; // Without the entry checks.
+  Vec(Step) steps;
+  // Statements are marked twice, in the conceptual form and in the lowered one. For each mark, the
+  // earlier one that it replaced, or 0.
+  Vec(int) origins;
+  const MachineCode *code; // Once asked for.
+};
+
+// listing.c
+// The whole program, with its entry checks.
+PrintedLines listing_of(Report *report, bool conceptual);
+// As in "dst.yo", "root" or "inline".
+const char *level_in_words(Ir *ir, const Level *level);
+
+// warnings.c
+void warn_of_slow_schedule(Report *report);
+
+#endif

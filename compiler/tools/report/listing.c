@@ -1,0 +1,213 @@
+// The text outputs: `stmt`, `conceptual_stmt` and `loop_nest`.
+#include "compiler/tools/report/measure.h"
+
+#include <math.h>
+#include <string.h>
+
+const char *level_in_words(Ir *ir, const Level *level) {
+  if (level->kind != LEVEL_LOOP) return level->kind == LEVEL_ROOT ? "root" : "inline";
+  return ir_format(ir, "%s.%s", stage_name(ir, level->stage), level->loop);
+}
+
+static void add_argument(Text *out, const Argument *argument) {
+  const Func *f = argument->buffer;
+  text_format(out, "%s: ", argument->name);
+  if (!f) {
+    text_add(out, type_name(argument->scalar->type));
+    return;
+  }
+  for (int i = 0; i < f->types.count; i++)
+    text_format(out, "%s%s",
+                i                    ? ", "
+                : f->types.count > 1 ? "("
+                                     : "",
+                type_name(f->types.items[i]));
+  text_add(out, f->types.count > 1 ? ")[" : "[");
+  for (int d = 0; d < f->dimensions; d++)
+    text_format(out, "%s%s", d ? ", " : "", f->coordinates[d]->name);
+  text_add(out, "]");
+}
+
+static const char *heading(Ir *ir, const Pipeline *pipeline) {
+  Text sides[2] = {{&ir->arena}, {&ir->arena}};
+  vec_each (argument, pipeline->arguments) {
+    Text *side = &sides[argument->buffer && argument->buffer->kind == FUNC_OUTPUT];
+    if (side->length) text_add(side, ", ");
+    add_argument(side, argument);
+  }
+  return ir_format(ir, "pipeline %s(%s) -> (%s) {", pipeline->name, text_string(&sides[0]),
+                   text_string(&sides[1]));
+}
+
+static void add_check(Report *r, PrintedLines *lines, Expr condition, const char *message,
+                      Pos pos) {
+  const char *text = ir_format(r->ir, "check %s else %s", print_tidy_expr(r->ir, condition),
+                               print_quoted(r->ir, message));
+  print_line(r->ir, lines, (PrintedLine){text, 2, .pos = pos});
+}
+
+static void add_needs(Report *r, PrintedLines *lines, const Func *f) {
+  Ir *ir = r->ir;
+  const Unit *unit = unit_of(&r->lowering, f);
+  for (int d = 0; unit && unit->root && d < f->dimensions; d++) {
+    Box box = unit->root->storage;
+    const char *text =
+        ir_format(ir, "needs %s.%s from %s to %s%s%s", f->name, f->coordinates[d]->name,
+                  print_tidy_expr(ir, box.dims[d].lo), print_tidy_expr(ir, box.dims[d].hi),
+                  expr_is_true(box.used) ? "" : " if ",
+                  expr_is_true(box.used) ? "" : print_tidy_expr(ir, box.used));
+    print_line(ir, lines, (PrintedLine){text, 2, .pos = f->pos});
+  }
+}
+
+// What the entry does, rather than the tables with which it has the runtime do it.
+static void add_entry(Report *r, PrintedLines *lines) {
+  Ir *ir = r->ir;
+  const Lowering *l = &r->lowering;
+  bool checks = !target_has(l->target, FEATURE_NO_ASSERTS);
+  ir_push(
+      ir, lines,
+      {"# Runs first. The runtime also checks each buffer's type, shape and strides, and answers"});
+  ir_push(ir, lines,
+          {"# bounds queries. If the outputs are empty, nothing is needed or computed."});
+  ir_push(ir, lines, {"entry_checks {"});
+  vec_each (a, r->pipeline->assertions)
+    if (checks) add_check(r, lines, a->condition, a->message, a->pos);
+  print_tidy_stmt(ir, lines, l->region_lets, 2);
+  vec_each (argument, r->pipeline->arguments)
+    if (argument->buffer && argument->buffer->kind == FUNC_INPUT)
+      add_needs(r, lines, argument->buffer);
+  vec_each (check, l->checks) {
+    Expr condition = check->condition;
+    bool is_excused = condition->op == OP_OR && condition->args[0]->op == OP_NOT &&
+                      condition->args[0]->args[0] == l->active;
+    if (checks && !expr_is_true(condition))
+      add_check(r, lines, is_excused ? condition->args[1] : condition, check->message, (Pos){0});
+  }
+  ir_push(ir, lines, {"}"});
+}
+
+PrintedLines listing_of(Report *r, bool conceptual) {
+  Ir *ir = r->ir;
+  PrintedLines lines = {0};
+  print_line(ir, &lines, (PrintedLine){heading(ir, r->pipeline), .pos = r->pipeline->pos});
+  ir_push(ir, &lines, {"entry_checks()", 2});
+  PrintedLines body = conceptual ? r->conceptual : r->lowered;
+  vec_each (line, body) ir_push(ir, &lines, *line);
+  ir_push(ir, &lines, {"}"});
+  ir_push(ir, &lines, {""});
+  add_entry(r, &lines);
+  return lines;
+}
+
+void report_stmt(Report *r, bool conceptual, Text *out) {
+  print_lines(out, listing_of(r, conceptual));
+}
+
+// ---- The loop nest
+
+typedef struct Outline {
+  Ir *ir;
+  Facts *facts;
+  Text *out;
+} Outline;
+
+static void outline(const Outline *o, const Stmt *s, int indent);
+
+static double usual_size(const Outline *o, const Stmt *s) {
+  const Usual *usual = map_get(&o->facts->usual, s);
+  return usual ? usual->size : NAN;
+}
+
+// The one loop that is all of a loop's body but for guards, or null.
+static const Stmt *sole_loop(const Stmt *s) {
+  if (s->kind == STMT_FOR) return is_inlined(s->stage->func) ? NULL : s;
+  if (s->kind == STMT_IF && stmt_is_empty(s->children.items[1])) return sole_loop(stmt_body(s));
+  if (s->kind != STMT_BLOCK || !s->children.count) return NULL;
+  for (int i = 0; i + 1 < s->children.count; i++)
+    if (s->children.items[i]->kind != STMT_LET) return NULL;
+  return sole_loop(vec_last(s->children));
+}
+
+// Loops with nothing between them share a line. Returns the innermost one's body.
+static const Stmt *add_loops(const Outline *o, const Stmt *loop) {
+  for (const Stmt *outer = NULL;; outer = loop, loop = sole_loop(stmt_body(loop))) {
+    if (!loop) return outer ? stmt_body(outer) : NULL;
+    const char *name = loop->symbol->name, *owner = stage_name(o->ir, loop->stage);
+    if (!strncmp(name, owner, strlen(owner)) && name[strlen(owner)] == '.')
+      name += strlen(owner) + 1;
+    if (outer) text_add(o->out, ", ");
+    if (!outer || outer->loop != loop->loop) text_format(o->out, "%s ", loop_keyword(loop->loop));
+    text_add(o->out, name);
+    if (!isnan(usual_size(o, loop))) text_format(o->out, " (%.0f)", usual_size(o, loop));
+  }
+}
+
+static bool is_stored_in_place(const Func *f) {
+  const Level *compute = &f->placement.compute, *hoist = &f->placement.hoist;
+  if (compute->kind != LEVEL_LOOP || hoist->kind != LEVEL_LOOP) return compute->kind != LEVEL_LOOP;
+  return compute->stage == hoist->stage && !strcmp(compute->loop, hoist->loop);
+}
+
+static const char *storage_in_words(Ir *ir, Memory memory, double bytes) {
+  static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+  if (isnan(bytes)) return memory_keyword(memory);
+  int unit = 0;
+  for (; bytes >= 1024 && unit + 1 < COUNT_OF(units); unit++) bytes /= 1024;
+  return ir_format(ir, "%g %s %s", round(bytes * 10) / 10, units[unit], memory_keyword(memory));
+}
+
+static void add_producer(const Outline *o, const Stmt *s, int indent) {
+  text_format(o->out, "%*s%s:", indent, "", stage_name(o->ir, s->stage));
+  const Stmt *loop = sole_loop(stmt_body(s));
+  if (loop) text_add(o->out, " ");
+  const Stmt *rest = loop ? add_loops(o, loop) : stmt_body(s);
+  const char *joint = "  # ";
+  const FuncFacts *facts = &o->facts->funcs[s->func->id];
+  if (!s->stage->index && facts->memory && is_stored_in_place(s->func)) {
+    text_format(o->out, "%s%s", joint, storage_in_words(o->ir, facts->memory, facts->bytes));
+    joint = ", ";
+  }
+  double times = recomputation(o->facts, s->func);
+  if (!s->stage->index && times >= 1.05) text_format(o->out, "%scomputed %.2f times", joint, times);
+  text_add(o->out, "\n");
+  outline(o, rest, indent + 2);
+}
+
+static void outline(const Outline *o, const Stmt *s, int indent) {
+  if (s->kind == STMT_PRODUCE && s->stage) {
+    add_producer(o, s, indent);
+  } else if (s->kind == STMT_FOR && s->stage && !is_inlined(s->stage->func)) {
+    text_format(o->out, "%*s", indent, "");
+    const Stmt *rest = add_loops(o, s);
+    text_add(o->out, "\n");
+    outline(o, rest, indent + 2);
+  } else if (s->kind == STMT_IF && !stmt_is_empty(s->children.items[1])) {
+    text_format(o->out, "%*sif %s\n", indent, "", print_tidy_expr(o->ir, stmt_expr(s, 0)));
+    outline(o, s->children.items[0], indent + 2);
+    text_format(o->out, "%*selse\n", indent, "");
+    outline(o, s->children.items[1], indent + 2);
+  } else {
+    if (s->kind == STMT_ALLOCATE && s->symbol->func && !is_stored_in_place(s->symbol->func))
+      text_format(o->out, "%*sstore %s  # %s\n", indent, "", s->symbol->name,
+                  storage_in_words(o->ir, s->symbol->memory, usual_size(o, s)));
+    vec_each (child, s->children) outline(o, *child, indent);
+  }
+}
+
+void report_loop_nest(Report *r, Text *out) {
+  Ir *ir = r->ir;
+  Outline o = {ir, measure(r, true), out};
+  text_format(out, "# %s, outermost loops first, with turns and sizes at the typical size\n",
+              r->pipeline->name);
+  if (o.facts->typical->assumed)
+    text_format(out, "# An extent with no `~` is taken as %d\n", ASSUMED_EXTENT);
+  outline(&o, r->loops, 0);
+  Text inlined = {&ir->arena};
+  vec_each (f, r->pipeline->funcs)
+    if (is_inlined(*f) && (*f)->kind != FUNC_REDUCTION && o.facts->funcs[(*f)->id].needed != 0)
+      text_format(&inlined, "%s%s", inlined.length ? ", " : "inlined: ", (*f)->name);
+  PrintedLines lines = {0};
+  if (inlined.length) print_line(ir, &lines, (PrintedLine){text_string(&inlined)});
+  print_lines(out, lines);
+}

@@ -1,0 +1,63 @@
+// Keeps what a report needs of the code as lowering goes by.
+#include "compiler/tools/report/internal.h"
+
+#include <string.h>
+
+Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail) {
+  Report *r = ir_new(ir, Report);
+  *r = (Report){ir, pipeline, detail};
+  vec_each (f, pipeline->funcs)
+    if (!pipeline->wants_auto || (*f)->placement.mentioned) ir_put(ir, &r->by_hand, *f, *f);
+  ir_push(ir, &r->origins, 0);
+  return r;
+}
+
+static int function_size(Ir *ir, const Function *f) {
+  if (!f->body) return 0;
+  StmtList statements = {0};
+  stmt_collect(ir, f->body, &statements);
+  return statements.count + stmt_nodes(ir, f->body, 0).count;
+}
+
+int report_module_size(Ir *ir, const Module *module) {
+  int size = function_size(ir, module->entry);
+  vec_each (f, module->host) size += function_size(ir, *f);
+  vec_each (f, module->kernels) size += function_size(ir, *f);
+  return size;
+}
+
+// A statement that stands in two places keeps one mark, which is `first` or more.
+static void mark_statements(Report *r, Stmt *s, int first) {
+  if (s->kind != STMT_BLOCK && s->mark < first) {
+    ir_push(r->ir, &r->origins, s->mark);
+    s->mark = r->origins.count - 1;
+  }
+  vec_each (child, s->children) mark_statements(r, *child, first);
+  if (s->kind == STMT_LAUNCH) mark_statements(r, s->function->body, first);
+}
+
+// Printed now, since later passes rewrite kernels in place.
+static void keep_listing(Report *r, PrintedLines *lines, Stmt *body) {
+  if (r->detail == REPORT_PAGE) mark_statements(r, body, r->origins.count);
+  if (r->detail != REPORT_WARNINGS) print_tidy_stmt(r->ir, lines, body, 2);
+}
+
+void report_pass(Report *r, const char *pass, const Lowering *lowering) {
+  r->lowering = *lowering;
+  Stmt *body = lowering->module->entry->body;
+  if (!strcmp(pass, "loops")) keep_listing(r, &r->conceptual, r->loops = body);
+  if (!strcmp(pass, "vectorize")) r->vectorized = body;
+  if (!strcmp(pass, "offload")) r->offloaded = body;
+  // What follows only turns these statements into calls of the runtime and machine operations.
+  if (!strcmp(pass, "buffers")) keep_listing(r, &r->lowered, body);
+  if (r->detail != REPORT_PAGE || !body) return;
+  Step step = {pass, .size = report_module_size(r->ir, lowering->module)};
+  print_module_lines(r->ir, &step.lines, lowering->module);
+  ir_push(r->ir, &r->steps, step);
+}
+
+void report_finish(Report *r) {
+  if (!r->loops || !r->vectorized || !r->offloaded)
+    ir_bug(r->ir, "lowering lacks a pass that the report looks for");
+  if (r->by_hand.count) warn_of_slow_schedule(r);
+}

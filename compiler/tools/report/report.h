@@ -1,0 +1,33 @@
+// Shows what the compiler did with a pipeline: listings, the loop nest, the HTML page, and warnings
+// about a schedule that will be slow.
+//
+// A report watches one target's lowering. It changes nothing that a pass or a back end acts on.
+#ifndef WEFT_COMPILER_TOOLS_REPORT_REPORT_H
+#define WEFT_COMPILER_TOOLS_REPORT_REPORT_H
+
+#include "lowering/lower.h"
+
+typedef struct Report Report;
+
+// Each keeps more than the one before.
+typedef enum ReportDetail { REPORT_WARNINGS, REPORT_LISTINGS, REPORT_PAGE } ReportDetail;
+
+// Call it before the autoscheduler, whose choices are not the author's to be warned about.
+Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail);
+void report_pass(Report *report, const char *pass, const struct Lowering *lowering);
+// Gives the warnings, through `ir`.
+void report_finish(Report *report);
+
+// About how many points all the stages compute in a call of the typical size.
+double report_points(Report *report);
+// Statements and distinct expressions, in all its functions.
+int report_module_size(Ir *ir, const Module *module);
+
+// The conceptual form has the loops as they were scheduled.
+void report_stmt(Report *report, bool conceptual, Text *out);
+void report_loop_nest(Report *report, Text *out);
+// `profile_path` is null, or names a file that holds the profiler's table.
+void report_page(Report *report, bool conceptual, const char *function, const char *profile_path,
+                 Text *out);
+
+#endif

@@ -1,0 +1,161 @@
+// A small evaluator of its own, because folding through the simplifier would fill the arena with
+// constants and has no way to say "not known".
+#include "compiler/tools/report/typical.h"
+
+#include <math.h>
+
+typedef struct Remembered {
+  double value;
+  unsigned epoch;
+} Remembered;
+
+typedef struct Binding {
+  double value;
+  Expr definition;
+} Binding;
+
+static void bind(Typical *t, const Symbol *symbol, Binding binding) {
+  Binding *slot = map_get(&t->bindings, symbol);
+  if (!slot) ir_put(t->ir, &t->bindings, symbol, slot = ir_new(t->ir, Binding));
+  *slot = binding;
+  t->epoch++;
+}
+
+void typical_set(Typical *t, const Symbol *symbol, double value) {
+  bind(t, symbol, (Binding){value});
+}
+
+void typical_define(Typical *t, const Symbol *symbol, Expr value) {
+  bind(t, symbol, (Binding){0, value});
+}
+
+static double of_symbol(Typical *t, const Symbol *symbol) {
+  const Binding *binding = map_get(&t->bindings, symbol);
+  if (!binding) return NAN;
+  return binding->definition ? typical_value(t, binding->definition) : binding->value;
+}
+
+static double quotient(double a, double b) {
+  return b == 0 ? 0 : b > 0 ? floor(a / b) : ceil(a / b);
+}
+
+static double of_logic(Typical *t, Expr e) {
+  if (!type_is_bool(e->type)) return NAN;
+  double a = typical_value(t, e->args[0]), b = typical_value(t, e->args[1]);
+  double decisive = e->op == OP_OR;
+  return a == decisive || b == decisive ? decisive : isnan(a + b) ? NAN : !decisive;
+}
+
+static double of_operation(Expr e, double a, double b, double c) {
+  bool is_float = type_is_float(e->type);
+  switch (e->op) {
+  case OP_LIKELY: return a;
+  case OP_CAST: return is_float ? a : type_is_bool(e->type) ? a != 0 : trunc(a);
+  case OP_ADD: return a + b;
+  case OP_SUB: return a - b;
+  case OP_MUL: return a * b;
+  case OP_DIV: return is_float ? a / b : quotient(a, b);
+  case OP_MOD: return b == 0 ? 0 : a - b * quotient(a, b);
+  case OP_NEG: return -a;
+  case OP_ABS: return fabs(a);
+  case OP_MIN: return fmin(a, b);
+  case OP_MAX: return fmax(a, b);
+  case OP_CLAMP: return fmin(fmax(a, b), c);
+  case OP_SHL: return floor(a * exp2(b));
+  case OP_SHR: return floor(a * exp2(-b));
+  case OP_FLOOR: return floor(a);
+  case OP_CEIL: return ceil(a);
+  case OP_ROUND: return nearbyint(a);
+  case OP_TRUNC: return trunc(a);
+  case OP_NOT: return type_is_bool(e->type) ? a == 0 : NAN;
+  case OP_EQ: return a == b;
+  case OP_NE: return a != b;
+  case OP_LT: return a < b;
+  case OP_LE: return a <= b;
+  // The typical point is an interior one.
+  case OP_REPEAT_EDGE:
+  case OP_REPEAT_IMAGE:
+  case OP_MIRROR_IMAGE:
+  case OP_MIRROR_INTERIOR: return a;
+  default: return NAN;
+  }
+}
+
+static double of_node(Typical *t, Expr e) {
+  if (e->op == OP_VAR || e->op == OP_LOAD) return of_symbol(t, e->symbol);
+  if (e->op == OP_CALL || e->count > 3) return NAN;
+  if (e->op == OP_AND || e->op == OP_OR) return of_logic(t, e);
+  double args[3] = {0};
+  for (int i = 0; i < e->count; i++) {
+    args[i] = typical_value(t, e->args[i]);
+    if (isnan(args[i])) return NAN;
+    if (e->op == OP_SELECT) return typical_value(t, e->args[args[0] != 0 ? 1 : 2]);
+  }
+  return of_operation(e, args[0], args[1], args[2]);
+}
+
+double typical_value(Typical *t, Expr e) {
+  if (!e) return NAN;
+  if (expr_is_const(e)) return type_is_float(e->type) ? e->real : (double)e->integer;
+  if (e->id >= t->nodes) return NAN;
+  Remembered *known = &t->memo[e->id];
+  if (known->epoch != t->epoch) *known = (Remembered){of_node(t, e), t->epoch};
+  return known->value;
+}
+
+double typical_extent(Typical *t, Interval x) {
+  double extent = typical_value(t, x.hi) - typical_value(t, x.lo) + 1;
+  return extent < 0 ? 0 : extent;
+}
+
+double typical_volume(Typical *t, Box box) {
+  double volume = typical_value(t, box.used) != 0;
+  for (int d = 0; d < box.count && volume != 0; d++) volume *= typical_extent(t, box.dims[d]);
+  return volume;
+}
+
+// Sets a part of a shape, and the variable that lowering has made of it.
+static void set_shape(Typical *t, const Lowering *l, const Symbol *symbol, double value) {
+  typical_set(t, symbol, value);
+  Expr exact = map_get(&l->exact, symbol);
+  if (exact && exact->op == OP_VAR) typical_set(t, exact->symbol, value);
+}
+
+// Buffers start at 0, and are dense unless they say otherwise.
+static void set_buffer(Typical *t, const Lowering *l, const Func *f) {
+  const Unit *unit = unit_of(l, f);
+  double dense = 1;
+  for (int d = 0; d < f->dimensions; d++) {
+    const Shape *shape = &f->shape[d];
+    double extent = typical_value(t, shape->fixed_extent);
+    if (isnan(extent)) {
+      t->assumed |= !shape->estimate;
+      extent = shape->estimate ? (double)shape->estimate : ASSUMED_EXTENT;
+    }
+    double stride = shape->fixed_stride ? typical_value(t, shape->fixed_stride) : dense;
+    set_shape(t, l, shape->min, 0);
+    set_shape(t, l, shape->extent, extent);
+    set_shape(t, l, shape->stride, stride);
+    for (int i = 0; unit && unit->argument.strides && i < f->types.count; i++) {
+      Expr own = unit->argument.strides[i][d];
+      if (own->op == OP_VAR) typical_set(t, own->symbol, stride);
+    }
+    dense = fmax(dense, fabs(stride) * extent);
+  }
+}
+
+Typical *typical_new(const Lowering *l) {
+  Ir *ir = l->ir;
+  Typical *t = ir_new(ir, Typical);
+  *t = (Typical){ir, {0}, ir_array(ir, Remembered, ir->interned_count), ir->interned_count, 1};
+  vec_each (argument, l->pipeline->arguments) {
+    if (argument->buffer)
+      set_buffer(t, l, argument->buffer);
+    else
+      set_shape(t, l, argument->scalar, typical_value(t, argument->estimate));
+  }
+  vec_each (let, l->region_lets->children)
+    if ((*let)->kind == STMT_LET)
+      typical_set(t, (*let)->symbol, typical_value(t, stmt_expr(*let, 0)));
+  return t;
+}

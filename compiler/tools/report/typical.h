@@ -1,0 +1,31 @@
+// Evaluates indices, ranges and conditions at the pipeline's typical size.
+//
+// Every value is a double, and NaN stands for one that is not known, such as a pixel's.
+#ifndef WEFT_COMPILER_TOOLS_REPORT_TYPICAL_H
+#define WEFT_COMPILER_TOOLS_REPORT_TYPICAL_H
+
+#include "lowering/passes.h"
+
+// Taken for an extent that has no `~`.
+enum { ASSUMED_EXTENT = 1024 };
+
+typedef struct Typical {
+  Ir *ir;
+  Map bindings;
+  struct Remembered *memo; // By node.
+  unsigned nodes, epoch;
+  bool assumed; // Some extent had no `~`.
+} Typical;
+
+// Knows the arguments' shapes and the regions. It serves the expressions that exist by now.
+Typical *typical_new(const Lowering *lowering);
+double typical_value(Typical *t, Expr e);
+// Of a variable, or of a buffer with one element.
+void typical_set(Typical *t, const Symbol *symbol, double value);
+// The variable follows `value` as that changes.
+void typical_define(Typical *t, const Symbol *symbol, Expr value);
+
+double typical_extent(Typical *t, Interval x);
+double typical_volume(Typical *t, Box box);
+
+#endif

@@ -1,0 +1,167 @@
+// Draws distinct schedules for the tuner, and describes the call that they are timed on.
+#include "compiler/autoschedule/model.h"
+#include "compiler/driver/schedule_file.h"
+#include "compiler/tools/tune/tune.h"
+
+#include <stdio.h>
+#include <string.h>
+
+enum { MOST_REPEATS = 40 };
+
+static struct halide_type_t runtime_type(Type type) {
+  return (struct halide_type_t){type_is_bool(type) ? halide_type_uint : type.code, type.bits, 1};
+}
+
+static uint64_t scalar_bits(Type type, double value) {
+  float single = (float)value;
+  uint32_t low;
+  uint64_t bits;
+  memcpy(&low, &single, sizeof low);
+  memcpy(&bits, &value, sizeof bits);
+  if (!type_is_float(type)) return (uint64_t)(int64_t)least(value, 0x1p62);
+  if (type.bits > 16) return type.bits == 64 ? bits : low;
+  if (type.code == CODE_BFLOAT) return low >> 16;
+  uint32_t size = (low & INT32_MAX) >> 13;
+  return (low >> 31 << 15) | (size > 112 << 10 ? size - (112 << 10) : 0);
+}
+
+static bool has_floats(const Pipeline *pipeline) {
+  vec_each (func, pipeline->funcs) {
+    vec_each (stage, (*func)->stages) {
+      vec_each (value, (*stage)->values)
+        if ((*value)->has & HAS_FLOAT) return true;
+    }
+  }
+  return false;
+}
+
+static void describe_call(Tuner *tuner, const Compilation *c) {
+  Estimator e = {c->ir, c->pipeline};
+  Vec(BenchArgument) list = {0};
+  if (target_has(&c->module->target, FEATURE_USER_CONTEXT))
+    vec_push(&tuner->arena, &list, (BenchArgument){0});
+  vec_each (argument, c->pipeline->arguments) {
+    const Func *func = argument->buffer;
+    if (!func) {
+      double value = estimate_span(&e, expr_var(c->ir, argument->scalar)).lo;
+      if (!argument->estimate)
+        printf("'%s' has no typical value (~), so it is %g\n", argument->name, value);
+      vec_push(&tuner->arena, &list,
+               (BenchArgument){.scalar = scalar_bits(argument->scalar->type, value)});
+      continue;
+    }
+    BenchArgument a = {func->kind == FUNC_INPUT ? halide_argument_kind_input_buffer
+                                                : halide_argument_kind_output_buffer,
+                       .dimensions = func->dimensions};
+    for (int d = 0; d < func->dimensions; d++) {
+      a.extents[d] = (int32_t)estimate_extent(&e, func, d);
+      if (func->kind == FUNC_OUTPUT && !func->shape[d].estimate && !func->shape[d].fixed_extent)
+        printf("'%s.%s' has no typical extent (~), so it is %d\n", func->name,
+               func->coordinates[d]->name, a.extents[d]);
+    }
+    vec_each (type, func->types) {
+      a.type = runtime_type(*type);
+      vec_push(&tuner->arena, &list, a);
+    }
+  }
+  tuner->bench = (Bench){list.items, list.count, !has_floats(c->pipeline)};
+}
+
+// Notes its schedule, and says whether that is new.
+static bool is_new(Tuner *tuner, const Compilation *c) {
+  const Output *output = compilation_output(c, OUTPUT_SCHEDULE);
+  const char *text = arena_string(&tuner->arena, output->bytes, output->length);
+  vec_each (known, tuner->schedules)
+    if (!strcmp(*known, text)) return false;
+  vec_push(&tuner->arena, &tuner->schedules, text);
+  return true;
+}
+
+static Compilation *compile_candidate(Tuner *tuner, unsigned outputs, const Variation *variation,
+                                      int number) {
+  Request request = tuner->request;
+  request.outputs = outputs | OUTPUT_BIT(OUTPUT_SCHEDULE);
+  request.function = arena_format(&tuner->arena, "candidate_%d", number);
+  request.variation = variation;
+  request.autoschedule |= tuner->is_written;
+  return compile(&request);
+}
+
+Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status) {
+  tuner->start = bench_clock();
+  Compilation *c = compile_candidate(tuner, outputs, NULL, 0);
+  fputs(c ? c->log : "weft tune: out of memory\n", stderr);
+  *status = c ? (int)c->status : 1;
+  if (*status) {
+    compilation_destroy(c);
+    return NULL;
+  }
+  Arena *arena = &tuner->arena;
+  if (!tuner->output) tuner->output = arena_format(arena, "%s.schedule", c->pipeline->name);
+  tuner->target = c->module->target;
+  tuner->target.name = arena_format(arena, "%s", tuner->target.name);
+  vec_each (source, c->sources)
+    vec_push(arena, &tuner->sources, arena_format(arena, "%s", *source));
+  tuner->is_written = !c->is_automatic;
+  describe_call(tuner, c);
+  is_new(tuner, c);
+  return c;
+}
+
+// Most draws change one stretch of the pipeline, so that gains elsewhere are kept.
+static void vary(Tuner *tuner, Variation *variation, bool widely) {
+  uint64_t draw = mix(mix(0, ++tuner->draws), 0) >> 16;
+  for (int i = 0; i < VARIATION_SEEDS; i++)
+    if (widely || draw % VARIATION_SEEDS == (uint64_t)i || (draw >> (8 + 2 * i) & 3) == 0)
+      variation->seeds[i] = (uint32_t)(mix(draw, (uint64_t)i) >> 32);
+}
+
+Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation) {
+  for (int repeats = 0; repeats < MOST_REPEATS; repeats++) {
+    int number = tuner->schedules.count;
+    if (number == tuner->most || bench_clock() > tuner->start + tuner->seconds) break;
+    Variation next = *variation;
+    // After a written schedule comes the autoscheduler's own choice.
+    if (!tuner->is_written || number > 1 || repeats) vary(tuner, &next, repeats > 2);
+    Compilation *c = compile_candidate(tuner, 0, &next, number);
+    bool is_wanted = c && c->status == STATUS_OK && is_new(tuner, c);
+    compilation_destroy(c);
+    c = is_wanted ? compile_candidate(tuner, outputs, &next, number) : NULL;
+    if (c && c->status == STATUS_OK) {
+      *variation = next;
+      return c;
+    }
+    tuner->schedules.count = number;
+    compilation_destroy(c);
+  }
+  return NULL;
+}
+
+bool tune_fail(const Text *problem) {
+  fprintf(stderr, "weft tune: %s\n", text_string(problem));
+  return false;
+}
+
+bool may_save_schedule(Tuner *tuner) {
+  Text problem = {&tuner->arena};
+  return (spares_sources(tuner->output, tuner->sources, &problem) &&
+          schedule_file_accepts(tuner->output, &tuner->target, &problem)) ||
+         tune_fail(&problem);
+}
+
+static bool try_saving(Tuner *tuner, const char *schedule) {
+  Text problem = {&tuner->arena};
+  NewFiles files = {0};
+  return (schedule_file_add(tuner->output, schedule, &files, &problem) &&
+          files_save(files.items, files.count, &problem)) ||
+         tune_fail(&problem);
+}
+
+bool save_schedule(Tuner *tuner, const char *schedule) {
+  if (try_saving(tuner, schedule)) return tuner->has_saved = true;
+  if (!tuner->has_saved) return false;
+  // The file was edited while the search ran. Neither that nor the search may be lost.
+  tuner->output = unused_path(&tuner->arena, arena_format(&tuner->arena, "%s.new", tuner->output));
+  fprintf(stderr, "weft tune: the result goes to %s instead\n", tuner->output);
+  return try_saving(tuner, schedule);
+}

@@ -1,0 +1,158 @@
+// Symbols and expressions.
+//
+// Expressions are immutable and interned: equal ones are the same pointer, and a `let` in the
+// source is just a shared node. Walk them as a graph, with a memo, never as a tree. The
+// constructors here build exactly what they are told; ir/simplify/simplify.h has ones that fold.
+#ifndef WEFT_IR_CORE_EXPR_H
+#define WEFT_IR_CORE_EXPR_H
+
+#include "ir/core/context.h"
+#include "ir/core/ops.h"
+#include "ir/core/type.h"
+
+typedef const struct ExprNode *Expr;
+typedef Vec(Expr) ExprList;
+typedef struct Func Func;
+typedef struct Stage Stage;
+
+// Inclusive bounds that are known at compile time. INT64_MIN and INT64_MAX mean none.
+typedef struct Range {
+  int64_t lo, hi;
+} Range;
+
+typedef enum Role {
+  ROLE_COORDINATE, // Dimension `dimension` of `func`.
+  ROLE_REDUCTION,  // An `over` variable.
+  ROLE_SCALAR,     // A scalar argument.
+  ROLE_MIN,        // The shape of the buffer argument `func` along `dimension`.
+  ROLE_EXTENT,
+  ROLE_STRIDE,
+  ROLE_LOOP,
+  ROLE_VALUE,      // Anything else that lowering names.
+  ROLE_BUFFER,     // The address of elements of type `element`, in `memory`.
+  ROLE_THREAD,     // In a kernel, the thread's i32 index along the axis `dimension`.
+  ROLE_BLOCK,      // Likewise the block's, with the launch's offset added.
+  ROLE_METADATA,   // The address of the pipeline's halide_filter_metadata_t.
+  ROLE_GPU_MODULE, // The address of its weft_gpu_module.
+} Role;
+
+typedef enum Memory {
+  MEMORY_AUTO, // In a schedule: not chosen.
+  MEMORY_HEAP, // On the host, or in a kernel the device's global memory.
+  MEMORY_STACK,
+  MEMORY_REGISTER, // To a back end the same as the stack: private to a call or a thread.
+  MEMORY_SHARED,
+  MEMORY_CONSTANT, // `data`. Needs no binding, on the host or in a kernel.
+} Memory;
+
+// A variable. Its identity is its address: `name` is for people, and need not be unique.
+typedef struct Symbol {
+  const char *name;
+  Type type;
+  Role role;
+  int id;
+  const Func *func;
+  int dimension;
+  // These two are set before the first expression is made of the symbol.
+  Range range;
+  int level; // How many loops enclose its binding. Sums put outer terms first, to be hoisted.
+  // Buffers, of which no two overlap:
+  Type element;
+  Memory memory;
+  bool holds_no_nan;
+  bool is_cold; // A thread's own, but too rarely touched to deserve registers.
+  const void *data;
+  size_t data_bytes;
+} Symbol;
+
+typedef Vec(Symbol *) SymbolList;
+
+// What an expression holds anywhere inside.
+enum {
+  HAS_CALL = 1,
+  HAS_LOAD = 2,
+  HAS_REQUIRE = 4,
+  HAS_LIKELY = 8,
+  HAS_FLOAT = 16,
+  HAS_COORDINATE = 32, // A coordinate or an `over` variable.
+  HAS_INDEX = 64,
+};
+
+struct ExprNode {
+  Op op;
+  Type type;
+  // On floats: as written, by IEEE 754, with no contraction or reassociation. Nothing else sets
+  // that mode, so under strict_float the front end marks every node.
+  bool strict;
+  union {
+    int element;   // OP_CALL: of a tuple.
+    int alignment; // OP_LOAD: of the first lane's address, in bytes; 0 for one lane's size.
+    Op combine;    // OP_REDUCE.
+  };
+  union {
+    int64_t integer; // OP_CONST, as type_wrap leaves it.
+    double real;     // OP_CONST, as type_round leaves it.
+    Symbol *symbol;
+    Func *func;
+    const char *message;
+    const int *picks; // OP_SHUFFLE: one for each lane of the result.
+  };
+  int count;
+  const Expr *args;
+  // Derived when the node is made:
+  unsigned id, hash; // Ids count up from 0, so operands have lower ones.
+  int depth, level;
+  unsigned has;
+  uint64_t symbols; // The union of symbol_bit over the symbols inside.
+  Range range;      // Of every lane of an integer or bool.
+};
+
+typedef struct ExprNode ExprNode;
+
+Symbol *symbol_new(Ir *ir, const char *name, Type type, Role role);
+Symbol *symbol_buffer(Ir *ir, const char *name, Type element, Memory memory);
+// A constant buffer. `data` is copied.
+Symbol *symbol_data(Ir *ir, const char *name, Type element, const void *data, size_t bytes);
+static inline uint64_t symbol_bit(const Symbol *s) { return (uint64_t)1 << (s->id & 63); }
+
+// The node with the fields of `shape` down to `args`, which are copied.
+Expr expr_intern(Ir *ir, const ExprNode *shape);
+
+// A constant of any type, or of a float type.
+Expr expr_int(Ir *ir, Type type, int64_t value);
+Expr expr_real(Ir *ir, Type type, double value);
+Expr expr_bool(Ir *ir, bool value);
+Expr expr_var(Ir *ir, Symbol *symbol);
+Expr expr_string(Ir *ir, const char *text);
+Expr expr_call(Ir *ir, Func *func, int element, const Expr *indices);
+Expr expr_load(Ir *ir, Type type, Symbol *buffer, Expr index, Expr predicate);
+Expr expr_shuffle(Ir *ir, const Expr *args, int count, const int *picks, int lanes);
+
+// Operations whose type follows from their operands'.
+Expr expr_op(Ir *ir, Op op, const Expr *args, int count, bool strict);
+Expr expr_op1(Ir *ir, Op op, Expr a);
+Expr expr_op2(Ir *ir, Op op, Expr a, Expr b);
+Expr expr_op3(Ir *ir, Op op, Expr a, Expr b, Expr c);
+// Those of RULE_CONVERT. The result has the operand's lanes.
+Expr expr_convert(Ir *ir, Op op, Type type, Expr a);
+// `e` with other operands of the same types.
+Expr expr_rebuild(Ir *ir, Expr e, const Expr *args);
+// The type of an operation that is not of RULE_CONVERT or RULE_OWN.
+Type expr_result_type(Op op, const Expr *args);
+
+static inline bool expr_is_const(Expr e) { return e->op == OP_CONST; }
+static inline bool expr_is_int(Expr e, int64_t value) {
+  return e->op == OP_CONST && !type_is_float(e->type) && e->integer == value;
+}
+static inline bool expr_is_true(Expr e) { return expr_is_int(e, 1); }
+static inline bool expr_is_false(Expr e) { return expr_is_int(e, 0); }
+
+// Appends the nodes of `e` that `seen` lacks, operands first, and adds them to it. If `has` is not
+// 0, leaves out the parts that have none of those bits.
+void expr_collect(Ir *ir, Expr e, unsigned has, Map *seen, ExprList *nodes);
+// Whether `e` mentions the variable or loads from the buffer.
+bool expr_uses(Ir *ir, Expr e, const Symbol *symbol);
+// Replaces nodes by what `replaced` maps them to, without simplifying. That map is also the memo.
+Expr expr_replace(Ir *ir, Expr e, Map *replaced);
+
+#endif

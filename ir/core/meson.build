@@ -1,0 +1,11 @@
+ir_sources += files(
+  'context.c',
+  'expr.c',
+  'ops.c',
+  'pipeline.c',
+  'print.c',
+  'print_stmt.c',
+  'stmt.c',
+  'type.c',
+  'validate.c',
+)

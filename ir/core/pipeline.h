@@ -1,0 +1,129 @@
+// A pipeline as the front end leaves it: typed functions of integer points, with templates, `fn`s,
+// `let`s and compile-time loops expanded, and every conversion written as a cast.
+#ifndef WEFT_IR_CORE_PIPELINE_H
+#define WEFT_IR_CORE_PIPELINE_H
+
+#include "ir/core/expr.h"
+#include "ir/schedule/schedule.h"
+
+// Buffers have at most 8; an inline reduction also has one for each enclosing `over` variable.
+enum { MAX_DIMENSIONS = 16 };
+
+// An `over` variable. Its i32 ends are made of constants, scalars and buffer shapes.
+typedef struct Over {
+  Symbol *var;
+  Expr begin, end;
+  bool reverse;
+  Pos pos;
+} Over;
+
+// Where a call is written, since the node itself is shared.
+typedef struct Use {
+  Expr call;
+  Pos pos;
+  const Pos *index_pos; // One for each operand, or null.
+} Use;
+
+// A definition or an update. Indices, here and in calls, are i32 or u32.
+struct Stage {
+  Func *func;
+  int index; // 0 for the definition, k + 1 for update k.
+  Pos pos;
+  // A dimension is pure if its entry is the variable of func->coordinates at that position, as all
+  // are in a definition. Other coordinates do not appear in the stage.
+  Expr left[MAX_DIMENSIONS];
+  ExprList values; // One for each element, all evaluated before any is stored. `+=` is spelled out.
+  Vec(Over) over;  // Innermost first.
+  Expr where;      // Or null.
+  bool merges;     // It combines the partial results of an `rfactor`.
+  Vec(Use) uses;
+  Nest nest;
+  Vec(Specialization) specializations; // The first whose condition holds replaces `nest`.
+};
+
+typedef struct Assertion {
+  Expr condition; // Of constants, scalars and buffer shapes.
+  const char *message;
+  Pos pos;
+} Assertion;
+
+// One dimension of a buffer argument. Shapes are i32. Expressions use the three symbols even where
+// the declaration fixes them, unless it fixes them to a constant.
+typedef struct Shape {
+  Symbol *min, *extent, *stride; // The stride is that of a tuple's first element.
+  Expr fixed_extent;             // Or null. With it, the min is 0.
+  Expr fixed_stride;             // Or null for any.
+  int64_t estimate;              // The typical extent, or 0.
+  // The algorithm uses its bounds, other than in an input's plain boundary condition. A call on a
+  // crop of the buffer may then give other values.
+  bool measured;
+} Shape;
+
+typedef enum FuncKind {
+  FUNC_PLAIN,
+  FUNC_INPUT,  // Has `shape` and no stages.
+  FUNC_OUTPUT, // Has `shape`. Other functions may read it, beyond the caller's buffer too.
+  // An inline reduction: a function of the variables that it mentions, called with just those. It
+  // has a definition (the empty value) and one update with pure dimensions alone.
+  FUNC_REDUCTION,
+} FuncKind;
+
+struct Func {
+  const char *name; // As a schedule names it: "g[2].short", "f.reduction(0)". Unique.
+  FuncKind kind;
+  Pos pos;
+  int id; // Unique in the pipeline, and below its `func_ids`. Storage that lowering adds has -1.
+  int dimensions;
+  Symbol *coordinates[MAX_DIMENSIONS]; // Of type i32, and this function's own.
+  Vec(Type) types;                     // More than one for a tuple.
+  Vec(Stage *) stages;
+  Shape *shape;
+  // What must hold if any point is needed: that a boundary condition's ranges are not empty.
+  Vec(Assertion) preconditions;
+  bool is_boundary;
+  Stage *owner; // FUNC_REDUCTION: the stage whose text holds it, however deeply.
+  // FUNC_REDUCTION: it reads, or holds a reduction that reads, the function that its owner is
+  // updating. It then sees that function as it is at that moment, and can only be inlined.
+  bool reads_owner;
+  Placement placement;
+};
+
+typedef Vec(Func *) FuncList;
+
+// An argument as declared. A tuple buffer is one C argument for each element.
+typedef struct Argument {
+  const char *name;
+  Pos pos;
+  Func *buffer;   // Or null, and then:
+  Symbol *scalar; // of ROLE_SCALAR,
+  Expr estimate;  // with a constant of its type, or null.
+} Argument;
+
+typedef struct Pipeline {
+  const char *name;
+  Pos pos;
+  Vec(Argument) arguments; // Inputs, then outputs.
+  // Inputs too. Each comes after those that it calls, except that a reduction with `reads_owner`
+  // comes before its owner. Some may be read by nothing.
+  FuncList funcs;
+  int func_ids;
+  Vec(Assertion) assertions;
+  bool strict_float;
+  bool wants_auto;                    // There is no schedule for the target, or it says `auto`.
+  Vec(struct Directive *) directives; // Those applied so far, in order.
+} Pipeline;
+
+// A function with fresh coordinates and no stages. It is not yet in `funcs`.
+Func *func_new(Ir *ir, Pipeline *pipeline, const char *name, FuncKind kind, Pos pos,
+               const char *const *coordinate_names, int dimensions);
+// Appends a stage with all dimensions pure and no values.
+Stage *func_add_stage(Ir *ir, Func *func, Pos pos);
+// Gives a finished stage its default loops: `over` variables innermost, then pure coordinates.
+void stage_init_nest(Ir *ir, Stage *stage);
+bool stage_is_pure(const Stage *stage, int dimension);
+// As a schedule names it: "f", "f.update(0)", or for the update of a reduction "f.reduction(0)".
+const char *stage_name(Ir *ir, const Stage *stage);
+// The distinct calls in a stage's indices, values and condition, inner ones first.
+ExprList stage_calls(Ir *ir, const Stage *stage);
+
+#endif

@@ -1,0 +1,333 @@
+// Prints statements as lines, each of which remembers the stage and the statement that it shows.
+#include "ir/core/printer.h"
+
+#include <string.h>
+
+// A line is broken beyond WIDTH columns, but keeps LEAST_ROOM however deeply it is indented.
+enum { WIDTH = 100, LEAST_ROOM = 64, STEP = 2, HANGING = 4 };
+
+// An entry of a map, and what to put back when its scope ends.
+typedef struct Undo {
+  Map *map;
+  const void *key, *value;
+} Undo;
+
+typedef struct Lister {
+  Printer p;
+  PrintedLines *lines;
+  PrintedLine line; // The one being written, but for its text.
+  Map namesakes;    // For each name, how many symbols in scope have it.
+  Vec(Undo) undo;
+} Lister;
+
+const char *loop_keyword(LoopKind kind) {
+  static const char *const words[] = {"for",       "parallel",   "vectorized", "unrolled",
+                                      "gpu_block", "gpu_thread", "gpu_lane"};
+  return words[kind];
+}
+
+const char *memory_keyword(Memory memory) {
+  static const char *const words[] = {"memory", "heap", "stack", "register", "shared", "constant"};
+  return words[memory];
+}
+
+enum { NO_BREAK = -1, BREAK_RANKS = 4 };
+
+// How tightly the text is joined across the space at `at`, from 0 up.
+static int break_rank(const char *at) {
+  static const struct {
+    const char *text;
+    int rank;
+  } joints[] = {{" = ", 0},  {" threads(", 0}, {" else ", 0}, {" in ", 0}, {" to ", 0},
+                {" if ", 0}, {" || ", 1},      {" && ", 1},   {" + ", 2},  {" - ", 2},
+                {" | ", 2},  {" & ", 2},       {" * ", 3},    {" / ", 3},  {" % ", 3}};
+  if (at[-1] == ',') return 0;
+  for (int i = 0; i < COUNT_OF(joints); i++)
+    if (!strncmp(at, joints[i].text, strlen(joints[i].text))) return joints[i].rank;
+  return NO_BREAK;
+}
+
+// The last of the loosest places to break `text` within `room`, or the first beyond it, or 0.
+static size_t best_break(const char *text, size_t room) {
+  size_t best = 0;
+  int depth = 0, best_cost = 0;
+  bool quoted = false;
+  for (size_t i = 1; text[i] && (i <= room || !best); i++) {
+    char before = text[i - 1];
+    quoted ^= before == '"';
+    if (quoted) continue;
+    depth += (before == '(' || before == '[') - (before == ')' || before == ']');
+    int rank = text[i] == ' ' && i >= room / 4 ? break_rank(text + i) : NO_BREAK;
+    if (rank == NO_BREAK || (best && depth * BREAK_RANKS + rank > best_cost)) continue;
+    best = i;
+    best_cost = depth * BREAK_RANKS + rank;
+  }
+  return best;
+}
+
+void print_line(Ir *ir, PrintedLines *lines, PrintedLine line) {
+  const char *rest = line.text;
+  for (int hanging = line.indent + HANGING;; line.indent = hanging) {
+    size_t room = WIDTH - line.indent > LEAST_ROOM ? (size_t)(WIDTH - line.indent) : LEAST_ROOM;
+    size_t cut = strnlen(rest, room + 1) > room ? best_break(rest, room) : 0;
+    line.text = cut ? arena_string(&ir->arena, rest, cut) : rest;
+    ir_push(ir, lines, line);
+    if (!cut) return;
+    rest += cut + 1;
+  }
+}
+
+void print_lines(Text *out, PrintedLines lines) {
+  vec_each (line, lines) text_format(out, "%*s%s\n", line->indent, "", line->text);
+}
+
+static void add(Lister *l, const char *text) { text_add(&l->p.out, text); }
+
+static void end_line(Lister *l) {
+  l->line.text = text_string(&l->p.out);
+  print_line(l->p.ir, l->lines, l->line);
+  l->p.out = (Text){&l->p.ir->arena};
+}
+
+static void put_in_scope(Lister *l, Map *map, const void *key, const void *value) {
+  ir_push(l->p.ir, &l->undo, {map, key, map_get(map, key)});
+  ir_put(l->p.ir, map, key, value);
+}
+
+static void leave_scope(Lister *l, int count) {
+  for (; l->undo.count > count; l->undo.count--) {
+    Undo undo = vec_last(l->undo);
+    ir_put(l->p.ir, undo.map, undo.key, undo.value);
+  }
+}
+
+// Unrolling makes several variables of one name. The second is written `name'2`.
+static const char *declare(Lister *l, const Symbol *symbol) {
+  const int *before = map_get(&l->namesakes, symbol->name);
+  int *count = ir_new(l->p.ir, int);
+  *count = before ? *before + 1 : 1;
+  put_in_scope(l, &l->namesakes, symbol->name, count);
+  if (before)
+    put_in_scope(l, &l->p.names, symbol, ir_format(l->p.ir, "%s'%d", symbol->name, *count));
+  return printer_symbol(&l->p, symbol);
+}
+
+static void define_shared(Lister *l, ExprList shared) {
+  vec_each (node, shared) {
+    put_in_scope(l, &l->p.names, *node, NULL);
+    printer_define(&l->p, *node);
+    end_line(l);
+  }
+}
+
+// A name lasts to the end of its block, unless a store could change its value.
+static void forget_loads(Lister *l, ExprList shared) {
+  vec_each (node, shared)
+    if ((*node)->has & HAS_LOAD) ir_put(l->p.ir, &l->p.names, *node, NULL);
+}
+
+// An address that is only there to be passed to the runtime.
+static bool is_plumbing(const Symbol *s) {
+  return (s->role == ROLE_BUFFER ? s->element : s->type).code == CODE_HANDLE;
+}
+
+static bool is_hidden(const Lister *l, const Stmt *s) {
+  if (!l->p.tidy) return false;
+  if (s->kind == STMT_LET) return stmt_expr(s, 0)->type.code == CODE_HANDLE;
+  if (s->kind == STMT_ALLOCATE) return is_plumbing(s->symbol);
+  if (s->kind != STMT_IF || !s->cold || !stmt_is_empty(s->children.items[1])) return false;
+  return stmt_body(s)->kind == STMT_RETURN && !expr_is_const(stmt_expr(stmt_body(s), 0));
+}
+
+static void add_call(Lister *l, const char *name, ExprList arguments) {
+  ExprList shown = {0};
+  vec_each (e, arguments) {
+    bool is_address = (*e)->op == OP_VAR ? (*e)->symbol->name && is_plumbing((*e)->symbol)
+                                         : (*e)->type.code == CODE_HANDLE;
+    if (!l->p.tidy || !is_address) ir_push(l->p.ir, &shown, *e);
+  }
+  text_format(&l->p.out, "%s(", name);
+  printer_list(&l->p, shown.items, shown.count);
+  add(l, ")");
+}
+
+static void add_shape(Lister *l, const Function *kernel) {
+  const int *threads = kernel->threads;
+  text_format(&l->p.out, " threads(%d", threads[0]);
+  if (threads[1] * threads[2] > 1) text_format(&l->p.out, ", %d, %d", threads[1], threads[2]);
+  text_format(&l->p.out, ") shared(%d)", kernel->shared_bytes);
+}
+
+static void add_allocation(Lister *l, const Stmt *s) {
+  text_format(&l->p.out, "allocate %s %s %s[",
+              s->on_device ? "device" : memory_keyword(s->symbol->memory),
+              type_name(s->symbol->element), declare(l, s->symbol));
+  printer_list(&l->p, s->exprs.items, s->exprs.count);
+  add(l, "]");
+}
+
+static void add_header(Lister *l, const Stmt *s) {
+  Printer *p = &l->p;
+  const Expr *e = s->exprs.items;
+  // The tidy form has no error codes.
+  if (stmt_binds(s) && (!p->tidy || s->kind == STMT_LET))
+    text_format(&p->out, "let %s = ", declare(l, s->symbol));
+  switch (s->kind) {
+  case STMT_LET: printer_expr(p, e[0]); break;
+  case STMT_FOR:
+    text_format(&p->out, "%s %s in ", loop_keyword(s->loop), printer_symbol(p, s->symbol));
+    printer_expr(p, e[FOR_BEGIN]);
+    add(l, "..");
+    printer_expr(p, e[FOR_END]);
+    break;
+  case STMT_IF:
+    add(l, "if ");
+    printer_expr(p, e[0]);
+    break;
+  case STMT_STORE:
+  case STMT_ATOMIC:
+    add(l, s->kind == STMT_ATOMIC ? "atomic " : s->async ? "async " : s->streams ? "stream " : "");
+    printer_access(p, s->symbol, e[STORE_INDEX], e[STORE_PREDICATE]);
+    text_format(&p->out, " %s= ", s->kind == STMT_ATOMIC ? op_info(s->op)->spelling : "");
+    printer_expr(p, e[STORE_VALUE]);
+    break;
+  case STMT_ALLOCATE: add_allocation(l, s); break;
+  case STMT_PRODUCE:
+    text_format(&p->out, "produce %s", s->stage ? stage_name(p->ir, s->stage) : s->func->name);
+    break;
+  case STMT_CALL: add_call(l, s->name, s->exprs); break;
+  case STMT_INVOKE:
+  case STMT_PARALLEL:
+  case STMT_LAUNCH:
+    add(l, s->kind == STMT_PARALLEL ? "parallel " : s->kind == STMT_LAUNCH ? "launch " : "");
+    add_call(l, s->function->name, s->exprs);
+    break;
+  case STMT_RETURN:
+    add(l, "return ");
+    printer_expr(p, e[0]);
+    break;
+  case STMT_FINALLY: add(l, "try"); break;
+  case STMT_FAIL: text_format(&p->out, "fail %s", print_quoted(p->ir, s->name)); break;
+  case STMT_BARRIER: add(l, "barrier"); break;
+  case STMT_PREFETCH:
+    add(l, "prefetch ");
+    printer_access(p, s->symbol, e[0], NULL);
+    break;
+  case STMT_ASYNC_COMMIT: add(l, "async_commit"); break;
+  case STMT_ASYNC_WAIT: text_format(&p->out, "async_wait(%d)", s->offset); break;
+  case STMT_BLOCK: break;
+  }
+}
+
+static void add_stmt(Lister *l, const Stmt *s);
+
+static void open_body(Lister *l, bool is_rare) {
+  add(l, is_rare ? " {  # rare" : " {");
+  end_line(l);
+  l->line.indent += STEP;
+}
+
+static void add_body(Lister *l, const Stmt *body) {
+  int scope = l->undo.count;
+  add_stmt(l, body);
+  leave_scope(l, scope);
+  l->line.indent -= STEP;
+  add(l, "}");
+}
+
+// The kernel in place of its launch, after the values that the host works out for it.
+static void add_kernel_in_place(Lister *l, const Stmt *launch) {
+  const Function *kernel = launch->function;
+  text_format(&l->p.out, "launch %s blocks(", kernel->name);
+  printer_list(&l->p, launch->exprs.items + LAUNCH_BLOCKS, 3);
+  add(l, ")");
+  add_shape(l, kernel);
+  open_body(l, false);
+  for (int i = 0; i < kernel->parameters.count; i++) {
+    const Symbol *parameter = kernel->parameters.items[i];
+    Expr value = printer_shown(&l->p, stmt_expr(launch, LAUNCH_ARGUMENTS + i));
+    if (value->op == OP_VAR) {
+      put_in_scope(l, &l->p.names, parameter, printer_symbol(&l->p, value->symbol));
+      continue;
+    }
+    text_format(&l->p.out, "let %s = ", parameter->name);
+    printer_expr(&l->p, value);
+    add(l, "  # on the host");
+    end_line(l);
+  }
+  add_body(l, kernel->body);
+  end_line(l);
+}
+
+// A cold `if` is not rare itself, only what it guards.
+static bool is_rare_branch(const Stmt *s) { return s->cold && s->kind != STMT_IF; }
+
+static void add_own_lines(Lister *l, const Stmt *s) {
+  ExprList shared = printer_shared(&l->p, s->exprs.items, s->exprs.count);
+  define_shared(l, shared);
+  if (s->kind == STMT_LAUNCH && l->p.tidy) {
+    add_kernel_in_place(l, s);
+    return;
+  }
+  add_header(l, s);
+  forget_loads(l, shared);
+  if (s->children.count && !(s->kind == STMT_ALLOCATE && l->p.tidy)) {
+    open_body(l, s->cold || (s->kind == STMT_IF && is_rare_branch(stmt_body(s))));
+    add_body(l, stmt_body(s));
+  }
+  if (s->children.count > 1 && !stmt_is_empty(s->children.items[1])) {
+    add(l, s->kind == STMT_IF ? " else" : " finally");
+    open_body(l, is_rare_branch(s->children.items[1]));
+    add_body(l, s->children.items[1]);
+  }
+  end_line(l);
+}
+
+static void add_stmt(Lister *l, const Stmt *s) {
+  PrintedLine outer = l->line;
+  int scope = l->undo.count;
+  bool is_group = s->kind == STMT_BLOCK || (l->p.tidy && s->kind == STMT_FINALLY);
+  if (!is_group && !is_hidden(l, s)) {
+    const Func *stored = s->kind == STMT_ALLOCATE ? s->symbol->func : NULL;
+    if (s->stage) l->line.stage = s->stage;
+    if (stored && stored->stages.count) l->line.stage = stored->stages.items[0];
+    l->line.pos = s->pos;
+    l->line.mark = s->mark;
+    add_own_lines(l, s);
+    l->line = outer;
+  }
+  // In the tidy form a buffer lasts to the end of the block, like a let.
+  if (is_group || (s->kind == STMT_ALLOCATE && l->p.tidy))
+    vec_each (child, s->children) add_stmt(l, *child);
+  if (s->children.count) leave_scope(l, scope);
+}
+
+void print_tidy_stmt(Ir *ir, PrintedLines *lines, const Stmt *s, int indent) {
+  add_stmt(&(Lister){{ir, true, {&ir->arena}}, lines, {.indent = indent}}, s);
+}
+
+static void add_function(Ir *ir, PrintedLines *lines, const Function *f) {
+  if (!f || !f->body) return;
+  Lister l = {{ir, false, {&ir->arena}}, lines, {.stage = f->stage}};
+  text_format(&l.p.out, "%s %s(", f->kind == FUNCTION_KERNEL ? "kernel" : "function", f->name);
+  vec_each (parameter, f->parameters)
+    text_format(&l.p.out, "%s%s", parameter == f->parameters.items ? "" : ", ", (*parameter)->name);
+  add(&l, ")");
+  if (f->kind == FUNCTION_KERNEL) add_shape(&l, f);
+  open_body(&l, false);
+  add_body(&l, f->body);
+  end_line(&l);
+  ir_push(ir, lines, {""});
+}
+
+void print_module_lines(Ir *ir, PrintedLines *lines, const Module *module) {
+  add_function(ir, lines, module->entry);
+  vec_each (f, module->host) add_function(ir, lines, *f);
+  vec_each (f, module->kernels) add_function(ir, lines, *f);
+}
+
+void print_module(Ir *ir, Text *out, const Module *module) {
+  PrintedLines lines = {0};
+  print_module_lines(ir, &lines, module);
+  print_lines(out, lines);
+}

@@ -1,0 +1,92 @@
+// Schedule directives as data. Written schedules, automatic ones and the fuzzer's all go through
+// directive_apply and schedule_finish, which between them refuse whatever could change a result.
+//
+//   directive_apply(ir, pipeline, target, &(Directive){DIRECTIVE_SPLIT, .stage = stage,
+//                   .names = {"x", "xo", "xi"}, .values = {expr_int(ir, TYPE_I32, 8)}});
+#ifndef WEFT_IR_SCHEDULE_DIRECTIVE_H
+#define WEFT_IR_SCHEDULE_DIRECTIVE_H
+
+#include "ir/core/pipeline.h"
+#include "ir/target/target.h"
+
+enum { MAX_LOOPS = 40, MAX_GPU_THREADS = 1024 };
+
+// Beside each are its `names`; its `values`; and any other field that it reads.
+typedef enum DirectiveKind {
+  // On the loops of `stage`. Those that split also read `tail`.
+  DIRECTIVE_SPLIT,     // whole, outer, inner; factor
+  DIRECTIVE_FUSE,      // inner, outer, both
+  DIRECTIVE_REORDER,   // loops, innermost first
+  DIRECTIVE_TILE,      // 1 to 3 loops, optionally as many outer, as many inner; as many factors
+  DIRECTIVE_GPU_TILE,  // likewise
+  DIRECTIVE_VECTORIZE, // loop; optionally a factor
+  DIRECTIVE_UNROLL,
+  DIRECTIVE_PARALLEL,
+  DIRECTIVE_GPU_BLOCKS, // 1 to 3 loops
+  DIRECTIVE_GPU_THREADS,
+  DIRECTIVE_GPU_LANES, // loop
+  DIRECTIVE_GPU_SINGLE_THREAD,
+  DIRECTIVE_ATOMIC,
+  DIRECTIVE_PREFETCH,   // at, from; constant; `buffer`
+  DIRECTIVE_SPECIALIZE, // ; condition
+  DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`
+  // On `func`.
+  DIRECTIVE_IN, // ; ; `result`, and `other`, the one reader, or null for all
+  DIRECTIVE_COMPUTE_ROOT,
+  DIRECTIVE_COMPUTE_INLINE,
+  DIRECTIVE_COMPUTE_AT, // loop; ; `other`
+  DIRECTIVE_STORE_ROOT,
+  DIRECTIVE_STORE_AT,             // loop; ; `other`
+  DIRECTIVE_HOIST_STORAGE,        // loop; ; `other`
+  DIRECTIVE_BOUND,                // dimension; min, extent
+  DIRECTIVE_ALIGN_BOUNDS,         // dimension; constant
+  DIRECTIVE_FOLD_STORAGE,         // dimension; constant
+  DIRECTIVE_ALIGN_STORAGE,        // dimension; constant
+  DIRECTIVE_DEINTERLEAVE_STORAGE, // dimension; constant
+  DIRECTIVE_REORDER_STORAGE,      // dimensions, innermost first
+  DIRECTIVE_STORE_IN,             // ; ; `memory`
+  DIRECTIVE_RING_BUFFER,          // ; constant
+  DIRECTIVE_COUNT
+} DirectiveKind;
+
+typedef struct Directive {
+  DirectiveKind kind;
+  Pos pos;
+  // Either will do. A function stands for its definition, or an inline reduction for its update
+  // (whose loops over coordinates its definition copies).
+  Func *func;
+  Stage *stage;
+  const struct Directive *within;   // The applied `specialize` whose version this is for, or null.
+  const char *names[MAX_LOOPS + 1]; // Up to the first null.
+  Expr values[3];                   // Likewise. Numbers are i32.
+  Tail tail;
+  Memory memory;
+  // As in source, a definition stands for its function: for a level, the last stage with the loop.
+  Stage *other;
+  const Func *buffer;
+  const char *result; // The new function's name, or null to have one made up.
+  const char *reason; // Printed as a comment, or null.
+  Func *made;         // Set when it is applied: the new function.
+} Directive;
+
+// Checks a directive, applies it, and returns the copy that pipeline->directives now holds. An
+// error escapes, and leaves the pipeline as it was.
+const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *target,
+                                 const Directive *directive);
+
+// Gives defaults to what no directive decided, and checks what depends on the whole schedule.
+// Escapes once it has reported every error. Call it once.
+void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target);
+
+// The loops of an update's nest that are over coordinates alone. `in_kernel` is of its place.
+Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_kernel);
+
+// The directives as a `schedule` block, which the front end reads back to the same schedule.
+void schedule_print(Ir *ir, const Pipeline *pipeline, const Target *target, Text *out);
+
+// Spellings in source. Those of TAIL_AUTO and MEMORY_AUTO are null.
+const char *directive_name(DirectiveKind kind);
+const char *tail_name(Tail tail);
+const char *memory_name(Memory memory);
+
+#endif

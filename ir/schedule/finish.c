@@ -1,0 +1,267 @@
+// Completes a schedule: resolves the levels that directives named, places the functions that they
+// left alone, and checks each function after all those that read it.
+#include "ir/schedule/internal.h"
+
+enum { MAX_REPORTED = 20 };
+
+typedef Vec(Stage *) StageList;
+
+typedef struct Notes {
+  StageList readers;       // Of other functions that an output needs.
+  const Directive *shaped; // The first that needs the function to have loops or storage.
+  const Func *guest;       // One that is placed in its loops.
+  const Func *visitor;     // The last function whose readers were sought through this one.
+  bool live, failed, warned;
+} Notes;
+
+typedef struct Finish {
+  Ir *ir;
+  Pipeline *pipeline;
+  Notes *notes; // By function id.
+  Func *func;   // The one in hand.
+} Finish;
+
+static Notes *notes_of(const Finish *f, const Func *func) { return &f->notes[func->id]; }
+
+static void find_readers(Finish *f) {
+  for (int i = f->pipeline->funcs.count - 1; i >= 0; i--) {
+    Func *func = f->pipeline->funcs.items[i];
+    notes_of(f, func)->live = func->kind == FUNC_OUTPUT || notes_of(f, func)->readers.count;
+    vec_each (stage, func->stages) {
+      ExprList calls = notes_of(f, func)->live ? stage_calls(f->ir, *stage) : (ExprList){0};
+      vec_each (call, calls) {
+        const Func *callee = (*call)->func;
+        StageList *readers = &notes_of(f, callee)->readers;
+        if (callee == func || (func->reads_owner && callee == func->owner->func)) continue;
+        if (!readers->count || vec_last(*readers) != *stage) ir_push(f->ir, readers, *stage);
+      }
+    }
+  }
+}
+
+// The stages that read `func` once everything inline has been inlined.
+static StageList final_readers(const Finish *f, const Func *func) {
+  StageList found = {0};
+  Vec(const Func *) pending = {0};
+  ir_push(f->ir, &pending, func);
+  while (pending.count) {
+    const Func *next = pending.items[--pending.count];
+    vec_each (reader, notes_of(f, next)->readers) {
+      Notes *notes = notes_of(f, (*reader)->func);
+      if (notes->failed) diag_escape(&f->ir->diag);
+      if ((*reader)->func->placement.compute.kind != LEVEL_INLINE)
+        ir_push(f->ir, &found, *reader);
+      else if (notes->visitor != func)
+        ir_push(f->ir, &pending, (*reader)->func);
+      notes->visitor = func;
+    }
+  }
+  return found;
+}
+
+static bool has_loop(const Stage *stage, const char *name, bool in_every_version) {
+  const Nest *nest;
+  for (int n = 0; (nest = stage_nest(stage, n)); n++)
+    if ((nest_find(nest, name) >= 0) != in_every_version) return !in_every_version;
+  return in_every_version;
+}
+
+// A function's last stage that has the loop; failing that, its last inline reduction that does.
+static Stage *stage_with_loop(const Finish *f, const Func *host, const char *loop) {
+  for (int i = host->stages.count - 1; i >= 0; i--)
+    if (has_loop(host->stages.items[i], loop, false)) return host->stages.items[i];
+  for (int i = f->pipeline->funcs.count - 1; i >= 0; i--) {
+    const Func *func = f->pipeline->funcs.items[i];
+    if (func != f->func && func->owner && func->owner->func == host &&
+        has_loop(func->stages.items[1], loop, false))
+      return func->stages.items[1];
+  }
+  return vec_last(host->stages);
+}
+
+static void resolve_level(const Finish *f, Level *level) {
+  if (level->kind != LEVEL_LOOP) return;
+  if (!level->stage->index) level->stage = stage_with_loop(f, level->stage->func, level->loop);
+  const Stage *stage = level->stage;
+  if (!has_loop(stage, level->loop, false))
+    nest_expect(f->ir, stage, &stage->nest, level->loop, level->pos);
+  if (!has_loop(stage, level->loop, true))
+    ir_error(f->ir, level->pos,
+             "only some specialisations of '%s' have a loop '%s', and '%s' needs it in all of them",
+             stage_name(f->ir, stage), level->loop, f->func->name);
+  if (notes_of(f, f->func)->live) notes_of(f, stage->func)->guest = f->func;
+}
+
+static void resolve_levels(void *data) {
+  const Finish *f = data;
+  resolve_level(f, &f->func->placement.compute);
+  resolve_level(f, &f->func->placement.store);
+  resolve_level(f, &f->func->placement.hoist);
+}
+
+static bool is_in_vector(const Stage *stage, const char *name) {
+  const Nest *nest;
+  for (int n = 0; (nest = stage_nest(stage, n)); n++)
+    for (int i = nest_find(nest, name); i < nest->loops.count; i++)
+      if (nest->loops.items[i].kind == LOOP_VECTOR) return true;
+  return false;
+}
+
+// A reduction that needs loops of its own gets them as far in as they can go.
+static Level level_for_reduction(const Finish *f, Pos pos) {
+  StageList readers = final_readers(f, f->func);
+  Stage *stage = readers.items[0];
+  vec_each (other, readers)
+    if (*other != stage)
+      ir_error(f->ir, pos,
+               "'%s' is inlined into both '%s' and '%s', so say where its loops go, with "
+               "compute_at or compute_root",
+               f->func->name, stage_name(f->ir, stage), stage_name(f->ir, *other));
+  vec_each (loop, stage->nest.loops)
+    if (has_loop(stage, loop_name(loop), true) && !is_in_vector(stage, loop_name(loop)))
+      return (Level){LEVEL_LOOP, stage, loop_name(loop), pos};
+  Level level = stage->func->placement.compute;
+  level.pos = pos;
+  return level;
+}
+
+static Level default_level(const Finish *f) {
+  const Func *func = f->func;
+  const Notes *notes = notes_of(f, func);
+  if (func->kind == FUNC_REDUCTION) {
+    if (!notes->live || func->reads_owner || (!notes->shaped && !notes->guest))
+      return (Level){LEVEL_INLINE};
+    return level_for_reduction(f, notes->shaped ? notes->shaped->pos
+                                                : notes->guest->placement.compute.pos);
+  }
+  if (func->kind != FUNC_OUTPUT && func->stages.count == 1) return (Level){LEVEL_INLINE};
+  if (func->kind != FUNC_OUTPUT && notes->live && !func->placement.mentioned)
+    ir_warn(f->ir, func->pos,
+            "the schedule does not mention '%s', which has updates, so it is computed at root; say "
+            "so with %s.compute_root()",
+            func->name, func->name);
+  return (Level){LEVEL_ROOT, .pos = func->pos};
+}
+
+Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_kernel) {
+  Map facts = nest_facts(ir, update, nest);
+  Nest result = {.single_thread = nest->single_thread};
+  SymbolList unfused = {0};
+  bool on_gpu = false;
+  vec_each (split, nest->splits) {
+    if (((const LoopFacts *)map_get(&facts, split->whole))->roots == ROOT_COORDINATE)
+      ir_push(ir, &result.splits, *split);
+    else if (split->fuse)
+      for (int i = 0; i < 2; i++) ir_push(ir, &unfused, i ? split->outer : split->inner);
+  }
+  vec_each (var, unfused)
+    if (((const LoopFacts *)map_get(&facts, *var))->roots == ROOT_COORDINATE)
+      ir_push(ir, &result.loops, (Loop){*var});
+  vec_each (loop, nest->loops) {
+    on_gpu |= (KIND(loop->kind) & IN_KERNEL) != 0;
+    if (((const LoopFacts *)map_get(&facts, loop->var))->roots == ROOT_COORDINATE)
+      ir_push(ir, &result.loops, *loop);
+  }
+  result.single_thread |= on_gpu && !in_kernel && !result.loops.count;
+  return result;
+}
+
+// No directive can name the stage that starts a reduction, so it follows the one that they can.
+static void mirror_update(Ir *ir, const Func *func, bool in_kernel) {
+  Stage *first = func->stages.items[0];
+  const Stage *update = func->stages.items[1];
+  first->nest = coordinate_loops(ir, update, &update->nest, in_kernel);
+  vec_each (s, update->specializations)
+    ir_push(
+        ir, &first->specializations,
+        (Specialization){s->condition, coordinate_loops(ir, update, &s->nest, in_kernel), s->pos});
+}
+
+static void check_host(const Finish *f, Level level) {
+  if (level.kind != LEVEL_LOOP) return;
+  const Func *host = level.stage->func;
+  if (notes_of(f, host)->failed) diag_escape(&f->ir->diag);
+  if (host->placement.compute.kind != LEVEL_INLINE) return;
+  ir_error(f->ir, level.pos,
+           "'%s' is placed in a loop of '%s', which is inlined and so has none; %s", f->func->name,
+           host->name,
+           host->reads_owner ? "it must be, as it reads the function being updated"
+                             : "give that a compute_root() or a compute_at()");
+}
+
+static void check_readers(const Finish *f) {
+  Level level = f->func->placement.compute;
+  StageList readers = level.kind == LEVEL_LOOP ? final_readers(f, f->func) : (StageList){0};
+  vec_each (reader, readers)
+    if (!level_encloses_stage(level, *reader))
+      ir_error(
+          f->ir, level.pos,
+          "'%s' is computed at %s, but '%s' reads it outside that loop; compute it further out",
+          f->func->name, level_name(f->ir, level), stage_name(f->ir, *reader));
+}
+
+static void finish_func(void *data) {
+  const Finish *f = data;
+  Func *func = f->func;
+  Placement *p = &func->placement;
+  const Notes *notes = notes_of(f, func);
+  // Nothing needs it, so it has no place to be right or wrong about.
+  if (!notes->live) p->compute = p->store = p->hoist = (Level){LEVEL_UNSET};
+  if (p->compute.kind == LEVEL_UNSET) p->compute = default_level(f);
+  if (p->compute.kind == LEVEL_INLINE) {
+    if (notes->shaped && notes->live)
+      ir_error(f->ir, notes->shaped->pos,
+               "'%s' is inlined, so it has no loops or storage for '%s'; give it a compute_root() "
+               "or a compute_at()",
+               func->name, directive_name(notes->shaped->kind));
+    return;
+  }
+  if (p->store.kind == LEVEL_UNSET) p->store = p->compute;
+  if (p->hoist.kind == LEVEL_UNSET) p->hoist = p->store;
+  if (!notes->live) return;
+  check_host(f, p->compute);
+  check_host(f, p->store);
+  check_host(f, p->hoist);
+  check_readers(f);
+  expect_legal_storage(f->ir, func);
+  unsigned around = levels_between(p->compute, (Level){LEVEL_ROOT}).kinds;
+  vec_each (stage, func->stages) {
+    expect_no_races(f->ir, *stage);
+    expect_legal_prefetches(f->ir, *stage);
+    expect_legal_nesting(f->ir, *stage, around);
+  }
+  if (func->kind == FUNC_REDUCTION) mirror_update(f->ir, func, around & IN_KERNEL);
+}
+
+// Readers come first, so that a function's surroundings are settled before it is.
+static int for_each_func(Finish *f, void (*work)(void *), int failures) {
+  for (int i = f->pipeline->funcs.count - 1; i >= 0 && failures < MAX_REPORTED; i--) {
+    f->func = f->pipeline->funcs.items[i];
+    Notes *notes = notes_of(f, f->func);
+    if (f->func->kind == FUNC_INPUT) continue;
+    if (!notes->failed && !diag_try(&f->ir->diag, work, f)) {
+      notes->failed = true;
+      failures++;
+    }
+    if (notes->failed) f->func->placement.compute = (Level){LEVEL_ROOT};
+  }
+  return failures;
+}
+
+void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
+  (void)target; // Each directive has been checked against it, and the limits are the same on all.
+  Finish f = {ir, pipeline, ir_array(ir, Notes, pipeline->func_ids)};
+  find_readers(&f);
+  vec_each (item, pipeline->directives) {
+    const Directive *d = *item;
+    Notes *notes = notes_of(&f, d->func);
+    bool shapes = d->kind < DIRECTIVE_RFACTOR || d->kind > DIRECTIVE_COMPUTE_AT;
+    if (shapes && !notes->shaped) notes->shaped = d;
+    if (!notes->live && d->func->kind != FUNC_INPUT && !notes->warned && d->pos.source) {
+      ir_warn(ir, d->pos, "no output needs '%s', so it is never computed", d->func->name);
+      notes->warned = true;
+    }
+  }
+  if (for_each_func(&f, finish_func, for_each_func(&f, resolve_levels, 0))) diag_escape(&ir->diag);
+  pipeline->wants_auto = false;
+}

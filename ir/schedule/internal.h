@@ -1,0 +1,94 @@
+// What the files of this folder share.
+#ifndef WEFT_IR_SCHEDULE_INTERNAL_H
+#define WEFT_IR_SCHEDULE_INTERNAL_H
+
+#include "ir/schedule/directive.h"
+
+// nests.c: questions about a stage's loops.
+
+// In `roots`, beside a bit for each `over` variable.
+#define ROOT_COORDINATE ((uint64_t)1 << 63)
+
+typedef struct LoopFacts {
+  uint64_t roots; // What it was split or fused from.
+  int64_t extent; // If that is constant; else -1.
+} LoopFacts;
+
+// From each symbol that is or was a loop of the nest to its LoopFacts.
+Map nest_facts(Ir *ir, const Stage *stage, const Nest *nest);
+// The roots whose iterations may touch the same points, and so have an order.
+uint64_t ordered_roots(Ir *ir, const Stage *stage);
+Nest nest_copy(Ir *ir, const Nest *nest);
+// The loop's position, or -1.
+int nest_find(const Nest *nest, const char *name);
+// Likewise, but it is an error if there is none.
+int nest_expect(Ir *ir, const Stage *stage, const Nest *nest, const char *name, Pos pos);
+// `name`, with a suffix if a loop has it.
+const char *nest_fresh_name(Ir *ir, const Nest *nest, const char *name);
+// A stage's own nest, and then those of its specialisations; null after the last.
+const Nest *stage_nest(const Stage *stage, int index);
+const char *loop_kind_name(LoopKind kind);
+// Says why an update has no accumulations.
+const char *why_not_associative(Ir *ir, const Stage *stage);
+
+// apply.c: the directive's first value, which must be one.
+int positive_constant(Ir *ir, const Directive *d);
+
+// loops.c
+void apply_to_loops(Ir *ir, const Directive *d);
+
+// staging.c and rfactor.c: these return the new function, and share the rest.
+Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);
+Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d);
+const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, const char *suffix);
+// Puts `func` next to `neighbour` in the pipeline's order.
+void insert_func(Ir *ir, Pipeline *pipeline, Func *func, const Func *neighbour, bool after);
+// Applies expr_replace to everything that a stage evaluates.
+void stage_replace(Ir *ir, Stage *stage, Map *replaced);
+
+// levels.c: what encloses a place in the loop nest.
+
+// A set of loop kinds, with a bit for gpu_single_thread.
+#define KIND(kind) (1U << (kind))
+enum {
+  IN_SINGLE_THREAD = KIND(LOOP_GPU_LANE + 1),
+  IN_THREAD = KIND(LOOP_GPU_THREAD) | KIND(LOOP_GPU_LANE) | IN_SINGLE_THREAD,
+  IN_KERNEL = KIND(LOOP_GPU_BLOCK) | IN_THREAD,
+};
+
+typedef struct Between {
+  bool encloses;
+  unsigned kinds;     // Of the loops that are inside the outer level and around the inner one.
+  int count;          // Of those loops, over all specialisations.
+  const Loop *spread; // One of them whose iterations run at the same time, if any.
+} Between;
+
+// The functions on the way have their compute levels.
+Between levels_between(Level inner, Level outer);
+// Likewise from the innermost point of a stage.
+bool level_encloses_stage(Level level, const Stage *stage);
+// "the root", "loop 'x' of 'f'".
+const char *level_name(Ir *ir, Level level);
+
+// legality.c
+void expect_no_races(Ir *ir, const Stage *stage);
+// `around` is the kinds of the loops that enclose the stage.
+void expect_legal_nesting(Ir *ir, const Stage *stage, unsigned around);
+void expect_legal_prefetches(Ir *ir, const Stage *stage);
+void expect_legal_storage(Ir *ir, const Func *func);
+
+static inline int name_count(const Directive *d) {
+  int count = 0;
+  while (count < MAX_LOOPS && d->names[count]) count++;
+  return count;
+}
+
+static inline int value_count(const Directive *d) {
+  int count = 0;
+  while (count < COUNT_OF(d->values) && d->values[count]) count++;
+  return count;
+}
+
+static inline bool is_for_stage(DirectiveKind kind) { return kind <= DIRECTIVE_RFACTOR; }
+
+#endif

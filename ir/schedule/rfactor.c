@@ -1,0 +1,389 @@
+// `rfactor`: turns loops of an associative update into dimensions of a function of partial
+// results, which the update then merges.
+//
+//   f() += g(i, j) over i, j   ->   p(u) = 0;  p(u) += g(i, u) over i;  f() += p(j) over j
+//
+// Splits and fuses of `over` variables become arithmetic, with a `where` for their tails.
+#include "ir/analysis/range.h"
+#include "ir/schedule/internal.h"
+#include "ir/schedule/updates.h"
+
+#include "ir/simplify/fold.h"
+
+#include <string.h>
+
+typedef struct Factoring {
+  Ir *ir;
+  const Directive *d;
+  Stage *stage;
+  const Accumulation *sums; // Or null, and then:
+  Contest contest;
+  bool breaks_ties; // Partial results interleave, so the merge compares their positions.
+  Map facts;
+  int dimension[MAX_LOOPS]; // For each loop that is factored, the one that it becomes; else -1.
+  Map extents, offsets;     // From each symbol that is or was a loop over `over` variables.
+  Func *partial;
+  Stage *update; // The partial function's.
+  Stage merge;   // The new `over` list and nest of `stage`.
+  Expr guard;
+} Factoring;
+
+static uint64_t roots_of(const Factoring *f, const Symbol *var) {
+  return ((const LoopFacts *)map_get(&f->facts, var))->roots;
+}
+
+static Expr number(const Factoring *f, int64_t n) { return expr_int(f->ir, TYPE_I32, n); }
+
+static Expr binary(const Factoring *f, Op op, Expr a, Expr b) {
+  if (op == OP_ADD && expr_is_int(a, 0)) return b;
+  if (op == OP_SUB && expr_is_int(b, 0)) return a;
+  Expr e = expr_op2(f->ir, op, a, b), folded = fold_constants(f->ir, e);
+  return folded ? folded : e;
+}
+
+static Expr conjoin(Ir *ir, Expr a, Expr b) {
+  if (!a || !b) return a ? a : b;
+  return expr_op2(ir, OP_AND, a, b);
+}
+
+// `likely` tells lowering that this is a tail, whose varying side it can cut to the other.
+static void guard(Factoring *f, Op op, Expr a, Expr b) {
+  f->guard = conjoin(f->ir, f->guard, expr_op1(f->ir, OP_LIKELY, expr_op2(f->ir, op, a, b)));
+}
+
+// Whether the elements before the key are the `over` variables, as an inline argmin's are.
+static bool records_position(const Factoring *f) {
+  const Stage *stage = f->stage;
+  if (stage->func->kind != FUNC_REDUCTION || f->contest.key != stage->over.count) return false;
+  for (int i = 0; i < stage->over.count; i++)
+    if (f->contest.candidates[i] != expr_var(f->ir, stage->over.items[i].var)) return false;
+  return true;
+}
+
+static void choose_loops(Factoring *f) {
+  Ir *ir = f->ir;
+  const Directive *d = f->d;
+  const Nest *nest = &f->stage->nest;
+  const char *name = stage_name(ir, f->stage);
+  int count = name_count(d);
+  if (count % 2) ir_error(ir, d->pos, "'rfactor' takes pairs of a loop and a new dimension's name");
+  for (int i = 0; i < MAX_LOOPS; i++) f->dimension[i] = -1;
+  for (int i = 0; i < count; i += 2) {
+    int at = nest_expect(ir, f->stage, nest, d->names[i], d->pos);
+    if (roots_of(f, nest->loops.items[at].var) & ROOT_COORDINATE)
+      ir_error(ir, d->pos, "'rfactor' takes a loop over an 'over' variable, and '%s' is not one",
+               d->names[i]);
+    if (f->dimension[at] >= 0) ir_error(ir, d->pos, "the loop '%s' is named twice", d->names[i]);
+    f->dimension[at] = f->stage->func->dimensions + i / 2;
+  }
+  bool seen_factored = false;
+  for (int at = 0; at < nest->loops.count; at++) {
+    const Loop *loop = &nest->loops.items[at];
+    uint64_t roots = roots_of(f, loop->var);
+    if ((roots & ROOT_COORDINATE) && roots != ROOT_COORDINATE)
+      ir_error(ir, d->pos,
+               "'rfactor' must come before '%s' is fused from a coordinate and an "
+               "'over' variable",
+               loop_name(loop));
+    seen_factored |= f->dimension[at] >= 0;
+    if (f->sums || !seen_factored || f->dimension[at] >= 0 || roots == ROOT_COORDINATE) continue;
+    f->breaks_ties = true;
+    if (!records_position(f))
+      ir_error(ir, d->pos,
+               "'%s' keeps the first of equal values, so 'rfactor' can take only its outermost "
+               "'over' loops, and '%s' is outside",
+               name, loop_name(loop));
+  }
+}
+
+static void make_partial(Factoring *f, Pipeline *pipeline) {
+  const Directive *d = f->d;
+  const Func *func = f->stage->func;
+  const char *names[MAX_DIMENSIONS + MAX_LOOPS];
+  int count = 0;
+  for (; count < func->dimensions; count++) names[count] = func->coordinates[count]->name;
+  for (int i = 1; i < name_count(d); i += 2) {
+    int at = nest_find(&f->stage->nest, d->names[i]);
+    bool clashes = at >= 0 && f->dimension[at] < 0;
+    for (int other = 0; other < count; other++) clashes |= !strcmp(names[other], d->names[i]);
+    if (clashes)
+      ir_error(f->ir, d->pos, "'%s' already has a loop or a dimension called '%s'",
+               stage_name(f->ir, f->stage), d->names[i]);
+    names[count++] = d->names[i];
+  }
+  f->partial = func_new(f->ir, pipeline, result_name(f->ir, pipeline, d, "partial"), FUNC_PLAIN,
+                        d->pos, names, count);
+  vec_each (type, func->types) ir_push(f->ir, &f->partial->types, *type);
+  func_add_stage(f->ir, f->partial, d->pos);
+  f->update = func_add_stage(f->ir, f->partial, f->stage->pos);
+}
+
+static Expr factor_of(const Factoring *f, const Split *split) {
+  return binary(f, OP_MAX, split->factor, number(f, 1));
+}
+
+static void find_extents(Factoring *f) {
+  Ir *ir = f->ir;
+  vec_each (over, f->stage->over) {
+    // The comparison comes first, as the difference of an empty range's ends might wrap.
+    Expr end = binary(f, OP_MAX, over->end, over->begin);
+    ir_put(ir, &f->extents, over->var, binary(f, OP_SUB, end, over->begin));
+  }
+  vec_each (split, f->stage->nest.splits) {
+    if (roots_of(f, split->whole) == ROOT_COORDINATE) continue;
+    if (split->fuse) {
+      ir_put(ir, &f->extents, split->whole,
+             binary(f, OP_MUL, map_get(&f->extents, split->inner),
+                    map_get(&f->extents, split->outer)));
+      continue;
+    }
+    Expr factor = factor_of(f, split);
+    Expr last = binary(f, OP_SUB, map_get(&f->extents, split->whole), number(f, 1));
+    ir_put(ir, &f->extents, split->inner, factor);
+    ir_put(ir, &f->extents, split->outer,
+           binary(f, OP_ADD, binary(f, OP_DIV, last, factor), number(f, 1)));
+  }
+}
+
+static const Over *over_of(const Stage *stage, const Symbol *var) {
+  vec_each (over, stage->over)
+    if (over->var == var) return over;
+  return NULL;
+}
+
+static Symbol *moved(const Factoring *f, Symbol *var) {
+  return var->role == ROLE_COORDINATE ? f->partial->coordinates[var->dimension] : var;
+}
+
+// Deals each loop to the partial function's update, the merge, or both.
+static void deal_loops(Factoring *f, Map *replaced) {
+  Ir *ir = f->ir;
+  const Nest *nest = &f->stage->nest;
+  Nest *inner = &f->update->nest, *outer = &f->merge.nest;
+  *inner = *outer = (Nest){.atomic = nest->atomic, .single_thread = nest->single_thread};
+  inner->prefetches = nest->prefetches;
+  vec_each (split, nest->splits) {
+    if (roots_of(f, split->whole) != ROOT_COORDINATE) continue;
+    ir_push(ir, &outer->splits, *split);
+    ir_push(ir, &inner->splits,
+            (Split){split->fuse, moved(f, split->whole), moved(f, split->outer),
+                    moved(f, split->inner), split->factor, split->tail, split->pos});
+  }
+  for (int at = 0; at < nest->loops.count; at++) {
+    Loop loop = nest->loops.items[at];
+    Symbol *old = loop.var;
+    if (roots_of(f, old) == ROOT_COORDINATE) {
+      ir_push(ir, &outer->loops, loop);
+      loop.var = moved(f, old);
+    } else {
+      const Over *whole = over_of(f->stage, old);
+      Over over = whole ? *whole
+                        : (Over){symbol_new(ir, old->name, TYPE_I32, ROLE_REDUCTION), number(f, 0),
+                                 map_get(&f->extents, old), false, f->d->pos};
+      bool factored = f->dimension[at] >= 0;
+      loop.var = factored ? f->partial->coordinates[f->dimension[at]] : over.var;
+      // Only the merge reads it, so a condition that the range settled stays settled.
+      if (factored)
+        loop.var->range =
+            (Range){over.begin->range.lo, max64(over.end->range.hi - 1, over.begin->range.lo)};
+      ir_push(ir, factored ? &f->merge.over : &f->update->over, over);
+      if (factored) ir_push(ir, &outer->loops, (Loop){over.var});
+      if (!whole) ir_put(ir, &f->offsets, old, expr_var(ir, loop.var));
+      if (whole && factored) ir_put(ir, replaced, expr_var(ir, old), expr_var(ir, loop.var));
+    }
+    ir_push(ir, &inner->loops, loop);
+  }
+}
+
+// Whether the result may be one of the values of an `over` variable, whose bounds must then stay
+// plain to see: something else may use it as an index.
+static bool keeps_a_candidate(const Factoring *f) {
+  for (int i = 0; f->sums && i < f->stage->values.count; i++)
+    if ((f->sums[i].op == OP_MIN || f->sums[i].op == OP_MAX) &&
+        !type_is_float(f->sums[i].operand->type))
+      return true;
+  return !f->sums;
+}
+
+// If so, an entry check makes sure that its overshooting values do not wrap.
+static bool feeds_an_index(const Factoring *f, const Symbol *var) {
+  vec_each (use, f->stage->uses) {
+    for (int d = 0; use->call->func->kind != FUNC_REDUCTION && d < use->call->count; d++) {
+      Expr index = use->call->args[d];
+      while (index->op == OP_ADD || index->op == OP_SUB || index->op == OP_MUL)
+        index = index->args[!expr_uses(f->ir, index->args[0], var)];
+      if (index->op == OP_VAR && index->symbol == var) return true;
+    }
+  }
+  return false;
+}
+
+// Writes each `over` variable in terms of the loops that it became.
+static void undo_splits(Factoring *f, Map *replaced) {
+  Ir *ir = f->ir;
+  bool fused = false, overshoots = false;
+  for (int i = f->stage->nest.splits.count - 1; i >= 0; i--) {
+    const Split *s = &f->stage->nest.splits.items[i];
+    if (roots_of(f, s->whole) == ROOT_COORDINATE) continue;
+    if (s->fuse) {
+      Expr whole = map_get(&f->offsets, s->whole), extent = map_get(&f->extents, s->inner);
+      ir_put(ir, &f->offsets, s->inner, binary(f, OP_MOD, whole, extent));
+      ir_put(ir, &f->offsets, s->outer, binary(f, OP_DIV, whole, extent));
+      fused = true;
+      continue;
+    }
+    Expr factor = factor_of(f, s), extent = map_get(&f->extents, s->whole);
+    Expr offset = binary(f, OP_ADD, binary(f, OP_MUL, map_get(&f->offsets, s->outer), factor),
+                         map_get(&f->offsets, s->inner));
+    ir_put(ir, &f->offsets, s->whole, offset);
+    if (expr_is_int(binary(f, OP_MOD, extent, factor), 0)) continue;
+    overshoots = true;
+    if (!over_of(f->stage, s->whole) || !feeds_an_index(f, s->whole))
+      guard(f, OP_LT, offset, extent);
+  }
+  // The very node that stands for the variable is compared, so that bounds inference sees it.
+  bool both_ends = fused || keeps_a_candidate(f);
+  vec_each (over, f->stage->over) {
+    Expr var = expr_var(ir, over->var), offset = map_get(&f->offsets, over->var);
+    if (offset && update_limits_reads(ir, f->stage, over->var))
+      ir_error(
+          ir, f->d->pos,
+          "'rfactor' after a split or a fuse of '%s' could make '%s' need more of its inputs, as "
+          "a condition on '%s' limits what it reads; put that limit in the range instead",
+          over->var->name, stage_name(ir, f->stage), over->var->name);
+    if (offset)
+      ir_put(ir, replaced, var,
+             over->reverse ? binary(f, OP_SUB, binary(f, OP_SUB, over->end, number(f, 1)), offset)
+                           : binary(f, OP_ADD, over->begin, offset));
+    Expr value = map_get(replaced, var);
+    bool loose = overshoots && offset;
+    if (value && (both_ends || (loose && over->reverse))) guard(f, OP_LE, over->begin, value);
+    if (value && (both_ends || (loose && !over->reverse))) guard(f, OP_LT, value, over->end);
+  }
+}
+
+// The same places in the text, for calls that have become other nodes.
+static void copy_uses(Ir *ir, Stage *to, const Stage *from, Map *replaced) {
+  vec_each (use, from->uses)
+    if (use->call->func != from->func)
+      ir_push(ir, &to->uses,
+              (Use){expr_replace(ir, use->call, replaced), use->pos, use->index_pos});
+}
+
+static Expr wins(const Factoring *f, const Stage *stage, Expr candidate) {
+  const Contest *c = &f->contest;
+  Expr found = c->found < 0 ? NULL : expr_call(f->ir, stage->func, c->found, stage->left);
+  return contest_condition(f->ir, c->lowest_wins, candidate,
+                           expr_call(f->ir, stage->func, c->key, stage->left), found, true);
+}
+
+static void fill_partial(Factoring *f, Map *replaced) {
+  Ir *ir = f->ir;
+  const Stage *stage = f->stage, *definition = stage->func->stages.items[0];
+  const Contest *c = &f->contest;
+  Stage *first = f->partial->stages.items[0], *update = f->update;
+  for (int d = 0; d < stage->func->dimensions; d++)
+    update->left[d] = expr_replace(ir, stage->left[d], replaced);
+  Expr filter = f->sums ? stage->where : c->filter;
+  update->where = conjoin(ir, f->guard, filter ? expr_replace(ir, filter, replaced) : NULL);
+  for (int i = 0; i < stage->values.count; i++) {
+    Type type = f->partial->types.items[i];
+    Expr start, next = expr_replace(ir, f->sums ? f->sums[i].operand : c->candidates[i], replaced);
+    if (f->sums) {
+      start = neutral_operand(ir, stage, f->sums[i].op, type);
+      next = expr_op2(ir, f->sums[i].op, expr_call(ir, f->partial, i, update->left), next);
+    } else if (i == c->key) {
+      start = accumulation_identity(ir, c->lowest_wins ? OP_MIN : OP_MAX, type);
+    } else {
+      // It is never merged, but it should not widen the element's bounds either.
+      start = expr_replace(ir, definition->values.items[i], replaced);
+      if (i == c->found || (start->has & (HAS_CALL | HAS_REQUIRE))) start = expr_int(ir, type, 0);
+    }
+    ir_push(ir, &first->values, start);
+    ir_push(ir, &update->values, next);
+  }
+  if (!f->sums)
+    update->where = conjoin(ir, update->where, wins(f, update, update->values.items[c->key]));
+  update->merges = stage->merges;
+  copy_uses(ir, update, stage, replaced);
+  stage_init_nest(ir, first);
+}
+
+// Whether a partial result equals the best so far, and came before it.
+static Expr wins_tie(const Factoring *f, const Expr *at) {
+  Ir *ir = f->ir;
+  const Stage *stage = f->stage;
+  Expr earlier = NULL;
+  for (int i = 0; i <= f->contest.key; i++) {
+    Expr theirs = expr_call(ir, f->partial, i, at),
+         ours = expr_call(ir, stage->func, i, stage->left);
+    earlier = earlier ? conjoin(ir, expr_op2(ir, OP_EQ, theirs, ours), earlier) : NULL;
+    if (i == f->contest.key) break;
+    bool reverse = stage->over.items[i].reverse;
+    Expr less = expr_op2(ir, OP_LT, reverse ? ours : theirs, reverse ? theirs : ours);
+    earlier = earlier ? expr_op2(ir, OP_OR, less, earlier) : less;
+  }
+  return earlier;
+}
+
+static void become_merge(Factoring *f) {
+  Ir *ir = f->ir;
+  Stage *stage = f->stage;
+  Func *func = stage->func;
+  const Contest *c = &f->contest;
+  Expr at[MAX_DIMENSIONS];
+  for (int d = 0; d < func->dimensions; d++) {
+    Symbol *var = func->coordinates[d];
+    if (!stage_is_pure(stage, d))
+      ir_push(ir, &f->merge.nest.loops,
+              (Loop){var, .alias = nest_fresh_name(ir, &f->merge.nest, var->name)});
+    at[d] = stage->left[d] = expr_var(ir, var);
+  }
+  for (int i = 0, next = 0; i < MAX_LOOPS; i++)
+    if (f->dimension[i] >= 0) at[f->dimension[i]] = expr_var(ir, f->merge.over.items[next++].var);
+  stage->uses.count = 0;
+  for (int i = 0; i < stage->values.count; i++) {
+    Expr part = expr_call(ir, f->partial, i, at);
+    stage->values.items[i] =
+        f->sums ? expr_op2(ir, f->sums[i].op, expr_call(ir, func, i, stage->left), part) : part;
+    ir_push(ir, &stage->uses, (Use){part, f->d->pos});
+  }
+  stage->where = NULL;
+  if (!f->sums) {
+    stage->where = wins(f, stage, stage->values.items[c->key]);
+    if (f->breaks_ties) stage->where = expr_op2(ir, OP_OR, stage->where, wins_tie(f, at));
+    if (c->found >= 0) {
+      stage->where = conjoin(ir, stage->values.items[c->found], stage->where);
+      stage->values.items[c->found] = expr_bool(ir, true);
+    }
+  }
+  stage->merges = true;
+  stage->over = f->merge.over;
+  stage->nest = f->merge.nest;
+}
+
+Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d) {
+  Stage *stage = d->stage;
+  Factoring f = {ir, d, stage, update_accumulations(ir, stage)};
+  if (!f.sums && !update_is_contest(ir, stage, &f.contest))
+    ir_error(ir, d->pos, "'rfactor' could change the result of '%s': %s", stage_name(ir, stage),
+             why_not_associative(ir, stage));
+  if (stage->specializations.count)
+    ir_error(ir, d->pos, "'rfactor' must come before 'specialize' on '%s'", stage_name(ir, stage));
+  f.facts = nest_facts(ir, stage, &stage->nest);
+  choose_loops(&f);
+  make_partial(&f, pipeline);
+
+  Map replaced = {0};
+  for (int i = 0; i < stage->func->dimensions; i++)
+    ir_put(ir, &replaced, expr_var(ir, stage->func->coordinates[i]), f.update->left[i]);
+  find_extents(&f);
+  deal_loops(&f, &replaced);
+  undo_splits(&f, &replaced);
+  fill_partial(&f, &replaced);
+  become_merge(&f);
+  vec_each (func, pipeline->funcs)
+    if ((*func)->owner == stage) (*func)->owner = f.update;
+  insert_func(ir, pipeline, f.partial, stage->func, false);
+  return f.partial;
+}

@@ -1,0 +1,150 @@
+// `in`: puts a copy of a function between it and its readers.
+//
+//   g(x) = f(x) + f(x + 1)   ->   copy(x) = f(x);  g(x) = copy(x) + copy(x + 1)
+#include "ir/schedule/internal.h"
+
+#include <ctype.h>
+#include <string.h>
+
+// Whether `name` is that of a function, or what one's name begins with, as `g` does `g[1]`.
+static bool is_taken(const Pipeline *pipeline, const char *name) {
+  size_t length = strlen(name);
+  vec_each (func, pipeline->funcs)
+    if (!strncmp((*func)->name, name, length) && strchr(".[", (*func)->name[length])) return true;
+  vec_each (argument, pipeline->arguments)
+    if (!strcmp(argument->name, name)) return true;
+  return false;
+}
+
+const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, const char *suffix) {
+  if (d->result && is_taken(pipeline, d->result))
+    ir_error(ir, d->pos, "'%s' is already defined", d->result);
+  if (d->result) return ir_format(ir, "%s", d->result);
+  enum { LONGEST = 100 };
+  Text stem = {&ir->arena};
+  for (const char *c = d->func->name; *c && stem.length < LONGEST; c++)
+    if (*c != ']' && *c != ')') text_append(&stem, isalnum((unsigned char)*c) ? c : "_", 1);
+  const char *name = ir_format(ir, "%s_%s", text_string(&stem), suffix);
+  // The number of functions is a suffix that few others can have had.
+  for (int n = pipeline->func_ids; is_taken(pipeline, name); n++)
+    name = ir_format(ir, "%s_%s_%d", text_string(&stem), suffix, n);
+  return name;
+}
+
+void insert_func(Ir *ir, Pipeline *pipeline, Func *func, const Func *neighbour, bool after) {
+  int at = 0, count = pipeline->funcs.count;
+  while (pipeline->funcs.items[at] != neighbour) at++;
+  at += after;
+  ir_push(ir, &pipeline->funcs, func);
+  Func **funcs = pipeline->funcs.items;
+  for (int i = count; i > at; i--) funcs[i] = funcs[i - 1];
+  funcs[at] = func;
+}
+
+void stage_replace(Ir *ir, Stage *stage, Map *replaced) {
+  for (int d = 0; d < stage->func->dimensions; d++)
+    stage->left[d] = expr_replace(ir, stage->left[d], replaced);
+  vec_each (value, stage->values) *value = expr_replace(ir, *value, replaced);
+  if (stage->where) stage->where = expr_replace(ir, stage->where, replaced);
+  vec_each (use, stage->uses) use->call = expr_replace(ir, use->call, replaced);
+}
+
+typedef struct Staging {
+  Ir *ir;
+  const Func *original;
+  Vec(Stage *) readers;
+  Map seen;
+} Staging;
+
+// An inline reduction is part of the text of the stage that holds it.
+static void gather(Staging *s, Stage *stage) {
+  if (map_get(&s->seen, stage)) return;
+  ir_put(s->ir, &s->seen, stage, stage);
+  bool reads = false;
+  vec_each (use, stage->uses) {
+    Func *callee = use->call->func;
+    reads |= callee == s->original;
+    if (callee->kind == FUNC_REDUCTION && callee != s->original) gather(s, callee->stages.items[1]);
+  }
+  if (reads) ir_push(s->ir, &s->readers, stage);
+}
+
+static void gather_all(Staging *s, const Pipeline *pipeline) {
+  // Copies that were made for single readers go on reading the original.
+  vec_each (d, pipeline->directives)
+    if ((*d)->kind == DIRECTIVE_IN && (*d)->func == s->original && (*d)->other)
+      ir_put(s->ir, &s->seen, (*d)->made->stages.items[0], *d);
+  // What comes earlier can only be a reduction inside its own updates.
+  bool later = false;
+  vec_each (func, pipeline->funcs) {
+    for (int i = 0; later && i < (*func)->stages.count; i++) gather(s, (*func)->stages.items[i]);
+    later |= *func == s->original;
+  }
+}
+
+static void redirect(Ir *ir, Stage *stage, const Func *original, Func *copy) {
+  Map replaced = {0};
+  ExprList calls = stage_calls(ir, stage);
+  vec_each (call, calls) {
+    if ((*call)->func != original) continue;
+    Expr indices[MAX_DIMENSIONS];
+    for (int d = 0; d < (*call)->count; d++)
+      indices[d] = expr_replace(ir, (*call)->args[d], &replaced);
+    ir_put(ir, &replaced, *call, expr_call(ir, copy, (*call)->element, indices));
+  }
+  stage_replace(ir, stage, &replaced);
+}
+
+// Redirecting a function in between would change its other readers too, so the user must say which.
+static _Noreturn void refuse_reader(Ir *ir, const Pipeline *pipeline, const Directive *d) {
+  enum { MOST_NAMED = 5 };
+  Staging s = {ir, d->func};
+  gather_all(&s, pipeline);
+  Text names = {&ir->arena};
+  for (int i = 0; i < s.readers.count && i < MOST_NAMED; i++) {
+    const Stage *reader = s.readers.items[i];
+    while (reader->func->kind == FUNC_REDUCTION) reader = reader->func->owner;
+    const char *name = ir_format(ir, "'%s'", stage_name(ir, reader));
+    if (!strstr(text_string(&names), name)) text_format(&names, "%s%s", i ? ", " : "", name);
+  }
+  ir_error(ir, d->pos, "'%s' does not read '%s' directly%s", stage_name(ir, d->other),
+           d->func->name,
+           names.length ? ir_format(ir, "; name one that does (%s), or write in() for them all",
+                                    text_string(&names))
+                        : "");
+}
+
+Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d) {
+  Func *original = d->func;
+  const char *name = result_name(ir, pipeline, d, "staged");
+  Staging s = {ir, original};
+  if (original->kind == FUNC_REDUCTION)
+    ir_error(ir, d->pos, "an inline reduction cannot be staged; make it a function of its own");
+  if (!d->other) {
+    gather_all(&s, pipeline);
+    if (!s.readers.count)
+      ir_error(ir, d->pos, "no other function reads '%s', so a copy would go unused",
+               original->name);
+  } else {
+    const Func *reader = d->other->func;
+    if (reader == original || (reader->reads_owner && reader->owner->func == original))
+      ir_error(ir, d->pos, "'%s' cannot read a copy of itself", original->name);
+    vec_each (stage, reader->stages)
+      if (!d->other->index || *stage == d->other) gather(&s, *stage);
+    if (!s.readers.count) refuse_reader(ir, pipeline, d);
+  }
+
+  const char *names[MAX_DIMENSIONS];
+  for (int i = 0; i < original->dimensions; i++) names[i] = original->coordinates[i]->name;
+  Func *copy = func_new(ir, pipeline, name, FUNC_PLAIN, d->pos, names, original->dimensions);
+  Stage *stage = func_add_stage(ir, copy, d->pos);
+  for (int i = 0; i < original->types.count; i++) {
+    ir_push(ir, &copy->types, original->types.items[i]);
+    ir_push(ir, &stage->values, expr_call(ir, original, i, stage->left));
+    ir_push(ir, &stage->uses, (Use){stage->values.items[i], d->pos});
+  }
+  stage_init_nest(ir, stage);
+  insert_func(ir, pipeline, copy, original, true);
+  vec_each (reader, s.readers) redirect(ir, *reader, original, copy);
+  return copy;
+}

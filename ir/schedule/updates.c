@@ -1,0 +1,292 @@
+// Recognises the updates whose iterations may be regrouped or run at the same time.
+#include "ir/schedule/updates.h"
+
+#include "ir/schedule/internal.h"
+
+#include <math.h>
+
+enum { ALL_ELEMENTS = -1 };
+
+typedef struct Matcher {
+  Ir *ir;
+  const Stage *stage;
+  Map reads;    // Holds each node that reads the function being updated.
+  bool relaxed; // Match as if no float were strict.
+} Matcher;
+
+// Only the reductions of this very stage can have `reads_owner`; if the stage is itself one of
+// those, what they read is another function. Only reads of `element` count.
+static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
+  Matcher m = {ir, stage};
+  Map seen = {0};
+  ExprList nodes = {0};
+  if (stage->where) expr_collect(ir, stage->where, HAS_CALL, &seen, &nodes);
+  for (int d = 0; d < stage->func->dimensions; d++)
+    expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
+  vec_each (value, stage->values) expr_collect(ir, *value, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes) {
+    Expr e = *node;
+    bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;
+    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func &&
+                            (element == ALL_ELEMENTS || e->element == element));
+    for (int i = 0; i < e->count; i++) reads |= map_get(&m.reads, e->args[i]) != NULL;
+    if (reads) ir_put(ir, &m.reads, e, e);
+  }
+  return m;
+}
+
+static bool reads(const Matcher *m, Expr e) { return e && map_get(&m->reads, e); }
+
+static bool left_reads(const Matcher *m) {
+  for (int d = 0; d < m->stage->func->dimensions; d++)
+    if (reads(m, m->stage->left[d])) return true;
+  return false;
+}
+
+static Expr old_value(const Matcher *m, int element) {
+  return expr_call(m->ir, m->stage->func, element, m->stage->left);
+}
+
+Expr accumulation_identity(Ir *ir, Op op, Type type) {
+  bool is_float = type_is_float(type);
+  switch (op) {
+  case OP_MUL: return expr_int(ir, type, 1);
+  case OP_AND: return expr_int(ir, type, type_is_bool(type) ? 1 : -1);
+  case OP_MIN:
+    if (is_float) return expr_real(ir, type, INFINITY);
+    return expr_int(ir, type, type.code == CODE_UINT ? -1 : type_highest(type));
+  case OP_MAX:
+    return is_float ? expr_real(ir, type, -INFINITY) : expr_int(ir, type, type_lowest(type));
+  default: return expr_int(ir, type, 0);
+  }
+}
+
+static bool may_start_as_nan(const Stage *stage) {
+  vec_each (start, stage->func->stages.items[0]->values)
+    if (type_is_float((*start)->type) && (!expr_is_const(*start) || isnan((*start)->real)))
+      return true;
+  return stage->index > 1;
+}
+
+Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type) {
+  return (op == OP_MIN || op == OP_MAX) && type_is_float(type) && may_start_as_nan(stage)
+             ? expr_real(ir, type, NAN)
+             : accumulation_identity(ir, op, type);
+}
+
+static bool associates(Op op, Type type) {
+  return op == OP_ADD || op == OP_MUL || op == OP_MIN || op == OP_MAX || op == OP_AND ||
+         op == OP_OR || op == OP_XOR || (op == OP_SATURATING_ADD && type.code == CODE_UINT);
+}
+
+// Follows `e` down to `old`, by one path in each arm of a choice, gathering what joins it on the
+// way. `old` alone gives a null operand.
+static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
+  Ir *ir = m->ir;
+  if (e == old) return true;
+  if (e->strict && !m->relaxed) return false;
+  if (e->op == OP_SELECT && !reads(m, e->args[0])) {
+    Accumulation arms[2] = {0};
+    for (int i = 0; i < 2; i++)
+      if (!accumulates(m, e->args[1 + i], old, &arms[i])) return false;
+    Accumulation some = arms[!arms[0].operand];
+    if (!some.operand || (arms[1].operand && arms[1].op != some.op)) return false;
+    Expr args[3] = {e->args[0]};
+    for (int i = 0; i < 2; i++)
+      args[1 + i] =
+          arms[i].operand ? arms[i].operand : neutral_operand(ir, m->stage, some.op, e->type);
+    *a = (Accumulation){some.op, expr_op(ir, OP_SELECT, args, 3, false)};
+    return true;
+  }
+  Op op = e->op == OP_SUB || e->op == OP_FMA ? OP_ADD : e->op;
+  if (!associates(op, e->type)) return false;
+  int side = e->op == OP_FMA ? 2 : e->op != OP_SUB && !reads(m, e->args[0]);
+  Expr other = e->op == OP_FMA ? expr_op2(ir, OP_MUL, e->args[0], e->args[1]) : e->args[!side];
+  for (int i = 0; i < e->count; i++)
+    if (i != side && reads(m, e->args[i])) return false;
+  if (!accumulates(m, e->args[side], old, a) || (a->operand && a->op != op)) return false;
+  if (e->op == OP_SUB) other = expr_op1(ir, OP_NEG, other);
+  *a = (Accumulation){op, a->operand ? expr_op2(ir, op, a->operand, other) : other};
+  return true;
+}
+
+static const Accumulation *find_accumulations(Ir *ir, const Stage *stage, bool relaxed) {
+  Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
+  m.relaxed = relaxed;
+  if (!stage->index || left_reads(&m) || reads(&m, stage->where)) return NULL;
+  Accumulation *all = ir_array(ir, Accumulation, stage->values.count);
+  for (int i = 0; i < stage->values.count; i++)
+    if (!accumulates(&m, stage->values.items[i], old_value(&m, i), &all[i]) || !all[i].operand)
+      return NULL;
+  return all;
+}
+
+const Accumulation *update_accumulations(Ir *ir, const Stage *stage) {
+  return find_accumulations(ir, stage, false);
+}
+
+uint64_t update_float_sums(Ir *ir, const Stage *stage) {
+  uint64_t sums = 0;
+  for (int i = 0; i < stage->values.count && stage->over.count; i++) {
+    if (!type_equal(stage->func->types.items[i], TYPE_F32)) continue;
+    Matcher m = start_matching(ir, stage, i);
+    Accumulation a = {0};
+    bool is_sum = !left_reads(&m) && !reads(&m, stage->where) &&
+                  accumulates(&m, stage->values.items[i], old_value(&m, i), &a) && a.operand &&
+                  a.op == OP_ADD;
+    for (int other = 0; other < stage->values.count; other++)
+      is_sum &= other == i || !reads(&m, stage->values.items[other]);
+    sums |= (uint64_t)is_sum << i;
+  }
+  return sums;
+}
+
+const char *why_not_associative(Ir *ir, const Stage *stage) {
+  if (!stage->index) return "it is a definition, not an update";
+  if (find_accumulations(ir, stage, true))
+    return "under strict_float, floats are combined in the order written";
+  if (update_is_contest(ir, stage, &(Contest){0}))
+    return "it keeps the first of equal values, which depends on the order";
+  return "it is not of the form f(i) = f(i) op e, where op is +, -, *, min, max, &, |, ^ or an "
+         "unsigned saturating_add, and nothing else in it reads f";
+}
+
+Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr found,
+                       bool strict) {
+  Expr args[] = {lowest_wins ? candidate : best, lowest_wins ? best : candidate};
+  Expr better = expr_op(ir, OP_LT, args, 2, strict);
+  return found ? expr_op3(ir, OP_SELECT, found, better, expr_op(ir, OP_LE, args, 2, strict))
+               : better;
+}
+
+// Sorts the parts of a conjunction into the one that reads the function, and the rest.
+static bool sort_conditions(const Matcher *m, Expr e, Expr *filter, Expr *test) {
+  if (!reads(m, e)) {
+    *filter = *filter ? expr_op2(m->ir, OP_AND, *filter, e) : e;
+    return true;
+  }
+  if (e->op == OP_AND)
+    return sort_conditions(m, e->args[0], filter, test) &&
+           sort_conditions(m, e->args[1], filter, test);
+  if (*test) return false;
+  *test = e;
+  return true;
+}
+
+bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest) {
+  Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
+  int count = stage->values.count;
+  Expr *candidates = ir_array(ir, Expr, count), first = stage->values.items[0], test = NULL;
+  *contest = (Contest){.candidates = candidates, .found = -1};
+  if (!stage->index || left_reads(&m)) return false;
+  if (stage->where && !sort_conditions(&m, stage->where, &contest->filter, &test)) return false;
+  bool selects = reads(&m, first);
+  for (int i = 0; i < count; i++) {
+    Expr e = stage->values.items[i];
+    if (selects &&
+        (e->op != OP_SELECT || e->args[0] != first->args[0] || e->args[2] != old_value(&m, i)))
+      return false;
+    candidates[i] = selects ? e->args[1] : e;
+    if (reads(&m, candidates[i])) return false;
+  }
+  if ((selects && !sort_conditions(&m, first->args[0], &contest->filter, &test)) || !test)
+    return false;
+
+  for (int i = 0; i < count && test->op == OP_SELECT; i++)
+    if (test->args[0] == old_value(&m, i) && expr_is_true(candidates[i])) contest->found = i;
+  Expr found = contest->found < 0 ? NULL : test->args[0];
+  bool strict = (found ? test->args[1] : test)->strict;
+  for (int i = 0; i < 2 * count; i++) {
+    contest->key = i / 2;
+    contest->lowest_wins = i % 2;
+    if (test ==
+        contest_condition(ir, i % 2, candidates[i / 2], old_value(&m, i / 2), found, strict))
+      return !type_is_bool(candidates[i / 2]->type);
+  }
+  return false;
+}
+
+// Whether `index` differs for different values of `var`, whatever the other `over` variables are.
+static bool is_one_to_one(Ir *ir, const Stage *stage, Expr index, const Symbol *var) {
+  if (index->op == OP_VAR) return index->symbol == var;
+  if (index->op == OP_NEG) return is_one_to_one(ir, stage, index->args[0], var);
+  if (index->op != OP_ADD && index->op != OP_SUB && index->op != OP_MUL) return false;
+  int side = !expr_uses(ir, index->args[0], var);
+  Expr other = index->args[!side];
+  if (other->has & HAS_CALL) return false;
+  if (index->op == OP_MUL && (!expr_is_const(other) || !other->integer)) return false;
+  vec_each (over, stage->over)
+    if (expr_uses(ir, other, over->var)) return false;
+  return is_one_to_one(ir, stage, index->args[side], var);
+}
+
+// Whether all reads of `func` in a stage and its reductions have `index` in position `d`.
+static bool all_reads_have(Ir *ir, const Stage *stage, const Func *func, int d, Expr index) {
+  ExprList calls = stage_calls(ir, stage);
+  vec_each (item, calls) {
+    Expr call = *item, inner = NULL;
+    if (call->func == func && call->args[d] != index) return false;
+    if (!call->func->reads_owner || call->func == stage->func || call->func->owner->func != func)
+      continue;
+    for (int i = 0; i < call->count; i++)
+      if (call->args[i] == index) inner = expr_var(ir, call->func->coordinates[i]);
+    if (!inner || !all_reads_have(ir, call->func->stages.items[1], func, d, inner)) return false;
+  }
+  return true;
+}
+
+bool update_separates(Ir *ir, const Stage *stage, const Symbol *var) {
+  for (int d = 0; d < stage->func->dimensions; d++)
+    if (is_one_to_one(ir, stage, stage->left[d], var) &&
+        all_reads_have(ir, stage, stage->func, d, stage->left[d]))
+      return true;
+  return false;
+}
+
+static bool is_offset_from(Expr index, const Symbol *var) {
+  return (index->op == OP_ADD || index->op == OP_SUB) && index->args[0]->op == OP_VAR &&
+         index->args[0]->symbol == var && expr_is_const(index->args[1]) && index->args[1]->integer;
+}
+
+bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, const Symbol *outer) {
+  int plane = -1;
+  bool writes_apart = false;
+  for (int d = 0; d < stage->func->dimensions; d++) {
+    if (stage->left[d]->op == OP_VAR && stage->left[d]->symbol == outer) plane = d;
+    writes_apart |= is_one_to_one(ir, stage, stage->left[d], var);
+  }
+  if (plane < 0 || !writes_apart) return false;
+  ExprList calls = stage_calls(ir, stage);
+  vec_each (call, calls) {
+    if ((*call)->func->reads_owner) return false;
+    if ((*call)->func == stage->func && !is_offset_from((*call)->args[plane], outer)) return false;
+  }
+  return true;
+}
+
+bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var) {
+  const Accumulation *sums = update_accumulations(ir, stage);
+  Contest contest = {0};
+  if (!sums && !update_is_contest(ir, stage, &contest)) return true;
+  Map seen = {0}, tested = {0};
+  ExprList nodes = {0}, tests = {0};
+  Expr filter = sums ? stage->where : contest.filter;
+  if (filter) expr_collect(ir, filter, HAS_COORDINATE, &tested, &tests);
+  int in_filter = tests.count;
+  for (int i = 0; i < stage->values.count; i++)
+    expr_collect(ir, sums ? sums[i].operand : contest.candidates[i], HAS_CALL, &seen, &nodes);
+  for (int d = 0; d < stage->func->dimensions; d++)
+    expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
+  if (filter) expr_collect(ir, filter, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_SELECT && ((*node)->args[1]->has | (*node)->args[2]->has) & HAS_CALL)
+      expr_collect(ir, (*node)->args[0], HAS_COORDINATE, &tested, &tests);
+  for (int i = 0; i < tests.count && nodes.count; i++) {
+    Expr test = tests.items[i];
+    for (int side = 0; side < 2 && op_info(test->op)->rule == RULE_COMPARE; side++)
+      if (test->args[side]->op == OP_VAR && test->args[side]->symbol == var &&
+          (i < in_filter || !(test->args[!side]->has & (HAS_COORDINATE | HAS_CALL))))
+        return true;
+  }
+  return false;
+}

@@ -1,0 +1,1 @@
+ir_sources += files('arena.c', 'diagnostics.c', 'map.c', 'spelling.c', 'text.c')

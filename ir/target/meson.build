@@ -1,0 +1,1 @@
+ir_sources += files('host.c', 'target.c')

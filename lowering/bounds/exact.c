@@ -1,0 +1,576 @@
+// Makes the arithmetic that feeds an index exact, and guards calls that a choice may not make.
+//
+//   select(x < n, a(x + 1), 0)   becomes   select(x < n, a(x + 1 if x < n), 0)
+//
+// where the first `+` wraps at 32 bits and the second does not. Each operation that changes leaves
+// an obligation: the entry proves that it would not have wrapped, or returns an error.
+#include "lowering/bounds/exact.h"
+
+#include "ir/analysis/range.h"
+#include "ir/schedule/updates.h"
+#include "lowering/bounds/value_bounds.h"
+
+enum { SMALL_GAIN = 127 };
+
+// The part of a stage that is evaluated under one guard.
+typedef struct Context {
+  Lowering *l;
+  Definition *def; // Null for a value of the whole call.
+  ObligationList *obligations;
+  const Map *feeds_index; // To itself, or to an operation that limits it on the way.
+  Expr guard;
+  Scope points; // Each variable stands for itself.
+  Map values, indices, inner;
+  ExprList cuts; // Those of `indices` that a tail has cut, which hold under further guards too.
+} Context;
+
+static Expr value(Context *c, Expr e);
+static Expr index_of(Context *c, Expr e);
+
+static bool is_i32(Expr e) { return type_equal(e->type, TYPE_I32); }
+static bool is_uniform(Expr e) { return !(e->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE)); }
+static bool is_coordinate(Expr e) { return e->op == OP_VAR && e->has & HAS_COORDINATE; }
+static bool is_comparison(Expr e) { return op_info(e->op)->rule == RULE_COMPARE; }
+
+// Here an index is only ever cast to i32 if it fits.
+static bool holds_index(Expr e) {
+  return e->op == OP_CAST && is_i32(e) && type_is_index(e->args[0]->type);
+}
+
+static Expr as_index(Ir *ir, Expr e) {
+  return holds_index(e) ? e->args[0] : make_cast(ir, TYPE_INDEX, e);
+}
+
+static void oblige(Context *c, Expr e) {
+  if (!range_fits(e->range, TYPE_I32)) ir_push(c->l->ir, c->obligations, (Obligation){e, c->guard});
+}
+
+static bool is_bounded(Context *c, Expr e) {
+  return !(e->has & HAS_CALL) || interval_is_bounded(interval_of(&c->points, e));
+}
+
+// The part of a condition, or of its opposite, that regions can be cut to.
+static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
+  if (condition->op == OP_NOT) return guard_of(ir, condition->args[0], !holds, is_where);
+  if (condition->op == OP_AND || condition->op == OP_OR)
+    return make2(ir, (condition->op == OP_AND) == holds ? OP_AND : OP_OR,
+                 guard_of(ir, condition->args[0], holds, is_where),
+                 guard_of(ir, condition->args[1], holds, is_where));
+  Expr test = condition->op == OP_LIKELY ? condition->args[0] : condition;
+  bool usable = expr_is_const(test);
+  for (int i = 0; i < 2 && is_comparison(test) && type_is_integer(test->args[0]->type); i++) {
+    Expr side = test->args[i], other = test->args[!i];
+    usable |= is_coordinate(side) && is_uniform(other);
+    usable |= is_where && (is_coordinate(side) || side->has & HAS_CALL);
+  }
+  if (!usable || test->has & HAS_REQUIRE) return expr_bool(ir, true);
+  return holds ? condition : make1(ir, OP_NOT, test);
+}
+
+// The same for a condition as it is written. One that only simplifies to a usable form does not
+// count, as a schedule that rewrites its variables could then make a pipeline need more.
+static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
+  Ir *ir = c->l->ir;
+  if (test->op == OP_NOT) return written_guard(c, test->args[0], !holds, is_where);
+  Expr condition = value(c, test);
+  if ((test->op == OP_AND || test->op == OP_OR) && !expr_is_const(condition))
+    return make2(ir, (test->op == OP_AND) == holds ? OP_AND : OP_OR,
+                 written_guard(c, test->args[0], holds, is_where),
+                 written_guard(c, test->args[1], holds, is_where));
+  bool is_plain = test->op == OP_LIKELY || expr_is_const(condition);
+  for (int i = 0; i < 2 && is_comparison(test); i++)
+    is_plain |= is_coordinate(test->args[i]) || (is_where && test->args[i]->has & HAS_CALL);
+  return is_plain ? guard_of(ir, condition, holds, is_where) : expr_bool(ir, true);
+}
+
+static Context *new_context(const Context *c, Expr guard) {
+  Ir *ir = c->l->ir;
+  Context *inner = ir_new(ir, Context);
+  *inner = (Context){c->l,
+                     c->def,
+                     c->obligations,
+                     c->feeds_index,
+                     make2(ir, OP_AND, c->guard, guard),
+                     scope_with_calls(c->l)};
+  inner->cuts = c->cuts;
+  vec_each (cut, c->cuts) ir_put(ir, &inner->indices, *cut, map_get(&c->indices, *cut));
+  limit_by_guard(&inner->points, inner->guard);
+  return inner;
+}
+
+static Context *under(Context *c, Expr guard) {
+  if (expr_is_true(guard)) return c;
+  if (!map_get(&c->inner, guard)) ir_put(c->l->ir, &c->inner, guard, new_context(c, guard));
+  return map_get(&c->inner, guard);
+}
+
+static _Noreturn void report_unbounded(Context *c, Expr call, int d) {
+  const Stage *stage = c->def->stage;
+  Pos pos = stage->pos;
+  for (int i = stage->uses.count - 1; i >= 0; i--) {
+    const Use *use = &stage->uses.items[i];
+    if (use->call == call) pos = use->index_pos ? use->index_pos[d] : use->pos;
+  }
+  ir_error(
+      c->l->ir, pos,
+      "this index of '%s' depends on data, and nothing bounds it; write clamp(index, low, high)",
+      call->func->name);
+}
+
+static Expr guarded_call(Context *c, Expr call) {
+  Expr args[MAX_DIMENSIONS + 1];
+  for (int d = 0; d < call->count; d++) {
+    args[d] = index_of(c, call->args[d]);
+    if (!is_bounded(c, args[d])) report_unbounded(c, call, d);
+  }
+  args[call->count] = c->guard;
+  ExprNode shape = *call;
+  shape.count++;
+  shape.args = args;
+  return expr_intern(c->l->ir, &shape);
+}
+
+// How many times larger than its coordinates and shapes an affine `e` can be; else more than small.
+static int64_t gain_of(Expr e, bool may_divide) {
+  const int64_t large = SMALL_GAIN + 1;
+  if (!is_i32(e) || e->depth > 8) return large;
+  switch (e->op) {
+  case OP_CONST: return range_within(e->range, -65536, 65536) ? 0 : large;
+  case OP_VAR: return e->symbol->role != ROLE_SCALAR ? 1 : large;
+  case OP_NEG: return gain_of(e->args[0], may_divide);
+  case OP_DIV: return may_divide && expr_is_const(e->args[1]) ? gain_of(e->args[0], true) : large;
+  case OP_MUL:
+    for (int i = 0; i < 2; i++) {
+      Range factor = e->args[i]->range;
+      if (range_within(factor, -64, 64) && gain_of(e->args[i], may_divide) < large)
+        return max64(max64(-factor.lo, factor.hi), 1) * max64(gain_of(e->args[!i], may_divide), 1);
+    }
+    return large;
+  case OP_ADD:
+  case OP_SUB: return gain_of(e->args[0], may_divide) + gain_of(e->args[1], may_divide);
+  default: return large;
+  }
+}
+
+// An offset or small multiple of coordinates and shapes. It wraps only once they pass 2^23.
+static bool is_small_affine(Expr e, bool may_divide) {
+  return gain_of(e, may_divide) <= SMALL_GAIN;
+}
+
+// A bare variable stays one, for guards to cut.
+static bool is_cut(const Context *c, Expr e) {
+  vec_each (cut, c->cuts)
+    if (*cut == e && e->count) return true;
+  return false;
+}
+
+// Right in its low 32 bits, whether or not it wraps.
+static Expr low_bits(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  if (!e->count || is_cut(c, e)) return as_index(ir, value(c, e));
+  Expr args[] = {low_bits(c, e->args[0]), low_bits(c, e->args[e->count - 1])};
+  return make_op(ir, e->op, args, e->count, false);
+}
+
+// Operations on coordinates that cannot wrap are exact for free, and so fold as loops unroll.
+static Expr free_exact(Context *c, Expr e, const Expr *args) {
+  Ir *ir = c->l->ir;
+  if (e->count != 2 || !is_i32(args[0]) || !is_i32(args[1])) return NULL;
+  int64_t divisor = expr_is_const(args[1]) ? args[1]->integer : 0;
+  if (e->op == OP_MOD && divisor > 0 && !(divisor & (divisor - 1)) &&
+      is_small_affine(e->args[0], false))
+    return make_cast(ir, TYPE_I32, make_by(ir, OP_MOD, low_bits(c, e->args[0]), divisor));
+  bool divides = (e->op == OP_DIV || e->op == OP_MOD) && divisor > 0;
+  if ((!divides && e->op != OP_MIN && e->op != OP_MAX && !is_comparison(e)) ||
+      (!holds_index(args[0]) && !holds_index(args[1])))
+    return NULL;
+  Expr exact = make2(ir, e->op, as_index(ir, args[0]), as_index(ir, args[1]));
+  if (!is_comparison(e)) return make_cast(ir, TYPE_I32, exact);
+  return c->def && c->def->unit->func->is_boundary ? make1(ir, OP_LIKELY, exact) : exact;
+}
+
+// What is certain of a value however floats round, seen through calls of plain functions.
+static Range certain_range(const Lowering *l, Expr e) {
+  const Unit *unit = e->op == OP_CALL ? unit_of(l, e->func) : NULL;
+  if (!unit || !unit->is_exact || e->func->stages.count != 1) return e->range;
+  return certain_range(l, unit->definitions[0].values.items[e->element]);
+}
+
+// A bound may be looser than the type, and must not wrap into it.
+static Expr bound_as(Ir *ir, Type type, Expr end) {
+  if (end && type.bits <= 32 && !range_fits(end->range, type))
+    end = make3(ir, OP_CLAMP, end, expr_int(ir, end->type, type_lowest(type)),
+                expr_int(ir, end->type, type_highest(type)));
+  return end ? make_cast(ir, type, end) : NULL;
+}
+
+static bool may_fail(const Lowering *l, Expr e) {
+  ExprList nodes = {0};
+  expr_collect(l->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_CALL && unit_of(l, (*node)->func)->may_fail) return true;
+  return e->has & HAS_REQUIRE;
+}
+
+// The simplifier does not look into calls, and would drop their checks with their values. A
+// `require` that always holds keeps them.
+static Expr after_checks_of(Ir *ir, Expr e, Expr value) {
+  Expr args[] = {expr_op2(ir, OP_OR, expr_op2(ir, OP_LE, e, value), expr_op2(ir, OP_LE, value, e)),
+                 value};
+  return expr_intern(ir, &(ExprNode){OP_REQUIRE, e->type, .count = 2, .message = "", .args = args});
+}
+
+// Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
+static Expr held_to_bounds(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  Interval bounds = interval_of(&c->points, e);
+  Expr lo = bound_as(ir, e->type, bounds.lo), hi = bound_as(ir, e->type, bounds.hi);
+  if (e->op == OP_CALL && lo && hi && expr_is_const(lo) && expr_is_const(hi) && lo != hi &&
+      range_within(certain_range(c->l, e), lo->integer, hi->integer) && e->type.bits <= 32)
+    return e;
+  if (lo && lo == hi) return may_fail(c->l, e) ? after_checks_of(ir, e, lo) : lo;
+  if (lo && hi) return make3(ir, OP_CLAMP, e, lo, hi);
+  return lo ? make2(ir, OP_MAX, e, lo) : hi ? make2(ir, OP_MIN, e, hi) : e;
+}
+
+static bool comes_through_floats(const Lowering *l, Expr e) {
+  if (!type_is_integer(e->type)) return false;
+  if (e->op == OP_CALL) return unit_of(l, e->func)->through_floats;
+  return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_float(e->args[0]->type);
+}
+
+static Expr convert_value(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  const Expr *source = e->args;
+  switch (e->op) {
+  case OP_VAR: {
+    Expr exact = map_get(&c->l->exact, e->symbol);
+    if (exact && e->symbol->role >= ROLE_MIN && e->symbol->role <= ROLE_STRIDE)
+      unit_of(c->l, e->symbol->func)->is_measured = true;
+    return exact ? make_cast(ir, TYPE_I32, exact) : e;
+  }
+  case OP_CALL: return guarded_call(c, e);
+  case OP_SELECT: {
+    Expr condition = value(c, source[0]);
+    Expr then = value(under(c, written_guard(c, source[0], true, false)), source[1]);
+    Expr otherwise = value(under(c, written_guard(c, source[0], false, false)), source[2]);
+    return make3(ir, OP_SELECT, condition, then, otherwise);
+  }
+  case OP_REQUIRE: {
+    Expr holds = make2(ir, OP_OR, value(c, source[0]), make1(ir, OP_NOT, c->guard));
+    return remake(ir, e, (Expr[]){holds, value(c, source[1])});
+  }
+  case OP_LIKELY:
+    return make1(
+        ir, OP_LIKELY,
+        make2(ir, source[0]->op, index_of(c, source[0]->args[0]), index_of(c, source[0]->args[1])));
+  case OP_REPEAT_EDGE:
+  case OP_REPEAT_IMAGE:
+  case OP_MIRROR_IMAGE:
+  case OP_MIRROR_INTERIOR: return make_cast(ir, TYPE_I32, index_of(c, e));
+  default: break;
+  }
+  Expr *args = ir_array(ir, Expr, e->count);
+  for (int i = 0; i < e->count; i++) args[i] = value(c, source[i]);
+  // Bounds inference allows for an infinity or a NaN in this form, and refuses one in the other.
+  Expr user = c->feeds_index ? map_get(c->feeds_index, e) : NULL;
+  if (e->op == OP_CAST && is_i32(e) && type_is_float(args[0]->type) && user && user != e)
+    return make_convert(ir, OP_SATURATING_CAST, e->type, args[0]);
+  Expr exact = free_exact(c, e, args);
+  return exact ? exact : remake(ir, e, args);
+}
+
+static Expr value(Context *c, Expr e) {
+  Expr result = expr_is_const(e) ? e : map_get(&c->values, e);
+  if (result) return result;
+  if (is_cut(c, e)) return make_cast(c->l->ir, TYPE_I32, index_of(c, e));
+  result = convert_value(c, e);
+  if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->l, e))
+    result = held_to_bounds(c, result);
+  ir_put(c->l->ir, &c->values, e, result);
+  return result;
+}
+
+// A user's own clamp to an image's edges is a boundary condition too.
+static Expr likely_inside(Ir *ir, Expr e, bool is_edge) {
+  return is_edge && (e->has & (HAS_COORDINATE | HAS_CALL)) == HAS_COORDINATE
+             ? make1(ir, OP_LIKELY, e)
+             : e;
+}
+
+static Expr extremum(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  Expr args[] = {index_of(c, e->args[0]), index_of(c, e->args[1])};
+  for (int i = 0; i < 2; i++) {
+    Expr edge = args[!i];
+    bool is_edge =
+        is_uniform(edge) && (!expr_is_const(edge) || (e->op == OP_MAX && edge->integer <= 0));
+    args[i] = likely_inside(ir, args[i], is_edge);
+  }
+  return make2(ir, e->op, args[0], args[1]);
+}
+
+// What a clamp or a remainder bounds may wrap on the way.
+static Expr bounded_operand(Context *c, Expr e) {
+  return is_small_affine(e, true) ? index_of(c, e) : as_index(c->l->ir, value(c, e));
+}
+
+// The body of a function of coordinates alone, for its indices to be seen through; or null.
+static Expr body_at(Ir *ir, Expr call) {
+  const Func *f = call->func;
+  if (f->stages.count != 1) return NULL;
+  Expr body = f->stages.items[0]->values.items[call->element];
+  if (body->has & (HAS_CALL | HAS_REQUIRE | HAS_FLOAT)) return NULL;
+  Map replaced = {0};
+  for (int d = 0; d < f->dimensions; d++) {
+    if (!is_i32(call->args[d]) || call->args[d]->has & HAS_REQUIRE) return NULL;
+    ir_put(ir, &replaced, expr_var(ir, f->coordinates[d]), call->args[d]);
+  }
+  return expr_replace(ir, body, &replaced);
+}
+
+// Null if the operation has no exact form.
+static Expr exact_operation(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  const Expr *in = e->args;
+  switch (e->op) {
+  case OP_NEG: return make1(ir, e->op, index_of(c, in[0]));
+  case OP_ADD:
+  case OP_SUB:
+  case OP_MUL:
+  case OP_DIV: return make2(ir, e->op, index_of(c, in[0]), index_of(c, in[1]));
+  case OP_SHL:
+  case OP_SHR:
+    if (!expr_is_const(in[1]) || !range_within(in[1]->range, 0, 30)) return NULL;
+    return make_by(ir, e->op == OP_SHL ? OP_MUL : OP_DIV, index_of(c, in[0]), 1 << in[1]->integer);
+  case OP_MOD:
+    if (holds_index(value(c, e))) return NULL;
+    return make2(ir, e->op, bounded_operand(c, in[0]), index_of(c, in[1]));
+  case OP_MIN:
+  case OP_MAX: return extremum(c, e);
+  case OP_CLAMP: {
+    Expr lo = index_of(c, in[1]), hi = index_of(c, in[2]);
+    bool is_edge = is_uniform(lo) && is_uniform(hi) && make2(ir, OP_SUB, hi, lo)->range.hi >= 64;
+    return make3(ir, e->op, likely_inside(ir, bounded_operand(c, in[0]), is_edge), lo, hi);
+  }
+  case OP_SELECT: {
+    Expr condition = value(c, in[0]);
+    return make3(ir, e->op, condition,
+                 index_of(under(c, written_guard(c, in[0], true, false)), in[1]),
+                 index_of(under(c, written_guard(c, in[0], false, false)), in[2]));
+  }
+  case OP_CALL: return body_at(ir, e) ? index_of(c, body_at(ir, e)) : NULL;
+  default: return NULL;
+  }
+}
+
+static Expr boundary(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  Expr x = index_of(c, e->args[0]), min = index_of(c, e->args[1]), extent = index_of(c, e->args[2]);
+  Expr last = make_by(ir, OP_SUB, make2(ir, OP_ADD, min, extent), 1);
+  oblige(c, last);
+  // A mirror's period is worked out in 32 bits.
+  if (e->op == OP_MIRROR_IMAGE || e->op == OP_MIRROR_INTERIOR)
+    oblige(c, make_by(ir, OP_MUL, extent, 2));
+  return e->op == OP_REPEAT_EDGE ? make3(ir, OP_CLAMP, make1(ir, OP_LIKELY, x), min, last)
+                                 : make3(ir, e->op, x, min, extent);
+}
+
+static Expr index_of(Context *c, Expr e) {
+  Ir *ir = c->l->ir;
+  Expr result = map_get(&c->indices, e);
+  if (result) return result;
+  if (e->op >= OP_REPEAT_EDGE && e->op <= OP_MIRROR_INTERIOR) {
+    result = boundary(c, e);
+  } else {
+    Expr wrapping = value(c, e);
+    if (is_i32(e) && !map_get(&c->points.limits, wrapping) && is_bounded(c, wrapping))
+      result = exact_operation(c, e);
+    if (!result) result = as_index(ir, wrapping);
+    if (!holds_index(wrapping)) oblige(c, result);
+  }
+  ir_put(ir, &c->indices, e, result);
+  return result;
+}
+
+static Context whole_call(Lowering *l) {
+  return (Context){l, NULL, &l->obligations, NULL, expr_bool(l->ir, true), scope_with_calls(l)};
+}
+
+Expr exact_value(Lowering *l, Expr e) {
+  Context c = whole_call(l);
+  return value(&c, e);
+}
+
+Expr exact_index(Lowering *l, Expr e) {
+  Context c = whole_call(l);
+  return index_of(&c, e);
+}
+
+static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
+  Expr known = map_get(marked, e);
+  if (!type_is_integer(e->type) || (known && (known != e || !limit))) return;
+  ir_put(ir, marked, e, limit ? limit : e);
+  if (e->op == OP_CLAMP || e->op == OP_MIN || e->op == OP_MAX || e->op == OP_MOD || e->op == OP_AND)
+    limit = e;
+  for (int i = 0; i < e->count; i++)
+    mark_index(ir, e->args[i], e->op == OP_CALL ? NULL : limit, marked);
+}
+
+// The tail of a factored reduction cuts its variable, also for the rest of the `where`.
+static Context *inside_tails(Context *c, const ExprList *nodes) {
+  Ir *ir = c->l->ir;
+  Context *inner = c;
+  vec_each (node, *nodes) {
+    if ((*node)->op != OP_LIKELY) continue;
+    if (inner == c) inner = new_context(c, expr_bool(ir, true));
+    ir_put(ir, &inner->values, *node, value(c, *node));
+    // Either `variable < end` or `begin <= variable`.
+    const Expr *sides = (*node)->args[0]->args;
+    bool is_upper = (*node)->args[0]->op == OP_LT;
+    Expr variable = sides[!is_upper];
+    Expr limit = make_by(ir, OP_SUB, index_of(c, sides[is_upper]), is_upper);
+    Expr usual = make1(ir, OP_LIKELY, index_of(inner, variable));
+    ir_put(ir, &inner->indices, variable, make2(ir, is_upper ? OP_MIN : OP_MAX, usual, limit));
+    ir_put(ir, &inner->values, variable, NULL);
+    ir_push(ir, &inner->cuts, variable);
+  }
+  return inner;
+}
+
+// Whatever a `where` reads is read anyway, so the rest of the stage shares those calls, and with
+// them what the `where` says of their values.
+static Context *inside_where(Context *whole, Expr where) {
+  Ir *ir = whole->l->ir;
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, where, 0, &seen, &nodes);
+  Context *c = inside_tails(whole, &nodes);
+  c->def->where = value(c, where);
+  Context *inner = new_context(c, written_guard(c, where, true, true));
+  vec_each (node, nodes) {
+    Expr known = map_get(&c->values, *node);
+    if (known) ir_put(ir, &inner->values, *node, known);
+  }
+  return inner;
+}
+
+static Symbol *exact_symbol(Lowering *l, Symbol *source, Range range) {
+  Symbol *s = symbol_new(l->ir, source->name, TYPE_INDEX, source->role);
+  s->func = source->func;
+  s->dimension = source->dimension;
+  s->range = range;
+  ir_put(l->ir, &l->exact, source, expr_var(l->ir, s));
+  return s;
+}
+
+static void define(Lowering *l, Definition *def) {
+  Ir *ir = l->ir;
+  const Stage *stage = def->stage;
+  vec_each (over, stage->over) {
+    Expr begin = exact_index(l, over->begin), end = exact_index(l, over->end);
+    Range range = {max64(begin->range.lo, INT32_MIN), min64(end->range.hi, INT32_MAX) - 1};
+    range.hi = max64(range.hi, range.lo);
+    ir_push(ir, &def->over, (Domain){exact_symbol(l, over->var, range), begin, end});
+  }
+  Expr target = expr_call(ir, stage->func, 0, stage->left);
+  ExprList calls = stage_calls(ir, stage);
+  ir_push(ir, &calls, target);
+  Map feeds_index = {0};
+  vec_each (call, calls) {
+    for (int d = 0; d < (*call)->count; d++) mark_index(ir, (*call)->args[d], NULL, &feeds_index);
+  }
+
+  Context whole = {
+      l, def, &def->obligations, &feeds_index, expr_bool(ir, true), scope_with_calls(l)};
+  def->where = whole.guard;
+  Context *c = stage->where ? inside_where(&whole, stage->where) : &whole;
+  def->target = guarded_call(c, target);
+  vec_each (e, stage->values) ir_push(ir, &def->values, value(c, *e));
+  const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
+  def->float_sums = update_float_sums(ir, stage);
+  def->combine = ir_array(ir, Op, stage->values.count);
+  for (int i = 0; sums && i < stage->values.count; i++) {
+    ir_push(ir, &def->operands, value(c, sums[i].operand));
+    def->combine[i] = sums[i].op;
+  }
+
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, def->where, HAS_CALL, &seen, &nodes);
+  for (int d = 0; d < def->target->count; d++)
+    expr_collect(ir, def->target->args[d], HAS_CALL, &seen, &nodes);
+  vec_each (e, def->values) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes) {
+    if ((*node)->op != OP_CALL || expr_is_false(call_guard(*node))) continue;
+    ir_push(ir, &def->calls, *node);
+    unit_of(l, (*node)->func)->is_read |= (*node)->func != stage->func && !stage->func->reads_owner;
+    def->unit->through_floats |= unit_of(l, (*node)->func)->through_floats;
+  }
+  vec_each (e, def->values) {
+    def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
+    def->unit->may_fail |= may_fail(l, *e);
+  }
+}
+
+static Expr shape_symbol(Lowering *l, Symbol *source, Expr fixed, int64_t lowest) {
+  if (!fixed) return expr_var(l->ir, exact_symbol(l, source, (Range){lowest, INT32_MAX}));
+  Expr exact = as_index(l->ir, exact_value(l, fixed));
+  ir_put(l->ir, &l->exact, source, exact);
+  return exact;
+}
+
+// Declared shapes replace the buffer's own, which the entry checks against them.
+static void describe_argument(Lowering *l, Unit *unit) {
+  Ir *ir = l->ir;
+  const Func *f = unit->func;
+  Layout *layout = &unit->argument;
+  layout->buffers = ir_array(ir, Symbol *, f->types.count);
+  layout->strides = ir_array(ir, Expr *, f->types.count);
+  layout->offset = make_index(ir, 0);
+  unit->buffer = (Box){expr_bool(ir, true), f->dimensions, ir_array(ir, Interval, f->dimensions)};
+  for (int i = 0; i < f->types.count; i++) {
+    const char *name = f->types.count > 1 ? ir_format(ir, "%s.%d", f->name, i) : f->name;
+    layout->buffers[i] = symbol_buffer(ir, name, f->types.items[i], MEMORY_HEAP);
+    layout->buffers[i]->func = f;
+    layout->strides[i] = ir_array(ir, Expr, f->dimensions);
+  }
+  for (int d = 0; d < f->dimensions; d++) {
+    const Shape *shape = &f->shape[d];
+    Expr zero = shape->fixed_extent ? expr_int(ir, TYPE_I32, 0) : NULL;
+    Expr min = layout->min[d] = shape_symbol(l, shape->min, zero, INT32_MIN);
+    Expr extent = shape_symbol(l, shape->extent, shape->fixed_extent, 0);
+    unit->buffer.dims[d] = (Interval){min, make_by(ir, OP_SUB, make2(ir, OP_ADD, min, extent), 1)};
+    unit->buffer.used =
+        make2(ir, OP_AND, unit->buffer.used, make2(ir, OP_LT, make_index(ir, 0), extent));
+    for (int i = f->types.count - 1; i >= 0; i--)
+      layout->strides[i][d] = shape_symbol(l, shape->stride, shape->fixed_stride, INT32_MIN);
+  }
+}
+
+void make_indices_exact(Lowering *l) {
+  Ir *ir = l->ir;
+  vec_each (f, l->pipeline->funcs) {
+    Unit *unit = ir_new(ir, Unit);
+    *unit = (Unit){*f, l->units.count};
+    unit->definitions = ir_array(ir, Definition, (*f)->stages.count);
+    unit->values = ir_array(ir, Interval *, (*f)->types.count);
+    unit->holds_no_nan = ir_array(ir, bool, (*f)->types.count);
+    for (int d = 0; d < (*f)->dimensions; d++)
+      unit->coordinates[d] = exact_symbol(l, (*f)->coordinates[d], (*f)->coordinates[d]->range);
+    ir_push(ir, &l->units, unit);
+    ir_put(ir, &l->unit_of, *f, unit);
+  }
+  vec_each (argument, l->pipeline->arguments) {
+    if (argument->buffer) describe_argument(l, unit_of(l, argument->buffer));
+  }
+  vec_each (unit, l->units) {
+    vec_each (stage, (*unit)->func->stages) {
+      Definition *def = &(*unit)->definitions[(*stage)->index];
+      *def = (Definition){*stage, *unit};
+      define(l, def);
+    }
+    (*unit)->is_exact = true;
+    rule_out_nans(l, *unit);
+  }
+}

@@ -1,0 +1,23 @@
+// A stage's expressions at one point.
+#ifndef WEFT_LOWERING_BOUNDS_POINT_H
+#define WEFT_LOWERING_BOUNDS_POINT_H
+
+#include "lowering/passes.h"
+
+typedef struct Point {
+  Rewrite rewrite;
+  Expr guard; // Joins those of the calls and `require`s in the stage.
+} Point;
+
+Point point_new(Ir *ir);
+// The point that `call` asks for, under its guard.
+Point point_of_call(Lowering *l, const Definition *def, Expr call);
+void point_set(Point *point, Symbol *var, Expr value);
+Expr point_value(Point *point, Expr e);
+
+// Inlines the reductions that a specialisation has made short enough.
+Rewrite *inliner_for(Lowering *l, const Stage *stage);
+
+Expr call_of_element(Ir *ir, Expr call, int element);
+
+#endif

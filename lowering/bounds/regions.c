@@ -1,0 +1,331 @@
+// Walks from consumers to producers, turning each stage's box of points into boxes of the points
+// that it reads.
+//
+//   dst(x) = f(x - 1) + f(x + 1), x in [a, b]   wants   f over [a - 1, b + 1]
+//
+// The same walk serves the whole call and each loop. Since interval arithmetic is monotonic, a
+// loop's regions lie inside the call's, which the entry has checked.
+#include "lowering/bounds/regions.h"
+
+#include "ir/analysis/linear.h"
+#include "ir/analysis/range.h"
+#include "lowering/bounds/exact.h"
+#include "lowering/bounds/root_checks.h"
+#include "lowering/bounds/value_bounds.h"
+
+typedef Vec(Box) BoxList;
+
+// The points of a stage under one guard.
+typedef struct View {
+  Expr used;
+  Scope scope;
+} View;
+
+// One stage being walked.
+typedef struct Walk {
+  Inference *inference;
+  const Definition *def;
+  Box points;
+  Symbol **vars;
+  Map views;
+  const Unit *self;    // The function being updated, if its reads of itself are wanted,
+  BoxList *self_reads; // and where they go.
+} Walk;
+
+// Boxes under the same condition merge at once, which keeps choices out of most unions.
+static void add_box(Ir *ir, BoxList *list, Box box) {
+  vec_each (old, *list) {
+    if (old->used != box.used) continue;
+    *old = box_union(ir, *old, box);
+    return;
+  }
+  ir_push(ir, list, box);
+}
+
+static Box union_of(Ir *ir, const BoxList *list) {
+  Box all = list->items[0];
+  for (int i = 1; i < list->count; i++) all = box_union(ir, all, list->items[i]);
+  return all;
+}
+
+static void want(Inference *inference, const Unit *unit, Box box) {
+  Ir *ir = inference->l->ir;
+  BoxList *list = map_get(&inference->wanted, unit);
+  if (!list) {
+    list = ir_new(ir, BoxList);
+    ir_put(ir, &inference->wanted, unit, list);
+    inference->waiting++;
+  }
+  add_box(ir, list, box);
+}
+
+Box stage_points(Ir *ir, const Definition *def, Box box) {
+  Box points = box_new(ir, box.used, box.count + def->over.count);
+  for (int d = 0; d < box.count; d++) points.dims[d] = box.dims[d];
+  for (int i = 0; i < def->over.count; i++) {
+    const Domain *over = &def->over.items[i];
+    points.dims[box.count + i] = (Interval){over->begin, make_by(ir, OP_SUB, over->end, 1)};
+    points.used = make2(ir, OP_AND, points.used, make2(ir, OP_LT, over->begin, over->end));
+  }
+  return points;
+}
+
+static View *view_under(Walk *w, Expr guard) {
+  Lowering *l = w->inference->l;
+  View *view = map_get(&w->views, guard);
+  if (view) return view;
+  Box box = box_where(l, w->points, w->vars, guard);
+  view = ir_new(l->ir, View);
+  *view = (View){box.used, box_scope(l, box, w->vars)};
+  if (!w->inference->is_inside) view->scope.finite = ir_new(l->ir, ExprList);
+  limit_by_guard(&view->scope, guard);
+  ir_put(l->ir, &w->views, guard, view);
+  return view;
+}
+
+static Box box_of_call(Walk *w, Expr call) {
+  Lowering *l = w->inference->l;
+  View *view = view_under(w, call_guard(call));
+  Box box = box_new(l->ir, view->used, call->func->dimensions);
+  for (int d = 0; d < box.count; d++) {
+    box.dims[d] = interval_of(&view->scope, call->args[d]);
+    if (!interval_is_bounded(box.dims[d]))
+      ir_error(l->ir, w->def->stage->pos,
+               "nothing bounds index %d of '%s' here; write clamp(index, low, high)", d + 1,
+               call->func->name);
+    // A `where` that no value passes leaves its ends crossed.
+    if (view->scope.limits.count && call->args[d]->has & HAS_CALL)
+      box.used =
+          make2(l->ir, OP_AND, box.used, make2(l->ir, OP_LE, box.dims[d].lo, box.dims[d].hi));
+  }
+  if (view->scope.finite) check_finite(l, w->def, view->used, view->scope.finite);
+  return box_given_facts(l, box);
+}
+
+static Walk start_walk(Inference *inference, const Definition *def, Box points) {
+  Ir *ir = inference->l->ir;
+  int dimensions = def->unit->func->dimensions;
+  Walk w = {inference, def, points, ir_array(ir, Symbol *, points.count)};
+  for (int d = 0; d < points.count; d++)
+    w.vars[d] = d < dimensions ? def->unit->coordinates[d] : def->over.items[d - dimensions].var;
+  return w;
+}
+
+static void walk_calls(Walk *w) {
+  Inference *inference = w->inference;
+  Lowering *l = inference->l;
+  vec_each (call, w->def->calls) {
+    Unit *callee = unit_of(l, (*call)->func);
+    bool here, is_self = callee == w->self || callee == w->def->unit;
+    if (is_self ? !w->self_reads || callee != w->self
+                : inference->is_inside && !inference->is_inside(inference->data, callee, &here))
+      continue;
+    Box box = box_of_call(w, *call);
+    if (expr_is_false(box.used)) continue;
+    if (is_self) {
+      add_box(l->ir, w->self_reads, box);
+    } else if (callee->func->reads_owner) {
+      // It is part of the update, and its reads of that function are the update's.
+      for (int k = 0; k < callee->func->stages.count; k++) {
+        const Definition *def = &callee->definitions[k];
+        Walk inner = start_walk(inference, def, stage_points(l->ir, def, box));
+        inner.self = w->self;
+        inner.self_reads = w->self_reads;
+        walk_calls(&inner);
+      }
+    } else {
+      want(inference, callee, box);
+    }
+  }
+  if (inference->is_inside) return;
+  FitList fits = {0};
+  vec_each (obligation, w->def->obligations) {
+    View *view = view_under(w, obligation->guard);
+    ir_push(l->ir, &fits, (Fit){view->used, interval_of(&view->scope, obligation->value)});
+  }
+  check_fits(l, fits, w->def->stage);
+}
+
+// `box` with what a stage reads or writes in the dimensions that are not pure.
+static Box extended(Ir *ir, const Stage *stage, Box box, Box touched) {
+  touched = box_copy(ir, touched);
+  for (int d = 0; d < box.count; d++)
+    if (stage_is_pure(stage, d)) touched.dims[d] = box.dims[d];
+  Box all = box_union(ir, box, touched);
+  all.used = box.used;
+  return all;
+}
+
+// The factor of a split of dimension `d` that asks to round up, or 1.
+static int64_t round_up_factor(const Stage *stage, int d) {
+  vec_each (split, stage->nest.splits) {
+    if (!split->fuse && split->whole == stage->func->coordinates[d] &&
+        split->tail == TAIL_ROUND_UP && expr_is_const(split->factor))
+      return split->factor->integer;
+  }
+  return 1;
+}
+
+// What `bound`, `align_bounds` and `round_up` make of a box. Away from where the function is
+// computed, it allows for any rounding of the smaller boxes within.
+static Box widened(const Inference *inference, const Definition *def, Box box, bool is_here) {
+  Lowering *l = inference->l;
+  Ir *ir = l->ir;
+  const Stage *stage = def->stage;
+  const Region *unfixed = map_get(&inference->unfixed, def->unit);
+  bool is_root = !inference->is_inside;
+  const Placement *placement = &stage->func->placement;
+  if (placement->compute.kind == LEVEL_INLINE) return box;
+  box = box_copy(ir, box);
+  for (int d = 0; d < box.count; d++) {
+    const DimensionPlan *plan = &placement->dimensions[d];
+    Interval *x = &box.dims[d];
+    if (plan->bound_min) *x = bound_interval(l, plan);
+    int64_t n = plan->align_bounds;
+    if (n > 1) {
+      x->lo = make_by(ir, OP_MUL, make_by(ir, OP_DIV, x->lo, n), n);
+      x->hi = make_by(ir, OP_ADD, make_by(ir, OP_MUL, make_by(ir, OP_DIV, x->hi, n), n), n - 1);
+    }
+    n = round_up_factor(stage, d);
+    // A kernel works out the ends of its tiles in 32 bits.
+    if (is_root && n > 1 && placement->compute.kind == LEVEL_LOOP && target_has_gpu(l->target)) {
+      Fit fit = {box.used, {NULL, make_by(ir, OP_ADD, x->hi, n - 1)}};
+      check_fits(l, (FitList){&fit, 1}, stage);
+    }
+    if (is_root || n == 1) continue;
+    // Rounded from a later start, it could pass the end that its producers have allowed for.
+    if (is_here && unfixed && x->lo != unfixed->loops[stage->index].dims[d].lo) continue;
+    Expr span = make2(ir, OP_SUB, x->hi, x->lo);
+    Expr rounded = make2(ir, OP_ADD, x->lo, make_by(ir, OP_MUL, make_by(ir, OP_DIV, span, n), n));
+    x->hi = make_by(ir, OP_ADD, is_here ? rounded : x->hi, n - 1);
+  }
+  return box;
+}
+
+// The part of widened loops that the whole call needs. The rest is not computed.
+static Box within_root(Ir *ir, Box loops, Box box, Box root) {
+  Box cut = box_copy(ir, loops);
+  for (int d = 0; d < box.count; d++) {
+    Interval x = loops.dims[d];
+    if (x.lo != box.dims[d].lo)
+      cut.dims[d].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), root.dims[d].lo);
+    if (x.hi != box.dims[d].hi)
+      cut.dims[d].hi = make2(ir, OP_MIN, make1(ir, OP_LIKELY, x.hi), root.dims[d].hi);
+    // Bounds are exact for a point, and would be looser for an interval that only holds it.
+    if (root.dims[d].lo == root.dims[d].hi && x.lo != x.hi) cut.dims[d] = root.dims[d];
+  }
+  return cut;
+}
+
+// Binds the awkward parts of a root bound to names, and keeps the sum that says how it is aligned
+// and how it differs from its neighbours.
+static Expr named(Lowering *l, Expr e, const char *name) {
+  Ir *ir = l->ir;
+  e = without_likely(ir, e);
+  Linear sum = linear_of(e), result = {.constant = sum.constant};
+  if (!type_is_index(e->type) || sum.failed) sum = (Linear){1, .terms = {{e, 1}}};
+  for (int i = 0; i < sum.count; i++) {
+    Expr atom = sum.terms[i].atom, known = map_get(&l->exact, atom);
+    if (!known && atom->depth > 3) {
+      Symbol *s = symbol_new(ir, i ? ir_format(ir, "%s%d", name, i) : name, atom->type, ROLE_VALUE);
+      s->range = atom->range;
+      stmt_append(ir, l->region_lets, stmt_let(ir, s, atom));
+      known = expr_var(ir, s);
+      ir_put(ir, &l->exact, atom, known);
+    }
+    if (atom == e) return known ? known : e;
+    linear_add(&result, known ? known : atom, sum.terms[i].factor);
+  }
+  return linear_build(ir, &result, 1);
+}
+
+static Box named_box(Lowering *l, const Func *f, Box box) {
+  Ir *ir = l->ir;
+  box = box_copy(ir, box);
+  box.used = named(l, box.used, ir_format(ir, "%s.used", f->name));
+  for (int d = 0; d < box.count; d++) {
+    const char *x = f->coordinates[d]->name;
+    box.dims[d] = (Interval){named(l, box.dims[d].lo, ir_format(ir, "%s.%s.low", f->name, x)),
+                             named(l, box.dims[d].hi, ir_format(ir, "%s.%s.high", f->name, x))};
+  }
+  return box;
+}
+
+// Later stages decide what earlier ones must cover, so they go first.
+static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_here) {
+  Lowering *l = inference->l;
+  Ir *ir = l->ir;
+  const Func *f = unit->func;
+  bool is_root = !inference->is_inside;
+  const Region *fixed = map_get(&inference->fixed, unit);
+  Region *region = ir_new(ir, Region);
+  if (is_root) box = named_box(l, f, box);
+  *region = (Region){ir_array(ir, Box, f->stages.count), ir_array(ir, Box, f->stages.count), box};
+  if (fixed) *region = *fixed;
+  for (int k = f->stages.count - 1; k >= 0; k--) {
+    const Definition *def = &unit->definitions[k];
+    if (!fixed) {
+      region->loops[k] = widened(inference, def, box, is_here);
+      region->computed[k] =
+          is_root ? box : within_root(ir, region->loops[k], box, unit->root->computed[k]);
+    }
+    box = region->computed[k];
+    BoxList self_reads = {0};
+    Walk w = start_walk(inference, def, box_given_facts(l, stage_points(ir, def, box)));
+    w.self = unit;
+    w.self_reads = &self_reads;
+    walk_calls(&w);
+    if (fixed) continue;
+    if (f->kind != FUNC_OUTPUT) region->storage = box_union(ir, region->storage, region->loops[k]);
+    region->storage = box_union(ir, region->storage, box);
+    if (k)
+      region->storage = extended(ir, def->stage, region->storage, box_of_call(&w, def->target));
+    if (self_reads.count) box = extended(ir, def->stage, box, union_of(ir, &self_reads));
+    if (is_root && self_reads.count) box = named_box(l, f, box);
+  }
+  if (is_root) region->storage = named_box(l, f, region->storage);
+  return region;
+}
+
+static void infer_below(Inference *inference, int order) {
+  Lowering *l = inference->l;
+  for (int i = order - 1; i >= 0 && inference->waiting; i--) {
+    Unit *unit = l->units.items[i];
+    const BoxList *wanted = map_get(&inference->wanted, unit);
+    if (!wanted) continue;
+    inference->waiting--;
+    bool is_here = true;
+    if (inference->is_inside) inference->is_inside(inference->data, unit, &is_here);
+    // Only the whole call's regions can be proved empty; a loop's may not see why.
+    if (inference->is_inside && !unit->root) continue;
+    Region *region = infer_region(inference, unit, union_of(l->ir, wanted), is_here);
+    ir_put(l->ir, &inference->regions, unit, region);
+    if (!inference->is_inside) unit->root = region;
+  }
+}
+
+void infer_from_stage(Inference *inference, const Definition *def, Box points) {
+  Walk w = start_walk(inference, def, points);
+  w.self = def->unit;
+  walk_calls(&w);
+  infer_below(inference, def->unit->order);
+}
+
+void infer_regions(Lowering *l) {
+  Ir *ir = l->ir;
+  Inference inference = {l};
+  l->region_lets = stmt_new(ir, STMT_BLOCK);
+  l->active = expr_bool(ir, false);
+  int outputs = 0;
+  vec_each (unit, l->units) outputs += (*unit)->func->kind == FUNC_OUTPUT;
+  vec_each (unit, l->units) {
+    if ((*unit)->func->kind != FUNC_OUTPUT) continue;
+    Box box = (*unit)->buffer;
+    l->active = make2(ir, OP_OR, l->active, box.used);
+    // A call with nothing to compute returns early, so a lone output can be taken to have points.
+    if (outputs == 1) box.used = expr_bool(ir, true);
+    want(&inference, *unit, box);
+  }
+  infer_below(&inference, l->units.count);
+  check_schedule_at_entry(l);
+}

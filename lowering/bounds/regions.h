@@ -1,0 +1,26 @@
+// Bounds inference: what each function must compute, for the whole call or for one turn of a loop.
+#ifndef WEFT_LOWERING_BOUNDS_REGIONS_H
+#define WEFT_LOWERING_BOUNDS_REGIONS_H
+
+#include "lowering/bounds/box.h"
+
+// One run of the inference. It starts from the points of one stage, or from the outputs.
+typedef struct Inference {
+  Lowering *l;
+  // Whether a function is computed or stored within the loop, and so matters; and if so, whether
+  // it is computed right there. Null for the whole call.
+  bool (*is_inside)(void *data, const Unit *unit, bool *is_here);
+  void *data;
+  Map fixed;   // Regions that are given rather than inferred, by Unit.
+  Map unfixed; // If there are any: the result without them, which this one must stay inside.
+  Map regions; // The result, by Unit.
+  Map wanted;
+  int waiting;
+} Inference;
+
+// `points` has an interval for each coordinate and then for each `over` variable.
+void infer_from_stage(Inference *inference, const Definition *def, Box points);
+// The same for the coordinates in `box`, with whole `over` ranges.
+Box stage_points(Ir *ir, const Definition *def, Box box);
+
+#endif

@@ -1,0 +1,119 @@
+// Gathers the conditions that the entry tests before it computes anything.
+#include "lowering/bounds/root_checks.h"
+
+#include "ir/analysis/linear.h"
+#include "lowering/bounds/box.h"
+#include "lowering/bounds/exact.h"
+
+static void add_check(Lowering *l, Expr used, Expr condition, int code, const char *message) {
+  Ir *ir = l->ir;
+  Expr applies = make2(ir, OP_AND, l->active, used);
+  condition = without_likely(ir, make2(ir, OP_OR, make1(ir, OP_NOT, applies), condition));
+  if (!expr_is_true(condition)) ir_push(ir, &l->checks, (Check){condition, code, message});
+}
+
+// Of ends that differ by a constant, only the outermost needs a check.
+static void add_end(Ir *ir, ExprList *ends, Expr end, int outwards) {
+  int64_t difference;
+  vec_each (old, *ends) {
+    if (!constant_difference(end, *old, &difference)) continue;
+    if (difference * outwards > 0) *old = end;
+    return;
+  }
+  ir_push(ir, ends, end);
+}
+
+void check_fits(Lowering *l, FitList fits, const Stage *stage) {
+  Ir *ir = l->ir;
+  const char *message =
+      stage ? ir_format(ir, "an index in '%s' does not fit 32 bits", stage_name(ir, stage))
+            : "a range or a region does not fit 32 bits";
+  Map done = {0};
+  vec_each (first, fits) {
+    if (map_get(&done, first->used)) continue;
+    ir_put(ir, &done, first->used, first);
+    ExprList lows = {0}, highs = {0};
+    vec_each (fit, fits) {
+      if (fit->used != first->used) continue;
+      if (fit->interval.lo) add_end(ir, &lows, without_likely(ir, fit->interval.lo), -1);
+      if (fit->interval.hi) add_end(ir, &highs, without_likely(ir, fit->interval.hi), 1);
+    }
+    Expr all = expr_bool(ir, true);
+    vec_each (lo, lows)
+      all = make2(ir, OP_AND, all, make2(ir, OP_LE, make_index(ir, INT32_MIN), *lo));
+    vec_each (hi, highs) all = make2(ir, OP_AND, all, make_by(ir, OP_LE, *hi, INT32_MAX));
+    add_check(l, first->used, all, ERROR_TOO_LARGE, message);
+  }
+}
+
+void check_finite(Lowering *l, const Definition *def, Expr used, ExprList *floats) {
+  Ir *ir = l->ir;
+  Expr all = all_finite(ir, *floats);
+  floats->count = 0;
+  if (expr_is_true(all)) return;
+  add_check(l, used, all, ERROR_TOO_LARGE,
+            ir_format(ir, "an index in '%s' comes from a float that may be infinite or NaN",
+                      stage_name(ir, def->stage)));
+}
+
+Interval bound_interval(Lowering *l, const DimensionPlan *plan) {
+  Expr min = exact_index(l, plan->bound_min), extent = exact_index(l, plan->bound_extent);
+  return (Interval){min, make_by(l->ir, OP_SUB, make2(l->ir, OP_ADD, min, extent), 1)};
+}
+
+static void check_nest(Lowering *l, const Stage *stage, const Nest *nest, Expr used) {
+  Ir *ir = l->ir;
+  vec_each (split, nest->splits) {
+    if (split->fuse || expr_is_const(split->factor)) continue;
+    add_check(l, used, make2(ir, OP_LT, make_index(ir, 0), exact_index(l, split->factor)),
+              ERROR_SPLIT_FACTOR,
+              ir_format(ir, "the factor that splits '%s' of '%s' is not positive",
+                        split->whole->name, stage_name(ir, stage)));
+  }
+}
+
+static void check_bounds(Lowering *l, const Unit *unit, FitList *fits) {
+  Ir *ir = l->ir;
+  const Func *f = unit->func;
+  Box computed = unit->root->computed[0];
+  for (int d = 0; d < f->dimensions; d++) {
+    const DimensionPlan *plan = &f->placement.dimensions[d];
+    if (plan->bound_min || plan->align_bounds)
+      ir_push(ir, fits, (Fit){computed.used, unit->root->loops[0].dims[d]});
+    if (!plan->bound_min) continue;
+    Interval bound = bound_interval(l, plan), x = computed.dims[d];
+    add_check(l, computed.used,
+              make2(ir, OP_AND, make2(ir, OP_LE, bound.lo, x.lo), make2(ir, OP_LE, x.hi, bound.hi)),
+              ERROR_BOUND_TOO_SMALL,
+              ir_format(ir, "the schedule's bound on '%s' of '%s' is less than this call needs",
+                        f->coordinates[d]->name, f->name));
+  }
+}
+
+void check_schedule_at_entry(Lowering *l) {
+  Ir *ir = l->ir;
+  FitList fits = {0};
+  vec_each (entry, l->units) {
+    const Unit *unit = *entry;
+    if (!unit->root || !unit->func->stages.count) continue;
+    Expr used = unit->root->storage.used;
+    vec_each (condition, unit->func->preconditions) {
+      add_check(l, used, exact_value(l, condition->condition), ERROR_OUT_OF_BOUNDS,
+                condition->message);
+    }
+    check_bounds(l, unit, &fits);
+    vec_each (stage, unit->func->stages) {
+      Expr unclaimed = used;
+      vec_each (version, (*stage)->specializations) {
+        Expr condition = exact_value(l, version->condition);
+        check_nest(l, *stage, &version->nest, make2(ir, OP_AND, unclaimed, condition));
+        unclaimed = make2(ir, OP_AND, unclaimed, make1(ir, OP_NOT, condition));
+      }
+      check_nest(l, *stage, &(*stage)->nest, unclaimed);
+    }
+  }
+  vec_each (obligation, l->obligations) {
+    ir_push(ir, &fits, (Fit){obligation->guard, interval_point(ir, obligation->value)});
+  }
+  check_fits(l, fits, NULL);
+}

@@ -1,0 +1,1 @@
+lowering_sources += files('entry.c', 'outline.c', 'profile.c')

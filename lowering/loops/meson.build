@@ -1,0 +1,1 @@
+lowering_sources += files('partition.c', 'unroll.c')

@@ -1,0 +1,179 @@
+// Spells out unrolled and vector loops.
+//
+// Turns that do not depend on each other are jammed: a loop inside them is kept once, and each of
+// its statements is repeated for every turn, so that the turns share loads.
+//
+//   unrolled i { for r { s[i] += a[r] * b[i + r] } }   becomes   for r { s0 += ...; s1 += ... }
+//
+// That is also what a vector loop is on a GPU, where a later pass merges neighbouring accesses.
+#include "lowering/survey.h"
+#include "lowering/vector/vectorize.h"
+
+enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16, MAX_SCALAR_LANE_NODES = 4000 };
+
+// One turn of a jammed loop.
+typedef struct Turn {
+  Rewrite rewrite;
+  Map renamed; // Its own lets and buffers.
+} Turn;
+
+typedef struct Jam {
+  Ir *ir;
+  int count;
+  Turn *turns;
+} Jam;
+
+typedef struct Unroller {
+  Lowering *l;
+  bool in_kernel, is_cold;
+} Unroller;
+
+static Symbol *own(const Turn *turn, Symbol *symbol) {
+  Symbol *renamed = map_get(&turn->renamed, symbol);
+  return renamed ? renamed : symbol;
+}
+
+static Expr rename_node(Rewrite *rewrite, Expr e, const Expr *args) {
+  if (e->op != OP_VAR && e->op != OP_LOAD) return NULL;
+  ExprNode shape = *e;
+  shape.symbol = own(rewrite->data, e->symbol);
+  shape.args = args;
+  return simplify_node(rewrite->ir, &shape);
+}
+
+static Expr in_turn(void *data, Expr e) { return rewrite_expr(&((Turn *)data)->rewrite, e); }
+
+// A symbol that is bound in several places keeps one new name in each turn.
+static void rename_bound(Turn *turn, Symbol *symbol) {
+  Ir *ir = turn->rewrite.ir;
+  if (map_get(&turn->renamed, symbol)) return;
+  Symbol *copy = symbol_new(ir, symbol->name, symbol->type, symbol->role);
+  int id = copy->id;
+  *copy = *symbol;
+  copy->id = id;
+  ir_put(ir, &turn->renamed, symbol, copy);
+}
+
+static Stmt *one_turn(void *data, Stmt *s) {
+  Turn *turn = data;
+  Ir *ir = turn->rewrite.ir;
+  if (s->kind == STMT_LET || s->kind == STMT_ALLOCATE) rename_bound(turn, s->symbol);
+  s = stmt_copy(ir, stmt_map_exprs(ir, s, in_turn, turn));
+  if (s->kind == STMT_IF && expr_is_const(stmt_expr(s, 0)))
+    return one_turn(turn, s->children.items[expr_is_false(stmt_expr(s, 0))]);
+  if (s->symbol) s->symbol = own(turn, s->symbol);
+  return stmt_map_children(ir, s, one_turn, turn);
+}
+
+static bool is_same_in_all(Jam *j, const Stmt *s) {
+  vec_each (e, s->exprs) {
+    for (int i = 1; i < j->count; i++)
+      if (in_turn(&j->turns[i], *e) != in_turn(&j->turns[0], *e)) return false;
+  }
+  return true;
+}
+
+static Stmt *jam(void *data, Stmt *s);
+
+static void append_jammed(Jam *j, Stmt *block, Stmt *s) {
+  bool is_shared = s->kind == STMT_BLOCK || s->kind == STMT_ALLOCATE || s->kind == STMT_PRODUCE ||
+                   s->kind >= STMT_BARRIER ||
+                   ((s->kind == STMT_FOR || s->kind == STMT_IF) && is_same_in_all(j, s));
+  if (is_shared && s->kind != STMT_PREFETCH) {
+    stmt_append(j->ir, block, jam(j, s));
+    return;
+  }
+  for (int i = 0; i < j->count; i++) stmt_append(j->ir, block, one_turn(&j->turns[i], s));
+}
+
+static Stmt *jam_body(void *data, Stmt *s) {
+  Stmt *block = stmt_new(((Jam *)data)->ir, STMT_BLOCK);
+  append_jammed(data, block, s);
+  return block;
+}
+
+static Stmt *jam(void *data, Stmt *s) {
+  Jam *j = data;
+  Ir *ir = j->ir;
+  if (s->kind == STMT_BLOCK) {
+    Stmt *block = stmt_new(ir, STMT_BLOCK);
+    block->cold = s->cold;
+    vec_each (child, s->children) append_jammed(j, block, *child);
+    return block;
+  }
+  if (s->kind != STMT_ALLOCATE)
+    return stmt_map_children(ir, stmt_map_exprs(ir, s, in_turn, &j->turns[0]), jam_body, j);
+  for (int i = 0; i < j->count; i++) rename_bound(&j->turns[i], s->symbol);
+  Stmt *body = jam_body(j, stmt_body(s));
+  for (int i = j->count - 1; i >= 0; i--) {
+    body = with_body(ir, stmt_map_exprs(ir, s, in_turn, &j->turns[i]), body);
+    body->symbol = own(&j->turns[i], s->symbol);
+  }
+  return body;
+}
+
+static int size_of(const Stmt *s) {
+  int size = 1;
+  vec_each (child, s->children) size += size_of(*child);
+  return size;
+}
+
+static bool is_producer(const Stmt *s) { return s->kind == STMT_PRODUCE; }
+static bool is_allocation(const Stmt *s) { return s->kind == STMT_ALLOCATE; }
+
+static Stmt *spell_out(Ir *ir, Stmt *loop) {
+  Stmt *body = stmt_body(loop), *all = stmt_new(ir, STMT_BLOCK);
+  Jam j = {ir, (int)stmt_expr(loop, FOR_END)->integer};
+  if ((int64_t)j.count * size_of(body) > MAX_UNROLLED_STATEMENTS)
+    ir_limit(ir, loop->pos, "unrolling '%s' here makes more than %d statements", loop->symbol->name,
+             MAX_UNROLLED_STATEMENTS);
+  j.turns = ir_array(ir, Turn, j.count);
+  for (int i = 0; i < j.count; i++) {
+    j.turns[i].rewrite = (Rewrite){ir, rename_node, &j.turns[i]};
+    ir_put(ir, &j.turns[i].rewrite.done, expr_var(ir, loop->symbol), make_index(ir, i));
+  }
+  // With no producer inside, an allocation is a local reduction's.
+  bool has_reduction = !stmt_contains(body, is_producer) && stmt_contains(body, is_allocation);
+  if (loop->loop == LOOP_VECTOR || (loop->exclusive && has_reduction)) return jam_body(&j, body);
+  for (int i = 0; i < j.count; i++) stmt_append(ir, all, one_turn(&j.turns[i], body));
+  return all;
+}
+
+// The innermost loop of an inline reduction, whose length a specialisation may have just fixed.
+static bool is_short_reduction(const Stmt *s) {
+  if (s->kind != STMT_FOR || !s->stage || s->stage->func->placement.compute.kind != LEVEL_INLINE)
+    return false;
+  Expr end = stmt_expr(s, FOR_END);
+  return expr_is_int(stmt_expr(s, FOR_BEGIN), 0) && expr_is_const(end) && end->integer > 0 &&
+         end->integer <= MAX_SHORT_REDUCTION && size_of(stmt_body(s)) <= 3;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Unroller inner = *(Unroller *)data;
+  Ir *ir = inner.l->ir;
+  inner.in_kernel |= is_block_loop(s);
+  inner.is_cold |= s->cold;
+  s = stmt_map_children(ir, s, visit, &inner);
+  if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return spell_out(ir, s);
+  if (s->kind != STMT_FOR || !loop_is_flat(s->loop)) return s;
+  Stmt *vector = s->loop == LOOP_VECTOR && !inner.in_kernel ? vectorize_loop(inner.l, s) : NULL;
+  if (vector) return vector;
+  // Copies of a large body would take long to compile, and be no faster than a loop.
+  if (s->loop == LOOP_VECTOR && !inner.in_kernel &&
+      stmt_expr(s, FOR_END)->integer * stmt_nodes(ir, s, 0).count > MAX_SCALAR_LANE_NODES) {
+    s = stmt_copy(ir, s);
+    s->loop = LOOP_SERIAL;
+    return s;
+  }
+  return spell_out(ir, s);
+}
+
+static Stmt *relax_atomics(void *data, Stmt *s) {
+  if (s->kind == STMT_ATOMIC && s->exclusive) return atomic_as_store(data, s);
+  return stmt_map_children(data, s, relax_atomics, data);
+}
+
+void unroll_and_vectorize(Lowering *l) {
+  Function *entry = l->module->entry;
+  entry->body = relax_atomics(l->ir, visit(&(Unroller){l}, entry->body));
+}

@@ -1,0 +1,153 @@
+// Takes scratch memory just before its first use and returns it just after its last, so that a
+// chain of stages keeps reusing a few warm blocks.
+//
+//   allocate f { allocate g { A(f); B(f, g); C(g) } }
+//
+// becomes take f; A; take g; B; return f; C; return g. On an error, whatever is held is returned.
+#include "lowering/memory/allocations.h"
+
+#include "lowering/survey.h"
+
+// Threads of the caller's may have small stacks.
+enum { STACK_BUDGET = 256 << 10 };
+
+typedef struct Placer {
+  Lowering *l;
+  int64_t stack_bytes;
+} Placer;
+
+Expr first_element(Ir *ir, Symbol *buffer) {
+  return expr_load(ir, buffer->element, buffer, make_index(ir, 0), expr_bool(ir, true));
+}
+
+Expr allocation_bytes(Lowering *l, const Stmt *allocation) {
+  Ir *ir = l->ir;
+  Expr bytes = make_index(ir, type_bytes(allocation->symbol->element)),
+       elements = expr_real(ir, TYPE_F64, 1);
+  vec_each (extent, allocation->exprs) {
+    bytes = make2(ir, OP_MUL, bytes, *extent);
+    elements = make2(ir, OP_MUL, elements, make_cast(ir, TYPE_F64, *extent));
+  }
+  double limit = target_has(l->target, FEATURE_LARGE_BUFFERS) ? 0x1p56 : 0x1p31;
+  return make3(ir, OP_SELECT, make2(ir, OP_LT, elements, expr_real(ir, TYPE_F64, limit)),
+               make_cast(ir, TYPE_I64, bytes), expr_int(ir, TYPE_I64, -1));
+}
+
+static void take(Lowering *l, Stmt *block, const Stmt *allocation, Symbol *held, int slot) {
+  Ir *ir = l->ir;
+  Symbol *buffer = allocation->symbol;
+  Expr bytes = allocation_bytes(l, allocation), name = expr_string(ir, buffer->name),
+       address = expr_var(ir, buffer);
+  if (allocation->on_device) {
+    Expr args[] = {expr_var(ir, l->gpu_call), bytes, name, expr_var(ir, held)};
+    append_checked_call(ir, block, "weft_gpu_take", args, COUNT_OF(args));
+    stmt_append(ir, block, stmt_let(ir, buffer, first_element(ir, held)));
+    return;
+  }
+  if (target_has(l->target, FEATURE_PROFILE))
+    stmt_append(ir, block,
+                stmt_call(ir, buffer, "weft_profile_take",
+                          (Expr[]){l->user_context, expr_var(ir, l->metadata), bytes, name}, 4));
+  else
+    stmt_append(
+        ir, block,
+        stmt_call(ir, buffer, "weft_scratch_take", (Expr[]){l->user_context, bytes, name}, 3));
+  stmt_append(ir, block,
+              if_rarely(ir, make_by(ir, OP_EQ, address, 0),
+                        stmt_return(ir, expr_int(ir, TYPE_I32, ERROR_OUT_OF_MEMORY))));
+  stmt_append(ir, block, stmt_store(ir, held, make_index(ir, slot), address));
+}
+
+static Stmt *give_back(Lowering *l, Expr address, bool on_device) {
+  Expr args[] = {on_device ? expr_var(l->ir, l->gpu_call) : l->user_context, address};
+  return stmt_call(l->ir, NULL, on_device ? "weft_gpu_return" : "weft_scratch_return", args,
+                   COUNT_OF(args));
+}
+
+// Slot 0 of `held` is where the runtime leaves device addresses, which weft_gpu_end takes care of.
+static Stmt *with_cleanup(Lowering *l, Stmt *body, Symbol *held, int slots) {
+  Ir *ir = l->ir;
+  if (slots > 1) {
+    Symbol *slot = symbol_new(ir, "slot", TYPE_INDEX, ROLE_LOOP);
+    Expr null = expr_int(ir, TYPE_HANDLE, 0), at = expr_var(ir, slot), one = make_index(ir, 1),
+         end = make_index(ir, slots);
+    Expr address = expr_load(ir, TYPE_HANDLE, held, at, expr_bool(ir, true));
+    Stmt *release =
+        stmt_if(ir, make2(ir, OP_NE, address, null), give_back(l, address, false), NULL);
+    body = stmt_pair(ir, stmt_for(ir, slot, one, end, LOOP_SERIAL, stmt_store(ir, held, at, null)),
+                     stmt_finally(ir, body, stmt_for(ir, slot, one, end, LOOP_SERIAL, release)));
+  }
+  return stmt_allocate(ir, held, make_index(ir, slots), body);
+}
+
+static bool stays_on_stack(Placer *p, const Stmt *allocation) {
+  Symbol *buffer = allocation->symbol;
+  if (buffer->memory != MEMORY_STACK || !buffer->func ||
+      buffer->func->placement.memory != MEMORY_AUTO)
+    return buffer->memory != MEMORY_HEAP;
+  int64_t bytes = stmt_expr(allocation, 0)->integer * type_bytes(buffer->element);
+  if (p->stack_bytes + bytes > STACK_BUDGET) return false;
+  p->stack_bytes += bytes;
+  return true;
+}
+
+// Moves an allocation into the branches that use it, as a specialisation's may be large and rarely
+// wanted. Null if `step` is not a choice that can be made without it.
+static Stmt *into_branches(Ir *ir, const Stmt *allocation, Stmt *step) {
+  if (step->kind != STMT_IF || allocation->symbol->memory != MEMORY_HEAP ||
+      expr_uses(ir, stmt_expr(step, 0), allocation->symbol))
+    return NULL;
+  step = stmt_copy(ir, step);
+  vec_each (branch, step->children) *branch = with_body(ir, allocation, *branch);
+  return step;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Placer *p = data;
+  Ir *ir = p->l->ir;
+  if (s->kind != STMT_ALLOCATE) return stmt_map_children(ir, s, visit, p);
+  Lifetimes all = lifetimes_of(ir, s);
+  Symbol *held = symbol_buffer(ir, "held", TYPE_HANDLE, MEMORY_STACK);
+  StmtList stack = {0};
+  Stmt **steps = arena_copy(&ir->arena, all.steps.items, sizeof(Stmt *) * (size_t)all.steps.count);
+  Stmt **before = ir_array(ir, Stmt *, all.steps.count),
+       **after = ir_array(ir, Stmt *, all.steps.count);
+  for (int i = 0; i < all.steps.count; i++)
+    before[i] = stmt_new(ir, STMT_BLOCK), after[i] = stmt_new(ir, STMT_BLOCK);
+  int slots = 1, taken = 0;
+  vec_each (buffer, all.buffers) {
+    Stmt *allocation = buffer->allocation;
+    if (buffer->first < 0) continue;
+    Stmt *moved =
+        buffer->first == buffer->last ? into_branches(ir, allocation, steps[buffer->first]) : NULL;
+    if (moved) {
+      steps[buffer->first] = moved;
+      continue;
+    }
+    if (stays_on_stack(p, allocation)) {
+      ir_push(ir, &stack, allocation);
+      continue;
+    }
+    taken++;
+    take(p->l, before[buffer->first], allocation, held, slots);
+    stmt_append(ir, after[buffer->last],
+                give_back(p->l, expr_var(ir, allocation->symbol), allocation->on_device));
+    if (!allocation->on_device)
+      stmt_append(ir, after[buffer->last],
+                  stmt_store(ir, held, make_index(ir, slots++), expr_int(ir, TYPE_HANDLE, 0)));
+  }
+  Stmt *body = stmt_new(ir, STMT_BLOCK);
+  for (int i = 0; i < all.steps.count; i++) {
+    vec_each (part, before[i]->children) stmt_append(ir, body, *part);
+    stmt_append(ir, body, visit(p, steps[i]));
+    stmt_append(ir, body, after[i]);
+  }
+  if (taken) body = with_cleanup(p->l, body, held, slots);
+  for (int i = stack.count - 1; i >= 0; i--) body = with_body(ir, stack.items[i], body);
+  return body;
+}
+
+void place_allocations(Lowering *l) {
+  Function *entry = l->module->entry;
+  entry->body = visit(&(Placer){l}, entry->body);
+}

@@ -1,0 +1,11 @@
+// The size of an allocation, before it is placed.
+#ifndef WEFT_LOWERING_MEMORY_ALLOCATIONS_H
+#define WEFT_LOWERING_MEMORY_ALLOCATIONS_H
+
+#include "lowering/passes.h"
+
+// An i64; -1 if there are more elements than an index can reach.
+Expr allocation_bytes(Lowering *l, const Stmt *allocation);
+Expr first_element(Ir *ir, Symbol *buffer);
+
+#endif

@@ -1,0 +1,204 @@
+// Gives each buffer an address on the side that uses it, and copies it across when the other side
+// has newer values. The runtime keeps an argument's dirty flags; a scratch buffer that both sides
+// use gets two allocations and flags of its own.
+//
+//   produce f (host); launch g(f)   becomes   ...; if f.on_device is stale { upload }; launch
+//   g(f.device)
+#include "lowering/memory/allocations.h"
+#include "lowering/survey.h"
+#include "runtime/include/weft_abi.h"
+
+enum { HOST, DEVICE };
+enum { BUFFER_HOST = 2 }; // In a halide_buffer_t, as pointers.
+
+typedef struct Shared {
+  int access[2];
+  Parameter *parameter;
+  // Of scratch that both sides use:
+  Symbol *copies[2], *is_current;
+  Expr bytes;
+} Shared;
+
+typedef struct Binder {
+  Lowering *l;
+  Map buffers;
+  Symbol *address; // Where the runtime leaves one.
+} Binder;
+
+static Shared *shared_of(Binder *b, const Symbol *buffer) {
+  Ir *ir = b->l->ir;
+  if (!map_get(&b->buffers, buffer)) ir_put(ir, &b->buffers, buffer, ir_new(ir, Shared));
+  return map_get(&b->buffers, buffer);
+}
+
+// A step is a launch, or as much as possible that has none. Gives the buffers that it uses.
+static Usage buffers_of(Ir *ir, Stmt *step) {
+  if (!is_launch(step)) return free_symbols(ir, step);
+  Usage usage = {0};
+  for (int i = 0; i < step->function->parameters.count; i++) {
+    int access = step->function->access[i];
+    Symbol *buffer = step->function->parameters.items[i];
+    if (!access) continue;
+    ir_push(ir, &usage.symbols, buffer);
+    ir_put(ir, &usage.access, buffer, arena_copy(&ir->arena, &access, sizeof access));
+  }
+  return usage;
+}
+
+static bool is_step(const Stmt *s) { return is_launch(s) || !stmt_contains(s, is_launch); }
+
+static void find_sides(Binder *b, Stmt *s) {
+  if (!is_step(s)) {
+    vec_each (child, s->children) find_sides(b, *child);
+    return;
+  }
+  Usage usage = buffers_of(b->l->ir, s);
+  vec_each (buffer, usage.symbols) {
+    if ((*buffer)->role == ROLE_BUFFER)
+      shared_of(b, *buffer)->access[is_launch(s)] |= usage_of(&usage, *buffer);
+  }
+}
+
+static bool on_both_sides(const Shared *shared) {
+  return shared->access[HOST] && shared->access[DEVICE];
+}
+
+static void bind_argument(Binder *b, Stmt *block, const Parameter *p, int side, int access) {
+  Ir *ir = b->l->ir;
+  Symbol *buffer = p->unit->argument.buffers[p->element];
+  Expr args[] = {expr_var(ir, b->l->gpu_call), expr_var(ir, p->symbol),
+                 expr_string(ir, buffer->name), expr_int(ir, TYPE_I32, access),
+                 expr_var(ir, b->address)};
+  append_checked_call(ir, block,
+                      side == HOST ? "weft_gpu_buffer_on_host" : "weft_gpu_buffer_on_device", args,
+                      COUNT_OF(args));
+  stmt_append(ir, block, stmt_let(ir, buffer, first_element(ir, b->address)));
+}
+
+static void bind_scratch(Binder *b, Stmt *block, Symbol *buffer, int side, int access) {
+  Ir *ir = b->l->ir;
+  const Shared *shared = shared_of(b, buffer);
+  Expr here = make_index(ir, side), yes = expr_bool(ir, true);
+  Expr args[] = {expr_var(ir, b->l->gpu_call), expr_var(ir, shared->copies[side]),
+                 expr_var(ir, shared->copies[!side]), shared->bytes};
+  Stmt *copy = stmt_new(ir, STMT_BLOCK);
+  append_checked_call(ir, copy, side == HOST ? "weft_gpu_download" : "weft_gpu_upload", args,
+                      COUNT_OF(args));
+  stmt_append(ir, copy, stmt_store(ir, shared->is_current, here, yes));
+  stmt_append(ir, block,
+              stmt_if(ir,
+                      make1(ir, OP_NOT, expr_load(ir, TYPE_BOOL, shared->is_current, here, yes)),
+                      copy, NULL));
+  if (access & ACCESS_WRITES)
+    stmt_append(ir, block,
+                stmt_store(ir, shared->is_current, make_index(ir, !side), expr_bool(ir, false)));
+  stmt_append(ir, block, stmt_let(ir, buffer, expr_var(ir, shared->copies[side])));
+}
+
+static Stmt *bind_step(Binder *b, Stmt *step) {
+  Ir *ir = b->l->ir;
+  Stmt *block = stmt_new(ir, STMT_BLOCK);
+  Usage usage = buffers_of(ir, step);
+  vec_each (buffer, usage.symbols) {
+    const Shared *shared = map_get(&b->buffers, *buffer);
+    int access = usage_of(&usage, *buffer);
+    if (!shared || !on_both_sides(shared)) continue;
+    if (shared->parameter)
+      bind_argument(b, block, shared->parameter, is_launch(step), access | ACCESS_READS);
+    else
+      bind_scratch(b, block, *buffer, is_launch(step), access);
+  }
+  if (is_launch(step))
+    append_checked(ir, block, step);
+  else
+    stmt_append(ir, block, step);
+  return is_launch(step) || block->children.count > 1 ? block : step;
+}
+
+static Stmt *visit(void *data, Stmt *s);
+
+static Stmt *allocate_sides(Binder *b, Stmt *s) {
+  Ir *ir = b->l->ir;
+  Symbol *buffer = s->symbol;
+  Shared *shared = shared_of(b, buffer);
+  if (!on_both_sides(shared)) {
+    s = with_body(ir, s, visit(b, stmt_body(s)));
+    s->on_device = shared->access[DEVICE];
+    if (s->on_device) buffer->memory = MEMORY_HEAP;
+    return s;
+  }
+  shared->copies[HOST] = symbol_buffer(ir, buffer->name, buffer->element,
+                                       buffer->memory == MEMORY_HEAP ? MEMORY_HEAP : MEMORY_STACK);
+  shared->copies[DEVICE] = symbol_buffer(ir, buffer->name, buffer->element, MEMORY_HEAP);
+  shared->is_current =
+      symbol_buffer(ir, ir_format(ir, "%s.is_current", buffer->name), TYPE_BOOL, MEMORY_REGISTER);
+  shared->bytes = allocation_bytes(b->l, s);
+  Stmt *body = stmt_new(ir, STMT_BLOCK);
+  for (int side = HOST; side <= DEVICE; side++)
+    stmt_append(ir, body,
+                stmt_store(ir, shared->is_current, make_index(ir, side), expr_bool(ir, true)));
+  stmt_append(ir, body, visit(b, stmt_body(s)));
+  body = stmt_allocate(ir, shared->is_current, make_index(ir, 2), body);
+  for (int side = HOST; side <= DEVICE; side++) {
+    body = with_body(ir, s, body);
+    body->symbol = shared->copies[side];
+    body->on_device = side == DEVICE;
+  }
+  return body;
+}
+
+static Stmt *visit(void *data, Stmt *s) {
+  Binder *b = data;
+  if (is_step(s)) return bind_step(b, s);
+  if (s->kind == STMT_ALLOCATE) return allocate_sides(b, s);
+  s = stmt_copy(b->l->ir, stmt_map_children(b->l->ir, s, visit, b));
+  if (s->kind == STMT_FOR && s->loop == LOOP_PARALLEL) {
+    ir_warn(b->l->ir, s->pos, "'%s' launches kernels, so one thread runs its turns in order",
+            s->symbol->name);
+    s->loop = LOOP_SERIAL;
+  }
+  return s;
+}
+
+static Stmt *within_gpu_call(Binder *b, Stmt *body) {
+  Ir *ir = b->l->ir;
+  Stmt *all = stmt_new(ir, STMT_BLOCK), *end = stmt_new(ir, STMT_BLOCK);
+  Expr call = expr_var(ir, b->l->gpu_call);
+  Expr args[] = {b->l->user_context,
+                 expr_var(ir, symbol_new(ir, "gpu_module", TYPE_HANDLE, ROLE_GPU_MODULE)),
+                 expr_var(ir, b->address)};
+  append_checked_call(ir, all, "weft_gpu_begin", args, COUNT_OF(args));
+  stmt_append(ir, all, stmt_let(ir, b->l->gpu_call, first_element(ir, b->address)));
+  append_checked_call(ir, end, "weft_gpu_end", &call, 1);
+  stmt_append(ir, all, stmt_finally(ir, body, end));
+  return stmt_allocate(ir, b->address, make_index(ir, 1), all);
+}
+
+void bind_buffers(Lowering *l) {
+  Ir *ir = l->ir;
+  Function *entry = l->module->entry;
+  Binder b = {l, .address = symbol_buffer(ir, "address", TYPE_HANDLE, MEMORY_STACK)};
+  bool on_gpu = target_has_gpu(l->target);
+  find_sides(&b, entry->body);
+  Stmt *block = stmt_new(ir, STMT_BLOCK);
+  vec_each (p, l->parameters) {
+    if (!p->unit) continue;
+    Symbol *buffer = p->unit->argument.buffers[p->element];
+    Shared *shared = shared_of(&b, buffer);
+    shared->parameter = p;
+    int side = shared->access[DEVICE] ? DEVICE : HOST, access = shared->access[side];
+    p->uses = (shared->access[HOST] ? WEFT_ARGUMENT_HOST : 0) |
+              (side == DEVICE ? WEFT_ARGUMENT_DEVICE : 0);
+    if (!access || on_both_sides(shared)) continue;
+    // An output's definition covers it, so what its updates read was not there before.
+    if (on_gpu)
+      bind_argument(&b, block, p, side, access & ACCESS_WRITES ? ACCESS_WRITES : ACCESS_READS);
+    else
+      stmt_append(ir, block,
+                  stmt_let(ir, buffer,
+                           expr_load(ir, TYPE_HANDLE, p->symbol, make_index(ir, BUFFER_HOST),
+                                     expr_bool(ir, true))));
+  }
+  stmt_append(ir, block, visit(&b, entry->body));
+  entry->body = on_gpu ? within_gpu_call(&b, block) : block;
+}

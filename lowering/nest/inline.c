@@ -1,0 +1,189 @@
+// Replaces calls of inlined functions by their values, and spells out short reductions.
+//
+//   g(x) = sum(f(x + i) over i in 0..2);  g(2 * x)   becomes   f(2 * x) + f(2 * x + 1)
+//
+// Each distinct call is expanded once, so a chain of stencils costs its distinct points and not its
+// paths. Longer reductions stay calls, and become loops where they are used.
+#include "ir/analysis/range.h"
+#include "ir/schedule/updates.h"
+#include "lowering/bounds/point.h"
+#include "lowering/nest/sums.h"
+#include "lowering/passes.h"
+
+enum { MAX_INLINED_NODES = 400000 };
+
+typedef struct Inliner {
+  Lowering *l;
+  Rewrite rewrite;
+  Map tuples; // All elements of each call, by its first.
+  const Stage *stage;
+  unsigned node_limit;
+} Inliner;
+
+// A range's ends, with what specialisations say of them.
+static bool constant_range(Lowering *l, const Domain *over, int64_t *begin, int64_t *end) {
+  Expr ends[] = {over->begin, over->end};
+  for (int i = 0; i < 2 && l->facts.count; i++) ends[i] = substitute(l->ir, ends[i], &l->facts);
+  *begin = ends[0]->integer;
+  *end = ends[1]->integer;
+  return expr_is_const(ends[0]) && expr_is_const(ends[1]);
+}
+
+static int64_t steps_of(Lowering *l, const Definition *def) {
+  int64_t steps = 1, begin, end;
+  vec_each (over, def->over) {
+    if (!constant_range(l, over, &begin, &end)) return INT32_MAX;
+    steps = min64(steps * min64(max64(end - begin, 0), INT32_MAX), INT32_MAX);
+  }
+  return steps;
+}
+
+static bool expands(Lowering *l, const Unit *unit) {
+  const Func *f = unit->func;
+  if (f->placement.compute.kind != LEVEL_INLINE || !f->stages.count) return false;
+  int64_t steps = 0;
+  for (int k = 1; k < f->stages.count; k++) {
+    steps += steps_of(l, &unit->definitions[k]);
+    // Such a reduction reads the value so far, which only a loop keeps anywhere.
+    vec_each (call, unit->definitions[k].calls) {
+      if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
+    }
+  }
+  return target_has_gpu(l->target) ? steps <= MAX_SPELLED_STEPS
+                                   : is_worth_spelling(l->ir, f, steps);
+}
+
+static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
+  Ir *ir = in->l->ir;
+  Expr *next = ir_array(ir, Expr, def->values.count);
+  int steps = (int)steps_of(in->l, def), row = 1;
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, def->where, HAS_CALL, &seen, &nodes);
+  vec_each (e, def->values) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  Expr *terms = ir_array(ir, Expr, steps * def->operands.count);
+  for (int step = 0; step < steps; step++) {
+    Point point = point_of_call(in->l, def, call);
+    int64_t rest = step;
+    for (int i = 0; i < def->over.count; i++) {
+      int64_t begin, end;
+      constant_range(in->l, &def->over.items[i], &begin, &end);
+      if (!i) row = (int)(end - begin);
+      int64_t turn = rest % (end - begin);
+      rest /= end - begin;
+      point_set(&point, def->over.items[i].var,
+                make_index(ir, def->stage->over.items[i].reverse ? end - 1 - turn : begin + turn));
+    }
+    // The value so far is already inlined, and a call in it must not be guarded again.
+    vec_each (own, nodes) {
+      if ((*own)->op == OP_CALL && (*own)->func == call->func)
+        ir_put(ir, &point.rewrite.done, *own, values[(*own)->element]);
+    }
+    Expr where = rewrite_expr(&in->rewrite, point_value(&point, def->where));
+    if (expr_is_false(where)) continue;
+    for (int i = 0; i < def->operands.count; i++) {
+      Expr term = rewrite_expr(&in->rewrite, point_value(&point, def->operands.items[i]));
+      terms[i * steps + step] = make3(ir, OP_SELECT, where, term,
+                                      neutral_operand(ir, def->stage, def->combine[i], term->type));
+    }
+    if (def->operands.count) continue;
+    for (int i = 0; i < def->values.count; i++) {
+      Expr value = rewrite_expr(&in->rewrite, point_value(&point, def->values.items[i]));
+      next[i] = make3(ir, OP_SELECT, where, value, values[i]);
+    }
+    for (int i = 0; i < def->values.count; i++) values[i] = next[i];
+  }
+  for (int i = 0; steps && i < def->operands.count; i++) {
+    Expr all = combine_terms(ir, def->combine[i], terms + (ptrdiff_t)i * steps, steps, row);
+    if (all) values[i] = make2(ir, def->combine[i], values[i], all);
+  }
+}
+
+static const Expr *values_at(Inliner *in, const Unit *unit, Expr call) {
+  Ir *ir = in->l->ir;
+  Expr key = call_of_element(ir, call, 0);
+  Expr *values = map_get(&in->tuples, key);
+  if (values) return values;
+  if (ir->interned_count > in->node_limit)
+    ir_limit(
+        ir, in->stage->pos,
+        "inlining '%s' and its like into '%s' makes more than %d operations; give some of them "
+        "a place with compute_root or compute_at",
+        unit->func->name, stage_name(ir, in->stage), MAX_INLINED_NODES);
+  const Definition *first = &unit->definitions[0];
+  values = ir_array(ir, Expr, first->values.count);
+  Point point = point_of_call(in->l, first, call);
+  for (int i = 0; i < first->values.count; i++)
+    values[i] = rewrite_expr(&in->rewrite, point_value(&point, first->values.items[i]));
+  for (int k = 1; k < unit->func->stages.count; k++)
+    run_update(in, &unit->definitions[k], call, values);
+  ir_put(ir, &in->tuples, key, values);
+  return values;
+}
+
+// (x - min) % period, without a difference that could pass 32 bits.
+static Expr phase(Ir *ir, Expr x, Expr min, Expr period) {
+  Expr difference = make2(ir, OP_SUB, make2(ir, OP_MOD, x, period), make2(ir, OP_MOD, min, period));
+  return make3(ir, OP_SELECT, make_by(ir, OP_LT, difference, 0),
+               make2(ir, OP_ADD, difference, period), difference);
+}
+
+Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
+  Expr span = make_by(ir, OP_SUB, extent, 1), offset;
+  if (op == OP_REPEAT_IMAGE) {
+    offset = phase(ir, x, min, extent);
+  } else {
+    Expr period = make_by(ir, OP_MUL, op == OP_MIRROR_IMAGE ? extent : span, 2);
+    Expr forth = phase(ir, x, min, period);
+    offset = make2(ir, OP_MIN, forth,
+                   make_by(ir, OP_SUB, make2(ir, OP_SUB, period, forth), op == OP_MIRROR_IMAGE));
+  }
+  Expr inside = make2(ir, OP_AND, make1(ir, OP_LIKELY, make2(ir, OP_LE, min, x)),
+                      make1(ir, OP_LIKELY, make2(ir, OP_LE, x, make2(ir, OP_ADD, min, span))));
+  return make3(ir, OP_SELECT, inside, x, make2(ir, OP_ADD, min, offset));
+}
+
+static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
+  Inliner *in = rewrite->data;
+  Ir *ir = rewrite->ir;
+  if (e->op >= OP_REPEAT_IMAGE && e->op <= OP_MIRROR_INTERIOR)
+    return boundary_index(ir, e->op, args[0], args[1], args[2]);
+  if (e->op != OP_CALL) return NULL;
+  const Unit *unit = unit_of(in->l, e->func);
+  if (expr_is_false(args[e->count - 1])) return expr_int(ir, e->type, 0);
+  if (!expands(in->l, unit) || unit->layout) return NULL;
+  Expr value = values_at(in, unit, expr_rebuild(ir, e, args))[e->element];
+  // A later step of a reduction holds this value, and need not look through it again.
+  ir_put(ir, &rewrite->done, value, value);
+  return value;
+}
+
+Rewrite *inliner_for(Lowering *l, const Stage *stage) {
+  Inliner *in = ir_new(l->ir, Inliner);
+  *in = (Inliner){l,
+                  {l->ir, inline_node, in, HAS_CALL},
+                  .stage = stage,
+                  l->ir->interned_count + MAX_INLINED_NODES};
+  return &in->rewrite;
+}
+
+void inline_functions(Lowering *l) {
+  Ir *ir = l->ir;
+  Inliner in = {l, {ir, inline_node, &in}};
+  vec_each (entry, l->units) {
+    Unit *unit = *entry;
+    if (expands(l, unit) || (!unit->root && !unit->func->reads_owner)) continue;
+    for (int k = 0; k < unit->func->stages.count; k++) {
+      Definition *def = &unit->definitions[k];
+      in.stage = def->stage;
+      in.node_limit = ir->interned_count + MAX_INLINED_NODES;
+      def->where = rewrite_expr(&in.rewrite, def->where);
+      Expr indices[MAX_DIMENSIONS + 1];
+      for (int d = 0; d < def->target->count; d++)
+        indices[d] = rewrite_expr(&in.rewrite, def->target->args[d]);
+      def->target = expr_rebuild(ir, def->target, indices);
+      vec_each (e, def->values) *e = rewrite_expr(&in.rewrite, *e);
+      vec_each (e, def->operands) *e = rewrite_expr(&in.rewrite, *e);
+    }
+  }
+}

@@ -1,0 +1,14 @@
+// The ways to spell out all turns of a loop with a constant extent.
+#ifndef WEFT_LOWERING_VECTOR_VECTORIZE_H
+#define WEFT_LOWERING_VECTOR_VECTORIZE_H
+
+#include "lowering/passes.h"
+
+// The body on vectors, or null if it holds something that lanes cannot do together.
+Stmt *vectorize_loop(Lowering *l, const Stmt *loop);
+// An atomic that no other thread contends for, as a load and a store.
+Stmt *atomic_as_store(Ir *ir, const Stmt *atomic);
+// Whether some lane of a vector of bools is true.
+Expr any_lane(Ir *ir, Expr mask);
+
+#endif
