@@ -18,6 +18,8 @@ if sanitizers != 'none'
   )
 endif
 
+test('links', python, args: files('links.py'), env: python_env, protocol: 'tap', suite: 'docs')
+
 subdir('backend')
 subdir('front')
 subdir('programs')

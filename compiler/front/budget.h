@@ -1,4 +1,4 @@
-// How much the front end takes before it refuses. docs/limits.md states the same figures.
+// How much the front end takes before it refuses. docs/reference/limits.md states the same figures.
 #ifndef WEFT_COMPILER_FRONT_BUDGET_H
 #define WEFT_COMPILER_FRONT_BUDGET_H
 

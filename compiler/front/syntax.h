@@ -1,4 +1,4 @@
-// Tokens and the syntax tree. docs/language.md has the grammar.
+// Tokens and the syntax tree. docs/reference/language.md has the grammar.
 #ifndef WEFT_COMPILER_FRONT_SYNTAX_H
 #define WEFT_COMPILER_FRONT_SYNTAX_H
 

@@ -1,5 +1,5 @@
 # add_weft_library(NAME FROM file.weft ...) compiles a pipeline to a static library and NAME.h.
-# add_weft_runtime(NAME ...) makes a runtime for several to share. docs/build-systems.md has the
+# add_weft_runtime(NAME ...) makes a runtime for several to share. docs/guide/build-systems.md has the
 # options, which are those of add_halide_library where they apply.
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.20...3.25)

@@ -1,4 +1,4 @@
-"""Holds each folder to what it may include, as the table in docs/architecture.md gives it."""
+"""Holds each folder to the includes that docs/internals/architecture.md allows it."""
 
 import re
 import sys

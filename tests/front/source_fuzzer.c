@@ -1,6 +1,6 @@
 // A libFuzzer harness for everything before the back ends. No text may crash it or give an internal
-// error, and a schedule that it accepts must print as one that it accepts too. docs/testing.md says
-// how to run it.
+// error, and a schedule that it accepts must print as one that it accepts too.
+// docs/internals/testing.md says how to run it.
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/front/front.h"
 #include "ir/schedule/directive.h"

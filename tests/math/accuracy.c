@@ -74,7 +74,7 @@ void draw_arguments(const MathFunction *f, Type type, int number, uint64_t argum
   arguments[1] = bits_of_value(type, f->power != 0 ? f->power : y);
 }
 
-// As docs/math.md states them.
+// As docs/reference/math.md states them.
 static bool in_fast_domain(const MathFunction *f, long double x, long double y, long double exact) {
   bool normal = x >= FLT_MIN && x <= FLT_MAX;
   switch (f->op) {

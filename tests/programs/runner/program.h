@@ -1,4 +1,5 @@
-// A test program: a .weft file with its expectations in comments. docs/testing.md lists them.
+// A test program: a .weft file with its expectations in comments. docs/internals/testing.md lists
+// them.
 #ifndef WEFT_TESTS_PROGRAMS_RUNNER_PROGRAM_H
 #define WEFT_TESTS_PROGRAMS_RUNNER_PROGRAM_H
 
