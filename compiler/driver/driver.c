@@ -181,7 +181,7 @@ static void run_steps(void *data) {
     schedule_and_lower(s, run);
     if (c->module) continue;
     c->module = run->module;
-    if (r->counts_points) c->points = report_points(run->report);
+    c->report = run->report;
   }
   if (r->outputs) emit_pipeline(s);
   if (r->runtime) emit_runtime(s);
@@ -193,6 +193,7 @@ static void *run_session(void *data) {
   Diagnostics *diag = &s->ir->diag;
   s->mark = clock_seconds();
   if (!diag_try(diag, run_steps, s) || diag->errors) {
+    if (!diag->errors) diag_report(diag, DIAG_BUG, (Pos){0}, "compiling stopped with no error");
     if (c->status == STATUS_OK) c->status = STATUS_ERROR;
     c->outputs.count = 0;
   }
@@ -239,12 +240,11 @@ Compilation *compile(const Request *request) {
     return first;
   }
   Arena *arena = &second->ir->diag.arena;
-  const char *error = strstr(first->log, "error: ");
-  error = error ? error + strlen("error: ") : first->log;
-  second->setback = arena_string(arena, error, strcspn(error, "\n"));
+  const char *error = diag_first_error(&first->ir->diag)->message;
+  second->fallback_reason = arena_string(arena, error, strcspn(error, "\n"));
   second->log = arena_format(
       arena, "%sweft: warning: a plain, slower schedule was used, as the best one failed: %s\n",
-      second->log, second->setback);
+      second->log, second->fallback_reason);
   compilation_destroy(first);
   return second;
 }

@@ -57,7 +57,6 @@ typedef struct Request {
   unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
   bool unoptimized;         // Has LLVM make slow host code, quickly.
-  bool counts_points;       // Sets the compilation's `points`.
   bool trace_passes;        // Adds each step's time to the log.
   const char *dump_after;   // Adds the code after this pass, or after "all", to the log.
   const char *profile_path; // A file with the profiler's table, for the HTML page to show.
@@ -74,14 +73,15 @@ typedef struct Output {
 typedef enum Status { STATUS_OK, STATUS_ERROR, STATUS_USAGE } Status;
 
 typedef struct Compilation {
-  Ir *ir; // Owns all of this. Its `diag` says whether an error was the user's, a limit or a bug.
+  Ir *ir; // Owns all of this. Unless the status is STATUS_OK, its `diag` has an error.
   Status status;
-  const char *log;          // Errors, warnings and traces, ready to print. Never null.
-  const Pipeline *pipeline; // Scheduled for the first target. Null if it never got that far.
-  const Module *module;     // Likewise, lowered.
-  bool is_automatic;        // Its schedule was the autoscheduler's, in whole or in part.
-  const char *setback;      // If that had to be a plain one: why the first choice failed.
-  double points;            // About how many all its stages compute, in a call of the typical size.
+  const char *log; // Errors, warnings and traces, for printing only. Never null.
+  // For the first target. Each is null if compiling stopped before it was made.
+  const Pipeline *pipeline;
+  const Module *module;
+  struct LoweringReport *report; // For the functions of compiler/tools/report/report.h.
+  bool is_automatic;             // The schedule was the autoscheduler's, in whole or in part.
+  const char *fallback_reason;   // If a plain schedule replaced that one, the error that it caused.
   const char *function;
   Vec(Output) outputs; // None unless all went well.
   Paths sources;       // The files that were read.

@@ -9,7 +9,7 @@ typedef struct TargetRun {
   Target target;
   Pipeline *pipeline;
   const Module *module;
-  struct Report *report;
+  struct LoweringReport *report;
 } TargetRun;
 
 // A compilation in progress.

@@ -39,6 +39,12 @@ bool diag_try(Diagnostics *diag, void (*work)(void *), void *data) {
   return true;
 }
 
+const Diagnostic *diag_first_error(const Diagnostics *diag) {
+  vec_each (d, diag->list)
+    if (d->severity != DIAG_NOTE && d->severity != DIAG_WARNING) return d;
+  return NULL;
+}
+
 static bool ends_line(char c) { return c == '\n' || c == '\r'; }
 static bool continues_character(char c) { return (c & 0xc0) == 0x80; }
 
@@ -46,8 +52,8 @@ static int line_start(Pos pos) {
   const char *text = pos.source->text;
   int start = pos.offset;
   while (start > 0 && !ends_line(text[start - 1])) start--;
-  bool has_mark = start == 0 && pos.offset >= 3 && !memcmp(text, "\xef\xbb\xbf", 3);
-  return has_mark ? 3 : start;
+  bool has_bom = start == 0 && pos.offset >= 3 && !memcmp(text, "\xef\xbb\xbf", 3);
+  return has_bom ? 3 : start;
 }
 
 int pos_column(Pos pos) {

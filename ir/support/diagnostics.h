@@ -1,6 +1,6 @@
 // Errors and warnings with their place in a source file.
 //
-// An error is the user's, a limit, or a bug in Weft. Reporting one abandons the work in hand by
+// An error is the user's, a limit, or a bug in Weft. Reporting one abandons the current work by
 // jumping to the innermost diag_try; everything lives in an arena, so nothing leaks.
 #ifndef WEFT_IR_SUPPORT_DIAGNOSTICS_H
 #define WEFT_IR_SUPPORT_DIAGNOSTICS_H
@@ -46,6 +46,9 @@ _Noreturn void diag_escape(Diagnostics *diag);
 
 // Runs `work`, and says whether it ended without escaping.
 bool diag_try(Diagnostics *diag, void (*work)(void *), void *data);
+
+// The first error, limit or bug that was reported, or null.
+const Diagnostic *diag_first_error(const Diagnostics *diag);
 
 // Writes each message as `file:line:column: error: ...`, the line, and a caret.
 void diag_render(const Diagnostics *diag, Text *out);

@@ -18,12 +18,16 @@ static void refuse_tiles(void *data, Ir *ir, Pipeline *pipeline) {
 }
 
 static bool falls_back(bool refuses_all) {
-  Request request = {"p.weft", SOURCE, strlen(SOURCE), .adjust = refuse_tiles,
+  // The reason must not be taken from the log, where this name looks like an error's label.
+  Request request = {"error: p.weft", SOURCE, strlen(SOURCE), .adjust = refuse_tiles,
                      .adjust_data = &refuses_all};
   Compilation *c = compile(&request);
-  bool is_right = c && strstr(c->log, "no room for a tile") &&
-                  (refuses_all ? c->status == STATUS_ERROR && !strstr(c->log, "warning")
-                               : c->status == STATUS_OK && c->setback && strstr(c->log, "warning"));
+  if (!c) return false;
+  const Diagnostic *error = diag_first_error(&c->ir->diag);
+  const char *reason = !refuses_all ? c->fallback_reason : error ? error->message : NULL;
+  bool warns = strstr(c->log, "warning");
+  bool is_right = reason && !strcmp(reason, "no room for a tile") && strstr(c->log, reason) &&
+                  c->status == (refuses_all ? STATUS_ERROR : STATUS_OK) && warns != refuses_all;
   compilation_destroy(c);
   return is_right;
 }

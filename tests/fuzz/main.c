@@ -1,6 +1,7 @@
 // The fuzzer: checks random pipelines with random schedules against the reference interpreter.
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/shrink.h"
+#include "tests/fuzz/work.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
 
@@ -55,11 +56,11 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   *report = (Report){0};
   Compilation *c = check_compile(&program.check, report);
   if (!c) return 0;
-  int line = 0;
-  vec_each (said, c->ir->diag.list)
-    if (!line && said->severity >= DIAG_ERROR) line = said->pos.line;
-  if (c->setback)
-    report_set(report, OUTCOME_INTERNAL_ERROR, "the automatic schedule failed: %s", c->setback);
+  const Diagnostic *error = diag_first_error(&c->ir->diag);
+  int line = error ? error->pos.line : 0;
+  if (c->fallback_reason)
+    report_set(report, OUTCOME_INTERNAL_ERROR, "the automatic schedule failed: %s",
+               c->fallback_reason);
   else if (c->status == STATUS_OK && fuzzer->batch)
     batch_add(fuzzer->batch, &program.check, c, fuzzer->loader, report);
   else if (c->status == STATUS_OK)
@@ -211,23 +212,11 @@ static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
   return 0;
 }
 
-// Request.adjust: loops whose length is a scalar are not counted unless it has a typical value.
-static void make_scalars_small(void *data, Ir *ir, Pipeline *pipeline) {
-  (void)data;
-  vec_each (argument, pipeline->arguments)
-    if (argument->scalar && type_is_integer(argument->scalar->type))
-      argument->estimate = expr_int(ir, argument->scalar->type, 1);
-}
-
 // Without `~` an output has about a million points, so this is a million for each.
 static bool recomputes_hugely(const Fuzzer *fuzzer, const char *text) {
   Arena arena = {0};
   Request request = program_read(&arena, "case.weft", text, fuzzer->target_name).check.request;
-  request.counts_points = true;
-  request.adjust = make_scalars_small;
-  Compilation *c = compile(&request);
-  bool is_huge = c && c->points > 1e12;
-  compilation_destroy(c);
+  bool is_huge = estimate_points(request) > 1e12;
   arena_release(&arena);
   return is_huge;
 }

@@ -5,6 +5,7 @@ fuzz = executable(
   'main.c',
   'schedules.c',
   'shrink.c',
+  'work.c',
   dependencies: program_support,
 )
 

@@ -13,7 +13,7 @@ typedef struct Step {
   int size;
 } Step;
 
-struct Report {
+struct LoweringReport {
   Ir *ir;
   const Pipeline *pipeline;
   ReportDetail detail;

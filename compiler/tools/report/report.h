@@ -7,7 +7,7 @@
 
 #include "lowering/lower.h"
 
-typedef struct Report Report;
+typedef struct LoweringReport Report;
 
 // Each keeps more than the one before.
 typedef enum ReportDetail { REPORT_WARNINGS, REPORT_LISTINGS, REPORT_PAGE } ReportDetail;
