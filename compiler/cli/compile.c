@@ -50,7 +50,7 @@ static void read_output(Command *c, const char *name) {
     }
     text_format(&known, "%s%s", i ? ", " : "", output_names[i].name);
   }
-  // Halide makes none of these for a runtime either, but for a Python module's.
+  // For a runtime alone, Halide ignores these outputs too, except those of a Python module.
   if (is_runtime_alone(&c->request) && is_listed(halide_outputs, name) &&
       !is_listed(" py.c python_extension ", name))
     return;

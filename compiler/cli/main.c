@@ -65,7 +65,7 @@ static bool is_mistaken_command(const char *word) {
 }
 
 int main(int argc, char **argv) {
-  // A limit on file sizes is then an error like a full disk, and drafts are cleaned up.
+  // A limit on file sizes is then an error like a full disk, and temporary files are removed.
   signal(SIGXFSZ, SIG_IGN);
   int (*run)(char **) = NULL;
   for (int i = 0; argc > 1 && i < COUNT_OF(commands); i++)

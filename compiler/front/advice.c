@@ -21,7 +21,7 @@ const char *advise_cast(Front *f, Value v, Type to) {
 }
 
 const char *advise_index(Front *f, Expr index) {
-  // A plain cast would send all between -1 and 1 to 0.
+  // A plain cast would send every value between -1 and 1 to 0.
   if (type_is_float(index->type)) return "round it down with i32(floor(...))";
   return advise_cast(f, value_of(index), TYPE_I32);
 }
@@ -30,7 +30,7 @@ const char *advise_constant(Front *f, Value v, Type type) {
   if (v.kind == VALUE_REAL && !type_is_float(type)) return "use a whole number";
   if (!type_is_float(type) && type.bits == 64)
     return ir_format(f->ir, "let it wrap with %s(...)", type_name(type));
-  Whole n = v.kind == VALUE_INTEGER ? v.integer : 0;
+  Int128 n = v.kind == VALUE_INTEGER ? v.integer : 0;
   Type wider = type_is_float(type)                                  ? TYPE_F64
                : n > INT64_MAX                                      ? TYPE_U64
                : type.bits < 32 && n >= INT32_MIN && n <= INT32_MAX ? TYPE_I32
@@ -63,10 +63,10 @@ void check_lerp_weight(Front *f, const Value *args, Pos pos) {
         type_name(t.expr->type),
         scaled_lerp(f, common_type(f, args, 2, "lerp", pos), t.expr->type));
     if (!has_float_end) ir_error(f->ir, pos, "%s", message);
-    // Beside a float it becomes one, as in any other arithmetic.
+    // With a float operand, the weight is converted to a float, as in any other arithmetic.
     ir_warn(f->ir, pos, "%s", message);
   }
-  // Between integers, any other integer weight is likelier to be a fraction of some scale too.
+  // With integer operands, any other integer weight was probably meant as a fraction too.
   bool is_zero_or_one = t.kind == VALUE_INTEGER && (t.integer == 0 || t.integer == 1);
   if (!has_float_end && !is_float_value(t) && !is_zero_or_one)
     ir_error(f->ir, pos,

@@ -5,7 +5,7 @@
 #include <math.h>
 #include <string.h>
 
-// Those without a name go by their operation's.
+// A builtin with no name here takes that of its operation.
 static const Builtin builtins[] = {
     {NULL, FORM_FOLD, OP_MIN},
     {NULL, FORM_FOLD, OP_MAX},
@@ -84,7 +84,7 @@ static Type as_type(Front *f, Value v, const Node *node) {
 
 // The 64-bit type that holds a constant, so that nothing is lost before it is converted.
 static Expr settle_wide(Front *f, Value v, Pos pos) {
-  if (!is_untyped(v)) return settle_value(f, v, pos);
+  if (!is_untyped(v)) return with_default_type(f, v, pos);
   if (is_untyped_real(v)) return convert_value(f, v, TYPE_F64, pos);
   return convert_value(f, v, v.kind == VALUE_INTEGER && v.integer > INT64_MAX ? TYPE_U64 : TYPE_I64,
                        pos);
@@ -108,7 +108,7 @@ static Expr reinterpret(Front *f, Type type, Value v, Pos pos) {
   else if (v.kind == VALUE_REAL && type.bits == 64)
     e = convert_value(f, v, TYPE_F64, pos);
   else
-    e = settle_value(f, v, pos);
+    e = with_default_type(f, v, pos);
   if (e->type.bits != type.bits)
     ir_error(f->ir, pos, "'reinterpret' keeps the bits, but %s has %d and %s has %d",
              type_name(e->type), e->type.bits, type_name(type), type.bits);
@@ -142,7 +142,7 @@ static Value call_require(Front *f, const Node *call, const Value *args) {
   if (expr_is_true(condition)) return args[1];
   Value *checked = ir_array(f->ir, Value, count);
   for (int i = 0; i < count; i++) {
-    Expr e = settle_value(f, items[i], call->pos);
+    Expr e = with_default_type(f, items[i], call->pos);
     checked[i] = value_of(build_node(f,
                                      (ExprNode){OP_REQUIRE, e->type, .message = message, .count = 2,
                                                 .args = (Expr[]){condition, e}},
@@ -170,7 +170,7 @@ static Expr call_random(Front *f, bool as_float, const Value *args, int count, P
   for (int i = 0; i < count; i++) {
     Expr e;
     if (args[i].kind != VALUE_INTEGER)
-      e = settle_value(f, args[i], pos);
+      e = with_default_type(f, args[i], pos);
     else if (args[i].integer < INT32_MIN || args[i].integer > UINT32_MAX)
       e = settle_wide(f, args[i], pos);
     else

@@ -79,7 +79,7 @@ Value make_table(Front *f, const Value *items, int count, const char *what, Pos 
 
 Value index_table(Front *f, Value table, Value index, Pos pos) {
   Expr at = index.kind == VALUE_INTEGER ? cast_value(f, index, TYPE_I64, pos)
-                                        : settle_value(f, index, pos);
+                                        : with_default_type(f, index, pos);
   if (!type_is_integer(at->type))
     ir_error(f->ir, pos, "a position is an integer, but this is %s; %s", type_name(at->type),
              advise_index(f, at));

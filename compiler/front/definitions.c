@@ -139,7 +139,7 @@ void finish_stage(Front *f, Stage *stage) {
             (Use){*call, use ? use->pos : stage->pos, use ? use->index_pos : NULL});
     Func *callee = (*call)->func;
     if (callee == stage->func || (f->draft && callee == f->draft->func)) continue;
-    if (!record_of(f, callee)->reader) record_of(f, callee)->reader = stage;
+    if (!func_info(f, callee)->reader) func_info(f, callee)->reader = stage;
   }
 }
 
@@ -165,7 +165,8 @@ static int explicit_count(const Node *left) {
   return left->list.count - (left->list.count && vec_last(left->list)->kind == NODE_ELLIPSIS);
 }
 
-// With `...`, it starts with every dimension that it could need. Calls name those that it does.
+// A function declared with `...` starts with as many dimensions as it could need. The calls in its
+// definition then decide how many it keeps, and their names.
 static Function *declare(Front *f, const Place *place, const Node *left, Scope *scope) {
   int given = explicit_count(left), count = given;
   if (given > MAX_DIMENSIONS)
@@ -216,7 +217,7 @@ static void define(Front *f, const Place *place, const Node *statement, Scope *o
     int count;
     const Value *items = elements_of(f, &value, &count, pos);
     for (int i = 0; i < count; i++) {
-      ir_push(f->ir, &values, settle_value(f, items[i], pos));
+      ir_push(f->ir, &values, with_default_type(f, items[i], pos));
       ir_push(f->ir, &func->types, values.items[i]->type);
     }
     for (int d = func->dimensions; d < MAX_DIMENSIONS; d++) func->coordinates[d] = NULL;
@@ -227,7 +228,8 @@ static void define(Front *f, const Place *place, const Node *statement, Scope *o
   fill_place(f, place, function, left->pos);
 }
 
-// A function's or a builtin's name is free to be a coordinate's; a value's stands for that value.
+// On an update's left side, a name is a new pure coordinate unless it names a value. That of a
+// function or a builtin may be reused.
 static bool is_pure_coordinate(const Node *index, const Scope *scope) {
   if (index->kind != NODE_NAME) return false;
   const Binding *binding = scope_find(scope, index->name);
@@ -285,7 +287,7 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   Func *func = function->func;
   const Node *over = statement->b->kind == NODE_OVER ? statement->b : NULL;
   const Node *right = over ? over->a : statement->b;
-  const Stage *reader = record_of(f, func)->reader;
+  const Stage *reader = func_info(f, func)->reader;
   Draft *draft = f->draft = ir_new(f->ir, Draft);
   *draft = (Draft){func, .rest = -1};
   Stage *text = ir_new(f->ir, Stage);

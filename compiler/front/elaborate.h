@@ -8,13 +8,13 @@
 #include "ir/schedule/directive.h"
 
 // Holds every i64 and every u64.
-__extension__ typedef __int128 Whole;
+__extension__ typedef __int128 Int128;
 
 typedef struct Value Value;
 typedef struct Scope Scope;
 
 typedef enum ValueKind {
-  // Numbers. The first three have no type until they meet one.
+  // Numbers. The first three are untyped, and take the type of whatever they are combined with.
   VALUE_INTEGER,
   VALUE_REAL,
   VALUE_CHOICE,
@@ -64,7 +64,7 @@ typedef struct Family {
 typedef struct Closure {
   const Node *node;
   Scope *scope;
-  bool once; // Deferred: its first value replaces it.
+  bool once; // For a VALUE_DEFERRED: evaluate it at the first use only, and keep the value.
 } Closure;
 
 typedef enum Form {
@@ -93,7 +93,7 @@ typedef struct Builtin {
 struct Value {
   ValueKind kind;
   union {
-    Whole integer;
+    Int128 integer;
     double real;
     Choice *choice;
     Expr expr;
@@ -122,7 +122,7 @@ typedef struct Binding {
 
 struct Scope {
   Scope *parent;
-  int horizon; // If not 0, it sees only those bindings of its parents that have a lower serial.
+  int serial_limit; // If not 0, its parents' bindings from this serial on are hidden from it.
   int count;
   Binding *last;
   Map index; // Once it has many.
@@ -147,17 +147,17 @@ typedef struct Body {
 typedef struct Draft {
   Func *func;
   Expr left[MAX_DIMENSIONS];
-  int rest;   // The first dimension that `...` stands for, or -1.
-  bool grows; // Calls decide how many it stands for.
+  int rest;   // The first dimension that `...` stands for, or -1 with no `...`.
+  bool grows; // The functions that it calls decide how many dimensions `...` stands for.
   bool reads_itself;
   FuncList reductions;
 } Draft;
 
 // What is known of a function beyond the IR.
-typedef struct Record {
+typedef struct FuncInfo {
   const Stage *reader; // The first stage of another function to read it.
   FuncList reductions; // In the order that they begin.
-} Record;
+} FuncInfo;
 
 typedef struct Front {
   Ir *ir;
@@ -168,14 +168,14 @@ typedef struct Front {
   Vec(const Node *) expansions; // The calls of the templates and `fn`s being expanded.
   Body *body;
   Draft *draft;     // Or null.
-  bool needs_stage; // With no draft, a reduction could not be unrolled.
+  bool needs_stage; // Set by a reduction outside any definition that cannot be unrolled.
   FuncList order;   // A function for each finished stage.
-  Map records;      // From a function.
+  Map func_infos;   // From a function to its FuncInfo.
   Map uses;         // From a call to where it was last written.
   bool in_schedule;
   const Directive *within; // The `specialize` whose block this is.
   const Func *scheduling;  // What the directive being read is for.
-  Map unschedulable;       // Functions that had an error in one, and so may lack loops.
+  Map unschedulable;       // Functions with an error in a directive, which may lack loops.
 } Front;
 
 // scope.c
@@ -192,7 +192,7 @@ const char *scope_hint(Front *f, const Scope *scope, const char *name, bool with
 // Counts work against the limits.
 void spend_steps(Front *f, Pos pos, int steps);
 void enter_expansion(Front *f, const Node *call);
-Record *record_of(Front *f, const Func *func);
+FuncInfo *func_info(Front *f, const Func *func);
 static inline bool has_errors(const Front *f) { return f->ir->diag.errors > f->reader.first_error; }
 static inline const char *plural(int count) { return count == 1 ? "" : "s"; }
 
@@ -202,7 +202,7 @@ _Noreturn void refuse_directive(Front *f, const Node *call);
 // Whether one of the pipeline's buffers has a dimension of that name.
 bool names_a_dimension(const Front *f, const char *name);
 
-// advice.c. Each of the first three gives the end of a message.
+// advice.c. Each advise_ function returns a hint to append to an error message.
 const char *advise_cast(Front *f, Value v, Type to);
 const char *advise_index(Front *f, Expr index);
 const char *advise_constant(Front *f, Value v, Type type);
@@ -211,7 +211,7 @@ void check_lerp_weight(Front *f, const Value *args, Pos pos);
 
 // values.c
 static inline Value value_of(Expr e) { return (Value){VALUE_EXPR, .expr = e}; }
-static inline Value value_integer(Whole n) { return (Value){VALUE_INTEGER, .integer = n}; }
+static inline Value value_integer(Int128 n) { return (Value){VALUE_INTEGER, .integer = n}; }
 static inline Value value_real(double r) { return (Value){VALUE_REAL, .real = r}; }
 static inline bool is_literal(Value v) { return v.kind <= VALUE_REAL; }
 static inline bool is_untyped(Value v) { return v.kind <= VALUE_CHOICE; }
@@ -228,24 +228,26 @@ Expr build_node(Front *f, ExprNode shape, Pos pos);
 Expr typed_op(Front *f, Op op, const Expr *args, int count, Pos pos);
 Expr build2(Front *f, Op op, Expr a, Expr b, Pos pos);
 Expr build_cast(Front *f, Type type, Expr e, Pos pos);
-// Replaces nodes as expr_replace does, and folds. If `needed`, even what strict_float keeps.
+// Replaces nodes as expr_replace does, and folds constants. If `needed`, it also folds
+// the float operations that strict_float would leave until run time.
 Expr refold(Front *f, Expr e, Map *replaced, bool needed, Pos pos);
-// The type that numbers meet in by the mixed-operand rule. `what` is the operation.
+// The operands' common type, by the mixed-operand rule. `what` names the operation in errors.
 Type common_type(Front *f, const Value *values, int count, const char *what, Pos pos);
 // f32 for the two types that are only for storage.
 Type arithmetic_type(Type type);
-// A number as that type: implicitly, when a constant must fit; or as a cast does.
+// The first is an implicit conversion, which refuses a constant that does not fit. The second is a
+// cast.
 Expr convert_value(Front *f, Value v, Type type, Pos pos);
 Expr cast_value(Front *f, Value v, Type type, Pos pos);
-// A number in its own type, or the one that it has alone.
-Expr settle_value(Front *f, Value v, Pos pos);
+// A typed number as it is, or an untyped one as i32 or f32.
+Expr with_default_type(Front *f, Value v, Pos pos);
 Expr as_condition(Front *f, Value v, Pos pos);
 Expr as_index(Front *f, Value v, Pos pos);
 // Refuses what is not made of constants, scalars and buffer shapes.
 void expect_uniform(Front *f, Expr e, const char *what, Pos pos);
 Expr as_uniform_i32(Front *f, Value v, const char *what, Pos pos);
-int64_t as_known_integer(Front *f, Value v, const char *what, Pos pos);
-bool as_known_bool(Front *f, Value v, const char *what, Pos pos);
+int64_t as_constant_integer(Front *f, Value v, const char *what, Pos pos);
+bool as_constant_bool(Front *f, Value v, const char *what, Pos pos);
 const char *as_string(Front *f, Value v, Pos pos);
 // The elements of a tuple, or a number alone.
 const Value *elements_of(Front *f, const Value *v, int *count, Pos pos);
@@ -273,8 +275,9 @@ void expect_arguments(Front *f, const Node *call, const char *name, int least, i
 
 // expressions.c
 Value elaborate(Front *f, const Node *node, Scope *scope);
-// With no stage at hand. What holds a reduction that needs one is put off until it is used.
-// If `sample` is set, it gets a value of the same types that reads the same functions.
+// Evaluates an expression outside any definition, as for a `let`. If it has a reduction that cannot
+// be unrolled, the result is a VALUE_DEFERRED, which is evaluated in each stage that uses it.
+// `sample`, if set, gets a stand-in that has the same types and reads the same functions.
 Value evaluate_or_defer(Front *f, const Node *node, Scope *scope, Value *sample);
 Value read_function(Front *f, Func *func, const Expr *indices, Pos pos, const Pos *index_pos);
 Expr family_key(Front *f, const Node *index, Scope *scope);
@@ -302,7 +305,7 @@ Function *begin_function(Front *f, Destination destination, const char *const *n
                          Pos pos);
 // Counts a finished stage, gives it its loops, and notes what it reads.
 void finish_stage(Front *f, Stage *stage);
-// Likewise for the stage of the draft, which ends.
+// Likewise for the stage of `f->draft`, and ends that draft.
 void finish_draft(Front *f, Stage *stage);
 // `name`, with a suffix if one of the symbols has it.
 const char *distinct_name(Front *f, const char *name, Symbol *const *taken, int count);

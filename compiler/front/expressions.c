@@ -83,7 +83,8 @@ static Value evaluate_member(Front *f, const Node *node, Scope *scope) {
 
 Expr family_key(Front *f, const Node *index, Scope *scope) {
   Value v = elaborate(f, index, scope);
-  return expr_int(f->ir, TYPE_I64, as_known_integer(f, v, "a family's index", node_start(index)));
+  return expr_int(f->ir, TYPE_I64,
+                  as_constant_integer(f, v, "a family's index", node_start(index)));
 }
 
 static Value evaluate_index(Front *f, const Node *node, Scope *scope) {
@@ -123,7 +124,8 @@ static Value evaluate_group(Front *f, const Node *node, Scope *scope) {
   return (Value){VALUE_TUPLE, .items = items, .count = count};
 }
 
-// An update runs for all its pure coordinates at once, so it may not look across them.
+// An update runs for all its pure coordinates at once, so it may not read its own function
+// at other values of them.
 static void check_read_of_itself(Front *f, const Expr *indices, Pos pos) {
   Draft *draft = f->draft;
   draft->reads_itself = true;
@@ -225,7 +227,7 @@ static Value call_fn(Front *f, const Closure *fn, const Node *call, Scope *scope
   enter_expansion(f, call);
   Value result = elaborate(f, fn->node->a, inner);
   f->expansions.count--;
-  // One that was never used may still be wrong.
+  // An argument that the body never used is still checked for errors.
   for (const Binding *b = inner->last; b; b = b->previous)
     if (b->value.kind == VALUE_DEFERRED) elaborate(f, b->value.closure->node, scope);
   return result;

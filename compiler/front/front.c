@@ -12,7 +12,7 @@ typedef struct File {
   dev_t device;
   ino_t inode;   // 0 for text from memory.
   Scope *scope;  // Its parent holds what it imports.
-  bool finished; // Importing one that is not closes a cycle.
+  bool finished; // Importing an unfinished file closes a cycle.
   Vec(Closure) pipelines;
 } File;
 
@@ -99,7 +99,7 @@ static Value parse_number(Loader *l, const OptionSetting *setting) {
   if (!length || text[length])
     bad_command(l, "the option '%s' takes a number, not '%s'", setting->name, setting->value);
   return token.kind == TOKEN_REAL ? value_real(sign * token.real)
-                                  : value_integer(sign * (Whole)token.integer);
+                                  : value_integer(sign * (Int128)token.integer);
 }
 
 // A setting is read as the same kind of thing as the default.
@@ -183,10 +183,10 @@ static File *load(Loader *l, const Source *source, bool from_disk) {
   const Node *items = parse_file(&f->reader, source);
   int depth = ++l->depth;
   vec_each (node, items->list) {
-    if (try_part(&f->reader, run_item, &(Item){l, file, *node})) continue;
+    if (try_or_recover(&f->reader, run_item, &(Item){l, file, *node})) continue;
     l->depth = depth;
     f->depth = f->expansions.count = 0;
-    // Without an import, any name that it was to bring would be an error of its own.
+    // After a failed import, every name that it should have defined would be one more error.
     if ((*node)->kind == NODE_IMPORT ||
         ((*node)->kind == NODE_BROKEN && (*node)->op == TOKEN_IMPORT))
       l->lacks_import = true;

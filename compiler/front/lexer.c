@@ -79,7 +79,7 @@ static int decode(const char *at, int *length) {
 
 static bool is_curly_quote(int code) { return code >= 0x2018 && code <= 0x201f; }
 
-// Whatever locale the program that embeds the compiler has chosen.
+// Ignores the locale, which a program that embeds the compiler may have changed.
 static double read_real(const char *text) {
   locale_t c = newlocale(LC_ALL_MASK, "C", (locale_t)0);
   double real = c ? strtod_l(text, NULL, c) : strtod(text, NULL);
@@ -136,7 +136,7 @@ static void read_number(Lexer *l, Token *token) {
   while (is_word(*l->at) || (l->at[0] == '.' && l->at[1] != '.')) l->at++;
 }
 
-// After a dot, so that `t.0.1` is not `t`, `.0` and `.1`.
+// Reads the digits after a dot as an integer, so that `t.0.1` is not `t`, `.0` and `.1`.
 static void read_element(Lexer *l, Token *token) {
   token->kind = TOKEN_INTEGER;
   for (; is_digit(*l->at); l->at++)

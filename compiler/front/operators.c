@@ -6,30 +6,30 @@
 #include <string.h>
 
 // A result that neither i64 nor u64 holds wraps, as a u64 if an operand needed to be one.
-static Value wrapped(Whole n, Whole a, Whole b) {
+static Value wrapped(Int128 n, Int128 a, Int128 b) {
   if (n >= INT64_MIN && n <= UINT64_MAX) return value_integer(n);
   if (a > INT64_MAX || b > INT64_MAX) return value_integer((uint64_t)n);
   return value_integer((int64_t)n);
 }
 
-static Value multiply(Whole a, Whole b) {
-  Whole product;
+static Value multiply(Int128 a, Int128 b) {
+  Int128 product;
   if (__builtin_mul_overflow(a, b, &product)) return value_integer((uint64_t)product);
   return wrapped(product, a, b);
 }
 
-static Value shift_left(Whole a, Whole count) {
+static Value shift_left(Int128 a, Int128 count) {
   if (count < 0) return value_integer(a >> (count < -64 ? 64 : (int)-count));
-  return count >= 64 ? value_integer(0) : multiply(a, (Whole)1 << (int)count);
+  return count >= 64 ? value_integer(0) : multiply(a, (Int128)1 << (int)count);
 }
 
-static Whole remainder_of(Whole a, Whole b) {
-  Whole rest = b ? a % b : 0;
+static Int128 remainder_of(Int128 a, Int128 b) {
+  Int128 rest = b ? a % b : 0;
   return rest < 0 ? rest + (b < 0 ? -b : b) : rest;
 }
 
 static Value fold_integers(Front *f, Op op, const Value *args, int count) {
-  Whole a = args[0].integer, b = count > 1 ? args[1].integer : 0;
+  Int128 a = args[0].integer, b = count > 1 ? args[1].integer : 0;
   switch (op) {
   case OP_ADD: return wrapped(a + b, a, b);
   case OP_SUB: return wrapped(a - b, a, b);
@@ -84,10 +84,10 @@ static void check_operand(Front *f, Op op, Form form, Value v, const char *what,
 static Value shift(Front *f, Op op, Value a, Value count, Pos pos) {
   Expr by;
   if (count.kind == VALUE_INTEGER) {
-    Whole n = count.integer > 64 ? 64 : count.integer;
+    Int128 n = count.integer > 64 ? 64 : count.integer;
     by = expr_int(f->ir, TYPE_I32, n < -64 ? -64 : (int64_t)n);
   } else {
-    by = settle_value(f, count, pos);
+    by = with_default_type(f, count, pos);
   }
   Expr value = is_untyped(a) ? convert_value(f, a, by->type, pos) : a.expr;
   return value_of(build2(f, op, value, by, pos));
@@ -95,7 +95,7 @@ static Value shift(Front *f, Op op, Value a, Value count, Pos pos) {
 
 Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const char *what,
                Pos pos) {
-  // Bit counts and saturation depend on a width, so they give their constants one.
+  // Bit counts and saturation depend on a width, so untyped constants get a type here.
   bool literals = op_info(op)->rule != RULE_INTEGER, any_float = false;
   for (int i = 0; i < count; i++) {
     check_operand(f, op, form, args[i], what, pos);
@@ -170,7 +170,7 @@ Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos) {
     if (expr_is_const(left)) return expr_is_true(left) == (op == TOKEN_OR_OR) ? a : b;
     if (expr_is_int(right, op == TOKEN_AND_AND)) return a;
   }
-  // A cast, which would otherwise be suggested, is seldom what these two lack.
+  // Mixing a bool and a number would get the advice to cast, which is wrong for these two mistakes.
   if (is_number(a) && is_number(b) && is_bool_value(a) != is_bool_value(b)) {
     if (is_bool_value(a) && (meanings[op].op == OP_LT || meanings[op].op == OP_LE))
       ir_error(f->ir, pos, "comparisons do not chain; write a < x && x < b");

@@ -252,7 +252,7 @@ static void attempt(void *data) {
 static const Node *parse_or_skip(Parser *p, bool is_item) {
   Parser before = *p;
   Attempt a = {p, is_item};
-  if (try_part(p->reader, attempt, &a)) return a.node;
+  if (try_or_recover(p->reader, attempt, &a)) return a.node;
   *p = before;
   Node *node = parser_node(p, NODE_BROKEN);
   const Token *name = p->at + (parser_sees(p, TOKEN_LET) || begins_item(p->at));

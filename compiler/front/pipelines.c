@@ -34,7 +34,7 @@ static Shape declare_dimension(Front *f, const Func *buffer, int d, const Node *
   }
   if (node->b) {
     Pos pos = node_start(node->b);
-    shape.estimate = as_known_integer(f, elaborate(f, node->b, scope), "a typical extent", pos);
+    shape.estimate = as_constant_integer(f, elaborate(f, node->b, scope), "a typical extent", pos);
     if (shape.estimate < 1 || shape.estimate > INT32_MAX)
       ir_error(f->ir, pos, "a typical extent is from 1 to %d", INT32_MAX);
   }
@@ -112,7 +112,8 @@ static void declare_argument(void *data) {
   ir_push(f->ir, &f->pipeline->arguments, argument);
 }
 
-// An update may read what was defined after its function, so the last stage decides.
+// Orders functions by their last stage, as an update may read a function that was defined after
+// its own.
 static void order_functions(Front *f) {
   Map last = {0};
   vec_each (func, f->order) ir_put(f->ir, &last, *func, (const void *)func);
@@ -130,7 +131,7 @@ Scope *elaborate_pipeline(Front *f, const Node *node, Scope *file) {
   Scope *arguments = scope_new(f, file);
   for (int i = 0; i < node->list.count; i++) {
     Declaration d = {f, node->list.items[i], i >= node->list.count - (int)node->integer, arguments};
-    if (try_part(&f->reader, declare_argument, &d)) continue;
+    if (try_or_recover(&f->reader, declare_argument, &d)) continue;
     f->depth = f->expansions.count = 0;
     if (!scope_own(arguments, d.node->name))
       scope_set(f, arguments, d.node->name, d.node->pos, (Value){VALUE_BROKEN});

@@ -31,7 +31,7 @@ typedef struct Reader {
 const char *intern_name(Reader *reader, const char *text, size_t length);
 
 // Runs `work`, and says whether it succeeded. After a limit or too many errors, escapes instead.
-bool try_part(Reader *reader, void (*work)(void *), void *data);
+bool try_or_recover(Reader *reader, void (*work)(void *), void *data);
 
 // Text without a byte-order mark, whose lines end in '\n' and which ends in a zero. The first
 // gives null, and sets errno, for a file that cannot be read.

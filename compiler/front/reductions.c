@@ -8,7 +8,7 @@
 
 #include "ir/schedule/updates.h"
 
-// An unrolled f32 sum adds up its terms in groups, as the roundings of more could pass 1e-4 of it.
+// An unrolled f32 sum adds up its terms in groups, to keep its rounding error within 1e-4.
 enum { MAX_UNROLLED = 4096, GROUP_STEPS = 1024 };
 
 void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage) {
@@ -33,13 +33,14 @@ typedef struct Reduction {
   Stage text; // Its `over` and `where`.
   Expr value;
   ExprList start; // The result when it is empty.
-  bool has_found; // The last element says whether any value has won yet.
+  bool has_found; // An argmin or argmax with an extra element: whether any value has won yet.
 } Reduction;
 
 static void choose_start(Front *f, Reduction *r) {
   bool is_arg = r->builtin->form == FORM_ARG_REDUCE;
-  // A first value that equals the starting one wins too. That changes nothing if it must be the
-  // one at the ranges' starts, which holds unless something may be skipped.
+  // The first candidate must win even if it equals the identity. Usually it is at the ranges'
+  // starts, which is the initial result anyway. After a `where` or a NaN, or in a reversed range,
+  // it may be elsewhere, and a flag is needed.
   r->has_found = is_arg && (r->text.where || type_is_float(r->value->type));
   vec_each (over, r->text.over) {
     if (is_arg) ir_push(f->ir, &r->start, over->begin);
@@ -49,7 +50,8 @@ static void choose_start(Front *f, Reduction *r) {
   if (r->has_found) ir_push(f->ir, &r->start, expr_bool(f->ir, false));
 }
 
-// One step from the elements `now`. Returns the new ones, and when to take them or null.
+// One step from the accumulators `now`. Puts their new values in `next`, and returns the condition
+// for taking those, or null if there is none.
 static Expr advance(Front *f, const Reduction *r, Expr value, Expr where, const Expr *now,
                     ExprList *next) {
   if (r->builtin->form == FORM_REDUCE) {
@@ -159,7 +161,7 @@ static Func *declare(Front *f, const Reduction *r, SymbolList vars, int number) 
   Func *func = func_new(f->ir, f->pipeline,
                         ir_format(f->ir, "%s.reduction(%d)", f->draft->func->name, number),
                         FUNC_REDUCTION, r->pos, names, vars.count);
-  // Its own variables keep their names as loops, where they shadow others.
+  // Its `over` variables keep their names as loops, so a coordinate of the same name gets a suffix.
   SymbolList loops = {0};
   vec_each (over, r->text.over) ir_push(f->ir, &loops, over->var);
   for (int d = 0; d < vars.count; d++) {
@@ -186,7 +188,7 @@ static Value outline(Front *f, const Reduction *r, int number) {
   if (r->text.where) expr_collect(f->ir, r->text.where, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
   SymbolList vars = free_variables(f, r, nodes);
   Func *func = declare(f, r, vars, number);
-  record_of(f, f->draft->func)->reductions.items[number] = func;
+  func_info(f, f->draft->func)->reductions.items[number] = func;
   ir_push(f->ir, &f->draft->reductions, func);
 
   Stage *first = func_add_stage(f->ir, func, r->pos), *update = func_add_stage(f->ir, func, r->pos);
@@ -218,7 +220,7 @@ Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Sco
              builtin->name);
   int number = 0;
   if (f->draft) {
-    FuncList *numbered = &record_of(f, f->draft->func)->reductions;
+    FuncList *numbered = &func_info(f, f->draft->func)->reductions;
     number = numbered->count;
     ir_push(f->ir, numbered, NULL);
   }
@@ -227,7 +229,7 @@ Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Sco
   scope = scope_new(f, scope);
   bind_over(f, over, scope, &r->text);
   Pos pos = node_start(over->a);
-  r->value = settle_value(f, elaborate(f, over->a, scope), pos);
+  r->value = with_default_type(f, elaborate(f, over->a, scope), pos);
   if (type_is_bool(r->value->type))
     ir_error(f->ir, pos, "'%s' takes numbers, and a bool needs a cast, as in i32(...)",
              builtin->name);

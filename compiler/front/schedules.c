@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-// What a chain of directives has reached.
+// What the next directive of a chain such as `f.update(0).split(...)` applies to.
 typedef struct Subject {
   Func *func;
   Stage *stage; // If one was named.
@@ -35,9 +35,9 @@ static Subject select_stage(Front *f, Subject subject, const Node *call, Scope *
              what, stage_name(f->ir, subject.stage));
   int64_t k = 0;
   if (call->list.count)
-    k = as_known_integer(f, elaborate(f, call->list.items[0], scope), "the number of a stage",
-                         node_start(call->list.items[0]));
-  FuncList reductions = record_of(f, func)->reductions;
+    k = as_constant_integer(f, elaborate(f, call->list.items[0], scope), "the number of a stage",
+                            node_start(call->list.items[0]));
+  FuncList reductions = func_info(f, func)->reductions;
   int count = is_update ? func->stages.count - 1 : reductions.count;
   if (count <= 0) ir_error(f->ir, call->pos, "'%s' has no %ss", func->name, what);
   if (k < 0 || k >= count)
@@ -54,7 +54,7 @@ static Subject evaluate_function(Front *f, const Node *node, Scope *scope) {
   return (Subject){v.function->func};
 }
 
-// The argument that says where, or for whom.
+// An argument that names a stage, as `g` does in `compute_at(g, x)` and `in(g)`.
 static Stage *evaluate_stage(Front *f, const Node *node, Scope *scope) {
   bool selects = is_method_named(node, "update") || is_method_named(node, "reduction");
   Subject subject = evaluate_function(f, selects ? node->a->a : node, scope);
@@ -88,7 +88,7 @@ static const struct {
     [DIRECTIVE_GPU_LANES] = {"n", "(x)"},
     [DIRECTIVE_GPU_SINGLE_THREAD] = {"", "()"},
     [DIRECTIVE_ATOMIC] = {"", "()"},
-    [DIRECTIVE_PREFETCH] = {"bnnv", "(buffer, at, from, turns)"},
+    [DIRECTIVE_PREFETCH] = {"bnnv", "(buffer, at, from, iterations)"},
     [DIRECTIVE_SPECIALIZE] = {"c", "(condition) { directives }"},
     [DIRECTIVE_RFACTOR] = {"*", "(r, u)"},
     [DIRECTIVE_IN] = {" s", "() or (reader)"},
@@ -128,7 +128,7 @@ static Tail tail_of(DirectiveKind kind, const Node *call, const Scope *scope) {
   if (kind > DIRECTIVE_PARALLEL || kind == DIRECTIVE_FUSE || kind == DIRECTIVE_REORDER ||
       count < 3 || vec_last(call->list)->kind != NODE_NAME)
     return TAIL_AUTO;
-  // A value of the same name is a factor, where one could stand.
+  // If `guard`, say, also names a number, and a split factor may stand here, it is that factor.
   const char *name = vec_last(call->list)->name;
   const Binding *binding = scope_find(scope, name);
   if (binding && is_number(binding->value) && form_for(kind, count) &&
@@ -243,7 +243,7 @@ void run_directives(Front *f, const Node *statement, Scope *scope) {
   run_chain(&chain, last);
 }
 
-// 0 if a block is not for the target; more, the more specific it is.
+// 0 if a block is not for the target. Otherwise higher for a more specific one: `cuda` over `gpu`.
 static int fit(const Target *target, const char *kind) {
   if (!strcmp(kind, "cpu")) return !target_has_gpu(target);
   if (!strcmp(kind, "gpu")) return target_has_gpu(target);

@@ -16,7 +16,7 @@ Scope *scope_new(Front *f, Scope *parent) {
 
 Scope *scope_snapshot(Front *f, Scope *parent) {
   Scope *scope = scope_new(f, parent);
-  scope->horizon = f->serial + 1;
+  scope->serial_limit = f->serial + 1;
   return scope;
 }
 
@@ -28,10 +28,11 @@ Binding *scope_own(const Scope *scope, const char *name) {
 }
 
 Binding *scope_find(const Scope *scope, const char *name) {
-  for (int horizon = INT_MAX; scope; scope = scope->parent) {
+  for (int serial_limit = INT_MAX; scope; scope = scope->parent) {
     Binding *binding = scope_own(scope, name);
-    if (binding && binding->serial < horizon) return binding;
-    if (scope->horizon && scope->horizon < horizon) horizon = scope->horizon;
+    if (binding && binding->serial < serial_limit) return binding;
+    if (scope->serial_limit && scope->serial_limit < serial_limit)
+      serial_limit = scope->serial_limit;
   }
   return NULL;
 }
@@ -91,11 +92,11 @@ void enter_expansion(Front *f, const Node *call) {
   ir_push(f->ir, &f->expansions, call);
 }
 
-Record *record_of(Front *f, const Func *func) {
-  Record *record = map_get(&f->records, func);
-  if (!record) {
-    record = ir_new(f->ir, Record);
-    ir_put(f->ir, &f->records, func, record);
+FuncInfo *func_info(Front *f, const Func *func) {
+  FuncInfo *info = map_get(&f->func_infos, func);
+  if (!info) {
+    info = ir_new(f->ir, FuncInfo);
+    ir_put(f->ir, &f->func_infos, func, info);
   }
-  return record;
+  return info;
 }

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool try_part(Reader *reader, void (*work)(void *), void *data) {
+bool try_or_recover(Reader *reader, void (*work)(void *), void *data) {
   Diagnostics *diag = &reader->ir->diag;
   int before = diag->list.count;
   if (diag_try(diag, work, data)) return true;

@@ -47,7 +47,7 @@ static void run_for(Front *f, const Node *statement, Scope *scope) {
     Value index = value_integer(range.span->reverse ? end - 1 - i : begin + i);
     scope_set(f, inner, statement->name, statement->pos, index)->role = "a 'for' variable";
     run_block(f, statement->b, inner);
-    // Later iterations would only say the same again.
+    // Later iterations would only repeat the error.
     if (f->ir->diag.errors > errors) diag_escape(&f->ir->diag);
   }
 }
@@ -75,7 +75,8 @@ static void run_statement(Front *f, const Node *statement, Scope *scope) {
   case NODE_ASSERT: run_assert(f, statement, scope); break;
   case NODE_IF: {
     Value condition = elaborate(f, statement->a, scope);
-    bool holds = as_known_bool(f, condition, "the condition of an 'if'", node_start(statement->a));
+    bool holds =
+        as_constant_bool(f, condition, "the condition of an 'if'", node_start(statement->a));
     if (holds || statement->c) run_statement(f, holds ? statement->b : statement->c, scope);
     break;
   }
@@ -141,7 +142,7 @@ static void attempt(void *data) {
   run_statement(a->f, a->statement, a->scope);
 }
 
-// The error is in the text of a template or a `fn`; these say who asked for it.
+// The error is in the text of a template or a `fn`; these notes show the calls that expanded it.
 static void note_expansions(Front *f, int outermost) {
   enum { SHOWN = 3 };
   for (int i = f->expansions.count - 1; i >= outermost; i--) {
@@ -164,7 +165,7 @@ void run_block(Front *f, const Node *block, Scope *scope) {
     int errors = f->ir->diag.errors;
     if (body->result) {
       attempt(&a); // An error abandons the whole instance.
-    } else if (!try_part(&f->reader, attempt, &a)) {
+    } else if (!try_or_recover(&f->reader, attempt, &a)) {
       if (f->ir->diag.errors > errors) note_expansions(f, expansions);
       f->depth = depth;
       f->expansions.count = expansions;

@@ -85,8 +85,8 @@ static Expr conjoin(Front *f, Expr all, Expr next, Pos pos) {
   return all ? build2(f, OP_AND, all, next, pos) : next;
 }
 
-// Gives `indices` the points that a boundary condition reads. Returns what says whether that is
-// inside the ranges, for constant_exterior.
+// Gives `indices` the points that a boundary condition reads. For constant_exterior, returns the
+// condition that the point is inside the ranges.
 static Expr fold_indices(Front *f, const Builtin *builtin, Func *func, const Func *source,
                          const Span *spans, int count, Expr *indices, Pos pos) {
   Expr inside = NULL;

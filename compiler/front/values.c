@@ -1,4 +1,4 @@
-// The typing rules: how compile-time values meet, take types and become expressions.
+// The typing rules: how compile-time values are combined, take types and become expressions.
 #include "compiler/front/elaborate.h"
 
 #include "ir/simplify/fold.h"
@@ -133,12 +133,12 @@ Type common_type(Front *f, const Value *values, int count, const char *what, Pos
                      : "cast one, which may wrap");
 }
 
-static bool fits(Whole n, Type type) {
+static bool fits(Int128 n, Type type) {
   if (type_is_signed(type)) return n >= type_lowest(type) && n <= type_highest(type);
   return n >= 0 && n >> type.bits == 0;
 }
 
-static Expr whole_constant(Front *f, Whole n) {
+static Expr whole_constant(Front *f, Int128 n) {
   return expr_int(f->ir, n < 0 ? TYPE_I64 : TYPE_U64, (int64_t)n);
 }
 
@@ -184,7 +184,7 @@ Expr convert_value(Front *f, Value v, Type type, Pos pos) {
 }
 Expr cast_value(Front *f, Value v, Type type, Pos pos) { return give_type(f, v, type, false, pos); }
 
-Expr settle_value(Front *f, Value v, Pos pos) {
+Expr with_default_type(Front *f, Value v, Pos pos) {
   if (v.kind == VALUE_EXPR) return v.expr;
   return convert_value(f, v, is_untyped_real(v) ? TYPE_F32 : TYPE_I32, pos);
 }
@@ -197,7 +197,7 @@ Expr as_condition(Front *f, Value v, Pos pos) {
 }
 
 static Expr as_small_integer(Front *f, Value v, const char *what, Pos pos) {
-  Expr e = settle_value(f, v, pos);
+  Expr e = with_default_type(f, v, pos);
   if (!type_is_integer(e->type) || e->type.bits > 32)
     ir_error(f->ir, pos, "%s is an integer of at most 32 bits, but this is %s; %s", what,
              type_name(e->type), advise_index(f, e));
@@ -231,9 +231,9 @@ Expr as_uniform_i32(Front *f, Value v, const char *what, Pos pos) {
   return build_cast(f, TYPE_I32, e, pos);
 }
 
-int64_t as_known_integer(Front *f, Value v, const char *what, Pos pos) {
+int64_t as_constant_integer(Front *f, Value v, const char *what, Pos pos) {
   Expr e = is_untyped(v) && !is_untyped_real(v) ? convert_value(f, v, TYPE_I64, pos)
-                                                : settle_value(f, v, pos);
+                                                : with_default_type(f, v, pos);
   if (!type_is_integer(e->type))
     ir_error(f->ir, pos, "%s is an integer, but this is %s", what, describe_value(f, v));
   e = known(f, e, pos);
@@ -241,7 +241,7 @@ int64_t as_known_integer(Front *f, Value v, const char *what, Pos pos) {
   return e->integer;
 }
 
-bool as_known_bool(Front *f, Value v, const char *what, Pos pos) {
+bool as_constant_bool(Front *f, Value v, const char *what, Pos pos) {
   Expr e = known(f, as_condition(f, v, pos), pos);
   if (!expr_is_const(e))
     ir_error(f->ir, pos, "%s must be known at compile time; to choose at run time use %s", what,

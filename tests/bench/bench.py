@@ -103,7 +103,7 @@ def agree(samples, others, is_integer):
 
 
 def measure(timer, folders, workload, threads, args):
-    """A cell for each folder. They take turns, so that a busy moment does not favour one."""
+    """A cell for each folder. They alternate, so that a busy moment does not favour one."""
     rounds = [
         [time_once(timer, folder, workload, threads, args.seconds) for folder in folders]
         for _ in range(args.rounds)

@@ -321,7 +321,7 @@ int main(int argc, char **argv) {
     fputs(USAGE, stderr);
     return 2;
   }
-  setenv("WEFT_STREAM_MB", "0", 0); // No case is large enough to stream its outputs otherwise.
+  setenv("WEFT_STREAM_MB", "0", 0); // Otherwise no case is large enough for non-temporal stores.
   Report report = {0};
   const char *problem = target_parse(&arena, fuzzer.target_name, &fuzzer.target);
   if (!problem && !(fuzzer.loader = check_loader(&report))) problem = report.message;

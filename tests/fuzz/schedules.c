@@ -6,16 +6,19 @@
 
 #include <string.h>
 
-enum { MAX_SITES = 96, CARELESS = 4 }; // The percentage of choices made without regard to legality.
+enum {
+  MAX_LEVELS = 96,
+  CARELESS = 4
+}; // The percentage of choices made without regard to legality.
 
 // A place in the loop nest.
-typedef struct Site {
+typedef struct LoopLevel {
   const char *stage;
   Name loop;
-} Site;
+} LoopLevel;
 
 typedef struct Path {
-  Site sites[MAX_SITES]; // Outermost first.
+  LoopLevel levels[MAX_LEVELS]; // Outermost first.
   int count;
   bool known;
 } Path;
@@ -31,7 +34,7 @@ typedef struct Scheduler {
 
 static bool is_inside(const Path *path, int kind) {
   for (int i = 0; i < path->count; i++)
-    if ((int)path->sites[i].loop.kind == kind) return true;
+    if ((int)path->levels[i].loop.kind == kind) return true;
   return false;
 }
 
@@ -40,8 +43,8 @@ static void note_use(Path *uses, const Path *path) {
   uses->known = true;
   int common = 0;
   while (common < uses->count && common < path->count &&
-         uses->sites[common].stage == path->sites[common].stage &&
-         uses->sites[common].loop.text == path->sites[common].loop.text)
+         uses->levels[common].stage == path->levels[common].stage &&
+         uses->levels[common].loop.text == path->levels[common].loop.text)
     common++;
   uses->count = common;
 }
@@ -280,12 +283,12 @@ static void place_storage(Generator *g, const Sketch *f, const char *name, const
     // Storage stays inside parallel loops.
     int outermost = level;
     while (outermost &&
-           (path->sites[outermost - 1].loop.kind % UNROLLED == SERIAL || chance(g, CARELESS)))
+           (path->levels[outermost - 1].loop.kind % UNROLLED == SERIAL || chance(g, CARELESS)))
       outermost--;
     level = between(g, outermost, level);
     if (level)
-      SAY(name, "%s(%s, %s)", verb ? "hoist_storage" : "store_at", path->sites[level - 1].stage,
-          path->sites[level - 1].loop.text);
+      SAY(name, "%s(%s, %s)", verb ? "hoist_storage" : "store_at", path->levels[level - 1].stage,
+          path->levels[level - 1].loop.text);
     else if (!verb)
       SAY(name, "%s", "store_root()");
   }
@@ -311,15 +314,16 @@ static void place(Generator *g, const Sketch *f, const char *name, Path *path) {
   int level = chance(g, 75) ? between(g, path->count > 0, path->count) : 0;
   if (level && is_inside(path, BLOCK) && chance(g, 50))
     for (int i = 0; i < path->count; i++)
-      if (path->sites[i].loop.kind == BLOCK) level = i + 1;
+      if (path->levels[i].loop.kind == BLOCK) level = i + 1;
   // Between two block loops, or two thread loops, is no place to be.
-  while (level && level < path->count && path->sites[level - 1].loop.kind >= BLOCK &&
-         path->sites[level].loop.kind == path->sites[level - 1].loop.kind && !chance(g, CARELESS))
+  while (level && level < path->count && path->levels[level - 1].loop.kind >= BLOCK &&
+         path->levels[level].loop.kind == path->levels[level - 1].loop.kind && !chance(g, CARELESS))
     level++;
   path->count = level;
-  if (level && path->sites[level - 1].loop.kind == VECTOR && chance(g, 70)) path->count = --level;
+  if (level && path->levels[level - 1].loop.kind == VECTOR && chance(g, 70)) path->count = --level;
   if (level)
-    SAY(name, "compute_at(%s, %s)", path->sites[level - 1].stage, path->sites[level - 1].loop.text);
+    SAY(name, "compute_at(%s, %s)", path->levels[level - 1].stage,
+        path->levels[level - 1].loop.text);
   else
     SAY(name, "%s", "compute_root()");
   place_storage(g, f, name, path);
@@ -327,8 +331,8 @@ static void place(Generator *g, const Sketch *f, const char *name, Path *path) {
 
 static Path inside(const Path *path, const char *stage, const Names *loops) {
   Path longer = *path;
-  for (int i = loops->count - 1; i >= 0 && longer.count < MAX_SITES; i--)
-    longer.sites[longer.count++] = (Site){stage, loops->items[i]};
+  for (int i = loops->count - 1; i >= 0 && longer.count < MAX_LEVELS; i--)
+    longer.levels[longer.count++] = (LoopLevel){stage, loops->items[i]};
   return longer;
 }
 
@@ -372,9 +376,9 @@ static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
     const char *wide = g->result->dimensions ? "out.x.extent > 20" : "k > 2";
     SAY(stage->name, "specialize(%s) {",
         chance(g, 50) ? wide : ONE_OF(g, "k == 2", "k > 1", "q < 1.0"));
-    Names version = stage->loops;
-    if (chance(g, 50)) restructure(g, stage->name, &version, stage->associative, 1);
-    add_inner_kinds(s, stage->name, &version, false, s->gpu);
+    Names specialized = stage->loops;
+    if (chance(g, 50)) restructure(g, stage->name, &specialized, stage->associative, 1);
+    add_inner_kinds(s, stage->name, &specialized, false, s->gpu);
     text_add(&g->text, "    }\n");
   }
   reads = inside(path, stage->name, &stage->loops);

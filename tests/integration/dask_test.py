@@ -75,9 +75,9 @@ def test_a_chunk_reads_only_its_neighbours():
 def test_shapes_change_and_coordinates_stay_true():
     p = pipeline(
         """half(x, y) = src(2 * x, 2 * y + 1) + x
-        turned(x, y) = (src(y, x) * y, f32(x))
+        transposed(x, y) = (src(y, x) * y, f32(x))
         rgb(x, y, c) = src(x, y) + table(c)""",
-        "(src: i32[x, y], table: i32[c]) -> (half: i32[x, y], turned: (i32, f32)[x, y], "
+        "(src: i32[x, y], table: i32[c]) -> (half: i32[x, y], transposed: (i32, f32)[x, y], "
         "rgb: i32[x stride 3, y, c = 3 stride 1])",
     )
     assert all(array.npartitions >= 9 for array in compare(p, np.int32([5, 6, 7])))

@@ -112,8 +112,8 @@ static void helpers_refuse_bad_shapes(void) {
 // A 3-dimensional layout in `memory`, with its dimensions in any order, padded or reversed.
 static halide_buffer_t *random_layout(int16_t *memory, const int32_t *extents) {
   int32_t strides[3], step = 1 + (random() % 4 == 0);
-  for (int i = 0, turn = random() % 3, way = 1 + (random() % 2); i < 3; i++) {
-    int d = (turn + (i * way)) % 3;
+  for (int i = 0, rotation = random() % 3, way = 1 + (random() % 2); i < 3; i++) {
+    int d = (rotation + (i * way)) % 3;
     strides[d] = random() % 4 ? step : -step;
     if (strides[d] < 0) memory += step * (extents[d] - 1);
     step = (step * extents[d]) + (random() % 3 == 0);

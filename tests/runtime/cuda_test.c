@@ -148,12 +148,13 @@ static void crops_slices_and_strides_leave_their_neighbours(void) {
 
   halide_dimension_t window[] = {{2, 3, 1}, {1, 4, -13}};
   halide_buffer_t crop = {.type = image->type, .dimensions = 2, .dim = window};
-  halide_buffer_t *turned = weft_buffer_wrap((int32_t[12]){0}, halide_type_int, 32, 2,
-                                             (int32_t[]){3, 4}, (int32_t[]){4, 1});
-  turned->dim[0].min = 2;
-  turned->dim[1].min = 1;
-  CHECK(!cuda->device_crop(NULL, image, &crop) && !cuda->buffer_copy(NULL, &crop, cuda, turned));
-  const int32_t *values = weft_buffer_read(turned);
+  halide_buffer_t *transposed = weft_buffer_wrap((int32_t[12]){0}, halide_type_int, 32, 2,
+                                                 (int32_t[]){3, 4}, (int32_t[]){4, 1});
+  transposed->dim[0].min = 2;
+  transposed->dim[1].min = 1;
+  CHECK(!cuda->device_crop(NULL, image, &crop) &&
+        !cuda->buffer_copy(NULL, &crop, cuda, transposed));
+  const int32_t *values = weft_buffer_read(transposed);
   CHECK(values[0] == (5 * 13) + 2 && values[1] == 502 && values[11] == (2 * 13) + 4);
 
   memset(memory, 0xff, sizeof memory);

@@ -64,7 +64,7 @@ static void sixteen_callers_nest_while_the_pool_changes(void) {
 }
 
 // Finishes only if all the tasks run at once.
-static int meet(void *user_context, int index, uint8_t *closure) {
+static int wait_for_all(void *user_context, int index, uint8_t *closure) {
   (void)user_context;
   (void)index;
   _Atomic int *missing = (_Atomic int *)closure;
@@ -72,22 +72,22 @@ static int meet(void *user_context, int index, uint8_t *closure) {
   return 0;
 }
 
-static void check_meeting(int count) {
+static void check_all_run_at_once(int count) {
   _Atomic int missing = count;
-  CHECK(halide_do_par_for(NULL, meet, 0, count, (uint8_t *)&missing) == 0);
+  CHECK(halide_do_par_for(NULL, wait_for_all, 0, count, (uint8_t *)&missing) == 0);
 }
 
 static void sleeping_workers_all_wake(void) {
   halide_set_num_threads(16);
   for (int round = 0; round < 30; round++) {
-    check_meeting(16);
+    check_all_run_at_once(16);
     usleep(round * 300);
   }
 }
 
 static void an_idle_pool_takes_no_time(void) {
   halide_set_num_threads(4);
-  check_meeting(4);
+  check_all_run_at_once(4);
   usleep(50000);
   clock_t before = clock();
   usleep(200000);
@@ -132,7 +132,7 @@ static void a_child_has_its_own_pool(void) {
     pid_t child = fork();
     if (child == 0) {
       alarm(30);
-      check_meeting(4);
+      check_all_run_at_once(4);
       check_loop(0, 50, 1);
       exit(0);
     }
