@@ -27,9 +27,7 @@ static Value float_to_int(const Unit *u, Value value, Type from, Type to) {
 }
 
 const Machine aarch64_machine = {
-    .triple = "aarch64-unknown-linux-gnu",
     .name_processor = name_processor,
     .prepare_function = prepare_function,
-    .has_min_number = true,
     .float_to_int = float_to_int,
 };

@@ -33,11 +33,7 @@ static Value relax(bool strict, Value value) {
 
 static _Noreturn void unsupported(const Unit *u, Op op, Type type) {
   ir_bug(u->ir, "`%s` on %s reached the back end for %s", op_info(op)->spelling, type_name(type),
-         u->machine->triple);
-}
-
-static bool has_rounding(const Unit *u) {
-  return u->machine != &x86_machine || target_has(&u->target, FEATURE_SSE41);
+         u->triple);
 }
 
 static Value float_unary(const Unit *u, Op op, Type type, bool strict, Value a) {
@@ -50,7 +46,8 @@ static Value float_unary(const Unit *u, Op op, Type type, bool strict, Value a) 
                          : op == OP_TRUNC ? "llvm.trunc"
                          : op == OP_ROUND ? "llvm.rint"
                                           : NULL;
-  if (rounding && has_rounding(u)) return llvm_simple_intrinsic(u, rounding, VALUES(a));
+  if (rounding && u->device->arithmetic.has_rounding)
+    return llvm_simple_intrinsic(u, rounding, VALUES(a));
   switch (op) {
   case OP_NEG: return LLVMBuildFNeg(u->builder, a, "");
   case OP_ABS: return llvm_simple_intrinsic(u, "llvm.fabs", VALUES(a));
@@ -109,7 +106,7 @@ static Value quieted(const Unit *u, Value x) {
 }
 
 static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) {
-  if (!strict && u->machine->has_min_number) {
+  if (!strict && u->device->arithmetic.has_min_number) {
     a = quieted(u, a);
     b = quieted(u, b);
     return llvm_simple_intrinsic(u, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", VALUES(a, b));
@@ -175,7 +172,7 @@ Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Va
 }
 
 Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value low, Value high) {
-  if (!type_is_float(type) || strict || u->machine->has_min_number)
+  if (!type_is_float(type) || strict || u->device->arithmetic.has_min_number)
     return translate_binary(u, OP_MIN, type, strict,
                             translate_binary(u, OP_MAX, type, strict, value, low), high);
   // Lowering leaves only the clamps whose ends are not NaN.
@@ -183,7 +180,7 @@ Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value 
 }
 
 Value translate_fma(const Unit *u, bool strict, Value a, Value b, Value c) {
-  if (u->machine == &x86_machine && !target_has(&u->target, FEATURE_FMA)) {
+  if (!u->device->arithmetic.has_fma) {
     if (strict) unsupported(u, OP_FMA, TYPE_F32);
     return llvm_simple_intrinsic(u, "llvm.fmuladd", VALUES(a, b, c));
   }

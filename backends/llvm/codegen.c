@@ -231,7 +231,7 @@ void codegen_functions(Codegen *c) {
 static void compile_interface(void *data) {
   Job *job = data;
   Target *target = &job->unit.target;
-  *target = (Target){target->arch, target->features & (uint64_t)1 << FEATURE_ASAN};
+  *target = target_baseline(target, (uint64_t)1 << FEATURE_ASAN);
   job->unit.quick = true;
   unit_open(&job->unit);
   translate_interface(&job->unit);

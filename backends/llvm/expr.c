@@ -148,9 +148,7 @@ static Value dot_in_register(const Unit *u, Expr e, Value sum, Value a, Value b)
 
 static Value dot_products(const Unit *u, Expr e, const Value *args) {
   int lanes = e->type.lanes, steps = e->args[1]->type.lanes / lanes;
-  int width = target_has(&u->target, FEATURE_AVX512_SKYLAKE) ? 16
-              : target_has(&u->target, FEATURE_AVX2)         ? 8
-                                                             : 4;
+  int width = u->device->narrow_vector_bytes / 4;
   while (lanes % width) width /= 2;
   Value *parts = ir_array(u->ir, Value, lanes / width);
   for (int at = 0; at < lanes; at += width)
@@ -162,9 +160,8 @@ static Value dot_products(const Unit *u, Expr e, const Value *args) {
 
 // A register at a time.
 static Value multiply_high(const Unit *u, int lanes, const Value *args) {
-  int width = lanes > 16 && target_has(&u->target, FEATURE_AVX512_SKYLAKE) ? 32
-              : lanes > 8 && target_has(&u->target, FEATURE_AVX2)          ? 16
-                                                                           : 8;
+  int width = device_lanes(u->device, TYPE_U16);
+  while (width > 8 && 2 * lanes <= width) width /= 2;
   const char *name = width == 8    ? "llvm.x86.sse2.pmulhu.w"
                      : width == 16 ? "llvm.x86.avx2.pmulhu.w"
                                    : "llvm.x86.avx512.pmulhu.w.512";

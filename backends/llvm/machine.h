@@ -5,13 +5,11 @@
 #include "backends/llvm/unit.h"
 
 typedef struct Machine {
-  const char *triple;
   // In LLVM's spelling.
   void (*name_processor)(const Unit *u, const char **processor, Text *features);
   // Optional: adds attributes to a function that is being defined.
   void (*prepare_function)(const Unit *u, Value function);
   // Whether one instruction gives the minimum or maximum of two floats and ignores a NaN.
-  bool has_min_number;
   // Optional: converts floats to the integer type `to`, saturating, with 0 for NaN.
   Value (*float_to_int)(const Unit *u, Value value, Type from, Type to);
   // Optional: whether instructions do these well for vectors of `type`.

@@ -38,9 +38,7 @@ static Value float_to_int(const Unit *u, Value value, Type from, Type to) {
 }
 
 const Machine nvptx_machine = {
-    .triple = "nvptx64-nvidia-cuda",
     .name_processor = name_processor,
-    .has_min_number = true,
     .float_to_int = float_to_int,
 };
 
@@ -223,15 +221,13 @@ void nvptx_store(const Unit *u, Type type, Value value, Value address) {
   llvm_store(u, value, address, type_bytes(type) * type.lanes);
 }
 
-static bool has_async_copies(const Unit *u) { return u->target.cuda_capability >= 80; }
-
 static Expr first_lane(Expr index) { return index->op == OP_RAMP ? index->args[0] : index; }
 
 bool nvptx_copy_async(Translator *t, const Stmt *store) {
   const Unit *u = t->unit;
   Expr load = stmt_expr(store, STORE_VALUE), predicate = stmt_expr(store, STORE_PREDICATE);
   int bytes = type_bytes(load->type) * load->type.lanes;
-  if (!has_async_copies(u) || load->op != OP_LOAD || bytes < 4 ||
+  if (!u->device->has_async_copies || load->op != OP_LOAD || bytes < 4 ||
       store->symbol->memory != MEMORY_SHARED || load->symbol->memory != MEMORY_HEAP ||
       predicate->type.lanes > 1 || load->args[1]->type.lanes > 1)
     return false;
@@ -279,7 +275,7 @@ void nvptx_statement(const Translator *t, const Stmt *s) {
 #else
     llvm_call(u, "llvm.nvvm.barrier.cta.sync.aligned.all", u->void_type, VALUES(llvm_i32(u, 0)));
 #endif
-  } else if (has_async_copies(u)) {
+  } else if (u->device->has_async_copies) {
     const char *text = s->kind == STMT_ASYNC_COMMIT
                            ? "cp.async.commit_group;"
                            : ir_format(u->ir, "cp.async.wait_group %d;", s->offset);

@@ -2,8 +2,6 @@
 // by byte, so they are picked here from the words that were loaded.
 #include "backends/llvm/nvptx.h"
 
-enum { DP4A_CAPABILITY = 61 };
-
 typedef struct Byte {
   Value word;
   int position;
@@ -72,7 +70,7 @@ Value nvptx_dot_product(Translator *t, Expr e) {
   text_add(&bytewise, " }");
   const char *text =
       nvptx_or_older(u, ir_format(u->ir, "dp4a.%c32.%c32 $0, $1, $2, $3;", first, second),
-                     DP4A_CAPABILITY, text_string(&bytewise));
+                     CUDA_DOT_PRODUCTS, text_string(&bytewise));
   Value sum = translate_expr(t, e->args[0]), a = packed(t, e->args[1]), b = packed(t, e->args[2]);
   return llvm_assembly(u, PURE, u->i32, text, "=r,r,r,r", VALUES(a, b, sum));
 }

@@ -72,15 +72,17 @@ static void open_target_machine(Unit *u) {
   u->machine = u->on_device                    ? &nvptx_machine
                : u->target.arch == ARCH_X86_64 ? &x86_machine
                                                : &aarch64_machine;
+  u->device = u->on_device ? &u->target.gpu : &u->target.cpu;
+  u->triple = u->on_device ? "nvptx64-nvidia-cuda" : target_triple(&u->ir->arena, &u->target);
   LLVMTargetRef target = NULL;
   char *message = NULL;
-  if (LLVMGetTargetFromTriple(u->machine->triple, &target, &message))
+  if (LLVMGetTargetFromTriple(u->triple, &target, &message))
     ir_bug(u->ir, "%s", take_message(u, message));
   const char *processor = "";
   Text features = {&u->ir->arena};
   u->machine->name_processor(u, &processor, &features);
   u->target_machine =
-      LLVMCreateTargetMachine(target, u->machine->triple, processor, text_string(&features),
+      LLVMCreateTargetMachine(target, u->triple, processor, text_string(&features),
                               u->quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
                               LLVMRelocPIC, LLVMCodeModelDefault);
 }
@@ -92,7 +94,7 @@ void unit_open(Unit *u) {
   LLVMContextSetDiagnosticHandler(context, note_diagnostic, u);
   LLVMContextSetDiscardValueNames(context, !u->codegen->wants_listings);
   u->module = LLVMModuleCreateWithNameInContext("weft", context);
-  LLVMSetTarget(u->module, u->machine->triple);
+  LLVMSetTarget(u->module, u->triple);
   LLVMTargetDataRef layout = LLVMCreateTargetDataLayout(u->target_machine);
   LLVMSetModuleDataLayout(u->module, layout);
   LLVMDisposeTargetData(layout);

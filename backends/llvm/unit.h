@@ -20,6 +20,8 @@ typedef struct Unit {
   bool quick; // Not optimised at all, which compiles several times faster.
   int number; // Among the compilation's units.
   const struct Machine *machine;
+  const Device *device;
+  const char *triple;
   LLVMContextRef context;
   LLVMModuleRef module;
   LLVMTargetMachineRef target_machine;

@@ -63,7 +63,6 @@ static bool has_gather(const Unit *u, Type type) {
 }
 
 const Machine x86_machine = {
-    .triple = "x86_64-unknown-linux-gnu",
     .name_processor = name_processor,
     .prepare_function = prepare_function,
     .has_masked_access = has_masked_access,

@@ -53,6 +53,7 @@ typedef struct Helper {
 
 typedef struct Kernel {
   Ir *ir;
+  const Device *gpu;
   const Function *function;
   Builder *b;
   Memo *memo; // Variables are bound to a Value, and buffers to a Storage.

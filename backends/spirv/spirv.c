@@ -23,8 +23,10 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
 }
 
-static SpirvKernel translate(Ir *ir, const Function *kernel, int32_t avoided, bool with_lines) {
-  Kernel k = {ir, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body), .avoided = avoided};
+static SpirvKernel translate(Ir *ir, const Device *gpu, const Function *kernel, int32_t avoided,
+                             bool with_lines) {
+  Kernel k = {
+      ir, gpu, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body), .avoided = avoided};
   build_start(k.b, ir);
   if (with_lines) {
     k.file = build_id(k.b);
@@ -57,7 +59,7 @@ static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *
 // A module may not even mention a feature that its device lacks. So each set of the features that
 // only make atomics faster gets a module without them, and the runtime takes the first that can
 // run.
-SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
+SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
   enum {
     BUFFER = 1 << WEFT_VK_BUFFER_FLOAT_ADD,
     SHARED = 1 << WEFT_VK_SHARED_FLOAT_ADD,
@@ -70,20 +72,20 @@ SpirvKernel spirv_compile(Ir *ir, const Function *kernel) {
                                  SUBGROUPS | BUFFER,
                                  SUBGROUPS | SHARED,
                                  SUBGROUPS | BUFFER | SHARED};
-  SpirvKernel best = translate(ir, kernel, 0, false);
+  SpirvKernel best = translate(ir, gpu, kernel, 0, false);
   const SpirvKernel *rest = NULL;
   for (int i = COUNT_OF(sets) - 1; i >= 0; i--) {
     if (sets[i] & ~best.needs) continue;
     SpirvKernel *next = ir_new(ir, SpirvKernel);
-    *next = translate(ir, kernel, sets[i], false);
+    *next = translate(ir, gpu, kernel, sets[i], false);
     if (rest) *next = with_fallback(ir, *next, rest);
     rest = next;
   }
   return rest ? with_fallback(ir, best, rest) : best;
 }
 
-SpirvKernel spirv_compile_with_lines(Ir *ir, const Function *kernel) {
-  return translate(ir, kernel, 0, true);
+SpirvKernel spirv_compile_with_lines(Ir *ir, const Device *gpu, const Function *kernel) {
+  return translate(ir, gpu, kernel, 0, true);
 }
 
 void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out) {

@@ -17,9 +17,9 @@ typedef struct SpirvKernel {
 
 // The result has passed SPIRV-Tools' validator. Reports errors through `ir`. The runtime relies on
 // the row's `slots` being the function's `access`.
-SpirvKernel spirv_compile(Ir *ir, const Function *kernel);
+SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel);
 // The same, for listings: each statement's mark is given as a line number.
-SpirvKernel spirv_compile_with_lines(Ir *ir, const Function *kernel);
+SpirvKernel spirv_compile_with_lines(Ir *ir, const Device *gpu, const Function *kernel);
 
 // Appends text that spirv-as reads.
 void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out);

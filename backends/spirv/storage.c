@@ -12,10 +12,7 @@
 
 #include <string.h>
 
-enum {
-  UNIT = 16,           // Shared allocations are aligned to this.
-  ROOMY_BYTES = 32768, // Shared memory that nearly every device has.
-};
+enum { UNIT = 16 }; // Shared allocations are aligned to this.
 
 // ---- Usage
 
@@ -143,7 +140,7 @@ static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
 
 static void place_shared(Kernel *k, StmtList shared) {
   Layout layout = lay_out(k, shared, false);
-  if (layout.bytes > ROOMY_BYTES && layout.bytes > layout.units * UNIT)
+  if (layout.bytes > k->gpu->shared.portable && layout.bytes > layout.units * UNIT)
     layout = lay_out(k, shared, true);
   k->shared_bytes = layout.bytes;
 

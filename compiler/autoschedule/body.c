@@ -152,15 +152,16 @@ const Body *body_of(Model *model, Part *part) {
   Body *body = map_get(&model->bodies, key);
   if (body) return body;
   body = arena_new(model->arena, Body);
-  *body = (Body){part, part->axes, part->narrowest, .has_loops = part->ordered != 0};
+  *body = (Body){part, part->axes, part->narrowest, .device = target_device(model->graph->target),
+                 .has_loops = part->ordered != 0};
   flatten(model, body);
   model->machine->list_bundles(model, body);
   map_put(model->arena, &model->bodies, key, body);
   return body;
 }
 
-void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *),
-                  double worth_it) {
+void offer_bundle(Model *model, Body *body, Bundle bundle,
+                  double (*cost)(const Device *, const Bundle *), double worth_it) {
   // A plain schedule may stand in for one whose code was too large, so it has vectors alone.
   int lanes = body->part->lane < 0 ? 1 : bundle.size[body->part->lane];
   if (model->variation && model->variation->is_plain && body->bundles.count &&
@@ -170,7 +171,7 @@ void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const 
   vec_each (known, body->bundles) {
     bool is_within = true;
     for (int a = 0; a < MAX_DIMENSIONS; a++) is_within &= known->size[a] <= bundle.size[a];
-    if (is_within && cost(known) * worth_it <= cost(&bundle)) return;
+    if (is_within && cost(body->device, known) * worth_it <= cost(body->device, &bundle)) return;
   }
   vec_push(model->arena, &body->bundles, bundle);
 }

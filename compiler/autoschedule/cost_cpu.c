@@ -4,24 +4,19 @@
 
 #include <math.h>
 
-// A recent x86-64 or AArch64 core among several. Times are in cycles.
+// The model's own weights, in cycles unless they say. The device's figures are in
+// ir/target/device.c.
 static const struct {
-  double cores, gigahertz, wake, task, call;
-  double operations, loads, latency;    // In a cycle, in a cycle, and of one accumulation.
-  double l1, l2, l3;                    // Bytes that can be counted on,
-  double l2_rate, l3_rate, memory_rate; // and that arrive in a cycle.
-  double row;                           // Bytes that starting a new row in memory is worth.
-  double streams;                       // Rows of memory that can be followed at once.
-  double accumulating;                  // The share of the registers that sums may take.
-  double longest;                       // Instructions that one bundle may be.
-} cpu = {8, 3, 6000, 150, 70, 2.4, 2, 4, 24e3, 200e3, 12e6, 32, 14, 6, 320, 12, 0.65, 1500};
+  double wake, task,
+      call;            // To wake the thread pool, to start a task, and to start a stage's loops.
+  double row;          // Bytes that starting a new row in memory is worth.
+  double accumulating; // The share of the registers that sums may take.
+  double longest;      // Instructions that one bundle may be.
+} weights = {
+    .wake = 6000, .task = 150, .call = 70, .row = 320, .accumulating = 0.65, .longest = 1500};
 
-static int vector_bytes(const Model *model) { return target_lanes(model->graph->target, TYPE_U8); }
-
-static double registers(const Model *model) {
-  const Target *target = model->graph->target;
-  return target->arch == ARCH_ARM_64 || target_has(target, FEATURE_AVX512) ? 32 : 16;
-}
+static const Device *cpu_of(const Model *model) { return &model->graph->target->cpu; }
+static int vector_bytes(const Model *model) { return cpu_of(model)->narrow_vector_bytes; }
 
 typedef struct Tally {
   const Body *body;
@@ -86,6 +81,7 @@ static void tally_access(Tally *t, const Access *access, double count) {
 }
 
 static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
+  const Device *cpu = t->body->device;
   const Body *body = t->body;
   const Access *access = &patch->access;
   double points = patch_points(patch, unrolled, body->part->axes);
@@ -106,7 +102,7 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
     }
     t->accumulators = most(t->accumulators, vectors);
     double steps = turns * box_volume(body->box, patch->own_loops);
-    t->chain += steps * cpu.latency * patch->chain;
+    t->chain += steps * cpu->rates.add_latency * patch->chain;
     t->operations += steps / most(body->dot_steps, 1) + 4 * turns;
     return;
   }
@@ -119,17 +115,18 @@ static void tally_patch(Tally *t, const Patch *patch, const uint8_t *unrolled) {
   tally_access(t, access, points * turns / (steps > 0 && is_uniform ? steps : 1));
   if (!patch->is_local && !patch->loops && access->node->dense >= 0 && t->lanes > 1 &&
       access_stride(access, body->part->lane) > 0 && !is_transposed(t, access) &&
-      node_points(access->node) * access->node->bytes > cpu.l2)
+      node_points(access->node) * access->node->bytes > cpu->rates.l2)
     t->streams += points / ceil(span_extent(access->index[access->node->dense].offsets));
   // A loop that takes a little of each of many long rows defeats the caches.
   int loop = patch->loops ? __builtin_ctz(patch->loops) : -1;
   if (loop >= 0 && !patch->is_local && !body->part->sweeps && span_extent(body->box[loop]) > 32 &&
       isinf(access_stride(access, loop)) &&
-      node_points(access->node) * access->node->bytes > cpu.l2 / 2)
+      node_points(access->node) * access->node->bytes > cpu->rates.l2 / 2)
     t->stalls += turns * 2;
 }
 
 static bool price(const Model *model, const Body *body, Bundle *bundle) {
+  const Device *cpu = cpu_of(model);
   const Part *part = body->part;
   Bundle unrolled = *bundle;
   Tally t = {body, bundle, part->lane < 0 ? 1 : bundle->size[part->lane], vector_bytes(model)};
@@ -144,19 +141,23 @@ static bool price(const Model *model, const Body *body, Bundle *bundle) {
   tally_access(&t, &part->write, copies * (accumulates ? 3 : 1.5 * steps));
   if (accumulates) {
     t.accumulators += copies * most(t.lanes * part->node->bytes / t.width, 1);
-    t.chain += steps * cpu.latency * part->chain;
+    t.chain += steps * cpu->rates.add_latency * part->chain;
   }
-  double busy = t.operations / cpu.operations, loading = t.loads / cpu.loads;
+  double busy = t.operations / cpu->rates.instructions, loading = t.loads / cpu->rates.loads;
   double cycles = most(most(busy, loading) + 0.5 * least(busy, loading), t.chain) + t.stalls;
-  if (t.accumulators > registers(model) * cpu.accumulating) cycles *= 1.8;
-  cycles += most(t.streams + copies - cpu.streams, 0) * 1.5 * most(t.lanes * 4 / t.width, 1);
-  if (t.live > registers(model)) cycles *= 1 + 0.12 * log2(t.live / registers(model));
+  if (t.accumulators > cpu->registers * weights.accumulating) cycles *= 1.8;
+  cycles += most(t.streams + copies - cpu->rates.prefetched_rows, 0) * 1.5 *
+            most(t.lanes * 4 / t.width, 1);
+  if (t.live > cpu->registers) cycles *= 1 + 0.12 * log2(t.live / cpu->registers);
   // Long code also takes long to compile.
-  bundle->cycles = cycles * (1 + t.size / cpu.longest / 8) * (body->is_too_large ? 1e6 : 1);
-  return t.size <= cpu.longest || copies == 1;
+  bundle->cycles = cycles * (1 + t.size / weights.longest / 8) * (body->is_too_large ? 1e6 : 1);
+  return t.size <= weights.longest || copies == 1;
 }
 
-static double point_cost(const Bundle *bundle) { return bundle->cycles / bundle->points; }
+static double point_cost(const Device *cpu, const Bundle *bundle) {
+  (void)cpu;
+  return bundle->cycles / bundle->points;
+}
 
 static void try_bundle(Model *model, Body *body, Bundle bundle) {
   const double worth_it = 0.94;
@@ -212,6 +213,7 @@ static void list_bundles(Model *model, Body *body) {
 
 // Picks a bundle for a box, and gives the cycles that it takes. `rows` limits it along `row_axis`.
 static double run_loops(Model *model, Loops *loops, const Span *box, int row_axis, int rows) {
+  const Device *cpu = cpu_of(model);
   const Part *part = loops->body->part;
   double best = INFINITY;
   model->effort += loops->body->bundles.count / 2;
@@ -228,11 +230,11 @@ static double run_loops(Model *model, Loops *loops, const Span *box, int row_axi
         part->lane < 0 ? 1 : ceil(span_extent(box[part->lane]) / bundle->size[part->lane]);
     // Each row has its set-up, and a scan's next row waits for this one.
     cycles += count / along *
-              (part->sweeps ? box_volume(part->box, part->ordered) * 2 * cpu.latency
+              (part->sweeps ? box_volume(part->box, part->ordered) * 2 * cpu->rates.add_latency
                             : 14 * most(loops->steps, 1));
     if (cycles < best) best = cycles, loops->bundle = *bundle;
   }
-  return best + cpu.call;
+  return best + weights.call;
 }
 
 enum { KNOB_SLIDING, KNOB_STEP, KNOB_TILE };
@@ -287,20 +289,22 @@ static double imported_bytes(const Import *import, double points) {
   const Node *node = import->node;
   double row = node->dense < 0 ? 1 : span_extent(import->box[node->dense]);
   if (node->dense < 0 || row >= span_extent(node->whole[node->dense])) return points * node->bytes;
-  return points * (node->bytes + cpu.row / row);
+  return points * (node->bytes + weights.row / row);
 }
 
-static double arrival_cycles(const Node *node, double bytes) {
+static double arrival_cycles(const Device *cpu, const Node *node, double bytes) {
   double size = node_points(node) * node->bytes;
-  return bytes / (size < cpu.l2 ? 2 * cpu.l2_rate : size < cpu.l3 ? cpu.l3_rate : cpu.memory_rate);
+  return bytes / (size < cpu->rates.l2   ? 2 * cpu->rates.l2_rate
+                  : size < cpu->rates.l3 ? cpu->rates.l3_rate
+                                         : cpu->rates.memory_rate);
 }
 
 // Cycles that the imports take to arrive. Adds their size to `bytes`.
-static double import_cycles(const Group *group, double *bytes) {
+static double import_cycles(const Device *cpu, const Group *group, double *bytes) {
   double cycles = 0;
   vec_each (import, group->imports) {
-    cycles += arrival_cycles(import->node, imported_bytes(import, import->points));
-    cycles += (import->fetched - import->points) * import->node->bytes / cpu.l2_rate;
+    cycles += arrival_cycles(cpu, import->node, imported_bytes(import, import->points));
+    cycles += (import->fetched - import->points) * import->node->bytes / cpu->rates.l2_rate;
     *bytes += import->points * import->node->bytes;
   }
   return cycles;
@@ -319,7 +323,8 @@ static void measure_row(Model *model, Group *group, Row *row) {
   group_measure(model, group, extents, NULL);
   row->count = ceil((double)group->tile[group->row_axis] / group->rows);
   vec_each (import, group->imports) {
-    row->import_cycles += arrival_cycles(import->node, imported_bytes(import, import->direct));
+    row->import_cycles += arrival_cycles(group->root.body->device, import->node,
+                                         imported_bytes(import, import->direct));
     row->imported += import->direct * import->node->bytes;
   }
   for (int i = 0; i < group->member_count; i++)
@@ -390,6 +395,7 @@ static void set_shape(Group *group, const int *knobs) {
 static double overflow(double bytes, double room) { return most(1 - room / most(bytes, 1), 0); }
 
 static double tile_cycles(Model *model, Group *group, int sliding) {
+  const Device *cpu = cpu_of(model);
   const Part *part = group->root.body->part;
   bool may_slide = sliding && group->row_axis >= 0;
   Span box[MAX_AXES];
@@ -408,24 +414,25 @@ static double tile_cycles(Model *model, Group *group, int sliding) {
     measure_row(model, group, &row);
   }
   group_measure(model, group, group->tile, NULL);
-  double imported = 0, kept = 0, written = 0, memory = import_cycles(group, &imported);
+  double imported = 0, kept = 0, written = 0, memory = import_cycles(cpu, group, &imported);
   if (group->row_axis < 0) row.imported = imported, row.import_cycles = memory;
   for (int i = 0; i < group->member_count; i++)
     compute += member_cycles(model, group, &group->members[i], &row, may_slide, &kept, &written);
   // What one row after another reads again stays in a cache, if it fits.
   double busy = kept + (group->root.steps > 0 ? imported : row.imported);
-  memory += overflow(busy, cpu.l2) *
-            (most(row.import_cycles * row.count - memory, 0) + 2 * written / cpu.l3_rate);
-  memory += overflow(busy, cpu.l3 / 4) * 2 * written / cpu.memory_rate;
-  compute += overflow(busy, cpu.l1) * (row.imported * row.count + 2 * written) / cpu.l2_rate / 2;
+  memory += overflow(busy, cpu->rates.l2) *
+            (most(row.import_cycles * row.count - memory, 0) + 2 * written / cpu->rates.l3_rate);
+  memory += overflow(busy, cpu->rates.l3 / 4) * 2 * written / cpu->rates.memory_rate;
+  compute += overflow(busy, cpu->rates.l1) * (row.imported * row.count + 2 * written) /
+             cpu->rates.l2_rate / 2;
   Import output = {part->node};
   double points = 1;
   for (int d = 0; d < part->node->dimensions; d++) {
     output.box[d] = index_span(&part->write.index[d], group->root.box);
     points *= span_extent(output.box[d]);
   }
-  memory += 1.5 * arrival_cycles(part->node, imported_bytes(&output, points));
-  return most(compute, memory) + 0.6 * least(compute, memory) + cpu.task;
+  memory += 1.5 * arrival_cycles(cpu, part->node, imported_bytes(&output, points));
+  return most(compute, memory) + 0.6 * least(compute, memory) + weights.task;
 }
 
 // Along an axis of the root, which members with sums are taken to share.
@@ -439,11 +446,12 @@ static double largest_bundle(const Group *group, int axis) {
 }
 
 static double group_time(Model *model, Group *group, const int *knobs) {
+  const Device *cpu = cpu_of(model);
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
   if (part->is_shaped)
-    return group->root.body->bundles.items->cycles * box_volume(part->box, part->free) / cpu.cores /
-           cpu.gigahertz;
+    return group->root.body->bundles.items->cycles * box_volume(part->box, part->free) /
+           cpu->rates.processors / cpu->rates.gigahertz;
   double each = tile_cycles(model, group, knobs[KNOB_SLIDING]), tiles = 1;
   each_axis (a, part->free & first_axes(MAX_DIMENSIONS)) {
     double whole = floor(part_extent(part, a) / group->tile[a]),
@@ -453,9 +461,9 @@ static double group_time(Model *model, Group *group, const int *knobs) {
     tiles *=
         whole + (rest > 0 && rest < size ? 4 * size : ceil(rest / size) * size) / group->tile[a];
   }
-  double shared = cpu.wake + each * most(tiles / cpu.cores + 0.4, 1);
+  double shared = weights.wake + each * most(tiles / cpu->rates.processors + 0.4, 1);
   group->is_parallel = shared < each * tiles;
-  return least(shared, each * tiles) / cpu.gigahertz;
+  return least(shared, each * tiles) / cpu->rates.gigahertz;
 }
 
 const Machine *cpu_machine(void) {

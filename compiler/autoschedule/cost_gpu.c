@@ -4,22 +4,20 @@
 
 #include <math.h>
 
-// An H100. Other cards have much the same proportions. Times are in cycles unless they say.
+// The model's own weights. The device's figures are in ir/target/device.c.
 static const struct {
-  double processors, gigahertz, launch_nanoseconds;
-  double issue;                      // Warp instructions that one processor starts in a cycle.
-  double threads, registers, shared; // In one processor.
-  double latency, barrier;           // Of global memory under load, and of meeting.
-  double l2, l2_rate, memory_rate;   // Bytes, and bytes in a nanosecond.
-  double phase;                      // How much more a member costs than its instructions say.
-  double start;                      // Between one block's start and the next one's.
-  double longest;                    // Instructions that one bundle may be.
-} gpu = {132, 1.7, 1400, 3.6, 2048, 65536, 220e3, 1000, 200, 24e6, 4500, 2700, 1.5, 1.3, 2500};
+  double member_overhead; // How much more a member costs than its instructions say.
+  double block_start;     // Cycles between one block's start and the next one's.
+  double longest;         // Instructions that one bundle may be.
+  double shared_margin;   // The share of a shared-memory budget that estimates may fill.
+} weights = {.member_overhead = 1.5, .block_start = 1.3, .longest = 2500, .shared_margin = 0.935};
 
-enum { WARP = 32, SECTOR = 32, MOST_REGISTERS = 200, MOST_POINTS = 96, LOADS_IN_FLIGHT = 48 };
+enum { MOST_REGISTERS = 200, MOST_POINTS = 96, LOADS_IN_FLIGHT = 48 };
 
-static double shared_limit(const Model *model) {
-  return target_has(model->graph->target, FEATURE_VULKAN) ? 15e3 : 46e3;
+static const Device *gpu_of(const Model *model) { return &model->graph->target->gpu; }
+
+static double shared_limit(const Device *gpu) {
+  return weights.shared_margin * least(gpu->shared.portable, gpu->shared.per_buffer);
 }
 
 typedef struct Tally {
@@ -73,17 +71,19 @@ static double points_a_turn(const Body *body, const Patch *patch, const Bundle *
 
 static void tally_access(Tally *t, const Access *access, Axes loops, double points, double turns,
                          bool is_local) {
+  const Device *gpu = t->body->device;
   const Part *part = t->body->part;
   bool is_bin = is_own_bin(part, access);
   double halo = 0, run = is_bin ? 1 : run_length(t, access, &halo), bytes = access->node->bytes;
-  double wide = creeps(access, loops) ? 1 : least(run, most(WIDEST_ACCESS / bytes, 1));
+  double wide = creeps(access, loops) ? 1 : least(run, most(gpu->narrow_vector_bytes / bytes, 1));
   double rows = points / (run + halo);
   double count = least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points);
   double lanes = part->lane < 0 ? 1 : t->bundle->size[part->lane];
   // A thread's longer stretches are dealt out in pieces.
-  if (lanes * t->body->narrowest > WIDEST_ACCESS) lanes /= 2;
+  if (lanes * t->body->narrowest > gpu->narrow_vector_bytes) lanes /= 2;
   double stride = access_stride(access, part->lane),
-         each = least(most(stride * lanes * bytes * WARP / LINE_BYTES, 1), WARP);
+         each = least(most(stride * lanes * bytes * gpu->subgroups.size / gpu->cache_line, 1),
+                      gpu->subgroups.size);
   // Such bins have a bank each in shared memory, but elsewhere every store goes to the second
   // cache.
   if (is_bin) each = is_local ? lanes : 10;
@@ -92,7 +92,7 @@ static void tally_access(Tally *t, const Access *access, Axes loops, double poin
   if (isinf(stride) && !is_bin)
     each = access_is_scrambled(access) ? (node_points(access->node) * bytes < 4096 ? 2 : 3 + lanes)
            : is_local                  ? (access->node->is_turned ? 2 * lanes : 8)
-                                       : 2 * WARP;
+                                       : 2 * gpu->subgroups.size;
   // What a long loop reads from global memory often misses the first cache.
   if (!is_local && turns > MAX_SPELLED_STEPS && !part->sweeps) each *= 2.5;
   t->bundle->transactions += turns * count * each;
@@ -146,12 +146,13 @@ static bool price(const Body *body, Bundle *bundle) {
   bundle->registers = 24 + t.accumulators + least(t.loaded * 0.55, 100);
   bundle->length = t.size;
   if (body->is_too_large) bundle->cycles *= 1e6;
-  return bundle->points == 1 || (t.size <= gpu.longest && bundle->points <= MOST_POINTS &&
+  return bundle->points == 1 || (t.size <= weights.longest && bundle->points <= MOST_POINTS &&
                                  bundle->registers <= MOST_REGISTERS && t.loaded < 300);
 }
 
-static double point_cost(const Bundle *bundle) {
-  return (bundle->cycles / gpu.issue + bundle->transactions + 10 * bundle->waits) / bundle->points;
+static double point_cost(const Device *gpu, const Bundle *bundle) {
+  return (bundle->cycles / gpu->rates.instructions + bundle->transactions + 10 * bundle->waits) /
+         bundle->points;
 }
 
 static void try_bundle(Model *model, Body *body, Bundle bundle) {
@@ -186,7 +187,7 @@ static void list_bundles(Model *model, Body *body) {
   // A contraction gains from two accesses' worth, unless its neighbours share what they read.
   bool takes_two = body->has_loops && body->narrowest == 4;
   vec_each (patch, body->patches) takes_two &= !creeps(&patch->access, patch->loops);
-  int widest = WIDEST_ACCESS / body->narrowest * (1 + takes_two);
+  int widest = body->device->narrow_vector_bytes / body->narrowest * (1 + takes_two);
   for (int lanes = 1; lanes <= widest && lanes <= part_extent(part, part->lane); lanes *= 2) {
     plain.size[part->lane] = whole.size[part->lane] = (uint8_t)lanes;
     try_unrolling(model, body, plain);
@@ -326,15 +327,17 @@ static void set_shape(Group *group, const int *knobs) {
 }
 
 static void pick_bundle(Model *model, const Group *group, Loops *loops) {
-  double threads = most(block_threads(group), WARP), best = INFINITY;
+  const Device *gpu = gpu_of(model);
+  double threads = most(block_threads(group), gpu->subgroups.size), best = INFINITY;
   model->effort += loops->body->bundles.count / 2;
   loops->bundle = loops->body->bundles.items[0];
   vec_each (bundle, loops->body->bundles) {
     double count = bundles_in(bundle, loops->body->part, loops->box);
     // Idle warps cost no instructions, but the block waits for its last round.
-    double warps = ceil(count / WARP) + 0.5 * ceil(count / threads) * threads / WARP;
-    double cost =
-        warps * point_cost(bundle) * bundle->points * (1 + most(bundle->registers - 64, 0) / 400);
+    double warps = ceil(count / gpu->subgroups.size) +
+                   0.5 * ceil(count / threads) * threads / gpu->subgroups.size;
+    double cost = warps * point_cost(gpu, bundle) * bundle->points *
+                  (1 + most(bundle->registers - 64, 0) / 400);
     if (cost < best) best = cost, loops->bundle = *bundle;
   }
 }
@@ -375,8 +378,10 @@ typedef struct Block {
 
 static void run_loops(Block *block, const Loops *loops, double times, bool in_registers,
                       bool is_hidden) {
+  const Device *gpu = loops->body->device;
   const Bundle *bundle = &loops->bundle;
-  double count = bundles_in(bundle, loops->body->part, loops->box), warps = ceil(count / WARP);
+  double count = bundles_in(bundle, loops->body->part, loops->box),
+         warps = ceil(count / gpu->subgroups.size);
   const Part *part = loops->body->part;
   double rounds = ceil(count / block->threads),
          spills = in_registers ? 0 : 2 * loops->steps * bundle->points;
@@ -384,13 +389,14 @@ static void run_loops(Block *block, const Loops *loops, double times, bool in_re
   if (part->node->place == PLACE_ROOT && loops->steps > 0)
     spills = 2 * box_volume(part->box, part->ordered) * bundle->points;
   // Its index takes divisions, its edges guards, and its last round leaves warps waiting.
-  if (part->node->place != PLACE_ROOT && !in_registers && !part->node->copy_for) warps *= gpu.phase;
+  if (part->node->place != PLACE_ROOT && !in_registers && !part->node->copy_for)
+    warps *= weights.member_overhead;
   block->instructions += times * warps * (bundle->cycles + spills + 4 * loops->steps);
   block->transactions += times * warps * (bundle->transactions + spills);
   double waits =
       is_hidden ? 0 : most(bundle->waits, spills > 0 ? loops->steps / 2 : 0) * sqrt(rounds);
-  block->latency += times * (rounds * bundle->cycles * 1.5 + waits * gpu.latency +
-                             gpu.barrier * (1 + loops->steps));
+  block->latency += times * (rounds * bundle->cycles * 1.5 + waits * gpu->rates.memory_latency +
+                             gpu->rates.barrier_latency * (1 + loops->steps));
   block->registers = most(block->registers, bundle->registers);
 }
 
@@ -421,17 +427,17 @@ static double shared_bytes(const Model *model, const Group *group, double *large
   return peak;
 }
 
-static double in_sectors(const Node *node, const Span *box, double points) {
-  if (node->dense < 0) return SECTOR;
+static double in_sectors(const Device *gpu, const Node *node, const Span *box, double points) {
+  if (node->dense < 0) return gpu->sector;
   double row = span_extent(box[node->dense]);
   // Packed channels run on into the next pixel's.
   if (node->func->shape && node->dimensions > 1 && expected_stride(node->func, !node->dense) > 0 &&
       (double)expected_stride(node->func, !node->dense) <= row)
     row *= span_extent(box[!node->dense]);
-  return points * (node->bytes + (SECTOR - node->bytes) * 0.75 / row);
+  return points * (node->bytes + (gpu->sector - node->bytes) * 0.75 / row);
 }
 
-static double memory_time(const Group *group, double blocks) {
+static double memory_time(const Device *gpu, const Group *group, double blocks) {
   const Part *part = group->root.body->part;
   // Blocks that differ along the slowest axes run too far apart to share what is in the cache.
   double passes = 1, cached = 0, far = 0, points = 1;
@@ -440,18 +446,20 @@ static double memory_time(const Group *group, double blocks) {
       passes *= ceil(part_extent(part, a) / group->tile[a]);
   vec_each (import, group->imports) {
     double size = node_points(import->node) * import->node->bytes;
-    cached += blocks * in_sectors(import->node, import->box, import->fetched);
+    cached += blocks * in_sectors(gpu, import->node, import->box, import->fetched);
     far += least(blocks * import->points * import->node->bytes,
-                 size > gpu.l2 ? size * passes : size / 4);
+                 size > gpu->rates.l2 ? size * passes : size / 4);
   }
   Span written[MAX_DIMENSIONS];
   for (int d = 0; d < part->node->dimensions; d++)
     points *= span_extent(written[d] = index_span(&part->write.index[d], group->root.box));
   double size = node_points(part->node) * part->node->bytes,
          touches = part->stage && part->stage->index ? 2 : 1;
-  cached += blocks * in_sectors(part->node, written, points) * touches;
-  far += least(size, blocks * points * part->node->bytes) * touches * (size > gpu.l2 ? 1 : 0.25);
-  return most(cached / gpu.l2_rate, far / gpu.memory_rate) + 0.1 * cached / gpu.l2_rate;
+  cached += blocks * in_sectors(gpu, part->node, written, points) * touches;
+  far += least(size, blocks * points * part->node->bytes) * touches *
+         (size > gpu->rates.l2 ? 1 : 0.25);
+  return most(cached / gpu->rates.l2_rate, far / gpu->rates.memory_rate) +
+         0.1 * cached / gpu->rates.l2_rate;
 }
 
 // A stage with nothing to run in parallel may be better off on the host, though what it touches
@@ -466,18 +474,20 @@ static double time_on_host(const Group *group) {
 }
 
 static double group_time(Model *model, Group *group, const int *knobs) {
+  const Device *gpu = gpu_of(model);
   const Part *part = group->root.body->part;
   set_shape(group, knobs);
   if (part->is_shaped)
-    return group->root.bundle.cycles / gpu.issue * box_volume(part->box, part->free) / WARP /
-           gpu.processors / gpu.gigahertz;
+    return group->root.bundle.cycles / gpu->rates.instructions * box_volume(part->box, part->free) /
+           gpu->subgroups.size / gpu->rates.processors / gpu->rates.gigahertz;
   group_measure(model, group, group->tile, settle);
   Block block = {block_threads(group)};
   double blocks = 1, penalty = 1, largest = 0, shared = shared_bytes(model, group, &largest);
   each_axis (a, part->free)
     blocks *= ceil(part_extent(part, a) / (a < MAX_DIMENSIONS ? group->tile[a] : 1));
   // Lowering gives a block with less than a warp of its own the threads that its members want.
-  if (block.threads < WARP && group->member_count) block.threads = 4 * WARP;
+  if (block.threads < gpu->subgroups.size && group->member_count)
+    block.threads = 4 * gpu->subgroups.size;
   run_loops(&block, &group->root, 1, false, false);
   double kept = 0;
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
@@ -490,31 +500,32 @@ static double group_time(Model *model, Group *group, const int *knobs) {
     if (m->loose & (LOOSE_OTHER | (is_scatter(m->node) ? 0 : LOOSE_CALL))) penalty *= 20;
   }
   block.registers = most(block.registers, kept + 48);
-  double allowed = least(255, gpu.registers / block.threads);
+  double allowed = least(gpu->registers, gpu->processor_registers / block.threads);
   // Where the image is smaller than a tile, all blocks take the general body, with its clamps.
   each_axis (a, group->uncut ? part->free & first_axes(MAX_DIMENSIONS) : 0)
     if (group->tile[a] > ceil(part_extent(part, a))) penalty *= 1.3;
   if (block.registers > allowed) penalty *= 2 * block.registers / allowed;
-  if (largest > shared_limit(model)) penalty *= 20 * largest / shared_limit(model);
-  if (shared > 1.3 * shared_limit(model)) penalty *= 10 * shared / shared_limit(model);
-  double threads = ceil(block.threads / WARP) * WARP;
-  double resident =
-      least(least(WARP, gpu.threads / threads),
-            least(gpu.registers / threads / block.registers, gpu.shared / (shared + 1024)));
-  double turns =
-      blocks < 8 * gpu.processors ? ceil(blocks / gpu.processors) : blocks / gpu.processors + 0.5;
-  double issue = turns * (block.instructions + 20 * threads / WARP) / gpu.issue,
+  if (largest > shared_limit(gpu)) penalty *= 20 * largest / shared_limit(gpu);
+  if (shared > 1.3 * shared_limit(gpu)) penalty *= 10 * shared / shared_limit(gpu);
+  double threads = ceil(block.threads / gpu->subgroups.size) * gpu->subgroups.size;
+  double resident = least(least(gpu->processor_blocks, gpu->processor_threads / threads),
+                          least(gpu->processor_registers / threads / block.registers,
+                                gpu->shared.per_processor / (shared + gpu->shared.reserved)));
+  double turns = blocks < 8 * gpu->rates.processors ? ceil(blocks / gpu->rates.processors)
+                                                    : blocks / gpu->rates.processors + 0.5;
+  double issue = turns * (block.instructions + 20 * threads / gpu->subgroups.size) /
+                 gpu->rates.instructions,
          moving = turns * block.transactions;
   double waiting = most(turns / most(floor(resident), 1), 1) * (block.latency + 200);
-  double memory = memory_time(group, blocks) * gpu.gigahertz;
-  double starting = blocks * gpu.start;
+  double memory = memory_time(gpu, group, blocks) * gpu->rates.gigahertz;
+  double starting = blocks * weights.block_start;
   double cycles = sqrt(issue * issue + moving * moving + waiting * waiting + memory * memory +
                        starting * starting);
   // While a block waits at a barrier, only others can keep the processor busy.
   if (group->member_count) cycles *= 1 + 0.3 / most(least(floor(resident), turns), 1);
   // Few warps, as many registers leave, hide the assembler's short stalls less well.
   cycles *= 1 + 0.1 * log2(most(block.registers / 32, 1));
-  double time = (gpu.launch_nanoseconds + cycles / gpu.gigahertz) * penalty *
+  double time = (gpu->rates.launch_nanoseconds + cycles / gpu->rates.gigahertz) * penalty *
                 box_volume(part->box, part->planes);
   group->is_on_host = !part->free && time_on_host(group) < time;
   return group->is_on_host ? time_on_host(group) : time;

@@ -27,7 +27,7 @@ bool group_has_guests(const Group *group, const Part *part) {
 
 bool member_is_prefetched(const Graph *graph, const Member *member) {
   const Node *node = member->node;
-  if (!node->copy_for || node->place != PLACE_STEP || !target_has(graph->target, FEATURE_CUDA))
+  if (!node->copy_for || node->place != PLACE_STEP || !graph->target->gpu.prefetches_tiles)
     return false;
   const Node *original = node->parts.items->reads.items->node;
   return original->place == PLACE_ROOT && original->dense == node->dense;

@@ -7,7 +7,7 @@
 #include "compiler/autoschedule/graph.h"
 
 enum { MAX_MEMBERS = 40, MAX_KNOBS = 8 };
-enum { WIDEST_ACCESS = 16, LINE_BYTES = 128, SUM_UNROLL = 4 }; // On a GPU.
+enum { SUM_UNROLL = 4 }; // On a GPU.
 
 // Points of one function that a body needs, in terms of the body's axes.
 typedef struct Patch {
@@ -38,6 +38,7 @@ typedef struct Body {
   Span box[MAX_AXES];
   unsigned loose[MAX_AXES];
   Vec(Patch) patches;
+  const Device *device;
   bool has_loops, has_guests, is_too_large;
   bool wants_typical;  // It has a short loop whose length only scalars decide.
   Vec(Bundle) bundles; // Those worth trying.
@@ -124,8 +125,8 @@ const Body *body_of(Model *model, Part *part);
 double patch_points(const Patch *patch, const uint8_t *size, int axes);
 Bundle bundle_of_one(void);
 // Adds a bundle if its `cost` for one point is below `worth_it` times that of each smaller one.
-void offer_bundle(Model *model, Body *body, Bundle bundle, double (*cost)(const Bundle *),
-                  double worth_it);
+void offer_bundle(Model *model, Body *body, Bundle bundle,
+                  double (*cost)(const Device *, const Bundle *), double worth_it);
 // How far apart in memory an access's elements are along an axis: 0 if it does not move along it,
 // and infinite if far or irregularly.
 double access_stride(const Access *access, int axis);

@@ -16,11 +16,11 @@ enum {
   SLOW_IN_ONE_THREAD = 1 << 9, // Steps that outlast a few more launches.
   CPU_TASKS = 32,
   GPU_THREADS = 1 << 17,
-  WARP = 32,
+  LEAST_ROW = 64, // Steps along memory that repay splitting them among lanes.
   BLOCK = 256,
   LEAST_STEPS = 16,        // For each partial result.
   SCATTER_STEPS = 1 << 13, // For each block.
-  SHARED_BYTES = 12 << 10,
+  PRIVATE_COPIES = 16,     // Blocks, each with its copy of a histogram, that must fit a processor.
   MOST_AXES = 6,
   MOST_POINTS = 1 << 26,
 };
@@ -96,10 +96,11 @@ static bool move_off_output(Factoring *f) {
 static bool factor_sum(Factoring *f, bool may_repeat) {
   const Target *target = f->graph->target;
   bool on_gpu = target_has_gpu(target);
+  int warp = target->gpu.subgroups.size;
   double length = part_extent(f->part, f->first), lanes = 1, chunks;
-  if (runs_along_memory(f) && length >= 2 * WARP && may_cut(f, f->first)) {
+  if (runs_along_memory(f) && length >= LEAST_ROW && may_cut(f, f->first)) {
     lanes = 4 * target_lanes(target, TYPE_F32);
-    if (on_gpu) lanes = most(least(power_of_two_below(GPU_THREADS / f->points), BLOCK), WARP);
+    if (on_gpu) lanes = most(least(power_of_two_below(GPU_THREADS / f->points), BLOCK), warp);
     lanes = least(lanes, power_of_two_below(length / 4));
   }
   if (on_gpu)
@@ -116,8 +117,8 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   if (!on_gpu || !outer || !may_repeat) return true;
   // One thread would take too long to merge them all.
   if (lanes > 1) factor(f, NULL, outer);
-  if (chunks >= 4 * WARP && f->points < WARP)
-    factor(f, pen_split(&f->pen, outer, "l", WARP, TAIL_AUTO), NULL);
+  if (chunks >= 4 * warp && f->points < warp)
+    factor(f, pen_split(&f->pen, outer, "l", warp, TAIL_AUTO), NULL);
   return true;
 }
 
@@ -157,8 +158,9 @@ static bool scatter_atomically(Factoring *f) {
   Stage *stage = f->pen.stage;
   vec_each (type, node->func->types)
     if (type->bits != 32) return false;
-  if (f->points >= GPU_THREADS / 16.0 || part_extent(f->part, f->first) < 2 * WARP) return false;
-  bool is_private = node_points(node) * node->bytes <= SHARED_BYTES && may_cut(f, f->longest);
+  if (f->points >= GPU_THREADS / 16.0 || part_extent(f->part, f->first) < LEAST_ROW) return false;
+  int room = f->graph->target->gpu.shared.per_processor / PRIVATE_COPIES;
+  bool is_private = node_points(node) * node->bytes <= room && may_cut(f, f->longest);
   // Without copies, each of its points has blocks of its own.
   double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)
                                   : least(f->steps / SCATTER_STEPS * 8, 1 << 16),

@@ -24,12 +24,16 @@ static void unroll_steps(Pen *pen, const Group *group, const Loops *loops, const
                                .values = {pen_number(pen, factor)}});
 }
 
+static int accesses_in_a_line(const Device *gpu) {
+  return gpu->cache_line / gpu->narrow_vector_bytes;
+}
+
 // A thread with two accesses' worth of a row takes them a line apart, so that each access of eight
 // neighbouring threads is one whole line and meets no bank twice.
 static void deal_out_lanes(Pen *pen, const Loops *loops, const char *lane, Names *vector,
                            Names *unrolled) {
   int axis = loops->body->part->lane, size = loops->bundle.size[axis];
-  int neighbours = LINE_BYTES / WIDEST_ACCESS;
+  int neighbours = accesses_in_a_line(loops->body->device);
   const char *within = pen_split(pen, lane, "l", neighbours * size,
                                  loops->padded & AXIS(axis) ? TAIL_ROUND_UP : TAIL_AUTO);
   names_add(unrolled, pen_split_off(pen, within, neighbours * size / 2.0, TAIL_AUTO));
@@ -41,8 +45,9 @@ static bool has_two_accesses(const Group *group, const Loops *loops) {
   int axis = loops->body->part->lane;
   if (axis < 0 || group->sweeps) return false;
   int size = loops->bundle.size[axis];
-  return size * loops->body->narrowest == 2 * WIDEST_ACCESS &&
-         fmod(span_extent(loops->box[axis]), size * (LINE_BYTES / (double)WIDEST_ACCESS)) == 0;
+  const Device *gpu = loops->body->device;
+  return size * loops->body->narrowest == 2 * gpu->narrow_vector_bytes &&
+         fmod(span_extent(loops->box[axis]), (double)size * accesses_in_a_line(gpu)) == 0;
 }
 
 // `serial` loops go inside `threads`, and `blocks` outermost.

@@ -115,7 +115,7 @@ static void finish_device_code(Session *s, Variant *variant) {
   if (target_has(&m->target, FEATURE_VULKAN)) {
     SpirvKernel *kernels = ir_array(s->ir, SpirvKernel, m->kernels.count);
     for (int i = 0; i < m->kernels.count; i++)
-      kernels[i] = spirv_compile(s->ir, m->kernels.items[i]);
+      kernels[i] = spirv_compile(s->ir, &m->target.gpu, m->kernels.items[i]);
     variant->spirv = kernels;
     session_step(s, "spirv");
   }

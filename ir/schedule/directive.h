@@ -9,7 +9,7 @@
 #include "ir/core/pipeline.h"
 #include "ir/target/target.h"
 
-enum { MAX_LOOPS = 40, MAX_GPU_THREADS = 1024 };
+enum { MAX_LOOPS = 40 };
 
 // Beside each are its `names`; its `values`; and any other field that it reads.
 typedef enum DirectiveKind {

@@ -17,6 +17,7 @@ typedef struct Notes {
 typedef struct Finish {
   Ir *ir;
   Pipeline *pipeline;
+  const Target *target;
   Notes *notes; // By function id.
   Func *func;   // The one in hand.
 } Finish;
@@ -228,7 +229,7 @@ static void finish_func(void *data) {
   vec_each (stage, func->stages) {
     expect_no_races(f->ir, *stage);
     expect_legal_prefetches(f->ir, *stage);
-    expect_legal_nesting(f->ir, *stage, around);
+    expect_legal_nesting(f->ir, &f->target->gpu, *stage, around);
   }
   if (func->kind == FUNC_REDUCTION) mirror_update(f->ir, func, around & IN_KERNEL);
 }
@@ -249,8 +250,7 @@ static int for_each_func(Finish *f, void (*work)(void *), int failures) {
 }
 
 void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
-  (void)target; // Each directive has been checked against it, and the limits are the same on all.
-  Finish f = {ir, pipeline, ir_array(ir, Notes, pipeline->func_ids)};
+  Finish f = {ir, pipeline, target, ir_array(ir, Notes, pipeline->func_ids)};
   find_readers(&f);
   vec_each (item, pipeline->directives) {
     const Directive *d = *item;

@@ -73,7 +73,7 @@ const char *level_name(Ir *ir, Level level);
 // legality.c
 void expect_no_races(Ir *ir, const Stage *stage);
 // `around` is the kinds of the loops that enclose the stage.
-void expect_legal_nesting(Ir *ir, const Stage *stage, unsigned around);
+void expect_legal_nesting(Ir *ir, const Device *gpu, const Stage *stage, unsigned around);
 void expect_legal_prefetches(Ir *ir, const Stage *stage);
 void expect_legal_storage(Ir *ir, const Func *func);
 

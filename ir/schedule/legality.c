@@ -4,7 +4,7 @@
 
 #include <inttypes.h>
 
-enum { MAX_GPU_AXES = 3, MAX_LANES = 32 };
+enum { MAX_GPU_AXES = 3 };
 
 static bool runs_at_once(LoopKind kind) { return kind != LOOP_SERIAL && kind != LOOP_UNROLLED; }
 
@@ -56,25 +56,26 @@ static const char *obstacle(LoopKind kind, unsigned outside, unsigned own) {
   return own & IN_THREAD ? "a GPU thread loop" : NULL;
 }
 
-static void check_threads(Ir *ir, const Stage *stage, const Nest *nest) {
+static void check_threads(Ir *ir, const Device *gpu, const Stage *stage, const Nest *nest) {
   Map facts = nest_facts(ir, stage, nest);
   int64_t threads = 1;
   const Loop *last = NULL;
   vec_each (loop, nest->loops) {
     int64_t extent = ((const LoopFacts *)map_get(&facts, loop->var))->extent;
     if (!(KIND(loop->kind) & IN_THREAD) || extent < 1) continue;
-    if (loop->kind == LOOP_GPU_LANE && extent > MAX_LANES)
+    if (loop->kind == LOOP_GPU_LANE && extent > gpu->subgroups.size)
       ir_error(ir, loop->pos, "'%s' would need %" PRId64 " lanes, and the limit is %d",
-               loop_name(loop), extent, MAX_LANES);
+               loop_name(loop), extent, gpu->subgroups.size);
     if (threads <= INT32_MAX) threads *= extent;
     last = loop;
   }
-  if (threads > MAX_GPU_THREADS)
+  if (threads > gpu->max_block_threads)
     ir_error(ir, last->pos, "'%s' would need %" PRId64 " threads a block, and the limit is %d",
-             stage_name(ir, stage), threads, MAX_GPU_THREADS);
+             stage_name(ir, stage), threads, gpu->max_block_threads);
 }
 
-static void check_nest(Ir *ir, const Stage *stage, const Nest *nest, unsigned around) {
+static void check_nest(Ir *ir, const Device *gpu, const Stage *stage, const Nest *nest,
+                       unsigned around) {
   unsigned own = nest->single_thread ? IN_SINGLE_THREAD : 0;
   int blocks = 0, threads = 0;
   if (nest->single_thread && !(around & IN_KERNEL) && obstacle(LOOP_GPU_BLOCK, around, 0))
@@ -98,12 +99,12 @@ static void check_nest(Ir *ir, const Stage *stage, const Nest *nest, unsigned ar
                blocks > MAX_GPU_AXES ? "GPU block" : "GPU thread");
     own |= KIND(loop->kind);
   }
-  if (threads) check_threads(ir, stage, nest);
+  if (threads) check_threads(ir, gpu, stage, nest);
 }
 
-void expect_legal_nesting(Ir *ir, const Stage *stage, unsigned around) {
+void expect_legal_nesting(Ir *ir, const Device *gpu, const Stage *stage, unsigned around) {
   const Nest *nest;
-  for (int n = 0; (nest = stage_nest(stage, n)); n++) check_nest(ir, stage, nest, around);
+  for (int n = 0; (nest = stage_nest(stage, n)); n++) check_nest(ir, gpu, stage, nest, around);
 }
 
 // A kernel's block loops are one launch, so nothing can stand between them.

@@ -32,7 +32,7 @@ static const char *amd_generation(unsigned signature, bool avx512) {
 
 Host host_detect(void) {
   enum { SAVES_YMM = 0x6, SAVES_ZMM = 0xe6, AMX_TILE = 1 << 24, AVX_VNNI = 1 << 4, BF16 = 1 << 5 };
-  Host host = {ARCH_X86_64};
+  Host host = {ARCH_X86_64, OS_LINUX};
   Leaf basic = cpuid(1, 0), more = cpuid(7, 0), most = more.a ? cpuid(7, 1) : (Leaf){0};
   unsigned saved = 0, high = 0;
   if (basic.c & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved), "=d"(high) : "c"(0));
@@ -62,7 +62,7 @@ Host host_detect(void) {
 #include <sys/auxv.h>
 
 Host host_detect(void) {
-  Host host = {ARCH_ARM_64};
+  Host host = {ARCH_ARM_64, OS_LINUX};
   unsigned long capabilities = getauxval(AT_HWCAP);
   add_if(&host, capabilities & HWCAP_ASIMDDP, "arm_dot_prod");
   add_if(&host, capabilities & HWCAP_ASIMDHP, "arm_fp16");

@@ -6,6 +6,7 @@
 
 typedef struct Host {
   Arch arch;
+  Os os;
   const char *features[16]; // As a target string spells them.
   int feature_count;
   const char *tune; // Or null.

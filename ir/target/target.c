@@ -91,6 +91,12 @@ static const Token tokens[] = {
 
 _Static_assert(COUNT_OF(tokens) <= 64, "Reader.spelled has a bit for each token");
 
+static const struct {
+  const char *name;
+  const char *triple; // LLVM's, after the architecture.
+  ObjectFormat object_format;
+} systems[] = {[OS_LINUX] = {"linux", "unknown-linux-gnu", OBJECT_ELF}};
+
 // Lists of words, each between spaces.
 static const char tunings[] = " generic k8 k8_sse3 amdfam10 btver1 btver2 bdver1 bdver2 bdver3 "
                               "bdver4 znver1 znver2 znver3 znver4 znver5 ";
@@ -137,7 +143,11 @@ static const char *read_token(Reader *r, const char *word, bool first) {
     return once(r, &r->has_arch, "an architecture");
   }
   if (!strcmp(word, "64")) return once(r, &r->has_bits, "a width");
-  if (!strcmp(word, "linux")) return once(r, &r->has_os, "an operating system");
+  for (int os = 0; os < COUNT_OF(systems); os++) {
+    if (strcmp(word, systems[os].name) != 0) continue;
+    r->target->os = (Os)os;
+    return once(r, &r->has_os, "an operating system");
+  }
   if (spell(r, word)) return NULL;
   if (!strncmp(word, "tune_", 5) && is_listed(tunings, word + 5)) {
     bool seen = r->target->tune;
@@ -157,6 +167,7 @@ static const char *read_token(Reader *r, const char *word, bool first) {
 static void add_host(Reader *r) {
   Host host = host_detect();
   if (!r->has_arch) r->target->arch = host.arch;
+  if (!r->has_os) r->target->os = host.os;
   if (r->target->arch != host.arch) return;
   for (int i = 0; i < host.feature_count; i++) spell(r, host.features[i]);
   if (!r->target->tune) r->target->tune = host.tune;
@@ -164,7 +175,9 @@ static void add_host(Reader *r) {
 
 static const char *finish(Reader *r) {
   Target *t = r->target;
-  const char *platform = t->arch == ARCH_X86_64 ? "x86-64-linux" : "arm-64-linux";
+  const char *platform = arena_format(r->arena, "%s-64-%s", t->arch == ARCH_X86_64 ? "x86" : "arm",
+                                      systems[t->os].name);
+  t->object_format = systems[t->os].object_format;
   Text name = {r->arena};
   text_add(&name, platform);
   if (t->tune && !strcmp(t->tune, "generic")) t->tune = NULL;
@@ -194,6 +207,7 @@ static const char *finish(Reader *r) {
     t->cuda_capability = DEFAULT_CUDA_CAPABILITY;
     t->cuda_oldest = OLDEST_CUDA_CAPABILITY;
   }
+  describe_devices(t);
   return NULL;
 }
 
@@ -215,13 +229,19 @@ const char *target_parse(Arena *arena, const char *text, Target *target) {
   return finish(&r);
 }
 
+Target target_baseline(const Target *target, uint64_t kept) {
+  Target baseline = {target->arch, target->os, target->object_format, target->features & kept};
+  describe_devices(&baseline);
+  return baseline;
+}
+
+const char *target_triple(Arena *arena, const Target *target) {
+  return arena_format(arena, "%s-%s", target->arch == ARCH_X86_64 ? "x86_64" : "aarch64",
+                      systems[target->os].triple);
+}
+
 int target_lanes(const Target *target, Type type) {
-  int element = type_bytes(type), bytes = 16;
-  if (target_has_gpu(target)) return bytes / element;
-  if (target_has(target, FEATURE_AVX2)) bytes = 32;
-  if (target_has(target, FEATURE_AVX) && type_is_float(type) && element >= 4) bytes = 32;
-  if (target_has(target, element >= 4 ? FEATURE_AVX512 : FEATURE_AVX512_SKYLAKE)) bytes = 64;
-  return bytes / element;
+  return device_lanes(target_device(target), type);
 }
 
 int target_runtime_flags(const Target *target) {
@@ -237,7 +257,8 @@ int target_runtime_flags(const Target *target) {
 bool target_runs_here(const Target *target) {
   Arena arena = {0};
   Target host;
-  bool native = !target_parse(&arena, "host", &host) && host.arch == target->arch;
+  bool native =
+      !target_parse(&arena, "host", &host) && host.arch == target->arch && host.os == target->os;
   for (Feature f = FEATURE_SSE41; f <= FEATURE_ARM_FP16; f++)
     native = native && (!target_has(target, f) || target_has(&host, f));
   arena_release(&arena);

@@ -4,8 +4,14 @@
 
 #include "ir/core/type.h"
 #include "ir/support/arena.h"
+#include "ir/target/device.h"
 
 typedef enum Arch { ARCH_X86_64, ARCH_ARM_64 } Arch;
+typedef enum Os { OS_LINUX } Os;
+typedef enum ObjectFormat { OBJECT_ELF } ObjectFormat;
+
+// The CUDA capabilities that bring an instruction which PTX for older devices must do without.
+enum { CUDA_F64_ADD = 60, CUDA_DOT_PRODUCTS = 61 };
 
 // Those that the compiler acts on.
 typedef enum Feature {
@@ -39,21 +45,31 @@ typedef enum Feature {
 
 typedef struct Target {
   Arch arch;
+  Os os;
+  ObjectFormat object_format;
   uint64_t features;   // A bit for each, implied ones included.
   int cuda_capability; // With CUDA, as in 80.
   int cuda_oldest;     // The oldest that must work. Below the other, if no capability was named.
   const char *name;    // In canonical form.
   const char *tune;    // The CPU to order instructions for, as in "znver3", or null.
+  Device cpu;
+  Device gpu; // All zeros if there is none.
 } Target;
 
 static inline bool target_has(const Target *t, Feature f) { return t->features >> f & 1; }
-static inline bool target_has_gpu(const Target *t) {
-  return target_has(t, FEATURE_CUDA) || target_has(t, FEATURE_VULKAN);
+static inline bool target_has_gpu(const Target *t) { return t->gpu.is_gpu; }
+// The device that a schedule for this target is made for.
+static inline const Device *target_device(const Target *t) {
+  return target_has_gpu(t) ? &t->gpu : &t->cpu;
 }
 
 // Reads one target. Returns null, or what is wrong with it.
 const char *target_parse(Arena *arena, const char *text, Target *target);
-// How many values of `type` fill one of the CPU's vectors, or on a GPU target 16 bytes.
+// The same architecture and system, with no GPU and none of its features but `kept`.
+Target target_baseline(const Target *target, uint64_t kept);
+// What LLVM calls its architecture and system, as in "x86_64-unknown-linux-gnu".
+const char *target_triple(Arena *arena, const Target *target);
+// How many values of `type` fill a vector of target_device.
 int target_lanes(const Target *target, Type type);
 // Whether this machine's processor can run its host code.
 bool target_runs_here(const Target *target);

@@ -73,7 +73,7 @@ Expr with_sign_of(Builder *b, Expr x, Expr from) { return flip_sign(b, x, sign_b
 // A Vulkan driver may assume that a float equals itself. NVIDIA's instead misjudges the bits of an
 // f64 that was widened from an f32.
 bool classifies_by_bits(const Builder *b, Expr x) {
-  return b->machine == MACHINE_VULKAN && x->type.bits == 32;
+  return machine(b)->may_ignore_nans && x->type.bits == 32;
 }
 
 Expr is_nan(Builder *b, Expr x) {

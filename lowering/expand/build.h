@@ -8,21 +8,14 @@
 #include "ir/core/expr.h"
 #include "ir/target/target.h"
 
-typedef enum Machine { MACHINE_X86, MACHINE_ARM, MACHINE_CUDA, MACHINE_VULKAN } Machine;
-
-// Where the code will run.
 typedef struct Builder {
   Ir *ir;
-  Machine machine;
-  int vector_bytes;  // Of x86's integer registers.
-  bool has_fma;      // OP_FMA is one instruction, with one rounding.
-  bool has_rounding; // So are floor and its kin.
-  bool has_f16;      // And casts between f16 and f32.
-  bool must_pack;    // Vectors of integers are narrowed only by saturating them.
-  bool strict;       // Of the operation that is being expanded.
+  const Device *device;
+  bool strict; // Of the operation that is being expanded.
 } Builder;
 
-static inline bool on_gpu(const Builder *b) { return b->machine >= MACHINE_CUDA; }
+static inline const Arithmetic *machine(const Builder *b) { return &b->device->arithmetic; }
+static inline bool on_gpu(const Builder *b) { return b->device->is_gpu; }
 
 Expr build(Builder *b, Op op, const Expr *args, int count, bool strict);
 // `type` takes the operand's lanes.

@@ -12,7 +12,7 @@
 static bool is_half(Type t) { return type_is_float(t) && t.bits == 16; }
 
 static Expr f16_to_f32(Builder *b, Expr x) {
-  if (b->has_f16) return cast(b, TYPE_F32, x);
+  if (machine(b)->has_f16_casts) return cast(b, TYPE_F32, x);
   Expr bits = cast(b, TYPE_I32, reinterpret(b, TYPE_U16, x)), size = mask(b, bits, 0x7fff);
   Expr finite = less(b, size, integer(b, size, 0x7c00));
   Expr rebias = choose(b, finite, integer(b, size, 112 << 23), integer(b, size, 224 << 23));
@@ -34,7 +34,7 @@ static Expr drop_bits(Builder *b, Expr bits, int count) {
 }
 
 static Expr f32_to_f16(Builder *b, Expr x) {
-  if (b->has_f16) return cast(b, TYPE_F16, x);
+  if (machine(b)->has_f16_casts) return cast(b, TYPE_F16, x);
   Expr size = mask(b, bits_of(b, x), INT32_MAX), half = real(b, x, 0.5);
   Expr normal = drop_bits(b, sub(b, size, integer(b, size, 112 << 23)), 13);
   // Beside 0.5, the last place of an f32 is worth that of a subnormal f16.
@@ -93,7 +93,7 @@ static double toward_zero(Expr like, double value) {
 
 // `x` fits, or its result goes unused.
 static Expr convert(Builder *b, Type to, Expr x) {
-  if (!b->must_pack || x->type.lanes == 1 || to.bits >= 32)
+  if (!machine(b)->narrows_by_saturating || x->type.lanes == 1 || to.bits >= 32)
     return build_convert(b, OP_CONVERT, to, x);
   // This changes nothing, but lets the packs narrow it with no masks.
   Expr wide = build_convert(b, OP_CONVERT, TYPE_I32, x);
@@ -106,21 +106,20 @@ Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed) {
   double lowest = (double)type_lowest(to), beyond = ldexp(1, to.bits - type_is_signed(to));
   bool too_low = span.lo <= lowest - 1, too_high = span.hi >= beyond;
   if (!span.nan && !too_low && !too_high) return convert(b, to, x);
-  // These saturate in the conversion itself.
-  if (b->machine == MACHINE_ARM || b->machine == MACHINE_CUDA) return cast(b, to, x);
+  if (machine(b)->has_saturating_casts) return cast(b, to, x);
 
-  bool vulkan = b->machine == MACHINE_VULKAN;
+  bool loses_nans = machine(b)->may_ignore_nans;
   double lo = needed.lo >= 0 ? 0 : lowest, hi = fmin(toward_zero(x, beyond), beyond - 1);
   // The highest integer may be no float, and then has to be chosen afterwards.
   bool fix_top =
       too_high && beyond - hi != 1 && (needed.hi == INT64_MAX || (double)needed.hi >= hi);
   // Vulkan's minimum and maximum need not keep a NaN for a later test.
-  if (span.nan && vulkan) x = choose(b, is_nan(b, x), real(b, x, 0), x);
+  if (span.nan && loses_nans) x = choose(b, is_nan(b, x), real(b, x, 0), x);
   // Either way, NaN becomes the low end.
   Expr bottom = real(b, x, lo);
-  Expr inside = vulkan || (too_high && !fix_top) ? clamp(b, x, bottom, real(b, x, hi))
-                                                 : choose(b, less(b, bottom, x), x, bottom);
-  if (span.nan && lo != 0 && !vulkan) inside = choose(b, is_nan(b, x), real(b, x, 0), inside);
+  Expr inside = loses_nans || (too_high && !fix_top) ? clamp(b, x, bottom, real(b, x, hi))
+                                                     : choose(b, less(b, bottom, x), x, bottom);
+  if (span.nan && lo != 0 && !loses_nans) inside = choose(b, is_nan(b, x), real(b, x, 0), inside);
   Expr result = convert(b, to, inside);
   if (!fix_top) return result;
   Expr top = integer(b, result, type_is_signed(to) ? type_highest(to) : -1);

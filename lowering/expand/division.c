@@ -22,7 +22,7 @@ static Expr quot(Builder *b, Expr x, Expr y) { return build(b, OP_QUOT, (Expr[])
 
 static Expr multiply_high(Builder *b, Expr x, Expr y) {
   // Spelled out, this would be merged with the casts around it before LLVM came to recognise it.
-  if (b->machine == MACHINE_X86 && x->type.bits == 16)
+  if (machine(b)->has_multiply_high && x->type.bits == 16)
     return build(b, OP_MULTIPLY_HIGH, (Expr[]){x, y}, 2, false);
   Type wide = TYPE(CODE_UINT, 2 * x->type.bits);
   return cast(b, x->type, shr(b, mul(b, cast(b, wide, x), cast(b, wide, y)), x->type.bits));
@@ -37,7 +37,7 @@ static Wide multiplier(uint64_t d, uint64_t highest, int shift) {
 // Granlund and Montgomery's method: one scalar division finds a multiplier for every lane.
 static Expr unsigned_by_uniform(Builder *b, Expr x, Expr d) {
   int bits = x->type.bits;
-  if (bits == 8 && b->machine == MACHINE_X86)
+  if (bits == 8 && !machine(b)->has_byte_multiply)
     return cast(b, x->type, unsigned_by_uniform(b, cast(b, TYPE_U16, x), cast(b, TYPE_U16, d)));
   Type wide = TYPE(CODE_UINT, 2 * bits);
   Expr one = integer(b, d, 1), below = sub(b, d, one);
@@ -58,7 +58,7 @@ static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t 
     return cast(b, x->type, unsigned_by_constant(b, cast(b, TYPE_U32, x), highest, d));
 
   // x86 has a multiply-high for 16-bit lanes alone, and no multiply at all for bytes.
-  if (b->machine == MACHINE_X86 && x->type.lanes > 1 && bits <= 16) {
+  if (machine(b)->has_multiply_high && x->type.lanes > 1 && bits <= 16) {
     Expr wide = cast(b, TYPE_U16, x);
     Wide m = multiplier(d, highest, 16);
     if (m) return cast(b, x->type, multiply_high(b, wide, integer(b, wide, (int64_t)m)));
@@ -69,10 +69,10 @@ static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t 
       return shr(b, mul(b, x, integer(b, x, (int64_t)m)), shift);
   }
   // Vulkan drivers may divide for real, and their registers have 32 bits anyway.
-  if (b->machine == MACHINE_VULKAN && bits < 32)
+  if (machine(b)->divides_narrow_slowly && bits < 32)
     return cast(b, x->type, unsigned_by_constant(b, cast(b, TYPE_U32, x), highest, d));
   // LLVM divides AArch64's vectors a lane at a time once they span two registers.
-  if (b->machine == MACHINE_ARM && x->type.lanes > 1 && bits < 64) {
+  if (machine(b)->divides_by_lanes && x->type.lanes > 1 && bits < 64) {
     for (int extra = 0; extra < bit_length(d); extra++) {
       Wide m = multiplier(d, highest, bits + extra);
       if (m) return shr(b, multiply_high(b, x, integer(b, x, (int64_t)m)), extra);

@@ -158,18 +158,7 @@ static void expand_function(Expander *x, Function *f) {
 }
 
 void expand_operations(Ir *ir, Module *module) {
-  const Target *target = &module->target;
-  bool arm = target->arch == ARCH_ARM_64, cuda = target_has(target, FEATURE_CUDA);
-  Expander host = {{ir, arm ? MACHINE_ARM : MACHINE_X86,
-                    .vector_bytes = target_has(target, FEATURE_AVX512_SKYLAKE) ? 64
-                                    : target_has(target, FEATURE_AVX2)         ? 32
-                                                                               : 16,
-                    .has_fma = arm || target_has(target, FEATURE_FMA),
-                    .has_rounding = arm || target_has(target, FEATURE_SSE41),
-                    .has_f16 = arm || target_has(target, FEATURE_F16C),
-                    .must_pack = !arm && !target_has(target, FEATURE_AVX512)}};
-  Expander device = {{ir, cuda ? MACHINE_CUDA : MACHINE_VULKAN, .has_fma = cuda,
-                      .has_rounding = true, .has_f16 = cuda}};
+  Expander host = {{ir, &module->target.cpu}}, device = {{ir, &module->target.gpu}};
   expand_function(&host, module->entry);
   vec_each (f, module->host) expand_function(&host, *f);
   vec_each (f, module->kernels) expand_function(&device, *f);

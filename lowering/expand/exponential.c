@@ -237,8 +237,8 @@ Expr math_erf(Builder *b, Expr x) {
   Expr size = absolute(b, x), one = real(b, x, 1);
   Expr excess = polynomial(b, POLYNOMIAL_ERF, mul(b, x, x));
   // Vulkan might flush the product with the excess alone.
-  Expr small = b->machine == MACHINE_VULKAN ? mul(b, size, add(b, excess, one))
-                                            : multiply_add(b, size, excess, size);
+  Expr small = machine(b)->may_flush_subnormals ? mul(b, size, add(b, excess, one))
+                                                : multiply_add(b, size, excess, size);
   Expr past = sub(b, no_more_than(b, size, is_f64(x) ? 6 : 4), one);
   Expr large = sub(b, one, rough_exp2(b, polynomial(b, POLYNOMIAL_ERFC, past), one));
   return with_sign_of(b, choose(b, less(b, size, one), small, large), x);

@@ -59,7 +59,7 @@ static Expr chain(Builder *b, Extremes *all, Op op, Expr number, Expr e) {
 
 Expr expand_extreme(Builder *b, Extremes *all, Expr e) {
   if ((e->op != OP_MIN && e->op != OP_MAX && e->op != OP_CLAMP) || !type_is_float(e->type) ||
-      e->strict || b->machine != MACHINE_X86)
+      e->strict || machine(b)->has_min_number)
     return NULL;
   const Expr *in = e->args;
   if (e->op == OP_CLAMP) {

@@ -5,7 +5,7 @@
 #include <math.h>
 
 Expr expand_rounding(Builder *b, Op op, Expr x) {
-  if (b->has_rounding) return build(b, op, &x, 1, b->strict);
+  if (machine(b)->has_rounding) return build(b, op, &x, 1, b->strict);
   // From `whole` up, floats have no fraction, so adding it rounds.
   Expr size = absolute(b, x), zero = real(b, x, 0), one = real(b, x, 1);
   Expr whole = real(b, x, ldexp(1, mantissa_bits(x)));
@@ -118,7 +118,7 @@ static Expr fma_by_parts(Builder *b, Expr x, Expr y, Expr z) {
 }
 
 Expr expand_fma(Builder *b, Expr x, Expr y, Expr z) {
-  if (b->has_fma || (!b->strict && on_gpu(b)))
+  if (machine(b)->has_fma || (!b->strict && on_gpu(b)))
     return build(b, OP_FMA, (Expr[]){x, y, z}, 3, b->strict);
   if (!b->strict)
     return build(b, OP_ADD, (Expr[]){build(b, OP_MUL, (Expr[]){x, y}, 2, false), z}, 2, false);
@@ -147,7 +147,7 @@ static Expr by_constant(Builder *b, Expr x, Expr divisor, bool rounded) {
   double error = fma(-inverse, d, 1);
   if (error == 0 || (!b->strict && !rounded && type_round(type, inverse * d) == 1))
     return build(b, OP_MUL, (Expr[]){x, real(b, x, inverse)}, 2, b->strict);
-  if (b->strict || !b->has_fma) return NULL;
+  if (b->strict || !machine(b)->has_fma) return NULL;
   // A reciprocal in two parts gets every exact quotient. With one sign, they keep infinities too.
   if (error < 0) inverse = type.bits == 32 ? nextafterf((float)inverse, 0) : nextafter(inverse, 0);
   Expr rest = real(b, x, fma(-inverse, d, 1) / d);
@@ -176,7 +176,7 @@ static Expr scaled_without_flushing(Builder *b, Expr x, Expr scale) {
 
 // A Vulkan driver may divide by a reciprocal of its own, and flush that or an operand to zero.
 static Expr without_flushing(Builder *b, Expr x, Expr divisor, Expr plain) {
-  if (b->machine != MACHINE_VULKAN || x->type.bits != 32) return plain;
+  if (!machine(b)->may_flush_subnormals || x->type.bits != 32) return plain;
   Expr twice = shl(b, as_unsigned(b, bits_of(b, divisor)), 1), scale = scale_for(b, divisor);
   int64_t extreme = extreme_exponent(x), lowest = (exponent_bias(x) - extreme) << 24;
   Expr is_extreme =

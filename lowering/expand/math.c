@@ -6,7 +6,7 @@
 #include <math.h>
 
 Expr multiply_add(Builder *b, Expr x, Expr y, Expr z) {
-  if (!b->strict && (b->has_fma || on_gpu(b))) return fused(b, x, y, z);
+  if (!b->strict && (machine(b)->has_fma || on_gpu(b))) return fused(b, x, y, z);
   return add(b, mul(b, x, y), z);
 }
 
@@ -40,7 +40,7 @@ Expr rough_quotient(Builder *b, Expr x, Expr y) {
 }
 
 Expr quotient(Builder *b, Expr x, Expr y) {
-  if (b->machine != MACHINE_VULKAN) return divide(b, x, y);
+  if (!machine(b)->may_flush_subnormals) return divide(b, x, y);
   // A driver may flush the reciprocal of a huge y to zero.
   Expr huge = less(b, real(b, x, ldexp(1, exponent_bias(x) - 2)), absolute(b, y));
   Expr scale = choose(b, huge, real(b, x, 0.125), real(b, x, 1));

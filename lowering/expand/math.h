@@ -41,13 +41,13 @@ extern const Polynomial polynomials[POLYNOMIAL_COUNT][2];
 
 static inline bool is_f64(Expr x) { return x->type.bits == 64; }
 // Whether multiply_add rounds once.
-static inline bool fuses(const Builder *b) { return b->has_fma && !b->strict; }
+static inline bool fuses(const Builder *b) { return machine(b)->has_fma && !b->strict; }
 static inline bool may_use_native(const Builder *b, Expr x) {
   return on_gpu(b) && !b->strict && !is_f64(x);
 }
 // CUDA's native operations are within 2 ULP, which Vulkan does not promise.
 static inline bool has_fine_native(const Builder *b, Expr x) {
-  return may_use_native(b, x) && b->machine == MACHINE_CUDA;
+  return may_use_native(b, x) && machine(b)->has_fine_approximations;
 }
 static inline Expr native(Builder *b, Op op, Expr x) { return build(b, op, &x, 1, true); }
 

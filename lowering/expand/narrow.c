@@ -69,7 +69,7 @@ static Expr find_low_bits(Narrower *n, Expr e, Type to) {
   case OP_MUL:
   case OP_SHL:
     // x86 does these to bytes by widening them.
-    if (to.bits == 8 && b->machine == MACHINE_X86) return NULL;
+    if (to.bits == 8 && !machine(b)->has_byte_multiply) return NULL;
     return e->op == OP_MUL || range_within(e->args[1]->range, 0, to.bits - 1) ? rebuild(n, e, 0, to)
                                                                               : NULL;
   case OP_ADD:

@@ -83,8 +83,8 @@ static Expr sum_of_part(const Sum *sum, int part, int width) {
 }
 
 Expr pair_products(Builder *b, Narrowing *memo, Expr e) {
-  int lanes = e->type.lanes, width = b->vector_bytes / 4;
-  if (b->machine != MACHINE_X86 || (e->op != OP_ADD && e->op != OP_SUB) ||
+  int lanes = e->type.lanes, width = b->device->narrow_vector_bytes / 4;
+  if (!machine(b)->has_paired_products || (e->op != OP_ADD && e->op != OP_SUB) ||
       !type_is_integer(e->type) || e->type.bits != 32 || lanes % (2 * width))
     return NULL;
   Sum *sum = &(Sum){b, memo};

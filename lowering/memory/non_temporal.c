@@ -171,8 +171,7 @@ static void bind_output(Lowering *l, Stmt *block, const Output *output) {
 
 void stream_outputs(Lowering *l) {
   Ir *ir = l->ir;
-  // AArch64 notices a stream of whole lines by itself.
-  if (l->target->arch == ARCH_ARM_64 || target_has_gpu(l->target)) return;
+  if (!target_device(l->target)->wants_non_temporal_stores) return;
   Streamer s = {l};
   Vec(Output *) outputs = {0};
   vec_each (p, l->parameters) {

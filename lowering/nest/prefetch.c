@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { CACHE_LINE = 64, MAX_UNROLLED_PREFETCHES = 8 };
+enum { MAX_UNROLLED_PREFETCHES = 8 };
 
 // A function at the root is finished, so what it read no longer matters.
 static bool is_still_to_come(void *data, const Unit *unit, bool *is_here) {
@@ -51,7 +51,7 @@ static Stmt *prefetch_box(const Site *site, const Unit *unit, Box box, int d, Ex
     ir_push(ir, &s->exprs, index);
     return s;
   }
-  int64_t step = d ? 1 : CACHE_LINE / type_bytes(unit->func->types.items[0]);
+  int64_t step = d ? 1 : site->l->target->cpu.cache_line / type_bytes(unit->func->types.items[0]);
   Interval x = box.dims[d];
   Expr count = make_by(ir, OP_ADD, make_by(ir, OP_DIV, make2(ir, OP_SUB, x.hi, x.lo), step), 1);
   int64_t most = upper_bound(ir, count);

@@ -12,10 +12,7 @@ enum {
   MAX_AUTO_STACK_BYTES = 16 << 10,
   MAX_STACK_BYTES = 1 << 20,
   MAX_AUTO_PRIVATE_BYTES = 16 << 10,
-  MAX_AUTO_SHARED_BYTES = 96 << 10,
-  MAX_AUTO_SHARED_BYTES_VULKAN = 16 << 10,
   MAX_REGISTER_BYTES = 4096,
-  MAX_SPREAD_BYTES = 192 << 10,
   MAX_ALIGNMENT = 1 << 20,
 };
 
@@ -128,6 +125,9 @@ static _Noreturn void refuse_memory(const Plan *p, const char *why) {
            f->name, why);
 }
 
+// The largest buffer that a block's threads might hold in three quarters of their 4-byte registers.
+static int spreadable_bytes(const Device *gpu) { return 3 * gpu->processor_registers; }
+
 static void choose_memory(Plan *p) {
   const Func *f = p->unit->func;
   Memory asked = f->placement.memory;
@@ -146,22 +146,21 @@ static void choose_memory(Plan *p) {
   }
   p->is_private = !has_threads(f) && (p->home->in_threads || (is_bounded && is_local) ||
                                       (asked == MEMORY_AUTO && is_flat(p)));
-  if (p->is_private && is_local && is_bounded && p->bytes > MAX_AUTO_PRIVATE_BYTES &&
-      target_has(p->l->target, FEATURE_VULKAN))
+  const Device *gpu = &p->l->target->gpu;
+  if (p->is_private && is_local && is_bounded && gpu->private_bytes &&
+      p->bytes > gpu->private_bytes)
     refuse_memory(p, ir_format(p->l->ir,
-                               "it takes %lld bytes, and Vulkan drivers give a thread 16 KiB",
-                               (long long)p->bytes));
-  int64_t limit = p->is_private                              ? MAX_AUTO_PRIVATE_BYTES
-                  : target_has(p->l->target, FEATURE_VULKAN) ? MAX_AUTO_SHARED_BYTES_VULKAN
-                                                             : MAX_AUTO_SHARED_BYTES;
+                               "it takes %lld bytes, and Vulkan drivers give a thread %d KiB",
+                               (long long)p->bytes, gpu->private_bytes >> 10));
+  int64_t limit = p->is_private ? MAX_AUTO_PRIVATE_BYTES : gpu->shared.per_buffer;
   for (const Site *s = p->home; s && !p->is_private; s = s->outer)
     if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->l->ir, s->extent), 1);
   // CUDA can size shared memory at each launch, but a call that asks too much then fails.
-  bool must_vary = asked == MEMORY_SHARED && target_has(p->l->target, FEATURE_CUDA);
+  bool must_vary = asked == MEMORY_SHARED && gpu->shared.is_sized_at_launch;
   bool is_large = is_bounded ? asked == MEMORY_AUTO && p->bytes > limit : !must_vary;
   p->may_spill = is_large && (asked == MEMORY_AUTO || asked == MEMORY_SHARED) && has_threads(f) &&
                  f->placement.ring < 2 && !p->home->in_threads &&
-                 (is_bounded ? p->bytes <= MAX_SPREAD_BYTES : varies_by_call_alone(p));
+                 (is_bounded ? p->bytes <= spreadable_bytes(gpu) : varies_by_call_alone(p));
   if (asked == MEMORY_HEAP || (is_large && !p->may_spill))
     p->memory = MEMORY_HEAP;
   else

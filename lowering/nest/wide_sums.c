@@ -116,7 +116,7 @@ Stmt *sum_in_wide_storage(Site *outer, Version v) {
   Ir *ir = l->ir;
   const Definition *def = v.def;
   const Func *f = def->unit->func;
-  bool in_pairs = target_has(l->target, FEATURE_VULKAN) && is_on_gpu(outer, v.nest);
+  bool in_pairs = is_on_gpu(outer, v.nest) && !l->target->gpu.arithmetic.has_f64;
   Site home = scratch_site(outer, false);
   Unit *unit = wide_unit(&home, v, in_pairs);
 

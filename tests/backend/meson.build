@@ -11,8 +11,15 @@ endforeach
 
 test('layers', python, args: files('layers.py'), suite: 'backend')
 
+target_sources = files(
+  '../../ir/support/arena.c',
+  '../../ir/support/text.c',
+  '../../ir/target/device.c',
+  '../../ir/target/host.c',
+  '../../ir/target/target.c',
+)
 fuzz_target = custom_target(
-  input: ['fuzz_target.c', files('../../ir/target/host.c', '../../ir/support/arena.c', '../../ir/support/text.c', '../../ir/target/target.c')],
+  input: ['fuzz_target.c', target_sources],
   output: 'fuzz_target',
   command: [
     runtime_clang,

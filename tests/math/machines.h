@@ -11,13 +11,11 @@ static inline const char *machine_name(int machine) {
 }
 
 static inline Expr expand_for(Ir *ir, int machine, Expr e) {
-  static const uint64_t features[] = {[AVX2] = 1 << FEATURE_SSE41 | 1 << FEATURE_AVX2 |
-                                               1 << FEATURE_FMA | 1 << FEATURE_F16C,
-                                      [CUDA] = 1 << FEATURE_CUDA,
-                                      [VULKAN] = 1 << FEATURE_VULKAN};
+  static const char *const targets[] = {"x86-64-linux", "x86-64-linux-avx2", "arm-64-linux",
+                                        "x86-64-linux-cuda", "x86-64-linux-vulkan"};
   Function entry = {.body = stmt_new(ir, STMT_BLOCK)}, f = {.body = stmt_return(ir, e)};
-  Module module = {.target = {machine == AARCH64 ? ARCH_ARM_64 : ARCH_X86_64, features[machine]},
-                   .entry = &entry};
+  Module module = {.entry = &entry};
+  target_parse(&ir->arena, targets[machine], &module.target);
   ir_push(ir, machine >= CUDA ? &module.kernels : &module.host, &f);
   expand_operations(ir, &module);
   return stmt_expr(f.body, 0);

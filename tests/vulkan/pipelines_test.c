@@ -168,7 +168,7 @@ static void save_kernels(void *data) {
   Ir *ir = s->compilation->ir;
   const FunctionList *kernels = &s->compilation->module->kernels;
   for (int i = 0; i < kernels->count; i++) {
-    SpirvKernel best = spirv_compile(ir, kernels->items[i]);
+    SpirvKernel best = spirv_compile(ir, &s->compilation->module->target.gpu, kernels->items[i]);
     for (const SpirvKernel *code = &best; code; code = code->fallback) {
       FILE *file = fopen(
           ir_format(ir, "%s/%d_%s.spv", s->folder, s->modules++, kernels->items[i]->name), "wb");

@@ -86,7 +86,9 @@ void rig_add(Rig *rig, Stmt *s) { ir_push(rig->ir, &rig->function->body->childre
 static void compile(void *data) {
   Rig *rig = data;
   const Function *f = rig->function;
-  SpirvKernel code = spirv_compile(rig->ir, f);
+  Module module = {0};
+  target_parse(&rig->ir->arena, "host-vulkan", &module.target);
+  SpirvKernel code = spirv_compile(rig->ir, &module.target.gpu, f);
   rig->kernel = (weft_kernel){f->name,
                               code.words,
                               sizeof(uint32_t) * code.word_count,

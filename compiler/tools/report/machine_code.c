@@ -104,7 +104,7 @@ const MachineCode *machine_code_of(Ir *ir, const Module *module, const char *fun
     if (!target_has(&module->target, FEATURE_VULKAN)) break;
     Text text = {&ir->arena};
     text_format(&text, "; Kernel %s\n", (*kernel)->name);
-    SpirvKernel compiled = spirv_compile_with_lines(ir, *kernel);
+    SpirvKernel compiled = spirv_compile_with_lines(ir, &module->target.gpu, *kernel);
     spirv_disassemble(ir, &compiled, &text);
     add_listing(ir, &code->device, text_string(&text));
   }

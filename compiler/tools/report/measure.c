@@ -6,9 +6,9 @@
 
 // A loop that is sampled twice doubles the work inside it, so only the outermost few are.
 enum { THOROUGH_FORKS = 7, SLIDING_FORKS = 3 };
-// Neighbours that are this many bytes apart share no cache line. A thread that takes a whole sector
-// at once wastes nothing, and a warp with only a few threads across is judged by its other axis.
-enum { FAR_BYTES = 128, SECTOR_BYTES = 32, FEW_THREADS = 8 };
+// Neighbours that are this many bytes apart share no cache line, on any device. A warp with only a
+// few threads across is judged by its other axis.
+enum { FAR_BYTES = 128, FEW_THREADS = 8 };
 
 typedef struct Frame {
   const Stmt *loop;
@@ -84,7 +84,8 @@ static void note_access(const Sampler *sampler, StageFacts *stage, const Symbol 
   for (const Frame *f = sampler->frame; f != lanes; f = f->outer)
     if (loop_is_flat(f->loop->loop) && stride_along(sampler->typical, f, index) == 1)
       run *= f->turns;
-  if (sampler->in_kernel && run >= SECTOR_BYTES) return;
+  // A thread that takes a whole sector at once wastes nothing.
+  if (sampler->in_kernel && run >= sampler->facts->report->lowering.target->gpu.sector) return;
   stage->strided_accesses += sampler->weight;
   if (sampler->weight > stage->worst.count)
     stage->worst = (Strided){lanes->loop, buffer, is_store, apart, sampler->weight};

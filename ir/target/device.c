@@ -1,0 +1,159 @@
+// The description of each kind of device.
+#include "ir/target/device.h"
+
+#include "ir/target/target.h"
+
+enum { KIB = 1 << 10 };
+
+static Device any_cpu(void) {
+  return (Device){
+      .atomic_bits = 8,
+      .features = {[DEVICE_GLOBAL_F32_ADD] = SUPPORT_ALL, [DEVICE_F64_ADD] = SUPPORT_ALL},
+      .float_vector_bytes = 16,
+      .word_vector_bytes = 16,
+      .narrow_vector_bytes = 16,
+      .cache_line = 64,
+      // A recent x86-64 or AArch64 core, among several.
+      .rates = {.processors = 8,
+                .gigahertz = 3,
+                .instructions = 2.4,
+                .loads = 2,
+                .add_latency = 4,
+                .l1 = 24e3,
+                .l2 = 200e3,
+                .l3 = 12e6,
+                .l2_rate = 32,
+                .l3_rate = 14,
+                .memory_rate = 6,
+                .prefetched_rows = 12},
+  };
+}
+
+static Device x86_64(const Target *t) {
+  Device d = any_cpu();
+  bool has_avx512 = target_has(t, FEATURE_AVX512);
+  d.arithmetic = (Arithmetic){.has_fma = target_has(t, FEATURE_FMA),
+                              .has_rounding = target_has(t, FEATURE_SSE41),
+                              .has_f16_casts = target_has(t, FEATURE_F16C),
+                              .has_f64 = true,
+                              .has_multiply_high = true,
+                              .has_paired_products = true,
+                              .narrows_by_saturating = !has_avx512};
+  DotProduct *next = d.dot_products;
+  // AVX-VNNI has no 512-bit form.
+  if (target_has(t, FEATURE_AVX512_ZEN4) || (target_has(t, FEATURE_AVXVNNI) && !has_avx512))
+    *next++ = (DotProduct){4, {TYPE_U8, TYPE_I8}};
+  *next = (DotProduct){2, {TYPE_I16, TYPE_I16}};
+  if (target_has(t, FEATURE_AVX)) d.float_vector_bytes = 32;
+  if (target_has(t, FEATURE_AVX2)) d.word_vector_bytes = d.narrow_vector_bytes = 32;
+  if (has_avx512) d.float_vector_bytes = d.word_vector_bytes = 64;
+  if (target_has(t, FEATURE_AVX512_SKYLAKE)) d.narrow_vector_bytes = 64;
+  d.registers = has_avx512 ? 32 : 16;
+  d.wants_non_temporal_stores = true;
+  return d;
+}
+
+static Device arm_64(const Target *t) {
+  Device d = any_cpu();
+  d.arithmetic = (Arithmetic){.has_fma = true,
+                              .has_rounding = true,
+                              .has_f16_casts = true,
+                              .has_saturating_casts = true,
+                              .has_f64 = true,
+                              .has_min_number = true,
+                              .has_byte_multiply = true,
+                              .divides_by_lanes = true}; // In LLVM, once it spans two registers.
+  if (target_has(t, FEATURE_ARM_DOT_PROD)) {
+    d.dot_products[0] = (DotProduct){4, {TYPE_U8, TYPE_U8}};
+    d.dot_products[1] = (DotProduct){4, {TYPE_I8, TYPE_I8}};
+  }
+  d.registers = 32;
+  return d;
+}
+
+// An H100. Other cards have much the same proportions.
+static Device any_gpu(void) {
+  return (Device){
+      .is_gpu = true,
+      .arithmetic = {.has_rounding = true, .has_min_number = true, .has_byte_multiply = true},
+      .atomic_bits = 32,
+      .float_vector_bytes = 16,
+      .word_vector_bytes = 16,
+      .narrow_vector_bytes = 16,
+      .registers = 255,
+      .cache_line = 128,
+      .rates = {.processors = 132,
+                .gigahertz = 1.7,
+                .instructions = 3.6,
+                .memory_latency = 1000,
+                .barrier_latency = 200,
+                .l2 = 24e6,
+                .l2_rate = 4500,
+                .memory_rate = 2700,
+                .launch_nanoseconds = 1400},
+      .sector = 32,
+      .max_block_threads = 1024,
+      .processor_threads = 2048,
+      .processor_blocks = 32,
+      .processor_registers = 64 * KIB,
+      .subgroups = {.size = 32, .max_size = 32},
+      .shared = {.most = 227 * KIB, .per_processor = 228 * KIB, .reserved = KIB},
+  };
+}
+
+static Support cuda_since(const Target *t, int capability) {
+  return t->cuda_oldest >= capability       ? SUPPORT_ALL
+         : t->cuda_capability >= capability ? SUPPORT_SOME
+                                            : SUPPORT_NONE;
+}
+
+static Device cuda(const Target *t) {
+  Device d = any_gpu();
+  Arithmetic *a = &d.arithmetic;
+  a->has_fma = a->has_f16_casts = a->has_saturating_casts = true;
+  a->has_f64 = a->has_fine_approximations = true;
+  // The back end has a replacement for older devices.
+  for (int i = 0; i < 4 && cuda_since(t, CUDA_DOT_PRODUCTS) != SUPPORT_NONE; i++)
+    d.dot_products[i] = (DotProduct){4, {i / 2 ? TYPE_I8 : TYPE_U8, i % 2 ? TYPE_I8 : TYPE_U8}};
+  d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_ALL;
+  d.features[DEVICE_F64_ADD] = cuda_since(t, CUDA_F64_ADD);
+  d.features[DEVICE_SUBGROUPS] = SUPPORT_ALL;
+  bool is_ampere = cuda_since(t, 80) == SUPPORT_ALL;
+  d.has_async_copies = d.subgroups.reduces_integers = is_ampere;
+  d.prefetches_tiles = true;
+  d.shared.portable = 48 * KIB;
+  d.shared.assured = is_ampere ? 96 * KIB : 64 * KIB;
+  d.shared.assured_from = cuda_since(t, 70) == SUPPORT_ALL ? 0 : 70;
+  d.shared.per_buffer = 96 * KIB;
+  d.shared.is_sized_at_launch = true;
+  return d;
+}
+
+static Device vulkan(void) {
+  Device d = any_gpu();
+  Arithmetic *a = &d.arithmetic;
+  a->divides_narrow_slowly = a->may_flush_subnormals = a->may_ignore_nans = true;
+  d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_SOME;
+  d.features[DEVICE_SUBGROUPS] = SUPPORT_SOME;
+  d.private_bytes = 16 * KIB;
+  d.subgroups.max_size = 128;
+  d.subgroups.reduces_active_threads = true;
+  d.shared.portable = d.shared.assured = 32 * KIB;
+  d.shared.per_buffer = 16 * KIB;
+  return d;
+}
+
+void describe_devices(Target *t) {
+  t->cpu = t->arch == ARCH_X86_64 ? x86_64(t) : arm_64(t);
+  t->gpu = target_has(t, FEATURE_CUDA)     ? cuda(t)
+           : target_has(t, FEATURE_VULKAN) ? vulkan()
+                                           : (Device){0};
+}
+
+int device_lanes(const Device *device, Type type) {
+  int element = type_bytes(type);
+  int bytes = element < 4           ? device->narrow_vector_bytes
+              : type_is_float(type) ? device->float_vector_bytes
+                                    : device->word_vector_bytes;
+  return bytes / element;
+}

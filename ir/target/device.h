@@ -1,0 +1,118 @@
+// What a CPU or a GPU has, and how fast it is.
+//
+// Lowering, the cost model and the reports ask these descriptions what a device can do, rather than
+// which architecture or API the target names. device.c is the one place that knows the numbers.
+#ifndef WEFT_IR_TARGET_DEVICE_H
+#define WEFT_IR_TARGET_DEVICE_H
+
+#include "ir/core/type.h"
+
+// Which arithmetic is a single instruction, and where the device or its driver is inexact.
+typedef struct Arithmetic {
+  bool has_fma;                 // With one rounding.
+  bool has_rounding;            // floor, ceil, round and trunc.
+  bool has_f16_casts;           // To and from f32.
+  bool has_saturating_casts;    // From a float to an integer, with 0 for NaN.
+  bool has_f64;                 // On every device of the target.
+  bool has_fine_approximations; // Its own rsqrt, exp2 and log2 are within 2 ULP.
+  bool has_min_number;          // A float min or max that ignores one NaN.
+  bool has_byte_multiply;       // And shifts of bytes, in vectors.
+  bool has_multiply_high;       // OP_MULTIPLY_HIGH.
+  bool has_paired_products;     // OP_PAIRED_PRODUCTS.
+  bool narrows_by_saturating;   // Vectors of integers cannot simply be truncated.
+  bool divides_by_lanes;        // A vector divided by a constant would go one lane at a time.
+  bool divides_narrow_slowly;   // So would a constant divisor below 32 bits use a real division.
+  bool may_flush_subnormals;    // Of f32, and inside a division too.
+  bool may_ignore_nans;         // Its driver may assume that a float equals itself.
+} Arithmetic;
+
+// An instruction that adds `terms` products of narrow integers to a 32-bit sum.
+typedef struct DotProduct {
+  int terms;
+  Type factors[2];
+} DotProduct;
+
+// Features that only some of a target's devices have. Code chooses with STMT_IF_FEATURE.
+typedef enum DeviceFeature {
+  DEVICE_GLOBAL_F32_ADD, // Atomic adds.
+  DEVICE_SHARED_F32_ADD,
+  DEVICE_F64_ADD,
+  DEVICE_SUBGROUPS, // STMT_SUBGROUP.
+  DEVICE_FEATURE_COUNT
+} DeviceFeature;
+
+typedef enum Support { SUPPORT_NONE, SUPPORT_SOME, SUPPORT_ALL } Support;
+
+// The threads of a block that run together: on CUDA, a warp.
+typedef struct Subgroups {
+  int size;     // The usual one, which schedules are made for.
+  int max_size; // On any device of the target.
+  // Reductions combine whichever threads are active. Otherwise all must be, and a reduction is made
+  // of shuffles unless it is of integers and the device has those.
+  bool reduces_active_threads;
+  bool reduces_integers;
+} Subgroups;
+
+// Budgets in bytes, for one block unless they say otherwise.
+typedef struct SharedMemory {
+  int portable; // What even the API's older devices have.
+  int assured;  // What nearly all of the target's devices have.
+  // If not 0, the target includes devices below this capability, which have only `portable`.
+  int assured_from;
+  int most;       // On any device. The runtime knows its own device's limit.
+  int per_buffer; // The largest buffer that goes there without the schedule asking.
+  int per_processor;
+  int reserved;            // Of `per_processor`, what each block takes beyond its own.
+  bool is_sized_at_launch; // Otherwise a kernel's size is fixed when it is compiled.
+} SharedMemory;
+
+// A typical device of its kind, for the cost model. Times are in cycles.
+typedef struct Rates {
+  double processors; // Cores, or a GPU's multiprocessors.
+  double gigahertz;
+  double
+      instructions; // That one processor starts in a cycle. On a GPU, each is a whole subgroup's.
+  double loads;     // Likewise, on a CPU.
+  double add_latency, memory_latency, barrier_latency;
+  double l1, l2, l3; // Bytes of cache that can be counted on.
+  // Bytes that arrive: on a CPU at one core in a cycle, and on a GPU in all in a nanosecond.
+  double l2_rate, l3_rate, memory_rate;
+  double prefetched_rows; // How many sequential streams of memory a core can follow at once.
+  double launch_nanoseconds;
+} Rates;
+
+enum { MAX_DOT_PRODUCTS = 4 };
+
+typedef struct Device {
+  bool is_gpu;
+  Arithmetic arithmetic;
+  DotProduct dot_products[MAX_DOT_PRODUCTS]; // Best first. Unused ones have no terms.
+  int atomic_bits;                           // The narrowest word that an atomic can update.
+  Support features[DEVICE_FEATURE_COUNT];
+  // Bytes in a vector: of f32 and f64, of 32- and 64-bit integers, and of narrower types. On a GPU,
+  // in one thread's widest access to memory.
+  int float_vector_bytes, word_vector_bytes, narrow_vector_bytes;
+  int registers; // A CPU's vector registers, or the most 32-bit ones that a GPU thread can have.
+  int cache_line;
+  bool wants_non_temporal_stores; // It does not notice by itself that whole lines are written.
+  Rates rates;
+
+  // A GPU's:
+  int sector; // The fewest bytes that memory moves at once.
+  int max_block_threads;
+  int processor_threads, processor_blocks, processor_registers; // That fit one at the same time.
+  int private_bytes;     // The most storage that a thread may have, or 0 for no limit.
+  bool has_async_copies; // From global to shared memory.
+  bool prefetches_tiles; // It gains by loading the next tile while it works on this one.
+  Subgroups subgroups;
+  SharedMemory shared;
+} Device;
+
+struct Target;
+// Fills in the target's `cpu` and `gpu`, from its architecture and features.
+void describe_devices(struct Target *target);
+
+// How many values of `type` fill a vector.
+int device_lanes(const Device *device, Type type);
+
+#endif
