@@ -2,7 +2,7 @@
 #include "backends/interface/signature.h"
 
 #include "backends/object/bundled_runtime.h"
-#include "backends/object/object.h"
+#include "backends/object/elf_reader.h"
 
 #include <ctype.h>
 #include <string.h>

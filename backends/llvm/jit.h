@@ -1,4 +1,4 @@
-// Links object files into this process.
+// Links object files into this process, for the commands that run pipelines and for Python.
 #ifndef WEFT_BACKENDS_LLVM_JIT_H
 #define WEFT_BACKENDS_LLVM_JIT_H
 
@@ -6,16 +6,23 @@
 
 #include <stdbool.h>
 
+// A set of objects that share one name space. One thread at a time may use it and its parent.
 typedef struct Jit Jit;
 
-// On failure, these two add the reason to `problem`. Objects are copied, and may call the C
-// library. `lasting` stays until the end.
-Jit *jit_create(Bytes lasting, Text *problem);
-// Unloads the object that was added before, if there is one.
-bool jit_replace(Jit *jit, Bytes object, Text *problem);
+typedef struct JitOptions {
+  Jit *parent;       // Asked for what the objects leave undefined, before the C library. Optional.
+  bool is_permanent; // It will never be destroyed, so its code may register handlers for fork().
+} JitOptions;
 
-// Links on first use. Null on failure, with the reason added to `problem` unless that is null.
+// Copies the objects. Null on failure, with the reason added to `problem`.
+Jit *jit_create(BytesList objects, JitOptions options, Text *problem);
+
+// Finds a symbol here or in the parent, and links the objects that it needs. Null on failure, with
+// the reason added to `problem` unless that is null. Once an object has failed to link, all lookups
+// fail.
 void *jit_symbol(Jit *jit, const char *name, Text *problem);
+
+// Unloads the code. Takes null too.
 void jit_destroy(Jit *jit);
 
 #endif

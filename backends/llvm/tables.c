@@ -34,9 +34,8 @@ Value declare_table(const Unit *u, Role role) {
   const char *name = table_name(u, u->variant, role);
   Value global = LLVMGetNamedGlobal(u->module, name);
   if (global) return global;
-  global = LLVMAddGlobal(u->module, LLVMArrayType2(u->i8, 0), name);
-  LLVMSetVisibility(global, LLVMHiddenVisibility);
-  return global;
+  // Only the definition is hidden. This goes through the GOT, as the JIT may map it far away.
+  return LLVMAddGlobal(u->module, LLVMArrayType2(u->i8, 0), name);
 }
 
 static Value integer_at(const Unit *u, int64_t value) {

@@ -3,7 +3,7 @@
 //   "!<arch>\n"  "/": the index  "//": the members' names  the members
 #include "backends/object/archive.h"
 
-#include "backends/object/object.h"
+#include "backends/object/elf_reader.h"
 
 #include <string.h>
 

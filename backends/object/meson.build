@@ -1,4 +1,4 @@
-backend_sources += files('archive.c', 'bundled_runtime.c', 'object.c')
+backend_sources += files('archive.c', 'bundled_runtime.c', 'elf_merge.c', 'elf_reader.c')
 backend_sources += custom_target(
   input: ['bundle.S', runtime_header, runtime_objects['x86_64'], runtime_objects['aarch64']],
   output: 'bundle.o',

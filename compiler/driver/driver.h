@@ -5,6 +5,7 @@
 #ifndef WEFT_COMPILER_DRIVER_DRIVER_H
 #define WEFT_COMPILER_DRIVER_DRIVER_H
 
+#include "backends/object/bytes.h"
 #include "compiler/files.h"
 #include "ir/core/stmt.h"
 
@@ -24,7 +25,7 @@ typedef enum OutputKind {
   OUTPUT_STMT_HTML,
   OUTPUT_CONCEPTUAL_STMT_HTML,
   OUTPUT_SCHEDULE,
-  OUTPUT_LOADABLE, // The object without the runtime, for loader_add.
+  OUTPUT_LOADABLE, // The static library without the runtime. Ask for it to use loader_add.
   OUTPUT_COUNT
 } OutputKind;
 
@@ -84,6 +85,7 @@ typedef struct Compilation {
   const char *fallback_reason;   // If a plain schedule replaced that one, the error that it caused.
   const char *function;
   Vec(Output) outputs; // None unless all went well.
+  BytesList objects;   // The pipeline's machine code, if a library or an object was asked for.
   Paths sources;       // The files that were read.
   Vec(const char *) option_names;
 } Compilation;

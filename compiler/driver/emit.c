@@ -4,7 +4,7 @@
 #include "backends/interface/c_header.h"
 #include "backends/llvm/codegen.h"
 #include "backends/object/bundled_runtime.h"
-#include "backends/object/object.h"
+#include "backends/object/elf_merge.h"
 #include "compiler/driver/ptxas.h"
 #include "compiler/tools/report/report.h"
 #include "ir/schedule/directive.h"
@@ -33,7 +33,7 @@ static const char *const suffixes[OUTPUT_COUNT] = {
     [OUTPUT_LOOP_NEST] = ".loop_nest",
     [OUTPUT_STMT_HTML] = ".stmt.html",
     [OUTPUT_CONCEPTUAL_STMT_HTML] = ".conceptual.stmt.html",
-    [OUTPUT_LOADABLE] = ".loadable.o",
+    [OUTPUT_LOADABLE] = ".loadable.a",
 };
 
 static bool wants(const Session *s, OutputKind kind) {
@@ -66,11 +66,13 @@ static void add_runtime_header(Session *s) {
           {OUTPUT_RUNTIME_HEADER, header.name, header.bytes.data, header.bytes.length});
 }
 
-// `own` is the pipeline's object, or null.
-static void add_binaries(Session *s, const char *name, const Bytes *own, bool with_runtime) {
+static void add_binaries(Session *s, const char *name, BytesList pipeline, bool with_runtime) {
   Ir *ir = s->ir;
   MemberList members = {0};
-  if (own) ir_push(ir, &members, {ir_format(ir, "%s.o", s->result->function), *own});
+  for (int i = 0; i < pipeline.count; i++)
+    ir_push(ir, &members, {ir_format(ir, "%s.%d.o", s->result->function, i), pipeline.items[i]});
+  if (pipeline.count && wants(s, OUTPUT_LOADABLE))
+    add_named(s, OUTPUT_LOADABLE, name, archive_write(ir, members));
   if (with_runtime) {
     MemberList runtime = bundled_runtime(ir, s->runs.items[0].target.arch);
     vec_each (member, runtime) ir_push(ir, &members, *member);
@@ -80,13 +82,12 @@ static void add_binaries(Session *s, const char *name, const Bytes *own, bool wi
   if (wants(s, OUTPUT_OBJECT)) {
     BytesList objects = {0};
     vec_each (member, members) ir_push(ir, &objects, member->bytes);
-    add_named(s, OUTPUT_OBJECT, name, elf_merge(ir, objects, own ? 1 : 0));
+    add_named(s, OUTPUT_OBJECT, name, elf_merge(ir, objects, pipeline.count));
   }
-  if (own && wants(s, OUTPUT_LOADABLE)) add_named(s, OUTPUT_LOADABLE, name, *own);
 }
 
 void emit_runtime(Session *s) {
-  add_binaries(s, s->request->runtime, NULL, true);
+  add_binaries(s, s->request->runtime, (BytesList){0}, true);
   if (wants(s, OUTPUT_C_HEADER) && !s->request->path) add_runtime_header(s);
 }
 
@@ -161,10 +162,9 @@ static void add_code_outputs(Session *s, Signature signature) {
       add_output(s, OUTPUT_DEVICE_CODE, run, device_code(ir, variant));
   }
   if (c.wants_objects) {
-    BytesList objects = {0};
-    vec_each (part, c.parts) ir_push(ir, &objects, part->object);
-    Bytes own = elf_merge(ir, objects, objects.count);
-    add_binaries(s, stem(s), &own, !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
+    vec_each (part, c.parts) ir_push(ir, &s->result->objects, part->object);
+    add_binaries(s, stem(s), s->result->objects,
+                 !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
   }
   session_step(s, "outputs");
 }

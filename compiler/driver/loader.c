@@ -3,13 +3,13 @@
 
 #include "backends/llvm/jit.h"
 #include "backends/object/bundled_runtime.h"
-#include "backends/object/object.h"
 #include "ir/target/host.h"
 
 #include <stdlib.h>
 
 struct Loader {
-  Jit *jit;
+  Jit *runtime;
+  Jit *pipeline; // Null until one is added.
 };
 
 Loader *loader_create(Text *problem) {
@@ -19,35 +19,38 @@ Loader *loader_create(Text *problem) {
     BytesList objects = {0};
     MemberList members = bundled_runtime(ir, host_detect().arch);
     vec_each (member, members) ir_push(ir, &objects, member->bytes);
-    loader->jit = jit_create(elf_merge(ir, objects, 0), problem);
+    loader->runtime = jit_create(objects, (JitOptions){0}, problem);
   } else {
     text_add(problem, "out of memory\n");
   }
   if (ir) ir_destroy(ir);
-  if (loader && loader->jit) return loader;
+  if (loader && loader->runtime) return loader;
   free(loader);
   return NULL;
 }
 
 ArgvFunction *loader_add(Loader *loader, const Compilation *compilation, Text *problem) {
-  const Output *object = compilation_output(compilation, OUTPUT_LOADABLE);
-  if (!object || compilation->module->target.arch != host_detect().arch) {
+  if (!compilation->objects.count || compilation->module->target.arch != host_detect().arch) {
     text_add(problem, "the pipeline was not compiled to run on this machine\n");
     return NULL;
   }
-  if (!jit_replace(loader->jit, (Bytes){object->bytes, object->length}, problem)) return NULL;
+  jit_destroy(loader->pipeline);
+  loader->pipeline =
+      jit_create(compilation->objects, (JitOptions){.parent = loader->runtime}, problem);
+  if (!loader->pipeline) return NULL;
   const char *name = arena_format(problem->arena, "%s_argv", compilation->function);
-  return (ArgvFunction *)jit_symbol(loader->jit, name, problem);
+  return (ArgvFunction *)jit_symbol(loader->pipeline, name, problem);
 }
 
 void *loader_symbol(Loader *loader, const char *name) {
-  return jit_symbol(loader->jit, name, NULL);
+  return jit_symbol(loader->pipeline ? loader->pipeline : loader->runtime, name, NULL);
 }
 
 void loader_destroy(Loader *loader) {
   if (!loader) return;
   void (*stop_threads)(void) = (void (*)(void))loader_symbol(loader, "halide_shutdown_thread_pool");
   if (stop_threads) stop_threads();
-  jit_destroy(loader->jit);
+  jit_destroy(loader->pipeline);
+  jit_destroy(loader->runtime);
   free(loader);
 }

@@ -1,4 +1,4 @@
-// Runs compiled pipelines in this process, with no linker and no files.
+// Runs compiled pipelines in this process, with no C toolchain and no files.
 #ifndef WEFT_COMPILER_DRIVER_LOADER_H
 #define WEFT_COMPILER_DRIVER_LOADER_H
 

@@ -86,6 +86,20 @@ def test_only_the_interface_is_visible_and_only_the_runtime_is_called():
             assert re.search(pattern, line), line
 
 
+def test_members_may_be_mapped_far_apart():
+    """The JIT needs this: it has stubs for calls, but cannot stretch an offset to data."""
+    reaches_anywhere = "PLT32|CALL26|JUMP26|GOT|X86_64_64|ABS64"
+    for system in ("x86-64-linux", "arm-64-linux"):
+        weft("ramp.weft", f"target={system}-cuda-profile,{system}-vulkan,{system}")
+        members = run("ar", "t", "ramp.a").split()
+        assert len(set(members)) == len(members) and "ramp.1.o" in members
+        run("ar", "x", "ramp.a")
+        for member in members:
+            imports = set(run("llvm-nm-19", "-uj", member).split()) - {"_GLOBAL_OFFSET_TABLE_"}
+            for line in run("llvm-readelf-19", "-r", member).splitlines():
+                assert not imports & set(line.split()) or re.search(reaches_anywhere, line), line
+
+
 def test_argv_metadata_and_user_context():
     weft("ramp.weft", "step=2", f"target={BASELINE}-user_context")
     body = f"""

@@ -2,7 +2,6 @@
 #include "tests/backend/harness.h"
 
 #include "backends/llvm/codegen.h"
-#include "backends/object/object.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -63,11 +62,8 @@ static Codegen compile_module(Harness *h) {
 
 ArgvFunction *harness_load(Harness *h) {
   Codegen c = compile_module(h);
-  BytesList objects = {0};
-  vec_each (part, c.parts) ir_push(h->ir, &objects, part->object);
-  Bytes object = elf_merge(h->ir, objects, objects.count);
   Compilation compilation = {.module = &h->module, .function = "test"};
-  ir_push(h->ir, &compilation.outputs, {OUTPUT_LOADABLE, "test", object.data, object.length});
+  vec_each (part, c.parts) ir_push(h->ir, &compilation.objects, part->object);
   Text problem = {&h->ir->arena};
   if (!h->loader) h->loader = loader_create(&problem);
   ArgvFunction *function = h->loader ? loader_add(h->loader, &compilation, &problem) : NULL;

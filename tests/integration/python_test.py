@@ -406,33 +406,32 @@ def test_host_arrays_go_to_a_device_and_back():
         same(scale(IMAGE[::-1], gain), IMAGE[::-1] * gain)
 
 
-def test_the_aarch64_linker_under_qemu():
-    """The image is linked here for a fixed address, where a small AArch64 program then runs it."""
-    if os.uname().machine != "x86_64" or not all(map(shutil.which, ["qemu-aarch64", "ld.lld-19"])):
-        raise Skip("needs qemu-user and lld-19 on x86-64")
-    from weft import _elf, _link
-
+def test_a_library_may_be_stripped_or_merged_with_another():
     Path("scale.weft").write_text(SCALE)
-    run(COMPILER, "scale.weft", "target=arm-64-linux", "offset=1")
-    members = _elf.objects(Path("scale.a").read_bytes())
-    undefined = {s.name for m in members for s in m.symbols if not s.section and s.binding == 1}
-    defined = {s.name for m in members for s in m.symbols if s.section}
-    imports = sorted(undefined - defined)
-    Path("imports.s").write_text(".data\n" + "".join(f".quad {name}\n" for name in imports))
-    run(
-        *["clang-19", "--target=aarch64-linux-gnu", "-static", "-fuse-ld=lld-19", "-o", "host"],
-        *[HERE / "run_image.c", "imports.s", "-Wl,--no-warnings"],
-        f"-I{HERE.parents[1]}",
-    )
-    system = {s.name: s.value for s in _elf.Elf(Path("host").read_bytes()).symbols if s.section}
-    # The C library chooses these at start-up, so their symbols are not the functions.
-    system |= {n.removeprefix("plain_"): at for n, at in system.items() if n.startswith("plain_")}
-    image, base = _link.Image(members), 1 << 32
-    symbols = image.link(base, lambda name: system.get(name, 0))
-    Path("image").write_bytes(image.bytes)
-    plain = os.environ | {"LD_PRELOAD": ""}
-    printed = run("qemu-aarch64", "host", base, len(image.bytes), symbols["scale"], env=plain)
-    assert "scale: input src has 1 dimensions" in printed and "[1 4 7 10 13 16]" in printed, printed
+    for name, offset in ("first", 1), ("second", 2):
+        run(COMPILER, "scale.weft", "-f", name, f"offset={offset}")
+    run("ar", "-M", input="create both.a\naddlib first.a\naddlib second.a\nsave\n")
+    run("strip", "--strip-unneeded", "both.a")
+    for name, offset in ("first", 1), ("second", 2):
+        same(weft.load("both.a", name)(IMAGE, 2), IMAGE * 2 + offset)
+
+
+def test_a_library_with_its_pipeline_in_one_member():
+    """Release 0.1.0 made them so."""
+    Path("scale.weft").write_text(SCALE)
+    run(COMPILER, "scale.weft", "-e", "object", "offset=3", "target=host-no_runtime")
+    run(COMPILER, "-r", "whole")
+    run("ar", "rs", "whole.a", "scale.o")
+    same(weft.load("whole.a")(IMAGE, 2), IMAGE * 2 + 3)
+
+
+def test_another_runtime_in_the_process_is_left_alone():
+    Path("scale.weft").write_text(SCALE)
+    run(COMPILER, "scale.weft", "-n", "bare", "target=host-no_runtime")
+    run(COMPILER, "-r", "runtime", "-e", "object")
+    run("cc", "-shared", "runtime.o", "-o", "runtime.so")
+    script = "import ctypes, weft; ctypes.CDLL('./runtime.so', ctypes.RTLD_GLOBAL); "
+    assert "has no runtime" in run(sys.executable, "-c", script + "weft.load('bare.a')", code=1)
 
 
 tap.main(globals())

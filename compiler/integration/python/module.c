@@ -1,9 +1,6 @@
 // The extension module weft._native. weft/_native.pyi describes its functions.
 #include "compiler/integration/python/native.h"
 
-#include <pthread.h>
-#include <sys/mman.h>
-
 static const char capsule_name[] = "weft.library";
 
 static void free_library(PyObject *capsule) { free(PyCapsule_GetPointer(capsule, capsule_name)); }
@@ -172,41 +169,18 @@ static PyObject *query(PyObject *module, PyObject *const *arguments, Py_ssize_t 
   return finish(&call, code, layouts);
 }
 
-static PyObject *reserve(PyObject *module, PyObject *argument) {
-  (void)module;
-  size_t size = PyLong_AsSize_t(argument);
-  if (PyErr_Occurred()) return NULL;
-  void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  return memory == MAP_FAILED ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromVoidPtr(memory);
-}
-
-static PyObject *install(PyObject *module, PyObject *arguments) {
-  (void)module;
-  unsigned long long address = 0;
-  Py_ssize_t code_bytes = 0;
-  Py_buffer image;
-  if (!PyArg_ParseTuple(arguments, "Ky*n", &address, &image, &code_bytes)) return NULL;
-  char *memory = memcpy((void *)(uintptr_t)address, image.buf, image.len);
-  PyBuffer_Release(&image);
-  __builtin___clear_cache(memory, memory + code_bytes);
-  if (mprotect(memory, code_bytes, PROT_READ | PROT_EXEC)) return PyErr_SetFromErrno(PyExc_OSError);
-  return Py_NewRef(Py_None);
-}
-
 PyMODINIT_FUNC PyInit__native(void) {
   static PyMethodDef functions[] = {
       {"open_library", open_library, METH_VARARGS},
       {"target", target, METH_O},
       {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL},
       {"query", (PyCFunction)(void (*)(void))query, METH_FASTCALL},
-      {"reserve", reserve, METH_O},
-      {"install", install, METH_VARARGS},
+      {"link", link_objects, METH_VARARGS},
+      {"address", linked_address, METH_VARARGS},
       {0},
   };
   static PyModuleDef definition = {PyModuleDef_HEAD_INIT, "weft._native", NULL, -1, functions};
   PyObject *module = PyModule_Create(&definition);
-  if (module && (PyModule_AddIntConstant(module, "PTHREAD_ATFORK", (long)pthread_atfork) ||
-                 PyModule_AddStringConstant(module, "VERSION", WEFT_VERSION)))
-    Py_CLEAR(module);
+  if (module && PyModule_AddStringConstant(module, "VERSION", WEFT_VERSION)) Py_CLEAR(module);
   return module;
 }

@@ -71,6 +71,10 @@ static inline bool is_output(const Slot *slot) {
   return slot->argument->kind == halide_argument_kind_output_buffer;
 }
 
+// link.c. These are the module's `link` and `address`.
+PyObject *link_objects(PyObject *module, PyObject *arguments);
+PyObject *linked_address(PyObject *module, PyObject *arguments);
+
 // An `int` result below is 0, or an error code whose message is in the call.
 
 // arguments.c. If Python has raised an exception, the result is nonzero too.

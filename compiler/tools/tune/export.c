@@ -107,7 +107,7 @@ static bool may_replace_candidate(Tuner *tuner, const char *folder, int number, 
   Arena *arena = &tuner->arena;
   const char *stem = arena_format(arena, "%s/candidate_%d", folder, number);
   return output_may_replace(number ? OUTPUT_LOADABLE : OUTPUT_STATIC_LIBRARY,
-                            arena_format(arena, "%s%s", stem, number ? ".loadable.o" : ".a"),
+                            arena_format(arena, "%s%s", stem, number ? ".loadable.a" : ".a"),
                             &(NewFiles){0}, problem) &&
          schedule_file_accepts(arena_format(arena, "%s.schedule", stem), &tuner->target, problem);
 }

@@ -77,7 +77,7 @@ void batch_add(const char *folder, const Check *check, const Compilation *compil
   const Output *object = compilation_output(compiled, OUTPUT_LOADABLE);
   bool closed = !fclose(writing.batch);
   if (report->outcome == OUTCOME_PASSED &&
-      (!closed || !write_file(arena_format(arena, "%s.o", stem), object->bytes, object->length) ||
+      (!closed || !write_file(arena_format(arena, "%s.a", stem), object->bytes, object->length) ||
        !write_file(arena_format(arena, "%s.weft", stem), check->request.text,
                    check->request.text_length) ||
        rename(unfinished, arena_format(arena, "%s.trials", stem))))

@@ -12,12 +12,32 @@ from typing import NamedTuple
 
 from . import _elf, _native
 from ._elf import Elf
-from ._link import Image
 
 Lookup = Callable[[str], int]  # A symbol's address, or 0.
 
+
+class Linked:
+    """Objects that are in this process for good. They import from `parent`, and from libc."""
+
+    def __init__(self, objects: Sequence[Elf], parent: "Linked | None") -> None:
+        self._parent = parent
+        self._defined = {name for elf in objects for name in elf.defined}
+        self._handle: object = _native.link(
+            [elf.data for elf in objects], parent._handle if parent else None
+        )
+        # The linker runs no destructors, and one of the runtime's prints the profile.
+        if "halide_profiler_report" in self._defined:
+            report = self.lookup("halide_profiler_report")
+            atexit.register(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(report), None)
+
+    def lookup(self, name: str) -> int:
+        if name in self._defined:
+            return _native.address(self._handle, name)
+        return self._parent.lookup(name) if self._parent else 0
+
+
 # By their contents, so pipelines from one release share a runtime, and so its threads and pools.
-_linked: dict[tuple[object, ...], Lookup] = {}
+_linked: dict[tuple[object, ...], Linked] = {}
 _lock = threading.Lock()
 os.register_at_fork(
     before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
@@ -37,49 +57,40 @@ def _in_shared(library: ctypes.CDLL, name: str) -> int:
         return 0
 
 
-_process = ctypes.CDLL(None)
-
-
-def _in_system(name: str) -> int:
-    if name.startswith(("weft_", "halide_")):
-        return 0
-    return _native.PTHREAD_ATFORK if name == "pthread_atfork" else _in_shared(_process, name)
-
-
-def _link(objects: Sequence[Elf], outside: Lookup) -> Lookup:
-    if not objects:
-        return outside
-    key = (outside, *(elf.data for elf in objects))
+def _link(objects: Sequence[Elf], parent: Linked | None) -> Linked:
+    # An archive that was merged from several holds the runtime more than once.
+    distinct = {elf.data: elf for elf in objects}
+    key = (parent, *distinct)
     if key not in _linked:
-        image = Image(objects)
-        base = _native.reserve(len(image.bytes))
-        symbols = image.link(base, outside)
-        _native.install(base, image.bytes, image.code_bytes)
-        _linked[key] = lambda name: symbols.get(name) or outside(name)
-        if report := symbols.get("halide_profiler_report"):
-            atexit.register(ctypes.CFUNCTYPE(None, ctypes.c_void_p)(report), None)
+        _linked[key] = Linked(list(distinct.values()), parent)
     return _linked[key]
+
+
+def _is_part_of(elf: Elf, pipeline: str) -> bool:
+    """A pipeline's objects share symbols such as `blur.entry`, and one has the public functions."""
+    return any(s == pipeline + "_argv" or s.startswith(pipeline + ".") for s in elf.defined)
 
 
 def _open(data: bytes, path: str | None, name: str | None) -> Library:
     objects = _elf.objects(data)
-    homes = {pipeline: elf for elf in objects for pipeline in elf.pipelines()}
-    if not homes:
+    pipelines = {pipeline: elf for elf in objects for pipeline in elf.pipelines()}
+    if not pipelines:
         raise ValueError("it holds no pipeline")
-    if name is None and len(homes) == 1:
-        (name,) = homes
-    if name not in homes:
-        raise ValueError(f"name one of its pipelines: {', '.join(homes)}")
-    own = homes[name]
-    if own.machine != platform.machine():
-        raise ValueError(f"it is for {own.machine}, and this machine is {platform.machine()}")
-    if own.kind == _elf.SHARED and path:
+    if name is None and len(pipelines) == 1:
+        (name,) = pipelines
+    if name not in pipelines:
+        raise ValueError(f"name one of its pipelines: {', '.join(pipelines)}")
+    public = pipelines[name]
+    if public.machine != platform.machine():
+        raise ValueError(f"it is for {public.machine}, and this machine is {platform.machine()}")
+    if public.kind == _elf.ET_DYN and path:
         return Library(name, partial(_in_shared, ctypes.CDLL(path)), path)
-    if any(elf.kind != _elf.RELOCATABLE for elf in objects):
+    if any(elf.kind != _elf.ET_REL for elf in objects):
         raise ValueError("it is not a library")
+    own = [elf for elf in objects if _is_part_of(elf, name)]
+    runtime = [elf for elf in objects if not any(_is_part_of(elf, p) for p in pipelines)]
     with _lock:
-        runtime = _link([elf for elf in objects if elf not in homes.values()], _in_system)
-        return Library(name, _link([own], runtime), data)
+        return Library(name, _link(own, _link(runtime, None) if runtime else None).lookup, data)
 
 
 def open_library(source: bytes | str, name: str | None) -> Library:

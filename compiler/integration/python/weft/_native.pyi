@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 
-PTHREAD_ATFORK: int  # An address that dlsym does not give.
 VERSION: str
 
 def open_library(
@@ -25,8 +24,8 @@ def query(
     With `any_size`, outputs too large for one call still get their shapes.
     """
 
-def reserve(size: int, /) -> int:
-    """The address of memory that is never freed."""
+def link(objects: list[bytes], parent: object | None, /) -> object:
+    """A handle to objects that stay loaded. `parent` is an earlier one, for what they import."""
 
-def install(address: int, image: bytearray, code_bytes: int, /) -> None:
-    """Fills reserved memory, and makes its first pages executable."""
+def address(linked: object, name: str, /) -> int:
+    """Links what the symbol needs. Raises ValueError if that fails."""

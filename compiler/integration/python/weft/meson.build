@@ -7,7 +7,6 @@ python_files = [
   '_elf.py',
   '_errors.py',
   '_library.py',
-  '_link.py',
   '_native.pyi',
   '_pipeline.py',
   'py.typed',
@@ -24,7 +23,9 @@ python_package += shared_module(
   name_suffix: 'abi3.so',
   c_args: [python_headers, version_define],
   include_directories: root,
-  dependencies: [threads, cc.find_library('dl')],
+  # Of the back ends it takes just the JIT. Its LLVM must not meet any other in the process.
+  link_args: ['-Wl,--gc-sections,--exclude-libs=ALL'],
+  dependencies: [backends, threads, cc.find_library('dl')],
   gnu_symbol_visibility: 'hidden',
   install: get_option('wheel'),
   install_dir: get_option('wheel') ? python.get_install_dir(subdir: 'weft') : '',

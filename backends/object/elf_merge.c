@@ -1,26 +1,22 @@
-// Reads symbols from ELF objects, and merges objects into one.
+// Merges ELF objects into one: lays sections of the same name end to end, resolves symbols by name,
+// and leaves every relocation for the real linker.
 //
-// A pipeline is compiled in parts, on several threads, and the compiler runs no linker. Merging
-// lays sections of one name end to end, resolves symbols by name, and leaves every relocation for
-// the real linker.
-#include "backends/object/object.h"
+// LLVM has nothing that does this. Linking its modules instead would generate all the code on one
+// thread, and the runtime's again each time, which takes longer than most pipelines do.
+#include "backends/object/elf_merge.h"
 
-#include <elf.h>
+#include "backends/object/elf_reader.h"
+
 #include <string.h>
 
-enum { SHT_LLVM_ADDRSIG = 0x6fff4c03 };
+enum { SHT_LLVM_ADDRSIG = 0x6fff4c03, TABLE_ALIGNMENT = 8 };
 
+// An input, and where its pieces went.
 typedef struct Object {
-  const char *bytes;
-  const Elf64_Ehdr *header;
-  const Elf64_Shdr *sections;
-  const Elf64_Sym *symbols;
-  const char *symbol_names;
-  int symbol_count;
-  // For each section, and each symbol, what it became:
-  struct Section **homes;
-  uint64_t *offsets;
-  struct Definition **definitions;
+  ElfFile file;
+  struct Section **outputs;        // For each section; null if it is dropped.
+  uint64_t *offsets;               // For each section, within that output.
+  struct Definition **definitions; // For each symbol.
 } Object;
 
 typedef struct Definition {
@@ -45,33 +41,10 @@ typedef struct Merger {
   size_t global_slots;
 } Merger;
 
-static Object read_object(Bytes bytes) {
-  Object o = {.bytes = bytes.data, .header = bytes.data};
-  o.sections = (const void *)(o.bytes + o.header->e_shoff);
-  for (int i = 0; i < o.header->e_shnum; i++) {
-    const Elf64_Shdr *s = &o.sections[i];
-    if (s->sh_type != SHT_SYMTAB) continue;
-    o.symbols = (const void *)(o.bytes + s->sh_offset);
-    o.symbol_count = (int)(s->sh_size / sizeof(Elf64_Sym));
-    o.symbol_names = o.bytes + o.sections[s->sh_link].sh_offset;
-  }
-  return o;
-}
-
 static bool is_local(const Elf64_Sym *s) { return ELF64_ST_BIND(s->st_info) == STB_LOCAL; }
 static bool is_weak(const Elf64_Sym *s) { return ELF64_ST_BIND(s->st_info) == STB_WEAK; }
 static void set_binding(Elf64_Sym *s, int binding) {
   s->st_info = (unsigned char)ELF64_ST_INFO(binding, ELF64_ST_TYPE(s->st_info));
-}
-
-ElfSymbolList elf_global_symbols(Ir *ir, Bytes object) {
-  Object o = read_object(object);
-  ElfSymbolList list = {0};
-  for (int i = 1; i < o.symbol_count; i++) {
-    const Elf64_Sym *s = &o.symbols[i];
-    if (!is_local(s)) ir_push(ir, &list, {o.symbol_names + s->st_name, s->st_shndx != SHN_UNDEF});
-  }
-  return list;
 }
 
 static Definition *add_definition(Merger *m, const char *name, Elf64_Sym symbol) {
@@ -104,6 +77,7 @@ static Section *find_section(Merger *m, const char *name, const Elf64_Shdr *like
       (Elf64_Shdr){.sh_type = like->sh_type, .sh_flags = flags, .sh_entsize = like->sh_entsize};
   s->contents.arena = s->relocations.arena = &m->ir->arena;
   s->index = m->sections.count + 1;
+  // Each may get a relocation section too, and the symbols and names need one each.
   if (s->index >= SHN_LORESERVE / 2 - 2) ir_bug(m->ir, "an object has too many sections");
   s->start = add_definition(m, "",
                             (Elf64_Sym){.st_info = ELF64_ST_INFO(STB_LOCAL, STT_SECTION),
@@ -113,17 +87,17 @@ static Section *find_section(Merger *m, const char *name, const Elf64_Shdr *like
 }
 
 static void merge_sections(Merger *m, Object *o) {
-  o->homes = ir_array(m->ir, Section *, o->header->e_shnum);
-  o->offsets = ir_array(m->ir, uint64_t, o->header->e_shnum);
-  const char *names = o->bytes + o->sections[o->header->e_shstrndx].sh_offset;
-  for (int i = 1; i < o->header->e_shnum; i++) {
-    const Elf64_Shdr *in = &o->sections[i];
+  o->outputs = ir_array(m->ir, Section *, o->file.header->e_shnum);
+  o->offsets = ir_array(m->ir, uint64_t, o->file.header->e_shnum);
+  const char *names = o->file.bytes + o->file.sections[o->file.header->e_shstrndx].sh_offset;
+  for (int i = 1; i < o->file.header->e_shnum; i++) {
+    const Elf64_Shdr *in = &o->file.sections[i];
     const char *name = names + in->sh_name;
     unsigned type = in->sh_type;
     if (type == SHT_SYMTAB || type == SHT_STRTAB || type == SHT_RELA || type == SHT_GROUP ||
         type == SHT_LLVM_ADDRSIG)
       continue;
-    Section *out = o->homes[i] = find_section(m, name, in);
+    Section *out = o->outputs[i] = find_section(m, name, in);
     if (in->sh_addralign > out->header.sh_addralign) out->header.sh_addralign = in->sh_addralign;
     // Zeros between unwinding records would read as the end of them.
     uint64_t alignment = strcmp(name, ".eh_frame") ? in->sh_addralign : 1;
@@ -131,7 +105,7 @@ static void merge_sections(Merger *m, Object *o) {
     out->header.sh_size = o->offsets[i] + in->sh_size;
     if (type == SHT_NOBITS) continue;
     pad_to(&out->contents, o->offsets[i]);
-    text_append(&out->contents, o->bytes + in->sh_offset, in->sh_size);
+    text_append(&out->contents, o->file.bytes + in->sh_offset, in->sh_size);
   }
 }
 
@@ -142,34 +116,35 @@ static Definition *merge_global(Merger *m, const char *name, Elf64_Sym symbol) {
   while (m->globals[at] && strcmp(m->globals[at]->name, name)) at = (at + 1) % m->global_slots;
   Definition *d = m->globals[at];
   if (!d) return m->globals[at] = add_definition(m, name, symbol);
+  // A definition replaces a reference, and a strong symbol replaces a weak one.
   bool was_defined = d->symbol.st_shndx != SHN_UNDEF, defines = symbol.st_shndx != SHN_UNDEF;
   if (was_defined == defines ? is_weak(&d->symbol) && !is_weak(&symbol) : defines)
     d->symbol = symbol;
   return d;
 }
 
-static void merge_symbols(Merger *m, Object *o, bool own) {
-  o->definitions = ir_array(m->ir, Definition *, o->symbol_count);
-  for (int i = 1; i < o->symbol_count; i++) {
-    Elf64_Sym symbol = o->symbols[i];
-    const char *name = o->symbol_names + symbol.st_name;
+static void merge_symbols(Merger *m, Object *o, bool is_runtime) {
+  o->definitions = ir_array(m->ir, Definition *, o->file.symbol_count);
+  for (int i = 1; i < o->file.symbol_count; i++) {
+    Elf64_Sym symbol = o->file.symbols[i];
+    const char *name = o->file.symbol_names + symbol.st_name;
     int type = ELF64_ST_TYPE(symbol.st_info), section = symbol.st_shndx;
     bool placed = section != SHN_UNDEF && section < SHN_LORESERVE;
-    if (type == STT_FILE || (placed && !o->homes[section])) continue;
+    if (type == STT_FILE || (placed && !o->outputs[section])) continue;
     if (type == STT_SECTION) {
-      o->definitions[i] = o->homes[section]->start;
+      o->definitions[i] = o->outputs[section]->start;
       continue;
     }
     if (placed) {
       symbol.st_value += o->offsets[section];
-      symbol.st_shndx = (Elf64_Section)o->homes[section]->index;
+      symbol.st_shndx = (Elf64_Section)o->outputs[section]->index;
     }
     if (is_local(&symbol)) {
       o->definitions[i] = add_definition(m, name, symbol);
       continue;
     }
-    if (placed && !own) set_binding(&symbol, STB_WEAK);
-    if (placed && own && !is_weak(&symbol) && ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN) {
+    if (placed && is_runtime) set_binding(&symbol, STB_WEAK);
+    if (placed && !is_weak(&symbol) && ELF64_ST_VISIBILITY(symbol.st_other) == STV_HIDDEN) {
       set_binding(&symbol, STB_LOCAL);
       symbol.st_other = STV_DEFAULT;
     }
@@ -178,18 +153,18 @@ static void merge_symbols(Merger *m, Object *o, bool own) {
 }
 
 static void merge_relocations(const Object *o) {
-  for (int i = 1; i < o->header->e_shnum; i++) {
-    const Elf64_Shdr *in = &o->sections[i];
-    if (in->sh_type != SHT_RELA || !o->homes[in->sh_info]) continue;
-    const Elf64_Rela *all = (const void *)(o->bytes + in->sh_offset);
+  for (int i = 1; i < o->file.header->e_shnum; i++) {
+    const Elf64_Shdr *in = &o->file.sections[i];
+    if (in->sh_type != SHT_RELA || !o->outputs[in->sh_info]) continue;
+    const Elf64_Rela *all = (const void *)(o->file.bytes + in->sh_offset);
     for (size_t k = 0; k < in->sh_size / sizeof *all; k++) {
       Elf64_Rela r = all[k];
       size_t target = ELF64_R_SYM(r.r_info);
       r.r_offset += o->offsets[in->sh_info];
-      if (ELF64_ST_TYPE(o->symbols[target].st_info) == STT_SECTION)
-        r.r_addend += (int64_t)o->offsets[o->symbols[target].st_shndx];
+      if (ELF64_ST_TYPE(o->file.symbols[target].st_info) == STT_SECTION)
+        r.r_addend += (int64_t)o->offsets[o->file.symbols[target].st_shndx];
       r.r_info = ELF64_R_INFO(target ? o->definitions[target]->index : 0, ELF64_R_TYPE(r.r_info));
-      text_append(&o->homes[in->sh_info]->relocations, &r, sizeof r);
+      text_append(&o->outputs[in->sh_info]->relocations, &r, sizeof r);
     }
   }
 }
@@ -236,7 +211,7 @@ static Bytes write_file(const Merger *m, Writer *w, Elf64_Ehdr header) {
                 (Elf64_Shdr){.sh_type = SHT_SYMTAB,
                              .sh_link = names_index,
                              .sh_info = w->first_global,
-                             .sh_addralign = 8,
+                             .sh_addralign = TABLE_ALIGNMENT,
                              .sh_entsize = sizeof(Elf64_Sym)},
                 &w->symbols);
   vec_each (s, m->sections) {
@@ -246,12 +221,12 @@ static Bytes write_file(const Merger *m, Writer *w, Elf64_Ehdr header) {
                                .sh_flags = SHF_INFO_LINK,
                                .sh_link = symbols_index,
                                .sh_info = (Elf64_Word)(*s)->index,
-                               .sh_addralign = 8,
+                               .sh_addralign = TABLE_ALIGNMENT,
                                .sh_entsize = sizeof(Elf64_Rela)},
                   &(*s)->relocations);
   }
   write_section(w, ".strtab", (Elf64_Shdr){.sh_type = SHT_STRTAB, .sh_addralign = 1}, &w->names);
-  header.e_shoff = round_up(w->file.length, 8);
+  header.e_shoff = round_up(w->file.length, TABLE_ALIGNMENT);
   header.e_shnum = (Elf64_Half)(names_index + 1);
   header.e_shstrndx = (Elf64_Half)names_index;
   pad_to(&w->file, header.e_shoff);
@@ -260,17 +235,17 @@ static Bytes write_file(const Merger *m, Writer *w, Elf64_Ehdr header) {
   return bytes_of_text(&w->file);
 }
 
-Bytes elf_merge(Ir *ir, BytesList objects, int own) {
+Bytes elf_merge(Ir *ir, BytesList objects, int pipeline_count) {
   Merger m = {ir, .global_slots = 1};
   Object *all = ir_array(ir, Object, objects.count);
   for (int i = 0; i < objects.count; i++) {
-    all[i] = read_object(objects.items[i]);
-    m.global_slots += 2 * (size_t)all[i].symbol_count;
+    all[i].file = elf_read(objects.items[i]);
+    m.global_slots += 2 * (size_t)all[i].file.symbol_count;
   }
   m.globals = ir_array(ir, Definition *, m.global_slots);
   for (int i = 0; i < objects.count; i++) {
     merge_sections(&m, &all[i]);
-    merge_symbols(&m, &all[i], i < own);
+    merge_symbols(&m, &all[i], i >= pipeline_count);
   }
 
   Writer w = {{&ir->arena}, {&ir->arena}, {&ir->arena}, {&ir->arena}};
@@ -280,5 +255,5 @@ Bytes elf_merge(Ir *ir, BytesList objects, int own) {
   w.first_global = (unsigned)(w.symbols.length / sizeof(Elf64_Sym));
   write_symbols(&m, &w, false);
   for (int i = 0; i < objects.count; i++) merge_relocations(&all[i]);
-  return write_file(&m, &w, *all[0].header);
+  return write_file(&m, &w, *all[0].file.header);
 }
