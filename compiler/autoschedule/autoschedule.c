@@ -7,7 +7,7 @@ static void make_copies(const Graph *graph) {
   vec_each (entry, graph->nodes) {
     Node *node = *entry;
     if (!node->copy_for || node->place == PLACE_INLINE) continue;
-    Directive directive = {DIRECTIVE_IN, .func = node->func, .other = node->copy_for->stage};
+    Directive directive = {DIRECTIVE_IN, .func = node->func, .other = node->copy_for->ir_stage};
     node->func = directive_apply(graph->ir, graph->pipeline, graph->target, &directive)->made;
   }
 }
@@ -20,29 +20,29 @@ static const char *root_reason(const Node *node) {
 }
 
 static void place(const Graph *graph, const Node *node) {
-  Pen pen = {graph, node->func->stages.items[0]};
+  ScheduleBuilder builder = {graph, node->func->stages.items[0]};
   Level follows = node->rule.follows;
   if (node->rule.is_placed) return;
   if (node->place == PLACE_ROOT) {
-    pen.reason = root_reason(node);
-    pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_ROOT});
+    builder.reason = root_reason(node);
+    builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_ROOT});
     write_layout(graph, node);
   } else if (node->place == PLACE_WRITTEN) {
-    pen.reason = "What it reads is computed there.";
-    // If it cannot be, the fault is that of the directive which it follows.
-    pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_AT, follows.pos, .other = follows.stage,
-                                .names = {follows.loop}});
+    builder.reason = "What it reads is computed there.";
+    // If this is illegal, the error points at the author's directive that forced it.
+    builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_AT, follows.pos, .other = follows.stage,
+                                        .names = {follows.loop}});
   } else if (node->place == PLACE_INLINE && node->func->kind == FUNC_PLAIN &&
-             node->parts.count > 1) {
-    pen.reason = "Its sums stay in registers.";
-    pen_apply(&pen, (Directive){DIRECTIVE_COMPUTE_INLINE});
+             node->stages.count > 1) {
+    builder.reason = "Its sums stay in registers.";
+    builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_INLINE});
   }
 }
 
-// Data may also pick a function's points by way of those that are inlined.
+// After inlining, more reads may turn out to be data-dependent.
 static void note_gathers(const Body *body) {
-  vec_each (patch, body->patches)
-    patch->access.node->is_gathered |= access_is_scrambled(&patch->access);
+  vec_each (footprint, body->footprints)
+    footprint->access.node->is_gathered |= access_is_data_dependent(&footprint->access);
 }
 
 static void schedule(void *data) {
@@ -53,12 +53,12 @@ static void schedule(void *data) {
   Group *group = arena_new(model->arena, Group);
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     Node *node = graph->nodes.items[i];
-    if (node->parts.count && !node->copy_for) place(graph, node);
-    for (int k = 0; k < node->parts.count && node->place == PLACE_ROOT; k++) {
-      shape_group(model, group, &node->parts.items[k]);
+    if (node->stages.count && !node->copy_for) place(graph, node);
+    for (int k = 0; k < node->stages.count && node->place == PLACE_ROOT; k++) {
+      shape_group(model, group, &node->stages.items[k]);
       note_gathers(group->root.body);
       for (const Member *m = group->members; m < group->members + group->member_count; m++)
-        for (int j = 0; j < m->node->parts.count; j++) note_gathers(m->loops[j].body);
+        for (int j = 0; j < m->node->stages.count; j++) note_gathers(m->loops[j].body);
       model->machine->write_group(graph, group);
     }
   }

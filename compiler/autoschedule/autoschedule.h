@@ -1,13 +1,15 @@
-// Schedules what a pipeline's author left out.
+// The autoscheduler: it schedules whatever a pipeline's author left out, by a search over an
+// analytic cost model. model.h explains its terms. In the order in which they run:
 //
-//   written.c     what the author's own directives leave open
-//   graph.c       functions, their reads as near-affine indices (index.c), and typical sizes
-//   reductions.c  gives long reductions dimensions to run in parallel
-//   search.c      picks a place for each function, and a shape for each group that results
-//   body.c        what one point of a stage takes, given what is inlined into it
-//   group.c       what one tile of a group takes, given what is fused into it
-//   cost_*.c      those as time, on a CPU or a GPU
-//   write_*.c     the winner as ordinary directives
+//   rules.c       finds what the author's own directives leave to be decided
+//   graph.c       builds a graph of functions, with their typical sizes, their reads as nearly
+//                 affine indices (index.c), and their instruction counts (operations.c)
+//   reductions.c  applies rfactor to long reductions that have too little parallelism
+//   search.c      chooses where each function is computed, and then tile sizes
+//   body.c        finds what one point of a stage computes and loads, after inlining
+//   group.c       finds what one tile of a root stage needs of each function
+//   cost_*.c      estimate the time of those, on a CPU or a GPU
+//   write*.c      write the best choice as ordinary directives
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_AUTOSCHEDULE_H
 #define WEFT_COMPILER_AUTOSCHEDULE_AUTOSCHEDULE_H
 
@@ -16,11 +18,11 @@
 
 enum { VARIATION_SEEDS = 6 };
 
-// Blurs the cost model, so that a tuner gets the schedules that it rates nearly as well. Each seed
-// is for one stretch of the pipeline; 0 leaves that alone.
+// Adds noise to the cost model, so that a tuner gets schedules that the model rates nearly as well
+// as its best. The pipeline is cut into one section for each seed, and a seed of 0 adds no noise.
 typedef struct Variation {
   uint32_t seeds[VARIATION_SEEDS];
-  bool is_plain; // Each function is inlined or kept whole, with no factoring or unrolled rows.
+  bool is_plain; // Each function is inlined or at root, with no rfactor or unrolled rows.
 } Variation;
 
 // Applies directives to the functions that none mentions yet, and finishes the schedule. Does

@@ -1,5 +1,5 @@
-// A pipeline as the autoscheduler sees it: nodes for functions and parts for their stages, with
-// typical sizes, the operations that a point takes, and what it reads.
+// A pipeline as the autoscheduler sees it: a Node for each function and a StageNode for each of its
+// stages, with typical sizes, the operations that a point takes, and what it reads.
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_GRAPH_H
 #define WEFT_COMPILER_AUTOSCHEDULE_GRAPH_H
 
@@ -8,7 +8,7 @@
 #include "lowering/nest/sums.h"
 
 enum {
-  NARROW = 4,              // A dimension up to this long is one to unroll, like colour.
+  NARROW = 4,              // A dimension up to this long, such as colour, may be unrolled whole.
   WORTH_SPECIALIZING = 16, // The longest loop whose length is worth knowing.
 };
 
@@ -20,17 +20,17 @@ typedef enum Place {
   PLACE_WRITTEN, // In a loop, by directives that are already there.
 } Place;
 
-// What is settled before the search starts.
+// The constraints on the search, from the author's directives and from reductions.c.
 typedef struct Rules {
-  Map places; // From a function to its Rule.
-  Map shaped; // Stages whose loops are not to be touched.
-  Map dense;  // From a function to the coordinate that it should be stored along.
+  Map places;    // From a function to its Rule.
+  Map scheduled; // Stages whose loops are already scheduled.
+  Map dense;     // From a function to the coordinate that should be innermost in storage.
 } Rules;
 
 typedef struct Rule {
   unsigned allowed; // A bit for each Place.
-  bool is_placed;   // It needs no directive to say where.
-  Level follows;    // Where it must go, because what it reads is computed there.
+  bool is_placed;   // Its compute level is already set.
+  Level follows;    // The level that it must have, as a function that it reads is computed there.
   bool is_written;  // Its author's directives mention it, so its layout is theirs.
 } Rule;
 
@@ -40,54 +40,57 @@ typedef struct Node Node;
 typedef struct Access {
   Node *node;
   Index *index;
-  double taps; // How many.
-  Axes axes;
+  double taps; // How many reads.
+  Axes axes;   // Those that any index depends on.
 } Access;
 
 typedef struct Operations {
   double count, bytes; // Instructions for one point, and the sum of their widths.
 } Operations;
 
-typedef struct Part {
+// A definition or an update. A *step* is one iteration of its ordered loops.
+typedef struct StageNode {
   Node *node;
-  Stage *stage; // Null in a copy.
+  Stage *ir_stage; // Null in a staged copy that has not been made yet.
   int id, axes;
-  Span box[MAX_AXES];
-  unsigned loose[MAX_AXES];
+  Span box[MAX_AXES]; // The typical range of each axis.
+  unsigned dynamic[MAX_AXES];
   Axes free, ordered; // Its loops: those that may run in any order, and the others.
   int lane;           // The free axis to put vectors or threads along, or -1.
-  // On a GPU, an `over` loop that goes outside the kernel so that the others are free; else none.
+  // On a GPU: an `over` loop that runs on the host, launching one kernel in each iteration, so that
+  // the other `over` loops are free. Usually none.
   Axes planes;
   const char *step_name; // Of its first ordered loop.
-  bool is_shaped;
-  bool sweeps; // Its `over` loops move it along the function, as in a scan.
+  bool is_scheduled;     // Its loops are to be left as they are.
+  bool is_scan;          // The point that it writes moves regularly with its ordered loops.
   Operations operations;
-  int narrowest; // Bytes of a type that it computes with.
+  int narrowest; // Bytes in the narrowest type that it computes with.
   int dot_steps; // If it sums narrow products: how many of them one instruction takes.
-  double chain;  // How many operations of one step must wait for the last step's.
+  double chain;  // The length, in operations, of the dependency from one step to the next.
   Vec(Access) reads;
   Access write;
-  uint64_t signature; // Of what is inlined into it, as last resolved.
-} Part;
+  uint64_t signature; // A hash of what is inlined into it under the current places.
+} StageNode;
 
 struct Node {
-  Func *func;     // For a copy, the original until it is made.
-  Part *copy_for; // If set, this is a staged copy that could be made for that reader.
-  bool is_turned; // Such a copy is written along its rows, and read across them.
+  Func *func;          // For a copy, the original until it is made.
+  StageNode *copy_for; // If set, this is a staged copy that could be made for that reader.
+  bool is_transposed;  // Such a copy is written by rows and read by columns.
   Vec(Node *) copies;
-  int order; // Readers come later.
+  int order; // Its position in the graph, in which readers come after producers.
   int dimensions, bytes;
   int dense; // The dimension whose neighbours are next to each other, or -1.
   bool is_live;
-  bool is_gathered; // Data picks some of the points that are read or written.
-  bool is_short;    // Its updates are spelled out when it is inlined.
-  unsigned impure;  // A bit for each dimension that some update picks positions along.
-  Span whole[MAX_DIMENSIONS];
-  Vec(Part) parts;
+  bool is_gathered;            // Data picks some of the points that are read or written.
+  bool is_short;               // Its updates are unrolled when it is inlined.
+  unsigned impure;             // A bit for each dimension that some update scatters or scans along.
+  Span region[MAX_DIMENSIONS]; // What a typical call needs of it.
+  Vec(StageNode) stages;
   Rule rule;
-  // The search's choice, and what comes of it given its readers' places.
-  Place wish, place;
-  Part *root, *stepper; // The stage whose tiles, and whose steps, hold all its readers.
+  // The place that the search asks for, and the one that it gets, which its readers' places limit.
+  Place requested, place;
+  StageNode *root;      // The root stage whose tiles hold all its readers.
+  StageNode *reduction; // The reduction whose steps hold all its readers.
   uint64_t signature;
 };
 
@@ -96,7 +99,7 @@ typedef struct Graph {
   Pipeline *pipeline;
   const Target *target;
   Vec(Node *) nodes; // Live ones, inputs included.
-  int part_count;
+  int stage_count;
 } Graph;
 
 Rules rules_from_written(Ir *ir, const Pipeline *pipeline);
@@ -106,24 +109,27 @@ Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules 
 // Factors reductions that have too few points to run in parallel. True if there were any, and then
 // the graph is out of date.
 bool factor_reductions(const Graph *graph, Rules *rules);
-// Sets a part's `operations`, `narrowest`, `dot_steps` and `chain`.
-void count_operations(Estimator *e, Part *part, const Target *target);
-// The stride that a dimension of an argument has, or has if its few channels are packed; else 0.
+// Sets a stage's `operations`, `narrowest`, `dot_steps` and `chain`.
+void count_operations(Estimator *e, StageNode *stage, const Target *target);
+// The stride of an argument's dimension: the declared one, or the likely one, such as 3 for x in
+// [c = 3, x, y]. 0 if it is unknown.
 int64_t expected_stride(const Func *buffer, int dimension);
 
-// Adds `access` to a list, or widens the entry that it runs parallel to. Returns whether it did.
+// If the two differ only in their offsets, widens `into` to cover both and returns true.
 bool access_merge(Access *into, const Access *access);
 // Whether data or rounding decides any of its indices.
-bool access_is_scrambled(const Access *access);
+bool access_is_data_dependent(const Access *access);
 double box_volume(const Span *box, Axes axes);
 static inline Axes first_axes(int count) { return count < MAX_AXES ? AXIS(count) - 1 : ~(Axes)0; }
-static inline double part_extent(const Part *part, Axes axis) {
-  return span_extent(part->box[axis]);
+static inline double stage_extent(const StageNode *stage, Axes axis) {
+  return span_extent(stage->box[axis]);
 }
 // The first ordered axis.
-static inline int step_axis(const Part *part) { return __builtin_ctz(part->ordered | AXIS(31)); }
+static inline int step_axis(const StageNode *stage) {
+  return __builtin_ctz(stage->ordered | AXIS(31));
+}
 static inline double node_points(const Node *n) {
-  return box_volume(n->whole, first_axes(n->dimensions));
+  return box_volume(n->region, first_axes(n->dimensions));
 }
 
 #endif

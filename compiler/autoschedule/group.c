@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-void group_gather(Model *model, Group *group, Part *root) {
+void group_gather(Model *model, Group *group, StageNode *root) {
   const Graph *graph = model->graph;
   group->root = (Loops){body_of(model, root)};
   group->member_count = group->imports.count = 0;
@@ -12,15 +12,15 @@ void group_gather(Model *model, Group *group, Part *root) {
     Node *node = graph->nodes.items[i];
     if (node->root != root || (node->place != PLACE_TILE && node->place != PLACE_STEP)) continue;
     Member *member = &group->members[group->member_count++];
-    *member = (Member){node, arena_array(model->arena, Loops, node->parts.count)};
-    for (int k = 0; k < node->parts.count; k++)
-      member->loops[k].body = body_of(model, &node->parts.items[k]);
+    *member = (Member){node, arena_array(model->arena, Loops, node->stages.count)};
+    for (int k = 0; k < node->stages.count; k++)
+      member->loops[k].body = body_of(model, &node->stages.items[k]);
   }
 }
 
-bool group_has_guests(const Group *group, const Part *part) {
-  for (int i = 0; i < group->member_count && part->ordered; i++)
-    if (group->members[i].node->place == PLACE_STEP && group->members[i].node->stepper == part)
+bool group_has_staged_operands(const Group *group, const StageNode *stage) {
+  for (int i = 0; i < group->member_count && stage->ordered; i++)
+    if (group->members[i].node->place == PLACE_STEP && group->members[i].node->reduction == stage)
       return true;
   return false;
 }
@@ -29,7 +29,7 @@ bool member_is_prefetched(const Graph *graph, const Member *member) {
   const Node *node = member->node;
   if (!node->copy_for || node->place != PLACE_STEP || !graph->target->gpu.prefetches_tiles)
     return false;
-  const Node *original = node->parts.items->reads.items->node;
+  const Node *original = node->stages.items->reads.items->node;
   return original->place == PLACE_ROOT && original->dense == node->dense;
 }
 
@@ -37,10 +37,10 @@ double member_bytes(const Member *member) {
   return box_volume(member->box, first_axes(member->node->dimensions)) * member->node->bytes;
 }
 
-double bundles_in(const Bundle *bundle, const Part *part, const Span *box) {
+double register_tiles_in(const RegisterTile *reg_tile, const StageNode *stage, const Span *box) {
   double count = 1;
-  each_axis (a, part->free)
-    count *= ceil(span_extent(box[a]) / (a < MAX_DIMENSIONS ? bundle->size[a] : 1) - 1e-6);
+  each_axis (a, stage->free)
+    count *= ceil(span_extent(box[a]) / (a < MAX_DIMENSIONS ? reg_tile->size[a] : 1) - 1e-6);
   return count;
 }
 
@@ -60,7 +60,7 @@ static void import(Model *model, Group *group, const Access *access, const Loops
     Span s = index_span(&access->index[d], loops->all);
     in_step *= span_extent(index_span(&access->index[d], loops->box));
     found->box[d] = is_new ? s : span_union(found->box[d], s);
-    volume *= least(span_extent(s), span_extent(node->whole[d]));
+    volume *= least(span_extent(s), span_extent(node->region[d]));
   }
   // Scattered reads touch little of their box, but a cache line each.
   found->points += least(volume, 4 * access->taps * box_volume(loops->all, access->axes));
@@ -70,57 +70,58 @@ static void import(Model *model, Group *group, const Access *access, const Loops
       most(most(found->fetched, found->points), times > 1 ? least(in_step, volume) * times : 0);
 }
 
-static void need(Member *member, const Body *body, const Access *access, const Span *box,
-                 const Span *all, unsigned loose) {
+static void add_member_need(Member *member, const Body *body, const Access *access, const Span *box,
+                            const Span *all, unsigned dynamic) {
   for (int d = 0; d < member->node->dimensions; d++) {
     const Index *index = &access->index[d];
     Span s = index_span(index, box);
     member->box[d] = member->is_needed ? span_union(member->box[d], s) : s;
     s = index_span(index, all);
     member->all[d] = member->is_needed ? span_union(member->all[d], s) : s;
-    member->loose |= index->loose | loose;
-    Axes loops = index_axes(index) & ~first_axes(body->part->node->dimensions);
-    if (member->node->place == PLACE_STEP && member->node->stepper == body->part)
-      loops &= ~body->part->ordered;
-    each_axis (a, loops) member->loose |= body->loose[a];
+    member->dynamic |= index->dynamic | dynamic;
+    Axes loops = index_axes(index) & ~first_axes(body->stage->node->dimensions);
+    if (member->node->place == PLACE_STEP && member->node->reduction == body->stage)
+      loops &= ~body->stage->ordered;
+    each_axis (a, loops) member->dynamic |= body->dynamic[a];
   }
-  if (!member->is_needed) member->last_reader = body->part->node->order;
+  if (!member->is_needed) member->last_reader = body->stage->node->order;
   member->is_needed = true;
 }
 
-static void spread(Model *model, Group *group, Loops *loops, double times, unsigned loose) {
+static void propagate_needs(Model *model, Group *group, Loops *loops, double times,
+                            unsigned dynamic) {
   const Body *body = loops->body;
-  const Part *part = body->part;
+  const StageNode *stage = body->stage;
   Span step[MAX_AXES];
   loops->steps = 0;
-  if (group_has_guests(group, part)) {
+  if (group_has_staged_operands(group, stage)) {
     loops->steps = 1;
     for (int a = 0; a < body->axes; a++) step[a] = loops->box[a];
-    each_axis (a, part->ordered) {
+    each_axis (a, stage->ordered) {
       double extent = span_extent(step[a]),
-             size = (int)a == step_axis(part) ? least(group->step, extent) : 1;
+             size = (int)a == step_axis(stage) ? least(group->step, extent) : 1;
       loops->steps *= ceil(extent / size);
       step[a].hi = step[a].lo + size - 1;
     }
   }
-  model->effort += body->patches.count + 2;
-  vec_each (patch, body->patches) {
-    const Node *node = patch->access.node;
-    if (!patch->is_load || node == part->node) continue;
-    if (!patch->is_local) {
-      import(model, group, &patch->access, loops, times);
+  model->effort += body->footprints.count + 2;
+  vec_each (footprint, body->footprints) {
+    const Node *node = footprint->access.node;
+    if (!footprint->is_load || node == stage->node) continue;
+    if (!footprint->is_local) {
+      import(model, group, &footprint->access, loops, times);
       continue;
     }
     for (Member *member = group->members; member < group->members + group->member_count; member++) {
       if (member->node != node) continue;
-      bool is_guest = node->place == PLACE_STEP && node->stepper == part;
-      // One that is computed for a whole tile covers all the steps that its readers are in.
-      bool is_further_out = node->place == PLACE_TILE && part->node->place == PLACE_STEP;
-      const Span *box = is_guest ? step : is_further_out ? loops->all : loops->box;
-      need(member, body, &patch->access, box, loops->all, loose);
-      each_axis (a, is_further_out ? part->node->stepper->ordered : 0)
-        member->loose |= part->node->stepper->loose[a];
-      member->times = is_guest ? loops->steps : is_further_out ? 1 : times;
+      bool is_staged_operand = node->place == PLACE_STEP && node->reduction == stage;
+      // A member that is computed once for the tile must cover every step of a staged reader.
+      bool is_further_out = node->place == PLACE_TILE && stage->node->place == PLACE_STEP;
+      const Span *box = is_staged_operand ? step : is_further_out ? loops->all : loops->box;
+      add_member_need(member, body, &footprint->access, box, loops->all, dynamic);
+      each_axis (a, is_further_out ? stage->node->reduction->ordered : 0)
+        member->dynamic |= stage->node->reduction->dynamic[a];
+      member->times = is_staged_operand ? loops->steps : is_further_out ? 1 : times;
     }
   }
 }
@@ -130,41 +131,41 @@ static void fill_box(Loops *loops) {
 }
 
 void group_measure(Model *model, Group *group, const int *extents,
-                   void (*settle)(Model *model, Group *group, Member *member)) {
-  const Part *root = group->root.body->part;
+                   void (*adjust)(Model *model, Group *group, Member *member)) {
+  const StageNode *root = group->root.body->stage;
   group->imports.count = 0;
   for (Member *member = group->members; member < group->members + group->member_count; member++)
     *member = (Member){member->node, member->loops, .slides = member->slides};
   fill_box(&group->root);
   each_axis (a, root->free & first_axes(MAX_DIMENSIONS)) {
     // Off the diagonal, so that f(x, y) and f(y, x) are seen to be far apart.
-    double room = most(part_extent(root, a) - extents[a], 0);
+    double room = most(stage_extent(root, a) - extents[a], 0);
     double lo = root->box[a].lo + floor(room * (a % 2 ? 0.75 : 0.25));
     group->root.box[a] = group->root.all[a] = (Span){lo, lo + extents[a] - 1};
   }
   each_axis (a, root->planes) group->root.box[a].hi = group->root.all[a].hi = root->box[a].lo;
-  spread(model, group, &group->root, 1, 0);
+  propagate_needs(model, group, &group->root, 1, 0);
   for (Member *member = group->members; member < group->members + group->member_count; member++) {
     const Node *node = member->node;
     for (int d = 0; d < node->dimensions; d++) {
       Span *s = &member->box[d];
-      *s = node->impure >> d & 1 ? node->whole[d]
+      *s = node->impure >> d & 1 ? node->region[d]
                                  : (Span){s->lo, s->lo + ceil(s->hi - s->lo - 1e-6)};
     }
-    for (int k = 0; k < node->parts.count; k++) {
+    for (int k = 0; k < node->stages.count; k++) {
       Loops *loops = &member->loops[k];
-      const Part *part = loops->body->part;
+      const StageNode *stage = loops->body->stage;
       fill_box(loops);
       for (int d = 0; d < node->dimensions; d++) {
         loops->box[d] = member->box[d];
         loops->all[d] = span_union(member->all[d], member->box[d]);
-        if (part->free & AXIS(d)) continue;
-        member->loose |= part->write.index[d].loose;
-        each_axis (a, index_axes(&part->write.index[d])) member->loose |= part->loose[a];
+        if (stage->free & AXIS(d)) continue;
+        member->dynamic |= stage->write.index[d].dynamic;
+        each_axis (a, index_axes(&stage->write.index[d])) member->dynamic |= stage->dynamic[a];
       }
     }
-    if (settle) settle(model, group, member);
-    for (int k = 0; k < node->parts.count; k++)
-      spread(model, group, &member->loops[k], member->times, member->loose);
+    if (adjust) adjust(model, group, member);
+    for (int k = 0; k < node->stages.count; k++)
+      propagate_needs(model, group, &member->loops[k], member->times, member->dynamic);
   }
 }

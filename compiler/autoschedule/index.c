@@ -11,7 +11,7 @@ enum {
   USUAL_SIDE = 1024,      // of the first two of any other,
   USUAL_DEPTH = 4,        // and of the rest.
   USUAL_INTEGER = 16,
-  USUAL_WANDER = 1 << 28,
+  UNBOUNDED_RANGE = 1 << 28,
 };
 
 #define SPAN_ALL ((Span){-INFINITY, INFINITY})
@@ -146,7 +146,7 @@ Span estimate_span(Estimator *e, Expr x) {
 
 typedef struct Facts {
   Axes axes;
-  unsigned loose;
+  unsigned dynamic;
 } Facts;
 
 static Facts facts_of(Estimator *e, Expr x) {
@@ -158,25 +158,25 @@ static Facts facts_of(Estimator *e, Expr x) {
     if (over || x->symbol->role == ROLE_COORDINATE)
       facts.axes = AXIS(over ? over->axis : x->symbol->dimension);
     else if (typical_value(e, x->symbol))
-      facts.loose = type_is_integer(x->type) ? LOOSE_SCALAR : LOOSE_OTHER;
+      facts.dynamic = type_is_integer(x->type) ? DYNAMIC_SCALAR : DYNAMIC_OTHER;
     else
-      facts.loose = LOOSE_OTHER | (x->symbol->role == ROLE_SCALAR ? LOOSE_GUESSED : 0);
+      facts.dynamic = DYNAMIC_OTHER | (x->symbol->role == ROLE_SCALAR ? DYNAMIC_GUESSED : 0);
   }
   for (int i = 0; i < x->count; i++) {
     Facts inner = facts_of(e, x->args[i]);
-    facts = (Facts){facts.axes | inner.axes, facts.loose | inner.loose};
+    facts = (Facts){facts.axes | inner.axes, facts.dynamic | inner.dynamic};
   }
   ir_put(e->ir, &e->facts, x, arena_copy(&e->ir->arena, &facts, sizeof facts));
   return facts;
 }
 
 Axes axes_in(Estimator *e, Expr x) { return facts_of(e, x).axes; }
-unsigned looseness(Estimator *e, Expr x) { return facts_of(e, x).loose; }
+unsigned dynamic_flags(Estimator *e, Expr x) { return facts_of(e, x).dynamic; }
 
-Index index_along(int axis) { return (Index){1, {{axis, 1}}}; }
+Index index_along(int axis) { return (Index){.count = 1, .terms = {{.axis = axis, .factor = 1}}}; }
 
 Axes index_axes(const Index *index) {
-  Axes axes = index->scrambled;
+  Axes axes = index->data_dependent;
   for (int i = 0; i < index->count; i++) axes |= AXIS(index->terms[i].axis);
   return axes;
 }
@@ -198,7 +198,7 @@ static void index_add(Index *sum, const Index *x, double factor) {
     int at = 0;
     while (at < sum->count && sum->terms[at].axis != x->terms[i].axis) at++;
     if (at == MAX_INDEX_TERMS) {
-      sum->scrambled |= AXIS(x->terms[i].axis);
+      sum->data_dependent |= AXIS(x->terms[i].axis);
       continue;
     }
     if (at == sum->count) sum->terms[sum->count++].axis = x->terms[i].axis;
@@ -206,9 +206,9 @@ static void index_add(Index *sum, const Index *x, double factor) {
     sum->terms[at].factor = (float)most(least(total, INT32_MAX), INT32_MIN);
   }
   sum->offsets = add_scaled(sum->offsets, x->offsets, factor);
-  sum->wander = add_scaled(sum->wander, x->wander, factor);
-  sum->scrambled |= x->scrambled;
-  sum->loose |= x->loose;
+  sum->data_range = add_scaled(sum->data_range, x->data_range, factor);
+  sum->data_dependent |= x->data_dependent;
+  sum->dynamic |= x->dynamic;
 }
 
 static bool is_uniform(Expr x) { return !(x->has & (HAS_CALL | HAS_COORDINATE)); }
@@ -217,37 +217,39 @@ static Index irregular(Estimator *e, Expr x) {
   Span s = estimate_span(e, x);
   bool is_tight = !type_is_float(x->type) && range_within(x->range, -UINT16_MAX, UINT16_MAX) &&
                   (double)(x->range.hi - x->range.lo) <= span_extent(s);
-  // A table of all that data could pick must not rest on a guess that it is small.
-  if (!type_is_float(x->type) && (x->has & HAS_CALL) && (looseness(e, x) & LOOSE_GUESSED))
+  // A guessed scalar must not make a lookup table seem small, so assume the index's whole range.
+  if (!type_is_float(x->type) && (x->has & HAS_CALL) && (dynamic_flags(e, x) & DYNAMIC_GUESSED))
     s = (Span){(double)x->range.lo, (double)x->range.hi};
-  bool is_known = span_extent(s) < USUAL_WANDER;
-  if (!is_known) s = (Span){0, USUAL_WANDER};
-  return (Index){.wander = s,
-                 .scrambled = axes_in(e, x),
-                 .loose = is_tight                        ? 0
-                          : is_known && x->has & HAS_CALL ? LOOSE_CALL
-                                                          : LOOSE_OTHER};
+  bool is_known = span_extent(s) < UNBOUNDED_RANGE;
+  if (!is_known) s = (Span){0, UNBOUNDED_RANGE};
+  return (Index){.data_range = s,
+                 .data_dependent = axes_in(e, x),
+                 .dynamic = is_tight                        ? 0
+                            : is_known && x->has & HAS_CALL ? DYNAMIC_CALL
+                                                            : DYNAMIC_OTHER};
 }
 
 static Index scaled(Estimator *e, Expr x, Expr by, double factor) {
   Index result = {0}, inner = index_of(e, x);
   index_add(&result, &inner, isnan(factor) ? 1 : factor);
-  result.loose |= looseness(e, by);
-  if (!expr_is_const(by) && !(looseness(e, by) == LOOSE_SCALAR && factor >= 1))
-    result.scrambled = index_axes(&result);
+  result.dynamic |= dynamic_flags(e, by);
+  if (!expr_is_const(by) && !(dynamic_flags(e, by) == DYNAMIC_SCALAR && factor >= 1))
+    result.data_dependent = index_axes(&result);
   return result;
 }
 
-// A limit only matters at the edges, unless it is all that bounds the index.
+// `x` clamps or rounds `inner`. That is ignored, as it matters only at the edges, unless it is the
+// only thing that bounds the index.
 static Index limited(Estimator *e, Expr x, Expr inner) {
   Index result = index_of(e, inner);
-  if (!result.count || span_extent(result.wander) >= span_extent(estimate_span(e, x)))
+  if (!result.count || span_extent(result.data_range) >= span_extent(estimate_span(e, x)))
     return irregular(e, x);
-  if (x->op > OP_REPEAT_EDGE) result.loose |= LOOSE_OTHER;
+  if (x->op > OP_REPEAT_EDGE) result.dynamic |= DYNAMIC_OTHER;
   return result;
 }
 
-// A function that only maps coordinates keeps neighbours near, though each is looked up.
+// An index such as start(x) + t, where `start` is nearly affine in its coordinates, keeps that
+// form. It still counts as data-dependent, as each lane looks its own value up.
 static Index through_call(Estimator *e, Expr call) {
   if (call->func->stages.count != 1) return irregular(e, call);
   Index inner = index_of(e, call->func->stages.items[0]->values.items[call->element]);
@@ -255,27 +257,28 @@ static Index through_call(Estimator *e, Expr call) {
   Index bound[MAX_DIMENSIONS];
   for (int d = 0; d < call->count; d++) bound[d] = index_of(e, call->args[d]);
   Index result = index_compose(&inner, bound);
-  result.scrambled = index_axes(&result);
-  result.loose |= LOOSE_OTHER;
+  result.data_dependent = index_axes(&result);
+  result.dynamic |= DYNAMIC_OTHER;
   return result;
 }
 
 static Index index_of_node(Estimator *e, Expr x) {
   if (is_uniform(x)) {
     double value = estimate_span(e, x).lo;
-    return (Index){.offsets = point(fabs(value) < INT32_MAX ? value : 0), .loose = looseness(e, x)};
+    return (Index){.offsets = point(fabs(value) < INT32_MAX ? value : 0),
+                   .dynamic = dynamic_flags(e, x)};
   }
   if (x->op == OP_VAR) return index_along(__builtin_ctz(axes_in(e, x) | AXIS(MAX_AXES - 1)));
   if (x->op == OP_CALL) return through_call(e, x);
   Expr a = x->args[0], b = x->args[x->count > 1];
   double by = is_uniform(b) ? estimate_span(e, b).lo : NAN;
-  Index result = {0}, part;
+  Index result = {0}, operand;
   switch (x->op) {
   case OP_ADD:
   case OP_SUB: result = index_of(e, a); // Fall through.
   case OP_NEG:
-    part = index_of(e, b);
-    index_add(&result, &part, x->op == OP_ADD ? 1 : -1);
+    operand = index_of(e, b);
+    index_add(&result, &operand, x->op == OP_ADD ? 1 : -1);
     return result;
   case OP_MUL:
     if (is_uniform(a)) return scaled(e, b, a, estimate_span(e, a).lo);
@@ -290,7 +293,7 @@ static Index index_of_node(Estimator *e, Expr x) {
   case OP_CAST:
     result = limited(e, x, a);
     if (type_is_float(a->type) && result.count)
-      result.scrambled = index_axes(&result), result.loose |= LOOSE_OTHER;
+      result.data_dependent = index_axes(&result), result.dynamic |= DYNAMIC_OTHER;
     return result;
   case OP_CLAMP:
   case OP_LIKELY:
@@ -315,22 +318,23 @@ Index index_of(Estimator *e, Expr x) {
 }
 
 Index index_compose(const Index *index, const Index *bound) {
-  Index result = {.offsets = index->offsets, .wander = index->wander, .loose = index->loose};
+  Index result = {
+      .offsets = index->offsets, .data_range = index->data_range, .dynamic = index->dynamic};
   for (int i = 0; i < index->count; i++)
     index_add(&result, &bound[index->terms[i].axis], index->terms[i].factor);
-  each_axis (a, index->scrambled) result.scrambled |= index_axes(&bound[a]);
+  each_axis (a, index->data_dependent) result.data_dependent |= index_axes(&bound[a]);
   return result;
 }
 
 Span index_span(const Index *index, const Span *box) {
-  Span s = {index->offsets.lo + index->wander.lo, index->offsets.hi + index->wander.hi};
+  Span s = {index->offsets.lo + index->data_range.lo, index->offsets.hi + index->data_range.hi};
   for (int i = 0; i < index->count; i++)
     s = add_scaled(s, box[index->terms[i].axis], index->terms[i].factor);
   return s.lo >= -1e12 && s.hi <= 1e12 ? s : (Span){0, 1e12};
 }
 
 bool index_parallel(const Index *a, const Index *b) {
-  if (a->count != b->count || a->scrambled != b->scrambled) return false;
+  if (a->count != b->count || a->data_dependent != b->data_dependent) return false;
   for (int i = 0; i < a->count; i++)
     if (index_factor(b, a->terms[i].axis) != a->terms[i].factor) return false;
   return true;

@@ -1,12 +1,13 @@
-// Indices as the cost model sees them: nearly affine, with typical values for what only a call
-// fixes. All of this is estimate. No result depends on it being right.
+// Indices as the cost model sees them: nearly affine, with typical values in place of those that
+// are known only at run time. These are all estimates, so a wrong one can make a schedule slow but
+// never incorrect.
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_INDEX_H
 #define WEFT_COMPILER_AUTOSCHEDULE_INDEX_H
 
 #include "ir/core/pipeline.h"
 
 // A stage's axes are its coordinates, then its `over` variables, then the loops of reductions that
-// are inlined into it. Any beyond the limit share the last.
+// are inlined into it. Any beyond MAX_AXES are all treated as the last axis.
 enum { MAX_AXES = 32, MAX_INDEX_TERMS = 4 };
 
 typedef uint32_t Axes;
@@ -28,24 +29,26 @@ static inline Span span_union(Span a, Span b) {
   return (Span){least(a.lo, b.lo), most(a.hi, b.hi)};
 }
 
-// What, other than constants, a size depends on.
+// Flags for the run-time values that a size depends on. A constant size has none.
 enum {
-  LOOSE_SCALAR = 1, // Integer arguments with typical values, for which code can be specialised.
-  LOOSE_OTHER = 2,
-  LOOSE_GUESSED = 4, // With the last: an argument that has no typical value.
-  LOOSE_CALL = 8,    // Limits on data that are the same throughout a call, and typically known.
+  DYNAMIC_SCALAR = 1,  // Integer arguments with typical values, for which code can be specialised.
+  DYNAMIC_OTHER = 2,   // Any other argument or shape.
+  DYNAMIC_GUESSED = 4, // Set with DYNAMIC_OTHER: a scalar that has no typical value.
+  DYNAMIC_CALL = 8,    // The bounds of a data-dependent index, which are fixed for a call.
 };
 
-// The sum of the terms, one of the offsets, and something in `wander`.
+// An index is the sum of `factor * axis` over the terms, a constant in `offsets`, and an unknown
+// value in `data_range`. So f(2 * x - 1) and f(2 * x + 1) together have the term 2 * x and offsets
+// from -1 to 1, and table(src(x)) of a u8 has no term and a data range from 0 to 255.
 typedef struct Index {
   int count;
   struct {
     int axis;
     float factor;
   } terms[MAX_INDEX_TERMS];
-  Span offsets, wander;
-  Axes scrambled; // Those along which it moves irregularly, as data or rounding decides.
-  unsigned loose;
+  Span offsets, data_range;
+  Axes data_dependent; // The axes along which data or rounding decides how it moves.
+  unsigned dynamic;
 } Index;
 
 typedef struct Estimator {
@@ -57,11 +60,11 @@ typedef struct Estimator {
 // The values that `e` typically takes. Ends are infinite if nothing bounds it.
 Span estimate_span(Estimator *e, Expr x);
 double estimate_extent(Estimator *e, const Func *buffer, int dimension);
-// Makes a stage's `over` variables known. It comes before any question about its expressions.
+// Makes a stage's `over` variables known. Call it before asking about the stage's expressions.
 void estimate_enter(Estimator *e, const Stage *stage);
 Span estimate_over(Estimator *e, const Over *over);
 Axes axes_in(Estimator *e, Expr x);
-unsigned looseness(Estimator *e, Expr x);
+unsigned dynamic_flags(Estimator *e, Expr x);
 Index index_of(Estimator *e, Expr x);
 
 Index index_along(int axis);

@@ -8,10 +8,10 @@ autoschedule_sources = files(
   'index.c',
   'operations.c',
   'reductions.c',
+  'rules.c',
   'search.c',
   'write.c',
   'write_cpu.c',
   'write_gpu.c',
-  'written.c',
 )
 compiler_sources += autoschedule_sources

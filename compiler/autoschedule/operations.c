@@ -7,9 +7,9 @@
 
 typedef struct Counter {
   Estimator *e;
-  Part *part;
+  StageNode *stage;
   bool for_gpu;
-  Axes constant; // Those that are spelled out.
+  Axes constant; // The axes that are unrolled, and so have constant values.
   Map seen;
 } Counter;
 
@@ -22,7 +22,7 @@ static double weight_of(Expr x, bool for_gpu) {
   if (x->op >= OP_EXP && x->op <= OP_ERF) return x->op <= OP_LOG2 ? 18 : 40;
   switch (x->op) {
   case OP_ADD:
-  case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most join a product.
+  case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most fuse with a product.
   case OP_MUL: return is_float || for_gpu ? 0.4 * plain : 1;
   case OP_DIV:
   case OP_MOD:
@@ -46,7 +46,7 @@ static void count(Counter *c, Expr x);
 
 static void count_index(Counter *c, Expr x) {
   Index index = index_of(c->e, x);
-  if (index.scrambled || (x->has & HAS_CALL)) count(c, x);
+  if (index.data_dependent || (x->has & HAS_CALL)) count(c, x);
 }
 
 static void count(Counter *c, Expr x) {
@@ -56,39 +56,39 @@ static void count(Counter *c, Expr x) {
   int bytes = type_is_bool(x->type) && x->op != OP_CALL ? type_bytes(x->args[0]->type)
                                                         : type_bytes(x->type);
   for (int i = 0; i < x->count; i++) (x->op == OP_CALL ? count_index : count)(c, x->args[i]);
-  if (bytes < c->part->narrowest && !type_is_bool(x->type)) c->part->narrowest = bytes;
+  if (bytes < c->stage->narrowest && !type_is_bool(x->type)) c->stage->narrowest = bytes;
   if (x->op == OP_CALL) return;
   double weight = weight_of(x, c->for_gpu) * (c->for_gpu && bytes == 8 ? 2 : 1);
-  c->part->operations.count += weight;
-  c->part->operations.bytes += weight * bytes;
+  c->stage->operations.count += weight;
+  c->stage->operations.bytes += weight * bytes;
 }
 
-static void count_steps(Ir *ir, Part *part, const Target *target) {
-  const Stage *stage = part->stage;
-  const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
-  part->chain = sums ? 0.75 : least(most(0.3 * part->operations.count, 0.75), 8);
-  if (!sums || sums->op != OP_ADD || stage->values.count > 1 || stage->where ||
-      part->node->is_short || part_extent(part, step_axis(part)) < 4)
+static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
+  const Stage *ir_stage = stage->ir_stage;
+  const Accumulation *sums = ir_stage->index ? update_accumulations(ir, ir_stage) : NULL;
+  stage->chain = sums ? 0.75 : least(most(0.3 * stage->operations.count, 0.75), 8);
+  if (!sums || sums->op != OP_ADD || ir_stage->values.count > 1 || ir_stage->where ||
+      stage->node->is_short || stage_extent(stage, step_axis(stage)) < 4)
     return;
   Expr product = narrow_product(sums->operand);
   if (!product) return;
   Range a = product->args[0]->range, b = product->args[1]->range;
-  part->dot_steps = (target_has_gpu(target) ? kernel_dot_form : dot_form)(target, a, b).steps;
-  if (!part->dot_steps) return;
-  double count = target_has_gpu(target) ? 0.6 : part->dot_steps == 4 ? 0.3 : 1.1;
-  part->operations = (Operations){count, 4 * count};
-  part->chain /= part->dot_steps;
+  stage->dot_steps = (target_has_gpu(target) ? kernel_dot_form : dot_form)(target, a, b).steps;
+  if (!stage->dot_steps) return;
+  double count = target_has_gpu(target) ? 0.6 : stage->dot_steps == 4 ? 0.3 : 1.1;
+  stage->operations = (Operations){count, 4 * count};
+  stage->chain /= stage->dot_steps;
 }
 
-void count_operations(Estimator *e, Part *part, const Target *target) {
-  const Stage *stage = part->stage;
+void count_operations(Estimator *e, StageNode *stage, const Target *target) {
+  const Stage *ir_stage = stage->ir_stage;
   bool for_gpu = target_has_gpu(target);
-  Counter c = {e, part, for_gpu, part->node->is_short ? ~first_axes(part->node->dimensions) : 0};
-  part->narrowest = 8;
-  vec_each (type, stage->func->types)
-    if (type_bytes(*type) < part->narrowest) part->narrowest = type_bytes(*type);
-  vec_each (value, stage->values) count(&c, *value);
-  for (int d = 0; d < stage->func->dimensions; d++) count_index(&c, stage->left[d]);
-  if (stage->where && !(stage->where->has & HAS_LIKELY)) count(&c, stage->where);
-  if (part->ordered) count_steps(e->ir, part, target);
+  Counter c = {e, stage, for_gpu, stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0};
+  stage->narrowest = 8;
+  vec_each (type, ir_stage->func->types)
+    if (type_bytes(*type) < stage->narrowest) stage->narrowest = type_bytes(*type);
+  vec_each (value, ir_stage->values) count(&c, *value);
+  for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d]);
+  if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where);
+  if (stage->ordered) count_steps(e->ir, stage, target);
 }

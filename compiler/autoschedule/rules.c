@@ -12,25 +12,25 @@ Rule *rule_for(Ir *ir, Rules *rules, const Func *func) {
   return rule;
 }
 
-static void leave_loops(Ir *ir, Rules *rules, const Func *func) {
-  vec_each (stage, func->stages) ir_put(ir, &rules->shaped, *stage, *stage);
+static void keep_loops_as_written(Ir *ir, Rules *rules, const Func *func) {
+  vec_each (stage, func->stages) ir_put(ir, &rules->scheduled, *stage, *stage);
 }
 
 static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
   if (d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
   rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
-  if (d->kind <= DIRECTIVE_RFACTOR) ir_put(ir, &rules->shaped, d->stage, d);
+  if (d->kind <= DIRECTIVE_RFACTOR) ir_put(ir, &rules->scheduled, d->stage, d);
   if (d->kind == DIRECTIVE_RFACTOR) {
-    ir_put(ir, &rules->shaped, d->made->stages.items[1], d);
+    ir_put(ir, &rules->scheduled, d->made->stages.items[1], d);
     rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
   }
-  if (d->kind == DIRECTIVE_STORE_IN) leave_loops(ir, rules, d->func);
+  if (d->kind == DIRECTIVE_STORE_IN) keep_loops_as_written(ir, rules, d->func);
   if (!d->other) return;
   rule_for(ir, rules, d->other->func)->allowed = ONLY(PLACE_ROOT);
-  leave_loops(ir, rules, d->other->func);
+  keep_loops_as_written(ir, rules, d->other->func);
 }
 
-// What reads a function that is computed in some loop has to be inside that loop too.
+// A function that reads one that is computed in some loop must be inside that loop too.
 static Level level_to_follow(Ir *ir, Rules *rules, const Func *func) {
   vec_each (stage, func->stages) {
     vec_each (use, (*stage)->uses) {
@@ -54,13 +54,13 @@ static bool can_be_inlined(const Func *func) {
   return true;
 }
 
-static void settle(Ir *ir, Rules *rules, const Func *func) {
+static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
   Rule *rule = rule_for(ir, rules, func);
   LevelKind written = func->placement.compute.kind;
   bool is_relied_on = rule->allowed == ONLY(PLACE_ROOT);
   if (!can_be_inlined(func)) rule->allowed &= ~ONLY(PLACE_INLINE);
   if (func->kind == FUNC_INPUT || func->kind == FUNC_OUTPUT || written == LEVEL_ROOT) {
-    *rule = (Rule){ONLY(PLACE_ROOT), true};
+    *rule = (Rule){.allowed = ONLY(PLACE_ROOT), .is_placed = true};
     return;
   }
   rule->follows = level_to_follow(ir, rules, func);
@@ -71,18 +71,18 @@ static void settle(Ir *ir, Rules *rules, const Func *func) {
     rule->allowed = ONLY(PLACE_WRITTEN);
   } else if (func->kind == FUNC_REDUCTION && is_relied_on) {
     // A reduction with written loops already has a place: inside its reader.
-    *rule = (Rule){ONLY(PLACE_WRITTEN), true, rule->follows};
+    *rule = (Rule){.allowed = ONLY(PLACE_WRITTEN), .is_placed = true, .follows = rule->follows};
   } else if (rule->follows.kind) {
     rule->allowed = ONLY(rule->allowed & ONLY(PLACE_INLINE) ? PLACE_INLINE : PLACE_WRITTEN);
   }
-  if (rule->allowed == ONLY(PLACE_WRITTEN)) leave_loops(ir, rules, func);
+  if (rule->allowed == ONLY(PLACE_WRITTEN)) keep_loops_as_written(ir, rules, func);
 }
 
 Rules rules_from_written(Ir *ir, const Pipeline *pipeline) {
   Rules rules = {0};
   vec_each (directive, pipeline->directives) note_directive(ir, &rules, *directive);
   vec_each (func, pipeline->funcs) {
-    settle(ir, &rules, *func);
+    finish_rule(ir, &rules, *func);
     rule_for(ir, &rules, *func)->is_written = (*func)->placement.mentioned;
   }
   return rules;
