@@ -16,8 +16,8 @@ def files() -> list[Path]:
 
 
 def prose(page: Path) -> str:
-    """The page with its fenced code blanked, so that line numbers stay."""
-    return re.sub(r"(?ms)^ *```.*?^ *```", lambda code: "\n" * code[0].count("\n"), page.read_text())
+    """The page without its fenced code."""
+    return re.sub(r"(?ms)^ *```.*?^ *```", "", page.read_text())
 
 
 def anchors(page: Path) -> set[str]:
