@@ -3,6 +3,7 @@
 // How they are split depends on the functions alone, and each job has an LLVM context of its own,
 // so the output is the same on any number of cores.
 #include "backends/llvm/nvptx.h"
+#include "backends/llvm/nvptx_text.h"
 #include "backends/llvm/translate.h"
 
 #include <llvm-c/BitReader.h>
@@ -144,7 +145,9 @@ static void compile_functions(void *data) {
   }
   unit_optimize(u, passes);
   nvptx_repair(u);
-  job->code = nvptx_repair_text(u, unit_emit(u, LLVMAssemblyFile));
+  const char *ptx = unit_emit(u, LLVMAssemblyFile).data;
+  ptx = nvptx_patch(u->ir, &u->target, ptx, job->functions.count);
+  job->code = (Bytes){ptx, strlen(ptx)};
 }
 
 // What only a rare arm needs, such as the reduction of a large angle, is not the user's to shrink.
@@ -192,15 +195,13 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
   }
 }
 
-// Each job's PTX starts with the same header, which ends with this directive.
+// Each job's PTX starts with the same header, and only the first is kept.
 static const char *join_ptx(Ir *ir, JobList jobs, const Variant *variant) {
-  static const char last_directive[] = ".address_size 64\n";
   Text ptx = {&ir->arena};
   vec_each (job, jobs) {
     if (!(*job)->unit.on_device || (*job)->unit.variant != variant) continue;
-    const char *text = (*job)->code.data, *end = strstr(text, last_directive);
-    if (!end) ir_bug(ir, "the PTX has no header");
-    text_add(&ptx, ptx.length ? end + strlen(last_directive) : text);
+    const char *text = (*job)->code.data;
+    text_add(&ptx, ptx.length ? nvptx_skip_header(ir, text) : text);
   }
   const Function *spill = nvptx_spill_kernel(ir, variant->module);
   if (spill) nvptx_add_spill_kernel(&ptx, spill);

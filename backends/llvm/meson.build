@@ -35,6 +35,7 @@ backend_sources += files(
   'nvptx_parameters.c',
   'nvptx_text.c',
   'pace.c',
+  'ptx_reader.c',
   'stmt.c',
   'tables.c',
   'unit.c',

@@ -12,8 +12,6 @@ const char *nvptx_kernel_name(const Unit *u, const Function *kernel);
 void nvptx_begin_kernel(Translator *t);
 // Rewrites what the optimiser made that LLVM would translate wrongly.
 void nvptx_repair(const Unit *u);
-// Rewrites the instructions that NVIDIA's assembler gets wrong.
-Bytes nvptx_repair_text(const Unit *u, Bytes ptx);
 
 // One line of PTX that is `line` from that capability on, and `older` on any earlier device that
 // the target includes.

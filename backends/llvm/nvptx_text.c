@@ -3,97 +3,212 @@
 //
 // For plain `cuda`, LLVM writes for the oldest device, and the text then names a newer one: for an
 // old `.target`, the assembler would keep to the old way of scheduling a warp's threads.
-#include "backends/llvm/nvptx.h"
+//
+// A patch that stopped applying would give wrong results on some devices only. So the result is
+// read again and checked, and a spelling that the patches were not written for is an error.
+#include "backends/llvm/nvptx_text.h"
 
+#include "backends/llvm/nvptx.h"
+#include "backends/llvm/ptx_reader.h"
 #include "runtime/include/weft_abi.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-enum { MAX_OPERANDS = 3 };
+// Instructions that older devices lack, in order of the capability that brought them. Each must
+// come with a fallback; see WEFT_PTX_BELOW.
+static const struct {
+  const char *prefix, *suffix;
+  int capability;
+} newer_instructions[] = {{"red.", ".add.f64", 60}, {"dp4a.", "", 61}};
 
-// Its operands are zero-terminated.
-typedef struct Instruction {
-  const char *operands[MAX_OPERANDS];
-} Instruction;
-
-static bool read_instruction(Ir *ir, const char *line, const char *name, Instruction *found) {
-  size_t length = strlen(name);
-  if (*line != '\t' || strncmp(line + 1, name, length) != 0 || line[1 + length] != ' ')
-    return false;
-  line += 1 + length;
-  for (int i = 0; i < MAX_OPERANDS; i++) {
-    line += strspn(line, ", \t");
-    length = strcspn(line, ",;\n");
-    found->operands[i] = arena_string(&ir->arena, line, length);
-    line += length;
-  }
-  return true;
-}
-
-static const void *register_key(const char *operand) {
-  uintptr_t number = strtoul(operand + strcspn(operand, "0123456789"), NULL, 10);
-  return (const void *)(number + 1); // NOLINT(performance-no-int-to-ptr)
-}
-
-static const char *next_line(const char *line) {
-  line += strcspn(line, "\n");
-  return line + (*line == '\n');
-}
-
-static bool starts_kernel(const char *line) {
-  static const char start[] = ".visible .entry";
-  return !strncmp(line, start, strlen(start));
-}
-
-// The registers that get a product of two others, in the kernel that starts at `line`.
-static Map products_in(Ir *ir, const char *line) {
-  Map products = {0};
-  Instruction i;
-  for (line = next_line(line); *line && !starts_kernel(line); line = next_line(line))
-    if (read_instruction(ir, line, "mul.lo.s32", &i) && *i.operands[2] == '%')
-      ir_put(ir, &products, register_key(i.operands[0]), ir);
-  return products;
+static const char *or_older(Ir *ir, const Target *target, const char *line, int capability,
+                            const char *older) {
+  if (target->cuda_oldest >= capability) return line;
+  if (target->cuda_capability < capability) return older;
+  return ir_format(ir, "%s " WEFT_PTX_BELOW "%d: %s", line, capability, older);
 }
 
 const char *nvptx_or_older(const Unit *u, const char *line, int capability, const char *older) {
-  if (u->target.cuda_oldest >= capability) return line;
-  if (u->target.cuda_capability < capability) return older;
-  return ir_format(u->ir, "%s " WEFT_PTX_BELOW "%d: %s", line, capability, older);
+  return or_older(u->ir, &u->target, line, capability, older);
 }
 
-// The steps are the capabilities that bring an instruction which has a replacement.
-static const char *target_line(const Unit *u) {
-  const int steps[] = {60, 61, u->target.cuda_capability};
-  const char *line = ir_format(u->ir, ".target sm_%d", u->target.cuda_oldest);
-  for (int i = 0; i < COUNT_OF(steps); i++)
-    line = nvptx_or_older(u, ir_format(u->ir, ".target sm_%d", steps[i]), steps[i], line);
+// Each device gets a `.target` that allows the instructions which it is given.
+static const char *target_line(Ir *ir, const Target *target) {
+  const char *line = ir_format(ir, ".target sm_%d", target->cuda_oldest);
+  for (int i = 0; i <= COUNT_OF(newer_instructions); i++) {
+    int capability = i < COUNT_OF(newer_instructions) ? newer_instructions[i].capability
+                                                      : target->cuda_capability;
+    line = or_older(ir, target, ir_format(ir, ".target sm_%d", capability), capability, line);
+  }
   return line;
 }
 
-Bytes nvptx_repair_text(const Unit *u, Bytes ptx) {
-  Ir *ir = u->ir;
-  Text text = {&ir->arena};
+static bool has_ends(PtxSpan span, const char *prefix, const char *suffix) {
+  size_t length = (size_t)span.length, head = strlen(prefix), tail = strlen(suffix);
+  return length >= head + tail && !memcmp(span.start, prefix, head) &&
+         !memcmp(span.start + length - tail, suffix, tail);
+}
+
+static bool is_instruction(Ir *ir, const PtxStatement *s, const char *opcode, int operand_count) {
+  if (s->kind != PTX_INSTRUCTION || !ptx_is(s->name, opcode)) return false;
+  if (s->operand_count != operand_count)
+    ir_bug(ir, "`%.*s` should have %d operands", PTX_SPAN(s->whole), operand_count);
+  return true;
+}
+
+static bool is_number(PtxSpan operand) { return strchr("-0123456789", *operand.start); }
+
+static bool starts_function(const PtxStatement *s) {
+  return ptx_is(s->name, ".entry") || ptx_is(s->name, ".func");
+}
+
+// A hash of the name. A collision would only patch one more shift, which is harmless.
+static const void *register_key(PtxSpan name) {
+  uintptr_t hash = 0;
+  for (int i = 0; i < name.length; i++) hash = hash * 1000003 + (unsigned char)name.start[i];
+  return (const void *)(hash << 1 | 1); // NOLINT(performance-no-int-to-ptr)
+}
+
+// The registers that get a product of two others, from here to the end of the function.
+static Map find_products(PtxReader reader) {
+  Ir *ir = reader.ir;
   Map products = {0};
-  for (const char *line = ptx.data; *line; line = next_line(line)) {
-    Instruction i;
-    const char **operands = i.operands;
-    if (starts_kernel(line)) products = products_in(ir, line);
-    if (u->target.cuda_oldest < u->target.cuda_capability && !strncmp(line, ".target ", 8)) {
-      text_format(&text, "%s\n", target_line(u));
-    } else if (read_instruction(ir, line, "neg.s16", &i)) {
-      // For sm_90, CUDA 13.0 drops it when it fuses the two minima or maxima that follow.
-      text_format(&text, "\tnot.b16 \t%s, %s;\n\tadd.s16 \t%s, %s, 1;\n", operands[0], operands[1],
-                  operands[0], operands[0]);
-    } else if (read_instruction(ir, line, "shl.b32", &i) && *operands[1] == '%' &&
-               *operands[2] != '%' && map_get(&products, register_key(operands[1]))) {
-      // For sm_90, CUDA 12.9 to 13.5 may make 2 * x + 4 * (y * stride) into 2 * (x + y * (4 *
-      // stride)). They do not look into a funnel shift.
-      text_format(&text, "\tshf.l.wrap.b32 \t%s, 0, %s, %s;\n", operands[0], operands[1],
-                  operands[2]);
-    } else {
-      text_append(&text, line, (size_t)(next_line(line) - line));
-    }
+  for (PtxStatement s; ptx_next(&reader, &s) && !starts_function(&s);)
+    if ((is_instruction(ir, &s, "mul.lo.s32", 3) || is_instruction(ir, &s, "mul.lo.u32", 3)) &&
+        !is_number(s.operands[1]) && !is_number(s.operands[2]))
+      ir_put(ir, &products, register_key(s.operands[0]), ir);
+  return products;
+}
+
+// What must stand in place of an instruction, or null if it may stay.
+static const char *replacement(Ir *ir, const Map *products, const PtxStatement *s) {
+  const PtxSpan *operands = s->operands;
+  const char *guard = s->guard.length ? ir_format(ir, "%.*s ", PTX_SPAN(s->guard)) : "";
+  // For sm_90, CUDA 13.0 drops a 16-bit negation when it fuses the two minima or maxima after it.
+  if (is_instruction(ir, s, "neg.s16", 2))
+    return ir_format(ir, "%snot.b16 \t%.*s, %.*s;\n\t%sadd.s16 \t%.*s, %.*s, 1;", guard,
+                     PTX_SPAN(operands[0]), PTX_SPAN(operands[1]), guard, PTX_SPAN(operands[0]),
+                     PTX_SPAN(operands[0]));
+  // For sm_90, CUDA 12.9 to 13.5 may make 2 * x + 4 * (y * stride) into
+  // 2 * (x + y * (4 * stride)). They do not look into a funnel shift.
+  if (is_instruction(ir, s, "shl.b32", 3) && is_number(operands[2]) &&
+      map_get(products, register_key(operands[1])))
+    return ir_format(ir, "%sshf.l.wrap.b32 \t%.*s, 0, %.*s, %.*s;", guard, PTX_SPAN(operands[0]),
+                     PTX_SPAN(operands[1]), PTX_SPAN(operands[2]));
+  return NULL;
+}
+
+// Whether it is a kind of instruction that the patches look for, in a form that they do not know.
+static bool has_unknown_spelling(const PtxStatement *s) {
+  static const char *const known[] = {"neg.s16",    "neg.s32",    "neg.s64",    "shl.b16",
+                                      "shl.b32",    "shl.b64",    "mul.lo.s16", "mul.lo.s32",
+                                      "mul.lo.s64", "mul.lo.u16", "mul.lo.u32", "mul.lo.u64"};
+  if (s->kind != PTX_INSTRUCTION ||
+      !(has_ends(s->name, "neg", "") || has_ends(s->name, "shl", "") ||
+        has_ends(s->name, "mul.lo", "")))
+    return false;
+  for (int i = 0; i < COUNT_OF(known); i++)
+    if (ptx_is(s->name, known[i])) return false;
+  // Floats, as in `neg.ftz.f32` and `neg.bf16`, need no patch.
+  size_t length = (size_t)s->name.length;
+  return !memmem(s->name.start, length, ".f", 2) && !memmem(s->name.start, length, ".bf", 3);
+}
+
+static bool starts_line(const char *text, const char *at) {
+  while (at > text && (at[-1] == ' ' || at[-1] == '\t')) at--;
+  return at == text || at[-1] == '\n';
+}
+
+// The text that replaces the statement on older devices, or null. The runtime erases the line up to
+// that text, so the statement must be alone on its line.
+static const char *fallback_of(Ir *ir, const char *text, const PtxStatement *s) {
+  const char *at = s->whole.start + s->whole.length;
+  at += strspn(at, " \t");
+  if (strncmp(at, WEFT_PTX_BELOW, strlen(WEFT_PTX_BELOW)) != 0) return NULL;
+  at += strlen(WEFT_PTX_BELOW);
+  size_t digits = strspn(at, "0123456789");
+  if (!digits || at[digits] != ':' || !starts_line(text, s->whole.start) ||
+      memchr(s->whole.start, '\n', (size_t)s->whole.length))
+    ir_bug(ir, "the runtime could not replace `%.*s` on older devices", PTX_SPAN(s->whole));
+  at += digits + 1;
+  return arena_string(&ir->arena, at, strcspn(at, "\n"));
+}
+
+static bool needs_fallback(const Target *target, const PtxStatement *s) {
+  for (int i = 0; i < COUNT_OF(newer_instructions); i++)
+    if (target->cuda_oldest < newer_instructions[i].capability &&
+        has_ends(s->name, newer_instructions[i].prefix, newer_instructions[i].suffix))
+      return true;
+  return false;
+}
+
+typedef struct Counts {
+  int kernels, targets, fallbacks;
+} Counts;
+
+// Checks that nothing is left to patch, in the fallbacks too.
+static Counts check_statements(Ir *ir, const Target *target, const char *text) {
+  Counts counts = {0};
+  Map products = {0};
+  PtxReader reader = {ir, text};
+  for (PtxStatement s; ptx_next(&reader, &s);) {
+    if (starts_function(&s)) products = find_products(reader);
+    if (replacement(ir, &products, &s) || has_unknown_spelling(&s))
+      ir_bug(ir, "`%.*s` is in the PTX, and may be assembled wrongly", PTX_SPAN(s.whole));
+    const char *fallback = fallback_of(ir, text, &s);
+    if (fallback)
+      counts.fallbacks += 1 + check_statements(ir, target, fallback).fallbacks;
+    else if (needs_fallback(target, &s))
+      ir_bug(ir, "`%.*s` has no fallback for older devices", PTX_SPAN(s.whole));
+    counts.kernels += ptx_is(s.name, ".entry");
+    counts.targets += ptx_is(s.name, ".target");
   }
-  return (Bytes){text_string(&text), text.length};
+  return counts;
+}
+
+static void check_patched(Ir *ir, const Target *target, const char *ptx, int kernel_count) {
+  Counts counts = check_statements(ir, target, ptx);
+  if (counts.kernels != kernel_count || counts.targets != 1)
+    ir_bug(ir, "the PTX has %d kernels and %d targets, in place of %d and 1", counts.kernels,
+           counts.targets, kernel_count);
+  // The runtime finds them by this search.
+  int found = 0;
+  for (const char *at = ptx; (at = strstr(at, WEFT_PTX_BELOW)); at++) found++;
+  if (found != counts.fallbacks) ir_bug(ir, "a fallback in the PTX follows no statement");
+}
+
+// The line holds comments, which nothing else may share a line with.
+static const char *target_on_own_line(Ir *ir, const Target *target, const char *ptx, PtxSpan old) {
+  return ir_format(ir, "%s%s%s", starts_line(ptx, old.start) ? "" : "\n", target_line(ir, target),
+                   old.start[old.length] == '\n' ? "" : "\n");
+}
+
+const char *nvptx_patch(Ir *ir, const Target *target, const char *ptx, int kernel_count) {
+  Text patched = {&ir->arena};
+  Map products = {0};
+  PtxReader reader = {ir, ptx};
+  const char *copied = ptx;
+  for (PtxStatement s; ptx_next(&reader, &s);) {
+    if (starts_function(&s)) products = find_products(reader);
+    bool retargets = ptx_is(s.name, ".target") && target->cuda_oldest < target->cuda_capability;
+    const char *text =
+        retargets ? target_on_own_line(ir, target, ptx, s.whole) : replacement(ir, &products, &s);
+    if (!text) continue;
+    text_append(&patched, copied, (size_t)(s.whole.start - copied));
+    text_add(&patched, text);
+    copied = s.whole.start + s.whole.length;
+  }
+  text_add(&patched, copied);
+  check_patched(ir, target, text_string(&patched), kernel_count);
+  return text_string(&patched);
+}
+
+const char *nvptx_skip_header(Ir *ir, const char *ptx) {
+  static const char *const header[] = {".version", ".target", ".address_size"};
+  PtxReader reader = {ir, ptx};
+  PtxStatement s;
+  for (int i = 0; i < COUNT_OF(header); i++)
+    if (!ptx_next(&reader, &s) || !ptx_is(s.name, header[i]))
+      ir_bug(ir, "the PTX's header has no %s", header[i]);
+  return reader.at + (*reader.at == '\n');
 }

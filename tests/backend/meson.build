@@ -1,5 +1,5 @@
 backend_harness = static_library('backend_harness', 'harness.c', dependencies: compiler)
-foreach name : ['accesses', 'kernels', 'statements', 'targets']
+foreach name : ['accesses', 'kernels', 'ptx_patches', 'statements', 'targets']
   test(
     name,
     executable(name, name + '.c', link_with: backend_harness, dependencies: [compiler, runtime_native]),

@@ -1,0 +1,15 @@
+// Changes to the PTX that LLVM has written.
+#ifndef WEFT_BACKENDS_LLVM_NVPTX_TEXT_H
+#define WEFT_BACKENDS_LLVM_NVPTX_TEXT_H
+
+#include "ir/core/context.h"
+#include "ir/target/target.h"
+
+// Replaces the instructions that NVIDIA's assembler gets wrong, and sets the `.target`. If the text
+// is not as expected, with `kernel_count` kernels, that is an internal error.
+const char *nvptx_patch(Ir *ir, const Target *target, const char *ptx, int kernel_count);
+
+// What follows the `.version`, `.target` and `.address_size` that a module starts with.
+const char *nvptx_skip_header(Ir *ir, const char *ptx);
+
+#endif
