@@ -58,7 +58,7 @@ typedef struct Queue {
   atomic_int next;
 } Queue;
 
-static void *work_through(void *data) {
+static void *run_worker(void *data) {
   Queue *queue = data;
   for (int i; (i = queue->next++) < queue->jobs.count;) run_job(queue->jobs.items[i]);
   return NULL;
@@ -88,10 +88,10 @@ static void run_in_parallel(Ir *ir, JobList jobs) {
   pthread_attr_setstacksize(&attributes, WORKER_STACK_BYTES);
   int started = 0;
   while (started < MAX_WORKERS && started + 1 < wanted && started + 1 < jobs.count &&
-         !pthread_create(&workers[started], &attributes, work_through, &queue))
+         !pthread_create(&workers[started], &attributes, run_worker, &queue))
     started++;
   pthread_attr_destroy(&attributes);
-  work_through(&queue);
+  run_worker(&queue);
   while (started) pthread_join(workers[--started], NULL);
 }
 
@@ -150,26 +150,27 @@ static void compile_functions(void *data) {
   job->code = (Bytes){ptx, strlen(ptx)};
 }
 
-// What only a rare arm needs, such as the reduction of a large angle, is not the user's to shrink.
-static int64_t count_usual_pieces(Ir *ir, ExprList nodes) {
-  Map usual = {0}, rare = {0};
-  int64_t pieces = 0;
+// Counts operations against the limit. Those that only a rarely taken arm needs, such as the range
+// reduction of a large angle, are left out, since the user cannot make them fewer.
+static int64_t count_hot_operations(Ir *ir, ExprList nodes) {
+  Map hot = {0}, cold = {0};
+  int64_t operations = 0;
   for (int i = nodes.count - 1; i >= 0; i--) {
     Expr e = nodes.items[i];
-    bool is_usual = map_get(&usual, e) || !map_get(&rare, e);
-    // LLVM cuts a wide vector up.
-    if (is_usual) pieces += 1 + e->type.lanes * e->type.bits / WIDE_VECTOR_BITS;
+    bool is_hot = map_get(&hot, e) || !map_get(&cold, e);
+    // LLVM splits a wide vector.
+    if (is_hot) operations += 1 + e->type.lanes * e->type.bits / WIDE_VECTOR_BITS;
     for (int j = 0; j < e->count; j++)
-      ir_put(ir, is_usual && (e->op != OP_RARE_SELECT || j != 1) ? &usual : &rare, e->args[j], e);
+      ir_put(ir, is_hot && (e->op != OP_RARE_SELECT || j != 1) ? &hot : &cold, e->args[j], e);
   }
-  return pieces;
+  return operations;
 }
 
 static int checked_size(Ir *ir, const Function *f) {
   StmtList statements = {0};
   stmt_collect(ir, f->body, &statements);
   ExprList nodes = stmt_nodes(ir, f->body, 0);
-  if (statements.count + count_usual_pieces(ir, nodes) > MAX_FUNCTION_SIZE)
+  if (statements.count + count_hot_operations(ir, nodes) > MAX_FUNCTION_SIZE)
     ir_limit(ir, f->stage ? f->stage->pos : (Pos){0},
              "the code for '%s' has more than the limit of %d operations; unroll or inline less, "
              "or use 'over' in place of many terms or updates",
@@ -184,7 +185,7 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
     if (!job || job->size + size > JOB_SIZE) {
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
-      // The entry is long, and runs once.
+      // The entry is long and runs once a call, so it is not worth optimising unless it loops.
       job->unit.quick = (c->unoptimized && !job->unit.on_device) ||
                         ((*f)->kind == FUNCTION_ENTRY && !stmt_holds((*f)->body, STMT_FOR));
       job->unit.number = jobs->count;

@@ -16,7 +16,7 @@ typedef struct Variant {
   const SpirvKernel *spirv; // With Vulkan, one for each kernel.
 } Variant;
 
-// Host code that was compiled as one piece.
+// The host code that one job compiled. It becomes a member of the static library.
 typedef struct Part {
   const Variant *variant; // Null for the interface.
   Bytes object, bitcode;

@@ -11,10 +11,18 @@ llvm_libraries = run_command(
   ['x86', 'aarch64', 'nvptx', 'passes', 'orcjit', 'linker', 'bitreader', 'bitwriter'],
   check: true,
 ).stdout().split()
-llvm = declare_dependency(
+llvm_core = declare_dependency(
   compile_args: ['-isystem', llvm_folders[0]],
   link_args: ['-L' + llvm_folders[1], llvm_libraries],
-  dependencies: [cc.find_library('stdc++'), llvm_static ? [dependency('zlib'), dependency('libzstd')] : []],
+  dependencies: llvm_static ? [dependency('zlib'), dependency('libzstd')] : [],
+)
+llvm = declare_dependency(dependencies: [llvm_core, cc.find_library('stdc++')])
+# The JIT alone, for the Python package. The process may already hold another LLVM, or an older C++
+# library, so it has private copies of both.
+llvm_jit = declare_dependency(
+  sources: files('jit.c'),
+  link_args: ['-Wl,--gc-sections,--exclude-libs=ALL'],
+  dependencies: [ir, threads, llvm_core, cc.find_library('stdc++', static: llvm_static)],
 )
 backend_dependencies += [llvm, threads]
 backend_sources += files(

@@ -1,6 +1,8 @@
-// Make and Ninja read the same file, but agree on how to escape only a few characters, and for some
-// Ninja has no way at all. So a source with any other in its path is listed by way of a symbolic
-// link beside the depfile, which both follow.
+// Writes depfiles.
+//
+// Make and Ninja read the same file, but agree on how to escape only a few characters. A source
+// whose path has any other special character is listed as a symbolic link beside the depfile, which
+// both follow.
 #include "compiler/driver/depfile.h"
 
 #include <string.h>
@@ -22,7 +24,7 @@ static void add_name(Text *text, const char *path, bool is_target) {
         text_add(text, "\\");
     if (strchr(" \t#:", *c) || *c == (is_target ? '%' : '|')) text_add(text, "\\");
     if (*c == '$') text_add(text, "$");
-    // Make looks for these two before it expands a line.
+    // Make parses these two before it expands a line, so a function call hides them.
     if (*c == '=' || *c == ';')
       text_format(text, "$(strip %s)", *c == '=' ? "=" : "\\;");
     else

@@ -20,10 +20,12 @@ enum { MAX_TARGETS = 32 };
 
 static void trace_time(Session *s, const char *name, double seconds) {
   if (s->request->trace_passes) text_format(&s->trace, "%9.2f ms  %s\n", seconds * 1e3, name);
-  s->mark = clock_seconds();
+  s->last_step_end = clock_seconds();
 }
 
-void session_step(Session *s, const char *name) { trace_time(s, name, clock_seconds() - s->mark); }
+void session_step(Session *s, const char *name) {
+  trace_time(s, name, clock_seconds() - s->last_step_end);
+}
 
 static void check_agreement(Session *s, const TargetRun *first, const TargetRun *run) {
   static const struct {
@@ -191,7 +193,7 @@ static void *run_session(void *data) {
   Session *s = data;
   Compilation *c = s->result;
   Diagnostics *diag = &s->ir->diag;
-  s->mark = clock_seconds();
+  s->last_step_end = clock_seconds();
   if (!diag_try(diag, run_steps, s) || diag->errors) {
     if (!diag->errors) diag_report(diag, DIAG_BUG, (Pos){0}, "compiling stopped with no error");
     if (c->status == STATUS_OK) c->status = STATUS_ERROR;
@@ -227,7 +229,8 @@ static Compilation *compile_once(const Request *request) {
   return NULL;
 }
 
-// A valid pipeline must compile even if lowering refuses what the autoscheduler chose for it.
+// A valid pipeline must compile even if lowering refuses what the autoscheduler chose for it, so a
+// failure is retried with a plain schedule.
 Compilation *compile(const Request *request) {
   Compilation *first = compile_once(request);
   if (!first || first->status != STATUS_ERROR || !first->is_automatic || request->variation)

@@ -4,6 +4,7 @@
 
 #include "compiler/driver/driver.h"
 
+// The pipeline's compilation for one of the targets.
 typedef struct TargetRun {
   const char *spelling; // As it was typed.
   Target target;
@@ -18,7 +19,7 @@ typedef struct Session {
   Compilation *result;
   Ir *ir;
   Text trace;
-  double mark; // When the last step ended.
+  double last_step_end; // In seconds.
   Vec(TargetRun) runs;
 } Session;
 

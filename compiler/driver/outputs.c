@@ -28,7 +28,7 @@ static const struct {
     {OUTPUT_PAGES, "<!doctype html>", "<title>Weft</title>"},
 };
 
-// What the texts hold that Halide and LLVM write.
+// Text that marks a file as Halide's or LLVM's output.
 static const char *const tool_marks[] = {
     "\n// to the Halide pipeline.\n",
     "// MACHINE GENERATED",
@@ -49,7 +49,7 @@ static bool holds(const Text *file, const char *text) {
   return memmem(file->bytes, file->length, text, strlen(text));
 }
 
-static bool is_by_weft(OutputKind kind, const Text *file) {
+static bool is_weft_output(OutputKind kind, const Text *file) {
   for (int i = 0; i < COUNT_OF(marks); i++)
     if (marks[i].kinds & OUTPUT_BIT(kind) &&
         !strncmp(file->bytes, marks[i].start, strlen(marks[i].start)) &&
@@ -58,19 +58,19 @@ static bool is_by_weft(OutputKind kind, const Text *file) {
   return false;
 }
 
-static bool is_by_a_tool(const Text *file) {
+static bool is_tool_output(const Text *file) {
   for (int i = 0; i < COUNT_OF(tool_marks); i++)
     if (holds(file, tool_marks[i])) return true;
   return memchr(file->bytes, 0, file->length);
 }
 
 // Another tool's output is likely left from before the build moved to Weft, and must not stop it. A
-// file by hand is likely still in use.
+// hand-written file is likely still in use.
 bool output_may_replace(OutputKind kind, const char *path, NewFiles *files, Text *problem) {
   Text old = {problem->arena};
   if (!file_read_old(path, &old, problem)) return false;
-  if (!old.length || is_by_weft(kind, &old)) return true;
-  if (!is_by_a_tool(&old)) return refuse_foreign_file(path, problem);
+  if (!old.length || is_weft_output(kind, &old)) return true;
+  if (!is_tool_output(&old)) return refuse_foreign_file(path, problem);
   keep_a_copy(path, &old, "was made by another tool", files);
   return true;
 }
@@ -103,15 +103,15 @@ static bool add_output(const Compilation *c, const Output *output, const char *p
 }
 
 // Ninja wants the first to be its rule's first output, so the order is a documented one. It also
-// refuses any that its rule does not list, as those that come unasked may not be. No source changes
-// what those hold.
+// refuses a target that its rule does not list. So outputs that are written without being asked for
+// are left out, which is safe because they do not depend on the sources.
 static Paths depfile_targets(Arena *arena, const Compilation *c, const char *folder) {
-  unsigned unasked = OUTPUT_BIT(OUTPUT_RUNTIME_HEADER);
-  if (compilation_output(c, OUTPUT_STATIC_LIBRARY)) unasked |= OUTPUT_BIT(OUTPUT_REGISTRATION);
+  unsigned implicit = OUTPUT_BIT(OUTPUT_RUNTIME_HEADER);
+  if (compilation_output(c, OUTPUT_STATIC_LIBRARY)) implicit |= OUTPUT_BIT(OUTPUT_REGISTRATION);
   Paths targets = {0};
   for (OutputKind kind = 0; kind < OUTPUT_COUNT; kind++)
     vec_each (output, c->outputs)
-      if (output->kind == kind && !(unasked & OUTPUT_BIT(kind)))
+      if (output->kind == kind && !(implicit & OUTPUT_BIT(kind)))
         vec_push(arena, &targets, output_path(arena, folder, output));
   return targets;
 }

@@ -6,7 +6,7 @@
 
 // Makes the folder if it is missing. With a `depfile` path, also writes there which sources the
 // outputs came from. On failure, adds the reason to `problem` and leaves earlier files as they
-// were. It never replaces a source or a file by hand, and keeps a copy of another tool's.
+// were. It never replaces a source or a hand-written file, and keeps a copy of another tool's.
 bool outputs_save(const Compilation *compilation, const char *folder, const char *depfile,
                   Text *problem);
 

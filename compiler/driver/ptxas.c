@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { INPUT, LOG, OUTPUT, FILES }; // Its standard input, output and error.
+enum { INPUT, OUTPUT, LOG, FILES }; // Its standard input, output and error.
 
 // Returns 0 or an errno.
 static int run(const char *program, const char *architecture, const int *files, int *status) {

@@ -1,4 +1,5 @@
-// Each block that Weft writes is followed by a comment with its checksum, which an edit breaks.
+// Reads and updates schedule files. Each block that Weft writes is followed by a comment with its
+// checksum, which an edit breaks.
 #include "compiler/driver/schedule_file.h"
 
 #include <ctype.h>
@@ -15,13 +16,13 @@ typedef struct ScheduleFile {
   const char *path;
   Text text;
   Vec(Block) blocks;
-  int unsigned_parts; // Blocks with no right checksum, and comments outside blocks.
+  int user_parts; // Blocks with no valid checksum, and comments outside blocks.
 } ScheduleFile;
 
 static size_t length_of(const Block *b) { return (size_t)(b->end - b->start); }
 
 // FNV-1a. It skips carriage returns, which Git may add or remove.
-static const char *signature(Arena *arena, const Block *b) {
+static const char *checksum_comment(Arena *arena, const Block *b) {
   uint32_t hash = 2166136261U;
   for (const char *c = b->start; c < b->end; c++)
     if (*c != '\r') hash = (hash ^ (uint8_t)*c) * 16777619U;
@@ -55,7 +56,7 @@ static bool read_block(Arena *arena, const char *at, Block *b) {
   kind += strspn(kind, " \t\r\n");
   *b = (Block){arena_string(arena, kind, strcspn(kind, " \t\r\n{#")), at, block_end(kind)};
   if (!b->end) return false;
-  const char *mark = signature(arena, b);
+  const char *mark = checksum_comment(arena, b);
   b->rest = b->end + (starts_with(b->end, mark) ? strlen(mark) : 0);
   return true;
 }
@@ -69,10 +70,10 @@ static bool read_file(ScheduleFile *f, const char *path, Text *problem) {
   while ((at += strspn(at, " \t\r\n;")) < end) {
     Block b;
     if (*at == '#') {
-      f->unsigned_parts++;
+      f->user_parts++;
       at += strcspn(at, "\r\n");
     } else if (read_block(arena, at, &b)) {
-      f->unsigned_parts += b.rest == b.end;
+      f->user_parts += b.rest == b.end;
       vec_push(arena, &f->blocks, b);
       at = b.rest;
     } else {
@@ -93,8 +94,7 @@ static const char *kind_for(const Target *target) { return target_has_gpu(target
 // Weft 0.1.0 wrote one block, in this layout, and no checksum. A person may have done the same.
 static bool may_be_from_0_1_0(const ScheduleFile *f, const Block *b) {
   const char *line = b->start + strlen("schedule cpu {\n");
-  if (f->unsigned_parts > 1 || !starts_with(b->start + strlen("schedule cpu"), " {\n"))
-    return false;
+  if (f->user_parts > 1 || !starts_with(b->start + strlen("schedule cpu"), " {\n")) return false;
   for (; line < b->end - 1; line += strcspn(line, "\n") + 1) {
     const char *text = line + strspn(line, " ");
     if (text - line < 2 || (*text != '#' && text[strcspn(text, "#\r\n")] != '\n')) return false;
@@ -127,7 +127,7 @@ bool schedule_file_add(const char *path, const char *block, NewFiles *files, Tex
                 old ? (size_t)(old->start - f.text.bytes) : f.text.length);
     if (!old && text.length) text_add(&text, "\n");
     text_append(&text, block, length_of(&new));
-    text_add(&text, signature(arena, &new));
+    text_add(&text, checksum_comment(arena, &new));
     text_add(&text, old ? old->rest : "\n");
   }
   vec_push(arena, files, {path, text.bytes, text.length});

@@ -8,7 +8,7 @@
 #include "compiler/files.h"
 #include "ir/target/target.h"
 
-// Adds to `files` what puts `block`, a text from schedule_print, in the file.
+// Adds to `files` the file's new contents, which include `block`, a text from schedule_print.
 bool schedule_file_add(const char *path, const char *block, NewFiles *files, Text *problem);
 
 // Whether any block for the target could be put there, and would then be the one that it uses.

@@ -1,11 +1,11 @@
 // The default allocator of host memory.
 //
 // It keeps freed blocks, so that a warm call makes no system call and takes no page fault. Small
-// blocks wait on a shelf that is mostly one thread's, where they are still in its cache. Large ones
-// share a shelf, since any thread may make the next call.
+// blocks go on a free list that is mostly one thread's, so they are still in its cache. Large ones
+// share a list, since any thread may make the next call.
 //
-// Two rules tie what is kept to recent use. A new block pushes out old ones, beyond twice the
-// recent peak. And a block that nothing has used for a few epochs is freed.
+// Two rules tie what is kept to recent use. A new block evicts old ones once the total is over
+// twice the recent peak. And a block that nothing has used for a few epochs is freed.
 #include "runtime/core/internal.h"
 
 #include <pthread.h>
@@ -18,11 +18,11 @@ enum {
   ALIGNMENT = 64,
   HUGE_PAGE = 2 << 20,
   LARGE = 2 * HUGE_PAGE,
-  SHELF_BITS = 7,
-  SHARED_SHELF = 1 << SHELF_BITS,
-  SHELF_BLOCKS = 256,
-  THREAD_SHELF_BYTES = 32 << 20,
-  SPARE_BYTES = 1 << 20, // What a shelf may keep, however low its peak.
+  LIST_BITS = 7,
+  SHARED_LIST = 1 << LIST_BITS,
+  LIST_BLOCKS = 256,
+  THREAD_LIST_BYTES = 32 << 20,
+  SPARE_BYTES = 1 << 20, // What a list may keep, however low its peak.
   // An epoch needs both time and work, so a program that calls seldom stays warm.
   EPOCH_SECONDS = 5,
   EPOCH_TAKES = 256,
@@ -35,24 +35,24 @@ typedef struct Block {
   size_t capacity;
   void *mapping; // Null if the block is malloc's.
   size_t mapped_bytes;
-  struct Shelf *shelf; // Which counts it as in use. Null if nothing is kept.
-  unsigned epoch;      // When it was last freed.
+  struct FreeList *list; // The one whose `used` counts it. Null if nothing is kept.
+  unsigned epoch;        // When it was last freed.
 } Block;
 
-typedef struct Shelf {
+typedef struct FreeList {
   _Alignas(128) pthread_mutex_t lock;
   Block *blocks; // The most recently freed first.
   size_t bytes, count;
   size_t used, peaks[RECENT_EPOCHS]; // Bytes in use: now, and at most in each epoch, latest first.
   unsigned takes, evictions;
-  size_t missed;                  // Bytes that were pushed out and then asked for again.
-  uint32_t evicted[SHELF_BLOCKS]; // The low bits of the sizes that were pushed out last.
-} Shelf;
+  size_t missed;                 // Bytes that were evicted and then asked for again.
+  uint32_t evicted[LIST_BLOCKS]; // The low bits of the sizes that were evicted last.
+} FreeList;
 
 static struct {
-  Shelf shelves[SHARED_SHELF + 1];
+  FreeList lists[SHARED_LIST + 1];
   pthread_once_t once;
-  _Atomic size_t limit; // Of the shared shelf. 0 until set up, and if nothing is to be kept.
+  _Atomic size_t limit; // Of the shared list. 0 until set up, and if nothing is to be kept.
   _Atomic unsigned mappings;
   _Atomic unsigned epoch;
   _Atomic int64_t epoch_start;
@@ -74,14 +74,14 @@ static void destroy_all(Block *block) {
   }
 }
 
-// A shelf that another thread was changing at the fork cannot be trusted, so it is abandoned.
+// A list that another thread was changing at the fork cannot be trusted, so it is abandoned.
 static void after_fork(void) {
-  for (int i = 0; i <= SHARED_SHELF; i++) {
-    Shelf *shelf = &memory.shelves[i];
-    if (pthread_mutex_trylock(&shelf->lock) == 0)
-      pthread_mutex_unlock(&shelf->lock);
+  for (int i = 0; i <= SHARED_LIST; i++) {
+    FreeList *list = &memory.lists[i];
+    if (pthread_mutex_trylock(&list->lock) == 0)
+      pthread_mutex_unlock(&list->lock);
     else
-      *shelf = (Shelf){.lock = PTHREAD_MUTEX_INITIALIZER};
+      *list = (FreeList){.lock = PTHREAD_MUTEX_INITIALIZER};
   }
 }
 
@@ -96,56 +96,56 @@ static void set_up(void) {
   memory.limit = (size_t)(megabytes < INT32_MAX ? megabytes : INT32_MAX) << 20;
 }
 
-// Takes off a locked shelf, and returns, all but the `room` bytes that were freed last, and all
-// that have lain there for `epochs`.
-static Block *trim(Shelf *shelf, size_t room, unsigned epochs) {
-  Block **at = &shelf->blocks;
-  shelf->bytes = shelf->count = 0;
-  for (; *at && shelf->count < SHELF_BLOCKS; at = &(*at)->next) {
-    if (shelf->bytes + (*at)->capacity > room || memory.epoch - (*at)->epoch >= epochs) break;
-    shelf->bytes += (*at)->capacity;
-    shelf->count++;
+// Shortens a locked list to the `room` bytes that were freed last, less any that have been idle for
+// `epochs`. Returns the blocks that it removed.
+static Block *trim(FreeList *list, size_t room, unsigned epochs) {
+  Block **at = &list->blocks;
+  list->bytes = list->count = 0;
+  for (; *at && list->count < LIST_BLOCKS; at = &(*at)->next) {
+    if (list->bytes + (*at)->capacity > room || memory.epoch - (*at)->epoch >= epochs) break;
+    list->bytes += (*at)->capacity;
+    list->count++;
   }
   Block *surplus = *at;
   *at = NULL;
   return surplus;
 }
 
-static void empty_shelves(void) {
-  for (Shelf *shelf = memory.shelves; shelf <= &memory.shelves[SHARED_SHELF]; shelf++) {
-    pthread_mutex_lock(&shelf->lock);
-    Block *blocks = trim(shelf, 0, 0);
-    pthread_mutex_unlock(&shelf->lock);
+static void empty_lists(void) {
+  for (FreeList *list = memory.lists; list <= &memory.lists[SHARED_LIST]; list++) {
+    pthread_mutex_lock(&list->lock);
+    Block *blocks = trim(list, 0, 0);
+    pthread_mutex_unlock(&list->lock);
     destroy_all(blocks);
   }
 }
 
 __attribute__((destructor)) static void unload(void) {
-  if (atomic_exchange(&memory.limit, 0)) empty_shelves();
+  if (atomic_exchange(&memory.limit, 0)) empty_lists();
 }
 
-// It visits every shelf, since a shelf's thread may have ended.
+// It visits every list, since a list's thread may have ended.
 static void end_epoch_if_due(void) {
   int64_t now = weft_nanoseconds(), start = memory.epoch_start;
   if (now - start < EPOCH_SECONDS * (int64_t)1000000000 ||
       !atomic_compare_exchange_strong(&memory.epoch_start, &start, now))
     return;
   memory.epoch++;
-  for (Shelf *shelf = memory.shelves; shelf <= &memory.shelves[SHARED_SHELF]; shelf++) {
-    pthread_mutex_lock(&shelf->lock);
-    Block *stale = trim(shelf, SIZE_MAX, RECENT_EPOCHS);
-    if (stale) shelf->missed = 0;
-    for (int i = RECENT_EPOCHS - 1; i > 0; i--) shelf->peaks[i] = shelf->peaks[i - 1];
-    shelf->peaks[0] = shelf->used;
-    pthread_mutex_unlock(&shelf->lock);
+  for (FreeList *list = memory.lists; list <= &memory.lists[SHARED_LIST]; list++) {
+    pthread_mutex_lock(&list->lock);
+    Block *stale = trim(list, SIZE_MAX, RECENT_EPOCHS);
+    if (stale) list->missed = 0;
+    for (int i = RECENT_EPOCHS - 1; i > 0; i--) list->peaks[i] = list->peaks[i - 1];
+    list->peaks[0] = list->used;
+    pthread_mutex_unlock(&list->lock);
     destroy_all(stale);
   }
 }
 
 // The best fit that wastes no more than half of itself.
-static Block *take_best_fit(Shelf *shelf, size_t bytes) {
+static Block *take_best_fit(FreeList *list, size_t bytes) {
   Block **best = NULL;
-  for (Block **at = &shelf->blocks; *at; at = &(*at)->next) {
+  for (Block **at = &list->blocks; *at; at = &(*at)->next) {
     size_t capacity = (*at)->capacity;
     if (capacity < bytes || capacity / 2 > bytes) continue;
     if (!best || capacity < (*best)->capacity) best = at;
@@ -154,71 +154,70 @@ static Block *take_best_fit(Shelf *shelf, size_t bytes) {
   if (!best) return NULL;
   Block *block = *best;
   *best = block->next;
-  shelf->bytes -= block->capacity;
-  shelf->count--;
+  list->bytes -= block->capacity;
+  list->count--;
   return block;
 }
 
-// Returns the blocks that a new one, already counted as used, pushes out. A call whose stages take
-// very different sizes in turn needs more than twice its peak. It shows that by asking again for a
-// size that was pushed out, and then gets up to twice as much.
-static Block *make_room(Shelf *shelf, size_t bytes) {
+// Returns the blocks that a new one, already counted as used, evicts. A call whose stages take very
+// different sizes needs more than twice its peak. So asking again for a size that was evicted
+// raises the allowance, up to four times the peak.
+static Block *make_room(FreeList *list, size_t bytes) {
   size_t peak = 0;
   for (int i = 0; i < RECENT_EPOCHS; i++)
-    if (shelf->peaks[i] > peak) peak = shelf->peaks[i];
-  for (int i = 0; i < SHELF_BLOCKS; i++) {
-    if (shelf->evicted[i] != (uint32_t)bytes) continue;
-    shelf->missed += bytes;
+    if (list->peaks[i] > peak) peak = list->peaks[i];
+  for (int i = 0; i < LIST_BLOCKS; i++) {
+    if (list->evicted[i] != (uint32_t)bytes) continue;
+    list->missed += bytes;
     break;
   }
-  if (shelf->missed > 2 * peak) shelf->missed = 2 * peak;
-  Block *surplus =
-      trim(shelf, (2 * peak) + shelf->missed + SPARE_BYTES - shelf->used, RECENT_EPOCHS);
+  if (list->missed > 2 * peak) list->missed = 2 * peak;
+  Block *surplus = trim(list, (2 * peak) + list->missed + SPARE_BYTES - list->used, RECENT_EPOCHS);
   for (const Block *block = surplus; block; block = block->next)
-    shelf->evicted[shelf->evictions++ % SHELF_BLOCKS] = (uint32_t)block->capacity;
+    list->evicted[list->evictions++ % LIST_BLOCKS] = (uint32_t)block->capacity;
   return surplus;
 }
 
 // If it gives null, `bytes` are counted as used for the block that the caller will create.
-static Block *take_from_shelf(Shelf *shelf, size_t bytes) {
-  pthread_mutex_lock(&shelf->lock);
-  Block *block = take_best_fit(shelf, bytes);
-  shelf->used += block ? block->capacity : bytes;
-  if (shelf->used > shelf->peaks[0]) shelf->peaks[0] = shelf->used;
-  Block *surplus = block ? NULL : make_room(shelf, bytes);
-  bool worked_enough = ++shelf->takes % EPOCH_TAKES == 0;
-  pthread_mutex_unlock(&shelf->lock);
+static Block *take_from_list(FreeList *list, size_t bytes) {
+  pthread_mutex_lock(&list->lock);
+  Block *block = take_best_fit(list, bytes);
+  list->used += block ? block->capacity : bytes;
+  if (list->used > list->peaks[0]) list->peaks[0] = list->used;
+  Block *surplus = block ? NULL : make_room(list, bytes);
+  bool worked_enough = ++list->takes % EPOCH_TAKES == 0;
+  pthread_mutex_unlock(&list->lock);
   destroy_all(surplus);
   if (worked_enough) end_epoch_if_due();
   return block;
 }
 
 // Returns the blocks that do not fit.
-static Block *put_on_shelf(Block *block, size_t limit) {
-  Shelf *shelf = block->shelf;
+static Block *put_on_list(Block *block, size_t limit) {
+  FreeList *list = block->list;
   Block *surplus = block;
   block->next = NULL;
-  pthread_mutex_lock(&shelf->lock);
-  // A shelf that was abandoned at a fork has forgotten its blocks.
-  shelf->used -= block->capacity < shelf->used ? block->capacity : shelf->used;
+  pthread_mutex_lock(&list->lock);
+  // A list that was abandoned at a fork has forgotten its blocks.
+  list->used -= block->capacity < list->used ? block->capacity : list->used;
   if (block->capacity <= limit) {
     block->epoch = memory.epoch;
-    block->next = shelf->blocks;
-    shelf->blocks = block;
-    shelf->bytes += block->capacity;
-    bool full = ++shelf->count > SHELF_BLOCKS || shelf->bytes > limit;
-    surplus = full ? trim(shelf, limit, RECENT_EPOCHS) : NULL;
+    block->next = list->blocks;
+    list->blocks = block;
+    list->bytes += block->capacity;
+    bool full = ++list->count > LIST_BLOCKS || list->bytes > limit;
+    surplus = full ? trim(list, limit, RECENT_EPOCHS) : NULL;
   }
-  pthread_mutex_unlock(&shelf->lock);
+  pthread_mutex_unlock(&list->lock);
   return surplus;
 }
 
 // An allocation that failed is no part of the peak.
-static void forget_use(Shelf *shelf, size_t bytes) {
-  pthread_mutex_lock(&shelf->lock);
-  shelf->used -= bytes;
-  shelf->peaks[0] = shelf->used;
-  pthread_mutex_unlock(&shelf->lock);
+static void forget_use(FreeList *list, size_t bytes) {
+  pthread_mutex_lock(&list->lock);
+  list->used -= bytes;
+  list->peaks[0] = list->used;
+  pthread_mutex_unlock(&list->lock);
 }
 
 static Block *create(size_t bytes) {
@@ -244,23 +243,23 @@ WEFT_PUBLIC void *halide_default_malloc(void *user_context, size_t bytes) {
   // Code from Halide's compiler may read a little past the end.
   bytes = (bytes + 8 + ALIGNMENT - 1) & -(size_t)ALIGNMENT;
   if (!memory.limit) pthread_once(&memory.once, set_up);
-  Shelf *shelf = NULL;
+  FreeList *list = NULL;
   if (memory.limit)
-    shelf = &memory.shelves[bytes >= LARGE ? SHARED_SHELF : weft_thread_hash(SHELF_BITS)];
-  Block *block = shelf ? take_from_shelf(shelf, bytes) : NULL;
+    list = &memory.lists[bytes >= LARGE ? SHARED_LIST : weft_thread_hash(LIST_BITS)];
+  Block *block = list ? take_from_list(list, bytes) : NULL;
   if (!block) block = create(bytes);
-  if (!block && shelf) {
-    empty_shelves();
-    if (!(block = create(bytes))) forget_use(shelf, bytes);
+  if (!block && list) {
+    empty_lists();
+    if (!(block = create(bytes))) forget_use(list, bytes);
   }
   if (!block) return NULL;
-  block->shelf = shelf;
+  block->list = list;
   return block + 1;
 }
 
 // A block may come from the runtime in another shared object.
-static bool is_own(const Shelf *shelf) {
-  return (uintptr_t)shelf - (uintptr_t)memory.shelves < sizeof memory.shelves;
+static bool is_own(const FreeList *list) {
+  return (uintptr_t)list - (uintptr_t)memory.lists < sizeof memory.lists;
 }
 
 WEFT_PUBLIC void halide_default_free(void *user_context, void *block) {
@@ -268,9 +267,9 @@ WEFT_PUBLIC void halide_default_free(void *user_context, void *block) {
   if (!block) return;
   Block *header = (Block *)block - 1;
   size_t limit = memory.limit;
-  if (header->capacity < LARGE && limit > THREAD_SHELF_BYTES) limit = THREAD_SHELF_BYTES;
-  if (limit && is_own(header->shelf))
-    destroy_all(put_on_shelf(header, limit));
+  if (header->capacity < LARGE && limit > THREAD_LIST_BYTES) limit = THREAD_LIST_BYTES;
+  if (limit && is_own(header->list))
+    destroy_all(put_on_list(header, limit));
   else
     destroy(header);
 }

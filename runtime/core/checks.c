@@ -85,7 +85,7 @@ static int check_header(const Call *call, int i, bool querying) {
     return refuse(call, i, halide_error_code_bad_type, "has type %s, but is declared %s", has,
                   wanted);
   }
-  // A query may leave the count for the pipeline to fill in.
+  // A query buffer may have 0 dimensions, and the pipeline then fills in their number.
   bool blank = querying && is_query(buffer) && buffer->dimensions == 0;
   if (buffer->dimensions != argument->dimensions && !blank)
     return refuse(call, i, halide_error_code_bad_dimensions,
@@ -150,7 +150,7 @@ static int answer_query(const Call *call, int i, const weft_need *needs) {
   if (!is_query(buffer)) return 0;
   halide_dimension_t dim[WEFT_MAX_DIMENSIONS] = {{0}};
   bool nothing = needs_nothing(needs, argument->dimensions);
-  // Free dimensions go densely outside all those with a declared stride.
+  // Dimensions with no declared stride are laid out densely, outside all those that have one.
   int64_t step = 1;
   for (int d = 0; d < argument->dimensions; d++) {
     int code = answer_shape(call, i, d, needs[d], nothing, &dim[d]);

@@ -89,7 +89,8 @@ static Decision *decide(void *user_context, const weft_choice *choice) {
     char why[WEFT_MESSAGE_BYTES - 128] = "the CPU lacks";
     int32_t missing = candidate->cpu_features & ~present;
     weft_append_cpu_features(why, sizeof why, missing, " ");
-    // The last one's device is left to fail in the call, where a later call can try again.
+    // The last target's device is not probed. If it is missing the call fails, and a later call
+    // can try again.
     bool probe = candidate->module && i + 1 < choice->count;
     if (!missing && (!probe || weft_gpu_probe(user_context, candidate->module, why, sizeof why))) {
       decision->index = i;

@@ -42,7 +42,8 @@ static int check(void *user_context, const halide_buffer_t *buffer, const char *
   return 0;
 }
 
-// Also that the buffer can be used with `*device`, which becomes the buffer's own if it was null.
+// As `check`, and also that the buffer can be used with `*device`. If that is null, it becomes
+// the buffer's own.
 static int check_with(void *user_context, const halide_buffer_t *buffer, Device **device,
                       const char *function) {
   int code = check(user_context, buffer, function);
@@ -147,7 +148,7 @@ WEFT_PUBLIC int halide_copy_to_device(void *user_context, halide_buffer_t *buffe
   if (code) return code;
   if (!buffer->device) {
     if ((code = halide_device_malloc(user_context, buffer, device))) return code;
-    buffer->flags = (buffer->flags & ~(uint64_t)DEVICE_DIRTY) | HOST_DIRTY; // Flagged or not.
+    buffer->flags = (buffer->flags & ~(uint64_t)DEVICE_DIRTY) | HOST_DIRTY; // Even if it was clean.
   }
   if (!(buffer->flags & HOST_DIRTY)) return 0;
   if (buffer->host && buffer->device_interface->impl->copy_to_device(user_context, buffer))

@@ -81,7 +81,7 @@ static void examine_api(Doctor *doctor, const weft_gpu_adapter *adapter) {
   int count = 0;
   weft_gpu_link link;
   weft_link_init(&link, adapter, doctor->user_context);
-  if (!adapter->survey(&link, text, sizeof text, &count)) {
+  if (!adapter->enumerate(&link, text, sizeof text, &count)) {
     weft_append(text, sizeof text, "not available: %s\n", link.why);
     count = 0;
   } else if (!count) {

@@ -9,7 +9,7 @@
 // ---- One pair
 //
 // Count one buffer's elements up from its lowest byte, and the other's down from its highest. They
-// meet if the steps that both take add up to the distance between those two bytes:
+// overlap if the steps that both take add up to the distance between those two bytes:
 //
 //   sum of stride[i] * n[i] + s == distance,   for some n[i] <= steps[i] and s <= slack
 //
@@ -40,7 +40,8 @@ static void add_terms(Sum *sum, const halide_buffer_t *buffer) {
 
 static uint64_t gcd(uint64_t a, uint64_t b) { return b ? gcd(b, a % b) : a; }
 
-// Joins the terms that leave no gap between them. Two views of one image keep a term a dimension.
+// Joins the terms that leave no gap between them. For two views of one image, that leaves one term
+// for each dimension.
 static void simplify(Sum *sum) {
   int kept = 0;
   for (int i = 0; i < sum->count; i++) {
@@ -73,7 +74,7 @@ static bool covers(const Sum *sum, int count, uint64_t distance) {
   return false;
 }
 
-// For two whose ranges cross.
+// For two buffers whose address ranges intersect.
 static bool share_a_byte(const weft_footprint *a, const weft_footprint *b) {
   Sum sum;
   sum.count = 0;

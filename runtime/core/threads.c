@@ -2,8 +2,9 @@
 //
 // A parallel loop takes a slot in a fixed table and sets its bit in `open`; no lock is held. Its
 // indices are cut into one range for each thread. A thread works through its own range, so that it
-// meets neighbouring rows, and the same rows as in the last loop, and then takes from the others'.
-// The caller works too, so a loop finishes even if no worker ever comes: nesting cannot deadlock.
+// touches neighbouring rows, and the same rows as in the last loop, and then takes from the
+// others'. The caller works too, so a loop finishes even if no worker ever comes: nesting cannot
+// deadlock.
 #include "runtime/core/internal.h"
 
 #include <limits.h>
@@ -45,7 +46,7 @@ static struct {
   _Alignas(64) _Atomic uint64_t taken;
   _Atomic uint64_t serial;
   _Alignas(64) _Atomic int sleepers;
-  _Atomic int alarm;                // Sleepers wait for this to change.
+  _Atomic int wakeups;              // Sleepers wait for this to change.
   _Alignas(64) _Atomic int running; // Threads that a loop can use, with its caller. 0: not started.
   _Atomic int epoch;                // Workers beyond `running` wait for this to change.
   _Atomic bool stopping;
@@ -82,8 +83,8 @@ static void wake(_Atomic int *word, int count) {
 // Each woken worker wakes two more, which is quicker for the caller than waking them all.
 static void wake_helpers(int count) {
   if (!pool.sleepers) return;
-  pool.alarm++;
-  wake(&pool.alarm, count);
+  pool.wakeups++;
+  wake(&pool.wakeups, count);
 }
 
 typedef struct Spin {
@@ -107,8 +108,8 @@ static bool spin(Spin *state) {
 
 static uint64_t bit_of(const Loop *loop) { return (uint64_t)1 << (loop - pool.loops); }
 
-// Runs tasks until none is left to claim. A thread that is only filling time passes the count that
-// it waits for as `awaited`, and leaves when that is 0.
+// Runs tasks until none is left to claim. A thread that helps while it waits for its own loop
+// passes that loop's count of helpers as `awaited`, and leaves when the count is 0.
 static void work_on(Loop *loop, int home, const _Atomic int *awaited) {
   for (int visited = 0; visited < loop->range_count; visited++) {
     Range *range = &loop->ranges[(home + visited) % loop->range_count];
@@ -153,8 +154,8 @@ static void *run_worker(void *argument) {
       idle = (Spin){0};
     } else if (!spin(&idle)) {
       pool.sleepers++;
-      int alarm = pool.alarm;
-      if (!pool.open && pool.epoch == epoch) sleep_while(&pool.alarm, alarm);
+      int wakeups = pool.wakeups;
+      if (!pool.open && pool.epoch == epoch) sleep_while(&pool.wakeups, wakeups);
       pool.sleepers--;
       if (pool.open) wake_helpers(2);
       idle = (Spin){0};
@@ -162,7 +163,7 @@ static void *run_worker(void *argument) {
   }
 }
 
-// Meanwhile helps with newer loops, as those nested in this one's last tasks are.
+// While it waits, it helps with newer loops, such as those nested in this loop's last tasks.
 static void wait_for_helpers(Loop *loop) {
   Spin idle = {0};
   for (int helpers = 0; (helpers = loop->helpers);) {
@@ -192,9 +193,9 @@ static int wanted_threads(void) {
 
 static void announce_change(void) {
   pool.epoch++;
-  pool.alarm++;
+  pool.wakeups++;
   wake(&pool.epoch, INT_MAX);
-  wake(&pool.alarm, INT_MAX);
+  wake(&pool.wakeups, INT_MAX);
 }
 
 // The child has none of the parent's other threads.

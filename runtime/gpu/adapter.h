@@ -35,7 +35,7 @@ typedef struct weft_gpu_link {
 
   // Zero until `open` sets them.
   weft_gpu_device *device;
-  uint64_t stream; // Names the order that this link's work joins. 0 will do if there is only one.
+  uint64_t stream; // The one that this link's work goes on. May be 0 if there is only one.
   bool capturing;  // Work is recorded for the caller to replay, so its scratch must live on.
   bool sole_user;  // During `free`: no other stream has used the block.
   void *own[3];    // For the adapter.
@@ -70,9 +70,9 @@ struct weft_gpu_adapter {
   bool (*open)(weft_gpu_link *link, bool create);
   void (*close)(weft_gpu_link *link);
 
-  // Prepares a module's kernels: once for each device, and never two at once. Fails, naming the
-  // lack, if the device cannot run them. A program is not null, and must not point into the module,
-  // which may be unmapped before `unload`. That is called after a `wait`.
+  // Prepares a module's kernels: once for each device, and never two at once. Fails, saying what is
+  // missing, if the device cannot run them. A program is not null, and must not point into the
+  // module, which may be unmapped before `unload`. That is called after a `wait`.
   bool (*load)(weft_gpu_link *link, const weft_gpu_module *module, void **program);
   void (*unload)(weft_gpu_link *link, void *program);
 
@@ -113,10 +113,10 @@ struct weft_gpu_adapter {
   // that no buffer owns. If `buffers_remain`, their memory must stay valid. `close` follows.
   void (*release)(weft_gpu_link *link, bool buffers_remain);
 
-  // For the doctor. `survey` needs no open link: it loads the driver, appends a line about it to
+  // For the doctor. `enumerate` needs no open link: it loads the driver, appends a line about it to
   // `text`, and counts devices. `describe` appends lines about an open device (its name on the
   // first, limits after) and writes the target features to use for it, as in "vulkan".
-  bool (*survey)(weft_gpu_link *link, char *text, size_t size, int *device_count);
+  bool (*enumerate)(weft_gpu_link *link, char *text, size_t size, int *device_count);
   void (*describe)(weft_gpu_link *link, char *text, size_t size, char features[64]);
 
   // Its one kernel stores the low 32 bits of slot WEFT_SLOT_FIRST + 1 at the address in slot

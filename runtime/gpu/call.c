@@ -31,7 +31,7 @@ static bool is_profiled(const weft_gpu_call *call) {
   return call->module->flags & WEFT_FLAG_PROFILE;
 }
 
-// Runs one launch alone, which times it and pins a fault on it.
+// Runs one launch alone, so that its time and any fault are its own.
 static int run_watched(weft_gpu_call *call, const weft_launch *launch) {
   weft_gpu_link *link = &call->link;
   const weft_gpu_adapter *adapter = link->adapter;
@@ -143,14 +143,14 @@ WEFT_PUBLIC int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *na
   return 0;
 }
 
-static void bury(Held *held) {
+static void mark_dead(Held *held) {
   if (held->row && !held->dead) weft_profile_memory(held->row, -held->bytes);
   held->dead = true;
 }
 
 WEFT_PUBLIC void weft_gpu_return(weft_gpu_call *call, uint64_t address) {
   for (int i = 0; i < call->held.count; i++)
-    if (call->held.items[i].address == address) bury(&call->held.items[i]);
+    if (call->held.items[i].address == address) mark_dead(&call->held.items[i]);
 }
 
 WEFT_PUBLIC int weft_gpu_launch_spilled(weft_gpu_call *call, int32_t kernel, int64_t blocks_x,
@@ -232,7 +232,8 @@ static int finish_status(weft_gpu_call *call, int code) {
   if (!code)
     code = copy_bytes(call, WEFT_DOWNLOAD, call->status, (uintptr_t)&status, sizeof status,
                       "the status word");
-  // Launches that may still write it are on this stream, which need not be the block's own.
+  // After a failure, launches may still write the status word. They are on this stream, which need
+  // not be the one that the pool knows for the word's block.
   if (code && call->open && !call->link.capturing) call->link.adapter->wait(&call->link);
   if (code || status) drop_status(call);
   if (code || !status) return code;
@@ -253,7 +254,7 @@ WEFT_PUBLIC int weft_gpu_end(weft_gpu_call *call) {
   bool held_any = call->held.count;
   while (call->held.count) {
     Held *held = &call->held.items[--call->held.count];
-    bury(held);
+    mark_dead(held);
     weft_pool_return(link, held->address);
   }
   if (held_any && call->open && !halide_can_reuse_device_allocations(link->user_context) &&

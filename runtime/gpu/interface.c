@@ -174,7 +174,7 @@ WEFT_PUBLIC int weft_table_wrap(weft_adapter_ref adapter, void *user_context,
     bool ok = adapter->wrap(&link, handle, offset, weft_buffer_span(buffer), &address);
     if ((code = close_link(&link, ok, FAILED, "wrap a buffer"))) return code;
   }
-  weft_pool_doubt(adapter, address);
+  weft_pool_invalidate(adapter, address);
   buffer->device = address;
   buffer->device_interface = adapter->interface();
   return 0;

@@ -15,7 +15,7 @@ typedef struct weft_block {
   uint64_t handle; // The `device` field of the buffer that owns it, or 0.
   int64_t bytes;
   bool idle;
-  bool many_streams; // No one stream's order covers its uses, so it cannot be given out again.
+  bool many_streams; // Several streams have used it, so it cannot be reused without a wait.
   bool captured;     // Scratch that a caller's graph may use at any later time.
   struct weft_block *next;
 } weft_block;
@@ -255,7 +255,7 @@ WEFT_INTERNAL bool weft_pool_check(weft_gpu_link *link, const halide_buffer_t *b
   return true;
 }
 
-WEFT_INTERNAL void weft_pool_doubt(const weft_gpu_adapter *adapter, uint64_t address) {
+WEFT_INTERNAL void weft_pool_invalidate(const weft_gpu_adapter *adapter, uint64_t address) {
   for (weft_gpu_shared *pool = weft_link_all_devices(); pool; pool = pool->next) {
     if (pool->adapter != adapter) continue;
     pthread_mutex_lock(&pool->lock);

@@ -21,7 +21,7 @@ typedef struct weft_gpu_shared {
   int64_t used_bytes, peak_bytes;
   struct weft_range {
     uint64_t begin, end;
-  } accepted[WEFT_ACCEPTED_RANGES]; // Other people's memory that has passed the adapter's check.
+  } accepted[WEFT_ACCEPTED_RANGES]; // Callers' memory that has passed the adapter's check.
   unsigned accepted_count;
   weft_gpu_call *idle_calls;
 
@@ -60,7 +60,7 @@ void weft_pool_return_buffer(const weft_gpu_adapter *adapter, halide_buffer_t *b
 // Whether this link's work may touch all of a buffer's device memory.
 bool weft_pool_check(weft_gpu_link *link, const halide_buffer_t *buffer);
 // Has the next check ask the driver again about memory at this address.
-void weft_pool_doubt(const weft_gpu_adapter *adapter, uint64_t address);
+void weft_pool_invalidate(const weft_gpu_adapter *adapter, uint64_t address);
 
 // Frees the blocks that nothing uses, and with `captured` those that only a caller's graph may.
 bool weft_pool_empty(weft_gpu_link *link, bool captured);

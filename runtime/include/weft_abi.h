@@ -11,7 +11,7 @@
 struct halide_buffer_t;
 struct halide_filter_metadata_t;
 
-// ---- Entry checks. They are tables for the runtime to walk, since that compiles to no code.
+// ---- Entry checks. The runtime walks tables, so that a pipeline needs little code for them.
 
 // What a pipeline does with one argument. Scalars and the user context have no bits.
 enum {

@@ -51,7 +51,7 @@ WEFT_PUBLIC int64_t weft_stays_cached(int64_t bytes) {
     // This is what one core can reach, where sysconf may give the sum for all of them.
     int64_t cache = weft_read_number("/sys/devices/system/cpu/cpu0/cache/index3/size", 0) >> 10;
     if (cache <= 0) cache = USUAL_MB;
-    // The inputs want their share.
+    // Half of the cache is left for the inputs.
     int64_t limit = weft_setting("WEFT_STREAM_MB", cache / 2 > LEAST_MB ? cache / 2 : LEAST_MB);
     known = 1 + (limit < 0 ? 0 : limit < INT32_MAX ? limit : INT32_MAX);
   }

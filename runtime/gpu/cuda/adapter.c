@@ -19,7 +19,7 @@ static bool allocate(weft_gpu_link *link, int64_t bytes, uint64_t *address) {
 // now, so its work is waited for through the context.
 static bool free_block(weft_gpu_link *link, uint64_t address) {
   CUresult waited = 0;
-  if (!link->capturing) // Then the block is one that was never used.
+  if (!link->capturing) // During a capture, only blocks that were never used are freed.
     waited = link->sole_user ? weft_cuda.cuStreamSynchronize(weft_cuda_stream(link))
                              : weft_cuda.cuCtxSynchronize();
   CUresult freed = weft_cuda.cuMemFree_v2(address);
@@ -139,7 +139,7 @@ static const weft_gpu_adapter adapter = {
     .time = weft_cuda_time,
     .wait = wait_for_stream,
     .release = weft_cuda_release,
-    .survey = weft_cuda_survey,
+    .enumerate = weft_cuda_enumerate,
     .describe = describe,
     .self_test = &self_test,
 };

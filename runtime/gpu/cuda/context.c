@@ -10,7 +10,7 @@
 
 enum { MAX_DEVICES = 64, LEAST_SHARED_BYTES = 48 << 10 };
 
-// The `id` of a record whose context is gone, with all that the record's pool and modules refer to.
+// The `id` of a record whose context was destroyed, and with it the record's memory and modules.
 #define LOST UINT64_MAX
 
 // What closing a link must undo.
@@ -202,7 +202,7 @@ static bool measure_device(weft_gpu_link *link, weft_cuda_context *record) {
                    record->handle))
       return false;
   for (int d = 0; d < 3; d++) record->device.max_blocks[d] = grid[d];
-  // A device that has no more to opt in to may answer 0.
+  // A device with no opt-in shared memory beyond the default may answer 0.
   if (record->shared_bytes < LEAST_SHARED_BYTES) record->shared_bytes = LEAST_SHARED_BYTES;
   record->device.memory_bytes = (int64_t)bytes;
   return true;
@@ -221,18 +221,18 @@ static bool find_allocation_id(weft_gpu_link *link, CUdeviceptr address, unsigne
                    &(CUpointer_attribute){CU_POINTER_ATTRIBUTE_BUFFER_ID}, &(void *){id}, address);
 }
 
-static bool add_witness(weft_gpu_link *link, weft_cuda_context *record) {
-  if (!WEFT_CUDA(link, cuMemAlloc_v2, &record->witness, 1)) return false;
-  if (find_allocation_id(link, record->witness, &record->witness_id)) return true;
-  weft_cuda.cuMemFree_v2(record->witness);
+static bool add_sentinel(weft_gpu_link *link, weft_cuda_context *record) {
+  if (!WEFT_CUDA(link, cuMemAlloc_v2, &record->sentinel, 1)) return false;
+  if (find_allocation_id(link, record->sentinel, &record->sentinel_id)) return true;
+  weft_cuda.cuMemFree_v2(record->sentinel);
   return false;
 }
 
 // Clears `*record` if it is of an earlier context with the same handle.
-static bool check_witness(weft_gpu_link *link, weft_cuda_context **record) {
+static bool check_sentinel(weft_gpu_link *link, weft_cuda_context **record) {
   unsigned long long id = 0;
-  if (!find_allocation_id(link, (*record)->witness, &id)) return false;
-  if (id == (*record)->witness_id) return true;
+  if (!find_allocation_id(link, (*record)->sentinel, &id)) return false;
+  if (id == (*record)->sentinel_id) return true;
   (*record)->id = LOST;
   *record = NULL;
   return true;
@@ -255,7 +255,7 @@ static weft_cuda_context *add_record(weft_gpu_link *link, uint64_t id) {
     record->next = cuda.contexts;
     cuda.contexts = record;
   }
-  if (!measure_device(link, record) || (!weft_cuda.cuCtxGetId && !add_witness(link, record)))
+  if (!measure_device(link, record) || (!weft_cuda.cuCtxGetId && !add_sentinel(link, record)))
     return NULL;
   record->id = id;
   return record;
@@ -272,14 +272,14 @@ static bool find_stream(weft_gpu_link *link, CUcontext context) {
   cuuint64_t capture = 0;
   if (!WEFT_CUDA(link, cuStreamGetCaptureInfo, stream, &status, &capture)) return false;
   link->capturing = status != 0;
-  // The handle 2 is a different stream in each thread.
+  // The handle 2, CU_STREAM_PER_THREAD, is a different stream in each thread.
   unsigned long long id = (uintptr_t)stream == 2 ? (uintptr_t)pthread_self() : (uintptr_t)stream;
   if (!link->capturing) {
     if (weft_cuda.cuStreamGetId && !WEFT_CUDA(link, cuStreamGetId, stream, &id)) return false;
     link->stream = id + 1;
     return true;
   }
-  // A capture is an order of its own, since its graph may later run on any stream.
+  // A capture counts as a stream of its own, since its graph may later run on any stream.
   link->stream = (((capture + 1) * 0x9E3779B97F4A7C15U) ^ id) | ((uint64_t)1 << 63);
   // Loading and allocating are harmless to the capture, but the usual mode forbids them.
   CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -303,7 +303,7 @@ static bool enter(weft_gpu_link *link, CUcontext context, bool create) {
   // First, since a new record may allocate, which a capture must be told to allow.
   if (!find_stream(link, context)) return false;
   weft_cuda_context *record = find_record(id + 1);
-  if (record && !weft_cuda.cuCtxGetId && !check_witness(link, &record)) return false;
+  if (record && !weft_cuda.cuCtxGetId && !check_sentinel(link, &record)) return false;
   if (!record) {
     pthread_mutex_lock(&cuda.lock);
     record = add_record(link, id + 1);
@@ -328,7 +328,7 @@ __attribute__((weak)) void halide_cuda_run(void);
 WEFT_INTERNAL void weft_cuda_release(weft_gpu_link *link, bool buffers_remain) {
   // Halide would go on using the modules that it has loaded in the context.
   if (buffers_remain || halide_cuda_run) return;
-  if (!weft_cuda.cuCtxGetId) weft_cuda.cuMemFree_v2(((weft_cuda_context *)link->device)->witness);
+  if (!weft_cuda.cuCtxGetId) weft_cuda.cuMemFree_v2(((weft_cuda_context *)link->device)->sentinel);
   must_undo(link, RELEASE_PRIMARY);
 }
 

@@ -14,7 +14,7 @@ extern __attribute__((visibility("hidden"))) weft_cuda_driver weft_cuda;
 
 bool weft_cuda_start(weft_gpu_link *link);
 bool weft_cuda_started(void);
-bool weft_cuda_survey(weft_gpu_link *link, char *text, size_t size, int *device_count);
+bool weft_cuda_enumerate(weft_gpu_link *link, char *text, size_t size, int *device_count);
 
 // Puts the call, its result and the likely cause in link->why, and returns false.
 bool weft_cuda_fail(weft_gpu_link *link, const char *call, CUresult result);
@@ -24,7 +24,7 @@ static inline bool weft_cuda_check(weft_gpu_link *link, const char *call, CUresu
 }
 #define WEFT_CUDA(link, name, ...) weft_cuda_check(link, #name, weft_cuda.name(__VA_ARGS__))
 
-// Between these two, a thread speaks up if the call takes too long.
+// Between these two, a watchdog thread prints a warning if the driver's call takes too long.
 typedef struct weft_cuda_watch {
   void *user_context;
   const char *call, *subject, *advice;
@@ -47,9 +47,10 @@ typedef struct weft_cuda_context {
   int shared_bytes, max_threads, multiprocessors;
   struct weft_cuda_context *next;
   // Before CUDA 12, `id` comes from the context's handle, which a reset keeps and a new context may
-  // reuse. Allocations' numbers are never reused, so a small one shows that it is the same context.
-  CUdeviceptr witness;
-  unsigned long long witness_id;
+  // reuse. Allocations' numbers are never reused, so a one-byte allocation that keeps its number
+  // shows that it is the same context.
+  CUdeviceptr sentinel;
+  unsigned long long sentinel_id;
 } weft_cuda_context;
 
 static inline CUstream weft_cuda_stream(const weft_gpu_link *link) { return link->own[0]; }

@@ -164,8 +164,8 @@ WEFT_INTERNAL bool weft_cuda_start(weft_gpu_link *link) {
   return ok;
 }
 
-WEFT_INTERNAL bool weft_cuda_survey(weft_gpu_link *link, char *text, size_t size,
-                                    int *device_count) {
+WEFT_INTERNAL bool weft_cuda_enumerate(weft_gpu_link *link, char *text, size_t size,
+                                       int *device_count) {
   int version = 0;
   if (!weft_cuda_start(link) || !WEFT_CUDA(link, cuDriverGetVersion, &version) ||
       !WEFT_CUDA(link, cuDeviceGetCount, device_count))

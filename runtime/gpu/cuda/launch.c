@@ -1,6 +1,6 @@
 // Loads a pipeline's kernels and launches them.
 //
-// A run of several launches that comes a second time, on the same stream, becomes a graph, which
+// When a sequence of several launches repeats on the same stream, it becomes a graph, which
 // the driver starts in one step. From then on only the nodes whose grid or parameters have changed
 // are patched. Graphs are only a cache: if one cannot be had, the launches go one by one.
 #include "runtime/gpu/cuda/cuda.h"
@@ -34,7 +34,8 @@ typedef struct Program {
   CUfunction functions[];
 } Program;
 
-// Uncovers what the PTX has for a device of this capability; see WEFT_PTX_BELOW.
+// Switches lines that the device is too old for to their fallbacks, by blanking each up to the
+// colon after WEFT_PTX_BELOW. The compiler has checked that every such line has that form.
 static void adapt_ptx(char *ptx, int capability) {
   for (char *mark = ptx; (mark = strstr(mark, WEFT_PTX_BELOW));) {
     if (capability >= strtol(mark + strlen(WEFT_PTX_BELOW), &mark, 10)) continue;

@@ -144,7 +144,7 @@ WEFT_PUBLIC const weft_gpu_adapter *weft_vulkan_adapter(void) {
       .time = time_launch,
       .wait = wait_for_all,
       .release = weft_vk_release,
-      .survey = weft_vk_survey,
+      .enumerate = weft_vk_enumerate,
       .describe = describe,
       .self_test = &weft_vk_self_test,
   };

@@ -158,7 +158,7 @@ static bool join_given(weft_gpu_link *link, bool create, const weft_vk_context *
   weft_vk_device *device = NULL;
   each_device(device) {
     if (!device->vk.handle || device->context.device != given->device) continue;
-    // Only the order of one queue keeps the uses of a block apart.
+    // Blocks are reused without a wait, which is safe only while all work goes on one queue.
     if (device->context.queue == given->queue) return join(link, device);
     return weft_gpu_fail(link, "it came with another queue before");
   }
@@ -183,7 +183,7 @@ static bool open_given(weft_gpu_link *link, bool create) {
   return good;
 }
 
-// ---- Either
+// ---- Both kinds of device
 
 WEFT_INTERNAL bool weft_vk_open(weft_gpu_link *link, bool create) {
   return link->ordinal < 0 && is_hooked() ? open_given(link, create) : open_own(link, create);
@@ -216,7 +216,8 @@ WEFT_INTERNAL void weft_vk_unwrap(uint64_t address) {
   }
 }
 
-WEFT_INTERNAL bool weft_vk_survey(weft_gpu_link *link, char *text, size_t size, int *device_count) {
+WEFT_INTERNAL bool weft_vk_enumerate(weft_gpu_link *link, char *text, size_t size,
+                                     int *device_count) {
   pthread_mutex_lock(&state.lock);
   bool good = state.instance.handle || weft_vk_open_instance(link, &state.instance);
   uint32_t version = state.instance.version;

@@ -1,11 +1,11 @@
 // Copies to, from and within a device. They gather in one batch until something must follow them.
-// Host memory goes through two staging blocks in turn, so both sides can work at once.
+// Host memory goes through two staging buffers in turn, so both sides can work at once.
 #include "runtime/gpu/vulkan/device.h"
 
 #include <string.h>
 
 enum {
-  STAGE_BYTES = 4 << 20,
+  STAGING_BYTES = 4 << 20,
   REGIONS = 128,   // In one command.
   SMALL_GAP = 256, // Between rows: quicker to download than to skip.
 };
@@ -58,58 +58,59 @@ WEFT_INTERNAL bool weft_vk_send_copies(weft_gpu_link *link) {
   weft_vk_batch *batch = vk->copying;
   if (!batch) return true;
   vk->copying = NULL;
-  weft_vk_stage *stage = &vk->stages[vk->stage];
+  weft_vk_staging *staging = &vk->staging[vk->current_staging];
   // The program may have mapped a buffer that it wrapped.
-  if (stage->download_count || weft_vk_device_of(link)->wrapped)
+  if (staging->download_count || weft_vk_device_of(link)->wrapped)
     weft_vk_barrier(vk, batch, VK_PIPELINE_STAGE_TRANSFER_BIT, VK_PIPELINE_STAGE_HOST_BIT);
   bool sent = weft_vk_end(link, batch) && weft_vk_send(link, batch);
-  stage->serial = vk->submitted;
-  if (!sent) stage->download_count = 0;
+  staging->serial = vk->submitted;
+  if (!sent) staging->download_count = 0;
   vk->losses += !sent;
   return sent;
 }
 
 // ---- Staging
 
-static bool empty_stage(weft_gpu_link *link, weft_vk_stage *stage) {
-  bool finished = !stage->used || weft_vk_finish(link, stage->serial);
-  for (int i = 0; finished && i < stage->download_count; i++) copy_on_host(&stage->downloads[i]);
-  weft_vk(link)->losses += !finished && stage->download_count;
-  stage->download_count = 0;
-  if (finished) stage->used = 0; // Otherwise the device may still be working there.
+static bool empty_staging(weft_gpu_link *link, weft_vk_staging *staging) {
+  bool finished = !staging->used || weft_vk_finish(link, staging->serial);
+  for (int i = 0; finished && i < staging->download_count; i++)
+    copy_on_host(&staging->downloads[i]);
+  weft_vk(link)->losses += !finished && staging->download_count;
+  staging->download_count = 0;
+  if (finished) staging->used = 0; // Otherwise the device may still be working there.
   return finished;
 }
 
 WEFT_INTERNAL bool weft_vk_finish_copies(weft_gpu_link *link) {
   weft_vk_session *vk = weft_vk(link);
   bool good = weft_vk_send_copies(link);
-  good &= empty_stage(link, &vk->stages[!vk->stage]);
-  good &= empty_stage(link, &vk->stages[vk->stage]);
+  good &= empty_staging(link, &vk->staging[!vk->current_staging]);
+  good &= empty_staging(link, &vk->staging[vk->current_staging]);
   return good;
 }
 
-// A stage with at least this much room. Null on failure.
-static weft_vk_stage *open_stage(weft_gpu_link *link, int64_t bytes) {
+// A staging buffer with at least this much room. Null on failure.
+static weft_vk_staging *open_staging(weft_gpu_link *link, int64_t bytes) {
   weft_vk_session *vk = weft_vk(link);
-  weft_vk_stage *stage = &vk->stages[vk->stage];
-  if (stage->used + bytes > STAGE_BYTES || stage->download_count == WEFT_VK_MOST_DOWNLOADS) {
+  weft_vk_staging *staging = &vk->staging[vk->current_staging];
+  if (staging->used + bytes > STAGING_BYTES || staging->download_count == WEFT_VK_MOST_DOWNLOADS) {
     if (!weft_vk_send_copies(link)) return NULL;
-    vk->stage = !vk->stage;
-    stage = &vk->stages[vk->stage];
-    if (!empty_stage(link, stage)) return NULL;
+    vk->current_staging = !vk->current_staging;
+    staging = &vk->staging[vk->current_staging];
+    if (!empty_staging(link, staging)) return NULL;
   }
-  if (!stage->place.address &&
-      !weft_vk_allocate(link, WEFT_VK_HEAP_STAGING, STAGE_BYTES, &stage->place))
+  if (!staging->place.address &&
+      !weft_vk_allocate(link, WEFT_VK_HEAP_STAGING, STAGING_BYTES, &staging->place))
     return NULL;
-  return stage;
+  return staging;
 }
 
-// `piece` fits the stage with its rows `pitch` apart there.
-static bool copy_piece(weft_gpu_link *link, weft_direction direction, weft_vk_stage *stage,
+// `piece` fits the staging buffer with its rows `pitch` apart there.
+static bool copy_piece(weft_gpu_link *link, weft_direction direction, weft_vk_staging *staging,
                        weft_rows piece, int64_t pitch) {
   bool upload = direction == WEFT_UPLOAD;
-  uint64_t on_host = (uintptr_t)(stage->place.host + stage->used);
-  uint64_t on_device = stage->place.address + (uint64_t)stage->used;
+  uint64_t on_host = (uintptr_t)(staging->place.host + staging->used);
+  uint64_t on_device = staging->place.address + (uint64_t)staging->used;
   weft_rows in = piece, out = piece;
   in.target = upload ? on_host : on_device;
   out.source = upload ? on_device : on_host;
@@ -121,26 +122,26 @@ static bool copy_piece(weft_gpu_link *link, weft_direction direction, weft_vk_st
     transfer.rows = 1;
   }
   if (!record(link, direction, transfer)) return false;
-  stage->used += (span(&piece, pitch) + 63) & ~63;
+  staging->used += (span(&piece, pitch) + 63) & ~63;
   if (upload) {
     copy_on_host(&in);
   } else {
-    stage->downloads[stage->download_count++] = out;
+    staging->downloads[staging->download_count++] = out;
   }
   return true;
 }
 
-// No row is longer than a stage.
+// No row is longer than a staging buffer.
 static bool copy_rows(weft_gpu_link *link, weft_direction direction, weft_rows rest) {
   bool with_gaps =
       direction == WEFT_DOWNLOAD && rest.rows > 1 && rest.source_pitch - rest.bytes <= SMALL_GAP;
   int64_t pitch = with_gaps ? rest.source_pitch : rest.bytes;
   while (rest.rows) {
-    weft_vk_stage *stage = open_stage(link, rest.bytes);
-    if (!stage) return false;
+    weft_vk_staging *staging = open_staging(link, rest.bytes);
+    if (!staging) return false;
     weft_rows piece = rest;
-    piece.rows = least(rest.rows, ((STAGE_BYTES - stage->used - rest.bytes) / pitch) + 1);
-    if (!copy_piece(link, direction, stage, piece, pitch)) return false;
+    piece.rows = least(rest.rows, ((STAGING_BYTES - staging->used - rest.bytes) / pitch) + 1);
+    if (!copy_piece(link, direction, staging, piece, pitch)) return false;
     rest.source += piece.rows * rest.source_pitch;
     rest.target += piece.rows * rest.target_pitch;
     rest.rows -= piece.rows;
@@ -152,11 +153,11 @@ WEFT_INTERNAL bool weft_vk_copy(weft_gpu_link *link, weft_direction direction,
                                 const weft_rows *rows) {
   if (rows->bytes <= 0 || rows->rows <= 0) return true;
   if (direction == WEFT_ON_DEVICE) return record(link, direction, *rows);
-  for (int64_t at = 0; at < rows->bytes; at += STAGE_BYTES) {
+  for (int64_t at = 0; at < rows->bytes; at += STAGING_BYTES) {
     weft_rows column = *rows;
     column.source += at;
     column.target += at;
-    column.bytes = least(rows->bytes - at, STAGE_BYTES);
+    column.bytes = least(rows->bytes - at, STAGING_BYTES);
     if (copy_rows(link, direction, column)) continue;
     // The caller may now free its memory, so nothing may be left to write there.
     weft_gpu_link quiet = *link;

@@ -94,14 +94,14 @@ typedef struct weft_vk_batch {
   weft_vk_place parameters;
 } weft_vk_batch;
 
-// Half of the staging memory: the host works on one while the device works on the other.
-typedef struct weft_vk_stage {
+// One of two staging buffers: the host works on one while the device works on the other.
+typedef struct weft_vk_staging {
   weft_vk_place place;
   int64_t used;
   uint64_t serial;
   int download_count;
   weft_rows downloads[WEFT_VK_MOST_DOWNLOADS]; // From here, once `serial` is reached.
-} weft_vk_stage;
+} weft_vk_staging;
 
 // All that halide_device_release destroys.
 typedef struct weft_vk_session {
@@ -131,15 +131,15 @@ typedef struct weft_vk_session {
   weft_vk_batch *copying; // Still being recorded, or null.
   weft_direction last_direction;
   uintptr_t losses; // How often a failure has dropped copies, which may have been any link's.
-  int stage;
-  weft_vk_stage stages[2];
+  int current_staging;
+  weft_vk_staging staging[2];
 } weft_vk_session;
 
 typedef struct weft_vk_device {
   weft_gpu_device base;
   pthread_mutex_t lock; // Recursive, since a hook may pass on a device that it was lent.
   int links;
-  int loans;   // To the thread that holds the lock.
+  int loans;   // How often the lock's holder has acquired it without releasing it.
   int ordinal; // In the runtime's instance, or -1 for a device of the program's.
   uint64_t tag;
   weft_vk_context context;
@@ -192,7 +192,7 @@ bool weft_vk_open(weft_gpu_link *link, bool create);
 void weft_vk_close(weft_gpu_link *link);
 void weft_vk_release(weft_gpu_link *link, bool buffers_remain);
 void weft_vk_unwrap(uint64_t address);
-bool weft_vk_survey(weft_gpu_link *link, char *text, size_t size, int *device_count);
+bool weft_vk_enumerate(weft_gpu_link *link, char *text, size_t size, int *device_count);
 // Opens the runtime's own device and keeps it for this thread, until it is taken back.
 bool weft_vk_lend(weft_gpu_link *link, bool create);
 void weft_vk_take_back(VkDevice handle);
@@ -247,9 +247,9 @@ bool weft_vk_find_wrapped(const weft_vk_device *device, uint64_t address, int64_
 
 // ---- queue.c
 
-// Needs no lock.
+// Waits until the batch with that serial has finished. Needs no lock.
 bool weft_vk_await(weft_gpu_link *link, uint64_t serial);
-// Like that, and notes that it has happened.
+// Waits as weft_vk_await does, and updates `finished`.
 bool weft_vk_finish(weft_gpu_link *link, uint64_t serial);
 // Updates `finished` without waiting.
 bool weft_vk_poll(weft_gpu_link *link);
@@ -267,7 +267,7 @@ void weft_vk_forget_batches(weft_vk_session *vk);
 bool weft_vk_copy(weft_gpu_link *link, weft_direction direction, const weft_rows *rows);
 // Submits the copies that have been recorded.
 bool weft_vk_send_copies(weft_gpu_link *link);
-// Does that, and completes the downloads.
+// Submits them too, waits, and completes the downloads.
 bool weft_vk_finish_copies(weft_gpu_link *link);
 
 // ---- launch.c

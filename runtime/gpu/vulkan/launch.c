@@ -221,7 +221,8 @@ static void set_key(weft_vk_batch *batch, const Call *call) {
   }
 }
 
-// Only an idle one will do. Calls that follow each other without a wait soon have several copies.
+// An idle batch that was recorded for the same call. A batch that is running cannot be submitted,
+// so a call that repeats without a wait ends up with several.
 static weft_vk_batch *find_batch(weft_vk_session *vk, const Call *call) {
   for (weft_vk_batch *batch = vk->batches; batch < vk->batches + WEFT_VK_BATCHES; batch++)
     if (batch->serial <= vk->finished && has_key(batch, call)) return batch;
@@ -284,7 +285,7 @@ static int overflow_words(const weft_kernel *kernel) {
   return words > WEFT_VK_PUSH_WORDS ? words - WEFT_VK_DIRECT_WORDS : 0;
 }
 
-// What does not fit goes to `spare`, which is moved past it.
+// Passes slots as push constants. Those that do not fit go to `spare`, which is moved past them.
 static void push_slots(const weft_vk_device *device, const weft_vk_batch *batch,
                        const weft_kernel *kernel, const uint64_t *slots, weft_vk_place *spare) {
   const weft_vk_session *vk = &device->vk;

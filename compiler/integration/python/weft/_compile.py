@@ -105,14 +105,14 @@ def _write_entry(key: str, entry: Entry) -> None:
 
 
 def _dependencies(depfile: Path) -> list[str]:
-    """Undoes its escapes, and follows the links that stand for paths which it cannot spell."""
+    """A depfile's sources, unescaped. It lists a path that it cannot escape as a symbolic link."""
     rule = os.fsdecode(depfile.read_bytes()).partition("\n")[0].partition(":")[2]
     words = re.findall(r"(?:\\.|[^ \\])+", rule)
     names = [re.sub(r"[\\$](.)", r"\1", word) for word in words]
     return [os.readlink(depfile.parent / n) if n.startswith(depfile.name) else n for n in names]
 
 
-def _rivals(files: Iterable[str], folders: Sequence[str]) -> set[str]:
+def _shadowing_paths(files: Iterable[str], folders: Sequence[str]) -> set[str]:
     """The files that, if someone made them, might be imported in place of these."""
     places = {*folders, *map(os.path.dirname, files)}
     names = {os.path.relpath(file, folder) for file in files for folder in folders}
@@ -120,7 +120,7 @@ def _rivals(files: Iterable[str], folders: Sequence[str]) -> set[str]:
 
 
 def _run(command: list[str], text: str | None, folders: list[str]) -> tuple[Entry, bool]:
-    """Also says whether the sources stayed as they were meanwhile."""
+    """Runs the compiler. Also says whether no source changed while it ran."""
     with tempfile.TemporaryDirectory() as folder:
         # Text is compiled alone in its folder, so that it finds imports through -I only.
         Path(folder, TEXT_NAME).write_text(text or "", encoding="utf-8")
@@ -134,9 +134,9 @@ def _run(command: list[str], text: str | None, folders: list[str]) -> tuple[Entr
             warnings.warn(log, stacklevel=3)
         listed = _dependencies(Path(folder, "out.d"))
         files = [file for file in listed if os.path.isabs(file)]
-        sources = {file: _digest(file) for file in {*files, *_rivals(files, folders)}}
-        steady = not any(started < os.stat(file).st_ctime_ns for file in files)
-        return Entry(sources, Path(folder, "out.a").read_bytes()), steady
+        sources = {file: _digest(file) for file in {*files, *_shadowing_paths(files, folders)}}
+        unchanged = not any(started < os.stat(file).st_ctime_ns for file in files)
+        return Entry(sources, Path(folder, "out.a").read_bytes()), unchanged
 
 
 def compile(
@@ -180,8 +180,8 @@ def compile(
         return known[1]
     entry = _read_entry(key)
     if not entry or not _is_current(entry.sources):
-        entry, steady = _run(command, text, folders)
-        if not steady:
+        entry, unchanged = _run(command, text, folders)
+        if not unchanged:
             return Pipeline(entry.library)
         _write_entry(key, entry)
     _compiled[key] = entry.sources, Pipeline(entry.library)

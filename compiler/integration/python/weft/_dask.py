@@ -82,7 +82,7 @@ def _crop(place: tuple[slice, ...], block: Any) -> Any:
 
 
 class Call:
-    """A call on whole arrays, and the questions that cutting it up raises."""
+    """A call on whole arrays, with the bounds queries that split it into chunks."""
 
     def __init__(self, pipeline: Pipeline, values: list[Any], shapes: list[Shape | None]) -> None:
         self.pipeline = pipeline
@@ -216,7 +216,7 @@ class Call:
         raise self.refusal(reason)
 
     def pieces(self, i: int, box: Box) -> Iterator[tuple[Any, Any, Any]]:
-        """The key of each block that `box` meets, the part of it, and that part's place."""
+        """The key of each block that `box` overlaps, the overlap, and its place in `box`."""
         array, overlaps = self.inputs[i], []
         for chunks, extent, start, first in zip(
             array.chunks, *box, self.whole[i].origin, strict=True

@@ -23,9 +23,7 @@ python_package += shared_module(
   name_suffix: 'abi3.so',
   c_args: [python_headers, version_define],
   include_directories: root,
-  # Of the back ends it takes just the JIT. Its LLVM must not meet any other in the process.
-  link_args: ['-Wl,--gc-sections,--exclude-libs=ALL'],
-  dependencies: [backends, threads, cc.find_library('dl')],
+  dependencies: [llvm_jit, threads, cc.find_library('dl')],
   gnu_symbol_visibility: 'hidden',
   install: get_option('wheel'),
   install_dir: get_option('wheel') ? python.get_install_dir(subdir: 'weft') : '',
