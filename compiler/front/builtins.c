@@ -7,36 +7,36 @@
 
 // A builtin with no name here takes that of its operation.
 static const Builtin builtins[] = {
-    {NULL, FORM_FOLD, OP_MIN},
-    {NULL, FORM_FOLD, OP_MAX},
-    {NULL, FORM_NUMBER, OP_CLAMP},
-    {NULL, FORM_NUMBER, OP_ABS},
-    {NULL, FORM_NUMBER, OP_ABSD},
-    {NULL, FORM_INTEGER, OP_POPCOUNT},
-    {NULL, FORM_INTEGER, OP_CLZ},
-    {NULL, FORM_INTEGER, OP_CTZ},
-    {NULL, FORM_INTEGER, OP_SATURATING_ADD},
-    {NULL, FORM_INTEGER, OP_SATURATING_SUB},
-    {NULL, FORM_CONVERT, OP_SATURATING_CAST},
-    {NULL, FORM_CONVERT, OP_REINTERPRET},
-    {NULL, FORM_SELECT, OP_SELECT},
-    {NULL, FORM_MUX, OP_MUX},
-    {NULL, FORM_REQUIRE, OP_REQUIRE},
-    {"random_u32", FORM_RANDOM},
-    {"random_f32", FORM_RANDOM, OP_CAST},
-    {"reverse", FORM_REVERSE},
-    {"lanes", FORM_LANES},
-    {"sum", FORM_REDUCE, OP_ADD},
-    {"product", FORM_REDUCE, OP_MUL},
-    {"minimum", FORM_REDUCE, OP_MIN},
-    {"maximum", FORM_REDUCE, OP_MAX},
-    {"argmin", FORM_ARG_REDUCE, OP_MIN},
-    {"argmax", FORM_ARG_REDUCE, OP_MAX},
-    {NULL, FORM_BOUNDARY, OP_REPEAT_EDGE},
-    {NULL, FORM_BOUNDARY, OP_REPEAT_IMAGE},
-    {NULL, FORM_BOUNDARY, OP_MIRROR_IMAGE},
-    {NULL, FORM_BOUNDARY, OP_MIRROR_INTERIOR},
-    {"constant_exterior", FORM_BOUNDARY, OP_SELECT},
+    {NULL, BUILTIN_FOLD, OP_MIN},
+    {NULL, BUILTIN_FOLD, OP_MAX},
+    {NULL, BUILTIN_NUMBER, OP_CLAMP},
+    {NULL, BUILTIN_NUMBER, OP_ABS},
+    {NULL, BUILTIN_NUMBER, OP_ABSD},
+    {NULL, BUILTIN_INTEGER, OP_POPCOUNT},
+    {NULL, BUILTIN_INTEGER, OP_CLZ},
+    {NULL, BUILTIN_INTEGER, OP_CTZ},
+    {NULL, BUILTIN_INTEGER, OP_SATURATING_ADD},
+    {NULL, BUILTIN_INTEGER, OP_SATURATING_SUB},
+    {NULL, BUILTIN_CONVERT, OP_SATURATING_CAST},
+    {NULL, BUILTIN_CONVERT, OP_REINTERPRET},
+    {NULL, BUILTIN_SELECT, OP_SELECT},
+    {NULL, BUILTIN_MUX, OP_MUX},
+    {NULL, BUILTIN_REQUIRE, OP_REQUIRE},
+    {"random_u32", BUILTIN_RANDOM},
+    {"random_f32", BUILTIN_RANDOM, OP_CAST},
+    {"reverse", BUILTIN_REVERSE},
+    {"lanes", BUILTIN_LANES},
+    {"sum", BUILTIN_REDUCE, OP_ADD},
+    {"product", BUILTIN_REDUCE, OP_MUL},
+    {"minimum", BUILTIN_REDUCE, OP_MIN},
+    {"maximum", BUILTIN_REDUCE, OP_MAX},
+    {"argmin", BUILTIN_ARG_REDUCE, OP_MIN},
+    {"argmax", BUILTIN_ARG_REDUCE, OP_MAX},
+    {NULL, BUILTIN_BOUNDARY, OP_REPEAT_EDGE},
+    {NULL, BUILTIN_BOUNDARY, OP_REPEAT_IMAGE},
+    {NULL, BUILTIN_BOUNDARY, OP_MIRROR_IMAGE},
+    {NULL, BUILTIN_BOUNDARY, OP_MIRROR_INTERIOR},
+    {"constant_exterior", BUILTIN_BOUNDARY, OP_SELECT},
 };
 
 static void provide(Front *f, Scope *scope, const char *name, Value value) {
@@ -59,7 +59,7 @@ Scope *builtin_scope(Front *f) {
   for (Op op = 0; op < OP_COUNT; op++) {
     const OpInfo *info = op_info(op);
     if ((info->rule == RULE_FLOAT || info->rule == RULE_TEST) && (info->where & IN_SOURCE))
-      provide_builtin(f, scope, (Builtin){NULL, FORM_FLOAT, op});
+      provide_builtin(f, scope, (Builtin){NULL, BUILTIN_FLOAT, op});
   }
   provide(f, scope, "pi", value_real(M_PI));
   provide(f, scope, "inf", value_real(INFINITY));
@@ -199,25 +199,25 @@ static Value call_reverse(Front *f, Value range, Pos pos) {
 static void check_count(Front *f, const Builtin *b, const Node *call) {
   int least = 1, most = 1;
   switch (b->form) {
-  case FORM_FOLD:
-  case FORM_MUX: least = 2, most = INT_MAX; break;
-  case FORM_SELECT:
-  case FORM_RANDOM: most = INT_MAX; break;
-  case FORM_CONVERT: least = most = 2; break;
-  case FORM_REQUIRE: least = most = 3; break;
-  case FORM_NUMBER:
-  case FORM_INTEGER:
-  case FORM_FLOAT: least = most = op_info(b->op)->operands; break;
+  case BUILTIN_FOLD:
+  case BUILTIN_MUX: least = 2, most = INT_MAX; break;
+  case BUILTIN_SELECT:
+  case BUILTIN_RANDOM: most = INT_MAX; break;
+  case BUILTIN_CONVERT: least = most = 2; break;
+  case BUILTIN_REQUIRE: least = most = 3; break;
+  case BUILTIN_NUMBER:
+  case BUILTIN_INTEGER:
+  case BUILTIN_FLOAT: least = most = op_info(b->op)->operands; break;
   default: break;
   }
-  if (b->form == FORM_FOLD && call->list.count == 1 && call->list.items[0]->kind == NODE_OVER)
+  if (b->form == BUILTIN_FOLD && call->list.count == 1 && call->list.items[0]->kind == NODE_OVER)
     ir_error(f->ir, call->pos, "the reduction is called '%simum'", b->name);
   expect_arguments(f, call, b->name, least, most);
 }
 
 Value call_builtin(Front *f, const Builtin *b, const Node *call, Scope *scope) {
   check_count(f, b, call);
-  if (b->form == FORM_REDUCE || b->form == FORM_ARG_REDUCE)
+  if (b->form == BUILTIN_REDUCE || b->form == BUILTIN_ARG_REDUCE)
     return evaluate_reduction(f, b, call, scope);
   int count = call->list.count;
   Pos pos = call->pos;
@@ -225,23 +225,23 @@ Value call_builtin(Front *f, const Builtin *b, const Node *call, Scope *scope) {
   for (int i = 0; i < count; i++) args[i] = elaborate(f, call->list.items[i], scope);
 
   switch (b->form) {
-  case FORM_FOLD:
+  case BUILTIN_FOLD:
     for (int i = 1; i < count; i++)
       args[0] = apply_op(f, b->op, b->form, (Value[]){args[0], args[i]}, 2, b->name, pos);
     return args[0];
-  case FORM_CONVERT: {
+  case BUILTIN_CONVERT: {
     Type type = as_type(f, args[0], call->list.items[0]);
     return value_of(
         (b->op == OP_REINTERPRET ? reinterpret : saturating_cast)(f, type, args[1], pos));
   }
-  case FORM_SELECT: return call_select(f, call, args);
-  case FORM_MUX:
+  case BUILTIN_SELECT: return call_select(f, call, args);
+  case BUILTIN_MUX:
     return index_table(f, make_table(f, args + 1, count - 1, "mux", pos), args[0],
                        node_start(call->list.items[0]));
-  case FORM_REQUIRE: return call_require(f, call, args);
-  case FORM_RANDOM: return value_of(call_random(f, b->op == OP_CAST, args, count, pos));
-  case FORM_REVERSE: return call_reverse(f, args[0], pos);
-  case FORM_LANES:
+  case BUILTIN_REQUIRE: return call_require(f, call, args);
+  case BUILTIN_RANDOM: return value_of(call_random(f, b->op == OP_CAST, args, count, pos));
+  case BUILTIN_REVERSE: return call_reverse(f, args[0], pos);
+  case BUILTIN_LANES:
     if (!f->in_schedule)
       ir_error(f->ir, pos, "'lanes' belongs in a schedule: results may not depend on the target");
     return value_integer(

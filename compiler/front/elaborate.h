@@ -67,26 +67,26 @@ typedef struct Closure {
   bool once; // For a VALUE_DEFERRED: evaluate it at the first use only, and keep the value.
 } Closure;
 
-typedef enum Form {
-  FORM_NUMBER,  // `op` on operands brought to one type.
-  FORM_FOLD,    // Likewise, on two or more.
-  FORM_INTEGER, // ... an integer type.
-  FORM_FLOAT,   // ... a float type.
-  FORM_CONVERT,
-  FORM_SELECT,
-  FORM_MUX,
-  FORM_REQUIRE,
-  FORM_RANDOM, // Gives f32 if `op` is OP_CAST.
-  FORM_REVERSE,
-  FORM_LANES,
-  FORM_REDUCE,
-  FORM_ARG_REDUCE,
-  FORM_BOUNDARY, // OP_SELECT is constant_exterior.
-} Form;
+typedef enum BuiltinForm {
+  BUILTIN_NUMBER,  // `op` on operands brought to one type.
+  BUILTIN_FOLD,    // Likewise, on two or more.
+  BUILTIN_INTEGER, // ... an integer type.
+  BUILTIN_FLOAT,   // ... a float type.
+  BUILTIN_CONVERT,
+  BUILTIN_SELECT,
+  BUILTIN_MUX,
+  BUILTIN_REQUIRE,
+  BUILTIN_RANDOM, // Gives f32 if `op` is OP_CAST.
+  BUILTIN_REVERSE,
+  BUILTIN_LANES,
+  BUILTIN_REDUCE,
+  BUILTIN_ARG_REDUCE,
+  BUILTIN_BOUNDARY, // OP_SELECT is constant_exterior.
+} BuiltinForm;
 
 typedef struct Builtin {
   const char *name;
-  Form form;
+  BuiltinForm form;
   Op op;
 } Builtin;
 
@@ -260,7 +260,8 @@ bool is_float_value(Value v);
 Value apply_unary(Front *f, TokenKind op, Value a, Pos pos);
 Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos);
 // An operation of one of the first four forms.
-Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const char *what, Pos pos);
+Value apply_op(Front *f, Op op, BuiltinForm form, const Value *args, int count, const char *what,
+               Pos pos);
 
 // choices.c
 // Arms may be numbers, or tuples or tables of one shape. `op` is OP_SELECT or OP_MUX.

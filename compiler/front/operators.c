@@ -70,12 +70,12 @@ bool is_float_value(Value v) {
 
 static bool is_bool_value(Value v) { return v.kind == VALUE_EXPR && type_is_bool(v.expr->type); }
 
-static void check_operand(Front *f, Op op, Form form, Value v, const char *what, Pos pos) {
+static void check_operand(Front *f, Op op, BuiltinForm form, Value v, const char *what, Pos pos) {
   TypeRule rule = op_info(op)->rule;
   expect_number(f, v, pos);
   if (is_bool_value(v) && rule != RULE_BITS && rule != RULE_COMPARE)
     ir_error(f->ir, pos, "'%s' takes numbers, and a bool needs a cast, as in i32(...)", what);
-  if (form == FORM_INTEGER && is_float_value(v))
+  if (form == BUILTIN_INTEGER && is_float_value(v))
     ir_error(f->ir, pos, "'%s' takes integers, but this operand is %s%s", what,
              describe_value(f, v), op == OP_XOR ? "; for a power use pow(a, b)" : "");
 }
@@ -93,7 +93,7 @@ static Value shift(Front *f, Op op, Value a, Value count, Pos pos) {
   return value_of(build2(f, op, value, by, pos));
 }
 
-Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const char *what,
+Value apply_op(Front *f, Op op, BuiltinForm form, const Value *args, int count, const char *what,
                Pos pos) {
   // Bit counts and saturation depend on a width, so untyped constants get a type here.
   bool literals = op_info(op)->rule != RULE_INTEGER, any_float = false;
@@ -103,11 +103,11 @@ Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const c
     any_float |= is_float_value(args[i]);
   }
   if (op == OP_LERP) check_lerp_weight(f, args, pos);
-  if (literals && (any_float || form == FORM_FLOAT)) return fold_reals(f, op, args, count, pos);
+  if (literals && (any_float || form == BUILTIN_FLOAT)) return fold_reals(f, op, args, count, pos);
   if (literals) return fold_integers(f, op, args, count);
   if (op == OP_SHL || op == OP_SHR) return shift(f, op, args[0], args[1], pos);
 
-  Type type = form == FORM_FLOAT && !any_float
+  Type type = form == BUILTIN_FLOAT && !any_float
                   ? TYPE_F32
                   : arithmetic_type(common_type(f, args, count, what, pos));
   Expr typed[3] = {0};
@@ -116,12 +116,12 @@ Value apply_op(Front *f, Op op, Form form, const Value *args, int count, const c
 }
 
 Value apply_unary(Front *f, TokenKind op, Value a, Pos pos) {
-  if (op == TOKEN_MINUS) return apply_op(f, OP_NEG, FORM_NUMBER, &a, 1, "-", pos);
+  if (op == TOKEN_MINUS) return apply_op(f, OP_NEG, BUILTIN_NUMBER, &a, 1, "-", pos);
   if (op == TOKEN_BANG)
     as_condition(f, a, pos);
   else if (is_bool_value(a))
     ir_error(f->ir, pos, "'~' takes an integer; the opposite of a bool is '!'");
-  return apply_op(f, OP_NOT, FORM_INTEGER, &a, 1, token_spelling(op), pos);
+  return apply_op(f, OP_NOT, BUILTIN_INTEGER, &a, 1, token_spelling(op), pos);
 }
 
 static Value make_range(Front *f, Value a, Value b, Pos pos) {
@@ -134,15 +134,15 @@ static Value make_range(Front *f, Value a, Value b, Pos pos) {
 Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos) {
   static const struct {
     Op op;
-    Form form;
+    BuiltinForm form;
   } meanings[TOKEN_COUNT] = {
-      [TOKEN_OR_OR] = {OP_OR, FORM_INTEGER},
-      [TOKEN_AND_AND] = {OP_AND, FORM_INTEGER},
-      [TOKEN_OR] = {OP_OR, FORM_INTEGER},
-      [TOKEN_AND] = {OP_AND, FORM_INTEGER},
-      [TOKEN_XOR] = {OP_XOR, FORM_INTEGER},
-      [TOKEN_SHL] = {OP_SHL, FORM_INTEGER},
-      [TOKEN_SHR] = {OP_SHR, FORM_INTEGER},
+      [TOKEN_OR_OR] = {OP_OR, BUILTIN_INTEGER},
+      [TOKEN_AND_AND] = {OP_AND, BUILTIN_INTEGER},
+      [TOKEN_OR] = {OP_OR, BUILTIN_INTEGER},
+      [TOKEN_AND] = {OP_AND, BUILTIN_INTEGER},
+      [TOKEN_XOR] = {OP_XOR, BUILTIN_INTEGER},
+      [TOKEN_SHL] = {OP_SHL, BUILTIN_INTEGER},
+      [TOKEN_SHR] = {OP_SHR, BUILTIN_INTEGER},
       [TOKEN_EQ] = {OP_EQ},
       [TOKEN_NE] = {OP_NE},
       [TOKEN_LT] = {OP_LT},

@@ -37,7 +37,7 @@ typedef struct Reduction {
 } Reduction;
 
 static void choose_start(Front *f, Reduction *r) {
-  bool is_arg = r->builtin->form == FORM_ARG_REDUCE;
+  bool is_arg = r->builtin->form == BUILTIN_ARG_REDUCE;
   // The first candidate must win even if it equals the identity. Usually it is at the ranges'
   // starts, which is the initial result anyway. After a `where` or a NaN, or in a reversed range,
   // it may be elsewhere, and a flag is needed.
@@ -54,7 +54,7 @@ static void choose_start(Front *f, Reduction *r) {
 // for taking those, or null if there is none.
 static Expr advance(Front *f, const Reduction *r, Expr value, Expr where, const Expr *now,
                     ExprList *next) {
-  if (r->builtin->form == FORM_REDUCE) {
+  if (r->builtin->form == BUILTIN_REDUCE) {
     ir_push(f->ir, next, build2(f, r->builtin->op, now[0], value, r->pos));
     return where;
   }

@@ -5,7 +5,7 @@
 
 bool is_template(Value v) {
   if (v.kind == VALUE_MACRO) return v.closure->node->kind == NODE_TEMPLATE;
-  return v.kind == VALUE_BUILTIN && v.builtin->form == FORM_BOUNDARY;
+  return v.kind == VALUE_BUILTIN && v.builtin->form == BUILTIN_BOUNDARY;
 }
 
 static Function *instantiate(Front *f, Value template, const Node *call, Scope *scope,
