@@ -225,10 +225,7 @@ static bool recomputes_hugely(const Fuzzer *fuzzer, const char *text) {
 // cube for the sake of its diagonal, which is more than the 4 GiB that a check gives.
 static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   const Report *report = &progress->report;
-  const char *needs = strstr(report->message, " needs ");
-  bool is_large = strstr(report->message, "returned -11 ") &&
-                  (needs ? strtod(needs + strlen(" needs "), NULL) > 0x1p32
-                         : strstr(report->message, "too large") != NULL);
+  bool is_large = report->was_too_large;
   // The compiler's own choices must fit the device, but a schedule may ask for more than it has.
   is_large |= strstr(report->message, "(maxComputeSharedMemorySize)") &&
               strstr(progress->text, "store_in(shared)");

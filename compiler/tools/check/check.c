@@ -148,6 +148,7 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
   } else {
     report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s",
                message);
+    report->was_too_large = result == TRIAL_TOO_LARGE;
     if (result == TRIAL_WRONG && check->name_stage)
       check_name_stage(check, call, compiled->pipeline, loader, report);
   }

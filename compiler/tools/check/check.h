@@ -23,6 +23,7 @@ typedef struct Report {
   Outcome outcome;
   int compared, refused, skipped; // Calls.
   int64_t values, unsure;         // In the calls that were compared.
+  bool was_too_large; // The call that failed needs more scratch memory than a check gives.
   char doing[64];
   char call[TRIAL_TEXT]; // The latest, in full.
   char message[2 * TRIAL_TEXT];

@@ -12,7 +12,7 @@ typedef struct Record {
 
 uint8_t *guard_take(size_t bytes, size_t alignment, bool low, uint8_t fill) {
   size_t page = (size_t)sysconf(_SC_PAGESIZE);
-  if (bytes > (size_t)1 << 32) return NULL;
+  if (bytes > GUARD_MAX_BYTES) return NULL;
   size_t rounded = bytes ? (bytes + alignment - 1) & ~(alignment - 1) : alignment;
   size_t span = (rounded + page - 1) & ~(page - 1);
   uint8_t *base = mmap(NULL, span + 3 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define GUARD_MAX_BYTES ((size_t)1 << 32)
+
 // A block touches the page after it, or if `low` the one before it. It and the rest of its pages
 // are filled with `fill`. `alignment` is a power of two. Null if there is no memory.
 uint8_t *guard_take(size_t bytes, size_t alignment, bool low, uint8_t fill);

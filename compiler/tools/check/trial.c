@@ -33,6 +33,7 @@ static struct {
   void *_Atomic guarded[GUARDED_BLOCKS];
   atomic_int taken, blocks, overruns;
   atomic_bool complained;
+  atomic_bool starved; // An allocation that was within the limit failed.
   char error[1024];
 } hooks = {LAYOUTS};
 
@@ -54,6 +55,7 @@ static void *on_malloc(void *context, size_t bytes) {
     if (block) memset(block, hooks.layout->fill, bytes);
   }
   hooks.blocks += block != NULL;
+  if (!block && bytes <= GUARD_MAX_BYTES) hooks.starved = true;
   return block;
 }
 
@@ -86,7 +88,7 @@ void trial_hook(const TrialRuntime *runtime) {
 }
 
 static void forget_error(void) {
-  hooks.complained = false;
+  hooks.complained = hooks.starved = false;
   hooks.error[0] = 0;
 }
 
@@ -208,8 +210,9 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
                   !strstr(hooks.error, "bytes of shared memory for this call");
   if (right || (code < 0 && code > -64 && trial->excused & trial_excuse(code) && !is_fault))
     return SAY(TRIAL_REFUSED, "%s", hooks.error);
-  return SAY(TRIAL_FAILED, "it returned %d (%s)%s%s", code, hooks.error,
-             trial->must_fail ? ", but should fail with: " : "", trial->words);
+  bool is_too_large = code == halide_error_code_out_of_memory && !hooks.starved;
+  return SAY(is_too_large ? TRIAL_TOO_LARGE : TRIAL_FAILED, "it returned %d (%s)%s%s", code,
+             hooks.error, trial->must_fail ? ", but should fail with: " : "", trial->words);
 }
 
 // So that scratch on the stack does not start out as the last run's right answer.

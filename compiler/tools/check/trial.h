@@ -50,8 +50,9 @@ static inline uint64_t trial_excuse(int code) { return (uint64_t)1 << -code; }
 
 typedef enum TrialResult {
   TRIAL_PASSED,
-  TRIAL_REFUSED, // With an error that was expected or excused.
-  TRIAL_WRONG,   // An output has a wrong value.
+  TRIAL_REFUSED,   // With an error that was expected or excused.
+  TRIAL_WRONG,     // An output has a wrong value.
+  TRIAL_TOO_LARGE, // It failed for want of more scratch memory than a trial gives.
   TRIAL_FAILED,
 } TrialResult;
 
