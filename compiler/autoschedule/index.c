@@ -244,7 +244,7 @@ static Index limited(Estimator *e, Expr x, Expr inner) {
   Index result = index_of(e, inner);
   if (!result.count || span_extent(result.data_range) >= span_extent(estimate_span(e, x)))
     return irregular(e, x);
-  if (x->op > OP_REPEAT_EDGE) result.dynamic |= DYNAMIC_OTHER;
+  if (op_is_periodic_boundary(x->op)) result.dynamic |= DYNAMIC_OTHER;
   return result;
 }
 

@@ -17,9 +17,10 @@ static double weight_of(Expr x, bool for_gpu) {
   bool is_float = type_is_float(x->type);
   // A GPU has half as many integer units, and few that convert.
   double plain = for_gpu && !is_float ? 1.5 : 1;
-  if (x->op >= OP_FAST_EXP && x->op <= OP_FAST_TANH) return for_gpu ? 8 : 12;
+  if (op_is_fast_approximation(x->op)) return for_gpu ? 8 : 12;
   if (x->op == OP_POW) return 110;
-  if (x->op >= OP_EXP && x->op <= OP_ERF) return x->op <= OP_LOG2 ? 18 : 40;
+  if (x->op == OP_EXP || x->op == OP_EXP2 || x->op == OP_LOG || x->op == OP_LOG2) return 18;
+  if (op_is_transcendental(x->op)) return 40;
   switch (x->op) {
   case OP_ADD:
   case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most fuse with a product.

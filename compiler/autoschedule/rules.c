@@ -19,7 +19,7 @@ static void keep_loops_as_written(Ir *ir, Rules *rules, const Func *func) {
 static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
   if (d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
   rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
-  if (d->kind <= DIRECTIVE_RFACTOR) ir_put(ir, &rules->scheduled, d->stage, d);
+  if (directive_is_for_stage(d->kind)) ir_put(ir, &rules->scheduled, d->stage, d);
   if (d->kind == DIRECTIVE_RFACTOR) {
     ir_put(ir, &rules->scheduled, d->made->stages.items[1], d);
     rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);

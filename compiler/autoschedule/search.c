@@ -208,17 +208,23 @@ static bool try_move(Search *s, Node *node, Place requested, int sources, Place 
   return false;
 }
 
+// The places that the search may request, in the order that it tries them. Those that fuse a
+// function into another's loops come last, so that they can be left out.
+static const Place PLACES[] = {PLACE_ROOT, PLACE_INLINE, PLACE_TILE, PLACE_STEP};
+enum { UNFUSED_PLACES = 2 };
+
 static bool improve(Search *s, Node *node, bool with_sources, double *best) {
   const Model *model = s->model;
   bool gained = false;
   int sources = with_sources ? find_sources(s, node, 0) : 0;
-  Place last = model->effort < EFFORT_FOR_FUSING ? PLACE_STEP : PLACE_INLINE;
-  for (Place requested = PLACE_ROOT; requested <= last; requested++) {
+  int places = model->effort < EFFORT_FOR_FUSING ? COUNT_OF(PLACES) : UNFUSED_PLACES;
+  for (int i = 0; i < places; i++) {
+    Place requested = PLACES[i];
     if (!allows(node, requested)) continue;
     gained |= try_move(s, node, requested, 0, requested, best);
-    for (Place theirs = PLACE_ROOT; sources && theirs <= last; theirs++)
+    for (int j = 0; sources && j < places; j++)
       if (model->effort < EFFORT_FOR_JOINT_MOVES)
-        gained |= try_move(s, node, requested, sources, theirs, best);
+        gained |= try_move(s, node, requested, sources, PLACES[j], best);
   }
   return gained;
 }
@@ -242,10 +248,9 @@ static void try_restarts(Search *s, double *best) {
   const Graph *graph = s->model->graph;
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     Node *node = graph->nodes.items[i];
-    for (Place requested = PLACE_ROOT;
-         requested <= PLACE_STEP && s->model->effort < EFFORT_FOR_JOINT_MOVES; requested++)
-      if (requested != node->requested && allows(node, requested))
-        restart(s, node, requested, best);
+    for (int j = 0; j < COUNT_OF(PLACES) && s->model->effort < EFFORT_FOR_JOINT_MOVES; j++)
+      if (PLACES[j] != node->requested && allows(node, PLACES[j]))
+        restart(s, node, PLACES[j], best);
   }
 }
 

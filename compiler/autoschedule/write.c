@@ -13,7 +13,7 @@ void names_join(Names *names, const Names *more) {
 
 const Directive *builder_apply(ScheduleBuilder *builder, Directive directive) {
   const Graph *graph = builder->graph;
-  if (directive.kind <= DIRECTIVE_RFACTOR)
+  if (directive_is_for_stage(directive.kind))
     directive.stage = builder->stage;
   else
     directive.func = builder->stage->func;

@@ -92,7 +92,10 @@ void emit_runtime(Session *s) {
 }
 
 static void add_text_outputs(Session *s, const TargetRun *run) {
-  for (OutputKind kind = OUTPUT_STMT; kind <= OUTPUT_CONCEPTUAL_STMT_HTML; kind++) {
+  static const OutputKind reports[] = {OUTPUT_STMT, OUTPUT_CONCEPTUAL_STMT, OUTPUT_LOOP_NEST,
+                                       OUTPUT_STMT_HTML, OUTPUT_CONCEPTUAL_STMT_HTML};
+  for (int i = 0; i < COUNT_OF(reports); i++) {
+    OutputKind kind = reports[i];
     if (!wants(s, kind)) continue;
     Text text = {&s->ir->arena};
     bool conceptual = kind == OUTPUT_CONCEPTUAL_STMT || kind == OUTPUT_CONCEPTUAL_STMT_HTML;

@@ -228,14 +228,18 @@ static void define(Front *f, const Place *place, const Node *statement, Scope *o
   fill_place(f, place, function, left->pos);
 }
 
+static bool may_be_shadowed(ValueKind kind) {
+  return kind == VALUE_TYPE || kind == VALUE_STRING || kind == VALUE_FUNCTION ||
+         kind == VALUE_FAMILY || kind == VALUE_MACRO || kind == VALUE_BUILTIN;
+}
+
 // On an update's left side, a name is a new pure coordinate unless it names a value. That of a
 // function or a builtin may be reused.
 static bool is_pure_coordinate(const Node *index, const Scope *scope) {
   if (index->kind != NODE_NAME) return false;
   const Binding *binding = scope_find(scope, index->name);
   return !binding || !binding->pos.source ||
-         (!binding->role && binding->value.kind >= VALUE_TYPE &&
-          binding->value.kind <= VALUE_BUILTIN);
+         (!binding->role && may_be_shadowed(binding->value.kind));
 }
 
 // Fills in the draft's left side, and what the update calls each pure coordinate.

@@ -213,9 +213,9 @@ void check_lerp_weight(Front *f, const Value *args, Pos pos);
 static inline Value value_of(Expr e) { return (Value){VALUE_EXPR, .expr = e}; }
 static inline Value value_integer(Int128 n) { return (Value){VALUE_INTEGER, .integer = n}; }
 static inline Value value_real(double r) { return (Value){VALUE_REAL, .real = r}; }
-static inline bool is_literal(Value v) { return v.kind <= VALUE_REAL; }
-static inline bool is_untyped(Value v) { return v.kind <= VALUE_CHOICE; }
-static inline bool is_number(Value v) { return v.kind <= VALUE_EXPR; }
+static inline bool is_literal(Value v) { return v.kind == VALUE_INTEGER || v.kind == VALUE_REAL; }
+static inline bool is_untyped(Value v) { return is_literal(v) || v.kind == VALUE_CHOICE; }
+static inline bool is_number(Value v) { return is_untyped(v) || v.kind == VALUE_EXPR; }
 static inline bool is_range(Value v) { return v.kind == VALUE_RANGE || v.kind == VALUE_DIMENSION; }
 static inline bool is_untyped_real(Value v) {
   return v.kind == VALUE_REAL || (v.kind == VALUE_CHOICE && v.choice->has_real);

@@ -8,14 +8,16 @@
 
 static const struct {
   const char *spelling;
+  TokenClass class;
   int precedence;
 } token_table[] = {
-#define X(name, spelling, precedence) {spelling, precedence},
+#define X(name, spelling, class, precedence) {spelling, CLASS_##class, precedence},
     WEFT_TOKENS(X)
 #undef X
 };
 
 const char *token_spelling(TokenKind kind) { return token_table[kind].spelling; }
+TokenClass token_class(TokenKind kind) { return token_table[kind].class; }
 int token_precedence(TokenKind kind) { return token_table[kind].precedence; }
 
 typedef struct Name {
@@ -151,8 +153,9 @@ static void read_word(Lexer *l, Token *token) {
              MAX_NAME_BYTES);
   token->kind = TOKEN_NAME;
   token->text = intern_name(l->reader, l->at, length);
-  for (TokenKind kind = TOKEN_IMPORT; kind <= TOKEN_ASSERT; kind++)
-    if (*token->text == *token_spelling(kind) && !strcmp(token->text, token_spelling(kind)))
+  for (TokenKind kind = 0; kind < TOKEN_COUNT; kind++)
+    if (*token->text == *token_spelling(kind) && token_is_keyword(kind) &&
+        !strcmp(token->text, token_spelling(kind)))
       token->kind = kind;
   l->at += length;
 }
@@ -257,14 +260,17 @@ static bool read_symbol(Lexer *l, Token *token) {
     l->at += 2;
     return true;
   }
-  for (TokenKind kind = TOKEN_ELLIPSIS; kind < TOKEN_COUNT; kind++) {
+  size_t longest = 0;
+  for (TokenKind kind = 0; kind < TOKEN_COUNT; kind++) {
     const char *spelling = token_spelling(kind);
-    if (*spelling != *l->at || strncmp(l->at, spelling, strlen(spelling)) != 0) continue;
+    if (*spelling != *l->at || token_class(kind) != CLASS_SYMBOL) continue;
+    size_t length = strlen(spelling);
+    if (length <= longest || strncmp(l->at, spelling, length) != 0) continue;
     token->kind = kind;
-    l->at += strlen(spelling);
-    return true;
+    longest = length;
   }
-  return false;
+  l->at += longest;
+  return longest > 0;
 }
 
 // Whether a dot here would take an element of what came before.

@@ -3,9 +3,13 @@
 
 #include <string.h>
 
+static bool begins_with_operand(NodeKind kind) {
+  return kind == NODE_BINARY || kind == NODE_CALL || kind == NODE_INDEX || kind == NODE_MEMBER ||
+         kind == NODE_ELEMENT || kind == NODE_OVER;
+}
+
 Pos node_start(const Node *node) {
-  while ((node->kind >= NODE_BINARY && node->kind <= NODE_ELEMENT) || node->kind == NODE_OVER)
-    node = node->a;
+  while (begins_with_operand(node->kind)) node = node->a;
   return node->pos;
 }
 
@@ -16,8 +20,8 @@ _Noreturn void parser_fail(Parser *p, Pos pos, const char *message) {
 
 static const char *describe(const Parser *p, const Token *token) {
   if (token->kind == TOKEN_NAME) return ir_format(p->ir, "'%s'", token->text);
-  if (token->kind <= TOKEN_STRING) return token_spelling(token->kind);
-  return ir_format(p->ir, "%s'%s'", token->kind <= TOKEN_ASSERT ? "the reserved word " : "",
+  if (token_class(token->kind) == CLASS_OTHER) return token_spelling(token->kind);
+  return ir_format(p->ir, "%s'%s'", token_is_keyword(token->kind) ? "the reserved word " : "",
                    token_spelling(token->kind));
 }
 

@@ -70,8 +70,8 @@ static const Node *parse_definition(Parser *p) {
     parser_fail(p, node->pos, "directives go in a block, as in 'schedule cpu { ... }'");
   // With no '=', what follows a value on its line is likelier to be more of that value.
   TokenKind before = first[-1].kind;
-  bool follows_value = (before >= TOKEN_NAME && before <= TOKEN_REAL) || before == TOKEN_CLOSE ||
-                       before == TOKEN_CLOSE_SQUARE;
+  bool follows_value = before == TOKEN_NAME || before == TOKEN_INTEGER || before == TOKEN_REAL ||
+                       before == TOKEN_CLOSE || before == TOKEN_CLOSE_SQUARE;
   if (follows_value && first[-1].line == first->line && !parser_sees(p, TOKEN_BAD)) {
     p->at = first;
     parser_expected_hint(p, "an operator, or a new statement", word_hint(first));
@@ -210,17 +210,15 @@ static const Node *parse_item(Parser *p) {
                 "(dst: u8[x, y]) { dst(x, y) = src(x, y) }'");
   } else {
     Spelling spelling = {parser_sees(p, TOKEN_NAME) ? p->at->text : ""};
-    for (TokenKind kind = TOKEN_IMPORT; kind <= TOKEN_PIPELINE; kind++)
-      spelling_offer(&spelling, token_spelling(kind));
+    for (TokenKind kind = 0; kind < TOKEN_COUNT; kind++)
+      if (token_class(kind) == CLASS_ITEM) spelling_offer(&spelling, token_spelling(kind));
     parser_expected(p, spelling.best ? ir_format(p->ir, "'%s'", spelling.best)
                                      : "'pipeline', 'template', 'fn', 'option' or 'import'");
   }
   return node;
 }
 
-static bool begins_item(const Token *t) {
-  return t->kind >= TOKEN_IMPORT && t->kind <= TOKEN_PIPELINE;
-}
+static bool begins_item(const Token *t) { return token_class(t->kind) == CLASS_ITEM; }
 
 // Line breaks mean nothing to the grammar, but they are the best guess at where a broken statement
 // ends: before the next line that is indented no further, and begins as a statement does.

@@ -125,8 +125,7 @@ static DirectiveKind kind_of(Front *f, const Node *call) {
 
 static Tail tail_of(DirectiveKind kind, const Node *call, const Scope *scope) {
   int count = call->list.count;
-  if (kind > DIRECTIVE_PARALLEL || kind == DIRECTIVE_FUSE || kind == DIRECTIVE_REORDER ||
-      count < 3 || vec_last(call->list)->kind != NODE_NAME)
+  if (!directive_splits(kind) || count < 3 || vec_last(call->list)->kind != NODE_NAME)
     return TAIL_AUTO;
   // If `guard`, say, also names a number, and a split factor may stand here, it is that factor.
   const char *name = vec_last(call->list)->name;
@@ -134,16 +133,25 @@ static Tail tail_of(DirectiveKind kind, const Node *call, const Scope *scope) {
   if (binding && is_number(binding->value) && form_for(kind, count) &&
       (!form_for(kind, count - 1) || call->list.items[count - 2]->kind == NODE_NAME))
     return TAIL_AUTO;
-  for (Tail tail = TAIL_GUARD; tail <= TAIL_ROUND_UP; tail++)
-    if (!strcmp(name, tail_name(tail))) return tail;
+  static const Tail tails[] = {TAIL_GUARD, TAIL_SHIFT_INWARDS, TAIL_ROUND_UP};
+  for (int i = 0; i < COUNT_OF(tails); i++)
+    if (!strcmp(name, tail_name(tails[i]))) return tails[i];
   return TAIL_AUTO;
 }
 
+// MEMORY_AUTO if the argument names no kind of memory.
+static Memory memory_of(const Node *node) {
+  static const Memory kinds[] = {MEMORY_HEAP, MEMORY_STACK, MEMORY_REGISTER, MEMORY_SHARED};
+  for (int i = 0; i < COUNT_OF(kinds) && node->kind == NODE_NAME; i++)
+    if (!strcmp(node->name, memory_name(kinds[i]))) return kinds[i];
+  return MEMORY_AUTO;
+}
+
 static _Noreturn void wrong_form(Front *f, DirectiveKind kind, Pos pos) {
-  bool splits = kind <= DIRECTIVE_PARALLEL && strchr(signatures[kind].forms, 'v');
   ir_error(f->ir, pos, "'%s' is written %s%s%s", directive_name(kind), directive_name(kind),
            signatures[kind].usage,
-           splits ? "; a last argument may be guard, shift_inwards or round_up" : "");
+           directive_splits(kind) ? "; a last argument may be guard, shift_inwards or round_up"
+                                  : "");
 }
 
 static void read_arguments(Front *f, Directive *d, const Node *call, Scope *scope) {
@@ -174,8 +182,7 @@ static void read_arguments(Front *f, Directive *d, const Node *call, Scope *scop
     case 'b': d->buffer = evaluate_function(f, node, scope).func; break;
     case 's': d->other = evaluate_stage(f, node, scope); break;
     default:
-      for (Memory m = MEMORY_HEAP; m <= MEMORY_SHARED && node->kind == NODE_NAME; m++)
-        if (!strcmp(node->name, memory_name(m))) d->memory = m;
+      d->memory = memory_of(node);
       if (!d->memory) wrong_form(f, d->kind, pos);
     }
   }

@@ -10,8 +10,10 @@ bool try_or_recover(Reader *reader, void (*work)(void *), void *data) {
   Diagnostics *diag = &reader->ir->diag;
   int before = diag->list.count;
   if (diag_try(diag, work, data)) return true;
-  for (int i = before; i < diag->list.count; i++)
-    reader->stopped |= diag->list.items[i].severity > DIAG_ERROR;
+  for (int i = before; i < diag->list.count; i++) {
+    Severity severity = diag->list.items[i].severity;
+    reader->stopped |= severity == DIAG_LIMIT || severity == DIAG_BUG;
+  }
   if (!reader->stopped && diag->errors - reader->first_error >= MAX_ERRORS) {
     diag_report(diag, DIAG_NOTE, (Pos){0}, "stopping after %d errors", MAX_ERRORS);
     reader->stopped = true;

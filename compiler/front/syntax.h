@@ -6,34 +6,50 @@
 
 #include <stdint.h>
 
-// X(name, spelling, precedence as a binary operator). A symbol comes before its own prefixes.
+typedef enum TokenClass {
+  CLASS_OTHER,   // Has no fixed text, so its spelling only describes it.
+  CLASS_ITEM,    // A reserved word that begins an item at file level.
+  CLASS_KEYWORD, // Any other reserved word.
+  CLASS_SYMBOL,  // An operator or punctuation.
+} TokenClass;
+
+// X(name, spelling, class, precedence as a binary operator)
 // clang-format off
 #define WEFT_TOKENS(X)                                                                             \
-  X(END, "the end of the file", 0) X(BAD, "?", 0) X(NAME, "a name", 0) X(INTEGER, "a number", 0)   \
-  X(REAL, "a number", 0) X(STRING, "a string", 0)                                                  \
-  X(IMPORT, "import", 0) X(OPTION, "option", 0) X(FN, "fn", 0) X(TEMPLATE, "template", 0)          \
-  X(PIPELINE, "pipeline", 0) X(SCHEDULE, "schedule", 0) X(LET, "let", 0) X(IN, "in", 0)            \
-  X(OVER, "over", 0) X(WHERE, "where", 0) X(FOR, "for", 0) X(IF, "if", 0) X(ELSE, "else", 0)       \
-  X(ASSERT, "assert", 0)                                                                           \
-  X(ELLIPSIS, "...", 0) X(RANGE, "..", 1) X(ARROW, "->", 0) X(OR_OR, "||", 2) X(AND_AND, "&&", 3)  \
-  X(EQ, "==", 7) X(NE, "!=", 7) X(LE, "<=", 8) X(GE, ">=", 8) X(SHL, "<<", 9) X(SHR, ">>", 9)      \
-  X(PLUS_IS, "+=", 0) X(MINUS_IS, "-=", 0) X(TIMES_IS, "*=", 0)                                    \
-  X(OR, "|", 4) X(XOR, "^", 5) X(AND, "&", 6) X(LT, "<", 8) X(GT, ">", 8) X(PLUS, "+", 10)         \
-  X(MINUS, "-", 10) X(TIMES, "*", 11) X(SLASH, "/", 11) X(PERCENT, "%", 11) X(BANG, "!", 0)        \
-  X(TILDE, "~", 0) X(IS, "=", 0) X(DOT, ".", 0) X(COMMA, ",", 0) X(COLON, ":", 0)                  \
-  X(SEMICOLON, ";", 0) X(OPEN, "(", 0) X(CLOSE, ")", 0) X(OPEN_SQUARE, "[", 0)                     \
-  X(CLOSE_SQUARE, "]", 0) X(OPEN_BRACE, "{", 0) X(CLOSE_BRACE, "}", 0)
+  X(END, "the end of the file", OTHER, 0) X(BAD, "?", OTHER, 0) X(NAME, "a name", OTHER, 0)        \
+  X(INTEGER, "a number", OTHER, 0) X(REAL, "a number", OTHER, 0) X(STRING, "a string", OTHER, 0)   \
+  X(IMPORT, "import", ITEM, 0) X(OPTION, "option", ITEM, 0) X(FN, "fn", ITEM, 0)                   \
+  X(TEMPLATE, "template", ITEM, 0) X(PIPELINE, "pipeline", ITEM, 0)                                \
+  X(SCHEDULE, "schedule", KEYWORD, 0) X(LET, "let", KEYWORD, 0) X(IN, "in", KEYWORD, 0)            \
+  X(OVER, "over", KEYWORD, 0) X(WHERE, "where", KEYWORD, 0) X(FOR, "for", KEYWORD, 0)              \
+  X(IF, "if", KEYWORD, 0) X(ELSE, "else", KEYWORD, 0) X(ASSERT, "assert", KEYWORD, 0)              \
+  X(ELLIPSIS, "...", SYMBOL, 0) X(RANGE, "..", SYMBOL, 1) X(ARROW, "->", SYMBOL, 0)                \
+  X(OR_OR, "||", SYMBOL, 2) X(AND_AND, "&&", SYMBOL, 3) X(EQ, "==", SYMBOL, 7)                     \
+  X(NE, "!=", SYMBOL, 7) X(LE, "<=", SYMBOL, 8) X(GE, ">=", SYMBOL, 8) X(SHL, "<<", SYMBOL, 9)     \
+  X(SHR, ">>", SYMBOL, 9) X(PLUS_IS, "+=", SYMBOL, 0) X(MINUS_IS, "-=", SYMBOL, 0)                 \
+  X(TIMES_IS, "*=", SYMBOL, 0) X(OR, "|", SYMBOL, 4) X(XOR, "^", SYMBOL, 5) X(AND, "&", SYMBOL, 6) \
+  X(LT, "<", SYMBOL, 8) X(GT, ">", SYMBOL, 8) X(PLUS, "+", SYMBOL, 10) X(MINUS, "-", SYMBOL, 10)   \
+  X(TIMES, "*", SYMBOL, 11) X(SLASH, "/", SYMBOL, 11) X(PERCENT, "%", SYMBOL, 11)                  \
+  X(BANG, "!", SYMBOL, 0) X(TILDE, "~", SYMBOL, 0) X(IS, "=", SYMBOL, 0) X(DOT, ".", SYMBOL, 0)    \
+  X(COMMA, ",", SYMBOL, 0) X(COLON, ":", SYMBOL, 0) X(SEMICOLON, ";", SYMBOL, 0)                   \
+  X(OPEN, "(", SYMBOL, 0) X(CLOSE, ")", SYMBOL, 0) X(OPEN_SQUARE, "[", SYMBOL, 0)                  \
+  X(CLOSE_SQUARE, "]", SYMBOL, 0) X(OPEN_BRACE, "{", SYMBOL, 0) X(CLOSE_BRACE, "}", SYMBOL, 0)
 // clang-format on
 
 typedef enum TokenKind {
-#define X(name, spelling, precedence) TOKEN_##name,
+#define X(name, spelling, class, precedence) TOKEN_##name,
   WEFT_TOKENS(X)
 #undef X
       TOKEN_COUNT
 } TokenKind;
 
 const char *token_spelling(TokenKind kind);
+TokenClass token_class(TokenKind kind);
 int token_precedence(TokenKind kind);
+
+static inline bool token_is_keyword(TokenKind kind) {
+  return token_class(kind) == CLASS_ITEM || token_class(kind) == CLASS_KEYWORD;
+}
 
 // Beside each is its form, in terms of a node's fields. Those in <> may be null or empty.
 typedef enum NodeKind {

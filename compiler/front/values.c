@@ -40,12 +40,10 @@ void expect_number(Front *f, Value v, Pos pos) {
   ir_error(f->ir, pos, "expected a number, found %s%s", describe_value(f, v), fix);
 }
 
-// The C library's results may differ in the last place from those of generated code.
-static bool is_approximate(Op op) { return op >= OP_RSQRT && op <= OP_FAST_TANH; }
-
 Expr build_node(Front *f, ExprNode shape, Pos pos) {
   shape.strict = target_has(f->options->target, FEATURE_STRICT_FLOAT);
-  Expr e = shape.strict && is_approximate(shape.op) ? NULL : fold_constants(f->ir, &shape);
+  // The C library's results may differ in the last place from those of generated code.
+  Expr e = shape.strict && op_is_math_function(shape.op) ? NULL : fold_constants(f->ir, &shape);
   if (!e) e = expr_intern(f->ir, &shape);
   if (e->depth > MAX_DEPTH)
     ir_limit(f->ir, pos, "this expression is deeper than the limit of %d operations", MAX_DEPTH);

@@ -127,7 +127,7 @@ static Interval constants(Ir *ir, Type type, double lo, double hi) {
 // For an approximation of a rising function, which need not itself rise at every step.
 static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
   Expr ends[] = {apply1(ir, op, a.lo), apply1(ir, op, a.hi)};
-  Expr slack = expr_real(ir, type, op >= OP_FAST_EXP ? 3e-4 : 2e-6);
+  Expr slack = expr_real(ir, type, op_is_fast_approximation(op) ? 3e-4 : 2e-6);
   for (int i = 0; i < 2; i++) {
     Expr size = apply(ir, OP_ADD, apply1(ir, OP_ABS, ends[i]), expr_real(ir, type, 1));
     ends[i] = apply(ir, i ? OP_ADD : OP_SUB, ends[i], apply(ir, OP_MUL, size, slack));

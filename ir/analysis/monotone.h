@@ -4,8 +4,13 @@
 
 #include "ir/analysis/interval.h"
 
-// Bits: a constant may do neither, and an unknown one may do both.
-typedef enum Trend { TREND_CONSTANT, TREND_RISES, TREND_FALLS, TREND_UNKNOWN } Trend;
+// A set of the directions in which a value may move, so that trends combine with `|`.
+typedef enum Trend {
+  TREND_CONSTANT = 0,
+  TREND_RISES = 1,
+  TREND_FALLS = 2,
+  TREND_UNKNOWN = TREND_RISES | TREND_FALLS,
+} Trend;
 
 Trend trend_of(Ir *ir, Expr e, const Symbol *var);
 

@@ -28,125 +28,141 @@ enum {
   IN_LOWERING = 0, // Only between the two.
 };
 
+// Properties that passes ask about, through the predicates at the end of this file.
+enum {
+  TRAIT_COMMUTES = 1 << 0,
+  TRAIT_MATH = 1 << 1,            // A math function that is not correctly rounded, so not `sqrt`.
+  TRAIT_TRANSCENDENTAL = 1 << 2,  // Every math function but `rsqrt`.
+  TRAIT_FAST = 1 << 3,            // A `fast_` form, which trades accuracy for speed.
+  TRAIT_BOUNDARY = 1 << 4,        // Maps a coordinate into a range, for a boundary condition.
+  TRAIT_PERIODIC = 1 << 5,        // A boundary condition that wraps or mirrors, and does not clamp.
+  TRAIT_TARGET_SPECIFIC = 1 << 6, // An instruction that only some machines have.
+  TRAITS_OF_FAST_MATH = TRAIT_MATH | TRAIT_TRANSCENDENTAL | TRAIT_FAST,
+  TRAITS_OF_PERIODIC = TRAIT_BOUNDARY | TRAIT_PERIODIC,
+};
+
 #define ANY_COUNT (-1)
 
-// X(name, spelling, operands, type rule, where)
+// X(name, spelling, operands, type rule, where, traits)
 // clang-format off
 #define WEFT_OPS(X)                                                                                \
-  X(CONST, "const", 0, RULE_OWN, IN_BOTH)     /* With lanes, the same value in each. */            \
-  X(VAR, "var", 0, RULE_OWN, IN_BOTH)         /* `symbol`. Of a buffer, its address. */            \
-  X(CALL, "call", ANY_COUNT, RULE_OWN, IN_SOURCE) /* `element` of `func` at the operands. */       \
-  X(CAST, "cast", 1, RULE_CONVERT, IN_BOTH)   /* Float to integer saturates; NaN gives 0. */       \
-  X(REINTERPRET, "reinterpret", 1, RULE_CONVERT, IN_BOTH)                                          \
-  X(SATURATING_CAST, "saturating_cast", 1, RULE_CONVERT, IN_SOURCE)                                \
-  X(ADD, "+", 2, RULE_NUMBER, IN_BOTH)                                                             \
-  X(SUB, "-", 2, RULE_NUMBER, IN_BOTH)                                                             \
-  X(MUL, "*", 2, RULE_NUMBER, IN_BOTH)                                                             \
-  X(DIV, "/", 2, RULE_NUMBER, IN_BOTH)        /* Euclidean. Back ends see it on floats alone. */   \
-  X(MOD, "%", 2, RULE_NUMBER, IN_SOURCE)                                                           \
-  X(NEG, "-", 1, RULE_NUMBER, IN_BOTH)                                                             \
-  X(MIN, "min", 2, RULE_NUMBER, IN_BOTH)      /* Ignores one NaN. */                               \
-  X(MAX, "max", 2, RULE_NUMBER, IN_BOTH)                                                           \
-  X(CLAMP, "clamp", 3, RULE_NUMBER, IN_BOTH)  /* NaN gives the low end. */                         \
-  X(ABS, "abs", 1, RULE_NUMBER, IN_BOTH)                                                           \
-  X(ABSD, "absd", 2, RULE_ABSD, IN_SOURCE)                                                         \
-  X(SATURATING_ADD, "saturating_add", 2, RULE_INTEGER, IN_BOTH)                                    \
-  X(SATURATING_SUB, "saturating_sub", 2, RULE_INTEGER, IN_BOTH)                                    \
-  X(AND, "&", 2, RULE_BITS, IN_BOTH)          /* Also `&&`; both sides are evaluated. */           \
-  X(OR, "|", 2, RULE_BITS, IN_BOTH)                                                                \
-  X(XOR, "^", 2, RULE_BITS, IN_BOTH)                                                               \
-  X(NOT, "~", 1, RULE_BITS, IN_BOTH)                                                               \
-  X(SHL, "<<", 2, RULE_SHIFT, IN_SOURCE)                                                           \
-  X(SHR, ">>", 2, RULE_SHIFT, IN_SOURCE)                                                           \
-  X(POPCOUNT, "popcount", 1, RULE_INTEGER, IN_BOTH)                                                \
-  X(CLZ, "count_leading_zeros", 1, RULE_INTEGER, IN_BOTH) /* Of zero, the width. */                \
-  X(CTZ, "count_trailing_zeros", 1, RULE_INTEGER, IN_BOTH)                                         \
-  X(EQ, "==", 2, RULE_COMPARE, IN_BOTH)                                                            \
-  X(NE, "!=", 2, RULE_COMPARE, IN_BOTH)       /* The one comparison that NaN makes true. */        \
-  X(LT, "<", 2, RULE_COMPARE, IN_BOTH)        /* `>` and `>=` swap their operands. */              \
-  X(LE, "<=", 2, RULE_COMPARE, IN_BOTH)                                                            \
-  X(SELECT, "select", 3, RULE_CHOICE, IN_BOTH) /* Its condition may be scalar beside vectors. */   \
-  X(MUX, "mux", ANY_COUNT, RULE_CHOICE, IN_SOURCE)                                                 \
-  X(FLOOR, "floor", 1, RULE_FLOAT, IN_BOTH)                                                        \
-  X(CEIL, "ceil", 1, RULE_FLOAT, IN_BOTH)                                                          \
-  X(ROUND, "round", 1, RULE_FLOAT, IN_BOTH)                                                        \
-  X(TRUNC, "trunc", 1, RULE_FLOAT, IN_BOTH)                                                        \
-  X(SQRT, "sqrt", 1, RULE_FLOAT, IN_BOTH)                                                          \
-  X(FMA, "fma", 3, RULE_FLOAT, IN_BOTH)                                                            \
-  X(LERP, "lerp", 3, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(RSQRT, "rsqrt", 1, RULE_FLOAT, IN_SOURCE)                                                      \
-  X(EXP, "exp", 1, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(EXP2, "exp2", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(LOG, "log", 1, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(LOG2, "log2", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(POW, "pow", 2, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(SIN, "sin", 1, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(COS, "cos", 1, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(TAN, "tan", 1, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(ASIN, "asin", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(ACOS, "acos", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(ATAN, "atan", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(ATAN2, "atan2", 2, RULE_FLOAT, IN_SOURCE)                                                      \
-  X(SINH, "sinh", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(COSH, "cosh", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(TANH, "tanh", 1, RULE_FLOAT, IN_SOURCE)                                                        \
-  X(ERF, "erf", 1, RULE_FLOAT, IN_SOURCE)                                                          \
-  X(FAST_EXP, "fast_exp", 1, RULE_FLOAT, IN_SOURCE)                                                \
-  X(FAST_LOG, "fast_log", 1, RULE_FLOAT, IN_SOURCE)                                                \
-  X(FAST_POW, "fast_pow", 2, RULE_FLOAT, IN_SOURCE)                                                \
-  X(FAST_SIN, "fast_sin", 1, RULE_FLOAT, IN_SOURCE)                                                \
-  X(FAST_COS, "fast_cos", 1, RULE_FLOAT, IN_SOURCE)                                                \
-  X(FAST_TANH, "fast_tanh", 1, RULE_FLOAT, IN_SOURCE)                                              \
-  X(IS_NAN, "is_nan", 1, RULE_TEST, IN_SOURCE)                                                     \
-  X(IS_INF, "is_inf", 1, RULE_TEST, IN_SOURCE)                                                     \
-  X(IS_FINITE, "is_finite", 1, RULE_TEST, IN_SOURCE)                                               \
+  X(CONST, "const", 0, RULE_OWN, IN_BOTH, 0) /* With lanes, the same value in each. */             \
+  X(VAR, "var", 0, RULE_OWN, IN_BOTH, 0) /* `symbol`. Of a buffer, its address. */                 \
+  X(CALL, "call", ANY_COUNT, RULE_OWN, IN_SOURCE, 0) /* `element` of `func` at the operands. */    \
+  X(CAST, "cast", 1, RULE_CONVERT, IN_BOTH, 0) /* Float to integer saturates; NaN gives 0. */      \
+  X(REINTERPRET, "reinterpret", 1, RULE_CONVERT, IN_BOTH, 0)                                       \
+  X(SATURATING_CAST, "saturating_cast", 1, RULE_CONVERT, IN_SOURCE, 0)                             \
+  X(ADD, "+", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES)                                             \
+  X(SUB, "-", 2, RULE_NUMBER, IN_BOTH, 0)                                                          \
+  X(MUL, "*", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES)                                             \
+  X(DIV, "/", 2, RULE_NUMBER, IN_BOTH, 0) /* Euclidean. Back ends see it on floats alone. */       \
+  X(MOD, "%", 2, RULE_NUMBER, IN_SOURCE, 0)                                                        \
+  X(NEG, "-", 1, RULE_NUMBER, IN_BOTH, 0)                                                          \
+  X(MIN, "min", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES) /* Ignores one NaN. */                    \
+  X(MAX, "max", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES)                                           \
+  X(CLAMP, "clamp", 3, RULE_NUMBER, IN_BOTH, 0) /* NaN gives the low end. */                       \
+  X(ABS, "abs", 1, RULE_NUMBER, IN_BOTH, 0)                                                        \
+  X(ABSD, "absd", 2, RULE_ABSD, IN_SOURCE, TRAIT_COMMUTES)                                         \
+  X(SATURATING_ADD, "saturating_add", 2, RULE_INTEGER, IN_BOTH, TRAIT_COMMUTES)                    \
+  X(SATURATING_SUB, "saturating_sub", 2, RULE_INTEGER, IN_BOTH, 0)                                 \
+  X(AND, "&", 2, RULE_BITS, IN_BOTH, TRAIT_COMMUTES) /* Also `&&`; both sides are evaluated. */    \
+  X(OR, "|", 2, RULE_BITS, IN_BOTH, TRAIT_COMMUTES)                                                \
+  X(XOR, "^", 2, RULE_BITS, IN_BOTH, TRAIT_COMMUTES)                                               \
+  X(NOT, "~", 1, RULE_BITS, IN_BOTH, 0)                                                            \
+  X(SHL, "<<", 2, RULE_SHIFT, IN_SOURCE, 0)                                                        \
+  X(SHR, ">>", 2, RULE_SHIFT, IN_SOURCE, 0)                                                        \
+  X(POPCOUNT, "popcount", 1, RULE_INTEGER, IN_BOTH, 0)                                             \
+  X(CLZ, "count_leading_zeros", 1, RULE_INTEGER, IN_BOTH, 0) /* Of zero, the width. */             \
+  X(CTZ, "count_trailing_zeros", 1, RULE_INTEGER, IN_BOTH, 0)                                      \
+  X(EQ, "==", 2, RULE_COMPARE, IN_BOTH, TRAIT_COMMUTES)                                            \
+  /* The one comparison that NaN makes true. */                                                    \
+  X(NE, "!=", 2, RULE_COMPARE, IN_BOTH, TRAIT_COMMUTES)                                            \
+  X(LT, "<", 2, RULE_COMPARE, IN_BOTH, 0) /* `>` and `>=` swap their operands. */                  \
+  X(LE, "<=", 2, RULE_COMPARE, IN_BOTH, 0)                                                         \
+  /* Its condition may be scalar beside vectors. */                                                \
+  X(SELECT, "select", 3, RULE_CHOICE, IN_BOTH, 0)                                                  \
+  X(MUX, "mux", ANY_COUNT, RULE_CHOICE, IN_SOURCE, 0)                                              \
+  X(FLOOR, "floor", 1, RULE_FLOAT, IN_BOTH, 0)                                                     \
+  X(CEIL, "ceil", 1, RULE_FLOAT, IN_BOTH, 0)                                                       \
+  X(ROUND, "round", 1, RULE_FLOAT, IN_BOTH, 0)                                                     \
+  X(TRUNC, "trunc", 1, RULE_FLOAT, IN_BOTH, 0)                                                     \
+  X(SQRT, "sqrt", 1, RULE_FLOAT, IN_BOTH, 0)                                                       \
+  X(FMA, "fma", 3, RULE_FLOAT, IN_BOTH, 0)                                                         \
+  X(LERP, "lerp", 3, RULE_FLOAT, IN_SOURCE, 0)                                                     \
+  X(RSQRT, "rsqrt", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH)                                          \
+  X(EXP, "exp", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(EXP2, "exp2", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(LOG, "log", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(LOG2, "log2", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(POW, "pow", 2, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(SIN, "sin", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(COS, "cos", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(TAN, "tan", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(ASIN, "asin", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(ACOS, "acos", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(ATAN, "atan", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(ATAN2, "atan2", 2, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                   \
+  X(SINH, "sinh", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(COSH, "cosh", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(TANH, "tanh", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                     \
+  X(ERF, "erf", 1, RULE_FLOAT, IN_SOURCE, TRAIT_MATH | TRAIT_TRANSCENDENTAL)                       \
+  X(FAST_EXP, "fast_exp", 1, RULE_FLOAT, IN_SOURCE, TRAITS_OF_FAST_MATH)                           \
+  X(FAST_LOG, "fast_log", 1, RULE_FLOAT, IN_SOURCE, TRAITS_OF_FAST_MATH)                           \
+  X(FAST_POW, "fast_pow", 2, RULE_FLOAT, IN_SOURCE, TRAITS_OF_FAST_MATH)                           \
+  X(FAST_SIN, "fast_sin", 1, RULE_FLOAT, IN_SOURCE, TRAITS_OF_FAST_MATH)                           \
+  X(FAST_COS, "fast_cos", 1, RULE_FLOAT, IN_SOURCE, TRAITS_OF_FAST_MATH)                           \
+  X(FAST_TANH, "fast_tanh", 1, RULE_FLOAT, IN_SOURCE, TRAITS_OF_FAST_MATH)                         \
+  X(IS_NAN, "is_nan", 1, RULE_TEST, IN_SOURCE, 0)                                                  \
+  X(IS_INF, "is_inf", 1, RULE_TEST, IN_SOURCE, 0)                                                  \
+  X(IS_FINITE, "is_finite", 1, RULE_TEST, IN_SOURCE, 0)                                            \
   /* (condition, value), with `message`. */                                                        \
-  X(REQUIRE, "require", 2, RULE_CHOICE, IN_SOURCE)                                                 \
+  X(REQUIRE, "require", 2, RULE_CHOICE, IN_SOURCE, 0)                                              \
   /* (x, min, extent): the coordinate that a boundary condition reads for x. */                    \
-  X(REPEAT_EDGE, "repeat_edge", 3, RULE_INTEGER, IN_SOURCE)                                        \
-  X(REPEAT_IMAGE, "repeat_image", 3, RULE_INTEGER, IN_SOURCE)                                      \
-  X(MIRROR_IMAGE, "mirror_image", 3, RULE_INTEGER, IN_SOURCE)                                      \
-  X(MIRROR_INTERIOR, "mirror_interior", 3, RULE_INTEGER, IN_SOURCE)                                \
+  X(REPEAT_EDGE, "repeat_edge", 3, RULE_INTEGER, IN_SOURCE, TRAIT_BOUNDARY)                        \
+  X(REPEAT_IMAGE, "repeat_image", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)                  \
+  X(MIRROR_IMAGE, "mirror_image", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)                  \
+  X(MIRROR_INTERIOR, "mirror_interior", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)            \
   /* Its operand, which as a condition is usually true, and in min or max usually wins. */         \
-  X(LIKELY, "likely", 1, RULE_ANY, IN_LOWERING)                                                    \
+  X(LIKELY, "likely", 1, RULE_ANY, IN_LOWERING, 0)                                                 \
   /* (pair, term): a u64 holds an f32 sum, and above it what the sum's roundings lost. The low */  \
   /* half of `term` is an f32 to add. Back ends see it as the operation of an atomic alone. */     \
-  X(ADD_TO_PAIR, "add_to_pair", 2, RULE_INTEGER, IN_LOWERING)                                      \
+  X(ADD_TO_PAIR, "add_to_pair", 2, RULE_INTEGER, IN_LOWERING, 0)                                   \
   /* (index, predicate) in buffer `symbol`. The index is an i32 or i64 that counts lanes of the */ \
   /* result's type; a ramp of stride 1 is dense. The predicate is scalar or has the same lanes; */ \
   /* where it is false nothing is touched and the value is 0. See `alignment`. */                  \
-  X(LOAD, "load", 2, RULE_OWN, IN_MACHINE)                                                         \
-  X(RAMP, "ramp", 2, RULE_OWN, IN_MACHINE)    /* Scalars (base, stride). */                        \
-  X(BROADCAST, "broadcast", 1, RULE_OWN, IN_MACHINE)                                               \
+  X(LOAD, "load", 2, RULE_OWN, IN_MACHINE, 0)                                                      \
+  X(RAMP, "ramp", 2, RULE_OWN, IN_MACHINE, 0) /* Scalars (base, stride). */                        \
+  X(BROADCAST, "broadcast", 1, RULE_OWN, IN_MACHINE, 0)                                            \
   /* Lanes of the operands laid end to end, chosen by `picks`. Operands and the result may be */   \
   /* scalars, so this also builds vectors and takes them apart. */                                 \
-  X(SHUFFLE, "shuffle", ANY_COUNT, RULE_OWN, IN_MACHINE)                                           \
-  X(REDUCE, "reduce", 1, RULE_OWN, IN_MACHINE) /* All lanes combined by the operation `combine`. */\
+  X(SHUFFLE, "shuffle", ANY_COUNT, RULE_OWN, IN_MACHINE, 0)                                        \
+  /* All lanes combined by the operation `combine`. */                                             \
+  X(REDUCE, "reduce", 1, RULE_OWN, IN_MACHINE, 0)                                                  \
   /* Truncating. The divisor is not 0, and the quotient fits. */                                   \
-  X(QUOT, "quot", 2, RULE_INTEGER, IN_MACHINE)                                                     \
-  X(REM, "rem", 2, RULE_INTEGER, IN_MACHINE)                                                       \
+  X(QUOT, "quot", 2, RULE_INTEGER, IN_MACHINE, 0)                                                  \
+  X(REM, "rem", 2, RULE_INTEGER, IN_MACHINE, 0)                                                    \
   /* The count is in 0..bits. */                                                                   \
-  X(SHIFT_LEFT, "shift_left", 2, RULE_INTEGER, IN_MACHINE)                                         \
-  X(SHIFT_RIGHT, "shift_right", 2, RULE_INTEGER, IN_MACHINE)                                       \
+  X(SHIFT_LEFT, "shift_left", 2, RULE_INTEGER, IN_MACHINE, 0)                                      \
+  X(SHIFT_RIGHT, "shift_right", 2, RULE_INTEGER, IN_MACHINE, 0)                                    \
   /* Float to integer, truncating, where any value will do for one that does not fit. */           \
-  X(CONVERT, "convert", 1, RULE_CONVERT, IN_MACHINE)                                               \
+  X(CONVERT, "convert", 1, RULE_CONVERT, IN_MACHINE, 0)                                            \
   /* A select whose first arm is rarely taken, and so is computed under a branch. */               \
-  X(RARE_SELECT, "rare_select", 3, RULE_CHOICE, IN_MACHINE)                                        \
+  X(RARE_SELECT, "rare_select", 3, RULE_CHOICE, IN_MACHINE, 0)                                     \
   /* A GPU's own f32 approximations. */                                                            \
-  X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE)                                       \
-  X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE)                                         \
-  X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE)                                         \
+  X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                \
+  X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
+  X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
   /* x86 alone. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */   \
-  X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE)                                   \
+  X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)            \
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \
   /* and b. Bytes are u8 by i8 on x86, of one type on AArch64, and any in CUDA's one lane. */      \
-  X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE)                                         \
+  X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
   /* x86 alone. The upper halves of the products of u16 vectors. */                                \
-  X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE)
+  X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE, TRAIT_TARGET_SPECIFIC)
 // clang-format on
 
 typedef enum Op {
-#define X(name, spelling, operands, rule, where) OP_##name,
+#define X(name, spelling, operands, rule, where, traits) OP_##name,
   WEFT_OPS(X)
 #undef X
       OP_COUNT
@@ -157,9 +173,18 @@ typedef struct OpInfo {
   int operands;
   TypeRule rule;
   int where;
+  int traits;
 } OpInfo;
 
 const OpInfo *op_info(Op op);
-bool op_commutes(Op op);
+
+static inline bool op_has(Op op, int trait) { return op_info(op)->traits & trait; }
+static inline bool op_commutes(Op op) { return op_has(op, TRAIT_COMMUTES); }
+static inline bool op_is_math_function(Op op) { return op_has(op, TRAIT_MATH); }
+static inline bool op_is_transcendental(Op op) { return op_has(op, TRAIT_TRANSCENDENTAL); }
+static inline bool op_is_fast_approximation(Op op) { return op_has(op, TRAIT_FAST); }
+static inline bool op_is_boundary(Op op) { return op_has(op, TRAIT_BOUNDARY); }
+static inline bool op_is_periodic_boundary(Op op) { return op_has(op, TRAIT_PERIODIC); }
+static inline bool op_is_target_specific(Op op) { return op_has(op, TRAIT_TARGET_SPECIFIC); }
 
 #endif

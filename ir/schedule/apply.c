@@ -4,70 +4,100 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const struct {
-  const char *name;
-  int least_names, most_names, least_values, most_values;
-} table[DIRECTIVE_COUNT] = {
-    [DIRECTIVE_SPLIT] = {"split", 3, 3, 1, 1},
-    [DIRECTIVE_FUSE] = {"fuse", 3, 3},
-    [DIRECTIVE_REORDER] = {"reorder", 1, MAX_LOOPS},
-    [DIRECTIVE_TILE] = {"tile", 2, 9, 1, 3},
-    [DIRECTIVE_GPU_TILE] = {"gpu_tile", 2, 9, 1, 3},
-    [DIRECTIVE_VECTORIZE] = {"vectorize", 1, 1, 0, 1},
-    [DIRECTIVE_UNROLL] = {"unroll", 1, 1, 0, 1},
-    [DIRECTIVE_PARALLEL] = {"parallel", 1, 1, 0, 1},
-    [DIRECTIVE_GPU_BLOCKS] = {"gpu_blocks", 1, MAX_LOOPS},
-    [DIRECTIVE_GPU_THREADS] = {"gpu_threads", 1, MAX_LOOPS},
-    [DIRECTIVE_GPU_LANES] = {"gpu_lanes", 1, 1},
-    [DIRECTIVE_GPU_SINGLE_THREAD] = {"gpu_single_thread"},
-    [DIRECTIVE_ATOMIC] = {"atomic"},
-    [DIRECTIVE_PREFETCH] = {"prefetch", 2, 2, 1, 1},
-    [DIRECTIVE_SPECIALIZE] = {"specialize", 0, 0, 1, 1},
-    [DIRECTIVE_RFACTOR] = {"rfactor", 0, MAX_LOOPS},
-    [DIRECTIVE_IN] = {"in"},
-    [DIRECTIVE_COMPUTE_ROOT] = {"compute_root"},
-    [DIRECTIVE_COMPUTE_INLINE] = {"compute_inline"},
-    [DIRECTIVE_COMPUTE_AT] = {"compute_at", 1, 1},
-    [DIRECTIVE_STORE_ROOT] = {"store_root"},
-    [DIRECTIVE_STORE_AT] = {"store_at", 1, 1},
-    [DIRECTIVE_HOIST_STORAGE] = {"hoist_storage", 1, 1},
-    [DIRECTIVE_BOUND] = {"bound", 1, 1, 2, 2},
-    [DIRECTIVE_ALIGN_BOUNDS] = {"align_bounds", 1, 1, 1, 1},
-    [DIRECTIVE_FOLD_STORAGE] = {"fold_storage", 1, 1, 1, 1},
-    [DIRECTIVE_ALIGN_STORAGE] = {"align_storage", 1, 1, 1, 1},
-    [DIRECTIVE_DEINTERLEAVE_STORAGE] = {"deinterleave_storage", 1, 1, 1, 1},
-    [DIRECTIVE_REORDER_STORAGE] = {"reorder_storage", 1, MAX_LOOPS},
-    [DIRECTIVE_STORE_IN] = {"store_in"},
-    [DIRECTIVE_RING_BUFFER] = {"ring_buffer", 0, 0, 1, 1},
+// The traits of a kind of directive.
+enum {
+  FOR_STAGE = 1 << 0,     // Applies to one stage, not to the whole function.
+  IN_SPECIALIZE = 1 << 1, // May stand inside a `specialize` block.
+  SPLITS = 1 << 2,        // Its values are split factors.
+  NAMES_LEVEL = 1 << 3,   // Its arguments are a stage and one of its loops.
+  NEEDS_GPU = 1 << 4,
+  NOT_INLINE = 1 << 5, // Needs the function to have loops or storage of its own.
+  NOT_OUTPUT = 1 << 6, // An output cannot take it, as its buffer is the caller's.
+  EDITS_LOOPS = FOR_STAGE | IN_SPECIALIZE | NOT_INLINE,
 };
 
+static const struct {
+  const char *name;
+  int traits;
+  struct {
+    int least, most;
+  } names, values; // How many of each it takes.
+} table[DIRECTIVE_COUNT] = {
+    [DIRECTIVE_SPLIT] = {"split", EDITS_LOOPS | SPLITS, .names = {3, 3}, .values = {1, 1}},
+    [DIRECTIVE_FUSE] = {"fuse", EDITS_LOOPS, .names = {3, 3}},
+    [DIRECTIVE_REORDER] = {"reorder", EDITS_LOOPS, .names = {1, MAX_LOOPS}},
+    [DIRECTIVE_TILE] = {"tile", EDITS_LOOPS | SPLITS, .names = {2, 9}, .values = {1, 3}},
+    [DIRECTIVE_GPU_TILE] = {"gpu_tile", EDITS_LOOPS | SPLITS | NEEDS_GPU, .names = {2, 9},
+                            .values = {1, 3}},
+    [DIRECTIVE_VECTORIZE] = {"vectorize", EDITS_LOOPS | SPLITS, .names = {1, 1}, .values = {0, 1}},
+    [DIRECTIVE_UNROLL] = {"unroll", EDITS_LOOPS | SPLITS, .names = {1, 1}, .values = {0, 1}},
+    [DIRECTIVE_PARALLEL] = {"parallel", EDITS_LOOPS | SPLITS, .names = {1, 1}, .values = {0, 1}},
+    [DIRECTIVE_GPU_BLOCKS] = {"gpu_blocks", EDITS_LOOPS | NEEDS_GPU, .names = {1, MAX_LOOPS}},
+    [DIRECTIVE_GPU_THREADS] = {"gpu_threads", EDITS_LOOPS | NEEDS_GPU, .names = {1, MAX_LOOPS}},
+    [DIRECTIVE_GPU_LANES] = {"gpu_lanes", EDITS_LOOPS | NEEDS_GPU, .names = {1, 1}},
+    [DIRECTIVE_GPU_SINGLE_THREAD] = {"gpu_single_thread", EDITS_LOOPS | NEEDS_GPU},
+    [DIRECTIVE_ATOMIC] = {"atomic", EDITS_LOOPS},
+    [DIRECTIVE_PREFETCH] = {"prefetch", EDITS_LOOPS, .names = {2, 2}, .values = {1, 1}},
+    [DIRECTIVE_SPECIALIZE] = {"specialize", EDITS_LOOPS, .values = {1, 1}},
+    [DIRECTIVE_RFACTOR] = {"rfactor", FOR_STAGE, .names = {0, MAX_LOOPS}},
+    [DIRECTIVE_IN] = {"in", 0},
+    [DIRECTIVE_COMPUTE_ROOT] = {"compute_root", 0},
+    [DIRECTIVE_COMPUTE_INLINE] = {"compute_inline", NOT_OUTPUT},
+    [DIRECTIVE_COMPUTE_AT] = {"compute_at", NAMES_LEVEL | NOT_OUTPUT, .names = {1, 1}},
+    [DIRECTIVE_STORE_ROOT] = {"store_root", NOT_INLINE},
+    [DIRECTIVE_STORE_AT] = {"store_at", NAMES_LEVEL | NOT_INLINE | NOT_OUTPUT, .names = {1, 1}},
+    [DIRECTIVE_HOIST_STORAGE] = {"hoist_storage", NAMES_LEVEL | NOT_INLINE | NOT_OUTPUT,
+                                 .names = {1, 1}},
+    [DIRECTIVE_BOUND] = {"bound", NOT_INLINE, .names = {1, 1}, .values = {2, 2}},
+    [DIRECTIVE_ALIGN_BOUNDS] = {"align_bounds", NOT_INLINE, .names = {1, 1}, .values = {1, 1}},
+    [DIRECTIVE_FOLD_STORAGE] = {"fold_storage", NOT_INLINE | NOT_OUTPUT, .names = {1, 1},
+                                .values = {1, 1}},
+    [DIRECTIVE_ALIGN_STORAGE] = {"align_storage", NOT_INLINE | NOT_OUTPUT, .names = {1, 1},
+                                 .values = {1, 1}},
+    [DIRECTIVE_DEINTERLEAVE_STORAGE] = {"deinterleave_storage", NOT_INLINE | NOT_OUTPUT,
+                                        .names = {1, 1}, .values = {1, 1}},
+    [DIRECTIVE_REORDER_STORAGE] = {"reorder_storage", NOT_INLINE | NOT_OUTPUT,
+                                   .names = {1, MAX_LOOPS}},
+    [DIRECTIVE_STORE_IN] = {"store_in", NOT_INLINE | NOT_OUTPUT},
+    [DIRECTIVE_RING_BUFFER] = {"ring_buffer", NOT_INLINE | NOT_OUTPUT, .values = {1, 1}},
+};
+
+static bool has_trait(DirectiveKind kind, int trait) { return table[kind].traits & trait; }
+
+bool directive_is_for_stage(DirectiveKind kind) { return has_trait(kind, FOR_STAGE); }
+bool directive_splits(DirectiveKind kind) { return has_trait(kind, SPLITS); }
+bool directive_forbids_inlining(DirectiveKind kind) { return has_trait(kind, NOT_INLINE); }
 const char *directive_name(DirectiveKind kind) { return table[kind].name; }
 
 const char *tail_name(Tail tail) {
-  static const char *const names[] = {NULL, "guard", "shift_inwards", "round_up"};
+  static const char *const names[] = {
+      [TAIL_AUTO] = NULL,
+      [TAIL_GUARD] = "guard",
+      [TAIL_SHIFT_INWARDS] = "shift_inwards",
+      [TAIL_ROUND_UP] = "round_up",
+  };
   return names[tail];
 }
 
 const char *memory_name(Memory memory) {
-  static const char *const names[] = {NULL, "heap", "stack", "register", "shared", NULL};
+  static const char *const names[] = {
+      [MEMORY_AUTO] = NULL,           [MEMORY_HEAP] = "heap",     [MEMORY_STACK] = "stack",
+      [MEMORY_REGISTER] = "register", [MEMORY_SHARED] = "shared", [MEMORY_CONSTANT] = NULL,
+  };
   return names[memory];
-}
-
-static bool names_level(DirectiveKind kind) {
-  return kind == DIRECTIVE_COMPUTE_AT || kind == DIRECTIVE_STORE_AT ||
-         kind == DIRECTIVE_HOIST_STORAGE;
 }
 
 // Source text cannot get these wrong, but a program that makes directives can.
 static void check_shape(Ir *ir, const Directive *d) {
   int names = name_count(d), values = value_count(d);
   bool tiles = d->kind == DIRECTIVE_TILE || d->kind == DIRECTIVE_GPU_TILE;
-  bool ok = names >= table[d->kind].least_names && names <= table[d->kind].most_names &&
-            values >= table[d->kind].least_values && values <= table[d->kind].most_values &&
+  bool ok = names >= table[d->kind].names.least && names <= table[d->kind].names.most &&
+            values >= table[d->kind].values.least && values <= table[d->kind].values.most &&
             (!tiles || names == 2 * values || names == 3 * values) &&
-            (!names_level(d->kind) || d->other) && (d->kind != DIRECTIVE_PREFETCH || d->buffer) &&
+            (!has_trait(d->kind, NAMES_LEVEL) || d->other) &&
+            (d->kind != DIRECTIVE_PREFETCH || d->buffer) &&
             (d->kind != DIRECTIVE_STORE_IN || memory_name(d->memory)) &&
-            (d->tail == TAIL_AUTO || (values && d->kind <= DIRECTIVE_PARALLEL));
+            (d->tail == TAIL_AUTO || (values && directive_splits(d->kind)));
   for (int i = 0; i < values; i++)
     ok &= type_equal(d->values[i]->type, d->kind == DIRECTIVE_SPECIALIZE ? TYPE_BOOL : TYPE_I32) &&
           !(d->values[i]->has & (HAS_CALL | HAS_COORDINATE | HAS_REQUIRE));
@@ -79,14 +109,14 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
   if (d->func->kind == FUNC_INPUT && d->kind != DIRECTIVE_IN)
     ir_error(ir, d->pos, "'%s' is an input, so it takes no '%s'; schedule a copy, 'copy = %s.in()'",
              name, what, name);
-  if (!strncmp(what, "gpu_", 4) || d->memory == MEMORY_SHARED) {
+  if (has_trait(d->kind, NEEDS_GPU) || d->memory == MEMORY_SHARED) {
     if (!target_has_gpu(target))
       ir_error(ir, d->pos, "'%s' needs a GPU, and the target has none; put it in 'schedule gpu'",
                d->memory == MEMORY_SHARED ? "store_in(shared)" : what);
   }
   if (d->kind == DIRECTIVE_PREFETCH && target_has_gpu(target))
     ir_error(ir, d->pos, "'prefetch' is for CPU targets; on a GPU, use ring_buffer");
-  if (d->within && (d->kind >= DIRECTIVE_RFACTOR || d->within->stage != d->stage))
+  if (d->within && (!has_trait(d->kind, IN_SPECIALIZE) || d->within->stage != d->stage))
     ir_error(ir, d->pos,
              "inside 'specialize', directives are for the loops of '%s' alone; move this '%s' out",
              stage_name(ir, d->within->stage), what);
@@ -95,9 +125,7 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
              "'%s' reads '%s' while that is being updated, so it can only be inline, and takes no "
              "'%s'",
              name, d->func->owner->func->name, what);
-  if (d->func->kind == FUNC_OUTPUT && d->kind > DIRECTIVE_COMPUTE_ROOT &&
-      d->kind != DIRECTIVE_STORE_ROOT && d->kind != DIRECTIVE_BOUND &&
-      d->kind != DIRECTIVE_ALIGN_BOUNDS)
+  if (d->func->kind == FUNC_OUTPUT && has_trait(d->kind, NOT_OUTPUT))
     ir_error(ir, d->pos,
              "'%s' is an output, computed at root over exactly the caller's buffer, so it takes no "
              "'%s'",
@@ -167,7 +195,7 @@ static void check_inlinable(Ir *ir, const Directive *d) {
 static void place(Ir *ir, const Directive *d) {
   Placement *p = &d->func->placement;
   Level root = {LEVEL_ROOT, .pos = d->pos}, loop = {LEVEL_LOOP, d->other, d->names[0], d->pos};
-  if (names_level(d->kind) && d->other->func == d->func)
+  if (has_trait(d->kind, NAMES_LEVEL) && d->other->func == d->func)
     ir_error(ir, d->pos, "'%s' cannot be placed inside its own loops", d->func->name);
   switch (d->kind) {
   case DIRECTIVE_COMPUTE_ROOT: p->compute = root; break;
@@ -210,7 +238,7 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
     d->made = apply_in(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_RFACTOR)
     d->made = apply_rfactor(ir, pipeline, d);
-  else if (is_for_stage(d->kind))
+  else if (directive_is_for_stage(d->kind))
     apply_to_loops(ir, d);
   else
     place(ir, d);

@@ -84,6 +84,11 @@ Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_ker
 // The directives as a `schedule` block, which the front end reads back to the same schedule.
 void schedule_print(Ir *ir, const Pipeline *pipeline, const Target *target, Text *out);
 
+// Whether it changes the loops of one stage, rather than the placement of a whole function.
+bool directive_is_for_stage(DirectiveKind kind);
+// Whether its values are split factors. It then also takes a tail strategy.
+bool directive_splits(DirectiveKind kind);
+
 // Spellings in source. Those of TAIL_AUTO and MEMORY_AUTO are null.
 const char *directive_name(DirectiveKind kind);
 const char *tail_name(Tail tail);

@@ -255,8 +255,7 @@ void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
   vec_each (item, pipeline->directives) {
     const Directive *d = *item;
     Notes *notes = notes_of(&f, d->func);
-    bool shapes = d->kind < DIRECTIVE_RFACTOR || d->kind > DIRECTIVE_COMPUTE_AT;
-    if (shapes && !notes->shaped) notes->shaped = d;
+    if (directive_forbids_inlining(d->kind) && !notes->shaped) notes->shaped = d;
     if (!notes->live && d->func->kind != FUNC_INPUT && !notes->warned && d->pos.source) {
       ir_warn(ir, d->pos, "no output needs '%s', so it is never computed", d->func->name);
       notes->warned = true;

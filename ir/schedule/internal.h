@@ -31,7 +31,11 @@ const char *loop_kind_name(LoopKind kind);
 // Says why an update has no accumulations.
 const char *why_not_associative(Ir *ir, const Stage *stage);
 
-// apply.c: the directive's first value, which must be one.
+// apply.c
+
+// Whether the directive needs its function to have loops or storage of its own.
+bool directive_forbids_inlining(DirectiveKind kind);
+// The directive's first value. It is an error unless that is a positive constant.
 int positive_constant(Ir *ir, const Directive *d);
 
 // loops.c
@@ -51,7 +55,7 @@ void stage_replace(Ir *ir, Stage *stage, Map *replaced);
 // A set of loop kinds, with a bit for gpu_single_thread.
 #define KIND(kind) (1U << (kind))
 enum {
-  IN_SINGLE_THREAD = KIND(LOOP_GPU_LANE + 1),
+  IN_SINGLE_THREAD = 1 << 30, // Clear of every LoopKind's bit.
   IN_THREAD = KIND(LOOP_GPU_THREAD) | KIND(LOOP_GPU_LANE) | IN_SINGLE_THREAD,
   IN_KERNEL = KIND(LOOP_GPU_BLOCK) | IN_THREAD,
 };
@@ -88,7 +92,5 @@ static inline int value_count(const Directive *d) {
   while (count < COUNT_OF(d->values) && d->values[count]) count++;
   return count;
 }
-
-static inline bool is_for_stage(DirectiveKind kind) { return kind <= DIRECTIVE_RFACTOR; }
 
 #endif

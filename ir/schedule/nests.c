@@ -92,7 +92,11 @@ const Nest *stage_nest(const Stage *stage, int index) {
 }
 
 const char *loop_kind_name(LoopKind kind) {
-  static const char *const names[] = {"serial",    "parallel",   "vector",  "unrolled",
-                                      "GPU block", "GPU thread", "GPU lane"};
+  static const char *const names[] = {
+      [LOOP_SERIAL] = "serial",       [LOOP_PARALLEL] = "parallel",
+      [LOOP_VECTOR] = "vector",       [LOOP_UNROLLED] = "unrolled",
+      [LOOP_GPU_BLOCK] = "GPU block", [LOOP_GPU_THREAD] = "GPU thread",
+      [LOOP_GPU_LANE] = "GPU lane",
+  };
   return names[kind];
 }

@@ -170,7 +170,8 @@ static void print_directive(Layout *l, const Directive *d) {
     move_into(l, d);
     return;
   }
-  const char *subject = is_for_stage(d->kind) ? stage_name(l->ir, d->stage) : d->func->name;
+  const char *subject =
+      directive_is_for_stage(d->kind) ? stage_name(l->ir, d->stage) : d->func->name;
   const char *call = call_text(l->ir, d);
   if (d->made || !l->subject || strcmp(l->subject, subject) != 0) {
     new_line(l, 0);

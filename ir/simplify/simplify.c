@@ -98,9 +98,7 @@ static Expr simplify_uniform(Ir *ir, const ExprNode *n) {
 static bool is_lane_wise(Op op) { return op_info(op)->rule != RULE_OWN || op == OP_LOAD; }
 
 // A strict math function must round as the generated code does, not as libm does.
-static bool may_fold(const ExprNode *n) {
-  return !n->strict || n->op < OP_RSQRT || n->op > OP_FAST_TANH;
-}
+static bool may_fold(const ExprNode *n) { return !n->strict || !op_is_math_function(n->op); }
 
 Expr simplify_node(Ir *ir, const ExprNode *shape) {
   if (!shape->count) return expr_intern(ir, shape);

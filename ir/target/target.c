@@ -254,13 +254,20 @@ int target_runtime_flags(const Target *target) {
   return flags;
 }
 
+// The features that extend a processor's instruction set: those whose token needs one architecture.
+static uint64_t instruction_set_features(void) {
+  uint64_t features = 0;
+  for (int i = 0; i < COUNT_OF(tokens); i++)
+    if (tokens[i].arch != ANY_ARCH) features |= tokens[i].features;
+  return features;
+}
+
 bool target_runs_here(const Target *target) {
   Arena arena = {0};
   Target host;
   bool native =
       !target_parse(&arena, "host", &host) && host.arch == target->arch && host.os == target->os;
-  for (Feature f = FEATURE_SSE41; f <= FEATURE_ARM_FP16; f++)
-    native = native && (!target_has(target, f) || target_has(&host, f));
+  native = native && !(target->features & instruction_set_features() & ~host.features);
   arena_release(&arena);
   return native;
 }

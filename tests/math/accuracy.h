@@ -15,7 +15,7 @@ typedef struct MathFunction {
 enum { MATH_FUNCTION_COUNT = 25 };
 extern const MathFunction math_functions[MATH_FUNCTION_COUNT];
 
-static inline bool is_fast(const MathFunction *f) { return f->op >= OP_FAST_EXP; }
+static inline bool is_fast(const MathFunction *f) { return op_is_fast_approximation(f->op); }
 
 // The bits of the `number`-th pair of arguments. All pairs of special values come first.
 void draw_arguments(const MathFunction *f, Type type, int number, uint64_t arguments[2]);

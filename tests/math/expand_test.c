@@ -36,7 +36,10 @@ static bool machine_has(int machine, Expr e) {
            machine == CUDA;
   default: break;
   }
-  if (op_info(e->op)->rule > RULE_TEST) return true;
+  TypeRule rule = op_info(e->op)->rule;
+  if (rule == RULE_SHIFT || rule == RULE_ABSD || rule == RULE_CHOICE || rule == RULE_CONVERT ||
+      rule == RULE_OWN)
+    return true;
   for (int i = 1; i < e->count; i++)
     if (!type_equal(e->args[i]->type, from)) return false;
   return true;

@@ -16,7 +16,7 @@ static const Range anything = {INT64_MIN, INT64_MAX};
 
 static bool applies(Op op, Type type) {
   const OpInfo *info = op_info(op);
-  if (!(info->where & IN_MACHINE) || op >= OP_NATIVE_RSQRT) return false;
+  if (!(info->where & IN_MACHINE) || op_is_target_specific(op)) return false;
   switch (info->rule) {
   case RULE_NUMBER: return op == OP_DIV ? type_is_float(type) : !type_is_bool(type);
   case RULE_INTEGER: return type_is_integer(type);

@@ -184,7 +184,7 @@ static uint64_t schedule_errors(const Pipeline *scheduled) {
     if (d->kind == DIRECTIVE_FOLD_STORAGE)
       codes |= trial_excuse(halide_error_code_bad_fold) |
                trial_excuse(halide_error_code_fold_factor_too_small);
-    for (int i = 0; i < COUNT_OF(d->values) && d->kind <= DIRECTIVE_PARALLEL; i++)
+    for (int i = 0; i < COUNT_OF(d->values) && directive_splits(d->kind); i++)
       if (d->values[i] && !expr_is_const(d->values[i]))
         codes |= trial_excuse(halide_error_code_split_factor_not_positive);
   }
