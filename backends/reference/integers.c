@@ -72,7 +72,7 @@ static Wide unwrapped(Op op, Type type, Wide a, Wide b, Wide c) {
 
 // How far the result can move when its operands are uncertain, as they are after a float that lies
 // near a whole number was truncated.
-static double spread(Expr node, const Value *args, Wide a, Wide b) {
+static double propagated_error(Expr node, const Value *args, Wide a, Wide b) {
   Type type = node->type;
   if (type_is_bool(type)) {
     for (int i = 0; i < node->count; i++)
@@ -113,6 +113,6 @@ Value integer_apply(Expr node, const Value *args) {
   }
   Wide result = unwrapped(node->op, node->args[0]->type, operands[0], operands[1], operands[2]);
   Value v = value_from_bits(node->type, (uint64_t)result);
-  if (uncertain) v.error = spread(node, args, operands[0], operands[1]);
+  if (uncertain) v.error = propagated_error(node, args, operands[0], operands[1]);
   return v;
 }

@@ -15,30 +15,30 @@ typedef struct MathFunction {
 } MathFunction;
 
 static const MathFunction FUNCTIONS[OP_COUNT] = {
-    [OP_SQRT] = {sqrtl, NULL, 4},
-    [OP_RSQRT] = {rsqrtl, NULL, 4},
-    [OP_EXP] = {expl, NULL, 4},
-    [OP_EXP2] = {exp2l, NULL, 4},
-    [OP_LOG] = {logl, NULL, 4},
-    [OP_LOG2] = {log2l, NULL, 4},
-    [OP_POW] = {NULL, powl, 16},
-    [OP_SIN] = {sinl, NULL, 4},
-    [OP_COS] = {cosl, NULL, 4},
-    [OP_TAN] = {tanl, NULL, 4},
-    [OP_ASIN] = {asinl, NULL, 4},
-    [OP_ACOS] = {acosl, NULL, 4},
-    [OP_ATAN] = {atanl, NULL, 4},
-    [OP_ATAN2] = {NULL, atan2l, 4},
-    [OP_SINH] = {sinhl, NULL, 4},
-    [OP_COSH] = {coshl, NULL, 4},
-    [OP_TANH] = {tanhl, NULL, 4},
-    [OP_ERF] = {erfl, NULL, 4},
-    [OP_FAST_EXP] = {expl, NULL, 0, -1e30, 80},
-    [OP_FAST_LOG] = {logl, NULL, 0, 1e-30, 1e30},
-    [OP_FAST_POW] = {NULL, powl, 0, 1e-30, 1e30},
-    [OP_FAST_SIN] = {sinl, NULL, 0, -100, 100},
-    [OP_FAST_COS] = {cosl, NULL, 0, -100, 100},
-    [OP_FAST_TANH] = {tanhl, NULL, 0, -1e30, 1e30},
+    [OP_SQRT] = {.one = sqrtl, .ulps = 4},
+    [OP_RSQRT] = {.one = rsqrtl, .ulps = 4},
+    [OP_EXP] = {.one = expl, .ulps = 4},
+    [OP_EXP2] = {.one = exp2l, .ulps = 4},
+    [OP_LOG] = {.one = logl, .ulps = 4},
+    [OP_LOG2] = {.one = log2l, .ulps = 4},
+    [OP_POW] = {.two = powl, .ulps = 16},
+    [OP_SIN] = {.one = sinl, .ulps = 4},
+    [OP_COS] = {.one = cosl, .ulps = 4},
+    [OP_TAN] = {.one = tanl, .ulps = 4},
+    [OP_ASIN] = {.one = asinl, .ulps = 4},
+    [OP_ACOS] = {.one = acosl, .ulps = 4},
+    [OP_ATAN] = {.one = atanl, .ulps = 4},
+    [OP_ATAN2] = {.two = atan2l, .ulps = 4},
+    [OP_SINH] = {.one = sinhl, .ulps = 4},
+    [OP_COSH] = {.one = coshl, .ulps = 4},
+    [OP_TANH] = {.one = tanhl, .ulps = 4},
+    [OP_ERF] = {.one = erfl, .ulps = 4},
+    [OP_FAST_EXP] = {.one = expl, .from = -1e30, .to = 80},
+    [OP_FAST_LOG] = {.one = logl, .from = 1e-30, .to = 1e30},
+    [OP_FAST_POW] = {.two = powl, .from = 1e-30, .to = 1e30},
+    [OP_FAST_SIN] = {.one = sinl, .from = -100, .to = 100},
+    [OP_FAST_COS] = {.one = cosl, .from = -100, .to = 100},
+    [OP_FAST_TANH] = {.one = tanhl, .from = -1e30, .to = 1e30},
 };
 
 static Value exactly(const MathFunction *f, Type type, long double a, long double b) {
@@ -49,9 +49,9 @@ static bool may_be_either_sign(Value a) {
   return a.error ? fabs(a.real) <= a.error : a.real == 0 && a.loose;
 }
 
-// Whether the function jumps or turns somewhere among the values that its operands may have, so
-// that their extremes do not bound it.
-static bool is_unruly(Op op, Value a, Value b) {
+// Whether the function may be discontinuous or not monotone within its operands' error bounds, so
+// that evaluating it at their ends does not bound it.
+static bool corners_do_not_bound(Op op, Value a, Value b) {
   switch (op) {
   case OP_RSQRT: return may_be_either_sign(a);
   case OP_TAN: return fabs(cos(a.real)) <= 2 * a.error;
@@ -74,7 +74,7 @@ Value math_apply(Op op, Type type, const Value *args, bool strict) {
   if (!strict && a.real != 0 && fabs(a.real) < least) a.error += least;
   Value v = exactly(f, type, a.real, b.real);
   bool outside = f->from < f->to && !(a.real - a.error >= f->from && a.real + a.error <= f->to);
-  if (outside || isinf(a.error + b.error) || is_unruly(op, a, b)) {
+  if (outside || isinf(a.error + b.error) || corners_do_not_bound(op, a, b)) {
     v.error = INFINITY;
     return v;
   }
@@ -85,11 +85,11 @@ Value math_apply(Op op, Type type, const Value *args, bool strict) {
   }
   v.loose = true;
   if (!isfinite(v.real)) return v;
-  bool wave = f->one == sinl || f->one == cosl;
-  if (wave) v.error = a.error;
+  bool is_sin_or_cos = f->one == sinl || f->one == cosl;
+  if (is_sin_or_cos) v.error = a.error;
   double size = fabs(v.real) + v.error, ulp = type.bits == 32 ? FLT_EPSILON : DBL_EPSILON;
   v.error += f->ulps ? (f->ulps + 1) * ulp * size + least : 1.01e-4 * fmax(size, 1);
-  if (wave || op == OP_TAN) v.error += 2 * ulp;
+  if (is_sin_or_cos || op == OP_TAN) v.error += 2 * ulp;
   if (size > (type.bits == 32 ? FLT_MAX : DBL_MAX) / 2) v.error = INFINITY;
   return v;
 }

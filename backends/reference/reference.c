@@ -1,9 +1,10 @@
 // Evaluates a pipeline on demand.
 //
 // A function with updates has a version after each stage. An update cannot carry a value between
-// different pure coordinates, so it splits into independent slices: reading a point runs the slice
-// that holds it, once, over the whole `over` domain, and what that did not write is the previous
-// version's. No domain has to be inferred.
+// different pure coordinates, so it splits into independent slices: `f(x, r) += ...` has one for
+// each `x`. Reading a point runs the slice that holds it, once, over the whole `over` domain. A
+// point that the slice did not write is read from the previous version. So no bounds have to be
+// inferred.
 #include "backends/reference/reference.h"
 
 #include "backends/reference/table.h"
@@ -29,7 +30,7 @@ typedef struct Node {
   struct Node **args;
   struct Version *callee;
   Value value;
-  uint64_t stamp;         // The value is good while the stage's clock has not passed this.
+  uint64_t stamp;         // `value` is current until the stage's clock passes this.
   uint64_t reads_own;     // A bit for each element that it reads of the function being updated.
   const struct Node *sum; // If it adds a term to an update's f32 sum: the operand that is the sum.
 } Node;
@@ -41,7 +42,7 @@ typedef struct Version {
   struct Version *previous;
   const Binding *binding;
   Map nodes;
-  uint64_t clock;
+  uint64_t clock; // Advances whenever a coordinate or an `over` variable changes.
   Node *coordinates[MAX_DIMENSIONS], *left[MAX_DIMENSIONS], *where;
   Node **values, **over, **ends;
   Value *fresh; // What the stage has just evaluated.
@@ -49,7 +50,7 @@ typedef struct Version {
   bool running;
   uint8_t fault; // Its preconditions fail.
   Table cells;
-  Table slices; // Those that have been run. One that wrote to an unknown place has an error.
+  Table slices; // Those that have been run. One that wrote to an unknown point has an error.
 } Version;
 
 struct Reference {
@@ -97,7 +98,7 @@ static Value load(Type type, const void *data, size_t index) {
   return value_from_bits(type, bits);
 }
 
-// ---- Turning stages into nodes
+// ---- Building the nodes of a stage
 
 static Version *version_of(Reference *r, const Func *func, int stage_index);
 
@@ -156,7 +157,8 @@ static Value constant(Reference *r, Expr e) {
   return evaluate(r, &r->constants, node_of(r, &r->constants, e));
 }
 
-// Whether `node` only adds terms to the old value of the element `bit`. If `marks`, says so in it.
+// Whether `node` only adds terms to the old value of the element `bit`. With `marks`, also sets
+// `sum` in each addition on the way.
 static bool is_sum(const Version *v, Node *node, uint64_t bit, bool marks) {
   Expr e = node->e;
   Node **args = node->args;
@@ -225,7 +227,8 @@ static Version *version_of(Reference *r, const Func *func, int stage_index) {
 // ---- Indices, which are uncertain if they came from a float near a whole number
 
 typedef struct Place {
-  int32_t point[MAX_DIMENSIONS], reach[MAX_DIMENSIONS];
+  int32_t point[MAX_DIMENSIONS];
+  int32_t reach[MAX_DIMENSIONS]; // How far from `point` each index may be.
   int candidates; // The points within reach: 1 if it is certain, 0 if there are too many.
   uint8_t fault;
 } Place;
@@ -243,7 +246,7 @@ static void locate(Reference *r, Version *v, Node *const *indices, int count, Pl
   place->candidates = candidates <= MAX_CANDIDATES ? (int)candidates : 0;
 }
 
-// The 0th is the nominal point.
+// The `which`-th of the points that `place` may stand for. The 0th is the nominal one.
 static void candidate(const Place *place, int count, int which, int32_t *point) {
   for (int d = 0; d < count; d++) {
     int reach = place->reach[d], choices = 2 * reach + 1;
@@ -315,7 +318,8 @@ static Value operate(Reference *r, Version *v, Node *node) {
       return sum_step(args[side], args[!side], e->op == OP_SUB);
     }
     Value value = value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
-    // Arithmetic allows for such a device's flushing of subnormals, but bits can make one too.
+    // Such a device may flush subnormals. The error bounds of arithmetic allow for that already,
+    // but a reinterpret can make a subnormal too.
     if (r->options.never_strict && e->op == OP_REINTERPRET && type_equal(e->type, TYPE_F32) &&
         fpclassify((float)value.real) == FP_SUBNORMAL)
       value.error += FLT_MIN;
@@ -349,7 +353,8 @@ static Value *remember(Reference *r, Table *table, const int32_t *point) {
   return table_add(&r->arena, table, point);
 }
 
-// Where an update keeps a point that it is about to write. `keep` says that what is there matters.
+// The cell for a point that an update is about to write. With `keep`, a new cell starts with the
+// previous version's value, as the write may not happen.
 static Value *cell_to_write(Reference *r, Version *v, const int32_t *point, bool keep) {
   if (v->func->kind == FUNC_REDUCTION) return v->total;
   Value *cell = table_find(&v->cells, point);
@@ -359,7 +364,8 @@ static Value *cell_to_write(Reference *r, Version *v, const int32_t *point, bool
   return cell;
 }
 
-// One iteration of an update. `slice` takes an error if it cannot be told where that wrote.
+// One iteration of an update. If its index is too uncertain to say where it wrote, the whole slice
+// gets an infinite error.
 static void update_once(Reference *r, Version *v, Value *slice) {
   if (--r->options.steps < 0) give_up(r);
   v->clock++;

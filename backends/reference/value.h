@@ -20,9 +20,11 @@ typedef struct Value {
   double magnitude;
   uint32_t terms;
   int16_t grain;
-  int16_t growth; // If it is zero: log2 of what it was multiplied by, which could be done first.
-  bool loose;     // If it is zero or NaN, its sign is not promised.
-  uint8_t fault;  // Something it depends on failed: a number for reference_fault, or 0.
+  // For a zero: log2 of the factors that it has been multiplied by. (0 * a) * b may be reassociated
+  // as 0 * (a * b), which is NaN if a * b overflows.
+  int16_t growth;
+  bool loose;    // For a zero or a NaN: its sign is unspecified.
+  uint8_t fault; // Something it depends on failed: a number for reference_fault, or 0.
   // Of an update's running f32 sum: how many of its steps have rounded, and what the last one lost.
   uint16_t steps;
   float residue;
@@ -41,7 +43,9 @@ Value value_either(Type type, Value nominal, Value other);
 // The operation of `node` on these operands. Not for calls, variables, choices or `require`.
 Value value_apply(Expr node, const Value *args, bool strict);
 
-// One step of an update that is an f32 sum and not strict. However long, it stays accurate.
+// One iteration of an update that is an f32 sum and not strict. The language promises that such a
+// sum stays accurate however long it is, so its error bound does not grow with each term as `+`'s
+// does.
 Value sum_step(Value sum, Value term, bool subtracts);
 
 // The parts of value_apply.

@@ -239,10 +239,10 @@ static bool factor_stage(const Graph *graph, Rules *rules, const StageNode *stag
   if (!is_scatter && f.points > MOST_POINTS) return false;
   if (update_accumulations(graph->ir, stage->ir_stage))
     return is_scatter ? !stage->is_scan && factor_scatter(&f) : factor_sum(&f, true);
-  Contest contest;
+  ArgReduction arg_reduction;
   return stage->node->func->kind == FUNC_REDUCTION &&
-         update_is_contest(graph->ir, stage->ir_stage, &contest) &&
-         contest.key == stage->ir_stage->over.count && factor_sum(&f, false);
+         update_is_arg_reduction(graph->ir, stage->ir_stage, &arg_reduction) &&
+         arg_reduction.key == stage->ir_stage->over.count && factor_sum(&f, false);
 }
 
 bool factor_reductions(const Graph *graph, Rules *rules) {

@@ -144,7 +144,7 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
 const char *member_reason(const Graph *graph, const Member *member) {
   const Node *node = member->node;
   if (node->is_transposed)
-    return "Turned in shared memory, so that both sides of the transpose go along rows.";
+    return "Transposed in shared memory, so that both sides of the transpose go along rows.";
   if (node->copy_for) return "A compact copy, as many points read the same values.";
   if (node->place == PLACE_STEP)
     return ir_format(graph->ir, "Each step of %s computes what it needs.",

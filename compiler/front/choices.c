@@ -39,7 +39,12 @@ static Value choose_number(Front *f, Op op, Expr selector, const Value *arms, in
   if (expr_is_const(selector) || count == 1) return arms[count > 1 ? pick(op, selector, count) : 0];
   if (is_untyped(arms[0])) {
     Choice *choice = ir_new(f->ir, Choice);
-    *choice = (Choice){op, selector, arms, count, 1, is_untyped_real(arms[0])};
+    *choice = (Choice){.op = op,
+                       .selector = selector,
+                       .arms = arms,
+                       .count = count,
+                       .depth = 1,
+                       .has_real = is_untyped_real(arms[0])};
     for (int i = 0; i < count; i++)
       if (arms[i].kind == VALUE_CHOICE && arms[i].choice->depth >= choice->depth)
         choice->depth = arms[i].choice->depth + 1;

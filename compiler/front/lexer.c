@@ -282,7 +282,11 @@ static bool follows_value(const Lexer *l) {
 }
 
 TokenList lex_source(Reader *reader, const Source *source) {
-  Lexer l = {reader, source, source->text, source->text, 1};
+  Lexer l = {.reader = reader,
+             .source = source,
+             .at = source->text,
+             .line_start = source->text,
+             .line = 1};
   for (;;) {
     skip_space(&l);
     Token token = {TOKEN_BAD, here(&l).offset, l.line, (int)(l.at - l.line_start)};

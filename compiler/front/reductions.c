@@ -62,9 +62,9 @@ static Expr advance(Front *f, const Reduction *r, Expr value, Expr where, const 
   vec_each (over, r->text.over) ir_push(f->ir, next, expr_var(f->ir, over->var));
   ir_push(f->ir, next, value);
   if (r->has_found) ir_push(f->ir, next, expr_bool(f->ir, true));
-  Expr wins = contest_condition(f->ir, r->builtin->op == OP_MIN, value, now[key],
-                                r->has_found ? now[key + 1] : NULL,
-                                target_has(f->options->target, FEATURE_STRICT_FLOAT));
+  Expr wins = arg_reduction_condition(f->ir, r->builtin->op == OP_MIN, value, now[key],
+                                      r->has_found ? now[key + 1] : NULL,
+                                      target_has(f->options->target, FEATURE_STRICT_FLOAT));
   return where ? build2(f, OP_AND, where, wins, r->pos) : wins;
 }
 

@@ -124,7 +124,8 @@ static Interval constants(Ir *ir, Type type, double lo, double hi) {
   return (Interval){expr_real(ir, type, lo), expr_real(ir, type, hi)};
 }
 
-// For an approximation of a rising function, which need not itself rise at every step.
+// Bounds an approximation of an increasing function. The approximation need not be monotone, so the
+// ends are widened by its error.
 static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
   Expr ends[] = {apply1(ir, op, a.lo), apply1(ir, op, a.hi)};
   Expr slack = expr_real(ir, type, op_is_fast_approximation(op) ? 3e-4 : 2e-6);
@@ -140,8 +141,9 @@ static void add_ends(Ir *ir, ExprList *ends, Interval a) {
   if (a.hi) ir_push(ir, ends, a.hi);
 }
 
-// Finite ends rule out a NaN between them, unless an operand leaves an operation's domain. Lists
-// what else must be finite for `e`. An index that depends on data is clamped, and needs nothing.
+// Adds to `ends` what must be finite for `e` not to be NaN. Finite bounds of `e` are not enough if
+// an operand leaves an operation's domain, as in sqrt(-1) or 0 * inf. An index that depends on data
+// is clamped, and needs nothing.
 static void rule_out_nan(Scope *scope, Expr e, Map *seen, ExprList *ends) {
   Ir *ir = scope->ir;
   if (!type_is_float(e->type) || e->op == OP_CALL || e->op == OP_LOAD || map_get(seen, e)) return;
@@ -222,21 +224,23 @@ static Interval bits(Ir *ir, Expr e, Interval a, Interval b) {
 
 static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {
   if (!interval_is_bounded(count) || e->type.bits > 32) return UNKNOWN;
-  // Further shifts give what these do: nothing, or too much to fit.
+  // Larger counts give the same as these: all bits shifted out, or an overflow.
   Expr lo = expr_int(ir, TYPE_I64, e->op == OP_SHL ? -32 : -31);
   Expr hi = expr_int(ir, TYPE_I64, e->op == OP_SHL ? 31 : 32);
   Interval cut = {make3(ir, OP_CLAMP, count.lo, lo, hi), make3(ir, OP_CLAMP, count.hi, lo, hi)};
   if (cut.lo == cut.hi)
     return (Interval){apply(ir, e->op, a.lo, cut.lo), apply(ir, e->op, a.hi, cut.lo)};
   Interval r = corners(ir, e->op, a, cut);
-  // A one that is shifted right out leaves 0, although -1 << 31 still fits.
+  // A left shift that drops every set bit gives 0, even where the corners, such as -1 << 31, are
+  // all negative and fit.
   return interval_is_bounded(r) && !never_negative(a.lo)
              ? (Interval){r.lo, apply(ir, OP_MAX, r.hi, expr_int(ir, TYPE_I64, 0))}
              : r;
 }
 
-// `x` mirrored in `edge`, and kept between that and the `other` edge. It is cut before it is
-// mirrored, as kernels and vectors work in 32 bits, which a distant image would not fit.
+// `x` mirrored in `edge`, and kept between that and the `other` edge. It is clamped before it is
+// mirrored, because kernels and vectors work in 32 bits, and the reflection of a distant `x` would
+// overflow.
 static Expr reflected(Ir *ir, Expr x, Expr edge, Expr other, bool is_last) {
   Op inwards = is_last ? OP_MIN : OP_MAX, outwards = is_last ? OP_MAX : OP_MIN;
   Expr twice = apply(ir, OP_ADD, edge, edge), end = make_index(ir, is_last ? INT32_MAX : INT32_MIN);
@@ -374,7 +378,7 @@ static bool may_wrap(Expr e) {
   }
 }
 
-// Where the ends pass the type's, the value may be anything.
+// `exact` if it fits the type of `e`. Otherwise the value may wrap, and so be any of that type.
 static Interval wrapped(Ir *ir, Expr e, Interval exact) {
   bool ends_overflow =
       e->type.bits == 64 || (e->op == OP_MUL && e->type.code == CODE_UINT && e->type.bits == 32);
@@ -386,10 +390,12 @@ static Interval wrapped(Ir *ir, Expr e, Interval exact) {
   return choose(ir, fits, exact, whole);
 }
 
-// What it takes for one of this file's own conditions to hold throughout; false for any other.
+// A condition under which `condition` holds everywhere in the scope. It knows only the forms that
+// this file generates (comparisons of integers, is_finite and conjunctions), and is false for
+// others.
 static Expr holds_throughout(Scope *scope, Expr condition) {
   Ir *ir = scope->ir;
-  // A condition that was a point has been through an end's type.
+  // interval_point casts a bool to an integer, and of_choice casts it back. Look through both.
   while (condition->op == OP_CAST && condition->args[0]->op == OP_CAST &&
          type_is_bool(condition->args[0]->args[0]->type))
     condition = condition->args[0]->args[0];
@@ -422,7 +428,8 @@ static Interval of_choice(Scope *scope, Expr e) {
   }
   Interval first = all;
   for (int i = 2; i < e->count; i++) all = interval_union(ir, all, interval_of(scope, e->args[i]));
-  // Bounds are bounded in their turn, and need not allow for wrapping where none of them does.
+  // This file's results are themselves bounded later, over outer loops. They contain `select(fits,
+  // end, type's limit)`, and where `fits` holds throughout, the limit can be left out.
   if (e->op == OP_SELECT && type_is_integer(e->type) && is_end_of_type(e->args[2]))
     return choose(ir, holds_throughout(scope, e->args[0]), first, all);
   return all;
@@ -451,8 +458,8 @@ static Interval of_node(Scope *scope, Expr e) {
   return interval_point(ir, simplify_node(ir, &shape));
 }
 
-// Fills in what the node's own range knows. The whole of a 32-bit type counts as unknown for data,
-// which is the user's to clamp.
+// Fills unknown ends from the node's constant range. For loaded data, the full range of a 32-bit
+// type still counts as unknown: it is for the user to clamp such an index.
 static Interval with_range(Ir *ir, Expr e, Interval found) {
   if (type_is_float(e->type)) return found;
   int64_t reach = (int64_t)INT32_MAX + !(e->has & (HAS_CALL | HAS_LOAD));

@@ -10,7 +10,8 @@ typedef struct Interval {
   Expr lo, hi;
 } Interval;
 
-// Variables that it does not bind stand for themselves. Bind them all before asking for intervals.
+// The intervals of some variables. A variable that is not bound is a single point, and may appear
+// in the results. Bind them all before asking for intervals, as those are memoised.
 typedef struct Scope {
   Ir *ir;
   // Bounds of a call's value, if set.

@@ -31,12 +31,16 @@ void linear_remove(Linear *sum, int position);
 Expr linear_build(Ir *ir, const Linear *sum, int lanes);
 Range linear_range(const Linear *sum, int lanes);
 
-// For bounding a sum from above by looking inside its atoms:
-// Whether the atom is a minimum, maximum, clamp, choice, or quotient by a positive constant.
+// To bound a sum from above, an atom can be "opened": replaced by its operands, so that those may
+// cancel with other terms. Opening the min in `min(x + 7, n) - x` gives the bound 7.
+//
+// Whether the atom is a minimum, maximum, clamp, select, or quotient by a positive constant.
 bool linear_can_open(Expr atom);
-// Whether a term with this operation is bounded by either operand, rather than by the worse one.
+// Whether either operand alone gives an upper bound of the term, as for `min(a, b)` and `-max(a,
+// b)`. If not, the bound is the larger of the two.
 bool linear_either_bounds(Op op, int64_t factor);
-// Replaces a quotient by its dividend. The old sum times the result is at most the new sum.
+// Replaces a quotient by its dividend, and scales the other terms to match. Returns that scale: the
+// old sum times the scale is at most the new sum.
 int64_t linear_open_quotient(Linear *sum, int position);
 
 // Whether a - b is a constant, and which.

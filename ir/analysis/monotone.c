@@ -1,11 +1,13 @@
-// Trends, and bounds found by spreading a sum over the minima, maxima and quotients inside it.
+// Monotonicity, and bounds found by distributing a sum over the minima, maxima and quotients in it:
+//
+//   min(a, b) + c   becomes   min(a + c, b + c)
 #include "ir/analysis/monotone.h"
 
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "ir/simplify/simplify.h"
 
-enum { SPREAD_FUEL = 256 };
+enum { SOLVER_FUEL = 256 };
 
 static Trend reversed(Trend t) { return (Trend)((t & 1) << 1 | t >> 1); }
 
@@ -50,26 +52,26 @@ Trend trend_of(Ir *ir, Expr e, const Symbol *var) {
 }
 
 // Bounds an expression above by a tree of minima and maxima of plain sums, and folds that tree.
-typedef struct Spread {
+typedef struct Solver {
   Ir *ir;
-  Scope *scope; // For greatest_value,
-  Symbol *var;  // or for a solution.
+  Scope *scope; // Set for greatest_value.
+  Symbol *var;  // Set for solve_not_positive.
   int fuel;
-} Spread;
+} Solver;
 
 Solution solution_intersect(Ir *ir, Solution a, Solution b) {
   Interval both = interval_intersect(ir, (Interval){a.lo, a.hi}, (Interval){b.lo, b.hi});
   return (Solution){both.lo, both.hi, make2(ir, OP_AND, a.condition, b.condition)};
 }
 
-static bool varies(const Spread *s, Expr e) {
+static bool varies(const Solver *s, Expr e) {
   if (s->var) return expr_uses(s->ir, e, s->var);
   Interval interval = interval_of(s->scope, e);
   return !interval.lo || interval.lo != interval.hi;
 }
 
-// For the sum divided by `scale`. A greatest value comes back in `hi`.
-static Solution of_leaf(Spread *s, const Linear *sum, int64_t scale) {
+// Bounds or solves `sum / scale`, which has no atom left to open. A bound is returned in `hi`.
+static Solution of_leaf(Solver *s, const Linear *sum, int64_t scale) {
   Ir *ir = s->ir;
   Solution none = {.condition = expr_bool(ir, false)};
   if (sum->failed) return none;
@@ -93,7 +95,7 @@ static Solution of_leaf(Spread *s, const Linear *sum, int64_t scale) {
                     : (Solution){.lo = make1(ir, OP_NEG, limit), .condition = expr_bool(ir, true)};
 }
 
-static Solution join(Spread *s, bool either, Solution a, Solution b) {
+static Solution join(Solver *s, bool either, Solution a, Solution b) {
   Ir *ir = s->ir;
   if (s->scope) {
     if (a.hi && b.hi) return (Solution){.hi = make2(ir, either ? OP_MIN : OP_MAX, a.hi, b.hi)};
@@ -113,15 +115,16 @@ static Solution join(Spread *s, bool either, Solution a, Solution b) {
                     make2(ir, OP_OR, a.condition, b.condition)};
 }
 
-static Solution spread(Spread *s, const Linear *sum, int64_t scale);
+static Solution distribute(Solver *s, const Linear *sum, int64_t scale);
 
-static Solution spread_with(Spread *s, const Linear *rest, Expr e, int64_t factor, int64_t scale) {
+static Solution distribute_with(Solver *s, const Linear *rest, Expr e, int64_t factor,
+                                int64_t scale) {
   Linear sum = *rest;
   linear_add(&sum, e, factor);
-  return spread(s, &sum, scale);
+  return distribute(s, &sum, scale);
 }
 
-static Solution spread(Spread *s, const Linear *sum, int64_t scale) {
+static Solution distribute(Solver *s, const Linear *sum, int64_t scale) {
   int chosen = -1;
   for (int i = 0; i < sum->count && s->fuel > 0 && scale < INT32_MAX; i++) {
     Expr atom = sum->terms[i].atom;
@@ -137,24 +140,24 @@ static Solution spread(Spread *s, const Linear *sum, int64_t scale) {
   Linear rest = *sum;
   if (op == OP_DIV) {
     scale *= linear_open_quotient(&rest, chosen);
-    return spread(s, &rest, scale);
+    return distribute(s, &rest, scale);
   }
   linear_remove(&rest, chosen);
-  Solution result = spread_with(s, &rest, args[0], term.factor, scale);
+  Solution result = distribute_with(s, &rest, args[0], term.factor, scale);
   for (int i = 1; args + i < term.atom->args + term.atom->count; i++) {
     Op step = op != OP_CLAMP ? op : i == 1 ? OP_MAX : OP_MIN;
     result = join(s, linear_either_bounds(step, term.factor), result,
-                  spread_with(s, &rest, args[i], term.factor, scale));
+                  distribute_with(s, &rest, args[i], term.factor, scale));
   }
   return result;
 }
 
 Expr greatest_value(Scope *scope, Expr e) {
   Linear sum = linear_of(e);
-  return spread(&(Spread){scope->ir, .scope = scope, .fuel = SPREAD_FUEL}, &sum, 1).hi;
+  return distribute(&(Solver){scope->ir, .scope = scope, .fuel = SOLVER_FUEL}, &sum, 1).hi;
 }
 
 Solution solve_not_positive(Ir *ir, Expr e, Symbol *var) {
   Linear sum = linear_of(e);
-  return spread(&(Spread){ir, .var = var, .fuel = SPREAD_FUEL}, &sum, 1);
+  return distribute(&(Solver){ir, .var = var, .fuel = SOLVER_FUEL}, &sum, 1);
 }

@@ -1,4 +1,5 @@
-// How an index expression moves as loop variables do.
+// Monotonicity of index expressions in a loop variable, and bounds and inequalities solved over
+// one.
 #ifndef WEFT_IR_ANALYSIS_MONOTONE_H
 #define WEFT_IR_ANALYSIS_MONOTONE_H
 
@@ -14,8 +15,8 @@ typedef enum Trend {
 
 Trend trend_of(Ir *ir, Expr e, const Symbol *var);
 
-// An upper bound of `e` over the variables that `scope` binds, or null. Unlike interval_of, it sees
-// what cancels between the two ends of a tile.
+// An upper bound of `e` over the variables that `scope` binds, or null. Unlike interval_of, it
+// cancels terms first, so that a tile's extent, `min(x + 7, n) - x + 1`, is at most 8 for any `x`.
 Expr greatest_value(Scope *scope, Expr e);
 
 // Values of `var` for which e <= 0 is sure to hold.

@@ -1,4 +1,5 @@
-// Bounds a sum by opening its deepest min, max, choice or division, and bounding what comes out.
+// Bounds a sum by case analysis: opens its deepest min, max, select or division (see linear.h), and
+// bounds the sums that result.
 #include "ir/analysis/prove.h"
 
 #include "ir/analysis/linear.h"
@@ -23,7 +24,8 @@ static int choose_term(const Linear *sum) {
     if (!linear_can_open(term.atom) ||
         (!(others & term.atom->symbols) && term.atom->op != OP_LIKELY && !is_loose))
       continue;
-    // Cases that all have to hold go first, so that each may then pick its own best operand.
+    // Open first the atoms for which every operand must be bounded, such as max(a, b). Each of
+    // those cases may then pick a different operand of a min.
     bool last = term.atom->op != OP_DIV && term.atom->op != OP_LIKELY &&
                 linear_either_bounds(term.atom->op, term.factor);
     int score = term.atom->depth + (last ? 1 : 4);
@@ -147,7 +149,7 @@ static int64_t alignment_within(Expr e, int64_t limit, int depth) {
   case OP_MOD:
   case OP_LIKELY:
   case OP_SELECT:
-    // Sums are chains, so going down one costs no depth.
+    // A long sum is a chain down its first operands, so that direction does not use up `depth`.
     for (int i = first; i < e->count; i++)
       limit =
           alignment_within(e->args[i], limit, depth - (i || (e->op != OP_ADD && e->op != OP_SUB)));

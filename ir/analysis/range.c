@@ -161,7 +161,8 @@ Range range_unwrapped(const ExprNode *node) {
   }
 }
 
-// Whether the result is an operand's value or less in size, so that a missing end is no wrap.
+// Whether the result is never larger than an operand, so that an unbounded end does not mean that
+// it may have wrapped.
 static bool cannot_wrap(Op op) {
   return op == OP_VAR || op == OP_MIN || op == OP_MAX || op == OP_CLAMP || op == OP_SELECT ||
          op == OP_BROADCAST || op == OP_MOD || op == OP_AND || op == OP_SHIFT_RIGHT;

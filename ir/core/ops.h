@@ -25,7 +25,7 @@ enum {
   IN_SOURCE = 1,  // In a pipeline from the front end, with the language's meaning.
   IN_MACHINE = 2, // In a module that reaches a back end.
   IN_BOTH = IN_SOURCE | IN_MACHINE,
-  IN_LOWERING = 0, // Only between the two.
+  IN_LOWERING = 0, // Made after the front end, and gone before a back end.
 };
 
 // Properties that passes ask about, through the predicates at the end of this file.
@@ -55,7 +55,7 @@ enum {
   X(ADD, "+", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES)                                             \
   X(SUB, "-", 2, RULE_NUMBER, IN_BOTH, 0)                                                          \
   X(MUL, "*", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES)                                             \
-  X(DIV, "/", 2, RULE_NUMBER, IN_BOTH, 0) /* Euclidean. Back ends see it on floats alone. */       \
+  X(DIV, "/", 2, RULE_NUMBER, IN_BOTH, 0) /* Euclidean. Back ends see it only on floats. */        \
   X(MOD, "%", 2, RULE_NUMBER, IN_SOURCE, 0)                                                        \
   X(NEG, "-", 1, RULE_NUMBER, IN_BOTH, 0)                                                          \
   X(MIN, "min", 2, RULE_NUMBER, IN_BOTH, TRAIT_COMMUTES) /* Ignores one NaN. */                    \
@@ -122,10 +122,12 @@ enum {
   X(REPEAT_IMAGE, "repeat_image", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)                  \
   X(MIRROR_IMAGE, "mirror_image", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)                  \
   X(MIRROR_INTERIOR, "mirror_interior", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)            \
-  /* Its operand, which as a condition is usually true, and in min or max usually wins. */         \
+  /* A hint, equal to its operand. It marks a condition that is usually true, or the operand */    \
+  /* that a min or a max usually picks. Loop partitioning looks for it. */                         \
   X(LIKELY, "likely", 1, RULE_ANY, IN_LOWERING, 0)                                                 \
-  /* (pair, term): a u64 holds an f32 sum, and above it what the sum's roundings lost. The low */  \
-  /* half of `term` is an f32 to add. Back ends see it as the operation of an atomic alone. */     \
+  /* (pair, term): a step of a Kahan sum. `pair` is a u64: an f32 sum in its low half, and the */  \
+  /* compensation in its high half. The low half of `term` is the f32 to add. Back ends see it */  \
+  /* only as the operation of an atomic. */                                                        \
   X(ADD_TO_PAIR, "add_to_pair", 2, RULE_INTEGER, IN_LOWERING, 0)                                   \
   /* (index, predicate) in buffer `symbol`. The index is an i32 or i64 that counts lanes of the */ \
   /* result's type; a ramp of stride 1 is dense. The predicate is scalar or has the same lanes; */ \
@@ -152,12 +154,12 @@ enum {
   X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                \
   X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
   X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
-  /* x86 alone. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */   \
+  /* x86 only. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */    \
   X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)            \
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \
   /* and b. Bytes are u8 by i8 on x86, of one type on AArch64, and any in CUDA's one lane. */      \
   X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
-  /* x86 alone. The upper halves of the products of u16 vectors. */                                \
+  /* x86 only. The upper halves of the products of u16 vectors. */                                 \
   X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE, TRAIT_TARGET_SPECIFIC)
 // clang-format on
 

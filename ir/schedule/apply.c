@@ -1,4 +1,5 @@
-// The way in for every directive, and those that say where a function is computed and kept.
+// Checks and dispatches every directive, and applies those that say where a function is computed
+// and stored.
 #include "ir/schedule/internal.h"
 
 #include <inttypes.h>
@@ -169,7 +170,7 @@ static void plan_dimension(Ir *ir, const Directive *d) {
   plan->pos = d->pos;
 }
 
-// As with loops, the named dimensions trade places among themselves.
+// Permutes the named dimensions among the positions that they hold, as `reorder` does loops.
 static void reorder_storage(Ir *ir, const Directive *d) {
   int order[MAX_LOOPS] = {0}, *storage = d->func->placement.storage_order;
   bool moves[MAX_DIMENSIONS] = {0};
@@ -242,7 +243,7 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
     apply_to_loops(ir, d);
   else
     place(ir, d);
-  // Having a copy made decides nothing about the original.
+  // `f.in()` schedules the copy, and leaves `f` itself unscheduled.
   if (d->kind != DIRECTIVE_IN) d->func->placement.mentioned = true;
   if (d->made) d->result = d->made->name;
   ir_push(ir, &pipeline->directives, d);

@@ -11,7 +11,8 @@
 
 enum { MAX_LOOPS = 40 };
 
-// Beside each are its `names`; its `values`; and any other field that it reads.
+// The comment beside each kind lists the fields of Directive that it reads, in up to three parts:
+// `names`; `values`; any others. So "loop; ; `other`" is one name, no values, and `other`.
 typedef enum DirectiveKind {
   // On the loops of `stage`. Those that split also read `tail`.
   DIRECTIVE_SPLIT,     // whole, outer, inner; factor
@@ -52,16 +53,19 @@ typedef enum DirectiveKind {
 typedef struct Directive {
   DirectiveKind kind;
   Pos pos;
-  // Either will do. A function stands for its definition, or an inline reduction for its update
-  // (whose loops over coordinates its definition copies).
+  // What the directive applies to; set either one. Given only `func`, the stage is its pure
+  // definition. For an inline reduction such as `sum(...)` the stage is always its update, and
+  // schedule_finish copies that stage's loops over coordinates to the stage that initialises it.
   Func *func;
   Stage *stage;
-  const struct Directive *within;   // The applied `specialize` whose version this is for, or null.
+  const struct Directive *within;   // The applied `specialize` whose block this is in, or null.
   const char *names[MAX_LOOPS + 1]; // Up to the first null.
   Expr values[3];                   // Likewise. Numbers are i32.
   Tail tail;
   Memory memory;
-  // As in source, a definition stands for its function: for a level, the last stage with the loop.
+  // The stage named in the arguments, as `g` is in `f.compute_at(g, x)` and `f.in(g)`. A pure
+  // definition here stands for its whole function: `compute_at(g, x)` picks the last stage of `g`
+  // that has a loop `x` or, if none has, the last inline reduction in `g` that does.
   Stage *other;
   const Func *buffer;
   const char *result; // The new function's name, or null to have one made up.
@@ -78,7 +82,8 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
 // Escapes once it has reported every error. Call it once.
 void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target);
 
-// The loops of an update's nest that are over coordinates alone. `in_kernel` is of its place.
+// An update's nest without its loops over `over` variables, for a stage that initialises the points
+// that the update accumulates into. `in_kernel` says whether a GPU kernel encloses the update.
 Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_kernel);
 
 // The directives as a `schedule` block, which the front end reads back to the same schedule.

@@ -6,33 +6,34 @@ enum { MAX_REPORTED = 20 };
 
 typedef Vec(Stage *) StageList;
 
-typedef struct Notes {
-  StageList readers;       // Of other functions that an output needs.
-  const Directive *shaped; // The first that needs the function to have loops or storage.
-  const Func *guest;       // One that is placed in its loops.
-  const Func *visitor;     // The last function whose readers were sought through this one.
-  bool live, failed, warned;
-} Notes;
+typedef struct FuncState {
+  StageList readers;            // The stages of other live functions that read it.
+  const Directive *needs_loops; // The first directive that it cannot take if inlined.
+  const Func *nested;           // A function that is placed inside its loops.
+  const Func *visitor;          // final_readers' mark: the last function whose search came here.
+  bool live;                    // An output needs it.
+  bool failed, warned;
+} FuncState;
 
 typedef struct Finish {
   Ir *ir;
   Pipeline *pipeline;
   const Target *target;
-  Notes *notes; // By function id.
-  Func *func;   // The one in hand.
+  FuncState *states; // By function id.
+  Func *func;        // The one being checked.
 } Finish;
 
-static Notes *notes_of(const Finish *f, const Func *func) { return &f->notes[func->id]; }
+static FuncState *state_of(const Finish *f, const Func *func) { return &f->states[func->id]; }
 
 static void find_readers(Finish *f) {
   for (int i = f->pipeline->funcs.count - 1; i >= 0; i--) {
     Func *func = f->pipeline->funcs.items[i];
-    notes_of(f, func)->live = func->kind == FUNC_OUTPUT || notes_of(f, func)->readers.count;
+    state_of(f, func)->live = func->kind == FUNC_OUTPUT || state_of(f, func)->readers.count;
     vec_each (stage, func->stages) {
-      ExprList calls = notes_of(f, func)->live ? stage_calls(f->ir, *stage) : (ExprList){0};
+      ExprList calls = state_of(f, func)->live ? stage_calls(f->ir, *stage) : (ExprList){0};
       vec_each (call, calls) {
         const Func *callee = (*call)->func;
-        StageList *readers = &notes_of(f, callee)->readers;
+        StageList *readers = &state_of(f, callee)->readers;
         if (callee == func || (func->reads_owner && callee == func->owner->func)) continue;
         if (!readers->count || vec_last(*readers) != *stage) ir_push(f->ir, readers, *stage);
       }
@@ -47,37 +48,40 @@ static StageList final_readers(const Finish *f, const Func *func) {
   ir_push(f->ir, &pending, func);
   while (pending.count) {
     const Func *next = pending.items[--pending.count];
-    vec_each (reader, notes_of(f, next)->readers) {
-      Notes *notes = notes_of(f, (*reader)->func);
-      if (notes->failed) diag_escape(&f->ir->diag);
+    vec_each (reader, state_of(f, next)->readers) {
+      FuncState *state = state_of(f, (*reader)->func);
+      if (state->failed) diag_escape(&f->ir->diag);
       if ((*reader)->func->placement.compute.kind != LEVEL_INLINE)
         ir_push(f->ir, &found, *reader);
-      else if (notes->visitor != func)
+      else if (state->visitor != func)
         ir_push(f->ir, &pending, (*reader)->func);
-      notes->visitor = func;
+      state->visitor = func;
     }
   }
   return found;
 }
 
-static bool has_loop(const Stage *stage, const char *name, bool in_every_version) {
+// Whether the stage has the loop in all of its nests (its own and its specialisations'), or in any.
+static bool has_loop(const Stage *stage, const char *name, bool in_every_nest) {
   const Nest *nest;
   for (int n = 0; (nest = stage_nest(stage, n)); n++)
-    if ((nest_find(nest, name) >= 0) != in_every_version) return !in_every_version;
-  return in_every_version;
+    if ((nest_find(nest, name) >= 0) != in_every_nest) return !in_every_nest;
+  return in_every_nest;
 }
 
-// A function's last stage that has the loop; failing that, its last inline reduction that does.
-static Stage *stage_with_loop(const Finish *f, const Func *host, const char *loop) {
-  for (int i = host->stages.count - 1; i >= 0; i--)
-    if (has_loop(host->stages.items[i], loop, false)) return host->stages.items[i];
+// The stage that `compute_at(consumer, loop)` means: the consumer's last stage with that loop or,
+// if none has it, the last inline reduction in the consumer that does. Failing both it gives the
+// last stage, for which the caller reports the missing loop.
+static Stage *stage_with_loop(const Finish *f, const Func *consumer, const char *loop) {
+  for (int i = consumer->stages.count - 1; i >= 0; i--)
+    if (has_loop(consumer->stages.items[i], loop, false)) return consumer->stages.items[i];
   for (int i = f->pipeline->funcs.count - 1; i >= 0; i--) {
     const Func *func = f->pipeline->funcs.items[i];
-    if (func != f->func && func->owner && func->owner->func == host &&
+    if (func != f->func && func->owner && func->owner->func == consumer &&
         has_loop(func->stages.items[1], loop, false))
       return func->stages.items[1];
   }
-  return vec_last(host->stages);
+  return vec_last(consumer->stages);
 }
 
 static void resolve_level(const Finish *f, Level *level) {
@@ -90,7 +94,7 @@ static void resolve_level(const Finish *f, Level *level) {
     ir_error(f->ir, level->pos,
              "only some specialisations of '%s' have a loop '%s', and '%s' needs it in all of them",
              stage_name(f->ir, stage), level->loop, f->func->name);
-  if (notes_of(f, f->func)->live) notes_of(f, stage->func)->guest = f->func;
+  if (state_of(f, f->func)->live) state_of(f, stage->func)->nested = f->func;
 }
 
 static void resolve_levels(void *data) {
@@ -108,7 +112,8 @@ static bool is_in_vector(const Stage *stage, const char *name) {
   return false;
 }
 
-// A reduction that needs loops of its own gets them as far in as they can go.
+// The default level of an inline reduction that cannot stay inline, because a directive names its
+// loops: the innermost loop of its one reader that is not inside a vector loop.
 static Level level_for_reduction(const Finish *f, Pos pos) {
   StageList readers = final_readers(f, f->func);
   Stage *stage = readers.items[0];
@@ -128,15 +133,15 @@ static Level level_for_reduction(const Finish *f, Pos pos) {
 
 static Level default_level(const Finish *f) {
   const Func *func = f->func;
-  const Notes *notes = notes_of(f, func);
+  const FuncState *state = state_of(f, func);
   if (func->kind == FUNC_REDUCTION) {
-    if (!notes->live || func->reads_owner || (!notes->shaped && !notes->guest))
+    if (!state->live || func->reads_owner || (!state->needs_loops && !state->nested))
       return (Level){LEVEL_INLINE};
-    return level_for_reduction(f, notes->shaped ? notes->shaped->pos
-                                                : notes->guest->placement.compute.pos);
+    return level_for_reduction(f, state->needs_loops ? state->needs_loops->pos
+                                                     : state->nested->placement.compute.pos);
   }
   if (func->kind != FUNC_OUTPUT && func->stages.count == 1) return (Level){LEVEL_INLINE};
-  if (func->kind != FUNC_OUTPUT && notes->live && !func->placement.mentioned)
+  if (func->kind != FUNC_OUTPUT && state->live && !func->placement.mentioned)
     ir_warn(f->ir, func->pos,
             "the schedule does not mention '%s', which has updates, so it is computed at root; say "
             "so with %s.compute_root()",
@@ -167,8 +172,9 @@ Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_ker
   return result;
 }
 
-// No directive can name the stage that starts a reduction, so it follows the one that they can.
-static void mirror_update(Ir *ir, const Func *func, bool in_kernel) {
+// No directive can name the stage that initialises an inline reduction, so it takes its loops from
+// the reduction's update.
+static void schedule_initializer(Ir *ir, const Func *func, bool in_kernel) {
   Stage *first = func->stages.items[0];
   const Stage *update = func->stages.items[1];
   first->nest = coordinate_loops(ir, update, &update->nest, in_kernel);
@@ -178,16 +184,16 @@ static void mirror_update(Ir *ir, const Func *func, bool in_kernel) {
         (Specialization){s->condition, coordinate_loops(ir, update, &s->nest, in_kernel), s->pos});
 }
 
-static void check_host(const Finish *f, Level level) {
+static void check_level_has_loops(const Finish *f, Level level) {
   if (level.kind != LEVEL_LOOP) return;
-  const Func *host = level.stage->func;
-  if (notes_of(f, host)->failed) diag_escape(&f->ir->diag);
-  if (host->placement.compute.kind != LEVEL_INLINE) return;
+  const Func *consumer = level.stage->func;
+  if (state_of(f, consumer)->failed) diag_escape(&f->ir->diag);
+  if (consumer->placement.compute.kind != LEVEL_INLINE) return;
   ir_error(f->ir, level.pos,
            "'%s' is placed in a loop of '%s', which is inlined and so has none; %s", f->func->name,
-           host->name,
-           host->reads_owner ? "it must be, as it reads the function being updated"
-                             : "give that a compute_root() or a compute_at()");
+           consumer->name,
+           consumer->reads_owner ? "it must be, as it reads the function being updated"
+                                 : "give that a compute_root() or a compute_at()");
 }
 
 static void check_readers(const Finish *f) {
@@ -205,24 +211,24 @@ static void finish_func(void *data) {
   const Finish *f = data;
   Func *func = f->func;
   Placement *p = &func->placement;
-  const Notes *notes = notes_of(f, func);
-  // Nothing needs it, so it has no place to be right or wrong about.
-  if (!notes->live) p->compute = p->store = p->hoist = (Level){LEVEL_UNSET};
+  const FuncState *state = state_of(f, func);
+  // A dead function is never computed, so whatever levels it was given are dropped unchecked.
+  if (!state->live) p->compute = p->store = p->hoist = (Level){LEVEL_UNSET};
   if (p->compute.kind == LEVEL_UNSET) p->compute = default_level(f);
   if (p->compute.kind == LEVEL_INLINE) {
-    if (notes->shaped && notes->live)
-      ir_error(f->ir, notes->shaped->pos,
+    if (state->needs_loops && state->live)
+      ir_error(f->ir, state->needs_loops->pos,
                "'%s' is inlined, so it has no loops or storage for '%s'; give it a compute_root() "
                "or a compute_at()",
-               func->name, directive_name(notes->shaped->kind));
+               func->name, directive_name(state->needs_loops->kind));
     return;
   }
   if (p->store.kind == LEVEL_UNSET) p->store = p->compute;
   if (p->hoist.kind == LEVEL_UNSET) p->hoist = p->store;
-  if (!notes->live) return;
-  check_host(f, p->compute);
-  check_host(f, p->store);
-  check_host(f, p->hoist);
+  if (!state->live) return;
+  check_level_has_loops(f, p->compute);
+  check_level_has_loops(f, p->store);
+  check_level_has_loops(f, p->hoist);
   check_readers(f);
   expect_legal_storage(f->ir, func);
   unsigned around = levels_between(p->compute, (Level){LEVEL_ROOT}).kinds;
@@ -231,34 +237,37 @@ static void finish_func(void *data) {
     expect_legal_prefetches(f->ir, *stage);
     expect_legal_nesting(f->ir, &f->target->gpu, *stage, around);
   }
-  if (func->kind == FUNC_REDUCTION) mirror_update(f->ir, func, around & IN_KERNEL);
+  if (func->kind == FUNC_REDUCTION) schedule_initializer(f->ir, func, around & IN_KERNEL);
 }
 
 // Readers come first, so that a function's surroundings are settled before it is.
 static int for_each_func(Finish *f, void (*work)(void *), int failures) {
   for (int i = f->pipeline->funcs.count - 1; i >= 0 && failures < MAX_REPORTED; i--) {
     f->func = f->pipeline->funcs.items[i];
-    Notes *notes = notes_of(f, f->func);
+    FuncState *state = state_of(f, f->func);
     if (f->func->kind == FUNC_INPUT) continue;
-    if (!notes->failed && !diag_try(&f->ir->diag, work, f)) {
-      notes->failed = true;
+    if (!state->failed && !diag_try(&f->ir->diag, work, f)) {
+      state->failed = true;
       failures++;
     }
-    if (notes->failed) f->func->placement.compute = (Level){LEVEL_ROOT};
+    if (state->failed) f->func->placement.compute = (Level){LEVEL_ROOT};
   }
   return failures;
 }
 
 void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
-  Finish f = {ir, pipeline, target, ir_array(ir, Notes, pipeline->func_ids)};
+  Finish f = {.ir = ir,
+              .pipeline = pipeline,
+              .target = target,
+              .states = ir_array(ir, FuncState, pipeline->func_ids)};
   find_readers(&f);
   vec_each (item, pipeline->directives) {
     const Directive *d = *item;
-    Notes *notes = notes_of(&f, d->func);
-    if (directive_forbids_inlining(d->kind) && !notes->shaped) notes->shaped = d;
-    if (!notes->live && d->func->kind != FUNC_INPUT && !notes->warned && d->pos.source) {
+    FuncState *state = state_of(&f, d->func);
+    if (directive_forbids_inlining(d->kind) && !state->needs_loops) state->needs_loops = d;
+    if (!state->live && d->func->kind != FUNC_INPUT && !state->warned && d->pos.source) {
       ir_warn(ir, d->pos, "no output needs '%s', so it is never computed", d->func->name);
-      notes->warned = true;
+      state->warned = true;
     }
   }
   if (for_each_func(&f, finish_func, for_each_func(&f, resolve_levels, 0))) diag_escape(&ir->diag);

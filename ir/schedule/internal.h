@@ -6,17 +6,19 @@
 
 // nests.c: questions about a stage's loops.
 
-// In `roots`, beside a bit for each `over` variable.
+// A loop's roots are the variables that it was split or fused from. A set of roots has bit i for
+// the stage's i-th `over` variable, and this one bit for all its coordinates.
 #define ROOT_COORDINATE ((uint64_t)1 << 63)
 
 typedef struct LoopFacts {
-  uint64_t roots; // What it was split or fused from.
+  uint64_t roots;
   int64_t extent; // If that is constant; else -1.
 } LoopFacts;
 
 // From each symbol that is or was a loop of the nest to its LoopFacts.
 Map nest_facts(Ir *ir, const Stage *stage, const Nest *nest);
-// The roots whose iterations may touch the same points, and so have an order.
+// The `over` variables that may carry a dependence, as different iterations may touch the same
+// point.
 uint64_t ordered_roots(Ir *ir, const Stage *stage);
 Nest nest_copy(Ir *ir, const Nest *nest);
 // The loop's position, or -1.
@@ -28,7 +30,7 @@ const char *nest_fresh_name(Ir *ir, const Nest *nest, const char *name);
 // A stage's own nest, and then those of its specialisations; null after the last.
 const Nest *stage_nest(const Stage *stage, int index);
 const char *loop_kind_name(LoopKind kind);
-// Says why an update has no accumulations.
+// The reason, for an error message, that update_accumulations gives null.
 const char *why_not_associative(Ir *ir, const Stage *stage);
 
 // apply.c
@@ -41,7 +43,8 @@ int positive_constant(Ir *ir, const Directive *d);
 // loops.c
 void apply_to_loops(Ir *ir, const Directive *d);
 
-// staging.c and rfactor.c: these return the new function, and share the rest.
+// staging.c and rfactor.c: the two directives that make a new function, which they return, and the
+// helpers that both use.
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d);
 const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, const char *suffix);
@@ -60,16 +63,18 @@ enum {
   IN_KERNEL = KIND(LOOP_GPU_BLOCK) | IN_THREAD,
 };
 
+// The loops that lie between two levels.
 typedef struct Between {
-  bool encloses;
-  unsigned kinds;     // Of the loops that are inside the outer level and around the inner one.
-  int count;          // Of those loops, over all specialisations.
-  const Loop *spread; // One of them whose iterations run at the same time, if any.
+  bool encloses;          // Whether the outer level is in fact around the inner one.
+  unsigned kinds;         // The KIND of each of those loops.
+  int count;              // How many there are, over all specialisations.
+  const Loop *concurrent; // One of them whose iterations run at the same time, if any.
 } Between;
 
-// The functions on the way have their compute levels.
+// Walks outwards from `inner` to `outer`. Each function passed on the way must already have its
+// compute level.
 Between levels_between(Level inner, Level outer);
-// Likewise from the innermost point of a stage.
+// Whether `level` is around the innermost point of `stage`.
 bool level_encloses_stage(Level level, const Stage *stage);
 // "the root", "loop 'x' of 'f'".
 const char *level_name(Ir *ir, Level level);

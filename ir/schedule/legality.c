@@ -6,13 +6,13 @@
 
 enum { MAX_GPU_AXES = 3 };
 
-static bool runs_at_once(LoopKind kind) { return kind != LOOP_SERIAL && kind != LOOP_UNROLLED; }
+static bool is_concurrent(LoopKind kind) { return kind != LOOP_SERIAL && kind != LOOP_UNROLLED; }
 
-// The `over` variables whose turns are independent at `loop`, given the serial loops outside it.
-static uint64_t separated_roots(Ir *ir, const Stage *stage, const Nest *nest, const Loop *loop) {
+// The `over` variables that carry no dependence at `loop`, given the serial loops outside it.
+static uint64_t independent_roots(Ir *ir, const Stage *stage, const Nest *nest, const Loop *loop) {
   uint64_t roots = 0;
   for (const Loop *outer = loop + 1; outer < nest->loops.items + nest->loops.count; outer++) {
-    if (runs_at_once(outer->kind) || outer->var->role != ROLE_REDUCTION) continue;
+    if (is_concurrent(outer->kind) || outer->var->role != ROLE_REDUCTION) continue;
     for (int i = 0; i < stage->over.count; i++)
       if (update_separates_within(ir, stage, stage->over.items[i].var, outer->var))
         roots |= (uint64_t)1 << i;
@@ -24,10 +24,10 @@ void expect_no_races(Ir *ir, const Stage *stage) {
   const Nest *nest;
   for (int n = 0; stage->over.count && (nest = stage_nest(stage, n)); n++) {
     vec_each (loop, nest->loops) {
-      if (!runs_at_once(loop->kind) || nest->atomic) continue;
+      if (!is_concurrent(loop->kind) || nest->atomic) continue;
       Map facts = nest_facts(ir, stage, nest);
       uint64_t roots = ((const LoopFacts *)map_get(&facts, loop->var))->roots;
-      uint64_t ordered = ordered_roots(ir, stage) & ~separated_roots(ir, stage, nest, loop);
+      uint64_t ordered = ordered_roots(ir, stage) & ~independent_roots(ir, stage, nest, loop);
       if (roots == ROOT_COORDINATE || !(roots & ordered)) continue;
       const char *fix = "use atomic() or rfactor";
       if (!update_accumulations(ir, stage))
@@ -40,8 +40,8 @@ void expect_no_races(Ir *ir, const Stage *stage) {
   }
 }
 
-// The kind of enclosing loop that forbids one of this kind, or null. `outside` is what encloses
-// the stage, and `own` its own outer loops.
+// Describes the enclosing loop that forbids a loop of this kind, or gives null if none does.
+// `outside` has the kinds of the loops around the stage, and `own` those of its own outer loops.
 static const char *obstacle(LoopKind kind, unsigned outside, unsigned own) {
   unsigned all = outside | own;
   if (kind == LOOP_SERIAL || kind == LOOP_UNROLLED || kind == LOOP_VECTOR) return NULL;
@@ -126,11 +126,11 @@ static Between check_outside(Ir *ir, const Func *func, Level inner, Level outer,
   if (!b.encloses)
     ir_error(ir, outer.pos, "'%s' is %s at %s, which does not enclose where it is %s, at %s",
              func->name, outer_verb, level_name(ir, outer), inner_verb, level_name(ir, inner));
-  if (b.spread)
+  if (b.concurrent)
     ir_error(ir, outer.pos,
              "'%s' is %s outside the %s loop '%s' but %s inside it, so that loop's iterations "
              "would race on the same storage; move one of the two",
-             func->name, outer_verb, loop_kind_name(b.spread->kind), loop_name(b.spread),
+             func->name, outer_verb, loop_kind_name(b.concurrent->kind), loop_name(b.concurrent),
              inner_verb);
   if (b.kinds & IN_KERNEL)
     ir_error(ir, outer.pos, "'%s' is %s outside the GPU kernel that it is %s in", func->name,
@@ -150,7 +150,7 @@ static bool has_gpu_loops(const Func *func) {
   return false;
 }
 
-// Whether every version of every stage around a level has it inside a block loop.
+// Whether a level is inside a GPU block loop whichever specialisations run.
 static bool always_in_block(Level level) {
   for (; level.kind == LEVEL_LOOP; level = level.stage->func->placement.compute) {
     const Nest *nest;

@@ -4,11 +4,11 @@
 static void cross(Between *b, const Loop *loop) {
   b->kinds |= KIND(loop->kind);
   b->count++;
-  if (loop->kind != LOOP_SERIAL && loop->kind != LOOP_UNROLLED) b->spread = loop;
+  if (loop->kind != LOOP_SERIAL && loop->kind != LOOP_UNROLLED) b->concurrent = loop;
 }
 
-// Crosses a stage's loops in each of its versions, from `from` (or the innermost) up to but not
-// including `to` (or through them all). False if `to` is inside `from`.
+// Adds a stage's loops to `b`, in every specialisation: from `from` (null for the innermost) up to
+// but not including `to` (null for all the rest). False if `to` is inside `from`.
 static bool cross_stage(Between *b, const Stage *stage, const char *from, const char *to) {
   const Nest *nest;
   for (int n = 0; (nest = stage_nest(stage, n)); n++) {

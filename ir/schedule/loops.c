@@ -51,10 +51,16 @@ static void split(Edit *e, const char *name, const char *outer, const char *inne
   insert_loop(e, at, outer_loop);
   insert_loop(e, at, inner_loop);
   ir_push(e->ir, &e->nest.splits,
-          (Split){false, whole.var, outer_loop.var, inner_loop.var, factor, e->d->tail, e->d->pos});
+          (Split){.whole = whole.var,
+                  .outer = outer_loop.var,
+                  .inner = inner_loop.var,
+                  .factor = factor,
+                  .tail = e->d->tail,
+                  .pos = e->d->pos});
 }
 
-// The loops of `after` are those of the nest in another order.
+// Refuses a new loop order, `after`, that swaps two loops which may carry a dependence, unless the
+// update is associative.
 static void check_order(const Edit *e, const Loop *after) {
   const Stage *stage = e->d->stage;
   if (!stage->over.count || update_accumulations(e->ir, stage)) return;
@@ -72,7 +78,7 @@ static void check_order(const Edit *e, const Loop *after) {
   }
 }
 
-// The named loops trade places among themselves.
+// Permutes the named loops among the positions that they hold. The others stay where they are.
 static void reorder(Edit *e, const char *const *names, int count) {
   bool moves[MAX_LOOPS] = {0};
   int from[MAX_LOOPS] = {0};
@@ -104,7 +110,12 @@ static void fuse(Edit *e, const char *const *names) {
              names[0], loop_kind_name(inner.kind), names[1], loop_kind_name(outer.kind));
   Loop whole = derive_loop(e, names[2], inner.kind ? inner : outer);
   insert_loop(e, at, whole);
-  ir_push(e->ir, &e->nest.splits, (Split){true, whole.var, outer.var, inner.var, .pos = e->d->pos});
+  ir_push(e->ir, &e->nest.splits,
+          (Split){.fuse = true,
+                  .whole = whole.var,
+                  .outer = outer.var,
+                  .inner = inner.var,
+                  .pos = e->d->pos});
 }
 
 static void mark(Edit *e, const char *name, LoopKind kind) {
@@ -138,7 +149,8 @@ static void tile(Edit *e) {
   mark_all(e, inner, n, LOOP_GPU_THREAD);
 }
 
-// The inner loop gets a name that no directive can spell, so it takes none away.
+// For `vectorize(x, 8)` and the like. The outer loop keeps the name `x`. The inner one is
+// `x.inner`, which source cannot spell, so it clashes with no name of the user's.
 static void split_and_mark(Edit *e, LoopKind kind) {
   const char *name = e->d->names[0];
   if (e->d->values[0]) {
@@ -149,7 +161,7 @@ static void split_and_mark(Edit *e, LoopKind kind) {
   mark(e, name, kind);
 }
 
-// What a `specialize` asks for, with those around it.
+// The condition of a `specialize`, and those of the blocks around it.
 static Expr full_condition(Ir *ir, const Directive *d) {
   return d->within ? expr_op2(ir, OP_AND, full_condition(ir, d->within), d->values[0])
                    : d->values[0];
@@ -162,7 +174,8 @@ static int find_specialization(Ir *ir, const Directive *d) {
   return -1;
 }
 
-// It starts from the loops as they are. A nested one is tried before the one that it is in.
+// A specialisation starts as a copy of the loops as they are now. A nested one is put before the
+// one that encloses it, so that its narrower condition is tested first.
 static void specialize(const Edit *e) {
   Stage *stage = e->d->stage;
   if (find_specialization(e->ir, e->d) >= 0) return;
@@ -170,11 +183,11 @@ static void specialize(const Edit *e) {
     ir_limit(e->ir, e->d->pos, "a stage has at most %d specialisations", MAX_SPECIALIZATIONS);
   int count = stage->specializations.count;
   int at = e->d->within ? find_specialization(e->ir, e->d->within) : count;
-  Specialization version = {full_condition(e->ir, e->d), e->nest, e->d->pos};
-  ir_push(e->ir, &stage->specializations, version);
+  Specialization added = {full_condition(e->ir, e->d), e->nest, e->d->pos};
+  ir_push(e->ir, &stage->specializations, added);
   Specialization *all = stage->specializations.items;
   memmove(all + at + 1, all + at, sizeof *all * (size_t)(count - at));
-  all[at] = version;
+  all[at] = added;
 }
 
 void apply_to_loops(Ir *ir, const Directive *d) {

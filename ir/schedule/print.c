@@ -10,7 +10,7 @@ enum { LINE_WIDTH = 100 };
 typedef struct Printer {
   Ir *ir;
   Text *out;
-  Map names; // Of shared parts of the expression in hand.
+  Map names; // The `let` name of each shared subexpression.
 } Printer;
 
 static void print_constant(Text *out, Expr e, bool bare) {
@@ -126,7 +126,7 @@ typedef struct Layout {
   Text *out;
   const Directive *open; // The innermost `specialize` whose block is open.
   int depth;
-  const char *subject; // Of the chain on the last line, if it can go on.
+  const char *subject; // The `f` of the chain `f.a().b()` on the last line, if it can go on.
   size_t line_start;
 } Layout;
 

@@ -16,16 +16,18 @@ typedef struct Factoring {
   Ir *ir;
   const Directive *d;
   Stage *stage;
-  const Accumulation *sums; // Or null, and then:
-  Contest contest;
-  bool breaks_ties; // Partial results interleave, so the merge compares their positions.
-  Map facts;
-  int dimension[MAX_LOOPS]; // For each loop that is factored, the one that it becomes; else -1.
-  Map extents, offsets;     // From each symbol that is or was a loop over `over` variables.
+  const Accumulation *sums;   // Null for an argmin or argmax.
+  ArgReduction arg_reduction; // Used if `sums` is null.
+  bool breaks_ties;           // Partial results interleave, so the merge breaks ties by position.
+  Map facts;                  // From nest_facts.
+  int dimension[MAX_LOOPS];   // For each loop that is factored, the one that it becomes; else -1.
+  // For each symbol that is or was a loop over `over` variables: its number of iterations, and its
+  // distance from the first in terms of the final loops.
+  Map extents, offsets;
   Func *partial;
   Stage *update; // The partial function's.
   Stage merge;   // The new `over` list and nest of `stage`.
-  Expr guard;
+  Expr guard;    // Excludes the iterations that overshoot a split range.
 } Factoring;
 
 static uint64_t roots_of(const Factoring *f, const Symbol *var) {
@@ -46,7 +48,8 @@ static Expr conjoin(Ir *ir, Expr a, Expr b) {
   return expr_op2(ir, OP_AND, a, b);
 }
 
-// `likely` tells lowering that this is a tail, whose varying side it can cut to the other.
+// Adds `a op b` to the partial update's `where`. `likely` marks it as the guard of a tail, so that
+// lowering may shorten the loop instead of testing in every iteration.
 static void guard(Factoring *f, Op op, Expr a, Expr b) {
   f->guard = conjoin(f->ir, f->guard, expr_op1(f->ir, OP_LIKELY, expr_op2(f->ir, op, a, b)));
 }
@@ -54,9 +57,10 @@ static void guard(Factoring *f, Op op, Expr a, Expr b) {
 // Whether the elements before the key are the `over` variables, as an inline argmin's are.
 static bool records_position(const Factoring *f) {
   const Stage *stage = f->stage;
-  if (stage->func->kind != FUNC_REDUCTION || f->contest.key != stage->over.count) return false;
+  if (stage->func->kind != FUNC_REDUCTION || f->arg_reduction.key != stage->over.count)
+    return false;
   for (int i = 0; i < stage->over.count; i++)
-    if (f->contest.candidates[i] != expr_var(f->ir, stage->over.items[i].var)) return false;
+    if (f->arg_reduction.candidates[i] != expr_var(f->ir, stage->over.items[i].var)) return false;
   return true;
 }
 
@@ -151,12 +155,13 @@ static const Over *over_of(const Stage *stage, const Symbol *var) {
   return NULL;
 }
 
-static Symbol *moved(const Factoring *f, Symbol *var) {
+static Symbol *in_partial(const Factoring *f, Symbol *var) {
   return var->role == ROLE_COORDINATE ? f->partial->coordinates[var->dimension] : var;
 }
 
-// Deals each loop to the partial function's update, the merge, or both.
-static void deal_loops(Factoring *f, Map *replaced) {
+// Gives the partial function's update all the loops, and the merge those that are factored or are
+// over coordinates.
+static void distribute_loops(Factoring *f, Map *replaced) {
   Ir *ir = f->ir;
   const Nest *nest = &f->stage->nest;
   Nest *inner = &f->update->nest, *outer = &f->merge.nest;
@@ -166,23 +171,31 @@ static void deal_loops(Factoring *f, Map *replaced) {
     if (roots_of(f, split->whole) != ROOT_COORDINATE) continue;
     ir_push(ir, &outer->splits, *split);
     ir_push(ir, &inner->splits,
-            (Split){split->fuse, moved(f, split->whole), moved(f, split->outer),
-                    moved(f, split->inner), split->factor, split->tail, split->pos});
+            (Split){.fuse = split->fuse,
+                    .whole = in_partial(f, split->whole),
+                    .outer = in_partial(f, split->outer),
+                    .inner = in_partial(f, split->inner),
+                    .factor = split->factor,
+                    .tail = split->tail,
+                    .pos = split->pos});
   }
   for (int at = 0; at < nest->loops.count; at++) {
     Loop loop = nest->loops.items[at];
     Symbol *old = loop.var;
     if (roots_of(f, old) == ROOT_COORDINATE) {
       ir_push(ir, &outer->loops, loop);
-      loop.var = moved(f, old);
+      loop.var = in_partial(f, old);
     } else {
       const Over *whole = over_of(f->stage, old);
       Over over = whole ? *whole
-                        : (Over){symbol_new(ir, old->name, TYPE_I32, ROLE_REDUCTION), number(f, 0),
-                                 map_get(&f->extents, old), false, f->d->pos};
+                        : (Over){.var = symbol_new(ir, old->name, TYPE_I32, ROLE_REDUCTION),
+                                 .begin = number(f, 0),
+                                 .end = map_get(&f->extents, old),
+                                 .pos = f->d->pos};
       bool factored = f->dimension[at] >= 0;
       loop.var = factored ? f->partial->coordinates[f->dimension[at]] : over.var;
-      // Only the merge reads it, so a condition that the range settled stays settled.
+      // Only the merge reads the partial function, so the new coordinate has the range of the loop
+      // that it replaces. A condition that this range proved can then still be proved.
       if (factored)
         loop.var->range =
             (Range){over.begin->range.lo, max64(over.end->range.hi - 1, over.begin->range.lo)};
@@ -195,9 +208,9 @@ static void deal_loops(Factoring *f, Map *replaced) {
   }
 }
 
-// Whether the result may be one of the values of an `over` variable, whose bounds must then stay
-// plain to see: something else may use it as an index.
-static bool keeps_a_candidate(const Factoring *f) {
+// Whether the result may be a value of an `over` variable, as with an argmin or an integer min or
+// max. It may then be used as an index, so bounds inference must see both its bounds.
+static bool may_yield_over_value(const Factoring *f) {
   for (int i = 0; f->sums && i < f->stage->values.count; i++)
     if ((f->sums[i].op == OP_MIN || f->sums[i].op == OP_MAX) &&
         !type_is_float(f->sums[i].operand->type))
@@ -205,7 +218,8 @@ static bool keeps_a_candidate(const Factoring *f) {
   return !f->sums;
 }
 
-// If so, an entry check makes sure that its overshooting values do not wrap.
+// Whether `var` is part of an affine index. If so, an entry check already ensures that it does not
+// wrap where a split's last iteration overshoots its range.
 static bool feeds_an_index(const Factoring *f, const Symbol *var) {
   vec_each (use, f->stage->uses) {
     for (int d = 0; use->call->func->kind != FUNC_REDUCTION && d < use->call->count; d++) {
@@ -241,8 +255,9 @@ static void undo_splits(Factoring *f, Map *replaced) {
     if (!over_of(f->stage, s->whole) || !feeds_an_index(f, s->whole))
       guard(f, OP_LT, offset, extent);
   }
-  // The very node that stands for the variable is compared, so that bounds inference sees it.
-  bool both_ends = fused || keeps_a_candidate(f);
+  // Guard each variable's range by comparing the exact node that replaces it, since bounds
+  // inference matches conditions by node.
+  bool both_ends = fused || may_yield_over_value(f);
   vec_each (over, f->stage->over) {
     Expr var = expr_var(ir, over->var), offset = map_get(&f->offsets, over->var);
     if (offset && update_limits_reads(ir, f->stage, over->var))
@@ -262,7 +277,7 @@ static void undo_splits(Factoring *f, Map *replaced) {
   }
 }
 
-// The same places in the text, for calls that have become other nodes.
+// Copies the source positions of the calls in `from` to their rewritten forms in `to`.
 static void copy_uses(Ir *ir, Stage *to, const Stage *from, Map *replaced) {
   vec_each (use, from->uses)
     if (use->call->func != from->func)
@@ -271,16 +286,16 @@ static void copy_uses(Ir *ir, Stage *to, const Stage *from, Map *replaced) {
 }
 
 static Expr wins(const Factoring *f, const Stage *stage, Expr candidate) {
-  const Contest *c = &f->contest;
+  const ArgReduction *c = &f->arg_reduction;
   Expr found = c->found < 0 ? NULL : expr_call(f->ir, stage->func, c->found, stage->left);
-  return contest_condition(f->ir, c->lowest_wins, candidate,
-                           expr_call(f->ir, stage->func, c->key, stage->left), found, true);
+  return arg_reduction_condition(f->ir, c->is_argmin, candidate,
+                                 expr_call(f->ir, stage->func, c->key, stage->left), found, true);
 }
 
 static void fill_partial(Factoring *f, Map *replaced) {
   Ir *ir = f->ir;
   const Stage *stage = f->stage, *definition = stage->func->stages.items[0];
-  const Contest *c = &f->contest;
+  const ArgReduction *c = &f->arg_reduction;
   Stage *first = f->partial->stages.items[0], *update = f->update;
   for (int d = 0; d < stage->func->dimensions; d++)
     update->left[d] = expr_replace(ir, stage->left[d], replaced);
@@ -293,9 +308,9 @@ static void fill_partial(Factoring *f, Map *replaced) {
       start = neutral_operand(ir, stage, f->sums[i].op, type);
       next = expr_op2(ir, f->sums[i].op, expr_call(ir, f->partial, i, update->left), next);
     } else if (i == c->key) {
-      start = accumulation_identity(ir, c->lowest_wins ? OP_MIN : OP_MAX, type);
+      start = accumulation_identity(ir, c->is_argmin ? OP_MIN : OP_MAX, type);
     } else {
-      // It is never merged, but it should not widen the element's bounds either.
+      // The merge never takes this initial value, but it should not widen the element's bounds.
       start = expr_replace(ir, definition->values.items[i], replaced);
       if (i == c->found || (start->has & (HAS_CALL | HAS_REQUIRE))) start = expr_int(ir, type, 0);
     }
@@ -314,11 +329,11 @@ static Expr wins_tie(const Factoring *f, const Expr *at) {
   Ir *ir = f->ir;
   const Stage *stage = f->stage;
   Expr earlier = NULL;
-  for (int i = 0; i <= f->contest.key; i++) {
+  for (int i = 0; i <= f->arg_reduction.key; i++) {
     Expr theirs = expr_call(ir, f->partial, i, at),
          ours = expr_call(ir, stage->func, i, stage->left);
     earlier = earlier ? conjoin(ir, expr_op2(ir, OP_EQ, theirs, ours), earlier) : NULL;
-    if (i == f->contest.key) break;
+    if (i == f->arg_reduction.key) break;
     bool reverse = stage->over.items[i].reverse;
     Expr less = expr_op2(ir, OP_LT, reverse ? ours : theirs, reverse ? theirs : ours);
     earlier = earlier ? expr_op2(ir, OP_OR, less, earlier) : less;
@@ -330,7 +345,7 @@ static void become_merge(Factoring *f) {
   Ir *ir = f->ir;
   Stage *stage = f->stage;
   Func *func = stage->func;
-  const Contest *c = &f->contest;
+  const ArgReduction *c = &f->arg_reduction;
   Expr at[MAX_DIMENSIONS];
   for (int d = 0; d < func->dimensions; d++) {
     Symbol *var = func->coordinates[d];
@@ -364,8 +379,8 @@ static void become_merge(Factoring *f) {
 
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Stage *stage = d->stage;
-  Factoring f = {ir, d, stage, update_accumulations(ir, stage)};
-  if (!f.sums && !update_is_contest(ir, stage, &f.contest))
+  Factoring f = {.ir = ir, .d = d, .stage = stage, .sums = update_accumulations(ir, stage)};
+  if (!f.sums && !update_is_arg_reduction(ir, stage, &f.arg_reduction))
     ir_error(ir, d->pos, "'rfactor' could change the result of '%s': %s", stage_name(ir, stage),
              why_not_associative(ir, stage));
   if (stage->specializations.count)
@@ -378,7 +393,7 @@ Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d) {
   for (int i = 0; i < stage->func->dimensions; i++)
     ir_put(ir, &replaced, expr_var(ir, stage->func->coordinates[i]), f.update->left[i]);
   find_extents(&f);
-  deal_loops(&f, &replaced);
+  distribute_loops(&f, &replaced);
   undo_splits(&f, &replaced);
   fill_partial(&f, &replaced);
   become_merge(&f);

@@ -18,7 +18,7 @@ typedef enum LoopKind {
 
 static inline bool loop_is_thread(LoopKind k) { return k == LOOP_GPU_THREAD || k == LOOP_GPU_LANE; }
 static inline bool loop_is_gpu(LoopKind k) { return k == LOOP_GPU_BLOCK || loop_is_thread(k); }
-// Whether all its turns are spelled out.
+// Whether its iterations become straight-line code, as vector lanes or unrolled copies.
 static inline bool loop_is_flat(LoopKind k) { return k == LOOP_VECTOR || k == LOOP_UNROLLED; }
 
 typedef enum Tail { TAIL_AUTO, TAIL_GUARD, TAIL_SHIFT_INWARDS, TAIL_ROUND_UP } Tail;
@@ -29,10 +29,10 @@ typedef struct Loop {
   Symbol *var;
   LoopKind kind;
   Pos pos;           // Of the directive that set the kind.
-  const char *alias; // What an update calls a coordinate, if not what the definition does.
+  const char *alias; // An update's own name for a coordinate, if it differs from the definition's.
 } Loop;
 
-// What directives and levels call it.
+// The name by which directives and levels refer to the loop.
 static inline const char *loop_name(const Loop *loop) {
   return loop->alias ? loop->alias : loop->var->name;
 }
@@ -46,7 +46,8 @@ typedef struct Split {
   Pos pos;
 } Split;
 
-// In each turn of the loop `at`, the part of `buffer` that will be needed `turns` of `from` later.
+// In each iteration of the loop `at`, prefetches the part of `buffer` that will be needed `turns`
+// iterations of the loop `from` later.
 typedef struct Prefetch {
   const Func *buffer; // An input, or the output that the stage computes.
   const char *at, *from;
@@ -72,8 +73,8 @@ typedef struct Specialization {
 
 typedef enum LevelKind { LEVEL_UNSET, LEVEL_INLINE, LEVEL_ROOT, LEVEL_LOOP } LevelKind;
 
-// A place in the loop nest: just inside a loop. It goes by name, because each specialisation of the
-// stage has its own loop of that name.
+// A loop level: the root, or the point just inside a loop. The loop is identified by name, because
+// each specialisation of the stage has its own loop of that name.
 typedef struct Level {
   LevelKind kind;
   Stage *stage;
@@ -85,14 +86,15 @@ typedef struct Level {
 typedef struct DimensionPlan {
   Expr bound_min, bound_extent; // i32, of constants, scalars and buffer shapes.
   int align_bounds, align_storage, fold;
-  int phases; // Of deinterleave_storage.
+  int phases; // deinterleave_storage's factor: x is stored in plane x % phases.
   Pos pos;
 } DimensionPlan;
 
 typedef struct Placement {
   bool mentioned; // A directive names this function or one of its stages.
-  // Once a schedule is finished, `compute` is set, `store` is set unless that is inline, and
-  // `hoist` is at least `store`. Inline with updates is possible if all their dimensions are pure.
+  // Once a schedule is finished, `compute` is set. Unless that is inline, so are `store` and
+  // `hoist`, each at or outside the level before it. A function with updates can be inline only if
+  // every update is pure in every dimension.
   Level compute, store, hoist;
   Memory memory;
   int ring; // ring_buffer's copies, or 0.

@@ -6,7 +6,8 @@
 #include <ctype.h>
 #include <string.h>
 
-// Whether `name` is that of a function, or what one's name begins with, as `g` does `g[1]`.
+// Whether `name` is an argument's or a function's, or the stem of one such as `name[1]` or
+// `name.x`.
 static bool is_taken(const Pipeline *pipeline, const char *name) {
   size_t length = strlen(name);
   vec_each (func, pipeline->funcs)
@@ -25,7 +26,7 @@ const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, co
   for (const char *c = d->func->name; *c && stem.length < LONGEST; c++)
     if (*c != ']' && *c != ')') text_append(&stem, isalnum((unsigned char)*c) ? c : "_", 1);
   const char *name = ir_format(ir, "%s_%s", text_string(&stem), suffix);
-  // The number of functions is a suffix that few others can have had.
+  // Starting the suffix at the number of functions makes the first try almost always free.
   for (int n = pipeline->func_ids; is_taken(pipeline, name); n++)
     name = ir_format(ir, "%s_%s_%d", text_string(&stem), suffix, n);
   return name;
@@ -56,7 +57,7 @@ typedef struct Staging {
   Map seen;
 } Staging;
 
-// An inline reduction is part of the text of the stage that holds it.
+// Adds `stage` to the readers if it reads the original. Its inline reductions count as part of it.
 static void gather(Staging *s, Stage *stage) {
   if (map_get(&s->seen, stage)) return;
   ir_put(s->ir, &s->seen, stage, stage);
@@ -74,7 +75,8 @@ static void gather_all(Staging *s, const Pipeline *pipeline) {
   vec_each (d, pipeline->directives)
     if ((*d)->kind == DIRECTIVE_IN && (*d)->func == s->original && (*d)->other)
       ir_put(s->ir, &s->seen, (*d)->made->stages.items[0], *d);
-  // What comes earlier can only be a reduction inside its own updates.
+  // Functions before the original are skipped. The only ones that can read it are inline reductions
+  // in its own updates.
   bool later = false;
   vec_each (func, pipeline->funcs) {
     for (int i = 0; later && i < (*func)->stages.count; i++) gather(s, (*func)->stages.items[i]);
@@ -95,7 +97,8 @@ static void redirect(Ir *ir, Stage *stage, const Func *original, Func *copy) {
   stage_replace(ir, stage, &replaced);
 }
 
-// Redirecting a function in between would change its other readers too, so the user must say which.
+// Reports `f.in(g)` where `g` does not read `f` directly. If it does so through `h`, redirecting
+// `h` would affect the other readers of `h` too, so the user must ask for that.
 static _Noreturn void refuse_reader(Ir *ir, const Pipeline *pipeline, const Directive *d) {
   enum { MOST_NAMED = 5 };
   Staging s = {ir, d->func};

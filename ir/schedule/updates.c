@@ -14,8 +14,9 @@ typedef struct Matcher {
   bool relaxed; // Match as if no float were strict.
 } Matcher;
 
-// Only the reductions of this very stage can have `reads_owner`; if the stage is itself one of
-// those, what they read is another function. Only reads of `element` count.
+// Finds the nodes of `stage` that read `element` of the function being updated. A call to one of
+// the stage's own inline reductions counts if that reads the function (`reads_owner`). Any other
+// callee with `reads_owner` reads a different function.
 static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
   Matcher m = {ir, stage};
   Map seen = {0};
@@ -79,8 +80,8 @@ static bool associates(Op op, Type type) {
          op == OP_OR || op == OP_XOR || (op == OP_SATURATING_ADD && type.code == CODE_UINT);
 }
 
-// Follows `e` down to `old`, by one path in each arm of a choice, gathering what joins it on the
-// way. `old` alone gives a null operand.
+// Matches `e` as `old op operand`, whatever the nesting: `(a + old) - b` is `old + (a + -b)`, and
+// `select(c, old + a, old)` is `old + select(c, a, 0)`. `old` alone gives a null operand.
 static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
   Ir *ir = m->ir;
   if (e == old) return true;
@@ -145,41 +146,43 @@ const char *why_not_associative(Ir *ir, const Stage *stage) {
   if (!stage->index) return "it is a definition, not an update";
   if (find_accumulations(ir, stage, true))
     return "under strict_float, floats are combined in the order written";
-  if (update_is_contest(ir, stage, &(Contest){0}))
+  if (update_is_arg_reduction(ir, stage, &(ArgReduction){0}))
     return "it keeps the first of equal values, which depends on the order";
   return "it is not of the form f(i) = f(i) op e, where op is +, -, *, min, max, &, |, ^ or an "
          "unsigned saturating_add, and nothing else in it reads f";
 }
 
-Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr found,
-                       bool strict) {
-  Expr args[] = {lowest_wins ? candidate : best, lowest_wins ? best : candidate};
+Expr arg_reduction_condition(Ir *ir, bool is_argmin, Expr candidate, Expr best, Expr found,
+                             bool strict) {
+  Expr args[] = {is_argmin ? candidate : best, is_argmin ? best : candidate};
   Expr better = expr_op(ir, OP_LT, args, 2, strict);
   return found ? expr_op3(ir, OP_SELECT, found, better, expr_op(ir, OP_LE, args, 2, strict))
                : better;
 }
 
-// Sorts the parts of a conjunction into the one that reads the function, and the rest.
-static bool sort_conditions(const Matcher *m, Expr e, Expr *filter, Expr *test) {
+// Splits a conjunction into `test`, the one part that reads the function, and `filter`, the rest.
+// False if several parts read it.
+static bool split_condition(const Matcher *m, Expr e, Expr *filter, Expr *test) {
   if (!reads(m, e)) {
     *filter = *filter ? expr_op2(m->ir, OP_AND, *filter, e) : e;
     return true;
   }
   if (e->op == OP_AND)
-    return sort_conditions(m, e->args[0], filter, test) &&
-           sort_conditions(m, e->args[1], filter, test);
+    return split_condition(m, e->args[0], filter, test) &&
+           split_condition(m, e->args[1], filter, test);
   if (*test) return false;
   *test = e;
   return true;
 }
 
-bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest) {
+bool update_is_arg_reduction(Ir *ir, const Stage *stage, ArgReduction *arg_reduction) {
   Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
   int count = stage->values.count;
   Expr *candidates = ir_array(ir, Expr, count), first = stage->values.items[0], test = NULL;
-  *contest = (Contest){.candidates = candidates, .found = -1};
+  *arg_reduction = (ArgReduction){.candidates = candidates, .found = -1};
   if (!stage->index || left_reads(&m)) return false;
-  if (stage->where && !sort_conditions(&m, stage->where, &contest->filter, &test)) return false;
+  if (stage->where && !split_condition(&m, stage->where, &arg_reduction->filter, &test))
+    return false;
   bool selects = reads(&m, first);
   for (int i = 0; i < count; i++) {
     Expr e = stage->values.items[i];
@@ -189,18 +192,18 @@ bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest) {
     candidates[i] = selects ? e->args[1] : e;
     if (reads(&m, candidates[i])) return false;
   }
-  if ((selects && !sort_conditions(&m, first->args[0], &contest->filter, &test)) || !test)
+  if ((selects && !split_condition(&m, first->args[0], &arg_reduction->filter, &test)) || !test)
     return false;
 
   for (int i = 0; i < count && test->op == OP_SELECT; i++)
-    if (test->args[0] == old_value(&m, i) && expr_is_true(candidates[i])) contest->found = i;
-  Expr found = contest->found < 0 ? NULL : test->args[0];
+    if (test->args[0] == old_value(&m, i) && expr_is_true(candidates[i])) arg_reduction->found = i;
+  Expr found = arg_reduction->found < 0 ? NULL : test->args[0];
   bool strict = (found ? test->args[1] : test)->strict;
   for (int i = 0; i < 2 * count; i++) {
-    contest->key = i / 2;
-    contest->lowest_wins = i % 2;
+    arg_reduction->key = i / 2;
+    arg_reduction->is_argmin = i % 2;
     if (test ==
-        contest_condition(ir, i % 2, candidates[i / 2], old_value(&m, i / 2), found, strict))
+        arg_reduction_condition(ir, i % 2, candidates[i / 2], old_value(&m, i / 2), found, strict))
       return !type_is_bool(candidates[i / 2]->type);
   }
   return false;
@@ -266,15 +269,15 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
 
 bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var) {
   const Accumulation *sums = update_accumulations(ir, stage);
-  Contest contest = {0};
-  if (!sums && !update_is_contest(ir, stage, &contest)) return true;
+  ArgReduction arg_reduction = {0};
+  if (!sums && !update_is_arg_reduction(ir, stage, &arg_reduction)) return true;
   Map seen = {0}, tested = {0};
   ExprList nodes = {0}, tests = {0};
-  Expr filter = sums ? stage->where : contest.filter;
+  Expr filter = sums ? stage->where : arg_reduction.filter;
   if (filter) expr_collect(ir, filter, HAS_COORDINATE, &tested, &tests);
   int in_filter = tests.count;
   for (int i = 0; i < stage->values.count; i++)
-    expr_collect(ir, sums ? sums[i].operand : contest.candidates[i], HAS_CALL, &seen, &nodes);
+    expr_collect(ir, sums ? sums[i].operand : arg_reduction.candidates[i], HAS_CALL, &seen, &nodes);
   for (int d = 0; d < stage->func->dimensions; d++)
     expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
   if (filter) expr_collect(ir, filter, HAS_CALL, &seen, &nodes);

@@ -15,41 +15,49 @@ typedef struct Accumulation {
 // indices, condition) reads the function. Null too for floats that are strict.
 const Accumulation *update_accumulations(Ir *ir, const Stage *stage);
 
-// A bit for each element that is an f32 sum over the update's steps, which are not strict and read
-// it for nothing else. The other elements may be anything.
+// A bit for each tuple element that is an f32 sum over the `over` domain, is not strict, and is
+// read only to add to it. The other elements may be anything.
 uint64_t update_float_sums(Ir *ir, const Stage *stage);
 
-// What such an operation gives for no operands at all.
+// The identity of an accumulation's operation, such as 0 for ADD and infinity for a float MIN.
 Expr accumulation_identity(Ir *ir, Op op, Type type);
-// The operand with which a step of `stage` leaves an element unchanged. That is the same, except
-// that an infinity would replace a NaN in a minimum or a maximum, and only another NaN does not.
+// The operand with which an iteration of `stage` leaves an element unchanged. That is the identity,
+// except for a float MIN or MAX whose element may hold NaN: min(NaN, inf) is inf, so it is NaN
+// then.
 Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type);
 
-// An update that keeps the first of the best candidates, as argmin does: where `filter` holds and
-// candidates[key] beats the function's element `key`, all elements become the candidates.
-typedef struct Contest {
+// An update of the form of argmin or argmax, which keeps the first of the best candidates:
+//
+//   f() = select(filter && g(r) < f().1, (r, g(r)), f()) over r
+//
+// Here the candidates are (r, g(r)), and `key`, the element that is compared, is 1.
+typedef struct ArgReduction {
   Expr filter; // Or null.
   const Expr *candidates;
   int key;
-  bool lowest_wins;
-  int found; // A bool element that is false until there is a winner and lets a tie win, or -1.
-} Contest;
+  bool is_argmin;
+  // A bool element that is false until a candidate has been taken, or -1. While it is false, a
+  // candidate that only equals the initial key is taken too.
+  int found;
+} ArgReduction;
 
-bool update_is_contest(Ir *ir, const Stage *stage, Contest *contest);
-// The condition under which `candidate` wins, given the key and `found` (or null) so far.
-Expr contest_condition(Ir *ir, bool lowest_wins, Expr candidate, Expr best, Expr found,
-                       bool strict);
+bool update_is_arg_reduction(Ir *ir, const Stage *stage, ArgReduction *arg_reduction);
+// The condition under which `candidate` replaces `best`, the key so far. `found` is the value of
+// that element so far, or null.
+Expr arg_reduction_condition(Ir *ir, bool is_argmin, Expr candidate, Expr best, Expr found,
+                             bool strict);
 
-// Whether a condition may compare the bare variable in a way that limits which points are read.
-// Bounds inference would not see that once rfactor had written it as a sum of loops.
+// Whether a condition such as `r < n` may limit which points the update reads. Bounds inference
+// uses such a limit only while `r` is a bare variable, and rfactor rewrites it as `ro * 8 + ri`.
 bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var);
 
-// Whether iterations with different values of an `over` variable touch different points, so that
-// its loop is as free as a coordinate's.
+// Whether an `over` variable carries no dependence, because different values of it touch different
+// points, as in `f(r) += g(r)`. Its loop may then be reordered or parallel, like a coordinate's.
 bool update_separates(Ir *ir, const Stage *stage, const Symbol *var);
 
-// The same while `outer`, another `over` variable, stands still: the update then writes one plane
-// of its function, and reads only others.
+// The same within one iteration of `outer`, another `over` variable. In `f(r, t) = f(r + 1, t -
+// 1)`, an iteration of `t` writes one row and reads only others, so `r` carries no dependence
+// inside it.
 bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, const Symbol *outer);
 
 #endif

@@ -12,7 +12,8 @@ static Expr finish(Ir *ir, const Linear *sum, int lanes) {
 
 static bool is_uniform(Expr e) { return e->op == OP_BROADCAST || expr_is_const(e); }
 
-// Multiplies out the constants, so that neighbouring rows differ by a multiple of the stride.
+// Distributes a product over its constant terms: (y + 1) * stride becomes y * stride + stride, so
+// that the addresses of neighbouring rows share a term.
 static Expr product(Ir *ir, Expr a, Expr b) {
   int lanes = a->type.lanes;
   Linear left = linear_of(a), right = linear_of(b);
@@ -24,7 +25,8 @@ static Expr product(Ir *ir, Expr a, Expr b) {
   }
   if (b->op == OP_RAMP && is_uniform(a)) return product(ir, b, a);
   if (a->op == OP_RAMP && is_uniform(b)) {
-    // The base stays a scalar term of whatever sum this joins.
+    // ramp(base, s) * k becomes ramp(0, s * k) + base * k, so that the second part can combine with
+    // the scalar terms of an enclosing sum.
     Expr scale = make_lane(ir, b, 0), zero = make_index(ir, 0);
     if (expr_is_int(a->args[0], 0))
       return make_ramp(ir, zero, make2(ir, OP_MUL, a->args[1], scale), lanes);
@@ -74,7 +76,7 @@ static int64_t cancel_common_factor(Linear *rest, int64_t divisor) {
   return common;
 }
 
-// One atom, of a scalar where it can be.
+// The atom `sum op divisor`. It is a scalar if all the lanes of `sum` are equal.
 static Expr atom_of(Ir *ir, Op op, const Linear *sum, int64_t divisor, int lanes) {
   Expr operand = linear_build(ir, sum, lanes);
   if (is_uniform(operand)) operand = make_lane(ir, operand, 0);
@@ -99,7 +101,7 @@ static Expr divide(Ir *ir, Op op, Expr a, int64_t divisor) {
 }
 
 // a % n + a / n * n = a, which makes a fused loop dense again.
-static void join_digits(Linear *sum) {
+static void recombine_div_mod(Linear *sum) {
   for (int low = 0; low < sum->count; low++) {
     Term rest = sum->terms[low];
     if (rest.atom->op != OP_MOD || !expr_is_const(rest.atom->args[1])) continue;
@@ -126,7 +128,7 @@ Expr simplify_index(Ir *ir, const ExprNode *n) {
   case OP_SUB:
     linear_add(&sum, n->args[0], 1);
     linear_add(&sum, n->args[1], n->op == OP_ADD ? 1 : -1);
-    join_digits(&sum);
+    recombine_div_mod(&sum);
     return finish(ir, &sum, n->type.lanes);
   case OP_MUL: return product(ir, n->args[0], n->args[1]);
   case OP_DIV:

@@ -27,14 +27,14 @@ static bool always_wins(Op op, Expr a, Expr b) {
 static Expr extremum(Ir *ir, Op op, Expr a, Expr b) {
   if (always_wins(op, a, b)) return plain(a);
   if (always_wins(op, b, a)) return plain(b);
-  // A union of regions stays short: min(min(p, q), r) drops whichever r beats.
+  // In min(min(p, q), r), drop p or q if r is never greater. This keeps unions of regions short.
   for (int side = 0; side < 2; side++) {
     Expr nested = side ? b : a, other = side ? a : b;
     for (int i = 0; i < 2 && nested->op == op && type_is_index(a->type); i++)
       if (nested->args[i]->op != OP_LIKELY && always_wins(op, other, nested->args[i]))
         return make2(ir, op, nested->args[!i], other);
   }
-  // Clamps to the same ends keep the order of what they clamp.
+  // min(clamp(a, lo, hi), clamp(b, lo, hi)) = clamp(min(a, b), lo, hi), and likewise max.
   if (a->op == OP_CLAMP && b->op == OP_CLAMP && a->args[1] == b->args[1] &&
       a->args[2] == b->args[2] && type_is_index(a->type)) {
     Expr inner = make2(ir, op, plain(a->args[0]), plain(b->args[0]));
@@ -50,7 +50,8 @@ static Expr clamp(Ir *ir, Expr value, Expr lo, Expr hi) {
   if (proves_at_most(hi, value, 0) || proves_at_most(hi, lo, 0)) return hi;
   if (proves_at_most(value, hi, 0) && proves_at_most(lo, hi, 0))
     return make2(ir, OP_MAX, value, lo);
-  // Two clamps in a row are one, with ends that do not change from point to point.
+  // clamp(clamp(x, a, b), lo, hi) = clamp(x, clamp(a, lo, hi), clamp(b, lo, hi)), whose new ends
+  // are usually loop invariant.
   Expr inner = plain(value);
   if (inner->op == OP_CLAMP && inner->args[0]->op != OP_LIKELY && value == inner)
     return make3(ir, OP_CLAMP, inner->args[0], make3(ir, OP_CLAMP, inner->args[1], lo, hi),

@@ -43,7 +43,7 @@ static Expr source_of(const ExprNode *shuffle, int *pick) {
   return shuffle->args[i];
 }
 
-// Lanes that were taken out of one vector, one by one, are a shuffle of it. Otherwise null.
+// A vector built from single lanes of one other vector, as a shuffle of that vector; or else null.
 static Expr rejoin_lanes(Ir *ir, const ExprNode *n) {
   for (int i = 0; i < n->count; i++) {
     Expr lane = n->args[i];

@@ -22,7 +22,7 @@ static Expr finish(Builder *b, const ExprNode *shape) {
   return folded ? folded : expr_intern(b->ir, shape);
 }
 
-// What a constant condition, or a constant side of `&&` or `||`, leaves.
+// Folds a select with a constant condition or equal arms, or `&&` or `||` with a constant side.
 static Expr decide(Op op, const Expr *args) {
   if (op == OP_SELECT && expr_is_const(args[0])) return args[args[0]->integer ? 1 : 2];
   if (op == OP_SELECT && args[1] == args[2]) return args[1];
@@ -53,7 +53,7 @@ Expr build_convert(Builder *b, Op op, Type type, Expr x) {
 
 Expr choose_rarely(Builder *b, Expr condition, Expr rare, Expr usual) {
   Expr e = choose(b, condition, rare, usual);
-  // What is the same for a whole call can leave the loops, unless it has a branch.
+  // A loop-invariant select is hoisted out of the loops, which a branch would prevent.
   if (expr_is_const(condition) || rare == usual ||
       (!on_gpu(b) && !e->level && !(e->has & HAS_LOAD)))
     return e;
@@ -70,8 +70,8 @@ Expr flip_sign(Builder *b, Expr x, Expr sign) {
 
 Expr with_sign_of(Builder *b, Expr x, Expr from) { return flip_sign(b, x, sign_bit(b, from)); }
 
-// A Vulkan driver may assume that a float equals itself. NVIDIA's instead misjudges the bits of an
-// f64 that was widened from an f32.
+// A Vulkan driver may fold `x != x` to false, so an f32 is tested by its bits. An f64 is not, as
+// NVIDIA's driver misjudges the bits of one that was widened from an f32.
 bool classifies_by_bits(const Builder *b, Expr x) {
   return machine(b)->may_ignore_nans && x->type.bits == 32;
 }

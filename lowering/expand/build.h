@@ -20,7 +20,8 @@ static inline bool on_gpu(const Builder *b) { return b->device->is_gpu; }
 Expr build(Builder *b, Op op, const Expr *args, int count, bool strict);
 // `type` takes the operand's lanes.
 Expr build_convert(Builder *b, Op op, Type type, Expr x);
-// `x` with `lanes` lanes, and the scalar behind a uniform vector.
+// `spread` broadcasts a scalar to `lanes` lanes. `unspread` gives the scalar behind a broadcast or
+// a constant, and leaves any other vector as it is.
 Expr spread(Builder *b, Expr x, int lanes);
 Expr unspread(Builder *b, Expr x);
 
@@ -60,7 +61,8 @@ BUILD_3(fused, OP_FMA)
 // As choose, where `condition` seldom holds and `rare` is long.
 Expr choose_rarely(Builder *b, Expr condition, Expr rare, Expr usual);
 
-// Between numbers, a clamp means the same whether or not it is strict, and is shorter if not.
+// For operands that are not NaN. A strict clamp would then give the same result, in more
+// instructions.
 static inline Expr clamp(Builder *b, Expr x, Expr lo, Expr hi) {
   return build(b, OP_CLAMP, (Expr[]){x, lo, hi}, 3, false);
 }
@@ -103,11 +105,13 @@ static inline Expr float_of(Builder *b, Expr bits) {
   return reinterpret(b, TYPE(CODE_FLOAT, bits->type.bits), bits);
 }
 
-// The sign bit of `x`, in place; `x` with that bit of `sign` flipped in; and `x`, which is not
-// negative, with the sign of `from`.
+// The bits of `x` with all but the sign cleared.
 Expr sign_bit(Builder *b, Expr x);
+// Negates `x` where `sign`, a result of sign_bit, is set.
 Expr flip_sign(Builder *b, Expr x, Expr sign);
+// copysign, for an `x` that is not negative.
 Expr with_sign_of(Builder *b, Expr x, Expr from);
+// Whether tests for NaN and infinity must look at the bits of `x`, not compare it as a float.
 bool classifies_by_bits(const Builder *b, Expr x);
 Expr is_nan(Builder *b, Expr x);
 

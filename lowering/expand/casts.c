@@ -37,7 +37,7 @@ static Expr f32_to_f16(Builder *b, Expr x) {
   if (machine(b)->has_f16_casts) return cast(b, TYPE_F16, x);
   Expr size = mask(b, bits_of(b, x), INT32_MAX), half = real(b, x, 0.5);
   Expr normal = drop_bits(b, sub(b, size, integer(b, size, 112 << 23)), 13);
-  // Beside 0.5, the last place of an f32 is worth that of a subnormal f16.
+  // Adding 0.5 rounds to a subnormal f16, as the last place of an f32 near 0.5 has the same value.
   Expr small = sub(b, bits_of(b, add(b, float_of(b, size), half)), bits_of(b, half));
   Expr bits = choose(b, less(b, size, integer(b, size, 113 << 23)), small,
                      lesser(b, normal, integer(b, size, 0x7c00)));
@@ -91,11 +91,11 @@ static double toward_zero(Expr like, double value) {
   return like->type.bits == 32 ? nextafterf((float)value, 0) : nextafter(value, 0);
 }
 
-// `x` fits, or its result goes unused.
+// Truncates to an integer. The caller ensures that `x` fits, or ignores the result if it does not.
 static Expr convert(Builder *b, Type to, Expr x) {
   if (!machine(b)->narrows_by_saturating || x->type.lanes == 1 || to.bits >= 32)
     return build_convert(b, OP_CONVERT, to, x);
-  // This changes nothing, but lets the packs narrow it with no masks.
+  // The clamp changes no value, but lets the back end narrow with saturating packs and no masks.
   Expr wide = build_convert(b, OP_CONVERT, TYPE_I32, x);
   return cast(
       b, to, clamp(b, wide, integer(b, wide, type_lowest(to)), integer(b, wide, type_highest(to))));
@@ -110,7 +110,8 @@ Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed) {
 
   bool loses_nans = machine(b)->may_ignore_nans;
   double lo = needed.lo >= 0 ? 0 : lowest, hi = fmin(toward_zero(x, beyond), beyond - 1);
-  // The highest integer may be no float, and then has to be chosen afterwards.
+  // A float may be unable to hold the highest integer, as f32 cannot hold INT32_MAX. A select then
+  // supplies it after the conversion.
   bool fix_top =
       too_high && beyond - hi != 1 && (needed.hi == INT64_MAX || (double)needed.hi >= hi);
   // Vulkan's minimum and maximum need not keep a NaN for a later test.

@@ -21,7 +21,8 @@ static uint64_t highest_of(Operand x) {
 static Expr quot(Builder *b, Expr x, Expr y) { return build(b, OP_QUOT, (Expr[]){x, y}, 2, false); }
 
 static Expr multiply_high(Builder *b, Expr x, Expr y) {
-  // Spelled out, this would be merged with the casts around it before LLVM came to recognise it.
+  // Written as a widening multiply and a shift, LLVM would merge this with the casts around it
+  // before recognising it.
   if (machine(b)->has_multiply_high && x->type.bits == 16)
     return build(b, OP_MULTIPLY_HIGH, (Expr[]){x, y}, 2, false);
   Type wide = TYPE(CODE_UINT, 2 * x->type.bits);
@@ -68,7 +69,7 @@ static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t 
     if (m && m * highest <= all_ones(bits))
       return shr(b, mul(b, x, integer(b, x, (int64_t)m)), shift);
   }
-  // Vulkan drivers may divide for real, and their registers have 32 bits anyway.
+  // Vulkan drivers may emit a real division for narrow types, and registers have 32 bits anyway.
   if (machine(b)->divides_narrow_slowly && bits < 32)
     return cast(b, x->type, unsigned_by_constant(b, cast(b, TYPE_U32, x), highest, d));
   // LLVM divides AArch64's vectors a lane at a time once they span two registers.

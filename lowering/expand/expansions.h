@@ -30,7 +30,8 @@ Expr expand_mux(Builder *b, Operand index, const Expr *arms, int count, Map *tab
 Expr expand_cast(Builder *b, Type to, Expr x);
 // To a float type, whose highest finite value stands for any that is higher.
 Expr expand_float_saturation(Builder *b, Type to, Expr x);
-// The cast of a float to an integer. Results beyond `needed` may come out as its nearer end.
+// The cast of a float to an integer. The caller uses only results in `needed`, so one outside that
+// range may come out as its nearer end.
 Expr expand_truncation(Builder *b, Type to, Expr x, Span span, Range needed);
 
 // floats.c
@@ -50,10 +51,10 @@ Span span_of(Ir *ir, Expr e, Map *memo);
 // extremes.c
 typedef struct Extremes {
   Map *spans;
-  Map user, shared; // A node that uses each minimum and maximum, and another if there is one.
-  Map numbers;
+  Map user, shared; // From each minimum and maximum to one of its users, and to a second if any.
+  Map numbers;      // Memoises their NaN-free forms.
 } Extremes;
-// Call it on every node first.
+// Must be called on every node before expand_extreme is called on any.
 void count_extreme_uses(Ir *ir, Extremes *all, Expr e);
 // A minimum, maximum or clamp `e`, not yet expanded, in a form that suits the machine; or null.
 Expr expand_extreme(Builder *b, Extremes *all, Expr e);
@@ -66,7 +67,7 @@ Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e);
 // `e` as an i16, or null if it does not fit or takes wider lanes to compute.
 Expr narrow_to_i16(Builder *b, Narrowing *memo, Expr e);
 
-// pairs.c: likewise a sum, with its products taken two at a time; or null.
+// pairs.c: a sum `e`, not yet expanded, with its 16-bit products taken two at a time; or null.
 Expr pair_products(Builder *b, Narrowing *memo, Expr e);
 
 #endif

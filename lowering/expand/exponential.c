@@ -20,12 +20,13 @@ static Expr one_plus(Builder *b, PolynomialName name, Expr x) {
   return multiply_add(b, polynomial(b, name, x), x, real(b, x, 1));
 }
 
-// 2^n, where `rounded` holds n and one bias.
+// 2^n, where the low bits of `rounded` hold n plus the exponent bias (see `rounder`).
 static Expr power_in(Builder *b, Expr rounded) {
   return float_of(b, shl(b, bits_of(b, rounded), mantissa_bits(rounded)));
 }
 
-// x 2^n, where `rounded` holds n and two biases. Two steps reach subnormals and infinity.
+// x 2^n, where the low bits of `rounded` hold n plus twice the bias. It multiplies in two steps, so
+// that the result can be subnormal or infinite.
 static Expr scale(Builder *b, Expr x, Expr rounded) {
   Expr both = bits_of(b, rounded), half = shr(b, as_unsigned(b, both), 1);
   Expr first = power_in(b, float_of(b, half));

@@ -1,9 +1,10 @@
-// Minima, maxima and clamps of floats on x86. They ignore a NaN, which in general takes a test.
-// Where one operand cannot be NaN, a comparison and a choice do, which are one instruction:
+// Minima, maxima and clamps of floats on x86. The language's ignore a NaN, which in general takes
+// an extra test. If one operand cannot be NaN, a compare and a select are enough, and x86 has one
+// instruction for those two. With a constant `k`:
 //
 //   max(k, max(a, b))   becomes   m = k < a ? a : k;  m < b ? b : m
 //
-// As `k` is a number, so is `m`, and nothing in the tree needs the test.
+// As `k` is not NaN, neither is `m`, and nothing in the tree needs the test.
 #include "lowering/expand/expansions.h"
 
 #include <math.h>
@@ -25,7 +26,7 @@ static bool may_be_nan(Builder *b, Extremes *all, Expr e) {
   return span_of(b->ir, e, all->spans).nan;
 }
 
-static Expr challenge(Builder *b, Op op, Expr number, Expr other) {
+static Expr compare_and_select(Builder *b, Op op, Expr number, Expr other) {
   return choose(b, op == OP_MIN ? less(b, other, number) : less(b, number, other), other, number);
 }
 
@@ -36,14 +37,14 @@ static bool is_deep(Op op, Expr e, int depth) {
 
 static Expr chain(Builder *b, Extremes *all, Op op, Expr number, Expr e);
 
-// The extreme `e`, but an infinity where it would be NaN.
+// The minimum or maximum `e`, but an infinity where it would be NaN.
 static Expr as_number(Builder *b, Extremes *all, Expr e) {
   Expr result = map_get(&all->numbers, e);
   if (result) return result;
   Op op = e->op;
   Expr first = e->args[0], infinity = real(b, e, op == OP_MIN ? INFINITY : -INFINITY);
   first = first->op == op && !first->strict ? as_number(b, all, first)
-                                            : challenge(b, op, infinity, first);
+                                            : compare_and_select(b, op, infinity, first);
   result = chain(b, all, op, first, e->args[1]);
   ir_put(b->ir, &all->numbers, e, result);
   return result;
@@ -51,9 +52,10 @@ static Expr as_number(Builder *b, Extremes *all, Expr e) {
 
 // op(number, e), where `number` is not NaN.
 static Expr chain(Builder *b, Extremes *all, Op op, Expr number, Expr e) {
-  if (e->op != op || e->strict || !may_be_nan(b, all, e)) return challenge(b, op, number, e);
+  if (e->op != op || e->strict || !may_be_nan(b, all, e))
+    return compare_and_select(b, op, number, e);
   if (map_get(&all->shared, e) || is_deep(op, e, CHAIN_DEPTH))
-    return challenge(b, op, number, as_number(b, all, e));
+    return compare_and_select(b, op, number, as_number(b, all, e));
   return chain(b, all, op, chain(b, all, op, number, e->args[0]), e->args[1]);
 }
 

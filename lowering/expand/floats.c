@@ -95,7 +95,8 @@ static Expr fma_by_parts(Builder *b, Expr x, Expr y, Expr z) {
   Expr addend = mul(b, mz, power_of_two(b, &gap, -2 * mantissa - 6, mantissa + 6));
   Pair sum = sum_of_three(b, addend, exact_product(b, mx, my));
 
-  // A subnormal result has the last place of the lowest normal number, so round it beside that.
+  // A subnormal result has the same last place as the lowest normal number, so adding that number
+  // and subtracting it again rounds the result correctly.
   Expr lowest_exponent = sub(b, integer(b, scale, 1 - bias), scale);
   Expr lowest = power_of_two(b, &lowest_exponent, 1 - bias, 3 * mantissa);
   Expr beside = with_sign_of(b, lowest, sum.value);
@@ -148,7 +149,8 @@ static Expr by_constant(Builder *b, Expr x, Expr divisor, bool rounded) {
   if (error == 0 || (!b->strict && !rounded && type_round(type, inverse * d) == 1))
     return build(b, OP_MUL, (Expr[]){x, real(b, x, inverse)}, 2, b->strict);
   if (b->strict || !machine(b)->has_fma) return NULL;
-  // A reciprocal in two parts gets every exact quotient. With one sign, they keep infinities too.
+  // With the reciprocal as high + low parts, x * high + x * low is right whenever the quotient is
+  // exact. The parts are given the same sign, so that an infinite x does not give inf - inf.
   if (error < 0) inverse = type.bits == 32 ? nextafterf((float)inverse, 0) : nextafter(inverse, 0);
   Expr rest = real(b, x, fma(-inverse, d, 1) / d);
   return rest->real == 0 ? NULL : fused(b, x, real(b, x, inverse), mul(b, x, rest));

@@ -71,7 +71,7 @@ static Expr look_up(Builder *b, Expr index, const Expr *arms, int count, Map *ta
   Type type = type_scalar(arms[0]->type);
   int bytes = type_bytes(type);
   Type stored = type.bits <= 16 && !type_is_integer(type) ? TYPE(CODE_UINT, 8 * bytes) : type;
-  // An interned node of the entries stands for their list.
+  // Nodes are interned, so one with the entries as its operands is a key for the table's contents.
   Expr key = expr_intern(
       b->ir, &(ExprNode){OP_SHUFFLE, type, .picks = (int[]){0}, .count = count, .args = arms});
   Symbol *table = map_get(tables, key);

@@ -17,8 +17,9 @@ static const uint32_t DIGITS[] = {
 
 static const Constant TWO_PI = {6.283185307179586, 2.4492935982947064e-16};
 
-// The words of a window. A float comes as near as 2^-32 of a turn (f64: 2^-64) to a quarter turn,
-// and the window holds that many digits, those of m, and those of the result.
+// A window's length in words. A float can be as near as 2^-32 of a revolution (f64: 2^-64) to a
+// multiple of pi / 2, so that many leading digits may cancel. The window holds those, the digits of
+// m, and the digits of the result.
 enum { WINDOW_F32 = 3, WINDOW_F64 = 6 };
 
 static Expr word(Builder *b, int64_t value) { return expr_int(b->ir, TYPE_U32, value); }
@@ -51,7 +52,7 @@ static void add_product(Builder *b, Expr *sum, const Expr *window, int count, Ex
 }
 
 // The fraction of size / (2 pi).
-static void turns_of(Builder *b, Expr size, Expr *turns, int count) {
+static void revolutions_of(Builder *b, Expr size, Expr *revolutions, int count) {
   int mantissa = mantissa_bits(size);
   Expr bits = as_unsigned(b, bits_of(b, size));
   int64_t leading = (int64_t)1 << mantissa;
@@ -60,8 +61,9 @@ static void turns_of(Builder *b, Expr size, Expr *turns, int count) {
                    word(b, exponent_bias(size) + mantissa - 32));
   Expr window[WINDOW_F64] = {0};
   pick_window(b, start, is_f64(size) ? 10 : 8, window, count);
-  add_product(b, turns, window, count, cast(b, TYPE_U32, m));
-  if (is_f64(size)) add_product(b, turns, window + 1, count - 1, cast(b, TYPE_U32, shr(b, m, 32)));
+  add_product(b, revolutions, window, count, cast(b, TYPE_U32, m));
+  if (is_f64(size))
+    add_product(b, revolutions, window + 1, count - 1, cast(b, TYPE_U32, shr(b, m, 32)));
 }
 
 // The fraction in `words` as an angle. It is converted in pieces that a float holds exactly.
@@ -90,19 +92,19 @@ Expr is_large_angle(Builder *b, Expr size) {
 }
 
 Angle reduce_large_angle(Builder *b, Expr size, int parts_log2, bool adds_quarter) {
-  Expr turns[WINDOW_F64] = {0};
-  turns_of(b, size, turns, is_f64(size) ? WINDOW_F64 : WINDOW_F32);
-  Expr top = adds_quarter ? add(b, turns[0], word(b, 1 << 30)) : turns[0];
+  Expr revolutions[WINDOW_F64] = {0};
+  revolutions_of(b, size, revolutions, is_f64(size) ? WINDOW_F64 : WINDOW_F32);
+  Expr top = adds_quarter ? add(b, revolutions[0], word(b, 1 << 30)) : revolutions[0];
   // The bit below the count of parts rounds it, and says that the rest is negative.
   Type signed_bits = TYPE(CODE_INT, size->type.bits);
   Expr negative = shr(b, cast(b, TYPE_I32, shl(b, top, parts_log2)), 31);
   Expr odd = bit_xor(b, shr(b, cast(b, TYPE_I32, shl(b, top, parts_log2 - 1)), 31), negative);
-  turns[0] = top;
+  revolutions[0] = top;
   for (int i = 0; i < (is_f64(size) ? 4 : 2); i++)
-    turns[i] = bit_xor(b, turns[i], as_unsigned(b, negative));
-  turns[0] = mask(b, turns[0], UINT32_MAX >> (parts_log2 + 1));
+    revolutions[i] = bit_xor(b, revolutions[i], as_unsigned(b, negative));
+  revolutions[0] = mask(b, revolutions[0], UINT32_MAX >> (parts_log2 + 1));
 
-  Angle angle = in_radians(b, size, turns);
+  Angle angle = in_radians(b, size, revolutions);
   Expr sign = shl(b, cast(b, signed_bits, negative), signed_bits.bits - 1);
   Expr is_finite = less(b, size, real(b, size, INFINITY));
   return (Angle){choose(b, is_finite, flip_sign(b, angle.rest, sign), real(b, size, NAN)),

@@ -69,7 +69,7 @@ Expr within(Builder *b, Expr x, double limit);
 // Adding this rounds a float to a whole number n, and leaves n + `offset` in the low bits.
 Expr rounder(Builder *b, Expr like, int offset);
 
-// A number beyond a float's precision: what a float holds of it, and the rest.
+// A constant with more precision than an f64, as high + low. The functions split it for a type.
 typedef struct Constant {
   double high, low;
 } Constant;
@@ -92,8 +92,8 @@ Expr math_fast_tanh(Builder *b, Expr x);
 
 // large_angles.c
 
-// An angle less a multiple of some part of a turn: what a float holds of that, what it lost, and a
-// sign bit that is set if the multiple is odd.
+// A reduced angle: what is left after subtracting a multiple of pi or pi / 2. It is held as a
+// float, that float's rounding error, and a sign bit that is set if the multiple was odd.
 typedef struct Angle {
   Expr rest, lost, parity;
 } Angle;
@@ -101,7 +101,8 @@ typedef struct Angle {
 // Beyond this size, subtracting a few pieces of pi is no longer accurate.
 static inline double large_angle(Expr like) { return is_f64(like) ? 0x1p22 : 1e4; }
 Expr is_large_angle(Builder *b, Expr size);
-// Such a `size`, perhaps with a quarter turn added, by 2^parts_log2 parts to a turn.
+// Reduces such a `size` by multiples of 2 pi / 2^parts_log2. With `adds_quarter`, adds pi / 2
+// first.
 Angle reduce_large_angle(Builder *b, Expr size, int parts_log2, bool adds_quarter);
 
 // trigonometry.c

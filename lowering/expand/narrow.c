@@ -21,7 +21,7 @@ static bool operands_fit(Expr e, Type type) {
   return true;
 }
 
-// `e` on its operands' low bits, from the operand `first` on.
+// Rebuilds `e` in the type `to`, from the low bits of its operands. Those before `first` are kept.
 static Expr rebuild(Narrower *n, Expr e, int first, Type to) {
   Expr args[3] = {e->args[0]};
   for (int i = first; i < e->count; i++) {
@@ -31,14 +31,15 @@ static Expr rebuild(Narrower *n, Expr e, int first, Type to) {
   return expr_op(n->b->ir, e->op, args, e->count, false);
 }
 
-// `e` on operands of `bits` bits that have their whole values.
+// Rebuilds `e` in lanes of `bits` bits if all its operands' values fit in them; otherwise null.
 static Expr rebuild_exactly(Narrower *n, Expr e, int bits) {
   Type type = TYPE(CODE_UINT, bits);
   if (!operands_fit(e, type)) type.code = CODE_INT;
   return operands_fit(e, type) ? rebuild(n, e, 0, type) : NULL;
 }
 
-// A sum or difference that `e` clamps to just what `to` holds, as one that saturates; or null.
+// Matches a sum or a difference that is clamped to the range of `to`: min(i32(a) + i32(b), 255)
+// becomes saturating_add(a, b). Otherwise null.
 static Expr saturating_form(Narrower *n, Expr e, Type to) {
   if (e->op != OP_MIN && e->op != OP_MAX && e->op != OP_CLAMP) return NULL;
   Expr sum = e->args[0], last = e->args[e->count - 1];

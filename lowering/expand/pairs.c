@@ -51,8 +51,9 @@ static void add_terms(Sum *sum, Expr e, bool negated) {
     sum->rest = negated ? negate(b, e) : e;
 }
 
-// Of the sum's lanes, the one that is lane `lane` of the register `part`. Two registers hold the
-// lower and the upper halves of the same groups.
+// Which lane of the sum is held by lane `lane` of register `part`. An even register has the lower
+// half of each group of GROUP lanes and the next has the upper halves, as punpcklwd and punpckhwd
+// leave them.
 static int source_lane(int part, int lane, int width) {
   return part / 2 * 2 * width + lane / (GROUP / 2) * GROUP + part % 2 * (GROUP / 2) +
          lane % (GROUP / 2);

@@ -30,7 +30,7 @@ static Span either(Span a, Span b) {
   return (Span){fmin(a.lo, b.lo), fmax(a.hi, b.hi), a.nan || b.nan};
 }
 
-// Beside a NaN, the other operand comes through as it is.
+// A minimum ignores a NaN, so if one operand may be NaN, the result may be any value of the other.
 static Span least(Span a, Span b) {
   Span span = {fmin(a.lo, b.lo), fmin(a.hi, b.hi), a.nan && b.nan};
   if (a.nan) span.hi = fmax(span.hi, b.hi);

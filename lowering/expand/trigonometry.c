@@ -57,7 +57,7 @@ Expr math_sine(Builder *b, Op op, Expr x, bool may_be_large) {
   return fast ? value : within(b, value, 1);
 }
 
-// By quarter turns. Near a pole every digit of the result counts, so its rounding errors are kept.
+// By multiples of pi / 2. Near a pole every digit counts, so the rounding errors are kept.
 static Angle reduce_small_angle(Builder *b, Expr size) {
   Expr offset = rounder(b, size, 0), rounded = multiply_add(b, size, real(b, size, M_2_PI), offset);
   Expr n = mul(b, sub(b, rounded, offset), real(b, size, 0.5));
