@@ -17,7 +17,7 @@ add_project_arguments(
   language: 'c',
 )
 # GCC 12 can rewrite a loop over structs to index from address 0, then takes the function to have no
-# effect, and drops its calls. swap_out_others in the Python package is one such.
+# effect, and drops its calls.
 if cc.get_id() == 'gcc' and cc.version().version_compare('< 14')
   add_project_arguments('-fno-ivopts', language: 'c')
 endif

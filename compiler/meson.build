@@ -3,6 +3,7 @@ compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('driver')
 subdir('front')
+subdir('runner')
 subdir('tools/check')
 subdir('tools/report')
 subdir('tools/tune')
@@ -11,5 +12,4 @@ compiler = declare_dependency(
   link_with: static_library('weft_compiler', compiler_sources, dependencies: compiler_dependencies),
   dependencies: compiler_dependencies,
 )
-subdir('runner')
 subdir('cli')

@@ -1,15 +1,13 @@
 // Reads typical values and near-affine forms off expressions.
 #include "compiler/autoschedule/index.h"
 
+#include "compiler/default_extent.h"
 #include "ir/analysis/range.h"
 
 #include <math.h>
 #include <string.h>
 
 enum {
-  USUAL_LENGTH = 1 << 20, // Of a buffer with one dimension,
-  USUAL_SIDE = 1024,      // of the first two of any other,
-  USUAL_DEPTH = 4,        // and of the rest.
   USUAL_INTEGER = 16,
   UNBOUNDED_RANGE = 1 << 28,
 };
@@ -32,11 +30,9 @@ double estimate_extent(Estimator *e, const Func *buffer, int dimension) {
           !strcmp(other->coordinates[d]->name, buffer->coordinates[dimension]->name))
         return (double)other->shape[d].estimate;
   }
-  if (buffer->dimensions == 1) return USUAL_LENGTH;
-  int sides = 0;
-  for (int d = 0; d < dimension; d++)
-    sides += !buffer->shape[d].estimate || buffer->shape[d].estimate > USUAL_DEPTH;
-  return sides < 2 ? USUAL_SIDE : USUAL_DEPTH;
+  int64_t typical[MAX_DIMENSIONS];
+  for (int d = 0; d < dimension; d++) typical[d] = buffer->shape[d].estimate;
+  return default_extent(typical, buffer->dimensions, dimension);
 }
 
 static Expr typical_value(const Estimator *e, const Symbol *scalar) {

@@ -1,12 +1,13 @@
 // Converts, names and lays out elements. Both of Weft's architectures are little-endian.
 #include "compiler/runner/array.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { ALIGNMENT = 128, HALF_SIGN = 0x8000 };
+enum { PAGE_BYTES = 4096, HALF_SIGN = 0x8000 };
 
 const char *element_name(Arena *arena, Element type) {
   static const char *const prefixes[] = {"i", "u", "f", "handle", "bf"};
@@ -104,6 +105,29 @@ const char *array_shape_text(Arena *arena, const Array *array) {
   return array->dimensions ? text_string(&text) : "scalar";
 }
 
+// Gives how many numbers there were, or -1.
+static int read_numbers(const char **at, char separator, int32_t least, int32_t *numbers) {
+  for (int count = 0; count < ARRAY_DIMENSIONS; ++*at) {
+    size_t sign = **at == '-';
+    if (!isdigit((unsigned char)(*at)[sign])) break;
+    char *end;
+    long long number = strtoll(*at, &end, 10);
+    if (number < least || number > INT32_MAX) break;
+    numbers[count++] = (int32_t)number;
+    *at = end;
+    if (*end != separator) return count;
+  }
+  return -1;
+}
+
+bool array_read_shape(const char *text, Array *shape) {
+  *shape = (Array){0};
+  shape->dimensions = read_numbers(&text, 'x', 0, shape->extent);
+  if (shape->dimensions < 0 || *text != '@') return shape->dimensions > 0 && !*text;
+  text++;
+  return read_numbers(&text, ',', INT32_MIN, shape->min) == shape->dimensions && !*text;
+}
+
 void array_make_dense(Array *array) {
   int64_t step = array_count(array) ? 1 : 0;
   for (int d = 0; d < array->dimensions; d++) {
@@ -112,12 +136,18 @@ void array_make_dense(Array *array) {
   }
 }
 
-void array_allocate(Arena *arena, Array *array) {
+ByteRange array_bytes(const Array *array) {
+  if (!array_count(array)) return (ByteRange){0};
   int64_t before = 0, after = 0, bytes = element_bytes(array->type);
-  for (int d = 0; d < array->dimensions && array_count(array); d++)
+  for (int d = 0; d < array->dimensions; d++)
     *(array->stride[d] < 0 ? &before : &after) += llabs(array->stride[d]) * (array->extent[d] - 1);
-  uint8_t *block = arena_alloc(arena, (size_t)((before + after + 1) * bytes + ALIGNMENT));
-  array->data = block + (-(uintptr_t)block & (ALIGNMENT - 1)) + before * bytes;
+  return (ByteRange){(size_t)(before * bytes), (size_t)((before + after + 1) * bytes)};
+}
+
+void array_allocate(Arena *arena, Array *array) {
+  ByteRange range = array_bytes(array);
+  uint8_t *block = arena_alloc(arena, range.bytes + PAGE_BYTES);
+  array->data = block + (-(uintptr_t)block & (PAGE_BYTES - 1)) + range.before;
 }
 
 bool array_set_dimensions(Array *array, int dimensions) {
@@ -190,5 +220,30 @@ void array_fill_with_noise(const Array *array, uint64_t seed) {
     uint64_t bits = state >> (64 - kept);
     if (element_is_float(type)) element_bits(type, (double)bits / (1 << kept), &bits);
     array_store(array, c.offset, bits);
+  }
+}
+
+static float picture_at(uint32_t x, uint32_t y) {
+  uint32_t phase = (3 * x + 2 * y) % 1700, noise = (x * 73856093U ^ y * 19349663U) * 2654435761U;
+  float ramp = (float)(phase < 850 ? phase : 1700 - phase) / 850;
+  return 0.15F + 0.5F * ramp + 0.2F * (float)((x / 101 ^ y / 127) & 1) +
+         (float)(noise >> 8) * 0x1p-27F;
+}
+
+void array_fill_with_picture(const Array *array) {
+  Element type = array->type;
+  float white = type.bits == 1 ? 2 : type.bits == 16 ? UINT16_MAX : UINT8_MAX;
+  uint32_t rows = 0; // Further dimensions carry on downwards.
+  for (Cursor c = cursor_start(array); c.left; cursor_step(&c)) {
+    rows += !c.at[0];
+    float value = picture_at((uint32_t)c.at[0], rows - 1);
+    struct halide_scalar_value_t element = {.u.u64 = 0};
+    if (!element_is_float(type))
+      element.u.u64 = (uint64_t)(value * white);
+    else if (type.bits == 32)
+      element.u.f32 = value;
+    else
+      element_bits(type, value, &element.u.u64);
+    array_store(array, c.offset, element.u.u64);
   }
 }

@@ -3,6 +3,8 @@
 #define WEFT_COMPILER_RUNNER_ARRAY_H
 
 #include "ir/support/text.h"
+
+#define WEFT_NO_HALIDE_HEADER
 #include "runtime/include/weft_runtime.h"
 
 enum { ARRAY_DIMENSIONS = 8 };
@@ -44,9 +46,17 @@ typedef struct Array {
 int64_t array_count(const Array *array);
 // As in 640x480 or 636x476@2,2.
 const char *array_shape_text(Arena *arena, const Array *array);
+// The reverse, for one dimension or more. False unless all of the text is a shape.
+bool array_read_shape(const char *text, Array *shape);
 // Gives it strides with dimension 0 innermost. Its count must not have overflowed.
 void array_make_dense(Array *array);
-// Gives it zeroed memory for its extents and strides.
+// The memory from its lowest element to its highest. With negative strides, some is before `data`.
+typedef struct ByteRange {
+  size_t before, bytes;
+} ByteRange;
+ByteRange array_bytes(const Array *array);
+// Gives it zeroed memory for its extents and strides. That starts a page, so that times do not
+// depend on where it happens to be.
 void array_allocate(Arena *arena, Array *array);
 // Adds or drops outermost dimensions of extent 1. False if that is not enough.
 bool array_set_dimensions(Array *array, int dimensions);
@@ -81,5 +91,9 @@ static inline void cursor_step(Cursor *c) {
 const char *array_copy(Arena *arena, const Array *from, const Array *to);
 // The same noise for the same seed and extents, whatever the layout.
 void array_fill_with_noise(const Array *array, uint64_t seed);
+// Slow ramps, hard edges and a little noise, so that reads which depend on the data behave as they
+// do on a photograph. Floats are between 0 and 1. Integers of over 16 bits stay below 256, as they
+// are often counts or indices.
+void array_fill_with_picture(const Array *array);
 
 #endif

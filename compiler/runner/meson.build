@@ -1,3 +1,8 @@
+# The compiler's tools use these too, and the Python package uses the first two. See harness.h.
+harness_core_sources = files('harness.c', 'harness_shapes.c')
+harness_sources = harness_core_sources + files('array.c', 'harness_buffers.c', 'harness_timer.c')
+compiler_sources += harness_sources + files('json.c')
+
 # A wheel has to start where these are not installed.
 image_libraries = []
 foreach name : ['libpng', 'libjpeg']
@@ -7,19 +12,18 @@ endforeach
 # Holds its own copy of the few support files that it uses, so that it links without the compiler.
 runner_library = static_library(
   'weft_runner',
-  'array.c',
-  'call.c',
+  harness_sources,
   'colour.c',
   'formats.c',
   'icc.c',
   'jpeg.c',
+  'json.c',
   'linked.c',
   'npy.c',
   'pixels.c',
   'png.c',
   'print.c',
   'runner.c',
-  'sizes.c',
   'transfer.c',
   'words.c',
   '../files.c',

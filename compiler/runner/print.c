@@ -1,8 +1,8 @@
 // Describes arguments, results and times, for people and as JSON.
 #include "compiler/runner/internal.h"
+#include "compiler/runner/json.h"
 
 #include <math.h>
-#include <string.h>
 
 enum { LISTED_VALUES = 64 };
 
@@ -29,7 +29,9 @@ static Summary summarise(const Array *array) {
 
 static bool is_shown(const Slot *s) { return s->declared->type.code != halide_type_handle; }
 
-static Number scalar_of(const Slot *s) { return element_value(s->declared->type, s->value.u.u64); }
+static Number scalar_of(const Slot *s) {
+  return element_value(s->declared->type, s->arg->scalar.u.u64);
+}
 
 const char *runner_declaration(Runner *r, const Slot *s) {
   Text text = {&r->arena};
@@ -43,8 +45,9 @@ const char *runner_declaration(Runner *r, const Slot *s) {
 
 static void add_heading(Runner *r, Text *text, const Slot *s) {
   Element type = s->declared->type;
+  Array array = arg_array(s->arg);
   text_format(text, "%s: %s ", s->declared->name, element_name(&r->arena, type));
-  text_add(text, slot_is_buffer(s) ? array_shape_text(&r->arena, &s->array)
+  text_add(text, slot_is_buffer(s) ? array_shape_text(&r->arena, &array)
                                    : element_text(&r->arena, type, scalar_of(s)));
 }
 
@@ -67,7 +70,7 @@ static void add_values(Runner *r, Text *text, const Array *a) {
 }
 
 static void add_output(Runner *r, Text *text, const Slot *s) {
-  const Array *a = &s->array;
+  const Array array = arg_array(s->arg), *a = &array;
   add_heading(r, text, s);
   if (s->path) {
     text_format(text, ", in %s", s->path);
@@ -90,10 +93,11 @@ typedef struct Rates {
 
 static Rates rates_of(const Runner *r) {
   Rates rates = {0};
-  vec_each (s, r->slots) {
-    double rate = slot_is_buffer(s) ? (double)array_count(&s->array) / r->timing.median : 0;
-    if (slot_is_output(s) && s->leader == s) rates.elements += rate;
-    rates.bytes += rate * element_bytes(s->array.type);
+  vec_each (a, r->harness.args) {
+    Array array = arg_array(a);
+    double rate = arg_is_buffer(a) ? (double)array_count(&array) / r->timing.median : 0;
+    if (arg_is_output(a) && a->leader == a) rates.elements += rate;
+    rates.bytes += rate * element_bytes(array.type);
   }
   return rates;
 }
@@ -124,99 +128,84 @@ static void add_timing(Runner *r, Text *text) {
   text_format(text, "throughput  %s of output, %s in and out\n",
               quantity(r, rates.elements, "elements/s"), quantity(r, rates.bytes, "B/s"));
   text_format(text, "samples     %d of %d call%s each, after a first call of %s\n", t->samples,
-              t->calls_a_sample, t->calls_a_sample == 1 ? "" : "s", quantity(r, t->first, "s"));
+              t->calls_a_sample, t->calls_a_sample == 1 ? "" : "s",
+              quantity(r, r->first_call, "s"));
 }
 
-// The length of the well-formed UTF-8 sequence of several bytes that starts here, or 0.
-static int sequence_length(const unsigned char *c) {
-  int length = *c < 0xc2 ? 0 : *c < 0xe0 ? 2 : *c < 0xf0 ? 3 : *c < 0xf5 ? 4 : 0;
-  int least = *c == 0xe0 ? 0xa0 : *c == 0xf0 ? 0x90 : 0x80;
-  int most = *c == 0xed ? 0x9f : *c == 0xf4 ? 0x8f : 0xbf;
-  for (int i = 1; i < length; i++, least = 0x80, most = 0xbf)
-    if (c[i] < least || c[i] > most) return 0;
-  return length;
-}
-
-static void json_string(Text *text, const char *before, const char *string) {
-  text_format(text, "%s\"", before);
-  for (const unsigned char *c = (const unsigned char *)string; *c;) {
-    int length = *c < ' ' || *c == '"' || *c == '\\' ? 0 : *c < 0x80 ? 1 : sequence_length(c);
-    if (length)
-      text_append(text, c, (size_t)length);
-    else
-      text_format(text, "\\u%04x", *c < 0x80 ? *c : 0xfffd);
-    c += length ? length : 1;
-  }
-  text_add(text, "\"");
-}
-
-// JSON has no NaN or infinity.
-static void json_number(Text *text, const char *before, Element type, Number value) {
-  text_format(text, "%s%s", before,
-              isfinite(value) ? element_text(text->arena, type, value) : "null");
+// With every digit of a 64-bit integer. JSON has no NaN or infinity.
+static void json_element(Text *text, const char *key, Element type, Number value) {
+  json_literal(text, key, isfinite(value) ? element_text(text->arena, type, value) : "null");
 }
 
 static void json_list(Text *text, const char *key, const int32_t *numbers, int count) {
-  text_format(text, ", \"%s\": [", key);
-  for (int i = 0; i < count; i++) text_format(text, "%s%d", i ? ", " : "", numbers[i]);
-  text_add(text, "]");
+  json_open(text, key, '[');
+  for (int i = 0; i < count; i++) json_number(text, NULL, numbers[i]);
+  json_close(text, ']');
 }
 
 static void json_contents(Text *text, const Array *a) {
   Summary summary = summarise(a);
-  json_number(text, ", \"minimum\": ", a->type, summary.least);
-  json_number(text, ", \"maximum\": ", a->type, summary.most);
-  json_number(text, ", \"mean\": ", ELEMENT(float, 64), summary.mean);
-  text_format(text, ", \"nans\": %lld", (long long)summary.nans);
-  int64_t count = array_count(a);
-  if (count > LISTED_VALUES) return;
-  text_add(text, ", \"values\": [");
+  json_element(text, "minimum", a->type, summary.least);
+  json_element(text, "maximum", a->type, summary.most);
+  json_element(text, "mean", ELEMENT(float, 64), summary.mean);
+  json_number(text, "nans", (double)summary.nans);
+  if (array_count(a) > LISTED_VALUES) return;
+  json_open(text, "values", '[');
   for (Cursor c = cursor_start(a); c.left; cursor_step(&c))
-    json_number(text, c.left < count ? ", " : "", a->type,
-                element_value(a->type, array_load(a, c.offset)));
-  text_add(text, "]");
+    json_element(text, NULL, a->type, element_value(a->type, array_load(a, c.offset)));
+  json_close(text, ']');
 }
 
 static void json_argument(Runner *r, Text *text, const Slot *s) {
-  json_string(text, "\n    ", s->declared->name);
-  json_string(text, ": {\"kind\": ",
-              slot_is_input(s)    ? "input"
-              : slot_is_output(s) ? "output"
-                                  : "scalar");
-  json_string(text, ", \"type\": ", element_name(&r->arena, s->declared->type));
+  Array array = arg_array(s->arg);
+  json_open(text, s->declared->name, '{');
+  json_string(text, "kind", slot_is_input(s) ? "input" : slot_is_output(s) ? "output" : "scalar");
+  json_string(text, "type", element_name(&r->arena, array.type));
   if (slot_is_buffer(s)) {
-    json_list(text, "min", s->array.min, s->array.dimensions);
-    json_list(text, "extent", s->array.extent, s->array.dimensions);
+    json_list(text, "min", array.min, array.dimensions);
+    json_list(text, "extent", array.extent, array.dimensions);
   } else {
-    json_number(text, ", \"value\": ", s->declared->type, scalar_of(s));
+    json_element(text, "value", array.type, scalar_of(s));
   }
-  if (s->path) json_string(text, ", \"file\": ", s->path);
-  if (slot_is_output(s)) json_contents(text, &s->array);
-  text_add(text, "}");
+  if (s->path) json_string(text, "file", s->path);
+  if (slot_is_output(s)) json_contents(text, &array);
+  json_close(text, '}');
+}
+
+// Starts a line of the outermost object.
+static Text *field(Text *text) {
+  json_line(text, 2);
+  return text;
 }
 
 static void json_timing(Runner *r, Text *text) {
   const Timing *t = &r->timing;
   Rates rates = rates_of(r);
-  text_format(text,
-              ",\n  \"seconds\": {\"median\": %g, \"lower_quartile\": %g, \"upper_quartile\": %g, "
-              "\"fastest\": %g, \"slowest\": %g, \"first\": %g},\n"
-              "  \"spread\": %g,\n  \"elements_per_second\": %g,\n  \"bytes_per_second\": %g,\n"
-              "  \"samples\": %d,\n  \"calls_per_sample\": %d,\n  \"threads\": %d",
-              t->median, t->lower_quartile, t->upper_quartile, t->fastest, t->slowest, t->first,
-              spread_of(t), rates.elements, rates.bytes, t->samples, t->calls_a_sample,
-              r->job->thread_count());
+  json_open(field(text), "seconds", '{');
+  json_number(text, "median", t->median);
+  json_number(text, "lower_quartile", t->lower_quartile);
+  json_number(text, "upper_quartile", t->upper_quartile);
+  json_number(text, "fastest", t->fastest);
+  json_number(text, "slowest", t->slowest);
+  json_number(text, "first", r->first_call);
+  json_close(text, '}');
+  json_number(field(text), "spread", spread_of(t));
+  json_number(field(text), "elements_per_second", rates.elements);
+  json_number(field(text), "bytes_per_second", rates.bytes);
+  json_number(field(text), "samples", t->samples);
+  json_number(field(text), "calls_per_sample", t->calls_a_sample);
+  json_number(field(text), "threads", r->job->thread_count());
 }
 
 static void json_results(Runner *r, Text *text) {
-  json_string(text, "{\n  \"pipeline\": ", r->job->metadata->name);
-  json_string(text, ",\n  \"target\": ", r->job->metadata->target);
-  const char *before = ",\n  \"arguments\": {";
+  json_open(text, NULL, '{');
+  json_string(field(text), "pipeline", r->job->metadata->name);
+  json_string(field(text), "target", r->job->metadata->target);
+  json_open(field(text), "arguments", '{');
   vec_each (s, r->slots) {
     if (!is_shown(s)) continue;
-    text_add(text, before);
+    json_line(text, 4);
     json_argument(r, text, s);
-    before = ",";
   }
   text_add(text, "\n  }");
   if (r->job->bench) json_timing(r, text);

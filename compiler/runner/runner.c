@@ -1,15 +1,9 @@
-// The steps of `run` and `bench` in order, how they fail, and the measuring.
+// The steps of `run` and `bench` in order, and how they fail.
 #include "compiler/runner/internal.h"
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-
-enum { FEWEST_SAMPLES = 5, MOST_CALLS_A_SAMPLE = 1 << 20 };
-
-// Long enough that reading the clock and waiting for a device count for little.
-static const double shortest_sample = 1e-3;
 
 static void say(const char *kind, const char *format, va_list arguments) {
   fprintf(stderr, "weft: %s: ", kind);
@@ -33,7 +27,9 @@ void runner_fail(Runner *r, int status, const char *format, ...) {
   longjmp(r->escape, 1);
 }
 
-void runner_fail_call(Runner *r) {
+// The runtime has reported why, so this only lists the arguments.
+static void fail_on_error(Runner *r, int code) {
+  if (!code) return;
   Text list = {&r->arena};
   runner_list_arguments(r, &list);
   fputs(text_string(&list), stderr);
@@ -50,88 +46,86 @@ static void on_runtime_error(void *user_context, const char *message) {
   fprintf(stderr, "weft: error: %.*s\n", (int)length, message);
 }
 
-bool runner_has_feature(const Runner *r, const char *feature) {
-  size_t length = strlen(feature);
-  for (const char *at = strchr(r->job->metadata->target, '-'); at; at = strchr(at + 1, '-'))
-    if (!strncmp(at + 1, feature, length) && strchr("-,", at[1 + length])) return true;
-  return false;
+static void choose_shapes(Runner *r) {
+  Harness *h = &r->harness;
+  int d;
+  harness_guess_inputs(h);
+  HarnessArg *unknown = harness_choose_outputs(h, SHAPES_FOR_COMMANDS, &d);
+  if (unknown && !h->answers_queries)
+    runner_fail(r, RUNNER_MISUSED, "with no_bounds_query, give the size of %s",
+                unknown->declared->name);
+  if (unknown)
+    runner_fail(r, RUNNER_MISUSED,
+                "nothing says how large dimension %d of %s is; add %s=SIZE, where a size is "
+                "like 256 or 640x480, or declare a typical extent with ~",
+                d, runner_declaration(r, &r->slots.items[unknown - h->args.items]),
+                unknown->declared->name);
+  harness_fit_inputs(h);
 }
 
-static int by_value(const void *a, const void *b) {
-  double x = *(const double *)a, y = *(const double *)b;
-  return (x > y) - (x < y);
-}
-
-static double quantile(const double *sorted, int count, double share) {
-  double at = share * (count - 1);
-  int below = (int)at, above = below + 1 < count ? below + 1 : below;
-  return sorted[below] + (at - below) * (sorted[above] - sorted[below]);
-}
-
-// Warms caches and clocks for a tenth of the time, and finds how many calls make a sample. It goes
-// by the fastest batch, since any may have been interrupted.
-static int warm_up(Runner *r) {
-  int calls = 1;
-  double spent = 0;
-  for (int long_enough = 0; long_enough < 2 || spent < r->seconds / 10;) {
-    double seconds = runner_time_calls(r, calls);
-    spent += seconds;
-    if (seconds < shortest_sample && calls < MOST_CALLS_A_SAMPLE) {
-      calls *= 2;
-      long_enough = 0;
-    } else {
-      long_enough += seconds > 100 * shortest_sample ? 2 : 1;
-    }
+static void make_buffers(Runner *r) {
+  Harness *h = &r->harness;
+  HarnessArg *too_large;
+  int code = harness_lay_out(h, &too_large);
+  if (too_large) {
+    Array array = arg_array(too_large);
+    runner_fail(r, RUNNER_FAILED, "%s would be %s, which is too large%s", too_large->declared->name,
+                array_shape_text(&r->arena, &array),
+                metadata_has_feature(h->metadata, "large_buffers")
+                    ? ""
+                    : " without the feature large_buffers");
   }
-  return calls;
+  fail_on_error(r, code);
+  // With that feature the call itself would not notice.
+  if (metadata_has_feature(h->metadata, "no_asserts") && !harness_inputs_suffice(h)) {
+    Text list = {&r->arena};
+    runner_list_arguments(r, &list);
+    runner_fail(r, RUNNER_FAILED, "an input is too small for the outputs\n%.*s",
+                (int)list.length - 1, list.bytes);
+  }
+  harness_allocate(h, &r->arena);
 }
 
 static void measure(Runner *r) {
-  Timing *t = &r->timing;
-  t->calls_a_sample = warm_up(r);
-  r->job->reset_profile();
-  Vec(double) samples = {0};
-  for (double spent = 0; samples.count < FEWEST_SAMPLES || spent < r->seconds;) {
-    double seconds = runner_time_calls(r, t->calls_a_sample);
-    spent += seconds;
-    vec_push(&r->arena, &samples, seconds / t->calls_a_sample);
-  }
-  qsort(samples.items, (size_t)samples.count, sizeof *samples.items, by_value);
-  t->samples = samples.count;
-  t->fastest = samples.items[0];
-  t->lower_quartile = quantile(samples.items, samples.count, 0.25);
-  t->median = quantile(samples.items, samples.count, 0.5);
-  t->upper_quartile = quantile(samples.items, samples.count, 0.75);
-  t->slowest = vec_last(samples);
+  // In a millisecond, reading the clock and waiting for a device count for little.
+  TimingPlan plan = {r->seconds, .shortest_sample = 1e-3, .fewest_samples = 5,
+                     .after_warm_up = r->job->reset_profile};
+  fail_on_error(r, harness_measure(&r->harness, &r->arena, plan, &r->timing));
 }
 
-static void take_steps(Runner *r) {
+static void take_steps(Runner *r, halide_print_t print) {
   if (setjmp(r->escape)) return;
   runner_read_words(r);
   runner_check_paths(r);
   runner_read_inputs(r);
-  runner_choose_shapes(r);
-  runner_allocate(r);
+  r->job->set_error_handler(harness_say_nothing); // The search for shapes makes queries that fail.
+  choose_shapes(r);
+  r->job->set_error_handler(on_runtime_error);
+  make_buffers(r);
+  r->job->set_print(print);
   runner_fill_inputs(r);
   r->job->reset_profile(); // Of the queries.
-  r->timing.first = runner_time_calls(r, 1);
+  fail_on_error(r, harness_time_calls(&r->harness, 1, &r->first_call));
   if (r->job->bench) measure(r);
-  runner_fetch_outputs(r);
+  fail_on_error(r, harness_fetch_outputs(&r->harness));
   runner_save_outputs(r);
 
   Text results = {&r->arena};
   runner_describe_results(r, &results);
   if (fputs(text_string(&results), stdout) < 0 || fflush(stdout))
     runner_fail(r, RUNNER_FAILED, "cannot print the results: %s", strerror(errno));
-  if (runner_has_feature(r, "profile")) r->job->report_profile(NULL);
+  if (metadata_has_feature(r->job->metadata, "profile")) r->job->report_profile(NULL);
 }
 
 int runner_execute(const RunnerJob *job) {
   Runner r = {job};
   r.arena = r.files = (Arena){.exhausted = on_exhausted, .owner = &r};
   halide_error_handler_t before = job->set_error_handler(on_runtime_error);
-  take_steps(&r);
-  runner_leave_devices(&r);
+  // Until the first real call, or the feature `debug` would print every query.
+  halide_print_t print = job->set_print(harness_say_nothing);
+  take_steps(&r, print);
+  job->set_print(print);
+  harness_free_device_memory(&r.harness);
   job->reset_profile(); // Or a linked runtime would report again at exit.
   job->set_error_handler(before);
   arena_release(&r.files);

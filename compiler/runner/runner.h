@@ -1,7 +1,8 @@
-// Runs or times a compiled pipeline on files, knowing only its NAME_argv and NAME_metadata.
+// `weft run` and `weft bench`: run or time a compiled pipeline on files.
 //
-// Nothing in this folder needs the compiler, so it is also a library to link with a generated
-// archive; weft_runner.h is that library's header.
+// They are built on the harness, which the other tools share; see harness.h. Nothing in this folder
+// needs the compiler, so it is also a library to link with a generated archive, and weft_runner.h
+// is that library's header. The manual has users compile *.c here, so it has no subfolders.
 #ifndef WEFT_COMPILER_RUNNER_RUNNER_H
 #define WEFT_COMPILER_RUNNER_RUNNER_H
 

@@ -3,14 +3,12 @@
 #include "compiler/runner/internal.h"
 #include "compiler/runner/pixels.h"
 
-#include <string.h>
-
 static bool is_few(int32_t extent) { return extent >= 1 && extent <= IMAGE_CHANNELS; }
 
 // Metadata has no names for dimensions, so [c = 3, x, y] is told from [x, y, c] by its extents.
 static bool has_channels_first(const Slot *s) {
-  return s->declared->dimensions >= IMAGE_DIMENSIONS && is_few(slot_typical(s, 0)) &&
-         !is_few(slot_typical(s, 2));
+  return s->declared->dimensions >= IMAGE_DIMENSIONS && is_few(arg_typical(s->arg, 0)) &&
+         !is_few(arg_typical(s->arg, 2));
 }
 
 // Which of the buffer's dimensions is that one of an image.
@@ -20,7 +18,7 @@ static int dimension_for(const Slot *s, int of_image) {
 
 // The buffer with an image's dimensions. False if it has further ones that are not of extent 1.
 static bool view_as_image(const Slot *s, Array *view) {
-  Array array = s->array;
+  Array array = arg_array(s->arg);
   if (!array_set_dimensions(&array, IMAGE_DIMENSIONS)) return false;
   *view = array;
   for (int d = 0; d < IMAGE_DIMENSIONS; d++) {
@@ -54,18 +52,18 @@ static Array shape_for_image(const Slot *s) {
   Array image = s->file.array, shape = image;
   int32_t wanted = s->declared->dimensions < IMAGE_DIMENSIONS
                        ? 1
-                       : slot_typical(s, dimension_for(s, IMAGE_CHANNEL));
+                       : arg_typical(s->arg, dimension_for(s, IMAGE_CHANNEL));
   if (is_few(wanted)) image.extent[IMAGE_CHANNEL] = wanted;
   for (int d = 0; d < IMAGE_DIMENSIONS; d++) shape.extent[dimension_for(s, d)] = image.extent[d];
   return shape;
 }
 
 // NumPy's images are usually (height, width, channels), which is [c, x, y] here.
-static void warn_if_channels_differ(Runner *r, const Slot *s) {
-  const Array *a = &s->array;
+static void warn_if_channels_differ(Runner *r, const Slot *s, const Array *a) {
   bool looks_interleaved = a->dimensions == IMAGE_DIMENSIONS && a->extent[0] >= 3 &&
                            is_few(a->extent[0]) && a->extent[2] > IMAGE_CHANNELS;
-  if (!looks_interleaved || is_few(slot_typical(s, 0)) || slot_typical(s, 2) > IMAGE_CHANNELS)
+  if (!looks_interleaved || is_few(arg_typical(s->arg, 0)) ||
+      arg_typical(s->arg, 2) > IMAGE_CHANNELS)
     return;
   runner_warn("%s: its shape (%d, %d, %d) makes %s %s, as NumPy's last axis is the first "
               "dimension; for [x, y, c] save a.transpose(2, 0, 1), or for [c, x, y] declare c ~ %d",
@@ -103,14 +101,15 @@ void runner_read_inputs(Runner *r) {
       cannot_read(r, s,
                   arena_format(&r->arena, "it is %s, which is too many dimensions",
                                array_shape_text(&r->arena, &s->file.array)));
-    memcpy(s->array.extent, shape.extent, sizeof shape.extent);
-    if (!is_image) warn_if_channels_differ(r, s);
+    for (int d = 0; d < shape.dimensions; d++) s->arg->dim[d].extent = shape.extent[d];
+    s->arg->given_extents = shape.dimensions;
+    if (!is_image) warn_if_channels_differ(r, s, &shape);
   }
 }
 
 static void convert_input(Runner *r, Slot *s) {
   Losses losses = {0};
-  Array view = s->array;
+  Array view = arg_array(s->arg);
   const char *problem;
   if (s->file.format == FORMAT_NPY) {
     problem = array_copy(&r->arena, &s->file.array, &view);
@@ -127,11 +126,11 @@ void runner_fill_inputs(Runner *r) {
   vec_each (s, r->slots) {
     if (!slot_is_input(s)) continue;
     seed++;
+    Array array = arg_array(s->arg);
     if (s->path)
       convert_input(r, s);
     else
-      array_fill_with_noise(&s->array, seed);
-    s->buffer.flags = halide_buffer_flag_host_dirty;
+      array_fill_with_noise(&array, seed);
   }
   arena_release(&r->files);
 }
@@ -156,17 +155,17 @@ static Text encode_output(Runner *r, const Slot *s) {
   Format format = format_for_name(s->path);
   Text file = {&r->arena};
   Losses losses = {0};
-  Array view;
+  Array array = arg_array(s->arg), view;
   const char *problem = NULL;
   if (format == FORMAT_NPY)
-    npy_encode(&s->array, &file);
+    npy_encode(&array, &file);
   else if (view_as_image(s, &view))
     problem = pixels_to_file(&view, r->colour, format, &file, &losses);
   else
     problem = "an image has at most three dimensions; write a .npy";
   if (problem)
     runner_fail(r, RUNNER_FAILED, "cannot write %s (%s) to %s: %s", s->declared->name,
-                array_shape_text(&r->arena, &s->array), s->path, problem);
+                array_shape_text(&r->arena, &array), s->path, problem);
   warn_of_losses(s, &losses);
   return file;
 }

@@ -23,17 +23,13 @@ const char runner_help[] =
 
 static void make_slots(Runner *r) {
   const struct halide_filter_metadata_t *metadata = r->job->metadata;
-  r->slots.items = arena_array(&r->arena, Slot, metadata->num_arguments);
-  r->arguments = arena_array(&r->arena, void *, metadata->num_arguments);
-  for (int i = 0; i < metadata->num_arguments; i++) {
-    const struct halide_filter_argument_t *declared = &metadata->arguments[i];
-    if (declared->dimensions > ARRAY_DIMENSIONS)
-      runner_fail(r, RUNNER_FAILED, "%s has more than 8 dimensions", declared->name);
-    Slot *s = &r->slots.items[r->slots.count++];
-    *s = (Slot){declared, s, .array = {declared->type, declared->dimensions}};
-    const char *dot = strrchr(declared->name, '.');
-    if (i && slot_is_output(s) && dot && strcmp(dot, ".0")) s->leader = s[-1].leader;
-    r->arguments[i] = slot_is_buffer(s) ? (void *)&s->buffer : &s->value;
+  harness_init(&r->harness, metadata, r->job->call,
+               !metadata_has_feature(metadata, "no_bounds_query"),
+               arena_alloc(&r->arena, harness_bytes(metadata)));
+  vec_each (a, r->harness.args) {
+    if (a->declared->dimensions > ARRAY_DIMENSIONS)
+      runner_fail(r, RUNNER_FAILED, "%s has more than 8 dimensions", a->declared->name);
+    vec_push(&r->arena, &r->slots, {a, a->declared});
   }
 }
 
@@ -53,7 +49,7 @@ static bool parse_number(Element type, const char *text, uint64_t *bits) {
 
 static void read_scalar(Runner *r, Slot *s, const char *text) {
   Element type = s->declared->type;
-  s->has_value = parse_number(type, text, &s->value.u.u64);
+  s->has_value = parse_number(type, text, &s->arg->scalar.u.u64);
   if (s->has_value) return;
   misuse(r, "%s takes %s, not `%s`", runner_declaration(r, s),
          type.bits == 1           ? "true or false"
@@ -66,36 +62,18 @@ static bool is_size(const char *text) {
   return isdigit((unsigned char)*text) && !text[strspn(text, "0123456789x@,-")];
 }
 
-// Gives how many there were, or -1.
-static int parse_list(const char **at, char separator, int32_t least, int32_t *numbers) {
-  for (int count = 0; count < ARRAY_DIMENSIONS; ++*at) {
-    size_t sign = **at == '-';
-    if (!isdigit((unsigned char)(*at)[sign])) break;
-    char *end;
-    long long number = strtoll(*at, &end, 10);
-    if (number < least || number > INT32_MAX) break;
-    numbers[count++] = (int32_t)number;
-    *at = end;
-    if (*end != separator) return count;
-  }
-  return -1;
-}
-
 static void read_size(Runner *r, Slot *s, const char *text) {
-  const char *at = text;
-  s->asked = (Array){0};
-  int count = parse_list(&at, 'x', 0, s->asked.extent), origins = count;
-  s->has_origin = count > 0 && *at == '@';
-  if (s->has_origin) {
-    at++;
-    origins = parse_list(&at, ',', INT32_MIN, s->asked.min);
-  }
-  if (count < 0 || origins != count || *at)
+  Array size;
+  if (!array_read_shape(text, &size))
     misuse(r, "`%s` is not a size, such as 640x480 or 640x480@-2,-2; a file of that name is ./%s",
            text, text);
-  if (count > s->declared->dimensions)
+  if (size.dimensions > s->declared->dimensions)
     misuse(r, "the size %s has too many dimensions for %s", text, runner_declaration(r, s));
-  s->asked.dimensions = count;
+  HarnessArg *a = s->arg->leader;
+  for (int d = 0; d < ARRAY_DIMENSIONS; d++)
+    a->dim[d] = (halide_dimension_t){size.min[d], size.extent[d]};
+  a->given_extents = size.dimensions;
+  a->given_mins = strchr(text, '@') ? size.dimensions : 0;
 }
 
 static bool is_element_of(const Slot *s, const char *tuple) {
@@ -130,10 +108,10 @@ static void read_setting(Runner *r, const char *word) {
   if (!slot_is_buffer(s))
     read_scalar(r, s, value);
   else if (is_size(value))
-    read_size(r, s->leader, value);
+    read_size(r, s, value);
   else
     s->path = value;
-  if (slot_is_input(s) && s->path && s->asked.dimensions)
+  if (slot_is_input(s) && s->path && s->arg->given_extents)
     misuse(r, "give the input %s a file or a size, not both", s->declared->name);
 }
 
@@ -149,10 +127,10 @@ static void supply_defaults(Runner *r) {
   Text missing = {&r->arena};
   vec_each (s, r->slots) {
     const struct halide_filter_argument_t *declared = s->declared;
-    bool lacks = slot_is_input(s) && !r->job->bench && !s->path && !s->asked.dimensions;
+    bool lacks = slot_is_input(s) && !r->job->bench && !s->path && !s->arg->given_extents;
     if (!slot_is_buffer(s) && !s->has_value && declared->type.code != halide_type_handle) {
       const void *usual = declared->scalar_def ? declared->scalar_def : declared->scalar_estimate;
-      if (usual) memcpy(&s->value, usual, (size_t)element_bytes(declared->type));
+      if (usual) memcpy(&s->arg->scalar, usual, (size_t)element_bytes(declared->type));
       lacks = !usual;
     }
     if (lacks)

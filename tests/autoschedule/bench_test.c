@@ -8,8 +8,7 @@ enum { LENGTH = 100 };
 
 static int scale(void **arguments, float factor, int count) {
   halide_buffer_t *in = arguments[0], *out = arguments[1];
-  if (!in->host) in->dim[0].stride = out->dim[0].stride = 1;
-  for (int i = 0; in->host && i < count; i++)
+  for (int i = 0; out->host && i < count; i++)
     ((float *)out->host)[i] = ((float *)in->host)[i] * factor;
   return 0;
 }
@@ -20,6 +19,8 @@ static int wrong(void **arguments) { return scale(arguments, 2.1F, LENGTH); }
 static int short_by_one(void **arguments) { return scale(arguments, 2, LENGTH - 1); }
 static int failing(void **arguments) { return scale(arguments, 2, LENGTH) - 1; }
 
+static halide_error_handler_t keep_handler(halide_error_handler_t handler) { return handler; }
+
 int main(void) {
   static const struct {
     int (*entry)(void **);
@@ -28,9 +29,9 @@ int main(void) {
                {wrong, false, false},  {right, false, true},   {short_by_one, false, false},
                {failing, false, false}};
   const struct halide_type_t f32 = {halide_type_float, 32, 1};
-  BenchArgument arguments[] = {{halide_argument_kind_input_buffer, f32, 1, {LENGTH}},
-                               {halide_argument_kind_output_buffer, f32, 1, {LENGTH}}};
-  Bench bench = {arguments, 2};
+  BenchArgument arguments[] = {{{"src", halide_argument_kind_input_buffer, 1, f32}, {LENGTH}},
+                               {{"dst", halide_argument_kind_output_buffer, 1, f32}, {LENGTH}}};
+  Bench bench = {arguments, 2, "host", .set_error_handler = keep_handler};
   int failures = 0;
   for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
     const char *problem;

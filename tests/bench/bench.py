@@ -24,6 +24,19 @@ import report
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 HARNESS = ["bench.py", "report.py", "timer.c", "workloads.txt"]
+# What timer.c is built on. A folder of libraries has a copy of these in timer_sources/.
+TIMER_SOURCES = [
+    "compiler/default_extent.h",
+    "compiler/runner/array.[ch]",
+    "compiler/runner/harness*.[ch]",
+    "compiler/runner/json.[ch]",
+    "ir/support/arena.[ch]",
+    "ir/support/clock.h",
+    "ir/support/text.[ch]",
+    "runtime/include/weft_runtime.h",
+]
+IS_COPY = (HERE / "timer_sources").is_dir()
+SOURCE_ROOT = HERE / "timer_sources" if IS_COPY else ROOT
 TARGETS = {"cpu": "host", "cuda": "host-cuda", "vulkan": "host-vulkan"}
 CC = os.environ.get("CC", "cc").split()
 TIMEOUT = 600
@@ -49,9 +62,8 @@ def read_workloads():
             yield Workload(name, size, options, words[len(options) :])
 
 
-def runtime_header():
-    beside = HERE / "weft_runtime.h"
-    return beside if beside.exists() else ROOT / "runtime/include/weft_runtime.h"
+def timer_sources() -> list[Path]:
+    return [path for pattern in TIMER_SOURCES for path in sorted(SOURCE_ROOT.glob(pattern))]
 
 
 def foreign_files(folder, workloads):
@@ -60,15 +72,19 @@ def foreign_files(folder, workloads):
     harness = folder / "bench.py"
     if harness.exists() and b"applications of examples/apps" in harness.read_bytes():
         return []
-    names = [*HARNESS, runtime_header().name, *(f"{w.stem}.so" for w in workloads)]
+    names = [*HARNESS, "timer_sources", *(f"{w.stem}.so" for w in workloads)]
     return [folder / name for name in names if (folder / name).exists()]
 
 
 def build(weft, target, workloads, folder, scratch):
     folder.mkdir(parents=True, exist_ok=True)
-    for path in [*(HERE / name for name in HARNESS), runtime_header()]:
-        if path.parent != folder.resolve():
-            shutil.copy(path, folder)
+    if folder.resolve() != HERE:
+        for name in HARNESS:
+            shutil.copy(HERE / name, folder)
+        for path in timer_sources():
+            copy = folder / "timer_sources" / path.relative_to(SOURCE_ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, copy)
     for stem, workload in {w.stem: w for w in workloads}.items():
         source = ROOT / "examples/apps" / f"{workload.name}.weft"
         command = [weft, source, "-o", scratch, f"target={target}", *workload.options]
@@ -166,7 +182,7 @@ def parse_arguments():
     args.workloads = [w for w in everything if w.name in names and args.size in ("all", w.size)]
     if not args.workloads:
         parser.error(f"none of those has the size '{args.size}'")
-    if runtime_header().parent == HERE:  # This is a copy, beside the libraries.
+    if IS_COPY:  # It is beside the libraries.
         args.no_build, args.libraries = True, args.libraries or HERE
     args.libraries = args.libraries or ROOT / "out/bench" / args.target
     in_the_way = list(report.foreign_files(args.output)) if args.output else []
@@ -184,8 +200,9 @@ def run(args, scratch):
     if args.no_run:
         return True
     timer = scratch / "timer"
-    flags = ["-O2", "-D_GNU_SOURCE", f"-I{runtime_header().parent}"]
-    subprocess.run([*CC, *flags, HERE / "timer.c", "-o", timer, "-ldl"], check=True)
+    flags = ["-O2", "-D_GNU_SOURCE", f"-I{SOURCE_ROOT}"]
+    sources = [HERE / "timer.c", *(path for path in timer_sources() if path.suffix == ".c")]
+    subprocess.run([*CC, *flags, *sources, "-o", timer, "-ldl", "-lm"], check=True)
     labels, folders = zip(("Weft", args.libraries), *args.others, strict=True)
     results = {"labels": labels, "rows": []}
     for workload in args.workloads:

@@ -123,6 +123,15 @@ def test_a_workers_error_comes_back():
         p(da.from_array(IMAGE, CHUNKS)).compute()
 
 
+def test_outputs_too_large_for_one_call_get_their_shapes():
+    p = pipeline(
+        "a(x, y, z) = src(x + 1, y, z) b(x, y, z) = src(x, y + 2, z)",
+        "(src: u8[x, y, z]) -> (a: u8[x, y, z], b: u8[x, y, z])",
+    )
+    a, b = p(da.zeros((2, 60000, 60000), dtype="u1", chunks=(1, 15000, 15000)))
+    assert (a.shape, b.shape) == ((2, 60000, 59999), (2, 59998, 60000))
+
+
 def test_an_array_too_large_for_one_call():
     p = pipeline(
         "e = repeat_edge(src)  dst(x, y, c) = e(x + 1, y, c) + u8(x)",

@@ -244,6 +244,17 @@ def test_an_output_starts_where_the_inputs_allow():
         p(IMAGE, out=(weft.Placed(dst, (0, 0)), up))
 
 
+def test_indices_that_mix_or_reverse_coordinates():
+    line = np.arange(9, dtype=np.float32)
+    p = plain("(src: f32[x]) -> (dst: f32[x, y])", "dst(x, y) = src(x + y)")
+    same(p(line), line[:5, None] + line[:5])
+    p = plain("(src: f32[x]) -> (dst: f32[x, y])", "dst(x, y) = src(x - y)")
+    same(p(line, shape=(2, 3)), [[1, 2, 3], [0, 1, 2]])
+    same(plain("(src: f32[x]) -> (dst: f32[x])", "dst(x) = src(20 - x)")(line), line[::-1])
+    with raises(weft.PipelineError, "src is needed from 20"):  # An output never starts below 0.
+        plain("(src: f32[x]) -> (dst: f32[x])", "dst(x) = src(x + 20)")(line)
+
+
 def test_declared_layouts_tuples_and_free_shapes():
     p = plain(
         "(src: f32[x, y]) -> "

@@ -72,8 +72,8 @@ def test_loop_nest_of_unknown_sizes():
         schedule cpu { dst.specialize(n == 1) { dst.vectorize(x, 8) } }
       }""")
     text = output("loop_nest", source="open.weft")
-    assert "taken as 1024" in text and "if n == 1\n" in text and "nan" not in text
-    assert "dst.update(0): for x (1024), r\n" in text, text
+    assert "taken as 1048576 (x)\n" in text and "if n == 1\n" in text and "nan" not in text
+    assert "dst.update(0): for x (1048576), r\n" in text, text
 
 
 def test_reports_leave_the_code_alone():

@@ -57,6 +57,16 @@ def test_sizes_under_boundary_conditions():
         assert shapes(run("src=101x60", "--json"))["dst"] == wanted, body
 
 
+def test_sizes_under_asserts_and_declarations():
+    source(PLAIN, 'assert dst.x.extent % 2 == 0, "even" dst(x, y) = src(x, y)')
+    assert shapes(run("src=10x6", "--json"))["dst"] == "10x6"
+    source(
+        "(src: u8[x, y]) -> (a: u8[x, y], b: u8[x = a.x.extent, y])",
+        "a(x, y) = src(x, y) b(x, y) = src(x + 2, y / 2)",
+    )
+    assert shapes(run("src=10x6", "--json")) == {"src": "10x6", "a": "8x6", "b": "8x12"}
+
+
 def test_sizes_that_are_given_or_unknown():
     source(PLAIN, "dst(x, y) = src(x - 1, y) + src(x + 1, y)")
     assert shapes(run("src=50x40", "dst=7", "--json"))["dst"] == "7x40@[1, 0]"
@@ -207,6 +217,8 @@ def test_bench_sizes():
     assert sizes("dst=8x8") == {"src": "8x15@[-2, 0]", "dst": "8x8"}
     source(PLAIN, EDGE + "dst(x, y) = p(x + 1, y)")
     assert sizes()["dst"] == "1024x1024"
+    source("(a: u8[x, y, c], b: u8[c ~ 3, u, v]) -> (dst: u8[])", "dst() = 0")
+    assert sizes() == {"a": "1024x1024x4", "b": "3x1024x1024", "dst": ""}
     source(
         "(a: f32[i ~ 16, k ~ 8], b: f32[k = a.k.extent, j ~ 4])-> (c: f32[i ~ 16, j = b.j.extent])",
         "c(i, j) = sum(a(i, k) * b(k, j) over k in a.k)",

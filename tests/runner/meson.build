@@ -1,3 +1,5 @@
+test('call-harness', executable('harness_test', 'harness_test.c', dependencies: runner), suite: 'runner')
+
 # Debian's packages are for its own Python, which may not be the first on the PATH.
 runner_python = find_program('python3')
 if run_command(runner_python, '-c', 'import numpy, PIL', check: false).returncode() != 0

@@ -24,32 +24,32 @@ enum { DLPACK_BOOL = 6, DLPACK_READ_ONLY = 1, DLPACK_COPIED = 2 };
 enum { OTHER_TYPE = 255, VIOLATED = halide_error_code_constraint_violated };
 
 static int read_integer(Call *call, Slot *slot, PyObject *value) {
-  struct halide_type_t type = slot->argument->type;
+  struct halide_type_t type = slot->arg->declared->type;
   PyObject *number = PyNumber_Index(value);
   if (!number) return -1;
   bool is_signed = type.code == halide_type_int;
   uint64_t bits =
       is_signed ? (uint64_t)PyLong_AsLongLong(number) : PyLong_AsUnsignedLongLong(number);
   Py_DECREF(number);
-  slot->scalar.u.u64 = bits;
+  slot->arg->scalar.u.u64 = bits;
   if (is_signed) bits += (uint64_t)1 << (type.bits - 1);
   if (!PyErr_Occurred() && (type.bits == 64 || !(bits >> type.bits))) return 0;
   PyErr_Format(PyExc_OverflowError, "%s: %s is %R, which does not fit in %c%d",
-               call->library->metadata->name, slot->argument->name, value, is_signed ? 'i' : 'u',
-               type.bits);
+               call->library->metadata->name, slot->arg->declared->name, value,
+               is_signed ? 'i' : 'u', type.bits);
   return -1;
 }
 
 // A 16-bit float arrives as its bits.
 static int read_scalar(Call *call, Slot *slot, PyObject *value) {
-  struct halide_type_t type = slot->argument->type;
+  struct halide_type_t type = slot->arg->declared->type;
   if (type.bits == 1) {
     int truth = PyNumber_Check(value) ? PyObject_IsTrue(value) : -1;
-    slot->scalar.u.b = truth;
+    slot->arg->scalar.u.b = truth;
     if (truth >= 0) return 0;
   } else if (type.code == halide_type_float && type.bits >= 32) {
-    slot->scalar.u.f64 = PyFloat_AsDouble(value);
-    if (type.bits == 32) slot->scalar.u.f32 = (float)slot->scalar.u.f64;
+    slot->arg->scalar.u.f64 = PyFloat_AsDouble(value);
+    if (type.bits == 32) slot->arg->scalar.u.f32 = (float)slot->arg->scalar.u.f64;
     if (!PyErr_Occurred()) return 0;
   } else if (!read_integer(call, slot, value)) {
     return 0;
@@ -57,7 +57,7 @@ static int read_scalar(Call *call, Slot *slot, PyObject *value) {
   if (!PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_TypeError)) {
     PyErr_Clear();
     PyErr_Format(PyExc_TypeError, "%s: %s takes %s, not %R", call->library->metadata->name,
-                 slot->argument->name,
+                 slot->arg->declared->name,
                  type.bits == 1                   ? "a bool"
                  : type.code == halide_type_float ? "a number"
                                                   : "an integer",
@@ -75,18 +75,19 @@ static const char *type_name(struct halide_type_t type, char text[16]) {
 }
 
 static int check_axes(Call *call, const Slot *slot, Py_ssize_t axes) {
-  if (axes == slot->argument->dimensions) return 0;
+  if (axes == slot->arg->declared->dimensions) return 0;
   return refuse(call, slot, halide_error_code_bad_dimensions,
-                "has %zd dimensions, but is declared with %d", axes, slot->argument->dimensions);
+                "has %zd dimensions, but is declared with %d", axes,
+                slot->arg->declared->dimensions);
 }
 
 // These are checked here, since a bounds query and a `no_asserts` pipeline do not.
 static int check_header(Call *call, const Slot *slot, const Tensor *t, bool read_only) {
   char has[16], wanted[16];
-  if (memcmp(&t->type, &slot->argument->type, sizeof t->type) != 0)
+  if (memcmp(&t->type, &slot->arg->declared->type, sizeof t->type) != 0)
     return refuse(call, slot, halide_error_code_bad_type, "has type %s, but is declared %s",
-                  type_name(t->type, has), type_name(slot->argument->type, wanted));
-  if (read_only && is_output(slot)) return refuse(call, slot, VIOLATED, "is read-only");
+                  type_name(t->type, has), type_name(slot->arg->declared->type, wanted));
+  if (read_only && arg_is_output(slot->arg)) return refuse(call, slot, VIOLATED, "is read-only");
   return check_axes(call, slot, t->axes);
 }
 
@@ -101,7 +102,7 @@ static int read_tensor(Call *call, Slot *slot, const Tensor *t) {
     if (extent > INT32_MAX || stride != (int32_t)stride)
       return refuse(call, slot, halide_error_code_buffer_extents_too_large,
                     "has an extent or a stride past 32 bits in dimension %d", d);
-    slot->dim[d] = (halide_dimension_t){0, (int32_t)extent, (int32_t)stride};
+    slot->arg->dim[d] = (halide_dimension_t){0, (int32_t)extent, (int32_t)stride};
     if (dense <= INT32_MAX && extent) dense *= extent;
     empty |= !extent;
   }
@@ -128,8 +129,9 @@ static int read_tensor(Call *call, Slot *slot, const Tensor *t) {
                   t->device_kind);
   }
   // An empty array may have no address, which would turn the call into a bounds query.
-  if (!slot->cuda_address) slot->buffer.host = empty ? (uint8_t *)slot : (uint8_t *)address;
-  if (!slot->cuda_address && !is_output(slot)) slot->buffer.flags = halide_buffer_flag_host_dirty;
+  if (!slot->cuda_address) slot->arg->buffer.host = empty ? (uint8_t *)slot : (uint8_t *)address;
+  if (!slot->cuda_address && !arg_is_output(slot->arg))
+    slot->arg->buffer.flags = halide_buffer_flag_host_dirty;
   return 0;
 }
 
@@ -176,7 +178,7 @@ static int read_view(Call *call, Slot *slot, PyObject *array) {
               DLPACK_CPU,
               0,
               view->ndim,
-              type_of_view(view, slot->argument->type),
+              type_of_view(view, slot->arg->declared->type),
               shape,
               view->strides ? strides : NULL};
   int code = check_header(call, slot, &t, view->readonly);
@@ -205,7 +207,7 @@ static int read_coordinates(Call *call, Slot *slot, PyObject *tuple, bool extent
     if (value != (int32_t)value || (extents && value < 0))
       return refuse(call, slot, halide_error_code_buffer_extents_too_large,
                     "cannot have the %s %lld", extents ? "extent" : "origin", value);
-    *(extents ? &slot->dim[d].extent : &slot->dim[d].min) = (int32_t)value;
+    *(extents ? &slot->arg->dim[d].extent : &slot->arg->dim[d].min) = (int32_t)value;
   }
   return code;
 }
@@ -213,16 +215,15 @@ static int read_coordinates(Call *call, Slot *slot, PyObject *tuple, bool extent
 // A buffer's value is an array, None for an output to be chosen, or (array, origin), where a shape
 // may stand for the array in a query.
 int read_argument(Call *call, Slot *slot, PyObject *value) {
-  if (!is_buffer(slot)) return read_scalar(call, slot, value);
-  slot->buffer = (halide_buffer_t){
-      .type = slot->argument->type, .dimensions = slot->argument->dimensions, .dim = slot->dim};
-  slot->unknown = value == Py_None && is_output(slot);
-  if (slot->unknown) return 0;
+  if (!arg_is_buffer(slot->arg)) return read_scalar(call, slot, value);
+  if (value == Py_None && arg_is_output(slot->arg)) return 0;
+  slot->arg->given_extents = slot->arg->declared->dimensions;
   if (!PyTuple_CheckExact(value)) return read_array(call, slot, value);
   PyObject *array = NULL, *origin = NULL;
   if (!PyArg_ParseTuple(value, "OO", &array, &origin)) return -1;
   int code = PyTuple_CheckExact(array) ? read_coordinates(call, slot, array, true)
                                        : read_array(call, slot, array);
-  slot->placed = origin != Py_None;
-  return code || !slot->placed ? code : read_coordinates(call, slot, origin, false);
+  if (code || origin == Py_None) return code;
+  slot->arg->given_mins = slot->arg->declared->dimensions;
+  return read_coordinates(call, slot, origin, false);
 }

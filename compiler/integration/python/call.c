@@ -1,4 +1,5 @@
-// Makes one call or bounds query, and routes the runtime's hooks back to the call that they serve.
+// Makes one call or chooses its shapes, and routes the runtime's hooks back to the call that they
+// serve.
 #include "compiler/integration/python/native.h"
 
 #include <dlfcn.h>
@@ -30,7 +31,7 @@ int refuse(Call *call, const Slot *slot, int code, const char *format, ...) {
   (void)vsnprintf(problem, sizeof problem, format, arguments);
   va_end(arguments);
   (void)snprintf(call->message, sizeof call->message, "%s: %s %s %s", call->library->metadata->name,
-                 is_output(slot) ? "output" : "input", slot->argument->name, problem);
+                 arg_is_output(slot->arg) ? "output" : "input", slot->arg->declared->name, problem);
   return code;
 }
 
@@ -81,28 +82,33 @@ static int end(Call *call, int code) {
   return code;
 }
 
-static int invoke(Call *call, bool query) {
-  void *user_context = call, **pointers = call->pointers;
-  if (call->library->first) *pointers++ = (void *)&user_context;
-  for (int i = 0; i < call->count; i++) {
-    Slot *slot = &call->slots[i];
-    pointers[i] = !is_buffer(slot) ? (void *)&slot->scalar : query ? &slot->query : &slot->buffer;
-  }
-  return call->library->run(call->pointers);
+static int query(Call *call) {
+  begin(call);
+  return end(call, harness_query(&call->harness));
 }
 
-int call_query(Call *call) {
-  for (Slot *slot = call->slots; slot < call->slots + call->count; slot++) {
-    if (!is_buffer(slot)) continue;
-    if (!call->library->answers_queries)
-      return refuse(call, slot, halide_error_code_host_is_null,
-                    "cannot be measured with no_bounds_query, so pass the outputs");
-    memcpy(slot->answer, slot->dim, sizeof slot->dim);
-    slot->query = (halide_buffer_t){
-        .type = slot->buffer.type, .dimensions = slot->buffer.dimensions, .dim = slot->answer};
-  }
+// Between `begin` and `end`, the messages of the queries that fail are not printed.
+static HarnessArg *choose_outputs(Call *call, int *dimension) {
   begin(call);
-  return end(call, invoke(call, true));
+  HarnessArg *unknown = harness_choose_outputs(&call->harness, SHAPES_FOR_PYTHON, dimension);
+  end(call, 0);
+  return unknown;
+}
+
+int call_choose_shapes(Call *call) {
+  if (!call->library->answers_queries)
+    return refuse(call, &call->slots[call->count - 1], halide_error_code_host_is_null,
+                  "cannot be measured with no_bounds_query, so pass the outputs");
+  bool all_given = true;
+  vec_each (a, call->harness.args) all_given &= a->given_extents == a->declared->dimensions;
+  if (all_given && !query(call) && harness_inputs_suffice(&call->harness)) return 0;
+  int dimension;
+  HarnessArg *unknown = choose_outputs(call, &dimension);
+  if (!unknown) return query(call);
+  return refuse(call, &(Slot){unknown}, halide_error_code_bad_dimensions,
+                "has no extent that follows from the inputs in dimension %d, so pass shape= or "
+                "out=",
+                dimension);
 }
 
 // The runtime uses the thread's current context, which need not be that of the arrays' device.
@@ -141,42 +147,53 @@ static int attempt(Call *call, bool wait) {
   int code = 0;
   for (Slot *slot = call->slots; slot < last && !code; slot++) {
     if (!slot->cuda_address) continue;
-    code = library->wrap_cuda(call, &slot->buffer, slot->cuda_address);
+    code = library->wrap_cuda(call, &slot->arg->buffer, slot->cuda_address);
     on_device = slot;
   }
-  if (!code) code = invoke(call, false);
-  if (!code && wait && on_device) code = library->device_sync(call, &on_device->buffer);
+  if (!code) code = harness_call(&call->harness);
+  if (!code && wait && on_device) code = library->device_sync(call, &on_device->arg->buffer);
   for (Slot *slot = call->slots; slot < last; slot++) {
-    if (!slot->buffer.device) continue;
+    if (!slot->arg->buffer.device) continue;
     if (slot->cuda_address) {
-      slot->buffer.device = slot->buffer.flags = 0;
+      slot->arg->buffer.device = slot->arg->buffer.flags = 0;
       continue;
     }
-    if (!code && is_output(slot)) code = library->copy_to_host(call, &slot->buffer);
-    library->device_free(call, &slot->buffer);
+    if (!code && arg_is_output(slot->arg)) code = library->copy_to_host(call, &slot->arg->buffer);
+    library->device_free(call, &slot->arg->buffer);
   }
   return end(call, code);
 }
 
 // Any stride is true of a dimension with one element, and of an array with none.
 static bool adopt_declared_strides(Call *call) {
-  bool answered = !call_query(call), changed = false;
+  bool answered = !query(call), changed = false;
   for (Slot *slot = call->slots; answered && slot < call->slots + call->count; slot++) {
-    for (int d = 0; d < slot->buffer.dimensions; d++) {
-      if (slot->dim[d].extent > 1 && slot->buffer.host != (uint8_t *)slot) continue;
-      changed |= slot->dim[d].stride != slot->answer[d].stride;
-      slot->dim[d].stride = slot->answer[d].stride;
+    for (int d = 0; d < slot->arg->buffer.dimensions; d++) {
+      if (slot->arg->dim[d].extent > 1 && slot->arg->buffer.host != (uint8_t *)slot) continue;
+      changed |= slot->arg->dim[d].stride != slot->arg->answer[d].stride;
+      slot->arg->dim[d].stride = slot->arg->answer[d].stride;
     }
   }
   return changed;
 }
 
+// Moves outputs that have no given origin past what the inputs lack. True if any moved.
+static bool move_outputs(Call *call) {
+  int dimension;
+  choose_outputs(call, &dimension);
+  bool moved = false;
+  vec_each (a, call->harness.args)
+    for (int d = a->given_mins; d < a->declared->dimensions; d++) moved |= a->dim[d].min != 0;
+  return moved;
+}
+
 // After a failed entry check, mends what Python's arrays leave open. False if there is nothing to.
 static bool mend(Call *call, int code) {
+  if (!call->library->answers_queries) return false;
   char message[MESSAGE_BYTES];
   memcpy(message, call->message, strlen(call->message) + 1);
   bool mended = (code == halide_error_code_constraint_violated && adopt_declared_strides(call)) ||
-                (code == halide_error_code_access_out_of_bounds && choose_origins(call));
+                (code == halide_error_code_access_out_of_bounds && move_outputs(call));
   memcpy(call->message, message, strlen(message) + 1);
   return mended;
 }

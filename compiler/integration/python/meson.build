@@ -7,7 +7,7 @@ python_facts = run_command(
   check: true,
 ).stdout().split('\n')
 python_headers = ['-isystem', python_facts[1]]
-python_c_sources = files('arguments.c', 'call.c', 'link.c', 'module.c', 'shapes.c')
+python_c_sources = files('arguments.c', 'call.c', 'link.c', 'module.c') + harness_core_sources
 has_python_package = get_option('wheel') or (
   standalone
   and get_option('tests')

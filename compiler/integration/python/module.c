@@ -51,7 +51,7 @@ static PyObject *open_library(PyObject *module, PyObject *arguments) {
   if (PyErr_Occurred()) return NULL;
   found.first =
       found.metadata->num_arguments && !strcmp(found.metadata->arguments[0].name, "__user_context");
-  found.answers_queries = !strstr(found.metadata->target, "no_bounds_query");
+  found.answers_queries = !metadata_has_feature(found.metadata, "no_bounds_query");
   if (!set_stream || !strstr(found.metadata->target, "-cuda")) found.wrap_cuda = NULL;
   set_handler(record_error);
   if (set_stream) set_stream(give_stream);
@@ -98,16 +98,19 @@ static int start(Call *call, PyObject *const *arguments, Py_ssize_t count, Py_ss
   const struct halide_filter_metadata_t *metadata = call->library->metadata;
   int slots = metadata->num_arguments - call->library->first;
   if (PyList_Size(arguments[1]) != slots) return PyErr_BadArgument() - 1;
-  call->slots = calloc(slots + 1, sizeof(Slot) + sizeof(void *));
+  call->slots = calloc(1, slots * sizeof(Slot) + harness_bytes(metadata));
   if (!call->slots) {
     PyErr_NoMemory();
     return -1;
   }
-  call->pointers = (void **)(call->slots + slots);
+  harness_init(&call->harness, metadata, call->library->run, call->library->answers_queries,
+               call->slots + slots);
+  HarnessArg *args = call->harness.args.items;
+  if (call->library->first) args->scalar.u.handle = call;
   call->count = slots;
   int code = 0;
   for (int i = 0; i < slots && !code; i++) {
-    call->slots[i].argument = &metadata->arguments[call->library->first + i];
+    call->slots[i].arg = &args[call->library->first + i];
     code = read_argument(call, &call->slots[i], PyList_GetItem(arguments[1], i));
   }
   return code;
@@ -135,12 +138,12 @@ static PyObject *run(PyObject *module, PyObject *const *arguments, Py_ssize_t co
 }
 
 static PyObject *layout_of(const Slot *slot) {
-  int axes = slot->buffer.dimensions;
+  int axes = slot->arg->buffer.dimensions;
   PyObject *layout = PyTuple_New(3);
   for (int field = 0; layout && field < 3; field++) {
     PyObject *tuple = PyTuple_New(axes);
     for (int d = 0; tuple && d < axes; d++) {
-      halide_dimension_t dim = slot->answer[d];
+      halide_dimension_t dim = slot->arg->answer[d];
       PyObject *number = PyLong_FromLong((long[]){dim.min, dim.extent, dim.stride}[field]);
       if (!number || PyTuple_SetItem(tuple, axes - 1 - d, number)) Py_CLEAR(tuple);
     }
@@ -154,10 +157,9 @@ static PyObject *query(PyObject *module, PyObject *const *arguments, Py_ssize_t 
   Call call;
   int code = start(&call, arguments, count, 3);
   if (!code) {
-    code = choose_shapes(&call);
+    code = call_choose_shapes(&call);
     if (code == halide_error_code_buffer_extents_too_large && arguments[2] == Py_True) {
-      for (int i = 0; i < call.count; i++)
-        memcpy(call.slots[i].answer, call.slots[i].dim, sizeof call.slots[i].dim);
+      vec_each (a, call.harness.args) memcpy(a->answer, a->dim, sizeof a->dim);
       code = 0;
     }
   }

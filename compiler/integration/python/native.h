@@ -12,10 +12,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define WEFT_NO_HALIDE_HEADER
-#include "runtime/include/weft_runtime.h"
+#include "compiler/runner/harness.h"
 
-enum { MAX_AXES = 8, MESSAGE_BYTES = 4096 };
+enum { MAX_AXES = ARRAY_DIMENSIONS, MESSAGE_BYTES = 4096 };
 
 // A loaded pipeline, and the functions of its runtime.
 typedef struct Library {
@@ -36,40 +35,24 @@ static inline const char *chosen_target(const Library *library) {
   return chosen ? chosen : library->metadata->target;
 }
 
-// One argument of one call.
+// One of the harness's arguments, with the Python array behind it.
 typedef struct Slot {
-  const struct halide_filter_argument_t *argument;
-  struct halide_scalar_value_t scalar;
-  halide_buffer_t buffer;
-  halide_dimension_t dim[MAX_AXES];
-  halide_buffer_t query; // With `answer`, what the last bounds query gave.
-  halide_dimension_t answer[MAX_AXES];
+  HarnessArg *arg;
   Py_buffer view;
   uint64_t cuda_address;
-  int32_t chosen[MAX_AXES], aside[MAX_AXES]; // Extents, while shapes are being chosen.
-  bool placed;                               // The caller gave its origin.
-  bool unknown;                              // An output whose shape is yet to be chosen.
 } Slot;
 
 typedef struct Call {
   const Library *library;
+  Harness harness;
   Slot *slots; // For the arguments after the user context.
   int count;
-  void **pointers;
   int cuda_device; // Of the arrays that are on one, or -1.
   void *stream;
   struct Call *next; // Among those in progress.
   bool message_is_own;
   char message[MESSAGE_BYTES];
 } Call;
-
-static inline bool is_buffer(const Slot *slot) {
-  return slot->argument->kind != halide_argument_kind_input_scalar;
-}
-
-static inline bool is_output(const Slot *slot) {
-  return slot->argument->kind == halide_argument_kind_output_buffer;
-}
 
 // link.c. These are the module's `link` and `address`.
 PyObject *link_objects(PyObject *module, PyObject *arguments);
@@ -85,12 +68,8 @@ __attribute__((format(printf, 4, 5))) int refuse(Call *call, const Slot *slot, i
                                                  const char *format, ...);
 void record_error(void *user_context, const char *message);
 int give_stream(void *user_context, void *context, void **stream);
-int call_query(Call *call);
+// Chooses the shapes of outputs that were not given, and leaves each buffer's layout in `answer`.
+int call_choose_shapes(Call *call);
 int call_run(Call *call, bool wait);
-
-// shapes.c. Chooses the extents of unknown outputs, and leaves their layouts in `answer`.
-int choose_shapes(Call *call);
-// Moves outputs that are not placed past what the inputs lack. True if any moved.
-bool choose_origins(Call *call);
 
 #endif

@@ -156,14 +156,11 @@ static void call_parse(Call *call, const char *line) {
   }
 }
 
-static void describe_shape(Text *text, const TrialArgument *a) {
-  bool moved = false;
-  if (!a->dimensions) text_add(text, "scalar");
-  for (int d = 0; d < a->dimensions; d++) {
-    text_format(text, d ? "x%d" : "%d", a->extent[d]);
-    moved |= a->min[d] != 0;
-  }
-  for (int d = 0; moved && d < a->dimensions; d++) text_format(text, d ? ",%d" : "@%d", a->min[d]);
+static const char *shape_text(Arena *arena, const TrialArgument *a) {
+  Array shape = {.dimensions = a->dimensions};
+  memcpy(shape.min, a->min, sizeof shape.min);
+  memcpy(shape.extent, a->extent, sizeof shape.extent);
+  return array_shape_text(arena, &shape);
 }
 
 // The line with what was chosen for it put in front.
@@ -175,7 +172,7 @@ static const char *describe(Call *call, const char *line) {
     if (slot->element || slot->given) continue;
     text_format(&text, "%s=", slot->argument->name);
     if (slot->argument->buffer)
-      describe_shape(&text, a);
+      text_add(&text, shape_text(call->arena, a));
     else
       text_format(&text, "%.20Lg", trial_number(a->type, trial_element(a, a->data, 0)));
     text_add(&text, " ");

@@ -2,6 +2,8 @@
 // as large as the compiled pipeline says it needs.
 #include "compiler/tools/check/call.h"
 
+#include "compiler/runner/harness.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,6 +78,7 @@ static void choose_shape(Call *call, int i, uint64_t state) {
   }
 }
 
+// The reference works these out, so that the compiled pipeline is checked against them.
 static void apply_declared_shape(Call *call, int i) {
   TrialArgument *a = &call->trial.arguments[i];
   const Slot *slot = &call->slots[i];
@@ -109,45 +112,40 @@ static void apply_declared_shapes(Call *call) {
     if (call->slots[i].argument->buffer) apply_declared_shape(call, i);
 }
 
-static bool is_open_input(const Call *call, int i) {
-  return call->trial.arguments[i].kind == halide_argument_kind_input_buffer &&
-         !call->slots[i].given;
-}
-
-typedef struct Query {
-  halide_buffer_t buffer;
-  halide_dimension_t dim[TRIAL_DIMENSIONS];
-} Query;
-
-// Resizes the open inputs to what a bounds query asks for, and says whether that changed them. Late
-// rounds only enlarge, since what is needed may itself depend on the shapes.
-static bool resize_by_query(Call *call, bool only_enlarge) {
-  Trial *trial = &call->trial;
-  Query *queries = arena_array(call->arena, Query, trial->count);
-  void **slots = arena_array(call->arena, void *, trial->count);
+// For bounds queries alone. A trial places its own buffers, against guard pages.
+static Harness make_harness(Call *call) {
+  const Trial *trial = &call->trial;
+  struct halide_filter_metadata_t *metadata =
+      arena_new(call->arena, struct halide_filter_metadata_t);
+  struct halide_filter_argument_t *declared =
+      arena_array(call->arena, struct halide_filter_argument_t, trial->count);
   for (int i = 0; i < trial->count; i++) {
     const TrialArgument *a = &trial->arguments[i];
-    Query *q = &queries[i];
-    for (int d = 0; d < a->dimensions; d++)
-      q->dim[d] = (halide_dimension_t){a->min[d], a->extent[d], a->stride[d]};
-    q->buffer = (halide_buffer_t){.type = a->type, .dimensions = a->dimensions, .dim = q->dim};
-    if (!is_open_input(call, i)) q->buffer.host = (uint8_t *)q;
-    slots[i] = call->slots[i].argument->buffer ? (void *)&q->buffer : a->data;
+    declared[i] = (struct halide_filter_argument_t){a->name, a->kind, a->dimensions, a->type};
   }
-  // If the query is refused, so will the call be, and that is judged there.
-  if (call->settings->query(slots)) return false;
-  bool changed = false;
-  for (int i = 0; i < trial->count; i++) {
-    TrialArgument *a = &trial->arguments[i];
-    for (int d = 0; is_open_input(call, i) && d < a->dimensions; d++) {
-      int64_t min = queries[i].dim[d].min, end = min + queries[i].dim[d].extent;
-      int64_t old_min = a->min[d], old_end = old_min + a->extent[d];
-      if (end <= min) continue;
-      if (only_enlarge && old_min < min) min = old_min;
-      if (only_enlarge && old_end > end) end = old_end;
-      changed |= min != old_min || end != old_end;
-      a->min[d] = (int32_t)min;
-      a->extent[d] = end - min < INT32_MAX ? (int32_t)(end - min) : INT32_MAX;
+  *metadata = (struct halide_filter_metadata_t){1, trial->count, declared, "host"};
+  Harness h;
+  harness_init(&h, metadata, call->settings->query, true,
+               arena_alloc(call->arena, harness_bytes(metadata)));
+  return h;
+}
+
+// Resizes the inputs that the line leaves open, and says whether that changed them.
+static bool resize_inputs(Call *call, Harness *h, int round) {
+  for (int i = 0; i < call->trial.count; i++) {
+    const TrialArgument *a = &call->trial.arguments[i];
+    HarnessArg *arg = &h->args.items[i];
+    if (!arg_is_buffer(arg)) arg->scalar.u.u64 = trial_element(a, a->data, 0);
+    arg->given_extents = call->slots[i].given ? a->dimensions : 0;
+    for (int d = 0; d < a->dimensions; d++)
+      arg->dim[d] = (halide_dimension_t){a->min[d], a->extent[d], a->stride[d]};
+  }
+  bool changed = harness_resize_inputs(h, round);
+  for (int i = 0; i < call->trial.count; i++) {
+    TrialArgument *a = &call->trial.arguments[i];
+    for (int d = 0; d < a->dimensions; d++) {
+      a->min[d] = h->args.items[i].dim[d].min;
+      a->extent[d] = h->args.items[i].dim[d].extent;
     }
   }
   return changed;
@@ -160,11 +158,9 @@ static bool is_too_large(const Call *call, const TrialArgument *a) {
 }
 
 void call_choose_shapes(Call *call) {
-  bool open = false;
   for (int i = 0; i < call->trial.count; i++) {
     const Slot *slot = &call->slots[i];
     uint64_t own = trial_hash(call->seed, (uint64_t)(i - slot->element) + 1);
-    open |= is_open_input(call, i);
     if (slot->given) continue;
     // Half the time all buffers start with one shape, as many pipelines expect.
     if (slot->argument->buffer)
@@ -173,7 +169,8 @@ void call_choose_shapes(Call *call) {
       choose_scalar(call, i, own);
   }
   apply_declared_shapes(call);
-  for (int round = 0; open && resize_by_query(call, round >= 2); round++) {
+  Harness h = make_harness(call);
+  for (int round = 0; resize_inputs(call, &h, round); round++) {
     apply_declared_shapes(call);
     if (round < QUERY_ROUNDS) continue;
     call->impossible = "no size of its inputs is enough";

@@ -105,51 +105,41 @@ bool trial_has_device(const struct halide_device_interface_t *device, char messa
 typedef struct Placed {
   halide_buffer_t buffer;
   halide_dimension_t dim[TRIAL_DIMENSIONS];
+  Array array;
   uint8_t *block, *dense;
   size_t bytes;
 } Placed;
 
 // Copies the elements in from `dense`, or out to it, leaving the fill in their place.
 static void transfer(const TrialArgument *a, Placed *p, uint8_t *dense, bool out) {
-  size_t count = trial_elements(a), bytes = trial_element_bytes(a);
-  int32_t at[TRIAL_DIMENSIONS] = {0};
-  int64_t offset = 0;
-  for (size_t i = 0; i < count; i++) {
-    uint8_t *element = p->buffer.host + offset * (int64_t)bytes;
-    if (out) {
-      memcpy(dense + i * bytes, element, bytes);
-      memset(element, hooks.layout->fill, bytes);
-    } else {
-      memcpy(element, dense + i * bytes, bytes);
-    }
-    for (int d = 0; d < a->dimensions; d++) {
-      offset += p->dim[d].stride;
-      if (++at[d] < a->extent[d]) break;
-      offset -= (int64_t)p->dim[d].stride * at[d];
-      at[d] = 0;
-    }
+  size_t bytes = trial_element_bytes(a);
+  for (Cursor c = cursor_start(&p->array); c.left; cursor_step(&c), dense += bytes) {
+    uint8_t *element = p->array.data + c.offset * (int64_t)bytes;
+    memcpy(out ? dense : element, out ? element : dense, bytes);
+    if (out) memset(element, hooks.layout->fill, bytes);
   }
 }
 
 static bool place(const TrialArgument *a, const Layout *layout, Placed *p) {
-  int64_t first = 0, last = 0, step = layout->padding ? 2 : 1;
+  p->array = (Array){a->type, a->dimensions};
+  int64_t step = layout->padding ? 2 : 1;
   for (int d = 0; d < a->dimensions; d++) {
-    int64_t stride = a->stride[d], extent = a->extent[d] > 0 ? a->extent[d] : 1;
+    int64_t stride = a->stride[d], extent = a->extent[d] > 0 ? a->extent[d] : 0;
     if (d >= a->free_from && layout->padding)
       stride = layout->reversed && (d == 0 || d == a->dimensions - 1) ? -step : step;
-    step = llabs(stride) * extent + layout->padding;
+    step = llabs(stride) * (extent ? extent : 1) + layout->padding;
     p->dim[d] = (halide_dimension_t){a->min[d], a->extent[d], (int32_t)stride};
-    *(stride < 0 ? &first : &last) += stride * (extent - 1);
+    p->array.extent[d] = (int32_t)extent;
+    p->array.stride[d] = stride;
   }
-  size_t bytes = trial_element_bytes(a), count = trial_elements(a);
-  p->bytes = count ? (size_t)(last - first + 1) * bytes : 0;
-  p->block = guard_take(p->bytes, bytes, layout->low, layout->fill);
-  p->dense = calloc(count + 1, bytes);
+  ByteRange range = array_bytes(&p->array);
+  p->bytes = range.bytes;
+  p->block = guard_take(p->bytes, trial_element_bytes(a), layout->low, layout->fill);
+  p->dense = calloc(trial_elements(a) + 1, trial_element_bytes(a));
   if (!p->block || !p->dense) return false;
-  p->buffer = (halide_buffer_t){.host = p->block - (count ? first * (int64_t)bytes : 0),
-                                .type = a->type,
-                                .dimensions = a->dimensions,
-                                .dim = p->dim};
+  p->array.data = p->block + range.before;
+  p->buffer = (halide_buffer_t){
+      .host = p->array.data, .type = a->type, .dimensions = a->dimensions, .dim = p->dim};
   if (a->kind == halide_argument_kind_input_buffer) {
     transfer(a, p, a->data, false);
     p->buffer.flags = halide_buffer_flag_host_dirty;

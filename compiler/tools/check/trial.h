@@ -1,16 +1,15 @@
 // A trial: one call of a compiled pipeline, with what it should give.
 //
-// This part of the checker needs only libc and the runtime, so that trials can be saved and run on
-// a machine that has the device but not the compiler.
+// This part of the checker needs only the runtime and array.c, so that trials can be saved and run
+// on a machine that has the device but not the compiler.
 #ifndef WEFT_COMPILER_TOOLS_CHECK_TRIAL_H
 #define WEFT_COMPILER_TOOLS_CHECK_TRIAL_H
 
-#define WEFT_NO_HALIDE_HEADER
-#include "runtime/include/weft_runtime.h"
+#include "compiler/runner/array.h"
 
 #include <stdio.h>
 
-enum { TRIAL_DIMENSIONS = 8, TRIAL_TEXT = 2048 };
+enum { TRIAL_DIMENSIONS = ARRAY_DIMENSIONS, TRIAL_TEXT = 2048 };
 
 // How far an element may be from the expected one. Other values mean 2^(slack - SLACK_ONE).
 enum {
@@ -67,7 +66,7 @@ typedef struct TrialRuntime {
 
 size_t trial_elements(const TrialArgument *argument);
 static inline size_t trial_element_bytes(const TrialArgument *a) { return (a->type.bits + 7U) / 8; }
-long double trial_number(struct halide_type_t type, uint64_t bits);
+Number trial_number(Element type, uint64_t bits);
 uint64_t trial_element(const TrialArgument *argument, const uint8_t *data, size_t index);
 // Whether element `index` of an output may have these bits.
 bool trial_accepts(const TrialArgument *output, size_t index, uint64_t bits);

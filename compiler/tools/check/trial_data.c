@@ -12,39 +12,16 @@ size_t trial_elements(const TrialArgument *argument) {
   return count;
 }
 
-static bool is_float(struct halide_type_t type) {
-  return type.code == halide_type_float || type.code == halide_type_bfloat;
+// A bool keeps its byte, so that a message shows one that is neither 0 nor 1.
+Number trial_number(Element type, uint64_t bits) {
+  return type.bits == 1 ? bits : element_value(type, bits);
 }
 
-typedef union Bits {
+// The nearest, which may be infinite.
+static uint64_t float_bits(Element type, double number) {
   uint64_t bits;
-  float f32;
-  double f64;
-} Bits;
-
-long double trial_number(struct halide_type_t type, uint64_t bits) {
-  int spare = 64 - type.bits;
-  if (type.code == halide_type_int) return (long double)((int64_t)(bits << spare) >> spare);
-  if (!is_float(type)) return (long double)bits;
-  if (type.bits == 64) return (Bits){bits}.f64;
-  if (type.bits == 32) return (Bits){bits}.f32;
-  if (type.code == halide_type_bfloat) return (Bits){bits << 16}.f32;
-  float size = (bits & 0x7c00) == 0x7c00 ? (bits & 0x3ff ? NAN : INFINITY)
-                                         : (Bits){(bits & 0x7fff) << 13}.f32 * 0x1p112F;
-  return bits & 0x8000 ? -size : size;
-}
-
-// A float near `number`.
-static uint64_t float_bits(struct halide_type_t type, double number) {
-  if (type.bits == 64) return (Bits){.f64 = number}.bits;
-  Bits word = {0};
-  word.f32 = (float)number;
-  if (type.bits == 32) return word.bits;
-  if (type.code == halide_type_bfloat) return word.bits >> 16;
-  uint64_t sign = word.bits >> 16 & 0x8000;
-  if (!(fabs(number) < 65536)) return sign | (isnan(number) ? 0x7e00 : 0x7c00);
-  word.f32 = fabsf(word.f32) * 0x1p-112F;
-  return sign | word.bits >> 13;
+  element_bits(type, number, &bits);
+  return bits;
 }
 
 uint64_t trial_hash(uint64_t a, uint64_t b) {
@@ -60,7 +37,7 @@ static uint64_t seeded_element(struct halide_type_t type, uint64_t seed, uint64_
                                  -129., 3e9,  -1e-20, 1e20, 6e4, NAN, INFINITY, -INFINITY};
   int style = (int)(seed & 3);
   uint64_t choice = trial_hash(random, 1), top = (uint64_t)1 << (type.bits - 1);
-  if (is_float(type)) {
+  if (element_is_float(type)) {
     double unit = (double)(random >> 11) * 0x1p-53;
     if (style < 2) return float_bits(type, 0.05 + 0.9 * unit);
     if (style == 2) return float_bits(type, floor(unit * 128 - 64) / 8);
@@ -109,7 +86,7 @@ void trial_name_element(const TrialArgument *argument, size_t index, char *text,
 
 // One pattern for all that count as equal.
 static uint64_t canonical(const TrialArgument *output, size_t index, uint64_t bits) {
-  if (!is_float(output->type)) return bits;
+  if (!element_is_float(output->type)) return bits;
   long double number = trial_number(output->type, bits);
   if (isnan(number)) return UINT64_MAX;
   return number == 0 && output->slack[index] != SLACK_NONE ? 0 : bits;

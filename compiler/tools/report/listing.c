@@ -200,8 +200,8 @@ void report_loop_nest(Report *r, Text *out) {
   Outline o = {ir, measure(r, true), out};
   text_format(out, "# %s, outermost loops first, with turns and sizes at the typical size\n",
               r->pipeline->name);
-  if (o.facts->typical->assumed)
-    text_format(out, "# An extent with no `~` is taken as %d\n", ASSUMED_EXTENT);
+  if (o.facts->typical->assumed.length)
+    text_format(out, "# An extent with no `~` is taken as %s\n", o.facts->typical->assumed.bytes);
   outline(&o, r->loops, 0);
   Text inlined = {&ir->arena};
   vec_each (f, r->pipeline->funcs)

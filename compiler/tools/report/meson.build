@@ -1,6 +1,5 @@
 compiler_sources += files(
   'inlined.c',
-  'json.c',
   'listing.c',
   'machine_code.c',
   'measure.c',

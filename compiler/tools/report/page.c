@@ -2,7 +2,7 @@
 //
 // All that comes from the user is in that data, as JSON, and the script only ever sets it as text.
 // Listings have elements of their own, which are parsed when they are first looked at.
-#include "compiler/tools/report/json.h"
+#include "compiler/runner/json.h"
 #include "compiler/tools/report/measure.h"
 #include "ir/schedule/directive.h"
 
@@ -296,7 +296,7 @@ static void add_data(Page *p, bool conceptual, const MachineCode *code, const ch
                                                           : "SPIR-V");
   json_number(out, "capability", code->capability);
   json_bool(out, "automatic", r->pipeline->wants_auto);
-  json_number(out, "assumed", p->facts->typical->assumed ? ASSUMED_EXTENT : 0);
+  json_string(out, "assumed", text_string(&p->facts->typical->assumed));
   json_open(out, "funcs", '[');
   vec_each (f, r->pipeline->funcs) add_func(p, *f);
   json_close(out, ']');

@@ -2,7 +2,10 @@
 // constants and has no way to say "not known".
 #include "compiler/tools/report/typical.h"
 
+#include "compiler/autoschedule/index.h"
+
 #include <math.h>
+#include <string.h>
 
 typedef struct Remembered {
   double value;
@@ -121,6 +124,12 @@ static void set_shape(Typical *t, const Lowering *l, const Symbol *symbol, doubl
   if (exact && exact->op == OP_VAR) typical_set(t, exact->symbol, value);
 }
 
+static void note_assumed(Typical *t, const char *name, double extent) {
+  const char *entry = arena_format(&t->ir->arena, "%.0f (%s)", extent, name);
+  if (!strstr(text_string(&t->assumed), entry))
+    text_format(&t->assumed, "%s%s", t->assumed.length ? ", " : "", entry);
+}
+
 // Buffers start at 0, and are dense unless they say otherwise.
 static void set_buffer(Typical *t, const Lowering *l, const Func *f) {
   const Unit *unit = unit_of(l, f);
@@ -129,8 +138,8 @@ static void set_buffer(Typical *t, const Lowering *l, const Func *f) {
     const Shape *shape = &f->shape[d];
     double extent = typical_value(t, shape->fixed_extent);
     if (isnan(extent)) {
-      t->assumed |= !shape->estimate;
-      extent = shape->estimate ? (double)shape->estimate : ASSUMED_EXTENT;
+      extent = estimate_extent(&(Estimator){l->ir, l->pipeline}, f, d);
+      if (!shape->estimate) note_assumed(t, f->coordinates[d]->name, extent);
     }
     double stride = shape->fixed_stride ? typical_value(t, shape->fixed_stride) : dense;
     set_shape(t, l, shape->min, 0);
@@ -148,6 +157,7 @@ Typical *typical_new(const Lowering *l) {
   Ir *ir = l->ir;
   Typical *t = ir_new(ir, Typical);
   *t = (Typical){ir, {0}, ir_array(ir, Remembered, ir->interned_count), ir->interned_count, 1};
+  t->assumed.arena = &ir->arena;
   vec_each (argument, l->pipeline->arguments) {
     if (argument->buffer)
       set_buffer(t, l, argument->buffer);

@@ -6,15 +6,12 @@
 
 #include "lowering/passes.h"
 
-// Taken for an extent that has no `~`.
-enum { ASSUMED_EXTENT = 1024 };
-
 typedef struct Typical {
   Ir *ir;
   Map bindings;
   struct Remembered *memo; // By node.
   unsigned nodes, epoch;
-  bool assumed; // Some extent had no `~`.
+  Text assumed; // The extents that had no `~`, as in "1024 (x), 4 (c)".
 } Typical;
 
 // Knows the arguments' shapes and the regions. It serves the expressions that exist by now.

@@ -6,9 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
-
-enum { MOST_SAMPLES = 200, ALIGNMENT = 4096 };
 
 bool bench_may_replace_results(const char *path) {
   FILE *file = fopen(path, "r");
@@ -27,178 +24,107 @@ bool bench_may_replace_results(const char *path) {
   return matches;
 }
 
-double bench_clock(void) {
-  struct timespec t;
-  clock_gettime(CLOCK_MONOTONIC, &t);
-  return (double)t.tv_sec + 1e-9 * (double)t.tv_nsec;
-}
-
-static size_t element_bytes(const BenchArgument *a) { return (a->type.bits + 7U) / 8; }
-static bool is_real(struct halide_type_t t) {
-  return t.code == halide_type_float || t.code == halide_type_bfloat;
-}
-
-// `value` is in [1/16, 1). Wide integers stay small, as they are often counts or indices.
-static uint64_t bits_for(struct halide_type_t type, float value) {
-  uint32_t single;
-  uint64_t bits;
-  double wide = value;
-  memcpy(&single, &value, sizeof single);
-  memcpy(&bits, &wide, sizeof bits);
-  if (type.code == halide_type_bfloat) return single >> 16;
-  if (is_real(type))
-    return type.bits == 64 ? bits : type.bits == 32 ? single : (single >> 13) - (112 << 10);
-  return (uint64_t)(value * (type.bits == 1 ? 2.0F : type.bits == 16 ? 65535.0F : 255.0F));
-}
-
-static double number_at(const BenchArgument *a, const uint8_t *data, size_t index) {
-  uint64_t bits = 0;
-  memcpy(&bits, data + index * element_bytes(a), element_bytes(a));
-  int spare = 64 - a->type.bits;
-  if (a->type.code == halide_type_int) return (double)((int64_t)(bits << spare) >> spare);
-  if (!is_real(a->type)) return (double)bits;
-  if (a->type.code == halide_type_float && a->type.bits == 16) {
-    int exponent = (int)(bits >> 10 & 31);
-    double size =
-        ldexp((double)(bits & 1023) + (exponent ? 1024 : 0), (exponent ? exponent : 1) - 25);
-    return bits >> 15 ? -size : size;
-  }
-  double wide;
-  float single;
-  uint32_t low = (uint32_t)(a->type.bits == 16 ? bits << 16 : bits);
-  memcpy(&wide, &bits, sizeof wide);
-  memcpy(&single, &low, sizeof single);
-  return a->type.bits == 64 ? wide : single;
-}
-
-// Slopes, edges and noise, so that reads which data decides behave as they do on real data.
-static void fill(BenchArgument *a) {
-  size_t width = a->dimensions && a->shape[0].extent > 0 ? (size_t)a->shape[0].extent : 1;
-  uint32_t state = 1;
-  for (size_t i = 0, x = 0, y = 0; i < a->elements; i++) {
-    state = state * 1664525U + 1013904223U;
-    float slope = (float)abs((int)((3 * x + 2 * y) & 2047) - 1024) / 2048;
-    float edge = 0.25F * (float)((x / 89 + y / 113) & 1), noise = (float)(state >> 8) * 0x1p-27F;
-    uint64_t bits = bits_for(a->type, 0.0625F + slope + edge + noise);
-    memcpy(a->buffer.host + i * element_bytes(a), &bits, element_bytes(a));
-    if (++x == width) x = 0, y++;
-  }
-  a->buffer.flags = halide_buffer_flag_host_dirty;
-}
-
-static bool allocate(BenchArgument *a) {
-  a->elements = 1;
-  for (int d = 0; d < a->dimensions; d++)
-    if (a->shape[d].extent > 0)
-      a->elements += (size_t)(a->shape[d].extent - 1) * (size_t)a->shape[d].stride;
-  size_t bytes = (a->elements * element_bytes(a) / ALIGNMENT + 1) * ALIGNMENT;
-  a->buffer.host = aligned_alloc(ALIGNMENT, bytes);
-  if (a->kind == halide_argument_kind_output_buffer)
-    return (a->expected = malloc(bytes)) && a->buffer.host;
-  if (a->buffer.host) fill(a);
-  return a->buffer.host;
-}
-
-// A bounds query says how large the inputs must be, and how all buffers are laid out.
 static const char *prepare(Bench *bench, int (*entry)(void **)) {
-  bench->pointers = (void **)calloc((size_t)bench->count, sizeof(void *));
-  if (!bench->pointers) return "out of memory";
+  Arena *arena = &bench->arena;
+  Harness *h = &bench->harness;
+  // A candidate's own metadata is unloaded with it.
+  struct halide_filter_metadata_t *metadata = arena_new(arena, struct halide_filter_metadata_t);
+  struct halide_filter_argument_t *declared =
+      arena_array(arena, struct halide_filter_argument_t, bench->count);
+  for (int i = 0; i < bench->count; i++) declared[i] = bench->arguments[i].declared;
+  *metadata = (struct halide_filter_metadata_t){1, bench->count, declared, bench->target};
+  harness_init(h, metadata, entry, !metadata_has_feature(metadata, "no_bounds_query"),
+               arena_alloc(arena, harness_bytes(metadata)));
   for (int i = 0; i < bench->count; i++) {
-    BenchArgument *a = &bench->arguments[i];
-    for (int d = 0; d < a->dimensions; d++) a->shape[d] = (halide_dimension_t){0, a->extents[d]};
-    a->buffer = (halide_buffer_t){.type = a->type, .dimensions = a->dimensions, .dim = a->shape};
-    bench->pointers[i] =
-        a->kind == halide_argument_kind_input_scalar ? (void *)&a->scalar : &a->buffer;
+    HarnessArg *a = &h->args.items[i];
+    a->scalar.u.u64 = bench->arguments[i].scalar;
+    for (int d = 0; d < ARRAY_DIMENSIONS; d++) a->dim[d].extent = bench->arguments[i].extents[d];
   }
-  if (entry(bench->pointers)) return "the typical sizes and values are refused";
-  for (BenchArgument *a = bench->arguments; a < bench->arguments + bench->count; a++)
-    if (a->kind != halide_argument_kind_input_scalar && !allocate(a)) return "out of memory";
+  halide_error_handler_t handler = bench->set_error_handler(harness_say_nothing);
+  harness_fit_inputs(h);
+  bench->set_error_handler(handler);
+  HarnessArg *too_large;
+  if (harness_lay_out(h, &too_large))
+    return too_large ? "the typical sizes are too large"
+                     : "the typical sizes and values are refused";
+  harness_allocate(h, arena);
+  for (int i = 0; i < bench->count; i++) {
+    Array array = arg_array(&h->args.items[i]), *expected = &bench->arguments[i].expected;
+    if (arg_is_input(&h->args.items[i])) array_fill_with_picture(&array);
+    if (!arg_is_output(&h->args.items[i])) continue;
+    *expected = array;
+    array_allocate(arena, expected);
+  }
   return NULL;
 }
 
-// Rounding may move a few values a long way, where it decides a comparison or an index.
-static bool agrees(const Bench *bench, const BenchArgument *a) {
-  if (!memcmp(a->buffer.host, a->expected, a->elements * element_bytes(a))) return true;
-  if (bench->is_exact) return false;
+static double value_at(const Array *array, int64_t offset) {
+  return (double)element_value(array->type, array_load(array, offset));
+}
+
+// The two have one layout. Rounding may move a few values a long way, where it decides a comparison
+// or an index.
+static bool agrees(const Array *ours, const Array *expected, bool is_exact) {
+  ByteRange range = array_bytes(ours);
+  if (!memcmp(ours->data - range.before, expected->data - range.before, range.bytes)) return true;
+  if (is_exact) return false;
   double largest = 0;
-  for (size_t i = 0; i < a->elements; i++) {
-    double size = fabs(number_at(a, a->expected, i));
+  for (Cursor c = cursor_start(expected); c.left; cursor_step(&c)) {
+    double size = fabs(value_at(expected, c.offset));
     if (size > largest && isfinite(size)) largest = size;
   }
-  double allowed =
-      largest * (a->type.bits == 16 && is_real(a->type) ? 1e-2 : 1e-3) + !is_real(a->type);
-  size_t wrong = 0;
-  for (size_t i = 0; i < a->elements; i++) {
-    double ours = number_at(a, a->buffer.host, i), theirs = number_at(a, a->expected, i);
-    wrong += ours != theirs && !(fabs(ours - theirs) <= allowed) && !(isnan(ours) && isnan(theirs));
+  bool is_float = element_is_float(ours->type);
+  double allowed = largest * (is_float && ours->type.bits == 16 ? 1e-2 : 1e-3) + !is_float;
+  int64_t wrong = 0;
+  for (Cursor c = cursor_start(expected); c.left; cursor_step(&c)) {
+    double x = value_at(ours, c.offset), y = value_at(expected, c.offset);
+    wrong += x != y && !(fabs(x - y) <= allowed) && !(isnan(x) && isnan(y));
   }
-  return wrong <= a->elements / 500;
+  return wrong <= array_count(ours) / 500;
 }
 
-// Seconds, or -1.
-static double timed_call(Bench *bench, int (*entry)(void **)) {
-  double start = bench_clock();
-  if (entry(bench->pointers)) return -1;
-  for (int i = bench->count - 1; i >= 0; i--) {
-    halide_buffer_t *buffer = &bench->arguments[i].buffer;
-    if (!buffer->device_interface) continue;
-    if (buffer->device_interface->device_sync(NULL, buffer)) return -1;
-    break;
-  }
-  return bench_clock() - start;
-}
-
-static const char *check(Bench *bench, int (*entry)(void **)) {
-  BenchArgument *end = bench->arguments + bench->count;
-  for (BenchArgument *a = bench->arguments; a < end; a++) {
-    if (!a->expected) continue;
-    // What the last candidate wrote must not pass for this one's work.
-    memset(a->buffer.host, 0xa5, a->elements * element_bytes(a));
-    a->buffer.flags = halide_buffer_flag_host_dirty;
-    if (a->buffer.device &&
-        a->buffer.device_interface->copy_to_device(NULL, &a->buffer, a->buffer.device_interface))
-      return "the device failed";
-  }
-  if (timed_call(bench, entry) < 0) return "the call failed";
-  for (BenchArgument *a = bench->arguments; a < end; a++) {
-    if (!a->expected) continue;
-    if (a->buffer.device && a->buffer.device_interface->copy_to_host(NULL, &a->buffer))
-      return "the device failed";
+static const char *check_results(Bench *bench) {
+  Harness *h = &bench->harness;
+  // What the last candidate wrote must not pass for this one's work.
+  if (harness_reset(h)) return "the device failed";
+  if (harness_call(h) || harness_wait(h)) return "the call failed";
+  if (harness_fetch_outputs(h)) return "the device failed";
+  for (int i = 0; i < bench->count; i++) {
+    if (!arg_is_output(&h->args.items[i])) continue;
+    Array ours = arg_array(&h->args.items[i]), *expected = &bench->arguments[i].expected;
+    ByteRange range = array_bytes(&ours);
     if (!bench->has_expected)
-      memcpy(a->expected, a->buffer.host, a->elements * element_bytes(a));
-    else if (!agrees(bench, a))
+      memcpy(expected->data - range.before, ours.data - range.before, range.bytes);
+    else if (!agrees(&ours, expected, bench->is_exact))
       return "its result differs from the first candidate's";
   }
   bench->has_expected = true;
   return NULL;
 }
 
-static int ascending(const void *a, const void *b) {
-  return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+static void exit_without_memory(void *owner) {
+  (void)owner;
+  fputs("weft tune: out of memory\n", stderr);
+  exit(1);
 }
 
 double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat,
                  const char **problem) {
-  *problem = bench->pointers ? NULL : prepare(bench, entry);
-  if (!*problem) *problem = check(bench, entry);
+  bench->arena.exhausted = exit_without_memory;
+  bench->harness.entry = entry;
+  *problem = bench->harness.metadata ? NULL : prepare(bench, entry);
+  if (!*problem) *problem = check_results(bench);
   if (*problem) return -1;
-  double samples[MOST_SAMPLES], end = bench_clock() + seconds;
-  int count = 0;
-  while (count < MOST_SAMPLES && (count < 3 || bench_clock() < end)) {
-    double sample = samples[count++] = 1e6 * timed_call(bench, entry);
-    if (sample < 0) return *problem = "the call failed", -1;
-    if (sample > 3 * to_beat && sample * count > 1e5 * seconds) break;
-  }
-  qsort(samples, (size_t)count, sizeof *samples, ascending);
+  TimingPlan plan = {seconds, .fewest_samples = 3, .most_samples = 200,
+                     .give_up_above = 3e-6 * to_beat};
+  Timing timing;
+  if (harness_measure(&bench->harness, &bench->arena, plan, &timing))
+    return *problem = "the call failed", -1;
   // Other work on the machine only ever adds time.
-  return samples[count / 4];
+  return 1e6 * timing.lower_quartile;
 }
 
 void bench_release(Bench *bench) {
-  for (BenchArgument *a = bench->arguments; a < bench->arguments + bench->count; a++) {
-    if (a->buffer.device) a->buffer.device_interface->device_free(NULL, &a->buffer);
-    free(a->buffer.host);
-    free(a->expected);
-  }
-  free((void *)bench->pointers);
+  harness_free_device_memory(&bench->harness);
+  arena_release(&bench->arena);
 }

@@ -1,32 +1,28 @@
 // Times candidates for one pipeline on the same data, and compares their results with the first's.
 //
-// This needs only libc and the runtime's types, so that it also runs where there is no compiler.
+// It needs only the harness, so that it also runs where there is no compiler.
 #ifndef WEFT_COMPILER_TOOLS_TUNE_BENCH_H
 #define WEFT_COMPILER_TOOLS_TUNE_BENCH_H
 
-#define WEFT_NO_HALIDE_HEADER
-#include "runtime/include/weft_runtime.h"
+#include "compiler/runner/harness.h"
 
-enum { BENCH_DIMENSIONS = 8 };
-
-// One argument of the C function. Its fields down to `scalar` describe it.
+// One argument of the C function.
 typedef struct BenchArgument {
-  int kind; // A halide_argument_kind_t.
-  struct halide_type_t type;
-  int dimensions;
-  int32_t extents[BENCH_DIMENSIONS];
-  uint64_t scalar; // Its bytes.
-  halide_dimension_t shape[BENCH_DIMENSIONS];
-  halide_buffer_t buffer;
-  size_t elements;
-  uint8_t *expected;
+  struct halide_filter_argument_t declared;
+  int32_t extents[ARRAY_DIMENSIONS]; // An input is then resized to what the outputs need.
+  uint64_t scalar;                   // Its bytes.
+  Array expected;                    // Of an output: a copy of the first candidate's.
 } BenchArgument;
 
 typedef struct Bench {
   BenchArgument *arguments;
   int count;
+  const char *target;
   bool is_exact; // No float is involved, so results must be the same to the bit.
-  void **pointers;
+  halide_error_handler_t (*set_error_handler)(halide_error_handler_t handler); // The runtime's.
+  // Set as it goes.
+  Arena arena;
+  Harness harness;
   bool has_expected;
 } Bench;
 
@@ -37,7 +33,5 @@ double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_
 void bench_release(Bench *bench);
 // Whether the path is free, or holds only the lines "N microseconds" of an exported runner.
 bool bench_may_replace_results(const char *path);
-// In seconds.
-double bench_clock(void);
 
 #endif

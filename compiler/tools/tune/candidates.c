@@ -2,27 +2,22 @@
 #include "compiler/autoschedule/model.h"
 #include "compiler/driver/schedule_file.h"
 #include "compiler/tools/tune/tune.h"
+#include "ir/support/clock.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { MOST_REPEATS = 40 };
 
-static struct halide_type_t runtime_type(Type type) {
-  return (struct halide_type_t){type_is_bool(type) ? halide_type_uint : type.code, type.bits, 1};
+static Element element_of(Type type) {
+  return (Element){type_is_bool(type) ? halide_type_uint : type.code, type.bits, 1};
 }
 
 static uint64_t scalar_bits(Type type, double value) {
-  float single = (float)value;
-  uint32_t low;
-  uint64_t bits;
-  memcpy(&low, &single, sizeof low);
-  memcpy(&bits, &value, sizeof bits);
-  if (!type_is_float(type)) return (uint64_t)(int64_t)least(value, 0x1p62);
-  if (type.bits > 16) return type.bits == 64 ? bits : low;
-  if (type.code == CODE_BFLOAT) return low >> 16;
-  uint32_t size = (low & INT32_MAX) >> 13;
-  return (low >> 31 << 15) | (size > 112 << 10 ? size - (112 << 10) : 0);
+  uint64_t bits = 0;
+  element_bits(element_of(type), type_is_float(type) ? value : trunc(least(value, 0x1p62)), &bits);
+  return bits;
 }
 
 static bool has_floats(const Pipeline *pipeline) {
@@ -39,7 +34,7 @@ static void describe_call(Tuner *tuner, const Compilation *c) {
   Estimator e = {c->ir, c->pipeline};
   Vec(BenchArgument) list = {0};
   if (target_has(&c->module->target, FEATURE_USER_CONTEXT))
-    vec_push(&tuner->arena, &list, (BenchArgument){0});
+    vec_push(&tuner->arena, &list, (BenchArgument){{"__user_context"}});
   vec_each (argument, c->pipeline->arguments) {
     const Func *func = argument->buffer;
     if (!func) {
@@ -47,24 +42,27 @@ static void describe_call(Tuner *tuner, const Compilation *c) {
       if (!argument->estimate)
         printf("'%s' has no typical value (~), so it is %g\n", argument->name, value);
       vec_push(&tuner->arena, &list,
-               (BenchArgument){.scalar = scalar_bits(argument->scalar->type, value)});
+               (BenchArgument){{arena_format(&tuner->arena, "%s", argument->name)},
+                               .scalar = scalar_bits(argument->scalar->type, value)});
       continue;
     }
-    BenchArgument a = {func->kind == FUNC_INPUT ? halide_argument_kind_input_buffer
-                                                : halide_argument_kind_output_buffer,
-                       .dimensions = func->dimensions};
+    BenchArgument a = {{.kind = func->kind == FUNC_INPUT ? halide_argument_kind_input_buffer
+                                                         : halide_argument_kind_output_buffer,
+                        .dimensions = func->dimensions}};
     for (int d = 0; d < func->dimensions; d++) {
       a.extents[d] = (int32_t)estimate_extent(&e, func, d);
       if (func->kind == FUNC_OUTPUT && !func->shape[d].estimate && !func->shape[d].fixed_extent)
         printf("'%s.%s' has no typical extent (~), so it is %d\n", func->name,
                func->coordinates[d]->name, a.extents[d]);
     }
-    vec_each (type, func->types) {
-      a.type = runtime_type(*type);
+    for (int i = 0; i < func->types.count; i++) {
+      a.declared.name =
+          arena_format(&tuner->arena, func->types.count > 1 ? "%s.%d" : "%s", func->name, i);
+      a.declared.type = element_of(func->types.items[i]);
       vec_push(&tuner->arena, &list, a);
     }
   }
-  tuner->bench = (Bench){list.items, list.count, !has_floats(c->pipeline)};
+  tuner->bench = (Bench){list.items, list.count, tuner->target.name, !has_floats(c->pipeline)};
 }
 
 // Notes its schedule, and says whether that is new.
@@ -88,7 +86,7 @@ static Compilation *compile_candidate(Tuner *tuner, unsigned outputs, const Vari
 }
 
 Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status) {
-  tuner->start = bench_clock();
+  tuner->start = clock_seconds();
   Compilation *c = compile_candidate(tuner, outputs, NULL, 0);
   fputs(c ? c->log : "weft tune: out of memory\n", stderr);
   *status = c ? (int)c->status : 1;
@@ -119,7 +117,7 @@ static void vary(Tuner *tuner, Variation *variation, bool widely) {
 Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation) {
   for (int repeats = 0; repeats < MOST_REPEATS; repeats++) {
     int number = tuner->schedules.count;
-    if (number == tuner->most || bench_clock() > tuner->start + tuner->seconds) break;
+    if (number == tuner->most || clock_seconds() > tuner->start + tuner->seconds) break;
     Variation next = *variation;
     // After a written schedule comes the autoscheduler's own choice.
     if (!tuner->is_written || number > 1 || repeats) vary(tuner, &next, repeats > 2);

@@ -1,12 +1,12 @@
 // Tunes on another machine: writes candidates and a program that times them, and reads its results.
 //
-//   FOLDER/run                         needs only libc, and the device's driver
+//   FOLDER/run                   needs only libc, and the device's driver
 //   FOLDER/candidate_N.schedule
-//   FOLDER/results.txt                 written by `run`: a line "N microseconds" for each that is
-//   right
+//   FOLDER/results.txt           written by `run`: a line "N microseconds" for each that works
 #include "compiler/driver/outputs.h"
 #include "compiler/driver/schedule_file.h"
 #include "compiler/tools/tune/tune.h"
+#include "ir/support/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -39,12 +39,14 @@ static const char *runner_source(Tuner *tuner) {
   const Bench *bench = &tuner->bench;
   text_add(&text, "static BenchArgument arguments[] = {\n");
   for (const BenchArgument *a = bench->arguments; a < bench->arguments + bench->count; a++) {
-    text_format(&text, "  {%d, {%d, %d, 1}, %d, {", a->kind, a->type.code, a->type.bits,
-                a->dimensions);
-    for (int d = 0; d < BENCH_DIMENSIONS; d++) text_format(&text, "%d, ", a->extents[d]);
+    struct halide_filter_argument_t declared = a->declared;
+    text_format(&text, "  {{\"%s\", %d, %d, {%d, %d, 1}}, {", declared.name, declared.kind,
+                declared.dimensions, declared.type.code, declared.type.bits);
+    for (int d = 0; d < ARRAY_DIMENSIONS; d++) text_format(&text, "%d, ", a->extents[d]);
     text_format(&text, "}, %" PRIu64 "U},\n", a->scalar);
   }
-  text_format(&text, "};\nBench bench = {arguments, %d, %d};\n", bench->count, bench->is_exact);
+  text_format(&text, "};\nBench bench = {arguments, %d, \"%s\", %d, halide_set_error_handler};\n",
+              bench->count, bench->target, bench->is_exact);
   for (int i = 0; i < tuner->schedules.count; i++)
     text_format(&text, "int candidate_%d_argv(void **);\n", i);
   text_add(&text, "int (*const candidates[])(void **) = {");
@@ -92,7 +94,7 @@ static bool save_candidate(Tuner *tuner, const Compilation *c, const char *folde
   vec_each (output, c->outputs)
     if (output->kind != OUTPUT_SCHEDULE)
       vec_push(&tuner->arena, files, output_path(&tuner->arena, folder, output));
-  printf("%5.0f s  candidate %d\n", bench_clock() - tuner->start, tuner->schedules.count - 1);
+  printf("%5.0f s  candidate %d\n", clock_seconds() - tuner->start, tuner->schedules.count - 1);
   return true;
 }
 

@@ -1,28 +1,30 @@
 // Writes a batch. batch_main.c is what runs it.
 #include "tests/programs/runner/batch.h"
 
+#include "compiler/files.h"
 #include "tests/programs/runner/program.h"
 
 #include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
 // The build says where the source tree is.
 #ifndef SOURCE_ROOT
 #define SOURCE_ROOT "."
 #endif
 
-static const char *const FOLDERS[] = {
-    "",        "cases",          "compiler", "compiler/tools", "compiler/tools/check",
-    "runtime", "runtime/include"};
-
 // From the source tree, and where each goes if that is elsewhere.
 static const char *const SOURCES[][2] = {
+    {"compiler/runner/array.c"},
+    {"compiler/runner/array.h"},
     {"compiler/tools/check/guard.c"},
     {"compiler/tools/check/guard.h"},
     {"compiler/tools/check/trial.c"},
     {"compiler/tools/check/trial.h"},
     {"compiler/tools/check/trial_data.c"},
+    {"ir/support/arena.c"},
+    {"ir/support/arena.h"},
+    {"ir/support/text.c"},
+    {"ir/support/text.h"},
     {"runtime/include/weft_runtime.h"},
     {"tests/programs/runner/batch_main.c", "main.c"},
     {"tests/programs/runner/batch_run.sh", "run.sh"},
@@ -46,16 +48,13 @@ static const char *write_runtime(Arena *arena, const char *folder, const char *t
 }
 
 const char *batch_start(Arena *arena, const char *folder, const char *target) {
-  for (int i = 0; i < COUNT_OF(FOLDERS); i++) {
-    const char *path = arena_format(arena, "%s/%s", folder, FOLDERS[i]);
-    if (mkdir(path, 0777) && errno != EEXIST)
-      return arena_format(arena, "%s: %s", path, strerror(errno));
-  }
+  make_folders_for(arena, arena_format(arena, "%s/cases/", folder));
   for (int i = 0; i < COUNT_OF(SOURCES); i++) {
     size_t length;
     const char *from = arena_format(arena, "%s/%s", SOURCE_ROOT, SOURCES[i][0]);
     const char *to = arena_format(arena, "%s/%s", folder, SOURCES[i][SOURCES[i][1] != NULL]);
     const char *text = read_file(arena, from, &length);
+    if (text) make_folders_for(arena, to);
     if (!text || !write_file(to, text, length))
       return arena_format(arena, "%s: %s", text ? to : from, strerror(errno));
   }

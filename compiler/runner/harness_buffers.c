@@ -1,0 +1,84 @@
+// Gives buffers whose shapes are known their strides and memory.
+#include "compiler/runner/harness.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+Array arg_array(const HarnessArg *a) {
+  Array array = {a->declared->type, a->declared->dimensions, .data = a->buffer.host};
+  for (int d = 0; d < array.dimensions; d++) {
+    array.min[d] = a->dim[d].min;
+    array.extent[d] = a->dim[d].extent;
+    array.stride[d] = a->dim[d].stride;
+  }
+  return array;
+}
+
+static void make_dense(HarnessArg *a) {
+  int64_t step = 1;
+  for (int d = 0; d < a->declared->dimensions; d++) {
+    a->dim[d].stride = step < INT32_MAX ? (int32_t)step : INT32_MAX;
+    if (a->dim[d].extent) step = (int64_t)a->dim[d].stride * a->dim[d].extent;
+  }
+}
+
+// A query's strides suit the part that is needed, and an input may be larger. So each stride grows,
+// if it must, to step over the dimensions inside it. A declared one never has to.
+static bool choose_strides(HarnessArg *a, int64_t most_elements) {
+  bool placed[ARRAY_DIMENSIONS] = {0};
+  int64_t reach = 1;
+  for (int n = 0; n < a->declared->dimensions; n++) {
+    int next = -1;
+    for (int d = 0; d < a->declared->dimensions; d++)
+      if (!placed[d] && (next < 0 || llabs(a->answer[d].stride) < llabs(a->answer[next].stride)))
+        next = d;
+    placed[next] = true;
+    int64_t stride = a->answer[next].stride;
+    if (stride && llabs(stride) < reach) stride = reach;
+    if (stride > INT32_MAX) return false;
+    a->dim[next].stride = (int32_t)stride;
+    if (stride && a->dim[next].extent) reach = llabs(stride) * a->dim[next].extent;
+  }
+  return reach <= most_elements;
+}
+
+int harness_lay_out(Harness *h, HarnessArg **too_large) {
+  *too_large = NULL;
+  vec_each (a, h->args) make_dense(a); // For those that the query says nothing about.
+  int code = harness_query(h);
+  if (code) return code;
+  int64_t most_elements =
+      metadata_has_feature(h->metadata, "large_buffers") ? INT64_MAX / 64 : INT32_MAX;
+  vec_each (a, h->args) {
+    if (choose_strides(a, most_elements)) continue;
+    *too_large = a;
+    return halide_error_code_buffer_allocation_too_large;
+  }
+  return 0;
+}
+
+void harness_allocate(Harness *h, Arena *arena) {
+  vec_each (a, h->args) {
+    if (!arg_is_buffer(a)) continue;
+    Array array = arg_array(a);
+    array_allocate(arena, &array);
+    a->buffer.host = array.data;
+    if (arg_is_input(a)) a->buffer.flags = halide_buffer_flag_host_dirty;
+  }
+}
+
+int harness_reset(Harness *h) {
+  enum { JUNK = 0xa5 };
+  int code = 0;
+  vec_each (a, h->args) {
+    if (!arg_is_output(a)) continue;
+    Array array = arg_array(a);
+    ByteRange span = array_bytes(&array);
+    memset(array.data - span.before, JUNK, span.bytes);
+    halide_buffer_t *b = &a->buffer;
+    if (code || !b->device) continue;
+    b->flags = halide_buffer_flag_host_dirty;
+    code = b->device_interface->copy_to_device(NULL, b, b->device_interface);
+  }
+  return code;
+}
