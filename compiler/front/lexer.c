@@ -1,6 +1,7 @@
 // Splits source text into tokens.
 #include "compiler/front/reader.h"
 
+#include <limits.h>
 #include <locale.h>
 #include <math.h>
 #include <stdlib.h>
@@ -45,7 +46,11 @@ typedef struct Lexer {
   const char *at, *line_start;
   int line;
   TokenList tokens;
+  // For each character, a bit for each reserved word or symbol that begins with it.
+  uint64_t starting_with[UCHAR_MAX + 1];
 } Lexer;
+
+_Static_assert(TOKEN_COUNT <= 64, "Lexer.starting_with has a bit for each kind of token");
 
 static bool is_digit(char c) { return c >= '0' && c <= '9'; }
 static bool is_letter(char c) { return ((c | 32) >= 'a' && (c | 32) <= 'z') || c == '_'; }
@@ -153,10 +158,10 @@ static void read_word(Lexer *l, Token *token) {
              MAX_NAME_BYTES);
   token->kind = TOKEN_NAME;
   token->text = intern_name(l->reader, l->at, length);
-  for (TokenKind kind = 0; kind < TOKEN_COUNT; kind++)
-    if (*token->text == *token_spelling(kind) && token_is_keyword(kind) &&
-        !strcmp(token->text, token_spelling(kind)))
-      token->kind = kind;
+  for (uint64_t rest = l->starting_with[(unsigned char)*l->at]; rest; rest &= rest - 1) {
+    TokenKind kind = (TokenKind)__builtin_ctzll(rest);
+    if (!strcmp(token->text, token_spelling(kind))) token->kind = kind;
+  }
   l->at += length;
 }
 
@@ -261,9 +266,9 @@ static bool read_symbol(Lexer *l, Token *token) {
     return true;
   }
   size_t longest = 0;
-  for (TokenKind kind = 0; kind < TOKEN_COUNT; kind++) {
+  for (uint64_t rest = l->starting_with[(unsigned char)*l->at]; rest; rest &= rest - 1) {
+    TokenKind kind = (TokenKind)__builtin_ctzll(rest);
     const char *spelling = token_spelling(kind);
-    if (*spelling != *l->at || token_class(kind) != CLASS_SYMBOL) continue;
     size_t length = strlen(spelling);
     if (length <= longest || strncmp(l->at, spelling, length) != 0) continue;
     token->kind = kind;
@@ -287,6 +292,9 @@ TokenList lex_source(Reader *reader, const Source *source) {
              .at = source->text,
              .line_start = source->text,
              .line = 1};
+  for (TokenKind kind = 0; kind < TOKEN_COUNT; kind++)
+    if (token_class(kind) != CLASS_OTHER)
+      l.starting_with[(unsigned char)*token_spelling(kind)] |= (uint64_t)1 << kind;
   for (;;) {
     skip_space(&l);
     Token token = {TOKEN_BAD, here(&l).offset, l.line, (int)(l.at - l.line_start)};

@@ -69,7 +69,7 @@ static void check_threads(Ir *ir, const Device *gpu, const Stage *stage, const N
     if (threads <= INT32_MAX) threads *= extent;
     last = loop;
   }
-  if (threads > gpu->max_block_threads)
+  if (last && threads > gpu->max_block_threads)
     ir_error(ir, last->pos, "'%s' would need %" PRId64 " threads a block, and the limit is %d",
              stage_name(ir, stage), threads, gpu->max_block_threads);
 }
