@@ -44,29 +44,23 @@ static uint64_t note_buffer(Memo *memo, const Symbol *buffer) {
     uint64_t *bit = ir_new(memo->ir, uint64_t);
     *bit = (uint64_t)1 << (memo->buffers++ % BUFFER_BITS);
     ir_put(memo->ir, &memo->bits, buffer, bit);
-    if (buffer->memory != MEMORY_STACK && buffer->memory != MEMORY_REGISTER) memo->visible |= *bit;
+    if (!symbol_is_private(buffer)) memo->visible |= *bit;
   }
   return bit_of(memo, buffer);
 }
 
 // Gives the buffers that `s` may write, and numbers those that are new.
 static uint64_t writes(Memo *memo, Stmt *s) {
-  uint64_t bits = 0;
-  switch (s->kind) {
-  case STMT_STORE:
-  case STMT_ATOMIC: return note_buffer(memo, s->symbol);
-  case STMT_BARRIER:
-  case STMT_ASYNC_WAIT: return memo->visible;
-  case STMT_CALL:
-  case STMT_INVOKE:
-  case STMT_PARALLEL:
-  case STMT_LAUNCH:
+  if (stmt_has(s, WRITES_BUFFER)) return note_buffer(memo, s->buffer);
+  if (stmt_has(s, COLLECTIVE)) return memo->visible;
+  if (stmt_has(s, IS_CALL)) {
     vec_each (e, s->exprs) {
       if ((*e)->op == OP_VAR && (*e)->symbol->role == ROLE_BUFFER) note_buffer(memo, (*e)->symbol);
     }
     return UINT64_MAX;
-  default: vec_each (child, s->children) bits |= *child ? writes(memo, *child) : 0;
   }
+  uint64_t bits = 0;
+  vec_each (child, s->children) bits |= writes(memo, *child);
   return bits;
 }
 

@@ -3,49 +3,122 @@
 
 #include "ir/core/validate.h"
 #include "ir/support/clock.h"
-#include "lowering/expand/expand.h"
-#include "lowering/passes.h"
+#include "lowering/bounds/program.h"
+#include "lowering/gpu/kernel.h"
+#include "lowering/host/entry.h"
 
-static void expand(Lowering *l) { expand_operations(l->ir, l->module); }
+// Everything that lowering holds. A pass is handed just the part that it reads.
+typedef struct State {
+  Program program;
+  Module *module;
+  Entry entry;
+} State;
 
-static const struct {
+typedef struct Pass {
   const char *name;
-  void (*run)(Lowering *l);
-  Form form; // What it leaves.
-} passes[] = {
-    {"exact", make_indices_exact, FORM_OPEN},
-    {"parameters", declare_parameters, FORM_OPEN},
-    {"regions", infer_regions, FORM_OPEN},
-    {"inline", inline_functions, FORM_OPEN},
-    {"loops", build_loops, FORM_OPEN},
-    {"versions", split_versions, FORM_OPEN},
-    {"vectorize", unroll_and_vectorize, FORM_OPEN},
-    {"accumulators", keep_accumulators, FORM_OPEN},
-    {"dots", group_dot_products, FORM_OPEN},
-    {"accesses", plan_vector_accesses, FORM_OPEN},
-    {"offload", offload_kernels, FORM_OPEN},
-    {"buffers", bind_buffers, FORM_OPEN},
-    {"streams", stream_outputs, FORM_OPEN},
-    {"allocations", place_allocations, FORM_OPEN},
-    {"profile", add_profiling, FORM_OPEN},
-    {"outline", outline_functions, FORM_OPEN},
-    {"entry", add_entry_checks, FORM_CLOSED},
-    {"narrow", narrow_indices, FORM_CLOSED},
-    {"expand", expand, FORM_MACHINE},
+  Form needs, leaves;
+  // Just one of these is set.
+  ProgramPass *on_program;
+  BodyPass *on_body;
+  KernelPass *on_kernel;
+  EntryPass *on_entry;
+  ModulePass *on_module;
+  Stmt *(*on_state)(State *state, Stmt *body); // For the four that start a new part from another.
+} Pass;
+
+static Stmt *loops(State *s, Stmt *none) {
+  (void)none;
+  return build_loops(&s->program);
+}
+
+static Stmt *kernels(State *s, Stmt *body) {
+  return outline_kernels(s->program.ir, s->module, &s->program.clipped, body);
+}
+
+static Stmt *parameters(State *s, Stmt *body) {
+  s->entry = declare_parameters(&s->program, s->module);
+  return body;
+}
+
+static Stmt *entry(State *s, Stmt *body) { return add_entry_checks(&s->entry, &s->program, body); }
+
+// clang-format off
+static const Pass passes[] = {
+    // bounds/
+    {"exact",          FORM_SOURCE,         FORM_EXACT,          .on_program = make_indices_exact},
+    {"regions",        FORM_EXACT,          FORM_BOUNDED,        .on_program = infer_regions},
+    // nest/
+    {"inline",         FORM_BOUNDED,        FORM_INLINED,        .on_program = inline_functions},
+    {"loops",          FORM_INLINED,        FORM_LOOPS,          .on_state = loops},
+    // loops/
+    {"partition",      FORM_LOOPS,          FORM_PARTITIONED,    .on_body = partition_loops},
+    {"vectorize",      FORM_PARTITIONED,    FORM_VECTORIZED,     .on_body = unroll_and_vectorize},
+    // vector/
+    {"accumulators",   FORM_VECTORIZED,     FORM_VECTORIZED,     .on_body = promote_accumulators},
+    {"dot_products",   FORM_VECTORIZED,     FORM_VECTORIZED,     .on_body = form_dot_products},
+    {"accesses",       FORM_VECTORIZED,     FORM_VECTORIZED,     .on_body = plan_vector_accesses},
+    // gpu/
+    {"kernels",        FORM_VECTORIZED,     FORM_KERNELS,        .on_state = kernels},
+    {"threads",        FORM_KERNELS,        FORM_THREADS,        .on_kernel = assign_threads},
+    {"registers",      FORM_THREADS,        FORM_THREADS,        .on_kernel = promote_to_registers},
+    {"shared",         FORM_THREADS,        FORM_FIXED_PLACED,   .on_kernel = place_shared},
+    {"old_devices",    FORM_FIXED_PLACED,   FORM_FIXED_PLACED,   .on_kernel = serve_old_devices},
+    {"dynamic_shared", FORM_FIXED_PLACED,   FORM_SHARED_PLACED,  .on_kernel = place_dynamic_shared},
+    {"barriers",       FORM_SHARED_PLACED,  FORM_SYNCHRONIZED,   .on_kernel = insert_barriers},
+    {"reductions",     FORM_SYNCHRONIZED,   FORM_SYNCHRONIZED,   .on_kernel = unroll_reductions},
+    {"wide_accesses",  FORM_SYNCHRONIZED,   FORM_WIDENED,        .on_kernel = widen_accesses},
+    {"launches",       FORM_WIDENED,        FORM_LAUNCHED,       .on_kernel = finish_launch},
+    // memory/
+    {"parameters",     FORM_LAUNCHED,       FORM_LAUNCHED,       .on_state = parameters},
+    {"buffers",        FORM_LAUNCHED,       FORM_ADDRESSED,      .on_entry = bind_buffers},
+    {"non_temporal",   FORM_ADDRESSED,      FORM_ADDRESSED,      .on_entry = bypass_caches},
+    {"allocations",    FORM_ADDRESSED,      FORM_ALLOCATED,      .on_entry = place_allocations},
+    // host/
+    {"profile",        FORM_ALLOCATED,      FORM_ALLOCATED,      .on_entry = add_profiling},
+    {"outline",        FORM_ALLOCATED,      FORM_OUTLINED,       .on_entry = outline_functions},
+    {"entry",          FORM_OUTLINED,       FORM_CLOSED,         .on_state = entry},
+    // expand/
+    {"narrow",         FORM_CLOSED,         FORM_TYPED,          .on_module = narrow_indices},
+    {"atomics",        FORM_TYPED,          FORM_NATIVE_ATOMICS, .on_module = lower_atomics},
+    {"expand",         FORM_NATIVE_ATOMICS, FORM_MACHINE,        .on_module = expand_operations},
 };
+// clang-format on
+
+static void run_pass(const Pass *pass, State *s) {
+  Ir *ir = s->program.ir;
+  Function *f = s->module->entry;
+  if (pass->on_program) pass->on_program(&s->program);
+  if (pass->on_body) f->body = pass->on_body(ir, &s->module->target, f->body);
+  if (pass->on_kernel) run_on_kernels(ir, s->module, pass->on_kernel);
+  if (pass->on_entry) f->body = pass->on_entry(&s->entry, f->body);
+  if (pass->on_module) pass->on_module(ir, s->module);
+  if (pass->on_state) f->body = pass->on_state(s, f->body);
+}
+
+static void validate(const State *s, const Pass *pass) {
+  if (pass->leaves & CONSTRUCT_CALLS)
+    validate_program(&s->program, pass->leaves, pass->name);
+  else
+    validate_module(s->program.ir, s->module, pass->leaves, pass->name);
+}
 
 Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const LowerOptions *options) {
   Module *module = ir_new(ir, Module);
-  *module = (Module){pipeline, *target, ir_new(ir, Function)};
+  *module = (Module){pipeline, *target, ir_new(ir, Function),
+                     .gpu_call = symbol_new(ir, "gpu", TYPE_HANDLE, ROLE_VALUE)};
   *module->entry = (Function){pipeline->name, FUNCTION_ENTRY};
-  Lowering l = {ir, pipeline, &module->target, module};
-  for (int i = 0; i < COUNT_OF(passes); i++) {
+  State state = {{ir, pipeline, &module->target}, module};
+  Form form = FORM_SOURCE;
+  for (const Pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
+    if (pass->needs != form)
+      ir_bug(ir, "the pass '%s' needs another form than the pass before it leaves", pass->name);
     double start = clock_seconds();
-    passes[i].run(&l);
+    run_pass(pass, &state);
+    form = pass->leaves;
     if (options->after_pass)
-      options->after_pass(options->data, passes[i].name, module, &l, clock_seconds() - start);
-    if (options->validate_each_pass || passes[i].form == FORM_MACHINE)
-      validate_module(ir, module, passes[i].form, passes[i].name);
+      options->after_pass(options->data, pass->name, module, &state.program,
+                          clock_seconds() - start);
+    if (options->validate_each_pass || form == FORM_MACHINE) validate(&state, pass);
   }
   return module;
 }

@@ -4,13 +4,13 @@
 
 #include "ir/core/stmt.h"
 
-struct Lowering; // In passes.h.
+struct Program; // In bounds/program.h.
 
 typedef struct LowerOptions {
   bool validate_each_pass; // Otherwise just the result.
   // Called after each pass, if set. The entry's body is null until there are loops.
   void (*after_pass)(void *data, const char *pass, const Module *module,
-                     const struct Lowering *state, double seconds);
+                     const struct Program *program, double seconds);
   void *data;
 } LowerOptions;
 

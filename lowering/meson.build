@@ -1,4 +1,4 @@
-lowering_sources = files('lower.c', 'survey.c')
+lowering_sources = files('lower.c')
 subdir('bounds')
 subdir('nest')
 subdir('loops')

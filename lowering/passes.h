@@ -1,164 +1,46 @@
-// The passes of lowering, in order, and the state that they share.
+// The passes of lowering, by phase and in order. lower.c has the table that runs them.
+//
+// A pass's type says what it is handed. Its file opens with its purpose and a sketch.
 #ifndef WEFT_LOWERING_PASSES_H
 #define WEFT_LOWERING_PASSES_H
 
-#include "ir/analysis/interval.h"
-#include "ir/simplify/simplify.h"
+#include "ir/core/stmt.h"
 
-typedef struct Unit Unit;
+typedef struct Program Program; // In bounds/program.h.
+typedef struct Kernel Kernel;   // In gpu/kernel.h.
+typedef struct Entry Entry;     // In host/entry.h.
 
-// A box of integer points, which is empty, and its ends meaningless, unless `used` holds.
-typedef struct Box {
-  Expr used;
-  int count;
-  Interval *dims;
-} Box;
+// Refines the pipeline's definitions.
+typedef void ProgramPass(Program *program);
+// Gives the entry function a new body. That holds all the code, as nothing is outlined yet.
+typedef Stmt *BodyPass(Ir *ir, const Target *target, Stmt *body);
+// Gives one kernel a new body. It is run on each in turn.
+typedef Stmt *KernelPass(Kernel *k, Stmt *body);
+// Gives the entry function a new body, knowing its C parameters.
+typedef Stmt *EntryPass(Entry *entry, Stmt *body);
+// Rewrites every function.
+typedef void ModulePass(Ir *ir, Module *module);
 
-// An `over` variable, with exact ends.
-typedef struct Domain {
-  Symbol *var;
-  Expr begin, end;
-} Domain;
-
-// Exact arithmetic that the entry has to prove fits 32 bits, wherever `guard` holds.
-typedef struct Obligation {
-  Expr value, guard;
-} Obligation;
-
-typedef Vec(Obligation) ObligationList;
-
-// A stage with exact indices. Each call has one more operand, its guard: the call is only made, and
-// only counts towards a region, where that holds.
-typedef struct Definition {
-  const Stage *stage;
-  Unit *unit;
-  Vec(Domain) over;
-  Expr target; // The point that is written, as a call.
-  ExprList values;
-  Expr where;
-  ExprList operands; // If it accumulates: what each element is combined with,
-  Op *combine;       // and how.
-  ExprList calls;    // Before inlining.
-  ObligationList obligations;
-  uint64_t float_sums; // See update_float_sums.
-  uint64_t kept;       // A bit for each element that it leaves as it is, whatever `values` has.
-  const struct Definition *instead; // What its loops compute at each point, if not itself.
-  const struct Definition *then;    // What they compute at that point next.
-} Definition;
-
-// What is computed of a function for one place in the loop nest.
-typedef struct Region {
-  Box *loops;    // For each stage, what its loops cover, which a schedule may have widened,
-  Box *computed; // and the part of that which is computed.
-  Box storage;
-} Region;
-
-// Where a function's values are: element e of point p is at
-// buffers[e][offset + sum of ((p[d] - min[d]) % fold[d]) * strides[e][d]].
-typedef struct Layout {
-  Symbol **buffers;
-  Expr **strides;
-  Expr min[MAX_DIMENSIONS];
-  int fold[MAX_DIMENSIONS];          // Or 0.
-  Expr phase_length[MAX_DIMENSIONS]; // If it is deinterleaved, the room for each phase.
-  Expr offset;
-  bool async;
-} Layout;
-
-// What lowering knows about one function.
-struct Unit {
-  const Func *func;
-  int order; // Its place in Lowering.units.
-  Symbol *coordinates[MAX_DIMENSIONS];
-  Definition *definitions;
-  Interval **values;    // Bounds of each element in terms of the coordinates, once asked for.
-  bool *holds_no_nan;   // For each element.
-  bool through_floats;  // Those may be off by rounding.
-  bool may_fail;        // It holds a `require`, or reads what does.
-  bool is_exact;        // `definitions` is complete.
-  bool is_read;         // By another function.
-  bool is_measured;     // An argument whose shape is used.
-  Expr sum_steps;       // Of all its f32 sums, once asked for; see long_sums.c.
-  Region *root;         // For the whole call; null if nothing reads it.
-  Box buffer;           // An argument's.
-  Layout argument;      // Likewise.
-  const Layout *layout; // While loops are built: where its values are now.
-};
-
-// A condition of the entry, and the error if it is false.
-typedef struct Check {
-  Expr condition;
-  int code;
-  const char *message;
-} Check;
-
-// A parameter of the C function.
-typedef struct Parameter {
-  Symbol *symbol;
-  Unit *unit; // If it is a buffer,
-  int element;
-  uint8_t uses; // and then its WEFT_ARGUMENT bits.
-} Parameter;
-
-typedef struct Lowering {
-  Ir *ir;
-  const Pipeline *pipeline;
-  const Target *target;
-  Module *module;
-  Vec(Unit *) units;          // Producers first.
-  Map unit_of;                // By Func.
-  Map exact;                  // What each coordinate, `over` variable and shape has become.
-  ObligationList obligations; // Of values that are the same for the whole call.
-  ExprList assumed;           // The conditions of the specialisations around the loops being built,
-  Map facts;                  // and the values that they fix.
-  Expr sums_are_short;        // If set, the loops being built may assume it, and add to it.
-  Map clipped;                // Stages with a tile that is larger than their whole region.
-  Stmt *region_lets;
-  Expr active;       // Some output has a point.
-  Vec(Check) checks; // These hold if no point is computed, too.
-  Expr user_context;
-  Symbol *metadata;
-  Vec(Parameter) parameters;
-  Symbol *gpu_call;
-} Lowering;
-
-// Halide's error codes.
-enum {
-  ERROR_BOUND_TOO_SMALL = -2,
-  ERROR_OUT_OF_BOUNDS = -4,
-  ERROR_TOO_LARGE = -6,
-  ERROR_OUT_OF_MEMORY = -11,
-  ERROR_FOLD_TOO_SMALL = -26,
-  ERROR_REQUIREMENT = -27,
-  ERROR_SPLIT_FACTOR = -46,
-};
-
-static inline Unit *unit_of(const Lowering *l, const Func *f) { return map_get(&l->unit_of, f); }
-static inline Expr call_guard(Expr call) { return call->args[call->count - 1]; }
-
-// What repeat_image or a mirror reads for `x`, as plain arithmetic.
-Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent);
-
-// On the pipeline:
-void make_indices_exact(Lowering *l);
-void declare_parameters(Lowering *l);
-void infer_regions(Lowering *l);
-void inline_functions(Lowering *l);
-void build_loops(Lowering *l);
-// On the entry function's body:
-void split_versions(Lowering *l);
-void unroll_and_vectorize(Lowering *l);
-void keep_accumulators(Lowering *l);
-void group_dot_products(Lowering *l);
-void plan_vector_accesses(Lowering *l);
-void offload_kernels(Lowering *l);
-void bind_buffers(Lowering *l);
-void stream_outputs(Lowering *l);
-void place_allocations(Lowering *l);
-void add_profiling(Lowering *l);
-void outline_functions(Lowering *l);
-void add_entry_checks(Lowering *l);
-// On every function:
-void narrow_indices(Lowering *l);
+// bounds/
+ProgramPass make_indices_exact, infer_regions;
+// nest/
+ProgramPass inline_functions;
+Stmt *build_loops(Program *program);
+// loops/
+BodyPass partition_loops, unroll_and_vectorize;
+// vector/
+BodyPass promote_accumulators, form_dot_products, plan_vector_accesses;
+// gpu/. `clipped` is Program.clipped.
+Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
+KernelPass assign_threads, promote_to_registers, place_shared, serve_old_devices,
+    place_dynamic_shared, insert_barriers, unroll_reductions, widen_accesses, finish_launch;
+// memory/
+Entry declare_parameters(const Program *program, Module *module);
+EntryPass bind_buffers, bypass_caches, place_allocations;
+// host/
+EntryPass add_profiling, outline_functions;
+Stmt *add_entry_checks(Entry *entry, Program *program, Stmt *body);
+// expand/
+ModulePass narrow_indices, lower_atomics, expand_operations;
 
 #endif

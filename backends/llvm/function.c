@@ -43,7 +43,7 @@ void translate_function(Unit *u, const Function *f) {
 
 static Value call_runtime(const Unit *u, const Stmt *s, Value *args) {
   LLVMTypeRef result = s->symbol ? parameter_type(u, s->symbol) : u->void_type;
-  Value call = llvm_call(u, s->name, result, args, s->exprs.count);
+  Value call = llvm_call(u, s->callee, result, args, s->exprs.count);
   if (s->symbol && s->symbol->role == ROLE_BUFFER)
     LLVMAddCallSiteAttribute(call, LLVMAttributeReturnIndex, llvm_attribute(u, "noalias", 0));
   return call;

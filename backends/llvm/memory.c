@@ -160,7 +160,7 @@ static Value lane_address(const Unit *u, const Access *a, int lane) {
 }
 
 // A load gives its value, and a store, which has a `value`, gives null.
-static Value access_directly(const Translator *t, const Access *a, Value value) {
+static Value access_directly(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   if (a->buffer->is_cold) {
     // LLVM keeps what is volatile in memory.
@@ -180,7 +180,7 @@ static Value access_directly(const Translator *t, const Access *a, Value value) 
   return NULL;
 }
 
-static Value access_each_lane(const Translator *t, const Access *a, Value value) {
+static Value access_each_lane(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   Value result = value ? NULL : LLVMGetPoison(llvm_stored_type(u, a->type));
   for (int i = 0; i < a->type.lanes; i++) {
@@ -332,14 +332,17 @@ Value translate_load(Translator *t, Expr e) {
 
 void translate_store(Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
-  if (s->async && u->on_device && nvptx_copy_async(t, s)) return;
+  if (s->store.mode == STORE_ASYNC) {
+    nvptx_copy_async(t, s);
+    return;
+  }
   Type type = stmt_expr(s, STORE_VALUE)->type;
   Value value = translate_expr(t, stmt_expr(s, STORE_VALUE));
   if (type_is_bool(type)) value = LLVMBuildZExt(u->builder, value, llvm_stored_type(u, type), "");
-  Access a = locate(t, s->symbol, type, stmt_expr(s, STORE_INDEX), stmt_expr(s, STORE_PREDICATE),
-                    s->alignment);
+  Access a = locate(t, s->buffer, type, stmt_expr(s, STORE_INDEX), stmt_expr(s, STORE_PREDICATE),
+                    s->store.alignment);
   Guard guard = llvm_guard(u, a.guard);
-  if (s->streams)
+  if (s->store.mode == STORE_NON_TEMPORAL)
     llvm_set_metadata(u, llvm_store(u, value, a.base, a.alignment), "nontemporal",
                       VALUES(llvm_i32(u, 1)));
   else

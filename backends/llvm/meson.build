@@ -42,6 +42,7 @@ backend_sources += files(
   'nvptx_dots.c',
   'nvptx_parameters.c',
   'nvptx_text.c',
+  'nvptx_warps.c',
   'pace.c',
   'ptx_reader.c',
   'stmt.c',

@@ -8,7 +8,7 @@
 
 #include <string.h>
 
-enum { WARP = 32, PTX_KERNEL_CONVENTION = 71, NEWEST_IN_LLVM = 90 };
+enum { PTX_KERNEL_CONVENTION = 71, NEWEST_IN_LLVM = 90 };
 
 static void name_processor(const Unit *u, const char **processor, Text *features) {
   // Later devices run the same PTX, and ptxas makes their machine code from it.
@@ -144,7 +144,7 @@ static Value kernel_parameter(const Unit *u, int slot) {
   return LLVMGetParam(LLVMGetBasicBlockParent(LLVMGetInsertBlock(u->builder)), slot);
 }
 
-static Value special_register(const Unit *u, const char *name) {
+Value nvptx_special_register(const Unit *u, const char *name) {
   return llvm_call(u, ir_format(u->ir, "llvm.nvvm.read.ptx.sreg.%s", name), u->i32, NULL, 0);
 }
 
@@ -153,9 +153,9 @@ Value nvptx_position(const Translator *t, const Symbol *symbol) {
   int axis = symbol->dimension;
   if (symbol->role == ROLE_BLOCK)
     return LLVMBuildNSWAdd(u->builder,
-                           special_register(u, ir_format(u->ir, "ctaid.%c", "xyz"[axis])),
+                           nvptx_special_register(u, ir_format(u->ir, "ctaid.%c", "xyz"[axis])),
                            kernel_parameter(u, WEFT_SLOT_BLOCK_X + axis), "");
-  Value index = special_register(u, ir_format(u->ir, "tid.%c", "xyz"[axis]));
+  Value index = nvptx_special_register(u, ir_format(u->ir, "tid.%c", "xyz"[axis]));
   llvm_set_metadata(u, index, "range",
                     VALUES(llvm_i32(u, 0), llvm_i32(u, t->function->threads[axis])));
   return index;
@@ -180,7 +180,7 @@ static Type word_type(Type type) {
   return bytes == 2 ? TYPE_U16 : type_with_lanes(TYPE_U32, bytes / 4);
 }
 
-Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value address) {
+Value nvptx_load(Translator *t, const Symbol *buffer, Type type, Value address) {
   const Unit *u = t->unit;
   Type words = word_type(type);
   Value loaded = llvm_load(u, llvm_stored_type(u, words), address, type_bytes(type) * type.lanes);
@@ -197,6 +197,7 @@ Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value add
         LLVMBuildTrunc(u->builder, LLVMBuildLShr(u->builder, word, shift, ""), element, "");
     vector = LLVMBuildInsertElement(u->builder, vector, lane, llvm_i32(u, i), "");
   }
+  ir_put(u->ir, &t->loaded_words, vector, loaded);
   return vector;
 }
 
@@ -223,16 +224,12 @@ void nvptx_store(const Unit *u, Type type, Value value, Value address) {
 
 static Expr first_lane(Expr index) { return index->op == OP_RAMP ? index->args[0] : index; }
 
-bool nvptx_copy_async(Translator *t, const Stmt *store) {
+void nvptx_copy_async(Translator *t, const Stmt *store) {
   const Unit *u = t->unit;
   Expr load = stmt_expr(store, STORE_VALUE), predicate = stmt_expr(store, STORE_PREDICATE);
   int bytes = type_bytes(load->type) * load->type.lanes;
-  if (!u->device->has_async_copies || load->op != OP_LOAD || bytes < 4 ||
-      store->symbol->memory != MEMORY_SHARED || load->symbol->memory != MEMORY_HEAP ||
-      predicate->type.lanes > 1 || load->args[1]->type.lanes > 1)
-    return false;
   Value to =
-      translate_address(t, store->symbol, load->type, first_lane(stmt_expr(store, STORE_INDEX)));
+      translate_address(t, store->buffer, load->type, first_lane(stmt_expr(store, STORE_INDEX)));
   Value from = translate_address(t, load->symbol, load->type, first_lane(load->args[0]));
   Value reads = translate_expr(t, load->args[1]);
   Guard guard = llvm_guard(u, translate_expr(t, predicate));
@@ -244,31 +241,31 @@ bool nvptx_copy_async(Translator *t, const Stmt *store) {
   llvm_assembly(u, HAS_EFFECT, u->void_type, text, "r,l,r,~{memory}",
                 VALUES(shared, from, read_bytes));
   llvm_end_guard(u, guard, NULL);
-  return true;
 }
 
-bool nvptx_add_double(const Unit *u, Value address, Value value) {
-  enum { NATIVE = 60 };
-  if (u->target.cuda_oldest >= NATIVE) return false;
+// The PTX is assembled for old devices too, though they never get here.
+Value nvptx_add_double(const Unit *u, Value address, Value value) {
   bool is_shared = LLVMGetPointerAddressSpace(LLVMTypeOf(address)) == SPACE_SHARED;
-  const char *space = is_shared ? "shared" : "global";
-  const char *loop = ir_format(
-      u->ir,
-      "{ .reg .b64 old, sum, found; .reg .pred lost; ld.volatile.%s.b64 found, [$0]; "
-      "retry: mov.b64 old, found; add.rn.f64 sum, old, $1; atom.%s.cas.b64 found, [$0], old, sum; "
-      "setp.ne.b64 lost, found, old; @lost bra retry; }",
-      space, space);
-  const char *add = ir_format(u->ir, "red.%s.add.f64 [$0], $1;", space);
-  llvm_assembly(u, HAS_EFFECT, u->void_type, nvptx_or_older(u, add, NATIVE, loop), "l,d,~{memory}",
-                VALUES(address, value));
-  return true;
+  const char *add =
+      ir_format(u->ir, "atom.%s.add.f64 $0, [$1], $2;", is_shared ? "shared" : "global");
+  return llvm_assembly(u, HAS_EFFECT, LLVMTypeOf(value),
+                       nvptx_or_older(u, add, CUDA_F64_ADD, "mov.b64 $0, $2;"), "=d,l,d,~{memory}",
+                       VALUES(address, value));
+}
+
+// It is a constant by the time that the driver assembles the text.
+Value nvptx_has_feature(const Unit *u, DeviceFeature feature) {
+  if (feature != DEVICE_F64_ADD)
+    ir_bug(u->ir, "CUDA has no test for %s", device_feature_name(feature));
+  const char *text = nvptx_or_older(u, "mov.u32 $0, 1;", CUDA_F64_ADD, "mov.u32 $0, 0;");
+  return LLVMBuildIsNotNull(u->builder, llvm_assembly(u, PURE, u->i32, text, "=r", NULL, 0), "");
 }
 
 void nvptx_statement(const Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
   if (s->kind == STMT_FAIL) {
     Value status = kernel_parameter(u, WEFT_SLOT_STATUS);
-    LLVMSetVolatile(llvm_store(u, llvm_i32(u, s->offset + 1), status, 4), true);
+    LLVMSetVolatile(llvm_store(u, llvm_i32(u, s->fail.status), status, 4), true);
   } else if (s->kind == STMT_BARRIER) {
 #if LLVM_VERSION_MAJOR < 21
     llvm_call(u, "llvm.nvvm.barrier0", u->void_type, NULL, 0);
@@ -278,58 +275,9 @@ void nvptx_statement(const Translator *t, const Stmt *s) {
   } else if (u->device->has_async_copies) {
     const char *text = s->kind == STMT_ASYNC_COMMIT
                            ? "cp.async.commit_group;"
-                           : ir_format(u->ir, "cp.async.wait_group %d;", s->offset);
+                           : ir_format(u->ir, "cp.async.wait_group %d;", s->groups_in_flight);
     llvm_assembly(u, HAS_EFFECT, u->void_type, text, "~{memory}", NULL, 0);
   }
-}
-
-// ---- Warps
-
-// The value in the lane whose number differs from this one's by the bits of `distance`.
-static Value exchange(const Unit *u, Type type, Value value, int distance) {
-  LLVMBuilderRef builder = u->builder;
-  Value bits = llvm_bits(u, value), other = llvm_i64(u, 0);
-  for (int shift = 0; shift < type.bits; shift += 32) {
-    Value word =
-        LLVMBuildTrunc(builder, LLVMBuildLShr(builder, bits, llvm_i64(u, shift), ""), u->i32, "");
-    word = llvm_call(u, "llvm.nvvm.shfl.sync.bfly.i32", u->i32,
-                     VALUES(llvm_i32(u, -1), word, llvm_i32(u, distance), llvm_i32(u, WARP - 1)));
-    word = LLVMBuildShl(builder, LLVMBuildZExt(builder, word, u->i64, ""), llvm_i64(u, shift), "");
-    other = LLVMBuildOr(builder, word, other, "");
-  }
-  other = LLVMBuildTruncOrBitCast(builder, other, LLVMIntTypeInContext(u->context, type.bits), "");
-  return LLVMBuildBitCast(builder, other, LLVMTypeOf(value), "");
-}
-
-static Value reduce_warp(const Unit *u, Op op, Type type, Value value) {
-  bool is_signed = type_is_signed(type);
-  const char *name = op == OP_ADD   ? "add"
-                     : op == OP_AND ? "and"
-                     : op == OP_OR  ? "or"
-                     : op == OP_XOR ? "xor"
-                     : op == OP_MIN ? (is_signed ? "min" : "umin")
-                     : op == OP_MAX ? (is_signed ? "max" : "umax")
-                                    : NULL;
-  if (name && u->target.cuda_capability >= 80 && !type_is_float(type) && type.bits <= 32) {
-    Value word = LLVMBuildIntCast2(u->builder, value, u->i32, is_signed, "");
-    word = llvm_call(u, ir_format(u->ir, "llvm.nvvm.redux.sync.%s", name), u->i32,
-                     VALUES(word, llvm_i32(u, -1)));
-    return LLVMBuildTruncOrBitCast(u->builder, word, LLVMTypeOf(value), "");
-  }
-  for (int distance = WARP / 2; distance; distance /= 2)
-    value = translate_binary(u, op, type, false, value, exchange(u, type, value, distance));
-  return value;
-}
-
-Value nvptx_combine_warp(const Unit *u, Op op, Type type, Value value, Value *contributes) {
-  Value active = llvm_assembly(u, HAS_EFFECT, u->i32, "activemask.b32 $0;", "=r", NULL, 0);
-  Guard whole = llvm_guard(u, LLVMBuildICmp(u->builder, LLVMIntEQ, active, llvm_i32(u, -1), ""));
-  Value total = reduce_warp(u, op, type, value);
-  Value is_first = LLVMBuildIsNull(u->builder, special_register(u, "laneid"), "");
-  Block combined = LLVMGetInsertBlock(u->builder);
-  llvm_end_guard(u, whole, NULL);
-  *contributes = llvm_phi(u, is_first, combined, LLVMConstAllOnes(u->i1), whole.before);
-  return llvm_phi(u, total, combined, value, whole.before);
 }
 
 // LLVM 19 converts a signed i1 that is set to 1.0, where it should be -1.0.

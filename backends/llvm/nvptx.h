@@ -27,6 +27,8 @@ void nvptx_add_spill_kernel(Text *ptx, const Function *kernel);
 
 // The value of a symbol of ROLE_THREAD or ROLE_BLOCK.
 Value nvptx_position(const Translator *t, const Symbol *symbol);
+// As in "tid.x".
+Value nvptx_special_register(const Unit *u, const char *name);
 Value nvptx_shared_address(const Unit *u, int offset);
 
 // Of an f32, within 2 ULP. The first gives null if the machine has no such form of `op`.
@@ -36,19 +38,20 @@ Value nvptx_divide(const Unit *u, Value a, Value b);
 Value nvptx_dot_product(Translator *t, Expr e);
 
 // One access each, whatever the lanes' width.
-Value nvptx_load(const Translator *t, const Symbol *buffer, Type type, Value address);
+Value nvptx_load(Translator *t, const Symbol *buffer, Type type, Value address);
 void nvptx_store(const Unit *u, Type type, Value value, Value address);
-// False, with nothing done, if the device cannot make this store asynchronously.
-bool nvptx_copy_async(Translator *t, const Stmt *store);
+// A store of STORE_ASYNC.
+void nvptx_copy_async(Translator *t, const Stmt *store);
 
-// An atomic add of an f64. False, with nothing done, if all the target's devices have LLVM's.
-bool nvptx_add_double(const Unit *u, Value address, Value value);
+// An atomic add of an f64, where only some of the target's devices have one. Gives the old value.
+Value nvptx_add_double(const Unit *u, Value address, Value value);
+// The condition of a STMT_IF_FEATURE.
+Value nvptx_has_feature(const Unit *u, DeviceFeature feature);
 
 // STMT_FAIL, STMT_BARRIER, STMT_ASYNC_COMMIT and STMT_ASYNC_WAIT.
 void nvptx_statement(const Translator *t, const Stmt *s);
 
-// If the whole warp is here, combines its values by `op`. Gives the value that this thread should
-// contribute, and in `contributes` whether it should.
-Value nvptx_combine_warp(const Unit *u, Op op, Type type, Value value, Value *contributes);
+// The result of a STMT_SUBGROUP.
+Value nvptx_subgroup(Translator *t, const Stmt *s);
 
 #endif

@@ -7,10 +7,6 @@ typedef struct Byte {
   int position;
 } Byte;
 
-static int constant_operand(Value instruction, unsigned operand) {
-  return (int)LLVMConstIntGetZExtValue(LLVMGetOperand(instruction, operand));
-}
-
 static Byte find_byte(Translator *t, Expr e, int lane) {
   const Unit *u = t->unit;
   if (e->op == OP_SHUFFLE) {
@@ -19,15 +15,11 @@ static Byte find_byte(Translator *t, Expr e, int lane) {
     return find_byte(t, e->args[i], pick);
   }
   Value vector = translate_expr(t, e);
-  // This undoes what nvptx_load does to a word.
-  for (Value v = vector; e->op == OP_LOAD && LLVMIsAInsertElementInst(v);
-       v = LLVMGetOperand(v, 0)) {
-    Value byte = LLVMGetOperand(v, 1);
-    if (constant_operand(v, 2) != lane || !LLVMIsATruncInst(byte)) continue;
-    Value shifted = LLVMGetOperand(byte, 0);
-    if (LLVMGetInstructionOpcode(shifted) != LLVMLShr) break;
-    return (Byte){LLVMBuildZExtOrBitCast(u->builder, LLVMGetOperand(shifted, 0), u->i32, ""),
-                  constant_operand(shifted, 1) / 8};
+  Value words = map_get(&t->loaded_words, vector);
+  if (words) {
+    int per_word = e->type.lanes / llvm_lanes(words);
+    Value word = llvm_lane(u, words, lane / per_word);
+    return (Byte){LLVMBuildZExtOrBitCast(u->builder, word, u->i32, ""), lane % per_word};
   }
   return (Byte){LLVMBuildZExt(u->builder, llvm_lane(u, vector, lane), u->i32, "")};
 }

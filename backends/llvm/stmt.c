@@ -97,21 +97,29 @@ static void translate_for(Translator *t, const Stmt *s) {
   llvm_end_guard(u, not_empty, NULL);
 }
 
-static void translate_if(Translator *t, const Stmt *s) {
+static void translate_while(Translator *t, Stmt *s) {
   const Unit *u = t->unit;
-  Stmt *then = s->children.items[0];
-  Stmt *otherwise = s->children.count > 1 ? s->children.items[1] : NULL;
-  if (otherwise && stmt_is_empty(otherwise)) otherwise = NULL;
-  Value condition = translate_expr(t, stmt_expr(s, 0));
+  Block test = llvm_block(u), body = llvm_block(u), after = llvm_block(u);
+  LLVMBuildBr(u->builder, test);
+  LLVMPositionBuilderAtEnd(u->builder, test);
+  memo_clobber(t->memo, s);
+  LLVMBuildCondBr(u->builder, translate_expr(t, stmt_expr(s, 0)), body, after);
+  LLVMPositionBuilderAtEnd(u->builder, body);
+  translate_scoped(t, stmt_body(s));
+  LLVMBuildBr(u->builder, test);
+  LLVMPositionBuilderAtEnd(u->builder, after);
+}
+
+static void translate_branch(Translator *t, const Stmt *s, Value condition) {
+  const Unit *u = t->unit;
+  Stmt *then = stmt_body(s), *otherwise = stmt_is_empty(stmt_else(s)) ? NULL : stmt_else(s);
   Block yes = llvm_block(u), no = otherwise ? llvm_block(u) : NULL, after = llvm_block(u);
   Value branch = LLVMBuildCondBr(u->builder, condition, yes, no ? no : after);
-  bool cold_then = s->cold || then->cold, cold_otherwise = otherwise && otherwise->cold;
+  bool cold_then = then->kind == STMT_COLD, cold_otherwise = stmt_else(s)->kind == STMT_COLD;
   if (cold_then != cold_otherwise) llvm_weigh_branch(u, branch, cold_otherwise);
 
   LLVMPositionBuilderAtEnd(u->builder, yes);
-  t->cold += s->cold;
   translate_scoped(t, then);
-  t->cold -= s->cold;
   LLVMBuildBr(u->builder, after);
   if (otherwise) {
     LLVMPositionBuilderAtEnd(u->builder, no);
@@ -138,8 +146,8 @@ static void translate_allocate(Translator *t, const Stmt *s) {
     ir_bug(u->ir, "the size of `%s` is not a constant", buffer->name);
   bool shared = buffer->memory == MEMORY_SHARED && u->on_device;
   LLVMTypeRef type = LLVMArrayType2(llvm_stored_type(u, buffer->element), (uint64_t)count->integer);
-  Value address =
-      shared ? nvptx_shared_address(u, s->offset) : llvm_alloca(u, type, u->on_device ? 16 : 64);
+  Value address = shared ? nvptx_shared_address(u, s->allocate.shared_offset)
+                         : llvm_alloca(u, type, u->on_device ? 16 : 64);
   // Lets buffers that are never alive together share their place in the frame.
   bool marked = !shared && count->integer * type_bytes(buffer->element) >= WORTH_SHARING;
   if (marked) mark_lifetime(u, "llvm.lifetime.start", address);
@@ -189,8 +197,7 @@ static void translate_finally(Translator *t, const Stmt *s) {
 
 static void translate_prefetch(Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
-  if (u->on_device) return;
-  Value address = translate_address(t, s->symbol, s->symbol->element, stmt_expr(s, 0));
+  Value address = translate_address(t, s->buffer, s->buffer->element, stmt_expr(s, 0));
   Value to_read = llvm_i32(u, 0), keep_close = llvm_i32(u, 3), is_data = llvm_i32(u, 1);
   llvm_simple_intrinsic(u, "llvm.prefetch", VALUES(address, to_read, keep_close, is_data));
 }
@@ -205,22 +212,30 @@ static void translate_let(Translator *t, const Stmt *s) {
 
 void translate_stmt(Translator *t, Stmt *s) {
   const Unit *u = t->unit;
-  bool cold = s->cold && s->kind != STMT_IF;
+  if (!stmt_has(s, u->on_device ? GPU_SIDE : HOST_SIDE))
+    ir_bug(u->ir, "%s cannot hold `%s`", t->function->name, stmt_info(s->kind)->keyword);
+  bool cold = s->kind == STMT_COLD;
   t->cold += cold;
   int bindings = memo_mark(t->memo), outer_mark = lines_enter(t, s->mark);
   switch (s->kind) {
   case STMT_BLOCK:
+  case STMT_COLD:
   case STMT_PRODUCE:
     vec_each (child, s->children) translate_stmt(t, *child);
     break;
   case STMT_LET: translate_let(t, s); break;
   case STMT_FOR: translate_for(t, s); break;
-  case STMT_IF: translate_if(t, s); break;
+  case STMT_WHILE: translate_while(t, s); break;
+  case STMT_IF: translate_branch(t, s, translate_expr(t, stmt_expr(s, 0))); break;
+  case STMT_IF_FEATURE: translate_branch(t, s, nvptx_has_feature(u, s->feature)); break;
   case STMT_STORE:
     translate_store(t, s);
     pace_store(t);
     break;
-  case STMT_ATOMIC: translate_atomic(t, s); break;
+  case STMT_ATOMIC:
+  case STMT_ATOMIC_LOAD:
+  case STMT_COMPARE_AND_SWAP: translate_atomic(t, s); break;
+  case STMT_SUBGROUP: translate_binding(t, s->symbol, nvptx_subgroup(t, s)); break;
   case STMT_ALLOCATE: translate_allocate(t, s); break;
   case STMT_CALL:
   case STMT_INVOKE:
@@ -235,14 +250,10 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_FAIL:
   case STMT_BARRIER:
   case STMT_ASYNC_COMMIT:
-  case STMT_ASYNC_WAIT:
-    if (u->on_device)
-      nvptx_statement(t, s);
-    else if (s->kind == STMT_BARRIER && u->machine == &x86_machine)
-      llvm_intrinsic(u, "llvm.x86.sse.sfence", NULL, 0, NULL, 0);
-    else
-      ir_bug(u->ir, "%s holds a statement that only kernels may", t->function->name);
-    break;
+  case STMT_ASYNC_WAIT: nvptx_statement(t, s); break;
+  case STMT_FENCE: llvm_intrinsic(u, "llvm.x86.sse.sfence", NULL, 0, NULL, 0); break;
+  case STMT_VERSIONS:
+  case STMT_REGION: ir_bug(u->ir, "`%s` reached the back end", stmt_info(s->kind)->keyword);
   }
   if (s->children.count)
     memo_unbind(t->memo, bindings);

@@ -12,6 +12,7 @@ typedef struct Translator {
   int cold;                // How many cold statements enclose the one in hand.
   struct Cleanup *cleanup; // The innermost STMT_FINALLY.
   Map read_only;           // The buffers that nothing writes while a kernel runs.
+  Map loaded_words;        // In a kernel, the words that each vector of narrow lanes was loaded as.
   int mark;                // The innermost statement's that has one.
   struct {
     int loops;  // How many have been started.

@@ -24,6 +24,7 @@ Id emit_from_bits(Kernel *k, Type type, Id bits) {
 static const Value *emit_variable(Kernel *k, const Symbol *symbol) {
   if (symbol->role == ROLE_THREAD) return value_of(k, k->thread[symbol->dimension]);
   if (symbol->role == ROLE_BLOCK) return value_of(k, k->block[symbol->dimension]);
+  if (symbol->memory == MEMORY_HEAP) return value_of(k, storage_of(k, symbol)->base);
   const Value *value = symbol->role == ROLE_BUFFER ? NULL : memo_bound(k->memo, symbol);
   if (!value) ir_bug(k->ir, "%s has no value in the kernel %s", symbol->name, k->function->name);
   return value;

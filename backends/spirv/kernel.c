@@ -150,8 +150,8 @@ static void emit_arm(Kernel *k, Stmt *s) {
 }
 
 static void emit_if(Kernel *k, Stmt *s) {
-  Stmt *otherwise = s->children.count > 1 ? s->children.items[1] : NULL;
-  bool has_else = otherwise && !stmt_is_empty(otherwise);
+  Stmt *otherwise = stmt_else(s);
+  bool has_else = !stmt_is_empty(otherwise);
   Branch branch = build_if(k->b, emit_scalar(k, stmt_expr(s, 0)), has_else);
   emit_arm(k, stmt_body(s));
   if (has_else) {
@@ -166,8 +166,7 @@ static void emit_for(Kernel *k, Stmt *s) {
   Type type = s->symbol->type;
   Id begin = emit_scalar(k, stmt_expr(s, FOR_BEGIN)), end = emit_scalar(k, stmt_expr(s, FOR_END));
   memo_clobber(k->memo, s);
-  Repeat loop = build_loop(b, build_type(b, type), begin,
-                           s->cold ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone);
+  Repeat loop = build_loop(b, build_type(b, type), begin, SpvLoopControlMaskNone);
   build_name(b, loop.value, s->symbol->name);
   build_while(b, &loop, emit_operation(k, OP_LT, type, false, (Id[]){loop.value, end}));
   int mark = memo_mark(k->memo);
@@ -175,6 +174,22 @@ static void emit_for(Kernel *k, Stmt *s) {
   emit_arm(k, stmt_body(s));
   memo_unbind(k->memo, mark);
   build_end_loop(b, &loop, SpvOpIAdd, WORDS(loop.value, build_uint(b, type_bytes(type), 1)));
+}
+
+// It carries no value of its own from one iteration to the next.
+static void emit_while(Kernel *k, Stmt *s) {
+  Builder *b = k->b;
+  memo_clobber(k->memo, s);
+  Repeat loop = build_loop(b, build_uint_type(b, 4), build_u32(b, 0), SpvLoopControlDontUnrollMask);
+  build_while(b, &loop, emit_scalar(k, stmt_expr(s, 0)));
+  emit_arm(k, stmt_body(s));
+  build_end_loop(b, &loop, SpvOpCopyObject, WORDS(loop.value));
+}
+
+// The enclosing block ends the binding.
+static void bind_result(Kernel *k, Stmt *s, Id result) {
+  memo_clobber(k->memo, s);
+  if (s->symbol) memo_bind(k->memo, s->symbol, value_of(k, result));
 }
 
 static void emit_barrier(Kernel *k) {
@@ -193,6 +208,7 @@ static void emit_stmt(Kernel *k, Stmt *s) {
     memo_bind(k->memo, s->symbol, (Value *)emit_value(k, stmt_expr(s, 0)));
     return; // The enclosing block ends the binding.
   case STMT_BLOCK:
+  case STMT_COLD:
   case STMT_PRODUCE:
     vec_each (child, s->children) emit_stmt(k, *child);
     break;
@@ -201,18 +217,22 @@ static void emit_stmt(Kernel *k, Stmt *s) {
     emit_stmt(k, stmt_body(s));
     break;
   case STMT_FOR: emit_for(k, s); break;
+  case STMT_WHILE: emit_while(k, s); break;
   case STMT_IF: emit_if(k, s); break;
   case STMT_STORE: emit_store(k, s); break;
-  case STMT_ATOMIC: emit_atomic(k, s); break;
+  case STMT_ATOMIC:
+  case STMT_ATOMIC_LOAD:
+  case STMT_COMPARE_AND_SWAP: bind_result(k, s, emit_atomic(k, s)); return;
+  case STMT_SUBGROUP: bind_result(k, s, emit_subgroup(k, s)); return;
   case STMT_BARRIER:
     emit_barrier(k);
     memo_clobber(k->memo, s);
     break;
-  case STMT_FAIL: emit_store_word(k, k->status, 0, build_u32(k->b, s->offset + 1)); break;
-  case STMT_PREFETCH:
+  case STMT_FAIL: emit_store_word(k, k->status, 0, build_u32(k->b, s->fail.status)); break;
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT: break;
-  default: ir_bug(k->ir, "the kernel %s has a statement for the host", k->function->name);
+  default:
+    ir_bug(k->ir, "the kernel %s cannot hold `%s`", k->function->name, stmt_info(s->kind)->keyword);
   }
   memo_unbind(k->memo, mark);
 }
@@ -238,10 +258,11 @@ static void emit_loop_check(Kernel *k) {
   build_end_if(b, &wanted);
 }
 
-void kernel_translate(Kernel *k) {
-  storage_plan(k);
+bool kernel_translate(Kernel *k) {
+  if (!storage_plan(k)) return false;
   declare_threads(k);
   bind_parameters(k);
-  emit_scope(k, k->function->body);
+  emit_scope(k, k->body);
   if (k->b->needs >> WEFT_VK_LOOPS & 1) emit_loop_check(k);
+  return true;
 }

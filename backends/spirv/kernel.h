@@ -22,8 +22,9 @@ typedef struct Value {
 // What the kernel does with a buffer.
 typedef struct Usage {
   bool written, wide;
-  bool float_adds, pair_adds, other_atomics;
-  bool coherent; // Global memory that may be written before a barrier.
+  bool float_atomics;
+  int integer_atomic_bytes; // Or 0 if there are none.
+  bool coherent;            // Global memory that may be written before a barrier.
 } Usage;
 
 // Where a buffer lives. SPIR-V has addresses for global memory alone. Any other is part of an array
@@ -55,6 +56,7 @@ typedef struct Kernel {
   Ir *ir;
   const Device *gpu;
   const Function *function;
+  Stmt *body; // The function's, with each STMT_IF_FEATURE decided.
   Builder *b;
   Memo *memo; // Variables are bound to a Value, and buffers to a Storage.
   Map usage;  // By buffer.
@@ -67,15 +69,13 @@ typedef struct Kernel {
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent;              // Whether any buffer is.
   int shared_bytes;
-  Id file;         // If not 0, statements are preceded by their marks, as lines of this.
-  int32_t avoided; // Bits of the features to do without.
+  Id file; // If not 0, statements are preceded by their marks, as lines of this.
 } Kernel;
-
-static inline bool may_use(const Kernel *k, weft_vk_need need) { return !(k->avoided >> need & 1); }
 
 // ---- kernel.c
 
-void kernel_translate(Kernel *k);
+// False if storage_plan is.
+bool kernel_translate(Kernel *k);
 // One of the addresses that the runtime gives when it loads the kernel. Ask once for each.
 Id emit_given_address(Kernel *k, int number, const char *name);
 
@@ -97,8 +97,9 @@ Id emit_cast(Kernel *k, Type from, Type to, Id value);
 
 // ---- storage.c
 
-// Finds each buffer's usage, and lays out shared memory and constant tables.
-void storage_plan(Kernel *k);
+// Finds each buffer's usage, and lays out shared memory and constant tables. False if a shared
+// buffer has atomic adds of floats, but its cells must be integers.
+bool storage_plan(Kernel *k);
 Storage *storage_of_parameter(Kernel *k, Symbol *buffer, Id address);
 Storage *storage_of_allocation(Kernel *k, const Stmt *allocate);
 const Storage *storage_of(Kernel *k, const Symbol *buffer);
@@ -109,28 +110,26 @@ const Storage *storage_of(Kernel *k, const Symbol *buffer);
 Id emit_load_word(Kernel *k, Id address, int64_t offset);
 void emit_store_word(Kernel *k, Id address, int64_t offset, Id word);
 
-// The word that holds an element, for an atomic operation.
+// Where an atomic operation happens.
 typedef struct Word {
   Id pointer;
   Id view; // In global memory, the type of `pointer`, which is to a block around the word.
-  int bytes;
-  Id shift; // Of the element's lowest bit, if it is narrower than the word; else 0.
 } Word;
 
-// Emits what an access needs of its index, ahead of a condition that the access is under.
-void emit_index(Kernel *k, Expr index);
-Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool floating);
-// The low (0) or the high (1) half of a 64-bit element.
-Word emit_half(Kernel *k, const Storage *storage, Expr index, int half, bool floating);
-Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type);
-void emit_write(Kernel *k, const Storage *storage, Expr index, Type type, const Pieces *pieces);
+// For an atomic on a value of `type`; see STMT_ATOMIC for what `index` counts.
+Word emit_word(Kernel *k, const Symbol *buffer, Expr index, Type type);
 const Value *emit_load(Kernel *k, Expr e);
 void emit_store(Kernel *k, Stmt *s);
-// The condition of a load or store, or null if it always happens.
-Expr access_predicate(Kernel *k, Expr predicate);
 
 // ---- atomic.c
 
-void emit_atomic(Kernel *k, Stmt *s);
+// These give the statement's result.
+Id emit_atomic(Kernel *k, const Stmt *s);
+Id emit_subgroup(Kernel *k, const Stmt *s);
+
+// Of the value that any kind of atomic works on.
+static inline Type atomic_type(const Stmt *s) {
+  return s->kind == STMT_ATOMIC_LOAD ? s->symbol->type : stmt_expr(s, STORE_VALUE)->type;
+}
 
 #endif

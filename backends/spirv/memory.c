@@ -320,50 +320,32 @@ static bool is_global(const Storage *storage) {
   return storage->where == SpvStorageClassPhysicalStorageBuffer;
 }
 
-Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type) {
+static Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type) {
   return (is_global(storage) ? read_global : read_array)(k, storage, index, type);
 }
 
-void emit_write(Kernel *k, const Storage *storage, Expr index, Type type, const Pieces *pieces) {
+static void emit_write(Kernel *k, const Storage *storage, Expr index, Type type,
+                       const Pieces *pieces) {
   (is_global(storage) ? write_global : write_array)(k, storage, index, type, pieces);
 }
 
-static Word global_word(Kernel *k, const Storage *storage, Word word, Id address, bool floating) {
+Word emit_word(Kernel *k, const Symbol *buffer, Expr index, Type type) {
   Builder *b = k->b;
-  Id type = floating ? build_type(b, TYPE_F32) : build_uint_type(b, word.bytes);
-  word.view = view_type(k, storage->usage, type);
-  word.pointer = build_op(b, SpvOpConvertUToPtr, word.view, WORDS(address));
-  return word;
-}
-
-Word emit_word(Kernel *k, const Storage *storage, Expr index, Type element, bool floating) {
-  Builder *b = k->b;
-  if (!is_global(storage)) {
-    Place place = place_of(k, storage, index, element);
-    return (Word){cells_pointer(k, storage, place.cell, 1), 0, storage->cell, place.shift};
-  }
-  Word word = {.bytes = type_bytes(element)};
-  Id address = global_address(k, storage, index, word.bytes);
-  if (word.bytes < 4) { // The runtime's blocks are whole words, so this stays inside.
-    Sum low = {build_resize(b, address, 8, 4)};
-    word = (Word){.bytes = 4, .shift = total(k, times(k, modulo(k, low, 4), 8))};
+  const Storage *storage = storage_of(k, buffer);
+  bool is_wider = type_bytes(type) > type_bytes(buffer->element);
+  Type counted = is_wider ? buffer->element : type;
+  if (!is_global(storage))
+    return (Word){cells_pointer(k, storage, place_of(k, storage, index, counted).cell, 1)};
+  Id address = global_address(k, storage, index, type_bytes(counted));
+  if (is_wider) // The runtime's blocks are whole words, so this stays inside.
     address = build_op(b, SpvOpBitwiseAnd, build_uint_type(b, 8),
-                       WORDS(address, build_uint(b, 8, ~(uint64_t)3)));
-  }
-  return global_word(k, storage, word, address, floating);
+                       WORDS(address, build_uint(b, 8, -(uint64_t)type_bytes(type))));
+  Id view = view_type(k, storage->usage, build_type(b, type));
+  return (Word){build_op(b, SpvOpConvertUToPtr, view, WORDS(address)), view};
 }
 
-Word emit_half(Kernel *k, const Storage *storage, Expr index, int half, bool floating) {
-  if (is_global(storage)) {
-    Id address = displace(k->b, global_address(k, storage, index, 8), (int64_t)half * 4);
-    return global_word(k, storage, (Word){.bytes = 4}, address, floating);
-  }
-  Sum cell = place_of(k, storage, index, TYPE_U64).cell;
-  cell.constant += half;
-  return (Word){cells_pointer(k, storage, cell, 1), .bytes = 4};
-}
-
-Expr access_predicate(Kernel *k, Expr predicate) {
+// The condition of a load or store, or null if it always happens.
+static Expr access_predicate(Kernel *k, Expr predicate) {
   if (expr_is_true(predicate)) return NULL;
   if (predicate->op == OP_BROADCAST) return predicate->args[0];
   if (predicate->type.lanes > 1 && !expr_is_const(predicate))
@@ -387,9 +369,10 @@ static Pieces read_if(Kernel *k, Expr e, Expr predicate) {
   return pieces;
 }
 
+// Emits what an access needs of its index, ahead of a condition that the access is under.
 // Without this, a chain of guarded loads, each at an index from the last, would be emitted again
 // and again.
-void emit_index(Kernel *k, Expr index) {
+static void emit_index(Kernel *k, Expr index) {
   int64_t constant;
   emit_value(k, split_constant(k, index, &constant));
 }
@@ -408,7 +391,7 @@ const Value *emit_load(Kernel *k, Expr e) {
 }
 
 void emit_store(Kernel *k, Stmt *s) {
-  const Storage *storage = storage_of(k, s->symbol);
+  const Storage *storage = storage_of(k, s->buffer);
   Expr index = stmt_expr(s, STORE_INDEX), stored = stmt_expr(s, STORE_VALUE);
   Expr predicate = access_predicate(k, stmt_expr(s, STORE_PREDICATE));
   Type type = stored->type;

@@ -23,16 +23,37 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
 }
 
+typedef struct Chooser {
+  Ir *ir;
+  int32_t avoided; // A bit for each weft_vk_need to do without.
+} Chooser;
+
+static Stmt *choose_by_features(void *data, Stmt *s) {
+  static const weft_vk_need needs[DEVICE_FEATURE_COUNT] = {
+      [DEVICE_GLOBAL_F32_ADD] = WEFT_VK_BUFFER_FLOAT_ADD,
+      [DEVICE_SHARED_F32_ADD] = WEFT_VK_SHARED_FLOAT_ADD,
+      [DEVICE_SUBGROUPS] = WEFT_VK_SUBGROUPS,
+  };
+  const Chooser *c = data;
+  s = stmt_map_children(c->ir, s, choose_by_features, data);
+  if (s->kind != STMT_IF_FEATURE) return s;
+  Stmt *chosen =
+      stmt_copy(c->ir, c->avoided >> needs[s->feature] & 1 ? stmt_else(s) : stmt_body(s));
+  if (s->mark) chosen->mark = s->mark;
+  return chosen;
+}
+
 static SpirvKernel translate(Ir *ir, const Device *gpu, const Function *kernel, int32_t avoided,
                              bool with_lines) {
-  Kernel k = {
-      ir, gpu, kernel, ir_new(ir, Builder), memo_create(ir, kernel->body), .avoided = avoided};
+  Stmt *body = choose_by_features(&(Chooser){ir, avoided}, kernel->body);
+  Kernel k = {ir, gpu, kernel, body, ir_new(ir, Builder), memo_create(ir, body)};
   build_start(k.b, ir);
   if (with_lines) {
     k.file = build_id(k.b);
     build_in(k.b, SECTION_FILES, SpvOpString, WORDS(k.file, 0));
   }
-  kernel_translate(&k);
+  if (!kernel_translate(&k))
+    return translate(ir, gpu, kernel, avoided | 1 << WEFT_VK_SHARED_FLOAT_ADD, with_lines);
   WordList words = build_finish(k.b, kernel->name);
   int module_words = words.count;
   vec_each (word, k.tables) ir_push(ir, &words, *word);

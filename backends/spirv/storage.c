@@ -25,40 +25,40 @@ static Usage *usage_of(Kernel *k, const Symbol *buffer) {
   return usage;
 }
 
-typedef struct Survey {
+typedef struct Collector {
   Kernel *k;
   Vec(Usage *) unpublished; // Global buffers written since the last barrier.
   int barriers;
   StmtList shared;
-} Survey;
+} Collector;
 
-static void publish(Survey *v) {
+static void publish(Collector *v) {
   vec_each (usage, v->unpublished) v->k->coherent = (*usage)->coherent = true;
   v->unpublished.count = 0;
 }
 
-static void survey(Survey *v, Stmt *s) {
+static void collect_usage(Collector *v, Stmt *s) {
   Kernel *k = v->k;
-  if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) {
-    Usage *usage = usage_of(k, s->symbol);
+  if (stmt_has(s, WRITES_BUFFER)) {
+    Usage *usage = usage_of(k, s->buffer);
     Type type = stmt_expr(s, STORE_VALUE)->type;
-    bool float_add =
-        s->op == OP_ADD && type_equal(type, TYPE_F32) && may_use(k, WEFT_VK_SHARED_FLOAT_ADD);
     usage->written = true;
     usage->wide |= type.lanes > 1;
-    usage->float_adds |= s->kind == STMT_ATOMIC && float_add;
-    usage->pair_adds |= s->kind == STMT_ATOMIC && s->op == OP_ADD_TO_PAIR;
-    usage->other_atomics |= s->kind == STMT_ATOMIC && !float_add;
-    if (s->symbol->memory == MEMORY_HEAP) ir_push(k->ir, &v->unpublished, usage);
+    if (s->kind != STMT_STORE && type_is_float(type)) usage->float_atomics = true;
+    if (s->kind != STMT_STORE && !type_is_float(type))
+      usage->integer_atomic_bytes = type_bytes(type);
+    if (s->buffer->memory == MEMORY_HEAP) ir_push(k->ir, &v->unpublished, usage);
   }
   if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED) ir_push(k->ir, &v->shared, s);
 
   int before = v->barriers;
   v->barriers += s->kind == STMT_BARRIER;
   vec_each (child, s->children) {
-    if (*child) survey(v, *child);
+    if (*child) collect_usage(v, *child);
   }
-  if (v->barriers > before && (s->kind == STMT_BARRIER || s->kind == STMT_FOR)) publish(v);
+  if (v->barriers > before &&
+      (s->kind == STMT_BARRIER || s->kind == STMT_FOR || s->kind == STMT_WHILE))
+    publish(v);
 }
 
 static int64_t element_count(Kernel *k, const Stmt *allocate) {
@@ -92,14 +92,14 @@ typedef struct Layout {
 static ArrayKind array_for(Kernel *k, const Layout *layout, const Symbol *buffer) {
   const Usage *usage = usage_of(k, buffer);
   int bytes = type_bytes(buffer->element);
-  if (usage->other_atomics) return bytes == 8 && !usage->pair_adds ? ARRAY_64 : ARRAY_32;
+  if (usage->integer_atomic_bytes) return usage->integer_atomic_bytes == 8 ? ARRAY_64 : ARRAY_32;
   if (layout->compact) return ARRAY_32;
-  return usage->float_adds ? ARRAY_FLOAT : (ArrayKind)__builtin_ctz(bytes);
+  return usage->float_atomics ? ARRAY_FLOAT : (ArrayKind)__builtin_ctz(bytes);
 }
 
 static int end_unit(Kernel *k, const Stmt *s) {
   int64_t bytes = element_count(k, s) * type_bytes(s->symbol->element);
-  return (int)((s->offset + (bytes < 1 ? 1 : bytes) + UNIT - 1) / UNIT);
+  return (int)((s->allocate.shared_offset + (bytes < 1 ? 1 : bytes) + UNIT - 1) / UNIT);
 }
 
 static Layout lay_out(Kernel *k, StmtList shared, bool compact) {
@@ -112,7 +112,7 @@ static Layout lay_out(Kernel *k, StmtList shared, bool compact) {
   vec_each (s, shared) {
     ArrayKind kind = array_for(k, &layout, (*s)->symbol);
     layout.wide[kind] |= usage_of(k, (*s)->symbol)->wide;
-    for (int unit = (*s)->offset / UNIT, end = end_unit(k, *s); unit < end; unit++)
+    for (int unit = (*s)->allocate.shared_offset / UNIT, end = end_unit(k, *s); unit < end; unit++)
       layout.before[kind][unit + 1] = 1;
   }
   for (int kind = 0; kind < ARRAY_KINDS; kind++) {
@@ -138,7 +138,7 @@ static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
   return array;
 }
 
-static void place_shared(Kernel *k, StmtList shared) {
+static bool place_shared(Kernel *k, StmtList shared) {
   Layout layout = lay_out(k, shared, false);
   if (layout.bytes > k->gpu->shared.portable && layout.bytes > layout.units * UNIT)
     layout = lay_out(k, shared, true);
@@ -147,12 +147,15 @@ static void place_shared(Kernel *k, StmtList shared) {
   Storage arrays[ARRAY_KINDS] = {0};
   vec_each (s, shared) {
     ArrayKind kind = array_for(k, &layout, (*s)->symbol);
+    if (usage_of(k, (*s)->symbol)->float_atomics && kind != ARRAY_FLOAT) return false;
     if (!arrays[kind].base) arrays[kind] = declare_shared(k, &layout, kind);
     Storage *storage = arena_copy(&k->ir->arena, &arrays[kind], sizeof(Storage));
     storage->usage = usage_of(k, (*s)->symbol);
-    storage->first = layout.before[kind][(*s)->offset / UNIT] * UNIT / storage->cell;
+    storage->first =
+        layout.before[kind][(*s)->allocate.shared_offset / UNIT] * UNIT / storage->cell;
     ir_put(k->ir, &k->placed, *s, storage);
   }
+  return true;
 }
 
 // ---- Other memory
@@ -196,10 +199,10 @@ static void place_table(Kernel *k, Symbol *table, Id *tables) {
   memo_bind(k->memo, table, storage_of_parameter(k, table, address));
 }
 
-void storage_plan(Kernel *k) {
-  Survey v = {k};
-  survey(&v, k->function->body);
-  ExprList nodes = stmt_nodes(k->ir, k->function->body, HAS_LOAD);
+bool storage_plan(Kernel *k) {
+  Collector v = {k};
+  collect_usage(&v, k->body);
+  ExprList nodes = stmt_nodes(k->ir, k->body, HAS_LOAD);
   Id tables = 0;
   vec_each (e, nodes) {
     if ((*e)->op != OP_LOAD) continue;
@@ -208,7 +211,7 @@ void storage_plan(Kernel *k) {
     if (buffer->memory == MEMORY_CONSTANT && !memo_bound(k->memo, buffer))
       place_table(k, buffer, &tables);
   }
-  if (v.shared.count) place_shared(k, v.shared);
+  return !v.shared.count || place_shared(k, v.shared);
 }
 
 const Storage *storage_of(Kernel *k, const Symbol *buffer) {

@@ -3,6 +3,8 @@
 // takes.
 #include "compiler/autoschedule/model.h"
 
+#include "lowering/loops/groups.h"
+
 #include <math.h>
 
 // The model's own weights. The device's figures are in ir/target/device.c.
@@ -70,7 +72,7 @@ static double points_per_iteration(const Body *body, const Footprint *footprint,
     return footprint_points(footprint, reg_tile->size, body->stage->axes);
   RegisterTile unrolled = *reg_tile;
   unrolled.size[axis] = (uint8_t)least(span_extent(body->box[axis]),
-                                       axis < body->stage->axes ? SUM_UNROLL : STEPS_A_TURN);
+                                       axis < body->stage->axes ? SUM_UNROLL : REDUCTION_UNROLL);
   return footprint_points(footprint, unrolled.size, (int)most(axis + 1, body->stage->axes)) /
          unrolled.size[axis];
 }

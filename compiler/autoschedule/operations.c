@@ -3,7 +3,7 @@
 #include "compiler/autoschedule/graph.h"
 
 #include "ir/schedule/updates.h"
-#include "lowering/vector/dots.h"
+#include "lowering/vector/dot_products.h"
 
 typedef struct Counter {
   Estimator *e;
@@ -71,11 +71,9 @@ static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   if (!sums || sums->op != OP_ADD || ir_stage->values.count > 1 || ir_stage->where ||
       stage->node->is_short || stage_extent(stage, step_axis(stage)) < 4)
     return;
-  Expr product = narrow_product(sums->operand);
-  if (!product) return;
-  Range a = product->args[0]->range, b = product->args[1]->range;
-  stage->dot_steps = (target_has_gpu(target) ? kernel_dot_form : dot_form)(target, a, b).steps;
-  if (!stage->dot_steps) return;
+  const DotProduct *instruction = narrow_product(target_device(target), sums->operand).instruction;
+  if (!instruction) return;
+  stage->dot_steps = instruction->terms;
   double count = target_has_gpu(target) ? 0.6 : stage->dot_steps == 4 ? 0.3 : 1.1;
   stage->operations = (Operations){count, 4 * count};
   stage->chain /= stage->dot_steps;

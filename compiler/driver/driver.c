@@ -114,10 +114,10 @@ typedef struct Watch {
 } Watch;
 
 static void after_pass(void *data, const char *pass, const Module *module,
-                       const struct Lowering *state, double seconds) {
+                       const struct Program *program, double seconds) {
   Watch *watch = data;
   Session *s = watch->session;
-  report_pass(watch->report, pass, state);
+  report_pass(watch->report, pass, module, program);
   const char *wanted = s->request->dump_after;
   text_format(&watch->passes, "%s, ", pass);
   if (wanted && (!strcmp(wanted, pass) || !strcmp(wanted, "all"))) {

@@ -1,1 +1,1 @@
-ir_sources += files('interval.c', 'linear.c', 'monotone.c', 'prove.c', 'range.c')
+ir_sources += files('interval.c', 'linear.c', 'monotone.c', 'prove.c', 'range.c', 'statements.c')

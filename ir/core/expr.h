@@ -60,7 +60,8 @@ typedef struct Symbol {
   Type element;
   Memory memory;
   bool holds_no_nan;
-  bool is_cold; // A thread's own, but too rarely touched to deserve registers.
+  bool is_argument; // The caller's memory, whose alignment is not known.
+  bool is_cold;     // A thread's own, but too rarely touched to deserve registers.
   const void *data;
   size_t data_bytes;
 } Symbol;
@@ -114,6 +115,15 @@ Symbol *symbol_buffer(Ir *ir, const char *name, Type element, Memory memory);
 // A constant buffer. `data` is copied.
 Symbol *symbol_data(Ir *ir, const char *name, Type element, const void *data, size_t bytes);
 static inline uint64_t symbol_bit(const Symbol *s) { return (uint64_t)1 << (s->id & 63); }
+// Constant data, and what a back end provides.
+static inline bool symbol_needs_no_binding(const Symbol *s) {
+  return s->memory == MEMORY_CONSTANT || s->role == ROLE_THREAD || s->role == ROLE_BLOCK ||
+         s->role == ROLE_METADATA || s->role == ROLE_GPU_MODULE;
+}
+// A buffer that belongs to one call or, in a kernel, to one thread.
+static inline bool symbol_is_private(const Symbol *s) {
+  return s->memory == MEMORY_STACK || s->memory == MEMORY_REGISTER;
+}
 
 // The node with the fields of `shape` down to `args`, which are copied.
 Expr expr_intern(Ir *ir, const ExprNode *shape);

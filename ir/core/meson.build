@@ -7,5 +7,6 @@ ir_sources += files(
   'print_stmt.c',
   'stmt.c',
   'type.c',
+  'type_rules.c',
   'validate.c',
 )

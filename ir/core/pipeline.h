@@ -66,13 +66,15 @@ typedef enum FuncKind {
   // An inline reduction: a function of the variables that it mentions, called with just those. It
   // has a definition (the empty value) and one update with pure dimensions alone.
   FUNC_REDUCTION,
+  // Storage that lowering adds for a long sum. It is not in the pipeline, and has no `id`.
+  FUNC_SCRATCH,
 } FuncKind;
 
 struct Func {
   const char *name; // As a schedule names it: "g[2].short", "f.reduction(0)". Unique.
   FuncKind kind;
   Pos pos;
-  int id; // Unique in the pipeline, and below its `func_ids`. Storage that lowering adds has -1.
+  int id; // Unique in the pipeline, and below its `func_ids`.
   int dimensions;
   Symbol *coordinates[MAX_DIMENSIONS]; // Of type i32, and this function's own.
   Vec(Type) types;                     // More than one for a tuple.

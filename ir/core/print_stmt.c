@@ -135,8 +135,10 @@ static bool is_hidden(const Lister *l, const Stmt *s) {
   if (!l->p.tidy) return false;
   if (s->kind == STMT_LET) return stmt_expr(s, 0)->type.code == CODE_HANDLE;
   if (s->kind == STMT_ALLOCATE) return is_plumbing(s->symbol);
-  if (s->kind != STMT_IF || !s->cold || !stmt_is_empty(s->children.items[1])) return false;
-  return stmt_body(s)->kind == STMT_RETURN && !expr_is_const(stmt_expr(stmt_body(s), 0));
+  if (s->kind != STMT_IF || stmt_body(s)->kind != STMT_COLD || !stmt_is_empty(stmt_else(s)))
+    return false;
+  const Stmt *error = stmt_body(stmt_body(s));
+  return error->kind == STMT_RETURN && !expr_is_const(stmt_expr(error, 0));
 }
 
 static void add_call(Lister *l, const char *name, ExprList arguments) {
@@ -160,10 +162,47 @@ static void add_shape(Lister *l, const Function *kernel) {
 
 static void add_allocation(Lister *l, const Stmt *s) {
   text_format(&l->p.out, "allocate %s %s %s[",
-              s->on_device ? "device" : memory_keyword(s->symbol->memory),
+              s->allocate.on_device ? "device" : memory_keyword(s->symbol->memory),
               type_name(s->symbol->element), declare(l, s->symbol));
   printer_list(&l->p, s->exprs.items, s->exprs.count);
   add(l, "]");
+  if (!l->p.tidy && s->allocate.shared_offset)
+    text_format(&l->p.out, " at %d", s->allocate.shared_offset);
+}
+
+static void add_store(Lister *l, const Stmt *s) {
+  static const char *const modes[] = {
+      [STORE_PLAIN] = "", [STORE_ASYNC] = "async ", [STORE_NON_TEMPORAL] = "non_temporal "};
+  bool is_atomic = s->kind == STMT_ATOMIC;
+  if (is_atomic && s->atomic.is_uniform && !l->p.tidy) add(l, "uniform ");
+  add(l, is_atomic ? "atomic " : modes[s->store.mode]);
+  printer_access(&l->p, s->buffer, stmt_expr(s, STORE_INDEX), stmt_expr(s, STORE_PREDICATE));
+  text_format(&l->p.out, " %s= ", is_atomic ? op_info(s->atomic.op)->spelling : "");
+  printer_expr(&l->p, stmt_expr(s, STORE_VALUE));
+}
+
+static const char *subgroup_name(Ir *ir, SubgroupPayload subgroup) {
+  switch (subgroup.op) {
+  case SUBGROUP_IS_FULL: return "subgroup_is_full";
+  case SUBGROUP_ALL_EQUAL: return "subgroup_all_equal";
+  case SUBGROUP_ELECT: return "subgroup_elect";
+  case SUBGROUP_REDUCE:
+    return ir_format(ir, "subgroup_reduce<%s>", op_info(subgroup.combine)->spelling);
+  case SUBGROUP_SHUFFLE_XOR: break;
+  }
+  return ir_format(ir, "subgroup_shuffle_xor<%d>", subgroup.lane_mask);
+}
+
+// As in `compare_and_swap f[i], a, b`.
+static void add_keyword_and_operands(Lister *l, const Stmt *s) {
+  add(l, stmt_info(s->kind)->keyword);
+  for (int i = 0; i < s->exprs.count; i++) {
+    add(l, i ? ", " : " ");
+    if (s->buffer && i == STORE_INDEX)
+      printer_access(&l->p, s->buffer, stmt_expr(s, i), NULL);
+    else
+      printer_expr(&l->p, stmt_expr(s, i));
+  }
 }
 
 static void add_header(Lister *l, const Stmt *s) {
@@ -175,54 +214,36 @@ static void add_header(Lister *l, const Stmt *s) {
   switch (s->kind) {
   case STMT_LET: printer_expr(p, e[0]); break;
   case STMT_FOR:
-    text_format(&p->out, "%s %s in ", loop_keyword(s->loop), printer_symbol(p, s->symbol));
+    text_format(&p->out, "%s %s in ", loop_keyword(s->loop.kind), printer_symbol(p, s->symbol));
     printer_expr(p, e[FOR_BEGIN]);
     add(l, "..");
     printer_expr(p, e[FOR_END]);
     break;
-  case STMT_IF:
-    add(l, "if ");
-    printer_expr(p, e[0]);
+  case STMT_IF_FEATURE:
+    text_format(&p->out, "if_feature %s", device_feature_name(s->feature));
     break;
   case STMT_STORE:
-  case STMT_ATOMIC:
-    add(l, s->kind == STMT_ATOMIC ? "atomic " : s->async ? "async " : s->streams ? "stream " : "");
-    printer_access(p, s->symbol, e[STORE_INDEX], e[STORE_PREDICATE]);
-    text_format(&p->out, " %s= ", s->kind == STMT_ATOMIC ? op_info(s->op)->spelling : "");
-    printer_expr(p, e[STORE_VALUE]);
-    break;
+  case STMT_ATOMIC: add_store(l, s); break;
+  case STMT_SUBGROUP: add_call(l, subgroup_name(p->ir, s->subgroup), s->exprs); break;
   case STMT_ALLOCATE: add_allocation(l, s); break;
-  case STMT_PRODUCE:
-    text_format(&p->out, "produce %s", s->stage ? stage_name(p->ir, s->stage) : s->func->name);
-    break;
-  case STMT_CALL: add_call(l, s->name, s->exprs); break;
+  case STMT_PRODUCE: text_format(&p->out, "produce %s", stage_name(p->ir, s->stage)); break;
+  case STMT_CALL: add_call(l, s->callee, s->exprs); break;
   case STMT_INVOKE:
   case STMT_PARALLEL:
   case STMT_LAUNCH:
-    add(l, s->kind == STMT_PARALLEL ? "parallel " : s->kind == STMT_LAUNCH ? "launch " : "");
+    if (s->kind != STMT_INVOKE) text_format(&p->out, "%s ", stmt_info(s->kind)->keyword);
     add_call(l, s->function->name, s->exprs);
     break;
-  case STMT_RETURN:
-    add(l, "return ");
-    printer_expr(p, e[0]);
-    break;
-  case STMT_FINALLY: add(l, "try"); break;
-  case STMT_FAIL: text_format(&p->out, "fail %s", print_quoted(p->ir, s->name)); break;
-  case STMT_BARRIER: add(l, "barrier"); break;
-  case STMT_PREFETCH:
-    add(l, "prefetch ");
-    printer_access(p, s->symbol, e[0], NULL);
-    break;
-  case STMT_ASYNC_COMMIT: add(l, "async_commit"); break;
-  case STMT_ASYNC_WAIT: text_format(&p->out, "async_wait(%d)", s->offset); break;
-  case STMT_BLOCK: break;
+  case STMT_FAIL: text_format(&p->out, "fail %s", print_quoted(p->ir, s->fail.message)); break;
+  case STMT_ASYNC_WAIT: text_format(&p->out, "async_wait(%d)", s->groups_in_flight); break;
+  default: add_keyword_and_operands(l, s);
   }
 }
 
 static void add_stmt(Lister *l, const Stmt *s);
 
-static void open_body(Lister *l, bool is_rare) {
-  add(l, is_rare ? " {  # rare" : " {");
+static void open_body(Lister *l, bool runs_rarely) {
+  add(l, runs_rarely ? " {  # rare" : " {");
   end_line(l);
   l->line.indent += STEP;
 }
@@ -259,8 +280,10 @@ static void add_kernel_in_place(Lister *l, const Stmt *launch) {
   end_line(l);
 }
 
-// A cold `if` is not rare itself, only what it guards.
-static bool is_rare_branch(const Stmt *s) { return s->cold && s->kind != STMT_IF; }
+// The tidy form shows a STMT_COLD as a comment on the brace around it.
+static bool is_rare(const Lister *l, const Stmt *child) {
+  return l->p.tidy && child->kind == STMT_COLD;
+}
 
 static void add_own_lines(Lister *l, const Stmt *s) {
   ExprList shared = printer_shared(&l->p, s->exprs.items, s->exprs.count);
@@ -272,12 +295,12 @@ static void add_own_lines(Lister *l, const Stmt *s) {
   add_header(l, s);
   forget_loads(l, shared);
   if (s->children.count && !(s->kind == STMT_ALLOCATE && l->p.tidy)) {
-    open_body(l, s->cold || (s->kind == STMT_IF && is_rare_branch(stmt_body(s))));
+    open_body(l, stmt_has(s, BRANCHES) && is_rare(l, stmt_body(s)));
     add_body(l, stmt_body(s));
   }
   if (s->children.count > 1 && !stmt_is_empty(s->children.items[1])) {
-    add(l, s->kind == STMT_IF ? " else" : " finally");
-    open_body(l, is_rare_branch(s->children.items[1]));
+    add(l, s->kind == STMT_FINALLY ? " finally" : " else");
+    open_body(l, is_rare(l, stmt_else(s)));
     add_body(l, s->children.items[1]);
   }
   end_line(l);
@@ -286,7 +309,8 @@ static void add_own_lines(Lister *l, const Stmt *s) {
 static void add_stmt(Lister *l, const Stmt *s) {
   PrintedLine outer = l->line;
   int scope = l->undo.count;
-  bool is_group = s->kind == STMT_BLOCK || (l->p.tidy && s->kind == STMT_FINALLY);
+  bool is_group =
+      s->kind == STMT_BLOCK || (l->p.tidy && (s->kind == STMT_FINALLY || s->kind == STMT_COLD));
   if (!is_group && !is_hidden(l, s)) {
     const Func *stored = s->kind == STMT_ALLOCATE ? s->symbol->func : NULL;
     if (s->stage) l->line.stage = s->stage;
@@ -313,7 +337,7 @@ static void add_function(Ir *ir, PrintedLines *lines, const Function *f) {
   vec_each (parameter, f->parameters)
     text_format(&l.p.out, "%s%s", parameter == f->parameters.items ? "" : ", ", (*parameter)->name);
   add(&l, ")");
-  if (f->kind == FUNCTION_KERNEL) add_shape(&l, f);
+  if (f->kind == FUNCTION_KERNEL && f->threads[0]) add_shape(&l, f);
   open_body(&l, false);
   add_body(&l, f->body);
   end_line(&l);

@@ -1,6 +1,30 @@
 // Making statements and mapping over them.
 #include "ir/core/stmt.h"
 
+#include <ctype.h>
+
+const StmtInfo *stmt_info(StmtKind kind) {
+  static const StmtInfo table[] = {
+#define X(name, keyword, exprs, children, traits, construct)                                       \
+  {keyword, exprs, children, traits, CONSTRUCT_##construct},
+      WEFT_STMTS(X)
+#undef X
+  };
+  return &table[kind];
+}
+
+Function *module_add_function(Ir *ir, Module *module, FunctionKind kind, const Stage *stage) {
+  FunctionList *list = kind == FUNCTION_KERNEL ? &module->kernels : &module->host;
+  int number = module->host.count + module->kernels.count;
+  char *name = ir_format(ir, "%.60s_%d", stage ? stage_name(ir, stage) : "part", number);
+  for (char *c = name; *c; c++)
+    if (!isalnum((unsigned char)*c)) *c = '_';
+  Function *f = ir_new(ir, Function);
+  *f = (Function){name, kind, .stage = stage, .index = list->count};
+  ir_push(ir, list, f);
+  return f;
+}
+
 Stmt *stmt_new(Ir *ir, StmtKind kind) {
   Stmt *s = ir_new(ir, Stmt);
   s->kind = kind;
@@ -17,13 +41,14 @@ Stmt *stmt_copy(Ir *ir, const Stmt *s) {
   return copy;
 }
 
-bool stmt_binds(const Stmt *s) {
-  return s->symbol && (s->kind == STMT_LET || s->kind == STMT_CALL || s->kind == STMT_INVOKE ||
-                       s->kind == STMT_PARALLEL || s->kind == STMT_LAUNCH);
+Stmt *stmt_with_body(Ir *ir, const Stmt *s, Stmt *body) {
+  Stmt *copy = stmt_copy(ir, s);
+  copy->children.items[0] = body;
+  return copy;
 }
 
 void stmt_append(Ir *ir, Stmt *block, Stmt *s) {
-  bool splice = s->kind == STMT_BLOCK && (!s->cold || block->cold || !s->children.count);
+  bool splice = s->kind == STMT_BLOCK;
   for (int i = 0; splice && i < s->children.count; i++) splice = !stmt_binds(s->children.items[i]);
   if (!splice) ir_push(ir, &block->children, s);
   for (int i = 0; splice && i < s->children.count; i++)
@@ -46,27 +71,53 @@ static Stmt *assemble(Ir *ir, StmtKind kind, Symbol *symbol, const Expr *exprs, 
   return s;
 }
 
+Stmt *stmt_around(Ir *ir, StmtKind kind, Stmt *body) {
+  return assemble(ir, kind, NULL, NULL, 0, body);
+}
+
 Stmt *stmt_let(Ir *ir, Symbol *symbol, Expr value) {
   return assemble(ir, STMT_LET, symbol, &value, 1, NULL);
 }
 
 Stmt *stmt_for(Ir *ir, Symbol *var, Expr begin, Expr end, LoopKind kind, Stmt *body) {
   Stmt *s = assemble(ir, STMT_FOR, var, (Expr[]){begin, end}, 2, body);
-  s->loop = kind;
+  s->loop.kind = kind;
   return s;
 }
 
-Stmt *stmt_if(Ir *ir, Expr condition, Stmt *then, Stmt *otherwise) {
+Stmt *stmt_while(Ir *ir, Expr condition, Stmt *body) {
+  return assemble(ir, STMT_WHILE, NULL, &condition, 1, body);
+}
+
+Stmt *stmt_branch(Ir *ir, StmtKind kind, Expr condition, Stmt *then, Stmt *otherwise) {
   if (!otherwise) otherwise = stmt_new(ir, STMT_BLOCK);
   if (expr_is_const(condition)) return expr_is_true(condition) ? then : otherwise;
   if (stmt_is_empty(then) && stmt_is_empty(otherwise)) return then;
-  Stmt *s = assemble(ir, STMT_IF, NULL, &condition, 1, then);
+  Stmt *s = assemble(ir, kind, NULL, &condition, 1, then);
   ir_push(ir, &s->children, otherwise);
   return s;
 }
 
+Stmt *stmt_if(Ir *ir, Expr condition, Stmt *then, Stmt *otherwise) {
+  return stmt_branch(ir, STMT_IF, condition, then, otherwise);
+}
+
+Stmt *stmt_if_rarely(Ir *ir, Expr condition, Stmt *then) {
+  return stmt_if(ir, condition, expr_is_const(condition) ? then : stmt_around(ir, STMT_COLD, then),
+                 NULL);
+}
+
 Stmt *stmt_store(Ir *ir, Symbol *buffer, Expr index, Expr value) {
-  return assemble(ir, STMT_STORE, buffer, (Expr[]){index, value, expr_bool(ir, true)}, 3, NULL);
+  Stmt *s = assemble(ir, STMT_STORE, NULL, (Expr[]){index, value, expr_bool(ir, true)}, 3, NULL);
+  s->buffer = buffer;
+  return s;
+}
+
+Stmt *stmt_atomic(Ir *ir, Op op, Symbol *buffer, Expr index, Expr value) {
+  Stmt *s = stmt_store(ir, buffer, index, value);
+  s->kind = STMT_ATOMIC;
+  s->atomic = (AtomicPayload){op};
+  return s;
 }
 
 Stmt *stmt_allocate(Ir *ir, Symbol *buffer, Expr count, Stmt *body) {
@@ -75,7 +126,7 @@ Stmt *stmt_allocate(Ir *ir, Symbol *buffer, Expr count, Stmt *body) {
 
 Stmt *stmt_call(Ir *ir, Symbol *result, const char *name, const Expr *args, int count) {
   Stmt *s = assemble(ir, STMT_CALL, result, args, count, NULL);
-  s->name = name;
+  s->callee = name;
   return s;
 }
 
@@ -85,6 +136,17 @@ Stmt *stmt_finally(Ir *ir, Stmt *body, Stmt *cleanup) {
   Stmt *s = assemble(ir, STMT_FINALLY, NULL, NULL, 0, body);
   ir_push(ir, &s->children, cleanup);
   return s;
+}
+
+Stmt *stmt_fail(Ir *ir, int code, const char *message) {
+  Stmt *s = stmt_new(ir, STMT_FAIL);
+  s->fail = (FailPayload){message, code};
+  return s;
+}
+
+Stmt *stmt_decided(const Stmt *s) {
+  if (!stmt_has(s, BRANCHES) || !expr_is_const(stmt_expr(s, 0))) return NULL;
+  return expr_is_true(stmt_expr(s, 0)) ? stmt_body(s) : stmt_else(s);
 }
 
 Stmt *stmt_map_children(Ir *ir, Stmt *s, StmtRewriter *rewrite, void *data) {
@@ -100,7 +162,7 @@ Stmt *stmt_map_children(Ir *ir, Stmt *s, StmtRewriter *rewrite, void *data) {
     result->children = (StmtList){0};
     vec_each (child, children) stmt_append(ir, result, *child);
   }
-  return result;
+  return s->kind == STMT_COLD && stmt_is_empty(stmt_body(result)) ? stmt_body(result) : result;
 }
 
 Stmt *stmt_map_exprs(Ir *ir, Stmt *s, ExprRewriter *rewrite, void *data) {
@@ -123,8 +185,7 @@ typedef struct Mapping {
 static Stmt *map_all(void *data, Stmt *s) {
   const Mapping *m = data;
   s = stmt_map_exprs(m->ir, s, m->rewrite, m->data);
-  if (s->kind == STMT_IF && expr_is_const(stmt_expr(s, 0)))
-    return map_all(data, s->children.items[expr_is_false(stmt_expr(s, 0))]);
+  if (stmt_decided(s)) return map_all(data, stmt_decided(s));
   return stmt_map_children(m->ir, s, map_all, data);
 }
 

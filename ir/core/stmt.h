@@ -1,4 +1,4 @@
-// Statements, and the module that lowering hands to a back end.
+// Statements, and the module that lowering hands to a back end. stmt_kinds.h lists the kinds.
 //
 // Every statement has the same two lists, of expressions and of children, so that a pass handles
 // the kinds it cares about and maps over the rest. Statements are not changed once shared.
@@ -6,54 +6,13 @@
 #define WEFT_IR_CORE_STMT_H
 
 #include "ir/core/pipeline.h"
+#include "ir/core/stmt_kinds.h"
 #include "ir/target/target.h"
-
-typedef enum StmtKind {
-  STMT_BLOCK, // Children in order.
-  // `symbol` = [value], to the end of the enclosing block. A symbol may be bound again elsewhere,
-  // but never inside its own scope.
-  STMT_LET,
-  STMT_FOR, // `symbol` from [begin] up to [end], around {body}. Back ends see serial ones alone.
-  STMT_IF,  // [condition] {then, else}. `cold` says that {then} is an error path.
-  // [index, value, predicate] to the buffer `symbol`; see OP_LOAD. Lanes are stored in order.
-  STMT_STORE,
-  // The same, but combines a scalar value with what is there, by `op`: add, mul, min, max, and, or,
-  // xor, saturating_add or, on Vulkan, add_to_pair. With `uniform`, all active threads of a warp
-  // have the same index.
-  STMT_ATOMIC,
-  // Binds the buffer `symbol` to [count] elements around {body}, aligned to 64 bytes on the host
-  // and 16 in a kernel. Back ends see a constant count, in stack, register or shared memory; shared
-  // memory is placed `offset` bytes into the block's.
-  STMT_ALLOCATE,
-  STMT_PRODUCE, // Marks {body} as computing `func`. To a back end, just the body.
-  // Calls the C function `name` on [arguments]. If `symbol` is set, binds the result like a let.
-  // It may write any buffer whose address it gets.
-  STMT_CALL,
-  // The next three run `function` on [arguments], and bind `symbol` to the i32 error code.
-  STMT_INVOKE,
-  // [begin, end, user context, arguments], by halide_do_par_for. The first parameter is the index.
-  STMT_PARALLEL,
-  // [weft_gpu_call, blocks x, y and z as i64, arguments], by weft_gpu_launch.
-  STMT_LAUNCH,
-  STMT_RETURN,  // Leaves a host function with the i32 [code]. Its end returns 0.
-  STMT_FINALLY, // {body, cleanup}: the cleanup also runs on a return, and may itself return.
-  // A `require` failed, with the message `name`. Back ends see it in kernels alone, where it stores
-  // `offset` + 1 in the status word and carries on.
-  STMT_FAIL,
-  // Among a block's threads, for shared and global memory. On the host, it waits for the thread's
-  // streaming stores.
-  STMT_BARRIER,
-  STMT_PREFETCH, // [index] of the buffer `symbol`, which may be out of bounds.
-  // CUDA alone. Stores with `async`, whose value is a load of 4, 8 or 16 aligned bytes from global
-  // to shared memory, may land late. A commit closes a group of them, and a wait lets at most
-  // `offset` groups stay in flight.
-  STMT_ASYNC_COMMIT,
-  STMT_ASYNC_WAIT,
-} StmtKind;
 
 // Positions in `exprs`.
 enum { FOR_BEGIN, FOR_END };
-enum { STORE_INDEX, STORE_VALUE, STORE_PREDICATE };
+enum { STORE_INDEX, STORE_VALUE, STORE_PREDICATE }; // Of atomics too.
+enum { SWAP_EXPECTED = 2 };
 enum { PARALLEL_CONTEXT = 2, PARALLEL_ARGUMENTS };
 enum { LAUNCH_CALL, LAUNCH_BLOCKS, LAUNCH_ARGUMENTS = 4 };
 
@@ -61,32 +20,101 @@ typedef struct Stmt Stmt;
 typedef Vec(Stmt *) StmtList;
 typedef struct Function Function;
 
+typedef struct LoopPayload {
+  LoopKind kind;
+  bool is_independent;     // No iteration touches what another writes.
+  bool is_partition_point; // The loop that `partition` should split, among its stage's.
+  bool is_grouped;         // It is already a loop over groups of iterations, or what those leave.
+} LoopPayload;
+
+typedef struct ProducePayload {
+  const Func *func;
+  bool is_partition_point; // Its stage has no loop that is one.
+} ProducePayload;
+
+typedef struct AllocatePayload {
+  int shared_offset; // Of a shared buffer: its first byte in the block's memory.
+  bool may_spill;    // Of a shared buffer: it may go to global memory if it does not fit.
+  bool on_device;    // Of a heap buffer: it is in the GPU's memory, not the host's.
+} AllocatePayload;
+
+typedef enum StoreMode {
+  STORE_PLAIN,
+  // It may land late; see STMT_ASYNC_WAIT. Back ends see this only on a copy of 4, 8 or 16 aligned
+  // bytes from global to shared memory.
+  STORE_ASYNC,
+  STORE_NON_TEMPORAL, // It is aligned, and goes past the caches.
+} StoreMode;
+
+typedef struct StorePayload {
+  StoreMode mode;
+  int alignment; // As for OP_LOAD.
+} StorePayload;
+
+typedef struct AtomicPayload {
+  Op op;               // add, mul, min, max, and, or, xor, saturating_add or add_to_pair.
+  bool is_uncontended; // Lanes of a vector may collide, but threads do not.
+  bool is_uniform;     // All active threads of a subgroup have the same index.
+} AtomicPayload;
+
+// Values have at least 32 bits. Subgroups.reduces_active_threads says which of these a device has.
+typedef enum SubgroupOp {
+  SUBGROUP_IS_FULL,     // Whether all its threads are active.
+  SUBGROUP_ALL_EQUAL,   // Whether the active ones have the same value.
+  SUBGROUP_ELECT,       // True in just one of them.
+  SUBGROUP_REDUCE,      // Their values, combined by `combine`.
+  SUBGROUP_SHUFFLE_XOR, // The value of the thread whose lane is this one's xor `lane_mask`.
+} SubgroupOp;
+
+typedef struct SubgroupPayload {
+  SubgroupOp op;
+  Op combine;
+  int lane_mask;
+} SubgroupPayload;
+
+typedef struct FailPayload {
+  const char *message;
+  int code;   // A halide_error_code_t.
+  int status; // In a kernel that has its launch: what it stores in the call's status word.
+} FailPayload;
+
 struct Stmt {
   StmtKind kind;
+  int mark; // If not 0, a number by which a report follows it and its copies to machine code.
   ExprList exprs;
   StmtList children;
-  Symbol *symbol;
-  const Func *func;
+  Symbol *symbol;     // What it binds, or null.
+  Symbol *buffer;     // What it reads or writes, or null.
   const Stage *stage; // What it came from, or null.
   Pos pos;            // Of a loop's directive, if it has one.
-  const char *name;
-  Function *function;
-  LoopKind loop;
-  Op op;
-  int axis;      // Of a GPU loop.
-  int alignment; // Of a store; see OP_LOAD.
-  int offset;
-  int mark;  // If not 0, a number by which a report follows it and its copies to machine code.
-  bool cold; // On a block or a loop: runs rarely, so small code matters more than fast code.
-  bool uniform, async;
-  bool streams; // On an aligned store: it goes past the caches.
-  // For lowering alone:
-  bool exclusive; // On an atomic: lanes may collide, but threads do not. On a loop: no turns do.
-  bool on_device; // On an allocation: in global memory. In a kernel, unless it fits elsewhere.
-  bool anchor;    // On a loop or a `produce`: where a stage's fast and general bodies part.
+  // Test `kind` before reading any of these.
+  union {
+    LoopPayload loop;         // STMT_FOR.
+    ProducePayload produce;   // STMT_PRODUCE.
+    AllocatePayload allocate; // STMT_ALLOCATE.
+    StorePayload store;       // STMT_STORE.
+    AtomicPayload atomic;     // STMT_ATOMIC.
+    SubgroupPayload subgroup; // STMT_SUBGROUP.
+    FailPayload fail;         // STMT_FAIL.
+    DeviceFeature feature;    // STMT_IF_FEATURE.
+    int groups_in_flight;     // STMT_ASYNC_WAIT.
+    const char *callee;       // STMT_CALL.
+    Function *function;       // STMT_INVOKE, STMT_PARALLEL and STMT_LAUNCH.
+  };
 };
 
 typedef enum FunctionKind { FUNCTION_ENTRY, FUNCTION_HOST, FUNCTION_KERNEL } FunctionKind;
+
+// What the GPU passes know of a kernel that has no parameters yet. Its body may use these symbols,
+// and whatever is in scope at its launch.
+typedef struct OpenKernel {
+  Symbol *blocks[3];      // The block's index along each axis of the grid, or null.
+  Symbol *thread;         // The thread's index in its block, once there are no thread loops.
+  int level;              // Symbols below it are the host's.
+  Pos pos;                // Where errors about the kernel point.
+  int tile_registers;     // How many a thread's largest share of a block's buffer takes.
+  bool has_clipped_tiles; // Some tile of its stage is larger than the stage's whole region.
+} OpenKernel;
 
 // Host functions return an i32. The entry's parameters are the C function's. A kernel's are scalars
 // (bool too) and global buffers, and take the slots from WEFT_SLOT_FIRST on. In a kernel, only
@@ -103,8 +131,9 @@ struct Function {
   int index; // Among the module's kernels.
   int threads[3];
   int shared_bytes;
-  int min_blocks; // How many should fit a multiprocessor at once, or 0.
-  int capability; // CUDA: if not 0, devices below it are given another kernel.
+  int min_blocks;  // How many should fit a multiprocessor at once, or 0.
+  int capability;  // If not 0, devices below it are given another kernel.
+  OpenKernel open; // While the form has CONSTRUCT_OPEN_KERNELS.
 };
 
 typedef Vec(Function *) FunctionList;
@@ -115,32 +144,59 @@ typedef struct Module {
   Function *entry;
   FunctionList host; // The entry's helpers.
   FunctionList kernels;
-  Vec(const char *) messages; // Of STMT_FAIL, by its offset.
+  Vec(const char *) messages; // Of the kernels' STMT_FAILs; a status counts them from 1.
+  Symbol *gpu_call;           // The entry's weft_gpu_call, through which it launches kernels.
 } Module;
+
+// Adds a host function or a kernel with no body, named after the stage that it computes.
+Function *module_add_function(Ir *ir, Module *module, FunctionKind kind, const Stage *stage);
+static inline const Device *device_of(const Module *module, const Function *f) {
+  return f->kind == FUNCTION_KERNEL ? &module->target.gpu : &module->target.cpu;
+}
 
 Stmt *stmt_new(Ir *ir, StmtKind kind);
 // A copy with lists of its own.
 Stmt *stmt_copy(Ir *ir, const Stmt *s);
+// A copy with another first child.
+Stmt *stmt_with_body(Ir *ir, const Stmt *s, Stmt *body);
 // Appends to a block that is still being built. A block that binds nothing is spliced in.
 void stmt_append(Ir *ir, Stmt *block, Stmt *s);
 Stmt *stmt_pair(Ir *ir, Stmt *first, Stmt *second);
+// A kind that has just a body, such as STMT_COLD.
+Stmt *stmt_around(Ir *ir, StmtKind kind, Stmt *body);
 Stmt *stmt_let(Ir *ir, Symbol *symbol, Expr value);
 Stmt *stmt_for(Ir *ir, Symbol *var, Expr begin, Expr end, LoopKind kind, Stmt *body);
-// `otherwise` may be null. A constant condition gives just its branch.
+Stmt *stmt_while(Ir *ir, Expr condition, Stmt *body);
+// A kind that BRANCHES. `otherwise` may be null. A constant condition gives just its child.
+Stmt *stmt_branch(Ir *ir, StmtKind kind, Expr condition, Stmt *then, Stmt *otherwise);
 Stmt *stmt_if(Ir *ir, Expr condition, Stmt *then, Stmt *otherwise);
+// An `if` around a STMT_COLD.
+Stmt *stmt_if_rarely(Ir *ir, Expr condition, Stmt *then);
 Stmt *stmt_store(Ir *ir, Symbol *buffer, Expr index, Expr value);
+Stmt *stmt_atomic(Ir *ir, Op op, Symbol *buffer, Expr index, Expr value);
 Stmt *stmt_allocate(Ir *ir, Symbol *buffer, Expr count, Stmt *body);
 Stmt *stmt_call(Ir *ir, Symbol *result, const char *name, const Expr *args, int count);
 Stmt *stmt_return(Ir *ir, Expr code);
 Stmt *stmt_finally(Ir *ir, Stmt *body, Stmt *cleanup);
+Stmt *stmt_fail(Ir *ir, int code, const char *message);
 
 static inline Stmt *stmt_body(const Stmt *s) { return s->children.items[0]; }
+static inline Stmt *stmt_else(const Stmt *s) { return s->children.items[1]; }
 static inline Expr stmt_expr(const Stmt *s, int position) { return s->exprs.items[position]; }
 static inline bool stmt_is_empty(const Stmt *s) {
   return s->kind == STMT_BLOCK && !s->children.count;
 }
+// Whether it has any of these StmtTraits.
+static inline bool stmt_has(const Stmt *s, unsigned traits) {
+  return stmt_info(s->kind)->traits & traits;
+}
 // Whether it binds `symbol` for the statements that follow it.
-bool stmt_binds(const Stmt *s);
+static inline bool stmt_binds(const Stmt *s) { return s->symbol && stmt_has(s, BINDS_AFTER); }
+static inline bool stmt_is_loop(const Stmt *s, LoopKind kind) {
+  return s->kind == STMT_FOR && s->loop.kind == kind;
+}
+// If it BRANCHES on a constant, the child that runs; else null.
+Stmt *stmt_decided(const Stmt *s);
 
 typedef Stmt *StmtRewriter(void *data, Stmt *s);
 typedef Expr ExprRewriter(void *data, Expr e);

@@ -4,12 +4,7 @@
 
 #include "ir/core/stmt.h"
 
-typedef enum Form {
-  FORM_OPEN,    // Shapes, regions and buffers may still be unbound.
-  FORM_CLOSED,  // Every symbol is bound.
-  FORM_MACHINE, // And only what a back end accepts is left.
-} Form;
-
+// Checks types, scopes, each statement's shape, and that nothing is left which `form` rules out.
 // Reports a bug, with the node at fault and the name of the pass.
 void validate_module(Ir *ir, const Module *module, Form form, const char *pass);
 

@@ -45,3 +45,16 @@ Stmt *substitute_stmt(Ir *ir, Stmt *s, Map *replaced) {
   *replaced = rewrite.done;
   return s;
 }
+
+static Expr drop_hint(Rewrite *rewrite, Expr e, const Expr *args) {
+  (void)rewrite;
+  return e->op == OP_LIKELY ? args[0] : NULL;
+}
+
+Expr without_likely(Ir *ir, Expr e) {
+  return rewrite_expr(&(Rewrite){ir, drop_hint, .has = HAS_LIKELY}, e);
+}
+
+Stmt *stmt_without_likely(Ir *ir, Stmt *s) {
+  return rewrite_stmt(&(Rewrite){ir, drop_hint, .has = HAS_LIKELY}, s);
+}

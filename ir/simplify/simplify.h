@@ -42,4 +42,8 @@ typedef struct Rewrite {
 Expr rewrite_expr(Rewrite *rewrite, Expr e);
 Stmt *rewrite_stmt(Rewrite *rewrite, Stmt *s);
 
+// With each OP_LIKELY replaced by its operand.
+Expr without_likely(Ir *ir, Expr e);
+Stmt *stmt_without_likely(Ir *ir, Stmt *s);
+
 #endif

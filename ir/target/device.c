@@ -157,3 +157,25 @@ int device_lanes(const Device *device, Type type) {
                                     : device->word_vector_bytes;
   return bytes / element;
 }
+
+Support device_atomic_support(const Device *device, Op op, Type type, bool in_shared_memory,
+                              DeviceFeature *feature) {
+  if (type.bits < device->atomic_bits) return SUPPORT_NONE;
+  if (!type_is_float(type)) {
+    bool is_bitwise = op == OP_AND || op == OP_OR || op == OP_XOR;
+    return is_bitwise || op == OP_ADD || op == OP_MIN || op == OP_MAX ? SUPPORT_ALL : SUPPORT_NONE;
+  }
+  if (op != OP_ADD || type.bits < 32) return SUPPORT_NONE;
+  *feature = type.bits == 64    ? DEVICE_F64_ADD
+             : in_shared_memory ? DEVICE_SHARED_F32_ADD
+                                : DEVICE_GLOBAL_F32_ADD;
+  return device->features[*feature];
+}
+
+const char *device_feature_name(DeviceFeature feature) {
+  static const char *const names[] = {[DEVICE_GLOBAL_F32_ADD] = "global_f32_add",
+                                      [DEVICE_SHARED_F32_ADD] = "shared_f32_add",
+                                      [DEVICE_F64_ADD] = "f64_add",
+                                      [DEVICE_SUBGROUPS] = "subgroups"};
+  return names[feature];
+}

@@ -5,6 +5,7 @@
 #ifndef WEFT_IR_TARGET_DEVICE_H
 #define WEFT_IR_TARGET_DEVICE_H
 
+#include "ir/core/ops.h"
 #include "ir/core/type.h"
 
 // Which arithmetic is a single instruction, and where the device or its driver is inexact.
@@ -81,12 +82,12 @@ typedef struct Rates {
   double launch_nanoseconds;
 } Rates;
 
-enum { MAX_DOT_PRODUCTS = 4 };
+enum { MAX_DOT_PRODUCTS = 4, MAX_DOT_TERMS = 4 };
 
 typedef struct Device {
   bool is_gpu;
   Arithmetic arithmetic;
-  DotProduct dot_products[MAX_DOT_PRODUCTS]; // Best first. Unused ones have no terms.
+  DotProduct dot_products[MAX_DOT_PRODUCTS]; // Unused ones have no terms.
   int atomic_bits;                           // The narrowest word that an atomic can update.
   Support features[DEVICE_FEATURE_COUNT];
   // Bytes in a vector: of f32 and f64, of 32- and 64-bit integers, and of narrower types. On a GPU,
@@ -114,5 +115,10 @@ void describe_devices(struct Target *target);
 
 // How many values of `type` fill a vector.
 int device_lanes(const Device *device, Type type);
+// Which of the target's devices update a value of `type` atomically by `op` in one instruction. If
+// only some do, `*feature` is set to what they have.
+Support device_atomic_support(const Device *device, Op op, Type type, bool in_shared_memory,
+                              DeviceFeature *feature);
+const char *device_feature_name(DeviceFeature feature);
 
 #endif

@@ -46,8 +46,8 @@ Box box_union(Ir *ir, Box a, Box b) {
   return all;
 }
 
-Scope box_scope(Lowering *l, Box box, Symbol *const *vars) {
-  Scope scope = scope_with_calls(l);
+Scope box_scope(Program *program, Box box, Symbol *const *vars) {
+  Scope scope = scope_with_calls(program);
   for (int d = 0; d < box.count; d++)
     if (box.dims[d].lo) scope_bind(&scope, vars[d], box.dims[d]);
   return scope;
@@ -69,19 +69,19 @@ static Interval cut(Ir *ir, Interval x, Op op, Interval other, bool on_right, bo
   return interval_intersect(ir, x, limit);
 }
 
-Box box_where(Lowering *l, Box box, Symbol *const *vars, Expr guard) {
-  Ir *ir = l->ir;
+Box box_where(Program *program, Box box, Symbol *const *vars, Expr guard) {
+  Ir *ir = program->ir;
   if (guard->op == OP_AND)
-    return box_where(l, box_where(l, box, vars, guard->args[0]), vars, guard->args[1]);
+    return box_where(program, box_where(program, box, vars, guard->args[0]), vars, guard->args[1]);
   if (guard->op == OP_OR)
-    return box_union(ir, box_where(l, box, vars, guard->args[0]),
-                     box_where(l, box, vars, guard->args[1]));
+    return box_union(ir, box_where(program, box, vars, guard->args[0]),
+                     box_where(program, box, vars, guard->args[1]));
   if (expr_is_false(guard)) box.used = guard;
   Expr test = guard->op == OP_LIKELY ? guard->args[0] : guard;
   for (int side = 0; side < 2 && op_info(test->op)->rule == RULE_COMPARE; side++) {
     for (int d = 0; d < box.count; d++) {
       if (test->args[side]->op != OP_VAR || test->args[side]->symbol != vars[d]) continue;
-      Scope scope = box_scope(l, box, vars);
+      Scope scope = box_scope(program, box, vars);
       Interval other = interval_of(&scope, test->args[!side]);
       box = box_copy(ir, box);
       Interval kept = box.dims[d] = cut(ir, box.dims[d], test->op, other, side, test != guard);
@@ -91,26 +91,13 @@ Box box_where(Lowering *l, Box box, Symbol *const *vars, Expr guard) {
   return box;
 }
 
-Box box_given_facts(Lowering *l, Box box) {
-  if (!l->facts.count) return box;
-  Ir *ir = l->ir;
+Box box_given_facts(Program *program, Box box) {
+  if (!program->facts.count) return box;
+  Ir *ir = program->ir;
   box = box_copy(ir, box);
-  box.used = substitute(ir, box.used, &l->facts);
+  box.used = substitute(ir, box.used, &program->facts);
   for (int d = 0; d < box.count; d++)
-    box.dims[d] = (Interval){substitute(ir, box.dims[d].lo, &l->facts),
-                             substitute(ir, box.dims[d].hi, &l->facts)};
+    box.dims[d] = (Interval){substitute(ir, box.dims[d].lo, &program->facts),
+                             substitute(ir, box.dims[d].hi, &program->facts)};
   return box;
-}
-
-static Expr drop_hint(Rewrite *rewrite, Expr e, const Expr *args) {
-  (void)rewrite;
-  return e->op == OP_LIKELY ? args[0] : NULL;
-}
-
-Expr without_likely(Ir *ir, Expr e) {
-  return rewrite_expr(&(Rewrite){ir, drop_hint, .has = HAS_LIKELY}, e);
-}
-
-Stmt *stmt_without_likely(Ir *ir, Stmt *s) {
-  return rewrite_stmt(&(Rewrite){ir, drop_hint, .has = HAS_LIKELY}, s);
 }

@@ -2,22 +2,18 @@
 #ifndef WEFT_LOWERING_BOUNDS_BOX_H
 #define WEFT_LOWERING_BOUNDS_BOX_H
 
-#include "lowering/passes.h"
+#include "lowering/bounds/program.h"
 
 Box box_new(Ir *ir, Expr used, int count);
 Box box_copy(Ir *ir, Box box);
 // The smallest box around both.
 Box box_union(Ir *ir, Box a, Box b);
 // The smallest box around the points of `box` where `guard` holds. `vars` are its variables.
-Box box_where(Lowering *l, Box box, Symbol *const *vars, Expr guard);
+Box box_where(Program *program, Box box, Symbol *const *vars, Expr guard);
 // A scope in which those variables range over the box.
-Scope box_scope(Lowering *l, Box box, Symbol *const *vars);
+Scope box_scope(Program *program, Box box, Symbol *const *vars);
 
 // With what enclosing specialisations know put in, so that tiles may have constant sizes.
-Box box_given_facts(Lowering *l, Box box);
-
-// `e` without its hints.
-Expr without_likely(Ir *ir, Expr e);
-Stmt *stmt_without_likely(Ir *ir, Stmt *s);
+Box box_given_facts(Program *program, Box box);
 
 #endif

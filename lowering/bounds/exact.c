@@ -14,7 +14,7 @@ enum { SMALL_GAIN = 127 };
 
 // The part of a stage that is evaluated under one guard.
 typedef struct Context {
-  Lowering *l;
+  Program *program;
   Definition *def; // Null for a value of the whole call.
   ObligationList *obligations;
   const Map *feeds_index; // To itself, or to an operation that limits it on the way.
@@ -42,7 +42,8 @@ static Expr as_index(Ir *ir, Expr e) {
 }
 
 static void oblige(Context *c, Expr e) {
-  if (!range_fits(e->range, TYPE_I32)) ir_push(c->l->ir, c->obligations, (Obligation){e, c->guard});
+  if (!range_fits(e->range, TYPE_I32))
+    ir_push(c->program->ir, c->obligations, (Obligation){e, c->guard});
 }
 
 static bool is_bounded(Context *c, Expr e) {
@@ -70,7 +71,7 @@ static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
 // The same for a condition as it is written. One that only simplifies to a usable form does not
 // count, as a schedule that rewrites its variables could then make a pipeline need more.
 static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   if (test->op == OP_NOT) return written_guard(c, test->args[0], !holds, is_where);
   Expr condition = value(c, test);
   if ((test->op == OP_AND || test->op == OP_OR) && !expr_is_const(condition))
@@ -84,14 +85,14 @@ static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
 }
 
 static Context *new_context(const Context *c, Expr guard) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   Context *inner = ir_new(ir, Context);
-  *inner = (Context){c->l,
+  *inner = (Context){c->program,
                      c->def,
                      c->obligations,
                      c->feeds_index,
                      make2(ir, OP_AND, c->guard, guard),
-                     scope_with_calls(c->l)};
+                     scope_with_calls(c->program)};
   inner->cuts = c->cuts;
   vec_each (cut, c->cuts) ir_put(ir, &inner->indices, *cut, map_get(&c->indices, *cut));
   limit_by_guard(&inner->points, inner->guard);
@@ -100,7 +101,7 @@ static Context *new_context(const Context *c, Expr guard) {
 
 static Context *under(Context *c, Expr guard) {
   if (expr_is_true(guard)) return c;
-  if (!map_get(&c->inner, guard)) ir_put(c->l->ir, &c->inner, guard, new_context(c, guard));
+  if (!map_get(&c->inner, guard)) ir_put(c->program->ir, &c->inner, guard, new_context(c, guard));
   return map_get(&c->inner, guard);
 }
 
@@ -112,7 +113,7 @@ static _Noreturn void report_unbounded(Context *c, Expr call, int d) {
     if (use->call == call) pos = use->index_pos ? use->index_pos[d] : use->pos;
   }
   ir_error(
-      c->l->ir, pos,
+      c->program->ir, pos,
       "this index of '%s' depends on data, and nothing bounds it; write clamp(index, low, high)",
       call->func->name);
 }
@@ -127,7 +128,7 @@ static Expr guarded_call(Context *c, Expr call) {
   ExprNode shape = *call;
   shape.count++;
   shape.args = args;
-  return expr_intern(c->l->ir, &shape);
+  return expr_intern(c->program->ir, &shape);
 }
 
 // How many times larger than its coordinates and shapes an affine `e` can be; else more than small.
@@ -166,7 +167,7 @@ static bool is_cut(const Context *c, Expr e) {
 
 // Right in its low 32 bits, whether or not it wraps.
 static Expr low_bits(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   if (!e->count || is_cut(c, e)) return as_index(ir, value(c, e));
   Expr args[] = {low_bits(c, e->args[0]), low_bits(c, e->args[e->count - 1])};
   return make_op(ir, e->op, args, e->count, false);
@@ -174,7 +175,7 @@ static Expr low_bits(Context *c, Expr e) {
 
 // Operations on coordinates that cannot wrap are exact for free, and so fold as loops unroll.
 static Expr free_exact(Context *c, Expr e, const Expr *args) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   if (e->count != 2 || !is_i32(args[0]) || !is_i32(args[1])) return NULL;
   int64_t divisor = expr_is_const(args[1]) ? args[1]->integer : 0;
   if (e->op == OP_MOD && divisor > 0 && !(divisor & (divisor - 1)) &&
@@ -190,10 +191,10 @@ static Expr free_exact(Context *c, Expr e, const Expr *args) {
 }
 
 // What is certain of a value however floats round, seen through calls of plain functions.
-static Range certain_range(const Lowering *l, Expr e) {
-  const Unit *unit = e->op == OP_CALL ? unit_of(l, e->func) : NULL;
+static Range certain_range(const Program *program, Expr e) {
+  const Unit *unit = e->op == OP_CALL ? unit_of(program, e->func) : NULL;
   if (!unit || !unit->is_exact || e->func->stages.count != 1) return e->range;
-  return certain_range(l, unit->definitions[0].values.items[e->element]);
+  return certain_range(program, unit->definitions[0].values.items[e->element]);
 }
 
 // A bound may be looser than the type, and must not wrap into it.
@@ -204,11 +205,11 @@ static Expr bound_as(Ir *ir, Type type, Expr end) {
   return end ? make_cast(ir, type, end) : NULL;
 }
 
-static bool may_fail(const Lowering *l, Expr e) {
+static bool may_fail(const Program *program, Expr e) {
   ExprList nodes = {0};
-  expr_collect(l->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  expr_collect(program->ir, e, HAS_CALL, &(Map){0}, &nodes);
   vec_each (node, nodes)
-    if ((*node)->op == OP_CALL && unit_of(l, (*node)->func)->may_fail) return true;
+    if ((*node)->op == OP_CALL && unit_of(program, (*node)->func)->may_fail) return true;
   return e->has & HAS_REQUIRE;
 }
 
@@ -222,31 +223,32 @@ static Expr after_checks_of(Ir *ir, Expr e, Expr value) {
 
 // Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
 static Expr held_to_bounds(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   Interval bounds = interval_of(&c->points, e);
   Expr lo = bound_as(ir, e->type, bounds.lo), hi = bound_as(ir, e->type, bounds.hi);
   if (e->op == OP_CALL && lo && hi && expr_is_const(lo) && expr_is_const(hi) && lo != hi &&
-      range_within(certain_range(c->l, e), lo->integer, hi->integer) && e->type.bits <= 32)
+      range_within(certain_range(c->program, e), lo->integer, hi->integer) && e->type.bits <= 32)
     return e;
-  if (lo && lo == hi) return may_fail(c->l, e) ? after_checks_of(ir, e, lo) : lo;
+  if (lo && lo == hi) return may_fail(c->program, e) ? after_checks_of(ir, e, lo) : lo;
   if (lo && hi) return make3(ir, OP_CLAMP, e, lo, hi);
   return lo ? make2(ir, OP_MAX, e, lo) : hi ? make2(ir, OP_MIN, e, hi) : e;
 }
 
-static bool comes_through_floats(const Lowering *l, Expr e) {
+static bool comes_through_floats(const Program *program, Expr e) {
   if (!type_is_integer(e->type)) return false;
-  if (e->op == OP_CALL) return unit_of(l, e->func)->through_floats;
+  if (e->op == OP_CALL) return unit_of(program, e->func)->through_floats;
   return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_float(e->args[0]->type);
 }
 
 static Expr convert_value(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   const Expr *source = e->args;
   switch (e->op) {
   case OP_VAR: {
-    Expr exact = map_get(&c->l->exact, e->symbol);
-    if (exact && e->symbol->role >= ROLE_MIN && e->symbol->role <= ROLE_STRIDE)
-      unit_of(c->l, e->symbol->func)->is_measured = true;
+    Expr exact = map_get(&c->program->exact, e->symbol);
+    Role role = e->symbol->role;
+    if (exact && (role == ROLE_MIN || role == ROLE_EXTENT || role == ROLE_STRIDE))
+      unit_of(c->program, e->symbol->func)->is_measured = true;
     return exact ? make_cast(ir, TYPE_I32, exact) : e;
   }
   case OP_CALL: return guarded_call(c, e);
@@ -283,11 +285,11 @@ static Expr convert_value(Context *c, Expr e) {
 static Expr value(Context *c, Expr e) {
   Expr result = expr_is_const(e) ? e : map_get(&c->values, e);
   if (result) return result;
-  if (is_cut(c, e)) return make_cast(c->l->ir, TYPE_I32, index_of(c, e));
+  if (is_cut(c, e)) return make_cast(c->program->ir, TYPE_I32, index_of(c, e));
   result = convert_value(c, e);
-  if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->l, e))
+  if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->program, e))
     result = held_to_bounds(c, result);
-  ir_put(c->l->ir, &c->values, e, result);
+  ir_put(c->program->ir, &c->values, e, result);
   return result;
 }
 
@@ -299,7 +301,7 @@ static Expr likely_inside(Ir *ir, Expr e, bool is_edge) {
 }
 
 static Expr extremum(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   Expr args[] = {index_of(c, e->args[0]), index_of(c, e->args[1])};
   for (int i = 0; i < 2; i++) {
     Expr edge = args[!i];
@@ -312,7 +314,7 @@ static Expr extremum(Context *c, Expr e) {
 
 // What a clamp or a remainder bounds may wrap on the way.
 static Expr bounded_operand(Context *c, Expr e) {
-  return is_small_affine(e, true) ? index_of(c, e) : as_index(c->l->ir, value(c, e));
+  return is_small_affine(e, true) ? index_of(c, e) : as_index(c->program->ir, value(c, e));
 }
 
 // The body of a function of coordinates alone, for its indices to be seen through; or null.
@@ -331,7 +333,7 @@ static Expr body_at(Ir *ir, Expr call) {
 
 // Null if the operation has no exact form.
 static Expr exact_operation(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   const Expr *in = e->args;
   switch (e->op) {
   case OP_NEG: return make1(ir, e->op, index_of(c, in[0]));
@@ -365,7 +367,7 @@ static Expr exact_operation(Context *c, Expr e) {
 }
 
 static Expr boundary(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   Expr x = index_of(c, e->args[0]), min = index_of(c, e->args[1]), extent = index_of(c, e->args[2]);
   Expr last = make_by(ir, OP_SUB, make2(ir, OP_ADD, min, extent), 1);
   oblige(c, last);
@@ -377,7 +379,7 @@ static Expr boundary(Context *c, Expr e) {
 }
 
 static Expr index_of(Context *c, Expr e) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   Expr result = map_get(&c->indices, e);
   if (result) return result;
   if (e->op >= OP_REPEAT_EDGE && e->op <= OP_MIRROR_INTERIOR) {
@@ -393,17 +395,22 @@ static Expr index_of(Context *c, Expr e) {
   return result;
 }
 
-static Context whole_call(Lowering *l) {
-  return (Context){l, NULL, &l->obligations, NULL, expr_bool(l->ir, true), scope_with_calls(l)};
+static Context whole_call(Program *program) {
+  return (Context){program,
+                   NULL,
+                   &program->obligations,
+                   NULL,
+                   expr_bool(program->ir, true),
+                   scope_with_calls(program)};
 }
 
-Expr exact_value(Lowering *l, Expr e) {
-  Context c = whole_call(l);
+Expr exact_value(Program *program, Expr e) {
+  Context c = whole_call(program);
   return value(&c, e);
 }
 
-Expr exact_index(Lowering *l, Expr e) {
-  Context c = whole_call(l);
+Expr exact_index(Program *program, Expr e) {
+  Context c = whole_call(program);
   return index_of(&c, e);
 }
 
@@ -419,7 +426,7 @@ static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
 
 // The tail of a factored reduction cuts its variable, also for the rest of the `where`.
 static Context *inside_tails(Context *c, const ExprList *nodes) {
-  Ir *ir = c->l->ir;
+  Ir *ir = c->program->ir;
   Context *inner = c;
   vec_each (node, *nodes) {
     if ((*node)->op != OP_LIKELY) continue;
@@ -441,7 +448,7 @@ static Context *inside_tails(Context *c, const ExprList *nodes) {
 // Whatever a `where` reads is read anyway, so the rest of the stage shares those calls, and with
 // them what the `where` says of their values.
 static Context *inside_where(Context *whole, Expr where) {
-  Ir *ir = whole->l->ir;
+  Ir *ir = whole->program->ir;
   Map seen = {0};
   ExprList nodes = {0};
   expr_collect(ir, where, 0, &seen, &nodes);
@@ -455,23 +462,23 @@ static Context *inside_where(Context *whole, Expr where) {
   return inner;
 }
 
-static Symbol *exact_symbol(Lowering *l, Symbol *source, Range range) {
-  Symbol *s = symbol_new(l->ir, source->name, TYPE_INDEX, source->role);
+static Symbol *exact_symbol(Program *program, Symbol *source, Range range) {
+  Symbol *s = symbol_new(program->ir, source->name, TYPE_INDEX, source->role);
   s->func = source->func;
   s->dimension = source->dimension;
   s->range = range;
-  ir_put(l->ir, &l->exact, source, expr_var(l->ir, s));
+  ir_put(program->ir, &program->exact, source, expr_var(program->ir, s));
   return s;
 }
 
-static void define(Lowering *l, Definition *def) {
-  Ir *ir = l->ir;
+static void define(Program *program, Definition *def) {
+  Ir *ir = program->ir;
   const Stage *stage = def->stage;
   vec_each (over, stage->over) {
-    Expr begin = exact_index(l, over->begin), end = exact_index(l, over->end);
+    Expr begin = exact_index(program, over->begin), end = exact_index(program, over->end);
     Range range = {max64(begin->range.lo, INT32_MIN), min64(end->range.hi, INT32_MAX) - 1};
     range.hi = max64(range.hi, range.lo);
-    ir_push(ir, &def->over, (Domain){exact_symbol(l, over->var, range), begin, end});
+    ir_push(ir, &def->over, (Domain){exact_symbol(program, over->var, range), begin, end});
   }
   Expr target = expr_call(ir, stage->func, 0, stage->left);
   ExprList calls = stage_calls(ir, stage);
@@ -481,8 +488,12 @@ static void define(Lowering *l, Definition *def) {
     for (int d = 0; d < (*call)->count; d++) mark_index(ir, (*call)->args[d], NULL, &feeds_index);
   }
 
-  Context whole = {
-      l, def, &def->obligations, &feeds_index, expr_bool(ir, true), scope_with_calls(l)};
+  Context whole = {program,
+                   def,
+                   &def->obligations,
+                   &feeds_index,
+                   expr_bool(ir, true),
+                   scope_with_calls(program)};
   def->where = whole.guard;
   Context *c = stage->where ? inside_where(&whole, stage->where) : &whole;
   def->target = guarded_call(c, target);
@@ -504,25 +515,27 @@ static void define(Lowering *l, Definition *def) {
   vec_each (node, nodes) {
     if ((*node)->op != OP_CALL || expr_is_false(call_guard(*node))) continue;
     ir_push(ir, &def->calls, *node);
-    unit_of(l, (*node)->func)->is_read |= (*node)->func != stage->func && !stage->func->reads_owner;
-    def->unit->through_floats |= unit_of(l, (*node)->func)->through_floats;
+    unit_of(program, (*node)->func)->is_read |=
+        (*node)->func != stage->func && !stage->func->reads_owner;
+    def->unit->through_floats |= unit_of(program, (*node)->func)->through_floats;
   }
   vec_each (e, def->values) {
     def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
-    def->unit->may_fail |= may_fail(l, *e);
+    def->unit->may_fail |= may_fail(program, *e);
   }
 }
 
-static Expr shape_symbol(Lowering *l, Symbol *source, Expr fixed, int64_t lowest) {
-  if (!fixed) return expr_var(l->ir, exact_symbol(l, source, (Range){lowest, INT32_MAX}));
-  Expr exact = as_index(l->ir, exact_value(l, fixed));
-  ir_put(l->ir, &l->exact, source, exact);
+static Expr shape_symbol(Program *program, Symbol *source, Expr fixed, int64_t lowest) {
+  if (!fixed)
+    return expr_var(program->ir, exact_symbol(program, source, (Range){lowest, INT32_MAX}));
+  Expr exact = as_index(program->ir, exact_value(program, fixed));
+  ir_put(program->ir, &program->exact, source, exact);
   return exact;
 }
 
 // Declared shapes replace the buffer's own, which the entry checks against them.
-static void describe_argument(Lowering *l, Unit *unit) {
-  Ir *ir = l->ir;
+static void describe_argument(Program *program, Unit *unit) {
+  Ir *ir = program->ir;
   const Func *f = unit->func;
   Layout *layout = &unit->argument;
   layout->buffers = ir_array(ir, Symbol *, f->types.count);
@@ -533,44 +546,46 @@ static void describe_argument(Lowering *l, Unit *unit) {
     const char *name = f->types.count > 1 ? ir_format(ir, "%s.%d", f->name, i) : f->name;
     layout->buffers[i] = symbol_buffer(ir, name, f->types.items[i], MEMORY_HEAP);
     layout->buffers[i]->func = f;
+    layout->buffers[i]->is_argument = true;
     layout->strides[i] = ir_array(ir, Expr, f->dimensions);
   }
   for (int d = 0; d < f->dimensions; d++) {
     const Shape *shape = &f->shape[d];
     Expr zero = shape->fixed_extent ? expr_int(ir, TYPE_I32, 0) : NULL;
-    Expr min = layout->min[d] = shape_symbol(l, shape->min, zero, INT32_MIN);
-    Expr extent = shape_symbol(l, shape->extent, shape->fixed_extent, 0);
+    Expr min = layout->min[d] = shape_symbol(program, shape->min, zero, INT32_MIN);
+    Expr extent = shape_symbol(program, shape->extent, shape->fixed_extent, 0);
     unit->buffer.dims[d] = (Interval){min, make_by(ir, OP_SUB, make2(ir, OP_ADD, min, extent), 1)};
     unit->buffer.used =
         make2(ir, OP_AND, unit->buffer.used, make2(ir, OP_LT, make_index(ir, 0), extent));
     for (int i = f->types.count - 1; i >= 0; i--)
-      layout->strides[i][d] = shape_symbol(l, shape->stride, shape->fixed_stride, INT32_MIN);
+      layout->strides[i][d] = shape_symbol(program, shape->stride, shape->fixed_stride, INT32_MIN);
   }
 }
 
-void make_indices_exact(Lowering *l) {
-  Ir *ir = l->ir;
-  vec_each (f, l->pipeline->funcs) {
+void make_indices_exact(Program *program) {
+  Ir *ir = program->ir;
+  vec_each (f, program->pipeline->funcs) {
     Unit *unit = ir_new(ir, Unit);
-    *unit = (Unit){*f, l->units.count};
+    *unit = (Unit){*f, program->units.count};
     unit->definitions = ir_array(ir, Definition, (*f)->stages.count);
     unit->values = ir_array(ir, Interval *, (*f)->types.count);
     unit->holds_no_nan = ir_array(ir, bool, (*f)->types.count);
     for (int d = 0; d < (*f)->dimensions; d++)
-      unit->coordinates[d] = exact_symbol(l, (*f)->coordinates[d], (*f)->coordinates[d]->range);
-    ir_push(ir, &l->units, unit);
-    ir_put(ir, &l->unit_of, *f, unit);
+      unit->coordinates[d] =
+          exact_symbol(program, (*f)->coordinates[d], (*f)->coordinates[d]->range);
+    ir_push(ir, &program->units, unit);
+    ir_put(ir, &program->unit_of, *f, unit);
   }
-  vec_each (argument, l->pipeline->arguments) {
-    if (argument->buffer) describe_argument(l, unit_of(l, argument->buffer));
+  vec_each (argument, program->pipeline->arguments) {
+    if (argument->buffer) describe_argument(program, unit_of(program, argument->buffer));
   }
-  vec_each (unit, l->units) {
+  vec_each (unit, program->units) {
     vec_each (stage, (*unit)->func->stages) {
       Definition *def = &(*unit)->definitions[(*stage)->index];
       *def = (Definition){*stage, *unit};
-      define(l, def);
+      define(program, def);
     }
     (*unit)->is_exact = true;
-    rule_out_nans(l, *unit);
+    rule_out_nans(program, *unit);
   }
 }

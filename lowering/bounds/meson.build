@@ -4,5 +4,6 @@ lowering_sources += files(
   'point.c',
   'regions.c',
   'root_checks.c',
+  'validate.c',
   'value_bounds.c',
 )

@@ -16,8 +16,8 @@ static Expr pass_guard(Rewrite *rewrite, Expr e, const Expr *args) {
 
 Point point_new(Ir *ir) { return (Point){{ir, pass_guard}, expr_bool(ir, true)}; }
 
-Point point_of_call(Lowering *l, const Definition *def, Expr call) {
-  Point point = point_new(l->ir);
+Point point_of_call(Program *program, const Definition *def, Expr call) {
+  Point point = point_new(program->ir);
   point.guard = call_guard(call);
   for (int d = 0; d < call->func->dimensions; d++)
     point_set(&point, def->unit->coordinates[d], call->args[d]);

@@ -2,7 +2,7 @@
 #ifndef WEFT_LOWERING_BOUNDS_POINT_H
 #define WEFT_LOWERING_BOUNDS_POINT_H
 
-#include "lowering/passes.h"
+#include "lowering/bounds/program.h"
 
 typedef struct Point {
   Rewrite rewrite;
@@ -11,12 +11,12 @@ typedef struct Point {
 
 Point point_new(Ir *ir);
 // The point that `call` asks for, under its guard.
-Point point_of_call(Lowering *l, const Definition *def, Expr call);
+Point point_of_call(Program *program, const Definition *def, Expr call);
 void point_set(Point *point, Symbol *var, Expr value);
 Expr point_value(Point *point, Expr e);
 
 // Inlines the reductions that a specialisation has made short enough.
-Rewrite *inliner_for(Lowering *l, const Stage *stage);
+Rewrite *inliner_for(Program *program, const Stage *stage);
 
 Expr call_of_element(Ir *ir, Expr call, int element);
 

@@ -49,7 +49,7 @@ static Box union_of(Ir *ir, const BoxList *list) {
 }
 
 static void want(Inference *inference, const Unit *unit, Box box) {
-  Ir *ir = inference->l->ir;
+  Ir *ir = inference->program->ir;
   BoxList *list = map_get(&inference->wanted, unit);
   if (!list) {
     list = ir_new(ir, BoxList);
@@ -71,39 +71,39 @@ Box stage_points(Ir *ir, const Definition *def, Box box) {
 }
 
 static View *view_under(Walk *w, Expr guard) {
-  Lowering *l = w->inference->l;
+  Program *program = w->inference->program;
   View *view = map_get(&w->views, guard);
   if (view) return view;
-  Box box = box_where(l, w->points, w->vars, guard);
-  view = ir_new(l->ir, View);
-  *view = (View){box.used, box_scope(l, box, w->vars)};
-  if (!w->inference->is_inside) view->scope.finite = ir_new(l->ir, ExprList);
+  Box box = box_where(program, w->points, w->vars, guard);
+  view = ir_new(program->ir, View);
+  *view = (View){box.used, box_scope(program, box, w->vars)};
+  if (!w->inference->is_inside) view->scope.finite = ir_new(program->ir, ExprList);
   limit_by_guard(&view->scope, guard);
-  ir_put(l->ir, &w->views, guard, view);
+  ir_put(program->ir, &w->views, guard, view);
   return view;
 }
 
 static Box box_of_call(Walk *w, Expr call) {
-  Lowering *l = w->inference->l;
+  Program *program = w->inference->program;
   View *view = view_under(w, call_guard(call));
-  Box box = box_new(l->ir, view->used, call->func->dimensions);
+  Box box = box_new(program->ir, view->used, call->func->dimensions);
   for (int d = 0; d < box.count; d++) {
     box.dims[d] = interval_of(&view->scope, call->args[d]);
     if (!interval_is_bounded(box.dims[d]))
-      ir_error(l->ir, w->def->stage->pos,
+      ir_error(program->ir, w->def->stage->pos,
                "nothing bounds index %d of '%s' here; write clamp(index, low, high)", d + 1,
                call->func->name);
     // A `where` that no value passes leaves its ends crossed.
     if (view->scope.limits.count && call->args[d]->has & HAS_CALL)
-      box.used =
-          make2(l->ir, OP_AND, box.used, make2(l->ir, OP_LE, box.dims[d].lo, box.dims[d].hi));
+      box.used = make2(program->ir, OP_AND, box.used,
+                       make2(program->ir, OP_LE, box.dims[d].lo, box.dims[d].hi));
   }
-  if (view->scope.finite) check_finite(l, w->def, view->used, view->scope.finite);
-  return box_given_facts(l, box);
+  if (view->scope.finite) check_finite(program, w->def, view->used, view->scope.finite);
+  return box_given_facts(program, box);
 }
 
 static Walk start_walk(Inference *inference, const Definition *def, Box points) {
-  Ir *ir = inference->l->ir;
+  Ir *ir = inference->program->ir;
   int dimensions = def->unit->func->dimensions;
   Walk w = {inference, def, points, ir_array(ir, Symbol *, points.count)};
   for (int d = 0; d < points.count; d++)
@@ -113,9 +113,9 @@ static Walk start_walk(Inference *inference, const Definition *def, Box points) 
 
 static void walk_calls(Walk *w) {
   Inference *inference = w->inference;
-  Lowering *l = inference->l;
+  Program *program = inference->program;
   vec_each (call, w->def->calls) {
-    Unit *callee = unit_of(l, (*call)->func);
+    Unit *callee = unit_of(program, (*call)->func);
     bool here, is_self = callee == w->self || callee == w->def->unit;
     if (is_self ? !w->self_reads || callee != w->self
                 : inference->is_inside && !inference->is_inside(inference->data, callee, &here))
@@ -123,12 +123,12 @@ static void walk_calls(Walk *w) {
     Box box = box_of_call(w, *call);
     if (expr_is_false(box.used)) continue;
     if (is_self) {
-      add_box(l->ir, w->self_reads, box);
+      add_box(program->ir, w->self_reads, box);
     } else if (callee->func->reads_owner) {
       // It is part of the update, and its reads of that function are the update's.
       for (int k = 0; k < callee->func->stages.count; k++) {
         const Definition *def = &callee->definitions[k];
-        Walk inner = start_walk(inference, def, stage_points(l->ir, def, box));
+        Walk inner = start_walk(inference, def, stage_points(program->ir, def, box));
         inner.self = w->self;
         inner.self_reads = w->self_reads;
         walk_calls(&inner);
@@ -141,9 +141,9 @@ static void walk_calls(Walk *w) {
   FitList fits = {0};
   vec_each (obligation, w->def->obligations) {
     View *view = view_under(w, obligation->guard);
-    ir_push(l->ir, &fits, (Fit){view->used, interval_of(&view->scope, obligation->value)});
+    ir_push(program->ir, &fits, (Fit){view->used, interval_of(&view->scope, obligation->value)});
   }
-  check_fits(l, fits, w->def->stage);
+  check_fits(program, fits, w->def->stage);
 }
 
 // `box` with what a stage reads or writes in the dimensions that are not pure.
@@ -169,8 +169,8 @@ static int64_t round_up_factor(const Stage *stage, int d) {
 // What `bound`, `align_bounds` and `round_up` make of a box. Away from where the function is
 // computed, it allows for any rounding of the smaller boxes within.
 static Box widened(const Inference *inference, const Definition *def, Box box, bool is_here) {
-  Lowering *l = inference->l;
-  Ir *ir = l->ir;
+  Program *program = inference->program;
+  Ir *ir = program->ir;
   const Stage *stage = def->stage;
   const Region *unfixed = map_get(&inference->unfixed, def->unit);
   bool is_root = !inference->is_inside;
@@ -180,7 +180,7 @@ static Box widened(const Inference *inference, const Definition *def, Box box, b
   for (int d = 0; d < box.count; d++) {
     const DimensionPlan *plan = &placement->dimensions[d];
     Interval *x = &box.dims[d];
-    if (plan->bound_min) *x = bound_interval(l, plan);
+    if (plan->bound_min) *x = bound_interval(program, plan);
     int64_t n = plan->align_bounds;
     if (n > 1) {
       x->lo = make_by(ir, OP_MUL, make_by(ir, OP_DIV, x->lo, n), n);
@@ -188,9 +188,10 @@ static Box widened(const Inference *inference, const Definition *def, Box box, b
     }
     n = round_up_factor(stage, d);
     // A kernel works out the ends of its tiles in 32 bits.
-    if (is_root && n > 1 && placement->compute.kind == LEVEL_LOOP && target_has_gpu(l->target)) {
+    if (is_root && n > 1 && placement->compute.kind == LEVEL_LOOP &&
+        target_has_gpu(program->target)) {
       Fit fit = {box.used, {NULL, make_by(ir, OP_ADD, x->hi, n - 1)}};
-      check_fits(l, (FitList){&fit, 1}, stage);
+      check_fits(program, (FitList){&fit, 1}, stage);
     }
     if (is_root || n == 1) continue;
     // Rounded from a later start, it could pass the end that its producers have allowed for.
@@ -219,19 +220,19 @@ static Box within_root(Ir *ir, Box loops, Box box, Box root) {
 
 // Binds the awkward parts of a root bound to names, and keeps the sum that says how it is aligned
 // and how it differs from its neighbours.
-static Expr named(Lowering *l, Expr e, const char *name) {
-  Ir *ir = l->ir;
+static Expr named(Program *program, Expr e, const char *name) {
+  Ir *ir = program->ir;
   e = without_likely(ir, e);
   Linear sum = linear_of(e), result = {.constant = sum.constant};
   if (!type_is_index(e->type) || sum.failed) sum = (Linear){1, .terms = {{e, 1}}};
   for (int i = 0; i < sum.count; i++) {
-    Expr atom = sum.terms[i].atom, known = map_get(&l->exact, atom);
+    Expr atom = sum.terms[i].atom, known = map_get(&program->exact, atom);
     if (!known && atom->depth > 3) {
       Symbol *s = symbol_new(ir, i ? ir_format(ir, "%s%d", name, i) : name, atom->type, ROLE_VALUE);
       s->range = atom->range;
-      stmt_append(ir, l->region_lets, stmt_let(ir, s, atom));
+      stmt_append(ir, program->region_lets, stmt_let(ir, s, atom));
       known = expr_var(ir, s);
-      ir_put(ir, &l->exact, atom, known);
+      ir_put(ir, &program->exact, atom, known);
     }
     if (atom == e) return known ? known : e;
     linear_add(&result, known ? known : atom, sum.terms[i].factor);
@@ -239,27 +240,28 @@ static Expr named(Lowering *l, Expr e, const char *name) {
   return linear_build(ir, &result, 1);
 }
 
-static Box named_box(Lowering *l, const Func *f, Box box) {
-  Ir *ir = l->ir;
+static Box named_box(Program *program, const Func *f, Box box) {
+  Ir *ir = program->ir;
   box = box_copy(ir, box);
-  box.used = named(l, box.used, ir_format(ir, "%s.used", f->name));
+  box.used = named(program, box.used, ir_format(ir, "%s.used", f->name));
   for (int d = 0; d < box.count; d++) {
     const char *x = f->coordinates[d]->name;
-    box.dims[d] = (Interval){named(l, box.dims[d].lo, ir_format(ir, "%s.%s.low", f->name, x)),
-                             named(l, box.dims[d].hi, ir_format(ir, "%s.%s.high", f->name, x))};
+    box.dims[d] =
+        (Interval){named(program, box.dims[d].lo, ir_format(ir, "%s.%s.low", f->name, x)),
+                   named(program, box.dims[d].hi, ir_format(ir, "%s.%s.high", f->name, x))};
   }
   return box;
 }
 
 // Later stages decide what earlier ones must cover, so they go first.
 static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_here) {
-  Lowering *l = inference->l;
-  Ir *ir = l->ir;
+  Program *program = inference->program;
+  Ir *ir = program->ir;
   const Func *f = unit->func;
   bool is_root = !inference->is_inside;
   const Region *fixed = map_get(&inference->fixed, unit);
   Region *region = ir_new(ir, Region);
-  if (is_root) box = named_box(l, f, box);
+  if (is_root) box = named_box(program, f, box);
   *region = (Region){ir_array(ir, Box, f->stages.count), ir_array(ir, Box, f->stages.count), box};
   if (fixed) *region = *fixed;
   for (int k = f->stages.count - 1; k >= 0; k--) {
@@ -271,7 +273,7 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
     }
     box = region->computed[k];
     BoxList self_reads = {0};
-    Walk w = start_walk(inference, def, box_given_facts(l, stage_points(ir, def, box)));
+    Walk w = start_walk(inference, def, box_given_facts(program, stage_points(ir, def, box)));
     w.self = unit;
     w.self_reads = &self_reads;
     walk_calls(&w);
@@ -281,16 +283,16 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
     if (k)
       region->storage = extended(ir, def->stage, region->storage, box_of_call(&w, def->target));
     if (self_reads.count) box = extended(ir, def->stage, box, union_of(ir, &self_reads));
-    if (is_root && self_reads.count) box = named_box(l, f, box);
+    if (is_root && self_reads.count) box = named_box(program, f, box);
   }
-  if (is_root) region->storage = named_box(l, f, region->storage);
+  if (is_root) region->storage = named_box(program, f, region->storage);
   return region;
 }
 
 static void infer_below(Inference *inference, int order) {
-  Lowering *l = inference->l;
+  Program *program = inference->program;
   for (int i = order - 1; i >= 0 && inference->waiting; i--) {
-    Unit *unit = l->units.items[i];
+    Unit *unit = program->units.items[i];
     const BoxList *wanted = map_get(&inference->wanted, unit);
     if (!wanted) continue;
     inference->waiting--;
@@ -298,8 +300,8 @@ static void infer_below(Inference *inference, int order) {
     if (inference->is_inside) inference->is_inside(inference->data, unit, &is_here);
     // Only the whole call's regions can be proved empty; a loop's may not see why.
     if (inference->is_inside && !unit->root) continue;
-    Region *region = infer_region(inference, unit, union_of(l->ir, wanted), is_here);
-    ir_put(l->ir, &inference->regions, unit, region);
+    Region *region = infer_region(inference, unit, union_of(program->ir, wanted), is_here);
+    ir_put(program->ir, &inference->regions, unit, region);
     if (!inference->is_inside) unit->root = region;
   }
 }
@@ -311,21 +313,21 @@ void infer_from_stage(Inference *inference, const Definition *def, Box points) {
   infer_below(inference, def->unit->order);
 }
 
-void infer_regions(Lowering *l) {
-  Ir *ir = l->ir;
-  Inference inference = {l};
-  l->region_lets = stmt_new(ir, STMT_BLOCK);
-  l->active = expr_bool(ir, false);
+void infer_regions(Program *program) {
+  Ir *ir = program->ir;
+  Inference inference = {program};
+  program->region_lets = stmt_new(ir, STMT_BLOCK);
+  program->active = expr_bool(ir, false);
   int outputs = 0;
-  vec_each (unit, l->units) outputs += (*unit)->func->kind == FUNC_OUTPUT;
-  vec_each (unit, l->units) {
+  vec_each (unit, program->units) outputs += (*unit)->func->kind == FUNC_OUTPUT;
+  vec_each (unit, program->units) {
     if ((*unit)->func->kind != FUNC_OUTPUT) continue;
     Box box = (*unit)->buffer;
-    l->active = make2(ir, OP_OR, l->active, box.used);
+    program->active = make2(ir, OP_OR, program->active, box.used);
     // A call with nothing to compute returns early, so a lone output can be taken to have points.
     if (outputs == 1) box.used = expr_bool(ir, true);
     want(&inference, *unit, box);
   }
-  infer_below(&inference, l->units.count);
-  check_schedule_at_entry(l);
+  infer_below(&inference, program->units.count);
+  check_schedule_at_entry(program);
 }

@@ -6,7 +6,7 @@
 
 // One run of the inference. It starts from the points of one stage, or from the outputs.
 typedef struct Inference {
-  Lowering *l;
+  Program *program;
   // Whether a function is computed or stored within the loop, and so matters; and if so, whether
   // it is computed right there. Null for the whole call.
   bool (*is_inside)(void *data, const Unit *unit, bool *is_here);

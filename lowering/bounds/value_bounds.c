@@ -11,7 +11,7 @@ enum { MAX_BOUND_NODES = 1000 };
 
 static Interval call_bounds(Scope *scope, Expr call);
 
-Scope scope_with_calls(Lowering *l) { return (Scope){l->ir, call_bounds, l}; }
+Scope scope_with_calls(Program *program) { return (Scope){program->ir, call_bounds, program}; }
 
 // A cast that keeps the value may be simplified away in one place and not in another.
 static Expr without_widening(Expr e) {
@@ -53,12 +53,13 @@ void limit_by_guard(Scope *scope, Expr guard) {
   }
 }
 
-static Interval stage_bounds(Lowering *l, const Definition *def, int element, bool anywhere) {
-  Scope scope = scope_with_calls(l);
+static Interval stage_bounds(Program *program, const Definition *def, int element, bool anywhere) {
+  Scope scope = scope_with_calls(program);
   for (int d = 0; anywhere && d < def->unit->func->dimensions; d++)
     scope_bind(&scope, def->unit->coordinates[d], (Interval){0});
   vec_each (over, def->over) {
-    scope_bind(&scope, over->var, (Interval){over->begin, make_by(l->ir, OP_SUB, over->end, 1)});
+    scope_bind(&scope, over->var,
+               (Interval){over->begin, make_by(program->ir, OP_SUB, over->end, 1)});
   }
   limit_by_guard(&scope, call_guard(def->target));
   return interval_of(&scope, def->values.items[element]);
@@ -73,15 +74,15 @@ static bool is_large(Ir *ir, Interval bounds) {
 }
 
 // Reads of the function inside its updates see `*bounds`, so each update runs to a fixed point.
-static void bound_element(Lowering *l, const Unit *unit, int element, bool anywhere,
+static void bound_element(Program *program, const Unit *unit, int element, bool anywhere,
                           Interval *bounds) {
-  Ir *ir = l->ir;
-  *bounds = stage_bounds(l, &unit->definitions[0], element, anywhere);
+  Ir *ir = program->ir;
+  *bounds = stage_bounds(program, &unit->definitions[0], element, anywhere);
   for (int k = 1; k < unit->func->stages.count; k++) {
     const Definition *def = &unit->definitions[k];
-    *bounds = interval_union(ir, *bounds, stage_bounds(l, def, element, anywhere));
+    *bounds = interval_union(ir, *bounds, stage_bounds(program, def, element, anywhere));
     for (int round = 0; round < 2; round++) {
-      Interval again = stage_bounds(l, def, element, anywhere);
+      Interval again = stage_bounds(program, def, element, anywhere);
       again = interval_union(ir, *bounds, again);
       if (again.lo != bounds->lo) bounds->lo = NULL;
       if (again.hi != bounds->hi) bounds->hi = NULL;
@@ -89,7 +90,7 @@ static void bound_element(Lowering *l, const Unit *unit, int element, bool anywh
   }
 }
 
-static Interval function_bounds(Lowering *l, Unit *unit, int element) {
+static Interval function_bounds(Program *program, Unit *unit, int element) {
   const Func *f = unit->func;
   if (!unit->is_exact || !f->stages.count || f->reads_owner) return (Interval){0};
   if (unit->values[element]) return *unit->values[element];
@@ -98,29 +99,29 @@ static Interval function_bounds(Lowering *l, Unit *unit, int element) {
     for (int d = 0; d < f->dimensions; d++) scatters |= !stage_is_pure(*stage, d);
   }
   // While one element is being bounded, the others of a tuple could be anything.
-  Interval *bounds = ir_new(l->ir, Interval), unknown = {0};
+  Interval *bounds = ir_new(program->ir, Interval), unknown = {0};
   Interval **kept = unit->values;
-  unit->values = ir_array(l->ir, Interval *, f->types.count);
+  unit->values = ir_array(program->ir, Interval *, f->types.count);
   for (int i = 0; i < f->types.count; i++) unit->values[i] = i == element ? bounds : &unknown;
-  bound_element(l, unit, element, scatters, bounds);
-  if (is_large(l->ir, *bounds)) bound_element(l, unit, element, true, bounds);
+  bound_element(program, unit, element, scatters, bounds);
+  if (is_large(program->ir, *bounds)) bound_element(program, unit, element, true, bounds);
   unit->values = kept;
   kept[element] = bounds;
   return *bounds;
 }
 
-static bool is_never_nan(Lowering *l, Expr e, Map *known) {
+static bool is_never_nan(Program *program, Expr e, Map *known) {
   if (!type_is_float(e->type)) return true;
   Expr answer = map_get(known, e);
   if (answer) return expr_is_true(answer);
   bool holds = false;
   switch (e->op) {
   case OP_CONST: return !isnan(e->real);
-  case OP_CALL: return unit_of(l, e->func)->holds_no_nan[e->element];
+  case OP_CALL: return unit_of(program, e->func)->holds_no_nan[e->element];
   case OP_MIN:
   case OP_MAX:
   case OP_CLAMP:
-    for (int i = 0; i < e->count; i++) holds = holds || is_never_nan(l, e->args[i], known);
+    for (int i = 0; i < e->count; i++) holds = holds || is_never_nan(program, e->args[i], known);
     break;
   case OP_CAST:
   case OP_NEG:
@@ -128,34 +129,34 @@ static bool is_never_nan(Lowering *l, Expr e, Map *known) {
   case OP_SELECT:
   case OP_MUX:
     holds = true;
-    for (int i = 0; i < e->count; i++) holds = holds && is_never_nan(l, e->args[i], known);
+    for (int i = 0; i < e->count; i++) holds = holds && is_never_nan(program, e->args[i], known);
     break;
   default: break;
   }
-  ir_put(l->ir, known, e, expr_bool(l->ir, holds));
+  ir_put(program->ir, known, e, expr_bool(program->ir, holds));
   return holds;
 }
 
-void rule_out_nans(Lowering *l, Unit *unit) {
+void rule_out_nans(Program *program, Unit *unit) {
   const Func *f = unit->func;
   for (int i = 0; i < f->types.count && f->stages.count; i++) {
     // By induction over its updates' steps.
     unit->holds_no_nan[i] = true;
     Map known = {0};
     for (int k = 0; k < f->stages.count && unit->holds_no_nan[i]; k++)
-      unit->holds_no_nan[i] = is_never_nan(l, unit->definitions[k].values.items[i], &known);
+      unit->holds_no_nan[i] = is_never_nan(program, unit->definitions[k].values.items[i], &known);
     if (unit->argument.buffers) unit->argument.buffers[i]->holds_no_nan = unit->holds_no_nan[i];
   }
 }
 
 static Interval call_bounds(Scope *scope, Expr call) {
-  Lowering *l = scope->data;
-  Unit *unit = unit_of(l, call->func);
-  Interval bounds = function_bounds(l, unit, call->element);
+  Program *program = scope->data;
+  Unit *unit = unit_of(program, call->func);
+  Interval bounds = function_bounds(program, unit, call->element);
   if (!((bounds.lo ? bounds.lo->has : 0) & HAS_COORDINATE) &&
       !((bounds.hi ? bounds.hi->has : 0) & HAS_COORDINATE))
     return bounds;
-  Scope inside = scope_with_calls(l);
+  Scope inside = scope_with_calls(program);
   // A float's bounds may be infinite: whatever makes an integer of it allows for that.
   if (!type_is_float(call->type)) inside.finite = scope->finite;
   for (int d = 0; d < unit->func->dimensions; d++)
@@ -164,6 +165,7 @@ static Interval call_bounds(Scope *scope, Expr call) {
                       bounds.hi ? interval_of(&inside, bounds.hi).hi : NULL};
   if (!type_is_integer(call->type) || call->type.bits > 16) return bounds;
   // The bounds of a bound take in both arms of its choice over wrapping, and so may pass the type.
-  return (Interval){bounds.lo ? make_by(l->ir, OP_MAX, bounds.lo, type_lowest(call->type)) : NULL,
-                    bounds.hi ? make_by(l->ir, OP_MIN, bounds.hi, type_highest(call->type)) : NULL};
+  return (Interval){
+      bounds.lo ? make_by(program->ir, OP_MAX, bounds.lo, type_lowest(call->type)) : NULL,
+      bounds.hi ? make_by(program->ir, OP_MIN, bounds.hi, type_highest(call->type)) : NULL};
 }

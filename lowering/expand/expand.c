@@ -1,5 +1,12 @@
-// Walks a module's expressions and hands each operation that back ends lack to its expansion.
-#include "lowering/expand/expand.h"
+// The last pass: writes each operation that back ends lack in terms of those that they have.
+//
+//   x / 8, x % 8           shift_right(x, 3), x & 7
+//   u8(clamp(v, 0, 255))   u8(convert<i32>(clamp(v, 0, 255)))
+//   exp(v)                 a range reduction and a polynomial
+//
+// The simplifier might undo what it leaves, so nothing simplifies afterwards. This file walks the
+// expressions; expansions.h lists the expansions.
+#include "lowering/passes.h"
 
 #include "ir/analysis/range.h"
 #include "lowering/expand/expansions.h"

@@ -3,11 +3,11 @@
 //
 // Sums may wrap on the way, as their results fit. What is compared or divided is a coordinate or a
 // count, which the entry has checked.
-#include "lowering/passes.h"
-
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
-#include "lowering/bounds/box.h"
+#include "ir/simplify/simplify.h"
+#include "lowering/nest/inline.h"
+#include "lowering/passes.h"
 
 typedef struct Narrower {
   Rewrite rewrite;
@@ -115,6 +115,7 @@ static Stmt *narrow_stmt(void *data, Stmt *s) {
   Narrower *n = data;
   Ir *ir = n->rewrite.ir;
   Stmt *narrow = stmt_copy(ir, stmt_map_exprs(ir, s, narrow_expr, n));
+  if (s->buffer) narrow->buffer = narrow_symbol(n, s->buffer);
   if (s->symbol) narrow->symbol = narrow_symbol(n, s->symbol);
   if (s->kind == STMT_STORE) {
     narrow->exprs.items[STORE_INDEX] = narrow_address(n, stmt_expr(s, STORE_INDEX));
@@ -124,16 +125,16 @@ static Stmt *narrow_stmt(void *data, Stmt *s) {
   return stmt_map_children(ir, narrow, narrow_stmt, n);
 }
 
-static void narrow_function(Lowering *l, Function *f) {
-  Type narrow = target_has(l->target, FEATURE_LARGE_BUFFERS) ? TYPE_I64 : TYPE_I32;
+static void narrow_function(Ir *ir, const Target *target, Function *f) {
+  Type narrow = target_has(target, FEATURE_LARGE_BUFFERS) ? TYPE_I64 : TYPE_I32;
   Narrower n = {
-      {l->ir, narrow_node, &n, HAS_INDEX}, f->kind == FUNCTION_KERNEL ? narrow : TYPE_I64, narrow};
+      {ir, narrow_node, &n, HAS_INDEX}, f->kind == FUNCTION_KERNEL ? narrow : TYPE_I64, narrow};
   vec_each (parameter, f->parameters) *parameter = narrow_symbol(&n, *parameter);
   f->body = narrow_stmt(&n, f->body);
 }
 
-void narrow_indices(Lowering *l) {
-  narrow_function(l, l->module->entry);
-  vec_each (f, l->module->host) narrow_function(l, *f);
-  vec_each (f, l->module->kernels) narrow_function(l, *f);
+void narrow_indices(Ir *ir, Module *module) {
+  narrow_function(ir, &module->target, module->entry);
+  vec_each (f, module->host) narrow_function(ir, &module->target, *f);
+  vec_each (f, module->kernels) narrow_function(ir, &module->target, *f);
 }

@@ -1,4 +1,5 @@
 lowering_sources += files(
+  'atomics.c',
   'build.c',
   'casts.c',
   'division.c',

@@ -4,7 +4,8 @@
 //   allocate shared f[512] { f[thread] = ...; f[thread + 256] = ... }
 //
 // becomes allocate register f[2] { f[0] = ...; f[1] = ... }. Ownership is checked by trying every
-// thread on every offset.
+// thread on every offset. A buffer that is too large for shared memory, and cannot go to registers,
+// is spilled to global memory.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
@@ -13,9 +14,8 @@ enum { MAX_OFFSETS = 4096, MAX_AUTO_REGISTERS = 128 };
 
 typedef struct Spreader {
   Kernel *k;
-  Symbol *shared, *private;
+  Symbol *shared;
   int64_t size;
-  Expr slice;       // If set, the buffer moves whole, to this offset.
   Expr thread_part; // Of every index; the rest is its offset.
   int *rank;        // For each offset, 1 + its place among those that are used, or 0.
   bool is_constant; // All offsets are.
@@ -23,10 +23,10 @@ typedef struct Spreader {
 } Spreader;
 
 static Expr offset_of(Spreader *s, Expr index) {
-  Ir *ir = s->k->l->ir;
+  Ir *ir = s->k->ir;
   Linear rest = linear_of(index), own = {0};
   for (int i = rest.count - 1; i >= 0; i--) {
-    if (!expr_uses(ir, rest.terms[i].atom, s->k->thread)) continue;
+    if (!expr_uses(ir, rest.terms[i].atom, s->k->function->open.thread)) continue;
     linear_add(&own, rest.terms[i].atom, rest.terms[i].factor);
     linear_remove(&rest, i);
   }
@@ -63,13 +63,14 @@ static void note_access(Spreader *s, Expr index) {
 }
 
 static bool has_one_owner_each(Spreader *s) {
-  Ir *ir = s->k->l->ir;
+  Ir *ir = s->k->ir;
   Vec(int64_t) offsets = {0};
   for (int64_t offset = 0; offset < s->size; offset++)
     if (s->rank[offset]) ir_push(ir, &offsets, offset);
   bool *is_owned = ir_array(ir, bool, s->size);
-  for (int thread = 0; thread < s->k->threads; thread++) {
-    Expr start = substitute_var(ir, s->thread_part, s->k->thread, make_index(ir, thread));
+  for (int thread = 0; thread < s->k->function->threads[0]; thread++) {
+    Expr start =
+        substitute_var(ir, s->thread_part, s->k->function->open.thread, make_index(ir, thread));
     if (!expr_is_const(start)) return false;
     vec_each (offset, offsets) {
       int64_t at = start->integer + *offset;
@@ -82,41 +83,28 @@ static bool has_one_owner_each(Spreader *s) {
 }
 
 // Offsets beyond the buffer are behind guards that fail.
-static Expr private_index(Spreader *s, Expr index) {
-  if (s->slice) return make2(s->k->l->ir, OP_ADD, s->slice, index);
+static Expr private_index(void *data, Expr index) {
+  Spreader *s = data;
   Expr offset = offset_of(s, index);
   if (!s->is_constant) return offset;
-  return make_index(s->k->l->ir, offset->integer < s->size ? s->rank[offset->integer] - 1 : 0);
+  return make_index(s->k->ir, offset->integer < s->size ? s->rank[offset->integer] - 1 : 0);
 }
 
-static Expr redirect_load(Rewrite *rewrite, Expr e, const Expr *args) {
-  Spreader *s = rewrite->data;
-  if (e->op != OP_LOAD || e->symbol != s->shared) return NULL;
-  return expr_load(rewrite->ir, e->type, s->private, private_index(s, args[0]), args[1]);
-}
-
-static Stmt *redirect_stores(void *data, Stmt *stmt) {
-  Spreader *s = data;
-  Ir *ir = s->k->l->ir;
-  if ((stmt->kind != STMT_STORE && stmt->kind != STMT_ATOMIC) || stmt->symbol != s->shared)
-    return stmt_map_children(ir, stmt, redirect_stores, s);
-  stmt = stmt_copy(ir, stmt);
-  stmt->symbol = s->private;
-  stmt->async = false;
-  stmt->exprs.items[STORE_INDEX] = private_index(s, stmt_expr(stmt, STORE_INDEX));
-  return stmt;
+// Storage that lowering added for a long sum.
+static bool is_scratch(const Stmt *allocation) {
+  return allocation->symbol->func->kind == FUNC_SCRATCH;
 }
 
 // Null if some element has several users.
 static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
-  Ir *ir = k->l->ir;
+  Ir *ir = k->ir;
   Spreader s = {k, allocation->symbol, .size = stmt_expr(allocation, 0)->integer,
                 .is_constant = true};
   s.rank = ir_array(ir, int, s.size);
   StmtList all = {0};
   stmt_collect(ir, stmt_body(allocation), &all);
   vec_each (stmt, all) {
-    if ((*stmt)->symbol != s.shared || s.failed) continue;
+    if ((*stmt)->buffer != s.shared || s.failed) continue;
     s.failed |= (*stmt)->kind != STMT_STORE;
     note_access(&s, stmt_expr(*stmt, STORE_INDEX));
   }
@@ -131,74 +119,47 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
   for (int offset = 0; offset < s.size; offset++)
     if (s.rank[offset]) s.rank[offset] = ++count, top = offset;
   if (!is_asked && count > MAX_AUTO_REGISTERS) return NULL;
-  k->registers =
-      (int)max64(k->registers, (int64_t)count * ((type_bytes(s.shared->element) + 3) / 4));
-  s.private = symbol_buffer(ir, s.shared->name, s.shared->element, MEMORY_REGISTER);
-  s.private->level = s.shared->level;
+  k->function->open.tile_registers = (int)max64(
+      k->function->open.tile_registers, (int64_t)count * ((type_bytes(s.shared->element) + 3) / 4));
+  Symbol *private = symbol_buffer(ir, s.shared->name, s.shared->element, MEMORY_REGISTER);
+  private->level = s.shared->level;
   // The totals of a long sum would crowd out the tile that they serve.
-  s.private->is_cold = s.shared->func->id < 0 && type_equal(s.shared->element, TYPE_F32) &&
-                       count >= MIN_REGISTER_TILE;
-  Stmt *body = rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation));
-  return stmt_allocate(ir, s.private, make_index(ir, s.is_constant ? max64(count, 1) : top + 1),
-                       redirect_stores(&s, body));
-}
-
-static Stmt *move_to_global(Kernel *k, Stmt *allocation) {
-  Ir *ir = k->l->ir;
-  Symbol *shared = allocation->symbol;
-  Expr size = make_index(ir, 1);
-  vec_each (extent, allocation->exprs) size = make2(ir, OP_MUL, size, *extent);
-  Stmt *scratch = map_get(&k->slices, shared);
-  if (!scratch ||
-      (has_fixed_size(allocation) && stmt_expr(scratch, 0) != stmt_expr(allocation, 0))) {
-    scratch = stmt_new(ir, STMT_ALLOCATE);
-    scratch->symbol = symbol_buffer(ir, shared->name, shared->element, MEMORY_HEAP);
-    scratch->symbol->func = shared->func;
-    vec_each (extent, allocation->exprs) ir_push(ir, &scratch->exprs, *extent);
-    vec_each (extent, k->grid) ir_push(ir, &scratch->exprs, *extent);
-    ir_push(ir, &k->scratch, scratch);
-    ir_put(ir, &k->slices, shared, scratch);
-  }
-  Spreader s = {k, shared, scratch->symbol, .slice = make2(ir, OP_MUL, k->block, size)};
-  return redirect_stores(
-      &s, rewrite_stmt(&(Rewrite){ir, redirect_load, &s, HAS_LOAD}, stmt_body(allocation)));
-}
-
-static bool is_shared(const Stmt *s) {
-  return s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED;
+  private->is_cold = is_scratch(allocation) && type_equal(s.shared->element, TYPE_F32) &&
+                     count >= MIN_REGISTER_TILE;
+  Stmt *body = redirect_accesses(ir, stmt_body(allocation), s.shared, private, private_index, &s);
+  return stmt_allocate(ir, private, make_index(ir, s.is_constant ? max64(count, 1) : top + 1),
+                       body);
 }
 
 static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
-  s = stmt_map_children(k->l->ir, s, visit, k);
-  if (!is_shared(s)) return s;
-  if (!has_fixed_size(s)) return s->on_device && k->spills != SPILL_NONE ? move_to_global(k, s) : s;
+  s = stmt_map_children(k->ir, s, visit, k);
+  if (!is_shared_allocation(s) || !has_fixed_size(s)) return s;
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
-  if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1))
-    return k->spills == SPILL_ALL ? move_to_global(k, s) : s;
+  if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;
   Stmt *private = spread(k, s, is_asked);
   // A region that is smaller than the tile has fewer threads than the tile's own loops, so they no
   // longer line up. The schedule is not at fault, and shared memory serves.
-  if (!private && is_asked && !map_get(&k->l->clipped, k->stage))
-    ir_error(k->l->ir, f->placement.memory_pos,
+  if (!private && is_asked && !k->function->open.has_clipped_tiles)
+    ir_error(k->ir, f->placement.memory_pos,
              "cannot keep '%s' in registers, as a value that one thread computes may be read by "
-             "another; "
-             "give its stages and its readers the same thread loops, or store it in shared memory",
+             "another; give its stages and its readers the same thread loops, or store it in "
+             "shared memory",
              f->name);
   if (private && private != s) return private;
-  return s->on_device || k->spills == SPILL_ALL ? move_to_global(k, s) : s;
+  return s->allocate.may_spill ? spill_to_global(k, s) : s;
 }
 
 // Whether every device has room for the block's shared buffers, even if none overlap.
 static bool surely_fits(Kernel *k, Stmt *body) {
-  Ir *ir = k->l->ir;
+  Ir *ir = k->ir;
   StmtList all = {0};
   stmt_collect(ir, body, &all);
   Map counted = {0};
-  int64_t room = target_has(k->l->target, FEATURE_VULKAN) ? VULKAN_ROOM : OLD_CUDA_ROOM;
+  int64_t room = k->gpu->shared.portable;
   vec_each (s, all) {
-    if (!is_shared(*s) || map_get(&counted, (*s)->symbol)) continue;
+    if (!is_shared_allocation(*s) || map_get(&counted, (*s)->symbol)) continue;
     if (!has_fixed_size(*s)) return false;
     ir_put(ir, &counted, (*s)->symbol, *s);
     room -= stmt_expr(*s, 0)->integer * type_bytes((*s)->symbol->element);
@@ -206,14 +167,8 @@ static bool surely_fits(Kernel *k, Stmt *body) {
   return room >= 0;
 }
 
-// What lowering adds for a long sum must not take the room that the schedule counts on.
-static Stmt *spill_additions(void *data, Stmt *s) {
-  Kernel *k = data;
-  s = stmt_map_children(k->l->ir, s, spill_additions, k);
-  return is_shared(s) && s->symbol->func->id < 0 ? move_to_global(k, s) : s;
-}
-
-Stmt *spread_registers(Kernel *k, Stmt *body) {
+Stmt *promote_to_registers(Kernel *k, Stmt *body) {
   body = visit(k, body);
-  return surely_fits(k, body) ? body : spill_additions(k, body);
+  // What lowering adds for a long sum must not take the room that the schedule counts on.
+  return surely_fits(k, body) ? body : spill_all(k, body, is_scratch);
 }

@@ -4,14 +4,13 @@
 //
 // becomes, for 256 threads, S at (t % 34, t / 34) for t = thread, and for t = thread + 256 if that
 // is below 340. The block has the shape of the stage that owns the kernel, so a producer's halo
-// costs a second round rather than a block of awkward size.
+// costs a second round rather than a block of awkward size. Each piece of work that threads do
+// without waiting for each other becomes a STMT_REGION, for the `barriers` pass.
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 
 enum {
-  WARP = 32,
-  MAX_THREADS = 1024,
   USUAL_THREADS = 256,
   MAX_COUNTED = 1 << 20,
   MAX_SPELLED_ROUNDS = 12,
@@ -35,16 +34,11 @@ typedef struct Grid {
   Stmt *body;           // Under the guards that stood between the loops.
 } Grid;
 
-static Stmt *unwrapped(Stmt *s) {
-  while (s->kind == STMT_BLOCK && s->children.count == 1) s = stmt_body(s);
-  return s;
-}
-
 static Grid grid_of(Ir *ir, Stmt *loop) {
   Expr guard = expr_bool(ir, true);
-  Stmt *inner = unwrapped(stmt_body(loop));
+  Stmt *inner = stmt_unwrapped(stmt_body(loop));
   for (; inner->kind == STMT_IF && stmt_is_empty(inner->children.items[1]);
-       inner = unwrapped(stmt_body(inner)))
+       inner = stmt_unwrapped(stmt_body(inner)))
     guard = make2(ir, OP_AND, guard, stmt_expr(inner, 0));
   Grid grid = {.total = make_index(ir, 1), .body = stmt_body(loop)};
   if (is_thread_loop(inner) && inner->stage == loop->stage) {
@@ -78,13 +72,11 @@ static bool is_shared_memory(const Symbol *s) {
   return s->role == ROLE_BUFFER && s->memory != MEMORY_REGISTER;
 }
 
-static Stmt *phase(const Team *team, Expr guard, Stmt *work) {
-  Ir *ir = team->k->l->ir;
-  Stmt *s = stmt_new(ir, STMT_PRODUCE);
-  s->func = team->k->stage->func;
-  s->uniform = true;
-  ir_push(ir, &s->children, stmt_if(ir, make2(ir, OP_AND, team->guard, guard), work, NULL));
-  return s;
+// Work that needs no barrier inside it, for those of the team's threads where `guard` holds.
+static Stmt *region(const Team *team, Expr guard, Stmt *work) {
+  Ir *ir = team->k->ir;
+  return stmt_around(ir, STMT_REGION,
+                     stmt_if(ir, make2(ir, OP_AND, team->guard, guard), work, NULL));
 }
 
 // An atomic whose address is the same across a warp can be combined there first.
@@ -95,7 +87,7 @@ typedef struct Marker {
 
 static Stmt *mark_uniform_atomics(void *data, Stmt *s) {
   Marker *m = data;
-  Ir *ir = m->k->l->ir;
+  Ir *ir = m->k->ir;
   if (s->kind == STMT_FOR || s->kind == STMT_LET) ir_push(ir, &m->inner, s->symbol);
   if (s->kind != STMT_ATOMIC) return stmt_map_children(ir, s, mark_uniform_atomics, m);
   Expr index = stmt_expr(s, STORE_INDEX);
@@ -104,12 +96,13 @@ static Stmt *mark_uniform_atomics(void *data, Stmt *s) {
     if (expr_uses(ir, index, *var)) return s;
   Symbol *lane = symbol_new(ir, "lane", TYPE_INDEX, ROLE_VALUE),
          *warp = symbol_new(ir, "warp", TYPE_INDEX, ROLE_VALUE);
-  int size = target_has(m->k->l->target, FEATURE_CUDA) ? WARP : 4 * WARP;
+  int size = m->k->gpu->subgroups.max_size;
   lane->range = (Range){0, size - 1};
   Expr thread =
       make2(ir, OP_ADD, make_by(ir, OP_MUL, expr_var(ir, warp), size), expr_var(ir, lane));
   s = stmt_copy(ir, s);
-  s->uniform = !expr_uses(ir, substitute_var(ir, index, m->k->thread, thread), lane);
+  s->atomic.is_uniform =
+      !expr_uses(ir, substitute_var(ir, index, m->k->function->open.thread, thread), lane);
   return s;
 }
 
@@ -117,7 +110,7 @@ static Stmt *assign(void *data, Stmt *s);
 
 // One round of a grid, in which `turn` is the thread's, or its inner team's.
 static Stmt *one_round(const Team *team, const Grid *grid, Expr turn, const Team *inner) {
-  Ir *ir = team->k->l->ir;
+  Ir *ir = team->k->ir;
   Expr guard = make2(ir, OP_LT, turn, grid->total);
   Map replaced = {0};
   for (int i = 0; i < grid->count; i++) {
@@ -134,7 +127,7 @@ static Stmt *one_round(const Team *team, const Grid *grid, Expr turn, const Team
 }
 
 static Stmt *assign_grid(const Team *team, Stmt *loop) {
-  Ir *ir = team->k->l->ir;
+  Ir *ir = team->k->ir;
   Grid grid = grid_of(ir, loop);
   bool has_teams = stmt_contains(grid.body, is_thread_loop);
   int size = has_teams ? (int)min64(threads_wanted(ir, grid.body, loop->stage), team->size) : 1;
@@ -144,7 +137,7 @@ static Stmt *assign_grid(const Team *team, Stmt *loop) {
   Team inner = {team->k, make_by(ir, OP_MOD, team->member, size), size,
                 make2(ir, OP_AND, team->guard, make_by(ir, OP_LT, first, step))};
   Expr rounds = make_by(ir, OP_DIV, make_by(ir, OP_ADD, grid.total, step - 1), step);
-  if (has_teams && expr_uses(ir, rounds, team->k->thread))
+  if (has_teams && expr_uses(ir, rounds, team->k->function->open.thread))
     ir_error(ir, loop->pos,
              "the threads of '%s' need a constant bound here, as they wait for each other",
              loop->symbol->name);
@@ -169,28 +162,26 @@ static Stmt *assign_grid(const Team *team, Stmt *loop) {
   }
   return has_teams
              ? all
-             : phase(team, expr_bool(ir, true), mark_uniform_atomics(&(Marker){team->k}, all));
+             : region(team, expr_bool(ir, true), mark_uniform_atomics(&(Marker){team->k}, all));
 }
 
-static bool is_collective(const Stmt *s) {
-  return is_thread_loop(s) || s->kind == STMT_BARRIER || s->kind == STMT_ASYNC_COMMIT ||
-         s->kind == STMT_ASYNC_WAIT;
-}
+static bool is_collective(const Stmt *s) { return is_thread_loop(s) || stmt_has(s, COLLECTIVE); }
 
 static Stmt *under(const Team *team, Expr condition, Stmt *s) {
-  Ir *ir = team->k->l->ir;
+  Ir *ir = team->k->ir;
   return assign(
       &(Team){team->k, team->member, team->size, make2(ir, OP_AND, team->guard, condition)}, s);
 }
 
 static bool differs_by_thread(const Team *team, Expr e) {
-  return expr_uses(team->k->l->ir, e, team->k->thread) ||
-         (team->size < team->k->threads && e->level >= team->k->level && !expr_is_const(e));
+  return expr_uses(team->k->ir, e, team->k->function->open.thread) ||
+         (team->size < team->k->function->threads[0] && e->level >= team->k->function->open.level &&
+          !expr_is_const(e));
 }
 
 static Stmt *assign(void *data, Stmt *s) {
   const Team *team = data;
-  Ir *ir = team->k->l->ir;
+  Ir *ir = team->k->ir;
   if (is_thread_loop(s)) return assign_grid(team, s);
   if (is_collective(s) || s->kind == STMT_LET || stmt_is_empty(s)) return s;
   if (!stmt_contains(s, is_collective)) {
@@ -200,25 +191,27 @@ static Stmt *assign(void *data, Stmt *s) {
     vec_each (symbol, usage.symbols)
       writes[is_shared_memory(*symbol)] |= (usage_of(&usage, *symbol) & ACCESS_WRITES) != 0;
     if (!writes[true] || !writes[false])
-      return phase(team, writes[false] ? expr_bool(ir, true) : make_by(ir, OP_EQ, team->member, 0),
-                   s);
+      return region(team, writes[false] ? expr_bool(ir, true) : make_by(ir, OP_EQ, team->member, 0),
+                    s);
   }
-  if (s->kind == STMT_IF && differs_by_thread(team, stmt_expr(s, 0))) {
+  if (stmt_has(s, BRANCHES) && differs_by_thread(team, stmt_expr(s, 0))) {
     Expr condition = stmt_expr(s, 0);
     return stmt_pair(ir, under(team, condition, s->children.items[0]),
                      under(team, make1(ir, OP_NOT, condition), s->children.items[1]));
   }
   if (s->kind == STMT_FOR && differs_by_thread(team, stmt_expr(s, FOR_END)) &&
-      team->size < team->k->threads) {
+      team->size < team->k->function->threads[0]) {
     Expr end = stmt_expr(s, FOR_END);
     bool is_run = !expr_is_int(stmt_expr(s, FOR_BEGIN), 0); // Of a long sum, alike in all teams.
-    if ((is_run || s->symbol->range.hi >= MAX_COUNTED) && !expr_uses(ir, end, team->k->thread))
+    if ((is_run || s->symbol->range.hi >= MAX_COUNTED) &&
+        !expr_uses(ir, end, team->k->function->open.thread))
       return stmt_map_children(ir, s, assign, data);
     if (s->symbol->range.hi >= MAX_COUNTED)
-      ir_error(ir, team->k->pos,
+      ir_error(ir, team->k->function->open.pos,
                "the loop '%s' lies between thread loops, so its extent needs a constant bound",
                s->symbol->name);
-    s = with_body(ir, s, under(team, make2(ir, OP_LT, expr_var(ir, s->symbol), end), stmt_body(s)));
+    s = stmt_with_body(ir, s,
+                       under(team, make2(ir, OP_LT, expr_var(ir, s->symbol), end), stmt_body(s)));
     s->exprs.items[FOR_END] = make_index(ir, s->symbol->range.hi + 1);
     return s;
   }
@@ -226,15 +219,21 @@ static Stmt *assign(void *data, Stmt *s) {
 }
 
 Stmt *assign_threads(Kernel *k, Stmt *body) {
-  Ir *ir = k->l->ir;
-  int64_t own = threads_wanted(ir, body, k->stage), most = threads_wanted(ir, body, NULL);
-  if (own > MAX_THREADS)
-    ir_error(ir, k->pos, "'%s' asks for %lld threads in a block, and the limit is %d",
-             stage_name(ir, k->stage), (long long)own, MAX_THREADS);
-  k->threads = (int)(own >= WARP || own == most ? own : most <= MAX_THREADS ? most : USUAL_THREADS);
-  k->thread = symbol_new(ir, "thread", TYPE_INDEX, ROLE_VALUE);
-  k->thread->range = (Range){0, k->threads - 1};
-  k->thread->level = k->level + 3;
-  Expr member = k->threads > 1 ? expr_var(ir, k->thread) : make_index(ir, 0);
-  return assign(&(Team){k, member, k->threads, expr_bool(ir, true)}, body);
+  Ir *ir = k->ir;
+  Function *f = k->function;
+  int limit = k->gpu->max_block_threads;
+  int64_t own = threads_wanted(ir, body, f->stage), most = threads_wanted(ir, body, NULL);
+  if (own > limit)
+    ir_error(ir, f->open.pos, "'%s' asks for %lld threads in a block, and the limit is %d",
+             stage_name(ir, f->stage), (long long)own, limit);
+  // A stage with less than a subgroup of its own takes what its producers could use.
+  bool has_enough = own >= k->gpu->subgroups.size || own == most;
+  int threads = (int)(has_enough ? own : most <= limit ? most : USUAL_THREADS);
+  f->threads[0] = threads;
+  f->threads[1] = f->threads[2] = 1;
+  Symbol *thread = f->open.thread = symbol_new(ir, "thread", TYPE_INDEX, ROLE_VALUE);
+  thread->range = (Range){0, threads - 1};
+  thread->level = f->open.level + COUNT_OF(f->open.blocks);
+  Expr member = threads > 1 ? expr_var(ir, thread) : make_index(ir, 0);
+  return assign(&(Team){k, member, threads, expr_bool(ir, true)}, body);
 }

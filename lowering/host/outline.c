@@ -3,22 +3,20 @@
 //
 //   parallel y { f[y] = k }   becomes   parallel task(0, n, f, k)   and   task(y, f, k) { f[y] = k
 //   }
-#include "lowering/survey.h"
+#include "lowering/host/entry.h"
 
 typedef struct Outliner {
-  Lowering *l;
+  Entry *entry;
   bool is_outlined; // Inside a function other than the entry.
 } Outliner;
 
 static Stmt *visit(void *data, Stmt *s);
 
 // Gives `call` a function with `body`, and the arguments for it.
-static Stmt *outline(Lowering *l, Stmt *call, Symbol *index, Stmt *body, const Stage *stage) {
-  Ir *ir = l->ir;
-  Function *f = ir_new(ir, Function);
-  *f = (Function){function_name(l, stage), FUNCTION_HOST, .stage = stage};
-  ir_push(ir, &l->module->host, f);
-  f->body = visit(&(Outliner){l, true}, body);
+static Stmt *outline(Entry *entry, Stmt *call, Symbol *index, Stmt *body, const Stage *stage) {
+  Ir *ir = entry->ir;
+  Function *f = module_add_function(ir, entry->module, FUNCTION_HOST, stage);
+  f->body = visit(&(Outliner){entry, true}, body);
   Usage usage = free_symbols(ir, f->body);
   f->access = ir_array(ir, uint8_t, usage.symbols.count + 1);
   if (index) ir_push(ir, &f->parameters, index);
@@ -43,8 +41,8 @@ static Stmt *outline(Lowering *l, Stmt *call, Symbol *index, Stmt *body, const S
 // Whether it computes anything outside parallel loops. The entry is compiled without optimisation,
 // so even a stage with no loop does not stay there.
 static bool has_serial_work(const Stmt *s) {
-  if (s->kind == STMT_FOR) return s->loop == LOOP_SERIAL;
-  if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) return true;
+  if (s->kind == STMT_FOR) return s->loop.kind == LOOP_SERIAL;
+  if (stmt_has(s, WRITES_BUFFER)) return true;
   vec_each (child, s->children)
     if (has_serial_work(*child)) return true;
   return false;
@@ -52,24 +50,21 @@ static bool has_serial_work(const Stmt *s) {
 
 static Stmt *visit(void *data, Stmt *s) {
   const Outliner *o = data;
-  Lowering *l = o->l;
-  Ir *ir = l->ir;
-  if (s->kind == STMT_FAIL) return fail_with(l, s->offset, s->name);
-  if (s->kind == STMT_FOR && s->loop == LOOP_PARALLEL) {
+  Entry *entry = o->entry;
+  Ir *ir = entry->ir;
+  if (s->kind == STMT_FAIL) return fail_with(entry, s->fail.code, s->fail.message);
+  if (s->kind == STMT_FOR && s->loop.kind == LOOP_PARALLEL) {
     Stmt *call = stmt_new(ir, STMT_PARALLEL);
     vec_each (end, s->exprs) ir_push(ir, &call->exprs, make_cast(ir, TYPE_I32, *end));
-    ir_push(ir, &call->exprs, l->user_context);
+    ir_push(ir, &call->exprs, entry->user_context);
     Symbol *index = symbol_new(ir, "task", TYPE_I32, ROLE_VALUE);
     Stmt *count = stmt_let(ir, s->symbol, make_cast(ir, TYPE_INDEX, expr_var(ir, index)));
-    return outline(l, call, index, stmt_pair(ir, count, stmt_body(s)), s->stage);
+    return outline(entry, call, index, stmt_pair(ir, count, stmt_body(s)), s->stage);
   }
   if (s->kind == STMT_PRODUCE && !o->is_outlined && has_serial_work(s) &&
       !stmt_contains(s, is_launch))
-    return outline(l, stmt_new(ir, STMT_INVOKE), NULL, s, s->stage);
+    return outline(entry, stmt_new(ir, STMT_INVOKE), NULL, s, s->stage);
   return stmt_map_children(ir, s, visit, data);
 }
 
-void outline_functions(Lowering *l) {
-  Function *entry = l->module->entry;
-  entry->body = visit(&(Outliner){l, false}, entry->body);
-}
+Stmt *outline_functions(Entry *entry, Stmt *body) { return visit(&(Outliner){entry, false}, body); }

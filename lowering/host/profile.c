@@ -1,17 +1,17 @@
 // With the `profile` feature, times the call, each function on the host, and the waits for parallel
 // loops. Time inside a nested function is taken from the one around it. The runtime times kernels.
-#include "lowering/survey.h"
+#include "lowering/host/entry.h"
 
 typedef struct Profiler {
-  Lowering *l;
+  Entry *entry;
   const char *current;
 } Profiler;
 
-static Stmt *timed(Lowering *l, Stmt *body, const char *stage, const char *parent) {
-  Ir *ir = l->ir;
+static Stmt *timed(Entry *entry, Stmt *body, const char *stage, const char *parent) {
+  Ir *ir = entry->ir;
   Symbol *start = symbol_new(ir, "start", TYPE_I64, ROLE_VALUE);
   Stmt *all = stmt_pair(ir, stmt_call(ir, start, "weft_profile_now", NULL, 0), body);
-  Expr metadata = expr_var(ir, l->metadata), since = expr_var(ir, start);
+  Expr metadata = entry->metadata, since = expr_var(ir, start);
   stmt_append(
       ir, all,
       stage
@@ -26,17 +26,18 @@ static bool is_loop(const Stmt *s) { return s->kind == STMT_FOR; }
 
 static Stmt *visit(void *data, Stmt *s) {
   const Profiler *p = data;
-  Ir *ir = p->l->ir;
+  Ir *ir = p->entry->ir;
   bool is_timed =
       s->kind == STMT_PRODUCE && stmt_contains(s, is_loop) && !stmt_contains(s, is_launch);
-  s = stmt_map_children(ir, s, visit, &(Profiler){p->l, is_timed ? s->func->name : p->current});
-  if (is_timed) return timed(p->l, s, s->func->name, p->current);
-  if (s->kind != STMT_FOR || s->loop != LOOP_PARALLEL) return s;
-  return timed(p->l, with_body(ir, s, timed(p->l, stmt_body(s), p->current, "")), "", p->current);
+  s = stmt_map_children(ir, s, visit,
+                        &(Profiler){p->entry, is_timed ? s->produce.func->name : p->current});
+  if (is_timed) return timed(p->entry, s, s->produce.func->name, p->current);
+  if (s->kind != STMT_FOR || s->loop.kind != LOOP_PARALLEL) return s;
+  return timed(p->entry, stmt_with_body(ir, s, timed(p->entry, stmt_body(s), p->current, "")), "",
+               p->current);
 }
 
-void add_profiling(Lowering *l) {
-  Function *entry = l->module->entry;
-  if (target_has(l->target, FEATURE_PROFILE))
-    entry->body = timed(l, visit(&(Profiler){l, ""}, entry->body), NULL, NULL);
+Stmt *add_profiling(Entry *entry, Stmt *body) {
+  if (!target_has(entry->target, FEATURE_PROFILE)) return body;
+  return timed(entry, visit(&(Profiler){entry, ""}, body), NULL, NULL);
 }

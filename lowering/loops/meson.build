@@ -1,1 +1,1 @@
-lowering_sources += files('partition.c', 'unroll.c')
+lowering_sources += files('groups.c', 'partition.c', 'unroll.c')

@@ -6,8 +6,9 @@
 // In a kernel, the choice is a branch that a whole block takes together.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/monotone.h"
-#include "lowering/bounds/box.h"
-#include "lowering/survey.h"
+#include "ir/analysis/statements.h"
+#include "ir/simplify/simplify.h"
+#include "lowering/passes.h"
 
 // left <= right.
 typedef struct Demand {
@@ -17,7 +18,7 @@ typedef struct Demand {
 
 // The making of one fast body.
 typedef struct Steady {
-  Lowering *l;
+  Ir *ir;
   Rewrite rewrite;
   Scope inner;       // The loops inside.
   SymbolList moving; // Only clamps that move with these are worth a branch,
@@ -41,15 +42,15 @@ static bool uses_any(Ir *ir, Expr a, Expr b, const SymbolList *symbols) {
 static bool moves_through_floats(const Steady *s, Expr e) {
   Map seen = {0};
   ExprList nodes = {0};
-  expr_collect(s->l->ir, e, HAS_FLOAT, &seen, &nodes);
+  expr_collect(s->ir, e, HAS_FLOAT, &seen, &nodes);
   vec_each (node, nodes)
-    if (type_is_float((*node)->type) && uses_any(s->l->ir, *node, *node, &s->moving)) return true;
+    if (type_is_float((*node)->type) && uses_any(s->ir, *node, *node, &s->moving)) return true;
   return false;
 }
 
 // What it takes, outside the inner loops, for a <= b to hold throughout. False if that is hopeless.
 static bool sufficient(Steady *s, Expr a, Expr b, bool is_boundary, Demand *demand) {
-  Ir *ir = s->l->ir;
+  Ir *ir = s->ir;
   if ((a->has | b->has) & HAS_LOAD || !type_is_index(a->type) || uses_any(ir, a, b, &s->opaque) ||
       (!is_boundary && uses_any(ir, a, b, &s->ragged)))
     return false;
@@ -70,7 +71,7 @@ static bool sufficient(Steady *s, Expr a, Expr b, bool is_boundary, Demand *dema
 }
 
 static void add_demand(Steady *s, Demand demand) {
-  Ir *ir = s->l->ir;
+  Ir *ir = s->ir;
   if (expr_is_true(make2(ir, OP_LE, demand.left, demand.right))) return;
   Expr key = split_constant(ir, make2(ir, OP_SUB, demand.left, demand.right), &demand.excess);
   const int *position = map_get(&s->positions, key);
@@ -120,16 +121,16 @@ static Expr assume_node(Rewrite *rewrite, Expr e, const Expr *args) {
 static Expr assume_expr(void *data, Expr e) { return rewrite_expr(&((Steady *)data)->rewrite, e); }
 
 static bool is_ragged_anchor(const Stmt *s) {
-  return s->kind == STMT_FOR && s->anchor && stmt_expr(s, FOR_END)->range.hi > 4096;
+  return s->kind == STMT_FOR && s->loop.is_partition_point &&
+         stmt_expr(s, FOR_END)->range.hi > 4096;
 }
 
 static Stmt *assume_stmt(void *data, Stmt *stmt) {
   Steady *s = data;
-  Ir *ir = s->l->ir;
+  Ir *ir = s->ir;
   s->in_guard = stmt->kind == STMT_IF;
   stmt = stmt_map_exprs(ir, stmt, assume_expr, s);
-  if (stmt->kind == STMT_IF && expr_is_const(stmt_expr(stmt, 0)))
-    return assume_stmt(s, stmt->children.items[expr_is_false(stmt_expr(stmt, 0))]);
+  if (stmt_decided(stmt)) return assume_stmt(s, stmt_decided(stmt));
   if (stmt->kind == STMT_LET) ir_push(ir, &s->opaque, stmt->symbol);
   if (stmt->kind == STMT_FOR) {
     Expr end = without_likely(ir, stmt_expr(stmt, FOR_END));
@@ -139,20 +140,20 @@ static Stmt *assume_stmt(void *data, Stmt *stmt) {
     // A loop along a whole row has its own fast body.
     if (!last || (!s->on_gpu && is_ragged_anchor(stmt))) ir_push(ir, &s->opaque, stmt->symbol);
     if (!expr_is_const(end)) ir_push(ir, &s->ragged, stmt->symbol);
-    if (stmt->loop == LOOP_VECTOR) ir_push(ir, &s->moving, stmt->symbol);
+    if (stmt->loop.kind == LOOP_VECTOR) ir_push(ir, &s->moving, stmt->symbol);
     scope_bind(&s->inner, stmt->symbol, (Interval){make_index(ir, 0), last});
   }
   return stmt_map_children(ir, stmt, assume_stmt, s);
 }
 
 static Stmt *steady_body(Steady *s, Stmt *body) {
-  s->rewrite = (Rewrite){s->l->ir, assume_node, s, HAS_LIKELY};
-  s->inner = (Scope){s->l->ir};
+  s->rewrite = (Rewrite){s->ir, assume_node, s, HAS_LIKELY};
+  s->inner = (Scope){s->ir};
   return assume_stmt(s, body);
 }
 
 static Expr all_demands(const Steady *s) {
-  Ir *ir = s->l->ir;
+  Ir *ir = s->ir;
   Expr all = expr_bool(ir, true);
   vec_each (d, s->demands) all = make2(ir, OP_AND, all, make2(ir, OP_LE, d->left, d->right));
   return all;
@@ -162,24 +163,22 @@ static Stmt *visit(void *data, Stmt *s);
 
 // Rolls loops up again, as the general body should be quick to compile rather than to run.
 static Stmt *roll_up(void *data, Stmt *s) {
-  Lowering *l = data;
-  if (is_ragged_anchor(s)) return visit(l, s);
-  s = stmt_map_children(l->ir, s, roll_up, l);
-  if (s->kind != STMT_FOR || s->loop != LOOP_UNROLLED) return s;
-  s = stmt_copy(l->ir, s);
-  s->loop = LOOP_SERIAL;
+  Ir *ir = data;
+  if (is_ragged_anchor(s)) return visit(ir, s);
+  s = stmt_map_children(ir, s, roll_up, ir);
+  if (s->kind != STMT_FOR || s->loop.kind != LOOP_UNROLLED) return s;
+  s = stmt_copy(ir, s);
+  s->loop.kind = LOOP_SERIAL;
   return s;
 }
 
-static Stmt *general_body(Lowering *l, Stmt *body) {
-  Stmt *block = stmt_new(l->ir, STMT_BLOCK);
-  block->cold = !stmt_contains(body, is_ragged_anchor);
-  ir_push(l->ir, &block->children, roll_up(l, body));
-  return block;
+static Stmt *general_body(Ir *ir, Stmt *body) {
+  Stmt *rolled = roll_up(ir, body);
+  return stmt_contains(body, is_ragged_anchor) ? rolled : stmt_around(ir, STMT_COLD, rolled);
 }
 
 static Stmt *loop_over(Ir *ir, const Stmt *loop, Expr begin, Expr end, Stmt *body) {
-  Stmt *s = with_body(ir, loop, body);
+  Stmt *s = stmt_with_body(ir, loop, body);
   s->exprs.items[FOR_BEGIN] = begin;
   s->exprs.items[FOR_END] = end;
   return s;
@@ -198,7 +197,8 @@ static Stmt *partition(Ir *ir, Stmt *loop, Solution steady, Stmt *fast, Stmt *ge
   Symbol *var = loop->symbol;
   Expr begin = stmt_expr(loop, FOR_BEGIN), end = stmt_expr(loop, FOR_END);
   if (!steady.lo && !steady.hi)
-    return stmt_if(ir, steady.condition, with_body(ir, loop, fast), with_body(ir, loop, general));
+    return stmt_if(ir, steady.condition, stmt_with_body(ir, loop, fast),
+                   stmt_with_body(ir, loop, general));
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   Expr from = bind(ir, all, var, "steady",
                    steady.lo ? make3(ir, OP_CLAMP, steady.lo, begin, make2(ir, OP_MAX, end, begin))
@@ -227,7 +227,7 @@ static bool holds_registers(const Stmt *s) {
   if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_REGISTER && s->symbol->func &&
       s->symbol->func->dimensions)
     return true;
-  if (s->kind == STMT_FOR && !loop_is_flat(s->loop)) return false;
+  if (s->kind == STMT_FOR && !loop_is_flat(s->loop.kind)) return false;
   vec_each (child, s->children)
     if (holds_registers(*child)) return true;
   return false;
@@ -240,14 +240,16 @@ static bool has_moving_guard(Ir *ir, Stmt *loop) {
   stmt_collect(ir, stmt_body(loop), &inside);
   bool found = false;
   vec_each (s, inside) {
-    if ((*s)->kind == STMT_FOR && !loop_is_flat((*s)->loop)) return false;
+    if ((*s)->kind == STMT_FOR && !loop_is_flat((*s)->loop.kind)) return false;
     Expr guard = (*s)->kind == STMT_IF ? stmt_expr(*s, 0) : NULL;
     found |= guard && guard->has & HAS_LIKELY && expr_uses(ir, guard, loop->symbol);
   }
   return found;
 }
 
-static bool is_flat_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_flat(s->loop); }
+static bool is_flat_loop(const Stmt *s) {
+  return s->kind == STMT_FOR && loop_is_flat(s->loop.kind);
+}
 static bool is_block_storage(const Stmt *s) { return s->kind == STMT_ALLOCATE && s->symbol->func; }
 
 // Storage that may end up in registers needs its constant indices.
@@ -261,15 +263,15 @@ static Stmt *roll_up_kernel(void *data, Stmt *s) {
   s = stmt_map_children(data, s, roll_up_kernel, data);
   if (!is_flat_loop(s)) return s;
   s = stmt_copy(data, s);
-  s->loop = LOOP_SERIAL;
+  s->loop.kind = LOOP_SERIAL;
   return s;
 }
 
 // The turns of `loop` in which all demands hold. Its condition is false if they cannot be found.
 static Solution steady_turns(const Steady *s, const Stmt *loop) {
-  Ir *ir = s->l->ir;
+  Ir *ir = s->ir;
   Solution steady = {.condition =
-                         expr_bool(ir, loop->kind == STMT_FOR && loop->loop == LOOP_SERIAL)};
+                         expr_bool(ir, loop->kind == STMT_FOR && loop->loop.kind == LOOP_SERIAL)};
   vec_each (d, s->demands) {
     if (expr_is_false(steady.condition)) break;
     Expr excess = make2(ir, OP_SUB, d->left, d->right);
@@ -281,14 +283,14 @@ static Solution steady_turns(const Steady *s, const Stmt *loop) {
 // Unrolled points stay so, as they may be registers.
 static Stmt *roll_up_steps(void *data, Stmt *s) {
   s = stmt_map_children(data, s, roll_up_steps, data);
-  if (s->kind != STMT_FOR || s->loop != LOOP_UNROLLED || s->exclusive) return s;
+  if (s->kind != STMT_FOR || s->loop.kind != LOOP_UNROLLED || s->loop.is_independent) return s;
   s = stmt_copy(data, s);
-  s->loop = LOOP_SERIAL;
+  s->loop.kind = LOOP_SERIAL;
   return s;
 }
 
 static bool is_more_than_steps(const Stmt *s) {
-  return s->kind == STMT_PRODUCE || s->kind >= STMT_BARRIER;
+  return s->kind == STMT_PRODUCE || stmt_has(s, COLLECTIVE);
 }
 
 // Exact arithmetic as that of i64, which a kernel does not narrow.
@@ -326,7 +328,7 @@ static Solution for_kernel(Ir *ir, Solution steady) {
 }
 
 typedef struct Steps {
-  Lowering *l;
+  Ir *ir;
   SymbolList around; // Loops of varying length that all of a block's threads go through together.
 } Steps;
 
@@ -335,22 +337,21 @@ typedef struct Steps {
 // chooses a body in each turn.
 static Stmt *split_steps(void *data, Stmt *loop) {
   Steps inner = *(Steps *)data;
-  Lowering *l = inner.l;
-  Ir *ir = l->ir;
+  Ir *ir = inner.ir;
   if (is_flat_loop(loop)) return loop;
   if (is_thread_loop(loop) && inner.around.count && !stmt_contains(loop, is_more_than_steps)) {
-    Steady s = {l, .moving = inner.around, .only_moving = true, .on_gpu = true};
+    Steady s = {ir, .moving = inner.around, .only_moving = true, .on_gpu = true};
     Stmt *fast = steady_body(&s, loop);
     if (s.demands.count) return stmt_if(ir, all_demands(&s), fast, roll_up_steps(ir, loop));
   }
   if (is_thread_loop(loop)) inner.around = (SymbolList){0};
-  if (loop->kind != STMT_FOR || loop->loop != LOOP_SERIAL)
+  if (loop->kind != STMT_FOR || loop->loop.kind != LOOP_SERIAL)
     return stmt_map_children(ir, loop, split_steps, &inner);
   if (!has_moving_guard(ir, loop) || stmt_contains(stmt_body(loop), is_more_than_steps)) {
     if (!expr_is_const(stmt_expr(loop, FOR_END))) ir_push(ir, &inner.around, loop->symbol);
     return stmt_map_children(ir, loop, split_steps, &inner);
   }
-  Steady s = {l, .on_gpu = true};
+  Steady s = {ir, .on_gpu = true};
   ir_push(ir, &s.moving, loop->symbol);
   Stmt *fast = steady_body(&s, stmt_body(loop));
   Solution steady = steady_turns(&s, loop);
@@ -360,33 +361,31 @@ static Stmt *split_steps(void *data, Stmt *loop) {
 
 // Blocks at an image's edges are many, so they keep whole tiles and lose only the clamps' removal.
 // An image smaller than a tile gets a third body, which is rolled up.
-static Stmt *split_kernel(Lowering *l, Stmt *loop, int level) {
-  Ir *ir = l->ir;
-  Stmt *body = stmt_body(loop);
-  while (body->kind == STMT_BLOCK && body->children.count == 1) body = stmt_body(body);
+static Stmt *split_kernel(Ir *ir, Stmt *loop, int level) {
+  Stmt *body = stmt_unwrapped(stmt_body(loop));
   // A thread beyond the last has nothing to do in any version.
   bool is_guard = body->kind == STMT_IF && stmt_is_empty(body->children.items[1]) &&
                   stmt_expr(body, 0)->level >= level;
-  if (is_guard) return with_body(ir, loop, split_kernel(l, body, level));
-  Steady tiles = {l, .takes_all = true, .on_gpu = true, .below_level = level};
-  Steady s = {l, .takes_all = true, .on_gpu = true};
-  Steps steps = {l};
+  if (is_guard) return stmt_with_body(ir, loop, split_kernel(ir, body, level));
+  Steady tiles = {ir, .takes_all = true, .on_gpu = true, .below_level = level};
+  Steady s = {ir, .takes_all = true, .on_gpu = true};
+  Steps steps = {ir};
   Stmt *whole = steady_body(&tiles, body), *fast = steady_body(&s, whole);
   // A guard alone costs a thread too little to be worth a second body.
   if (!s.has_boundary && !stmt_contains(body, is_flat_loop) &&
       !stmt_contains(body, is_block_storage))
-    return with_body(ir, loop, split_steps(&steps, body));
-  Stmt *all = stmt_if(ir, all_demands(&s), split_steps(&steps, fast), split_steps(&steps, whole));
-  if (s.demands.count && all->kind == STMT_IF) all->anchor = true;
+    return stmt_with_body(ir, loop, split_steps(&steps, body));
+  Stmt *all = stmt_branch(ir, STMT_VERSIONS, all_demands(&s), split_steps(&steps, fast),
+                          split_steps(&steps, whole));
   if (tiles.demands.count) {
     Stmt *tiny = stmt_contains(body, may_be_spread) ? body : roll_up_kernel(ir, body);
-    all = stmt_if(ir, make1(ir, OP_NOT, all_demands(&tiles)), tiny, all);
-    if (all->kind == STMT_IF) all->cold = true;
+    all =
+        stmt_branch(ir, STMT_VERSIONS, all_demands(&tiles), all, stmt_around(ir, STMT_COLD, tiny));
   }
-  return with_body(ir, loop, all);
+  return stmt_with_body(ir, loop, all);
 }
 
-static bool is_gpu_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_gpu(s->loop); }
+static bool is_gpu_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_gpu(s->loop.kind); }
 
 // Whether anything is computed or kept outside the innermost thread loops.
 static bool has_shared_work(const Stmt *s) {
@@ -398,42 +397,43 @@ static bool has_shared_work(const Stmt *s) {
 }
 
 // Threads choose for themselves if they never wait for each other.
-static Stmt *find_kernel_body(Lowering *l, Stmt *s, int level) {
+static Stmt *find_kernel_body(Ir *ir, Stmt *s, int level) {
   if (is_gpu_loop(s)) {
     Stmt *body = stmt_body(s);
     bool (*is_further)(const Stmt *) = has_shared_work(body) ? is_block_loop : is_gpu_loop;
-    if (!stmt_contains(body, is_further)) return split_kernel(l, s, level);
+    if (!stmt_contains(body, is_further)) return split_kernel(ir, s, level);
   }
-  s = stmt_copy(l->ir, s);
-  vec_each (child, s->children) *child = find_kernel_body(l, *child, level);
+  s = stmt_copy(ir, s);
+  vec_each (child, s->children) *child = find_kernel_body(ir, *child, level);
   return s;
 }
 
 static Stmt *visit(void *data, Stmt *stmt) {
-  Lowering *l = data;
-  Ir *ir = l->ir;
-  bool is_loop = stmt->kind == STMT_FOR && !loop_is_flat(stmt->loop);
-  if (!is_loop && !(stmt->kind == STMT_PRODUCE && stmt->anchor))
-    return stmt_map_children(ir, stmt, visit, l);
+  Ir *ir = data;
+  bool is_loop = stmt->kind == STMT_FOR && !loop_is_flat(stmt->loop.kind);
+  bool is_partition_point = is_loop
+                                ? stmt->loop.is_partition_point
+                                : stmt->kind == STMT_PRODUCE && stmt->produce.is_partition_point;
+  if (!is_loop && !is_partition_point) return stmt_map_children(ir, stmt, visit, ir);
   Stmt *body = stmt_body(stmt);
   if (is_block_loop(stmt))
-    return find_kernel_body(l, stmt, stmt->symbol->level ? stmt->symbol->level : 1);
-  if (stmt_contains(body, is_block_loop)) return stmt_map_children(ir, stmt, visit, l);
-  Steady s = {l, .takes_all = holds_registers(body)};
-  if (!stmt->anchor && !s.takes_all && !has_moving_guard(ir, stmt))
-    return stmt_map_children(ir, stmt, visit, l);
+    return find_kernel_body(ir, stmt, stmt->symbol->level ? stmt->symbol->level : 1);
+  if (stmt_contains(body, is_block_loop)) return stmt_map_children(ir, stmt, visit, ir);
+  Steady s = {ir, .takes_all = holds_registers(body)};
+  if (!is_partition_point && !s.takes_all && !has_moving_guard(ir, stmt))
+    return stmt_map_children(ir, stmt, visit, ir);
 
   if (is_loop) ir_push(ir, &s.moving, stmt->symbol);
-  Stmt *fast = visit(l, steady_body(&s, body));
-  if (!s.demands.count) return with_body(ir, stmt, fast);
-  Stmt *general = general_body(l, body);
+  Stmt *fast = visit(ir, steady_body(&s, body));
+  if (!s.demands.count) return stmt_with_body(ir, stmt, fast);
+  Stmt *general = general_body(ir, body);
   Solution steady = steady_turns(&s, stmt);
   if (expr_is_false(steady.condition))
-    return with_body(ir, stmt, stmt_if(ir, all_demands(&s), fast, general));
+    return stmt_with_body(ir, stmt, stmt_if(ir, all_demands(&s), fast, general));
   return partition(ir, stmt, steady, fast, general);
 }
 
-void split_versions(Lowering *l) {
-  Function *entry = l->module->entry;
-  entry->body = stmt_without_likely(l->ir, visit(l, entry->body));
+Stmt *partition_loops(Ir *ir, const Target *target, Stmt *body) {
+  (void)target;
+  return stmt_without_likely(ir, visit(ir, body));
 }

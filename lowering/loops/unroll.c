@@ -6,7 +6,8 @@
 //   unrolled i { for r { s[i] += a[r] * b[i + r] } }   becomes   for r { s0 += ...; s1 += ... }
 //
 // That is also what a vector loop is on a GPU, where a later pass merges neighbouring accesses.
-#include "lowering/survey.h"
+#include "ir/analysis/statements.h"
+#include "lowering/passes.h"
 #include "lowering/vector/vectorize.h"
 
 enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16, MAX_SCALAR_LANE_NODES = 4000 };
@@ -24,7 +25,8 @@ typedef struct Jam {
 } Jam;
 
 typedef struct Unroller {
-  Lowering *l;
+  Ir *ir;
+  const Target *target;
   bool in_kernel, is_cold;
 } Unroller;
 
@@ -57,10 +59,10 @@ static void rename_bound(Turn *turn, Symbol *symbol) {
 static Stmt *one_turn(void *data, Stmt *s) {
   Turn *turn = data;
   Ir *ir = turn->rewrite.ir;
-  if (s->kind == STMT_LET || s->kind == STMT_ALLOCATE) rename_bound(turn, s->symbol);
+  if (stmt_binds(s) || s->kind == STMT_ALLOCATE) rename_bound(turn, s->symbol);
   s = stmt_copy(ir, stmt_map_exprs(ir, s, in_turn, turn));
-  if (s->kind == STMT_IF && expr_is_const(stmt_expr(s, 0)))
-    return one_turn(turn, s->children.items[expr_is_false(stmt_expr(s, 0))]);
+  if (stmt_decided(s)) return one_turn(turn, stmt_decided(s));
+  if (s->buffer) s->buffer = own(turn, s->buffer);
   if (s->symbol) s->symbol = own(turn, s->symbol);
   return stmt_map_children(ir, s, one_turn, turn);
 }
@@ -75,11 +77,15 @@ static bool is_same_in_all(Jam *j, const Stmt *s) {
 
 static Stmt *jam(void *data, Stmt *s);
 
+// Whether all the iterations can share one copy of it.
+static bool is_shared(Jam *j, const Stmt *s) {
+  if (s->kind == STMT_FOR || stmt_has(s, BRANCHES)) return is_same_in_all(j, s);
+  return s->kind == STMT_BLOCK || s->kind == STMT_COLD || s->kind == STMT_ALLOCATE ||
+         s->kind == STMT_PRODUCE || stmt_has(s, COLLECTIVE);
+}
+
 static void append_jammed(Jam *j, Stmt *block, Stmt *s) {
-  bool is_shared = s->kind == STMT_BLOCK || s->kind == STMT_ALLOCATE || s->kind == STMT_PRODUCE ||
-                   s->kind >= STMT_BARRIER ||
-                   ((s->kind == STMT_FOR || s->kind == STMT_IF) && is_same_in_all(j, s));
-  if (is_shared && s->kind != STMT_PREFETCH) {
+  if (is_shared(j, s)) {
     stmt_append(j->ir, block, jam(j, s));
     return;
   }
@@ -97,7 +103,6 @@ static Stmt *jam(void *data, Stmt *s) {
   Ir *ir = j->ir;
   if (s->kind == STMT_BLOCK) {
     Stmt *block = stmt_new(ir, STMT_BLOCK);
-    block->cold = s->cold;
     vec_each (child, s->children) append_jammed(j, block, *child);
     return block;
   }
@@ -106,7 +111,7 @@ static Stmt *jam(void *data, Stmt *s) {
   for (int i = 0; i < j->count; i++) rename_bound(&j->turns[i], s->symbol);
   Stmt *body = jam_body(j, stmt_body(s));
   for (int i = j->count - 1; i >= 0; i--) {
-    body = with_body(ir, stmt_map_exprs(ir, s, in_turn, &j->turns[i]), body);
+    body = stmt_with_body(ir, stmt_map_exprs(ir, s, in_turn, &j->turns[i]), body);
     body->symbol = own(&j->turns[i], s->symbol);
   }
   return body;
@@ -134,7 +139,8 @@ static Stmt *spell_out(Ir *ir, Stmt *loop) {
   }
   // With no producer inside, an allocation is a local reduction's.
   bool has_reduction = !stmt_contains(body, is_producer) && stmt_contains(body, is_allocation);
-  if (loop->loop == LOOP_VECTOR || (loop->exclusive && has_reduction)) return jam_body(&j, body);
+  if (loop->loop.kind == LOOP_VECTOR || (loop->loop.is_independent && has_reduction))
+    return jam_body(&j, body);
   for (int i = 0; i < j.count; i++) stmt_append(ir, all, one_turn(&j.turns[i], body));
   return all;
 }
@@ -150,30 +156,30 @@ static bool is_short_reduction(const Stmt *s) {
 
 static Stmt *visit(void *data, Stmt *s) {
   Unroller inner = *(Unroller *)data;
-  Ir *ir = inner.l->ir;
+  Ir *ir = inner.ir;
   inner.in_kernel |= is_block_loop(s);
-  inner.is_cold |= s->cold;
+  inner.is_cold |= s->kind == STMT_COLD;
   s = stmt_map_children(ir, s, visit, &inner);
   if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return spell_out(ir, s);
-  if (s->kind != STMT_FOR || !loop_is_flat(s->loop)) return s;
-  Stmt *vector = s->loop == LOOP_VECTOR && !inner.in_kernel ? vectorize_loop(inner.l, s) : NULL;
+  if (s->kind != STMT_FOR || !loop_is_flat(s->loop.kind)) return s;
+  Stmt *vector =
+      s->loop.kind == LOOP_VECTOR && !inner.in_kernel ? vectorize_loop(ir, inner.target, s) : NULL;
   if (vector) return vector;
   // Copies of a large body would take long to compile, and be no faster than a loop.
-  if (s->loop == LOOP_VECTOR && !inner.in_kernel &&
+  if (s->loop.kind == LOOP_VECTOR && !inner.in_kernel &&
       stmt_expr(s, FOR_END)->integer * stmt_nodes(ir, s, 0).count > MAX_SCALAR_LANE_NODES) {
     s = stmt_copy(ir, s);
-    s->loop = LOOP_SERIAL;
+    s->loop.kind = LOOP_SERIAL;
     return s;
   }
   return spell_out(ir, s);
 }
 
 static Stmt *relax_atomics(void *data, Stmt *s) {
-  if (s->kind == STMT_ATOMIC && s->exclusive) return atomic_as_store(data, s);
+  if (s->kind == STMT_ATOMIC && s->atomic.is_uncontended) return atomic_as_store(data, s);
   return stmt_map_children(data, s, relax_atomics, data);
 }
 
-void unroll_and_vectorize(Lowering *l) {
-  Function *entry = l->module->entry;
-  entry->body = relax_atomics(l->ir, visit(&(Unroller){l}, entry->body));
+Stmt *unroll_and_vectorize(Ir *ir, const Target *target, Stmt *body) {
+  return relax_atomics(ir, visit(&(Unroller){ir, target}, body));
 }

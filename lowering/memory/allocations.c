@@ -6,13 +6,14 @@
 // becomes take f; A; take g; B; return f; C; return g. On an error, whatever is held is returned.
 #include "lowering/memory/allocations.h"
 
-#include "lowering/survey.h"
+#include "lowering/host/entry.h"
+#include "runtime/include/weft_runtime.h"
 
 // Threads of the caller's may have small stacks.
 enum { STACK_BUDGET = 256 << 10 };
 
 typedef struct Placer {
-  Lowering *l;
+  Entry *entry;
   int64_t stack_bytes;
 } Placer;
 
@@ -20,60 +21,60 @@ Expr first_element(Ir *ir, Symbol *buffer) {
   return expr_load(ir, buffer->element, buffer, make_index(ir, 0), expr_bool(ir, true));
 }
 
-Expr allocation_bytes(Lowering *l, const Stmt *allocation) {
-  Ir *ir = l->ir;
+Expr allocation_bytes(Ir *ir, const Target *target, const Stmt *allocation) {
   Expr bytes = make_index(ir, type_bytes(allocation->symbol->element)),
        elements = expr_real(ir, TYPE_F64, 1);
   vec_each (extent, allocation->exprs) {
     bytes = make2(ir, OP_MUL, bytes, *extent);
     elements = make2(ir, OP_MUL, elements, make_cast(ir, TYPE_F64, *extent));
   }
-  double limit = target_has(l->target, FEATURE_LARGE_BUFFERS) ? 0x1p56 : 0x1p31;
+  double limit = target_has(target, FEATURE_LARGE_BUFFERS) ? 0x1p56 : 0x1p31;
   return make3(ir, OP_SELECT, make2(ir, OP_LT, elements, expr_real(ir, TYPE_F64, limit)),
                make_cast(ir, TYPE_I64, bytes), expr_int(ir, TYPE_I64, -1));
 }
 
-static void take(Lowering *l, Stmt *block, const Stmt *allocation, Symbol *held, int slot) {
-  Ir *ir = l->ir;
+static void take(Entry *entry, Stmt *block, const Stmt *allocation, Symbol *held, int slot) {
+  Ir *ir = entry->ir;
   Symbol *buffer = allocation->symbol;
-  Expr bytes = allocation_bytes(l, allocation), name = expr_string(ir, buffer->name),
-       address = expr_var(ir, buffer);
-  if (allocation->on_device) {
-    Expr args[] = {expr_var(ir, l->gpu_call), bytes, name, expr_var(ir, held)};
+  Expr bytes = allocation_bytes(ir, entry->target, allocation),
+       name = expr_string(ir, buffer->name), address = expr_var(ir, buffer);
+  if (allocation->allocate.on_device) {
+    Expr args[] = {entry->gpu_call, bytes, name, expr_var(ir, held)};
     append_checked_call(ir, block, "weft_gpu_take", args, COUNT_OF(args));
     stmt_append(ir, block, stmt_let(ir, buffer, first_element(ir, held)));
     return;
   }
-  if (target_has(l->target, FEATURE_PROFILE))
+  if (target_has(entry->target, FEATURE_PROFILE))
     stmt_append(ir, block,
                 stmt_call(ir, buffer, "weft_profile_take",
-                          (Expr[]){l->user_context, expr_var(ir, l->metadata), bytes, name}, 4));
+                          (Expr[]){entry->user_context, entry->metadata, bytes, name}, 4));
   else
     stmt_append(
         ir, block,
-        stmt_call(ir, buffer, "weft_scratch_take", (Expr[]){l->user_context, bytes, name}, 3));
-  stmt_append(ir, block,
-              if_rarely(ir, make_by(ir, OP_EQ, address, 0),
-                        stmt_return(ir, expr_int(ir, TYPE_I32, ERROR_OUT_OF_MEMORY))));
+        stmt_call(ir, buffer, "weft_scratch_take", (Expr[]){entry->user_context, bytes, name}, 3));
+  stmt_append(
+      ir, block,
+      stmt_if_rarely(ir, make_by(ir, OP_EQ, address, 0),
+                     stmt_return(ir, expr_int(ir, TYPE_I32, halide_error_code_out_of_memory))));
   stmt_append(ir, block, stmt_store(ir, held, make_index(ir, slot), address));
 }
 
-static Stmt *give_back(Lowering *l, Expr address, bool on_device) {
-  Expr args[] = {on_device ? expr_var(l->ir, l->gpu_call) : l->user_context, address};
-  return stmt_call(l->ir, NULL, on_device ? "weft_gpu_return" : "weft_scratch_return", args,
+static Stmt *give_back(Entry *entry, Expr address, bool on_device) {
+  Expr args[] = {on_device ? entry->gpu_call : entry->user_context, address};
+  return stmt_call(entry->ir, NULL, on_device ? "weft_gpu_return" : "weft_scratch_return", args,
                    COUNT_OF(args));
 }
 
 // Slot 0 of `held` is where the runtime leaves device addresses, which weft_gpu_end takes care of.
-static Stmt *with_cleanup(Lowering *l, Stmt *body, Symbol *held, int slots) {
-  Ir *ir = l->ir;
+static Stmt *with_cleanup(Entry *entry, Stmt *body, Symbol *held, int slots) {
+  Ir *ir = entry->ir;
   if (slots > 1) {
     Symbol *slot = symbol_new(ir, "slot", TYPE_INDEX, ROLE_LOOP);
     Expr null = expr_int(ir, TYPE_HANDLE, 0), at = expr_var(ir, slot), one = make_index(ir, 1),
          end = make_index(ir, slots);
     Expr address = expr_load(ir, TYPE_HANDLE, held, at, expr_bool(ir, true));
     Stmt *release =
-        stmt_if(ir, make2(ir, OP_NE, address, null), give_back(l, address, false), NULL);
+        stmt_if(ir, make2(ir, OP_NE, address, null), give_back(entry, address, false), NULL);
     body = stmt_pair(ir, stmt_for(ir, slot, one, end, LOOP_SERIAL, stmt_store(ir, held, at, null)),
                      stmt_finally(ir, body, stmt_for(ir, slot, one, end, LOOP_SERIAL, release)));
   }
@@ -98,13 +99,13 @@ static Stmt *into_branches(Ir *ir, const Stmt *allocation, Stmt *step) {
       expr_uses(ir, stmt_expr(step, 0), allocation->symbol))
     return NULL;
   step = stmt_copy(ir, step);
-  vec_each (branch, step->children) *branch = with_body(ir, allocation, *branch);
+  vec_each (branch, step->children) *branch = stmt_with_body(ir, allocation, *branch);
   return step;
 }
 
 static Stmt *visit(void *data, Stmt *s) {
   Placer *p = data;
-  Ir *ir = p->l->ir;
+  Ir *ir = p->entry->ir;
   if (s->kind != STMT_ALLOCATE) return stmt_map_children(ir, s, visit, p);
   Lifetimes all = lifetimes_of(ir, s);
   Symbol *held = symbol_buffer(ir, "held", TYPE_HANDLE, MEMORY_STACK);
@@ -129,10 +130,11 @@ static Stmt *visit(void *data, Stmt *s) {
       continue;
     }
     taken++;
-    take(p->l, before[buffer->first], allocation, held, slots);
-    stmt_append(ir, after[buffer->last],
-                give_back(p->l, expr_var(ir, allocation->symbol), allocation->on_device));
-    if (!allocation->on_device)
+    take(p->entry, before[buffer->first], allocation, held, slots);
+    stmt_append(
+        ir, after[buffer->last],
+        give_back(p->entry, expr_var(ir, allocation->symbol), allocation->allocate.on_device));
+    if (!allocation->allocate.on_device)
       stmt_append(ir, after[buffer->last],
                   stmt_store(ir, held, make_index(ir, slots++), expr_int(ir, TYPE_HANDLE, 0)));
   }
@@ -142,12 +144,9 @@ static Stmt *visit(void *data, Stmt *s) {
     stmt_append(ir, body, visit(p, steps[i]));
     stmt_append(ir, body, after[i]);
   }
-  if (taken) body = with_cleanup(p->l, body, held, slots);
-  for (int i = stack.count - 1; i >= 0; i--) body = with_body(ir, stack.items[i], body);
+  if (taken) body = with_cleanup(p->entry, body, held, slots);
+  for (int i = stack.count - 1; i >= 0; i--) body = stmt_with_body(ir, stack.items[i], body);
   return body;
 }
 
-void place_allocations(Lowering *l) {
-  Function *entry = l->module->entry;
-  entry->body = visit(&(Placer){l}, entry->body);
-}
+Stmt *place_allocations(Entry *entry, Stmt *body) { return visit(&(Placer){entry}, body); }

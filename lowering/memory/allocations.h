@@ -2,10 +2,10 @@
 #ifndef WEFT_LOWERING_MEMORY_ALLOCATIONS_H
 #define WEFT_LOWERING_MEMORY_ALLOCATIONS_H
 
-#include "lowering/passes.h"
+#include "ir/core/stmt.h"
 
 // An i64; -1 if there are more elements than an index can reach.
-Expr allocation_bytes(Lowering *l, const Stmt *allocation);
+Expr allocation_bytes(Ir *ir, const Target *target, const Stmt *allocation);
 Expr first_element(Ir *ir, Symbol *buffer);
 
 #endif

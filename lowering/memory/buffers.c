@@ -4,8 +4,8 @@
 //
 //   produce f (host); launch g(f)   becomes   ...; if f.on_device is stale { upload }; launch
 //   g(f.device)
+#include "lowering/host/entry.h"
 #include "lowering/memory/allocations.h"
-#include "lowering/survey.h"
 #include "runtime/include/weft_abi.h"
 
 enum { HOST, DEVICE };
@@ -20,13 +20,13 @@ typedef struct Shared {
 } Shared;
 
 typedef struct Binder {
-  Lowering *l;
+  Entry *entry;
   Map buffers;
   Symbol *address; // Where the runtime leaves one.
 } Binder;
 
 static Shared *shared_of(Binder *b, const Symbol *buffer) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->entry->ir;
   if (!map_get(&b->buffers, buffer)) ir_put(ir, &b->buffers, buffer, ir_new(ir, Shared));
   return map_get(&b->buffers, buffer);
 }
@@ -52,7 +52,7 @@ static void find_sides(Binder *b, Stmt *s) {
     vec_each (child, s->children) find_sides(b, *child);
     return;
   }
-  Usage usage = buffers_of(b->l->ir, s);
+  Usage usage = buffers_of(b->entry->ir, s);
   vec_each (buffer, usage.symbols) {
     if ((*buffer)->role == ROLE_BUFFER)
       shared_of(b, *buffer)->access[is_launch(s)] |= usage_of(&usage, *buffer);
@@ -64,11 +64,10 @@ static bool on_both_sides(const Shared *shared) {
 }
 
 static void bind_argument(Binder *b, Stmt *block, const Parameter *p, int side, int access) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->entry->ir;
   Symbol *buffer = p->unit->argument.buffers[p->element];
-  Expr args[] = {expr_var(ir, b->l->gpu_call), expr_var(ir, p->symbol),
-                 expr_string(ir, buffer->name), expr_int(ir, TYPE_I32, access),
-                 expr_var(ir, b->address)};
+  Expr args[] = {b->entry->gpu_call, expr_var(ir, p->symbol), expr_string(ir, buffer->name),
+                 expr_int(ir, TYPE_I32, access), expr_var(ir, b->address)};
   append_checked_call(ir, block,
                       side == HOST ? "weft_gpu_buffer_on_host" : "weft_gpu_buffer_on_device", args,
                       COUNT_OF(args));
@@ -76,10 +75,10 @@ static void bind_argument(Binder *b, Stmt *block, const Parameter *p, int side, 
 }
 
 static void bind_scratch(Binder *b, Stmt *block, Symbol *buffer, int side, int access) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->entry->ir;
   const Shared *shared = shared_of(b, buffer);
   Expr here = make_index(ir, side), yes = expr_bool(ir, true);
-  Expr args[] = {expr_var(ir, b->l->gpu_call), expr_var(ir, shared->copies[side]),
+  Expr args[] = {b->entry->gpu_call, expr_var(ir, shared->copies[side]),
                  expr_var(ir, shared->copies[!side]), shared->bytes};
   Stmt *copy = stmt_new(ir, STMT_BLOCK);
   append_checked_call(ir, copy, side == HOST ? "weft_gpu_download" : "weft_gpu_upload", args,
@@ -96,7 +95,7 @@ static void bind_scratch(Binder *b, Stmt *block, Symbol *buffer, int side, int a
 }
 
 static Stmt *bind_step(Binder *b, Stmt *step) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->entry->ir;
   Stmt *block = stmt_new(ir, STMT_BLOCK);
   Usage usage = buffers_of(ir, step);
   vec_each (buffer, usage.symbols) {
@@ -118,13 +117,13 @@ static Stmt *bind_step(Binder *b, Stmt *step) {
 static Stmt *visit(void *data, Stmt *s);
 
 static Stmt *allocate_sides(Binder *b, Stmt *s) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->entry->ir;
   Symbol *buffer = s->symbol;
   Shared *shared = shared_of(b, buffer);
   if (!on_both_sides(shared)) {
-    s = with_body(ir, s, visit(b, stmt_body(s)));
-    s->on_device = shared->access[DEVICE];
-    if (s->on_device) buffer->memory = MEMORY_HEAP;
+    s = stmt_with_body(ir, s, visit(b, stmt_body(s)));
+    s->allocate.on_device = shared->access[DEVICE];
+    if (s->allocate.on_device) buffer->memory = MEMORY_HEAP;
     return s;
   }
   shared->copies[HOST] = symbol_buffer(ir, buffer->name, buffer->element,
@@ -132,7 +131,7 @@ static Stmt *allocate_sides(Binder *b, Stmt *s) {
   shared->copies[DEVICE] = symbol_buffer(ir, buffer->name, buffer->element, MEMORY_HEAP);
   shared->is_current =
       symbol_buffer(ir, ir_format(ir, "%s.is_current", buffer->name), TYPE_BOOL, MEMORY_REGISTER);
-  shared->bytes = allocation_bytes(b->l, s);
+  shared->bytes = allocation_bytes(ir, b->entry->target, s);
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   for (int side = HOST; side <= DEVICE; side++)
     stmt_append(ir, body,
@@ -140,9 +139,9 @@ static Stmt *allocate_sides(Binder *b, Stmt *s) {
   stmt_append(ir, body, visit(b, stmt_body(s)));
   body = stmt_allocate(ir, shared->is_current, make_index(ir, 2), body);
   for (int side = HOST; side <= DEVICE; side++) {
-    body = with_body(ir, s, body);
+    body = stmt_with_body(ir, s, body);
     body->symbol = shared->copies[side];
-    body->on_device = side == DEVICE;
+    body->allocate.on_device = side == DEVICE;
   }
   return body;
 }
@@ -151,37 +150,36 @@ static Stmt *visit(void *data, Stmt *s) {
   Binder *b = data;
   if (is_step(s)) return bind_step(b, s);
   if (s->kind == STMT_ALLOCATE) return allocate_sides(b, s);
-  s = stmt_copy(b->l->ir, stmt_map_children(b->l->ir, s, visit, b));
-  if (s->kind == STMT_FOR && s->loop == LOOP_PARALLEL) {
-    ir_warn(b->l->ir, s->pos, "'%s' launches kernels, so one thread runs its turns in order",
+  s = stmt_copy(b->entry->ir, stmt_map_children(b->entry->ir, s, visit, b));
+  if (stmt_is_loop(s, LOOP_PARALLEL)) {
+    ir_warn(b->entry->ir, s->pos, "'%s' launches kernels, so one thread runs its turns in order",
             s->symbol->name);
-    s->loop = LOOP_SERIAL;
+    s->loop.kind = LOOP_SERIAL;
   }
   return s;
 }
 
 static Stmt *within_gpu_call(Binder *b, Stmt *body) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->entry->ir;
   Stmt *all = stmt_new(ir, STMT_BLOCK), *end = stmt_new(ir, STMT_BLOCK);
-  Expr call = expr_var(ir, b->l->gpu_call);
-  Expr args[] = {b->l->user_context,
+  Expr call = b->entry->gpu_call;
+  Expr args[] = {b->entry->user_context,
                  expr_var(ir, symbol_new(ir, "gpu_module", TYPE_HANDLE, ROLE_GPU_MODULE)),
                  expr_var(ir, b->address)};
   append_checked_call(ir, all, "weft_gpu_begin", args, COUNT_OF(args));
-  stmt_append(ir, all, stmt_let(ir, b->l->gpu_call, first_element(ir, b->address)));
+  stmt_append(ir, all, stmt_let(ir, call->symbol, first_element(ir, b->address)));
   append_checked_call(ir, end, "weft_gpu_end", &call, 1);
   stmt_append(ir, all, stmt_finally(ir, body, end));
   return stmt_allocate(ir, b->address, make_index(ir, 1), all);
 }
 
-void bind_buffers(Lowering *l) {
-  Ir *ir = l->ir;
-  Function *entry = l->module->entry;
-  Binder b = {l, .address = symbol_buffer(ir, "address", TYPE_HANDLE, MEMORY_STACK)};
-  bool on_gpu = target_has_gpu(l->target);
-  find_sides(&b, entry->body);
+Stmt *bind_buffers(Entry *entry, Stmt *body) {
+  Ir *ir = entry->ir;
+  Binder b = {entry, .address = symbol_buffer(ir, "address", TYPE_HANDLE, MEMORY_STACK)};
+  bool on_gpu = target_has_gpu(entry->target);
+  find_sides(&b, body);
   Stmt *block = stmt_new(ir, STMT_BLOCK);
-  vec_each (p, l->parameters) {
+  vec_each (p, entry->parameters) {
     if (!p->unit) continue;
     Symbol *buffer = p->unit->argument.buffers[p->element];
     Shared *shared = shared_of(&b, buffer);
@@ -199,6 +197,6 @@ void bind_buffers(Lowering *l) {
                            expr_load(ir, TYPE_HANDLE, p->symbol, make_index(ir, BUFFER_HOST),
                                      expr_bool(ir, true))));
   }
-  stmt_append(ir, block, visit(&b, entry->body));
-  entry->body = on_gpu ? within_gpu_call(&b, block) : block;
+  stmt_append(ir, block, visit(&b, body));
+  return on_gpu ? within_gpu_call(&b, block) : block;
 }

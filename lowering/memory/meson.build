@@ -1,1 +1,1 @@
-lowering_sources += files('allocations.c', 'buffers.c', 'non_temporal.c')
+lowering_sources += files('allocations.c', 'buffers.c', 'non_temporal.c', 'parameters.c')

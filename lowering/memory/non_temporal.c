@@ -6,7 +6,7 @@
 // The mask is all ones unless this call's output is too large to stay in the cache anyway.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
-#include "lowering/survey.h"
+#include "lowering/host/entry.h"
 
 enum {
   LINE = 64,
@@ -21,7 +21,7 @@ typedef struct Output {
 } Output;
 
 typedef struct Streamer {
-  Lowering *l;
+  Entry *entry;
   Map outputs;
   const Stmt *loop; // The innermost.
 } Streamer;
@@ -35,12 +35,12 @@ typedef struct Row {
 
 static int lanes_of(const Stmt *store) { return stmt_expr(store, STORE_VALUE)->type.lanes; }
 static int bytes_of(const Stmt *store) {
-  return lanes_of(store) * type_bytes(store->symbol->element);
+  return lanes_of(store) * type_bytes(store->buffer->element);
 }
 static Expr start_of(const Stmt *store) { return stmt_expr(store, STORE_INDEX)->args[0]; }
 
 static bool may_stream(const Streamer *s, const Stmt *store) {
-  if (store->kind != STMT_STORE || !map_get(&s->outputs, store->symbol)) return false;
+  if (store->kind != STMT_STORE || !map_get(&s->outputs, store->buffer)) return false;
   Expr index = stmt_expr(store, STORE_INDEX);
   return index->op == OP_RAMP && expr_is_int(index->args[1], 1) && !(index->has & HAS_LOAD) &&
          expr_is_true(stmt_expr(store, STORE_PREDICATE)) && bytes_of(store) >= LEAST_BYTES &&
@@ -49,10 +49,10 @@ static bool may_stream(const Streamer *s, const Stmt *store) {
 
 // How many stores from the first on follow each other in memory.
 static int row_from(const Streamer *s, Stmt *const *run, int count, Row *row) {
-  *row = (Row){run[0]->symbol, start_of(run[0])};
+  *row = (Row){run[0]->buffer, start_of(run[0])};
   int n = 0;
   for (int64_t offset;
-       n < count && may_stream(s, run[n]) && run[n]->symbol == row->buffer &&
+       n < count && may_stream(s, run[n]) && run[n]->buffer == row->buffer &&
        lanes_of(run[n]) == lanes_of(run[0]) &&
        constant_difference(start_of(run[n]), row->start, &offset) && offset == row->length;
        n++)
@@ -72,8 +72,8 @@ static Expr without_shift(Rewrite *rewrite, Expr e, const Expr *args) {
 
 // Whether the next turn carries on where this one ends, unless it is a last one shifted inwards.
 static bool carries_on(const Streamer *s, const Row *row) {
-  Ir *ir = s->l->ir;
-  if (!s->loop || s->loop->loop != LOOP_SERIAL) return false;
+  Ir *ir = s->entry->ir;
+  if (!s->loop || s->loop->loop.kind != LOOP_SERIAL) return false;
   Expr later = make_by(ir, OP_ADD, expr_var(ir, s->loop->symbol), 1);
   Expr start = rewrite_expr(&(Rewrite){ir, without_shift, s->loop->symbol}, row->start);
   int64_t step;
@@ -82,7 +82,7 @@ static bool carries_on(const Streamer *s, const Row *row) {
 }
 
 static Expr is_aligned(Streamer *s, const Row *row, int bytes) {
-  Ir *ir = s->l->ir;
+  Ir *ir = s->entry->ir;
   Output *output = map_get(&s->outputs, row->buffer);
   if (!output->mask) {
     output->address =
@@ -109,8 +109,7 @@ static void append_both(Ir *ir, Stmt *block, Stmt *const *stores, int count, Exp
     store->exprs.items[STORE_VALUE] = expr_var(ir, name);
     stmt_append(ir, plain, store);
     store = stmt_copy(ir, store);
-    store->streams = true;
-    store->alignment = (int)min64(bytes_of(store), LINE);
+    store->store = (StorePayload){STORE_NON_TEMPORAL, (int)min64(bytes_of(store), LINE)};
     stmt_append(ir, streamed, store);
   }
   stmt_append(ir, block, stmt_if(ir, condition, streamed, plain));
@@ -129,34 +128,36 @@ static void stream_run(void *data, Stmt *const *run, int count, Stmt *block) {
     n = may_stream(s, run[i]) ? row_from(s, run + i, count - i, &row) : 0;
     if (n && (is_whole_lines(&row) || (open_lines <= MOST_OPEN_LINES && carries_on(s, &row)))) {
       int bytes = is_whole_lines(&row) && !carries_on(s, &row) ? LINE : bytes_of(run[i]);
-      append_both(s->l->ir, block, run + i, n, is_aligned(s, &row, (int)min64(bytes, LINE)));
+      append_both(s->entry->ir, block, run + i, n, is_aligned(s, &row, (int)min64(bytes, LINE)));
     } else {
-      stmt_append(s->l->ir, block, run[i]);
+      stmt_append(s->entry->ir, block, run[i]);
       n = 1;
     }
   }
 }
 
-static bool streams(const Stmt *s) { return s->streams; }
+static bool streams(const Stmt *s) {
+  return s->kind == STMT_STORE && s->store.mode == STORE_NON_TEMPORAL;
+}
 
 // Other threads may not see such stores until their own has waited for them.
 static Stmt *fenced(Ir *ir, Stmt *s) {
-  return stmt_contains(s, streams) ? stmt_pair(ir, s, stmt_new(ir, STMT_BARRIER)) : s;
+  return stmt_contains(s, streams) ? stmt_pair(ir, s, stmt_new(ir, STMT_FENCE)) : s;
 }
 
 static Stmt *visit(void *data, Stmt *s) {
   Streamer inner = *(Streamer *)data;
-  Ir *ir = inner.l->ir;
-  if (s->cold) return s;
+  Ir *ir = inner.entry->ir;
+  if (s->kind == STMT_COLD) return s;
   if (s->kind == STMT_FOR) inner.loop = s;
   s = map_straight_runs(ir, s, stream_run, visit, &inner);
-  return s->kind == STMT_FOR && s->loop == LOOP_PARALLEL
-             ? with_body(ir, s, fenced(ir, stmt_body(s)))
+  return s->kind == STMT_FOR && s->loop.kind == LOOP_PARALLEL
+             ? stmt_with_body(ir, s, fenced(ir, stmt_body(s)))
              : s;
 }
 
-static void bind_output(Lowering *l, Stmt *block, const Output *output) {
-  Ir *ir = l->ir;
+static void bind_output(Entry *entry, Stmt *block, const Output *output) {
+  Ir *ir = entry->ir;
   const Unit *unit = output->parameter->unit;
   Symbol *buffer = unit->argument.buffers[output->parameter->element];
   Expr bytes = expr_int(ir, TYPE_I64, type_bytes(buffer->element));
@@ -169,26 +170,26 @@ static void bind_output(Lowering *l, Stmt *block, const Output *output) {
                        make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer))));
 }
 
-void stream_outputs(Lowering *l) {
-  Ir *ir = l->ir;
-  if (!target_device(l->target)->wants_non_temporal_stores) return;
-  Streamer s = {l};
+Stmt *bypass_caches(Entry *entry, Stmt *body) {
+  Ir *ir = entry->ir;
+  if (!target_device(entry->target)->wants_non_temporal_stores) return body;
+  Streamer s = {entry};
   Vec(Output *) outputs = {0};
-  vec_each (p, l->parameters) {
+  vec_each (p, entry->parameters) {
     const Func *f = p->unit ? p->unit->func : NULL;
     if (!f || f->kind != FUNC_OUTPUT || f->stages.count > 1 || p->unit->is_read) continue;
     ir_push(ir, &outputs, arena_copy(&ir->arena, &(Output){p}, sizeof(Output)));
     ir_put(ir, &s.outputs, p->unit->argument.buffers[p->element], vec_last(outputs));
   }
-  Function *entry = l->module->entry;
-  Stmt *body = visit(&s, entry->body), *all = stmt_new(ir, STMT_BLOCK);
-  if (!stmt_contains(body, streams)) return;
+  Stmt *original = body, *all = stmt_new(ir, STMT_BLOCK);
+  body = visit(&s, body);
+  if (!stmt_contains(body, streams)) return original;
   // The body starts by binding the arguments' addresses.
   int next = 0;
   while (body->children.items[next]->kind == STMT_LET)
     stmt_append(ir, all, body->children.items[next++]);
   vec_each (output, outputs)
-    if ((*output)->mask) bind_output(l, all, *output);
+    if ((*output)->mask) bind_output(entry, all, *output);
   while (next < body->children.count) stmt_append(ir, all, body->children.items[next++]);
-  entry->body = fenced(ir, all);
+  return fenced(ir, all);
 }

@@ -4,16 +4,17 @@
 //
 // Each distinct call is expanded once, so a chain of stencils costs its distinct points and not its
 // paths. Longer reductions stay calls, and become loops where they are used.
+#include "lowering/nest/inline.h"
+
 #include "ir/analysis/range.h"
 #include "ir/schedule/updates.h"
 #include "lowering/bounds/point.h"
 #include "lowering/nest/sums.h"
-#include "lowering/passes.h"
 
 enum { MAX_INLINED_NODES = 400000 };
 
 typedef struct Inliner {
-  Lowering *l;
+  Program *program;
   Rewrite rewrite;
   Map tuples; // All elements of each call, by its first.
   const Stage *stage;
@@ -21,53 +22,54 @@ typedef struct Inliner {
 } Inliner;
 
 // A range's ends, with what specialisations say of them.
-static bool constant_range(Lowering *l, const Domain *over, int64_t *begin, int64_t *end) {
+static bool constant_range(Program *program, const Domain *over, int64_t *begin, int64_t *end) {
   Expr ends[] = {over->begin, over->end};
-  for (int i = 0; i < 2 && l->facts.count; i++) ends[i] = substitute(l->ir, ends[i], &l->facts);
+  for (int i = 0; i < 2 && program->facts.count; i++)
+    ends[i] = substitute(program->ir, ends[i], &program->facts);
   *begin = ends[0]->integer;
   *end = ends[1]->integer;
   return expr_is_const(ends[0]) && expr_is_const(ends[1]);
 }
 
-static int64_t steps_of(Lowering *l, const Definition *def) {
+static int64_t steps_of(Program *program, const Definition *def) {
   int64_t steps = 1, begin, end;
   vec_each (over, def->over) {
-    if (!constant_range(l, over, &begin, &end)) return INT32_MAX;
+    if (!constant_range(program, over, &begin, &end)) return INT32_MAX;
     steps = min64(steps * min64(max64(end - begin, 0), INT32_MAX), INT32_MAX);
   }
   return steps;
 }
 
-static bool expands(Lowering *l, const Unit *unit) {
+static bool expands(Program *program, const Unit *unit) {
   const Func *f = unit->func;
   if (f->placement.compute.kind != LEVEL_INLINE || !f->stages.count) return false;
   int64_t steps = 0;
   for (int k = 1; k < f->stages.count; k++) {
-    steps += steps_of(l, &unit->definitions[k]);
+    steps += steps_of(program, &unit->definitions[k]);
     // Such a reduction reads the value so far, which only a loop keeps anywhere.
     vec_each (call, unit->definitions[k].calls) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
     }
   }
-  return target_has_gpu(l->target) ? steps <= MAX_SPELLED_STEPS
-                                   : is_worth_spelling(l->ir, f, steps);
+  return target_has_gpu(program->target) ? steps <= MAX_SPELLED_STEPS
+                                         : is_worth_spelling(program->ir, f, steps);
 }
 
 static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
-  Ir *ir = in->l->ir;
+  Ir *ir = in->program->ir;
   Expr *next = ir_array(ir, Expr, def->values.count);
-  int steps = (int)steps_of(in->l, def), row = 1;
+  int steps = (int)steps_of(in->program, def), row = 1;
   Map seen = {0};
   ExprList nodes = {0};
   expr_collect(ir, def->where, HAS_CALL, &seen, &nodes);
   vec_each (e, def->values) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
   Expr *terms = ir_array(ir, Expr, steps * def->operands.count);
   for (int step = 0; step < steps; step++) {
-    Point point = point_of_call(in->l, def, call);
+    Point point = point_of_call(in->program, def, call);
     int64_t rest = step;
     for (int i = 0; i < def->over.count; i++) {
       int64_t begin, end;
-      constant_range(in->l, &def->over.items[i], &begin, &end);
+      constant_range(in->program, &def->over.items[i], &begin, &end);
       if (!i) row = (int)(end - begin);
       int64_t turn = rest % (end - begin);
       rest /= end - begin;
@@ -100,7 +102,7 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
 }
 
 static const Expr *values_at(Inliner *in, const Unit *unit, Expr call) {
-  Ir *ir = in->l->ir;
+  Ir *ir = in->program->ir;
   Expr key = call_of_element(ir, call, 0);
   Expr *values = map_get(&in->tuples, key);
   if (values) return values;
@@ -112,7 +114,7 @@ static const Expr *values_at(Inliner *in, const Unit *unit, Expr call) {
         unit->func->name, stage_name(ir, in->stage), MAX_INLINED_NODES);
   const Definition *first = &unit->definitions[0];
   values = ir_array(ir, Expr, first->values.count);
-  Point point = point_of_call(in->l, first, call);
+  Point point = point_of_call(in->program, first, call);
   for (int i = 0; i < first->values.count; i++)
     values[i] = rewrite_expr(&in->rewrite, point_value(&point, first->values.items[i]));
   for (int k = 1; k < unit->func->stages.count; k++)
@@ -149,30 +151,30 @@ static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
   if (e->op >= OP_REPEAT_IMAGE && e->op <= OP_MIRROR_INTERIOR)
     return boundary_index(ir, e->op, args[0], args[1], args[2]);
   if (e->op != OP_CALL) return NULL;
-  const Unit *unit = unit_of(in->l, e->func);
+  const Unit *unit = unit_of(in->program, e->func);
   if (expr_is_false(args[e->count - 1])) return expr_int(ir, e->type, 0);
-  if (!expands(in->l, unit) || unit->layout) return NULL;
+  if (!expands(in->program, unit) || unit->layout) return NULL;
   Expr value = values_at(in, unit, expr_rebuild(ir, e, args))[e->element];
   // A later step of a reduction holds this value, and need not look through it again.
   ir_put(ir, &rewrite->done, value, value);
   return value;
 }
 
-Rewrite *inliner_for(Lowering *l, const Stage *stage) {
-  Inliner *in = ir_new(l->ir, Inliner);
-  *in = (Inliner){l,
-                  {l->ir, inline_node, in, HAS_CALL},
+Rewrite *inliner_for(Program *program, const Stage *stage) {
+  Inliner *in = ir_new(program->ir, Inliner);
+  *in = (Inliner){program,
+                  {program->ir, inline_node, in, HAS_CALL},
                   .stage = stage,
-                  l->ir->interned_count + MAX_INLINED_NODES};
+                  program->ir->interned_count + MAX_INLINED_NODES};
   return &in->rewrite;
 }
 
-void inline_functions(Lowering *l) {
-  Ir *ir = l->ir;
-  Inliner in = {l, {ir, inline_node, &in}};
-  vec_each (entry, l->units) {
+void inline_functions(Program *program) {
+  Ir *ir = program->ir;
+  Inliner in = {program, {ir, inline_node, &in}};
+  vec_each (entry, program->units) {
     Unit *unit = *entry;
-    if (expands(l, unit) || (!unit->root && !unit->func->reads_owner)) continue;
+    if (expands(program, unit) || (!unit->root && !unit->func->reads_owner)) continue;
     for (int k = 0; k < unit->func->stages.count; k++) {
       Definition *def = &unit->definitions[k];
       in.stage = def->stage;

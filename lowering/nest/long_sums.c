@@ -50,15 +50,15 @@ uint64_t summed_variables(Ir *ir, const Definition *def) {
 }
 
 // `e` for the arguments' typical sizes and values, as far as they have any.
-static Expr at_typical_size(Lowering *l, Expr e) {
-  Ir *ir = l->ir;
+static Expr at_typical_size(Program *program, Expr e) {
+  Ir *ir = program->ir;
   Map typical = {0};
-  vec_each (argument, l->pipeline->arguments) {
+  vec_each (argument, program->pipeline->arguments) {
     const Func *f = argument->buffer;
     if (!f && argument->estimate)
       ir_put(ir, &typical, expr_var(ir, argument->scalar), argument->estimate);
     for (int d = 0; f && d < f->dimensions; d++) {
-      Expr extent = map_get(&l->exact, f->shape[d].extent);
+      Expr extent = map_get(&program->exact, f->shape[d].extent);
       if (f->shape[d].estimate && extent->op == OP_VAR)
         ir_put(ir, &typical, extent, make_index(ir, f->shape[d].estimate));
     }
@@ -94,31 +94,32 @@ static Expr may_go_directly(Ir *ir, const Definition *def) {
                make_by(ir, OP_LE, own, MERGE_STEPS / (unit->func->stages.count - 1)));
 }
 
-bool is_long_sum(Lowering *l, const Definition *def) {
-  Ir *ir = l->ir;
+bool is_long_sum(Program *program, const Definition *def) {
+  Ir *ir = program->ir;
   if (!def->float_sums) return false;
   Expr is_short = may_go_directly(ir, def);
-  if (l->facts.count) is_short = substitute(ir, is_short, &l->facts);
+  if (program->facts.count) is_short = substitute(ir, is_short, &program->facts);
   if (expr_is_true(is_short)) return false;
   // A sum that is usually long gains too little from a second version.
-  if (!l->sums_are_short || expr_is_false(at_typical_size(l, is_short))) return true;
-  l->sums_are_short = make2(ir, OP_AND, l->sums_are_short, is_short);
+  if (!program->sums_are_short || expr_is_false(at_typical_size(program, is_short))) return true;
+  program->sums_are_short = make2(ir, OP_AND, program->sums_are_short, is_short);
   return false;
 }
 
 static Stmt *accurate_version(Site *outer, Version version) {
-  if (!is_long_sum(outer->l, version.def)) return version_loops(outer, version, false);
+  if (!is_long_sum(outer->program, version.def)) return version_loops(outer, version, false);
   Stmt *s = version_loops(outer, version, true);
   return s ? s : sum_in_wide_storage(outer, version);
 }
 
 Stmt *version_with_sums(Site *outer, Version version) {
-  Lowering *l = outer->l;
+  Program *program = outer->program;
   if (outer->owner) return accurate_version(outer, version);
-  l->sums_are_short = expr_bool(l->ir, true);
+  program->sums_are_short = expr_bool(program->ir, true);
   Stmt *s = accurate_version(outer, version);
-  Expr are_short = l->sums_are_short;
-  l->sums_are_short = NULL;
-  return expr_is_true(are_short) ? s
-                                 : stmt_if(l->ir, are_short, s, accurate_version(outer, version));
+  Expr are_short = program->sums_are_short;
+  program->sums_are_short = NULL;
+  return expr_is_true(are_short)
+             ? s
+             : stmt_if(program->ir, are_short, s, accurate_version(outer, version));
 }

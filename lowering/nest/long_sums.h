@@ -7,7 +7,7 @@
 #ifndef WEFT_LOWERING_NEST_LONG_SUMS_H
 #define WEFT_LOWERING_NEST_LONG_SUMS_H
 
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
 
 // long_sums.c
 
@@ -21,7 +21,7 @@ typedef struct Version {
 
 Stmt *version_with_sums(Site *outer, Version version);
 // Whether the code being built must keep the update's sums accurate however long they are.
-bool is_long_sum(Lowering *l, const Definition *def);
+bool is_long_sum(Program *program, const Definition *def);
 // A bit for each `over` variable whose steps may add to the same point.
 uint64_t summed_variables(Ir *ir, const Definition *def);
 // How often a step may round the sum: `f += a + b` can become (f + a) + b. It counts as that many.

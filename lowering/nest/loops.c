@@ -26,13 +26,13 @@ typedef struct Axis {
 } Axis;
 
 typedef struct Builder {
-  Lowering *l;
+  Program *program;
   const Definition *def;
   const Nest *nest;
   Box loops, computed; // With the `over` variables.
   Map axes;
   Map guarded; // Conditions that an enclosing loop has tested.
-  int anchor, first_gpu_loop;
+  int partition_point, first_gpu_loop;
   uint64_t vector_roots; // Of all vector loops, and of the first dimension.
   bool on_gpu, starts_kernel;
   bool shares_nothing; // It starts a kernel whose threads each work alone.
@@ -44,7 +44,7 @@ typedef struct Builder {
 static Axis *axis_of(const Builder *b, const Symbol *var) { return map_get(&b->axes, var); }
 
 static Axis *add_axis(Builder *b, Symbol *var, Expr extent, uint64_t roots) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   Axis *axis = ir_new(ir, Axis);
   *axis = (Axis){extent, roots, {make_index(ir, 0), make_by(ir, OP_SUB, extent, 1)}, true};
   ir_put(ir, &b->axes, var, axis);
@@ -95,9 +95,9 @@ static const Nest *with_vectors_first(Ir *ir, const Nest *nest) {
 // A tile whose size comes at run time may be far larger than the whole, and would go through all
 // its empty turns. On a GPU a constant bound is not passed on, as it would size the block.
 static Expr tile_size(const Builder *b, const Split *split, Expr whole) {
-  Ir *ir = b->l->ir;
-  Expr factor = exact_index(b->l, split->factor);
-  if (b->l->facts.count) factor = substitute(ir, factor, &b->l->facts);
+  Ir *ir = b->program->ir;
+  Expr factor = exact_index(b->program, split->factor);
+  if (b->program->facts.count) factor = substitute(ir, factor, &b->program->facts);
   if (factor->range.hi <= MAX_UNROLL || expr_is_const(factor) ||
       (b->on_gpu && upper_bound(ir, whole) < UNBOUNDED))
     return factor;
@@ -105,7 +105,7 @@ static Expr tile_size(const Builder *b, const Split *split, Expr whole) {
 }
 
 static void measure_axes(Builder *b) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   for (int i = 0; i < b->loops.count; i++)
     if (root_symbol(b, i))
       add_axis(b, root_symbol(b, i), interval_extent(ir, b->loops.dims[i]),
@@ -122,7 +122,8 @@ static void measure_axes(Builder *b) {
     Expr tiles = proves_at_most(whole->extent, factor, 0)
                      ? make_index(ir, 1)
                      : make_by(ir, OP_ADD, make2(ir, OP_DIV, last, factor), 1);
-    if (proves_at_most(whole->extent, factor, -1)) ir_put(ir, &b->l->clipped, b->def->stage, b);
+    if (proves_at_most(whole->extent, factor, -1))
+      ir_put(ir, &b->program->clipped, b->def->stage, b);
     add_axis(b, split->outer, tiles, whole->roots);
     add_axis(b, split->inner, factor, whole->roots);
   }
@@ -156,7 +157,7 @@ static void choose_tails(Builder *b) {
 }
 
 // The innermost loop that steps along the vector, or else along a coordinate.
-static int choose_anchor(const Builder *b) {
+static int choose_partition_point(const Builder *b) {
   uint64_t vector = 0, pure = ((uint64_t)1 << b->def->unit->func->dimensions) - 1;
   for (int i = b->nest->loops.count - 1; i >= 0; i--)
     if (b->nest->loops.items[i].kind == LOOP_VECTOR)
@@ -179,12 +180,12 @@ static Expr at_most(Ir *ir, Expr usual, Expr limit) {
 
 static void add_guard(Builder *b, ExprList *guards, Expr condition) {
   if (expr_is_true(condition) || map_get(&b->guarded, condition)) return;
-  ir_put(b->l->ir, &b->guarded, condition, condition);
-  ir_push(b->l->ir, guards, condition);
+  ir_put(b->program->ir, &b->guarded, condition, condition);
+  ir_push(b->program->ir, guards, condition);
 }
 
 static void join_split(Builder *b, const Split *split, ExprList *guards) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   Axis *whole = axis_of(b, split->whole);
   const Axis *outer = axis_of(b, split->outer), *inner = axis_of(b, split->inner);
   whole->is_whole = outer->is_whole && inner->is_whole;
@@ -211,7 +212,7 @@ static void join_split(Builder *b, const Split *split, ExprList *guards) {
 }
 
 static void part_fuse(Builder *b, const Split *split) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   const Axis *whole = axis_of(b, split->whole);
   Axis *outer = axis_of(b, split->outer), *inner = axis_of(b, split->inner);
   if (whole->is_whole) return;
@@ -226,7 +227,7 @@ static void part_fuse(Builder *b, const Split *split) {
 // Widened loops compute nothing that the call does not need. They compare counts, as a coordinate
 // out there may not fit 32 bits. `span` holds those of the coordinates `x`.
 static Interval within_needed(Builder *b, int d, Interval span, Interval x, ExprList *guards) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   Interval all = b->loops.dims[d], kept = b->computed.dims[d], cut = x;
   Interval needed = b->def->unit->root->computed[b->def->stage->index].dims[d];
   Expr first = make2(ir, OP_SUB, needed.lo, all.lo), last = make2(ir, OP_SUB, needed.hi, all.lo);
@@ -246,7 +247,7 @@ static Interval within_needed(Builder *b, int d, Interval span, Interval x, Expr
 
 // The points that are left once the loops so far are fixed. Unless `guards` hold, there are none.
 static Box points_left(Builder *b, ExprList *guards) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   for (int i = b->nest->splits.count - 1; i >= 0; i--) {
     const Split *split = &b->nest->splits.items[i];
     if (split->fuse)
@@ -296,7 +297,7 @@ static Expr end_for(Ir *ir, Expr guard, Symbol *var) {
 static int64_t constant_extent(const Builder *b, const Loop *loop, int64_t most) {
   bool is_vector = loop->kind == LOOP_VECTOR;
   const char *verb = is_vector ? "vectorize" : "unroll";
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   bool is_unbounded = most >= UNBOUNDED && !expr_is_const(axis_of(b, loop->var)->extent);
   vec_each (split, b->nest->splits) {
     if (is_unbounded && !split->fuse && split->inner == loop->var)
@@ -325,7 +326,7 @@ static Stmt *one_block(Ir *ir, const Stage *stage, Stmt *body) {
 }
 
 static Stmt *swept_point(const Builder *b, Point *point, int level) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   const Definition *def = b->def;
   const Func *f = def->unit->func, *totals = b->totals->func;
   Expr at[MAX_DIMENSIONS], turns[MAX_DIMENSIONS];
@@ -346,25 +347,25 @@ static Stmt *innermost(Builder *b, const Site *site) {
   Box points = points_left(b, &none);
   const Definition *def = b->def;
   int dimensions = def->unit->func->dimensions;
-  Point point = point_new(b->l->ir);
+  Point point = point_new(b->program->ir);
   for (int i = 0; i < points.count; i++)
     if (root_symbol(b, i))
       point_set(&point,
                 i < dimensions ? def->unit->coordinates[i] : def->over.items[i - dimensions].var,
                 points.dims[i].lo);
   if (b->sweep) return swept_point(b, &point, site->level);
-  bool exclusive = true;
+  bool is_uncontended = true;
   vec_each (loop, b->nest->loops) {
     if (loop->kind == LOOP_PARALLEL || loop_is_gpu(loop->kind))
-      exclusive = exclusive && !(axis_of(b, loop->var)->roots >> dimensions);
+      is_uncontended = is_uncontended && !(axis_of(b, loop->var)->roots >> dimensions);
   }
-  return provide(b->l, def->instead ? def->instead : def, &point, site->level,
-                 b->nest->atomic && def->operands.count, exclusive);
+  return provide(b->program, def->instead ? def->instead : def, &point, site->level,
+                 b->nest->atomic && def->operands.count, is_uncontended);
 }
 
 static Stmt *with_states(Ir *ir, const Site *site, Stmt *s) {
   vec_each (state, site->states) {
-    s = stmt_allocate(ir, (*state)->symbol, make_index(ir, 1), stmt_pair(ir, *state, s));
+    s = stmt_allocate(ir, (*state)->buffer, make_index(ir, 1), stmt_pair(ir, *state, s));
   }
   return s;
 }
@@ -372,7 +373,7 @@ static Stmt *with_states(Ir *ir, const Site *site, Stmt *s) {
 static Stmt *build_from(Builder *b, Site *outer, int position);
 
 static void copy_axis(Builder *copy, const Builder *b, Symbol *var) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   if (var) ir_put(ir, &copy->axes, var, arena_copy(&ir->arena, axis_of(b, var), sizeof(Axis)));
 }
 
@@ -381,7 +382,7 @@ static void copy_axis(Builder *copy, const Builder *b, Symbol *var) {
 static Stmt *sweep_from(const Builder *b, const Site *outer, int position, Sweep sweep) {
   Builder copy = *b;
   copy.sweep = sweep;
-  copy.guarded = map_copy(&b->l->ir->arena, &b->guarded);
+  copy.guarded = map_copy(&b->program->ir->arena, &b->guarded);
   copy.axes = (Map){0};
   for (int i = 0; i < b->loops.count; i++) copy_axis(&copy, b, root_symbol(b, i));
   vec_each (split, b->nest->splits) {
@@ -394,12 +395,12 @@ static Stmt *sweep_from(const Builder *b, const Site *outer, int position, Sweep
 }
 
 static Stmt *build_loop(Builder *b, Site *outer, int position) {
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   Cut cut = b->totals ? b->totals->cuts[position] : (Cut){0};
   Stmt *carry = cut.length ? sweep_from(b, outer, position, SWEEP_CARRY) : NULL;
   const Loop *loop = &b->nest->loops.items[position];
   Axis *axis = axis_of(b, loop->var);
-  Site site = {b->l,
+  Site site = {b->program,
                outer,
                outer->placed,
                b->def,
@@ -445,8 +446,8 @@ static Stmt *build_loop(Builder *b, Site *outer, int position) {
     s = stmt_for(ir, var, make_index(ir, 0), end, loop->kind, s);
     s->stage = b->def->stage;
     s->pos = loop->pos;
-    s->anchor = position == b->anchor;
-    s->exclusive = !(axis->roots >> b->def->unit->func->dimensions);
+    s->loop.is_partition_point = position == b->partition_point;
+    s->loop.is_independent = !(axis->roots >> b->def->unit->func->dimensions);
     Stmt *whole = s;
     if (site.copies) s = loop_with_ring(&site, s, guard);
     if (carry) cut_into_runs(ir, whole, cut, carry);
@@ -466,7 +467,7 @@ static Stmt *build_from(Builder *b, Site *outer, int position) {
   if (!b->totals || !(b->totals->steps >> position & 1)) return build_loop(b, outer, position);
   if (b->sweep) return build_from(b, outer, position - 1);
   if (position < b->totals->position) return build_loop(b, outer, position);
-  Ir *ir = b->l->ir;
+  Ir *ir = b->program->ir;
   Site home = scratch_site(outer, b->nest->single_thread);
   allocate_totals(&home, b->def, b->totals);
   Stmt *start = sweep_from(b, outer, position, SWEEP_START);
@@ -485,15 +486,15 @@ static Totals *plan_runs(const Builder *b, Site *outer) {
   return plan_totals(outer, b->def, b->nest, extents, roots);
 }
 
-static bool reads_tiles(Lowering *l, const Definition *def, Map *seen) {
+static bool reads_tiles(Program *program, const Definition *def, Map *seen) {
   vec_each (call, def->calls) {
-    const Unit *callee = unit_of(l, (*call)->func);
+    const Unit *callee = unit_of(program, (*call)->func);
     LevelKind kind = callee->func->placement.compute.kind;
     if (map_get(seen, callee)) continue;
-    ir_put(l->ir, seen, callee, l);
+    ir_put(program->ir, seen, callee, program);
     if (kind == LEVEL_LOOP) return true;
     for (int k = 0; kind == LEVEL_INLINE && k < callee->func->stages.count; k++)
-      if (reads_tiles(l, &callee->definitions[k], seen)) return true;
+      if (reads_tiles(program, &callee->definitions[k], seen)) return true;
   }
   return false;
 }
@@ -507,14 +508,14 @@ static bool may_repeat_edge(const Site *outer, const Definition *def, const Nest
   vec_each (loop, nest->loops) has_threads |= loop_is_thread(loop->kind);
   return outer->in_kernel && has_threads && f->stages.count == 1 && f->placement.ring < 2 &&
          (f->placement.memory == MEMORY_AUTO || f->placement.memory == MEMORY_SHARED) &&
-         !reads_tiles(outer->l, def, &(Map){0});
+         !reads_tiles(outer->program, def, &(Map){0});
 }
 
 Stmt *version_loops(Site *outer, Version version, bool in_runs) {
-  Ir *ir = outer->l->ir;
+  Ir *ir = outer->program->ir;
   const Definition *def = version.def;
   const Nest *nest = version.nest;
-  Builder b = {outer->l, def, nest, version.loops, version.computed, .first_gpu_loop = -1};
+  Builder b = {outer->program, def, nest, version.loops, version.computed, .first_gpu_loop = -1};
   for (int i = 0; i < nest->loops.count; i++)
     if (loop_is_gpu(nest->loops.items[i].kind)) b.first_gpu_loop = i;
   b.on_gpu = outer->in_kernel || nest->single_thread || b.first_gpu_loop >= 0;
@@ -529,12 +530,11 @@ Stmt *version_loops(Site *outer, Version version, bool in_runs) {
   b.vector_roots = 1;
   vec_each (loop, nest->loops)
     if (loop->kind == LOOP_VECTOR) b.vector_roots |= axis_of(&b, loop->var)->roots;
-  b.anchor = choose_anchor(&b);
+  b.partition_point = choose_partition_point(&b);
 
   Stmt *s = stmt_new(ir, STMT_PRODUCE);
-  s->func = def->unit->func;
   s->stage = def->stage;
-  s->anchor = b.anchor < 0;
+  s->produce = (ProducePayload){def->unit->func, .is_partition_point = b.partition_point < 0};
   Stmt *body = build_from(&b, outer, nest->loops.count - 1);
   ir_push(ir, &s->children,
           nest->single_thread && !outer->in_kernel ? one_block(ir, def->stage, body) : body);
@@ -556,26 +556,26 @@ static void gather_facts(Ir *ir, Expr condition, Map *facts) {
 }
 
 Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed, Box storage) {
-  Lowering *l = outer->l;
-  Ir *ir = l->ir;
-  loops = box_given_facts(l, stage_points(ir, def, loops));
-  computed = box_given_facts(l, stage_points(ir, def, computed));
+  Program *program = outer->program;
+  Ir *ir = program->ir;
+  loops = box_given_facts(program, stage_points(ir, def, loops));
+  computed = box_given_facts(program, stage_points(ir, def, computed));
   Stmt *s = version_with_sums(
-      outer, (Version){def, &def->stage->nest, loops, computed, box_given_facts(l, storage)});
+      outer, (Version){def, &def->stage->nest, loops, computed, box_given_facts(program, storage)});
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
-    Expr condition = exact_value(l, version->condition);
+    Expr condition = exact_value(program, version->condition);
     if (expr_is_false(condition)) continue;
-    Map outer_facts = l->facts;
-    ir_push(ir, &l->assumed, condition);
-    l->facts = (Map){0};
-    vec_each (assumed, l->assumed) gather_facts(ir, *assumed, &l->facts);
+    Map outer_facts = program->facts;
+    ir_push(ir, &program->assumed, condition);
+    program->facts = (Map){0};
+    vec_each (assumed, program->assumed) gather_facts(ir, *assumed, &program->facts);
     Stmt *special = version_with_sums(
-        outer, (Version){def, &version->nest, box_given_facts(l, loops),
-                         box_given_facts(l, computed), box_given_facts(l, storage)});
-    s = stmt_if(ir, condition, substitute_stmt(ir, special, &l->facts), s);
-    l->assumed.count--;
-    l->facts = outer_facts;
+        outer, (Version){def, &version->nest, box_given_facts(program, loops),
+                         box_given_facts(program, computed), box_given_facts(program, storage)});
+    s = stmt_if(ir, condition, substitute_stmt(ir, special, &program->facts), s);
+    program->assumed.count--;
+    program->facts = outer_facts;
   }
   return stmt_if(ir, computed.used, s, NULL);
 }

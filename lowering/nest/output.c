@@ -1,7 +1,7 @@
 // An output whose updates, or whose readers, reach outside the caller's buffer is computed in
 // storage of its own, and the caller's part is then copied out.
 #include "ir/analysis/prove.h"
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
 
 enum { COPY_THREADS = 128 };
 
@@ -22,14 +22,15 @@ static bool ends_on_gpu(const Func *f) {
   return nest->single_thread;
 }
 
-Nest plain_nest(Lowering *l, const Func *f, bool on_gpu) {
-  Ir *ir = l->ir;
+Nest plain_nest(Program *program, const Func *f, bool on_gpu) {
+  Ir *ir = program->ir;
   Nest nest = {.single_thread = on_gpu && !f->dimensions};
   if (!f->dimensions) return nest;
   Split split = {
       false, f->coordinates[0], symbol_new(ir, "outer", TYPE_I32, ROLE_LOOP),
       symbol_new(ir, "inner", TYPE_I32, ROLE_LOOP),
-      expr_int(ir, TYPE_I32, on_gpu ? COPY_THREADS : target_lanes(l->target, f->types.items[0]))};
+      expr_int(ir, TYPE_I32,
+               on_gpu ? COPY_THREADS : target_lanes(program->target, f->types.items[0]))};
   ir_push(ir, &nest.splits, split);
   ir_push(ir, &nest.loops, (Loop){split.inner, on_gpu ? LOOP_GPU_THREAD : LOOP_VECTOR});
   for (int d = 3; d < f->dimensions; d++) ir_push(ir, &nest.loops, (Loop){f->coordinates[d]});
@@ -40,12 +41,12 @@ Nest plain_nest(Lowering *l, const Func *f, bool on_gpu) {
 }
 
 Stmt *copy_output(Site *root, Unit *unit) {
-  Ir *ir = root->l->ir;
+  Ir *ir = root->program->ir;
   const Func *f = unit->func;
   Unit *copy = arena_copy(&ir->arena, unit, sizeof *unit);
   copy->layout = &unit->argument;
   Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
-  stage->nest = plain_nest(root->l, f, ends_on_gpu(f));
+  stage->nest = plain_nest(root->program, f, ends_on_gpu(f));
   stage->specializations.count = 0;
   Definition def = {stage, copy, .target = unit->definitions[0].target,
                     .where = expr_bool(ir, true)};

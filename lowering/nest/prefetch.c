@@ -7,7 +7,7 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
 
 #include <string.h>
 
@@ -43,15 +43,16 @@ static Interval new_part(Ir *ir, Interval x, Symbol *var) {
 
 // Counts down from the high end, a cache line at a time along the first dimension.
 static Stmt *prefetch_box(const Site *site, const Unit *unit, Box box, int d, Expr index) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   const Layout *layout = &unit->argument;
   if (d < 0) {
     Stmt *s = stmt_new(ir, STMT_PREFETCH);
-    s->symbol = layout->buffers[0];
+    s->buffer = layout->buffers[0];
     ir_push(ir, &s->exprs, index);
     return s;
   }
-  int64_t step = d ? 1 : site->l->target->cpu.cache_line / type_bytes(unit->func->types.items[0]);
+  int64_t step =
+      d ? 1 : site->program->target->cpu.cache_line / type_bytes(unit->func->types.items[0]);
   Interval x = box.dims[d];
   Expr count = make_by(ir, OP_ADD, make_by(ir, OP_DIV, make2(ir, OP_SUB, x.hi, x.lo), step), 1);
   int64_t most = upper_bound(ir, count);
@@ -83,11 +84,11 @@ static bool reads_within(Ir *ir, const Stage *stage, const Func *buffer, Map *se
 }
 
 static Stmt *prefetch(const Site *site, const Prefetch *p) {
-  Ir *ir = site->l->ir;
-  const Unit *unit = unit_of(site->l, p->buffer);
+  Ir *ir = site->program->ir;
+  const Unit *unit = unit_of(site->program, p->buffer);
   Box box = site->points;
   if (unit != site->owner->unit) {
-    Inference inference = {site->l, is_still_to_come};
+    Inference inference = {site->program, is_still_to_come};
     infer_from_stage(&inference, site->owner, site->points);
     const Region *region = unit ? map_get(&inference.regions, unit) : NULL;
     if (!region && reads_within(ir, site->owner->stage, p->buffer, &(Map){0}))
@@ -114,8 +115,8 @@ static Stmt *prefetch(const Site *site, const Prefetch *p) {
 }
 
 Stmt *site_prefetches(const Site *site) {
-  Stmt *all = stmt_new(site->l->ir, STMT_BLOCK);
+  Stmt *all = stmt_new(site->program->ir, STMT_BLOCK);
   vec_each (p, site->nest->prefetches)
-    if (is_named(site, p->at)) stmt_append(site->l->ir, all, prefetch(site, p));
+    if (is_named(site, p->at)) stmt_append(site->program->ir, all, prefetch(site, p));
   return all;
 }

@@ -4,10 +4,11 @@
 //   f(x, y) = g(x + 1, y)   becomes   f[x - f.min + ...] = g[x + 1 - g.min + (y - ...) * g.stride]
 #include "ir/analysis/range.h"
 #include "lowering/nest/long_sums.h"
+#include "runtime/include/weft_runtime.h"
 
 // Statements that must run before some expressions can be evaluated.
 typedef struct Prelude {
-  Lowering *l;
+  Program *program;
   int level;
   Rewrite rewrite;
   Rewrite *inliner; // Under a specialisation.
@@ -37,7 +38,7 @@ Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const 
 
 // The loops of one stage of an inline function.
 typedef struct LocalNest {
-  Lowering *l;
+  Program *program;
   const Definition *def;
   Point point;
   Cut *cuts;
@@ -45,7 +46,7 @@ typedef struct LocalNest {
 } LocalNest;
 
 static Stmt *local_sweep(const LocalNest *n, Sweep sweep, int level) {
-  Ir *ir = n->l->ir;
+  Ir *ir = n->program->ir;
   const Unit *unit = n->def->unit;
   Layout totals = {n->totals, .offset = make_index(ir, 0)};
   Stmt *all = stmt_new(ir, STMT_BLOCK);
@@ -59,9 +60,9 @@ static Stmt *local_sweep(const LocalNest *n, Sweep sweep, int level) {
 }
 
 static Stmt *local_loops(LocalNest *n, int level, int position) {
-  Ir *ir = n->l->ir;
+  Ir *ir = n->program->ir;
   const Definition *def = n->def;
-  if (position < 0) return provide(n->l, def, &n->point, level, false, false);
+  if (position < 0) return provide(n->program, def, &n->point, level, false, false);
   const Domain *over = &def->over.items[position];
   Cut cut = n->cuts[position];
   Expr count = make2(ir, OP_SUB, over->end, over->begin);
@@ -86,7 +87,7 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
 }
 
 static void plan_local_runs(Prelude *p, LocalNest *n) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   const Definition *def = n->def;
   const Func *f = def->unit->func;
   Expr steps = make_index(ir, terms_in_a_step(def));
@@ -104,16 +105,17 @@ static void plan_local_runs(Prelude *p, LocalNest *n) {
 }
 
 static void reduce_stage(Prelude *p, const Definition *def, Expr call) {
-  Ir *ir = p->l->ir;
-  LocalNest n = {p->l, def, point_of_call(p->l, def, call), ir_array(ir, Cut, def->over.count)};
-  if (is_long_sum(p->l, def)) plan_local_runs(p, &n);
+  Ir *ir = p->program->ir;
+  LocalNest n = {p->program, def, point_of_call(p->program, def, call),
+                 ir_array(ir, Cut, def->over.count)};
+  if (is_long_sum(p->program, def)) plan_local_runs(p, &n);
   stmt_append(ir, p->block, local_sweep(&n, SWEEP_START, p->level));
   stmt_append(ir, p->block, local_loops(&n, p->level, def->over.count - 1));
   stmt_append(ir, p->block, local_sweep(&n, SWEEP_FINISH, p->level));
 }
 
 static const Layout *reduce_locally(Prelude *p, Unit *unit, Expr call) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   const Func *f = unit->func;
   Expr key = call_of_element(ir, call, 0);
   Layout *layout = map_get(&p->reduced, key);
@@ -137,14 +139,12 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Prelude *p = rewrite->data;
   Ir *ir = rewrite->ir;
   if (e->op == OP_REQUIRE) {
-    Stmt *fail = stmt_new(ir, STMT_FAIL);
-    fail->name = e->message;
-    fail->offset = ERROR_REQUIREMENT;
+    Stmt *fail = stmt_fail(ir, halide_error_code_requirement_failed, e->message);
     stmt_append(ir, p->block, stmt_if(ir, make1(ir, OP_NOT, args[0]), fail, NULL));
     return args[1];
   }
   if (e->op != OP_CALL) return NULL;
-  Unit *unit = unit_of(p->l, e->func);
+  Unit *unit = unit_of(p->program, e->func);
   const Layout *layout = unit->layout;
   if (!layout && e->func->placement.compute.kind == LEVEL_INLINE)
     layout = reduce_locally(p, unit, expr_rebuild(ir, e, args));
@@ -156,12 +156,12 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
                    layout->strides ? guard : expr_bool(ir, true));
 }
 
-static void start(Prelude *p, Lowering *l, const Stage *stage, int level) {
-  *p = (Prelude){l,
+static void start(Prelude *p, Program *program, const Stage *stage, int level) {
+  *p = (Prelude){program,
                  level,
-                 {l->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE},
-                 l->facts.count ? inliner_for(l, stage) : NULL,
-                 stmt_new(l->ir, STMT_BLOCK)};
+                 {program->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE},
+                 program->facts.count ? inliner_for(program, stage) : NULL,
+                 stmt_new(program->ir, STMT_BLOCK)};
 }
 
 static Expr evaluate(Prelude *p, Point *point, Expr e) {
@@ -170,7 +170,7 @@ static Expr evaluate(Prelude *p, Point *point, Expr e) {
 }
 
 static Stmt *finish(Prelude *p) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   Stmt *s = p->block;
   vec_each (accumulator, p->accumulators) s = stmt_allocate(ir, *accumulator, make_index(ir, 1), s);
   return s;
@@ -178,7 +178,7 @@ static Stmt *finish(Prelude *p) {
 
 // Fixes a value now, before a store changes what it loads.
 static Expr settled(Prelude *p, Expr e, const char *name) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   if (!(e->has & HAS_LOAD)) return e;
   Symbol *s = symbol_new(ir, name, e->type, ROLE_VALUE);
   s->range = e->range;
@@ -199,14 +199,14 @@ static Point copy_of(Ir *ir, const Point *point) {
   return copy;
 }
 
-Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level, bool atomic,
-              bool exclusive) {
-  Ir *ir = l->ir;
+Stmt *provide(Program *program, const Definition *def, const Point *point, int level, bool atomic,
+              bool is_uncontended) {
+  Ir *ir = program->ir;
   const Func *f = def->unit->func;
   const Layout *layout = def->unit->layout;
   Prelude test, p;
-  start(&test, l, def->stage, level);
-  start(&p, l, def->stage, level);
+  start(&test, program, def->stage, level);
+  start(&p, program, def->stage, level);
   Point outside = copy_of(ir, point), inside = copy_of(ir, point);
   Expr where = evaluate(&test, &outside, def->where);
   if (!expr_is_const(call_guard(def->target))) assume(&inside, call_guard(def->target));
@@ -225,18 +225,19 @@ Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level,
   for (int i = 0; i < f->types.count; i++) {
     if (!values[i]) continue;
     Expr index = address(ir, layout, f, i, indices);
-    Stmt *store = stmt_store(ir, layout->buffers[i], index, values[i]);
-    store->stage = def->stage;
-    store->async = layout->async && f->stages.count == 1;
+    Stmt *store;
     if (atomic) {
-      store->kind = STMT_ATOMIC;
-      store->op = def->combine[i];
-      store->exclusive = exclusive;
+      store = stmt_atomic(ir, def->combine[i], layout->buffers[i], index, values[i]);
+      store->atomic.is_uncontended = is_uncontended;
+    } else {
+      store = stmt_store(ir, layout->buffers[i], index, values[i]);
+      if (layout->async && f->stages.count == 1) store->store.mode = STORE_ASYNC;
     }
+    store->stage = def->stage;
     stmt_append(ir, p.block, store);
   }
   stmt_append(ir, test.block, stmt_if(ir, where, finish(&p), NULL));
   if (def->then)
-    stmt_append(ir, test.block, provide(l, def->then, point, level, atomic, exclusive));
+    stmt_append(ir, test.block, provide(program, def->then, point, level, atomic, is_uncontended));
   return finish(&test);
 }

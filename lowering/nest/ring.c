@@ -5,10 +5,10 @@
 //
 // Threads that share the ring meet at one barrier a turn: after it, this turn's copy is complete
 // and nobody still reads the one that is about to be refilled.
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
 
 static Stmt *produce_turn(const Site *site, Expr guard, Expr turn, Expr end) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   Stmt *s = stmt_if(ir, guard, site->ahead, NULL);
   // Hints are judged over the whole loop, where a turn past the end would spoil them.
   bool has_hints = stmt_nodes(ir, s, HAS_LIKELY).count;
@@ -21,12 +21,12 @@ static Stmt *produce_turn(const Site *site, Expr guard, Expr turn, Expr end) {
 
 static Stmt *meet(Ir *ir, int in_flight) {
   Stmt *wait = stmt_new(ir, STMT_ASYNC_WAIT);
-  wait->offset = in_flight;
+  wait->groups_in_flight = in_flight;
   return stmt_pair(ir, wait, stmt_new(ir, STMT_BARRIER));
 }
 
 Stmt *loop_with_ring(Site *site, Stmt *loop, Expr guard) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   int lead = site->copies - 1;
   Expr end = stmt_expr(loop, FOR_END);
   Symbol *early = symbol_new(ir, ir_format(ir, "%s.early", site->var->name), TYPE_INDEX, ROLE_LOOP);

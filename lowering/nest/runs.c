@@ -115,7 +115,7 @@ static bool plan_cuts(Ir *ir, const Definition *def, const Nest *nest, const Exp
 
 Totals *plan_totals(Site *outer, const Definition *def, const Nest *nest, const Expr *extents,
                     const uint64_t *roots) {
-  Ir *ir = outer->l->ir;
+  Ir *ir = outer->program->ir;
   Totals *totals = ir_new(ir, Totals);
   totals->cuts = ir_array(ir, Cut, nest->loops.count);
   if (!plan_cuts(ir, def, nest, extents, roots, totals)) return NULL;
@@ -164,13 +164,13 @@ static Memory memory_for_totals(const Site *home, const Definition *def, const T
 }
 
 void allocate_totals(Site *home, const Definition *def, Totals *totals) {
-  Ir *ir = home->l->ir;
+  Ir *ir = home->program->ir;
   Func *f = totals->func;
   f->placement.memory = memory_for_totals(home, def, totals);
   Unit unit = {f, .holds_no_nan = ir_array(ir, bool, f->types.count)};
   totals->layout = allocate_scratch(home, &unit, totals->box);
   // What the threads' registers cannot hold goes to global memory.
   vec_each (allocation, home->allocations)
-    (*allocation)->on_device |=
+    (*allocation)->allocate.may_spill |=
         (*allocation)->symbol->memory == MEMORY_SHARED && f->placement.memory == MEMORY_AUTO;
 }

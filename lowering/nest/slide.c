@@ -9,7 +9,7 @@
 #include "ir/analysis/monotone.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
 
 enum { MAX_FOLD = 1 << 16 };
 
@@ -34,7 +34,7 @@ static bool stages_agree(const Func *f, const Region *region, int d) {
 // moves it, and no update reaches across it.
 static bool can_slide(const Site *site, const Site *loop, const Unit *unit, const Region *whole,
                       int d) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   const Func *f = unit->func;
   vec_each (stage, f->stages)
     if (!stage_is_pure(*stage, d)) return false;
@@ -75,7 +75,7 @@ static void cut_box(Ir *ir, Box *box, int d, Expr next, bool rises) {
 
 static void slide_along(Site *loop, const Unit *unit, Window *window, Interval x, int d,
                         bool rises) {
-  Ir *ir = loop->l->ir;
+  Ir *ir = loop->program->ir;
   const char *name =
       ir_format(ir, "%s.%s.next", unit->func->name, unit->func->coordinates[d]->name);
   Symbol *state = symbol_buffer(ir, name, TYPE_INDEX, MEMORY_REGISTER);
@@ -117,7 +117,7 @@ static void apply_folds(Ir *ir, const Unit *unit, Window *window, int slid) {
 }
 
 Window slide(Site *site, const Unit *unit, const Region *whole) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   const Func *f = unit->func;
   size_t bytes = sizeof(Box) * (size_t)f->stages.count;
   Window window = {{arena_copy(&ir->arena, whole->loops, bytes),

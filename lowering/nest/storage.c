@@ -5,7 +5,7 @@
 #include "ir/analysis/monotone.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
 
 enum {
   MAX_PADDED_ELEMENTS = 1 << 20,
@@ -17,7 +17,7 @@ enum {
 };
 
 typedef struct Plan {
-  Lowering *l;
+  Program *program;
   const Unit *unit;
   Site *origin, *home; // Where the box is known, and where the allocation goes.
   Expr extents[MAX_DIMENSIONS];
@@ -36,7 +36,7 @@ static int widest_element(const Func *f) {
 static int64_t times(int64_t a, int64_t b) { return range_mul(range_point(a), range_point(b)).hi; }
 
 static void measure(Plan *p, Box box, const int *fold) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   int64_t most[MAX_DIMENSIONS], padded = 1;
   for (int d = 0; d < box.count; d++) {
     p->extents[d] = fold && fold[d] ? make_index(ir, fold[d]) : interval_extent(ir, box.dims[d]);
@@ -104,7 +104,7 @@ static void bind_loops(Scope *scope, const Site *home, const Site *site) {
 // The most that `e`, which is known at `site`, can be inside `home`; or null.
 static Expr greatest_within(const Site *home, const Site *site, Expr e) {
   if (expr_is_const(e) || site == home) return e;
-  Scope scope = {home->l->ir};
+  Scope scope = {home->program->ir};
   bind_loops(&scope, home, site);
   return greatest_value(&scope, e);
 }
@@ -120,7 +120,7 @@ static bool varies_by_call_alone(const Plan *p) {
 
 static _Noreturn void refuse_memory(const Plan *p, const char *why) {
   const Func *f = p->unit->func;
-  ir_error(p->l->ir, f->placement.memory_pos,
+  ir_error(p->program->ir, f->placement.memory_pos,
            "cannot store '%s' there: %s; compute it in a smaller tile, or leave out store_in",
            f->name, why);
 }
@@ -134,7 +134,7 @@ static void choose_memory(Plan *p) {
   bool is_bounded = p->bytes != INT64_MAX;
   if (!is_bounded && asked == MEMORY_REGISTER) refuse_memory(p, "its size has no constant bound");
   if (is_bounded && p->bytes > MAX_STACK_BYTES && asked != MEMORY_AUTO && asked != MEMORY_HEAP)
-    refuse_memory(p, ir_format(p->l->ir, "it takes %lld bytes", (long long)p->bytes));
+    refuse_memory(p, ir_format(p->program->ir, "it takes %lld bytes", (long long)p->bytes));
   bool is_local = asked == MEMORY_STACK || asked == MEMORY_REGISTER;
   if (!p->home->in_kernel) {
     bool is_small =
@@ -146,15 +146,15 @@ static void choose_memory(Plan *p) {
   }
   p->is_private = !has_threads(f) && (p->home->in_threads || (is_bounded && is_local) ||
                                       (asked == MEMORY_AUTO && is_flat(p)));
-  const Device *gpu = &p->l->target->gpu;
+  const Device *gpu = &p->program->target->gpu;
   if (p->is_private && is_local && is_bounded && gpu->private_bytes &&
       p->bytes > gpu->private_bytes)
-    refuse_memory(p, ir_format(p->l->ir,
+    refuse_memory(p, ir_format(p->program->ir,
                                "it takes %lld bytes, and Vulkan drivers give a thread %d KiB",
                                (long long)p->bytes, gpu->private_bytes >> 10));
   int64_t limit = p->is_private ? MAX_AUTO_PRIVATE_BYTES : gpu->shared.per_buffer;
   for (const Site *s = p->home; s && !p->is_private; s = s->outer)
-    if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->l->ir, s->extent), 1);
+    if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->program->ir, s->extent), 1);
   // CUDA can size shared memory at each launch, but a call that asks too much then fails.
   bool must_vary = asked == MEMORY_SHARED && gpu->shared.is_sized_at_launch;
   bool is_large = is_bounded ? asked == MEMORY_AUTO && p->bytes > limit : !must_vary;
@@ -168,7 +168,7 @@ static void choose_memory(Plan *p) {
 }
 
 static Expr size_at_home(Plan *p, Box box, int d) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   Expr extent = p->extents[d];
   if (expr_is_const(extent)) return extent;
   const Box *root = &p->unit->root->storage;
@@ -214,15 +214,15 @@ static int64_t row_alignment(const Plan *p, int d, bool is_innermost) {
   if (f->placement.dimensions[d].align_storage) return f->placement.dimensions[d].align_storage;
   if (!is_innermost || f->dimensions == 1 || p->memory == MEMORY_REGISTER || p->is_private)
     return 1;
-  int64_t lanes = target_lanes(p->l->target, f->types.items[0]);
+  int64_t lanes = target_lanes(p->program->target, f->types.items[0]);
   // Only the schedule can say that a row of unknown length is not just a few channels.
-  if (!expr_is_const(p->extents[d]) && !target_has_gpu(p->l->target))
+  if (!expr_is_const(p->extents[d]) && !target_has_gpu(p->program->target))
     lanes = min64(lanes, lanes_along(f, d));
   return p->extents[d]->range.hi >= 2 * lanes ? lanes : 1;
 }
 
 static Expr named(const Plan *p, Expr e, const char *name) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   if (e->depth < 2) return e;
   // A factor stays outside the name, as it says how rows are aligned.
   int64_t factor = known_alignment(e, MAX_ALIGNMENT);
@@ -242,7 +242,7 @@ static Expr divide_up(Ir *ir, Expr e, int64_t n) {
 // Adds an outer dimension that `position` picks from.
 static void add_slices(const Plan *p, Layout *layout, ExprList *extents, Expr *size, Expr position,
                        Expr count) {
-  Ir *ir = p->l->ir;
+  Ir *ir = p->program->ir;
   *size = named(p, *size, ir_format(ir, "%s.slice", p->unit->func->name));
   layout->offset = make2(ir, OP_ADD, layout->offset, make2(ir, OP_MUL, position, *size));
   *size = make2(ir, OP_MUL, *size, count);
@@ -251,10 +251,10 @@ static void add_slices(const Plan *p, Layout *layout, ExprList *extents, Expr *s
 
 static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *unit, Box box,
                                  const int *fold) {
-  Lowering *l = site->l;
-  Ir *ir = l->ir;
+  Program *program = site->program;
+  Ir *ir = program->ir;
   const Func *f = unit->func;
-  Plan p = {l, unit, origin, home};
+  Plan p = {program, unit, origin, home};
   measure(&p, box, fold);
   choose_memory(&p);
   Site *owner = p.home;
@@ -314,7 +314,7 @@ static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *uni
     // The extents stay apart until the allocation is placed, as their product could overflow.
     Stmt *allocation = stmt_new(ir, STMT_ALLOCATE);
     allocation->symbol = buffer;
-    allocation->on_device = p.may_spill;
+    allocation->allocate.may_spill = p.may_spill;
     vec_each (extent, extents) ir_push(ir, &allocation->exprs, *extent);
     if (expr_is_const(size)) allocation->exprs = (ExprList){0};
     if (expr_is_const(size)) ir_push(ir, &allocation->exprs, size);
@@ -330,8 +330,7 @@ const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int 
 Func *scratch_func(Ir *ir, const Func *f, const char *suffix) {
   Func *copy = arena_copy(&ir->arena, f, sizeof *f);
   copy->name = ir_format(ir, "%s.%s", f->name, suffix);
-  copy->kind = FUNC_PLAIN;
-  copy->id = -1;
+  copy->kind = FUNC_SCRATCH;
   copy->types.items = arena_copy(&ir->arena, f->types.items, sizeof(Type) * (size_t)f->types.count);
   copy->placement = (Placement){.compute = f->placement.compute,
                                 .memory_pos = f->pos,
@@ -345,12 +344,12 @@ Func *scratch_func(Ir *ir, const Func *f, const char *suffix) {
 }
 
 Site scratch_site(Site *outer, bool starts_kernel) {
-  return (Site){outer->l,
+  return (Site){outer->program,
                 outer,
                 .level = outer->level,
                 .in_kernel = outer->in_kernel || starts_kernel,
                 .in_threads = outer->in_threads,
-                .lets = stmt_new(outer->l->ir, STMT_BLOCK)};
+                .lets = stmt_new(outer->program->ir, STMT_BLOCK)};
 }
 
 const Layout *allocate_scratch(Site *home, Unit *unit, Box box) {

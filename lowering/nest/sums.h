@@ -2,7 +2,7 @@
 #ifndef WEFT_LOWERING_NEST_SUMS_H
 #define WEFT_LOWERING_NEST_SUMS_H
 
-#include "lowering/passes.h"
+#include "ir/simplify/simplify.h"
 
 // `terms` combined by an associative and commutative `op`. They come in runs of `row`, one for each
 // turn of the outer `over` variables; a null one is left out. Null if all are.
@@ -13,8 +13,5 @@ enum { MAX_SPELLED_STEPS = 64 };
 // Whether an inlined function whose updates take `steps` in all gains by having them written out.
 // Otherwise a CPU does better with a loop, in which the sums of a tile stay in registers.
 bool is_worth_spelling(Ir *ir, const Func *f, int64_t steps);
-
-// How many steps of a long inline reduction a kernel takes in one turn, where that pays.
-enum { STEPS_A_TURN = 8 };
 
 #endif

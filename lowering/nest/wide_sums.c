@@ -29,9 +29,9 @@ static Nest over_threads(Ir *ir, const Func *f) {
   return nest;
 }
 
-static Nest over_tasks(Lowering *l, const Func *f) {
-  Ir *ir = l->ir;
-  Nest nest = plain_nest(l, f, false);
+static Nest over_tasks(Program *program, const Func *f) {
+  Ir *ir = program->ir;
+  Nest nest = plain_nest(program, f, false);
   if (f->dimensions == 1) {
     Split split = {false, vec_last(nest.loops).var, symbol_new(ir, "task", TYPE_I32, ROLE_LOOP),
                    symbol_new(ir, "vector", TYPE_I32, ROLE_LOOP),
@@ -46,21 +46,21 @@ static Nest over_tasks(Lowering *l, const Func *f) {
 
 // Loops over all points. Where each point has a thread of its own in the update, it keeps it.
 static Nest sweep_nest(const Site *outer, Version v) {
-  Lowering *l = outer->l;
+  Program *program = outer->program;
   const Stage *stage = v.def->stage;
   const Func *f = stage->func;
   bool on_gpu = is_on_gpu(outer, v.nest);
-  Nest own = coordinate_loops(l->ir, stage, v.nest, outer->in_kernel);
+  Nest own = coordinate_loops(program->ir, stage, v.nest, outer->in_kernel);
   int spread = count_spread_loops(v.nest);
-  if (!spread && !on_gpu) return plain_nest(l, f, false);
+  if (!spread && !on_gpu) return plain_nest(program, f, false);
   if (count_spread_loops(&own) < spread)
-    return outer->in_kernel ? over_threads(l->ir, f)
-           : on_gpu         ? plain_nest(l, f, true)
-                            : over_tasks(l, f);
+    return outer->in_kernel ? over_threads(program->ir, f)
+           : on_gpu         ? plain_nest(program, f, true)
+                            : over_tasks(program, f);
   Nest nest = {own.splits, .single_thread = own.single_thread};
   for (int d = 0; d < f->dimensions; d++)
-    if (!stage_is_pure(stage, d)) ir_push(l->ir, &nest.loops, (Loop){f->coordinates[d]});
-  vec_each (loop, own.loops) ir_push(l->ir, &nest.loops, *loop);
+    if (!stage_is_pure(stage, d)) ir_push(program->ir, &nest.loops, (Loop){f->coordinates[d]});
+  vec_each (loop, own.loops) ir_push(program->ir, &nest.loops, *loop);
   return nest;
 }
 
@@ -99,7 +99,7 @@ static Expr term_of(Ir *ir, const Definition *def, int element) {
 
 // It has an element for each that is a sum.
 static Unit *wide_unit(Site *home, Version v, bool in_pairs) {
-  Ir *ir = home->l->ir;
+  Ir *ir = home->program->ir;
   Unit *unit = arena_copy(&ir->arena, v.def->unit, sizeof *unit);
   Func *wide = scratch_func(ir, unit->func, "wide");
   wide->types.count = __builtin_popcountll(v.def->float_sums);
@@ -107,16 +107,16 @@ static Unit *wide_unit(Site *home, Version v, bool in_pairs) {
   unit->func = wide;
   unit->holds_no_nan = ir_array(ir, bool, wide->types.count);
   unit->layout = allocate_scratch(home, unit, v.storage);
-  ir_put(ir, &home->l->unit_of, wide, unit);
+  ir_put(ir, &home->program->unit_of, wide, unit);
   return unit;
 }
 
 Stmt *sum_in_wide_storage(Site *outer, Version v) {
-  Lowering *l = outer->l;
-  Ir *ir = l->ir;
+  Program *program = outer->program;
+  Ir *ir = program->ir;
   const Definition *def = v.def;
   const Func *f = def->unit->func;
-  bool in_pairs = is_on_gpu(outer, v.nest) && !l->target->gpu.arithmetic.has_f64;
+  bool in_pairs = is_on_gpu(outer, v.nest) && !program->target->gpu.arithmetic.has_f64;
   Site home = scratch_site(outer, false);
   Unit *unit = wide_unit(&home, v, in_pairs);
 

@@ -8,7 +8,8 @@
 // element that the statements read anyway.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
-#include "lowering/survey.h"
+#include "ir/analysis/statements.h"
+#include "lowering/passes.h"
 #include "lowering/vector/gathers.h"
 
 enum { MAX_STRIDE = 8, MAX_GROUPS = 8, MAX_TRANSPOSE = 16, MAX_BORDER_LOADS = 4 };
@@ -17,7 +18,8 @@ typedef Vec(int64_t) Offsets;
 
 // Statements that all run, one after another.
 typedef struct Run {
-  Lowering *l;
+  Ir *ir;
+  const Target *target;
   Map families; // The constant offsets of the strided loads and gathers that differ in nothing
                 // else.
 } Run;
@@ -149,16 +151,17 @@ static Expr gather_family_of(Ir *ir, Expr load, int64_t *offset) {
 // Families are known by their loads as written; `planned` has had the loads in its index planned.
 static Expr plan_gather(const Run *run, Expr load, Expr planned) {
   int64_t offset = 0, start = 0;
-  Expr key = gather_family_of(run->l->ir, load, &offset);
+  Expr key = gather_family_of(run->ir, load, &offset);
   const Offsets *family = key ? map_get(&run->families, key) : NULL;
   for (int length = longest_gathered_run(load->type); family && length > 1; length /= 2)
     if (whole_block(family, offset, length, &start))
-      return gather_in_runs(run->l, planned, length, (int)(offset - start));
-  return expr_is_true(planned->args[1]) ? gather_by_stored_index(run->l, planned) : NULL;
+      return gather_in_runs(run->ir, run->target, planned, length, (int)(offset - start));
+  return expr_is_true(planned->args[1]) ? gather_by_stored_index(run->ir, run->target, planned)
+                                        : NULL;
 }
 
 static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
-  Ir *ir = run->l->ir;
+  Ir *ir = run->ir;
   if (args[0]->op == OP_RAMP && expr_is_int(args[0]->args[1], 1)) return NULL;
   Expr load = expr_rebuild(ir, e, args), base;
   int64_t offset, start;
@@ -203,9 +206,9 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   int lanes = index->type.lanes, total = lanes * (int)count;
   Expr values[MAX_STRIDE];
   for (int i = 0; i < count; i++) {
-    if (!is_plain_store(stores[i]) || stores[i]->symbol != first->symbol) return 0;
+    if (!is_plain_store(stores[i]) || stores[i]->buffer != first->buffer) return 0;
     values[i] = stmt_expr(stores[i], STORE_VALUE);
-    if (values[i]->type.lanes != lanes || (i && expr_uses(ir, values[i], first->symbol)) ||
+    if (values[i]->type.lanes != lanes || (i && expr_uses(ir, values[i], first->buffer)) ||
         !constant_difference(stmt_expr(stores[i], STORE_INDEX), index, &offsets[i]))
       return 0;
     lowest = min64(lowest, offsets[i] + min64(stride * (lanes - 1), 0));
@@ -226,9 +229,8 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
 }
 
 static void plan_run(void *data, Stmt *const *stores, int count, Stmt *block) {
-  Lowering *l = data;
-  Ir *ir = l->ir;
-  Run run = {l};
+  Run run = *(const Run *)data;
+  Ir *ir = run.ir;
   Map seen = {0};
   ExprList nodes = {0};
   for (int i = 0; i < count; i++)
@@ -261,14 +263,12 @@ static Stmt *plan_border(Ir *ir, Stmt *s) {
 }
 
 static Stmt *visit(void *data, Stmt *s) {
-  Lowering *l = data;
-  Ir *ir = l->ir;
+  Ir *ir = ((const Run *)data)->ir;
   if (is_block_loop(s)) return s;
-  if (s->cold) return plan_border(ir, s);
-  return map_straight_runs(ir, s, plan_run, visit, l);
+  if (s->kind == STMT_COLD) return plan_border(ir, s);
+  return map_straight_runs(ir, s, plan_run, visit, data);
 }
 
-void plan_vector_accesses(Lowering *l) {
-  Function *entry = l->module->entry;
-  entry->body = visit(l, entry->body);
+Stmt *plan_vector_accesses(Ir *ir, const Target *target, Stmt *body) {
+  return visit(&(Run){ir, target}, body);
 }

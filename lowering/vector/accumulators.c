@@ -3,7 +3,9 @@
 //   for k { f[x] = f[x] + g[k] }   becomes   r = f[x]; for k { r = r + g[k] }; f[x] = r
 //
 // A back end cannot do that itself, as it does not know that a function's rows are apart.
-#include "lowering/survey.h"
+#include "ir/analysis/statements.h"
+#include "ir/simplify/simplify.h"
+#include "lowering/passes.h"
 
 enum { MAX_ACCUMULATORS = 128 };
 
@@ -13,7 +15,7 @@ typedef struct Accumulator {
 } Accumulator;
 
 typedef struct Promoter {
-  Lowering *l;
+  Ir *ir;
   const Stage *stage;
   SymbolList bound; // In the loop.
   Vec(Accumulator) all;
@@ -21,13 +23,13 @@ typedef struct Promoter {
 } Promoter;
 
 static Expr place_of(Ir *ir, const Stmt *store) {
-  return expr_load(ir, stmt_expr(store, STORE_VALUE)->type, store->symbol,
+  return expr_load(ir, stmt_expr(store, STORE_VALUE)->type, store->buffer,
                    stmt_expr(store, STORE_INDEX), stmt_expr(store, STORE_PREDICATE));
 }
 
 static bool note_store(Promoter *p, const Stmt *s) {
-  Ir *ir = p->l->ir;
-  Memory memory = s->symbol->memory;
+  Ir *ir = p->ir;
+  Memory memory = s->buffer->memory;
   if (memory == MEMORY_REGISTER) return true;
   Expr place = place_of(ir, s);
   if (s->stage != p->stage || place->args[0]->has & HAS_LOAD || !expr_is_true(place->args[1]))
@@ -35,22 +37,23 @@ static bool note_store(Promoter *p, const Stmt *s) {
   vec_each (symbol, p->bound)
     if (expr_uses(ir, place->args[0], *symbol)) return false;
   if (map_get(&p->by_place, place)) return true;
-  Symbol *buffer = symbol_buffer(ir, s->symbol->name, s->symbol->element, MEMORY_REGISTER);
-  buffer->holds_no_nan = s->symbol->holds_no_nan;
+  Symbol *buffer = symbol_buffer(ir, s->buffer->name, s->buffer->element, MEMORY_REGISTER);
+  buffer->holds_no_nan = s->buffer->holds_no_nan;
   buffer->level = p->bound.items[0]->level - 1;
   ir_push(ir, &p->all, (Accumulator){place, buffer});
   ir_put(ir, &p->by_place, place, buffer);
-  ir_put(ir, &p->targets, s->symbol, buffer);
+  ir_put(ir, &p->targets, s->buffer, buffer);
   return p->all.count <= MAX_ACCUMULATORS;
 }
 
 // Whether every turn stores to the same places, and does nothing else that lasts.
 static bool note_stores(Promoter *p, const Stmt *s) {
   if (s->kind == STMT_STORE) return note_store(p, s);
-  if (s->kind == STMT_FOR && s->loop != LOOP_SERIAL) return false;
+  if (s->kind == STMT_FOR && s->loop.kind != LOOP_SERIAL) return false;
   if (s->kind == STMT_FOR || s->kind == STMT_LET)
-    ir_push(p->l->ir, &p->bound, s->symbol);
-  else if (s->kind == STMT_ALLOCATE ? s->symbol->memory != MEMORY_REGISTER : s->kind != STMT_BLOCK)
+    ir_push(p->ir, &p->bound, s->symbol);
+  else if (s->kind == STMT_ALLOCATE ? s->symbol->memory != MEMORY_REGISTER
+                                    : s->kind != STMT_BLOCK && s->kind != STMT_COLD)
     return false;
   vec_each (child, s->children)
     if (!note_stores(p, *child)) return false;
@@ -58,7 +61,7 @@ static bool note_stores(Promoter *p, const Stmt *s) {
 }
 
 static bool loads_only_places(const Promoter *p, Stmt *loop) {
-  ExprList nodes = stmt_nodes(p->l->ir, loop, HAS_LOAD);
+  ExprList nodes = stmt_nodes(p->ir, loop, HAS_LOAD);
   vec_each (e, nodes)
     if ((*e)->op == OP_LOAD && map_get(&p->targets, (*e)->symbol) && !map_get(&p->by_place, *e))
       return false;
@@ -76,17 +79,17 @@ static Expr held(Ir *ir, const Accumulator *a) {
 
 static Stmt *redirect_stores(void *data, Stmt *s) {
   const Promoter *p = data;
-  Ir *ir = p->l->ir;
+  Ir *ir = p->ir;
   Symbol *buffer = s->kind == STMT_STORE ? map_get(&p->by_place, place_of(ir, s)) : NULL;
   if (!buffer) return stmt_map_children(ir, s, redirect_stores, data);
   s = stmt_copy(ir, s);
-  s->symbol = buffer;
+  s->buffer = buffer;
   s->exprs.items[STORE_INDEX] = all_lanes(ir, stmt_expr(s, STORE_VALUE)->type);
   return s;
 }
 
 static Stmt *store_for(const Promoter *p, Expr place, Expr value) {
-  Stmt *s = stmt_store(p->l->ir, place->symbol, place->args[0], value);
+  Stmt *s = stmt_store(p->ir, place->symbol, place->args[0], value);
   s->stage = p->stage;
   return s;
 }
@@ -94,19 +97,18 @@ static Stmt *store_for(const Promoter *p, Expr place, Expr value) {
 // Where each point is its own, indices that are written differently are different.
 static bool steps_in_place(const Stmt *loop) {
   const Stage *stage = loop->stage;
-  if (loop->kind != STMT_FOR || loop->exclusive || !stage || !stage->index) return false;
+  if (loop->kind != STMT_FOR || loop->loop.is_independent || !stage || !stage->index) return false;
   for (int d = 0; d < stage->func->dimensions; d++)
     if (!stage_is_pure(stage, d)) return false;
   return true;
 }
 
 static Stmt *visit(void *data, Stmt *s) {
-  Lowering *l = data;
-  Ir *ir = l->ir;
-  Promoter p = {l, s->stage};
-  if (s->cold) return s;
+  Ir *ir = data;
+  Promoter p = {ir, s->stage};
+  if (s->kind == STMT_COLD) return s;
   if (!steps_in_place(s) || !note_stores(&p, s) || !p.all.count || !loads_only_places(&p, s))
-    return stmt_map_children(ir, s, visit, l);
+    return stmt_map_children(ir, s, visit, ir);
   Map replaced = {0};
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   vec_each (a, p.all) {
@@ -120,7 +122,7 @@ static Stmt *visit(void *data, Stmt *s) {
   return stmt_if(ir, make2(ir, OP_LT, stmt_expr(s, FOR_BEGIN), stmt_expr(s, FOR_END)), body, NULL);
 }
 
-void keep_accumulators(Lowering *l) {
-  Function *entry = l->module->entry;
-  entry->body = visit(l, entry->body);
+Stmt *promote_accumulators(Ir *ir, const Target *target, Stmt *body) {
+  (void)target;
+  return visit(ir, body);
 }

@@ -32,8 +32,7 @@ static Expr stored_lane(Ir *ir, Expr e, int lane) {
                           : make2(ir, e->op, first, make_lane(ir, e->args[1], 0));
 }
 
-Expr *lane_indices(Lowering *l, Expr index) {
-  Ir *ir = l->ir;
+Expr *lane_indices(Ir *ir, const Target *target, Expr index) {
   int lanes = index->type.lanes;
   Expr *each = ir_array(ir, Expr, lanes);
   if (is_stored_index(index)) {
@@ -47,7 +46,7 @@ Expr *lane_indices(Lowering *l, Expr index) {
   Expr vector = sum.failed ? index : linear_build(ir, &varying, lanes);
   Expr start = make_lane(ir, make2(ir, OP_SUB, index, vector), 0);
   bool may_wrap =
-      !range_fits(vector->range, TYPE_I32) && !target_has(l->target, FEATURE_LARGE_BUFFERS);
+      !range_fits(vector->range, TYPE_I32) && !target_has(target, FEATURE_LARGE_BUFFERS);
   if (may_wrap) {
     // Vectors have 32 bits. The first lane's whole index fits, and so do the distances from it.
     Expr first = make_lane(ir, vector, 0);
@@ -81,10 +80,9 @@ int longest_gathered_run(Type type) {
   return type_is_bool(type) || type.lanes % block ? 1 : (int)min64(block, MAX_RUN);
 }
 
-Expr gather_in_runs(Lowering *l, Expr load, int length, int position) {
-  Ir *ir = l->ir;
+Expr gather_in_runs(Ir *ir, const Target *target, Expr load, int length, int position) {
   int lanes = load->type.lanes, block = BLOCK_BYTES / type_bytes(load->type), runs = block / length;
-  const Expr *first = lane_indices(l, make_by(ir, OP_SUB, load->args[0], position));
+  const Expr *first = lane_indices(ir, target, make_by(ir, OP_SUB, load->args[0], position));
   Expr vectors[MAX_RUN] = {0}, *parts = ir_array(ir, Expr, lanes / length);
   for (int v = 0; v < length; v++) {
     for (int i = 0; i < lanes / length; i++) {
@@ -100,12 +98,12 @@ Expr gather_in_runs(Lowering *l, Expr load, int length, int position) {
   return vectors[0];
 }
 
-Expr gather_by_stored_index(Lowering *l, Expr load) {
+Expr gather_by_stored_index(Ir *ir, const Target *target, Expr load) {
   if (!is_stored_index(load->args[0])) return NULL;
-  Expr *each = lane_indices(l, load->args[0]);
+  Expr *each = lane_indices(ir, target, load->args[0]);
   for (int i = 0; i < load->type.lanes; i++)
-    each[i] = expr_load(l->ir, type_scalar(load->type), load->symbol, each[i], load->args[1]);
-  return concatenated(l->ir, each, load->type.lanes);
+    each[i] = expr_load(ir, type_scalar(load->type), load->symbol, each[i], load->args[1]);
+  return concatenated(ir, each, load->type.lanes);
 }
 
 Expr gather_past_edge(Ir *ir, Expr load) {

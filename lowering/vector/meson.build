@@ -1,1 +1,7 @@
-lowering_sources += files('accesses.c', 'accumulators.c', 'dots.c', 'gathers.c', 'vectorize.c')
+lowering_sources += files(
+  'accesses.c',
+  'accumulators.c',
+  'dot_products.c',
+  'gathers.c',
+  'vectorize.c',
+)

@@ -5,14 +5,15 @@
 // becomes f[ramp(x, 1) if m] = g[ramp(x, 1) if m], with the mask m = ramp(x, 1) < n.
 #include "lowering/vector/vectorize.h"
 
+#include "ir/analysis/statements.h"
 #include "ir/schedule/updates.h"
-#include "lowering/survey.h"
 #include "lowering/vector/gathers.h"
 
 enum { MAX_UNGUARDED_NODES = 24 };
 
 typedef struct Vectorizer {
-  Lowering *l;
+  Ir *ir;
+  const Target *target;
   int lanes;
   Map variables;   // What the loop's variable, and lets that depend on it, have become.
   Map widened;     // For each buffer that has a copy for each lane, the mask it was made under.
@@ -40,7 +41,7 @@ static Expr uniform_if_possible(Ir *ir, Expr e) {
 // The index and the predicate of an access, for all lanes. Lanes that are off are left on where
 // they are known to be there.
 static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr *predicate) {
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   Expr made_under = map_get(&v->widened, buffer);
   if (made_under)
     *index = make2(ir, OP_ADD, make_by(ir, OP_MUL, *index, v->lanes),
@@ -71,7 +72,7 @@ static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
 
 static Expr widen(void *data, Expr e) {
   Vectorizer *v = data;
-  return uniform_if_possible(v->l->ir, rewrite_expr(&v->rewrite, e));
+  return uniform_if_possible(v->ir, rewrite_expr(&v->rewrite, e));
 }
 
 static Expr reduce(Ir *ir, Op op, Expr e) {
@@ -95,31 +96,33 @@ static Expr bind(Ir *ir, Stmt *block, const char *name, Expr value, int level) {
 Stmt *atomic_as_store(Ir *ir, const Stmt *atomic) {
   Stmt *s = stmt_copy(ir, atomic);
   Expr value = stmt_expr(s, STORE_VALUE);
-  Expr old = expr_load(ir, value->type, s->symbol, stmt_expr(s, STORE_INDEX),
+  Expr old = expr_load(ir, value->type, s->buffer, stmt_expr(s, STORE_INDEX),
                        stmt_expr(s, STORE_PREDICATE));
   s->kind = STMT_STORE;
-  s->exprs.items[STORE_VALUE] = make2(ir, s->op, old, value);
+  s->store = (StorePayload){STORE_PLAIN};
+  s->exprs.items[STORE_VALUE] = make2(ir, atomic->atomic.op, old, value);
   return s;
 }
 
 static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   Expr *e = s->exprs.items, index = e[STORE_INDEX], value = e[STORE_VALUE];
-  if (s->exclusive && index->op == OP_RAMP && expr_is_const(index->args[1]))
+  if (s->atomic.is_uncontended && index->op == OP_RAMP && expr_is_const(index->args[1]))
     return atomic_as_store(ir, s);
   index = uniform_if_possible(ir, index);
   Expr mask = e[STORE_PREDICATE];
   e[STORE_PREDICATE] = expr_bool(ir, true);
-  if (!is_vector(index) && s->op != OP_SATURATING_ADD) {
-    Expr nothing = neutral_operand(ir, s->stage, s->op, type_scalar(value->type));
+  if (!is_vector(index) && s->atomic.op != OP_SATURATING_ADD) {
+    Expr nothing = neutral_operand(ir, s->stage, s->atomic.op, type_scalar(value->type));
     e[STORE_INDEX] = index;
-    e[STORE_VALUE] = reduce(ir, s->op, make3(ir, OP_SELECT, mask, value, nothing));
+    e[STORE_VALUE] = reduce(ir, s->atomic.op, make3(ir, OP_SELECT, mask, value, nothing));
     return s;
   }
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   // Nothing that an atomic reads is changed by it, so the index is only named to keep its work out
   // of the branches.
-  const Expr *each = expr_is_true(mask) && is_vector(index) ? lane_indices(v->l, index) : NULL;
+  const Expr *each =
+      expr_is_true(mask) && is_vector(index) ? lane_indices(ir, v->target, index) : NULL;
   if (!each) index = bind(ir, all, "index", index, index->level);
   value = bind(ir, all, "value", value, value->level);
   for (int lane = 0; lane < v->lanes; lane++) {
@@ -132,25 +135,25 @@ static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
 }
 
 static Stmt *widen_store(Vectorizer *v, const Stmt *store) {
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   Stmt *s = stmt_copy(ir, store);
   Expr *e = s->exprs.items;
   for (int i = 0; i < s->exprs.count; i++) e[i] = widen(v, e[i]);
   if (v->failed) return s;
-  bool is_widened = map_get(&v->widened, s->symbol);
+  bool is_widened = map_get(&v->widened, s->buffer);
   if (s->kind == STMT_STORE && !is_widened && !is_vector(e[STORE_INDEX]) &&
       !is_vector(e[STORE_VALUE]))
     return s;
   if (!is_widened) e[STORE_INDEX] = make_broadcast(ir, e[STORE_INDEX], v->lanes);
   e[STORE_VALUE] = make_broadcast(ir, e[STORE_VALUE], v->lanes);
   Expr wanted = uniform_if_possible(ir, make2(ir, OP_AND, v->mask, e[STORE_PREDICATE]));
-  widen_access(v, s->symbol, &e[STORE_INDEX], &e[STORE_PREDICATE]);
+  widen_access(v, s->buffer, &e[STORE_INDEX], &e[STORE_PREDICATE]);
   if (s->kind == STMT_ATOMIC) {
     e[STORE_PREDICATE] = wanted;
     return widen_atomic(v, s);
   }
-  if (e[STORE_PREDICATE] == wanted || map_get(&v->widened, s->symbol) == v->mask) return s;
-  Expr old = expr_load(ir, e[STORE_VALUE]->type, s->symbol, e[STORE_INDEX], e[STORE_PREDICATE]);
+  if (e[STORE_PREDICATE] == wanted || map_get(&v->widened, s->buffer) == v->mask) return s;
+  Expr old = expr_load(ir, e[STORE_VALUE]->type, s->buffer, e[STORE_INDEX], e[STORE_PREDICATE]);
   e[STORE_VALUE] = make3(ir, OP_SELECT, wanted, e[STORE_VALUE], old);
   return s;
 }
@@ -160,13 +163,13 @@ static Stmt *widen_stmt(void *data, Stmt *s);
 // Whether it is short, and harmless with every lane off: it touches only what was tested, and the
 // lanes' own sums. A branch on data would cost more than it saved.
 static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed) {
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   StmtList all = {0};
   stmt_collect(ir, body, &all);
   vec_each (s, all) {
     if ((*s)->kind == STMT_BLOCK || (*s)->kind == STMT_LET) continue;
-    if ((*s)->kind != STMT_STORE || !map_get(&v->widened, (*s)->symbol) ||
-        stmt_expr(*s, STORE_INDEX)->symbols || map_get(&v->widened, (*s)->symbol) == v->mask)
+    if ((*s)->kind != STMT_STORE || !map_get(&v->widened, (*s)->buffer) ||
+        stmt_expr(*s, STORE_INDEX)->symbols || map_get(&v->widened, (*s)->buffer) == v->mask)
       return false;
   }
   int fresh = 0;
@@ -182,7 +185,7 @@ static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed)
 
 // `test` is what `condition` was computed from.
 static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   if (stmt_is_empty(body)) return body;
   Vectorizer outer = *v;
   Map computed = {0};
@@ -206,7 +209,7 @@ static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
 }
 
 static Stmt *widen_if(Vectorizer *v, Stmt *s) {
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   Expr test = stmt_expr(s, 0), condition = test;
   if (expr_is_const(condition)) return widen_stmt(v, s->children.items[expr_is_false(condition)]);
   if (!is_vector(condition)) return stmt_map_children(ir, s, widen_stmt, v);
@@ -219,7 +222,7 @@ static Stmt *widen_if(Vectorizer *v, Stmt *s) {
 
 static Stmt *widen_stmt(void *data, Stmt *s) {
   Vectorizer *v = data;
-  Ir *ir = v->l->ir;
+  Ir *ir = v->ir;
   if (v->failed) return s;
   if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) return widen_store(v, s);
   s = stmt_map_exprs(ir, s, widen, v);
@@ -233,7 +236,7 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
     return stmt_body(block);
   }
   vec_each (e, s->exprs) v->failed |= is_vector(*e);
-  v->failed |= s->kind == STMT_FOR && s->loop != LOOP_SERIAL;
+  v->failed |= s->kind == STMT_FOR && s->loop.kind != LOOP_SERIAL;
   if (s->kind == STMT_ALLOCATE) {
     v->failed |= s->symbol->memory == MEMORY_HEAP;
     s = stmt_copy(ir, s);
@@ -244,9 +247,8 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
   return stmt_map_children(ir, s, widen_stmt, v);
 }
 
-Stmt *vectorize_loop(Lowering *l, const Stmt *loop) {
-  Ir *ir = l->ir;
-  Vectorizer v = {l, (int)stmt_expr(loop, FOR_END)->integer, .mask = expr_bool(ir, true)};
+Stmt *vectorize_loop(Ir *ir, const Target *target, const Stmt *loop) {
+  Vectorizer v = {ir, target, (int)stmt_expr(loop, FOR_END)->integer, .mask = expr_bool(ir, true)};
   v.outer_mask = v.mask;
   v.rewrite = (Rewrite){ir, widen_node, &v};
   ir_put(ir, &v.variables, loop->symbol,

@@ -2,10 +2,10 @@
 #ifndef WEFT_LOWERING_VECTOR_VECTORIZE_H
 #define WEFT_LOWERING_VECTOR_VECTORIZE_H
 
-#include "lowering/passes.h"
+#include "ir/simplify/simplify.h"
 
 // The body on vectors, or null if it holds something that lanes cannot do together.
-Stmt *vectorize_loop(Lowering *l, const Stmt *loop);
+Stmt *vectorize_loop(Ir *ir, const Target *target, const Stmt *loop);
 // An atomic that no other thread contends for, as a load and a store.
 Stmt *atomic_as_store(Ir *ir, const Stmt *atomic);
 // Whether some lane of a vector of bools is true.

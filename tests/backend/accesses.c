@@ -47,8 +47,7 @@ static Stmt *statement(Harness *h, const Case *c, Symbol *const *buffers) {
   ir_push(h->ir, &block->children, stmt_let(h->ir, kept, harness_load_of(h, indices, before)));
   ir_push(h->ir, &block->children, s);
   ir_push(h->ir, &block->children, stmt_store(h->ir, indices, after, expr_var(h->ir, kept)));
-  block->cold = c->cold;
-  return block;
+  return c->cold ? stmt_around(h->ir, STMT_COLD, block) : block;
 }
 
 static bool gives_the_right_bytes(ArgvFunction *run, int number, const Case *c, int bytes,

@@ -1,5 +1,6 @@
 // The PTX for each feature of kernels: the instructions in it, and that ptxas accepts it.
 #include "compiler/driver/ptxas.h"
+#include "lowering/passes.h"
 #include "runtime/include/weft_abi.h"
 #include "tests/backend/harness.h"
 
@@ -7,18 +8,18 @@
 #include <stdio.h>
 #include <string.h>
 
-typedef struct Kernel {
+typedef struct TestKernel {
   Function *function;
   Symbol *in, *out, *tile;
   Expr thread;
-} Kernel;
+} TestKernel;
 
-static Kernel add_kernel(Harness *h, Type from, Type to) {
+static TestKernel add_kernel(Harness *h, Type from, Type to) {
   Ir *ir = h->ir;
   Stmt *body = stmt_new(ir, STMT_BLOCK);
-  Kernel k = {NULL, symbol_buffer(ir, "in", from, MEMORY_HEAP),
-              symbol_buffer(ir, "out", to, MEMORY_HEAP),
-              symbol_buffer(ir, "tile", to, MEMORY_SHARED)};
+  TestKernel k = {NULL, symbol_buffer(ir, "in", from, MEMORY_HEAP),
+                  symbol_buffer(ir, "out", to, MEMORY_HEAP),
+                  symbol_buffer(ir, "tile", to, MEMORY_SHARED)};
   k.function =
       harness_function(h, FUNCTION_KERNEL, stmt_allocate(ir, k.tile, harness_i32(h, 1024), body));
   k.thread = expr_op2(ir, OP_ADD, expr_var(ir, symbol_new(ir, "t", TYPE_I32, ROLE_THREAD)),
@@ -31,7 +32,7 @@ static Kernel add_kernel(Harness *h, Type from, Type to) {
   return k;
 }
 
-static void add(Harness *h, const Kernel *k, Stmt *s) {
+static void add(Harness *h, const TestKernel *k, Stmt *s) {
   ir_push(h->ir, &stmt_body(k->function->body)->children, s);
 }
 
@@ -72,7 +73,7 @@ static void expect(Harness *h, const char *what, const char *const *patterns) {
 static void check_wide_accesses(Harness *h, Type type) {
   harness_begin(h, "x86-64-linux-cuda");
   Ir *ir = h->ir;
-  Kernel k = add_kernel(h, type, type);
+  TestKernel k = add_kernel(h, type, type);
   int lanes = 16 / type_bytes(type);
   Expr base = expr_op2(ir, OP_MUL, k.thread, harness_i32(h, lanes));
   Expr index = harness_ramp(h, expr_op2(ir, OP_ADD, base, harness_i32(h, 3 * lanes)), 1, lanes);
@@ -93,7 +94,7 @@ static void check_wide_accesses(Harness *h, Type type) {
 static void check_floats(Harness *h, bool strict) {
   harness_begin(h, "x86-64-linux-cuda");
   Ir *ir = h->ir;
-  Kernel k = add_kernel(h, TYPE_F32, TYPE_F32);
+  TestKernel k = add_kernel(h, TYPE_F32, TYPE_F32);
   Expr x = harness_load_of(h, k.in, k.thread), y = harness_load_of(h, k.out, k.thread);
   Expr root = expr_op(ir, OP_SQRT, &x, 1, strict);
   Expr ratio = expr_op(ir, OP_DIV, (Expr[]){root, y}, 2, strict);
@@ -110,7 +111,7 @@ static void check_casts(Harness *h) {
   const Type types[] = {TYPE_F32, TYPE_F64, TYPE_BOOL, TYPE_U8, TYPE_I16, TYPE_U32, TYPE_I64};
   for (int from = 0; from < COUNT_OF(types); from++)
     for (int to = 0; to < COUNT_OF(types); to++) {
-      Kernel k = add_kernel(h, types[from], types[to]);
+      TestKernel k = add_kernel(h, types[from], types[to]);
       Expr value = harness_load_of(h, k.in, k.thread);
       if (from != to) value = expr_convert(h->ir, OP_CAST, types[to], value);
       add(h, &k, stmt_store(h->ir, k.out, k.thread, value));
@@ -123,17 +124,16 @@ static void check_atomics(Harness *h, const char *target, const char *warp_sum) 
   const Type types[] = {TYPE_F32, TYPE_F64, TYPE_U8, TYPE_I16, TYPE_I32, TYPE_U64};
   const Op ops[] = {OP_ADD, OP_MUL, OP_MIN, OP_MAX, OP_AND, OP_OR, OP_XOR, OP_SATURATING_ADD};
   for (int t = 0; t < COUNT_OF(types); t++) {
-    Kernel k = add_kernel(h, types[t], types[t]);
+    TestKernel k = add_kernel(h, types[t], types[t]);
     for (int o = 0; o < (type_is_float(types[t]) ? 4 : COUNT_OF(ops)); o++)
       for (int uniform = 0; uniform < 2; uniform++) {
-        Stmt *s = stmt_store(h->ir, uniform ? k.out : k.tile, harness_i32(h, o),
-                             harness_load_of(h, k.in, k.thread));
-        s->kind = STMT_ATOMIC;
-        s->op = ops[o];
-        s->uniform = uniform;
+        Stmt *s = stmt_atomic(h->ir, ops[o], uniform ? k.out : k.tile, harness_i32(h, o),
+                              harness_load_of(h, k.in, k.thread));
+        s->atomic.is_uniform = uniform;
         add(h, &k, s);
       }
   }
+  lower_atomics(h->ir, &h->module);
   EXPECT(h, target, "(atom|red).*shared.*add.u32", "(atom|red).*global.*add.f32", "atom.*cas.b32",
          warp_sum, "!call");
 }
@@ -141,12 +141,12 @@ static void check_atomics(Harness *h, const char *target, const char *warp_sum) 
 static void check_copies(Harness *h, const char *target, bool has_async) {
   harness_begin(h, target);
   Ir *ir = h->ir;
-  Kernel k = add_kernel(h, TYPE_F32, TYPE_F32);
+  TestKernel k = add_kernel(h, TYPE_F32, TYPE_F32);
   Expr index = harness_ramp(h, expr_op2(ir, OP_MUL, k.thread, harness_i32(h, 4)), 1, 4);
   Expr inside = expr_op2(ir, OP_LT, k.thread, harness_i32(h, 50));
   Stmt *copy = stmt_store(ir, k.tile, index,
                           expr_load(ir, type_with_lanes(TYPE_F32, 4), k.in, index, inside));
-  copy->async = true;
+  if (has_async) copy->store.mode = STORE_ASYNC;
   add(h, &k, copy);
   const StmtKind kinds[] = {STMT_ASYNC_COMMIT, STMT_ASYNC_WAIT, STMT_BARRIER, STMT_FAIL};
   for (int i = 0; i < COUNT_OF(kinds); i++) add(h, &k, stmt_new(ir, kinds[i]));

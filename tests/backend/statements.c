@@ -1,4 +1,5 @@
 // Statements on the host: what the memo may reuse, cleanups, parallel loops, atomics and shuffles.
+#include "lowering/passes.h"
 #include "tests/backend/harness.h"
 
 #include <string.h>
@@ -72,9 +73,8 @@ static double in_parallel(Harness *h, Op op, Type type, int tasks, double start)
   Symbol *cell = symbol_buffer(ir, "cell", type, MEMORY_STACK);
   Expr value =
       expr_convert(ir, OP_CAST, type, expr_op2(ir, OP_ADD, expr_var(ir, i), harness_i32(h, 1)));
-  Stmt *update = put(h, cell, 0, value), *loop = stmt_new(ir, STMT_PARALLEL);
-  update->kind = STMT_ATOMIC;
-  update->op = op;
+  Stmt *update = stmt_atomic(ir, op, cell, harness_i32(h, 0), value),
+       *loop = stmt_new(ir, STMT_PARALLEL);
   loop->function = harness_function(h, FUNCTION_HOST, update);
   ir_push(ir, &loop->function->parameters, i);
   ir_push(ir, &loop->function->parameters, cell);
@@ -86,6 +86,7 @@ static double in_parallel(Harness *h, Op op, Type type, int tasks, double start)
   Stmt *finish = put(h, out, 0, expr_convert(ir, OP_CAST, TYPE_F64, at(h, cell, 0)));
   harness_add(h, stmt_allocate(ir, cell, harness_i32(h, 1),
                                stmt_pair(ir, put(h, cell, 0, first), stmt_pair(ir, loop, finish))));
+  lower_atomics(ir, &h->module);
   double result = -1;
   return harness_load(h)((void *[]){&result}) ? -1 : result;
 }

@@ -2,7 +2,7 @@
 #ifndef WEFT_TESTS_MATH_MACHINES_H
 #define WEFT_TESTS_MATH_MACHINES_H
 
-#include "lowering/expand/expand.h"
+#include "lowering/passes.h"
 
 enum { SSE2, AVX2, AARCH64, CUDA, VULKAN, MACHINE_COUNT };
 

@@ -90,8 +90,8 @@ static bool atomics_match(Rig *rig, Type type, const Atomics *a, const void *ini
 }
 
 static Stmt *through_shared(Rig *rig, Stmt *atomic, int offset) {
-  Symbol *global = atomic->symbol;
-  Symbol *shared = atomic->symbol = symbol_buffer(rig->ir, "cells", global->element, MEMORY_SHARED);
+  Symbol *global = atomic->buffer;
+  Symbol *shared = atomic->buffer = symbol_buffer(rig->ir, "cells", global->element, MEMORY_SHARED);
   Expr t = rig->thread, mine = expr_op2(rig->ir, OP_LT, t, rig_int(rig, CELLS));
   Stmt *in = stmt_if(rig->ir, mine, rig_store(rig, shared, t, rig_load(rig, global, t, 1)), NULL);
   Stmt *out = stmt_if(rig->ir, mine, rig_store(rig, global, t, rig_load(rig, shared, t, 1)), NULL);
@@ -121,14 +121,14 @@ static void test_atomics(Rig *rig, Type type, bool shared, int shift) {
     Expr value = rig_load(rig, rig_buffer(rig, type, a->values, THREADS, READS), rig->thread, 1);
     Expr index =
         rig_index(rig, expr_op2(ir, OP_AND, uniform_index(rig, shift), rig_int(rig, 3)), 1, 1);
-    Stmt *s = rig_store(rig, rig_buffer(rig, type, a->cells, CELLS, READS | WRITES), index, value);
-    s->kind = STMT_ATOMIC;
-    s->op = a->op;
-    s->uniform = shift > 0;
+    Stmt *s = stmt_atomic(ir, a->op, rig_buffer(rig, type, a->cells, CELLS, READS | WRITES), index,
+                          value);
+    s->atomic.is_uniform = shift > 0;
     s->exprs.items[STORE_PREDICATE] =
         expr_op2(ir, OP_NE, expr_op2(ir, OP_REM, rig->thread, rig_int(rig, 5)), rig_int(rig, 1));
     rig_add(rig, shared ? through_shared(rig, s, 48 * i) : s);
   }
+  rig_lower_atomics(rig);
   bool ran = rig_run(rig, 1);
   for (int i = 0; i < count; i++)
     rig_check(rig, ran && atomics_match(rig, type, &all[i], initial, shift),

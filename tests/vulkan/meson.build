@@ -1,4 +1,4 @@
-rig_dependencies = [backends, runtime_native, evaluator]
+rig_dependencies = [lowering, backends, runtime_native, evaluator]
 rig = static_library('rig', 'rig.c', dependencies: rig_dependencies)
 
 vulkan_tests = {

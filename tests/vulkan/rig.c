@@ -2,6 +2,7 @@
 #include "tests/vulkan/rig.h"
 
 #include "backends/spirv/spirv.h"
+#include "lowering/passes.h"
 #include "runtime/gpu/vulkan/device.h"
 
 #include <stdio.h>
@@ -83,11 +84,24 @@ Expr rig_scalar(Rig *rig, Type type, uint64_t bits) {
 
 void rig_add(Rig *rig, Stmt *s) { ir_push(rig->ir, &rig->function->body->children, s); }
 
+static Module module_of(Rig *rig) {
+  Module module = {.entry = ir_new(rig->ir, Function)};
+  module.entry->body = stmt_new(rig->ir, STMT_BLOCK);
+  target_parse(&rig->ir->arena, "host-vulkan", &module.target);
+  ir_push(rig->ir, &module.kernels, rig->function);
+  return module;
+}
+
+void rig_lower_atomics(Rig *rig) {
+  Module module = module_of(rig);
+  lower_atomics(rig->ir, &module);
+  expand_operations(rig->ir, &module);
+}
+
 static void compile(void *data) {
   Rig *rig = data;
   const Function *f = rig->function;
-  Module module = {0};
-  target_parse(&rig->ir->arena, "host-vulkan", &module.target);
+  Module module = module_of(rig);
   SpirvKernel code = spirv_compile(rig->ir, &module.target.gpu, f);
   rig->kernel = (weft_kernel){f->name,
                               code.words,
@@ -174,7 +188,7 @@ Stmt *rig_block(Rig *rig, Stmt *const *list) {
 
 Stmt *rig_shared(Rig *rig, Symbol *buffer, int count, int offset, Stmt *body) {
   Stmt *s = stmt_allocate(rig->ir, buffer, rig_int(rig, count), body);
-  s->offset = offset;
+  s->allocate.shared_offset = offset;
   return s;
 }
 

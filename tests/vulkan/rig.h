@@ -39,6 +39,8 @@ Symbol *rig_buffer(Rig *rig, Type element, void *host, int64_t count, int access
 Expr rig_scalar(Rig *rig, Type type, uint64_t bits);
 void rig_add(Rig *rig, Stmt *s);
 
+// Runs the last passes on the kernel, which leave only the atomics that Vulkan has.
+void rig_lower_atomics(Rig *rig);
 // Compiles the kernel into `kernel` and `module`.
 void rig_compile(Rig *rig);
 // These give false with the reason in link.why. The first compiles, loads, launches and unloads.

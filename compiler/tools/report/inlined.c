@@ -99,7 +99,7 @@ static void follow_calls(Follower *f, const Stage *stage, double weight) {
 static void follow_host(Follower *f, double away, double weight) {
   Typical *t = f->typical;
   const Func *func = f->host->func;
-  const Box *box = &unit_of(&f->facts->report->lowering, func)->root->storage;
+  const Box *box = &unit_of(&f->facts->report->program, func)->root->storage;
   for (int d = 0; d < func->dimensions; d++) {
     double middle = floor(typical_value(t, box->dims[d].lo) + typical_extent(t, box->dims[d]) / 2);
     typical_set(t, func->coordinates[d], middle + away);

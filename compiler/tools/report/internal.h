@@ -4,7 +4,7 @@
 
 #include "compiler/tools/report/machine_code.h"
 #include "compiler/tools/report/report.h"
-#include "lowering/passes.h"
+#include "lowering/bounds/program.h"
 
 // The code after one pass.
 typedef struct Step {
@@ -17,8 +17,9 @@ struct LoweringReport {
   Ir *ir;
   const Pipeline *pipeline;
   ReportDetail detail;
-  Map by_hand;       // The functions whose schedule is the author's.
-  Lowering lowering; // As the last pass left it.
+  Map by_hand; // The functions whose schedule is the author's.
+  const Module *module;
+  Program program; // As the last pass left it.
   // The entry's body once it has loops, vectors and launches:
   Stmt *loops, *vectorized, *offloaded;
   PrintedLines conceptual, lowered; // Without the entry checks.

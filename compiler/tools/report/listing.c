@@ -48,7 +48,7 @@ static void add_check(Report *r, PrintedLines *lines, Expr condition, const char
 
 static void add_needs(Report *r, PrintedLines *lines, const Func *f) {
   Ir *ir = r->ir;
-  const Unit *unit = unit_of(&r->lowering, f);
+  const Unit *unit = unit_of(&r->program, f);
   for (int d = 0; unit && unit->root && d < f->dimensions; d++) {
     Box box = unit->root->storage;
     const char *text =
@@ -63,8 +63,8 @@ static void add_needs(Report *r, PrintedLines *lines, const Func *f) {
 // What the entry does, rather than the tables with which it has the runtime do it.
 static void add_entry(Report *r, PrintedLines *lines) {
   Ir *ir = r->ir;
-  const Lowering *l = &r->lowering;
-  bool checks = !target_has(l->target, FEATURE_NO_ASSERTS);
+  const Program *program = &r->program;
+  bool checks = !target_has(program->target, FEATURE_NO_ASSERTS);
   ir_push(
       ir, lines,
       {"# Runs first. The runtime also checks each buffer's type, shape and strides, and answers"});
@@ -73,14 +73,14 @@ static void add_entry(Report *r, PrintedLines *lines) {
   ir_push(ir, lines, {"entry_checks {"});
   vec_each (a, r->pipeline->assertions)
     if (checks) add_check(r, lines, a->condition, a->message, a->pos);
-  print_tidy_stmt(ir, lines, l->region_lets, 2);
+  print_tidy_stmt(ir, lines, program->region_lets, 2);
   vec_each (argument, r->pipeline->arguments)
     if (argument->buffer && argument->buffer->kind == FUNC_INPUT)
       add_needs(r, lines, argument->buffer);
-  vec_each (check, l->checks) {
+  vec_each (check, program->checks) {
     Expr condition = check->condition;
     bool is_excused = condition->op == OP_OR && condition->args[0]->op == OP_NOT &&
-                      condition->args[0]->args[0] == l->active;
+                      condition->args[0]->args[0] == program->active;
     if (checks && !expr_is_true(condition))
       add_check(r, lines, is_excused ? condition->args[1] : condition, check->message, (Pos){0});
   }
@@ -137,7 +137,8 @@ static const Stmt *add_loops(const Outline *o, const Stmt *loop) {
     if (!strncmp(name, owner, strlen(owner)) && name[strlen(owner)] == '.')
       name += strlen(owner) + 1;
     if (outer) text_add(o->out, ", ");
-    if (!outer || outer->loop != loop->loop) text_format(o->out, "%s ", loop_keyword(loop->loop));
+    if (!outer || outer->loop.kind != loop->loop.kind)
+      text_format(o->out, "%s ", loop_keyword(loop->loop.kind));
     text_add(o->out, name);
     if (!isnan(usual_size(o, loop))) text_format(o->out, " (%.0f)", usual_size(o, loop));
   }
@@ -163,12 +164,12 @@ static void add_producer(const Outline *o, const Stmt *s, int indent) {
   if (loop) text_add(o->out, " ");
   const Stmt *rest = loop ? add_loops(o, loop) : stmt_body(s);
   const char *joint = "  # ";
-  const FuncFacts *facts = &o->facts->funcs[s->func->id];
-  if (!s->stage->index && facts->memory && is_stored_in_place(s->func)) {
+  const FuncFacts *facts = &o->facts->funcs[s->produce.func->id];
+  if (!s->stage->index && facts->memory && is_stored_in_place(s->produce.func)) {
     text_format(o->out, "%s%s", joint, storage_in_words(o->ir, facts->memory, facts->bytes));
     joint = ", ";
   }
-  double times = recomputation(o->facts, s->func);
+  double times = recomputation(o->facts, s->produce.func);
   if (!s->stage->index && times >= 1.05) text_format(o->out, "%scomputed %.2f times", joint, times);
   text_add(o->out, "\n");
   outline(o, rest, indent + 2);

@@ -67,7 +67,7 @@ static double stride_along(Typical *t, const Frame *frame, Expr index) {
 // The loop whose turns run side by side: the innermost of threads, or on the host of a vector.
 static const Frame *lanes_of(const Sampler *sampler) {
   for (const Frame *f = sampler->frame; f; f = f->outer) {
-    if (sampler->in_kernel ? loop_is_thread(f->loop->loop) : f->loop->loop == LOOP_VECTOR)
+    if (sampler->in_kernel ? loop_is_thread(f->loop->loop.kind) : f->loop->loop.kind == LOOP_VECTOR)
       return sampler->in_kernel && f->turns < FEW_THREADS ? NULL : f;
   }
   return NULL;
@@ -82,10 +82,10 @@ static void note_access(const Sampler *sampler, StageFacts *stage, const Symbol 
   if (sampler->in_kernel || apart != 0) stage->accesses += sampler->weight;
   if (!lanes || !(apart >= FAR_BYTES)) return;
   for (const Frame *f = sampler->frame; f != lanes; f = f->outer)
-    if (loop_is_flat(f->loop->loop) && stride_along(sampler->typical, f, index) == 1)
+    if (loop_is_flat(f->loop->loop.kind) && stride_along(sampler->typical, f, index) == 1)
       run *= f->turns;
   // A thread that takes a whole sector at once wastes nothing.
-  if (sampler->in_kernel && run >= sampler->facts->report->lowering.target->gpu.sector) return;
+  if (sampler->in_kernel && run >= sampler->facts->report->program.target->gpu.sector) return;
   stage->strided_accesses += sampler->weight;
   if (sampler->weight > stage->worst.count)
     stage->worst = (Strided){lanes->loop, buffer, is_store, apart, sampler->weight};
@@ -101,8 +101,8 @@ static void sample_store(const Sampler *sampler, Stmt *s) {
   Facts *facts = sampler->facts;
   Ir *ir = sampler->typical->ir;
   if (!s->stage) {
-    if (s->symbol->memory == MEMORY_REGISTER)
-      typical_set(sampler->typical, s->symbol,
+    if (s->buffer->memory == MEMORY_REGISTER)
+      typical_set(sampler->typical, s->buffer,
                   typical_value(sampler->typical, stmt_expr(s, STORE_VALUE)));
     return;
   }
@@ -117,18 +117,18 @@ static void sample_store(const Sampler *sampler, Stmt *s) {
   stage->on_device = sampler->in_kernel;
   if (owner == s->stage) {
     stage->points += sampler->weight / owner->func->types.count;
-    stage->writes = s->symbol;
+    stage->writes = s->buffer;
     double lanes = 1, copies = 1;
     for (const Frame *f = sampler->frame; f && f->loop->stage == owner; f = f->outer) {
-      if (!loop_is_flat(f->loop->loop)) continue;
+      if (!loop_is_flat(f->loop->loop.kind)) continue;
       lanes *= f->turns;
-      if (sampler->in_kernel || f->loop->loop == LOOP_UNROLLED) copies *= f->turns;
+      if (sampler->in_kernel || f->loop->loop.kind == LOOP_UNROLLED) copies *= f->turns;
     }
     stage->copies = fmax(stage->copies, copies);
     stage->lanes = fmax(stage->lanes, lanes);
   }
   if (!sampler->wants_accesses) return;
-  note_access(sampler, stage, s->symbol, stmt_expr(s, STORE_INDEX), true);
+  note_access(sampler, stage, s->buffer, stmt_expr(s, STORE_INDEX), true);
   ExprList nodes = stmt_nodes(ir, s, HAS_LOAD);
   vec_each (e, nodes) {
     if ((*e)->op != OP_LOAD) continue;
@@ -177,7 +177,7 @@ static void sample_loop(Sampler sampler, const Stmt *s) {
   bool forks = !slides && turns > 1 && sampler.forks > 0;
   sampler.forks -= forks;
   sampler.slides = false;
-  sampler.in_kernel |= loop_is_gpu(s->loop);
+  sampler.in_kernel |= loop_is_gpu(s->loop.kind);
   const Frame *outer = sampler.frame;
   if (slides) {
     // The first turn fills the window. Two follow, in case it moves on every other one.
@@ -196,7 +196,7 @@ static void sample_loop(Sampler sampler, const Stmt *s) {
 static bool holds_window_mark(const Stmt *allocation) {
   const Stmt *first = stmt_body(allocation);
   while (first->kind == STMT_BLOCK && first->children.count) first = stmt_body(first);
-  return first->kind == STMT_STORE && first->symbol == allocation->symbol && !first->stage;
+  return first->kind == STMT_STORE && first->buffer == allocation->symbol && !first->stage;
 }
 
 static void sample_allocation(const Sampler *sampler, const Stmt *s) {
@@ -207,7 +207,7 @@ static void sample_allocation(const Sampler *sampler, const Stmt *s) {
   vec_each (extent, s->exprs) elements *= typical_value(sampler->typical, *extent);
   vec_each (type, f->types) point_bytes += type_bytes(*type);
   usual->size = elements * type_bytes(s->symbol->element);
-  if (f->id < 0) return; // Lowering's own scratch.
+  if (f->kind == FUNC_SCRATCH) return;
   sampler->facts->funcs[f->id].bytes = elements * point_bytes;
   sampler->facts->funcs[f->id].memory = s->symbol->memory;
 }
@@ -246,9 +246,9 @@ static void sample(Sampler sampler, Stmt *s) {
 Facts *measure(Report *report, bool thorough) {
   Ir *ir = report->ir;
   Facts *facts = ir_new(ir, Facts);
-  Typical *t = typical_new(&report->lowering);
+  Typical *t = typical_new(&report->program);
   *facts = (Facts){report, t, .funcs = ir_array(ir, FuncFacts, report->pipeline->func_ids)};
-  vec_each (unit, report->lowering.units) {
+  vec_each (unit, report->program.units) {
     const Func *f = (*unit)->func;
     const Region *root = (*unit)->root;
     if (root)
@@ -258,7 +258,7 @@ Facts *measure(Report *report, bool thorough) {
   sample((Sampler){facts, t, NULL, 1, thorough ? THOROUGH_FORKS : 0, SLIDING_FORKS,
                    .wants_accesses = !thorough},
          report->loops);
-  if (thorough && report->lowering.module->kernels.count)
+  if (thorough && report->module->kernels.count)
     sample((Sampler){facts, t, NULL, 1, .wants_launches = true}, report->offloaded);
   measure_inlined(facts);
   return facts;

@@ -140,7 +140,7 @@ static void add_func(Page *p, const Func *f) {
                                       [FUNC_OUTPUT] = "output",
                                       [FUNC_REDUCTION] = "reduction"};
   Text *out = p->out;
-  const Unit *unit = unit_of(&p->report->lowering, f);
+  const Unit *unit = unit_of(&p->report->program, f);
   const FuncFacts *facts = &p->facts->funcs[f->id];
   const Placement *placement = &f->placement;
   json_open(out, NULL, '{');
@@ -209,7 +209,7 @@ static void add_profile(Page *p, const char *path) {
   if (text.length > MAX_PROFILE_BYTES)
     ir_limit(ir, (Pos){0}, "the profile %s is larger than %d MiB", path, MAX_PROFILE_BYTES >> 20);
   const char *all = text_string(&text), *table = NULL;
-  const char *start = ir_format(ir, "%s: ", p->report->lowering.module->pipeline->name);
+  const char *start = ir_format(ir, "%s: ", p->report->module->pipeline->name);
   for (const char *line = all, *end = all; end < all + text.length; line = end + 1) {
     end = line + strcspn(line, "\n");
     if (!strncmp(line, start, strlen(start)) &&
@@ -235,7 +235,7 @@ static void add_lowering(Page *p) {
   Text *out = p->out, nest = {&p->ir->arena}, schedule = {&p->ir->arena};
   report_loop_nest(r, &nest);
   add_text(p, "nest", &nest);
-  schedule_print(p->ir, r->pipeline, &r->lowering.module->target, &schedule);
+  schedule_print(p->ir, r->pipeline, &r->module->target, &schedule);
   add_text(p, "schedule", &schedule);
   json_open(out, "steps", '[');
   for (int i = 0; i < r->steps.count; i++) {
@@ -275,7 +275,7 @@ static void add_sources(Page *p) {
 
 static void add_data(Page *p, bool conceptual, const MachineCode *code, const char *profile_path) {
   Report *r = p->report;
-  const Module *module = r->lowering.module;
+  const Module *module = r->module;
   Text *out = p->out;
   // The pipeline's own file is the first.
   ir_push(p->ir, &p->sources, r->pipeline->pos.source);
@@ -328,7 +328,7 @@ void report_page(Report *r, bool conceptual, const char *function, const char *p
   const char *rest = copy_until(&p, weft_page_html, "/* style */");
   text_add(out, weft_page_style);
   rest = copy_until(&p, rest, "<!-- data -->");
-  if (!r->code) r->code = machine_code_of(r->ir, r->lowering.module, function);
+  if (!r->code) r->code = machine_code_of(r->ir, r->module, function);
   add_data(&p, conceptual, r->code, profile_path);
   rest = copy_until(&p, rest, "/* script */");
   text_add(out, weft_page_script);

@@ -28,7 +28,7 @@ int report_module_size(Ir *ir, const Module *module) {
 
 // A statement that stands in two places keeps one mark, which is `first` or more.
 static void mark_statements(Report *r, Stmt *s, int first) {
-  if (s->kind != STMT_BLOCK && s->mark < first) {
+  if (s->kind != STMT_BLOCK && s->kind != STMT_COLD && s->mark < first) {
     ir_push(r->ir, &r->origins, s->mark);
     s->mark = r->origins.count - 1;
   }
@@ -42,17 +42,18 @@ static void keep_listing(Report *r, PrintedLines *lines, Stmt *body) {
   if (r->detail != REPORT_WARNINGS) print_tidy_stmt(r->ir, lines, body, 2);
 }
 
-void report_pass(Report *r, const char *pass, const Lowering *lowering) {
-  r->lowering = *lowering;
-  Stmt *body = lowering->module->entry->body;
+void report_pass(Report *r, const char *pass, const Module *module, const Program *program) {
+  r->program = *program;
+  r->module = module;
+  Stmt *body = module->entry->body;
   if (!strcmp(pass, "loops")) keep_listing(r, &r->conceptual, r->loops = body);
   if (!strcmp(pass, "vectorize")) r->vectorized = body;
-  if (!strcmp(pass, "offload")) r->offloaded = body;
+  if (!strcmp(pass, "launches")) r->offloaded = body;
   // What follows only turns these statements into calls of the runtime and machine operations.
   if (!strcmp(pass, "buffers")) keep_listing(r, &r->lowered, body);
   if (r->detail != REPORT_PAGE || !body) return;
-  Step step = {pass, .size = report_module_size(r->ir, lowering->module)};
-  print_module_lines(r->ir, &step.lines, lowering->module);
+  Step step = {pass, .size = report_module_size(r->ir, module)};
+  print_module_lines(r->ir, &step.lines, module);
   ir_push(r->ir, &r->steps, step);
 }
 

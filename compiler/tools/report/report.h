@@ -14,7 +14,8 @@ typedef enum ReportDetail { REPORT_WARNINGS, REPORT_LISTINGS, REPORT_PAGE } Repo
 
 // Call it before the autoscheduler, whose choices are not the author's to be warned about.
 Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail);
-void report_pass(Report *report, const char *pass, const struct Lowering *lowering);
+void report_pass(Report *report, const char *pass, const Module *module,
+                 const struct Program *program);
 // Gives the warnings, through `ir`.
 void report_finish(Report *report);
 

@@ -118,9 +118,9 @@ double typical_volume(Typical *t, Box box) {
 }
 
 // Sets a part of a shape, and the variable that lowering has made of it.
-static void set_shape(Typical *t, const Lowering *l, const Symbol *symbol, double value) {
+static void set_shape(Typical *t, const Program *program, const Symbol *symbol, double value) {
   typical_set(t, symbol, value);
-  Expr exact = map_get(&l->exact, symbol);
+  Expr exact = map_get(&program->exact, symbol);
   if (exact && exact->op == OP_VAR) typical_set(t, exact->symbol, value);
 }
 
@@ -131,20 +131,20 @@ static void note_assumed(Typical *t, const char *name, double extent) {
 }
 
 // Buffers start at 0, and are dense unless they say otherwise.
-static void set_buffer(Typical *t, const Lowering *l, const Func *f) {
-  const Unit *unit = unit_of(l, f);
+static void set_buffer(Typical *t, const Program *program, const Func *f) {
+  const Unit *unit = unit_of(program, f);
   double dense = 1;
   for (int d = 0; d < f->dimensions; d++) {
     const Shape *shape = &f->shape[d];
     double extent = typical_value(t, shape->fixed_extent);
     if (isnan(extent)) {
-      extent = estimate_extent(&(Estimator){l->ir, l->pipeline}, f, d);
+      extent = estimate_extent(&(Estimator){program->ir, program->pipeline}, f, d);
       if (!shape->estimate) note_assumed(t, f->coordinates[d]->name, extent);
     }
     double stride = shape->fixed_stride ? typical_value(t, shape->fixed_stride) : dense;
-    set_shape(t, l, shape->min, 0);
-    set_shape(t, l, shape->extent, extent);
-    set_shape(t, l, shape->stride, stride);
+    set_shape(t, program, shape->min, 0);
+    set_shape(t, program, shape->extent, extent);
+    set_shape(t, program, shape->stride, stride);
     for (int i = 0; unit && unit->argument.strides && i < f->types.count; i++) {
       Expr own = unit->argument.strides[i][d];
       if (own->op == OP_VAR) typical_set(t, own->symbol, stride);
@@ -153,18 +153,18 @@ static void set_buffer(Typical *t, const Lowering *l, const Func *f) {
   }
 }
 
-Typical *typical_new(const Lowering *l) {
-  Ir *ir = l->ir;
+Typical *typical_new(const Program *program) {
+  Ir *ir = program->ir;
   Typical *t = ir_new(ir, Typical);
   *t = (Typical){ir, {0}, ir_array(ir, Remembered, ir->interned_count), ir->interned_count, 1};
   t->assumed.arena = &ir->arena;
-  vec_each (argument, l->pipeline->arguments) {
+  vec_each (argument, program->pipeline->arguments) {
     if (argument->buffer)
-      set_buffer(t, l, argument->buffer);
+      set_buffer(t, program, argument->buffer);
     else
-      set_shape(t, l, argument->scalar, typical_value(t, argument->estimate));
+      set_shape(t, program, argument->scalar, typical_value(t, argument->estimate));
   }
-  vec_each (let, l->region_lets->children)
+  vec_each (let, program->region_lets->children)
     if ((*let)->kind == STMT_LET)
       typical_set(t, (*let)->symbol, typical_value(t, stmt_expr(*let, 0)));
   return t;

@@ -4,7 +4,7 @@
 #ifndef WEFT_COMPILER_TOOLS_REPORT_TYPICAL_H
 #define WEFT_COMPILER_TOOLS_REPORT_TYPICAL_H
 
-#include "lowering/passes.h"
+#include "lowering/bounds/program.h"
 
 typedef struct Typical {
   Ir *ir;
@@ -15,7 +15,7 @@ typedef struct Typical {
 } Typical;
 
 // Knows the arguments' shapes and the regions. It serves the expressions that exist by now.
-Typical *typical_new(const Lowering *lowering);
+Typical *typical_new(const Program *program);
 double typical_value(Typical *t, Expr e);
 // Of a variable, or of a buffer with one element.
 void typical_set(Typical *t, const Symbol *symbol, double value);

@@ -145,8 +145,9 @@ static void find_vectors(Critic *c, Stmt *s) {
 static const char *obstacle(Ir *ir, const Stmt *vector, const Stmt *s) {
   if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_HEAP)
     return ir_format(ir, "'%s' is allocated on the heap inside it", s->symbol->name);
-  if (s->kind == STMT_FOR && s->loop != LOOP_SERIAL && s->loop != LOOP_UNROLLED)
-    return ir_format(ir, "the %s loop '%s' is inside it", loop_keyword(s->loop), s->symbol->name);
+  if (s->kind == STMT_FOR && s->loop.kind != LOOP_SERIAL && s->loop.kind != LOOP_UNROLLED)
+    return ir_format(ir, "the %s loop '%s' is inside it", loop_keyword(s->loop.kind),
+                     s->symbol->name);
   if (s->kind == STMT_FOR && expr_uses(ir, stmt_expr(s, FOR_END), vector->symbol))
     return ir_format(ir, "the loop '%s' has a different length for each lane", s->symbol->name);
   const char *found = NULL;
@@ -156,8 +157,8 @@ static const char *obstacle(Ir *ir, const Stmt *vector, const Stmt *s) {
 }
 
 static void warn_of_scalar_loops(Critic *c, const Stmt *s) {
-  if (s->kind == STMT_FOR && loop_is_gpu(s->loop)) return;
-  if (s->kind == STMT_FOR && s->loop == LOOP_VECTOR && s->stage &&
+  if (s->kind == STMT_FOR && loop_is_gpu(s->loop.kind)) return;
+  if (s->kind == STMT_FOR && s->loop.kind == LOOP_VECTOR && s->stage &&
       !map_get(&c->vectors, s->stage) && is_by_hand(c, s->stage->func) &&
       stage_facts(c->facts, s->stage)->points >= LEAST_WORK / 16) {
     const char *why = obstacle(c->ir, s, stmt_body(s));

@@ -1,9 +1,17 @@
-// Gives a kernel its parameters. Whatever is the same for all threads is computed on the host.
+// Closes each kernel: gives it parameters, and its launch the arguments for them. Whatever is the
+// same for all threads is computed on the host.
 //
 //   f[thread + y * (n - 1)]   becomes   f[thread + u]   with the parameter u = y * (n - 1)
 #include "ir/analysis/linear.h"
+#include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
+#include "runtime/include/weft_abi.h"
+#include "runtime/include/weft_runtime.h"
 
+#include <string.h>
+
+// What a thread needs beside its register tile.
+enum { SPARE_REGISTERS = 64 };
 // Beyond this, only plain variables become parameters.
 enum { MAX_HOISTED = 96 };
 
@@ -21,12 +29,12 @@ static bool is_uniform(Hoister *h, Expr e) {
   if (known) return expr_is_true(known);
   bool uniform = true;
   for (int i = 0; i < e->count && uniform; i++) uniform = is_uniform(h, e->args[i]);
-  ir_put(h->k->l->ir, &h->uniform, e, expr_bool(h->k->l->ir, uniform));
+  ir_put(h->k->ir, &h->uniform, e, expr_bool(h->k->ir, uniform));
   return uniform;
 }
 
 static Expr add_parameter(Hoister *h, Expr value) {
-  Ir *ir = h->k->l->ir;
+  Ir *ir = h->k->ir;
   Function *f = h->k->function;
   const char *name =
       value->op == OP_VAR ? value->symbol->name : ir_format(ir, "uniform%d", f->parameters.count);
@@ -34,7 +42,7 @@ static Expr add_parameter(Hoister *h, Expr value) {
   // An index that does not fit the kernel's type is one whose low bits alone matter.
   parameter->range = value->range;
   bool is_narrow =
-      type_is_index(value->type) && !target_has(h->k->l->target, FEATURE_LARGE_BUFFERS);
+      type_is_index(value->type) && !target_has(&h->k->module->target, FEATURE_LARGE_BUFFERS);
   ir_push(ir, &f->parameters, parameter);
   ir_push(ir, &h->launch->exprs, is_narrow ? make_cast(ir, TYPE_I32, value) : value);
   return expr_var(ir, parameter);
@@ -43,7 +51,7 @@ static Expr add_parameter(Hoister *h, Expr value) {
 static Expr hoist(void *data, Expr e);
 
 static Expr add_part(Hoister *h, Expr total, const Linear *part) {
-  Ir *ir = h->k->l->ir;
+  Ir *ir = h->k->ir;
   if (!part->count && !part->constant) return total;
   Expr e = hoist(h, linear_build(ir, part, 1));
   return total ? expr_op2(ir, OP_ADD, total, e) : e;
@@ -55,7 +63,9 @@ static Expr hoist_sum(Hoister *h, Expr e) {
   Linear sum = linear_of(e), parts[4] = {[3].constant = sum.constant};
   for (int i = 0; i < sum.count; i++) {
     Term term = sum.terms[i];
-    int kind = is_uniform(h, term.atom) ? 1 : term.atom->level <= h->k->thread->level ? 0 : 2;
+    int kind = is_uniform(h, term.atom)                                 ? 1
+               : term.atom->level <= h->k->function->open.thread->level ? 0
+                                                                        : 2;
     linear_add(&parts[kind], term.atom, term.factor);
   }
   if (sum.failed || !parts[0].count || !parts[1].count) return NULL;
@@ -67,7 +77,7 @@ static Expr hoist_sum(Hoister *h, Expr e) {
 // Rebuilds without simplifying, which would sort the new parameters back in among the terms.
 static Expr hoist(void *data, Expr e) {
   Hoister *h = data;
-  Ir *ir = h->k->l->ir;
+  Ir *ir = h->k->ir;
   Expr result = expr_is_const(e) ? e : map_get(&h->done, e);
   if (result) return result;
   bool is_cheap = type_is_index(e->type) && e->op == OP_ADD && expr_is_const(e->args[1]);
@@ -89,8 +99,8 @@ static Expr hoist(void *data, Expr e) {
   return result;
 }
 
-void add_parameters(Kernel *k, Stmt *launch) {
-  Ir *ir = k->l->ir;
+static void add_parameters(Kernel *k, Stmt *launch) {
+  Ir *ir = k->ir;
   Function *f = k->function;
   Usage usage = free_symbols(ir, f->body);
   vec_each (symbol, usage.symbols) {
@@ -103,4 +113,57 @@ void add_parameters(Kernel *k, Stmt *launch) {
   for (int i = 0; i < f->parameters.count; i++)
     f->access[i] =
         (uint8_t)(usage_of(&usage, f->parameters.items[i]) & (ACCESS_READS | ACCESS_WRITES));
+}
+
+static Stmt *bind_index(Ir *ir, Symbol *var, Role role, int axis) {
+  Symbol *id =
+      symbol_new(ir, ir_format(ir, "%s.%c", role == ROLE_BLOCK ? "block" : "thread", "xyz"[axis]),
+                 TYPE_I32, role);
+  id->dimension = axis;
+  id->range = range_intersect(var->range, (Range){0, INT32_MAX});
+  return stmt_let(ir, var, make_cast(ir, TYPE_INDEX, expr_var(ir, id)));
+}
+
+static Stmt *number_failures(void *data, Stmt *s) {
+  const Kernel *k = data;
+  if (s->kind != STMT_FAIL) return stmt_map_children(k->ir, s, number_failures, data);
+  s = stmt_copy(k->ir, s);
+  Module *module = k->module;
+  int n = 0;
+  while (n < module->messages.count && strcmp(module->messages.items[n], s->fail.message) != 0) n++;
+  if (n == module->messages.count) ir_push(k->ir, &module->messages, s->fail.message);
+  bool is_fold = s->fail.code == halide_error_code_fold_factor_too_small;
+  s->fail.status = 1 + n + (is_fold ? WEFT_STATUS_FOLD : 0);
+  return s;
+}
+
+// Left alone, the assembler takes more registers for little gain, and a second block no longer
+// fits.
+static int blocks_that_fit(const Device *gpu, const Function *f) {
+  if (f->open.tile_registers < MIN_REGISTER_TILE) return 0;
+  int subgroup = gpu->subgroups.size,
+      threads = (f->threads[0] + subgroup - 1) / subgroup * subgroup;
+  return (int)min64(gpu->processor_registers /
+                        (threads * (f->open.tile_registers + SPARE_REGISTERS)),
+                    gpu->shared.per_processor / (f->shared_bytes + gpu->shared.reserved));
+}
+
+Stmt *finish_launch(Kernel *k, Stmt *body) {
+  Ir *ir = k->ir;
+  Function *f = k->function;
+  Stmt *launch = k->host = stmt_copy(ir, k->launch);
+  launch->symbol = symbol_new(ir, "code", TYPE_I32, ROLE_VALUE);
+  f->body = stmt_new(ir, STMT_BLOCK);
+  stmt_append(ir, f->body, bind_index(ir, f->open.thread, ROLE_THREAD, 0));
+  for (int axis = 0; axis < COUNT_OF(f->open.blocks); axis++) {
+    Expr *count = &launch->exprs.items[LAUNCH_BLOCKS + axis];
+    *count = make_cast(ir, TYPE_I64, *count);
+    if (f->open.blocks[axis])
+      stmt_append(ir, f->body, bind_index(ir, f->open.blocks[axis], ROLE_BLOCK, axis));
+  }
+  stmt_append(ir, f->body, number_failures(k, body));
+  add_parameters(k, launch);
+  f->min_blocks = blocks_that_fit(k->gpu, f);
+  f->open = (OpenKernel){0};
+  return f->body;
 }

@@ -1,7 +1,8 @@
 // Builds the loop nest from the outside in, and at each site computes what is placed there.
 //
 //   g.compute_at(f, y)   gives   for f.y { allocate g { produce g { ... }  for f.x { ... } } }
-#include "lowering/nest/site.h"
+#include "lowering/nest/loop_level.h"
+#include "runtime/include/weft_runtime.h"
 
 #include <string.h>
 
@@ -48,8 +49,8 @@ bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *ne
 }
 
 static Inference *infer_at(Site *site, Map fixed) {
-  Inference *inference = ir_new(site->l->ir, Inference);
-  *inference = (Inference){site->l, is_inside, site, fixed};
+  Inference *inference = ir_new(site->program->ir, Inference);
+  *inference = (Inference){site->program, is_inside, site, fixed};
   if (fixed.count) inference->unfixed = site->regions->regions;
   infer_from_stage(inference, site->owner, site->points);
   return inference;
@@ -62,7 +63,7 @@ const Region *site_region(Site *site, const Unit *unit) {
 }
 
 static Stmt *produce(Site *site, const Unit *unit, const Region *region) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   for (int k = 0; k < unit->func->stages.count; k++)
     stmt_append(ir, all,
@@ -79,7 +80,7 @@ static bool has_ring(const Site *site, const Unit *unit) {
 static Stmt *produce_ahead(Site *site, const Unit *unit, const Region *region) {
   Stmt *lets = site->lets;
   StmtList allocations = site->allocations;
-  site->lets = stmt_new(site->l->ir, STMT_BLOCK);
+  site->lets = stmt_new(site->program->ir, STMT_BLOCK);
   site->allocations = (StmtList){0};
   Stmt *s = site_close(site, produce(site, unit, region));
   site->lets = lets;
@@ -88,16 +89,16 @@ static Stmt *produce_ahead(Site *site, const Unit *unit, const Region *region) {
 }
 
 static void check_runs_ahead(Site *site, const Unit *unit, const UnitList *here) {
-  Inference reads = {site->l, is_inside, site};
+  Inference reads = {site->program, is_inside, site};
   for (int k = 0; k < unit->func->stages.count; k++) {
     const Definition *def = &unit->definitions[k];
     infer_from_stage(&reads, def,
-                     stage_points(site->l->ir, def, site_region(site, unit)->computed[k]));
+                     stage_points(site->program->ir, def, site_region(site, unit)->computed[k]));
     reads.wanted = (Map){0};
   }
   vec_each (other, *here) {
     if (map_get(&reads.regions, *other))
-      ir_error(site->l->ir, unit->func->placement.ring_pos,
+      ir_error(site->program->ir, unit->func->placement.ring_pos,
                "ring_buffer computes '%s' turns ahead, but it reads '%s', which is computed in the "
                "same loop; inline that, or compute it inside '%s' or further out",
                unit->func->name, (*other)->func->name, unit->func->name);
@@ -105,7 +106,7 @@ static void check_runs_ahead(Site *site, const Unit *unit, const UnitList *here)
 }
 
 static Stmt *produce_output(Site *site, Unit *unit) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   bool is_private = !output_fits_buffer(unit);
   unit->layout =
       is_private ? allocate(site, site, unit, unit->root->storage, NULL) : &unit->argument;
@@ -114,12 +115,12 @@ static Stmt *produce_output(Site *site, Unit *unit) {
 }
 
 Stmt *site_open(Site *site) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   site->lets = stmt_new(ir, STMT_BLOCK);
   site->ahead = stmt_new(ir, STMT_BLOCK);
   Stmt *producers = stmt_new(ir, STMT_BLOCK);
   const UnitList *placed =
-      map_get(site->placed, site->owner ? (const void *)site->owner->stage : site->l);
+      map_get(site->placed, site->owner ? (const void *)site->owner->stage : site->program);
   UnitList here = {0};
   for (int i = 0; placed && i < placed->count; i++) {
     Unit *unit = placed->items[i];
@@ -154,9 +155,9 @@ Stmt *site_open(Site *site) {
     for (int d = 0; d < stored.count; d++) {
       if (!unit->func->placement.dimensions[d].fold) continue;
       Expr extent = interval_extent(ir, window->region.storage.dims[d]);
-      Stmt *fail = stmt_new(ir, STMT_FAIL);
-      fail->name = ir_format(ir, "fold_storage keeps too little of '%s'", unit->func->name);
-      fail->offset = ERROR_FOLD_TOO_SMALL;
+      Stmt *fail =
+          stmt_fail(ir, halide_error_code_fold_factor_too_small,
+                    ir_format(ir, "fold_storage keeps too little of '%s'", unit->func->name));
       Expr too_small = make2(ir, OP_LT, make_index(ir, window->fold[d]), extent);
       stmt_append(
           ir, producers,
@@ -178,7 +179,7 @@ Stmt *site_open(Site *site) {
 }
 
 Stmt *site_close(Site *site, Stmt *body) {
-  Ir *ir = site->l->ir;
+  Ir *ir = site->program->ir;
   for (int i = site->allocations.count - 1; i >= 0; i--) {
     ir_push(ir, &site->allocations.items[i]->children, body);
     body = site->allocations.items[i];
@@ -188,20 +189,20 @@ Stmt *site_close(Site *site, Stmt *body) {
   return site->lets;
 }
 
-void build_loops(Lowering *l) {
-  Ir *ir = l->ir;
+Stmt *build_loops(Program *program) {
+  Ir *ir = program->ir;
   Map placed = {0};
-  vec_each (entry, l->units) {
+  vec_each (entry, program->units) {
     Unit *unit = *entry;
     const Level *level = &unit->func->placement.compute;
     if (unit->func->kind == FUNC_INPUT && unit->root) unit->layout = &unit->argument;
     if (unit->func->kind == FUNC_INPUT || level->kind == LEVEL_INLINE) continue;
-    const void *key = level->kind == LEVEL_LOOP ? (const void *)level->stage : l;
+    const void *key = level->kind == LEVEL_LOOP ? (const void *)level->stage : program;
     if (!map_get(&placed, key)) ir_put(ir, &placed, key, ir_new(ir, UnitList));
     UnitList *list = map_get(&placed, key);
     ir_push(ir, list, unit);
   }
-  Site root = {l, .placed = &placed};
+  Site root = {program, .placed = &placed};
   Stmt *producers = site_open(&root);
-  l->module->entry->body = site_close(&root, producers);
+  return site_close(&root, producers);
 }

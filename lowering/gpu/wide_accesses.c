@@ -51,12 +51,6 @@ static bool is_usually_multiple(Ir *ir, Expr e, int64_t width, Expr *strides) {
   return true;
 }
 
-static bool is_argument(const Lowering *l, const Symbol *buffer) {
-  vec_each (p, l->parameters)
-    if (p->unit && p->unit->argument.buffers[p->element] == buffer) return true;
-  return false;
-}
-
 // Whether `e` is made of the arguments' origins alone, and is a multiple of `width` if they are 0.
 static bool follows_origins(Ir *ir, Expr e, int width) {
   if (e->level || e->has & HAS_LOAD) return false;
@@ -74,7 +68,7 @@ static bool follows_origins(Ir *ir, Expr e, int width) {
 // What it takes for element `base` of `buffer` to start an aligned run of `width`; null if that
 // cannot be counted on.
 static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int width) {
-  Ir *ir = w->k->l->ir;
+  Ir *ir = w->k->ir;
   Linear sum = linear_of(base);
   Expr condition = expr_bool(ir, true), origin = make_index(ir, 0);
   if (sum.failed || sum.constant % width) return NULL;
@@ -86,7 +80,7 @@ static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int
       return NULL;
   }
   Expr bytes = make_by(ir, OP_MUL, origin, type_bytes(buffer->element));
-  if (is_argument(w->k->l, buffer)) {
+  if (buffer->is_argument) {
     Expr address = make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer));
     bytes = make2(ir, OP_ADD, bytes,
                   make_cast(ir, TYPE_INDEX, make_by(ir, OP_AND, address, MAX_BYTES - 1)));
@@ -99,7 +93,7 @@ static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int
 }
 
 static void assume(Widener *w, Expr condition) {
-  Ir *ir = w->k->l->ir;
+  Ir *ir = w->k->ir;
   if (condition->op == OP_AND) {
     assume(w, condition->args[0]);
     assume(w, condition->args[1]);
@@ -149,10 +143,10 @@ static Expr widen_load(Rewrite *rewrite, Expr e, const Expr *args) {
 
 // Whether `store` loads from its buffer only at its own index, so that earlier stores may wait.
 static bool reads_only_itself(Ir *ir, const Stmt *store) {
-  if (!expr_uses(ir, stmt_expr(store, STORE_VALUE), store->symbol)) return true;
+  if (!expr_uses(ir, stmt_expr(store, STORE_VALUE), store->buffer)) return true;
   ExprList nodes = stmt_nodes(ir, (Stmt *)store, HAS_LOAD);
   vec_each (e, nodes) {
-    if ((*e)->op == OP_LOAD && (*e)->symbol == store->symbol &&
+    if ((*e)->op == OP_LOAD && (*e)->symbol == store->buffer &&
         (*e)->args[0] != stmt_expr(store, STORE_INDEX))
       return false;
   }
@@ -161,27 +155,27 @@ static bool reads_only_itself(Ir *ir, const Stmt *store) {
 
 // Merges as many as it can from `list[0]` on. Returns how many that is.
 static int merge_stores(Widener *w, Stmt *const *list, int available, Stmt **merged) {
-  Ir *ir = w->k->l->ir;
+  Ir *ir = w->k->ir;
   const Stmt *first = *merged = list[0];
   if (first->kind != STMT_STORE || stmt_expr(first, STORE_INDEX)->has & HAS_LOAD) return 1;
   Expr start = stmt_expr(first, STORE_INDEX), values[MAX_BYTES];
   int run = 0, picks[MAX_BYTES];
-  for (int64_t offset; run < available && run < widest(first->symbol); run++) {
+  for (int64_t offset; run < available && run < widest(first->buffer); run++) {
     const Stmt *s = list[run];
-    if (s->kind != STMT_STORE || s->symbol != first->symbol || !reads_only_itself(ir, s) ||
+    if (s->kind != STMT_STORE || s->buffer != first->buffer || !reads_only_itself(ir, s) ||
         !constant_difference(stmt_expr(s, STORE_INDEX), start, &offset) || offset != run)
       break;
     values[run] = stmt_expr(s, STORE_VALUE);
     picks[run] = run;
   }
-  for (int width = widest(first->symbol); width > 1; width /= 2) {
-    Expr condition = width <= run ? alignment_condition(w, first->symbol, start, width) : NULL;
+  for (int width = widest(first->buffer); width > 1; width /= 2) {
+    Expr condition = width <= run ? alignment_condition(w, first->buffer, start, width) : NULL;
     if (!condition) continue;
     assume(w, condition);
     *merged = stmt_copy(ir, first);
     (*merged)->exprs.items[STORE_INDEX] = dense(ir, start, width);
     (*merged)->exprs.items[STORE_VALUE] = make_shuffle(ir, values, width, picks, width);
-    (*merged)->alignment = width * type_bytes(first->symbol->element);
+    (*merged)->store.alignment = width * type_bytes(first->buffer->element);
     return width;
   }
   return 1;
@@ -189,12 +183,14 @@ static int merge_stores(Widener *w, Stmt *const *list, int available, Stmt **mer
 
 // An asynchronous store must be a plain copy from global memory.
 static Stmt *settle_async(const Widener *w, Stmt *s) {
-  if (!s->async) return s;
+  if (s->kind != STMT_STORE || s->store.mode != STORE_ASYNC) return s;
   Expr value = stmt_expr(s, STORE_VALUE);
-  s = stmt_copy(w->k->l->ir, s);
-  s->async = value->op == OP_LOAD && value->symbol->memory == MEMORY_HEAP &&
-             expr_is_true(value->args[1]) && s->symbol->memory == MEMORY_SHARED &&
-             type_bytes(value->type) * value->type.lanes >= 4;
+  if (w->k->gpu->has_async_copies && value->op == OP_LOAD && value->symbol->memory == MEMORY_HEAP &&
+      expr_is_true(value->args[1]) && s->buffer->memory == MEMORY_SHARED &&
+      type_bytes(value->type) * value->type.lanes >= 4)
+    return s;
+  s = stmt_copy(w->k->ir, s);
+  s->store.mode = STORE_PLAIN;
   return s;
 }
 
@@ -212,7 +208,7 @@ static int compare_slots(const void *first, const void *second) {
 }
 
 static bool defines_a_point(const Stmt *s) {
-  return s->kind == STMT_STORE && s->stage && !s->stage->index && widest(s->symbol) > 1;
+  return s->kind == STMT_STORE && s->stage && !s->stage->index && widest(s->buffer) > 1;
 }
 
 // A definition's points may be stored in any order, so those that are neighbours in memory, such as
@@ -225,7 +221,7 @@ static Stmt **in_memory_order(Ir *ir, Stmt *const *list, int count) {
     if (!defines_a_point(list[i]) || (i && list[i - 1]->stage != list[i]->stage)) rows = (Map){0};
     if (!defines_a_point(list[i])) continue;
     Expr base = split_constant(ir, stmt_expr(list[i], STORE_INDEX), &slots[i].offset);
-    Expr row = expr_load(ir, list[i]->symbol->element, list[i]->symbol, base, expr_bool(ir, true));
+    Expr row = expr_load(ir, list[i]->buffer->element, list[i]->buffer, base, expr_bool(ir, true));
     if (!map_get(&rows, row)) ir_put(ir, &rows, row, &slots[i]);
     slots[i].row = ((Slot *)map_get(&rows, row))->row;
   }
@@ -237,7 +233,7 @@ static Stmt **in_memory_order(Ir *ir, Stmt *const *list, int count) {
 
 static void widen_run(void *data, Stmt *const *list, int count, Stmt *block) {
   Widener *w = data;
-  Ir *ir = w->k->l->ir;
+  Ir *ir = w->k->ir;
   list = in_memory_order(ir, list, count);
   ExprList nodes = {0};
   w->present = (Map){0};
@@ -259,13 +255,15 @@ static Stmt *unmarked(void *data, Stmt *s) {
 
 static Stmt *visit(void *data, Stmt *s) {
   const Widener *w = data;
-  return map_straight_runs(w->k->l->ir, s, widen_run, visit, data);
+  Ir *ir = w->k->ir;
+  if (s->kind == STMT_VERSIONS) s = stmt_if(ir, stmt_expr(s, 0), stmt_body(s), stmt_else(s));
+  return map_straight_runs(ir, s, widen_run, visit, data);
 }
 
 // Only a schedule that vectorises asks for a second body.
 static bool asks_for_vectors(const Kernel *k, Stmt *body) {
   StmtList all = {0};
-  stmt_collect(k->l->ir, body, &all);
+  stmt_collect(k->ir, body, &all);
   vec_each (s, all) {
     if ((*s)->kind != STMT_STORE || !(*s)->stage) continue;
     vec_each (loop, (*s)->stage->nest.loops)
@@ -277,23 +275,25 @@ static bool asks_for_vectors(const Kernel *k, Stmt *body) {
   return false;
 }
 
-static Stmt *choose_bodies(void *data, Stmt *s) {
-  Kernel *k = data;
-  Ir *ir = k->l->ir;
-  while (s->kind == STMT_BLOCK && s->children.count == 1) s = stmt_body(s);
-  bool has_versions = s->kind == STMT_IF && s->anchor;
-  // The guards of the block loops come first, and then the body for tiny images.
-  if (s->kind == STMT_IF && s->cold)
-    return stmt_if(ir, make1(ir, OP_NOT, stmt_expr(s, 0)), choose_bodies(k, s->children.items[1]),
-                   visit(&(Widener){k, false, expr_bool(ir, true)}, stmt_body(s)));
-  if (s->kind == STMT_IF && !has_versions && stmt_is_empty(s->children.items[1]))
-    return with_body(ir, s, choose_bodies(k, stmt_body(s)));
-  Widener fast = {k, asks_for_vectors(k, s), expr_bool(ir, true)},
-          general = {k, false, fast.assumed};
+// Adds what the fast version assumes about alignment to its condition.
+static Stmt *choose_bodies(Kernel *k, Stmt *s) {
+  Ir *ir = k->ir;
+  s = stmt_unwrapped(s);
+  // The guards of the block loops come first, and then the cold version for tiny images. A buffer
+  // that is not aligned should not end up there.
+  if (s->kind == STMT_IF && stmt_is_empty(stmt_else(s)))
+    return stmt_with_body(ir, s, choose_bodies(k, stmt_body(s)));
+  bool has_versions = s->kind == STMT_VERSIONS;
+  Stmt *other = has_versions ? stmt_unwrapped(stmt_else(s)) : s;
+  Widener general = {k, .may_assume = false, .assumed = expr_bool(ir, true)};
+  if (has_versions && other->kind == STMT_COLD) {
+    other = visit(&general, stmt_body(other));
+    return stmt_if(ir, stmt_expr(s, 0), choose_bodies(k, stmt_body(s)), other);
+  }
+  Widener fast = {k, .may_assume = asks_for_vectors(k, s), .assumed = general.assumed};
   Stmt *then = visit(&fast, has_versions ? stmt_body(s) : s);
   Expr condition = has_versions ? make2(ir, OP_AND, fast.assumed, stmt_expr(s, 0)) : fast.assumed;
-  if (expr_is_true(condition)) return then;
-  return stmt_if(ir, condition, then, visit(&general, has_versions ? s->children.items[1] : s));
+  return expr_is_true(condition) ? then : stmt_if(ir, condition, then, visit(&general, other));
 }
 
-Stmt *widen_accesses(Kernel *k, Stmt *body) { return choose_bodies(k, unmarked(k->l->ir, body)); }
+Stmt *widen_accesses(Kernel *k, Stmt *body) { return choose_bodies(k, unmarked(k->ir, body)); }

@@ -1,12 +1,12 @@
 // Building the loop nest. A site is a place in it: the root, or just inside one loop of a stage.
-#ifndef WEFT_LOWERING_NEST_SITE_H
-#define WEFT_LOWERING_NEST_SITE_H
+#ifndef WEFT_LOWERING_NEST_LOOP_LEVEL_H
+#define WEFT_LOWERING_NEST_LOOP_LEVEL_H
 
 #include "lowering/bounds/point.h"
 #include "lowering/bounds/regions.h"
 
 typedef struct Site {
-  Lowering *l;
+  Program *program;
   struct Site *outer;
   const Map *placed;       // For each stage, the UnitList of what is computed in its loops.
   const Definition *owner; // Null at the root.
@@ -51,8 +51,8 @@ Stmt *site_prefetches(const Site *site);
 
 // provide.c
 // The statement that computes one point, with calls turned into loads.
-Stmt *provide(Lowering *l, const Definition *def, const Point *point, int level, bool atomic,
-              bool exclusive);
+Stmt *provide(Program *program, const Definition *def, const Point *point, int level, bool atomic,
+              bool is_uncontended);
 // A load of one element of `f`.
 Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const Expr *indices);
 
@@ -82,7 +82,7 @@ Stmt *loop_with_ring(Site *site, Stmt *loop, Expr guard);
 // output.c
 bool output_fits_buffer(const Unit *unit);
 // Loops over all of a function's points: vectors on the host, or a kernel.
-Nest plain_nest(Lowering *l, const Func *f, bool on_gpu);
+Nest plain_nest(Program *program, const Func *f, bool on_gpu);
 // Copies an output from its private storage to the caller's buffer.
 Stmt *copy_output(Site *root, Unit *unit);
 

@@ -1,8 +1,8 @@
-// Questions that several passes ask of a statement, and the calls that they make to the runtime.
-#ifndef WEFT_LOWERING_SURVEY_H
-#define WEFT_LOWERING_SURVEY_H
+// Questions that several passes ask of a statement.
+#ifndef WEFT_IR_ANALYSIS_STATEMENTS_H
+#define WEFT_IR_ANALYSIS_STATEMENTS_H
 
-#include "lowering/passes.h"
+#include "ir/core/stmt.h"
 
 enum { ACCESS_READS = 1, ACCESS_WRITES = 2, ACCESS_ADDRESS = 4 };
 
@@ -21,6 +21,8 @@ bool stmt_contains(const Stmt *s, bool (*test)(const Stmt *s));
 bool is_thread_loop(const Stmt *s);
 bool is_block_loop(const Stmt *s);
 bool is_launch(const Stmt *s);
+// `s` without the blocks around it that hold nothing else.
+Stmt *stmt_unwrapped(Stmt *s);
 
 // Directly nested allocations, and when each is in use among the statements inside them.
 typedef struct Lifetime {
@@ -41,16 +43,5 @@ typedef void RunRewriter(void *data, Stmt *const *run, int count, Stmt *block);
 // `rewrite`.
 Stmt *map_straight_runs(Ir *ir, Stmt *s, RunRewriter *rewrite_run, StmtRewriter *rewrite,
                         void *data);
-
-Stmt *with_body(Ir *ir, const Stmt *s, Stmt *body);
-// Appends `s`, which binds an error code, and a return if that is not 0.
-void append_checked(Ir *ir, Stmt *block, Stmt *s);
-void append_checked_call(Ir *ir, Stmt *block, const char *name, const Expr *args, int count);
-Symbol *error_code(Ir *ir);
-Stmt *if_rarely(Ir *ir, Expr condition, Stmt *then);
-// Reports an error, and returns its code.
-Stmt *fail_with(Lowering *l, int code, const char *message);
-// A C identifier for a new function, after the stage that it computes.
-const char *function_name(Lowering *l, const Stage *stage);
 
 #endif

@@ -1,0 +1,126 @@
+// The pipeline as the first passes see it: its definitions with exact indices, and their regions.
+//
+// `exact` makes a Program, `regions` and `inline` refine it, and `loops` turns it into statements.
+// The passes on statements do not see it, except those that make the entry's checks.
+#ifndef WEFT_LOWERING_BOUNDS_PROGRAM_H
+#define WEFT_LOWERING_BOUNDS_PROGRAM_H
+
+#include "ir/analysis/interval.h"
+#include "ir/simplify/simplify.h"
+#include "lowering/passes.h"
+
+typedef struct Unit Unit;
+
+// A box of integer points, which is empty, and its ends meaningless, unless `used` holds.
+typedef struct Box {
+  Expr used;
+  int count;
+  Interval *dims;
+} Box;
+
+// An `over` variable, with exact ends.
+typedef struct Domain {
+  Symbol *var;
+  Expr begin, end;
+} Domain;
+
+// Exact arithmetic that the entry has to prove fits 32 bits, wherever `guard` holds.
+typedef struct Obligation {
+  Expr value, guard;
+} Obligation;
+
+typedef Vec(Obligation) ObligationList;
+
+// A stage with exact indices. Each call has one more operand, its guard: the call is only made, and
+// only counts towards a region, where that holds.
+typedef struct Definition {
+  const Stage *stage;
+  Unit *unit;
+  Vec(Domain) over;
+  Expr target; // The point that is written, as a call.
+  ExprList values;
+  Expr where;
+  ExprList operands; // If it accumulates: what each element is combined with,
+  Op *combine;       // and how.
+  ExprList calls;    // Before inlining.
+  ObligationList obligations;
+  uint64_t float_sums; // See update_float_sums.
+  uint64_t kept;       // A bit for each element that it leaves as it is, whatever `values` has.
+  const struct Definition *instead; // What its loops compute at each point, if not itself.
+  const struct Definition *then;    // What they compute at that point next.
+} Definition;
+
+// What is computed of a function for one place in the loop nest.
+typedef struct Region {
+  Box *loops;    // For each stage, what its loops cover, which a schedule may have widened,
+  Box *computed; // and the part of that which is computed.
+  Box storage;
+} Region;
+
+// Where a function's values are: element e of point p is at
+// buffers[e][offset + sum of ((p[d] - min[d]) % fold[d]) * strides[e][d]].
+typedef struct Layout {
+  Symbol **buffers;
+  Expr **strides;
+  Expr min[MAX_DIMENSIONS];
+  int fold[MAX_DIMENSIONS];          // Or 0.
+  Expr phase_length[MAX_DIMENSIONS]; // If it is deinterleaved, the room for each phase.
+  Expr offset;
+  bool async;
+} Layout;
+
+// What lowering knows about one function.
+struct Unit {
+  const Func *func;
+  int order; // Its place in Program.units.
+  Symbol *coordinates[MAX_DIMENSIONS];
+  Definition *definitions;
+  Interval **values;    // Bounds of each element in terms of the coordinates, once asked for.
+  bool *holds_no_nan;   // For each element.
+  bool through_floats;  // Those may be off by rounding.
+  bool may_fail;        // It holds a `require`, or reads what does.
+  bool is_exact;        // `definitions` is complete.
+  bool is_read;         // By another function.
+  bool is_measured;     // An argument whose shape is used.
+  Expr sum_steps;       // Of all its f32 sums, once asked for; see long_sums.c.
+  Region *root;         // For the whole call; null if nothing reads it.
+  Box buffer;           // An argument's.
+  Layout argument;      // Likewise.
+  const Layout *layout; // While loops are built: where its values are now.
+};
+
+// A condition of the entry, and the error if it is false.
+typedef struct Check {
+  Expr condition;
+  int code; // A halide_error_code_t.
+  const char *message;
+} Check;
+
+struct Program {
+  Ir *ir;
+  const Pipeline *pipeline;
+  const Target *target;
+  Vec(Unit *) units;          // Producers first.
+  Map unit_of;                // By Func.
+  Map exact;                  // What each coordinate, `over` variable and shape has become.
+  ObligationList obligations; // Of values that are the same for the whole call.
+  // For the entry, from `regions`:
+  Stmt *region_lets; // Names for the ends of the whole call's regions.
+  Expr active;       // Whether some output has a point.
+  Vec(Check) checks; // These hold if no point is computed, too.
+  // While `loops` builds a stage:
+  ExprList assumed;    // The conditions of the specialisations around it,
+  Map facts;           // and the values that they fix.
+  Expr sums_are_short; // If set, the loops being built may assume it, and add to it.
+  Map clipped;         // The stages that have a tile which is larger than their whole region.
+};
+
+static inline Unit *unit_of(const Program *program, const Func *f) {
+  return map_get(&program->unit_of, f);
+}
+static inline Expr call_guard(Expr call) { return call->args[call->count - 1]; }
+
+// Checks the definitions against a form that has CONSTRUCT_CALLS, and reports a bug if they fail.
+void validate_program(const Program *program, Form form, const char *pass);
+
+#endif

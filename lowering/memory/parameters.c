@@ -1,0 +1,29 @@
+// Declares the C function's parameters: a user context if the target asks for one, then each
+// scalar, and a halide_buffer_t for each element of each buffer.
+#include "lowering/host/entry.h"
+
+Entry declare_parameters(const Program *program, Module *module) {
+  Ir *ir = program->ir;
+  Entry entry = {ir,
+                 program->target,
+                 module,
+                 .user_context = expr_int(ir, TYPE_HANDLE, 0),
+                 .metadata = expr_var(ir, symbol_new(ir, "metadata", TYPE_HANDLE, ROLE_METADATA)),
+                 .gpu_call = expr_var(ir, module->gpu_call)};
+  if (target_has(entry.target, FEATURE_USER_CONTEXT)) {
+    Symbol *context = symbol_new(ir, "user_context", TYPE_HANDLE, ROLE_SCALAR);
+    entry.user_context = expr_var(ir, context);
+    ir_push(ir, &entry.parameters, (Parameter){context});
+  }
+  vec_each (argument, program->pipeline->arguments) {
+    if (!argument->buffer) ir_push(ir, &entry.parameters, (Parameter){argument->scalar});
+    for (int i = 0; argument->buffer && i < argument->buffer->types.count; i++) {
+      const Unit *unit = unit_of(program, argument->buffer);
+      const char *name = ir_format(ir, "%s.buffer", unit->argument.buffers[i]->name);
+      ir_push(ir, &entry.parameters,
+              (Parameter){symbol_buffer(ir, name, TYPE_HANDLE, MEMORY_HEAP), unit, i});
+    }
+  }
+  vec_each (p, entry.parameters) ir_push(ir, &module->entry->parameters, p->symbol);
+  return entry;
+}
