@@ -42,47 +42,47 @@ static Stmt *parameters(State *s, Stmt *body) {
 
 static Stmt *entry(State *s, Stmt *body) { return add_entry_checks(&s->entry, &s->program, body); }
 
-// clang-format off
+// Each row has a name, the form that the pass needs, the form that it leaves, and its function.
 static const Pass passes[] = {
     // bounds/
-    {"exact",          FORM_SOURCE,         FORM_EXACT,          .on_program = make_indices_exact},
-    {"regions",        FORM_EXACT,          FORM_BOUNDED,        .on_program = infer_regions},
+    {"exact", FORM_SOURCE, FORM_EXACT, .on_program = make_indices_exact},
+    {"regions", FORM_EXACT, FORM_BOUNDED, .on_program = infer_regions},
     // nest/
-    {"inline",         FORM_BOUNDED,        FORM_INLINED,        .on_program = inline_functions},
-    {"loops",          FORM_INLINED,        FORM_LOOPS,          .on_state = loops},
+    {"inline", FORM_BOUNDED, FORM_INLINED, .on_program = inline_functions},
+    {"loops", FORM_INLINED, FORM_LOOPS, .on_state = loops},
     // loops/
-    {"partition",      FORM_LOOPS,          FORM_PARTITIONED,    .on_body = partition_loops},
-    {"vectorize",      FORM_PARTITIONED,    FORM_VECTORIZED,     .on_body = unroll_and_vectorize},
+    {"partition", FORM_LOOPS, FORM_PARTITIONED, .on_body = partition_loops},
+    {"vectorize", FORM_PARTITIONED, FORM_VECTORIZED, .on_body = unroll_and_vectorize},
     // vector/
-    {"accumulators",   FORM_VECTORIZED,     FORM_VECTORIZED,     .on_body = promote_accumulators},
-    {"dot_products",   FORM_VECTORIZED,     FORM_VECTORIZED,     .on_body = form_dot_products},
-    {"accesses",       FORM_VECTORIZED,     FORM_VECTORIZED,     .on_body = plan_vector_accesses},
+    {"accumulators", FORM_VECTORIZED, FORM_VECTORIZED, .on_body = promote_accumulators},
+    {"dot_products", FORM_VECTORIZED, FORM_VECTORIZED, .on_body = form_dot_products},
+    {"accesses", FORM_VECTORIZED, FORM_VECTORIZED, .on_body = plan_vector_accesses},
     // gpu/
-    {"kernels",        FORM_VECTORIZED,     FORM_KERNELS,        .on_state = kernels},
-    {"threads",        FORM_KERNELS,        FORM_THREADS,        .on_kernel = assign_threads},
-    {"registers",      FORM_THREADS,        FORM_THREADS,        .on_kernel = promote_to_registers},
-    {"shared",         FORM_THREADS,        FORM_FIXED_PLACED,   .on_kernel = place_shared},
-    {"old_devices",    FORM_FIXED_PLACED,   FORM_FIXED_PLACED,   .on_kernel = serve_old_devices},
-    {"dynamic_shared", FORM_FIXED_PLACED,   FORM_SHARED_PLACED,  .on_kernel = place_dynamic_shared},
-    {"barriers",       FORM_SHARED_PLACED,  FORM_SYNCHRONIZED,   .on_kernel = insert_barriers},
-    {"reductions",     FORM_SYNCHRONIZED,   FORM_SYNCHRONIZED,   .on_kernel = unroll_reductions},
-    {"wide_accesses",  FORM_SYNCHRONIZED,   FORM_WIDENED,        .on_kernel = widen_accesses},
-    {"launches",       FORM_WIDENED,        FORM_LAUNCHED,       .on_kernel = finish_launch},
+    {"kernels", FORM_VECTORIZED, FORM_KERNELS, .on_state = kernels},
+    {"threads", FORM_KERNELS, FORM_THREADS, .on_kernel = assign_threads},
+    {"registers", FORM_THREADS, FORM_THREADS, .on_kernel = promote_to_registers},
+    {"thread_accumulators", FORM_THREADS, FORM_THREADS, .on_kernel = promote_thread_accumulators},
+    {"shared", FORM_THREADS, FORM_FIXED_PLACED, .on_kernel = place_shared},
+    {"old_devices", FORM_FIXED_PLACED, FORM_FIXED_PLACED, .on_kernel = serve_old_devices},
+    {"dynamic_shared", FORM_FIXED_PLACED, FORM_SHARED_PLACED, .on_kernel = place_dynamic_shared},
+    {"barriers", FORM_SHARED_PLACED, FORM_SYNCHRONIZED, .on_kernel = insert_barriers},
+    {"reductions", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = unroll_reductions},
+    {"wide_accesses", FORM_SYNCHRONIZED, FORM_WIDENED, .on_kernel = widen_accesses},
+    {"launches", FORM_WIDENED, FORM_LAUNCHED, .on_kernel = finish_launch},
     // memory/
-    {"parameters",     FORM_LAUNCHED,       FORM_LAUNCHED,       .on_state = parameters},
-    {"buffers",        FORM_LAUNCHED,       FORM_ADDRESSED,      .on_entry = bind_buffers},
-    {"non_temporal",   FORM_ADDRESSED,      FORM_ADDRESSED,      .on_entry = bypass_caches},
-    {"allocations",    FORM_ADDRESSED,      FORM_ALLOCATED,      .on_entry = place_allocations},
+    {"parameters", FORM_LAUNCHED, FORM_LAUNCHED, .on_state = parameters},
+    {"buffers", FORM_LAUNCHED, FORM_ADDRESSED, .on_entry = bind_buffers},
+    {"non_temporal", FORM_ADDRESSED, FORM_ADDRESSED, .on_entry = bypass_caches},
+    {"allocations", FORM_ADDRESSED, FORM_ALLOCATED, .on_entry = place_allocations},
     // host/
-    {"profile",        FORM_ALLOCATED,      FORM_ALLOCATED,      .on_entry = add_profiling},
-    {"outline",        FORM_ALLOCATED,      FORM_OUTLINED,       .on_entry = outline_functions},
-    {"entry",          FORM_OUTLINED,       FORM_CLOSED,         .on_state = entry},
+    {"profile", FORM_ALLOCATED, FORM_ALLOCATED, .on_entry = add_profiling},
+    {"outline", FORM_ALLOCATED, FORM_OUTLINED, .on_entry = outline_functions},
+    {"entry", FORM_OUTLINED, FORM_CLOSED, .on_state = entry},
     // expand/
-    {"narrow",         FORM_CLOSED,         FORM_TYPED,          .on_module = narrow_indices},
-    {"atomics",        FORM_TYPED,          FORM_NATIVE_ATOMICS, .on_module = lower_atomics},
-    {"expand",         FORM_NATIVE_ATOMICS, FORM_MACHINE,        .on_module = expand_operations},
+    {"narrow", FORM_CLOSED, FORM_TYPED, .on_module = narrow_indices},
+    {"atomics", FORM_TYPED, FORM_NATIVE_ATOMICS, .on_module = lower_atomics},
+    {"expand", FORM_NATIVE_ATOMICS, FORM_MACHINE, .on_module = expand_operations},
 };
-// clang-format on
 
 static void run_pass(const Pass *pass, State *s) {
   Ir *ir = s->program.ir;

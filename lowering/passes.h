@@ -32,7 +32,7 @@ BodyPass partition_loops, unroll_and_vectorize;
 BodyPass promote_accumulators, form_dot_products, plan_vector_accesses;
 // gpu/. `clipped` is Program.clipped.
 Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
-KernelPass assign_threads, promote_to_registers, place_shared, serve_old_devices,
+KernelPass assign_threads, promote_to_registers, promote_thread_accumulators, place_shared, serve_old_devices,
     place_dynamic_shared, insert_barriers, unroll_reductions, widen_accesses, finish_launch;
 // memory/
 Entry declare_parameters(const Program *program, Module *module);

@@ -111,10 +111,7 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
     break;
   default: break;
   }
-  // NVIDIA's driver would make a / b / c into a / (b * c), and that product may overflow.
-  bool divides_twice = e->op == OP_DIV && e->args[0]->op == OP_DIV && !expr_is_const(e->args[1]) &&
-                       !expr_is_const(e->args[0]->args[1]);
-  return emit_operation(k, e->op, operands, e->strict || divides_twice, args);
+  return emit_operation(k, e->op, operands, e->strict, args);
 }
 
 static const Value *emit_new_value(Kernel *k, Expr e) {

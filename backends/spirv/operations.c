@@ -250,9 +250,10 @@ Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   Words operands = {args, info->operands};
   Id id = core_ops[op][kind] ? build_op(b, core_ops[op][kind], result, operands)
                              : build_glsl(b, glsl_ops[op][kind], result, operands);
-  // A driver may split an fma that lacks the decoration.
-  bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL || op == OP_DIV;
-  if (kind == KIND_FLOAT && ((strict && rounds) || op == OP_FMA))
+  // A driver may split an fma that lacks the decoration. No division is ever reassociated, here or
+  // in LLVM: a / b / c as a / (b * c) may overflow where the first does not.
+  bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL;
+  if (kind == KIND_FLOAT && ((strict && rounds) || op == OP_FMA || op == OP_DIV))
     build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationNoContraction));
   return id;
 }

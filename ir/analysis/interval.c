@@ -21,11 +21,13 @@ static Expr apply(Ir *ir, Op op, Expr a, Expr b) {
 
 static Expr apply1(Ir *ir, Op op, Expr a) { return a ? make_op(ir, op, &a, 1, true) : NULL; }
 
-static Expr convert_by(Ir *ir, Op op, Type type, Expr a) {
-  return a ? simplify_node(ir, &(ExprNode){op, type, true, .count = 1, .args = &a}) : NULL;
+static Expr cast_end(Ir *ir, Type type, Expr a, bool takes_any_float) {
+  ExprNode cast = {OP_CAST,    type,      .strict = true, .takes_any_float = takes_any_float,
+                   .count = 1, .args = &a};
+  return a ? simplify_node(ir, &cast) : NULL;
 }
 
-static Expr convert(Ir *ir, Type type, Expr a) { return convert_by(ir, OP_CAST, type, a); }
+static Expr convert(Ir *ir, Type type, Expr a) { return cast_end(ir, type, a, false); }
 
 // The minimum or maximum of those that are known.
 static Expr tighter(Ir *ir, Op op, Expr a, Expr b) {
@@ -280,7 +282,7 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
 
     // A narrow type bounds the result even if the float is infinite or NaN. So may a clamp further
     // out, and the ends of data are often far beyond any value that it takes.
-    bool is_limited = e->type.bits <= 16 || (e->type.bits == 32 && e->op == OP_SATURATING_CAST);
+    bool is_limited = e->type.bits <= 16 || e->takes_any_float;
     bool may_be_any = is_limited || (e->type.bits == 32 && e->has & HAS_CALL);
     ExprList ends = {0};
     add_ends(ir, &ends, a);
@@ -294,8 +296,8 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
       rule_out_nan(scope, e->args[0], &(Map){0}, scope->finite);
     }
     // The ends may be bounded in their turn, and must then allow for as much.
-    Op op = may_be_any ? OP_SATURATING_CAST : OP_CAST;
-    a = (Interval){convert_by(ir, op, e->type, a.lo), convert_by(ir, op, e->type, a.hi)};
+    a = (Interval){cast_end(ir, e->type, a.lo, may_be_any),
+                   cast_end(ir, e->type, a.hi, may_be_any)};
     if (may_be_any)
       a = choose(ir, finite, a,
                  (Interval){expr_int(ir, e->type, type_lowest(e->type)),

@@ -33,7 +33,7 @@ static uint64_t mix(uint64_t hash, uint64_t value) {
 
 static unsigned hash_of(const ExprNode *n) {
   uint64_t hash = mix(n->op | n->type.code << 8 | n->type.bits << 16, n->type.lanes);
-  hash = mix(hash, (uint64_t)n->element << 1 | n->strict);
+  hash = mix(hash, (uint64_t)n->element << 2 | n->may_fail << 1 | n->strict);
   if (n->op == OP_SHUFFLE)
     for (int i = 0; i < n->type.lanes; i++) hash = mix(hash, (uint64_t)n->picks[i]);
   else
@@ -44,7 +44,7 @@ static unsigned hash_of(const ExprNode *n) {
 
 static bool same_node(const ExprNode *a, const ExprNode *b) {
   if (a->op != b->op || !type_equal(a->type, b->type) || a->strict != b->strict ||
-      a->element != b->element || a->count != b->count)
+      a->may_fail != b->may_fail || a->element != b->element || a->count != b->count)
     return false;
   for (int i = 0; i < a->count; i++)
     if (a->args[i] != b->args[i]) return false;
@@ -70,6 +70,7 @@ static void derive(ExprNode *n) {
   n->has = (n->op == OP_CALL ? HAS_CALL : 0) | (n->op == OP_LOAD ? HAS_LOAD : 0) |
            (n->op == OP_REQUIRE ? HAS_REQUIRE : 0) | (n->op == OP_LIKELY ? HAS_LIKELY : 0) |
            (type_is_float(n->type) ? HAS_FLOAT : 0) | (type_is_index(n->type) ? HAS_INDEX : 0);
+  if (n->op == OP_REQUIRE || n->may_fail) n->has |= HAS_CHECK;
   n->symbols = 0;
   n->depth = n->level = 0;
   if (n->op == OP_VAR || n->op == OP_LOAD) {

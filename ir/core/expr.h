@@ -77,6 +77,7 @@ enum {
   HAS_FLOAT = 16,
   HAS_COORDINATE = 32, // A coordinate or an `over` variable.
   HAS_INDEX = 64,
+  HAS_CHECK = 128, // A `require`, or a call that may fail. The simplifier never drops either.
 };
 
 struct ExprNode {
@@ -85,10 +86,14 @@ struct ExprNode {
   // On floats: as written, by IEEE 754, with no contraction or reassociation. Nothing else sets
   // that mode, so under strict_float the front end marks every node.
   bool strict;
+  bool may_fail; // OP_CALL, in lowering: the function holds a `require`, or reads one that does.
   union {
     int element;   // OP_CALL: of a tuple.
     int alignment; // OP_LOAD: of the first lane's address, in bytes; 0 for one lane's size.
-    Op combine;    // OP_REDUCE.
+    // OP_CAST of a float to an integer. Bounds normally make the entry check that the float is
+    // finite, which keeps them tight. With this set, they allow for infinity and NaN instead.
+    int takes_any_float;
+    Op combine; // OP_REDUCE.
   };
   union {
     int64_t integer; // OP_CONST, as type_wrap leaves it.

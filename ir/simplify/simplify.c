@@ -35,7 +35,7 @@ static Expr simplify_cast(Ir *ir, const ExprNode *n) {
 
 static Expr simplify_select(Ir *ir, Expr condition, Expr then, Expr otherwise) {
   if (expr_is_const(condition)) return expr_is_true(condition) ? then : otherwise;
-  if (then == otherwise && !(condition->has & HAS_REQUIRE)) return then;
+  if (then == otherwise && !(condition->has & HAS_CHECK)) return then;
   if (condition->op == OP_BROADCAST)
     return make3(ir, OP_SELECT, condition->args[0], then, otherwise);
   if (condition->op == OP_NOT) return make3(ir, OP_SELECT, condition->args[0], otherwise, then);
@@ -63,7 +63,7 @@ static Expr simplify_structure(Ir *ir, const ExprNode *n) {
   const Expr *args = n->args;
   switch (n->op) {
   case OP_SELECT: return simplify_select(ir, args[0], args[1], args[2]);
-  case OP_MUX: return args[0]->has & HAS_REQUIRE ? NULL : simplify_mux(n);
+  case OP_MUX: return args[0]->has & HAS_CHECK ? NULL : simplify_mux(n);
   case OP_REQUIRE: return expr_is_true(args[0]) ? args[1] : NULL;
   case OP_LOAD: return expr_is_false(args[1]) ? expr_int(ir, n->type, 0) : NULL;
   case OP_LIKELY: return args[0]->op == OP_LIKELY ? args[0] : NULL;
@@ -131,7 +131,7 @@ Expr simplify_node(Ir *ir, const ExprNode *shape) {
   if (!result) result = simplify_structure(ir, &n);
   if (!result && is_lane_wise(n.op)) result = simplify_uniform(ir, &n);
   // The remaining rules may drop an operand whose check has yet to be made.
-  if (!result && has & HAS_REQUIRE) return expr_intern(ir, &n);
+  if (!result && has & HAS_CHECK) return expr_intern(ir, &n);
   if (!result && type_is_index(n.type)) result = simplify_index(ir, &n);
   if (!result) result = simplify_by_identity(ir, &n);
   if (!result) result = simplify_order(ir, &n);
@@ -139,8 +139,8 @@ Expr simplify_node(Ir *ir, const ExprNode *shape) {
   // A hint on a constant still says which side of a minimum usually wins.
   bool is_fixed = result->range.lo == result->range.hi && range_is_bounded(result->range) &&
                   result->op != OP_LIKELY;
-  return is_fixed && !(result->has & HAS_REQUIRE) ? expr_int(ir, result->type, result->range.lo)
-                                                  : result;
+  return is_fixed && !(result->has & HAS_CHECK) ? expr_int(ir, result->type, result->range.lo)
+                                                : result;
 }
 
 Expr make_op(Ir *ir, Op op, const Expr *args, int count, bool strict) {

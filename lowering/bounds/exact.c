@@ -127,6 +127,7 @@ static Expr guarded_call(Context *c, Expr call) {
   args[call->count] = c->guard;
   ExprNode shape = *call;
   shape.count++;
+  shape.may_fail = unit_of(c->program, call->func)->may_fail;
   shape.args = args;
   return expr_intern(c->program->ir, &shape);
 }
@@ -205,22 +206,6 @@ static Expr bound_as(Ir *ir, Type type, Expr end) {
   return end ? make_cast(ir, type, end) : NULL;
 }
 
-static bool may_fail(const Program *program, Expr e) {
-  ExprList nodes = {0};
-  expr_collect(program->ir, e, HAS_CALL, &(Map){0}, &nodes);
-  vec_each (node, nodes)
-    if ((*node)->op == OP_CALL && unit_of(program, (*node)->func)->may_fail) return true;
-  return e->has & HAS_REQUIRE;
-}
-
-// The simplifier does not look into calls, and would drop their checks with their values. A
-// `require` that always holds keeps them.
-static Expr after_checks_of(Ir *ir, Expr e, Expr value) {
-  Expr args[] = {expr_op2(ir, OP_OR, expr_op2(ir, OP_LE, e, value), expr_op2(ir, OP_LE, value, e)),
-                 value};
-  return expr_intern(ir, &(ExprNode){OP_REQUIRE, e->type, .count = 2, .message = "", .args = args});
-}
-
 // Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
 static Expr held_to_bounds(Context *c, Expr e) {
   Ir *ir = c->program->ir;
@@ -229,15 +214,30 @@ static Expr held_to_bounds(Context *c, Expr e) {
   if (e->op == OP_CALL && lo && hi && expr_is_const(lo) && expr_is_const(hi) && lo != hi &&
       range_within(certain_range(c->program, e), lo->integer, hi->integer) && e->type.bits <= 32)
     return e;
-  if (lo && lo == hi) return may_fail(c->program, e) ? after_checks_of(ir, e, lo) : lo;
+  if (lo && lo == hi && !(e->has & HAS_CHECK)) return lo;
   if (lo && hi) return make3(ir, OP_CLAMP, e, lo, hi);
   return lo ? make2(ir, OP_MAX, e, lo) : hi ? make2(ir, OP_MIN, e, hi) : e;
 }
 
+static bool is_truncation(Expr e) {
+  return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_integer(e->type) &&
+         type_is_float(e->args[0]->type);
+}
+
 static bool comes_through_floats(const Program *program, Expr e) {
-  if (!type_is_integer(e->type)) return false;
-  if (e->op == OP_CALL) return unit_of(program, e->func)->through_floats;
-  return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_float(e->args[0]->type);
+  if (e->op == OP_CALL)
+    return type_is_integer(e->type) && unit_of(program, e->func)->through_floats;
+  return is_truncation(e);
+}
+
+// Every cast from a float saturates, so both of the source's become one. It takes any float if its
+// author says that it saturates, or limits the index that it feeds.
+static Expr truncation(const Context *c, Expr e, Expr operand) {
+  Expr user = c->feeds_index ? map_get(c->feeds_index, e) : NULL;
+  bool is_limited = is_i32(e) && user && user != e;
+  ExprNode cast = {OP_CAST, e->type, e->strict, .count = 1, .args = &operand};
+  cast.takes_any_float = e->type.bits == 32 && (is_limited || e->op == OP_SATURATING_CAST);
+  return simplify_node(c->program->ir, &cast);
 }
 
 static Expr convert_value(Context *c, Expr e) {
@@ -274,10 +274,7 @@ static Expr convert_value(Context *c, Expr e) {
   }
   Expr *args = ir_array(ir, Expr, e->count);
   for (int i = 0; i < e->count; i++) args[i] = value(c, source[i]);
-  // Bounds inference allows for an infinity or a NaN in this form, and refuses one in the other.
-  Expr user = c->feeds_index ? map_get(c->feeds_index, e) : NULL;
-  if (e->op == OP_CAST && is_i32(e) && type_is_float(args[0]->type) && user && user != e)
-    return make_convert(ir, OP_SATURATING_CAST, e->type, args[0]);
+  if (is_truncation(e)) return truncation(c, e, args[0]);
   Expr exact = free_exact(c, e, args);
   return exact ? exact : remake(ir, e, args);
 }
@@ -382,7 +379,7 @@ static Expr index_of(Context *c, Expr e) {
   Ir *ir = c->program->ir;
   Expr result = map_get(&c->indices, e);
   if (result) return result;
-  if (e->op >= OP_REPEAT_EDGE && e->op <= OP_MIRROR_INTERIOR) {
+  if (op_is_boundary(e->op)) {
     result = boundary(c, e);
   } else {
     Expr wrapping = value(c, e);
@@ -519,10 +516,13 @@ static void define(Program *program, Definition *def) {
         (*node)->func != stage->func && !stage->func->reads_owner;
     def->unit->through_floats |= unit_of(program, (*node)->func)->through_floats;
   }
-  vec_each (e, def->values) {
-    def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
-    def->unit->may_fail |= may_fail(program, *e);
-  }
+  vec_each (e, def->values) def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
+}
+
+static bool holds_check(const Definition *def) {
+  unsigned has = def->where->has | def->target->has;
+  vec_each (e, def->values) has |= (*e)->has;
+  return has & HAS_CHECK;
 }
 
 static Expr shape_symbol(Program *program, Symbol *source, Expr fixed, int64_t lowest) {
@@ -585,6 +585,9 @@ void make_indices_exact(Program *program) {
       *def = (Definition){*stage, *unit};
       define(program, def);
     }
+    // Only now, so that a function's reads of itself are the same nodes in every stage.
+    for (int k = 0; k < (*unit)->func->stages.count; k++)
+      (*unit)->may_fail |= holds_check(&(*unit)->definitions[k]);
     (*unit)->is_exact = true;
     rule_out_nans(program, *unit);
   }

@@ -148,7 +148,7 @@ Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
 static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Inliner *in = rewrite->data;
   Ir *ir = rewrite->ir;
-  if (e->op >= OP_REPEAT_IMAGE && e->op <= OP_MIRROR_INTERIOR)
+  if (op_is_periodic_boundary(e->op))
     return boundary_index(ir, e->op, args[0], args[1], args[2]);
   if (e->op != OP_CALL) return NULL;
   const Unit *unit = unit_of(in->program, e->func);

@@ -3,9 +3,10 @@
 //   for k { f[x] = f[x] + g[k] }   becomes   r = f[x]; for k { r = r + g[k] }; f[x] = r
 //
 // A back end cannot do that itself, as it does not know that a function's rows are apart.
-#include "ir/analysis/statements.h"
-#include "ir/simplify/simplify.h"
-#include "lowering/passes.h"
+//
+// It runs twice: on host code, and on kernels once it is known which of their buffers are in
+// registers anyway.
+#include "lowering/gpu/kernel.h"
 
 enum { MAX_ACCUMULATORS = 128 };
 
@@ -29,8 +30,7 @@ static Expr place_of(Ir *ir, const Stmt *store) {
 
 static bool note_store(Promoter *p, const Stmt *s) {
   Ir *ir = p->ir;
-  Memory memory = s->buffer->memory;
-  if (memory == MEMORY_REGISTER) return true;
+  if (s->buffer->memory == MEMORY_REGISTER) return true;
   Expr place = place_of(ir, s);
   if (s->stage != p->stage || place->args[0]->has & HAS_LOAD || !expr_is_true(place->args[1]))
     return false;
@@ -106,7 +106,7 @@ static bool steps_in_place(const Stmt *loop) {
 static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = data;
   Promoter p = {ir, s->stage};
-  if (s->kind == STMT_COLD) return s;
+  if (s->kind == STMT_COLD || is_block_loop(s)) return s;
   if (!steps_in_place(s) || !note_stores(&p, s) || !p.all.count || !loads_only_places(&p, s))
     return stmt_map_children(ir, s, visit, ir);
   Map replaced = {0};
@@ -126,3 +126,5 @@ Stmt *promote_accumulators(Ir *ir, const Target *target, Stmt *body) {
   (void)target;
   return visit(ir, body);
 }
+
+Stmt *promote_thread_accumulators(Kernel *k, Stmt *body) { return visit(k->ir, body); }

@@ -68,10 +68,10 @@ static Expr sum_of(Ir *ir, const Stmt *s) {
                    expr_bool(ir, true));
 }
 
-// A block's buffer counts, as a later pass may move it to the threads' registers.
+// In a kernel any buffer counts, as later passes may move it to the threads' registers.
 static NarrowProduct product_added_by(const Former *f, const Stmt *s) {
   if (s->kind != STMT_STORE ||
-      (s->buffer->memory != MEMORY_REGISTER && s->buffer->memory != MEMORY_SHARED))
+      (s->buffer->memory != MEMORY_REGISTER && !f->device->is_gpu))
     return (NarrowProduct){0};
   Expr value = stmt_expr(s, STORE_VALUE);
   for (int i = 0; i < 2 && value->op == OP_ADD && expr_is_true(stmt_expr(s, STORE_PREDICATE)); i++)

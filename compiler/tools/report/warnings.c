@@ -34,7 +34,7 @@ static int operations(Ir *ir, Expr e, Map *seen) {
   ir_put(ir, seen, e, e);
   if (e->op == OP_CALL) return !is_inlined(e->func);
   enum { MATH_FUNCTION = 10 };
-  int count = e->op >= OP_EXP && e->op <= OP_FAST_TANH ? MATH_FUNCTION : 1;
+  int count = op_is_transcendental(e->op) ? MATH_FUNCTION : 1;
   for (int i = 0; i < e->count; i++) count += operations(ir, e->args[i], seen);
   return count;
 }
