@@ -57,7 +57,7 @@ def as_loaded_on(capability, ptx):
 def test_plain_cuda_suits_each_generation():
     natives = {
         "idioms/kernel_dot_products": ("dp4a", 61),
-        "schedules/atomic_doubles": (r"red\.\w+\.add\.f64", 60),
+        "schedules/atomic_doubles": (r"atom\.\w+\.add\.f64", 60),
         "language/half_floats": (r"cvt\.f32\.f16", 35),
     }
     for name, (instruction, since) in natives.items():
