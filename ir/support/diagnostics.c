@@ -12,7 +12,7 @@ void diag_report(Diagnostics *diag, Severity severity, Pos pos, const char *form
   va_start(args, format);
   const char *message = arena_vformat(&diag->arena, format, args);
   va_end(args);
-  diag->errors += is_failure(severity);
+  diag->errors += severity_fails(severity);
   vec_each (old, diag->list) {
     if (old->pos.source == pos.source && old->pos.offset == pos.offset &&
         !strcmp(old->message, message))

@@ -25,7 +25,7 @@ typedef struct Pos {
 } Pos;
 
 typedef enum Severity { DIAG_NOTE, DIAG_WARNING, DIAG_ERROR, DIAG_LIMIT, DIAG_BUG } Severity;
-static inline bool is_failure(Severity s) { return s != DIAG_NOTE && s != DIAG_WARNING; }
+static inline bool severity_fails(Severity s) { return s != DIAG_NOTE && s != DIAG_WARNING; }
 
 typedef struct Diagnostic {
   Severity severity;

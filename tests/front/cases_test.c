@@ -75,7 +75,7 @@ static int expect_messages(Case *c, const char *mark, bool is_error, bool has_li
     bool found = false;
     vec_each (d, c->ir->diag.list)
       found |= d->severity != DIAG_NOTE && d->severity != DIAG_BUG &&
-               is_failure(d->severity) == is_error && strstr(d->message, text) &&
+               severity_fails(d->severity) == is_error && strstr(d->message, text) &&
                d->pos.line == (has_line ? line_at(c, at) : 0);
     if (!found) c->failure = ir_format(c->ir, "line %d lacks %s%s", line_at(c, at), mark, text);
   }
