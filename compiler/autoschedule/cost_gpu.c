@@ -103,7 +103,7 @@ static void tally_access(Tally *t, const Access *access, Axes loops, double poin
            : is_local ? (access->node->is_transposed ? 2 * lanes : 8)
                       : 2 * gpu->subgroups.size;
   // What a long loop reads from global memory often misses L1.
-  if (!is_local && iterations > MAX_SPELLED_STEPS && !stage->is_scan) each *= 2.5;
+  if (!is_local && iterations > MAX_UNROLLED_STEPS && !stage->is_scan) each *= 2.5;
   t->reg_tile->transactions += iterations * count * each;
   t->reg_tile->cycles += iterations * (count * (is_local ? 1 : 1.3) +
                                        (access_is_data_dependent(access) ? 2 * count : 0) +
@@ -307,7 +307,7 @@ static int knobs(const Model *model, const Group *group, int *settings, int *sta
   start[KNOB_ACROSS] = has_steps ? 3 : 4;
   start[KNOB_THREADS] = rows ? 3 : 0;
   start[KNOB_STEP] =
-      has_steps && box_volume(body->stage->box, body->stage->ordered) > 4 * MAX_SPELLED_STEPS;
+      has_steps && box_volume(body->stage->box, body->stage->ordered) > 4 * MAX_UNROLLED_STEPS;
   return stage->is_scheduled || !stage->free ? 0 : KNOB_COUNT;
 }
 

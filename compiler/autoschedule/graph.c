@@ -274,7 +274,7 @@ static bool is_short(Estimator *e, const Func *func) {
   if (dynamic)
     return dynamic == DYNAMIC_SCALAR && func->kind == FUNC_REDUCTION && steps <= WORTH_SPECIALIZING;
   // A contraction is worth tiles of its own, even where lowering could unroll it.
-  return is_worth_spelling(e->ir, func, (int64_t)least(steps, INT32_MAX));
+  return is_worth_unrolling(e->ir, func, (int64_t)least(steps, INT32_MAX));
 }
 
 static void read_func(GraphBuilder *b, Node *node) {

@@ -228,7 +228,7 @@ static bool factor_stage(const Graph *graph, Rules *rules, const StageNode *stag
                  .first = step_axis(stage),
                  .longest = step_axis(stage)};
   bool is_slow = target_has_gpu(graph->target) && f.steps >= SLOW_IN_ONE_THREAD;
-  if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= MAX_SPELLED_STEPS)
+  if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= MAX_UNROLLED_STEPS)
     return false;
   each_axis (a, stage->ordered)
     if (stage_extent(stage, a) >= CPU_TASKS ||

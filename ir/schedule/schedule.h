@@ -46,12 +46,12 @@ typedef struct Split {
   Pos pos;
 } Split;
 
-// In each iteration of the loop `at`, prefetches the part of `buffer` that will be needed `turns`
-// iterations of the loop `from` later.
+// In each iteration of the loop `at`, prefetches the part of `buffer` that will be needed
+// `distance` iterations of the loop `from` later.
 typedef struct Prefetch {
   const Func *buffer; // An input, or the output that the stage computes.
   const char *at, *from;
-  int turns;
+  int distance;
   Pos pos;
 } Prefetch;
 

@@ -51,8 +51,8 @@ static bool expands(Program *program, const Unit *unit) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
     }
   }
-  return target_has_gpu(program->target) ? steps <= MAX_SPELLED_STEPS
-                                         : is_worth_spelling(program->ir, f, steps);
+  return target_has_gpu(program->target) ? steps <= MAX_UNROLLED_STEPS
+                                         : is_worth_unrolling(program->ir, f, steps);
 }
 
 static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
@@ -148,8 +148,7 @@ Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
 static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Inliner *in = rewrite->data;
   Ir *ir = rewrite->ir;
-  if (op_is_periodic_boundary(e->op))
-    return boundary_index(ir, e->op, args[0], args[1], args[2]);
+  if (op_is_periodic_boundary(e->op)) return boundary_index(ir, e->op, args[0], args[1], args[2]);
   if (e->op != OP_CALL) return NULL;
   const Unit *unit = unit_of(in->program, e->func);
   if (expr_is_false(args[e->count - 1])) return expr_int(ir, e->type, 0);

@@ -108,7 +108,8 @@ static Stmt *prefetch(const Site *site, const Prefetch *p) {
   for (Interval *x = box.dims; x < box.dims + box.count; x++) {
     *x = (Interval){rewrite_expr(&usual, x->lo), rewrite_expr(&usual, x->hi)};
     *x = new_part(ir, new_part(ir, *x, from->var), site->var);
-    *x = (Interval){later(ir, x->lo, from->var, p->turns), later(ir, x->hi, from->var, p->turns)};
+    *x = (Interval){later(ir, x->lo, from->var, p->distance),
+                    later(ir, x->hi, from->var, p->distance)};
   }
   return stmt_if(ir, box.used, prefetch_box(site, unit, box, box.count - 1, unit->argument.offset),
                  NULL);

@@ -80,9 +80,9 @@ static bool gains_by_spelling(Ir *ir, const Stage *stage) {
   return stage->where != NULL;
 }
 
-bool is_worth_spelling(Ir *ir, const Func *f, int64_t steps) {
+bool is_worth_unrolling(Ir *ir, const Func *f, int64_t steps) {
   enum { ALWAYS = 16 };
-  if (steps <= ALWAYS || steps > MAX_SPELLED_STEPS) return steps <= ALWAYS;
+  if (steps <= ALWAYS || steps > MAX_UNROLLED_STEPS) return steps <= ALWAYS;
   for (int k = 1; k < f->stages.count; k++)
     if (gains_by_spelling(ir, f->stages.items[k])) return true;
   return false;

@@ -8,10 +8,10 @@
 // turn of the outer `over` variables; a null one is left out. Null if all are.
 Expr combine_terms(Ir *ir, Op op, const Expr *terms, int count, int row);
 
-enum { MAX_SPELLED_STEPS = 64 };
+enum { MAX_UNROLLED_STEPS = 64 };
 
 // Whether an inlined function whose updates take `steps` in all gains by having them written out.
 // Otherwise a CPU does better with a loop, in which the sums of a tile stay in registers.
-bool is_worth_spelling(Ir *ir, const Func *f, int64_t steps);
+bool is_worth_unrolling(Ir *ir, const Func *f, int64_t steps);
 
 #endif
