@@ -8,6 +8,7 @@
 #include "compiler/tools/report/report.h"
 #include "ir/core/print.h"
 #include "ir/support/clock.h"
+#include "lowering/bounds/print.h"
 #include "lowering/lower.h"
 
 #include <pthread.h>
@@ -123,7 +124,10 @@ static void after_pass(void *data, const char *pass, const Module *module,
   if (wanted && (!strcmp(wanted, pass) || !strcmp(wanted, "all"))) {
     watch->dumped = true;
     text_format(&s->trace, "# After %s\n", pass);
-    if (module->entry && module->entry->body) print_module(s->ir, &s->trace, module);
+    if (module->entry->body)
+      print_module(s->ir, &s->trace, module);
+    else
+      print_program(&s->trace, program);
   }
   int size = s->request->trace_passes ? report_module_size(s->ir, module) : 0;
   trace_time(s, size ? ir_format(s->ir, "%-12s %7d nodes", pass, size) : pass, seconds);

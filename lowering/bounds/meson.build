@@ -2,6 +2,7 @@ lowering_sources += files(
   'box.c',
   'exact.c',
   'point.c',
+  'print.c',
   'regions.c',
   'root_checks.c',
   'validate.c',
