@@ -1,4 +1,4 @@
-// The grammar of target strings.
+// The grammar of target strings, and the system and the devices that they describe.
 #include "runtime/include/weft_abi.h"
 #include "tests/backend/harness.h"
 
@@ -52,6 +52,83 @@ static const struct {
     {"host-cuda-cuda_cubin", "capability"},
 };
 
+static const struct {
+  const char *target;
+  Op op;
+  TypeCode code;
+  int bits;
+  Support support;
+  DeviceFeature feature; // If only some devices have it.
+} atomics[] = {
+    {"x86-64-linux", OP_ADD, CODE_UINT, 8, SUPPORT_ALL},
+    {"x86-64-linux", OP_MUL, CODE_INT, 32, SUPPORT_NONE},
+    {"x86-64-linux-cuda", OP_ADD, CODE_UINT, 16, SUPPORT_NONE},
+    {"x86-64-linux-cuda", OP_MAX, CODE_INT, 32, SUPPORT_ALL},
+    {"x86-64-linux-cuda", OP_MAX, CODE_FLOAT, 32, SUPPORT_NONE},
+    {"x86-64-linux-cuda", OP_ADD, CODE_FLOAT, 32, SUPPORT_ALL},
+    {"x86-64-linux-cuda", OP_ADD, CODE_FLOAT, 64, SUPPORT_SOME, DEVICE_F64_ADD},
+    {"x86-64-linux-cuda-cuda_capability_50", OP_ADD, CODE_FLOAT, 64, SUPPORT_NONE},
+    {"x86-64-linux-cuda-cuda_capability_61", OP_ADD, CODE_FLOAT, 64, SUPPORT_ALL},
+    {"x86-64-linux-vulkan", OP_ADD, CODE_FLOAT, 32, SUPPORT_SOME, DEVICE_GLOBAL_F32_ADD},
+};
+
+// The terms of each target's widest dot product, and its shared memory.
+static const struct {
+  const char *target;
+  int terms, portable_kib, assured_kib, assured_from;
+} devices[] = {
+    {"x86-64-linux", .terms = 2},
+    {"x86-64-linux-avx2-avxvnni", .terms = 4},
+    {"x86-64-linux-avx512_skylake-avxvnni", .terms = 2},
+    {"x86-64-linux-avx512_zen4", .terms = 4},
+    {"arm-64-linux", .terms = 0},
+    {"arm-64-linux-arm_dot_prod", .terms = 4},
+    {"x86-64-linux-cuda", .terms = 4, .portable_kib = 48, .assured_kib = 64, .assured_from = 70},
+    {"x86-64-linux-cuda-cuda_capability_50", .portable_kib = 48, .assured_kib = 64,
+     .assured_from = 70},
+    {"x86-64-linux-cuda-cuda_capability_80", .terms = 4, .portable_kib = 48, .assured_kib = 96},
+    {"x86-64-linux-vulkan", .portable_kib = 32, .assured_kib = 32},
+};
+
+static void check_devices(Harness *h) {
+  for (int i = 0; i < COUNT_OF(atomics); i++) {
+    harness_begin(h, atomics[i].target);
+    Type type = TYPE(atomics[i].code, atomics[i].bits);
+    DeviceFeature feature = DEVICE_FEATURE_COUNT;
+    Support support = device_atomic_support(target_device(&h->module.target), atomics[i].op, type,
+                                            false, &feature);
+    harness_check(h,
+                  support == atomics[i].support &&
+                      (support != SUPPORT_SOME || feature == atomics[i].feature),
+                  "%s: an atomic %s of %s", atomics[i].target, op_info(atomics[i].op)->spelling,
+                  type_name(type));
+  }
+  for (int i = 0; i < COUNT_OF(devices); i++) {
+    harness_begin(h, devices[i].target);
+    const Device *d = target_device(&h->module.target);
+    harness_check(h,
+                  d->dot_products[0].terms == devices[i].terms &&
+                      d->shared.portable == devices[i].portable_kib * 1024 &&
+                      d->shared.assured == devices[i].assured_kib * 1024 &&
+                      d->shared.assured_from == devices[i].assured_from,
+                  "%s: dot products and shared memory", devices[i].target);
+  }
+}
+
+static void check_system(Harness *h, const char *target, const char *triple) {
+  harness_begin(h, target);
+  const Target *t = &h->module.target;
+  harness_check(h,
+                t->os == OS_LINUX && t->object_format == OBJECT_ELF &&
+                    !strcmp(target_triple(&h->ir->arena, t), triple),
+                "%s is %s, with ELF objects", target, triple);
+  Target baseline = target_baseline(t, 0);
+  harness_check(h,
+                !strcmp(target_triple(&h->ir->arena, &baseline), triple) && target_has_gpu(t) &&
+                    !target_has_gpu(&baseline) && target_lanes(&baseline, TYPE_F32) == 4,
+                "its baseline has the same system, the narrowest vectors and no GPU");
+}
+
 int main(void) {
   Harness h = {.ir = ir_create()};
   Arena *arena = &h.ir->arena;
@@ -74,5 +151,8 @@ int main(void) {
                 "the host's canonical name means the same");
   harness_check(&h, target_has(&t, FEATURE_AVX2) == !!(weft_cpu_features() & WEFT_CPU_AVX2),
                 "the compiler and the runtime agree about this CPU");
+  check_system(&h, "x86-64-linux-avx2-cuda", "x86_64-unknown-linux-gnu");
+  check_system(&h, "arm-64-linux-vulkan", "aarch64-unknown-linux-gnu");
+  check_devices(&h);
   return harness_end(&h);
 }
