@@ -52,7 +52,11 @@ static void add_obligations(Listing *l, int depth, ObligationList obligations) {
 static void add_definition(Listing *l, const Definition *def) {
   Ir *ir = l->ir;
   Text text = {&ir->arena};
-  text_format(&text, "%s =", print_expr(ir, def->target));
+  // Not as an expression, which would name just one element of a tuple.
+  text_format(&text, "%s(", def->target->func->name);
+  for (int i = 0; i < def->target->count; i++)
+    text_format(&text, "%s%s", i ? ", " : "", print_expr(ir, def->target->args[i]));
+  text_add(&text, ") =");
   vec_each (value, def->values)
     text_format(&text, "%s %s", value == def->values.items ? "" : ",", print_expr(ir, *value));
   vec_each (over, def->over)

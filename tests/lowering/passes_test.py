@@ -120,7 +120,7 @@ def check(case: Case) -> None:
         assert case.before, "say with #before what the pass must leave alone"
         assert before == after, f"the pass changed\n{before}\ninto\n{after}"
     else:
-        assert first_failure(case.after, before), f"the #after lines hold without the pass:\n{before}"
+        assert first_failure(case.after, before), f"#after holds without the pass too:\n{before}"
 
 
 CASES = [case for file in sorted(FOLDER.glob("*.weft")) for case in read_cases(file)]
