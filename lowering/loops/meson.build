@@ -1,1 +1,7 @@
-lowering_sources += files('groups.c', 'partition.c', 'unroll.c')
+lowering_sources += files(
+  'groups.c',
+  'kernel_versions.c',
+  'partition.c',
+  'steady_state.c',
+  'unroll.c',
+)

@@ -1,7 +1,8 @@
-// Spells out unrolled and vector loops.
+// The `vectorize` pass: replaces each unrolled loop by copies of its body, and each vector loop by
+// vector operations (vector/vectorize.c).
 //
-// Turns that do not depend on each other are jammed: a loop inside them is kept once, and each of
-// its statements is repeated for every turn, so that the turns share loads.
+// Independent iterations get unroll-and-jam: a loop inside them is kept once, and each of its
+// statements is repeated for every iteration, so that the iterations share loads.
 //
 //   unrolled i { for r { s[i] += a[r] * b[i + r] } }   becomes   for r { s0 += ...; s1 += ... }
 //
@@ -12,16 +13,16 @@
 
 enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16, MAX_SCALAR_LANE_NODES = 4000 };
 
-// One turn of a jammed loop.
-typedef struct Turn {
+// One iteration of the loop that is being unrolled.
+typedef struct Iteration {
   Rewrite rewrite;
   Map renamed; // Its own lets and buffers.
-} Turn;
+} Iteration;
 
 typedef struct Jam {
   Ir *ir;
   int count;
-  Turn *turns;
+  Iteration *iterations;
 } Jam;
 
 typedef struct Unroller {
@@ -30,8 +31,8 @@ typedef struct Unroller {
   bool in_kernel, is_cold;
 } Unroller;
 
-static Symbol *own(const Turn *turn, Symbol *symbol) {
-  Symbol *renamed = map_get(&turn->renamed, symbol);
+static Symbol *own(const Iteration *iteration, Symbol *symbol) {
+  Symbol *renamed = map_get(&iteration->renamed, symbol);
   return renamed ? renamed : symbol;
 }
 
@@ -43,34 +44,36 @@ static Expr rename_node(Rewrite *rewrite, Expr e, const Expr *args) {
   return simplify_node(rewrite->ir, &shape);
 }
 
-static Expr in_turn(void *data, Expr e) { return rewrite_expr(&((Turn *)data)->rewrite, e); }
+static Expr in_iteration(void *data, Expr e) {
+  return rewrite_expr(&((Iteration *)data)->rewrite, e);
+}
 
-// A symbol that is bound in several places keeps one new name in each turn.
-static void rename_bound(Turn *turn, Symbol *symbol) {
-  Ir *ir = turn->rewrite.ir;
-  if (map_get(&turn->renamed, symbol)) return;
+// A symbol that is bound in several places keeps one new name in each iteration.
+static void rename_bound(Iteration *iteration, Symbol *symbol) {
+  Ir *ir = iteration->rewrite.ir;
+  if (map_get(&iteration->renamed, symbol)) return;
   Symbol *copy = symbol_new(ir, symbol->name, symbol->type, symbol->role);
   int id = copy->id;
   *copy = *symbol;
   copy->id = id;
-  ir_put(ir, &turn->renamed, symbol, copy);
+  ir_put(ir, &iteration->renamed, symbol, copy);
 }
 
-static Stmt *one_turn(void *data, Stmt *s) {
-  Turn *turn = data;
-  Ir *ir = turn->rewrite.ir;
-  if (stmt_binds(s) || s->kind == STMT_ALLOCATE) rename_bound(turn, s->symbol);
-  s = stmt_copy(ir, stmt_map_exprs(ir, s, in_turn, turn));
-  if (stmt_decided(s)) return one_turn(turn, stmt_decided(s));
-  if (s->buffer) s->buffer = own(turn, s->buffer);
-  if (s->symbol) s->symbol = own(turn, s->symbol);
-  return stmt_map_children(ir, s, one_turn, turn);
+static Stmt *one_iteration(void *data, Stmt *s) {
+  Iteration *iteration = data;
+  Ir *ir = iteration->rewrite.ir;
+  if (stmt_binds(s) || s->kind == STMT_ALLOCATE) rename_bound(iteration, s->symbol);
+  s = stmt_copy(ir, stmt_map_exprs(ir, s, in_iteration, iteration));
+  if (stmt_decided(s)) return one_iteration(iteration, stmt_decided(s));
+  if (s->buffer) s->buffer = own(iteration, s->buffer);
+  if (s->symbol) s->symbol = own(iteration, s->symbol);
+  return stmt_map_children(ir, s, one_iteration, iteration);
 }
 
 static bool is_same_in_all(Jam *j, const Stmt *s) {
   vec_each (e, s->exprs) {
     for (int i = 1; i < j->count; i++)
-      if (in_turn(&j->turns[i], *e) != in_turn(&j->turns[0], *e)) return false;
+      if (in_iteration(&j->iterations[i], *e) != in_iteration(&j->iterations[0], *e)) return false;
   }
   return true;
 }
@@ -89,7 +92,7 @@ static void append_jammed(Jam *j, Stmt *block, Stmt *s) {
     stmt_append(j->ir, block, jam(j, s));
     return;
   }
-  for (int i = 0; i < j->count; i++) stmt_append(j->ir, block, one_turn(&j->turns[i], s));
+  for (int i = 0; i < j->count; i++) stmt_append(j->ir, block, one_iteration(&j->iterations[i], s));
 }
 
 static Stmt *jam_body(void *data, Stmt *s) {
@@ -107,12 +110,13 @@ static Stmt *jam(void *data, Stmt *s) {
     return block;
   }
   if (s->kind != STMT_ALLOCATE)
-    return stmt_map_children(ir, stmt_map_exprs(ir, s, in_turn, &j->turns[0]), jam_body, j);
-  for (int i = 0; i < j->count; i++) rename_bound(&j->turns[i], s->symbol);
+    return stmt_map_children(ir, stmt_map_exprs(ir, s, in_iteration, &j->iterations[0]), jam_body,
+                             j);
+  for (int i = 0; i < j->count; i++) rename_bound(&j->iterations[i], s->symbol);
   Stmt *body = jam_body(j, stmt_body(s));
   for (int i = j->count - 1; i >= 0; i--) {
-    body = stmt_with_body(ir, stmt_map_exprs(ir, s, in_turn, &j->turns[i]), body);
-    body->symbol = own(&j->turns[i], s->symbol);
+    body = stmt_with_body(ir, stmt_map_exprs(ir, s, in_iteration, &j->iterations[i]), body);
+    body->symbol = own(&j->iterations[i], s->symbol);
   }
   return body;
 }
@@ -126,22 +130,22 @@ static int size_of(const Stmt *s) {
 static bool is_producer(const Stmt *s) { return s->kind == STMT_PRODUCE; }
 static bool is_allocation(const Stmt *s) { return s->kind == STMT_ALLOCATE; }
 
-static Stmt *spell_out(Ir *ir, Stmt *loop) {
+static Stmt *unroll(Ir *ir, Stmt *loop) {
   Stmt *body = stmt_body(loop), *all = stmt_new(ir, STMT_BLOCK);
   Jam j = {ir, (int)stmt_expr(loop, FOR_END)->integer};
   if ((int64_t)j.count * size_of(body) > MAX_UNROLLED_STATEMENTS)
     ir_limit(ir, loop->pos, "unrolling '%s' here makes more than %d statements", loop->symbol->name,
              MAX_UNROLLED_STATEMENTS);
-  j.turns = ir_array(ir, Turn, j.count);
+  j.iterations = ir_array(ir, Iteration, j.count);
   for (int i = 0; i < j.count; i++) {
-    j.turns[i].rewrite = (Rewrite){ir, rename_node, &j.turns[i]};
-    ir_put(ir, &j.turns[i].rewrite.done, expr_var(ir, loop->symbol), make_index(ir, i));
+    j.iterations[i].rewrite = (Rewrite){ir, rename_node, &j.iterations[i]};
+    ir_put(ir, &j.iterations[i].rewrite.done, expr_var(ir, loop->symbol), make_index(ir, i));
   }
   // With no producer inside, an allocation is a local reduction's.
   bool has_reduction = !stmt_contains(body, is_producer) && stmt_contains(body, is_allocation);
   if (loop->loop.kind == LOOP_VECTOR || (loop->loop.is_independent && has_reduction))
     return jam_body(&j, body);
-  for (int i = 0; i < j.count; i++) stmt_append(ir, all, one_turn(&j.turns[i], body));
+  for (int i = 0; i < j.count; i++) stmt_append(ir, all, one_iteration(&j.iterations[i], body));
   return all;
 }
 
@@ -160,7 +164,7 @@ static Stmt *visit(void *data, Stmt *s) {
   inner.in_kernel |= is_block_loop(s);
   inner.is_cold |= s->kind == STMT_COLD;
   s = stmt_map_children(ir, s, visit, &inner);
-  if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return spell_out(ir, s);
+  if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return unroll(ir, s);
   if (s->kind != STMT_FOR || !loop_is_flat(s->loop.kind)) return s;
   Stmt *vector =
       s->loop.kind == LOOP_VECTOR && !inner.in_kernel ? vectorize_loop(ir, inner.target, s) : NULL;
@@ -172,9 +176,10 @@ static Stmt *visit(void *data, Stmt *s) {
     s->loop.kind = LOOP_SERIAL;
     return s;
   }
-  return spell_out(ir, s);
+  return unroll(ir, s);
 }
 
+// Once lanes are dealt with, an atomic that no other thread contends for is a plain update.
 static Stmt *relax_atomics(void *data, Stmt *s) {
   if (s->kind == STMT_ATOMIC && s->atomic.is_uncontended) return atomic_as_store(data, s);
   return stmt_map_children(data, s, relax_atomics, data);

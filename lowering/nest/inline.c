@@ -1,9 +1,11 @@
-// Replaces calls of inlined functions by their values, and spells out short reductions.
+// The `inline` pass: replaces calls of inlined functions by their values, and unrolls short
+// reductions.
 //
 //   g(x) = sum(f(x + i) over i in 0..2);  g(2 * x)   becomes   f(2 * x) + f(2 * x + 1)
 //
 // Each distinct call is expanded once, so a chain of stencils costs its distinct points and not its
-// paths. Longer reductions stay calls, and become loops where they are used.
+// paths. A step of a reduction is one value of its `over` variables. Reductions of many steps stay
+// calls, and become loops where they are used (provide.c).
 #include "lowering/nest/inline.h"
 
 #include "ir/analysis/range.h"
@@ -21,7 +23,7 @@ typedef struct Inliner {
   unsigned node_limit;
 } Inliner;
 
-// A range's ends, with what specialisations say of them.
+// Whether a range's ends are constants, given the enclosing specialisations.
 static bool constant_range(Program *program, const Domain *over, int64_t *begin, int64_t *end) {
   Expr ends[] = {over->begin, over->end};
   for (int i = 0; i < 2 && program->facts.count; i++)
@@ -40,13 +42,14 @@ static int64_t steps_of(Program *program, const Definition *def) {
   return steps;
 }
 
+// Whether calls of the function are replaced by expressions.
 static bool expands(Program *program, const Unit *unit) {
   const Func *f = unit->func;
   if (f->placement.compute.kind != LEVEL_INLINE || !f->stages.count) return false;
   int64_t steps = 0;
   for (int k = 1; k < f->stages.count; k++) {
     steps += steps_of(program, &unit->definitions[k]);
-    // Such a reduction reads the value so far, which only a loop keeps anywhere.
+    // A nested reduction that reads `f`'s running value needs that in storage, and so needs a loop.
     vec_each (call, unit->definitions[k].calls) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
     }
@@ -55,7 +58,8 @@ static bool expands(Program *program, const Unit *unit) {
                                          : is_worth_unrolling(program->ir, f, steps);
 }
 
-static void run_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
+// Applies every step of an update to `values`, the function's elements at `call`.
+static void unroll_update(Inliner *in, const Definition *def, Expr call, Expr *values) {
   Ir *ir = in->program->ir;
   Expr *next = ir_array(ir, Expr, def->values.count);
   int steps = (int)steps_of(in->program, def), row = 1;
@@ -71,10 +75,11 @@ static void run_update(Inliner *in, const Definition *def, Expr call, Expr *valu
       int64_t begin, end;
       constant_range(in->program, &def->over.items[i], &begin, &end);
       if (!i) row = (int)(end - begin);
-      int64_t turn = rest % (end - begin);
+      int64_t iteration = rest % (end - begin);
       rest /= end - begin;
       point_set(&point, def->over.items[i].var,
-                make_index(ir, def->stage->over.items[i].reverse ? end - 1 - turn : begin + turn));
+                make_index(ir, def->stage->over.items[i].reverse ? end - 1 - iteration
+                                                                 : begin + iteration));
     }
     // The value so far is already inlined, and a call in it must not be guarded again.
     vec_each (own, nodes) {
@@ -118,13 +123,13 @@ static const Expr *values_at(Inliner *in, const Unit *unit, Expr call) {
   for (int i = 0; i < first->values.count; i++)
     values[i] = rewrite_expr(&in->rewrite, point_value(&point, first->values.items[i]));
   for (int k = 1; k < unit->func->stages.count; k++)
-    run_update(in, &unit->definitions[k], call, values);
+    unroll_update(in, &unit->definitions[k], call, values);
   ir_put(ir, &in->tuples, key, values);
   return values;
 }
 
 // (x - min) % period, without a difference that could pass 32 bits.
-static Expr phase(Ir *ir, Expr x, Expr min, Expr period) {
+static Expr position_in_period(Ir *ir, Expr x, Expr min, Expr period) {
   Expr difference = make2(ir, OP_SUB, make2(ir, OP_MOD, x, period), make2(ir, OP_MOD, min, period));
   return make3(ir, OP_SELECT, make_by(ir, OP_LT, difference, 0),
                make2(ir, OP_ADD, difference, period), difference);
@@ -133,10 +138,10 @@ static Expr phase(Ir *ir, Expr x, Expr min, Expr period) {
 Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
   Expr span = make_by(ir, OP_SUB, extent, 1), offset;
   if (op == OP_REPEAT_IMAGE) {
-    offset = phase(ir, x, min, extent);
+    offset = position_in_period(ir, x, min, extent);
   } else {
     Expr period = make_by(ir, OP_MUL, op == OP_MIRROR_IMAGE ? extent : span, 2);
-    Expr forth = phase(ir, x, min, period);
+    Expr forth = position_in_period(ir, x, min, period);
     offset = make2(ir, OP_MIN, forth,
                    make_by(ir, OP_SUB, make2(ir, OP_SUB, period, forth), op == OP_MIRROR_IMAGE));
   }
@@ -164,7 +169,7 @@ Rewrite *inliner_for(Program *program, const Stage *stage) {
   *in = (Inliner){program,
                   {program->ir, inline_node, in, HAS_CALL},
                   .stage = stage,
-                  program->ir->interned_count + MAX_INLINED_NODES};
+                  .node_limit = program->ir->interned_count + MAX_INLINED_NODES};
   return &in->rewrite;
 }
 

@@ -1,11 +1,15 @@
-// Decides which sums are long, and gives a stage at the root a version for when none is.
+// Decides which sums are long; see long_sums.h. Where that depends on the call's sizes, a stage at
+// the root is built twice:
+//
+//   if all its sums are short { plain loops } else { loops that keep the sums accurate }
 #include "lowering/nest/long_sums.h"
 
 #include "ir/analysis/range.h"
 #include "ir/schedule/updates.h"
 
-// n roundings are within n 2^-24 of a sum of one sign, so 1e-4 allows 1,677. Those of partial
-// results and of up to three merges add up, and so a merge gets few.
+// n roundings of terms of one sign are within n 2^-24 of the sum, so a tolerance of 1e-4 allows
+// 1,677. A sum of up to DIRECT_STEPS is left as it is. The errors of rfactor's partial results and
+// of up to three stages that merge them add up, so a merging stage gets few steps.
 enum { DIRECT_STEPS = 1280, RUN_STEPS = 1024, MERGE_STEPS = 128, MANY_STEPS = 2048 };
 
 int run_steps(const Definition *def) { return def->stage->merges ? MERGE_STEPS : RUN_STEPS; }
@@ -78,9 +82,10 @@ static Expr share_of(Ir *ir, const Definition *def) {
   return steps;
 }
 
-// The roundings of all a function's updates add up. Beside a long one, a very short one still goes
-// directly.
-static Expr may_go_directly(Ir *ir, const Definition *def) {
+// The condition under which an update needs no special care. The roundings of all a function's
+// updates add up, so they share one budget; but a very short update is exempt even beside a long
+// one.
+static Expr is_short_enough(Ir *ir, const Definition *def) {
   Unit *unit = def->unit;
   if (!unit->sum_steps) {
     unit->sum_steps = make_index(ir, 0);
@@ -97,7 +102,7 @@ static Expr may_go_directly(Ir *ir, const Definition *def) {
 bool is_long_sum(Program *program, const Definition *def) {
   Ir *ir = program->ir;
   if (!def->float_sums) return false;
-  Expr is_short = may_go_directly(ir, def);
+  Expr is_short = is_short_enough(ir, def);
   if (program->facts.count) is_short = substitute(ir, is_short, &program->facts);
   if (expr_is_true(is_short)) return false;
   // A sum that is usually long gains too little from a second version.
@@ -106,13 +111,13 @@ bool is_long_sum(Program *program, const Definition *def) {
   return false;
 }
 
-static Stmt *accurate_version(Site *outer, Version version) {
-  if (!is_long_sum(outer->program, version.def)) return version_loops(outer, version, false);
-  Stmt *s = version_loops(outer, version, true);
+static Stmt *accurate_version(LoopLevel *outer, StageVersion version) {
+  if (!is_long_sum(outer->program, version.def)) return version_loops(outer, version);
+  Stmt *s = version_loops_in_runs(outer, version);
   return s ? s : sum_in_wide_storage(outer, version);
 }
 
-Stmt *version_with_sums(Site *outer, Version version) {
+Stmt *version_with_sums(LoopLevel *outer, StageVersion version) {
   Program *program = outer->program;
   if (outer->owner) return accurate_version(outer, version);
   program->sums_are_short = expr_bool(program->ir, true);

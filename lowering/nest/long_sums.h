@@ -1,9 +1,12 @@
 // Sums of f32 that are long enough to lose accuracy.
 //
 // Each addition rounds by up to 2^-24 of the sum so far, so a thousand are safe, and after 2^24 the
-// sum stops growing. A longer sum goes in runs (runs.c), or where its schedule rules those out,
-// through wider storage (wide_sums.c). A stage at the root also has a version without either, for
-// the calls in which all the sums inside it are short.
+// sum stops growing. A longer sum is split into runs, each of which is added to a compensated total
+// (runs.c). Where the schedule rules that out, it accumulates in a wider type (wide_sums.c).
+//
+// A step is one value of an update's `over` variables, and a run is about a thousand consecutive
+// steps. A reduction loop goes through steps that add to the same point; a point loop goes through
+// different points.
 #ifndef WEFT_LOWERING_NEST_LONG_SUMS_H
 #define WEFT_LOWERING_NEST_LONG_SUMS_H
 
@@ -11,15 +14,16 @@
 
 // long_sums.c
 
-// The loops of one version of a stage, and the points that it covers and may write.
-typedef struct Version {
+// One version of a stage (its general schedule, or a specialisation's), with its part of a Region.
+typedef struct StageVersion {
   const Definition *def;
   const Nest *nest;
   Box loops, computed; // With the `over` variables.
   Box storage;
-} Version;
+} StageVersion;
 
-Stmt *version_with_sums(Site *outer, Version version);
+// The version's loops, with any long sum kept accurate.
+Stmt *version_with_sums(LoopLevel *outer, StageVersion version);
 // Whether the code being built must keep the update's sums accurate however long they are.
 bool is_long_sum(Program *program, const Definition *def);
 // A bit for each `over` variable whose steps may add to the same point.
@@ -28,49 +32,52 @@ uint64_t summed_variables(Ir *ir, const Definition *def);
 int terms_in_a_step(const Definition *def);
 // The most steps in a run.
 int run_steps(const Definition *def);
-// How many steps `extent` turns of `steps` each make, or some large number if that is too many.
+// `steps` * `extent`, capped at a number that is too many for a run.
 Expr steps_within(Ir *ir, Expr steps, Expr extent);
 
 // runs.c
 
-// How a serial loop of a sum is cut.
-typedef struct Cut {
-  Expr length;  // The turns in a run; null if the loop is left whole.
-  Expr carries; // Whether a run ends with a carry. If not, a loop outside sees to it.
-} Cut;
+// How a serial reduction loop is split into runs.
+typedef struct RunSplit {
+  Expr length;  // The iterations in a run; null if the loop is left whole.
+  Expr carries; // Whether a run ends with a carry. If not, an outer loop carries.
+} RunSplit;
 
-// For a loop of `extent` turns around `*steps` steps, which become the steps of the whole loop.
-Cut plan_cut(Ir *ir, const Definition *def, Expr *steps, Expr extent, bool is_outermost);
-// Cuts `loop`, in place. The level just outside its variable's is left free for the runs' own.
-void cut_into_runs(Ir *ir, Stmt *loop, Cut cut, Stmt *carry);
+// Plans a loop of `extent` iterations, each of `*steps` steps. Sets `*steps` to the whole loop's.
+RunSplit plan_run_split(Ir *ir, const Definition *def, Expr *steps, Expr extent, bool is_outermost);
+// Splits `loop` in place. The caller has left the Symbol.level just below its variable's free for
+// the loop over runs.
+void split_into_runs(Ir *ir, Stmt *loop, RunSplit cut, Stmt *carry);
 
 // What is done to a point: before its sum, after each run, and at the end.
-typedef enum Sweep { SWEEP_NONE, SWEEP_START, SWEEP_CARRY, SWEEP_FINISH } Sweep;
+typedef enum TotalsAction { TOTALS_NONE, TOTALS_START, TOTALS_CARRY, TOTALS_FINISH } TotalsAction;
 // `sum` and `total` are loads of the running sum, and of the total of the runs before it.
-Stmt *sweep_point(Ir *ir, const Stage *stage, Sweep sweep, Expr sum, Expr total, int level);
+Stmt *totals_action(Ir *ir, const Stage *stage, TotalsAction action, Expr sum, Expr total,
+                    int level);
 
-// The totals of a stage's own nest, with one element for each turn of the loops over points that
-// lie inside its outermost loop of steps.
+// The totals of a stage that has its own loop nest. There is one for each iteration of the point
+// loops that lie inside its outermost reduction loop.
 typedef struct Totals {
-  int position;   // Of that loop in the nest.
-  uint64_t steps; // A bit for the position of each loop of steps,
-  Cut *cuts;      // and how each is cut.
-  Func *func;     // Its coordinates are the variables of those loops over points.
+  int position;             // Of that reduction loop in the nest.
+  uint64_t reduction_loops; // A bit for the position of each reduction loop.
+  RunSplit *run_splits;     // By position.
+  Func *func;               // Its coordinates are the variables of those point loops.
   Box box;
   const Layout *layout;
 } Totals;
 
 // Null if the schedule rules runs out. `extents` and `roots` are those of each loop of the nest.
-Totals *plan_totals(Site *outer, const Definition *def, const Nest *nest, const Expr *extents,
+Totals *plan_totals(LoopLevel *outer, const Definition *def, const Nest *nest, const Expr *extents,
                     const uint64_t *roots);
 // Gives them storage at `home`.
-void allocate_totals(Site *home, const Definition *def, Totals *totals);
+void allocate_totals(LoopLevel *home, const Definition *def, Totals *totals);
 
 // wide_sums.c
-Stmt *sum_in_wide_storage(Site *outer, Version version);
+Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion version);
 
 // loops.c
-// With `in_runs`, null if the schedule rules them out.
-Stmt *version_loops(Site *outer, Version version, bool in_runs);
+Stmt *version_loops(LoopLevel *outer, StageVersion version);
+// The same with its sum split into runs; null if the schedule rules that out.
+Stmt *version_loops_in_runs(LoopLevel *outer, StageVersion version);
 
 #endif

@@ -1,58 +1,68 @@
-// Building the loop nest. A site is a place in it: the root, or just inside one loop of a stage.
+// What the files that build the loop nest share.
+//
+// A loop level is a place in the nest where functions can be computed or stored: the root, or just
+// inside one loop of a stage. A schedule names one with a Level; a LoopLevel is its state while
+// that part of the nest is built.
 #ifndef WEFT_LOWERING_NEST_LOOP_LEVEL_H
 #define WEFT_LOWERING_NEST_LOOP_LEVEL_H
 
 #include "lowering/bounds/point.h"
 #include "lowering/bounds/regions.h"
 
-typedef struct Site {
+typedef struct LoopLevel {
   Program *program;
-  struct Site *outer;
+  struct LoopLevel *outer;
   const Map *placed;       // For each stage, the UnitList of what is computed in its loops.
-  const Definition *owner; // Null at the root.
+  const Definition *owner; // The stage that the loop belongs to; null at the root.
   const Nest *nest;
   int loop;    // In `nest`.
-  Symbol *var; // Counts from 0. Null if the loop has one turn.
+  Symbol *var; // Counts from 0. Null if the loop has one iteration.
   Expr extent;
   LoopKind kind;
-  int level;
+  int depth; // The Symbol.level of what is bound here.
   bool in_kernel, in_threads;
-  Box points;         // Those of the owner that are left to the loops inside.
-  Inference *regions; // Once asked for.
+  Box points;         // The owner's points that one iteration computes.
+  Inference *regions; // A cache for loop_level_region.
   // Filled in while the inside is built:
-  Stmt *lets;           // Go first.
-  StmtList allocations; // Then these, which have no bodies yet.
-  StmtList states;      // Stores that start a sliding window, before the loop.
-  Stmt *ahead;          // Producers with ring buffers,
-  int copies;           // and the fewest copies that one has.
-  bool cooperative;     // Some are shared between threads.
-} Site;
+  Stmt *lets;             // Go first.
+  StmtList allocations;   // Then these, which have no bodies yet.
+  StmtList window_starts; // Stores that start a sliding window, before the loop.
+  Stmt *ring_producers;   // The producers that have ring buffers.
+  int copies;             // The fewest copies in any of those rings.
+  bool cooperative;       // Whether threads share any of those rings.
+} LoopLevel;
 
 typedef Vec(Unit *) UnitList;
 
-// sites.c
-// What `unit` needs over a whole turn of the site, or null.
-const Region *site_region(Site *site, const Unit *unit);
-// The enclosing site that `level` names.
-Site *site_at(Site *site, const Level *level);
+// loop_levels.c
+// The region of `unit` that one iteration needs, or null.
+const Region *loop_level_region(LoopLevel *here, const Unit *unit);
+// `here`, or the loop level around it, that `level` names.
+LoopLevel *enclosing_level(LoopLevel *here, const Level *level);
 // Whether a function is computed in the stage's loops and kept outside its innermost thread loop.
-bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *nest);
-// Gives the functions that are computed at `site` their storage, and returns their producers.
-Stmt *site_open(Site *site);
-// Puts the site's lets and allocations around a body.
-Stmt *site_close(Site *site, Stmt *body);
+bool threads_share_storage(const LoopLevel *outer, const Stage *stage, const Nest *nest);
+// Allocates the functions that are computed at `here`, and returns their producers.
+Stmt *loop_level_open(LoopLevel *here);
+// Puts the loop level's lets and allocations around a body.
+Stmt *loop_level_close(LoopLevel *here, Stmt *body);
 
-// loops.c
-// The boxes are the stage's part of a Region.
-Stmt *stage_loops(Site *outer, const Definition *def, Box loops, Box computed, Box storage);
+// specializations.c
+// The loops of every version of a stage. The boxes are the stage's part of a Region.
+Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage);
 
 // prefetch.c
-Stmt *site_prefetches(const Site *site);
+Stmt *loop_level_prefetches(const LoopLevel *here);
 
 // provide.c
+// How an update combines its value with what is in memory.
+typedef enum Atomicity {
+  NOT_ATOMIC,
+  ATOMIC_AMONG_LANES, // Lanes of a vector may collide, but threads do not.
+  ATOMIC_AMONG_THREADS,
+} Atomicity;
 // The statement that computes one point, with calls turned into loads.
-Stmt *provide(Program *program, const Definition *def, const Point *point, int level, bool atomic,
-              bool is_uncontended);
+Stmt *provide(Program *program, const Definition *def, const Point *point, int level,
+              Atomicity atomicity);
 // A load of one element of `f`.
 Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const Expr *indices);
 
@@ -63,27 +73,28 @@ typedef struct Window {
   int fold[MAX_DIMENSIONS];
 } Window;
 
-Window slide(Site *site, const Unit *unit, const Region *whole);
+Window slide(LoopLevel *here, const Unit *unit, const Region *whole);
 
 // storage.c
-// Storage for `box`, whose origin moves with `origin`, for a function that is computed at `site`.
-const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold);
-// For storage that lowering adds around some loops inside `outer`: a function that starts as a copy
-// of `f` with no schedule for its storage, a site to close around the loops, and the storage
-// itself.
+// Storage for a function that is computed at `here`. It holds `box`, which is the region for one
+// iteration of `origin`. `fold` is null, or a Window's.
+const Layout *allocate(LoopLevel *here, LoopLevel *origin, Unit *unit, Box box, const int *fold);
+// Scratch storage is what lowering itself adds around some loops inside `outer`. It takes a
+// function (a copy of `f` with no storage directives), a loop level to close around those loops,
+// and the allocation.
 Func *scratch_func(Ir *ir, const Func *f, const char *suffix);
-Site scratch_site(Site *outer, bool starts_kernel);
-const Layout *allocate_scratch(Site *home, Unit *unit, Box box);
+LoopLevel scratch_level(LoopLevel *outer, bool starts_kernel);
+const Layout *allocate_scratch(LoopLevel *home, Unit *unit, Box box);
 
 // ring.c
-// The loop of `site` with its producers running ahead. `guard` is the body's.
-Stmt *loop_with_ring(Site *site, Stmt *loop, Expr guard);
+// The loop of `here` with its producers running ahead. `guard` is the body's.
+Stmt *loop_with_ring(LoopLevel *here, Stmt *loop, Expr guard);
 
 // output.c
 bool output_fits_buffer(const Unit *unit);
 // Loops over all of a function's points: vectors on the host, or a kernel.
 Nest plain_nest(Program *program, const Func *f, bool on_gpu);
 // Copies an output from its private storage to the caller's buffer.
-Stmt *copy_output(Site *root, Unit *unit);
+Stmt *copy_output(LoopLevel *root, Unit *unit);
 
 #endif

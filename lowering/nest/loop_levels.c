@@ -1,6 +1,11 @@
-// Builds the loop nest from the outside in, and at each site computes what is placed there.
+// The `loops` pass: builds the loop nest from the outside in, and at each loop level allocates and
+// computes the functions that the schedule places there.
 //
-//   g.compute_at(f, y)   gives   for f.y { allocate g { produce g { ... }  for f.x { ... } } }
+//   g.compute_at(f, y)
+//
+// gives
+//
+//   for f.y { allocate g { produce g { ... }  for f.x { ... } } }
 #include "lowering/nest/loop_level.h"
 #include "runtime/include/weft_runtime.h"
 
@@ -12,29 +17,30 @@ static int loop_named(const Nest *nest, const char *name) {
   return nest->loops.count;
 }
 
-static bool is_level(const Site *site, const Level *level) {
-  if (!site->owner) return level->kind != LEVEL_LOOP;
-  return level->kind == LEVEL_LOOP && level->stage == site->owner->stage &&
-         loop_named(site->nest, level->loop) == site->loop;
+static bool is_level(const LoopLevel *here, const Level *level) {
+  if (!here->owner) return level->kind != LEVEL_LOOP;
+  return level->kind == LEVEL_LOOP && level->stage == here->owner->stage &&
+         loop_named(here->nest, level->loop) == here->loop;
 }
 
-Site *site_at(Site *site, const Level *level) {
-  while (site->outer && !is_level(site, level)) site = site->outer;
-  return site;
+LoopLevel *enclosing_level(LoopLevel *here, const Level *level) {
+  while (here->outer && !is_level(here, level)) here = here->outer;
+  return here;
 }
 
+// The Inference.is_inside of a loop level.
 static bool is_inside(void *data, const Unit *unit, bool *is_here) {
-  const Site *site = data;
+  const LoopLevel *here = data;
   const Level *level = &unit->func->placement.compute;
-  *is_here = is_level(site, level);
+  *is_here = is_level(here, level);
   if (!unit->func->stages.count) return false;
   if (level->kind == LEVEL_INLINE) return true;
-  while (level->kind == LEVEL_LOOP && level->stage != site->owner->stage)
+  while (level->kind == LEVEL_LOOP && level->stage != here->owner->stage)
     level = &level->stage->func->placement.compute;
-  return level->kind == LEVEL_LOOP && loop_named(site->nest, level->loop) <= site->loop;
+  return level->kind == LEVEL_LOOP && loop_named(here->nest, level->loop) <= here->loop;
 }
 
-bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *nest) {
+bool threads_share_storage(const LoopLevel *outer, const Stage *stage, const Nest *nest) {
   int innermost = 0;
   while (innermost < nest->loops.count && !loop_is_thread(nest->loops.items[innermost].kind))
     innermost++;
@@ -48,110 +54,113 @@ bool threads_share_storage(const Site *outer, const Stage *stage, const Nest *ne
   return false;
 }
 
-static Inference *infer_at(Site *site, Map fixed) {
-  Inference *inference = ir_new(site->program->ir, Inference);
-  *inference = (Inference){site->program, is_inside, site, fixed};
-  if (fixed.count) inference->unfixed = site->regions->regions;
-  infer_from_stage(inference, site->owner, site->points);
+static Inference *infer_at(LoopLevel *here, Map fixed) {
+  Inference *inference = ir_new(here->program->ir, Inference);
+  *inference = (Inference){here->program, is_inside, here, fixed};
+  if (fixed.count) inference->unfixed = here->regions->regions;
+  infer_from_stage(inference, here->owner, here->points);
   return inference;
 }
 
-const Region *site_region(Site *site, const Unit *unit) {
-  if (!site->owner) return unit->root;
-  if (!site->regions) site->regions = infer_at(site, (Map){0});
-  return map_get(&site->regions->regions, unit);
+const Region *loop_level_region(LoopLevel *here, const Unit *unit) {
+  if (!here->owner) return unit->root;
+  if (!here->regions) here->regions = infer_at(here, (Map){0});
+  return map_get(&here->regions->regions, unit);
 }
 
-static Stmt *produce(Site *site, const Unit *unit, const Region *region) {
-  Ir *ir = site->program->ir;
+static Stmt *produce(LoopLevel *here, const Unit *unit, const Region *region) {
+  Ir *ir = here->program->ir;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   for (int k = 0; k < unit->func->stages.count; k++)
     stmt_append(ir, all,
-                stage_loops(site, &unit->definitions[k], region->loops[k], region->computed[k],
+                stage_loops(here, &unit->definitions[k], region->loops[k], region->computed[k],
                             region->storage));
   return all;
 }
 
-static bool has_ring(const Site *site, const Unit *unit) {
-  return unit->func->placement.ring > 1 && site->var;
+static bool has_ring(const LoopLevel *here, const Unit *unit) {
+  return unit->func->placement.ring > 1 && here->var;
 }
 
-// What is stored at the site for the sake of a ring's producer runs ahead with it.
-static Stmt *produce_ahead(Site *site, const Unit *unit, const Region *region) {
-  Stmt *lets = site->lets;
-  StmtList allocations = site->allocations;
-  site->lets = stmt_new(site->program->ir, STMT_BLOCK);
-  site->allocations = (StmtList){0};
-  Stmt *s = site_close(site, produce(site, unit, region));
-  site->lets = lets;
-  site->allocations = allocations;
+// Functions that are stored at this level only for a ring's producer must run ahead with it, so
+// their lets and allocations go around the producer rather than around the loop's body.
+static Stmt *produce_ahead(LoopLevel *here, const Unit *unit, const Region *region) {
+  Stmt *lets = here->lets;
+  StmtList allocations = here->allocations;
+  here->lets = stmt_new(here->program->ir, STMT_BLOCK);
+  here->allocations = (StmtList){0};
+  Stmt *s = loop_level_close(here, produce(here, unit, region));
+  here->lets = lets;
+  here->allocations = allocations;
   return s;
 }
 
-static void check_runs_ahead(Site *site, const Unit *unit, const UnitList *here) {
-  Inference reads = {site->program, is_inside, site};
+static void check_runs_ahead(LoopLevel *here, const Unit *unit, const UnitList *same_level) {
+  Inference reads = {here->program, is_inside, here};
   for (int k = 0; k < unit->func->stages.count; k++) {
     const Definition *def = &unit->definitions[k];
-    infer_from_stage(&reads, def,
-                     stage_points(site->program->ir, def, site_region(site, unit)->computed[k]));
+    infer_from_stage(
+        &reads, def,
+        stage_points(here->program->ir, def, loop_level_region(here, unit)->computed[k]));
     reads.wanted = (Map){0};
   }
-  vec_each (other, *here) {
+  vec_each (other, *same_level) {
     if (map_get(&reads.regions, *other))
-      ir_error(site->program->ir, unit->func->placement.ring_pos,
-               "ring_buffer computes '%s' turns ahead, but it reads '%s', which is computed in the "
-               "same loop; inline that, or compute it inside '%s' or further out",
+      ir_error(here->program->ir, unit->func->placement.ring_pos,
+               "ring_buffer computes '%s' some iterations ahead, but it reads '%s', which is "
+               "computed in the same loop; inline that, or compute it inside '%s' or further out",
                unit->func->name, (*other)->func->name, unit->func->name);
   }
 }
 
-static Stmt *produce_output(Site *site, Unit *unit) {
-  Ir *ir = site->program->ir;
+static Stmt *produce_output(LoopLevel *here, Unit *unit) {
+  Ir *ir = here->program->ir;
   bool is_private = !output_fits_buffer(unit);
   unit->layout =
-      is_private ? allocate(site, site, unit, unit->root->storage, NULL) : &unit->argument;
-  Stmt *s = produce(site, unit, unit->root);
-  return is_private ? stmt_pair(ir, s, copy_output(site, unit)) : s;
+      is_private ? allocate(here, here, unit, unit->root->storage, NULL) : &unit->argument;
+  Stmt *s = produce(here, unit, unit->root);
+  return is_private ? stmt_pair(ir, s, copy_output(here, unit)) : s;
 }
 
-Stmt *site_open(Site *site) {
-  Ir *ir = site->program->ir;
-  site->lets = stmt_new(ir, STMT_BLOCK);
-  site->ahead = stmt_new(ir, STMT_BLOCK);
+Stmt *loop_level_open(LoopLevel *here) {
+  Ir *ir = here->program->ir;
+  here->lets = stmt_new(ir, STMT_BLOCK);
+  here->ring_producers = stmt_new(ir, STMT_BLOCK);
   Stmt *producers = stmt_new(ir, STMT_BLOCK);
   const UnitList *placed =
-      map_get(site->placed, site->owner ? (const void *)site->owner->stage : site->program);
-  UnitList here = {0};
+      map_get(here->placed, here->owner ? (const void *)here->owner->stage : here->program);
+  UnitList units = {0};
   for (int i = 0; placed && i < placed->count; i++) {
     Unit *unit = placed->items[i];
-    if (!is_level(site, &unit->func->placement.compute)) continue;
+    if (!is_level(here, &unit->func->placement.compute)) continue;
     unit->layout = NULL;
-    if (site_region(site, unit)) ir_push(ir, &here, unit);
+    if (loop_level_region(here, unit)) ir_push(ir, &units, unit);
   }
 
-  // What does not slide needs only enough for the new part of what does.
-  Window *windows = ir_array(ir, Window, here.count);
+  // Infer again from the windows: what feeds a sliding function need only cover its new part.
+  Window *windows = ir_array(ir, Window, units.count);
   Map fixed = {0};
-  for (int i = 0; i < here.count; i++) {
-    windows[i] = slide(site, here.items[i], site_region(site, here.items[i]));
-    if (windows[i].advance || has_ring(site, here.items[i]))
-      ir_put(ir, &fixed, here.items[i], &windows[i].region);
+  for (int i = 0; i < units.count; i++) {
+    windows[i] = slide(here, units.items[i], loop_level_region(here, units.items[i]));
+    if (windows[i].advance || has_ring(here, units.items[i]))
+      ir_put(ir, &fixed, units.items[i], &windows[i].region);
   }
-  const Inference *actual = fixed.count ? infer_at(site, fixed) : NULL;
+  const Inference *actual = fixed.count ? infer_at(here, fixed) : NULL;
 
-  for (int i = 0; i < here.count; i++) {
-    Unit *unit = here.items[i];
+  for (int i = 0; i < units.count; i++) {
+    Unit *unit = units.items[i];
     const Window *window = &windows[i];
     const Region *region =
         actual && !map_get(&fixed, unit) ? map_get(&actual->regions, unit) : &window->region;
     if (!region) continue;
     if (unit->func->kind == FUNC_OUTPUT) {
-      stmt_append(ir, producers, produce_output(site, unit));
+      stmt_append(ir, producers, produce_output(here, unit));
       continue;
     }
-    Site *origin = window->advance ? site_at(site, &unit->func->placement.store) : site;
-    Box stored = origin == site ? region->storage : site_region(origin, unit)->storage;
-    unit->layout = allocate(site, origin, unit, stored, window->fold);
+    LoopLevel *origin =
+        window->advance ? enclosing_level(here, &unit->func->placement.store) : here;
+    Box stored = origin == here ? region->storage : loop_level_region(origin, unit)->storage;
+    unit->layout = allocate(here, origin, unit, stored, window->fold);
     for (int d = 0; d < stored.count; d++) {
       if (!unit->func->placement.dimensions[d].fold) continue;
       Expr extent = interval_extent(ir, window->region.storage.dims[d]);
@@ -163,30 +172,30 @@ Stmt *site_open(Site *site) {
           ir, producers,
           stmt_if(ir, make2(ir, OP_AND, window->region.storage.used, too_small), fail, NULL));
     }
-    if (has_ring(site, unit)) {
-      check_runs_ahead(site, unit, &here);
+    if (has_ring(here, unit)) {
+      check_runs_ahead(here, unit, &units);
       int copies = unit->func->placement.ring;
-      site->copies = site->copies && site->copies < copies ? site->copies : copies;
-      site->cooperative |= site->in_kernel && unit->layout->async;
+      here->copies = here->copies && here->copies < copies ? here->copies : copies;
+      here->cooperative |= here->in_kernel && unit->layout->async;
     }
-    if (has_ring(site, unit))
-      stmt_append(ir, site->ahead, produce_ahead(site, unit, region));
+    if (has_ring(here, unit))
+      stmt_append(ir, here->ring_producers, produce_ahead(here, unit, region));
     else
-      stmt_append(ir, producers, produce(site, unit, region));
+      stmt_append(ir, producers, produce(here, unit, region));
     if (window->advance) stmt_append(ir, producers, window->advance);
   }
   return producers;
 }
 
-Stmt *site_close(Site *site, Stmt *body) {
-  Ir *ir = site->program->ir;
-  for (int i = site->allocations.count - 1; i >= 0; i--) {
-    ir_push(ir, &site->allocations.items[i]->children, body);
-    body = site->allocations.items[i];
+Stmt *loop_level_close(LoopLevel *here, Stmt *body) {
+  Ir *ir = here->program->ir;
+  for (int i = here->allocations.count - 1; i >= 0; i--) {
+    ir_push(ir, &here->allocations.items[i]->children, body);
+    body = here->allocations.items[i];
   }
-  if (stmt_is_empty(site->lets)) return body;
-  stmt_append(ir, site->lets, body);
-  return site->lets;
+  if (stmt_is_empty(here->lets)) return body;
+  stmt_append(ir, here->lets, body);
+  return here->lets;
 }
 
 Stmt *build_loops(Program *program) {
@@ -202,7 +211,7 @@ Stmt *build_loops(Program *program) {
     UnitList *list = map_get(&placed, key);
     ir_push(ir, list, unit);
   }
-  Site root = {program, .placed = &placed};
-  Stmt *producers = site_open(&root);
-  return site_close(&root, producers);
+  LoopLevel root = {program, .placed = &placed};
+  Stmt *producers = loop_level_open(&root);
+  return loop_level_close(&root, producers);
 }

@@ -1,4 +1,5 @@
 lowering_sources += files(
+  'axes.c',
   'inline.c',
   'long_sums.c',
   'loop_levels.c',
@@ -9,6 +10,7 @@ lowering_sources += files(
   'ring.c',
   'runs.c',
   'slide.c',
+  'specializations.c',
   'storage.c',
   'sums.c',
   'wide_sums.c',

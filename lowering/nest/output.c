@@ -1,5 +1,7 @@
 // An output whose updates, or whose readers, reach outside the caller's buffer is computed in
 // storage of its own, and the caller's part is then copied out.
+//
+//   produce dst   becomes   allocate private { produce private; dst(x) = private(x) }
 #include "ir/analysis/prove.h"
 #include "lowering/nest/loop_level.h"
 
@@ -27,10 +29,11 @@ Nest plain_nest(Program *program, const Func *f, bool on_gpu) {
   Nest nest = {.single_thread = on_gpu && !f->dimensions};
   if (!f->dimensions) return nest;
   Split split = {
-      false, f->coordinates[0], symbol_new(ir, "outer", TYPE_I32, ROLE_LOOP),
-      symbol_new(ir, "inner", TYPE_I32, ROLE_LOOP),
-      expr_int(ir, TYPE_I32,
-               on_gpu ? COPY_THREADS : target_lanes(program->target, f->types.items[0]))};
+      .whole = f->coordinates[0],
+      .outer = symbol_new(ir, "outer", TYPE_I32, ROLE_LOOP),
+      .inner = symbol_new(ir, "inner", TYPE_I32, ROLE_LOOP),
+      .factor = expr_int(ir, TYPE_I32,
+                         on_gpu ? COPY_THREADS : target_lanes(program->target, f->types.items[0]))};
   ir_push(ir, &nest.splits, split);
   ir_push(ir, &nest.loops, (Loop){split.inner, on_gpu ? LOOP_GPU_THREAD : LOOP_VECTOR});
   for (int d = 3; d < f->dimensions; d++) ir_push(ir, &nest.loops, (Loop){f->coordinates[d]});
@@ -40,7 +43,7 @@ Nest plain_nest(Program *program, const Func *f, bool on_gpu) {
   return nest;
 }
 
-Stmt *copy_output(Site *root, Unit *unit) {
+Stmt *copy_output(LoopLevel *root, Unit *unit) {
   Ir *ir = root->program->ir;
   const Func *f = unit->func;
   Unit *copy = arena_copy(&ir->arena, unit, sizeof *unit);

@@ -1,5 +1,5 @@
-// The statement at the bottom of a stage's loops. Calls become loads from flat storage, a
-// `require` becomes a test, and a reduction that was too long to spell out becomes a local loop.
+// The statement at the bottom of a stage's loops. Calls become loads from flat storage, a `require`
+// becomes a test, and an inline reduction that was too long to unroll becomes a local loop.
 //
 //   f(x, y) = g(x + 1, y)   becomes   f[x - f.min + ...] = g[x + 1 - g.min + (y - ...) * g.stride]
 #include "ir/analysis/range.h"
@@ -41,11 +41,11 @@ typedef struct LocalNest {
   Program *program;
   const Definition *def;
   Point point;
-  Cut *cuts;
+  RunSplit *run_splits;
   Symbol **totals; // If it is a long sum.
 } LocalNest;
 
-static Stmt *local_sweep(const LocalNest *n, Sweep sweep, int level) {
+static Stmt *local_totals_action(const LocalNest *n, TotalsAction action, int level) {
   Ir *ir = n->program->ir;
   const Unit *unit = n->def->unit;
   Layout totals = {n->totals, .offset = make_index(ir, 0)};
@@ -53,18 +53,18 @@ static Stmt *local_sweep(const LocalNest *n, Sweep sweep, int level) {
   for (int i = 0; n->totals && i < unit->func->types.count; i++)
     if (n->totals[i])
       stmt_append(ir, all,
-                  sweep_point(ir, n->def->stage, sweep,
-                              element_at(ir, unit->layout, unit->func, i, NULL),
-                              element_at(ir, &totals, unit->func, i, NULL), level));
+                  totals_action(ir, n->def->stage, action,
+                                element_at(ir, unit->layout, unit->func, i, NULL),
+                                element_at(ir, &totals, unit->func, i, NULL), level));
   return all;
 }
 
 static Stmt *local_loops(LocalNest *n, int level, int position) {
   Ir *ir = n->program->ir;
   const Definition *def = n->def;
-  if (position < 0) return provide(n->program, def, &n->point, level, false, false);
+  if (position < 0) return provide(n->program, def, &n->point, level, NOT_ATOMIC);
   const Domain *over = &def->over.items[position];
-  Cut cut = n->cuts[position];
+  RunSplit runs = n->run_splits[position];
   Expr count = make2(ir, OP_SUB, over->end, over->begin);
   // The length of an empty range could wrap in a kernel, and turn positive.
   if (count->range.lo < INT32_MIN)
@@ -73,16 +73,16 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
   Symbol *var = symbol_new(ir, ir_format(ir, "%s.%s", def->unit->func->name, over->var->name),
                            TYPE_INDEX, ROLE_LOOP);
   var->range = (Range){0, max64(min64(count->range.hi, UINT32_MAX) - 1, 0)};
-  var->level = level + (cut.length ? 2 : 1);
-  Expr turn = expr_var(ir, var);
+  var->level = level + (runs.length ? 2 : 1);
+  Expr iteration = expr_var(ir, var);
   point_set(&n->point, over->var,
             def->stage->over.items[position].reverse
-                ? make2(ir, OP_SUB, make_by(ir, OP_SUB, over->end, 1), turn)
-                : make2(ir, OP_ADD, over->begin, turn));
+                ? make2(ir, OP_SUB, make_by(ir, OP_SUB, over->end, 1), iteration)
+                : make2(ir, OP_ADD, over->begin, iteration));
   Stmt *s = stmt_for(ir, var, make_index(ir, 0), count, LOOP_SERIAL,
                      local_loops(n, var->level, position - 1));
   s->stage = def->stage;
-  if (cut.length) cut_into_runs(ir, s, cut, local_sweep(n, SWEEP_CARRY, level + 1));
+  if (runs.length) split_into_runs(ir, s, runs, local_totals_action(n, TOTALS_CARRY, level + 1));
   return s;
 }
 
@@ -93,7 +93,7 @@ static void plan_local_runs(Prelude *p, LocalNest *n) {
   Expr steps = make_index(ir, terms_in_a_step(def));
   for (int i = 0; i < def->over.count; i++) {
     Expr extent = make2(ir, OP_SUB, def->over.items[i].end, def->over.items[i].begin);
-    n->cuts[i] = plan_cut(ir, def, &steps, extent, i == def->over.count - 1);
+    n->run_splits[i] = plan_run_split(ir, def, &steps, extent, i == def->over.count - 1);
   }
   n->totals = ir_array(ir, Symbol *, f->types.count);
   for (int i = 0; i < f->types.count; i++) {
@@ -107,13 +107,14 @@ static void plan_local_runs(Prelude *p, LocalNest *n) {
 static void reduce_stage(Prelude *p, const Definition *def, Expr call) {
   Ir *ir = p->program->ir;
   LocalNest n = {p->program, def, point_of_call(p->program, def, call),
-                 ir_array(ir, Cut, def->over.count)};
+                 ir_array(ir, RunSplit, def->over.count)};
   if (is_long_sum(p->program, def)) plan_local_runs(p, &n);
-  stmt_append(ir, p->block, local_sweep(&n, SWEEP_START, p->level));
+  stmt_append(ir, p->block, local_totals_action(&n, TOTALS_START, p->level));
   stmt_append(ir, p->block, local_loops(&n, p->level, def->over.count - 1));
-  stmt_append(ir, p->block, local_sweep(&n, SWEEP_FINISH, p->level));
+  stmt_append(ir, p->block, local_totals_action(&n, TOTALS_FINISH, p->level));
 }
 
+// Appends the loops that compute an inline function at `call`, and returns its accumulators.
 static const Layout *reduce_locally(Prelude *p, Unit *unit, Expr call) {
   Ir *ir = p->program->ir;
   const Func *f = unit->func;
@@ -157,11 +158,11 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
 }
 
 static void start(Prelude *p, Program *program, const Stage *stage, int level) {
-  *p = (Prelude){program,
-                 level,
-                 {program->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE},
-                 program->facts.count ? inliner_for(program, stage) : NULL,
-                 stmt_new(program->ir, STMT_BLOCK)};
+  *p = (Prelude){.program = program,
+                 .level = level,
+                 .rewrite = {program->ir, flatten_node, p, HAS_CALL | HAS_REQUIRE},
+                 .inliner = program->facts.count ? inliner_for(program, stage) : NULL,
+                 .block = stmt_new(program->ir, STMT_BLOCK)};
 }
 
 static Expr evaluate(Prelude *p, Point *point, Expr e) {
@@ -176,8 +177,8 @@ static Stmt *finish(Prelude *p) {
   return s;
 }
 
-// Fixes a value now, before a store changes what it loads.
-static Expr settled(Prelude *p, Expr e, const char *name) {
+// Binds a value to a let, before a store changes what it loads.
+static Expr bind_now(Prelude *p, Expr e, const char *name) {
   Ir *ir = p->program->ir;
   if (!(e->has & HAS_LOAD)) return e;
   Symbol *s = symbol_new(ir, name, e->type, ROLE_VALUE);
@@ -199,8 +200,9 @@ static Point copy_of(Ir *ir, const Point *point) {
   return copy;
 }
 
-Stmt *provide(Program *program, const Definition *def, const Point *point, int level, bool atomic,
-              bool is_uncontended) {
+Stmt *provide(Program *program, const Definition *def, const Point *point, int level,
+              Atomicity atomicity) {
+  bool atomic = atomicity != NOT_ATOMIC;
   Ir *ir = program->ir;
   const Func *f = def->unit->func;
   const Layout *layout = def->unit->layout;
@@ -215,12 +217,12 @@ Stmt *provide(Program *program, const Definition *def, const Point *point, int l
   Expr indices[MAX_DIMENSIONS], *values = ir_array(ir, Expr, f->types.count);
   for (int d = 0; d < f->dimensions; d++) {
     indices[d] = evaluate(&p, &inside, def->target->args[d]);
-    if (is_tuple_update) indices[d] = settled(&p, indices[d], "index");
+    if (is_tuple_update) indices[d] = bind_now(&p, indices[d], "index");
   }
   for (int i = 0; i < f->types.count; i++) {
     if (def->kept >> i & 1) continue;
     values[i] = evaluate(&p, &inside, (atomic ? def->operands : def->values).items[i]);
-    if (is_tuple_update) values[i] = settled(&p, values[i], "element");
+    if (is_tuple_update) values[i] = bind_now(&p, values[i], "element");
   }
   for (int i = 0; i < f->types.count; i++) {
     if (!values[i]) continue;
@@ -228,7 +230,7 @@ Stmt *provide(Program *program, const Definition *def, const Point *point, int l
     Stmt *store;
     if (atomic) {
       store = stmt_atomic(ir, def->combine[i], layout->buffers[i], index, values[i]);
-      store->atomic.is_uncontended = is_uncontended;
+      store->atomic.is_uncontended = atomicity == ATOMIC_AMONG_LANES;
     } else {
       store = stmt_store(ir, layout->buffers[i], index, values[i]);
       if (layout->async && f->stages.count == 1) store->store.mode = STORE_ASYNC;
@@ -237,7 +239,6 @@ Stmt *provide(Program *program, const Definition *def, const Point *point, int l
     stmt_append(ir, p.block, store);
   }
   stmt_append(ir, test.block, stmt_if(ir, where, finish(&p), NULL));
-  if (def->then)
-    stmt_append(ir, test.block, provide(program, def->then, point, level, atomic, is_uncontended));
+  if (def->then) stmt_append(ir, test.block, provide(program, def->then, point, level, atomicity));
   return finish(&test);
 }

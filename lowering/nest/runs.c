@@ -1,5 +1,5 @@
-// A long sum goes in runs. After each, the running sum is carried into a total, and starts again
-// from what that addition lost, as in Kahan's method:
+// Splits a long sum into runs; long_sums.h has the terms. After each run, the running sum is
+// carried into a total, and starts again from what that addition lost, as in Kahan's method:
 //
 //   for k in 0..n { f += g[k] }
 //
@@ -9,40 +9,41 @@
 //   for run { for k in run's 1024 { f += g[k] };  t = total + f;  f -= t - total;  total = t }
 //   f += total
 //
-// The steps themselves do not change. Where loops over points lie inside those of the steps, the
-// start, the carry and the finish each sweep those points with the same loops.
+// The steps themselves do not change. Where point loops lie inside reduction loops, the start, the
+// carry and the finish each get a copy of those point loops.
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
 #include "lowering/bounds/box.h"
 #include "lowering/nest/long_sums.h"
 
-// A loop whose extent is beyond this takes no constant room.
-enum { MOST_BOUNDED_TURNS = 1 << 20, SMALL_SHARED_POINTS = 64 };
+// A point loop with more iterations than this gets totals of run-time size.
+enum { MAX_BOUNDED_ITERATIONS = 1 << 20, SMALL_SHARED_POINTS = 64 };
 
-Cut plan_cut(Ir *ir, const Definition *def, Expr *steps, Expr extent, bool is_outermost) {
+RunSplit plan_run_split(Ir *ir, const Definition *def, Expr *steps, Expr extent,
+                        bool is_outermost) {
   Expr most = make_index(ir, run_steps(def)), inner = *steps;
   *steps = steps_within(ir, inner, extent);
   Expr carries = make2(ir, OP_LT, most, *steps);
   // A loop inside that is too long carries at its own end.
-  if (expr_is_false(carries) || expr_is_true(make2(ir, OP_LT, most, inner))) return (Cut){0};
-  return (Cut){make_by(ir, OP_MAX, make2(ir, OP_DIV, most, inner), 1),
-               is_outermost ? expr_bool(ir, true) : carries};
+  if (expr_is_false(carries) || expr_is_true(make2(ir, OP_LT, most, inner))) return (RunSplit){0};
+  return (RunSplit){make_by(ir, OP_MAX, make2(ir, OP_DIV, most, inner), 1),
+                    is_outermost ? expr_bool(ir, true) : carries};
 }
 
-void cut_into_runs(Ir *ir, Stmt *loop, Cut cut, Stmt *carry) {
+void split_into_runs(Ir *ir, Stmt *loop, RunSplit runs, Stmt *carry) {
   Symbol *run = symbol_new(ir, ir_format(ir, "%s.run", loop->symbol->name), TYPE_INDEX, ROLE_LOOP);
-  run->range = (Range){0, loop->symbol->range.hi / cut.length->range.lo};
+  run->range = (Range){0, loop->symbol->range.hi / runs.length->range.lo};
   run->level = loop->symbol->level - 1;
-  Expr end = stmt_expr(loop, FOR_END), begin = make2(ir, OP_MUL, expr_var(ir, run), cut.length);
+  Expr end = stmt_expr(loop, FOR_END), begin = make2(ir, OP_MUL, expr_var(ir, run), runs.length);
   Expr last = make_by(ir, OP_SUB, make_by(ir, OP_MAX, end, 0), 1);
   Stmt *steps = stmt_copy(ir, loop);
   steps->exprs.items[FOR_BEGIN] = begin;
-  // A run's end could pass 32 bits if it were cut afterwards.
+  // This is min(begin + length, end), written so that no sum passes 32 bits.
   steps->exprs.items[FOR_END] =
-      make2(ir, OP_ADD, make2(ir, OP_MIN, begin, make2(ir, OP_SUB, end, cut.length)), cut.length);
+      make2(ir, OP_ADD, make2(ir, OP_MIN, begin, make2(ir, OP_SUB, end, runs.length)), runs.length);
   *loop = *stmt_for(ir, run, make_index(ir, 0),
-                    make_by(ir, OP_ADD, make2(ir, OP_DIV, last, cut.length), 1), LOOP_SERIAL,
-                    stmt_pair(ir, steps, stmt_if(ir, cut.carries, carry, NULL)));
+                    make_by(ir, OP_ADD, make2(ir, OP_DIV, last, runs.length), 1), LOOP_SERIAL,
+                    stmt_pair(ir, steps, stmt_if(ir, runs.carries, carry, NULL)));
 }
 
 static Expr as_written(Ir *ir, Op op, Expr a, Expr b) {
@@ -55,16 +56,17 @@ static Stmt *assign(Ir *ir, const Stage *stage, Expr place, Expr value) {
   return s;
 }
 
-Stmt *sweep_point(Ir *ir, const Stage *stage, Sweep sweep, Expr sum, Expr total, int level) {
+Stmt *totals_action(Ir *ir, const Stage *stage, TotalsAction action, Expr sum, Expr total,
+                    int level) {
   Expr zero = expr_real(ir, TYPE_F32, 0), both = as_written(ir, OP_ADD, total, sum);
-  if (sweep == SWEEP_START)
+  if (action == TOTALS_START)
     return stmt_pair(ir, assign(ir, stage, total, sum), assign(ir, stage, sum, zero));
-  if (sweep == SWEEP_FINISH) return assign(ir, stage, sum, both);
+  if (action == TOTALS_FINISH) return assign(ir, stage, sum, both);
   Symbol *carried = symbol_new(ir, "carried", TYPE_F32, ROLE_VALUE);
   carried->level = level;
   Expr next = expr_var(ir, carried);
   Expr lost = as_written(ir, OP_SUB, sum, as_written(ir, OP_SUB, next, total));
-  // An infinite total would lose a NaN.
+  // With an infinite total, `lost` would be NaN.
   lost = make3(ir, OP_SELECT, make1(ir, OP_IS_FINITE, next), lost, zero);
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   stmt_append(ir, all, stmt_let(ir, carried, both));
@@ -75,7 +77,7 @@ Stmt *sweep_point(Ir *ir, const Stage *stage, Sweep sweep, Expr sum, Expr total,
 
 // ---- The totals of a stage's own nest
 
-// Whether a sweep can tell, without the steps, which points they add to.
+// Whether the points that the update writes are known without running its reduction loops.
 static bool has_fixed_points(Ir *ir, const Definition *def, uint64_t summed) {
   const Stage *stage = def->stage;
   for (int d = 0; d < stage->func->dimensions; d++) {
@@ -87,10 +89,10 @@ static bool has_fixed_points(Ir *ir, const Definition *def, uint64_t summed) {
   return true;
 }
 
-// False if a loop of steps runs in parallel, or is also one over points, or the flat ones alone are
-// too long.
-static bool plan_cuts(Ir *ir, const Definition *def, const Nest *nest, const Expr *extents,
-                      const uint64_t *roots, Totals *totals) {
+// False if a reduction loop is parallel or is fused with a point loop, or if the vectorized and
+// unrolled ones alone are longer than a run.
+static bool plan_run_splits(Ir *ir, const Definition *def, const Nest *nest, const Expr *extents,
+                            const uint64_t *roots, Totals *totals) {
   uint64_t summed = summed_variables(ir, def);
   if (!has_fixed_points(ir, def, summed)) return false;
   summed <<= def->unit->func->dimensions;
@@ -100,7 +102,7 @@ static bool plan_cuts(Ir *ir, const Definition *def, const Nest *nest, const Exp
     LoopKind kind = nest->loops.items[i].kind;
     if (!(roots[i] & summed)) continue;
     if (roots[i] & ~summed || (kind != LOOP_SERIAL && !loop_is_flat(kind))) return false;
-    totals->steps |= (uint64_t)1 << i;
+    totals->reduction_loops |= (uint64_t)1 << i;
     totals->position = i;
     if (kind == LOOP_SERIAL) outermost_serial = i;
     if (kind != LOOP_SERIAL)
@@ -108,17 +110,17 @@ static bool plan_cuts(Ir *ir, const Definition *def, const Nest *nest, const Exp
   }
   if (steps->integer > run_steps(def)) return false;
   for (int i = 0; i < nest->loops.count; i++)
-    if (totals->steps >> i & 1 && nest->loops.items[i].kind == LOOP_SERIAL)
-      totals->cuts[i] = plan_cut(ir, def, &steps, extents[i], i == outermost_serial);
+    if (totals->reduction_loops >> i & 1 && nest->loops.items[i].kind == LOOP_SERIAL)
+      totals->run_splits[i] = plan_run_split(ir, def, &steps, extents[i], i == outermost_serial);
   return true;
 }
 
-Totals *plan_totals(Site *outer, const Definition *def, const Nest *nest, const Expr *extents,
+Totals *plan_totals(LoopLevel *outer, const Definition *def, const Nest *nest, const Expr *extents,
                     const uint64_t *roots) {
   Ir *ir = outer->program->ir;
   Totals *totals = ir_new(ir, Totals);
-  totals->cuts = ir_array(ir, Cut, nest->loops.count);
-  if (!plan_cuts(ir, def, nest, extents, roots, totals)) return NULL;
+  totals->run_splits = ir_array(ir, RunSplit, nest->loops.count);
+  if (!plan_run_splits(ir, def, nest, extents, roots, totals)) return NULL;
   bool in_kernel = outer->in_kernel || nest->single_thread;
   for (int i = totals->position; i < nest->loops.count; i++)
     in_kernel |= loop_is_gpu(nest->loops.items[i].kind);
@@ -127,17 +129,19 @@ Totals *plan_totals(Site *outer, const Definition *def, const Nest *nest, const 
   Stage *stage = ir_new(ir, Stage);
   *stage = (Stage){f};
   f->dimensions = 0;
-  // Like a function with an update, it can stay in registers only if its loops stay unrolled.
+  // Two stages make it look like a function with an update, whose loops later passes keep unrolled
+  // so that it can stay in registers.
   f->stages.items = arena_copy(&ir->arena, (Stage *[]){stage, stage}, 2 * sizeof(Stage *));
   f->stages.count = 2;
   totals->box = box_new(ir, expr_bool(ir, true), MAX_DIMENSIONS);
   for (int i = 0; i < totals->position; i++) {
     const Loop *loop = &nest->loops.items[i];
-    if (totals->steps >> i & 1) continue;
+    if (totals->reduction_loops >> i & 1) continue;
     int64_t most = max64(upper_bound(ir, extents[i]), 1);
     if (most == 1 && !loop_is_thread(loop->kind)) continue;
-    if (f->dimensions == MAX_DIMENSIONS || (in_kernel && most > MOST_BOUNDED_TURNS)) return NULL;
-    Expr extent = most > MOST_BOUNDED_TURNS ? extents[i] : make_index(ir, most);
+    if (f->dimensions == MAX_DIMENSIONS || (in_kernel && most > MAX_BOUNDED_ITERATIONS))
+      return NULL;
+    Expr extent = most > MAX_BOUNDED_ITERATIONS ? extents[i] : make_index(ir, most);
     totals->box.dims[f->dimensions] = (Interval){make_index(ir, 0), make_by(ir, OP_SUB, extent, 1)};
     f->coordinates[f->dimensions] = loop->var;
     f->placement.storage_order[f->dimensions] = f->dimensions;
@@ -149,7 +153,8 @@ Totals *plan_totals(Site *outer, const Definition *def, const Nest *nest, const 
 }
 
 // Totals are rarely touched, so they stay out of the shared memory that the schedule counts on.
-static Memory memory_for_totals(const Site *home, const Definition *def, const Totals *totals) {
+static Memory memory_for_totals(const LoopLevel *home, const Definition *def,
+                                const Totals *totals) {
   if (!home->in_kernel) return MEMORY_AUTO;
   int64_t points = 1;
   for (int d = 0; d < totals->box.count; d++) {
@@ -158,12 +163,12 @@ static Memory memory_for_totals(const Site *home, const Definition *def, const T
     points = min64(points * (totals->box.dims[d].hi->integer + 1), INT32_MAX);
   }
   if (home->in_threads || !home->outer->in_kernel) return MEMORY_AUTO;
-  // Every thread of the block repeats the work on registers, and one does any other.
+  // Outside thread loops, every thread updates its own registers, but just one updates memory.
   if (def->unit->layout->buffers[0]->memory == MEMORY_REGISTER) return MEMORY_REGISTER;
   return points <= SMALL_SHARED_POINTS ? MEMORY_SHARED : MEMORY_HEAP;
 }
 
-void allocate_totals(Site *home, const Definition *def, Totals *totals) {
+void allocate_totals(LoopLevel *home, const Definition *def, Totals *totals) {
   Ir *ir = home->program->ir;
   Func *f = totals->func;
   f->placement.memory = memory_for_totals(home, def, totals);

@@ -19,12 +19,12 @@ enum {
 typedef struct Plan {
   Program *program;
   const Unit *unit;
-  Site *origin, *home; // Where the box is known, and where the allocation goes.
+  LoopLevel *origin, *home; // Where the box is known, and where the allocation goes.
   Expr extents[MAX_DIMENSIONS];
   int64_t bytes; // Of all elements, or INT64_MAX if that is not constant.
   Memory memory;
-  bool is_private;
-  bool may_spill; // From shared memory, if neither that nor the threads' registers can hold it.
+  bool is_private; // In a kernel: each thread has its own copy.
+  bool may_spill;  // From shared memory, if neither that nor the threads' registers can hold it.
 } Plan;
 
 static int widest_element(const Func *f) {
@@ -67,8 +67,8 @@ static bool has_threads(const Func *f) {
   return false;
 }
 
-// Whether its definition has no loop left once unrolled, so that registers can hold it.
-static bool is_flat(const Plan *p) {
+// Whether it is small, and its definition has no loop left once unrolled and vectorized.
+static bool fits_registers(const Plan *p) {
   const Nest *nest = &p->unit->func->stages.items[0]->nest;
   int64_t flat = 1;
   vec_each (split, nest->splits) {
@@ -90,28 +90,28 @@ static bool is_flat(const Plan *p) {
          (all_flat || p->bytes <= times(flat, widest_element(p->unit->func)));
 }
 
-// Binds the loops inside `home` down to `site`.
-static void bind_loops(Scope *scope, const Site *home, const Site *site) {
-  if (site == home) return;
-  bind_loops(scope, home, site->outer);
-  vec_each (let, site->lets->children) scope_bind(scope, (*let)->symbol, (Interval){0});
-  if (site->var) {
-    Expr last = greatest_value(scope, make_by(scope->ir, OP_SUB, site->extent, 1));
-    scope_bind(scope, site->var, (Interval){make_index(scope->ir, 0), last});
+// Binds the loops inside `home` down to `here`.
+static void bind_loops(Scope *scope, const LoopLevel *home, const LoopLevel *here) {
+  if (here == home) return;
+  bind_loops(scope, home, here->outer);
+  vec_each (let, here->lets->children) scope_bind(scope, (*let)->symbol, (Interval){0});
+  if (here->var) {
+    Expr last = greatest_value(scope, make_by(scope->ir, OP_SUB, here->extent, 1));
+    scope_bind(scope, here->var, (Interval){make_index(scope->ir, 0), last});
   }
 }
 
-// The most that `e`, which is known at `site`, can be inside `home`; or null.
-static Expr greatest_within(const Site *home, const Site *site, Expr e) {
-  if (expr_is_const(e) || site == home) return e;
+// The most that `e`, which is known at `here`, can be inside `home`; or null.
+static Expr greatest_within(const LoopLevel *home, const LoopLevel *here, Expr e) {
+  if (expr_is_const(e) || here == home) return e;
   Scope scope = {home->program->ir};
-  bind_loops(&scope, home, site);
+  bind_loops(&scope, home, here);
   return greatest_value(&scope, e);
 }
 
-// Whether the host can tell how large a block's tile is, short of taking it to be the whole.
+// Whether the host can bound a GPU block's tile by something tighter than the whole region.
 static bool varies_by_call_alone(const Plan *p) {
-  const Site *host = p->home;
+  const LoopLevel *host = p->home;
   while (host->in_kernel) host = host->outer;
   for (int d = 0; d < p->unit->func->dimensions; d++)
     if (!greatest_within(host, p->origin, p->extents[d])) return false;
@@ -126,7 +126,7 @@ static _Noreturn void refuse_memory(const Plan *p, const char *why) {
 }
 
 // The largest buffer that a block's threads might hold in three quarters of their 4-byte registers.
-static int spreadable_bytes(const Device *gpu) { return 3 * gpu->processor_registers; }
+static int block_register_bytes(const Device *gpu) { return 3 * gpu->processor_registers; }
 
 static void choose_memory(Plan *p) {
   const Func *f = p->unit->func;
@@ -139,13 +139,13 @@ static void choose_memory(Plan *p) {
   if (!p->home->in_kernel) {
     bool is_small =
         is_local ? is_bounded : asked == MEMORY_AUTO && p->bytes <= MAX_AUTO_STACK_BYTES;
-    p->memory = !is_small                                ? MEMORY_HEAP
-                : asked == MEMORY_REGISTER || is_flat(p) ? MEMORY_REGISTER
-                                                         : MEMORY_STACK;
+    p->memory = !is_small                                       ? MEMORY_HEAP
+                : asked == MEMORY_REGISTER || fits_registers(p) ? MEMORY_REGISTER
+                                                                : MEMORY_STACK;
     return;
   }
   p->is_private = !has_threads(f) && (p->home->in_threads || (is_bounded && is_local) ||
-                                      (asked == MEMORY_AUTO && is_flat(p)));
+                                      (asked == MEMORY_AUTO && fits_registers(p)));
   const Device *gpu = &p->program->target->gpu;
   if (p->is_private && is_local && is_bounded && gpu->private_bytes &&
       p->bytes > gpu->private_bytes)
@@ -153,20 +153,21 @@ static void choose_memory(Plan *p) {
                                "it takes %lld bytes, and Vulkan drivers give a thread %d KiB",
                                (long long)p->bytes, gpu->private_bytes >> 10));
   int64_t limit = p->is_private ? MAX_AUTO_PRIVATE_BYTES : gpu->shared.per_buffer;
-  for (const Site *s = p->home; s && !p->is_private; s = s->outer)
+  for (const LoopLevel *s = p->home; s && !p->is_private; s = s->outer)
     if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->program->ir, s->extent), 1);
   // CUDA can size shared memory at each launch, but a call that asks too much then fails.
   bool must_vary = asked == MEMORY_SHARED && gpu->shared.is_sized_at_launch;
   bool is_large = is_bounded ? asked == MEMORY_AUTO && p->bytes > limit : !must_vary;
   p->may_spill = is_large && (asked == MEMORY_AUTO || asked == MEMORY_SHARED) && has_threads(f) &&
                  f->placement.ring < 2 && !p->home->in_threads &&
-                 (is_bounded ? p->bytes <= spreadable_bytes(gpu) : varies_by_call_alone(p));
+                 (is_bounded ? p->bytes <= block_register_bytes(gpu) : varies_by_call_alone(p));
   if (asked == MEMORY_HEAP || (is_large && !p->may_spill))
     p->memory = MEMORY_HEAP;
   else
     p->memory = p->is_private && asked != MEMORY_SHARED ? MEMORY_REGISTER : MEMORY_SHARED;
 }
 
+// The extent to allocate along `d`. Storage that is hoisted must hold the box of any iteration.
 static Expr size_at_home(Plan *p, Box box, int d) {
   Ir *ir = p->program->ir;
   Expr extent = p->extents[d];
@@ -208,29 +209,29 @@ static int64_t lanes_along(const Func *f, int d) {
   return 1;
 }
 
-// Rows start on a vector, unless they are shorter than one.
+// In elements. Rows are padded to whole vectors, unless they are shorter than two.
 static int64_t row_alignment(const Plan *p, int d, bool is_innermost) {
   const Func *f = p->unit->func;
   if (f->placement.dimensions[d].align_storage) return f->placement.dimensions[d].align_storage;
   if (!is_innermost || f->dimensions == 1 || p->memory == MEMORY_REGISTER || p->is_private)
     return 1;
   int64_t lanes = target_lanes(p->program->target, f->types.items[0]);
-  // Only the schedule can say that a row of unknown length is not just a few channels.
+  // A row of unknown length may be just a few channels, so pad only as far as it is vectorized.
   if (!expr_is_const(p->extents[d]) && !target_has_gpu(p->program->target))
     lanes = min64(lanes, lanes_along(f, d));
   return p->extents[d]->range.hi >= 2 * lanes ? lanes : 1;
 }
 
-static Expr named(const Plan *p, Expr e, const char *name) {
+static Expr bind_at_home(const Plan *p, Expr e, const char *name) {
   Ir *ir = p->program->ir;
   if (e->depth < 2) return e;
   // A factor stays outside the name, as it says how rows are aligned.
   int64_t factor = known_alignment(e, MAX_ALIGNMENT);
   Expr rest = make_by(ir, OP_DIV, e, factor);
   if (factor > 1 && known_alignment(rest, MAX_ALIGNMENT) < factor)
-    return make_by(ir, OP_MUL, named(p, rest, name), factor);
+    return make_by(ir, OP_MUL, bind_at_home(p, rest, name), factor);
   Symbol *s = symbol_new(ir, name, TYPE_INDEX, ROLE_VALUE);
-  s->level = p->home->level;
+  s->level = p->home->depth;
   stmt_append(ir, p->home->lets, stmt_let(ir, s, e));
   return expr_var(ir, s);
 }
@@ -243,25 +244,25 @@ static Expr divide_up(Ir *ir, Expr e, int64_t n) {
 static void add_slices(const Plan *p, Layout *layout, ExprList *extents, Expr *size, Expr position,
                        Expr count) {
   Ir *ir = p->program->ir;
-  *size = named(p, *size, ir_format(ir, "%s.slice", p->unit->func->name));
+  *size = bind_at_home(p, *size, ir_format(ir, "%s.slice", p->unit->func->name));
   layout->offset = make2(ir, OP_ADD, layout->offset, make2(ir, OP_MUL, position, *size));
   *size = make2(ir, OP_MUL, *size, count);
   ir_push(ir, extents, count);
 }
 
-static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *unit, Box box,
-                                 const int *fold) {
-  Program *program = site->program;
+static const Layout *allocate_at(LoopLevel *here, LoopLevel *origin, LoopLevel *home, Unit *unit,
+                                 Box box, const int *fold) {
+  Program *program = here->program;
   Ir *ir = program->ir;
   const Func *f = unit->func;
   Plan p = {program, unit, origin, home};
   measure(&p, box, fold);
   choose_memory(&p);
-  Site *owner = p.home;
+  LoopLevel *owner = p.home;
   // The host works out any size that varies.
   while ((p.memory == MEMORY_HEAP || p.bytes == INT64_MAX) && p.home->in_kernel)
     p.home = p.home->outer;
-  Site *holder = p.memory == MEMORY_HEAP ? p.home : owner;
+  LoopLevel *holder = p.memory == MEMORY_HEAP ? p.home : owner;
 
   Layout *layout = ir_new(ir, Layout);
   *layout = (Layout){ir_array(ir, Symbol *, f->types.count), ir_array(ir, Expr *, f->types.count),
@@ -275,25 +276,26 @@ static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *uni
     int phases = f->placement.dimensions[d].phases;
     if (phases > 1) {
       layout->phase_length[d] =
-          named(&p, divide_up(ir, extent, phases),
-                ir_format(ir, "%s.%s.phase", f->name, f->coordinates[d]->name));
+          bind_at_home(&p, divide_up(ir, extent, phases),
+                       ir_format(ir, "%s.%s.phase", f->name, f->coordinates[d]->name));
       extent = make_by(ir, OP_MUL, layout->phase_length[d], phases);
     }
     extent = make_by(ir, OP_MUL, divide_up(ir, extent, n), n);
     layout->min[d] = box.dims[d].lo;
     layout->fold[d] = fold ? fold[d] : 0;
-    strides[d] = named(&p, size, ir_format(ir, "%s.%s.stride", f->name, f->coordinates[d]->name));
+    strides[d] =
+        bind_at_home(&p, size, ir_format(ir, "%s.%s.stride", f->name, f->coordinates[d]->name));
     size = make2(ir, OP_MUL, strides[d], extent);
     ir_push(ir, &extents, extent);
   }
-  if (f->placement.ring > 1 && site->var) {
+  if (f->placement.ring > 1 && here->var) {
     Expr copies = make_index(ir, f->placement.ring);
-    add_slices(&p, layout, &extents, &size, make2(ir, OP_MOD, expr_var(ir, site->var), copies),
+    add_slices(&p, layout, &extents, &size, make2(ir, OP_MOD, expr_var(ir, here->var), copies),
                copies);
-    layout->async = site->in_kernel && !p.is_private;
+    layout->async = here->in_kernel && !p.is_private;
   }
-  for (const Site *s = owner; s->in_kernel && p.memory != MEMORY_REGISTER; s = s->outer) {
-    // Turns that run side by side need a slice each, unless each has its own allocation.
+  for (const LoopLevel *s = owner; s->in_kernel && p.memory != MEMORY_REGISTER; s = s->outer) {
+    // Iterations that run at the same time need a slice each, unless each has its own allocation.
     bool is_held_outside =
         p.memory == MEMORY_HEAP && (s->kind == LOOP_GPU_BLOCK || s->kind == LOOP_VECTOR);
     if (!s->var || !(loop_is_thread(s->kind) || is_held_outside)) continue;
@@ -309,7 +311,7 @@ static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *uni
     Symbol *buffer = layout->buffers[i] = symbol_buffer(ir, name, f->types.items[i], p.memory);
     buffer->func = f;
     buffer->holds_no_nan = unit->holds_no_nan[i];
-    buffer->level = holder->level;
+    buffer->level = holder->depth;
     layout->strides[i] = strides;
     // The extents stay apart until the allocation is placed, as their product could overflow.
     Stmt *allocation = stmt_new(ir, STMT_ALLOCATE);
@@ -323,8 +325,9 @@ static const Layout *allocate_at(Site *site, Site *origin, Site *home, Unit *uni
   return layout;
 }
 
-const Layout *allocate(Site *site, Site *origin, Unit *unit, Box box, const int *fold) {
-  return allocate_at(site, origin, site_at(site, &unit->func->placement.hoist), unit, box, fold);
+const Layout *allocate(LoopLevel *here, LoopLevel *origin, Unit *unit, Box box, const int *fold) {
+  return allocate_at(here, origin, enclosing_level(here, &unit->func->placement.hoist), unit, box,
+                     fold);
 }
 
 Func *scratch_func(Ir *ir, const Func *f, const char *suffix) {
@@ -343,15 +346,15 @@ Func *scratch_func(Ir *ir, const Func *f, const char *suffix) {
   return copy;
 }
 
-Site scratch_site(Site *outer, bool starts_kernel) {
-  return (Site){outer->program,
-                outer,
-                .level = outer->level,
-                .in_kernel = outer->in_kernel || starts_kernel,
-                .in_threads = outer->in_threads,
-                .lets = stmt_new(outer->program->ir, STMT_BLOCK)};
+LoopLevel scratch_level(LoopLevel *outer, bool starts_kernel) {
+  return (LoopLevel){.program = outer->program,
+                     .outer = outer,
+                     .depth = outer->depth,
+                     .in_kernel = outer->in_kernel || starts_kernel,
+                     .in_threads = outer->in_threads,
+                     .lets = stmt_new(outer->program->ir, STMT_BLOCK)};
 }
 
-const Layout *allocate_scratch(Site *home, Unit *unit, Box box) {
+const Layout *allocate_scratch(LoopLevel *home, Unit *unit, Box box) {
   return allocate_at(home, home, home, unit, box, NULL);
 }

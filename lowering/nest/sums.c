@@ -65,8 +65,9 @@ Expr combine_terms(Ir *ir, Op op, const Expr *terms, int count, int row) {
   return combine_row(ir, op, rows, count / row);
 }
 
-// Whether it computes with its steps' numbers, so that points may share terms or weights may fold.
-static bool gains_by_spelling(Ir *ir, const Stage *stage) {
+// Whether the stage does arithmetic on its `over` variables. Once those are constants, neighbouring
+// points may share terms, or weights may fold.
+static bool gains_by_unrolling(Ir *ir, const Stage *stage) {
   Map seen = {0};
   ExprList nodes = {0};
   vec_each (value, stage->values) expr_collect(ir, *value, HAS_COORDINATE, &seen, &nodes);
@@ -84,6 +85,6 @@ bool is_worth_unrolling(Ir *ir, const Func *f, int64_t steps) {
   enum { ALWAYS = 16 };
   if (steps <= ALWAYS || steps > MAX_UNROLLED_STEPS) return steps <= ALWAYS;
   for (int k = 1; k < f->stages.count; k++)
-    if (gains_by_spelling(ir, f->stages.items[k])) return true;
+    if (gains_by_unrolling(ir, f->stages.items[k])) return true;
   return false;
 }

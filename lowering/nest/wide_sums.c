@@ -1,5 +1,5 @@
-// A long sum that cannot go in runs, as data picks its points or threads share them, is made in
-// storage that has twice the digits:
+// A long sum that cannot be split into runs, because data picks its points or threads share them,
+// accumulates in storage that has twice the digits:
 //
 //   f(bin(r)) += w(r)   becomes   wide = 0;  wide(bin(r)) += f64(w(r));  f += f32(wide)
 //
@@ -7,15 +7,15 @@
 #include "ir/schedule/directive.h"
 #include "lowering/nest/long_sums.h"
 
-enum { VECTORS_A_TASK = 4096 };
+enum { VECTORS_PER_TASK = 4096 };
 
-static bool is_on_gpu(const Site *outer, const Nest *nest) {
+static bool is_on_gpu(const LoopLevel *outer, const Nest *nest) {
   vec_each (loop, nest->loops)
     if (loop_is_gpu(loop->kind)) return true;
   return outer->in_kernel || nest->single_thread;
 }
 
-static int count_spread_loops(const Nest *nest) {
+static int count_parallel_loops(const Nest *nest) {
   int count = 0;
   vec_each (loop, nest->loops) count += loop->kind == LOOP_PARALLEL || loop_is_gpu(loop->kind);
   return count;
@@ -31,11 +31,12 @@ static Nest over_threads(Ir *ir, const Func *f) {
 
 static Nest over_tasks(Program *program, const Func *f) {
   Ir *ir = program->ir;
-  Nest nest = plain_nest(program, f, false);
+  Nest nest = plain_nest(program, f, /*on_gpu=*/false);
   if (f->dimensions == 1) {
-    Split split = {false, vec_last(nest.loops).var, symbol_new(ir, "task", TYPE_I32, ROLE_LOOP),
-                   symbol_new(ir, "vector", TYPE_I32, ROLE_LOOP),
-                   expr_int(ir, TYPE_I32, VECTORS_A_TASK)};
+    Split split = {.whole = vec_last(nest.loops).var,
+                   .outer = symbol_new(ir, "task", TYPE_I32, ROLE_LOOP),
+                   .inner = symbol_new(ir, "vector", TYPE_I32, ROLE_LOOP),
+                   .factor = expr_int(ir, TYPE_I32, VECTORS_PER_TASK)};
     ir_push(ir, &nest.splits, split);
     vec_last(nest.loops).var = split.inner;
     ir_push(ir, &nest.loops, (Loop){split.outer});
@@ -44,18 +45,19 @@ static Nest over_tasks(Program *program, const Func *f) {
   return nest;
 }
 
-// Loops over all points. Where each point has a thread of its own in the update, it keeps it.
-static Nest sweep_nest(const Site *outer, Version v) {
+// The loops that clear the wide storage and add it back. If the update gives each point a thread of
+// its own, these give it the same thread.
+static Nest nest_over_points(const LoopLevel *outer, StageVersion v) {
   Program *program = outer->program;
   const Stage *stage = v.def->stage;
   const Func *f = stage->func;
   bool on_gpu = is_on_gpu(outer, v.nest);
   Nest own = coordinate_loops(program->ir, stage, v.nest, outer->in_kernel);
-  int spread = count_spread_loops(v.nest);
-  if (!spread && !on_gpu) return plain_nest(program, f, false);
-  if (count_spread_loops(&own) < spread)
+  int parallel = count_parallel_loops(v.nest);
+  if (!parallel && !on_gpu) return plain_nest(program, f, /*on_gpu=*/false);
+  if (count_parallel_loops(&own) < parallel)
     return outer->in_kernel ? over_threads(program->ir, f)
-           : on_gpu         ? plain_nest(program, f, true)
+           : on_gpu         ? plain_nest(program, f, /*on_gpu=*/true)
                             : over_tasks(program, f);
   Nest nest = {own.splits, .single_thread = own.single_thread};
   for (int d = 0; d < f->dimensions; d++)
@@ -90,15 +92,15 @@ static Expr as_zero(Rewrite *rewrite, Expr e, const Expr *args) {
   return is_sum ? expr_real(rewrite->ir, TYPE_F32, 0) : NULL;
 }
 
-// What a step adds to an element is what it would make of zero.
+// What a step adds to an element: its new value if the old one were zero.
 static Expr term_of(Ir *ir, const Definition *def, int element) {
   if (def->operands.count) return def->operands.items[element];
   Expr sum = call_of_element(ir, def->target, element);
   return rewrite_expr(&(Rewrite){ir, as_zero, (void *)sum, HAS_CALL}, def->values.items[element]);
 }
 
-// It has an element for each that is a sum.
-static Unit *wide_unit(Site *home, Version v, bool in_pairs) {
+// The wide function, with one element for each of the original's that is a sum.
+static Unit *wide_unit(LoopLevel *home, StageVersion v, bool in_pairs) {
   Ir *ir = home->program->ir;
   Unit *unit = arena_copy(&ir->arena, v.def->unit, sizeof *unit);
   Func *wide = scratch_func(ir, unit->func, "wide");
@@ -111,18 +113,18 @@ static Unit *wide_unit(Site *home, Version v, bool in_pairs) {
   return unit;
 }
 
-Stmt *sum_in_wide_storage(Site *outer, Version v) {
+Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion v) {
   Program *program = outer->program;
   Ir *ir = program->ir;
   const Definition *def = v.def;
   const Func *f = def->unit->func;
   bool in_pairs = is_on_gpu(outer, v.nest) && !program->target->gpu.arithmetic.has_f64;
-  Site home = scratch_site(outer, false);
+  LoopLevel home = scratch_level(outer, /*starts_kernel=*/false);
   Unit *unit = wide_unit(&home, v, in_pairs);
 
   Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
   stage->index = def->stage->index;
-  stage->nest = sweep_nest(outer, v);
+  stage->nest = nest_over_points(outer, v);
   Expr point = def->unit->definitions[0].target, always = expr_bool(ir, true);
   Definition start = {stage, unit, .target = call_of(ir, unit->func, 0, point), .where = always};
   Definition add = {def->stage, unit, .target = call_of(ir, unit->func, 0, def->target),
@@ -149,13 +151,13 @@ Stmt *sum_in_wide_storage(Site *outer, Version v) {
   Definition clearing = finish, adding = *def;
   clearing.instead = &start;
   adding.instead = &add;
-  Version sweep = {&clearing, &stage->nest, v.loops, v.computed};
-  sweep.loops.count = sweep.computed.count = f->dimensions;
+  StageVersion all_points = {&clearing, &stage->nest, v.loops, v.computed};
+  all_points.loops.count = all_points.computed.count = f->dimensions;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
-  stmt_append(ir, all, version_loops(outer, sweep, false));
+  stmt_append(ir, all, version_loops(outer, all_points));
   v.def = &adding;
-  stmt_append(ir, all, version_loops(outer, v, false));
-  sweep.def = &finish;
-  stmt_append(ir, all, version_loops(outer, sweep, false));
-  return site_close(&home, all);
+  stmt_append(ir, all, version_loops(outer, v));
+  all_points.def = &finish;
+  stmt_append(ir, all, version_loops(outer, all_points));
+  return loop_level_close(&home, all);
 }
