@@ -23,7 +23,8 @@ typedef struct Pass {
   KernelPass *on_kernel;
   EntryPass *on_entry;
   ModulePass *on_module;
-  Stmt *(*on_state)(State *state, Stmt *body); // For the four that start a new part from another.
+  // For a pass that makes one part of the State from another.
+  Stmt *(*on_state)(State *state, Stmt *body);
 } Pass;
 
 static Stmt *loops(State *s, Stmt *none) {
@@ -104,7 +105,9 @@ static void validate(const State *s, const Pass *pass) {
 
 Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const LowerOptions *options) {
   Module *module = ir_new(ir, Module);
-  *module = (Module){pipeline, *target, ir_new(ir, Function),
+  *module = (Module){.pipeline = pipeline,
+                     .target = *target,
+                     .entry = ir_new(ir, Function),
                      .gpu_call = symbol_new(ir, "gpu", TYPE_HANDLE, ROLE_VALUE)};
   *module->entry = (Function){pipeline->name, FUNCTION_ENTRY};
   State state = {{ir, pipeline, &module->target}, module};

@@ -14,7 +14,7 @@ typedef struct Entry Entry;     // In host/entry.h.
 typedef void ProgramPass(Program *program);
 // Gives the entry function a new body. That holds all the code, as nothing is outlined yet.
 typedef Stmt *BodyPass(Ir *ir, const Target *target, Stmt *body);
-// Gives one kernel a new body. It is run on each in turn.
+// Gives one kernel a new body. It is run on every kernel.
 typedef Stmt *KernelPass(Kernel *k, Stmt *body);
 // Gives the entry function a new body, knowing its C parameters.
 typedef Stmt *EntryPass(Entry *entry, Stmt *body);
@@ -32,8 +32,9 @@ BodyPass partition_loops, unroll_and_vectorize;
 BodyPass promote_accumulators, form_dot_products, plan_vector_accesses;
 // gpu/. `clipped` is Program.clipped.
 Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
-KernelPass assign_threads, promote_to_registers, promote_thread_accumulators, place_shared, serve_old_devices,
-    place_dynamic_shared, insert_barriers, unroll_reductions, widen_accesses, finish_launch;
+KernelPass assign_threads, promote_to_registers, promote_thread_accumulators, place_shared,
+    serve_old_devices, place_dynamic_shared, insert_barriers, unroll_reductions, widen_accesses,
+    finish_launch;
 // memory/
 Entry declare_parameters(const Program *program, Module *module);
 EntryPass bind_buffers, bypass_caches, place_allocations;

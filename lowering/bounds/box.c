@@ -1,4 +1,4 @@
-// Unions of boxes, and what a guard cuts from one.
+// Unions of boxes, and the part of a box where a guard holds.
 #include "lowering/bounds/box.h"
 
 #include "lowering/bounds/value_bounds.h"
@@ -53,8 +53,10 @@ Scope box_scope(Program *program, Box box, Symbol *const *vars) {
   return scope;
 }
 
-// The values in `x` for which `x op other` can hold, or `other op x` if it is `on_right`.
-static Interval cut(Ir *ir, Interval x, Op op, Interval other, bool on_right, bool rarely) {
+// The values in `x` for which `x op other` can hold, or `other op x` if it is `on_right`. With
+// `is_likely`, the result hints that `x` usually stays whole.
+static Interval restrict_interval(Ir *ir, Interval x, Op op, Interval other, bool on_right,
+                                  bool is_likely) {
   if (op == OP_NE) {
     if (!other.lo || other.lo != other.hi) return x;
     Expr above = make_by(ir, OP_ADD, x.lo, 1), below = make_by(ir, OP_SUB, x.hi, 1);
@@ -65,7 +67,7 @@ static Interval cut(Ir *ir, Interval x, Op op, Interval other, bool on_right, bo
   Interval limit = {
       other.lo && (on_right || op == OP_EQ) ? make_by(ir, OP_ADD, other.lo, gap) : NULL,
       other.hi && (!on_right || op == OP_EQ) ? make_by(ir, OP_SUB, other.hi, gap) : NULL};
-  if (rarely) x = (Interval){make1(ir, OP_LIKELY, x.lo), make1(ir, OP_LIKELY, x.hi)};
+  if (is_likely) x = (Interval){make1(ir, OP_LIKELY, x.lo), make1(ir, OP_LIKELY, x.hi)};
   return interval_intersect(ir, x, limit);
 }
 
@@ -84,7 +86,8 @@ Box box_where(Program *program, Box box, Symbol *const *vars, Expr guard) {
       Scope scope = box_scope(program, box, vars);
       Interval other = interval_of(&scope, test->args[!side]);
       box = box_copy(ir, box);
-      Interval kept = box.dims[d] = cut(ir, box.dims[d], test->op, other, side, test != guard);
+      Interval kept = box.dims[d] =
+          restrict_interval(ir, box.dims[d], test->op, other, side, test != guard);
       box.used = make2(ir, OP_AND, box.used, make2(ir, OP_LE, kept.lo, kept.hi));
     }
   }

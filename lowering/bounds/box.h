@@ -13,7 +13,7 @@ Box box_where(Program *program, Box box, Symbol *const *vars, Expr guard);
 // A scope in which those variables range over the box.
 Scope box_scope(Program *program, Box box, Symbol *const *vars);
 
-// With what enclosing specialisations know put in, so that tiles may have constant sizes.
+// `box` with the values that enclosing specialisations fix, so that tiles may have constant sizes.
 Box box_given_facts(Program *program, Box box);
 
 #endif

@@ -1,30 +1,38 @@
-// Makes the arithmetic that feeds an index exact, and guards calls that a choice may not make.
+// The `exact` pass: turns the wrapping i32 arithmetic that feeds an index into exact arithmetic, on
+// which bounds can be inferred. It also gives each call a guard, from the `select`s and the `where`
+// around it.
 //
 //   select(x < n, a(x + 1), 0)   becomes   select(x < n, a(x + 1 if x < n), 0)
 //
 // where the first `+` wraps at 32 bits and the second does not. Each operation that changes leaves
-// an obligation: the entry proves that it would not have wrapped, or returns an error.
+// an obligation: the entry function checks that it would not have wrapped, or returns an error.
 #include "lowering/bounds/exact.h"
 
 #include "ir/analysis/range.h"
 #include "ir/schedule/updates.h"
 #include "lowering/bounds/value_bounds.h"
 
-enum { SMALL_GAIN = 127 };
+enum { SMALL_GROWTH = 127 };
 
 // The part of a stage that is evaluated under one guard.
 typedef struct Context {
   Program *program;
   Definition *def; // Null for a value of the whole call.
   ObligationList *obligations;
-  const Map *feeds_index; // To itself, or to an operation that limits it on the way.
+  // The expressions that feed an index. Each maps to itself, or to a clamp, min, max, remainder or
+  // mask that limits it on the way.
+  const Map *feeds_index;
   Expr guard;
-  Scope points; // Each variable stands for itself.
-  Map values, indices, inner;
-  ExprList cuts; // Those of `indices` that a tail has cut, which hold under further guards too.
+  Scope points;        // Each variable stands for itself.
+  Map values, indices; // What value() and index_of() have made of each expression.
+  Map inner;           // The Context under each further guard.
+  // Keys of `indices` that inside_tails has clamped. Inner contexts inherit them.
+  ExprList clamped;
 } Context;
 
+// `e` in its own type, with the calls inside it made exact.
 static Expr value(Context *c, Expr e);
+// `e` as exact arithmetic, of TYPE_INDEX.
 static Expr index_of(Context *c, Expr e);
 
 static bool is_i32(Expr e) { return type_equal(e->type, TYPE_I32); }
@@ -32,7 +40,7 @@ static bool is_uniform(Expr e) { return !(e->has & (HAS_COORDINATE | HAS_CALL | 
 static bool is_coordinate(Expr e) { return e->op == OP_VAR && e->has & HAS_COORDINATE; }
 static bool is_comparison(Expr e) { return op_info(e->op)->rule == RULE_COMPARE; }
 
-// Here an index is only ever cast to i32 if it fits.
+// Whether `e` is an index cast to i32. This pass makes such a cast only where the value fits.
 static bool holds_index(Expr e) {
   return e->op == OP_CAST && is_i32(e) && type_is_index(e->args[0]->type);
 }
@@ -41,7 +49,7 @@ static Expr as_index(Ir *ir, Expr e) {
   return holds_index(e) ? e->args[0] : make_cast(ir, TYPE_INDEX, e);
 }
 
-static void oblige(Context *c, Expr e) {
+static void add_obligation(Context *c, Expr e) {
   if (!range_fits(e->range, TYPE_I32))
     ir_push(c->program->ir, c->obligations, (Obligation){e, c->guard});
 }
@@ -50,7 +58,8 @@ static bool is_bounded(Context *c, Expr e) {
   return !(e->has & HAS_CALL) || interval_is_bounded(interval_of(&c->points, e));
 }
 
-// The part of a condition, or of its opposite, that regions can be cut to.
+// The part of a condition (or of its negation, unless `holds`) that bounds inference can use to
+// shrink a region.
 static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
   if (condition->op == OP_NOT) return guard_of(ir, condition->args[0], !holds, is_where);
   if (condition->op == OP_AND || condition->op == OP_OR)
@@ -68,8 +77,9 @@ static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
   return holds ? condition : make1(ir, OP_NOT, test);
 }
 
-// The same for a condition as it is written. One that only simplifies to a usable form does not
-// count, as a schedule that rewrites its variables could then make a pipeline need more.
+// guard_of, judged by the condition as the user wrote it. One that merely simplifies to a usable
+// form does not count: a schedule that rewrites its variables could then change the input that a
+// pipeline needs.
 static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
   Ir *ir = c->program->ir;
   if (test->op == OP_NOT) return written_guard(c, test->args[0], !holds, is_where);
@@ -87,19 +97,22 @@ static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
 static Context *new_context(const Context *c, Expr guard) {
   Ir *ir = c->program->ir;
   Context *inner = ir_new(ir, Context);
-  *inner = (Context){c->program,
-                     c->def,
-                     c->obligations,
-                     c->feeds_index,
-                     make2(ir, OP_AND, c->guard, guard),
-                     scope_with_calls(c->program)};
-  inner->cuts = c->cuts;
-  vec_each (cut, c->cuts) ir_put(ir, &inner->indices, *cut, map_get(&c->indices, *cut));
+  *inner = (Context){.program = c->program,
+                     .def = c->def,
+                     .obligations = c->obligations,
+                     .feeds_index = c->feeds_index,
+                     .guard = make2(ir, OP_AND, c->guard, guard),
+                     .points = scope_with_calls(c->program)};
+  inner->clamped = c->clamped;
+  vec_each (variable, c->clamped)
+    ir_put(ir, &inner->indices, *variable, map_get(&c->indices, *variable));
   limit_by_guard(&inner->points, inner->guard);
   return inner;
 }
 
-static Context *under(Context *c, Expr guard) {
+// The context of the arm of a `select` that is taken when `test` equals `holds`.
+static Context *in_arm(Context *c, Expr test, bool holds) {
+  Expr guard = written_guard(c, test, holds, /*is_where=*/false);
   if (expr_is_true(guard)) return c;
   if (!map_get(&c->inner, guard)) ir_put(c->program->ir, &c->inner, guard, new_context(c, guard));
   return map_get(&c->inner, guard);
@@ -132,55 +145,58 @@ static Expr guarded_call(Context *c, Expr call) {
   return expr_intern(c->program->ir, &shape);
 }
 
-// How many times larger than its coordinates and shapes an affine `e` can be; else more than small.
-static int64_t gain_of(Expr e, bool may_divide) {
-  const int64_t large = SMALL_GAIN + 1;
+// How many times larger than its coordinates and shapes an affine `e` can be. Anything else gives
+// more than SMALL_GROWTH.
+static int64_t growth_of(Expr e, bool may_divide) {
+  const int64_t large = SMALL_GROWTH + 1;
   if (!is_i32(e) || e->depth > 8) return large;
   switch (e->op) {
   case OP_CONST: return range_within(e->range, -65536, 65536) ? 0 : large;
   case OP_VAR: return e->symbol->role != ROLE_SCALAR ? 1 : large;
-  case OP_NEG: return gain_of(e->args[0], may_divide);
-  case OP_DIV: return may_divide && expr_is_const(e->args[1]) ? gain_of(e->args[0], true) : large;
+  case OP_NEG: return growth_of(e->args[0], may_divide);
+  case OP_DIV: return may_divide && expr_is_const(e->args[1]) ? growth_of(e->args[0], true) : large;
   case OP_MUL:
     for (int i = 0; i < 2; i++) {
       Range factor = e->args[i]->range;
-      if (range_within(factor, -64, 64) && gain_of(e->args[i], may_divide) < large)
-        return max64(max64(-factor.lo, factor.hi), 1) * max64(gain_of(e->args[!i], may_divide), 1);
+      if (range_within(factor, -64, 64) && growth_of(e->args[i], may_divide) < large)
+        return max64(max64(-factor.lo, factor.hi), 1) *
+               max64(growth_of(e->args[!i], may_divide), 1);
     }
     return large;
   case OP_ADD:
-  case OP_SUB: return gain_of(e->args[0], may_divide) + gain_of(e->args[1], may_divide);
+  case OP_SUB: return growth_of(e->args[0], may_divide) + growth_of(e->args[1], may_divide);
   default: return large;
   }
 }
 
 // An offset or small multiple of coordinates and shapes. It wraps only once they pass 2^23.
 static bool is_small_affine(Expr e, bool may_divide) {
-  return gain_of(e, may_divide) <= SMALL_GAIN;
+  return growth_of(e, may_divide) <= SMALL_GROWTH;
 }
 
-// A bare variable stays one, for guards to cut.
-static bool is_cut(const Context *c, Expr e) {
-  vec_each (cut, c->cuts)
-    if (*cut == e && e->count) return true;
+// A bare variable does not count: it must stay a variable for guards to restrict its range.
+static bool is_clamped(const Context *c, Expr e) {
+  vec_each (variable, c->clamped)
+    if (*variable == e && e->count) return true;
   return false;
 }
 
-// Right in its low 32 bits, whether or not it wraps.
+// An index whose low 32 bits equal `e`, whether or not `e` wraps.
 static Expr low_bits(Context *c, Expr e) {
   Ir *ir = c->program->ir;
-  if (!e->count || is_cut(c, e)) return as_index(ir, value(c, e));
+  if (!e->count || is_clamped(c, e)) return as_index(ir, value(c, e));
   Expr args[] = {low_bits(c, e->args[0]), low_bits(c, e->args[e->count - 1])};
   return make_op(ir, e->op, args, e->count, false);
 }
 
-// Operations on coordinates that cannot wrap are exact for free, and so fold as loops unroll.
-static Expr free_exact(Context *c, Expr e, const Expr *args) {
+// An operation on coordinates that cannot wrap is made exact even outside an index, so that it
+// folds when loops are unrolled. Null for any other.
+static Expr exact_without_obligation(Context *c, Expr e, const Expr *args) {
   Ir *ir = c->program->ir;
   if (e->count != 2 || !is_i32(args[0]) || !is_i32(args[1])) return NULL;
   int64_t divisor = expr_is_const(args[1]) ? args[1]->integer : 0;
   if (e->op == OP_MOD && divisor > 0 && !(divisor & (divisor - 1)) &&
-      is_small_affine(e->args[0], false))
+      is_small_affine(e->args[0], /*may_divide=*/false))
     return make_cast(ir, TYPE_I32, make_by(ir, OP_MOD, low_bits(c, e->args[0]), divisor));
   bool divides = (e->op == OP_DIV || e->op == OP_MOD) && divisor > 0;
   if ((!divides && e->op != OP_MIN && e->op != OP_MAX && !is_comparison(e)) ||
@@ -206,8 +222,9 @@ static Expr bound_as(Ir *ir, Type type, Expr end) {
   return end ? make_cast(ir, type, end) : NULL;
 }
 
-// Floats may round one way in the bounds and another in the loop, so the bounds have the last word.
-static Expr held_to_bounds(Context *c, Expr e) {
+// Floats may round one way in the inferred bounds and another in the loop, so an index that comes
+// from them is clamped to those bounds.
+static Expr clamp_to_bounds(Context *c, Expr e) {
   Ir *ir = c->program->ir;
   Interval bounds = interval_of(&c->points, e);
   Expr lo = bound_as(ir, e->type, bounds.lo), hi = bound_as(ir, e->type, bounds.hi);
@@ -230,8 +247,8 @@ static bool comes_through_floats(const Program *program, Expr e) {
   return is_truncation(e);
 }
 
-// Every cast from a float saturates, so both of the source's become one. It takes any float if its
-// author says that it saturates, or limits the index that it feeds.
+// A cast from a float saturates, so the source's two casts become one. It must be right for any
+// float if the user wrote saturating_cast, or limits the index that it feeds.
 static Expr truncation(const Context *c, Expr e, Expr operand) {
   Expr user = c->feeds_index ? map_get(c->feeds_index, e) : NULL;
   bool is_limited = is_i32(e) && user && user != e;
@@ -254,8 +271,8 @@ static Expr convert_value(Context *c, Expr e) {
   case OP_CALL: return guarded_call(c, e);
   case OP_SELECT: {
     Expr condition = value(c, source[0]);
-    Expr then = value(under(c, written_guard(c, source[0], true, false)), source[1]);
-    Expr otherwise = value(under(c, written_guard(c, source[0], false, false)), source[2]);
+    Expr then = value(in_arm(c, source[0], true), source[1]);
+    Expr otherwise = value(in_arm(c, source[0], false), source[2]);
     return make3(ir, OP_SELECT, condition, then, otherwise);
   }
   case OP_REQUIRE: {
@@ -275,17 +292,17 @@ static Expr convert_value(Context *c, Expr e) {
   Expr *args = ir_array(ir, Expr, e->count);
   for (int i = 0; i < e->count; i++) args[i] = value(c, source[i]);
   if (is_truncation(e)) return truncation(c, e, args[0]);
-  Expr exact = free_exact(c, e, args);
+  Expr exact = exact_without_obligation(c, e, args);
   return exact ? exact : remake(ir, e, args);
 }
 
 static Expr value(Context *c, Expr e) {
   Expr result = expr_is_const(e) ? e : map_get(&c->values, e);
   if (result) return result;
-  if (is_cut(c, e)) return make_cast(c->program->ir, TYPE_I32, index_of(c, e));
+  if (is_clamped(c, e)) return make_cast(c->program->ir, TYPE_I32, index_of(c, e));
   result = convert_value(c, e);
   if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->program, e))
-    result = held_to_bounds(c, result);
+    result = clamp_to_bounds(c, result);
   ir_put(c->program->ir, &c->values, e, result);
   return result;
 }
@@ -309,12 +326,14 @@ static Expr extremum(Context *c, Expr e) {
   return make2(ir, e->op, args[0], args[1]);
 }
 
-// What a clamp or a remainder bounds may wrap on the way.
+// The operand of a clamp or a remainder may wrap, as a hash does, since the result is bounded
+// anyway. So only a small affine one is made exact.
 static Expr bounded_operand(Context *c, Expr e) {
-  return is_small_affine(e, true) ? index_of(c, e) : as_index(c->program->ir, value(c, e));
+  return is_small_affine(e, /*may_divide=*/true) ? index_of(c, e)
+                                                 : as_index(c->program->ir, value(c, e));
 }
 
-// The body of a function of coordinates alone, for its indices to be seen through; or null.
+// The body of a called function that uses only its coordinates, at the call's indices; or null.
 static Expr body_at(Ir *ir, Expr call) {
   const Func *f = call->func;
   if (f->stages.count != 1) return NULL;
@@ -354,9 +373,8 @@ static Expr exact_operation(Context *c, Expr e) {
   }
   case OP_SELECT: {
     Expr condition = value(c, in[0]);
-    return make3(ir, e->op, condition,
-                 index_of(under(c, written_guard(c, in[0], true, false)), in[1]),
-                 index_of(under(c, written_guard(c, in[0], false, false)), in[2]));
+    return make3(ir, e->op, condition, index_of(in_arm(c, in[0], true), in[1]),
+                 index_of(in_arm(c, in[0], false), in[2]));
   }
   case OP_CALL: return body_at(ir, e) ? index_of(c, body_at(ir, e)) : NULL;
   default: return NULL;
@@ -367,10 +385,10 @@ static Expr boundary(Context *c, Expr e) {
   Ir *ir = c->program->ir;
   Expr x = index_of(c, e->args[0]), min = index_of(c, e->args[1]), extent = index_of(c, e->args[2]);
   Expr last = make_by(ir, OP_SUB, make2(ir, OP_ADD, min, extent), 1);
-  oblige(c, last);
+  add_obligation(c, last);
   // A mirror's period is worked out in 32 bits.
   if (e->op == OP_MIRROR_IMAGE || e->op == OP_MIRROR_INTERIOR)
-    oblige(c, make_by(ir, OP_MUL, extent, 2));
+    add_obligation(c, make_by(ir, OP_MUL, extent, 2));
   return e->op == OP_REPEAT_EDGE ? make3(ir, OP_CLAMP, make1(ir, OP_LIKELY, x), min, last)
                                  : make3(ir, e->op, x, min, extent);
 }
@@ -386,19 +404,17 @@ static Expr index_of(Context *c, Expr e) {
     if (is_i32(e) && !map_get(&c->points.limits, wrapping) && is_bounded(c, wrapping))
       result = exact_operation(c, e);
     if (!result) result = as_index(ir, wrapping);
-    if (!holds_index(wrapping)) oblige(c, result);
+    if (!holds_index(wrapping)) add_obligation(c, result);
   }
   ir_put(ir, &c->indices, e, result);
   return result;
 }
 
 static Context whole_call(Program *program) {
-  return (Context){program,
-                   NULL,
-                   &program->obligations,
-                   NULL,
-                   expr_bool(program->ir, true),
-                   scope_with_calls(program)};
+  return (Context){.program = program,
+                   .obligations = &program->obligations,
+                   .guard = expr_bool(program->ir, true),
+                   .points = scope_with_calls(program)};
 }
 
 Expr exact_value(Program *program, Expr e) {
@@ -421,7 +437,8 @@ static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
     mark_index(ir, e->args[i], e->op == OP_CALL ? NULL : limit, marked);
 }
 
-// The tail of a factored reduction cuts its variable, also for the rest of the `where`.
+// rfactor guards the tail of a split variable with a `likely` in the `where`. This clamps that
+// variable, so that the rest of the stage, and of the `where`, reads only inside its range.
 static Context *inside_tails(Context *c, const ExprList *nodes) {
   Ir *ir = c->program->ir;
   Context *inner = c;
@@ -434,10 +451,11 @@ static Context *inside_tails(Context *c, const ExprList *nodes) {
     bool is_upper = (*node)->args[0]->op == OP_LT;
     Expr variable = sides[!is_upper];
     Expr limit = make_by(ir, OP_SUB, index_of(c, sides[is_upper]), is_upper);
-    Expr usual = make1(ir, OP_LIKELY, index_of(inner, variable));
-    ir_put(ir, &inner->indices, variable, make2(ir, is_upper ? OP_MIN : OP_MAX, usual, limit));
+    Expr likely_value = make1(ir, OP_LIKELY, index_of(inner, variable));
+    ir_put(ir, &inner->indices, variable,
+           make2(ir, is_upper ? OP_MIN : OP_MAX, likely_value, limit));
     ir_put(ir, &inner->values, variable, NULL);
-    ir_push(ir, &inner->cuts, variable);
+    ir_push(ir, &inner->clamped, variable);
   }
   return inner;
 }
@@ -451,7 +469,7 @@ static Context *inside_where(Context *whole, Expr where) {
   expr_collect(ir, where, 0, &seen, &nodes);
   Context *c = inside_tails(whole, &nodes);
   c->def->where = value(c, where);
-  Context *inner = new_context(c, written_guard(c, where, true, true));
+  Context *inner = new_context(c, written_guard(c, where, /*holds=*/true, /*is_where=*/true));
   vec_each (node, nodes) {
     Expr known = map_get(&c->values, *node);
     if (known) ir_put(ir, &inner->values, *node, known);
@@ -485,12 +503,12 @@ static void define(Program *program, Definition *def) {
     for (int d = 0; d < (*call)->count; d++) mark_index(ir, (*call)->args[d], NULL, &feeds_index);
   }
 
-  Context whole = {program,
-                   def,
-                   &def->obligations,
-                   &feeds_index,
-                   expr_bool(ir, true),
-                   scope_with_calls(program)};
+  Context whole = {.program = program,
+                   .def = def,
+                   .obligations = &def->obligations,
+                   .feeds_index = &feeds_index,
+                   .guard = expr_bool(ir, true),
+                   .points = scope_with_calls(program)};
   def->where = whole.guard;
   Context *c = stage->where ? inside_where(&whole, stage->where) : &whole;
   def->target = guarded_call(c, target);

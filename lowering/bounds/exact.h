@@ -1,13 +1,14 @@
-// Values that are the same for a whole call, in the terms of the later passes.
+// Converts expressions that are constant for a whole call, such as a split's factor, as the `exact`
+// pass converts definitions.
 #ifndef WEFT_LOWERING_BOUNDS_EXACT_H
 #define WEFT_LOWERING_BOUNDS_EXACT_H
 
 #include "lowering/bounds/program.h"
 
-// Of an expression of constants, scalars and buffer shapes.
+// `e` holds only constants, scalars and buffer shapes.
 Expr exact_value(Program *program, Expr e);
-// The same as an index. Before regions are inferred, also has the entry check that it does not
-// wrap.
+// The same, as TYPE_INDEX. Before regions are inferred, this also makes the entry check that it
+// does not wrap.
 Expr exact_index(Program *program, Expr e);
 
 #endif

@@ -6,7 +6,7 @@
 
 typedef struct Point {
   Rewrite rewrite;
-  Expr guard; // Joins those of the calls and `require`s in the stage.
+  Expr guard; // Is added to the guard of each call and `require` in the stage.
 } Point;
 
 Point point_new(Ir *ir);

@@ -2,6 +2,9 @@
 //
 // `exact` makes a Program, `regions` and `inline` refine it, and `loops` turns it into statements.
 // The passes on statements do not see it, except those that make the entry's checks.
+//
+// The entry is the C function that users call. "The whole call" is one call of it, as opposed to
+// one iteration of a loop.
 #ifndef WEFT_LOWERING_BOUNDS_PROGRAM_H
 #define WEFT_LOWERING_BOUNDS_PROGRAM_H
 
@@ -40,8 +43,8 @@ typedef struct Definition {
   Expr target; // The point that is written, as a call.
   ExprList values;
   Expr where;
-  ExprList operands; // If it accumulates: what each element is combined with,
-  Op *combine;       // and how.
+  ExprList operands; // If it is `f = f op operand`: each element's operand,
+  Op *combine;       // and each element's op.
   ExprList calls;    // Before inlining.
   ObligationList obligations;
   uint64_t float_sums; // See update_float_sums.
@@ -50,7 +53,7 @@ typedef struct Definition {
   const struct Definition *then;    // What they compute at that point next.
 } Definition;
 
-// What is computed of a function for one place in the loop nest.
+// What is computed of a function at one loop level.
 typedef struct Region {
   Box *loops;    // For each stage, what its loops cover, which a schedule may have widened,
   Box *computed; // and the part of that which is computed.
@@ -75,17 +78,18 @@ struct Unit {
   int order; // Its place in Program.units.
   Symbol *coordinates[MAX_DIMENSIONS];
   Definition *definitions;
-  Interval **values;    // Bounds of each element in terms of the coordinates, once asked for.
-  bool *holds_no_nan;   // For each element.
-  bool through_floats;  // Those may be off by rounding.
+  Interval **values;  // Bounds of each element in terms of the coordinates, once asked for.
+  bool *holds_no_nan; // For each element.
+  // Its values come from floats, so rounding may put them outside those bounds.
+  bool through_floats;
   bool may_fail;        // It holds a `require`, or reads what does.
   bool is_exact;        // `definitions` is complete.
   bool is_read;         // By another function.
   bool is_measured;     // An argument whose shape is used.
   Expr sum_steps;       // Of all its f32 sums, once asked for; see long_sums.c.
   Region *root;         // For the whole call; null if nothing reads it.
-  Box buffer;           // An argument's.
-  Layout argument;      // Likewise.
+  Box buffer;           // For an argument: the points of the caller's buffer,
+  Layout argument;      // and their layout.
   const Layout *layout; // While loops are built: where its values are now.
 };
 
@@ -109,10 +113,11 @@ struct Program {
   Expr active;       // Whether some output has a point.
   Vec(Check) checks; // These hold if no point is computed, too.
   // While `loops` builds a stage:
-  ExprList assumed;    // The conditions of the specialisations around it,
-  Map facts;           // and the values that they fix.
-  Expr sums_are_short; // If set, the loops being built may assume it, and add to it.
-  Map clipped;         // The stages that have a tile which is larger than their whole region.
+  ExprList assumed; // The conditions of the specialisations around it,
+  Map facts;        // and the values that they fix.
+  // If set, a condition that the loops may assume, and may strengthen; see long_sums.c.
+  Expr sums_are_short;
+  Map clipped; // The stages that have a tile which is larger than their whole region.
 };
 
 static inline Unit *unit_of(const Program *program, const Func *f) {

@@ -1,7 +1,7 @@
-// Walks from consumers to producers, turning each stage's box of points into boxes of the points
-// that it reads.
+// The `regions` pass, which is bounds inference. It walks from consumers to producers, turning each
+// stage's box of points into boxes of the points that it reads.
 //
-//   dst(x) = f(x - 1) + f(x + 1), x in [a, b]   wants   f over [a - 1, b + 1]
+//   dst(x) = f(x - 1) + f(x + 1), x in [a, b]   needs   f over [a - 1, b + 1]
 //
 // The same walk serves the whole call and each loop. Since interval arithmetic is monotonic, a
 // loop's regions lie inside the call's, which the entry has checked.
@@ -32,7 +32,7 @@ typedef struct Walk {
   BoxList *self_reads; // and where they go.
 } Walk;
 
-// Boxes under the same condition merge at once, which keeps choices out of most unions.
+// Boxes with the same `used` are merged first, as their union needs no `select`.
 static void add_box(Ir *ir, BoxList *list, Box box) {
   vec_each (old, *list) {
     if (old->used != box.used) continue;
@@ -93,7 +93,7 @@ static Box box_of_call(Walk *w, Expr call) {
       ir_error(program->ir, w->def->stage->pos,
                "nothing bounds index %d of '%s' here; write clamp(index, low, high)", d + 1,
                call->func->name);
-    // A `where` that no value passes leaves its ends crossed.
+    // If no value passes the `where`, the interval comes out with lo > hi.
     if (view->scope.limits.count && call->args[d]->has & HAS_CALL)
       box.used = make2(program->ir, OP_AND, box.used,
                        make2(program->ir, OP_LE, box.dims[d].lo, box.dims[d].hi));
@@ -125,7 +125,7 @@ static void walk_calls(Walk *w) {
     if (is_self) {
       add_box(program->ir, w->self_reads, box);
     } else if (callee->func->reads_owner) {
-      // It is part of the update, and its reads of that function are the update's.
+      // A reduction nested in an update: its reads of the updated function count as the update's.
       for (int k = 0; k < callee->func->stages.count; k++) {
         const Definition *def = &callee->definitions[k];
         Walk inner = start_walk(inference, def, stage_points(program->ir, def, box));
@@ -166,8 +166,8 @@ static int64_t round_up_factor(const Stage *stage, int d) {
   return 1;
 }
 
-// What `bound`, `align_bounds` and `round_up` make of a box. Away from where the function is
-// computed, it allows for any rounding of the smaller boxes within.
+// The box as `bound`, `align_bounds` and `round_up` widen it. Outside the loop level where the
+// function is computed (not `is_here`), it allows for any rounding of the smaller boxes within.
 static Box widened(const Inference *inference, const Definition *def, Box box, bool is_here) {
   Program *program = inference->program;
   Ir *ir = program->ir;
@@ -194,7 +194,7 @@ static Box widened(const Inference *inference, const Definition *def, Box box, b
       check_fits(program, (FitList){&fit, 1}, stage);
     }
     if (is_root || n == 1) continue;
-    // Rounded from a later start, it could pass the end that its producers have allowed for.
+    // A sliding window starts later, and rounding up from there could pass its producers' regions.
     if (is_here && unfixed && x->lo != unfixed->loops[stage->index].dims[d].lo) continue;
     Expr span = make2(ir, OP_SUB, x->hi, x->lo);
     Expr rounded = make2(ir, OP_ADD, x->lo, make_by(ir, OP_MUL, make_by(ir, OP_DIV, span, n), n));
@@ -205,21 +205,21 @@ static Box widened(const Inference *inference, const Definition *def, Box box, b
 
 // The part of widened loops that the whole call needs. The rest is not computed.
 static Box within_root(Ir *ir, Box loops, Box box, Box root) {
-  Box cut = box_copy(ir, loops);
+  Box needed = box_copy(ir, loops);
   for (int d = 0; d < box.count; d++) {
     Interval x = loops.dims[d];
     if (x.lo != box.dims[d].lo)
-      cut.dims[d].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), root.dims[d].lo);
+      needed.dims[d].lo = make2(ir, OP_MAX, make1(ir, OP_LIKELY, x.lo), root.dims[d].lo);
     if (x.hi != box.dims[d].hi)
-      cut.dims[d].hi = make2(ir, OP_MIN, make1(ir, OP_LIKELY, x.hi), root.dims[d].hi);
+      needed.dims[d].hi = make2(ir, OP_MIN, make1(ir, OP_LIKELY, x.hi), root.dims[d].hi);
     // Bounds are exact for a point, and would be looser for an interval that only holds it.
-    if (root.dims[d].lo == root.dims[d].hi && x.lo != x.hi) cut.dims[d] = root.dims[d];
+    if (root.dims[d].lo == root.dims[d].hi && x.lo != x.hi) needed.dims[d] = root.dims[d];
   }
-  return cut;
+  return needed;
 }
 
-// Binds the awkward parts of a root bound to names, and keeps the sum that says how it is aligned
-// and how it differs from its neighbours.
+// Binds the deep terms of a whole call's bound to lets. The sum itself stays in place, so that
+// later passes can see its alignment, and its distance from other bounds.
 static Expr named(Program *program, Expr e, const char *name) {
   Ir *ir = program->ir;
   e = without_likely(ir, e);

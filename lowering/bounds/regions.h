@@ -1,4 +1,5 @@
-// Bounds inference: what each function must compute, for the whole call or for one turn of a loop.
+// Bounds inference: what each function must compute, for the whole call or for one iteration of a
+// loop.
 #ifndef WEFT_LOWERING_BOUNDS_REGIONS_H
 #define WEFT_LOWERING_BOUNDS_REGIONS_H
 
@@ -14,8 +15,8 @@ typedef struct Inference {
   Map fixed;   // Regions that are given rather than inferred, by Unit.
   Map unfixed; // If there are any: the result without them, which this one must stay inside.
   Map regions; // The result, by Unit.
-  Map wanted;
-  int waiting;
+  Map wanted;  // The boxes that consumers read, by Unit.
+  int waiting; // How many of those functions have no region yet.
 } Inference;
 
 // `points` has an interval for each coordinate and then for each `over` variable.

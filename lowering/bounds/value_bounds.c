@@ -36,7 +36,8 @@ void limit_by_guard(Scope *scope, Expr guard) {
   if ((guard->op != OP_LT && guard->op != OP_LE && guard->op != OP_EQ) ||
       !(guard->has & HAS_CALL) || !type_is_integer(guard->args[0]->type))
     return;
-  // The other side is bounded in a scope of its own, so that nothing is remembered too early.
+  // The other side is bounded in a scope of its own, as a scope caches bounds, and this one does
+  // not have all its limits yet.
   for (int side = 0; side < 2; side++) {
     Expr data = without_widening(guard->args[side]);
     if (!(data->has & HAS_CALL)) continue;
@@ -164,7 +165,8 @@ static Interval call_bounds(Scope *scope, Expr call) {
   bounds = (Interval){bounds.lo ? interval_of(&inside, bounds.lo).lo : NULL,
                       bounds.hi ? interval_of(&inside, bounds.hi).hi : NULL};
   if (!type_is_integer(call->type) || call->type.bits > 16) return bounds;
-  // The bounds of a bound take in both arms of its choice over wrapping, and so may pass the type.
+  // A bound may hold a `select` on whether the value wraps. Bounding that again covers both arms,
+  // and so may exceed the type.
   return (Interval){
       bounds.lo ? make_by(program->ir, OP_MAX, bounds.lo, type_lowest(call->type)) : NULL,
       bounds.hi ? make_by(program->ir, OP_MIN, bounds.hi, type_highest(call->type)) : NULL};

@@ -1,6 +1,10 @@
 // Leaves only the atomics that are one instruction of their device.
 //
-//   atomic f[i] *= v   becomes a loop that loads f[i], multiplies, and compares and swaps
+//   atomic f[i] *= v
+//
+// becomes
+//
+//   do { old = f[i] } while compare_and_swap(f[i], old, old * v) fails
 //
 // An element that is narrower than the device's atomics is a field of the word around it. Where a
 // subgroup's threads all update one element, they combine their values first, and one of them does
@@ -35,7 +39,7 @@ static Expr from_bits(Ir *ir, Type type, Expr bits) {
   return make_convert(ir, OP_REINTERPRET, type, bits);
 }
 
-// As written, so that a NaN never displaces a minimum, and no rounding is lost or gained.
+// Not simplified, so that a NaN never displaces a minimum, and no rounding is lost or gained.
 static Expr strictly(Ir *ir, Op op, Expr a, Expr b) {
   return expr_op(ir, op, (Expr[]){a, b}, 2, true);
 }
@@ -184,9 +188,10 @@ static Update half_of(const Update *pair, int half) {
   return u;
 }
 
-// A device need not have 64-bit atomics, so the halves are updated apart. What `high += term` loses
-// goes to `low`. When that loses something too, `low` has grown large, and is moved to `high`. Only
-// 2^-16 of the term or 2^-47 of the sum is let go, which 2^31 terms can bear.
+// A device need not have 64-bit atomics, so the halves are updated separately. The rounding error
+// of `high += term` is added to `low`. When that addition rounds too, `low` has grown large, and is
+// moved to `high`. An error below 2^-16 of the term or 2^-47 of the sum is dropped, which is
+// accurate enough for 2^31 terms.
 static Stmt *add_to_pair(const Update *u, Expr term) {
   Ir *ir = u->ir;
   Update high = half_of(u, 0), low = half_of(u, 1), emptying = low;
@@ -257,7 +262,8 @@ static Stmt *by_subgroup(const Update *u, Expr value) {
   Stmt *all = stmt_new(ir, STMT_BLOCK), *together = stmt_new(ir, STMT_BLOCK);
   assign(ir, all, operand, value);
   assign(ir, all, updates, expr_int(ir, TYPE_U32, 1));
-  // Such a device numbers its threads as it likes, so `is_uniform` is only likely there.
+  // A device that reduces any active threads also groups threads as it likes, so `is_uniform` is
+  // only a hint there, and is tested.
   Expr agree = takes_any_threads
                    ? ask_subgroup(ir, all, (SubgroupPayload){SUBGROUP_ALL_EQUAL}, u->index)
                    : ask_subgroup(ir, all, (SubgroupPayload){SUBGROUP_IS_FULL}, NULL);
@@ -268,7 +274,7 @@ static Stmt *by_subgroup(const Update *u, Expr value) {
   stmt_append(ir, all,
               stmt_if(ir, make_by(ir, OP_NE, updates, 0), update_memory(u, operand), NULL));
   all = declare(ir, operand, declare(ir, updates, all));
-  // A NaN changes no extreme, and the device's extreme of NaNs alone is undefined.
+  // A NaN changes no minimum or maximum, and a subgroup's minimum of NaNs alone is undefined.
   bool skips_nans =
       takes_any_threads && type_is_float(u->type) && (u->op == OP_MIN || u->op == OP_MAX);
   return skips_nans ? stmt_if(ir, make1(ir, OP_NOT, make1(ir, OP_IS_NAN, value)), all, NULL) : all;
@@ -280,8 +286,13 @@ static Stmt *lower_contended_update(const Lowerer *l, const Stmt *s) {
   if (type_is_bool(value->type)) value = make_cast(ir, TYPE_U8, value);
   bool is_pair = s->atomic.op == OP_ADD_TO_PAIR;
   if (is_pair) value = from_bits(ir, TYPE_F32, make_cast(ir, TYPE_U32, value));
-  Update u = {ir,          l->device, s, stmt_expr(s, STORE_INDEX), is_pair ? OP_ADD : s->atomic.op,
-              value->type, is_pair};
+  Update u = {.ir = ir,
+              .device = l->device,
+              .origin = s,
+              .index = stmt_expr(s, STORE_INDEX),
+              .op = is_pair ? OP_ADD : s->atomic.op,
+              .type = value->type,
+              .is_pair = is_pair};
   Support subgroups = l->device->features[DEVICE_SUBGROUPS];
   if (!s->atomic.is_uniform || subgroups == SUPPORT_NONE ||
       (l->device->subgroups.reduces_active_threads && !has_reduction(&u)))

@@ -21,7 +21,7 @@ typedef struct Expander {
 
 static Expr expand(Expander *x, Expr e);
 
-// A scalar if it is uniform.
+// `e` expanded, as a scalar if all its lanes are equal.
 static Expr value_of(Expander *x, Expr e) { return unspread(&x->builder, expand(x, e)); }
 static Operand operand_of(Expander *x, Expr e) { return (Operand){value_of(x, e), e->range}; }
 
@@ -40,7 +40,7 @@ static Expr expand_within(Expander *x, Expr e, Range needed) {
                 e->type.lanes);
 }
 
-// What matters of an operation's first operand.
+// The range beyond which an operation does not depend on its first operand's exact value.
 static Range needed_by(Expr e) {
   switch (e->op) {
   case OP_CLAMP: return (Range){e->args[1]->range.lo, e->args[2]->range.hi};

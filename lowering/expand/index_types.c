@@ -1,7 +1,9 @@
-// Gives exact arithmetic a machine type: i64 for scalars on the host, and i32 for vectors and in
-// kernels, unless buffers may be large.
+// The `narrow` pass: gives exact index arithmetic a machine type. That is i64 for scalars on the
+// host, and i32 for vectors and in kernels, unless buffers may be large.
 //
-// Sums may wrap on the way, as their results fit. What is compared or divided is a coordinate or a
+//   f[x + y * stride]   becomes, in a kernel,   f[i32(x) + i32(y) * i32(stride)]
+//
+// Partial sums may wrap, as the final result fits. What is compared or divided is a coordinate or a
 // count, which the entry has checked.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
@@ -32,7 +34,7 @@ static Symbol *narrow_symbol(Narrower *n, Symbol *symbol) {
   return narrow;
 }
 
-// An address keeps its scalar's width where it is a ramp.
+// An address that is a ramp keeps the width of its scalar base, rather than that of vectors.
 static Expr narrow_address(Narrower *n, Expr index) {
   if (index->op != OP_RAMP) return rewrite_expr(&n->rewrite, index);
   return make_ramp(n->rewrite.ir, rewrite_expr(&n->rewrite, index->args[0]),
@@ -83,7 +85,7 @@ static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
     return make_ramp(ir, make_cast(ir, type, args[0]), make_cast(ir, type, args[1]), type.lanes);
   case OP_REPEAT_IMAGE:
   case OP_MIRROR_IMAGE:
-  case OP_MIRROR_INTERIOR: // Inlining spelled out the others; these are in the bounds of a point.
+  case OP_MIRROR_INTERIOR: // Inlining expanded the others; these come from inferred bounds.
     return rewrite_expr(
         rewrite, without_likely(ir, boundary_index(ir, e->op, e->args[0], e->args[1], e->args[2])));
   case OP_SHUFFLE:
@@ -92,7 +94,7 @@ static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
   case OP_MOD: {
     Expr careful = e->args[0]->range.lo < 0 ? divide_without_overflow(n, e, type) : NULL;
     if (careful) return careful;
-    // What the exact range knows would be lost with the type.
+    // Divide as unsigned, since the narrow type would forget that neither side is negative.
     if (e->args[0]->range.lo < 0 || e->args[1]->range.lo < 0) break;
     Type natural = TYPE(CODE_UINT, range_fits(e->args[0]->range, TYPE_I32) &&
                                            range_fits(e->args[1]->range, TYPE_I32)

@@ -4,8 +4,11 @@
 // end by adding to their indices. Elsewhere each gets an equal part of what is left. For the calls
 // in which they do not fit, a second kernel keeps them in global memory:
 //
-//   launch f   becomes   if bytes <= room { weft_gpu_share(bytes); launch f } else { launch
-//   f_spilled }
+//   launch f
+//
+// becomes
+//
+//   if bytes <= room { weft_gpu_share(bytes); launch f } else { launch f_spilled }
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 #include "lowering/memory/allocations.h"
@@ -13,7 +16,7 @@
 static bool is_dynamic(const Stmt *s) { return is_shared_allocation(s) && !has_fixed_size(s); }
 static bool may_spill(const Stmt *s) { return is_dynamic(s) && s->allocate.may_spill; }
 
-// An index on the host.
+// Its size, as an index that the host computes.
 static Expr bytes_of(const Kernel *k, const Stmt *allocation) {
   Ir *ir = k->ir;
   Expr bytes = make_cast(ir, TYPE_INDEX, allocation_bytes(ir, &k->module->target, allocation));
@@ -67,13 +70,14 @@ static Expr size_at_launch(Kernel *k, Stmt **body) {
   return bytes;
 }
 
-// Whether the device has that many bytes beside the fixed buffers. Appends what it must ask first.
-static Expr has_room_for(const Kernel *k, Expr bytes, Stmt *questions) {
+// Whether the device has that many bytes beside the fixed buffers. Appends to `queries` any call of
+// the runtime that the answer needs.
+static Expr has_room_for(const Kernel *k, Expr bytes, Stmt *queries) {
   Ir *ir = k->ir;
   const SharedMemory *shared = &k->gpu->shared;
   Expr room = make_index(ir, shared->assured), is_old = NULL;
   if (shared->assured_from) {
-    ir_push(ir, &questions->children, ask_if_device_is_old(k, &is_old));
+    ir_push(ir, &queries->children, ask_if_device_is_old(k, &is_old));
     room = make3(ir, OP_SELECT, is_old, make_index(ir, shared->portable), room);
   }
   return make2(ir, OP_LE, bytes, make_by(ir, OP_SUB, room, k->function->shared_bytes));

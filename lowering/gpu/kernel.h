@@ -20,7 +20,8 @@ struct Kernel {
 // Runs `pass` on each kernel that the entry launches.
 void run_on_kernels(Ir *ir, Module *module, KernelPass *pass);
 
-// From this many registers a thread, a tile decides how many blocks fit on a multiprocessor.
+// A register tile is a thread's share of a buffer that the `registers` pass has promoted. From this
+// many registers on, it decides how many blocks fit on a multiprocessor.
 enum { MIN_REGISTER_TILE = 32 };
 // Of every shared buffer, in bytes.
 enum { SHARED_ALIGNMENT = 16 };
@@ -39,7 +40,7 @@ typedef Expr IndexMap(void *data, Expr index);
 // `body` with every access to `from` made to `to`.
 Stmt *redirect_accesses(Ir *ir, Stmt *body, const Symbol *from, Symbol *to, IndexMap *map,
                         void *data);
-// The body of a shared allocation, with a slice of global memory for each block in its place.
+// Returns the body of a shared allocation, rewritten to use a slice of global memory per block.
 Stmt *spill_to_global(Kernel *k, Stmt *allocation);
 // The same for each shared allocation in `body` that passes the test.
 Stmt *spill_all(Kernel *k, Stmt *body, bool (*test)(const Stmt *allocation));

@@ -22,6 +22,7 @@ typedef struct Hoister {
   Map uniform, done;
 } Hoister;
 
+// Whether `e` is the same for every thread of the launch.
 static bool is_uniform(Hoister *h, Expr e) {
   if (e->op == OP_VAR) return usage_of(h->outside, e->symbol);
   if (!e->count || e->has & HAS_LOAD || e->type.lanes > 1) return !e->count && e->type.lanes == 1;
@@ -57,8 +58,9 @@ static Expr add_part(Hoister *h, Expr total, const Linear *part) {
   return total ? expr_op2(ir, OP_ADD, total, e) : e;
 }
 
-// A thread's own terms go first, as its rows and channels differ in the uniform ones alone. Null if
-// the sum is not of both kinds.
+// Regroups a sum as the thread's terms + the uniform ones + those of inner loops + a constant. A
+// thread's addresses in different rows or channels then share the first part. Null unless the sum
+// has both of the first two.
 static Expr hoist_sum(Hoister *h, Expr e) {
   Linear sum = linear_of(e), parts[4] = {[3].constant = sum.constant};
   for (int i = 0; i < sum.count; i++) {
@@ -137,8 +139,8 @@ static Stmt *number_failures(void *data, Stmt *s) {
   return s;
 }
 
-// Left alone, the assembler takes more registers for little gain, and a second block no longer
-// fits.
+// A hint of how many blocks should share a multiprocessor. Without it, the assembler takes more
+// registers for little gain, and a second block no longer fits.
 static int blocks_that_fit(const Device *gpu, const Function *f) {
   if (f->open.tile_registers < MIN_REGISTER_TILE) return 0;
   int subgroup = gpu->subgroups.size,

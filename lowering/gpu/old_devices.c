@@ -1,4 +1,5 @@
-// Serves a target's old devices, if they lack the shared memory that a kernel needs.
+// Adds a fallback kernel that keeps its buffers in global memory, if the target's oldest devices
+// lack the shared memory that a kernel needs.
 //
 //   launch f   becomes   if weft_gpu_capability() < 70 { launch f_spilled } else { launch f }
 #include "lowering/gpu/kernel.h"
@@ -21,7 +22,7 @@ Stmt *serve_old_devices(Kernel *k, Stmt *body) {
   fallback.function->shared_bytes = 0;
   k->function->capability = shared->assured_from;
   Expr is_old = NULL;
-  Stmt *question = ask_if_device_is_old(k, &is_old);
-  k->host = stmt_pair(k->ir, question, stmt_if(k->ir, is_old, fallback.host, k->host));
+  Stmt *query = ask_if_device_is_old(k, &is_old);
+  k->host = stmt_pair(k->ir, query, stmt_if(k->ir, is_old, fallback.host, k->host));
   return body;
 }

@@ -1,28 +1,33 @@
-// A block's buffer in which each element is only ever touched by one thread needs no shared memory:
-// every thread keeps its own elements in registers.
+// Moves shared buffers to registers. If each element of a buffer is accessed by just one thread,
+// every thread can keep its own elements.
 //
 //   allocate shared f[512] { f[thread] = ...; f[thread + 256] = ... }
 //
-// becomes allocate register f[2] { f[0] = ...; f[1] = ... }. Ownership is checked by trying every
-// thread on every offset. A buffer that is too large for shared memory, and cannot go to registers,
-// is spilled to global memory.
+// becomes
+//
+//   allocate register f[2] { f[0] = ...; f[1] = ... }
+//
+// Ownership is checked by trying every thread on every offset. A buffer that is too large for
+// shared memory, and cannot go to registers, is spilled to global memory.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 
 enum { MAX_OFFSETS = 4096, MAX_AUTO_REGISTERS = 128 };
 
-typedef struct Spreader {
+typedef struct Promoter {
   Kernel *k;
   Symbol *shared;
   int64_t size;
-  Expr thread_part; // Of every index; the rest is its offset.
+  // The terms that use the thread, which all indices must share. The rest of an index is its
+  // offset.
+  Expr thread_part;
   int *rank;        // For each offset, 1 + its place among those that are used, or 0.
-  bool is_constant; // All offsets are.
+  bool is_constant; // Whether all offsets are constants.
   bool failed;
-} Spreader;
+} Promoter;
 
-static Expr offset_of(Spreader *s, Expr index) {
+static Expr offset_of(Promoter *s, Expr index) {
   Ir *ir = s->k->ir;
   Linear rest = linear_of(index), own = {0};
   for (int i = rest.count - 1; i >= 0; i--) {
@@ -36,7 +41,7 @@ static Expr offset_of(Spreader *s, Expr index) {
   return rest.failed ? index : linear_build(ir, &rest, 1);
 }
 
-static void mark_offsets(Spreader *s, const Linear *sum, int term, int64_t offset) {
+static void mark_offsets(Promoter *s, const Linear *sum, int term, int64_t offset) {
   if (term == sum->count) {
     if (offset >= 0 && offset < s->size) s->rank[offset] = 1;
     // One that is negative would belong to an earlier thread.
@@ -48,7 +53,7 @@ static void mark_offsets(Spreader *s, const Linear *sum, int term, int64_t offse
     mark_offsets(s, sum, term + 1, offset + value * sum->terms[term].factor);
 }
 
-static void note_access(Spreader *s, Expr index) {
+static void note_access(Promoter *s, Expr index) {
   Linear sum = linear_of(offset_of(s, index));
   int64_t cases = 1;
   for (int i = 0; i < sum.count; i++) {
@@ -62,7 +67,7 @@ static void note_access(Spreader *s, Expr index) {
   if (!s->failed) mark_offsets(s, &sum, 0, sum.constant);
 }
 
-static bool has_one_owner_each(Spreader *s) {
+static bool has_one_owner_each(Promoter *s) {
   Ir *ir = s->k->ir;
   Vec(int64_t) offsets = {0};
   for (int64_t offset = 0; offset < s->size; offset++)
@@ -84,7 +89,7 @@ static bool has_one_owner_each(Spreader *s) {
 
 // Offsets beyond the buffer are behind guards that fail.
 static Expr private_index(void *data, Expr index) {
-  Spreader *s = data;
+  Promoter *s = data;
   Expr offset = offset_of(s, index);
   if (!s->is_constant) return offset;
   return make_index(s->k->ir, offset->integer < s->size ? s->rank[offset->integer] - 1 : 0);
@@ -95,10 +100,10 @@ static bool is_scratch(const Stmt *allocation) {
   return allocation->symbol->func->kind == FUNC_SCRATCH;
 }
 
-// Null if some element has several users.
-static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
+// The allocation in registers; null if several threads may access one element.
+static Stmt *promote(Kernel *k, Stmt *allocation, bool is_asked) {
   Ir *ir = k->ir;
-  Spreader s = {k, allocation->symbol, .size = stmt_expr(allocation, 0)->integer,
+  Promoter s = {k, allocation->symbol, .size = stmt_expr(allocation, 0)->integer,
                 .is_constant = true};
   s.rank = ir_array(ir, int, s.size);
   StmtList all = {0};
@@ -123,7 +128,7 @@ static Stmt *spread(Kernel *k, Stmt *allocation, bool is_asked) {
       k->function->open.tile_registers, (int64_t)count * ((type_bytes(s.shared->element) + 3) / 4));
   Symbol *private = symbol_buffer(ir, s.shared->name, s.shared->element, MEMORY_REGISTER);
   private->level = s.shared->level;
-  // The totals of a long sum would crowd out the tile that they serve.
+  // The totals of a long sum are rarely used, and would take the registers that its tile needs.
   private->is_cold = is_scratch(allocation) && type_equal(s.shared->element, TYPE_F32) &&
                      count >= MIN_REGISTER_TILE;
   Stmt *body = redirect_accesses(ir, stmt_body(allocation), s.shared, private, private_index, &s);
@@ -138,7 +143,7 @@ static Stmt *visit(void *data, Stmt *s) {
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
   if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;
-  Stmt *private = spread(k, s, is_asked);
+  Stmt *private = promote(k, s, is_asked);
   // A region that is smaller than the tile has fewer threads than the tile's own loops, so they no
   // longer line up. The schedule is not at fault, and shared memory serves.
   if (!private && is_asked && !k->function->open.has_clipped_tiles)

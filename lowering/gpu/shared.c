@@ -1,5 +1,7 @@
-// Places shared buffers of fixed size in the block's memory. Those whose lifetimes do not overlap
-// share bytes, so a chain of stages needs room for two.
+// Places shared buffers of fixed size in the block's shared memory. Those whose lifetimes do not
+// overlap share bytes, so a chain of stages needs room for two.
+//
+//   A(f); B(f, g); C(g, h)   with 1 KiB each   gives   f at 0, g at 1024, h at 0
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 

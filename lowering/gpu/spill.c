@@ -1,4 +1,4 @@
-// Moves a block's buffers from shared to global memory, where each block gets a slice.
+// Moves buffers from shared to global memory, where each block gets a slice.
 //
 //   allocate shared f[n] { f[i] = ... }   becomes   f[block * n + i] = ...
 //
@@ -97,7 +97,7 @@ Stmt *spill_all(Kernel *k, Stmt *body, bool (*test)(const Stmt *allocation)) {
   return visit(&(Spiller){k, test}, body);
 }
 
-// It is no longer cold, as it is all that the kernel has.
+// Keeps the general side of each STMT_VERSIONS. That is no longer cold, as it is all that is left.
 static Stmt *general_version(void *data, Stmt *s) {
   if (s->kind == STMT_VERSIONS) return general_version(data, stmt_else(s));
   if (s->kind == STMT_COLD) return general_version(data, stmt_body(s));

@@ -2,9 +2,12 @@
 //
 //   f[4 * t] = g[4 * t]; ... f[4 * t + 3] = g[4 * t + 3]
 //
-// becomes f[ramp(4 * t, 1)] = g[ramp(4 * t, 1)]. Each must be aligned. Scratch storage is so by
-// construction. For an argument that takes a check of its address and strides, which joins the
-// condition of the kernel's fast body.
+// becomes
+//
+//   f[ramp(4 * t, 1)] = g[ramp(4 * t, 1)]
+//
+// A wide access must be aligned. Scratch storage is so by construction. An argument needs a check
+// of its address and strides, which is added to the condition of the kernel's fast version.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
@@ -115,12 +118,13 @@ static Expr dense(Ir *ir, Expr start, int width) {
   return make_ramp(ir, start, make_index(ir, 1), width);
 }
 
-// Only scratch may be read beyond what the statements read, and then half must be of use.
+// A wide load may cover elements that the statements do not read only in shared memory, and then
+// more than half must be used.
 static Expr widen_load(Rewrite *rewrite, Expr e, const Expr *args) {
   Widener *w = rewrite->data;
   Ir *ir = rewrite->ir;
   if (e->op != OP_LOAD || e->type.lanes > 1) return NULL;
-  // Neighbours are known by their indices as written, whose own loads may have been merged since.
+  // `present` holds the original loads, so look neighbours up by `e`'s index and not by `args`.
   int64_t offset;
   Expr base = split_constant(ir, e->args[0], &offset);
   for (int width = widest(e->symbol); width > 1; width /= 2) {
@@ -182,7 +186,7 @@ static int merge_stores(Widener *w, Stmt *const *list, int available, Stmt **mer
 }
 
 // An asynchronous store must be a plain copy from global memory.
-static Stmt *settle_async(const Widener *w, Stmt *s) {
+static Stmt *demote_unsupported_async(const Widener *w, Stmt *s) {
   if (s->kind != STMT_STORE || s->store.mode != STORE_ASYNC) return s;
   Expr value = stmt_expr(s, STORE_VALUE);
   if (w->k->gpu->has_async_copies && value->op == OP_LOAD && value->symbol->memory == MEMORY_HEAP &&
@@ -243,14 +247,14 @@ static void widen_run(void *data, Stmt *const *list, int count, Stmt *block) {
   for (int i = 0; i < count;) {
     Stmt *s;
     i += merge_stores(w, list + i, count - i, &s);
-    stmt_append(ir, block, settle_async(w, rewrite_stmt(&rewrite, s)));
+    stmt_append(ir, block, demote_unsupported_async(w, rewrite_stmt(&rewrite, s)));
   }
 }
 
-// Markers of producers would part statements that belong together.
-static Stmt *unmarked(void *data, Stmt *s) {
-  return s->kind == STMT_PRODUCE ? unmarked(data, stmt_body(s))
-                                 : stmt_map_children(data, s, unmarked, data);
+// A STMT_PRODUCE would separate stores that could be merged.
+static Stmt *without_produce_nodes(void *data, Stmt *s) {
+  return s->kind == STMT_PRODUCE ? without_produce_nodes(data, stmt_body(s))
+                                 : stmt_map_children(data, s, without_produce_nodes, data);
 }
 
 static Stmt *visit(void *data, Stmt *s) {
@@ -260,7 +264,7 @@ static Stmt *visit(void *data, Stmt *s) {
   return map_straight_runs(ir, s, widen_run, visit, data);
 }
 
-// Only a schedule that vectorises asks for a second body.
+// Only a schedule that vectorizes is worth a second version for the sake of alignment.
 static bool asks_for_vectors(const Kernel *k, Stmt *body) {
   StmtList all = {0};
   stmt_collect(k->ir, body, &all);
@@ -276,19 +280,19 @@ static bool asks_for_vectors(const Kernel *k, Stmt *body) {
 }
 
 // Adds what the fast version assumes about alignment to its condition.
-static Stmt *choose_bodies(Kernel *k, Stmt *s) {
+static Stmt *widen_versions(Kernel *k, Stmt *s) {
   Ir *ir = k->ir;
   s = stmt_unwrapped(s);
-  // The guards of the block loops come first, and then the cold version for tiny images. A buffer
-  // that is not aligned should not end up there.
+  // Look through the block loops' guards, and past the cold version for tiny images: a misaligned
+  // buffer should fall back to the general version, not to that one.
   if (s->kind == STMT_IF && stmt_is_empty(stmt_else(s)))
-    return stmt_with_body(ir, s, choose_bodies(k, stmt_body(s)));
+    return stmt_with_body(ir, s, widen_versions(k, stmt_body(s)));
   bool has_versions = s->kind == STMT_VERSIONS;
   Stmt *other = has_versions ? stmt_unwrapped(stmt_else(s)) : s;
   Widener general = {k, .may_assume = false, .assumed = expr_bool(ir, true)};
   if (has_versions && other->kind == STMT_COLD) {
     other = visit(&general, stmt_body(other));
-    return stmt_if(ir, stmt_expr(s, 0), choose_bodies(k, stmt_body(s)), other);
+    return stmt_if(ir, stmt_expr(s, 0), widen_versions(k, stmt_body(s)), other);
   }
   Widener fast = {k, .may_assume = asks_for_vectors(k, s), .assumed = general.assumed};
   Stmt *then = visit(&fast, has_versions ? stmt_body(s) : s);
@@ -296,4 +300,6 @@ static Stmt *choose_bodies(Kernel *k, Stmt *s) {
   return expr_is_true(condition) ? then : stmt_if(ir, condition, then, visit(&general, other));
 }
 
-Stmt *widen_accesses(Kernel *k, Stmt *body) { return choose_bodies(k, unmarked(k->ir, body)); }
+Stmt *widen_accesses(Kernel *k, Stmt *body) {
+  return widen_versions(k, without_produce_nodes(k->ir, body));
+}

@@ -1,6 +1,13 @@
-// What the C function does before it computes anything: reads the buffers' shapes, checks the
-// assertions, works out the regions, and has the runtime hold the buffers to them or answer a
-// bounds query.
+// The `entry` pass: adds what the C function does before it computes anything.
+//
+//   body
+//
+// becomes
+//
+//   weft_check_arguments;  read the buffers' shapes;  check the assertions
+//   work out the regions;  check that they fit 32 bits and the schedule
+//   weft_check_buffers, which compares buffers with regions, or answers a bounds query
+//   body
 #include "lowering/host/entry.h"
 #include "lowering/bounds/exact.h"
 #include "runtime/include/weft_abi.h"
@@ -18,7 +25,7 @@ static Expr load_at(Ir *ir, Type type, Symbol *buffer, int position) {
   return expr_load(ir, type, buffer, make_index(ir, position), expr_bool(ir, true));
 }
 
-// A declared part of a shape is an expression, or another buffer's variable.
+// Binds one field of a shape, unless the source declares its value.
 static void read_field(Ir *ir, Stmt *block, Expr variable, bool is_declared, Symbol *dims,
                        int position) {
   if (is_declared) return;
@@ -116,8 +123,8 @@ static Expr call_runtime(Ir *ir, Stmt *block, const char *name, const Expr *args
   return make_by(ir, OP_EQ, code, WEFT_BOUNDS_QUERY);
 }
 
-// A bit for each of the first arguments that `e` depends on. `known` has those of the regions'
-// names.
+// A bit for each of the first 64 arguments that `e` depends on. `known` caches the answers, and
+// starts with those for the regions' lets.
 static uint64_t arguments_in(Program *program, Expr e, Map *known) {
   if (!e->symbols) return 0;
   const uint64_t *found = map_get(known, e);
@@ -134,7 +141,8 @@ static uint64_t arguments_in(Program *program, Expr e, Map *known) {
   return bits;
 }
 
-// The caller knows arguments and not stages, so a check that sizes can fail says which it rests on.
+// Adds to each overflow message the arguments that its check depends on, as the caller knows
+// arguments and not stages.
 static void name_arguments(Program *program) {
   Ir *ir = program->ir;
   Map known = {0};

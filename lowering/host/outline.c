@@ -1,8 +1,12 @@
-// Moves the body of each parallel loop, and each stage at the root, into a function of its own.
-// Small functions compile faster, and side by side, and their buffers are known not to overlap.
+// The `outline` pass: moves the body of each parallel loop, and each stage at the root, into a
+// function of its own. Small functions compile faster, and in parallel, and their buffers are known
+// not to overlap.
 //
-//   parallel y { f[y] = k }   becomes   parallel task(0, n, f, k)   and   task(y, f, k) { f[y] = k
-//   }
+//   parallel y { f[y] = k }
+//
+// becomes
+//
+//   parallel task(0, n, f, k)   and   task(y, f, k) { f[y] = k }
 #include "lowering/host/entry.h"
 
 typedef struct Outliner {
@@ -16,7 +20,7 @@ static Stmt *visit(void *data, Stmt *s);
 static Stmt *outline(Entry *entry, Stmt *call, Symbol *index, Stmt *body, const Stage *stage) {
   Ir *ir = entry->ir;
   Function *f = module_add_function(ir, entry->module, FUNCTION_HOST, stage);
-  f->body = visit(&(Outliner){entry, true}, body);
+  f->body = visit(&(Outliner){entry, .is_outlined = true}, body);
   Usage usage = free_symbols(ir, f->body);
   f->access = ir_array(ir, uint8_t, usage.symbols.count + 1);
   if (index) ir_push(ir, &f->parameters, index);
@@ -67,4 +71,6 @@ static Stmt *visit(void *data, Stmt *s) {
   return stmt_map_children(ir, s, visit, data);
 }
 
-Stmt *outline_functions(Entry *entry, Stmt *body) { return visit(&(Outliner){entry, false}, body); }
+Stmt *outline_functions(Entry *entry, Stmt *body) {
+  return visit(&(Outliner){entry, .is_outlined = false}, body);
+}

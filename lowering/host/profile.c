@@ -1,5 +1,9 @@
-// With the `profile` feature, times the call, each function on the host, and the waits for parallel
-// loops. Time inside a nested function is taken from the one around it. The runtime times kernels.
+// The `profile` pass: with that target feature, times the call, each function on the host, and the
+// waits for parallel loops.
+//
+//   produce f { S }   becomes   start = now; produce f { S }; weft_profile_stage("f", start)
+//
+// A nested function's time is subtracted from that of the one around it. The runtime times kernels.
 #include "lowering/host/entry.h"
 
 typedef struct Profiler {
@@ -21,7 +25,7 @@ static Stmt *timed(Entry *entry, Stmt *body, const char *stage, const char *pare
   return all;
 }
 
-// Reading the clock would cost more than a function in registers does.
+// A function with no loop is not timed, as reading the clock would cost more than it does.
 static bool is_loop(const Stmt *s) { return s->kind == STMT_FOR; }
 
 static Stmt *visit(void *data, Stmt *s) {

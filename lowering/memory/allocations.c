@@ -1,15 +1,19 @@
-// Takes scratch memory just before its first use and returns it just after its last, so that a
-// chain of stages keeps reusing a few warm blocks.
+// The `allocations` pass: takes scratch memory just before its first use and returns it just after
+// its last, so that a chain of stages keeps reusing a few blocks that are in the cache.
 //
 //   allocate f { allocate g { A(f); B(f, g); C(g) } }
 //
-// becomes take f; A; take g; B; return f; C; return g. On an error, whatever is held is returned.
+// becomes
+//
+//   take f; A; take g; B; return f; C; return g
+//
+// On an error, whatever is still held is returned.
 #include "lowering/memory/allocations.h"
 
 #include "lowering/host/entry.h"
 #include "runtime/include/weft_runtime.h"
 
-// Threads of the caller's may have small stacks.
+// The caller's threads may have small stacks.
 enum { STACK_BUDGET = 256 << 10 };
 
 typedef struct Placer {
@@ -65,7 +69,8 @@ static Stmt *give_back(Entry *entry, Expr address, bool on_device) {
                    COUNT_OF(args));
 }
 
-// Slot 0 of `held` is where the runtime leaves device addresses, which weft_gpu_end takes care of.
+// `held` has the address of each host buffer that is taken, for the cleanup to return. Slot 0 is
+// where the runtime leaves device addresses, which weft_gpu_end takes care of.
 static Stmt *with_cleanup(Entry *entry, Stmt *body, Symbol *held, int slots) {
   Ir *ir = entry->ir;
   if (slots > 1) {

@@ -1,9 +1,14 @@
-// Gives each buffer an address on the side that uses it, and copies it across when the other side
-// has newer values. The runtime keeps an argument's dirty flags; a scratch buffer that both sides
-// use gets two allocations and flags of its own.
+// The `buffers` pass: gives each buffer an address on the side (host or device) that uses it, and
+// copies it across when the other side has newer values.
 //
-//   produce f (host); launch g(f)   becomes   ...; if f.on_device is stale { upload }; launch
-//   g(f.device)
+//   produce f;  launch g(f)
+//
+// becomes
+//
+//   produce f;  if the device's f is stale { upload it };  launch g(the device's f)
+//
+// The runtime keeps an argument's dirty flags. A scratch buffer that both sides use gets two
+// allocations and flags of its own.
 #include "lowering/host/entry.h"
 #include "lowering/memory/allocations.h"
 #include "runtime/include/weft_abi.h"
@@ -11,13 +16,13 @@
 enum { HOST, DEVICE };
 enum { BUFFER_HOST = 2 }; // In a halide_buffer_t, as pointers.
 
-typedef struct Shared {
+typedef struct BufferSides {
   int access[2];
   Parameter *parameter;
   // Of scratch that both sides use:
   Symbol *copies[2], *is_current;
   Expr bytes;
-} Shared;
+} BufferSides;
 
 typedef struct Binder {
   Entry *entry;
@@ -25,13 +30,13 @@ typedef struct Binder {
   Symbol *address; // Where the runtime leaves one.
 } Binder;
 
-static Shared *shared_of(Binder *b, const Symbol *buffer) {
+static BufferSides *sides_of(Binder *b, const Symbol *buffer) {
   Ir *ir = b->entry->ir;
-  if (!map_get(&b->buffers, buffer)) ir_put(ir, &b->buffers, buffer, ir_new(ir, Shared));
+  if (!map_get(&b->buffers, buffer)) ir_put(ir, &b->buffers, buffer, ir_new(ir, BufferSides));
   return map_get(&b->buffers, buffer);
 }
 
-// A step is a launch, or as much as possible that has none. Gives the buffers that it uses.
+// The buffers that a step uses. A step is a launch, or a largest statement that holds none.
 static Usage buffers_of(Ir *ir, Stmt *step) {
   if (!is_launch(step)) return free_symbols(ir, step);
   Usage usage = {0};
@@ -55,12 +60,12 @@ static void find_sides(Binder *b, Stmt *s) {
   Usage usage = buffers_of(b->entry->ir, s);
   vec_each (buffer, usage.symbols) {
     if ((*buffer)->role == ROLE_BUFFER)
-      shared_of(b, *buffer)->access[is_launch(s)] |= usage_of(&usage, *buffer);
+      sides_of(b, *buffer)->access[is_launch(s)] |= usage_of(&usage, *buffer);
   }
 }
 
-static bool on_both_sides(const Shared *shared) {
-  return shared->access[HOST] && shared->access[DEVICE];
+static bool on_both_sides(const BufferSides *sides) {
+  return sides->access[HOST] && sides->access[DEVICE];
 }
 
 static void bind_argument(Binder *b, Stmt *block, const Parameter *p, int side, int access) {
@@ -76,22 +81,21 @@ static void bind_argument(Binder *b, Stmt *block, const Parameter *p, int side, 
 
 static void bind_scratch(Binder *b, Stmt *block, Symbol *buffer, int side, int access) {
   Ir *ir = b->entry->ir;
-  const Shared *shared = shared_of(b, buffer);
+  const BufferSides *sides = sides_of(b, buffer);
   Expr here = make_index(ir, side), yes = expr_bool(ir, true);
-  Expr args[] = {b->entry->gpu_call, expr_var(ir, shared->copies[side]),
-                 expr_var(ir, shared->copies[!side]), shared->bytes};
+  Expr args[] = {b->entry->gpu_call, expr_var(ir, sides->copies[side]),
+                 expr_var(ir, sides->copies[!side]), sides->bytes};
   Stmt *copy = stmt_new(ir, STMT_BLOCK);
   append_checked_call(ir, copy, side == HOST ? "weft_gpu_download" : "weft_gpu_upload", args,
                       COUNT_OF(args));
-  stmt_append(ir, copy, stmt_store(ir, shared->is_current, here, yes));
+  stmt_append(ir, copy, stmt_store(ir, sides->is_current, here, yes));
   stmt_append(ir, block,
-              stmt_if(ir,
-                      make1(ir, OP_NOT, expr_load(ir, TYPE_BOOL, shared->is_current, here, yes)),
+              stmt_if(ir, make1(ir, OP_NOT, expr_load(ir, TYPE_BOOL, sides->is_current, here, yes)),
                       copy, NULL));
   if (access & ACCESS_WRITES)
     stmt_append(ir, block,
-                stmt_store(ir, shared->is_current, make_index(ir, !side), expr_bool(ir, false)));
-  stmt_append(ir, block, stmt_let(ir, buffer, expr_var(ir, shared->copies[side])));
+                stmt_store(ir, sides->is_current, make_index(ir, !side), expr_bool(ir, false)));
+  stmt_append(ir, block, stmt_let(ir, buffer, expr_var(ir, sides->copies[side])));
 }
 
 static Stmt *bind_step(Binder *b, Stmt *step) {
@@ -99,11 +103,11 @@ static Stmt *bind_step(Binder *b, Stmt *step) {
   Stmt *block = stmt_new(ir, STMT_BLOCK);
   Usage usage = buffers_of(ir, step);
   vec_each (buffer, usage.symbols) {
-    const Shared *shared = map_get(&b->buffers, *buffer);
+    const BufferSides *sides = map_get(&b->buffers, *buffer);
     int access = usage_of(&usage, *buffer);
-    if (!shared || !on_both_sides(shared)) continue;
-    if (shared->parameter)
-      bind_argument(b, block, shared->parameter, is_launch(step), access | ACCESS_READS);
+    if (!sides || !on_both_sides(sides)) continue;
+    if (sides->parameter)
+      bind_argument(b, block, sides->parameter, is_launch(step), access | ACCESS_READS);
     else
       bind_scratch(b, block, *buffer, is_launch(step), access);
   }
@@ -119,28 +123,28 @@ static Stmt *visit(void *data, Stmt *s);
 static Stmt *allocate_sides(Binder *b, Stmt *s) {
   Ir *ir = b->entry->ir;
   Symbol *buffer = s->symbol;
-  Shared *shared = shared_of(b, buffer);
-  if (!on_both_sides(shared)) {
+  BufferSides *sides = sides_of(b, buffer);
+  if (!on_both_sides(sides)) {
     s = stmt_with_body(ir, s, visit(b, stmt_body(s)));
-    s->allocate.on_device = shared->access[DEVICE];
+    s->allocate.on_device = sides->access[DEVICE];
     if (s->allocate.on_device) buffer->memory = MEMORY_HEAP;
     return s;
   }
-  shared->copies[HOST] = symbol_buffer(ir, buffer->name, buffer->element,
-                                       buffer->memory == MEMORY_HEAP ? MEMORY_HEAP : MEMORY_STACK);
-  shared->copies[DEVICE] = symbol_buffer(ir, buffer->name, buffer->element, MEMORY_HEAP);
-  shared->is_current =
+  sides->copies[HOST] = symbol_buffer(ir, buffer->name, buffer->element,
+                                      buffer->memory == MEMORY_HEAP ? MEMORY_HEAP : MEMORY_STACK);
+  sides->copies[DEVICE] = symbol_buffer(ir, buffer->name, buffer->element, MEMORY_HEAP);
+  sides->is_current =
       symbol_buffer(ir, ir_format(ir, "%s.is_current", buffer->name), TYPE_BOOL, MEMORY_REGISTER);
-  shared->bytes = allocation_bytes(ir, b->entry->target, s);
+  sides->bytes = allocation_bytes(ir, b->entry->target, s);
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   for (int side = HOST; side <= DEVICE; side++)
     stmt_append(ir, body,
-                stmt_store(ir, shared->is_current, make_index(ir, side), expr_bool(ir, true)));
+                stmt_store(ir, sides->is_current, make_index(ir, side), expr_bool(ir, true)));
   stmt_append(ir, body, visit(b, stmt_body(s)));
-  body = stmt_allocate(ir, shared->is_current, make_index(ir, 2), body);
+  body = stmt_allocate(ir, sides->is_current, make_index(ir, 2), body);
   for (int side = HOST; side <= DEVICE; side++) {
     body = stmt_with_body(ir, s, body);
-    body->symbol = shared->copies[side];
+    body->symbol = sides->copies[side];
     body->allocate.on_device = side == DEVICE;
   }
   return body;
@@ -152,8 +156,8 @@ static Stmt *visit(void *data, Stmt *s) {
   if (s->kind == STMT_ALLOCATE) return allocate_sides(b, s);
   s = stmt_copy(b->entry->ir, stmt_map_children(b->entry->ir, s, visit, b));
   if (stmt_is_loop(s, LOOP_PARALLEL)) {
-    ir_warn(b->entry->ir, s->pos, "'%s' launches kernels, so one thread runs its turns in order",
-            s->symbol->name);
+    ir_warn(b->entry->ir, s->pos,
+            "'%s' launches kernels, so one thread runs its iterations in order", s->symbol->name);
     s->loop.kind = LOOP_SERIAL;
   }
   return s;
@@ -182,13 +186,13 @@ Stmt *bind_buffers(Entry *entry, Stmt *body) {
   vec_each (p, entry->parameters) {
     if (!p->unit) continue;
     Symbol *buffer = p->unit->argument.buffers[p->element];
-    Shared *shared = shared_of(&b, buffer);
-    shared->parameter = p;
-    int side = shared->access[DEVICE] ? DEVICE : HOST, access = shared->access[side];
-    p->uses = (shared->access[HOST] ? WEFT_ARGUMENT_HOST : 0) |
+    BufferSides *sides = sides_of(&b, buffer);
+    sides->parameter = p;
+    int side = sides->access[DEVICE] ? DEVICE : HOST, access = sides->access[side];
+    p->uses = (sides->access[HOST] ? WEFT_ARGUMENT_HOST : 0) |
               (side == DEVICE ? WEFT_ARGUMENT_DEVICE : 0);
-    if (!access || on_both_sides(shared)) continue;
-    // An output's definition covers it, so what its updates read was not there before.
+    if (!access || on_both_sides(sides)) continue;
+    // An output's definition overwrites all of it, so its old contents need no copy.
     if (on_gpu)
       bind_argument(&b, block, p, side, access & ACCESS_WRITES ? ACCESS_WRITES : ACCESS_READS);
     else

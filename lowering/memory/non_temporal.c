@@ -1,9 +1,15 @@
-// Writes large outputs past the caches. An ordinary store first reads the line that it replaces,
-// which is a third of the traffic of a pipeline that memory limits.
+// The `non_temporal` pass: writes large outputs with non-temporal stores, which bypass the caches.
+// An ordinary store first reads the line that it replaces, which is a third of the traffic of a
+// memory-bound pipeline.
 //
-//   f[ramp(x, 1)] = v   becomes   if (address of f[x]) & mask == 0 { stream it } else { store it }
+//   f[ramp(x, 1)] = v
 //
-// The mask is all ones unless this call's output is too large to stay in the cache anyway.
+// becomes
+//
+//   if (address of f[x]) & mask == 0 { non-temporal store } else { ordinary store }
+//
+// The mask tests alignment if this call's output is too large to stay in the cache. Otherwise it is
+// all ones, so that the test fails.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/host/entry.h"
@@ -11,7 +17,7 @@
 enum {
   LINE = 64,
   LEAST_BYTES = 16,
-  // A processor gathers only so many lines, and one that it must write in part is very slow.
+  // A processor has only so many write-combining buffers, and flushing a partial line is very slow.
   MOST_OPEN_LINES = 3
 };
 
@@ -20,13 +26,13 @@ typedef struct Output {
   Symbol *address, *mask; // Null until a store needs them.
 } Output;
 
-typedef struct Streamer {
+typedef struct Bypasser {
   Entry *entry;
   Map outputs;
   const Stmt *loop; // The innermost.
-} Streamer;
+} Bypasser;
 
-// Neighbouring stores of a run.
+// Consecutive stores to consecutive addresses.
 typedef struct Row {
   Symbol *buffer;
   Expr start;
@@ -39,7 +45,7 @@ static int bytes_of(const Stmt *store) {
 }
 static Expr start_of(const Stmt *store) { return stmt_expr(store, STORE_INDEX)->args[0]; }
 
-static bool may_stream(const Streamer *s, const Stmt *store) {
+static bool may_bypass(const Bypasser *s, const Stmt *store) {
   if (store->kind != STMT_STORE || !map_get(&s->outputs, store->buffer)) return false;
   Expr index = stmt_expr(store, STORE_INDEX);
   return index->op == OP_RAMP && expr_is_int(index->args[1], 1) && !(index->has & HAS_LOAD) &&
@@ -48,11 +54,11 @@ static bool may_stream(const Streamer *s, const Stmt *store) {
 }
 
 // How many stores from the first on follow each other in memory.
-static int row_from(const Streamer *s, Stmt *const *run, int count, Row *row) {
+static int row_from(const Bypasser *s, Stmt *const *run, int count, Row *row) {
   *row = (Row){run[0]->buffer, start_of(run[0])};
   int n = 0;
   for (int64_t offset;
-       n < count && may_stream(s, run[n]) && run[n]->buffer == row->buffer &&
+       n < count && may_bypass(s, run[n]) && run[n]->buffer == row->buffer &&
        lanes_of(run[n]) == lanes_of(run[0]) &&
        constant_difference(start_of(run[n]), row->start, &offset) && offset == row->length;
        n++)
@@ -70,8 +76,8 @@ static Expr without_shift(Rewrite *rewrite, Expr e, const Expr *args) {
   return NULL;
 }
 
-// Whether the next turn carries on where this one ends, unless it is a last one shifted inwards.
-static bool carries_on(const Streamer *s, const Row *row) {
+// Whether the next iteration's row starts where this one ends, ignoring a tail that shifts inwards.
+static bool continues_next_iteration(const Bypasser *s, const Row *row) {
   Ir *ir = s->entry->ir;
   if (!s->loop || s->loop->loop.kind != LOOP_SERIAL) return false;
   Expr later = make_by(ir, OP_ADD, expr_var(ir, s->loop->symbol), 1);
@@ -81,7 +87,7 @@ static bool carries_on(const Streamer *s, const Row *row) {
          step == row->length;
 }
 
-static Expr is_aligned(Streamer *s, const Row *row, int bytes) {
+static Expr is_aligned(Bypasser *s, const Row *row, int bytes) {
   Ir *ir = s->entry->ir;
   Output *output = map_get(&s->outputs, row->buffer);
   if (!output->mask) {
@@ -97,7 +103,7 @@ static Expr is_aligned(Streamer *s, const Row *row, int bytes) {
 }
 
 static void append_both(Ir *ir, Stmt *block, Stmt *const *stores, int count, Expr condition) {
-  Stmt *streamed = stmt_new(ir, STMT_BLOCK), *plain = stmt_new(ir, STMT_BLOCK);
+  Stmt *non_temporal = stmt_new(ir, STMT_BLOCK), *plain = stmt_new(ir, STMT_BLOCK);
   for (int i = 0; i < count; i++) {
     Stmt *store = stmt_copy(ir, stores[i]);
     Expr value = stmt_expr(store, STORE_VALUE);
@@ -110,24 +116,26 @@ static void append_both(Ir *ir, Stmt *block, Stmt *const *stores, int count, Exp
     stmt_append(ir, plain, store);
     store = stmt_copy(ir, store);
     store->store = (StorePayload){STORE_NON_TEMPORAL, (int)min64(bytes_of(store), LINE)};
-    stmt_append(ir, streamed, store);
+    stmt_append(ir, non_temporal, store);
   }
-  stmt_append(ir, block, stmt_if(ir, condition, streamed, plain));
+  stmt_append(ir, block, stmt_if(ir, condition, non_temporal, plain));
 }
 
-static void stream_run(void *data, Stmt *const *run, int count, Stmt *block) {
-  Streamer *s = data;
+static void rewrite_run(void *data, Stmt *const *run, int count, Stmt *block) {
+  Bypasser *s = data;
   Row row;
   int open_lines = 0;
   for (int i = 0; i < count; i++) {
-    if (!may_stream(s, run[i])) continue;
+    if (!may_bypass(s, run[i])) continue;
     i += row_from(s, run + i, count - i, &row) - 1;
     open_lines += !is_whole_lines(&row);
   }
   for (int i = 0, n; i < count; i += n) {
-    n = may_stream(s, run[i]) ? row_from(s, run + i, count - i, &row) : 0;
-    if (n && (is_whole_lines(&row) || (open_lines <= MOST_OPEN_LINES && carries_on(s, &row)))) {
-      int bytes = is_whole_lines(&row) && !carries_on(s, &row) ? LINE : bytes_of(run[i]);
+    n = may_bypass(s, run[i]) ? row_from(s, run + i, count - i, &row) : 0;
+    if (n && (is_whole_lines(&row) ||
+              (open_lines <= MOST_OPEN_LINES && continues_next_iteration(s, &row)))) {
+      int bytes =
+          is_whole_lines(&row) && !continues_next_iteration(s, &row) ? LINE : bytes_of(run[i]);
       append_both(s->entry->ir, block, run + i, n, is_aligned(s, &row, (int)min64(bytes, LINE)));
     } else {
       stmt_append(s->entry->ir, block, run[i]);
@@ -136,21 +144,21 @@ static void stream_run(void *data, Stmt *const *run, int count, Stmt *block) {
   }
 }
 
-static bool streams(const Stmt *s) {
+static bool is_non_temporal(const Stmt *s) {
   return s->kind == STMT_STORE && s->store.mode == STORE_NON_TEMPORAL;
 }
 
-// Other threads may not see such stores until their own has waited for them.
+// Other threads may not see non-temporal stores until the writer has passed a fence.
 static Stmt *fenced(Ir *ir, Stmt *s) {
-  return stmt_contains(s, streams) ? stmt_pair(ir, s, stmt_new(ir, STMT_FENCE)) : s;
+  return stmt_contains(s, is_non_temporal) ? stmt_pair(ir, s, stmt_new(ir, STMT_FENCE)) : s;
 }
 
 static Stmt *visit(void *data, Stmt *s) {
-  Streamer inner = *(Streamer *)data;
+  Bypasser inner = *(Bypasser *)data;
   Ir *ir = inner.entry->ir;
   if (s->kind == STMT_COLD) return s;
   if (s->kind == STMT_FOR) inner.loop = s;
-  s = map_straight_runs(ir, s, stream_run, visit, &inner);
+  s = map_straight_runs(ir, s, rewrite_run, visit, &inner);
   return s->kind == STMT_FOR && s->loop.kind == LOOP_PARALLEL
              ? stmt_with_body(ir, s, fenced(ir, stmt_body(s)))
              : s;
@@ -173,7 +181,7 @@ static void bind_output(Entry *entry, Stmt *block, const Output *output) {
 Stmt *bypass_caches(Entry *entry, Stmt *body) {
   Ir *ir = entry->ir;
   if (!target_device(entry->target)->wants_non_temporal_stores) return body;
-  Streamer s = {entry};
+  Bypasser s = {entry};
   Vec(Output *) outputs = {0};
   vec_each (p, entry->parameters) {
     const Func *f = p->unit ? p->unit->func : NULL;
@@ -183,7 +191,7 @@ Stmt *bypass_caches(Entry *entry, Stmt *body) {
   }
   Stmt *original = body, *all = stmt_new(ir, STMT_BLOCK);
   body = visit(&s, body);
-  if (!stmt_contains(body, streams)) return original;
+  if (!stmt_contains(body, is_non_temporal)) return original;
   // The body starts by binding the arguments' addresses.
   int next = 0;
   while (body->children.items[next]->kind == STMT_LET)

@@ -1,12 +1,14 @@
-// Declares the C function's parameters: a user context if the target asks for one, then each
-// scalar, and a halide_buffer_t for each element of each buffer.
+// The `parameters` pass: declares the C function's parameters. They are a user context if the
+// target asks for one, then each scalar, and a halide_buffer_t for each element of each buffer.
+//
+//   a buffer `src` of pairs, and a scalar `gain`   give   (src.0.buffer, src.1.buffer, gain)
 #include "lowering/host/entry.h"
 
 Entry declare_parameters(const Program *program, Module *module) {
   Ir *ir = program->ir;
-  Entry entry = {ir,
-                 program->target,
-                 module,
+  Entry entry = {.ir = ir,
+                 .target = program->target,
+                 .module = module,
                  .user_context = expr_int(ir, TYPE_HANDLE, 0),
                  .metadata = expr_var(ir, symbol_new(ir, "metadata", TYPE_HANDLE, ROLE_METADATA)),
                  .gpu_call = expr_var(ir, module->gpu_call)};

@@ -47,7 +47,7 @@ typedef struct RunSplit {
 RunSplit plan_run_split(Ir *ir, const Definition *def, Expr *steps, Expr extent, bool is_outermost);
 // Splits `loop` in place. The caller has left the Symbol.level just below its variable's free for
 // the loop over runs.
-void split_into_runs(Ir *ir, Stmt *loop, RunSplit cut, Stmt *carry);
+void split_into_runs(Ir *ir, Stmt *loop, RunSplit runs, Stmt *carry);
 
 // What is done to a point: before its sum, after each run, and at the end.
 typedef enum TotalsAction { TOTALS_NONE, TOTALS_START, TOTALS_CARRY, TOTALS_FINISH } TotalsAction;

@@ -68,11 +68,12 @@ Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const 
 
 // slide.c
 typedef struct Window {
-  Region region; // What is left to compute.
-  Stmt *advance; // Follows the producer. Null if nothing slides.
-  int fold[MAX_DIMENSIONS];
+  Region region;            // What is left to compute.
+  Stmt *advance;            // Follows the producer. Null if nothing slides.
+  int fold[MAX_DIMENSIONS]; // As in a Layout.
 } Window;
 
+// `whole` is the region that one iteration of `here` needs.
 Window slide(LoopLevel *here, const Unit *unit, const Region *whole);
 
 // storage.c

@@ -1,11 +1,15 @@
-// Turns vector accesses with a pattern into dense ones and shuffles.
+// The `accesses` pass: turns the host's vector accesses that have a pattern into dense ones and
+// shuffles.
 //
 //   f[ramp(x, 2)]       two dense loads, and their even lanes
 //   f[ramp(x, 1) / 2]   two loads of half the length, interleaved
 //   f[ramp(x + k, n)]   for k in 0..lanes: as many dense rows, transposed
 //
-// and stores that fill each other's gaps into one. Nothing is read beyond the first and the last
-// element that the statements read anyway.
+// Strided stores that fill each other's gaps become one dense store. Nothing is read beyond the
+// first and the last element that the statements read anyway.
+//
+// A family is the loads, in one straight-line run of statements, whose indices differ only by a
+// constant offset.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "ir/analysis/statements.h"
@@ -20,8 +24,7 @@ typedef Vec(int64_t) Offsets;
 typedef struct Run {
   Ir *ir;
   const Target *target;
-  Map families; // The constant offsets of the strided loads and gathers that differ in nothing
-                // else.
+  Map families; // The Offsets of each family.
 } Run;
 
 static Expr dense_load(Ir *ir, Expr like, Expr base, int64_t offset, int lanes) {
@@ -44,7 +47,7 @@ static Expr family_of(Ir *ir, Expr load, Expr *base, int64_t *offset) {
                    make_ramp(ir, *base, ramp->args[1], load->type.lanes), load->args[1]);
 }
 
-// The start of the `length` offsets around `offset` that the family reads, if it reads them all.
+// Whether the family reads a whole block of `length` offsets around `offset`, and its start.
 static bool whole_block(const Offsets *family, int64_t offset, int64_t length, int64_t *start) {
   int64_t lowest = offset;
   vec_each (other, *family) lowest = min64(lowest, *other);
@@ -80,7 +83,7 @@ static Expr take_lane(Rewrite *rewrite, Expr e, const Expr *args) {
   return is_leaf ? make_lane(rewrite->ir, e, *(int *)rewrite->data) : NULL;
 }
 
-// Whether every lane follows from ramps by arithmetic that may leave constant differences.
+// Whether the index is plain arithmetic on ramps, so that its lanes may differ by constants.
 static bool is_regular(Expr e) {
   if (e->type.lanes == 1 || e->op == OP_RAMP || e->op == OP_BROADCAST || e->op == OP_CONST)
     return true;
@@ -95,10 +98,12 @@ typedef struct Group {
   Expr base;
   Range offsets;
   int members;
-  int length, first_lane; // Of each of its loads, and of the first among all of them.
+  // The lanes in each of its dense loads, and where they start in the shuffle's input.
+  int length, first_lane;
 } Group;
 
-// `cover`, if not null, is a range of offsets that may be read in place of the only group's own.
+// The load as a shuffle of dense loads, or null if its lanes are too scattered. `cover`, if not
+// null, is a wider range of offsets to read, so that a family shares the same dense loads.
 static Expr by_groups(Ir *ir, Expr load, const Range *cover) {
   int lanes = load->type.lanes, count = 0, *picks = ir_array(ir, int, lanes);
   int64_t *offsets = ir_array(ir, int64_t, lanes);
@@ -148,7 +153,8 @@ static Expr gather_family_of(Ir *ir, Expr load, int64_t *offset) {
   return expr_load(ir, load->type, load->symbol, split_constant(ir, index, offset), load->args[1]);
 }
 
-// Families are known by their loads as written; `planned` has had the loads in its index planned.
+// `load` is the original, which is the key to its family. `planned` is the same load after the
+// loads inside its index were rewritten.
 static Expr plan_gather(const Run *run, Expr load, Expr planned) {
   int64_t offset = 0, start = 0;
   Expr key = gather_family_of(run->ir, load, &offset);
@@ -253,7 +259,8 @@ static void plan_run(void *data, Stmt *const *stores, int count, Stmt *block) {
   }
 }
 
-// A border may be wide, but only a few loads are worth the extra code.
+// Cold code handles an image's border. That may be wide, but a faster gather is worth its size only
+// for a few loads.
 static Stmt *plan_border(Ir *ir, Stmt *s) {
   int loads = 0;
   ExprList nodes = stmt_nodes(ir, s, HAS_LOAD);

@@ -1,11 +1,11 @@
-// Keeps an update's running values in registers while a loop of its steps goes round.
+// The `accumulators` pass: keeps an update's running values in registers during a reduction loop.
 //
 //   for k { f[x] = f[x] + g[k] }   becomes   r = f[x]; for k { r = r + g[k] }; f[x] = r
 //
-// A back end cannot do that itself, as it does not know that a function's rows are apart.
+// A back end cannot do that itself, as it does not know that a function's rows never overlap.
 //
-// It runs twice: on host code, and on kernels once it is known which of their buffers are in
-// registers anyway.
+// It runs twice: on host code, and as `thread_accumulators` on kernels, once it is known which of
+// their buffers are in registers anyway.
 #include "lowering/gpu/kernel.h"
 
 enum { MAX_ACCUMULATORS = 128 };
@@ -46,7 +46,7 @@ static bool note_store(Promoter *p, const Stmt *s) {
   return p->all.count <= MAX_ACCUMULATORS;
 }
 
-// Whether every turn stores to the same places, and does nothing else that lasts.
+// Whether every iteration stores to the same places, and has no other effect.
 static bool note_stores(Promoter *p, const Stmt *s) {
   if (s->kind == STMT_STORE) return note_store(p, s);
   if (s->kind == STMT_FOR && s->loop.kind != LOOP_SERIAL) return false;
@@ -94,8 +94,9 @@ static Stmt *store_for(const Promoter *p, Expr place, Expr value) {
   return s;
 }
 
-// Where each point is its own, indices that are written differently are different.
-static bool steps_in_place(const Stmt *loop) {
+// A reduction loop of an update that is pure in every dimension. In one, different index
+// expressions never refer to the same element.
+static bool is_pure_reduction_loop(const Stmt *loop) {
   const Stage *stage = loop->stage;
   if (loop->kind != STMT_FOR || loop->loop.is_independent || !stage || !stage->index) return false;
   for (int d = 0; d < stage->func->dimensions; d++)
@@ -107,7 +108,8 @@ static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = data;
   Promoter p = {ir, s->stage};
   if (s->kind == STMT_COLD || is_block_loop(s)) return s;
-  if (!steps_in_place(s) || !note_stores(&p, s) || !p.all.count || !loads_only_places(&p, s))
+  if (!is_pure_reduction_loop(s) || !note_stores(&p, s) || !p.all.count ||
+      !loads_only_places(&p, s))
     return stmt_map_children(ir, s, visit, ir);
   Map replaced = {0};
   Stmt *body = stmt_new(ir, STMT_BLOCK);

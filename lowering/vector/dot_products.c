@@ -1,16 +1,21 @@
-// Forms dot products: adds several narrow products to a sum with one instruction.
+// The `dot_products` pass: adds several narrow products to a sum with one instruction.
 //
 // An addition is a store like r = r + i32(a) * i32(b). On a CPU, a loop of vector additions
 //
 //   for k in 0..n { r = r + i32(a[k]) * i32(b[ramp(16 * k, 1)]) }
 //
-// becomes a loop to n / 4 of r = dot_products(r, a[ramp(4 * k, 1)] in each lane, four rows of b
-// interleaved), and then a remainder. In a kernel, sums are scalars, and additions that the
-// schedule or this pass has unrolled are joined:
+// becomes this, and then a remainder loop:
+//
+//   for k in 0..n / 4 { r = dot_products(r, a[ramp(4 * k, 1)] in each lane, 4 rows of b) }
+//
+// In a kernel, sums are scalars, and additions that the schedule or this pass has unrolled are
+// joined:
 //
 //   r += i32(a0) * i32(b0); ... r += i32(a3) * i32(b3)
 //
-// becomes r = dot_products(r, (a0, a1, a2, a3), (b0, b1, b2, b3)).
+// becomes
+//
+//   r = dot_products(r, (a0, a1, a2, a3), (b0, b1, b2, b3))
 #include "lowering/vector/dot_products.h"
 
 #include "ir/analysis/range.h"
@@ -62,7 +67,7 @@ NarrowProduct narrow_product(const Device *device, Expr term) {
   return (NarrowProduct){0};
 }
 
-// What a store replaces.
+// A load of the value that the store overwrites.
 static Expr sum_of(Ir *ir, const Stmt *s) {
   return expr_load(ir, stmt_expr(s, STORE_VALUE)->type, s->buffer, stmt_expr(s, STORE_INDEX),
                    expr_bool(ir, true));
@@ -70,8 +75,7 @@ static Expr sum_of(Ir *ir, const Stmt *s) {
 
 // In a kernel any buffer counts, as later passes may move it to the threads' registers.
 static NarrowProduct product_added_by(const Former *f, const Stmt *s) {
-  if (s->kind != STMT_STORE ||
-      (s->buffer->memory != MEMORY_REGISTER && !f->device->is_gpu))
+  if (s->kind != STMT_STORE || (s->buffer->memory != MEMORY_REGISTER && !f->device->is_gpu))
     return (NarrowProduct){0};
   Expr value = stmt_expr(s, STORE_VALUE);
   for (int i = 0; i < 2 && value->op == OP_ADD && expr_is_true(stmt_expr(s, STORE_PREDICATE)); i++)
@@ -92,7 +96,7 @@ static bool reads_any(Ir *ir, const Stmt *s, NarrowProduct product, const Map *b
   return false;
 }
 
-// The addition `s`, of all the products of `a` and `b`.
+// The addition `s`, changed to add the dot product of `a` and `b`.
 static Stmt *add_dot_product(Ir *ir, const Stmt *s, Expr a, Expr b) {
   Expr args[] = {sum_of(ir, s), a, b};
   Stmt *copy = stmt_copy(ir, s);

@@ -9,7 +9,7 @@
 #include "ir/analysis/range.h"
 #include "lowering/vector/vectorize.h"
 
-enum { BLOCK_BYTES = 16, MAX_RUN = 4 }; // Shuffles within such a block are the cheap ones.
+enum { BLOCK_BYTES = 16, MAX_RUN = 4 }; // Shuffles are cheap within a block of BLOCK_BYTES.
 
 static Expr low_32_bits(Ir *ir, Expr index) { return make_cast(ir, TYPE_I32, index); }
 

@@ -9,8 +9,8 @@
 Expr *lane_indices(Ir *ir, const Target *target, Expr index);
 // The most neighbouring gathers that can be made together: a power of two.
 int longest_gathered_run(Type type);
-// `load` has no mask, and is at `position` among `length` gathers of consecutive elements, which
-// are all made.
+// `load` has no mask, and is at `position` among `length` gathers of consecutive elements, as in
+// f[i], f[i + 1]. The program must make all of them.
 Expr gather_in_runs(Ir *ir, const Target *target, Expr load, int length, int position);
 // Null unless the index of `load`, which has no mask, comes straight from memory.
 Expr gather_by_stored_index(Ir *ir, const Target *target, Expr load);

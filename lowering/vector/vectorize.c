@@ -1,8 +1,10 @@
-// Runs all turns of a loop at once, as the lanes of vectors.
+// Runs all iterations of a loop at once, as the lanes of vectors.
 //
 //   for i in 0..8 { if x + i < n { f[x + i] = g[x + i] } }
 //
-// becomes f[ramp(x, 1) if m] = g[ramp(x, 1) if m], with the mask m = ramp(x, 1) < n.
+// becomes
+//
+//   m = ramp(x, 1) < n;  f[ramp(x, 1) if m] = g[ramp(x, 1) if m]
 #include "lowering/vector/vectorize.h"
 
 #include "ir/analysis/statements.h"
@@ -38,8 +40,8 @@ static Expr uniform_if_possible(Ir *ir, Expr e) {
   return e->op == OP_BROADCAST || expr_is_const(e) ? make_lane(ir, e, 0) : e;
 }
 
-// The index and the predicate of an access, for all lanes. Lanes that are off are left on where
-// they are known to be there.
+// Widens an access's index and predicate to all lanes. It is not masked where the inactive lanes'
+// elements are known to be in bounds.
 static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr *predicate) {
   Ir *ir = v->ir;
   Expr made_under = map_get(&v->widened, buffer);
@@ -160,8 +162,8 @@ static Stmt *widen_store(Vectorizer *v, const Stmt *store) {
 
 static Stmt *widen_stmt(void *data, Stmt *s);
 
-// Whether it is short, and harmless with every lane off: it touches only what was tested, and the
-// lanes' own sums. A branch on data would cost more than it saved.
+// Whether a body can run without testing that some lane is on, as a branch on data would cost more
+// than it saved. It must be short, and touch only what the condition loaded and per-lane buffers.
 static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed) {
   Ir *ir = v->ir;
   StmtList all = {0};
@@ -231,7 +233,7 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
     Expr value = stmt_expr(s, 0);
     Stmt *block = stmt_new(ir, STMT_BLOCK);
     ir_put(ir, &v->variables, s->symbol, bind(ir, block, s->symbol->name, value, s->symbol->level));
-    // The same let may be met again, in another version or turn.
+    // The same let may appear again, in a partitioned or unrolled copy of the code.
     v->rewrite.done = (Map){0};
     return stmt_body(block);
   }

@@ -1,4 +1,4 @@
-// The ways to spell out all turns of a loop with a constant extent.
+// Vectorizing one loop of constant extent, and the helpers that other passes share with it.
 #ifndef WEFT_LOWERING_VECTOR_VECTORIZE_H
 #define WEFT_LOWERING_VECTOR_VECTORIZE_H
 
