@@ -77,14 +77,15 @@ static Stmt *if_feature(Ir *ir, DeviceFeature feature, Stmt *with, Stmt *without
   return s;
 }
 
-// An atomic statement on the update's element, with operands after the index.
+// An atomic statement on the update's element. The operands after the index may be null.
 static Stmt *access(const Update *u, StmtKind kind, Expr first, Expr second) {
   Stmt *s = stmt_new(u->ir, kind);
   s->buffer = u->origin->buffer;
   s->stage = u->origin->stage;
   s->mark = u->origin->mark;
   Expr operands[] = {u->index, first, second};
-  for (int i = 0; i < stmt_info(kind)->exprs; i++) ir_push(u->ir, &s->exprs, operands[i]);
+  for (int i = 0; i < COUNT_OF(operands) && operands[i]; i++)
+    ir_push(u->ir, &s->exprs, operands[i]);
   return s;
 }
 
