@@ -28,7 +28,8 @@ typedef struct HarnessArg {
 
   halide_buffer_t query;                       // Stands in for `buffer` in a bounds query.
   halide_dimension_t answer[ARRAY_DIMENSIONS]; // What the last one said.
-  enum { SHAPE_OPEN, SHAPE_POINT_FITS, SHAPE_FITS } progress; // Of the search for an output's.
+  // Of the search for an output's shape. SHAPE_GUESSED: none fits, but the inputs can be resized.
+  enum { SHAPE_OPEN, SHAPE_POINT_FITS, SHAPE_FITS, SHAPE_GUESSED } progress;
 } HarnessArg;
 
 typedef struct Harness {

@@ -484,6 +484,9 @@ HarnessArg *harness_choose_outputs(Harness *h, ShapeRules rules, int *dimension)
       *dimension = take_suggested_shape(&s);
     if (*dimension >= 0) return a;
   }
+  vec_each (a, h->args)
+    if (!has_given_input && is_leading_output(a) && a->progress == SHAPE_OPEN)
+      a->progress = SHAPE_GUESSED;
   share_tuple_shapes(h);
   return NULL;
 }
@@ -520,7 +523,8 @@ bool harness_resize_inputs(Harness *h, int round) {
   return changed;
 }
 
-void harness_fit_inputs(Harness *h) {
+// False if the inputs are still too small after the last round.
+static bool resize_until_stable(Harness *h) {
   bool changed = h->answers_queries;
   for (int round = 0; changed && round < FITTING_ROUNDS; round++) {
     vec_each (a, h->args)
@@ -528,4 +532,32 @@ void harness_fit_inputs(Harness *h) {
     changed = harness_resize_inputs(h, round);
   }
   share_tuple_shapes(h);
+  return !changed || ask(h, (Question){arg_is_input}) || harness_inputs_suffice(h);
+}
+
+// Makes dimension `d` one point in each output where it was only guessed. Says whether any changed.
+static bool flatten_guesses(Harness *h, int d) {
+  bool changed = false;
+  vec_each (a, h->args) {
+    if (a->progress != SHAPE_GUESSED || d < a->given_extents || d >= rank(a) || arg_typical(a, d))
+      continue;
+    a->dim[d].extent = 1;
+    for (int e = a->given_mins; e < rank(a); e++) a->dim[e].min = 0;
+    changed = true;
+  }
+  return changed;
+}
+
+// A guessed output may be one that no input can satisfy. Under src(x * src.x.extent / dst.x.extent)
+// + src(x - y), each wider input needs a wider one still, unless the output is a single row. So
+// guessed dimensions are flattened, outermost first, until the inputs can be fitted.
+void harness_fit_inputs(Harness *h) {
+  bool fits = resize_until_stable(h);
+  for (int d = ARRAY_DIMENSIONS - 1; !fits && d >= 0; d--) {
+    if (!flatten_guesses(h, d)) continue;
+    vec_each (a, h->args)
+      for (int e = a->given_mins; arg_is_input(a) && e < rank(a); e++) a->dim[e].min = 0;
+    harness_guess_inputs(h);
+    fits = resize_until_stable(h);
+  }
 }

@@ -217,6 +217,9 @@ def test_bench_sizes():
     assert sizes("dst=8x8") == {"src": "8x15@[-2, 0]", "dst": "8x8"}
     source(PLAIN, EDGE + "dst(x, y) = p(x + 1, y)")
     assert sizes()["dst"] == "1024x1024"
+    # With a second row, each wider input would need a wider one still.
+    source(PLAIN, "dst(x, y) = src(x * src.x.extent / dst.x.extent, y) + src(x - y, y - 3)")
+    assert sizes() == {"src": "1024x4@[0, -3]", "dst": "1024x1"}
     source("(a: u8[x, y, c], b: u8[c ~ 3, u, v]) -> (dst: u8[])", "dst() = 0")
     assert sizes() == {"a": "1024x1024x4", "b": "3x1024x1024", "dst": ""}
     source(
