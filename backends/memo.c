@@ -28,7 +28,7 @@ struct Memo {
   Map entries, bound;
   Vec(Binding *) bindings;
   Vec(Scope *) scopes;
-  Map bits; // Of each buffer that the function may write. Past 64 buffers, they share.
+  Map bits; // A bit for each buffer that the function may write. Past 64, bits are shared.
   int buffers;
   uint64_t visible; // The buffers that other threads can write too.
   uint64_t time, written[BUFFER_BITS];
@@ -118,7 +118,7 @@ void memo_bind(Memo *memo, const Symbol *symbol, void *value) {
   if (map_get(&memo->bound, symbol))
     ir_bug(memo->ir, "%s is bound inside its own scope", symbol->name);
   Binding *binding = ir_new(memo->ir, Binding);
-  *binding = (Binding){symbol, value, memo->bindings.count, false};
+  *binding = (Binding){.symbol = symbol, .value = value, .depth = memo->bindings.count};
   ir_push(memo->ir, &memo->bindings, binding);
   ir_put(memo->ir, &memo->bound, symbol, binding);
 }

@@ -73,47 +73,51 @@ Value translate_unary(const Unit *u, Op op, Type type, bool strict, Value a) {
 
 Value translate_select(const Unit *u, Value condition, Value a, Value b) {
   LLVMTypeKind kind = LLVMGetTypeKind(LLVMTypeOf(a));
-  if (!u->quick || (kind != LLVMFloatTypeKind && kind != LLVMDoubleTypeKind))
+  if (!u->unoptimized || (kind != LLVMFloatTypeKind && kind != LLVMDoubleTypeKind))
     return LLVMBuildSelect(u->builder, condition, a, b, "");
-  // With AVX, the quick instruction selector folds a float's load into a blend that reads 16 bytes.
+  // With AVX, FastISel folds a scalar float's load into a blend that reads 16 bytes, so the select
+  // is done on integers.
   LLVMTypeRef bits = kind == LLVMFloatTypeKind ? u->i32 : u->i64;
   Value chosen = LLVMBuildSelect(u->builder, condition, LLVMBuildBitCast(u->builder, a, bits, ""),
                                  LLVMBuildBitCast(u->builder, b, bits, ""), "");
   return LLVMBuildBitCast(u->builder, chosen, LLVMTypeOf(a), "");
 }
 
-// `a` if it beats `b`, else `b`, also if either is NaN. That is one instruction on x86.
-static Value pick_winner(const Unit *u, Op op, Value a, Value b) {
+// `a < b ? a : b` for a minimum, and likewise for a maximum, so a NaN in either gives `b`. That is
+// one instruction on x86.
+static Value compare_and_select(const Unit *u, Op op, Value a, Value b) {
   Value wins = LLVMBuildFCmp(u->builder, op == OP_MIN ? LLVMRealOLT : LLVMRealOGT, a, b, "");
   return translate_select(u, wins, a, b);
 }
 
-static bool is_extreme(Value x) {
+static bool is_min_or_max(Value x) {
   unsigned id = LLVMIsACallInst(x) ? LLVMGetIntrinsicID(LLVMGetCalledValue(x)) : 0;
   return id == LLVMLookupIntrinsicID("llvm.minnum", strlen("llvm.minnum")) ||
          id == LLVMLookupIntrinsicID("llvm.maxnum", strlen("llvm.maxnum"));
 }
 
-// AArch64's minimum ignores a quiet NaN alone. Arithmetic gives those, but memory and arguments may
-// hold a signalling one, which a product with 1 makes quiet. The fence keeps LLVM from dropping it.
+// AArch64's fminnm ignores only quiet NaNs. Arithmetic gives those, but memory and arguments may
+// hold a signalling NaN, which multiplying by 1 makes quiet. The fence keeps LLVM from folding the
+// multiplication away.
 static Value quieted(const Unit *u, Value x) {
   if (u->machine != &aarch64_machine || LLVMIsAConstant(x) || LLVMIsABinaryOperator(x) ||
-      LLVMIsASIToFPInst(x) || LLVMIsAUIToFPInst(x) || is_extreme(x))
+      LLVMIsASIToFPInst(x) || LLVMIsAUIToFPInst(x) || is_min_or_max(x))
     return x;
   Value one = llvm_real(u, LLVMTypeOf(x), 1);
   return LLVMBuildFMul(u->builder, x,
                        llvm_simple_intrinsic(u, "llvm.arithmetic.fence", VALUES(one)), "");
 }
 
-static Value float_extreme(const Unit *u, Op op, bool strict, Value a, Value b) {
+static Value float_min_max(const Unit *u, Op op, bool strict, Value a, Value b) {
   if (!strict && u->device->arithmetic.has_min_number) {
     a = quieted(u, a);
     b = quieted(u, b);
     return llvm_simple_intrinsic(u, op == OP_MIN ? "llvm.minnum" : "llvm.maxnum", VALUES(a, b));
   }
-  // Spelled out, as machines differ over signalling NaNs and over which zero is the smaller.
+  // Expanded into compares and selects, as machines differ over signalling NaNs and over which zero
+  // is the smaller.
   Value a_is_nan = LLVMBuildFCmp(u->builder, LLVMRealUNO, a, a, "");
-  return translate_select(u, a_is_nan, b, pick_winner(u, op, b, a));
+  return translate_select(u, a_is_nan, b, compare_and_select(u, op, b, a));
 }
 
 static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a, Value b) {
@@ -127,7 +131,7 @@ static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a,
     // LLVM would make a / b * c into a * c / b, which overflows where the first does not.
     return relax_with(0, strict, LLVMBuildFDiv(builder, a, b, ""));
   case OP_MIN:
-  case OP_MAX: return float_extreme(u, op, strict, a, b);
+  case OP_MAX: return float_min_max(u, op, strict, a, b);
   case OP_EQ: return LLVMBuildFCmp(builder, LLVMRealOEQ, a, b, "");
   case OP_NE: return LLVMBuildFCmp(builder, LLVMRealUNE, a, b, "");
   case OP_LT: return LLVMBuildFCmp(builder, LLVMRealOLT, a, b, "");
@@ -141,8 +145,8 @@ Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Va
   if (type_is_float(type)) return float_binary(u, op, type, strict, a, b);
   LLVMBuilderRef builder = u->builder;
   bool is_signed = type_is_signed(type);
-  // The quick instruction selector does not know the intrinsics.
-  if (u->quick && (op == OP_MIN || op == OP_MAX)) {
+  // FastISel, which compiles unoptimised units, does not handle the intrinsics.
+  if (u->unoptimized && (op == OP_MIN || op == OP_MAX)) {
     Value less = translate_binary(u, OP_LT, type, strict, a, b);
     return LLVMBuildSelect(builder, less, op == OP_MIN ? a : b, op == OP_MIN ? b : a, "");
   }
@@ -176,7 +180,7 @@ Value translate_clamp(const Unit *u, Type type, bool strict, Value value, Value 
     return translate_binary(u, OP_MIN, type, strict,
                             translate_binary(u, OP_MAX, type, strict, value, low), high);
   // Lowering leaves only the clamps whose ends are not NaN.
-  return pick_winner(u, OP_MIN, pick_winner(u, OP_MAX, value, low), high);
+  return compare_and_select(u, OP_MIN, compare_and_select(u, OP_MAX, value, low), high);
 }
 
 Value translate_fma(const Unit *u, bool strict, Value a, Value b, Value c) {
@@ -211,14 +215,14 @@ static Value unchecked_float_to_int(const Unit *u, Value value, Type to) {
   Type wide = to.bits < 32 ? type_with_lanes(TYPE_I32, to.lanes) : to;
   value = LLVMBuildCast(u->builder, type_is_signed(wide) ? LLVMFPToSI : LLVMFPToUI, value,
                         llvm_type(u, wide), "");
-  // Out of range it must be some value, so that a clamp after it still holds.
+  // Out of range the result is poison. Freezing it lets a later clamp still bound it.
   value = LLVMBuildFreeze(u->builder, value, "");
   return LLVMBuildTruncOrBitCast(u->builder, value, llvm_type(u, to), "");
 }
 
 static Value int_to_float(const Unit *u, Value value, Expr operand, LLVMTypeRef to) {
   bool is_signed = type_is_signed(operand->type);
-  // x86 has quick conversions from signed 32 bits alone.
+  // On x86, only conversions from i32 are fast.
   if (!u->on_device && operand->range.lo >= INT32_MIN && operand->range.hi <= INT32_MAX) {
     value = LLVMBuildIntCast2(u->builder, value, llvm_shaped_like(u->i32, value), is_signed, "");
     is_signed = true;
@@ -226,7 +230,8 @@ static Value int_to_float(const Unit *u, Value value, Expr operand, LLVMTypeRef 
   return LLVMBuildCast(u->builder, is_signed ? LLVMSIToFP : LLVMUIToFP, value, to, "");
 }
 
-// LLVM would do the arithmetic before it in the narrow type, and reassociate across the rounding.
+// Without the fence, LLVM would do the operand's arithmetic in the narrow type, and reassociate
+// across the rounding.
 static Value narrow_float(const Unit *u, Value value, LLVMTypeRef to) {
   if (!LLVMIsConstant(value)) value = llvm_simple_intrinsic(u, "llvm.arithmetic.fence", &value, 1);
   return LLVMBuildFPTrunc(u->builder, value, to, "");

@@ -1,8 +1,8 @@
-// Translates atomics, each of which is one instruction by now.
+// Translates atomics. lowering/expand/atomics.c has left only those that are one instruction.
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
 
-// The other threads are ordered with the host by the end of the loop or kernel.
+// Relaxed ordering is enough: the end of the parallel loop or kernel synchronises the threads.
 static const LLVMAtomicOrdering ordering = LLVMAtomicOrderingMonotonic;
 
 static LLVMAtomicRMWBinOp instruction_for(const Unit *u, Op op, Type type) {
@@ -29,7 +29,7 @@ static Value word_address(Translator *t, const Stmt *s, Type word) {
   return llvm_element_address(u, u->i8, address, LLVMBuildNeg(u->builder, past, ""));
 }
 
-// Gives what was there.
+// Returns the old value in memory.
 static Value access(Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
   if (s->kind == STMT_ATOMIC_LOAD) {

@@ -71,9 +71,9 @@ Value llvm_lane(const Unit *u, Value value, int lane) {
   return LLVMBuildExtractElement(u->builder, value, llvm_i32(u, lane), "");
 }
 
-// Moving to a scalar register is what costs, so two 32-bit lanes go at once. The empty assembly
-// keeps LLVM from undoing that, and from looking inside: LLVM 19 may then lose the lower lane's
-// extension.
+// Each move from a vector to a scalar register is slow, so this extracts two 32-bit lanes as one
+// i64. The empty inline assembly keeps LLVM from undoing that, and hides the pair from LLVM 19,
+// which may otherwise drop the lower lane's extension.
 Value llvm_index_lane(const Unit *u, Value value, int lane) {
   LLVMBuilderRef b = u->builder;
   int lanes = llvm_lanes(value);
@@ -171,9 +171,10 @@ void llvm_begin_function(const Unit *u, Value function) {
   if (!u->on_device) {
     // So that debuggers, profilers and a handler that throws can unwind through it.
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "uwtable", 2));
-    // A listing may be compiled by other tools.
+    // The features go on each function, since other tools may compile the emitted LLVM IR.
     char *features = LLVMGetTargetMachineFeatureString(u->target_machine);
-    // LLVM would clear the upper halves of x86's vectors even where it has promised to keep them.
+    // LLVM would emit vzeroupper even in a `preserve_all` function, which destroys the upper halves
+    // of the caller's vector registers.
     bool keeps_halves =
         u->machine == &x86_machine && LLVMGetFunctionCallConv(function) == LLVMPreserveAllCallConv;
     llvm_add_text_attribute(u, function, "target-features",

@@ -5,6 +5,7 @@
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/nvptx_text.h"
 #include "backends/llvm/translate.h"
+#include "ir/analysis/statements.h"
 
 #include <llvm-c/BitReader.h>
 #include <llvm-c/Linker.h>
@@ -15,7 +16,8 @@
 #include <string.h>
 #include <sys/resource.h>
 
-// A job costs a millisecond or two to set up, and has about this many statements and expressions.
+// JOB_SIZE counts statements and expressions. Smaller jobs would not repay the millisecond or two
+// that each takes to set up.
 enum { JOB_SIZE = 600, MAX_WORKERS = 16, WORKER_STACK_BYTES = 64 << 20 };
 
 // LLVM's time and memory grow faster than a function does. The examples' largest is about 16,000.
@@ -138,7 +140,7 @@ static void compile_functions(void *data) {
   if (u->codegen->wants_lines) lines_open(u);
   vec_each (f, job->functions) translate_function(u, *f);
   if (u->lines) lines_close(u);
-  const char *passes = u->quick ? "" : stage_passes;
+  const char *passes = u->unoptimized ? "" : stage_passes;
   if (!u->on_device) {
     finish_host_unit(job, passes);
     return;
@@ -186,8 +188,9 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
       // The entry is long and runs once a call, so it is not worth optimising unless it loops.
-      job->unit.quick = (c->unoptimized && !job->unit.on_device) ||
-                        ((*f)->kind == FUNCTION_ENTRY && !stmt_holds((*f)->body, STMT_FOR));
+      job->unit.unoptimized =
+          (c->unoptimized && !job->unit.on_device) ||
+          ((*f)->kind == FUNCTION_ENTRY && !stmt_contains((*f)->body, is_for_loop));
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }
@@ -234,7 +237,7 @@ static void compile_interface(void *data) {
   Job *job = data;
   Target *target = &job->unit.target;
   *target = target_baseline(target, (uint64_t)1 << FEATURE_ASAN);
-  job->unit.quick = true;
+  job->unit.unoptimized = true;
   unit_open(&job->unit);
   translate_interface(&job->unit);
   finish_host_unit(job, "");

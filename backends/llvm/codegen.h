@@ -28,7 +28,7 @@ typedef struct Codegen {
   Vec(Variant) variants; // With several, a call goes to the first that the machine can run.
   bool wants_objects, wants_listings, unoptimized;
   bool wants_lines; // Listings and PTX give each statement's mark as a line number.
-  Vec(Part) parts;  // What they define for each other is hidden, and named `FUNCTION.something`.
+  Vec(Part) parts;  // Symbols that they share are hidden, and named `FUNCTION.something`.
 } Codegen;
 
 // Compiles each variant's functions and kernels, on as many threads as there are cores. The result

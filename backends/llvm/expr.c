@@ -109,7 +109,7 @@ static Value reduce(const Unit *u, Expr e, Value vector) {
                                               : NULL;
     if (name) return llvm_simple_intrinsic(u, name, VALUES(vector));
   }
-  // Only strict extremes ignore a signalling NaN on every machine.
+  // Only the strict forms of min and max ignore a signalling NaN on every machine.
   bool strict = e->strict || e->combine == OP_MIN || e->combine == OP_MAX;
   for (; lanes % 2 == 0 && !e->strict; lanes /= 2) {
     Value low = llvm_slice(u, vector, 0, lanes / 2),
@@ -158,7 +158,7 @@ static Value dot_products(const Unit *u, Expr e, const Value *args) {
   return concatenate(u, parts, lanes / width);
 }
 
-// A register at a time.
+// The intrinsics take exactly one register, so a wider vector is split.
 static Value multiply_high(const Unit *u, int lanes, const Value *args) {
   int width = device_lanes(u->device, TYPE_U16);
   while (width > 8 && 2 * lanes <= width) width /= 2;
@@ -235,7 +235,7 @@ Value translate_expr(Translator *t, Expr e) {
     for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);
     value = operation(u, e, args);
   }
-  pace_expr(t, e);
+  count_instructions(t, e);
   memo_put(t->memo, e, value);
   return value;
 }

@@ -18,7 +18,7 @@ Value declare_host_function(const Unit *u, const Variant *variant, const Functio
   for (int i = 0; i < count; i++) types[i] = parameter_type(u, f->parameters.items[i]);
   function = LLVMAddFunction(u->module, name, LLVMFunctionType(u->i32, types, count, false));
   LLVMSetVisibility(function, LLVMHiddenVisibility);
-  // The entry's are the caller's, who may pass one twice.
+  // Not for the entry point, whose caller may pass the same buffer twice.
   for (int i = 0; i < count && !is_entry; i++)
     if (f->parameters.items[i]->role == ROLE_BUFFER)
       LLVMAddAttributeAtIndex(function, i + 1, llvm_attribute(u, "noalias", 0));
@@ -49,9 +49,8 @@ static Value call_runtime(const Unit *u, const Stmt *s, Value *args) {
   return call;
 }
 
-// halide_do_par_for passes one pointer, so the arguments wait in a struct, and a small task
-// function unpacks them. The body takes them as parameters, which can say that buffers do not
-// overlap.
+// halide_do_par_for passes one pointer, so the arguments go in a closure struct, which a small task
+// function unpacks. The body takes them as parameters, so that its buffers can be `noalias`.
 static Value define_task(const Unit *u, const Function *f, LLVMTypeRef closure) {
   Value body = declare_host_function(u, u->variant, f);
   Value task = LLVMAddFunction(
@@ -129,9 +128,11 @@ void translate_call(Translator *t, const Stmt *s) {
   case STMT_CALL: result = call_runtime(u, s, args); break;
   case STMT_PARALLEL: result = call_in_parallel(t, s, args); break;
   case STMT_LAUNCH: result = launch(t, s, args); break;
-  default:
+  case STMT_INVOKE:
     result = llvm_call_function(u, declare_host_function(u, u->variant, s->function), args,
                                 s->exprs.count);
+    break;
+  default: ir_bug(u->ir, "`%s` is not a call", stmt_info(s->kind)->keyword);
   }
   if (s->symbol) translate_binding(t, s->symbol, result);
 }

@@ -41,8 +41,9 @@ typedef struct Choice {
   Value table, metadata;
 } Choice;
 
-// Callers may take the metadata before `main`, which is too early to open a driver and choose. So
-// its target is filled in later. It is written once, lest threads fight over its cache line.
+// Callers may ask for the metadata before `main`, which is too early to open a driver and choose a
+// target. So its `target` field is filled in later, and only once, to avoid contention for its
+// cache line.
 static void publish_target(const Unit *u, const Choice *choice, Value name) {
   enum { TARGET_FIELD = 3 };
   Value field = LLVMBuildStructGEP2(u->builder, LLVMGlobalGetValueType(choice->metadata),

@@ -3,12 +3,12 @@
 //   for (i = 0; i < lanes; i++)
 //     if (mask[i]) values[i] = base[indices[i]];
 //
-// On x86 the loops preserve every register, so a call costs its caller no spills. Even at an
-// image's edge, most accesses turn out to be whole and dense, so a helper looks for that first. A
-// row that is clamped to an edge has a helper of its own.
+// On x86 these helpers preserve every register, so a call costs its caller no spills. Even at an
+// image's edge, most accesses are dense and have all lanes active, so a helper tests for that
+// first. A load at clamped consecutive indices, as under repeat_edge, has a helper of its own.
 #include "backends/llvm/translate.h"
 
-// A helper takes these, but for the vectors that its shape lacks.
+// A helper's parameters, in order. It omits those that its kind of access does not need.
 enum { BASE, STORED, INDICES, MASK, OPERANDS };
 
 static Value lane_address(const Unit *u, LLVMTypeRef vector, Value array, Value index) {
@@ -128,8 +128,7 @@ static void define_helper(const Unit *u, Value function, LLVMTypeRef vector,
   return_after_loop(&h, true);
 }
 
-// Null if the unit has it already. Otherwise the builder is left alone, for the caller to define
-// it.
+// Returns a new function for the caller to define, or null if the unit already has it.
 static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
                             LLVMTypeRef *parameters, int count) {
   if (LLVMGetNamedFunction(u->module, name)) return NULL;
@@ -179,7 +178,7 @@ Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value 
   return stored ? NULL : call;
 }
 
-// ---- Rows whose ends repeat
+// ---- Loads of base[clamp(x + lane, low, high)]
 
 static void return_masked_row(const Unit *u, Type type, Value base, Value x, const Value *ends) {
   LLVMBuilderRef b = u->builder;
@@ -203,7 +202,8 @@ static void return_masked_row(const Unit *u, Type type, Value base, Value x, con
   LLVMPositionBuilderAtEnd(b, llvm_block(u));
 }
 
-// If at least half of the lanes are inside, two half loads cover them, laid over the repeated ends.
+// If at least half of the lanes are unclamped, this fills a stack buffer with the two edge values,
+// and copies the unclamped lanes over them with two half-width loads, which may overlap.
 static void return_if_mostly_inside(const Unit *u, Type type, Value base, Value x, Value first,
                                     Value last) {
   LLVMBuilderRef b = u->builder;

@@ -1,5 +1,6 @@
-// Gives each instruction its statement's mark as a line number, for listings that link the two.
-// They appear as `.loc` directives. An ordinary compilation has none of this.
+// Emits each statement's `mark` as the debug line number of its instructions. These appear as
+// `.loc` directives, by which the HTML report links machine code to statements. An ordinary
+// compilation has none of this.
 #include "backends/llvm/translate.h"
 
 #include <llvm-c/DebugInfo.h>
@@ -44,7 +45,8 @@ void lines_leave(Translator *t, int outer) {
   lines_enter(t, 0);
 }
 
-// Helpers that were built in the middle of a statement took its line, which is not theirs.
+// A helper function that was defined while a statement was being translated has inherited that
+// statement's debug location, which belongs to another function. This clears those.
 void lines_close(Unit *u) {
   for (Value f = LLVMGetFirstFunction(u->module); f; f = LLVMGetNextFunction(f)) {
     for (Block b = LLVMGetFirstBasicBlock(f); b; b = LLVMGetNextBasicBlock(b)) {

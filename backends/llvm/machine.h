@@ -5,14 +5,13 @@
 #include "backends/llvm/unit.h"
 
 typedef struct Machine {
-  // In LLVM's spelling.
+  // Gives LLVM's names for the CPU and its features.
   void (*name_processor)(const Unit *u, const char **processor, Text *features);
   // Optional: adds attributes to a function that is being defined.
   void (*prepare_function)(const Unit *u, Value function);
-  // Whether one instruction gives the minimum or maximum of two floats and ignores a NaN.
   // Optional: converts floats to the integer type `to`, saturating, with 0 for NaN.
   Value (*float_to_int)(const Unit *u, Value value, Type from, Type to);
-  // Optional: whether instructions do these well for vectors of `type`.
+  // Optional: whether the machine has fast instructions for these, on vectors of `type`.
   bool (*has_masked_access)(const Unit *u, Type type);
   bool (*has_gather)(const Unit *u, Type type);
 } Machine;

@@ -1,7 +1,7 @@
 // Translates loads and stores: scalar, dense, strided, gathered and masked.
 //
-// An access that the machine has no instruction for is spelled out lane by lane. That takes a lot
-// of code, so in cold statements, and where some lanes are masked off, it calls a loop instead.
+// An access that the machine has no instruction for is scalarised. That takes a lot of code, so in
+// cold statements, and where some lanes are masked off, it calls a loop in lanewise.c instead.
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
 
@@ -15,7 +15,7 @@ typedef struct Access {
   Value mask;    // The vector predicate, or null.
   int alignment;
   bool first_index_is_zero;
-  bool has_fixed_lanes; // Part of the mask is known when compiling.
+  bool has_constant_lanes; // Some lanes of the mask are known at compile time.
 } Access;
 
 static Expr without_broadcast(Expr e) { return e->op == OP_BROADCAST ? e->args[0] : e; }
@@ -24,8 +24,8 @@ static Value offset_by(const Unit *u, Type type, Value base, Value index) {
   return llvm_element_address(u, llvm_stored_type(u, type_scalar(type)), base, index);
 }
 
-// Takes the constant terms off a sum. As a step of their own, they fold into the addressing mode,
-// and neighbouring accesses share the rest.
+// Takes the constant terms off a sum. As a separate GEP they fold into the addressing mode, and
+// neighbouring accesses share the rest of the address.
 static Expr peel_constant(Expr index, int64_t *constant) {
   while ((index->op == OP_ADD || index->op == OP_SUB) && type_is_signed(index->type) &&
          expr_is_const(index->args[1])) {
@@ -60,8 +60,9 @@ static bool sum_never_wraps(Expr a, Expr b) {
                                 (double)a->range.hi + (double)b->range.hi <= INT32_MAX);
 }
 
-// For 32-bit `shared + rest`, whose parts may wrap. The first lane's index is right however they
-// do, and so are the distances from it, as a buffer with such indices spans less than 2^31.
+// For a 32-bit index `shared + rest`, whose terms may each wrap although their sum does not. The
+// base becomes the first lane's address, and the indices become distances from it. Both are exact,
+// since a buffer with 32-bit indices spans less than 2^31 elements.
 static void locate_from_first_lane(Translator *t, Access *a, Expr shared, Expr rest) {
   const Unit *u = t->unit;
   Value vector = translate_expr(t, rest), first = llvm_lane(u, vector, 0);
@@ -71,8 +72,8 @@ static void locate_from_first_lane(Translator *t, Access *a, Expr shared, Expr r
   a->first_index_is_zero = true;
 }
 
-// What all lanes share moves into the base. Gathers that differ only in that then have the same
-// indices, whose lanes are taken out once.
+// Moves the terms that all lanes share into the base address. Gathers that differ only in those
+// terms then have the same index vector, whose lanes are extracted once.
 static void locate_gather(Translator *t, Access *a, Expr index) {
   const Unit *u = t->unit;
   int64_t constant = 0;
@@ -85,7 +86,7 @@ static void locate_gather(Translator *t, Access *a, Expr index) {
   if (constant) a->base = offset_by(u, a->type, a->base, llvm_i64(u, constant));
   if (shared && !a->mask && !t->cold && !target_has(&u->target, FEATURE_LARGE_BUFFERS))
     locate_from_first_lane(t, a, shared, rest);
-  // Lanes are widened more cheaply as they are taken out.
+  // It is cheaper to widen each index as it is extracted than to widen the vector.
   else if (index->op == OP_CAST && type_is_integer(index->args[0]->type) &&
            index->args[0]->type.bits < index->type.bits && index->args[0]->range.hi <= INT32_MAX)
     a->indices = translate_integer(t, index->args[0], u->i32);
@@ -93,13 +94,15 @@ static void locate_gather(Translator *t, Access *a, Expr index) {
     a->indices = translate_expr(t, index);
 }
 
-// Computes all operands, so that no expression is translated under the access's own branches.
-static bool has_fixed_lanes(Expr mask, int depth) {
+// Whether some lanes of the mask are known at compile time.
+static bool has_constant_lanes(Expr mask, int depth) {
   if (!mask->symbols) return true;
   return mask->op == OP_AND && depth &&
-         (has_fixed_lanes(mask->args[0], depth - 1) || has_fixed_lanes(mask->args[1], depth - 1));
+         (has_constant_lanes(mask->args[0], depth - 1) ||
+          has_constant_lanes(mask->args[1], depth - 1));
 }
 
+// Computes all operands, so that no expression is translated under the access's own branches.
 static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index, Expr predicate,
                      int alignment) {
   const Unit *u = t->unit;
@@ -112,7 +115,7 @@ static Access locate(Translator *t, const Symbol *buffer, Type type, Expr index,
     a.guard = translate_expr(t, predicate);
   else
     a.mask = translate_expr(t, predicate);
-  a.has_fixed_lanes = a.mask && has_fixed_lanes(predicate, 8);
+  a.has_constant_lanes = a.mask && has_constant_lanes(predicate, 8);
   if (type.lanes == 1) {
     a.base = translate_address(t, buffer, type, index);
   } else if (index->op == OP_RAMP) {
@@ -163,7 +166,7 @@ static Value lane_address(const Unit *u, const Access *a, int lane) {
 static Value access_directly(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   if (a->buffer->is_cold) {
-    // LLVM keeps what is volatile in memory.
+    // Volatile accesses keep LLVM from promoting the buffer to registers.
     Value access = value ? llvm_store(u, value, a->base, a->alignment)
                          : llvm_load(u, llvm_stored_type(u, a->type), a->base, a->alignment);
     LLVMSetVolatile(access, true);
@@ -184,7 +187,9 @@ static Value access_each_lane(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   Value result = value ? NULL : LLVMGetPoison(llvm_stored_type(u, a->type));
   for (int i = 0; i < a->type.lanes; i++) {
-    Access one = {a->buffer, type_scalar(a->type), lane_address(u, a, i),
+    Access one = {.buffer = a->buffer,
+                  .type = type_scalar(a->type),
+                  .base = lane_address(u, a, i),
                   .alignment = type_bytes(a->type)};
     Guard guard = a->mask ? llvm_guard(u, llvm_lane(u, a->mask, i)) : (Guard){0};
     Value lane =
@@ -199,7 +204,7 @@ static Value access_by_helper(const Translator *t, const Access *a, Value value)
 }
 
 // Past an image's edge, lowering masks off all lanes of a gather.
-static Value gather_if_wanted(const Translator *t, const Access *a) {
+static Value gather_if_any_active(const Translator *t, const Access *a) {
   const Unit *u = t->unit;
   Guard guard =
       llvm_guard(u, llvm_simple_intrinsic(u, "llvm.vector.reduce.or", (Value[]){a->mask}, 1));
@@ -232,7 +237,7 @@ Value load_masked(const Unit *u, Type type, Value address, Value mask) {
 
 static Value access_lanes(Translator *t, const Access *a, Value value);
 
-// Most vectors of a masked loop have all their lanes.
+// In most iterations of a masked loop all lanes are active, so that case is inline.
 static Value access_whole_or_by_helper(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   Block whole = llvm_block(u), partial = llvm_block(u), after = llvm_block(u);
@@ -265,7 +270,7 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
     return loaded ? reverse(u, loaded) : NULL;
   }
   // When LLVM splits a masked load, it may read the whole of a part whose mask it knows to be off.
-  bool may_overrun = !value && a->has_fixed_lanes && a->type.lanes * type_bytes(a->type) > 32;
+  bool may_overrun = !value && a->has_constant_lanes && a->type.lanes * type_bytes(a->type) > 32;
   if (is_dense(a) && !may_overrun && machine->has_masked_access &&
       machine->has_masked_access(u, a->type))
     return masked_intrinsic(u, value ? "llvm.masked.store" : "llvm.masked.load", a, a->base,
@@ -273,7 +278,7 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
   if (!value && a->indices && machine->has_gather && machine->has_gather(u, a->type))
     return masked_intrinsic(u, "llvm.masked.gather", a, offset_by(u, a->type, a->base, a->indices),
                             type_bytes(a->type), NULL);
-  if (t->cold && a->mask && a->indices && !value) return gather_if_wanted(t, a);
+  if (t->cold && a->mask && a->indices && !value) return gather_if_any_active(t, a);
   if (t->cold) return access_by_helper(t, a, value);
   return a->mask ? access_whole_or_by_helper(t, a, value) : access_each_lane(t, a, value);
 }
@@ -284,7 +289,8 @@ static Value uniform_value(Translator *t, Expr e) {
   return expr_is_const(e) ? llvm_i32(t->unit, e->integer) : translate_expr(t, e->args[0]);
 }
 
-// The clamp of consecutive lanes to which `index` adds the same in every lane, or null.
+// If `index` is clamp(ramp(x, 1), low, high) plus terms that are the same in all lanes, returns the
+// clamp. Otherwise null.
 static Expr clamp_in(Expr index) {
   while (index->op == OP_ADD && (is_uniform(index->args[0]) || is_uniform(index->args[1])))
     index = index->args[is_uniform(index->args[0])];
@@ -293,12 +299,14 @@ static Expr clamp_in(Expr index) {
   return is_row && is_uniform(index->args[1]) && is_uniform(index->args[2]) ? index : NULL;
 }
 
-// A vector at the edge of an image is mostly a dense load.
+// Loads at an index that clamp_in has matched. Most of its lanes are consecutive, so this beats a
+// gather.
 static Value load_at_edge(Translator *t, Expr e, Expr clamp) {
   const Unit *u = t->unit;
   Value scalars[] = {translate_expr(t, clamp->args[0]->args[0]), uniform_value(t, clamp->args[1]),
                      uniform_value(t, clamp->args[2])};
-  // Only the whole index of a lane is sure not to wrap.
+  // The terms beside the clamp may wrap when summed alone, so their sum is found as the first
+  // lane's whole index minus its clamp.
   Value first = translate_clamp(u, TYPE_I32, false, scalars[0], scalars[1], scalars[2]), at = first;
   for (Expr sum = e->args[0]; sum != clamp; sum = sum->args[is_uniform(sum->args[0])])
     at = LLVMBuildAdd(u->builder, at, uniform_value(t, sum->args[!is_uniform(sum->args[0])]), "");

@@ -3,6 +3,7 @@
 // Some instructions are inline assembly: LLVM 19 has no intrinsic for them, or rewrites the
 // intrinsic into something with less defined behaviour.
 #include "backends/llvm/nvptx.h"
+#include "ir/analysis/statements.h"
 
 #include "runtime/include/weft_abi.h"
 
@@ -103,6 +104,8 @@ static Value load_spilled(const Unit *u, Value block, int position, const Symbol
   return value;
 }
 
+static bool is_barrier(const Stmt *s) { return s->kind == STMT_BARRIER; }
+
 void nvptx_begin_kernel(Translator *t) {
   const Unit *u = t->unit;
   const Function *kernel = t->function;
@@ -122,13 +125,13 @@ void nvptx_begin_kernel(Translator *t) {
   set_launch_bounds(u, function, kernel);
   llvm_begin_function(u, function);
 
-  bool synchronises = stmt_holds(kernel->body, STMT_BARRIER);
+  bool synchronises = stmt_contains(kernel->body, is_barrier);
   for (int i = 0; i < kernel->parameters.count; i++) {
     const Symbol *p = kernel->parameters.items[i];
     Value value = i < direct ? LLVMGetParam(function, WEFT_SLOT_FIRST + i)
                              : load_spilled(u, LLVMGetParam(function, count - 1), i - direct, p);
     if (p->role == ROLE_BUFFER) {
-      bool written = !kernel->access || kernel->access[i] & WEFT_SLOT_WRITES;
+      bool written = kernel->access[i] & WEFT_SLOT_WRITES;
       // LLVM would take `noalias` as leave to move accesses across a barrier.
       if (i < direct && (!written || !synchronises))
         LLVMAddAttributeAtIndex(function, WEFT_SLOT_FIRST + i + 1, llvm_attribute(u, "noalias", 0));
@@ -184,7 +187,7 @@ Value nvptx_load(Translator *t, const Symbol *buffer, Type type, Value address) 
   const Unit *u = t->unit;
   Type words = word_type(type);
   Value loaded = llvm_load(u, llvm_stored_type(u, words), address, type_bytes(type) * type.lanes);
-  // This is what makes it ld.global.nc.
+  // This makes LLVM emit ld.global.nc, which reads through the read-only cache.
   if (buffer->memory == MEMORY_CONSTANT || map_get(&t->read_only, buffer))
     llvm_set_metadata(u, loaded, "invariant.load", NULL, 0);
   if (type_equal(words, type)) return loaded;
@@ -243,7 +246,7 @@ void nvptx_copy_async(Translator *t, const Stmt *store) {
   llvm_end_guard(u, guard, NULL);
 }
 
-// The PTX is assembled for old devices too, though they never get here.
+// The instruction needs a fallback that assembles on old devices, although they never execute it.
 Value nvptx_add_double(const Unit *u, Value address, Value value) {
   bool is_shared = LLVMGetPointerAddressSpace(LLVMTypeOf(address)) == SPACE_SHARED;
   const char *add =
@@ -253,7 +256,7 @@ Value nvptx_add_double(const Unit *u, Value address, Value value) {
                        VALUES(address, value));
 }
 
-// It is a constant by the time that the driver assembles the text.
+// The runtime picks one of the two lines when it loads the PTX, so the driver sees a constant.
 Value nvptx_has_feature(const Unit *u, DeviceFeature feature) {
   if (feature != DEVICE_F64_ADD)
     ir_bug(u->ir, "CUDA has no test for %s", device_feature_name(feature));
@@ -273,9 +276,9 @@ void nvptx_statement(const Translator *t, const Stmt *s) {
     llvm_call(u, "llvm.nvvm.barrier.cta.sync.aligned.all", u->void_type, VALUES(llvm_i32(u, 0)));
 #endif
   } else if (u->device->has_async_copies) {
-    const char *text = s->kind == STMT_ASYNC_COMMIT
-                           ? "cp.async.commit_group;"
-                           : ir_format(u->ir, "cp.async.wait_group %d;", s->groups_in_flight);
+    const char *text = s->kind == STMT_ASYNC_WAIT
+                           ? ir_format(u->ir, "cp.async.wait_group %d;", s->groups_in_flight)
+                           : "cp.async.commit_group;";
     llvm_assembly(u, HAS_EFFECT, u->void_type, text, "~{memory}", NULL, 0);
   }
 }

@@ -10,16 +10,18 @@ enum { SPACE_GLOBAL = 1, SPACE_SHARED = 3 };
 const char *nvptx_kernel_name(const Unit *u, const Function *kernel);
 // Defines the kernel, with the runtime's parameters first, and binds the rest.
 void nvptx_begin_kernel(Translator *t);
-// Rewrites what the optimiser made that LLVM would translate wrongly.
+// Works around instructions, made by the optimiser, that the NVPTX back end miscompiles.
 void nvptx_repair(const Unit *u);
 
 // One line of PTX that is `line` from that capability on, and `older` on any earlier device that
 // the target includes.
 const char *nvptx_or_older(const Unit *u, const char *line, int capability, const char *older);
 
-// How many of a kernel's parameters are passed as such. The rest are spilled; see weft_abi.h.
+// How many of a kernel's parameters fit in the launch itself. The rest are spilled to device
+// memory; see weft_abi.h.
 int nvptx_direct_parameters(const Function *kernel);
-// With the runtime's own, and the address of any that are spilled.
+// The PTX kernel's number of parameters: the runtime's own, the direct ones, and the address of any
+// that are spilled.
 int nvptx_slot_count(const Function *kernel);
 // The kernel that stores spilled parameters, if the module needs one. Else null.
 const Function *nvptx_spill_kernel(Ir *ir, const Module *module);
@@ -27,17 +29,17 @@ void nvptx_add_spill_kernel(Text *ptx, const Function *kernel);
 
 // The value of a symbol of ROLE_THREAD or ROLE_BLOCK.
 Value nvptx_position(const Translator *t, const Symbol *symbol);
-// As in "tid.x".
+// Reads a special register, such as "tid.x".
 Value nvptx_special_register(const Unit *u, const char *name);
 Value nvptx_shared_address(const Unit *u, int offset);
 
-// Of an f32, within 2 ULP. The first gives null if the machine has no such form of `op`.
+// Approximations on f32, within 2 ULP. The first gives null if PTX has no such form of `op`.
 Value nvptx_approximate(const Unit *u, Op op, Value a);
 Value nvptx_divide(const Unit *u, Value a, Value b);
 // OP_DOT_PRODUCTS, for one sum.
 Value nvptx_dot_product(Translator *t, Expr e);
 
-// One access each, whatever the lanes' width.
+// Each emits a single access, even for a vector of 8-bit or 16-bit lanes.
 Value nvptx_load(Translator *t, const Symbol *buffer, Type type, Value address);
 void nvptx_store(const Unit *u, Type type, Value value, Value address);
 // A store of STORE_ASYNC.

@@ -8,7 +8,7 @@
 
 enum { PARAMETER_BYTES = 4096, RUNTIME_BYTES = 24, ADDRESS_BYTES = 8 };
 
-// How many fit in so many bytes and slots.
+// How many of the kernel's parameters fit within both limits.
 static int count_fitting(const Function *kernel, int bytes, int slots) {
   int count = 0;
   for (int end = RUNTIME_BYTES; count < kernel->parameters.count; count++) {

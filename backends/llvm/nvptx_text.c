@@ -1,8 +1,9 @@
 // Replaces the PTX instructions that NVIDIA's assembler gets wrong by others that mean the same.
 // LLVM makes them as late as instruction selection, so this works on the text.
 //
-// For plain `cuda`, LLVM writes for the oldest device, and the text then names a newer one: for an
-// old `.target`, the assembler would keep to the old way of scheduling a warp's threads.
+// For plain `cuda`, LLVM generates code for the oldest device, and `.target` is then raised to a
+// newer one. With an old `.target`, the assembler would keep to the old way of scheduling a warp's
+// threads.
 //
 // A patch that stopped applying would give wrong results on some devices only. So the result is
 // read again and checked, and a spelling that the patches were not written for is an error.
@@ -69,7 +70,7 @@ static const void *register_key(PtxSpan name) {
   return (const void *)(hash << 1 | 1); // NOLINT(performance-no-int-to-ptr)
 }
 
-// The registers that get a product of two others, from here to the end of the function.
+// The registers that a `mul.lo` of two registers writes, from here to the end of the function.
 static Map find_products(PtxReader reader) {
   Ir *ir = reader.ir;
   Map products = {0};
@@ -177,7 +178,7 @@ static void check_patched(Ir *ir, const Target *target, const char *ptx, int ker
   if (found != counts.fallbacks) ir_bug(ir, "a fallback in the PTX follows no statement");
 }
 
-// The line holds comments, which nothing else may share a line with.
+// The line ends in a comment that holds its fallback, so nothing else may share it.
 static const char *target_on_own_line(Ir *ir, const Target *target, const char *ptx, PtxSpan old) {
   return ir_format(ir, "%s%s%s", starts_line(ptx, old.start) ? "" : "\n", target_line(ir, target),
                    old.start[old.length] == '\n' ? "" : "\n");

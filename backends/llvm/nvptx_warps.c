@@ -3,7 +3,7 @@
 
 enum { ALL_LANES = -1 };
 
-// A word at a time.
+// `shfl` moves 32 bits, so a wider value takes two.
 static Value shuffle_xor(const Unit *u, Type type, Value value, int lane_mask) {
   LLVMBuilderRef builder = u->builder;
   Value bits = llvm_bits(u, value), other = llvm_i64(u, 0),

@@ -1,6 +1,7 @@
 // Translates statements into basic blocks.
 #include "backends/llvm/nvptx.h"
 #include "backends/llvm/translate.h"
+#include "ir/analysis/statements.h"
 
 #include <llvm-c/DebugInfo.h>
 #include <string.h>
@@ -11,12 +12,6 @@ typedef struct Cleanup {
   Value returning, code; // Phis in that block.
   struct Cleanup *outer;
 } Cleanup;
-
-bool stmt_holds(const Stmt *s, StmtKind kind) {
-  vec_each (child, s->children)
-    if (*child && stmt_holds(*child, kind)) return true;
-  return s->kind == kind;
-}
 
 void translate_binding(Translator *t, const Symbol *symbol, Value value) {
   size_t named = 0;
@@ -37,7 +32,7 @@ static void translate_scoped(Translator *t, Stmt *s) {
 static void forbid_unrolling(const Unit *u, Value branch) {
   const char *key = "llvm.loop.unroll.disable";
   LLVMMetadataRef name = LLVMMDStringInContext2(u->context, key, strlen(key));
-  // A loop's node starts with itself.
+  // LLVM requires a loop's metadata node to have itself as its first operand.
   LLVMMetadataRef parts[] = {LLVMTemporaryMDNode(u->context, NULL, 0),
                              LLVMMDNodeInContext2(u->context, &name, 1)};
   LLVMMetadataRef node = LLVMMDNodeInContext2(u->context, parts, 2);
@@ -46,11 +41,12 @@ static void forbid_unrolling(const Unit *u, Value branch) {
   LLVMMetadataReplaceAllUsesWith(parts[0], node);
 }
 
-// LLVM's strength reduction works on innermost loops, and takes far more than linear time in their
-// accesses. It has the least to give where there are many.
-static bool repays_strength_reduction(const Translator *t, Stmt *body) {
+// LLVM's loop strength reduction works on innermost loops, in time far worse than linear in their
+// accesses. It also gains least in loops with many accesses, so there the counter is hidden from
+// it.
+static bool wants_strength_reduction(const Translator *t, Stmt *body) {
   enum { MOST_LOADS = 48 };
-  if (t->unit->on_device || stmt_holds(body, STMT_FOR)) return true;
+  if (t->unit->on_device || stmt_contains(body, is_for_loop)) return true;
   ExprList nodes = stmt_nodes(t->unit->ir, body, HAS_LOAD);
   int loads = 0;
   vec_each (e, nodes) {
@@ -61,15 +57,16 @@ static bool repays_strength_reduction(const Translator *t, Stmt *body) {
   return !t->cold && loads <= MOST_LOADS;
 }
 
-// The same value, at no cost, of which LLVM then knows nothing.
-static Value conceal(const Unit *u, Value value) {
+// Returns the same value through empty inline assembly, so that LLVM knows nothing about it.
+static Value make_opaque(const Unit *u, Value value) {
   return llvm_assembly(u, PURE, LLVMTypeOf(value), "", "=r,0", VALUES(value));
 }
 
-// With its test at the bottom, which is the form that LLVM's loop passes want.
+// Emits a rotated loop, with its test at the bottom, which is the form that LLVM's loop passes
+// want.
 static void translate_for(Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
-  pace_loop(t);
+  limit_hoisting_search(t);
   LLVMBuilderRef builder = u->builder;
   Type type = s->symbol->type;
   Value begin = translate_integer(t, stmt_expr(s, FOR_BEGIN), llvm_type(u, type));
@@ -82,7 +79,7 @@ static void translate_for(Translator *t, const Stmt *s) {
 
   memo_clobber(t->memo, stmt_body(s));
   translate_binding(t, s->symbol,
-                    repays_strength_reduction(t, stmt_body(s)) ? counter : conceal(u, counter));
+                    wants_strength_reduction(t, stmt_body(s)) ? counter : make_opaque(u, counter));
   translate_scoped(t, stmt_body(s));
 
   Value one = llvm_int(u, LLVMTypeOf(counter), 1);
@@ -138,7 +135,7 @@ static void mark_lifetime(const Unit *u, const char *name, Value address) {
 }
 
 static void translate_allocate(Translator *t, const Stmt *s) {
-  enum { WORTH_SHARING = 1024 };
+  enum { MIN_BYTES_FOR_LIFETIME = 1024 };
   const Unit *u = t->unit;
   const Symbol *buffer = s->symbol;
   Expr count = stmt_expr(s, 0);
@@ -149,7 +146,7 @@ static void translate_allocate(Translator *t, const Stmt *s) {
   Value address = shared ? nvptx_shared_address(u, s->allocate.shared_offset)
                          : llvm_alloca(u, type, u->on_device ? 16 : 64);
   // Lets buffers that are never alive together share their place in the frame.
-  bool marked = !shared && count->integer * type_bytes(buffer->element) >= WORTH_SHARING;
+  bool marked = !shared && count->integer * type_bytes(buffer->element) >= MIN_BYTES_FOR_LIFETIME;
   if (marked) mark_lifetime(u, "llvm.lifetime.start", address);
   translate_binding(t, buffer, address);
   translate_stmt(t, stmt_body(s));
@@ -163,7 +160,7 @@ static void enter_cleanup(const Unit *u, const Cleanup *cleanup, bool returning,
   LLVMBuildBr(u->builder, cleanup->block);
 }
 
-// Ends the current block.
+// Returns `code` from the function, by way of any enclosing cleanups. This ends the current block.
 static void leave(const Translator *t, Value code) {
   if (t->cleanup)
     enter_cleanup(t->unit, t->cleanup, true, code);
@@ -230,7 +227,7 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_IF_FEATURE: translate_branch(t, s, nvptx_has_feature(u, s->feature)); break;
   case STMT_STORE:
     translate_store(t, s);
-    pace_store(t);
+    split_long_block(t);
     break;
   case STMT_ATOMIC:
   case STMT_ATOMIC_LOAD:

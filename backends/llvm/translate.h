@@ -9,35 +9,33 @@ typedef struct Translator {
   Unit *unit;
   const Function *function;
   Memo *memo;
-  int cold;                // How many cold statements enclose the one in hand.
+  int cold;                // How many STMT_COLDs enclose the current statement.
   struct Cleanup *cleanup; // The innermost STMT_FINALLY.
   Map read_only;           // The buffers that nothing writes while a kernel runs.
   Map loaded_words;        // In a kernel, the words that each vector of narrow lanes was loaded as.
-  int mark;                // The innermost statement's that has one.
-  struct {
-    int loops;  // How many have been started.
-    int pieces; // Of code, in `block`.
-    Block block;
-  } pace;
+  int mark;                // The `mark` of the innermost statement that has one.
+  // For compile_time.c:
+  int loop_count; // How many loops have been started.
+  Block counted_block;
+  int instruction_count; // An estimate, for that block.
 } Translator;
 
 // function.c
 void translate_function(Unit *unit, const Function *function);
-// Of a host function, which may be defined in another unit.
+// The function may be defined in another unit.
 Value declare_host_function(const Unit *unit, const Variant *variant, const Function *function);
 // STMT_CALL, STMT_INVOKE, STMT_PARALLEL and STMT_LAUNCH.
 void translate_call(Translator *t, const Stmt *s);
 
 // stmt.c
-// Whether `s` or anything in it is of that kind.
-bool stmt_holds(const Stmt *s, StmtKind kind);
+static inline bool is_for_loop(const Stmt *s) { return s->kind == STMT_FOR; }
 void translate_stmt(Translator *t, Stmt *s);
 void translate_binding(Translator *t, const Symbol *symbol, Value value);
 
-// pace.c: before each loop, and after each expression and store.
-void pace_loop(Translator *t);
-void pace_expr(Translator *t, Expr e);
-void pace_store(Translator *t);
+// compile_time.c. Call these before each loop, after each expression and after each store.
+void limit_hoisting_search(Translator *t);
+void count_instructions(Translator *t, Expr e);
+void split_long_block(Translator *t);
 
 // expr.c
 Value translate_expr(Translator *t, Expr e);
@@ -58,7 +56,7 @@ Value translate_conversion(const Unit *u, Expr e, Value value);
 
 // memory.c
 Value translate_address(Translator *t, const Symbol *buffer, Type element, Expr index);
-// With the machine's own instruction.
+// Only for a machine and type that `has_masked_access`.
 Value load_masked(const Unit *u, Type type, Value address, Value mask);
 Value translate_load(Translator *t, Expr e);
 void translate_store(Translator *t, const Stmt *s);
@@ -67,7 +65,8 @@ void translate_store(Translator *t, const Stmt *s);
 // a dense access at `base`, and `mask` for one of every lane.
 Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value indices,
                       Value mask);
-// Likewise base[clamp(x + lane, low, high)], given those three as i32s. Lanes are even in number.
+// Likewise loads base[clamp(x + lane, low, high)]. `ramp_and_limits` is {x, low, high}, as i32s.
+// The number of lanes must be even.
 Value load_clamped(const Unit *u, Type type, Value base, const Value *ramp_and_limits, Value mask);
 
 // atomic.c
@@ -76,7 +75,7 @@ void translate_atomic(Translator *t, const Stmt *s);
 // lines.c
 void lines_open(Unit *unit);
 void lines_close(Unit *unit);
-// Around a statement. The first returns what the second takes.
+// Call these around a statement, and pass the result of the first to the second.
 int lines_enter(Translator *t, int mark);
 void lines_leave(Translator *t, int outer);
 
@@ -86,7 +85,7 @@ void translate_interface(Unit *unit);
 // tables.c. Each defines a variant's table, and gives its address.
 Value define_metadata(const Unit *u, const Variant *variant);
 Value define_gpu_module(const Unit *u, const Variant *variant);
-// The weft_choice among all variants, given what the last gave for each.
+// The weft_choice among all variants. `gpu_modules` has define_gpu_module's result for each.
 Value define_choice(const Unit *u, const Value *gpu_modules);
 // Writable metadata for all variants, whose target is the list of theirs.
 Value define_common_metadata(const Unit *u);

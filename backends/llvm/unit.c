@@ -41,15 +41,17 @@ static void register_targets(void) {
 #undef REGISTER
   LLVMInstallFatalErrorHandler(report_fatal_error);
   set_terminate(report_exception);
-  // The C API has no other way to these. Shared memory gets 32-bit addresses, and instructions are
-  // not ordered a second time, which CPUs that run out of order do not repay. Moving scalar
-  // work into the mask registers of AVX-512 takes quadratic time.
+  // The C API can set these only as command-line options. The first gives shared memory 32-bit
+  // addresses. The second skips scheduling after register allocation, which gains nothing on
+  // out-of-order CPUs. The third skips moving scalar work into AVX-512's mask registers, which
+  // takes quadratic time.
   const char *options[] = {"weft", "-nvptx-short-ptr", "-post-RA-scheduler=false",
                            "-disable-x86-domain-reassignment"};
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 
-void llvm_start(void) {
+// Any thread may call this, any number of times.
+static void llvm_start(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, register_targets);
 }
@@ -83,7 +85,7 @@ static void open_target_machine(Unit *u) {
   u->machine->name_processor(u, &processor, &features);
   u->target_machine =
       LLVMCreateTargetMachine(target, u->triple, processor, text_string(&features),
-                              u->quick ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
+                              u->unoptimized ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
                               LLVMRelocPIC, LLVMCodeModelDefault);
 }
 

@@ -12,13 +12,13 @@ typedef LLVMValueRef Value;
 typedef LLVMBasicBlockRef Block;
 
 typedef struct Unit {
-  Ir *ir; // Its own, for memory and errors. The module's expressions belong to another.
+  Ir *ir; // The unit's own arena and errors. Expressions belong to the compilation's Ir.
   const Codegen *codegen;
   const Variant *variant; // Null for the interface.
   Target target;
   bool on_device;
-  bool quick; // Not optimised at all, which compiles several times faster.
-  int number; // Among the compilation's units.
+  bool unoptimized; // Like -O0, which compiles several times faster.
+  int number;       // Among the compilation's units.
   const struct Machine *machine;
   const Device *device;
   const char *triple;
@@ -26,16 +26,13 @@ typedef struct Unit {
   LLVMModuleRef module;
   LLVMTargetMachineRef target_machine;
   LLVMBuilderRef builder, alloca_builder;
-  LLVMDIBuilderRef lines; // Null unless they are wanted.
+  LLVMDIBuilderRef lines; // For lines.c. Null unless the Codegen `wants_lines`.
   LLVMTypeRef void_type, i1, i8, i16, i32, i64, f32, ptr;
   Map constants;       // The global for each constant buffer.
   const char *problem; // The first error that LLVM reported.
 } Unit;
 
-// Makes the targets known to LLVM. It may be called any number of times, from any thread.
-void llvm_start(void);
-
-// `unit` has its fields set down to `number`.
+// The caller sets the fields from `ir` to `number`, and this sets the rest.
 void unit_open(Unit *unit);
 void unit_close(Unit *unit);
 // Checks the module, and runs a list of passes as `opt -passes` takes it.
@@ -45,7 +42,7 @@ Bytes unit_emit(Unit *unit, LLVMCodeGenFileType kind);
 Bytes unit_bitcode(Unit *unit);
 Bytes unit_text(Unit *unit);
 
-// The link-time name of something of a variant's, which no C program can spell.
+// The linker symbol for `name` in one variant. It holds a dot, so it cannot clash with a C name.
 const char *unit_private_name(const Unit *unit, const Variant *variant, const char *name);
 
 // ---- Small conveniences over LLVM's builder, in build.c
@@ -67,7 +64,7 @@ Value llvm_splat(const Unit *u, Value scalar, int lanes);
 Value llvm_shuffle(const Unit *u, Value a, Value b, const int *picks, int lanes);
 Value llvm_slice(const Unit *u, Value vector, int first, int lanes);
 Value llvm_lane(const Unit *u, Value value, int lane);
-// The same, for a vector of which every lane is wanted as a scalar.
+// Like llvm_lane, but faster where every lane of the vector will be extracted.
 Value llvm_index_lane(const Unit *u, Value value, int lane);
 Value llvm_element_address(const Unit *u, LLVMTypeRef element, Value base, Value index);
 Value llvm_load(const Unit *u, LLVMTypeRef type, Value address, int alignment);

@@ -46,7 +46,7 @@ static void prepare_function(const Unit *u, Value function) {
   // The schedule has chosen the width, and LLVM would halve it for Intel's CPUs.
   if (target_has(&u->target, FEATURE_AVX512))
     llvm_add_text_attribute(u, function, "prefer-vector-width", "512");
-  // An estimate with one refinement is neither within 2 ULP nor right for infinities.
+  // A reciprocal estimate with one Newton step is neither within 2 ULP nor right for infinities.
   llvm_add_text_attribute(u, function, "reciprocal-estimates", "none");
   // A frame that overflows the stack must hit the guard page, not jump it.
   llvm_add_text_attribute(u, function, "probe-stack", "inline-asm");

@@ -1,10 +1,11 @@
-// Translates atomics and subgroup operations, each of which is one instruction by now.
+// Translates atomics and subgroup operations. lowering/expand/atomics.c has left only those that
+// are one instruction.
 #include "backends/spirv/kernel.h"
 
 // For signed integers, unsigned ones and floats. 0 where there is none.
-typedef SpvOp Forms[3];
+typedef SpvOp OpcodesByType[3];
 
-static const Forms atomic_ops[OP_COUNT] = {
+static const OpcodesByType atomic_ops[OP_COUNT] = {
     [OP_ADD] = {SpvOpAtomicIAdd, SpvOpAtomicIAdd, SpvOpAtomicFAddEXT},
     [OP_MIN] = {SpvOpAtomicSMin, SpvOpAtomicUMin},
     [OP_MAX] = {SpvOpAtomicSMax, SpvOpAtomicUMax},
@@ -13,7 +14,7 @@ static const Forms atomic_ops[OP_COUNT] = {
     [OP_XOR] = {SpvOpAtomicXor, SpvOpAtomicXor},
 };
 
-static const Forms subgroup_ops[OP_COUNT] = {
+static const OpcodesByType subgroup_ops[OP_COUNT] = {
     [OP_ADD] = {SpvOpGroupNonUniformIAdd, SpvOpGroupNonUniformIAdd, SpvOpGroupNonUniformFAdd},
     [OP_MUL] = {SpvOpGroupNonUniformIMul, SpvOpGroupNonUniformIMul, SpvOpGroupNonUniformFMul},
     [OP_MIN] = {SpvOpGroupNonUniformSMin, SpvOpGroupNonUniformUMin, SpvOpGroupNonUniformFMin},
@@ -23,7 +24,7 @@ static const Forms subgroup_ops[OP_COUNT] = {
     [OP_XOR] = {SpvOpGroupNonUniformBitwiseXor, SpvOpGroupNonUniformBitwiseXor},
 };
 
-static SpvOp form(const Kernel *k, const Forms *table, Op op, Type type) {
+static SpvOp opcode_for(const Kernel *k, const OpcodesByType *table, Op op, Type type) {
   SpvOp found = table[op][type_is_float(type) ? 2 : !type_is_signed(type)];
   if (!found)
     ir_bug(k->ir, "the kernel %s has no instruction for `%s` on %s", k->function->name,
@@ -43,8 +44,9 @@ static int atomic_operands(Builder *b, SpvOp op, SpvScope scope, Words values, I
   return at;
 }
 
-// Drivers inline these. They exist because Debian 12's SPIRV-Cross finds Metal's address space only
-// for a pointer that is a variable or a parameter.
+// A function that wraps one atomic instruction on global memory; drivers inline it. Debian 12's
+// SPIRV-Cross, which translates to Metal, finds a pointer's address space only if it is a variable
+// or a parameter.
 static Id global_helper(Kernel *k, SpvOp op, Id view, Id type, int value_count) {
   vec_each (helper, k->helpers) {
     if (helper->op == op && helper->view == view) return helper->function;
@@ -88,7 +90,7 @@ static Id atomic(Kernel *k, SpvOp op, const Word *word, Id type, Words values) {
 
 Id emit_atomic(Kernel *k, const Stmt *s) {
   Builder *b = k->b;
-  Type type = atomic_type(s);
+  Type type = s->kind == STMT_ATOMIC_LOAD ? s->symbol->type : stmt_expr(s, STORE_VALUE)->type;
   bool is_global = s->buffer->memory == MEMORY_HEAP;
   if (type_is_float(type))
     build_need(b, is_global ? WEFT_VK_BUFFER_FLOAT_ADD : WEFT_VK_SHARED_FLOAT_ADD);
@@ -97,7 +99,7 @@ Id emit_atomic(Kernel *k, const Stmt *s) {
   Id values[2];
   int count = 0;
   if (s->kind != STMT_ATOMIC_LOAD) values[count++] = emit_scalar(k, stmt_expr(s, STORE_VALUE));
-  if (s->kind == STMT_ATOMIC) op = form(k, atomic_ops, s->atomic.op, type);
+  if (s->kind == STMT_ATOMIC) op = opcode_for(k, atomic_ops, s->atomic.op, type);
   if (s->kind == STMT_COMPARE_AND_SWAP) {
     op = SpvOpAtomicCompareExchange;
     values[count++] = emit_scalar(k, stmt_expr(s, SWAP_EXPECTED));
@@ -119,6 +121,6 @@ Id emit_subgroup(Kernel *k, const Stmt *s) {
   Id value = emit_scalar(k, stmt_expr(s, 0));
   if (s->subgroup.op == SUBGROUP_ALL_EQUAL)
     return build_op(b, SpvOpGroupNonUniformAllEqual, result, WORDS(scope, value));
-  return build_op(b, form(k, subgroup_ops, s->subgroup.combine, type), result,
+  return build_op(b, opcode_for(k, subgroup_ops, s->subgroup.combine, type), result,
                   WORDS(scope, SpvGroupOperationReduce, value));
 }

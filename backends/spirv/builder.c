@@ -123,7 +123,8 @@ Id build_declare(Builder *b, SpvOp op, Id type, Words operands) {
       return d->id;
 
   Declaration *d = ir_new(b->ir, Declaration);
-  *d = (Declaration){*bucket, op, type, build_id(b), operands};
+  *d = (Declaration){
+      .next = *bucket, .op = op, .type = type, .id = build_id(b), .operands = operands};
   if (bytes) d->operands.items = arena_copy(&b->ir->arena, operands.items, bytes);
   *bucket = d;
   instruction(b, &b->sections[SECTION_GLOBALS], op, type ? WORDS(type, d->id) : WORDS(d->id),
@@ -219,8 +220,8 @@ void build_end_if(Builder *b, Branch *branch) {
   jump_and_label(b, branch->after, branch->after);
 }
 
-Repeat build_loop(Builder *b, Id type, Id initial, uint32_t control) {
-  Repeat loop = {.type = type};
+LoopBlocks build_loop(Builder *b, Id type, Id initial, uint32_t control) {
+  LoopBlocks loop = {.type = type};
   loop.next = build_id(b);
   loop.header = build_id(b);
   loop.latch = build_id(b);
@@ -234,13 +235,13 @@ Repeat build_loop(Builder *b, Id type, Id initial, uint32_t control) {
   return loop;
 }
 
-void build_while(Builder *b, const Repeat *loop, Id condition) {
+void build_while(Builder *b, const LoopBlocks *loop, Id condition) {
   Id body = build_id(b);
   build_do(b, SpvOpBranchConditional, WORDS(condition, body, loop->after));
   build_label(b, body);
 }
 
-void build_end_loop(Builder *b, const Repeat *loop, SpvOp op, Words operands) {
+void build_end_loop(Builder *b, const LoopBlocks *loop, SpvOp op, Words operands) {
   jump_and_label(b, loop->latch, loop->latch);
   instruction(b, &b->sections[SECTION_CODE], op, WORDS(loop->type, loop->next), operands);
   jump_and_label(b, loop->header, loop->after);

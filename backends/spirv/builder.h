@@ -43,7 +43,7 @@ typedef struct Builder {
   Id last;
   Id function, glsl;
   Id block;       // The one being filled.
-  Id first_block; // Whose label comes before the locals.
+  Id first_block; // Its label is emitted before the local variables.
   int32_t needs;
   WordList capabilities, interface;
   WordList sections[SECTION_COUNT];
@@ -61,8 +61,8 @@ void build_need(Builder *b, weft_vk_need need);
 
 // A type or, given `type`, a constant. Equal ones have the same id.
 Id build_declare(Builder *b, SpvOp op, Id type, Words operands);
-// Of one lane. Integers are all unsigned, as operations carry the sign; f16 and bf16 are their
-// bits.
+// The type of one lane. All integers are declared unsigned, since SPIR-V's operations carry the
+// sign. f16 and bf16 are held as their bits.
 Id build_type(Builder *b, Type type);
 Id build_uint_type(Builder *b, int bytes);
 Id build_vector_type(Builder *b, Id lane, int lanes);
@@ -89,18 +89,18 @@ Branch build_if(Builder *b, Id condition, bool has_else);
 void build_else(Builder *b, Branch *branch);
 void build_end_if(Builder *b, Branch *branch);
 
-// A loop that carries one value from each lap to the next.
-typedef struct Repeat {
+// A structured loop, with one phi that carries a value from each iteration to the next.
+typedef struct LoopBlocks {
   Id value, next;
   Id header, latch, after;
   Id type;
-} Repeat;
+} LoopBlocks;
 
-// Opens the block that starts each lap. `control` has SpvLoopControl bits.
-Repeat build_loop(Builder *b, Id type, Id initial, uint32_t control);
+// Opens the block that starts each iteration. `control` has SpvLoopControl bits.
+LoopBlocks build_loop(Builder *b, Id type, Id initial, uint32_t control);
 // Leaves the loop unless the condition holds.
-void build_while(Builder *b, const Repeat *loop, Id condition);
-// The next lap's value is the result of this last instruction.
-void build_end_loop(Builder *b, const Repeat *loop, SpvOp op, Words operands);
+void build_while(Builder *b, const LoopBlocks *loop, Id condition);
+// Ends the loop with the instruction `op`, whose result is the next iteration's value.
+void build_end_loop(Builder *b, const LoopBlocks *loop, SpvOp op, Words operands);
 
 #endif

@@ -37,7 +37,7 @@ static Id shuffled_lane(Kernel *k, Expr e, int lane) {
   return emit_value(k, *arg)->lanes[pick];
 }
 
-static bool is_natural(Expr e) { return type_is_signed(e->type) && e->range.lo >= 0; }
+static bool is_non_negative(Expr e) { return type_is_signed(e->type) && e->range.lo >= 0; }
 
 static Id lane_of(Kernel *k, Expr e, int lane) {
   return emit_value(k, e)->lanes[e->type.lanes > 1 ? lane : 0];
@@ -56,7 +56,7 @@ static Id rare_select(Kernel *k, Expr e, int lane) {
 
 static bool multiplies(Op op) { return op == OP_MUL || op == OP_DIV || op == OP_FMA; }
 
-// Whether a driver cannot work a float out, even once it has unrolled the loops.
+// Whether a driver cannot fold this float to a constant, even after unrolling the loops.
 static bool is_opaque(Expr e, int depth) {
   if (e->op == OP_VAR) return !e->level;
   if (e->op == OP_LOAD)
@@ -70,8 +70,9 @@ static bool is_opaque(Expr e, int depth) {
   return false;
 }
 
-// lavapipe gives 0 for a product or a quotient once it sees that an operand is 0, even if the other
-// is infinite or NaN. So it must not see that.
+// lavapipe folds a product or a quotient to 0 once it sees that an operand is 0, even if the other
+// is infinite or NaN. So an operand that might fold to 0 is ORed with a zero that lavapipe cannot
+// see through.
 static Id hide_zero(Kernel *k, Expr operand, Id value) {
   enum { DEPTH = 3 };
   if (expr_is_const(operand) ? operand->real != 0 : is_opaque(operand, DEPTH)) return value;
@@ -107,7 +108,7 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
   case OP_REINTERPRET: return emit_from_bits(k, type, emit_to_bits(k, operands, args[0]));
   case OP_QUOT:
   case OP_REM:
-    if (is_natural(e->args[0]) && is_natural(e->args[1])) operands.code = CODE_UINT;
+    if (is_non_negative(e->args[0]) && is_non_negative(e->args[1])) operands.code = CODE_UINT;
     break;
   default: break;
   }

@@ -166,7 +166,7 @@ static void emit_for(Kernel *k, Stmt *s) {
   Type type = s->symbol->type;
   Id begin = emit_scalar(k, stmt_expr(s, FOR_BEGIN)), end = emit_scalar(k, stmt_expr(s, FOR_END));
   memo_clobber(k->memo, s);
-  Repeat loop = build_loop(b, build_type(b, type), begin, SpvLoopControlMaskNone);
+  LoopBlocks loop = build_loop(b, build_type(b, type), begin, SpvLoopControlMaskNone);
   build_name(b, loop.value, s->symbol->name);
   build_while(b, &loop, emit_operation(k, OP_LT, type, false, (Id[]){loop.value, end}));
   int mark = memo_mark(k->memo);
@@ -176,11 +176,12 @@ static void emit_for(Kernel *k, Stmt *s) {
   build_end_loop(b, &loop, SpvOpIAdd, WORDS(loop.value, build_uint(b, type_bytes(type), 1)));
 }
 
-// It carries no value of its own from one iteration to the next.
+// build_loop always makes a phi, so this gives it a dummy one.
 static void emit_while(Kernel *k, Stmt *s) {
   Builder *b = k->b;
   memo_clobber(k->memo, s);
-  Repeat loop = build_loop(b, build_uint_type(b, 4), build_u32(b, 0), SpvLoopControlDontUnrollMask);
+  LoopBlocks loop =
+      build_loop(b, build_uint_type(b, 4), build_u32(b, 0), SpvLoopControlDontUnrollMask);
   build_while(b, &loop, emit_scalar(k, stmt_expr(s, 0)));
   emit_arm(k, stmt_body(s));
   build_end_loop(b, &loop, SpvOpCopyObject, WORDS(loop.value));
@@ -246,13 +247,14 @@ static void emit_loop_check(Kernel *k) {
   Id check = k->loop_check;
   Branch wanted = build_if(b, k->on_lavapipe, false);
 
-  Id laps = emit_load_word(k, check, offsetof(weft_vk_loop_check, laps));
-  Repeat loop = build_loop(b, u32, zero, SpvLoopControlDontUnrollMask);
-  build_while(b, &loop, build_op(b, SpvOpULessThan, boolean, WORDS(loop.value, laps)));
+  Id iterations = emit_load_word(k, check, offsetof(weft_vk_loop_check, laps));
+  LoopBlocks loop = build_loop(b, u32, zero, SpvLoopControlDontUnrollMask);
+  build_while(b, &loop, build_op(b, SpvOpULessThan, boolean, WORDS(loop.value, iterations)));
   build_end_loop(b, &loop, SpvOpIAdd, WORDS(loop.value, one));
 
   // Not the loop's own condition, which an optimiser knows to be false here.
-  Branch cut = build_if(b, build_op(b, SpvOpINotEqual, boolean, WORDS(loop.value, laps)), false);
+  Branch cut =
+      build_if(b, build_op(b, SpvOpINotEqual, boolean, WORDS(loop.value, iterations)), false);
   emit_store_word(k, check, offsetof(weft_vk_loop_check, cut_short), one);
   build_end_if(b, &cut);
   build_end_if(b, &wanted);

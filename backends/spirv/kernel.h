@@ -20,18 +20,18 @@ typedef struct Value {
 } Value;
 
 // What the kernel does with a buffer.
-typedef struct Usage {
+typedef struct BufferUsage {
   bool written, wide;
   bool float_atomics;
   int integer_atomic_bytes; // Or 0 if there are none.
   bool coherent;            // Global memory that may be written before a barrier.
-} Usage;
+} BufferUsage;
 
-// Where a buffer lives. SPIR-V has addresses for global memory alone. Any other is part of an array
-// of cells, and a wider or narrower access is made of whole cells.
+// Where a buffer lives. In SPIR-V only global memory has addresses. Any other buffer is a range of
+// an array of scalars, called cells, and an access of another width is built from whole cells.
 typedef struct Storage {
   SpvStorageClass where;
-  const Usage *usage;
+  const BufferUsage *usage;
   Symbol *buffer; // If it is in global memory.
   Id base;        // The u64 address, or the array.
   int cell;       // In bytes.
@@ -65,18 +65,19 @@ typedef struct Kernel {
   Vec(Helper) helpers;
   WordList tables;
   Id thread[3], block[3], status;
-  Id loop_check, on_lavapipe; // An address, and whether it is given. Both are known when it loads.
+  Id loop_check, on_lavapipe; // Where to report a loop cut short, and whether that is set.
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent;              // Whether any buffer is.
   int shared_bytes;
-  Id file; // If not 0, statements are preceded by their marks, as lines of this.
+  Id file; // If not 0, each statement's mark is emitted as an OpLine in this file.
 } Kernel;
 
 // ---- kernel.c
 
-// False if storage_plan is.
+// Fails only if storage_plan does.
 bool kernel_translate(Kernel *k);
-// One of the addresses that the runtime gives when it loads the kernel. Ask once for each.
+// An address that the runtime supplies as specialisation constants when it loads the kernel. Call
+// this only once for each `number`.
 Id emit_given_address(Kernel *k, int number, const char *name);
 
 // ---- expr.c
@@ -116,7 +117,7 @@ typedef struct Word {
   Id view; // In global memory, the type of `pointer`, which is to a block around the word.
 } Word;
 
-// For an atomic on a value of `type`; see STMT_ATOMIC for what `index` counts.
+// The location of an atomic on a value of `type`; see STMT_ATOMIC for what `index` counts.
 Word emit_word(Kernel *k, const Symbol *buffer, Expr index, Type type);
 const Value *emit_load(Kernel *k, Expr e);
 void emit_store(Kernel *k, Stmt *s);
@@ -126,10 +127,5 @@ void emit_store(Kernel *k, Stmt *s);
 // These give the statement's result.
 Id emit_atomic(Kernel *k, const Stmt *s);
 Id emit_subgroup(Kernel *k, const Stmt *s);
-
-// Of the value that any kind of atomic works on.
-static inline Type atomic_type(const Stmt *s) {
-  return s->kind == STMT_ATOMIC_LOAD ? s->symbol->type : stmt_expr(s, STORE_VALUE)->type;
-}
 
 #endif

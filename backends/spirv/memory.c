@@ -3,8 +3,8 @@
 
 // ---- Indices
 
-// A result, or 0 for none, plus a constant. Keeping the two apart lets neighbouring accesses share
-// one address computation.
+// An index as an id (0 for none) plus a constant. Keeping the two apart lets neighbouring accesses
+// share one address computation.
 typedef struct Sum {
   Id variable;
   int64_t constant;
@@ -110,7 +110,7 @@ static int access_bytes(Kernel *k, Type type) {
 
 // ---- Global memory
 
-static Id view_type(Kernel *k, const Usage *usage, Id member) {
+static Id view_type(Kernel *k, const BufferUsage *usage, Id member) {
   vec_each (view, k->views) {
     if (view->member == member && view->written == usage->written &&
         view->coherent == usage->coherent)
@@ -134,7 +134,7 @@ static Id view_type(Kernel *k, const Usage *usage, Id member) {
   return pointer;
 }
 
-static Id emit_global_pointer(Kernel *k, const Usage *usage, Id type, Id address) {
+static Id emit_global_pointer(Kernel *k, const BufferUsage *usage, Id type, Id address) {
   Builder *b = k->b;
   Id block = build_op(b, SpvOpConvertUToPtr, view_type(k, usage, type), WORDS(address));
   return build_op(b, SpvOpAccessChain,
@@ -150,18 +150,19 @@ static Id displace(Builder *b, Id address, int64_t bytes) {
 
 Id emit_load_word(Kernel *k, Id address, int64_t offset) {
   Id u32 = build_uint_type(k->b, 4);
-  Id pointer = emit_global_pointer(k, &(Usage){0}, u32, displace(k->b, address, offset));
+  Id pointer = emit_global_pointer(k, &(BufferUsage){0}, u32, displace(k->b, address, offset));
   return build_op(k->b, SpvOpLoad, u32, WORDS(pointer, SpvMemoryAccessAlignedMask, 4));
 }
 
 void emit_store_word(Kernel *k, Id address, int64_t offset, Id word) {
-  Id pointer = emit_global_pointer(k, &(Usage){.written = true}, build_uint_type(k->b, 4),
+  Id pointer = emit_global_pointer(k, &(BufferUsage){.written = true}, build_uint_type(k->b, 4),
                                    displace(k->b, address, offset));
   build_do(k->b, SpvOpStore, WORDS(pointer, word, SpvMemoryAccessAlignedMask, 4));
 }
 
-// The first access at `variable + constant`. The variable part alone may wrap, but an index that is
-// really used does not, so its neighbours can be reached from its address.
+// The address of the first access emitted at `variable + constant`. Later accesses with the same
+// variable part are offsets from it. The variable part cannot serve as the base itself, since it
+// may wrap where a whole index does not.
 typedef struct Anchor {
   Id address;
   int64_t constant;
@@ -250,7 +251,7 @@ static Id cells_type(Builder *b, const Storage *storage, int count) {
   return build_vector_type(b, cell, count);
 }
 
-// To one cell, or to a whole group.
+// A pointer to one cell, or to a whole group.
 static Id cells_pointer(Kernel *k, const Storage *storage, Sum cell, int count) {
   Builder *b = k->b;
   uint32_t chain[] = {storage->base, total(k, quotient(k, cell, storage->group)), 0};
@@ -314,7 +315,7 @@ static void write_array(Kernel *k, const Storage *storage, Expr index, Type type
   }
 }
 
-// ---- Either
+// ---- Accesses to either kind of memory
 
 static bool is_global(const Storage *storage) {
   return storage->where == SpvStorageClassPhysicalStorageBuffer;

@@ -127,7 +127,7 @@ static Kind kind_of(Type type) {
   return type_is_signed(type) ? KIND_SIGNED : KIND_UNSIGNED;
 }
 
-// ---- Those made of others
+// ---- Operations that take several instructions
 
 static Id binary(Kernel *k, Op op, Type type, Id x, Id y) {
   return emit_operation(k, op, type, false, (Id[]){x, y});
@@ -153,7 +153,7 @@ static Id saturating(Kernel *k, Op op, Type type, Id x, Id y) {
   return choose(k, type, binary(k, OP_NE, TYPE_BOOL, moved, negative), end, wrapped);
 }
 
-// Vulkan counts the bits of 32-bit integers alone, and finds bit -1 in a zero.
+// Vulkan's bit-counting instructions take only 32-bit integers, and the Find ones give -1 for zero.
 static Id count_word(Kernel *k, Op op, Id word, int bits) {
   Builder *b = k->b;
   Id u32 = build_uint_type(b, 4);
@@ -202,7 +202,7 @@ static Id emit_composite(Kernel *k, Op op, Type type, const Id *args) {
   }
 }
 
-// lavapipe gets these two wrong on f64, but not floor.
+// lavapipe gets `round` and `trunc` wrong on f64, so they are built from `floor`.
 static Id round_double(Kernel *k, Op op, Id x) {
   Id size = emit_operation(k, OP_ABS, TYPE_F64, true, &x);
   Id whole = emit_operation(k, OP_FLOOR, TYPE_F64, true, &size);
@@ -229,8 +229,8 @@ static Id divide_narrow(Kernel *k, Op op, Type type, const Id *args) {
   return cast_integer(k, wide, type, binary(k, op, wide, x, y));
 }
 
-// lavapipe orders a negative i32 wrongly once it is widened to i64, so flip the signs and compare
-// without them.
+// lavapipe compares a negative i32 wrongly once it is widened to i64, so this flips the sign bits
+// and compares as unsigned.
 static Id compare_long(Kernel *k, Op op, const Id *args) {
   Id sign = build_uint(k->b, 8, (uint64_t)1 << 63);
   Id x = binary(k, OP_XOR, TYPE_U64, args[0], sign), y = binary(k, OP_XOR, TYPE_U64, args[1], sign);

@@ -23,19 +23,19 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
 }
 
-typedef struct Chooser {
+typedef struct FeatureSelector {
   Ir *ir;
   int32_t avoided; // A bit for each weft_vk_need to do without.
-} Chooser;
+} FeatureSelector;
 
-static Stmt *choose_by_features(void *data, Stmt *s) {
+static Stmt *select_by_features(void *data, Stmt *s) {
   static const weft_vk_need needs[DEVICE_FEATURE_COUNT] = {
       [DEVICE_GLOBAL_F32_ADD] = WEFT_VK_BUFFER_FLOAT_ADD,
       [DEVICE_SHARED_F32_ADD] = WEFT_VK_SHARED_FLOAT_ADD,
       [DEVICE_SUBGROUPS] = WEFT_VK_SUBGROUPS,
   };
-  const Chooser *c = data;
-  s = stmt_map_children(c->ir, s, choose_by_features, data);
+  const FeatureSelector *c = data;
+  s = stmt_map_children(c->ir, s, select_by_features, data);
   if (s->kind != STMT_IF_FEATURE) return s;
   Stmt *chosen =
       stmt_copy(c->ir, c->avoided >> needs[s->feature] & 1 ? stmt_else(s) : stmt_body(s));
@@ -45,8 +45,13 @@ static Stmt *choose_by_features(void *data, Stmt *s) {
 
 static SpirvKernel translate(Ir *ir, const Device *gpu, const Function *kernel, int32_t avoided,
                              bool with_lines) {
-  Stmt *body = choose_by_features(&(Chooser){ir, avoided}, kernel->body);
-  Kernel k = {ir, gpu, kernel, body, ir_new(ir, Builder), memo_create(ir, body)};
+  Stmt *body = select_by_features(&(FeatureSelector){ir, avoided}, kernel->body);
+  Kernel k = {.ir = ir,
+              .gpu = gpu,
+              .function = kernel,
+              .body = body,
+              .b = ir_new(ir, Builder),
+              .memo = memo_create(ir, body)};
   build_start(k.b, ir);
   if (with_lines) {
     k.file = build_id(k.b);
@@ -58,8 +63,12 @@ static SpirvKernel translate(Ir *ir, const Device *gpu, const Function *kernel, 
   int module_words = words.count;
   vec_each (word, k.tables) ir_push(ir, &words, *word);
   if (k.tables.count) ir_push(ir, &words, (uint32_t)k.tables.count);
-  SpirvKernel result = {words.items, words.count,    module_words,
-                        k.b->needs,  k.shared_bytes, words.count};
+  SpirvKernel result = {.words = words.items,
+                        .word_count = words.count,
+                        .module_words = module_words,
+                        .needs = k.b->needs,
+                        .shared_bytes = k.shared_bytes,
+                        .all_words = words.count};
   validate(ir, kernel->name, &result);
   return result;
 }
@@ -77,9 +86,9 @@ static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *
   return kernel;
 }
 
-// A module may not even mention a feature that its device lacks. So each set of the features that
-// only make atomics faster gets a module without them, and the runtime takes the first that can
-// run.
+// A module may not even mention a feature that its device lacks. Float atomics and subgroups are
+// optional, so each subset of those that the kernel uses gets a fallback module without them. The
+// runtime takes the first module that the device can run.
 SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
   enum {
     BUFFER = 1 << WEFT_VK_BUFFER_FLOAT_ADD,

@@ -16,10 +16,10 @@ enum { UNIT = 16 }; // Shared allocations are aligned to this.
 
 // ---- Usage
 
-static Usage *usage_of(Kernel *k, const Symbol *buffer) {
-  Usage *usage = map_get(&k->usage, buffer);
+static BufferUsage *buffer_usage(Kernel *k, const Symbol *buffer) {
+  BufferUsage *usage = map_get(&k->usage, buffer);
   if (!usage) {
-    usage = ir_new(k->ir, Usage);
+    usage = ir_new(k->ir, BufferUsage);
     ir_put(k->ir, &k->usage, buffer, usage);
   }
   return usage;
@@ -27,38 +27,36 @@ static Usage *usage_of(Kernel *k, const Symbol *buffer) {
 
 typedef struct Collector {
   Kernel *k;
-  Vec(Usage *) unpublished; // Global buffers written since the last barrier.
+  Vec(BufferUsage *) written_since_barrier; // Global buffers written since the last barrier.
   int barriers;
   StmtList shared;
 } Collector;
 
-static void publish(Collector *v) {
-  vec_each (usage, v->unpublished) v->k->coherent = (*usage)->coherent = true;
-  v->unpublished.count = 0;
+static void mark_coherent(Collector *v) {
+  vec_each (usage, v->written_since_barrier) v->k->coherent = (*usage)->coherent = true;
+  v->written_since_barrier.count = 0;
 }
 
 static void collect_usage(Collector *v, Stmt *s) {
   Kernel *k = v->k;
   if (stmt_has(s, WRITES_BUFFER)) {
-    Usage *usage = usage_of(k, s->buffer);
+    BufferUsage *usage = buffer_usage(k, s->buffer);
     Type type = stmt_expr(s, STORE_VALUE)->type;
     usage->written = true;
     usage->wide |= type.lanes > 1;
     if (s->kind != STMT_STORE && type_is_float(type)) usage->float_atomics = true;
     if (s->kind != STMT_STORE && !type_is_float(type))
       usage->integer_atomic_bytes = type_bytes(type);
-    if (s->buffer->memory == MEMORY_HEAP) ir_push(k->ir, &v->unpublished, usage);
+    if (s->buffer->memory == MEMORY_HEAP) ir_push(k->ir, &v->written_since_barrier, usage);
   }
   if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED) ir_push(k->ir, &v->shared, s);
 
   int before = v->barriers;
   v->barriers += s->kind == STMT_BARRIER;
-  vec_each (child, s->children) {
-    if (*child) collect_usage(v, *child);
-  }
+  vec_each (child, s->children) collect_usage(v, *child);
   if (v->barriers > before &&
       (s->kind == STMT_BARRIER || s->kind == STMT_FOR || s->kind == STMT_WHILE))
-    publish(v);
+    mark_coherent(v);
 }
 
 static int64_t element_count(Kernel *k, const Stmt *allocate) {
@@ -84,13 +82,13 @@ static const int cell_bytes[ARRAY_KINDS] = {1, 2, 4, 8, 4};
 typedef struct Layout {
   bool compact;
   int units;
-  int *before[ARRAY_KINDS]; // How many units of each array lie before each of lowering's.
+  int *before[ARRAY_KINDS]; // Prefix sums: each array's units below each unit of lowering's layout.
   bool wide[ARRAY_KINDS];
   int bytes;
 } Layout;
 
 static ArrayKind array_for(Kernel *k, const Layout *layout, const Symbol *buffer) {
-  const Usage *usage = usage_of(k, buffer);
+  const BufferUsage *usage = buffer_usage(k, buffer);
   int bytes = type_bytes(buffer->element);
   if (usage->integer_atomic_bytes) return usage->integer_atomic_bytes == 8 ? ARRAY_64 : ARRAY_32;
   if (layout->compact) return ARRAY_32;
@@ -111,7 +109,7 @@ static Layout lay_out(Kernel *k, StmtList shared, bool compact) {
     layout.before[kind] = ir_array(k->ir, int, layout.units + 1);
   vec_each (s, shared) {
     ArrayKind kind = array_for(k, &layout, (*s)->symbol);
-    layout.wide[kind] |= usage_of(k, (*s)->symbol)->wide;
+    layout.wide[kind] |= buffer_usage(k, (*s)->symbol)->wide;
     for (int unit = (*s)->allocate.shared_offset / UNIT, end = end_unit(k, *s); unit < end; unit++)
       layout.before[kind][unit + 1] = 1;
   }
@@ -147,10 +145,10 @@ static bool place_shared(Kernel *k, StmtList shared) {
   Storage arrays[ARRAY_KINDS] = {0};
   vec_each (s, shared) {
     ArrayKind kind = array_for(k, &layout, (*s)->symbol);
-    if (usage_of(k, (*s)->symbol)->float_atomics && kind != ARRAY_FLOAT) return false;
+    if (buffer_usage(k, (*s)->symbol)->float_atomics && kind != ARRAY_FLOAT) return false;
     if (!arrays[kind].base) arrays[kind] = declare_shared(k, &layout, kind);
     Storage *storage = arena_copy(&k->ir->arena, &arrays[kind], sizeof(Storage));
-    storage->usage = usage_of(k, (*s)->symbol);
+    storage->usage = buffer_usage(k, (*s)->symbol);
     storage->first =
         layout.before[kind][(*s)->allocate.shared_offset / UNIT] * UNIT / storage->cell;
     ir_put(k->ir, &k->placed, *s, storage);
@@ -162,7 +160,7 @@ static bool place_shared(Kernel *k, StmtList shared) {
 
 static Storage *new_storage(Kernel *k, const Symbol *buffer, SpvStorageClass where, int cell) {
   Storage *storage = ir_new(k->ir, Storage);
-  *storage = (Storage){where, usage_of(k, buffer), .cell = cell, .group = 1};
+  *storage = (Storage){where, buffer_usage(k, buffer), .cell = cell, .group = 1};
   return storage;
 }
 
@@ -207,7 +205,7 @@ bool storage_plan(Kernel *k) {
   vec_each (e, nodes) {
     if ((*e)->op != OP_LOAD) continue;
     Symbol *buffer = (*e)->symbol;
-    usage_of(k, buffer)->wide |= (*e)->type.lanes > 1;
+    buffer_usage(k, buffer)->wide |= (*e)->type.lanes > 1;
     if (buffer->memory == MEMORY_CONSTANT && !memo_bound(k->memo, buffer))
       place_table(k, buffer, &tables);
   }

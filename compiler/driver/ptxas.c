@@ -72,5 +72,5 @@ Bytes ptxas_assemble(Ir *ir, const char *ptx, int capability) {
 
 const char *ptxas_describe(Ir *ir, const char *ptx, int capability) {
   Attempt a = attempt(ir, ptx, capability);
-  return a.error || a.status ? "" : text_string(&a.log);
+  return a.error || a.status ? NULL : text_string(&a.log);
 }

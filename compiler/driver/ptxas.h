@@ -8,7 +8,7 @@
 
 // Machine code for devices of that capability. Reports errors through `ir`.
 Bytes ptxas_assemble(Ir *ir, const char *ptx, int capability);
-// What it says of each kernel's registers and spills; empty if it is missing or fails.
+// What it says of each kernel's registers and spills; null if it is missing or fails.
 const char *ptxas_describe(Ir *ir, const char *ptx, int capability);
 
 #endif

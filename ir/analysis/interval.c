@@ -13,7 +13,7 @@ static Type end_type(Type t) {
   return type_is_index(t) ? t : TYPE_I64;
 }
 
-static Expr plain(Expr e) { return e && e->op == OP_LIKELY ? e->args[0] : e; }
+static Expr strip_likely(Expr e) { return e && e->op == OP_LIKELY ? e->args[0] : e; }
 
 static Expr apply(Ir *ir, Op op, Expr a, Expr b) {
   return a && b ? make_op(ir, op, (Expr[]){a, b}, 2, true) : NULL;
@@ -31,7 +31,7 @@ static Expr convert(Ir *ir, Type type, Expr a) { return cast_end(ir, type, a, fa
 
 // The minimum or maximum of those that are known.
 static Expr tighter(Ir *ir, Op op, Expr a, Expr b) {
-  return a && b ? apply(ir, op, a, b) : plain(a ? a : b);
+  return a && b ? apply(ir, op, a, b) : strip_likely(a ? a : b);
 }
 
 Interval interval_point(Ir *ir, Expr e) {
@@ -280,8 +280,9 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
   if (type_is_float(from) && !type_is_float(e->type)) {
     if (e->type.bits == 64 && !type_is_signed(e->type)) return UNKNOWN;
 
-    // A narrow type bounds the result even if the float is infinite or NaN. So may a clamp further
-    // out, and the ends of data are often far beyond any value that it takes.
+    // A narrow result type gives usable bounds even if the float is infinite or NaN, and so may an
+    // enclosing clamp. The bounds of loaded data are often far wider than its values, so they are
+    // not required to be finite either.
     bool is_limited = e->type.bits <= 16 || e->takes_any_float;
     bool may_be_any = is_limited || (e->type.bits == 32 && e->has & HAS_CALL);
     ExprList ends = {0};
@@ -295,7 +296,8 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
       if (!may_be_any) add_ends(ir, scope->finite, a);
       rule_out_nan(scope, e->args[0], &(Map){0}, scope->finite);
     }
-    // The ends may be bounded in their turn, and must then allow for as much.
+    // These ends may themselves be bounded later, over outer loops. Those bounds must allow for
+    // infinity and NaN too, so the casts carry the flag.
     a = (Interval){cast_end(ir, e->type, a.lo, may_be_any),
                    cast_end(ir, e->type, a.hi, may_be_any)};
     if (may_be_any)

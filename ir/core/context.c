@@ -18,7 +18,7 @@ Ir *ir_create(void) {
   if (!ir) return NULL;
   ir->arena =
       (Arena){.limit = (size_t)MEMORY_LIMIT_MIB << 20, .exhausted = out_of_memory, .owner = ir};
-  // To report that memory has run out takes some, so the messages start in room of their own.
+  // Reporting that memory has run out needs memory too, so the first messages use a fixed buffer.
   ir->diag.arena =
       (Arena){.next = ir->first_messages, .end = ir->first_messages + sizeof ir->first_messages};
   return ir;

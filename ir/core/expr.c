@@ -8,7 +8,11 @@
 
 Symbol *symbol_new(Ir *ir, const char *name, Type type, Role role) {
   Symbol *s = ir_new(ir, Symbol);
-  *s = (Symbol){name, type, role, ir->symbol_count++, .range = range_of_type(type)};
+  *s = (Symbol){.name = name,
+                .type = type,
+                .role = role,
+                .id = ir->symbol_count++,
+                .range = range_of_type(type)};
   return s;
 }
 

@@ -61,7 +61,7 @@ typedef struct Symbol {
   Memory memory;
   bool holds_no_nan;
   bool is_argument; // The caller's memory, whose alignment is not known.
-  bool is_cold;     // A thread's own, but too rarely touched to deserve registers.
+  bool is_cold;     // Private to a thread, but used too rarely to be kept in registers.
   const void *data;
   size_t data_bytes;
 } Symbol;
@@ -120,7 +120,7 @@ Symbol *symbol_buffer(Ir *ir, const char *name, Type element, Memory memory);
 // A constant buffer. `data` is copied.
 Symbol *symbol_data(Ir *ir, const char *name, Type element, const void *data, size_t bytes);
 static inline uint64_t symbol_bit(const Symbol *s) { return (uint64_t)1 << (s->id & 63); }
-// Constant data, and what a back end provides.
+// True of constant data, and of the symbols whose values a back end provides.
 static inline bool symbol_needs_no_binding(const Symbol *s) {
   return s->memory == MEMORY_CONSTANT || s->role == ROLE_THREAD || s->role == ROLE_BLOCK ||
          s->role == ROLE_METADATA || s->role == ROLE_GPU_MODULE;
@@ -130,7 +130,8 @@ static inline bool symbol_is_private(const Symbol *s) {
   return s->memory == MEMORY_STACK || s->memory == MEMORY_REGISTER;
 }
 
-// The node with the fields of `shape` down to `args`, which are copied.
+// Returns the unique node equal to `shape`, of which only the fields from `op` to `args` are read.
+// The operands are copied.
 Expr expr_intern(Ir *ir, const ExprNode *shape);
 
 // A constant of any type, or of a float type.
@@ -148,7 +149,7 @@ Expr expr_op(Ir *ir, Op op, const Expr *args, int count, bool strict);
 Expr expr_op1(Ir *ir, Op op, Expr a);
 Expr expr_op2(Ir *ir, Op op, Expr a, Expr b);
 Expr expr_op3(Ir *ir, Op op, Expr a, Expr b, Expr c);
-// Those of RULE_CONVERT. The result has the operand's lanes.
+// Makes an operation of RULE_CONVERT. The result has the operand's lanes.
 Expr expr_convert(Ir *ir, Op op, Type type, Expr a);
 // `e` with other operands of the same types.
 Expr expr_rebuild(Ir *ir, Expr e, const Expr *args);

@@ -7,7 +7,8 @@ Func *func_new(Ir *ir, Pipeline *pipeline, const char *name, FuncKind kind, Pos 
     ir_limit(ir, pos, "'%s' has %d dimensions, and the limit is %d", name, dimensions,
              MAX_DIMENSIONS);
   Func *f = ir_new(ir, Func);
-  *f = (Func){name, kind, pos, pipeline->func_ids++, dimensions};
+  *f = (Func){
+      .name = name, .kind = kind, .pos = pos, .id = pipeline->func_ids++, .dimensions = dimensions};
   f->placement.dimensions = ir_array(ir, DimensionPlan, dimensions);
   f->placement.storage_order = ir_array(ir, int, dimensions);
   for (int d = 0; d < dimensions; d++) {

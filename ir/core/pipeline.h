@@ -32,10 +32,12 @@ struct Stage {
   // A dimension is pure if its entry is the variable of func->coordinates at that position, as all
   // are in a definition. Other coordinates do not appear in the stage.
   Expr left[MAX_DIMENSIONS];
-  ExprList values; // One for each element, all evaluated before any is stored. `+=` is spelled out.
-  Vec(Over) over;  // Innermost first.
-  Expr where;      // Or null.
-  bool merges;     // It combines the partial results of an `rfactor`.
+  // One for each tuple element, all evaluated before any is stored. `f += e` has been expanded to
+  // `f = f + e`.
+  ExprList values;
+  Vec(Over) over; // Innermost first.
+  Expr where;     // Or null.
+  bool merges;    // It combines the partial results of an `rfactor`.
   Vec(Use) uses;
   Nest nest;
   Vec(Specialization) specializations; // The first whose condition holds replaces `nest`.
@@ -54,8 +56,8 @@ typedef struct Shape {
   Expr fixed_extent;             // Or null. With it, the min is 0.
   Expr fixed_stride;             // Or null for any.
   int64_t estimate;              // The typical extent, or 0.
-  // The algorithm uses its bounds, other than in an input's plain boundary condition. A call on a
-  // crop of the buffer may then give other values.
+  // The algorithm reads this dimension's min or extent, other than in an input's plain boundary
+  // condition. A call on a crop of the buffer may then give different values.
   bool measured;
 } Shape;
 
@@ -83,7 +85,7 @@ struct Func {
   // What must hold if any point is needed: that a boundary condition's ranges are not empty.
   Vec(Assertion) preconditions;
   bool is_boundary;
-  Stage *owner; // FUNC_REDUCTION: the stage whose text holds it, however deeply.
+  Stage *owner; // FUNC_REDUCTION: the stage whose source text contains it, at any depth.
   // FUNC_REDUCTION: it reads, or holds a reduction that reads, the function that its owner is
   // updating. It then sees that function as it is at that moment, and can only be inlined.
   bool reads_owner;

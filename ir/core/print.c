@@ -264,7 +264,7 @@ static void count_uses(Sharing *s, Expr e) {
   ir_push(ir, &s->nodes, e);
 }
 
-// What is left of `room` once the nodes of `e` are taken from it, until that is negative.
+// `room` minus the number of nodes that printing `e` would show. It stops counting once negative.
 static int room_after(const Printer *p, const Map *chosen, Expr e, int room) {
   e = printer_shown(p, e);
   room--;

@@ -12,13 +12,13 @@ typedef struct Undo {
   const void *key, *value;
 } Undo;
 
-typedef struct Lister {
+typedef struct StmtPrinter {
   Printer p;
   PrintedLines *lines;
-  PrintedLine line; // The one being written, but for its text.
-  Map namesakes;    // For each name, how many symbols in scope have it.
+  PrintedLine line; // The line being written. Its text is in `p.out` until it ends.
+  Map name_counts;  // For each name, how many symbols in scope have it.
   Vec(Undo) undo;
-} Lister;
+} StmtPrinter;
 
 const char *loop_keyword(LoopKind kind) {
   static const char *const words[] = {"for",       "parallel",   "vectorized", "unrolled",
@@ -33,7 +33,7 @@ const char *memory_keyword(Memory memory) {
 
 enum { NO_BREAK = -1, BREAK_RANKS = 4 };
 
-// How tightly the text is joined across the space at `at`, from 0 up.
+// The cost of breaking the line at the space `at`: 0 for the best places, or NO_BREAK.
 static int break_rank(const char *at) {
   static const struct {
     const char *text;
@@ -47,7 +47,8 @@ static int break_rank(const char *at) {
   return NO_BREAK;
 }
 
-// The last of the loosest places to break `text` within `room`, or the first beyond it, or 0.
+// Where to break `text`: the last of the cheapest places within `room` columns, or else the first
+// place beyond them. 0 if there is none.
 static size_t best_break(const char *text, size_t room) {
   size_t best = 0;
   int depth = 0, best_cost = 0;
@@ -81,20 +82,20 @@ void print_lines(Text *out, PrintedLines lines) {
   vec_each (line, lines) text_format(out, "%*s%s\n", line->indent, "", line->text);
 }
 
-static void add(Lister *l, const char *text) { text_add(&l->p.out, text); }
+static void add(StmtPrinter *l, const char *text) { text_add(&l->p.out, text); }
 
-static void end_line(Lister *l) {
+static void end_line(StmtPrinter *l) {
   l->line.text = text_string(&l->p.out);
   print_line(l->p.ir, l->lines, l->line);
   l->p.out = (Text){&l->p.ir->arena};
 }
 
-static void put_in_scope(Lister *l, Map *map, const void *key, const void *value) {
+static void put_in_scope(StmtPrinter *l, Map *map, const void *key, const void *value) {
   ir_push(l->p.ir, &l->undo, {map, key, map_get(map, key)});
   ir_put(l->p.ir, map, key, value);
 }
 
-static void leave_scope(Lister *l, int count) {
+static void leave_scope(StmtPrinter *l, int count) {
   for (; l->undo.count > count; l->undo.count--) {
     Undo undo = vec_last(l->undo);
     ir_put(l->p.ir, undo.map, undo.key, undo.value);
@@ -102,17 +103,17 @@ static void leave_scope(Lister *l, int count) {
 }
 
 // Unrolling makes several variables of one name. The second is written `name'2`.
-static const char *declare(Lister *l, const Symbol *symbol) {
-  const int *before = map_get(&l->namesakes, symbol->name);
+static const char *declare(StmtPrinter *l, const Symbol *symbol) {
+  const int *before = map_get(&l->name_counts, symbol->name);
   int *count = ir_new(l->p.ir, int);
   *count = before ? *before + 1 : 1;
-  put_in_scope(l, &l->namesakes, symbol->name, count);
+  put_in_scope(l, &l->name_counts, symbol->name, count);
   if (before)
     put_in_scope(l, &l->p.names, symbol, ir_format(l->p.ir, "%s'%d", symbol->name, *count));
   return printer_symbol(&l->p, symbol);
 }
 
-static void define_shared(Lister *l, ExprList shared) {
+static void define_shared(StmtPrinter *l, ExprList shared) {
   vec_each (node, shared) {
     put_in_scope(l, &l->p.names, *node, NULL);
     printer_define(&l->p, *node);
@@ -121,30 +122,30 @@ static void define_shared(Lister *l, ExprList shared) {
 }
 
 // A name lasts to the end of its block, unless a store could change its value.
-static void forget_loads(Lister *l, ExprList shared) {
+static void forget_loads(StmtPrinter *l, ExprList shared) {
   vec_each (node, shared)
     if ((*node)->has & HAS_LOAD) ir_put(l->p.ir, &l->p.names, *node, NULL);
 }
 
 // An address that is only there to be passed to the runtime.
-static bool is_plumbing(const Symbol *s) {
+static bool is_runtime_handle(const Symbol *s) {
   return (s->role == ROLE_BUFFER ? s->element : s->type).code == CODE_HANDLE;
 }
 
-static bool is_hidden(const Lister *l, const Stmt *s) {
+static bool is_hidden(const StmtPrinter *l, const Stmt *s) {
   if (!l->p.tidy) return false;
   if (s->kind == STMT_LET) return stmt_expr(s, 0)->type.code == CODE_HANDLE;
-  if (s->kind == STMT_ALLOCATE) return is_plumbing(s->symbol);
+  if (s->kind == STMT_ALLOCATE) return is_runtime_handle(s->symbol);
   if (s->kind != STMT_IF || stmt_body(s)->kind != STMT_COLD || !stmt_is_empty(stmt_else(s)))
     return false;
   const Stmt *error = stmt_body(stmt_body(s));
   return error->kind == STMT_RETURN && !expr_is_const(stmt_expr(error, 0));
 }
 
-static void add_call(Lister *l, const char *name, ExprList arguments) {
+static void add_call(StmtPrinter *l, const char *name, ExprList arguments) {
   ExprList shown = {0};
   vec_each (e, arguments) {
-    bool is_address = (*e)->op == OP_VAR ? (*e)->symbol->name && is_plumbing((*e)->symbol)
+    bool is_address = (*e)->op == OP_VAR ? (*e)->symbol->name && is_runtime_handle((*e)->symbol)
                                          : (*e)->type.code == CODE_HANDLE;
     if (!l->p.tidy || !is_address) ir_push(l->p.ir, &shown, *e);
   }
@@ -153,14 +154,14 @@ static void add_call(Lister *l, const char *name, ExprList arguments) {
   add(l, ")");
 }
 
-static void add_shape(Lister *l, const Function *kernel) {
+static void add_shape(StmtPrinter *l, const Function *kernel) {
   const int *threads = kernel->threads;
   text_format(&l->p.out, " threads(%d", threads[0]);
   if (threads[1] * threads[2] > 1) text_format(&l->p.out, ", %d, %d", threads[1], threads[2]);
   text_format(&l->p.out, ") shared(%d)", kernel->shared_bytes);
 }
 
-static void add_allocation(Lister *l, const Stmt *s) {
+static void add_allocation(StmtPrinter *l, const Stmt *s) {
   text_format(&l->p.out, "allocate %s %s %s[",
               s->allocate.on_device ? "device" : memory_keyword(s->symbol->memory),
               type_name(s->symbol->element), declare(l, s->symbol));
@@ -170,7 +171,7 @@ static void add_allocation(Lister *l, const Stmt *s) {
     text_format(&l->p.out, " at %d", s->allocate.shared_offset);
 }
 
-static void add_store(Lister *l, const Stmt *s) {
+static void add_store(StmtPrinter *l, const Stmt *s) {
   static const char *const modes[] = {
       [STORE_PLAIN] = "", [STORE_ASYNC] = "async ", [STORE_NON_TEMPORAL] = "non_temporal "};
   bool is_atomic = s->kind == STMT_ATOMIC;
@@ -194,7 +195,7 @@ static const char *subgroup_name(Ir *ir, SubgroupPayload subgroup) {
 }
 
 // As in `compare_and_swap f[i], a, b`.
-static void add_keyword_and_operands(Lister *l, const Stmt *s) {
+static void add_keyword_and_operands(StmtPrinter *l, const Stmt *s) {
   add(l, stmt_info(s->kind)->keyword);
   for (int i = 0; i < s->exprs.count; i++) {
     add(l, i ? ", " : " ");
@@ -205,7 +206,7 @@ static void add_keyword_and_operands(Lister *l, const Stmt *s) {
   }
 }
 
-static void add_header(Lister *l, const Stmt *s) {
+static void add_header(StmtPrinter *l, const Stmt *s) {
   Printer *p = &l->p;
   const Expr *e = s->exprs.items;
   // The tidy form has no error codes.
@@ -240,15 +241,15 @@ static void add_header(Lister *l, const Stmt *s) {
   }
 }
 
-static void add_stmt(Lister *l, const Stmt *s);
+static void add_stmt(StmtPrinter *l, const Stmt *s);
 
-static void open_body(Lister *l, bool runs_rarely) {
+static void open_body(StmtPrinter *l, bool runs_rarely) {
   add(l, runs_rarely ? " {  # rare" : " {");
   end_line(l);
   l->line.indent += STEP;
 }
 
-static void add_body(Lister *l, const Stmt *body) {
+static void add_body(StmtPrinter *l, const Stmt *body) {
   int scope = l->undo.count;
   add_stmt(l, body);
   leave_scope(l, scope);
@@ -257,7 +258,7 @@ static void add_body(Lister *l, const Stmt *body) {
 }
 
 // The kernel in place of its launch, after the values that the host works out for it.
-static void add_kernel_in_place(Lister *l, const Stmt *launch) {
+static void add_kernel_in_place(StmtPrinter *l, const Stmt *launch) {
   const Function *kernel = launch->function;
   text_format(&l->p.out, "launch %s blocks(", kernel->name);
   printer_list(&l->p, launch->exprs.items + LAUNCH_BLOCKS, 3);
@@ -281,11 +282,11 @@ static void add_kernel_in_place(Lister *l, const Stmt *launch) {
 }
 
 // The tidy form shows a STMT_COLD as a comment on the brace around it.
-static bool is_rare(const Lister *l, const Stmt *child) {
+static bool is_rare(const StmtPrinter *l, const Stmt *child) {
   return l->p.tidy && child->kind == STMT_COLD;
 }
 
-static void add_own_lines(Lister *l, const Stmt *s) {
+static void add_own_lines(StmtPrinter *l, const Stmt *s) {
   ExprList shared = printer_shared(&l->p, s->exprs.items, s->exprs.count);
   define_shared(l, shared);
   if (s->kind == STMT_LAUNCH && l->p.tidy) {
@@ -298,15 +299,15 @@ static void add_own_lines(Lister *l, const Stmt *s) {
     open_body(l, stmt_has(s, BRANCHES) && is_rare(l, stmt_body(s)));
     add_body(l, stmt_body(s));
   }
-  if (s->children.count > 1 && !stmt_is_empty(s->children.items[1])) {
+  if (s->children.count > 1 && !stmt_is_empty(stmt_else(s))) {
     add(l, s->kind == STMT_FINALLY ? " finally" : " else");
     open_body(l, is_rare(l, stmt_else(s)));
-    add_body(l, s->children.items[1]);
+    add_body(l, stmt_else(s));
   }
   end_line(l);
 }
 
-static void add_stmt(Lister *l, const Stmt *s) {
+static void add_stmt(StmtPrinter *l, const Stmt *s) {
   PrintedLine outer = l->line;
   int scope = l->undo.count;
   bool is_group =
@@ -327,12 +328,16 @@ static void add_stmt(Lister *l, const Stmt *s) {
 }
 
 void print_tidy_stmt(Ir *ir, PrintedLines *lines, const Stmt *s, int indent) {
-  add_stmt(&(Lister){{ir, true, {&ir->arena}}, lines, {.indent = indent}}, s);
+  add_stmt(&(StmtPrinter){.p = {.ir = ir, .tidy = true, .out = {&ir->arena}},
+                          .lines = lines,
+                          .line = {.indent = indent}},
+           s);
 }
 
 static void add_function(Ir *ir, PrintedLines *lines, const Function *f) {
   if (!f || !f->body) return;
-  Lister l = {{ir, false, {&ir->arena}}, lines, {.stage = f->stage}};
+  StmtPrinter l = {
+      .p = {.ir = ir, .out = {&ir->arena}}, .lines = lines, .line = {.stage = f->stage}};
   text_format(&l.p.out, "%s %s(", f->kind == FUNCTION_KERNEL ? "kernel" : "function", f->name);
   vec_each (parameter, f->parameters)
     text_format(&l.p.out, "%s%s", parameter == f->parameters.items ? "" : ", ", (*parameter)->name);

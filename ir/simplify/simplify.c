@@ -24,8 +24,8 @@ static Expr simplify_cast(Ir *ir, const ExprNode *n) {
   if (n->op != OP_CAST || a->op != OP_CAST || !type_is_integer(a->type) ||
       !type_is_integer(a->args[0]->type))
     return NULL;
-  // The middle of three integer types does nothing if it keeps the value, or the bits that stay.
-  // An index is not cast straight to a float, since it may be wider than the middle type.
+  // In cast(C, cast(B, a)) on integers, the inner cast can go if it keeps the value, or if C is no
+  // wider than B. An index is not cast straight to a float, since it may be wider than B.
   Expr inner = a->args[0];
   bool keeps_value = range_fits(inner->range, a->type);
   if (type_is_integer(n->type) && !type_is_index(n->type))
@@ -120,7 +120,8 @@ Expr simplify_node(Ir *ir, const ExprNode *shape) {
     if (n.op == OP_LOAD && (args[1]->op == OP_BROADCAST || expr_is_const(args[1])))
       args[1] = make_lane(ir, args[1], 0);
   }
-  // Strict minima may tell the two zeros apart by position.
+  // Constants go on the right, but not in a strict min or max, where the order of the operands
+  // decides between +0 and -0.
   if (op_commutes(n.op) && expr_is_const(args[0]) &&
       !(n.strict && (n.op == OP_MIN || n.op == OP_MAX))) {
     args[0] = shape->args[1]->type.lanes == n.type.lanes ? shape->args[1] : args[1];
@@ -136,7 +137,8 @@ Expr simplify_node(Ir *ir, const ExprNode *shape) {
   if (!result) result = simplify_by_identity(ir, &n);
   if (!result) result = simplify_order(ir, &n);
   if (!result) result = expr_intern(ir, &n);
-  // A hint on a constant still says which side of a minimum usually wins.
+  // A `likely` around a constant is kept, since it still says which operand a min or max usually
+  // picks.
   bool is_fixed = result->range.lo == result->range.hi && range_is_bounded(result->range) &&
                   result->op != OP_LIKELY;
   return is_fixed && !(result->has & HAS_CHECK) ? expr_int(ir, result->type, result->range.lo)

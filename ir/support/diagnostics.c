@@ -41,7 +41,7 @@ bool diag_try(Diagnostics *diag, void (*work)(void *), void *data) {
 
 const Diagnostic *diag_first_error(const Diagnostics *diag) {
   vec_each (d, diag->list)
-    if (d->severity != DIAG_NOTE && d->severity != DIAG_WARNING) return d;
+    if (severity_fails(d->severity)) return d;
   return NULL;
 }
 

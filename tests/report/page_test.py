@@ -5,9 +5,11 @@ With WEFT_SCREENSHOTS=FOLDER it also saves each view there, light and dark.
 
 import os
 import re
+import shlex
 import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 from browser import Browser
 from support import APPS, profile_of_box, run_tests, weft
@@ -165,6 +167,24 @@ def test_kernels():
     if not shutil.which("ptxas"):
         raise Skip("no ptxas for the registers")
     assert 8 <= int(row[5]) <= 64 and row[6] == "0 bytes", row
+
+
+def test_figures_that_ptxas_does_not_give_are_unknown():
+    entry = "ptxas info : Compiling entry function 'weft_{}' for 'sm_90'\n"
+    other = entry.format("other") + "4 bytes stack frame, 4 bytes spill stores\nUsed 9 registers\n"
+    own = entry.format("dst_0")
+    for log, wanted in [
+        ("", ["?", "?", "?"]),
+        (other, ["?", "?", "?"]),
+        (own + "Used 20 registers\n" + other, ["20", "?", "?"]),
+        (own + "8 bytes stack frame\nUsed some registers\n" + other, ["?", "?", "8 bytes"]),
+    ]:
+        Path("ptxas").write_text(f"#!/bin/sh\nprintf %s {shlex.quote(log)} >&2\n")
+        Path("ptxas").chmod(0o755)
+        with patch.dict(os.environ, PATH=f"{Path.cwd()}:{os.environ['PATH']}"):
+            open_page("target=host-cuda")
+        page.click("#tabs button", "Kernels")
+        assert table("#kernels")["dst_0"][5:] == wanted, log
 
 
 def test_the_kernel_that_copies_an_output():

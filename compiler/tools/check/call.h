@@ -17,8 +17,8 @@ typedef struct CallSettings {
   int (*query)(void **);    // Its compiled NAME_argv.
   int64_t points;           // The most that a seeded output may have.
   ReferenceOptions reference;
-  // If above 0, how far, at most, values of a call without a seed may be from its own: for integers
-  // absolutely, for floats relative to the largest.
+  // If above 0, the largest error allowed in a call without a seed: absolute for integers, and for
+  // floats relative to the largest value.
   double tolerance;
   uint64_t excused; // Errors that the schedule may raise in a seeded call, as in Trial.
 } CallSettings;
@@ -29,7 +29,7 @@ typedef struct Slot {
   Type type;
   int element;                    // Of a tuple.
   bool given;                     // The line has its value or shape.
-  bool ordered;                   // And its strides.
+  bool ordered;                   // The line also gives the order of its dimensions.
   const char *literal, *expected; // The text of its elements, from the `[`.
 } Slot;
 
@@ -40,9 +40,9 @@ typedef struct Call {
   Slot *slots;
   Binding *bindings;
   uint64_t seed;
-  // The line has a seed, so nobody chose it to be valid: an error may be the right answer.
+  // The call is random, so it may be invalid, and an error may be the right answer.
   bool seeded;
-  const char *problem;    // What is wrong with the line, or between it and the reference.
+  const char *problem;    // Why the line is invalid, or disagrees with the reference.
   const char *impossible; // Why a seeded call cannot be made.
   Reference *reference;   // For the caller to close, if set.
   int64_t values, unsure;

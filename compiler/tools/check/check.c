@@ -13,7 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WAITING_FACTOR = 10 };
+enum { WALL_CLOCK_FACTOR = 10 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -34,10 +34,11 @@ Loader *check_loader(Report *report) {
   Text problem = {&arena};
   Loader *loader = loader_create(&problem);
   if (loader)
-    trial_hook(&(TrialRuntime){
-        RUNTIME(loader, halide_set_error_handler), RUNTIME(loader, halide_set_custom_malloc),
-        RUNTIME(loader, halide_set_custom_free), RUNTIME(loader, halide_set_custom_do_par_for),
-        RUNTIME(loader, halide_default_do_par_for)});
+    trial_hook(&(TrialRuntime){.set_error_handler = RUNTIME(loader, halide_set_error_handler),
+                               .set_malloc = RUNTIME(loader, halide_set_custom_malloc),
+                               .set_free = RUNTIME(loader, halide_set_custom_free),
+                               .set_do_par_for = RUNTIME(loader, halide_set_custom_do_par_for),
+                               .default_do_par_for = RUNTIME(loader, halide_default_do_par_for)});
   else
     report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
   arena_release(&arena);
@@ -197,10 +198,10 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   Request request = check->request;
   request.unscheduled = true;
   request.outputs = 0;
-  Compilation *meaning = compile_and_report(&request, report);
-  if (!meaning) return;
+  Compilation *unscheduled = compile_and_report(&request, report);
+  if (!unscheduled) return;
   CallSettings settings = {
-      .pipeline = meaning->pipeline,
+      .pipeline = unscheduled->pipeline,
       .points = check->points,
       .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
       .tolerance = check->tolerance,
@@ -208,11 +209,11 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
       .excused = schedule_errors(compiled->pipeline) |
                  trial_excuse(halide_error_code_device_malloc_failed),
   };
-  bool sized_apart = !target_runs_here(target) || may_change_needs(compiled->pipeline);
-  if (meaning->status == STATUS_OK)
+  bool queries_separately = !target_runs_here(target) || may_change_needs(compiled->pipeline);
+  if (unscheduled->status == STATUS_OK)
     settings.query =
-        sized_apart ? load_algorithm(check, loader, report) : load(loader, compiled, report);
-  Arena *arena = &meaning->ir->arena;
+        queries_separately ? load_algorithm(check, loader, report) : load(loader, compiled, report);
+  Arena *arena = &unscheduled->ir->arena;
   int count = check->call_count + check->seeded_calls;
   const char **lines = arena_array(arena, const char *, count);
   now_doing(report, "making a bounds query");
@@ -222,17 +223,17 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
     snprintf(report->call, sizeof report->call, "%s", line);
     lines[i] = call_complete(&(Call){0}, arena, &settings, line);
   }
-  if (sized_apart && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
+  if (queries_separately && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
     settings.query = load(loader, compiled, report);
   for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++)
     make_call(check, &settings, lines[i], compiled, loader, report);
-  compilation_destroy(meaning);
+  compilation_destroy(unscheduled);
 }
 
 void check_allow_seconds(double seconds) {
   long micro = (long)(seconds * 1e6);
   setitimer(ITIMER_PROF, &(struct itimerval){.it_value = {micro / 1000000, micro % 1000000}}, NULL);
-  alarm(WAITING_FACTOR * (unsigned)(seconds + 2));
+  alarm(WALL_CLOCK_FACTOR * (unsigned)(seconds + 2));
 }
 
 void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
@@ -259,7 +260,8 @@ void check_isolated(void (*work)(void *data, Report *report), void *data, unsign
   if (child < 0)
     report_set(report, OUTCOME_INTERNAL_ERROR, "cannot start a process: %s", strerror(error));
   else if (!status ||
-           report->outcome == OUTCOME_WRONG_VALUE) // Then only naming the stage ended so.
+           // The child died only while looking for the stage.
+           report->outcome == OUTCOME_WRONG_VALUE)
     return;
   else if (WIFSIGNALED(status) && (WTERMSIG(status) == SIGALRM || WTERMSIG(status) == SIGPROF))
     report_set(report, OUTCOME_TIMED_OUT, "it took too long while %s", report->doing);

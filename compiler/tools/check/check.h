@@ -55,7 +55,8 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
 void check_isolated(void (*work)(void *data, Report *report), void *data, unsigned seconds,
                     Report *report, size_t bytes);
 
-// In such a child, starts its time again. It is processor time, or much longer by the clock.
+// In such a child, restarts its time limit. `seconds` is processor time; a much longer wall-clock
+// limit catches a child that is blocked.
 void check_allow_seconds(double seconds);
 
 __attribute__((format(printf, 3, 4))) void report_set(Report *report, Outcome outcome,

@@ -21,7 +21,8 @@ static void fill_inputs(Call *call) {
     a->data = arena_alloc(call->arena, (trial_elements(a) + 1) * trial_element_bytes(a));
     call->bindings[i].data = a->data;
     if (!slot->literal) {
-      // The name and not the position, so that a call keeps its data when other arguments go.
+      // The seed comes from the argument's name and not its position, so that removing other
+      // arguments leaves its data the same.
       for (const char *c = a->name; *c; c++)
         a->seed = trial_hash(a->seed + call->seed, (uint8_t)*c);
       uint64_t style = call->seed ? trial_hash(call->seed, 3) & 3 : 0;
@@ -81,7 +82,8 @@ const Fault *call_expect_output(Call *call, const Func *func, int element, Trial
   return first;
 }
 
-// Holds the reference to the values written in the line. They stand in where it is unsure.
+// Checks the reference against the outputs written in the line. Where the reference cannot tell a
+// value, the written one is expected instead.
 static void apply_literal(Call *call, const Slot *slot, TrialArgument *output) {
   size_t count = trial_elements(output), bytes = trial_element_bytes(output);
   uint8_t *literal = arena_alloc(call->arena, (count + 1) * bytes);
@@ -120,7 +122,7 @@ static bool has_require(const Pipeline *pipeline) {
   return has & HAS_REQUIRE;
 }
 
-// The errors that the language allows for a call that nobody chose to be valid.
+// The errors that the language allows in a random call, which may be invalid.
 static void excuse_errors(Call *call) {
   Trial *trial = &call->trial;
   trial->excused = call->settings->excused | trial_excuse(halide_error_code_device_run_failed);

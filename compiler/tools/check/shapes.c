@@ -123,7 +123,8 @@ static Harness make_harness(Call *call) {
     const TrialArgument *a = &trial->arguments[i];
     declared[i] = (struct halide_filter_argument_t){a->name, a->kind, a->dimensions, a->type};
   }
-  *metadata = (struct halide_filter_metadata_t){1, trial->count, declared, "host"};
+  *metadata = (struct halide_filter_metadata_t){
+      .version = 1, .num_arguments = trial->count, .arguments = declared, .target = "host"};
   Harness h;
   harness_init(&h, metadata, call->settings->query, true,
                arena_alloc(call->arena, harness_bytes(metadata)));

@@ -18,10 +18,11 @@ typedef struct Layout {
 } Layout;
 
 static const Layout LAYOUTS[] = {
-    {"dense buffers", false, 0, false, false, 0xff},
-    {"dense buffers and parallel loops run backwards", true, 0, false, true, 0x7b},
-    {"padded rows", false, 3, false, true, 0xff},
-    {"negative strides", true, 1, true, false, 0x7b},
+    {"dense buffers", .fill = 0xff},
+    {"dense buffers and parallel loops run backwards", .low = true, .backwards = true,
+     .fill = 0x7b},
+    {"padded rows", .padding = 3, .backwards = true, .fill = 0xff},
+    {"negative strides", .low = true, .padding = 1, .reversed = true, .fill = 0x7b},
 };
 
 enum { GUARDED_BLOCKS = 48 };
@@ -43,7 +44,7 @@ static void on_error(void *context, const char *message) {
     snprintf(hooks.error, sizeof hooks.error, "%s", message);
 }
 
-// Guards cost system calls, so a call that allocates in an inner loop only gets them at first.
+// Guard pages cost system calls, so only a call's first GUARDED_BLOCKS allocations get them.
 static void *on_malloc(void *context, size_t bytes) {
   (void)context;
   int number = hooks.taken++;
@@ -194,7 +195,8 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
     long number = strtol(word, &end, 10);
     right &= number < 0 && !*end ? number == code : strstr(hooks.error, word) != NULL;
   }
-  // Of a device's failures, only its limits have an excuse: lavapipe's on loops, and shared memory.
+  // A device error is accepted only for two known limits: lavapipe's on loop iterations, and the
+  // size of shared memory.
   bool is_fault = code == halide_error_code_device_run_failed &&
                   !strstr(hooks.error, "65,535 iterations") &&
                   !strstr(hooks.error, "bytes of shared memory for this call");

@@ -37,10 +37,10 @@ typedef struct TrialArgument {
 
 typedef struct Trial {
   char call[TRIAL_TEXT]; // As a `#:` line would give it.
-  char note[256];        // Said along with any failure.
+  char note[256];        // Appended to the message of any failure.
   bool must_fail;
   char words[256];  // What the error must say, or its code, separated by spaces.
-  uint64_t excused; // The trial_excuse of each error code that is no failure.
+  uint64_t excused; // The error codes that are acceptable, as trial_excuse bits.
   int32_t count;
   TrialArgument *arguments;
 } Trial;

@@ -31,7 +31,8 @@ uint64_t trial_hash(uint64_t a, uint64_t b) {
   return h ^ h >> 32;
 }
 
-// The two low bits of the seed choose a style: like an image (0 and 1), small and exact, or wild.
+// The two low bits of the seed choose a style: like an image (0 and 1), small and exact (2), or
+// extreme values (3).
 static uint64_t seeded_element(struct halide_type_t type, uint64_t seed, uint64_t random) {
   static const double EDGES[] = {0.0,   -0.0, 1.0,    -1.0, 0.5, 2.5, 255.0,    256.0,
                                  -129., 3e9,  -1e-20, 1e20, 6e4, NAN, INFINITY, -INFINITY};
@@ -84,7 +85,7 @@ void trial_name_element(const TrialArgument *argument, size_t index, char *text,
   snprintf(text, size, "%s(%s)", argument->name, list);
 }
 
-// One pattern for all that count as equal.
+// Maps all values that count as equal, such as NaNs, to one bit pattern.
 static uint64_t canonical(const TrialArgument *output, size_t index, uint64_t bits) {
   if (!element_is_float(output->type)) return bits;
   long double number = trial_number(output->type, bits);

@@ -5,21 +5,22 @@
 #include <math.h>
 #include <string.h>
 
-// A longer reduction is a loop, whose turns share nothing; one of them stands for all.
-enum { MAX_SHARED_TURNS = 32, MAX_POINTS = 2048, FAR_AWAY = 1 << 16 };
+// Iterations of a short reduction may share inlined points. A longer reduction stays a loop, whose
+// iterations share nothing, so only one is followed and its counts are scaled.
+enum { MAX_SHARED_ITERATIONS = 32, MAX_POINTS = 2048, FAR_AWAY = 1 << 16 };
 
-typedef struct Follower {
+typedef struct CallCounter {
   Facts *facts;
   Typical *typical;
-  const Stage *host;
+  const Stage *consumer;
   Map seen;           // Hashes of points.
   Map calls;          // For each stage, the ExprList of its calls of inlined functions.
   bool *reads_memory; // By function.
   int budget;
-  double away; // How far the host's point is from the middle.
-} Follower;
+  double away; // How far the consumer's point is from the middle.
+} CallCounter;
 
-static const ExprList *inlined_calls(Follower *f, const Stage *stage) {
+static const ExprList *inlined_calls(CallCounter *f, const Stage *stage) {
   Ir *ir = f->typical->ir;
   ExprList *calls = map_get(&f->calls, stage);
   if (calls) return calls;
@@ -30,34 +31,34 @@ static const ExprList *inlined_calls(Follower *f, const Stage *stage) {
   return calls;
 }
 
-// Puts the `over` variables at one of their turns, and returns how many there are.
-static double set_turn(Typical *t, const Stage *stage, double turn) {
-  double turns = 1;
+// Sets the `over` variables to their values in one iteration. Returns the number of iterations.
+static double set_iteration(Typical *t, const Stage *stage, double iteration) {
+  double iterations = 1;
   vec_each (over, stage->over) {
     double begin = typical_value(t, over->begin), count = typical_value(t, over->end) - begin;
     if (count <= 0) return 0;
-    typical_set(t, over->var, begin + fmod(floor(turn / turns), count));
-    turns *= count;
+    typical_set(t, over->var, begin + fmod(floor(iteration / iterations), count));
+    iterations *= count;
   }
-  return turns;
+  return iterations;
 }
 
 static uint64_t mix(uint64_t hash, double value) {
   uint64_t bits = 0;
-  value += 0.0; // One zero.
+  value += 0.0; // Makes -0 hash as +0.
   memcpy(&bits, &value, sizeof bits);
   hash = (hash ^ bits ^ bits >> 32) * 0x9e3779b97f4a7c15U;
   return hash ^ hash >> 29;
 }
 
-static void follow_calls(Follower *f, const Stage *stage, double weight);
+static void follow_calls(CallCounter *f, const Stage *stage, double weight);
 
-static void note_host(Follower *f, StageFacts *facts) {
-  if (!facts->hosts.count || vec_last(facts->hosts) != f->host)
-    ir_push(f->typical->ir, &facts->hosts, f->host);
+static void note_consumer(CallCounter *f, StageFacts *facts) {
+  if (!facts->consumers.count || vec_last(facts->consumers) != f->consumer)
+    ir_push(f->typical->ir, &facts->consumers, f->consumer);
 }
 
-static void follow(Follower *f, Expr call, double weight) {
+static void follow(CallCounter *f, Expr call, double weight) {
   Typical *t = f->typical;
   const Func *func = call->func;
   double point[MAX_DIMENSIONS] = {0};
@@ -74,43 +75,43 @@ static void follow(Follower *f, Expr call, double weight) {
   ir_put(t->ir, &f->seen, key, key);
   ir_put(t->ir, &f->seen, func, func);
   for (int d = 0; d < func->dimensions; d++) typical_set(t, func->coordinates[d], point[d]);
-  double lanes = fmax(stage_facts(f->facts, f->host)->lanes, 1);
+  double lanes = fmax(stage_facts(f->facts, f->consumer)->lanes, 1);
   double shared = f->reads_memory[func->id] ? 1 / lanes : 0;
   vec_each (stage, func->stages) {
-    double turns = set_turn(t, *stage, 0);
+    double iterations = set_iteration(t, *stage, 0);
     StageFacts *facts = stage_facts(f->facts, *stage);
-    facts->points += weight * turns * (f->away != 0 ? 1 - shared : shared);
-    facts->on_device = stage_facts(f->facts, f->host)->on_device;
-    note_host(f, facts);
+    facts->points += weight * iterations * (f->away != 0 ? 1 - shared : shared);
+    facts->on_device = stage_facts(f->facts, f->consumer)->on_device;
+    note_consumer(f, facts);
     if (!inlined_calls(f, *stage)->count) continue;
-    int taken = turns <= MAX_SHARED_TURNS ? (int)turns : 1;
+    int taken = iterations <= MAX_SHARED_ITERATIONS ? (int)iterations : 1;
     for (int i = 0; i < taken; i++) {
-      set_turn(t, *stage, i);
-      follow_calls(f, *stage, weight * turns / taken);
+      set_iteration(t, *stage, i);
+      follow_calls(f, *stage, weight * iterations / taken);
     }
   }
 }
 
-static void follow_calls(Follower *f, const Stage *stage, double weight) {
+static void follow_calls(CallCounter *f, const Stage *stage, double weight) {
   vec_each (call, *inlined_calls(f, stage)) follow(f, *call, weight);
 }
 
-// From the middle of the host's region, or `away` from there.
-static void follow_host(Follower *f, double away, double weight) {
+// From the middle of the consumer's region, or `away` from there.
+static void follow_consumer(CallCounter *f, double away, double weight) {
   Typical *t = f->typical;
-  const Func *func = f->host->func;
+  const Func *func = f->consumer->func;
   const Box *box = &unit_of(&f->facts->report->program, func)->root->storage;
   for (int d = 0; d < func->dimensions; d++) {
     double middle = floor(typical_value(t, box->dims[d].lo) + typical_extent(t, box->dims[d]) / 2);
     typical_set(t, func->coordinates[d], middle + away);
   }
-  set_turn(t, f->host, 0);
+  set_iteration(t, f->consumer, 0);
   f->away = away;
   f->budget = MAX_POINTS;
-  follow_calls(f, f->host, weight);
+  follow_calls(f, f->consumer, weight);
 }
 
-static void find_readers(Follower *f) {
+static void find_readers(CallCounter *f) {
   Ir *ir = f->typical->ir;
   vec_each (func, f->facts->report->pipeline->funcs) {
     f->reads_memory[(*func)->id] = !is_inlined(*func);
@@ -122,17 +123,18 @@ static void find_readers(Follower *f) {
   }
 }
 
-// What does not depend on the host's point is computed once for all lanes, and if it reads no
-// memory either, it is folded or hoisted. A second point, far from the first, finds just the rest.
+// A point that does not depend on the consumer's position is computed once for all lanes, and if it
+// reads no memory either, it is folded or hoisted. To tell those apart, each consumer is followed
+// from two distant positions: the second reaches as new only the points that do depend on it.
 void measure_inlined(Facts *facts) {
-  Follower f = {facts, facts->typical};
+  CallCounter f = {facts, facts->typical};
   f.reads_memory = ir_array(f.typical->ir, bool, facts->report->pipeline->func_ids);
   find_readers(&f);
   vec_each (stage, facts->order) {
-    const StageFacts *host = stage_facts(facts, *stage);
-    f.host = *stage;
+    const StageFacts *consumer = stage_facts(facts, *stage);
+    f.consumer = *stage;
     f.seen = (Map){0};
-    follow_host(&f, 0, host->points);
-    follow_host(&f, FAR_AWAY, host->points);
+    follow_consumer(&f, 0, consumer->points);
+    follow_consumer(&f, FAR_AWAY, consumer->points);
   }
 }

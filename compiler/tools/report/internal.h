@@ -17,17 +17,18 @@ struct LoweringReport {
   Ir *ir;
   const Pipeline *pipeline;
   ReportDetail detail;
-  Map by_hand; // The functions whose schedule is the author's.
+  Map user_scheduled; // The functions that the user scheduled, not the autoscheduler.
   const Module *module;
   Program program; // As the last pass left it.
   // The entry's body once it has loops, vectors and launches:
   Stmt *loops, *vectorized, *offloaded;
   PrintedLines conceptual, lowered; // Without the entry checks.
   Vec(Step) steps;
-  // Statements are marked twice, in the conceptual form and in the lowered one. For each mark, the
-  // earlier one that it replaced, or 0.
+  // A mark is a number that links a statement to its machine code. Statements are numbered twice,
+  // in the conceptual listing and in the lowered one. This maps each mark to the earlier one that
+  // it replaced, or 0.
   Vec(int) origins;
-  const MachineCode *code; // Once asked for.
+  const MachineCode *code; // Null until a page needs it.
 };
 
 // listing.c

@@ -60,7 +60,7 @@ static void add_needs(Report *r, PrintedLines *lines, const Func *f) {
   }
 }
 
-// What the entry does, rather than the tables with which it has the runtime do it.
+// Lists the entry checks as conditions. The real code passes tables to the runtime instead.
 static void add_entry(Report *r, PrintedLines *lines) {
   Ir *ir = r->ir;
   const Program *program = &r->program;
@@ -114,15 +114,19 @@ typedef struct Outline {
 
 static void outline(const Outline *o, const Stmt *s, int indent);
 
-static double usual_size(const Outline *o, const Stmt *s) {
-  const Usual *usual = map_get(&o->facts->usual, s);
-  return usual ? usual->size : NAN;
+static double typical_size(const Outline *o, const Stmt *s) {
+  const StmtFacts *sampled = map_get(&o->facts->stmts, s);
+  return sampled ? sampled->size : NAN;
 }
 
-// The one loop that is all of a loop's body but for guards, or null.
+static bool is_stage_loop(const Stmt *s) {
+  return s->kind == STMT_FOR && s->stage && !is_inlined(s->stage->func);
+}
+
+// The loop that makes up all of `s`, apart from lets and guards, or null.
 static const Stmt *sole_loop(const Stmt *s) {
-  if (s->kind == STMT_FOR) return is_inlined(s->stage->func) ? NULL : s;
-  if (s->kind == STMT_IF && stmt_is_empty(s->children.items[1])) return sole_loop(stmt_body(s));
+  if (s->kind == STMT_FOR) return is_stage_loop(s) ? s : NULL;
+  if (s->kind == STMT_IF && stmt_is_empty(stmt_else(s))) return sole_loop(stmt_body(s));
   if (s->kind != STMT_BLOCK || !s->children.count) return NULL;
   for (int i = 0; i + 1 < s->children.count; i++)
     if (s->children.items[i]->kind != STMT_LET) return NULL;
@@ -140,7 +144,7 @@ static const Stmt *add_loops(const Outline *o, const Stmt *loop) {
     if (!outer || outer->loop.kind != loop->loop.kind)
       text_format(o->out, "%s ", loop_keyword(loop->loop.kind));
     text_add(o->out, name);
-    if (!isnan(usual_size(o, loop))) text_format(o->out, " (%.0f)", usual_size(o, loop));
+    if (!isnan(typical_size(o, loop))) text_format(o->out, " (%.0f)", typical_size(o, loop));
   }
 }
 
@@ -176,22 +180,22 @@ static void add_producer(const Outline *o, const Stmt *s, int indent) {
 }
 
 static void outline(const Outline *o, const Stmt *s, int indent) {
-  if (s->kind == STMT_PRODUCE && s->stage) {
+  if (s->kind == STMT_PRODUCE) {
     add_producer(o, s, indent);
-  } else if (s->kind == STMT_FOR && s->stage && !is_inlined(s->stage->func)) {
+  } else if (is_stage_loop(s)) {
     text_format(o->out, "%*s", indent, "");
     const Stmt *rest = add_loops(o, s);
     text_add(o->out, "\n");
     outline(o, rest, indent + 2);
-  } else if (s->kind == STMT_IF && !stmt_is_empty(s->children.items[1])) {
+  } else if (s->kind == STMT_IF && !stmt_is_empty(stmt_else(s))) {
     text_format(o->out, "%*sif %s\n", indent, "", print_tidy_expr(o->ir, stmt_expr(s, 0)));
-    outline(o, s->children.items[0], indent + 2);
+    outline(o, stmt_body(s), indent + 2);
     text_format(o->out, "%*selse\n", indent, "");
-    outline(o, s->children.items[1], indent + 2);
+    outline(o, stmt_else(s), indent + 2);
   } else {
     if (s->kind == STMT_ALLOCATE && s->symbol->func && !is_stored_in_place(s->symbol->func))
       text_format(o->out, "%*sstore %s  # %s\n", indent, "", s->symbol->name,
-                  storage_in_words(o->ir, s->symbol->memory, usual_size(o, s)));
+                  storage_in_words(o->ir, s->symbol->memory, typical_size(o, s)));
     vec_each (child, s->children) outline(o, *child, indent);
   }
 }
@@ -199,7 +203,8 @@ static void outline(const Outline *o, const Stmt *s, int indent) {
 void report_loop_nest(Report *r, Text *out) {
   Ir *ir = r->ir;
   Outline o = {ir, measure(r, true), out};
-  text_format(out, "# %s, outermost loops first, with turns and sizes at the typical size\n",
+  text_format(out,
+              "# %s, outermost loops first, with iteration counts and sizes at the typical size\n",
               r->pipeline->name);
   if (o.facts->typical->assumed.length)
     text_format(out, "# An extent with no `~` is taken as %s\n", o.facts->typical->assumed.bytes);

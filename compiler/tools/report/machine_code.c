@@ -1,10 +1,12 @@
-// Runs the back ends again, with marks as line numbers, so that asking for the page cannot change
-// the other outputs.
+// Gets the machine code for the HTML page by running the back ends again, with each statement's
+// mark as its line number. A separate run ensures that asking for the page cannot change the other
+// outputs.
 #include "compiler/tools/report/machine_code.h"
 
 #include "backends/llvm/codegen.h"
 #include "compiler/driver/ptxas.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,33 +65,41 @@ static void add_listing(Ir *ir, PrintedLines *lines, const char *text) {
   }
 }
 
-// The number just before `words`, or -1.
-static int number_before(const char *text, const char *words) {
-  const char *at = text ? strstr(text, words) : NULL;
-  if (!at) return -1;
-  while (at > text && at[-1] >= '0' && at[-1] <= '9') at--;
-  return (int)strtol(at, NULL, 10);
+// The number just before `words`, or NaN if there is none.
+static double number_before(const char *text, const char *words) {
+  const char *end = strstr(text, words), *start = end;
+  while (start && start > text && start[-1] >= '0' && start[-1] <= '9') start--;
+  return start == end ? NAN : strtod(start, NULL);
+}
+
+// The part of ptxas's log from where it names this kernel to where it names the next, so that a
+// missing figure is never taken from another kernel. Empty if the kernel is not named.
+static const char *kernel_log(Ir *ir, const char *log, const Function *kernel) {
+  const char *start = strstr(log, ir_format(ir, "'weft_%s' for ", kernel->name));
+  if (!start) return "";
+  const char *next = strstr(start + 1, "'weft_");
+  return next ? arena_string(&ir->arena, start, (size_t)(next - start)) : start;
 }
 
 static void find_usage(Ir *ir, const Module *module, MachineCode *code) {
   Text ptx = {&ir->arena};
   print_lines(&ptx, code->device);
-  // A new ptxas has forgotten old GPUs, but compiles their PTX for later ones.
+  if (!ptx.length || !target_has(&module->target, FEATURE_CUDA)) return;
+  // A new ptxas no longer supports old GPUs, but compiles their PTX for later ones.
   const int capabilities[] = {module->target.cuda_capability, 80, 90};
-  const char *log = "";
-  for (int i = 0; i < COUNT_OF(capabilities) && !*log && ptx.length &&
-                  target_has(&module->target, FEATURE_CUDA);
-       i++) {
+  const char *log = NULL;
+  for (int i = 0; i < COUNT_OF(capabilities) && !log; i++) {
     if (i && capabilities[i] <= capabilities[0]) continue;
     code->capability = capabilities[i];
     log = ptxas_describe(ir, text_string(&ptx), code->capability);
   }
+  if (!log) return;
   code->usage = ir_array(ir, KernelUsage, module->kernels.count);
   for (int i = 0; i < module->kernels.count; i++) {
-    const char *own = strstr(log, ir_format(ir, "'weft_%s' for ", module->kernels.items[i]->name));
-    code->usage[i] =
-        (KernelUsage){number_before(own, " registers"), number_before(own, " bytes spill stores"),
-                      number_before(own, " bytes stack frame")};
+    const char *own = kernel_log(ir, log, module->kernels.items[i]);
+    code->usage[i] = (KernelUsage){.registers = number_before(own, " registers"),
+                                   .spilled_bytes = number_before(own, " bytes spill stores"),
+                                   .stack_bytes = number_before(own, " bytes stack frame")};
   }
 }
 

@@ -4,16 +4,16 @@
 
 #include "ir/core/print.h"
 
-// What ptxas says of a kernel. Each is -1 if it was not at hand.
+// What ptxas says of a kernel. A figure that its log lacks is NaN.
 typedef struct KernelUsage {
-  int registers, spilled_bytes, stack_bytes;
+  double registers, spilled_bytes, stack_bytes;
 } KernelUsage;
 
 // Lines have the mark of their statement, or 0.
 typedef struct MachineCode {
   PrintedLines host, device;
-  KernelUsage *usage; // For each kernel,
-  int capability;     // on a GPU of this kind.
+  KernelUsage *usage; // One for each kernel; null if ptxas did not run, or failed.
+  int capability;     // The compute capability that ptxas compiled for.
 } MachineCode;
 
 // `function` is the C function's name.

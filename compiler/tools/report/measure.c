@@ -1,18 +1,20 @@
-// Runs the loop nest at the typical size, without its values and on a few turns of each loop. Each
-// turn that is taken stands for those like it, so the cost follows the code and not the image.
+// Estimates a call's work by interpreting the loop nest at the typical size, with indices but no
+// data. Only a few iterations of each loop are sampled, each weighted by how many it represents, so
+// the time taken depends on the size of the code and not of the image.
 #include "compiler/tools/report/measure.h"
 
 #include <math.h>
 
-// A loop that is sampled twice doubles the work inside it, so only the outermost few are.
+// Sampling several iterations of a loop (a fork) multiplies the work inside it, so only this many
+// of the outermost loops fork.
 enum { THOROUGH_FORKS = 7, SLIDING_FORKS = 3 };
-// Neighbours that are this many bytes apart share no cache line, on any device. A warp with only a
-// few threads across is judged by its other axis.
+// Lanes that are FAR_BYTES apart share no cache line, on any device. A thread loop with fewer than
+// FEW_THREADS iterations is not judged, since its warp mostly runs along another axis.
 enum { FAR_BYTES = 128, FEW_THREADS = 8 };
 
 typedef struct Frame {
   const Stmt *loop;
-  double turn, turns;
+  double iteration, iterations;
   const struct Frame *outer;
 } Frame;
 
@@ -38,37 +40,39 @@ double recomputation(Facts *facts, const Func *f) {
                                        : NAN;
 }
 
-// Null if an earlier sample of `s` stands for more runs.
-static Usual *note_run(const Sampler *sampler, const Stmt *s) {
+// Counts the sample's runs of `s`. Returns the record to fill in, or null if an earlier sample of
+// greater weight has filled it.
+static StmtFacts *note_run(const Sampler *sampler, const Stmt *s) {
   Ir *ir = sampler->typical->ir;
-  Usual *usual = map_get(&sampler->facts->usual, s);
-  if (!usual) {
-    ir_put(ir, &sampler->facts->usual, s, usual = ir_new(ir, Usual));
+  StmtFacts *sampled = map_get(&sampler->facts->stmts, s);
+  if (!sampled) {
+    ir_put(ir, &sampler->facts->stmts, s, sampled = ir_new(ir, StmtFacts));
     if (s->kind == STMT_LAUNCH) ir_push(ir, &sampler->facts->launches, s);
   }
-  usual->runs += sampler->weight;
-  if (sampler->weight <= usual->weight) return NULL;
-  usual->weight = sampler->weight;
-  return usual;
+  sampled->runs += sampler->weight;
+  if (sampler->weight <= sampled->weight) return NULL;
+  sampled->weight = sampler->weight;
+  return sampled;
 }
 
-// How far `index` moves, in elements, from one turn of a loop to the next.
+// How far `index` moves, in elements, from one iteration of a loop to the next.
 static double stride_along(Typical *t, const Frame *frame, Expr index) {
   if (!(index->symbols & symbol_bit(frame->loop->symbol)) &&
       index->level < frame->loop->symbol->level)
     return 0;
   double here = typical_value(t, index);
-  typical_set(t, frame->loop->symbol, frame->turn + 1);
+  typical_set(t, frame->loop->symbol, frame->iteration + 1);
   double next = typical_value(t, index);
-  typical_set(t, frame->loop->symbol, frame->turn);
+  typical_set(t, frame->loop->symbol, frame->iteration);
   return fabs(next - here);
 }
 
-// The loop whose turns run side by side: the innermost of threads, or on the host of a vector.
+// The loop whose iterations run in lockstep: the innermost thread loop in a kernel, or the
+// innermost vector loop on the host.
 static const Frame *lanes_of(const Sampler *sampler) {
   for (const Frame *f = sampler->frame; f; f = f->outer) {
     if (sampler->in_kernel ? loop_is_thread(f->loop->loop.kind) : f->loop->loop.kind == LOOP_VECTOR)
-      return sampler->in_kernel && f->turns < FEW_THREADS ? NULL : f;
+      return sampler->in_kernel && f->iterations < FEW_THREADS ? NULL : f;
   }
   return NULL;
 }
@@ -83,12 +87,16 @@ static void note_access(const Sampler *sampler, StageFacts *stage, const Symbol 
   if (!lanes || !(apart >= FAR_BYTES)) return;
   for (const Frame *f = sampler->frame; f != lanes; f = f->outer)
     if (loop_is_flat(f->loop->loop.kind) && stride_along(sampler->typical, f, index) == 1)
-      run *= f->turns;
+      run *= f->iterations;
   // A thread that takes a whole sector at once wastes nothing.
   if (sampler->in_kernel && run >= sampler->facts->report->program.target->gpu.sector) return;
   stage->strided_accesses += sampler->weight;
   if (sampler->weight > stage->worst.count)
-    stage->worst = (Strided){lanes->loop, buffer, is_store, apart, sampler->weight};
+    stage->worst = (Strided){.loop = lanes->loop,
+                             .buffer = buffer,
+                             .is_store = is_store,
+                             .bytes = apart,
+                             .count = sampler->weight};
 }
 
 static void note_read(Ir *ir, StageFacts *stage, const Symbol *buffer) {
@@ -121,8 +129,8 @@ static void sample_store(const Sampler *sampler, Stmt *s) {
     double lanes = 1, copies = 1;
     for (const Frame *f = sampler->frame; f && f->loop->stage == owner; f = f->outer) {
       if (!loop_is_flat(f->loop->loop.kind)) continue;
-      lanes *= f->turns;
-      if (sampler->in_kernel || f->loop->loop.kind == LOOP_UNROLLED) copies *= f->turns;
+      lanes *= f->iterations;
+      if (sampler->in_kernel || f->loop->loop.kind == LOOP_UNROLLED) copies *= f->iterations;
     }
     stage->copies = fmax(stage->copies, copies);
     stage->lanes = fmax(stage->lanes, lanes);
@@ -139,17 +147,17 @@ static void sample_store(const Sampler *sampler, Stmt *s) {
 
 static void sample(Sampler sampler, Stmt *s);
 
-// The turns of a loop up to where the guard of a tail begins to fail.
-static double guarded_turns(Typical *t, const Stmt *loop, double begin, double turns) {
+// If the loop's body is guarded, as in the tail of a split, how many iterations pass the guard.
+static double guarded_iterations(Typical *t, const Stmt *loop, double begin, double iterations) {
   const Stmt *body = stmt_body(loop);
-  if (body->kind != STMT_IF || !stmt_is_empty(body->children.items[1]) || !(turns < 0x1p40))
-    return turns;
-  const double ends[] = {0, turns - 1};
+  if (body->kind != STMT_IF || !stmt_is_empty(stmt_else(body)) || !(iterations < 0x1p40))
+    return iterations;
+  const double ends[] = {0, iterations - 1};
   for (int i = 0; i < COUNT_OF(ends); i++) {
     typical_set(t, loop->symbol, begin + ends[i]);
-    if (typical_value(t, stmt_expr(body, 0)) != !i) return turns;
+    if (typical_value(t, stmt_expr(body, 0)) != !i) return iterations;
   }
-  double holds = 0, fails = turns - 1;
+  double holds = 0, fails = iterations - 1;
   while (fails - holds > 1) {
     double middle = floor((holds + fails) / 2);
     typical_set(t, loop->symbol, begin + middle);
@@ -158,42 +166,45 @@ static double guarded_turns(Typical *t, const Stmt *loop, double begin, double t
   return fails;
 }
 
-static void sample_turn(Sampler sampler, Frame frame, double stands_for) {
-  typical_set(sampler.typical, frame.loop->symbol, frame.turn);
+static void sample_iteration(Sampler sampler, Frame frame, double weight) {
+  typical_set(sampler.typical, frame.loop->symbol, frame.iteration);
   sampler.frame = &frame;
-  sampler.weight *= stands_for;
+  sampler.weight *= weight;
   sample(sampler, stmt_body(frame.loop));
 }
 
 static void sample_loop(Sampler sampler, const Stmt *s) {
   Typical *t = sampler.typical;
   double begin = typical_value(t, stmt_expr(s, FOR_BEGIN));
-  double turns = typical_value(t, stmt_expr(s, FOR_END)) - begin;
-  Usual *usual = note_run(&sampler, s);
-  if (usual) usual->size = turns < 0 ? 0 : turns;
-  if (turns <= 0) return;
-  turns = guarded_turns(t, s, begin, turns);
-  bool slides = sampler.slides && turns > 1 && sampler.sliding_forks-- > 0;
-  bool forks = !slides && turns > 1 && sampler.forks > 0;
+  double iterations = typical_value(t, stmt_expr(s, FOR_END)) - begin;
+  StmtFacts *sampled = note_run(&sampler, s);
+  if (sampled) sampled->size = iterations < 0 ? 0 : iterations;
+  if (iterations <= 0) return;
+  iterations = guarded_iterations(t, s, begin, iterations);
+  bool slides = sampler.slides && iterations > 1 && sampler.sliding_forks-- > 0;
+  bool forks = !slides && iterations > 1 && sampler.forks > 0;
   sampler.forks -= forks;
   sampler.slides = false;
   sampler.in_kernel |= loop_is_gpu(s->loop.kind);
   const Frame *outer = sampler.frame;
   if (slides) {
-    // The first turn fills the window. Two follow, in case it moves on every other one.
-    double steady = fmin(turns - 1, 2);
-    sample_turn(sampler, (Frame){s, begin, turns, outer}, 1);
+    // The first iteration fills the window. Two more are sampled, since the window may advance only
+    // on every second one.
+    double steady = fmin(iterations - 1, 2);
+    sample_iteration(sampler, (Frame){s, begin, iterations, outer}, 1);
     for (int i = 1; i <= (int)steady; i++)
-      sample_turn(sampler, (Frame){s, begin + i, turns, outer}, (turns - 1) / steady);
+      sample_iteration(sampler, (Frame){s, begin + i, iterations, outer},
+                       (iterations - 1) / steady);
     return;
   }
-  double middle = isnan(turns) ? 0 : floor((turns - 1) / 2);
-  sample_turn(sampler, (Frame){s, begin + middle, turns, outer}, turns - forks);
-  if (forks) sample_turn(sampler, (Frame){s, begin + turns - 1, turns, outer}, 1);
+  double middle = isnan(iterations) ? 0 : floor((iterations - 1) / 2);
+  sample_iteration(sampler, (Frame){s, begin + middle, iterations, outer}, iterations - forks);
+  if (forks) sample_iteration(sampler, (Frame){s, begin + iterations - 1, iterations, outer}, 1);
 }
 
-// How far a sliding window has come is kept in a register, which no stage owns.
-static bool holds_window_mark(const Stmt *allocation) {
+// Whether this allocation records how far a sliding window has been computed. Such a buffer is
+// first written by a store that belongs to no stage.
+static bool holds_window_position(const Stmt *allocation) {
   const Stmt *first = stmt_body(allocation);
   while (first->kind == STMT_BLOCK && first->children.count) first = stmt_body(first);
   return first->kind == STMT_STORE && first->buffer == allocation->symbol && !first->stage;
@@ -201,12 +212,12 @@ static bool holds_window_mark(const Stmt *allocation) {
 
 static void sample_allocation(const Sampler *sampler, const Stmt *s) {
   const Func *f = s->symbol->func;
-  Usual *usual = f ? note_run(sampler, s) : NULL;
-  if (!usual) return;
+  StmtFacts *sampled = f ? note_run(sampler, s) : NULL;
+  if (!sampled) return;
   double elements = 1, point_bytes = 0;
   vec_each (extent, s->exprs) elements *= typical_value(sampler->typical, *extent);
   vec_each (type, f->types) point_bytes += type_bytes(*type);
-  usual->size = elements * type_bytes(s->symbol->element);
+  sampled->size = elements * type_bytes(s->symbol->element);
   if (f->kind == FUNC_SCRATCH) return;
   sampler->facts->funcs[f->id].bytes = elements * point_bytes;
   sampler->facts->funcs[f->id].memory = s->symbol->memory;
@@ -214,7 +225,7 @@ static void sample_allocation(const Sampler *sampler, const Stmt *s) {
 
 static void sample(Sampler sampler, Stmt *s) {
   Typical *t = sampler.typical;
-  Usual *usual = NULL;
+  StmtFacts *sampled = NULL;
   switch (s->kind) {
   case STMT_LET:
     if (stmt_expr(s, 0)->has & HAS_LOAD)
@@ -225,20 +236,18 @@ static void sample(Sampler sampler, Stmt *s) {
   case STMT_FOR: sample_loop(sampler, s); return;
   // A condition that is not known is taken to hold.
   case STMT_IF: sample(sampler, s->children.items[typical_value(t, stmt_expr(s, 0)) == 0]); return;
-  case STMT_STORE:
-  case STMT_ATOMIC:
-    if (!sampler.wants_launches) sample_store(&sampler, s);
-    return;
+
   case STMT_LAUNCH:
-    usual = note_run(&sampler, s);
-    for (int axis = 0; usual && axis < 3; axis++)
-      usual->grid[axis] = typical_value(t, stmt_expr(s, LAUNCH_BLOCKS + axis));
+    sampled = note_run(&sampler, s);
+    for (int axis = 0; sampled && axis < 3; axis++)
+      sampled->grid[axis] = typical_value(t, stmt_expr(s, LAUNCH_BLOCKS + axis));
     return;
   case STMT_ALLOCATE:
     if (!sampler.wants_launches) sample_allocation(&sampler, s);
-    sampler.slides |= holds_window_mark(s);
+    sampler.slides |= holds_window_position(s);
     break;
-  default: break;
+  default:
+    if (stmt_has(s, WRITES_BUFFER) && !sampler.wants_launches) sample_store(&sampler, s);
   }
   vec_each (child, s->children) sample(sampler, *child);
 }
@@ -255,11 +264,16 @@ Facts *measure(Report *report, bool thorough) {
       facts->funcs[f->id].needed =
           typical_volume(t, f->stages.count ? root->computed[0] : root->storage);
   }
-  sample((Sampler){facts, t, NULL, 1, thorough ? THOROUGH_FORKS : 0, SLIDING_FORKS,
+  sample((Sampler){.facts = facts,
+                   .typical = t,
+                   .weight = 1,
+                   .forks = thorough ? THOROUGH_FORKS : 0,
+                   .sliding_forks = SLIDING_FORKS,
                    .wants_accesses = !thorough},
          report->loops);
   if (thorough && report->module->kernels.count)
-    sample((Sampler){facts, t, NULL, 1, .wants_launches = true}, report->offloaded);
+    sample((Sampler){.facts = facts, .typical = t, .weight = 1, .wants_launches = true},
+           report->offloaded);
   measure_inlined(facts);
   return facts;
 }

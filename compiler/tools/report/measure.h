@@ -1,18 +1,19 @@
 // What one call does at the typical size: how often each stage runs, what it stores, and how it
-// walks through memory. These are estimates, from a few turns of each loop; NaN means not known.
+// walks through memory. These are estimates, from a few iterations of each loop; NaN means not
+// known.
 #ifndef WEFT_COMPILER_TOOLS_REPORT_MEASURE_H
 #define WEFT_COMPILER_TOOLS_REPORT_MEASURE_H
 
 #include "compiler/tools/report/internal.h"
 #include "compiler/tools/report/typical.h"
 
-// The usual run of a loop, an allocation or a launch.
-typedef struct Usual {
-  double runs;   // In all.
+// The most representative sample of a loop, an allocation or a launch.
+typedef struct StmtFacts {
+  double runs;   // How often it runs in a call.
   double weight; // How many runs the sample that was kept stands for.
-  double size;   // Turns, or bytes.
+  double size;   // A loop's iterations, or an allocation's bytes.
   double grid[3];
-} Usual;
+} StmtFacts;
 
 // A load or a store whose neighbouring lanes or threads are far apart in memory.
 typedef struct Strided {
@@ -26,14 +27,14 @@ typedef struct Strided {
 typedef struct StageFacts {
   double points; // How often its body runs, also where it is inlined.
   double lanes;  // How many of those its vector and unrolled loops do at once.
-  double copies; // How many of them are spelled out side by side, and so share values.
+  double copies; // How many of those are unrolled copies, which can share values.
   bool is_sampled, on_device;
   Vec(const Symbol *) reads;
   const Symbol *writes;
-  // Of global memory in a kernel, or along a vector on the host:
+  // Accesses to global memory in a kernel, or inside a vector loop on the host:
   double accesses, strided_accesses;
   Strided worst;
-  Vec(const Stage *) hosts; // The stages that it is inlined into.
+  Vec(const Stage *) consumers; // The stages that it is inlined into.
 } StageFacts;
 
 typedef struct FuncFacts {
@@ -45,14 +46,15 @@ typedef struct FuncFacts {
 typedef struct Facts {
   Report *report;
   Typical *typical;
-  Map usual;  // By statement.
+  Map stmts;  // The StmtFacts of each statement.
   Map stages; // StageFacts.
   FuncFacts *funcs;
-  Vec(const Stage *) order;   // Those that are not inlined, as they first run.
+  Vec(const Stage *) order;   // The stages that are not inlined, in the order they first run.
   Vec(const Stmt *) launches; // Only from a thorough measurement.
 } Facts;
 
-// A thorough one also samples the last turns of loops and finds the launches, but not the accesses.
+// A thorough measurement also samples the last iteration of loops and finds the launches, but does
+// not count accesses.
 Facts *measure(Report *report, bool thorough);
 StageFacts *stage_facts(Facts *facts, const Stage *stage);
 // How many times each needed point is computed.
@@ -63,7 +65,7 @@ static inline bool is_inlined(const Func *f) {
 }
 
 // inlined.c
-// Adds the `points` and `hosts` of inlined functions, given those of the others.
+// Adds the `points` and `consumers` of inlined functions, given those of the others.
 void measure_inlined(Facts *facts);
 
 #endif

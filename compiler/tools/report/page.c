@@ -25,8 +25,7 @@ typedef struct Page {
   Map positions; // In `stages`.
 } Page;
 
-// Lowering makes a stage of its own to copy an output, which counts as the one that it is modelled
-// on.
+// Lowering adds a stage to copy an output. That stage gets the number of the one that it copies.
 static int stage_number(const Page *p, const Stage *stage) {
   const int *position =
       stage ? map_get(&p->positions, stage->func->stages.items[stage->index]) : NULL;
@@ -43,7 +42,7 @@ static void number_stages(Page *p) {
   }
 }
 
-// As [file, line]; nothing for nowhere.
+// Writes [file, line], or nothing if the position is unknown.
 static void add_place(Page *p, const char *key, Pos pos) {
   if (!pos.source) return;
   int file = 0;
@@ -108,8 +107,8 @@ static void add_stage(Page *p, const Stage *stage) {
   vec_each (use, stage->uses) add_place(p, NULL, use->pos);
   vec_each (over, stage->over) add_place(p, NULL, over->pos);
   json_close(out, ']');
-  json_open(out, "hosts", '[');
-  vec_each (host, facts->hosts) json_number(out, NULL, stage_number(p, *host));
+  json_open(out, "consumers", '[');
+  vec_each (consumer, facts->consumers) json_number(out, NULL, stage_number(p, *consumer));
   json_close(out, ']');
   json_open(out, "reads", '[');
   ExprList calls = stage_calls(p->ir, stage);
@@ -154,7 +153,7 @@ static void add_func(Page *p, const Func *f) {
   json_open(out, "directives", '[');
   vec_each (d, p->report->pipeline->directives) {
     const Func *subject = (*d)->stage ? (*d)->stage->func : (*d)->func;
-    if (subject == f && map_get(&p->report->by_hand, f)) add_place(p, NULL, (*d)->pos);
+    if (subject == f && map_get(&p->report->user_scheduled, f)) add_place(p, NULL, (*d)->pos);
   }
   json_close(out, ']');
   if (unit && unit->root) add_region(p, f, unit->root->storage);
@@ -169,27 +168,27 @@ static void add_func(Page *p, const Func *f) {
   json_close(out, '}');
 }
 
-static void add_kernel(Page *p, const Function *kernel, KernelUsage usage) {
+static void add_kernel(Page *p, const Function *kernel, const KernelUsage *usage) {
   Text *out = p->out;
   json_open(out, NULL, '{');
   json_string(out, "name", kernel->name);
   json_number(out, "stage", stage_number(p, kernel->stage));
   vec_each (launch, p->facts->launches) {
     if ((*launch)->function != kernel) continue;
-    const Usual *usual = map_get(&p->facts->usual, *launch);
-    json_number(out, "launches", usual->runs);
+    const StmtFacts *sampled = map_get(&p->facts->stmts, *launch);
+    json_number(out, "launches", sampled->runs);
     json_open(out, "grid", '[');
-    for (int axis = 0; axis < 3; axis++) json_number(out, NULL, usual->grid[axis]);
+    for (int axis = 0; axis < 3; axis++) json_number(out, NULL, sampled->grid[axis]);
     json_close(out, ']');
   }
   json_open(out, "block", '[');
   for (int axis = 0; axis < 3; axis++) json_number(out, NULL, kernel->threads[axis]);
   json_close(out, ']');
   json_number(out, "shared", kernel->shared_bytes);
-  if (usage.registers >= 0) {
-    json_number(out, "registers", usage.registers);
-    json_number(out, "spilled", usage.spilled_bytes);
-    json_number(out, "stack", usage.stack_bytes);
+  if (usage) {
+    json_number(out, "registers", usage->registers);
+    json_number(out, "spilled", usage->spilled_bytes);
+    json_number(out, "stack", usage->stack_bytes);
   }
   json_close(out, '}');
 }
@@ -260,7 +259,8 @@ static void add_lowering(Page *p) {
   json_close(out, ']');
 }
 
-// Last, once every place has been seen. Without folders, so that the page is the same anywhere.
+// Call this last, since add_place collects the files. Paths lose their folders, so that the page is
+// the same wherever it is built.
 static void add_sources(Page *p) {
   json_open(p->out, "sources", '[');
   vec_each (source, p->sources) {
@@ -305,7 +305,7 @@ static void add_data(Page *p, bool conceptual, const MachineCode *code, const ch
   json_close(out, ']');
   json_open(out, "kernels", '[');
   for (int i = 0; i < module->kernels.count; i++)
-    add_kernel(p, module->kernels.items[i], code->usage[i]);
+    add_kernel(p, module->kernels.items[i], code->usage ? &code->usage[i] : NULL);
   json_close(out, ']');
   add_lowering(p);
   if (profile_path) add_profile(p, profile_path);

@@ -1,4 +1,4 @@
-// Keeps what a report needs of the code as lowering goes by.
+// Records the code after each lowering pass, as far as the report needs it.
 #include "compiler/tools/report/internal.h"
 
 #include <string.h>
@@ -7,7 +7,7 @@ Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail) {
   Report *r = ir_new(ir, Report);
   *r = (Report){ir, pipeline, detail};
   vec_each (f, pipeline->funcs)
-    if (!pipeline->wants_auto || (*f)->placement.mentioned) ir_put(ir, &r->by_hand, *f, *f);
+    if (!pipeline->wants_auto || (*f)->placement.mentioned) ir_put(ir, &r->user_scheduled, *f, *f);
   ir_push(ir, &r->origins, 0);
   return r;
 }
@@ -26,7 +26,7 @@ int report_module_size(Ir *ir, const Module *module) {
   return size;
 }
 
-// A statement that stands in two places keeps one mark, which is `first` or more.
+// Numbers the statements from `first` up. One that is shared between two places is numbered once.
 static void mark_statements(Report *r, Stmt *s, int first) {
   if (s->kind != STMT_BLOCK && s->kind != STMT_COLD && s->mark < first) {
     ir_push(r->ir, &r->origins, s->mark);
@@ -60,5 +60,5 @@ void report_pass(Report *r, const char *pass, const Module *module, const Progra
 void report_finish(Report *r) {
   if (!r->loops || !r->vectorized || !r->offloaded)
     ir_bug(r->ir, "lowering lacks a pass that the report looks for");
-  if (r->by_hand.count) warn_of_slow_schedule(r);
+  if (r->user_scheduled.count) warn_of_slow_schedule(r);
 }

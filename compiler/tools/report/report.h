@@ -12,7 +12,7 @@ typedef struct LoweringReport Report;
 // Each keeps more than the one before.
 typedef enum ReportDetail { REPORT_WARNINGS, REPORT_LISTINGS, REPORT_PAGE } ReportDetail;
 
-// Call it before the autoscheduler, whose choices are not the author's to be warned about.
+// Call it before the autoscheduler runs, so that only the user's own choices get warnings.
 Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail);
 void report_pass(Report *report, const char *pass, const Module *module,
                  const struct Program *program);

@@ -7,10 +7,10 @@
 #include <math.h>
 #include <string.h>
 
-typedef struct Remembered {
+typedef struct CachedValue {
   double value;
   unsigned epoch;
-} Remembered;
+} CachedValue;
 
 typedef struct Binding {
   double value;
@@ -101,8 +101,8 @@ double typical_value(Typical *t, Expr e) {
   if (!e) return NAN;
   if (expr_is_const(e)) return type_is_float(e->type) ? e->real : (double)e->integer;
   if (e->id >= t->nodes) return NAN;
-  Remembered *known = &t->memo[e->id];
-  if (known->epoch != t->epoch) *known = (Remembered){of_node(t, e), t->epoch};
+  CachedValue *known = &t->memo[e->id];
+  if (known->epoch != t->epoch) *known = (CachedValue){of_node(t, e), t->epoch};
   return known->value;
 }
 
@@ -156,8 +156,11 @@ static void set_buffer(Typical *t, const Program *program, const Func *f) {
 Typical *typical_new(const Program *program) {
   Ir *ir = program->ir;
   Typical *t = ir_new(ir, Typical);
-  *t = (Typical){ir, {0}, ir_array(ir, Remembered, ir->interned_count), ir->interned_count, 1};
-  t->assumed.arena = &ir->arena;
+  *t = (Typical){.ir = ir,
+                 .memo = ir_array(ir, CachedValue, ir->interned_count),
+                 .nodes = ir->interned_count,
+                 .epoch = 1,
+                 .assumed = {&ir->arena}};
   vec_each (argument, program->pipeline->arguments) {
     if (argument->buffer)
       set_buffer(t, program, argument->buffer);

@@ -9,17 +9,17 @@
 typedef struct Typical {
   Ir *ir;
   Map bindings;
-  struct Remembered *memo; // By node.
+  struct CachedValue *memo; // By node.
   unsigned nodes, epoch;
   Text assumed; // The extents that had no `~`, as in "1024 (x), 4 (c)".
 } Typical;
 
-// Knows the arguments' shapes and the regions. It serves the expressions that exist by now.
+// Binds the arguments' shapes and the regions. Expressions that are made later evaluate to NaN.
 Typical *typical_new(const Program *program);
 double typical_value(Typical *t, Expr e);
 // Of a variable, or of a buffer with one element.
 void typical_set(Typical *t, const Symbol *symbol, double value);
-// The variable follows `value` as that changes.
+// Binds the variable lazily: `value` is evaluated again when other bindings change.
 void typical_define(Typical *t, const Symbol *symbol, Expr value);
 
 double typical_extent(Typical *t, Interval x);

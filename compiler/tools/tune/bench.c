@@ -32,7 +32,8 @@ static const char *prepare(Bench *bench, int (*entry)(void **)) {
   struct halide_filter_argument_t *declared =
       arena_array(arena, struct halide_filter_argument_t, bench->count);
   for (int i = 0; i < bench->count; i++) declared[i] = bench->arguments[i].declared;
-  *metadata = (struct halide_filter_metadata_t){1, bench->count, declared, bench->target};
+  *metadata = (struct halide_filter_metadata_t){
+      .version = 1, .num_arguments = bench->count, .arguments = declared, .target = bench->target};
   harness_init(h, metadata, entry, !metadata_has_feature(metadata, "no_bounds_query"),
                arena_alloc(arena, harness_bytes(metadata)));
   for (int i = 0; i < bench->count; i++) {
@@ -62,8 +63,8 @@ static double value_at(const Array *array, int64_t offset) {
   return (double)element_value(array->type, array_load(array, offset));
 }
 
-// The two have one layout. Rounding may move a few values a long way, where it decides a comparison
-// or an index.
+// Both arrays have the same layout. A few values may differ a lot, since rounding can change the
+// result of a comparison or an index.
 static bool agrees(const Array *ours, const Array *expected, bool is_exact) {
   ByteRange range = array_bytes(ours);
   if (!memcmp(ours->data - range.before, expected->data - range.before, range.bytes)) return true;

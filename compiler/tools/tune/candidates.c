@@ -62,10 +62,13 @@ static void describe_call(Tuner *tuner, const Compilation *c) {
       vec_push(&tuner->arena, &list, a);
     }
   }
-  tuner->bench = (Bench){list.items, list.count, tuner->target.name, !has_floats(c->pipeline)};
+  tuner->bench = (Bench){.arguments = list.items,
+                         .count = list.count,
+                         .target = tuner->target.name,
+                         .is_exact = !has_floats(c->pipeline)};
 }
 
-// Notes its schedule, and says whether that is new.
+// Records the compilation's schedule, and says whether it is new.
 static bool is_new(Tuner *tuner, const Compilation *c) {
   const Output *output = compilation_output(c, OUTPUT_SCHEDULE);
   const char *text = arena_string(&tuner->arena, output->bytes, output->length);
@@ -106,7 +109,8 @@ Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status) {
   return c;
 }
 
-// Most draws change one stretch of the pipeline, so that gains elsewhere are kept.
+// Each seed steers one part of the pipeline. Most variations change only a few seeds, so that gains
+// in other parts are kept.
 static void vary(Tuner *tuner, Variation *variation, bool widely) {
   uint64_t draw = mix(mix(0, ++tuner->draws), 0) >> 16;
   for (int i = 0; i < VARIATION_SEEDS; i++)

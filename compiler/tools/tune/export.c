@@ -17,11 +17,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { USUAL_CANDIDATES = 40 };
+enum { DEFAULT_CANDIDATES = 40 };
 
 extern const char weft_runner_text[];
 
-// The first line of the runner's source, and a message in the program.
+// These identify files that an earlier export wrote: the first line of the runner's source, and a
+// string in its executable.
 static const char source_mark[] = "#define WEFT_NO_HALIDE_HEADER\n";
 static const char program_mark[] = "candidate %d: %.1f us";
 
@@ -135,7 +136,7 @@ static bool prepare_folder(Tuner *tuner, const char *folder) {
 }
 
 int tune_export(Tuner *tuner, const char *folder) {
-  if (!tuner->most) tuner->most = USUAL_CANDIDATES;
+  if (!tuner->most) tuner->most = DEFAULT_CANDIDATES;
   if (*folder == '-' || *folder == '@') folder = arena_format(&tuner->arena, "./%s", folder);
   int status;
   Words files = {0};

@@ -1,7 +1,8 @@
 // The three panes, and the selection that joins them.
 //
-// A selection has `stages`; `marks`, if it is narrower than those; and the `lines` of the source
-// that it came from. Statements and machine code are joined by marks, and the source by stages.
+// A selection has `stages`, the source `lines` that it came from, and `marks` if it covers only
+// some statements of those stages. A mark is a statement's number, which its machine code carries
+// too. The source is linked to both by stages.
 
 const NOTHING = {
   stages: new Set(),
@@ -16,7 +17,7 @@ const look = {
   query: "",
   name: null,
   hit: null,
-  // Of the profile's time, for the line that begins a kernel or a function's definition.
+  // The share of the profile's time, for a line that begins a kernel or a function's definition.
   shareOf(line, syntax) {
     const [, word, name] =
       (profile && syntax === "stmt" && /^\s*(produce|launch) ([^\s]+)/.exec(line.text)) || [];
@@ -73,7 +74,7 @@ function pickCode(view, i, name) {
   const stages = new Set(lines.map((each) => each.stage).filter(Boolean));
   const places = [lineAt(line.place), ...sourceLines(line.stage ? [line.stage] : [])];
   select(
-    {stages, marks, line, lines: new Set(places), func: line.func && wholeOf(line.func)}, view, name
+    {stages, marks, line, lines: new Set(places), func: line.func && ownerOf(line.func)}, view, name
   );
 }
 
@@ -125,7 +126,8 @@ const showForm =
     showIn(stmtView, listing(name ?? steps[step].data));
   });
 
-// Lines that the pass before did not have are marked. Temporaries are numbered afresh each time.
+// Highlights the lines that the previous pass did not have. Temporaries' numbers are ignored, since
+// each listing numbers them afresh.
 function showStep(number) {
   if (!steps[number]) return;
   step = number;

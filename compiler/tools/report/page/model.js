@@ -20,21 +20,19 @@ const funcs = new Map(data.funcs.map((f) => [f.id, f]));
 const funcNamed = new Map(data.funcs.map((f) => [f.name, f]));
 const isInlined = (f) => f.compute === "inline";
 // An inlined reduction is just part of the text of the function that holds it.
-const isPart = (f) => f.kind === "reduction" && isInlined(f);
-const wholeOf = (f) => (isPart(f) ? wholeOf(funcs.get(f.owner)) : f);
-const shownFuncs = data.funcs.filter((f) => f.region && !isPart(f));
+const isInlinedReduction = (f) => f.kind === "reduction" && isInlined(f);
+const ownerOf = (f) => (isInlinedReduction(f) ? ownerOf(funcs.get(f.owner)) : f);
+const shownFuncs = data.funcs.filter((f) => f.region && !isInlinedReduction(f));
 
 for (const f of data.funcs) f.stages = [];
 data.stages.forEach((stage, number) => {
-  Object.assign(stage, {number, func: funcs.get(stage.func), guests: []});
+  Object.assign(stage, {number, func: funcs.get(stage.func)});
   stage.func.stages.push(stage);
 });
-for (const stage of data.stages) {
-  stage.hosts = stage.hosts.map((number) => data.stages[number]);
-  for (const host of stage.hosts) host.guests.push(stage);
-}
+for (const stage of data.stages)
+  stage.consumers = stage.consumers.map((number) => data.stages[number]);
 
-// Functions in one outermost loop nest share a hue, in shades that take turns.
+// Functions in one outermost loop nest share a hue, and cycle through its shades.
 {
   let nests = 0;
   for (const f of shownFuncs.toReversed()) {
@@ -44,8 +42,8 @@ for (const stage of data.stages) {
     f.nest.members++;
   }
   for (const f of data.funcs.filter(isInlined)) {
-    const host = f.stages[0].hosts[0]?.func;
-    Object.assign(f, {nest: host?.nest, shade: host?.shade});
+    const consumer = f.stages[0].consumers[0]?.func;
+    Object.assign(f, {nest: consumer?.nest, shade: consumer?.shade});
   }
 }
 
@@ -61,7 +59,7 @@ function tint(element, f) {
 function stagesFor(f) {
   const own =
     f.stages.length ? f.stages : data.stages.filter((stage) => stage.reads.includes(f.id));
-  return own.flatMap((stage) => [stage, ...stage.hosts]);
+  return own.flatMap((stage) => [stage, ...stage.consumers]);
 }
 
 // ---- Listings: lists of lines, each with its text and what it stands for
@@ -101,14 +99,14 @@ const lineAt = (place) => place && files[place[0]].lines[place[1] - 1];
 
 function claim(line, f, stages) {
   if (!line) return;
-  line.func ??= wholeOf(f);
-  line.funcs.add(wholeOf(f));
+  line.func ??= ownerOf(f);
+  line.funcs.add(ownerOf(f));
   for (const stage of stages) line.stages.add(stage);
 }
 
 for (const f of data.funcs.filter((f) => f.region)) {
   for (const stage of f.stages) {
-    for (const place of stage.places) claim(lineAt(place), f, [stage, ...stage.hosts]);
+    for (const place of stage.places) claim(lineAt(place), f, [stage, ...stage.consumers]);
   }
   for (const place of f.directives) claim(lineAt(place), f, stagesFor(f));
   if (f.stages.length) claim(lineAt(f.place), f, stagesFor(f).slice(0, 1));

@@ -1,5 +1,5 @@
-// CUDA's dot product of four bytes. LLVM would take its operands apart and put them together byte
-// by byte, so they are picked here from the words that were loaded.
+// CUDA's dp4a, a dot product of four bytes. Given vectors of bytes, LLVM would unpack and repack
+// them one byte at a time, so the operands are permuted directly from the words that were loaded.
 #include "backends/llvm/nvptx.h"
 
 typedef struct Byte {
@@ -29,8 +29,9 @@ static Value permute(const Unit *u, Value low, Value high, int picks) {
   return llvm_intrinsic(u, "llvm.nvvm.prmt", NULL, 0, VALUES(low, high, llvm_i32(u, picks)));
 }
 
-// Two bytes in one half of a word. Their neighbours fill the other half, so that a transpose needs
-// half as many of these.
+// Puts two bytes in one half of a word, and their neighbours (position ^ 1) in the other half. The
+// dot product that needs the neighbours then shares this `prmt`, which halves the cost of a
+// transpose.
 static Byte pair(const Unit *u, Byte a, Byte b) {
   int odd = a.position & 1, picks = a.position | (4 + b.position) << 4;
   picks = picks << (odd ? 8 : 0) | (picks ^ 0x11) << (odd ? 0 : 8);
