@@ -80,7 +80,7 @@ static const Pass passes[] = {
     {"outline", FORM_ALLOCATED, FORM_OUTLINED, .on_entry = outline_functions},
     {"entry", FORM_OUTLINED, FORM_CLOSED, .on_state = entry},
     // expand/
-    {"narrow", FORM_CLOSED, FORM_TYPED, .on_module = narrow_indices},
+    {"index_types", FORM_CLOSED, FORM_TYPED, .on_module = choose_index_types},
     {"atomics", FORM_TYPED, FORM_NATIVE_ATOMICS, .on_module = lower_atomics},
     {"expand", FORM_NATIVE_ATOMICS, FORM_MACHINE, .on_module = expand_operations},
 };

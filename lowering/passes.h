@@ -42,6 +42,6 @@ EntryPass bind_buffers, bypass_caches, place_allocations;
 EntryPass add_profiling, outline_functions;
 Stmt *add_entry_checks(Entry *entry, Program *program, Stmt *body);
 // expand/
-ModulePass narrow_indices, lower_atomics, expand_operations;
+ModulePass choose_index_types, lower_atomics, expand_operations;
 
 #endif

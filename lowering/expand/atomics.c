@@ -308,7 +308,9 @@ static Stmt *lower_contended_update(const Lowerer *l, const Stmt *s) {
 static Stmt *lower_private_update(Ir *ir, const Stmt *s) {
   Expr index = stmt_expr(s, STORE_INDEX), value = stmt_expr(s, STORE_VALUE);
   Expr old = expr_load(ir, value->type, s->buffer, index, expr_bool(ir, true));
-  return stmt_store(ir, s->buffer, index, strictly(ir, s->atomic.op, old, value));
+  Stmt *store = stmt_store(ir, s->buffer, index, strictly(ir, s->atomic.op, old, value));
+  store->stage = s->stage;
+  return store;
 }
 
 static Stmt *visit(void *data, Stmt *s) {

@@ -135,7 +135,7 @@ static void narrow_function(Ir *ir, const Target *target, Function *f) {
   f->body = narrow_stmt(&n, f->body);
 }
 
-void narrow_indices(Ir *ir, Module *module) {
+void choose_index_types(Ir *ir, Module *module) {
   narrow_function(ir, &module->target, module->entry);
   vec_each (f, module->host) narrow_function(ir, &module->target, *f);
   vec_each (f, module->kernels) narrow_function(ir, &module->target, *f);

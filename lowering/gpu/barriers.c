@@ -43,7 +43,7 @@ static Accesses accesses_of(Tracker *t, Stmt *region) {
   stmt_collect(ir, region, &all);
   vec_each (s, all) {
     if ((*s)->kind == STMT_ALLOCATE) ir_put(ir, &t->allocations, (*s)->symbol, *s);
-    if (stmt_has(*s, WRITES_BUFFER)) add_access(t, &list, (*s)->buffer, *s);
+    if ((*s)->buffer) add_access(t, &list, (*s)->buffer, stmt_has(*s, WRITES_BUFFER) ? *s : NULL);
   }
   ExprList nodes = stmt_nodes(ir, region, HAS_LOAD);
   vec_each (e, nodes)

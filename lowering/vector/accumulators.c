@@ -37,7 +37,8 @@ static bool note_store(Promoter *p, const Stmt *s) {
   vec_each (symbol, p->bound)
     if (expr_uses(ir, place->args[0], *symbol)) return false;
   if (map_get(&p->by_place, place)) return true;
-  Symbol *buffer = symbol_buffer(ir, s->buffer->name, s->buffer->element, MEMORY_REGISTER);
+  Symbol *buffer = symbol_buffer(ir, ir_format(ir, "%s.accumulator", s->buffer->name),
+                                 s->buffer->element, MEMORY_REGISTER);
   buffer->holds_no_nan = s->buffer->holds_no_nan;
   buffer->level = p->bound.items[0]->level - 1;
   ir_push(ir, &p->all, (Accumulator){place, buffer});

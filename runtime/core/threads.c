@@ -89,7 +89,7 @@ static void wake_helpers(int count) {
 
 typedef struct Spin {
   int64_t began;
-  unsigned turns;
+  unsigned spins;
 } Spin;
 
 // Waits a moment. False once it is time to sleep instead.
@@ -99,7 +99,7 @@ static bool spin(Spin *state) {
 #else
   __asm__ volatile("isb");
 #endif
-  if (++state->turns % 64) return true;
+  if (++state->spins % 64) return true;
   int64_t now = weft_nanoseconds();
   if (!state->began) state->began = now;
   if (now - state->began > BUSY_NANOSECONDS) sched_yield();

@@ -132,6 +132,20 @@ def test_every_pass_has_a_case_that_it_changes() -> None:
     assert passes == tested, f"untested: {passes - tested}; not passes: {tested - passes}"
 
 
+def test_the_architecture_page_shows_real_dumps_and_every_pass() -> None:
+    page = (FOLDER.parents[2] / "docs/internals/architecture.md").read_text()
+    source = Path("smooth.weft")
+    source.write_text(re.findall(r"```weft\n(.*?)```", page, re.DOTALL)[0])
+    dumps = dumps_of(Case(source, "smooth", "cuda", []))
+    excerpts = re.findall(r"```dump (\w+)\n(.*?)```", page, re.DOTALL)
+    assert excerpts
+    for name, excerpt in excerpts:
+        patterns = [Pattern(line.strip(), 0, True) for line in excerpt.splitlines()]
+        failed = first_failure(patterns, dumps[name])
+        assert not failed, f"`{failed.text}` is not in the dump after {name}:\n{dumps[name]}"
+    assert re.findall(r"^\| (?:`\w+` )?\| `(\w+)` \|", page, re.MULTILINE) == list(dumps)
+
+
 def test_patterns_are_matched_in_order() -> None:
     def holds(*lines: str) -> bool:
         patterns = [Pattern(line.lstrip("!"), 0, line[0] != "!") for line in lines]
