@@ -63,9 +63,11 @@ static const Pass passes[] = {
     {"threads", FORM_KERNELS, FORM_THREADS, .on_kernel = assign_threads},
     {"registers", FORM_THREADS, FORM_THREADS, .on_kernel = promote_to_registers},
     {"thread_accumulators", FORM_THREADS, FORM_THREADS, .on_kernel = promote_thread_accumulators},
-    {"shared", FORM_THREADS, FORM_FIXED_PLACED, .on_kernel = place_shared},
-    {"old_devices", FORM_FIXED_PLACED, FORM_FIXED_PLACED, .on_kernel = serve_old_devices},
-    {"dynamic_shared", FORM_FIXED_PLACED, FORM_SHARED_PLACED, .on_kernel = place_dynamic_shared},
+    {"shared", FORM_THREADS, FORM_FIXED_SHARED_PLACED, .on_kernel = place_shared},
+    {"old_devices", FORM_FIXED_SHARED_PLACED, FORM_FIXED_SHARED_PLACED,
+     .on_kernel = serve_old_devices},
+    {"dynamic_shared", FORM_FIXED_SHARED_PLACED, FORM_SHARED_PLACED,
+     .on_kernel = place_dynamic_shared},
     {"barriers", FORM_SHARED_PLACED, FORM_SYNCHRONIZED, .on_kernel = insert_barriers},
     {"reductions", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = unroll_reductions},
     {"wide_accesses", FORM_SYNCHRONIZED, FORM_WIDENED, .on_kernel = widen_accesses},
@@ -78,9 +80,9 @@ static const Pass passes[] = {
     // host/
     {"profile", FORM_ALLOCATED, FORM_ALLOCATED, .on_entry = add_profiling},
     {"outline", FORM_ALLOCATED, FORM_OUTLINED, .on_entry = outline_functions},
-    {"entry", FORM_OUTLINED, FORM_CLOSED, .on_state = entry},
+    {"entry", FORM_OUTLINED, FORM_SHAPES_BOUND, .on_state = entry},
     // expand/
-    {"index_types", FORM_CLOSED, FORM_TYPED, .on_module = choose_index_types},
+    {"index_types", FORM_SHAPES_BOUND, FORM_TYPED, .on_module = choose_index_types},
     {"atomics", FORM_TYPED, FORM_NATIVE_ATOMICS, .on_module = lower_atomics},
     {"expand", FORM_NATIVE_ATOMICS, FORM_MACHINE, .on_module = expand_operations},
 };

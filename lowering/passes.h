@@ -30,7 +30,7 @@ Stmt *build_loops(Program *program);
 BodyPass partition_loops, unroll_and_vectorize;
 // vector/
 BodyPass promote_accumulators, form_dot_products, plan_vector_accesses;
-// gpu/. `clipped` is Program.clipped.
+// gpu/. `clipped` holds the stages that have a tile larger than their region.
 Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
 KernelPass assign_threads, promote_to_registers, promote_thread_accumulators, place_shared,
     serve_old_devices, place_dynamic_shared, insert_barriers, unroll_reductions, widen_accesses,

@@ -249,8 +249,7 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT: nvptx_statement(t, s); break;
   case STMT_FENCE: llvm_intrinsic(u, "llvm.x86.sse.sfence", NULL, 0, NULL, 0); break;
-  case STMT_VERSIONS:
-  case STMT_REGION: ir_bug(u->ir, "`%s` reached the back end", stmt_info(s->kind)->keyword);
+  default: ir_bug(u->ir, "`%s` reached the back end", stmt_info(s->kind)->keyword);
   }
   if (s->children.count)
     memo_unbind(t->memo, bindings);

@@ -138,7 +138,7 @@ static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
 
 static bool place_shared(Kernel *k, StmtList shared) {
   Layout layout = lay_out(k, shared, false);
-  if (layout.bytes > k->gpu->shared.portable && layout.bytes > layout.units * UNIT)
+  if (layout.bytes > k->gpu->shared.oldest_bytes && layout.bytes > layout.units * UNIT)
     layout = lay_out(k, shared, true);
   k->shared_bytes = layout.bytes;
 

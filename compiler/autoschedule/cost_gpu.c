@@ -20,7 +20,7 @@ enum { MOST_REGISTERS = 200, MOST_POINTS = 96, LOADS_IN_FLIGHT = 48 };
 static const Device *gpu_of(const Model *model) { return &model->graph->target->gpu; }
 
 static double shared_limit(const Device *gpu) {
-  return weights.shared_margin * least(gpu->shared.portable, gpu->shared.per_buffer);
+  return weights.shared_margin * least(gpu->shared.oldest_bytes, gpu->shared.buffer_bytes);
 }
 
 typedef struct Tally {
@@ -544,10 +544,10 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   if (largest > shared_limit(gpu)) penalty *= 20 * largest / shared_limit(gpu);
   if (shared > 1.3 * shared_limit(gpu)) penalty *= 10 * shared / shared_limit(gpu);
   double threads = ceil(block.threads / gpu->subgroups.size) * gpu->subgroups.size;
-  double resident = least(
-      least(gpu->processor_blocks, gpu->processor_threads / threads),
-      least(gpu->processor_registers / threads / block.registers,
-            weights.shared_margin * gpu->shared.per_processor / (shared + gpu->shared.reserved)));
+  double resident = least(least(gpu->processor_blocks, gpu->processor_threads / threads),
+                          least(gpu->processor_registers / threads / block.registers,
+                                weights.shared_margin * gpu->shared.processor_bytes /
+                                    (shared + gpu->shared.reserved_bytes)));
   double blocks_per_processor = blocks < 8 * gpu->rates.processors
                                     ? ceil(blocks / gpu->rates.processors)
                                     : blocks / gpu->rates.processors + 0.5;

@@ -165,7 +165,7 @@ static bool scatter_atomically(Factoring *f) {
   vec_each (type, node->func->types)
     if (type->bits != 32) return false;
   if (f->points >= GPU_THREADS / 16.0 || stage_extent(f->stage, f->first) < LEAST_ROW) return false;
-  int room = f->graph->target->gpu.shared.per_processor / PRIVATE_COPIES;
+  int room = f->graph->target->gpu.shared.processor_bytes / PRIVATE_COPIES;
   bool is_private = node_points(node) * node->bytes <= room && may_split(f, f->longest);
   // Without private copies, each point along the free axes has blocks of its own.
   double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)

@@ -197,6 +197,7 @@ static const char *subgroup_name(Ir *ir, SubgroupPayload subgroup) {
 // As in `compare_and_swap f[i], a, b`.
 static void add_keyword_and_operands(StmtPrinter *l, const Stmt *s) {
   add(l, stmt_info(s->kind)->keyword);
+  if (stmt_has(s, BINDS_INSIDE)) text_format(&l->p.out, " %s", declare(l, s->symbol));
   for (int i = 0; i < s->exprs.count; i++) {
     add(l, i ? ", " : " ");
     if (s->buffer && i == STORE_INDEX)
@@ -299,10 +300,12 @@ static void add_own_lines(StmtPrinter *l, const Stmt *s) {
     open_body(l, stmt_has(s, BRANCHES) && is_rare(l, stmt_body(s)));
     add_body(l, stmt_body(s));
   }
-  if (s->children.count > 1 && !stmt_is_empty(stmt_else(s))) {
+  for (int i = 1; i < s->children.count; i++) {
+    const Stmt *child = s->children.items[i];
+    if (stmt_is_empty(child)) continue;
     add(l, s->kind == STMT_FINALLY ? " finally" : " else");
-    open_body(l, is_rare(l, stmt_else(s)));
-    add_body(l, stmt_else(s));
+    open_body(l, is_rare(l, child));
+    add_body(l, child);
   }
   end_line(l);
 }

@@ -24,12 +24,13 @@ typedef struct LoopPayload {
   LoopKind kind;
   bool is_independent;     // No iteration touches what another writes.
   bool is_partition_point; // The loop that `partition` should split, among its stage's.
-  bool is_grouped;         // It is already a loop over groups of iterations, or what those leave.
+  bool is_grouped;         // A loop over groups of iterations, or its remainder; see groups.h.
+  bool is_run;             // One run of a long sum, whose ends are the same for every thread.
 } LoopPayload;
 
 typedef struct ProducePayload {
   const Func *func;
-  bool is_partition_point; // Its stage has no loop that is one.
+  bool is_partition_point; // Partition here, as no loop of the stage is marked.
 } ProducePayload;
 
 typedef struct AllocatePayload {
@@ -75,7 +76,7 @@ typedef struct SubgroupPayload {
 typedef struct FailPayload {
   const char *message;
   int code;   // A halide_error_code_t.
-  int status; // In a kernel that has its launch: what it stores in the call's status word.
+  int status; // Set by `launches`: what a kernel stores in the call's status word.
 } FailPayload;
 
 struct Stmt {
@@ -110,7 +111,7 @@ typedef enum FunctionKind { FUNCTION_ENTRY, FUNCTION_HOST, FUNCTION_KERNEL } Fun
 typedef struct OpenKernel {
   Symbol *blocks[3];      // The block's index along each axis of the grid, or null.
   Symbol *thread;         // The thread's index in its block, once there are no thread loops.
-  int level;              // Symbols below it are the host's.
+  int level;              // Its depth in loops. Symbols of a lower `level` are the host's.
   Pos pos;                // Where errors about the kernel point.
   int tile_registers;     // How many a thread's largest share of a block's buffer takes.
   bool has_clipped_tiles; // Some tile of its stage is larger than the stage's whole region.

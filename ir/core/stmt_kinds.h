@@ -60,7 +60,7 @@ typedef enum StmtTrait {
   X(ATOMIC_LOAD, "atomic_load", 1, 0, ANY_SIDE | BINDS_AFTER | READS_BUFFER, NONE)                 \
   /* [index, value, expected]: stores the unsigned value if what is there is as expected. */       \
   X(COMPARE_AND_SWAP, "compare_and_swap", 3, 0, ANY_SIDE | BINDS_AFTER | UPDATES_BUFFER, NONE)     \
-  /* Binds `symbol` to what the subgroup makes of [value], if it has one. Payload: `subgroup`. */  \
+  /* Binds `symbol` to the result of `subgroup.op`, which may take a [value]. */                   \
   X(SUBGROUP, "subgroup", ANY_COUNT, 0, GPU_SIDE | BINDS_AFTER, NONE)                              \
   /* Among a block's threads, for shared and global memory. */                                     \
   X(BARRIER, "barrier", 0, 0, GPU_SIDE | COLLECTIVE, NONE)                                         \

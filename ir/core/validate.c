@@ -103,7 +103,7 @@ static Construct construct_of_allocation(const Validator *v, const Stmt *s) {
     return is_fixed && s->symbol->memory != MEMORY_HEAP ? CONSTRUCT_NONE
                                                         : CONSTRUCT_HEAP_ALLOCATIONS;
   if (!is_fixed) return CONSTRUCT_VARYING_SHARED;
-  // One that is sized at launch stands as a single element just past the fixed ones.
+  // A buffer that is sized at launch is recorded with one element, just past the fixed ones.
   int64_t last =
       s->allocate.shared_offset + (stmt_expr(s, 0)->integer - 1) * type_bytes(s->symbol->element);
   return last <= v->function->shared_bytes ? CONSTRUCT_NONE : CONSTRUCT_UNPLACED_SHARED;

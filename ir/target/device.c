@@ -97,7 +97,7 @@ static Device any_gpu(void) {
       .processor_blocks = 32,
       .processor_registers = 64 * KIB,
       .subgroups = {.size = 32, .max_size = 32},
-      .shared = {.most = 227 * KIB, .per_processor = 228 * KIB, .reserved = KIB},
+      .shared = {.max_bytes = 227 * KIB, .processor_bytes = 228 * KIB, .reserved_bytes = KIB},
   };
 }
 
@@ -121,10 +121,10 @@ static Device cuda(const Target *t) {
   bool is_ampere = cuda_since(t, 80) == SUPPORT_ALL;
   d.has_async_copies = d.subgroups.reduces_integers = is_ampere;
   d.prefetches_tiles = true;
-  d.shared.portable = 48 * KIB;
-  d.shared.assured = is_ampere ? 96 * KIB : 64 * KIB;
-  d.shared.assured_from = cuda_since(t, 70) == SUPPORT_ALL ? 0 : 70;
-  d.shared.per_buffer = 96 * KIB;
+  d.shared.oldest_bytes = 48 * KIB;
+  d.shared.usual_bytes = is_ampere ? 96 * KIB : 64 * KIB;
+  d.shared.usual_min_capability = cuda_since(t, 70) == SUPPORT_ALL ? 0 : 70;
+  d.shared.buffer_bytes = 96 * KIB;
   d.shared.is_sized_at_launch = true;
   return d;
 }
@@ -138,8 +138,8 @@ static Device vulkan(void) {
   d.private_bytes = 16 * KIB;
   d.subgroups.max_size = 128;
   d.subgroups.reduces_active_threads = true;
-  d.shared.portable = d.shared.assured = 32 * KIB;
-  d.shared.per_buffer = 16 * KIB;
+  d.shared.oldest_bytes = d.shared.usual_bytes = 32 * KIB;
+  d.shared.buffer_bytes = 16 * KIB;
   return d;
 }
 

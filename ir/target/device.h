@@ -22,7 +22,7 @@ typedef struct Arithmetic {
   bool has_paired_products;     // OP_PAIRED_PRODUCTS.
   bool narrows_by_saturating;   // Vectors of integers cannot simply be truncated.
   bool divides_by_lanes;        // A vector divided by a constant would go one lane at a time.
-  bool divides_narrow_slowly;   // So would a constant divisor below 32 bits use a real division.
+  bool divides_narrow_slowly;   // 8- and 16-bit division by a constant does not become a multiply.
   bool may_flush_subnormals;    // Of f32, and inside a division too.
   bool may_ignore_nans;         // Its driver may assume that a float equals itself.
 } Arithmetic;
@@ -54,16 +54,16 @@ typedef struct Subgroups {
   bool reduces_integers;
 } Subgroups;
 
-// Budgets in bytes, for one block unless they say otherwise.
+// How much a block can count on.
 typedef struct SharedMemory {
-  int portable; // What even the API's older devices have.
-  int assured;  // What nearly all of the target's devices have.
-  // If not 0, the target includes devices below this capability, which have only `portable`.
-  int assured_from;
-  int most;       // On any device. The runtime knows its own device's limit.
-  int per_buffer; // The largest buffer that goes there without the schedule asking.
-  int per_processor;
-  int reserved;            // Of `per_processor`, what each block takes beyond its own.
+  int oldest_bytes; // Even on the API's older devices.
+  int usual_bytes;  // On nearly all of the target's devices.
+  // If not 0, the target includes devices below this capability, which have only `oldest_bytes`.
+  int usual_min_capability;
+  int max_bytes;           // On the largest device. The runtime knows its own device's limit.
+  int buffer_bytes;        // The largest buffer that goes there without the schedule asking.
+  int processor_bytes;     // What all the blocks on one multiprocessor share,
+  int reserved_bytes;      // and how much of that each takes beyond what it asks for.
   bool is_sized_at_launch; // Otherwise a kernel's size is fixed when it is compiled.
 } SharedMemory;
 
@@ -101,7 +101,8 @@ typedef struct Device {
   // A GPU's:
   int sector; // The fewest bytes that memory moves at once.
   int max_block_threads;
-  int processor_threads, processor_blocks, processor_registers; // That fit one at the same time.
+  // The most that are resident on one multiprocessor.
+  int processor_threads, processor_blocks, processor_registers;
   int private_bytes;     // The most storage that a thread may have, or 0 for no limit.
   bool has_async_copies; // From global to shared memory.
   bool prefetches_tiles; // It gains by loading the next tile while it works on this one.

@@ -49,9 +49,10 @@ typedef struct Target {
   ObjectFormat object_format;
   uint64_t features;   // A bit for each, implied ones included.
   int cuda_capability; // With CUDA, as in 80.
-  int cuda_oldest;     // The oldest that must work. Below the other, if no capability was named.
-  const char *name;    // In canonical form.
-  const char *tune;    // The CPU to order instructions for, as in "znver3", or null.
+  // The oldest that must work: less than `cuda_capability` if the target names none.
+  int cuda_oldest;
+  const char *name; // In canonical form.
+  const char *tune; // The CPU to order instructions for, as in "znver3", or null.
   Device cpu;
   Device gpu; // All zeros if there is none.
 } Target;

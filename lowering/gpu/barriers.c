@@ -65,7 +65,7 @@ static bool conflict(const Access *a, const Access *b) {
     return false;
   if (!a->store || !b->store || a->store->stage != b->store->stage) return true;
   // Two stores of one stage conflict only in an update that is not atomic.
-  return a->store->kind != STMT_ATOMIC && a->store->stage->index;
+  return a->store->kind != STMT_ATOMIC && a->store->stage->index > 0;
 }
 
 static void merge(Tracker *t, const Accesses *from) {

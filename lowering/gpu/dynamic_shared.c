@@ -75,10 +75,10 @@ static Expr size_at_launch(Kernel *k, Stmt **body) {
 static Expr has_room_for(const Kernel *k, Expr bytes, Stmt *queries) {
   Ir *ir = k->ir;
   const SharedMemory *shared = &k->gpu->shared;
-  Expr room = make_index(ir, shared->assured), is_old = NULL;
-  if (shared->assured_from) {
+  Expr room = make_index(ir, shared->usual_bytes), is_old = NULL;
+  if (shared->usual_min_capability) {
     ir_push(ir, &queries->children, ask_if_device_is_old(k, &is_old));
-    room = make3(ir, OP_SELECT, is_old, make_index(ir, shared->portable), room);
+    room = make3(ir, OP_SELECT, is_old, make_index(ir, shared->oldest_bytes), room);
   }
   return make2(ir, OP_LE, bytes, make_by(ir, OP_SUB, room, k->function->shared_bytes));
 }
@@ -118,8 +118,8 @@ static Expr divide_room(Kernel *k, Stmt **body) {
     ir_put(ir, &parts.positions, (*s)->symbol, arena_copy(&ir->arena, &count, sizeof count));
     count++;
   }
-  int64_t each =
-      min64((shared->assured - k->function->shared_bytes) / max64(count, 1), shared->per_buffer);
+  int64_t each = min64((shared->usual_bytes - k->function->shared_bytes) / max64(count, 1),
+                       shared->buffer_bytes);
   parts.bytes = (int)max64(each / SHARED_ALIGNMENT, 1) * SHARED_ALIGNMENT;
   *body = give_part(&parts, *body);
   k->function->shared_bytes += count * parts.bytes;

@@ -14,7 +14,7 @@ struct Kernel {
   Function *function;
   const Stmt *launch;
   Stmt *host; // What the host runs in the launch's place. A pass may wrap it, or replace it.
-  Map slices; // The allocation of global memory that holds each buffer which this pass has spilled.
+  Map slices; // From each buffer that this pass has spilled, to its global allocation.
 };
 
 // Runs `pass` on each kernel that the entry launches.
@@ -51,7 +51,7 @@ Kernel add_fallback_kernel(const Kernel *k, Stmt *body, bool (*test)(const Stmt 
 // old_devices.c
 
 // A host statement that asks the runtime about the device. After it, `*is_old` says whether that
-// has only SharedMemory.portable.
+// has only SharedMemory.oldest_bytes.
 Stmt *ask_if_device_is_old(const Kernel *k, Expr *is_old);
 
 #endif

@@ -147,7 +147,7 @@ static int blocks_that_fit(const Device *gpu, const Function *f) {
       threads = (f->threads[0] + subgroup - 1) / subgroup * subgroup;
   return (int)min64(gpu->processor_registers /
                         (threads * (f->open.tile_registers + SPARE_REGISTERS)),
-                    gpu->shared.per_processor / (f->shared_bytes + gpu->shared.reserved));
+                    gpu->shared.processor_bytes / (f->shared_bytes + gpu->shared.reserved_bytes));
 }
 
 Stmt *finish_launch(Kernel *k, Stmt *body) {

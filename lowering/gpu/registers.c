@@ -162,7 +162,7 @@ static bool surely_fits(Kernel *k, Stmt *body) {
   StmtList all = {0};
   stmt_collect(ir, body, &all);
   Map counted = {0};
-  int64_t room = k->gpu->shared.portable;
+  int64_t room = k->gpu->shared.oldest_bytes;
   vec_each (s, all) {
     if (!is_shared_allocation(*s) || map_get(&counted, (*s)->symbol)) continue;
     if (!has_fixed_size(*s)) return false;

@@ -44,12 +44,12 @@ static Stmt *visit(void *data, Stmt *s) {
     buffer->allocation->allocate.shared_offset = first_fit(all.buffers.items, buffer, p->base);
     f->shared_bytes = (int)max64(f->shared_bytes, buffer->allocation->allocate.shared_offset +
                                                       bytes_of(buffer->allocation));
-    if (f->shared_bytes > p->k->gpu->shared.most)
+    if (f->shared_bytes > p->k->gpu->shared.max_bytes)
       ir_error(
           ir, buffer->allocation->symbol->func->placement.compute.pos,
           "with '%s', a block of '%s' needs more than %d KiB of shared memory; use smaller tiles",
           buffer->allocation->symbol->name, stage_name(ir, p->k->function->stage),
-          p->k->gpu->shared.most >> 10);
+          p->k->gpu->shared.max_bytes >> 10);
   }
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   for (int i = 0; i < all.steps.count; i++) {

@@ -210,9 +210,7 @@ static Stmt *assign(void *data, Stmt *s) {
   if (s->kind == STMT_FOR && differs_by_thread(team, stmt_expr(s, FOR_END)) &&
       team->size < team->k->function->threads[0]) {
     Expr end = stmt_expr(s, FOR_END);
-    // A run of a long sum is the same in all teams.
-    bool is_run = !expr_is_int(stmt_expr(s, FOR_BEGIN), 0);
-    if ((is_run || s->symbol->range.hi >= MAX_BOUNDED_EXTENT) &&
+    if ((s->loop.is_run || s->symbol->range.hi >= MAX_BOUNDED_EXTENT) &&
         !expr_uses(ir, end, team->k->function->open.thread))
       return stmt_map_children(ir, s, assign, data);
     if (s->symbol->range.hi >= MAX_BOUNDED_EXTENT)

@@ -37,6 +37,7 @@ void split_into_runs(Ir *ir, Stmt *loop, RunSplit runs, Stmt *carry) {
   Expr end = stmt_expr(loop, FOR_END), begin = make2(ir, OP_MUL, expr_var(ir, run), runs.length);
   Expr last = make_by(ir, OP_SUB, make_by(ir, OP_MAX, end, 0), 1);
   Stmt *steps = stmt_copy(ir, loop);
+  steps->loop.is_run = true;
   steps->exprs.items[FOR_BEGIN] = begin;
   // This is min(begin + length, end), written so that no sum passes 32 bits.
   steps->exprs.items[FOR_END] =

@@ -152,7 +152,7 @@ static void choose_memory(Plan *p) {
     refuse_memory(p, ir_format(p->program->ir,
                                "it takes %lld bytes, and Vulkan drivers give a thread %d KiB",
                                (long long)p->bytes, gpu->private_bytes >> 10));
-  int64_t limit = p->is_private ? MAX_AUTO_PRIVATE_BYTES : gpu->shared.per_buffer;
+  int64_t limit = p->is_private ? MAX_AUTO_PRIVATE_BYTES : gpu->shared.buffer_bytes;
   for (const LoopLevel *s = p->home; s && !p->is_private; s = s->outer)
     if (loop_is_thread(s->kind)) limit /= max64(upper_bound(p->program->ir, s->extent), 1);
   // CUDA can size shared memory at each launch, but a call that asks too much then fails.

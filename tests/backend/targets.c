@@ -75,7 +75,7 @@ static const struct {
 // The terms of each target's widest dot product, and its shared memory.
 static const struct {
   const char *target;
-  int terms, portable_kib, assured_kib, assured_from;
+  int terms, portable_kib, assured_kib, usual_min_capability;
 } devices[] = {
     {"x86-64-linux", .terms = 2},
     {"x86-64-linux-avx2-avxvnni", .terms = 4},
@@ -83,9 +83,10 @@ static const struct {
     {"x86-64-linux-avx512_zen4", .terms = 4},
     {"arm-64-linux", .terms = 0},
     {"arm-64-linux-arm_dot_prod", .terms = 4},
-    {"x86-64-linux-cuda", .terms = 4, .portable_kib = 48, .assured_kib = 64, .assured_from = 70},
+    {"x86-64-linux-cuda", .terms = 4, .portable_kib = 48, .assured_kib = 64,
+     .usual_min_capability = 70},
     {"x86-64-linux-cuda-cuda_capability_50", .portable_kib = 48, .assured_kib = 64,
-     .assured_from = 70},
+     .usual_min_capability = 70},
     {"x86-64-linux-cuda-cuda_capability_80", .terms = 4, .portable_kib = 48, .assured_kib = 96},
     {"x86-64-linux-vulkan", .portable_kib = 32, .assured_kib = 32},
 };
@@ -108,9 +109,9 @@ static void check_devices(Harness *h) {
     const Device *d = target_device(&h->module.target);
     harness_check(h,
                   d->dot_products[0].terms == devices[i].terms &&
-                      d->shared.portable == devices[i].portable_kib * 1024 &&
-                      d->shared.assured == devices[i].assured_kib * 1024 &&
-                      d->shared.assured_from == devices[i].assured_from,
+                      d->shared.oldest_bytes == devices[i].portable_kib * 1024 &&
+                      d->shared.usual_bytes == devices[i].assured_kib * 1024 &&
+                      d->shared.usual_min_capability == devices[i].usual_min_capability,
                   "%s: dot products and shared memory", devices[i].target);
   }
 }

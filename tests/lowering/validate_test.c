@@ -176,9 +176,9 @@ static const struct {
     {"a thread loop", thread_loop, KERNEL, CONSTRUCT_THREAD_LOOPS, FORM_KERNELS, FORM_THREADS,
      GONE},
     {"unplaced shared memory", unplaced_shared, KERNEL, CONSTRUCT_UNPLACED_SHARED, FORM_THREADS,
-     FORM_FIXED_PLACED, GONE},
-    {"varying shared memory", varying_shared, KERNEL, CONSTRUCT_VARYING_SHARED, FORM_FIXED_PLACED,
-     FORM_SHARED_PLACED, GONE},
+     FORM_FIXED_SHARED_PLACED, GONE},
+    {"varying shared memory", varying_shared, KERNEL, CONSTRUCT_VARYING_SHARED,
+     FORM_FIXED_SHARED_PLACED, FORM_SHARED_PLACED, GONE},
     {"a region", region, KERNEL, CONSTRUCT_REGIONS, FORM_SHARED_PLACED, FORM_SYNCHRONIZED, GONE},
     {"a choice of versions", versions, KERNEL, CONSTRUCT_VERSIONS, FORM_SYNCHRONIZED, FORM_WIDENED,
      GONE},
@@ -192,9 +192,9 @@ static const struct {
      FORM_OUTLINED, GONE},
     {"a failure on the host", failure, HOST, CONSTRUCT_HOST_FAILURES, FORM_ALLOCATED, FORM_OUTLINED,
      GONE},
-    {"an unbound shape", unbound_shape, HOST, CONSTRUCT_UNBOUND_SHAPES, FORM_OUTLINED, FORM_CLOSED,
-     OUT_OF_SCOPE},
-    {"an index", an_index, HOST, CONSTRUCT_INDEX_TYPE, FORM_CLOSED, FORM_TYPED, GONE},
+    {"an unbound shape", unbound_shape, HOST, CONSTRUCT_UNBOUND_SHAPES, FORM_OUTLINED,
+     FORM_SHAPES_BOUND, OUT_OF_SCOPE},
+    {"an index", an_index, HOST, CONSTRUCT_INDEX_TYPE, FORM_SHAPES_BOUND, FORM_TYPED, GONE},
     {"an atomic product", atomic_product, HOST, CONSTRUCT_ANY_ATOMIC, FORM_TYPED,
      FORM_NATIVE_ATOMICS, GONE},
     {"an atomic on a thread's own buffer", atomic_sum, KERNEL, CONSTRUCT_ANY_ATOMIC, FORM_TYPED,
@@ -271,8 +271,7 @@ int main(void) {
            constructs[i].said);
     tested |= constructs[i].construct & constructs[i].last & ~constructs[i].next;
   }
-  harness_check(&h, tested == (FORM_SOURCE | FORM_LOOPS | FORM_VECTORIZED | FORM_THREADS),
-                "every construct has a case");
+  harness_check(&h, tested == CONSTRUCT_END - 1, "every construct has a case");
   for (int i = 0; i < COUNT_OF(rules); i++)
     expect(&h, rules[i].name, rules[i].build, rules[i].side, rules[i].form, rules[i].said);
   return harness_end(&h);
