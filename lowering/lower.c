@@ -20,6 +20,7 @@ typedef struct Pass {
   // Just one of these is set.
   ProgramPass *on_program;
   BodyPass *on_body;
+  FunctionPass *on_function;
   KernelPass *on_kernel;
   EntryPass *on_entry;
   ModulePass *on_module;
@@ -54,25 +55,24 @@ static const Pass passes[] = {
     // loops/
     {"partition", FORM_LOOPS, FORM_PARTITIONED, .on_body = partition_loops},
     {"vectorize", FORM_PARTITIONED, FORM_VECTORIZED, .on_body = unroll_and_vectorize},
-    // vector/
-    {"accumulators", FORM_VECTORIZED, FORM_VECTORIZED, .on_body = promote_accumulators},
-    {"dot_products", FORM_VECTORIZED, FORM_VECTORIZED, .on_body = form_dot_products},
-    {"accesses", FORM_VECTORIZED, FORM_VECTORIZED, .on_body = plan_vector_accesses},
     // gpu/
     {"kernels", FORM_VECTORIZED, FORM_KERNELS, .on_state = kernels},
     {"threads", FORM_KERNELS, FORM_THREADS, .on_kernel = assign_threads},
     {"registers", FORM_THREADS, FORM_THREADS, .on_kernel = promote_to_registers},
-    {"thread_accumulators", FORM_THREADS, FORM_THREADS, .on_kernel = promote_thread_accumulators},
     {"shared", FORM_THREADS, FORM_FIXED_SHARED_PLACED, .on_kernel = place_shared},
     {"old_devices", FORM_FIXED_SHARED_PLACED, FORM_FIXED_SHARED_PLACED,
      .on_kernel = serve_old_devices},
     {"dynamic_shared", FORM_FIXED_SHARED_PLACED, FORM_SHARED_PLACED,
      .on_kernel = place_dynamic_shared},
     {"barriers", FORM_SHARED_PLACED, FORM_SYNCHRONIZED, .on_kernel = insert_barriers},
+    // vector/
+    {"accumulators", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_function = promote_accumulators},
+    {"dot_products", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_function = form_dot_products},
+    {"accesses", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_body = plan_vector_accesses},
     {"reductions", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = unroll_reductions},
     {"wide_accesses", FORM_SYNCHRONIZED, FORM_WIDENED, .on_kernel = widen_accesses},
-    {"launches", FORM_WIDENED, FORM_LAUNCHED, .on_kernel = finish_launch},
     // memory/
+    {"launches", FORM_WIDENED, FORM_LAUNCHED, .on_kernel = finish_launch},
     {"parameters", FORM_LAUNCHED, FORM_LAUNCHED, .on_state = parameters},
     {"buffers", FORM_LAUNCHED, FORM_ADDRESSED, .on_entry = bind_buffers},
     {"non_temporal", FORM_ADDRESSED, FORM_ADDRESSED, .on_entry = bypass_caches},
@@ -87,11 +87,18 @@ static const Pass passes[] = {
     {"expand", FORM_NATIVE_ATOMICS, FORM_MACHINE, .on_module = expand_operations},
 };
 
+static void run_on_functions(Ir *ir, Module *module, FunctionPass *pass) {
+  module->entry->body = pass(ir, &module->target.cpu, module->entry->body);
+  vec_each (kernel, module->kernels)
+    (*kernel)->body = pass(ir, &module->target.gpu, (*kernel)->body);
+}
+
 static void run_pass(const Pass *pass, State *s) {
   Ir *ir = s->program.ir;
   Function *f = s->module->entry;
   if (pass->on_program) pass->on_program(&s->program);
   if (pass->on_body) f->body = pass->on_body(ir, &s->module->target, f->body);
+  if (pass->on_function) run_on_functions(ir, s->module, pass->on_function);
   if (pass->on_kernel) run_on_kernels(ir, s->module, pass->on_kernel);
   if (pass->on_entry) f->body = pass->on_entry(&s->entry, f->body);
   if (pass->on_module) pass->on_module(ir, s->module);

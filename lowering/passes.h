@@ -12,8 +12,10 @@ typedef struct Entry Entry;     // In host/entry.h.
 
 // Refines the pipeline's definitions.
 typedef void ProgramPass(Program *program);
-// Gives the entry function a new body. That holds all the code, as nothing is outlined yet.
+// Gives the entry function a new body. That holds all the code that is not yet in a kernel.
 typedef Stmt *BodyPass(Ir *ir, const Target *target, Stmt *body);
+// Gives a function a new body, for the device that runs it. It is run on the entry and each kernel.
+typedef Stmt *FunctionPass(Ir *ir, const Device *device, Stmt *body);
 // Gives one kernel a new body. It is run on every kernel.
 typedef Stmt *KernelPass(Kernel *k, Stmt *body);
 // Gives the entry function a new body, knowing its C parameters.
@@ -28,14 +30,16 @@ ProgramPass inline_functions;
 Stmt *build_loops(Program *program);
 // loops/
 BodyPass partition_loops, unroll_and_vectorize;
-// vector/
-BodyPass promote_accumulators, form_dot_products, plan_vector_accesses;
 // gpu/. `clipped` holds the stages that have a tile larger than their region.
 Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
-KernelPass assign_threads, promote_to_registers, promote_thread_accumulators, place_shared,
-    serve_old_devices, place_dynamic_shared, insert_barriers, unroll_reductions, widen_accesses,
-    finish_launch;
+KernelPass assign_threads, promote_to_registers, place_shared, serve_old_devices,
+    place_dynamic_shared, insert_barriers;
+// vector/
+FunctionPass promote_accumulators, form_dot_products;
+BodyPass plan_vector_accesses;
+KernelPass unroll_reductions, widen_accesses;
 // memory/
+KernelPass finish_launch;
 Entry declare_parameters(const Program *program, Module *module);
 EntryPass bind_buffers, bypass_caches, place_allocations;
 // host/

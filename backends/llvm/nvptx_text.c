@@ -20,7 +20,7 @@
 static const struct {
   const char *prefix, *suffix;
   int capability;
-} newer_instructions[] = {{"red.", ".add.f64", 60}, {"dp4a.", "", 61}};
+} newer_instructions[] = {{"", ".add.f64", CUDA_F64_ADD}, {"dp4a.", "", CUDA_DOT_PRODUCTS}};
 
 static const char *or_older(Ir *ir, const Target *target, const char *line, int capability,
                             const char *older) {

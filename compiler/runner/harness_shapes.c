@@ -264,7 +264,8 @@ static int64_t find_origin(Search *s, int64_t missing) {
         try_move(s, way / 2, way % 2 ? -size : size, &missing);
   }
   for (int d = 0; !missing && d < rank(s->output); d++) {
-    int32_t *min = &s->box[d].min, lowest = *min > -s->limit ? -s->limit : *min;
+    int32_t *min = &s->box[d].min,
+            lowest = *min > s->limit - INT32_MAX ? *min - s->limit : -INT32_MAX;
     if (may_move(s, d)) push(s, min, *min < 0 ? lowest : 0, *min / 2);
   }
   return missing;

@@ -77,18 +77,33 @@ static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
   return holds ? condition : make1(ir, OP_NOT, test);
 }
 
+// The simplifier keeps a comparison that holds a check, even if its operands' ranges decide it.
+// This gives the constant that it would otherwise be, or else `condition`.
+static Expr ignoring_checks(Ir *ir, Expr condition) {
+  if (!(condition->has & HAS_CHECK) || !is_comparison(condition)) return condition;
+  Expr sides[2];
+  for (int i = 0; i < 2; i++) {
+    Symbol *any = symbol_new(ir, "any", condition->args[i]->type, ROLE_VALUE);
+    any->range = condition->args[i]->range;
+    sides[i] = condition->args[i]->has & HAS_CHECK ? expr_var(ir, any) : condition->args[i];
+  }
+  Expr decided = remake(ir, condition, sides);
+  return expr_is_const(decided) ? decided : condition;
+}
+
 // guard_of, judged by the condition as the user wrote it. One that merely simplifies to a usable
 // form does not count: a schedule that rewrites its variables could then change the input that a
 // pipeline needs.
 static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
   Ir *ir = c->program->ir;
   if (test->op == OP_NOT) return written_guard(c, test->args[0], !holds, is_where);
-  Expr condition = value(c, test);
-  if ((test->op == OP_AND || test->op == OP_OR) && !expr_is_const(condition))
+  Expr condition = value(c, test), known = ignoring_checks(ir, condition);
+  if (expr_is_const(known)) return expr_bool(ir, expr_is_true(known) == holds);
+  if (test->op == OP_AND || test->op == OP_OR)
     return make2(ir, (test->op == OP_AND) == holds ? OP_AND : OP_OR,
                  written_guard(c, test->args[0], holds, is_where),
                  written_guard(c, test->args[1], holds, is_where));
-  bool is_plain = test->op == OP_LIKELY || expr_is_const(condition);
+  bool is_plain = test->op == OP_LIKELY;
   for (int i = 0; i < 2 && is_comparison(test); i++)
     is_plain |= is_coordinate(test->args[i]) || (is_where && test->args[i]->has & HAS_CALL);
   return is_plain ? guard_of(ir, condition, holds, is_where) : expr_bool(ir, true);

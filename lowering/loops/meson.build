@@ -4,4 +4,5 @@ lowering_sources += files(
   'partition.c',
   'steady_state.c',
   'unroll.c',
+  'vectorize.c',
 )

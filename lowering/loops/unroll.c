@@ -8,8 +8,8 @@
 //
 // That is also what a vector loop is on a GPU, where a later pass merges neighbouring accesses.
 #include "ir/analysis/statements.h"
+#include "lowering/loops/vectorize.h"
 #include "lowering/passes.h"
-#include "lowering/vector/vectorize.h"
 
 enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16, MAX_SCALAR_LANE_NODES = 4000 };
 

@@ -1,1 +1,7 @@
-lowering_sources += files('allocations.c', 'buffers.c', 'non_temporal.c', 'parameters.c')
+lowering_sources += files(
+  'allocations.c',
+  'buffers.c',
+  'launches.c',
+  'non_temporal.c',
+  'parameters.c',
+)

@@ -271,7 +271,6 @@ static Stmt *plan_border(Ir *ir, Stmt *s) {
 
 static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = ((const Run *)data)->ir;
-  if (is_block_loop(s)) return s;
   if (s->kind == STMT_COLD) return plan_border(ir, s);
   return map_straight_runs(ir, s, plan_run, visit, data);
 }

@@ -3,10 +3,9 @@
 //   for k { f[x] = f[x] + g[k] }   becomes   r = f[x]; for k { r = r + g[k] }; f[x] = r
 //
 // A back end cannot do that itself, as it does not know that a function's rows never overlap.
-//
-// It runs twice: on host code, and as `thread_accumulators` on kernels, once it is known which of
-// their buffers are in registers anyway.
-#include "lowering/gpu/kernel.h"
+#include "ir/analysis/statements.h"
+#include "ir/simplify/simplify.h"
+#include "lowering/passes.h"
 
 enum { MAX_ACCUMULATORS = 128 };
 
@@ -108,7 +107,7 @@ static bool is_pure_reduction_loop(const Stmt *loop) {
 static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = data;
   Promoter p = {ir, s->stage};
-  if (s->kind == STMT_COLD || is_block_loop(s)) return s;
+  if (s->kind == STMT_COLD) return s;
   if (!is_pure_reduction_loop(s) || !note_stores(&p, s) || !p.all.count ||
       !loads_only_places(&p, s))
     return stmt_map_children(ir, s, visit, ir);
@@ -125,9 +124,7 @@ static Stmt *visit(void *data, Stmt *s) {
   return stmt_if(ir, make2(ir, OP_LT, stmt_expr(s, FOR_BEGIN), stmt_expr(s, FOR_END)), body, NULL);
 }
 
-Stmt *promote_accumulators(Ir *ir, const Target *target, Stmt *body) {
-  (void)target;
+Stmt *promote_accumulators(Ir *ir, const Device *device, Stmt *body) {
+  (void)device;
   return visit(ir, body);
 }
-
-Stmt *promote_thread_accumulators(Kernel *k, Stmt *body) { return visit(k->ir, body); }

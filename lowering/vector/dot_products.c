@@ -29,8 +29,8 @@ enum { MIN_LANES = 4 };
 
 typedef struct Former {
   Ir *ir;
-  const Target *target;
-  const Device *device; // That runs the statement in hand.
+  const Device *device;
+  bool is_cold;
 } Former;
 
 // ---- Recognising an addition
@@ -73,10 +73,8 @@ static Expr sum_of(Ir *ir, const Stmt *s) {
                    expr_bool(ir, true));
 }
 
-// In a kernel any buffer counts, as later passes may move it to the threads' registers.
 static NarrowProduct product_added_by(const Former *f, const Stmt *s) {
-  if (s->kind != STMT_STORE || (s->buffer->memory != MEMORY_REGISTER && !f->device->is_gpu))
-    return (NarrowProduct){0};
+  if (s->kind != STMT_STORE || s->buffer->memory != MEMORY_REGISTER) return (NarrowProduct){0};
   Expr value = stmt_expr(s, STORE_VALUE);
   for (int i = 0; i < 2 && value->op == OP_ADD && expr_is_true(stmt_expr(s, STORE_PREDICATE)); i++)
     if (value->args[i]->op == OP_LOAD && value->args[i] == sum_of(f->ir, s))
@@ -235,25 +233,23 @@ static bool holds_addition(const Former *f, const Stmt *s) {
 }
 
 static Stmt *visit_kernel(void *data, Stmt *s) {
-  const Former *f = data;
-  if (s->kind == STMT_COLD) return s;
-  if (!is_long_inline_reduction(s) || !holds_addition(f, s))
-    return map_straight_runs(f->ir, s, join_run, visit_kernel, data);
-  Groups groups = groups_of(f->ir, s, REDUCTION_UNROLL);
-  return loop_in_groups(f->ir, groups, visit_kernel(data, unrolled_group(f->ir, groups)));
+  Former f = *(const Former *)data;
+  f.is_cold |= s->kind == STMT_COLD;
+  if (f.is_cold || !is_long_inline_reduction(s) || !holds_addition(&f, s))
+    return map_straight_runs(f.ir, s, join_run, visit_kernel, &f);
+  Groups groups = groups_of(f.ir, s, REDUCTION_UNROLL);
+  return loop_in_groups(f.ir, groups, visit_kernel(&f, unrolled_group(f.ir, groups)));
 }
 
 static Stmt *visit_host(void *data, Stmt *s) {
   const Former *f = data;
   if (s->kind == STMT_COLD) return s;
-  if (is_block_loop(s)) {
-    Former kernel = {f->ir, f->target, &f->target->gpu};
-    return holds_addition(&kernel, s) ? visit_kernel(&kernel, s) : s;
-  }
   Stmt *grouped = group_vector_additions(f, s);
   return grouped ? grouped : stmt_map_children(f->ir, s, visit_host, data);
 }
 
-Stmt *form_dot_products(Ir *ir, const Target *target, Stmt *body) {
-  return visit_host(&(Former){ir, target, &target->cpu}, body);
+Stmt *form_dot_products(Ir *ir, const Device *device, Stmt *body) {
+  Former f = {ir, device};
+  if (!device->is_gpu) return visit_host(&f, body);
+  return holds_addition(&f, body) ? visit_kernel(&f, body) : body;
 }

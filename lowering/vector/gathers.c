@@ -7,7 +7,7 @@
 
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
-#include "lowering/vector/vectorize.h"
+#include "lowering/loops/vectorize.h"
 
 enum { BLOCK_BYTES = 16, MAX_RUN = 4 }; // Shuffles are cheap within a block of BLOCK_BYTES.
 

@@ -3,5 +3,6 @@ lowering_sources += files(
   'accumulators.c',
   'dot_products.c',
   'gathers.c',
-  'vectorize.c',
+  'reductions.c',
+  'wide_accesses.c',
 )

@@ -53,6 +53,7 @@ static const struct {
     {".reg .b32 %r1", "ends inside a statement"},
     {"} .entry other() {", "has 2 kernels"},
     {"\ndp4a.s32.s32 a, b, c, d;\n", "no fallback"},
+    {"\natom.shared.add.f64 c, [a], b;\n", "no fallback"},
     {"\nred.global.add.f64 [a], b;\n", "no fallback"},
     {"\nret; dp4a.s32.s32 a, b, c, d; // below 61: ret;\n", "could not replace"},
     {"\ndp4a.s32.s32 a, b,\n c, d; // below 61: ret;\n", "could not replace"},

@@ -31,6 +31,7 @@ def test_sizes_that_inputs_bound():
         ("dst(x, y) = src(x - 3, y - 1) + src(x + 3, y + 1)", "95x58@[3, 1]"),
         ("dst(x, y) = src(2 * x + 1, y / 3)", "50x180"),
         ("dst(x, y) = src(src.x.max - x, y - 1000)", "101x60@[0, 1000]"),
+        ("dst(x, y) = src(x + 250000, y)", "101x60@[-250000, 0]"),
         ("dst(x, y) = src(x + y, 0)", "51x51"),
     ]:
         source(PLAIN, body)

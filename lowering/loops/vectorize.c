@@ -5,7 +5,7 @@
 // becomes
 //
 //   m = ramp(x, 1) < n;  f[ramp(x, 1) if m] = g[ramp(x, 1) if m]
-#include "lowering/vector/vectorize.h"
+#include "lowering/loops/vectorize.h"
 
 #include "ir/analysis/statements.h"
 #include "ir/schedule/updates.h"

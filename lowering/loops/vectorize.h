@@ -1,6 +1,6 @@
 // Vectorizing one loop of constant extent, and the helpers that other passes share with it.
-#ifndef WEFT_LOWERING_VECTOR_VECTORIZE_H
-#define WEFT_LOWERING_VECTOR_VECTORIZE_H
+#ifndef WEFT_LOWERING_LOOPS_VECTORIZE_H
+#define WEFT_LOWERING_LOOPS_VECTORIZE_H
 
 #include "ir/simplify/simplify.h"
 
