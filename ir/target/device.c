@@ -7,8 +7,10 @@ enum { KIB = 1 << 10 };
 
 static Device any_cpu(void) {
   return (Device){
+      // No CPU adds floats atomically. LLVM would make the loop itself, but for AArch64 its version
+      // 19
+      // then ignores a store-exclusive that fails, and loses the update.
       .atomic_bits = 8,
-      .features = {[DEVICE_GLOBAL_F32_ADD] = SUPPORT_ALL, [DEVICE_F64_ADD] = SUPPORT_ALL},
       .float_vector_bytes = 16,
       .word_vector_bytes = 16,
       .narrow_vector_bytes = 16,
