@@ -66,6 +66,13 @@ static void add_runtime_header(Session *s) {
           {OUTPUT_RUNTIME_HEADER, header.name, header.bytes.data, header.bytes.length});
 }
 
+static Bytes merge_objects(Session *s, BytesList objects, int pipeline_count) {
+  switch (s->runs.items[0].target.object_format) {
+  case OBJECT_ELF: return elf_merge(s->ir, objects, pipeline_count);
+  }
+  ir_bug(s->ir, "the target has no object format");
+}
+
 static void add_binaries(Session *s, const char *name, BytesList pipeline, bool with_runtime) {
   Ir *ir = s->ir;
   MemberList members = {0};
@@ -82,7 +89,7 @@ static void add_binaries(Session *s, const char *name, BytesList pipeline, bool 
   if (wants(s, OUTPUT_OBJECT)) {
     BytesList objects = {0};
     vec_each (member, members) ir_push(ir, &objects, member->bytes);
-    add_named(s, OUTPUT_OBJECT, name, elf_merge(ir, objects, pipeline.count));
+    add_named(s, OUTPUT_OBJECT, name, merge_objects(s, objects, pipeline.count));
   }
 }
 
