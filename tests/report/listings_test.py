@@ -27,7 +27,7 @@ def test_stmt_reads_like_a_program():
     assert "check " not in output("stmt", "target=host-no_asserts").split("\nentry_checks {")[1]
 
 
-def test_conceptual_stmt_comes_before_offload():
+def test_conceptual_stmt_comes_before_kernels():
     conceptual, lowered = (output(kind, "target=host-cuda") for kind in ("conceptual_stmt", "stmt"))
     assert "gpu_block dst.y in" in conceptual and "gpu_thread rows.x in" in conceptual
     assert "launch" not in conceptual and "gpu_block" not in lowered

@@ -129,7 +129,7 @@ def test_stepping_through_the_passes():
     passes = [
         name.split()[1] for name in page.value("[...$('steps').options].slice(1).map(o => o.text)")
     ]
-    assert passes[0] == "loops" and "offload" not in passes, passes
+    assert passes[0] == "loops" and "kernels" not in passes, passes
     page.click("#step-on")
     assert any("vectorized rows.x" in line for line in page.texts("#pane-stmt .text"))
     for _ in range(passes.index("vectorize")):

@@ -21,7 +21,7 @@ struct LoweringReport {
   const Module *module;
   Program program; // As the last pass left it.
   // The entry's body once it has loops, vectors and launches:
-  Stmt *loops, *vectorized, *offloaded;
+  Stmt *loops, *vectorized, *launched;
   PrintedLines conceptual, lowered; // Without the entry checks.
   Vec(Step) steps;
   // A mark is a number that links a statement to its machine code. Statements are numbered twice,

@@ -273,7 +273,7 @@ Facts *measure(Report *report, bool thorough) {
          report->loops);
   if (thorough && report->module->kernels.count)
     sample((Sampler){.facts = facts, .typical = t, .weight = 1, .wants_launches = true},
-           report->offloaded);
+           report->launched);
   measure_inlined(facts);
   return facts;
 }

@@ -48,7 +48,7 @@ void report_pass(Report *r, const char *pass, const Module *module, const Progra
   Stmt *body = module->entry->body;
   if (!strcmp(pass, "loops")) keep_listing(r, &r->conceptual, r->loops = body);
   if (!strcmp(pass, "vectorize")) r->vectorized = body;
-  if (!strcmp(pass, "launches")) r->offloaded = body;
+  if (!strcmp(pass, "launches")) r->launched = body;
   // What follows only turns these statements into calls of the runtime and machine operations.
   if (!strcmp(pass, "buffers")) keep_listing(r, &r->lowered, body);
   if (r->detail != REPORT_PAGE || !body) return;
@@ -58,7 +58,7 @@ void report_pass(Report *r, const char *pass, const Module *module, const Progra
 }
 
 void report_finish(Report *r) {
-  if (!r->loops || !r->vectorized || !r->offloaded)
+  if (!r->loops || !r->vectorized || !r->launched)
     ir_bug(r->ir, "lowering lacks a pass that the report looks for");
   if (r->user_scheduled.count) warn_of_slow_schedule(r);
 }
