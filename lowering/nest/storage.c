@@ -172,9 +172,9 @@ static Expr size_at_home(Plan *p, Box box, int d) {
   Ir *ir = p->program->ir;
   Expr extent = p->extents[d];
   if (expr_is_const(extent)) return extent;
-  const Box *root = &p->unit->root->storage;
   Expr used = box.used;
   if (p->home != p->origin) {
+    const Box *root = &p->unit->root->storage;
     // A tile is at most the whole, and what rounding up adds to it.
     int64_t slack = 0;
     vec_each (stage, p->unit->func->stages) {
