@@ -59,9 +59,7 @@ static bool multiplies(Op op) { return op == OP_MUL || op == OP_DIV || op == OP_
 // Whether a driver cannot fold this float to a constant, even after unrolling the loops.
 static bool is_opaque(Expr e, int depth) {
   if (e->op == OP_VAR) return !e->level;
-  if (e->op == OP_LOAD)
-    return e->symbol->memory != MEMORY_REGISTER && e->symbol->memory != MEMORY_STACK &&
-           expr_is_true(e->args[1]);
+  if (e->op == OP_LOAD) return !symbol_is_private(e->symbol) && expr_is_true(e->args[1]);
   if (multiplies(e->op) && type_is_float(e->type))
     return !expr_is_const(e->args[0]) || !expr_is_const(e->args[1]);
   bool follows = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_SHUFFLE || e->count == 1;

@@ -101,6 +101,9 @@ bool harness_resize_inputs(Harness *h, int round);
 
 // ---- harness_buffers.c
 
+// harness_init, with memory from the arena. It makes queries if the metadata's target has them.
+Harness harness_create(Arena *arena, const struct halide_filter_metadata_t *metadata,
+                       int (*entry)(void **));
 // Gives every buffer the strides that the pipeline wants. A buffer for which they would be too
 // large is put in `too_large`, with an error code but no message.
 int harness_lay_out(Harness *h, HarnessArg **too_large);

@@ -1,8 +1,16 @@
-// Gives buffers whose shapes are known their strides and memory.
+// Gives a harness its memory, and buffers whose shapes are known their strides and memory.
 #include "compiler/runner/harness.h"
 
 #include <stdlib.h>
 #include <string.h>
+
+Harness harness_create(Arena *arena, const struct halide_filter_metadata_t *metadata,
+                       int (*entry)(void **)) {
+  Harness h;
+  harness_init(&h, metadata, entry, !metadata_has_feature(metadata, "no_bounds_query"),
+               arena_alloc(arena, harness_bytes(metadata)));
+  return h;
+}
 
 Array arg_array(const HarnessArg *a) {
   Array array = {a->declared->type, a->declared->dimensions, .data = a->buffer.host};

@@ -23,9 +23,7 @@ const char runner_help[] =
 
 static void make_slots(Runner *r) {
   const struct halide_filter_metadata_t *metadata = r->job->metadata;
-  harness_init(&r->harness, metadata, r->job->call,
-               !metadata_has_feature(metadata, "no_bounds_query"),
-               arena_alloc(&r->arena, harness_bytes(metadata)));
+  r->harness = harness_create(&r->arena, metadata, r->job->call);
   vec_each (a, r->harness.args) {
     if (a->declared->dimensions > ARRAY_DIMENSIONS)
       runner_fail(r, RUNNER_FAILED, "%s has more than 8 dimensions", a->declared->name);

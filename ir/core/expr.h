@@ -162,6 +162,11 @@ static inline bool expr_is_int(Expr e, int64_t value) {
 }
 static inline bool expr_is_true(Expr e) { return expr_is_int(e, 1); }
 static inline bool expr_is_false(Expr e) { return expr_is_int(e, 0); }
+// A cast from a float to an integer.
+static inline bool expr_is_truncation(Expr e) {
+  return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_integer(e->type) &&
+         type_is_float(e->args[0]->type);
+}
 
 // Appends the nodes of `e` that `seen` lacks, operands first, and adds them to it. If `has` is not
 // 0, leaves out the parts that have none of those bits.

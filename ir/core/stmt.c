@@ -149,6 +149,11 @@ Stmt *stmt_decided(const Stmt *s) {
   return expr_is_true(stmt_expr(s, 0)) ? stmt_body(s) : stmt_else(s);
 }
 
+Expr stmt_overwritten(Ir *ir, const Stmt *store) {
+  return expr_load(ir, stmt_expr(store, STORE_VALUE)->type, store->buffer,
+                   stmt_expr(store, STORE_INDEX), stmt_expr(store, STORE_PREDICATE));
+}
+
 Stmt *stmt_map_children(Ir *ir, Stmt *s, StmtRewriter *rewrite, void *data) {
   Stmt *result = s;
   for (int i = 0; i < s->children.count; i++) {

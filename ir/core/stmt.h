@@ -196,8 +196,13 @@ static inline bool stmt_binds(const Stmt *s) { return s->symbol && stmt_has(s, B
 static inline bool stmt_is_loop(const Stmt *s, LoopKind kind) {
   return s->kind == STMT_FOR && s->loop.kind == kind;
 }
+static inline bool stmt_has_fixed_size(const Stmt *allocation) {
+  return allocation->exprs.count == 1 && expr_is_const(stmt_expr(allocation, 0));
+}
 // If it BRANCHES on a constant, the child that runs; else null.
 Stmt *stmt_decided(const Stmt *s);
+// A load of what a store or an atomic overwrites, under the same predicate.
+Expr stmt_overwritten(Ir *ir, const Stmt *store);
 
 typedef Stmt *StmtRewriter(void *data, Stmt *s);
 typedef Expr ExprRewriter(void *data, Expr e);

@@ -98,7 +98,7 @@ static Construct construct_of_loop(LoopKind kind) {
 }
 
 static Construct construct_of_allocation(const Validator *v, const Stmt *s) {
-  bool is_fixed = s->exprs.count == 1 && expr_is_const(stmt_expr(s, 0));
+  bool is_fixed = stmt_has_fixed_size(s);
   if (s->symbol->memory != MEMORY_SHARED)
     return is_fixed && s->symbol->memory != MEMORY_HEAP ? CONSTRUCT_NONE
                                                         : CONSTRUCT_HEAP_ALLOCATIONS;

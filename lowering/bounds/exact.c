@@ -251,15 +251,10 @@ static Expr clamp_to_bounds(Context *c, Expr e) {
   return lo ? make2(ir, OP_MAX, e, lo) : hi ? make2(ir, OP_MIN, e, hi) : e;
 }
 
-static bool is_truncation(Expr e) {
-  return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_integer(e->type) &&
-         type_is_float(e->args[0]->type);
-}
-
 static bool comes_through_floats(const Program *program, Expr e) {
   if (e->op == OP_CALL)
     return type_is_integer(e->type) && unit_of(program, e->func)->through_floats;
-  return is_truncation(e);
+  return expr_is_truncation(e);
 }
 
 // A cast from a float saturates, so the source's two casts become one. It must be right for any
@@ -306,7 +301,7 @@ static Expr convert_value(Context *c, Expr e) {
   }
   Expr *args = ir_array(ir, Expr, e->count);
   for (int i = 0; i < e->count; i++) args[i] = value(c, source[i]);
-  if (is_truncation(e)) return truncation(c, e, args[0]);
+  if (expr_is_truncation(e)) return truncation(c, e, args[0]);
   Expr exact = exact_without_obligation(c, e, args);
   return exact ? exact : remake(ir, e, args);
 }

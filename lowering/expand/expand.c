@@ -25,15 +25,10 @@ static Expr expand(Expander *x, Expr e);
 static Expr value_of(Expander *x, Expr e) { return unspread(&x->builder, expand(x, e)); }
 static Operand operand_of(Expander *x, Expr e) { return (Operand){value_of(x, e), e->range}; }
 
-static bool is_truncation(Expr e) {
-  return (e->op == OP_CAST || e->op == OP_SATURATING_CAST) && type_is_integer(e->type) &&
-         type_is_float(e->args[0]->type);
-}
-
 // The integer `e`, for a user that clamps it to `needed`: a cast from a float need not saturate
 // exactly beyond that.
 static Expr expand_within(Expander *x, Expr e, Range needed) {
-  if (!is_truncation(e)) return expand(x, e);
+  if (!expr_is_truncation(e)) return expand(x, e);
   Builder *b = &x->builder;
   Span span = span_of(b->ir, e->args[0], &x->spans);
   return spread(b, expand_truncation(b, e->type, value_of(x, e->args[0]), span, needed),
@@ -126,7 +121,7 @@ static Expr expand_node(Expander *x, Expr e) {
   if (better && better != e) return expand(x, better);
   if (every_machine_has(e->op)) return expand_operands(x, e);
   if (e->op == OP_MUX) return expand_choice(x, e);
-  if (is_truncation(e)) return expand_within(x, e, RANGE_ALL);
+  if (expr_is_truncation(e)) return expand_within(x, e, RANGE_ALL);
 
   Operand in[3] = {operand_of(x, e->args[0])};
   for (int i = 1; i < e->count && i < COUNT_OF(in); i++) in[i] = operand_of(x, e->args[i]);
@@ -157,7 +152,7 @@ static void expand_function(Expander *x, Function *f) {
   ExprList nodes = stmt_nodes(ir, f->body, HAS_FLOAT);
   vec_each (node, nodes) {
     Expr e = *node;
-    if (is_truncation(e) || is_rounding(e->op)) ir_put(ir, &x->rounded, e->args[0], e);
+    if (expr_is_truncation(e) || is_rounding(e->op)) ir_put(ir, &x->rounded, e->args[0], e);
     count_extreme_uses(ir, &x->extremes, e);
   }
   x->extremes.spans = &x->spans;

@@ -13,7 +13,7 @@
 #include "lowering/gpu/kernel.h"
 #include "lowering/memory/allocations.h"
 
-static bool is_dynamic(const Stmt *s) { return is_shared_allocation(s) && !has_fixed_size(s); }
+static bool is_dynamic(const Stmt *s) { return is_shared_allocation(s) && !stmt_has_fixed_size(s); }
 static bool may_spill(const Stmt *s) { return is_dynamic(s) && s->allocate.may_spill; }
 
 // Its size, as an index that the host computes.

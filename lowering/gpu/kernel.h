@@ -26,9 +26,6 @@ enum { MIN_REGISTER_TILE = 32 };
 // Of every shared buffer, in bytes.
 enum { SHARED_ALIGNMENT = 16 };
 
-static inline bool has_fixed_size(const Stmt *allocation) {
-  return allocation->exprs.count == 1 && expr_is_const(stmt_expr(allocation, 0));
-}
 static inline bool is_shared_allocation(const Stmt *s) {
   return s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED;
 }

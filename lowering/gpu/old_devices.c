@@ -12,7 +12,7 @@ Stmt *ask_if_device_is_old(const Kernel *k, Expr *is_old) {
 }
 
 static bool can_spill(const Stmt *allocation) {
-  return has_fixed_size(allocation) || allocation->allocate.may_spill;
+  return stmt_has_fixed_size(allocation) || allocation->allocate.may_spill;
 }
 
 Stmt *serve_old_devices(Kernel *k, Stmt *body) {

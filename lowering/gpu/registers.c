@@ -139,7 +139,7 @@ static Stmt *promote(Kernel *k, Stmt *allocation, bool is_asked) {
 static Stmt *visit(void *data, Stmt *s) {
   Kernel *k = data;
   s = stmt_map_children(k->ir, s, visit, k);
-  if (!is_shared_allocation(s) || !has_fixed_size(s)) return s;
+  if (!is_shared_allocation(s) || !stmt_has_fixed_size(s)) return s;
   const Func *f = s->symbol->func;
   bool is_asked = f->placement.memory == MEMORY_REGISTER || f->placement.memory == MEMORY_STACK;
   if (!is_asked && (f->placement.memory != MEMORY_AUTO || f->placement.ring > 1)) return s;
@@ -165,7 +165,7 @@ static bool surely_fits(Kernel *k, Stmt *body) {
   int64_t room = k->gpu->shared.oldest_bytes;
   vec_each (s, all) {
     if (!is_shared_allocation(*s) || map_get(&counted, (*s)->symbol)) continue;
-    if (!has_fixed_size(*s)) return false;
+    if (!stmt_has_fixed_size(*s)) return false;
     ir_put(ir, &counted, (*s)->symbol, *s);
     room -= stmt_expr(*s, 0)->integer * type_bytes((*s)->symbol->element);
   }

@@ -11,7 +11,7 @@ typedef struct Placer {
 } Placer;
 
 static int bytes_of(const Stmt *allocation) {
-  if (allocation->symbol->memory != MEMORY_SHARED || !has_fixed_size(allocation)) return 0;
+  if (allocation->symbol->memory != MEMORY_SHARED || !stmt_has_fixed_size(allocation)) return 0;
   int64_t bytes = stmt_expr(allocation, 0)->integer * type_bytes(allocation->symbol->element);
   return (int)min64((bytes + SHARED_ALIGNMENT - 1) / SHARED_ALIGNMENT * SHARED_ALIGNMENT,
                     INT32_MAX / 4);

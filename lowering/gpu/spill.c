@@ -72,7 +72,7 @@ Stmt *spill_to_global(Kernel *k, Stmt *allocation) {
   // The kernel's versions each have the allocation, and can share one buffer.
   Stmt *scratch = map_get(&k->slices, shared);
   if (!scratch ||
-      (has_fixed_size(allocation) && stmt_expr(scratch, 0) != stmt_expr(allocation, 0))) {
+      (stmt_has_fixed_size(allocation) && stmt_expr(scratch, 0) != stmt_expr(allocation, 0))) {
     scratch = k->host = stmt_around(ir, STMT_ALLOCATE, k->host);
     scratch->symbol = symbol_buffer(ir, shared->name, shared->element, MEMORY_HEAP);
     scratch->symbol->func = shared->func;

@@ -57,7 +57,7 @@ static Stmt *visit(void *data, Stmt *s) {
   Entry *entry = o->entry;
   Ir *ir = entry->ir;
   if (s->kind == STMT_FAIL) return fail_with(entry, s->fail.code, s->fail.message);
-  if (s->kind == STMT_FOR && s->loop.kind == LOOP_PARALLEL) {
+  if (stmt_is_loop(s, LOOP_PARALLEL)) {
     Stmt *call = stmt_new(ir, STMT_PARALLEL);
     vec_each (end, s->exprs) ir_push(ir, &call->exprs, make_cast(ir, TYPE_I32, *end));
     ir_push(ir, &call->exprs, entry->user_context);

@@ -190,8 +190,7 @@ Stmt *partition_loop(Ir *ir, Stmt *loop, Solution steady, Stmt *fast, Stmt *gene
 
 Solution steady_iterations(const SteadyState *s, const Stmt *loop) {
   Ir *ir = s->ir;
-  Solution steady = {.condition =
-                         expr_bool(ir, loop->kind == STMT_FOR && loop->loop.kind == LOOP_SERIAL)};
+  Solution steady = {.condition = expr_bool(ir, stmt_is_loop(loop, LOOP_SERIAL))};
   vec_each (d, s->assumptions) {
     if (expr_is_false(steady.condition)) break;
     Expr excess = make2(ir, OP_SUB, d->left, d->right);

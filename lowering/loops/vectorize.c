@@ -97,9 +97,7 @@ static Expr bind(Ir *ir, Stmt *block, const char *name, Expr value, int level) {
 
 Stmt *atomic_as_store(Ir *ir, const Stmt *atomic) {
   Stmt *s = stmt_copy(ir, atomic);
-  Expr value = stmt_expr(s, STORE_VALUE);
-  Expr old = expr_load(ir, value->type, s->buffer, stmt_expr(s, STORE_INDEX),
-                       stmt_expr(s, STORE_PREDICATE));
+  Expr value = stmt_expr(s, STORE_VALUE), old = stmt_overwritten(ir, s);
   s->kind = STMT_STORE;
   s->store = (StorePayload){STORE_PLAIN};
   s->exprs.items[STORE_VALUE] = make2(ir, atomic->atomic.op, old, value);
@@ -213,7 +211,7 @@ static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
 static Stmt *widen_if(Vectorizer *v, Stmt *s) {
   Ir *ir = v->ir;
   Expr test = stmt_expr(s, 0), condition = test;
-  if (expr_is_const(condition)) return widen_stmt(v, s->children.items[expr_is_false(condition)]);
+  if (expr_is_const(condition)) return widen_stmt(v, stmt_decided(s));
   if (!is_vector(condition)) return stmt_map_children(ir, s, widen_stmt, v);
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   if (condition->has & HAS_LOAD) condition = bind(ir, all, "mask", condition, condition->level);

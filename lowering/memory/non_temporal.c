@@ -159,9 +159,7 @@ static Stmt *visit(void *data, Stmt *s) {
   if (s->kind == STMT_COLD) return s;
   if (s->kind == STMT_FOR) inner.loop = s;
   s = map_straight_runs(ir, s, rewrite_run, visit, &inner);
-  return s->kind == STMT_FOR && s->loop.kind == LOOP_PARALLEL
-             ? stmt_with_body(ir, s, fenced(ir, stmt_body(s)))
-             : s;
+  return stmt_is_loop(s, LOOP_PARALLEL) ? stmt_with_body(ir, s, fenced(ir, stmt_body(s))) : s;
 }
 
 static void bind_output(Entry *entry, Stmt *block, const Output *output) {

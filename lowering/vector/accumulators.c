@@ -22,15 +22,10 @@ typedef struct Promoter {
   Map by_place, targets;
 } Promoter;
 
-static Expr place_of(Ir *ir, const Stmt *store) {
-  return expr_load(ir, stmt_expr(store, STORE_VALUE)->type, store->buffer,
-                   stmt_expr(store, STORE_INDEX), stmt_expr(store, STORE_PREDICATE));
-}
-
 static bool note_store(Promoter *p, const Stmt *s) {
   Ir *ir = p->ir;
   if (s->buffer->memory == MEMORY_REGISTER) return true;
-  Expr place = place_of(ir, s);
+  Expr place = stmt_overwritten(ir, s);
   if (s->stage != p->stage || place->args[0]->has & HAS_LOAD || !expr_is_true(place->args[1]))
     return false;
   vec_each (symbol, p->bound)
@@ -80,7 +75,7 @@ static Expr held(Ir *ir, const Accumulator *a) {
 static Stmt *redirect_stores(void *data, Stmt *s) {
   const Promoter *p = data;
   Ir *ir = p->ir;
-  Symbol *buffer = s->kind == STMT_STORE ? map_get(&p->by_place, place_of(ir, s)) : NULL;
+  Symbol *buffer = s->kind == STMT_STORE ? map_get(&p->by_place, stmt_overwritten(ir, s)) : NULL;
   if (!buffer) return stmt_map_children(ir, s, redirect_stores, data);
   s = stmt_copy(ir, s);
   s->buffer = buffer;

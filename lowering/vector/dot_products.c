@@ -67,17 +67,11 @@ NarrowProduct narrow_product(const Device *device, Expr term) {
   return (NarrowProduct){0};
 }
 
-// A load of the value that the store overwrites.
-static Expr sum_of(Ir *ir, const Stmt *s) {
-  return expr_load(ir, stmt_expr(s, STORE_VALUE)->type, s->buffer, stmt_expr(s, STORE_INDEX),
-                   expr_bool(ir, true));
-}
-
 static NarrowProduct product_added_by(const Former *f, const Stmt *s) {
   if (s->kind != STMT_STORE || s->buffer->memory != MEMORY_REGISTER) return (NarrowProduct){0};
   Expr value = stmt_expr(s, STORE_VALUE);
   for (int i = 0; i < 2 && value->op == OP_ADD && expr_is_true(stmt_expr(s, STORE_PREDICATE)); i++)
-    if (value->args[i]->op == OP_LOAD && value->args[i] == sum_of(f->ir, s))
+    if (value->args[i]->op == OP_LOAD && value->args[i] == stmt_overwritten(f->ir, s))
       return narrow_product(f->device, value->args[!i]);
   return (NarrowProduct){0};
 }
@@ -96,7 +90,7 @@ static bool reads_any(Ir *ir, const Stmt *s, NarrowProduct product, const Map *b
 
 // The addition `s`, changed to add the dot product of `a` and `b`.
 static Stmt *add_dot_product(Ir *ir, const Stmt *s, Expr a, Expr b) {
-  Expr args[] = {sum_of(ir, s), a, b};
+  Expr args[] = {stmt_overwritten(ir, s), a, b};
   Stmt *copy = stmt_copy(ir, s);
   copy->exprs.items[STORE_VALUE] =
       expr_intern(ir, &(ExprNode){OP_DOT_PRODUCTS, args[0]->type, .count = 3, .args = args});
@@ -216,8 +210,8 @@ static void join_run(void *data, Stmt *const *run, int count, Stmt *block) {
       if (i < count) stmt_append(ir, block, run[i]);
       continue;
     }
-    Pending *p = map_get(&by_sum, sum_of(ir, run[i]));
-    if (!p) ir_put(ir, &by_sum, sum_of(ir, run[i]), p = ir_new(ir, Pending));
+    Pending *p = map_get(&by_sum, stmt_overwritten(ir, run[i]));
+    if (!p) ir_put(ir, &by_sum, stmt_overwritten(ir, run[i]), p = ir_new(ir, Pending));
     if (product.instruction != p->products[0].instruction) flush(ir, p, block);
     if (!p->count) ir_push(ir, &open, p);
     p->additions[p->count] = run[i];

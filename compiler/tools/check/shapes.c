@@ -125,10 +125,7 @@ static Harness make_harness(Call *call) {
   }
   *metadata = (struct halide_filter_metadata_t){
       .version = 1, .num_arguments = trial->count, .arguments = declared, .target = "host"};
-  Harness h;
-  harness_init(&h, metadata, call->settings->query, true,
-               arena_alloc(call->arena, harness_bytes(metadata)));
-  return h;
+  return harness_create(call->arena, metadata, call->settings->query);
 }
 
 // Resizes the inputs that the line leaves open, and says whether that changed them.

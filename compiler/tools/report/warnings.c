@@ -163,8 +163,8 @@ static const char *obstacle(Ir *ir, const Stmt *vector, const Stmt *s) {
 
 static void warn_of_scalar_loops(Linter *lint, const Stmt *s) {
   if (s->kind == STMT_FOR && loop_is_gpu(s->loop.kind)) return;
-  if (s->kind == STMT_FOR && s->loop.kind == LOOP_VECTOR && s->stage &&
-      !map_get(&lint->vectors, s->stage) && is_user_scheduled(lint, s->stage->func) &&
+  if (stmt_is_loop(s, LOOP_VECTOR) && s->stage && !map_get(&lint->vectors, s->stage) &&
+      is_user_scheduled(lint, s->stage->func) &&
       stage_facts(lint->facts, s->stage)->points >= MIN_WORK / 16) {
     const char *why = obstacle(lint->ir, s, stmt_body(s));
     ir_warn(lint->ir, place_of(s->pos, s->stage->pos),

@@ -34,8 +34,7 @@ static const char *prepare(Bench *bench, int (*entry)(void **)) {
   for (int i = 0; i < bench->count; i++) declared[i] = bench->arguments[i].declared;
   *metadata = (struct halide_filter_metadata_t){
       .version = 1, .num_arguments = bench->count, .arguments = declared, .target = bench->target};
-  harness_init(h, metadata, entry, !metadata_has_feature(metadata, "no_bounds_query"),
-               arena_alloc(arena, harness_bytes(metadata)));
+  *h = harness_create(arena, metadata, entry);
   for (int i = 0; i < bench->count; i++) {
     HarnessArg *a = &h->args.items[i];
     a->scalar.u.u64 = bench->arguments[i].scalar;
