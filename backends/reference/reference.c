@@ -135,7 +135,8 @@ static Node *node_of(Reference *r, Version *v, Expr e) {
   if (node) return node;
   if (e->op == OP_VAR) {
     node = variable(r, v, e->symbol);
-    node->value = argument_value(r, e->symbol);
+    // Text for a `print` has no value.
+    if (e->symbol->role != ROLE_BUFFER) node->value = argument_value(r, e->symbol);
     return node;
   }
   if (++r->depth > MAX_DEPTH) give_up(r);
@@ -307,17 +308,19 @@ static Value operate(Reference *r, Version *v, Node *node) {
     return type_is_float(e->type) ? value_real(e->type, e->real) : (Value){.integer = e->integer};
   case OP_CALL: return call(r, v, node);
   case OP_LIKELY: return evaluate(r, v, node->args[0]); // `rfactor` marks its tails so.
+  case OP_PRINT: return evaluate(r, v, node->args[1]);
   case OP_SELECT:
   case OP_MUX: return choose(r, v, node);
   case OP_REQUIRE: return require(r, v, node);
   default: {
     Value args[3];
     for (int i = 0; i < e->count; i++) args[i] = evaluate(r, v, node->args[i]);
-    if (e->count == 2 && node->sum && !r->pipeline->strict_float) {
+    if (e->count == 2 && node->sum) {
       int side = node->sum != node->args[0];
       return sum_step(args[side], args[!side], e->op == OP_SUB);
     }
-    Value value = value_apply(e, args, r->pipeline->strict_float && !r->options.never_strict);
+    Value value =
+        value_apply(e, args, (e->strict || r->pipeline->strict_float) && !r->options.never_strict);
     // Such a device may flush subnormals. The error bounds of arithmetic allow for that already,
     // but a reinterpret can make a subnormal too.
     if (r->options.never_strict && e->op == OP_REINTERPRET && type_equal(e->type, TYPE_F32) &&
@@ -492,6 +495,7 @@ static bool bind_arguments(Reference *r, const Binding *bindings) {
     const Func *buffer = argument->buffer;
     map_put(&r->arena, &r->bindings, buffer ? (const void *)buffer : argument->scalar,
             &bindings[next]);
+    if (buffer && buffer->twin) map_put(&r->arena, &r->bindings, buffer->twin, &bindings[next]);
     next += buffer ? buffer->types.count : 1;
   }
   return true;

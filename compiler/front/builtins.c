@@ -22,6 +22,8 @@ static const Builtin builtins[] = {
     {NULL, BUILTIN_SELECT, OP_SELECT},
     {NULL, BUILTIN_MUX, OP_MUX},
     {NULL, BUILTIN_REQUIRE, OP_REQUIRE},
+    {"print", BUILTIN_OWN, OP_PRINT, call_print},
+    {"print_when", BUILTIN_OWN, OP_SELECT, call_print},
     {"random_u32", BUILTIN_RANDOM},
     {"random_f32", BUILTIN_RANDOM, OP_CAST},
     {"reverse", BUILTIN_REVERSE},
@@ -30,6 +32,8 @@ static const Builtin builtins[] = {
     {"product", BUILTIN_REDUCE, OP_MUL},
     {"minimum", BUILTIN_REDUCE, OP_MIN},
     {"maximum", BUILTIN_REDUCE, OP_MAX},
+    {"any", BUILTIN_REDUCE, OP_OR},
+    {"all", BUILTIN_REDUCE, OP_AND},
     {"argmin", BUILTIN_ARG_REDUCE, OP_MIN},
     {"argmax", BUILTIN_ARG_REDUCE, OP_MAX},
     {NULL, BUILTIN_BOUNDARY, OP_REPEAT_EDGE},
@@ -61,6 +65,7 @@ Scope *builtin_scope(Front *f) {
     if ((info->rule == RULE_FLOAT || info->rule == RULE_TEST) && (info->where & IN_SOURCE))
       provide_builtin(f, scope, (Builtin){NULL, BUILTIN_FLOAT, op});
   }
+  provide(f, scope, "pointer", (Value){VALUE_TYPE, .type = TYPE_HANDLE});
   provide(f, scope, "pi", value_real(M_PI));
   provide(f, scope, "inf", value_real(INFINITY));
   provide(f, scope, "true", value_of(expr_bool(f->ir, true)));
@@ -216,6 +221,7 @@ static void check_count(Front *f, const Builtin *b, const Node *call) {
 }
 
 Value call_builtin(Front *f, const Builtin *b, const Node *call, Scope *scope) {
+  if (b->form == BUILTIN_OWN) return b->call(f, b, call, scope);
   check_count(f, b, call);
   if (b->form == BUILTIN_REDUCE || b->form == BUILTIN_ARG_REDUCE)
     return evaluate_reduction(f, b, call, scope);

@@ -104,6 +104,8 @@ Place find_place(Front *f, const Node *node, Scope *scope) {
     ir_error(f->ir, node->pos, "'%s' is already defined, as %s", place.destination.name,
              is_number(*value) ? "a let" : describe_value(f, *value));
   if (value) place.existing = value->function;
+  Function *output = place.destination.output;
+  if (!value && output && output->func->twin) place.existing = output;
   return place;
 }
 
@@ -269,7 +271,7 @@ static void evaluate_left(Front *f, const Node *left, Scope *scope, const char *
   }
   for (int d = 0; d < given; d++)
     if (!aliases[d])
-      draft->left[d] = as_index(f, elaborate(f, left->list.items[d], scope), index_pos[d]);
+      draft->left[d] = as_index(f, elaborate(f, left->list.items[d], scope), func, d, index_pos[d]);
 }
 
 // `f += value`, element by element.
@@ -305,7 +307,7 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   if (over && over->b)
     text->where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
 
-  bool is_plain = !over && !draft->reads_itself;
+  bool is_plain = !over && !draft->reads_itself && !(func->twin && func->stages.count == 1);
   for (int d = 0; d < func->dimensions; d++) is_plain &= aliases[d] != NULL;
   if (is_plain)
     ir_error(f->ir, statement->pos, "'%s' is already defined, on line %d; %s", func->name,

@@ -12,6 +12,8 @@ __extension__ typedef __int128 Int128;
 
 typedef struct Value Value;
 typedef struct Scope Scope;
+typedef struct Front Front;
+typedef struct OpenRepeat OpenRepeat;
 
 typedef enum ValueKind {
   // Numbers. The first three are untyped, and take the type of whatever they are combined with.
@@ -27,7 +29,7 @@ typedef enum ValueKind {
   VALUE_STRING,
   VALUE_FUNCTION,
   VALUE_FAMILY,
-  VALUE_MACRO, // A `fn` or a template.
+  VALUE_MACRO, // A `fn`, a template or an extern.
   VALUE_BUILTIN,
   VALUE_DEFERRED, // Only in a binding: evaluated when its name is used.
   VALUE_BROKEN,   // Likewise: its definition had an error, so uses fail without another message.
@@ -82,12 +84,15 @@ typedef enum BuiltinForm {
   BUILTIN_REDUCE,
   BUILTIN_ARG_REDUCE,
   BUILTIN_BOUNDARY, // OP_SELECT is constant_exterior.
+  BUILTIN_OWN,      // `call` does it all.
 } BuiltinForm;
 
 typedef struct Builtin {
   const char *name;
   BuiltinForm form;
   Op op;
+  // Gets a call whose arguments are neither counted nor evaluated.
+  Value (*call)(Front *f, const struct Builtin *builtin, const Node *call, Scope *scope);
 } Builtin;
 
 struct Value {
@@ -159,7 +164,7 @@ typedef struct FuncInfo {
   FuncList reductions; // In the order that they begin.
 } FuncInfo;
 
-typedef struct Front {
+struct Front {
   Ir *ir;
   Reader reader;
   const FrontOptions *options;
@@ -172,11 +177,14 @@ typedef struct Front {
   FuncList order;   // A function for each finished stage.
   Map func_infos;   // From a function to its FuncInfo.
   Map uses;         // From a call to where it was last written.
+  bool strict;      // By the target's strict_float, or inside a call of that builtin.
   bool in_schedule;
   const Directive *within; // The `specialize` whose block this is.
   const Func *scheduling;  // What the directive being read is for.
   Map unschedulable;       // Functions with an error in a directive, which may lack loops.
-} Front;
+  Map externs;             // From each NODE_EXTERN that is used to its Extern.
+  OpenRepeat *repeat;      // The innermost one that is being read, or null.
+};
 
 // scope.c
 Scope *scope_new(Front *f, Scope *parent);
@@ -242,7 +250,8 @@ Expr cast_value(Front *f, Value v, Type type, Pos pos);
 // A typed number as it is, or an untyped one as i32 or f32.
 Expr with_default_type(Front *f, Value v, Pos pos);
 Expr as_condition(Front *f, Value v, Pos pos);
-Expr as_index(Front *f, Value v, Pos pos);
+// An i32 or a u32.
+Expr as_small_integer(Front *f, Value v, const char *what, Pos pos);
 // Refuses what is not made of constants, scalars and buffer shapes.
 void expect_uniform(Front *f, Expr e, const char *what, Pos pos);
 Expr as_uniform_i32(Front *f, Value v, const char *what, Pos pos);
@@ -254,6 +263,11 @@ const Value *elements_of(Front *f, const Value *v, int *count, Pos pos);
 // A value for `func`: its constants take the function's types and, if `widens`, so do other values
 // that the mixed-operand rule would turn into them.
 ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos);
+
+// indices.c
+// An index of dimension `d` of `func`, as an i32 or a u32.
+Expr as_index(Front *f, Value v, const Func *func, int d, Pos pos);
+Value make_range(Front *f, Value a, Value b, Pos pos);
 
 // operators.c
 bool is_float_value(Value v);
@@ -273,6 +287,14 @@ Value index_table(Front *f, Value table, Value index, Pos pos);
 Scope *builtin_scope(Front *f);
 Value call_builtin(Front *f, const Builtin *builtin, const Node *call, Scope *scope);
 void expect_arguments(Front *f, const Node *call, const char *name, int least, int most);
+
+// externs.c
+Value call_extern(Front *f, const Closure *external, const Node *call, Scope *scope);
+Function *instantiate_extern(Front *f, const Closure *external, const Node *call, Scope *scope,
+                             Destination destination);
+
+// printing.c: `print`, and with OP_SELECT `print_when`.
+Value call_print(Front *f, const Builtin *builtin, const Node *call, Scope *scope);
 
 // expressions.c
 Value elaborate(Front *f, const Node *node, Scope *scope);
@@ -312,12 +334,24 @@ void finish_draft(Front *f, Stage *stage);
 const char *distinct_name(Front *f, const char *name, Symbol *const *taken, int count);
 void run_definition(Front *f, const Node *statement, Scope *scope);
 
+// in_place.c
+// Defines an `inout` buffer as its old contents.
+void declare_in_place(Front *f, Function *buffer);
+
 // templates.c
 bool is_template(Value v);
+// A template's argument. An instance that is passed straight to it is named after the parameter.
+Value evaluate_argument(Front *f, const Node *node, Scope *scope, const char *prefix,
+                        const char *parameter);
 void run_instantiation(Front *f, const Node *statement, Scope *scope);
 
 // statements.c
 void run_block(Front *f, const Node *block, Scope *scope);
+
+// arguments.c
+Type evaluate_type(Front *f, const Node *node, Scope *scope);
+// Returns the scope that holds them.
+Scope *declare_arguments(Front *f, const Node *pipeline, Scope *file);
 
 // pipelines.c
 // Builds f->pipeline, and returns the scope that its schedules see.

@@ -188,7 +188,7 @@ static Value call_function(Front *f, const Function *function, const Node *call,
   for (int d = 0; d < func->dimensions; d++) {
     const Node *index = d < given ? call->list.items[d] : rest;
     index_pos[d] = node_start(index);
-    indices[d] = d < given ? as_index(f, elaborate(f, index, scope), index_pos[d])
+    indices[d] = d < given ? as_index(f, elaborate(f, index, scope), func, d, index_pos[d])
                            : implicit_coordinate(f, func, d, d - given, index_pos[d]);
   }
   return read_function(f, func, indices, call->pos, index_pos);
@@ -242,7 +242,9 @@ static Value evaluate_call(Front *f, const Node *call, Scope *scope) {
              callee.kind == VALUE_MACRO ? callee.closure->node->name : callee.builtin->name);
   switch (callee.kind) {
   case VALUE_FUNCTION: return call_function(f, callee.function, call, scope);
-  case VALUE_MACRO: return call_fn(f, callee.closure, call, scope);
+  case VALUE_MACRO:
+    return (callee.closure->node->kind == NODE_EXTERN ? call_extern : call_fn)(f, callee.closure,
+                                                                               call, scope);
   case VALUE_BUILTIN: return call_builtin(f, callee.builtin, call, scope);
   case VALUE_TYPE:
     expect_arguments(f, call, type_name(callee.type), 1, 1);

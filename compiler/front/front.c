@@ -263,6 +263,7 @@ static void run(void *data) {
   Loader *l = data;
   Front *f = &l->front;
   const FrontOptions *options = f->options;
+  f->strict = target_has(options->target, FEATURE_STRICT_FLOAT);
   l->builtins = builtin_scope(f);
   const Source *source = open_named(l, options->path, options->text, options->text_length);
   const File *file = load(l, source, !options->text);

@@ -124,13 +124,6 @@ Value apply_unary(Front *f, TokenKind op, Value a, Pos pos) {
   return apply_op(f, OP_NOT, BUILTIN_INTEGER, &a, 1, token_spelling(op), pos);
 }
 
-static Value make_range(Front *f, Value a, Value b, Pos pos) {
-  Span *span = ir_new(f->ir, Span);
-  span->begin = as_uniform_i32(f, a, "the start of a range", pos);
-  span->end = as_uniform_i32(f, b, "the end of a range", pos);
-  return (Value){VALUE_RANGE, .span = span};
-}
-
 Value apply_binary(Front *f, TokenKind op, Value a, Value b, Pos pos) {
   static const struct {
     Op op;

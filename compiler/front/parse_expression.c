@@ -68,6 +68,14 @@ void parser_expect(Parser *p, TokenKind kind) {
   if (!parser_takes(p, kind)) parser_expected(p, ir_format(p->ir, "'%s'", token_spelling(kind)));
 }
 
+bool parser_takes_word(Parser *p, const char *word) {
+  return parser_sees(p, TOKEN_NAME) && !strcmp(p->at->text, word) && parser_takes(p, TOKEN_NAME);
+}
+
+bool parser_takes_prefix(Parser *p, const char *word) {
+  return parser_sees(p, TOKEN_NAME) && p->at[1].kind == TOKEN_NAME && parser_takes_word(p, word);
+}
+
 void parser_nest(Parser *p) {
   if (++p->nesting > MAX_NESTING)
     ir_limit(p->ir, parser_pos(p), "this is nested deeper than the limit of %d levels",

@@ -3,13 +3,7 @@
 
 #include "ir/support/spelling.h"
 
-#include <string.h>
-
 static const Node *parse_block(Parser *p);
-
-static bool takes_word(Parser *p, const char *word) {
-  return parser_sees(p, TOKEN_NAME) && !strcmp(p->at->text, word) && parser_takes(p, TOKEN_NAME);
-}
 
 static const Node *parse_if(Parser *p) {
   Node *node = parser_node(p, NODE_IF);
@@ -30,9 +24,9 @@ static const Node *parse_schedule(Parser *p) {
   parser_expect(p, TOKEN_SCHEDULE);
   Node *node = parser_node(p, NODE_SCHEDULE);
   for (int i = 0; i < COUNT_OF(kinds) && !node->name; i++)
-    if (takes_word(p, kinds[i])) node->name = kinds[i];
+    if (parser_takes_word(p, kinds[i])) node->name = kinds[i];
   if (!node->name) parser_expected(p, "'cpu', 'gpu', 'cuda' or 'vulkan'");
-  node->flag = takes_word(p, "auto");
+  node->flag = parser_takes_word(p, "auto");
   p->in_schedule = true;
   node->b = parse_block(p);
   p->in_schedule = false;
@@ -118,52 +112,13 @@ static const Node *parse_statement(Parser *p) {
   }
 }
 
-static const Node *parse_dimension(Parser *p) {
-  if (parser_sees(p, TOKEN_INTEGER))
-    parser_expected_hint(p, "a name", "; dimensions are written as in [x, y ~ 1080, c = 3]");
-  Node *node = parse_named(p, NODE_DIMENSION);
-  for (;;) {
-    if (!node->a && parser_takes(p, TOKEN_IS))
-      node->a = parse_expression(p);
-    else if (!node->b && parser_takes(p, TOKEN_TILDE))
-      node->b = parse_expression(p);
-    else if (!node->c && takes_word(p, "stride"))
-      node->c = parse_expression(p);
-    else
-      return node;
-  }
-}
-
-static const Node *parse_name(Parser *p) { return parse_named(p, NODE_NAME); }
+const Node *parse_name(Parser *p) { return parse_named(p, NODE_NAME); }
 
 static const Node *parse_hole(Parser *p) {
   const Node *name = parse_name(p);
   if (parser_sees(p, TOKEN_COLON))
     parser_fail(p, parser_pos(p), "the parameters of a fn or a template have no types");
   return name;
-}
-
-static const Node *parse_parameter(Parser *p) {
-  Node *node = parse_named(p, NODE_ARGUMENT);
-  if (!parser_takes(p, TOKEN_COLON)) parser_expected(p, "':' and a type, as in 'src: u8[x, y]'");
-  if (parser_sees(p, TOKEN_OPEN)) {
-    Node *tuple = parser_node(p, NODE_TUPLE);
-    tuple->list = parse_list(p, TOKEN_OPEN, parse_name);
-    if (!tuple->list.count) parser_fail(p, tuple->pos, "these brackets need types inside");
-    node->a = tuple;
-  } else {
-    node->a = parse_name(p);
-  }
-  if (parser_sees(p, TOKEN_IS))
-    parser_fail(p, parser_pos(p), "an argument has no default; '~' gives it a typical value");
-  if (parser_sees(p, TOKEN_OPEN))
-    parser_fail(p, parser_pos(p), "dimensions go in square brackets, as in u8[x, y]");
-  node->flag = parser_sees(p, TOKEN_OPEN_SQUARE);
-  if (node->flag)
-    node->list = parse_list(p, TOKEN_OPEN_SQUARE, parse_dimension);
-  else if (parser_takes(p, TOKEN_TILDE))
-    node->b = parse_expression(p);
-  return node;
 }
 
 static const Node *parse_pipeline(Parser *p) {
@@ -179,8 +134,27 @@ static const Node *parse_pipeline(Parser *p) {
   return node;
 }
 
+static const Node *parse_extern(Parser *p) {
+  bool on_device = parser_takes_prefix(p, "gpu");
+  Node *node = parse_named(p, NODE_EXTERN);
+  node->flag = on_device;
+  node->list = parse_list(p, TOKEN_OPEN, parse_parameter);
+  if (!parser_takes(p, TOKEN_ARROW))
+    parser_expected(p, "'->' and a type, or the outputs in brackets");
+  if (!parser_sees(p, TOKEN_OPEN)) {
+    node->a = parse_name(p);
+    return node;
+  }
+  Node *outputs = parser_node(p, NODE_TUPLE);
+  outputs->list = parse_list(p, TOKEN_OPEN, parse_parameter);
+  if (!outputs->list.count) parser_fail(p, outputs->pos, "an extern stage needs an output");
+  node->b = outputs;
+  return node;
+}
+
 static const Node *parse_item(Parser *p) {
   Node *node;
+  if (parser_takes_prefix(p, "extern")) return parse_extern(p);
   if (parser_sees(p, TOKEN_SCHEDULE)) return parse_schedule(p);
   if (parser_takes(p, TOKEN_PIPELINE)) return parse_pipeline(p);
   if (parser_takes(p, TOKEN_IMPORT)) {

@@ -1,4 +1,4 @@
-// What the two halves of the parser share: parse_expression.c and parse_file.c.
+// What the parser's files share.
 #ifndef WEFT_COMPILER_FRONT_PARSER_H
 #define WEFT_COMPILER_FRONT_PARSER_H
 
@@ -10,7 +10,7 @@ typedef struct Parser {
   const Source *source;
   const Token *at;
   int nesting;
-  bool in_schedule;
+  bool in_schedule, in_repeat;
 } Parser;
 
 static inline Pos parser_pos(const Parser *p) {
@@ -30,6 +30,10 @@ _Noreturn void parser_expected_hint(Parser *p, const char *what, const char *hin
 // "; ..." for a word that is a keyword in other languages, or else "".
 const char *word_hint(const Token *token);
 void parser_expect(Parser *p, TokenKind kind);
+// These take a word that is not reserved. The second does so only if a name follows, which tells it
+// from a user's own name.
+bool parser_takes_word(Parser *p, const char *word);
+bool parser_takes_prefix(Parser *p, const char *word);
 // Goes one level deeper. The caller comes back with `p->nesting--`.
 void parser_nest(Parser *p);
 
@@ -40,6 +44,8 @@ Node *parse_named(Parser *p, NodeKind kind);
 // `open`, items with commas between them and perhaps after, and the matching bracket.
 NodeList parse_list(Parser *p, TokenKind open, const Node *(*item)(Parser *));
 
+const Node *parse_name(Parser *p);
+const Node *parse_parameter(Parser *p);
 const Node *parse_expression(Parser *p);
 // A primary expression with its calls, indices and members.
 Node *parse_postfix(Parser *p);

@@ -63,8 +63,7 @@ static Expr advance(Front *f, const Reduction *r, Expr value, Expr where, const 
   ir_push(f->ir, next, value);
   if (r->has_found) ir_push(f->ir, next, expr_bool(f->ir, true));
   Expr wins = arg_reduction_condition(f->ir, r->builtin->op == OP_MIN, value, now[key],
-                                      r->has_found ? now[key + 1] : NULL,
-                                      target_has(f->options->target, FEATURE_STRICT_FLOAT));
+                                      r->has_found ? now[key + 1] : NULL, f->strict);
   return where ? build2(f, OP_AND, where, wins, r->pos) : wins;
 }
 
@@ -92,8 +91,7 @@ static int64_t count_steps(const Reduction *r) {
 static Value unroll(Front *f, const Reduction *r) {
   int64_t steps = count_steps(r);
   Expr *now = r->start.items, zero = now[0], groups = NULL;
-  bool in_groups = r->builtin->op == OP_ADD && type_equal(zero->type, TYPE_F32) &&
-                   !target_has(f->options->target, FEATURE_STRICT_FLOAT);
+  bool in_groups = r->builtin->op == OP_ADD && type_equal(zero->type, TYPE_F32) && !f->strict;
   if (steps < 0) {
     // Values of the right types, which nothing can mistake for constants. They are thrown away.
     f->needs_stage = true;

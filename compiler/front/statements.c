@@ -172,6 +172,7 @@ void run_block(Front *f, const Node *block, Scope *scope) {
       f->body = body;
       f->within = within;
       f->draft = NULL;
+      f->strict = f->pipeline->strict_float;
       if (f->scheduling) ir_put(f->ir, &f->unschedulable, f->scheduling, f->scheduling);
       f->scheduling = NULL;
       abandon(f, *statement, scope, true);

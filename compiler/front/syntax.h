@@ -68,7 +68,7 @@ typedef enum NodeKind {
   NODE_TABLE,   // [list]
   NODE_BINDING, // name = a, or name in a
   NODE_LET_IN,  // let list in a
-  NODE_OVER,    // a <over list> <where b>
+  NODE_OVER,    // a <over list> <where b>, with `while` for `where` if flag
   // Statements.
   NODE_BLOCK,    // { list }
   NODE_LET,      // let list
@@ -76,6 +76,9 @@ typedef enum NodeKind {
   NODE_FOR,      // for name in a b
   NODE_IF,       // if a b <else c>
   NODE_ASSERT,   // assert a, b
+  NODE_REPEAT,   // repeat name in a b
+  NODE_NEXT,     // next a = b
+  NODE_UNTIL,    // until a
   NODE_CHAIN,    // a, a chain of directives
   NODE_SCHEDULE, // schedule name <auto, if flag> b
   NODE_BROKEN,   // What would have defined <name>; op is the token that it began with.
@@ -85,8 +88,9 @@ typedef enum NodeKind {
   NODE_FN,        // fn name(list) = a
   NODE_TEMPLATE,  // template name(list) -> a b
   NODE_PIPELINE,  // pipeline name(list) b, where the last `integer` of the list are outputs
-  NODE_ARGUMENT,  // name: a <[list], if flag> <~ b>
-  NODE_DIMENSION, // name <= a> <~ b> <stride c>
+  NODE_EXTERN,    // extern <gpu, if flag> name(list) -> a, or -> b, a NODE_TUPLE of outputs
+  NODE_ARGUMENT,  // <inout, if op is TOKEN_IN> name: a <[list], if flag>; see parse_arguments.c
+  NODE_DIMENSION, // name; see parse_arguments.c
 } NodeKind;
 
 typedef struct Node Node;
@@ -99,6 +103,7 @@ struct Node {
   const char *name;
   const Node *a, *b, *c;
   NodeList list;
+  NodeList clauses; // Of an argument or a dimension.
   union {
     uint64_t integer;
     double real;

@@ -4,7 +4,8 @@
 #include <limits.h>
 
 bool is_template(Value v) {
-  if (v.kind == VALUE_MACRO) return v.closure->node->kind == NODE_TEMPLATE;
+  // A `fn` and a pure C function have no `b`.
+  if (v.kind == VALUE_MACRO) return v.closure->node->b;
   return v.kind == VALUE_BUILTIN && v.builtin->form == BUILTIN_BOUNDARY;
 }
 
@@ -18,9 +19,8 @@ static bool calls_template(Front *f, const Node *node, Scope *scope, Value *temp
   return is_template(*template);
 }
 
-// An instance that is passed straight to a template is named after the parameter.
-static Value evaluate_argument(Front *f, const Node *node, Scope *scope, const char *prefix,
-                               const char *parameter) {
+Value evaluate_argument(Front *f, const Node *node, Scope *scope, const char *prefix,
+                        const char *parameter) {
   Value template;
   if (!calls_template(f, node, scope, &template)) return evaluate_or_defer(f, node, scope, NULL);
   const char *name = ir_format(f->ir, "%s.%s", prefix, parameter);
@@ -162,6 +162,8 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
 static Function *instantiate(Front *f, Value template, const Node *call, Scope *scope,
                              Destination destination) {
   spend_steps(f, call->pos, 1);
+  if (template.kind == VALUE_MACRO && template.closure->node->kind == NODE_EXTERN)
+    return instantiate_extern(f, template.closure, call, scope, destination);
   if (template.kind == VALUE_MACRO) return expand(f, template.closure, call, scope, destination);
   return make_boundary(f, template.builtin, call, scope, destination);
 }

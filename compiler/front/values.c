@@ -31,8 +31,9 @@ const char *describe_value(Front *f, Value v) {
 }
 
 void expect_number(Front *f, Value v, Pos pos) {
-  if (is_number(v)) return;
-  const char *fix = "";
+  bool is_pointer = v.kind == VALUE_EXPR && v.expr->type.code == CODE_HANDLE;
+  if (is_number(v) && !is_pointer) return;
+  const char *fix = is_pointer ? "; it can only be passed to an extern" : "";
   if (v.kind == VALUE_FUNCTION) fix = "; read it at a point, with its indices in '( )'";
   if (v.kind == VALUE_TUPLE) fix = "; take an element, as in '.0'";
   if (v.kind == VALUE_TABLE) fix = "; take an entry, as in '[i]'";
@@ -41,7 +42,7 @@ void expect_number(Front *f, Value v, Pos pos) {
 }
 
 Expr build_node(Front *f, ExprNode shape, Pos pos) {
-  shape.strict = target_has(f->options->target, FEATURE_STRICT_FLOAT);
+  shape.strict = f->strict;
   // The C library's results may differ in the last place from those of generated code.
   Expr e = shape.strict && op_is_math_function(shape.op) ? NULL : fold_constants(f->ir, &shape);
   if (!e) e = expr_intern(f->ir, &shape);
@@ -194,15 +195,13 @@ Expr as_condition(Front *f, Value v, Pos pos) {
   return v.expr;
 }
 
-static Expr as_small_integer(Front *f, Value v, const char *what, Pos pos) {
+Expr as_small_integer(Front *f, Value v, const char *what, Pos pos) {
   Expr e = with_default_type(f, v, pos);
   if (!type_is_integer(e->type) || e->type.bits > 32)
     ir_error(f->ir, pos, "%s is an integer of at most 32 bits, but this is %s; %s", what,
              type_name(e->type), advise_index(f, e));
   return e->type.bits < 32 ? build_cast(f, TYPE_I32, e, pos) : e;
 }
-
-Expr as_index(Front *f, Value v, Pos pos) { return as_small_integer(f, v, "an index", pos); }
 
 void expect_uniform(Front *f, Expr e, const char *what, Pos pos) {
   const char *fault = NULL;

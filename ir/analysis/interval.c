@@ -442,7 +442,9 @@ static Interval of_choice(Scope *scope, Expr e) {
 static Interval of_node(Scope *scope, Expr e) {
   Ir *ir = scope->ir;
   if (e->op == OP_CALL && scope->call) return scope->call(scope, e);
-  if (e->op == OP_CALL || e->op == OP_LOAD) return UNKNOWN;
+  if (e->op == OP_PRINT) return interval_of(scope, e->args[1]);
+  if (e->op == OP_CALL || e->op == OP_LOAD || e->op == OP_EXTERN || e->op == OP_INSIDE)
+    return UNKNOWN;
   if (op_info(e->op)->rule == RULE_CHOICE) return of_choice(scope, e);
   Interval in[3] = {{0}};
   Expr values[3];

@@ -147,6 +147,7 @@ Range range_unwrapped(const ExprNode *node) {
   case OP_CTZ: return (Range){0, node->type.bits};
   case OP_LIKELY:
   case OP_BROADCAST: return a;
+  case OP_PRINT:
   case OP_REQUIRE: return b;
   case OP_RAMP: return range_add(a, range_mul(b, (Range){0, node->type.lanes - 1}));
   case OP_SELECT:

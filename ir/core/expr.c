@@ -74,7 +74,10 @@ static void derive(ExprNode *n) {
   n->has = (n->op == OP_CALL ? HAS_CALL : 0) | (n->op == OP_LOAD ? HAS_LOAD : 0) |
            (n->op == OP_REQUIRE ? HAS_REQUIRE : 0) | (n->op == OP_LIKELY ? HAS_LIKELY : 0) |
            (type_is_float(n->type) ? HAS_FLOAT : 0) | (type_is_index(n->type) ? HAS_INDEX : 0);
-  if (n->op == OP_REQUIRE || n->may_fail) n->has |= HAS_CHECK;
+  if (n->op == OP_PRINT) n->has |= HAS_REQUIRE;
+  if (n->op == OP_EXTERN || (n->op == OP_VAR && n->symbol->is_data)) n->has |= HAS_CALL;
+  if (n->op == OP_INSIDE) n->has |= HAS_INSIDE;
+  if (n->has & HAS_REQUIRE || n->may_fail) n->has |= HAS_CHECK;
   n->symbols = 0;
   n->depth = n->level = 0;
   if (n->op == OP_VAR || n->op == OP_LOAD) {

@@ -53,9 +53,10 @@ typedef struct Symbol {
   int id;
   const Func *func;
   int dimension;
-  // These two are set before the first expression is made of the symbol.
+  // These three are set before the first expression is made of the symbol.
   Range range;
-  int level; // How many loops enclose its binding. Sums put outer terms first, to be hoisted.
+  int level;    // How many loops enclose its binding. Sums put outer terms first, to be hoisted.
+  bool is_data; // A coordinate that stands for an unbounded index. It has HAS_CALL, as that does.
   // Buffers, of which no two overlap:
   Type element;
   Memory memory;
@@ -68,16 +69,24 @@ typedef struct Symbol {
 
 typedef Vec(Symbol *) SymbolList;
 
+// A C function that the source declares.
+typedef struct Extern {
+  const char *name;
+  bool on_device; // A stage that takes its buffers in the GPU's memory, if the target has one.
+  Pos pos;
+} Extern;
+
 // What an expression holds anywhere inside.
 enum {
-  HAS_CALL = 1,
+  HAS_CALL = 1, // Of a function, or of C.
   HAS_LOAD = 2,
-  HAS_REQUIRE = 4,
+  HAS_REQUIRE = 4, // Or a `print`.
   HAS_LIKELY = 8,
   HAS_FLOAT = 16,
   HAS_COORDINATE = 32, // A coordinate or an `over` variable.
   HAS_INDEX = 64,
-  HAS_CHECK = 128, // A `require`, or a call that may fail. The simplifier never drops either.
+  HAS_CHECK = 128, // Either of those, or a call that may hold one. The simplifier keeps them all.
+  HAS_INSIDE = 256,
 };
 
 struct ExprNode {
@@ -88,7 +97,7 @@ struct ExprNode {
   bool strict;
   bool may_fail; // OP_CALL, in lowering: the function holds a `require`, or reads one that does.
   union {
-    int element;   // OP_CALL: of a tuple.
+    int element;   // OP_CALL and OP_EXTERN: of a tuple.
     int alignment; // OP_LOAD: of the first lane's address, in bytes; 0 for one lane's size.
     // OP_CAST of a float to an integer. Bounds normally make the entry check that the float is
     // finite, which keeps them tight. With this set, they allow for infinity and NaN instead.
@@ -101,6 +110,7 @@ struct ExprNode {
     Symbol *symbol;
     Func *func;
     const char *message;
+    const Extern *external;
     const int *picks; // OP_SHUFFLE: one for each lane of the result.
   };
   int count;

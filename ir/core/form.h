@@ -12,7 +12,7 @@ typedef enum Construct {
   CONSTRUCT_WRAPPING_INDICES = 1 << 0, // Calls whose indices are i32 or u32, and have no guard.
   CONSTRUCT_UNKNOWN_REGIONS = 1 << 1,  // Outputs whose regions are not inferred.
   CONSTRUCT_INLINE_CALLS = 1 << 2,     // Calls of inlined definitions.
-  CONSTRUCT_CALLS = 1 << 3,            // Any OP_CALL or OP_REQUIRE.
+  CONSTRUCT_CALLS = 1 << 3, // OP_CALL, and the operations that `loops` makes statements of.
   // Loops:
   CONSTRUCT_HINTS = 1 << 4,      // OP_LIKELY.
   CONSTRUCT_FLAT_LOOPS = 1 << 5, // Vectorized and unrolled ones.

@@ -117,6 +117,12 @@ enum {
   X(IS_FINITE, "is_finite", 1, RULE_TEST, IN_SOURCE, 0)                                            \
   /* (condition, value), with `message`. */                                                        \
   X(REQUIRE, "require", 2, RULE_CHOICE, IN_SOURCE, 0)                                              \
+  /* (condition, value, items...): the value. Where the condition holds, prints the items. */      \
+  X(PRINT, "print", ANY_COUNT, RULE_OWN, IN_SOURCE, 0)                                             \
+  X(EXTERN, "extern", ANY_COUNT, RULE_OWN, IN_SOURCE, 0) /* A call of `external`. */               \
+  /* (x, lo, hi, index), in the guard of a read: whether x is from lo to hi. If it is not, the */  \
+  /* read fails, and reports `index` with `message`. */                                            \
+  X(INSIDE, "inside", 4, RULE_OWN, IN_LOWERING, 0)                                                 \
   /* (x, min, extent): the coordinate that a boundary condition reads for x. */                    \
   X(REPEAT_EDGE, "repeat_edge", 3, RULE_INTEGER, IN_SOURCE, TRAIT_BOUNDARY)                        \
   X(REPEAT_IMAGE, "repeat_image", 3, RULE_INTEGER, IN_SOURCE, TRAITS_OF_PERIODIC)                  \

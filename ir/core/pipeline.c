@@ -49,6 +49,10 @@ const char *stage_name(Ir *ir, const Stage *stage) {
 ExprList stage_calls(Ir *ir, const Stage *stage) {
   Map seen = {0};
   ExprList nodes = {0}, calls = {0};
+  vec_each (over, stage->over) {
+    expr_collect(ir, over->begin, HAS_CALL, &seen, &nodes);
+    expr_collect(ir, over->end, HAS_CALL, &seen, &nodes);
+  }
   if (stage->where) expr_collect(ir, stage->where, HAS_CALL, &seen, &nodes);
   for (int d = 0; d < stage->func->dimensions; d++)
     expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);

@@ -3,13 +3,13 @@
 #ifndef WEFT_IR_CORE_PIPELINE_H
 #define WEFT_IR_CORE_PIPELINE_H
 
-#include "ir/core/expr.h"
+#include "ir/core/arguments.h"
 #include "ir/schedule/schedule.h"
 
 // Buffers have at most 8; an inline reduction also has one for each enclosing `over` variable.
 enum { MAX_DIMENSIONS = 16 };
 
-// An `over` variable. Its i32 ends are made of constants, scalars and buffer shapes.
+// An `over` variable. Its i32 ends may use coordinates, data, and the variables outside it.
 typedef struct Over {
   Symbol *var;
   Expr begin, end;
@@ -37,6 +37,7 @@ struct Stage {
   ExprList values;
   Vec(Over) over; // Innermost first.
   Expr where;     // Or null.
+  bool stops;     // `where` is a `while`: the loops end at the first iteration in which it fails.
   bool merges;    // It combines the partial results of an `rfactor`.
   Vec(Use) uses;
   Nest nest;
@@ -49,18 +50,6 @@ typedef struct Assertion {
   Pos pos;
 } Assertion;
 
-// One dimension of a buffer argument. Shapes are i32. Expressions use the three symbols even where
-// the declaration fixes them, unless it fixes them to a constant.
-typedef struct Shape {
-  Symbol *min, *extent, *stride; // The stride is that of a tuple's first element.
-  Expr fixed_extent;             // Or null. With it, the min is 0.
-  Expr fixed_stride;             // Or null for any.
-  int64_t estimate;              // The typical extent, or 0.
-  // The algorithm reads this dimension's min or extent, other than in an input's plain boundary
-  // condition. A call on a crop of the buffer may then give different values.
-  bool measured;
-} Shape;
-
 typedef enum FuncKind {
   FUNC_PLAIN,
   FUNC_INPUT,  // Has `shape` and no stages.
@@ -70,7 +59,35 @@ typedef enum FuncKind {
   FUNC_REDUCTION,
   // Storage that lowering adds for a long sum. It is not in the pipeline, and has no `id`.
   FUNC_SCRATCH,
+  // Its one stage is a single OP_EXTERN for each element. The C function computes a whole region,
+  // and says what it needs of the functions that are called in the operands.
+  FUNC_EXTERN,
+  // The parts of a `repeat`; see Repeat.
+  FUNC_COUNTER,
+  FUNC_PREVIOUS,
+  FUNC_NEXT,
+  FUNC_FINAL,
 } FuncKind;
+
+// A function that a `repeat` carries from step to step.
+typedef struct Carried {
+  // Its values at the start of a step. The definition gives those of the first, which last for
+  // ever outside the box.
+  Func *previous;
+  Func *next;  // Its values at the end of a step, inside the box. Null if they do not change.
+  Func *final; // Defined as `previous`, and computed after the last step.
+  Expr begin[MAX_DIMENSIONS], end[MAX_DIMENSIONS]; // The box: i32 and uniform.
+} Carried;
+
+// A `repeat`. Its body is the functions that depend on `counter` or on a `previous`.
+typedef struct Repeat {
+  struct Repeat *outer; // Or null.
+  Func *counter;        // The step's number. It has no dimensions and no stages.
+  Expr begin, end;      // Of the counter: i32 and uniform.
+  Vec(Carried) carried;
+  Func *until; // A bool with no dimensions, or null. A step in which it holds is the last.
+  Pos pos;
+} Repeat;
 
 struct Func {
   const char *name; // As a schedule names it: "g[2].short", "f.reduction(0)". Unique.
@@ -89,19 +106,16 @@ struct Func {
   // FUNC_REDUCTION: it reads, or holds a reduction that reads, the function that its owner is
   // updating. It then sees that function as it is at that moment, and can only be inlined.
   bool reads_owner;
+  // A buffer that is updated in place is two functions, each the other's `twin`: an input with the
+  // old contents, and an output that is defined as that input. Only the output is an argument.
+  Func *twin;
+  Repeat *repeat; // Of its counter, and of each part of what it carries.
+  // If set, it can be computed nowhere else, and this says why, as in "it is an extern stage".
+  const char *needs_root;
   Placement placement;
 };
 
 typedef Vec(Func *) FuncList;
-
-// An argument as declared. A tuple buffer is one C argument for each element.
-typedef struct Argument {
-  const char *name;
-  Pos pos;
-  Func *buffer;   // Or null, and then:
-  Symbol *scalar; // of ROLE_SCALAR,
-  Expr estimate;  // with a constant of its type, or null.
-} Argument;
 
 typedef struct Pipeline {
   const char *name;
@@ -127,7 +141,12 @@ void stage_init_nest(Ir *ir, Stage *stage);
 bool stage_is_pure(const Stage *stage, int dimension);
 // As a schedule names it: "f", "f.update(0)", or for the update of a reduction "f.reduction(0)".
 const char *stage_name(Ir *ir, const Stage *stage);
-// The distinct calls in a stage's indices, values and condition, inner ones first.
+// The distinct calls in a stage's ranges, indices, values and condition, inner ones first.
 ExprList stage_calls(Ir *ir, const Stage *stage);
+
+static inline bool func_is_in_place(const Func *f) { return f->kind == FUNC_OUTPUT && f->twin; }
+static inline bool over_varies(const Over *over) {
+  return (over->begin->has | over->end->has) & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE);
+}
 
 #endif

@@ -220,6 +220,7 @@ static void add_node(Printer *p, Expr e, int context) {
     add_operands(p, e->func->name, e->args, e->count);
     if (e->func->types.count > 1) text_format(&p->out, ".%d", e->element);
     break;
+  case OP_EXTERN: add_operands(p, e->external->name, e->args, e->count); break;
   case OP_LOAD: printer_access(p, e->symbol, e->args[0], e->args[1]); break;
   case OP_NEG:
   case OP_NOT:

@@ -236,7 +236,11 @@ static void add_header(StmtPrinter *l, const Stmt *s) {
     if (s->kind != STMT_INVOKE) text_format(&p->out, "%s ", stmt_info(s->kind)->keyword);
     add_call(l, s->function->name, s->exprs);
     break;
-  case STMT_FAIL: text_format(&p->out, "fail %s", print_quoted(p->ir, s->fail.message)); break;
+  case STMT_FAIL:
+    text_format(&p->out, "fail %s%s", print_quoted(p->ir, s->fail.message),
+                s->exprs.count ? ", " : "");
+    printer_list(p, e, s->exprs.count);
+    break;
   case STMT_ASYNC_WAIT: text_format(&p->out, "async_wait(%d)", s->groups_in_flight); break;
   default: add_keyword_and_operands(l, s);
   }

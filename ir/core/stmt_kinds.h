@@ -82,8 +82,11 @@ typedef enum StmtTrait {
   X(RETURN, "return", 1, 0, HOST_SIDE, NONE)                                                       \
   /* {body, cleanup}: the cleanup also runs on a return, and may itself return. */                 \
   X(FINALLY, "try", 0, 2, HOST_SIDE, NONE)                                                         \
-  /* A check failed. A kernel records that, and carries on. Payload: `fail`. */                    \
-  X(FAIL, "fail", 0, 0, ANY_SIDE, NONE)
+  /* Prints [items...] on one line, with spaces between: numbers, and constant strings. */         \
+  X(PRINT, "print", ANY_COUNT, 0, ANY_SIDE, NONE)                                                  \
+  /* A check failed. A kernel records that, and carries on. With an i64 [index], that is */        \
+  /* reported after the message. Payload: `fail`. */                                               \
+  X(FAIL, "fail", ANY_COUNT, 0, ANY_SIDE, NONE)
 // clang-format on
 
 typedef enum StmtKind {

@@ -30,7 +30,7 @@ const char *type_name(Type t) {
   static const char *const names[][4] = {
       {"i8", "i16", "i32", "i64"}, {"u8", "u16", "u32", "u64"}, {"f8", "f16", "f32", "f64"}};
   switch (t.code) {
-  case CODE_HANDLE: return "handle";
+  case CODE_HANDLE: return "pointer";
   case CODE_BFLOAT: return "bf16";
   case CODE_BOOL: return "bool";
   case CODE_INDEX: return "index";

@@ -68,7 +68,8 @@ static void close_scope(Validator *v, Depth outer) {
 }
 
 static Construct construct_of_op(Op op) {
-  if (op == OP_CALL || op == OP_REQUIRE) return CONSTRUCT_CALLS;
+  if (op == OP_CALL || op == OP_REQUIRE || op == OP_PRINT || op == OP_EXTERN || op == OP_INSIDE)
+    return CONSTRUCT_CALLS;
   if (op == OP_LIKELY) return CONSTRUCT_HINTS;
   return op_info(op)->where & IN_MACHINE ? CONSTRUCT_NONE : CONSTRUCT_ANY_OPERATION;
 }

@@ -65,6 +65,7 @@ static Expr simplify_structure(Ir *ir, const ExprNode *n) {
   case OP_SELECT: return simplify_select(ir, args[0], args[1], args[2]);
   case OP_MUX: return args[0]->has & HAS_CHECK ? NULL : simplify_mux(n);
   case OP_REQUIRE: return expr_is_true(args[0]) ? args[1] : NULL;
+  case OP_PRINT: return expr_is_false(args[0]) ? args[1] : NULL;
   case OP_LOAD: return expr_is_false(args[1]) ? expr_int(ir, n->type, 0) : NULL;
   case OP_LIKELY: return args[0]->op == OP_LIKELY ? args[0] : NULL;
   case OP_BROADCAST: return make_broadcast(ir, args[0], n->type.lanes);

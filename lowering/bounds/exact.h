@@ -10,5 +10,10 @@ Expr exact_value(Program *program, Expr e);
 // The same, as TYPE_INDEX. Before regions are inferred, this also makes the entry check that it
 // does not wrap.
 Expr exact_index(Program *program, Expr e);
+// A new variable of TYPE_INDEX, which replaces `source` from now on.
+Symbol *exact_symbol(Program *program, Symbol *source, Range range);
+
+// arguments.c
+void describe_argument(Program *program, Unit *unit);
 
 #endif

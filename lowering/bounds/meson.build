@@ -1,4 +1,5 @@
 lowering_sources += files(
+  'arguments.c',
   'box.c',
   'exact.c',
   'point.c',

@@ -7,6 +7,11 @@ static Expr pass_guard(Rewrite *rewrite, Expr e, const Expr *args) {
   if (expr_is_true(guard)) return NULL;
   if (e->op == OP_REQUIRE)
     return remake(ir, e, (Expr[]){make2(ir, OP_OR, args[0], make1(ir, OP_NOT, guard)), args[1]});
+  if (e->op == OP_PRINT) {
+    Expr *guarded = arena_copy(&ir->arena, args, sizeof(Expr) * (size_t)e->count);
+    guarded[0] = make2(ir, OP_AND, guard, args[0]);
+    return remake(ir, e, guarded);
+  }
   if (e->op != OP_CALL) return NULL;
   Expr guarded[MAX_DIMENSIONS + 1];
   for (int i = 0; i < e->count; i++)

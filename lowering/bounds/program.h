@@ -109,8 +109,9 @@ struct Program {
   Map exact;                  // What each coordinate, `over` variable and shape has become.
   ObligationList obligations; // Of values that are the same for the whole call.
   // For the entry, from `regions`:
-  Stmt *region_lets; // Names for the ends of the whole call's regions.
+  Stmt *region_lets; // Names the ends of the whole call's regions, and queries extern stages.
   Expr active;       // Whether some output has a point.
+  Expr is_query;     // A variable that the entry binds first: whether this is a bounds query.
   Vec(Check) checks; // These hold if no point is computed, too.
   // While `loops` builds a stage:
   ExprList assumed; // The conditions of the specialisations around it,

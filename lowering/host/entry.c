@@ -74,7 +74,12 @@ static int store_needs(const Entry *entry, Program *program, Stmt *block, Symbol
       const Unit *unit = p->unit;
       const Shape *shape = &unit->func->shape[d];
       Interval x = {make_index(ir, 0), make_index(ir, -1)};
-      if (unit->func->kind == FUNC_OUTPUT) {
+      if (func_is_in_place(unit->func)) {
+        // What is read of its old contents includes the whole buffer.
+        Box box = unit_of(program, unit->func->twin)->root->storage;
+        x = (Interval){make3(ir, OP_SELECT, box.used, box.dims[d].lo, unit->buffer.dims[d].lo),
+                       make3(ir, OP_SELECT, box.used, box.dims[d].hi, unit->buffer.dims[d].hi)};
+      } else if (unit->func->kind == FUNC_OUTPUT) {
         x = unit->buffer.dims[d];
       } else if (unit->root) {
         Box box = unit->root->storage;
@@ -147,6 +152,7 @@ static void name_arguments(Program *program) {
   Ir *ir = program->ir;
   Map known = {0};
   vec_each (let, program->region_lets->children) {
+    if ((*let)->kind != STMT_LET) continue;
     uint64_t bits = arguments_in(program, stmt_expr(*let, 0), &known);
     ir_put(ir, &known, expr_var(ir, (*let)->symbol), arena_copy(&ir->arena, &bits, sizeof bits));
   }
@@ -185,6 +191,7 @@ Stmt *add_entry_checks(Entry *entry, Program *program, Stmt *body) {
                  expr_int(ir, TYPE_I32, target_runtime_flags(program->target)),
                  expr_var(ir, needs)};
   Expr is_query = call_runtime(ir, block, "weft_check_arguments", args, COUNT_OF(args) - 1);
+  stmt_append(ir, block, stmt_let(ir, program->is_query->symbol, is_query));
   vec_each (p, entry->parameters)
     if (is_used(p)) read_shape(program, block, p);
   vec_each (check, assertions)

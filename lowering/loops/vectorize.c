@@ -223,6 +223,7 @@ static Stmt *widen_if(Vectorizer *v, Stmt *s) {
 static Stmt *widen_stmt(void *data, Stmt *s) {
   Vectorizer *v = data;
   Ir *ir = v->ir;
+  v->failed |= s->kind == STMT_PRINT || s->kind == STMT_CALL;
   if (v->failed) return s;
   if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) return widen_store(v, s);
   s = stmt_map_exprs(ir, s, widen, v);

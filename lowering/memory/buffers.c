@@ -193,8 +193,10 @@ Stmt *bind_buffers(Entry *entry, Stmt *body) {
               (side == DEVICE ? WEFT_ARGUMENT_DEVICE : 0);
     if (!access || on_both_sides(sides)) continue;
     // An output's definition overwrites all of it, so its old contents need no copy.
+    int kept = func_is_in_place(p->unit->func) ? ACCESS_READS : 0;
     if (on_gpu)
-      bind_argument(&b, block, p, side, access & ACCESS_WRITES ? ACCESS_WRITES : ACCESS_READS);
+      bind_argument(&b, block, p, side,
+                    access & ACCESS_WRITES ? ACCESS_WRITES | kept : ACCESS_READS);
     else
       stmt_append(ir, block,
                   stmt_let(ir, buffer,

@@ -71,7 +71,8 @@ const Region *loop_level_region(LoopLevel *here, const Unit *unit) {
 static Stmt *produce(LoopLevel *here, const Unit *unit, const Region *region) {
   Ir *ir = here->program->ir;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
-  for (int k = 0; k < unit->func->stages.count; k++)
+  // A buffer that is updated in place holds its definition already.
+  for (int k = func_is_in_place(unit->func); k < unit->func->stages.count; k++)
     stmt_append(ir, all,
                 stage_loops(here, &unit->definitions[k], region->loops[k], region->computed[k],
                             region->storage));

@@ -8,6 +8,8 @@
 enum { COPY_THREADS = 128 };
 
 bool output_fits_buffer(const Unit *unit) {
+  // The entry checks that.
+  if (func_is_in_place(unit->func)) return true;
   Box stored = unit->root->storage;
   for (int d = 0; d < stored.count; d++)
     if (!proves_at_most(unit->buffer.dims[d].lo, stored.dims[d].lo, 0) ||

@@ -144,6 +144,18 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
     stmt_append(ir, p->block, stmt_if(ir, make1(ir, OP_NOT, args[0]), fail, NULL));
     return args[1];
   }
+  if (e->op == OP_PRINT) {
+    Stmt *print = stmt_new(ir, STMT_PRINT);
+    for (int i = 2; i < e->count; i++) ir_push(ir, &print->exprs, args[i]);
+    stmt_append(ir, p->block, stmt_if(ir, args[0], print, NULL));
+    return args[1];
+  }
+  if (e->op == OP_EXTERN) {
+    Symbol *result = symbol_new(ir, e->external->name, e->type, ROLE_VALUE);
+    result->level = p->level;
+    stmt_append(ir, p->block, stmt_call(ir, result, e->external->name, args, e->count));
+    return expr_var(ir, result);
+  }
   if (e->op != OP_CALL) return NULL;
   Unit *unit = unit_of(p->program, e->func);
   const Layout *layout = unit->layout;
