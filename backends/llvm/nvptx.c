@@ -266,10 +266,7 @@ Value nvptx_has_feature(const Unit *u, DeviceFeature feature) {
 
 void nvptx_statement(const Translator *t, const Stmt *s) {
   const Unit *u = t->unit;
-  if (s->kind == STMT_FAIL) {
-    Value status = kernel_parameter(u, WEFT_SLOT_STATUS);
-    LLVMSetVolatile(llvm_store(u, llvm_i32(u, s->fail.status), status, 4), true);
-  } else if (s->kind == STMT_BARRIER) {
+  if (s->kind == STMT_BARRIER) {
 #if LLVM_VERSION_MAJOR < 21
     llvm_call(u, "llvm.nvvm.barrier0", u->void_type, NULL, 0);
 #else

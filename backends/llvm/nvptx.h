@@ -50,7 +50,7 @@ Value nvptx_add_double(const Unit *u, Value address, Value value);
 // The condition of a STMT_IF_FEATURE.
 Value nvptx_has_feature(const Unit *u, DeviceFeature feature);
 
-// STMT_FAIL, STMT_BARRIER, STMT_ASYNC_COMMIT and STMT_ASYNC_WAIT.
+// STMT_BARRIER, STMT_ASYNC_COMMIT and STMT_ASYNC_WAIT.
 void nvptx_statement(const Translator *t, const Stmt *s);
 
 // The result of a STMT_SUBGROUP.

@@ -244,7 +244,6 @@ void translate_stmt(Translator *t, Stmt *s) {
     break;
   case STMT_FINALLY: translate_finally(t, s); break;
   case STMT_PREFETCH: translate_prefetch(t, s); break;
-  case STMT_FAIL:
   case STMT_BARRIER:
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT: nvptx_statement(t, s); break;

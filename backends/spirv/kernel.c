@@ -113,7 +113,7 @@ static void bind_parameters(Kernel *k) {
     offset = next_word(k, &p);
     k->block[axis] = build_op(b, SpvOpIAdd, u32, WORDS(k->block[axis], offset));
   }
-  k->status = next_pair(k, &p);
+  p.next += slot_words(k, WEFT_SLOT_STATUS);
   k->loop_check = emit_given_address(k, WEFT_VK_ADDRESS_CHECK, "loop_check");
   k->on_lavapipe = build_op(b, SpvOpINotEqual, build_type(b, TYPE_BOOL),
                             WORDS(k->loop_check, build_uint(b, 8, 0)));
@@ -229,7 +229,6 @@ static void emit_stmt(Kernel *k, Stmt *s) {
     emit_barrier(k);
     memo_clobber(k->memo, s);
     break;
-  case STMT_FAIL: emit_store_word(k, k->status, 0, build_u32(k->b, s->fail.status)); break;
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT: break;
   default:

@@ -64,7 +64,7 @@ typedef struct Kernel {
   Vec(View) views;
   Vec(Helper) helpers;
   WordList tables;
-  Id thread[3], block[3], status;
+  Id thread[3], block[3];
   Id loop_check, on_lavapipe; // Where to report a loop cut short, and whether that is set.
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent;              // Whether any buffer is.

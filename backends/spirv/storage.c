@@ -37,6 +37,13 @@ static void mark_coherent(Collector *v) {
   v->written_since_barrier.count = 0;
 }
 
+// False of a buffer whose writes are only for the host to read.
+static bool is_marked_written(const Function *f, const Symbol *buffer) {
+  for (int i = 0; i < f->parameters.count; i++)
+    if (f->parameters.items[i] == buffer) return f->access[i] & WEFT_SLOT_WRITES;
+  return true;
+}
+
 static void collect_usage(Collector *v, Stmt *s) {
   Kernel *k = v->k;
   if (stmt_has(s, WRITES_BUFFER)) {
@@ -47,7 +54,8 @@ static void collect_usage(Collector *v, Stmt *s) {
     if (s->kind != STMT_STORE && type_is_float(type)) usage->float_atomics = true;
     if (s->kind != STMT_STORE && !type_is_float(type))
       usage->integer_atomic_bytes = type_bytes(type);
-    if (s->buffer->memory == MEMORY_HEAP) ir_push(k->ir, &v->written_since_barrier, usage);
+    if (s->buffer->memory == MEMORY_HEAP && is_marked_written(k->function, s->buffer))
+      ir_push(k->ir, &v->written_since_barrier, usage);
   }
   if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED) ir_push(k->ir, &v->shared, s);
 

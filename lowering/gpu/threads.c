@@ -186,6 +186,13 @@ static bool differs_by_thread(const Team *team, Expr e) {
           !expr_is_const(e));
 }
 
+static Stmt *print_once(void *data, Stmt *s) {
+  const Team *team = data;
+  Ir *ir = team->k->ir;
+  if (s->kind == STMT_PRINT) return stmt_if(ir, make_by(ir, OP_EQ, team->rank, 0), s, NULL);
+  return stmt_map_children(ir, s, print_once, data);
+}
+
 static Stmt *assign(void *data, Stmt *s) {
   const Team *team = data;
   Ir *ir = team->k->ir;
@@ -193,14 +200,13 @@ static Stmt *assign(void *data, Stmt *s) {
   if (is_collective(s) || s->kind == STMT_LET || stmt_is_empty(s)) return s;
   if (!stmt_contains(s, is_collective)) {
     // Outside thread loops, every thread updates its own registers, but only the team's first
-    // writes memory that others see.
+    // writes memory that others see, or prints.
     Usage usage = free_symbols(ir, s);
     bool writes[2] = {false, false};
     vec_each (symbol, usage.symbols)
       writes[is_visible_to_others(*symbol)] |= (usage_of(&usage, *symbol) & ACCESS_WRITES) != 0;
-    if (!writes[true] || !writes[false])
-      return region(team, writes[false] ? expr_bool(ir, true) : make_by(ir, OP_EQ, team->rank, 0),
-                    s);
+    if (!writes[false]) return region(team, make_by(ir, OP_EQ, team->rank, 0), s);
+    if (!writes[true]) return region(team, expr_bool(ir, true), print_once(data, s));
   }
   if (stmt_has(s, BRANCHES) && differs_by_thread(team, stmt_expr(s, 0))) {
     Expr condition = stmt_expr(s, 0);

@@ -7,7 +7,7 @@
 // becomes
 //
 //   parallel task(0, n, f, k)   and   task(y, f, k) { f[y] = k }
-#include "lowering/host/entry.h"
+#include "lowering/host/printing.h"
 
 typedef struct Outliner {
   Entry *entry;
@@ -52,11 +52,21 @@ static bool has_serial_work(const Stmt *s) {
   return false;
 }
 
+static Stmt *fail_on_host(const Entry *entry, const Stmt *s) {
+  if (!s->exprs.count) return fail_with(entry, s->fail.code, s->fail.message);
+  Ir *ir = entry->ir;
+  Expr args[] = {entry->user_context, entry->metadata, expr_int(ir, TYPE_I32, s->fail.code),
+                 expr_string(ir, s->fail.message), make_cast(ir, TYPE_I64, stmt_expr(s, 0))};
+  return stmt_pair(ir, stmt_call(ir, NULL, "weft_fail_at", args, COUNT_OF(args)),
+                   stmt_return(ir, args[2]));
+}
+
 static Stmt *visit(void *data, Stmt *s) {
   const Outliner *o = data;
   Entry *entry = o->entry;
   Ir *ir = entry->ir;
-  if (s->kind == STMT_FAIL) return fail_with(entry, s->fail.code, s->fail.message);
+  if (s->kind == STMT_FAIL) return fail_on_host(entry, s);
+  if (s->kind == STMT_PRINT) return print_on_host(entry, s);
   if (stmt_is_loop(s, LOOP_PARALLEL)) {
     Stmt *call = stmt_new(ir, STMT_PARALLEL);
     vec_each (end, s->exprs) ir_push(ir, &call->exprs, make_cast(ir, TYPE_I32, *end));

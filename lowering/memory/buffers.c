@@ -11,6 +11,7 @@
 // allocations and flags of its own.
 #include "lowering/host/entry.h"
 #include "lowering/memory/allocations.h"
+#include "lowering/memory/reports.h"
 #include "runtime/include/weft_abi.h"
 
 enum { HOST, DEVICE };
@@ -111,11 +112,9 @@ static Stmt *bind_step(Binder *b, Stmt *step) {
     else
       bind_scratch(b, block, *buffer, is_launch(step), access);
   }
-  if (is_launch(step))
-    append_checked(ir, block, step);
-  else
-    stmt_append(ir, block, step);
-  return is_launch(step) || block->children.count > 1 ? block : step;
+  if (!block->children.count) return step;
+  stmt_append(ir, block, step);
+  return block;
 }
 
 static Stmt *visit(void *data, Stmt *s);
@@ -204,5 +203,5 @@ Stmt *bind_buffers(Entry *entry, Stmt *body) {
                                      expr_bool(ir, true))));
   }
   stmt_append(ir, block, visit(&b, body));
-  return on_gpu ? within_gpu_call(&b, block) : block;
+  return on_gpu ? within_gpu_call(&b, collect_reports(entry, block)) : block;
 }

@@ -5,10 +5,6 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
-#include "runtime/include/weft_abi.h"
-#include "runtime/include/weft_runtime.h"
-
-#include <string.h>
 
 // What a thread needs beside its register tile.
 enum { SPARE_REGISTERS = 64 };
@@ -126,19 +122,6 @@ static Stmt *bind_index(Ir *ir, Symbol *var, Role role, int axis) {
   return stmt_let(ir, var, make_cast(ir, TYPE_INDEX, expr_var(ir, id)));
 }
 
-static Stmt *number_failures(void *data, Stmt *s) {
-  const Kernel *k = data;
-  if (s->kind != STMT_FAIL) return stmt_map_children(k->ir, s, number_failures, data);
-  s = stmt_copy(k->ir, s);
-  Module *module = k->module;
-  int n = 0;
-  while (n < module->messages.count && strcmp(module->messages.items[n], s->fail.message) != 0) n++;
-  if (n == module->messages.count) ir_push(k->ir, &module->messages, s->fail.message);
-  bool is_fold = s->fail.code == halide_error_code_fold_factor_too_small;
-  s->fail.status = 1 + n + (is_fold ? WEFT_STATUS_FOLD : 0);
-  return s;
-}
-
 // A hint of how many blocks should share a multiprocessor. Without it, the assembler takes more
 // registers for little gain, and a second block no longer fits.
 static int blocks_that_fit(const Device *gpu, const Function *f) {
@@ -163,7 +146,7 @@ Stmt *finish_launch(Kernel *k, Stmt *body) {
     if (f->open.blocks[axis])
       stmt_append(ir, f->body, bind_index(ir, f->open.blocks[axis], ROLE_BLOCK, axis));
   }
-  stmt_append(ir, f->body, number_failures(k, body));
+  stmt_append(ir, f->body, body);
   add_parameters(k, launch);
   f->min_blocks = blocks_that_fit(k->gpu, f);
   f->open = (OpenKernel){0};

@@ -4,4 +4,5 @@ lowering_sources += files(
   'launches.c',
   'non_temporal.c',
   'parameters.c',
+  'reports.c',
 )

@@ -13,8 +13,9 @@ enum {
   WEFT_SLOT_BLOCK_X,
   WEFT_SLOT_BLOCK_Y,
   WEFT_SLOT_BLOCK_Z,
-  WEFT_SLOT_STATUS, // The address of a uint32_t, where a failing thread stores a message number
-                    // + 1.
+  // In a module with `messages`: the address of a uint32_t, where a failing thread stores 1 + a
+  // message's number.
+  WEFT_SLOT_STATUS,
   WEFT_SLOT_FIRST,
 };
 
@@ -53,8 +54,9 @@ typedef struct weft_gpu_module {
   const void *cubin;
   uint64_t cubin_bytes;
   const weft_kernel *kernels;
-  const char *const
-      *messages; // Of each `require` in a kernel. If any, a call waits for its device.
+  // Of each `require` in a kernel that 0.1.0 compiled. If any, every call waits for its device.
+  // Later code has none, and uses weft_report_abi.h.
+  const char *const *messages;
   int32_t kernel_count, message_count;
   int32_t flags;
   int32_t capability; // CUDA: the lowest that the code runs on, as in 80.

@@ -148,7 +148,7 @@ static void check_copies(Harness *h, const char *target, bool has_async) {
                           expr_load(ir, type_with_lanes(TYPE_F32, 4), k.in, index, inside));
   if (has_async) copy->store.mode = STORE_ASYNC;
   add(h, &k, copy);
-  const StmtKind kinds[] = {STMT_ASYNC_COMMIT, STMT_ASYNC_WAIT, STMT_BARRIER, STMT_FAIL};
+  const StmtKind kinds[] = {STMT_ASYNC_COMMIT, STMT_ASYNC_WAIT, STMT_BARRIER};
   for (int i = 0; i < COUNT_OF(kinds); i++) add(h, &k, stmt_new(ir, kinds[i]));
   add(h, &k, stmt_store(ir, k.out, k.thread, harness_load_of(h, k.tile, k.thread)));
   EXPECT(h, target, has_async ? "cp.async.cg" : "!cp.async",
