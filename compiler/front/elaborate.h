@@ -178,6 +178,7 @@ struct Front {
   Map func_infos;   // From a function to its FuncInfo.
   Map uses;         // From a call to where it was last written.
   bool strict;      // By the target's strict_float, or inside a call of that builtin.
+  bool types_only;  // Inside type_of, whose operand is evaluated and thrown away.
   bool in_schedule;
   const Directive *within; // The `specialize` whose block this is.
   const Func *scheduling;  // What the directive being read is for.

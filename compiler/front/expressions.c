@@ -176,20 +176,21 @@ static Value call_function(Front *f, const Function *function, const Node *call,
   int given = call->list.count;
   const Node *rest =
       given && vec_last(call->list)->kind == NODE_ELLIPSIS ? call->list.items[--given] : NULL;
-  if (func->kind == FUNC_OUTPUT && !func->stages.count)
+  if (func->kind == FUNC_OUTPUT && !func->stages.count && !f->types_only)
     ir_error(f->ir, call->pos, "the output '%s' is read before it is defined", func->name);
   if (rest ? given > func->dimensions : given != func->dimensions)
     ir_error(f->ir, call->pos, "'%s' has %d dimension%s, but here it is given %d", func->name,
              func->dimensions, plural(func->dimensions), given);
-  if (rest && (!f->draft || f->draft->rest < 0))
+  if (rest && !f->types_only && (!f->draft || f->draft->rest < 0))
     ir_error(f->ir, rest->pos, "'...' needs another on the left of the definition");
   Expr *indices = ir_array(f->ir, Expr, func->dimensions);
   Pos *index_pos = ir_array(f->ir, Pos, func->dimensions);
   for (int d = 0; d < func->dimensions; d++) {
     const Node *index = d < given ? call->list.items[d] : rest;
     index_pos[d] = node_start(index);
-    indices[d] = d < given ? as_index(f, elaborate(f, index, scope), func, d, index_pos[d])
-                           : implicit_coordinate(f, func, d, d - given, index_pos[d]);
+    indices[d] = d < given       ? as_index(f, elaborate(f, index, scope), func, d, index_pos[d])
+                 : f->types_only ? expr_int(f->ir, TYPE_I32, 0)
+                                 : implicit_coordinate(f, func, d, d - given, index_pos[d]);
   }
   return read_function(f, func, indices, call->pos, index_pos);
 }

@@ -173,6 +173,7 @@ void run_block(Front *f, const Node *block, Scope *scope) {
       f->within = within;
       f->draft = NULL;
       f->strict = f->pipeline->strict_float;
+      f->types_only = false;
       if (f->scheduling) ir_put(f->ir, &f->unschedulable, f->scheduling, f->scheduling);
       f->scheduling = NULL;
       abandon(f, *statement, scope, true);

@@ -1,6 +1,7 @@
 ir_sources += files(
   'context.c',
   'expr.c',
+  'fixed_point.c',
   'ops.c',
   'pipeline.c',
   'print.c',

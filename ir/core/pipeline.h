@@ -127,7 +127,8 @@ typedef struct Pipeline {
   int func_ids;
   Vec(Assertion) assertions;
   bool strict_float;
-  bool wants_auto;                    // There is no schedule for the target, or it says `auto`.
+  bool mixes_float_modes; // The target is not strict, but the source calls strict_float.
+  bool wants_auto;        // There is no schedule for the target, or it says `auto`.
   Vec(struct Directive *) directives; // Those applied so far, in order.
 } Pipeline;
 
