@@ -43,7 +43,7 @@ typedef struct Version {
   const Binding *binding;
   Map nodes;
   uint64_t clock; // Advances whenever a coordinate or an `over` variable changes.
-  Node *coordinates[MAX_DIMENSIONS], *left[MAX_DIMENSIONS], *where;
+  Node *coordinates[MAX_DIMENSIONS], *left[MAX_DIMENSIONS], *where, *proceeds;
   Node **values, **over, **ends;
   Value *fresh; // What the stage has just evaluated.
   Value *total; // Of an inline reduction, so far.
@@ -177,6 +177,7 @@ static bool is_sum(const Version *v, Node *node, uint64_t bit, bool marks) {
 
 static void mark_sum(const Version *v, int element) {
   uint64_t bit = (uint64_t)1 << element, others = v->where ? v->where->reads_own : 0;
+  if (v->proceeds) others |= v->proceeds->reads_own;
   for (int d = 0; d < v->func->dimensions; d++) others |= v->left[d]->reads_own;
   for (int i = 0; i < v->cells.width; i++) others |= i == element ? 0 : v->values[i]->reads_own;
   if (type_equal(v->func->types.items[element], TYPE_F32) && !(others & bit) &&
@@ -196,7 +197,7 @@ static void build_stage(Reference *r, Version *v) {
   v->over = arena_array(&r->arena, Node *, stage->over.count);
   v->ends = arena_array(&r->arena, Node *, 2 * stage->over.count);
   for (int d = 0; d < dimensions; d++) v->coordinates[d] = variable(r, v, func->coordinates[d]);
-  for (int i = 0; i < stage->over.count; i++) {
+  for (int i = stage->over.count - 1; i >= 0; i--) {
     const Over *over = &stage->over.items[i];
     v->over[i] = variable(r, v, over->var);
     v->ends[2 * (size_t)i] = node_of(r, v, over->begin);
@@ -205,6 +206,7 @@ static void build_stage(Reference *r, Version *v) {
   for (int d = 0; d < dimensions; d++) v->left[d] = node_of(r, v, stage->left[d]);
   for (int i = 0; i < width; i++) v->values[i] = node_of(r, v, stage->values.items[i]);
   if (stage->where) v->where = node_of(r, v, stage->where);
+  if (stage->proceeds) v->proceeds = node_of(r, v, stage->proceeds);
   if (stage->index) v->previous = version_of(r, func, stage->index - 1);
   for (int i = 0; stage->index && i < width; i++) mark_sum(v, i);
   vec_each (needed, func->preconditions) {
@@ -371,15 +373,17 @@ static Value *cell_to_write(Reference *r, Version *v, const int32_t *point, bool
 // gets an infinite error.
 static void update_once(Reference *r, Version *v, Value *slice) {
   if (--r->options.steps < 0) give_up(r);
-  v->clock++;
   Value where = v->where ? evaluate(r, v, v->where) : (Value){.integer = 1};
-  if (!where.integer && !where.error) return;
+  // A condition that could not be evaluated decides nothing.
+  if (!where.integer && !where.error && !where.fault) return;
   Place place;
   locate(r, v, v->left, v->func->dimensions, &place);
   evaluate_values(r, v, v->fresh);
   if (!place.candidates) slice->error = INFINITY;
   bool certain = place.candidates == 1 && !where.error;
   uint8_t fault = where.fault ? where.fault : place.fault;
+  // It might have written anywhere.
+  if (place.fault) slice->fault = place.fault;
   for (int which = 0; which == 0 || which < place.candidates; which++) {
     int32_t point[MAX_DIMENSIONS];
     candidate(&place, v->func->dimensions, which, point);
@@ -396,21 +400,33 @@ static void update_once(Reference *r, Version *v, Value *slice) {
   }
 }
 
-// Runs the loops of `over` variables `loop` down to 0.
-static void update_over(Reference *r, Version *v, int loop, Value *slice) {
+// What decides which iterations run affects every point of the slice.
+static void depend_on(Value *slice, Value control) {
+  if (control.error) slice->error = INFINITY;
+  if (control.fault) slice->fault = control.fault;
+}
+
+// Runs the loops of `over` variables `loop` down to 0. False once a `while` has ended them.
+static bool update_over(Reference *r, Version *v, int loop, Value *slice) {
+  v->clock++;
   if (loop < 0) {
+    Value proceeds = v->proceeds ? evaluate(r, v, v->proceeds) : (Value){.integer = 1};
+    depend_on(slice, proceeds);
+    if (!proceeds.integer || proceeds.fault) return false;
     update_once(r, v, slice);
-    return;
+    return true;
   }
   Value begin = evaluate(r, v, v->ends[2 * (size_t)loop]);
   Value end = evaluate(r, v, v->ends[2 * (size_t)loop + 1]);
-  if (begin.error || end.error) slice->error = INFINITY;
+  depend_on(slice, begin);
+  depend_on(slice, end);
   bool reverse = v->stage->over.items[loop].reverse;
-  for (int64_t i = 0; i < end.integer - begin.integer; i++) {
+  for (int64_t i = 0; i < end.integer - begin.integer && !begin.fault && !end.fault; i++) {
     if (--r->options.steps < 0) give_up(r);
     v->over[loop]->value.integer = reverse ? end.integer - 1 - i : begin.integer + i;
-    update_over(r, v, loop - 1, slice);
+    if (!update_over(r, v, loop - 1, slice)) return false;
   }
+  return true;
 }
 
 static Value read_input(Reference *r, Version *v, const int32_t *point, int element) {
@@ -445,6 +461,7 @@ static Value read_reduction(Reference *r, Version *v, const int32_t *point, int 
   v->running = false;
   Value value = v->total[element];
   value.error += slice.error;
+  if (slice.fault) value.fault = slice.fault;
   return value;
 }
 
@@ -477,6 +494,7 @@ static Value read_update(Reference *r, Version *v, const int32_t *point, int ele
     value.error = INFINITY;
     value.fault = 0;
   }
+  if (slice->fault) value.fault = slice->fault;
   return value;
 }
 

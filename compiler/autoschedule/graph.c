@@ -6,6 +6,8 @@
 
 #include <math.h>
 
+// How long a loop is taken to be if data decides that, and at most if a `while` does.
+enum { USUAL_ROW = 16, USUAL_WHILE = 256 };
 enum { WIDE = 8, WORTH_STAGING = 32, WORTH_LAUNCHING = 64 };
 
 typedef struct GraphBuilder {
@@ -46,6 +48,12 @@ static Access access_at(GraphBuilder *b, Node *node, const Expr *indices) {
   for (int d = 0; d < node->dimensions; d++) {
     access.index[d] = indices ? index_of(&b->e, indices[d]) : index_along(d);
     access.axes |= index_axes(&access.index[d]);
+    Span *data = &access.index[d].data_range;
+    if (span_extent(*data) < UNBOUNDED_RANGE) continue;
+    Span domain = estimate_domain(&b->e, node->func, d);
+    if (span_extent(domain) < span_extent(*data))
+      *data = access.index[d].count ? (Span){-span_extent(domain) / 8, span_extent(domain) / 8}
+                                    : domain;
   }
   return access;
 }
@@ -81,12 +89,78 @@ static void free_within_planes(GraphBuilder *b, StageNode *stage) {
   stage->node->rule.allowed = 1U << PLACE_ROOT;
 }
 
+static void keep_within_region(Access *access) {
+  for (int d = 0; d < access->node->dimensions; d++) {
+    Index *index = &access->index[d];
+    Span region = access->node->region[d];
+    if (span_extent(index->data_range) > span_extent(region)) index->data_range = region;
+  }
+}
+
+// Which ends of a loop a condition moves from point to point: 1 for its start, and 2 for its end.
+static int narrowed_ends(Ir *ir, const Stage *stage, int position, Expr test) {
+  if (test->op == OP_AND)
+    return narrowed_ends(ir, stage, position, test->args[0]) |
+           narrowed_ends(ir, stage, position, test->args[1]);
+  for (int side = 0; side < 2 && (test->op == OP_LT || test->op == OP_LE || test->op == OP_EQ);
+       side++) {
+    Expr other = test->args[!side];
+    bool moves = test->args[side] == expr_var(ir, stage->over.items[position].var) &&
+                 other->has & HAS_COORDINATE;
+    for (int i = 0; i <= position; i++)
+      moves = moves && !expr_uses(ir, other, stage->over.items[i].var);
+    if (moves) return test->op == OP_EQ ? 3 : 2 - side;
+  }
+  return 0;
+}
+
+// Whether the `where` keeps a long loop to a window, which lowering finds if the loop is left
+// alone.
+static bool is_window(Estimator *e, const Stage *stage, int position) {
+  const Over *over = &stage->over.items[position];
+  return stage->where && span_extent(estimate_over(e, over)) > MAX_UNNARROWED &&
+         narrowed_ends(e->ir, stage, position, stage->where) == 3;
+}
+
+static Span typical_range(Estimator *e, const StageNode *stage, int position) {
+  const Over *over = &stage->ir_stage->over.items[position];
+  Span whole = estimate_over(e, over);
+  if (over_varies(over)) {
+    Expr length = expr_op2(e->ir, OP_SUB, over->end, over->begin);
+    Index index = index_of(e, length);
+    double longest = index_span(&index, stage->box).hi;
+    whole = (Span){0, most(length->has & HAS_CALL ? least(longest, USUAL_ROW) : longest, 1) - 1};
+  } else if (is_window(e, stage->ir_stage, position)) {
+    whole.hi = whole.lo + USUAL_ROW - 1;
+  }
+  if (stage->ir_stage->proceeds) whole.hi = least(whole.hi, whole.lo + USUAL_WHILE - 1);
+  return whole;
+}
+
+static void read_loops(GraphBuilder *b, StageNode *stage) {
+  const Stage *ir_stage = stage->ir_stage;
+  int varying = stage_varying_loops(ir_stage);
+  for (int i = varying; i < ir_stage->over.count; i++)
+    if (is_window(&b->e, ir_stage, i)) varying = i + 1;
+  stage->axes = capped_axis(stage->node->dimensions + ir_stage->over.count - 1) + 1;
+  // A range may use the variables outside it.
+  for (int i = ir_stage->over.count - 1; i >= 0; i--) {
+    const Over *over = &ir_stage->over.items[i];
+    int axis = capped_axis(stage->node->dimensions + i);
+    stage->box[axis] = typical_range(&b->e, stage, i);
+    stage->dynamic[axis] = dynamic_flags(&b->e, over->begin) | dynamic_flags(&b->e, over->end);
+    if (i < varying) stage->dynamic[axis] |= DYNAMIC_OTHER;
+    if (i < varying) stage->varying |= AXIS(axis);
+    bool is_free = i >= varying && update_separates(b->e.ir, ir_stage, over->var);
+    *(is_free ? &stage->free : &stage->ordered) |= AXIS(axis);
+  }
+}
+
 static void read_stage(GraphBuilder *b, StageNode *stage) {
   Ir *ir = b->e.ir;
   Node *node = stage->node;
   const Stage *ir_stage = stage->ir_stage;
   estimate_enter(&b->e, ir_stage);
-  stage->axes = node->dimensions;
   for (int d = 0; d < node->dimensions; d++) {
     stage->box[d] = node->region[d];
     if (stage_is_pure(ir_stage, d))
@@ -94,25 +168,22 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
     else
       node->impure |= 1U << d;
   }
-  vec_each (over, ir_stage->over) {
-    int axis = capped_axis(stage->axes);
-    stage->axes = axis + 1;
-    stage->box[axis] = estimate_over(&b->e, over);
-    stage->dynamic[axis] = dynamic_flags(&b->e, over->begin) | dynamic_flags(&b->e, over->end);
-    *(update_separates(ir, ir_stage, over->var) ? &stage->free : &stage->ordered) |= AXIS(axis);
-  }
-  if (target_has_gpu(b->graph->target)) free_within_planes(b, stage);
+  read_loops(b, stage);
+  if (target_has_gpu(b->graph->target) && !stage->varying) free_within_planes(b, stage);
   vec_each (loop, ir_stage->nest.loops)
     if (stage->ordered &&
         loop->var == ir_stage->over.items[step_axis(stage) - node->dimensions].var)
       stage->step_name = loop_name(loop);
   stage->write = access_at(b, node, ir_stage->left);
+  bool drops = map_get(&b->rules->unbounded, ir_stage);
+  if (drops) keep_within_region(&stage->write);
   for (int d = 0; d < node->dimensions; d++)
     stage->is_scan |= (index_axes(&stage->write.index[d]) & ~stage->write.index[d].data_dependent &
                        stage->ordered) != 0;
   ExprList calls = stage_calls(ir, ir_stage);
   vec_each (call, calls) {
     Access access = access_at(b, &b->nodes[(*call)->func->id], (*call)->args);
+    if (drops && access.node == node) keep_within_region(&access);
     access.taps = 1.0 / (*call)->func->types.count;
     bool merged = false;
     vec_each (known, stage->reads) merged = merged || access_merge(known, &access);
@@ -227,16 +298,23 @@ static bool updates_may_read(const StageNode *stage, const Node *source) {
   return false;
 }
 
+static bool may_be_copied(const GraphBuilder *b, const Access *read) {
+  const Func *func = read->node->func;
+  return !map_get(&b->rules->unbounded, func) && func->kind != FUNC_COUNTER;
+}
+
 static void offer_copies(GraphBuilder *b, StageNode *stage) {
   bool is_short = stage->node->is_short && stage->ordered,
        on_gpu = target_has_gpu(b->graph->target);
-  if (stage->is_scheduled || stage->node->func->reads_owner || (is_short && on_gpu)) return;
+  if (stage->is_scheduled || stage->node->func->reads_owner || (is_short && on_gpu) ||
+      stage->varying || map_get(&b->rules->unbounded, stage->node->func))
+    return;
   // A copy would also take the place of the original in the stage's inline reductions.
   vec_each (read, stage->reads)
     if (read->node != stage->node && read->node->func->kind == FUNC_REDUCTION) return;
   vec_each (read, stage->reads) {
     if (read->node->rule.follows.kind || read->node->rule.allowed == 1U << PLACE_WRITTEN ||
-        updates_may_read(stage, read->node))
+        updates_may_read(stage, read->node) || !may_be_copied(b, read))
       continue;
     int across = is_short ? across_rows(stage, read) : -1;
     if (across >= 0)
@@ -264,6 +342,7 @@ static bool is_short(Estimator *e, const Func *func) {
   unsigned dynamic = 0;
   for (int k = 1; k < func->stages.count; k++) {
     double own = 1;
+    if (stage_varying_loops(func->stages.items[k])) return false;
     vec_each (over, func->stages.items[k]->over) {
       if (!expr_is_const(over->begin) || !expr_is_const(over->end))
         dynamic |= dynamic_flags(e, over->begin) | dynamic_flags(e, over->end);
@@ -285,7 +364,7 @@ static void read_func(GraphBuilder *b, Node *node) {
   vec_each (stage, node->stages) read_stage(b, stage);
   // Updates may reach beyond what readers need, and the definition then covers that too.
   vec_each (stage, node->stages) {
-    if (!stage->ir_stage->index) continue;
+    if (!stage->ir_stage->index || map_get(&b->rules->unbounded, stage->ir_stage)) continue;
     add_need(&stage->write, stage->box);
     vec_each (read, stage->reads)
       if (read->node == node) add_need(read, stage->box);

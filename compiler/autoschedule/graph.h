@@ -25,6 +25,7 @@ typedef struct Rules {
   Map places;    // From a function to its Rule.
   Map scheduled; // Stages whose loops are already scheduled.
   Map dense;     // From a function to the coordinate that should be innermost in storage.
+  Map unbounded; // From find_unbounded.
 } Rules;
 
 typedef struct Rule {
@@ -32,6 +33,7 @@ typedef struct Rule {
   bool is_placed;   // Its compute level is already set.
   Level follows;    // The level that it must have, as a function that it reads is computed there.
   bool is_written;  // Its author's directives mention it, so its layout is theirs.
+  bool needs_host;  // The target has a GPU, but this calls C.
 } Rule;
 
 typedef struct Node Node;
@@ -60,6 +62,8 @@ typedef struct StageNode {
   // On a GPU: an `over` loop that runs on the host, launching one kernel in each iteration, so that
   // the other `over` loops are free. Usually none.
   Axes planes;
+  // Ordered loops whose length varies. They stay innermost, and no directive names them.
+  Axes varying;
   const char *step_name; // Of its first ordered loop.
   bool is_scheduled;     // Its loops are to be left as they are.
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.
@@ -102,7 +106,7 @@ typedef struct Graph {
   int stage_count;
 } Graph;
 
-Rules rules_from_written(Ir *ir, const Pipeline *pipeline);
+Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target);
 // The function's rule, for changing.
 Rule *rule_for(Ir *ir, Rules *rules, const Func *func);
 Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules *rules);

@@ -9,7 +9,6 @@
 
 enum {
   USUAL_INTEGER = 16,
-  UNBOUNDED_RANGE = 1 << 28,
 };
 
 #define SPAN_ALL ((Span){-INFINITY, INFINITY})
@@ -102,6 +101,7 @@ static Span span_of_operation(Estimator *e, Expr x) {
   case OP_MAX: return (Span){most(a.lo, b.lo), most(a.hi, b.hi)};
   case OP_CLAMP: return (Span){least(most(a.lo, b.lo), c.lo), least(most(a.hi, b.hi), c.hi)};
   case OP_SELECT: return span_union(b, c);
+  case OP_PRINT:
   case OP_REQUIRE: return b;
   case OP_ABS: return (Span){most(most(a.lo, -a.hi), 0), most(-a.lo, a.hi)};
   case OP_CAST:
@@ -126,9 +126,11 @@ Span estimate_span(Estimator *e, Expr x) {
   Span s = SPAN_ALL;
   if (x->op == OP_VAR)
     s = span_of_symbol(e, x->symbol);
-  else if (x->op != OP_CALL)
+  else if (x->op != OP_CALL && x->op != OP_EXTERN)
     s = span_of_operation(e, x);
-  else if (x->func->stages.count == 1)
+  else if (x->op == OP_CALL && x->func->kind == FUNC_COUNTER)
+    s = estimate_over(e, &(Over){.begin = x->func->repeat->begin, .end = x->func->repeat->end});
+  else if (x->op == OP_CALL && func_is_expression(x->func))
     s = estimate_span(e, x->func->stages.items[0]->values.items[x->element]);
   if (!(s.lo <= s.hi)) s = SPAN_ALL;
   if (!type_is_float(x->type)) {
@@ -247,7 +249,7 @@ static Index limited(Estimator *e, Expr x, Expr inner) {
 // An index such as start(x) + t, where `start` is nearly affine in its coordinates, keeps that
 // form. It still counts as data-dependent, as each lane looks its own value up.
 static Index through_call(Estimator *e, Expr call) {
-  if (call->func->stages.count != 1) return irregular(e, call);
+  if (!func_is_expression(call->func)) return irregular(e, call);
   Index inner = index_of(e, call->func->stages.items[0]->values.items[call->element]);
   if (!inner.count) return irregular(e, call);
   Index bound[MAX_DIMENSIONS];
@@ -258,13 +260,25 @@ static Index through_call(Estimator *e, Expr call) {
   return result;
 }
 
+// The axis of a range that varies counts from the range's start.
+static Index index_of_variable(Estimator *e, Expr x) {
+  const OverFacts *facts = map_get(&e->overs, x->symbol);
+  if (!facts) return index_along(__builtin_ctz(axes_in(e, x) | AXIS(MAX_AXES - 1)));
+  Index result = index_along(facts->axis);
+  if (!over_varies(facts->over)) return result;
+  Index start = index_of(e, facts->over->begin);
+  index_add(&result, &start, 1);
+  return result;
+}
+
 static Index index_of_node(Estimator *e, Expr x) {
   if (is_uniform(x)) {
     double value = estimate_span(e, x).lo;
     return (Index){.offsets = point(fabs(value) < INT32_MAX ? value : 0),
                    .dynamic = dynamic_flags(e, x)};
   }
-  if (x->op == OP_VAR) return index_along(__builtin_ctz(axes_in(e, x) | AXIS(MAX_AXES - 1)));
+  if (x->op == OP_VAR) return index_of_variable(e, x);
+  if (!x->count) return irregular(e, x);
   if (x->op == OP_CALL) return through_call(e, x);
   Expr a = x->args[0], b = x->args[x->count > 1];
   double by = is_uniform(b) ? estimate_span(e, b).lo : NAN;
@@ -311,6 +325,22 @@ Index index_of(Estimator *e, Expr x) {
   Index index = index_of_node(e, x);
   ir_put(e->ir, &e->indices, x, arena_copy(&e->ir->arena, &index, sizeof index));
   return index;
+}
+
+Span estimate_domain(Estimator *e, const Func *func, int dimension) {
+  if (func->shape) return (Span){0, estimate_extent(e, func, dimension) - 1};
+  Expr x = expr_var(e->ir, func->coordinates[dimension]);
+  for (int k = 0; k < func->stages.count; k++) {
+    vec_each (use, func->stages.items[k]->uses) {
+      for (int d = 0; d < use->call->count && use->call->func != func; d++) {
+        Expr index = use->call->args[d];
+        if (op_is_boundary(index->op) && index->args[0] == x) return estimate_span(e, index);
+        while (index->op == OP_ADD || index->op == OP_SUB) index = index->args[0];
+        if (index == x) return estimate_domain(e, use->call->func, d);
+      }
+    }
+  }
+  return SPAN_ALL;
 }
 
 Index index_compose(const Index *index, const Index *bound) {

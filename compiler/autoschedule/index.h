@@ -10,6 +10,9 @@
 // are inlined into it. Any beyond MAX_AXES are all treated as the last axis.
 enum { MAX_AXES = 32, MAX_INDEX_TERMS = 4 };
 
+// The data range of an index that nothing bounds.
+enum { UNBOUNDED_RANGE = 1 << 28 };
+
 typedef uint32_t Axes;
 #define AXIS(a) ((Axes)1 << (a))
 #define each_axis(a, set)                                                                          \
@@ -60,6 +63,9 @@ typedef struct Estimator {
 // The values that `e` typically takes. Ends are infinite if nothing bounds it.
 Span estimate_span(Estimator *e, Expr x);
 double estimate_extent(Estimator *e, const Func *buffer, int dimension);
+// Where data is likely to point along a dimension: inside the buffer or the boundary condition that
+// the function reads there. Ends are infinite if there is none.
+Span estimate_domain(Estimator *e, const Func *func, int dimension);
 // Makes a stage's `over` variables known. Call it before asking about the stage's expressions.
 void estimate_enter(Estimator *e, const Stage *stage);
 Span estimate_over(Estimator *e, const Over *over);

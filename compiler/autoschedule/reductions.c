@@ -166,12 +166,13 @@ static bool scatter_atomically(Factoring *f) {
     if (type->bits != 32) return false;
   if (f->points >= GPU_THREADS / 16.0 || stage_extent(f->stage, f->first) < LEAST_ROW) return false;
   int room = f->graph->target->gpu.shared.processor_bytes / PRIVATE_COPIES;
-  bool is_private = node_points(node) * node->bytes <= room && may_split(f, f->longest);
+  bool is_private =
+      node_points(node) * node->bytes <= room && may_split(f, f->longest) && !f->stage->varying;
   // Without private copies, each point along the free axes has blocks of its own.
   double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)
                                   : least(f->steps / SCATTER_STEPS * 8, 1 << 16),
                        1);
-  int each = stage_extent(f->stage, f->first) >= 4 * BLOCK ? 4 : 1;
+  int each = stage_extent(f->stage, f->first) >= 4 * BLOCK && !f->stage->varying ? 4 : 1;
   const char *first = builder_loop(&f->builder, f->first);
   f->builder.reason = is_private
                           ? "Each block counts into its own copy, and then adds that to the whole."
@@ -198,6 +199,7 @@ static bool scatter_atomically(Factoring *f) {
 static bool factor_scatter(Factoring *f) {
   bool on_gpu = target_has_gpu(f->graph->target);
   if (on_gpu && scatter_atomically(f)) return true;
+  if (f->stage->varying) return false;
   double chunks = (on_gpu ? GPU_THREADS / 16 : CPU_TASKS) / f->points;
   chunks = floor(least(chunks, f->points * f->steps / node_points(f->stage->node) / LEAST_STEPS));
   if (chunks < 2 || f->points * f->steps < 4 * WORTH_FACTORING || !may_split(f, f->longest))
@@ -209,7 +211,7 @@ static bool factor_scatter(Factoring *f) {
 
 static bool may_factor(const StageNode *stage) {
   const Node *node = stage->node;
-  if (!stage->ordered || stage->is_scheduled || stage->axes > MOST_AXES ||
+  if (!(stage->ordered & ~stage->varying) || stage->is_scheduled || stage->axes > MOST_AXES ||
       node->rule.follows.kind || !(node->rule.allowed & 1U << PLACE_ROOT) ||
       stage->free & ~first_axes(node->dimensions))
     return false;
@@ -225,18 +227,18 @@ static bool factor_stage(const Graph *graph, Rules *rules, const StageNode *stag
                  .builder = {graph, stage->ir_stage},
                  .points = box_volume(stage->box, stage->free),
                  .steps = box_volume(stage->box, stage->ordered),
-                 .first = step_axis(stage),
-                 .longest = step_axis(stage)};
+                 .first = __builtin_ctz(stage->ordered & ~stage->varying)};
+  f.longest = f.first;
   bool is_slow = target_has_gpu(graph->target) && f.steps >= SLOW_IN_ONE_THREAD;
   if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= MAX_UNROLLED_STEPS)
     return false;
-  each_axis (a, stage->ordered)
+  each_axis (a, stage->ordered & ~stage->varying)
     if (stage_extent(stage, a) >= CPU_TASKS ||
         stage_extent(stage, a) > stage_extent(stage, f.longest))
       f.longest = (int)a;
   bool is_scatter = stage->free != first_axes(stage->node->dimensions);
   // Factored, it would have to be stored, at every point that data might pick.
-  if (!is_scatter && f.points > MOST_POINTS) return false;
+  if (!is_scatter && (f.points > MOST_POINTS || stage->varying)) return false;
   if (update_accumulations(graph->ir, stage->ir_stage))
     return is_scatter ? !stage->is_scan && factor_scatter(&f) : factor_sum(&f, true);
   ArgReduction arg_reduction;

@@ -1,6 +1,8 @@
 // Works out what a `schedule auto { }` block's own directives leave to be decided.
 #include "compiler/autoschedule/graph.h"
 
+#include "lowering/bounds/exact.h"
+
 #define ONLY(place) (1U << (place))
 
 Rule *rule_for(Ir *ir, Rules *rules, const Func *func) {
@@ -45,13 +47,35 @@ static Level level_to_follow(Ir *ir, Rules *rules, const Func *func) {
 }
 
 static bool can_be_inlined(const Func *func) {
+  if (!func_is_pointwise(func)) return false;
   vec_each (stage, func->stages) {
-    for (int d = 0; d < func->dimensions; d++)
-      if (!stage_is_pure(*stage, d)) return false;
     vec_each (use, (*stage)->uses)
       if (use->call->func->reads_owner && !func->reads_owner) return false;
   }
   return true;
+}
+
+static bool calls_c(Ir *ir, const Func *func) {
+  Map seen = {0};
+  ExprList nodes = {0};
+  vec_each (stage, func->stages) {
+    ExprList all = stage_exprs(ir, *stage);
+    vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  }
+  vec_each (node, nodes)
+    if ((*node)->op == OP_EXTERN) return true;
+  return false;
+}
+
+// C runs on the host, and so does a function into which such a call must be inlined.
+static bool stays_on_host(Ir *ir, const Rules *rules, const Func *func) {
+  vec_each (stage, func->stages) {
+    vec_each (use, (*stage)->uses) {
+      const Rule *callee = map_get(&rules->places, use->call->func);
+      if (callee && callee->needs_host && callee->allowed == ONLY(PLACE_INLINE)) return true;
+    }
+  }
+  return calls_c(ir, func);
 }
 
 static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
@@ -59,7 +83,14 @@ static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
   LevelKind written = func->placement.compute.kind;
   bool is_relied_on = rule->allowed == ONLY(PLACE_ROOT);
   if (!can_be_inlined(func)) rule->allowed &= ~ONLY(PLACE_INLINE);
-  if (func->kind == FUNC_INPUT || func->kind == FUNC_OUTPUT || written == LEVEL_ROOT) {
+  if (func->kind == FUNC_EXTERN || rule->needs_host) keep_loops_as_written(ir, rules, func);
+  if (func_is_in_place(func)) ir_put(ir, &rules->scheduled, func->stages.items[0], func);
+  if (map_get(&rules->unbounded, func) && !is_relied_on)
+    rule->allowed = ONLY(PLACE_INLINE);
+  else if (rule->needs_host)
+    rule->allowed = ONLY(PLACE_ROOT);
+  if (!func->stages.count || func->kind == FUNC_OUTPUT || func->needs_root ||
+      written == LEVEL_ROOT) {
     *rule = (Rule){.allowed = ONLY(PLACE_ROOT), .is_placed = true};
     return;
   }
@@ -78,10 +109,12 @@ static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
   if (rule->allowed == ONLY(PLACE_WRITTEN)) keep_loops_as_written(ir, rules, func);
 }
 
-Rules rules_from_written(Ir *ir, const Pipeline *pipeline) {
-  Rules rules = {0};
+Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target) {
+  Rules rules = {.unbounded = find_unbounded(ir, pipeline, target)};
   vec_each (directive, pipeline->directives) note_directive(ir, &rules, *directive);
   vec_each (func, pipeline->funcs) {
+    rule_for(ir, &rules, *func)->needs_host =
+        target_has_gpu(target) && stays_on_host(ir, &rules, *func);
     finish_rule(ir, &rules, *func);
     rule_for(ir, &rules, *func)->is_written = (*func)->placement.mentioned;
   }

@@ -56,7 +56,7 @@ static void note_readers(Search *s, Node *node, StageNode *stage) {
   if (node->place == PLACE_ROOT || node->place == PLACE_WRITTEN)
     root = stage->is_scheduled || !stage->free || stage->planes ? &s->many : stage;
   if (node->place != PLACE_INLINE && node->place != PLACE_STEP)
-    reduction = stage->ordered && !stage->is_scheduled ? stage : &s->many;
+    reduction = stage->ordered && !stage->is_scheduled && !stage->varying ? stage : &s->many;
   vec_each (read, stage->reads) {
     if (read->node->order >= node->order) continue;
     merge_reader(s, &read->node->root, root);

@@ -94,8 +94,10 @@ void builder_mark(ScheduleBuilder *builder, DirectiveKind kind, const Names *loo
 
 void builder_reorder(ScheduleBuilder *builder, const Names *order) {
   bool same = true;
-  for (int i = 0; i < order->count; i++)
-    same &= !strcmp(order->items[i], loop_name(&builder->stage->nest.loops.items[i]));
+  // The loops that it leaves out are the innermost.
+  const Loop *loops =
+      builder->stage->nest.loops.items + builder->stage->nest.loops.count - order->count;
+  for (int i = 0; i < order->count; i++) same &= !strcmp(order->items[i], loop_name(&loops[i]));
   if (!same) builder_apply(builder, with_names(DIRECTIVE_REORDER, order));
 }
 
@@ -138,7 +140,8 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
     names_add(inner,
               builder_split(builder, names[step_axis(stage)], "i",
                             least(group->step, stage_extent(stage, step_axis(stage))), TAIL_AUTO));
-  each_axis (a, stage->ordered) names_add(has_staged_operands ? outer : inner, names[a]);
+  each_axis (a, stage->ordered & ~stage->varying)
+    names_add(has_staged_operands ? outer : inner, names[a]);
 }
 
 const char *member_reason(const Graph *graph, const Member *member) {

@@ -11,7 +11,7 @@ enum { GPU_AXES = 3, SCAN_UNROLL = 64, WHOLE_UNROLL = 8, UNROLLED_SIZE = 640, ST
 static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loops *loops,
                          const Names *inner) {
   const StageNode *stage = loops->body->stage;
-  if (!inner->count) return;
+  if (!inner->count || stage->varying) return;
   double extent = stage_extent(stage, step_axis(stage));
   double each = loops->reg_tile.cycles / box_volume(stage->box, stage->ordered);
   if (group_has_staged_operands(group, stage)) {

@@ -244,9 +244,9 @@ static bool is_pure_coordinate(const Node *index, const Scope *scope) {
          (!binding->role && may_be_shadowed(binding->value.kind));
 }
 
-// Fills in the draft's left side, and what the update calls each pure coordinate.
-static void evaluate_left(Front *f, const Node *left, Scope *scope, const char **aliases,
-                          Pos *index_pos) {
+// Binds the pure coordinates of the draft's left side, and notes what the update calls each.
+static void bind_left(Front *f, const Node *left, Scope *scope, const char **aliases,
+                      Pos *index_pos) {
   Draft *draft = f->draft;
   Func *func = draft->func;
   int given = explicit_count(left);
@@ -269,9 +269,6 @@ static void evaluate_left(Front *f, const Node *left, Scope *scope, const char *
     ir_push(f->ir, &taken, &names[d]);
     draft->left[d] = expr_var(f->ir, func->coordinates[d]);
   }
-  for (int d = 0; d < given; d++)
-    if (!aliases[d])
-      draft->left[d] = as_index(f, elaborate(f, left->list.items[d], scope), func, d, index_pos[d]);
 }
 
 // `f += value`, element by element.
@@ -300,12 +297,19 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   Scope *scope = scope_new(f, outer);
   const char *aliases[MAX_DIMENSIONS] = {0};
   Pos *index_pos = ir_array(f->ir, Pos, func->dimensions);
-  if (over) bind_over(f, over, scope, text);
-  evaluate_left(f, statement->a, scope, aliases, index_pos);
+  if (over) declare_over(f, over, scope, text);
+  bind_left(f, statement->a, scope, aliases, index_pos);
+  if (over) evaluate_over(f, over, scope, text, /*may_reorder=*/false);
+  if (draft->reads_itself)
+    ir_error(f->ir, over ? over->pos : statement->pos,
+             "a range cannot read '%s', which this statement updates; use 'while'", func->name);
+  for (int d = 0; d < func->dimensions; d++)
+    if (!aliases[d])
+      draft->left[d] =
+          as_index(f, elaborate(f, statement->a->list.items[d], scope), func, d, index_pos[d]);
   Value value = elaborate(f, right, scope);
   if (statement->op != TOKEN_IS) value = accumulate(f, statement, value, index_pos);
-  if (over && over->b)
-    text->where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
+  if (over) evaluate_conditions(f, over, scope, text);
 
   bool is_plain = !over && !draft->reads_itself && !(func->twin && func->stages.count == 1);
   for (int d = 0; d < func->dimensions; d++) is_plain &= aliases[d] != NULL;
@@ -326,6 +330,7 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
   func->is_boundary = false;
   stage->over = text->over;
   stage->where = text->where;
+  stage->proceeds = text->proceeds;
   finish_draft(f, stage);
   // Where the left side is written, for messages about its indices.
   ir_push(f->ir, &stage->uses,

@@ -269,6 +269,13 @@ ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos
 // An index of dimension `d` of `func`, as an i32 or a u32.
 Expr as_index(Front *f, Value v, const Func *func, int d, Pos pos);
 Value make_range(Front *f, Value a, Value b, Pos pos);
+void expect_uniform_range(Front *f, const Span *span, const char *what, Pos pos);
+// These three fill in a stage from a NODE_OVER. The first binds its variables in `scope`, which is
+// the statement's own. The second evaluates their ranges; with `may_reorder`, a range may use a
+// variable that is written before it.
+void declare_over(Front *f, const Node *over, Scope *scope, Stage *stage);
+void evaluate_over(Front *f, const Node *over, const Scope *scope, Stage *stage, bool may_reorder);
+void evaluate_conditions(Front *f, const Node *over, Scope *scope, Stage *stage);
 
 // operators.c
 bool is_float_value(Value v);
@@ -308,8 +315,6 @@ Expr family_key(Front *f, const Node *index, Scope *scope);
 Span buffer_span(Front *f, const Function *buffer, int dimension, Pos pos);
 
 // reductions.c
-// Binds the variables of a NODE_OVER in `scope`, and adds them to `stage`.
-void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage);
 Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Scope *scope);
 
 // definitions.c

@@ -1,7 +1,16 @@
-// Indices and ranges.
+// Indices, ranges, and the loops of an `over`.
 #include "compiler/front/elaborate.h"
 
 #include "ir/analysis/range.h"
+
+#include <string.h>
+
+enum { NARROWED_DEPTH = 8 };
+
+static Expr saturated(Front *f, Expr e, Pos pos) {
+  if (range_fits(e->range, TYPE_I32)) return build_cast(f, TYPE_I32, e, pos);
+  return build_node(f, (ExprNode){OP_SATURATING_CAST, TYPE_I32, .count = 1, .args = &e}, pos);
+}
 
 // The distance at which a boundary condition repeats along `d`, as an i64; or null.
 static Expr period_of(Front *f, const Func *func, int d, Pos pos) {
@@ -35,16 +44,90 @@ Expr as_index(Front *f, Value v, const Func *func, int d, Pos pos) {
   bool fits = range_fits(e->range, TYPE_I32);
   Expr period = fits ? NULL : period_of(f, func, d, pos);
   if (e->type.bits == 32 && !period && (fits || !(e->has & HAS_CALL))) return e;
-  if (fits) return build_cast(f, TYPE_I32, e, pos);
-  Expr narrow = e->type.bits == 64 ? narrowed(f, e, 8, pos) : NULL;
+  Expr narrow = e->type.bits == 64 ? narrowed(f, e, NARROWED_DEPTH, pos) : NULL;
   if (narrow) return narrow;
   if (period) e = build2(f, OP_MOD, e, build_cast(f, e->type, period, pos), pos);
-  return build_node(f, (ExprNode){OP_SATURATING_CAST, TYPE_I32, .count = 1, .args = &e}, pos);
+  return saturated(f, e, pos);
+}
+
+static Expr range_end(Front *f, Value v, const char *what, Pos pos) {
+  Expr e = with_default_type(f, v, pos);
+  bool varies = e->has & (HAS_CALL | HAS_COORDINATE | HAS_REQUIRE);
+  if (!type_is_integer(e->type) || (!varies && e->type.bits <= 32))
+    return as_uniform_i32(f, v, what, pos);
+  return saturated(f, e, pos);
 }
 
 Value make_range(Front *f, Value a, Value b, Pos pos) {
   Span *span = ir_new(f->ir, Span);
-  span->begin = as_uniform_i32(f, a, "the start of a range", pos);
-  span->end = as_uniform_i32(f, b, "the end of a range", pos);
+  span->begin = range_end(f, a, "the start of a range", pos);
+  span->end = range_end(f, b, "the end of a range", pos);
   return (Value){VALUE_RANGE, .span = span};
+}
+
+void expect_uniform_range(Front *f, const Span *span, const char *what, Pos pos) {
+  expect_uniform(f, span->begin, what, pos);
+  expect_uniform(f, span->end, what, pos);
+}
+
+void declare_over(Front *f, const Node *over, Scope *scope, Stage *stage) {
+  if (over->list.count > MAX_OVER)
+    ir_limit(f->ir, over->pos, "this has more than the limit of %d 'over' variables", MAX_OVER);
+  vec_each (binding, over->list) {
+    Symbol *var = symbol_new(f->ir, (*binding)->name, TYPE_I32, ROLE_REDUCTION);
+    scope_declare(f, scope, var->name, (*binding)->pos, value_of(expr_var(f->ir, var)));
+    ir_push(f->ir, &stage->over, (Over){var, .pos = (*binding)->pos});
+  }
+}
+
+static bool range_uses(Front *f, const Over *over, const Symbol *var) {
+  return expr_uses(f->ir, over->begin, var) || expr_uses(f->ir, over->end, var);
+}
+
+// Moves each variable inside those that its range uses.
+static void order_loops(Front *f, Stage *stage, bool may_reorder) {
+  Over *all = stage->over.items;
+  for (int i = 0, moves = 0; i < stage->over.count; i++) {
+    for (int inner = 0; inner <= i; inner++) {
+      if (!range_uses(f, &all[i], all[inner].var)) continue;
+      if (inner == i || ++moves > MAX_OVER * MAX_OVER)
+        ir_error(f->ir, all[i].pos, "the range of '%s' depends on '%s' itself", all[i].var->name,
+                 all[i].var->name);
+      if (!may_reorder)
+        ir_error(f->ir, all[i].pos,
+                 "the range of '%s' uses '%s', but the first 'over' variable is the innermost "
+                 "loop; write '%s' before '%s'",
+                 all[i].var->name, all[inner].var->name, all[i].var->name, all[inner].var->name);
+      Over moved = all[i];
+      memmove(all + inner + 1, all + inner, sizeof *all * (size_t)(i - inner));
+      all[inner] = moved;
+      i = inner - 1;
+      break;
+    }
+  }
+}
+
+void evaluate_over(Front *f, const Node *over, const Scope *scope, Stage *stage, bool may_reorder) {
+  // A range sees the statement's names. Those that come after it hide no outer name.
+  Scope *visible = scope_new(f, scope->parent);
+  for (const Binding *b = scope->last; b; b = b->previous)
+    if (!scope_find(visible, b->name)) scope_set(f, visible, b->name, b->pos, b->value);
+  for (int i = 0; i < over->list.count; i++) {
+    const Node *binding = over->list.items[i];
+    Value range = elaborate(f, binding->a, visible);
+    if (!is_range(range))
+      ir_error(f->ir, node_start(binding->a), "expected a range such as 0..n or src.x, found %s",
+               describe_value(f, range));
+    Over *loop = &stage->over.items[i];
+    loop->begin = range.span->begin;
+    loop->end = range.span->end;
+    loop->reverse = range.span->reverse;
+    scope_set(f, visible, binding->name, binding->pos, value_of(expr_var(f->ir, loop->var)));
+  }
+  order_loops(f, stage, may_reorder);
+}
+
+void evaluate_conditions(Front *f, const Node *over, Scope *scope, Stage *stage) {
+  if (over->c) stage->proceeds = as_condition(f, elaborate(f, over->c, scope), node_start(over->c));
+  if (over->b) stage->where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
 }

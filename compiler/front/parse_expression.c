@@ -136,6 +136,19 @@ NodeList parse_lets(Parser *p) {
   return list;
 }
 
+// `while` is not reserved, so it may also be the name that the next statement defines.
+static bool takes_while(Parser *p) {
+  if (!parser_sees(p, TOKEN_NAME) || strcmp(p->at->text, "while") != 0) return false;
+  const Token *t = p->at + 1;
+  for (int depth = 0; t->kind != TOKEN_END; t++) {
+    bool opens = t->kind == TOKEN_OPEN || t->kind == TOKEN_OPEN_SQUARE;
+    if (!opens && !depth) break;
+    depth += opens - (t->kind == TOKEN_CLOSE || t->kind == TOKEN_CLOSE_SQUARE);
+  }
+  return t->kind != TOKEN_IS && t->kind != TOKEN_PLUS_IS && t->kind != TOKEN_MINUS_IS &&
+         t->kind != TOKEN_TIMES_IS && parser_takes(p, TOKEN_NAME);
+}
+
 const Node *parse_with_over(Parser *p) {
   const Node *value = parse_expression(p);
   if (!parser_sees(p, TOKEN_OVER) && !parser_sees(p, TOKEN_WHERE)) return value;
@@ -147,7 +160,10 @@ const Node *parse_with_over(Parser *p) {
     while (parser_sees(p, TOKEN_COMMA) && p->at[1].kind == TOKEN_NAME &&
            p->at[2].kind == TOKEN_IN && parser_takes(p, TOKEN_COMMA));
   }
+  if (node->list.count && takes_while(p)) node->c = parse_expression(p);
   if (parser_takes(p, TOKEN_WHERE)) node->b = parse_expression(p);
+  if (node->list.count && !node->c && takes_while(p))
+    parser_fail(p, node->pos, "'while' is tested first, so it goes before 'where'");
   return node;
 }
 

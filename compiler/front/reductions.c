@@ -11,26 +11,10 @@
 // An unrolled f32 sum adds up its terms in groups, to keep its rounding error within 1e-4.
 enum { MAX_UNROLLED = 4096, GROUP_STEPS = 1024 };
 
-void bind_over(Front *f, const Node *over, Scope *scope, Stage *stage) {
-  if (over->list.count > MAX_OVER)
-    ir_limit(f->ir, over->pos, "this has more than the limit of %d 'over' variables", MAX_OVER);
-  vec_each (item, over->list) {
-    const Node *binding = *item;
-    Value range = elaborate(f, binding->a, scope);
-    if (!is_range(range))
-      ir_error(f->ir, node_start(binding->a), "expected a range such as 0..n or src.x, found %s",
-               describe_value(f, range));
-    Symbol *var = symbol_new(f->ir, binding->name, TYPE_I32, ROLE_REDUCTION);
-    scope_declare(f, scope, binding->name, binding->pos, value_of(expr_var(f->ir, var)));
-    ir_push(f->ir, &stage->over,
-            (Over){var, range.span->begin, range.span->end, range.span->reverse, binding->pos});
-  }
-}
-
 typedef struct Reduction {
   const Builtin *builtin;
   Pos pos;
-  Stage text; // Its `over` and `where`.
+  Stage text; // Its `over`, `while` and `where`.
   Expr value;
   ExprList start; // The result when it is empty.
   bool has_found; // An argmin or argmax with an extra element: whether any value has won yet.
@@ -42,9 +26,15 @@ static void choose_start(Front *f, Reduction *r) {
   // starts, which is the initial result anyway. After a `where` or a NaN, or in a reversed range,
   // it may be elsewhere, and a flag is needed.
   r->has_found = is_arg && (r->text.where || type_is_float(r->value->type));
+  // A range that uses an outer variable starts where it would for that one's start.
+  Map starts = {0};
+  for (int i = r->text.over.count - 1; i >= 0; i--) {
+    const Over *over = &r->text.over.items[i];
+    ir_put(f->ir, &starts, expr_var(f->ir, over->var), expr_replace(f->ir, over->begin, &starts));
+  }
   vec_each (over, r->text.over) {
-    if (is_arg) ir_push(f->ir, &r->start, over->begin);
-    r->has_found |= is_arg && over->reverse;
+    if (is_arg) ir_push(f->ir, &r->start, map_get(&starts, expr_var(f->ir, over->var)));
+    r->has_found |= is_arg && (over->reverse || (over_varies(over) && r->text.over.count > 1));
   }
   ir_push(f->ir, &r->start, accumulation_identity(f->ir, r->builtin->op, r->value->type));
   if (r->has_found) ir_push(f->ir, &r->start, expr_bool(f->ir, false));
@@ -77,7 +67,8 @@ static Value result_of(Front *f, const Reduction *r, const Expr *elements) {
 
 // How many steps it takes, or -1 if it cannot be unrolled.
 static int64_t count_steps(const Reduction *r) {
-  if ((r->value->has | (r->text.where ? r->text.where->has : 0)) & HAS_CALL) return -1;
+  if ((r->value->has | (r->text.where ? r->text.where->has : 0)) & HAS_CALL || r->text.proceeds)
+    return -1;
   int64_t steps = 1;
   vec_each (over, r->text.over) {
     if (!expr_is_const(over->begin) || !expr_is_const(over->end)) return -1;
@@ -97,6 +88,9 @@ static Value unroll(Front *f, const Reduction *r) {
     f->needs_stage = true;
     Expr unknown = expr_var(f->ir, symbol_new(f->ir, "reduction", TYPE_BOOL, ROLE_REDUCTION));
     if (r->text.where) unknown = expr_op2(f->ir, OP_AND, unknown, r->text.where);
+    if (r->text.proceeds) unknown = expr_op2(f->ir, OP_AND, unknown, r->text.proceeds);
+    vec_each (over, r->text.over)
+      unknown = expr_op2(f->ir, OP_AND, unknown, expr_op2(f->ir, OP_LT, over->begin, over->end));
     for (int i = 0; i < r->start.count; i++)
       now[i] = expr_op3(f->ir, OP_SELECT, unknown, build_cast(f, now[i]->type, r->value, r->pos),
                         now[i]);
@@ -182,8 +176,12 @@ static void move_calls(Front *f, Func *func, ExprList nodes, Map *renamed) {
 static Value outline(Front *f, const Reduction *r, int number) {
   Map seen = {0}, renamed = {0};
   ExprList nodes = {0};
-  expr_collect(f->ir, r->value, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
-  if (r->text.where) expr_collect(f->ir, r->text.where, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
+  Stage text = r->text;
+  text.func = &(Func){0};
+  ir_push(f->ir, &text.values, r->value);
+  ExprList parts = stage_exprs(f->ir, &text);
+  vec_each (e, parts) expr_collect(f->ir, *e, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
+  vec_each (e, r->start) expr_collect(f->ir, *e, HAS_CALL | HAS_COORDINATE, &seen, &nodes);
   SymbolList vars = free_variables(f, r, nodes);
   Func *func = declare(f, r, vars, number);
   func_info(f, f->draft->func)->reductions.items[number] = func;
@@ -200,8 +198,13 @@ static Value outline(Front *f, const Reduction *r, int number) {
   move_calls(f, func, nodes, &renamed);
   spend_steps(f, r->pos, (int)renamed.count);
   for (int i = 0; i < r->start.count; i++) now[i] = expr_call(f->ir, func, i, first->left);
-  first->values = r->start;
+  vec_each (start, r->start) ir_push(f->ir, &first->values, expr_replace(f->ir, *start, &renamed));
   update->over = r->text.over;
+  vec_each (over, update->over) {
+    over->begin = expr_replace(f->ir, over->begin, &renamed);
+    over->end = expr_replace(f->ir, over->end, &renamed);
+  }
+  if (r->text.proceeds) update->proceeds = expr_replace(f->ir, r->text.proceeds, &renamed);
   update->where = advance(f, r, value, where, now, &update->values);
   finish_stage(f, first);
   finish_stage(f, update);
@@ -225,14 +228,22 @@ Value evaluate_reduction(Front *f, const Builtin *builtin, const Node *call, Sco
   Reduction *r = ir_new(f->ir, Reduction);
   *r = (Reduction){builtin, call->pos};
   scope = scope_new(f, scope);
-  bind_over(f, over, scope, &r->text);
+  declare_over(f, over, scope, &r->text);
+  evaluate_over(f, over, scope, &r->text, builtin->form == BUILTIN_REDUCE && !over->c);
   Pos pos = node_start(over->a);
   r->value = with_default_type(f, elaborate(f, over->a, scope), pos);
-  if (type_is_bool(r->value->type))
+  bool is_bool = type_is_bool(r->value->type), is_logical = op_info(builtin->op)->rule == RULE_BITS;
+  if (is_logical) as_condition(f, value_of(r->value), pos);
+  if (is_bool && builtin->form == BUILTIN_REDUCE &&
+      (builtin->op == OP_MIN || builtin->op == OP_MAX)) {
+    Builtin logical = {builtin->name, builtin->form, builtin->op == OP_MIN ? OP_AND : OP_OR};
+    r->builtin = arena_copy(&f->ir->arena, &logical, sizeof logical);
+  } else if (is_bool && !is_logical) {
     ir_error(f->ir, pos, "'%s' takes numbers, and a bool needs a cast, as in i32(...)",
              builtin->name);
+  }
   r->value = build_cast(f, arithmetic_type(r->value->type), r->value, pos);
-  if (over->b) r->text.where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
+  evaluate_conditions(f, over, scope, &r->text);
   choose_start(f, r);
   return f->draft ? outline(f, r, number) : unroll(f, r);
 }

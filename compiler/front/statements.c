@@ -5,6 +5,7 @@ static void check_let(Front *f, Value value, Pos pos, int depth) {
   spend_steps(f, pos, 1);
   Expr e = value.kind == VALUE_EXPR ? value.expr : NULL;
   if (value.kind == VALUE_CHOICE) e = cast_value(f, value, TYPE_F64, pos);
+  if (is_range(value)) e = value.span->end->has & HAS_CALL ? value.span->end : value.span->begin;
   if (e && (e->has & HAS_CALL))
     ir_error(f->ir, pos,
              "a 'let' statement is made of constants, scalars and buffer shapes, but this reads a "

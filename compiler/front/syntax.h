@@ -68,7 +68,7 @@ typedef enum NodeKind {
   NODE_TABLE,   // [list]
   NODE_BINDING, // name = a, or name in a
   NODE_LET_IN,  // let list in a
-  NODE_OVER,    // a <over list> <where b>, with `while` for `where` if flag
+  NODE_OVER,    // a <over list> <while c> <where b>
   // Statements.
   NODE_BLOCK,    // { list }
   NODE_LET,      // let list

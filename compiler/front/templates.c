@@ -74,6 +74,7 @@ static int boundary_ranges(Front *f, const Function *source, const Node *call, i
     if (!is_range(range) || range.span->reverse)
       ir_error(f->ir, node_start(node), "expected a range such as 0..n or src.x, found %s",
                is_range(range) ? "a reversed one" : describe_value(f, range));
+    expect_uniform_range(f, range.span, "a boundary condition's range", node_start(node));
     spans[d] = *range.span;
   }
   if (count) return count;

@@ -2,6 +2,7 @@
 // the regions of a tile lie inside those of the whole image.
 #include "ir/analysis/interval.h"
 
+#include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
 #include "ir/simplify/simplify.h"
@@ -71,6 +72,46 @@ void scope_limit(Scope *scope, Expr e, Interval limit) {
   if (known) remember(scope->ir, &scope->known, e, interval_intersect(scope->ir, *known, limit));
 }
 
+void scope_assume(Scope *scope, Expr comparison) {
+  Ir *ir = scope->ir;
+  Expr excess = make2(ir, OP_SUB, comparison->args[0], comparison->args[1]);
+  if (comparison->op == OP_NE) return;
+  ir_push(ir, &scope->sums, make_by(ir, OP_ADD, excess, comparison->op == OP_LT));
+  if (comparison->op == OP_EQ) ir_push(ir, &scope->sums, make1(ir, OP_NEG, excess));
+}
+
+// The multiple of `fact` whose terms with variables are all in `sum`, or 0.
+static int64_t multiple_within(const Linear *sum, const Linear *fact) {
+  int64_t multiple = 0;
+  for (const Term *term = fact->terms; term < fact->terms + fact->count; term++) {
+    if (!(term->atom->has & HAS_COORDINATE)) continue;
+    int64_t factor = 0;
+    for (int i = 0; i < sum->count; i++)
+      if (sum->terms[i].atom == term->atom) factor = sum->terms[i].factor;
+    if (!factor || factor % term->factor || (multiple && multiple != factor / term->factor))
+      return 0;
+    multiple = factor / term->factor;
+  }
+  return sum->failed || fact->failed ? 0 : multiple;
+}
+
+static Interval within_sums(Scope *scope, Expr e, Interval found) {
+  Ir *ir = scope->ir;
+  if (!scope->without_sums || !type_is_index(e->type) || !(e->symbols & scope->varying))
+    return found;
+  Linear sum = linear_of(e);
+  vec_each (excess, scope->sums) {
+    Linear fact = linear_of(*excess);
+    int64_t multiple = multiple_within(&sum, &fact);
+    if (!multiple) continue;
+    Interval rest = interval_of(scope->without_sums,
+                                make2(ir, OP_SUB, e, make_by(ir, OP_MUL, *excess, multiple)));
+    found = interval_intersect(
+        ir, found, multiple > 0 ? (Interval){NULL, rest.hi} : (Interval){rest.lo, NULL});
+  }
+  return found;
+}
+
 static bool never_negative(Expr e) {
   if (!e) return false;
   return type_is_float(e->type) ? expr_is_const(e) && e->real >= 0 : e->range.lo >= 0;
@@ -126,16 +167,37 @@ static Interval constants(Ir *ir, Type type, double lo, double hi) {
   return (Interval){expr_real(ir, type, lo), expr_real(ir, type, hi)};
 }
 
-// Bounds an approximation of an increasing function. The approximation need not be monotone, so the
-// ends are widened by its error.
-static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
-  Expr ends[] = {apply1(ir, op, a.lo), apply1(ir, op, a.hi)};
-  Expr slack = expr_real(ir, type, op_is_fast_approximation(op) ? 3e-4 : 2e-6);
+// An approximation need not be monotone, so the ends are widened by its error.
+static Interval with_slack(Ir *ir, Interval a, Type type, double error) {
+  Expr ends[] = {a.lo, a.hi};
   for (int i = 0; i < 2; i++) {
     Expr size = apply(ir, OP_ADD, apply1(ir, OP_ABS, ends[i]), expr_real(ir, type, 1));
-    ends[i] = apply(ir, i ? OP_ADD : OP_SUB, ends[i], apply(ir, OP_MUL, size, slack));
+    ends[i] = apply(ir, i ? OP_ADD : OP_SUB, ends[i],
+                    apply(ir, OP_MUL, size, expr_real(ir, type, error)));
   }
   return (Interval){ends[0], ends[1]};
+}
+
+// Bounds an approximation of an increasing function.
+static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
+  return with_slack(ir, (Interval){apply1(ir, op, a.lo), apply1(ir, op, a.hi)}, type,
+                    op_is_fast_approximation(op) ? 3e-4 : 2e-6);
+}
+
+// A power of a base that is not negative is monotonic in each operand, so its extremes are at the
+// corners. Any other base gives infinite ends.
+static Interval power(Ir *ir, Op op, Interval base, Interval exponent, Type type) {
+  if (!interval_is_bounded(base) || !interval_is_bounded(exponent)) return UNKNOWN;
+  Interval all = UNKNOWN;
+  for (int i = 0; i < 4; i++) {
+    Expr corner = apply(ir, op, i & 1 ? base.hi : base.lo, i & 2 ? exponent.hi : exponent.lo);
+    all = i ? interval_union(ir, all, (Interval){corner, corner}) : (Interval){corner, corner};
+  }
+  Expr zero = expr_real(ir, type, 0), is_monotonic = apply(ir, OP_LE, zero, base.lo);
+  if (expr_is_false(is_monotonic)) return UNKNOWN;
+  all = with_slack(ir, all, type, op_is_fast_approximation(op) ? 3e-3 : 2e-6);
+  all.lo = apply(ir, OP_MAX, all.lo, zero);
+  return choose(ir, is_monotonic, all, constants(ir, type, -__builtin_inf(), __builtin_inf()));
 }
 
 static void add_ends(Ir *ir, ExprList *ends, Interval a) {
@@ -181,6 +243,8 @@ static Interval float_function(Scope *scope, Expr e, const Interval *in) {
   case OP_SINH:
   case OP_FAST_EXP:
   case OP_FAST_LOG: return approximate(ir, e->op, a, e->type);
+  case OP_POW:
+  case OP_FAST_POW: return power(ir, e->op, a, in[1], e->type);
   case OP_SIN:
   case OP_COS:
   case OP_TANH:
@@ -316,6 +380,12 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
   return (Interval){convert(ir, end_type(e->type), a.lo), convert(ir, end_type(e->type), a.hi)};
 }
 
+// A sum or difference of i64 values that may wrap, and does not depend on data.
+static bool is_wide_sum(Expr e) {
+  return type_equal(e->type, TYPE_I64) && (e->op == OP_ADD || e->op == OP_SUB) &&
+         !(e->has & HAS_CALL) && !range_fits(range_unwrapped(e), e->type);
+}
+
 // As if integers did not wrap.
 static Interval unwrapped(Scope *scope, Expr e, const Interval *in) {
   Ir *ir = scope->ir;
@@ -324,9 +394,18 @@ static Interval unwrapped(Scope *scope, Expr e, const Interval *in) {
   switch (e->op) {
   case OP_CAST:
   case OP_SATURATING_CAST: return cast(scope, e, a);
-  case OP_ADD: return (Interval){apply(ir, OP_ADD, a.lo, b.lo), apply(ir, OP_ADD, a.hi, b.hi)};
-  case OP_SUB: return (Interval){apply(ir, OP_SUB, a.lo, b.hi), apply(ir, OP_SUB, a.hi, b.lo)};
+  case OP_ADD:
+  case OP_SUB: {
+    Op op = !is_wide_sum(e) ? e->op : e->op == OP_ADD ? OP_SATURATING_ADD : OP_SATURATING_SUB;
+    if (e->op == OP_SUB) b = (Interval){b.hi, b.lo};
+    return (Interval){apply(ir, op, a.lo, b.lo), apply(ir, op, a.hi, b.hi)};
+  }
   case OP_NEG: return negated(ir, a);
+  case OP_NOT: {
+    if (type_is_bool(e->type)) return UNKNOWN;
+    Expr ones = expr_int(ir, type, type_is_signed(e->type) ? -1 : type_highest(e->type));
+    return (Interval){apply(ir, OP_SUB, ones, a.hi), apply(ir, OP_SUB, ones, a.lo)};
+  }
   case OP_MUL:
     if (e->args[0] == e->args[1]) {
       a = magnitude(ir, a, type);
@@ -384,6 +463,13 @@ static bool may_wrap(Expr e) {
 
 // `exact` if it fits the type of `e`. Otherwise the value may wrap, and so be any of that type.
 static Interval wrapped(Ir *ir, Expr e, Interval exact) {
+  // The ends of such a sum saturate.
+  if (is_wide_sum(e) && interval_is_bounded(exact)) {
+    Interval whole = {expr_int(ir, TYPE_I64, INT64_MIN), expr_int(ir, TYPE_I64, INT64_MAX)};
+    Expr fits = make2(ir, OP_AND, make2(ir, OP_LT, whole.lo, exact.lo),
+                      make2(ir, OP_LT, exact.hi, whole.hi));
+    return choose(ir, fits, exact, whole);
+  }
   bool ends_overflow =
       e->type.bits == 64 || (e->op == OP_MUL && e->type.code == CODE_UINT && e->type.bits == 32);
   if (!interval_is_bounded(exact) || ends_overflow) return UNKNOWN;
@@ -465,7 +551,7 @@ static Interval of_node(Scope *scope, Expr e) {
 }
 
 // Fills unknown ends from the node's constant range. For loaded data, the full range of a 32-bit
-// type still counts as unknown: it is for the user to clamp such an index.
+// type still counts as unknown, as no function could be stored over that.
 static Interval with_range(Ir *ir, Expr e, Interval found) {
   if (type_is_float(e->type)) return found;
   int64_t reach = (int64_t)INT32_MAX + !(e->has & (HAS_CALL | HAS_LOAD));
@@ -475,14 +561,21 @@ static Interval with_range(Ir *ir, Expr e, Interval found) {
 }
 
 Interval interval_of(Scope *scope, Expr e) {
+  if (scope->sums.count && !scope->without_sums) {
+    Scope plain = *scope;
+    plain.sums = (ExprList){0};
+    plain.known = map_copy(&scope->ir->arena, &scope->known);
+    scope->without_sums = arena_copy(&scope->ir->arena, &plain, sizeof plain);
+  }
   const Interval *known = map_get(&scope->known, e);
+  if (known && !e->count) return within_sums(scope, e, with_range(scope->ir, e, *known));
   if (known) return with_range(scope->ir, e, *known);
   // The ends of a u64 might not be i64s.
   if (e->type.code == CODE_UINT && e->range.hi == INT64_MAX) return UNKNOWN;
   bool fixed =
       !(e->symbols & scope->varying) && !(e->has & (HAS_CALL | HAS_LOAD | HAS_REQUIRE | HAS_FLOAT));
   Interval found = fixed || !e->count ? interval_point(scope->ir, e) : of_node(scope, e);
-  found = limited(scope, e, with_range(scope->ir, e, found));
+  found = within_sums(scope, e, limited(scope, e, with_range(scope->ir, e, found)));
   if (e->count) remember(scope->ir, &scope->known, e, found);
   return found;
 }

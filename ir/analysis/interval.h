@@ -21,11 +21,16 @@ typedef struct Scope {
   ExprList *finite;
   uint64_t varying; // The symbol_bit of each bound variable.
   Map known, limits;
+  ExprList sums;              // Indices that are at most 0; see scope_assume.
+  struct Scope *without_sums; // Made when first needed.
 } Scope;
 
 void scope_bind(Scope *scope, Symbol *var, Interval interval);
 // Adds a fact: `e` also lies in `limit`.
 void scope_limit(Scope *scope, Expr e, Interval limit);
+// Adds a comparison of two indices as a fact. It bounds sums that have its variables in the same
+// proportions: `x + d <= n` bounds `2 * x + 2 * d + 1`.
+void scope_assume(Scope *scope, Expr comparison);
 Interval interval_of(Scope *scope, Expr e);
 
 // An interval that holds `e` alone.

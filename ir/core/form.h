@@ -15,7 +15,7 @@ typedef enum Construct {
   CONSTRUCT_CALLS = 1 << 3, // OP_CALL, and the operations that `loops` makes statements of.
   // Loops:
   CONSTRUCT_HINTS = 1 << 4,      // OP_LIKELY.
-  CONSTRUCT_FLAT_LOOPS = 1 << 5, // Vectorized and unrolled ones.
+  CONSTRUCT_FLAT_LOOPS = 1 << 5, // Vectorized and unrolled ones, and those that may end early.
   CONSTRUCT_BLOCK_LOOPS = 1 << 6,
   CONSTRUCT_THREAD_LOOPS = 1 << 7,
   CONSTRUCT_PARALLEL_LOOPS = 1 << 8,

@@ -46,17 +46,37 @@ const char *stage_name(Ir *ir, const Stage *stage) {
   return ir_format(ir, "%s.update(%d)", stage->func->name, stage->index - 1);
 }
 
+ExprList stage_exprs(Ir *ir, const Stage *stage) {
+  ExprList all = {0};
+  vec_each (over, stage->over) {
+    ir_push(ir, &all, over->begin);
+    ir_push(ir, &all, over->end);
+  }
+  if (stage->proceeds) ir_push(ir, &all, stage->proceeds);
+  if (stage->where) ir_push(ir, &all, stage->where);
+  for (int d = 0; d < stage->func->dimensions; d++) ir_push(ir, &all, stage->left[d]);
+  vec_each (value, stage->values) ir_push(ir, &all, *value);
+  return all;
+}
+
+int stage_varying_loops(const Stage *stage) {
+  int count = stage->over.count;
+  while (count && !stage->proceeds && !over_varies(&stage->over.items[count - 1])) count--;
+  return count;
+}
+
+bool func_is_pointwise(const Func *f) {
+  vec_each (stage, f->stages) {
+    for (int d = 0; d < f->dimensions; d++)
+      if (!stage_is_pure(*stage, d)) return false;
+  }
+  return true;
+}
+
 ExprList stage_calls(Ir *ir, const Stage *stage) {
   Map seen = {0};
-  ExprList nodes = {0}, calls = {0};
-  vec_each (over, stage->over) {
-    expr_collect(ir, over->begin, HAS_CALL, &seen, &nodes);
-    expr_collect(ir, over->end, HAS_CALL, &seen, &nodes);
-  }
-  if (stage->where) expr_collect(ir, stage->where, HAS_CALL, &seen, &nodes);
-  for (int d = 0; d < stage->func->dimensions; d++)
-    expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
-  vec_each (value, stage->values) expr_collect(ir, *value, HAS_CALL, &seen, &nodes);
+  ExprList all = stage_exprs(ir, stage), nodes = {0}, calls = {0};
+  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL) ir_push(ir, &calls, *node);
   return calls;

@@ -37,7 +37,7 @@ struct Stage {
   ExprList values;
   Vec(Over) over; // Innermost first.
   Expr where;     // Or null.
-  bool stops;     // `where` is a `while`: the loops end at the first iteration in which it fails.
+  Expr proceeds;  // A `while`, or null. It is tested before `where`, and ends all the loops.
   bool merges;    // It combines the partial results of an `rfactor`.
   Vec(Use) uses;
   Nest nest;
@@ -142,10 +142,21 @@ void stage_init_nest(Ir *ir, Stage *stage);
 bool stage_is_pure(const Stage *stage, int dimension);
 // As a schedule names it: "f", "f.update(0)", or for the update of a reduction "f.reduction(0)".
 const char *stage_name(Ir *ir, const Stage *stage);
-// The distinct calls in a stage's ranges, indices, values and condition, inner ones first.
+// Everything that a stage evaluates: its ranges, conditions, indices and values.
+ExprList stage_exprs(Ir *ir, const Stage *stage);
+// How many of its innermost `over` variables are looped over by each point for itself, as their
+// ranges vary or a `while` ends them. No directive can change those loops.
+int stage_varying_loops(const Stage *stage);
+// Whether every update is pure in every dimension, so that a point needs no other.
+bool func_is_pointwise(const Func *f);
+// The distinct calls in a stage's expressions, inner ones first.
 ExprList stage_calls(Ir *ir, const Stage *stage);
 
 static inline bool func_is_in_place(const Func *f) { return f->kind == FUNC_OUTPUT && f->twin; }
+// Whether its value is always that of its definition.
+static inline bool func_is_expression(const Func *f) {
+  return f->stages.count == 1 && f->kind != FUNC_PREVIOUS;
+}
 static inline bool over_varies(const Over *over) {
   return (over->begin->has | over->end->has) & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE);
 }

@@ -220,6 +220,9 @@ static void add_header(StmtPrinter *l, const Stmt *s) {
     printer_expr(p, e[FOR_BEGIN]);
     add(l, "..");
     printer_expr(p, e[FOR_END]);
+    if (!stmt_may_end_early(s)) break;
+    add(l, " while ");
+    printer_expr(p, e[FOR_CONDITION]);
     break;
   case STMT_IF_FEATURE:
     text_format(&p->out, "if_feature %s", device_feature_name(s->feature));

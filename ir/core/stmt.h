@@ -10,7 +10,7 @@
 #include "ir/target/target.h"
 
 // Positions in `exprs`.
-enum { FOR_BEGIN, FOR_END };
+enum { FOR_BEGIN, FOR_END, FOR_CONDITION };
 enum { STORE_INDEX, STORE_VALUE, STORE_PREDICATE }; // Of atomics too.
 enum { SWAP_EXPECTED = 2 };
 enum { PARALLEL_CONTEXT = 2, PARALLEL_ARGUMENTS };
@@ -26,6 +26,7 @@ typedef struct LoopPayload {
   bool is_partition_point; // The loop that `partition` should split, among its stage's.
   bool is_grouped;         // A loop over groups of iterations, or its remainder; see groups.h.
   bool is_run;             // One run of a long sum, whose ends are the same for every thread.
+  bool is_ragged;          // Its length differs from point to point.
 } LoopPayload;
 
 typedef struct ProducePayload {
@@ -195,6 +196,9 @@ static inline bool stmt_has(const Stmt *s, unsigned traits) {
 static inline bool stmt_binds(const Stmt *s) { return s->symbol && stmt_has(s, BINDS_AFTER); }
 static inline bool stmt_is_loop(const Stmt *s, LoopKind kind) {
   return s->kind == STMT_FOR && s->loop.kind == kind;
+}
+static inline bool stmt_may_end_early(const Stmt *s) {
+  return s->kind == STMT_FOR && s->exprs.count > FOR_CONDITION;
 }
 static inline bool stmt_has_fixed_size(const Stmt *allocation) {
   return allocation->exprs.count == 1 && expr_is_const(stmt_expr(allocation, 0));

@@ -29,8 +29,9 @@ typedef enum StmtTrait {
   X(BLOCK, "block", 0, ANY_COUNT, ANY_SIDE, NONE)                                                  \
   /* `symbol` = [value]. */                                                                        \
   X(LET, "let", 1, 0, ANY_SIDE | BINDS_AFTER, NONE)                                                \
-  /* `symbol` from [begin] up to [end], around {body}. Payload: `loop`. */                         \
-  X(FOR, "for", 2, 1, ANY_SIDE | BINDS_INSIDE, NONE)                                               \
+  /* `symbol` from [begin] up to [end], around {body}. It may end early once a [condition] */      \
+  /* is false, if it has one: the body then does nothing. Payload: `loop`. */                      \
+  X(FOR, "for", ANY_COUNT, 1, ANY_SIDE | BINDS_INSIDE, NONE)                                       \
   /* {body} for as long as [condition] holds, which is tested first. */                            \
   X(WHILE, "while", 1, 1, ANY_SIDE, NONE)                                                          \
   X(IF, "if", 1, 2, ANY_SIDE | BRANCHES, NONE)                                                     \

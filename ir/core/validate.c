@@ -121,7 +121,8 @@ static bool is_one_instruction(const Validator *v, const Stmt *s) {
 
 static Construct construct_of_stmt(const Validator *v, const Stmt *s) {
   switch (s->kind) {
-  case STMT_FOR: return construct_of_loop(s->loop.kind);
+  case STMT_FOR:
+    return stmt_may_end_early(s) ? CONSTRUCT_FLAT_LOOPS : construct_of_loop(s->loop.kind);
   case STMT_ALLOCATE: return construct_of_allocation(v, s);
   case STMT_ATOMIC: return is_one_instruction(v, s) ? CONSTRUCT_NONE : CONSTRUCT_ANY_ATOMIC;
   case STMT_FAIL: return v->in_kernel ? CONSTRUCT_NONE : CONSTRUCT_HOST_FAILURES;
@@ -151,9 +152,11 @@ static void check_against_table(const Validator *v, const Stmt *s) {
 static void check_operand_types(const Validator *v, const Stmt *s) {
   const Expr *e = s->exprs.items;
   if (s->kind == STMT_LET || s->kind == STMT_FOR) {
-    vec_each (value, s->exprs)
-      require(v, type_equal((*value)->type, s->symbol->type), "a variable has another type",
-              *value);
+    require_of(v, s->exprs.count - stmt_may_end_early(s) == 1 + (s->kind == STMT_FOR),
+               "a statement's parts do not fit its kind", s);
+    for (int i = 0; i < s->exprs.count; i++)
+      require(v, type_equal(e[i]->type, i == FOR_CONDITION ? TYPE_BOOL : s->symbol->type),
+              "a variable has another type", e[i]);
   }
   if (stmt_has(s, BRANCHES) || s->kind == STMT_WHILE)
     require(v, is_predicate(e[0], 1), "a condition is not a scalar bool", e[0]);

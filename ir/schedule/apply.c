@@ -126,6 +126,18 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
              "'%s' reads '%s' while that is being updated, so it can only be inline, and takes no "
              "'%s'",
              name, d->func->owner->func->name, what);
+  bool moves = d->kind == DIRECTIVE_COMPUTE_INLINE || has_trait(d->kind, NAMES_LEVEL);
+  if (d->func->needs_root && moves)
+    ir_error(ir, d->pos, "'%s' is computed at root, as %s, so it takes no '%s'", name,
+             d->func->needs_root, what);
+  if (d->func->kind == FUNC_EXTERN && d->kind != DIRECTIVE_IN && d->kind != DIRECTIVE_COMPUTE_ROOT)
+    ir_error(ir, d->pos, "'%s' is an extern stage, so it takes no '%s'", name, what);
+  if (has_trait(d->kind, NAMES_LEVEL) && d->other->func->kind == FUNC_EXTERN)
+    ir_error(ir, d->pos, "'%s' has no loops of Weft's in which to place '%s'",
+             stage_name(ir, d->other), name);
+  if (directive_is_for_stage(d->kind) && func_is_in_place(d->func) && !d->stage->index)
+    ir_error(ir, d->pos, "'%s' is updated in place, so its loops are those of %s.update(0)", name,
+             name);
   if (d->func->kind == FUNC_OUTPUT && has_trait(d->kind, NOT_OUTPUT))
     ir_error(ir, d->pos,
              "'%s' is an output, computed at root over exactly the caller's buffer, so it takes no "

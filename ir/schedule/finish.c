@@ -2,6 +2,8 @@
 // left alone, and checks each function after all those that read it.
 #include "ir/schedule/internal.h"
 
+#include <string.h>
+
 enum { MAX_REPORTED = 20 };
 
 typedef Vec(Stage *) StageList;
@@ -94,6 +96,12 @@ static void resolve_level(const Finish *f, Level *level) {
     ir_error(f->ir, level->pos,
              "only some specialisations of '%s' have a loop '%s', and '%s' needs it in all of them",
              stage_name(f->ir, stage), level->loop, f->func->name);
+  for (int i = 0; i < stage_varying_loops(stage); i++)
+    if (!strcmp(stage->over.items[i].var->name, level->loop))
+      ir_error(
+          f->ir, level->pos,
+          "'%s' cannot be placed in loop '%s' of '%s', whose length varies; use one further out",
+          f->func->name, level->loop, stage_name(f->ir, stage));
   if (state_of(f, f->func)->live) state_of(f, stage->func)->nested = f->func;
 }
 
@@ -124,7 +132,8 @@ static Level level_for_reduction(const Finish *f, Pos pos) {
                "compute_at or compute_root",
                f->func->name, stage_name(f->ir, stage), stage_name(f->ir, *other));
   vec_each (loop, stage->nest.loops)
-    if (has_loop(stage, loop_name(loop), true) && !is_in_vector(stage, loop_name(loop)))
+    if (loop >= stage->nest.loops.items + stage_varying_loops(stage) &&
+        has_loop(stage, loop_name(loop), true) && !is_in_vector(stage, loop_name(loop)))
       return (Level){LEVEL_LOOP, stage, loop_name(loop), pos};
   Level level = stage->func->placement.compute;
   level.pos = pos;
@@ -134,6 +143,7 @@ static Level level_for_reduction(const Finish *f, Pos pos) {
 static Level default_level(const Finish *f) {
   const Func *func = f->func;
   const FuncState *state = state_of(f, func);
+  if (func->needs_root && state->live) return (Level){LEVEL_ROOT, .pos = func->pos};
   if (func->kind == FUNC_REDUCTION) {
     if (!state->live || func->reads_owner || (!state->needs_loops && !state->nested))
       return (Level){LEVEL_INLINE};

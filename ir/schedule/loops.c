@@ -190,6 +190,19 @@ static void specialize(const Edit *e) {
   all[at] = added;
 }
 
+static void check_varying_loops(const Edit *e) {
+  const Stage *stage = e->d->stage;
+  for (int i = stage_varying_loops(stage) - 1; i >= 0; i--) {
+    const Symbol *var = stage->over.items[i].var;
+    if (i < e->nest.loops.count && e->nest.loops.items[i].var == var &&
+        e->nest.loops.items[i].kind == LOOP_SERIAL)
+      continue;
+    ir_error(e->ir, e->d->pos, "'%s' of '%s' must stay a plain loop inside the others, as %s",
+             var->name, stage_name(e->ir, stage),
+             stage->proceeds ? "a 'while' ends it" : "it is, or is inside, a range that varies");
+  }
+}
+
 void apply_to_loops(Ir *ir, const Directive *d) {
   Stage *stage = d->stage;
   Nest *nest = d->within ? &stage->specializations.items[find_specialization(ir, d->within)].nest
@@ -220,5 +233,6 @@ void apply_to_loops(Ir *ir, const Directive *d) {
     break;
   default: specialize(&e); return;
   }
+  check_varying_loops(&e);
   *nest = e.nest;
 }

@@ -383,6 +383,9 @@ Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d) {
   if (!f.sums && !update_is_arg_reduction(ir, stage, &f.arg_reduction))
     ir_error(ir, d->pos, "'rfactor' could change the result of '%s': %s", stage_name(ir, stage),
              why_not_associative(ir, stage));
+  if (stage_varying_loops(stage))
+    ir_error(ir, d->pos, "'rfactor' cannot be used on '%s', as one of its ranges varies",
+             stage_name(ir, stage));
   if (stage->specializations.count)
     ir_error(ir, d->pos, "'rfactor' must come before 'specialize' on '%s'", stage_name(ir, stage));
   f.facts = nest_facts(ir, stage, &stage->nest);

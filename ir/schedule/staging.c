@@ -47,6 +47,11 @@ void stage_replace(Ir *ir, Stage *stage, Map *replaced) {
     stage->left[d] = expr_replace(ir, stage->left[d], replaced);
   vec_each (value, stage->values) *value = expr_replace(ir, *value, replaced);
   if (stage->where) stage->where = expr_replace(ir, stage->where, replaced);
+  if (stage->proceeds) stage->proceeds = expr_replace(ir, stage->proceeds, replaced);
+  vec_each (over, stage->over) {
+    over->begin = expr_replace(ir, over->begin, replaced);
+    over->end = expr_replace(ir, over->end, replaced);
+  }
   vec_each (use, stage->uses) use->call = expr_replace(ir, use->call, replaced);
 }
 

@@ -21,10 +21,8 @@ static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
   Matcher m = {ir, stage};
   Map seen = {0};
   ExprList nodes = {0};
-  if (stage->where) expr_collect(ir, stage->where, HAS_CALL, &seen, &nodes);
-  for (int d = 0; d < stage->func->dimensions; d++)
-    expr_collect(ir, stage->left[d], HAS_CALL, &seen, &nodes);
-  vec_each (value, stage->values) expr_collect(ir, *value, HAS_CALL, &seen, &nodes);
+  ExprList all = stage_exprs(ir, stage);
+  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
   vec_each (node, nodes) {
     Expr e = *node;
     bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;
@@ -114,7 +112,7 @@ static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
 static const Accumulation *find_accumulations(Ir *ir, const Stage *stage, bool relaxed) {
   Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
   m.relaxed = relaxed;
-  if (!stage->index || left_reads(&m) || reads(&m, stage->where)) return NULL;
+  if (!stage->index || stage->proceeds || left_reads(&m) || reads(&m, stage->where)) return NULL;
   Accumulation *all = ir_array(ir, Accumulation, stage->values.count);
   for (int i = 0; i < stage->values.count; i++)
     if (!accumulates(&m, stage->values.items[i], old_value(&m, i), &all[i]) || !all[i].operand)
@@ -132,7 +130,7 @@ uint64_t update_float_sums(Ir *ir, const Stage *stage) {
     if (!type_equal(stage->func->types.items[i], TYPE_F32)) continue;
     Matcher m = start_matching(ir, stage, i);
     Accumulation a = {0};
-    bool is_sum = !left_reads(&m) && !reads(&m, stage->where) &&
+    bool is_sum = !left_reads(&m) && !reads(&m, stage->where) && !reads(&m, stage->proceeds) &&
                   accumulates(&m, stage->values.items[i], old_value(&m, i), &a) && a.operand &&
                   a.op == OP_ADD;
     for (int other = 0; other < stage->values.count; other++)
@@ -144,6 +142,7 @@ uint64_t update_float_sums(Ir *ir, const Stage *stage) {
 
 const char *why_not_associative(Ir *ir, const Stage *stage) {
   if (!stage->index) return "it is a definition, not an update";
+  if (stage->proceeds) return "its 'while' depends on the order";
   if (find_accumulations(ir, stage, true))
     return "under strict_float, floats are combined in the order written";
   if (update_is_arg_reduction(ir, stage, &(ArgReduction){0}))
@@ -180,7 +179,7 @@ bool update_is_arg_reduction(Ir *ir, const Stage *stage, ArgReduction *arg_reduc
   int count = stage->values.count;
   Expr *candidates = ir_array(ir, Expr, count), first = stage->values.items[0], test = NULL;
   *arg_reduction = (ArgReduction){.candidates = candidates, .found = -1};
-  if (!stage->index || left_reads(&m)) return false;
+  if (!stage->index || stage->proceeds || left_reads(&m)) return false;
   if (stage->where && !split_condition(&m, stage->where, &arg_reduction->filter, &test))
     return false;
   bool selects = reads(&m, first);
@@ -239,7 +238,7 @@ static bool all_reads_have(Ir *ir, const Stage *stage, const Func *func, int d, 
 }
 
 bool update_separates(Ir *ir, const Stage *stage, const Symbol *var) {
-  for (int d = 0; d < stage->func->dimensions; d++)
+  for (int d = 0; d < stage->func->dimensions && !stage->proceeds; d++)
     if (is_one_to_one(ir, stage, stage->left[d], var) &&
         all_reads_have(ir, stage, stage->func, d, stage->left[d]))
       return true;
@@ -258,7 +257,7 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
     if (stage->left[d]->op == OP_VAR && stage->left[d]->symbol == outer) plane = d;
     writes_apart |= is_one_to_one(ir, stage, stage->left[d], var);
   }
-  if (plane < 0 || !writes_apart) return false;
+  if (plane < 0 || !writes_apart || stage->proceeds) return false;
   ExprList calls = stage_calls(ir, stage);
   vec_each (call, calls) {
     if ((*call)->func->reads_owner) return false;

@@ -51,6 +51,9 @@ Expr arg_reduction_condition(Ir *ir, bool is_argmin, Expr candidate, Expr best, 
 // uses such a limit only while `r` is a bare variable, and rfactor rewrites it as `ro * 8 + ri`.
 bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var);
 
+// A `where` does not narrow a loop of at most this many iterations, which is better kept constant.
+enum { MAX_UNNARROWED = 32 };
+
 // Whether an `over` variable carries no dependence, because different values of it touch different
 // points, as in `f(r) += g(r)`. Its loop may then be reordered or parallel, like a coordinate's.
 bool update_separates(Ir *ir, const Stage *stage, const Symbol *var);

@@ -1,9 +1,13 @@
 lowering_sources += files(
   'arguments.c',
   'box.c',
+  'checked_regions.c',
+  'definitions.c',
   'exact.c',
+  'guards.c',
   'point.c',
   'print.c',
+  'reads.c',
   'regions.c',
   'root_checks.c',
   'validate.c',

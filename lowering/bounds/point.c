@@ -19,7 +19,9 @@ static Expr pass_guard(Rewrite *rewrite, Expr e, const Expr *args) {
   return remake(ir, e, guarded);
 }
 
-Point point_new(Ir *ir) { return (Point){{ir, pass_guard}, expr_bool(ir, true)}; }
+Point point_new(Ir *ir) {
+  return (Point){{ir, pass_guard}, expr_bool(ir, true), expr_bool(ir, true)};
+}
 
 Point point_of_call(Program *program, const Definition *def, Expr call) {
   Point point = point_new(program->ir);
@@ -32,6 +34,19 @@ Point point_of_call(Program *program, const Definition *def, Expr call) {
 void point_set(Point *point, Symbol *var, Expr value) {
   Ir *ir = point->rewrite.ir;
   ir_put(ir, &point->rewrite.done, expr_var(ir, var), value);
+}
+
+void point_assume(Point *point, Expr guard) {
+  Ir *ir = point->rewrite.ir;
+  if (expr_is_const(guard)) return;
+  ir_put(ir, &point->rewrite.done, guard, expr_bool(ir, true));
+  for (int i = 0; guard->op == OP_AND && i < 2; i++) point_assume(point, guard->args[i]);
+}
+
+Point point_copy(const Point *point) {
+  Point copy = *point;
+  copy.rewrite.done = map_copy(&point->rewrite.ir->arena, &point->rewrite.done);
+  return copy;
 }
 
 Expr point_value(Point *point, Expr e) {

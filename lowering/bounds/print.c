@@ -62,6 +62,7 @@ static void add_definition(Listing *l, const Definition *def) {
   vec_each (over, def->over)
     text_format(&text, "%s %s in %s..%s", over == def->over.items ? " over" : ",", over->var->name,
                 print_expr(ir, over->begin), print_expr(ir, over->end));
+  text_add(&text, guard_text(ir, "while", def->proceeds));
   text_add(&text, guard_text(ir, "where", def->where));
   add_line(l, 1, text_string(&text));
   add_obligations(l, 2, def->obligations);
@@ -97,9 +98,10 @@ void print_program(Text *out, const Program *program) {
   Listing l = {ir};
   if (program->region_lets) {
     vec_each (let, program->region_lets->children)
-      add_line(
-          &l, 0,
-          ir_format(ir, "let %s = %s", (*let)->symbol->name, print_expr(ir, stmt_expr(*let, 0))));
+      if ((*let)->kind == STMT_LET)
+        add_line(
+            &l, 0,
+            ir_format(ir, "let %s = %s", (*let)->symbol->name, print_expr(ir, stmt_expr(*let, 0))));
   }
   vec_each (unit, program->units) add_unit(&l, *unit);
   add_obligations(&l, 0, program->obligations);

@@ -25,6 +25,9 @@ typedef struct Box {
 typedef struct Domain {
   Symbol *var;
   Expr begin, end;
+  // If those vary:
+  Expr guard;    // That the variable is between them.
+  Interval hull; // Its bounds at one point, as far as there are any.
 } Domain;
 
 // Exact arithmetic that the entry has to prove fits 32 bits, wherever `guard` holds.
@@ -43,12 +46,20 @@ typedef struct Definition {
   Expr target; // The point that is written, as a call.
   ExprList values;
   Expr where;
+  Expr proceeds;     // The `while`, or null.
+  Expr where_guard;  // The guard that the ranges and the `while` give the calls in `where`.
   ExprList operands; // If it is `f = f op operand`: each element's operand,
   Op *combine;       // and each element's op.
   ExprList calls;    // Before inlining.
   ObligationList obligations;
   uint64_t float_sums; // See update_float_sums.
   uint64_t kept;       // A bit for each element that it leaves as it is, whatever `values` has.
+  // An update that `drops` writes only the points that are needed. `at_target` has its reads of the
+  // point that it writes, and while its loops are built `keeps` says whether that is needed.
+  bool drops, reads_elsewhere;
+  unsigned unbounded; // A bit for each index of that point that nothing bounds.
+  ExprList at_target;
+  Expr keeps;
   const struct Definition *instead; // What its loops compute at each point, if not itself.
   const struct Definition *then;    // What they compute at that point next.
 } Definition;
@@ -78,7 +89,10 @@ struct Unit {
   int order; // Its place in Program.units.
   Symbol *coordinates[MAX_DIMENSIONS];
   Definition *definitions;
-  Interval **values;  // Bounds of each element in terms of the coordinates, once asked for.
+  // Bounds of each element in terms of the coordinates, once asked for; then the sharper ones.
+  Interval **values;
+  unsigned unbounded; // Of an unbounded_copy: a bit for each coordinate that may be any i32.
+  Unit *next_copy;    // Those copies form a list, from the original.
   bool *holds_no_nan; // For each element.
   // Its values come from floats, so rounding may put them outside those bounds.
   bool through_floats;
@@ -108,6 +122,11 @@ struct Program {
   Map unit_of;                // By Func.
   Map exact;                  // What each coordinate, `over` variable and shape has become.
   ObligationList obligations; // Of values that are the same for the whole call.
+  // Caches for `exact`:
+  Map from_data, anchors, reaches_input;
+  bool is_sharp; // Inside sharp_interval.
+  bool has_checked_reads;
+  Expr covered; // Whether the inputs cover every checked read whose interval is finite.
   // For the entry, from `regions`:
   Stmt *region_lets; // Names the ends of the whole call's regions, and queries extern stages.
   Expr active;       // Whether some output has a point.
@@ -118,6 +137,8 @@ struct Program {
   Map facts;        // and the values that they fix.
   // If set, a condition that the loops may assume, and may strengthen; see long_sums.c.
   Expr sums_are_short;
+  // Whether the loops may leave out the checks that `covered` settles, and whether they have.
+  bool assumes_covered, needs_covered;
   Map clipped; // The stages that have a tile which is larger than their whole region.
 };
 
@@ -125,6 +146,17 @@ static inline Unit *unit_of(const Program *program, const Func *f) {
   return map_get(&program->unit_of, f);
 }
 static inline Expr call_guard(Expr call) { return call->args[call->count - 1]; }
+
+// Everything that a stage evaluates.
+ExprList definition_exprs(Ir *ir, const Definition *def);
+
+// The operands of an OP_INSIDE. Its `func` is the input.
+enum { INSIDE_X, INSIDE_LO, INSIDE_HI, INSIDE_INDEX };
+static inline int checked_dimension(Expr inside) { return inside->element / 2; }
+// Whether the index has bounds of its own, so that a large enough buffer needs no check.
+static inline bool check_is_finite(Expr inside) { return inside->element % 2; }
+// A call's guard without its OP_INSIDEs.
+Expr without_checks(Ir *ir, Expr guard);
 
 // Checks the definitions against a form that has CONSTRUCT_CALLS, and reports a bug if they fail.
 void validate_program(const Program *program, Form form, const char *pass);

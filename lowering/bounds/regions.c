@@ -64,8 +64,13 @@ Box stage_points(Ir *ir, const Definition *def, Box box) {
   for (int d = 0; d < box.count; d++) points.dims[d] = box.dims[d];
   for (int i = 0; i < def->over.count; i++) {
     const Domain *over = &def->over.items[i];
-    points.dims[box.count + i] = (Interval){over->begin, make_by(ir, OP_SUB, over->end, 1)};
-    points.used = make2(ir, OP_AND, points.used, make2(ir, OP_LT, over->begin, over->end));
+    // The guard of each call narrows a range that varies.
+    Range any = over->var->range;
+    points.dims[box.count + i] = over->guard
+                                     ? (Interval){make_index(ir, any.lo), make_index(ir, any.hi)}
+                                     : (Interval){over->begin, make_by(ir, OP_SUB, over->end, 1)};
+    if (!over->guard)
+      points.used = make2(ir, OP_AND, points.used, make2(ir, OP_LT, over->begin, over->end));
   }
   return points;
 }
@@ -85,19 +90,27 @@ static View *view_under(Walk *w, Expr guard) {
 
 static Box box_of_call(Walk *w, Expr call) {
   Program *program = w->inference->program;
-  View *view = view_under(w, call_guard(call));
-  Box box = box_new(program->ir, view->used, call->func->dimensions);
+  Ir *ir = program->ir;
+  View *view = view_under(w, without_checks(ir, call_guard(call)));
+  const Unit *callee = unit_of(program, call->func);
+  Box box = box_new(ir, view->used, call->func->dimensions);
   for (int d = 0; d < box.count; d++) {
-    box.dims[d] = interval_of(&view->scope, call->args[d]);
+    Expr index = call->args[d];
+    box.dims[d] = callee->unbounded >> d & 1
+                      ? (Interval){make_index(ir, INT32_MIN), make_index(ir, INT32_MAX)}
+                      : interval_of(&view->scope, index);
+    // If no value passes the guard, the interval comes out with lo > hi.
+    bool may_be_empty = (view->scope.limits.count && index->has & HAS_CALL) ||
+                        (view->scope.sums.count && index->has & HAS_COORDINATE);
+    if (may_be_empty && interval_is_bounded(box.dims[d]))
+      box.used = make2(ir, OP_AND, box.used, make2(ir, OP_LE, box.dims[d].lo, box.dims[d].hi));
+  }
+  box = clip_to_checks(program, call, box, /*is_root=*/!w->inference->is_inside);
+  for (int d = 0; d < box.count; d++)
     if (!interval_is_bounded(box.dims[d]))
-      ir_error(program->ir, w->def->stage->pos,
+      ir_error(ir, w->def->stage->pos,
                "nothing bounds index %d of '%s' here; write clamp(index, low, high)", d + 1,
                call->func->name);
-    // If no value passes the `where`, the interval comes out with lo > hi.
-    if (view->scope.limits.count && call->args[d]->has & HAS_CALL)
-      box.used = make2(program->ir, OP_AND, box.used,
-                       make2(program->ir, OP_LE, box.dims[d].lo, box.dims[d].hi));
-  }
   if (view->scope.finite) check_finite(program, w->def, view->used, view->scope.finite);
   return box_given_facts(program, box);
 }
@@ -111,6 +124,12 @@ static Walk start_walk(Inference *inference, const Definition *def, Box points) 
   return w;
 }
 
+static bool is_dropped(const Definition *def, Expr call) {
+  for (int i = 0; def->drops && i < def->at_target.count; i++)
+    if (def->at_target.items[i] == call) return true;
+  return false;
+}
+
 static void walk_calls(Walk *w) {
   Inference *inference = w->inference;
   Program *program = inference->program;
@@ -120,6 +139,7 @@ static void walk_calls(Walk *w) {
     if (is_self ? !w->self_reads || callee != w->self
                 : inference->is_inside && !inference->is_inside(inference->data, callee, &here))
       continue;
+    if (is_dropped(w->def, *call)) continue;
     Box box = box_of_call(w, *call);
     if (expr_is_false(box.used)) continue;
     if (is_self) {
@@ -280,7 +300,7 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
     if (fixed) continue;
     if (f->kind != FUNC_OUTPUT) region->storage = box_union(ir, region->storage, region->loops[k]);
     region->storage = box_union(ir, region->storage, box);
-    if (k)
+    if (k && !def->drops)
       region->storage = extended(ir, def->stage, region->storage, box_of_call(&w, def->target));
     if (self_reads.count) box = extended(ir, def->stage, box, union_of(ir, &self_reads));
     if (is_root && self_reads.count) box = named_box(program, f, box);
@@ -318,6 +338,7 @@ void infer_regions(Program *program) {
   Inference inference = {program};
   program->region_lets = stmt_new(ir, STMT_BLOCK);
   program->active = expr_bool(ir, false);
+  program->covered = expr_bool(ir, true);
   int outputs = 0;
   vec_each (unit, program->units) outputs += (*unit)->func->kind == FUNC_OUTPUT;
   vec_each (unit, program->units) {
@@ -329,5 +350,6 @@ void infer_regions(Program *program) {
     want(&inference, *unit, box);
   }
   infer_below(&inference, program->units.count);
+  program->covered = named(program, program->covered, "covered");
   check_schedule_at_entry(program);
 }

@@ -41,9 +41,9 @@ static void check_definition(const Validator *v, const Definition *def) {
   }
   Map seen = {0};
   ExprList nodes = {0};
-  expr_collect(ir, def->target, 0, &seen, &nodes);
-  expr_collect(ir, def->where, 0, &seen, &nodes);
-  vec_each (value, def->values) expr_collect(ir, *value, 0, &seen, &nodes);
+  ExprList all = definition_exprs(ir, def);
+  ir_push(ir, &all, def->target);
+  vec_each (e, all) expr_collect(ir, *e, 0, &seen, &nodes);
   // Inlining rewrites only the functions that get loops.
   bool may_inline = v->form & CONSTRUCT_INLINE_CALLS || !unit->root || is_inlined(unit->func);
   vec_each (node, nodes) {

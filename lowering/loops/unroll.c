@@ -79,6 +79,7 @@ static bool is_same_in_all(Jam *j, const Stmt *s) {
 }
 
 static Stmt *jam(void *data, Stmt *s);
+static Stmt *jam_body(void *data, Stmt *s);
 
 // Whether all the iterations can share one copy of it.
 static bool is_shared(Jam *j, const Stmt *s) {
@@ -87,12 +88,34 @@ static bool is_shared(Jam *j, const Stmt *s) {
          s->kind == STMT_PRODUCE || stmt_has(s, COLLECTIVE);
 }
 
+// Loops that differ only in where they end run together, until the last of them does.
+static Stmt *jam_ragged(Jam *j, Stmt *s) {
+  Ir *ir = j->ir;
+  Stmt begins = {.exprs = {s->exprs.items, 1}};
+  if (!stmt_is_loop(s, LOOP_SERIAL) || !s->loop.is_ragged || stmt_may_end_early(s) ||
+      !is_same_in_all(j, &begins))
+    return NULL;
+  Expr end = stmt_expr(s, FOR_END), last = NULL;
+  for (int i = 0; i < j->count; i++) {
+    Expr own = in_iteration(&j->iterations[i], end);
+    last = last ? make2(ir, OP_MAX, last, own) : own;
+  }
+  Stmt *body = stmt_if(ir, make2(ir, OP_LT, expr_var(ir, s->symbol), end), stmt_body(s), NULL);
+  Stmt *all = stmt_with_body(ir, s, jam_body(j, body));
+  all->exprs.items[FOR_BEGIN] = in_iteration(&j->iterations[0], stmt_expr(s, FOR_BEGIN));
+  all->exprs.items[FOR_END] = last;
+  return all;
+}
+
 static void append_jammed(Jam *j, Stmt *block, Stmt *s) {
   if (is_shared(j, s)) {
     stmt_append(j->ir, block, jam(j, s));
     return;
   }
-  for (int i = 0; i < j->count; i++) stmt_append(j->ir, block, one_iteration(&j->iterations[i], s));
+  Stmt *ragged = jam_ragged(j, s);
+  if (ragged) stmt_append(j->ir, block, ragged);
+  for (int i = 0; i < j->count && !ragged; i++)
+    stmt_append(j->ir, block, one_iteration(&j->iterations[i], s));
 }
 
 static Stmt *jam_body(void *data, Stmt *s) {
@@ -179,12 +202,33 @@ static Stmt *visit(void *data, Stmt *s) {
   return unroll(ir, s);
 }
 
-// Once lanes are dealt with, an atomic that no other thread contends for is a plain update.
-static Stmt *relax_atomics(void *data, Stmt *s) {
+static Stmt *as_while(Ir *ir, const Stmt *loop) {
+  Type type = loop->symbol->range.hi < INT32_MAX ? TYPE_I32 : TYPE_I64;
+  Symbol *counter = symbol_buffer(ir, loop->symbol->name, type, MEMORY_REGISTER);
+  counter->level = loop->symbol->level - 1;
+  Expr zero = make_index(ir, 0), held = expr_load(ir, type, counter, zero, expr_bool(ir, true));
+  Expr next = make_cast(ir, TYPE_INDEX, held);
+  Stmt *body = stmt_new(ir, STMT_BLOCK);
+  stmt_append(ir, body, stmt_let(ir, loop->symbol, next));
+  stmt_append(ir, body, stmt_store(ir, counter, zero, make_by(ir, OP_ADD, held, 1)));
+  stmt_append(ir, body, stmt_body(loop));
+  Stmt *s = stmt_while(ir,
+                       make2(ir, OP_AND, make2(ir, OP_LT, next, stmt_expr(loop, FOR_END)),
+                             stmt_expr(loop, FOR_CONDITION)),
+                       body);
+  s->stage = loop->stage;
+  Stmt *start = stmt_store(ir, counter, zero, make_cast(ir, type, stmt_expr(loop, FOR_BEGIN)));
+  return stmt_allocate(ir, counter, make_index(ir, 1), stmt_pair(ir, start, s));
+}
+
+// Once lanes are dealt with, an atomic that no other thread contends for is a plain update, and a
+// loop that may end early is a `while`.
+static Stmt *after_lanes(void *data, Stmt *s) {
   if (s->kind == STMT_ATOMIC && s->atomic.is_uncontended) return atomic_as_store(data, s);
-  return stmt_map_children(data, s, relax_atomics, data);
+  s = stmt_map_children(data, s, after_lanes, data);
+  return stmt_may_end_early(s) ? as_while(data, s) : s;
 }
 
 Stmt *unroll_and_vectorize(Ir *ir, const Target *target, Stmt *body) {
-  return relax_atomics(ir, visit(&(Unroller){ir, target}, body));
+  return after_lanes(ir, visit(&(Unroller){ir, target}, body));
 }

@@ -183,14 +183,14 @@ static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed)
   return fresh <= MAX_UNGUARDED_NODES;
 }
 
-// `test` is what `condition` was computed from.
+// `test` is what `condition` was computed from, or null if some lane is known to be on.
 static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
   Ir *ir = v->ir;
   if (stmt_is_empty(body)) return body;
   Vectorizer outer = *v;
   Map computed = {0};
   ExprList nodes = {0};
-  expr_collect(ir, test, 0, &computed, &nodes);
+  if (test) expr_collect(ir, test, 0, &computed, &nodes);
   v->tested = (ExprList){0};
   vec_each (e, nodes)
     if ((*e)->op == OP_LOAD && !(((*e)->args[0]->has | (*e)->args[1]->has) & HAS_LOAD))
@@ -199,7 +199,7 @@ static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
   v->mask = make2(ir, OP_AND, outer.mask, condition);
   v->rewrite.done = (Map){0};
   body = widen_stmt(v, body);
-  if (!(test->has & HAS_LOAD) || !needs_no_guard(v, body, &computed))
+  if (test && (!(test->has & HAS_LOAD) || !needs_no_guard(v, body, &computed)))
     body = stmt_if(ir, any_lane(ir, v->mask), body, NULL);
   v->mask = outer.mask;
   v->outer_mask = outer.outer_mask;
@@ -220,6 +220,33 @@ static Stmt *widen_if(Vectorizer *v, Stmt *s) {
   return all;
 }
 
+// The largest value of `e` in the lanes that are on.
+static Expr greatest_lane(Vectorizer *v, Expr e, int64_t least) {
+  Ir *ir = v->ir;
+  return reduce(ir, OP_MAX,
+                make3(ir, OP_SELECT, v->mask, e, expr_int(ir, type_scalar(e->type), least)));
+}
+
+// A loop whose lanes end at different times runs until the last of them does.
+static Stmt *widen_loop(Vectorizer *v, Stmt *s) {
+  Ir *ir = v->ir;
+  s = stmt_copy(ir, s);
+  Expr *e = s->exprs.items, end = e[FOR_END];
+  v->failed |= s->loop.kind != LOOP_SERIAL || is_vector(e[FOR_BEGIN]);
+  if (v->failed) return s;
+  if (stmt_may_end_early(s))
+    e[FOR_CONDITION] =
+        any_lane(ir, make_broadcast(ir, make2(ir, OP_AND, v->mask, e[FOR_CONDITION]), v->lanes));
+  if (!is_vector(end)) return stmt_map_children(ir, s, widen_stmt, v);
+  Stmt *all = stmt_new(ir, STMT_BLOCK);
+  end = bind(ir, all, "ends", end, s->symbol->level - 1);
+  e[FOR_END] = bind(ir, all, "end", greatest_lane(v, end, 0), s->symbol->level - 1);
+  Expr is_running = make2(ir, OP_LT, expr_var(ir, s->symbol), end);
+  s->children.items[0] = under_mask(v, is_running, NULL, stmt_body(s));
+  stmt_append(ir, all, s);
+  return all;
+}
+
 static Stmt *widen_stmt(void *data, Stmt *s) {
   Vectorizer *v = data;
   Ir *ir = v->ir;
@@ -228,6 +255,11 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
   if (s->kind == STMT_STORE || s->kind == STMT_ATOMIC) return widen_store(v, s);
   s = stmt_map_exprs(ir, s, widen, v);
   if (s->kind == STMT_IF) return widen_if(v, s);
+  if (s->kind == STMT_FOR) return widen_loop(v, s);
+  if (s->kind == STMT_FAIL && s->exprs.count && is_vector(stmt_expr(s, 0))) {
+    s = stmt_copy(ir, s);
+    s->exprs.items[0] = greatest_lane(v, stmt_expr(s, 0), INT64_MIN);
+  }
   if (s->kind == STMT_LET) {
     Expr value = stmt_expr(s, 0);
     Stmt *block = stmt_new(ir, STMT_BLOCK);
@@ -237,7 +269,6 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
     return stmt_body(block);
   }
   vec_each (e, s->exprs) v->failed |= is_vector(*e);
-  v->failed |= s->kind == STMT_FOR && s->loop.kind != LOOP_SERIAL;
   if (s->kind == STMT_ALLOCATE) {
     v->failed |= s->symbol->memory == MEMORY_HEAP;
     s = stmt_copy(ir, s);

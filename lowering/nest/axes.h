@@ -24,9 +24,11 @@ typedef struct NestBuilder {
   Program *program;
   const Definition *def;
   const Nest *nest;
-  Box loops, computed;                 // With the `over` variables.
-  Map axes;                            // The Axis of each variable.
-  Map guarded;                         // Conditions that an enclosing loop has tested.
+  Box loops, computed; // With the `over` variables.
+  Map axes;            // The Axis of each variable.
+  Map guarded;         // Conditions that an enclosing loop has tested.
+  int local_loops;     // How many of the innermost loops each point runs for itself.
+  bool has_local_runs; // Those split a long sum into runs.
   int partition_point, first_gpu_loop; // Positions in the nest, or -1.
   uint64_t vector_roots;               // Of all vector loops, and of the first dimension.
   bool on_gpu, starts_kernel;

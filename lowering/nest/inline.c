@@ -35,6 +35,7 @@ static bool constant_range(Program *program, const Domain *over, int64_t *begin,
 
 static int64_t steps_of(Program *program, const Definition *def) {
   int64_t steps = 1, begin, end;
+  if (stage_varying_loops(def->stage)) return INT32_MAX;
   vec_each (over, def->over) {
     if (!constant_range(program, over, &begin, &end)) return INT32_MAX;
     steps = min64(steps * min64(max64(end - begin, 0), INT32_MAX), INT32_MAX);
@@ -183,6 +184,14 @@ void inline_functions(Program *program) {
       Definition *def = &unit->definitions[k];
       in.stage = def->stage;
       in.node_limit = ir->interned_count + MAX_INLINED_NODES;
+      vec_each (over, def->over) {
+        if (!over->guard) continue;
+        over->begin = rewrite_expr(&in.rewrite, over->begin);
+        over->end = rewrite_expr(&in.rewrite, over->end);
+        over->guard = rewrite_expr(&in.rewrite, over->guard);
+      }
+      if (def->proceeds) def->proceeds = rewrite_expr(&in.rewrite, def->proceeds);
+      def->where_guard = rewrite_expr(&in.rewrite, def->where_guard);
       def->where = rewrite_expr(&in.rewrite, def->where);
       Expr indices[MAX_DIMENSIONS + 1];
       for (int d = 0; d < def->target->count; d++)

@@ -4,6 +4,7 @@
 //   if all its sums are short { plain loops } else { loops that keep the sums accurate }
 #include "lowering/nest/long_sums.h"
 
+#include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
 #include "ir/schedule/updates.h"
 
@@ -37,6 +38,11 @@ int terms_in_a_step(const Definition *def) {
       terms = max64(terms, count_terms(def->values.items[i], &visits) - 1);
   }
   return (int)min64(terms, run_steps(def));
+}
+
+Expr most_steps(Ir *ir, const Domain *over) {
+  Expr length = make2(ir, OP_SUB, over->end, over->begin);
+  return over->guard ? make_index(ir, min64(upper_bound(ir, length), MANY_STEPS)) : length;
 }
 
 Expr steps_within(Ir *ir, Expr steps, Expr extent) {
@@ -77,7 +83,7 @@ static Expr share_of(Ir *ir, const Definition *def) {
   uint64_t summed = summed_variables(ir, def);
   for (int i = 0; i < def->over.count; i++) {
     const Domain *over = &def->over.items[i];
-    if (summed >> i & 1) steps = steps_within(ir, steps, make2(ir, OP_SUB, over->end, over->begin));
+    if (summed >> i & 1) steps = steps_within(ir, steps, most_steps(ir, over));
   }
   return steps;
 }

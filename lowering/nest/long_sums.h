@@ -32,6 +32,8 @@ uint64_t summed_variables(Ir *ir, const Definition *def);
 int terms_in_a_step(const Definition *def);
 // The most steps in a run.
 int run_steps(const Definition *def);
+// The length of a range or, if that varies, a bound on it.
+Expr most_steps(Ir *ir, const Domain *over);
 // `steps` * `extent`, capped at a number that is too many for a run.
 Expr steps_within(Ir *ir, Expr steps, Expr extent);
 

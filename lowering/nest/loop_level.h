@@ -41,6 +41,8 @@ const Region *loop_level_region(LoopLevel *here, const Unit *unit);
 LoopLevel *enclosing_level(LoopLevel *here, const Level *level);
 // Whether a function is computed in the stage's loops and kept outside its innermost thread loop.
 bool threads_share_storage(const LoopLevel *outer, const Stage *stage, const Nest *nest);
+// Whether a function is computed in that loop of the stage.
+bool holds_producer(const LoopLevel *outer, const Stage *stage, const Loop *loop);
 // Allocates the functions that are computed at `here`, and returns their producers.
 Stmt *loop_level_open(LoopLevel *here);
 // Puts the loop level's lets and allocations around a body.
@@ -63,6 +65,18 @@ typedef enum Atomicity {
 // The statement that computes one point, with calls turned into loads.
 Stmt *provide(Program *program, const Definition *def, const Point *point, int level,
               Atomicity atomicity);
+// A copy of an update that `drops`, which writes only inside `needed`.
+const Definition *dropping_outside(Ir *ir, const Definition *def, Box needed);
+
+// local_loops.c
+// As `provide`, with loops over the first `loops` of the `over` variables. `in_runs` keeps a long
+// sum accurate, and needs runs_in_registers.
+Stmt *provide_in_loops(Program *program, const Definition *def, const Point *point, int loops,
+                       int level, Atomicity atomicity, bool in_runs);
+// Whether those are all the loops that update one point, which registers then hold.
+bool runs_in_registers(const Definition *def, int loops);
+
+// prelude.c
 // A load of one element of `f`.
 Expr element_at(Ir *ir, const Layout *layout, const Func *f, int element, const Expr *indices);
 

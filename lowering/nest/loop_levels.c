@@ -54,6 +54,13 @@ bool threads_share_storage(const LoopLevel *outer, const Stage *stage, const Nes
   return false;
 }
 
+bool holds_producer(const LoopLevel *outer, const Stage *stage, const Loop *loop) {
+  const UnitList *placed = map_get(outer->placed, stage);
+  for (int i = 0; placed && i < placed->count; i++)
+    if (!strcmp(placed->items[i]->func->placement.compute.loop, loop_name(loop))) return true;
+  return false;
+}
+
 static Inference *infer_at(LoopLevel *here, Map fixed) {
   Inference *inference = ir_new(here->program->ir, Inference);
   *inference = (Inference){here->program, is_inside, here, fixed};
@@ -206,7 +213,7 @@ Stmt *build_loops(Program *program) {
     Unit *unit = *entry;
     const Level *level = &unit->func->placement.compute;
     if (unit->func->kind == FUNC_INPUT && unit->root) unit->layout = &unit->argument;
-    if (unit->func->kind == FUNC_INPUT || level->kind == LEVEL_INLINE) continue;
+    if (!unit->func->stages.count || level->kind == LEVEL_INLINE) continue;
     const void *key = level->kind == LEVEL_LOOP ? (const void *)level->stage : program;
     if (!map_get(&placed, key)) ir_put(ir, &placed, key, ir_new(ir, UnitList));
     UnitList *list = map_get(&placed, key);

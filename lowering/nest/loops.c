@@ -10,8 +10,10 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
+#include "ir/analysis/statements.h"
 #include "ir/schedule/directive.h"
 #include "lowering/nest/axes.h"
+#include "lowering/nest/prelude.h"
 
 // The loop for partition_loops to split: the innermost real loop along the vectorized dimension, or
 // else along any coordinate, or else any. -1 if there is none.
@@ -22,7 +24,7 @@ static int choose_partition_point(const NestBuilder *b) {
       vector = axis_of(b, b->nest->loops.items[i].var)->roots;
   const uint64_t wanted[] = {vector, pure, UINT64_MAX};
   for (int k = 0; k < COUNT_OF(wanted); k++) {
-    for (int i = 0; i < b->nest->loops.count; i++) {
+    for (int i = b->local_loops; i < b->nest->loops.count; i++) {
       const Loop *loop = &b->nest->loops.items[i];
       const Axis *axis = axis_of(b, loop->var);
       if (!loop_is_flat(loop->kind) && axis->roots & wanted[k] && !expr_is_int(axis->extent, 1))
@@ -106,7 +108,7 @@ static Stmt *innermost(NestBuilder *b, const LoopLevel *here) {
   int dimensions = def->unit->func->dimensions;
   Point point = point_new(b->program->ir);
   for (int i = 0; i < points.count; i++)
-    if (root_variable(b, i))
+    if (root_variable(b, i) && (i < dimensions || i >= dimensions + b->local_loops))
       point_set(&point,
                 i < dimensions ? def->unit->coordinates[i] : def->over.items[i - dimensions].var,
                 points.dims[i].lo);
@@ -117,8 +119,11 @@ static Stmt *innermost(NestBuilder *b, const LoopLevel *here) {
       is_uncontended = is_uncontended && !(axis_of(b, loop->var)->roots >> dimensions);
   }
   Atomicity atomicity = is_uncontended ? ATOMIC_AMONG_LANES : ATOMIC_AMONG_THREADS;
-  return provide(b->program, def->instead ? def->instead : def, &point, here->depth,
-                 b->nest->atomic && def->operands.count ? atomicity : NOT_ATOMIC);
+  if (!b->nest->atomic || !def->operands.count) atomicity = NOT_ATOMIC;
+  if (b->local_loops)
+    return provide_in_loops(b->program, def, &point, b->local_loops, here->depth, atomicity,
+                            b->has_local_runs);
+  return provide(b->program, def->instead ? def->instead : def, &point, here->depth, atomicity);
 }
 
 static Stmt *with_window_starts(Ir *ir, const LoopLevel *here, Stmt *s) {
@@ -226,7 +231,7 @@ static Stmt *build_loop(NestBuilder *b, LoopLevel *outer, int position) {
 
 // The loops from `position` inwards. Position 0 is the innermost.
 static Stmt *build_from(NestBuilder *b, LoopLevel *outer, int position) {
-  if (position < 0) return innermost(b, outer);
+  if (position < b->local_loops) return innermost(b, outer);
   if (!b->totals || !(b->totals->reduction_loops >> position & 1))
     return build_loop(b, outer, position);
   if (b->action) return build_from(b, outer, position - 1);
@@ -276,6 +281,25 @@ static bool may_repeat_edge(const LoopLevel *outer, const Definition *def, const
          !reads_tiles(outer->program, def, &(Map){0});
 }
 
+static bool calls_c(const Stmt *s) { return s->kind == STMT_CALL; }
+
+// The innermost loops whose length varies, or that a `where` narrows and the schedule leaves alone.
+static int count_local_loops(const LoopLevel *outer, const Definition *def, const Nest *nest) {
+  int count = def->over.count ? stage_varying_loops(def->stage) : 0;
+  for (int i = count; i < def->over.count && i < nest->loops.count && !nest->prefetches.count;
+       i++) {
+    const Loop *loop = &nest->loops.items[i];
+    if (loop->var != def->stage->over.items[i].var || loop->kind != LOOP_SERIAL ||
+        holds_producer(outer, def->stage, loop))
+      break;
+    if (narrow_range(outer->program->ir, def, i, &(Narrowed){0})) count = i + 1;
+  }
+  // A sum that is narrowed inside other loops of its own would need wide storage.
+  bool is_partial_sum = def->float_sums && !def->instead && !runs_in_registers(def, count);
+  if (count && !is_partial_sum) return count;
+  return def->over.count ? stage_varying_loops(def->stage) : 0;
+}
+
 static Stmt *build_version(LoopLevel *outer, StageVersion version, bool in_runs) {
   Ir *ir = outer->program->ir;
   const Definition *def = version.def;
@@ -294,8 +318,10 @@ static Stmt *build_version(LoopLevel *outer, StageVersion version, bool in_runs)
   if (b.shares_nothing) nest = b.nest = with_vectors_first(ir, nest);
   b.repeats_edge = may_repeat_edge(outer, def, nest);
   measure_axes(&b);
-  if (in_runs) b.totals = plan_runs(&b, outer);
-  if (in_runs && !b.totals) return NULL;
+  b.local_loops = count_local_loops(outer, def, nest);
+  b.has_local_runs = in_runs && b.local_loops && runs_in_registers(def, b.local_loops);
+  if (in_runs && !b.local_loops) b.totals = plan_runs(&b, outer);
+  if (in_runs && !b.totals && !b.has_local_runs) return NULL;
   choose_tails(&b);
   b.vector_roots = 1;
   vec_each (loop, nest->loops)
@@ -306,6 +332,11 @@ static Stmt *build_version(LoopLevel *outer, StageVersion version, bool in_runs)
   s->stage = def->stage;
   s->produce = (ProducePayload){def->unit->func, .is_partition_point = b.partition_point < 0};
   Stmt *body = build_from(&b, outer, nest->loops.count - 1);
+  if (b.on_gpu && !outer->in_kernel && stmt_contains(body, calls_c))
+    ir_error(ir, def->stage->pos,
+             "'%s' runs on the GPU, but it or something computed in it calls an extern function, "
+             "which runs on the host; compute that at root, with no GPU loops",
+             stage_name(ir, def->stage));
   ir_push(ir, &s->children,
           nest->single_thread && !outer->in_kernel ? one_block(ir, def->stage, body) : body);
   return s;

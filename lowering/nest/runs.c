@@ -37,14 +37,17 @@ void split_into_runs(Ir *ir, Stmt *loop, RunSplit runs, Stmt *carry) {
   Expr end = stmt_expr(loop, FOR_END), begin = make2(ir, OP_MUL, expr_var(ir, run), runs.length);
   Expr last = make_by(ir, OP_SUB, make_by(ir, OP_MAX, end, 0), 1);
   Stmt *steps = stmt_copy(ir, loop);
-  steps->loop.is_run = true;
+  steps->loop.is_run = !loop->loop.is_ragged;
   steps->exprs.items[FOR_BEGIN] = begin;
   // This is min(begin + length, end), written so that no sum passes 32 bits.
   steps->exprs.items[FOR_END] =
       make2(ir, OP_ADD, make2(ir, OP_MIN, begin, make2(ir, OP_SUB, end, runs.length)), runs.length);
+  Expr going = stmt_may_end_early(loop) ? stmt_expr(loop, FOR_CONDITION) : NULL;
   *loop = *stmt_for(ir, run, make_index(ir, 0),
                     make_by(ir, OP_ADD, make2(ir, OP_DIV, last, runs.length), 1), LOOP_SERIAL,
                     stmt_pair(ir, steps, stmt_if(ir, runs.carries, carry, NULL)));
+  loop->loop.is_ragged = steps->loop.is_ragged;
+  if (going) ir_push(ir, &loop->exprs, going);
 }
 
 static Expr as_written(Ir *ir, Op op, Expr a, Expr b) {
@@ -83,7 +86,7 @@ static bool has_fixed_points(Ir *ir, const Definition *def, uint64_t summed) {
   const Stage *stage = def->stage;
   for (int d = 0; d < stage->func->dimensions; d++) {
     if (stage_is_pure(stage, d)) continue;
-    if (stage->where || stage->left[d]->has & (HAS_CALL | HAS_REQUIRE)) return false;
+    if (stage->where || def->drops || stage->left[d]->has & (HAS_CALL | HAS_REQUIRE)) return false;
     for (int i = 0; i < stage->over.count; i++)
       if (summed >> i & 1 && expr_uses(ir, stage->left[d], stage->over.items[i].var)) return false;
   }

@@ -1,6 +1,9 @@
 // Builds a stage once for each of its specialisations, and once for the general case.
 //
 //   f.specialize(n == 3)   gives   if n == 3 { f's loops, with 3 for n } else { f's loops }
+//
+// A stage at the root with checked reads is also built without those checks, for calls whose
+// buffers are large enough.
 #include "lowering/bounds/exact.h"
 #include "lowering/nest/long_sums.h"
 
@@ -18,7 +21,8 @@ static void gather_facts(Ir *ir, Expr condition, Map *facts) {
   ir_put(ir, facts, condition, expr_bool(ir, true));
 }
 
-Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage) {
+static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box computed,
+                         Box storage) {
   Program *program = outer->program;
   Ir *ir = program->ir;
   loops = box_given_facts(program, stage_points(ir, def, loops));
@@ -42,4 +46,17 @@ Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box comput
     program->facts = outer_facts;
   }
   return stmt_if(ir, computed.used, s, NULL);
+}
+
+Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage) {
+  Program *program = outer->program;
+  if (def->drops) def = dropping_outside(program->ir, def, computed);
+  if (outer->owner) return specialized(outer, def, loops, computed, storage);
+  program->assumes_covered = true;
+  program->needs_covered = false;
+  Stmt *unchecked = specialized(outer, def, loops, computed, storage);
+  program->assumes_covered = false;
+  if (!program->needs_covered || expr_is_true(program->covered)) return unchecked;
+  return stmt_if(program->ir, program->covered, unchecked,
+                 specialized(outer, def, loops, computed, storage));
 }

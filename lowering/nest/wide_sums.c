@@ -127,8 +127,12 @@ Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion v) {
   stage->nest = nest_over_points(outer, v);
   Expr point = def->unit->definitions[0].target, always = expr_bool(ir, true);
   Definition start = {stage, unit, .target = call_of(ir, unit->func, 0, point), .where = always};
-  Definition add = {def->stage, unit, .target = call_of(ir, unit->func, 0, def->target),
-                    .where = def->where, .combine = ir_array(ir, Op, f->types.count)};
+  Definition add = {def->stage,
+                    unit,
+                    .target = call_of(ir, unit->func, 0, def->target),
+                    .where = def->where,
+                    .keeps = def->keeps,
+                    .combine = ir_array(ir, Op, f->types.count)};
   Definition finish = {stage, def->unit, .target = point, .where = always,
                        .kept = ~def->float_sums};
   for (int i = 0; i < f->types.count; i++) {

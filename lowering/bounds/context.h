@@ -1,0 +1,76 @@
+// What the files of the `exact` pass share.
+#ifndef WEFT_LOWERING_BOUNDS_CONTEXT_H
+#define WEFT_LOWERING_BOUNDS_CONTEXT_H
+
+#include "lowering/bounds/exact.h"
+#include "lowering/bounds/value_bounds.h"
+
+// A value that an enclosing condition compares.
+typedef struct Compared {
+  Expr source, value; // As written, and as the code under the condition sees it.
+  Interval limit;     // Of a float. An integer's `value` is clamped instead.
+} Compared;
+
+// The part of a stage that is evaluated under one guard.
+typedef struct Context {
+  Program *program;
+  Definition *def; // Null for a value of the whole call.
+  ObligationList *obligations;
+  // The expressions that feed an index. Each maps to itself, or to a clamp, min, max, remainder or
+  // mask that limits it on the way.
+  const Map *feeds_index;
+  const Map *sets_index; // Those, and floats too, with no clamp, remainder or mask on the way.
+  Expr guard;
+  Scope points;        // Each variable stands for itself.
+  Map values, indices; // What exact_in_type and exact_as_index have made of each expression.
+  Map inner;           // The Context under each further guard.
+  Map sums;            // The comparisons of sums that have been made exact.
+  // Inner contexts inherit these two.
+  ExprList clamped; // Keys of `indices` that the tail of an rfactor clamps.
+  Vec(Compared) compared;
+} Context;
+
+static inline bool is_i32(Expr e) { return type_equal(e->type, TYPE_I32); }
+static inline bool is_uniform(Expr e) {
+  return !(e->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE));
+}
+static inline bool is_comparison(Expr e) { return op_info(e->op)->rule == RULE_COMPARE; }
+
+// exact.c
+// `e` in its own type, with the calls inside it made exact.
+Expr exact_in_type(Context *c, Expr e);
+// `e` as exact arithmetic, of TYPE_INDEX.
+Expr exact_as_index(Context *c, Expr e);
+// The same, but only if `e` is small and affine. Anything else may wrap first.
+Expr bounded_operand(Context *c, Expr e);
+// A value that exact_in_type made, as TYPE_INDEX.
+Expr to_index(Ir *ir, Expr e);
+// An end of an interval in another type, saturated. Null gives null.
+Expr bound_as(Ir *ir, Type type, Expr end);
+bool is_bounded(Context *c, Expr e);
+void add_obligation(Context *c, Expr e);
+
+// guards.c
+Context *new_context(const Context *c, Expr guard);
+// The context of `arm`, which is evaluated only when `test` equals `holds`.
+Context *in_arm(Context *c, Expr test, bool holds, Expr arm);
+// That of the value of a `require`.
+Context *past_require(Context *c, Expr test);
+// That of what follows a `while` or a `where`, which goes to `*exact`.
+Context *inside_condition(Context *c, Expr condition, Expr *exact);
+
+// reads.c
+// A call with exact indices and a guard, or an expression that stands for it.
+Expr guarded_call(Context *c, Expr call);
+// Notes which variables data decides, before any function is defined.
+void trace_data(Program *program);
+// Sets Definition.drops, once the stage is converted.
+void decide_drops(Context *c);
+
+// definitions.c
+// Converts the stages of `unit`.
+void define_unit(Program *program, Unit *unit);
+// A copy of an inline function whose coordinates in `dimensions` may be any i32.
+const Unit *unbounded_copy(Program *program, Unit *unit, unsigned dimensions);
+
+#endif

@@ -1,0 +1,230 @@
+// Runs the `exact` pass over each function's stages, producers first.
+#include "ir/analysis/range.h"
+#include "ir/schedule/updates.h"
+#include "lowering/bounds/context.h"
+
+#include <string.h>
+
+static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
+  Expr known = map_get(marked, e);
+  if (!type_is_integer(e->type) || (known && (known != e || !limit))) return;
+  ir_put(ir, marked, e, limit ? limit : e);
+  if (e->op == OP_CLAMP || e->op == OP_MIN || e->op == OP_MAX || e->op == OP_MOD || e->op == OP_AND)
+    limit = e;
+  for (int i = 0; i < e->count; i++)
+    mark_index(ir, e->args[i], e->op == OP_CALL ? NULL : limit, marked);
+}
+
+static void mark_unlimited(Ir *ir, Expr e, Map *marked) {
+  if (!(e->has & HAS_CALL) || type_is_bool(e->type) || map_get(marked, e)) return;
+  ir_put(ir, marked, e, e);
+  if (e->op == OP_CALL || e->op == OP_CLAMP || e->op == OP_MOD || e->op == OP_AND) return;
+  for (int i = 0; i < e->count; i++) mark_unlimited(ir, e->args[i], marked);
+}
+
+Symbol *exact_symbol(Program *program, Symbol *source, Range range) {
+  Symbol *s = symbol_new(program->ir, source->name, TYPE_INDEX, source->role);
+  s->func = source->func;
+  s->dimension = source->dimension;
+  s->range = range;
+  ir_put(program->ir, &program->exact, source, expr_var(program->ir, s));
+  return s;
+}
+
+static Range range_between(Expr begin, Expr end) {
+  Range range = {max64(begin->range.lo, INT32_MIN), min64(end->range.hi, INT32_MAX) - 1};
+  return (Range){range.lo, max64(range.hi, range.lo)};
+}
+
+// Converts a range that varies. Inside it, its ends are a guard, which bounds inference uses as it
+// does a `where`.
+static Context *inside_range(Context *c, const Over *over, Domain *domain) {
+  Ir *ir = c->program->ir;
+  Expr begin = exact_as_index(c, over->begin), end = exact_as_index(c, over->end);
+  Symbol *var = exact_symbol(c->program, over->var, range_between(begin, end));
+  Interval hull = {interval_of(&c->points, begin).lo, interval_of(&c->points, end).hi};
+  if (!interval_is_bounded(hull)) {
+    var = symbol_new(ir, var->name, TYPE_INDEX, var->role);
+    var->is_data = true;
+    var->range = (Range){hull.lo ? range_between(begin, end).lo : INT32_MIN,
+                         hull.hi ? range_between(begin, end).hi : INT32_MAX};
+    ir_put(ir, &c->program->exact, over->var, expr_var(ir, var));
+  }
+  if (hull.hi) hull.hi = make_by(ir, OP_SUB, hull.hi, 1);
+  Expr x = expr_var(ir, var);
+  *domain = (Domain){var, begin, end,
+                     make2(ir, OP_AND, make2(ir, OP_LE, begin, x), make2(ir, OP_LT, x, end)), hull};
+  return new_context(c, domain->guard);
+}
+
+static void define(Program *program, Definition *def) {
+  Ir *ir = program->ir;
+  const Stage *stage = def->stage;
+  Map feeds_index = {0}, sets_index = {0};
+  vec_each (over, stage->over) {
+    Domain domain = {0};
+    if (over_varies(over)) {
+      mark_index(ir, over->begin, NULL, &feeds_index);
+      mark_index(ir, over->end, NULL, &feeds_index);
+    } else {
+      domain.begin = exact_index(program, over->begin);
+      domain.end = exact_index(program, over->end);
+      domain.var = exact_symbol(program, over->var, range_between(domain.begin, domain.end));
+    }
+    ir_push(ir, &def->over, domain);
+  }
+  Expr target = expr_call(ir, stage->func, 0, stage->left);
+  ExprList calls = stage_calls(ir, stage);
+  ir_push(ir, &calls, target);
+  vec_each (call, calls) {
+    for (int d = 0; d < (*call)->count; d++) {
+      mark_index(ir, (*call)->args[d], NULL, &feeds_index);
+      mark_unlimited(ir, (*call)->args[d], &sets_index);
+    }
+  }
+
+  Context whole = {.program = program,
+                   .def = def,
+                   .obligations = &def->obligations,
+                   .feeds_index = &feeds_index,
+                   .sets_index = &sets_index,
+                   .guard = expr_bool(ir, true),
+                   .points = scope_of_stage(program, def)};
+  Context *c = &whole;
+  for (int i = stage->over.count - 1; i >= 0; i--)
+    if (over_varies(&stage->over.items[i]))
+      c = inside_range(c, &stage->over.items[i], &def->over.items[i]);
+  if (stage->proceeds) c = inside_condition(c, stage->proceeds, &def->proceeds);
+  def->where_guard = c->guard;
+  def->where = whole.guard;
+  if (stage->where) c = inside_condition(c, stage->where, &def->where);
+  def->target = guarded_call(c, target);
+  vec_each (e, stage->values) ir_push(ir, &def->values, exact_in_type(c, *e));
+  const Accumulation *sums = stage->index ? update_accumulations(ir, stage) : NULL;
+  def->float_sums = update_float_sums(ir, stage);
+  def->combine = ir_array(ir, Op, stage->values.count);
+  for (int i = 0; sums && i < stage->values.count; i++) {
+    ir_push(ir, &def->operands, exact_in_type(c, sums[i].operand));
+    def->combine[i] = sums[i].op;
+  }
+  decide_drops(c);
+
+  Map seen = {0};
+  ExprList all = definition_exprs(ir, def), nodes = {0};
+  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes) {
+    if ((*node)->op != OP_CALL || expr_is_false(call_guard(*node))) continue;
+    ir_push(ir, &def->calls, *node);
+    unit_of(program, (*node)->func)->is_read |=
+        (*node)->func != def->unit->func && !stage->func->reads_owner;
+    def->unit->through_floats |= unit_of(program, (*node)->func)->through_floats;
+  }
+  vec_each (e, def->values) def->unit->through_floats |= ((*e)->has & HAS_FLOAT) != 0;
+}
+
+ExprList definition_exprs(Ir *ir, const Definition *def) {
+  ExprList all = {0};
+  vec_each (over, def->over) {
+    ir_push(ir, &all, over->begin);
+    ir_push(ir, &all, over->end);
+  }
+  if (def->proceeds) ir_push(ir, &all, def->proceeds);
+  ir_push(ir, &all, def->where);
+  for (int d = 0; d < def->target->count; d++) ir_push(ir, &all, def->target->args[d]);
+  vec_each (e, def->values) ir_push(ir, &all, *e);
+  return all;
+}
+
+void define_unit(Program *program, Unit *unit) {
+  unsigned has = 0;
+  vec_each (stage, unit->func->stages) {
+    Definition *def = &unit->definitions[(*stage)->index];
+    *def = (Definition){*stage, unit};
+    define(program, def);
+    ExprList all = definition_exprs(program->ir, def);
+    vec_each (e, all) has |= (*e)->has;
+  }
+  // Only now, so that a function's reads of itself are the same nodes in every stage.
+  unit->may_fail = has & HAS_CHECK;
+  unit->is_exact = true;
+  rule_out_nans(program, unit);
+}
+
+// Its coordinates replace those of `f` from now on. It goes at `order` in the program.
+static Unit *add_unit(Program *program, const Func *f, int order, unsigned unbounded) {
+  Ir *ir = program->ir;
+  Unit *unit = ir_new(ir, Unit);
+  *unit = (Unit){f, .unbounded = unbounded};
+  unit->definitions = ir_array(ir, Definition, f->stages.count);
+  unit->values = ir_array(ir, Interval *, 2 * f->types.count);
+  unit->holds_no_nan = ir_array(ir, bool, f->types.count);
+  for (int d = 0; d < f->dimensions; d++) {
+    Symbol *source = f->coordinates[d];
+    Symbol *s = unit->coordinates[d] = symbol_new(ir, source->name, TYPE_INDEX, source->role);
+    s->func = source->func;
+    s->dimension = d;
+    s->range = source->range;
+    s->is_data = unbounded >> d & 1;
+    ir_put(ir, &program->exact, source, expr_var(ir, s));
+  }
+  ir_push(ir, &program->units, unit);
+  Unit **units = program->units.items;
+  memmove((void *)(units + order + 1), (const void *)(units + order),
+          sizeof(Unit *) * (size_t)(program->units.count - 1 - order));
+  units[order] = unit;
+  for (int i = order; i < program->units.count; i++) units[i]->order = i;
+  ir_put(ir, &program->unit_of, f, unit);
+  return unit;
+}
+
+const Unit *unbounded_copy(Program *program, Unit *unit, unsigned dimensions) {
+  for (const Unit *copy = unit->next_copy; copy; copy = copy->next_copy)
+    if (copy->unbounded == dimensions) return copy;
+  // It shares the original's stages, which are already converted.
+  Func *f = arena_copy(&program->ir->arena, unit->func, sizeof *f);
+  Unit *copy = add_unit(program, f, unit->order + 1, dimensions);
+  copy->next_copy = unit->next_copy;
+  unit->next_copy = copy;
+  define_unit(program, copy);
+  return copy;
+}
+
+void make_indices_exact(Program *program) {
+  Ir *ir = program->ir;
+  const Pipeline *pipeline = program->pipeline;
+  program->is_query = expr_var(ir, symbol_new(ir, "is_query", TYPE_BOOL, ROLE_VALUE));
+  vec_each (f, pipeline->funcs) add_unit(program, *f, program->units.count, 0);
+  vec_each (argument, pipeline->arguments) {
+    if (argument->buffer) describe_argument(program, unit_of(program, argument->buffer));
+  }
+  trace_data(program);
+  vec_each (f, pipeline->funcs) define_unit(program, unit_of(program, *f));
+}
+
+static bool has_computed_index(const Pipeline *pipeline) {
+  vec_each (f, pipeline->funcs) {
+    vec_each (stage, (*f)->stages) {
+      vec_each (over, (*stage)->over)
+        if (over_varies(over)) return true;
+      vec_each (use, (*stage)->uses) {
+        for (int d = 0; d < use->call->count; d++)
+          if (use->call->args[d]->has & HAS_CALL) return true;
+      }
+    }
+  }
+  return false;
+}
+
+Map find_unbounded(Ir *ir, const Pipeline *pipeline, const Target *target) {
+  Map found = {0};
+  if (!has_computed_index(pipeline)) return found;
+  Program program = {ir, pipeline, target};
+  make_indices_exact(&program);
+  vec_each (f, pipeline->funcs) {
+    const Unit *unit = unit_of(&program, *f);
+    if (unit->next_copy) ir_put(ir, &found, *f, *f);
+    vec_each (stage, (*f)->stages)
+      if (unit->definitions[(*stage)->index].drops) ir_put(ir, &found, *stage, *stage);
+  }
+  return found;
+}

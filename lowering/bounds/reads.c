@@ -1,0 +1,329 @@
+// Calls whose indices depend on data.
+//
+//   of an input               the guard gains inside(index, ...), and the read fails if that is
+//   false of an inline function     if nothing bounds the index, a copy is called whose arithmetic
+//   wraps of a function in storage  if it reads an input at its own coordinate, that input's check
+//   is
+//                             made here, so the function is computed only where it can be
+//   an update's own point     if nothing bounds it, the update drops the points that are not needed
+#include "ir/analysis/linear.h"
+#include "ir/analysis/range.h"
+#include "lowering/bounds/context.h"
+
+// A scatter into more points than this drops those that are not needed, rather than store them.
+enum { MOST_SCATTERED = 1 << 16, MAX_ANCHORS = 8 };
+
+// Each point of a function reads dimension `d` of `input` at its own coordinate plus an offset.
+typedef struct Anchor {
+  const Func *input;
+  int d;
+  Range offsets;
+} Anchor;
+
+typedef Vec(Anchor) AnchorList;
+
+// ---- Which indices come from data
+
+static bool is_from_data(Program *program, Expr e) {
+  if (!(e->has & (HAS_CALL | HAS_COORDINATE))) return false;
+  if (e->op == OP_VAR) return map_get(&program->from_data, e->symbol);
+  Expr known = map_get(&program->from_data, e);
+  if (known) return expr_is_true(known);
+  bool found = e->op == OP_EXTERN || (e->op == OP_CALL && map_get(&program->from_data, e->func));
+  for (int i = 0; i < e->count && !found; i++) found = is_from_data(program, e->args[i]);
+  ir_put(program->ir, &program->from_data, e, expr_bool(program->ir, found));
+  return found;
+}
+
+// Before a schedule is finished, that is whatever still could be.
+static bool is_inlined(const Func *f) {
+  LevelKind level = f->placement.compute.kind;
+  if (!f->stages.count || f->kind == FUNC_OUTPUT || f->needs_root) return false;
+  return level == LEVEL_INLINE || (level == LEVEL_UNSET && func_is_pointwise(f));
+}
+
+static void trace_stage(Program *program, const Stage *stage) {
+  Ir *ir = program->ir;
+  for (int i = stage->over.count - 1; i >= 0; i--) {
+    const Over *over = &stage->over.items[i];
+    if (is_from_data(program, over->begin) || is_from_data(program, over->end))
+      ir_put(ir, &program->from_data, over->var, over->var);
+  }
+  vec_each (use, stage->uses) {
+    const Func *callee = use->call->func;
+    for (int d = 0; callee != stage->func && is_inlined(callee) && d < callee->dimensions; d++)
+      if (is_from_data(program, use->call->args[d]))
+        ir_put(ir, &program->from_data, callee->coordinates[d], callee);
+  }
+}
+
+void trace_data(Program *program) {
+  const FuncList *funcs = &program->pipeline->funcs;
+  vec_each (f, *funcs) {
+    bool reads_data = (*f)->kind == FUNC_INPUT || (*f)->kind == FUNC_PREVIOUS || (*f)->reads_owner;
+    vec_each (stage, (*f)->stages) {
+      reads_data |= (*f)->kind == FUNC_EXTERN;
+      vec_each (use, (*stage)->uses)
+        reads_data |= map_get(&program->from_data, use->call->func) != NULL;
+    }
+    if (reads_data) ir_put(program->ir, &program->from_data, *f, *f);
+  }
+  for (int i = funcs->count - 1; i >= 0; i--)
+    vec_each (stage, funcs->items[i]->stages) trace_stage(program, *stage);
+}
+
+// ---- Anchors
+
+static const AnchorList *anchors_of(Program *program, const Unit *unit, int d);
+
+static void add_anchor(Ir *ir, AnchorList *all, Anchor anchor) {
+  vec_each (known, *all) {
+    if (known->input != anchor.input || known->d != anchor.d) continue;
+    known->offsets = range_union(known->offsets, anchor.offsets);
+    return;
+  }
+  if (all->count < MAX_ANCHORS) ir_push(ir, all, anchor);
+}
+
+// Whether `index` is `x` plus constants and `over` variables of constant range, and what those add.
+static bool is_offset_from(const Definition *def, Expr index, const Symbol *x, Range *offsets) {
+  Linear sum = linear_of(index);
+  bool has_x = false;
+  *offsets = range_point(sum.constant);
+  for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
+    if (term->atom->op != OP_VAR) return false;
+    bool is_known = term->atom->symbol == x && term->factor == 1;
+    has_x |= is_known;
+    vec_each (over, def->over) {
+      if (over->var != term->atom->symbol || !expr_is_const(over->begin) ||
+          !expr_is_const(over->end))
+        continue;
+      *offsets = range_add(*offsets, range_mul(over->var->range, range_point(term->factor)));
+      is_known = true;
+    }
+    if (!is_known) return false;
+  }
+  return has_x && !sum.failed && range_within(*offsets, INT16_MIN, INT16_MAX);
+}
+
+static void gather_anchors(Program *program, const Definition *def, int d, AnchorList *all) {
+  vec_each (over, def->over)
+    if (expr_is_const(over->begin) && expr_is_const(over->end) &&
+        over->end->integer <= over->begin->integer)
+      return;
+  vec_each (call, def->calls) {
+    const Unit *callee = unit_of(program, (*call)->func);
+    if (callee == def->unit || !expr_is_true(without_checks(program->ir, call_guard(*call))))
+      continue;
+    for (int i = 0; i < callee->func->dimensions; i++) {
+      Range offsets;
+      if (!is_offset_from(def, (*call)->args[i], def->unit->coordinates[d], &offsets)) continue;
+      vec_each (inner, *anchors_of(program, callee, i))
+        add_anchor(program->ir, all,
+                   (Anchor){inner->input, inner->d, range_add(inner->offsets, offsets)});
+    }
+  }
+}
+
+static const AnchorList *anchors_of(Program *program, const Unit *unit, int d) {
+  Ir *ir = program->ir;
+  const Func *f = unit->func;
+  AnchorList *all = map_get(&program->anchors, unit->coordinates[d]);
+  if (all) return all;
+  all = ir_new(ir, AnchorList);
+  if (f->kind == FUNC_INPUT) add_anchor(ir, all, (Anchor){f, d});
+  if (f->kind != FUNC_INPUT && !unit->is_exact) return all;
+  ir_put(ir, &program->anchors, unit->coordinates[d], all);
+  // An in-place buffer has no points outside its old contents, whatever its updates write.
+  vec_each (stage, f->stages)
+    if (!stage_is_pure(*stage, d) && !f->twin) return all;
+  for (int k = 0; k < f->stages.count && f->kind != FUNC_EXTERN && !f->repeat; k++)
+    if (!f->stages.items[k]->where && !f->stages.items[k]->proceeds)
+      gather_anchors(program, &unit->definitions[k], d, all);
+  return all;
+}
+
+// ---- Checks
+
+Expr without_checks(Ir *ir, Expr guard) {
+  if (guard->op == OP_INSIDE) return expr_bool(ir, true);
+  if (guard->op != OP_AND || !(guard->has & HAS_INSIDE)) return guard;
+  return make2(ir, OP_AND, without_checks(ir, guard->args[0]), without_checks(ir, guard->args[1]));
+}
+
+// Whether x + offset is inside the anchor's input. The offset goes on the other side, as the sum
+// might not fit 32 bits.
+static Expr is_inside(Context *c, const Anchor *anchor, Expr x, Expr offset, bool is_finite) {
+  Ir *ir = c->program->ir;
+  Interval buffer = unit_of(c->program, anchor->input)->buffer.dims[anchor->d];
+  Expr args[] = {x, make2(ir, OP_SUB, buffer.lo, offset), make2(ir, OP_SUB, buffer.hi, offset),
+                 expr_is_int(offset, 0) ? x : make2(ir, OP_ADD, x, offset)};
+  add_obligation(c, args[INSIDE_LO]);
+  add_obligation(c, args[INSIDE_HI]);
+  c->program->has_checked_reads = true;
+  return expr_intern(ir, &(ExprNode){OP_INSIDE, TYPE_BOOL, .element = 2 * anchor->d + is_finite,
+                                     .func = (Func *)anchor->input, .count = COUNT_OF(args),
+                                     .args = args});
+}
+
+// The part of a sum that depends on data. The other terms are added to `*offset`, where they stay
+// exact, so that neighbouring points still load neighbouring elements.
+static Expr data_term(Context *c, Expr e, Expr *offset) {
+  if (!is_i32(e) || (e->op != OP_ADD && e->op != OP_SUB)) return e;
+  for (int side = 0; side < 1 + (e->op == OP_ADD); side++) {
+    Expr other = exact_in_type(c, e->args[!side]);
+    if (other->has & (HAS_CALL | HAS_REQUIRE | HAS_FLOAT) || other->depth > 8) continue;
+    *offset = make2(c->program->ir, e->op, *offset, exact_as_index(c, e->args[!side]));
+    return data_term(c, e->args[side], offset);
+  }
+  return e;
+}
+
+// The checks for one index of a call, which may be rewritten.
+static Expr checks_for(Context *c, const Unit *callee, int d, Expr source, Expr *index,
+                       bool is_finite) {
+  Ir *ir = c->program->ir;
+  Expr all = expr_bool(ir, true), x = *index, offset = make_index(ir, 0);
+  const AnchorList *anchors = anchors_of(c->program, callee, d);
+  if (callee->func->kind == FUNC_INPUT) {
+    if (!is_finite && !(x->has & HAS_CHECK)) x = exact_as_index(c, data_term(c, source, &offset));
+    all = is_inside(c, anchors->items, x, offset, is_finite);
+    *index = all->args[INSIDE_INDEX];
+    return all;
+  }
+  vec_each (anchor, *anchors) {
+    all = make2(ir, OP_AND, all,
+                is_inside(c, anchor, x, make_index(ir, anchor->offsets.lo), is_finite));
+    all = make2(ir, OP_AND, all,
+                is_inside(c, anchor, x, make_index(ir, anchor->offsets.hi), is_finite));
+  }
+  return all;
+}
+
+// A GPU thread carries on after a failed check, so the value must still be within its bounds.
+static Expr with_fallback(Context *c, Expr call, Expr checks) {
+  Ir *ir = c->program->ir;
+  if (expr_is_true(checks) || call->func->kind == FUNC_INPUT || !type_is_integer(call->type))
+    return call;
+  Interval bounds = interval_of(&c->points, call);
+  Expr any = bound_as(ir, call->type, bounds.lo ? bounds.lo : bounds.hi);
+  return any ? make3(ir, OP_SELECT, checks, call, any) : call;
+}
+
+// ---- Calls
+
+static _Noreturn void refuse_index(Context *c, Expr call, unsigned dimensions, const char *why) {
+  const Stage *stage = c->def->stage;
+  Pos pos = stage->pos;
+  for (int i = stage->uses.count - 1; i >= 0; i--) {
+    const Use *use = &stage->uses.items[i];
+    if (use->call == call)
+      pos = use->index_pos ? use->index_pos[__builtin_ctz(dimensions)] : use->pos;
+  }
+  ir_error(c->program->ir, pos,
+           "this index of '%s' depends on data, and nothing bounds it, but %s; read it through a "
+           "boundary condition, or write clamp(index, low, high)",
+           call->func->name, why);
+}
+
+static bool holds_own_reduction(const Func *f) {
+  vec_each (stage, f->stages) {
+    vec_each (use, (*stage)->uses)
+      if (use->call->func->reads_owner) return true;
+  }
+  return false;
+}
+
+static const char *why_stored(Ir *ir, const Func *f) {
+  if (f->kind == FUNC_OUTPUT) return "an output needs storage";
+  if (f->needs_root) return ir_format(ir, "it needs storage, as %s", f->needs_root);
+  if (!func_is_pointwise(f) || holds_own_reduction(f)) return "its updates need storage";
+  return "the schedule gives it storage, where compute_inline() would not";
+}
+
+// An index that only the sharper analysis bounds is clamped to those bounds, which changes nothing.
+static bool find_bounds(Context *c, Expr *index) {
+  Ir *ir = c->program->ir;
+  if (is_bounded(c, *index)) return true;
+  Interval bounds = sharp_interval(c->program, c->def, c->guard, *index);
+  if (!interval_is_bounded(bounds)) return false;
+  *index = make3(ir, OP_CLAMP, *index, to_index(ir, bound_as(ir, TYPE_I32, bounds.lo)),
+                 to_index(ir, bound_as(ir, TYPE_I32, bounds.hi)));
+  return is_bounded(c, *index);
+}
+
+static Expr own_access(Context *c, Expr source, ExprNode *shape, unsigned unbounded) {
+  Definition *def = c->def;
+  bool is_target = true;
+  for (int d = 0; d < source->count; d++) {
+    if (stage_is_pure(def->stage, d)) unbounded &= ~(1U << d);
+    is_target &= source->args[d] == def->stage->left[d];
+  }
+  if (unbounded && !is_target) refuse_index(c, source, unbounded, "its updates need storage");
+  shape->func = (Func *)def->unit->func;
+  shape->may_fail = false;
+  Expr call = expr_intern(c->program->ir, shape);
+  if (is_target) ir_push(c->program->ir, &def->at_target, call);
+  def->reads_elsewhere |= !is_target;
+  def->unbounded |= unbounded;
+  return call;
+}
+
+Expr guarded_call(Context *c, Expr call) {
+  Program *program = c->program;
+  Ir *ir = program->ir;
+  Unit *callee = unit_of(program, call->func);
+  Expr args[MAX_DIMENSIONS + 1], checks = expr_bool(ir, true);
+  unsigned unbounded = 0;
+  for (int d = 0; d < call->count; d++) {
+    args[d] = exact_as_index(c, call->args[d]);
+    if (!find_bounds(c, &args[d])) unbounded |= 1U << d;
+  }
+  args[call->count] = c->guard;
+  ExprNode shape = *call;
+  shape.count++;
+  shape.may_fail = callee->may_fail;
+  shape.args = args;
+  if (call->func == c->def->stage->func) return own_access(c, call, &shape, unbounded);
+
+  bool is_copied = is_inlined(call->func) && callee->is_exact && !holds_own_reduction(call->func) &&
+                   !call->func->reads_owner;
+  if (is_copied && unbounded) shape.func = (Func *)unbounded_copy(program, callee, unbounded)->func;
+  for (int d = 0; d < call->count && !is_copied; d++) {
+    bool is_finite = !(unbounded >> d & 1);
+    if (is_finite && (is_inlined(call->func) || !is_from_data(program, call->args[d]))) continue;
+    Expr check = checks_for(c, callee, d, call->args[d], &args[d], is_finite);
+    if (!is_finite && (expr_is_true(check) || is_inlined(call->func)))
+      refuse_index(c, call, 1U << d, why_stored(ir, call->func));
+    checks = make2(ir, OP_AND, checks, check);
+  }
+  args[call->count] = make2(ir, OP_AND, c->guard, checks);
+  return with_fallback(c, expr_intern(ir, &shape), checks);
+}
+
+// How many points data may scatter to, as far as constants say.
+static int64_t scattered_points(Context *c) {
+  Range points = range_point(1);
+  for (int d = 0; d < c->def->unit->func->dimensions; d++) {
+    Expr index = c->def->target->args[d];
+    Interval x = index->has & HAS_CALL ? interval_of(&c->points, index) : (Interval){0};
+    if (interval_is_bounded(x) && expr_is_const(x.lo) && expr_is_const(x.hi))
+      points = range_mul(points, range_point(x.hi->integer - x.lo->integer + 1));
+  }
+  return points.hi;
+}
+
+void decide_drops(Context *c) {
+  Definition *def = c->def;
+  const Stage *stage = def->stage;
+  bool is_pure = true, reads_elsewhere = def->reads_elsewhere;
+  for (int d = 0; d < stage->func->dimensions; d++) is_pure &= stage_is_pure(stage, d);
+  vec_each (use, stage->uses) reads_elsewhere |= use->call->func->reads_owner;
+  if (is_pure) return;
+  // An in-place buffer's other reads are all inside it, where nothing is dropped.
+  def->drops = stage->func->twin ||
+               (!reads_elsewhere && (def->unbounded || scattered_points(c) > MOST_SCATTERED));
+  if (def->unbounded && !def->drops)
+    refuse_index(c, expr_call(c->program->ir, stage->func, 0, stage->left), def->unbounded,
+                 "this update also reads other points, so it must keep all that it writes");
+}

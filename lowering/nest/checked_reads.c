@@ -1,0 +1,139 @@
+// Makes the checks that `exact` put in the guards of reads.
+//
+//   select(c, t(i if inside(i, lo, hi)), 0)
+//
+// becomes
+//
+//   ok = lo <= i && i <= hi;  if c && !ok { fail "t is read outside its bounds, at", i }
+//   select(c, t[i if ok], 0)
+#include "lowering/nest/prelude.h"
+#include "runtime/include/weft_runtime.h"
+
+typedef struct Liveness {
+  Ir *ir;
+  Map leads_to_check, holds_loop, conditions;
+} Liveness;
+
+static bool is_local_loop(Expr e) {
+  return e->op == OP_CALL && e->func->stages.count &&
+         e->func->placement.compute.kind == LEVEL_INLINE;
+}
+
+static void add_use(Liveness *l, Expr e, Expr condition) {
+  if (!map_get(&l->leads_to_check, e)) return;
+  Expr known = map_get(&l->conditions, e);
+  ir_put(l->ir, &l->conditions, e, known ? make2(l->ir, OP_OR, known, condition) : condition);
+}
+
+// A condition with a loop or a check of its own would be costly to test again, and counts as true.
+static Expr under(const Liveness *l, Expr live, Expr tested, Expr condition) {
+  bool is_cheap = !map_get(&l->holds_loop, tested) && !(tested->has & HAS_REQUIRE);
+  return is_cheap ? make2(l->ir, OP_AND, live, condition) : live;
+}
+
+static Expr takes_arm(Ir *ir, Expr choice, int arm) {
+  Expr chooser = choice->args[0];
+  if (choice->op == OP_SELECT) return arm ? make1(ir, OP_NOT, chooser) : chooser;
+  chooser = make_cast(ir, TYPE_I64, chooser);
+  int last = choice->count - 2;
+  return arm < last ? make_by(ir, OP_EQ, chooser, arm)
+                    : make2(ir, OP_OR, make_by(ir, OP_LT, chooser, 0),
+                            make2(ir, OP_LE, expr_int(ir, TYPE_I64, last), chooser));
+}
+
+static void pass_down(Liveness *l, Expr e, Expr live) {
+  Ir *ir = l->ir;
+  if (e->op == OP_CALL) {
+    Expr guard = without_checks(ir, call_guard(e));
+    add_use(l, guard, live);
+    live = under(l, live, guard, guard);
+  }
+  for (int i = 0; i < e->count; i++) {
+    bool is_arm = i && (e->op == OP_SELECT || e->op == OP_MUX);
+    if (map_get(&l->leads_to_check, e->args[i]))
+      add_use(l, e->args[i], is_arm ? under(l, live, e->args[0], takes_arm(ir, e, i - 1)) : live);
+  }
+}
+
+Map find_liveness(Program *program, const Expr *exprs, int count) {
+  Liveness l = {program->ir};
+  Map seen = {0};
+  ExprList nodes = {0};
+  for (int i = 0; i < count; i++)
+    if (exprs[i]) expr_collect(l.ir, exprs[i], HAS_CALL | HAS_INSIDE, &seen, &nodes);
+  vec_each (node, nodes) {
+    Expr e = *node;
+    bool holds_loop = is_local_loop(e) && !unit_of(program, e->func)->layout;
+    bool leads = holds_loop || e->op == OP_INSIDE;
+    for (int i = 0; i < e->count; i++) {
+      holds_loop |= map_get(&l.holds_loop, e->args[i]) != NULL;
+      leads |= map_get(&l.leads_to_check, e->args[i]) != NULL;
+    }
+    if (holds_loop) ir_put(l.ir, &l.holds_loop, e, e);
+    if (leads) ir_put(l.ir, &l.leads_to_check, e, e);
+  }
+  for (int i = 0; i < count; i++)
+    if (exprs[i]) add_use(&l, exprs[i], expr_bool(l.ir, true));
+  for (int i = nodes.count - 1; i >= 0; i--) {
+    Expr live = map_get(&l.conditions, nodes.items[i]);
+    if (live) pass_down(&l, nodes.items[i], live);
+  }
+  return l.conditions;
+}
+
+// The index as the user computed it, before it was saturated to 32 bits.
+static Expr reported_index(Ir *ir, Expr index) {
+  if (index->op == OP_CAST && index->args[0]->op == OP_SATURATING_CAST &&
+      !type_equal(index->args[0]->args[0]->type, TYPE_U64))
+    index = index->args[0]->args[0];
+  return make_cast(ir, TYPE_I64, index);
+}
+
+static void append_check(Prelude *p, Expr inside, Expr fails) {
+  Ir *ir = p->program->ir;
+  const Func *input = inside->func->twin ? inside->func->twin : inside->func;
+  Stmt *fail = stmt_fail(ir, halide_error_code_access_out_of_bounds,
+                         ir_format(ir, "%s is read outside its bounds, at %s =", input->name,
+                                   input->coordinates[checked_dimension(inside)]->name));
+  ir_push(ir, &fail->exprs,
+          reported_index(ir, rewrite_expr(&p->rewrite, inside->args[INSIDE_INDEX])));
+  stmt_append(ir, p->block, stmt_if_rarely(ir, fails, fail));
+}
+
+// One unsigned comparison. The buffer's extent is below 2^31, so no wrapped distance is less.
+static Expr is_between(Ir *ir, const Expr *args) {
+  Expr lo = args[INSIDE_LO], extent = interval_extent(ir, (Interval){lo, args[INSIDE_HI]});
+  Expr distance =
+      make2(ir, OP_SUB, make_cast(ir, TYPE_U32, args[INSIDE_X]), make_cast(ir, TYPE_U32, lo));
+  return make2(ir, OP_LT, distance, make_cast(ir, TYPE_U32, extent));
+}
+
+Expr check_read(Prelude *p, Expr inside, const Expr *args) {
+  Program *program = p->program;
+  Ir *ir = program->ir;
+  if (check_is_finite(inside) && program->assumes_covered) {
+    program->needs_covered = true;
+    return expr_bool(ir, true);
+  }
+  Expr passes = is_between(ir, args), live = map_get(&p->liveness, inside);
+  if (!live) return passes;
+  if (!expr_is_true(live) || !expr_is_true(p->is_live)) {
+    ir_push(ir, &p->deferred, inside);
+    ir_push(ir, &p->deferred, passes);
+    return passes;
+  }
+  append_check(p, inside, make1(ir, OP_NOT, passes));
+  // The host returns at once, but a kernel carries on.
+  return target_has_gpu(program->target) ? passes : expr_bool(ir, true);
+}
+
+void append_deferred_checks(Prelude *p) {
+  Ir *ir = p->program->ir;
+  for (int i = 0; i < p->deferred.count; i += 2) {
+    Expr inside = p->deferred.items[i], passes = p->deferred.items[i + 1];
+    Expr live = rewrite_expr(&p->rewrite, map_get(&p->liveness, inside));
+    append_check(p, inside,
+                 make2(ir, OP_AND, make2(ir, OP_AND, p->is_live, live), make1(ir, OP_NOT, passes)));
+  }
+  p->deferred.count = 0;
+}
