@@ -315,7 +315,8 @@ static Stmt *lower_private_update(Ir *ir, const Stmt *s) {
 
 static Stmt *visit(void *data, Stmt *s) {
   const Lowerer *l = data;
-  if (s->kind != STMT_ATOMIC) return stmt_map_children(l->ir, s, visit, data);
+  // One that binds its old value must already be one instruction.
+  if (s->kind != STMT_ATOMIC || s->symbol) return stmt_map_children(l->ir, s, visit, data);
   bool is_private = l->device->is_gpu && symbol_is_private(s->buffer);
   Stmt *update = is_private ? lower_private_update(l->ir, s) : lower_contended_update(l, s);
   update->mark = s->mark;
