@@ -81,6 +81,26 @@ static bool is_taken(Ir *ir, Arch arch, const char *name) {
          runtime_mentions(ir, arch, name);
 }
 
+static int32_t or_one(int32_t multiple) { return multiple ? multiple : 1; }
+
+const weft_traits *traits_of(Arena *arena, const Argument *buffer) {
+  const Func *f = buffer->buffer;
+  weft_traits traits = {func_is_in_place(f) ? WEFT_TRAIT_IN_PLACE : 0, or_one(buffer->alignment)};
+  bool is_checked = false;
+  for (int d = 0; d < f->dimensions; d++) {
+    const Shape *s = &f->shape[d];
+    bool has_min = s->fixed_min && !(s->fixed_extent && expr_is_int(s->fixed_min, 0));
+    traits.dim[d] = (weft_dimension_traits){
+        (has_min ? WEFT_TRAIT_FIXED_MIN : 0) | (s->fixed_extent ? WEFT_TRAIT_FIXED_EXTENT : 0) |
+            (s->is_checked ? WEFT_TRAIT_CHECKED : 0),
+        or_one(s->min_multiple), or_one(s->extent_multiple), or_one(s->stride_multiple)};
+    if (shape_is_constrained(s)) traits.flags |= WEFT_TRAIT_CONSTRAINED;
+    is_checked |= s->is_checked;
+  }
+  if (!traits.flags && !is_checked && !buffer->alignment) return NULL;
+  return arena_copy(arena, &traits, sizeof traits);
+}
+
 Signature signature_of(Ir *ir, const Module *module, const char *name) {
   Signature signature = {name, name};
   if (is_taken(ir, module->target.arch, name))
@@ -95,10 +115,11 @@ Signature signature_of(Ir *ir, const Module *module, const char *name) {
       continue;
     }
     ParameterKind kind = buffer->kind == FUNC_INPUT ? PARAMETER_INPUT : PARAMETER_OUTPUT;
+    const weft_traits *traits = traits_of(&ir->arena, argument);
     for (int i = 0; i < buffer->types.count; i++) {
       const char *element =
           buffer->types.count > 1 ? ir_format(ir, "%s.%d", argument->name, i) : argument->name;
-      ir_push(ir, &signature.parameters, {element, kind, buffer->types.items[i], argument});
+      ir_push(ir, &signature.parameters, {element, kind, buffer->types.items[i], argument, traits});
     }
   }
   return signature;

@@ -29,6 +29,7 @@ static Shape declare_dimension(Front *f, const Func *buffer, int d, const Node *
   if (node->a) {
     Pos pos = node_start(node->a);
     shape.fixed_extent = as_uniform_i32(f, elaborate(f, node->a, scope), "an extent", pos);
+    shape.fixed_min = expr_int(f->ir, TYPE_I32, 0);
     if (expr_is_const(shape.fixed_extent)) shape.estimate = shape.fixed_extent->integer;
     if (shape.estimate < 0) ir_error(f->ir, pos, "an extent cannot be negative");
   }

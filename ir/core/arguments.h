@@ -8,9 +8,13 @@
 // the declaration fixes them, unless it fixes them to a constant.
 typedef struct Shape {
   Symbol *min, *extent, *stride; // The stride is that of a tuple's first element.
-  Expr fixed_extent;             // Or null. With it, the min is 0.
-  Expr fixed_stride;             // Or null for any.
-  int64_t estimate;              // The typical extent, or 0.
+  // Each is null for any. They may use the buffer's own symbols: the min and the extent those of
+  // earlier dimensions, and the stride any min or extent and earlier strides.
+  Expr fixed_min, fixed_extent, fixed_stride;             // With an extent, there is a min.
+  int32_t min_multiple, extent_multiple, stride_multiple; // Or 0.
+  int64_t estimate;                                       // The typical extent, or 0.
+  bool bounds_use_own, stride_uses_own;                   // They do use the buffer's own symbols.
+  bool stride_uses_strides;                               // And those include strides.
   // The algorithm reads this dimension's min or extent, other than in an input's plain boundary
   // condition. A call on a crop of the buffer may then give different values.
   bool measured;
@@ -25,7 +29,15 @@ typedef struct Argument {
   Pos pos;
   Func *buffer;   // Or null, and then:
   Symbol *scalar; // of ROLE_SCALAR,
-  Expr estimate;  // with a constant of its type, or null.
+  // with constants of its type, or null. The ends are inclusive, and an integer's are its `range`.
+  Expr estimate, default_value, least, most;
+  int32_t alignment; // Of a buffer's host address, in bytes; or 0.
 } Argument;
+
+// Whether it declares more than an extent from 0 and a stride, both in terms of other arguments.
+static inline bool shape_is_constrained(const Shape *s) {
+  return (s->fixed_min && !(s->fixed_extent && expr_is_int(s->fixed_min, 0))) || s->min_multiple ||
+         s->extent_multiple || s->stride_multiple || s->bounds_use_own || s->stride_uses_own;
+}
 
 #endif
