@@ -20,6 +20,8 @@ runtime_parts = {
   'gpu': files('gpu/arguments.c', 'gpu/call.c', 'gpu/interface.c', 'gpu/link.c', 'gpu/pool.c'),
   # An older release's `core` and `gpu` may be linked first, so later functions have parts of their own.
   'print': files('core/print.c'),
+  'externs': files('core/externs.c'),
+  'gpu_externs': files('gpu/externs.c'),
   'gpu_reports': files('gpu/reports.c'),
   'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),
   'vulkan': vulkan_sources,

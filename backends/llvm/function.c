@@ -3,6 +3,8 @@
 #include "backends/llvm/translate.h"
 #include "runtime/include/weft_abi.h"
 
+#include <string.h>
+
 static LLVMTypeRef parameter_type(const Unit *u, const Symbol *parameter) {
   return parameter->role == ROLE_BUFFER ? u->ptr : llvm_type(u, parameter->type);
 }
@@ -41,9 +43,32 @@ void translate_function(Unit *u, const Function *f) {
   LLVMBuildRet(u->builder, llvm_i32(u, 0));
 }
 
-static Value call_runtime(const Unit *u, const Stmt *s, Value *args) {
+// A pipeline that called its own function by mistake would never return.
+static void check_callee(const Unit *u, const char *callee) {
+  const char *own = u->codegen->signature.name;
+  size_t length = strlen(own);
+  static const char *const suffixes[] = {"", "_argv", "_metadata", "_target"};
+  for (int i = 0; i < COUNT_OF(suffixes) && !strncmp(callee, own, length); i++)
+    if (!strcmp(callee + length, suffixes[i]))
+      ir_error(u->ir, u->variant->module->pipeline->pos,
+               "the extern '%s' has the name of a function that this pipeline defines; rename the "
+               "pipeline, or give it another name with -f",
+               callee);
+}
+
+// Calls the runtime, or an extern.
+static Value call_c(const Unit *u, const Stmt *s, Value *args) {
+  check_callee(u, s->callee);
   LLVMTypeRef result = s->symbol ? parameter_type(u, s->symbol) : u->void_type;
   Value call = llvm_call(u, s->callee, result, args, s->exprs.count);
+  // LLVM would take a name from libc for its own idea of that function.
+  LLVMAddCallSiteAttribute(call, LLVMAttributeFunctionIndex, llvm_attribute(u, "nobuiltin", 0));
+  for (int i = 0; i < s->exprs.count; i++) {
+    Type type = stmt_expr(s, i)->type;
+    if (type.bits < 32)
+      LLVMAddCallSiteAttribute(call, i + 1,
+                               llvm_attribute(u, type_is_signed(type) ? "signext" : "zeroext", 0));
+  }
   if (s->symbol && s->symbol->role == ROLE_BUFFER)
     LLVMAddCallSiteAttribute(call, LLVMAttributeReturnIndex, llvm_attribute(u, "noalias", 0));
   return call;
@@ -125,7 +150,7 @@ void translate_call(Translator *t, const Stmt *s) {
   for (int i = 0; i < s->exprs.count; i++) args[i] = translate_expr(t, stmt_expr(s, i));
   Value result = NULL;
   switch (s->kind) {
-  case STMT_CALL: result = call_runtime(u, s, args); break;
+  case STMT_CALL: result = call_c(u, s, args); break;
   case STMT_PARALLEL: result = call_in_parallel(t, s, args); break;
   case STMT_LAUNCH: result = launch(t, s, args); break;
   case STMT_INVOKE:

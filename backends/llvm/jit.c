@@ -7,6 +7,7 @@
 // optimiser and other targets out of that package.
 #include "backends/llvm/jit.h"
 
+#include <dlfcn.h>
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/Target.h>
@@ -68,10 +69,16 @@ static LLVMErrorRef define_imports(LLVMOrcDefinitionGeneratorRef generator, void
     const char *name = LLVMOrcSymbolStringPoolEntryStr(wanted[i].Name);
     uintptr_t address = find_import(jit, name);
     if (parent && *parent->failure) return LLVMCreateStringError(parent->failure);
-    if (!address && !is_runtime_name(name)) continue;
-    if (!address && wanted[i].LookupFlags == LLVMOrcSymbolLookupFlagsRequiredSymbol) {
+    bool is_required = wanted[i].LookupFlags == LLVMOrcSymbolLookupFlagsRequiredSymbol;
+    if (!address && !is_runtime_name(name) && (!is_required || dlsym(RTLD_DEFAULT, name))) continue;
+    if (!address && is_required) {
       char message[MESSAGE_BYTES];
-      (void)snprintf(message, sizeof message, "it has no runtime that defines %s", name);
+      (void)snprintf(message, sizeof message,
+                     is_runtime_name(name)
+                         ? "it has no runtime that defines %s"
+                         : "it calls %s, which no library in this process defines; load one that "
+                           "does, as --link does for the commands",
+                     name);
       return LLVMCreateStringError(message);
     }
     LLVMOrcRetainSymbolStringPoolEntry(wanted[i].Name);

@@ -123,8 +123,6 @@ Value define_gpu_module(const Unit *u, const Variant *variant) {
   for (int i = 0; i < m->kernels.count; i++)
     kernels[m->kernels.items[i]->index] =
         describe_kernel(u, m->kernels.items[i], cuda ? NULL : &variant->spirv[i]);
-  Value *messages = ir_array(u->ir, Value, m->messages.count);
-  for (int i = 0; i < m->messages.count; i++) messages[i] = llvm_string(u, m->messages.items[i]);
   Value adapter = llvm_function(u, cuda ? "weft_cuda_adapter" : "weft_vulkan_adapter",
                                 LLVMFunctionType(u->ptr, NULL, 0, false));
   Bytes cubin = variant->cubin;
@@ -132,8 +130,7 @@ Value define_gpu_module(const Unit *u, const Variant *variant) {
                                   variant->ptx ? llvm_string(u, variant->ptx) : null(u),
                                   cubin.length ? llvm_bytes(u, cubin, 16) : null(u),
                                   llvm_i64(u, (int64_t)cubin.length), array(u, kernels, count),
-                                  array(u, messages, m->messages.count), llvm_i32(u, count),
-                                  llvm_i32(u, m->messages.count),
+                                  null(u), llvm_i32(u, count), llvm_i32(u, 0),
                                   llvm_i32(u, target_runtime_flags(&m->target)),
                                   llvm_i32(u, m->target.cuda_oldest)));
   return define_table(u, table_name(u, variant, ROLE_GPU_MODULE), module, false);

@@ -1,1 +1,9 @@
-backend_sources += files('floats.c', 'integers.c', 'maths.c', 'reference.c', 'table.c', 'value.c')
+backend_sources += files(
+  'externs.c',
+  'floats.c',
+  'integers.c',
+  'maths.c',
+  'reference.c',
+  'table.c',
+  'value.c',
+)

@@ -37,8 +37,28 @@ static BufferSides *sides_of(Binder *b, const Symbol *buffer) {
   return map_get(&b->buffers, buffer);
 }
 
-// The buffers that a step uses. A step is a launch, or a largest statement that holds none.
+static bool is_extern_call(const Stmt *s) {
+  return s->kind == STMT_PRODUCE && s->produce.func->kind == FUNC_EXTERN && !s->stage->index;
+}
+
+static bool is_on_device(const Stmt *s) {
+  return is_launch(s) || (is_extern_call(s) && s->produce.is_on_device);
+}
+
+// An extern stage is given addresses. It writes at its function's, and reads at the others.
+static Usage buffers_of_extern(Ir *ir, Stmt *step) {
+  Usage usage = free_symbols(ir, step);
+  vec_each (symbol, usage.symbols) {
+    int *access = map_get(&usage.access, *symbol);
+    *access = (*symbol)->func == step->produce.func ? ACCESS_WRITES : ACCESS_READS;
+  }
+  return usage;
+}
+
+// The buffers that a step uses. A step is a launch or an extern stage, or a largest statement that
+// holds neither.
 static Usage buffers_of(Ir *ir, Stmt *step) {
+  if (is_extern_call(step)) return buffers_of_extern(ir, step);
   if (!is_launch(step)) return free_symbols(ir, step);
   Usage usage = {0};
   for (int i = 0; i < step->function->parameters.count; i++) {
@@ -51,7 +71,8 @@ static Usage buffers_of(Ir *ir, Stmt *step) {
   return usage;
 }
 
-static bool is_step(const Stmt *s) { return is_launch(s) || !stmt_contains(s, is_launch); }
+static bool stands_alone(const Stmt *s) { return is_launch(s) || is_extern_call(s); }
+static bool is_step(const Stmt *s) { return stands_alone(s) || !stmt_contains(s, stands_alone); }
 
 static void find_sides(Binder *b, Stmt *s) {
   if (!is_step(s)) {
@@ -61,7 +82,7 @@ static void find_sides(Binder *b, Stmt *s) {
   Usage usage = buffers_of(b->entry->ir, s);
   vec_each (buffer, usage.symbols) {
     if ((*buffer)->role == ROLE_BUFFER)
-      sides_of(b, *buffer)->access[is_launch(s)] |= usage_of(&usage, *buffer);
+      sides_of(b, *buffer)->access[is_on_device(s)] |= usage_of(&usage, *buffer);
   }
 }
 
@@ -108,9 +129,9 @@ static Stmt *bind_step(Binder *b, Stmt *step) {
     int access = usage_of(&usage, *buffer);
     if (!sides || !on_both_sides(sides)) continue;
     if (sides->parameter)
-      bind_argument(b, block, sides->parameter, is_launch(step), access | ACCESS_READS);
+      bind_argument(b, block, sides->parameter, is_on_device(step), access | ACCESS_READS);
     else
-      bind_scratch(b, block, *buffer, is_launch(step), access);
+      bind_scratch(b, block, *buffer, is_on_device(step), access);
   }
   if (!block->children.count) return step;
   stmt_append(ir, block, step);
