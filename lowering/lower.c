@@ -119,7 +119,7 @@ Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const Lowe
                      .entry = ir_new(ir, Function),
                      .gpu_call = symbol_new(ir, "gpu", TYPE_HANDLE, ROLE_VALUE)};
   *module->entry = (Function){pipeline->name, FUNCTION_ENTRY};
-  State state = {{ir, pipeline, &module->target}, module};
+  State state = {{ir, pipeline, &module->target, module->gpu_call}, module};
   Form form = FORM_SOURCE;
   for (const Pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
     if (pass->needs != form)

@@ -7,6 +7,7 @@
 // inferred.
 #include "backends/reference/reference.h"
 
+#include "backends/reference/externs.h"
 #include "backends/reference/table.h"
 
 #include <float.h>
@@ -48,7 +49,13 @@ typedef struct Version {
   Value *fresh; // What the stage has just evaluated.
   Value *total; // Of an inline reduction, so far.
   bool running;
-  uint8_t fault; // Its preconditions fail.
+  uint8_t fault;         // Its preconditions fail.
+  ExternStage *external; // If it is one.
+  // Of a FUNC_PREVIOUS: the points that steps have written, and those of the step being taken.
+  Table state, next_state;
+  Value step;   // Of a FUNC_COUNTER.
+  bool has_run; // Likewise: its `repeat` has ended,
+  Value ending; // and how sure it is when.
   Table cells;
   Table slices; // Those that have been run. One that wrote to an unknown point has an error.
 } Version;
@@ -60,6 +67,7 @@ struct Reference {
   Map bindings; // Of each scalar's symbol and each buffer's function.
   Map versions; // Of each stage and each input.
   Version constants;
+  Vec(Version *) in_repeats; // The versions that a step makes out of date.
   Fault faults[MAX_FAULTS + 1];
   const void *fault_causes[MAX_FAULTS + 1];
   int fault_count, depth;
@@ -113,7 +121,8 @@ static Version *callee_of(Reference *r, const Version *caller, const Func *func)
 static Value argument_value(Reference *r, const Symbol *s) {
   if (s->role == ROLE_SCALAR) {
     const Binding *scalar = map_get(&r->bindings, s);
-    return load(s->type, scalar->data, 0);
+    // The user context is no argument of the pipeline's.
+    return scalar ? load(s->type, scalar->data, 0) : (Value){0};
   }
   const Binding *b = map_get(&r->bindings, s->func);
   r->read_strides |= s->role == ROLE_STRIDE;
@@ -189,7 +198,7 @@ static void build_stage(Reference *r, Version *v) {
   const Stage *stage = v->stage;
   const Func *func = v->func;
   int dimensions = func->dimensions, width = func->types.count;
-  v->cells = (Table){dimensions, width};
+  v->cells = v->state = v->next_state = (Table){dimensions, width};
   v->slices = (Table){dimensions, 1};
   v->fresh = arena_array(&r->arena, Value, width);
   v->total = arena_array(&r->arena, Value, width);
@@ -216,13 +225,14 @@ static void build_stage(Reference *r, Version *v) {
 }
 
 static Version *version_of(Reference *r, const Func *func, int stage_index) {
-  const Stage *stage = func->kind == FUNC_INPUT ? NULL : func->stages.items[stage_index];
+  const Stage *stage = !func->stages.count ? NULL : func->stages.items[stage_index];
   const void *key = stage ? (const void *)stage : func;
   Version *v = map_get(&r->versions, key);
   if (v) return v;
   v = arena_new(&r->arena, Version);
   *v = (Version){func, stage, .binding = map_get(&r->bindings, func), .clock = 1};
   map_put(&r->arena, &r->versions, key, v);
+  if (func->written_in) vec_push(&r->arena, &r->in_repeats, v);
   if (stage) build_stage(r, v);
   return v;
 }
@@ -303,12 +313,40 @@ static Value require(Reference *r, Version *v, Node *node) {
   return value;
 }
 
+static Value read_for_extern(void *reference, Expr e, const int32_t *point) {
+  Reference *r = reference;
+  return read_point(r, version_of(r, e->func, e->func->stages.count - 1), point, e->element);
+}
+
+static Value call_extern(Reference *r, Version *v, Node *node) {
+  const Extern *external = node->e->external;
+  Value args[MAX_EXTERN_PARAMETERS];
+  for (int i = 0; i < node->e->count; i++)
+    if (!external->parameters.items[i].is_buffer) args[i] = evaluate(r, v, node->args[i]);
+  if (!external->is_stage) return extern_function(node->e, args);
+  if (!v->external) v->external = extern_stage_new(&r->arena, v->func);
+  int32_t point[MAX_DIMENSIONS];
+  for (int d = 0; d < v->func->dimensions; d++)
+    point[d] = (int32_t)v->coordinates[d]->value.integer;
+  ExternHost host = {&r->arena, &r->bindings, &r->options.steps, r, read_for_extern};
+  int code = 0;
+  const Value *elements = extern_stage_at(v->external, &host, args, point, &code);
+  if (elements) return elements[node->e->element];
+  if (!code) give_up(r);
+  uint8_t fault = fault_number(r, FAULT_EXTERN, external);
+  if (!r->faults[fault].message)
+    r->faults[fault].message =
+        arena_format(&r->arena, "the extern stage %s fails with %d", external->name, code);
+  return (Value){.fault = fault};
+}
+
 static Value operate(Reference *r, Version *v, Node *node) {
   Expr e = node->e;
   switch (e->op) {
   case OP_CONST:
     return type_is_float(e->type) ? value_real(e->type, e->real) : (Value){.integer = e->integer};
   case OP_CALL: return call(r, v, node);
+  case OP_EXTERN: return call_extern(r, v, node);
   case OP_LIKELY: return evaluate(r, v, node->args[0]); // `rfactor` marks its tails so.
   case OP_PRINT: return evaluate(r, v, node->args[1]);
   case OP_SELECT:
@@ -498,7 +536,86 @@ static Value read_update(Reference *r, Version *v, const int32_t *point, int ele
   return value;
 }
 
+// ---- `repeat`
+
+// Forgets what was computed inside `repeat`, and with that what those inside it carry.
+static void begin_step(Reference *r, const Repeat *repeat) {
+  vec_each (entry, r->in_repeats) {
+    Version *v = *entry;
+    const Repeat *around = v->func->written_in;
+    while (around && around != repeat) around = around->outer;
+    if (!around) continue;
+    table_clear(&v->cells);
+    table_clear(&v->slices);
+    table_clear(&v->state);
+    v->external = NULL;
+    v->has_run = false;
+    v->clock++;
+  }
+}
+
+static void compute_next(Reference *r, const Carried *carried, Value *ending) {
+  Version *previous = version_of(r, carried->previous, 0), *next = version_of(r, carried->next, 0);
+  int dimensions = carried->next->dimensions;
+  int32_t begin[MAX_DIMENSIONS], end[MAX_DIMENSIONS], point[MAX_DIMENSIONS];
+  for (int d = 0; d < dimensions; d++) {
+    Value ends[] = {constant(r, carried->begin[d]), constant(r, carried->end[d])};
+    depend_on(ending, ends[0]);
+    depend_on(ending, ends[1]);
+    point[d] = begin[d] = (int32_t)ends[0].integer;
+    end[d] = (int32_t)ends[1].integer;
+    if (end[d] <= begin[d]) return;
+  }
+  for (int d = 0; d == 0 || d < dimensions;) {
+    enter(next, point);
+    evaluate_values(r, next, next->fresh);
+    memcpy(remember(r, &previous->next_state, point), next->fresh,
+           sizeof(Value) * (size_t)next->cells.width);
+    for (d = 0; d < dimensions && ++point[d] == end[d]; d++) point[d] = begin[d];
+    if (!dimensions) return;
+  }
+}
+
+// Runs the steps, unless that is done. Returns how sure their number is.
+static Value run_steps(Reference *r, const Repeat *repeat) {
+  Version *counter = version_of(r, repeat->counter, 0);
+  if (counter->has_run) return counter->ending;
+  Value begin = constant(r, repeat->begin), end = constant(r, repeat->end), ending = {0},
+        last = {0};
+  depend_on(&ending, begin);
+  depend_on(&ending, end);
+  for (int64_t t = begin.integer; t < end.integer && !last.integer && !last.fault; t++) {
+    if (--r->options.steps < 0) give_up(r);
+    begin_step(r, repeat);
+    counter->step = (Value){.integer = t};
+    vec_each (carried, repeat->carried)
+      if (carried->next) compute_next(r, carried, &ending);
+    if (repeat->until) last = read_point(r, version_of(r, repeat->until, 0), NULL, 0);
+    depend_on(&ending, last);
+    vec_each (carried, repeat->carried) {
+      Version *previous = version_of(r, carried->previous, 0);
+      Table old = previous->state;
+      previous->state = previous->next_state;
+      previous->next_state = old;
+      table_clear(&previous->next_state);
+    }
+  }
+  counter->has_run = true;
+  return counter->ending = ending;
+}
+
+static Value read_final(Reference *r, Version *v, const int32_t *point, int element) {
+  Value ending = run_steps(r, v->func->repeat), value = read_definition(r, v, point, element);
+  if (ending.error) value = (Value){.error = INFINITY};
+  if (ending.fault) value.fault = ending.fault;
+  return value;
+}
+
 static Value read_point(Reference *r, Version *v, const int32_t *point, int element) {
+  if (v->func->kind == FUNC_COUNTER) return v->step;
+  if (v->func->kind == FUNC_FINAL && !v->previous) return read_final(r, v, point, element);
+  const Value *carried = v->func->kind == FUNC_PREVIOUS ? table_find(&v->state, point) : NULL;
+  if (carried) return carried[element];
   if (!v->stage) return read_input(r, v, point, element);
   if (v->func->kind == FUNC_REDUCTION) return read_reduction(r, v, point, element);
   return v->previous ? read_update(r, v, point, element) : read_definition(r, v, point, element);

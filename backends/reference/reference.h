@@ -23,6 +23,7 @@ typedef enum FaultKind {
   FAULT_ASSERTION,
   FAULT_REQUIRE,
   FAULT_EMPTY_BOUNDARY,
+  FAULT_EXTERN,
   FAULT_OUTSIDE_INPUT, // The value read is then arbitrary.
 } FaultKind;
 

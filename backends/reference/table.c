@@ -41,6 +41,11 @@ Value *table_add(Arena *arena, Table *table, const int32_t *point) {
   return entry;
 }
 
+void table_clear(Table *table) {
+  if (table->count) memset((void *)table->slots, 0, sizeof(Value *) * table->capacity);
+  table->count = 0;
+}
+
 void table_span(const Table *table, int32_t *min, int32_t *max) {
   for (size_t i = 0; i < table->capacity; i++) {
     if (!table->slots[i]) continue;

@@ -15,6 +15,7 @@ typedef struct Table {
 Value *table_find(const Table *table, const int32_t *point);
 // Adds an absent point. Its values are zero, and never move.
 Value *table_add(Arena *arena, Table *table, const int32_t *point);
+void table_clear(Table *table);
 // Grows the inclusive box `min`..`max` to hold every point.
 void table_span(const Table *table, int32_t *min, int32_t *max);
 

@@ -222,7 +222,8 @@ static int dense_dimension(const GraphBuilder *b, const Node *node) {
   for (int d = 0; func->shape && d < func->dimensions; d++)
     if (func->shape[d].fixed_stride && expr_is_int(func->shape[d].fixed_stride, 1)) return d;
   if (!func->dimensions) return -1;
-  if (func->shape) return 0;
+  bool follows_previous = func->kind == FUNC_PREVIOUS || func->kind == FUNC_NEXT;
+  if (func->shape || (func->needs_root && !follows_previous)) return 0;
   if (node->rule.is_written) return func->placement.storage_order[0];
   // If an update scatters along dimension 0, that stays innermost, so that the bins stay together.
   return node->impure & 1 ? 0 : widest(node->region, first_axes(node->dimensions));
@@ -356,9 +357,26 @@ static bool is_short(Estimator *e, const Func *func) {
   return is_worth_unrolling(e->ir, func, (int64_t)least(steps, INT32_MAX));
 }
 
+// Each step of a `repeat` computes all that it carries.
+static void need_steps(GraphBuilder *b, const Repeat *repeat) {
+  if (repeat->until) b->nodes[repeat->until->id].is_live = true;
+  vec_each (carried, repeat->carried) {
+    if (!carried->next) continue;
+    Span box[MAX_DIMENSIONS];
+    for (int d = 0; d < carried->next->dimensions; d++)
+      box[d] = estimate_over(&b->e, &(Over){.begin = carried->begin[d], .end = carried->end[d]});
+    const Func *both[] = {carried->previous, carried->next};
+    for (int i = 0; i < COUNT_OF(both); i++) {
+      Access all = access_at(b, &b->nodes[both[i]->id], NULL);
+      add_need(&all, box);
+    }
+  }
+}
+
 static void read_func(GraphBuilder *b, Node *node) {
   vec_each (copy, node->copies) read_copy(b, *copy, node);
   if (!node->is_live) return;
+  if (node->func->kind == FUNC_FINAL) need_steps(b, node->func->repeat);
   vec_each (ir_stage, node->func->stages)
     ir_push(b->e.ir, &node->stages, (StageNode){node, *ir_stage});
   vec_each (stage, node->stages) read_stage(b, stage);

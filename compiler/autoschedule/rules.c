@@ -83,9 +83,11 @@ static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
   LevelKind written = func->placement.compute.kind;
   bool is_relied_on = rule->allowed == ONLY(PLACE_ROOT);
   if (!can_be_inlined(func)) rule->allowed &= ~ONLY(PLACE_INLINE);
-  if (func->kind == FUNC_EXTERN || rule->needs_host) keep_loops_as_written(ir, rules, func);
-  if (func_is_in_place(func)) ir_put(ir, &rules->scheduled, func->stages.items[0], func);
-  if (map_get(&rules->unbounded, func) && !is_relied_on)
+  if (rule->needs_host) keep_loops_as_written(ir, rules, func);
+  if (func->kind == FUNC_EXTERN || func_is_in_place(func))
+    ir_put(ir, &rules->scheduled, func->stages.items[0], func);
+  if ((map_get(&rules->unbounded, func) || (func->kind == FUNC_FINAL && func->stages.count == 1)) &&
+      !is_relied_on)
     rule->allowed = ONLY(PLACE_INLINE);
   else if (rule->needs_host)
     rule->allowed = ONLY(PLACE_ROOT);

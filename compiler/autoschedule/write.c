@@ -173,6 +173,8 @@ static int packed_dimension(const Graph *graph, const Node *node) {
 void write_layout(const Graph *graph, const Node *node) {
   Func *func = node->func;
   int packed = node->rule.is_written ? -1 : packed_dimension(graph, node);
+  // A `next` shares the layout of its `previous`, and C expects the first stride to be 1.
+  if (func->needs_root && func->kind != FUNC_PREVIOUS) return;
   if (node->dense < 0 || func->shape ||
       (packed < 0 && func->placement.storage_order[0] == node->dense))
     return;

@@ -119,6 +119,11 @@ Function *begin_function(Front *f, Destination destination, const char *const *n
   if (!function) {
     function = ir_new(f->ir, Function);
     function->func = func_new(f->ir, f->pipeline, destination.name, FUNC_PLAIN, pos, names, count);
+  } else if (f->repeat) {
+    ir_error(
+        f->ir, pos,
+        "define the output '%s' before the 'repeat' and change it with 'next', or define it after",
+        destination.name);
   } else if (count != function->func->dimensions) {
     int declared = function->func->dimensions;
     ir_error(f->ir, pos, "the output '%s' has %d dimension%s, but this definition has %d",
@@ -132,6 +137,7 @@ void finish_stage(Front *f, Stage *stage) {
   if (++f->stages > MAX_STAGES)
     ir_limit(f->ir, stage->pos, "the pipeline has more than the limit of %d stages", MAX_STAGES);
   stage_init_nest(f->ir, stage);
+  if (!stage->index) stage->func->written_in = current_repeat(f);
   ir_push(f->ir, &f->order, stage->func);
   ExprList calls = stage_calls(f->ir, stage);
   spend_steps(f, stage->pos, calls.count);
@@ -286,11 +292,39 @@ static Value accumulate(Front *f, const Node *statement, Value value, const Pos 
   return (Value){VALUE_TUPLE, .items = sums, .count = count};
 }
 
+// The definition that a first `+=`, `-=` or `*=` starts from, with the types of its value.
+static void define_as_identity(Front *f, Func *func, const Node *statement, Value value) {
+  Pos pos = node_start(statement->b);
+  int count;
+  const Value *items = elements_of(f, &value, &count, pos);
+  for (int i = 0; func->kind != FUNC_OUTPUT && i < count; i++)
+    ir_push(f->ir, &func->types, arithmetic_type(with_default_type(f, items[i], pos)->type));
+  Stage *stage = func_add_stage(f->ir, func, statement->pos);
+  vec_each (type, func->types)
+    ir_push(f->ir, &stage->values, expr_int(f->ir, *type, statement->op == TOKEN_TIMES_IS));
+  finish_stage(f, stage);
+  if (func->kind != FUNC_OUTPUT) ir_push(f->ir, &f->implicit, func);
+}
+
+void check_implicit_definitions(Front *f) {
+  vec_each (func, f->implicit)
+    if (!func_info(f, *func)->reader)
+      diag_report(&f->ir->diag, DIAG_ERROR, (*func)->pos,
+                  "this updates '%s', which has no definition, and nothing reads it; is that the "
+                  "right name?",
+                  (*func)->name);
+}
+
 static void update(Front *f, const Function *function, const Node *statement, Scope *outer) {
   Func *func = function->func;
   const Node *over = statement->b->kind == NODE_OVER ? statement->b : NULL;
   const Node *right = over ? over->a : statement->b;
   const Stage *reader = func_info(f, func)->reader;
+  check_visible(f, func, statement->pos);
+  if (func->stages.count && (func->written_in != current_repeat(f) || func->kind == FUNC_PREVIOUS))
+    ir_error(f->ir, statement->pos,
+             "'%s' is defined outside this 'repeat', so a step changes it with 'next'",
+             statement->a->a->name ? statement->a->a->name : func->name);
   Draft *draft = f->draft = ir_new(f->ir, Draft);
   *draft = (Draft){func, .rest = -1};
   Stage *text = ir_new(f->ir, Stage);
@@ -308,6 +342,7 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
       draft->left[d] =
           as_index(f, elaborate(f, statement->a->list.items[d], scope), func, d, index_pos[d]);
   Value value = elaborate(f, right, scope);
+  if (!func->stages.count) define_as_identity(f, func, statement, value);
   if (statement->op != TOKEN_IS) value = accumulate(f, statement, value, index_pos);
   if (over) evaluate_conditions(f, over, scope, text);
 
@@ -339,10 +374,39 @@ static void update(Front *f, const Function *function, const Node *statement, Sc
     if (loop->var->role == ROLE_COORDINATE) loop->alias = aliases[loop->var->dimension];
 }
 
+// Its coordinates take the names on the left, or those of its declaration, or else d0, d1 and so
+// on.
+static Function *declare_by_update(Front *f, const Place *place, const Node *statement,
+                                   Scope *scope) {
+  const Node *left = statement->a;
+  const Function *output = place->destination.output;
+  int count = left->list.count;
+  if (count > MAX_DIMENSIONS)
+    ir_limit(f->ir, left->pos, "a function has at most %d dimensions", MAX_DIMENSIONS);
+  const char *names[MAX_DIMENSIONS];
+  Symbol named[MAX_DIMENSIONS], *taken[MAX_DIMENSIONS];
+  for (int d = 0; d < count; d++) {
+    const Node *index = left->list.items[d];
+    const char *name = output && d < output->func->dimensions
+                           ? output->declaration->list.items[d]->name
+                       : is_pure_coordinate(index, scope) ? index->name
+                                                          : ir_format(f->ir, "d%d", d);
+    names[d] = named[d].name = distinct_name(f, name, taken, d);
+    taken[d] = &named[d];
+  }
+  return begin_function(f, place->destination, names, count, left->pos);
+}
+
 void run_definition(Front *f, const Node *statement, Scope *scope) {
   Place place = find_place(f, statement->a->a, scope);
-  if (place.existing)
+  if (place.existing) {
     update(f, place.existing, statement, scope);
-  else
+  } else if (statement->op != TOKEN_IS &&
+             explicit_count(statement->a) == statement->a->list.count) {
+    Function *function = declare_by_update(f, &place, statement, scope);
+    update(f, function, statement, scope);
+    fill_place(f, &place, function, statement->a->pos);
+  } else {
     define(f, &place, statement, scope);
+  }
 }

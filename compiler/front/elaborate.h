@@ -53,7 +53,8 @@ typedef struct Span {
 typedef struct Function {
   Func *func;
   const Scope *instance;   // The body of the template whose result it is, or null.
-  const Node *declaration; // Of a buffer argument.
+  const Node *declaration; // Of a buffer argument,
+  const Func *buffer;      // and that argument if `func` stands in for it, as inside a `repeat`.
 } Function;
 
 typedef struct Family {
@@ -172,19 +173,23 @@ struct Front {
   int serial, depth, steps, iterations, stages;
   Vec(const Node *) expansions; // The calls of the templates and `fn`s being expanded.
   Body *body;
-  Draft *draft;     // Or null.
-  bool needs_stage; // Set by a reduction outside any definition that cannot be unrolled.
-  FuncList order;   // A function for each finished stage.
-  Map func_infos;   // From a function to its FuncInfo.
-  Map uses;         // From a call to where it was last written.
-  bool strict;      // By the target's strict_float, or inside a call of that builtin.
-  bool types_only;  // Inside type_of, whose operand is evaluated and thrown away.
+  Draft *draft;      // Or null.
+  bool needs_stage;  // Set by a reduction outside any definition that cannot be unrolled.
+  FuncList implicit; // Those that a `+=` defined.
+  FuncList order;    // A function for each finished stage.
+  Map func_infos;    // From a function to its FuncInfo.
+  Map uses;          // From a call to where it was last written.
+  bool strict;       // By the target's strict_float, or inside a call of that builtin.
+  bool types_only;   // Inside type_of, whose operand is evaluated and thrown away.
   bool in_schedule;
   const Directive *within; // The `specialize` whose block this is.
   const Func *scheduling;  // What the directive being read is for.
   Map unschedulable;       // Functions with an error in a directive, which may lack loops.
-  Map externs;             // From each NODE_EXTERN that is used to its Extern.
-  OpenRepeat *repeat;      // The innermost one that is being read, or null.
+  Map externs;             // From each NODE_EXTERN to its Extern.
+  Symbol *user_context;    // If the target has one.
+  Scope *arguments;
+  Map carried;        // The functions that hold the result of a `repeat`.
+  OpenRepeat *repeat; // The innermost one that is being read, or null.
 };
 
 // scope.c
@@ -297,8 +302,10 @@ Value call_builtin(Front *f, const Builtin *builtin, const Node *call, Scope *sc
 void expect_arguments(Front *f, const Node *call, const char *name, int least, int most);
 
 // externs.c
-Value call_extern(Front *f, const Closure *external, const Node *call, Scope *scope);
-Function *instantiate_extern(Front *f, const Closure *external, const Node *call, Scope *scope,
+Value user_context_value(Front *f);
+void declare_extern(Front *f, const Node *node, Scope *scope);
+Value call_extern(Front *f, const Closure *declaration, const Node *call, Scope *scope);
+Function *instantiate_extern(Front *f, const Closure *declaration, const Node *call, Scope *scope,
                              Destination destination);
 
 // printing.c: `print`, and with OP_SELECT `print_when`.
@@ -339,10 +346,25 @@ void finish_draft(Front *f, Stage *stage);
 // `name`, with a suffix if one of the symbols has it.
 const char *distinct_name(Front *f, const char *name, Symbol *const *taken, int count);
 void run_definition(Front *f, const Node *statement, Scope *scope);
+// Reports the functions that only a `+=` defines and nothing reads, which are probably misspelt.
+void check_implicit_definitions(Front *f);
 
 // in_place.c
 // Defines an `inout` buffer as its old contents.
 void declare_in_place(Front *f, Function *buffer);
+// Sees that old contents are read before they are overwritten, once the functions are in order.
+void order_old_reads(Front *f);
+
+// repeats.c
+void run_repeat(Front *f, const Node *statement, Scope *scope);
+void run_next(Front *f, const Node *statement, Scope *scope);
+void run_until(Front *f, const Node *statement, Scope *scope);
+// Refuses a function of a `repeat` that has ended.
+void check_visible(Front *f, const Func *func, Pos pos);
+// The innermost `repeat` that is being read, or null.
+const Repeat *current_repeat(const Front *f);
+// Gives `function` a member for schedules, as in `u.next`.
+void add_member(Front *f, Function *function, const char *name, Function *member);
 
 // templates.c
 bool is_template(Value v);

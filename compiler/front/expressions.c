@@ -19,21 +19,26 @@ static Value evaluate_name(Front *f, const Node *node, Scope *scope) {
   return value_of_binding(f, binding);
 }
 
+static const Func *buffer_of(const Function *function) {
+  return function->buffer ? function->buffer : function->func;
+}
+
 static Value dimension_of(Front *f, const Function *buffer, int d, Pos pos) {
-  const Shape *shape = &buffer->func->shape[d];
+  const Shape *shape = &buffer_of(buffer)->shape[d];
   Span *span = ir_new(f->ir, Span);
   bool known_extent = shape->fixed_extent && expr_is_const(shape->fixed_extent);
   bool known_stride = shape->fixed_stride && expr_is_const(shape->fixed_stride);
   span->extent = known_extent ? shape->fixed_extent : expr_var(f->ir, shape->extent);
   span->stride = known_stride ? shape->fixed_stride : expr_var(f->ir, shape->stride);
-  span->begin = shape->fixed_extent ? expr_int(f->ir, TYPE_I32, 0) : expr_var(f->ir, shape->min);
-  span->end =
-      shape->fixed_extent ? span->extent : build2(f, OP_ADD, span->begin, span->extent, pos);
+  bool known_min = shape->fixed_min && expr_is_const(shape->fixed_min);
+  span->begin = known_min ? shape->fixed_min : expr_var(f->ir, shape->min);
+  span->end = expr_is_int(span->begin, 0) ? span->extent
+                                          : build2(f, OP_ADD, span->begin, span->extent, pos);
   return (Value){VALUE_DIMENSION, .span = span};
 }
 
 Span buffer_span(Front *f, const Function *buffer, int d, Pos pos) {
-  buffer->func->shape[d].measured |= buffer->func->kind == FUNC_OUTPUT;
+  buffer_of(buffer)->shape[d].measured |= buffer_of(buffer)->kind == FUNC_OUTPUT;
   return *dimension_of(f, buffer, d, pos).span;
 }
 
@@ -52,7 +57,7 @@ static Value member_of_function(Front *f, const Function *function, const Node *
   for (int d = 0; function->declaration && d < function->func->dimensions; d++) {
     const char *name = function->declaration->list.items[d]->name;
     if (name == node->name) {
-      function->func->shape[d].measured |= !f->in_schedule;
+      buffer_of(function)->shape[d].measured |= !f->in_schedule;
       return dimension_of(f, function, d, node->pos);
     }
     text_format(&dimensions, "%s%s", d ? ", " : "", name);
@@ -141,7 +146,10 @@ static void check_read_of_itself(Front *f, const Expr *indices, Pos pos) {
 }
 
 Value read_function(Front *f, Func *func, const Expr *indices, Pos pos, const Pos *index_pos) {
-  if (f->draft && f->draft->func == func) check_read_of_itself(f, indices, pos);
+  bool is_own = f->draft && f->draft->func == func;
+  if (is_own) check_read_of_itself(f, indices, pos);
+  if (!is_own && func_is_in_place(func) && func->stages.count == 1) func = func->twin;
+  check_visible(f, func, pos);
   int count = func->types.count;
   Value *items = ir_array(f->ir, Value, count);
   spend_steps(f, pos, count);

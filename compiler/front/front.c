@@ -167,6 +167,7 @@ static void run_item(void *data) {
              "a schedule goes inside its pipeline's braces, or in a file given with --schedule");
   case NODE_BROKEN: diag_escape(&f->ir->diag);
   default:
+    if (node->kind == NODE_EXTERN) declare_extern(f, node, closure.scope);
     scope_declare(
         f, file->scope, node->name, node->pos,
         (Value){VALUE_MACRO, .closure = arena_copy(&f->ir->arena, &closure, sizeof closure)});

@@ -19,6 +19,7 @@ front_sources = files(
   'pipelines.c',
   'printing.c',
   'reductions.c',
+  'repeats.c',
   'schedules.c',
   'scope.c',
   'source.c',

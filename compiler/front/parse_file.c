@@ -75,10 +75,36 @@ static const Node *parse_definition(Parser *p) {
   parser_expected_hint(p, "'='", word_hint(first));
 }
 
+static const Node *parse_repeat(Parser *p) {
+  Node *node = parse_named(p, NODE_REPEAT);
+  parser_expect(p, TOKEN_IN);
+  node->a = parse_expression(p);
+  bool was_in_repeat = p->in_repeat;
+  p->in_repeat = true;
+  node->b = parse_block(p);
+  p->in_repeat = was_in_repeat;
+  return node;
+}
+
+// `repeat`, `next` and `until` are not reserved.
+static const Node *parse_word(Parser *p) {
+  if (p->in_schedule) return parse_definition(p);
+  if (parser_takes_prefix(p, "repeat")) return parse_repeat(p);
+  Node *node = parser_node(p, NODE_UNTIL);
+  if (parser_takes_prefix(p, "next")) {
+    *node = *parse_definition(p);
+    node->kind = NODE_NEXT;
+    return node;
+  }
+  if (!p->in_repeat || !parser_takes_word(p, "until")) return parse_definition(p);
+  node->a = parse_expression(p);
+  return node;
+}
+
 static const Node *parse_statement(Parser *p) {
   Node *node;
   switch (p->at->kind) {
-  case TOKEN_NAME: return parse_definition(p);
+  case TOKEN_NAME: return parse_word(p);
   case TOKEN_IF: return parse_if(p);
   case TOKEN_LET:
     node = parser_node(p, NODE_LET);

@@ -14,7 +14,8 @@ Scope *elaborate_pipeline(Front *f, const Node *node, Scope *file) {
   Pipeline *pipeline = f->pipeline = ir_new(f->ir, Pipeline);
   *pipeline = (Pipeline){node->name, node->pos, .wants_auto = true};
   pipeline->strict_float = f->strict;
-  Scope *arguments = declare_arguments(f, node, file);
+  pipeline->user_context = user_context_value(f).expr;
+  Scope *arguments = f->arguments = declare_arguments(f, node, file);
   f->body = ir_new(f->ir, Body);
   *f->body = (Body){node->b, scope_new(f, arguments)};
   run_block(f, node->b, f->body->scope);
@@ -26,5 +27,7 @@ Scope *elaborate_pipeline(Front *f, const Node *node, Scope *file) {
                   buffer->name);
   }
   order_functions(f);
+  if (!had_errors) check_implicit_definitions(f);
+  if (!had_errors) order_old_reads(f);
   return f->body->scope;
 }

@@ -1,12 +1,22 @@
 // Runs the statements of a pipeline, a template or a schedule, and carries on after an error.
 #include "compiler/front/elaborate.h"
 
+// The step of a `repeat` does not count.
+static bool reads_function(Front *f, Expr e) {
+  ExprList nodes = {0};
+  expr_collect(f->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_EXTERN || ((*node)->op == OP_CALL && (*node)->func->kind != FUNC_COUNTER))
+      return true;
+  return false;
+}
+
 static void check_let(Front *f, Value value, Pos pos, int depth) {
   spend_steps(f, pos, 1);
   Expr e = value.kind == VALUE_EXPR ? value.expr : NULL;
   if (value.kind == VALUE_CHOICE) e = cast_value(f, value, TYPE_F64, pos);
   if (is_range(value)) e = value.span->end->has & HAS_CALL ? value.span->end : value.span->begin;
-  if (e && (e->has & HAS_CALL))
+  if (e && reads_function(f, e))
     ir_error(f->ir, pos,
              "a 'let' statement is made of constants, scalars and buffer shapes, but this reads a "
              "function or a buffer; define a function instead, as in 'name() = ...'");
@@ -36,7 +46,7 @@ static void run_for(Front *f, const Node *statement, Scope *scope) {
     ir_error(f->ir, pos, "expected a range such as 0..n, found %s", describe_value(f, range));
   if (!expr_is_const(range.span->begin) || !expr_is_const(range.span->end))
     ir_error(f->ir, pos, "a 'for' runs at compile time, so its range must be constant%s",
-             f->in_schedule ? "" : "; to loop at run time use 'over'");
+             f->in_schedule ? "" : "; to loop at run time use 'over' or 'repeat'");
   int64_t begin = range.span->begin->integer, end = range.span->end->integer;
   if (end - begin > MAX_ITERATIONS - f->iterations)
     ir_limit(f->ir, pos, "compile-time loops run more than the limit of %d iterations in all",
@@ -74,6 +84,9 @@ static void run_statement(Front *f, const Node *statement, Scope *scope) {
   case NODE_LET: run_let(f, statement, scope); break;
   case NODE_FOR: run_for(f, statement, scope); break;
   case NODE_ASSERT: run_assert(f, statement, scope); break;
+  case NODE_REPEAT: run_repeat(f, statement, scope); break;
+  case NODE_NEXT: run_next(f, statement, scope); break;
+  case NODE_UNTIL: run_until(f, statement, scope); break;
   case NODE_IF: {
     Value condition = elaborate(f, statement->a, scope);
     bool holds =
@@ -120,6 +133,7 @@ static void abandon(Front *f, const Node *statement, Scope *scope, bool is_outer
     break;
   case NODE_IF:
   case NODE_FOR:
+  case NODE_REPEAT:
     abandon(f, statement->b, scope, false);
     abandon(f, statement->c, scope, false);
     break;
@@ -161,6 +175,7 @@ void run_block(Front *f, const Node *block, Scope *scope) {
   int depth = f->depth, expansions = f->expansions.count;
   Body *body = f->body;
   const Directive *within = f->within;
+  OpenRepeat *repeat = f->repeat;
   vec_each (statement, block->list) {
     Attempt a = {f, *statement, scope};
     int errors = f->ir->diag.errors;
@@ -172,6 +187,7 @@ void run_block(Front *f, const Node *block, Scope *scope) {
       f->expansions.count = expansions;
       f->body = body;
       f->within = within;
+      f->repeat = repeat;
       f->draft = NULL;
       f->strict = f->pipeline->strict_float;
       f->types_only = false;

@@ -69,11 +69,23 @@ typedef struct Symbol {
 
 typedef Vec(Symbol *) SymbolList;
 
+enum { MAX_EXTERN_PARAMETERS = 32 };
+
+typedef struct ExternParameter {
+  const char *name;
+  Type type;
+  bool is_buffer;
+  int dimensions;
+} ExternParameter;
+
 // A C function that the source declares.
 typedef struct Extern {
   const char *name;
   bool on_device; // A stage that takes its buffers in the GPU's memory, if the target has one.
   Pos pos;
+  bool is_stage;
+  // One for each operand of a call, and then for each of a stage's elements.
+  Vec(ExternParameter) parameters;
 } Extern;
 
 // What an expression holds anywhere inside.

@@ -62,7 +62,7 @@ typedef enum FuncKind {
   // Its one stage is a single OP_EXTERN for each element. The C function computes a whole region,
   // and says what it needs of the functions that are called in the operands.
   FUNC_EXTERN,
-  // The parts of a `repeat`; see Repeat.
+  // The parts of a `repeat`; see Carried and Repeat.
   FUNC_COUNTER,
   FUNC_PREVIOUS,
   FUNC_NEXT,
@@ -75,7 +75,7 @@ typedef struct Carried {
   // ever outside the box.
   Func *previous;
   Func *next;  // Its values at the end of a step, inside the box. Null if they do not change.
-  Func *final; // Defined as `previous`, and computed after the last step.
+  Func *final; // Defined as `previous`, which it reads after the last step.
   Expr begin[MAX_DIMENSIONS], end[MAX_DIMENSIONS]; // The box: i32 and uniform.
 } Carried;
 
@@ -109,7 +109,8 @@ struct Func {
   // A buffer that is updated in place is two functions, each the other's `twin`: an input with the
   // old contents, and an output that is defined as that input. Only the output is an argument.
   Func *twin;
-  Repeat *repeat; // Of its counter, and of each part of what it carries.
+  Repeat *repeat;           // Of its counter, its `until`, and each part of what it carries.
+  const Repeat *written_in; // The innermost `repeat` in whose steps it is defined anew, or null.
   // If set, it can be computed nowhere else, and this says why, as in "it is an extern stage".
   const char *needs_root;
   Placement placement;
@@ -126,6 +127,7 @@ typedef struct Pipeline {
   FuncList funcs;
   int func_ids;
   Vec(Assertion) assertions;
+  Expr user_context; // The C function's first parameter, or a null pointer if it has none.
   bool strict_float;
   bool mixes_float_modes; // The target is not strict, but the source calls strict_float.
   bool wants_auto;        // There is no schedule for the target, or it says `auto`.

@@ -32,6 +32,7 @@ typedef struct LoopPayload {
 typedef struct ProducePayload {
   const Func *func;
   bool is_partition_point; // Partition here, as no loop of the stage is marked.
+  bool is_on_device;       // An extern stage that is given the GPU's memory.
 } ProducePayload;
 
 typedef struct AllocatePayload {
@@ -76,8 +77,7 @@ typedef struct SubgroupPayload {
 
 typedef struct FailPayload {
   const char *message;
-  int code;   // A halide_error_code_t.
-  int status; // Set by `launches`: what a kernel stores in the call's status word.
+  int code; // A halide_error_code_t.
 } FailPayload;
 
 struct Stmt {
@@ -146,8 +146,7 @@ typedef struct Module {
   Function *entry;
   FunctionList host; // The entry's helpers.
   FunctionList kernels;
-  Vec(const char *) messages; // Of the kernels' STMT_FAILs; a status counts them from 1.
-  Symbol *gpu_call;           // The entry's weft_gpu_call, through which it launches kernels.
+  Symbol *gpu_call; // The entry's weft_gpu_call, through which it launches kernels.
 } Module;
 
 // Adds a host function or a kernel with no body, named after the stage that it computes.

@@ -130,11 +130,18 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
   if (d->func->needs_root && moves)
     ir_error(ir, d->pos, "'%s' is computed at root, as %s, so it takes no '%s'", name,
              d->func->needs_root, what);
-  if (d->func->kind == FUNC_EXTERN && d->kind != DIRECTIVE_IN && d->kind != DIRECTIVE_COMPUTE_ROOT)
+  bool changes_addresses = d->kind == DIRECTIVE_FOLD_STORAGE ||
+                           d->kind == DIRECTIVE_DEINTERLEAVE_STORAGE ||
+                           d->kind == DIRECTIVE_RING_BUFFER;
+  if (d->func->needs_root && changes_addresses)
+    ir_error(ir, d->pos, "'%s' is stored whole, as %s, so it takes no '%s'", name,
+             d->func->needs_root, what);
+  if (d->func->kind == FUNC_NEXT && has_trait(d->kind, NOT_OUTPUT))
+    ir_error(ir, d->pos, "'%s' is stored as its 'previous' is, so give that the '%s'", name, what);
+  bool is_for_update = directive_is_for_stage(d->kind) && d->stage && d->stage->index;
+  if (d->func->kind == FUNC_EXTERN && d->kind != DIRECTIVE_IN &&
+      d->kind != DIRECTIVE_COMPUTE_ROOT && !is_for_update)
     ir_error(ir, d->pos, "'%s' is an extern stage, so it takes no '%s'", name, what);
-  if (has_trait(d->kind, NAMES_LEVEL) && d->other->func->kind == FUNC_EXTERN)
-    ir_error(ir, d->pos, "'%s' has no loops of Weft's in which to place '%s'",
-             stage_name(ir, d->other), name);
   if (directive_is_for_stage(d->kind) && func_is_in_place(d->func) && !d->stage->index)
     ir_error(ir, d->pos, "'%s' is updated in place, so its loops are those of %s.update(0)", name,
              name);

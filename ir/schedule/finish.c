@@ -27,10 +27,18 @@ typedef struct Finish {
 
 static FuncState *state_of(const Finish *f, const Func *func) { return &f->states[func->id]; }
 
+// Every step of a `repeat` computes all that it carries, if any of its results is needed.
+static bool is_needed_by_repeat(const Finish *f, const Func *func) {
+  for (int i = 0; func->repeat && func->kind != FUNC_FINAL && i < func->repeat->carried.count; i++)
+    if (state_of(f, func->repeat->carried.items[i].final)->live) return true;
+  return false;
+}
+
 static void find_readers(Finish *f) {
   for (int i = f->pipeline->funcs.count - 1; i >= 0; i--) {
     Func *func = f->pipeline->funcs.items[i];
-    state_of(f, func)->live = func->kind == FUNC_OUTPUT || state_of(f, func)->readers.count;
+    state_of(f, func)->live = func->kind == FUNC_OUTPUT || state_of(f, func)->readers.count ||
+                              is_needed_by_repeat(f, func);
     vec_each (stage, func->stages) {
       ExprList calls = state_of(f, func)->live ? stage_calls(f->ir, *stage) : (ExprList){0};
       vec_each (call, calls) {
@@ -90,6 +98,10 @@ static void resolve_level(const Finish *f, Level *level) {
   if (level->kind != LEVEL_LOOP) return;
   if (!level->stage->index) level->stage = stage_with_loop(f, level->stage->func, level->loop);
   const Stage *stage = level->stage;
+  if (!stage->index && (stage->func->kind == FUNC_EXTERN || func_is_in_place(stage->func)))
+    ir_error(f->ir, level->pos,
+             "'%s' cannot be placed in the definition of '%s', which has no loops", f->func->name,
+             stage->func->name);
   if (!has_loop(stage, level->loop, false))
     nest_expect(f->ir, stage, &stage->nest, level->loop, level->pos);
   if (!has_loop(stage, level->loop, true))
@@ -255,7 +267,7 @@ static int for_each_func(Finish *f, void (*work)(void *), int failures) {
   for (int i = f->pipeline->funcs.count - 1; i >= 0 && failures < MAX_REPORTED; i--) {
     f->func = f->pipeline->funcs.items[i];
     FuncState *state = state_of(f, f->func);
-    if (f->func->kind == FUNC_INPUT) continue;
+    if (!f->func->stages.count) continue;
     if (!state->failed && !diag_try(&f->ir->diag, work, f)) {
       state->failed = true;
       failures++;

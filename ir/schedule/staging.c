@@ -64,7 +64,10 @@ typedef struct Staging {
 
 // Adds `stage` to the readers if it reads the original. Its inline reductions count as part of it.
 static void gather(Staging *s, Stage *stage) {
-  if (map_get(&s->seen, stage)) return;
+  // These read whole buffers, or at a fixed moment, and so keep the original.
+  FuncKind kind = stage->func->kind;
+  bool is_fixed = !stage->index && (kind == FUNC_EXTERN || kind == FUNC_FINAL || stage->func->twin);
+  if (is_fixed || map_get(&s->seen, stage)) return;
   ir_put(s->ir, &s->seen, stage, stage);
   bool reads = false;
   vec_each (use, stage->uses) {

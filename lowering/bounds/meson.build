@@ -4,6 +4,7 @@ lowering_sources += files(
   'checked_regions.c',
   'definitions.c',
   'exact.c',
+  'externs.c',
   'guards.c',
   'point.c',
   'print.c',

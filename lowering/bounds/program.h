@@ -83,6 +83,13 @@ typedef struct Layout {
   bool async;
 } Layout;
 
+// A buffer that an extern stage is given, and what its bounds query asks of that.
+typedef struct ExternRead {
+  Unit *unit;
+  int element;
+  Box box;
+} ExternRead;
+
 // What lowering knows about one function.
 struct Unit {
   const Func *func;
@@ -105,6 +112,8 @@ struct Unit {
   Box buffer;           // For an argument: the points of the caller's buffer,
   Layout argument;      // and their layout.
   const Layout *layout; // While loops are built: where its values are now.
+  Vec(ExternRead) extern_reads;
+  Expr step; // Of a FUNC_COUNTER, while its loop is built: its value.
 };
 
 // A condition of the entry, and the error if it is false.
@@ -118,6 +127,7 @@ struct Program {
   Ir *ir;
   const Pipeline *pipeline;
   const Target *target;
+  Symbol *gpu_call;           // As in the Module.
   Vec(Unit *) units;          // Producers first.
   Map unit_of;                // By Func.
   Map exact;                  // What each coordinate, `over` variable and shape has become.
@@ -128,10 +138,11 @@ struct Program {
   bool has_checked_reads;
   Expr covered; // Whether the inputs cover every checked read whose interval is finite.
   // For the entry, from `regions`:
-  Stmt *region_lets; // Names the ends of the whole call's regions, and queries extern stages.
-  Expr active;       // Whether some output has a point.
-  Expr is_query;     // A variable that the entry binds first: whether this is a bounds query.
-  Vec(Check) checks; // These hold if no point is computed, too.
+  Stmt *region_lets;      // Names the ends of the whole call's regions, and queries extern stages.
+  StmtList region_tables; // Allocations for those queries, which have no bodies yet.
+  Expr active;            // Whether some output has a point.
+  Expr is_query;          // A variable that the entry binds first: whether this is a bounds query.
+  Vec(Check) checks;      // These hold if no point is computed, too.
   // While `loops` builds a stage:
   ExprList assumed; // The conditions of the specialisations around it,
   Map facts;        // and the values that they fix.

@@ -10,6 +10,7 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/bounds/exact.h"
+#include "lowering/bounds/externs.h"
 #include "lowering/bounds/root_checks.h"
 #include "lowering/bounds/value_bounds.h"
 
@@ -286,6 +287,12 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
   if (fixed) *region = *fixed;
   for (int k = f->stages.count - 1; k >= 0; k--) {
     const Definition *def = &unit->definitions[k];
+    if (!k && f->kind == FUNC_EXTERN) {
+      region->loops[0] = region->computed[0] = query_extern(program, unit, box);
+      region->storage = box_union(ir, region->storage, region->computed[0]);
+      vec_each (read, unit->extern_reads) want(inference, read->unit, read->box);
+      break;
+    }
     if (!fixed) {
       region->loops[k] = widened(inference, def, box, is_here);
       region->computed[k] =
@@ -309,6 +316,28 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
   return region;
 }
 
+// Each step of a `repeat` computes all that it carries, if `used` holds.
+static void want_steps(Inference *inference, const Repeat *repeat, Expr used) {
+  Program *program = inference->program;
+  Ir *ir = program->ir;
+  used = make2(
+      ir, OP_AND, used,
+      make2(ir, OP_LT, exact_index(program, repeat->begin), exact_index(program, repeat->end)));
+  if (repeat->until) want(inference, unit_of(program, repeat->until), box_new(ir, used, 0));
+  vec_each (carried, repeat->carried) {
+    if (!carried->next) continue;
+    Box box = box_new(ir, used, carried->next->dimensions);
+    for (int d = 0; d < box.count; d++) {
+      Expr begin = exact_index(program, carried->begin[d]),
+           end = exact_index(program, carried->end[d]);
+      box.dims[d] = (Interval){begin, make_by(ir, OP_SUB, end, 1)};
+      box.used = make2(ir, OP_AND, box.used, make2(ir, OP_LT, begin, end));
+    }
+    want(inference, unit_of(program, carried->next), box);
+    want(inference, unit_of(program, carried->previous), box);
+  }
+}
+
 static void infer_below(Inference *inference, int order) {
   Program *program = inference->program;
   for (int i = order - 1; i >= 0 && inference->waiting; i--) {
@@ -322,7 +351,10 @@ static void infer_below(Inference *inference, int order) {
     if (inference->is_inside && !unit->root) continue;
     Region *region = infer_region(inference, unit, union_of(program->ir, wanted), is_here);
     ir_put(program->ir, &inference->regions, unit, region);
-    if (!inference->is_inside) unit->root = region;
+    if (inference->is_inside) continue;
+    unit->root = region;
+    if (unit->func->kind == FUNC_FINAL)
+      want_steps(inference, unit->func->repeat, region->storage.used);
   }
 }
 

@@ -272,7 +272,8 @@ void rule_out_nans(Program *program, Unit *unit) {
     Map known = {0};
     for (int k = 0; k < f->stages.count && unit->holds_no_nan[i]; k++)
       unit->holds_no_nan[i] = is_never_nan(program, unit->definitions[k].values.items[i], &known);
-    if (unit->argument.buffers) unit->argument.buffers[i]->holds_no_nan = unit->holds_no_nan[i];
+    if (unit->argument.buffers && !f->twin)
+      unit->argument.buffers[i]->holds_no_nan = unit->holds_no_nan[i];
   }
 }
 

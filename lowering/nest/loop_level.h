@@ -45,12 +45,23 @@ bool threads_share_storage(const LoopLevel *outer, const Stage *stage, const Nes
 bool holds_producer(const LoopLevel *outer, const Stage *stage, const Loop *loop);
 // Allocates the functions that are computed at `here`, and returns their producers.
 Stmt *loop_level_open(LoopLevel *here);
+// The stages of a function at the root. An output also gets its layout.
+Stmt *produce_at_root(LoopLevel *root, Unit *unit);
 // Puts the loop level's lets and allocations around a body.
 Stmt *loop_level_close(LoopLevel *here, Stmt *body);
 
 // specializations.c
 // The loops of every version of a stage. The boxes are the stage's part of a Region.
 Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage);
+
+// externs.c
+// The call of an extern stage's C function, which computes `box`.
+Stmt *produce_extern(Program *program, const Unit *unit, Box box);
+
+// repeats.c
+bool has_repeat(const Program *program);
+// Allocates and computes the functions at the root, with a loop for each `repeat`.
+Stmt *produce_with_repeats(LoopLevel *root, UnitList units);
 
 // prefetch.c
 Stmt *loop_level_prefetches(const LoopLevel *here);
@@ -109,7 +120,7 @@ Stmt *loop_with_ring(LoopLevel *here, Stmt *loop, Expr guard);
 bool output_fits_buffer(const Unit *unit);
 // Loops over all of a function's points: vectors on the host, or a kernel.
 Nest plain_nest(Program *program, const Func *f, bool on_gpu);
-// Copies an output from its private storage to the caller's buffer.
-Stmt *copy_output(LoopLevel *root, Unit *unit);
+// Copies a box of a function from its present layout to another, on the side where `like` ends.
+Stmt *copy_box(LoopLevel *root, const Unit *unit, const Layout *to, Box box, const Func *like);
 
 #endif

@@ -78,8 +78,10 @@ const Region *loop_level_region(LoopLevel *here, const Unit *unit) {
 static Stmt *produce(LoopLevel *here, const Unit *unit, const Region *region) {
   Ir *ir = here->program->ir;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
+  bool is_extern = unit->func->kind == FUNC_EXTERN;
+  if (is_extern) stmt_append(ir, all, produce_extern(here->program, unit, region->computed[0]));
   // A buffer that is updated in place holds its definition already.
-  for (int k = func_is_in_place(unit->func); k < unit->func->stages.count; k++)
+  for (int k = is_extern || func_is_in_place(unit->func); k < unit->func->stages.count; k++)
     stmt_append(ir, all,
                 stage_loops(here, &unit->definitions[k], region->loops[k], region->computed[k],
                             region->storage));
@@ -121,13 +123,16 @@ static void check_runs_ahead(LoopLevel *here, const Unit *unit, const UnitList *
   }
 }
 
-static Stmt *produce_output(LoopLevel *here, Unit *unit) {
+Stmt *produce_at_root(LoopLevel *here, Unit *unit) {
   Ir *ir = here->program->ir;
+  if (unit->func->kind != FUNC_OUTPUT) return produce(here, unit, unit->root);
   bool is_private = !output_fits_buffer(unit);
   unit->layout =
       is_private ? allocate(here, here, unit, unit->root->storage, NULL) : &unit->argument;
   Stmt *s = produce(here, unit, unit->root);
-  return is_private ? stmt_pair(ir, s, copy_output(here, unit)) : s;
+  return is_private
+             ? stmt_pair(ir, s, copy_box(here, unit, &unit->argument, unit->buffer, unit->func))
+             : s;
 }
 
 Stmt *loop_level_open(LoopLevel *here) {
@@ -144,6 +149,8 @@ Stmt *loop_level_open(LoopLevel *here) {
     unit->layout = NULL;
     if (loop_level_region(here, unit)) ir_push(ir, &units, unit);
   }
+
+  if (!here->owner && has_repeat(here->program)) return produce_with_repeats(here, units);
 
   // Infer again from the windows: what feeds a sliding function need only cover its new part.
   Window *windows = ir_array(ir, Window, units.count);
@@ -162,7 +169,7 @@ Stmt *loop_level_open(LoopLevel *here) {
         actual && !map_get(&fixed, unit) ? map_get(&actual->regions, unit) : &window->region;
     if (!region) continue;
     if (unit->func->kind == FUNC_OUTPUT) {
-      stmt_append(ir, producers, produce_output(here, unit));
+      stmt_append(ir, producers, produce_at_root(here, unit));
       continue;
     }
     LoopLevel *origin =

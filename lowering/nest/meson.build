@@ -1,6 +1,7 @@
 lowering_sources += files(
   'axes.c',
   'checked_reads.c',
+  'externs.c',
   'inline.c',
   'local_loops.c',
   'long_sums.c',
@@ -11,6 +12,7 @@ lowering_sources += files(
   'prefetch.c',
   'prelude.c',
   'provide.c',
+  'repeats.c',
   'ring.c',
   'runs.c',
   'slide.c',

@@ -45,17 +45,17 @@ Nest plain_nest(Program *program, const Func *f, bool on_gpu) {
   return nest;
 }
 
-Stmt *copy_output(LoopLevel *root, Unit *unit) {
+Stmt *copy_box(LoopLevel *root, const Unit *unit, const Layout *to, Box box, const Func *like) {
   Ir *ir = root->program->ir;
   const Func *f = unit->func;
   Unit *copy = arena_copy(&ir->arena, unit, sizeof *unit);
-  copy->layout = &unit->argument;
+  copy->layout = to;
   Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
-  stage->nest = plain_nest(root->program, f, ends_on_gpu(f));
+  stage->nest = plain_nest(root->program, f, ends_on_gpu(like));
   stage->specializations.count = 0;
   Definition def = {stage, copy, .target = unit->definitions[0].target,
                     .where = expr_bool(ir, true)};
   for (int i = 0; i < f->types.count; i++)
     ir_push(ir, &def.values, call_of_element(ir, def.target, i));
-  return stage_loops(root, &def, unit->buffer, unit->buffer, unit->buffer);
+  return stage_loops(root, &def, box, box, box);
 }

@@ -54,6 +54,7 @@ static Expr flatten_node(Rewrite *rewrite, Expr e, const Expr *args) {
   }
   if (e->op != OP_CALL) return NULL;
   Unit *unit = unit_of(p->program, e->func);
+  if (unit->step) return unit->step;
   const Layout *layout = unit->layout;
   if (!layout && e->func->placement.compute.kind == LEVEL_INLINE)
     layout = reduce_locally(p, unit, expr_rebuild(ir, e, args), liveness_of(p, e));
