@@ -50,6 +50,7 @@ static Value float_unary(const Unit *u, Op op, Type type, bool strict, Value a) 
     return llvm_simple_intrinsic(u, rounding, VALUES(a));
   switch (op) {
   case OP_NEG: return LLVMBuildFNeg(u->builder, a, "");
+  case OP_FENCE: return llvm_simple_intrinsic(u, "llvm.arithmetic.fence", VALUES(a));
   case OP_ABS: return llvm_simple_intrinsic(u, "llvm.fabs", VALUES(a));
   case OP_SQRT: return llvm_simple_intrinsic(u, "llvm.sqrt", VALUES(a));
   default: unsupported(u, op, type);
@@ -140,6 +141,16 @@ static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a,
   }
 }
 
+static Value multiply_high(const Unit *u, Type type, Value a, Value b) {
+  LLVMTypeRef wide = llvm_shaped_like(LLVMIntTypeInContext(u->context, 2 * type.bits), a);
+  Value product =
+      LLVMBuildMul(u->builder, LLVMBuildIntCast2(u->builder, a, wide, type_is_signed(type), ""),
+                   LLVMBuildIntCast2(u->builder, b, wide, type_is_signed(type), ""), "");
+  Value count = LLVMBuildZExt(u->builder, llvm_int(u, LLVMTypeOf(a), type.bits), wide, "");
+  return LLVMBuildTrunc(u->builder, LLVMBuildLShr(u->builder, product, count, ""), LLVMTypeOf(a),
+                        "");
+}
+
 Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Value b) {
   if (type_is_float(type) && type.bits == 16) unsupported(u, op, type);
   if (type_is_float(type)) return float_binary(u, op, type, strict, a, b);
@@ -155,6 +166,7 @@ Value translate_binary(const Unit *u, Op op, Type type, bool strict, Value a, Va
   case OP_ADD: return LLVMBuildAdd(builder, a, b, "");
   case OP_SUB: return LLVMBuildSub(builder, a, b, "");
   case OP_MUL: return LLVMBuildMul(builder, a, b, "");
+  case OP_MULTIPLY_HIGH: return multiply_high(u, type, a, b);
   case OP_QUOT: return LLVMBuildBinOp(builder, is_signed ? LLVMSDiv : LLVMUDiv, a, b, "");
   case OP_REM: return LLVMBuildBinOp(builder, is_signed ? LLVMSRem : LLVMURem, a, b, "");
   case OP_SHIFT_LEFT: return LLVMBuildShl(builder, a, b, "");

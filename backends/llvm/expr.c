@@ -158,19 +158,14 @@ static Value dot_products(const Unit *u, Expr e, const Value *args) {
   return concatenate(u, parts, lanes / width);
 }
 
-// The intrinsics take exactly one register, so a wider vector is split.
-static Value multiply_high(const Unit *u, int lanes, const Value *args) {
-  int width = device_lanes(u->device, TYPE_U16);
-  while (width > 8 && 2 * lanes <= width) width /= 2;
-  const char *name = width == 8    ? "llvm.x86.sse2.pmulhu.w"
-                     : width == 16 ? "llvm.x86.avx2.pmulhu.w"
-                                   : "llvm.x86.avx512.pmulhu.w.512";
-  int count = (lanes + width - 1) / width;
+Value call_by_registers(const Unit *u, const char *name, LLVMTypeRef overload, int width, Value a,
+                        Value b) {
+  int lanes = llvm_lanes(a), count = (lanes + width - 1) / width;
   Value *parts = ir_array(u->ir, Value, count);
   for (int i = 0; i < count; i++) {
-    Value a = llvm_slice(u, args[0], i * width, width),
-          b = llvm_slice(u, args[1], i * width, width);
-    parts[i] = llvm_intrinsic(u, name, NULL, 0, VALUES(a, b));
+    Value first = llvm_slice(u, a, i * width, width);
+    Value second = llvm_lanes(b) > 1 ? llvm_slice(u, b, i * width, width) : b;
+    parts[i] = llvm_intrinsic(u, name, &overload, overload != NULL, VALUES(first, second));
   }
   return llvm_slice(u, concatenate(u, parts, count), 0, lanes);
 }
@@ -189,12 +184,20 @@ static Value operation(const Unit *u, Expr e, const Value *args) {
   case OP_SHUFFLE: return shuffle(u, e, args);
   case OP_PAIRED_PRODUCTS: return paired_products(u, e->type.lanes, args);
   case OP_DOT_PRODUCTS: return dot_products(u, e, args);
-  case OP_MULTIPLY_HIGH: return multiply_high(u, e->type.lanes, args);
   case OP_REDUCE: return reduce(u, e, args[0]);
   default:
     if (e->count == 1) return translate_unary(u, e->op, type, e->strict, args[0]);
     return translate_binary(u, e->op, type, e->strict, args[0], args[1]);
   }
+}
+
+static Value instruction(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  Value own = u->machine->own_instruction ? u->machine->own_instruction(t, e) : NULL;
+  if (own) return own;
+  Value *args = ir_array(u->ir, Value, e->count);
+  for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);
+  return operation(u, e, args);
 }
 
 static Value rare_select(Translator *t, Expr e) {
@@ -231,9 +234,7 @@ Value translate_expr(Translator *t, Expr e) {
   } else if (e->op == OP_DOT_PRODUCTS && e->type.lanes == 1) {
     value = nvptx_dot_product(t, e);
   } else {
-    Value *args = ir_array(u->ir, Value, e->count);
-    for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);
-    value = operation(u, e, args);
+    value = instruction(t, e);
   }
   count_instructions(t, e);
   memo_put(t->memo, e, value);

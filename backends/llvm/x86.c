@@ -62,9 +62,40 @@ static bool has_gather(const Unit *u, Type type) {
   return target_has(&u->target, FEATURE_AVX512_ZEN4) && type_bytes(type) >= 4 && type.lanes >= 8;
 }
 
+static const char *intrinsic_of(Expr e) {
+  switch (e->op) {
+  case OP_ROUNDING_HALVING_ADD: return e->type.bits == 8 ? "pavg.b" : "pavg.w";
+  case OP_ROUNDING_MUL_SHR: return "pmul.hr.sw";
+  case OP_MULTIPLY_HIGH:
+    return e->type.bits != 16 ? NULL : type_is_signed(e->type) ? "pmulh.w" : "pmulhu.w";
+  default: return NULL;
+  }
+}
+
+static Value own_instruction(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  const char *name = intrinsic_of(e);
+  if (!name) return NULL;
+  int bytes = u->device->narrow_vector_bytes;
+  while (bytes > 16 && 2 * e->type.lanes * type_bytes(e->type) <= bytes) bytes /= 2;
+  bool rounds = e->op == OP_ROUNDING_MUL_SHR;
+  name = bytes == 64   ? ir_format(u->ir, "llvm.x86.avx512.%s.512", name)
+         : bytes == 32 ? ir_format(u->ir, "llvm.x86.avx2.%s", name)
+         : rounds      ? ir_format(u->ir, "llvm.x86.ssse3.%s.128", name)
+                       : ir_format(u->ir, "llvm.x86.sse2.%s", name);
+  Value a = translate_expr(t, e->args[0]), b = translate_expr(t, e->args[1]);
+  Value value = call_by_registers(u, name, NULL, bytes / type_bytes(e->type), a, b);
+  if (!rounds || e->args[0]->range.lo > INT16_MIN || e->args[1]->range.lo > INT16_MIN) return value;
+  // pmulhrsw does not saturate. It gives -32768 only for the square of that, which should be 32767.
+  LLVMTypeRef type = LLVMTypeOf(value);
+  Value wrapped = LLVMBuildICmp(u->builder, LLVMIntEQ, value, llvm_int(u, type, INT16_MIN), "");
+  return LLVMBuildXor(u->builder, value, LLVMBuildSExt(u->builder, wrapped, type, ""), "");
+}
+
 const Machine x86_machine = {
     .name_processor = name_processor,
     .prepare_function = prepare_function,
+    .own_instruction = own_instruction,
     .has_masked_access = has_masked_access,
     .has_gather = has_gather,
 };

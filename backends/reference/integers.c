@@ -4,6 +4,7 @@
 #include <math.h>
 
 __extension__ typedef __int128 Wide;
+__extension__ typedef unsigned __int128 Size;
 
 static Wide widen(Type type, Value v) {
   return type_is_signed(type) ? (Wide)v.integer : (Wide)(uint64_t)v.integer;
@@ -25,6 +26,33 @@ static Wide shift_left(Type type, Wide a, Wide count) {
   if (count >= type.bits) return 0;
   if (count >= 0) return (uint64_t)a << (int)count;
   return a >> (int)smaller(-count, 127);
+}
+
+// Halves round up.
+static Wide rounding_shift_left(Type type, Wide a, Wide count) {
+  if (count >= 0) return shift_left(type, a, count);
+  int places = (int)smaller(-count, 100);
+  return (a + ((Wide)1 << (places - 1))) >> places;
+}
+
+// A product of two u64s needs all 128 bits, so this works on its size.
+static Wide scaled_product(Type type, Wide a, Wide b, Wide count, bool rounds) {
+  if (count > 128) return a && b && (a < 0) != (b < 0) && !rounds ? -1 : 0;
+  Size size = (Size)absolute(a) * (Size)absolute(b);
+  Size whole = count < 128 ? size >> (int)count : 0;
+  Size rest = count < 128 ? size - (whole << (int)count) : size;
+  Size half = count ? (Size)1 << (int)(count - 1) : 1;
+  bool is_negative = (a < 0) != (b < 0);
+  whole += is_negative ? rest > (rounds ? half : 0) : rounds && rest >= half;
+  Wide limited = whole >> 65 ? (Wide)1 << 65 : (Wide)whole;
+  return saturate(type, is_negative ? -limited : limited);
+}
+
+static Wide integer_lerp(Type type, Wide a, Wide b, Wide weight) {
+  Wide low = lowest(type);
+  Size one = (Size)(highest(type) - low);
+  Size sum = (Size)(a - low) * (one - (Size)weight) + (Size)(b - low) * (Size)weight;
+  return low + (Wide)((sum + one / 2) / one);
 }
 
 static Wide boundary(Op op, Wide x, Wide min, Wide extent) {
@@ -63,6 +91,14 @@ static Wide unwrapped(Op op, Type type, Wide a, Wide b, Wide c) {
   case OP_NOT: return ~a;
   case OP_SHL: return shift_left(type, a, b);
   case OP_SHR: return shift_left(type, a, -b);
+  case OP_HALVING_ADD: return (a + b) >> 1;
+  case OP_HALVING_SUB: return (a - b) >> 1;
+  case OP_ROUNDING_HALVING_ADD: return (a + b + 1) >> 1;
+  case OP_ROUNDING_SHL: return rounding_shift_left(type, a, b);
+  case OP_ROUNDING_SHR: return rounding_shift_left(type, a, -b);
+  case OP_MUL_SHR:
+  case OP_ROUNDING_MUL_SHR: return scaled_product(type, a, b, c, op == OP_ROUNDING_MUL_SHR);
+  case OP_INTEGER_LERP: return integer_lerp(type, a, b, c);
   case OP_POPCOUNT: return __builtin_popcountll(bits);
   case OP_CLZ: return bits ? __builtin_clzll(bits) - (64 - type.bits) : type.bits;
   case OP_CTZ: return bits ? __builtin_ctzll(bits) : type.bits;
@@ -93,6 +129,9 @@ static double propagated_error(Expr node, const Value *args, Wide a, Wide b) {
         fabsl(centre);
     if (fabsl(centre) > 0x1p60) return INFINITY;
     break;
+  case OP_INTEGER_LERP: return fmax(args[0].error, args[1].error) + args[2].error;
+  case OP_HALVING_ADD:
+  case OP_ROUNDING_HALVING_ADD:
   case OP_MIN:
   case OP_MAX: return fmax(args[0].error, args[1].error);
   case OP_CLAMP: return fmax(args[0].error, fmax(args[1].error, args[2].error));

@@ -93,6 +93,7 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
     args[i] = hide_zero(k, e->args[i], args[i]);
   Type type = type_scalar(e->type), operands = type_scalar(e->args[e->count - 1]->type);
   switch (e->op) {
+  case OP_FENCE: // NoContraction on the operand says as much.
   case OP_BROADCAST: return args[0];
   case OP_RAMP:
     args[1] = emit_operation(k, OP_MUL, type, false,

@@ -8,19 +8,41 @@
 typedef struct Counter {
   Estimator *e;
   StageNode *stage;
-  bool for_gpu;
+  const Device *device;
   Axes constant; // The axes that are unrolled, and so have constant values.
   Map seen;
 } Counter;
 
-static double weight_of(Expr x, bool for_gpu) {
-  bool is_float = type_is_float(x->type);
+// In instructions on lanes of its own type.
+static double fixed_point_weight(Expr x, const Arithmetic *has) {
+  int bits = x->type.bits;
+  bool is_signed = type_is_signed(x->type), by_constant = expr_is_const(x->args[x->count - 1]);
+  switch (x->op) {
+  case OP_ROUNDING_SHL:
+  case OP_ROUNDING_SHR: return has->has_fixed_point ? 1 : by_constant ? 2 : 6;
+  case OP_MUL_SHR:
+  case OP_ROUNDING_MUL_SHR:
+    if (bits == 64) return 16;
+    return by_constant && bits == 16 &&
+                   (has->has_multiply_high || (has->has_fixed_point && is_signed))
+               ? 1.5
+               : 6;
+  case OP_INTEGER_LERP: return bits == 64 ? 20 : 8;
+  default:
+    if (has->has_unsigned_average && bits <= 16 && !is_signed) return 1.5;
+    return has->has_fixed_point && bits < 64 ? 1 : 4;
+  }
+}
+
+static double weight_of(Expr x, const Device *device) {
+  bool is_float = type_is_float(x->type), for_gpu = device->is_gpu;
   // A GPU has half as many integer units, and few that convert.
   double plain = for_gpu && !is_float ? 1.5 : 1;
   if (op_is_fast_approximation(x->op)) return for_gpu ? 8 : 12;
   if (x->op == OP_POW) return 110;
   if (x->op == OP_EXP || x->op == OP_EXP2 || x->op == OP_LOG || x->op == OP_LOG2) return 18;
   if (op_is_transcendental(x->op)) return 40;
+  if (op_is_fixed_point(x->op)) return fixed_point_weight(x, &device->arithmetic) * plain;
   switch (x->op) {
   case OP_ADD:
   case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most fuse with a product.
@@ -37,6 +59,7 @@ static double weight_of(Expr x, bool for_gpu) {
   case OP_LERP:
   case OP_CLAMP: return 2 * plain;
   case OP_MUX: return 0.5 * (x->count - 2);
+  case OP_EXTERN: return 40.0 * device_lanes(device, x->type); // A call for each lane.
   case OP_LIKELY:
   case OP_REINTERPRET: return 0;
   default: return plain;
@@ -54,12 +77,16 @@ static void count(Counter *c, Expr x) {
   if (map_get(&c->seen, x) || x->op == OP_VAR) return;
   ir_put(c->e->ir, &c->seen, x, x);
   if (!(x->has & HAS_CALL) && !(axes_in(c->e, x) & ~c->constant)) return;
-  int bytes = type_is_bool(x->type) && x->op != OP_CALL ? type_bytes(x->args[0]->type)
-                                                        : type_bytes(x->type);
+  if (x->op == OP_PRINT) {
+    count(c, x->args[1]);
+    return;
+  }
+  bool compares = type_is_bool(x->type) && x->op != OP_CALL && x->op != OP_EXTERN;
+  int bytes = type_bytes(compares ? x->args[0]->type : x->type);
   for (int i = 0; i < x->count; i++) (x->op == OP_CALL ? count_index : count)(c, x->args[i]);
   if (bytes < c->stage->narrowest && !type_is_bool(x->type)) c->stage->narrowest = bytes;
   if (x->op == OP_CALL) return;
-  double weight = weight_of(x, c->for_gpu) * (c->for_gpu && bytes == 8 ? 2 : 1);
+  double weight = weight_of(x, c->device) * (c->device->is_gpu && bytes == 8 ? 2 : 1);
   c->stage->operations.count += weight;
   c->stage->operations.bytes += weight * bytes;
 }
@@ -81,8 +108,8 @@ static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
 
 void count_operations(Estimator *e, StageNode *stage, const Target *target) {
   const Stage *ir_stage = stage->ir_stage;
-  bool for_gpu = target_has_gpu(target);
-  Counter c = {e, stage, for_gpu, stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0};
+  Counter c = {e, stage, target_device(target),
+               stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0};
   stage->narrowest = 8;
   vec_each (type, ir_stage->func->types)
     if (type_bytes(*type) < stage->narrowest) stage->narrowest = type_bytes(*type);

@@ -39,17 +39,13 @@ const char *advise_constant(Front *f, Value v, Type type) {
 }
 
 static const char *scaled_lerp(Front *f, Type ends, Type weight) {
-  uint64_t most = UINT64_MAX >> (64 - weight.bits);
-  const char *name = type_name(ends);
-  int bits = 2 * (ends.bits > weight.bits ? ends.bits : weight.bits);
   if (type_is_float(ends))
     return ir_format(f->ir, "lerp(a, b, %s(t) / %" PRIu64 ")", type_name(arithmetic_type(ends)),
-                     most);
-  if (bits > 64)
-    return ir_format(f->ir, "%s(round(lerp(f64(a), f64(b), f64(t) / %" PRIu64 ")))", name, most);
-  const char *wide = type_name(TYPE(ends.code, (uint8_t)bits));
-  return ir_format(f->ir, "%s((%s(a) * (%" PRIu64 " - t) + %s(b) * t + %" PRIu64 ") / %" PRIu64 ")",
-                   name, wide, most, wide, most / 2, most);
+                     UINT64_MAX >> (64 - weight.bits));
+  if (weight.bits <= ends.bits) return "integer_lerp(a, b, t)";
+  // Between narrower ends, integer_lerp would drop the weight's low bits.
+  const char *wide = type_name(TYPE(ends.code, weight.bits));
+  return ir_format(f->ir, "%s(integer_lerp(%s(a), %s(b), t))", type_name(ends), wide, wide);
 }
 
 void check_lerp_weight(Front *f, const Value *args, Pos pos) {

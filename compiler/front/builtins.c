@@ -1,6 +1,9 @@
 // The names that every file starts with, and what calling them does.
 #include "compiler/front/elaborate.h"
 
+#include "compiler/front/fixed_point.h"
+#include "compiler/front/modes.h"
+
 #include <limits.h>
 #include <math.h>
 #include <string.h>
@@ -17,6 +20,21 @@ static const Builtin builtins[] = {
     {NULL, BUILTIN_INTEGER, OP_CTZ},
     {NULL, BUILTIN_INTEGER, OP_SATURATING_ADD},
     {NULL, BUILTIN_INTEGER, OP_SATURATING_SUB},
+    {"widening_add", BUILTIN_OWN, OP_ADD, call_widening},
+    {"widening_sub", BUILTIN_OWN, OP_SUB, call_widening},
+    {"widening_mul", BUILTIN_OWN, OP_MUL, call_widening},
+    {"widening_shift_left", BUILTIN_OWN, OP_SHL, call_widening},
+    {"widening_shift_right", BUILTIN_OWN, OP_SHR, call_widening},
+    {NULL, BUILTIN_INTEGER, OP_HALVING_ADD},
+    {NULL, BUILTIN_INTEGER, OP_HALVING_SUB},
+    {NULL, BUILTIN_INTEGER, OP_ROUNDING_HALVING_ADD},
+    {NULL, BUILTIN_INTEGER, OP_ROUNDING_SHL},
+    {NULL, BUILTIN_INTEGER, OP_ROUNDING_SHR},
+    {NULL, BUILTIN_OWN, OP_MUL_SHR, call_mul_shift_right},
+    {NULL, BUILTIN_OWN, OP_ROUNDING_MUL_SHR, call_mul_shift_right},
+    {NULL, BUILTIN_OWN, OP_INTEGER_LERP, call_integer_lerp},
+    {"strict_float", BUILTIN_OWN, .call = call_strict_float},
+    {"type_of", BUILTIN_OWN, .call = call_type_of},
     {NULL, BUILTIN_CONVERT, OP_SATURATING_CAST},
     {NULL, BUILTIN_CONVERT, OP_REINTERPRET},
     {NULL, BUILTIN_SELECT, OP_SELECT},

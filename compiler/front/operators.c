@@ -84,8 +84,10 @@ static void check_operand(Front *f, Op op, BuiltinForm form, Value v, const char
 static Value shift(Front *f, Op op, Value a, Value count, Pos pos) {
   Expr by;
   if (count.kind == VALUE_INTEGER) {
-    Int128 n = count.integer > 64 ? 64 : count.integer;
-    by = expr_int(f->ir, TYPE_I32, n < -64 ? -64 : (int64_t)n);
+    // Larger counts give the same result. A bit that is shifted out by 64 may still round.
+    int most = op_is_fixed_point(op) ? 65 : 64;
+    Int128 n = count.integer > most ? most : count.integer;
+    by = expr_int(f->ir, TYPE_I32, n < -most ? -most : (int64_t)n);
   } else {
     by = with_default_type(f, count, pos);
   }
@@ -96,7 +98,7 @@ static Value shift(Front *f, Op op, Value a, Value count, Pos pos) {
 Value apply_op(Front *f, Op op, BuiltinForm form, const Value *args, int count, const char *what,
                Pos pos) {
   // Bit counts and saturation depend on a width, so untyped constants get a type here.
-  bool literals = op_info(op)->rule != RULE_INTEGER, any_float = false;
+  bool literals = op_info(op)->rule != RULE_INTEGER && !op_is_fixed_point(op), any_float = false;
   for (int i = 0; i < count; i++) {
     check_operand(f, op, form, args[i], what, pos);
     literals &= is_literal(args[i]);
@@ -105,7 +107,7 @@ Value apply_op(Front *f, Op op, BuiltinForm form, const Value *args, int count, 
   if (op == OP_LERP) check_lerp_weight(f, args, pos);
   if (literals && (any_float || form == BUILTIN_FLOAT)) return fold_reals(f, op, args, count, pos);
   if (literals) return fold_integers(f, op, args, count);
-  if (op == OP_SHL || op == OP_SHR) return shift(f, op, args[0], args[1], pos);
+  if (op_info(op)->rule == RULE_SHIFT) return shift(f, op, args[0], args[1], pos);
 
   Type type = form == BUILTIN_FLOAT && !any_float
                   ? TYPE_F32

@@ -42,7 +42,7 @@ void expect_number(Front *f, Value v, Pos pos) {
 }
 
 Expr build_node(Front *f, ExprNode shape, Pos pos) {
-  shape.strict = f->strict;
+  shape.strict |= f->strict;
   // The C library's results may differ in the last place from those of generated code.
   Expr e = shape.strict && op_is_math_function(shape.op) ? NULL : fold_constants(f->ir, &shape);
   if (!e) e = expr_intern(f->ir, &shape);

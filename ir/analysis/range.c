@@ -1,6 +1,8 @@
 // Interval arithmetic on constants.
 #include "ir/analysis/range.h"
 
+#include "ir/core/fixed_point.h"
+
 #include <math.h>
 
 static bool is_missing(int64_t end) { return end == INT64_MIN || end == INT64_MAX; }
@@ -99,6 +101,28 @@ static Range saturate(Range a, Type type) {
   return range_is_bounded(r) ? r : RANGE_ALL;
 }
 
+static Exact end_of(Expr e, bool high) {
+  bool is_open = high && e->type.code == CODE_UINT && e->range.hi == INT64_MAX;
+  return is_open ? (Exact)UINT64_MAX : high ? e->range.hi : e->range.lo;
+}
+
+// Each of these operations is monotonic in each operand, so its extremes are at the corners.
+static Range fixed_point(const ExprNode *node) {
+  const Expr *args = node->args;
+  if ((node->op == OP_ROUNDING_SHL && args[1]->range.hi > 63) ||
+      (node->op == OP_ROUNDING_SHR && args[1]->range.lo < -63))
+    return RANGE_ALL;
+  Range all = {INT64_MAX, INT64_MIN};
+  for (int corner = 0; corner < 1 << node->count; corner++) {
+    Exact value =
+        fixed_point_value(node->op, node->type, end_of(args[0], corner & 1),
+                          end_of(args[1], corner & 2), end_of(args[node->count - 1], corner & 4));
+    if (value != (int64_t)value) return RANGE_ALL;
+    all = range_union(all, range_point((int64_t)value));
+  }
+  return all;
+}
+
 Range range_unwrapped(const ExprNode *node) {
   Range a = node->count > 0 ? node->args[0]->range : RANGE_ALL;
   Range b = node->count > 1 ? node->args[1]->range : RANGE_ALL;
@@ -116,7 +140,8 @@ Range range_unwrapped(const ExprNode *node) {
   case OP_ADD: return range_add(a, b);
   case OP_SUB: return range_add(a, negate(b));
   case OP_MUL: return range_mul(a, b);
-  case OP_MULTIPLY_HIGH: return range_divide(range_mul(a, b), 1 << 16);
+  case OP_MULTIPLY_HIGH:
+    return node->type.bits == 16 ? range_divide(range_mul(a, b), 1 << 16) : RANGE_ALL;
   case OP_NEG: return negate(a);
   case OP_SATURATING_ADD: return saturate(range_add(a, b), node->type);
   case OP_SATURATING_SUB: return saturate(range_add(a, negate(b)), node->type);
@@ -158,7 +183,7 @@ Range range_unwrapped(const ExprNode *node) {
       all = range_union(all, node->args[i]->range);
     return all;
   }
-  default: return RANGE_ALL;
+  default: return op_is_fixed_point(node->op) ? fixed_point(node) : RANGE_ALL;
   }
 }
 

@@ -13,7 +13,7 @@ typedef enum TypeRule {
   RULE_ANY,     // ... any type.
   RULE_COMPARE, // Operands share an integer, bool, handle, f32 or f64 type; gives bool.
   RULE_TEST,    // An f32 or f64; gives bool.
-  RULE_SHIFT,   // An integer, and a count of any integer type; gives the first's type.
+  RULE_SHIFT,   // Integers of the result's type, and last a count of any integer type.
   RULE_ABSD,    // As RULE_NUMBER, but integers give the unsigned type.
   RULE_CHOICE,  // A bool (or for mux an integer), then arms of the result's type.
   RULE_CONVERT, // One operand; the result's type is given.
@@ -37,8 +37,10 @@ enum {
   TRAIT_BOUNDARY = 1 << 4,        // Maps a coordinate into a range, for a boundary condition.
   TRAIT_PERIODIC = 1 << 5,        // A boundary condition that wraps or mirrors, and does not clamp.
   TRAIT_TARGET_SPECIFIC = 1 << 6, // An instruction that only some machines have.
+  TRAIT_FIXED_POINT = 1 << 7,     // Defined in fixed_point.h.
   TRAITS_OF_FAST_MATH = TRAIT_MATH | TRAIT_TRANSCENDENTAL | TRAIT_FAST,
   TRAITS_OF_PERIODIC = TRAIT_BOUNDARY | TRAIT_PERIODIC,
+  TRAITS_OF_FIXED = TRAIT_FIXED_POINT | TRAIT_TARGET_SPECIFIC,
 };
 
 #define ANY_COUNT (-1)
@@ -71,6 +73,19 @@ enum {
   X(NOT, "~", 1, RULE_BITS, IN_BOTH, 0)                                                            \
   X(SHL, "<<", 2, RULE_SHIFT, IN_SOURCE, 0)                                                        \
   X(SHR, ">>", 2, RULE_SHIFT, IN_SOURCE, 0)                                                        \
+  /* Fixed point. Back ends see only the vector forms that are an instruction of the machine. */   \
+  X(HALVING_ADD, "halving_add", 2, RULE_INTEGER, IN_BOTH, TRAITS_OF_FIXED | TRAIT_COMMUTES)        \
+  X(HALVING_SUB, "halving_sub", 2, RULE_INTEGER, IN_BOTH, TRAITS_OF_FIXED)                         \
+  X(ROUNDING_HALVING_ADD, "rounding_halving_add", 2, RULE_INTEGER, IN_BOTH,                        \
+    TRAITS_OF_FIXED | TRAIT_COMMUTES)                                                              \
+  /* For a back end, the count is signed, as wide as the value, and would fit in an i8. */         \
+  X(ROUNDING_SHL, "rounding_shift_left", 2, RULE_SHIFT, IN_BOTH, TRAITS_OF_FIXED)                  \
+  X(ROUNDING_SHR, "rounding_shift_right", 2, RULE_SHIFT, IN_SOURCE, TRAIT_FIXED_POINT)             \
+  /* The count is unsigned. For a back end, it is one less than the signed factors' width. */      \
+  X(MUL_SHR, "mul_shift_right", 3, RULE_SHIFT, IN_BOTH, TRAITS_OF_FIXED)                           \
+  X(ROUNDING_MUL_SHR, "rounding_mul_shift_right", 3, RULE_SHIFT, IN_BOTH, TRAITS_OF_FIXED)         \
+  /* The weight is unsigned, and as wide as the ends. */                                           \
+  X(INTEGER_LERP, "integer_lerp", 3, RULE_SHIFT, IN_SOURCE, TRAIT_FIXED_POINT)                     \
   X(POPCOUNT, "popcount", 1, RULE_INTEGER, IN_BOTH, 0)                                             \
   X(CLZ, "count_leading_zeros", 1, RULE_INTEGER, IN_BOTH, 0) /* Of zero, the width. */             \
   X(CTZ, "count_trailing_zeros", 1, RULE_INTEGER, IN_BOTH, 0)                                      \
@@ -156,6 +171,8 @@ enum {
   X(CONVERT, "convert", 1, RULE_CONVERT, IN_MACHINE, 0)                                            \
   /* A select whose first arm is rarely taken, and so is computed under a branch. */               \
   X(RARE_SELECT, "rare_select", 3, RULE_CHOICE, IN_MACHINE, 0)                                     \
+  /* Its operand, which no user may contract or reassociate with, even if it is not strict. */     \
+  X(FENCE, "fence", 1, RULE_ANY, IN_MACHINE, 0)                                                    \
   /* A GPU's own f32 approximations. */                                                            \
   X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                \
   X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
@@ -165,7 +182,7 @@ enum {
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \
   /* and b. Bytes are u8 by i8 on x86, of one type on AArch64, and any in CUDA's one lane. */      \
   X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
-  /* x86 only. The upper halves of the products of u16 vectors. */                                 \
+  /* The upper halves of products: of 16-bit vectors on x86, and of 64 bits on any CPU. */         \
   X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE, TRAIT_TARGET_SPECIFIC)
 // clang-format on
 
@@ -193,6 +210,7 @@ static inline bool op_is_transcendental(Op op) { return op_has(op, TRAIT_TRANSCE
 static inline bool op_is_fast_approximation(Op op) { return op_has(op, TRAIT_FAST); }
 static inline bool op_is_boundary(Op op) { return op_has(op, TRAIT_BOUNDARY); }
 static inline bool op_is_periodic_boundary(Op op) { return op_has(op, TRAIT_PERIODIC); }
+static inline bool op_is_fixed_point(Op op) { return op_has(op, TRAIT_FIXED_POINT); }
 static inline bool op_is_target_specific(Op op) { return op_has(op, TRAIT_TARGET_SPECIFIC); }
 
 #endif

@@ -49,7 +49,9 @@ bool has_valid_types(Expr e) {
   if (info->rule == RULE_CHOICE)
     return operands_have(e, 1, e->type) &&
            (e->op == OP_MUX ? type_is_integer(first) : is_predicate(e->args[0], e->type.lanes));
-  if (info->rule == RULE_SHIFT) return type_is_integer(first) && type_is_integer(e->args[1]->type);
+  if (info->rule == RULE_SHIFT)
+    return type_is_integer(first) && type_equal(e->args[e->count - 2]->type, first) &&
+           type_is_integer(e->args[e->count - 1]->type);
   if (!operands_have(e, 0, first)) return false;
   switch (info->rule) {
   case RULE_NUMBER:

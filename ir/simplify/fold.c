@@ -1,6 +1,8 @@
 // The language's arithmetic on constants.
 #include "ir/simplify/fold.h"
 
+#include "ir/core/fixed_point.h"
+
 #include <math.h>
 
 static bool is_less(Type t, int64_t a, int64_t b) {
@@ -67,7 +69,9 @@ static Expr fold_integers(Ir *ir, const ExprNode *n) {
   case OP_NE: r = a != b; break;
   case OP_LT: r = a < b; break;
   case OP_LE: r = a <= b; break;
-  default: return NULL;
+  default:
+    if (!op_is_fixed_point(n->op)) return NULL;
+    r = fixed_point_value(n->op, t, a, b, widen(n->args[n->count - 1]));
   }
   return expr_int(ir, n->type, (int64_t)r);
 }

@@ -39,6 +39,9 @@ static Device x86_64(const Target *t) {
                               .has_f16_casts = target_has(t, FEATURE_F16C),
                               .has_f64 = true,
                               .has_multiply_high = true,
+                              .has_long_multiply_high = true,
+                              .has_unsigned_average = true,
+                              .has_rounding_multiply = target_has(t, FEATURE_SSE41),
                               .has_paired_products = true,
                               .narrows_by_saturating = !has_avx512};
   DotProduct *next = d.dot_products;
@@ -64,6 +67,8 @@ static Device arm_64(const Target *t) {
                               .has_f64 = true,
                               .has_min_number = true,
                               .has_byte_multiply = true,
+                              .has_long_multiply_high = true,
+                              .has_fixed_point = true,
                               .divides_by_lanes = true}; // In LLVM, once it spans two registers.
   if (target_has(t, FEATURE_ARM_DOT_PROD)) {
     d.dot_products[0] = (DotProduct){4, {TYPE_U8, TYPE_U8}};

@@ -18,13 +18,19 @@ typedef struct Arithmetic {
   bool has_fine_approximations; // Its own rsqrt, exp2 and log2 are within 2 ULP.
   bool has_min_number;          // A float min or max that ignores one NaN.
   bool has_byte_multiply;       // And shifts of bytes, in vectors.
-  bool has_multiply_high;       // OP_MULTIPLY_HIGH.
-  bool has_paired_products;     // OP_PAIRED_PRODUCTS.
-  bool narrows_by_saturating;   // Vectors of integers cannot simply be truncated.
-  bool divides_by_lanes;        // A vector divided by a constant would go one lane at a time.
-  bool divides_narrow_slowly;   // 8- and 16-bit division by a constant does not become a multiply.
-  bool may_flush_subnormals;    // Of f32, and inside a division too.
-  bool may_ignore_nans;         // Its driver may assume that a float equals itself.
+  bool has_multiply_high;       // OP_MULTIPLY_HIGH, of 16-bit vectors.
+  bool has_long_multiply_high;  // And of 64 bits.
+  bool has_unsigned_average;    // OP_ROUNDING_HALVING_ADD, of u8 and u16 vectors.
+  bool has_rounding_multiply;   // OP_ROUNDING_MUL_SHR, of i16 vectors.
+  // Of vectors: OP_ROUNDING_SHL, the halving operations up to 32 bits, and both OP_MUL_SHRs of i16
+  // and i32.
+  bool has_fixed_point;
+  bool has_paired_products;   // OP_PAIRED_PRODUCTS.
+  bool narrows_by_saturating; // Vectors of integers cannot simply be truncated.
+  bool divides_by_lanes;      // A vector divided by a constant would go one lane at a time.
+  bool divides_narrow_slowly; // 8- and 16-bit division by a constant does not become a multiply.
+  bool may_flush_subnormals;  // Of f32, and inside a division too.
+  bool may_ignore_nans;       // Its driver may assume that a float equals itself.
 } Arithmetic;
 
 // An instruction that adds `terms` products of narrow integers to a 32-bit sum.

@@ -17,6 +17,7 @@ typedef struct Expander {
   Map rounded; // Float quotients that are rounded to whole numbers.
   Narrowing narrowing;
   Extremes extremes;
+  bool fences; // Strict results may have users that are not strict.
 } Expander;
 
 static Expr expand(Expander *x, Expr e);
@@ -109,7 +110,7 @@ static bool is_rounding(Op op) {
 
 static bool every_machine_has(Op op) {
   return op_info(op)->where & IN_MACHINE && !is_rounding(op) && op != OP_CAST && op != OP_DIV &&
-         op != OP_FMA && op != OP_SQRT;
+         op != OP_FMA && op != OP_SQRT && !op_is_fixed_point(op);
 }
 
 // The result may be a scalar that stands for all lanes.
@@ -133,14 +134,24 @@ static Expr expand_node(Expander *x, Expr e) {
     return expand_float_saturation(b, e->type, in[0].value);
   if (e->op == OP_CAST || e->op == OP_SATURATING_CAST) return expand_cast(b, e->type, in[0].value);
   if (type_is_float(from)) return expand_float(x, e, in[0].value, in[1].value, in[2].value);
+  if (op_is_fixed_point(e->op)) return expand_fixed_point(b, e, in);
   return expand_integer(b, e, in[0], in[1]);
+}
+
+// LLVM may fuse or cancel two operations on the flags of the outer one alone, even if a variable or
+// a store lies between them.
+static Expr fenced(Expander *x, Expr e, Expr value) {
+  TypeRule rule = op_info(e->op)->rule;
+  bool computes = rule == RULE_NUMBER || rule == RULE_FLOAT || rule == RULE_ABSD;
+  if (!x->fences || !e->strict || !computes || expr_is_const(value)) return value;
+  return expr_op1(x->builder.ir, OP_FENCE, value);
 }
 
 static Expr expand(Expander *x, Expr e) {
   if (!e->count) return e;
   Expr result = map_get(&x->done, e);
   if (result) return result;
-  result = spread(&x->builder, expand_node(x, e), e->type.lanes);
+  result = spread(&x->builder, fenced(x, e, expand_node(x, e)), e->type.lanes);
   ir_put(x->builder.ir, &x->done, e, result);
   return result;
 }
@@ -161,6 +172,7 @@ static void expand_function(Expander *x, Function *f) {
 
 void expand_operations(Ir *ir, Module *module) {
   Expander host = {{ir, &module->target.cpu}}, device = {{ir, &module->target.gpu}};
+  host.fences = device.fences = module->pipeline && module->pipeline->mixes_float_modes;
   expand_function(&host, module->entry);
   vec_each (f, module->host) expand_function(&host, *f);
   vec_each (f, module->kernels) expand_function(&device, *f);

@@ -26,6 +26,9 @@ Expr expand_saturation(Builder *b, Type to, Operand x);
 // `tables` remembers the constant buffers made so far.
 Expr expand_mux(Builder *b, Operand index, const Expr *arms, int count, Map *tables);
 
+// fixed_point.c: `e` on the operands `in`.
+Expr expand_fixed_point(Builder *b, Expr e, const Operand *in);
+
 // casts.c
 Expr expand_cast(Builder *b, Type to, Expr x);
 // To a float type, whose highest finite value stands for any that is higher.

@@ -6,6 +6,7 @@ lowering_sources += files(
   'expand.c',
   'exponential.c',
   'extremes.c',
+  'fixed_point.c',
   'floats.c',
   'index_types.c',
   'integers.c',

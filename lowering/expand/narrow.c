@@ -84,6 +84,10 @@ static Expr find_low_bits(Narrower *n, Expr e, Type to) {
   case OP_DIV:
   case OP_MOD:
   case OP_SHR:
+  case OP_ROUNDING_SHR:
+  case OP_HALVING_ADD:
+  case OP_HALVING_SUB:
+  case OP_ROUNDING_HALVING_ADD:
   case OP_MIN:
   case OP_MAX:
   case OP_CLAMP:

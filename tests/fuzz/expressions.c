@@ -257,10 +257,48 @@ static const char *widened(Generator *g, const Scope *scope, Type type, int dept
   }
 }
 
+// A constant near those that have instructions, or any count of either sign.
+static const char *shift_count(Generator *g, const Scope *scope, Type type, int depth) {
+  if (chance(g, 25)) return TEXT("%s %% 140 - 9", SUB(TYPE_I32));
+  return TEXT("%d", chance(g, 40) ? type.bits - pick(g, 2) : pick(g, type.bits + 3));
+}
+
+static const char *fixed_point(Generator *g, const Scope *scope, Type type, int depth) {
+  Type half = TYPE(type.code, type.bits / 2), twice = TYPE(type.code, type.bits * 2);
+  switch (pick(g, 7)) {
+  case 0:
+    if (type.bits == 8) break;
+    return TEXT("%s(widening_%s(%s, %s))", type_name(type), ONE_OF(g, "add", "sub", "mul"),
+                SUB(half), operand(g, scope, half, depth));
+  case 1:
+    if (type.bits == 8) break;
+    return TEXT("widening_shift_%s(%s, %s)", ONE_OF(g, "left", "left", "right"), SUB(half),
+                shift_count(g, scope, half, depth));
+  case 2:
+    return TEXT("rounding_shift_%s(%s, %s)", ONE_OF(g, "left", "right", "right"), SUB(type),
+                shift_count(g, scope, type, depth));
+  case 3:
+    if (type.bits == 64) break;
+    if (chance(g, 30)) twice.code = pick(g, 2) ? CODE_INT : CODE_UINT;
+    return TEXT(chance(g, 50) ? "%s(rounding_shift_right(%s, %s))"
+                              : "saturating_cast(%s, rounding_shift_right(%s, %s))",
+                type_name(type), SUB(twice), shift_count(g, scope, type, depth));
+  case 4:
+    return TEXT("%smul_shift_right(%s, %s, %s)", ONE_OF(g, "", "rounding_"), SUB(type),
+                operand(g, scope, type, depth), shift_count(g, scope, type, depth));
+  case 5:
+    return TEXT("integer_lerp(%s, %s, %s)", SUB(type), operand(g, scope, type, depth),
+                SUB(chance(g, 20) ? TYPE_F32 : TYPE(CODE_UINT, 8 << pick(g, 4))));
+  default: break;
+  }
+  return TEXT("%s(%s, %s)", ONE_OF(g, "halving_add", "halving_sub", "rounding_halving_add"),
+              SUB(type), operand(g, scope, type, depth));
+}
+
 static const char *integer_expression(Generator *g, const Scope *scope, Type type, int depth) {
   const char *name = type_name(type);
   Type twin = TYPE(pick(g, 2) ? CODE_INT : CODE_UINT, type.bits);
-  switch (pick(g, 12)) {
+  switch (pick(g, 16)) {
   case 0:
   case 1:
     return TEXT("(%s %s %s)", SUB(type), ONE_OF(g, "&", "|", "^"), operand(g, scope, type, depth));
@@ -280,12 +318,14 @@ static const char *integer_expression(Generator *g, const Scope *scope, Type typ
   case 9:
     if (chance(g, 70)) return TEXT("(~%s)", SUB(type));
     return TEXT("%s(random_u32(k, %s))", name, any_variable(g, scope));
-  default: return type.bits < 64 ? widened(g, scope, type, depth) : SUB(type);
+  case 10:
+  case 11: return type.bits < 64 ? widened(g, scope, type, depth) : SUB(type);
+  default: return fixed_point(g, scope, type, depth);
   }
 }
 
 static const char *float_expression(Generator *g, const Scope *scope, Type type, int depth) {
-  switch (pick(g, 9)) {
+  switch (pick(g, 11)) {
   case 0:
   case 1: return TEXT("%s(%s)", ONE_OF(g, "floor", "ceil", "round", "trunc"), SUB(type));
   case 2:
@@ -304,6 +344,14 @@ static const char *float_expression(Generator *g, const Scope *scope, Type type,
                        "cosh", "tanh", "erf", "fast_exp", "fast_sin", "fast_cos", "fast_tanh"),
                 SUB(type));
   case 7: return cast(g, type, TYPE_F32, TEXT("random_f32(7, %s)", any_variable(g, scope)));
+  case 8:
+  case 9: {
+    // No reduction, as the schedule would take it to be associative.
+    Scope flat = *scope;
+    flat.nesting = 2;
+    return TEXT("strict_float(%s * %s + %s)", leaf(g, scope, type), leaf(g, scope, type),
+                random_expression(g, &flat, type, depth - 1));
+  }
   default: return TEXT("(-%s)", SUB(type));
   }
 }
@@ -348,6 +396,13 @@ const char *random_expression(Generator *g, const Scope *scope, Type type, int d
   case 17:
     if (chance(g, 85)) return TEXT("abs(%s)", SUB(type));
     return TEXT("require(%s != 77, %s, \"unlucky\")", leaf(g, scope, TYPE_U8), SUB(type));
+  case 22: {
+    // Nothing in this operand is read, so a schedule must not hear of it.
+    SketchStage unread = *scope->stage;
+    Scope apart = *scope;
+    apart.stage = &unread;
+    return TEXT("type_of(%s)(%s)", leaf(g, &apart, type), SUB(random_number_type(g)));
+  }
   case 21: return TEXT("clamp(%s, %d, %d)", SUB(type), pick(g, 3), between(g, 2, 100));
   default:
     return type_is_float(type) ? float_expression(g, scope, type, depth)

@@ -86,6 +86,37 @@ static Wide shifted(Wide v, Wide left) {
   return left >= 0 ? v * ((Wide)1 << (int)left) : v >> (int)least(-left, 100);
 }
 
+// Drops `count` bits one by one. With `rounds`, the last of them is added back.
+static Wide dropped(Wide v, bool last, Wide count, bool rounds) {
+  for (int i = 0; i < least(count, 130); i++) {
+    last = v & 1;
+    v >>= 1;
+  }
+  return v + (rounds && last);
+}
+
+static Wide rounding_shifted(Wide v, Wide left) {
+  return left >= 0 ? shifted(v, left) : dropped(v, false, -left, true);
+}
+
+// Half of any product fits in 128 bits.
+static Wide scaled_product(Type t, Wide a, Wide b, Wide count, bool rounds) {
+  Wide half = (a >> 1) * b + (a & 1 ? b >> 1 : 0);
+  bool odd = a & b & 1;
+  return saturate(t, count ? dropped(half, odd, count - 1, rounds) : 2 * saturate(t, half) + odd);
+}
+
+// Multiplies and divides in one pass over the weight's bits.
+static Wide blended(Type t, Wide a, Wide b, Wide weight) {
+  Wide one = highest(t) - lowest(t), step = 0, rest = 0;
+  for (int i = t.bits - 1; i >= 0; i--) {
+    rest = 2 * rest + (weight >> i & 1 ? b - a : 0);
+    for (step *= 2; rest < 0; step--) rest += one;
+    for (; rest >= one; step++) rest -= one;
+  }
+  return a + step + (2 * rest > one);
+}
+
 static Lane of_integers(Expr e, const uint64_t *in) {
   Type t = e->args[0]->type;
   Wide a = whole(t, in[0]), b = e->count > 1 ? whole(e->args[1]->type, in[1]) : 0, r = 0;
@@ -134,7 +165,15 @@ static Lane of_integers(Expr e, const uint64_t *in) {
   case OP_NE: r = a != b; break;
   case OP_LT: r = a < b; break;
   case OP_LE: r = a <= b; break;
-  case OP_MULTIPLY_HIGH: r = a * b >> t.bits; break;
+  case OP_HALVING_ADD: r = dropped(a + b, false, 1, false); break;
+  case OP_HALVING_SUB: r = dropped(a - b, false, 1, false); break;
+  case OP_ROUNDING_HALVING_ADD: r = dropped(a + b, false, 1, true); break;
+  case OP_ROUNDING_SHL: r = rounding_shifted(a, b); break;
+  case OP_ROUNDING_SHR: r = rounding_shifted(a, -b); break;
+  case OP_MUL_SHR:
+  case OP_ROUNDING_MUL_SHR: r = scaled_product(t, a, b, in[2], e->op == OP_ROUNDING_MUL_SHR); break;
+  case OP_INTEGER_LERP: r = blended(t, a, b, in[2]); break;
+  case OP_MULTIPLY_HIGH: r = scaled_product(t, a, b, t.bits, false); break;
   case OP_LIKELY: r = a; break;
   default: fprintf(stderr, "cannot evaluate `%s` of integers\n", op_info(e->op)->spelling); abort();
   }

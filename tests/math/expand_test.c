@@ -2,6 +2,7 @@
 // only what each machine has.
 #include "ir/analysis/range.h"
 #include "ir/core/print.h"
+#include "ir/simplify/fold.h"
 #include "tests/math/machines.h"
 #include "tests/math/random_expr.h"
 
@@ -23,6 +24,19 @@ static bool machine_has(int machine, Expr e) {
   Type from = e->count ? e->args[0]->type : e->type;
   switch (e->op) {
   case OP_DIV: return type_is_float(e->type);
+  case OP_HALVING_ADD:
+  case OP_HALVING_SUB: return machine == AARCH64 && from.bits < 64;
+  case OP_ROUNDING_HALVING_ADD:
+    return machine == AARCH64 ? from.bits < 64
+                              : machine < CUDA && from.bits < 32 && !type_is_signed(from);
+  case OP_ROUNDING_SHL:
+    return machine == AARCH64 && type_is_signed(e->args[1]->type) &&
+           e->args[1]->type.bits == from.bits;
+  case OP_MUL_SHR:
+  case OP_ROUNDING_MUL_SHR:
+    if (!type_is_signed(from) || !expr_is_int(e->args[2], from.bits - 1)) return false;
+    if (machine == AVX2) return e->op == OP_ROUNDING_MUL_SHR && from.bits == 16;
+    return machine == AARCH64 && (from.bits == 16 || from.bits == 32);
   case OP_FLOOR:
   case OP_CEIL:
   case OP_ROUND:
@@ -124,6 +138,44 @@ static void ranged_integers(Test *t) {
                           : ranged_input(t, 1, lanes_of(t, other));
     check(t, expr_op2(t->ir, op, ranged_input(t, 0, lanes_of(t, type)), y), 40);
   }
+}
+
+// A constant, a value that all lanes share, or any value; the last two within a range.
+static Expr some_operand(Test *t, int number, Type type, int kind) {
+  if (kind == 0)
+    return expr_int(t->ir, lanes_of(t, type), (int64_t)edge_value(&t->state, type, RANGE_ALL));
+  return kind == 1 ? uniform(t, ranged_input(t, number, type))
+                   : ranged_input(t, number, lanes_of(t, type));
+}
+
+static void check_folding(Test *t, Expr e) {
+  Expr args[3];
+  for (int i = 0; i < e->count; i++)
+    args[i] = expr_is_const(e->args[i]) ? e->args[i]
+                                        : some_operand(t, i, type_scalar(e->args[i]->type), 0);
+  Expr constant = expr_rebuild(t->ir, e, args);
+  t->failures += !agree(t->ir, constant, fold_constants(t->ir, constant), 1, &t->state);
+}
+
+static void fixed_point(Test *t) {
+  for (Op op = 0; op < OP_COUNT; op++)
+    for (int i = 0; i < 3000 && op_is_fixed_point(op) && t->failures < 3; i++) {
+      uint64_t r = next_random(&t->state);
+      Type type = value_type(i % INTEGER_TYPE_COUNT), last = type;
+      int count = op_info(op)->operands;
+      if (op_info(op)->rule == RULE_SHIFT && op != OP_INTEGER_LERP)
+        last = value_type((int)(r % INTEGER_TYPE_COUNT));
+      if (count == 3) last.code = CODE_UINT;
+      Expr args[3] = {some_operand(t, 0, type, 2), some_operand(t, 1, type, (int)(r >> 8 & 3))};
+      args[count - 1] = some_operand(t, 2, last, (int)(r >> 10 & 3));
+      // Counts near the width, which have instructions, and near twice that.
+      if (r >> 12 & 1)
+        args[count - 1] = expr_int(t->ir, lanes_of(t, last),
+                                   (type.bits << (r >> 13 & 3) / 3) + 2 - (int)(r >> 16 & 7));
+      Expr e = expr_op(t->ir, op, args, count, false);
+      check(t, e, 20);
+      check_folding(t, e);
+    }
 }
 
 static void casts(Test *t) {
@@ -301,6 +353,7 @@ int main(void) {
   } groups[] = {
       {"all narrow integers", narrow_integers},
       {"integers with ranges", ranged_integers},
+      {"fixed point", fixed_point},
       {"casts", casts},
       {"floats", floats},
       {"reciprocals", reciprocals},

@@ -27,3 +27,20 @@ foreach machine : ['host', 'sse2', 'aarch64', 'cuda', 'vulkan']
     timeout: 300,
   )
 endforeach
+
+foreach machine, command : {
+  'host': [run_programs, 'target=host'],
+  'sse2': [run_programs, 'target=x86-64-linux'],
+  'aarch64': [under_qemu.full_path(), run_programs, 'target=arm-64-linux'],
+  'cuda': [run_programs, 'target=host-cuda'],
+  'vulkan': [run_programs, 'target=host-vulkan'],
+}
+  test(
+    'fixed-point-' + machine,
+    python,
+    args: [files('fixed_point_test.py'), command],
+    protocol: 'tap',
+    suite: 'math',
+    timeout: 300,
+  )
+endforeach

@@ -63,6 +63,8 @@ static Expr apply(Generator *g, Op op, Type type, int depth) {
     Type own = i && op_info(op)->rule == RULE_SHIFT && below(g, 2)
                    ? type_with_lanes(value_type(below(g, INTEGER_TYPE_COUNT)), type.lanes)
                    : type;
+    if (count == 3 && op_is_fixed_point(op))
+      own = (Type){i < 2 ? type.code : CODE_UINT, type.bits, type.lanes};
     // What a float clamp does with a NaN for an end is not defined.
     bool fixed = i && (below(g, 3) == 0 || (op == OP_CLAMP && type_is_float(type)) ||
                        (op != OP_ADD && op != OP_SUB && below(g, 3) == 0));
@@ -138,6 +140,11 @@ static Expr operation(Generator *g, Type type, int depth) {
   if (type.code == CODE_UINT && !below(g, 6))
     return apply(g, OP_ABSD, (Type){below(g, 2) ? CODE_INT : CODE_UINT, type.bits, type.lanes},
                  depth);
+  if (!below(g, 4))
+    return apply(g,
+                 ONE_OF(g, OP_HALVING_ADD, OP_HALVING_SUB, OP_ROUNDING_HALVING_ADD, OP_ROUNDING_SHL,
+                        OP_ROUNDING_SHR, OP_MUL_SHR, OP_ROUNDING_MUL_SHR, OP_INTEGER_LERP),
+                 type, depth);
   Op op = ONE_OF(g, OP_NEG, OP_ABS, OP_AND, OP_OR, OP_XOR, OP_NOT, OP_SHL, OP_SHR, OP_SHR,
                  OP_SATURATING_ADD, OP_SATURATING_SUB, OP_POPCOUNT, OP_CLZ, OP_CTZ);
   return apply(g, op, type, depth);
