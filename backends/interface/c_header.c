@@ -2,11 +2,13 @@
 // after weft_runtime.h or Halide's headers.
 #include "backends/interface/c_header.h"
 
+#include "ir/core/print.h"
+
 #include <string.h>
 
 static const char *c_type(Ir *ir, const Parameter *p) {
   if (p->kind != PARAMETER_SCALAR) return "struct halide_buffer_t *";
-  if (p->type.code == CODE_HANDLE) return "void const *";
+  if (p->type.code == CODE_HANDLE) return p->argument ? "void *" : "void const *";
   if (type_is_bool(p->type)) return "bool ";
   if (type_is_float(p->type) && p->type.bits > 16) return p->type.bits == 32 ? "float " : "double ";
   return ir_format(ir, "%sint%d_t ", type_is_signed(p->type) ? "" : "u", p->type.bits);
@@ -21,18 +23,44 @@ static const char *c_name(Ir *ir, const Parameter *p) {
                    p->kind == PARAMETER_SCALAR ? "value" : "buffer", element ? element + 1 : "");
 }
 
-static void describe(Text *out, const Parameter *p) {
-  const Func *buffer = p->argument->buffer;
-  text_format(out, " *   %-3s %s: %s", p->kind == PARAMETER_OUTPUT ? "out" : "in", p->name,
-              type_name(p->type));
+static void describe_value(Ir *ir, Text *out, const char *word, Expr value) {
+  if (value) text_format(out, " %s %s", word, print_tidy_expr(ir, value));
+}
+
+static void describe_multiple(Text *out, const char *word, int32_t multiple) {
+  if (multiple) text_format(out, " %s %% %d", word, multiple);
+}
+
+static void describe_dimension(Ir *ir, Text *out, const Func *buffer, int d) {
+  const Shape *s = &buffer->shape[d];
+  text_format(out, "%s%s", d ? ", " : "", buffer->coordinates[d]->name);
+  if (!shape_is_constrained(s)) return;
+  describe_value(ir, out, "=", s->fixed_extent);
+  describe_value(ir, out, "min", s->fixed_min);
+  if (d || !s->fixed_stride || !expr_is_int(s->fixed_stride, 1))
+    describe_value(ir, out, "stride", s->fixed_stride);
+  describe_multiple(out, "min", s->min_multiple);
+  describe_multiple(out, "extent", s->extent_multiple);
+  describe_multiple(out, "stride", s->stride_multiple);
+}
+
+static void describe(Ir *ir, Text *out, const Parameter *p) {
+  const Argument *a = p->argument;
+  const Func *buffer = a->buffer;
+  bool is_in_place = buffer && func_is_in_place(buffer);
+  const char *way = is_in_place ? "inout" : p->kind == PARAMETER_OUTPUT ? "out" : "in";
+  text_format(out, " *   %-3s %s: %s", way, p->name, type_name(p->type));
   if (buffer) {
     text_add(out, "[");
-    for (int d = 0; d < buffer->dimensions; d++)
-      text_format(out, "%s%s", d ? ", " : "", buffer->coordinates[d]->name);
+    for (int d = 0; d < buffer->dimensions; d++) describe_dimension(ir, out, buffer, d);
     text_add(out, "]");
-  } else if (type_is_float(p->type) && p->type.bits == 16) {
-    text_add(out, ", as its bits");
   }
+  describe_value(ir, out, "=", a->default_value);
+  describe_value(ir, out, "min", a->least);
+  describe_value(ir, out, "max", a->most);
+  if (a->alignment) text_format(out, " align %d", a->alignment);
+  if (is_in_place) text_add(out, ", which is read and updated in place");
+  if (!buffer && type_is_float(p->type) && p->type.bits == 16) text_add(out, ", as its bits");
   text_add(out, "\n");
 }
 
@@ -49,7 +77,7 @@ Bytes c_header(Ir *ir, const Signature *signature, bool several_targets) {
               "/* Returns 0, or a negative error code after reporting it through halide_error.\n",
               name, name);
   vec_each (p, signature->parameters)
-    if (p->argument) describe(&out, p);
+    if (p->argument) describe(ir, &out, p);
   text_format(&out, " */\nint %s(", signature->direct);
   vec_each (p, signature->parameters) {
     text_format(&out, "%s\n    %s%s", p == signature->parameters.items ? "" : ",", c_type(ir, p),

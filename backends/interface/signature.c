@@ -86,7 +86,6 @@ static int32_t or_one(int32_t multiple) { return multiple ? multiple : 1; }
 const weft_traits *traits_of(Arena *arena, const Argument *buffer) {
   const Func *f = buffer->buffer;
   weft_traits traits = {func_is_in_place(f) ? WEFT_TRAIT_IN_PLACE : 0, or_one(buffer->alignment)};
-  bool is_checked = false;
   for (int d = 0; d < f->dimensions; d++) {
     const Shape *s = &f->shape[d];
     bool has_min = s->fixed_min && !(s->fixed_extent && expr_is_int(s->fixed_min, 0));
@@ -94,10 +93,9 @@ const weft_traits *traits_of(Arena *arena, const Argument *buffer) {
         (has_min ? WEFT_TRAIT_FIXED_MIN : 0) | (s->fixed_extent ? WEFT_TRAIT_FIXED_EXTENT : 0) |
             (s->is_checked ? WEFT_TRAIT_CHECKED : 0),
         or_one(s->min_multiple), or_one(s->extent_multiple), or_one(s->stride_multiple)};
-    if (shape_is_constrained(s)) traits.flags |= WEFT_TRAIT_CONSTRAINED;
-    is_checked |= s->is_checked;
+    if (shape_is_constrained(s) || s->is_checked) traits.flags |= WEFT_TRAIT_FITTED;
   }
-  if (!traits.flags && !is_checked && !buffer->alignment) return NULL;
+  if (!traits.flags && !buffer->alignment) return NULL;
   return arena_copy(arena, &traits, sizeof traits);
 }
 

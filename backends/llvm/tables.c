@@ -55,19 +55,23 @@ static Value buffer_estimates(const Unit *u, const Func *buffer) {
   return array(u, estimates, 2 * buffer->dimensions);
 }
 
+// A halide_scalar_value_t, or null.
+static Value scalar_at(const Unit *u, Expr value) {
+  return value ? llvm_private_constant(u, llvm_bits(u, translate_constant(u, value)), 8) : null(u);
+}
+
 // A halide_filter_argument_t.
 static Value describe_parameter(const Unit *u, const Parameter *p) {
-  const Func *buffer = p->argument ? p->argument->buffer : NULL;
-  Expr estimate = p->argument && !buffer ? p->argument->estimate : NULL;
+  const Argument *a = p->argument ? p->argument : &(Argument){0};
   Value type =
       record(u, VALUES(llvm_int(u, u->i8, type_is_bool(p->type) ? CODE_UINT : p->type.code),
                        llvm_int(u, u->i8, p->type.bits), llvm_int(u, u->i16, 1)));
-  Value typical = estimate
-                      ? llvm_private_constant(u, llvm_bits(u, translate_constant(u, estimate)), 8)
-                      : null(u);
+  Value usual = p->traits ? llvm_bytes(u, (Bytes){p->traits, sizeof *p->traits}, 8)
+                          : scalar_at(u, a->default_value);
   return record(u, VALUES(llvm_string(u, p->name), llvm_i32(u, p->kind),
-                          llvm_i32(u, buffer ? buffer->dimensions : 0), type, null(u), null(u),
-                          null(u), typical, buffer ? buffer_estimates(u, buffer) : null(u)));
+                          llvm_i32(u, a->buffer ? a->buffer->dimensions : 0), type, usual,
+                          scalar_at(u, a->least), scalar_at(u, a->most), scalar_at(u, a->estimate),
+                          a->buffer ? buffer_estimates(u, a->buffer) : null(u)));
 }
 
 // A halide_filter_metadata_t.

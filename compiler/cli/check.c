@@ -11,6 +11,7 @@ static const char usage[] =
     "\n"
     "  --seed N, --calls N the first seed, and how many seeded calls to make\n"
     "  --call LINE         make this call instead, as in 'src=64x48 gain=2 dst=64x48'\n"
+    "  --link LIBRARY      a shared library with extern functions; may be repeated\n"
     "  -g, -I, --schedule, autoscheduler=weft\n"
     "                      as when compiling\n";
 
@@ -24,7 +25,8 @@ static void read_command(Words *w, Check *check) {
     if (words_take_value(w, "--call", &call))
       vec_push(&w->arena, &calls, call);
     else if (!words_take_count(w, "--seed", 0, INT64_MAX, &seed) &&
-             !words_take_count(w, "--calls", 0, MOST_CALLS, &seeded) && !words_take_request(w))
+             !words_take_count(w, "--calls", 0, MOST_CALLS, &seeded) && !words_take_library(w) &&
+             !words_take_request(w))
       words_refuse_next(w);
   }
   words_check_request(w, true);
@@ -43,6 +45,7 @@ static void make_calls(void *data, Report *report) {
   const Job *job = data;
   Loader *loader = check_loader(report);
   if (loader) check_calls(job->check, job->compiled, loader, report);
+  check_reads_ever_pass(report);
 }
 
 static int conclude(const char *name, const Report *r) {

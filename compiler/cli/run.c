@@ -10,6 +10,7 @@
 static const char run_summary[] = "Compiles a pipeline, and runs it once.";
 static const char bench_summary[] = "Compiles a pipeline, and times it.";
 static const char compiler_help[] =
+    "  --link LIBRARY      a shared library with extern functions; may be repeated\n"
     "  -g, -I, --schedule, target=, autoscheduler=weft, OPTION=VALUE\n"
     "                      as when compiling\n"
     "  --                  what follows is not for the compiler, even if it is named `target`\n";
@@ -27,7 +28,7 @@ static void read_command(Command *c) {
     if (words_take_value(w, "--seconds", &seconds)) {
       vec_push(&w->arena, &c->for_runner, "--seconds");
       vec_push(&w->arena, &c->for_runner, seconds);
-    } else if (!words_take_request(w)) {
+    } else if (!words_take_library(w) && !words_take_request(w)) {
       vec_push(&w->arena, &c->for_runner, *w->next++);
     }
   }

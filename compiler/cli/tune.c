@@ -19,6 +19,7 @@ static const char usage[] =
     "  --candidates N      at most this many\n"
     "  --export FOLDER     write candidates and FOLDER/run, to time them on another machine\n"
     "  --import FOLDER     read that run's results\n"
+    "  --link LIBRARY      a shared library with extern functions; may be repeated\n"
     "  -g, -I              as when compiling\n";
 
 enum { USUAL_SECONDS = 60, MOST_CANDIDATES = 100000 };
@@ -49,10 +50,12 @@ static void read_command(Command *c) {
         !words_take_count(w, "--candidates", 1, MOST_CANDIDATES, &most) &&
         !words_take_value(w, "-o", &tuner->output) &&
         !words_take_value(w, "--export", &c->exported) &&
-        !words_take_value(w, "--import", &c->imported) && !words_take_request(w))
+        !words_take_value(w, "--import", &c->imported) && !words_take_library(w) &&
+        !words_take_request(w))
       words_refuse_next(w);
   }
   tuner->most = (int)most;
+  vec_each (library, w->libraries) vec_push(&tuner->arena, &tuner->libraries, *library);
   words_check_request(w, true);
   const Request *r = &tuner->request;
   if (r->schedule_path || r->autoschedule)

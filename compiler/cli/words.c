@@ -1,11 +1,13 @@
 // Flags, their values, and the words that describe a compilation.
 #include "compiler/cli/words.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 bool asks_for_help(char **argv) {
   for (; *argv; argv++)
@@ -49,6 +51,16 @@ bool words_take_count(Words *w, const char *flag, int64_t least, int64_t most, i
   if (errno || *end || *count < least || *count > most)
     words_refuse(w, "%s takes a whole number from %" PRId64 " to %" PRId64 ", not `%s`", flag,
                  least, most, text);
+  return true;
+}
+
+bool words_take_library(Words *w) {
+  const char *path;
+  if (!words_take_value(w, "--link", &path)) return false;
+  // Any other name without a slash is for the system to find.
+  if (!strchr(path, '/') && !access(path, F_OK)) path = arena_format(&w->arena, "./%s", path);
+  vec_push(&w->arena, &w->libraries, path);
+  if (*path && !dlopen(path, RTLD_NOW | RTLD_GLOBAL)) words_refuse(w, "cannot link %s", dlerror());
   return true;
 }
 

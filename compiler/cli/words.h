@@ -10,7 +10,7 @@ typedef struct Words {
   char **next; // Ends with a null.
   Request *request;
   Arena arena;
-  Strings folders, settings;
+  Strings folders, settings, libraries;
   const char *problem; // The first.
 } Words;
 
@@ -25,6 +25,8 @@ bool words_take(Words *w, const char *flag);
 // The value is the word after it, or is joined on, as in `--depfile=a.d` and `-Ilib`.
 bool words_take_value(Words *w, const char *flag, const char **value);
 bool words_take_count(Words *w, const char *flag, int64_t least, int64_t most, int64_t *count);
+// `--link LIBRARY`, which this opens, so that pipelines can call its functions.
+bool words_take_library(Words *w);
 // The source, -g, -I, --schedule, or a NAME=VALUE.
 bool words_take_request(Words *w);
 // Refuses the next word, which nothing took.

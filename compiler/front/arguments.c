@@ -1,7 +1,10 @@
 // Declares a pipeline's arguments.
 #include "compiler/front/elaborate.h"
 
+#include <math.h>
 #include <string.h>
+
+enum { MAX_ALIGNMENT = 4096, MAX_MULTIPLE = 1 << 16 };
 
 Type evaluate_type(Front *f, const Node *node, Scope *scope) {
   Value v = elaborate(f, node, scope);
@@ -20,31 +23,127 @@ static Symbol *shape_symbol(Front *f, const Func *buffer, int d, Role role, cons
   return symbol;
 }
 
-static Shape declare_dimension(Front *f, const Func *buffer, int d, const Node *node,
-                               Scope *scope) {
-  Shape shape = {0};
-  shape.min = shape_symbol(f, buffer, d, ROLE_MIN, "min");
-  shape.extent = shape_symbol(f, buffer, d, ROLE_EXTENT, "extent");
-  shape.stride = shape_symbol(f, buffer, d, ROLE_STRIDE, "stride");
+// The expression after that word, or null.
+static const Node *clause_of(const Node *node, const char *name) {
+  vec_each (clause, node->clauses)
+    if (!strcmp((*clause)->name, name)) return (*clause)->a;
+  return NULL;
+}
+
+// What a buffer's dimensions see: also the buffer and each other, as `src.x` or `x`, unless the
+// name already means something.
+static Scope *own_scope(Front *f, Function *buffer, Scope *outer) {
+  const Node *node = buffer->declaration;
+  Scope *scope = scope_new(f, outer), *alone = scope_new(f, NULL);
+  Value whole = {VALUE_FUNCTION, .function = buffer};
+  scope_set(f, alone, node->name, node->pos, whole);
+  if (!scope_find(scope, node->name)) scope_set(f, scope, node->name, node->pos, whole);
+  Node *owner = ir_new(f->ir, Node);
+  *owner = (Node){NODE_NAME, .pos = node->pos, .name = node->name};
+  vec_each (dimension, node->list) {
+    if (scope_find(scope, (*dimension)->name)) continue;
+    Node *member = ir_new(f->ir, Node);
+    *member = (Node){NODE_MEMBER, .pos = (*dimension)->pos, .name = (*dimension)->name, .a = owner};
+    Closure *closure = ir_new(f->ir, Closure);
+    *closure = (Closure){member, alone};
+    scope_set(f, scope, member->name, member->pos, (Value){VALUE_DEFERRED, .closure = closure});
+  }
+  return scope;
+}
+
+// The declared value of `field`, which is a symbol of `shape`.
+static Expr declared_value(Front *f, Shape *shape, const Symbol *field, const Node *node,
+                           Scope *scope) {
+  bool is_stride = field->role == ROLE_STRIDE;
+  const char *what = is_stride ? "a stride" : field->role == ROLE_MIN ? "an origin" : "an extent";
+  Pos pos = node_start(node);
+  Expr value = as_uniform_i32(f, elaborate(f, node, scope), what, pos);
+  ExprList nodes = {0};
+  expr_collect(f->ir, value, 0, &(Map){0}, &nodes);
+  vec_each (e, nodes) {
+    const Symbol *used = (*e)->op == OP_VAR ? (*e)->symbol : NULL;
+    if (!used || used->func != field->func) continue;
+    bool uses_stride = used->role == ROLE_STRIDE, is_earlier = used->dimension < field->dimension;
+    if (is_stride ? uses_stride && !is_earlier : uses_stride || !is_earlier)
+      ir_error(f->ir, pos, "%s cannot use %s; of its own buffer it may use %s", what, used->name,
+               is_stride ? "any origin or extent, and the strides of earlier dimensions"
+                         : "the origins and extents of earlier dimensions");
+    *(is_stride ? &shape->stride_uses_own : &shape->bounds_use_own) = true;
+    shape->stride_uses_strides |= uses_stride;
+  }
+  return value;
+}
+
+// 0 if there is nothing to check at entry.
+static int32_t declared_multiple(Front *f, const Node *node, Expr fixed, Scope *scope) {
+  if (!node) return 0;
+  Pos pos = node_start(node);
+  int64_t multiple = as_constant_integer(f, elaborate(f, node, scope), "a multiple", pos);
+  if (multiple < 1 || multiple > MAX_MULTIPLE)
+    ir_error(f->ir, pos, "a multiple is from 1 to %d", MAX_MULTIPLE);
+  if (!fixed || !expr_is_const(fixed)) return multiple > 1 ? (int32_t)multiple : 0;
+  if (fixed->integer % multiple)
+    ir_error(f->ir, pos, "it is declared as %d, which is not a multiple of %d", (int)fixed->integer,
+             (int)multiple);
+  return 0;
+}
+
+static void declare_bounds(Front *f, Shape *shape, const Node *node, Scope *scope) {
+  const Node *min = clause_of(node, "min");
+  if (min) shape->fixed_min = declared_value(f, shape, shape->min, min, scope);
   if (node->a) {
-    Pos pos = node_start(node->a);
-    shape.fixed_extent = as_uniform_i32(f, elaborate(f, node->a, scope), "an extent", pos);
-    shape.fixed_min = expr_int(f->ir, TYPE_I32, 0);
-    if (expr_is_const(shape.fixed_extent)) shape.estimate = shape.fixed_extent->integer;
-    if (shape.estimate < 0) ir_error(f->ir, pos, "an extent cannot be negative");
+    shape->fixed_extent = declared_value(f, shape, shape->extent, node->a, scope);
+    if (!min) shape->fixed_min = expr_int(f->ir, TYPE_I32, 0);
+    if (expr_is_const(shape->fixed_extent)) shape->estimate = shape->fixed_extent->integer;
+    if (shape->estimate < 0) ir_error(f->ir, node_start(node->a), "an extent cannot be negative");
   }
-  if (node->b) {
-    Pos pos = node_start(node->b);
-    shape.estimate = as_constant_integer(f, elaborate(f, node->b, scope), "a typical extent", pos);
-    if (shape.estimate < 1 || shape.estimate > INT32_MAX)
-      ir_error(f->ir, pos, "a typical extent is from 1 to %d", INT32_MAX);
+  shape->min_multiple = declared_multiple(f, clause_of(node, "min %"), shape->fixed_min, scope);
+  shape->extent_multiple =
+      declared_multiple(f, clause_of(node, "extent %"), shape->fixed_extent, scope);
+  if (!node->b) return;
+  Pos pos = node_start(node->b);
+  shape->estimate = as_constant_integer(f, elaborate(f, node->b, scope), "a typical extent", pos);
+  if (shape->estimate < 1 || shape->estimate > INT32_MAX)
+    ir_error(f->ir, pos, "a typical extent is from 1 to %d", INT32_MAX);
+  if (shape->extent_multiple && shape->estimate % shape->extent_multiple)
+    ir_error(f->ir, pos, "the typical extent is not a multiple of %d", shape->extent_multiple);
+}
+
+static void declare_stride(Front *f, Shape *shape, const Node *node, Scope *scope) {
+  const Node *multiple = clause_of(node, "stride %");
+  if (!node->c && !multiple && !shape->stride->dimension)
+    shape->fixed_stride = expr_int(f->ir, TYPE_I32, 1);
+  if (node->c && (node->c->kind != NODE_NAME || strcmp(node->c->name, "any") != 0))
+    shape->fixed_stride = declared_value(f, shape, shape->stride, node->c, scope);
+  shape->stride_multiple = declared_multiple(f, multiple, shape->fixed_stride, scope);
+}
+
+static void declare_shape(Front *f, Function *function, Scope *outer) {
+  Func *buffer = function->func;
+  const Node *const *nodes = function->declaration->list.items;
+  int count = buffer->dimensions;
+  Shape *shape = buffer->shape = ir_array(f->ir, Shape, count);
+  for (int d = 0; d < count; d++) {
+    shape[d].min = shape_symbol(f, buffer, d, ROLE_MIN, "min");
+    shape[d].extent = shape_symbol(f, buffer, d, ROLE_EXTENT, "extent");
+    shape[d].stride = shape_symbol(f, buffer, d, ROLE_STRIDE, "stride");
   }
-  if (!node->c)
-    shape.fixed_stride = d ? NULL : expr_int(f->ir, TYPE_I32, 1);
-  else if (node->c->kind != NODE_NAME || strcmp(node->c->name, "any") != 0)
-    shape.fixed_stride =
-        as_uniform_i32(f, elaborate(f, node->c, scope), "a stride", node_start(node->c));
-  return shape;
+  Scope *scope = own_scope(f, function, outer);
+  for (int d = 0; d < count; d++) declare_bounds(f, &shape[d], nodes[d], scope);
+  // A layout changes no value, so a call may still be cut along what its strides use.
+  bool measured[MAX_BUFFER_DIMENSIONS];
+  for (int d = 0; d < count; d++) measured[d] = shape[d].measured;
+  for (int d = 0; d < count; d++) declare_stride(f, &shape[d], nodes[d], scope);
+  for (int d = 0; d < count; d++) shape[d].measured = measured[d];
+}
+
+static int32_t declared_alignment(Front *f, const Node *node, Scope *scope) {
+  if (!node) return 0;
+  Pos pos = node_start(node);
+  int64_t bytes = as_constant_integer(f, elaborate(f, node, scope), "an alignment", pos);
+  if (bytes < 1 || bytes > MAX_ALIGNMENT || bytes & (bytes - 1))
+    ir_error(f->ir, pos, "an alignment is in bytes, and a power of two up to %d", MAX_ALIGNMENT);
+  return bytes > 1 ? (int32_t)bytes : 0;
 }
 
 static Value declare_buffer(Front *f, const Node *node, bool is_output, Scope *scope,
@@ -62,21 +161,77 @@ static Value declare_buffer(Front *f, const Node *node, bool is_output, Scope *s
   }
   Func *buffer = func_new(f->ir, f->pipeline, node->name, is_output ? FUNC_OUTPUT : FUNC_INPUT,
                           node->pos, names, count);
-  if (node->a->list.count > MAX_ELEMENTS)
+  NodeList types = node->a->kind == NODE_TUPLE ? node->a->list : (NodeList){0};
+  if (types.count > MAX_ELEMENTS)
     ir_limit(f->ir, node->pos, "this tuple has more than the limit of %d elements", MAX_ELEMENTS);
-  if (node->a->list.count > 1 && !is_output)
+  if (types.count > 1 && !is_output)
     ir_error(f->ir, node->a->pos, "only an output can be a tuple; declare one input for each type");
   if (node->a->kind != NODE_TUPLE) ir_push(f->ir, &buffer->types, evaluate_type(f, node->a, scope));
-  vec_each (type, node->a->list) ir_push(f->ir, &buffer->types, evaluate_type(f, *type, scope));
-  buffer->shape = ir_array(f->ir, Shape, count);
-  for (int d = 0; d < count; d++)
-    buffer->shape[d] = declare_dimension(f, buffer, d, node->list.items[d], scope);
-  if (!is_output) ir_push(f->ir, &f->order, buffer);
-  argument->buffer = buffer;
+  vec_each (type, types) ir_push(f->ir, &buffer->types, evaluate_type(f, *type, scope));
+  vec_each (type, buffer->types)
+    if (type->code == CODE_HANDLE)
+      ir_error(f->ir, node->a->pos, "a buffer cannot hold pointers; only a scalar can be one");
   Function *function = ir_new(f->ir, Function);
   *function = (Function){buffer, .declaration = node};
+  declare_shape(f, function, scope);
+  argument->alignment = declared_alignment(f, clause_of(node, "align"), scope);
+  if (!is_output) ir_push(f->ir, &f->order, buffer);
+  argument->buffer = buffer;
   if (node->op == TOKEN_IN) declare_in_place(f, function);
   return (Value){VALUE_FUNCTION, .function = function};
+}
+
+// Null without a node.
+static Expr declared_constant(Front *f, const Node *node, Type type, const char *what,
+                              Scope *scope) {
+  if (!node) return NULL;
+  Pos pos = node_start(node);
+  if (type.code == CODE_HANDLE) ir_error(f->ir, pos, "a pointer cannot have %s", what);
+  Expr value = convert_value(f, elaborate(f, node, scope), type, pos);
+  value = refold(f, value, &(Map){0}, true, pos);
+  if (!expr_is_const(value)) ir_error(f->ir, pos, "%s must be known at compile time", what);
+  return value;
+}
+
+// Of two constants of one type. A missing one is no limit.
+static bool is_at_most(Expr a, Expr b) {
+  if (!a || !b) return true;
+  if (type_is_float(a->type)) return a->real <= b->real;
+  return type_is_signed(a->type) ? a->integer <= b->integer
+                                 : (uint64_t)a->integer <= (uint64_t)b->integer;
+}
+
+static Expr declared_end(Front *f, const Node *node, Type type, const char *what, Scope *scope) {
+  if (node && type_is_bool(type)) ir_error(f->ir, node_start(node), "a bool cannot have %s", what);
+  Expr end = declared_constant(f, node, type, what, scope);
+  if (end && type_is_float(type) && isnan(end->real))
+    ir_error(f->ir, node_start(node), "%s cannot be NaN", what);
+  return end;
+}
+
+static void declare_range(Front *f, const Node *node, Scope *scope, Argument *a) {
+  Type type = a->scalar->type;
+  a->least = declared_end(f, clause_of(node, "min"), type, "a minimum", scope);
+  a->most = declared_end(f, clause_of(node, "max"), type, "a maximum", scope);
+  if (!is_at_most(a->least, a->most))
+    ir_error(f->ir, node_start(clause_of(node, "max")), "the maximum of '%s' is below its minimum",
+             a->name);
+  if (!type_is_integer(type)) return;
+  // A Range cannot hold the upper half of u64, whose constants are negative here.
+  bool is_signed = type_is_signed(type);
+  Range *range = &a->scalar->range;
+  if (a->least && (is_signed || a->least->integer >= 0) && a->least->integer < INT64_MAX)
+    range->lo = a->least->integer;
+  if (a->most && (is_signed ? a->most->integer > INT64_MIN : a->most->integer >= 0))
+    range->hi = a->most->integer;
+}
+
+static Expr value_in_range(Front *f, const Node *node, const Argument *a, const char *what,
+                           Scope *scope) {
+  Expr value = declared_constant(f, node, a->scalar->type, what, scope);
+  if (!is_at_most(a->least, value) || !is_at_most(value, a->most))
+    ir_error(f->ir, node_start(node), "'%s' has %s that is outside its range", a->name, what);
+  return value;
 }
 
 static Value declare_scalar(Front *f, const Node *node, bool is_output, Scope *scope,
@@ -86,13 +241,10 @@ static Value declare_scalar(Front *f, const Node *node, bool is_output, Scope *s
   if (node->a->kind == NODE_TUPLE) ir_error(f->ir, node->a->pos, "a scalar cannot be a tuple");
   Type type = evaluate_type(f, node->a, scope);
   argument->scalar = symbol_new(f->ir, node->name, type, ROLE_SCALAR);
-  if (node->b) {
-    Pos pos = node_start(node->b);
-    Expr typical = convert_value(f, elaborate(f, node->b, scope), type, pos);
-    argument->estimate = refold(f, typical, &(Map){0}, true, pos);
-    if (!expr_is_const(argument->estimate))
-      ir_error(f->ir, pos, "a typical value must be known at compile time");
-  }
+  declare_range(f, node, scope, argument);
+  argument->default_value = value_in_range(f, clause_of(node, "="), argument, "a default", scope);
+  argument->estimate = value_in_range(f, node->b, argument, "a typical value", scope);
+  if (!node->b) argument->estimate = argument->default_value;
   return value_of(expr_var(f->ir, argument->scalar));
 }
 

@@ -41,7 +41,7 @@ _weft() {
   fi
   case $before in
   -o | -I) mapfile -t COMPREPLY < <(compgen -d -- "$word") ;;
-  --schedule | --depfile | --profile) mapfile -t COMPREPLY < <(compgen -f -- "$word") ;;
+  --schedule | --depfile | --profile | --link) mapfile -t COMPREPLY < <(compgen -f -- "$word") ;;
   *)
     case $before in --validate | --trace-passes) before= ;; esac
     [[ $word != *,* ]] || done=${word%,*},

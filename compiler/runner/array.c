@@ -10,7 +10,8 @@
 enum { PAGE_BYTES = 4096, HALF_SIGN = 0x8000 };
 
 const char *element_name(Arena *arena, Element type) {
-  static const char *const prefixes[] = {"i", "u", "f", "handle", "bf"};
+  static const char *const prefixes[] = {"i", "u", "f", "", "bf"};
+  if (type.code == halide_type_handle) return "pointer";
   return type.bits == 1 ? "bool" : arena_format(arena, "%s%d", prefixes[type.code], type.bits);
 }
 
@@ -144,11 +145,14 @@ ByteRange array_bytes(const Array *array) {
   return (ByteRange){(size_t)(before * bytes), (size_t)((before + after + 1) * bytes)};
 }
 
-void array_allocate(Arena *arena, Array *array) {
+void array_allocate_aligned(Arena *arena, Array *array, int32_t alignment) {
   ByteRange range = array_bytes(array);
-  uint8_t *block = arena_alloc(arena, range.bytes + PAGE_BYTES);
-  array->data = block + (-(uintptr_t)block & (PAGE_BYTES - 1)) + range.before;
+  size_t gap = -range.before & (size_t)(alignment - 1);
+  uint8_t *block = arena_alloc(arena, gap + range.bytes + PAGE_BYTES);
+  array->data = block + (-(uintptr_t)block & (PAGE_BYTES - 1)) + gap + range.before;
 }
+
+void array_allocate(Arena *arena, Array *array) { array_allocate_aligned(arena, array, 1); }
 
 bool array_set_dimensions(Array *array, int dimensions) {
   for (int d = dimensions; d < array->dimensions; d++)

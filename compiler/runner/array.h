@@ -58,6 +58,8 @@ ByteRange array_bytes(const Array *array);
 // Gives it zeroed memory for its extents and strides. That starts a page, so that times do not
 // depend on where it happens to be.
 void array_allocate(Arena *arena, Array *array);
+// The same, with `data` a multiple of `alignment`, which is a power of two and at most a page.
+void array_allocate_aligned(Arena *arena, Array *array, int32_t alignment);
 // Adds or drops outermost dimensions of extent 1. False if that is not enough.
 bool array_set_dimensions(Array *array, int dimensions);
 

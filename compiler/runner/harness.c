@@ -7,6 +7,16 @@ size_t harness_bytes(const struct halide_filter_metadata_t *metadata) {
   return (size_t)metadata->num_arguments * (sizeof(HarnessArg) + 2 * sizeof(void *));
 }
 
+static void read_traits(Harness *h, HarnessArg *a) {
+  a->traits.alignment = 1;
+  for (int d = 0; d < a->declared->dimensions && d < ARRAY_DIMENSIONS; d++)
+    a->traits.dim[d] = (weft_dimension_traits){0, 1, 1, 1};
+  if (!arg_is_buffer(a) || !a->declared->scalar_def) return;
+  memcpy(&a->traits, a->declared->scalar_def, sizeof a->traits);
+  for (int d = 0; d < a->declared->dimensions; d++) h->dimension_traits |= a->traits.dim[d].flags;
+  h->updates_in_place |= arg_is_in_place(a);
+}
+
 void harness_init(Harness *h, const struct halide_filter_metadata_t *metadata,
                   int (*entry)(void **), bool answers_queries, void *memory) {
   int count = metadata->num_arguments;
@@ -16,6 +26,7 @@ void harness_init(Harness *h, const struct halide_filter_metadata_t *metadata,
   for (int i = 0; i < count; i++) {
     HarnessArg *a = &args[i];
     a->declared = &metadata->arguments[i];
+    read_traits(h, a);
     // A tuple's elements are neighbours, named as in best.0 and best.1.
     const char *dot = i && arg_is_output(a) ? strrchr(a->declared->name, '.') : NULL;
     a->leader = dot && strcmp(dot, ".0") ? a[-1].leader : a;

@@ -14,6 +14,7 @@
 #define WEFT_COMPILER_RUNNER_HARNESS_H
 
 #include "compiler/runner/array.h"
+#include "runtime/include/weft_traits.h"
 
 // One argument of the C function.
 typedef struct HarnessArg {
@@ -25,6 +26,12 @@ typedef struct HarnessArg {
   halide_dimension_t dim[ARRAY_DIMENSIONS]; // The buffer's.
   // In how many leading dimensions the caller has set these. The harness chooses the rest.
   int given_extents, given_mins;
+  weft_traits traits; // Those of the metadata, or else neutral ones.
+  // A bit for each checked dimension that need not cover what a query answers, and for each
+  // dimension whose extent is a typical one although the metadata does not say so.
+  unsigned spared, typical;
+  bool is_made_up;  // Its contents are no user's, so the harness may change them.
+  uint8_t *initial; // If it is updated in place: a copy of its memory from before any call.
 
   halide_buffer_t query;                       // Stands in for `buffer` in a bounds query.
   halide_dimension_t answer[ARRAY_DIMENSIONS]; // What the last one said.
@@ -38,6 +45,8 @@ typedef struct Harness {
   bool answers_queries;  // False under no_bounds_query, where a query would be taken for a call.
   Vec(HarnessArg) args;
   void **call_argv, **query_argv;
+  int dimension_traits; // Those that any dimension of any argument has.
+  bool updates_in_place;
 } Harness;
 
 static inline bool arg_is_input(const HarnessArg *a) {
@@ -45,6 +54,20 @@ static inline bool arg_is_input(const HarnessArg *a) {
 }
 static inline bool arg_is_output(const HarnessArg *a) {
   return a->declared->kind == halide_argument_kind_output_buffer;
+}
+static inline bool arg_is_in_place(const HarnessArg *a) {
+  return a->traits.flags & WEFT_TRAIT_IN_PLACE;
+}
+// Whether the call needs its contents.
+static inline bool arg_is_read(const HarnessArg *a) {
+  return arg_is_input(a) || arg_is_in_place(a);
+}
+static inline bool arg_is_fitted(const HarnessArg *a) {
+  return a->traits.flags & WEFT_TRAIT_FITTED;
+}
+// Whether dimension `d` has that WEFT_TRAIT.
+static inline bool arg_has(const HarnessArg *a, int d, int trait) {
+  return a->traits.dim[d].flags & trait;
 }
 static inline bool arg_is_buffer(const HarnessArg *a) {
   return arg_is_input(a) || arg_is_output(a);
@@ -78,7 +101,11 @@ void harness_say_nothing(void *user_context, const char *message);
 // Sets each buffer's `answer` to what the outputs' shapes need of it. One that the pipeline says
 // nothing about keeps its own shape, as all do under no_bounds_query.
 int harness_query(Harness *h);
-// After a query, whether every input covers its answer.
+// The same, but a buffer with constraints or checked reads keeps its shape, and gets its strides.
+int harness_query_layouts(Harness *h);
+// Moves the buffers whose origin is declared, and not given, to there. Says whether any moved.
+bool harness_take_origins(Harness *h);
+// After a query, whether every input covers its answer, but where it is spared.
 bool harness_inputs_suffice(const Harness *h);
 
 // The manual gives the commands and Python the same rules for an output's shape, but for these.
@@ -110,8 +137,15 @@ int harness_lay_out(Harness *h, HarnessArg **too_large);
 // Zeroed. Inputs are marked as written by the host, so fill them before the first call.
 void harness_allocate(Harness *h, Arena *arena);
 Array arg_array(const HarnessArg *a);
-// Undoes what calls have written, on the device too, by filling the outputs with junk.
+// Once the inputs are filled, copies the buffers that are updated in place.
+void harness_keep_contents(Harness *h, Arena *arena);
+// Gives those their contents back, on the device too, and waits for that.
+int harness_restore(Harness *h);
+// Undoes what calls have written, by that and by filling the other outputs with junk.
 int harness_reset(Harness *h);
+// For after a call that returned `code`. If made-up integers may have failed a checked read, makes
+// them smaller, and says that another call is worth trying. `limit` starts as 0.
+bool harness_narrow_indices(Harness *h, int code, int64_t *limit);
 
 // ---- harness_timer.c
 
@@ -130,7 +164,8 @@ typedef struct Timing {
   int samples, calls_a_sample;
 } Timing;
 
-// That many calls in a row, until the device has finished.
+// That many calls in a row, until the device has finished. With a buffer that is updated in place,
+// each is timed alone, after that is restored.
 int harness_time_calls(Harness *h, int calls, double *seconds);
 int harness_measure(Harness *h, Arena *arena, TimingPlan plan, Timing *timing);
 

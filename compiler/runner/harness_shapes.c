@@ -18,7 +18,8 @@ enum {
   NO_EXTENT = -1,
   FITTING_ROUNDS = 8,
   MOST_CHANNELS = 4,
-  LONGEST_PERIOD = 16, // Of a resampling that is recognised, in output positions.
+  LONGEST_TABLE = 1 << 20, // That is made to cover whatever a checked read may ask for.
+  LONGEST_PERIOD = 16,     // Of a resampling that is recognised, in output positions.
   DECLARED_TOO_SMALL = halide_error_code_constraints_make_required_region_smaller,
 };
 
@@ -29,7 +30,17 @@ typedef bool ArgTest(const HarnessArg *a);
 
 static int rank(const HarnessArg *a) { return a->buffer.dimensions; }
 static bool is_given(const HarnessArg *a) { return a->given_extents > 0; }
-static bool is_given_input(const HarnessArg *a) { return arg_is_input(a) && is_given(a); }
+// A buffer that is updated in place is an input once its whole shape is given.
+static bool is_given_in_place(const HarnessArg *a) {
+  return arg_is_in_place(a) && is_given(a) && a->given_extents == rank(a);
+}
+static bool is_given_input(const HarnessArg *a) {
+  return (arg_is_input(a) && is_given(a)) || is_given_in_place(a);
+}
+static bool is_pinned(const HarnessArg *a, int d) {
+  return d < a->given_mins || arg_has(a, d, WEFT_TRAIT_FIXED_MIN);
+}
+static bool is_spared(const HarnessArg *a, int d) { return a->spared >> d & 1; }
 static bool is_open_input(const HarnessArg *a) {
   return arg_is_input(a) && a->given_extents < rank(a);
 }
@@ -57,7 +68,9 @@ typedef struct Question {
   ArgTest *inputs;
   // If set, it is about this output. Of the others, only as much counts as is known to fit.
   const HarnessArg *output;
-  bool alone; // The others do not count at all.
+  bool alone;    // The others do not count at all.
+  bool at_point; // Each output is one point.
+  bool layouts;  // See WEFT_QUERY_LAYOUT.
 } Question;
 
 // An output is left out of a query by making it empty.
@@ -74,7 +87,9 @@ static inline int ask(Harness *h, Question q) {
     for (int d = 0; d < rank(a); d++) {
       a->answer[d] = a->leader->dim[d];
       if (a->answer[d].extent > most) a->answer[d].extent = most;
+      if (q.at_point && arg_is_output(a)) a->answer[d].extent = 1;
     }
+    a->query.flags = q.layouts && arg_is_fitted(a) ? WEFT_QUERY_LAYOUT : 0;
     // A buffer with an address is not asked about. As the outputs have none, it is never read.
     bool is_asked = arg_is_output(a) || (q.inputs && q.inputs(a));
     a->query.host = is_asked ? NULL : (uint8_t *)a;
@@ -88,6 +103,51 @@ int harness_query(Harness *h) {
   return 0;
 }
 
+int harness_query_layouts(Harness *h) {
+  return h->answers_queries ? ask(h, (Question){arg_is_input, .layouts = true}) : harness_query(h);
+}
+
+bool harness_take_origins(Harness *h) {
+  if (!h->answers_queries || !(h->dimension_traits & WEFT_TRAIT_FIXED_MIN) ||
+      ask(h, (Question){arg_is_fitted, .layouts = true}))
+    return false;
+  bool moved = false;
+  vec_each (a, h->args)
+    for (int d = a->given_mins; d < rank(a); d++) {
+      if (!arg_has(a, d, WEFT_TRAIT_FIXED_MIN)) continue;
+      moved |= a->dim[d].min != a->answer[d].min;
+      a->dim[d].min = a->answer[d].min;
+    }
+  return moved;
+}
+
+// Spares each checked dimension that is too short for what even one point may read, as a table of
+// 300 rows is for a u16. One whose extent is only a guess can grow instead, within reason.
+static void spare_tables(Harness *h) {
+  if (!h->answers_queries || !(h->dimension_traits & WEFT_TRAIT_CHECKED) ||
+      ask(h, (Question){arg_is_input, .at_point = true}))
+    return;
+  vec_each (a, h->args)
+    for (int d = 0; d < rank(a); d++) {
+      bool is_meant = d < a->given_extents || arg_typical(a, d) || a->typical >> d & 1;
+      if (arg_has(a, d, WEFT_TRAIT_CHECKED) &&
+          a->answer[d].extent > (is_meant ? a->dim[d].extent : LONGEST_TABLE))
+        a->spared |= 1U << d;
+    }
+}
+
+// Spares all the checked dimensions that are given. Says whether any was not yet.
+static bool spare_given(Harness *h) {
+  bool changed = false;
+  vec_each (a, h->args)
+    for (int d = 0; d < a->given_extents; d++) {
+      if (!arg_has(a, d, WEFT_TRAIT_CHECKED) || is_spared(a, d)) continue;
+      a->spared |= 1U << d;
+      changed = true;
+    }
+  return changed;
+}
+
 // After a query: how many positions the inputs lack, summed over their dimensions.
 static inline int64_t count_missing(const Harness *h, ArgTest *inputs) {
   int64_t total = 0;
@@ -95,6 +155,7 @@ static inline int64_t count_missing(const Harness *h, ArgTest *inputs) {
     int64_t missing = 0;
     bool is_needed = inputs(a);
     for (int d = 0; is_needed && d < rank(a); d++) {
+      if (is_spared(a, d)) continue;
       int64_t before = (int64_t)a->dim[d].min - a->answer[d].min;
       int64_t after = (int64_t)a->answer[d].extent - a->dim[d].extent - before;
       missing += (before > 0 ? before : 0) + (after > 0 ? after : 0);
@@ -158,7 +219,8 @@ void harness_guess_inputs(Harness *h) {
       int32_t extent = extent_of_like(h, a, d, is_given);
       if (extent == NO_EXTENT)
         extent = typical[d] ? (int32_t)typical[d] : default_extent(typical, rank(a), d);
-      a->dim[d].extent = extent;
+      int32_t multiple = a->traits.dim[d].extent_multiple;
+      a->dim[d].extent = extent < multiple ? multiple : extent - extent % multiple;
     }
   }
 }
@@ -180,7 +242,7 @@ static int32_t search_limit(const Harness *h) {
   int64_t size = 256;
   vec_each (a, h->args)
     for (int d = 0; d < rank(a); d++)
-      size += (int64_t)(arg_is_input(a) ? a->dim[d].extent : 0) + arg_typical(a, d);
+      size += (int64_t)(arg_is_read(a) ? a->dim[d].extent : 0) + arg_typical(a, d);
   // It stays clear of the end of 32-bit coordinates, where queries fail for that reason alone.
   int64_t limit = size < 1 << 24 ? 64 * size : (size + INT32_MAX) / 2;
   return limit < INT32_MAX ? (int32_t)limit : INT32_MAX - 1;
@@ -190,7 +252,7 @@ static int32_t search_limit(const Harness *h) {
 static int32_t suggested_extent(const Search *s, int d) {
   if (s->rules == SHAPES_FOR_PYTHON) {
     vec_each (a, s->h->args)
-      if (arg_is_input(a) && rank(a) == rank(s->output)) return a->dim[d].extent;
+      if (arg_is_read(a) && rank(a) == rank(s->output)) return a->dim[d].extent;
     return NO_EXTENT;
   }
   int32_t like = extent_of_like(s->h, s->output, d, s->limiting);
@@ -228,7 +290,7 @@ static void push(Search *s, int32_t *value, int32_t goal, int64_t hint) {
 }
 
 static bool may_move(const Search *s, int d) {
-  return !s->is_declared[d] && d >= s->output->given_mins;
+  return !s->is_declared[d] && !is_pinned(s->output, d);
 }
 
 // Moves along dimension `which`, or if that is past the last, along all. The move is kept only if
@@ -375,7 +437,8 @@ static int grow(Search *s) {
     if (d < given) s->box[d].extent = 1;
   }
   for (int d = given; d < dimensions; d++) {
-    if (extents[d] != 1) continue; // It is declared.
+    // It is declared.
+    if (extents[d] != 1 || arg_has(s->output, d, WEFT_TRAIT_FIXED_EXTENT)) continue;
     extents[d] = grow_dimension(s, d, &is_limited[d]);
     if (extents[d] == NO_EXTENT) return d;
     any_limited |= is_limited[d];
@@ -392,12 +455,15 @@ static int grow(Search *s) {
 static int64_t start_from_point(Search *s) {
   for (int d = 0; d < rank(s->output); d++) {
     s->box[d].extent = 1;
-    if (d >= s->output->given_mins) s->box[d].min = 0;
+    if (!is_pinned(s->output, d)) s->box[d].min = 0;
   }
   int64_t missing = shortfall(s);
   bool is_answered = !missing || !s->refusal || !ask(s->h, (Question){.output = s->output});
   for (int d = 0; d < rank(s->output); d++) {
-    s->is_declared[d] = is_answered && s->output->answer[d].extent != 1;
+    // A query also widens a point to a multiple.
+    s->is_declared[d] =
+        is_answered && (arg_is_fitted(s->output) ? arg_has(s->output, d, WEFT_TRAIT_FIXED_EXTENT)
+                                                 : s->output->answer[d].extent != 1);
     if (s->is_declared[d]) s->box[d].extent = s->output->answer[d].extent;
   }
   return missing;
@@ -415,11 +481,16 @@ static void start_from_guess(Search *s, const halide_dimension_t *given) {
   }
 }
 
+static void clear_origin(HarnessArg *a) {
+  for (int d = 0; d < rank(a); d++)
+    if (!is_pinned(a, d)) a->dim[d].min = 0;
+}
+
 // Finds where the output starts. Unless all of it then fits, it is left as a point to grow from.
 static void place(Search *s) {
   HarnessArg *output = s->output;
   halide_dimension_t given[ARRAY_DIMENSIONS];
-  for (int d = output->given_mins; d < rank(output); d++) s->box[d].min = 0;
+  clear_origin(output);
   memcpy(given, s->box, sizeof given);
   output->progress = SHAPE_FITS;
   if (output->given_extents == rank(output) && !find_origin(s, shortfall(s))) return;
@@ -454,7 +525,7 @@ static int take_suggested_shape(Search *s) {
 static void gather_tuple_shapes(Harness *h) {
   vec_each (a, h->args) {
     HarnessArg *leader = a->leader;
-    a->progress = SHAPE_OPEN;
+    a->progress = is_given_in_place(a) ? SHAPE_FITS : SHAPE_OPEN;
     if (a->given_extents > leader->given_extents) {
       memcpy(leader->dim, a->dim, sizeof a->dim);
       leader->given_extents = a->given_extents;
@@ -463,8 +534,9 @@ static void gather_tuple_shapes(Harness *h) {
   }
 }
 
-HarnessArg *harness_choose_outputs(Harness *h, ShapeRules rules, int *dimension) {
+static HarnessArg *search_outputs(Harness *h, ShapeRules rules, int *dimension) {
   gather_tuple_shapes(h);
+  harness_take_origins(h);
   bool has_given_input = rules == SHAPES_FOR_PYTHON || any_arg(h, is_given_input);
   ArgTest *limiting = has_given_input ? is_given_input : arg_is_input;
   int32_t limit = search_limit(h);
@@ -492,6 +564,17 @@ HarnessArg *harness_choose_outputs(Harness *h, ShapeRules rules, int *dimension)
   return NULL;
 }
 
+// A shape for which no checked read can fail is best, if there is one.
+HarnessArg *harness_choose_outputs(Harness *h, ShapeRules rules, int *dimension) {
+  spare_tables(h);
+  HarnessArg *unknown = search_outputs(h, rules, dimension);
+  if (!unknown && h->dimension_traits & WEFT_TRAIT_CHECKED &&
+      (harness_query(h) || count_missing(h, is_given_input)) && spare_given(h))
+    unknown = search_outputs(h, rules, dimension);
+  harness_take_origins(h);
+  return unknown;
+}
+
 // ---- Inputs that follow the outputs
 
 static bool resize_input(HarnessArg *a, bool keep_typical, bool only_enlarge) {
@@ -500,7 +583,7 @@ static bool resize_input(HarnessArg *a, bool keep_typical, bool only_enlarge) {
     halide_dimension_t old = a->dim[d];
     int64_t min = a->answer[d].min, end = min + a->answer[d].extent;
     int64_t old_end = (int64_t)old.min + old.extent;
-    if (end <= min) continue;
+    if (end <= min || is_spared(a, d)) continue;
     if (keep_typical && old.extent == arg_typical(a, d) && end - min <= old.extent) {
       if (min < old.min || end > old_end) a->dim[d].min = (int32_t)min;
     } else {
@@ -528,6 +611,7 @@ bool harness_resize_inputs(Harness *h, int round) {
 static bool resize_until_stable(Harness *h) {
   bool changed = h->answers_queries;
   for (int round = 0; changed && round < FITTING_ROUNDS; round++) {
+    harness_take_origins(h);
     vec_each (a, h->args)
       if (is_leading_output(a)) take_declared_extents(h, a);
     changed = harness_resize_inputs(h, round);
@@ -543,7 +627,7 @@ static bool flatten_guesses(Harness *h, int d) {
     if (a->progress != SHAPE_GUESSED || d < a->given_extents || d >= rank(a) || arg_typical(a, d))
       continue;
     a->dim[d].extent = 1;
-    for (int e = a->given_mins; e < rank(a); e++) a->dim[e].min = 0;
+    clear_origin(a);
     changed = true;
   }
   return changed;
@@ -553,11 +637,12 @@ static bool flatten_guesses(Harness *h, int d) {
 // + src(x - y), each wider input needs a wider one still, unless the output is a single row. So
 // guessed dimensions are flattened, outermost first, until the inputs can be fitted.
 void harness_fit_inputs(Harness *h) {
+  spare_tables(h);
   bool fits = resize_until_stable(h);
   for (int d = ARRAY_DIMENSIONS - 1; !fits && d >= 0; d--) {
     if (!flatten_guesses(h, d)) continue;
     vec_each (a, h->args)
-      for (int e = a->given_mins; arg_is_input(a) && e < rank(a); e++) a->dim[e].min = 0;
+      if (arg_is_input(a)) clear_origin(a);
     harness_guess_inputs(h);
     fits = resize_until_stable(h);
   }

@@ -5,14 +5,33 @@
 
 #include <stdlib.h>
 
-enum { MOST_CALLS_A_SAMPLE = 1 << 20 };
+enum { MOST_CALLS_A_SAMPLE = 1 << 20, MOST_SINGLE_CALLS = 1 << 20 };
 
-int harness_time_calls(Harness *h, int calls, double *seconds) {
+static int time_in_a_row(Harness *h, int calls, double *seconds) {
   int code = 0;
   double start = clock_seconds();
   for (int i = 0; i < calls && !code; i++) code = harness_call(h);
   if (!code) code = harness_wait(h);
-  *seconds = clock_seconds() - start;
+  *seconds += clock_seconds() - start;
+  return code;
+}
+
+int harness_time_calls(Harness *h, int calls, double *seconds) {
+  *seconds = 0;
+  if (!h->updates_in_place) return time_in_a_row(h, calls, seconds);
+  int code = 0;
+  for (int i = 0; i < calls && !code; i++) {
+    code = harness_restore(h);
+    if (!code) code = time_in_a_row(h, 1, seconds);
+  }
+  return code;
+}
+
+// Adds all the time that it takes to `spent`, as restoring a buffer may take longer than the calls.
+static int take_sample(Harness *h, int calls, double *seconds, double *spent) {
+  double start = clock_seconds();
+  int code = harness_time_calls(h, calls, seconds);
+  *spent += clock_seconds() - start;
   return code;
 }
 
@@ -21,8 +40,8 @@ int harness_time_calls(Harness *h, int calls, double *seconds) {
 static int warm_up(Harness *h, TimingPlan plan, int *calls) {
   *calls = 1;
   double spent = 0, seconds;
-  for (int long_enough = 0; long_enough < 2 || spent < plan.seconds / 10; spent += seconds) {
-    int code = harness_time_calls(h, *calls, &seconds);
+  for (int long_enough = 0; long_enough < 2 || spent < plan.seconds / 10;) {
+    int code = take_sample(h, *calls, &seconds, &spent);
     if (code) return code;
     if (seconds < plan.shortest_sample && *calls < MOST_CALLS_A_SAMPLE) {
       *calls *= 2;
@@ -46,6 +65,10 @@ static double quantile(const double *sorted, int count, double share) {
 }
 
 int harness_measure(Harness *h, Arena *arena, TimingPlan plan, Timing *timing) {
+  if (h->updates_in_place) {
+    plan.shortest_sample = 0;
+    if (!plan.most_samples) plan.most_samples = MOST_SINGLE_CALLS;
+  }
   int calls, code = warm_up(h, plan, &calls);
   if (code) return code;
   if (plan.after_warm_up) plan.after_warm_up();
@@ -54,9 +77,8 @@ int harness_measure(Harness *h, Arena *arena, TimingPlan plan, Timing *timing) {
   // Other work on the machine only adds time, so one quick sample is reason to go on.
   bool is_hopeless = plan.give_up_above > 0;
   do {
-    code = harness_time_calls(h, calls, &seconds);
+    code = take_sample(h, calls, &seconds, &spent);
     if (code) return code;
-    spent += seconds;
     vec_push(arena, &samples, seconds / calls);
     is_hopeless &= seconds / calls > plan.give_up_above;
     if (samples.count == plan.most_samples || (is_hopeless && spent > plan.seconds / 10)) break;

@@ -7,14 +7,15 @@
 #include "compiler/runner/runner.h"
 
 #include <setjmp.h>
+#include <string.h>
 
 // One of the harness's arguments, with what the command line adds to it.
 typedef struct Slot {
   HarnessArg *arg;
   const struct halide_filter_argument_t *declared; // The argument's.
   bool has_value;                                  // Of a scalar.
-  const char *path;
-  Decoded file; // Of an input.
+  const char *source, *destination;                // Paths. One that is updated in place has both.
+  Decoded file;                                    // The source.
 } Slot;
 
 typedef struct Runner {
@@ -40,6 +41,11 @@ __attribute__((format(printf, 3, 4))) _Noreturn void runner_fail(Runner *r, int 
 __attribute__((format(printf, 1, 2))) void runner_warn(const char *format, ...);
 
 static inline bool slot_is_input(const Slot *s) { return arg_is_input(s->arg); }
+static inline bool slot_is_read(const Slot *s) { return arg_is_read(s->arg); }
+// The first argument may be this, which is not the user's to see.
+static inline bool slot_is_context(const Slot *s) {
+  return !strcmp(s->declared->name, "__user_context");
+}
 static inline bool slot_is_output(const Slot *s) { return arg_is_output(s->arg); }
 static inline bool slot_is_buffer(const Slot *s) { return arg_is_buffer(s->arg); }
 

@@ -27,8 +27,6 @@ static Summary summarise(const Array *array) {
   return s;
 }
 
-static bool is_shown(const Slot *s) { return s->declared->type.code != halide_type_handle; }
-
 static Number scalar_of(const Slot *s) {
   return element_value(s->declared->type, s->arg->scalar.u.u64);
 }
@@ -53,10 +51,10 @@ static void add_heading(Runner *r, Text *text, const Slot *s) {
 
 void runner_list_arguments(Runner *r, Text *text) {
   vec_each (s, r->slots) {
-    if (!is_shown(s)) continue;
+    if (slot_is_context(s)) continue;
     text_add(text, "  ");
     add_heading(r, text, s);
-    if (slot_is_input(s)) text_format(text, ", from %s", s->path ? s->path : "noise");
+    if (slot_is_read(s)) text_format(text, ", from %s", s->source ? s->source : "noise");
     text_add(text, "\n");
   }
 }
@@ -72,8 +70,8 @@ static void add_values(Runner *r, Text *text, const Array *a) {
 static void add_output(Runner *r, Text *text, const Slot *s) {
   const Array array = arg_array(s->arg), *a = &array;
   add_heading(r, text, s);
-  if (s->path) {
-    text_format(text, ", in %s", s->path);
+  if (s->destination) {
+    text_format(text, ", in %s", s->destination);
   } else if (array_count(a) <= LISTED_VALUES) {
     add_values(r, text, a);
   } else {
@@ -97,7 +95,7 @@ static Rates rates_of(const Runner *r) {
     Array array = arg_array(a);
     double rate = arg_is_buffer(a) ? (double)array_count(&array) / r->timing.median : 0;
     if (arg_is_output(a) && a->leader == a) rates.elements += rate;
-    rates.bytes += rate * element_bytes(array.type);
+    rates.bytes += rate * element_bytes(array.type) * (1 + arg_is_in_place(a));
   }
   return rates;
 }
@@ -159,7 +157,8 @@ static void json_contents(Text *text, const Array *a) {
 static void json_argument(Runner *r, Text *text, const Slot *s) {
   Array array = arg_array(s->arg);
   json_open(text, s->declared->name, '{');
-  json_string(text, "kind", slot_is_input(s) ? "input" : slot_is_output(s) ? "output" : "scalar");
+  const char *kind = slot_is_input(s) ? "input" : slot_is_output(s) ? "output" : "scalar";
+  json_string(text, "kind", arg_is_in_place(s->arg) ? "inout" : kind);
   json_string(text, "type", element_name(&r->arena, array.type));
   if (slot_is_buffer(s)) {
     json_list(text, "min", array.min, array.dimensions);
@@ -167,7 +166,9 @@ static void json_argument(Runner *r, Text *text, const Slot *s) {
   } else {
     json_element(text, "value", array.type, scalar_of(s));
   }
-  if (s->path) json_string(text, "file", s->path);
+  if (s->source) json_string(text, "file", s->source);
+  if (s->destination)
+    json_string(text, arg_is_in_place(s->arg) ? "output_file" : "file", s->destination);
   if (slot_is_output(s)) json_contents(text, &array);
   json_close(text, '}');
 }
@@ -203,7 +204,7 @@ static void json_results(Runner *r, Text *text) {
   json_string(field(text), "target", r->job->metadata->target);
   json_open(field(text), "arguments", '{');
   vec_each (s, r->slots) {
-    if (!is_shown(s)) continue;
+    if (slot_is_context(s)) continue;
     json_line(text, 4);
     json_argument(r, text, s);
   }
@@ -219,5 +220,5 @@ void runner_describe_results(Runner *r, Text *text) {
   }
   if (r->job->bench) add_timing(r, text);
   vec_each (s, r->slots)
-    if (slot_is_output(s) && (s->path || !r->job->bench)) add_output(r, text, s);
+    if (slot_is_output(s) && (s->destination || !r->job->bench)) add_output(r, text, s);
 }

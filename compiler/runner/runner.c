@@ -77,13 +77,32 @@ static void make_buffers(Runner *r) {
   }
   fail_on_error(r, code);
   // With that feature the call itself would not notice.
-  if (metadata_has_feature(h->metadata, "no_asserts") && !harness_inputs_suffice(h)) {
+  if (metadata_has_feature(h->metadata, "no_asserts") && !harness_query(h) &&
+      !harness_inputs_suffice(h)) {
     Text list = {&r->arena};
     runner_list_arguments(r, &list);
     runner_fail(r, RUNNER_FAILED, "an input is too small for the outputs\n%.*s",
                 (int)list.length - 1, list.bytes);
   }
   harness_allocate(h, &r->arena);
+}
+
+// Noise that is used as an index may fail a checked read, and is then made smaller.
+static void make_first_call(Runner *r) {
+  Harness *h = &r->harness;
+  bool may_narrow = false;
+  vec_each (a, h->args) may_narrow |= a->is_made_up && h->dimension_traits & WEFT_TRAIT_CHECKED;
+  if (may_narrow || r->job->bench) harness_keep_contents(h, &r->arena);
+  if (may_narrow) {
+    r->job->set_error_handler(harness_say_nothing);
+    int code;
+    int64_t limit = 0;
+    do code = harness_time_calls(h, 1, &r->first_call);
+    while (harness_narrow_indices(h, code, &limit));
+    r->job->set_error_handler(on_runtime_error);
+    if (!code) return;
+  }
+  fail_on_error(r, harness_time_calls(h, 1, &r->first_call));
 }
 
 static void measure(Runner *r) {
@@ -105,7 +124,7 @@ static void take_steps(Runner *r, halide_print_t print) {
   r->job->set_print(print);
   runner_fill_inputs(r);
   r->job->reset_profile(); // Of the queries.
-  fail_on_error(r, harness_time_calls(&r->harness, 1, &r->first_call));
+  make_first_call(r);
   if (r->job->bench) measure(r);
   fail_on_error(r, harness_fetch_outputs(&r->harness));
   runner_save_outputs(r);

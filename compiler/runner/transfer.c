@@ -29,22 +29,22 @@ static bool view_as_image(const Slot *s, Array *view) {
 }
 
 static _Noreturn void cannot_read(Runner *r, const Slot *s, const char *problem) {
-  runner_fail(r, RUNNER_FAILED, "cannot read %s for %s: %s", s->path, runner_declaration(r, s),
+  runner_fail(r, RUNNER_FAILED, "cannot read %s for %s: %s", s->source, runner_declaration(r, s),
               problem);
 }
 
-static void warn_of_losses(const Slot *s, const Losses *losses) {
-  const char *name = s->declared->name;
-  if (losses->colour) runner_warn("%s: %s has no colour, so it gets the luma", s->path, name);
+static void warn_of_losses(const Slot *s, bool is_reading, const Losses *losses) {
+  const char *name = s->declared->name, *path = is_reading ? s->source : s->destination;
+  if (losses->colour) runner_warn("%s: %s has no colour, so it gets the luma", path, name);
   if (losses->alpha)
-    runner_warn("%s: the transparency is dropped, as %s has no alpha", s->path,
-                slot_is_input(s) ? name : "JPEG");
+    runner_warn("%s: the transparency is dropped, as %s has no alpha", path,
+                is_reading ? name : "JPEG");
   if (losses->colour_space)
     runner_warn(
         "%s: the input's colour space cannot be stated in this file, so it may look different",
-        s->path);
+        path);
   if (losses->clamped)
-    runner_warn("%s: %s is clamped to 0 to 1, which changes %lld of its values", s->path, name,
+    runner_warn("%s: %s is clamped to 0 to 1, which changes %lld of its values", path, name,
                 (long long)losses->clamped);
 }
 
@@ -67,13 +67,13 @@ static void warn_if_channels_differ(Runner *r, const Slot *s, const Array *a) {
     return;
   runner_warn("%s: its shape (%d, %d, %d) makes %s %s, as NumPy's last axis is the first "
               "dimension; for [x, y, c] save a.transpose(2, 0, 1), or for [c, x, y] declare c ~ %d",
-              s->path, a->extent[2], a->extent[1], a->extent[0], s->declared->name,
+              s->source, a->extent[2], a->extent[1], a->extent[0], s->declared->name,
               array_shape_text(&r->arena, a), a->extent[0]);
 }
 
 static bool writes_an_image(const Runner *r) {
   vec_each (s, r->slots)
-    if (slot_is_output(s) && s->path && format_for_name(s->path) != FORMAT_NPY) return true;
+    if (s->destination && format_for_name(s->destination) != FORMAT_NPY) return true;
   return false;
 }
 
@@ -83,17 +83,17 @@ static void note_colour(Runner *r, const Slot *s) {
     r->colour_source = s;
     r->colour = colour_copy(&r->arena, &s->file.colour);
   } else if (!colour_equal(&r->colour, &s->file.colour)) {
-    runner_warn("%s: its colour space is not that of %s, which the outputs get", s->path,
-                r->colour_source->path);
+    runner_warn("%s: its colour space is not that of %s, which the outputs get", s->source,
+                r->colour_source->source);
   }
 }
 
 void runner_read_inputs(Runner *r) {
   vec_each (s, r->slots) {
-    if (!slot_is_input(s) || !s->path) continue;
-    const char *problem = format_read(&r->files, s->path, &s->file);
+    if (!s->source) continue;
+    const char *problem = format_read(&r->files, s->source, &s->file);
     if (problem) cannot_read(r, s, problem);
-    if (s->file.warning) runner_warn("%s: %s", s->path, s->file.warning);
+    if (s->file.warning) runner_warn("%s: %s", s->source, s->file.warning);
     note_colour(r, s);
     bool is_image = s->file.format != FORMAT_NPY;
     Array shape = is_image ? shape_for_image(s) : s->file.array;
@@ -118,16 +118,17 @@ static void convert_input(Runner *r, Slot *s) {
     problem = pixels_from_image(&r->files, &s->file.array, &view, &losses);
   }
   if (problem) cannot_read(r, s, problem);
-  warn_of_losses(s, &losses);
+  warn_of_losses(s, true, &losses);
 }
 
 void runner_fill_inputs(Runner *r) {
   uint64_t seed = 0;
   vec_each (s, r->slots) {
-    if (!slot_is_input(s)) continue;
+    if (!slot_is_read(s)) continue;
     seed++;
+    s->arg->is_made_up = !s->source;
     Array array = arg_array(s->arg);
-    if (s->path)
+    if (s->source)
       convert_input(r, s);
     else
       array_fill_with_noise(&array, seed);
@@ -135,24 +136,29 @@ void runner_fill_inputs(Runner *r) {
   arena_release(&r->files);
 }
 
+static bool names_same_file(Runner *r, const char *optional, const char *path) {
+  return optional && is_same_file(&r->arena, optional, path);
+}
+
 void runner_check_paths(Runner *r) {
   vec_each (s, r->slots) {
-    if (!slot_is_output(s) || !s->path) continue;
-    if (!format_for_name(s->path))
+    if (!s->destination) continue;
+    if (!format_for_name(s->destination))
       runner_fail(r, RUNNER_MISUSED, "cannot write %s: its name must end in .png, .jpg or .npy",
-                  s->path);
+                  s->destination);
     Text problem = {&r->arena};
-    if (!spares_sources(s->path, r->job->sources, &problem))
+    if (!spares_sources(s->destination, r->job->sources, &problem))
       runner_fail(r, RUNNER_MISUSED, "%s", text_string(&problem));
-    for (const Slot *other = r->slots.items; other < s; other++)
-      if (other->path && is_same_file(&r->arena, other->path, s->path))
+    vec_each (other, r->slots)
+      if (names_same_file(r, other->source, s->destination) ||
+          (other < s && names_same_file(r, other->destination, s->destination)))
         runner_fail(r, RUNNER_MISUSED, "cannot write %s to %s: that is the file for %s",
-                    s->declared->name, s->path, other->declared->name);
+                    s->declared->name, s->destination, other->declared->name);
   }
 }
 
 static Text encode_output(Runner *r, const Slot *s) {
-  Format format = format_for_name(s->path);
+  Format format = format_for_name(s->destination);
   Text file = {&r->arena};
   Losses losses = {0};
   Array array = arg_array(s->arg), view;
@@ -165,17 +171,17 @@ static Text encode_output(Runner *r, const Slot *s) {
     problem = "an image has at most three dimensions; write a .npy";
   if (problem)
     runner_fail(r, RUNNER_FAILED, "cannot write %s (%s) to %s: %s", s->declared->name,
-                array_shape_text(&r->arena, &array), s->path, problem);
-  warn_of_losses(s, &losses);
+                array_shape_text(&r->arena, &array), s->destination, problem);
+  warn_of_losses(s, false, &losses);
   return file;
 }
 
 void runner_save_outputs(Runner *r) {
   NewFiles files = {0};
   vec_each (s, r->slots) {
-    if (!slot_is_output(s) || !s->path) continue;
+    if (!s->destination) continue;
     Text file = encode_output(r, s);
-    vec_push(&r->arena, &files, {s->path, file.bytes, file.length});
+    vec_push(&r->arena, &files, {s->destination, file.bytes, file.length});
   }
   Text problem = {&r->arena};
   if (!files_save(files.items, files.count, &problem))

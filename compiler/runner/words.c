@@ -10,12 +10,14 @@
 enum { MOST_SECONDS = 86400 };
 
 const char runner_help[] =
-    "  SCALAR=NUMBER       a scalar's value (default: the one after its ~)\n"
+    "  SCALAR=NUMBER       a scalar's value (default: the one after its = or ~)\n"
     "  INPUT=FILE          a PNG, JPEG or .npy to read\n"
     "  INPUT=640x480       noise of that size (the default in bench, at the ~ size)\n"
     "  OUTPUT=FILE         a .png, .jpg or .npy to write (default: print its values or their "
     "range)\n"
     "  OUTPUT=640x480@2,2  its size, and perhaps its origin (default: worked out from the inputs)\n"
+    "  INOUT=FILE          what a buffer that is updated in place holds at first\n"
+    "  INOUT.out=FILE      where to write it afterwards\n"
     "  --json              print the results as JSON\n"
     "  --seconds S         how long bench measures for (default: 1)\n";
 
@@ -34,6 +36,7 @@ static void make_slots(Runner *r) {
 static bool parse_number(Element type, const char *text, uint64_t *bits) {
   if (type.bits == 1 && (!strcmp(text, "true") || !strcmp(text, "false")))
     return element_bits(type, *text == 't', bits);
+  if (type.code == halide_type_handle && !strcmp(text, "null")) text = "0";
   char *end;
   errno = 0;
   Number value = strtold(text, &end);
@@ -50,9 +53,10 @@ static void read_scalar(Runner *r, Slot *s, const char *text) {
   s->has_value = parse_number(type, text, &s->arg->scalar.u.u64);
   if (s->has_value) return;
   misuse(r, "%s takes %s, not `%s`", runner_declaration(r, s),
-         type.bits == 1           ? "true or false"
-         : element_is_float(type) ? "a number that fits, such as 1.5"
-                                  : "a whole number that fits",
+         type.bits == 1                    ? "true or false"
+         : type.code == halide_type_handle ? "null or an address"
+         : element_is_float(type)          ? "a number that fits, such as 1.5"
+                                           : "a whole number that fits",
          text);
 }
 
@@ -79,11 +83,18 @@ static bool is_element_of(const Slot *s, const char *tuple) {
   return !strncmp(s->declared->name, tuple, length) && s->declared->name[length] == '.';
 }
 
+static bool names_result(const Slot *s, const char *name) {
+  size_t length = strlen(s->declared->name);
+  return arg_is_in_place(s->arg) && !strncmp(s->declared->name, name, length) &&
+         !strcmp(name + length, ".out");
+}
+
 static Slot *find_slot(Runner *r, const char *name, const char *value) {
   Spelling spelling = {name};
   Text known = {&r->arena};
   vec_each (s, r->slots) {
-    if (s->declared->type.code == halide_type_handle) continue;
+    if (slot_is_context(s)) continue;
+    if (names_result(s, name)) return s;
     if (!strcmp(s->declared->name, name) || (is_element_of(s, name) && is_size(value))) return s;
     if (is_element_of(s, name))
       misuse(r, "%s is a tuple, and each element goes to a file of its own, as in %s=%s", name,
@@ -101,15 +112,18 @@ static void read_setting(Runner *r, const char *word) {
   const char *equals = strchr(word, '=');
   if (!equals) misuse(r, "`%s` needs an argument's name before it, as in NAME=%s", word, word);
   const char *value = equals + 1;
-  Slot *s = find_slot(r, arena_string(&r->arena, word, (size_t)(equals - word)), value);
+  const char *name = arena_string(&r->arena, word, (size_t)(equals - word));
+  Slot *s = find_slot(r, name, value);
   if (!*value) misuse(r, "%s needs a value", word);
   if (!slot_is_buffer(s))
     read_scalar(r, s, value);
-  else if (is_size(value))
+  else if (is_size(value) && !names_result(s, name))
     read_size(r, s, value);
+  else if (slot_is_read(s) && !names_result(s, name))
+    s->source = value;
   else
-    s->path = value;
-  if (slot_is_input(s) && s->path && s->arg->given_extents)
+    s->destination = value;
+  if (s->source && s->arg->given_extents)
     misuse(r, "give the input %s a file or a size, not both", s->declared->name);
 }
 
@@ -125,15 +139,17 @@ static void supply_defaults(Runner *r) {
   Text missing = {&r->arena};
   vec_each (s, r->slots) {
     const struct halide_filter_argument_t *declared = s->declared;
-    bool lacks = slot_is_input(s) && !r->job->bench && !s->path && !s->arg->given_extents;
+    bool lacks = slot_is_read(s) && !r->job->bench && !s->source && !s->arg->given_extents;
     if (!slot_is_buffer(s) && !s->has_value && declared->type.code != halide_type_handle) {
-      const void *usual = declared->scalar_def ? declared->scalar_def : declared->scalar_estimate;
+      const void *first = r->job->bench ? declared->scalar_estimate : declared->scalar_def;
+      const void *second = r->job->bench ? declared->scalar_def : declared->scalar_estimate;
+      const void *usual = first ? first : second;
       if (usual) memcpy(&s->arg->scalar, usual, (size_t)element_bytes(declared->type));
       lacks = !usual;
     }
     if (lacks)
-      text_format(&missing, "\n  %s=%s for %s", declared->name,
-                  slot_is_input(s) ? "FILE" : "NUMBER", runner_declaration(r, s));
+      text_format(&missing, "\n  %s=%s for %s", declared->name, slot_is_read(s) ? "FILE" : "NUMBER",
+                  runner_declaration(r, s));
   }
   if (missing.length) misuse(r, "%s also needs%s", r->job->metadata->name, text_string(&missing));
 }

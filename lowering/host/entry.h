@@ -10,7 +10,8 @@ typedef struct Parameter {
   Symbol *symbol;
   const Unit *unit; // If it is a buffer,
   int element;
-  uint8_t uses; // and then its WEFT_ARGUMENT bits.
+  uint8_t uses;             // and then its WEFT_ARGUMENT bits.
+  const Argument *argument; // Null for the user context.
 } Parameter;
 
 struct Entry {

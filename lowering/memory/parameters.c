@@ -13,17 +13,22 @@ Entry declare_parameters(const Program *program, Module *module) {
                  .metadata = expr_var(ir, symbol_new(ir, "metadata", TYPE_HANDLE, ROLE_METADATA)),
                  .gpu_call = expr_var(ir, module->gpu_call)};
   if (target_has(entry.target, FEATURE_USER_CONTEXT)) {
-    Symbol *context = symbol_new(ir, "user_context", TYPE_HANDLE, ROLE_SCALAR);
+    Symbol *context = program->pipeline->user_context->symbol;
     entry.user_context = expr_var(ir, context);
     ir_push(ir, &entry.parameters, (Parameter){context});
   }
   vec_each (argument, program->pipeline->arguments) {
-    if (!argument->buffer) ir_push(ir, &entry.parameters, (Parameter){argument->scalar});
+    Symbol *scalar = argument->scalar;
+    // The simplifier trusts the declared range, which this does not have until it is checked.
+    if (argument->least || argument->most)
+      scalar = symbol_new(ir, ir_format(ir, "%s.given", scalar->name), scalar->type, ROLE_SCALAR);
+    if (scalar) ir_push(ir, &entry.parameters, (Parameter){scalar, .argument = argument});
     for (int i = 0; argument->buffer && i < argument->buffer->types.count; i++) {
       const Unit *unit = unit_of(program, argument->buffer);
       const char *name = ir_format(ir, "%s.buffer", unit->argument.buffers[i]->name);
       ir_push(ir, &entry.parameters,
-              (Parameter){symbol_buffer(ir, name, TYPE_HANDLE, MEMORY_HEAP), unit, i});
+              (Parameter){symbol_buffer(ir, name, TYPE_HANDLE, MEMORY_HEAP), unit, i,
+                          .argument = argument});
     }
   }
   vec_each (p, entry.parameters) ir_push(ir, &module->entry->parameters, p->symbol);

@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#define F32 ((struct halide_type_t){halide_type_float, 32, 1})
+
 typedef struct Call {
   void *user_context;
   const struct halide_filter_metadata_t *metadata;
@@ -46,13 +48,31 @@ __attribute__((cold)) WEFT_PRINTF(4) static int refuse(const Call *call, int i, 
                      problem);
 }
 
-static void append_scalar(char *text, size_t size, struct halide_type_t type, uint64_t bits) {
+static bool is_float(struct halide_type_t type) {
+  return type.code == halide_type_float || type.code == halide_type_bfloat;
+}
+
+static double float_value(struct halide_type_t type, uint64_t bits) {
   struct halide_scalar_value_t value = {.u.u64 = bits};
+  if (type.bits >= 32) return type.bits == 32 ? value.u.f32 : value.u.f64;
+  if (type.code == halide_type_bfloat) return float_value(F32, bits << 16);
+  uint64_t exponent = bits >> 10 & 31, fraction = bits & 1023;
+  double size = exponent == 31 ? float_value(F32, 0x7f800000 | fraction)
+                : exponent     ? (double)((1024 + fraction) << (exponent - 1)) * 0x1p-24
+                               : (double)fraction * 0x1p-24;
+  return bits >> 15 ? -size : size;
+}
+
+static int64_t signed_value(struct halide_type_t type, uint64_t bits) {
   int unused = 64 - type.bits;
-  if (type.code == halide_type_float && type.bits >= 32)
-    weft_append(text, size, "%g", type.bits == 32 ? value.u.f32 : value.u.f64);
+  return (int64_t)(bits << unused) >> unused;
+}
+
+static void append_scalar(char *text, size_t size, struct halide_type_t type, uint64_t bits) {
+  if (is_float(type))
+    weft_append(text, size, "%.*g", type.bits == 64 ? 16 : 8, float_value(type, bits));
   else if (type.code == halide_type_int)
-    weft_append(text, size, "%" PRId64, (int64_t)(bits << unused) >> unused);
+    weft_append(text, size, "%" PRId64, signed_value(type, bits));
   else if (type.code == halide_type_uint)
     weft_append(text, size, "%" PRIu64, bits);
   else
@@ -113,6 +133,54 @@ WEFT_PUBLIC int weft_check_arguments(void *user_context,
   return querying ? WEFT_BOUNDS_QUERY : 0;
 }
 
+static const weft_traits *traits_at(const Call *call, int i) {
+  return (const weft_traits *)call->metadata->arguments[i].scalar_def;
+}
+
+// False if either is NaN.
+static bool is_at_most(struct halide_type_t type, uint64_t a, uint64_t b) {
+  if (is_float(type)) return float_value(type, a) <= float_value(type, b);
+  return type.code == halide_type_int ? signed_value(type, a) <= signed_value(type, b) : a <= b;
+}
+
+static int check_range(const Call *call, int i) {
+  const struct halide_filter_argument_t *argument = &call->metadata->arguments[i];
+  const struct halide_scalar_value_t *least = argument->scalar_min, *most = argument->scalar_max;
+  bool is_low = least && !is_at_most(argument->type, least->u.u64, call->values[i]);
+  if (!is_low && (!most || is_at_most(argument->type, call->values[i], most->u.u64))) return 0;
+  char value[32] = "", end[32] = "";
+  append_scalar(value, sizeof value, argument->type, call->values[i]);
+  append_scalar(end, sizeof end, argument->type, (is_low ? least : most)->u.u64);
+  return refuse(call, i,
+                is_low ? halide_error_code_param_too_small : halide_error_code_param_too_large,
+                "is %s, but must be at %s %s", value, is_low ? "least" : "most", end);
+}
+
+static int check_alignment(const Call *call, int i) {
+  const halide_buffer_t *buffer = buffer_at(call, i);
+  int32_t alignment = traits_at(call, i) ? traits_at(call, i)->alignment : 1;
+  if (!((uintptr_t)buffer->host & (alignment - 1)) || call->flags & WEFT_FLAG_NO_ASSERTS ||
+      has_query(call) || !weft_buffer_span(buffer).bytes)
+    return 0;
+  return refuse(call, i, halide_error_code_unaligned_host_ptr,
+                "is at the address %p, but must be aligned to %d bytes", (void *)buffer->host,
+                alignment);
+}
+
+WEFT_PUBLIC int weft_check_values(void *user_context,
+                                  const struct halide_filter_metadata_t *metadata,
+                                  const uint64_t *values, const uint8_t *uses, int32_t flags) {
+  Call call = {user_context, metadata, values, uses, flags};
+  int code = 0;
+  for (int i = 0; i < metadata->num_arguments && !code; i++) {
+    if (metadata->arguments[i].kind == halide_argument_kind_input_scalar)
+      code = check_range(&call, i);
+    else if (is_used(&call, i))
+      code = check_alignment(&call, i);
+  }
+  return code;
+}
+
 static bool needs_nothing(const weft_need *needs, int dimensions) {
   for (int d = 0; d < dimensions; d++)
     if (needs[d].max < needs[d].min) return true;
@@ -144,6 +212,12 @@ static int answer_shape(const Call *call, int i, int d, weft_need need, bool not
   return 0;
 }
 
+static int refuse_stride(const Call *call, int i, int d, int64_t stride) {
+  return refuse(call, i, halide_error_code_buffer_extents_too_large,
+                "would need the stride %" PRId64 " in dimension %d, which is past 32 bits", stride,
+                d);
+}
+
 static int answer_query(const Call *call, int i, const weft_need *needs) {
   const struct halide_filter_argument_t *argument = &call->metadata->arguments[i];
   halide_buffer_t *buffer = buffer_at(call, i);
@@ -162,10 +236,7 @@ static int answer_query(const Call *call, int i, const weft_need *needs) {
   }
   for (int d = 0; d < argument->dimensions; d++) {
     if (needs[d].stride != WEFT_ANY) continue;
-    if (step > INT32_MAX)
-      return refuse(call, i, halide_error_code_buffer_extents_too_large,
-                    "would need the stride %" PRId64 " in dimension %d, which is past 32 bits",
-                    step, d);
+    if (step > INT32_MAX) return refuse_stride(call, i, d, step);
     dim[d].stride = (int32_t)step;
     if (dim[d].extent) step *= dim[d].extent;
   }
@@ -176,6 +247,124 @@ static int answer_query(const Call *call, int i, const weft_need *needs) {
   buffer->device_interface = NULL;
   return 0;
 }
+
+// ---- Constrained buffers
+
+static weft_need *needs_of(const Call *call, weft_need *needs, int argument) {
+  for (int i = 0; i < argument; i++) needs += call->metadata->arguments[i].dimensions;
+  return needs;
+}
+
+static int64_t round_down(int64_t value, int32_t multiple) {
+  int64_t rest = value % multiple;
+  return value - (rest < 0 ? rest + multiple : rest);
+}
+
+static int64_t round_up(int64_t value, int32_t multiple) { return -round_down(-value, multiple); }
+
+static int check_field(const Call *call, int i, int d, const char *field, int64_t value,
+                       int64_t declared, int32_t multiple) {
+  if (declared != WEFT_ANY && value != declared)
+    return refuse(call, i, halide_error_code_constraint_violated,
+                  "has %s %" PRId64 " in dimension %d, but is declared with %s %" PRId64, field,
+                  value, d, field, declared);
+  if (multiple > 1 && (int32_t)value % multiple)
+    return refuse(call, i, halide_error_code_constraint_violated,
+                  "has %s %" PRId64 " in dimension %d, which is not a multiple of %d", field, value,
+                  d, multiple);
+  return 0;
+}
+
+// The least that holds `need` and meets the constraints. If the buffer itself does, this stays
+// inside it, so that the answer shows that the buffer is enough.
+static weft_need widen(weft_need need, halide_dimension_t given, weft_dimension_traits traits,
+                       int64_t fixed_min) {
+  int64_t min = fixed_min != WEFT_ANY ? fixed_min : round_down(need.min, traits.min_multiple);
+  if (need.max < need.min) return (weft_need){min, min - 1};
+  int64_t extent = round_up(need.max - min + 1, traits.extent_multiple);
+  int64_t end = (int64_t)given.min + given.extent;
+  bool is_enough = given.min <= need.min && need.max < end &&
+                   given.min % traits.min_multiple == 0 &&
+                   given.extent % traits.extent_multiple == 0;
+  if (fixed_min != WEFT_ANY || !is_enough || min + extent <= end)
+    return (weft_need){min, min + extent - 1};
+  min = round_down(end - extent, traits.min_multiple);
+  if (min < given.min || min + extent <= need.max) return (weft_need){given.min, end - 1};
+  return (weft_need){min, min + extent - 1};
+}
+
+static int answer_bounds(const Call *call, int i, int d, weft_need *need, int64_t min,
+                         int64_t extent) {
+  halide_buffer_t *buffer = buffer_at(call, i);
+  halide_dimension_t given = buffer->dim[d];
+  weft_need answer = {given.min, (int64_t)given.min + given.extent - 1};
+  bool is_layout = buffer->flags == WEFT_QUERY_LAYOUT;
+  if (!is_layout) answer = widen(*need, given, traits_at(call, i)->dim[d], min);
+  if (min != WEFT_ANY) {
+    int64_t length = extent != WEFT_ANY ? extent : answer.max - answer.min + 1;
+    answer = (weft_need){min, min + length - 1};
+  }
+  if (!is_layout && need->min <= need->max && (need->min < answer.min || need->max > answer.max)) {
+    bool is_before = need->min < answer.min;
+    return refuse(call, i, halide_error_code_constraints_make_required_region_smaller,
+                  "is needed from %" PRId64 " to %" PRId64
+                  " in dimension %d, but is declared with %s %" PRId64,
+                  need->min, need->max, d, is_before ? "min" : "extent", is_before ? min : extent);
+  }
+  *need = (weft_need){answer.min, answer.max, WEFT_ANY, WEFT_ANY};
+  return answer_shape(call, i, d, *need, false, &buffer->dim[d]);
+}
+
+WEFT_PUBLIC int weft_fit_bounds(void *user_context, const struct halide_filter_metadata_t *metadata,
+                                const uint64_t *values, const uint8_t *uses, int32_t flags,
+                                weft_need *needs, int32_t argument, int32_t dimension, int64_t min,
+                                int64_t extent) {
+  Call call = {user_context, metadata, values, uses, flags};
+  const halide_buffer_t *buffer = buffer_at(&call, argument);
+  if (has_query(&call))
+    return is_query(buffer)
+               ? answer_bounds(&call, argument, dimension,
+                               needs_of(&call, needs, argument) + dimension, min, extent)
+               : 0;
+  if (flags & WEFT_FLAG_NO_ASSERTS) return 0;
+  halide_dimension_t dim = buffer->dim[dimension];
+  weft_dimension_traits traits = traits_at(&call, argument)->dim[dimension];
+  int code = check_field(&call, argument, dimension, "min", dim.min, min, traits.min_multiple);
+  return code ? code
+              : check_field(&call, argument, dimension, "extent", dim.extent, extent,
+                            traits.extent_multiple);
+}
+
+WEFT_PUBLIC int weft_fit_stride(void *user_context, const struct halide_filter_metadata_t *metadata,
+                                const uint64_t *values, const uint8_t *uses, int32_t flags,
+                                weft_need *needs, int32_t argument, int32_t dimension,
+                                int64_t stride) {
+  Call call = {user_context, metadata, values, uses, flags};
+  halide_buffer_t *buffer = buffer_at(&call, argument);
+  int32_t multiple = traits_at(&call, argument)->dim[dimension].stride_multiple;
+  if (!has_query(&call))
+    return flags & WEFT_FLAG_NO_ASSERTS
+               ? 0
+               : check_field(&call, argument, dimension, "stride", buffer->dim[dimension].stride,
+                             stride, multiple);
+  if (!is_query(buffer)) return 0;
+  if (stride == WEFT_ANY) {
+    stride = 1;
+    // Those that are still to come are 0.
+    for (int d = 0; d < metadata->arguments[argument].dimensions; d++) {
+      halide_dimension_t dim = buffer->dim[d];
+      int64_t reach = __builtin_llabs((int64_t)dim.stride * (dim.extent ? dim.extent : 1));
+      if (reach > stride) stride = reach;
+    }
+    stride = round_up(stride, multiple);
+  }
+  if (stride > INT32_MAX) return refuse_stride(&call, argument, dimension, stride);
+  buffer->dim[dimension].stride = (int32_t)stride;
+  needs_of(&call, needs, argument)[dimension].stride = stride;
+  return 0;
+}
+
+// ---- The buffers of a real call
 
 static int check_shape(const Call *call, int i, const weft_need *needs) {
   const halide_buffer_t *buffer = buffer_at(call, i);

@@ -3,10 +3,14 @@
 // Every `int` result is 0 or a negative error code that has already been reported through
 // halide_error. Integer parameters are int32_t or int64_t alone, so that callers need no
 // extension attributes.
+//
+// A program may link libraries of several releases, and gets each function from any one of them. So
+// what a released function does never changes: new work goes in a function with a new name.
 #ifndef WEFT_ABI_H
 #define WEFT_ABI_H
 
 #include "weft_gpu_abi.h"
+#include "weft_traits.h"
 
 #include <stdint.h>
 
@@ -49,6 +53,22 @@ enum { WEFT_BOUNDS_QUERY = 1 };
 // extents. Returns 0, an error, or WEFT_BOUNDS_QUERY.
 int weft_check_arguments(void *user_context, const struct halide_filter_metadata_t *metadata,
                          const uint64_t *values, const uint8_t *uses, int32_t flags);
+
+// Checks scalars against the ranges in `metadata`, and host addresses against their alignments. The
+// code relies on the ranges, so those are checked in a bounds query and without asserts too.
+int weft_check_values(void *user_context, const struct halide_filter_metadata_t *metadata,
+                      const uint64_t *values, const uint8_t *uses, int32_t flags);
+
+// For a buffer with WEFT_TRAIT_FITTED, before weft_check_buffers: first the bounds of each
+// dimension in order, and then the strides. The last parameters are declared values, or WEFT_ANY.
+// In a real call these check the buffer. In a bounds query they put the answer in it, and in
+// `needs` for weft_check_buffers to repeat. A free stride steps over those that came before it.
+int weft_fit_bounds(void *user_context, const struct halide_filter_metadata_t *metadata,
+                    const uint64_t *values, const uint8_t *uses, int32_t flags, weft_need *needs,
+                    int32_t argument, int32_t dimension, int64_t min, int64_t extent);
+int weft_fit_stride(void *user_context, const struct halide_filter_metadata_t *metadata,
+                    const uint64_t *values, const uint8_t *uses, int32_t flags, weft_need *needs,
+                    int32_t argument, int32_t dimension, int64_t stride);
 
 // `needs` has a row for each dimension of each buffer argument, unused ones too, in order. In a
 // bounds query, fills in the query buffers and returns WEFT_BOUNDS_QUERY. Otherwise checks bounds,

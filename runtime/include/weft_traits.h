@@ -9,8 +9,8 @@ enum { WEFT_BUFFER_DIMENSIONS = 8 };
 // Of a buffer.
 enum {
   WEFT_TRAIT_IN_PLACE = 1, // An output whose old contents are read.
-  // The entry passes it to weft_fit_bounds and weft_fit_stride.
-  WEFT_TRAIT_CONSTRAINED = 2,
+  // It has constraints or checked reads, and weft_fit_bounds and weft_fit_stride answer for it.
+  WEFT_TRAIT_FITTED = 2,
 };
 
 // Of a dimension.
@@ -34,7 +34,7 @@ typedef struct weft_traits {
   weft_dimension_traits dim[WEFT_BUFFER_DIMENSIONS];
 } weft_traits;
 
-// As the `flags` of a constrained buffer in a bounds query, this asks for the strides of the shape
+// As the `flags` of a fitted buffer in a bounds query, this asks for the strides of the shape
 // that it has, and not of the part that is needed. Only declared origins and extents are changed.
 #define WEFT_QUERY_LAYOUT UINT64_C(0x74756f79616c0000)
 

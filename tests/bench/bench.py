@@ -34,6 +34,7 @@ TIMER_SOURCES = [
     "ir/support/clock.h",
     "ir/support/text.[ch]",
     "runtime/include/weft_runtime.h",
+    "runtime/include/weft_traits.h",
 ]
 IS_COPY = (HERE / "timer_sources").is_dir()
 SOURCE_ROOT = HERE / "timer_sources" if IS_COPY else ROOT

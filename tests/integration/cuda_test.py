@@ -44,8 +44,12 @@ pipeline checked(src: i32[x]) -> (dst: i32[x]) {
   dst(x) = require(src(x) >= 0, src(x), "a sample is negative")
   schedule gpu { dst.gpu_tile(x, xi, 32) }
 }
+pipeline axpy(a: f32 = 2, x: f32[i]) -> (inout y: f32[i]) {
+  y(i) += a * x(i)
+  schedule gpu { y.update(0).gpu_tile(i, ii, 32) }
+}
 """
-NAMES = ["add", "scale", "stages", "total", "checked"]
+NAMES = ["add", "scale", "stages", "total", "checked", "axpy"]
 TARGET = "x86-64-linux-cuda" if len(sys.argv) > 1 else "host-cuda"
 
 
@@ -82,6 +86,15 @@ def test_tensors_of_any_size_stay_on_the_device():
     for count in 1, 1000:
         numbers = torch.arange(7, 7 + count, dtype=torch.int32, device="cuda")
         assert pipeline("total")(numbers).item() == numbers.sum().item()
+
+
+def test_a_tensor_is_updated_in_place():
+    torch = library("torch")
+    x, y = torch.arange(1000.0, device="cuda"), torch.ones(1000, device="cuda")
+    assert pipeline("axpy")(x=x, y=y) is y and torch.equal(y, 2 * x + 1)
+    on_host = np.ones(1000, np.float32)
+    pipeline("axpy")(3, x, on_host)
+    assert np.array_equal(on_host, 3 * np.arange(1000) + 1)
 
 
 def test_host_and_device_arrays_mix():

@@ -141,6 +141,62 @@ def test_an_array_too_large_for_one_call():
     assert dst.shape == (3, 60000, 60000) and dst[2, -1, -1].compute() == 60000 % 256
 
 
+def test_a_buffer_that_is_updated_in_place_is_copied():
+    p = pipeline("y(i, j) += k * x(i, j)", "(x: i32[i, j], k: i32 = 3) -> (inout y: i32[i, j])")
+    mine = IMAGE + 1
+    for x, y in (IMAGE, da.from_array(mine, CHUNKS)), (da.from_array(IMAGE, CHUNKS), mine):
+        lazy = p(x, y=y)
+        assert lazy.chunks == CHUNKS
+        for scheduler in "threads", "threads", None:
+            np.testing.assert_array_equal(lazy.compute(scheduler=scheduler), 4 * IMAGE + 1)
+    np.testing.assert_array_equal(mine, IMAGE + 1)
+
+
+def test_another_output_reads_a_buffer_that_is_updated_in_place():
+    p = pipeline(
+        "y(i, j) *= 2  top(i) = y(i, 0)", "() -> (inout y: i32[i, j], top: i32[i])", schedule=""
+    )
+    y, top = da.compute(*p(y=da.from_array(IMAGE, -1)))
+    np.testing.assert_array_equal(y, 2 * IMAGE)
+    np.testing.assert_array_equal(top, 2 * IMAGE[0])
+
+
+def test_an_axis_with_checked_reads_is_never_cut():
+    table = IMAGE.ravel()[:2400].reshape(300, 8)
+    for name, dtype in ("u16", np.uint16), ("i32", np.int32), ("i64", np.int64):
+        signature = f"(id: {name}[t], table: i32[d, row]) -> (dst: i32[d, t])"
+        p = pipeline("dst(d, t) = table(d, id(t))", signature)
+        ids = (np.arange(6000) * 7 % 300).astype(dtype)
+        lazy = p(da.from_array(ids, 2500), da.from_array(table, (100, 4)))
+        assert lazy.chunks == ((2500, 2500, 1000), (4, 4))
+        np.testing.assert_array_equal(lazy.compute(), table[ids])
+        ids[-1] = 300
+        with raises(weft.PipelineError, "table", "300"):
+            p(da.from_array(ids, 2500), table).compute(scheduler="threads")
+
+
+def test_chunks_meet_the_declared_constraints():
+    body = "e = repeat_edge(src) dst(x, y) = e(x - 1, y) + e(x + 1, y + 1) + x"
+    image, chunks = IMAGE[:60, :80].copy(), ((20, 1, 24, 15), (30, 30, 20))
+    for src, dst, wanted in [
+        ("[x, y stride x.extent]", "[x, y stride x.extent + 3] align 256", chunks),
+        ("[x extent % 16, y min % 7]", "[x extent % 8, y min % 4]", ((20, 24, 16), (24, 32, 24))),
+        ("[x min -5, y]", "[x min -5, y]", (chunks[0], (80,))),
+    ]:
+        p = pipeline(body, f"(src: i32{src}) -> (dst: i32{dst})")
+        assert compare(p, image=image, chunks=chunks)[0].chunks == wanted, src
+    p = pipeline(body, "(src: i32[x extent % 16, y]) -> (dst: i32[x, y])")
+    with raises(weft.PipelineError, "src has 83 elements"):
+        p(da.from_array(IMAGE, CHUNKS))
+
+
+def test_an_address_is_not_sent_to_workers():
+    p = pipeline("dst(x, y) = src(x, y)", "(src: i32[x, y], p: pointer) -> (dst: i32[x, y])")
+    compare(p, None)
+    with raises(weft.Error, "p is an address"):
+        compare(p, 8)
+
+
 if __name__ == "__main__":
     from distributed import Client, LocalCluster
 

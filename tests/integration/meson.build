@@ -14,7 +14,7 @@ if sanitizers.contains('address')
   asan = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
   integration += {'env': integration_env + {'LD_PRELOAD': asan, 'ASAN_OPTIONS': 'detect_leaks=0'}}
 endif
-foreach name : ['python', 'dask', 'cuda']
+foreach name : ['python', 'arguments', 'dask', 'cuda']
   test(
     name + ' callers',
     python,

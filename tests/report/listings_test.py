@@ -47,6 +47,22 @@ def test_a_name_does_not_outlive_a_store():
     assert len(set(squared)) == 2, text
 
 
+def test_loop_nest_names_checked_reads_and_externs():
+    Path("lookup.weft").write_text("""
+      extern flip(src: i32[x]) -> (dst: i32[x])
+      pipeline lookup(id: i32[t], table: i32[d, row], safe: i32[row]) -> (dst: i32[t]) {
+        flipped = flip(safe)
+        found(t) = table(0, id(t))
+        dst(t) = found(t) + flipped(t) + safe(clamp(id(t), safe.row.min, safe.row.max))
+        schedule cpu { found.compute_at(dst, t) }
+      }""")
+    nest = output("loop_nest", source="lookup.weft")
+    (line,) = [line for line in nest.splitlines() if "checks" in line]
+    assert line.startswith("  found:") and line.endswith("checks its reads of table.row"), nest
+    assert "flipped: extern flip" in nest
+    assert '"kind": "extern"' in output("stmt_html", source="lookup.weft")
+
+
 def test_loop_nest():
     # Eight rows need ten of `rows`, of which a window of four is kept.
     assert output("loop_nest").splitlines()[1:] == [

@@ -5,7 +5,7 @@ runner_python = find_program('python3')
 if run_command(runner_python, '-c', 'import numpy, PIL', check: false).returncode() != 0
   runner_python = find_program('/usr/bin/python3', 'python3')
 endif
-foreach name : ['formats', 'colour', 'commands', 'advice', 'tutorial']
+foreach name : ['formats', 'colour', 'commands', 'interface', 'advice', 'tutorial']
   test(
     'runner-' + name,
     runner_python,

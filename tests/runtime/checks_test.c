@@ -93,6 +93,66 @@ static void queries_are_answered(void) {
   CHECK(call(0) == -6);
 }
 
+// A multiple of 4 to start, and of 6 in length.
+static const weft_traits aligned = {WEFT_TRAIT_FITTED, 16, {{0, 4, 6, 1}, {0, 1, 1, 8}}};
+static const struct halide_scalar_value_t lowest = {.u.u16 = 0xfffd}, highest = {.u.i16 = 5};
+static const struct halide_filter_argument_t strict_arguments[] = {
+    {"gain", halide_argument_kind_input_scalar, 0, {halide_type_int, 16, 1}, 0, &lowest, &highest},
+    {"src", halide_argument_kind_input_buffer, 2, F32, (const void *)&aligned},
+};
+static const struct halide_filter_metadata_t strict = {1, 2, strict_arguments, "a-target", "shade"};
+
+static int check_values(uint16_t gain, int32_t flags) {
+  return weft_check_values(NULL, &strict, (uint64_t[]){gain, (uintptr_t)src}, uses, flags);
+}
+
+static void ranges_and_alignments_are_checked(void) {
+  reset();
+  CHECK(!check_values(0xfffd, 0) && !check_values(5, 0) && said_nothing());
+  CHECK(check_values(0xfffc, 0) == -9 && said("gain is -4, but must be at least -3"));
+  CHECK(check_values(6, WEFT_FLAG_NO_ASSERTS) == -10 && said("gain is 6, but must be at most 5"));
+  src->host += 8;
+  CHECK(check_values(0, 0) == -24 && said("must be aligned to 16 bytes"));
+  CHECK(!check_values(0, WEFT_FLAG_NO_ASSERTS));
+  src->host = NULL;
+  CHECK(!check_values(0, 0) && check_values(6, 0) == -10);
+}
+
+// Asks of a buffer with these bounds in dimension 0.
+static int fit(int32_t min, int32_t extent, weft_need need, int64_t declared_min, uint64_t flags) {
+  reset();
+  src->host = NULL;
+  src->flags = flags;
+  src->dim[0] = (halide_dimension_t){min, extent};
+  needs[0] = need;
+  uint64_t values[] = {0, (uintptr_t)src};
+  int code = weft_fit_bounds(NULL, &strict, values, uses, 0, needs, 1, 0, declared_min, WEFT_ANY);
+  if (!code) code = weft_fit_bounds(NULL, &strict, values, uses, 0, needs, 1, 1, 0, 3);
+  if (!code) code = weft_fit_stride(NULL, &strict, values, uses, 0, needs, 1, 0, 1);
+  if (!code) code = weft_fit_stride(NULL, &strict, values, uses, 0, needs, 1, 1, WEFT_ANY);
+  return code ? code : weft_check_buffers(NULL, &strict, values, uses, 0, needs);
+}
+
+static bool answers(int32_t min, int32_t extent, int32_t stride) {
+  return !memcmp(src->dim, (halide_dimension_t[]){{min, extent, 1, 0}, {0, 3, stride, 0}}, 32);
+}
+
+static void queries_meet_constraints(void) {
+  CHECK(fit(0, 0, (weft_need){-1, 5}, WEFT_ANY, 0) == WEFT_BOUNDS_QUERY && answers(-4, 12, 16));
+  CHECK(fit(0, 0, (weft_need){3, 5}, -8, 0) == WEFT_BOUNDS_QUERY && answers(-8, 18, 24));
+  CHECK(fit(0, 0, (weft_need){3, 5}, 4, 0) == -7 && said("declared with min 4"));
+  CHECK(fit(0, 60, (weft_need){3, 5}, WEFT_ANY, WEFT_QUERY_LAYOUT) > 0 && answers(0, 60, 64));
+  // Whatever is needed of a buffer that meets them, the answer is inside it and meets them too.
+  for (int lo = -8; lo < 22; lo++) {
+    for (int hi = lo; hi < 22; hi++) {
+      CHECK(fit(-8, 30, (weft_need){lo, hi}, WEFT_ANY, 0) == WEFT_BOUNDS_QUERY);
+      halide_dimension_t x = src->dim[0];
+      CHECK(x.min >= -8 && x.min <= lo && x.min + x.extent > hi && x.min + x.extent <= 22);
+      CHECK(x.min % 4 == 0 && x.extent % 6 == 0);
+    }
+  }
+}
+
 static void debug_prints_arguments(void) {
   reset();
   CHECK(call(WEFT_FLAG_DEBUG) == 0);
@@ -217,6 +277,8 @@ int main(int argc, char **argv) {
       CASE(each_fault_has_its_code_and_name),
       CASE(an_empty_need_asks_for_nothing),
       CASE(queries_are_answered),
+      CASE(ranges_and_alignments_are_checked),
+      CASE(queries_meet_constraints),
       CASE(debug_prints_arguments),
       CASE(helpers_refuse_bad_shapes),
       CASE(copies_suit_any_two_layouts),

@@ -23,6 +23,14 @@ enum { DLPACK_CPU = 1, DLPACK_CUDA = 2, DLPACK_PINNED = 3, DLPACK_MANAGED = 13 }
 enum { DLPACK_BOOL = 6, DLPACK_READ_ONLY = 1, DLPACK_COPIED = 2 };
 enum { OTHER_TYPE = 255, VIOLATED = halide_error_code_constraint_violated };
 
+static const char *type_name(struct halide_type_t type, char text[16]) {
+  static const char *const prefixes[] = {"i", "u", "f", NULL, "bf"};
+  if (type.code > halide_type_bfloat || !prefixes[type.code] || type.lanes != 1)
+    return "other than Weft's";
+  (void)snprintf(text, 16, "%s%d", prefixes[type.code], type.bits);
+  return type.bits == 1 ? "bool" : text;
+}
+
 static int read_integer(Call *call, Slot *slot, PyObject *value) {
   struct halide_type_t type = slot->arg->declared->type;
   PyObject *number = PyNumber_Index(value);
@@ -34,13 +42,14 @@ static int read_integer(Call *call, Slot *slot, PyObject *value) {
   slot->arg->scalar.u.u64 = bits;
   if (is_signed) bits += (uint64_t)1 << (type.bits - 1);
   if (!PyErr_Occurred() && (type.bits == 64 || !(bits >> type.bits))) return 0;
-  PyErr_Format(PyExc_OverflowError, "%s: %s is %R, which does not fit in %c%d",
+  char name[16];
+  PyErr_Format(PyExc_OverflowError, "%s: %s is %R, which does not fit in %s",
                call->library->metadata->name, slot->arg->declared->name, value,
-               is_signed ? 'i' : 'u', type.bits);
+               type.code == halide_type_handle ? "a pointer" : type_name(type, name));
   return -1;
 }
 
-// A 16-bit float arrives as its bits.
+// A 16-bit float arrives as its bits, and a pointer as an integer.
 static int read_scalar(Call *call, Slot *slot, PyObject *value) {
   struct halide_type_t type = slot->arg->declared->type;
   if (type.bits == 1) {
@@ -64,14 +73,6 @@ static int read_scalar(Call *call, Slot *slot, PyObject *value) {
                  (PyObject *)Py_TYPE(value));
   }
   return -1;
-}
-
-static const char *type_name(struct halide_type_t type, char text[16]) {
-  static const char *const prefixes[] = {"i", "u", "f", NULL, "bf"};
-  if (type.code > halide_type_bfloat || !prefixes[type.code] || type.lanes != 1)
-    return "other than Weft's";
-  (void)snprintf(text, 16, "%s%d", prefixes[type.code], type.bits);
-  return type.bits == 1 ? "bool" : text;
 }
 
 static int check_axes(Call *call, const Slot *slot, Py_ssize_t axes) {
@@ -130,7 +131,7 @@ static int read_tensor(Call *call, Slot *slot, const Tensor *t) {
   }
   // An empty array may have no address, which would turn the call into a bounds query.
   if (!slot->cuda_address) slot->arg->buffer.host = empty ? (uint8_t *)slot : (uint8_t *)address;
-  if (!slot->cuda_address && !arg_is_output(slot->arg))
+  if (!slot->cuda_address && arg_is_read(slot->arg))
     slot->arg->buffer.flags = halide_buffer_flag_host_dirty;
   return 0;
 }

@@ -87,6 +87,17 @@ static int query(Call *call) {
   return end(call, harness_query(&call->harness));
 }
 
+int call_lay_out(Call *call) {
+  begin(call);
+  harness_take_origins(&call->harness);
+  return end(call, harness_query_layouts(&call->harness));
+}
+
+static bool take_origins(Call *call) {
+  begin(call);
+  return end(call, harness_take_origins(&call->harness));
+}
+
 // Between `begin` and `end`, the messages of the queries that fail are not printed.
 static HarnessArg *choose_outputs(Call *call, int *dimension) {
   begin(call);
@@ -101,6 +112,7 @@ int call_choose_shapes(Call *call) {
                   "cannot be measured with no_bounds_query, so pass the outputs");
   bool all_given = true;
   vec_each (a, call->harness.args) all_given &= a->given_extents == a->declared->dimensions;
+  take_origins(call);
   if (all_given && !query(call) && harness_inputs_suffice(&call->harness)) return 0;
   int dimension;
   HarnessArg *unknown = choose_outputs(call, &dimension);
@@ -164,9 +176,10 @@ static int attempt(Call *call, bool wait) {
   return end(call, code);
 }
 
-// Any stride is true of a dimension with one element, and of an array with none.
-static bool adopt_declared_strides(Call *call) {
-  bool answered = !query(call), changed = false;
+// Any stride is true of a dimension with one element, and of an array with none. Any origin is true
+// of an array that was not given one.
+static bool adopt_declarations(Call *call) {
+  bool changed = take_origins(call), answered = !call_lay_out(call);
   for (Slot *slot = call->slots; answered && slot < call->slots + call->count; slot++) {
     for (int d = 0; d < slot->arg->buffer.dimensions; d++) {
       if (slot->arg->dim[d].extent > 1 && slot->arg->buffer.host != (uint8_t *)slot) continue;
@@ -187,18 +200,28 @@ static bool move_outputs(Call *call) {
   return moved;
 }
 
+// With a checked read, the code for an input that is too small may come after the work has begun.
+// Another attempt would then depend on the data, and might update a buffer twice.
+static bool has_checked_reads(const Call *call) {
+  return call->harness.dimension_traits & WEFT_TRAIT_CHECKED;
+}
+
 // After a failed entry check, mends what Python's arrays leave open. False if there is nothing to.
 static bool mend(Call *call, int code) {
   if (!call->library->answers_queries) return false;
   char message[MESSAGE_BYTES];
   memcpy(message, call->message, strlen(call->message) + 1);
-  bool mended = (code == halide_error_code_constraint_violated && adopt_declared_strides(call)) ||
-                (code == halide_error_code_access_out_of_bounds && move_outputs(call));
+  bool mended = (code == halide_error_code_constraint_violated && adopt_declarations(call)) ||
+                (code == halide_error_code_access_out_of_bounds && !has_checked_reads(call) &&
+                 move_outputs(call));
   memcpy(call->message, message, strlen(message) + 1);
   return mended;
 }
 
 int call_run(Call *call, bool wait) {
+  if (has_checked_reads(call) && call->library->answers_queries &&
+      (query(call) || !harness_inputs_suffice(&call->harness)))
+    move_outputs(call);
   bool entered = enter_device(call->cuda_device);
   int code = attempt(call, wait);
   for (int tries = 0; code && tries < 2 && mend(call, code); tries++) code = attempt(call, wait);

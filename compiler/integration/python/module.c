@@ -13,14 +13,33 @@ static void *find(PyObject *lookup, const char *name) {
   return pointer;
 }
 
+// A scalar's default, or a buffer's traits; or None.
+static PyObject *describe_details(const struct halide_filter_argument_t *a) {
+  if (!a->scalar_def) return Py_NewRef(Py_None);
+  if (a->kind == halide_argument_kind_input_scalar)
+    return PyBytes_FromStringAndSize((const char *)a->scalar_def, element_bytes(a->type));
+  const weft_traits *traits = (const weft_traits *)a->scalar_def;
+  PyObject *axes = PyList_New(0);
+  for (int d = a->dimensions - 1; axes && d >= 0; d--) {
+    const weft_dimension_traits *t = &traits->dim[d];
+    PyObject *axis = Py_BuildValue("NNii", PyBool_FromLong(t->flags & WEFT_TRAIT_FIXED_MIN),
+                                   PyBool_FromLong(t->flags & WEFT_TRAIT_CHECKED), t->min_multiple,
+                                   t->extent_multiple);
+    if (!axis || PyList_Append(axes, axis)) Py_CLEAR(axes);
+    Py_XDECREF(axis);
+  }
+  return Py_BuildValue("NiN", PyBool_FromLong(traits->flags & WEFT_TRAIT_IN_PLACE),
+                       traits->alignment, axes);
+}
+
 static PyObject *describe_arguments(const Library *library) {
   PyObject *list = PyList_New(0);
   for (int i = library->first; list && i < library->metadata->num_arguments; i++) {
     const struct halide_filter_argument_t *a = &library->metadata->arguments[i];
-    PyObject *row =
-        a->dimensions > MAX_AXES
-            ? PyErr_Format(PyExc_ValueError, "%s has too many dimensions", a->name)
-            : Py_BuildValue("siiii", a->name, a->kind, a->dimensions, a->type.code, a->type.bits);
+    PyObject *row = a->dimensions > MAX_AXES
+                        ? PyErr_Format(PyExc_ValueError, "%s has too many dimensions", a->name)
+                        : Py_BuildValue("siiiiN", a->name, a->kind, a->dimensions, a->type.code,
+                                        a->type.bits, describe_details(a));
     if (!row || PyList_Append(list, row)) Py_CLEAR(list);
     Py_XDECREF(row);
   }
@@ -152,6 +171,22 @@ static PyObject *layout_of(const Slot *slot) {
   return layout;
 }
 
+static PyObject *finish_with_layouts(Call *call, int code) {
+  PyObject *layouts = code ? NULL : PyList_New(call->count);
+  for (int i = 0; layouts && i < call->count; i++) {
+    PyObject *layout = layout_of(&call->slots[i]);
+    if (!layout || PyList_SetItem(layouts, i, layout)) Py_CLEAR(layouts);
+  }
+  return finish(call, code, layouts);
+}
+
+static PyObject *lay_out(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
+  (void)module;
+  Call call;
+  int code = start(&call, arguments, count, 2);
+  return finish_with_layouts(&call, code ? code : call_lay_out(&call));
+}
+
 static PyObject *query(PyObject *module, PyObject *const *arguments, Py_ssize_t count) {
   (void)module;
   Call call;
@@ -163,12 +198,7 @@ static PyObject *query(PyObject *module, PyObject *const *arguments, Py_ssize_t 
       code = 0;
     }
   }
-  PyObject *layouts = code ? NULL : PyList_New(call.count);
-  for (int i = 0; layouts && i < call.count; i++) {
-    PyObject *layout = layout_of(&call.slots[i]);
-    if (!layout || PyList_SetItem(layouts, i, layout)) Py_CLEAR(layouts);
-  }
-  return finish(&call, code, layouts);
+  return finish_with_layouts(&call, code);
 }
 
 PyMODINIT_FUNC PyInit__native(void) {
@@ -177,6 +207,7 @@ PyMODINIT_FUNC PyInit__native(void) {
       {"target", target, METH_O},
       {"run", (PyCFunction)(void (*)(void))run, METH_FASTCALL},
       {"query", (PyCFunction)(void (*)(void))query, METH_FASTCALL},
+      {"lay_out", (PyCFunction)(void (*)(void))lay_out, METH_FASTCALL},
       {"link", link_objects, METH_VARARGS},
       {"address", linked_address, METH_VARARGS},
       {0},

@@ -70,6 +70,8 @@ void record_error(void *user_context, const char *message);
 int give_stream(void *user_context, void *context, void **stream);
 // Chooses the shapes of outputs that were not given, and leaves each buffer's layout in `answer`.
 int call_choose_shapes(Call *call);
+// Leaves in `answer` the strides for the shapes that were given, and their declared origins.
+int call_lay_out(Call *call);
 int call_run(Call *call, bool wait);
 
 #endif

@@ -1,6 +1,8 @@
 // Reads the line that describes a call, and writes it out again in full.
 #include "compiler/tools/check/call.h"
 
+#include "backends/interface/signature.h"
+
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,11 +21,14 @@ static void make_slots(Call *call) {
   call->trial.arguments = arena_array(call->arena, TrialArgument, count);
   vec_each (argument, pipeline->arguments) {
     const Func *f = argument->buffer;
+    const Argument *lowered =
+        &call->settings->lowered->arguments.items[argument - pipeline->arguments.items];
+    const weft_traits *traits = f ? traits_of(call->arena, lowered) : NULL;
     for (int element = 0; element < (f ? f->types.count : 1); element++) {
       int i = call->trial.count++;
       TrialArgument *a = &call->trial.arguments[i];
-      call->slots[i] =
-          (Slot){argument, f ? f->types.items[element] : argument->scalar->type, element};
+      call->slots[i] = (Slot){
+          argument, lowered, f ? f->types.items[element] : argument->scalar->type, traits, element};
       snprintf(a->name, sizeof a->name, f && f->types.count > 1 ? "%s.%d" : "%s", argument->name,
                element);
       a->kind = !f                      ? halide_argument_kind_input_scalar
@@ -31,6 +36,9 @@ static void make_slots(Call *call) {
                                         : halide_argument_kind_output_buffer;
       a->type = call_buffer_type(call->slots[i].type);
       a->dimensions = a->free_from = f ? f->dimensions : 0;
+      a->is_in_place = f && func_is_in_place(f);
+      a->alignment = argument->alignment;
+      for (int d = 0; d < a->dimensions; d++) a->stride_multiple[d] = f->shape[d].stride_multiple;
       if (!f) a->data = arena_alloc(call->arena, sizeof(uint64_t));
       call->bindings[i] = (Binding){a->data, a->min, a->extent, a->stride};
     }
@@ -101,7 +109,7 @@ static bool read_shape(const char *text, Slot *slot, TrialArgument *a) {
     slot->ordered = true;
   }
   if (text && *text == '[') slot->literal = text;
-  return text && (!*text || (*text == '[' && a->kind == halide_argument_kind_input_buffer));
+  return text && (!*text || (*text == '[' && trial_is_read(a)));
 }
 
 static void read_assignment(Call *call, char *word, bool is_result) {

@@ -11,9 +11,11 @@
 
 #include "backends/reference/reference.h"
 #include "compiler/tools/check/trial.h"
+#include "runtime/include/weft_traits.h"
 
 typedef struct CallSettings {
   const Pipeline *pipeline; // Unscheduled.
+  const Pipeline *lowered;  // The same, as it was compiled, which says what reads are checked.
   int (*query)(void **);    // Its compiled NAME_argv.
   int64_t points;           // The most that a seeded output may have.
   ReferenceOptions reference;
@@ -26,7 +28,9 @@ typedef struct CallSettings {
 // One argument of the C function.
 typedef struct Slot {
   const Argument *argument;
+  const Argument *lowered;
   Type type;
+  const weft_traits *traits;      // Or null.
   int element;                    // Of a tuple.
   bool given;                     // The line has its value or shape.
   bool ordered;                   // The line also gives the order of its dimensions.
@@ -46,6 +50,9 @@ typedef struct Call {
   const char *impossible; // Why a seeded call cannot be made.
   Reference *reference;   // For the caller to close, if set.
   int64_t values, unsure;
+  // Some input does not cover all that its checked reads might ask for; and the reference did read
+  // outside one.
+  bool is_exposed, reads_outside;
 } Call;
 
 // Reads a line and chooses what it leaves out. Returns a line that leaves out nothing.
@@ -54,6 +61,15 @@ const char *call_complete(Call *call, Arena *arena, const CallSettings *settings
 void call_expect(Call *call);
 
 void call_choose_shapes(Call *call);
+// Whether a checked read could fail, given these shapes. Also marks the inputs that are short.
+bool call_is_exposed(Call *call);
+// Whether this is one of the seeded calls that is meant to fail a checked read.
+static inline bool call_tests_failure(const Call *call) {
+  return call->seeded && call->seed % 4 == 3;
+}
+static inline bool slot_is_checked(const Slot *slot, int d) {
+  return slot->traits && slot->traits->dim[d].flags & WEFT_TRAIT_CHECKED;
+}
 
 // Reads `count` numbers in brackets into `data`.
 bool call_read_elements(const char *text, Type type, uint8_t *data, size_t count);

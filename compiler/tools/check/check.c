@@ -143,8 +143,10 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
     report->compared++;
     report->values += call->values;
     report->unsure += call->unsure;
-  } else if (result == TRIAL_REFUSED) {
+    report->exposed += call->is_exposed && call->values > call->unsure;
+  } else if (result <= TRIAL_REFUSED) {
     report->refused++;
+    report->doubted += result == TRIAL_OUTSIDE && !call->reads_outside;
     if (!check->batch) report_set(report, OUTCOME_PASSED, "%s", message);
   } else {
     report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s",
@@ -202,6 +204,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   if (!unscheduled) return;
   CallSettings settings = {
       .pipeline = unscheduled->pipeline,
+      .lowered = compiled->module->pipeline,
       .points = check->points,
       .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
       .tolerance = check->tolerance,
@@ -228,6 +231,17 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++)
     make_call(check, &settings, lines[i], compiled, loader, report);
   compilation_destroy(unscheduled);
+}
+
+void check_reads_ever_pass(Report *report) {
+  if (report->outcome != OUTCOME_PASSED || report->exposed || report->doubted < 2) return;
+  char last[sizeof report->message];
+  memcpy(last, report->message, sizeof last);
+  report->call[0] = 0;
+  report_set(report, OUTCOME_WRONG_BEHAVIOUR,
+             "no call with checked reads passed, although in %d of them the reference read nothing "
+             "outside an input; the last call said: %s",
+             report->doubted, last);
 }
 
 void check_allow_seconds(double seconds) {

@@ -22,8 +22,11 @@ typedef enum Outcome {
 typedef struct Report {
   Outcome outcome;
   int compared, refused, skipped; // Calls.
-  int64_t values, unsure;         // In the calls that were compared.
-  bool was_too_large; // The call that failed needs more scratch memory than a check gives.
+  // Of the calls in which a checked read might fail: those that had values compared, and those that
+  // failed although the reference read nothing outside.
+  int exposed, doubted;
+  int64_t values, unsure; // In the calls that were compared.
+  bool was_too_large;     // The call that failed needs more scratch memory than a check gives.
   char doing[64];
   char call[TRIAL_TEXT]; // The latest, in full.
   char message[2 * TRIAL_TEXT];
@@ -49,6 +52,10 @@ Loader *check_loader(Report *report);
 Compilation *check_compile(const Check *check, Report *report);
 // Makes the calls, until one fails.
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report);
+
+// After calls that all passed. A checked read may fail anywhere in the inferred box, but this fails
+// a pipeline in which they only ever did.
+void check_reads_ever_pass(Report *report);
 
 // Runs `work` in a child process, which may crash and has `seconds` to finish. `report` is the
 // start of `bytes` bytes that the child updates.

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-enum { FAR = 1 << 24 };
+enum { FAR = 1 << 24, LONGEST_LOOP = 64 };
 
 static uint16_t slack_for(double error) {
   if (!isfinite(error)) return SLACK_ANY;
@@ -13,14 +13,18 @@ static uint16_t slack_for(double error) {
   return (uint16_t)(SLACK_ONE + exponent - (fraction == 0.5));
 }
 
-static void fill_inputs(Call *call) {
+static void fill_inputs(Call *call, uint32_t limit) {
   for (int i = 0; i < call->trial.count; i++) {
     TrialArgument *a = &call->trial.arguments[i];
     const Slot *slot = &call->slots[i];
-    if (a->kind != halide_argument_kind_input_buffer) continue;
-    a->data = arena_alloc(call->arena, (trial_elements(a) + 1) * trial_element_bytes(a));
-    call->bindings[i].data = a->data;
+    if (!trial_is_read(a)) continue;
+    if (!trial_contents(a))
+      *(a->is_in_place ? &a->before : &a->data) =
+          arena_alloc(call->arena, (trial_elements(a) + 1) * trial_element_bytes(a));
+    call->bindings[i].data = trial_contents(a);
     if (!slot->literal) {
+      a->limit = limit;
+      a->seed = 0;
       // The seed comes from the argument's name and not its position, so that removing other
       // arguments leaves its data the same.
       for (const char *c = a->name; *c; c++)
@@ -28,7 +32,8 @@ static void fill_inputs(Call *call) {
       uint64_t style = call->seed ? trial_hash(call->seed, 3) & 3 : 0;
       a->seed = (a->seed | 1) << 2 | style;
       trial_fill(a);
-    } else if (!call_read_elements(slot->literal, slot->type, a->data, trial_elements(a))) {
+    } else if (!call_read_elements(slot->literal, slot->type, trial_contents(a),
+                                   trial_elements(a))) {
       call->problem = arena_format(call->arena, "%s needs a list of %zu values of type %s", a->name,
                                    trial_elements(a), type_name(slot->type));
     }
@@ -117,6 +122,8 @@ static bool has_require(const Pipeline *pipeline) {
       vec_each (value, stage->values) has |= (*value)->has;
       for (int d = 0; d < (*func)->dimensions; d++) has |= stage->left[d]->has;
       if (stage->where) has |= stage->where->has;
+      if (stage->proceeds) has |= stage->proceeds->has;
+      vec_each (over, stage->over) has |= over->begin->has | over->end->has;
     }
   }
   return has & HAS_REQUIRE;
@@ -139,7 +146,8 @@ static void excuse_errors(Call *call) {
     for (int d = 0; d < a->dimensions; d++) {
       if (a->extent[d] < 0 || a->min[d] < -FAR || a->min[d] > FAR) trial->excused = UINT64_MAX;
       // An input that cannot grow may be smaller than the inferred box.
-      if (call->slots[i].argument->buffer->shape[d].fixed_extent)
+      const Shape *shape = &call->slots[i].argument->buffer->shape[d];
+      if ((shape->fixed_min || a->is_in_place) && !slot_is_checked(&call->slots[i], d))
         trial->excused |= trial_excuse(halide_error_code_access_out_of_bounds) |
                           trial_excuse(halide_error_code_constraints_make_required_region_smaller);
     }
@@ -150,11 +158,12 @@ static void apply_fault(Call *call, const Fault *fault) {
   Trial *trial = &call->trial;
   if (!fault || trial->must_fail) return;
   if (fault->kind == FAULT_OUTSIDE_INPUT) {
+    call->reads_outside = true;
     // The compiler may know that the value does not matter, as in `0 * src(x)`.
     snprintf(trial->note, sizeof trial->note, "in the reference, %s", fault->message);
   } else if (call->seeded) {
     trial->must_fail = true;
-    if (fault->kind == FAULT_EMPTY_BOUNDARY) return;
+    if (fault->kind == FAULT_EMPTY_BOUNDARY || fault->kind == FAULT_EXTERN) return;
     snprintf(trial->note, sizeof trial->note, "in the reference: %s", fault->message);
     snprintf(trial->words, sizeof trial->words, "%d", halide_error_code_requirement_failed);
   } else {
@@ -162,15 +171,42 @@ static void apply_fault(Call *call, const Fault *fault) {
   }
 }
 
-void call_expect(Call *call) {
+static bool has_loops_over_data(const Pipeline *pipeline) {
+  vec_each (func, pipeline->funcs) {
+    vec_each (stage, (*func)->stages) {
+      vec_each (over, (*stage)->over)
+        if ((over->begin->has | over->end->has) & HAS_CALL) return true;
+    }
+  }
+  return false;
+}
+
+// What seeded integers stay below at first, or 0: few enough for a loop over them to end soon, and
+// for each to be an index of every checked dimension, unless the call is meant to fail.
+static uint32_t first_limit(const Call *call) {
+  int64_t limit = INT32_MAX;
+  for (int i = 0; call->is_exposed && !call->trial.must_fail && i < call->trial.count; i++) {
+    const TrialArgument *a = &call->trial.arguments[i];
+    for (int d = 0; d < a->dimensions; d++) {
+      int64_t end = (int64_t)a->min[d] + a->extent[d];
+      if (call_tests_failure(call)) end = 2 * end + 1;
+      if (slot_is_checked(&call->slots[i], d) && end < limit) limit = end < 1 ? 1 : end;
+    }
+  }
+  if (limit > LONGEST_LOOP && has_loops_over_data(call->settings->pipeline)) limit = LONGEST_LOOP;
+  return limit < INT32_MAX ? (uint32_t)limit : 0;
+}
+
+// Returns the fault that matters most.
+static const Fault *expect_outputs(Call *call) {
   Trial *trial = &call->trial;
-  fill_inputs(call);
-  if (call->problem) return;
+  if (call->reference) reference_close(call->reference);
+  call->values = call->unsure = 0;
   call->reference =
       reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
   if (!call->reference) {
     call->problem = "out of memory";
-    return;
+    return NULL;
   }
   const Fault *fault = reference_assertions(call->reference);
   bool asserted = fault != NULL;
@@ -190,6 +226,23 @@ void call_expect(Call *call) {
     call->values += (int64_t)count;
     for (size_t n = 0; n < count; n++) call->unsure += a->slack[n] == SLACK_ANY;
   }
+  return fault;
+}
+
+void call_expect(Call *call) {
+  Trial *trial = &call->trial;
+  call->is_exposed = call_is_exposed(call);
+  const Fault *fault;
+  // An index may be a multiple or a sum of the integers, so they shrink until all reads are inside.
+  for (uint32_t limit = first_limit(call);; limit = (limit + 3) / 4) {
+    fill_inputs(call, limit);
+    fault = call->problem ? NULL : expect_outputs(call);
+    if (call->problem) return;
+    if (!fault || fault->kind != FAULT_OUTSIDE_INPUT || limit <= 1 || call_tests_failure(call))
+      break;
+  }
+  // A call that passes in spite of such a read must still give the reference's values.
+  trial->may_read_outside = call->is_exposed && call->seeded && !trial->must_fail;
   for (int i = 0; i < trial->count && reference_read_strides(call->reference); i++)
     trial->arguments[i].free_from = TRIAL_DIMENSIONS;
   if (call->seeded && !trial->must_fail) excuse_errors(call);

@@ -126,6 +126,8 @@ static bool place(const TrialArgument *a, const Layout *layout, Placed *p) {
   int64_t step = layout->padding ? 2 : 1;
   for (int d = 0; d < a->dimensions; d++) {
     int64_t stride = a->stride[d], extent = a->extent[d] > 0 ? a->extent[d] : 0;
+    if (a->stride_multiple[d])
+      step += (a->stride_multiple[d] - step % a->stride_multiple[d]) % a->stride_multiple[d];
     if (d >= a->free_from && layout->padding)
       stride = layout->reversed && (d == 0 || d == a->dimensions - 1) ? -step : step;
     step = llabs(stride) * (extent ? extent : 1) + layout->padding;
@@ -134,15 +136,18 @@ static bool place(const TrialArgument *a, const Layout *layout, Placed *p) {
     p->array.stride[d] = stride;
   }
   ByteRange range = array_bytes(&p->array);
-  p->bytes = range.bytes;
-  p->block = guard_take(p->bytes, trial_element_bytes(a), layout->low, layout->fill);
+  size_t alignment = trial_element_bytes(a);
+  if ((size_t)a->alignment > alignment) alignment = (size_t)a->alignment;
+  size_t gap = -range.before & (alignment - 1);
+  p->bytes = gap + range.bytes;
+  p->block = guard_take(p->bytes, alignment, layout->low, layout->fill);
   p->dense = calloc(trial_elements(a) + 1, trial_element_bytes(a));
   if (!p->block || !p->dense) return false;
-  p->array.data = p->block + range.before;
+  p->array.data = p->block + gap + range.before;
   p->buffer = (halide_buffer_t){
       .host = p->array.data, .type = a->type, .dimensions = a->dimensions, .dim = p->dim};
-  if (a->kind == halide_argument_kind_input_buffer) {
-    transfer(a, p, a->data, false);
+  if (trial_is_read(a)) {
+    transfer(a, p, trial_contents(a), false);
     p->buffer.flags = halide_buffer_flag_host_dirty;
   }
   return true;
@@ -182,6 +187,18 @@ static TrialResult inspect(const TrialArgument *a, Placed *p, char *message) {
   return TRIAL_PASSED;
 }
 
+// The entry has the same code for an input that is too small, and says what is needed of it. That
+// is right of a short one, which may have other reads too.
+static bool is_checked_read(const Trial *trial) {
+  if (!trial->may_read_outside) return false;
+  for (const TrialArgument *a = trial->arguments; a < trial->arguments + trial->count; a++) {
+    char words[sizeof a->name + 32];
+    snprintf(words, sizeof words, "input %s is needed from ", a->name);
+    if (a->is_short && strstr(hooks.error, words)) return true;
+  }
+  return !strstr(hooks.error, " is needed from ");
+}
+
 static TrialResult judge_error(const Trial *trial, int code, char *message) {
   if (!code) return SAY(TRIAL_FAILED, "it succeeded, but should fail with: %s", trial->words);
   if (!hooks.complained) return SAY(TRIAL_FAILED, "it returned %d without a message", code);
@@ -202,6 +219,8 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
                   !strstr(hooks.error, "bytes of shared memory for this call");
   if (right || (code < 0 && code > -64 && trial->excused & trial_excuse(code) && !is_fault))
     return SAY(TRIAL_REFUSED, "%s", hooks.error);
+  if (code == halide_error_code_access_out_of_bounds && is_checked_read(trial))
+    return SAY(TRIAL_OUTSIDE, "%s", hooks.error);
   bool is_too_large = code == halide_error_code_out_of_memory && !hooks.starved;
   return SAY(is_too_large ? TRIAL_TOO_LARGE : TRIAL_FAILED, "it returned %d (%s)%s%s", code,
              hooks.error, trial->must_fail ? ", but should fail with: " : "", trial->words);

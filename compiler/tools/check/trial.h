@@ -27,20 +27,34 @@ typedef struct TrialArgument {
   int32_t dimensions;
   int32_t min[TRIAL_DIMENSIONS], extent[TRIAL_DIMENSIONS], stride[TRIAL_DIMENSIONS];
   int32_t free_from; // The strides of this dimension and later ones are varied from run to run.
-  uint64_t seed;     // If not 0, an input's data is what trial_fill makes.
+  int32_t stride_multiple[TRIAL_DIMENSIONS], alignment; // As declared, or 0.
+  bool is_in_place;
+  bool is_short;  // It has checked reads, and lacks part of what a bounds query answers.
+  uint64_t seed;  // If not 0, its contents are what trial_fill makes.
+  uint32_t limit; // If not 0, integers among those are below this, and floats below 1.
   // If not 0, the hash of an output's exact elements, which are then left out of `data`.
   uint64_t digest;
   // A scalar, an input or the expected output: no gaps, and the first dimension innermost.
   uint8_t *data;
   uint16_t *slack; // For each element of an output.
+  uint8_t *before; // Likewise, what an output that is updated in place starts with.
 } TrialArgument;
+
+// What a buffer holds when the call starts, or null if that is nothing.
+static inline uint8_t *trial_contents(const TrialArgument *a) {
+  return a->kind == halide_argument_kind_output_buffer ? a->before : a->data;
+}
+static inline bool trial_is_read(const TrialArgument *a) {
+  return a->kind == halide_argument_kind_input_buffer || a->is_in_place;
+}
 
 typedef struct Trial {
   char call[TRIAL_TEXT]; // As a `#:` line would give it.
   char note[256];        // Appended to the message of any failure.
   bool must_fail;
-  char words[256];  // What the error must say, or its code, separated by spaces.
-  uint64_t excused; // The error codes that are acceptable, as trial_excuse bits.
+  char words[256];       // What the error must say, or its code, separated by spaces.
+  uint64_t excused;      // The error codes that are acceptable, as trial_excuse bits.
+  bool may_read_outside; // So is the failure of a checked read.
   int32_t count;
   TrialArgument *arguments;
 } Trial;
@@ -49,6 +63,7 @@ static inline uint64_t trial_excuse(int code) { return (uint64_t)1 << -code; }
 
 typedef enum TrialResult {
   TRIAL_PASSED,
+  TRIAL_OUTSIDE,   // A checked read failed, as it may.
   TRIAL_REFUSED,   // With an error that was expected or excused.
   TRIAL_WRONG,     // An output has a wrong value.
   TRIAL_TOO_LARGE, // It failed for want of more scratch memory than a trial gives.
@@ -72,7 +87,8 @@ uint64_t trial_element(const TrialArgument *argument, const uint8_t *data, size_
 bool trial_accepts(const TrialArgument *output, size_t index, uint64_t bits);
 // Writes "name(3, -1)" for element `index`.
 void trial_name_element(const TrialArgument *argument, size_t index, char *text, size_t size);
-// Fills an input's `data` from its seed. Each element depends on its coordinates, not on the shape.
+// Fills a buffer's contents from its seed. Each element depends on its coordinates, not on the
+// shape.
 void trial_fill(TrialArgument *input);
 uint64_t trial_hash(uint64_t a, uint64_t b);
 // The hash of those elements of `data` that must be exact.

@@ -65,8 +65,9 @@ void trial_fill(TrialArgument *input) {
     coordinates_of(input, i, point);
     uint64_t random = trial_hash(input->seed, 0);
     for (int d = 0; d < input->dimensions; d++) random = trial_hash(random, (uint32_t)point[d]);
-    uint64_t bits = seeded_element(input->type, input->seed, random);
-    memcpy(input->data + i * bytes, &bits, bytes);
+    uint64_t bits = seeded_element(input->type, input->limit ? 0 : input->seed, random);
+    if (input->limit && !element_is_float(input->type)) bits %= input->limit;
+    memcpy(trial_contents(input) + i * bytes, &bits, bytes);
   }
 }
 
@@ -121,11 +122,12 @@ static bool write_argument(const TrialArgument *argument, bool small, FILE *file
   size_t count = trial_elements(argument), bytes = trial_element_bytes(argument);
   bool output = argument->kind == halide_argument_kind_output_buffer;
   TrialArgument saved = *argument;
-  saved.data = NULL;
+  saved.data = saved.before = NULL;
   saved.slack = NULL;
   if (output && small) saved.digest = trial_digest(argument, argument->data);
   bool ok = put(&saved, sizeof saved, file);
-  for (size_t i = 0; i < count && !argument->seed; i++) {
+  if (argument->is_in_place && !argument->seed) ok &= put(argument->before, count * bytes, file);
+  for (size_t i = 0; i < count && (output || !argument->seed); i++) {
     bool blank =
         saved.digest && (argument->slack[i] <= SLACK_ZERO_SIGN || argument->slack[i] == SLACK_ANY);
     uint64_t bits = blank ? 0 : trial_element(argument, argument->data, i);
@@ -148,17 +150,20 @@ static bool get(void *data, size_t bytes, FILE *file) {
 
 static bool read_argument(TrialArgument *argument, FILE *file) {
   bool ok = get(argument, sizeof *argument, file);
-  argument->data = NULL;
+  argument->data = argument->before = NULL;
   argument->slack = NULL;
   if (!ok) return false;
   size_t count = trial_elements(argument), bytes = trial_element_bytes(argument);
   argument->data = calloc(count + 1, bytes);
-  if (argument->seed) {
-    if (argument->data) trial_fill(argument);
-    return argument->data;
-  }
+  if (argument->is_in_place) argument->before = calloc(count + 1, bytes);
+  bool output = argument->kind == halide_argument_kind_output_buffer;
+  if (argument->seed && trial_contents(argument))
+    trial_fill(argument);
+  else if ((!output || argument->is_in_place) &&
+           !get(trial_contents(argument), count * bytes, file))
+    return false;
+  if (!output) return true;
   if (!get(argument->data, count * bytes, file)) return false;
-  if (argument->kind != halide_argument_kind_output_buffer) return true;
   argument->slack = calloc(count + 1, sizeof *argument->slack);
   return get(argument->slack, count * sizeof *argument->slack, file);
 }
@@ -179,6 +184,7 @@ void trial_free(Trial *trial) {
   for (int i = 0; i < trial->count; i++) {
     free(trial->arguments[i].data);
     free(trial->arguments[i].slack);
+    free(trial->arguments[i].before);
   }
   free(trial->arguments);
 }

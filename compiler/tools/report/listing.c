@@ -11,7 +11,7 @@ const char *level_in_words(Ir *ir, const Level *level) {
 
 static void add_argument(Text *out, const Argument *argument) {
   const Func *f = argument->buffer;
-  text_format(out, "%s: ", argument->name);
+  text_format(out, "%s%s: ", f && func_is_in_place(f) ? "inout " : "", argument->name);
   if (!f) {
     text_add(out, type_name(argument->scalar->type));
     return;
@@ -162,8 +162,37 @@ static const char *storage_in_words(Ir *ir, Memory memory, double bytes) {
   return ir_format(ir, "%g %s %s", round(bytes * 10) / 10, units[unit], memory_keyword(memory));
 }
 
+// Whether a stage's own statements check a read along that dimension. Its message says which.
+static bool checks_read(const Stmt *s, const Func *input, const char *ending) {
+  if (s->kind == STMT_PRODUCE) return false;
+  if (s->kind == STMT_FAIL && s->exprs.count) {
+    const char *message = s->fail.message, *end = strstr(message, ending);
+    return !strncmp(message, input->name, strlen(input->name)) &&
+           message[strlen(input->name)] == ' ' && end && !end[strlen(ending)];
+  }
+  vec_each (child, s->children)
+    if (checks_read(*child, input, ending)) return true;
+  return false;
+}
+
+// As in "table.row, v.i".
+static const char *checked_reads(const Outline *o, const Stmt *body) {
+  Text list = {&o->ir->arena};
+  vec_each (argument, o->facts->report->pipeline->arguments) {
+    const Func *f = argument->buffer;
+    for (int d = 0; f && d < f->dimensions; d++) {
+      const char *name = f->coordinates[d]->name;
+      if (f->shape[d].is_checked && checks_read(body, f, ir_format(o->ir, " %s =", name)))
+        text_format(&list, "%s%s.%s", list.length ? ", " : "", f->name, name);
+    }
+  }
+  return text_string(&list);
+}
+
 static void add_producer(const Outline *o, const Stmt *s, int indent) {
   text_format(o->out, "%*s%s:", indent, "", stage_name(o->ir, s->stage));
+  if (s->produce.func->kind == FUNC_EXTERN && !s->stage->index)
+    text_format(o->out, " extern %s", s->stage->values.items[0]->external->name);
   const Stmt *loop = sole_loop(stmt_body(s));
   if (loop) text_add(o->out, " ");
   const Stmt *rest = loop ? add_loops(o, loop) : stmt_body(s);
@@ -174,7 +203,12 @@ static void add_producer(const Outline *o, const Stmt *s, int indent) {
     joint = ", ";
   }
   double times = recomputation(o->facts, s->produce.func);
-  if (!s->stage->index && times >= 1.05) text_format(o->out, "%scomputed %.2f times", joint, times);
+  if (!s->stage->index && times >= 1.05) {
+    text_format(o->out, "%scomputed %.2f times", joint, times);
+    joint = ", ";
+  }
+  const char *checked = checked_reads(o, stmt_body(s));
+  if (*checked) text_format(o->out, "%schecks its reads of %s", joint, checked);
   text_add(o->out, "\n");
   outline(o, rest, indent + 2);
 }

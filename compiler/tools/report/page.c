@@ -133,11 +133,17 @@ static void add_region(Page *p, const Func *f, Box box) {
   json_close(p->out, ']');
 }
 
+static const char *kind_name(FuncKind kind) {
+  switch (kind) {
+  case FUNC_INPUT: return "input";
+  case FUNC_OUTPUT: return "output";
+  case FUNC_REDUCTION: return "reduction";
+  case FUNC_EXTERN: return "extern";
+  default: return "plain";
+  }
+}
+
 static void add_func(Page *p, const Func *f) {
-  static const char *const kinds[] = {[FUNC_PLAIN] = "plain",
-                                      [FUNC_INPUT] = "input",
-                                      [FUNC_OUTPUT] = "output",
-                                      [FUNC_REDUCTION] = "reduction"};
   Text *out = p->out;
   const Unit *unit = unit_of(&p->report->program, f);
   const FuncFacts *facts = &p->facts->funcs[f->id];
@@ -145,7 +151,7 @@ static void add_func(Page *p, const Func *f) {
   json_open(out, NULL, '{');
   json_number(out, "id", f->id);
   json_string(out, "name", f->name);
-  json_string(out, "kind", kinds[f->kind]);
+  json_string(out, "kind", kind_name(f->kind));
   json_open(out, "types", '[');
   vec_each (type, f->types) json_string(out, NULL, type_name(*type));
   json_close(out, ']');

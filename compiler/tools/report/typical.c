@@ -117,11 +117,18 @@ double typical_volume(Typical *t, Box box) {
   return volume;
 }
 
+// Of a part of a shape that is a variable, or a multiple of one.
+static void set_exact(Typical *t, Expr exact, double value) {
+  if (exact && exact->op == OP_VAR) typical_set(t, exact->symbol, value);
+  if (exact && exact->op == OP_MUL && exact->args[0]->op == OP_VAR &&
+      expr_is_const(exact->args[1]) && !map_get(&t->bindings, exact->args[0]->symbol))
+    typical_set(t, exact->args[0]->symbol, ceil(value / (double)exact->args[1]->integer));
+}
+
 // Sets a part of a shape, and the variable that lowering has made of it.
 static void set_shape(Typical *t, const Program *program, const Symbol *symbol, double value) {
   typical_set(t, symbol, value);
-  Expr exact = map_get(&program->exact, symbol);
-  if (exact && exact->op == OP_VAR) typical_set(t, exact->symbol, value);
+  set_exact(t, map_get(&program->exact, symbol), value);
 }
 
 static void note_assumed(Typical *t, const char *name, double extent) {
@@ -130,7 +137,7 @@ static void note_assumed(Typical *t, const char *name, double extent) {
     text_format(&t->assumed, "%s%s", t->assumed.length ? ", " : "", entry);
 }
 
-// Buffers start at 0, and are dense unless they say otherwise.
+// Buffers start at 0 and are dense, unless they say otherwise.
 static void set_buffer(Typical *t, const Program *program, const Func *f) {
   const Unit *unit = unit_of(program, f);
   double dense = 1;
@@ -141,14 +148,16 @@ static void set_buffer(Typical *t, const Program *program, const Func *f) {
       extent = estimate_extent(&(Estimator){program->ir, program->pipeline}, f, d);
       if (!shape->estimate) note_assumed(t, f->coordinates[d]->name, extent);
     }
-    double stride = shape->fixed_stride ? typical_value(t, shape->fixed_stride) : dense;
-    set_shape(t, program, shape->min, 0);
+    set_shape(t, program, shape->min, shape->fixed_min ? typical_value(t, shape->fixed_min) : 0);
     set_shape(t, program, shape->extent, extent);
+  }
+  for (int d = 0; d < f->dimensions; d++) {
+    const Shape *shape = &f->shape[d];
+    double extent = of_symbol(t, shape->extent);
+    double stride = shape->fixed_stride ? typical_value(t, shape->fixed_stride) : dense;
     set_shape(t, program, shape->stride, stride);
-    for (int i = 0; unit && unit->argument.strides && i < f->types.count; i++) {
-      Expr own = unit->argument.strides[i][d];
-      if (own->op == OP_VAR) typical_set(t, own->symbol, stride);
-    }
+    for (int i = 0; unit && unit->argument.strides && i < f->types.count; i++)
+      set_exact(t, unit->argument.strides[i][d], stride);
     dense = fmax(dense, fabs(stride) * extent);
   }
 }

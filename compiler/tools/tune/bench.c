@@ -24,6 +24,17 @@ bool bench_may_replace_results(const char *path) {
   return matches;
 }
 
+// Made-up data that is used as an index may fail a checked read, and is then made smaller.
+static void find_indices(Bench *bench) {
+  Harness *h = &bench->harness;
+  if (!(h->dimension_traits & WEFT_TRAIT_CHECKED)) return;
+  halide_error_handler_t handler = bench->set_error_handler(harness_say_nothing);
+  int64_t limit = 0;
+  for (double seconds; harness_narrow_indices(h, harness_time_calls(h, 1, &seconds), &limit);) {
+  }
+  bench->set_error_handler(handler);
+}
+
 static const char *prepare(Bench *bench, int (*entry)(void **)) {
   Arena *arena = &bench->arena;
   Harness *h = &bench->harness;
@@ -31,13 +42,19 @@ static const char *prepare(Bench *bench, int (*entry)(void **)) {
   struct halide_filter_metadata_t *metadata = arena_new(arena, struct halide_filter_metadata_t);
   struct halide_filter_argument_t *declared =
       arena_array(arena, struct halide_filter_argument_t, bench->count);
-  for (int i = 0; i < bench->count; i++) declared[i] = bench->arguments[i].declared;
+  for (int i = 0; i < bench->count; i++) {
+    const BenchArgument *a = &bench->arguments[i];
+    declared[i] = a->declared;
+    if (a->traits.alignment) declared[i].scalar_def = (const void *)&a->traits;
+  }
   *metadata = (struct halide_filter_metadata_t){
       .version = 1, .num_arguments = bench->count, .arguments = declared, .target = bench->target};
   *h = harness_create(arena, metadata, entry);
   for (int i = 0; i < bench->count; i++) {
     HarnessArg *a = &h->args.items[i];
     a->scalar.u.u64 = bench->arguments[i].scalar;
+    a->typical = bench->arguments[i].typical;
+    a->is_made_up = arg_is_read(a);
     for (int d = 0; d < ARRAY_DIMENSIONS; d++) a->dim[d].extent = bench->arguments[i].extents[d];
   }
   halide_error_handler_t handler = bench->set_error_handler(harness_say_nothing);
@@ -50,11 +67,13 @@ static const char *prepare(Bench *bench, int (*entry)(void **)) {
   harness_allocate(h, arena);
   for (int i = 0; i < bench->count; i++) {
     Array array = arg_array(&h->args.items[i]), *expected = &bench->arguments[i].expected;
-    if (arg_is_input(&h->args.items[i])) array_fill_with_picture(&array);
+    if (arg_is_read(&h->args.items[i])) array_fill_with_picture(&array);
     if (!arg_is_output(&h->args.items[i])) continue;
     *expected = array;
     array_allocate(arena, expected);
   }
+  harness_keep_contents(h, arena);
+  find_indices(bench);
   return NULL;
 }
 

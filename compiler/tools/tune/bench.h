@@ -11,6 +11,8 @@ typedef struct BenchArgument {
   struct halide_filter_argument_t declared;
   int32_t extents[ARRAY_DIMENSIONS]; // An input is then resized to what the outputs need.
   uint64_t scalar;                   // Its bytes.
+  unsigned typical;                  // A bit for each extent that the source gives.
+  weft_traits traits;                // Zeros for none.
   Array expected;                    // Of an output: a copy of the first candidate's.
 } BenchArgument;
 

@@ -1,4 +1,5 @@
 // Draws distinct schedules for the tuner, and describes the call that they are timed on.
+#include "backends/interface/signature.h"
 #include "compiler/autoschedule/model.h"
 #include "compiler/driver/schedule_file.h"
 #include "compiler/tools/tune/tune.h"
@@ -20,6 +21,23 @@ static uint64_t scalar_bits(Type type, double value) {
   return bits;
 }
 
+static double constant_value(Expr e) {
+  if (type_is_float(e->type)) return e->real;
+  return type_is_signed(e->type) ? (double)e->integer : (double)(uint64_t)e->integer;
+}
+
+static uint64_t typical_scalar(Estimator *e, const Argument *a) {
+  Type type = a->scalar->type;
+  if (type.code == CODE_HANDLE) return 0;
+  Expr exact = a->estimate;
+  double value = exact ? 0 : estimate_span(e, expr_var(e->ir, a->scalar)).lo;
+  if (!exact && a->least && value < constant_value(a->least)) exact = a->least;
+  if (!exact && a->most && value > constant_value(a->most)) exact = a->most;
+  if (exact) value = constant_value(exact);
+  if (!a->estimate) printf("'%s' has no typical value (~), so it is %g\n", a->name, value);
+  return exact && !type_is_float(type) ? (uint64_t)exact->integer : scalar_bits(type, value);
+}
+
 static bool has_floats(const Pipeline *pipeline) {
   vec_each (func, pipeline->funcs) {
     vec_each (stage, (*func)->stages) {
@@ -38,19 +56,21 @@ static void describe_call(Tuner *tuner, const Compilation *c) {
   vec_each (argument, c->pipeline->arguments) {
     const Func *func = argument->buffer;
     if (!func) {
-      double value = estimate_span(&e, expr_var(c->ir, argument->scalar)).lo;
-      if (!argument->estimate)
-        printf("'%s' has no typical value (~), so it is %g\n", argument->name, value);
       vec_push(&tuner->arena, &list,
                (BenchArgument){{arena_format(&tuner->arena, "%s", argument->name)},
-                               .scalar = scalar_bits(argument->scalar->type, value)});
+                               .scalar = typical_scalar(&e, argument)});
       continue;
     }
     BenchArgument a = {{.kind = func->kind == FUNC_INPUT ? halide_argument_kind_input_buffer
                                                          : halide_argument_kind_output_buffer,
                         .dimensions = func->dimensions}};
+    const weft_traits *traits = traits_of(&tuner->arena, argument);
+    if (traits) a.traits = *traits;
     for (int d = 0; d < func->dimensions; d++) {
-      a.extents[d] = (int32_t)estimate_extent(&e, func, d);
+      int32_t extent = (int32_t)estimate_extent(&e, func, d);
+      int32_t multiple = traits ? traits->dim[d].extent_multiple : 1;
+      a.extents[d] = extent && extent < multiple ? multiple : extent - extent % multiple;
+      if (func->shape[d].estimate) a.typical |= 1U << d;
       if (func->kind == FUNC_OUTPUT && !func->shape[d].estimate && !func->shape[d].fixed_extent)
         printf("'%s.%s' has no typical extent (~), so it is %d\n", func->name,
                func->coordinates[d]->name, a.extents[d]);

@@ -44,7 +44,12 @@ static const char *runner_source(Tuner *tuner) {
     text_format(&text, "  {{\"%s\", %d, %d, {%d, %d, 1}}, {", declared.name, declared.kind,
                 declared.dimensions, declared.type.code, declared.type.bits);
     for (int d = 0; d < ARRAY_DIMENSIONS; d++) text_format(&text, "%d, ", a->extents[d]);
-    text_format(&text, "}, %" PRIu64 "U},\n", a->scalar);
+    text_format(&text, "}, %" PRIu64 "U, %uU, {%d, %d, {", a->scalar, a->typical, a->traits.flags,
+                a->traits.alignment);
+    for (const weft_dimension_traits *t = a->traits.dim; t < a->traits.dim + ARRAY_DIMENSIONS; t++)
+      text_format(&text, "{%d, %d, %d, %d}, ", t->flags, t->min_multiple, t->extent_multiple,
+                  t->stride_multiple);
+    text_add(&text, "}}},\n");
   }
   text_format(&text, "};\nBench bench = {arguments, %d, \"%s\", %d, halide_set_error_handler};\n",
               bench->count, bench->target, bench->is_exact);
@@ -73,6 +78,7 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   for (int i = 0; i < COUNT_OF(first); i++) vec_push(arena, &words, first[i]);
   // The first candidate's archive has the runtime, so it goes last.
   for (int i = files->count - 1; i >= 0; i--) vec_push(arena, &words, files->items[i]);
+  vec_each (library, tuner->libraries) vec_push(arena, &words, *library);
   vec_push(arena, &words, NULL);
   pid_t child;
   int status = -1;

@@ -5,6 +5,7 @@
   .hidden weft_runner_text
 weft_runner_text:
   .incbin "runtime/include/weft_runtime.h"
+  .incbin "runtime/include/weft_traits.h"
   .incbin "ir/support/arena.h"
   .incbin "ir/support/text.h"
   .incbin "ir/support/clock.h"

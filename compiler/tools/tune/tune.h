@@ -12,6 +12,7 @@ typedef struct Tuner {
   const char *output; // The schedule's path, or null for NAME.schedule.
   double seconds;     // The budget.
   int most;           // Candidates, or 0 for any number.
+  Paths libraries;    // With extern functions, for an exported runner to link.
   // Set as it goes.
   double start;
   Target target;

@@ -101,6 +101,7 @@ static void test_program(void *data, Report *report) {
     batch_add(run->batch, &program->check, c, run->loader, report);
   else
     check_calls(&program->check, c, run->loader, report);
+  check_reads_ever_pass(report);
   bool only_errors = !report->compared && program->check.call_count > 0 &&
                      strstr(program->check.calls[0], "-> error");
   if (report->outcome == OUTCOME_PASSED && report->values == report->unsure && !only_errors)

@@ -57,16 +57,19 @@ class Host:
     def will_write(self, array: Any) -> None:
         """Tells the library that the array's values change."""
 
-    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape, alignment: int = 1) -> Any:
+        """`alignment` is in bytes, and holds on the host."""
         # NumPy has bfloat16 only once ml_dtypes has added it.
         if dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
             dtype = "uint16"
-        if _is_dense(shape, strides):
+        if _is_dense(shape, strides) and (alignment == 1 or 0 in shape):
             return np.empty(shape, dtype)
         count, before = _storage(shape, strides)
-        memory = np.empty(count, dtype)
-        size = memory.itemsize
-        return np.ndarray(shape, dtype, memory.data, before * size, [s * size for s in strides])
+        size = np.dtype(dtype).itemsize
+        memory = np.empty(count * size + alignment - 1, np.uint8)
+        start = before * size
+        start += -(memory.ctypes.data + start) % alignment
+        return np.ndarray(shape, dtype, memory.data, start, [s * size for s in strides])
 
 
 class NumPy(Host):
@@ -90,9 +93,9 @@ class DLPack(Host):
         except TypeError:
             return array.__dlpack__(**on)
 
-    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape, alignment: int = 1) -> Any:
         if self.stream(like) is None:
-            return super().empty(like, dtype, shape, strides)
+            return super().empty(like, dtype, shape, strides, alignment)
         if not hasattr(like, "__array_namespace__"):
             raise TypeError(f"cannot make an array like a {type(like).__name__}, so pass out=")
         space = like.__array_namespace__()
@@ -112,7 +115,7 @@ class CuPy(DLPack):
             cuda.runtime.eventRecord(event.ptr, first)
             cuda.runtime.streamWaitEvent(then, event.ptr)
 
-    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape, alignment: int = 1) -> Any:
         cupy = sys.modules["cupy"]
         with like.device:
             if _is_dense(shape, strides):
@@ -158,8 +161,14 @@ class Torch(Host):
         # By its version, autograd sees that a tensor which it saved has been overwritten.
         self._increment_version(array)
 
-    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape) -> Any:
-        return like.new_empty_strided(shape, strides, dtype=getattr(self._torch, dtype))
+    def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape, alignment: int = 1) -> Any:
+        element = getattr(self._torch, dtype)
+        array = like.new_empty_strided(shape, strides, dtype=element)
+        if alignment == 1 or not array.data_ptr() % alignment:
+            return array
+        memory = like.new_empty(_storage(shape, strides)[0] + alignment, dtype=element)
+        gap = -memory.data_ptr() % alignment
+        return memory.as_strided(shape, strides, gap // memory.element_size())
 
 
 HOST: Host = NumPy()

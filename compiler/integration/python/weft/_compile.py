@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ._errors import CompileError
+from ._library import shared_paths
 from ._pipeline import Pipeline
 
 PathLike = str | os.PathLike[str]
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
     library: bytes
 
 
-_compiled: dict[str, tuple[Digests, Pipeline]] = {}
+_compiled: dict[tuple[str, ...], tuple[Digests, Pipeline]] = {}
 
 
 @cache
@@ -147,14 +148,19 @@ def compile(
     pipeline: str | None = None,
     include: PathLike | Sequence[PathLike] = (),
     schedule: PathLike | None = None,
+    link: PathLike | Sequence[PathLike] | float = (),
     **options: bool | int | float | str,
 ) -> Pipeline:
     """Compiles a `.weft` file, or a string of source, to a callable.
 
-    `pipeline` picks one of several, `include` names folders of imports, and `schedule` a file of
-    schedules. Other keywords set the source's options, or `autoscheduler="weft"`. The result is
-    cached until a source changes.
+    `pipeline` picks one of several, `include` names folders of imports, `schedule` a file of
+    schedules, and `link` a list of shared libraries with extern functions. Other keywords set the
+    source's options, or `autoscheduler="weft"`. The result is cached until a source changes.
     """
+    # A number or a word is for an option that has this name.
+    if isinstance(link, int | float) or (isinstance(link, str) and not re.search(r"\.so\b", link)):
+        options["link"], link = link, ()
+    libraries = shared_paths(link)
     is_text = isinstance(source, str) and "{" in source and not os.path.isfile(source)
     text = str(source) if is_text else None
     if isinstance(include, str | os.PathLike):
@@ -176,13 +182,14 @@ def compile(
     status = os.stat(compiler)
     identity = repr((command, text, status.st_size, status.st_mtime_ns, _processor()))
     key = hashlib.sha256(identity.encode()).hexdigest() + ".pipeline"
-    if (known := _compiled.get(key)) and _is_current(known[0]):
+    if (known := _compiled.get((key, *libraries))) and _is_current(known[0]):
         return known[1]
     entry = _read_entry(key)
     if not entry or not _is_current(entry.sources):
         entry, unchanged = _run(command, text, folders)
         if not unchanged:
-            return Pipeline(entry.library)
+            return Pipeline(entry.library, None, libraries)
         _write_entry(key, entry)
-    _compiled[key] = entry.sources, Pipeline(entry.library)
-    return _compiled[key][1]
+    loaded = Pipeline(entry.library, None, libraries)
+    _compiled[key, *libraries] = entry.sources, loaded
+    return loaded

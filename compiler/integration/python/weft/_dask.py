@@ -3,6 +3,8 @@
 A bounds query on the whole arrays' shapes says what a chunk needs. Its task gets just that, at its
 true coordinates, so a boundary condition meets an edge only where the whole array has one. Where
 the algorithm uses an axis's bounds as values, a crop would change them, and the axis stays whole.
+So does one along which data picks what is read. A buffer that is updated in place is both an input
+and an output here, and each task updates its own copy.
 """
 
 import hashlib
@@ -25,7 +27,8 @@ from ._arrays import HOST, Placed, Shape
 from ._errors import Error, PipelineError
 from ._pipeline import INPUT, SCALAR, Pipeline
 
-BAD_TYPE, OUT_OF_BOUNDS = -3, -4
+BAD_TYPE, OUT_OF_BOUNDS, CONSTRAINT_VIOLATED = -3, -4, -8
+Layouts = list[tuple[Shape, Shape, Shape]]  # Each argument's origin, shape and strides.
 
 
 class Box(NamedTuple):
@@ -48,13 +51,14 @@ def _compute(
     values: list[Any] = [scalars.get(i) for i in range(len(pipeline._arguments))]
     for i, box in boxes.items():
         values[i] = tuple(box)
-    layouts = _native.query(pipeline._handle, values, False)
+    layouts = _native.lay_out(pipeline._handle, values)
     arrays = {}
     for i, box in boxes.items():
         _, needed, strides = layouts[i]
         if needed != box.shape:
             strides = _widen(needed, strides, box.shape)
-        arrays[i] = HOST.empty(None, pipeline._arguments[i].dtype, box.shape, strides)
+        argument = pipeline._arguments[i]
+        arrays[i] = HOST.empty(None, argument.dtype, box.shape, strides, argument.traits.alignment)
         values[i] = (HOST.export(arrays[i], 0), box.origin)
     for (i, place), piece in zip(places, pieces, strict=True):
         bits: Any = HOST.export(piece, 0)
@@ -91,23 +95,33 @@ class Call:
         if measured is None:
             raise self.refusal("its library does not say how it uses the arrays' bounds")
         self.measured = measured
-        self.uncut = [set(axes) for axes in measured]  # Also those found to have declared extents.
+        self.uncut = [set(axes) for axes in measured]  # Also those found to need more than a chunk.
+        for i, argument in enumerate(arguments):
+            for a, axis in enumerate(argument.traits.axes):
+                if axis.is_checked or (axis.has_origin and argument.kind != INPUT):
+                    self.uncut[i].add(a)
+        for i in pipeline._pointers:
+            if values[i]:
+                raise self.refusal(f"{arguments[i].name} is an address, which no worker can use")
         self.scalars = {i: values[i] for i, a in enumerate(arguments) if a.kind == SCALAR}
         self.inputs: dict[int, Any] = {}
         self.whole: dict[int, Box] = {}
         for i, argument in enumerate(arguments):
-            if argument.kind == INPUT:
+            if argument.kind == INPUT or argument.traits.is_in_place:
                 self._add_input(i, values[i])
+        self._take_origins([i for i in self.inputs if not isinstance(values[i], Placed)])
         wanted = zip(pipeline._outputs, shapes, strict=True)
-        asked = {i: (shape, None) for i, shape in wanted if shape}
+        asked = {i: (shape, None) for i, shape in wanted if shape and i not in self.inputs}
         layouts = self._query(asked, any_size=True)
         for i in pipeline._outputs:
+            if i in self.inputs:
+                continue
             self.whole[i] = Box(layouts[i][1], layouts[i][0])
             if i in asked and asked[i][0] != self.whole[i].shape:
                 raise Error(f"{pipeline.name}: {arguments[i].name} must be {layouts[i][1]}")
 
     def _add_input(self, i: int, value: Any) -> None:
-        name, _, _, dtype = self.arguments[i]
+        name, dtype = self.arguments[i].name, self.arguments[i].dtype
         array = value.array if isinstance(value, Placed) else value
         if not isinstance(array, da.Array):
             array = da.from_array(np.asarray(array), chunks=-1)
@@ -120,12 +134,32 @@ class Call:
         self.inputs[i] = array
         self.whole[i] = Box(array.shape, origin)
 
+    def _take_origins(self, unplaced: list[int]) -> None:
+        """Moves those inputs to the origins that are declared, and checks them all."""
+        if any(axis.has_origin for i in self.inputs for axis in self.arguments[i].traits.axes):
+            values = [self.scalars.get(i) for i in range(len(self.arguments))]
+            for i, box in self.whole.items():
+                values[i] = (box.shape, None if i in unplaced else box.origin)
+            layouts = _native.lay_out(self.pipeline._handle, values)
+        for i, box in self.whole.items():
+            origin = list(box.origin)
+            for a, axis in enumerate(self.arguments[i].traits.axes):
+                if axis.has_origin and i in unplaced:
+                    origin[a] = layouts[i][0][a]
+                # A task would pass, as it gets a crop that meets the declaration.
+                is_moved = axis.has_origin and origin[a] != layouts[i][0][a]
+                if is_moved or origin[a] % axis.origin_multiple or box.shape[a] % axis.extent_multiple:
+                    raise PipelineError(
+                        f"{self.pipeline.name}: {self.arguments[i].name} has {box.shape[a]} elements "
+                        f"from {origin[a]} along axis {a}, which is not as it is declared",
+                        CONSTRAINT_VIOLATED,
+                    )
+            self.whole[i] = Box(box.shape, tuple(origin))
+
     def refusal(self, reason: str) -> Error:
         return Error(f"{self.pipeline.name} cannot be cut into chunks: {reason}")
 
-    def _query(
-        self, outputs: Mapping[int, Any], any_size: bool = False
-    ) -> list[tuple[Shape, Shape, Shape]]:
+    def _query(self, outputs: Mapping[int, Any], any_size: bool = False) -> Layouts:
         values: list[Any] = [self.scalars.get(i) for i in range(len(self.arguments))]
         for i, box in {**{i: self.whole[i] for i in self.inputs}, **outputs}.items():
             values[i] = tuple(box)
@@ -137,24 +171,56 @@ class Call:
 
         return Box(*map(mixed, box, self.whole[i]))
 
+    def step(self, group: list[int], axis: int) -> int:
+        """What the outputs' chunks must be multiples of."""
+        axes = [self.arguments[i].traits.axes[axis] for i in group]
+        return math.lcm(*(n for each in axes for n in (each.origin_multiple, each.extent_multiple)))
+
+    def _rounded(self, group: list[int], chunk: Box) -> Box:
+        shape, origin, whole = [], [], self.whole[group[0]]
+        for axis, (extent, start) in enumerate(zip(*chunk, strict=True)):
+            step, end = self.step(group, axis), start + extent
+            start -= start % step
+            shape.append(min(end + -end % step, max(end, whole.shape[axis])) - start)
+            origin.append(whole.origin[axis] + start)
+        return Box(tuple(shape), tuple(origin))
+
+    def _settle(self, group: list[int], chunk: Box) -> tuple[dict[int, Box], Layouts]:
+        """The outputs' parts, which grow until the call needs no more of them, and that query."""
+        whole: set[int] = set()  # Those outside the group whose old contents are read.
+        while True:
+            outputs = {}
+            for i in self.pipeline._outputs:
+                nothing = Box(*[(0,) * self.arguments[i].axes] * 2)
+                part = self.whole[i] if i in whole else chunk if i in group else nothing
+                outputs[i] = self._kept_whole(i, part)
+            layouts, changed = self._query(outputs), False
+            for i, part in outputs.items():
+                origin, shape, _ = layouts[i]
+                if i in self.inputs and 0 not in shape:
+                    self._check_inside(i, Box(shape, origin))
+                # A declared extent widens one, and so do reads of its old contents.
+                wider = {a for a, extent in enumerate(shape) if extent > part.shape[a]}
+                if i in self.inputs and i not in group and 0 not in shape and i not in whole:
+                    whole.add(i)
+                    changed = True
+                elif i not in whole and not wider <= self.uncut[i]:
+                    self.uncut[i] |= wider
+                    changed = True
+            if not changed:
+                return outputs, layouts
+
     def needs(self, group: list[int], chunk: Box) -> dict[int, Box]:
         """Every buffer's part in the call that gives a chunk of the outputs in `group`."""
-        start = tuple(map(operator.add, chunk.origin, self.whole[group[0]].origin))
-        chunk = Box(chunk.shape, start)
-        outputs = {}
-        for i in self.pipeline._outputs:
-            nothing = (0,) * self.arguments[i].axes
-            outputs[i] = self._kept_whole(i, chunk if i in group else Box(nothing, nothing))
-        layouts, boxes = self._query(outputs), {}
-        for i, whole in self.whole.items():
-            origin, shape, _ = layouts[i]
-            if i in outputs:  # Only a declared extent widens one.
-                wider = [a for a, extent in enumerate(shape) if extent > outputs[i].shape[a]]
-                self.uncut[i].update(wider)
-                boxes[i] = self._kept_whole(i, outputs[i])
+        boxes, layouts = self._settle(group, self._rounded(group, chunk))
+        for i in self.inputs:
+            if i in boxes:
                 continue
+            (origin, shape, _), whole = layouts[i], self.whole[i]
             if 0 in shape:  # A boundary condition wants an element even if it reads none.
-                shape, origin = tuple(min(extent, 1) for extent in whole.shape), whole.origin
+                axes = self.arguments[i].traits.axes
+                least = (axis.extent_multiple for axis in axes)
+                shape, origin = tuple(map(min, whole.shape, least)), whole.origin
             boxes[i] = self._kept_whole(i, Box(shape, origin))
             self._check_inside(i, Box(shape, origin))
         return boxes
@@ -163,7 +229,8 @@ class Call:
         for axis, (extent, start, length, first) in enumerate(
             zip(*box, *self.whole[i], strict=True)
         ):
-            if start < first or start + extent > first + length:
+            is_checked = self.arguments[i].traits.axes[axis].is_checked
+            if not is_checked and (start < first or start + extent > first + length):
                 raise PipelineError(
                     f"{self.pipeline.name}: input {self.arguments[i].name} is needed from {start} "
                     f"to {start + extent - 1} along axis {axis}, but has {length} elements there",
@@ -191,6 +258,7 @@ class Call:
                     edges = _edges(chunks)[:-1]
                     if abs(length - sum(chunks)) >= max(chunks) / 2:
                         edges = [edge * length // sum(chunks) for edge in edges]
+                    edges = [edge - edge % self.step(group, axis) for edge in edges]
                     return sorted({edge for edge in edges if edge < length} | {length})
         return [0, length]
 
@@ -213,10 +281,14 @@ class Call:
             if axes := sorted(self.measured[j]):
                 which = ("axis " if len(axes) == 1 else "axes ") + " and ".join(map(str, axes))
                 reason += f"; the algorithm uses the bounds of {self.arguments[j].name}'s {which}"
+        if any(axis.is_checked for axis in self.arguments[i].traits.axes):
+            reason += f"; data picks what is read of {name}"
         raise self.refusal(reason)
 
     def pieces(self, i: int, box: Box) -> Iterator[tuple[Any, Any, Any]]:
         """The key of each block that `box` overlaps, the overlap, and its place in `box`."""
+        if 0 in box.shape:
+            return
         array, overlaps = self.inputs[i], []
         for chunks, extent, start, first in zip(
             array.chunks, *box, self.whole[i].origin, strict=True
@@ -238,12 +310,15 @@ class Call:
 def _apply_to_group(call: Call, group: list[int]) -> dict[int, Any]:
     """For outputs of one shape, which are computed together."""
     pipeline, shape = call.pipeline, call.whole[group[0]].shape
-    edges = [call.choose_edges(group, axis) for axis in range(len(shape))]
-    tasks = {}
-    for index in itertools.product(*(range(len(each) - 1) for each in edges)):
-        origin = tuple(edges[axis][k] for axis, k in enumerate(index))
-        extents = tuple(edges[axis][k + 1] - edges[axis][k] for axis, k in enumerate(index))
-        tasks[index] = call.needs(group, Box(extents, origin))
+    uncut = None
+    while uncut != call.uncut:  # Any chunk may show that an axis cannot be cut.
+        uncut = [set(axes) for axes in call.uncut]
+        edges = [call.choose_edges(group, axis) for axis in range(len(shape))]
+        tasks = {}
+        for index in itertools.product(*(range(len(each) - 1) for each in edges)):
+            origin = tuple(edges[axis][k] for axis, k in enumerate(index))
+            extents = tuple(edges[axis][k + 1] - edges[axis][k] for axis, k in enumerate(index))
+            tasks[index] = call.needs(group, Box(extents, origin))
     call.check_worth_cutting(group, list(tasks.values()))
 
     code = hashlib.sha256(pickle.dumps(pipeline)).hexdigest()
@@ -277,7 +352,7 @@ def _apply_to_group(call: Call, group: list[int]) -> dict[int, Any]:
 
 
 def apply(pipeline: Pipeline, values: list[Any], shapes: list[Shape | None]) -> Any:
-    if any(values[i] is not None for i in pipeline._outputs):
+    if any(values[i] is not None for i in pipeline._outputs if i not in pipeline._in_place):
         raise TypeError(f"{pipeline.name}() takes no outputs along with Dask arrays")
     call = Call(pipeline, values, shapes)
     results: dict[int, Any] = {}

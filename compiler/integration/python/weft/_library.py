@@ -14,6 +14,7 @@ from . import _elf, _native
 from ._elf import Elf
 
 Lookup = Callable[[str], int]  # A symbol's address, or 0.
+Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 class Linked:
@@ -57,10 +58,16 @@ def _in_shared(library: ctypes.CDLL, name: str) -> int:
         return 0
 
 
-def _link(objects: Sequence[Elf], parent: Linked | None) -> Linked:
+def shared_paths(link: Paths) -> tuple[str, ...]:
+    """A name without a slash that is no file here is left for the system to find."""
+    paths = map(os.fspath, [link] if isinstance(link, str | os.PathLike) else link)
+    return tuple(os.path.abspath(p) if os.sep in p or os.path.exists(p) else p for p in paths)
+
+
+def _link(objects: Sequence[Elf], parent: Linked | None, link: tuple[str, ...] = ()) -> Linked:
     # An archive that was merged from several holds the runtime more than once.
     distinct = {elf.data: elf for elf in objects}
-    key = (parent, *distinct)
+    key = (parent, link, *distinct)
     if key not in _linked:
         _linked[key] = Linked(list(distinct.values()), parent)
     return _linked[key]
@@ -71,7 +78,7 @@ def _is_part_of(elf: Elf, pipeline: str) -> bool:
     return any(s == pipeline + "_argv" or s.startswith(pipeline + ".") for s in elf.defined)
 
 
-def _open(data: bytes, path: str | None, name: str | None) -> Library:
+def _open(data: bytes, path: str | None, name: str | None, link: tuple[str, ...]) -> Library:
     objects = _elf.objects(data)
     pipelines = {pipeline: elf for elf in objects for pipeline in elf.pipelines()}
     if not pipelines:
@@ -83,6 +90,11 @@ def _open(data: bytes, path: str | None, name: str | None) -> Library:
     public = pipelines[name]
     if public.machine != platform.machine():
         raise ValueError(f"it is for {public.machine}, and this machine is {platform.machine()}")
+    for shared in link:
+        try:
+            ctypes.CDLL(shared, ctypes.RTLD_GLOBAL)
+        except OSError as error:
+            raise ValueError(f"cannot link {error}") from None
     if public.kind == _elf.ET_DYN and path:
         return Library(name, partial(_in_shared, ctypes.CDLL(path)), path)
     if any(elf.kind != _elf.ET_REL for elf in objects):
@@ -90,15 +102,16 @@ def _open(data: bytes, path: str | None, name: str | None) -> Library:
     own = [elf for elf in objects if _is_part_of(elf, name)]
     runtime = [elf for elf in objects if not any(_is_part_of(elf, p) for p in pipelines)]
     with _lock:
-        return Library(name, _link(own, _link(runtime, None) if runtime else None).lookup, data)
+        linked = _link(own, _link(runtime, None) if runtime else None, link)
+    return Library(name, linked.lookup, data)
 
 
-def open_library(source: bytes | str, name: str | None) -> Library:
+def open_library(source: bytes | str, name: str | None, link: tuple[str, ...] = ()) -> Library:
     """From contents or a path. Raises ValueError with what is wrong with it."""
     try:
         if isinstance(source, bytes):
-            return _open(source, None, name)
+            return _open(source, None, name, link)
         with open(source, "rb") as file:
-            return _open(file.read(), os.path.abspath(source), name)
+            return _open(file.read(), os.path.abspath(source), name, link)
     except (struct.error, LookupError, OverflowError, MemoryError) as error:
         raise ValueError("it is damaged") from error

@@ -1,13 +1,17 @@
 """The C half of the package. Axes are in Python's order, and strides count elements."""
 
 from collections.abc import Callable
+from typing import Any
 
 VERSION: str
 
 def open_library(
     lookup: Callable[[str], int], argv: str, metadata: str, target: str, /
-) -> tuple[object, list[tuple[str, int, int, int, int]]]:
-    """A handle, and each argument's name, kind, dimensions, type code and bits."""
+) -> tuple[object, list[tuple[str, int, int, int, int, Any]]]:
+    """A handle, and each argument's name, kind, dimensions, type code, bits and details.
+
+    Those are None, the bytes of a scalar's default, or the fields of a buffer's `Traits`.
+    """
 
 def target(library: object, /) -> str:
     """With several, this makes the choice among them."""
@@ -23,6 +27,11 @@ def query(
     A buffer's value may also be (shape, origin), and an output's None, to have its shape chosen.
     With `any_size`, outputs too large for one call still get their shapes.
     """
+
+def lay_out(
+    library: object, values: list[object], /
+) -> list[tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]]:
+    """As `query` with all shapes given, but a buffer with constraints or checked reads keeps its."""
 
 def link(objects: list[bytes], parent: object | None, /) -> object:
     """A handle to objects that stay loaded. `parent` is an earlier one, for what they import."""

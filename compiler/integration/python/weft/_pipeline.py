@@ -2,18 +2,45 @@
 
 import ctypes
 import math
+import operator
 import os
 import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from . import _native
 from ._arrays import DASK, HOST, Host, Placed, Shape, find_library, libraries
 from ._errors import Error
-from ._library import open_library
+from ._library import Paths, open_library, shared_paths
 
 SCALAR, INPUT, OUTPUT = range(3)
-TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 3: "handle", 4: "bfloat"}
+TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
+HANDLE = 3
+POINTER = "pointer"
+CTYPES_POINTERS = (
+    ctypes._Pointer,
+    ctypes._CFuncPtr,  # type: ignore[attr-defined]
+    ctypes.Array,
+    ctypes.c_void_p,
+    ctypes.c_char_p,
+    ctypes.c_wchar_p,
+    type(ctypes.byref(ctypes.c_int())),
+)
+
+
+class Axis(NamedTuple):
+    has_origin: bool = False  # A declared one, other than the 0 that a declared extent implies.
+    is_checked: bool = False
+    origin_multiple: int = 1
+    extent_multiple: int = 1
+
+
+class Traits(NamedTuple):
+    is_in_place: bool
+    alignment: int
+    axes: list[Axis]
 
 
 class Argument(NamedTuple):
@@ -21,6 +48,20 @@ class Argument(NamedTuple):
     kind: int
     axes: int
     dtype: str
+    default: bool | int | float | None
+    traits: Traits
+
+
+def _argument(name: str, kind: int, axes: int, code: int, bits: int, details: Any) -> Argument:
+    dtype = "bool" if bits == 1 else POINTER if code == HANDLE else f"{TYPE_NAMES[code]}{bits}"
+    default, traits = None, Traits(False, 1, [Axis()] * axes)
+    if isinstance(details, bytes) and dtype == "bfloat16":
+        (default,) = struct.unpack("<f", bytes(2) + details)
+    elif isinstance(details, bytes):
+        default = np.frombuffer(details, dtype)[0].item()
+    elif details:
+        traits = Traits(details[0], details[1], [Axis(*axis) for axis in details[2]])
+    return Argument(name, kind, axes, dtype, default, traits)
 
 
 def _half_bits(value: float, dtype: str) -> int:
@@ -42,9 +83,10 @@ class Pipeline:
 
     __module__ = "weft"
 
-    def __init__(self, library: bytes | str, name: str | None = None) -> None:
+    def __init__(self, library: bytes | str, name: str | None = None, link: Paths = ()) -> None:
+        self._link = shared_paths(link)
         try:
-            self._library = opened = open_library(library, name)
+            self._library = opened = open_library(library, name, self._link)
             self._handle, rows = _native.open_library(
                 opened.lookup, *(opened.name + end for end in ("_argv", "_metadata", "_target"))
             )
@@ -52,14 +94,13 @@ class Pipeline:
             what = library if isinstance(library, str) else "the library"
             raise Error(f"cannot load {what}: {problem}") from None
         self.name: str = opened.name
-        self._arguments = [
-            Argument(label, kind, axes, "bool" if bits == 1 else f"{TYPE_NAMES[code]}{bits}")
-            for label, kind, axes, code, bits in rows
-        ]
+        self._arguments = [_argument(*row) for row in rows]
         listed = list(enumerate(self._arguments))
         self._buffers = [i for i, a in listed if a.kind != SCALAR]
         self._outputs = [i for i, a in listed if a.kind == OUTPUT]
         self._halves = [i for i, a in listed if a.kind == SCALAR and a.dtype.endswith("float16")]
+        self._pointers = [i for i, a in listed if a.dtype == POINTER]
+        self._in_place = [i for i, a in listed if a.traits.is_in_place]
         self._input_count = len(listed) - len(self._outputs)
         self._no_outputs = [None] * len(self._outputs)
 
@@ -69,14 +110,17 @@ class Pipeline:
         return _native.target(self._handle)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Pipeline, (self._library.portable, self.name)
+        return Pipeline, (self._library.portable, self.name, self._link)
 
     def __repr__(self) -> str:
+        def declared(a: Argument) -> str:
+            text = f"{'inout ' * a.traits.is_in_place}{a.name}: {a.dtype}"
+            if a.kind != SCALAR:
+                return f"{text}[{','.join(':' * a.axes)}]"
+            return text if a.default is None else f"{text} = {a.default}"
+
         def listed(arguments: list[Argument]) -> str:
-            return ", ".join(
-                f"{a.name}: {a.dtype}" + ("" if a.kind == SCALAR else f"[{','.join(':' * a.axes)}]")
-                for a in arguments
-            )
+            return ", ".join(map(declared, arguments))
 
         inputs, outputs = self._arguments[: self._input_count], self._arguments[self._input_count :]
         return f"<weft.Pipeline {self.name}({listed(inputs)}) -> ({listed(outputs)})>"
@@ -92,11 +136,12 @@ class Pipeline:
     ) -> Any:
         """Runs the pipeline, and returns its output, or a tuple if it has several.
 
-        Inputs are given in order or by name. Outputs are allocated unless they follow the inputs or
-        are in `out`; `shape` then sets their shape. CUDA work goes on `stream`, by default the
+        Inputs are given in order or by name, and a scalar with a default may be left out. Outputs
+        are allocated unless they follow the inputs or are in `out`; `shape` then sets their shape.
+        One that is updated in place must be given. CUDA work goes on `stream`, by default the
         current one of the arrays' library.
         """
-        if named or len(arguments) != self._input_count:
+        if named or len(arguments) != self._input_count or self._in_place:
             given = self._bind(arguments, named, out)
         elif out is None:
             given = [*arguments, *self._no_outputs]
@@ -107,6 +152,8 @@ class Pipeline:
         values = given.copy()
         for i in self._halves:
             values[i] = _half_bits(values[i], self._arguments[i].dtype)
+        for i in self._pointers:
+            values[i] = self._address(i, values[i])
 
         # New outputs are like the first array on a device, or else the first array.
         like, maker, current, waits = None, HOST, None, False
@@ -158,7 +205,8 @@ class Pipeline:
                 origin, extents, strides = layouts[i]
                 if values[i] is not None:
                     extents = values[i][0]  # The runtime refuses it if another is declared.
-                given[i] = array = maker.empty(like, self._arguments[i].dtype, extents, strides)
+                dtype, alignment = self._arguments[i].dtype, self._arguments[i].traits.alignment
+                given[i] = array = maker.empty(like, dtype, extents, strides, alignment)
                 library = libraries.get(type(array)) or self._find_library(i, array)
                 values[i] = library.export(array, stream)
                 if any(origin):
@@ -181,7 +229,9 @@ class Pipeline:
             outputs = out if isinstance(out, tuple | list) else [out]
             if len(outputs) != len(self._outputs):
                 raise TypeError(f"{self.name}() has {len(self._outputs)} outputs")
-            pairs += zip(names[self._input_count :], outputs, strict=True)
+            for i, value in zip(self._outputs, outputs, strict=True):
+                if value is not None or i not in self._in_place:
+                    pairs.append((names[i], value))
         bound = dict(zip(names, arguments, strict=False))
         for name, value in pairs:
             if name in bound:
@@ -189,9 +239,23 @@ class Pipeline:
             if name not in names:
                 raise TypeError(f"{self.name}() has no argument {name}, only {', '.join(names)}")
             bound[name] = value
-        if lacking := [name for name in names[: self._input_count] if name not in bound]:
+        inputs = self._arguments[: self._input_count]
+        lacking = [a.name for a in inputs if a.name not in bound and a.default is None]
+        lacking += [names[i] for i in self._in_place if bound.get(names[i]) is None]
+        if lacking:
             raise TypeError(f"{self.name}() needs {', '.join(lacking)}")
-        return [bound.get(name) for name in names]
+        return [bound.get(a.name, a.default) for a in self._arguments]
+
+    def _address(self, i: int, pointer: Any) -> int:
+        if pointer is None:
+            return 0
+        if isinstance(pointer, CTYPES_POINTERS):
+            return ctypes.cast(pointer, ctypes.c_void_p).value or 0
+        try:
+            return operator.index(pointer)
+        except TypeError:
+            wanted = f"{self._arguments[i].name} takes an int, None or a ctypes pointer"
+            raise TypeError(f"{self.name}: {wanted}, not {type(pointer)}") from None
 
     def _find_library(self, i: int, array: object) -> Host:
         if library := find_library(array):
@@ -222,9 +286,10 @@ class Pipeline:
         ]
 
 
-def load(library: str | os.PathLike[str], name: str | None = None) -> Pipeline:
+def load(library: str | os.PathLike[str], name: str | None = None, *, link: Paths = ()) -> Pipeline:
     """Loads a pipeline from the compiler's `.a` or `.o`, or from a shared library made of one.
 
     It needs neither Weft's compiler nor C's. `name` picks a function if the library has several.
+    `link` names shared libraries with its extern functions.
     """
-    return Pipeline(os.fspath(library), name)
+    return Pipeline(os.fspath(library), name, link)
