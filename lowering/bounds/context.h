@@ -59,11 +59,30 @@ Context *past_require(Context *c, Expr test);
 // That of what follows a `while` or a `where`, which goes to `*exact`.
 Context *inside_condition(Context *c, Expr condition, Expr *exact);
 
+// lookups.c
+// Each point of a function reads dimension `d` of `input` at its own coordinate plus an offset.
+typedef struct Anchor {
+  const Func *input;
+  int d;
+  Range offsets;
+} Anchor;
+
+typedef Vec(Anchor) AnchorList;
+
+// Notes which variables data decides, before any function is defined.
+void trace_data(Program *program);
+// Adds the functions that an 8- or 16-bit id looks up, and which in storage would need their input
+// for every value of that type, not just for those that occur.
+void find_lookups_to_inline(Program *program, Map *found);
+// Whether data decides an expression of the source.
+bool is_from_data(Program *program, Expr e);
+// Before a schedule is finished, this says whether the function still could be.
+bool stays_inline(const Func *f);
+const AnchorList *anchors_of(Program *program, const Unit *unit, int d);
+
 // reads.c
 // A call with exact indices and a guard, or an expression that stands for it.
 Expr guarded_call(Context *c, Expr call);
-// Notes which variables data decides, before any function is defined.
-void trace_data(Program *program);
 // Sets Definition.drops, once the stage is converted.
 void decide_drops(Context *c);
 

@@ -220,6 +220,7 @@ Map find_unbounded(Ir *ir, const Pipeline *pipeline, const Target *target) {
   if (!has_computed_index(pipeline)) return found;
   Program program = {ir, pipeline, target};
   make_indices_exact(&program);
+  find_lookups_to_inline(&program, &found);
   vec_each (f, pipeline->funcs) {
     const Unit *unit = unit_of(&program, *f);
     if (unit->next_copy) ir_put(ir, &found, *f, *f);

@@ -13,8 +13,8 @@ Expr exact_index(Program *program, Expr e);
 // A new variable of TYPE_INDEX, which replaces `source` from now on.
 Symbol *exact_symbol(Program *program, Symbol *source, Range range);
 
-// For a pipeline whose schedule is not finished: the set of functions that are read at an index
-// that nothing bounds, and so must be inlined, and of the updates that drop points.
+// For a pipeline whose schedule is not finished: the set of functions that must be inlined for data
+// to index them freely, and of the updates that drop points.
 Map find_unbounded(Ir *ir, const Pipeline *pipeline, const Target *target);
 
 // arguments.c

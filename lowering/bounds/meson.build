@@ -6,6 +6,7 @@ lowering_sources += files(
   'exact.c',
   'externs.c',
   'guards.c',
+  'lookups.c',
   'point.c',
   'print.c',
   'reads.c',

@@ -6,142 +6,11 @@
 //   is
 //                             made here, so the function is computed only where it can be
 //   an update's own point     if nothing bounds it, the update drops the points that are not needed
-#include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/bounds/context.h"
 
 // A scatter into more points than this drops those that are not needed, rather than store them.
-enum { MOST_SCATTERED = 1 << 16, MAX_ANCHORS = 8 };
-
-// Each point of a function reads dimension `d` of `input` at its own coordinate plus an offset.
-typedef struct Anchor {
-  const Func *input;
-  int d;
-  Range offsets;
-} Anchor;
-
-typedef Vec(Anchor) AnchorList;
-
-// ---- Which indices come from data
-
-static bool is_from_data(Program *program, Expr e) {
-  if (!(e->has & (HAS_CALL | HAS_COORDINATE))) return false;
-  if (e->op == OP_VAR) return map_get(&program->from_data, e->symbol);
-  Expr known = map_get(&program->from_data, e);
-  if (known) return expr_is_true(known);
-  bool found = e->op == OP_EXTERN || (e->op == OP_CALL && map_get(&program->from_data, e->func));
-  for (int i = 0; i < e->count && !found; i++) found = is_from_data(program, e->args[i]);
-  ir_put(program->ir, &program->from_data, e, expr_bool(program->ir, found));
-  return found;
-}
-
-// Before a schedule is finished, that is whatever still could be.
-static bool is_inlined(const Func *f) {
-  LevelKind level = f->placement.compute.kind;
-  if (!f->stages.count || f->kind == FUNC_OUTPUT || f->needs_root) return false;
-  return level == LEVEL_INLINE || (level == LEVEL_UNSET && func_is_pointwise(f));
-}
-
-static void trace_stage(Program *program, const Stage *stage) {
-  Ir *ir = program->ir;
-  for (int i = stage->over.count - 1; i >= 0; i--) {
-    const Over *over = &stage->over.items[i];
-    if (is_from_data(program, over->begin) || is_from_data(program, over->end))
-      ir_put(ir, &program->from_data, over->var, over->var);
-  }
-  vec_each (use, stage->uses) {
-    const Func *callee = use->call->func;
-    for (int d = 0; callee != stage->func && is_inlined(callee) && d < callee->dimensions; d++)
-      if (is_from_data(program, use->call->args[d]))
-        ir_put(ir, &program->from_data, callee->coordinates[d], callee);
-  }
-}
-
-void trace_data(Program *program) {
-  const FuncList *funcs = &program->pipeline->funcs;
-  vec_each (f, *funcs) {
-    bool reads_data = (*f)->kind == FUNC_INPUT || (*f)->kind == FUNC_PREVIOUS || (*f)->reads_owner;
-    vec_each (stage, (*f)->stages) {
-      reads_data |= (*f)->kind == FUNC_EXTERN;
-      vec_each (use, (*stage)->uses)
-        reads_data |= map_get(&program->from_data, use->call->func) != NULL;
-    }
-    if (reads_data) ir_put(program->ir, &program->from_data, *f, *f);
-  }
-  for (int i = funcs->count - 1; i >= 0; i--)
-    vec_each (stage, funcs->items[i]->stages) trace_stage(program, *stage);
-}
-
-// ---- Anchors
-
-static const AnchorList *anchors_of(Program *program, const Unit *unit, int d);
-
-static void add_anchor(Ir *ir, AnchorList *all, Anchor anchor) {
-  vec_each (known, *all) {
-    if (known->input != anchor.input || known->d != anchor.d) continue;
-    known->offsets = range_union(known->offsets, anchor.offsets);
-    return;
-  }
-  if (all->count < MAX_ANCHORS) ir_push(ir, all, anchor);
-}
-
-// Whether `index` is `x` plus constants and `over` variables of constant range, and what those add.
-static bool is_offset_from(const Definition *def, Expr index, const Symbol *x, Range *offsets) {
-  Linear sum = linear_of(index);
-  bool has_x = false;
-  *offsets = range_point(sum.constant);
-  for (const Term *term = sum.terms; term < sum.terms + sum.count; term++) {
-    if (term->atom->op != OP_VAR) return false;
-    bool is_known = term->atom->symbol == x && term->factor == 1;
-    has_x |= is_known;
-    vec_each (over, def->over) {
-      if (over->var != term->atom->symbol || !expr_is_const(over->begin) ||
-          !expr_is_const(over->end))
-        continue;
-      *offsets = range_add(*offsets, range_mul(over->var->range, range_point(term->factor)));
-      is_known = true;
-    }
-    if (!is_known) return false;
-  }
-  return has_x && !sum.failed && range_within(*offsets, INT16_MIN, INT16_MAX);
-}
-
-static void gather_anchors(Program *program, const Definition *def, int d, AnchorList *all) {
-  vec_each (over, def->over)
-    if (expr_is_const(over->begin) && expr_is_const(over->end) &&
-        over->end->integer <= over->begin->integer)
-      return;
-  vec_each (call, def->calls) {
-    const Unit *callee = unit_of(program, (*call)->func);
-    if (callee == def->unit || !expr_is_true(without_checks(program->ir, call_guard(*call))))
-      continue;
-    for (int i = 0; i < callee->func->dimensions; i++) {
-      Range offsets;
-      if (!is_offset_from(def, (*call)->args[i], def->unit->coordinates[d], &offsets)) continue;
-      vec_each (inner, *anchors_of(program, callee, i))
-        add_anchor(program->ir, all,
-                   (Anchor){inner->input, inner->d, range_add(inner->offsets, offsets)});
-    }
-  }
-}
-
-static const AnchorList *anchors_of(Program *program, const Unit *unit, int d) {
-  Ir *ir = program->ir;
-  const Func *f = unit->func;
-  AnchorList *all = map_get(&program->anchors, unit->coordinates[d]);
-  if (all) return all;
-  all = ir_new(ir, AnchorList);
-  if (f->kind == FUNC_INPUT) add_anchor(ir, all, (Anchor){f, d});
-  if (f->kind != FUNC_INPUT && !unit->is_exact) return all;
-  ir_put(ir, &program->anchors, unit->coordinates[d], all);
-  // An in-place buffer has no points outside its old contents, whatever its updates write.
-  vec_each (stage, f->stages)
-    if (!stage_is_pure(*stage, d) && !f->twin) return all;
-  for (int k = 0; k < f->stages.count && f->kind != FUNC_EXTERN && !f->repeat; k++)
-    if (!f->stages.items[k]->where && !f->stages.items[k]->proceeds)
-      gather_anchors(program, &unit->definitions[k], d, all);
-  return all;
-}
+enum { MOST_SCATTERED = 1 << 16 };
 
 // ---- Checks
 
@@ -269,6 +138,14 @@ static Expr own_access(Context *c, Expr source, ExprNode *shape, unsigned unboun
   return call;
 }
 
+// A boundary condition reads all of its range, which the entry checks.
+static bool is_kept_inside(const Context *c, Expr call, int d) {
+  const Unit *unit = c->def->unit;
+  return unit->func->is_boundary && d < unit->func->dimensions &&
+         (op_is_boundary(call->args[d]->op) ||
+          expr_uses(c->program->ir, c->guard, unit->coordinates[d]));
+}
+
 Expr guarded_call(Context *c, Expr call) {
   Program *program = c->program;
   Ir *ir = program->ir;
@@ -286,14 +163,16 @@ Expr guarded_call(Context *c, Expr call) {
   shape.args = args;
   if (call->func == c->def->stage->func) return own_access(c, call, &shape, unbounded);
 
-  bool is_copied = is_inlined(call->func) && callee->is_exact && !holds_own_reduction(call->func) &&
-                   !call->func->reads_owner;
+  bool is_copied = stays_inline(call->func) && callee->is_exact &&
+                   !holds_own_reduction(call->func) && !call->func->reads_owner;
   if (is_copied && unbounded) shape.func = (Func *)unbounded_copy(program, callee, unbounded)->func;
   for (int d = 0; d < call->count && !is_copied; d++) {
     bool is_finite = !(unbounded >> d & 1);
-    if (is_finite && (is_inlined(call->func) || !is_from_data(program, call->args[d]))) continue;
+    if (is_finite && (stays_inline(call->func) || !is_from_data(program, call->args[d]) ||
+                      is_kept_inside(c, call, d)))
+      continue;
     Expr check = checks_for(c, callee, d, call->args[d], &args[d], is_finite);
-    if (!is_finite && (expr_is_true(check) || is_inlined(call->func)))
+    if (!is_finite && (expr_is_true(check) || stays_inline(call->func)))
       refuse_index(c, call, 1U << d, why_stored(ir, call->func));
     checks = make2(ir, OP_AND, checks, check);
   }

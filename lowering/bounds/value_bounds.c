@@ -41,6 +41,7 @@ static Expr as_end_of(Ir *ir, Expr e, Expr end, int shift) {
 
 static void limit_data(Scope *scope, Expr guard) {
   Ir *ir = scope->ir;
+  if (guard->op == OP_LIKELY) guard = guard->args[0];
   if (guard->op == OP_AND) {
     limit_data(scope, guard->args[0]);
     limit_data(scope, guard->args[1]);
