@@ -298,7 +298,8 @@ static const char *fixed_point(Generator *g, const Scope *scope, Type type, int 
 static const char *integer_expression(Generator *g, const Scope *scope, Type type, int depth) {
   const char *name = type_name(type);
   Type twin = TYPE(pick(g, 2) ? CODE_INT : CODE_UINT, type.bits);
-  switch (pick(g, 16)) {
+  if (chance(g, 40)) return fixed_point(g, scope, type, depth);
+  switch (pick(g, 12)) {
   case 0:
   case 1:
     return TEXT("(%s %s %s)", SUB(type), ONE_OF(g, "&", "|", "^"), operand(g, scope, type, depth));
@@ -318,9 +319,7 @@ static const char *integer_expression(Generator *g, const Scope *scope, Type typ
   case 9:
     if (chance(g, 70)) return TEXT("(~%s)", SUB(type));
     return TEXT("%s(random_u32(k, %s))", name, any_variable(g, scope));
-  case 10:
-  case 11: return type.bits < 64 ? widened(g, scope, type, depth) : SUB(type);
-  default: return fixed_point(g, scope, type, depth);
+  default: return type.bits < 64 ? widened(g, scope, type, depth) : SUB(type);
   }
 }
 
