@@ -116,5 +116,6 @@ void count_operations(Estimator *e, StageNode *stage, const Target *target) {
   vec_each (value, ir_stage->values) count(&c, *value);
   for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d]);
   if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where);
+  if (ir_stage->proceeds) count(&c, ir_stage->proceeds);
   if (stage->ordered) count_steps(e->ir, stage, target);
 }

@@ -17,6 +17,7 @@ static void mark_reduction(Marker *m, const Func *func) {
     Stage *stage = *each;
     vec_each (value, stage->values) *value = mark_expr(m, *value);
     if (stage->where) stage->where = mark_expr(m, stage->where);
+    if (stage->proceeds) stage->proceeds = mark_expr(m, stage->proceeds);
     vec_each (over, stage->over) {
       over->begin = mark_expr(m, over->begin);
       over->end = mark_expr(m, over->end);

@@ -136,7 +136,7 @@ enum {
   X(PRINT, "print", ANY_COUNT, RULE_OWN, IN_SOURCE, 0)                                             \
   X(EXTERN, "extern", ANY_COUNT, RULE_OWN, IN_SOURCE, 0) /* A call of `external`. */               \
   /* (x, lo, hi, index), in the guard of a read: whether x is from lo to hi. If it is not, the */  \
-  /* read fails, and reports `index` with `message`. */                                            \
+  /* read fails, and reports `index`. `func` is the input. */                                      \
   X(INSIDE, "inside", 4, RULE_OWN, IN_LOWERING, 0)                                                 \
   /* (x, min, extent): the coordinate that a boundary condition reads for x. */                    \
   X(REPEAT_EDGE, "repeat_edge", 3, RULE_INTEGER, IN_SOURCE, TRAIT_BOUNDARY)                        \
