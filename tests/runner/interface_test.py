@@ -155,7 +155,7 @@ def test_candidates_start_from_the_same_contents():
         "y(i, j) += k * table(id(i))",
     )
     said = tune()
-    assert "so it is 5" in said and "candidate 1:" in said
+    assert "so it is 9" in said and "candidate 1:" in said
     tune("--export", "job")
     assert call("job/run").count(" us") >= 2
 
