@@ -45,8 +45,9 @@ def test_a_scalar_with_a_default_may_be_left_out():
 
 
 def test_a_range_is_checked_whether_or_not_shapes_are_asked_for():
+    signature = "(src: i32[x], k: i32 min 1 max 4) -> (dst: i32[x])"
     for target in "host", "host-no_asserts":
-        p = plain("(src: i32[x], k: i32 min 1 max 4) -> (dst: i32[x])", "dst(x) = src(k * x)", target)
+        p = plain(signature, "dst(x) = src(k * x)", target)
         same(p(RAMP, 4), RAMP[::4])
         for out in None, np.empty(2, np.int32):
             assert [code_of(p, RAMP, k, out=out) for k in (0, 1, 5)] == [-9, 0, -10]

@@ -61,7 +61,8 @@ def test_one_bounds_query_gives_buffers_that_the_call_accepts():
         halide_dimension_t in[3] = {{0}}, out[2] = {{0, 13}, {0, 3}};
         halide_buffer_t src = {.dimensions = 3, .dim = in}, dst = {.dimensions = 2, .dim = out};
         assert(!p(&src, &dst));
-        assert(out[0].extent == 16 && out[1].min == -2 && out[1].extent == 5 && out[1].stride == 32);
+        assert(out[0].extent == 16 && out[1].min == -2 && out[1].extent == 5);
+        assert(out[1].stride == 32);
         assert(in[0].min == -4 && in[0].extent == 19 && in[1].stride == 19 && in[2].stride == 96);
         static uint8_t a[96], b[160];
         src.host = a, dst.host = b;
@@ -176,7 +177,7 @@ def test_check_compares_most_calls_with_checked_reads_and_fails_some():
     for kind in "u16", "i32", "i64":
         source(f"(id: {kind}[t], table: f32[d, row]) -> (dst: f32[d, t])", LOOKUP)
         said = check()
-        assert 12 <= int(said.split()[4]) < 16 and "were not valid" in said and "table" in said, said
+        assert 12 <= int(said.split()[4]) < 16 and "table is read outside" in said, said
     source("(id: i32[t], table: f32[row]) -> (dst: f32[t])", "dst(t) = table(-1 - id(t) * id(t))")
     check(code=1, says=["no value could be compared"])
 

@@ -94,6 +94,7 @@ int call_lay_out(Call *call) {
 }
 
 static bool take_origins(Call *call) {
+  if (!(call->harness.dimension_traits & WEFT_TRAIT_FIXED_MIN)) return false;
   begin(call);
   return end(call, harness_take_origins(&call->harness));
 }

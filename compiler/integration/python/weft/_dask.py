@@ -135,26 +135,25 @@ class Call:
         self.whole[i] = Box(array.shape, origin)
 
     def _take_origins(self, unplaced: list[int]) -> None:
-        """Moves those inputs to the origins that are declared, and checks them all."""
-        if any(axis.has_origin for i in self.inputs for axis in self.arguments[i].traits.axes):
-            values = [self.scalars.get(i) for i in range(len(self.arguments))]
-            for i, box in self.whole.items():
-                values[i] = (box.shape, None if i in unplaced else box.origin)
-            layouts = _native.lay_out(self.pipeline._handle, values)
+        """Moves those inputs to their declared origins, and checks what no task would notice."""
+        values = [self.scalars.get(i) for i in range(len(self.arguments))]
         for i, box in self.whole.items():
-            origin = list(box.origin)
-            for a, axis in enumerate(self.arguments[i].traits.axes):
-                if axis.has_origin and i in unplaced:
-                    origin[a] = layouts[i][0][a]
-                # A task would pass, as it gets a crop that meets the declaration.
-                is_moved = axis.has_origin and origin[a] != layouts[i][0][a]
-                if is_moved or origin[a] % axis.origin_multiple or box.shape[a] % axis.extent_multiple:
+            values[i] = (box.shape, None if i in unplaced else box.origin)
+        for i, box in self.whole.items():
+            name, axes = self.arguments[i].name, self.arguments[i].traits.axes
+            declared = box.origin
+            if any(axis.has_origin for axis in axes):
+                declared = _native.lay_out(self.pipeline._handle, values)[i][0]
+            if i in unplaced:
+                self.whole[i] = box = Box(box.shape, declared)
+            for a, (extent, start, axis) in enumerate(zip(*box, axes, strict=True)):
+                is_aligned = not (start % axis.origin_multiple or extent % axis.extent_multiple)
+                if start != declared[a] or not is_aligned:
                     raise PipelineError(
-                        f"{self.pipeline.name}: {self.arguments[i].name} has {box.shape[a]} elements "
-                        f"from {origin[a]} along axis {a}, which is not as it is declared",
+                        f"{self.pipeline.name}: {name} has {extent} elements from {start} along "
+                        f"axis {a}, which is not as it is declared",
                         CONSTRAINT_VIOLATED,
                     )
-            self.whole[i] = Box(box.shape, tuple(origin))
 
     def refusal(self, reason: str) -> Error:
         return Error(f"{self.pipeline.name} cannot be cut into chunks: {reason}")

@@ -60,7 +60,7 @@ def _in_shared(library: ctypes.CDLL, name: str) -> int:
 
 def shared_paths(link: Paths) -> tuple[str, ...]:
     """A name without a slash that is no file here is left for the system to find."""
-    paths = map(os.fspath, [link] if isinstance(link, str | os.PathLike) else link)
+    paths = [os.fspath(p) for p in ([link] if isinstance(link, str | os.PathLike) else link)]
     return tuple(os.path.abspath(p) if os.sep in p or os.path.exists(p) else p for p in paths)
 
 
