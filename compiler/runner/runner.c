@@ -63,6 +63,21 @@ static void choose_shapes(Runner *r) {
   harness_fit_inputs(h);
 }
 
+// With no_asserts, the call itself would not notice.
+static void check_sizes(Runner *r) {
+  Harness *h = &r->harness;
+  fail_on_error(r, harness_query(h));
+  const char *problem = harness_inputs_suffice(h) ? NULL : "an input is too small for the outputs";
+  vec_each (a, h->args)
+    for (int d = 0; arg_is_output(a) && d < a->declared->dimensions; d++)
+      if (a->answer[d].min != a->dim[d].min || a->answer[d].extent != a->dim[d].extent)
+        problem = "an output does not have the shape that it must";
+  if (!problem) return;
+  Text list = {&r->arena};
+  runner_list_arguments(r, &list);
+  runner_fail(r, RUNNER_FAILED, "%s\n%.*s", problem, (int)list.length - 1, list.bytes);
+}
+
 static void make_buffers(Runner *r) {
   Harness *h = &r->harness;
   HarnessArg *too_large;
@@ -76,14 +91,7 @@ static void make_buffers(Runner *r) {
                     : " without the feature large_buffers");
   }
   fail_on_error(r, code);
-  // With that feature the call itself would not notice.
-  if (metadata_has_feature(h->metadata, "no_asserts") && !harness_query(h) &&
-      !harness_inputs_suffice(h)) {
-    Text list = {&r->arena};
-    runner_list_arguments(r, &list);
-    runner_fail(r, RUNNER_FAILED, "an input is too small for the outputs\n%.*s",
-                (int)list.length - 1, list.bytes);
-  }
+  if (metadata_has_feature(h->metadata, "no_asserts")) check_sizes(r);
   harness_allocate(h, &r->arena);
 }
 

@@ -1,1 +1,1 @@
-lowering_sources += files('calls.c', 'entry.c', 'outline.c', 'printing.c', 'profile.c')
+lowering_sources += files('calls.c', 'entry.c', 'outline.c', 'printing.c', 'profile.c', 'shapes.c')

@@ -112,6 +112,7 @@ def test_buffers_are_laid_out_as_declared():
     assert np.array_equal(np.load("b.npy"), image[:, 1:9])
     assert arguments(run("src=a.npy", "dst=4x2", "--json"))["dst"]["values"][4:] == [12, 13, 14, 15]
     run("src=a.npy", "dst=5x2", code=1, says=["extent 5", "multiple of 4"])
+    run("src=a.npy", "dst=5x2", "target=host-no_asserts", code=1, says=["not have the shape"])
 
 
 def in_place(command):
