@@ -268,13 +268,14 @@ static void declare_argument(void *data) {
   ir_push(f->ir, &f->pipeline->arguments, argument);
 }
 
-Scope *declare_arguments(Front *f, const Node *node, Scope *file) {
-  if (node->list.count > MAX_ARGUMENTS)
-    ir_limit(f->ir, node->pos, "'%s' has more than the limit of %d arguments", node->name,
+Scope *declare_arguments(Front *f, const Node *pipeline, Scope *file) {
+  if (pipeline->list.count > MAX_ARGUMENTS)
+    ir_limit(f->ir, pipeline->pos, "'%s' has more than the limit of %d arguments", pipeline->name,
              MAX_ARGUMENTS);
   Scope *arguments = scope_new(f, file);
-  for (int i = 0; i < node->list.count; i++) {
-    Declaration d = {f, node->list.items[i], i >= node->list.count - (int)node->integer, arguments};
+  for (int i = 0; i < pipeline->list.count; i++) {
+    Declaration d = {f, pipeline->list.items[i], i >= pipeline->list.count - (int)pipeline->integer,
+                     arguments};
     if (try_or_recover(&f->reader, declare_argument, &d)) continue;
     f->depth = f->expansions.count = 0;
     if (!scope_own(arguments, d.node->name))

@@ -31,7 +31,7 @@ def query(
 def lay_out(
     library: object, values: list[object], /
 ) -> list[tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]]:
-    """As `query` with all shapes given, but a buffer with constraints or checked reads keeps its."""
+    """As `query`, but a buffer with constraints or checked reads keeps the shape that it has."""
 
 def link(objects: list[bytes], parent: object | None, /) -> object:
     """A handle to objects that stay loaded. `parent` is an earlier one, for what they import."""
