@@ -126,7 +126,7 @@ static Stmt *count_line(Ir *ir, Symbol *lines, int position) {
 static Stmt *record_line(Reporter *r, Channels *c, const Stmt *print) {
   Ir *ir = r->entry->ir;
   if (!c->lines) c->lines = add_parameter(r, symbol_buffer(ir, "lines", TYPE_U32, MEMORY_HEAP));
-  r->must_wait = "`print`";
+  if (!r->must_wait) r->must_wait = "`print`";
   Text format = {&ir->arena};
   ExprList values = encode_print(ir, print, &format);
   Stmt *all = stmt_new(ir, STMT_BLOCK), *record = stmt_new(ir, STMT_BLOCK);

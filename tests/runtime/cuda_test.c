@@ -368,6 +368,17 @@ static void a_caller_can_capture_a_call(void) {
   CHECK(is_ramp(dst, 10, 1));
 }
 
+static void a_long_loop_takes_no_more_memory_and_no_wait(void) {
+  set_up();
+  CHECK(!run_chain((Chain){plain, 2000, 1}, src, dst) && is_ramp(dst, 2000, 1));
+  int64_t resident = resident_bytes();
+  StandIn before = cu.stand_in ? *cu.stand_in : (StandIn){0};
+  CHECK(!run_chain((Chain){plain, 100000, 1}, src, dst));
+  CHECK(!cu.stand_in || (cu.stand_in->allocations == before.allocations && cu.stand_in->graphs == before.graphs &&
+                         cu.stand_in->stream_waits == before.stream_waits && cu.stand_in->context_waits == before.context_waits));
+  CHECK(is_ramp(dst, 100000, 1) && resident_bytes() < resident + (4 << 20));
+}
+
 static void release_keeps_buffers_and_the_next_call_works(void) {
   set_up();
   for (int round = 0; round < 4; round++) {
@@ -438,6 +449,7 @@ int main(int argc, char **argv) {
       CASE(memory_is_freed_only_after_its_work),
       CASE(sixteen_threads_call_at_once),
       CASE(a_caller_can_capture_a_call),
+      CASE(a_long_loop_takes_no_more_memory_and_no_wait),
       CASE(release_keeps_buffers_and_the_next_call_works),
       CASE(buffers_may_outlive_the_driver),
       CASE(debug_pins_a_fault_on_its_kernel),

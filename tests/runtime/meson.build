@@ -40,6 +40,39 @@ test(
 )
 benchmark('cuda launches', executable('cuda_bench', 'cuda_bench.c', dependencies: runtime_test))
 
+# For the tests that include compiled.h.
+compiled_targets = {
+  'cpu': 'target=host-user_context-no_runtime',
+  'cuda': 'target=host-cuda-user_context-no_runtime',
+  'vulkan': 'target=host-vulkan-user_context-no_runtime',
+}
+compile_object = ['-e', 'object', '-o', '@OUTDIR@', '--validate']
+validated = find_program('../vulkan/validated.py')
+foreach api, target : compiled_targets
+  pipelines = []
+  foreach name : ['formats', 'points', 'blocks', 'required', 'choosy', 'lookup']
+    pipelines += custom_target(
+      input: 'reports.weft',
+      output: '@0@_@1@.o'.format(name, api),
+      command: [weft, '@INPUT@', '-g', name, '-n', name + '_' + api, compile_object, target],
+    )
+  endforeach
+  program = executable(
+    'reports_' + api,
+    ['reports_test.c', pipelines],
+    c_args: '-DAPI="@0@"'.format(api),
+    dependencies: runtime_test,
+  )
+  if api == 'vulkan'
+    test('reports on vulkan', validated, args: program, kwargs: tap)
+  else
+    test('reports on ' + api, program, kwargs: tap)
+  endif
+  if api == 'cuda'
+    test('reports on a stand-in', program, kwargs: with_stand_in)
+  endif
+endforeach
+
 toolkit = ['-isystem', '/usr/local/cuda/include']
 if cc.has_header_symbol('cuda.h', 'cuStreamGetId', args: toolkit)
   test(

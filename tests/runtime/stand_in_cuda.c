@@ -1,7 +1,7 @@
 // A libcuda.so.1 for machines without a GPU, and for faults that a real one cannot be made to have.
 //
-// It has two devices and runs one kernel, the `add` of chain.c, and the doctor's. It is strict:
-// device addresses cannot be read by the host, cuMemFree waits for nothing, and misuse aborts.
+// It has two devices and runs one kernel, the `add` of chain.c, and the doctor's. Compiled kernels
+// do nothing. It is strict: device addresses cannot be read by the host, cuMemFree waits for nothing, and misuse aborts.
 #include "tests/runtime/stand_in_cuda.h"
 
 #include <assert.h>
@@ -28,7 +28,7 @@ struct CUctx_st {
 struct CUfunc_st {
   unsigned long long context; // Its id.
   int shared_limit;
-  bool is_self_test;
+  bool is_self_test, is_compiled;
 };
 struct CUmod_st {
   struct CUfunc_st function;
@@ -332,6 +332,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   IN_CONTEXT;
   *function = &module->function;
   module->function.is_self_test = !strcmp(name, "weft_self_test");
+  module->function.is_compiled = !module->function.is_self_test && strcmp(name, "add") != 0;
   return 0;
 }
 
@@ -353,7 +354,7 @@ static struct CUgraphNode_st record(const struct weft_cuda_node *shape) {
          shape->gridDimZ < 65536);
   assert((int)shape->sharedMemBytes <= shape->func->shared_limit);
   struct CUgraphNode_st node = {*shape};
-  for (int i = 0; i < (shape->func->is_self_test ? 6 : MAX_SLOTS); i++)
+  for (int i = 0; !shape->func->is_compiled && i < (shape->func->is_self_test ? 6 : MAX_SLOTS); i++)
     node.slots[i] = *(uint64_t *)shape->kernelParams[i];
   return node;
 }
@@ -362,6 +363,7 @@ static void run(const struct CUgraphNode_st *node, CUstream stream) {
   const uint64_t *slots = node->slots;
   const struct weft_cuda_node *shape = &node->shape;
   stand_in.last_device = stack[depth]->device;
+  if (shape->func->is_compiled) return;
   if (shape->func->is_self_test) {
     *(uint32_t *)on_host(slots[4], 4) = (uint32_t)slots[5];
     return;
@@ -413,6 +415,7 @@ CUresult cuStreamGetId(CUstream stream, unsigned long long *id) {
 CUresult cuStreamSynchronize(CUstream stream) {
   WAITS(blocks[i].users == 1 && blocks[i].user == stream);
   assert(!stream || !stream->capture);
+  stand_in.stream_waits++;
   return 0;
 }
 

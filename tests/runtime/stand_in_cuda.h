@@ -30,7 +30,7 @@ typedef struct StandIn {
 
   // What has happened.
   long calls, allocations, launches, graph_launches, patches, pointer_queries, copies,
-      context_waits;
+      context_waits, stream_waits;
   int register_limit, ptx_loads, last_device;
   char ptx[128]; // The start of the last that was loaded.
 } StandIn;

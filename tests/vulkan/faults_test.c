@@ -183,6 +183,35 @@ static void a_warm_call_is_one_submission(void) {
   CHECK(is_fanned(weft_buffer_read(dst), 2));
 }
 
+// Launches a kernel that stores its step, with fresh scratch for each.
+static void loop(halide_buffer_t *dst, int steps) {
+  weft_gpu_call *gpu = NULL;
+  uint64_t output = 0, scratch = 0;
+  CHECK(!weft_gpu_begin(NULL, &weft_vk_self_test, &gpu));
+  CHECK(!weft_gpu_buffer_on_device(gpu, dst, "dst", WEFT_SLOT_WRITES, &output));
+  for (int step = 1; step <= steps; step++) {
+    CHECK(!weft_gpu_take(gpu, 1 << 16, "scratch", &scratch));
+    uint64_t slots[] = {[WEFT_SLOT_FIRST] = step < steps ? scratch : output, step};
+    CHECK(!weft_gpu_launch(gpu, 0, 1, 1, 1, slots));
+    weft_gpu_return(gpu, scratch);
+  }
+  CHECK(!weft_gpu_end(gpu));
+}
+
+// It waits only to reuse a command buffer, once all of them are on the queue.
+static void a_long_loop_takes_no_more_memory(void) {
+  enum { QUEUED = 512 * WEFT_VK_BATCHES };
+  halide_buffer_t *dst = ramp();
+  loop(dst, 10);
+  CHECK(*(const int32_t *)weft_buffer_read(dst) == 10);
+  shim = (Shim){0};
+  loop(dst, QUEUED);
+  CHECK(shim.submits == WEFT_VK_BATCHES && !shim.waits);
+  loop(dst, 2 * QUEUED);
+  CHECK(shim.waits <= 2 * WEFT_VK_BATCHES && !shim.allocations);
+  CHECK(*(const int32_t *)weft_buffer_read(dst) == 2 * QUEUED);
+}
+
 static void idle_memory_can_be_given_back(void) {
   CHECK(!call(1));
   int before = shim.allocations;
@@ -207,6 +236,7 @@ int main(int argc, char **argv) {
       CASE(limits_are_kept),
       CASE(atomics_use_just_the_features_that_the_device_has),
       CASE(a_warm_call_is_one_submission),
+      CASE(a_long_loop_takes_no_more_memory),
       CASE(idle_memory_can_be_given_back),
       CASE(nothing_is_called_at_exit),
   };

@@ -50,7 +50,6 @@ program = executable(
 )
 vulkan_tests += {'vulkan-faults': [program]}
 
-validated = find_program('validated.py')
 foreach name, command : vulkan_tests
   test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900)
 endforeach
