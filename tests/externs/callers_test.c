@@ -31,7 +31,8 @@ static void a_gpu_stage_gets_device_buffers(void) {
 }
 
 static void a_pipelines_query_goes_through_its_stages(void) {
-  Buffer *src = weft_buffer_wrap(NULL, halide_type_int, 32, 1, (int32_t[]){0}, NULL), *dst = ramp(4);
+  Buffer *src = weft_buffer_wrap(NULL, halide_type_int, 32, 1, (int32_t[]){0}, NULL),
+         *dst = ramp(4);
   dst->dim[0].min = -2;
   CHECK(!sorted(NULL, src, dst) && src->dim[0].min == 96 && src->dim[0].extent == 8);
   CHECK(dst->dim[0].min == -2 && dst->dim[0].extent == 4);
@@ -107,7 +108,8 @@ static int unlock(void *user_context) {
 
 static int copy_on_stream(void *stream, Buffer *src, Buffer *dst) {
   CHECK(!is_locked && (!cu.stand_in || cu.stand_in->launches % 2)); // The first kernel has gone.
-  return (int)cu.cuMemcpyAsync(dst->device, src->device, sizeof(int32_t) * dst->dim[0].extent, stream);
+  return (int)cu.cuMemcpyAsync(dst->device, src->device, sizeof(int32_t) * dst->dim[0].extent,
+                               stream);
 }
 
 static void a_gpu_stage_shares_the_stream_but_not_the_lock(void) {

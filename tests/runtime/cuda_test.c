@@ -374,8 +374,10 @@ static void a_long_loop_takes_no_more_memory_and_no_wait(void) {
   int64_t resident = resident_bytes();
   StandIn before = cu.stand_in ? *cu.stand_in : (StandIn){0};
   CHECK(!run_chain((Chain){plain, 100000, 1}, src, dst));
-  CHECK(!cu.stand_in || (cu.stand_in->allocations == before.allocations && cu.stand_in->graphs == before.graphs &&
-                         cu.stand_in->stream_waits == before.stream_waits && cu.stand_in->context_waits == before.context_waits));
+  CHECK(!cu.stand_in ||
+        (cu.stand_in->allocations == before.allocations && cu.stand_in->graphs == before.graphs &&
+         cu.stand_in->stream_waits == before.stream_waits &&
+         cu.stand_in->context_waits == before.context_waits));
   CHECK(is_ramp(dst, 100000, 1) && resident_bytes() < resident + (4 << 20));
 }
 

@@ -154,7 +154,8 @@ static void need_stand_in(void) {
 // How many copies a warm call makes. Each of those is a wait, and nothing else is.
 #define WARM_COPIES(call)                                                                          \
   (CHECK(!(call)), cu.stand_in->copies = cu.stand_in->stream_waits = cu.stand_in->allocations = 0, \
-   CHECK(!(call) && !cu.stand_in->allocations && cu.stand_in->stream_waits == cu.stand_in->copies), \
+   CHECK(!(call) && !cu.stand_in->allocations &&                                                   \
+         cu.stand_in->stream_waits == cu.stand_in->copies),                                        \
    cu.stand_in->copies)
 
 static void only_a_kernel_that_reports_is_waited_for(void) {
@@ -195,7 +196,8 @@ static void checked_reads_can_be_captured(void) {
   CHECK(!cu.cuStreamBeginCapture_v2(stream, 0) && !lookup(stream, bad, table, table, dst));
   CHECK(!cu.cuStreamEndCapture(stream, &graph));
   CHECK(!cu.cuGraphInstantiateWithFlags(&executable, graph, 0));
-  // A replay's failure is heard neither then nor by a later call, and needs no memory of the pool's.
+  // A replay's failure is heard neither then nor by a later call, and needs no memory of the
+  // pool's.
   CHECK(!cu.cuGraphLaunch(executable, stream) && !lookup(stream, good, table, table, dst));
   CHECK(!halide_reuse_device_allocations(stream, false));
   CHECK(!cu.cuGraphLaunch(executable, stream) && !halide_copy_to_host(stream, dst));

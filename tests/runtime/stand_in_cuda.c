@@ -1,7 +1,8 @@
 // A libcuda.so.1 for machines without a GPU, and for faults that a real one cannot be made to have.
 //
 // It has two devices and runs one kernel, the `add` of chain.c, and the doctor's. Compiled kernels
-// do nothing. It is strict: device addresses cannot be read by the host, cuMemFree waits for nothing, and misuse aborts.
+// do nothing. It is strict: device addresses cannot be read by the host, cuMemFree waits for
+// nothing, and misuse aborts.
 #include "tests/runtime/stand_in_cuda.h"
 
 #include <assert.h>
