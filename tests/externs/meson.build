@@ -5,7 +5,7 @@ run_extern_programs = executable(
   '../programs/runner/main.c',
   dependencies: program_support,
   link_with: stages,
-  link_args: '-Wl,--no-as-needed',
+  link_args: ['-Wl,--no-as-needed', stages.full_path()],
 )
 extern_programs = meson.current_source_dir() / 'programs'
 externs_tap = {'protocol': 'tap', 'suite': 'externs', 'timeout': 300}
