@@ -18,6 +18,13 @@ test(
   args: [run_extern_programs, 'target=host-vulkan', extern_programs],
   kwargs: externs_tap,
 )
+test(
+  'externs-commands',
+  python,
+  args: [files('commands_test.py'), weft, stages],
+  env: python_env,
+  kwargs: externs_tap,
+)
 
 foreach api, target : compiled_targets
   pipelines = []
