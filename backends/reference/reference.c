@@ -412,10 +412,16 @@ static Value *cell_to_write(Reference *r, Version *v, const int32_t *point, bool
 static void update_once(Reference *r, Version *v, Value *slice) {
   if (--r->options.steps < 0) give_up(r);
   Value where = v->where ? evaluate(r, v, v->where) : (Value){.integer = 1};
-  // A condition that could not be evaluated decides nothing.
-  if (!where.integer && !where.error && !where.fault) return;
+  bool is_skipped = !where.integer && !where.error;
+  if (is_skipped && !where.fault) return;
   Place place;
   locate(r, v, v->left, v->func->dimensions, &place);
+  if (is_skipped) {
+    // The point keeps its value, but depends on the condition.
+    Value *cell = cell_to_write(r, v, place.point, true);
+    for (int i = 0; i < v->cells.width; i++) cell[i].fault = where.fault;
+    return;
+  }
   evaluate_values(r, v, v->fresh);
   if (!place.candidates) slice->error = INFINITY;
   bool certain = place.candidates == 1 && !where.error;
@@ -606,8 +612,8 @@ static Value run_steps(Reference *r, const Repeat *repeat) {
 
 static Value read_final(Reference *r, Version *v, const int32_t *point, int element) {
   Value ending = run_steps(r, v->func->repeat), value = read_definition(r, v, point, element);
-  if (ending.error) value = (Value){.error = INFINITY};
-  if (ending.fault) value.fault = ending.fault;
+  if (ending.error) value.error = INFINITY;
+  if (ending.error || ending.fault) value.fault = ending.fault;
   return value;
 }
 

@@ -386,11 +386,33 @@ static bool is_wide_sum(Expr e) {
          !(e->has & HAS_CALL) && !range_fits(range_unwrapped(e), e->type);
 }
 
+// Each of these operations is monotonic in each operand, unless it wraps.
+static Interval fixed_point(Ir *ir, Expr e, const Interval *in) {
+  if (!range_fits(range_unwrapped(e), e->type)) return UNKNOWN;
+  for (int i = 0; i < e->count; i++)
+    if (!interval_is_bounded(in[i])) return UNKNOWN;
+  Interval all = UNKNOWN;
+  for (int corner = 0; corner < 1 << e->count; corner++) {
+    Expr args[3];
+    for (int i = 0; i < e->count; i++) {
+      // An end may be looser than the operand's constant range, outside which the result may wrap.
+      Range r = e->args[i]->range;
+      Expr end = make3(ir, OP_CLAMP, corner >> i & 1 ? in[i].hi : in[i].lo,
+                       expr_int(ir, TYPE_I64, r.lo), expr_int(ir, TYPE_I64, r.hi));
+      args[i] = convert(ir, e->args[i]->type, end);
+    }
+    Interval point = interval_point(ir, remake(ir, e, args));
+    all = corner ? interval_union(ir, all, point) : point;
+  }
+  return all;
+}
+
 // As if integers did not wrap.
 static Interval unwrapped(Scope *scope, Expr e, const Interval *in) {
   Ir *ir = scope->ir;
   Type type = end_type(e->type);
   Interval a = in[0], b = in[e->count > 1];
+  if (op_is_fixed_point(e->op)) return fixed_point(ir, e, in);
   switch (e->op) {
   case OP_CAST:
   case OP_SATURATING_CAST: return cast(scope, e, a);

@@ -240,9 +240,7 @@ static Stmt *widen_loop(Vectorizer *v, Stmt *s) {
   if (!is_vector(end)) return stmt_map_children(ir, s, widen_stmt, v);
   Stmt *all = stmt_new(ir, STMT_BLOCK);
   end = bind(ir, all, "ends", end, s->symbol->level - 1);
-  e[FOR_END] = bind(ir, all, "end",
-                    make_cast(ir, TYPE_INDEX, greatest_lane(v, make_cast(ir, TYPE_I32, end), 0)),
-                    s->symbol->level - 1);
+  e[FOR_END] = bind(ir, all, "end", greatest_lane(v, end, 0), s->symbol->level - 1);
   Expr is_running = make2(ir, OP_LT, expr_var(ir, s->symbol), end);
   s->children.items[0] = under_mask(v, is_running, NULL, stmt_body(s));
   stmt_append(ir, all, s);

@@ -21,7 +21,9 @@ typedef struct LocalNest {
   Atomicity atomicity;
   RunSplit *run_splits;
   Symbol **totals; // If it is a long sum.
-  Expr going;      // With a `while`: a load of whether that has always held.
+  // Its one loop varies, and is split into runs only at the points where it is long.
+  bool has_short_version;
+  Expr going; // With a `while`: a load of whether that has always held.
 } LocalNest;
 
 static Symbol *add_register(Prelude *p, const char *name, Type type) {
@@ -85,6 +87,38 @@ static Expr has_steps(Ir *ir, const Definition *def, int position) {
   return all;
 }
 
+// A read that every iteration makes at the variable itself is checked once, at the loop's two ends.
+// Returns whether those checks pass, if the loop has iterations.
+static Expr check_ends(LocalNest *n, Prelude *p, const Expr *ends) {
+  Ir *ir = n->program->ir;
+  const Definition *def = n->def;
+  Expr var = expr_var(ir, def->over.items[0].var), passes = expr_bool(ir, true);
+  Point point = point_copy(&n->point);
+  if (def->proceeds || def->keeps || !expr_is_true(point_value(&point, def->where))) return passes;
+  point_assume(&point, call_guard(def->target));
+  ExprList values = {0}, checks = {0};
+  vec_each (value, def->values) {
+    ir_push(ir, &values, point_value(&point, *value));
+    expr_collect(ir, *value, HAS_INSIDE, &(Map){0}, &checks);
+  }
+  Map liveness = find_liveness(n->program, values.items, values.count);
+  vec_each (check, checks) {
+    if ((*check)->op != OP_INSIDE || (*check)->args[INSIDE_X] != var ||
+        expr_uses(ir, (*check)->args[INSIDE_LO], var->symbol))
+      continue;
+    Expr inside = point_value(&point, *check), live = map_get(&liveness, inside);
+    if (!live || !expr_is_true(live)) continue;
+    passes = make2(ir, OP_AND, passes, substitute_var(ir, inside, var->symbol, ends[0]));
+    passes = make2(ir, OP_AND, passes,
+                   substitute_var(ir, inside, var->symbol, make_by(ir, OP_SUB, ends[1], 1)));
+    point_assume(&n->point, *check);
+  }
+  passes = make3(ir, OP_SELECT, make2(ir, OP_LT, ends[0], ends[1]), passes, expr_bool(ir, true));
+  prelude_evaluate(p, &(Point){point_new(ir).rewrite, expr_bool(ir, true), n->point.is_live},
+                   &passes, 1);
+  return passes;
+}
+
 static Stmt *local_loops(LocalNest *n, int level, int position) {
   Ir *ir = n->program->ir;
   const Definition *def = n->def;
@@ -106,8 +140,10 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
   Expr count = length_of(ir, ends[0], ends[1]);
   // Where the call's guard fails, loads give zeros, from which the loop might run for long.
   if (varies || def->proceeds)
-    count =
-        prelude_bind(&p, make3(ir, OP_SELECT, n->point.guard, count, make_index(ir, 0)), "count");
+    count = make3(ir, OP_SELECT, n->point.guard, count, make_index(ir, 0));
+  if (varies && !position && n->program->has_checked_reads)
+    count = make3(ir, OP_SELECT, check_ends(n, &p, ends), count, make_index(ir, 0));
+  if (varies) count = prelude_bind(&p, count, "count");
   Symbol *var = symbol_new(ir, ir_format(ir, "%s.%s", def->unit->func->name, over->var->name),
                            TYPE_INDEX, ROLE_LOOP);
   var->range = (Range){0, max64(min64(count->range.hi, UINT32_MAX) - 1, 0)};
@@ -122,7 +158,13 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
   s->stage = def->stage;
   s->loop.is_ragged = varies;
   if (n->going) ir_push(ir, &s->exprs, n->going);
+  Stmt *whole = stmt_copy(ir, s);
   if (runs.length) split_into_runs(ir, s, runs, local_totals_action(n, TOTALS_CARRY, level + 1));
+  if (runs.length && n->has_short_version) {
+    s = stmt_pair(ir, stmt_pair(ir, local_totals_action(n, TOTALS_START, level), s),
+                  local_totals_action(n, TOTALS_FINISH, level));
+    s = stmt_if(ir, make2(ir, OP_LE, count, runs.length), whole, s);
+  }
   if (!varies) return s;
   stmt_append(ir, p.block, s);
   return stmt_if(ir, has_steps(ir, def, position), prelude_finish(&p), NULL);
@@ -151,9 +193,15 @@ static void append_loops(Prelude *p, LocalNest *n, bool in_runs) {
                          expr_bool(ir, true));
     stmt_append(ir, p->block, assign(n, n->going, expr_bool(ir, true)));
   }
-  stmt_append(ir, p->block, local_totals_action(n, TOTALS_START, p->level));
+  // Several updates share one allowance for rounding; see long_sums.c.
+  n->has_short_version = in_runs && n->loops == 1 && n->run_splits->length &&
+                         n->def->unit->func->stages.count == 2 &&
+                         (n->def->over.items->guard || narrow_range(ir, n->def, 0, &(Narrowed){0}));
+  if (!n->has_short_version)
+    stmt_append(ir, p->block, local_totals_action(n, TOTALS_START, p->level));
   stmt_append(ir, p->block, local_loops(n, p->level, n->loops - 1));
-  stmt_append(ir, p->block, local_totals_action(n, TOTALS_FINISH, p->level));
+  if (!n->has_short_version)
+    stmt_append(ir, p->block, local_totals_action(n, TOTALS_FINISH, p->level));
 }
 
 static const Layout *add_accumulators(Prelude *p, const Unit *unit) {
