@@ -68,6 +68,7 @@ static void add_reads(Model *model, Body *body, const StageNode *stage, const In
                       double taps, Axes unrolled, Axes loops) {
   if (stage->narrowest < body->narrowest) body->narrowest = stage->narrowest;
   if (stage->dot_steps) body->dot_steps = stage->dot_steps;
+  each_axis (a, stage->ragged) body->ragged |= index_axes(&bound[a]);
   vec_each (read, stage->reads) {
     // An accumulator stays in a register.
     if (read->node == stage->node && (stage != body->stage || !stage->node->impure)) continue;

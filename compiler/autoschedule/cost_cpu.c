@@ -13,8 +13,14 @@ static const struct {
   double row;          // Bytes that starting a new row in memory is worth.
   double accumulating; // The share of the registers that sums may take.
   double longest;      // Instructions that one register tile may be.
-} weights = {
-    .wake = 6000, .task = 150, .call = 70, .row = 320, .accumulating = 0.65, .longest = 1500};
+  double ragged; // The factor by which loops are slower if they wait for the longest of several.
+} weights = {.wake = 6000,
+             .task = 150,
+             .call = 70,
+             .row = 320,
+             .accumulating = 0.65,
+             .longest = 1500,
+             .ragged = 2};
 
 static const Device *cpu_of(const Model *model) { return &model->graph->target->cpu; }
 static int vector_bytes(const Model *model) { return cpu_of(model)->narrow_vector_bytes; }
@@ -149,7 +155,11 @@ static bool estimate_cost(const Model *model, const Body *body, RegisterTile *re
     t.chain += steps * cpu->rates.add_latency * stage->chain;
   }
   double busy = t.operations / cpu->rates.instructions, loading = t.loads / cpu->rates.loads;
-  double cycles = most(most(busy, loading) + 0.5 * least(busy, loading), t.chain) + t.stalls;
+  // Short rows of a sparse array overlap in the processor's pipeline.
+  double cycles =
+      most(most(busy, loading) + 0.5 * least(busy, loading), body->ragged ? 0 : t.chain) + t.stalls;
+  each_axis (a, body->ragged & first_axes(MAX_DIMENSIONS))
+    if (reg_tile->size[a] > 1) cycles *= weights.ragged;
   if (t.accumulators > cpu->registers * weights.accumulating) cycles *= 1.8;
   cycles += most(t.streams + copies - cpu->rates.prefetched_rows, 0) * 1.5 *
             most(t.lanes * 4 / t.width, 1);

@@ -97,6 +97,15 @@ static void keep_within_region(Access *access) {
   }
 }
 
+// Each point's window starts somewhere else.
+static void start_by_data(const StageNode *stage, Access *access) {
+  if (stage_varying_loops(stage->ir_stage) || !(access->axes & stage->varying)) return;
+  for (int d = 0; d < access->node->dimensions; d++)
+    if (index_axes(&access->index[d]) & stage->varying)
+      access->index[d].data_dependent |= stage->ragged;
+  access->axes |= stage->ragged;
+}
+
 // Which ends of a loop a condition moves from point to point: 1 for its start, and 2 for its end.
 static int narrowed_ends(Ir *ir, const Stage *stage, int position, Expr test) {
   if (test->op == OP_AND)
@@ -151,6 +160,10 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
     stage->dynamic[axis] = dynamic_flags(&b->e, over->begin) | dynamic_flags(&b->e, over->end);
     if (i < varying) stage->dynamic[axis] |= DYNAMIC_OTHER;
     if (i < varying) stage->varying |= AXIS(axis);
+    Expr decider = over_varies(over)               ? over->end
+                   : is_window(&b->e, ir_stage, i) ? ir_stage->where
+                                                   : NULL;
+    if (decider && decider->has & HAS_CALL) stage->ragged |= axes_in(&b->e, decider) & ~AXIS(axis);
     bool is_free = i >= varying && update_separates(b->e.ir, ir_stage, over->var);
     *(is_free ? &stage->free : &stage->ordered) |= AXIS(axis);
   }
@@ -184,6 +197,7 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   vec_each (call, calls) {
     Access access = access_at(b, &b->nodes[(*call)->func->id], (*call)->args);
     if (drops && access.node == node) keep_within_region(&access);
+    start_by_data(stage, &access);
     access.taps = 1.0 / (*call)->func->types.count;
     bool merged = false;
     vec_each (known, stage->reads) merged = merged || access_merge(known, &access);

@@ -64,6 +64,7 @@ typedef struct StageNode {
   Axes planes;
   // Ordered loops whose length varies. They stay innermost, and no directive names them.
   Axes varying;
+  Axes ragged;           // The axes along which data decides those lengths.
   const char *step_name; // Of its first ordered loop.
   bool is_scheduled;     // Its loops are to be left as they are.
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.

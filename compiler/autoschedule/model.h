@@ -51,6 +51,7 @@ typedef struct RegisterTile {
 typedef struct Body {
   StageNode *stage;
   int axes, narrowest, dot_steps;
+  Axes ragged; // As in StageNode, for its inlined loops too.
   Span box[MAX_AXES];
   unsigned dynamic[MAX_AXES];
   Vec(Footprint) footprints;

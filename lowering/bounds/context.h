@@ -65,6 +65,7 @@ typedef struct Anchor {
   const Func *input;
   int d;
   Range offsets;
+  Expr applies; // A uniform condition: the loops that make the read have iterations.
 } Anchor;
 
 typedef Vec(Anchor) AnchorList;

@@ -54,7 +54,8 @@ void trace_data(Program *program) {
 
 static void add_anchor(Ir *ir, AnchorList *all, Anchor anchor) {
   vec_each (known, *all) {
-    if (known->input != anchor.input || known->d != anchor.d) continue;
+    if (known->input != anchor.input || known->d != anchor.d || known->applies != anchor.applies)
+      continue;
     known->offsets = range_union(known->offsets, anchor.offsets);
     return;
   }
@@ -83,10 +84,12 @@ static bool is_offset_from(const Definition *def, Expr index, const Symbol *x, R
 }
 
 static void gather_anchors(Program *program, const Definition *def, int d, AnchorList *all) {
-  vec_each (over, def->over)
-    if (expr_is_const(over->begin) && expr_is_const(over->end) &&
-        over->end->integer <= over->begin->integer)
-      return;
+  Ir *ir = program->ir;
+  Expr has_steps = expr_bool(ir, true);
+  vec_each (over, def->over) {
+    if (over->guard) return;
+    has_steps = make2(ir, OP_AND, has_steps, make2(ir, OP_LT, over->begin, over->end));
+  }
   vec_each (call, def->calls) {
     const Unit *callee = unit_of(program, (*call)->func);
     if (callee == def->unit || !expr_is_true(without_checks(program->ir, call_guard(*call))))
@@ -96,7 +99,8 @@ static void gather_anchors(Program *program, const Definition *def, int d, Ancho
       if (!is_offset_from(def, (*call)->args[i], def->unit->coordinates[d], &offsets)) continue;
       vec_each (inner, *anchors_of(program, callee, i))
         add_anchor(program->ir, all,
-                   (Anchor){inner->input, inner->d, range_add(inner->offsets, offsets)});
+                   (Anchor){inner->input, inner->d, range_add(inner->offsets, offsets),
+                            make2(ir, OP_AND, inner->applies, has_steps)});
     }
   }
 }
@@ -107,7 +111,7 @@ const AnchorList *anchors_of(Program *program, const Unit *unit, int d) {
   AnchorList *all = map_get(&program->anchors, unit->coordinates[d]);
   if (all) return all;
   all = ir_new(ir, AnchorList);
-  if (f->kind == FUNC_INPUT) add_anchor(ir, all, (Anchor){f, d});
+  if (f->kind == FUNC_INPUT) add_anchor(ir, all, (Anchor){f, d, .applies = expr_bool(ir, true)});
   if (f->kind != FUNC_INPUT && !unit->is_exact) return all;
   ir_put(ir, &program->anchors, unit->coordinates[d], all);
   // An in-place buffer has no points outside its old contents, whatever its updates write.

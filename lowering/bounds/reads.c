@@ -29,6 +29,10 @@ static Expr is_inside(Context *c, const Anchor *anchor, Expr x, Expr offset, boo
                  expr_is_int(offset, 0) ? x : make2(ir, OP_ADD, x, offset)};
   add_obligation(c, args[INSIDE_LO]);
   add_obligation(c, args[INSIDE_HI]);
+  args[INSIDE_LO] =
+      make3(ir, OP_SELECT, anchor->applies, args[INSIDE_LO], make_index(ir, INT32_MIN));
+  args[INSIDE_HI] =
+      make3(ir, OP_SELECT, anchor->applies, args[INSIDE_HI], make_index(ir, INT32_MAX));
   c->program->has_checked_reads = true;
   return expr_intern(ir, &(ExprNode){OP_INSIDE, TYPE_BOOL, .element = 2 * anchor->d + is_finite,
                                      .func = (Func *)anchor->input, .count = COUNT_OF(args),
@@ -61,6 +65,8 @@ static Expr checks_for(Context *c, const Unit *callee, int d, Expr source, Expr 
     return all;
   }
   vec_each (anchor, *anchors) {
+    // Storage needs bounds in every call.
+    if (!is_finite && !expr_is_true(anchor->applies)) continue;
     all = make2(ir, OP_AND, all,
                 is_inside(c, anchor, x, make_index(ir, anchor->offsets.lo), is_finite));
     all = make2(ir, OP_AND, all,

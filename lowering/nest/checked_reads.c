@@ -100,22 +100,19 @@ static void append_check(Prelude *p, Expr inside, Expr fails) {
   stmt_append(ir, p->block, stmt_if_rarely(ir, fails, fail));
 }
 
-// One unsigned comparison. The buffer's extent is below 2^31, so no wrapped distance is less.
-static Expr is_between(Ir *ir, const Expr *args) {
-  Expr lo = args[INSIDE_LO], extent = interval_extent(ir, (Interval){lo, args[INSIDE_HI]});
-  Expr distance =
-      make2(ir, OP_SUB, make_cast(ir, TYPE_U32, args[INSIDE_X]), make_cast(ir, TYPE_U32, lo));
-  return make2(ir, OP_LT, distance, make_cast(ir, TYPE_U32, extent));
+static bool check_is_settled(Program *program, Expr inside) {
+  bool is_settled = check_is_finite(inside) && program->assumes_covered;
+  program->needs_covered |= is_settled;
+  return is_settled;
 }
 
 Expr check_read(Prelude *p, Expr inside, const Expr *args) {
   Program *program = p->program;
   Ir *ir = program->ir;
-  if (check_is_finite(inside) && program->assumes_covered) {
-    program->needs_covered = true;
-    return expr_bool(ir, true);
-  }
-  Expr passes = is_between(ir, args), live = map_get(&p->liveness, inside);
+  if (check_is_settled(program, inside)) return expr_bool(ir, true);
+  Expr passes = make2(ir, OP_AND, make2(ir, OP_LE, args[INSIDE_LO], args[INSIDE_X]),
+                      make2(ir, OP_LE, args[INSIDE_X], args[INSIDE_HI]));
+  Expr live = map_get(&p->liveness, inside);
   if (!live) return passes;
   if (!expr_is_true(live) || !expr_is_true(p->is_live)) {
     ir_push(ir, &p->deferred, inside);
@@ -136,4 +133,45 @@ void append_deferred_checks(Prelude *p) {
                  make2(ir, OP_AND, make2(ir, OP_AND, p->is_live, live), make1(ir, OP_NOT, passes)));
   }
   p->deferred.count = 0;
+}
+
+Expr check_loop_ends(Prelude *p, const Definition *def, Point *inside_loop, Interval range) {
+  Program *program = p->program;
+  Ir *ir = program->ir;
+  Symbol *var = def->over.items[0].var;
+  Expr always = expr_bool(ir, true), each = always;
+  Point point = point_copy(inside_loop);
+  if (def->proceeds || def->keeps || !expr_is_true(point_value(&point, def->where))) return always;
+  point_assume(&point, call_guard(def->target));
+  ExprList values = {0}, checks = {0};
+  Map seen = {0};
+  vec_each (value, def->values) {
+    ir_push(ir, &values, point_value(&point, *value));
+    expr_collect(ir, *value, HAS_INSIDE, &seen, &checks);
+  }
+  Map liveness = find_liveness(program, values.items, values.count);
+  Interval common = {0};
+  vec_each (check, checks) {
+    if ((*check)->op != OP_INSIDE || (*check)->args[INSIDE_X] != expr_var(ir, var)) continue;
+    Expr inside = point_value(&point, *check), live = map_get(&liveness, inside);
+    Interval limit = {inside->args[INSIDE_LO], inside->args[INSIDE_HI]};
+    if (live != always || (limit.lo->has | limit.hi->has) & (HAS_COORDINATE | HAS_CALL) ||
+        check_is_settled(program, inside))
+      continue;
+    common = interval_intersect(ir, common, limit);
+    each = make2(ir, OP_AND, each, substitute_var(ir, inside, var, range.lo));
+    each = make2(ir, OP_AND, each, substitute_var(ir, inside, var, range.hi));
+    point_assume(inside_loop, *check);
+  }
+  if (!common.lo) return always;
+  // Two comparisons serve all the buffers, until it matters which of them failed.
+  Expr passes = make2(ir, OP_AND, make2(ir, OP_LE, common.lo, range.lo),
+                      make2(ir, OP_LE, range.hi, common.hi));
+  Prelude report;
+  prelude_start(&report, program, def->stage, p->level);
+  point = point_new(ir);
+  point.is_live = inside_loop->is_live;
+  prelude_evaluate(&report, &point, &each, 1);
+  stmt_append(ir, p->block, stmt_if_rarely(ir, make1(ir, OP_NOT, passes), prelude_finish(&report)));
+  return target_has_gpu(program->target) || point.is_live != always ? passes : always;
 }

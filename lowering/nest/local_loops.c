@@ -87,38 +87,6 @@ static Expr has_steps(Ir *ir, const Definition *def, int position) {
   return all;
 }
 
-// A read that every iteration makes at the variable itself is checked once, at the loop's two ends.
-// Returns whether those checks pass, if the loop has iterations.
-static Expr check_ends(LocalNest *n, Prelude *p, const Expr *ends) {
-  Ir *ir = n->program->ir;
-  const Definition *def = n->def;
-  Expr var = expr_var(ir, def->over.items[0].var), passes = expr_bool(ir, true);
-  Point point = point_copy(&n->point);
-  if (def->proceeds || def->keeps || !expr_is_true(point_value(&point, def->where))) return passes;
-  point_assume(&point, call_guard(def->target));
-  ExprList values = {0}, checks = {0};
-  vec_each (value, def->values) {
-    ir_push(ir, &values, point_value(&point, *value));
-    expr_collect(ir, *value, HAS_INSIDE, &(Map){0}, &checks);
-  }
-  Map liveness = find_liveness(n->program, values.items, values.count);
-  vec_each (check, checks) {
-    if ((*check)->op != OP_INSIDE || (*check)->args[INSIDE_X] != var ||
-        expr_uses(ir, (*check)->args[INSIDE_LO], var->symbol))
-      continue;
-    Expr inside = point_value(&point, *check), live = map_get(&liveness, inside);
-    if (!live || !expr_is_true(live)) continue;
-    passes = make2(ir, OP_AND, passes, substitute_var(ir, inside, var->symbol, ends[0]));
-    passes = make2(ir, OP_AND, passes,
-                   substitute_var(ir, inside, var->symbol, make_by(ir, OP_SUB, ends[1], 1)));
-    point_assume(&n->point, *check);
-  }
-  passes = make3(ir, OP_SELECT, make2(ir, OP_LT, ends[0], ends[1]), passes, expr_bool(ir, true));
-  prelude_evaluate(p, &(Point){point_new(ir).rewrite, expr_bool(ir, true), n->point.is_live},
-                   &passes, 1);
-  return passes;
-}
-
 static Stmt *local_loops(LocalNest *n, int level, int position) {
   Ir *ir = n->program->ir;
   const Definition *def = n->def;
@@ -137,13 +105,15 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
     ends[1] = prelude_bind(&p, ends[1], "end");
     point_assume(&n->point, over->guard ? over->guard : range.implied);
   }
-  Expr count = length_of(ir, ends[0], ends[1]);
   // Where the call's guard fails, loads give zeros, from which the loop might run for long.
-  if (varies || def->proceeds)
-    count = make3(ir, OP_SELECT, n->point.guard, count, make_index(ir, 0));
+  Expr has_points = make2(ir, OP_AND, n->point.guard, make2(ir, OP_LT, ends[0], ends[1]));
+  Expr count = varies ? make2(ir, OP_SUB, ends[1], ends[0]) : length_of(ir, ends[0], ends[1]);
+  Expr passes = expr_bool(ir, true);
+  Prelude checks;
+  prelude_start(&checks, n->program, def->stage, level);
   if (varies && !position && n->program->has_checked_reads)
-    count = make3(ir, OP_SELECT, check_ends(n, &p, ends), count, make_index(ir, 0));
-  if (varies) count = prelude_bind(&p, count, "count");
+    passes = check_loop_ends(&checks, def, &n->point,
+                             (Interval){ends[0], make_by(ir, OP_SUB, ends[1], 1)});
   Symbol *var = symbol_new(ir, ir_format(ir, "%s.%s", def->unit->func->name, over->var->name),
                            TYPE_INDEX, ROLE_LOOP);
   var->range = (Range){0, max64(min64(count->range.hi, UINT32_MAX) - 1, 0)};
@@ -165,8 +135,9 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
                   local_totals_action(n, TOTALS_FINISH, level));
     s = stmt_if(ir, make2(ir, OP_LE, count, runs.length), whole, s);
   }
-  if (!varies) return s;
-  stmt_append(ir, p.block, s);
+  if (!varies) return def->proceeds ? stmt_if(ir, n->point.guard, s, NULL) : s;
+  stmt_append(ir, checks.block, stmt_if(ir, passes, s, NULL));
+  stmt_append(ir, p.block, stmt_if(ir, has_points, checks.block, NULL));
   return stmt_if(ir, has_steps(ir, def, position), prelude_finish(&p), NULL);
 }
 

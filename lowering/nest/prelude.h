@@ -35,6 +35,9 @@ Map find_liveness(Program *program, const Expr *exprs, int count);
 // What an OP_INSIDE becomes in its load's predicate. `args` are its operands' values.
 Expr check_read(Prelude *p, Expr inside, const Expr *args);
 void append_deferred_checks(Prelude *p);
+// Checks at the ends of the innermost loop, whose `range` is not empty, the reads that all of its
+// iterations make at the variable itself. Returns whether the loop may then run.
+Expr check_loop_ends(Prelude *p, const Definition *def, Point *inside_loop, Interval range);
 
 // local_loops.c
 // Appends the loops that compute an inline function at `call`, and returns its accumulators.
