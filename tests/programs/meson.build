@@ -12,7 +12,8 @@ run_programs = executable('run_programs', 'runner/main.c', dependencies: program
 under_qemu = find_program('runner/arm.sh')
 
 # The runner looks through the folders itself, so a new program needs no line here.
-program_folders = [meson.current_source_dir(), meson.project_source_root() / 'examples/apps']
+examples = meson.project_source_root() / 'examples'
+program_folders = [meson.current_source_dir(), examples / 'apps', examples / 'recipes']
 foreach name, target : {
   'host': 'host',
   'sse2': 'x86-64-linux',
