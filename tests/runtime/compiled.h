@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+#ifndef API
+#define API "cpu"
+#endif
 #define IS_ON(api) (!strcmp(API, api))
 
 // Skips the case if there is no device. The stand-in driver counts compiled kernels and runs none,

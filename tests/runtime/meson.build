@@ -50,7 +50,7 @@ compile_object = ['-e', 'object', '-o', '@OUTDIR@', '--validate']
 validated = find_program('../vulkan/validated.py')
 foreach api, target : compiled_targets
   pipelines = []
-  foreach name : ['formats', 'points', 'blocks', 'required', 'choosy', 'lookup']
+  foreach name : ['formats', 'points', 'blocks', 'sums', 'required', 'choosy', 'lookup']
     pipelines += custom_target(
       input: 'reports.weft',
       output: '@0@_@1@.o'.format(name, api),

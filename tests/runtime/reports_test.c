@@ -11,6 +11,7 @@ typedef halide_buffer_t Buffer;
 int formats(const void *context, int32_t n, bool text, Buffer *dst);
 int points(const void *context, int32_t step, Buffer *dst);
 int blocks(const void *context, int32_t n, Buffer *dst);
+int sums(const void *context, int32_t n, Buffer *dst);
 int required(const void *context, int32_t n, Buffer *dst);
 int choosy(const void *context, Buffer *src, bool checks, bool prints, Buffer *dst);
 int lookup(const void *context, Buffer *ids, Buffer *even, Buffer *odd, Buffer *dst);
@@ -100,6 +101,13 @@ static void a_block_prints_once_outside_its_thread_loops(void) {
   Buffer *dst = ramp(64);
   CHECK(!blocks(NULL, 4, dst) && is_ramp(dst, 8, 1));
   CHECK(strays == 4 && occurrences("4 common\n") == 2 && occurrences("4 own\n") == 2);
+}
+
+static void a_reduction_prints_each_step(void) {
+  need_device(true);
+  Buffer *dst = ramp(32);
+  CHECK(!sums(NULL, 3, dst) && is_ramp(dst, 1, 30));
+  CHECK(said("7 unused\n0 + 50\n50 + 60\n110 + 70\n"));
 }
 
 static void lines_come_before_a_failure(void) {
@@ -214,6 +222,7 @@ int main(int argc, char **argv) {
       CASE(just_the_needed_points_print),
       CASE(lines_that_do_not_fit_are_counted),
       CASE(a_block_prints_once_outside_its_thread_loops),
+      CASE(a_reduction_prints_each_step),
       CASE(lines_come_before_a_failure),
       CASE(a_message_keeps_its_own_index),
       CASE(only_a_kernel_that_reports_is_waited_for),
