@@ -6,11 +6,17 @@
 // becomes
 //
 //   try { weft_gpu_expect_failure; launch k(failure) } finally { weft_gpu_report }
-//   kernel k(failure) { if this thread swaps failure.message from 0 { failure.index = i } }
+//   kernel k(failure) {
+//     message = 0;  if message == 0 { message = its number;  index = i }
+//     if message != 0, and this thread swaps it into failure.message { failure.index = index }
+//   }
+//
+// A thread keeps its first failure in registers until its end, so that a check needs no branch.
 #include "lowering/memory/reports.h"
 
 #include "ir/analysis/range.h"
 #include "lowering/host/printing.h"
+#include "lowering/memory/allocations.h"
 #include "runtime/include/weft_report_abi.h"
 #include "runtime/include/weft_runtime.h"
 
@@ -21,9 +27,10 @@ enum { REPORTS_FAILURE, REPORTS_LINES, REPORTS_TABLE, REPORTS_BYTES, REPORTS_WOR
 enum { FAILURE_MESSAGE, FAILURE_INDEX = 2 };
 enum { LINES_COUNT, LINES_RECORDS = 2 };
 
-// The parameters that one kernel has gained. Any may be null.
+// What one kernel has gained. Any may be null.
 typedef struct Channels {
-  Symbol *failure, *has_failure, *lines;
+  Symbol *failure, *has_failure, *lines; // Parameters.
+  Symbol *message, *index;               // Registers.
 } Channels;
 
 typedef struct Reporter {
@@ -35,6 +42,7 @@ typedef struct Reporter {
   const char *must_wait; // What keeps the pipeline out of a captured stream, or null.
   Map channels;          // By kernel.
   Function *kernel;
+  bool keeps_first; // In that kernel, it matters which of a thread's failures is reported.
 } Reporter;
 
 // Returns the offset of these bytes in the table.
@@ -83,40 +91,62 @@ static Stmt *access_message(Ir *ir, StmtKind kind, Symbol *failure) {
   return s;
 }
 
-static Stmt *record_failure(Reporter *r, Channels *c, const Stmt *fail) {
-  Ir *ir = r->entry->ir;
-  if (!c->failure)
-    c->failure = add_parameter(r, symbol_buffer(ir, "failure", TYPE_U32, MEMORY_HEAP));
-  Text message = {&ir->arena};
-  text_append(&message, (char[]){(char)-fail->fail.code, (char)fail->exprs.count},
-              WEFT_MESSAGE_TEXT);
-  text_append(&message, fail->fail.message, strlen(fail->fail.message) + 1);
+static Stmt *assign(Ir *ir, Symbol *variable, Expr value) {
+  return stmt_store(ir, variable, make_index(ir, 0), make_cast(ir, variable->element, value));
+}
 
+static Stmt *note_failure(Reporter *r, Channels *c, const Stmt *fail) {
+  Ir *ir = r->entry->ir;
+  if (!c->failure) {
+    c->failure = add_parameter(r, symbol_buffer(ir, "failure", TYPE_U32, MEMORY_HEAP));
+    c->message = symbol_buffer(ir, "failed.message", TYPE_U32, MEMORY_REGISTER);
+  }
+  int code = fail->fail.code;
+  // A checked read is safe whether or not anyone hears of it.
+  if (code != halide_error_code_access_out_of_bounds)
+    r->must_wait = code == halide_error_code_requirement_failed ? "`require`" : "check in a kernel";
+  else if (!c->has_failure)
+    c->has_failure = add_parameter(r, symbol_new(ir, "has_failure", TYPE_BOOL, ROLE_VALUE));
+
+  Text message = {&ir->arena};
+  text_append(&message, (char[]){(char)-code, (char)fail->exprs.count}, WEFT_MESSAGE_TEXT);
+  text_append(&message, fail->fail.message, strlen(fail->fail.message) + 1);
+  int64_t number = 1 + add_entry(r, &message);
+  Stmt *note = assign(ir, c->message, expr_int(ir, TYPE_U32, number));
+  if (fail->exprs.count) {
+    if (!c->index) c->index = symbol_buffer(ir, "failed.index", TYPE_U64, MEMORY_REGISTER);
+    note = stmt_pair(ir, assign(ir, c->index, stmt_expr(fail, 0)), note);
+  }
+  if (!r->keeps_first) return note;
+  return stmt_if(ir, make_by(ir, OP_EQ, first_element(ir, c->message), 0), note, NULL);
+}
+
+static Stmt *declare(Ir *ir, Symbol *variable, Stmt *body) {
+  if (!variable) return body;
+  return stmt_allocate(ir, variable, make_index(ir, 1),
+                       stmt_pair(ir, assign(ir, variable, make_index(ir, 0)), body));
+}
+
+// Follows a kernel's body with the report of the thread's failure.
+static Stmt *with_report(Ir *ir, const Channels *c, Stmt *body) {
   Stmt *all = stmt_new(ir, STMT_BLOCK), *claim = stmt_new(ir, STMT_BLOCK);
+  Expr message = first_element(ir, c->message);
   Stmt *swap = access_message(ir, STMT_COMPARE_AND_SWAP, c->failure);
-  ir_push(ir, &swap->exprs, expr_int(ir, TYPE_U32, 1 + add_entry(r, &message)));
+  ir_push(ir, &swap->exprs, message);
   ir_push(ir, &swap->exprs, expr_int(ir, TYPE_U32, 0));
   Expr old = append_atomic(ir, claim, swap, "first");
-  if (fail->exprs.count) {
+  if (c->index) {
     Stmt *index = stmt_new(ir, STMT_BLOCK);
-    store_wide(ir, index, c->failure, make_index(ir, FAILURE_INDEX),
-               make_cast(ir, TYPE_U64, stmt_expr(fail, 0)));
+    store_wide(ir, index, c->failure, make_index(ir, FAILURE_INDEX), first_element(ir, c->index));
     stmt_append(ir, claim, stmt_if(ir, make_by(ir, OP_EQ, old, 0), index, NULL));
   }
   // Swaps of one word take turns, which is slow if millions of threads fail.
-  old = append_atomic(ir, all, access_message(ir, STMT_ATOMIC_LOAD, c->failure), "failed");
+  old = append_atomic(ir, all, access_message(ir, STMT_ATOMIC_LOAD, c->failure), "earlier");
   stmt_append(ir, all, stmt_if(ir, make_by(ir, OP_EQ, old, 0), claim, NULL));
-
-  // A checked read is safe whether or not anyone hears of it.
-  if (fail->fail.code == halide_error_code_access_out_of_bounds) {
-    if (!c->has_failure)
-      c->has_failure = add_parameter(r, symbol_new(ir, "has_failure", TYPE_BOOL, ROLE_VALUE));
-    all = stmt_if(ir, expr_var(ir, c->has_failure), all, NULL);
-  } else {
-    r->must_wait =
-        fail->fail.code == halide_error_code_requirement_failed ? "`require`" : "check in a kernel";
-  }
-  return stmt_around(ir, STMT_COLD, all);
+  Expr is_wanted = make_by(ir, OP_NE, message, 0);
+  if (c->has_failure) is_wanted = make2(ir, OP_AND, is_wanted, expr_var(ir, c->has_failure));
+  body = stmt_pair(ir, body, stmt_if_rarely(ir, is_wanted, all));
+  return declare(ir, c->message, declare(ir, c->index, body));
 }
 
 static Stmt *count_line(Ir *ir, Symbol *lines, int position) {
@@ -143,9 +173,21 @@ static Stmt *record_line(Reporter *r, Channels *c, const Stmt *print) {
 
 static Stmt *visit_kernel(void *data, Stmt *s) {
   Reporter *r = data;
-  if (s->kind == STMT_FAIL) return record_failure(r, map_get(&r->channels, r->kernel), s);
+  if (s->kind == STMT_FAIL) return note_failure(r, map_get(&r->channels, r->kernel), s);
   if (s->kind == STMT_PRINT) return record_line(r, map_get(&r->channels, r->kernel), s);
   return stmt_map_children(r->entry->ir, s, visit_kernel, r);
+}
+
+static bool has_different_failures(Ir *ir, Stmt *body) {
+  StmtList all = {0};
+  stmt_collect(ir, body, &all);
+  const char *message = NULL;
+  vec_each (s, all) {
+    if ((*s)->kind != STMT_FAIL) continue;
+    if ((*s)->exprs.count || (message && strcmp(message, (*s)->fail.message) != 0)) return true;
+    message = (*s)->fail.message;
+  }
+  return false;
 }
 
 static int longest_record(Ir *ir, const Module *module) {
@@ -188,8 +230,11 @@ Stmt *collect_reports(Entry *entry, Stmt *body) {
                 .record_words = longest_record(ir, entry->module)};
   vec_each (kernel, entry->module->kernels) {
     r.kernel = *kernel;
-    ir_put(ir, &r.channels, *kernel, ir_new(ir, Channels));
+    r.keeps_first = has_different_failures(ir, r.kernel->body);
+    Channels *c = ir_new(ir, Channels);
+    ir_put(ir, &r.channels, *kernel, c);
     r.kernel->body = visit_kernel(&r, r.kernel->body);
+    if (c->failure) r.kernel->body = with_report(ir, c, r.kernel->body);
   }
   body = visit_host(&r, body);
   if (!r.table.length) return body;
