@@ -7,7 +7,7 @@
 
 static const char *const COORDINATES[] = {"x", "y", "c"};
 
-static const char *coordinate(int d) {
+const char *coordinate_name(int d) {
   assert(d >= 0 && d < COUNT_OF(COORDINATES));
   return COORDINATES[d];
 }
@@ -18,7 +18,9 @@ static const char *joined(Generator *g, const char *const *items, int count) {
   return text_string(&text);
 }
 
-static Sketch random_sketch(Generator *g, const char *name, int kind, int dimensions) {
+const char *coordinate_list(Generator *g, int count) { return joined(g, COORDINATES, count); }
+
+Sketch random_sketch(Generator *g, const char *name, int kind, int dimensions) {
   Sketch f = {name, kind, dimensions, kind != INPUT && chance(g, 12) ? 2 : 1};
   if (chance(g, 15)) f.dimensions = pick(g, 4);
   for (int i = 0; i < f.width; i++) f.types[i] = chance(g, 70) ? g->usual : random_type(g);
@@ -36,21 +38,30 @@ static const char *declaration(Generator *g, const Sketch *f) {
     dimensions[2] = interleaved ? "c = 3 stride 1" : "c = 3";
   } else if (f->kind == OUTPUT && chance(g, 8)) {
     dimensions[0] = TEXT("x = %s", ONE_OF(g, "1", "16", "37", "64"));
+  } else if (chance(g, 12)) {
+    // An input with a fixed origin is often too small for a stencil.
+    dimensions[0] = f->kind == OUTPUT && chance(g, 30)
+                        ? ONE_OF(g, "x min 0", "x min -3", "x min k")
+                        : ONE_OF(g, "x min % 4", "x extent % 8", "x min % 8 extent % 4");
+    dimensions[1] = ONE_OF(g, "y", "y stride % 8", "y extent % 2", "y stride x.extent + 8");
   }
-  return TEXT("%s: %s[%s]", f->name, type, joined(g, dimensions, f->dimensions));
+  return TEXT("%s%s: %s[%s]%s", f->confined ? "inout " : "", f->name, type,
+              joined(g, dimensions, f->dimensions),
+              chance(g, 8) ? ONE_OF(g, " align 16", " align 64") : "");
 }
 
 static Scope begin_stage(Generator *g, int func) {
   Sketch *f = &g->funcs[func];
   SketchStage *stage = &f->stages[f->stage_count];
-  stage->name = f->stage_count ? TEXT("%s.update(%d)", f->name, f->stage_count - 1) : f->name;
+  const char *label = sketch_label(f);
+  stage->name = f->stage_count ? TEXT("%s.update(%d)", label, f->stage_count - 1) : label;
   f->stage_count++;
   return (Scope){func, stage};
 }
 
 static void add_coordinate(Scope *scope, int d) {
-  scope->coordinates[d] = coordinate(d);
-  names_add(&scope->vars, (Name){coordinate(d)});
+  scope->coordinates[d] = coordinate_name(d);
+  names_add(&scope->vars, (Name){coordinate_name(d)});
 }
 
 static void add_coordinate_loops(const Scope *scope) {
@@ -58,15 +69,20 @@ static void add_coordinate_loops(const Scope *scope) {
     if (!scope->vars.items[i].reduces) names_add(&scope->stage->loops, scope->vars.items[i]);
 }
 
-static void define(Generator *g, int func) {
-  const Sketch *f = &g->funcs[func];
-  Scope scope = begin_stage(g, func);
-  for (int d = 0; d < f->dimensions; d++) add_coordinate(&scope, d);
+Scope begin_sketch(Generator *g, Sketch sketch) {
+  assert(g->count < MAX_FUNCS);
+  g->funcs[g->count] = sketch;
+  Scope scope = begin_stage(g, g->count++);
+  for (int d = 0; d < sketch.dimensions; d++) add_coordinate(&scope, d);
   add_coordinate_loops(&scope);
-  const char *value = random_value(g, &scope, f->types[0]);
-  if (f->width > 1)
-    value = TEXT("(%s, %s)", value, random_expression(g, &scope, f->types[1], g->depth));
-  text_format(&g->text, "  %s(%s) = %s\n", f->name, joined(g, COORDINATES, f->dimensions), value);
+  return scope;
+}
+
+const char *random_values(Generator *g, const Scope *scope) {
+  const Sketch *f = &g->funcs[scope->func];
+  const char *value = random_value(g, scope, f->types[0]);
+  if (f->width == 1) return value;
+  return TEXT("(%s, %s)", value, random_expression(g, scope, f->types[1], g->depth));
 }
 
 // A new value from the `old` one, and whether that is associative.
@@ -86,100 +102,193 @@ static const char *combine(Generator *g, Type type, const char *old, const char 
   return type_is_float(type) && type.bits == 16 ? TEXT("%s(%s)", type_name(type), value) : value;
 }
 
-// Chooses the update's left side, and the point that it reads. Returns its `over` clause.
-static const char *choose_domain(Generator *g, Scope *scope, const char **left,
-                                 const char **right) {
+static const char *scattered_index(Generator *g, const Scope *scope) {
+  Scope flat = *scope; // The index is written twice, and so would a reduction be.
+  flat.nesting = 2;
+  if (chance(g, 3 * g->wildness)) return random_wild_index(g, &flat, "r");
+  return chance(g, 60) ? random_bounded_index(g, &flat)
+                       : ONE_OF(g, "2 * r", "r / 2", "r % 3", "5 - r", "r + k");
+}
+
+// Chooses the update's left side, and the point that it reads.
+static Domain choose_domain(Generator *g, Scope *scope, const char **left, const char **right) {
   enum { PURE, GATHER, SCAN, SCATTER, EDGE };
   static const int SHAPES[] = {PURE, GATHER, GATHER, GATHER, SCAN, SCAN, SCATTER, SCATTER, EDGE};
-  int dimensions = g->funcs[scope->func].dimensions;
+  const Sketch *f = &g->funcs[scope->func];
+  int dimensions = f->dimensions;
   int shape = dimensions ? SHAPES[pick(g, COUNT_OF(SHAPES))] : GATHER;
+  if (dimensions && chance(g, g->wildness)) shape = SCATTER;
+  if (f->confined && chance(g, 30)) shape = PURE;
   int along = shape >= SCAN ? pick(g, dimensions) : -1;
   int across = shape >= SCAN && shape != EDGE && chance(g, 25) ? (along + 1) % dimensions : along;
   for (int d = 0; d < dimensions; d++) {
-    left[d] = right[d] = coordinate(d);
+    left[d] = right[d] = coordinate_name(d);
     if (d != along && d != across) add_coordinate(scope, d);
   }
   if (shape == EDGE) {
     left[along] = ONE_OF(g, "0", "3", "k", "-1");
-    right[along] = ONE_OF(g, "1", "0", "k + 1");
+    right[along] = f->confined ? left[along] : ONE_OF(g, "1", "0", "k + 1");
   }
-  if (shape == PURE || shape == EDGE) return "";
-  const char *over = TEXT(" over %s", random_over(g, scope, "r", shape != GATHER || chance(g, 25)));
-  if (across != along || chance(g, 25))
-    over = TEXT("%s, %s", over, random_over(g, scope, "s", !dimensions));
+  if (shape == PURE || shape == EDGE) return (Domain){0};
+  // A scan's range has to be bounded, and in place it has to be inside the buffer.
+  int variety = g->variety;
+  if (shape == SCAN && (f->confined || chance(g, 70))) g->variety = 0;
+  Domain domain = random_domain(g, scope, "r", shape != GATHER || chance(g, 25),
+                                across != along || chance(g, 25) ? "s" : NULL, !dimensions);
+  g->variety = variety;
   if (across != along) left[across] = right[across] = scope->coordinates[across] = "s";
   if (shape == SCAN) {
-    left[along] = scope->coordinates[along] = "r";
-    right[along] = ONE_OF(g, "r - 1", "r - 1", "r + 1", "r", "r / 2");
+    left[along] = right[along] = scope->coordinates[along] = "r";
+    if (!f->confined) {
+      right[along] = ONE_OF(g, "r - 1", "r - 1", "r + 1", "r", "r / 2");
+    } else if (scope->vars.count == dimensions && across == along) {
+      domain.ranges =
+          TEXT("r in out.%s.min + 1..out.%s.max", coordinate_name(along), coordinate_name(along));
+      scope->stage->loops.items[0].extent = 0;
+      right[along] = ONE_OF(g, "r - 1", "r + 1");
+    }
   } else if (shape == SCATTER) {
     scope->coordinates[along] = "r";
-    left[along] = right[along] = chance(g, 60)
-                                     ? random_bounded_index(g, scope)
-                                     : ONE_OF(g, "2 * r", "r / 2", "r % 3", "5 - r", "r + k");
+    left[along] = right[along] = scattered_index(g, scope);
+    if (across != along && chance(g, g->wildness))
+      left[across] = right[across] = scattered_index(g, scope);
   }
   if (chance(g, 25))
-    over = TEXT("%s where %s", over,
-                chance(g, 65) ? random_condition(g, scope)
-                              : random_expression(g, scope, TYPE_BOOL, 1));
-  return over;
+    domain_require(g, &domain.where,
+                   chance(g, 65) ? random_condition(g, scope)
+                                 : random_expression(g, scope, TYPE_BOOL, 1));
+  return domain;
 }
 
-static void update(Generator *g, int func) {
+// Lets the function's own value decide whether an update happens, or goes on.
+static void depend_on_old(Generator *g, const Sketch *f, const char *old, Domain *domain) {
+  if (f->width > 1) old = TEXT("%s.0", old);
+  const char *condition = type_is_bool(f->types[0])    ? old
+                          : type_is_float(f->types[0]) ? TEXT("(abs(%s) < 9)", old)
+                                                       : TEXT("(%s %% 5 != 1)", old);
+  domain_require(g, chance(g, g->variety) ? &domain->proceeds : &domain->where, condition);
+}
+
+// `is_first`: the function has no definition, so this update gives it its type.
+static void update(Generator *g, int func, bool is_first) {
   const Sketch *f = &g->funcs[func];
   Scope scope = begin_stage(g, func);
   const char *left[3] = {0}, *right[3] = {0};
-  const char *over = choose_domain(g, &scope, left, right);
+  Domain domain = choose_domain(g, &scope, left, right);
   const char *written = TEXT("%s(%s)", f->name, joined(g, left, f->dimensions));
   const char *old = TEXT("%s(%s)", f->name, joined(g, right, f->dimensions));
   bool *associative = &scope.stage->associative;
-  *associative = !strcmp(written, old);
-  if (f->width == 1 && chance(g, 15)) scope.own = old;
-  const char *values[2] = {"", ""};
-  for (int i = 0; i < f->width; i++) {
-    const char *term = chance(g, 60) ? random_value(g, &scope, f->types[i])
-                                     : random_expression(g, &scope, f->types[i], 1);
-    int from = type_equal(f->types[0], f->types[1]) && chance(g, 20) ? 1 - i : i;
-    values[i] = combine(g, f->types[i], f->width > 1 ? TEXT("%s.%d", old, from) : old, term,
-                        *over != 0, associative);
+  *associative = (is_first || !strcmp(written, old)) && !domain.proceeds;
+  if (!is_first && f->width == 1 && chance(g, 15)) scope.own = old;
+  if (!is_first && domain.ranges && chance(g, (g->wildness + g->variety) / 2)) {
+    depend_on_old(g, f, old, &domain);
+    *associative = false;
   }
+  const char *values[2] = {"", ""}, *guard = NULL;
+  for (int i = 0; i < f->width; i++) {
+    const char *term =
+        !i && domain.ranges && chance(g, g->wildness) ? guarded_read(g, &scope, f->types[i], &guard)
+        : is_first || f->confined || chance(g, 60)    ? random_value(g, &scope, f->types[i])
+                                                   : random_expression(g, &scope, f->types[i], 1);
+    if (f->confined && f->stage_count == 2 && g->pointwise && !domain.ranges &&
+        !strcmp(written, TEXT("out(%s)", coordinate_list(g, f->dimensions)))) {
+      scope.stage->reads |= (uint64_t)1 << g->pointwise;
+      old = TEXT("%s(%s)", g->funcs[g->pointwise].name, coordinate_list(g, f->dimensions));
+    }
+    int from = type_equal(f->types[0], f->types[1]) && chance(g, 20) ? 1 - i : i;
+    values[i] = is_first ? term
+                         : combine(g, f->types[i], f->width > 1 ? TEXT("%s.%d", old, from) : old,
+                                   term, domain.ranges != NULL, associative);
+  }
+  if (guard) domain_require(g, &domain.where, guard);
   const char *value = f->width > 1 ? TEXT("(%s, %s)", values[0], values[1]) : values[0];
-  if (f->width > 1 && !type_is_bool(f->types[0]) && chance(g, 30))
+  if (!is_first && f->width > 1 && !type_is_bool(f->types[0]) && chance(g, 30))
     value = TEXT("select(%s > %s.0, %s, %s)", values[0], old, value, old);
   add_coordinate_loops(&scope);
-  for (int d = 0; d < f->dimensions; d++) g->funcs[func].scatters |= left[d] != coordinate(d);
-  text_format(&g->text, "  %s = %s%s\n", written, value, over);
+  for (int d = 0; d < f->dimensions; d++) g->funcs[func].scatters |= left[d] != coordinate_name(d);
+  text_format(&g->text, "  %s %s %s%s\n", written, is_first ? ONE_OF(g, "+=", "+=", "-=") : "=",
+              value, domain_text(g, domain));
 }
 
-// Wraps the latest function in a boundary condition.
-static void add_boundary(Generator *g, int wrapped) {
+void add_boundary(Generator *g, int wrapped, const char *label) {
   const Sketch *inner = &g->funcs[wrapped];
   if (!inner->dimensions || inner->width > 1) return;
-  Sketch *f = &g->funcs[g->count];
-  *f = (Sketch){TEXT("b%d", g->count), BOUNDARY, inner->dimensions, 1, {inner->types[0]}};
-  Scope scope = begin_stage(g, g->count++);
-  for (int d = 0; d < f->dimensions; d++) add_coordinate(&scope, d);
-  add_coordinate_loops(&scope);
+  Scope scope = begin_sketch(g, (Sketch){TEXT("b%d", g->count),
+                                         BOUNDARY,
+                                         inner->dimensions,
+                                         1,
+                                         {inner->types[0]},
+                                         .label = label,
+                                         .reach = REACH_ANY});
+  const Sketch *f = &g->funcs[scope.func];
   scope.stage->reads = (uint64_t)1 << wrapped;
   const char *kind = ONE_OF(g, "repeat_edge", "repeat_edge", "repeat_edge", "repeat_image",
                             "mirror_image", "mirror_interior", "constant_exterior");
   text_format(&g->text, "  %s = %s(%s", f->name, kind, inner->name);
   if (*kind == 'c') text_format(&g->text, ", %s(1)", type_name(f->types[0]));
   for (int d = 0; inner->kind != INPUT && d < f->dimensions; d++) {
-    if (d < g->result->dimensions && chance(g, 50))
-      text_format(&g->text, ", %s.%s", g->result->name, coordinate(d));
+    if (inner->confined || (d < g->result->dimensions && chance(g, 50)))
+      text_format(&g->text, ", %s.%s", g->result->name, coordinate_name(d));
     else
       text_format(&g->text, ", %d..%d", between(g, -3, 1), between(g, 2, 30));
   }
   text_add(&g->text, ")\n");
 }
 
-static void add_function(Generator *g, Sketch sketch) {
-  int func = g->count++;
-  g->funcs[func] = sketch;
-  define(g, func);
-  while (g->funcs[func].stage_count < MAX_STAGES && chance(g, g->depth > 1 ? 8 : 27))
-    update(g, func);
-  if (sketch.kind == PLAIN && chance(g, 6)) add_boundary(g, func);
+// The least among what the function and its inline reductions read.
+static Reach reach_of(const Generator *g, int func) {
+  const Sketch *f = &g->funcs[func];
+  if (f->kind == OUTPUT || f->stage_count > 1 || f->is_slow_far_away) return REACH_REFUSED;
+  uint64_t reads = 0;
+  for (int i = func; i < g->count; i++) reads |= g->funcs[i].stages[0].reads;
+  Reach reach = REACH_ANY;
+  for (int i = 0; i < func; i++)
+    if (reads >> i & 1 && g->funcs[i].dimensions && g->funcs[i].reach < reach)
+      reach = g->funcs[i].reach;
+  return reach;
+}
+
+static bool can_accumulate(const Sketch *f) {
+  for (int i = 0; i < f->width; i++)
+    if (type_is_bool(f->types[i]) || (type_is_float(f->types[i]) && f->types[i].bits == 16))
+      return false;
+  return true;
+}
+
+int add_function(Generator *g, Sketch sketch) {
+  Scope scope = begin_sketch(g, sketch);
+  Sketch *f = &g->funcs[scope.func];
+  if (f->confined) {
+    scope.stage->loops.count = 0;
+    update(g, scope.func, false);
+  } else if (can_accumulate(f) && chance(g, 6)) {
+    scope.stage->loops.count = 0; // The compiler names them.
+    update(g, scope.func, true);
+  } else {
+    const char *value = random_values(g, &scope);
+    text_format(&g->text, "  %s(%s) = %s\n", f->name, coordinate_list(g, f->dimensions), value);
+  }
+  while (f->stage_count < MAX_STAGES && chance(g, g->depth > 1 ? 8 : 27))
+    update(g, scope.func, false);
+  f->reach = reach_of(g, scope.func);
+  if (f->kind == PLAIN && !f->label && chance(g, 6 + g->wildness))
+    add_boundary(g, scope.func, NULL);
+  return scope.func;
+}
+
+// A reader of the output's old contents that its first update may compute as it goes.
+static void add_pointwise_reader(Generator *g, int old) {
+  const Sketch *out = g->result;
+  Scope scope = begin_sketch(
+      g,
+      (Sketch){TEXT("f%d", g->count), PLAIN, out->dimensions, 1, {out->types[0]}, .hidden = true});
+  const char *point = coordinate_list(g, out->dimensions);
+  bool associative = false;
+  const char *value = combine(g, out->types[0], TEXT("out(%s)", point),
+                              random_expression(g, &scope, out->types[0], 1), false, &associative);
+  scope.stage->reads |= (uint64_t)1 << old;
+  text_format(&g->text, "  f%d(%s) = %s\n", scope.func, point, value);
+  g->pointwise = scope.func;
 }
 
 static void add_calls(Generator *g) {
@@ -190,44 +299,118 @@ static void add_calls(Generator *g) {
   // Extreme arguments must give the right values or an error.
   const char *far = ONE_OF(g, "2147483647", "-2147483648", "2147483638", "-2147483643",
                            "2147483635", "2147483632", "-2147483640", "1073741820", "-1073741827");
+  for (int i = 0; i < g->count; i++)
+    if (g->funcs[i].is_slow_far_away) return;
   if (g->result->dimensions == 2 && chance(g, 60))
     text_format(&g->text, chance(g, 50) ? "#: out=9x3@%s,0 ~9\n" : "#: out=9x3@0,%s ~9\n", far);
   else if (!strstr(text_string(&g->text), "..k") && !strstr(text_string(&g->text), "k.."))
     text_format(&g->text, "#: k=%s q=%s ~17\n", far, ONE_OF(g, "nan", "inf", "1e30", "0.5", "0.5"));
 }
 
-const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
-  Generator *g = arena_new(arena, Generator);
-  *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
+static int add_input(Generator *g, Sketch sketch) {
+  sketch.reach = REACH_CHECKED;
+  g->funcs[g->count] = sketch;
+  text_format(&g->text, "  %s,\n", declaration(g, &sketch));
+  return g->count++;
+}
+
+// Their names start with `in`, like those of all inputs.
+static void add_ids_and_table(Generator *g, int dimensions) {
+  const Type types[] = {TYPE_I32, TYPE_I32, TYPE_I32, TYPE_I64, TYPE_I64, TYPE_U8,
+                        TYPE_U8,  TYPE_U16, TYPE_U16, TYPE_U32, TYPE_I8,  TYPE_I16};
+  g->ids = add_input(g, (Sketch){"index",
+                                 INPUT,
+                                 chance(g, 50) ? 1 : dimensions,
+                                 1,
+                                 {types[pick(g, COUNT_OF(types))]},
+                                 .hidden = true});
+  g->table = add_input(g, (Sketch){"inner",
+                                   INPUT,
+                                   chance(g, 70) ? 1 : 2,
+                                   1,
+                                   {chance(g, 70) ? g->usual : random_type(g)},
+                                   .hidden = true});
+}
+
+static void add_scalars(Generator *g) {
+  text_format(&g->text, "  k: i32%s,\n",
+              chance(g, 15) ? ONE_OF(g, " min 0", " min 1 max 8", " = 2 max 5", " min -3 max 3")
+                            : "");
+  text_format(&g->text, "  q: f32%s,\n",
+              chance(g, 10) ? ONE_OF(g, " min 0 max 1", " = 0.5 min -1") : "");
+  text_format(&g->text, "  p: %s,\n", type_name(random_type(g)));
+}
+
+static void add_input_boundaries(Generator *g, int inputs) {
+  for (int i = 0; i < inputs; i++) {
+    int before = g->count;
+    if (chance(g, g->wildness ? 70 : 35)) add_boundary(g, i, NULL);
+    // Then the functions above it take any index.
+    g->funcs[i].hidden = g->count > before && g->wildness && chance(g, 70);
+  }
+}
+
+// Returns the number of the old contents.
+static int add_old_contents(Generator *g) {
+  int old = g->count++;
+  g->funcs[old] = *g->result;
+  g->funcs[old].kind = INPUT;
+  g->funcs[old].label = "out.initial";
+  g->funcs[old].reach = REACH_ANY;
+  if (chance(g, 50)) add_boundary(g, old, NULL);
+  return old;
+}
+
+static void choose_character(Generator *g, const Target *target) {
   g->depth = chance(g, 80) ? 1 : between(g, 2, 3);
   g->oddity = chance(g, 35) ? 0 : chance(g, 60) ? 12 : 35;
   g->usual = g->depth > 1 || chance(g, 50) ? random_type(g) : chance(g, 50) ? TYPE_I32 : TYPE_U16;
+  g->wildness = g->depth == 1 && chance(g, 30) ? between(g, 10, 30) : 0;
+  g->variety = g->depth == 1 && chance(g, 25) ? between(g, 30, 70) : 0;
+  // A kernel cannot call C, and only the autoscheduler keeps such a stage on the host.
+  g->has_externs = (g->automatic || !target_has_gpu(target)) && chance(g, 5);
+}
+
+const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
+  Generator *g = arena_new(arena, Generator);
+  *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
+  choose_character(g, target);
   int dimensions = chance(g, 65) ? 2 : chance(g, 60) ? 1 : 3, inputs = between(g, 1, 2);
-  int functions = g->depth > 1 ? pick(g, 2) : between(g, 1, 4);
-  int extra_at = chance(g, 18) ? pick(g, functions + 1) : -1;
+  bool repeats = g->depth == 1 && chance(g, 15);
+  int functions = g->depth > 1 || repeats ? pick(g, 2) : between(g, 1, 4);
+  int repeat_at = repeats ? pick(g, functions + 1) : -1;
+  bool carries_result = repeat_at == functions && chance(g, 50);
+  int extra_at = chance(g, 18) ? pick(g, functions + 2) : -1;
   Sketch extra = random_sketch(g, "side", OUTPUT, dimensions);
   Sketch *result = arena_new(arena, Sketch);
   *result = random_sketch(g, "out", OUTPUT, dimensions);
+  result->confined = result->width == 1 && chance(g, 12);
   g->result = result;
 
   if (chance(g, 20)) text_add(&g->text, "#features strict_float\n");
+  if (g->has_externs)
+    text_add(&g->text, "extern fabsf(x: f32) -> f32\nextern floorf(x: f32) -> f32\n");
   text_add(&g->text, "pipeline fuzzed(\n");
-  for (; g->count < inputs; g->count++) {
-    g->funcs[g->count] = random_sketch(g, TEXT("in%d", g->count), INPUT, dimensions);
-    text_format(&g->text, "  %s,\n", declaration(g, &g->funcs[g->count]));
-  }
-  text_format(&g->text, "  k: i32,\n  q: f32,\n  p: %s,\n) -> (\n", type_name(random_type(g)));
+  while (g->count < inputs)
+    add_input(g, random_sketch(g, TEXT("in%d", g->count), INPUT, dimensions));
+  if (g->wildness || g->variety) add_ids_and_table(g, dimensions);
+  add_scalars(g);
+  text_add(&g->text, ") -> (\n");
   if (extra_at >= 0) text_format(&g->text, "  %s,\n", declaration(g, &extra));
   text_format(&g->text, "  %s,\n) {\n", declaration(g, result));
   if (chance(g, 6))
     text_format(&g->text, "  assert %s, \"not this k\"\n", ONE_OF(g, "k > 0", "k >= 0 && k < 8"));
-  for (int i = 0; i < inputs; i++)
-    if (chance(g, 35)) add_boundary(g, i);
+  add_input_boundaries(g, inputs);
+  int old = result->confined ? add_old_contents(g) : 0;
   for (int i = 0; i <= functions; i++) {
     if (i == extra_at) add_function(g, extra);
-    add_function(g, i < functions ? random_sketch(g, TEXT("f%d", g->count), PLAIN, dimensions)
-                                  : *result);
+    if (i == repeat_at) add_repeat(g, dimensions, carries_result ? result : NULL);
+    if (i < functions) add_function(g, random_sketch(g, TEXT("f%d", g->count), PLAIN, dimensions));
   }
+  if (old && !carries_result && chance(g, 50)) add_pointwise_reader(g, old);
+  if (old) g->funcs[old].hidden = true; // The name now means the updated buffer.
+  if (!carries_result) add_function(g, *result);
+  if (extra_at > functions) add_function(g, extra);
   random_schedule(g, target);
   text_add(&g->text, "}\n#sweep 0\n");
   add_calls(g);

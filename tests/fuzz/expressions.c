@@ -16,7 +16,7 @@ Type random_type(Generator *g) {
   return chance(g, 33) ? TYPE_BOOL : chance(g, 50) ? TYPE_F16 : TYPE_BF16;
 }
 
-static const char *cast(Generator *g, Type to, Type from, const char *e) {
+const char *converted(Generator *g, Type to, Type from, const char *e) {
   if (type_equal(to, from)) return e;
   // Few numbers are zero, and most floats here are small.
   if (type_is_bool(to) && type_is_integer(from) && chance(g, 80)) return TEXT("(%s %% 2 == 0)", e);
@@ -40,92 +40,15 @@ static const char *literal(Generator *g, Type type) {
   }
 }
 
-static const char *any_variable(Generator *g, const Scope *scope) {
+const char *any_variable(Generator *g, const Scope *scope) {
+  if (g->step && chance(g, 20)) return g->step;
   return scope->vars.count ? scope->vars.items[pick(g, scope->vars.count)].text : "k";
 }
 
-static const char *result_shape(Generator *g, const char *field) {
+const char *result_shape(Generator *g, const char *field) {
   if (!g->result->dimensions) return "k";
   return TEXT("%s.%s.%s", g->result->name, g->result->dimensions > 1 && pick(g, 2) ? "y" : "x",
               field);
-}
-
-static const char *read_func(Generator *g, const Scope *scope, int func, Type type, bool plain);
-
-static int any_func(Generator *g, const Scope *scope) {
-  int func = chance(g, 40) ? scope->func - 1 : pick(g, scope->func);
-  while (g->funcs[func].kind == REDUCTION) func--;
-  return func;
-}
-
-const char *random_bounded_index(Generator *g, const Scope *scope) {
-  int func = any_func(g, scope);
-  switch (pick(g, 7)) {
-  case 0: return TEXT("i32(%s >> 5)", read_func(g, scope, func, TYPE_U8, true));
-  case 1: return TEXT("(%s %% %d)", read_func(g, scope, func, TYPE_I32, true), between(g, 2, 11));
-  case 2: return TEXT("(%s & 7)", read_func(g, scope, func, TYPE_U16, true));
-  case 3: return TEXT("i32(clamp(%s, 0.0, 1.0) * 6)", read_func(g, scope, func, TYPE_F32, true));
-  case 4: return TEXT("select(%s > 3, 1, 4)", read_func(g, scope, func, TYPE_I8, true));
-  case 5: return TEXT("min(max(%s, -2), k)", read_func(g, scope, func, TYPE_I32, true));
-  default: return TEXT("clamp(%s, -3, 9)", read_func(g, scope, func, TYPE_I32, true));
-  }
-}
-
-static const char *odd_index(Generator *g, const Scope *scope, const char *v, bool plain) {
-  int n = between(g, -2, 5), factor = between(g, 2, 3);
-  switch (pick(g, plain ? 23 : 28)) {
-  case 0:
-  case 1:
-  case 2: return TEXT("%d * %s + %d", factor, v, n);
-  case 3:
-  case 4:
-  case 5: return TEXT("(%s + %d) / %d", v, n, factor);
-  case 6: return TEXT("%d - %s", n, v);
-  case 7: return TEXT("%s %s %s", v, ONE_OF(g, "+", "-"), any_variable(g, scope));
-  case 8: return TEXT("%d", n);
-  case 9:
-  case 10: return any_variable(g, scope);
-  case 11: return TEXT("%s %% %d", v, between(g, 2, 8));
-  case 12: return TEXT("clamp(%s, %d, %d)", v, n, n + between(g, 0, 30));
-  case 13: return TEXT("%s(%s, %s)", ONE_OF(g, "min", "max"), v, ONE_OF(g, "k", "9", "0", "20"));
-  case 14: return TEXT("%s + k", v);
-  case 15: return TEXT("select(%s, %s + %d, %s)", random_condition(g, scope), v, n, v);
-  case 16: return TEXT("abs(%s - %d)", v, n);
-  case 17:
-    return TEXT("i32(floor(%s * %s + 0.25))", v, ONE_OF(g, "0.375", "1.5", "q", "0.7", "-0.5"));
-  case 18: return TEXT("%s %s k", v, ONE_OF(g, "/", "%", "*"));
-  case 19: return TEXT("%s - %s", result_shape(g, "max"), v);
-  case 20: return TEXT("%s / %d * %d + %d", v, factor, factor, n);
-  case 21: return TEXT("(%s %s %d)", v, ONE_OF(g, ">>", "<<", "&"), factor - 1);
-  case 22: return TEXT("%s + %s %% 2", v, any_variable(g, scope));
-  case 23:
-  case 24: return TEXT("%s + %s", v, random_bounded_index(g, scope));
-  default: return random_bounded_index(g, scope);
-  }
-}
-
-// `plain` leaves out indices that read data.
-static const char *read_func(Generator *g, const Scope *scope, int func, Type type, bool plain) {
-  const Sketch *f = &g->funcs[func];
-  scope->stage->reads |= (uint64_t)1 << func;
-  Text text = {g->arena};
-  text_format(&text, "%s(", f->name);
-  int moving = scope->vars.count - 1; // The innermost `over` variables slide the window.
-  for (int d = 0; d < f->dimensions; d++) {
-    const char *v = scope->coordinates[d] ? scope->coordinates[d] : any_variable(g, scope);
-    if (moving >= 0 && scope->vars.items[moving].reduces && chance(g, 75)) {
-      const char *r = scope->vars.items[moving--].text;
-      if (strcmp(r, v) != 0) v = chance(g, 80) ? TEXT("(%s + %s)", v, r) : r;
-    }
-    if (chance(g, g->oddity))
-      v = odd_index(g, scope, v, plain);
-    else if (chance(g, d < 2 ? 55 : 15))
-      v = TEXT("%s %s %d", v, ONE_OF(g, "+", "-"), between(g, 1, 2));
-    text_format(&text, "%s%s", d ? ", " : "", v);
-  }
-  int element = pick(g, f->width);
-  text_format(&text, f->width > 1 ? ").%d" : ")", element);
-  return cast(g, type, f->types[element], text_string(&text));
 }
 
 const char *random_condition(Generator *g, const Scope *scope) {
@@ -140,22 +63,6 @@ const char *random_condition(Generator *g, const Scope *scope) {
   case 5: return TEXT("(%s * %s + %s %s 9)", v, v, w, order);
   default: return TEXT("(%s %s %d)", v, order, between(g, -2, 12));
   }
-}
-
-const char *random_over(Generator *g, Scope *scope, const char *name, bool may_be_long) {
-  int begin = between(g, -2, 1), extent = chance(g, 70) ? between(g, 2, 3) : between(g, 0, 9);
-  if (may_be_long && chance(g, 50)) extent = between(g, 5, 40);
-  const char *range = TEXT("%d..%d", begin, begin + extent);
-  if (chance(g, 25)) {
-    extent = 0;
-    range = ONE_OF(g, "0..k", "-1..k", "k..4");
-    if (may_be_long && g->result->dimensions && chance(g, 70))
-      range = TEXT("%s.x", g->result->name);
-  }
-  if (chance(g, 12)) range = TEXT("reverse(%s)", range);
-  names_add(&scope->vars, (Name){name, true, extent});
-  names_add(&scope->stage->loops, (Name){name, true, extent});
-  return TEXT("%s in %s", name, range);
 }
 
 static bool mentions(const char *text, const char *name) {
@@ -173,49 +80,96 @@ static const char *narrow_product(Generator *g, const Scope *scope, Type type) {
   return TEXT("%s(%s) * %s(%s)", type_name(type), factors[0], type_name(type), factors[1]);
 }
 
-static const char *reduction(Generator *g, const Scope *outer, Type type, int depth) {
+static bool may_reduce(const Generator *g, const Scope *scope) {
+  return scope->nesting < 2 && g->count < MAX_FUNCS / 3;
+}
+
+// What stands between the brackets of an inline reduction. `*variables` is how many it has.
+static const char *reduced_terms(Generator *g, const Scope *outer, Type type, int depth,
+                                 int *variables) {
   Sketch *owner = &g->funcs[outer->func], *f = &g->funcs[g->count];
   outer->stage->reads |= (uint64_t)1 << g->count++;
-  *f = (Sketch){TEXT("%s.reduction(%d)", owner->name, owner->reduction_count++), REDUCTION,
-                .stage_count = 1, .owner = outer->func};
+  *f = (Sketch){TEXT("%s.reduction(%d)", sketch_label(owner), owner->reduction_count++), REDUCTION,
+                .stage_count = 1, .owner = outer->func, .hidden = true};
   Scope scope = *outer;
   scope.stage = f->stages;
   scope.stage->name = f->name;
-  scope.stage->associative = true;
   bool is_dot = type_is_integer(type) && type.bits == 32 && chance(g, 40);
-  const char *over = random_over(g, &scope, scope.nesting ? "m" : "i", is_dot || chance(g, 15));
-  bool twice = !scope.nesting++ && chance(g, 25);
-  if (twice) over = TEXT("%s, %s", over, random_over(g, &scope, "j", false));
-  const char *body = is_dot ? narrow_product(g, &scope, type)
-                            : read_func(g, &scope, any_func(g, &scope), type, false);
-  if (!is_dot && chance(g, 40))
+  bool is_nested = scope.nesting++, twice = !is_nested && chance(g, 25);
+  *variables = 1 + twice;
+  Domain domain = random_domain(g, &scope, is_nested ? "m" : "i", is_dot || chance(g, 15),
+                                twice ? "j" : NULL, false);
+  scope.stage->associative = !domain.proceeds;
+  const char *body, *guard = NULL;
+  if (is_dot)
+    body = narrow_product(g, &scope, type);
+  else if (chance(g, 2 * g->wildness))
+    body = guarded_read(g, &scope, type, &guard);
+  else
+    body = read_func(g, &scope, any_func(g, &scope), type, false);
+  if (!is_dot && !type_is_bool(type) && chance(g, 40))
     body =
         TEXT("%s %s %s", body, ONE_OF(g, "+", "*"), random_expression(g, &scope, type, depth - 1));
-  body = TEXT("%s over %s", body, over);
-  if (chance(g, 20)) body = TEXT("%s where %s", body, random_condition(g, &scope));
+  if (guard) domain_require(g, &domain.where, guard);
+  if (chance(g, 20)) domain_require(g, &domain.where, random_condition(g, &scope));
+  body = TEXT("%s%s", body, domain_text(g, domain));
   for (int i = 0; i < outer->vars.count; i++)
     if (mentions(body, outer->vars.items[i].text))
       names_add(&scope.stage->loops, (Name){outer->vars.items[i].text});
+  return body;
+}
+
+static const char *reduction(Generator *g, const Scope *scope, Type type, int depth) {
+  int variables;
+  const char *terms = reduced_terms(g, scope, type, depth, &variables);
+  if (type_is_bool(type)) return TEXT("%s(%s)", ONE_OF(g, "any", "all"), terms);
   if (chance(g, 85))
     return TEXT("%s(%s)", ONE_OF(g, "sum", "sum", "sum", "sum", "product", "minimum", "maximum"),
-                body);
-  int element = pick(g, 2 + twice);
-  return cast(g, type, element == 1 + twice ? type : TYPE_I32,
-              TEXT("%s(%s).%d", ONE_OF(g, "argmin", "argmax"), body, element));
+                terms);
+  int element = pick(g, 1 + variables);
+  return converted(g, type, element == variables ? type : TYPE_I32,
+                   TEXT("%s(%s).%d", ONE_OF(g, "argmin", "argmax"), terms, element));
+}
+
+const char *reduced_index(Generator *g, const Scope *scope) {
+  if (!may_reduce(g, scope)) return NULL;
+  // A range from data would leave the result unbounded.
+  int variables, variety = g->variety;
+  bool counts = chance(g, 40);
+  g->variety = 0;
+  const char *terms =
+      reduced_terms(g, scope, counts ? TYPE_BOOL : random_number_type(g), 1, &variables);
+  g->variety = variety;
+  if (!counts) return TEXT("%s(%s).%d", ONE_OF(g, "argmin", "argmax"), terms, pick(g, variables));
+  // The term ends at the first `over` outside brackets.
+  int length = 0;
+  for (int depth = 0; depth || strncmp(terms + length, " over ", 6) != 0; length++)
+    depth += (terms[length] == '(') - (terms[length] == ')');
+  return TEXT("sum(i32(%.*s)%s)", length, terms, terms + length);
+}
+
+static const char *guarded(Generator *g, const Scope *scope, Type type) {
+  const char *guard, *value = guarded_read(g, scope, type, &guard);
+  const char *other = TEXT("%s(%d)", type_name(type), pick(g, 2));
+  if (chance(g, 25)) return TEXT("select(!%s, %s, %s)", guard, other, value);
+  if (chance(g, 20)) guard = TEXT("(%s && %s)", random_condition(g, scope), guard);
+  return TEXT("select(%s, %s, %s)", guard, value, other);
 }
 
 static const char *leaf(Generator *g, const Scope *scope, Type type) {
+  if (chance(g, g->wildness)) return guarded(g, scope, type);
   switch (pick(g, 14)) {
   case 0:
-  case 1: return cast(g, type, TYPE_I32, any_variable(g, scope));
-  case 2: return chance(g, 50) ? cast(g, type, TYPE_I32, "k") : cast(g, type, TYPE_F32, "q");
+  case 1: return converted(g, type, TYPE_I32, any_variable(g, scope));
+  case 2:
+    return chance(g, 50) ? converted(g, type, TYPE_I32, "k") : converted(g, type, TYPE_F32, "q");
   case 3:
     return TEXT("%s(%s)", type_name(type),
                 type_is_bool(type) ? "p"
                 : chance(g, 50)    ? "p"
                                    : literal(g, type));
   case 4:
-    if (scope->own) return cast(g, type, g->funcs[scope->func].types[0], scope->own);
+    if (scope->own) return converted(g, type, g->funcs[scope->func].types[0], scope->own);
     // fall through
   default: return read_func(g, scope, any_func(g, scope), type, false);
   }
@@ -229,6 +183,7 @@ static const char *operand(Generator *g, const Scope *scope, Type type, int dept
 
 static const char *bool_expression(Generator *g, const Scope *scope, int depth) {
   Type type = chance(g, 50) && !type_is_bool(g->usual) ? g->usual : random_number_type(g);
+  if (may_reduce(g, scope) && chance(g, 15)) return reduction(g, scope, TYPE_BOOL, depth);
   switch (pick(g, 8)) {
   case 0:
     return TEXT("(%s %s %s)", SUB(TYPE_BOOL), ONE_OF(g, "&&", "||", "==", "!="), SUB(TYPE_BOOL));
@@ -342,7 +297,7 @@ static const char *float_expression(Generator *g, const Scope *scope, Type type,
                 ONE_OF(g, "exp", "exp2", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
                        "cosh", "tanh", "erf", "fast_exp", "fast_sin", "fast_cos", "fast_tanh"),
                 SUB(type));
-  case 7: return cast(g, type, TYPE_F32, TEXT("random_f32(7, %s)", any_variable(g, scope)));
+  case 7: return converted(g, type, TYPE_F32, TEXT("random_f32(7, %s)", any_variable(g, scope)));
   case 8:
   case 9: {
     // No reduction, as the schedule would take it to be associative.
@@ -357,15 +312,21 @@ static const char *float_expression(Generator *g, const Scope *scope, Type type,
 
 const char *random_expression(Generator *g, const Scope *scope, Type type, int depth) {
   if (type_is_float(type) && type.bits == 16 && depth > 0)
-    return cast(g, type, TYPE_F32, random_expression(g, scope, TYPE_F32, depth));
+    return converted(g, type, TYPE_F32, random_expression(g, scope, TYPE_F32, depth));
   if (depth <= 0 || chance(g, 10)) return leaf(g, scope, type);
   if (type_is_bool(type)) return bool_expression(g, scope, depth);
+  if (chance(g, 2)) // No call has this `k`.
+    return TEXT("print_when(k == 7654321 && %s, %s, \"at\", %s)", random_condition(g, scope),
+                SUB(type), leaf(g, scope, random_type(g)));
+  if (g->has_externs && chance(g, 40))
+    return converted(g, type, TYPE_F32,
+                     TEXT("%s(%s)", ONE_OF(g, "fabsf", "floorf"), SUB(TYPE_F32)));
+  if (g->variety && may_reduce(g, scope) && chance(g, 30)) return reduction(g, scope, type, depth);
   int choice = pick(g, g->depth > 1 ? 30 : 19);
   if (choice < 5)
     return TEXT("(%s %s %s)", SUB(type), ONE_OF(g, "+", "+", "-", "*"),
                 operand(g, scope, type, depth));
-  if (choice < 9 && scope->nesting < 2 && g->count < MAX_FUNCS / 2 &&
-      (g->depth == 1 || chance(g, 25)))
+  if (choice < 9 && may_reduce(g, scope) && (g->depth == 1 || chance(g, 25)))
     return reduction(g, scope, type, depth);
   switch (choice) {
   case 9:
@@ -390,7 +351,7 @@ const char *random_expression(Generator *g, const Scope *scope, Type type, int d
   case 5:
   case 6: {
     Type from = random_type(g);
-    return cast(g, type, from, SUB(from));
+    return converted(g, type, from, SUB(from));
   }
   case 17:
     if (chance(g, 85)) return TEXT("abs(%s)", SUB(type));
@@ -411,9 +372,8 @@ const char *random_expression(Generator *g, const Scope *scope, Type type, int d
 
 const char *random_value(Generator *g, const Scope *scope, Type type) {
   if (type_is_float(type) && type.bits == 16)
-    return cast(g, type, TYPE_F32, random_value(g, scope, TYPE_F32));
-  int before = scope->func - 1;
-  while (g->funcs[before].kind == REDUCTION) before--;
+    return converted(g, type, TYPE_F32, random_value(g, scope, TYPE_F32));
+  int before = visible_from(g, scope->func - 1);
   const char *e = read_func(g, scope, before, type, false), *join = type_is_bool(type) ? "!=" : "+";
   if (chance(g, 45))
     e = TEXT("(%s %s %s)", e, type_is_bool(type) ? join : "* 3 -",

@@ -22,6 +22,7 @@ typedef struct Name {
   bool reduces; // It is, or came from, an `over` variable.
   int extent;   // If it is a known constant; else 0.
   enum { SERIAL, PARALLEL, VECTOR, UNROLLED, BLOCK, THREAD } kind;
+  bool varies; // Its range does, so few directives take it.
 } Name;
 
 typedef struct Names {
@@ -36,17 +37,30 @@ typedef struct SketchStage {
   bool associative;
 } SketchStage;
 
+// What becomes of a read at an index that nothing bounds.
+typedef enum Reach {
+  REACH_REFUSED, // The function needs storage.
+  REACH_CHECKED, // It fails unless the index is inside an input.
+  REACH_ANY,
+} Reach;
+
 // What the generator remembers of a function. Each reads only those with lower numbers, but for an
 // inline reduction, which is numbered after the function that holds it.
 typedef struct Sketch {
   const char *name;
-  enum { INPUT, PLAIN, BOUNDARY, REDUCTION, OUTPUT } kind;
-  int dimensions, width; // A tuple's width is 2.
+  enum { INPUT, PLAIN, BOUNDARY, REDUCTION, STEP, OUTPUT } kind; // A `repeat` places a STEP.
+  int dimensions, width;                                         // A tuple's width is 2.
   Type types[2];
   SketchStage stages[MAX_STAGES];
   int stage_count, reduction_count;
-  int owner;     // Of a reduction.
-  bool scatters; // An update has a dimension that is not pure.
+  int owner;         // Of a reduction.
+  bool scatters;     // An update has a dimension that is not pure.
+  const char *label; // What a schedule calls it, if not its name.
+  Reach reach;
+  bool hidden;           // Later functions do not read it, unless they ask for it by its number.
+  bool confined;         // It is an `inout` buffer, which no bounds query can enlarge.
+  bool roams;            // It is read at an index that nothing bounds.
+  bool is_slow_far_away; // It has a loop as long as a coordinate.
 } Sketch;
 
 typedef struct Generator {
@@ -55,8 +69,14 @@ typedef struct Generator {
   Text text;
   Sketch funcs[MAX_FUNCS];
   int count;
-  int depth;            // Of expressions. A case has either many functions or deep expressions.
-  int oddity;           // The percentage of indices that are more than a coordinate and an offset.
+  int depth;        // Of expressions. A case has either many functions or deep expressions.
+  int oddity;       // The percentage of indices that are more than a coordinate and an offset.
+  int wildness;     // The percentage of reads at an index that only a guard or a check bounds.
+  int variety;      // The percentage of loops whose length varies.
+  int ids, table;   // Inputs of indices, and for them to look up. Or 0 if the case has none.
+  const char *step; // The variable of the `repeat` in hand, or null.
+  int pointwise;    // A function that reads the output's old contents at its own point, or 0.
+  bool has_externs;
   Type usual;           // Most functions have this type.
   const Sketch *result; // The last output.
   int serial;           // For fresh names.
@@ -89,14 +109,58 @@ static inline void names_add(Names *names, Name name) {
   (((const char *const[]){__VA_ARGS__})[pick(g, COUNT_OF(((const char *const[]){__VA_ARGS__})))])
 #define TEXT(...) arena_format(g->arena, __VA_ARGS__)
 
+static inline const char *sketch_label(const Sketch *f) { return f->label ? f->label : f->name; }
+
+// algorithm.c
+const char *coordinate_name(int d);
+const char *coordinate_list(Generator *g, int count);
+Sketch random_sketch(Generator *g, const char *name, int kind, int dimensions);
+// Starts a function whose only stage has every coordinate.
+Scope begin_sketch(Generator *g, Sketch sketch);
+const char *random_values(Generator *g, const Scope *scope);
+// Writes its definition and updates, and returns its number.
+int add_function(Generator *g, Sketch sketch);
+void add_boundary(Generator *g, int wrapped, const char *label);
+
+// repeats.c. If `result` is given, the loop carries that output, and so defines it.
+void add_repeat(Generator *g, int dimensions, const Sketch *result);
+
+// expressions.c
 Type random_type(Generator *g);
+const char *converted(Generator *g, Type to, Type from, const char *e);
 const char *random_expression(Generator *g, const Scope *scope, Type type, int depth);
 // One that surely depends on the function before the scope's.
 const char *random_value(Generator *g, const Scope *scope, Type type);
 const char *random_condition(Generator *g, const Scope *scope);
+const char *any_variable(Generator *g, const Scope *scope);
+const char *result_shape(Generator *g, const char *field);
+// An `argmax` or a count, or null if there is no room for another reduction.
+const char *reduced_index(Generator *g, const Scope *scope);
+
+// reads.c
+int visible_from(const Generator *g, int func);
+int any_func(Generator *g, const Scope *scope);
+// `plain` leaves out indices that read data.
+const char *read_func(Generator *g, const Scope *scope, int func, Type type, bool plain);
+// One that is in bounds only where `*guard` holds.
+const char *guarded_read(Generator *g, const Scope *scope, Type type, const char **guard);
+const char *read_id(Generator *g, const Scope *scope);
 const char *random_bounded_index(Generator *g, const Scope *scope);
-// Adds a variable to the scope and its stage, and returns "r in 0..3".
-const char *random_over(Generator *g, Scope *scope, const char *name, bool may_be_long);
+// `near` is the i32 that it may be an offset from.
+const char *random_wild_index(Generator *g, const Scope *scope, const char *near);
+
+// domains.c: what follows `over`.
+typedef struct Domain {
+  const char *ranges, *proceeds, *where; // The last two may be null.
+} Domain;
+
+// Adds the variables to the scope and its stage. `outer` may be null.
+Domain random_domain(Generator *g, Scope *scope, const char *inner, bool may_be_long,
+                     const char *outer, bool outer_may_be_long);
+void domain_require(Generator *g, const char **clause, const char *condition);
+const char *domain_text(Generator *g, Domain domain);
+
+// schedules.c
 void random_schedule(Generator *g, const Target *target);
 
 #endif

@@ -43,7 +43,19 @@ static unsigned seconds_a_case(const Fuzzer *fuzzer) {
 
 static bool is_failure(Outcome outcome) { return outcome >= OUTCOME_BAD_CALL; }
 
-// Returns the line of the error, if the program is rejected.
+// The error's own line, or that of the directive that caused it.
+static int line_to_blame(Arena *arena, const char *text, const Diagnostic *error) {
+  const char *name = strchr(error->message, '\'');
+  if (!name++ || !strstr(error->message, "the schedule gives it storage")) return error->pos.line;
+  const char *directive =
+      strstr(text, arena_format(arena, "\n    %.*s.compute_", (int)strcspn(name, "'"), name));
+  if (!directive) return error->pos.line;
+  int line = 2;
+  for (; text < directive; text++) line += *text == '\n';
+  return line;
+}
+
+// Returns the line to blame, if the program is rejected.
 static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long seed,
                       Report *report) {
   Program program = program_read(arena, "case.weft", text, fuzzer->target_name);
@@ -57,7 +69,9 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   Compilation *c = check_compile(&program.check, report);
   if (!c) return 0;
   const Diagnostic *error = diag_first_error(&c->ir->diag);
-  int line = error ? error->pos.line : 0;
+  int line = error ? line_to_blame(arena, text, error) : 0;
+  if (error && report->outcome == OUTCOME_REJECTED) // Without the warnings.
+    report_set(report, OUTCOME_REJECTED, "line %d: %s\n", error->pos.line, error->message);
   if (c->fallback_reason)
     report_set(report, OUTCOME_INTERNAL_ERROR, "the automatic schedule failed: %s",
                c->fallback_reason);
@@ -203,7 +217,7 @@ static void save_failure(const Fuzzer *fuzzer, const Progress *progress) {
 static int reduce_file(Fuzzer *fuzzer, Arena *arena) {
   const char *text = read_file(arena, fuzzer->reduce, NULL);
   Report report = text ? check_apart(&(Failure){fuzzer}, text) : (Report){0};
-  if (!is_failure(report.outcome)) {
+  if (!is_failure(report.outcome) && report.outcome != OUTCOME_REJECTED) {
     fprintf(stderr, "%s %s\n", fuzzer->reduce, text ? "does not fail" : "cannot be read");
     return 1;
   }
@@ -254,6 +268,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
     }
     if (!is_failure(p->report.outcome)) continue;
     if (is_too_costly(fuzzer, p)) {
+      if (fuzzer->verbose) printf("seed %lld too costly: %s\n", p->next, p->report.call);
       slow++;
     } else {
       save_failure(fuzzer, p);
@@ -318,6 +333,7 @@ int main(int argc, char **argv) {
     fputs(USAGE, stderr);
     return 2;
   }
+  setvbuf(stdout, NULL, _IOLBF, 0); // A child that crashes has still said what it did.
   setenv("WEFT_STREAM_MB", "0", 0); // Otherwise no case is large enough for non-temporal stores.
   Report report = {0};
   const char *problem = target_parse(&arena, fuzzer.target_name, &fuzzer.target);

@@ -1,8 +1,11 @@
 fuzz = executable(
   'fuzz',
   'algorithm.c',
+  'domains.c',
   'expressions.c',
   'main.c',
+  'reads.c',
+  'repeats.c',
   'schedules.c',
   'shrink.c',
   'work.c',

@@ -56,7 +56,9 @@ static int choose_loop(Generator *g, const Names *loops, bool pure, bool innermo
   int found[MAX_NAMES], count = 0;
   pure = pure && !chance(g, CARELESS);
   for (int i = 0; i < loops->count; i++)
-    if (loops->items[i].kind == SERIAL && !(pure && loops->items[i].reduces)) found[count++] = i;
+    if (loops->items[i].kind == SERIAL && !(pure && loops->items[i].reduces) &&
+        !(loops->items[i].varies && chance(g, 80)))
+      found[count++] = i;
   return !count || loops->count > MAX_NAMES - 4 ? -1 : found[innermost ? 0 : pick(g, count)];
 }
 
@@ -198,7 +200,7 @@ static void schedule_for_cpu(Scheduler *s, const char *stage, Names *loops, bool
   const Sketch *buffer = &g->funcs[pick(g, g->count)];
   if (!s->gpu && loops->count && buffer->kind == INPUT && chance(g, 25)) {
     at = pick(g, loops->count);
-    SAY(stage, "prefetch(%s, %s, %s, %d)", buffer->name, loops->items[at].text,
+    SAY(stage, "prefetch(%s, %s, %s, %d)", sketch_label(buffer), loops->items[at].text,
         loops->items[between(g, at, loops->count - 1)].text, factor(g));
   }
 }
@@ -394,8 +396,8 @@ static void stage_copy(Scheduler *s, int func) {
   Path path = s->uses[func];
   for (int i = func + 1; i < g->count && !*reader; i++)
     if (g->funcs[i].kind != REDUCTION && g->funcs[i].stages[0].reads >> func & 1 && chance(g, 40))
-      reader = g->funcs[i].name;
-  text_format(&g->text, "    %s = %s.in(%s)\n", copy, f->name, reader);
+      reader = sketch_label(&g->funcs[i]);
+  text_format(&g->text, "    %s = %s.in(%s)\n", copy, sketch_label(f), reader);
   Names loops = {0};
   for (int d = 0; d < f->dimensions; d++) names_add(&loops, COORDINATES[d]);
   place(g, f, copy, &path);
@@ -403,26 +405,39 @@ static void stage_copy(Scheduler *s, int func) {
   s->uses[func] = *reader ? path : inside(&path, copy, &loops);
 }
 
+// What a function reads at its own unbounded coordinates is unbounded too.
+static void spread_roaming(Generator *g, const Sketch *f) {
+  for (int i = 0; i < g->count && f->roams && f->kind != BOUNDARY; i++)
+    g->funcs[i].roams |= f->stages[0].reads >> i & 1;
+}
+
 static void schedule_func(Scheduler *s, int func) {
   Generator *g = s->g;
   Sketch *f = &g->funcs[func];
-  if (f->kind != OUTPUT && !s->uses[func].known) return;
-  if (f->kind != OUTPUT && f->kind != REDUCTION && chance(g, 7)) stage_copy(s, func);
+  const char *name = sketch_label(f);
+  bool at_root = f->kind == OUTPUT || f->kind == STEP;
+  if (!at_root && !s->uses[func].known) return;
+  spread_roaming(g, f);
+  if (f->kind != OUTPUT && f->kind != REDUCTION && s->uses[func].known && !f->roams && chance(g, 7))
+    stage_copy(s, func);
   if (f->kind == INPUT) return;
   Path path = s->uses[func];
   int inlining = f->kind == REDUCTION ? 60 : f->kind == BOUNDARY ? 70 : f->scatters ? 1 : 20;
-  if (f->kind == OUTPUT) {
+  // It can have storage only if an input's bounds are its own.
+  if (f->roams) inlining = f->reach == REACH_CHECKED ? 50 : 95;
+  if (at_root) {
     path.count = 0;
   } else if (chance(g, inlining)) {
-    if (f->stage_count > 1) SAY(f->name, "%s", "compute_inline()");
+    if (f->stage_count > 1) SAY(name, "%s", "compute_inline()");
     if (f->kind == REDUCTION && chance(g, 25) && f->stages[0].loops.items[0].extent % 10)
-      SAY(f->name, "unroll(%s)", f->stages[0].loops.items[0].text);
+      SAY(name, "unroll(%s)", f->stages[0].loops.items[0].text);
     for (int i = 0; i < f->stage_count; i++) note_reads(s, &f->stages[i], &path);
     return;
   } else {
-    place(g, f, f->name, &path);
+    place(g, f, name, &path);
   }
-  for (int i = 0; i < f->stage_count; i++) schedule_stage(s, &f->stages[i], &path);
+  for (int i = f->confined && f->stage_count > 1; i < f->stage_count; i++)
+    schedule_stage(s, &f->stages[i], &path);
 }
 
 void random_schedule(Generator *g, const Target *target) {
