@@ -411,7 +411,12 @@ static Value *cell_to_write(Reference *r, Version *v, const int32_t *point, bool
 // gets an infinite error.
 static void update_once(Reference *r, Version *v, Value *slice) {
   if (--r->options.steps < 0) give_up(r);
-  Value where = v->where ? evaluate(r, v, v->where) : (Value){.integer = 1};
+  Value where = {.integer = 1};
+  // An argmin or argmax compares only the terms that the user's condition accepts.
+  if (v->where && v->func->kind == FUNC_REDUCTION && v->cells.width > 1 &&
+      v->where->e->op == OP_AND)
+    where = evaluate(r, v, v->where->args[0]);
+  if (v->where && (where.integer || where.error)) where = evaluate(r, v, v->where);
   bool is_skipped = !where.integer && !where.error;
   if (is_skipped && !where.fault) return;
   Place place;

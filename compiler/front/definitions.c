@@ -151,6 +151,21 @@ void finish_stage(Front *f, Stage *stage) {
   }
 }
 
+Func *func_like(Front *f, const Func *model, const char *name, FuncKind kind, Pos pos) {
+  const char *names[MAX_DIMENSIONS];
+  for (int d = 0; d < model->dimensions; d++) names[d] = model->coordinates[d]->name;
+  Func *func = func_new(f->ir, f->pipeline, name, kind, pos, names, model->dimensions);
+  func->types = model->types;
+  return func;
+}
+
+void add_copy(Front *f, Func *func, Func *source, Pos pos) {
+  Stage *stage = func_add_stage(f->ir, func, pos);
+  for (int i = 0; i < func->types.count; i++)
+    ir_push(f->ir, &stage->values, expr_call(f->ir, source, i, stage->left));
+  finish_stage(f, stage);
+}
+
 void finish_draft(Front *f, Stage *stage) {
   vec_each (reduction, f->draft->reductions) (*reduction)->owner = stage;
   finish_stage(f, stage);

@@ -343,6 +343,10 @@ Function *begin_function(Front *f, Destination destination, const char *const *n
 void finish_stage(Front *f, Stage *stage);
 // Likewise for the stage of `f->draft`, and ends that draft.
 void finish_draft(Front *f, Stage *stage);
+// A function with the coordinates and types of `model`, and no stages.
+Func *func_like(Front *f, const Func *model, const char *name, FuncKind kind, Pos pos);
+// Adds the stage `func(x, ...) = source(x, ...)`.
+void add_copy(Front *f, Func *func, Func *source, Pos pos);
 // `name`, with a suffix if one of the symbols has it.
 const char *distinct_name(Front *f, const char *name, Symbol *const *taken, int count);
 void run_definition(Front *f, const Node *statement, Scope *scope);
@@ -352,6 +356,8 @@ void check_implicit_definitions(Front *f);
 // in_place.c
 // Defines an `inout` buffer as its old contents.
 void declare_in_place(Front *f, Function *buffer);
+// A function that stands in for an `inout` buffer which has no update yet.
+Function *copy_old_contents(Front *f, const Function *buffer, const char *name, Pos pos);
 // Sees that old contents are read before they are overwritten, once the functions are in order.
 void order_old_reads(Front *f);
 

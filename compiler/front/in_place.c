@@ -6,19 +6,21 @@ void declare_in_place(Front *f, Function *buffer) {
   Func *func = buffer->func;
   if (func->types.count > 1)
     ir_error(f->ir, func->pos, "an 'inout' buffer cannot be a tuple; declare one for each type");
-  const char *names[MAX_DIMENSIONS];
-  for (int d = 0; d < func->dimensions; d++) names[d] = func->coordinates[d]->name;
-  Func *old = func_new(f->ir, f->pipeline, ir_format(f->ir, "%s.initial", func->name), FUNC_INPUT,
-                       func->pos, names, func->dimensions);
-  old->types = func->types;
+  Func *old = func_like(f, func, ir_format(f->ir, "%s.initial", func->name), FUNC_INPUT, func->pos);
   old->shape = func->shape;
   old->twin = func;
   func->twin = old;
   ir_push(f->ir, &f->order, old);
-  Stage *stage = func_add_stage(f->ir, func, func->pos);
-  ir_push(f->ir, &stage->values, expr_call(f->ir, old, 0, stage->left));
-  finish_stage(f, stage);
+  add_copy(f, func, old, func->pos);
   add_member(f, buffer, "initial", arena_copy(&f->ir->arena, &(Function){old}, sizeof(Function)));
+}
+
+Function *copy_old_contents(Front *f, const Function *buffer, const char *name, Pos pos) {
+  Function *copy = arena_copy(&f->ir->arena, buffer, sizeof *buffer);
+  copy->buffer = buffer->func;
+  copy->func = func_like(f, buffer->func, name, FUNC_PLAIN, pos);
+  add_copy(f, copy->func, buffer->func->twin, pos);
+  return copy;
 }
 
 typedef struct OldReads {
@@ -54,7 +56,9 @@ static void order_reads_in(OldReads *o, Func *func, Func *whole, bool *is_lazy) 
       if (callee->reads_owner && callee != func) order_reads_in(o, callee, whole, is_lazy);
       if (!map_get(&o->lazy, callee) || (func == o->buffer && !(*stage)->index)) continue;
       bool is_same = func == whole && is_same_point(*stage, use->call);
-      if (whole == o->buffer ? !is_same || (*stage)->index > 1 : o->is_late)
+      // A boundary condition stays inline, so that it takes any index.
+      if (whole == o->buffer ? !is_same || (*stage)->index > 1
+                             : o->is_late || (whole->is_boundary && !is_same))
         compute_first(o, callee, *stage, use->pos);
       else if (whole != o->buffer && !is_same)
         compute_first(o, whole, *stage, use->pos);

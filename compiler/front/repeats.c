@@ -54,22 +54,6 @@ static Function *function_for(Front *f, Func *func) {
   return arena_copy(&f->ir->arena, &(Function){func}, sizeof(Function));
 }
 
-static Func *func_like(Front *f, const Func *model, const char *name, FuncKind kind, Pos pos) {
-  const char *names[MAX_DIMENSIONS];
-  for (int d = 0; d < model->dimensions; d++) names[d] = model->coordinates[d]->name;
-  Func *func = func_new(f->ir, f->pipeline, name, kind, pos, names, model->dimensions);
-  func->types = model->types;
-  return func;
-}
-
-// Adds the stage `func(x, ...) = source(x, ...)`.
-static void add_copy(Front *f, Func *func, Func *source, Pos pos) {
-  Stage *stage = func_add_stage(f->ir, func, pos);
-  for (int i = 0; i < func->types.count; i++)
-    ir_push(f->ir, &stage->values, expr_call(f->ir, source, i, stage->left));
-  finish_stage(f, stage);
-}
-
 // What an output has been so far becomes a plain function, and the argument is undefined again.
 static Func *detach_from_output(Front *f, Function *output) {
   Func *old = output->func, *fresh = func_like(f, old, old->name, FUNC_OUTPUT, old->pos);

@@ -122,6 +122,9 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
     ir_error(f->ir, node_start(call->list.items[0]),
              "'%s' takes a buffer or a function, without indices, but this is %s", builtin->name,
              describe_value(f, argument));
+  if (func_is_in_place(argument.function->func) && argument.function->func->stages.count == 1)
+    argument.function =
+        copy_old_contents(f, argument.function, ir_format(f->ir, "%s.f", destination.prefix), pos);
   Func *source = argument.function->func;
   if (source->kind == FUNC_OUTPUT && !source->stages.count)
     ir_error(f->ir, pos, "the output '%s' is read before it is defined", source->name);

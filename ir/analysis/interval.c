@@ -281,11 +281,25 @@ static Interval bits(Ir *ir, Expr e, Interval a, Interval b) {
     Expr up = apply(ir, OP_OR, a.hi, expr_int(ir, TYPE_I64, low));
     return (Interval){e->op == OP_OR ? a.lo : down, e->op == OP_AND ? a.hi : up};
   }
-  if (e->op != OP_AND || !interval_is_bounded(b)) return UNKNOWN;
+  if (!interval_is_bounded(b)) return UNKNOWN;
   Interval whole = {expr_int(ir, TYPE_I64, type_lowest(e->type)),
                     expr_int(ir, TYPE_I64, type_highest(e->type))};
   Expr zero = expr_int(ir, TYPE_I64, 0);
-  return choose(ir, apply(ir, OP_LE, zero, b.lo), (Interval){zero, b.hi}, whole);
+  Expr b_is_natural = apply(ir, OP_LE, zero, b.lo);
+  // Where the constant range is useful already, it is simpler too.
+  bool uses_a = interval_is_bounded(a) && e->type.bits <= 32 &&
+                !range_within(e->range, INT16_MIN, UINT16_MAX);
+  if (e->op == OP_AND) {
+    if (uses_a) whole = choose(ir, apply(ir, OP_LE, zero, a.lo), (Interval){zero, a.hi}, whole);
+    return choose(ir, b_is_natural, (Interval){zero, b.hi}, whole);
+  }
+  if (!uses_a) return UNKNOWN;
+  // Only the bits up to b's highest change.
+  Expr unused = make1(ir, OP_CLZ, apply(ir, OP_MAX, b.hi, zero));
+  Expr low = make2(ir, OP_SHR, expr_int(ir, TYPE_I64, INT64_MAX), make_by(ir, OP_SUB, unused, 1));
+  Interval changed = {e->op == OP_OR ? a.lo : apply(ir, OP_AND, a.lo, make1(ir, OP_NOT, low)),
+                      apply(ir, OP_OR, a.hi, low)};
+  return choose(ir, b_is_natural, changed, whole);
 }
 
 static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {

@@ -57,6 +57,20 @@ static Context *inside_range(Context *c, const Over *over, Domain *domain) {
   return new_context(c, domain->guard);
 }
 
+// The user's `where` in an argmin or argmax, which guards the comparison with the best so far.
+static Expr filter_of(Ir *ir, const Stage *stage) {
+  Stage unordered = *stage;
+  unordered.proceeds = NULL;
+  ArgReduction arg_reduction;
+  if (!stage->where || stage->where->op != OP_AND || stage->func->types.count < 2 ||
+      !update_is_arg_reduction(ir, &unordered, &arg_reduction) || !arg_reduction.filter)
+    return NULL;
+  // The tails of an rfactor are guarded by clamps.
+  Expr rest = arg_reduction.filter;
+  while (rest->op == OP_AND && rest->args[1]->op == OP_LIKELY) rest = rest->args[0];
+  return rest->op == OP_LIKELY ? NULL : arg_reduction.filter;
+}
+
 static void define(Program *program, Definition *def) {
   Ir *ir = program->ir;
   const Stage *stage = def->stage;
@@ -97,6 +111,8 @@ static void define(Program *program, Definition *def) {
   if (stage->proceeds) c = inside_condition(c, stage->proceeds, &def->proceeds);
   def->where_guard = c->guard;
   def->where = whole.guard;
+  Expr filter = filter_of(ir, stage);
+  if (filter) c = inside_condition(c, filter, &def->filter);
   if (stage->where) c = inside_condition(c, stage->where, &def->where);
   def->target = guarded_call(c, target);
   vec_each (e, stage->values) ir_push(ir, &def->values, exact_in_type(c, *e));
@@ -215,10 +231,10 @@ static bool has_computed_index(const Pipeline *pipeline) {
   return false;
 }
 
-Map find_unbounded(Ir *ir, const Pipeline *pipeline, const Target *target) {
+Map find_unbounded(Ir *ir, const Pipeline *pipeline) {
   Map found = {0};
   if (!has_computed_index(pipeline)) return found;
-  Program program = {ir, pipeline, target};
+  Program program = {ir, pipeline};
   make_indices_exact(&program);
   find_lookups_to_inline(&program, &found);
   vec_each (f, pipeline->funcs) {

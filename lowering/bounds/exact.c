@@ -10,7 +10,7 @@
 #include "ir/analysis/range.h"
 #include "lowering/bounds/context.h"
 
-enum { SMALL_GROWTH = 127 };
+enum { SMALL_GROWTH = 127, USEFUL_EXTENT = (1 << 30) - 2 };
 
 // Whether `e` is an index cast to i32. This pass makes such a cast only where the value fits.
 static bool holds_index(Expr e) {
@@ -25,7 +25,12 @@ void add_obligation(Context *c, Expr e) {
 }
 
 bool is_bounded(Context *c, Expr e) {
-  return !(e->has & HAS_CALL) || interval_is_bounded(interval_of(&c->points, e));
+  if (!(e->has & HAS_CALL)) return true;
+  Interval x = interval_of(&c->points, e);
+  // Half of an i32, as in `id / 2`, is no more use than the whole.
+  return interval_is_bounded(x) &&
+         !(expr_is_const(x.lo) && expr_is_const(x.hi) && type_is_integer(e->type) &&
+           x.hi->integer / 2 - x.lo->integer / 2 >= USEFUL_EXTENT / 2);
 }
 
 // How many times larger than its coordinates and shapes an affine `e` can be. Anything else gives

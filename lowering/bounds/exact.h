@@ -15,7 +15,7 @@ Symbol *exact_symbol(Program *program, Symbol *source, Range range);
 
 // For a pipeline whose schedule is not finished: the set of functions that must be inlined for data
 // to index them freely, and of the updates that drop points.
-Map find_unbounded(Ir *ir, const Pipeline *pipeline, const Target *target);
+Map find_unbounded(Ir *ir, const Pipeline *pipeline);
 
 // arguments.c
 void describe_argument(Program *program, Unit *unit);

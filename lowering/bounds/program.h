@@ -46,6 +46,7 @@ typedef struct Definition {
   Expr target; // The point that is written, as a call.
   ExprList values;
   Expr where;
+  Expr filter;       // Or null. A part of `where` that guards the rest.
   Expr proceeds;     // The `while`, or null.
   Expr where_guard;  // The guard that the ranges and the `while` give the calls in `where`.
   ExprList operands; // If it is `f = f op operand`: each element's operand,

@@ -191,6 +191,7 @@ void inline_functions(Program *program) {
         over->guard = rewrite_expr(&in.rewrite, over->guard);
       }
       if (def->proceeds) def->proceeds = rewrite_expr(&in.rewrite, def->proceeds);
+      if (def->filter) def->filter = rewrite_expr(&in.rewrite, def->filter);
       def->where_guard = rewrite_expr(&in.rewrite, def->where_guard);
       def->where = rewrite_expr(&in.rewrite, def->where);
       Expr indices[MAX_DIMENSIONS + 1];

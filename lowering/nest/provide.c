@@ -38,32 +38,28 @@ static Stmt *store_point(Program *program, const Definition *def, Point *point, 
   return prelude_finish(&p);
 }
 
-static Stmt *store_if_kept(Program *program, const Definition *def, Point *point, int level,
-                           Atomicity atomicity) {
-  if (!def->keeps) return store_point(program, def, point, level, atomicity);
+// Tests the conditions in turn, each of which may be null, and then stores.
+static Stmt *store_under(Program *program, const Definition *def, Point point, int level,
+                         Atomicity atomicity, int tested) {
+  Expr conditions[] = {def->filter, def->where, def->keeps};
+  const Expr guards[] = {def->filter, call_guard(def->target), NULL};
+  if (tested == COUNT_OF(conditions)) return store_point(program, def, &point, level, atomicity);
+  if (!conditions[tested]) return store_under(program, def, point, level, atomicity, tested + 1);
   Prelude test;
   prelude_start(&test, program, def->stage, level);
-  Expr keeps = def->keeps;
-  prelude_evaluate(&test, point, &keeps, 1);
-  stmt_append(
-      program->ir, test.block,
-      stmt_if(program->ir, keeps, store_point(program, def, point, level, atomicity), NULL));
+  Point outside = point_copy(&point), inside = point_copy(&point);
+  prelude_evaluate(&test, &outside, &conditions[tested], 1);
+  if (guards[tested]) point_assume(&inside, guards[tested]);
+  Stmt *body = store_under(program, def, inside, level, atomicity, tested + 1);
+  stmt_append(program->ir, test.block, stmt_if(program->ir, conditions[tested], body, NULL));
   return prelude_finish(&test);
 }
 
 Stmt *provide(Program *program, const Definition *def, const Point *point, int level,
               Atomicity atomicity) {
-  Ir *ir = program->ir;
-  Prelude test;
-  prelude_start(&test, program, def->stage, level);
-  Point outside = point_copy(point), inside = point_copy(point);
-  Expr where = def->where;
-  prelude_evaluate(&test, &outside, &where, 1);
-  point_assume(&inside, call_guard(def->target));
-  stmt_append(ir, test.block,
-              stmt_if(ir, where, store_if_kept(program, def, &inside, level, atomicity), NULL));
-  if (def->then) stmt_append(ir, test.block, provide(program, def->then, point, level, atomicity));
-  return prelude_finish(&test);
+  Stmt *s = store_under(program, def, *point, level, atomicity, 0);
+  return def->then ? stmt_pair(program->ir, s, provide(program, def->then, point, level, atomicity))
+                   : s;
 }
 
 typedef struct Dropping {

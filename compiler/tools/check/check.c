@@ -2,6 +2,7 @@
 #include "compiler/tools/check/check.h"
 
 #include "ir/schedule/directive.h"
+#include "lowering/bounds/exact.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -86,12 +87,17 @@ static ArgvFunction *load(Loader *loader, const Compilation *compiled, Report *r
   return entry;
 }
 
-// Request.adjust: computes every function at the root, which is quick to compile.
+// Request.adjust: computes every function at the root if it can be, which is quick to compile.
 static void place_at_root(void *data, Ir *ir, Pipeline *pipeline) {
-  (void)data, (void)ir;
+  (void)data;
+  vec_each (func, pipeline->funcs)
+    if ((*func)->kind == FUNC_PLAIN) (*func)->placement.compute.kind = LEVEL_UNSET;
+  Map inlined = find_unbounded(ir, pipeline);
   vec_each (func, pipeline->funcs) {
     Placement *p = &(*func)->placement;
-    if ((*func)->kind == FUNC_PLAIN) p->compute = p->store = p->hoist = (Level){LEVEL_ROOT};
+    if ((*func)->kind == FUNC_PLAIN)
+      p->compute = p->store = p->hoist =
+          (Level){map_get(&inlined, *func) ? LEVEL_INLINE : LEVEL_ROOT};
   }
 }
 
