@@ -1,7 +1,7 @@
 // Works out what a `schedule auto { }` block's own directives leave to be decided.
 #include "compiler/autoschedule/graph.h"
 
-#include "lowering/bounds/exact.h"
+#include "lowering/bounds/unbounded.h"
 
 #define ONLY(place) (1U << (place))
 

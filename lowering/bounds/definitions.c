@@ -2,6 +2,7 @@
 #include "ir/analysis/range.h"
 #include "ir/schedule/updates.h"
 #include "lowering/bounds/context.h"
+#include "lowering/bounds/unbounded.h"
 
 #include <string.h>
 

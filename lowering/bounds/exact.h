@@ -13,10 +13,6 @@ Expr exact_index(Program *program, Expr e);
 // A new variable of TYPE_INDEX, which replaces `source` from now on.
 Symbol *exact_symbol(Program *program, Symbol *source, Range range);
 
-// For a pipeline whose schedule is not finished: the set of functions that must be inlined for data
-// to index them freely, and of the updates that drop points.
-Map find_unbounded(Ir *ir, const Pipeline *pipeline);
-
 // arguments.c
 void describe_argument(Program *program, Unit *unit);
 

@@ -1,11 +1,10 @@
 // Calls whose indices depend on data.
 //
-//   of an input               the guard gains inside(index, ...), and the read fails if that is
-//   false of an inline function     if nothing bounds the index, a copy is called whose arithmetic
-//   wraps of a function in storage  if it reads an input at its own coordinate, that input's check
-//   is
-//                             made here, so the function is computed only where it can be
-//   an update's own point     if nothing bounds it, the update drops the points that are not needed
+//   an input               the guard gains inside(index, ...), and the read fails if that is false
+//   an inline function     if nothing bounds the index, a copy is called whose arithmetic wraps
+//   a stored function      if it reads an input at its own coordinate, that input's check is made
+//                          here, so the function is computed only where it can be
+//   an update's own point  if nothing bounds it, the update drops the points that are not needed
 #include "ir/analysis/range.h"
 #include "lowering/bounds/context.h"
 

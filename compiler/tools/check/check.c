@@ -2,7 +2,7 @@
 #include "compiler/tools/check/check.h"
 
 #include "ir/schedule/directive.h"
-#include "lowering/bounds/exact.h"
+#include "lowering/bounds/unbounded.h"
 
 #include <errno.h>
 #include <signal.h>
