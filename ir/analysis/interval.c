@@ -347,7 +347,11 @@ static Interval boundary(Ir *ir, Op op, const Interval *in) {
 
 Expr all_finite(Ir *ir, ExprList floats) {
   Expr all = expr_bool(ir, true);
-  vec_each (e, floats) all = make2(ir, OP_AND, all, make1(ir, OP_IS_FINITE, *e));
+  vec_each (e, floats) {
+    bool is_from_integer =
+        (*e)->op == OP_CAST && (*e)->type.bits >= 32 && !type_is_float((*e)->args[0]->type);
+    if (!is_from_integer) all = make2(ir, OP_AND, all, make1(ir, OP_IS_FINITE, *e));
+  }
   return all;
 }
 

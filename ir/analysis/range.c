@@ -161,6 +161,10 @@ Range range_unwrapped(const ExprNode *node) {
   case OP_XOR:
     return a.lo >= 0 && b.lo >= 0 ? (Range){0, fill_low_bits(max64(a.hi, b.hi))} : RANGE_ALL;
   case OP_SHL:
+    // A negative count moves the value towards zero.
+    if (b.lo < 0 && b.hi <= 62)
+      return range_union(range_mul(a, powers_of_two((Range){0, max64(b.hi, 0)})), range_point(0));
+    // fallthrough
   case OP_SHIFT_LEFT: return range_within(b, 0, 62) ? range_mul(a, powers_of_two(b)) : RANGE_ALL;
   case OP_SHR:
   case OP_SHIFT_RIGHT:

@@ -68,6 +68,7 @@ static bool may_start_as_nan(const Stage *stage) {
 }
 
 Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type) {
+  if (op == OP_ADD && type_is_float(type) && stage->func->twin) return expr_real(ir, type, -0.0);
   return (op == OP_MIN || op == OP_MAX) && type_is_float(type) && may_start_as_nan(stage)
              ? expr_real(ir, type, NAN)
              : accumulation_identity(ir, op, type);

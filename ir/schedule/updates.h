@@ -23,7 +23,7 @@ uint64_t update_float_sums(Ir *ir, const Stage *stage);
 Expr accumulation_identity(Ir *ir, Op op, Type type);
 // The operand with which an iteration of `stage` leaves an element unchanged. That is the identity,
 // except for a float MIN or MAX whose element may hold NaN: min(NaN, inf) is inf, so it is NaN
-// then.
+// then. A sum in place has -0, as adding 0 would change a -0 that the caller left there.
 Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type);
 
 // An update of the form of argmin or argmax, which keeps the first of the best candidates:

@@ -128,7 +128,8 @@ static bool find_bounds(Context *c, Expr *index) {
 
 static Expr own_access(Context *c, Expr source, ExprNode *shape, unsigned unbounded) {
   Definition *def = c->def;
-  bool is_target = true;
+  // A `while`, which is converted before `where_guard` is set, affects the points after this one.
+  bool is_target = def->where_guard != NULL;
   for (int d = 0; d < source->count; d++) {
     if (stage_is_pure(def->stage, d)) unbounded &= ~(1U << d);
     is_target &= source->args[d] == def->stage->left[d];
