@@ -48,29 +48,35 @@ compiled_targets = {
 }
 compile_object = ['-e', 'object', '-o', '@OUTDIR@', '--validate']
 validated = find_program('../vulkan/validated.py')
+callers = {
+  'reports': ['reports.weft', ['formats', 'points', 'blocks', 'sums', 'required', 'choosy', 'lookup']],
+  'repeat': ['../../examples/recipes/poisson.weft', ['poisson']],
+}
 foreach api, target : compiled_targets
-  pipelines = []
-  foreach name : ['formats', 'points', 'blocks', 'sums', 'required', 'choosy', 'lookup']
-    pipelines += custom_target(
-      input: 'reports.weft',
-      output: '@0@_@1@.o'.format(name, api),
-      command: [weft, '@INPUT@', '-g', name, '-n', name + '_' + api, compile_object, target],
+  foreach caller, source : callers
+    pipelines = []
+    foreach name : source[1]
+      pipelines += custom_target(
+        input: source[0],
+        output: '@0@_@1@.o'.format(name, api),
+        command: [weft, '@INPUT@', '-g', name, '-n', name + '_' + api, compile_object, target],
+      )
+    endforeach
+    program = executable(
+      caller + '_' + api,
+      [caller + '_test.c', pipelines],
+      c_args: '-DAPI="@0@"'.format(api),
+      dependencies: runtime_test,
     )
+    if api == 'vulkan'
+      test(caller + ' on vulkan', validated, args: program, kwargs: tap)
+    else
+      test(caller + ' on ' + api, program, kwargs: tap)
+    endif
+    if api == 'cuda'
+      test(caller + ' on a stand-in', program, kwargs: with_stand_in)
+    endif
   endforeach
-  program = executable(
-    'reports_' + api,
-    ['reports_test.c', pipelines],
-    c_args: '-DAPI="@0@"'.format(api),
-    dependencies: runtime_test,
-  )
-  if api == 'vulkan'
-    test('reports on vulkan', validated, args: program, kwargs: tap)
-  else
-    test('reports on ' + api, program, kwargs: tap)
-  endif
-  if api == 'cuda'
-    test('reports on a stand-in', program, kwargs: with_stand_in)
-  endif
 endforeach
 
 toolkit = ['-isystem', '/usr/local/cuda/include']
