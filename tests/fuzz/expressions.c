@@ -151,6 +151,8 @@ const char *reduced_index(Generator *g, const Scope *scope) {
 static const char *guarded(Generator *g, const Scope *scope, Type type) {
   const char *guard, *value = guarded_read(g, scope, type, &guard);
   const char *other = TEXT("%s(%d)", type_name(type), pick(g, 2));
+  if (chance(g, 25) && strstr(guard, ">> 3 == 0")) // Only a checked read needs nothing of an arm.
+    return TEXT("mux(i32(%s), %s, %s)", guard, other, value);
   if (chance(g, 25)) return TEXT("select(!%s, %s, %s)", guard, other, value);
   if (chance(g, 20)) guard = TEXT("(%s && %s)", random_condition(g, scope), guard);
   return TEXT("select(%s, %s, %s)", guard, value, other);

@@ -32,7 +32,7 @@ typedef struct Fuzzer {
 typedef struct Progress {
   Report report;
   long long next; // The seed in hand, or the first that was not tried.
-  long long passed, rejected, repairs, compared, refused, values, unsure;
+  long long passed, rejected, repairs, compared, exposed, refused, values, unsure;
   char text[MAX_TEXT];
 } Progress;
 
@@ -106,11 +106,13 @@ static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
     text = without_line(&arena, text, line);
   }
   if (fuzzer->verbose && report->outcome == OUTCOME_PASSED && report->refused + report->skipped)
-    printf("seed %lld refused: %s\n", progress->next, report->message);
+    printf("seed %lld refused%s: %s\n", progress->next,
+           report->doubted ? ", though the reference read nothing outside" : "", report->message);
   if (fuzzer->print) printf("# seed %lld\n%s", progress->next, text);
   progress->passed += report->outcome == OUTCOME_PASSED;
   progress->rejected += report->outcome == OUTCOME_REJECTED;
   progress->compared += report->compared;
+  progress->exposed += report->exposed;
   progress->refused += report->refused + report->skipped;
   progress->values += report->values;
   progress->unsure += report->unsure;
@@ -277,11 +279,12 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
     p->next++;
   }
   printf("%s, seeds %lld to %lld, %lld s: %lld %s, %lld failed, %lld rejected, %lld too costly\n"
-         "  %lld illegal directives dropped; %lld calls compared and %lld refused; %.1f%% of %lld "
-         "values unsure\n",
+         "  %lld illegal directives dropped; %lld calls compared (%lld with checked reads) and "
+         "%lld refused; %.1f%% of %lld values unsure\n",
          fuzzer->target.name, fuzzer->seed, p->next - 1, (long long)(time(NULL) - start), p->passed,
          fuzzer->batch ? "written" : "passed", failed, p->rejected, slow, p->repairs, p->compared,
-         p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values), p->values);
+         p->exposed, p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values),
+         p->values);
   // A run in which many cases do not compile, or do not finish, has tested little.
   return failed || p->passed <= p->rejected || p->passed < 4 * slow;
 }

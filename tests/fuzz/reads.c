@@ -220,11 +220,10 @@ const char *guarded_read(Generator *g, const Scope *scope, Type type, const char
   } else if (choice == 4 && v != w) {
     *index = TEXT("%s - %s", v, w);
     *guard = TEXT("(%s %s %s)", w, ONE_OF(g, "<=", "<"), v);
-  } else if (choice == 5 && func == g->table) {
-    // Nothing ties this guard to the index, so the read is checked, where it is made.
-    const char *id = TEXT("i64(%s)", read_id(g, scope));
-    *index = id;
-    *guard = TEXT("(%s >> 3 == 0)", id);
+  } else if (choice >= 5 && func == g->table) {
+    // This guard gives no interval, so the read is checked, but must fail only where it is made.
+    *index = TEXT("%s(%s) * 3 - 4", ONE_OF(g, "i32", "i64"), read_id(g, scope));
+    *guard = TEXT("(%s >> 3 == 0)", *index);
   } else {
     *guard = inside(g, f, d, *index);
   }
