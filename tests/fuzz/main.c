@@ -48,7 +48,7 @@ static int line_to_blame(Arena *arena, const char *text, const Diagnostic *error
   const char *name = strchr(error->message, '\'');
   if (!name++ || !strstr(error->message, "the schedule gives it storage")) return error->pos.line;
   const char *directive =
-      strstr(text, arena_format(arena, "\n    %.*s.compute_", (int)strcspn(name, "'"), name));
+      strstr(text, arena_format(arena, "\n    %.*s.", (int)strcspn(name, "'"), name));
   if (!directive) return error->pos.line;
   int line = 2;
   for (; text < directive; text++) line += *text == '\n';

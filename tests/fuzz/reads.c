@@ -1,6 +1,7 @@
 // Random reads of functions, and their indices.
 #include "tests/fuzz/generator.h"
 
+#include <assert.h>
 #include <string.h>
 
 // The first input is never hidden without a boundary condition to stand for it.
@@ -205,6 +206,7 @@ const char *guarded_read(Generator *g, const Scope *scope, Type type, const char
   if (!g->funcs[func].dimensions) func = g->table;
   const Sketch *f = &g->funcs[func];
   Point point = random_point(g, scope, f, true);
+  assert(f->dimensions);
   int d = pick(g, f->dimensions), choice = pick(g, 8);
   const char **index = &point.indices[d], *v = any_variable(g, scope), *w = any_variable(g, scope);
   if (choice < 3) {
