@@ -112,6 +112,7 @@ static Version *version_of(Reference *r, const Func *func, int stage_index);
 
 // An update reads its own function as it is at that moment, also from inside an inline reduction.
 static Version *callee_of(Reference *r, const Version *caller, const Func *func) {
+  if (func->kind == FUNC_COUNTER) return version_of(r, func, 0);
   if (caller->func == func) return version_of(r, func, caller->stage->index);
   const Stage *owner = caller->func->owner;
   bool is_owner = owner && owner->func == func;
@@ -164,6 +165,7 @@ static Node *node_of(Reference *r, Version *v, Expr e) {
 }
 
 static Value constant(Reference *r, Expr e) {
+  r->constants.clock++; // An inner `repeat`'s range may use an outer step.
   return evaluate(r, &r->constants, node_of(r, &r->constants, e));
 }
 
@@ -451,7 +453,7 @@ static void update_once(Reference *r, Version *v, Value *slice) {
 
 // What decides which iterations run affects every point of the slice.
 static void depend_on(Value *slice, Value control) {
-  if (control.error) slice->error = INFINITY;
+  if (control.error || control.fault) slice->error = INFINITY;
   if (control.fault) slice->fault = control.fault;
 }
 

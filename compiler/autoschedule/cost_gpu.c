@@ -566,7 +566,9 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   cycles *= 1 + 0.1 * log2(most(block.registers / 32, 1));
   double time = (gpu->rates.launch_nanoseconds + cycles / gpu->rates.gigahertz) * penalty *
                 box_volume(stage->box, stage->planes);
-  group->is_on_host = !stage->free && time_on_host(group) < time;
+  // The steps of a `repeat` must not wait.
+  bool is_in_step = stage->node->func->written_in || stage->node->func->repeat;
+  group->is_on_host = !stage->free && !is_in_step && time_on_host(group) < time;
   return group->is_on_host ? time_on_host(group) : time;
 }
 

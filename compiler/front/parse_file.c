@@ -153,7 +153,8 @@ static const Node *parse_pipeline(Parser *p) {
   if (!parser_takes(p, TOKEN_ARROW)) parser_expected(p, "'->' and the outputs in brackets");
   Pos pos = parser_pos(p);
   NodeList outputs = parse_list(p, TOKEN_OPEN, parse_parameter);
-  if (!outputs.count) parser_fail(p, pos, "a pipeline needs at least one output");
+  if (!outputs.count)
+    parser_fail(p, pos, "a pipeline needs at least one output; an 'inout' buffer is listed here");
   vec_each (output, outputs) ir_push(p->ir, &node->list, *output);
   node->integer = (uint64_t)outputs.count;
   node->b = parse_block(p);

@@ -166,12 +166,25 @@ static void finish_state(Front *f, const State *state, Carried *carried, Repeat 
   scope_set(f, f->body->scope, state->name, pos, (Value){VALUE_FUNCTION, .function = result});
 }
 
-static Span uniform_range(Front *f, const Node *node, Scope *scope, const char *what) {
+// `e` with 0 for each step's number.
+static Expr without_steps(Front *f, Expr e) {
+  Map zeros = {0};
+  for (const Repeat *around = current_repeat(f); around; around = around->outer)
+    ir_put(f->ir, &zeros, expr_call(f->ir, around->counter, 0, NULL), expr_int(f->ir, TYPE_I32, 0));
+  return expr_replace(f->ir, e, &zeros);
+}
+
+static Span uniform_range(Front *f, const Node *node, Scope *scope, bool is_steps) {
   Value range = elaborate(f, node, scope);
   if (!is_range(range) || range.span->reverse)
     ir_error(f->ir, node_start(node), "expected a range such as 0..n or src.x, found %s",
              is_range(range) ? "a reversed one" : describe_value(f, range));
-  expect_uniform_range(f, range.span, what, node_start(node));
+  Span rest = {without_steps(f, range.span->begin), without_steps(f, range.span->end)};
+  expect_uniform_range(f, &rest, is_steps ? "the range of a 'repeat'" : "the range of a 'next'",
+                       node_start(node));
+  if (!is_steps && (rest.begin != range.span->begin || rest.end != range.span->end))
+    ir_error(f->ir, node_start(node),
+             "the range of a 'next' is the same in every step; to change fewer points, use select");
   return *range.span;
 }
 
@@ -182,7 +195,7 @@ void run_repeat(Front *f, const Node *statement, Scope *scope) {
   if (depth > MAX_NESTED_REPEATS)
     ir_limit(ir, statement->pos, "'repeat's are nested deeper than the limit of %d",
              MAX_NESTED_REPEATS);
-  Span steps = uniform_range(f, statement->a, scope, "the range of a 'repeat'");
+  Span steps = uniform_range(f, statement->a, scope, /*is_steps=*/true);
   Repeat *repeat = ir_new(ir, Repeat);
   *repeat = (Repeat){f->repeat ? f->repeat->repeat : NULL, .begin = steps.begin, .end = steps.end,
                      .pos = statement->pos};
@@ -230,11 +243,15 @@ static void read_box(Front *f, const Node *statement, Carried *carried, Scope *s
     const Node *index = left->list.items[d], *binding = NULL;
     for (int i = 0; over && index->kind == NODE_NAME && i < over->list.count; i++)
       if (over->list.items[i]->name == index->name) binding = over->list.items[i];
+    if (!binding && over && index->kind == NODE_NAME)
+      ir_error(f->ir, index->pos,
+               "a 'next' gives each coordinate a range; add '%s in a..b' to its 'over'",
+               index->name);
     if (!binding || over->list.count != next->dimensions)
       ir_error(f->ir, node_start(index),
                "a 'next' names each coordinate and gives its range, as in: next u(x, y) = value "
                "over x in src.x, y in src.y");
-    Span range = uniform_range(f, binding->a, scope->parent, "the range of a 'next'");
+    Span range = uniform_range(f, binding->a, scope->parent, /*is_steps=*/false);
     carried->begin[d] = range.begin;
     carried->end[d] = range.end;
     next->coordinates[d]->name = index->name;

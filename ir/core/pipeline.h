@@ -155,6 +155,10 @@ bool func_is_pointwise(const Func *f);
 ExprList stage_calls(Ir *ir, const Stage *stage);
 
 static inline bool func_is_in_place(const Func *f) { return f->kind == FUNC_OUTPUT && f->twin; }
+// What a FUNC_PREVIOUS is defined as.
+static inline Func *first_values(const Func *previous) {
+  return previous->stages.items[0]->values.items[0]->func;
+}
 // Whether its value is always that of its definition.
 static inline bool func_is_expression(const Func *f) {
   return f->stages.count == 1 && f->kind != FUNC_PREVIOUS;

@@ -238,6 +238,11 @@ static void finish_func(void *data) {
   if (!state->live) p->compute = p->store = p->hoist = (Level){LEVEL_UNSET};
   if (p->compute.kind == LEVEL_UNSET) p->compute = default_level(f);
   if (p->compute.kind == LEVEL_INLINE) {
+    if (state->needs_loops && state->live && func->kind == FUNC_FINAL)
+      ir_error(
+          f->ir, state->needs_loops->pos,
+          "'%s' is what a 'repeat' leaves, and has no loops for '%s'; its steps are in '%s.next'",
+          func->name, directive_name(state->needs_loops->kind), func->name);
     if (state->needs_loops && state->live)
       ir_error(f->ir, state->needs_loops->pos,
                "'%s' is inlined, so it has no loops or storage for '%s'; give it a compute_root() "

@@ -54,8 +54,9 @@ void add_obligation(Context *c, Expr e);
 Context *new_context(const Context *c, Expr guard);
 // The context of `arm`, which is evaluated only when `test` equals `holds`.
 Context *in_arm(Context *c, Expr test, bool holds, Expr arm);
-// That of the value of a `require`.
-Context *past_require(Context *c, Expr test);
+// That of a value which matters only when `test` equals `holds`, but is evaluated anyway: the value
+// of a `require`, or the right side of `&&` or `||`.
+Context *given(Context *c, Expr test, bool holds);
 // That of what follows a `while` or a `where`, which goes to `*exact`.
 Context *inside_condition(Context *c, Expr condition, Expr *exact);
 
@@ -75,6 +76,8 @@ void trace_data(Program *program);
 // Adds the functions that an 8- or 16-bit id looks up, and which in storage would need their input
 // for every value of that type, not just for those that occur.
 void find_lookups_to_inline(Program *program, Map *found);
+// Adds the functions whose checked reads would fail, in storage, at points that data rules out.
+void find_conditional_checks(Program *program, Map *found);
 // Whether data decides an expression of the source.
 bool is_from_data(Program *program, Expr e);
 // Before a schedule is finished, this says whether the function still could be.

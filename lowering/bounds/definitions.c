@@ -232,15 +232,30 @@ static bool has_computed_index(const Pipeline *pipeline) {
   return false;
 }
 
+// The steps read these too, so they cannot be computed in the loops of `f`.
+static void inline_first_values(Ir *ir, const Func *f, Map *found) {
+  ir_put(ir, found, f->stages.items[0], f);
+  vec_each (stage, f->stages) {
+    vec_each (use, (*stage)->uses) {
+      const Func *callee = use->call->func;
+      if (!stays_inline(callee) || map_get(found, callee->stages.items[0])) continue;
+      ir_put(ir, found, callee, callee);
+      inline_first_values(ir, callee, found);
+    }
+  }
+}
+
 Map find_unbounded(Ir *ir, const Pipeline *pipeline) {
   Map found = {0};
   if (!has_computed_index(pipeline)) return found;
   Program program = {ir, pipeline};
   make_indices_exact(&program);
   find_lookups_to_inline(&program, &found);
+  find_conditional_checks(&program, &found);
   vec_each (f, pipeline->funcs) {
     const Unit *unit = unit_of(&program, *f);
     if (unit->next_copy) ir_put(ir, &found, *f, *f);
+    if (map_get(&program.read_outside_box, *f)) inline_first_values(ir, *f, &found);
     vec_each (stage, (*f)->stages)
       if (unit->definitions[(*stage)->index].drops) ir_put(ir, &found, *stage, *stage);
   }

@@ -140,6 +140,20 @@ static Expr truncation(const Context *c, Expr e, Expr operand) {
   return simplify_node(c->program->ir, &cast);
 }
 
+// As in `i < n && keys(i) == key`, where `i` is data.
+static bool guards_a_lookup(Context *c, Expr e) {
+  if ((e->op != OP_AND && e->op != OP_OR) || !type_is_bool(e->type) ||
+      !(e->args[0]->has & HAS_CALL))
+    return false;
+  ExprList nodes = {0};
+  expr_collect(c->program->ir, e->args[1], HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes) {
+    for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
+      if ((*node)->args[d]->has & HAS_CALL) return true;
+  }
+  return false;
+}
+
 static Expr convert_value(Context *c, Expr e) {
   Ir *ir = c->program->ir;
   const Expr *source = e->args;
@@ -161,7 +175,7 @@ static Expr convert_value(Context *c, Expr e) {
   }
   case OP_REQUIRE: {
     Expr holds = make2(ir, OP_OR, exact_in_type(c, source[0]), make1(ir, OP_NOT, c->guard));
-    return remake(ir, e, (Expr[]){holds, exact_in_type(past_require(c, source[0]), source[1])});
+    return remake(ir, e, (Expr[]){holds, exact_in_type(given(c, source[0], true), source[1])});
   }
   case OP_LIKELY:
     return make1(ir, OP_LIKELY,
@@ -174,7 +188,9 @@ static Expr convert_value(Context *c, Expr e) {
   default: break;
   }
   Expr *args = ir_array(ir, Expr, e->count);
-  for (int i = 0; i < e->count; i++) args[i] = exact_in_type(c, source[i]);
+  for (int i = 0; i < e->count; i++)
+    args[i] = exact_in_type(i && guards_a_lookup(c, e) ? given(c, source[0], e->op == OP_AND) : c,
+                            source[i]);
   if (expr_is_truncation(e)) return truncation(c, e, args[0]);
   if (e->op == OP_PRINT) args[0] = make2(ir, OP_AND, c->guard, args[0]);
   if (e->op == OP_PRINT || e->op == OP_EXTERN) return expr_rebuild(ir, e, args);

@@ -319,10 +319,10 @@ Context *in_arm(Context *c, Expr test, bool holds, Expr arm) {
   return map_get(&c->inner, guard);
 }
 
-// A GPU thread carries on after a failure, so the condition is no guard.
-Context *past_require(Context *c, Expr test) {
+// The condition is no guard: a GPU thread carries on after a failed `require`.
+Context *given(Context *c, Expr test, bool holds) {
   Ir *ir = c->program->ir;
-  Context *inner = with_limited_data(c, expr_bool(ir, true), known_from(ir, test, true),
+  Context *inner = with_limited_data(c, expr_bool(ir, true), known_from(ir, test, holds),
                                      /*floats_alone=*/false);
   return inner ? inner : c;
 }

@@ -31,6 +31,7 @@ static void trace_stage(Program *program, const Stage *stage) {
   }
   vec_each (use, stage->uses) {
     const Func *callee = use->call->func;
+    if (callee->kind == FUNC_PREVIOUS) callee = first_values(callee);
     for (int d = 0; callee != stage->func && stays_inline(callee) && d < callee->dimensions; d++)
       if (is_from_data(program, use->call->args[d]))
         ir_put(ir, &program->from_data, callee->coordinates[d], callee);
@@ -40,7 +41,9 @@ static void trace_stage(Program *program, const Stage *stage) {
 void trace_data(Program *program) {
   const FuncList *funcs = &program->pipeline->funcs;
   vec_each (f, *funcs) {
-    bool reads_data = (*f)->kind == FUNC_INPUT || (*f)->kind == FUNC_PREVIOUS || (*f)->reads_owner;
+    // Of a step's number, only the range is known.
+    bool reads_data = (*f)->kind == FUNC_INPUT || (*f)->kind == FUNC_PREVIOUS ||
+                      (*f)->kind == FUNC_COUNTER || (*f)->reads_owner;
     vec_each (stage, (*f)->stages) {
       reads_data |= (*f)->kind == FUNC_EXTERN;
       vec_each (use, (*stage)->uses)
@@ -105,6 +108,13 @@ static void gather_anchors(Program *program, const Definition *def, int d, Ancho
   }
 }
 
+// What rfactor adds to a `where` leaves out no step of the original update.
+static bool skips_only_tails(Expr where) {
+  if (!where || where->op == OP_LIKELY) return true;
+  return where->op == OP_AND && skips_only_tails(where->args[0]) &&
+         skips_only_tails(where->args[1]);
+}
+
 const AnchorList *anchors_of(Program *program, const Unit *unit, int d) {
   Ir *ir = program->ir;
   const Func *f = unit->func;
@@ -112,13 +122,15 @@ const AnchorList *anchors_of(Program *program, const Unit *unit, int d) {
   if (all) return all;
   all = ir_new(ir, AnchorList);
   if (f->kind == FUNC_INPUT) add_anchor(ir, all, (Anchor){f, d, .applies = expr_bool(ir, true)});
-  if (f->kind != FUNC_INPUT && !unit->is_exact) return all;
-  ir_put(ir, &program->anchors, unit->coordinates[d], all);
   // An in-place buffer has no points outside its old contents, whatever its updates write.
+  if (func_is_in_place(f))
+    add_anchor(ir, all, (Anchor){f->twin, d, .applies = expr_bool(ir, true)});
+  if (!all->count && !unit->is_exact) return all;
+  ir_put(ir, &program->anchors, unit->coordinates[d], all);
   vec_each (stage, f->stages)
-    if (!stage_is_pure(*stage, d) && !f->twin) return all;
+    if (!stage_is_pure(*stage, d) || f->twin) return all;
   for (int k = 0; k < f->stages.count && f->kind != FUNC_EXTERN && !f->repeat; k++)
-    if (!f->stages.items[k]->where && !f->stages.items[k]->proceeds)
+    if (skips_only_tails(f->stages.items[k]->where) && !f->stages.items[k]->proceeds)
       gather_anchors(program, &unit->definitions[k], d, all);
   return all;
 }
@@ -166,4 +178,56 @@ void find_lookups_to_inline(Program *program, Map *found) {
   }
   vec_each (f, program->pipeline->funcs)
     if (map_get(&lookups, *f)) ir_put(program->ir, found, *f, *f);
+}
+
+// Adds `f` to the set if it, or what it would inline, makes a check that no buffer settles.
+static bool find_open_checks(Program *program, const Func *f, Map *seen, Map *found) {
+  Ir *ir = program->ir;
+  if (!stays_inline(f)) return false;
+  Expr known = map_get(seen, f);
+  if (known) return expr_is_true(known);
+  ir_put(ir, seen, f, expr_bool(ir, false));
+  const Unit *unit = unit_of(program, f);
+  bool has_any = false;
+  for (const Definition *def = unit->definitions; def < unit->definitions + f->stages.count;
+       def++) {
+    ExprList nodes = {0};
+    Map collected = {0};
+    vec_each (call, def->calls) {
+      has_any |= find_open_checks(program, (*call)->func, seen, found);
+      expr_collect(ir, call_guard(*call), HAS_INSIDE, &collected, &nodes);
+    }
+    vec_each (node, nodes) has_any |= (*node)->op == OP_INSIDE && !check_is_finite(*node);
+  }
+  ir_put(ir, seen, f, expr_bool(ir, has_any));
+  if (has_any) ir_put(ir, found, f, f);
+  return has_any;
+}
+
+// The calls that a stage makes only where data says so.
+static ExprList conditional_calls(Ir *ir, const Stage *stage) {
+  ExprList nodes = {0}, chosen = {0}, all = stage_exprs(ir, stage);
+  Map seen = {0}, seen_chosen = {0};
+  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes) {
+    Expr e = *node;
+    bool chooses = (e->op == OP_SELECT || e->op == OP_MUX) && e->args[0]->has & HAS_CALL;
+    for (int i = 1; chooses && i < e->count; i++)
+      expr_collect(ir, e->args[i], HAS_CALL, &seen_chosen, &chosen);
+  }
+  if (stage->proceeds || (stage->where && stage->where->has & HAS_CALL))
+    vec_each (value, stage->values) expr_collect(ir, *value, HAS_CALL, &seen_chosen, &chosen);
+  return chosen;
+}
+
+void find_conditional_checks(Program *program, Map *found) {
+  Map seen = {0};
+  vec_each (f, program->pipeline->funcs) {
+    vec_each (stage, (*f)->stages) {
+      ExprList calls = conditional_calls(program->ir, *stage);
+      vec_each (call, calls)
+        if ((*call)->op == OP_CALL && (*call)->func != *f)
+          find_open_checks(program, (*call)->func, &seen, found);
+    }
+  }
 }

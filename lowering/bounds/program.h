@@ -135,7 +135,8 @@ struct Program {
   ObligationList obligations; // Of values that are the same for the whole call.
   // Caches for `exact`:
   Map from_data, anchors, reaches_input;
-  bool is_sharp; // Inside sharp_interval.
+  Map read_outside_box; // The FUNC_PREVIOUSes whose first values are read in their place.
+  bool is_sharp;        // Inside sharp_interval.
   bool has_checked_reads;
   Expr covered; // Whether the inputs cover every checked read whose interval is finite.
   // For the entry, from `regions`:

@@ -320,9 +320,12 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
 static void want_steps(Inference *inference, const Repeat *repeat, Expr used) {
   Program *program = inference->program;
   Ir *ir = program->ir;
-  used = make2(
-      ir, OP_AND, used,
-      make2(ir, OP_LT, exact_index(program, repeat->begin), exact_index(program, repeat->end)));
+  Interval steps = step_bounds(program, repeat);
+  used = make2(ir, OP_AND, used,
+               (repeat->begin->has | repeat->end->has) & HAS_CALL
+                   ? make2(ir, OP_LE, steps.lo, steps.hi)
+                   : make2(ir, OP_LT, exact_index(program, repeat->begin),
+                           exact_index(program, repeat->end)));
   if (repeat->until) want(inference, unit_of(program, repeat->until), box_new(ir, used, 0));
   vec_each (carried, repeat->carried) {
     if (!carried->next) continue;

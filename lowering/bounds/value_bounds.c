@@ -213,15 +213,54 @@ static void bound_element(Program *program, const Unit *unit, int element, bool 
   }
 }
 
+Interval step_bounds(Program *program, const Repeat *repeat) {
+  Ir *ir = program->ir;
+  Scope scope = scope_with_calls(program);
+  Expr begin = exact_value(program, repeat->begin), end = exact_value(program, repeat->end);
+  Expr lo = interval_of(&scope, begin).lo, hi = interval_of(&scope, end).hi;
+  if (!(begin->has & HAS_CALL)) lo = make_cast(ir, TYPE_I64, begin);
+  if (!(end->has & HAS_CALL)) hi = make_cast(ir, TYPE_I64, end);
+  return (Interval){lo ? lo : expr_int(ir, TYPE_I64, INT32_MIN),
+                    make_by(ir, OP_SUB, hi ? hi : expr_int(ir, TYPE_I64, INT32_MAX), 1)};
+}
+
+static Interval function_bounds(Program *program, Unit *unit, int element);
+
+// A reduction that reads its owner has no fixed values, but an argmax's position reads nothing.
+static Interval position_bounds(Program *program, const Unit *unit, int element) {
+  Interval all = {0};
+  for (int k = 0; k < unit->func->stages.count; k++) {
+    const Definition *def = &unit->definitions[k];
+    Expr value = def->values.items[element];
+    if (value->has & HAS_CALL) return (Interval){0};
+    Interval x = bounds_under(program, def, value, true, expr_bool(program->ir, true), 0);
+    all = k ? interval_union(program->ir, all, x) : x;
+  }
+  return all;
+}
+
+// For a function that is still being converted, and indexes with its own values, as a backtrack
+// does: its bounds if each value is a constant, or another function's whose bounds hold everywhere.
+static Interval copied_bounds(Program *program, const Func *f, int element) {
+  Interval all = {0};
+  vec_each (stage, f->stages) {
+    Expr value = (*stage)->values.items[element];
+    Interval x = {0};
+    if (expr_is_const(value)) x = interval_point(program->ir, value);
+    if (value->op == OP_CALL && unit_of(program, value->func)->is_exact)
+      x = function_bounds(program, unit_of(program, value->func), value->element);
+    if (!interval_is_bounded(x) || (x.lo->has | x.hi->has) & HAS_COORDINATE) return (Interval){0};
+    all = (*stage)->index ? interval_union(program->ir, all, x) : x;
+  }
+  return all;
+}
+
 static Interval function_bounds(Program *program, Unit *unit, int element) {
   const Func *f = unit->func;
-  Ir *ir = program->ir;
-  if (f->kind == FUNC_COUNTER)
-    return (Interval){
-        make_cast(ir, TYPE_I64, exact_value(program, f->repeat->begin)),
-        make_by(ir, OP_SUB, make_cast(ir, TYPE_I64, exact_value(program, f->repeat->end)), 1)};
-  if (!unit->is_exact || !f->stages.count || f->reads_owner || f->kind == FUNC_PREVIOUS)
-    return (Interval){0};
+  if (f->kind == FUNC_COUNTER) return step_bounds(program, f->repeat);
+  if (!f->stages.count || f->kind == FUNC_PREVIOUS) return (Interval){0};
+  if (!unit->is_exact) return copied_bounds(program, f, element);
+  if (f->reads_owner) return position_bounds(program, unit, element);
   int first = program->is_sharp ? f->types.count : 0;
   if (unit->values[first + element]) return *unit->values[first + element];
   bool scatters = !func_is_pointwise(f);

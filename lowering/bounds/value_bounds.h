@@ -16,5 +16,7 @@ Interval sharp_interval(Program *program, const Definition *def, Expr guard, Exp
 void limit_by_guard(Scope *scope, Expr guard);
 // Sets `holds_no_nan`, once the functions that it reads have theirs.
 void rule_out_nans(Program *program, Unit *unit);
+// The numbers that a `repeat`'s steps may have, in any step of those around it, as i64.
+Interval step_bounds(Program *program, const Repeat *repeat);
 
 #endif

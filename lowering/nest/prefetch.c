@@ -11,7 +11,7 @@
 
 #include <string.h>
 
-enum { MAX_UNROLLED_PREFETCHES = 8 };
+enum { MAX_UNROLLED_PREFETCHES = 8, MAX_PREFETCHED_POINTS = 1 << 20 };
 
 // A function at the root is finished, so what it read no longer matters.
 static bool is_still_to_come(void *data, const Unit *unit, bool *is_here) {
@@ -111,6 +111,13 @@ static Stmt *prefetch(const LoopLevel *here, const Prefetch *p) {
     *x = (Interval){later(ir, x->lo, from->var, p->distance),
                     later(ir, x->hi, from->var, p->distance)};
   }
+  // An index from data can make the box far larger than any cache.
+  Expr points = make_index(ir, 1), too_many = make_index(ir, MAX_PREFETCHED_POINTS + 1);
+  for (const Interval *x = box.dims; x < box.dims + box.count; x++) {
+    Expr extent = make3(ir, OP_CLAMP, interval_extent(ir, *x), make_index(ir, 1), too_many);
+    points = make2(ir, OP_MIN, make2(ir, OP_MUL, points, extent), too_many);
+  }
+  box.used = make2(ir, OP_AND, box.used, make2(ir, OP_LT, points, too_many));
   return stmt_if(ir, box.used, prefetch_box(here, unit, box, box.count - 1, unit->argument.offset),
                  NULL);
 }

@@ -5,7 +5,7 @@
 
 static Stmt *store_point(Program *program, const Definition *def, Point *point, int level,
                          Atomicity atomicity) {
-  bool atomic = atomicity != NOT_ATOMIC;
+  bool atomic = atomicity != NOT_ATOMIC && def->operands.count;
   Ir *ir = program->ir;
   const Func *f = def->unit->func;
   const Layout *layout = def->unit->layout;

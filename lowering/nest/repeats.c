@@ -87,12 +87,24 @@ static Stmt *with_flag(Ir *ir, Expr flag, bool start, Stmt *body) {
                        stmt_pair(ir, set_flag(ir, flag, expr_bool(ir, start)), body));
 }
 
+static Expr current_step(Rewrite *rewrite, Expr e, const Expr *args) {
+  (void)args;
+  return e->op == OP_CALL ? unit_of(rewrite->data, e->func)->step : NULL;
+}
+
+// An end may use the steps of the `repeat`s around.
+static Expr end_of_steps(Program *program, Expr end) {
+  if (!(end->has & HAS_CALL)) return exact_index(program, end);
+  Rewrite rewrite = {program->ir, current_step, program, HAS_CALL};
+  return make_cast(program->ir, TYPE_INDEX, rewrite_expr(&rewrite, exact_value(program, end)));
+}
+
 static Stmt *produce_in_order(Builder *b, const Repeat *home);
 
 static Stmt *build_repeat(Builder *b, const Repeat *repeat, Expr used) {
   Program *program = b->root->program;
   Ir *ir = program->ir;
-  Expr begin = exact_index(program, repeat->begin), end = exact_index(program, repeat->end);
+  Expr begin = end_of_steps(program, repeat->begin), end = end_of_steps(program, repeat->end);
   Expr count = make2(ir, OP_SUB, end, begin), is_odd = new_flag(ir, "is_odd"),
        going = new_flag(ir, "going");
   Symbol *var = symbol_new(ir, repeat->counter->name, TYPE_INDEX, ROLE_LOOP);

@@ -3,6 +3,10 @@
 //
 //   f(bin(r)) += w(r)   becomes   wide = 0;  wide(bin(r)) += f64(w(r));  f += f32(wide)
 //
+// A few points of a large buffer that is updated in place are visited one by one instead:
+//
+//   wide(bin(r)) = f64(f(bin(r)));  wide(bin(r)) += f64(w(r));  f(bin(r)) = f32(wide(bin(r)))
+//
 // A Vulkan device need not have f64, so there it is a pair of f32; see OP_ADD_TO_PAIR.
 #include "ir/schedule/directive.h"
 #include "lowering/nest/long_sums.h"
@@ -113,6 +117,33 @@ static Unit *wide_unit(LoopLevel *home, StageVersion v, bool in_pairs) {
   return unit;
 }
 
+// Whether the steps are far fewer than the points that they may write.
+static Expr is_sparse(Ir *ir, StageVersion v) {
+  const Stage *stage = v.def->stage;
+  Expr steps = expr_real(ir, TYPE_F32, 2), points = expr_real(ir, TYPE_F32, 1);
+  for (int d = 0; d < v.computed.count; d++) {
+    Expr extent =
+        make_cast(ir, TYPE_F32, without_likely(ir, interval_extent(ir, v.computed.dims[d])));
+    if (d >= stage->func->dimensions)
+      steps = make2(ir, OP_MUL, steps, extent);
+    else if (!stage_is_pure(stage, d))
+      points = make2(ir, OP_MUL, points, extent);
+  }
+  return make2(ir, OP_LT, steps, points);
+}
+
+// The version's loops, which store `value` at `target` for each step. Steps that meet at a point
+// store the same value, so they need no atomics.
+static Stmt *at_each_step(LoopLevel *outer, StageVersion v, Unit *unit, Expr target, Expr value) {
+  Definition store = {v.def->stage, unit, .target = target, .where = v.def->where,
+                      .keeps = v.def->keeps};
+  ir_push(outer->program->ir, &store.values, value);
+  Definition steps = *v.def;
+  steps.instead = &store;
+  v.def = &steps;
+  return version_loops(outer, v);
+}
+
 Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion v) {
   Program *program = outer->program;
   Ir *ir = program->ir;
@@ -141,7 +172,7 @@ Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion v) {
     int at = add.values.count;
     Expr term = widened(ir, term_of(ir, def, i), in_pairs);
     add.combine[at] = in_pairs ? OP_ADD_TO_PAIR : OP_ADD;
-    ir_push(ir, &start.values, expr_int(ir, term->type, 0));
+    ir_push(ir, &start.values, widened(ir, expr_real(ir, TYPE_F32, f->twin ? -0.0 : 0), in_pairs));
     ir_push(ir, &add.operands, term);
     ir_push(ir, &add.values, make2(ir, add.combine[at], call_of_element(ir, add.target, at), term));
     finish.values.items[i] = make2(ir, OP_ADD, finish.values.items[i],
@@ -158,10 +189,18 @@ Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion v) {
   StageVersion all_points = {&clearing, &stage->nest, v.loops, v.computed};
   all_points.loops.count = all_points.computed.count = f->dimensions;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
-  stmt_append(ir, all, version_loops(outer, all_points));
-  v.def = &adding;
-  stmt_append(ir, all, version_loops(outer, v));
+  Stmt *before = version_loops(outer, all_points);
+  Stmt *sum = version_loops(outer, (StageVersion){&adding, v.nest, v.loops, v.computed, v.storage});
   all_points.def = &finish;
-  stmt_append(ir, all, version_loops(outer, all_points));
+  Stmt *after = version_loops(outer, all_points);
+  if (f->twin) {
+    Expr old = widened(ir, def->target, in_pairs), fresh = narrowed(ir, add.target, in_pairs);
+    before = stmt_if(ir, is_sparse(ir, v), at_each_step(outer, v, unit, add.target, old), before);
+    after =
+        stmt_if(ir, is_sparse(ir, v), at_each_step(outer, v, def->unit, def->target, fresh), after);
+  }
+  stmt_append(ir, all, before);
+  stmt_append(ir, all, sum);
+  stmt_append(ir, all, after);
   return loop_level_close(&home, all);
 }

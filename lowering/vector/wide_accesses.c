@@ -40,10 +40,10 @@ static bool is_stride(Expr e) { return e->op == OP_VAR && e->symbol->role == ROL
 // Whether `e` is a multiple of `width` whenever the arguments' origins and strides are typical.
 // Adds the strides that it counts on to `strides`.
 static bool is_usually_multiple(Ir *ir, Expr e, int64_t width, Expr *strides) {
+  if (e->op == OP_MUL && expr_is_const(e->args[1]))
+    return is_usually_multiple(ir, e->args[0], width / known_alignment(e->args[1], width), strides);
   width /= known_alignment(e, width);
   if (width == 1) return true;
-  if (e->op == OP_MUL && expr_is_const(e->args[1]))
-    return is_usually_multiple(ir, e->args[0], width, strides);
   Expr stride = is_stride(e)            ? e
                 : e->op != OP_MUL       ? NULL
                 : is_stride(e->args[0]) ? e->args[0]
