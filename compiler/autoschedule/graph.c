@@ -14,8 +14,7 @@ typedef struct GraphBuilder {
   Graph *graph;
   const Rules *rules;
   Estimator e;
-  Node *nodes;            // By function id.
-  const StageNode *stage; // The one being read.
+  Node *nodes; // By function id.
 } GraphBuilder;
 
 double box_volume(const Span *box, Axes axes) {
@@ -44,13 +43,10 @@ bool access_is_data_dependent(const Access *access) {
   return false;
 }
 
-// The values of an index that reads no data, over the stage's typical box.
-static Span span_in_stage(const GraphBuilder *b, Expr index) {
-  Estimator e = {b->e.ir, b->e.pipeline, .overs = b->e.overs};
-  const Func *func = b->stage->node->func;
-  for (int d = 0; d < func->dimensions; d++)
-    ir_put(e.ir, &e.spans, expr_var(e.ir, func->coordinates[d]), &b->stage->box[d]);
-  return estimate_span(&e, index);
+// Whether no schedule stores all that an index may reach of a function.
+static bool is_never_stored_whole(const GraphBuilder *b, const Func *func) {
+  return func->shape || func->needs_root || !func_is_pointwise(func) ||
+         map_get(&b->rules->unbounded, func);
 }
 
 static Access access_at(GraphBuilder *b, Node *node, const Expr *indices) {
@@ -59,15 +55,11 @@ static Access access_at(GraphBuilder *b, Node *node, const Expr *indices) {
     access.index[d] = indices ? index_of(&b->e, indices[d]) : index_along(d);
     access.axes |= index_axes(&access.index[d]);
     Span *data = &access.index[d].data_range;
-    if (span_extent(*data) < UNBOUNDED_RANGE) continue;
+    if (span_extent(*data) < UNBOUNDED_RANGE || !is_never_stored_whole(b, node->func)) continue;
     Span domain = estimate_domain(&b->e, node->func, d);
     if (span_extent(domain) < span_extent(*data))
       *data = access.index[d].count ? (Span){-span_extent(domain) / 8, span_extent(domain) / 8}
                                     : domain;
-    // Storage must cover all that coordinates give, however far outside the domain that is.
-    if (!indices || indices[d]->has & HAS_CALL || access.index[d].count) continue;
-    Span whole = span_in_stage(b, indices[d]);
-    if (isfinite(span_extent(whole)) && span_extent(whole) > span_extent(*data)) *data = whole;
   }
   return access;
 }
@@ -188,7 +180,6 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   Node *node = stage->node;
   const Stage *ir_stage = stage->ir_stage;
   estimate_enter(&b->e, ir_stage);
-  b->stage = stage;
   for (int d = 0; d < node->dimensions; d++) {
     stage->box[d] = node->region[d];
     if (stage_is_pure(ir_stage, d))

@@ -29,6 +29,7 @@ const char *word_hint(const Token *token) {
   static const char *const pairs[][2] = {
       {"and", "; 'and' is written '&&'"},
       {"or", "; 'or' is written '||'"},
+      {"while", "; a 'while' follows a range, as in: over r in 0..most while ..."},
       {"not", "; 'not' is written '!'"},
       {"as", "; a cast is written u8(...)"},
       {"return", "; there is no 'return': define each output, as in dst(x, y) = ..."},

@@ -84,6 +84,13 @@ bool is_from_data(Program *program, Expr e);
 bool stays_inline(const Func *f);
 const AnchorList *anchors_of(Program *program, const Unit *unit, int d);
 
+// wild_indices.c
+// Whether a smaller region of `f` along `d` may need less of an input.
+bool reaches_input(Program *program, const Func *f, int d);
+bool has_wild_bounds(Ir *ir, const Stage *stage, Expr index);
+// Whether index `d` of a call has wild bounds, and the callee takes any index there.
+bool is_wild(Program *program, const Stage *stage, Expr call, int d);
+
 // reads.c
 // A call with exact indices and a guard, or an expression that stands for it.
 Expr guarded_call(Context *c, Expr call);

@@ -16,11 +16,20 @@ static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
     mark_index(ir, e->args[i], e->op == OP_CALL ? NULL : limit, marked);
 }
 
-static void mark_unlimited(Ir *ir, Expr e, Map *marked) {
-  if (!(e->has & HAS_CALL) || type_is_bool(e->type) || map_get(marked, e)) return;
+static void mark_unlimited(Ir *ir, Expr e, unsigned has, Map *marked) {
+  if (!(e->has & has) || is_uniform(e) || type_is_bool(e->type) || map_get(marked, e)) return;
   ir_put(ir, marked, e, e);
   if (e->op == OP_CALL || e->op == OP_CLAMP || e->op == OP_MOD || e->op == OP_AND) return;
-  for (int i = 0; i < e->count; i++) mark_unlimited(ir, e->args[i], marked);
+  for (int i = 0; i < e->count; i++) mark_unlimited(ir, e->args[i], has, marked);
+}
+
+static bool has_float_condition(Ir *ir, const Stage *stage) {
+  ExprList nodes = {0}, all = stage_exprs(ir, stage);
+  Map seen = {0};
+  vec_each (e, all) expr_collect(ir, *e, HAS_FLOAT, &seen, &nodes);
+  vec_each (node, nodes)
+    if (is_comparison(*node) && !is_uniform(*node)) return true;
+  return false;
 }
 
 Symbol *exact_symbol(Program *program, Symbol *source, Range range) {
@@ -91,10 +100,15 @@ static void define(Program *program, Definition *def) {
   Expr target = expr_call(ir, stage->func, 0, stage->left);
   ExprList calls = stage_calls(ir, stage);
   ir_push(ir, &calls, target);
+  bool tests_floats = has_float_condition(ir, stage);
   vec_each (call, calls) {
     for (int d = 0; d < (*call)->count; d++) {
-      mark_index(ir, (*call)->args[d], NULL, &feeds_index);
-      mark_unlimited(ir, (*call)->args[d], &sets_index);
+      Expr index = (*call)->args[d];
+      bool is_input = index->has & HAS_FLOAT && reaches_input(program, (*call)->func, d);
+      bool takes_any_float = is_wild(program, stage, *call, d) ||
+                             (is_input && tests_floats && has_wild_bounds(ir, stage, index));
+      mark_index(ir, index, takes_any_float ? *call : NULL, &feeds_index);
+      mark_unlimited(ir, index, is_input ? HAS_CALL | HAS_FLOAT : HAS_CALL, &sets_index);
     }
   }
 
@@ -218,14 +232,15 @@ void make_indices_exact(Program *program) {
   vec_each (f, pipeline->funcs) define_unit(program, unit_of(program, *f));
 }
 
-static bool has_computed_index(const Pipeline *pipeline) {
+static bool has_computed_index(Ir *ir, const Pipeline *pipeline) {
   vec_each (f, pipeline->funcs) {
     vec_each (stage, (*f)->stages) {
       vec_each (over, (*stage)->over)
         if (over_varies(over)) return true;
       vec_each (use, (*stage)->uses) {
         for (int d = 0; d < use->call->count; d++)
-          if (use->call->args[d]->has & HAS_CALL) return true;
+          if (use->call->args[d]->has & HAS_CALL || has_wild_bounds(ir, *stage, use->call->args[d]))
+            return true;
       }
     }
   }
@@ -247,7 +262,7 @@ static void inline_first_values(Ir *ir, const Func *f, Map *found) {
 
 Map find_unbounded(Ir *ir, const Pipeline *pipeline) {
   Map found = {0};
-  if (!has_computed_index(pipeline)) return found;
+  if (!has_computed_index(ir, pipeline)) return found;
   Program program = {ir, pipeline};
   make_indices_exact(&program);
   find_lookups_to_inline(&program, &found);

@@ -140,27 +140,6 @@ static bool is_sum(Expr e, int depth) {
   }
 }
 
-// Whether a smaller region of `f` along `d` may need less of an input.
-static bool reaches_input(Program *program, const Func *f, int d) {
-  Ir *ir = program->ir;
-  if (f->kind == FUNC_INPUT || f->is_boundary) return !f->is_boundary;
-  Expr known = map_get(&program->reaches_input, f->coordinates[d]);
-  if (known) return expr_is_true(known);
-  ir_put(ir, &program->reaches_input, f->coordinates[d], expr_bool(ir, false));
-  vec_each (stage, f->stages) {
-    vec_each (use, (*stage)->uses) {
-      for (int i = 0; i < use->call->count; i++) {
-        if (!expr_uses(ir, use->call->args[i], f->coordinates[d]) ||
-            !reaches_input(program, use->call->func, i))
-          continue;
-        ir_put(ir, &program->reaches_input, f->coordinates[d], expr_bool(ir, true));
-        return true;
-      }
-    }
-  }
-  return false;
-}
-
 // Whether one of the calls has an index with all the variables of `test`, and may need less for it.
 // A guard makes loads conditional, so others go without.
 static bool limits_a_read(Program *program, Expr test, ExprList calls) {
@@ -261,7 +240,8 @@ static void limit_value(Context *c, Context *inner, Expr source, Expr other, int
 
 // The operand of a comparison that an index uses, or null.
 static Expr indexing_part(const Context *c, Expr side) {
-  if (type_is_bool(side->type) || !(side->has & HAS_CALL) || side->has & HAS_REQUIRE) return NULL;
+  if (type_is_bool(side->type) || !(side->has & (HAS_CALL | HAS_FLOAT)) || side->has & HAS_REQUIRE)
+    return NULL;
   while (!map_get(c->sets_index, side)) {
     if (side->op != OP_CAST || !type_is_integer(side->type) ||
         !type_is_integer(side->args[0]->type) || !range_fits(side->args[0]->range, side->type))

@@ -14,4 +14,5 @@ lowering_sources += files(
   'root_checks.c',
   'validate.c',
   'value_bounds.c',
+  'wild_indices.c',
 )

@@ -246,8 +246,10 @@ Expr guarded_call(Context *c, Expr call) {
   Expr args[MAX_DIMENSIONS + 1], checks = expr_bool(ir, true);
   unsigned unbounded = 0;
   for (int d = 0; d < call->count; d++) {
-    args[d] = exact_as_index(c, call->args[d]);
-    if (!find_bounds(c, &args[d])) unbounded |= 1U << d;
+    bool may_wrap = is_wild(program, c->def->stage, call, d);
+    args[d] =
+        may_wrap ? to_index(ir, exact_in_type(c, call->args[d])) : exact_as_index(c, call->args[d]);
+    if (may_wrap || !find_bounds(c, &args[d])) unbounded |= 1U << d;
   }
   args[call->count] = c->guard;
   ExprNode shape = *call;

@@ -97,9 +97,9 @@ static Box box_of_call(Walk *w, Expr call) {
   Box box = box_new(ir, view->used, call->func->dimensions);
   for (int d = 0; d < box.count; d++) {
     Expr index = call->args[d];
-    box.dims[d] = callee->unbounded >> d & 1
-                      ? (Interval){make_index(ir, INT32_MIN), make_index(ir, INT32_MAX)}
-                      : interval_of(&view->scope, index);
+    box.dims[d] = interval_of(&view->scope, index);
+    if (callee->unbounded >> d & 1 && !interval_is_bounded(box.dims[d]))
+      box.dims[d] = (Interval){make_index(ir, INT32_MIN), make_index(ir, INT32_MAX)};
     // If no value passes the guard, the interval comes out with lo > hi.
     bool may_be_empty = (view->scope.limits.count && index->has & HAS_CALL) ||
                         (view->scope.sums.count && index->has & HAS_COORDINATE);

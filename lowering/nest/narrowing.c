@@ -14,6 +14,7 @@ typedef struct Narrower {
   int position;
   Expr first, last; // Of the whole range.
   Narrowed *result;
+  bool is_one_sided;
 } Narrower;
 
 // Whether it has the same value all through the loop, and can be evaluated before it.
@@ -30,16 +31,37 @@ static bool is_invariant(const Narrower *n, Expr e) {
   return true;
 }
 
+// In `v(x - k) over k in w.k where k <= x`, the window is cut short only near an edge. Loop
+// partitioning then gives the other points whole loops, which can be jammed.
+static Expr usual_end(const Narrower *n, Expr end, Expr bound) {
+  Ir *ir = n->ir;
+  const Definition *def = n->def;
+  if (bound->has & HAS_CALL || end->has & HAS_COORDINATE || !n->is_one_sided) return end;
+  for (int c = 0; c < def->unit->func->dimensions; c++) {
+    const Symbol *x = def->unit->coordinates[c];
+    vec_each (call, def->calls) {
+      for (int d = 0; d < (*call)->func->dimensions && expr_uses(ir, bound, x); d++)
+        if (expr_uses(ir, (*call)->args[d], x) &&
+            expr_uses(ir, (*call)->args[d], def->over.items[n->position].var))
+          return make1(ir, OP_LIKELY, end);
+    }
+  }
+  return end;
+}
+
 static void at_least(const Narrower *n, Expr bound, bool strictly) {
   Ir *ir = n->ir;
   if (strictly) bound = make_by(ir, OP_ADD, make2(ir, OP_MIN, bound, n->last), 1);
-  n->result->begin = make2(ir, OP_MAX, n->result->begin, bound);
+  n->result->begin = make2(ir, OP_MAX, usual_end(n, n->result->begin, bound), bound);
 }
 
 static void at_most(const Narrower *n, Expr bound, bool strictly) {
   Ir *ir = n->ir;
-  if (!strictly) bound = make_by(ir, OP_ADD, make2(ir, OP_MIN, bound, n->last), 1);
-  n->result->end = make2(ir, OP_MIN, n->result->end, bound);
+  Expr last = usual_end(n, n->last, bound);
+  if (!strictly) bound = make_by(ir, OP_ADD, make2(ir, OP_MIN, bound, last), 1);
+  n->result->end = !strictly && n->is_one_sided
+                       ? bound
+                       : make2(ir, OP_MIN, usual_end(n, n->result->end, bound), bound);
 }
 
 // `side` is on the left of the comparison, or else on its right.
@@ -81,7 +103,8 @@ bool narrow_range(Ir *ir, const Definition *def, int position, Narrowed *narrowe
   if (def->proceeds || over->guard ||
       make2(ir, OP_SUB, over->end, over->begin)->range.hi <= MAX_UNNARROWED)
     return false;
-  narrow(&(Narrower){ir, def, position, over->begin, make_by(ir, OP_SUB, over->end, 1), narrowed},
+  narrow(&(Narrower){ir, def, position, over->begin, make_by(ir, OP_SUB, over->end, 1), narrowed,
+                     def->where->op != OP_AND},
          def->where);
   return narrowed->begin != over->begin || narrowed->end != over->end;
 }
