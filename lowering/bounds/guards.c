@@ -81,7 +81,8 @@ static Expr written_guard(Context *c, Expr test, bool holds, bool is_where) {
   Expr condition = exact_in_type(c, test), known = ignoring_checks(ir, condition);
   if (expr_is_const(known)) return expr_bool(ir, expr_is_true(known) == holds);
   if (map_get(&c->sums, test))
-    return holds ? condition : make1(ir, OP_NOT, without_likely(ir, condition));
+    return holds ? condition
+                 : make1(ir, OP_NOT, condition->op == OP_LIKELY ? condition->args[0] : condition);
   if (test->op == OP_AND || test->op == OP_OR)
     return make2(ir, (test->op == OP_AND) == holds ? OP_AND : OP_OR,
                  written_guard(c, test->args[0], holds, is_where),
@@ -200,7 +201,13 @@ static Expr next_integer(Ir *ir, Expr bound, Type type, int direction) {
 }
 
 static Expr next_real(Ir *ir, Expr bound, int direction) {
-  if (!expr_is_const(bound)) return bound;
+  if (!expr_is_const(bound)) {
+    // This product rounds to the next float towards zero. The other way, `bound` has to do.
+    Expr args[] = {bound,
+                   expr_real(ir, bound->type, 1 - (bound->type.bits == 64 ? 0x1p-53 : 0x1p-24))};
+    args[1] = make_op(ir, OP_MUL, args, 2, true);
+    return make_op(ir, direction > 0 ? OP_MAX : OP_MIN, args, 2, true);
+  }
   return expr_real(ir, bound->type,
                    bound->type.bits == 64
                        ? nextafter(bound->real, direction * INFINITY)
@@ -223,8 +230,13 @@ static void limit_value(Context *c, Context *inner, Expr source, Expr other, int
     Interval ends = interval_of(&c->points, exact_in_type(c, other));
     Expr end = direction > 0 ? ends.lo : ends.hi;
     if (end && strictly) end = next_real(ir, end, direction);
-    compared->limit = interval_intersect(ir, compared->limit,
-                                         direction > 0 ? (Interval){end} : (Interval){NULL, end});
+    // What coordinates give is exact at each point, so only a clamp tells bounds inference more.
+    if (end && !(source->has & HAS_CALL) && is_uniform(end))
+      compared->value = make2(ir, direction > 0 ? OP_MAX : OP_MIN, compared->value,
+                              make_cast(ir, source->type, end));
+    else if (source->has & HAS_CALL)
+      compared->limit = interval_intersect(ir, compared->limit,
+                                           direction > 0 ? (Interval){end} : (Interval){NULL, end});
     return;
   }
   Expr bound = is_i32(other) ? bounded_operand(c, other) : exact_in_type(c, other);
