@@ -28,9 +28,8 @@ bool is_bounded(Context *c, Expr e) {
   if (!(e->has & HAS_CALL)) return true;
   Interval x = interval_of(&c->points, e);
   // Half of an i32, as in `id / 2`, is no more use than the whole.
-  return interval_is_bounded(x) &&
-         !(expr_is_const(x.lo) && expr_is_const(x.hi) && type_is_integer(e->type) &&
-           x.hi->integer / 2 - x.lo->integer / 2 >= USEFUL_EXTENT / 2);
+  return interval_is_bounded(x) && !(type_is_integer(e->type) &&
+                                     x.hi->range.lo / 2 - x.lo->range.hi / 2 >= USEFUL_EXTENT / 2);
 }
 
 // How many times larger than its coordinates and shapes an affine `e` can be. Anything else gives
