@@ -91,6 +91,11 @@ bool has_wild_bounds(Ir *ir, const Stage *stage, Expr index);
 // Whether index `d` of a call has wild bounds, and the callee takes any index there.
 bool is_wild(Program *program, const Stage *stage, Expr call, int d);
 
+// carried_reads.c
+// What to read instead of a FUNC_PREVIOUS, or null if data takes no index outside its box.
+// `indices` are the call's, exact, and `unbounded` has a bit for each that has no bounds.
+Expr split_at_box(Context *c, Expr call, const Expr *indices, unsigned unbounded);
+
 // reads.c
 // A call with exact indices and a guard, or an expression that stands for it.
 Expr guarded_call(Context *c, Expr call);

@@ -1,6 +1,7 @@
 lowering_sources += files(
   'arguments.c',
   'box.c',
+  'carried_reads.c',
   'checked_regions.c',
   'definitions.c',
   'exact.c',

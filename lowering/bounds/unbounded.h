@@ -5,7 +5,8 @@
 #include "ir/core/pipeline.h"
 
 // For a pipeline whose schedule is not finished: the set of functions that must be inlined for data
-// to index them freely, and of the updates that drop points.
+// to index them freely, or for their checks to fail only where they are read, and of the updates
+// that drop points.
 Map find_unbounded(Ir *ir, const Pipeline *pipeline);
 
 #endif
