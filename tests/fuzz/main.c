@@ -45,8 +45,12 @@ static bool is_failure(Outcome outcome) { return outcome >= OUTCOME_BAD_CALL; }
 
 // The error's own line, or that of the directive that caused it.
 static int line_to_blame(Arena *arena, const char *text, const Diagnostic *error) {
-  const char *name = strchr(error->message, '\'');
-  if (!name++ || !strstr(error->message, "the schedule gives it storage")) return error->pos.line;
+  const char *from = strstr(error->message, "the schedule gives it storage")
+                         ? error->message
+                         : strstr(error->message, ", which needs '");
+  const char *name = from ? strstr(from, " '") : NULL;
+  if (!name) return error->pos.line;
+  name += 2;
   const char *directive =
       strstr(text, arena_format(arena, "\n    %.*s.", (int)strcspn(name, "'"), name));
   if (!directive) return error->pos.line;
