@@ -363,7 +363,7 @@ void order_old_reads(Front *f);
 
 // repeats.c
 void run_repeat(Front *f, const Node *statement, Scope *scope);
-void run_next(Front *f, const Node *statement, Scope *scope);
+void run_next(Front *f, const Node *statement, Scope *outer);
 void run_until(Front *f, const Node *statement, Scope *scope);
 // Refuses a function of a `repeat` that has ended.
 void check_visible(Front *f, const Func *func, Pos pos);

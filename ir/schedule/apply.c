@@ -142,7 +142,7 @@ static void check_subject(Ir *ir, const Target *target, const Directive *d) {
   if (d->func->kind == FUNC_EXTERN && d->kind != DIRECTIVE_IN &&
       d->kind != DIRECTIVE_COMPUTE_ROOT && !is_for_update)
     ir_error(ir, d->pos, "'%s' is an extern stage, so it takes no '%s'", name, what);
-  if (directive_is_for_stage(d->kind) && func_is_in_place(d->func) && !d->stage->index)
+  if (directive_is_for_stage(d->kind) && func_is_in_place(d->func) && !is_for_update)
     ir_error(ir, d->pos, "'%s' is updated in place, so its loops are those of %s.update(0)", name,
              name);
   if (d->func->kind == FUNC_OUTPUT && has_trait(d->kind, NOT_OUTPUT))

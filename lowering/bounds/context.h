@@ -58,7 +58,7 @@ Context *in_arm(Context *c, Expr test, bool holds, Expr arm);
 // of a `require`, or the right side of `&&` or `||`.
 Context *given(Context *c, Expr test, bool holds);
 // That of what follows a `while` or a `where`, which goes to `*exact`.
-Context *inside_condition(Context *c, Expr condition, Expr *exact);
+Context *inside_condition(Context *whole, Expr condition, Expr *exact);
 
 // lookups.c
 // Each point of a function reads dimension `d` of `input` at its own coordinate plus an offset.

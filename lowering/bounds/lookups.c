@@ -51,7 +51,7 @@ void trace_data(Program *program) {
     }
     if (reads_data) ir_put(program->ir, &program->from_data, *f, *f);
   }
-  for (int i = funcs->count - 1; i >= 0; i--)
+  for (int i = funcs->count - 1; funcs->items && i >= 0; i--)
     vec_each (stage, funcs->items[i]->stages) trace_stage(program, *stage);
 }
 

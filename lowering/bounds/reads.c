@@ -221,7 +221,7 @@ static int64_t scattered_points(Context *c) {
   for (int d = 0; d < c->def->unit->func->dimensions; d++) {
     Expr index = c->def->target->args[d];
     Interval x = index->has & HAS_CALL ? interval_of(&c->points, index) : (Interval){0};
-    if (interval_is_bounded(x) && expr_is_const(x.lo) && expr_is_const(x.hi))
+    if (x.lo && x.hi && expr_is_const(x.lo) && expr_is_const(x.hi))
       points = range_mul(points, range_point(x.hi->integer - x.lo->integer + 1));
   }
   return points.hi;

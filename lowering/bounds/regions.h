@@ -27,6 +27,6 @@ Box stage_points(Ir *ir, const Definition *def, Box box);
 // checked_regions.c
 // `box`, which is what a call's indices may be, without what its checks keep it from reading. For
 // the whole call, this also adds to Program.covered, and marks the input's Shape.
-Box clip_to_checks(Program *program, Expr call, Box box, bool is_root);
+Box clip_to_checks(Program *program, Expr call, Box whole, bool is_root);
 
 #endif

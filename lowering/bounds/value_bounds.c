@@ -249,7 +249,7 @@ static Interval copied_bounds(Program *program, const Func *f, int element) {
     if (expr_is_const(value)) x = interval_point(program->ir, value);
     if (value->op == OP_CALL && unit_of(program, value->func)->is_exact)
       x = function_bounds(program, unit_of(program, value->func), value->element);
-    if (!interval_is_bounded(x) || (x.lo->has | x.hi->has) & HAS_COORDINATE) return (Interval){0};
+    if (!x.lo || !x.hi || (x.lo->has | x.hi->has) & HAS_COORDINATE) return (Interval){0};
     all = (*stage)->index ? interval_union(program->ir, all, x) : x;
   }
   return all;

@@ -90,9 +90,7 @@ static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
         rewrite, without_likely(ir, boundary_index(ir, e->op, e->args[0], e->args[1], e->args[2])));
   case OP_SHUFFLE:
     return make_cast(ir, type, make_shuffle(ir, args, e->count, e->picks, type.lanes));
-  case OP_REDUCE:
-    shape.type = n->vector;
-    return make_cast(ir, type, simplify_node(ir, &shape));
+  case OP_REDUCE: shape.type = n->vector; return make_cast(ir, type, simplify_node(ir, &shape));
   case OP_DIV:
   case OP_MOD: {
     Expr careful = e->args[0]->range.lo < 0 ? divide_without_overflow(n, e, type) : NULL;

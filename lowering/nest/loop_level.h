@@ -46,7 +46,7 @@ bool holds_producer(const LoopLevel *outer, const Stage *stage, const Loop *loop
 // Allocates the functions that are computed at `here`, and returns their producers.
 Stmt *loop_level_open(LoopLevel *here);
 // The stages of a function at the root. An output also gets its layout.
-Stmt *produce_at_root(LoopLevel *root, Unit *unit);
+Stmt *produce_at_root(LoopLevel *here, Unit *unit);
 // Puts the loop level's lets and allocations around a body.
 Stmt *loop_level_close(LoopLevel *here, Stmt *body);
 
