@@ -25,7 +25,7 @@ void infer_from_stage(Inference *inference, const Definition *def, Box points);
 Box stage_points(Ir *ir, const Definition *def, Box box);
 
 // checked_regions.c
-// `box`, which is what a call's indices may be, without what its checks keep it from reading. For
+// `whole`, which is what a call's indices may be, without what its checks keep it from reading. For
 // the whole call, this also adds to Program.covered, and marks the input's Shape.
 Box clip_to_checks(Program *program, Expr call, Box whole, bool is_root);
 

@@ -83,10 +83,20 @@ static bool reads_within(Ir *ir, const Stage *stage, const Func *buffer, Map *se
   return false;
 }
 
+static Expr fits_a_cache(Ir *ir, Box box) {
+  Expr points = make_index(ir, 1), too_many = make_index(ir, MAX_PREFETCHED_POINTS + 1);
+  for (const Interval *x = box.dims; x < box.dims + box.count; x++) {
+    Expr extent = make3(ir, OP_CLAMP, interval_extent(ir, *x), make_index(ir, 1), too_many);
+    points = make2(ir, OP_MIN, make2(ir, OP_MUL, points, extent), too_many);
+  }
+  return make2(ir, OP_LT, points, too_many);
+}
+
 static Stmt *prefetch(const LoopLevel *here, const Prefetch *p) {
   Ir *ir = here->program->ir;
   const Unit *unit = unit_of(here->program, p->buffer);
   Box box = here->points;
+  bool may_be_vast = false; // Through an index that nothing bounds.
   if (unit != here->owner->unit) {
     Inference inference = {here->program, is_still_to_come};
     infer_from_stage(&inference, here->owner, here->points);
@@ -99,6 +109,8 @@ static Stmt *prefetch(const LoopLevel *here, const Prefetch *p) {
                "nothing to prefetch",
                stage_name(ir, here->owner->stage), p->buffer->name);
     box = region->storage;
+    vec_each (read, here->program->units)
+      may_be_vast |= (*read)->unbounded && map_get(&inference.regions, *read);
   }
   const LoopLevel *from = here;
   while (!is_named(from, p->from)) from = from->outer;
@@ -111,13 +123,7 @@ static Stmt *prefetch(const LoopLevel *here, const Prefetch *p) {
     *x = (Interval){later(ir, x->lo, from->var, p->distance),
                     later(ir, x->hi, from->var, p->distance)};
   }
-  // An index from data can make the box far larger than any cache.
-  Expr points = make_index(ir, 1), too_many = make_index(ir, MAX_PREFETCHED_POINTS + 1);
-  for (const Interval *x = box.dims; x < box.dims + box.count; x++) {
-    Expr extent = make3(ir, OP_CLAMP, interval_extent(ir, *x), make_index(ir, 1), too_many);
-    points = make2(ir, OP_MIN, make2(ir, OP_MUL, points, extent), too_many);
-  }
-  box.used = make2(ir, OP_AND, box.used, make2(ir, OP_LT, points, too_many));
+  if (may_be_vast) box.used = make2(ir, OP_AND, box.used, fits_a_cache(ir, box));
   return stmt_if(ir, box.used, prefetch_box(here, unit, box, box.count - 1, unit->argument.offset),
                  NULL);
 }
