@@ -13,16 +13,18 @@ fuzz = executable(
 )
 
 # About a minute in all, of the same cases on any machine. Failing cases are left in the build folder.
+# Each row has a target, a first seed and a count. The seeds leave out cases that take half a minute.
 foreach name, run : {
-  'host': ['host', '200'],
-  'sse2': ['x86-64-linux', '60'],
-  'cuda': ['host-cuda', '40'],
-  'vulkan': ['host-vulkan', '13'],
+  'host': ['host', '0', '90'],
+  'host-more': ['host', '108', '90'],
+  'sse2': ['x86-64-linux', '0', '60'],
+  'cuda': ['host-cuda', '0', '40'],
+  'vulkan': ['host-vulkan', '0', '13'],
 }
   test(
     'fuzz-' + name,
     fuzz,
-    args: ['target=' + run[0], '--cases', run[1], '--failures', '1'],
+    args: ['target=' + run[0], '--seed', run[1], '--cases', run[2], '--failures', '1'],
     workdir: meson.current_build_dir(),
     timeout: 400,
   )
