@@ -106,15 +106,6 @@ static bool check_is_settled(Program *program, Expr inside) {
   return is_settled;
 }
 
-// lo <= x && x <= hi as u64(x - lo) < u64(hi - lo + 1), which is one branch in a scalar loop.
-static Expr in_one_comparison(Ir *ir, const Expr *args, Expr passes) {
-  Expr count = interval_extent(ir, (Interval){args[INSIDE_LO], args[INSIDE_HI]});
-  if (passes->op != OP_AND || count->range.lo < 0 || count->range.hi > INT32_MAX) return passes;
-  Expr offset = make2(ir, OP_SUB, make_cast(ir, TYPE_U64, args[INSIDE_X]),
-                      make_cast(ir, TYPE_U64, args[INSIDE_LO]));
-  return make2(ir, OP_LT, offset, make_cast(ir, TYPE_U64, count));
-}
-
 Expr check_read(Prelude *p, Expr inside, const Expr *args) {
   Program *program = p->program;
   Ir *ir = program->ir;
@@ -128,11 +119,9 @@ Expr check_read(Prelude *p, Expr inside, const Expr *args) {
     ir_push(ir, &p->deferred, passes);
     return passes;
   }
+  append_check(p, inside, make1(ir, OP_NOT, passes));
   // The host returns at once, but a kernel carries on.
-  bool carries_on = target_has_gpu(program->target);
-  append_check(p, inside,
-               make1(ir, OP_NOT, carries_on ? passes : in_one_comparison(ir, args, passes)));
-  return carries_on ? passes : expr_bool(ir, true);
+  return target_has_gpu(program->target) ? passes : expr_bool(ir, true);
 }
 
 void append_deferred_checks(Prelude *p) {
