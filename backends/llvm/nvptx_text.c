@@ -63,37 +63,54 @@ static bool starts_function(const PtxStatement *s) {
   return ptx_is(s->name, ".entry") || ptx_is(s->name, ".func");
 }
 
-// A hash of the name. A collision would only patch one more shift, which is harmless.
+// A hash of the name. A collision would only patch one more instruction, which is harmless.
 static const void *register_key(PtxSpan name) {
   uintptr_t hash = 0;
   for (int i = 0; i < name.length; i++) hash = hash * 1000003 + (unsigned char)name.start[i];
   return (const void *)(hash << 1 | 1); // NOLINT(performance-no-int-to-ptr)
 }
 
-// The registers that a `mul.lo` of two registers writes, from here to the end of the function.
-static Map find_products(PtxReader reader) {
+typedef struct Registers {
+  Map products; // Those that a `mul.lo` of two registers writes.
+  Map compared; // Those that are tested for equality with another, as a loop's end is.
+} Registers;
+
+// From here to the end of the function.
+static Registers find_registers(PtxReader reader) {
   Ir *ir = reader.ir;
-  Map products = {0};
-  for (PtxStatement s; ptx_next(&reader, &s) && !starts_function(&s);)
-    if ((is_instruction(ir, &s, "mul.lo.s32", 3) || is_instruction(ir, &s, "mul.lo.u32", 3)) &&
-        !is_number(s.operands[1]) && !is_number(s.operands[2]))
-      ir_put(ir, &products, register_key(s.operands[0]), ir);
-  return products;
+  Registers found = {0};
+  for (PtxStatement s; ptx_next(&reader, &s) && !starts_function(&s);) {
+    bool multiplies =
+        is_instruction(ir, &s, "mul.lo.s32", 3) || is_instruction(ir, &s, "mul.lo.u32", 3);
+    bool compares =
+        is_instruction(ir, &s, "setp.eq.s32", 3) || is_instruction(ir, &s, "setp.ne.s32", 3);
+    if ((!multiplies && !compares) || is_number(s.operands[1]) || is_number(s.operands[2]))
+      continue;
+    if (multiplies) ir_put(ir, &found.products, register_key(s.operands[0]), ir);
+    for (int i = 1; compares && i < 3; i++)
+      ir_put(ir, &found.compared, register_key(s.operands[i]), ir);
+  }
+  return found;
 }
 
 // What must stand in place of an instruction, or null if it may stay.
-static const char *replacement(Ir *ir, const Map *products, const PtxStatement *s) {
+static const char *replacement(Ir *ir, const Registers *registers, const PtxStatement *s) {
   const PtxSpan *operands = s->operands;
   const char *guard = s->guard.length ? ir_format(ir, "%.*s ", PTX_SPAN(s->guard)) : "";
   // For sm_90, CUDA 13.0 drops a 16-bit negation when it fuses the two minima or maxima after it.
-  if (is_instruction(ir, s, "neg.s16", 2))
-    return ir_format(ir, "%snot.b16 \t%.*s, %.*s;\n\t%sadd.s16 \t%.*s, %.*s, 1;", guard,
-                     PTX_SPAN(operands[0]), PTX_SPAN(operands[1]), guard, PTX_SPAN(operands[0]),
-                     PTX_SPAN(operands[0]));
+  // It may also lose the sign of a loop's end when it unrolls that loop.
+  int bits = is_instruction(ir, s, "neg.s16", 2) ? 16 : 0;
+  if (is_instruction(ir, s, "neg.s32", 2) &&
+      map_get(&registers->compared, register_key(operands[0])))
+    bits = 32;
+  if (bits)
+    return ir_format(ir, "%snot.b%d \t%.*s, %.*s;\n\t%sadd.s%d \t%.*s, %.*s, 1;", guard, bits,
+                     PTX_SPAN(operands[0]), PTX_SPAN(operands[1]), guard, bits,
+                     PTX_SPAN(operands[0]), PTX_SPAN(operands[0]));
   // For sm_90, CUDA 12.9 to 13.5 may make 2 * x + 4 * (y * stride) into
   // 2 * (x + y * (4 * stride)). They do not look into a funnel shift.
   if (is_instruction(ir, s, "shl.b32", 3) && is_number(operands[2]) &&
-      map_get(products, register_key(operands[1])))
+      map_get(&registers->products, register_key(operands[1])))
     return ir_format(ir, "%sshf.l.wrap.b32 \t%.*s, 0, %.*s, %.*s;", guard, PTX_SPAN(operands[0]),
                      PTX_SPAN(operands[1]), PTX_SPAN(operands[2]));
   return NULL;
@@ -150,11 +167,11 @@ typedef struct Counts {
 // Checks that nothing is left to patch, in the fallbacks too.
 static Counts check_statements(Ir *ir, const Target *target, const char *text) {
   Counts counts = {0};
-  Map products = {0};
+  Registers registers = {0};
   PtxReader reader = {ir, text};
   for (PtxStatement s; ptx_next(&reader, &s);) {
-    if (starts_function(&s)) products = find_products(reader);
-    if (replacement(ir, &products, &s) || has_unknown_spelling(&s))
+    if (starts_function(&s)) registers = find_registers(reader);
+    if (replacement(ir, &registers, &s) || has_unknown_spelling(&s))
       ir_bug(ir, "`%.*s` is in the PTX, and may be assembled wrongly", PTX_SPAN(s.whole));
     const char *fallback = fallback_of(ir, text, &s);
     if (fallback)
@@ -186,14 +203,14 @@ static const char *target_on_own_line(Ir *ir, const Target *target, const char *
 
 const char *nvptx_patch(Ir *ir, const Target *target, const char *ptx, int kernel_count) {
   Text patched = {&ir->arena};
-  Map products = {0};
+  Registers registers = {0};
   PtxReader reader = {ir, ptx};
   const char *copied = ptx;
   for (PtxStatement s; ptx_next(&reader, &s);) {
-    if (starts_function(&s)) products = find_products(reader);
+    if (starts_function(&s)) registers = find_registers(reader);
     bool retargets = ptx_is(s.name, ".target") && target->cuda_oldest < target->cuda_capability;
     const char *text =
-        retargets ? target_on_own_line(ir, target, ptx, s.whole) : replacement(ir, &products, &s);
+        retargets ? target_on_own_line(ir, target, ptx, s.whole) : replacement(ir, &registers, &s);
     if (!text) continue;
     text_append(&patched, copied, (size_t)(s.whole.start - copied));
     text_add(&patched, text);

@@ -26,6 +26,8 @@ static const struct {
      "$L1: @!%p1 not.b16 %rs2, %rs1; @!%p1 add.s16 %rs2, %rs2, 1;"},
     {"a negation in a block", "{~.reg .b16 t~;~mov.b32~{~t~,~_~}~,~%r1~;~neg.s16 %rs1~,~t~;~}",
      "{ .reg .b16 t; mov.b32 {t, _}, %r1; not.b16 %rs1, t; add.s16 %rs1, %rs1, 1; }"},
+    {"a negated end of a loop", "neg.s32 %r2~,~%r1~;~setp.eq.s32 %p1~,~%r2~,~%r3~;",
+     "not.b32 %r2, %r1; add.s32 %r2, %r2, 1; setp.eq.s32 %p1, %r2, %r3;"},
     {"other negations", "neg.s32 %r2~,~%r1~;~neg.ftz.f32 %f2~,~%f1~;~neg.bf16 %rs2~,~%rs1~;"},
     {"a shifted product", "mul.lo.s32 %r3~,~%r1~,~%r2~;~shl.b32 %r4~,~%r3~,~2~;",
      "mul.lo.s32 %r3, %r1, %r2; shf.l.wrap.b32 %r4, 0, %r3, 2;"},
