@@ -25,9 +25,15 @@ static void add_use(Liveness *l, Expr e, Expr condition) {
   ir_put(l->ir, &l->conditions, e, known ? make2(l->ir, OP_OR, known, condition) : condition);
 }
 
+// A guard without its checks is a conjunction that the map has not seen, of parts that it has.
+static bool has_loop(const Liveness *l, Expr e) {
+  return map_get(&l->holds_loop, e) ||
+         (e->op == OP_AND && (has_loop(l, e->args[0]) || has_loop(l, e->args[1])));
+}
+
 // A condition with a loop or a check of its own would be costly to test again, and counts as true.
 static Expr under(const Liveness *l, Expr live, Expr tested, Expr condition) {
-  bool is_cheap = !map_get(&l->holds_loop, tested) && !(tested->has & HAS_REQUIRE);
+  bool is_cheap = !has_loop(l, tested) && !(tested->has & HAS_REQUIRE);
   return is_cheap ? make2(l->ir, OP_AND, live, condition) : live;
 }
 
