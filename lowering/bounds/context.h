@@ -76,6 +76,8 @@ void trace_data(Program *program);
 // Adds the functions that an 8- or 16-bit id looks up, and which in storage would need their input
 // for every value of that type, not just for those that occur.
 void find_lookups_to_inline(Program *program, Map *found);
+// Whether storing `f` at all that checks allow along `d` would need more input than inlining it.
+bool needs_more_if_stored(Program *program, const Func *f, int d);
 // Adds the functions whose checked reads would fail, in storage, at points that data rules out.
 void find_conditional_checks(Program *program, Map *found);
 // Whether data decides an expression of the source.

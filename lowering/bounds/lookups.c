@@ -135,11 +135,15 @@ const AnchorList *anchors_of(Program *program, const Unit *unit, int d) {
   return all;
 }
 
+static bool could_be_inlined(const Func *f) {
+  return f->stages.count && f->kind != FUNC_OUTPUT && !f->needs_root && func_is_pointwise(f);
+}
+
 // Adds `f` to the set if, along `d`, it reads an input in a way that no anchor describes.
 static bool find_unanchored(Program *program, const Func *f, int d, Map *seen, Map *found) {
   Ir *ir = program->ir;
   const Unit *unit = unit_of(program, f);
-  if (map_get(seen, unit->coordinates[d]) || !stays_inline(f) || f->is_boundary)
+  if (map_get(seen, unit->coordinates[d]) || !could_be_inlined(f) || f->is_boundary)
     return map_get(found, f);
   ir_put(ir, seen, unit->coordinates[d], f);
   for (const Definition *def = unit->definitions; def < unit->definitions + f->stages.count;
@@ -163,6 +167,10 @@ static bool find_unanchored(Program *program, const Func *f, int d, Map *seen, M
   return map_get(found, f);
 }
 
+bool needs_more_if_stored(Program *program, const Func *f, int d) {
+  return find_unanchored(program, f, d, &(Map){0}, &(Map){0});
+}
+
 void find_lookups_to_inline(Program *program, Map *found) {
   Map seen = {0}, lookups = {0};
   vec_each (f, program->pipeline->funcs) {
@@ -177,7 +185,7 @@ void find_lookups_to_inline(Program *program, Map *found) {
     }
   }
   vec_each (f, program->pipeline->funcs)
-    if (map_get(&lookups, *f)) ir_put(program->ir, found, *f, *f);
+    if (map_get(&lookups, *f) && stays_inline(*f)) ir_put(program->ir, found, *f, *f);
 }
 
 // Adds `f` to the set if it, or what it would inline, makes a check that no buffer settles.

@@ -207,7 +207,8 @@ Expr guarded_call(Context *c, Expr call) {
                       is_kept_inside(c, call, d)))
       continue;
     Expr check = checks_for(c, callee, d, call->args[d], &args[d], is_finite);
-    if (!is_finite && (expr_is_true(check) || stays_inline(call->func)))
+    if (!is_finite && (expr_is_true(check) || stays_inline(call->func) ||
+                       needs_more_if_stored(program, call->func, d)))
       refuse_index(c, call, 1U << d, why_stored(ir, call->func));
     checks = make2(ir, OP_AND, checks, check);
   }
