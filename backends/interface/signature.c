@@ -88,11 +88,11 @@ const weft_traits *traits_of(Arena *arena, const Argument *buffer) {
   weft_traits traits = {func_is_in_place(f) ? WEFT_TRAIT_IN_PLACE : 0, or_one(buffer->alignment)};
   for (int d = 0; d < f->dimensions; d++) {
     const Shape *s = &f->shape[d];
-    bool has_min = s->fixed_min && !(s->fixed_extent && expr_is_int(s->fixed_min, 0));
-    traits.dim[d] = (weft_dimension_traits){
-        (has_min ? WEFT_TRAIT_FIXED_MIN : 0) | (s->fixed_extent ? WEFT_TRAIT_FIXED_EXTENT : 0) |
-            (s->is_checked ? WEFT_TRAIT_CHECKED : 0),
-        or_one(s->min_multiple), or_one(s->extent_multiple), or_one(s->stride_multiple)};
+    traits.dim[d] = (weft_dimension_traits){(shape_has_min(s) ? WEFT_TRAIT_FIXED_MIN : 0) |
+                                                (s->fixed_extent ? WEFT_TRAIT_FIXED_EXTENT : 0) |
+                                                (s->is_checked ? WEFT_TRAIT_CHECKED : 0),
+                                            or_one(s->min_multiple), or_one(s->extent_multiple),
+                                            or_one(s->stride_multiple)};
     if (shape_is_constrained(s) || s->is_checked) traits.flags |= WEFT_TRAIT_FITTED;
   }
   if (!traits.flags && !buffer->alignment) return NULL;

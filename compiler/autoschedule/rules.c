@@ -56,14 +56,11 @@ static bool can_be_inlined(const Func *func) {
 }
 
 static bool calls_c(Ir *ir, const Func *func) {
-  Map seen = {0};
-  ExprList nodes = {0};
   vec_each (stage, func->stages) {
-    ExprList all = stage_exprs(ir, *stage);
-    vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+    ExprList nodes = stage_nodes(ir, *stage, HAS_CALL);
+    vec_each (node, nodes)
+      if ((*node)->op == OP_EXTERN) return true;
   }
-  vec_each (node, nodes)
-    if ((*node)->op == OP_EXTERN) return true;
   return false;
 }
 

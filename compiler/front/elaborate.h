@@ -371,6 +371,7 @@ void check_visible(Front *f, const Func *func, Pos pos);
 const Repeat *current_repeat(const Front *f);
 // Gives `function` a member for schedules, as in `u.next`.
 void add_member(Front *f, Function *function, const char *name, Function *member);
+Function *function_for(Front *f, Func *func);
 
 // templates.c
 bool is_template(Value v);

@@ -12,7 +12,7 @@ void declare_in_place(Front *f, Function *buffer) {
   func->twin = old;
   ir_push(f->ir, &f->order, old);
   add_copy(f, func, old, func->pos);
-  add_member(f, buffer, "initial", arena_copy(&f->ir->arena, &(Function){old}, sizeof(Function)));
+  add_member(f, buffer, "initial", function_for(f, old));
 }
 
 Function *copy_old_contents(Front *f, const Function *buffer, const char *name, Pos pos) {

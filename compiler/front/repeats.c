@@ -50,7 +50,7 @@ void add_member(Front *f, Function *function, const char *name, Function *member
   function->instance = members;
 }
 
-static Function *function_for(Front *f, Func *func) {
+Function *function_for(Front *f, Func *func) {
   return arena_copy(&f->ir->arena, &(Function){func}, sizeof(Function));
 }
 

@@ -48,6 +48,15 @@ Interval interval_intersect(Ir *ir, Interval a, Interval b) {
   return (Interval){tighter(ir, OP_MAX, a.lo, b.lo), tighter(ir, OP_MIN, a.hi, b.hi)};
 }
 
+Interval interval_select(Ir *ir, Expr condition, Interval a, Interval b) {
+  return (Interval){a.lo && b.lo ? make3(ir, OP_SELECT, condition, a.lo, b.lo) : NULL,
+                    a.hi && b.hi ? make3(ir, OP_SELECT, condition, a.hi, b.hi) : NULL};
+}
+
+Expr interval_is_within(Ir *ir, Interval a, Expr lo, Expr hi) {
+  return make2(ir, OP_AND, make2(ir, OP_LE, lo, a.lo), make2(ir, OP_LE, a.hi, hi));
+}
+
 Expr interval_extent(Ir *ir, Interval a) {
   return make_by(ir, OP_ADD, make2(ir, OP_SUB, a.hi, a.lo), 1);
 }
@@ -146,11 +155,6 @@ static Interval magnitude(Ir *ir, Interval a, Type type) {
   return (Interval){lo, apply(ir, OP_MAX, a.hi, minus.hi)};
 }
 
-static Interval choose(Ir *ir, Expr condition, Interval a, Interval b) {
-  return (Interval){a.lo && b.lo ? make3(ir, OP_SELECT, condition, a.lo, b.lo) : NULL,
-                    a.hi && b.hi ? make3(ir, OP_SELECT, condition, a.hi, b.hi) : NULL};
-}
-
 static Interval quotient(Ir *ir, Interval a, Interval b, Type type) {
   if ((b.lo && b.lo == b.hi) || always_positive(b.lo)) return corners(ir, OP_DIV, a, b);
   if (!interval_is_bounded(a)) return UNKNOWN;
@@ -160,7 +164,7 @@ static Interval quotient(Ir *ir, Interval a, Interval b, Type type) {
   Interval any = {apply1(ir, OP_NEG, top), top};
   if (!interval_is_bounded(b)) return type_is_float(type) ? UNKNOWN : any;
   Expr one_sign = make2(ir, OP_OR, apply(ir, OP_LT, zero, b.lo), apply(ir, OP_LT, b.hi, zero));
-  return choose(ir, one_sign, corners(ir, OP_DIV, a, b), any);
+  return interval_select(ir, one_sign, corners(ir, OP_DIV, a, b), any);
 }
 
 static Interval constants(Ir *ir, Type type, double lo, double hi) {
@@ -197,7 +201,8 @@ static Interval power(Ir *ir, Op op, Interval base, Interval exponent, Type type
   if (expr_is_false(is_monotonic)) return UNKNOWN;
   all = with_slack(ir, all, type, op_is_fast_approximation(op) ? 3e-3 : 2e-6);
   all.lo = apply(ir, OP_MAX, all.lo, zero);
-  return choose(ir, is_monotonic, all, constants(ir, type, -__builtin_inf(), __builtin_inf()));
+  return interval_select(ir, is_monotonic, all,
+                         constants(ir, type, -__builtin_inf(), __builtin_inf()));
 }
 
 static void add_ends(Ir *ir, ExprList *ends, Interval a) {
@@ -290,8 +295,9 @@ static Interval bits(Ir *ir, Expr e, Interval a, Interval b) {
   bool uses_a = interval_is_bounded(a) && e->type.bits <= 32 &&
                 !range_within(e->range, INT16_MIN, UINT16_MAX);
   if (e->op == OP_AND) {
-    if (uses_a) whole = choose(ir, apply(ir, OP_LE, zero, a.lo), (Interval){zero, a.hi}, whole);
-    return choose(ir, b_is_natural, (Interval){zero, b.hi}, whole);
+    if (uses_a)
+      whole = interval_select(ir, apply(ir, OP_LE, zero, a.lo), (Interval){zero, a.hi}, whole);
+    return interval_select(ir, b_is_natural, (Interval){zero, b.hi}, whole);
   }
   if (!uses_a) return UNKNOWN;
   // Only the bits up to b's highest change.
@@ -299,7 +305,7 @@ static Interval bits(Ir *ir, Expr e, Interval a, Interval b) {
   Expr low = make2(ir, OP_SHR, expr_int(ir, TYPE_I64, INT64_MAX), make_by(ir, OP_SUB, unused, 1));
   Interval changed = {e->op == OP_OR ? a.lo : apply(ir, OP_AND, a.lo, make1(ir, OP_NOT, low)),
                       apply(ir, OP_OR, a.hi, low)};
-  return choose(ir, b_is_natural, changed, whole);
+  return interval_select(ir, b_is_natural, changed, whole);
 }
 
 static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {
@@ -342,7 +348,7 @@ static Interval boundary(Ir *ir, Op op, const Interval *in) {
   }
   Expr inside =
       make2(ir, OP_AND, make2(ir, OP_LE, whole.lo, in[0].lo), make2(ir, OP_LE, in[0].hi, whole.hi));
-  return choose(ir, inside, in[0], whole);
+  return interval_select(ir, inside, in[0], whole);
 }
 
 Expr all_finite(Ir *ir, ExprList floats) {
@@ -383,9 +389,9 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
     a = (Interval){cast_end(ir, e->type, a.lo, may_be_any),
                    cast_end(ir, e->type, a.hi, may_be_any)};
     if (may_be_any)
-      a = choose(ir, finite, a,
-                 (Interval){expr_int(ir, e->type, type_lowest(e->type)),
-                            expr_int(ir, e->type, type_highest(e->type))});
+      a = interval_select(ir, finite, a,
+                          (Interval){expr_int(ir, e->type, type_lowest(e->type)),
+                                     expr_int(ir, e->type, type_highest(e->type))});
   } else if (e->op == OP_CAST && type_is_float(e->type)) {
     a = (Interval){convert(ir, e->type, a.lo), convert(ir, e->type, a.hi)};
   } else if (e->op == OP_SATURATING_CAST) {
@@ -508,7 +514,7 @@ static Interval wrapped(Ir *ir, Expr e, Interval exact) {
     Interval whole = {expr_int(ir, TYPE_I64, INT64_MIN), expr_int(ir, TYPE_I64, INT64_MAX)};
     Expr fits = make2(ir, OP_AND, make2(ir, OP_LT, whole.lo, exact.lo),
                       make2(ir, OP_LT, exact.hi, whole.hi));
-    return choose(ir, fits, exact, whole);
+    return interval_select(ir, fits, exact, whole);
   }
   bool ends_overflow =
       e->type.bits == 64 || (e->op == OP_MUL && e->type.code == CODE_UINT && e->type.bits == 32);
@@ -517,7 +523,7 @@ static Interval wrapped(Ir *ir, Expr e, Interval exact) {
                     expr_int(ir, TYPE_I64, type_highest(e->type))};
   Expr fits =
       make2(ir, OP_AND, make2(ir, OP_LE, whole.lo, exact.lo), make2(ir, OP_LE, exact.hi, whole.hi));
-  return choose(ir, fits, exact, whole);
+  return interval_select(ir, fits, exact, whole);
 }
 
 // A condition under which `condition` holds everywhere in the scope. It knows only the forms that
@@ -553,15 +559,15 @@ static Interval of_choice(Scope *scope, Expr e) {
   if (e->op == OP_SELECT) {
     Interval condition = interval_of(scope, e->args[0]);
     if (condition.lo && condition.lo == condition.hi)
-      return choose(ir, make_cast(ir, TYPE_BOOL, condition.lo), all,
-                    interval_of(scope, e->args[2]));
+      return interval_select(ir, make_cast(ir, TYPE_BOOL, condition.lo), all,
+                             interval_of(scope, e->args[2]));
   }
   Interval first = all;
   for (int i = 2; i < e->count; i++) all = interval_union(ir, all, interval_of(scope, e->args[i]));
   // This file's results are themselves bounded later, over outer loops. They contain `select(fits,
   // end, type's limit)`, and where `fits` holds throughout, the limit can be left out.
   if (e->op == OP_SELECT && type_is_integer(e->type) && is_end_of_type(e->args[2]))
-    return choose(ir, holds_throughout(scope, e->args[0]), first, all);
+    return interval_select(ir, holds_throughout(scope, e->args[0]), first, all);
   return all;
 }
 

@@ -37,6 +37,8 @@ Interval interval_of(Scope *scope, Expr e);
 Interval interval_point(Ir *ir, Expr e);
 Interval interval_union(Ir *ir, Interval a, Interval b);
 Interval interval_intersect(Ir *ir, Interval a, Interval b);
+Interval interval_select(Ir *ir, Expr condition, Interval a, Interval b);
+Expr interval_is_within(Ir *ir, Interval a, Expr lo, Expr hi);
 Expr interval_extent(Ir *ir, Interval a);
 static inline bool interval_is_bounded(Interval a) { return a.lo && a.hi; }
 

@@ -34,10 +34,15 @@ typedef struct Argument {
   int32_t alignment; // Of a buffer's host address, in bytes; or 0.
 } Argument;
 
+// Whether it declares a min, other than the 0 that comes with a declared extent.
+static inline bool shape_has_min(const Shape *s) {
+  return s->fixed_min && !(s->fixed_extent && expr_is_int(s->fixed_min, 0));
+}
+
 // Whether it declares more than an extent from 0 and a stride, both in terms of other arguments.
 static inline bool shape_is_constrained(const Shape *s) {
-  return (s->fixed_min && !(s->fixed_extent && expr_is_int(s->fixed_min, 0))) || s->min_multiple ||
-         s->extent_multiple || s->stride_multiple || s->bounds_use_own || s->stride_uses_own;
+  return shape_has_min(s) || s->min_multiple || s->extent_multiple || s->stride_multiple ||
+         s->bounds_use_own || s->stride_uses_own;
 }
 
 #endif

@@ -73,10 +73,15 @@ bool func_is_pointwise(const Func *f) {
   return true;
 }
 
-ExprList stage_calls(Ir *ir, const Stage *stage) {
+ExprList stage_nodes(Ir *ir, const Stage *stage, unsigned has) {
   Map seen = {0};
-  ExprList all = stage_exprs(ir, stage), nodes = {0}, calls = {0};
-  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  ExprList all = stage_exprs(ir, stage), nodes = {0};
+  vec_each (e, all) expr_collect(ir, *e, has, &seen, &nodes);
+  return nodes;
+}
+
+ExprList stage_calls(Ir *ir, const Stage *stage) {
+  ExprList nodes = stage_nodes(ir, stage, HAS_CALL), calls = {0};
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL) ir_push(ir, &calls, *node);
   return calls;

@@ -146,6 +146,8 @@ bool stage_is_pure(const Stage *stage, int dimension);
 const char *stage_name(Ir *ir, const Stage *stage);
 // Everything that a stage evaluates: its ranges, conditions, indices and values.
 ExprList stage_exprs(Ir *ir, const Stage *stage);
+// The distinct nodes of those with any of the HAS_ flags in `has`, inner ones first.
+ExprList stage_nodes(Ir *ir, const Stage *stage, unsigned has);
 // How many of its innermost `over` variables are looped over by each point for itself, as their
 // ranges vary or a `while` ends them. No directive can change those loops.
 int stage_varying_loops(const Stage *stage);

@@ -19,10 +19,7 @@ typedef struct Matcher {
 // callee with `reads_owner` reads a different function.
 static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
   Matcher m = {ir, stage};
-  Map seen = {0};
-  ExprList nodes = {0};
-  ExprList all = stage_exprs(ir, stage);
-  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  ExprList nodes = stage_nodes(ir, stage, HAS_CALL);
   vec_each (node, nodes) {
     Expr e = *node;
     bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;

@@ -8,8 +8,7 @@ enum { KIB = 1 << 10 };
 static Device any_cpu(void) {
   return (Device){
       // No CPU adds floats atomically. LLVM would make the loop itself, but for AArch64 its version
-      // 19
-      // then ignores a store-exclusive that fails, and loses the update.
+      // 19 then ignores a store-exclusive that fails, and loses the update.
       .atomic_bits = 8,
       .float_vector_bytes = 16,
       .word_vector_bytes = 16,

@@ -4,11 +4,6 @@
 //                                   the buffer has; `covered` says whether it has it all
 #include "lowering/bounds/regions.h"
 
-static Expr holds_interval(Ir *ir, Expr inside, Interval x) {
-  return make2(ir, OP_AND, make2(ir, OP_LE, inside->args[INSIDE_LO], x.lo),
-               make2(ir, OP_LE, x.hi, inside->args[INSIDE_HI]));
-}
-
 // Whether any buffer that is not empty passes. The entry refuses an empty one.
 static bool always_passes(Program *program, Expr inside, Expr passes) {
   Ir *ir = program->ir;
@@ -31,7 +26,8 @@ static Interval clip_for_call(Program *program, Expr inside, Expr used, Interval
         make3(ir, OP_SELECT, program->is_query, make2(ir, OP_MAX, limit.hi, limit.lo), limit.hi);
     return interval_intersect(ir, x, limit);
   }
-  Expr passes = without_likely(ir, holds_interval(ir, inside, whole));
+  Expr passes = without_likely(
+      ir, interval_is_within(ir, whole, inside->args[INSIDE_LO], inside->args[INSIDE_HI]));
   if (always_passes(program, inside, passes)) return x;
   shape->is_checked = true;
   program->covered = make2(ir, OP_AND, program->covered,

@@ -24,9 +24,7 @@ static void mark_unlimited(Ir *ir, Expr e, unsigned has, Map *marked) {
 }
 
 static bool has_float_condition(Ir *ir, const Stage *stage) {
-  ExprList nodes = {0}, all = stage_exprs(ir, stage);
-  Map seen = {0};
-  vec_each (e, all) expr_collect(ir, *e, HAS_FLOAT, &seen, &nodes);
+  ExprList nodes = stage_nodes(ir, stage, HAS_FLOAT);
   vec_each (node, nodes)
     if (is_comparison(*node) && !is_uniform(*node)) return true;
   return false;
@@ -248,20 +246,20 @@ static bool has_computed_index(Ir *ir, const Pipeline *pipeline) {
 }
 
 // The steps read these too, so they cannot be computed in the loops of `f`.
-static void inline_first_values(Ir *ir, const Func *f, Map *found) {
-  ir_put(ir, found, f->stages.items[0], f);
+static void inline_first_values(Ir *ir, const Func *f, Map *seen, Map *found) {
+  ir_put(ir, seen, f, f);
   vec_each (stage, f->stages) {
     vec_each (use, (*stage)->uses) {
       const Func *callee = use->call->func;
-      if (!stays_inline(callee) || map_get(found, callee->stages.items[0])) continue;
+      if (!stays_inline(callee) || map_get(seen, callee)) continue;
       ir_put(ir, found, callee, callee);
-      inline_first_values(ir, callee, found);
+      inline_first_values(ir, callee, seen, found);
     }
   }
 }
 
 Map find_unbounded(Ir *ir, const Pipeline *pipeline) {
-  Map found = {0};
+  Map found = {0}, seen = {0};
   if (!has_computed_index(ir, pipeline)) return found;
   Program program = {ir, pipeline};
   make_indices_exact(&program);
@@ -270,7 +268,7 @@ Map find_unbounded(Ir *ir, const Pipeline *pipeline) {
   vec_each (f, pipeline->funcs) {
     const Unit *unit = unit_of(&program, *f);
     if (unit->next_copy) ir_put(ir, &found, *f, *f);
-    if (map_get(&program.read_outside_box, *f)) inline_first_values(ir, *f, &found);
+    if (map_get(&program.read_outside_box, *f)) inline_first_values(ir, *f, &seen, &found);
     vec_each (stage, (*f)->stages)
       if (unit->definitions[(*stage)->index].drops) ir_put(ir, &found, *stage, *stage);
   }

@@ -214,9 +214,8 @@ static bool find_open_checks(Program *program, const Func *f, Map *seen, Map *fo
 
 // The calls that a stage makes only where data says so.
 static ExprList conditional_calls(Ir *ir, const Stage *stage) {
-  ExprList nodes = {0}, chosen = {0}, all = stage_exprs(ir, stage);
-  Map seen = {0}, seen_chosen = {0};
-  vec_each (e, all) expr_collect(ir, *e, HAS_CALL, &seen, &nodes);
+  ExprList nodes = stage_nodes(ir, stage, HAS_CALL), chosen = {0};
+  Map seen_chosen = {0};
   vec_each (node, nodes) {
     Expr e = *node;
     bool chooses = (e->op == OP_SELECT || e->op == OP_MUX) && e->args[0]->has & HAS_CALL;

@@ -78,23 +78,18 @@ static bool is_checked(const Parameter *p) {
   return false;
 }
 
-static Interval select_interval(Ir *ir, Expr condition, Interval a, Interval b) {
-  return (Interval){make3(ir, OP_SELECT, condition, a.lo, b.lo),
-                    make3(ir, OP_SELECT, condition, a.hi, b.hi)};
-}
-
 static Interval needed_interval(Program *program, const Unit *unit, int d) {
   Ir *ir = program->ir;
   Interval nothing = {make_index(ir, 0), make_index(ir, -1)};
   if (func_is_in_place(unit->func)) {
     // What is read of its old contents includes the whole buffer.
     Box box = unit_of(program, unit->func->twin)->root->storage;
-    return select_interval(ir, box.used, box.dims[d], unit->buffer.dims[d]);
+    return interval_select(ir, box.used, box.dims[d], unit->buffer.dims[d]);
   }
   if (unit->func->kind == FUNC_OUTPUT) return unit->buffer.dims[d];
   if (!unit->root) return nothing;
   Box box = unit->root->storage;
-  return select_interval(ir, make2(ir, OP_AND, program->active, box.used), box.dims[d], nothing);
+  return interval_select(ir, make2(ir, OP_AND, program->active, box.used), box.dims[d], nothing);
 }
 
 // Whether the origin or the extent of a later dimension is declared in terms of this one.
@@ -114,12 +109,8 @@ static Expr is_empty(Ir *ir, Interval x) { return make2(ir, OP_LT, x.hi, x.lo); 
 // Either may be empty.
 static Interval hull(Ir *ir, Interval x, Interval given) {
   Interval both = {make2(ir, OP_MIN, x.lo, given.lo), make2(ir, OP_MAX, x.hi, given.hi)};
-  return select_interval(ir, is_empty(ir, x), given,
-                         select_interval(ir, is_empty(ir, given), x, both));
-}
-
-static Expr is_within(Ir *ir, Interval x, Expr lo, Expr hi) {
-  return make2(ir, OP_AND, make2(ir, OP_LE, lo, x.lo), make2(ir, OP_LE, x.hi, hi));
+  return interval_select(ir, is_empty(ir, x), given,
+                         interval_select(ir, is_empty(ir, given), x, both));
 }
 
 // What a bounds query answers for a dimension whose region is `x`.
@@ -130,15 +121,16 @@ static Interval answered_interval(Ir *ir, const Unit *unit, int d, Interval x) {
   if (shape->is_checked && (shape->fixed_extent || func_is_in_place(f))) return given;
   if (shape->is_checked && shape->fixed_min) x.lo = make2(ir, OP_MAX, x.lo, given.lo);
   if (shape->is_checked) {
-    Expr fits = is_within(ir, x, make_index(ir, INT32_MIN), make_index(ir, INT32_MAX));
+    Expr fits = interval_is_within(ir, x, make_index(ir, INT32_MIN), make_index(ir, INT32_MAX));
     fits = make2(ir, OP_AND, fits, make_by(ir, OP_LT, make2(ir, OP_SUB, x.hi, x.lo), INT32_MAX));
-    x = select_interval(ir, fits, x, given);
+    x = interval_select(ir, fits, x, given);
   }
   // Its checked reads stand for the buffer itself, or for one point of an empty one. Only other
   // reads can ask for more.
   if (shape->is_unbounded)
-    return select_interval(ir, is_within(ir, x, given.lo, make2(ir, OP_MAX, given.lo, given.hi)),
-                           given, hull(ir, x, given));
+    return interval_select(
+        ir, interval_is_within(ir, x, given.lo, make2(ir, OP_MAX, given.lo, given.hi)), given,
+        hull(ir, x, given));
   // One that shapes others does not shrink, as they would shrink with it.
   return shapes_others(ir, f, d) ? hull(ir, x, given) : x;
 }
@@ -152,7 +144,7 @@ int store_needs(const Entry *entry, Program *program, Stmt *block, Symbol *needs
       const Shape *shape = &p->unit->func->shape[d];
       Interval x = needed_interval(program, p->unit, d);
       if (parameter_is_used(p))
-        x = select_interval(ir, program->is_query, answered_interval(ir, p->unit, d, x), x);
+        x = interval_select(ir, program->is_query, answered_interval(ir, p->unit, d, x), x);
       bool declares = parameter_is_used(p) && !is_constrained(p);
       store_next(ir, block, needs, &position, make_cast(ir, TYPE_I64, x.lo));
       store_next(ir, block, needs, &position, make_cast(ir, TYPE_I64, x.hi));

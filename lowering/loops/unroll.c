@@ -9,6 +9,7 @@
 // That is also what a vector loop is on a GPU, where a later pass merges neighbouring accesses.
 #include "ir/analysis/statements.h"
 #include "lowering/loops/vectorize.h"
+#include "lowering/memory/allocations.h"
 #include "lowering/passes.h"
 
 enum { MAX_UNROLLED_STATEMENTS = 20000, MAX_SHORT_REDUCTION = 16, MAX_SCALAR_LANE_NODES = 4000 };
@@ -206,7 +207,7 @@ static Stmt *as_while(Ir *ir, const Stmt *loop) {
   Type type = loop->symbol->range.hi < INT32_MAX ? TYPE_I32 : TYPE_I64;
   Symbol *counter = symbol_buffer(ir, loop->symbol->name, type, MEMORY_REGISTER);
   counter->level = loop->symbol->level - 1;
-  Expr zero = make_index(ir, 0), held = expr_load(ir, type, counter, zero, expr_bool(ir, true));
+  Expr zero = make_index(ir, 0), held = first_element(ir, counter);
   Expr next = make_cast(ir, TYPE_INDEX, held);
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   stmt_append(ir, body, stmt_let(ir, loop->symbol, next));

@@ -6,9 +6,11 @@
 // becomes
 //
 //   s = 0;  going = true
-//   for k in 0..b[i] - a[i] while going { if going { if c(a[i] + k) { s += ... } else going = false
-//   } }
+//   for k in 0..b[i] - a[i] while going {
+//     if going { if c(a[i] + k) { s += ... } else going = false }
+//   }
 #include "ir/analysis/range.h"
+#include "lowering/memory/allocations.h"
 #include "lowering/nest/long_sums.h"
 #include "lowering/nest/prelude.h"
 
@@ -160,8 +162,7 @@ static void append_loops(Prelude *p, LocalNest *n, bool in_runs) {
   n->run_splits = ir_array(ir, RunSplit, n->loops);
   if (in_runs) plan_local_runs(p, n);
   if (n->def->proceeds) {
-    n->going = expr_load(ir, TYPE_BOOL, add_register(p, "going", TYPE_BOOL), make_index(ir, 0),
-                         expr_bool(ir, true));
+    n->going = first_element(ir, add_register(p, "going", TYPE_BOOL));
     stmt_append(ir, p->block, assign(n, n->going, expr_bool(ir, true)));
   }
   // Several updates share one allowance for rounding; see long_sums.c.

@@ -6,6 +6,7 @@
 //   for t in 0..n while going { if t % 2 { a = step(b) } else { b = step(a) };  going = !until }
 //   if the last step wrote b { a = b }
 #include "lowering/bounds/exact.h"
+#include "lowering/memory/allocations.h"
 #include "lowering/nest/loop_level.h"
 
 typedef struct Builder {
@@ -74,8 +75,7 @@ static Stmt *copy_to_spares(Builder *b, const Repeat *repeat, bool whole) {
 }
 
 static Expr new_flag(Ir *ir, const char *name) {
-  return expr_load(ir, TYPE_BOOL, symbol_buffer(ir, name, TYPE_BOOL, MEMORY_REGISTER),
-                   make_index(ir, 0), expr_bool(ir, true));
+  return first_element(ir, symbol_buffer(ir, name, TYPE_BOOL, MEMORY_REGISTER));
 }
 
 static Stmt *set_flag(Ir *ir, Expr flag, Expr value) {

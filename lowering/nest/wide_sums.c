@@ -195,9 +195,9 @@ Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion v) {
   Stmt *after = version_loops(outer, all_points);
   if (f->twin) {
     Expr old = widened(ir, def->target, in_pairs), fresh = narrowed(ir, add.target, in_pairs);
-    before = stmt_if(ir, is_sparse(ir, v), at_each_step(outer, v, unit, add.target, old), before);
-    after =
-        stmt_if(ir, is_sparse(ir, v), at_each_step(outer, v, def->unit, def->target, fresh), after);
+    Expr sparse = is_sparse(ir, v);
+    before = stmt_if(ir, sparse, at_each_step(outer, v, unit, add.target, old), before);
+    after = stmt_if(ir, sparse, at_each_step(outer, v, def->unit, def->target, fresh), after);
   }
   stmt_append(ir, all, before);
   stmt_append(ir, all, sum);
