@@ -68,7 +68,10 @@ void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target, const Variat
   if (!pipeline->wants_auto) return;
   Rules rules = rules_from_written(ir, pipeline, target);
   Graph graph = graph_build(ir, pipeline, target, &rules);
-  if (variation && variation->is_plain)
+  bool is_plain = variation && variation->is_plain;
+  if (!is_plain && choose_wavefronts(&graph, &rules))
+    graph = graph_build(ir, pipeline, target, &rules);
+  if (is_plain)
     vec_each (node, graph.nodes) (*node)->rule.allowed &= ~(1U << PLACE_TILE | 1U << PLACE_STEP);
   else if (factor_reductions(&graph, &rules))
     graph = graph_build(ir, pipeline, target, &rules);

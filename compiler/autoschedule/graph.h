@@ -114,6 +114,8 @@ Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules 
 // Factors reductions that have too few points to run in parallel. True if there were any, and then
 // the graph is out of date.
 bool factor_reductions(const Graph *graph, Rules *rules);
+// Likewise runs recurrences over two dimensions as wavefronts.
+bool choose_wavefronts(const Graph *graph, Rules *rules);
 // Sets a stage's `operations`, `narrowest`, `dot_steps` and `chain`.
 void count_operations(Estimator *e, StageNode *stage, const Target *target);
 // The stride of an argument's dimension: the declared one, or the likely one, such as 3 for x in

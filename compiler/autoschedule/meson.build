@@ -10,6 +10,7 @@ autoschedule_sources = files(
   'reductions.c',
   'rules.c',
   'search.c',
+  'wavefronts.c',
   'write.c',
   'write_cpu.c',
   'write_gpu.c',

@@ -28,6 +28,9 @@ typedef enum DirectiveKind {
   DIRECTIVE_GPU_LANES, // loop
   DIRECTIVE_GPU_SINGLE_THREAD,
   DIRECTIVE_ATOMIC,
+  DIRECTIVE_SCAN,
+  DIRECTIVE_REDUCE,
+  DIRECTIVE_WAVEFRONT,
   DIRECTIVE_PREFETCH,   // at, from; constant; `buffer`
   DIRECTIVE_SPECIALIZE, // ; condition
   DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`

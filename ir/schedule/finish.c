@@ -102,6 +102,11 @@ static void resolve_level(const Finish *f, Level *level) {
     ir_error(f->ir, level->pos,
              "'%s' cannot be placed in the definition of '%s', which has no loops", f->func->name,
              stage->func->name);
+  if (stage->nest.method)
+    ir_error(f->ir, level->pos,
+             "'%s' cannot be placed in '%s', which is a scan, reduce or wavefront; inline it, or "
+             "compute it at root",
+             f->func->name, stage_name(f->ir, stage));
   if (!has_loop(stage, level->loop, false))
     nest_expect(f->ir, stage, &stage->nest, level->loop, level->pos);
   if (!has_loop(stage, level->loop, true))
@@ -260,7 +265,10 @@ static void finish_func(void *data) {
   expect_legal_storage(f->ir, func);
   unsigned around = levels_between(p->compute, (Level){LEVEL_ROOT}).kinds;
   vec_each (stage, func->stages) {
-    expect_no_races(f->ir, *stage);
+    if ((*stage)->nest.method)
+      expect_legal_method(f->ir, f->target, *stage);
+    else
+      expect_no_races(f->ir, *stage);
     expect_legal_prefetches(f->ir, *stage);
     expect_legal_nesting(f->ir, &f->target->gpu, *stage, around);
   }

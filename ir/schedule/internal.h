@@ -43,6 +43,12 @@ int positive_constant(Ir *ir, const Directive *d);
 // loops.c
 void apply_to_loops(Ir *ir, const Directive *d);
 
+// methods.c
+// The method that the directive asks for. It is an error if its stage does not have that form.
+Method choose_method(Ir *ir, const Directive *d);
+// Checks the loops and the placement of a stage that has a method.
+void expect_legal_method(Ir *ir, const Target *target, const Stage *stage);
+
 // staging.c and rfactor.c: the two directives that make a new function, which they return, and the
 // helpers that both use.
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);

@@ -63,7 +63,7 @@ static void split(Edit *e, const char *name, const char *outer, const char *inne
 // update is associative.
 static void check_order(const Edit *e, const Loop *after) {
   const Stage *stage = e->d->stage;
-  if (!stage->over.count || update_accumulations(e->ir, stage)) return;
+  if (!stage->over.count || e->nest.method || update_accumulations(e->ir, stage)) return;
   Map facts = nest_facts(e->ir, stage, &e->nest);
   uint64_t ordered = ordered_roots(e->ir, stage);
   vec_each (loop, e->nest.loops) {
@@ -226,6 +226,12 @@ void apply_to_loops(Ir *ir, const Directive *d) {
       ir_error(ir, d->pos, "'%s' cannot be atomic: %s", stage_name(ir, stage),
                why_not_associative(ir, stage));
     e.nest.atomic = true;
+    break;
+  case DIRECTIVE_SCAN:
+  case DIRECTIVE_REDUCE:
+  case DIRECTIVE_WAVEFRONT:
+    e.nest.method = choose_method(ir, d);
+    e.nest.method_pos = d->pos;
     break;
   case DIRECTIVE_PREFETCH:
     ir_push(ir, &e.nest.prefetches,

@@ -1,12 +1,15 @@
 ir_sources += files(
   'apply.c',
+  'compaction.c',
   'finish.c',
   'legality.c',
   'levels.c',
   'loops.c',
+  'methods.c',
   'nests.c',
   'print.c',
   'rfactor.c',
   'staging.c',
   'updates.c',
+  'wavefronts.c',
 )

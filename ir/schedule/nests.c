@@ -53,7 +53,10 @@ uint64_t ordered_roots(Ir *ir, const Stage *stage) {
 }
 
 Nest nest_copy(Ir *ir, const Nest *nest) {
-  Nest copy = {.atomic = nest->atomic, .single_thread = nest->single_thread};
+  Nest copy = {.method = nest->method,
+               .method_pos = nest->method_pos,
+               .atomic = nest->atomic,
+               .single_thread = nest->single_thread};
   vec_each (split, nest->splits) ir_push(ir, &copy.splits, *split);
   vec_each (loop, nest->loops) ir_push(ir, &copy.loops, *loop);
   vec_each (prefetch, nest->prefetches) ir_push(ir, &copy.prefetches, *prefetch);

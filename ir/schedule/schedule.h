@@ -55,12 +55,17 @@ typedef struct Prefetch {
   Pos pos;
 } Prefetch;
 
+// What lets an update's iterations run at once although each depends on an earlier one.
+typedef enum Method { METHOD_NONE, METHOD_SCAN, METHOD_REDUCE, METHOD_WAVEFRONT } Method;
+
 typedef struct Nest {
   Vec(Split) splits; // In the order applied.
   // Innermost first. GPU axes follow this order: the innermost block loop is x, and likewise
   // threads.
   Vec(Loop) loops;
   Vec(Prefetch) prefetches;
+  Method method;
+  Pos method_pos;
   bool atomic;
   bool single_thread; // The whole nest runs in one GPU thread.
 } Nest;

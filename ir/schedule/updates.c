@@ -240,7 +240,7 @@ bool update_separates(Ir *ir, const Stage *stage, const Symbol *var) {
     if (is_one_to_one(ir, stage, stage->left[d], var) &&
         all_reads_have(ir, stage, stage->func, d, stage->left[d]))
       return true;
-  return false;
+  return update_compacts(ir, stage, var);
 }
 
 static bool is_offset_from(Expr index, const Symbol *var) {

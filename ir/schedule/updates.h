@@ -58,6 +58,9 @@ enum { MAX_UNNARROWED = 32 };
 // points, as in `f(r) += g(r)`. Its loop may then be reordered or parallel, like a coordinate's.
 bool update_separates(Ir *ir, const Stage *stage, const Symbol *var);
 
+// One way for that to hold: the index is a running count of the iterations that the `where` keeps.
+bool update_compacts(Ir *ir, const Stage *stage, const Symbol *var);
+
 // The same within one iteration of `outer`, another `over` variable. In `f(r, t) = f(r + 1, t -
 // 1)`, an iteration of `t` writes one row and reads only others, so `r` carries no dependence
 // inside it.

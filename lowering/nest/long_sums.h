@@ -77,6 +77,9 @@ void allocate_totals(LoopLevel *home, const Definition *def, Totals *totals);
 // wide_sums.c
 Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion version);
 
+// wavefronts.c
+Stmt *wavefront_loops(LoopLevel *outer, StageVersion version);
+
 // loops.c
 Stmt *version_loops(LoopLevel *outer, StageVersion version);
 // The same with its sum split into runs; null if the schedule rules that out.

@@ -19,5 +19,6 @@ lowering_sources += files(
   'specializations.c',
   'storage.c',
   'sums.c',
+  'wavefronts.c',
   'wide_sums.c',
 )

@@ -27,8 +27,10 @@ static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box
   Ir *ir = program->ir;
   loops = box_given_facts(program, stage_points(ir, def, loops));
   computed = box_given_facts(program, stage_points(ir, def, computed));
-  Stmt *s = version_with_sums(outer, (StageVersion){def, &def->stage->nest, loops, computed,
-                                                    box_given_facts(program, storage)});
+  StageVersion general = {def, &def->stage->nest, loops, computed,
+                          box_given_facts(program, storage)};
+  Stmt *s = general.nest->method == METHOD_WAVEFRONT ? wavefront_loops(outer, general)
+                                                     : version_with_sums(outer, general);
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
     Expr condition = exact_value(program, version->condition);

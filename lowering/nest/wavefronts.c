@@ -1,0 +1,5 @@
+#include "lowering/nest/long_sums.h"
+
+Stmt *wavefront_loops(LoopLevel *outer, StageVersion version) {
+  return version_loops(outer, version);
+}
