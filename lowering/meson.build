@@ -1,6 +1,7 @@
 lowering_sources = files('lower.c')
 subdir('bounds')
 subdir('nest')
+subdir('combine')
 subdir('loops')
 subdir('gpu')
 subdir('vector')

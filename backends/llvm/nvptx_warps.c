@@ -43,6 +43,11 @@ Value nvptx_subgroup(Translator *t, const Stmt *s) {
     return reduce(u, s->subgroup.combine, type, translate_expr(t, stmt_expr(s, 0)));
   case SUBGROUP_SHUFFLE_XOR:
     return shuffle_xor(u, type, translate_expr(t, stmt_expr(s, 0)), s->subgroup.lane_mask);
+  case SUBGROUP_SHUFFLE:
+    return llvm_call(u, "llvm.nvvm.shfl.sync.idx.i32", u->i32,
+                     VALUES(llvm_i32(u, ALL_LANES), translate_expr(t, stmt_expr(s, 0)),
+                            translate_expr(t, stmt_expr(s, 1)),
+                            llvm_i32(u, u->device->subgroups.size - 1)));
   case SUBGROUP_ALL_EQUAL: break;
   }
   ir_bug(u->ir, "a warp has no operation on just its active threads");

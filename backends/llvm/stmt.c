@@ -247,7 +247,10 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_BARRIER:
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT: nvptx_statement(t, s); break;
-  case STMT_FENCE: llvm_intrinsic(u, "llvm.x86.sse.sfence", NULL, 0, NULL, 0); break;
+  case STMT_FENCE:
+    llvm_intrinsic(u, u->on_device ? "llvm.nvvm.membar.gl" : "llvm.x86.sse.sfence", NULL, 0, NULL,
+                   0);
+    break;
   default: ir_bug(u->ir, "`%s` reached the back end", stmt_info(s->kind)->keyword);
   }
   if (s->children.count)

@@ -110,8 +110,14 @@ Id emit_atomic(Kernel *k, const Stmt *s) {
 
 Id emit_subgroup(Kernel *k, const Stmt *s) {
   Builder *b = k->b;
-  build_need(b, WEFT_VK_SUBGROUPS);
   Id scope = build_u32(b, SpvScopeSubgroup), result = build_type(b, s->symbol->type);
+  if (s->subgroup.op == SUBGROUP_SHUFFLE) {
+    build_need(b, WEFT_VK_SHUFFLES);
+    Id value = emit_scalar(k, stmt_expr(s, 0));
+    return build_op(b, SpvOpGroupNonUniformShuffle, result,
+                    WORDS(scope, value, emit_scalar(k, stmt_expr(s, 1))));
+  }
+  build_need(b, WEFT_VK_SUBGROUPS);
   if (s->subgroup.op == SUBGROUP_ELECT)
     return build_op(b, SpvOpGroupNonUniformElect, result, WORDS(scope));
   if (s->subgroup.op != SUBGROUP_ALL_EQUAL && s->subgroup.op != SUBGROUP_REDUCE)

@@ -55,6 +55,7 @@ void build_need(Builder *b, weft_vk_need need) {
     capability(b, SpvCapabilityGroupNonUniformVote);
     capability(b, SpvCapabilityGroupNonUniformArithmetic);
     break;
+  case WEFT_VK_SHUFFLES: capability(b, SpvCapabilityGroupNonUniformShuffle); break;
   case WEFT_VK_NAN32:
   case WEFT_VK_NAN64:
     capability(b, SpvCapabilitySignedZeroInfNanPreserve);

@@ -229,6 +229,12 @@ static void emit_stmt(Kernel *k, Stmt *s) {
     emit_barrier(k);
     memo_clobber(k->memo, s);
     break;
+  case STMT_FENCE:
+    build_do(k->b, SpvOpMemoryBarrier,
+             WORDS(build_u32(k->b, SpvScopeDevice),
+                   build_u32(k->b, SpvMemorySemanticsAcquireReleaseMask |
+                                       SpvMemorySemanticsUniformMemoryMask)));
+    break;
   case STMT_ASYNC_COMMIT:
   case STMT_ASYNC_WAIT: break;
   default:

@@ -23,22 +23,28 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
   if (result != SPV_SUCCESS) ir_bug(ir, "the SPIR-V of %s is not valid: %s", name, message);
 }
 
+// What each optional feature is to a Vulkan device, from the least missed to the most.
+static const struct {
+  DeviceFeature feature;
+  weft_vk_need need;
+} optional[] = {{DEVICE_GLOBAL_F32_ADD, WEFT_VK_BUFFER_FLOAT_ADD},
+                {DEVICE_SHARED_F32_ADD, WEFT_VK_SHARED_FLOAT_ADD},
+                {DEVICE_SUBGROUPS, WEFT_VK_SUBGROUPS},
+                {DEVICE_SHUFFLES, WEFT_VK_SHUFFLES}};
+
 typedef struct FeatureSelector {
   Ir *ir;
   int32_t avoided; // A bit for each weft_vk_need to do without.
 } FeatureSelector;
 
 static Stmt *select_by_features(void *data, Stmt *s) {
-  static const weft_vk_need needs[DEVICE_FEATURE_COUNT] = {
-      [DEVICE_GLOBAL_F32_ADD] = WEFT_VK_BUFFER_FLOAT_ADD,
-      [DEVICE_SHARED_F32_ADD] = WEFT_VK_SHARED_FLOAT_ADD,
-      [DEVICE_SUBGROUPS] = WEFT_VK_SUBGROUPS,
-  };
   const FeatureSelector *c = data;
   s = stmt_map_children(c->ir, s, select_by_features, data);
   if (s->kind != STMT_IF_FEATURE) return s;
-  Stmt *chosen =
-      stmt_copy(c->ir, c->avoided >> needs[s->feature] & 1 ? stmt_else(s) : stmt_body(s));
+  bool is_avoided = false;
+  for (int i = 0; i < COUNT_OF(optional); i++)
+    is_avoided |= optional[i].feature == s->feature && c->avoided >> optional[i].need & 1;
+  Stmt *chosen = stmt_copy(c->ir, is_avoided ? stmt_else(s) : stmt_body(s));
   if (s->mark) chosen->mark = s->mark;
   return chosen;
 }
@@ -90,24 +96,14 @@ static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *
 // optional, so each subset of those that the kernel uses gets a fallback module without them. The
 // runtime takes the first module that the device can run.
 SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
-  enum {
-    BUFFER = 1 << WEFT_VK_BUFFER_FLOAT_ADD,
-    SHARED = 1 << WEFT_VK_SHARED_FLOAT_ADD,
-    SUBGROUPS = 1 << WEFT_VK_SUBGROUPS,
-  };
-  static const int32_t sets[] = {BUFFER,
-                                 SHARED,
-                                 BUFFER | SHARED,
-                                 SUBGROUPS,
-                                 SUBGROUPS | BUFFER,
-                                 SUBGROUPS | SHARED,
-                                 SUBGROUPS | BUFFER | SHARED};
   SpirvKernel best = translate(ir, gpu, kernel, 0, false);
   const SpirvKernel *rest = NULL;
-  for (int i = COUNT_OF(sets) - 1; i >= 0; i--) {
-    if (sets[i] & ~best.needs) continue;
+  for (int subset = (1 << COUNT_OF(optional)) - 1; subset > 0; subset--) {
+    int32_t avoided = 0;
+    for (int i = 0; i < COUNT_OF(optional); i++) avoided |= (subset >> i & 1) << optional[i].need;
+    if (avoided & ~best.needs) continue;
     SpirvKernel *next = ir_new(ir, SpirvKernel);
-    *next = translate(ir, gpu, kernel, sets[i], false);
+    *next = translate(ir, gpu, kernel, avoided, false);
     if (rest) *next = with_fallback(ir, *next, rest);
     rest = next;
   }

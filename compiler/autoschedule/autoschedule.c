@@ -68,13 +68,16 @@ void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target, const Variat
   if (!pipeline->wants_auto) return;
   Rules rules = rules_from_written(ir, pipeline, target);
   Graph graph = graph_build(ir, pipeline, target, &rules);
-  bool is_plain = variation && variation->is_plain;
-  if (!is_plain && choose_wavefronts(&graph, &rules))
-    graph = graph_build(ir, pipeline, target, &rules);
-  if (is_plain)
+  if (variation && variation->is_plain) {
     vec_each (node, graph.nodes) (*node)->rule.allowed &= ~(1U << PLACE_TILE | 1U << PLACE_STEP);
-  else if (factor_reductions(&graph, &rules))
-    graph = graph_build(ir, pipeline, target, &rules);
+  } else {
+    while (fuse_dependent_reductions(&graph, &rules))
+      graph = graph_build(ir, pipeline, target, &rules);
+    bool (*const rewrites[])(const Graph *, Rules *) = {choose_folds, choose_wavefronts,
+                                                        factor_reductions};
+    for (int i = 0; i < COUNT_OF(rewrites); i++)
+      if (rewrites[i](&graph, &rules)) graph = graph_build(ir, pipeline, target, &rules);
+  }
   // The search's own memory is large, and of no use afterwards.
   Arena *arena = ir_new(ir, Arena);
   *arena = (Arena){.exhausted = ir->arena.exhausted, .owner = ir->arena.owner};

@@ -110,10 +110,17 @@ typedef struct Graph {
 Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target);
 // The function's rule, for changing.
 Rule *rule_for(Ir *ir, Rules *rules, const Func *func);
+// Keep the search from undoing a `scan` or a `reduce`, and a `compute_with`.
+void keep_fold(Ir *ir, Rules *rules, const Stage *stage);
+void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *follower);
 Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules *rules);
 // Factors reductions that have too few points to run in parallel. True if there were any, and then
 // the graph is out of date.
 bool factor_reductions(const Graph *graph, Rules *rules);
+// Likewise fuses one pair of reductions, of which the second depends on the first.
+bool fuse_dependent_reductions(const Graph *graph, Rules *rules);
+// Likewise gives updates a `scan` or a `reduce`.
+bool choose_folds(const Graph *graph, Rules *rules);
 // Likewise runs recurrences over two dimensions as wavefronts.
 bool choose_wavefronts(const Graph *graph, Rules *rules);
 // Sets a stage's `operations`, `narrowest`, `dot_steps` and `chain`.

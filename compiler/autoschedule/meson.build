@@ -3,6 +3,7 @@ autoschedule_sources = files(
   'body.c',
   'cost_cpu.c',
   'cost_gpu.c',
+  'folds.c',
   'graph.c',
   'group.c',
   'index.c',

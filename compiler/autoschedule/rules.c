@@ -1,6 +1,7 @@
 // Works out what a `schedule auto { }` block's own directives leave to be decided.
 #include "compiler/autoschedule/graph.h"
 
+#include "ir/schedule/followers.h"
 #include "lowering/bounds/unbounded.h"
 
 #define ONLY(place) (1U << (place))
@@ -18,6 +19,22 @@ static void keep_loops_as_written(Ir *ir, Rules *rules, const Func *func) {
   vec_each (stage, func->stages) ir_put(ir, &rules->scheduled, *stage, *stage);
 }
 
+void keep_fold(Ir *ir, Rules *rules, const Stage *stage) {
+  rule_for(ir, rules, stage->func)->allowed = ONLY(PLACE_ROOT);
+  ir_put(ir, &rules->scheduled, stage, stage);
+  // The first update evaluates a definition that has no loops of its own.
+  if (stage->index == 1) ir_put(ir, &rules->scheduled, stage->func->stages.items[0], stage);
+}
+
+void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *follower) {
+  Following following = {0};
+  why_not_following(ir, pipeline, follower, leader_of(follower), &following);
+  keep_loops_as_written(ir, rules, follower);
+  vec_each (f, following.between)
+    if (rule_for(ir, rules, *f)->allowed & ONLY(PLACE_INLINE))
+      rule_for(ir, rules, *f)->allowed = ONLY(PLACE_INLINE);
+}
+
 static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
   if (d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
   rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
@@ -25,6 +42,11 @@ static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
   if (d->kind == DIRECTIVE_RFACTOR) {
     ir_put(ir, &rules->scheduled, d->made->stages.items[1], d);
     rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
+  }
+  if (d->kind == DIRECTIVE_SCAN || d->kind == DIRECTIVE_REDUCE) keep_fold(ir, rules, d->stage);
+  if (d->kind == DIRECTIVE_FUSE_WITH) {
+    rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
+    return;
   }
   if (d->kind == DIRECTIVE_STORE_IN) keep_loops_as_written(ir, rules, d->func);
   if (!d->other) return;
@@ -117,5 +139,7 @@ Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target)
     finish_rule(ir, &rules, *func);
     rule_for(ir, &rules, *func)->is_written = (*func)->placement.mentioned;
   }
+  vec_each (func, pipeline->funcs)
+    if (leader_of(*func)) keep_following(ir, pipeline, &rules, *func);
   return rules;
 }

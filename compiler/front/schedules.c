@@ -94,6 +94,8 @@ static const struct {
     [DIRECTIVE_PREFETCH] = {"bnnv", "(buffer, at, from, iterations)"},
     [DIRECTIVE_SPECIALIZE] = {"c", "(condition) { directives }"},
     [DIRECTIVE_RFACTOR] = {"*", "(r, u)"},
+    [DIRECTIVE_FUSE_WITH] = {"s", "(reduction)"},
+    [DIRECTIVE_COMPUTE_WITH] = {"s", "(function)"},
     [DIRECTIVE_IN] = {" s", "() or (reader)"},
     [DIRECTIVE_COMPUTE_ROOT] = {"", "()"},
     [DIRECTIVE_COMPUTE_INLINE] = {"", "()"},
@@ -212,7 +214,8 @@ static Subject run_chain(const Chain *chain, const Node *node) {
   read_arguments(f, d, node, chain->scope);
   if (node == chain->maker) d->result = chain->place->destination.name;
   spend_steps(f, node->pos,
-              d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR
+              d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR ||
+                      d->kind == DIRECTIVE_FUSE_WITH
                   ? 1 + f->pipeline->funcs.count / 16
                   : 1);
   const Directive *applied = directive_apply(f->ir, f->pipeline, f->options->target, d);
@@ -242,9 +245,12 @@ void run_directives(Front *f, const Node *statement, Scope *scope) {
         "expected a directive, as in f.compute_root(); functions are defined outside schedules");
   if (statement->kind == NODE_DEFINE) {
     for (const Node *n = last; is_method(n) && !chain.maker; n = n->a->a)
-      if (is_method_named(n, "in") || is_method_named(n, "rfactor")) chain.maker = n;
+      if (is_method_named(n, "in") || is_method_named(n, "rfactor") ||
+          is_method_named(n, "fuse_with"))
+        chain.maker = n;
     if (!chain.maker)
-      ir_error(f->ir, statement->pos, "only 'in' and 'rfactor' make a function that needs a name");
+      ir_error(f->ir, statement->pos,
+               "only 'in', 'rfactor' and 'fuse_with' make a function that needs a name");
     place = find_place(f, statement->a, scope);
     if (place.existing)
       ir_error(f->ir, statement->pos, "'%s' is already defined", place.destination.name);

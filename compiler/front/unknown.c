@@ -80,7 +80,6 @@ _Noreturn void refuse_directive(Front *f, const Node *call) {
   static const char *const halide[][2] = {
       {"async", "ring_buffer overlaps a GPU's loads with its work"},
       {"clone_in", "use 'in', or define the function twice with a template"},
-      {"compute_with", "define one function that gives a tuple"},
       {"memoize", "pass the values in as an input"},
       {"print_loop_nest", "compile with -e loop_nest"},
       {"rename", "a split may reuse the name that it replaces"},

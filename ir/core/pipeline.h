@@ -39,6 +39,8 @@ struct Stage {
   Expr where;     // Or null.
   Expr proceeds;  // A `while`, or null. It is tested before `where`, and ends all the loops.
   bool merges;    // It combines the partial results of an `rfactor`.
+  // Set if `fuse_with` made it. Any other combiner is derived from the stage when it is needed.
+  struct Combiner *combiner;
   Vec(Use) uses;
   Nest nest;
   Vec(Specialization) specializations; // The first whose condition holds replaces `nest`.

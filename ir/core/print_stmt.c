@@ -189,6 +189,7 @@ static const char *subgroup_name(Ir *ir, SubgroupPayload subgroup) {
   case SUBGROUP_ELECT: return "subgroup_elect";
   case SUBGROUP_REDUCE:
     return ir_format(ir, "subgroup_reduce<%s>", op_info(subgroup.combine)->spelling);
+  case SUBGROUP_SHUFFLE: return "subgroup_shuffle";
   case SUBGROUP_SHUFFLE_XOR: break;
   }
   return ir_format(ir, "subgroup_shuffle_xor<%d>", subgroup.lane_mask);

@@ -27,6 +27,8 @@ typedef struct LoopPayload {
   bool is_grouped;         // A loop over groups of iterations, or its remainder; see groups.h.
   bool is_run;             // One run of a long sum, whose ends are the same for every thread.
   bool is_ragged;          // Its length differs from point to point.
+  // A block loop whose threads run its whole body together, with barriers that are already there.
+  bool is_cooperative;
 } LoopPayload;
 
 typedef struct ProducePayload {
@@ -67,6 +69,7 @@ typedef enum SubgroupOp {
   SUBGROUP_ELECT,       // True in just one of them.
   SUBGROUP_REDUCE,      // Their values, combined by `combine`.
   SUBGROUP_SHUFFLE_XOR, // The value of the thread whose lane is this one's xor `lane_mask`.
+  SUBGROUP_SHUFFLE,     // [value, lane]: the value of that lane. It needs DEVICE_SHUFFLES.
 } SubgroupOp;
 
 typedef struct SubgroupPayload {
@@ -116,6 +119,7 @@ typedef struct OpenKernel {
   Pos pos;                // Where errors about the kernel point.
   int tile_registers;     // How many a thread's largest share of a block's buffer takes.
   bool has_clipped_tiles; // Some tile of its stage is larger than the stage's whole region.
+  bool is_cooperative;    // As in LoopPayload.
 } OpenKernel;
 
 // Host functions return an i32. The entry's parameters are the C function's. A kernel's are scalars

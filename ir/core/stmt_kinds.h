@@ -69,8 +69,9 @@ typedef enum StmtTrait {
   X(ASYNC_COMMIT, "async_commit", 0, 0, GPU_SIDE | COLLECTIVE, NONE)                               \
   /* Waits until at most `groups_in_flight` of those groups have yet to land. */                   \
   X(ASYNC_WAIT, "async_wait", 0, 0, GPU_SIDE | COLLECTIVE, NONE)                                   \
-  /* Waits until other threads can see this one's STORE_NON_TEMPORAL stores. */                    \
-  X(FENCE, "fence", 0, 0, HOST_SIDE, NONE)                                                         \
+  /* Other threads see this one's stores before it, ahead of those after it. A CPU needs that */   \
+  /* only for STORE_NON_TEMPORAL. */                                                               \
+  X(FENCE, "fence", 0, 0, ANY_SIDE, NONE)                                                          \
   /* Calls the C function `callee` on [arguments...], and binds `symbol`, if set, to its result. */\
   X(CALL, "call", ANY_COUNT, 0, HOST_SIDE | BINDS_AFTER | IS_CALL, NONE)                           \
   /* The next three run `function`, and bind `symbol` to the i32 error code. [arguments...] */     \

@@ -142,7 +142,7 @@ static void check_against_table(const Validator *v, const Stmt *s) {
              v->in_kernel ? "a kernel cannot hold this" : "only a kernel can hold this", s);
   require_of(v, allows(v, construct_of_stmt(v, s)), "this statement should be gone", s);
   if (s->buffer) require_of(v, is_in_scope(v, s->buffer), "a buffer is out of scope", s);
-  if (v->in_kernel && allows(v, CONSTRUCT_REGIONS))
+  if (v->in_kernel && allows(v, CONSTRUCT_REGIONS) && !v->function->open.is_cooperative)
     require_of(v, !stmt_has(s, v->in_region ? COLLECTIVE : WRITES_BUFFER),
                v->in_region ? "this is inside a barrier-free region"
                             : "this is outside every barrier-free region",

@@ -12,8 +12,9 @@ enum {
   SPLITS = 1 << 2,        // Its values are split factors.
   NAMES_LEVEL = 1 << 3,   // Its arguments are a stage and one of its loops.
   NEEDS_GPU = 1 << 4,
-  NOT_INLINE = 1 << 5, // Needs the function to have loops or storage of its own.
-  NOT_OUTPUT = 1 << 6, // An output cannot take it, as its buffer is the caller's.
+  NOT_INLINE = 1 << 5,  // Needs the function to have loops or storage of its own.
+  NOT_OUTPUT = 1 << 6,  // An output cannot take it, as its buffer is the caller's.
+  NAMES_STAGE = 1 << 7, // Its argument is a stage.
   EDITS_LOOPS = FOR_STAGE | IN_SPECIALIZE | NOT_INLINE,
 };
 
@@ -44,10 +45,12 @@ static const struct {
     [DIRECTIVE_PREFETCH] = {"prefetch", EDITS_LOOPS, .names = {2, 2}, .values = {1, 1}},
     [DIRECTIVE_SPECIALIZE] = {"specialize", EDITS_LOOPS, .values = {1, 1}},
     [DIRECTIVE_RFACTOR] = {"rfactor", FOR_STAGE, .names = {0, MAX_LOOPS}},
+    [DIRECTIVE_FUSE_WITH] = {"fuse_with", FOR_STAGE | NAMES_STAGE},
     [DIRECTIVE_IN] = {"in", 0},
     [DIRECTIVE_COMPUTE_ROOT] = {"compute_root", 0},
     [DIRECTIVE_COMPUTE_INLINE] = {"compute_inline", NOT_OUTPUT},
     [DIRECTIVE_COMPUTE_AT] = {"compute_at", NAMES_LEVEL | NOT_OUTPUT, .names = {1, 1}},
+    [DIRECTIVE_COMPUTE_WITH] = {"compute_with", NAMES_STAGE | NOT_INLINE},
     [DIRECTIVE_STORE_ROOT] = {"store_root", NOT_INLINE},
     [DIRECTIVE_STORE_AT] = {"store_at", NAMES_LEVEL | NOT_INLINE | NOT_OUTPUT, .names = {1, 1}},
     [DIRECTIVE_HOIST_STORAGE] = {"hoist_storage", NAMES_LEVEL | NOT_INLINE | NOT_OUTPUT,
@@ -98,7 +101,7 @@ static void check_shape(Ir *ir, const Directive *d) {
   bool ok = names >= table[d->kind].names.least && names <= table[d->kind].names.most &&
             values >= table[d->kind].values.least && values <= table[d->kind].values.most &&
             (!tiles || names == 2 * values || names == 3 * values) &&
-            (!has_trait(d->kind, NAMES_LEVEL) || d->other) &&
+            (!has_trait(d->kind, NAMES_LEVEL | NAMES_STAGE) || d->other) &&
             (d->kind != DIRECTIVE_PREFETCH || d->buffer) &&
             (d->kind != DIRECTIVE_STORE_IN || memory_name(d->memory)) &&
             (d->tail == TAIL_AUTO || (values && directive_splits(d->kind)));
@@ -227,6 +230,10 @@ static void place(Ir *ir, const Directive *d) {
     p->compute = (Level){LEVEL_INLINE, .pos = d->pos};
     break;
   case DIRECTIVE_COMPUTE_AT: p->compute = loop; break;
+  case DIRECTIVE_COMPUTE_WITH:
+    p->leader = d->other->func;
+    p->leader_pos = d->pos;
+    break;
   case DIRECTIVE_STORE_ROOT: p->store = root; break;
   case DIRECTIVE_STORE_AT: p->store = loop; break;
   case DIRECTIVE_HOIST_STORAGE: p->hoist = loop; break;
@@ -261,6 +268,8 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
     d->made = apply_in(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_RFACTOR)
     d->made = apply_rfactor(ir, pipeline, d);
+  else if (d->kind == DIRECTIVE_FUSE_WITH)
+    d->made = apply_fuse_with(ir, pipeline, d);
   else if (directive_is_for_stage(d->kind))
     apply_to_loops(ir, d);
   else

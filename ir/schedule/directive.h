@@ -34,11 +34,13 @@ typedef enum DirectiveKind {
   DIRECTIVE_PREFETCH,   // at, from; constant; `buffer`
   DIRECTIVE_SPECIALIZE, // ; condition
   DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`
+  DIRECTIVE_FUSE_WITH,  // ; ; `other`, `result`
   // On `func`.
   DIRECTIVE_IN, // ; ; `result`, and `other`, the one reader, or null for all
   DIRECTIVE_COMPUTE_ROOT,
   DIRECTIVE_COMPUTE_INLINE,
-  DIRECTIVE_COMPUTE_AT, // loop; ; `other`
+  DIRECTIVE_COMPUTE_AT,   // loop; ; `other`
+  DIRECTIVE_COMPUTE_WITH, // ; ; `other`
   DIRECTIVE_STORE_ROOT,
   DIRECTIVE_STORE_AT,             // loop; ; `other`
   DIRECTIVE_HOIST_STORAGE,        // loop; ; `other`
@@ -84,6 +86,10 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
 // Gives defaults to what no directive decided, and checks what depends on the whole schedule.
 // Escapes once it has reported every error. Call it once.
 void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target);
+
+// The reduction that `fuse_with` could join to this one, as this sums terms that depend on it; or
+// null.
+Stage *repairable_dependency(Ir *ir, const Pipeline *pipeline, Stage *stage);
 
 // An update's nest without its loops over `over` variables, for a stage that initialises the points
 // that the update accumulates into. `in_kernel` says whether a GPU kernel encloses the update.

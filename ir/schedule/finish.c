@@ -1,5 +1,6 @@
 // Completes a schedule: resolves the levels that directives named, places the functions that they
 // left alone, and checks each function after all those that read it.
+#include "ir/schedule/followers.h"
 #include "ir/schedule/internal.h"
 
 #include <string.h>
@@ -160,7 +161,9 @@ static Level level_for_reduction(const Finish *f, Pos pos) {
 static Level default_level(const Finish *f) {
   const Func *func = f->func;
   const FuncState *state = state_of(f, func);
-  if (func->needs_root && state->live) return (Level){LEVEL_ROOT, .pos = func->pos};
+  if ((func->needs_root || vec_last(func->stages)->nest.method || func->placement.leader) &&
+      state->live)
+    return (Level){LEVEL_ROOT, .pos = func->pos};
   if (func->kind == FUNC_REDUCTION) {
     if (!state->live || func->reads_owner || (!state->needs_loops && !state->nested))
       return (Level){LEVEL_INLINE};
@@ -300,11 +303,15 @@ void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
     const Directive *d = *item;
     FuncState *state = state_of(&f, d->func);
     if (directive_forbids_inlining(d->kind) && !state->needs_loops) state->needs_loops = d;
-    if (!state->live && d->func->kind != FUNC_INPUT && !state->warned && d->pos.source) {
+    if (!state->live && d->func->kind != FUNC_INPUT && d->kind != DIRECTIVE_FUSE_WITH &&
+        !state->warned && d->pos.source) {
       ir_warn(ir, d->pos, "no output needs '%s', so it is never computed", d->func->name);
       state->warned = true;
     }
   }
   if (for_each_func(&f, finish_func, for_each_func(&f, resolve_levels, 0))) diag_escape(&ir->diag);
+  vec_each (func, pipeline->funcs)
+    if ((*func)->placement.leader && state_of(&f, *func)->live)
+      expect_following(ir, pipeline, *func);
   pipeline->wants_auto = false;
 }

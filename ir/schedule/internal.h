@@ -49,10 +49,11 @@ Method choose_method(Ir *ir, const Directive *d);
 // Checks the loops and the placement of a stage that has a method.
 void expect_legal_method(Ir *ir, const Target *target, const Stage *stage);
 
-// staging.c and rfactor.c: the two directives that make a new function, which they return, and the
-// helpers that both use.
+// staging.c, rfactor.c and repairs.c: the directives that make a new function, which they return,
+// and the helpers that they share.
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d);
+Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d);
 const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, const char *suffix);
 // Puts `func` next to `neighbour` in the pipeline's order.
 void insert_func(Ir *ir, Pipeline *pipeline, Func *func, const Func *neighbour, bool after);

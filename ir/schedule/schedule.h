@@ -101,6 +101,8 @@ typedef struct Placement {
   // `hoist`, each at or outside the level before it. A function with updates can be inline only if
   // every update is pure in every dimension.
   Level compute, store, hoist;
+  const Func *leader; // From compute_with, or null.
+  Pos leader_pos;
   Memory memory;
   int ring; // ring_buffer's copies, or 0.
   Pos memory_pos, ring_pos;

@@ -1,6 +1,7 @@
 // `in`: puts a copy of a function between it and its readers.
 //
 //   g(x) = f(x) + f(x + 1)   ->   copy(x) = f(x);  g(x) = copy(x) + copy(x + 1)
+#include "ir/schedule/combiner.h"
 #include "ir/schedule/internal.h"
 
 #include <ctype.h>
@@ -52,6 +53,8 @@ void stage_replace(Ir *ir, Stage *stage, Map *replaced) {
     over->begin = expr_replace(ir, over->begin, replaced);
     over->end = expr_replace(ir, over->end, replaced);
   }
+  for (int i = 0; stage->combiner && i < stage->combiner->terms.count; i++)
+    stage->combiner->terms.items[i] = expr_replace(ir, stage->combiner->terms.items[i], replaced);
   vec_each (use, stage->uses) use->call = expr_replace(ir, use->call, replaced);
 }
 

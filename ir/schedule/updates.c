@@ -1,47 +1,10 @@
 // Recognises the updates whose iterations may be regrouped or run at the same time.
 #include "ir/schedule/updates.h"
 
+#include "ir/schedule/forms.h"
 #include "ir/schedule/internal.h"
 
 #include <math.h>
-
-enum { ALL_ELEMENTS = -1 };
-
-typedef struct Matcher {
-  Ir *ir;
-  const Stage *stage;
-  Map reads;    // Holds each node that reads the function being updated.
-  bool relaxed; // Match as if no float were strict.
-} Matcher;
-
-// Finds the nodes of `stage` that read `element` of the function being updated. A call to one of
-// the stage's own inline reductions counts if that reads the function (`reads_owner`). Any other
-// callee with `reads_owner` reads a different function.
-static Matcher start_matching(Ir *ir, const Stage *stage, int element) {
-  Matcher m = {ir, stage};
-  ExprList nodes = stage_nodes(ir, stage, HAS_CALL);
-  vec_each (node, nodes) {
-    Expr e = *node;
-    bool hidden = e->op == OP_CALL && e->func->reads_owner && e->func->owner == stage;
-    bool reads = hidden || (e->op == OP_CALL && e->func == stage->func &&
-                            (element == ALL_ELEMENTS || e->element == element));
-    for (int i = 0; i < e->count; i++) reads |= map_get(&m.reads, e->args[i]) != NULL;
-    if (reads) ir_put(ir, &m.reads, e, e);
-  }
-  return m;
-}
-
-static bool reads(const Matcher *m, Expr e) { return e && map_get(&m->reads, e); }
-
-static bool left_reads(const Matcher *m) {
-  for (int d = 0; d < m->stage->func->dimensions; d++)
-    if (reads(m, m->stage->left[d])) return true;
-  return false;
-}
-
-static Expr old_value(const Matcher *m, int element) {
-  return expr_call(m->ir, m->stage->func, element, m->stage->left);
-}
 
 Expr accumulation_identity(Ir *ir, Op op, Type type) {
   bool is_float = type_is_float(type);
@@ -71,50 +34,27 @@ Expr neutral_operand(Ir *ir, const Stage *stage, Op op, Type type) {
              : accumulation_identity(ir, op, type);
 }
 
-static bool associates(Op op, Type type) {
-  return op == OP_ADD || op == OP_MUL || op == OP_MIN || op == OP_MAX || op == OP_AND ||
-         op == OP_OR || op == OP_XOR || (op == OP_SATURATING_ADD && type.code == CODE_UINT);
-}
-
-// Matches `e` as `old op operand`, whatever the nesting: `(a + old) - b` is `old + (a + -b)`, and
-// `select(c, old + a, old)` is `old + select(c, a, 0)`. `old` alone gives a null operand.
-static bool accumulates(const Matcher *m, Expr e, Expr old, Accumulation *a) {
-  Ir *ir = m->ir;
-  if (e == old) return true;
-  if (e->strict && !m->relaxed) return false;
-  if (e->op == OP_SELECT && !reads(m, e->args[0])) {
-    Accumulation arms[2] = {0};
-    for (int i = 0; i < 2; i++)
-      if (!accumulates(m, e->args[1 + i], old, &arms[i])) return false;
-    Accumulation some = arms[!arms[0].operand];
-    if (!some.operand || (arms[1].operand && arms[1].op != some.op)) return false;
-    Expr args[3] = {e->args[0]};
-    for (int i = 0; i < 2; i++)
-      args[1 + i] =
-          arms[i].operand ? arms[i].operand : neutral_operand(ir, m->stage, some.op, e->type);
-    *a = (Accumulation){some.op, expr_op(ir, OP_SELECT, args, 3, false)};
-    return true;
+// Matches an element's new value as `old op operand`.
+static bool accumulates(const Matcher *m, int element, Accumulation *a) {
+  const LinearForm *form = linear_form(m, m->stage->values.items[element]);
+  if (!form || !form->rest || form->op == OP_SELECT) return false;
+  for (int i = 0; i < m->stage->values.count; i++) {
+    Coefficient c = form->coefficients[i];
+    if (i == element ? !c.is_read || !expr_is_true(c.is_read) || c.factor : c.is_read != NULL)
+      return false;
   }
-  Op op = e->op == OP_SUB || e->op == OP_FMA ? OP_ADD : e->op;
-  if (!associates(op, e->type)) return false;
-  int side = e->op == OP_FMA ? 2 : e->op != OP_SUB && !reads(m, e->args[0]);
-  Expr other = e->op == OP_FMA ? expr_op2(ir, OP_MUL, e->args[0], e->args[1]) : e->args[!side];
-  for (int i = 0; i < e->count; i++)
-    if (i != side && reads(m, e->args[i])) return false;
-  if (!accumulates(m, e->args[side], old, a) || (a->operand && a->op != op)) return false;
-  if (e->op == OP_SUB) other = expr_op1(ir, OP_NEG, other);
-  *a = (Accumulation){op, a->operand ? expr_op2(ir, op, a->operand, other) : other};
+  *a = (Accumulation){form->op, form->rest};
   return true;
 }
 
 static const Accumulation *find_accumulations(Ir *ir, const Stage *stage, bool relaxed) {
   Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
   m.relaxed = relaxed;
-  if (!stage->index || stage->proceeds || left_reads(&m) || reads(&m, stage->where)) return NULL;
+  if (!stage->index || stage->proceeds || left_reads(&m) || matcher_reads(&m, stage->where))
+    return NULL;
   Accumulation *all = ir_array(ir, Accumulation, stage->values.count);
   for (int i = 0; i < stage->values.count; i++)
-    if (!accumulates(&m, stage->values.items[i], old_value(&m, i), &all[i]) || !all[i].operand)
-      return NULL;
+    if (!accumulates(&m, i, &all[i])) return NULL;
   return all;
 }
 
@@ -128,11 +68,10 @@ uint64_t update_float_sums(Ir *ir, const Stage *stage) {
     if (!type_equal(stage->func->types.items[i], TYPE_F32)) continue;
     Matcher m = start_matching(ir, stage, i);
     Accumulation a = {0};
-    bool is_sum = !left_reads(&m) && !reads(&m, stage->where) && !reads(&m, stage->proceeds) &&
-                  accumulates(&m, stage->values.items[i], old_value(&m, i), &a) && a.operand &&
-                  a.op == OP_ADD;
+    bool is_sum = !left_reads(&m) && !matcher_reads(&m, stage->where) &&
+                  !matcher_reads(&m, stage->proceeds) && accumulates(&m, i, &a) && a.op == OP_ADD;
     for (int other = 0; other < stage->values.count; other++)
-      is_sum &= other == i || !reads(&m, stage->values.items[other]);
+      is_sum &= other == i || !matcher_reads(&m, stage->values.items[other]);
     sums |= (uint64_t)is_sum << i;
   }
   return sums;
@@ -160,7 +99,7 @@ Expr arg_reduction_condition(Ir *ir, bool is_argmin, Expr candidate, Expr best, 
 // Splits a conjunction into `test`, the one part that reads the function, and `filter`, the rest.
 // False if several parts read it.
 static bool split_condition(const Matcher *m, Expr e, Expr *filter, Expr *test) {
-  if (!reads(m, e)) {
+  if (!matcher_reads(m, e)) {
     *filter = *filter ? expr_op2(m->ir, OP_AND, *filter, e) : e;
     return true;
   }
@@ -180,14 +119,14 @@ bool update_is_arg_reduction(Ir *ir, const Stage *stage, ArgReduction *arg_reduc
   if (!stage->index || stage->proceeds || left_reads(&m)) return false;
   if (stage->where && !split_condition(&m, stage->where, &arg_reduction->filter, &test))
     return false;
-  bool selects = reads(&m, first);
+  bool selects = matcher_reads(&m, first);
   for (int i = 0; i < count; i++) {
     Expr e = stage->values.items[i];
     if (selects &&
         (e->op != OP_SELECT || e->args[0] != first->args[0] || e->args[2] != old_value(&m, i)))
       return false;
     candidates[i] = selects ? e->args[1] : e;
-    if (reads(&m, candidates[i])) return false;
+    if (matcher_reads(&m, candidates[i])) return false;
   }
   if ((selects && !split_condition(&m, first->args[0], &arg_reduction->filter, &test)) || !test)
     return false;

@@ -123,7 +123,7 @@ static Device cuda(const Target *t) {
     d.dot_products[i] = (DotProduct){4, {i / 2 ? TYPE_I8 : TYPE_U8, i % 2 ? TYPE_I8 : TYPE_U8}};
   d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_ALL;
   d.features[DEVICE_F64_ADD] = cuda_since(t, CUDA_F64_ADD);
-  d.features[DEVICE_SUBGROUPS] = SUPPORT_ALL;
+  d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_ALL;
   bool is_ampere = cuda_since(t, 80) == SUPPORT_ALL;
   d.has_async_copies = d.subgroups.reduces_integers = is_ampere;
   d.prefetches_tiles = true;
@@ -140,7 +140,7 @@ static Device vulkan(void) {
   Arithmetic *a = &d.arithmetic;
   a->divides_narrow_slowly = a->may_flush_subnormals = a->may_ignore_nans = true;
   d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_SOME;
-  d.features[DEVICE_SUBGROUPS] = SUPPORT_SOME;
+  d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_SOME;
   d.private_bytes = 16 * KIB;
   d.subgroups.max_size = 128;
   d.subgroups.reduces_active_threads = true;
@@ -182,6 +182,7 @@ const char *device_feature_name(DeviceFeature feature) {
   static const char *const names[] = {[DEVICE_GLOBAL_F32_ADD] = "global_f32_add",
                                       [DEVICE_SHARED_F32_ADD] = "shared_f32_add",
                                       [DEVICE_F64_ADD] = "f64_add",
-                                      [DEVICE_SUBGROUPS] = "subgroups"};
+                                      [DEVICE_SUBGROUPS] = "subgroups",
+                                      [DEVICE_SHUFFLES] = "shuffles"};
   return names[feature];
 }

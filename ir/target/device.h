@@ -45,6 +45,7 @@ typedef enum DeviceFeature {
   DEVICE_SHARED_F32_ADD,
   DEVICE_F64_ADD,
   DEVICE_SUBGROUPS, // STMT_SUBGROUP.
+  DEVICE_SHUFFLES,  // SUBGROUP_SHUFFLE, among each run of Subgroups.size threads in a block.
   DEVICE_FEATURE_COUNT
 } DeviceFeature;
 

@@ -1,6 +1,6 @@
 // Runs the `exact` pass over each function's stages, producers first.
 #include "ir/analysis/range.h"
-#include "ir/schedule/updates.h"
+#include "ir/schedule/combiner.h"
 #include "lowering/bounds/context.h"
 #include "lowering/bounds/unbounded.h"
 
@@ -137,6 +137,12 @@ static void define(Program *program, Definition *def) {
     def->combine[i] = sums[i].op;
   }
   decide_drops(c);
+  // The terms hold the `where` themselves, and read nothing that the values do not.
+  def->combiner = method_combiner(ir, stage);
+  Definition unchanged = *def;
+  for (int i = 0; def->combiner && i < def->combiner->terms.count; i++)
+    ir_push(ir, &unchanged.terms, exact_in_type(&whole, def->combiner->terms.items[i]));
+  *def = unchanged;
 
   Map seen = {0};
   ExprList all = definition_exprs(ir, def), nodes = {0};

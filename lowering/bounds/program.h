@@ -51,7 +51,9 @@ typedef struct Definition {
   Expr where_guard;  // The guard that the ranges and the `while` give the calls in `where`.
   ExprList operands; // If it is `f = f op operand`: each element's operand,
   Op *combine;       // and each element's op.
-  ExprList calls;    // Before inlining.
+  const struct Combiner *combiner; // If it has `scan` or `reduce`,
+  ExprList terms;                  // with the summary of one step.
+  ExprList calls;                  // Before inlining.
   ObligationList obligations;
   uint64_t float_sums; // See update_float_sums.
   uint64_t kept;       // A bit for each element that it leaves as it is, whatever `values` has.
@@ -70,6 +72,7 @@ typedef struct Region {
   Box *loops;    // For each stage, what its loops cover, which a schedule may have widened,
   Box *computed; // and the part of that which is computed.
   Box storage;
+  Box *earlier; // For each stage that has `scan`: the storage of the stages before it.
 } Region;
 
 // Where a function's values are: element e of point p is at

@@ -283,13 +283,15 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
   const Region *fixed = map_get(&inference->fixed, unit);
   Region *region = ir_new(ir, Region);
   if (is_root) box = named_box(program, f, box);
-  *region = (Region){ir_array(ir, Box, f->stages.count), ir_array(ir, Box, f->stages.count), box};
+  *region = (Region){ir_array(ir, Box, f->stages.count), ir_array(ir, Box, f->stages.count), box,
+                     ir_array(ir, Box, f->stages.count)};
   if (fixed) *region = *fixed;
+  Box *storage = &region->storage;
   for (int k = f->stages.count - 1; k >= 0; k--) {
     const Definition *def = &unit->definitions[k];
     if (!k && f->kind == FUNC_EXTERN) {
       region->loops[0] = region->computed[0] = query_extern(program, unit, box);
-      region->storage = box_union(ir, region->storage, region->computed[0]);
+      *storage = box_union(ir, *storage, region->computed[0]);
       vec_each (read, unit->extern_reads) want(inference, read->unit, read->box);
       break;
     }
@@ -305,14 +307,20 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
     w.self_reads = &self_reads;
     walk_calls(&w);
     if (fixed) continue;
-    if (f->kind != FUNC_OUTPUT) region->storage = box_union(ir, region->storage, region->loops[k]);
-    region->storage = box_union(ir, region->storage, box);
-    if (k && !def->drops)
-      region->storage = extended(ir, def->stage, region->storage, box_of_call(&w, def->target));
+    // A scan writes just the points that are needed, and the stages before it write elsewhere.
+    bool moves = def->stage->nest.method == METHOD_SCAN && !f->twin;
+    if (f->kind != FUNC_OUTPUT) *storage = box_union(ir, *storage, region->loops[k]);
+    *storage = box_union(ir, *storage, box);
+    if (k && !def->drops && !moves)
+      *storage = extended(ir, def->stage, *storage, box_of_call(&w, def->target));
     if (self_reads.count) box = extended(ir, def->stage, box, union_of(ir, &self_reads));
     if (is_root && self_reads.count) box = named_box(program, f, box);
+    if (!moves) continue;
+    *storage = named_box(program, f, *storage);
+    storage = &region->earlier[k];
+    *storage = box;
   }
-  if (is_root) region->storage = named_box(program, f, region->storage);
+  if (is_root) *storage = named_box(program, f, *storage);
   return region;
 }
 

@@ -38,7 +38,8 @@ static Stmt *outline(Outliner *o, Stmt *outermost) {
   Function *f = module_add_function(ir, o->module, FUNCTION_KERNEL, stage);
   f->open = (OpenKernel){.level = outermost->symbol->level ? outermost->symbol->level : 1,
                          .pos = outermost->pos.source ? outermost->pos : stage->pos,
-                         .has_clipped_tiles = map_get(o->clipped, stage) != NULL};
+                         .has_clipped_tiles = map_get(o->clipped, stage) != NULL,
+                         .is_cooperative = outermost->loop.is_cooperative};
   o->loops.count = 0;
   f->body = remove_block_loops(o, outermost);
 

@@ -248,5 +248,11 @@ Stmt *assign_threads(Kernel *k, Stmt *body) {
   thread->range = (Range){0, threads - 1};
   thread->level = f->open.level + COUNT_OF(f->open.blocks);
   Expr rank = threads > 1 ? expr_var(ir, thread) : make_index(ir, 0);
+  if (f->open.is_cooperative) {
+    const Stmt *loop = stmt_unwrapped(body);
+    Map replaced = {0};
+    ir_put(ir, &replaced, expr_var(ir, loop->symbol), rank);
+    return substitute_stmt(ir, stmt_body(loop), &replaced);
+  }
   return assign(&(Team){k, rank, threads, expr_bool(ir, true)}, body);
 }

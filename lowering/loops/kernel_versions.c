@@ -153,9 +153,22 @@ static bool has_shared_work(const Stmt *s) {
   return false;
 }
 
+// In a cooperative kernel, each thread chooses a version for each phase of loads or stores. Those
+// hold no barriers.
+static Stmt *version_phases(void *data, Stmt *s) {
+  Ir *ir = data;
+  if (s->kind == STMT_COLD) return s;
+  if (s->kind != STMT_PRODUCE) return stmt_map_children(ir, s, version_phases, ir);
+  SteadyState steady = {ir, .takes_all_clamps = true, .on_gpu = true};
+  Stmt *fast = steady_body(&steady, stmt_body(s));
+  return stmt_with_body(
+      ir, s, stmt_branch(ir, STMT_VERSIONS, all_assumptions(&steady), fast, stmt_body(s)));
+}
+
 // The version is chosen inside the innermost thread loop if threads never wait for each other, and
 // otherwise inside the innermost block loop, so that a whole block takes the same branch.
 Stmt *add_kernel_versions(Ir *ir, Stmt *s, int level) {
+  if (is_gpu_loop(s) && s->loop.is_cooperative) return version_phases(ir, s);
   if (is_gpu_loop(s)) {
     Stmt *body = stmt_body(s);
     bool (*is_further)(const Stmt *) = has_shared_work(body) ? is_block_loop : is_gpu_loop;

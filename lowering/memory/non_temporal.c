@@ -176,6 +176,11 @@ static void bind_output(Entry *entry, Stmt *block, const Output *output) {
                        make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer))));
 }
 
+// A scan's earlier stages are kept elsewhere.
+static bool is_written_once(const Func *f) {
+  return f->stages.count == 1 || (vec_last(f->stages)->nest.method == METHOD_SCAN && !f->twin);
+}
+
 Stmt *bypass_caches(Entry *entry, Stmt *body) {
   Ir *ir = entry->ir;
   if (!target_device(entry->target)->wants_non_temporal_stores) return body;
@@ -183,7 +188,7 @@ Stmt *bypass_caches(Entry *entry, Stmt *body) {
   Vec(Output *) outputs = {0};
   vec_each (p, entry->parameters) {
     const Func *f = p->unit ? p->unit->func : NULL;
-    if (!f || f->kind != FUNC_OUTPUT || f->stages.count > 1 || p->unit->is_read) continue;
+    if (!f || f->kind != FUNC_OUTPUT || !is_written_once(f) || p->unit->is_read) continue;
     ir_push(ir, &outputs, arena_copy(&ir->arena, &(Output){p}, sizeof(Output)));
     ir_put(ir, &s.outputs, p->unit->argument.buffers[p->element], vec_last(outputs));
   }

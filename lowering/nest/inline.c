@@ -199,6 +199,7 @@ void inline_functions(Program *program) {
         indices[d] = rewrite_expr(&in.rewrite, def->target->args[d]);
       def->target = expr_rebuild(ir, def->target, indices);
       vec_each (e, def->values) *e = rewrite_expr(&in.rewrite, *e);
+      vec_each (e, def->terms) *e = rewrite_expr(&in.rewrite, *e);
       vec_each (e, def->operands) *e = rewrite_expr(&in.rewrite, *e);
     }
   }

@@ -45,10 +45,18 @@ bool threads_share_storage(const LoopLevel *outer, const Stage *stage, const Nes
 bool holds_producer(const LoopLevel *outer, const Stage *stage, const Loop *loop);
 // Allocates the functions that are computed at `here`, and returns their producers.
 Stmt *loop_level_open(LoopLevel *here);
-// The stages of a function at the root. An output also gets its layout.
+// One stage of a function, whose layout holds `storage`.
+Stmt *produce_stage(LoopLevel *here, const Unit *unit, const Region *region, int k, Box storage);
+// Gives a function at the root a layout, unless it has one.
+void give_root_storage(LoopLevel *root, Unit *unit);
+// Does that, and returns its stages.
 Stmt *produce_at_root(LoopLevel *here, Unit *unit);
 // Puts the loop level's lets and allocations around a body.
 Stmt *loop_level_close(LoopLevel *here, Stmt *body);
+
+// loops.c
+// It is an error if the kernel of `stage` calls an extern function.
+void expect_no_c(Ir *ir, const Stage *stage, const Stmt *kernel);
 
 // specializations.c
 // The loops of every version of a stage. The boxes are the stage's part of a Region.
@@ -120,7 +128,10 @@ Stmt *loop_with_ring(LoopLevel *here, Stmt *loop, Expr guard);
 bool output_fits_buffer(const Unit *unit);
 // Loops over all of a function's points: vectors on the host, or a kernel.
 Nest plain_nest(Program *program, const Func *f, bool on_gpu);
-// Copies a box of a function from its present layout to another, on the side where `like` ends.
+// A definition that copies a point of a function from its present layout to another.
+const Definition *copying_definition(Ir *ir, const Unit *unit, const Layout *to);
+// Copies a box in that way: on the given side, or on the one where `like` ends.
+Stmt *copy_box_on(LoopLevel *root, const Unit *unit, const Layout *to, Box box, bool on_gpu);
 Stmt *copy_box(LoopLevel *root, const Unit *unit, const Layout *to, Box box, const Func *like);
 
 #endif

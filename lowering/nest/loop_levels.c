@@ -6,7 +6,8 @@
 // gives
 //
 //   for f.y { allocate g { produce g { ... }  for f.x { ... } } }
-#include "lowering/nest/loop_level.h"
+#include "ir/schedule/followers.h"
+#include "lowering/combine/stages.h"
 #include "runtime/include/weft_runtime.h"
 
 #include <string.h>
@@ -75,16 +76,19 @@ const Region *loop_level_region(LoopLevel *here, const Unit *unit) {
   return map_get(&here->regions->regions, unit);
 }
 
+Stmt *produce_stage(LoopLevel *here, const Unit *unit, const Region *region, int k, Box storage) {
+  if (!k && unit->func->kind == FUNC_EXTERN)
+    return produce_extern(here->program, unit, region->computed[0]);
+  // A buffer that is updated in place holds its definition already.
+  if (!k && func_is_in_place(unit->func)) return stmt_new(here->program->ir, STMT_BLOCK);
+  return stage_loops(here, &unit->definitions[k], region->loops[k], region->computed[k], storage);
+}
+
 static Stmt *produce(LoopLevel *here, const Unit *unit, const Region *region) {
   Ir *ir = here->program->ir;
   Stmt *all = stmt_new(ir, STMT_BLOCK);
-  bool is_extern = unit->func->kind == FUNC_EXTERN;
-  if (is_extern) stmt_append(ir, all, produce_extern(here->program, unit, region->computed[0]));
-  // A buffer that is updated in place holds its definition already.
-  for (int k = is_extern || func_is_in_place(unit->func); k < unit->func->stages.count; k++)
-    stmt_append(ir, all,
-                stage_loops(here, &unit->definitions[k], region->loops[k], region->computed[k],
-                            region->storage));
+  for (int k = 0; k < unit->func->stages.count; k++)
+    stmt_append(ir, all, produce_stage(here, unit, region, k, region->storage));
   return all;
 }
 
@@ -123,16 +127,24 @@ static void check_runs_ahead(LoopLevel *here, const Unit *unit, const UnitList *
   }
 }
 
+void give_root_storage(LoopLevel *root, Unit *unit) {
+  if (unit->layout) return;
+  bool fits = unit->func->kind == FUNC_OUTPUT && output_fits_buffer(unit);
+  unit->layout = fits ? &unit->argument : allocate(root, root, unit, unit->root->storage, NULL);
+}
+
+static bool is_produced_by_leader(Program *program, const Func *f) {
+  return leader_of(f) && unit_of(program, leader_of(f))->root;
+}
+
 Stmt *produce_at_root(LoopLevel *here, Unit *unit) {
   Ir *ir = here->program->ir;
-  if (unit->func->kind != FUNC_OUTPUT) return produce(here, unit, unit->root);
-  bool is_private = !output_fits_buffer(unit);
-  unit->layout =
-      is_private ? allocate(here, here, unit, unit->root->storage, NULL) : &unit->argument;
-  Stmt *s = produce(here, unit, unit->root);
-  return is_private
-             ? stmt_pair(ir, s, copy_box(here, unit, &unit->argument, unit->buffer, unit->func))
-             : s;
+  give_root_storage(here, unit);
+  Stmt *s = is_produced_by_leader(here->program, unit->func) ? stmt_new(ir, STMT_BLOCK)
+            : has_fold(unit->func)                           ? produce_with_folds(here, unit)
+                                                             : produce(here, unit, unit->root);
+  if (unit->func->kind != FUNC_OUTPUT || unit->layout == &unit->argument) return s;
+  return stmt_pair(ir, s, copy_box(here, unit, &unit->argument, unit->buffer, unit->func));
 }
 
 Stmt *loop_level_open(LoopLevel *here) {
@@ -168,7 +180,7 @@ Stmt *loop_level_open(LoopLevel *here) {
     const Region *region =
         actual && !map_get(&fixed, unit) ? map_get(&actual->regions, unit) : &window->region;
     if (!region) continue;
-    if (unit->func->kind == FUNC_OUTPUT) {
+    if (unit->func->kind == FUNC_OUTPUT || has_fold(unit->func) || leader_of(unit->func)) {
       stmt_append(ir, producers, produce_at_root(here, unit));
       continue;
     }

@@ -3,6 +3,7 @@
 //
 //   produce dst   becomes   allocate private { produce private; dst(x) = private(x) }
 #include "ir/analysis/prove.h"
+#include "ir/schedule/followers.h"
 #include "lowering/nest/loop_level.h"
 
 enum { COPY_THREADS = 128 };
@@ -45,17 +46,27 @@ Nest plain_nest(Program *program, const Func *f, bool on_gpu) {
   return nest;
 }
 
-Stmt *copy_box(LoopLevel *root, const Unit *unit, const Layout *to, Box box, const Func *like) {
-  Ir *ir = root->program->ir;
-  const Func *f = unit->func;
+const Definition *copying_definition(Ir *ir, const Unit *unit, const Layout *to) {
   Unit *copy = arena_copy(&ir->arena, unit, sizeof *unit);
   copy->layout = to;
-  Stage *stage = arena_copy(&ir->arena, f->stages.items[0], sizeof *stage);
-  stage->nest = plain_nest(root->program, f, ends_on_gpu(like));
+  Definition *def = ir_new(ir, Definition);
+  *def = (Definition){unit->func->stages.items[0], copy, .target = unit->definitions[0].target,
+                      .where = expr_bool(ir, true)};
+  for (int i = 0; i < unit->func->types.count; i++)
+    ir_push(ir, &def->values, call_of_element(ir, def->target, i));
+  return def;
+}
+
+Stmt *copy_box_on(LoopLevel *root, const Unit *unit, const Layout *to, Box box, bool on_gpu) {
+  Ir *ir = root->program->ir;
+  Definition def = *copying_definition(ir, unit, to);
+  Stage *stage = arena_copy(&ir->arena, def.stage, sizeof *stage);
+  stage->nest = plain_nest(root->program, unit->func, on_gpu);
   stage->specializations.count = 0;
-  Definition def = {stage, copy, .target = unit->definitions[0].target,
-                    .where = expr_bool(ir, true)};
-  for (int i = 0; i < f->types.count; i++)
-    ir_push(ir, &def.values, call_of_element(ir, def.target, i));
+  def.stage = stage;
   return stage_loops(root, &def, box, box, box);
+}
+
+Stmt *copy_box(LoopLevel *root, const Unit *unit, const Layout *to, Box box, const Func *like) {
+  return copy_box_on(root, unit, to, box, ends_on_gpu(leader_of(like) ? leader_of(like) : like));
 }

@@ -68,6 +68,12 @@ static bool follows_origins(Ir *ir, Expr e, int width) {
   return expr_is_int(make_by(ir, OP_MOD, substitute(ir, e, &zeros), width), 0);
 }
 
+// The tiles of a cooperative kernel start where its region does, which is usually at an origin.
+static bool is_likely_start(const Widener *w, Expr term) {
+  const OpenKernel *open = &w->k->function->open;
+  return open->is_cooperative && term->level < open->level && !(term->has & HAS_LOAD);
+}
+
 // What it takes for element `base` of `buffer` to start an aligned run of `width`; null if that
 // cannot be counted on.
 static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int width) {
@@ -77,7 +83,7 @@ static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int
   if (sum.failed || sum.constant % width) return NULL;
   for (int i = 0; i < sum.count; i++) {
     Expr atom = sum.terms[i].atom, term = make_by(ir, OP_MUL, atom, sum.terms[i].factor);
-    if (follows_origins(ir, term, width))
+    if (follows_origins(ir, term, width) || is_likely_start(w, term))
       origin = make2(ir, OP_ADD, origin, term);
     else if (!is_usually_multiple(ir, term, width, &condition))
       return NULL;
@@ -266,6 +272,7 @@ static Stmt *visit(void *data, Stmt *s) {
 
 // Only a schedule that vectorizes is worth a second version for the sake of alignment.
 static bool asks_for_vectors(const Kernel *k, Stmt *body) {
+  if (k->function->open.is_cooperative) return true;
   StmtList all = {0};
   stmt_collect(k->ir, body, &all);
   vec_each (s, all) {
@@ -300,6 +307,13 @@ static Stmt *widen_versions(Kernel *k, Stmt *s) {
   return expr_is_true(condition) ? then : stmt_if(ir, condition, then, visit(&general, other));
 }
 
+static Stmt *widen_phases(void *data, Stmt *s) {
+  Kernel *k = data;
+  if (s->kind != STMT_PRODUCE) return stmt_map_children(k->ir, s, widen_phases, k);
+  return widen_versions(k, without_produce_nodes(k->ir, s));
+}
+
 Stmt *widen_accesses(Kernel *k, Stmt *body) {
+  if (k->function->open.is_cooperative) return widen_phases(k, body);
   return widen_versions(k, without_produce_nodes(k->ir, body));
 }

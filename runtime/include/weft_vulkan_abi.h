@@ -18,7 +18,8 @@
   X(SUBGROUPS, "subgroup vote and arithmetic operations")                                          \
   X(SUBGROUP_TYPES, "shaderSubgroupExtendedTypes")                                                 \
   X(NAN32, "shaderSignedZeroInfNanPreserveFloat32")                                                \
-  X(NAN64, "shaderSignedZeroInfNanPreserveFloat64")
+  X(NAN64, "shaderSignedZeroInfNanPreserveFloat64")                                                \
+  X(SHUFFLES, "shuffles in subgroups of 32 consecutive threads")
 
 // The numbers of the bits in weft_kernel.needs.
 typedef enum weft_vk_need {

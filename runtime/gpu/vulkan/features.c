@@ -136,6 +136,11 @@ static void read_properties(weft_gpu_link *link, const weft_vk_instance *instanc
   bool subgroups = (v11.subgroupSupportedOperations & operations) == operations &&
                    (v11.subgroupSupportedStages & VK_SHADER_STAGE_COMPUTE_BIT);
   vk->features |= subgroups << WEFT_VK_SUBGROUPS;
+  // Vulkan does not say which threads make up a subgroup, so this takes a driver that is known to
+  // fill them in order.
+  bool shuffles = v11.subgroupSupportedOperations & VK_SUBGROUP_FEATURE_SHUFFLE_BIT &&
+                  v11.subgroupSize == 32 && v12.driverID == VK_DRIVER_ID_NVIDIA_PROPRIETARY;
+  vk->features |= shuffles << WEFT_VK_SHUFFLES;
   vk->features |= (int32_t)v12.shaderSignedZeroInfNanPreserveFloat32 << WEFT_VK_NAN32;
   vk->features |= (int32_t)v12.shaderSignedZeroInfNanPreserveFloat64 << WEFT_VK_NAN64;
   vk->caps_loops = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;

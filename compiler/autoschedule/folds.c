@@ -1,0 +1,454 @@
+// Chooses which updates become a `scan` or a `reduce`, and their tiles. These are the ones that
+// stream through memory along their steps, or that have too few lines to keep a machine busy.
+//
+// Their functions stay at root. The search then places what they read.
+#include "compiler/autoschedule/write.h"
+
+#include "ir/schedule/followers.h"
+#include "ir/schedule/tiling.h"
+
+#include <math.h>
+
+enum {
+  LEAST_STEPS = 64,
+  LEAST_WORK = 1 << 14,   // On a CPU: steps of all lines.
+  MOST_STATE = 4,         // Values that depend on one another.
+  BLOCK = 256,            // Threads.
+  THREAD_WORDS = 32,      // Registers for a thread's points of a tile,
+  MOST_THREAD_WORDS = 64, // or if that lets several scans share a kernel.
+  CPU_TASKS = 16,
+  CHUNK_BYTES = 256 << 10, // What a core's cache keeps between a scan's two passes.
+  STRIP_BYTES = 1024,      // Of a row, for one task.
+  MOST_AXES = 6,
+  MAX_TRACED = 64,
+};
+
+// What an update reads most of, seen through the functions in between.
+typedef struct Stream {
+  double points;
+  int bytes; // Of an element.
+  int axis;  // The stage's axis along which it is dense, or -1.
+} Stream;
+
+typedef struct Candidate {
+  const Graph *graph;
+  const StageNode *stage;
+  const Combiner *combiner;
+  Stream stream;
+  bool is_scan, on_gpu;
+  Axes steps, lines;
+  int along, across; // Axes of the stage. The second may be -1.
+  Digits digits[2];  // For those two.
+} Candidate;
+
+// ---- What it reads
+
+static Stream stage_stream(const StageNode *stage, int *visits);
+
+// With a dimension of the function as its axis.
+static Stream node_stream(const Node *node, int *visits) {
+  if (node->copy_for) return stage_stream(node->stages.items, visits);
+  if (!node->stages.count || !func_is_pointwise(node->func))
+    return (Stream){node_points(node), node->bytes, node->dense};
+  Stream stream = stage_stream(&vec_last(node->stages), visits);
+  if (stream.axis >= node->dimensions) stream.axis = -1;
+  return stream;
+}
+
+static Stream stage_stream(const StageNode *stage, int *visits) {
+  Stream best = {.bytes = 4, .axis = -1};
+  vec_each (read, stage->reads) {
+    if (read->node->order >= stage->node->order || --*visits < 0) continue;
+    Stream stream = node_stream(read->node, visits);
+    if (stream.points <= best.points) continue;
+    const Index *index = stream.axis < 0 ? NULL : &read->index[stream.axis];
+    best = stream;
+    best.axis = index && index->count && !index->data_dependent ? index->terms[0].axis : -1;
+  }
+  return best;
+}
+
+// The axis of an update that moves along one of its function's dimensions.
+static int axis_along(const StageNode *stage, int dimension) {
+  if (stage_is_pure(stage->ir_stage, dimension)) return dimension;
+  return stage->node->dimensions + over_along(stage->ir_stage, dimension);
+}
+
+// The dimension in which a scan's input is dense, which its storage had best be too.
+static int scanned_dense_dimension(const Node *node) {
+  Stream first = stage_stream(node->stages.items, &(int){MAX_TRACED});
+  return !node->func->shape && !node->rule.is_written && first.axis >= 0 ? first.axis : node->dense;
+}
+
+static double extent_of(const Candidate *c, int axis) {
+  return axis < 0 ? 1 : stage_extent(c->stage, axis);
+}
+static double power_of_two_above(double n) { return exp2(ceil(log2(most(n, 1)))); }
+
+static bool describe(Candidate *c, const Graph *graph, const StageNode *stage) {
+  const Node *node = stage->node;
+  *c = (Candidate){graph, stage, .on_gpu = target_has_gpu(graph->target), .across = -1,
+                   .digits = {{1, 1, 1, 1}, {1, 1, 1, 1}}};
+  if (stage->is_scheduled || !stage->ordered || stage->varying || stage->axes > MOST_AXES ||
+      node->rule.follows.kind || !(node->rule.allowed & 1U << PLACE_ROOT) ||
+      node->func->reads_owner)
+    return false;
+  c->is_scan = stage->free != first_axes(node->dimensions) ||
+               (stage->ordered >> node->dimensions) + 1 != 1U << stage->ir_stage->over.count;
+  c->combiner = c->is_scan ? scan_combiner(graph->ir, stage->ir_stage)
+                           : reduction_combiner(graph->ir, stage->ir_stage);
+  if (!c->combiner) return false;
+  vec_each (part, c->combiner->parts)
+    if (part->kind == PART_LINEAR && part->slots.count > MOST_STATE) return false;
+  c->stream = stage_stream(stage, &(int){MAX_TRACED});
+  c->steps = c->is_scan ? AXIS(axis_along(stage, c->combiner->dimension)) : stage->ordered;
+  c->lines = (stage->free | stage->ordered) & ~c->steps;
+  if (c->is_scan) c->stream.axis = axis_along(stage, scanned_dense_dimension(node));
+  c->along = __builtin_ctz(c->steps);
+  // Steps that commute can be tiled along any of their variables.
+  each_axis (a, c->combiner->commutes ? c->steps : 0)
+    if (extent_of(c, c->along) < LEAST_STEPS ||
+        ((int)a == c->stream.axis && extent_of(c, (int)a) >= LEAST_STEPS))
+      c->along =
+          extent_of(c, (int)a) >= LEAST_STEPS || extent_of(c, (int)a) > extent_of(c, c->along)
+              ? (int)a
+              : c->along;
+  if (c->lines)
+    c->across = c->stream.axis >= 0 && c->lines & AXIS(c->stream.axis) ? c->stream.axis
+                                                                       : __builtin_ctz(c->lines);
+  return true;
+}
+
+static double step_count(const Candidate *c) { return box_volume(c->stage->box, c->steps); }
+static double line_count(const Candidate *c) { return box_volume(c->stage->box, c->lines); }
+static bool is_dense_across(const Candidate *c) {
+  return c->across >= 0 && c->across == c->stream.axis && extent_of(c, c->across) > 1;
+}
+
+// Whether another update scans the same dimension next to this one, as a filter's two passes do.
+static bool has_twin_scan(const Candidate *c) {
+  const Func *func = c->stage->node->func;
+  for (int k = c->stage->ir_stage->index - 1; k <= c->stage->ir_stage->index + 1; k += 2) {
+    const Combiner *other =
+        k > 0 && k < func->stages.count ? scan_combiner(c->graph->ir, func->stages.items[k]) : NULL;
+    if (other && other->dimension == c->combiner->dimension) return true;
+  }
+  return false;
+}
+
+// ---- Whether it pays
+
+static bool scan_pays(const Candidate *c) {
+  if (step_count(c) < LEAST_STEPS) return false;
+  if (c->on_gpu) return true;
+  // The search keeps a strip of lines in the cache through all of its scans.
+  bool has_strips =
+      line_count(c) * c->stage->node->bytes >= CPU_TASKS * c->graph->target->cpu.cache_line;
+  return step_count(c) * line_count(c) >= LEAST_WORK && !(has_strips && has_twin_scan(c));
+}
+
+static bool is_streamed(const Candidate *c) {
+  return 4 * c->stream.points >= step_count(c) * line_count(c);
+}
+
+// Whether nothing but its own steps could keep the machine busy.
+static bool has_few_lines(const Candidate *c) {
+  const Device *gpu = &c->graph->target->gpu;
+  return line_count(c) < (c->on_gpu ? gpu->rates.processors * BLOCK : CPU_TASKS * 64);
+}
+
+static bool reduction_pays(const Candidate *c) {
+  bool is_long = step_count(c) >= 8 * LEAST_STEPS;
+  if (step_count(c) < LEAST_STEPS ||
+      (step_count(c) * line_count(c) < LEAST_WORK && !(is_long && c->on_gpu)))
+    return false;
+  // A contraction gains more by staging what it reads many times.
+  vec_each (read, c->stage->reads)
+    if (read->node->copy_for && !is_streamed(c)) return false;
+  bool is_along_memory = c->stream.axis == c->along && extent_of(c, c->along) >= LEAST_STEPS;
+  return (is_streamed(c) && is_along_memory) ||
+         (has_few_lines(c) && is_long && (is_streamed(c) || line_count(c) <= NARROW));
+}
+
+// ---- Tiles
+
+static int words_of(Expr e) { return (type_bytes(e->type) + 3) / 4; }
+
+// The registers that a GPU thread needs for each of its points of a scan, and for a summary.
+static int point_words(const Candidate *c) {
+  int words = (c->stage->node->bytes + 3) / 4;
+  vec_each (term, c->combiner->terms)
+    words += (*term)->has & HAS_CALL &&
+                     !((*term)->op == OP_CALL && (*term)->func == c->stage->node->func) &&
+                     (*term)->depth > 3 - 2 * ((*term)->op == OP_CALL)
+                 ? words_of(*term)
+                 : 0;
+  return words;
+}
+
+static int summary_words(const Candidate *c) {
+  int words = 0;
+  const Expr *wide =
+      combiner_widen(c->graph->ir, c->combiner, c->combiner->identity.items, WIDEN_SUMMARY);
+  for (int i = 0; i < c->combiner->identity.count; i++) words += words_of(wide[i]);
+  return words;
+}
+
+static int clamped(double n, double low, double high) { return (int)most(least(n, high), low); }
+
+static double group_count(const Candidate *c, int lines) {
+  return line_count(c) / extent_of(c, c->across) * ceil(extent_of(c, c->across) / lines);
+}
+
+static double tile_count(const Candidate *c) {
+  return step_count(c) / extent_of(c, c->along) *
+         ceil(extent_of(c, c->along) / digits_tile(c->digits[0]));
+}
+
+// A team for each line, with neighbouring threads on neighbouring steps.
+static void tile_gpu_along(Candidate *c, int points, int vector) {
+  Digits *along = &c->digits[0];
+  double extent = extent_of(c, c->along);
+  along->vector = clamped(vector, 1, points);
+  along->threads = clamped(power_of_two_above(extent / points),
+                           c->graph->target->gpu.subgroups.size / 4.0, BLOCK);
+  along->unrolled = clamped(ceil(extent / along->threads / along->vector), 1,
+                            floor((double)points / along->vector));
+  c->digits[1].threads =
+      clamped(BLOCK / 2.0 / along->threads, 1, power_of_two_above(extent_of(c, c->across)));
+  if (along->threads * c->digits[1].threads < c->graph->target->gpu.subgroups.size)
+    along->threads = c->graph->target->gpu.subgroups.size / c->digits[1].threads;
+}
+
+// Neighbouring threads take neighbouring lines, up to `row_bytes` of them.
+static void tile_gpu_across(Candidate *c, int points, int vector, int row_bytes, int threads) {
+  Digits *along = &c->digits[0], *across = &c->digits[1];
+  double lines = extent_of(c, c->across);
+  int bytes = c->is_scan ? c->stage->node->bytes : c->stream.bytes;
+  across->vector = clamped(least(vector, floor((double)THREAD_WORDS / 2 / summary_words(c))), 1,
+                           least(lines, points));
+  if (lines > across->vector) across->vector = (int)power_of_two_above((across->vector + 1) / 2.0);
+  across->threads =
+      clamped(power_of_two_above(least(lines, (double)row_bytes / bytes) / across->vector), 1,
+              c->graph->target->gpu.subgroups.size);
+  along->threads = threads / across->threads;
+  along->vector = clamped(ceil(extent_of(c, c->along) / along->threads), 1,
+                          floor((double)points / across->vector));
+}
+
+static void tile_gpu_scan(Candidate *c) {
+  const Device *gpu = &c->graph->target->gpu;
+  int vector = device_lanes(gpu, c->stage->node->func->types.items[0]);
+  int points = (int)power_of_two_above((double)THREAD_WORDS / point_words(c) /
+                                       (summary_words(c) > 4 ? 2 : 1) * 0.7);
+  bool is_across = is_dense_across(c);
+  for (int attempt = !has_twin_scan(c); attempt < 2; attempt++) {
+    // A first attempt is to hold whole lines.
+    int limit = attempt ? points : MOST_THREAD_WORDS / point_words(c);
+    if (is_across)
+      tile_gpu_across(c, limit, vector, attempt ? gpu->cache_line : gpu->sector,
+                      attempt ? BLOCK : 2 * BLOCK);
+    else
+      tile_gpu_along(c, attempt ? limit : limit / 4, summary_words(c) > 4 ? 2 * vector : vector);
+    if (tile_count(c) == 1) break;
+  }
+  bool is_shared =
+      tile_count(c) > 1 && group_count(c, digits_tile(c->digits[1])) < 4 * gpu->rates.processors;
+  if (is_shared && !is_across) c->digits[1].threads = 1;
+  c->digits[0].is_spread = is_shared;
+  c->digits[0].serial = is_shared;
+}
+
+static void tile_gpu_reduction(Candidate *c) {
+  const Device *gpu = &c->graph->target->gpu;
+  int vector =
+      clamped((double)gpu->narrow_vector_bytes / c->stream.bytes, 1, gpu->narrow_vector_bytes);
+  int points = c->combiner->commutes ? clamped(4 * vector, 1, THREAD_WORDS) : THREAD_WORDS / 2;
+  if (is_dense_across(c))
+    tile_gpu_across(c, c->combiner->commutes ? THREAD_WORDS : points, vector, gpu->cache_line,
+                    BLOCK);
+  else
+    tile_gpu_along(c, points, vector);
+  double groups = group_count(c, digits_tile(c->digits[1])), blocks = 4 * gpu->rates.processors;
+  bool is_shared = tile_count(c) >= 4 && groups < blocks / 2;
+  // One thread in the last block should have only a few chunks to join.
+  double chunks = least(4 * blocks / groups, 8.0 * c->digits[0].threads);
+  if (is_shared && !is_dense_across(c)) c->digits[1].threads = 1;
+  c->digits[0].is_spread = is_shared;
+  c->digits[0].serial = is_shared ? clamped(ceil(tile_count(c) / chunks), 1, 1 << 20) : 0;
+}
+
+static void tile_cpu(Candidate *c) {
+  const Target *target = c->graph->target;
+  Digits *along = &c->digits[0], *across = &c->digits[1];
+  double lines = extent_of(c, c->across);
+  int lanes = target_lanes(target, c->stage->node->func->types.items[0]),
+      bytes = (int)most(c->stream.bytes, c->is_scan ? c->stage->node->bytes : 0);
+  if (is_dense_across(c) && lines > NARROW) {
+    across->vector = clamped(power_of_two_above(lines), 1, lanes);
+    double strip = most(least((double)STRIP_BYTES / bytes, line_count(c) / CPU_TASKS),
+                        least(lines, STRIP_BYTES / 4.0 / bytes));
+    across->serial = clamped(ceil(least(strip, lines) / across->vector), 1, STRIP_BYTES);
+    along->unrolled = c->is_scan ? 1 : 8;
+  } else {
+    along->vector = clamped(lanes, 1, target_lanes(target, TYPE_F32));
+    across->unrolled = is_dense_across(c) ? (int)lines : 1;
+    along->unrolled = clamped(floor(extent_of(c, c->along) / along->vector / 4), 1,
+                              c->is_scan || !c->combiner->commutes ? 1 : 8.0 / across->unrolled);
+  }
+  int task_lines = digits_tile(*across) * across->serial;
+  double tile_bytes = (double)digits_tile(*along) * task_lines * bytes,
+         groups = group_count(c, task_lines);
+  along->is_spread = groups < CPU_TASKS && tile_count(c) * tile_bytes >= 2 * CHUNK_BYTES;
+  // A reduction has no second pass, so its chunks need only be many enough.
+  double tiles =
+      most(CHUNK_BYTES / tile_bytes, c->is_scan ? 1 : tile_count(c) * groups / CPU_TASKS / 16);
+  along->serial = along->is_spread ? clamped(tiles, 1, 1 << 20) : 0;
+}
+
+// ---- Directives
+
+typedef struct Pieces {
+  Names vector, threads, unrolled, serial, outer;
+} Pieces;
+
+static void split_axis(ScheduleBuilder *builder, int axis, Digits d, Pieces *p) {
+  const char *name = builder_loop(builder, axis);
+  int sizes[] = {d.vector, d.threads, d.unrolled, d.serial};
+  Names *lists[] = {&p->vector, &p->threads, &p->unrolled, &p->serial};
+  const char *endings[] = {"v", "t", "u", "s"};
+  for (int i = 0; i < COUNT_OF(sizes); i++)
+    if (sizes[i] > 1)
+      names_add(lists[i], builder_split(builder, name, endings[i], sizes[i], TAIL_AUTO));
+  names_add(d.is_spread ? &p->outer : &p->serial, name);
+}
+
+static void write_fold(const Candidate *c) {
+  ScheduleBuilder builder = {c->graph, c->stage->ir_stage};
+  builder.reason =
+      c->is_scan ? "Its steps can be regrouped, so parts of a line are scanned at the same time."
+                 : "Its steps can be regrouped, so they are combined at the same time.";
+  builder_apply(&builder, (Directive){c->is_scan ? DIRECTIVE_SCAN : DIRECTIVE_REDUCE});
+  Pieces p = {0};
+  Digits across = c->digits[1];
+  across.is_spread = true;
+  if (is_dense_across(c)) split_axis(&builder, c->across, across, &p);
+  split_axis(&builder, c->along, c->digits[0], &p);
+  if (c->across >= 0 && !is_dense_across(c)) split_axis(&builder, c->across, across, &p);
+  each_axis (a, c->steps | c->lines)
+    if ((int)a != c->along && (int)a != c->across)
+      split_axis(&builder, (int)a,
+                 (Digits){.is_spread = c->lines & AXIS(a) || c->digits[0].is_spread}, &p);
+  Names order = {0};
+  const Names *all[] = {&p.vector, &p.unrolled, &p.serial, &p.threads, &p.outer};
+  for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);
+  builder_reorder(&builder, &order);
+  builder_mark(&builder, DIRECTIVE_VECTORIZE, &p.vector);
+  builder_mark(&builder, DIRECTIVE_UNROLL, &p.unrolled);
+  builder_mark(&builder, DIRECTIVE_GPU_THREADS, &p.threads);
+  builder_fuse(&builder, &p.outer, c->on_gpu ? 2 : 0);
+  builder_mark(&builder, c->on_gpu ? DIRECTIVE_GPU_BLOCKS : DIRECTIVE_PARALLEL, &p.outer);
+}
+
+// ---- Followers
+
+static bool may_all_be_inlined(Ir *ir, Rules *rules, const Following *following) {
+  vec_each (f, following->between) {
+    const Rule *rule = rule_for(ir, rules, *f);
+    if (!(rule->allowed & 1U << PLACE_INLINE) || rule->needs_host || !func_is_expression(*f))
+      return false;
+  }
+  return following->between.count <= MAX_TRACED / 4;
+}
+
+static void follow(const Graph *graph, Rules *rules, const Node *node, const Func *named,
+                   const char *reason) {
+  ScheduleBuilder builder = {graph, node->func->stages.items[0], reason};
+  builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_WITH, .other = named->stages.items[0]});
+  keep_following(graph->ir, graph->pipeline, rules, node->func);
+}
+
+static bool is_free_output(Rules *rules, const Graph *graph, const Node *node) {
+  return node->func->kind == FUNC_OUTPUT && !node->copy_for && !node->stages.items->is_scheduled &&
+         !map_get(&rules->scheduled, node->func->stages.items[0]) &&
+         !rule_for(graph->ir, rules, node->func)->is_written;
+}
+
+// Whether the two outputs have the same shape, and both read something large.
+static bool shares_input(const Node *a, const Node *b) {
+  for (int d = 0; d < a->dimensions; d++)
+    if (a->dimensions != b->dimensions || span_extent(a->region[d]) != span_extent(b->region[d]))
+      return false;
+  vec_each (x, a->stages.items->reads) {
+    vec_each (y, b->stages.items->reads)
+      if (x->node->func == y->node->func && 2 * node_points(x->node) >= node_points(a)) return true;
+  }
+  return false;
+}
+
+static void choose_followers(const Candidate *c, Rules *rules) {
+  const Graph *graph = c->graph;
+  Ir *ir = graph->ir;
+  const Func *leader = c->stage->node->func;
+  Following following;
+  vec_each (entry, graph->nodes) {
+    const Node *node = *entry;
+    if (!is_free_output(rules, graph, node) ||
+        why_not_following(ir, graph->pipeline, node->func, leader, &following) ||
+        !may_all_be_inlined(ir, rules, &following))
+      continue;
+    // A block or a task would store whole rows of it alone.
+    bool is_row_like = following.extra >= 0 &&
+                       span_extent(node->region[following.extra]) <= 2 * step_count(c) &&
+                       (following.extra == node->dense) != is_dense_across(c);
+    if (following.extra >= 0 && (c->digits[0].is_spread || !is_row_like)) continue;
+    follow(graph, rules, node, leader,
+           "Stored straight from the registers that hold what it reads.");
+    vec_each (other, graph->nodes)
+      if (is_free_output(rules, graph, *other) && shares_input(node, *other) &&
+          !why_not_beside(ir, graph->pipeline, (*other)->func, node->func, leader, &following) &&
+          may_all_be_inlined(ir, rules, &following))
+        follow(graph, rules, *other, node->func, "The two read the same values.");
+  }
+}
+
+bool choose_folds(const Graph *graph, Rules *rules) {
+  Ir *ir = graph->ir;
+  bool any = false;
+  vec_each (node, graph->nodes) {
+    vec_each (stage, (*node)->stages) {
+      Candidate c;
+      if (!stage->ir_stage || !describe(&c, graph, stage)) continue;
+      if (!stage->ir_stage->combiner && !(c.is_scan ? scan_pays(&c) : reduction_pays(&c))) continue;
+      (!c.on_gpu ? tile_cpu : c.is_scan ? tile_gpu_scan : tile_gpu_reduction)(&c);
+      write_fold(&c);
+      keep_fold(ir, rules, stage->ir_stage);
+      if (c.is_scan)
+        ir_put(ir, &rules->dense, (*node)->func,
+               (*node)->func->coordinates[scanned_dense_dimension(*node)]);
+      if (stage == &vec_last((*node)->stages)) choose_followers(&c, rules);
+      any = true;
+    }
+  }
+  return any;
+}
+
+bool fuse_dependent_reductions(const Graph *graph, Rules *rules) {
+  Ir *ir = graph->ir;
+  vec_each (node, graph->nodes) {
+    Candidate c;
+    if ((*node)->copy_for || (*node)->stages.count != 2 || (*node)->rule.is_written ||
+        !describe(&c, graph, &vec_last((*node)->stages)) || c.is_scan || !reduction_pays(&c))
+      continue;
+    Stage *first = repairable_dependency(ir, graph->pipeline, c.stage->ir_stage);
+    if (!first || rule_for(ir, rules, first->func)->is_written ||
+        map_get(&rules->scheduled, first) || map_get(&rules->unbounded, first->func))
+      continue;
+    ScheduleBuilder builder = {graph, c.stage->ir_stage,
+                               "One pass finds both, and repairs this sum as the other changes."};
+    Func *both = builder_apply(&builder, (Directive){DIRECTIVE_FUSE_WITH, .other = first})->made;
+    rule_for(ir, rules, both)->allowed = 1U << PLACE_ROOT;
+    return true;
+  }
+  return false;
+}

@@ -1,0 +1,170 @@
+// Appends statements to blocks; see code.h.
+#include "lowering/combine/code.h"
+
+#include "ir/analysis/range.h"
+
+void code_add(Code *code, Stmt *s) { stmt_append(code->ir, code->block, s); }
+
+Expr code_bind(Code *code, Stmt *s, const char *name, Type type) {
+  s->symbol = symbol_new(code->ir, name, type, ROLE_VALUE);
+  s->symbol->level = code->level;
+  if (s->kind == STMT_LET) s->symbol->range = stmt_expr(s, 0)->range;
+  code_add(code, s);
+  return expr_var(code->ir, s->symbol);
+}
+
+Expr code_let(Code *code, const char *name, Expr value) {
+  return value->count ? code_bind(code, stmt_let(code->ir, NULL, value), name, value->type) : value;
+}
+
+Expr *code_let_all(Code *code, const char *name, const Expr *values, int count) {
+  Expr *bound = ir_array(code->ir, Expr, count);
+  for (int i = 0; i < count; i++) bound[i] = code_let(code, name, values[i]);
+  return bound;
+}
+
+static Code new_child(const Code *code, Stmt *s) {
+  Code child = {code->ir, stmt_new(code->ir, STMT_BLOCK), code->level};
+  ir_push(code->ir, &s->children, child.block);
+  return child;
+}
+
+Code code_around(Code *code, Stmt *s) {
+  s->children.count = 0;
+  Code body = new_child(code, s);
+  code_add(code, s);
+  return body;
+}
+
+static Code branch(Code *code, Expr condition, Code *otherwise) {
+  Stmt *s = stmt_new(code->ir, STMT_IF);
+  ir_push(code->ir, &s->exprs, condition);
+  Code arms[] = {new_child(code, s), new_child(code, s)};
+  if (expr_is_const(condition))
+    arms[!condition->integer] = *code;
+  else
+    code_add(code, s);
+  if (otherwise) *otherwise = arms[1];
+  return arms[0];
+}
+
+Code code_if(Code *code, Expr condition) { return branch(code, condition, NULL); }
+
+Code code_rarely(Code *code, Expr condition, Code *otherwise) {
+  Code then = branch(code, condition, otherwise);
+  if (expr_is_const(condition)) return then;
+  // Back ends look for this directly under the branch.
+  Stmt *cold = code_last(code)->children.items[0] = stmt_new(code->ir, STMT_COLD);
+  return new_child(code, cold);
+}
+
+Code code_loop(Code *code, const char *name, Expr extent, LoopKind kind, Expr *counter) {
+  Ir *ir = code->ir;
+  *counter = make_index(ir, 0);
+  if (expr_is_int(extent, 1) && !loop_is_gpu(kind)) return *code;
+  Symbol *var = symbol_new(ir, name, TYPE_INDEX, ROLE_LOOP);
+  var->range = (Range){0, max64(min64(extent->range.hi, (int64_t)1 << 40) - 1, 0)};
+  var->level = code->level + 1;
+  Code body = code_around(code, stmt_for(ir, var, *counter, extent, kind, code->block));
+  body.level++;
+  *counter = expr_var(ir, var);
+  return body;
+}
+
+Code each_entry(Code *code, int length, int lanes, Expr *entry) {
+  enum { MOST_UNROLLED = 8 };
+  Ir *ir = code->ir;
+  Expr vector, lane;
+  int count = length / lanes;
+  Code outer = code_loop(code, "vector", make_index(ir, count),
+                         count <= MOST_UNROLLED ? LOOP_UNROLLED : LOOP_SERIAL, &vector);
+  Code body = code_loop(&outer, "lane", make_index(ir, lanes), LOOP_VECTOR, &lane);
+  *entry = make2(ir, OP_ADD, make_by(ir, OP_MUL, vector, lanes), lane);
+  return body;
+}
+
+void code_allocate(Code *code, Symbol *buffer, Expr length) {
+  buffer->level = code->level;
+  *code = code_around(code, stmt_allocate(code->ir, buffer, length, code->block));
+}
+
+Array code_array(Code *code, const char *name, const Expr *like, int count, Expr length,
+                 Memory memory) {
+  Array array = {count, ir_array(code->ir, Symbol *, count)};
+  for (int i = 0; i < count; i++) {
+    array.buffers[i] =
+        symbol_buffer(code->ir, count > 1 ? ir_format(code->ir, "%s.%d", name, i) : name,
+                      type_scalar(like[i]->type), memory);
+    code_allocate(code, array.buffers[i], length);
+  }
+  return array;
+}
+
+Array code_variables(Code *code, const char *name, const Expr *values, int count, int length) {
+  Array array =
+      code_array(code, name, values, count, make_index(code->ir, length), MEMORY_REGISTER);
+  for (int i = 0; i < length; i++) array_set(code, array, i, values);
+  return array;
+}
+
+Expr *array_read(Ir *ir, Array array, Expr index) {
+  Expr *values = ir_array(ir, Expr, array.count);
+  for (int i = 0; i < array.count; i++)
+    values[i] = expr_load(ir, type_with_lanes(array.buffers[i]->element, index->type.lanes),
+                          array.buffers[i], index, expr_bool(ir, true));
+  return values;
+}
+
+void array_write(Code *code, Array array, Expr index, const Expr *values) {
+  Ir *ir = code->ir;
+  if (array.count > 1) values = code_let_all(code, "element", values, array.count);
+  for (int i = 0; i < array.count; i++) {
+    Expr value =
+        make_broadcast(ir, make_cast(ir, array.buffers[i]->element, values[i]), index->type.lanes);
+    code_add(code, stmt_store(ir, array.buffers[i], index, value));
+  }
+}
+
+Expr *array_get(Ir *ir, Array array, int index) {
+  return array_read(ir, array, make_index(ir, index));
+}
+
+void array_set(Code *code, Array array, int index, const Expr *values) {
+  array_write(code, array, make_index(code->ir, index), values);
+}
+
+Expr *select_all(Ir *ir, Expr condition, const Expr *then, const Expr *otherwise, int count) {
+  Expr *chosen = ir_array(ir, Expr, count);
+  for (int i = 0; i < count; i++)
+    chosen[i] = make3(ir, OP_SELECT, condition, then[i], otherwise[i]);
+  return chosen;
+}
+
+Expr *cast_all(Ir *ir, const Expr *values, const Expr *like, int count) {
+  Expr *cast = ir_array(ir, Expr, count);
+  for (int i = 0; i < count; i++) cast[i] = make_cast(ir, type_scalar(like[i]->type), values[i]);
+  return cast;
+}
+
+Expr *repeated(Ir *ir, const Expr *values, int size, int count) {
+  Expr *all = ir_array(ir, Expr, size * count);
+  for (int i = 0; i < size * count; i++) all[i] = values[i % size];
+  return all;
+}
+
+const Expr **split_tuples(Ir *ir, const Expr *values, int size, int count) {
+  const Expr **tuples = ir_array(ir, const Expr *, count);
+  for (int i = 0; i < count; i++) tuples[i] = values + (ptrdiff_t)i * size;
+  return tuples;
+}
+
+Expr *flattened(Ir *ir, Array array, int count) {
+  Expr *all = ir_array(ir, Expr, count * array.count);
+  for (int i = 0; i < count * array.count; i++)
+    all[i] = array_get(ir, array, i / array.count)[i % array.count];
+  return all;
+}
+
+Expr divide_rounding_up(Ir *ir, Expr dividend, Expr divisor) {
+  return make_by(ir, OP_ADD, make2(ir, OP_DIV, make_by(ir, OP_SUB, dividend, 1), divisor), 1);
+}

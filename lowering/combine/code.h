@@ -1,0 +1,62 @@
+// Writes statements in the order in which they run, for the loops of scans and reductions.
+#ifndef WEFT_LOWERING_COMBINE_CODE_H
+#define WEFT_LOWERING_COMBINE_CODE_H
+
+#include "ir/simplify/simplify.h"
+
+// The end of a block that is being written. A loop or a branch is appended at once, and gives
+// another Code for its body.
+typedef struct Code {
+  Ir *ir;
+  Stmt *block;
+  int level; // The Symbol.level of what is bound here.
+} Code;
+
+// An array of tuples, with a buffer for each element.
+typedef struct Array {
+  int count;
+  Symbol **buffers;
+} Array;
+
+void code_add(Code *code, Stmt *s);
+// Adds a statement that binds a value, and returns that.
+Expr code_bind(Code *code, Stmt *s, const char *name, Type type);
+Expr code_let(Code *code, const char *name, Expr value);
+Expr *code_let_all(Code *code, const char *name, const Expr *values, int count);
+// Adds a statement that has just a body, and returns that.
+Code code_around(Code *code, Stmt *s);
+Code code_if(Code *code, Expr condition);
+// A branch that is rarely taken. `otherwise` may be null.
+Code code_rarely(Code *code, Expr condition, Code *otherwise);
+// A loop from 0. Sets `*counter`.
+Code code_loop(Code *code, const char *name, Expr extent, LoopKind kind, Expr *counter);
+// Loops over the entries of an array, in vectors. A short one is unrolled, so can be in registers.
+Code each_entry(Code *code, int length, int lanes, Expr *entry);
+// The loop that was added last.
+static inline Stmt *code_last(const Code *code) { return vec_last(code->block->children); }
+
+// These allocate for the rest of the block. An array's elements have the types of `like`.
+void code_allocate(Code *code, Symbol *buffer, Expr length);
+Array code_array(Code *code, const char *name, const Expr *like, int count, Expr length,
+                 Memory memory);
+// A private array of `length` copies of `values`.
+Array code_variables(Code *code, const char *name, const Expr *values, int count, int length);
+
+// `index` may be a ramp.
+Expr *array_read(Ir *ir, Array array, Expr index);
+// Converts the values to the array's types, and evaluates all before it stores any.
+void array_write(Code *code, Array array, Expr index, const Expr *values);
+Expr *array_get(Ir *ir, Array array, int index);
+void array_set(Code *code, Array array, int index, const Expr *values);
+
+Expr *select_all(Ir *ir, Expr condition, const Expr *then, const Expr *otherwise, int count);
+// Each value in the type of the same one of `like`.
+Expr *cast_all(Ir *ir, const Expr *values, const Expr *like, int count);
+// Tuples of `size` values that lie end to end: so many copies of one, pointers to each of them, and
+// the first entries of an array.
+Expr *repeated(Ir *ir, const Expr *values, int size, int count);
+const Expr **split_tuples(Ir *ir, const Expr *values, int size, int count);
+Expr *flattened(Ir *ir, Array array, int count);
+Expr divide_rounding_up(Ir *ir, Expr dividend, Expr divisor);
+
+#endif

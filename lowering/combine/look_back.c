@@ -1,0 +1,249 @@
+// How a block finds the state at the start of its tile, while other blocks are at work on the tiles
+// before it. This is Merrill and Garland's decoupled look-back, with two changes.
+//
+//   publish the tile's summary
+//   wait until some earlier tile has published its final state, and those after it their summaries
+//   take that state through those summaries and the tile's own, and publish the result
+//
+// Summaries are applied one at a time, so the bits do not depend on which state was found. And a
+// device need not run the earlier blocks while this one waits. So if it waits too long, it steps
+// back and does their work itself, tile by tile. Both publish the same bits.
+#include "lowering/combine/team.h"
+
+#include "ir/analysis/range.h"
+
+// Each word of a record has its top bit set, so a reader can tell that all have arrived, in any
+// order and with no fence. One more word for each 31 has the bits that this hides.
+enum { PAYLOAD_BITS = 31 };
+// About a millisecond.
+enum { PATIENCE = 1000 };
+
+typedef struct LookBack {
+  const Team *team;
+  Records records;
+  Expr group;
+  const Expr *summary, *state; // Values with the types of a team's summaries, and of its states.
+  int summary_size, state_size;
+} LookBack;
+
+static int record_words(Ir *ir, const Expr *like, int count) {
+  int words = to_words(ir, like, count).count;
+  return words + (words + PAYLOAD_BITS - 1) / PAYLOAD_BITS;
+}
+
+Records code_records(Code *host, const Fold *f) {
+  Ir *ir = f->ir;
+  int lines = f->across.vector;
+  Records records = {
+      NULL,
+      record_words(ir, repeated(ir, f->identity, f->summary_size, lines), lines * f->summary_size),
+      record_words(ir, repeated(ir, f->wide_state, f->state_size, lines), lines * f->state_size)};
+  Expr blocks = make2(ir, OP_MUL, count_groups(f, digits_tile(f->across)), count_tiles(f));
+  records.words = code_cleared_words(
+      host, f, "records",
+      make_by(ir, OP_MUL, blocks,
+              (int64_t)f->across.threads * (records.summary_words + records.state_words)));
+  return records;
+}
+
+// Neighbouring threads read neighbouring words.
+static Expr word_index(const LookBack *l, Expr tile, int word) {
+  const Fold *f = l->team->fold;
+  Ir *ir = f->ir;
+  Expr row = make_by(
+      ir, OP_ADD, make_by(ir, OP_MUL, l->group, l->records.summary_words + l->records.state_words),
+      word);
+  Expr slot = make2(ir, OP_ADD, make2(ir, OP_MUL, row, count_tiles(f)), tile);
+  return make2(ir, OP_ADD, make_by(ir, OP_MUL, slot, l->team->count), l->team->number);
+}
+
+static void publish(Code *code, const LookBack *l, Expr tile, int first_word, const Expr *values,
+                    int count) {
+  Ir *ir = code->ir;
+  Code one = code_if(code, make_by(ir, OP_EQ, l->team->rank, 0));
+  ExprList words = to_words(ir, values, count);
+  for (int i = 0, payload = words.count; i < payload; i++) {
+    if (i % PAYLOAD_BITS == 0) ir_push(ir, &words, expr_int(ir, TYPE_U32, 0));
+    Expr hidden =
+        make_by(ir, OP_SHL, make_by(ir, OP_SHR, words.items[i], PAYLOAD_BITS), i % PAYLOAD_BITS);
+    vec_last(words) = make2(ir, OP_OR, vec_last(words), hidden);
+  }
+  for (int i = 0; i < words.count; i++)
+    code_add(&one, stmt_atomic(ir, OP_OR, l->records.words, word_index(l, tile, first_word + i),
+                               make_by(ir, OP_OR, words.items[i], 1U << PAYLOAD_BITS)));
+}
+
+// Reads a record into `into`, and returns whether all of it was there.
+static Expr read_record(Code *code, const LookBack *l, Expr tile, int first_word, Array into,
+                        const Expr *like) {
+  Ir *ir = code->ir;
+  ExprList words = to_words(ir, like, into.count);
+  int count = record_words(ir, like, into.count);
+  Expr *read = ir_array(ir, Expr, count), all = expr_int(ir, TYPE_U32, UINT32_MAX);
+  for (int i = 0; i < count; i++) {
+    read[i] = code_atomic_load(code, l->records.words, word_index(l, tile, first_word + i));
+    all = make2(ir, OP_AND, all, read[i]);
+  }
+  for (int i = 0; i < words.count; i++) {
+    Expr hidden = make_by(ir, OP_SHR, read[words.count + i / PAYLOAD_BITS], i % PAYLOAD_BITS);
+    words.items[i] = make2(ir, OP_OR, make_by(ir, OP_AND, read[i], INT32_MAX),
+                           make_by(ir, OP_SHL, hidden, PAYLOAD_BITS));
+  }
+  array_set(code, into, 0, from_words(ir, words.items, like, into.count));
+  return make_by(ir, OP_NE, make_by(ir, OP_SHR, all, PAYLOAD_BITS), 0);
+}
+
+static Code code_while(Code *code, Expr condition) {
+  Code body = code_around(code, stmt_while(code->ir, condition, code->block));
+  body.level++;
+  return body;
+}
+
+// What each thread has read of one of the tiles before: the thread of rank 0, of the nearest.
+typedef struct Sighting {
+  Array summary, state;
+  Expr is_ready;
+  Expr distance; // The rank that has the nearest state.
+} Sighting;
+
+static Sighting wait_for_earlier_tiles(Code *code, const LookBack *l, Expr tile,
+                                       const Expr *first_states, Expr patience) {
+  Ir *ir = code->ir;
+  const Team *t = l->team;
+  Expr zero = expr_int(ir, TYPE_I32, 0), no = expr_bool(ir, false), one = make_index(ir, 1);
+  Sighting w = {code_array(code, "seen", l->summary, l->summary_size, one, MEMORY_REGISTER),
+                code_array(code, "seen", l->state, l->state_size, one, MEMORY_REGISTER)};
+  Array progress = code_variables(code, "waiting", (Expr[]){no, zero, patience}, 3, 1);
+  Expr *now = array_get(ir, progress, 0);
+  Code poll = code_while(
+      code, make2(ir, OP_AND, make1(ir, OP_NOT, now[0]), make2(ir, OP_LT, zero, now[2])));
+  Expr earlier = make2(ir, OP_SUB, make_by(ir, OP_SUB, tile, 1), t->rank),
+       is_start = make_by(ir, OP_LT, earlier, 0);
+  earlier = make_by(ir, OP_MAX, earlier, 0);
+  Expr has_summary = read_record(&poll, l, earlier, 0, w.summary, l->summary);
+  Expr has_state = read_record(&poll, l, earlier, l->records.summary_words, w.state, l->state);
+  array_set(&poll, w.state, 0,
+            select_all(ir, is_start, first_states, array_get(ir, w.state, 0), l->state_size));
+  // The least of these is even if a state comes before any gap.
+  Expr twice = make_cast(ir, TYPE_I32, make_by(ir, OP_MUL, t->rank, 2));
+  Expr key = make3(ir, OP_SELECT, make2(ir, OP_OR, is_start, has_state), twice,
+                   make3(ir, OP_SELECT, has_summary, expr_int(ir, TYPE_I32, INT32_MAX),
+                         make_by(ir, OP_ADD, twice, 1)));
+  key = team_join(&poll, t, operation_combiner(ir, OP_MIN, TYPE_I32), &key, 1)[0];
+  Expr is_ready = make_by(ir, OP_EQ, make_by(ir, OP_AND, key, 1), 0);
+  if (t->count > 1) is_ready = block_all(&poll, t, is_ready);
+  array_set(&poll, progress, 0,
+            (Expr[]){is_ready, make_by(ir, OP_SHR, key, 1), make_by(ir, OP_SUB, now[2], 1)});
+  w.is_ready = now[0];
+  w.distance = code_let(code, "distance",
+                        make3(ir, OP_CLAMP, make_cast(ir, TYPE_INDEX, now[1]), make_index(ir, 0),
+                              make_index(ir, t->size - 1)));
+  return w;
+}
+
+typedef struct Walk {
+  Board board; // Slot 0 has the tile's own summary, and slot k that of the k-th before it.
+  const Expr *start;
+  Array before, after; // The states at the two ends of the tile.
+  Expr distance, tile;
+} Walk;
+
+static void walk(Code *code, const LookBack *l, const Walk *w, bool checks_each) {
+  const Team *t = l->team;
+  const Fold *f = t->fold;
+  Ir *ir = f->ir;
+  int lines = f->across.vector;
+  for (int x = 0; x < lines; x++)
+    array_set(code, w->after, x, w->start + (ptrdiff_t)x * f->state_size);
+  Expr step;
+  Code body = code_loop(code, "earlier", make_by(ir, OP_ADD, w->distance, 1), LOOP_SERIAL, &step);
+  Expr back = make2(ir, OP_SUB, w->distance, step);
+  const Expr *all =
+      board_get(ir, w->board, make2(ir, OP_ADD, make_by(ir, OP_MUL, back, t->count), t->number));
+  const Expr **summaries = split_tuples(ir, all, f->summary_size, lines);
+  for (int x = 0; x < lines; x++) {
+    array_set(&body, w->before, x, array_get(ir, w->after, x));
+    if (!checks_each)
+      array_set(&body, w->after, x,
+                combiner_apply(ir, f->combiner, summaries[x], array_get(ir, w->before, x), true));
+  }
+  if (checks_each)
+    advance_states(&body, f, w->after, summaries, lines,
+                   tile_place(f, team_line(t, l->group), make2(ir, OP_SUB, w->tile, back)),
+                   make_index(ir, digits_tile(f->along)));
+}
+
+// Sets `states` to those at the start of the tile, and publishes those at its end.
+static void pass_state_on(Code *code, const LookBack *l, const Sighting *seen, Expr tile,
+                          const Expr *totals, Array states) {
+  const Team *t = l->team;
+  const Fold *f = t->fold;
+  Ir *ir = f->ir;
+  int lines = f->across.vector;
+  Walk w = {code_board(code, f, l->summary, l->summary_size, (t->size + 1) * t->count),
+            .before = states, .distance = seen->distance, .tile = tile};
+  Board start = code_board(code, f, l->state, l->state_size, t->count);
+  board_put(
+      code, w.board,
+      make2(ir, OP_ADD, make_by(ir, OP_MUL, make_by(ir, OP_ADD, t->rank, 1), t->count), t->number),
+      array_get(ir, seen->summary, 0));
+  Code nearest = code_if(code, make2(ir, OP_EQ, t->rank, w.distance));
+  board_put(&nearest, w.board, t->number, totals);
+  board_put(&nearest, start, t->number, array_get(ir, seen->state, 0));
+  code_barrier(code);
+  w.start = board_get(ir, start, t->number);
+  w.after = code_array(code, "after", f->wide_state, f->state_size, make_index(ir, lines),
+                       MEMORY_REGISTER);
+  walk(code, l, &w, false);
+  // A state that is not trusted leaves its mark on all later ones that depend on it.
+  Expr is_finite = expr_bool(ir, true);
+  for (int x = 0; x < lines; x++)
+    for (int end = 0; end < 2; end++)
+      is_finite = make2(ir, OP_AND, is_finite,
+                        combiner_trusts(ir, f->combiner, f->identity, f->state,
+                                        cast_all(ir, array_get(ir, end ? w.after : w.before, x),
+                                                 f->state, f->state_size)));
+  if (!expr_is_true(is_finite)) {
+    Code careful = code_rarely(code, make1(ir, OP_NOT, is_finite), NULL);
+    walk(&careful, l, &w, true);
+  }
+  publish(code, l, tile, l->records.summary_words, flattened(ir, w.after, lines), l->state_size);
+}
+
+Prefixes look_back(Code *code, Tile *tile, Records records, Expr group, Expr own, Array states) {
+  const Team *t = tile->team;
+  const Fold *f = t->fold;
+  Ir *ir = f->ir;
+  int lines = f->across.vector, runs = lines * f->along.unrolled;
+  LookBack l = {t,
+                records,
+                group,
+                repeated(ir, f->identity, f->summary_size, lines),
+                repeated(ir, f->wide_state, f->state_size, lines),
+                lines * f->summary_size,
+                lines * f->state_size};
+  const Expr *first_states =
+      code_let_all(code, "first", flattened(ir, states, lines), l.state_size);
+  Array ahead = code_array(code, "ahead", repeated(ir, f->identity, f->summary_size, runs),
+                           runs * f->summary_size, make_index(ir, 1), MEMORY_REGISTER);
+  Array progress = code_variables(
+      code, "helping", (Expr[]){make_cast(ir, TYPE_I32, own), expr_int(ir, TYPE_I32, PATIENCE)}, 2,
+      1);
+  Expr *now = array_get(ir, progress, 0), in_hand = make_cast(ir, TYPE_INDEX, now[0]);
+
+  Code body = code_while(code, make2(ir, OP_LE, in_hand, own));
+  Expr number = code_let(&body, "tile", make_by(ir, OP_MAX, in_hand, 0));
+  load_tile(&body, tile, thread_places(t, tile_place(f, team_line(t, group), number)), true);
+  Prefixes prefixes = summarise_tile(&body, tile);
+  publish(&body, &l, number, 0, prefixes.totals, l.summary_size);
+  array_set(&body, ahead, 0, prefixes.ahead);
+  Sighting seen = wait_for_earlier_tiles(&body, &l, number, first_states, now[1]);
+  Code found = code_if(&body, seen.is_ready);
+  pass_state_on(&found, &l, &seen, number, prefixes.totals, states);
+  Expr onwards[] = {make_by(ir, OP_ADD, now[0], 1), now[1]},
+       back[] = {make_by(ir, OP_SUB, now[0], 1), expr_int(ir, TYPE_I32, 1)};
+  array_set(&body, progress, 0, select_all(ir, seen.is_ready, onwards, back, 2));
+
+  tile->places = thread_places(t, tile_place(f, team_line(t, group), own));
+  return (Prefixes){array_get(ir, ahead, 0)};
+}
