@@ -174,15 +174,19 @@ static bool reduction_pays(const Candidate *c) {
 
 static int words_of(Expr e) { return (type_bytes(e->type) + 3) / 4; }
 
+static bool reads_another(Ir *ir, Expr e, const Func *func) {
+  ExprList nodes = {0};
+  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_CALL && (*node)->func != func) return true;
+  return false;
+}
+
 // The registers that a GPU thread needs for each of its points of a scan, and for a summary.
 static int point_words(const Candidate *c) {
   int words = (c->stage->node->bytes + 3) / 4;
   vec_each (term, c->combiner->terms)
-    words += (*term)->has & HAS_CALL &&
-                     !((*term)->op == OP_CALL && (*term)->func == c->stage->node->func) &&
-                     (*term)->depth > 3 - 2 * ((*term)->op == OP_CALL)
-                 ? words_of(*term)
-                 : 0;
+    if (reads_another(c->graph->ir, *term, c->stage->node->func)) words += words_of(*term);
   return words;
 }
 

@@ -94,9 +94,22 @@ Code code_phase(Code *code, const Fold *f);
 
 // stretches.c
 
-// Takes the first `lines` of `states` through a stretch, given a summary for each. Where that
-// cannot be trusted, it takes the steps in order: `steps` of them from `start`, or for a reduction
-// all of the line's.
+// The rare branch in which a summary's result cannot be trusted. Its `code` is to take its `states`
+// through the same stretch by smaller steps, and then call finish_redo.
+typedef struct Redo {
+  bool is_possible;
+  Code code;
+  Array states, results;
+  int lines;
+  Expr *trusted;
+} Redo;
+
+// Takes the first `lines` of `states` through a stretch, given a summary for each.
+Redo apply_summaries(Code *code, const Fold *f, Array states, const Expr *const *summaries,
+                     int lines);
+void finish_redo(Redo *redo);
+// The same, with a redo that takes the steps in order: `steps` of them from `start`, or for a
+// reduction all of the line's.
 void advance_states(Code *code, const Fold *f, Array states, const Expr *const *summaries,
                     int lines, Place start, Expr steps);
 

@@ -1,13 +1,14 @@
 // How a block finds the state at the start of its tile, while other blocks are at work on the tiles
-// before it. This is Merrill and Garland's decoupled look-back, with two changes.
+// before it. This is Merrill and Garland's decoupled look-back, over *spans* of as many tiles as
+// the team has lanes in a subgroup:
 //
 //   publish the tile's summary
-//   wait until some earlier tile has published its final state, and those after it their summaries
-//   take that state through those summaries and the tile's own, and publish the result
+//   wait until an earlier span's first state is published, and the summary of each tile from there
+//   join each span's summaries, take that state through them, and publish it for this tile's span
 //
-// Summaries are applied one at a time, so the bits do not depend on which state was found. And a
-// device need not run the earlier blocks while this one waits. So if it waits too long, it steps
-// back and does their work itself, tile by tile. Both publish the same bits.
+// Spans are fixed and are applied one at a time, so the bits do not depend on which state was
+// found. A device need not run the earlier blocks while this one waits. So if it waits too long, it
+// steps back and does their work itself, tile by tile. Both publish the same bits.
 #include "lowering/combine/team.h"
 
 #include "ir/analysis/range.h"
@@ -99,115 +100,120 @@ static Code code_while(Code *code, Expr condition) {
   return body;
 }
 
-// What each thread has read of one of the tiles before: the thread of rank 0, of the nearest.
-typedef struct Sighting {
-  Array summary, state;
-  Expr is_ready;
-  Expr distance; // The rank that has the nearest state.
-} Sighting;
+// The first tile of the span that is `back` before the one with the tile just before `tile`.
+static Expr span_start(const Team *t, Expr tile, Expr back) {
+  Ir *ir = t->fold->ir;
+  return make_by(
+      ir, OP_MUL,
+      make2(ir, OP_SUB, make_by(ir, OP_DIV, make_by(ir, OP_SUB, tile, 1), t->lanes), back),
+      t->lanes);
+}
 
-static Sighting wait_for_earlier_tiles(Code *code, const LookBack *l, Expr tile,
-                                       const Expr *first_states, Expr patience) {
+// Each of a team's subgroups watches a span, and each of its threads a tile of that.
+typedef struct Watch {
+  Array summary, state; // The tile's, and the span's first.
+  Expr is_ready;
+  Expr nearest; // How many spans back the state is that it can start from.
+} Watch;
+
+static Watch wait_for_earlier_tiles(Code *code, const LookBack *l, Expr tile,
+                                    const Expr *first_states, Expr patience) {
   Ir *ir = code->ir;
   const Team *t = l->team;
   Expr zero = expr_int(ir, TYPE_I32, 0), no = expr_bool(ir, false), one = make_index(ir, 1);
-  Sighting w = {code_array(code, "seen", l->summary, l->summary_size, one, MEMORY_REGISTER),
-                code_array(code, "seen", l->state, l->state_size, one, MEMORY_REGISTER)};
+  Watch w = {code_array(code, "seen", l->summary, l->summary_size, one, MEMORY_REGISTER),
+             code_array(code, "seen", l->state, l->state_size, one, MEMORY_REGISTER)};
   Array progress = code_variables(code, "waiting", (Expr[]){no, zero, patience}, 3, 1);
   Expr *now = array_get(ir, progress, 0);
   Code poll = code_while(
       code, make2(ir, OP_AND, make1(ir, OP_NOT, now[0]), make2(ir, OP_LT, zero, now[2])));
-  Expr earlier = make2(ir, OP_SUB, make_by(ir, OP_SUB, tile, 1), t->rank),
-       is_start = make_by(ir, OP_LT, earlier, 0);
-  earlier = make_by(ir, OP_MAX, earlier, 0);
-  Expr has_summary = read_record(&poll, l, earlier, 0, w.summary, l->summary);
-  Expr has_state = read_record(&poll, l, earlier, l->records.summary_words, w.state, l->state);
+  Expr back = make_by(ir, OP_DIV, t->rank, t->lanes), lane = make_by(ir, OP_MOD, t->rank, t->lanes);
+  Expr start = span_start(t, tile, back), watched = make2(ir, OP_ADD, start, lane);
+  Expr counts = make2(ir, OP_AND, make2(ir, OP_LE, make_index(ir, 0), watched),
+                      make2(ir, OP_LT, watched, tile));
+  Expr has_summary = read_record(&poll, l, make3(ir, OP_CLAMP, watched, make_index(ir, 0), tile), 0,
+                                 w.summary, l->summary);
+  Expr has_state = read_record(&poll, l, make_by(ir, OP_MAX, start, 0), l->records.summary_words,
+                               w.state, l->state);
+  Expr is_first = make_by(ir, OP_LE, start, 0);
+  array_set(&poll, w.summary, 0,
+            select_all(ir, counts, array_get(ir, w.summary, 0), l->summary, l->summary_size));
   array_set(&poll, w.state, 0,
-            select_all(ir, is_start, first_states, array_get(ir, w.state, 0), l->state_size));
-  // The least of these is even if a state comes before any gap.
-  Expr twice = make_cast(ir, TYPE_I32, make_by(ir, OP_MUL, t->rank, 2));
-  Expr key = make3(ir, OP_SELECT, make2(ir, OP_OR, is_start, has_state), twice,
-                   make3(ir, OP_SELECT, has_summary, expr_int(ir, TYPE_I32, INT32_MAX),
-                         make_by(ir, OP_ADD, twice, 1)));
+            select_all(ir, is_first, first_states, array_get(ir, w.state, 0), l->state_size));
+  has_state = make2(ir, OP_AND, make_by(ir, OP_EQ, lane, 0), make2(ir, OP_OR, is_first, has_state));
+  // The least of these is odd if a state comes before any gap.
+  Expr twice = make_cast(ir, TYPE_I32, make_by(ir, OP_MUL, back, 2));
+  Expr key = make3(ir, OP_SELECT, make2(ir, OP_AND, counts, make1(ir, OP_NOT, has_summary)), twice,
+                   make3(ir, OP_SELECT, has_state, make_by(ir, OP_ADD, twice, 1),
+                         expr_int(ir, TYPE_I32, INT32_MAX - 1)));
   key = team_join(&poll, t, operation_combiner(ir, OP_MIN, TYPE_I32), &key, 1)[0];
-  Expr is_ready = make_by(ir, OP_EQ, make_by(ir, OP_AND, key, 1), 0);
-  if (t->count > 1) is_ready = block_all(&poll, t, is_ready);
+  Expr is_ready = make_by(ir, OP_EQ, make_by(ir, OP_AND, key, 1), 1);
+  if (t->count > 1) is_ready = teams_all(&poll, t, is_ready);
   array_set(&poll, progress, 0,
             (Expr[]){is_ready, make_by(ir, OP_SHR, key, 1), make_by(ir, OP_SUB, now[2], 1)});
   w.is_ready = now[0];
-  w.distance = code_let(code, "distance",
-                        make3(ir, OP_CLAMP, make_cast(ir, TYPE_INDEX, now[1]), make_index(ir, 0),
-                              make_index(ir, t->size - 1)));
+  w.nearest = code_let(code, "nearest",
+                       make3(ir, OP_CLAMP, make_cast(ir, TYPE_INDEX, now[1]), make_index(ir, 0),
+                             make_index(ir, t->size / t->lanes - 1)));
   return w;
 }
 
-typedef struct Walk {
-  Board board; // Slot 0 has the tile's own summary, and slot k that of the k-th before it.
-  const Expr *start;
-  Array before, after; // The states at the two ends of the tile.
-  Expr distance, tile;
-} Walk;
-
-static void walk(Code *code, const LookBack *l, const Walk *w, bool checks_each) {
-  const Team *t = l->team;
-  const Fold *f = t->fold;
+// Takes `states` through a span's tiles before `end`, one by one.
+static void advance_by_tiles(Code *code, const LookBack *l, Array states, Expr start, Expr end) {
+  const Fold *f = l->team->fold;
   Ir *ir = f->ir;
-  int lines = f->across.vector;
-  for (int x = 0; x < lines; x++)
-    array_set(code, w->after, x, w->start + (ptrdiff_t)x * f->state_size);
   Expr step;
-  Code body = code_loop(code, "earlier", make_by(ir, OP_ADD, w->distance, 1), LOOP_SERIAL, &step);
-  Expr back = make2(ir, OP_SUB, w->distance, step);
-  const Expr *all =
-      board_get(ir, w->board, make2(ir, OP_ADD, make_by(ir, OP_MUL, back, t->count), t->number));
-  const Expr **summaries = split_tuples(ir, all, f->summary_size, lines);
-  for (int x = 0; x < lines; x++) {
-    array_set(&body, w->before, x, array_get(ir, w->after, x));
-    if (!checks_each)
-      array_set(&body, w->after, x,
-                combiner_apply(ir, f->combiner, summaries[x], array_get(ir, w->before, x), true));
-  }
-  if (checks_each)
-    advance_states(&body, f, w->after, summaries, lines,
-                   tile_place(f, team_line(t, l->group), make2(ir, OP_SUB, w->tile, back)),
-                   make_index(ir, digits_tile(f->along)));
+  start = make_by(ir, OP_MAX, start, 0);
+  Code body =
+      code_loop(code, "earlier", make_by(ir, OP_MIN, make2(ir, OP_SUB, end, start), l->team->lanes),
+                LOOP_SERIAL, &step);
+  Expr tile = make2(ir, OP_ADD, start, step);
+  Array summary =
+      code_array(&body, "seen", l->summary, l->summary_size, make_index(ir, 1), MEMORY_REGISTER);
+  read_record(&body, l, tile, 0, summary, l->summary);
+  advance_states(&body, f, states,
+                 split_tuples(ir, array_get(ir, summary, 0), f->summary_size, f->across.vector),
+                 f->across.vector, tile_place(f, team_line(l->team, l->group), tile),
+                 make_index(ir, digits_tile(f->along)));
 }
 
-// Sets `states` to those at the start of the tile, and publishes those at its end.
-static void pass_state_on(Code *code, const LookBack *l, const Sighting *seen, Expr tile,
-                          const Expr *totals, Array states) {
+// Sets `states` to those at the start of the tile, and publishes those at the start of its span.
+static void pass_state_on(Code *code, const LookBack *l, const Watch *w, Expr tile, Array states) {
   const Team *t = l->team;
   const Fold *f = t->fold;
   Ir *ir = f->ir;
   int lines = f->across.vector;
-  Walk w = {code_board(code, f, l->summary, l->summary_size, (t->size + 1) * t->count),
-            .before = states, .distance = seen->distance, .tile = tile};
+  Expr *joined = subgroup_join(code, t, f->combiner, array_get(ir, w->summary, 0), lines),
+       back = make_by(ir, OP_DIV, t->rank, t->lanes);
+  Board spans = code_board(code, f, l->summary, l->summary_size, t->size / t->lanes * t->count);
   Board start = code_board(code, f, l->state, l->state_size, t->count);
-  board_put(
-      code, w.board,
-      make2(ir, OP_ADD, make_by(ir, OP_MUL, make_by(ir, OP_ADD, t->rank, 1), t->count), t->number),
-      array_get(ir, seen->summary, 0));
-  Code nearest = code_if(code, make2(ir, OP_EQ, t->rank, w.distance));
-  board_put(&nearest, w.board, t->number, totals);
-  board_put(&nearest, start, t->number, array_get(ir, seen->state, 0));
+  Code first = code_if(code, make_by(ir, OP_EQ, make_by(ir, OP_MOD, t->rank, t->lanes), 0));
+  board_put(&first, spans, make2(ir, OP_ADD, make_by(ir, OP_MUL, back, t->count), t->number),
+            joined);
+  Code nearest = code_if(&first, make2(ir, OP_EQ, back, w->nearest));
+  board_put(&nearest, start, t->number, array_get(ir, w->state, 0));
   code_barrier(code);
-  w.start = board_get(ir, start, t->number);
-  w.after = code_array(code, "after", f->wide_state, f->state_size, make_index(ir, lines),
-                       MEMORY_REGISTER);
-  walk(code, l, &w, false);
-  // A state that is not trusted leaves its mark on all later ones that depend on it.
-  Expr is_finite = expr_bool(ir, true);
-  for (int x = 0; x < lines; x++)
-    for (int end = 0; end < 2; end++)
-      is_finite = make2(ir, OP_AND, is_finite,
-                        combiner_trusts(ir, f->combiner, f->identity, f->state,
-                                        cast_all(ir, array_get(ir, end ? w.after : w.before, x),
-                                                 f->state, f->state_size)));
-  if (!expr_is_true(is_finite)) {
-    Code careful = code_rarely(code, make1(ir, OP_NOT, is_finite), NULL);
-    walk(&careful, l, &w, true);
-  }
-  publish(code, l, tile, l->records.summary_words, flattened(ir, w.after, lines), l->state_size);
+
+  const Expr **found = split_tuples(ir, board_get(ir, start, t->number), f->state_size, lines);
+  for (int x = 0; x < lines; x++) array_set(code, states, x, found[x]);
+  Array before =
+      code_array(code, "before", l->state, l->state_size, make_index(ir, 1), MEMORY_REGISTER);
+  Expr step;
+  Code body = code_loop(code, "span", make_by(ir, OP_ADD, w->nearest, 1), LOOP_SERIAL, &step);
+  back = make2(ir, OP_SUB, w->nearest, step);
+  array_set(&body, before, 0, flattened(ir, states, lines));
+  Expr *summaries =
+      board_get(ir, spans, make2(ir, OP_ADD, make_by(ir, OP_MUL, back, t->count), t->number));
+  Redo redo =
+      apply_summaries(&body, f, states, split_tuples(ir, summaries, f->summary_size, lines), lines);
+  if (redo.is_possible)
+    advance_by_tiles(&redo.code, l, redo.states, span_start(t, tile, back), tile);
+  finish_redo(&redo);
+  Expr offset = make_by(ir, OP_MOD, tile, t->lanes);
+  publish(code, l, make2(ir, OP_SUB, tile, offset), l->records.summary_words,
+          select_all(ir, make_by(ir, OP_EQ, offset, 0), flattened(ir, states, lines),
+                     array_get(ir, before, 0), l->state_size),
+          l->state_size);
 }
 
 Prefixes look_back(Code *code, Tile *tile, Records records, Expr group, Expr own, Array states) {
@@ -237,9 +243,9 @@ Prefixes look_back(Code *code, Tile *tile, Records records, Expr group, Expr own
   Prefixes prefixes = summarise_tile(&body, tile);
   publish(&body, &l, number, 0, prefixes.totals, l.summary_size);
   array_set(&body, ahead, 0, prefixes.ahead);
-  Sighting seen = wait_for_earlier_tiles(&body, &l, number, first_states, now[1]);
+  Watch seen = wait_for_earlier_tiles(&body, &l, number, first_states, now[1]);
   Code found = code_if(&body, seen.is_ready);
-  pass_state_on(&found, &l, &seen, number, prefixes.totals, states);
+  pass_state_on(&found, &l, &seen, number, states);
   Expr onwards[] = {make_by(ir, OP_ADD, now[0], 1), now[1]},
        back[] = {make_by(ir, OP_SUB, now[0], 1), expr_int(ir, TYPE_I32, 1)};
   array_set(&body, progress, 0, select_all(ir, seen.is_ready, onwards, back, 2));

@@ -21,29 +21,41 @@ static void take_steps_in_order(Code *code, const Fold *f, Array states, int lin
     take_step(&body, f, place_across(f, start, make_index(ir, x)), states, make_index(ir, x));
 }
 
-void advance_states(Code *code, const Fold *f, Array states, const Expr *const *summaries,
-                    int lines, Place start, Expr steps) {
+Redo apply_summaries(Code *code, const Fold *f, Array states, const Expr *const *summaries,
+                     int lines) {
   Ir *ir = f->ir;
-  Expr **before = ir_array(ir, Expr *, lines), *trusted = ir_array(ir, Expr, lines);
-  Expr all = expr_bool(ir, true);
+  Redo redo = {combiner_may_overflow(f->combiner), .results = states, .lines = lines,
+               .trusted = ir_array(ir, Expr, lines)};
+  Expr **before = ir_array(ir, Expr *, lines), all = expr_bool(ir, true);
   for (int x = 0; x < lines; x++) {
     before[x] = code_let_all(code, "before", array_get(ir, states, x), f->state_size);
     array_set(code, states, x, combiner_apply(ir, f->combiner, summaries[x], before[x], true));
     Expr *after = cast_all(ir, array_get(ir, states, x), f->state, f->state_size);
-    trusted[x] =
+    redo.trusted[x] =
         code_let(code, "trusted", combiner_trusts(ir, f->combiner, summaries[x], before[x], after));
-    all = make2(ir, OP_AND, all, trusted[x]);
+    all = make2(ir, OP_AND, all, redo.trusted[x]);
   }
-  if (expr_is_true(all)) return;
-  Code redo = code_rarely(code, make1(ir, OP_NOT, all), NULL);
-  Array serial = code_array(&redo, "serial", f->wide_state, f->state_size, make_index(ir, lines),
-                            MEMORY_REGISTER);
-  for (int x = 0; x < lines; x++) array_set(&redo, serial, x, before[x]);
-  take_steps_in_order(&redo, f, serial, lines, start, steps);
-  for (int x = 0; x < lines; x++)
-    array_set(&redo, states, x,
-              select_all(ir, trusted[x], array_get(ir, states, x), array_get(ir, serial, x),
-                         f->state_size));
+  if (!redo.is_possible) return redo;
+  redo.code = code_rarely(code, make1(ir, OP_NOT, all), NULL);
+  redo.states = code_array(&redo.code, "redone", f->wide_state, f->state_size,
+                           make_index(ir, lines), MEMORY_REGISTER);
+  for (int x = 0; x < lines; x++) array_set(&redo.code, redo.states, x, before[x]);
+  return redo;
+}
+
+void finish_redo(Redo *redo) {
+  Ir *ir = redo->code.ir;
+  for (int x = 0; x < redo->lines && redo->is_possible; x++)
+    array_set(&redo->code, redo->results, x,
+              select_all(ir, redo->trusted[x], array_get(ir, redo->results, x),
+                         array_get(ir, redo->states, x), redo->states.count));
+}
+
+void advance_states(Code *code, const Fold *f, Array states, const Expr *const *summaries,
+                    int lines, Place start, Expr steps) {
+  Redo redo = apply_summaries(code, f, states, summaries, lines);
+  if (redo.is_possible) take_steps_in_order(&redo.code, f, redo.states, lines, start, steps);
+  finish_redo(&redo);
 }
 
 // Each iteration takes `span` numbers, from `first` on.

@@ -265,7 +265,8 @@ static Expr *join_subgroups(Code *code, const Team *t, const Combiner *c, Expr *
   return array_get(ir, sums, 0);
 }
 
-Expr *team_join(Code *code, const Team *t, const Combiner *c, const Expr *summaries, int count) {
+Expr *subgroup_join(Code *code, const Team *t, const Combiner *c, const Expr *summaries,
+                    int count) {
   Ir *ir = code->ir;
   int size = count * c->identity.count;
   Expr *own = code_let_all(code, "summary", summaries, size);
@@ -280,15 +281,27 @@ Expr *team_join(Code *code, const Team *t, const Combiner *c, const Expr *summar
                                  select_all(ir, is_first, other, own, size), count),
                        size);
   }
-  return join_subgroups(code, t, c, own, count, NULL);
+  return own;
+}
+
+Expr *team_join(Code *code, const Team *t, const Combiner *c, const Expr *summaries, int count) {
+  return join_subgroups(code, t, c, subgroup_join(code, t, c, summaries, count), count, NULL);
+}
+
+static Expr all_in(Code *code, const Team *t, int threads, Expr condition) {
+  Team neighbours = make_team(t->fold, t->thread, threads, 1);
+  return code_let(code, "all",
+                  team_join(code, &neighbours, operation_combiner(code->ir, OP_AND, TYPE_BOOL),
+                            &condition, 1)[0]);
+}
+
+// If the teams are interleaved, each run of threads has one of each.
+Expr teams_all(Code *code, const Team *t, Expr condition) {
+  return all_in(code, t, t->stride > 1 ? t->stride : t->threads, condition);
 }
 
 Expr block_all(Code *code, const Team *t, Expr condition) {
-  if (expr_is_const(condition)) return condition;
-  Team block = make_team(t->fold, t->thread, t->threads, 1);
-  return code_let(
-      code, "all",
-      team_join(code, &block, operation_combiner(code->ir, OP_AND, TYPE_BOOL), &condition, 1)[0]);
+  return all_in(code, t, t->threads, condition);
 }
 
 Prefixes team_prefixes(Code *code, const Team *t, const Expr *runs) {

@@ -55,7 +55,11 @@ Expr *board_get(Ir *ir, Board board, Expr slot);
 Expr *join_each(Ir *ir, const Combiner *c, const Expr *earlier, const Expr *later, int count);
 // Joins those of the whole team, in order. Every thread gets the same bits.
 Expr *team_join(Code *code, const Team *t, const Combiner *c, const Expr *summaries, int count);
-// Whether the condition holds in all the block's threads.
+// The same for just the team's threads in this subgroup.
+Expr *subgroup_join(Code *code, const Team *t, const Combiner *c, const Expr *summaries, int count);
+// Whether a condition that is the same within each team holds in all of them.
+Expr teams_all(Code *code, const Team *t, Expr condition);
+// Whether any condition holds in all the block's threads.
 Expr block_all(Code *code, const Team *t, Expr condition);
 
 typedef struct Prefixes {
