@@ -81,6 +81,7 @@ Stmt *sum_in_wide_storage(LoopLevel *outer, StageVersion version);
 Stmt *wavefront_loops(LoopLevel *outer, StageVersion version);
 
 // loops.c
+void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel);
 Stmt *version_loops(LoopLevel *outer, StageVersion version);
 // The same with its sum split into runs; null if the schedule rules that out.
 Stmt *version_loops_in_runs(LoopLevel *outer, StageVersion version);

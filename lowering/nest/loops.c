@@ -283,6 +283,14 @@ static bool may_repeat_edge(const LoopLevel *outer, const Definition *def, const
 
 static bool calls_c(const Stmt *s) { return s->kind == STMT_CALL; }
 
+void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel) {
+  if (stmt_contains(kernel, calls_c))
+    ir_error(ir, stage->pos,
+             "'%s' runs on the GPU, but it or something computed in it calls an extern function, "
+             "which runs on the host; compute that at root, with no GPU loops",
+             stage_name(ir, stage));
+}
+
 // The innermost loops whose length varies, or that a `where` narrows and the schedule leaves alone.
 static int count_local_loops(const LoopLevel *outer, const Definition *def, const Nest *nest) {
   int count = def->over.count ? stage_varying_loops(def->stage) : 0;
@@ -332,11 +340,7 @@ static Stmt *build_version(LoopLevel *outer, StageVersion version, bool in_runs)
   s->stage = def->stage;
   s->produce = (ProducePayload){def->unit->func, .is_partition_point = b.partition_point < 0};
   Stmt *body = build_from(&b, outer, nest->loops.count - 1);
-  if (b.on_gpu && !outer->in_kernel && stmt_contains(body, calls_c))
-    ir_error(ir, def->stage->pos,
-             "'%s' runs on the GPU, but it or something computed in it calls an extern function, "
-             "which runs on the host; compute that at root, with no GPU loops",
-             stage_name(ir, def->stage));
+  if (b.on_gpu && !outer->in_kernel) expect_no_calls_of_c(ir, def->stage, body);
   ir_push(ir, &s->children,
           nest->single_thread && !outer->in_kernel ? one_block(ir, def->stage, body) : body);
   return s;
