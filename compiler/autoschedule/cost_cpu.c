@@ -451,6 +451,9 @@ static double tile_cycles(Model *model, Group *group, int sliding) {
     output.box[d] = index_span(&stage->write.index[d], group->root.box);
     points *= span_extent(output.box[d]);
   }
+  // A tile of a compaction writes only its own share of the points that data might pick.
+  if (!stage->ordered && access_is_data_dependent(&stage->write))
+    points = least(points, box_volume(box, stage->free));
   memory += 1.5 * arrival_cycles(cpu, stage->node, imported_bytes(&output, points));
   return most(compute, memory) + 0.6 * least(compute, memory) + weights.task;
 }

@@ -253,9 +253,35 @@ static bool is_running_count(Prover *p, Expr call, Symbol *var) {
 
 // ---- The scatter
 
+// The values of an i64. A count's are its first ones, plus at most one for each step.
+static Range range_of_term(Prover *p, Expr e) {
+  Scan scan;
+  if (e->op != OP_CALL || e->func->stages.count != 2 || !find_scan(p, e->func, &scan))
+    return e->range;
+  for (int d = 0; d < e->count; d++)
+    if (!is_i32(e->args[d])) return e->range;
+  Expr flag = flag_at(p, &scan, e);
+  if (!flag || !condition_of_flag(p->ir, flag)) return e->range;
+  Linear steps = linear_of(scan.stage->over.items->end);
+  linear_add(&steps, scan.stage->over.items->begin, -1);
+  return range_add(e->func->stages.items[0]->values.items[e->element]->range,
+                   (Range){0, max64(linear_range(&steps, 1).hi, 0)});
+}
+
+// An i64 index is saturated to 32 bits. This leaves that out, if it changes nothing.
+static Expr unsaturated(Prover *p, Expr index) {
+  if (index->op != OP_SATURATING_CAST || !type_equal(index->args[0]->type, TYPE_I64)) return index;
+  Linear sum = linear_of(index->args[0]);
+  Range range = sum.failed ? RANGE_ALL : range_point(sum.constant);
+  for (int i = 0; i < sum.count; i++)
+    range = range_add(
+        range, range_mul(range_of_term(p, sum.terms[i].atom), range_point(sum.terms[i].factor)));
+  return range_fits(range, index->type) ? index->args[0] : index;
+}
+
 static bool index_is_count(Prover *p, Expr index, Symbol *var) {
   Linear sum = {0};
-  add_terms(p, &sum, canonical(p, index), 1);
+  add_terms(p, &sum, unsaturated(p, canonical(p, index)), 1);
   int counts = 0;
   for (int i = 0; i < sum.count; i++) {
     Term term = sum.terms[i];

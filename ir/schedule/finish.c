@@ -149,7 +149,7 @@ static Level level_for_reduction(const Finish *f, Pos pos) {
                "compute_at or compute_root",
                f->func->name, stage_name(f->ir, stage), stage_name(f->ir, *other));
   vec_each (loop, stage->nest.loops)
-    if (loop >= stage->nest.loops.items + stage_varying_loops(stage) &&
+    if (!stage->nest.method && loop >= stage->nest.loops.items + stage_varying_loops(stage) &&
         has_loop(stage, loop_name(loop), true) && !is_in_vector(stage, loop_name(loop)))
       return (Level){LEVEL_LOOP, stage, loop_name(loop), pos};
   Level level = stage->func->placement.compute;

@@ -7,8 +7,8 @@
 //
 // An operand is a largest part of the update that reads memory but not the function itself. What
 // does not fit in shared memory is read where it is.
+#include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
-#include "ir/analysis/statements.h"
 #include "lowering/bounds/exact.h"
 #include "lowering/nest/prelude.h"
 #include "lowering/nest/wavefronts.h"
@@ -398,52 +398,105 @@ static const Layout *shared_layout(const Block *b) {
   return layout;
 }
 
-static bool is_more_than_a_store(const Stmt *s) {
-  return s->kind != STMT_BLOCK && s->kind != STMT_LET && s->kind != STMT_STORE;
-}
+// The update of one of the cells that a thread takes in a step.
+typedef struct CellUpdate {
+  Cell cell;
+  Stmt *stmt;
+} CellUpdate;
 
-// Whether an update may run at a cell that is no iteration, as it touches just the cells around.
-static bool is_harmless(const Block *b, Stmt *update) {
-  if (!b->elements.count || stmt_contains(update, is_more_than_a_store)) return false;
-  ExprList nodes = stmt_nodes(b->ir, update, HAS_LOAD);
-  vec_each (node, nodes) {
-    Expr e = *node;
-    if (e->op != OP_LOAD) continue;
-    if (e->symbol->memory != MEMORY_SHARED) return false;
-    for (int side = COLUMNS; side <= ROWS; side++)
-      if (e->args[0]->symbols && expr_uses(b->ir, e->args[0], b->w->corner[side]->symbol))
-        return false;
-  }
-  return true;
-}
+typedef Vec(CellUpdate) CellUpdates;
 
-typedef struct Masking {
-  Ir *ir;
-  Expr condition;
-} Masking;
-
-static Stmt *mask_stores(void *data, Stmt *s) {
-  const Masking *m = data;
-  if (s->kind != STMT_STORE) return stmt_map_children(m->ir, s, mask_stores, data);
-  Expr old = stmt_overwritten(m->ir, s);
-  s = stmt_copy(m->ir, s);
-  s->exprs.items[STORE_VALUE] =
-      make3(m->ir, OP_SELECT, m->condition, stmt_expr(s, STORE_VALUE), old);
-  return s;
-}
-
-// With no branches between a thread's unrolled cells, each takes its neighbours from registers.
-static Stmt *update_cell(const Block *b, Cell cell, Stmt *loads) {
-  const Recurrence *r = &b->w->recurrence;
+static CellUpdate update_cell(const Block *b, Cell cell, Stmt *loads) {
   Point point = point_at(b, cell, /*clamps=*/false);
   vec_each (s, b->operands)
     ir_put(b->ir, &point.rewrite.done, s->operand,
            wavefront_let(b->w, loads, "operand", shared_load(b, s, cell)));
-  Stmt *update = provide(b->w->program, b->def, &point, b->w->depth, NOT_ATOMIC);
-  if (!is_harmless(b, update)) return stmt_if(b->ir, is_iteration(b, cell), update, NULL);
-  // Otherwise the other cells are all past the ends, where no iteration looks.
-  bool are_others_read = r->skew || r->reach[COLUMNS].hi || r->reach[ROWS].hi;
-  return are_others_read ? mask_stores(&(Masking){b->ir, is_iteration(b, cell)}, update) : update;
+  return (CellUpdate){cell, provide(b->w->program, b->def, &point, b->w->depth, NOT_ATOMIC)};
+}
+
+static bool is_near(const Block *b, Cell cell, const Symbol *buffer, Expr index) {
+  int64_t distance;
+  vec_each (s, b->elements)
+    if (s->buffer == buffer) return constant_difference(index, shared_index(b, s, cell), &distance);
+  return false;
+}
+
+// Whether it has no branches, and touches just the cells around its own. It may then run at a cell
+// that is no iteration.
+static bool is_straight_line(const Block *b, const CellUpdate *update) {
+  StmtList all = {0};
+  stmt_collect(b->ir, update->stmt, &all);
+  vec_each (item, all) {
+    const Stmt *s = *item;
+    if (s->kind == STMT_STORE ? !is_near(b, update->cell, s->buffer, stmt_expr(s, STORE_INDEX))
+                              : s->kind != STMT_BLOCK && s->kind != STMT_LET)
+      return false;
+  }
+  ExprList nodes = stmt_nodes(b->ir, update->stmt, HAS_LOAD);
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD && !is_near(b, update->cell, (*e)->symbol, (*e)->args[0])) return false;
+  return true;
+}
+
+// `rewrite->data` maps a load to the value that a store has yet to put there.
+static Expr forward_load(Rewrite *rewrite, Expr e, const Expr *args) {
+  Ir *ir = rewrite->ir;
+  if (e->op != OP_LOAD) return NULL;
+  Expr value =
+      map_get(rewrite->data, expr_load(ir, e->type, e->symbol, args[0], expr_bool(ir, true)));
+  return value ? make3(ir, OP_SELECT, args[1], value, expr_int(ir, e->type, 0)) : NULL;
+}
+
+// Straight-line updates pass values to each other in registers, and store them at the end. So a
+// step waits for shared memory just once.
+static void append_in_registers(const Block *b, Stmt *block, CellUpdates updates) {
+  Ir *ir = b->ir;
+  const Recurrence *r = &b->w->recurrence;
+  // Otherwise the cells that are no iterations are all past the ends, where nothing reads them.
+  bool keeps_others = r->skew || r->reach[COLUMNS].hi || r->reach[ROWS].hi;
+  Map stored = {0};
+  Stmt *stores = stmt_new(ir, STMT_BLOCK);
+  vec_each (update, updates) {
+    StmtList all = {0};
+    stmt_collect(ir, rewrite_stmt(&(Rewrite){ir, forward_load, &stored, HAS_LOAD}, update->stmt),
+                 &all);
+    vec_each (s, all) {
+      if ((*s)->kind == STMT_LET) stmt_append(ir, block, *s);
+      if ((*s)->kind != STMT_STORE) continue;
+      Expr old = stmt_overwritten(ir, *s), value = stmt_expr(*s, STORE_VALUE);
+      if (keeps_others) value = make3(ir, OP_SELECT, is_iteration(b, update->cell), value, old);
+      value = wavefront_let(b->w, block, "value", value);
+      ir_put(ir, &stored, old, value);
+      stmt_append(ir, stores, store_to(b, (*s)->buffer, stmt_expr(*s, STORE_INDEX), value));
+    }
+  }
+  stmt_append(ir, block, stores);
+}
+
+// What one thread does in one step, from the cell `first` on.
+static Stmt *update_cells(const Block *b, Cell first) {
+  Ir *ir = b->ir;
+  const TileSide *sides = b->w->tiling.sides;
+  Unit *unit = b->def->unit;
+  const Layout *global = unit->layout;
+  if (b->elements.count) unit->layout = shared_layout(b);
+  Stmt *block = stmt_new(ir, STMT_BLOCK);
+  CellUpdates updates = {0};
+  bool are_straight = true;
+  for (int i = 0; i < sides[COLUMNS].unrolled * sides[ROWS].unrolled; i++) {
+    Cell cell = {{make_by(ir, OP_ADD, first.at[COLUMNS], i % sides[COLUMNS].unrolled),
+                  make_by(ir, OP_ADD, first.at[ROWS], i / sides[COLUMNS].unrolled)}};
+    ir_push(ir, &updates, update_cell(b, cell, block));
+    are_straight &= is_straight_line(b, &vec_last(updates));
+  }
+  unit->layout = global;
+  if (are_straight) {
+    append_in_registers(b, block, updates);
+    return block;
+  }
+  vec_each (update, updates)
+    stmt_append(ir, block, stmt_if(ir, is_iteration(b, update->cell), update->stmt, NULL));
+  return block;
 }
 
 static Stmt *steps(const Block *b) {
@@ -457,22 +510,9 @@ static Stmt *steps(const Block *b) {
   Symbol *thread = wavefront_counter(w, loop_name(sides[ROWS].points), threads);
   Expr row = expr_var(ir, thread), column = make2(ir, OP_SUB, expr_var(ir, step), row);
 
-  Unit *unit = b->def->unit;
-  const Layout *global = unit->layout;
-  if (b->elements.count) unit->layout = shared_layout(b);
-  Stmt *body = stmt_new(ir, STMT_BLOCK), *updates = stmt_new(ir, STMT_BLOCK);
-  Cell first = {{make_by(ir, OP_MUL, column, sides[COLUMNS].unrolled),
-                 make_by(ir, OP_MUL, row, sides[ROWS].unrolled)}};
-  for (int j = 0; j < sides[ROWS].unrolled; j++) {
-    for (int i = 0; i < sides[COLUMNS].unrolled; i++) {
-      Cell cell = {
-          {make_by(ir, OP_ADD, first.at[COLUMNS], i), make_by(ir, OP_ADD, first.at[ROWS], j)}};
-      stmt_append(ir, updates, update_cell(b, cell, body));
-    }
-  }
-  unit->layout = global;
+  Stmt *body = update_cells(b, (Cell){{make_by(ir, OP_MUL, column, sides[COLUMNS].unrolled),
+                                       make_by(ir, OP_MUL, row, sides[ROWS].unrolled)}});
   w->depth -= 2;
-  stmt_append(ir, body, updates);
   Expr is_active =
       is_within(ir, column, (Interval){make_index(ir, 0), make_index(ir, columns - 1)});
   return wavefront_for(

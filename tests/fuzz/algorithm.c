@@ -5,6 +5,8 @@
 
 #include <string.h>
 
+enum { RECURRENCES = 90, COMPACTIONS = 30 }; // Percentages of cases.
+
 static const char *const COORDINATES[] = {"x", "y", "c"};
 
 const char *coordinate_name(int d) {
@@ -12,7 +14,7 @@ const char *coordinate_name(int d) {
   return COORDINATES[d];
 }
 
-static const char *joined(Generator *g, const char *const *items, int count) {
+const char *joined(Generator *g, const char *const *items, int count) {
   Text text = {g->arena};
   for (int i = 0; i < count; i++) text_format(&text, "%s%s", i ? ", " : "", items[i]);
   return text_string(&text);
@@ -50,7 +52,7 @@ static const char *declaration(Generator *g, const Sketch *f) {
               chance(g, 8) ? ONE_OF(g, " align 16", " align 64") : "");
 }
 
-static Scope begin_stage(Generator *g, int func) {
+Scope begin_stage(Generator *g, int func) {
   Sketch *f = &g->funcs[func];
   SketchStage *stage = &f->stages[f->stage_count];
   const char *label = sketch_label(f);
@@ -59,12 +61,12 @@ static Scope begin_stage(Generator *g, int func) {
   return (Scope){func, stage};
 }
 
-static void add_coordinate(Scope *scope, int d) {
+void add_coordinate(Scope *scope, int d) {
   scope->coordinates[d] = coordinate_name(d);
   names_add(&scope->vars, (Name){coordinate_name(d)});
 }
 
-static void add_coordinate_loops(const Scope *scope) {
+void add_coordinate_loops(const Scope *scope) {
   for (int i = 0; i < scope->vars.count; i++)
     if (!scope->vars.items[i].reduces) names_add(&scope->stage->loops, scope->vars.items[i]);
 }
@@ -268,6 +270,7 @@ int add_function(Generator *g, Sketch sketch) {
     const char *value = random_values(g, &scope);
     text_format(&g->text, "  %s(%s) = %s\n", f->name, coordinate_list(g, f->dimensions), value);
   }
+  if (g->has_recurrences && f->dimensions > 1 && chance(g, 60)) add_recurrence(g, scope.func);
   while (f->stage_count < MAX_STAGES && chance(g, g->depth > 1 ? 8 : 27))
     update(g, scope.func, false);
   f->reach = reach_of(g, scope.func);
@@ -375,6 +378,9 @@ const char *generate_case(Arena *arena, uint64_t seed, const Target *target, boo
   Generator *g = arena_new(arena, Generator);
   *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
   choose_character(g, target);
+  // These take nothing from the generator's sequence, so the other seeds keep their cases.
+  g->has_recurrences = g->depth == 1 && trial_hash(seed, 1) % 100 < RECURRENCES;
+  bool compacts = g->depth == 1 && trial_hash(seed, 2) % 100 < COMPACTIONS;
   int dimensions = chance(g, 65) ? 2 : chance(g, 60) ? 1 : 3, inputs = between(g, 1, 2);
   bool repeats = g->depth == 1 && chance(g, 15);
   int functions = g->depth > 1 || repeats ? pick(g, 2) : between(g, 1, 4);
@@ -407,6 +413,7 @@ const char *generate_case(Arena *arena, uint64_t seed, const Target *target, boo
     if (i == repeat_at) add_repeat(g, dimensions, carries_result ? result : NULL);
     if (i < functions) add_function(g, random_sketch(g, TEXT("f%d", g->count), PLAIN, dimensions));
   }
+  if (compacts && !carries_result) add_compaction(g, dimensions);
   if (old && !carries_result && chance(g, 50)) add_pointwise_reader(g, old);
   if (old) g->funcs[old].hidden = true; // The name now means the updated buffer.
   if (!carries_result) add_function(g, *result);

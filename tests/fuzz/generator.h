@@ -35,6 +35,7 @@ typedef struct SketchStage {
   Names loops;
   uint64_t reads; // A bit for each function.
   bool associative;
+  bool is_recurrence; // Over `r` and `s`, and it may be a wavefront.
 } SketchStage;
 
 // What becomes of a read at an index that nothing bounds.
@@ -76,7 +77,7 @@ typedef struct Generator {
   int ids, table;   // Inputs of indices, and for them to look up. Or 0 if the case has none.
   const char *step; // The variable of the `repeat` in hand, or null.
   int pointwise;    // A function that reads the output's old contents at its own point, or 0.
-  bool has_externs;
+  bool has_externs, has_recurrences;
   Type usual;           // Most functions have this type.
   const Sketch *result; // The last output.
   int serial;           // For fresh names.
@@ -113,10 +114,16 @@ static inline const char *sketch_label(const Sketch *f) { return f->label ? f->l
 
 // algorithm.c
 const char *coordinate_name(int d);
+const char *joined(Generator *g, const char *const *items, int count);
 const char *coordinate_list(Generator *g, int count);
 Sketch random_sketch(Generator *g, const char *name, int kind, int dimensions);
 // Starts a function whose only stage has every coordinate.
 Scope begin_sketch(Generator *g, Sketch sketch);
+// Starts its next stage, which has no variables or loops yet.
+Scope begin_stage(Generator *g, int func);
+void add_coordinate(Scope *scope, int d);
+// Adds the loops over the scope's coordinates, outside those that the stage has.
+void add_coordinate_loops(const Scope *scope);
 const char *random_values(Generator *g, const Scope *scope);
 // Writes its definition and updates, and returns its number.
 int add_function(Generator *g, Sketch sketch);
@@ -124,6 +131,12 @@ void add_boundary(Generator *g, int wrapped, const char *label);
 
 // repeats.c. If `result` is given, the loop carries that output, and so defines it.
 void add_repeat(Generator *g, int dimensions, const Sketch *result);
+
+// recurrences.c
+// Adds an update over two dimensions that reads its neighbours.
+void add_recurrence(Generator *g, int func);
+// Adds a running count, and a function that is scattered to by it.
+void add_compaction(Generator *g, int dimensions);
 
 // expressions.c
 Type random_type(Generator *g);

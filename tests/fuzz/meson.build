@@ -5,6 +5,7 @@ fuzz = executable(
   'expressions.c',
   'main.c',
   'reads.c',
+  'recurrences.c',
   'repeats.c',
   'schedules.c',
   'shrink.c',

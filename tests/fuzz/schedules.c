@@ -366,9 +366,49 @@ static bool rfactor(Scheduler *s, SketchStage *stage, const Path *path, Path *re
   return true;
 }
 
+// Nothing can be placed in its loops, so they are not among those around its reads.
+static void schedule_wavefront(Scheduler *s, const SketchStage *stage) {
+  Generator *g = s->g;
+  const char *name = stage->name;
+  bool on_gpu = s->gpu && chance(g, 90);
+  int unrolled[2], sizes[2];
+  for (int i = 0; i < 2; i++) {
+    unrolled[i] = chance(g, 60) ? 1 : between(g, 2, 3);
+    sizes[i] = unrolled[i] * factor(g);
+  }
+  SAY(name, "wavefront().tile(r, s, ri, si, %d, %d)", sizes[0], sizes[1]);
+  Names order = {0};
+  bool is_swapped = chance(g, 25);
+  names_add(&order, (Name){is_swapped ? "si" : "ri"});
+  names_add(&order, (Name){is_swapped ? "ri" : "si"});
+  names_add(&order, (Name){"r"});
+  names_add(&order, (Name){"s"});
+  const Name *pure = stage->loops.count > 2 ? &stage->loops.items[2] : NULL;
+  int at = pick(g, 5);
+  if (on_gpu && !chance(g, CARELESS)) at = between(g, 2, 4);
+  if (pure) insert(&order, at, *pure);
+  say_order(g, name, &order);
+  for (int i = 0; i < 2; i++)
+    if (unrolled[i] > 1) SAY(name, "unroll(%s, %d)", i ? "si" : "ri", unrolled[i]);
+  if (on_gpu)
+    SAY(name, "gpu_blocks(%s).gpu_threads(si)", ONE_OF(g, "s", "r, s"));
+  else if (chance(g, 80))
+    SAY(name, "parallel(%s)", ONE_OF(g, "r", "s"));
+  if (!pure || chance(g, 30)) return;
+  if (at > 2 || on_gpu)
+    SAY(name, "%s(%s)", on_gpu ? "gpu_blocks" : "parallel", pure->text);
+  else
+    SAY(name, "%s(%s, %d)", ONE_OF(g, "vectorize", "unroll"), pure->text, between(g, 2, 4));
+}
+
 static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
   Generator *g = s->g;
   Path reads;
+  if (stage->is_recurrence && chance(g, path->count ? CARELESS : 90)) {
+    schedule_wavefront(s, stage);
+    note_reads(s, stage, path);
+    return;
+  }
   if (chance(g, stage->associative ? 25 : 1) && rfactor(s, stage, path, &reads)) {
     note_reads(s, stage, &reads);
     return;
@@ -434,6 +474,8 @@ static void schedule_func(Scheduler *s, int func) {
     for (int i = 0; i < f->stage_count; i++) note_reads(s, &f->stages[i], &path);
     return;
   } else {
+    for (int i = 0; i < f->stage_count; i++)
+      if (f->stages[i].is_recurrence && chance(g, 90)) path.count = 0;
     place(g, f, name, &path);
   }
   for (int i = f->confined && f->stage_count > 1; i < f->stage_count; i++)
