@@ -98,13 +98,21 @@ static Point point_at(const Block *b, Cell cell, bool clamps) {
   return point;
 }
 
-// The index that the update would write at the cell. This starts from the source, as a `where` may
-// have clamped the Definition's indices, and a halo is outside it.
+// The index that the update would write at the cell. The Definition's own may have been simplified
+// for its ranges and its `where`, and a halo is outside those. So this counts from the first step.
 static Expr index_at(const Block *b, Cell cell, int d) {
-  Point point = point_at(b, cell, /*clamps=*/false);
-  const Stage *stage = b->def->stage;
-  if (stage_is_pure(stage, d)) return b->w->version.computed.dims[d].lo;
-  return point_value(&point, exact_index(b->w->program, stage->left[d]));
+  Ir *ir = b->ir;
+  const Wavefront *w = b->w;
+  if (stage_is_pure(b->def->stage, d)) return w->version.computed.dims[d].lo;
+  Expr index = exact_index(w->program, b->def->stage->left[d]);
+  for (int side = COLUMNS; side <= ROWS; side++) {
+    if (w->recurrence.dimension[side] != d) continue;
+    Expr step = make2(ir, OP_ADD, w->corner[side], local_step(b, cell, side));
+    index = substitute_var(ir, index, b->def->over.items[side].var,
+                           variable_at(w, side, make_index(ir, 0)));
+    index = make2(ir, OP_ADD, index, make_by(ir, OP_MUL, step, w->recurrence.direction[side]));
+  }
+  return index;
 }
 
 static Expr shared_index(const Block *b, const Staged *s, Cell cell) {
@@ -251,7 +259,7 @@ static Stmt *store_element(const Block *b, const Staged *s, Cell cell, Stmt *loa
       is_stored = make2(b->ir, OP_AND, is_stored,
                         is_within(b->ir, indices[d], b->w->version.storage.dims[d]));
   }
-  (void)loads;
+  (void)loads; // The last round's cells may be beyond the shared buffer.
   Stmt *store = store_to(b, unit->layout->buffers[s->element],
                          address_of(b->ir, unit->layout, unit->func, s->element, indices),
                          shared_load(b, s, cell));
