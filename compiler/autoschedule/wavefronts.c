@@ -15,8 +15,11 @@ enum {
   // On a CPU:
   TASKS_PER_CORE = 2,
   LEAST_TASK = 1 << 13, // Points that repay waking a thread.
+  USUAL_TASK = 1 << 15,
   LEAST_WIDTH = 64,
-  MOST_WIDTH = 1024,
+  MOST_WIDTH = 4096,
+  PAGE = 4096, // The bytes over which a core follows a run.
+  MEMORY_BOUND_POINT = 4,
   // On a GPU:
   TILE_SIDE = 64,
   ENOUGH_THREADS = 1 << 16,
@@ -51,21 +54,23 @@ static double lanes_of(const Choice *c) {
                target_lanes(c->builder.graph->target, c->stage->node->func->types.items[0]));
 }
 
-// Tiles are long in the direction of memory, and numerous enough for each core to have some.
+// Tiles are wide, as memory is fastest in long runs, but each core should have some of a diagonal.
 static bool fit_cpu(Choice *c) {
-  double tasks = TASKS_PER_CORE * c->builder.graph->target->cpu.rates.processors;
-  double points = box_volume(c->stage->box, c->coordinates);
-  if (points / lanes_of(c) >= tasks / TASKS_PER_CORE) return false;
-  double inner = c->lane < 0 ? 1 : stage_extent(c->stage, c->lane);
-  c->sizes[COLUMNS] =
-      least(most(power_of_two_near(c->extents[COLUMNS] / tasks), LEAST_WIDTH), MOST_WIDTH);
-  c->sizes[ROWS] = power_of_two_near(c->extents[ROWS] / tasks);
-  // A steep diagonal would cross few tiles.
-  if (c->recurrence.skew)
-    c->sizes[ROWS] =
-        least(c->sizes[ROWS], power_of_two_near(c->sizes[COLUMNS] / 2 / c->recurrence.skew));
-  c->sizes[ROWS] = least(
-      most(c->sizes[ROWS], power_of_two_near(LEAST_TASK / c->sizes[COLUMNS] / inner)), MOST_WIDTH);
+  const StageNode *stage = c->stage;
+  double cores = c->builder.graph->target->cpu.rates.processors;
+  if (box_volume(stage->box, c->coordinates) / lanes_of(c) >= cores) return false;
+  double inner = c->lane < 0 ? 1 : stage_extent(stage, c->lane);
+  double width = c->extents[COLUMNS] / (TASKS_PER_CORE * cores);
+  // A few integer operations keep up with memory, which half the cores can saturate.
+  if (stage->operations.count <= MEMORY_BOUND_POINT &&
+      !type_is_float(stage->node->func->types.items[0]))
+    width =
+        most(width, least(PAGE / (inner * stage->node->bytes), 2 * c->extents[COLUMNS] / cores));
+  width = c->sizes[COLUMNS] = least(most(power_of_two_near(width), LEAST_WIDTH), MOST_WIDTH);
+  // Low tiles make more diagonals, so that fewer of them are the short ones at the corners.
+  double height = least(c->extents[ROWS] / (TASKS_PER_CORE * cores), USUAL_TASK / width / inner);
+  if (c->recurrence.skew) height = least(height, width / 2 / c->recurrence.skew);
+  c->sizes[ROWS] = power_of_two_near(most(height, LEAST_TASK / width / inner));
   double tiles = c->extents[COLUMNS] * c->extents[ROWS] / (c->sizes[COLUMNS] * c->sizes[ROWS]);
   return tiles / diagonals(c) >= 2;
 }

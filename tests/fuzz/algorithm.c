@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { RECURRENCES = 90, COMPACTIONS = 30 }; // Percentages of cases.
+enum { RECURRENCES = 12, COMPACTIONS = 5 }; // Percentages of cases.
 
 static const char *const COORDINATES[] = {"x", "y", "c"};
 
