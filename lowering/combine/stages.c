@@ -199,7 +199,7 @@ static Stmt *fold_stages(const Producer *p, int first, int last, const Layout *e
     scan_on_gpu(&code, folds, count);
   else
     reduce_on_gpu(&code, f);
-  if (f->tiling->on_gpu) expect_no_c(ir, f->def->stage, produce);
+  if (f->tiling->on_gpu) expect_no_calls_of_c(ir, f->def->stage, produce);
   return stmt_if(ir, folds->box.used, produce, NULL);
 }
 

@@ -56,7 +56,7 @@ Stmt *loop_level_close(LoopLevel *here, Stmt *body);
 
 // loops.c
 // It is an error if the kernel of `stage` calls an extern function.
-void expect_no_c(Ir *ir, const Stage *stage, const Stmt *kernel);
+void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel);
 
 // specializations.c
 // The loops of every version of a stage. The boxes are the stage's part of a Region.

@@ -283,7 +283,7 @@ static bool may_repeat_edge(const LoopLevel *outer, const Definition *def, const
 
 static bool calls_c(const Stmt *s) { return s->kind == STMT_CALL; }
 
-void expect_no_c(Ir *ir, const Stage *stage, const Stmt *kernel) {
+void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel) {
   if (stmt_contains(kernel, calls_c))
     ir_error(ir, stage->pos,
              "'%s' runs on the GPU, but it or something computed in it calls an extern function, "
@@ -340,7 +340,7 @@ static Stmt *build_version(LoopLevel *outer, StageVersion version, bool in_runs)
   s->stage = def->stage;
   s->produce = (ProducePayload){def->unit->func, .is_partition_point = b.partition_point < 0};
   Stmt *body = build_from(&b, outer, nest->loops.count - 1);
-  if (b.on_gpu && !outer->in_kernel) expect_no_c(ir, def->stage, body);
+  if (b.on_gpu && !outer->in_kernel) expect_no_calls_of_c(ir, def->stage, body);
   ir_push(ir, &s->children,
           nest->single_thread && !outer->in_kernel ? one_block(ir, def->stage, body) : body);
   return s;
