@@ -261,6 +261,9 @@ Value translate_conversion(const Unit *u, Expr e, Value value) {
     check_half_conversion(u, from, f32);
     value =
         LLVMBuildFPExt(builder, LLVMBuildBitCast(builder, value, half, ""), llvm_type(u, f32), "");
+    // LLVM would compare the halves instead, which x86 does one lane at a time.
+    if (u->machine == &x86_machine && !LLVMIsConstant(value))
+      value = llvm_simple_intrinsic(u, "llvm.arithmetic.fence", &value, 1);
     from = f32;
   }
   if (type_is_float(to) && to.bits == 16) {

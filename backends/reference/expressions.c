@@ -116,7 +116,9 @@ static Value operate(Reference *r, Version *v, Node *node) {
     for (int i = 0; i < e->count; i++) args[i] = ref_evaluate(r, v, node->args[i]);
     if (e->count == 2 && node->sum) {
       int side = node->sum != node->args[0];
-      return sum_step(args[side], args[!side], e->op == OP_SUB);
+      Value sum = e->type.bits == 32 ? sum_step(args[side], args[!side], e->op == OP_SUB)
+                                     : value_apply(e, args, false);
+      return v->is_repaired ? after_repair(e->type, sum, args[!side]) : sum;
     }
     Value value =
         value_apply(e, args, (e->strict || r->pipeline->strict_float) && !r->options.never_strict);

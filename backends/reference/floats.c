@@ -65,9 +65,10 @@ static Value negate(Value a) {
   return a;
 }
 
+// This many steps of `add` allow for a little over the 1e-4 that the language promises.
+enum { ROUNDED_STEPS = 512 };
+
 Value sum_step(Value sum, Value term, bool subtracts) {
-  // This many steps of `add` allow for a little over the 1e-4 that the language promises.
-  enum { ROUNDED_STEPS = 512 };
   if (subtracts) term = negate(term);
   Value v = add(TYPE_F32, sum, term, false);
   v.fault = sum.fault ? sum.fault : term.fault;
@@ -81,6 +82,14 @@ Value sum_step(Value sum, Value term, bool subtracts) {
             rounding_error(TYPE_F32) * ROUNDED_STEPS * term.terms * term.magnitude;
   v.terms = ROUNDED_STEPS;
   return v;
+}
+
+// A repair is a difference, an exponential and a product, so it rounds like three more additions.
+Value after_repair(Type type, Value sum, Value term) {
+  if (!isfinite(sum.real)) return sum;
+  double repaired = sum.steps < ROUNDED_STEPS ? sum.magnitude : ROUNDED_STEPS * term.magnitude;
+  sum.error += 3 * rounding_error(type) * repaired;
+  return sum;
 }
 
 static bool is_tiny(Type type, Value a) {

@@ -25,7 +25,7 @@ typedef struct Node {
   Value value;
   uint64_t stamp;         // `value` is current until the stage's clock passes this.
   uint64_t reads_own;     // A bit for each element that it reads of the function being updated.
-  const struct Node *sum; // If it adds a term to an update's f32 sum: the operand that is the sum.
+  const struct Node *sum; // If it adds a term to an update's sum: the operand that is the sum.
 } Node;
 
 // One stage, or an input. No stage is entered while it is running, so each needs only one frame.
@@ -41,6 +41,7 @@ typedef struct Version {
   Value *fresh; // What the stage has just evaluated.
   Value *total; // Of an inline reduction, so far.
   bool running;
+  bool is_repaired;      // It is a sum that `fuse_with` names.
   uint8_t fault;         // Its preconditions fail.
   ExternStage *external; // If it is one.
   // Of a FUNC_PREVIOUS: the points that steps have written, and those of the step being taken.

@@ -83,7 +83,7 @@ static void mark_sum(const Version *v, int element) {
   if (v->proceeds) others |= v->proceeds->reads_own;
   for (int d = 0; d < v->func->dimensions; d++) others |= v->left[d]->reads_own;
   for (int i = 0; i < v->cells.width; i++) others |= i == element ? 0 : v->values[i]->reads_own;
-  if (type_equal(v->func->types.items[element], TYPE_F32) && !(others & bit) &&
+  if ((type_equal(v->func->types.items[element], TYPE_F32) || v->is_repaired) && !(others & bit) &&
       is_sum(v, v->values[element], bit, false))
     is_sum(v, v->values[element], bit, true);
 }
@@ -111,6 +111,8 @@ static void build_stage(Reference *r, Version *v) {
   if (stage->where) v->where = node_of(r, v, stage->where);
   if (stage->proceeds) v->proceeds = node_of(r, v, stage->proceeds);
   if (stage->index) v->previous = ref_version(r, func, stage->index - 1);
+  for (int i = 0; i < r->options.repaired_count; i++)
+    v->is_repaired |= !strcmp(r->options.repaired[i], func->name);
   for (int i = 0; stage->index && i < width; i++) mark_sum(v, i);
   vec_each (needed, func->preconditions) {
     if (!ref_constant(r, needed->condition).integer)

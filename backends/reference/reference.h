@@ -15,8 +15,10 @@ typedef struct Binding {
 } Binding;
 
 typedef struct ReferenceOptions {
-  int64_t steps;     // It gives up after about this many operations.
-  bool never_strict; // For a device that does not promise IEEE results under strict_float.
+  int64_t steps;         // It gives up after about this many operations.
+  bool never_strict;     // For a device that does not promise IEEE results under strict_float.
+  const char **repaired; // The sums that `fuse_with` names.
+  int repaired_count;
 } ReferenceOptions;
 
 typedef enum FaultKind {

@@ -47,6 +47,8 @@ Value value_apply(Expr node, const Value *args, bool strict);
 // sum stays accurate however long it is, so its error bound does not grow with each term as `+`'s
 // does.
 Value sum_step(Value sum, Value term, bool subtracts);
+// Widens the bound of a sum that has just gained `term`, as `fuse_with` may repair it at each step.
+Value after_repair(Type type, Value sum, Value term);
 
 // The parts of value_apply.
 Value integer_apply(Expr node, const Value *args);

@@ -38,6 +38,11 @@ static void capability(Builder *b, SpvCapability wanted) {
   ir_push(b->ir, &b->capabilities, wanted);
 }
 
+static void float_mode(Builder *b, SpvCapability needed, SpvExecutionMode mode, int bits) {
+  capability(b, needed);
+  build_in(b, SECTION_MODES, SpvOpExecutionMode, WORDS(b->function, mode, bits));
+}
+
 void build_need(Builder *b, weft_vk_need need) {
   if (b->needs >> need & 1) return;
   b->needs |= 1 << need;
@@ -58,10 +63,15 @@ void build_need(Builder *b, weft_vk_need need) {
   case WEFT_VK_SHUFFLES: capability(b, SpvCapabilityGroupNonUniformShuffle); break;
   case WEFT_VK_NAN32:
   case WEFT_VK_NAN64:
-    capability(b, SpvCapabilitySignedZeroInfNanPreserve);
-    build_in(b, SECTION_MODES, SpvOpExecutionMode,
-             WORDS(b->function, SpvExecutionModeSignedZeroInfNanPreserve,
-                   need == WEFT_VK_NAN32 ? 32 : 64));
+    float_mode(b, SpvCapabilitySignedZeroInfNanPreserve, SpvExecutionModeSignedZeroInfNanPreserve,
+               need == WEFT_VK_NAN32 ? 32 : 64);
+    break;
+  case WEFT_VK_FLOAT16:
+    capability(b, SpvCapabilityFloat16);
+    float_mode(b, SpvCapabilitySignedZeroInfNanPreserve, SpvExecutionModeSignedZeroInfNanPreserve,
+               16);
+    float_mode(b, SpvCapabilityDenormPreserve, SpvExecutionModeDenormPreserve, 16);
+    float_mode(b, SpvCapabilityRoundingModeRTE, SpvExecutionModeRoundingModeRTE, 16);
     break;
   default: break;
   }

@@ -52,6 +52,22 @@ static Id cast_integer(Kernel *k, Type from, Type to, Id value) {
 // Drivers convert between floats and narrow integers badly, if at all.
 static Type at_least_32(Type type) { return type.bits < 32 ? TYPE(type.code, 32) : type; }
 
+// An f16 is held as its bits, and is a float only on its way to or from an f32.
+static Id cast_half(Kernel *k, Type from, Type to, Id value) {
+  Builder *b = k->b;
+  build_need(b, WEFT_VK_FLOAT16);
+  Id half = build_declare(b, SpvOpTypeFloat, 0, WORDS(16));
+  if (from.bits == 16) {
+    value = build_op(b, SpvOpBitcast, half, WORDS(value));
+    return emit_cast(k, TYPE_F32, to,
+                     build_op(b, SpvOpFConvert, build_type(b, TYPE_F32), WORDS(value)));
+  }
+  value = build_op(b, SpvOpFConvert, half, WORDS(value));
+  // Or a driver may drop a rounding that is followed by a widening.
+  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(value, SpvDecorationNoContraction));
+  return build_op(b, SpvOpBitcast, build_type(b, to), WORDS(value));
+}
+
 Id emit_cast(Kernel *k, Type from, Type to, Id value) {
   Builder *b = k->b;
   from = type_scalar(from);
@@ -61,6 +77,8 @@ Id emit_cast(Kernel *k, Type from, Type to, Id value) {
     Id one = small_constant(k, to, 1), zero = small_constant(k, to, 0);
     return build_op(b, SpvOpSelect, build_type(b, to), WORDS(value, one, zero));
   }
+  if (type_equal(from, TYPE_F16) || (type_equal(from, TYPE_F32) && type_equal(to, TYPE_F16)))
+    return cast_half(k, from, to, value);
   if ((type_is_float(from) && from.bits == 16) || (type_is_float(to) && to.bits == 16))
     ir_bug(k->ir, "a cast from %s to %s reached the kernel %s", type_name(from), type_name(to),
            k->function->name);

@@ -30,7 +30,8 @@ static const struct {
 } optional[] = {{DEVICE_GLOBAL_F32_ADD, WEFT_VK_BUFFER_FLOAT_ADD},
                 {DEVICE_SHARED_F32_ADD, WEFT_VK_SHARED_FLOAT_ADD},
                 {DEVICE_SUBGROUPS, WEFT_VK_SUBGROUPS},
-                {DEVICE_SHUFFLES, WEFT_VK_SHUFFLES}};
+                {DEVICE_SHUFFLES, WEFT_VK_SHUFFLES},
+                {DEVICE_F16_CASTS, WEFT_VK_FLOAT16}};
 
 typedef struct FeatureSelector {
   Ir *ir;
@@ -92,9 +93,9 @@ static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *
   return kernel;
 }
 
-// A module may not even mention a feature that its device lacks. Float atomics and subgroups are
-// optional, so each subset of those that the kernel uses gets a fallback module without them. The
-// runtime takes the first module that the device can run.
+// A module may not even mention a feature that its device lacks. Float atomics, subgroups and f16
+// are optional, so each subset of those that the kernel uses gets a fallback module without them.
+// The runtime takes the first module that the device can run.
 SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
   SpirvKernel best = translate(ir, gpu, kernel, 0, false);
   const SpirvKernel *rest = NULL;

@@ -19,7 +19,6 @@ enum {
   MAX_ARGUMENTS = 1000,
   MAX_BUFFER_DIMENSIONS = 8,
   MAX_OVER = 16,
-  MAX_ELEMENTS = 64, // Of a tuple.
   MAX_ERRORS = 20,
 };
 

@@ -63,6 +63,8 @@ typedef struct Symbol {
   bool holds_no_nan;
   bool is_argument; // The caller's memory, whose alignment is not known.
   bool is_cold;     // Private to a thread, but used too rarely to be kept in registers.
+  // Device words that one kernel clears and the next leaves clear, so that later calls need not.
+  bool stays_zero;
   const void *data;
   size_t data_bytes;
 } Symbol;

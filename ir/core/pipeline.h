@@ -8,6 +8,7 @@
 
 // Buffers have at most 8; an inline reduction also has one for each enclosing `over` variable.
 enum { MAX_DIMENSIONS = 16 };
+enum { MAX_ELEMENTS = 64 }; // Of a tuple.
 
 // An `over` variable. Its i32 ends may use coordinates, data, and the variables outside it.
 typedef struct Over {

@@ -52,10 +52,13 @@ static Expr choose(Ir *ir, Expr condition, Expr then, Expr otherwise) {
   return make3(ir, OP_SELECT, condition, then, otherwise);
 }
 
+// An odd one out is the running total. It is joined last, so that the rest need not wait for it.
+static int first_half(int count) { return count % 2 ? 1 : count / 2; }
+
 static Expr tree(Algebra a, Op op, const Expr *terms, int count) {
   if (count == 1) return terms[0];
-  return binary(a, op, tree(a, op, terms, count / 2),
-                tree(a, op, terms + count / 2, count - count / 2));
+  int half = first_half(count);
+  return binary(a, op, tree(a, op, terms, half), tree(a, op, terms + half, count - half));
 }
 
 // ---- PART_LINEAR
@@ -255,7 +258,7 @@ static void join_part(Algebra a, const Part *p, const Expr *const *all, int coun
     join_squares(a, all, count, result);
   } else {
     // But one step's matrix is mostly zeros, and so is cheaper to multiply by.
-    int half = p->kind == PART_LINEAR && p->slots.count > 1 ? count - 1 : count / 2;
+    int half = p->kind == PART_LINEAR && p->slots.count > 1 ? count - 1 : first_half(count);
     Expr *x = ir_array(a.ir, Expr, p->count), *y = ir_array(a.ir, Expr, p->count);
     join_part(a, p, all, half, x);
     join_part(a, p, all + half, count - half, y);

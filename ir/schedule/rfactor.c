@@ -5,8 +5,8 @@
 //
 // Splits and fuses of `over` variables become arithmetic, with a `where` for their tails.
 #include "ir/analysis/range.h"
+#include "ir/schedule/combiner.h"
 #include "ir/schedule/internal.h"
-#include "ir/schedule/updates.h"
 
 #include "ir/simplify/fold.h"
 
@@ -16,11 +16,13 @@ typedef struct Factoring {
   Ir *ir;
   const Directive *d;
   Stage *stage;
-  const Accumulation *sums;   // Null for an argmin or argmax.
-  ArgReduction arg_reduction; // Used if `sums` is null.
-  bool breaks_ties;           // Partial results interleave, so the merge breaks ties by position.
-  Map facts;                  // From nest_facts.
-  int dimension[MAX_LOOPS];   // For each loop that is factored, the one that it becomes; else -1.
+  // The first of these that describes the update. With a combiner, partial results are summaries.
+  const Accumulation *sums;
+  const Combiner *combiner;
+  ArgReduction arg_reduction;
+  bool breaks_ties;         // Partial results interleave, so the merge breaks ties by position.
+  Map facts;                // From nest_facts.
+  int dimension[MAX_LOOPS]; // For each loop that is factored, the one that it becomes; else -1.
   // For each symbol that is or was a loop over `over` variables: its number of iterations, and its
   // distance from the first in terms of the final loops.
   Map extents, offsets;
@@ -91,12 +93,15 @@ static void choose_loops(Factoring *f) {
                loop_name(loop));
     seen_factored |= f->dimension[at] >= 0;
     if (f->sums || !seen_factored || f->dimension[at] >= 0 || roots == ROOT_COORDINATE) continue;
+    if (f->combiner && f->combiner->commutes) continue;
     f->breaks_ties = true;
-    if (!records_position(f))
-      ir_error(ir, d->pos,
-               "'%s' keeps the first of equal values, so 'rfactor' can take only its outermost "
-               "'over' loops, and '%s' is outside",
-               name, loop_name(loop));
+    if (f->combiner || !records_position(f))
+      ir_error(
+          ir, d->pos,
+          "'%s' %s, so 'rfactor' can take only its outermost 'over' loops, and '%s' is outside",
+          name,
+          f->combiner ? "depends on the order of its steps" : "keeps the first of equal values",
+          loop_name(loop));
   }
 }
 
@@ -117,7 +122,9 @@ static void make_partial(Factoring *f, Pipeline *pipeline) {
   }
   f->partial = func_new(f->ir, pipeline, result_name(f->ir, pipeline, d, "partial"), FUNC_PLAIN,
                         d->pos, names, count);
-  vec_each (type, func->types) ir_push(f->ir, &f->partial->types, *type);
+  for (int i = 0; i < (f->combiner ? f->combiner->terms.count : func->types.count); i++)
+    ir_push(f->ir, &f->partial->types,
+            f->combiner ? f->combiner->terms.items[i]->type : func->types.items[i]);
   func_add_stage(f->ir, f->partial, d->pos);
   f->update = func_add_stage(f->ir, f->partial, f->stage->pos);
 }
@@ -292,15 +299,40 @@ static Expr wins(const Factoring *f, const Stage *stage, Expr candidate) {
                                  expr_call(f->ir, stage->func, c->key, stage->left), found, true);
 }
 
-static void fill_partial(Factoring *f, Map *replaced) {
+// An initial value that the merge never takes. It should not widen the element's bounds.
+static Expr unused_start(const Factoring *f, int element, Map *replaced) {
+  Expr start =
+      expr_replace(f->ir, f->stage->func->stages.items[0]->values.items[element], replaced);
+  return start->has & (HAS_CALL | HAS_REQUIRE) ? expr_int(f->ir, start->type, 0) : start;
+}
+
+static Expr *elements_at(Ir *ir, Func *func, const Expr *point) {
+  Expr *elements = ir_array(ir, Expr, func->types.count);
+  for (int i = 0; i < func->types.count; i++) elements[i] = expr_call(ir, func, i, point);
+  return elements;
+}
+
+static void fill_with_summaries(Factoring *f, Map *replaced) {
   Ir *ir = f->ir;
-  const Stage *stage = f->stage, *definition = stage->func->stages.items[0];
+  const Combiner *c = f->combiner;
+  Stage *first = f->partial->stages.items[0];
+  Expr *terms = ir_array(ir, Expr, c->terms.count);
+  for (int i = 0; i < c->terms.count; i++) terms[i] = expr_replace(ir, c->terms.items[i], replaced);
+  Expr *next = combiner_join(ir, c, elements_at(ir, f->partial, f->update->left), terms);
+  for (int i = 0; i < c->terms.count; i++) {
+    ir_push(ir, &first->values, c->identity.items[i]);
+    ir_push(ir, &f->update->values, next[i]);
+  }
+  vec_each (part, c->parts)
+    if (part->kind == PART_LINEAR && part->op == OP_SELECT)
+      first->values.items[part->first] = unused_start(f, part->slots.items[0], replaced);
+}
+
+static void fill_with_results(Factoring *f, Map *replaced) {
+  Ir *ir = f->ir;
+  const Stage *stage = f->stage;
   const ArgReduction *c = &f->arg_reduction;
   Stage *first = f->partial->stages.items[0], *update = f->update;
-  for (int d = 0; d < stage->func->dimensions; d++)
-    update->left[d] = expr_replace(ir, stage->left[d], replaced);
-  Expr filter = f->sums ? stage->where : c->filter;
-  update->where = conjoin(ir, f->guard, filter ? expr_replace(ir, filter, replaced) : NULL);
   for (int i = 0; i < stage->values.count; i++) {
     Type type = f->partial->types.items[i];
     Expr start, next = expr_replace(ir, f->sums ? f->sums[i].operand : c->candidates[i], replaced);
@@ -310,18 +342,27 @@ static void fill_partial(Factoring *f, Map *replaced) {
     } else if (i == c->key) {
       start = accumulation_identity(ir, c->is_argmin ? OP_MIN : OP_MAX, type);
     } else {
-      // The merge never takes this initial value, but it should not widen the element's bounds.
-      start = expr_replace(ir, definition->values.items[i], replaced);
-      if (i == c->found || (start->has & (HAS_CALL | HAS_REQUIRE))) start = expr_int(ir, type, 0);
+      start = i == c->found ? expr_bool(ir, false) : unused_start(f, i, replaced);
     }
     ir_push(ir, &first->values, start);
     ir_push(ir, &update->values, next);
   }
   if (!f->sums)
     update->where = conjoin(ir, update->where, wins(f, update, update->values.items[c->key]));
+}
+
+static void fill_partial(Factoring *f, Map *replaced) {
+  Ir *ir = f->ir;
+  const Stage *stage = f->stage;
+  Stage *update = f->update;
+  for (int d = 0; d < stage->func->dimensions; d++)
+    update->left[d] = expr_replace(ir, stage->left[d], replaced);
+  Expr filter = f->sums || f->combiner ? stage->where : f->arg_reduction.filter;
+  update->where = conjoin(ir, f->guard, filter ? expr_replace(ir, filter, replaced) : NULL);
+  (f->combiner ? fill_with_summaries : fill_with_results)(f, replaced);
   update->merges = stage->merges;
   copy_uses(ir, update, stage, replaced);
-  stage_init_nest(ir, first);
+  stage_init_nest(ir, f->partial->stages.items[0]);
 }
 
 // Whether a partial result equals the best so far, and came before it.
@@ -357,14 +398,14 @@ static void become_merge(Factoring *f) {
   for (int i = 0, next = 0; i < MAX_LOOPS; i++)
     if (f->dimension[i] >= 0) at[f->dimension[i]] = expr_var(ir, f->merge.over.items[next++].var);
   stage->uses.count = 0;
-  for (int i = 0; i < stage->values.count; i++) {
-    Expr part = expr_call(ir, f->partial, i, at);
-    stage->values.items[i] =
-        f->sums ? expr_op2(ir, f->sums[i].op, expr_call(ir, func, i, stage->left), part) : part;
-    ir_push(ir, &stage->uses, (Use){part, f->d->pos});
-  }
+  Expr *parts = elements_at(ir, f->partial, at), *old = elements_at(ir, func, stage->left);
+  Expr *next = f->combiner ? combiner_apply(ir, f->combiner, parts, old, false) : parts;
+  for (int i = 0; i < f->partial->types.count; i++)
+    ir_push(ir, &stage->uses, (Use){parts[i], f->d->pos});
+  for (int i = 0; i < stage->values.count; i++)
+    stage->values.items[i] = f->sums ? expr_op2(ir, f->sums[i].op, old[i], parts[i]) : next[i];
   stage->where = NULL;
-  if (!f->sums) {
+  if (!f->sums && !f->combiner) {
     stage->where = wins(f, stage, stage->values.items[c->key]);
     if (f->breaks_ties) stage->where = expr_op2(ir, OP_OR, stage->where, wins_tie(f, at));
     if (c->found >= 0) {
@@ -377,12 +418,28 @@ static void become_merge(Factoring *f) {
   stage->nest = f->merge.nest;
 }
 
+static const Combiner *expect_combiner(Ir *ir, const Directive *d) {
+  const Combiner *c = d->stage->combiner ? NULL : reduction_combiner(ir, d->stage);
+  const char *why = c ? NULL : why_not_associative(ir, d->stage);
+  if (c && combiner_may_overflow(c))
+    why = "a product of its factors could overflow; 'reduce' sees to that";
+  for (int i = 0; c && i < c->parts.count; i++) {
+    const Part *part = &c->parts.items[i];
+    if (part->has_flags && part->op != OP_SELECT && part->op != OP_ADD)
+      why = "its partial results would widen the bounds of its values; use 'reduce'";
+  }
+  if (c && c->terms.count > MAX_ELEMENTS) why = "its partial results are too large; use 'reduce'";
+  if (why)
+    ir_error(ir, d->pos, "'rfactor' could change the result of '%s': %s", stage_name(ir, d->stage),
+             why);
+  return c;
+}
+
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Stage *stage = d->stage;
   Factoring f = {.ir = ir, .d = d, .stage = stage, .sums = update_accumulations(ir, stage)};
   if (!f.sums && !update_is_arg_reduction(ir, stage, &f.arg_reduction))
-    ir_error(ir, d->pos, "'rfactor' could change the result of '%s': %s", stage_name(ir, stage),
-             why_not_associative(ir, stage));
+    f.combiner = expect_combiner(ir, d);
   if (stage_varying_loops(stage))
     ir_error(ir, d->pos, "'rfactor' cannot be used on '%s', as one of its ranges varies",
              stage_name(ir, stage));

@@ -206,7 +206,8 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
 bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var) {
   const Accumulation *sums = update_accumulations(ir, stage);
   ArgReduction arg_reduction = {0};
-  if (!sums && !update_is_arg_reduction(ir, stage, &arg_reduction)) return true;
+  if (!sums && !update_is_arg_reduction(ir, stage, &arg_reduction))
+    arg_reduction = (ArgReduction){stage->where, stage->values.items};
   Map seen = {0}, tested = {0};
   ExprList nodes = {0}, tests = {0};
   Expr filter = sums ? stage->where : arg_reduction.filter;

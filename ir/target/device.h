@@ -46,6 +46,7 @@ typedef enum DeviceFeature {
   DEVICE_F64_ADD,
   DEVICE_SUBGROUPS, // STMT_SUBGROUP.
   DEVICE_SHUFFLES,  // SUBGROUP_SHUFFLE, among each run of Subgroups.size threads in a block.
+  DEVICE_F16_CASTS, // Set only where Arithmetic.has_f16_casts is not.
   DEVICE_FEATURE_COUNT
 } DeviceFeature;
 

@@ -14,7 +14,8 @@ typedef struct Task {
   const Fold *fold;
   int lines;
   Place line;
-  Expr first; // The number of its first tile.
+  Expr first;    // The number of its first tile.
+  Expr **steady; // From steady_terms, for each line.
 } Task;
 
 static int task_lines(const Fold *f) {
@@ -57,7 +58,8 @@ static Expr *step_summary(Code *code, const Fold *f, Place place) {
   Expr zero = make_index(f->ir, 0);
   Array held = is_scan(f) ? code_points(code, f, 1) : (Array){0};
   if (is_scan(f)) array_write(code, held, zero, old_value_at(code, f, place));
-  return cast_all(f->ir, summary_at(code, f, place, held, zero), f->identity, f->summary_size);
+  return cast_all(f->ir, summary_at(code, f, place, held, zero, NULL), f->identity,
+                  f->summary_size);
 }
 
 // ---- Vectors along a line
@@ -72,6 +74,17 @@ typedef struct Vectors {
 static Expr whole_vector(const Fold *f, int number) {
   return make_ramp(f->ir, make_index(f->ir, (int64_t)number * f->along.vector),
                    make_index(f->ir, 1), f->along.vector);
+}
+
+// A filter's factors are the same in every vector, and so are all their products. LLVM moves those
+// out of the loop only if the loads are outside it already.
+static Task with_steady_terms(Code *code, Task t) {
+  const Fold *f = t.fold;
+  if (f->along.vector == 1 || f->combiner->commutes) return t;
+  t.steady = ir_array(f->ir, Expr *, t.lines);
+  for (int x = 0; x < t.lines; x++)
+    t.steady[x] = steady_terms(code, f, place_across(f, t.line, make_index(f->ir, x)));
+  return t;
 }
 
 static Vectors load_vectors(Code *code, const Task *t, Place tile) {
@@ -91,7 +104,9 @@ static Vectors load_vectors(Code *code, const Task *t, Place tile) {
     Place place = place_moved(ir, v.places[i], f->tiling->along, lane);
     Expr index = make_by(ir, OP_ADD, lane, (int64_t)i * lanes);
     if (is_scan(f)) array_write(&body, v.held, index, old_value_at(&body, f, place));
-    array_write(&body, v.terms, index, summary_at(&body, f, place, v.held, index));
+    array_write(
+        &body, v.terms, index,
+        summary_at(&body, f, place, v.held, index, t->steady ? t->steady[i % t->lines] : NULL));
     array_write(&body, v.is_updated, index, (Expr[]){place_is_in(f, place, f->updated)});
   }
   return v;
@@ -229,8 +244,10 @@ static Array summarise(Code *code, const Task *t, Expr tiles) {
   Ir *ir = f->ir;
   // If the order does not matter, each lane keeps a sum of its own until the end.
   int lanes = f->combiner->commutes ? f->along.vector : 1;
-  Array sums = accumulate(
-      &(Accumulator){f, t->lines * lanes, lanes * f->across.vector, add_tile, t}, code, tiles);
+  Task prepared = with_steady_terms(code, *t);
+  Array sums =
+      accumulate(&(Accumulator){f, t->lines * lanes, lanes * f->across.vector, add_tile, &prepared},
+                 code, tiles);
   if (lanes == 1) return sums;
   Array totals = code_array(code, "totals", f->identity, f->summary_size, make_index(ir, t->lines),
                             MEMORY_REGISTER);
@@ -244,11 +261,12 @@ static void scan_tiles(Code *code, const Task *t, Expr tiles, Array states) {
   const Fold *f = t->fold;
   Ir *ir = f->ir;
   Expr number, line, zero = make_index(ir, 0);
+  Task prepared = with_steady_terms(code, *t);
   Code body = code_loop(code, "tile", tiles, LOOP_SERIAL, &number);
   Place tile = tile_place(f, t->line, make2(ir, OP_ADD, t->first, number));
   if (f->along.vector > 1) {
     Code phase = code_phase(&body, f);
-    scan_vectors(&phase, t, tile, states);
+    scan_vectors(&phase, &prepared, tile, states);
     return;
   }
   Code each = each_line(&body, t, &line);

@@ -71,8 +71,11 @@ Expr *old_value_at(Code *code, const Fold *f, Place place);
 // The summary of one step, which means nothing unless the update covers the place. `held` has the
 // old value at `index`. Only the elements that are `wanted` are evaluated, if that is set.
 Expr *terms_at(Code *code, const Fold *f, Place place, Array held, Expr index, const bool *wanted);
-// All of it, or the identity where the update does not cover the place.
-Expr *summary_at(Code *code, const Fold *f, Place place, Array held, Expr index);
+// The terms that are the same at each of a line's steps, with null for the others.
+Expr *steady_terms(Code *code, const Fold *f, Place line);
+// All the terms, or the identity where the update does not cover the place. `steady` may be null.
+Expr *summary_at(Code *code, const Fold *f, Place place, Array held, Expr index,
+                 const Expr *steady);
 // Whether a term costs next to nothing, given the old value.
 bool term_is_cheap(const Fold *f, int term);
 // The state before a line's first step, and where along the line a scan finds one of its slots.

@@ -5,8 +5,12 @@
 //     do so, which joins them all in order
 //   apply that to the old value;  store the followers
 //
-// No block waits for another, and nothing depends on which is last.
+// No block waits for another, and nothing depends on which is last. That one also resets the count
+// of blocks, so a kernel that clears it is needed only when its memory is new.
 #include "lowering/combine/team.h"
+
+// The runtime's blocks are multiples of this.
+enum { POOL_WORDS = 64 };
 
 typedef struct Reduction {
   const Team *team;
@@ -41,7 +45,7 @@ static void add_tile(const Accumulator *a, Code *code, Array sums, Expr number) 
     const Expr **all = ir_array(ir, const Expr *, 1 + steps);
     all[0] = array_get(ir, sums, x);
     for (int i = 0; i < steps; i++)
-      all[1 + i] = summary_at(&phase, f, places[i * lines + x], (Array){0}, NULL);
+      all[1 + i] = summary_at(&phase, f, places[i * lines + x], (Array){0}, NULL, NULL);
     array_set(&phase, sums, x, combiner_join_all(ir, f->combiner, all, 1 + steps));
   }
 }
@@ -97,6 +101,8 @@ static Code join_chunks(Code *code, Reduction *r, Symbol *counters, Expr chunk, 
   code_barrier(code);
 
   Code last = code_if(code, code_let(code, "is_last", board_get(ir, verdict, zero)[0]));
+  counter = code_if(&last, make2(ir, OP_EQ, t->thread, zero));
+  code_add(&counter, stmt_store(ir, counters, r->group, expr_int(ir, TYPE_U32, 0)));
   Expr each = divide_rounding_up(ir, r->chunks, make_index(ir, t->size));
   r->first = make2(ir, OP_MUL, t->rank, each);
   Array sums = accumulate(&(Accumulator){f, f->across.vector, 1, add_partial, r}, &last,
@@ -151,7 +157,9 @@ void reduce_on_gpu(Code *host, const Fold *f) {
     r.partials = code_array(host, ir_format(ir, "%s.partials", f->def->unit->func->name),
                             partial_words(f).items, 1, words, MEMORY_HEAP)
                      .buffers[0];
-    counters = code_cleared_words(host, f, "counters", groups);
+    Expr blocks = divide_rounding_up(ir, groups, make_index(ir, POOL_WORDS));
+    counters = code_cleared_words(host, f, "counters", make_by(ir, OP_MUL, blocks, POOL_WORDS));
+    counters->stays_zero = true;
   }
   Code code = code_kernel(host, f, make2(ir, OP_MUL, groups, r.chunks), &block, &thread);
   r.group = block;

@@ -85,9 +85,37 @@ Expr *terms_at(Code *code, const Fold *f, Place place, Array held, Expr index, c
                   &(Layout){held.buffers, .offset = index});
 }
 
-Expr *summary_at(Code *code, const Fold *f, Place place, Array held, Expr index) {
-  return select_all(f->ir, place_is_in(f, place, f->updated),
-                    terms_at(code, f, place, held, index, NULL), f->combiner->identity.items,
+static bool is_steady(const Fold *f, Expr term) {
+  const Definition *def = f->def;
+  int dimension = f->combiner->dimension;
+  for (int i = 0; i < def->over.count; i++)
+    if ((dimension < 0 || i == over_along(def->stage, dimension)) &&
+        expr_uses(f->ir, term, def->over.items[i].var))
+      return false;
+  return term->has & HAS_CALL && !(term->has & HAS_CHECK);
+}
+
+Expr *steady_terms(Code *code, const Fold *f, Place line) {
+  bool *wanted = ir_array(f->ir, bool, f->summary_size);
+  for (int i = 0; i < f->summary_size; i++) wanted[i] = is_steady(f, f->def->terms.items[i]);
+  // At a step that is both updated and visited, if any is.
+  int along = f->tiling->along;
+  Expr first = make2(f->ir, OP_SUB, f->updated.dims[along].lo, f->box.dims[along].lo);
+  line.at[along] = make_by(f->ir, OP_MAX, first, 0);
+  Expr *terms = terms_at(code, f, line, (Array){0}, NULL, wanted);
+  for (int i = 0; i < f->summary_size; i++)
+    if (wanted[i]) terms[i] = code_let(code, "steady", without_likely(f->ir, terms[i]));
+  return terms;
+}
+
+Expr *summary_at(Code *code, const Fold *f, Place place, Array held, Expr index,
+                 const Expr *steady) {
+  bool *wanted = ir_array(f->ir, bool, f->summary_size);
+  for (int i = 0; i < f->summary_size; i++) wanted[i] = !steady || !steady[i];
+  Expr *terms = terms_at(code, f, place, held, index, wanted);
+  for (int i = 0; i < f->summary_size; i++)
+    if (!wanted[i]) terms[i] = steady[i];
+  return select_all(f->ir, place_is_in(f, place, f->updated), terms, f->combiner->identity.items,
                     f->summary_size);
 }
 

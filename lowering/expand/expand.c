@@ -170,10 +170,38 @@ static void expand_function(Expander *x, Function *f) {
   f->body = stmt_map_all_exprs(ir, f->body, expand_root, x);
 }
 
+static bool casts_f16(Ir *ir, Stmt *body) {
+  ExprList nodes = stmt_nodes(ir, body, HAS_FLOAT);
+  vec_each (node, nodes) {
+    Expr e = *node;
+    if ((e->op == OP_CAST || e->op == OP_SATURATING_CAST) &&
+        (type_equal(type_scalar(e->type), TYPE_F16) ||
+         type_equal(type_scalar(e->args[0]->type), TYPE_F16)))
+      return true;
+  }
+  return false;
+}
+
+// Those casts take tens of instructions without the hardware's own, so a kernel gets both forms.
+static void expand_kernel(Expander *x, Function *f) {
+  Ir *ir = x->builder.ir;
+  Device better = *x->builder.device;
+  Function with = *f;
+  bool has_choice = better.features[DEVICE_F16_CASTS] == SUPPORT_SOME && casts_f16(ir, f->body);
+  expand_function(x, f);
+  if (!has_choice) return;
+  better.arithmetic.has_f16_casts = true;
+  expand_function(&(Expander){{ir, &better}, .fences = x->fences}, &with);
+  Stmt *choice = stmt_around(ir, STMT_IF_FEATURE, with.body);
+  choice->feature = DEVICE_F16_CASTS;
+  ir_push(ir, &choice->children, f->body);
+  f->body = choice;
+}
+
 void expand_operations(Ir *ir, Module *module) {
   Expander host = {{ir, &module->target.cpu}}, device = {{ir, &module->target.gpu}};
   host.fences = device.fences = module->pipeline && module->pipeline->mixes_float_modes;
   expand_function(&host, module->entry);
   vec_each (f, module->host) expand_function(&host, *f);
-  vec_each (f, module->kernels) expand_function(&device, *f);
+  vec_each (f, module->kernels) expand_kernel(&device, *f);
 }

@@ -11,6 +11,7 @@
 #include "lowering/memory/allocations.h"
 
 #include "lowering/host/entry.h"
+#include "runtime/include/weft_gpu_abi.h"
 #include "runtime/include/weft_runtime.h"
 
 // The caller's threads may have small stacks.
@@ -37,17 +38,51 @@ Expr allocation_bytes(Ir *ir, const Target *target, const Stmt *allocation) {
                make_cast(ir, TYPE_I64, bytes), expr_int(ir, TYPE_I64, -1));
 }
 
-static void take(Entry *entry, Stmt *block, const Stmt *allocation, Symbol *held, int slot) {
+typedef struct Clearing {
+  Ir *ir;
+  const Symbol *buffer;
+  Expr is_needless;
+} Clearing;
+
+// The kernel that clears a buffer is the one that has no other.
+static Stmt *skip_clearing(void *data, Stmt *s) {
+  const Clearing *c = data;
+  if (!is_launch(s)) return stmt_map_children(c->ir, s, skip_clearing, data);
+  vec_each (p, s->function->parameters)
+    if (((*p)->role == ROLE_BUFFER) != (*p == c->buffer)) return s;
+  s = stmt_copy(c->ir, s);
+  Expr *blocks = &s->exprs.items[LAUNCH_BLOCKS];
+  *blocks = make3(c->ir, OP_SELECT, c->is_needless, expr_int(c->ir, TYPE_I64, 0), *blocks);
+  return s;
+}
+
+// `step` is the first that uses the buffer.
+static void take_on_device(Entry *entry, Stmt *block, const Stmt *allocation, Symbol *held,
+                           Stmt **step) {
+  Ir *ir = entry->ir;
+  Symbol *buffer = allocation->symbol;
+  const char *name = ir_format(ir, "%s%s", buffer->stays_zero ? WEFT_STAYS_ZERO : "", buffer->name);
+  Expr args[] = {entry->gpu_call, allocation_bytes(ir, entry->target, allocation),
+                 expr_string(ir, name), expr_var(ir, held)};
+  append_checked_call(ir, block, "weft_gpu_take", args, COUNT_OF(args));
+  Expr address = first_element(ir, held);
+  if (buffer->stays_zero) {
+    Expr bits = make_convert(ir, OP_REINTERPRET, TYPE_U64, address);
+    Symbol *is_zero = symbol_new(ir, "is_zero", TYPE_BOOL, ROLE_VALUE);
+    stmt_append(ir, block,
+                stmt_let(ir, is_zero, make_by(ir, OP_NE, make_by(ir, OP_AND, bits, 1), 0)));
+    address = make_convert(ir, OP_REINTERPRET, TYPE_HANDLE, make_by(ir, OP_AND, bits, -2));
+    *step = skip_clearing(&(Clearing){ir, buffer, expr_var(ir, is_zero)}, *step);
+  }
+  stmt_append(ir, block, stmt_let(ir, buffer, address));
+}
+
+static void take_on_host(Entry *entry, Stmt *block, const Stmt *allocation, Symbol *held,
+                         int slot) {
   Ir *ir = entry->ir;
   Symbol *buffer = allocation->symbol;
   Expr bytes = allocation_bytes(ir, entry->target, allocation),
        name = expr_string(ir, buffer->name), address = expr_var(ir, buffer);
-  if (allocation->allocate.on_device) {
-    Expr args[] = {entry->gpu_call, bytes, name, expr_var(ir, held)};
-    append_checked_call(ir, block, "weft_gpu_take", args, COUNT_OF(args));
-    stmt_append(ir, block, stmt_let(ir, buffer, first_element(ir, held)));
-    return;
-  }
   if (target_has(entry->target, FEATURE_PROFILE))
     stmt_append(ir, block,
                 stmt_call(ir, buffer, "weft_profile_take",
@@ -135,7 +170,10 @@ static Stmt *visit(void *data, Stmt *s) {
       continue;
     }
     taken++;
-    take(p->entry, before[buffer->first], allocation, held, slots);
+    if (allocation->allocate.on_device)
+      take_on_device(p->entry, before[buffer->first], allocation, held, &steps[buffer->first]);
+    else
+      take_on_host(p->entry, before[buffer->first], allocation, held, slots);
     stmt_append(
         ir, after[buffer->last],
         give_back(p->entry, expr_var(ir, allocation->symbol), allocation->allocate.on_device));

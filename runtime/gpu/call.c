@@ -72,11 +72,13 @@ WEFT_INTERNAL int weft_call_submit(weft_gpu_call *call) {
   weft_gpu_link *link = &call->link;
   if ((link->debug || is_profiled(call)) && !link->capturing) {
     for (int i = 0; i < count && !code; i++) code = run_watched(call, &call->launches.items[i]);
-    return code;
+  } else if (!link->adapter->submit(link, call->module, call->program, call->launches.items,
+                                    count)) {
+    code =
+        weft_call_fail(call, halide_error_code_device_run_failed, "cannot launch kernels", "", "");
   }
-  if (link->adapter->submit(link, call->module, call->program, call->launches.items, count))
-    return 0;
-  return weft_call_fail(call, halide_error_code_device_run_failed, "cannot launch kernels", "", "");
+  for (int i = 0; code && i < call->held.count; i++) call->held.items[i].stays_zero = false;
+  return code;
 }
 
 WEFT_PUBLIC void weft_gpu_share(weft_gpu_call *call, int64_t bytes) {
@@ -118,17 +120,25 @@ WEFT_PUBLIC int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *na
                               uint64_t *address) {
   *address = 0;
   Held *best = NULL;
+  // A graph may be replayed at any time, so it always clears a block of its own.
+  bool stays_zero =
+      !call->link.capturing && !strncmp(name, WEFT_STAYS_ZERO, sizeof WEFT_STAYS_ZERO - 1);
+  bool is_zero = stays_zero;
   for (int i = 0; i < call->held.count; i++) {
     Held *held = &call->held.items[i];
-    bool fits = held->dead && held->bytes >= bytes && held->bytes / 2 <= bytes + 128;
+    bool fits = held->dead && held->stays_zero == stays_zero &&
+                (stays_zero ? held->bytes == bytes
+                            : held->bytes >= bytes && held->bytes / 2 <= bytes + 128);
     if (fits && bytes >= 0 && (!best || held->bytes < best->bytes)) best = held;
   }
   if (!best) {
-    if (!reserve(call, held, 1) || !weft_pool_take(&call->link, &bytes, name, address))
+    if (!reserve(call, held, 1) ||
+        !(stays_zero ? weft_pool_take_zeros(&call->link, bytes, name, address, &is_zero)
+                     : weft_pool_take(&call->link, &bytes, name, address)))
       return weft_call_fail(call, halide_error_code_device_malloc_failed, "cannot allocate ", name,
                             " on the device");
     best = &call->held.items[call->held.count++];
-    *best = (Held){.address = *address, .bytes = bytes};
+    *best = (Held){.address = *address, .bytes = bytes, .stays_zero = stays_zero};
   } else if (call->link.debug) {
     weft_say(call->link.user_context,
              "weft:   allocate %s: %" PRId64 " bytes at 0x%" PRIx64 " from a finished stage\n",
@@ -139,7 +149,7 @@ WEFT_PUBLIC int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *na
     best->row = weft_profile_find(call->module->pipeline, name, WEFT_ROW_DEVICE);
     weft_profile_memory(best->row, best->bytes);
   }
-  *address = best->address;
+  *address = best->address | is_zero;
   return 0;
 }
 
@@ -254,8 +264,10 @@ WEFT_PUBLIC int weft_gpu_end(weft_gpu_call *call) {
   bool held_any = call->held.count;
   while (call->held.count) {
     Held *held = &call->held.items[--call->held.count];
+    // If it was not returned, its launches may not all have been made.
+    bool is_zero = held->stays_zero && held->dead && !code;
     mark_dead(held);
-    weft_pool_return(link, held->address);
+    (is_zero ? weft_pool_return_zeros : weft_pool_return)(link, held->address);
   }
   if (held_any && call->open && !halide_can_reuse_device_allocations(link->user_context) &&
       !weft_pool_empty(link, false) && !code)

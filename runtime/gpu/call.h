@@ -9,7 +9,7 @@
 typedef struct Held {
   uint64_t address;
   int64_t bytes;
-  bool dead;
+  bool dead, stays_zero;
   weft_profile_row *row;
 } Held;
 

@@ -17,6 +17,7 @@ typedef struct weft_block {
   bool idle;
   bool many_streams; // Several streams have used it, so it cannot be reused without a wait.
   bool captured;     // Scratch that a caller's graph may use at any later time.
+  bool is_zero;      // Once the work that was given to its stream is done.
   struct weft_block *next;
 } weft_block;
 
@@ -108,11 +109,11 @@ WEFT_INTERNAL bool weft_pool_empty(weft_gpu_link *link, bool captured) {
 
 // The best fit that wastes no more than half of itself. Ties go to the lowest address, so that a
 // repeated call gets the same blocks and its graph needs no patching.
-static weft_block *reuse(weft_gpu_shared *pool, int64_t bytes, uint64_t stream) {
+static weft_block *reuse(weft_gpu_shared *pool, int64_t bytes, uint64_t stream, bool zeros) {
   weft_block **best = NULL;
   for (weft_block **at = &pool->idle, *block = NULL; (block = *at); at = &block->next) {
-    if (block->stream != stream || block->many_streams) continue;
-    if (block->bytes < bytes || block->bytes / 2 > bytes) continue;
+    if (block->stream != stream || block->many_streams || block->is_zero != zeros) continue;
+    if (block->bytes < bytes || block->bytes / (zeros ? 1 : 2) > bytes) continue;
     if (!best || block->bytes < (*best)->bytes ||
         (block->bytes == (*best)->bytes && block->address < (*best)->address))
       best = at;
@@ -146,7 +147,8 @@ static weft_block *create(weft_gpu_link *link, int64_t bytes, int64_t keep) {
 }
 
 // `first` is where in the block a buffer's `device` field points, or -1 for scratch.
-static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, const char *name) {
+static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, bool zeros,
+                        const char *name) {
   if (bytes < 0 || bytes > INT64_MAX / 4) {
     weft_gpu_fail(link, "it is too large to address");
     return NULL;
@@ -155,7 +157,7 @@ static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, const
   int64_t start = link->debug ? weft_nanoseconds() : 0;
   weft_gpu_shared *pool = link->device->shared;
   pthread_mutex_lock(&pool->lock);
-  weft_block *block = reuse(pool, bytes, link->stream);
+  weft_block *block = reuse(pool, bytes, link->stream, zeros);
   bool reused = block;
   if (!block) {
     // Sizes and streams that have gone out of use must not pile up.
@@ -178,24 +180,43 @@ static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, const
 
 WEFT_INTERNAL bool weft_pool_take(weft_gpu_link *link, int64_t *bytes, const char *name,
                                   uint64_t *address) {
-  const weft_block *block = take(link, *bytes, -1, name);
+  const weft_block *block = take(link, *bytes, -1, false, name);
   if (!block) return false;
   *bytes = block->bytes;
   *address = block->address;
   return true;
 }
 
-WEFT_INTERNAL void weft_pool_return(weft_gpu_link *link, uint64_t address) {
+WEFT_INTERNAL bool weft_pool_take_zeros(weft_gpu_link *link, int64_t bytes, const char *name,
+                                        uint64_t *address, bool *is_zero) {
+  const weft_block *block = take(link, bytes, -1, true, name);
+  if (!block) return false;
+  *address = block->address;
+  *is_zero = block->is_zero;
+  return true;
+}
+
+static void return_scratch(weft_gpu_link *link, uint64_t address, bool is_zero) {
   weft_gpu_shared *pool = link->device->shared;
   pthread_mutex_lock(&pool->lock);
-  make_idle(pool, block_around(pool, address));
+  weft_block *block = block_around(pool, address);
+  make_idle(pool, block);
+  block->is_zero = is_zero;
   pthread_mutex_unlock(&pool->lock);
+}
+
+WEFT_INTERNAL void weft_pool_return(weft_gpu_link *link, uint64_t address) {
+  return_scratch(link, address, false);
+}
+
+WEFT_INTERNAL void weft_pool_return_zeros(weft_gpu_link *link, uint64_t address) {
+  return_scratch(link, address, true);
 }
 
 WEFT_INTERNAL bool weft_pool_take_buffer(weft_gpu_link *link, halide_buffer_t *buffer,
                                          const char *name) {
   weft_span span = weft_buffer_span(buffer);
-  const weft_block *block = take(link, span.bytes, -span.begin, name);
+  const weft_block *block = take(link, span.bytes, -span.begin, false, name);
   if (!block) return false;
   buffer->device = block->handle;
   buffer->device_interface = link->adapter->interface();

@@ -51,6 +51,10 @@ bool weft_link_copy_bytes(weft_gpu_link *link, weft_direction direction, uint64_
 // `*bytes` becomes the block's whole size.
 bool weft_pool_take(weft_gpu_link *link, int64_t *bytes, const char *name, uint64_t *address);
 void weft_pool_return(weft_gpu_link *link, uint64_t address);
+// The same for a block of exactly `bytes` that is kept for those who leave it 0.
+bool weft_pool_take_zeros(weft_gpu_link *link, int64_t bytes, const char *name, uint64_t *address,
+                          bool *is_zero);
+void weft_pool_return_zeros(weft_gpu_link *link, uint64_t address);
 
 // Sets, or clears, a buffer's `device` and `device_interface`. Memory that is not the pool's is
 // only forgotten. Giving it back calls no driver, so it is safe in a destructor.

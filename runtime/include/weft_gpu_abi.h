@@ -82,6 +82,10 @@ int weft_gpu_buffer_on_host(weft_gpu_call *call, struct halide_buffer_t *buffer,
                             int32_t access, void **address);
 
 // Device scratch, 256-byte aligned. A returned block may be reused by any later launch.
+// A name that starts with WEFT_STAYS_ZERO promises that the launches leave all of it 0, and that
+// `bytes` is a positive multiple of 256. If such a block is 0 already, the lowest bit of `*address`
+// is set.
+#define WEFT_STAYS_ZERO "zeroed "
 int weft_gpu_take(weft_gpu_call *call, int64_t bytes, const char *name, uint64_t *address);
 void weft_gpu_return(weft_gpu_call *call, uint64_t address);
 

@@ -19,7 +19,8 @@
   X(SUBGROUP_TYPES, "shaderSubgroupExtendedTypes")                                                 \
   X(NAN32, "shaderSignedZeroInfNanPreserveFloat32")                                                \
   X(NAN64, "shaderSignedZeroInfNanPreserveFloat64")                                                \
-  X(SHUFFLES, "shuffles in subgroups of 32 consecutive threads")
+  X(SHUFFLES, "shuffles in subgroups of 32 consecutive threads")                                   \
+  X(FLOAT16, "shaderFloat16 that rounds to nearest and keeps subnormals")
 
 // The numbers of the bits in weft_kernel.needs.
 typedef enum weft_vk_need {

@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { RECURRENCES = 12, COMPACTIONS = 5 }; // Percentages of cases.
+enum { RECURRENCES = 12, COMPACTIONS = 5, FOLDS = 20, REPAIRS = 5 }; // Percentages of cases.
 
 static const char *const COORDINATES[] = {"x", "y", "c"};
 
@@ -271,11 +271,14 @@ int add_function(Generator *g, Sketch sketch) {
     text_format(&g->text, "  %s(%s) = %s\n", f->name, coordinate_list(g, f->dimensions), value);
   }
   if (g->has_recurrences && f->dimensions > 1 && chance(g, 60)) add_recurrence(g, scope.func);
+  while (g->has_folds && f->stage_count < MAX_STAGES && chance(g, 50)) add_fold(g, scope.func);
   while (f->stage_count < MAX_STAGES && chance(g, g->depth > 1 ? 8 : 27))
     update(g, scope.func, false);
   f->reach = reach_of(g, scope.func);
   if (f->kind == PLAIN && !f->label && chance(g, 6 + g->wildness))
     add_boundary(g, scope.func, NULL);
+  if (f->kind == PLAIN && !f->label && f->stages[f->stage_count - 1].method && chance(g, 50))
+    add_follower(g, scope.func);
   return scope.func;
 }
 
@@ -381,6 +384,8 @@ const char *generate_case(Arena *arena, uint64_t seed, const Target *target, boo
   // These take nothing from the generator's sequence, so the other seeds keep their cases.
   g->has_recurrences = g->depth == 1 && trial_hash(seed, 1) % 100 < RECURRENCES;
   bool compacts = g->depth == 1 && trial_hash(seed, 2) % 100 < COMPACTIONS;
+  g->has_folds = g->depth == 1 && trial_hash(seed, 3) % 100 < FOLDS;
+  bool repairs = g->depth == 1 && trial_hash(seed, 4) % 100 < REPAIRS;
   int dimensions = chance(g, 65) ? 2 : chance(g, 60) ? 1 : 3, inputs = between(g, 1, 2);
   bool repeats = g->depth == 1 && chance(g, 15);
   int functions = g->depth > 1 || repeats ? pick(g, 2) : between(g, 1, 4);
@@ -414,6 +419,7 @@ const char *generate_case(Arena *arena, uint64_t seed, const Target *target, boo
     if (i < functions) add_function(g, random_sketch(g, TEXT("f%d", g->count), PLAIN, dimensions));
   }
   if (compacts && !carries_result) add_compaction(g, dimensions);
+  if (repairs && !carries_result) add_dependent_reductions(g, pick(g, dimensions + 1));
   if (old && !carries_result && chance(g, 50)) add_pointwise_reader(g, old);
   if (old) g->funcs[old].hidden = true; // The name now means the updated buffer.
   if (!carries_result) add_function(g, *result);

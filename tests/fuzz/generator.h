@@ -36,6 +36,8 @@ typedef struct SketchStage {
   uint64_t reads; // A bit for each function.
   bool associative;
   bool is_recurrence; // Over `r` and `s`, and it may be a wavefront.
+  const char *method; // "scan" or "reduce" if it may be one, over `r` and perhaps `s`. Else null.
+  const char *fuses_with; // The reduction that this sum depends on, or null.
 } SketchStage;
 
 // What becomes of a read at an index that nothing bounds.
@@ -58,10 +60,11 @@ typedef struct Sketch {
   bool scatters;     // An update has a dimension that is not pure.
   const char *label; // What a schedule calls it, if not its name.
   Reach reach;
-  bool hidden;           // Later functions do not read it, unless they ask for it by its number.
-  bool confined;         // It is an `inout` buffer, which no bounds query can enlarge.
-  bool roams;            // It is read at an index that nothing bounds.
-  bool is_slow_far_away; // It has a loop as long as a coordinate.
+  bool hidden;   // Later functions do not read it, unless they ask for it by its number.
+  bool confined; // It is an `inout` buffer, which no bounds query can enlarge.
+  bool roams;    // It is read at an index that nothing bounds.
+  const struct Sketch *leader; // A function that it reads at its own point, or null.
+  bool is_slow_far_away;       // It has a loop as long as a coordinate.
 } Sketch;
 
 typedef struct Generator {
@@ -77,7 +80,7 @@ typedef struct Generator {
   int ids, table;   // Inputs of indices, and for them to look up. Or 0 if the case has none.
   const char *step; // The variable of the `repeat` in hand, or null.
   int pointwise;    // A function that reads the output's old contents at its own point, or 0.
-  bool has_externs, has_recurrences;
+  bool has_externs, has_recurrences, has_folds;
   Type usual;           // Most functions have this type.
   const Sketch *result; // The last output.
   int serial;           // For fresh names.
@@ -137,6 +140,14 @@ void add_repeat(Generator *g, int dimensions, const Sketch *result);
 void add_recurrence(Generator *g, int func);
 // Adds a running count, and a function that is scattered to by it.
 void add_compaction(Generator *g, int dimensions);
+
+// folds.c
+// Adds an update that is a scan or a reduction.
+void add_fold(Generator *g, int func);
+// Adds a function that reads one whose last update is such.
+void add_follower(Generator *g, int leader);
+// Adds a reduction, and a sum whose terms depend on it.
+void add_dependent_reductions(Generator *g, int dimensions);
 
 // expressions.c
 Type random_type(Generator *g);

@@ -3,6 +3,7 @@ fuzz = executable(
   'algorithm.c',
   'domains.c',
   'expressions.c',
+  'folds.c',
   'main.c',
   'reads.c',
   'recurrences.c',

@@ -401,6 +401,58 @@ static void schedule_wavefront(Scheduler *s, const SketchStage *stage) {
     SAY(name, "%s(%s, %d)", ONE_OF(g, "vectorize", "unroll"), pure->text, between(g, 2, 4));
 }
 
+// Splits a loop of the given kind off `var`, unless it would have one iteration.
+static void add_digit(Generator *g, const char *stage, const char *var, int size, const char *verb,
+                      Names *made) {
+  if (size == 1) return;
+  const char *inner = TEXT("%s%d", var, ++g->serial);
+  SAY(stage, "split(%s, %s, %s, %d)%s", var, var, inner, size,
+      verb ? TEXT(".%s(%s)", verb, inner) : "");
+  names_add(made, (Name){inner});
+}
+
+static void schedule_fold(Scheduler *s, const SketchStage *stage) {
+  Generator *g = s->g;
+  const char *name = stage->name, *across = NULL;
+  if (stage->fuses_with) {
+    name = TEXT("both%d", ++g->serial);
+    text_format(&g->text, "    %s = %s.fuse_with(%s)\n", name, stage->name, stage->fuses_with);
+    SAY(name, "%s", "compute_root()");
+    name = TEXT("%s.update(0)", name);
+  }
+  SAY(name, "%s()", stage->method);
+  for (int i = 0; i < stage->loops.count; i++)
+    if (!stage->loops.items[i].reduces && chance(g, 50)) across = stage->loops.items[i].text;
+  bool on_gpu = s->gpu && chance(g, 90), is_chunked = chance(g, 55),
+       is_across = across && chance(g, 50);
+  Names inner = {0}, threads = {0}, outer = {0};
+  if (across && (is_across || on_gpu))
+    add_digit(g, name, across, between(g, 1, on_gpu ? 3 : 9), "vectorize", &inner);
+  if (!is_across || on_gpu)
+    add_digit(g, name, "r", on_gpu ? between(g, 1, 4) : 1 << pick(g, 5), "vectorize", &inner);
+  if (on_gpu && across) add_digit(g, name, across, 1 << pick(g, 4), NULL, &threads);
+  if (on_gpu) add_digit(g, name, "r", 1 << pick(g, 7), NULL, &threads);
+  if (!on_gpu && across) add_digit(g, name, across, between(g, 1, 2), "unroll", &inner);
+  if (chance(g, 40)) add_digit(g, name, "r", between(g, 2, 3), "unroll", &inner);
+  if (!on_gpu && is_across) add_digit(g, name, across, between(g, 1, 3), NULL, &inner);
+  if (is_chunked && !(on_gpu && *stage->method == 's'))
+    add_digit(g, name, "r", between(g, 1, 4), NULL, &inner);
+  if (threads.count == 2 && !is_chunked && chance(g, 50)) insert(&threads, 1, take(&threads, 0));
+  for (int i = 0; i < stage->loops.count; i++) {
+    Name loop = stage->loops.items[i];
+    names_add(loop.reduces && !is_chunked ? &inner : &outer, loop);
+  }
+  for (int i = 0; i < threads.count; i++) names_add(&inner, threads.items[i]);
+  for (int i = 0; i < outer.count; i++) names_add(&inner, outer.items[i]);
+  say_order(g, name, &inner);
+  while (outer.count > (on_gpu ? 3 : 1)) {
+    outer.items[0].reduces = outer.items[1].reduces;
+    fuse(g, name, &outer, 0);
+  }
+  if (threads.count) SAY(name, "gpu_threads(%s)", list_of(g, &threads));
+  if (outer.count) SAY(name, "%s(%s)", on_gpu ? "gpu_blocks" : "parallel", list_of(g, &outer));
+}
+
 static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
   Generator *g = s->g;
   Path reads;
@@ -409,7 +461,13 @@ static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
     note_reads(s, stage, path);
     return;
   }
-  if (chance(g, stage->associative ? 25 : 1) && rfactor(s, stage, path, &reads)) {
+  if (stage->method && chance(g, path->count ? CARELESS : 85)) {
+    schedule_fold(s, stage);
+    note_reads(s, stage, path);
+    return;
+  }
+  bool reduces = stage->method && *stage->method == 'r';
+  if (chance(g, reduces ? 80 : stage->associative ? 25 : 1) && rfactor(s, stage, path, &reads)) {
     note_reads(s, stage, &reads);
     return;
   }
@@ -465,6 +523,12 @@ static void schedule_func(Scheduler *s, int func) {
   int inlining = f->kind == REDUCTION ? 60 : f->kind == BOUNDARY ? 70 : f->scatters ? 1 : 20;
   // It can have storage only if an input's bounds are its own.
   if (f->roams) inlining = f->reach == REACH_CHECKED ? 50 : 95;
+  if (f->stages[f->stage_count - 1].method) inlining = 1;
+  if (f->leader && chance(g, 70)) {
+    SAY(name, "compute_with(%s)", f->leader->name);
+    note_reads(s, f->stages, &(Path){.known = true});
+    return;
+  }
   if (at_root) {
     path.count = 0;
   } else if (chance(g, inlining)) {
@@ -475,11 +539,13 @@ static void schedule_func(Scheduler *s, int func) {
     return;
   } else {
     for (int i = 0; i < f->stage_count; i++)
-      if (f->stages[i].is_recurrence && chance(g, 90)) path.count = 0;
+      if ((f->stages[i].is_recurrence || f->stages[i].method) && chance(g, 90)) path.count = 0;
     place(g, f, name, &path);
   }
-  for (int i = f->confined && f->stage_count > 1; i < f->stage_count; i++)
-    schedule_stage(s, &f->stages[i], &path);
+  // A fold evaluates a definition that has no schedule.
+  bool skips = f->stage_count > 1 && (f->confined || (f->stages[1].method && chance(g, 70)));
+  if (skips && !f->confined) note_reads(s, f->stages, &path);
+  for (int i = skips; i < f->stage_count; i++) schedule_stage(s, &f->stages[i], &path);
 }
 
 void random_schedule(Generator *g, const Target *target) {

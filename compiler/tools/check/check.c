@@ -124,7 +124,8 @@ static bool may_change_needs(const Pipeline *scheduled) {
   vec_each (entry, scheduled->directives) {
     DirectiveKind kind = (*entry)->kind;
     if (kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_IN || kind == DIRECTIVE_BOUND ||
-        kind == DIRECTIVE_ALIGN_BOUNDS)
+        kind == DIRECTIVE_ALIGN_BOUNDS || kind == DIRECTIVE_FUSE_WITH ||
+        kind == DIRECTIVE_COMPUTE_WITH)
       return true;
   }
   return false;
@@ -200,6 +201,13 @@ static uint64_t schedule_errors(const Pipeline *scheduled) {
   return codes;
 }
 
+static void allow_repairs(Arena *arena, const Pipeline *scheduled, ReferenceOptions *options) {
+  options->repaired = arena_array(arena, const char *, scheduled->directives.count);
+  vec_each (d, scheduled->directives)
+    if ((*d)->kind == DIRECTIVE_FUSE_WITH)
+      options->repaired[options->repaired_count++] = (*d)->stage->func->name;
+}
+
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
   const Target *target = &compiled->module->target;
   if (!check->batch && !can_run(target, loader, report)) return;
@@ -223,6 +231,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
     settings.query =
         queries_separately ? load_algorithm(check, loader, report) : load(loader, compiled, report);
   Arena *arena = &unscheduled->ir->arena;
+  allow_repairs(arena, compiled->pipeline, &settings.reference);
   int count = check->call_count + check->seeded_calls;
   const char **lines = arena_array(arena, const char *, count);
   now_doing(report, "making a bounds query");

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { QUERY_ROUNDS = 6, MAX_ELEMENTS = 1 << 27, LONGEST_SHORT_TABLE = 300 };
+enum { QUERY_ROUNDS = 6, MAX_CALL_ELEMENTS = 1 << 27, LONGEST_SHORT_TABLE = 300 };
 
 static int pick(uint64_t *state, int choices) {
   *state = trial_hash(*state, 7);
@@ -142,7 +142,7 @@ static void apply_declared_strides(Call *call, TrialArgument *a, const Shape *sh
       } else {
         if (!call->trial.must_fail) step = round_up(step, shape[d].stride_multiple);
         a->stride[d] = (int32_t)step;
-        if (step <= MAX_ELEMENTS && a->extent[d] > 0) step *= a->extent[d];
+        if (step <= MAX_CALL_ELEMENTS && a->extent[d] > 0) step *= a->extent[d];
       }
     }
   }
@@ -204,7 +204,7 @@ static bool resize_inputs(Call *call, Harness *h, int round) {
 static bool is_too_large(const Call *call, const TrialArgument *a) {
   double elements = 1;
   for (int d = 0; d < a->dimensions; d++) elements *= a->extent[d] > 0 ? a->extent[d] : 0;
-  return elements > (call->seeded ? 128.0 * (double)call->settings->points : MAX_ELEMENTS);
+  return elements > (call->seeded ? 128.0 * (double)call->settings->points : MAX_CALL_ELEMENTS);
 }
 
 static void fit_inputs(Call *call, Harness *h) {

@@ -78,6 +78,7 @@ static void read_enabled(const VkDeviceCreateInfo *created, weft_vk_features *f)
     FIELD(SHADER_ATOMIC_INT64, ShaderAtomicInt64, v12, shaderBufferInt64Atomics);
     FIELD(SHADER_ATOMIC_INT64, ShaderAtomicInt64, v12, shaderSharedInt64Atomics);
     FIELD(SHADER_FLOAT16_INT8, ShaderFloat16Int8, v12, shaderInt8);
+    FIELD(SHADER_FLOAT16_INT8, ShaderFloat16Int8, v12, shaderFloat16);
     FIELD(SHADER_SUBGROUP_EXTENDED_TYPES, ShaderSubgroupExtendedTypes, v12,
           shaderSubgroupExtendedTypes);
     FIELD(TIMELINE_SEMAPHORE, TimelineSemaphore, v12, timelineSemaphore);
@@ -112,6 +113,9 @@ static void select_features(weft_vk_session *vk, const weft_vk_features *have,
   TAKE(SHARED_FLOAT_ADD, floats.shaderSharedFloat32AtomicAdd);
   TAKE(SUBGROUP_TYPES, v12.shaderSubgroupExtendedTypes);
 #undef TAKE
+  // Its properties have been looked at already.
+  use->v12.shaderFloat16 = have->v12.shaderFloat16 && vk->features >> WEFT_VK_FLOAT16 & 1;
+  if (!use->v12.shaderFloat16) vk->features &= ~(1 << WEFT_VK_FLOAT16);
   use->v10.features.shaderInt64 = VK_TRUE;
   use->v12.bufferDeviceAddress = use->v12.timelineSemaphore = VK_TRUE;
 }
@@ -143,6 +147,12 @@ static void read_properties(weft_gpu_link *link, const weft_vk_instance *instanc
   vk->features |= shuffles << WEFT_VK_SHUFFLES;
   vk->features |= (int32_t)v12.shaderSignedZeroInfNanPreserveFloat32 << WEFT_VK_NAN32;
   vk->features |= (int32_t)v12.shaderSignedZeroInfNanPreserveFloat64 << WEFT_VK_NAN64;
+  bool has_exact_halves =
+      v12.shaderSignedZeroInfNanPreserveFloat16 && v12.shaderDenormPreserveFloat16 &&
+      v12.shaderRoundingModeRTEFloat16 &&
+      v12.denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL &&
+      v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
+  vk->features |= has_exact_halves << WEFT_VK_FLOAT16;
   vk->caps_loops = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
   vk->largest_allocation = v11.maxMemoryAllocationSize;
   if (buffers.maxBufferSize < vk->largest_allocation)
