@@ -26,8 +26,9 @@ enum {
 // What an update reads most of, seen through the functions in between.
 typedef struct Stream {
   double points;
-  int bytes; // Of an element.
-  int axis;  // The stage's axis along which it is dense, or -1.
+  int bytes;      // Of an element.
+  int axis;       // The stage's axis along which it is dense, or -1.
+  bool is_packed; // Its next dimension's stride is known.
 } Stream;
 
 typedef struct Candidate {
@@ -45,11 +46,17 @@ typedef struct Candidate {
 
 static Stream stage_stream(const StageNode *stage, int *visits);
 
+static bool is_packed(const Node *node) {
+  for (int d = 0; d < node->dimensions && node->func->shape; d++)
+    if (d != node->dense && node->func->shape[d].fixed_stride) return true;
+  return !node->func->shape;
+}
+
 // With a dimension of the function as its axis.
 static Stream node_stream(const Node *node, int *visits) {
   if (node->copy_for) return stage_stream(node->stages.items, visits);
   if (!node->stages.count || !func_is_pointwise(node->func))
-    return (Stream){node_points(node), node->bytes, node->dense};
+    return (Stream){node_points(node), node->bytes, node->dense, is_packed(node)};
   Stream stream = stage_stream(&vec_last(node->stages), visits);
   if (stream.axis >= node->dimensions) stream.axis = -1;
   return stream;
@@ -103,7 +110,12 @@ static bool describe(Candidate *c, const Graph *graph, const StageNode *stage) {
   c->stream = stage_stream(stage, &(int){MAX_TRACED});
   c->steps = c->is_scan ? AXIS(axis_along(stage, c->combiner->dimension)) : stage->ordered;
   c->lines = (stage->free | stage->ordered) & ~c->steps;
-  if (c->is_scan) c->stream.axis = axis_along(stage, scanned_dense_dimension(node));
+  if (c->is_scan) {
+    c->stream.axis = axis_along(stage, scanned_dense_dimension(node));
+    c->stream.is_packed =
+        is_packed(node) &&
+        (c->stream.is_packed || stage_stream(node->stages.items, &(int){MAX_TRACED}).is_packed);
+  }
   c->along = __builtin_ctz(c->steps);
   // Steps that commute can be tiled along any of their variables.
   each_axis (a, c->combiner->commutes ? c->steps : 0)
@@ -288,17 +300,19 @@ static void tile_cpu(Candidate *c) {
   double lines = extent_of(c, c->across);
   int lanes = target_lanes(target, c->stage->node->func->types.items[0]),
       bytes = (int)most(c->stream.bytes, c->is_scan ? c->stage->node->bytes : 0);
-  if (is_dense_across(c) && lines > NARROW) {
+  // Vectors along interleaved lines are shuffled apart, which needs their stride.
+  if (is_dense_across(c) && (lines > NARROW || !c->stream.is_packed)) {
     across->vector = clamped(power_of_two_above(lines), 1, lanes);
     double strip = most(least((double)STRIP_BYTES / bytes, line_count(c) / CPU_TASKS),
                         least(lines, STRIP_BYTES / 4.0 / bytes));
     across->serial = clamped(ceil(least(strip, lines) / across->vector), 1, STRIP_BYTES);
-    along->unrolled = c->is_scan ? 1 : 8;
+    along->unrolled = !c->is_scan || lines <= NARROW ? 8 : 1;
   } else {
     along->vector = clamped(lanes, 1, target_lanes(target, TYPE_F32));
     across->unrolled = is_dense_across(c) ? (int)lines : 1;
-    along->unrolled = clamped(floor(extent_of(c, c->along) / along->vector / 4), 1,
-                              c->is_scan || !c->combiner->commutes ? 1 : 8.0 / across->unrolled);
+    along->unrolled =
+        clamped(floor(extent_of(c, c->along) / along->vector / 4), 1,
+                (c->is_scan || !c->combiner->commutes ? 2.0 : 8.0) / across->unrolled);
   }
   int task_lines = digits_tile(*across) * across->serial;
   double tile_bytes = (double)digits_tile(*along) * task_lines * bytes,

@@ -4,6 +4,7 @@
 #include "ir/simplify/simplify.h"
 
 #include <float.h>
+#include <math.h>
 
 typedef struct Algebra {
   Ir *ir;
@@ -59,6 +60,15 @@ static Expr tree(Algebra a, Op op, const Expr *terms, int count) {
   if (count == 1) return terms[0];
   int half = first_half(count);
   return binary(a, op, tree(a, op, terms, half), tree(a, op, terms + half, count - half));
+}
+
+// The extreme of a running total and several terms. Each of those meets a value that cannot be NaN,
+// which on x86 takes one instruction instead of four.
+static Expr extreme_of(Algebra a, Op op, const Expr *terms, int count) {
+  if (count < 3) return tree(a, op, terms, count);
+  Expr best = accumulation_identity(a.ir, op, type_scalar(terms[0]->type));
+  for (int i = 1; i < count; i++) best = binary(a, op, best, terms[i]);
+  return binary(a, op, best, terms[0]);
 }
 
 // ---- PART_LINEAR
@@ -178,7 +188,7 @@ static void join_exponentials(Algebra a, const Part *p, const Expr *const *all, 
   for (int i = 0; i < count; i++) terms[i] = all[i][0];
   Type type = type_scalar(terms[0]->type);
   double most = type.bits == 32 ? FLT_MAX : DBL_MAX;
-  result[0] = make3(ir, OP_CLAMP, tree(a, OP_MAX, terms, count), expr_real(ir, type, -most),
+  result[0] = make3(ir, OP_CLAMP, extreme_of(a, OP_MAX, terms, count), expr_real(ir, type, -most),
                     expr_real(ir, type, most));
   for (int i = 0; i < count; i++)
     terms[i] = binary(a, OP_MUL, all[i][1], exponential_repair(ir, p, all[i][0], result[0]));
@@ -270,11 +280,18 @@ static void join_part(Algebra a, const Part *p, const Expr *const *all, int coun
 }
 
 Expr *combiner_join_all(Ir *ir, const Combiner *c, const Expr *const *summaries, int count) {
-  Expr *result = ir_array(ir, Expr, c->identity.count);
+  Expr *result = ir_array(ir, Expr, c->identity.count), *terms = ir_array(ir, Expr, count);
   const Expr **own = ir_array(ir, const Expr *, count);
   vec_each (p, c->parts) {
     for (int i = 0; i < count; i++) own[i] = summaries[i] + p->first;
-    join_part((Algebra){ir}, p, own, count, result + p->first);
+    Expr identity = c->identity.items[p->first];
+    if (p->kind == PART_LINEAR && p->count == 1 && type_is_float(identity->type) &&
+        isinf(identity->real)) {
+      for (int i = 0; i < count; i++) terms[i] = own[i][0];
+      result[p->first] = extreme_of((Algebra){ir}, p->op, terms, count);
+    } else {
+      join_part((Algebra){ir}, p, own, count, result + p->first);
+    }
   }
   return result;
 }

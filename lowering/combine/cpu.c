@@ -118,7 +118,11 @@ static Expr *join_lanes(Code *code, const Fold *f, const Expr *summaries) {
   int lanes = f->along.vector, *picks = ir_array(ir, int, lanes);
   Expr *through = code_let_all(code, "through", summaries, f->summary_size),
        *earlier = ir_array(ir, Expr, f->summary_size);
-  const Expr *identity = cast_all(ir, f->identity, through, f->summary_size);
+  Expr *identity = cast_all(ir, f->identity, through, f->summary_size);
+  // LLVM shifts in +0 with `vexpand`, which on AMD's CPUs waits for its destination's last value.
+  for (int i = 0; i < f->summary_size; i++)
+    if (type_is_float(identity[i]->type) && identity[i]->real == 0)
+      identity[i] = expr_real(ir, identity[i]->type, -0.0);
   for (int distance = 1; distance < lanes; distance *= 2) {
     for (int lane = 0; lane < lanes; lane++) {
       int from = f->combiner->downwards ? lane + distance : lane - distance;
