@@ -469,10 +469,25 @@ static double largest_register_tile(const Group *group, int axis) {
   return size;
 }
 
+// A fold's loops are chosen already. They are in vectors, and pass over what they read once.
+static double fold_cycles(Model *model, Group *group) {
+  const StageNode *stage = group->root.body->stage;
+  int extents[MAX_DIMENSIONS];
+  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
+    extents[a] = (int)least(stage_extent(stage, a), INT32_MAX);
+  group_measure(model, group, extents, NULL);
+  double memory = import_cycles(cpu_of(model), group, &(double){0});
+  double compute = group->root.body->reg_tiles.items->cycles * box_volume(stage->box, stage->free) /
+                   device_lanes(cpu_of(model), TYPE_F32);
+  return most(compute, memory) + 0.6 * least(compute, memory);
+}
+
 static double group_time(Model *model, Group *group, const int *knobs) {
   const Device *cpu = cpu_of(model);
   const StageNode *stage = group->root.body->stage;
   set_shape(group, knobs);
+  if (stage->is_in_fold)
+    return fold_cycles(model, group) / cpu->rates.processors / cpu->rates.gigahertz;
   if (stage->is_scheduled)
     return group->root.body->reg_tiles.items->cycles * box_volume(stage->box, stage->free) /
            cpu->rates.processors / cpu->rates.gigahertz;

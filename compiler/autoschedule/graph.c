@@ -2,6 +2,7 @@
 // typical region is known before its stages are read.
 #include "compiler/autoschedule/graph.h"
 
+#include "ir/schedule/followers.h"
 #include "ir/schedule/updates.h"
 
 #include <math.h>
@@ -210,6 +211,12 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
     if (!merged) ir_push(ir, &stage->reads, access);
   }
   vec_each (read, stage->reads) read->taps = ceil(read->taps - 1e-6);
+  const Func *func = ir_stage->func;
+  // A fold evaluates its function's definition too.
+  Method method =
+      func->stages.items[ir_stage->index ? ir_stage->index : func->stages.count > 1]->nest.method;
+  stage->is_in_fold = map_get(&b->rules->scheduled, ir_stage) &&
+                      (method == METHOD_SCAN || method == METHOD_REDUCE || leader_of(func));
   // A stage with too many loops to split them all is left as it is.
   stage->is_scheduled = map_get(&b->rules->scheduled, ir_stage) ||
                         ir_stage->over.count + node->dimensions > MAX_DIMENSIONS;

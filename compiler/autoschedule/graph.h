@@ -67,6 +67,7 @@ typedef struct StageNode {
   Axes ragged;           // The axes along which data decides those lengths.
   const char *step_name; // Of its first ordered loop.
   bool is_scheduled;     // Its loops are to be left as they are.
+  bool is_in_fold;       // They are those of a `scan` or a `reduce`.
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.
   Operations operations;
   int narrowest; // Bytes in the narrowest type that it computes with.

@@ -84,7 +84,7 @@ Expr *first_state(Code *code, const Fold *f, Place line);
 // Those of so many neighbouring lines.
 Array first_states(Code *code, const Fold *f, Place line, int lines);
 // Applies one step as it is. Returns the new state, and leaves the point's value in `held`.
-Expr *apply_step(Code *code, const Fold *f, Place place, const Expr *terms, const Expr *state,
+Expr *apply_step(Code *code, const Fold *f, Expr is_updated, const Expr *terms, const Expr *state,
                  Array held, Expr index);
 // Evaluates a step, and takes element `index` of `states` through it. Returns the point's value.
 Array take_step(Code *code, const Fold *f, Place place, Array states, Expr index);

@@ -77,8 +77,11 @@ Prefixes team_prefixes(Code *code, const Team *t, const Expr *runs);
 typedef struct Tile {
   const Team *team;
   const Place *places;
-  Array held;  // The old values, and then the new.
-  Array terms; // Those that are not cheap.
+  Array held;    // The old values, and then the new.
+  Array terms;   // Those that are not cheap,
+  int held_term; // but for this one, if it is not -1, which is in `held`.
+  Array
+      covered; // A bit for each point that the update covers, which saves keeping their positions.
 } Tile;
 
 // `held` is empty for a reduction.

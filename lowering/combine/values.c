@@ -161,10 +161,9 @@ Array first_states(Code *code, const Fold *f, Place line, int lines) {
   return states;
 }
 
-Expr *apply_step(Code *code, const Fold *f, Place place, const Expr *terms, const Expr *state,
+Expr *apply_step(Code *code, const Fold *f, Expr is_updated, const Expr *terms, const Expr *state,
                  Array held, Expr index) {
   Ir *ir = f->ir;
-  Expr is_updated = place_is_in(f, place, f->updated);
   Expr *next = code_let_all(code, "next", combiner_apply(ir, f->combiner, terms, state, false),
                             f->state_size);
   Expr *after = code_let_all(code, "state", select_all(ir, is_updated, next, state, f->state_size),
@@ -185,7 +184,8 @@ Array take_step(Code *code, const Fold *f, Place place, Array states, Expr index
   }
   Expr *terms = terms_at(code, f, place, held, zero, NULL);
   Expr *state = cast_all(ir, array_read(ir, states, index), f->state, f->state_size);
-  array_write(code, states, index, apply_step(code, f, place, terms, state, held, zero));
+  array_write(code, states, index,
+              apply_step(code, f, place_is_in(f, place, f->updated), terms, state, held, zero));
   return held;
 }
 
