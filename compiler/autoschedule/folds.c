@@ -11,10 +11,11 @@
 
 enum {
   LEAST_STEPS = 64,
-  LEAST_WORK = 1 << 14,   // On a CPU: steps of all lines.
-  MOST_STATE = 4,         // Values that depend on one another.
-  BLOCK = 256,            // Threads.
-  THREAD_WORDS = 32,      // Registers for a thread's points of a tile,
+  LEAST_WORK = 1 << 14, // On a CPU: steps of all lines.
+  MOST_STATE = 4,       // Values that depend on one another.
+  BLOCK = 256,          // Threads.
+  ROW_POINTS = 8,       // For each thread, of a row that must stay in the cache for its followers.
+  THREAD_WORDS = 32,    // Registers for a thread's points of a tile,
   MOST_THREAD_WORDS = 64, // or if that lets several scans share a kernel.
   CPU_TASKS = 16,
   CHUNK_BYTES = 256 << 10, // What a core's cache keeps between a scan's two passes.
@@ -37,6 +38,7 @@ typedef struct Candidate {
   const Combiner *combiner;
   Stream stream;
   bool is_scan, on_gpu;
+  bool has_rows; // An output could follow it with a row for each line.
   Axes steps, lines;
   int along, across; // Axes of the stage. The second may be -1.
   Digits digits[2];  // For those two.
@@ -195,11 +197,17 @@ static bool reads_another(Ir *ir, Expr e, const Func *func) {
 }
 
 // The registers that a GPU thread needs for each of its points of a scan, and for a summary.
-static int point_words(const Candidate *c) {
-  int words = (c->stage->node->bytes + 3) / 4;
-  vec_each (term, c->combiner->terms)
-    if (reads_another(c->graph->ir, *term, c->stage->node->func)) words += words_of(*term);
-  return words;
+static double point_words(const Candidate *c) {
+  const Func *func = c->stage->node->func;
+  double terms = 0, own = ceil(c->stage->node->bytes / 4.0);
+  bool needs_old_value = false;
+  vec_each (term, c->combiner->terms) {
+    if (reads_another(c->graph->ir, *term, func))
+      terms += type_is_bool((*term)->type) ? 0.25 : words_of(*term);
+    else
+      needs_old_value |= (*term)->has & HAS_CALL;
+  }
+  return needs_old_value || func->types.count > 1 ? terms + own : most(terms, own);
 }
 
 static int summary_words(const Candidate *c) {
@@ -221,13 +229,21 @@ static double tile_count(const Candidate *c) {
          ceil(extent_of(c, c->along) / digits_tile(c->digits[0]));
 }
 
+// Each of a thread's runs is shuffled through its subgroup. Vulkan's drivers slow down sharply if
+// there are many.
+static int most_runs(const Candidate *c, int lines) {
+  bool has_shuffles = c->graph->target->gpu.features[DEVICE_SHUFFLES] == SUPPORT_ALL;
+  return clamped((has_shuffles ? 8.0 : 4.0) / summary_words(c) / lines,
+                 lines > 1 && has_shuffles ? 4 : 1, 8);
+}
+
 // A team for each line, with neighbouring threads on neighbouring steps.
-static void tile_gpu_along(Candidate *c, int points, int vector) {
+static void tile_gpu_along(Candidate *c, int points, int vector, int threads) {
   Digits *along = &c->digits[0];
   double extent = extent_of(c, c->along);
   along->vector = clamped(vector, 1, points);
   along->threads = clamped(power_of_two_above(extent / points),
-                           c->graph->target->gpu.subgroups.size / 4.0, BLOCK);
+                           c->graph->target->gpu.subgroups.size / 4.0, threads);
   along->unrolled = clamped(ceil(extent / along->threads / along->vector), 1,
                             floor((double)points / along->vector));
   c->digits[1].threads =
@@ -250,6 +266,11 @@ static void tile_gpu_across(Candidate *c, int points, int vector, int row_bytes,
   along->threads = threads / across->threads;
   along->vector = clamped(ceil(extent_of(c, c->along) / along->threads), 1,
                           floor((double)points / across->vector));
+  // Short rows share a sector with their neighbours, so a thread takes those in runs.
+  while (c->is_scan && lines * bytes < c->graph->target->gpu.sector && along->vector % 2 == 0 &&
+         along->vector * lines * bytes > c->graph->target->gpu.sector &&
+         2 * along->unrolled <= most_runs(c, across->vector))
+    along->vector /= 2, along->unrolled *= 2;
 }
 
 static void tile_gpu_scan(Candidate *c) {
@@ -260,12 +281,17 @@ static void tile_gpu_scan(Candidate *c) {
   bool is_across = is_dense_across(c);
   for (int attempt = !has_twin_scan(c); attempt < 2; attempt++) {
     // A first attempt is to hold whole lines.
-    int limit = attempt ? points : MOST_THREAD_WORDS / point_words(c);
-    if (is_across)
-      tile_gpu_across(c, limit, vector, attempt ? gpu->cache_line : gpu->sector,
-                      attempt ? BLOCK : 2 * BLOCK);
+    c->digits[0] = c->digits[1] = (Digits){1, 1, 1, 1};
+    int limit = attempt ? points : (int)(MOST_THREAD_WORDS / point_words(c));
+    if (is_across && !attempt)
+      tile_gpu_across(c, limit, 1, gpu->sector, 2 * BLOCK);
+    else if (is_across)
+      tile_gpu_across(c, limit, 2, gpu->cache_line,
+                      extent_of(c, c->across) > 2 ? BLOCK : BLOCK / 2);
+    else if (!attempt)
+      tile_gpu_along(c, limit / 4, summary_words(c) > 4 ? 2 * vector : vector, BLOCK);
     else
-      tile_gpu_along(c, attempt ? limit : limit / 4, summary_words(c) > 4 ? 2 * vector : vector);
+      tile_gpu_along(c, limit, (int)most(vector, (double)limit / most_runs(c, 1)), BLOCK / 2);
     if (tile_count(c) == 1) break;
   }
   bool is_shared =
@@ -283,8 +309,10 @@ static void tile_gpu_reduction(Candidate *c) {
   if (is_dense_across(c))
     tile_gpu_across(c, c->combiner->commutes ? THREAD_WORDS : points, vector, gpu->cache_line,
                     BLOCK);
+  else if (c->has_rows)
+    tile_gpu_along(c, (int)most(vector, ROW_POINTS), vector, 2 * BLOCK);
   else
-    tile_gpu_along(c, points, vector);
+    tile_gpu_along(c, points, vector, BLOCK);
   double groups = group_count(c, digits_tile(c->digits[1])), blocks = 4 * gpu->rates.processors;
   bool is_shared = tile_count(c) >= 4 && groups < blocks / 2;
   // One thread in the last block should have only a few chunks to join.
@@ -404,6 +432,19 @@ static bool shares_input(const Node *a, const Node *b) {
   return false;
 }
 
+static bool could_follow(const Candidate *c, Rules *rules, const Node *node, Following *following) {
+  const Graph *graph = c->graph;
+  if (c->stage != &vec_last(c->stage->node->stages) || !is_free_output(rules, graph, node) ||
+      why_not_following(graph->ir, graph->pipeline, node->func, c->stage->node->func, following) ||
+      !may_all_be_inlined(graph->ir, rules, following))
+    return false;
+  // A block or a task would store whole rows of it alone.
+  return following->extra < 0 ||
+         (!c->digits[0].is_spread &&
+          span_extent(node->region[following->extra]) <= 2 * step_count(c) &&
+          (following->extra == node->dense) != is_dense_across(c));
+}
+
 static void choose_followers(const Candidate *c, Rules *rules) {
   const Graph *graph = c->graph;
   Ir *ir = graph->ir;
@@ -411,15 +452,7 @@ static void choose_followers(const Candidate *c, Rules *rules) {
   Following following;
   vec_each (entry, graph->nodes) {
     const Node *node = *entry;
-    if (!is_free_output(rules, graph, node) ||
-        why_not_following(ir, graph->pipeline, node->func, leader, &following) ||
-        !may_all_be_inlined(ir, rules, &following))
-      continue;
-    // A block or a task would store whole rows of it alone.
-    bool is_row_like = following.extra >= 0 &&
-                       span_extent(node->region[following.extra]) <= 2 * step_count(c) &&
-                       (following.extra == node->dense) != is_dense_across(c);
-    if (following.extra >= 0 && (c->digits[0].is_spread || !is_row_like)) continue;
+    if (!could_follow(c, rules, node, &following)) continue;
     follow(graph, rules, node, leader,
            "Stored straight from the registers that hold what it reads.");
     vec_each (other, graph->nodes)
@@ -438,13 +471,16 @@ bool choose_folds(const Graph *graph, Rules *rules) {
       Candidate c;
       if (!stage->ir_stage || !describe(&c, graph, stage)) continue;
       if (!stage->ir_stage->combiner && !(c.is_scan ? scan_pays(&c) : reduction_pays(&c))) continue;
+      Following following;
+      vec_each (reader, graph->nodes)
+        c.has_rows |= could_follow(&c, rules, *reader, &following) && following.extra >= 0;
       (!c.on_gpu ? tile_cpu : c.is_scan ? tile_gpu_scan : tile_gpu_reduction)(&c);
       write_fold(&c);
       keep_fold(ir, rules, stage->ir_stage);
       if (c.is_scan)
         ir_put(ir, &rules->dense, (*node)->func,
                (*node)->func->coordinates[scanned_dense_dimension(*node)]);
-      if (stage == &vec_last((*node)->stages)) choose_followers(&c, rules);
+      choose_followers(&c, rules);
       any = true;
     }
   }

@@ -69,6 +69,8 @@ const Combiner *reduction_combiner(Ir *ir, const Stage *stage);
 const Combiner *scan_combiner(Ir *ir, const Stage *stage);
 // For the method that the stage has.
 const Combiner *method_combiner(Ir *ir, const Stage *stage);
+// A term of a step that the `where` skips.
+Expr skipped_term(Ir *ir, const Stage *stage, const Combiner *c, int term);
 // Which `over` variable the index on the left moves with, or -1 unless it is just one, forwards or
 // backwards.
 int over_along(const Stage *stage, int dimension);

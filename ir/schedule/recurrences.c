@@ -198,6 +198,20 @@ static Expr add_best(Deriver *d, ArgReduction best) {
   return best.filter;
 }
 
+// Winning may be what keeps the index of such a read in bounds, and a summary needs every value.
+static bool looks_up_winners(const Deriver *d, const ArgReduction *best) {
+  ExprList nodes = {0};
+  Map seen = {0};
+  expr_collect(d->m.ir, best->candidates[best->key], HAS_CALL, &seen, &(ExprList){0});
+  for (int i = 0; i < d->c->slots.count; i++)
+    expr_collect(d->m.ir, best->candidates[i], HAS_CALL, &seen, &nodes);
+  vec_each (node, nodes) {
+    for (int i = 0; (*node)->op == OP_CALL && i < (*node)->count; i++)
+      if ((*node)->args[i]->has & HAS_CALL) return true;
+  }
+  return false;
+}
+
 // ---- Reductions
 
 static bool add_parts(Deriver *d) {
@@ -224,7 +238,7 @@ static const Combiner *derive(Ir *ir, const Stage *stage, Combiner *c) {
   d.m.may_reset = c->dimension >= 0;
   ArgReduction best;
   Expr counts = stage->where;
-  if (update_is_arg_reduction(ir, stage, &best))
+  if (update_is_arg_reduction(ir, stage, &best) && !looks_up_winners(&d, &best))
     counts = add_best(&d, best);
   else if (left_reads(&d.m) || matcher_reads(&d.m, counts) || !add_parts(&d))
     return NULL;
@@ -350,6 +364,18 @@ const Combiner *scan_combiner(Ir *ir, const Stage *stage) {
                 : expr_call(ir, state, find_slot(c, slot->element, slot->lag - 1), stage->left));
   }
   return derive(ir, reduction, c);
+}
+
+Expr skipped_term(Ir *ir, const Stage *stage, const Combiner *c, int term) {
+  if (c->dimension < 0) return c->identity.items[term];
+  const Part *part = c->parts.items;
+  while (term >= part->first + part->count) part++;
+  int size = part->slots.count, at = term - part->first;
+  Slot row = c->slots.items[part->slots.items[at < size ? at : (at / size - 1) % size]];
+  if (row.lag > 1) return c->terms.items[term];
+  // The point's old value replaces the state.
+  return at < size ? expr_call(ir, stage->func, row.element, stage->left)
+                   : expr_int(ir, c->terms.items[term]->type, 0);
 }
 
 const Combiner *method_combiner(Ir *ir, const Stage *stage) {

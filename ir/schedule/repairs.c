@@ -321,6 +321,7 @@ static Func *make_both(const Fusion *f, Pipeline *pipeline, const Directive *d, 
   Expr *next = combiner_apply(ir, c, c->terms.items, state, false);
   for (int i = 0; i < c->slots.count; i++) ir_push(ir, &update->values, next[i]);
   update->over = f->first->over;
+  if (f->first->where) update->where = at_point(ir, first, f->first->where, update->left);
   list_uses(ir, update, f->first->pos);
   stage_init_nest(ir, start);
   stage_init_nest(ir, update);

@@ -1,6 +1,7 @@
 // Runs the `exact` pass over each function's stages, producers first.
 #include "ir/analysis/range.h"
 #include "ir/schedule/combiner.h"
+#include "ir/schedule/forms.h"
 #include "lowering/bounds/context.h"
 #include "lowering/bounds/unbounded.h"
 
@@ -79,6 +80,28 @@ static Expr filter_of(Ir *ir, const Stage *stage) {
   return rest->op == OP_LIKELY ? NULL : arg_reduction.filter;
 }
 
+static bool where_reads_own(Ir *ir, const Stage *stage) {
+  Matcher m = start_matching(ir, stage, ALL_ELEMENTS);
+  return matcher_reads(&m, stage->where);
+}
+
+// The terms read nothing that the values do not. But a `where` limits reads more than a `select`
+// does, so they too are converted `under` it, unless `holds` is null.
+static void add_terms(Context *whole, Context *under, Expr holds) {
+  Definition *def = whole->def, unchanged = *def;
+  Ir *ir = whole->program->ir;
+  for (int i = 0; i < def->combiner->terms.count; i++) {
+    Expr term = def->combiner->terms.items[i];
+    if (holds && term->op == OP_SELECT && term->args[0] == def->stage->where) term = term->args[1];
+    term = exact_in_type(under, term);
+    if (holds)
+      term = make3(ir, OP_SELECT, holds, term,
+                   exact_in_type(whole, skipped_term(ir, def->stage, def->combiner, i)));
+    ir_push(ir, &unchanged.terms, term);
+  }
+  *def = unchanged;
+}
+
 static void define(Program *program, Definition *def) {
   Ir *ir = program->ir;
   const Stage *stage = def->stage;
@@ -126,6 +149,7 @@ static void define(Program *program, Definition *def) {
   def->where = whole.guard;
   Expr filter = filter_of(ir, stage);
   if (filter) c = inside_condition(c, filter, &def->filter);
+  Context *filtered = c;
   if (stage->where) c = inside_condition(c, stage->where, &def->where);
   def->target = guarded_call(c, target);
   vec_each (e, stage->values) ir_push(ir, &def->values, exact_in_type(c, *e));
@@ -137,12 +161,12 @@ static void define(Program *program, Definition *def) {
     def->combine[i] = sums[i].op;
   }
   decide_drops(c);
-  // The terms hold the `where` themselves, and read nothing that the values do not.
   def->combiner = method_combiner(ir, stage);
-  Definition unchanged = *def;
-  for (int i = 0; def->combiner && i < def->combiner->terms.count; i++)
-    ir_push(ir, &unchanged.terms, exact_in_type(&whole, def->combiner->terms.items[i]));
-  *def = unchanged;
+  // An argmin's `where` may hold the comparison, which its combiner makes itself.
+  if (def->combiner && (filter || (def->combiner->dimension < 0 && where_reads_own(ir, stage))))
+    add_terms(&whole, filtered, def->filter);
+  else if (def->combiner)
+    add_terms(&whole, c, stage->where ? def->where : NULL);
 
   Map seen = {0};
   ExprList all = definition_exprs(ir, def), nodes = {0};

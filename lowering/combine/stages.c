@@ -76,10 +76,12 @@ static Box updated_box(const Fold *f, Box wanted) {
     if (stage_is_pure(def->stage, d)) continue;
     const Domain *over = &def->over.items[over_along(def->stage, d)];
     Expr index = def->target->args[d], first = substitute_var(ir, index, over->var, over->begin);
-    Expr last = substitute_var(ir, index, over->var, make_by(ir, OP_SUB, over->end, 1));
     Expr second = substitute_var(ir, index, over->var, make_by(ir, OP_ADD, over->begin, 1));
-    box.dims[d] = expr_is_int(make2(ir, OP_SUB, second, first), 1) ? (Interval){first, last}
-                                                                   : (Interval){last, first};
+    // The index of an empty range may have become a constant, so the length comes from the range.
+    Expr rest = make_by(ir, OP_SUB, make2(ir, OP_SUB, over->end, over->begin), 1);
+    box.dims[d] = expr_is_int(make2(ir, OP_SUB, second, first), -1)
+                      ? (Interval){make2(ir, OP_SUB, first, rest), first}
+                      : (Interval){first, make2(ir, OP_ADD, first, rest)};
   }
   return box;
 }

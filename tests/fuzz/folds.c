@@ -180,7 +180,8 @@ void add_dependent_reductions(Generator *g, int dimensions) {
   // Or nearly every exponential would be 0.
   if (!squares && chance(g, 70)) x = TEXT("clamp(%s, -9, 9)", x);
   Domain domain = {TEXT("r in %s", steps(g, &g->funcs[scope.func], 0))};
-  if (chance(g, 25)) domain.where = chance(g, 50) ? "r % 3 != 0" : "r > k";
+  if (chance(g, 25))
+    domain.where = ONE_OF(g, "r % 3 != 0", "r > k", dimensions ? "r <= x" : "r < 9");
   text_format(&g->text, is_mean ? "  %s = %s + %s%s\n" : "  %s = max(%s, %s)%s\n", first, first, x,
               domain_text(g, domain));
   const SketchStage *before = scope.stage;

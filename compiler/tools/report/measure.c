@@ -84,7 +84,9 @@ static void note_access(const Sampler *sampler, StageFacts *stage, const Symbol 
   double bytes = type_bytes(buffer->element), run = bytes;
   double apart = lanes ? stride_along(sampler->typical, lanes, index) * bytes : 0;
   if (sampler->in_kernel || apart != 0) stage->accesses += sampler->weight;
-  if (!lanes || !(apart >= FAR_BYTES)) return;
+  // A fold lays out its own threads, in groups between which an index jumps.
+  if (!lanes || !(apart >= FAR_BYTES) || (lanes->outer && lanes->outer->loop->loop.is_cooperative))
+    return;
   for (const Frame *f = sampler->frame; f != lanes; f = f->outer)
     if (loop_is_flat(f->loop->loop.kind) && stride_along(sampler->typical, f, index) == 1)
       run *= f->iterations;
