@@ -83,13 +83,14 @@ Expr in_step_order(const Fold *f, Expr i, Expr count) {
 }
 
 // How far an end is from the origin. It is kept near the box, so that it fits a kernel's 32 bits.
-static Expr offset_of_end(const Fold *f, int axis, Expr end) {
+// A low end is kept one higher, so that a range that is all far away becomes empty.
+static Expr offset_of_end(const Fold *f, int axis, Expr end, bool is_low) {
   Ir *ir = f->ir;
   Expr offset = make2(ir, OP_SUB, end, f->box.dims[axis].lo);
   if (expr_is_const(offset) || end == f->box.dims[axis].hi) return offset;
-  Expr most =
-      make_by(ir, OP_MIN, make_by(ir, OP_ADD, fold_extent(f, axis), MAX_PART_SLOTS), INT32_MAX);
-  return make3(ir, OP_CLAMP, offset, make_index(ir, -1 - MAX_PART_SLOTS), most);
+  Expr most = make_by(
+      ir, OP_MIN, make_by(ir, OP_ADD, fold_extent(f, axis), MAX_PART_SLOTS + is_low), INT32_MAX);
+  return make3(ir, OP_CLAMP, offset, make_index(ir, is_low - 2 - MAX_PART_SLOTS), most);
 }
 
 Expr place_is_in(const Fold *f, Place place, Box box) {
@@ -103,13 +104,13 @@ Expr place_is_in(const Fold *f, Place place, Box box) {
     Interval x = box.dims[axis], whole = f->box.dims[axis];
     bool may_overshoot = axis == f->tiling->along || axis == f->tiling->across;
     if (axis == f->tiling->along || x.lo != whole.lo)
-      all = make2(
-          ir, OP_AND, all,
-          make1(ir, OP_LIKELY, make2(ir, OP_LE, offset_of_end(f, axis, x.lo), place.at[axis])));
+      all = make2(ir, OP_AND, all,
+                  make1(ir, OP_LIKELY,
+                        make2(ir, OP_LE, offset_of_end(f, axis, x.lo, true), place.at[axis])));
     if (may_overshoot || x.hi != whole.hi)
-      all = make2(
-          ir, OP_AND, all,
-          make1(ir, OP_LIKELY, make2(ir, OP_LE, place.at[axis], offset_of_end(f, axis, x.hi))));
+      all = make2(ir, OP_AND, all,
+                  make1(ir, OP_LIKELY,
+                        make2(ir, OP_LE, place.at[axis], offset_of_end(f, axis, x.hi, false))));
   }
   return all;
 }
