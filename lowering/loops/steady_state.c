@@ -108,6 +108,25 @@ bool is_long_partition_point(const Stmt *s) {
          stmt_expr(s, FOR_END)->range.hi > 4096;
 }
 
+// A copy of a loop, such as a ring buffer's, has the same variable and may have another extent.
+// What was worked out for the first then no longer holds.
+static void enter_loop(SteadyState *s, Symbol *var, Expr last) {
+  Ir *ir = s->ir;
+  InnerLoop *known = NULL;
+  vec_each (loop, s->loops)
+    if (loop->var == var) known = loop;
+  if (!known) {
+    ir_push(ir, &s->loops, (InnerLoop){var, last});
+    scope_bind(&s->inner, var, (Interval){make_index(ir, 0), last});
+  }
+  if (!known || known->last == last) return;
+  known->last = last;
+  s->rewrite = (Rewrite){ir, assume_node, s, HAS_LIKELY};
+  s->inner = (Scope){ir};
+  vec_each (loop, s->loops)
+    scope_bind(&s->inner, loop->var, (Interval){make_index(ir, 0), loop->last});
+}
+
 static Stmt *assume_stmt(void *data, Stmt *stmt) {
   SteadyState *s = data;
   Ir *ir = s->ir;
@@ -125,7 +144,7 @@ static Stmt *assume_stmt(void *data, Stmt *stmt) {
       ir_push(ir, &s->opaque, stmt->symbol);
     if (!expr_is_const(end)) ir_push(ir, &s->varying, stmt->symbol);
     if (stmt->loop.kind == LOOP_VECTOR) ir_push(ir, &s->moving, stmt->symbol);
-    scope_bind(&s->inner, stmt->symbol, (Interval){make_index(ir, 0), last});
+    enter_loop(s, stmt->symbol, last);
   }
   return stmt_map_children(ir, stmt, assume_stmt, s);
 }
@@ -133,6 +152,7 @@ static Stmt *assume_stmt(void *data, Stmt *stmt) {
 Stmt *steady_body(SteadyState *s, Stmt *body) {
   s->rewrite = (Rewrite){s->ir, assume_node, s, HAS_LIKELY};
   s->inner = (Scope){s->ir};
+  s->loops.count = 0;
   return assume_stmt(s, body);
 }
 

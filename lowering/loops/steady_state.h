@@ -17,6 +17,11 @@ typedef struct Assumption {
 } Assumption;
 
 // The making of one steady-state body. The caller sets the first group of fields.
+typedef struct InnerLoop {
+  Symbol *var;
+  Expr last; // The most that it reaches, or null.
+} InnerLoop;
+
 typedef struct SteadyState {
   Ir *ir;
   SymbolList moving;     // A clamp is worth removing only if it depends on one of these variables,
@@ -27,7 +32,8 @@ typedef struct SteadyState {
   int below_level;
 
   Rewrite rewrite;
-  Scope inner;        // The loops inside the body.
+  Scope inner; // The loops inside the body.
+  Vec(InnerLoop) loops;
   bool in_guard;      // The expression in hand is the condition of an `if`.
   bool has_boundary;  // A boundary condition was removed, and not just a split's tail.
   SymbolList varying; // Inner loops of run-time extent, whose last tile is rarely whole.
