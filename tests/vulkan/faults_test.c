@@ -5,6 +5,7 @@
 #include "runtime/gpu/vulkan/device.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 static int call(int gain) {
   halide_buffer_t *src = ramp(), *dst = ramp();
@@ -169,7 +170,50 @@ static void atomics_use_just_the_features_that_the_device_has(void) {
   }
 }
 
+int running(const void *user_context, halide_buffer_t *src, halide_buffer_t *dst);
+int whole(const void *user_context, halide_buffer_t *src, halide_buffer_t *dst);
+
+enum { BLOCKS = 40, STEPS = 32 * BLOCKS };
+
+// Their sums round, and so depend on how they are grouped.
+static halide_buffer_t *reciprocals(void) {
+  halide_buffer_t *buffer = weft_buffer_new(halide_type_float, 32, 1, (int32_t[]){STEPS});
+  for (int i = 0; i < STEPS; i++) ((float *)buffer->host)[i] = 1.0F / (float)(i + 1);
+  return buffer;
+}
+
+static bool is_their_sum(float sum) { return sum > 7.7321F && sum < 7.7323F; }
+
+// Each block ends before the next starts, so one that only waited would wait for ever.
+static void blocks_may_run_in_any_order(void) {
+  halide_buffer_t *src = reciprocals(), *sum = weft_buffer_new(halide_type_float, 32, 0, NULL);
+  halide_buffer_t *usual = reciprocals(), *reversed = reciprocals();
+  shim.most_groups = 1;
+  CHECK(!running(NULL, src, usual) &&
+        is_their_sum(((const float *)weft_buffer_read(usual))[STEPS - 1]));
+  shim = (Shim){.reversed_blocks = BLOCKS};
+  CHECK(!running(NULL, src, reversed) && shim.dispatches == 1 + BLOCKS);
+  const unsigned char *bits = weft_buffer_read(reversed);
+  CHECK(!memcmp(bits, weft_buffer_read(usual), STEPS * sizeof(float)));
+  shim = (Shim){.reversed_blocks = BLOCKS};
+  CHECK(!whole(NULL, src, sum) && is_their_sum(*(const float *)weft_buffer_read(sum)));
+}
+
 // ---- What the driver is asked
+
+static void a_warm_reduction_is_one_kernel(void) {
+  halide_buffer_t *src = reciprocals();
+  for (int call = 0; call < 5; call++) {
+    halide_buffer_t *sum = weft_buffer_new(halide_type_float, 32, 0, NULL);
+    // After a failure, its count of blocks is cleared again.
+    shim = (Shim){.fails_submits = call == 2};
+    CHECK((whole(NULL, src, sum) != 0) == shim.fails_submits);
+    if (shim.fails_submits) continue;
+    CHECK(shim.dispatches == (call % 3 ? 1 : 2));
+    CHECK(is_their_sum(*(const float *)weft_buffer_read(sum)));
+  }
+  CHECK(said("cannot launch kernels"));
+}
 
 static void a_warm_call_is_one_submission(void) {
   halide_buffer_t *src = ramp(), *dst = ramp();
@@ -235,6 +279,8 @@ int main(int argc, char **argv) {
       CASE(two_devices_may_use_the_same_addresses),
       CASE(limits_are_kept),
       CASE(atomics_use_just_the_features_that_the_device_has),
+      CASE(blocks_may_run_in_any_order),
+      CASE(a_warm_reduction_is_one_kernel),
       CASE(a_warm_call_is_one_submission),
       CASE(a_long_loop_takes_no_more_memory),
       CASE(idle_memory_can_be_given_back),

@@ -35,7 +35,7 @@ foreach name : ['wrap', 'hook']
   vulkan_tests += {'vulkan-' + name: [program]}
 endforeach
 sums = []
-foreach name : ['tally', 'total']
+foreach name : ['tally', 'total', 'running', 'whole']
   sums += custom_target(
     input: name + '.weft',
     output: name + '.o',

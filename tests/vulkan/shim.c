@@ -207,6 +207,17 @@ static VkResult EndCommandBuffer(VkCommandBuffer commands) {
   return vkEndCommandBuffer(commands);
 }
 
+static void CmdPushConstants(VkCommandBuffer commands, VkPipelineLayout layout,
+                             VkShaderStageFlags stages, uint32_t at, uint32_t bytes,
+                             const void *values) {
+  uint32_t words[32];
+  CHECK(bytes <= sizeof words);
+  memcpy(words, values, bytes);
+  // The first word is the number of the dispatch's first block.
+  if (shim.reversed_blocks && shim.dispatches) words[0] = shim.reversed_blocks - 1 - words[0];
+  vkCmdPushConstants(commands, layout, stages, at, bytes, words);
+}
+
 static void CmdDispatch(VkCommandBuffer commands, uint32_t x, uint32_t y, uint32_t z) {
   CHECK(!shim.most_groups || x <= shim.most_groups);
   shim.dispatches++;
@@ -258,6 +269,7 @@ static PFN_vkVoidFunction replacement(const char *name) {
   X(GetPhysicalDeviceMemoryProperties) X(GetBufferMemoryRequirements) X(AllocateMemory)
   X(FreeMemory) X(GetBufferDeviceAddress) X(BindBufferMemory) X(MapMemory)
   X(CreateComputePipelines) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer)
+  X(CmdPushConstants)
   X(CmdDispatch) X(CmdPipelineBarrier) X(QueueSubmit) X(WaitSemaphores) X(GetSemaphoreCounterValue)
   return NULL;
   // clang-format on

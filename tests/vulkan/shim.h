@@ -19,6 +19,8 @@ typedef struct Shim {
   bool lacks_int64, lacks_buffer_float_add, lacks_shared_float_add, lacks_subgroups;
   uint32_t most_groups, most_allocations;
   uint64_t largest_buffer;
+  // If not 0, the dispatches after the first are single blocks of so many, and run last to first.
+  uint32_t reversed_blocks;
 
   // What exists now, and what has happened.
   int instances, devices, allocations;
