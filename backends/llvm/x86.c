@@ -72,7 +72,17 @@ static const char *intrinsic_of(Expr e) {
   }
 }
 
+static Value scale(Translator *t, Expr e) {
+  enum { CURRENT_ROUNDING = 4 };
+  const Unit *u = t->unit;
+  Value x = translate_expr(t, e->args[0]), n = translate_expr(t, e->args[1]);
+  Value all_lanes = LLVMConstAllOnes(LLVMInt16TypeInContext(u->context));
+  return llvm_intrinsic(u, "llvm.x86.avx512.mask.scalef.ps.512", NULL, 0,
+                        VALUES(x, n, x, all_lanes, llvm_int(u, u->i32, CURRENT_ROUNDING)));
+}
+
 static Value own_instruction(Translator *t, Expr e) {
+  if (e->op == OP_SCALE) return scale(t, e);
   const Unit *u = t->unit;
   const char *name = intrinsic_of(e);
   if (!name) return NULL;

@@ -117,8 +117,9 @@ static void bind_parameters(Kernel *k) {
   k->loop_check = emit_given_address(k, WEFT_VK_ADDRESS_CHECK, "loop_check");
   k->on_lavapipe = build_op(b, SpvOpINotEqual, build_type(b, TYPE_BOOL),
                             WORDS(k->loop_check, build_uint(b, 8, 0)));
-  Id sign = build_op(b, SpvOpShiftRightLogical, u32, WORDS(offset, build_u32(b, 31)));
-  k->hidden_zero = build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, sign, build_u32(b, 0)));
+  k->opaque_zero = build_op(b, SpvOpShiftRightLogical, u32, WORDS(offset, build_u32(b, 31)));
+  k->hidden_zero =
+      build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, k->opaque_zero, build_u32(b, 0)));
 
   for (int i = 0; i < k->function->parameters.count; i++) {
     Symbol *symbol = k->function->parameters.items[i];

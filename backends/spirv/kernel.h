@@ -66,6 +66,7 @@ typedef struct Kernel {
   WordList tables;
   Id thread[3], block[3];
   Id loop_check, on_lavapipe; // Where to report a loop cut short, and whether that is set.
+  Id opaque_zero;             // A u32 0, which no driver can tell is one.
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent;              // Whether any buffer is.
   int shared_bytes;

@@ -62,10 +62,10 @@ static Id cast_half(Kernel *k, Type from, Type to, Id value) {
     return emit_cast(k, TYPE_F32, to,
                      build_op(b, SpvOpFConvert, build_type(b, TYPE_F32), WORDS(value)));
   }
-  value = build_op(b, SpvOpFConvert, half, WORDS(value));
-  // Or a driver may drop a rounding that is followed by a widening.
-  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(value, SpvDecorationNoContraction));
-  return build_op(b, SpvOpBitcast, build_type(b, to), WORDS(value));
+  Id bits = build_type(b, to);
+  value = build_op(b, SpvOpBitcast, bits, WORDS(build_op(b, SpvOpFConvert, half, WORDS(value))));
+  // NVIDIA's driver drops a rounding that it sees widened again, even under NoContraction.
+  return build_op(b, SpvOpBitwiseOr, bits, WORDS(value, build_resize(b, k->opaque_zero, 4, 2)));
 }
 
 Id emit_cast(Kernel *k, Type from, Type to, Id value) {

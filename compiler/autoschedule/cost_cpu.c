@@ -479,6 +479,7 @@ static double fold_cycles(Model *model, Group *group) {
   double memory = import_cycles(cpu_of(model), group, &(double){0});
   double compute = group->root.body->reg_tiles.items->cycles * box_volume(stage->box, stage->free) /
                    device_lanes(cpu_of(model), TYPE_F32);
+  compute *= fold_size_penalty(group->root.body);
   return most(compute, memory) + 0.6 * least(compute, memory);
 }
 

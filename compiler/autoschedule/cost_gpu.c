@@ -513,9 +513,9 @@ static double group_time(Model *model, Group *group, const int *knobs) {
   const StageNode *stage = group->root.body->stage;
   set_shape(group, knobs);
   if (stage->is_scheduled)
-    return group->root.reg_tile.cycles / gpu->rates.instructions *
-           box_volume(stage->box, stage->free) / gpu->subgroups.size / gpu->rates.processors /
-           gpu->rates.gigahertz;
+    return fold_size_penalty(group->root.body) * group->root.reg_tile.cycles /
+           gpu->rates.instructions * box_volume(stage->box, stage->free) / gpu->subgroups.size /
+           gpu->rates.processors / gpu->rates.gigahertz;
   group_measure(model, group, group->tile, fit_member);
   Block block = {block_threads(group)};
   double blocks = 1, penalty = 1, largest = 0, shared = shared_bytes(model, group, &largest);

@@ -14,8 +14,8 @@ enum {
   LEAST_WORK = 1 << 14, // On a CPU: steps of all lines.
   MOST_STATE = 4,       // Values that depend on one another.
   BLOCK = 256,          // Threads.
-  ROW_POINTS = 8,       // For each thread, of a row that must stay in the cache for its followers.
-  THREAD_WORDS = 32,    // Registers for a thread's points of a tile,
+  ROW_POINTS = 8, // For each thread, of a cheap sum's row that followers read again from the cache.
+  THREAD_WORDS = 32,      // Registers for a thread's points of a tile,
   MOST_THREAD_WORDS = 64, // or if that lets several scans share a kernel.
   CPU_TASKS = 16,
   CHUNK_BYTES = 256 << 10, // What a core's cache keeps between a scan's two passes.
@@ -309,7 +309,7 @@ static void tile_gpu_reduction(Candidate *c) {
   if (is_dense_across(c))
     tile_gpu_across(c, c->combiner->commutes ? THREAD_WORDS : points, vector, gpu->cache_line,
                     BLOCK);
-  else if (c->has_rows)
+  else if (c->has_rows && summary_words(c) == 1)
     tile_gpu_along(c, (int)most(vector, ROW_POINTS), vector, 2 * BLOCK);
   else
     tile_gpu_along(c, points, vector, BLOCK);

@@ -141,6 +141,8 @@ const Body *body_of(Model *model, StageNode *stage);
 // How many distinct points of a footprint one register tile needs, in one iteration of its loops.
 double footprint_points(const Footprint *footprint, const uint8_t *size, int axes);
 RegisterTile single_point_tile(void);
+// A factor for a fold's time. It has tens of copies of its body, so a long one is slow to compile.
+double fold_size_penalty(const Body *body);
 // Adds a register tile to the body's list, if its `cost` for one point is below `worth_it` times
 // that of each smaller tile.
 void offer_register_tile(Model *model, Body *body, RegisterTile reg_tile,

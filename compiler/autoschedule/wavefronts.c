@@ -18,8 +18,6 @@ enum {
   USUAL_TASK = 1 << 15,
   LEAST_WIDTH = 64,
   MOST_WIDTH = 4096,
-  PAGE = 4096, // The bytes over which a core follows a run.
-  MEMORY_BOUND_POINT = 4,
   // On a GPU:
   TILE_SIDE = 64,
   ENOUGH_THREADS = 1 << 16,
@@ -61,11 +59,6 @@ static bool fit_cpu(Choice *c) {
   if (box_volume(stage->box, c->coordinates) / lanes_of(c) >= cores) return false;
   double inner = c->lane < 0 ? 1 : stage_extent(stage, c->lane);
   double width = c->extents[COLUMNS] / (TASKS_PER_CORE * cores);
-  // A few integer operations keep up with memory, which half the cores can saturate.
-  if (stage->operations.count <= MEMORY_BOUND_POINT &&
-      !type_is_float(stage->node->func->types.items[0]))
-    width =
-        most(width, least(PAGE / (inner * stage->node->bytes), 2 * c->extents[COLUMNS] / cores));
   width = c->sizes[COLUMNS] = least(most(power_of_two_near(width), LEAST_WIDTH), MOST_WIDTH);
   // Low tiles make more diagonals, so that fewer of them are the short ones at the corners.
   double height = least(c->extents[ROWS] / (TASKS_PER_CORE * cores), USUAL_TASK / width / inner);

@@ -177,6 +177,8 @@ enum {
   X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                \
   X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
   X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
+  /* AVX-512 only, for whole registers of f32: (x, n) gives x 2^n, rounded once. */ \
+  X(SCALE, "scale", 2, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC) \
   /* x86 only. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */    \
   X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)            \
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \

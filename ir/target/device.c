@@ -37,6 +37,7 @@ static Device x86_64(const Target *t) {
                               .has_rounding = target_has(t, FEATURE_SSE41),
                               .has_f16_casts = target_has(t, FEATURE_F16C),
                               .has_f64 = true,
+                              .has_scale = has_avx512,
                               .has_multiply_high = true,
                               .has_long_multiply_high = true,
                               .has_unsigned_average = true,

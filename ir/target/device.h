@@ -17,6 +17,7 @@ typedef struct Arithmetic {
   bool has_f64;                 // On every device of the target.
   bool has_fine_approximations; // Its own rsqrt, exp2 and log2 are within 2 ULP.
   bool has_min_number;          // A float min or max that ignores one NaN.
+  bool has_scale;               // OP_SCALE.
   bool has_byte_multiply;       // And shifts of bytes, in vectors.
   bool has_multiply_high;       // OP_MULTIPLY_HIGH, of 16-bit vectors.
   bool has_long_multiply_high;  // And of 64 bits.

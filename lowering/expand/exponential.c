@@ -33,6 +33,12 @@ static Expr scale(Builder *b, Expr x, Expr rounded) {
   return mul(b, mul(b, x, first), power_in(b, float_of(b, sub(b, as_unsigned(b, both), half))));
 }
 
+// Strict code must give the same NaN on every machine.
+static bool has_scale(const Builder *b, Expr x) {
+  return machine(b)->has_scale && !b->strict && !is_f64(x) &&
+         x->type.lanes == device_lanes(b->device, TYPE_F32);
+}
+
 static Expr small_exp2(Builder *b, Expr x) {
   return has_fine_native(b, x) ? native(b, OP_NATIVE_EXP2, x) : one_plus(b, POLYNOMIAL_EXP2, x);
 }
@@ -45,6 +51,10 @@ static Expr shifted_exp(Builder *b, PolynomialName name, Expr x, int shift) {
   double high = is_f64(x) ? 0x1.62e42fefap-1 : 0x1.62e4p-1;
   Expr rest = multiply_add(b, n, real(b, x, -high), x);
   rest = multiply_add(b, n, real(b, x, high - LN2.high - LN2.low), rest);
+  if (has_scale(b, x))
+    return build(b, OP_SCALE,
+                 (Expr[]){one_plus(b, name, rest), shift ? add(b, n, real(b, x, shift)) : n}, 2,
+                 true);
   return scale(b, one_plus(b, name, rest), rounded);
 }
 

@@ -6,7 +6,7 @@
 #include "ir/schedule/followers.h"
 #include "lowering/nest/loop_level.h"
 
-enum { COPY_THREADS = 128 };
+enum { COPY_THREADS = 128, TASK_VECTORS = 2048 };
 
 bool output_fits_buffer(const Unit *unit) {
   // The entry checks that.
@@ -57,11 +57,31 @@ const Definition *copying_definition(Ir *ir, const Unit *unit, const Layout *to)
   return def;
 }
 
+// A function that is worth several threads should not wait for one to copy it.
+static void share_like_last_stage(Ir *ir, const Func *f, Nest *nest) {
+  bool is_parallel = false;
+  vec_each (loop, vec_last(f->stages)->nest.loops) is_parallel |= loop->kind == LOOP_PARALLEL;
+  if (is_parallel && f->dimensions == 1) {
+    Split split = {.whole = vec_last(nest->loops).var,
+                   .outer = symbol_new(ir, "task", TYPE_I32, ROLE_LOOP),
+                   .inner = symbol_new(ir, "vector", TYPE_I32, ROLE_LOOP),
+                   .factor = expr_int(ir, TYPE_I32, TASK_VECTORS),
+                   .tail = TAIL_GUARD};
+    ir_push(ir, &nest->splits, split);
+    vec_last(nest->loops).var = split.inner;
+    ir_push(ir, &nest->loops, (Loop){split.outer, LOOP_PARALLEL});
+  }
+  vec_each (loop, nest->loops)
+    if (is_parallel && f->dimensions > 1 && loop->var == f->coordinates[1])
+      loop->kind = LOOP_PARALLEL;
+}
+
 Stmt *copy_box_on(LoopLevel *root, const Unit *unit, const Layout *to, Box box, bool on_gpu) {
   Ir *ir = root->program->ir;
   Definition def = *copying_definition(ir, unit, to);
   Stage *stage = arena_copy(&ir->arena, def.stage, sizeof *stage);
   stage->nest = plain_nest(root->program, unit->func, on_gpu);
+  if (!on_gpu) share_like_last_stage(ir, unit->func, &stage->nest);
   stage->specializations.count = 0;
   def.stage = stage;
   return stage_loops(root, &def, box, box, box);

@@ -216,6 +216,7 @@ static Lane of_floats(Expr e, const uint64_t *in, const Evaluation *how) {
                        : fma(a, b, c);
     break;
   case OP_LERP: r = rounded(t, a * rounded(t, 1 - c)) + rounded(t, b * c); break;
+  case OP_SCALE: r = a * exp2(b); break;
   case OP_NATIVE_RSQRT: r = 1 / sqrt(a); break;
   case OP_NATIVE_EXP2: r = exp2(a); break;
   case OP_NATIVE_LOG2: r = log2(a); break;
