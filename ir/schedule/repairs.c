@@ -230,7 +230,7 @@ static void add_part(const Fusion *f, Func *both, Combiner *c, Part part, Expr *
 static Expr add_repaired_sum(const Fusion *f, Func *both, Combiner *c) {
   Ir *ir = f->ir;
   Type type = f->x->type;
-  Expr zero = expr_int(ir, type, 0), state[4], moved[4];
+  Expr zero = expr_int(ir, type, 0), state[4] = {0}, moved[4];
   int first = c->slots.count;
   if (f->part.kind == PART_SQUARES) {
     add_part(f, both, c, f->part, (Expr[]){expr_int(ir, type, 1), f->x, zero, zero},

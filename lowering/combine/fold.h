@@ -131,6 +131,6 @@ Array accumulate(const Accumulator *a, Code *code, Expr count);
 void fold_on_cpu(Code *code, const Fold *f);
 // Several scans can share a kernel if their lines fit one tile.
 void scan_on_gpu(Code *code, const Fold *folds, int count);
-void reduce_on_gpu(Code *code, const Fold *f);
+void reduce_on_gpu(Code *host, const Fold *f);
 
 #endif
