@@ -2,6 +2,7 @@
 #include "backends/spirv/spirv.h"
 
 #include "backends/spirv/kernel.h"
+#include "ir/analysis/statements.h"
 
 #include <spirv-tools/libspirv.h>
 #include <stdio.h>
@@ -31,7 +32,8 @@ static const struct {
                 {DEVICE_SHARED_F32_ADD, WEFT_VK_SHARED_FLOAT_ADD},
                 {DEVICE_SUBGROUPS, WEFT_VK_SUBGROUPS},
                 {DEVICE_SHUFFLES, WEFT_VK_SHUFFLES},
-                {DEVICE_F16_CASTS, WEFT_VK_FLOAT16}};
+                {DEVICE_F16_CASTS, WEFT_VK_FLOAT16},
+                {DEVICE_F64, WEFT_VK_FLOAT64}};
 
 typedef struct FeatureSelector {
   Ir *ir;
@@ -93,16 +95,22 @@ static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *
   return kernel;
 }
 
-// A module may not even mention a feature that its device lacks. Float atomics, subgroups and f16
+static bool asks_for_f64(const Stmt *s) {
+  return s->kind == STMT_IF_FEATURE && s->feature == DEVICE_F64;
+}
+
+// A module may not even mention a feature that its device lacks. Some features
 // are optional, so each subset of those that the kernel uses gets a fallback module without them.
 // The runtime takes the first module that the device can run.
 SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
   SpirvKernel best = translate(ir, gpu, kernel, 0, false);
   const SpirvKernel *rest = NULL;
+  // A kernel's own f64 values cannot be done without.
+  int32_t avoidable = stmt_contains(kernel->body, asks_for_f64) ? -1 : ~(1 << WEFT_VK_FLOAT64);
   for (int subset = (1 << COUNT_OF(optional)) - 1; subset > 0; subset--) {
     int32_t avoided = 0;
     for (int i = 0; i < COUNT_OF(optional); i++) avoided |= (subset >> i & 1) << optional[i].need;
-    if (avoided & ~best.needs) continue;
+    if (avoided & ~(best.needs & avoidable)) continue;
     SpirvKernel *next = ir_new(ir, SpirvKernel);
     *next = translate(ir, gpu, kernel, avoided, false);
     if (rest) *next = with_fallback(ir, *next, rest);

@@ -75,6 +75,7 @@ void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target, const Variat
       graph = graph_build(ir, pipeline, target, &rules);
     bool (*const rewrites[])(const Graph *, Rules *) = {choose_folds, choose_wavefronts,
                                                         factor_reductions};
+    graph.variation = variation;
     for (int i = 0; i < COUNT_OF(rewrites); i++)
       if (rewrites[i](&graph, &rules)) graph = graph_build(ir, pipeline, target, &rules);
   }

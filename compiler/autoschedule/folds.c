@@ -18,6 +18,7 @@ enum {
   THREAD_WORDS = 32,      // Registers for a thread's points of a tile,
   MOST_THREAD_WORDS = 64, // or if that lets several scans share a kernel.
   CPU_TASKS = 16,
+  LONG_ROW = 2048,
   CHUNK_BYTES = 256 << 10, // What a core's cache keeps between a scan's two passes.
   STRIP_BYTES = 1024,      // Of a row, for one task.
   MOST_AXES = 6,
@@ -171,7 +172,22 @@ static bool has_few_lines(const Candidate *c) {
   return line_count(c) < (c->on_gpu ? gpu->rates.processors * BLOCK : CPU_TASKS * 64);
 }
 
+// On a CPU, partial results from `rfactor` cost less to set up and to join, and can be computed in
+// a reader's tiles. So a fold has to make up for that over a long run of whole vectors.
+static bool prefers_rfactor(const Candidate *c) {
+  const Stage *stage = c->stage->ir_stage;
+  if (c->on_gpu) return false;
+  if (c->combiner->parts.items->kind == PART_BEST) return stage->func->kind == FUNC_REDUCTION;
+  return update_accumulations(c->graph->ir, stage) &&
+         (is_dense_across(c) ? extent_of(c, c->across) <= NARROW
+                             : extent_of(c, c->along) < LONG_ROW);
+}
+
 static bool reduction_pays(const Candidate *c) {
+  if (prefers_rfactor(c)) return false;
+  // Unlike a scan, it has no version for a device that lacks f64.
+  if (c->on_gpu && !c->graph->target->gpu.arithmetic.has_f64 && combiner_is_widened(c->combiner))
+    return false;
   bool is_long = step_count(c) >= 8 * LEAST_STEPS;
   if (step_count(c) < LEAST_STEPS ||
       (step_count(c) * line_count(c) < LEAST_WORK && !(is_long && c->on_gpu)))
@@ -233,8 +249,9 @@ static double tile_count(const Candidate *c) {
 // there are many.
 static int most_runs(const Candidate *c, int lines) {
   bool has_shuffles = c->graph->target->gpu.features[DEVICE_SHUFFLES] == SUPPORT_ALL;
-  return clamped((has_shuffles ? 8.0 : 4.0) / summary_words(c) / lines,
-                 lines > 1 && has_shuffles ? 4 : 1, 8);
+  return (int)power_of_two_above(
+      clamped(ceil((has_shuffles ? 8.0 : 4.0) / summary_words(c) / lines - 0.25),
+              lines > 1 && has_shuffles ? 4 : 1, 8));
 }
 
 // A team for each line, with neighbouring threads on neighbouring steps.
@@ -463,6 +480,26 @@ static void choose_followers(const Candidate *c, Rules *rules) {
   }
 }
 
+// A tuner's candidates have other tiles.
+static void vary_tile(Candidate *c) {
+  const Variation *variation = c->graph->variation;
+  uint32_t seed =
+      variation ? variation->seeds[c->stage->node->order * VARIATION_SEEDS / c->graph->nodes.count]
+                : 0;
+  if (!seed) return;
+  uint64_t bits = mix(mix(seed, (uint64_t)c->stage->id), 0) >> 8;
+  Digits *along = &c->digits[0];
+  int points =
+      along->unrolled * (c->on_gpu ? along->vector * c->digits[1].vector : c->digits[1].unrolled);
+  if (bits % 3 == 1) along->unrolled = (along->unrolled + 1) / 2;
+  if (bits % 3 == 2 && points <= (c->on_gpu ? THREAD_WORDS : 8)) along->unrolled *= 2;
+  int threads = along->threads * c->digits[1].threads;
+  if (bits / 3 % 3 == 1 && along->threads > 1 && threads > BLOCK / 4) along->threads /= 2;
+  if (bits / 3 % 3 == 2 && c->on_gpu && threads <= BLOCK) along->threads *= 2;
+  if (along->serial > 1)
+    along->serial = clamped(ldexp(along->serial, (int)(bits / 9 % 3) - 1), 1, 1 << 20);
+}
+
 bool choose_folds(const Graph *graph, Rules *rules) {
   Ir *ir = graph->ir;
   bool any = false;
@@ -475,6 +512,7 @@ bool choose_folds(const Graph *graph, Rules *rules) {
       vec_each (reader, graph->nodes)
         c.has_rows |= could_follow(&c, rules, *reader, &following) && following.extra >= 0;
       (!c.on_gpu ? tile_cpu : c.is_scan ? tile_gpu_scan : tile_gpu_reduction)(&c);
+      vary_tile(&c);
       write_fold(&c);
       keep_fold(ir, rules, stage->ir_stage);
       if (c.is_scan)

@@ -256,12 +256,16 @@ static int dense_dimension(const GraphBuilder *b, const Node *node) {
   return node->impure & 1 ? 0 : widest(node->region, first_axes(node->dimensions));
 }
 
-static void choose_lane(StageNode *stage) {
+static void choose_lane(const Target *target, StageNode *stage) {
   int dense = stage->node->dense;
   Axes along = dense < 0 ? 0 : index_axes(&stage->write.index[dense]) & stage->free;
   stage->lane = -1;
   if (stage->axes > MAX_DIMENSIONS) return;
   stage->lane = widest(stage->box, along);
+  // Vectors along a compaction would be stored one lane at a time, each under a branch.
+  if (!target_has_gpu(target) && !stage->ordered && access_is_data_dependent(&stage->write) &&
+      stage->lane >= 0)
+    return;
   if (stage->lane < 0 || stage_extent(stage, stage->lane) <= NARROW)
     stage->lane = widest(stage->box, stage->free);
 }
@@ -418,14 +422,14 @@ static void read_func(GraphBuilder *b, Node *node) {
     node->stages.items[0].box[d] = node->region[d];
   node->dense = dense_dimension(b, node);
   vec_each (stage, node->stages) {
-    choose_lane(stage);
+    choose_lane(b->graph->target, stage);
     offer_copies(b, stage);
     vec_each (read, stage->reads)
       if (read->node != node) add_need(read, stage->box);
   }
   vec_each (copy, node->copies) {
     if ((*copy)->dense < 0) (*copy)->dense = node->dense;
-    choose_lane((*copy)->stages.items);
+    choose_lane(b->graph->target, (*copy)->stages.items);
   }
   // There is nothing to gain from storing a short sum apart from the function that holds it.
   if (node->func->kind == FUNC_REDUCTION && node->is_short &&

@@ -106,6 +106,7 @@ typedef struct Graph {
   const Target *target;
   Vec(Node *) nodes; // Live ones, inputs included.
   int stage_count;
+  const struct Variation *variation; // For choose_folds, or null.
 } Graph;
 
 Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target);

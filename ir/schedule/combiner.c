@@ -348,17 +348,61 @@ bool combiner_rounds(const Combiner *c) {
   return false;
 }
 
+static bool is_widened(const Combiner *c, const Part *p) {
+  return may_overflow(c, p) && (p->has_factors || p->op == OP_MUL) &&
+         type_equal(c->identity.items[p->first]->type, TYPE_F32);
+}
+
+bool combiner_is_widened(const Combiner *c) {
+  vec_each (p, c->parts)
+    if (is_widened(c, p)) return true;
+  return false;
+}
+
+bool combiner_needs_f64(const Combiner *c) {
+  vec_each (p, c->parts)
+    if (is_widened(c, p) && p->slots.count > 1) return true;
+  return false;
+}
+
 Expr *combiner_widen(Ir *ir, const Combiner *c, const Expr *values, Widening what) {
   int count = what == WIDEN_STATE ? c->slots.count : c->identity.count;
   Expr *wide = arena_copy(&ir->arena, values, sizeof(Expr) * (size_t)count);
   vec_each (p, c->parts) {
+    if (!is_widened(c, p)) continue;
     int size = p->slots.count;
-    if (!linear_rounds(c, p) || size == 1) continue;
-    int end = what == WIDEN_STATE ? size : factor_at(p, size, 0);
-    for (int i = what == WIDEN_FACTORS ? size : 0; i < end; i++) {
+    bool is_all = what == WIDEN_STATE || p->op == OP_MUL || (what == WIDEN_SUMMARY && size > 1);
+    int end = what == WIDEN_STATE || !p->has_factors ? size : factor_at(p, size, 0);
+    for (int i = is_all ? 0 : size; i < end; i++) {
       int at = what == WIDEN_STATE ? p->slots.items[i] : p->first + i;
       wide[at] = make_cast(ir, TYPE_F64, values[at]);
     }
   }
   return wide;
+}
+
+static Expr in_f64(Ir *ir, Expr e, int depth, bool *adds) {
+  bool is_sum = e->op == OP_ADD || e->op == OP_SUB;
+  if (!depth || e->strict || (!is_sum && e->op != OP_NEG && e->op != OP_MUL && e->op != OP_SELECT))
+    return expr_convert(ir, OP_CAST, TYPE_F64, e);
+  Expr args[3] = {e->args[0]};
+  for (int i = e->op == OP_SELECT; i < e->count; i++)
+    args[i] = in_f64(ir, e->args[i], depth - 1, adds);
+  *adds |= is_sum;
+  return expr_op(ir, e->op, args, e->count, false);
+}
+
+Expr widened_term(Ir *ir, const Combiner *c, int term) {
+  enum { DEEPEST = 6 };
+  Expr e = c->terms.items[term];
+  vec_each (p, c->parts) {
+    int at = term - p->first;
+    if (!is_widened(c, p) || !p->has_factors || at < p->slots.count ||
+        at >= factor_at(p, p->slots.count, 0))
+      continue;
+    bool adds = false;
+    Expr wide = in_f64(ir, e, DEEPEST, &adds);
+    if (adds) return wide;
+  }
+  return e;
 }

@@ -97,9 +97,15 @@ bool combiner_may_overflow(const Combiner *c);
 // Whether joining rounds, so that a long chain of joins loses accuracy.
 bool combiner_rounds(const Combiner *c);
 
-// Powers of a matrix magnify rounding errors, so f32 recurrences of higher order join in f64.
+// A factor near 1 magnifies its own rounding, and a matrix that of what it multiplies too. So the
+// factors and the state of an f32 recurrence are joined in f64, and all of one of higher order.
 typedef enum Widening { WIDEN_FACTORS, WIDEN_SUMMARY, WIDEN_STATE } Widening;
 Expr *combiner_widen(Ir *ir, const Combiner *c, const Expr *values, Widening what);
+// The same for one of the terms, if it is a factor that a sum would round, as in `1 - a`.
+Expr widened_term(Ir *ir, const Combiner *c, int term);
+bool combiner_is_widened(const Combiner *c);
+// Whether it is too inexact to be of use without that.
+bool combiner_needs_f64(const Combiner *c);
 
 // exp(scale * (from - to)), which moves a sum of PART_EXPONENTIALS from under one top to another.
 Expr exponential_repair(Ir *ir, const Part *part, Expr from, Expr to);

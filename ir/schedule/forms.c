@@ -168,7 +168,8 @@ static const LinearForm *find_form(Reader *r, Expr e) {
     return matcher_reads(m, e->args[0])
                ? NULL
                : either(r, e, form_of(r, e->args[1]), form_of(r, e->args[2]));
-  if (e->op != r->op) return r->op == OP_ADD ? scaled_form(r, e) : NULL;
+  Op op = e->op == OP_NE && type_is_bool(e->args[0]->type) ? OP_XOR : e->op;
+  if (op != r->op) return r->op == OP_ADD ? scaled_form(r, e) : NULL;
   int side = !matcher_reads(m, e->args[0]);
   return combined(r, e->type, form_of(r, e->args[side]), form_of(r, e->args[!side]));
 }

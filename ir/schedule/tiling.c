@@ -142,6 +142,10 @@ static void check_sizes(const Parser *p) {
     refuse(p, ir_format(p->ir, "a thread takes at most %d points of a tile", MAX_THREAD_POINTS));
   if (p->stage->nest.method == METHOD_SCAN && t->is_chunked && along.serial > 1)
     refuse(p, "the scanned variable can have a serial loop or a block loop, but not both");
+  if (p->stage->nest.method == METHOD_SCAN && t->is_chunked &&
+      along.threads * across.threads < MAX_CHAINED_LINES)
+    refuse(p, ir_format(p->ir, "blocks that share a line need at least %d threads",
+                        MAX_CHAINED_LINES));
   if (t->is_chunked && across.threads > 1 && along.threads > 1 &&
       (across.thread_order > along.thread_order || across.threads > MAX_CHAINED_LINES))
     refuse(p, ir_format(p->ir,

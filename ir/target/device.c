@@ -142,7 +142,7 @@ static Device vulkan(void) {
   a->divides_narrow_slowly = a->may_flush_subnormals = a->may_ignore_nans = true;
   d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_SOME;
   d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_SOME;
-  d.features[DEVICE_F16_CASTS] = SUPPORT_SOME;
+  d.features[DEVICE_F16_CASTS] = d.features[DEVICE_F64] = SUPPORT_SOME;
   d.private_bytes = 16 * KIB;
   d.subgroups.max_size = 128;
   d.subgroups.reduces_active_threads = true;
@@ -186,6 +186,7 @@ const char *device_feature_name(DeviceFeature feature) {
                                       [DEVICE_F64_ADD] = "f64_add",
                                       [DEVICE_SUBGROUPS] = "subgroups",
                                       [DEVICE_SHUFFLES] = "shuffles",
-                                      [DEVICE_F16_CASTS] = "f16_casts"};
+                                      [DEVICE_F16_CASTS] = "f16_casts",
+                                      [DEVICE_F64] = "f64"};
   return names[feature];
 }

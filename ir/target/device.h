@@ -48,6 +48,7 @@ typedef enum DeviceFeature {
   DEVICE_SUBGROUPS, // STMT_SUBGROUP.
   DEVICE_SHUFFLES,  // SUBGROUP_SHUFFLE, among each run of Subgroups.size threads in a block.
   DEVICE_F16_CASTS, // Set only where Arithmetic.has_f16_casts is not.
+  DEVICE_F64,       // Likewise for Arithmetic.has_f64.
   DEVICE_FEATURE_COUNT
 } DeviceFeature;
 

@@ -90,13 +90,15 @@ static bool where_reads_own(Ir *ir, const Stage *stage) {
 static void add_terms(Context *whole, Context *under, Expr holds) {
   Definition *def = whole->def, unchanged = *def;
   Ir *ir = whole->program->ir;
-  for (int i = 0; i < def->combiner->terms.count; i++) {
-    Expr term = def->combiner->terms.items[i];
+  const Combiner *c = def->combiner;
+  for (int i = 0, count = c->terms.count; i < 2 * count; i++) {
+    Expr term = i < count ? c->terms.items[i] : widened_term(ir, c, i - count);
     if (holds && term->op == OP_SELECT && term->args[0] == def->stage->where) term = term->args[1];
     term = exact_in_type(under, term);
-    if (holds)
-      term = make3(ir, OP_SELECT, holds, term,
-                   exact_in_type(whole, skipped_term(ir, def->stage, def->combiner, i)));
+    if (holds) {
+      Expr skipped = exact_in_type(whole, skipped_term(ir, def->stage, c, i % count));
+      term = make3(ir, OP_SELECT, holds, term, make_cast(ir, term->type, skipped));
+    }
     ir_push(ir, &unchanged.terms, term);
   }
   *def = unchanged;

@@ -52,8 +52,8 @@ typedef struct Definition {
   ExprList operands; // If it is `f = f op operand`: each element's operand,
   Op *combine;       // and each element's op.
   const struct Combiner *combiner; // If it has `scan` or `reduce`,
-  ExprList terms;                  // with the summary of one step.
-  ExprList calls;                  // Before inlining.
+  ExprList terms; // with the summary of one step, and then that again by widened_term.
+  ExprList calls; // Before inlining.
   ObligationList obligations;
   uint64_t float_sums; // See update_float_sums.
   uint64_t kept;       // A bit for each element that it leaves as it is, whatever `values` has.

@@ -58,6 +58,15 @@ Code code_rarely(Code *code, Expr condition, Code *otherwise) {
   return new_child(code, cold);
 }
 
+Code code_if_feature(Code *code, DeviceFeature feature, Code *otherwise) {
+  Stmt *choice = stmt_new(code->ir, STMT_IF_FEATURE);
+  choice->feature = feature;
+  Code with = code_around(code, choice);
+  *otherwise = (Code){code->ir, stmt_new(code->ir, STMT_BLOCK), code->level};
+  ir_push(code->ir, &choice->children, otherwise->block);
+  return with;
+}
+
 Code code_loop(Code *code, const char *name, Expr extent, LoopKind kind, Expr *counter) {
   Ir *ir = code->ir;
   *counter = make_index(ir, 0);

@@ -3,6 +3,7 @@
 #define WEFT_LOWERING_COMBINE_CODE_H
 
 #include "ir/simplify/simplify.h"
+#include "ir/target/device.h"
 
 // The end of a block that is being written. A loop or a branch is appended at once, and gives
 // another Code for its body.
@@ -28,6 +29,7 @@ Code code_around(Code *code, Stmt *s);
 Code code_if(Code *code, Expr condition);
 // A branch that is rarely taken. `otherwise` may be null.
 Code code_rarely(Code *code, Expr condition, Code *otherwise);
+Code code_if_feature(Code *code, DeviceFeature feature, Code *otherwise);
 // A loop from 0. Sets `*counter`.
 Code code_loop(Code *code, const char *name, Expr extent, LoopKind kind, Expr *counter);
 // Loops over the entries of an array, in vectors. A short one is unrolled, so can be in registers.

@@ -95,8 +95,7 @@ static Vectors load_vectors(Code *code, const Task *t, Place tile) {
   Expr length = make_index(ir, (int64_t)v.count * lanes), lane, yes = expr_bool(ir, true);
   v.places = ir_array(ir, Place, v.count);
   if (is_scan(f)) v.held = code_points(code, f, v.count * lanes);
-  v.terms = code_array(code, "terms", f->combiner->identity.items, f->summary_size, length,
-                       MEMORY_REGISTER);
+  v.terms = code_array(code, "terms", f->terms, f->summary_size, length, MEMORY_REGISTER);
   v.is_updated = code_array(code, "is_updated", &yes, 1, length, MEMORY_REGISTER);
   Code body = code_lanes(code, lanes, &lane);
   for (int i = 0; i < v.count; i++) {
@@ -112,30 +111,35 @@ static Vectors load_vectors(Code *code, const Task *t, Place tile) {
   return v;
 }
 
-// Each lane's summary joined with those of all the lanes before it.
-static Expr *join_lanes(Code *code, const Fold *f, const Expr *summaries) {
+// The summaries of the lanes `distance` steps earlier, or later if that is negative.
+static Expr *shift_lanes(const Fold *f, const Expr *summaries, int distance) {
   Ir *ir = f->ir;
   int lanes = f->along.vector, *picks = ir_array(ir, int, lanes);
-  Expr *through = code_let_all(code, "through", summaries, f->summary_size),
-       *earlier = ir_array(ir, Expr, f->summary_size);
-  Expr *identity = cast_all(ir, f->identity, through, f->summary_size);
-  // LLVM shifts in +0 with `vexpand`, which on AMD's CPUs waits for its destination's last value.
-  for (int i = 0; i < f->summary_size; i++)
-    if (type_is_float(identity[i]->type) && identity[i]->real == 0)
-      identity[i] = expr_real(ir, identity[i]->type, -0.0);
-  for (int distance = 1; distance < lanes; distance *= 2) {
-    for (int lane = 0; lane < lanes; lane++) {
-      int from = f->combiner->downwards ? lane + distance : lane - distance;
-      picks[lane] = from >= 0 && from < lanes ? from : lanes + lane;
-    }
-    for (int i = 0; i < f->summary_size; i++)
-      earlier[i] = make_shuffle(
-          ir,
-          (Expr[]){make_broadcast(ir, through[i], lanes), make_broadcast(ir, identity[i], lanes)},
-          2, picks, lanes);
-    through = code_let_all(code, "through", combiner_join(ir, f->combiner, earlier, through),
-                           f->summary_size);
+  for (int lane = 0; lane < lanes; lane++) {
+    int from = f->combiner->downwards ? lane + distance : lane - distance;
+    picks[lane] = from >= 0 && from < lanes ? from : lanes + lane;
   }
+  Expr *shifted = cast_all(ir, f->identity, summaries, f->summary_size);
+  for (int i = 0; i < f->summary_size; i++) {
+    Expr identity = shifted[i];
+    // LLVM shifts in +0 with `vexpand`, which on AMD's CPUs waits for its destination's last value.
+    if (type_is_float(identity->type) && identity->real == 0)
+      identity = expr_real(ir, identity->type, -0.0);
+    shifted[i] = make_shuffle(
+        ir, (Expr[]){make_broadcast(ir, summaries[i], lanes), make_broadcast(ir, identity, lanes)},
+        2, picks, lanes);
+  }
+  return shifted;
+}
+
+// Each lane's summary joined with those of all the lanes before it.
+static Expr *join_lanes(Code *code, const Fold *f, const Expr *summaries) {
+  Expr *through = code_let_all(code, "through", summaries, f->summary_size);
+  for (int distance = 1; distance < f->along.vector; distance *= 2)
+    through =
+        code_let_all(code, "through",
+                     combiner_join(f->ir, f->combiner, shift_lanes(f, through, distance), through),
+                     f->summary_size);
   return through;
 }
 
@@ -154,17 +158,49 @@ static Expr *last_lane(const Fold *f, const Expr *summaries) {
   return cast_all(f->ir, last, f->identity, f->summary_size);
 }
 
+// The summary of a whole vector. A recurrence of higher order would magnify the rounding of its
+// last lane, so there each step is weighted in f64 by the factors of the later ones.
+static Expr *whole_summary(Code *code, const Fold *f, const Vectors *v, int number,
+                           const Expr *through) {
+  Ir *ir = f->ir;
+  Expr *total = last_lane(f, through);
+  if (!combiner_needs_f64(f->combiner)) return total;
+  int size = f->summary_size;
+  Expr *own = cast_all(ir, array_read(ir, v->terms, whole_vector(f, number)), f->identity, size);
+  Expr *later = shift_lanes(f, own, -1);
+  for (int distance = 1; distance < f->along.vector; distance *= 2)
+    later =
+        code_let_all(code, "later",
+                     combiner_join(ir, f->combiner, later, shift_lanes(f, later, -distance)), size);
+  vec_each (p, f->combiner->parts) {
+    if (p->kind != PART_LINEAR || p->slots.count == 1) continue;
+    for (int i = p->first; i < p->first + p->slots.count; i++) later[i] = f->identity[i];
+    Expr *weighted = combiner_join(ir, f->combiner, own, later);
+    for (int i = p->first; i < p->first + p->slots.count; i++)
+      total[i] = reduce_lanes(ir, OP_ADD, make_broadcast(ir, weighted[i], f->along.vector));
+  }
+  return total;
+}
+
+// Each value of the state in the type of the summary that it meets.
+static Expr *state_for(const Fold *f, const Expr *summary, const Expr *state) {
+  Expr *result = cast_all(f->ir, state, f->state, f->state_size);
+  vec_each (p, f->combiner->parts) {
+    int slot = p->slots.items[0];
+    if (p->kind == PART_LINEAR && p->op == OP_MUL)
+      result[slot] = make_cast(f->ir, type_scalar(summary[p->first]->type), state[slot]);
+  }
+  return result;
+}
+
 static void scan_steps_singly(Code *code, const Task *t, Place tile, Array states) {
   const Fold *f = t->fold;
   Ir *ir = f->ir;
-  Expr count = make_index(ir, digits_tile(f->along)), step, zero = make_index(ir, 0);
+  Expr count = make_index(ir, digits_tile(f->along)), step;
   Code body = code_loop(code, "step", count, LOOP_SERIAL, &step);
-  for (int x = 0; x < t->lines; x++) {
-    Place place = place_moved(ir, place_across(f, tile, make_index(ir, x)), f->tiling->along,
-                              in_step_order(f, step, count));
-    Array held = take_step(&body, f, place, states, make_index(ir, x));
-    store_followers(&body, f, &place, &zero, 1, held, false);
-  }
+  take_and_store_steps(&body, f,
+                       place_moved(ir, tile, f->tiling->along, in_step_order(f, step, count)),
+                       states, t->lines);
 }
 
 static void scan_vectors(Code *code, const Task *t, Place tile, Array states) {
@@ -176,9 +212,9 @@ static void scan_vectors(Code *code, const Task *t, Place tile, Array states) {
   for (int i = 0; i < v.count; i++) {
     Expr *through = join_vector(code, f, &v, i), *state = after[i % t->lines],
          index = whole_vector(f, i);
-    Expr *values = combiner_apply(ir, f->combiner, through,
-                                  cast_all(ir, state, f->state, f->state_size), false);
-    values = code_let_all(code, "values", values, v.held.count);
+    Expr *values = combiner_apply(ir, f->combiner, through, state_for(f, through, state), false);
+    values =
+        code_let_all(code, "values", cast_all(ir, values, f->state, v.held.count), v.held.count);
     for (int k = 0; k < v.held.count && combiner_may_overflow(f->combiner); k++)
       if (type_is_float(values[k]->type))
         trusted = make2(ir, OP_AND, trusted, make1(ir, OP_IS_FINITE, values[k]));
@@ -186,7 +222,8 @@ static void scan_vectors(Code *code, const Task *t, Place tile, Array states) {
                 select_all(ir, array_read(ir, v.is_updated, index)[0], values,
                            array_read(ir, v.held, index), v.held.count));
     after[i % t->lines] = code_let_all(
-        code, "state", combiner_apply(ir, f->combiner, last_lane(f, through), state, false),
+        code, "state",
+        combiner_apply(ir, f->combiner, whole_summary(code, f, &v, i, through), state, false),
         f->state_size);
   }
   Code usual = *code;
@@ -239,7 +276,7 @@ static void add_tile(const Accumulator *a, Code *code, Array sums, Expr number) 
   for (int i = 0; i < v.count; i++)
     array_set(&phase, sums, i % t->lines,
               combiner_join(ir, f->combiner, array_get(ir, sums, i % t->lines),
-                            last_lane(f, join_vector(&phase, f, &v, i))));
+                            whole_summary(&phase, f, &v, i, join_vector(&phase, f, &v, i))));
 }
 
 // Returns a summary of so many tiles for each line.
@@ -281,8 +318,10 @@ static void scan_tiles(Code *code, const Task *t, Expr tiles, Array states) {
   }
 }
 
-static Array task_array(Code *code, const Task *t, const char *name, const Expr *like, int count) {
-  return code_array(code, name, like, count, make_index(code->ir, t->lines), MEMORY_REGISTER);
+static Array task_states(Code *code, const Task *t) {
+  const Fold *f = t->fold;
+  return code_array(code, "state", f->along.vector > 1 ? f->wide_state : stepping_state(f),
+                    f->state_size, make_index(code->ir, t->lines), MEMORY_REGISTER);
 }
 
 // Copies an entry for each line. Those of `from` and `to` start at these offsets.
@@ -296,7 +335,7 @@ static void copy_lines(Code *code, const Task *t, Array from, Expr source, Array
 
 static Array start_lines(Code *code, const Task *t) {
   const Fold *f = t->fold;
-  Array states = task_array(code, t, "state", f->wide_state, f->state_size);
+  Array states = task_states(code, t);
   Expr line;
   Code body = each_entry(code, t->lines, f->across.vector, &line);
   array_write(&body, states, line, first_state(&body, f, place_across(f, t->line, line)));
@@ -486,7 +525,7 @@ static void scan_in_chunks(Code *code, const Chunks *c) {
 
   body = code_chunk_tasks(&batches, c, count, &group, &number);
   t = task_of(c, group, make2(ir, OP_ADD, first, number));
-  own = task_array(&body, &t, "state", f->wide_state, f->state_size);
+  own = task_states(&body, &t);
   copy_lines(&body, &t, states, table_entry(c, group, number), own, zero);
   scan_tiles(&body, &t, tiles_of(c, &t), own);
   Code end = code_if(&body, make2(ir, OP_EQ, number, last));

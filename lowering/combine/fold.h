@@ -40,11 +40,14 @@ typedef struct Fold {
   // The identity and a state of zeros, in the types that long stretches are joined in.
   const Expr *identity, *wide_state;
   const Expr *state; // The same in the function's own types.
+  const Expr *terms; // The summary of one step.
   int summary_size, state_size;
 } Fold;
 
 // places.c
 
+// Chooses the types that it joins in; see combiner_widen.
+void set_fold_types(Fold *f, bool is_wide);
 Expr fold_extent(const Fold *f, int axis);
 bool is_step_axis(const Fold *f, int axis);
 Place place_moved(Ir *ir, Place place, int axis, Expr by);
@@ -86,12 +89,16 @@ Array first_states(Code *code, const Fold *f, Place line, int lines);
 // Applies one step as it is. Returns the new state, and leaves the point's value in `held`.
 Expr *apply_step(Code *code, const Fold *f, Expr is_updated, const Expr *terms, const Expr *state,
                  Array held, Expr index);
+// A state in the types that single steps are taken in.
+const Expr *stepping_state(const Fold *f);
 // Evaluates a step, and takes element `index` of `states` through it. Returns the point's value.
 Array take_step(Code *code, const Fold *f, Place place, Array states, Expr index);
 // The values of `count` places are in `held`, at these indices. Stores those followers that have an
 // extra dimension, which `along` then counts, or the others.
 void store_followers(Code *code, const Fold *f, const Place *places, const Expr *indices, int count,
                      Array held, bool with_extra);
+// One step of each of so many neighbouring lines.
+void take_and_store_steps(Code *code, const Fold *f, Place place, Array states, int lines);
 // Loads or stores whose guards and clamps are worth a version without them.
 Code code_phase(Code *code, const Fold *f);
 

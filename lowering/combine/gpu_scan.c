@@ -127,11 +127,32 @@ static void scan_in_one_tile(Code *host, const Fold *folds, int count) {
   }
 }
 
+// Returns the code for devices that have the f64 which the scan joins in. On the others, the first
+// thread of each line takes all its steps in order.
+static Code with_f64(Code *code, const Team *t, Expr group, Expr is_first_block) {
+  const Fold *f = t->fold;
+  Ir *ir = f->ir;
+  if (f->program->target->gpu.arithmetic.has_f64 || !combiner_is_widened(f->combiner)) return *code;
+  Code without, with = code_if_feature(code, DEVICE_F64, &without);
+  Fold narrow = *f;
+  set_fold_types(&narrow, false);
+  Code first = code_if(&without, make2(ir, OP_AND, is_first_block, make_by(ir, OP_EQ, t->rank, 0)));
+  Place line = team_line(t, group);
+  Array states = first_states(&first, &narrow, line, f->across.vector);
+  Expr count = fold_extent(f, f->tiling->along), step;
+  Code body = code_loop(&first, "step", count, LOOP_SERIAL, &step);
+  take_and_store_steps(&body, &narrow,
+                       place_moved(ir, line, f->tiling->along, in_step_order(f, step, count)),
+                       states, f->across.vector);
+  return with;
+}
+
 static void scan_tile_by_tile(Code *host, const Fold *f) {
   Ir *ir = f->ir;
   Expr group, thread, number;
   Code code = code_kernel(host, f, count_groups(f, digits_tile(f->across)), &group, &thread);
   Team team = team_of(f, thread);
+  code = with_f64(&code, &team, group, expr_bool(ir, true));
   Place line = team_line(&team, group);
   Array states = first_states(&code, f, line, f->across.vector);
   Code body = code_loop(&code, "tile", count_tiles(f), LOOP_SERIAL, &number);
@@ -156,6 +177,7 @@ static void scan_across_blocks(Code *host, const Fold *f) {
   Expr group = code_let(&code, "group", make2(ir, OP_MOD, block, make_by(ir, OP_MAX, groups, 1)));
   Expr own = code_let(&code, "own", make2(ir, OP_DIV, block, make_by(ir, OP_MAX, groups, 1)));
   Team team = team_of(f, thread);
+  code = with_f64(&code, &team, group, make_by(ir, OP_EQ, own, 0));
   Array states = first_states(&code, f, team_line(&team, group), f->across.vector);
   Tile tile = code_tile(&code, &team, code_points(&code, f, thread_points(&team)));
   finish_tile(&code, &tile, states, look_back(&code, &tile, records, group, own, states).ahead);

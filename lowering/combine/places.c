@@ -3,6 +3,14 @@
 
 #include "ir/analysis/range.h"
 
+void set_fold_types(Fold *f, bool is_wide) {
+  const Combiner *c = f->combiner;
+  f->identity =
+      is_wide ? combiner_widen(f->ir, c, c->identity.items, WIDEN_SUMMARY) : c->identity.items;
+  f->wide_state = is_wide ? combiner_widen(f->ir, c, f->state, WIDEN_STATE) : f->state;
+  f->terms = f->def->terms.items + (is_wide ? f->summary_size : 0);
+}
+
 Expr fold_extent(const Fold *f, int axis) {
   return make_by(f->ir, OP_MAX, interval_extent(f->ir, f->box.dims[axis]), 0);
 }

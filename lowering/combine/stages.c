@@ -140,7 +140,6 @@ static Fold start_fold(const Producer *p, int stage, const Layout *earlier) {
   const Tiling *tiling = stage_tiling(ir, def->stage, c);
   Expr *state = ir_array(ir, Expr, c->slots.count);
   for (int i = 0; i < c->slots.count; i++) state[i] = expr_int(ir, c->slots.items[i].type, 0);
-  bool is_wide = !tiling->on_gpu || program->target->gpu.arithmetic.has_f64;
   Fold f = {.program = program,
             .ir = ir,
             .def = def,
@@ -150,12 +149,10 @@ static Fold start_fold(const Producer *p, int stage, const Layout *earlier) {
             .across = tiling->across < 0 ? (Digits){1, 1, 1, 1} : tiling->digits[tiling->across],
             .earlier = earlier,
             .old = p->region->computed[stage - 1],
-            .identity = is_wide ? combiner_widen(ir, c, c->identity.items, WIDEN_SUMMARY)
-                                : c->identity.items,
-            .wide_state = is_wide ? combiner_widen(ir, c, state, WIDEN_STATE) : state,
             .state = state,
             .summary_size = c->terms.count,
             .state_size = c->slots.count};
+  set_fold_types(&f, true);
   Box wanted = p->region->computed[stage];
   f.updated = updated_box(&f, wanted);
   f.box = box_copy(ir, f.updated);
@@ -195,6 +192,9 @@ static Stmt *fold_stages(const Producer *p, int first, int last, const Layout *e
   Code code = {ir, stmt_body(produce), p->root->depth};
   name_box(&code, &folds->box);
   for (int i = 1; i < count; i++) folds[i].box = folds->box;
+  // The errors of one tile are small, so it does without what some devices lack.
+  for (int i = 0; i < count && count > 1; i++)
+    set_fold_types(&folds[i], f->program->target->gpu.arithmetic.has_f64);
   if (!f->tiling->on_gpu)
     fold_on_cpu(&code, f);
   else if (f->combiner->dimension >= 0)
@@ -218,6 +218,9 @@ static bool shares_kernel(const Producer *p, int stage) {
         own.unrolled != other.unrolled)
       return false;
   }
+  if (!a.program->target->gpu.arithmetic.has_f64 &&
+      (combiner_needs_f64(a.combiner) || combiner_needs_f64(b.combiner)))
+    return false;
   return x->on_gpu && y->on_gpu && x->along == y->along && x->across == y->across &&
          !x->is_chunked && !y->is_chunked &&
          (a.across.thread_order < a.along.thread_order) ==

@@ -211,10 +211,7 @@ static Expr *shuffle(Code *code, const Team *t, const Expr *values, int count, E
     return from_words(ir, shuffle_words(code, words, source), values, count);
   Array moved =
       code_array(code, "moved", words.items, 1, make_index(ir, words.count), MEMORY_REGISTER);
-  Stmt *choice = stmt_new(ir, STMT_IF_FEATURE);
-  choice->feature = DEVICE_SHUFFLES;
-  Code with = code_around(code, choice), without = {ir, stmt_new(ir, STMT_BLOCK), code->level};
-  ir_push(ir, &choice->children, without.block);
+  Code without, with = code_if_feature(code, DEVICE_SHUFFLES, &without);
   Expr *direct = shuffle_words(&with, words, source),
        *stored = shuffle_through_memory(&without, t, words, source);
   for (int i = 0; i < words.count; i++) {

@@ -9,7 +9,7 @@ enum { WORD = 32 };
 static int term_to_hold(const Fold *f, Array held) {
   int found = -1;
   for (int i = f->summary_size - 1; i >= 0 && held.count == 1; i--) {
-    Expr term = f->def->terms.items[i];
+    Expr term = f->terms[i];
     if (term_is_cheap(f, i) && term->has & HAS_CALL) return -1;
     if (!term_is_cheap(f, i) && type_equal(term->type, held.buffers[0]->element)) found = i;
   }
@@ -21,8 +21,7 @@ Tile code_tile(Code *code, const Team *t, Array held) {
   Tile tile = {t, .held = held, .held_term = term_to_hold(f, held)};
   ExprList kept = {0};
   for (int i = 0; i < f->summary_size; i++)
-    if (!term_is_cheap(f, i) && i != tile.held_term)
-      ir_push(f->ir, &kept, f->combiner->identity.items[i]);
+    if (!term_is_cheap(f, i) && i != tile.held_term) ir_push(f->ir, &kept, f->terms[i]);
   tile.terms = code_array(code, "terms", kept.items, kept.count,
                           make_index(f->ir, thread_points(t)), MEMORY_REGISTER);
   tile.covered =

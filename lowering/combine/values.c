@@ -80,7 +80,7 @@ static Point update_point(const Fold *f, Place place) {
 Expr *terms_at(Code *code, const Fold *f, Place place, Array held, Expr index, const bool *wanted) {
   Expr *terms = ir_array(f->ir, Expr, f->summary_size);
   for (int i = 0; i < f->summary_size; i++)
-    if (!wanted || wanted[i]) terms[i] = f->def->terms.items[i];
+    if (!wanted || wanted[i]) terms[i] = f->terms[i];
   return evaluate(code, f, update_point(f, place), terms, f->summary_size,
                   &(Layout){held.buffers, .offset = index});
 }
@@ -102,7 +102,7 @@ static bool is_steady(const Fold *f, Expr term) {
 
 Expr *steady_terms(Code *code, const Fold *f, Place line) {
   bool *wanted = ir_array(f->ir, bool, f->summary_size);
-  for (int i = 0; i < f->summary_size; i++) wanted[i] = is_steady(f, f->def->terms.items[i]);
+  for (int i = 0; i < f->summary_size; i++) wanted[i] = is_steady(f, f->terms[i]);
   // At a step that is both updated and visited, if any is.
   int along = f->tiling->along;
   Expr first = make2(f->ir, OP_SUB, f->updated.dims[along].lo, f->box.dims[along].lo);
@@ -120,14 +120,15 @@ Expr *summary_at(Code *code, const Fold *f, Place place, Array held, Expr index,
   Expr *terms = terms_at(code, f, place, held, index, wanted);
   for (int i = 0; i < f->summary_size; i++)
     if (!wanted[i]) terms[i] = steady[i];
-  return select_all(f->ir, place_is_in(f, place, f->updated), terms, f->combiner->identity.items,
+  return select_all(f->ir, place_is_in(f, place, f->updated), terms,
+                    cast_all(f->ir, f->combiner->identity.items, f->terms, f->summary_size),
                     f->summary_size);
 }
 
 bool term_is_cheap(const Fold *f, int term) {
   enum { MOST_NODES = 4 };
   ExprList nodes = {0};
-  Expr e = f->def->terms.items[term];
+  Expr e = f->terms[term];
   expr_collect(f->ir, e, HAS_CALL, &(Map){0}, &nodes);
   vec_each (node, nodes)
     if ((*node)->op == OP_EXTERN || ((*node)->op == OP_CALL && (*node)->func != f->def->unit->func))
@@ -175,8 +176,16 @@ Expr *apply_step(Code *code, const Fold *f, Expr is_updated, const Expr *terms, 
                              f->state_size);
   if (held.count)
     array_write(code, held, index,
-                select_all(ir, is_updated, next, array_read(ir, held, index), held.count));
+                select_all(ir, is_updated, cast_all(ir, next, f->state, held.count),
+                           array_read(ir, held, index), held.count));
   return after;
+}
+
+// A widened factor would be rounded again, the same way at every step.
+const Expr *stepping_state(const Fold *f) {
+  for (int i = 0; i < f->summary_size; i++)
+    if (!type_equal(f->terms[i]->type, f->combiner->terms.items[i]->type)) return f->wide_state;
+  return f->state;
 }
 
 Array take_step(Code *code, const Fold *f, Place place, Array states, Expr index) {
@@ -188,7 +197,12 @@ Array take_step(Code *code, const Fold *f, Place place, Array states, Expr index
     array_write(code, held, zero, old_value_at(code, f, place));
   }
   Expr *terms = terms_at(code, f, place, held, zero, NULL);
-  Expr *state = cast_all(ir, array_read(ir, states, index), f->state, f->state_size);
+  Expr *state = array_read(ir, states, index);
+  // A widened factor would be rounded again, the same way at every step.
+  bool has_wide_term = false;
+  for (int i = 0; i < f->summary_size; i++)
+    has_wide_term |= !type_equal(f->terms[i]->type, f->combiner->terms.items[i]->type);
+  if (!has_wide_term) state = cast_all(ir, state, f->state, f->state_size);
   array_write(code, states, index,
               apply_step(code, f, place_is_in(f, place, f->updated), terms, state, held, zero));
   return held;
@@ -230,6 +244,15 @@ void store_followers(Code *code, const Fold *f, const Place *places, const Expr 
     }
   }
   unit->layout = stored;
+}
+
+void take_and_store_steps(Code *code, const Fold *f, Place place, Array states, int lines) {
+  Expr zero = make_index(f->ir, 0);
+  for (int x = 0; x < lines; x++) {
+    Place own = place_across(f, place, make_index(f->ir, x));
+    store_followers(code, f, &own, &zero, 1, take_step(code, f, own, states, make_index(f->ir, x)),
+                    false);
+  }
 }
 
 Code code_phase(Code *code, const Fold *f) {

@@ -77,14 +77,14 @@ static Expr widen(void *data, Expr e) {
   return uniform_if_possible(v->ir, rewrite_expr(&v->rewrite, e));
 }
 
-static Expr reduce(Ir *ir, Op op, Expr e) {
+Expr reduce_lanes(Ir *ir, Op op, Expr e) {
   return expr_intern(
       ir, &(ExprNode){OP_REDUCE, type_scalar(e->type), .combine = op, .count = 1, .args = &e});
 }
 
 Expr any_lane(Ir *ir, Expr mask) {
   return mask->op == OP_BROADCAST || expr_is_const(mask) ? make_lane(ir, mask, 0)
-                                                         : reduce(ir, OP_OR, mask);
+                                                         : reduce_lanes(ir, OP_OR, mask);
 }
 
 static Expr bind(Ir *ir, Stmt *block, const char *name, Expr value, int level) {
@@ -115,7 +115,7 @@ static Stmt *widen_atomic(Vectorizer *v, Stmt *s) {
   if (!is_vector(index) && s->atomic.op != OP_SATURATING_ADD) {
     Expr nothing = neutral_operand(ir, s->stage, s->atomic.op, type_scalar(value->type));
     e[STORE_INDEX] = index;
-    e[STORE_VALUE] = reduce(ir, s->atomic.op, make3(ir, OP_SELECT, mask, value, nothing));
+    e[STORE_VALUE] = reduce_lanes(ir, s->atomic.op, make3(ir, OP_SELECT, mask, value, nothing));
     return s;
   }
   Stmt *all = stmt_new(ir, STMT_BLOCK);
@@ -223,8 +223,8 @@ static Stmt *widen_if(Vectorizer *v, Stmt *s) {
 // The largest value of `e` in the lanes that are on.
 static Expr greatest_lane(Vectorizer *v, Expr e, int64_t least) {
   Ir *ir = v->ir;
-  return reduce(ir, OP_MAX,
-                make3(ir, OP_SELECT, v->mask, e, expr_int(ir, type_scalar(e->type), least)));
+  return reduce_lanes(ir, OP_MAX,
+                      make3(ir, OP_SELECT, v->mask, e, expr_int(ir, type_scalar(e->type), least)));
 }
 
 // A loop whose lanes end at different times runs until the last of them does.

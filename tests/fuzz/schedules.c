@@ -431,7 +431,7 @@ static void schedule_fold(Scheduler *s, const SketchStage *stage) {
   if (!is_across || on_gpu)
     add_digit(g, name, "r", on_gpu ? between(g, 1, 4) : 1 << pick(g, 5), "vectorize", &inner);
   if (on_gpu && across) add_digit(g, name, across, 1 << pick(g, 4), NULL, &threads);
-  if (on_gpu) add_digit(g, name, "r", 1 << pick(g, 7), NULL, &threads);
+  if (on_gpu) add_digit(g, name, "r", 1 << between(g, is_chunked ? 3 : 0, 6), NULL, &threads);
   if (!on_gpu && across) add_digit(g, name, across, between(g, 1, 2), "unroll", &inner);
   if (chance(g, 40)) add_digit(g, name, "r", between(g, 2, 3), "unroll", &inner);
   if (!on_gpu && is_across) add_digit(g, name, across, between(g, 1, 3), NULL, &inner);

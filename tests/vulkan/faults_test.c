@@ -170,10 +170,10 @@ static void atomics_use_just_the_features_that_the_device_has(void) {
   }
 }
 
-int running(const void *user_context, halide_buffer_t *src, halide_buffer_t *dst);
+int running(const void *user_context, halide_buffer_t *src, float keep, halide_buffer_t *dst);
 int whole(const void *user_context, halide_buffer_t *src, halide_buffer_t *dst);
 
-enum { BLOCKS = 40, STEPS = 32 * BLOCKS };
+enum { BLOCKS = 35, STEPS = 32 * BLOCKS };
 
 // Their sums round, and so depend on how they are grouped.
 static halide_buffer_t *reciprocals(void) {
@@ -182,21 +182,30 @@ static halide_buffer_t *reciprocals(void) {
   return buffer;
 }
 
-static bool is_their_sum(float sum) { return sum > 7.7321F && sum < 7.7323F; }
+static bool is_their_sum(float sum) { return sum > 7.5986F && sum < 7.5988F; }
 
 // Each block ends before the next starts, so one that only waited would wait for ever.
 static void blocks_may_run_in_any_order(void) {
   halide_buffer_t *src = reciprocals(), *sum = weft_buffer_new(halide_type_float, 32, 0, NULL);
   halide_buffer_t *usual = reciprocals(), *reversed = reciprocals();
   shim.most_groups = 1;
-  CHECK(!running(NULL, src, usual) &&
+  CHECK(!running(NULL, src, 1, usual) &&
         is_their_sum(((const float *)weft_buffer_read(usual))[STEPS - 1]));
   shim = (Shim){.reversed_blocks = BLOCKS};
-  CHECK(!running(NULL, src, reversed) && shim.dispatches == 1 + BLOCKS);
+  CHECK(!running(NULL, src, 1, reversed) && shim.dispatches == 1 + BLOCKS);
   const unsigned char *bits = weft_buffer_read(reversed);
   CHECK(!memcmp(bits, weft_buffer_read(usual), STEPS * sizeof(float)));
   shim = (Shim){.reversed_blocks = BLOCKS};
   CHECK(!whole(NULL, src, sum) && is_their_sum(*(const float *)weft_buffer_read(sum)));
+}
+
+static void a_recurrence_is_serial_without_f64(void) {
+  halide_buffer_t *src = reciprocals(), *dst = reciprocals();
+  shim.lacks_float64 = true;
+  CHECK(!running(NULL, src, 1, dst));
+  const float *sums = weft_buffer_read(dst), *terms = weft_buffer_read(src);
+  for (int i = 1; i < STEPS; i++) CHECK(sums[i] == sums[i - 1] + terms[i]);
+  CHECK(is_their_sum(sums[STEPS - 1]));
 }
 
 // ---- What the driver is asked
@@ -280,6 +289,7 @@ int main(int argc, char **argv) {
       CASE(limits_are_kept),
       CASE(atomics_use_just_the_features_that_the_device_has),
       CASE(blocks_may_run_in_any_order),
+      CASE(a_recurrence_is_serial_without_f64),
       CASE(a_warm_reduction_is_one_kernel),
       CASE(a_warm_call_is_one_submission),
       CASE(a_long_loop_takes_no_more_memory),

@@ -81,6 +81,7 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
 
 static void GetPhysicalDeviceFeatures2(VkPhysicalDevice physical, VkPhysicalDeviceFeatures2 *f) {
   vkGetPhysicalDeviceFeatures2(physical, f);
+  if (shim.lacks_float64) f->features.shaderFloat64 = VK_FALSE;
   if (shim.lacks_int64) f->features.shaderInt64 = VK_FALSE;
   for (VkBaseOutStructure *s = f->pNext; s; s = s->pNext) {
     if (s->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_ATOMIC_FLOAT_FEATURES_EXT) continue;

@@ -16,7 +16,7 @@ typedef struct Shim {
                        // use.
   bool behind_others;  // An integrated GPU and a discrete one are listed after it.
   bool special_memory; // Its first memory type is one that needs a feature.
-  bool lacks_int64, lacks_buffer_float_add, lacks_shared_float_add, lacks_subgroups;
+  bool lacks_int64, lacks_float64, lacks_buffer_float_add, lacks_shared_float_add, lacks_subgroups;
   uint32_t most_groups, most_allocations;
   uint64_t largest_buffer;
   // If not 0, the dispatches after the first are single blocks of so many, and run last to first.

@@ -55,13 +55,13 @@ static StmtFacts *note_run(const Sampler *sampler, const Stmt *s) {
   return sampled;
 }
 
-// How far `index` moves, in elements, from one iteration of a loop to the next.
-static double stride_along(Typical *t, const Frame *frame, Expr index) {
+// How far `index` moves, in elements, from one iteration of a loop to the one `step` away.
+static double stride_along(Typical *t, const Frame *frame, Expr index, int step) {
   if (!(index->symbols & symbol_bit(frame->loop->symbol)) &&
       index->level < frame->loop->symbol->level)
     return 0;
   double here = typical_value(t, index);
-  typical_set(t, frame->loop->symbol, frame->iteration + 1);
+  typical_set(t, frame->loop->symbol, frame->iteration + step);
   double next = typical_value(t, index);
   typical_set(t, frame->loop->symbol, frame->iteration);
   return fabs(next - here);
@@ -82,13 +82,16 @@ static void note_access(const Sampler *sampler, StageFacts *stage, const Symbol 
   const Frame *lanes = lanes_of(sampler);
   if (sampler->in_kernel ? buffer->memory != MEMORY_HEAP : !lanes) return;
   double bytes = type_bytes(buffer->element), run = bytes;
-  double apart = lanes ? stride_along(sampler->typical, lanes, index) * bytes : 0;
+  double apart = lanes ? stride_along(sampler->typical, lanes, index, 1) * bytes : 0;
+  // Threads that cover several rows jump at the end of each.
+  if (lanes && sampler->in_kernel && lanes->iteration > 0)
+    apart = fmin(apart, stride_along(sampler->typical, lanes, index, -1) * bytes);
   if (sampler->in_kernel || apart != 0) stage->accesses += sampler->weight;
-  // A fold lays out its own threads, in groups between which an index jumps.
+  // A fold's threads take whole runs, which no loop shows.
   if (!lanes || !(apart >= FAR_BYTES) || (lanes->outer && lanes->outer->loop->loop.is_cooperative))
     return;
   for (const Frame *f = sampler->frame; f != lanes; f = f->outer)
-    if (loop_is_flat(f->loop->loop.kind) && stride_along(sampler->typical, f, index) == 1)
+    if (loop_is_flat(f->loop->loop.kind) && stride_along(sampler->typical, f, index, 1) == 1)
       run *= f->iterations;
   // A thread that takes a whole sector at once wastes nothing.
   if (sampler->in_kernel && run >= sampler->facts->report->program.target->gpu.sector) return;

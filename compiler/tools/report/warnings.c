@@ -2,6 +2,8 @@
 // and where it costs a good part of a call at the typical size.
 #include "compiler/tools/report/measure.h"
 
+#include "ir/schedule/followers.h"
+
 #include <math.h>
 
 // A call with fewer operations than this is quick however it is scheduled.
@@ -71,6 +73,13 @@ static double least_recomputation(Linter *lint, const Func *f) {
   return times / copies;
 }
 
+// What a follower reads must be inlined, and its back end computes that once for each row.
+static bool feeds_follower(Linter *lint, const Func *f) {
+  vec_each (consumer, stage_facts(lint->facts, f->stages.items[0])->consumers)
+    if (is_inlined(f) && leader_of((*consumer)->func)) return true;
+  return false;
+}
+
 // `waste` is the work that computing each point of a function once would save. An inlined
 // reduction's waste is charged to the function that contains it.
 static void warn_of_recomputation(Linter *lint) {
@@ -79,7 +88,7 @@ static void warn_of_recomputation(Linter *lint) {
   vec_each (each, pipeline->funcs) {
     const Func *f = *each;
     double times = recomputation(lint->facts, f);
-    if (!(times > 1) || f->is_boundary) continue;
+    if (!(times > 1) || f->is_boundary || feeds_follower(lint, f)) continue;
     double saved = lint->work[f->id] * (1 - 1 / times);
     waste[f->kind == FUNC_REDUCTION && is_inlined(f) ? f->owner->func->id : f->id] += saved;
     all += saved;
