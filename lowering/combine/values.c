@@ -197,12 +197,7 @@ Array take_step(Code *code, const Fold *f, Place place, Array states, Expr index
     array_write(code, held, zero, old_value_at(code, f, place));
   }
   Expr *terms = terms_at(code, f, place, held, zero, NULL);
-  Expr *state = array_read(ir, states, index);
-  // A widened factor would be rounded again, the same way at every step.
-  bool has_wide_term = false;
-  for (int i = 0; i < f->summary_size; i++)
-    has_wide_term |= !type_equal(f->terms[i]->type, f->combiner->terms.items[i]->type);
-  if (!has_wide_term) state = cast_all(ir, state, f->state, f->state_size);
+  Expr *state = cast_all(ir, array_read(ir, states, index), stepping_state(f), f->state_size);
   array_write(code, states, index,
               apply_step(code, f, place_is_in(f, place, f->updated), terms, state, held, zero));
   return held;

@@ -83,6 +83,9 @@ static Expr hoist(void *data, Expr e) {
                                    : !is_cheap && (h->k->function->parameters.count < MAX_HOISTED ||
                                                    type_is_bool(e->type) ||
                                                    e->args[0]->type.code == CODE_HANDLE);
+  // A fold's version for devices without f64 has the same parameters.
+  if (e->count && type_equal(e->type, TYPE_F64) && h->k->function->open.is_cooperative)
+    is_wanted &= h->k->gpu->arithmetic.has_f64;
   if (is_wanted && is_uniform(h, e)) {
     result = add_parameter(h, e);
   } else if (type_equal(e->type, TYPE_INDEX) && (e->op == OP_ADD || e->op == OP_SUB)) {
