@@ -13,8 +13,9 @@
 
 #include "ir/analysis/range.h"
 
-// Each word of a record has its top bit set, so a reader can tell that all have arrived, in any
-// order and with no fence. One more word for each 31 has the bits that this hides.
+// Each word of a record has its lowest bit set, so a reader can tell that all have arrived, in any
+// order and with no fence. One more word for each 31 has the bits that this hides. The sign bit
+// would not do: a driver may set it with float instructions, which clear it in a NaN.
 enum { PAYLOAD_BITS = 31 };
 // About a millisecond.
 enum { PATIENCE = 1000 };
@@ -65,13 +66,12 @@ static void publish(Code *code, const LookBack *l, Expr tile, int first_word, co
   ExprList words = to_words(ir, values, count);
   for (int i = 0, payload = words.count; i < payload; i++) {
     if (i % PAYLOAD_BITS == 0) ir_push(ir, &words, expr_int(ir, TYPE_U32, 0));
-    Expr hidden =
-        make_by(ir, OP_SHL, make_by(ir, OP_SHR, words.items[i], PAYLOAD_BITS), i % PAYLOAD_BITS);
+    Expr hidden = make_by(ir, OP_SHL, make_by(ir, OP_AND, words.items[i], 1), 1 + i % PAYLOAD_BITS);
     vec_last(words) = make2(ir, OP_OR, vec_last(words), hidden);
   }
   for (int i = 0; i < words.count; i++)
     code_add(&one, stmt_atomic(ir, OP_OR, l->records.words, word_index(l, tile, first_word + i),
-                               make_by(ir, OP_OR, words.items[i], 1U << PAYLOAD_BITS)));
+                               make_by(ir, OP_OR, words.items[i], 1)));
 }
 
 // Reads a record into `into`, and returns whether all of it was there.
@@ -86,12 +86,12 @@ static Expr read_record(Code *code, const LookBack *l, Expr tile, int first_word
     all = make2(ir, OP_AND, all, read[i]);
   }
   for (int i = 0; i < words.count; i++) {
-    Expr hidden = make_by(ir, OP_SHR, read[words.count + i / PAYLOAD_BITS], i % PAYLOAD_BITS);
-    words.items[i] = make2(ir, OP_OR, make_by(ir, OP_AND, read[i], INT32_MAX),
-                           make_by(ir, OP_SHL, hidden, PAYLOAD_BITS));
+    Expr hidden = make_by(ir, OP_SHR, read[words.count + i / PAYLOAD_BITS], 1 + i % PAYLOAD_BITS);
+    words.items[i] = make2(ir, OP_OR, make_by(ir, OP_AND, read[i], UINT32_MAX - 1),
+                           make_by(ir, OP_AND, hidden, 1));
   }
   array_set(code, into, 0, from_words(ir, words.items, like, into.count));
-  return make_by(ir, OP_NE, make_by(ir, OP_SHR, all, PAYLOAD_BITS), 0);
+  return make_by(ir, OP_NE, make_by(ir, OP_AND, all, 1), 0);
 }
 
 static Code code_while(Code *code, Expr condition) {
