@@ -245,13 +245,16 @@ static double tile_count(const Candidate *c) {
          ceil(extent_of(c, c->along) / digits_tile(c->digits[0]));
 }
 
+static bool has_own_shuffles(const Candidate *c) {
+  return c->graph->target->gpu.features[DEVICE_SHUFFLES] == SUPPORT_ALL;
+}
+
 // Each of a thread's runs is shuffled through its subgroup. Vulkan's drivers slow down sharply if
 // there are many.
 static int most_runs(const Candidate *c, int lines) {
-  bool has_shuffles = c->graph->target->gpu.features[DEVICE_SHUFFLES] == SUPPORT_ALL;
-  return (int)power_of_two_above(
-      clamped(ceil((has_shuffles ? 8.0 : 4.0) / summary_words(c) / lines - 0.25),
-              lines > 1 && has_shuffles ? 4 : 1, 8));
+  double words = summary_words(c) * lines;
+  if (!has_own_shuffles(c)) return clamped(4 / words, 1, 4);
+  return (int)power_of_two_above(clamped(ceil(8 / words - 0.25), lines > 1 ? 4 : 1, 8));
 }
 
 // A team for each line, with neighbouring threads on neighbouring steps.
@@ -293,8 +296,9 @@ static void tile_gpu_across(Candidate *c, int points, int vector, int row_bytes,
 static void tile_gpu_scan(Candidate *c) {
   const Device *gpu = &c->graph->target->gpu;
   int vector = device_lanes(gpu, c->stage->node->func->types.items[0]);
-  int points = (int)power_of_two_above((double)THREAD_WORDS / point_words(c) /
-                                       (summary_words(c) > 4 ? 2 : 1) * 0.7);
+  int points =
+      (int)power_of_two_above((double)THREAD_WORDS / point_words(c) /
+                              (summary_words(c) > (has_own_shuffles(c) ? 4 : 2) ? 2 : 1) * 0.7);
   bool is_across = is_dense_across(c);
   for (int attempt = !has_twin_scan(c); attempt < 2; attempt++) {
     // A first attempt is to hold whole lines.
