@@ -153,8 +153,14 @@ static Expr *join_vector(Code *code, const Fold *f, const Vectors *v, int number
 
 static Expr *last_lane(const Fold *f, const Expr *summaries) {
   Expr *last = ir_array(f->ir, Expr, f->summary_size);
-  for (int i = 0; i < f->summary_size; i++)
-    last[i] = make_lane(f->ir, summaries[i], f->combiner->downwards ? 0 : f->along.vector - 1);
+  for (int i = 0; i < f->summary_size; i++) {
+    // LLVM would leave rubbish in the other lanes, and Intel's CPUs are slow if that is subnormal.
+    Type type = summaries[i]->type;
+    Expr whole = type_is_float(type) && type.bits >= 32 && type.lanes > 1
+                     ? expr_op1(f->ir, OP_FENCE, summaries[i])
+                     : summaries[i];
+    last[i] = make_lane(f->ir, whole, f->combiner->downwards ? 0 : f->along.vector - 1);
+  }
   return cast_all(f->ir, last, f->identity, f->summary_size);
 }
 
