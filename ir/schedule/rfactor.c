@@ -422,9 +422,11 @@ static const Combiner *expect_combiner(Ir *ir, const Directive *d) {
   const Combiner *c = d->stage->combiner ? NULL : reduction_combiner(ir, d->stage);
   const char *why = c ? NULL : why_not_associative(ir, d->stage);
   if (c && combiner_may_overflow(c))
-    why = "a product of its factors could overflow; 'reduce' sees to that";
+    why = "a stretch of its steps could overflow; 'reduce' sees to that";
   for (int i = 0; c && i < c->parts.count; i++) {
     const Part *part = &c->parts.items[i];
+    if (part->has_factors)
+      why = "its steps scale the value so far, so their results cannot be merged; use 'reduce'";
     if (part->has_flags && part->op != OP_SELECT && part->op != OP_ADD)
       why = "its partial results would widen the bounds of its values; use 'reduce'";
   }

@@ -11,6 +11,6 @@ Stmt *atomic_as_store(Ir *ir, const Stmt *atomic);
 // Whether some lane of a vector of bools is true.
 Expr any_lane(Ir *ir, Expr mask);
 // All the lanes, combined by `op`.
-Expr reduce_lanes(Ir *ir, Op op, Expr vector);
+Expr reduce_lanes(Ir *ir, Op op, Expr e);
 
 #endif
