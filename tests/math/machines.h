@@ -18,7 +18,8 @@ static inline Expr expand_for(Ir *ir, int machine, Expr e) {
   target_parse(&ir->arena, targets[machine], &module.target);
   ir_push(ir, machine >= CUDA ? &module.kernels : &module.host, &f);
   expand_operations(ir, &module);
-  return stmt_expr(f.body, 0);
+  // The version that needs no optional feature.
+  return stmt_expr(f.body->kind == STMT_IF_FEATURE ? stmt_else(f.body) : f.body, 0);
 }
 
 #endif
