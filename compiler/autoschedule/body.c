@@ -183,11 +183,12 @@ void offer_register_tile(Model *model, Body *body, RegisterTile reg_tile,
 
 double fold_size_penalty(const Body *body) {
   enum { LONGEST = 100, UNROLLED = 32 }; // LLVM unrolls short loops.
+  if (!body->stage->is_in_fold) return 1;
   double size = 0;
   vec_each (footprint, body->footprints)
     size += footprint->access.taps * (footprint->is_load ? 1 : footprint->size) *
             least(box_volume(body->box, footprint->loops | footprint->own_loops) /
                       box_volume(body->box, footprint->loops & body->stage->ordered),
                   UNROLLED);
-  return body->stage->is_in_fold ? most(size / LONGEST * size / LONGEST, 1) : 1;
+  return most(size / LONGEST * size / LONGEST, 1);
 }

@@ -486,10 +486,7 @@ static void choose_followers(const Candidate *c, Rules *rules) {
 
 // A tuner's candidates have other tiles.
 static void vary_tile(Candidate *c) {
-  const Variation *variation = c->graph->variation;
-  uint32_t seed =
-      variation ? variation->seeds[c->stage->node->order * VARIATION_SEEDS / c->graph->nodes.count]
-                : 0;
+  uint32_t seed = variation_seed(c->graph->variation, c->graph, c->stage->node);
   if (!seed) return;
   uint64_t bits = mix(mix(seed, (uint64_t)c->stage->id), 0) >> 8;
   Digits *along = &c->digits[0];

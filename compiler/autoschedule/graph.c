@@ -215,8 +215,8 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   // A fold evaluates its function's definition too.
   Method method =
       func->stages.items[ir_stage->index ? ir_stage->index : func->stages.count > 1]->nest.method;
-  stage->is_in_fold = map_get(&b->rules->scheduled, ir_stage) &&
-                      (method == METHOD_SCAN || method == METHOD_REDUCE || leader_of(func));
+  stage->is_in_fold =
+      map_get(&b->rules->scheduled, ir_stage) && (method_is_fold(method) || leader_of(func));
   // A stage with too many loops to split them all is left as it is.
   stage->is_scheduled = map_get(&b->rules->scheduled, ir_stage) ||
                         ir_stage->over.count + node->dimensions > MAX_DIMENSIONS;

@@ -3,6 +3,7 @@
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_GRAPH_H
 #define WEFT_COMPILER_AUTOSCHEDULE_GRAPH_H
 
+#include "compiler/autoschedule/autoschedule.h"
 #include "compiler/autoschedule/index.h"
 #include "ir/schedule/directive.h"
 #include "lowering/nest/sums.h"
@@ -143,6 +144,11 @@ static inline double stage_extent(const StageNode *stage, Axes axis) {
 // The first ordered axis.
 static inline int step_axis(const StageNode *stage) {
   return __builtin_ctz(stage->ordered | AXIS(31));
+}
+// The seed of the section that holds the node, or 0 if nothing is varied.
+static inline uint32_t variation_seed(const Variation *variation, const Graph *graph,
+                                      const Node *n) {
+  return variation ? variation->seeds[n->order * VARIATION_SEEDS / graph->nodes.count] : 0;
 }
 static inline double node_points(const Node *n) {
   return box_volume(n->region, first_axes(n->dimensions));

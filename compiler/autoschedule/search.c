@@ -95,9 +95,7 @@ static void resolve(Search *s) {
 
 // A factor near 1, or exactly that unless the model is being varied.
 static double noise(const Model *model, const StageNode *root, uint64_t what, double strength) {
-  if (!model->variation) return 1;
-  uint32_t seed =
-      model->variation->seeds[root->node->order * VARIATION_SEEDS / model->graph->nodes.count];
+  uint32_t seed = variation_seed(model->variation, model->graph, root->node);
   if (!seed) return 1;
   uint64_t hash = mix(mix(mix(seed, (uint64_t)root->id), what), 0);
   return exp(strength * (0.5 + seed % 4 * 0.5) * ((double)(hash >> 40 & 0xffff) / 0x8000 - 1));

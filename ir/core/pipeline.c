@@ -86,3 +86,10 @@ ExprList stage_calls(Ir *ir, const Stage *stage) {
     if ((*node)->op == OP_CALL) ir_push(ir, &calls, *node);
   return calls;
 }
+
+Expr expr_at_point(Ir *ir, const Func *func, Expr e, const Expr *indices) {
+  Map replaced = {0};
+  for (int d = 0; d < func->dimensions; d++)
+    ir_put(ir, &replaced, expr_var(ir, func->coordinates[d]), indices[d]);
+  return expr_replace(ir, e, &replaced);
+}

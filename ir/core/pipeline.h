@@ -164,6 +164,8 @@ static inline bool func_is_in_place(const Func *f) { return f->kind == FUNC_OUTP
 static inline Func *first_values(const Func *previous) {
   return previous->stages.items[0]->values.items[0]->func;
 }
+// `e` with the function's coordinates replaced by `indices`.
+Expr expr_at_point(Ir *ir, const Func *func, Expr e, const Expr *indices);
 // Whether its value is always that of its definition.
 static inline bool func_is_expression(const Func *f) {
   return f->stages.count == 1 && f->kind != FUNC_PREVIOUS;

@@ -33,12 +33,10 @@ static bool is_defined_here(const Func *f) {
 
 // The definition of a function at a call's indices; null if those are not all i32.
 static Expr definition_at(Ir *ir, Expr call) {
-  Map replaced = {0};
-  for (int d = 0; d < call->count; d++) {
+  for (int d = 0; d < call->count; d++)
     if (!is_i32(call->args[d])) return NULL;
-    ir_put(ir, &replaced, expr_var(ir, call->func->coordinates[d]), call->args[d]);
-  }
-  return expr_replace(ir, call->func->stages.items[0]->values.items[call->element], &replaced);
+  const Func *f = call->func;
+  return expr_at_point(ir, f, f->stages.items[0]->values.items[call->element], call->args);
 }
 
 // What a call of a function with no updates stands for, or null.

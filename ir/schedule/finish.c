@@ -269,7 +269,7 @@ static void finish_func(void *data) {
   unsigned around = levels_between(p->compute, (Level){LEVEL_ROOT}).kinds;
   vec_each (stage, func->stages) {
     if ((*stage)->nest.method)
-      expect_legal_method(f->ir, f->target, *stage);
+      expect_legal_method(f->ir, *stage);
     else
       expect_no_races(f->ir, *stage);
     expect_legal_prefetches(f->ir, *stage);

@@ -114,7 +114,7 @@ Following expect_following(Ir *ir, const Pipeline *pipeline, const Func *followe
   Following following = {0};
   const char *why =
       "that needs its last update to have scan() or reduce(), or to follow one that has";
-  if (method == METHOD_SCAN || method == METHOD_REDUCE)
+  if (method_is_fold(method))
     why = named == leader ? why_not_following(ir, pipeline, follower, leader, &following)
                           : why_not_beside(ir, pipeline, follower, named, leader, &following);
   if (!why && follower->placement.compute.kind != LEVEL_ROOT) why = "it is given another place too";

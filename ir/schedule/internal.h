@@ -47,7 +47,7 @@ void apply_to_loops(Ir *ir, const Directive *d);
 // The method that the directive asks for. It is an error if its stage does not have that form.
 Method choose_method(Ir *ir, const Directive *d);
 // Checks the loops and the placement of a stage that has a method.
-void expect_legal_method(Ir *ir, const Target *target, const Stage *stage);
+void expect_legal_method(Ir *ir, const Stage *stage);
 
 // staging.c, rfactor.c and repairs.c: the directives that make a new function, which they return,
 // and the helpers that they share.

@@ -36,7 +36,7 @@ Method choose_method(Ir *ir, const Directive *d) {
   return is_wavefront ? METHOD_WAVEFRONT : is_scan ? METHOD_SCAN : METHOD_REDUCE;
 }
 
-void expect_legal_method(Ir *ir, const Target *target, const Stage *stage) {
+void expect_legal_method(Ir *ir, const Stage *stage) {
   static const DirectiveKind kinds[] = {[METHOD_SCAN] = DIRECTIVE_SCAN,
                                         [METHOD_REDUCE] = DIRECTIVE_REDUCE,
                                         [METHOD_WAVEFRONT] = DIRECTIVE_WAVEFRONT};
@@ -50,7 +50,7 @@ void expect_legal_method(Ir *ir, const Target *target, const Stage *stage) {
              "with '%s', '%s' takes no specialize, atomic, prefetch or gpu_single_thread", what,
              stage_name(ir, stage));
   if (nest->method == METHOD_WAVEFRONT)
-    expect_wavefront_loops(ir, target, stage);
+    expect_wavefront_loops(ir, stage);
   else
     stage_tiling(ir, stage, method_combiner(ir, stage));
 }

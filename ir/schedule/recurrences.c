@@ -265,25 +265,10 @@ const Combiner *reduction_combiner(Ir *ir, const Stage *stage) {
 
 // ---- Scans
 
-// 1 if the index rises with the variable and -1 if it falls, or 0 unless that is all that moves it.
-static int direction_of(Expr index, const Symbol *var) {
-  Linear sum = linear_of(index);
-  int64_t factor = 0;
-  for (int i = 0; i < sum.count; i++) {
-    Expr atom = sum.terms[i].atom;
-    if (atom->op == OP_VAR && atom->symbol == var)
-      factor = sum.terms[i].factor;
-    else if (atom->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE))
-      return 0;
-  }
-  return !sum.failed && type_equal(index->type, TYPE_I32) && (factor == 1 || factor == -1)
-             ? (int)factor
-             : 0;
-}
-
 int over_along(const Stage *stage, int dimension) {
+  if (!type_equal(stage->left[dimension]->type, TYPE_I32)) return -1;
   for (int i = 0; i < stage->over.count; i++)
-    if (direction_of(stage->left[dimension], stage->over.items[i].var)) return i;
+    if (index_direction(stage->left[dimension], stage->over.items[i].var)) return i;
   return -1;
 }
 
@@ -312,7 +297,7 @@ static int lag_of(const Stage *stage, Combiner *c, Expr call) {
     if (c->dimension >= 0 && c->dimension != d) return -1;
     const Over *over = &stage->over.items[over_along(stage, d)];
     c->dimension = d;
-    c->downwards = over->reverse == (direction_of(stage->left[d], over->var) > 0);
+    c->downwards = over->reverse == (index_direction(stage->left[d], over->var) > 0);
     lag = c->downwards ? -offset : offset;
   }
   return lag >= 0 && lag <= MAX_PART_SLOTS ? (int)lag : -1;

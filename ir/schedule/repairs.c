@@ -47,13 +47,6 @@ static void find_dependents(Fusion *f, const Pipeline *pipeline) {
   }
 }
 
-static Expr at_point(Ir *ir, const Func *func, Expr e, const Expr *indices) {
-  Map replaced = {0};
-  for (int d = 0; d < func->dimensions; d++)
-    ir_put(ir, &replaced, expr_var(ir, func->coordinates[d]), indices[d]);
-  return expr_replace(ir, e, &replaced);
-}
-
 // `e` with the dependents written out, so that its reads of `first` show.
 static Expr expand(Fusion *f, Expr e) {
   Expr result = e->has & HAS_CALL ? map_get(&f->expanded, e) : e;
@@ -63,7 +56,7 @@ static Expr expand(Fusion *f, Expr e) {
   result = expr_rebuild(f->ir, e, args);
   if (e->op == OP_CALL && map_get(&f->dependents, e->func) && ++f->expansions <= MAX_EXPANSIONS)
     result = expand(
-        f, at_point(f->ir, e->func, e->func->stages.items[0]->values.items[e->element], args));
+        f, expr_at_point(f->ir, e->func, e->func->stages.items[0]->values.items[e->element], args));
   ir_put(f->ir, &f->expanded, e, result);
   return result;
 }
@@ -286,7 +279,7 @@ static void redirect(Ir *ir, Stage *stage, const Func *func, Expr value, Func *b
         indices[d] = expr_convert(ir, OP_SATURATING_CAST, TYPE_I32, indices[d]);
     }
     ir_put(ir, &replaced, *call,
-           value ? at_point(ir, func, value, indices)
+           value ? expr_at_point(ir, func, value, indices)
                  : expr_call(ir, both, (*call)->element, indices));
   }
   if (!replaced.count) return;
@@ -314,14 +307,14 @@ static Func *make_both(const Fusion *f, Pipeline *pipeline, const Directive *d, 
                  f->combiner->identity.items + part->first);
   }
   *sum = add_repaired_sum(f, both, c);
-  vec_each (value, start->values) *value = at_point(ir, first, *value, start->left);
-  vec_each (term, c->terms) *term = at_point(ir, first, *term, update->left);
+  vec_each (value, start->values) *value = expr_at_point(ir, first, *value, start->left);
+  vec_each (term, c->terms) *term = expr_at_point(ir, first, *term, update->left);
   Expr *state = ir_array(ir, Expr, c->slots.count);
   for (int i = 0; i < c->slots.count; i++) state[i] = expr_call(ir, both, i, update->left);
   Expr *next = combiner_apply(ir, c, c->terms.items, state, false);
   for (int i = 0; i < c->slots.count; i++) ir_push(ir, &update->values, next[i]);
   update->over = f->first->over;
-  if (f->first->where) update->where = at_point(ir, first, f->first->where, update->left);
+  if (f->first->where) update->where = expr_at_point(ir, first, f->first->where, update->left);
   list_uses(ir, update, f->first->pos);
   stage_init_nest(ir, start);
   stage_init_nest(ir, update);

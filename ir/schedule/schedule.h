@@ -58,6 +58,10 @@ typedef struct Prefetch {
 // What lets an update's iterations run at once although each depends on an earlier one.
 typedef enum Method { METHOD_NONE, METHOD_SCAN, METHOD_REDUCE, METHOD_WAVEFRONT } Method;
 
+static inline bool method_is_fold(Method method) {
+  return method == METHOD_SCAN || method == METHOD_REDUCE;
+}
+
 typedef struct Nest {
   Vec(Split) splits; // In the order applied.
   // Innermost first. GPU axes follow this order: the innermost block loop is x, and likewise

@@ -1,6 +1,7 @@
 // Recognises the updates whose iterations may be regrouped or run at the same time.
 #include "ir/schedule/updates.h"
 
+#include "ir/analysis/linear.h"
 #include "ir/schedule/forms.h"
 #include "ir/schedule/internal.h"
 
@@ -201,6 +202,19 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
     if ((*call)->func == stage->func && !is_offset_from((*call)->args[plane], outer)) return false;
   }
   return true;
+}
+
+int index_direction(Expr index, const Symbol *var) {
+  Linear sum = linear_of(index);
+  int64_t factor = 0;
+  for (int i = 0; i < sum.count; i++) {
+    Expr atom = sum.terms[i].atom;
+    if (atom->op == OP_VAR && atom->symbol == var)
+      factor = sum.terms[i].factor;
+    else if (index_varies(atom))
+      return 0;
+  }
+  return !sum.failed && (factor == 1 || factor == -1) ? (int)factor : 0;
 }
 
 bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var) {

@@ -47,6 +47,13 @@ bool update_is_arg_reduction(Ir *ir, const Stage *stage, ArgReduction *arg_reduc
 Expr arg_reduction_condition(Ir *ir, bool is_argmin, Expr candidate, Expr best, Expr found,
                              bool strict);
 
+// Whether an index can differ from one iteration to another.
+static inline bool index_varies(Expr index) {
+  return index->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE);
+}
+// 1 if the index rises with the variable and -1 if it falls, or 0 unless that is all that moves it.
+int index_direction(Expr index, const Symbol *var);
+
 // Whether a condition such as `r < n` may limit which points the update reads. Bounds inference
 // uses such a limit only while `r` is a bare variable, and rfactor rewrites it as `ro * 8 + ri`.
 bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var);

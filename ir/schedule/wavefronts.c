@@ -9,6 +9,7 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "ir/schedule/internal.h"
+#include "ir/schedule/updates.h"
 
 enum { MAX_OFFSET = 1 << 12, MAX_TILE_SIDE = 1 << 16, MAX_UNROLLED_POINTS = 64 };
 
@@ -27,31 +28,15 @@ typedef struct Analysis {
   Vec(Offsets) reads;
 } Analysis;
 
-static bool varies(Expr e) { return e->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE); }
-
-// 1 or -1 if the index is `var` or its negation, plus something uniform; else 0.
-static int sign_in(Expr index, const Symbol *var) {
-  Linear sum = linear_of(index);
-  int64_t sign = 0;
-  for (int i = 0; i < sum.count; i++) {
-    Expr atom = sum.terms[i].atom;
-    if (atom->op == OP_VAR && atom->symbol == var)
-      sign = sum.terms[i].factor;
-    else if (varies(atom))
-      return 0;
-  }
-  return !sum.failed && (sign == 1 || sign == -1) ? (int)sign : 0;
-}
-
 static const char *find_dimensions(Analysis *a) {
   const Stage *stage = a->stage;
   Recurrence *r = &a->found;
   bool all_known = true;
   for (int d = 0; d < stage->func->dimensions; d++) {
-    bool is_known = stage_is_pure(stage, d) || !varies(stage->left[d]);
+    bool is_known = stage_is_pure(stage, d) || !index_varies(stage->left[d]);
     for (int side = COLUMNS; side <= ROWS; side++) {
       const Over *over = &stage->over.items[side];
-      int sign = sign_in(stage->left[d], over->var);
+      int sign = index_direction(stage->left[d], over->var);
       if (!sign || r->direction[side]) continue;
       r->dimension[side] = d;
       r->direction[side] = over->reverse ? -sign : sign;
@@ -262,8 +247,7 @@ static void check_inner_loop(Ir *ir, const Stage *stage, const WavefrontTiling *
                           loop_name(rows), loop_name(tiling->sides[COLUMNS].points)));
 }
 
-void expect_wavefront_loops(Ir *ir, const Target *target, const Stage *stage) {
-  (void)target;
+void expect_wavefront_loops(Ir *ir, const Stage *stage) {
   const Nest *nest = &stage->nest;
   WavefrontTiling tiling = wavefront_tiling(ir, stage);
   Map facts = nest_facts(ir, stage, nest);

@@ -42,6 +42,6 @@ typedef struct WavefrontTiling {
 // Reads the loops of an update that has `wavefront`. It is an error if they are not supported.
 WavefrontTiling wavefront_tiling(Ir *ir, const Stage *stage);
 // Checks those loops.
-void expect_wavefront_loops(Ir *ir, const Target *target, const Stage *stage);
+void expect_wavefront_loops(Ir *ir, const Stage *stage);
 
 #endif

@@ -240,12 +240,9 @@ static Expr body_at(Ir *ir, Expr call) {
   if (!func_is_expression(f)) return NULL;
   Expr body = f->stages.items[0]->values.items[call->element];
   if (body->has & (HAS_CALL | HAS_REQUIRE | HAS_FLOAT)) return NULL;
-  Map replaced = {0};
-  for (int d = 0; d < f->dimensions; d++) {
+  for (int d = 0; d < f->dimensions; d++)
     if (!is_i32(call->args[d]) || call->args[d]->has & HAS_REQUIRE) return NULL;
-    ir_put(ir, &replaced, expr_var(ir, f->coordinates[d]), call->args[d]);
-  }
-  return expr_replace(ir, body, &replaced);
+  return expr_at_point(ir, f, body, call->args);
 }
 
 // Null if the operation has no exact form.

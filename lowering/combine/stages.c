@@ -24,7 +24,7 @@ static Method method_of(const Producer *p, int stage) {
 
 bool has_fold(const Func *f) {
   vec_each (stage, f->stages)
-    if ((*stage)->nest.method == METHOD_SCAN || (*stage)->nest.method == METHOD_REDUCE) return true;
+    if (method_is_fold((*stage)->nest.method)) return true;
   return false;
 }
 

@@ -224,7 +224,8 @@ static Expr *shuffle(Code *code, const Team *t, const Expr *values, int count, E
 
 // ---- Joining
 
-Expr *join_each(Ir *ir, const Combiner *c, const Expr *earlier, const Expr *later, int count) {
+static Expr *join_each(Ir *ir, const Combiner *c, const Expr *earlier, const Expr *later,
+                       int count) {
   int size = c->identity.count;
   Expr *all = ir_array(ir, Expr, count * size);
   for (int at = 0; at < count * size; at += size) {

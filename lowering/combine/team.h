@@ -52,7 +52,6 @@ void board_put_one(Code *code, Board board, Expr slot, int which, Expr value);
 Expr *board_get(Ir *ir, Board board, Expr slot);
 
 // These take `count` summaries of each thread, end to end, and work on each of them separately.
-Expr *join_each(Ir *ir, const Combiner *c, const Expr *earlier, const Expr *later, int count);
 // Joins those of the whole team, in order. Every thread gets the same bits.
 Expr *team_join(Code *code, const Team *t, const Combiner *c, const Expr *summaries, int count);
 // The same for just the team's threads in this subgroup.

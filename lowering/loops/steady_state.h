@@ -16,12 +16,12 @@ typedef struct Assumption {
   int64_t excess; // The constant part of left - right.
 } Assumption;
 
-// The making of one steady-state body. The caller sets the first group of fields.
 typedef struct InnerLoop {
   Symbol *var;
   Expr last; // The most that it reaches, or null.
 } InnerLoop;
 
+// The making of one steady-state body. The caller sets the first group of fields.
 typedef struct SteadyState {
   Ir *ir;
   SymbolList moving;     // A clamp is worth removing only if it depends on one of these variables,
