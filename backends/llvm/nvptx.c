@@ -79,16 +79,16 @@ static void set_launch_bounds(const Unit *u, Value function, const Function *ker
   annotate(u, function, "kernel", 1);
   for (int axis = 0; axis < 3; axis++)
     annotate(u, function, ir_format(u->ir, "reqntid%c", "xyz"[axis]), kernel->threads[axis]);
-  if (kernel->min_blocks) annotate(u, function, "minctasm", kernel->min_blocks);
+  if (kernel->needs.min_blocks) annotate(u, function, "minctasm", kernel->needs.min_blocks);
 }
 #else
 static void set_launch_bounds(const Unit *u, Value function, const Function *kernel) {
   const int *threads = kernel->threads;
   llvm_add_text_attribute(u, function, "nvvm.reqntid",
                           ir_format(u->ir, "%d,%d,%d", threads[0], threads[1], threads[2]));
-  if (kernel->min_blocks)
+  if (kernel->needs.min_blocks)
     llvm_add_text_attribute(u, function, "nvvm.minctasm",
-                            ir_format(u->ir, "%d", kernel->min_blocks));
+                            ir_format(u->ir, "%d", kernel->needs.min_blocks));
 }
 #endif
 

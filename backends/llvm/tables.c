@@ -114,7 +114,7 @@ static Value describe_kernel(const Unit *u, const Function *kernel, const SpirvK
                           llvm_i32(u, slot_count), llvm_i32(u, kernel->threads[0]),
                           llvm_i32(u, kernel->threads[1]), llvm_i32(u, kernel->threads[2]),
                           llvm_i32(u, spirv ? spirv->shared_bytes : kernel->shared_bytes),
-                          llvm_i32(u, spirv ? spirv->needs : kernel->capability)));
+                          llvm_i32(u, spirv ? spirv->needs : kernel->needs.capability)));
 }
 
 Value define_gpu_module(const Unit *u, const Variant *variant) {

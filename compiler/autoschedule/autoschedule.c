@@ -68,6 +68,8 @@ void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target, const Variat
   if (!pipeline->wants_auto) return;
   Rules rules = rules_from_written(ir, pipeline, target);
   Graph graph = graph_build(ir, pipeline, target, &rules);
+  graph.variation = variation;
+  if (choose_contractions(&graph, &rules)) graph = graph_build(ir, pipeline, target, &rules);
   if (variation && variation->is_plain) {
     vec_each (node, graph.nodes) (*node)->rule.allowed &= ~(1U << PLACE_TILE | 1U << PLACE_STEP);
   } else {

@@ -4,6 +4,7 @@
 //   rules.c       finds what the author's own directives leave to be decided
 //   graph.c       builds a graph of functions, with their typical sizes, their reads as nearly
 //                 affine indices (index.c), and their instruction counts (operations.c)
+//   contractions.c gives `contract` to what matrix instructions can compute
 //   reductions.c  applies rfactor to long reductions that have too little parallelism
 //   search.c      chooses where each function is computed, and then tile sizes
 //   body.c        finds what one point of a stage computes and loads, after inlining

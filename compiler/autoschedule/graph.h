@@ -122,6 +122,8 @@ Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules 
 bool factor_reductions(const Graph *graph, Rules *rules);
 // Likewise fuses one pair of reductions, of which the second depends on the first.
 bool fuse_dependent_reductions(const Graph *graph, Rules *rules);
+// Likewise gives stages a `contract`.
+bool choose_contractions(const Graph *graph, Rules *rules);
 // Likewise gives updates a `scan` or a `reduce`.
 bool choose_folds(const Graph *graph, Rules *rules);
 // Likewise runs recurrences over two dimensions as wavefronts.

@@ -1,7 +1,6 @@
 // Reads typical values and near-affine forms off expressions.
 #include "compiler/autoschedule/index.h"
 
-#include "compiler/default_extent.h"
 #include "ir/analysis/range.h"
 
 #include <math.h>
@@ -21,17 +20,7 @@ static double stated_extent(Estimator *e, const Shape *shape) {
 double estimate_extent(Estimator *e, const Func *buffer, int dimension) {
   double stated = stated_extent(e, &buffer->shape[dimension]);
   if (stated > 0) return least(stated, INT32_MAX);
-  // Dimensions of one name tend to be of one size.
-  vec_each (argument, e->pipeline->arguments) {
-    const Func *other = argument->buffer;
-    for (int d = 0; other && d < other->dimensions; d++)
-      if (other->shape[d].estimate &&
-          !strcmp(other->coordinates[d]->name, buffer->coordinates[dimension]->name))
-        return (double)other->shape[d].estimate;
-  }
-  int64_t typical[MAX_DIMENSIONS];
-  for (int d = 0; d < dimension; d++) typical[d] = buffer->shape[d].estimate;
-  return default_extent(typical, buffer->dimensions, dimension);
+  return (double)guessed_extent(e->pipeline, buffer, dimension);
 }
 
 static Expr typical_value(const Estimator *e, const Symbol *scalar) {

@@ -1,6 +1,7 @@
 autoschedule_sources = files(
   'autoschedule.c',
   'body.c',
+  'contractions.c',
   'cost_cpu.c',
   'cost_gpu.c',
   'folds.c',

@@ -43,7 +43,8 @@ static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
     ir_put(ir, &rules->scheduled, d->made->stages.items[1], d);
     rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
   }
-  if (d->kind == DIRECTIVE_SCAN || d->kind == DIRECTIVE_REDUCE) keep_fold(ir, rules, d->stage);
+  if (d->kind == DIRECTIVE_SCAN || d->kind == DIRECTIVE_REDUCE || d->kind == DIRECTIVE_CONTRACT)
+    keep_fold(ir, rules, d->stage);
   if (d->kind == DIRECTIVE_FUSE_WITH) {
     rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
     return;

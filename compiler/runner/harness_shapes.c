@@ -10,7 +10,7 @@
 // along. Python searches in every call, so the usual cases must take only a few queries.
 #include "compiler/runner/harness.h"
 
-#include "compiler/default_extent.h"
+#include "ir/support/default_extent.h"
 
 #include <string.h>
 

@@ -1,6 +1,10 @@
 // Making functions and stages, and the questions that every layer asks of them.
 #include "ir/core/pipeline.h"
 
+#include "ir/support/default_extent.h"
+
+#include <string.h>
+
 Func *func_new(Ir *ir, Pipeline *pipeline, const char *name, FuncKind kind, Pos pos,
                const char *const *coordinate_names, int dimensions) {
   if (dimensions > MAX_DIMENSIONS)
@@ -92,4 +96,18 @@ Expr expr_at_point(Ir *ir, const Func *func, Expr e, const Expr *indices) {
   for (int d = 0; d < func->dimensions; d++)
     ir_put(ir, &replaced, expr_var(ir, func->coordinates[d]), indices[d]);
   return expr_replace(ir, e, &replaced);
+}
+
+int64_t guessed_extent(const Pipeline *pipeline, const Func *buffer, int dimension) {
+  // Dimensions of one name tend to be of one size.
+  vec_each (argument, pipeline->arguments) {
+    const Func *other = argument->buffer;
+    for (int d = 0; other && d < other->dimensions; d++)
+      if (other->shape[d].estimate &&
+          !strcmp(other->coordinates[d]->name, buffer->coordinates[dimension]->name))
+        return other->shape[d].estimate;
+  }
+  int64_t typical[MAX_DIMENSIONS];
+  for (int d = 0; d < dimension; d++) typical[d] = buffer->shape[d].estimate;
+  return default_extent(typical, buffer->dimensions, dimension);
 }

@@ -42,6 +42,10 @@ struct Stage {
   bool merges;    // It combines the partial results of an `rfactor`.
   // Set if `fuse_with` made it. Any other combiner is derived from the stage when it is needed.
   struct Combiner *combiner;
+  // Set once the schedule is finished; see ir/schedule/contraction.h.
+  struct Contraction *contraction; // If it has `contract`.
+  bool is_contracted;              // It is a member of one,
+  struct Factors *factors;         // and if this is set, a product.
   Vec(Use) uses;
   Nest nest;
   Vec(Specialization) specializations; // The first whose condition holds replaces `nest`.
@@ -156,6 +160,8 @@ ExprList stage_nodes(Ir *ir, const Stage *stage, unsigned has);
 int stage_varying_loops(const Stage *stage);
 // Whether every update is pure in every dimension, so that a point needs no other.
 bool func_is_pointwise(const Func *f);
+// The typical extent of an argument's dimension that has neither a `~` nor a declared extent.
+int64_t guessed_extent(const Pipeline *pipeline, const Func *buffer, int dimension);
 // The distinct calls in a stage's expressions, inner ones first.
 ExprList stage_calls(Ir *ir, const Stage *stage);
 

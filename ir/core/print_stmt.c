@@ -195,6 +195,20 @@ static const char *subgroup_name(Ir *ir, SubgroupPayload subgroup) {
   return ir_format(ir, "subgroup_shuffle_xor<%d>", subgroup.lane_mask);
 }
 
+static const char *instruction_name(Ir *ir, Instruction i) {
+  static const char *const keywords[] = {
+#define X(name, keyword) [INSTRUCTION_##name] = (keyword),
+      WEFT_INSTRUCTIONS(X)
+#undef X
+  };
+  Text name = {&ir->arena};
+  text_add(&name, keywords[i.kind]);
+  for (int k = 0; k < 2 && i.types[k].bits; k++)
+    text_format(&name, ".%s%s", type_name(i.types[k]), i.is_transposed[k] ? ".transposed" : "");
+  if (i.count || i.columns) text_format(&name, "<%d>", i.columns ? i.columns : i.count);
+  return text_string(&name);
+}
+
 // As in `compare_and_swap f[i], a, b`.
 static void add_keyword_and_operands(StmtPrinter *l, const Stmt *s) {
   add(l, stmt_info(s->kind)->keyword);
@@ -212,7 +226,7 @@ static void add_header(StmtPrinter *l, const Stmt *s) {
   Printer *p = &l->p;
   const Expr *e = s->exprs.items;
   // The tidy form has no error codes.
-  if (stmt_binds(s) && (!p->tidy || s->kind == STMT_LET))
+  if (stmt_binds(s) && (!p->tidy || s->kind == STMT_LET || s->kind == STMT_INSTRUCTION))
     text_format(&p->out, "let %s = ", declare(l, s->symbol));
   switch (s->kind) {
   case STMT_LET: printer_expr(p, e[0]); break;
@@ -231,6 +245,7 @@ static void add_header(StmtPrinter *l, const Stmt *s) {
   case STMT_STORE:
   case STMT_ATOMIC: add_store(l, s); break;
   case STMT_SUBGROUP: add_call(l, subgroup_name(p->ir, s->subgroup), s->exprs); break;
+  case STMT_INSTRUCTION: add_call(l, instruction_name(p->ir, s->instruction), s->exprs); break;
   case STMT_ALLOCATE: add_allocation(l, s); break;
   case STMT_PRODUCE: text_format(&p->out, "produce %s", stage_name(p->ir, s->stage)); break;
   case STMT_CALL: add_call(l, s->callee, s->exprs); break;

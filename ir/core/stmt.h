@@ -5,6 +5,7 @@
 #ifndef WEFT_IR_CORE_STMT_H
 #define WEFT_IR_CORE_STMT_H
 
+#include "ir/core/instructions.h"
 #include "ir/core/pipeline.h"
 #include "ir/core/stmt_kinds.h"
 #include "ir/target/target.h"
@@ -20,6 +21,16 @@ typedef struct Stmt Stmt;
 typedef Vec(Stmt *) StmtList;
 typedef struct Function Function;
 
+// What a kernel asks of its device, beyond what the whole target has.
+typedef struct KernelNeeds {
+  int capability; // If not 0, devices below it are given another kernel,
+  bool is_exact;  // and so are those above it.
+  int min_blocks; // How many should fit a multiprocessor at once, or 0.
+  // Words on the host that describe tensors. They are passed after the other parameters.
+  Symbol *tensor_maps;
+  int tensor_map_words;
+} KernelNeeds;
+
 typedef struct LoopPayload {
   LoopKind kind;
   bool is_independent;     // No iteration touches what another writes.
@@ -29,12 +40,14 @@ typedef struct LoopPayload {
   bool is_ragged;          // Its length differs from point to point.
   // A block loop whose threads run its whole body together, with barriers that are already there.
   bool is_cooperative;
+  const KernelNeeds *needs; // Of such a loop, or null.
 } LoopPayload;
 
 typedef struct ProducePayload {
   const Func *func;
   bool is_partition_point; // Partition here, as no loop of the stage is marked.
-  bool is_on_device;       // An extern stage that is given the GPU's memory.
+  // Its host code is given the GPU's addresses: an extern stage's, or that around a contraction.
+  bool is_on_device;
 } ProducePayload;
 
 typedef struct AllocatePayload {
@@ -100,6 +113,7 @@ struct Stmt {
     StorePayload store;       // STMT_STORE.
     AtomicPayload atomic;     // STMT_ATOMIC.
     SubgroupPayload subgroup; // STMT_SUBGROUP.
+    Instruction instruction;  // STMT_INSTRUCTION.
     FailPayload fail;         // STMT_FAIL.
     DeviceFeature feature;    // STMT_IF_FEATURE.
     int groups_in_flight;     // STMT_ASYNC_WAIT.
@@ -137,8 +151,7 @@ struct Function {
   int index; // Among the module's kernels.
   int threads[3];
   int shared_bytes;
-  int min_blocks;  // How many should fit a multiprocessor at once, or 0.
-  int capability;  // If not 0, devices below it are given another kernel.
+  KernelNeeds needs;
   OpenKernel open; // While the form has CONSTRUCT_OPEN_KERNELS.
 };
 

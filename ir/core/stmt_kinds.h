@@ -72,6 +72,8 @@ typedef enum StmtTrait {
   /* Other threads see this one's stores before it, ahead of those after it. A CPU needs that */   \
   /* only for STORE_NON_TEMPORAL. */                                                               \
   X(FENCE, "fence", 0, 0, ANY_SIDE, NONE)                                                          \
+  /* One of instructions.h, on [operands...]. It may bind `symbol`. Payload: `instruction`. */     \
+  X(INSTRUCTION, "instruction", ANY_COUNT, 0, ANY_SIDE | BINDS_AFTER | IS_CALL, NONE)              \
   /* Calls the C function `callee` on [arguments...], and binds `symbol`, if set, to its result. */\
   X(CALL, "call", ANY_COUNT, 0, HOST_SIDE | BINDS_AFTER | IS_CALL, NONE)                           \
   /* The next three run `function`, and bind `symbol` to the i32 error code. [arguments...] */     \

@@ -31,6 +31,9 @@ typedef enum DirectiveKind {
   DIRECTIVE_SCAN,
   DIRECTIVE_REDUCE,
   DIRECTIVE_WAVEFRONT,
+  DIRECTIVE_CONTRACT,   // ; optionally constant columns and rows, and then steps
+  DIRECTIVE_STAGES,     // ; constant
+  DIRECTIVE_SPLIT_SUM,  // ; constant
   DIRECTIVE_PREFETCH,   // at, from; constant; `buffer`
   DIRECTIVE_SPECIALIZE, // ; condition
   DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`

@@ -105,8 +105,8 @@ static void resolve_level(const Finish *f, Level *level) {
              stage->func->name);
   if (stage->nest.method)
     ir_error(f->ir, level->pos,
-             "'%s' cannot be placed in '%s', which is a scan, reduce or wavefront; inline it, or "
-             "compute it at root",
+             "'%s' cannot be placed in '%s', which is a scan, reduce, wavefront or contraction; "
+             "inline it, or compute it at root",
              f->func->name, stage_name(f->ir, stage));
   if (!has_loop(stage, level->loop, false))
     nest_expect(f->ir, stage, &stage->nest, level->loop, level->pos);
@@ -313,5 +313,10 @@ void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
   vec_each (func, pipeline->funcs)
     if ((*func)->placement.leader && state_of(&f, *func)->live)
       expect_following(ir, pipeline, *func);
+  vec_each (func, pipeline->funcs) {
+    vec_each (stage, (*func)->stages)
+      if ((*stage)->nest.method == METHOD_CONTRACT && state_of(&f, *func)->live)
+        finish_contraction(ir, *stage);
+  }
   pipeline->wants_auto = false;
 }

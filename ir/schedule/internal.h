@@ -46,6 +46,10 @@ void apply_to_loops(Ir *ir, const Directive *d);
 // methods.c
 // The method that the directive asks for. It is an error if its stage does not have that form.
 Method choose_method(Ir *ir, const Directive *d);
+// Applies `contract`, `stages` or `split_sum`.
+void shape_contraction(Ir *ir, const Directive *d, Nest *nest);
+// Finds the members of a stage that has `contract`, once every function is placed.
+void finish_contraction(Ir *ir, Stage *stage);
 // Checks the loops and the placement of a stage that has a method.
 void expect_legal_method(Ir *ir, const Stage *stage);
 

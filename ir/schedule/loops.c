@@ -233,6 +233,9 @@ void apply_to_loops(Ir *ir, const Directive *d) {
     e.nest.method = choose_method(ir, d);
     e.nest.method_pos = d->pos;
     break;
+  case DIRECTIVE_CONTRACT:
+  case DIRECTIVE_STAGES:
+  case DIRECTIVE_SPLIT_SUM: shape_contraction(ir, d, &e.nest); break;
   case DIRECTIVE_PREFETCH:
     ir_push(ir, &e.nest.prefetches,
             (Prefetch){d->buffer, d->names[0], d->names[1], positive_constant(ir, d), d->pos});

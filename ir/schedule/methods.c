@@ -1,4 +1,5 @@
-// `scan`, `reduce` and `wavefront`: the checks that the three have in common.
+// `scan`, `reduce`, `wavefront` and `contract`: what a stage must be to take each.
+#include "ir/schedule/contraction.h"
 #include "ir/schedule/internal.h"
 #include "ir/schedule/tiling.h"
 #include "ir/schedule/wavefronts.h"
@@ -36,10 +37,62 @@ Method choose_method(Ir *ir, const Directive *d) {
   return is_wavefront ? METHOD_WAVEFRONT : is_scan ? METHOD_SCAN : METHOD_REDUCE;
 }
 
+void shape_contraction(Ir *ir, const Directive *d, Nest *nest) {
+  enum { LARGEST_SIDE = 4096, MOST_STAGES = 8, MOST_PARTS = 1024 };
+  const char *what = directive_name(d->kind);
+  if (d->kind != DIRECTIVE_CONTRACT && nest->method != METHOD_CONTRACT)
+    ir_error(ir, d->pos, "'%s' is for a contraction; give '%s' a contract() first", what,
+             stage_name(ir, d->stage));
+  MatrixTile *tile = &nest->matrix;
+  int *sides[] = {&tile->columns, &tile->rows, &tile->steps};
+  int most = d->kind == DIRECTIVE_CONTRACT ? LARGEST_SIDE
+             : d->kind == DIRECTIVE_STAGES ? MOST_STAGES
+                                           : MOST_PARTS;
+  for (int i = 0; i < value_count(d); i++) {
+    int n = positive_constant(ir, &(Directive){d->kind, d->pos, .values = {d->values[i]}});
+    if (n > most) ir_error(ir, d->pos, "'%s' takes at most %d, and this is %d", what, most, n);
+    *(d->kind == DIRECTIVE_CONTRACT ? sides[i]
+      : d->kind == DIRECTIVE_STAGES ? &tile->stages
+                                    : &tile->parts) = n;
+  }
+  if (d->kind != DIRECTIVE_CONTRACT) return;
+  nest->method = METHOD_CONTRACT;
+  nest->method_pos = d->pos;
+}
+
+void finish_contraction(Ir *ir, Stage *stage) {
+  Contraction *c = stage->contraction = ir_new(ir, Contraction);
+  const char *why = why_no_contraction(ir, stage, NULL, c);
+  if (why)
+    ir_error(ir, stage->nest.method_pos, "'contract' cannot be used on '%s': %s%s",
+             stage_name(ir, stage), why,
+             c->obstacle && c->obstacle != stage->func
+                 ? ir_format(ir, "; compute '%s' at root", c->obstacle->name)
+                 : "");
+  vec_each (member, c->members) {
+    Stage *update = member->stage->func->stages.items[member->stage->index];
+    update->is_contracted = true;
+    if (member->kind != MEMBER_OUTER && member->kind != MEMBER_INNER) continue;
+    update->factors = ir_new(ir, Factors);
+    product_factors(&(Expansion){ir}, update, update->factors);
+  }
+}
+
+static void expect_no_loop_directives(Ir *ir, const Stage *stage) {
+  bool has_any = stage->nest.splits.count;
+  vec_each (loop, stage->nest.loops) has_any |= loop->kind != LOOP_SERIAL;
+  if (has_any)
+    ir_error(ir, stage->nest.method_pos,
+             "'contract' makes the loops of '%s' itself, so they take no directives; give it the "
+             "size of a tile, as in contract(128, 64)",
+             stage_name(ir, stage));
+}
+
 void expect_legal_method(Ir *ir, const Stage *stage) {
   static const DirectiveKind kinds[] = {[METHOD_SCAN] = DIRECTIVE_SCAN,
                                         [METHOD_REDUCE] = DIRECTIVE_REDUCE,
-                                        [METHOD_WAVEFRONT] = DIRECTIVE_WAVEFRONT};
+                                        [METHOD_WAVEFRONT] = DIRECTIVE_WAVEFRONT,
+                                        [METHOD_CONTRACT] = DIRECTIVE_CONTRACT};
   const Nest *nest = &stage->nest;
   const char *what = directive_name(kinds[nest->method]);
   if (stage->func->placement.compute.kind != LEVEL_ROOT)
@@ -51,6 +104,8 @@ void expect_legal_method(Ir *ir, const Stage *stage) {
              stage_name(ir, stage));
   if (nest->method == METHOD_WAVEFRONT)
     expect_wavefront_loops(ir, stage);
+  else if (nest->method == METHOD_CONTRACT)
+    expect_no_loop_directives(ir, stage);
   else
     stage_tiling(ir, stage, method_combiner(ir, stage));
 }

@@ -55,6 +55,7 @@ uint64_t ordered_roots(Ir *ir, const Stage *stage) {
 Nest nest_copy(Ir *ir, const Nest *nest) {
   Nest copy = {.method = nest->method,
                .method_pos = nest->method_pos,
+               .matrix = nest->matrix,
                .atomic = nest->atomic,
                .single_thread = nest->single_thread};
   vec_each (split, nest->splits) ir_push(ir, &copy.splits, *split);

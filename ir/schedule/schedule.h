@@ -55,8 +55,21 @@ typedef struct Prefetch {
   Pos pos;
 } Prefetch;
 
-// What lets an update's iterations run at once although each depends on an earlier one.
-typedef enum Method { METHOD_NONE, METHOD_SCAN, METHOD_REDUCE, METHOD_WAVEFRONT } Method;
+// What lets a stage's iterations run at once although each depends on an earlier one.
+typedef enum Method {
+  METHOD_NONE,
+  METHOD_SCAN,
+  METHOD_REDUCE,
+  METHOD_WAVEFRONT,
+  METHOD_CONTRACT,
+} Method;
+
+// What directives said about the tiles of a contraction. 0 where lowering is to choose.
+typedef struct MatrixTile {
+  int columns, rows, steps;
+  int stages; // How many tiles of operands are in flight.
+  int parts;  // How many blocks share each sum.
+} MatrixTile;
 
 static inline bool method_is_fold(Method method) {
   return method == METHOD_SCAN || method == METHOD_REDUCE;
@@ -70,6 +83,7 @@ typedef struct Nest {
   Vec(Prefetch) prefetches;
   Method method;
   Pos method_pos;
+  MatrixTile matrix;
   bool atomic;
   bool single_thread; // The whole nest runs in one GPU thread.
 } Nest;

@@ -83,6 +83,8 @@ static Device any_gpu(void) {
   return (Device){
       .is_gpu = true,
       .arithmetic = {.has_rounding = true, .has_min_number = true, .has_byte_multiply = true},
+      .contracted_factors = FACTORS_BYTES | FACTORS_F16 | FACTORS_BF16,
+      .fuses_chains = true,
       .atomic_bits = 32,
       .float_vector_bytes = 16,
       .word_vector_bytes = 16,
@@ -164,6 +166,13 @@ int device_lanes(const Device *device, Type type) {
               : type_is_float(type) ? device->float_vector_bytes
                                     : device->word_vector_bytes;
   return bytes / element;
+}
+
+bool device_contracts(const Device *device, Type factor) {
+  return device->contracted_factors & (factor.bits == 8             ? FACTORS_BYTES
+                                       : factor.bits == 32          ? FACTORS_F32
+                                       : factor.code == CODE_BFLOAT ? FACTORS_BF16
+                                                                    : FACTORS_F16);
 }
 
 Support device_atomic_support(const Device *device, Op op, Type type, bool in_shared_memory,

@@ -92,13 +92,18 @@ typedef struct Rates {
   double launch_nanoseconds;
 } Rates;
 
+// The factors of matrix products.
+enum { FACTORS_BYTES = 1, FACTORS_F16 = 2, FACTORS_BF16 = 4, FACTORS_F32 = 8 };
+
 enum { MAX_DOT_PRODUCTS = 4, MAX_DOT_TERMS = 4 };
 
 typedef struct Device {
   bool is_gpu;
   Arithmetic arithmetic;
   DotProduct dot_products[MAX_DOT_PRODUCTS]; // Unused ones have no terms.
-  int atomic_bits;                           // The narrowest word that an atomic can update.
+  unsigned contracted_factors; // Those for which `contract` beats the loops that the search writes.
+  bool fuses_chains;           // And it does for a chain of products, of any factors.
+  int atomic_bits;             // The narrowest word that an atomic can update.
   Support features[DEVICE_FEATURE_COUNT];
   // Bytes in a vector: of f32 and f64, of 32- and 64-bit integers, and of narrower types. On a GPU,
   // in one thread's widest access to memory.
@@ -126,6 +131,7 @@ void describe_devices(struct Target *target);
 
 // How many values of `type` fill a vector.
 int device_lanes(const Device *device, Type type);
+bool device_contracts(const Device *device, Type factor);
 // Which of the target's devices update a value of `type` atomically by `op` in one instruction. If
 // only some do, `*feature` is set to what they have.
 Support device_atomic_support(const Device *device, Op op, Type type, bool in_shared_memory,

@@ -1,6 +1,7 @@
 // Runs the `exact` pass over each function's stages, producers first.
 #include "ir/analysis/range.h"
 #include "ir/schedule/combiner.h"
+#include "ir/schedule/factors.h"
 #include "ir/schedule/forms.h"
 #include "lowering/bounds/context.h"
 #include "lowering/bounds/unbounded.h"
@@ -104,6 +105,15 @@ static void add_terms(Context *whole, Context *under, Expr holds) {
   *def = unchanged;
 }
 
+// They too read nothing that the values do not.
+static void add_factors(Context *c, const Factors *factors) {
+  Definition unchanged = *c->def;
+  const Expr all[] = {factors->values[0], factors->values[1], factors->scale};
+  for (int i = 0; i < COUNT_OF(all) && all[i]; i++)
+    ir_push(c->program->ir, &unchanged.terms, exact_in_type(c, all[i]));
+  *c->def = unchanged;
+}
+
 static void define(Program *program, Definition *def) {
   Ir *ir = program->ir;
   const Stage *stage = def->stage;
@@ -162,6 +172,7 @@ static void define(Program *program, Definition *def) {
     ir_push(ir, &def->operands, exact_in_type(c, sums[i].operand));
     def->combine[i] = sums[i].op;
   }
+  if (stage->factors) add_factors(c, stage->factors);
   decide_drops(c);
   def->combiner = method_combiner(ir, stage);
   // An argmin's `where` may hold the comparison, which its combiner makes itself.

@@ -52,7 +52,9 @@ typedef struct Definition {
   ExprList operands; // If it is `f = f op operand`: each element's operand,
   Op *combine;       // and each element's op.
   const struct Combiner *combiner; // If it has `scan` or `reduce`,
-  ExprList terms; // with the summary of one step, and then that again by widened_term.
+  // with the summary of one step, and then that again by widened_term. If its stage has `factors`,
+  // this holds those instead: the two values, and any scale.
+  ExprList terms;
   ExprList calls; // Before inlining.
   ObligationList obligations;
   uint64_t float_sums; // See update_float_sums.

@@ -36,7 +36,7 @@ Code code_around(Code *code, Stmt *s) {
   return body;
 }
 
-static Code branch(Code *code, Expr condition, Code *otherwise) {
+Code code_if_else(Code *code, Expr condition, Code *otherwise) {
   Stmt *s = stmt_new(code->ir, STMT_IF);
   ir_push(code->ir, &s->exprs, condition);
   Code arms[] = {new_child(code, s), new_child(code, s)};
@@ -48,10 +48,10 @@ static Code branch(Code *code, Expr condition, Code *otherwise) {
   return arms[0];
 }
 
-Code code_if(Code *code, Expr condition) { return branch(code, condition, NULL); }
+Code code_if(Code *code, Expr condition) { return code_if_else(code, condition, NULL); }
 
 Code code_rarely(Code *code, Expr condition, Code *otherwise) {
-  Code then = branch(code, condition, otherwise);
+  Code then = code_if_else(code, condition, otherwise);
   if (expr_is_const(condition)) return then;
   // Back ends look for this directly under the branch.
   Stmt *cold = code_last(code)->children.items[0] = stmt_new(code->ir, STMT_COLD);
@@ -78,6 +78,35 @@ Code code_loop(Code *code, const char *name, Expr extent, LoopKind kind, Expr *c
   body.level++;
   *counter = expr_var(ir, var);
   return body;
+}
+
+Code code_cooperative_kernel(Code *host, const Stage *stage, Expr blocks, int threads,
+                             const KernelNeeds *needs, Expr *block, Expr *thread) {
+  Code grid = code_loop(host, "block", blocks, LOOP_GPU_BLOCK, block);
+  code_last(host)->stage = stage;
+  code_last(host)->loop.is_cooperative = true;
+  code_last(host)->loop.needs = needs ? arena_copy(&host->ir->arena, needs, sizeof *needs) : NULL;
+  // Later passes put the thread's index just inside the three axes of a grid.
+  grid.level += 2;
+  Code body = code_loop(&grid, "thread", make_index(host->ir, threads), LOOP_GPU_THREAD, thread);
+  code_last(&grid)->stage = stage;
+  body.level++;
+  return body;
+}
+
+Code code_stage_phase(Code *code, const Stage *stage) {
+  Stmt *s = stmt_new(code->ir, STMT_PRODUCE);
+  s->stage = stage;
+  s->produce = (ProducePayload){stage->func, .is_partition_point = true};
+  return code_around(code, s);
+}
+
+Stmt *code_instruction(Code *code, Instruction instruction, const Expr *operands, int count) {
+  Stmt *s = stmt_new(code->ir, STMT_INSTRUCTION);
+  s->instruction = instruction;
+  for (int i = 0; i < count; i++) ir_push(code->ir, &s->exprs, operands[i]);
+  code_add(code, s);
+  return s;
 }
 
 Code each_entry(Code *code, int length, int lanes, Expr *entry) {
@@ -176,4 +205,12 @@ Expr *flattened(Ir *ir, Array array, int count) {
 
 Expr divide_rounding_up(Ir *ir, Expr dividend, Expr divisor) {
   return make_by(ir, OP_ADD, make2(ir, OP_DIV, make_by(ir, OP_SUB, dividend, 1), divisor), 1);
+}
+
+Expr whole_quotient(Ir *ir, Expr dividend, Expr divisor) {
+  divisor = make_by(ir, OP_MAX, divisor, 1);
+  if (expr_is_const(divisor)) return make2(ir, OP_DIV, make_by(ir, OP_MAX, dividend, 0), divisor);
+  Expr whole =
+      make2(ir, OP_QUOT, make_cast(ir, TYPE_U32, dividend), make_cast(ir, TYPE_U32, divisor));
+  return make_cast(ir, TYPE_INDEX, make_by(ir, OP_MAX, make_cast(ir, TYPE_I32, whole), 0));
 }

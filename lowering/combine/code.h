@@ -1,4 +1,4 @@
-// Writes statements in the order in which they run, for the loops of scans and reductions.
+// Writes statements in the order in which they run, for scans, reductions and contractions.
 #ifndef WEFT_LOWERING_COMBINE_CODE_H
 #define WEFT_LOWERING_COMBINE_CODE_H
 
@@ -27,6 +27,7 @@ Expr *code_let_all(Code *code, const char *name, const Expr *values, int count);
 // Adds a statement that has just a body, and returns that.
 Code code_around(Code *code, Stmt *s);
 Code code_if(Code *code, Expr condition);
+Code code_if_else(Code *code, Expr condition, Code *otherwise);
 // A branch that is rarely taken. `otherwise` may be null.
 Code code_rarely(Code *code, Expr condition, Code *otherwise);
 Code code_if_feature(Code *code, DeviceFeature feature, Code *otherwise);
@@ -34,6 +35,14 @@ Code code_if_feature(Code *code, DeviceFeature feature, Code *otherwise);
 Code code_loop(Code *code, const char *name, Expr extent, LoopKind kind, Expr *counter);
 // Loops over the entries of an array, in vectors. A short one is unrolled, so can be in registers.
 Code each_entry(Code *code, int length, int lanes, Expr *entry);
+// A kernel whose threads run its whole body together. `needs` may be null.
+Code code_cooperative_kernel(Code *host, const Stage *stage, Expr blocks, int threads,
+                             const KernelNeeds *needs, Expr *block, Expr *thread);
+// A phase of loads and stores with no barrier. It gets a version in which every `likely` holds, and
+// which on a GPU merges neighbouring accesses.
+Code code_stage_phase(Code *code, const Stage *stage);
+// Adds a STMT_INSTRUCTION, and returns it.
+Stmt *code_instruction(Code *code, Instruction instruction, const Expr *operands, int count);
 // The loop that was added last.
 static inline Stmt *code_last(const Code *code) { return vec_last(code->block->children); }
 
@@ -60,5 +69,8 @@ Expr *repeated(Ir *ir, const Expr *values, int size, int count);
 const Expr **split_tuples(Ir *ir, const Expr *values, int size, int count);
 Expr *flattened(Ir *ir, Array array, int count);
 Expr divide_rounding_up(Ir *ir, Expr dividend, Expr divisor);
+// Of two indices from 0 to 2^31, which spares the corrections for signs. A divisor of 0 counts
+// as 1.
+Expr whole_quotient(Ir *ir, Expr dividend, Expr divisor);
 
 #endif

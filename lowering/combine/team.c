@@ -9,21 +9,9 @@ enum { SHUFFLE_WORDS = 2048, CLEARING_THREADS = 256 };
 
 static const Device *gpu_of(const Fold *f) { return &f->program->target->gpu; }
 
-static Code start_kernel(Code *host, const Fold *f, Expr blocks, int threads, Expr *block,
-                         Expr *thread) {
-  Code grid = code_loop(host, "block", blocks, LOOP_GPU_BLOCK, block);
-  code_last(host)->stage = f->def->stage;
-  code_last(host)->loop.is_cooperative = true;
-  // Later passes put the thread's index just inside the three axes of a grid.
-  grid.level += 2;
-  Code body = code_loop(&grid, "thread", make_index(f->ir, threads), LOOP_GPU_THREAD, thread);
-  code_last(&grid)->stage = f->def->stage;
-  body.level++;
-  return body;
-}
-
 Code code_kernel(Code *host, const Fold *f, Expr blocks, Expr *block, Expr *thread) {
-  return start_kernel(host, f, blocks, f->along.threads * f->across.threads, block, thread);
+  return code_cooperative_kernel(host, f->def->stage, blocks, f->along.threads * f->across.threads,
+                                 NULL, block, thread);
 }
 
 Symbol *code_cleared_words(Code *host, const Fold *f, const char *name, Expr count) {
@@ -31,8 +19,9 @@ Symbol *code_cleared_words(Code *host, const Fold *f, const char *name, Expr cou
   Expr zero = expr_int(ir, TYPE_U32, 0), block, thread;
   Array words = code_array(host, ir_format(ir, "%s.%s", f->def->unit->func->name, name), &zero, 1,
                            count, MEMORY_HEAP);
-  Code body = start_kernel(host, f, divide_rounding_up(ir, count, make_index(ir, CLEARING_THREADS)),
-                           CLEARING_THREADS, &block, &thread);
+  Code body = code_cooperative_kernel(
+      host, f->def->stage, divide_rounding_up(ir, count, make_index(ir, CLEARING_THREADS)),
+      CLEARING_THREADS, NULL, &block, &thread);
   Expr index = make2(ir, OP_ADD, make_by(ir, OP_MUL, block, CLEARING_THREADS), thread);
   Code inside = code_if(&body, make2(ir, OP_LT, index, count));
   array_write(&inside, words, index, &zero);

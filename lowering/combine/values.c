@@ -250,9 +250,4 @@ void take_and_store_steps(Code *code, const Fold *f, Place place, Array states, 
   }
 }
 
-Code code_phase(Code *code, const Fold *f) {
-  Stmt *s = stmt_new(f->ir, STMT_PRODUCE);
-  s->stage = f->def->stage;
-  s->produce = (ProducePayload){f->def->unit->func, .is_partition_point = true};
-  return code_around(code, s);
-}
+Code code_phase(Code *code, const Fold *f) { return code_stage_phase(code, f->def->stage); }

@@ -40,6 +40,7 @@ static Stmt *outline(Outliner *o, Stmt *outermost) {
                          .pos = outermost->pos.source ? outermost->pos : stage->pos,
                          .has_clipped_tiles = map_get(o->clipped, stage) != NULL,
                          .is_cooperative = outermost->loop.is_cooperative};
+  if (outermost->loop.needs) f->needs = *outermost->loop.needs;
   o->loops.count = 0;
   f->body = remove_block_loops(o, outermost);
 

@@ -17,11 +17,12 @@ static bool can_spill(const Stmt *allocation) {
 
 Stmt *serve_old_devices(Kernel *k, Stmt *body) {
   const SharedMemory *shared = &k->gpu->shared;
-  if (!shared->usual_min_capability || k->function->shared_bytes <= shared->oldest_bytes)
+  if (k->function->needs.capability >= shared->usual_min_capability ||
+      k->function->shared_bytes <= shared->oldest_bytes)
     return body;
   Kernel fallback = add_fallback_kernel(k, body, can_spill);
   fallback.function->shared_bytes = 0;
-  k->function->capability = shared->usual_min_capability;
+  k->function->needs.capability = shared->usual_min_capability;
   Expr is_old = NULL;
   Stmt *query = ask_if_device_is_old(k, &is_old);
   k->host = stmt_pair(k->ir, query, stmt_if(k->ir, is_old, fallback.host, k->host));

@@ -42,7 +42,7 @@ static bool is_extern_call(const Stmt *s) {
 }
 
 static bool is_on_device(const Stmt *s) {
-  return is_launch(s) || (is_extern_call(s) && s->produce.is_on_device);
+  return is_launch(s) || (s->kind == STMT_PRODUCE && s->produce.is_on_device);
 }
 
 // An extern stage is given addresses. It writes at its function's, and reads at the others.
@@ -55,23 +55,30 @@ static Usage buffers_of_extern(Ir *ir, Stmt *step) {
   return usage;
 }
 
-// The buffers that a step uses. A step is a launch or an extern stage, or a largest statement that
-// holds neither.
+static void add_launches(Ir *ir, Stmt *s, Usage *usage) {
+  vec_each (child, s->children) add_launches(ir, *child, usage);
+  for (int i = 0; is_launch(s) && i < s->function->parameters.count; i++) {
+    int *access = map_get(&usage->access, s->function->parameters.items[i]);
+    if (access) *access |= s->function->access[i];
+  }
+}
+
+// The buffers that a step uses. A step is a launch, an extern stage or a contraction's launches, or
+// a largest statement that holds none of those.
 static Usage buffers_of(Ir *ir, Stmt *step) {
   if (is_extern_call(step)) return buffers_of_extern(ir, step);
-  if (!is_launch(step)) return free_symbols(ir, step);
-  Usage usage = {0};
-  for (int i = 0; i < step->function->parameters.count; i++) {
-    int access = step->function->access[i];
-    Symbol *buffer = step->function->parameters.items[i];
-    if (!access) continue;
-    ir_push(ir, &usage.symbols, buffer);
-    ir_put(ir, &usage.access, buffer, arena_copy(&ir->arena, &access, sizeof access));
+  Usage usage = free_symbols(ir, step);
+  if (!is_on_device(step)) return usage;
+  add_launches(ir, step, &usage);
+  // A tensor copy reads a buffer of which only the host has been given the address.
+  vec_each (symbol, usage.symbols) {
+    int *access = map_get(&usage.access, *symbol);
+    *access = *access == ACCESS_ADDRESS ? ACCESS_READS : *access & ~ACCESS_ADDRESS;
   }
   return usage;
 }
 
-static bool stands_alone(const Stmt *s) { return is_launch(s) || is_extern_call(s); }
+static bool stands_alone(const Stmt *s) { return is_on_device(s) || is_extern_call(s); }
 static bool is_step(const Stmt *s) { return stands_alone(s) || !stmt_contains(s, stands_alone); }
 
 static void find_sides(Binder *b, Stmt *s) {

@@ -49,6 +49,7 @@ static bool expands(Program *program, const Unit *unit) {
   if (f->placement.compute.kind != LEVEL_INLINE || !f->stages.count) return false;
   int64_t steps = 0;
   for (int k = 1; k < f->stages.count; k++) {
+    if (f->stages.items[k]->is_contracted) return false;
     steps += steps_of(program, &unit->definitions[k]);
     // A nested reduction that reads `f`'s running value needs that in storage, and so needs a loop.
     vec_each (call, unit->definitions[k].calls) {

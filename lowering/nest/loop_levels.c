@@ -8,6 +8,7 @@
 //   for f.y { allocate g { produce g { ... }  for f.x { ... } } }
 #include "ir/schedule/followers.h"
 #include "lowering/combine/stages.h"
+#include "lowering/contract/stages.h"
 #include "runtime/include/weft_runtime.h"
 
 #include <string.h>
@@ -80,7 +81,10 @@ Stmt *produce_stage(LoopLevel *here, const Unit *unit, const Region *region, int
   if (!k && unit->func->kind == FUNC_EXTERN)
     return produce_extern(here->program, unit, region->computed[0]);
   // A buffer that is updated in place holds its definition already.
-  if (!k && func_is_in_place(unit->func)) return stmt_new(here->program->ir, STMT_BLOCK);
+  if (!k && (func_is_in_place(unit->func) || contraction_takes_definition(here, unit)))
+    return stmt_new(here->program->ir, STMT_BLOCK);
+  if (unit->func->stages.items[k]->nest.method == METHOD_CONTRACT)
+    return produce_contraction(here, &unit->definitions[k], region, storage);
   return stage_loops(here, &unit->definitions[k], region->loops[k], region->computed[k], storage);
 }
 

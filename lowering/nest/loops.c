@@ -281,7 +281,8 @@ static bool may_repeat_edge(const LoopLevel *outer, const Definition *def, const
          !reads_tiles(outer->program, def, &(Map){0});
 }
 
-static bool calls_c(const Stmt *s) { return s->kind == STMT_CALL; }
+static bool is_call(const Stmt *s) { return s->kind == STMT_CALL; }
+static bool calls_c(const Stmt *s) { return is_block_loop(s) && stmt_contains(s, is_call); }
 
 void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel) {
   if (stmt_contains(kernel, calls_c))
@@ -340,9 +341,9 @@ static Stmt *build_version(LoopLevel *outer, StageVersion version, bool in_runs)
   s->stage = def->stage;
   s->produce = (ProducePayload){def->unit->func, .is_partition_point = b.partition_point < 0};
   Stmt *body = build_from(&b, outer, nest->loops.count - 1);
+  if (nest->single_thread && !outer->in_kernel) body = one_block(ir, def->stage, body);
   if (b.on_gpu && !outer->in_kernel) expect_no_calls_of_c(ir, def->stage, body);
-  ir_push(ir, &s->children,
-          nest->single_thread && !outer->in_kernel ? one_block(ir, def->stage, body) : body);
+  ir_push(ir, &s->children, body);
   return s;
 }
 

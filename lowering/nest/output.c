@@ -20,11 +20,11 @@ bool output_fits_buffer(const Unit *unit) {
   return expr_is_true(stored.used) || !unit->is_read;
 }
 
-static bool ends_on_gpu(const Func *f) {
+static bool ends_on_gpu(const Target *target, const Func *f) {
   const Nest *nest = &vec_last(f->stages)->nest;
   vec_each (loop, nest->loops)
     if (loop_is_gpu(loop->kind)) return true;
-  return nest->single_thread;
+  return nest->single_thread || (nest->method == METHOD_CONTRACT && target_has_gpu(target));
 }
 
 Nest plain_nest(Program *program, const Func *f, bool on_gpu) {
@@ -88,5 +88,6 @@ Stmt *copy_box_on(LoopLevel *root, const Unit *unit, const Layout *to, Box box, 
 }
 
 Stmt *copy_box(LoopLevel *root, const Unit *unit, const Layout *to, Box box, const Func *like) {
-  return copy_box_on(root, unit, to, box, ends_on_gpu(leader_of(like) ? leader_of(like) : like));
+  return copy_box_on(root, unit, to, box,
+                     ends_on_gpu(root->program->target, leader_of(like) ? leader_of(like) : like));
 }

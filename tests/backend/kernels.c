@@ -28,7 +28,7 @@ static TestKernel add_kernel(Harness *h, Type from, Type to) {
   ir_push(ir, &k.function->parameters, k.out);
   k.function->access[0] = WEFT_SLOT_READS;
   k.function->access[1] = WEFT_SLOT_READS | WEFT_SLOT_WRITES;
-  k.function->min_blocks = 3;
+  k.function->needs.min_blocks = 3;
   return k;
 }
 

@@ -26,7 +26,7 @@ ROOT = HERE.parent.parent
 HARNESS = ["bench.py", "report.py", "timer.c", "workloads.txt"]
 # What timer.c is built on. A folder of libraries has a copy of these in timer_sources/.
 TIMER_SOURCES = [
-    "compiler/default_extent.h",
+    "ir/support/default_extent.h",
     "compiler/runner/array.[ch]",
     "compiler/runner/harness*.[ch]",
     "compiler/runner/json.[ch]",

@@ -4,7 +4,7 @@ compiler_sources += custom_target(
   output: 'runner_text.o',
   depend_files: [
     files('bench.c', 'bench.h', 'runner.c'),
-    files('../../default_extent.h', '../../runner/array.h', '../../runner/harness.h'),
+    files('../../../ir/support/default_extent.h', '../../runner/array.h', '../../runner/harness.h'),
     harness_sources,
     files('../../../ir/support/arena.c', '../../../ir/support/arena.h', '../../../ir/support/clock.h'),
     files('../../../ir/support/text.c', '../../../ir/support/text.h'),

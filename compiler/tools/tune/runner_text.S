@@ -11,7 +11,7 @@ weft_runner_text:
   .incbin "ir/support/clock.h"
   .incbin "ir/support/arena.c"
   .incbin "ir/support/text.c"
-  .incbin "compiler/default_extent.h"
+  .incbin "ir/support/default_extent.h"
   .incbin "compiler/runner/array.h"
   .incbin "compiler/runner/harness.h"
   .incbin "compiler/runner/array.c"

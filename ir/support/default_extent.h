@@ -1,7 +1,7 @@
 // The extent that is assumed for a buffer's dimension when nothing says how large it is. The
 // autoscheduler, the reports and the harness all take it from here.
-#ifndef WEFT_COMPILER_DEFAULT_EXTENT_H
-#define WEFT_COMPILER_DEFAULT_EXTENT_H
+#ifndef WEFT_IR_SUPPORT_DEFAULT_EXTENT_H
+#define WEFT_IR_SUPPORT_DEFAULT_EXTENT_H
 
 #include <stdint.h>
 

@@ -1,0 +1,289 @@
+// Chooses which sums of products become a `contract`, and what is computed in its tiles.
+//
+// The host is the furthest reader that can take the product's results from registers. What lies
+// between the two is inlined, and so are operands that are cheaper to compute than to store.
+#include "compiler/autoschedule/write.h"
+
+#include "ir/schedule/contraction.h"
+
+enum {
+  MOST_CLIMBED = 12, // Readers that are tried as the host.
+  MOST_ATTEMPTS = 16,
+  // A tile is worth matrix instructions if both its sides and its sum are this long,
+  LEAST_SIDE = 16,
+  LONG_SUM = 256, // or if it is at least 2 by WIDE_SIDE, and streams through a sum this long.
+  WIDE_SIDE = 64,
+  LEAST_WORK = 1 << 18,
+  MOST_CHAINED_COLUMNS = 256, // More would compute the inner products again for each tile.
+  MOST_USES = 512,            // Of each point of a function that is inlined into an operand.
+};
+
+typedef Vec(const Node *) NodeList;
+
+typedef struct Chooser {
+  const Graph *graph;
+  Rules *rules;
+  Map nodes, readers; // By Func.
+  Map stored, taken;  // The functions that are not inline, and those already in a contraction.
+} Chooser;
+
+typedef struct Choice {
+  const StageNode *host;
+  Contraction contraction;
+  Map stored;
+  FuncList roots, inlined; // What it adds to the rules.
+} Choice;
+
+static const Node *node_of(const Chooser *c, const Func *f) { return map_get(&c->nodes, f); }
+
+static NodeList readers_of(const Chooser *c, const Func *f) {
+  const NodeList *list = map_get(&c->readers, f);
+  return list ? *list : (NodeList){0};
+}
+
+static void find_readers(Chooser *c) {
+  Ir *ir = c->graph->ir;
+  vec_each (node, c->graph->nodes) {
+    Func *func = (*node)->func;
+    if ((*node)->copy_for) continue;
+    ir_put(ir, &c->nodes, func, *node);
+    ir_put(ir, &c->readers, func, ir_new(ir, NodeList));
+    if (!(rule_for(ir, c->rules, func)->allowed & 1U << PLACE_INLINE))
+      ir_put(ir, &c->stored, func, func);
+    vec_each (stage, (*node)->stages) {
+      vec_each (read, stage->reads) {
+        NodeList *list = read->node->func == func ? NULL : map_get(&c->readers, read->node->func);
+        if (list && (!list->count || vec_last(*list) != *node)) ir_push(ir, list, *node);
+      }
+    }
+  }
+}
+
+static bool has_func(FuncList list, const Func *f) {
+  vec_each (item, list)
+    if (*item == f) return true;
+  return false;
+}
+
+// ---- Sizes
+
+static double steps_of(const Chooser *c, const Stage *stage) {
+  const StageNode *node = &node_of(c, stage->func)->stages.items[stage->index];
+  return box_volume(node->box, first_axes(node->axes) & ~first_axes(stage->func->dimensions));
+}
+
+static double points_in(const Chooser *c, const Choice *choice, ModeGroup group) {
+  const Contraction *found = &choice->contraction;
+  Estimator e = {c->graph->ir, c->graph->pipeline};
+  double points = 1;
+  for (int d = 0; d < choice->host->node->dimensions; d++) {
+    double extent = stage_extent(choice->host, d);
+    double inner = found->divisors[d]
+                       ? least(most(estimate_span(&e, found->divisors[d]).hi, 1), extent)
+                       : extent;
+    points *= (found->groups[d] == group ? inner : 1) * (group == GROUP_BATCH ? extent / inner : 1);
+  }
+  return points;
+}
+
+static double work_of(const Chooser *c, const Choice *choice) {
+  return box_volume(choice->host->box, first_axes(choice->host->node->dimensions)) *
+         steps_of(c, choice->contraction.lead);
+}
+
+static bool pays(const Chooser *c, const Choice *choice) {
+  const Contraction *found = &choice->contraction;
+  const Device *device = target_device(c->graph->target);
+  double rows = points_in(c, choice, GROUP_ROWS), columns = points_in(c, choice, GROUP_COLUMNS);
+  double steps = steps_of(c, found->lead);
+  if (work_of(c, choice) < LEAST_WORK || steps < LEAST_SIDE) return false;
+  // A chain gains by keeping its inner products out of memory, whatever multiplies them.
+  if (found->is_chain) return device->fuses_chains && columns >= LEAST_SIDE;
+  if (!device_contracts(device,
+                        type_equal(found->types[0], TYPE_F32) ? found->types[0] : found->types[1]))
+    return false;
+  return least(rows, columns) >= LEAST_SIDE ||
+         (least(rows, columns) >= 2 && most(rows, columns) >= WIDE_SIDE && steps >= LONG_SUM);
+}
+
+// ---- What joins the tiles
+
+// The members, and the functions through which they are read.
+static FuncList fused_funcs(const Chooser *c, const Choice *choice) {
+  Ir *ir = c->graph->ir;
+  FuncList fused = {0};
+  vec_each (member, choice->contraction.members)
+    if (member->stage != choice->host->ir_stage) ir_push(ir, &fused, member->stage->func);
+  for (int i = 0; i < fused.count; i++) {
+    NodeList readers = readers_of(c, fused.items[i]);
+    vec_each (reader, readers)
+      if (has_func(choice->contraction.written_out, (*reader)->func) &&
+          !has_func(fused, (*reader)->func))
+        ir_push(ir, &fused, (*reader)->func);
+  }
+  return fused;
+}
+
+// One that something else reads too, and so would be computed twice. Readers come first.
+static const Func *shared_func(const Chooser *c, const Choice *choice, FuncList fused) {
+  const Func *shared = NULL;
+  vec_each (f, fused) {
+    NodeList readers = readers_of(c, *f);
+    vec_each (reader, readers) {
+      bool is_inside = has_func(fused, (*reader)->func) ||
+                       (*reader == choice->host->node &&
+                        (*reader)->stages.count == 1 + choice->host->ir_stage->index);
+      if (!is_inside && (!shared || node_of(c, *f)->order > node_of(c, shared)->order)) shared = *f;
+    }
+  }
+  return shared;
+}
+
+// Whether it only moves another function's values about, or pads them.
+static bool only_copies(Expr e) {
+  if (e->op == OP_SELECT)
+    return !(e->args[0]->has & HAS_CALL) && only_copies(e->args[1]) && expr_is_const(e->args[2]);
+  return e->op == OP_CALL ||
+         (e->op == OP_CAST && e->type.bits > e->args[0]->type.bits && only_copies(e->args[0]));
+}
+
+static void keep_at_root(const Chooser *c, Choice *choice, const Func *f) {
+  Func *own = node_of(c, f)->func;
+  ir_put(c->graph->ir, &choice->stored, f, f);
+  ir_push(c->graph->ir, &choice->roots, own);
+}
+
+// The search would count a function in an operand as if every multiplication computed it again.
+static void place_operands(const Chooser *c, Choice *choice, const StageNode *reader, double work) {
+  Ir *ir = c->graph->ir;
+  vec_each (read, reader->reads) {
+    Func *f = read->node->func;
+    if (f == reader->node->func || map_get(&choice->stored, f) || has_func(choice->inlined, f))
+      continue;
+    const Node *node = node_of(c, f);
+    double uses = work / node_points(node);
+    bool is_cheap =
+        func_is_expression(f) && (only_copies(f->stages.items[0]->values.items[0]) || uses < 2 ||
+                                  (uses <= MOST_USES && readers_of(c, f).count == 1));
+    if (!is_cheap && rule_for(ir, c->rules, f)->allowed & 1U << PLACE_ROOT) {
+      keep_at_root(c, choice, f);
+      continue;
+    }
+    ir_push(ir, &choice->inlined, f);
+    vec_each (stage, node->stages) place_operands(c, choice, stage, work);
+  }
+}
+
+static const Func *wide_chain(const Chooser *c, const Choice *choice) {
+  vec_each (member, choice->contraction.members)
+    if (member->kind == MEMBER_INNER &&
+        (!pays(c, choice) || points_in(c, choice, GROUP_COLUMNS) > MOST_CHAINED_COLUMNS))
+      return member->stage->func;
+  return NULL;
+}
+
+// Stores whatever stands in the way, until the host is a contraction. `product` must stay a member,
+// unless it is null.
+static bool try_host(const Chooser *c, const StageNode *host, const Func *product, Choice *choice) {
+  Ir *ir = c->graph->ir;
+  Contraction *found = &choice->contraction;
+  *choice = (Choice){host, .stored = map_copy(&ir->arena, &c->stored)};
+  for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
+    const char *why = why_no_contraction(ir, host->ir_stage, &choice->stored, found);
+    const ContractionMember *member = product ? contraction_member(found, product) : NULL;
+    if (product && (!member || member->kind != MEMBER_OUTER)) return false;
+    choice->inlined = why ? (FuncList){0} : fused_funcs(c, choice);
+    const Func *obstacle =
+        why || !product ? found->obstacle : shared_func(c, choice, choice->inlined);
+    if (!why && !obstacle && product) obstacle = wide_chain(c, choice);
+    if (!why && !obstacle) break;
+    if (!obstacle || obstacle == product || obstacle == host->node->func ||
+        !(rule_for(ir, c->rules, obstacle)->allowed & 1U << PLACE_ROOT) ||
+        attempt == MOST_ATTEMPTS - 1)
+      return false;
+    keep_at_root(c, choice, obstacle);
+  }
+  vec_each (member, found->members) {
+    const StageNode *stage = &node_of(c, member->stage->func)->stages.items[member->stage->index];
+    if (member->stage->func != product && map_get(&c->taken, member->stage->func)) return false;
+    if (member->kind == MEMBER_OUTER || member->kind == MEMBER_INNER)
+      place_operands(c, choice, stage, box_volume(stage->box, first_axes(stage->axes)));
+  }
+  return !why_no_contraction(ir, host->ir_stage, &choice->stored, found);
+}
+
+static void commit(Chooser *c, const Choice *choice) {
+  Ir *ir = c->graph->ir;
+  Stage *host = choice->host->ir_stage;
+  if (host->nest.method != METHOD_CONTRACT) {
+    ScheduleBuilder builder = {
+        c->graph, host,
+        choice->contraction.is_chain
+            ? "One product feeds another within a tile, and never reaches memory."
+            : "Computed in tiles, as products of matrices."};
+    builder_apply(&builder, (Directive){DIRECTIVE_CONTRACT});
+  }
+  keep_fold(ir, c->rules, host);
+  c->stored = choice->stored;
+  ir_put(ir, &c->stored, host->func, host);
+  ir_put(ir, &c->taken, host->func, host);
+  vec_each (f, choice->roots) rule_for(ir, c->rules, *f)->allowed = 1U << PLACE_ROOT;
+  vec_each (f, choice->inlined) {
+    rule_for(ir, c->rules, *f)->allowed = 1U << PLACE_INLINE;
+    ir_put(ir, &c->taken, *f, host);
+    vec_each (stage, (*f)->stages) ir_put(ir, &c->rules->scheduled, *stage, *stage);
+  }
+}
+
+// ---- Hosts
+
+static bool may_host(const Chooser *c, const StageNode *stage) {
+  const Func *f = stage->node->func;
+  const Rule *rule = rule_for(c->graph->ir, c->rules, f);
+  return !stage->is_scheduled && rule->allowed & 1U << PLACE_ROOT && !rule->follows.kind &&
+         !rule->needs_host && !map_get(&c->taken, f) && !f->reads_owner &&
+         !map_get(&c->rules->unbounded, f);
+}
+
+static void choose_host(Chooser *c, const StageNode *product) {
+  const Func *func = product->node->func;
+  Choice best = {0}, next;
+  const StageNode *host = product;
+  for (int climbed = 0; climbed < MOST_CLIMBED; climbed++) {
+    // A reader with more points would compute the product again.
+    if (may_host(c, host) && try_host(c, host, func, &next) && pays(c, &next) &&
+        node_points(host->node) <= 1.25 * node_points(product->node) &&
+        next.contraction.members.count >= best.contraction.members.count)
+      best = next;
+    NodeList readers = readers_of(c, host->node->func);
+    if (!readers.count || map_get(&c->stored, host->node->func) ||
+        !func_is_expression(vec_last(readers)->func))
+      break;
+    host = vec_last(readers)->stages.items;
+  }
+  if (best.host) commit(c, &best);
+}
+
+bool choose_contractions(const Graph *graph, Rules *rules) {
+  Ir *ir = graph->ir;
+  Chooser c = {graph, rules};
+  find_readers(&c);
+  vec_each (node, graph->nodes) {
+    vec_each (stage, (*node)->stages) {
+      Choice written;
+      if (stage->ir_stage && stage->ir_stage->nest.method == METHOD_CONTRACT &&
+          try_host(&c, stage, NULL, &written))
+        commit(&c, &written);
+    }
+  }
+  bool is_plain = graph->variation && graph->variation->is_plain;
+  for (int i = graph->nodes.count - 1; i >= 0 && !is_plain; i--) {
+    vec_each (stage, graph->nodes.items[i]->stages) {
+      Factors factors;
+      if (stage->ir_stage && !stage->is_scheduled && !map_get(&c.taken, stage->node->func) &&
+          product_factors(&(Expansion){ir, &c.stored}, stage->ir_stage, &factors))
+        choose_host(&c, stage);
+    }
+  }
+  return c.taken.count;
+}

@@ -1,0 +1,546 @@
+// Describes a contraction's host and members as matrices; see products.h.
+//
+//   dst(n, m) = f16(s(n, m))   with   s(n, m) += a(k, m) * b(n, k)
+//
+// gives the operands  a(k.min + step, m.min + row)  and  b(n.min + column, k.min + step),  and the
+// result  f16(sum).
+//
+// A tile reads its operands for all its rows and columns at once. So a condition that differs
+// between them cannot guard those reads, which are kept to their functions' regions instead.
+#include "lowering/contract/products.h"
+
+#include "ir/analysis/range.h"
+#include "lowering/bounds/box.h"
+#include "lowering/bounds/exact.h"
+
+#include <math.h>
+
+// One call of a member.
+typedef struct MemberUse {
+  Expr call; // With no guard.
+  const ContractionMember *member;
+  const Definition *def;
+  ExprList guard;  // What all its calls have in common.
+  bool is_widened; // It is computed where some of those guards do not hold.
+  Symbol *sum;
+  Expr value;    // What replaces the call.
+  Expr terms[3]; // Two factors and a scale, or a term alone.
+  ExprList masks;
+  const struct MemberUse *divisor; // A total by which each of its terms is divided.
+} MemberUse;
+
+typedef struct Describer {
+  Products *p;
+  Ir *ir;
+  const Contraction *contraction;
+  Expr starts[GROUP_COUNT][MAX_DIMENSIONS]; // For each `over` variable, its value at a spot.
+  SymbolList remainders;                    // The inner modes of dimensions that are split.
+  Vec(MemberUse *) uses;
+  const MemberUse *maximum;
+} Describer;
+
+// ---- Modes
+
+static Expr add_mode(Describer *d, ModeGroup group, const char *name, Expr extent) {
+  Ir *ir = d->ir;
+  extent = without_likely(ir, extent);
+  if (expr_is_int(extent, 1) && group < GROUP_STEPS) return make_index(ir, 0);
+  Symbol *var = symbol_new(ir, name, TYPE_INDEX, ROLE_REDUCTION);
+  var->range = (Range){0, max64(min64(extent->range.hi, INT32_MAX) - 1, 0)};
+  ir_push(ir, &d->p->groups[group],
+          {var, extent, extent, max64(typical_index(d->p->program, extent), 1)});
+  return expr_var(ir, var);
+}
+
+static Expr add_interval(Describer *d, ModeGroup group, const char *name, Interval x) {
+  Ir *ir = d->ir;
+  Expr extent = interval_extent(ir, x);
+  if (group >= GROUP_STEPS) extent = make_by(ir, OP_MAX, extent, 0);
+  return make2(ir, OP_ADD, without_likely(ir, x.lo), add_mode(d, group, name, extent));
+}
+
+static Expr add_dimension(Describer *d, int dimension, Interval x) {
+  Ir *ir = d->ir;
+  ModeGroup group = d->contraction->groups[dimension];
+  const char *name = d->p->def->unit->coordinates[dimension]->name;
+  Expr divisor = d->contraction->divisors[dimension];
+  if (!divisor) return add_interval(d, group, name, x);
+  divisor = make_by(ir, OP_MAX, make_cast(ir, TYPE_INDEX, exact_value(d->p->program, divisor)), 1);
+  Interval quotients = {make2(ir, OP_DIV, x.lo, divisor), make2(ir, OP_DIV, x.hi, divisor)};
+  Expr outer = add_interval(d, GROUP_BATCH, name, quotients);
+  Expr inner = add_mode(d, group, name, divisor);
+  if (inner->op == OP_VAR) ir_push(ir, &d->remainders, inner->symbol);
+  Expr whole = make2(ir, OP_ADD, make2(ir, OP_MUL, outer, divisor), inner);
+  add_conjuncts(ir, &d->p->in_box,
+                without_likely(ir, interval_is_within(ir, (Interval){whole, whole}, x.lo, x.hi)));
+  return whole;
+}
+
+static void add_ranges(Describer *d, ModeGroup group, const Definition *def) {
+  Ir *ir = d->ir;
+  for (int i = 0; i < def->over.count; i++) {
+    const Domain *over = &def->over.items[i];
+    Interval x = {over->begin, make_by(ir, OP_SUB, over->end, 1)};
+    if (over->guard) {
+      Scope scope = box_scope(d->p->program, def->unit->root->computed[def->stage->index],
+                              def->unit->coordinates);
+      x = interval_is_bounded(over->hull) ? (Interval){interval_of(&scope, over->hull.lo).lo,
+                                                       interval_of(&scope, over->hull.hi).hi}
+                                          : (Interval){0};
+      if (!interval_is_bounded(x))
+        ir_error(ir, def->stage->pos, "with 'contract', the range of '%s' needs bounds; clamp it",
+                 over->var->name);
+    }
+    d->starts[group][i] = add_interval(d, group, over->var->name, x);
+  }
+}
+
+// ---- The members' calls
+
+static Expr with_guard(Ir *ir, Expr call, const Expr *args, Expr guard) {
+  Expr all[MAX_DIMENSIONS + 1];
+  for (int i = 0; i < call->count; i++) all[i] = i < call->count - 1 ? args[i] : guard;
+  return expr_rebuild(ir, call, all);
+}
+
+static Expr conjunction(Ir *ir, ExprList conditions) {
+  Expr all = expr_bool(ir, true);
+  vec_each (condition, conditions) all = make2(ir, OP_AND, all, *condition);
+  return all;
+}
+
+static ExprList conjuncts_of(Ir *ir, Expr condition) {
+  ExprList list = {0};
+  add_conjuncts(ir, &list, without_likely(ir, condition));
+  return list;
+}
+
+static ExprList in_both(Ir *ir, ExprList a, ExprList b) {
+  ExprList both = {0};
+  vec_each (e, a)
+    if (list_has(b, *e)) ir_push(ir, &both, *e);
+  return both;
+}
+
+static MemberUse *use_of(const Describer *d, Expr e, const Expr *args) {
+  if (e->op != OP_CALL || !e->func->stages.count) return NULL;
+  Expr call = with_guard(d->ir, e, args, expr_bool(d->ir, true));
+  vec_each (use, d->uses)
+    if ((*use)->call == call) return *use;
+  return NULL;
+}
+
+static void find_uses(Describer *d, Expr e);
+
+// Its terms and masks, at a spot.
+static void read_member(Describer *d, MemberUse *use) {
+  Ir *ir = d->ir;
+  const Definition *def = use->def, *lead = &unit_of(d->p->program, d->contraction->lead->func)
+                                                 ->definitions[d->contraction->lead->index];
+  ModeGroup group = use->member->kind == MEMBER_INNER ? GROUP_DEPTH : GROUP_STEPS;
+  if (!d->p->groups[group].count)
+    add_ranges(d, group, group == GROUP_STEPS && lead->unit->root ? lead : def);
+  Point point = point_of_call(d->p->program, def, use->call);
+  for (int i = 0; i < def->over.count; i++) {
+    const Domain *over = &def->over.items[i];
+    Expr x = d->starts[group][i];
+    point_set(&point, over->var, x);
+    if (group == GROUP_STEPS && !over->guard &&
+        (over->begin != lead->over.items[i].begin || over->end != lead->over.items[i].end))
+      add_conjuncts(
+          ir, &use->masks,
+          make2(ir, OP_AND, make2(ir, OP_LE, over->begin, x), make2(ir, OP_LT, x, over->end)));
+  }
+  vec_each (over, def->over)
+    if (over->guard)
+      add_conjuncts(ir, &use->masks, without_likely(ir, point_value(&point, over->guard)));
+  add_conjuncts(ir, &use->masks, without_likely(ir, point_value(&point, def->where)));
+  ExprList terms = def->stage->factors ? def->terms : def->operands;
+  for (int i = 0; i < terms.count; i++)
+    use->terms[i < 2 ? i ^ use->member->row_factor : i] = point_value(&point, terms.items[i]);
+  for (int i = 0; i < terms.count; i++) find_uses(d, use->terms[i]);
+}
+
+// Whether the call is at one of the points that a tile has. Others stay loops of their own.
+static bool is_in_tile(const Describer *d, const ContractionMember *member, Expr call) {
+  unsigned groups = 0;
+  for (int i = 0; i < call->count - 1; i++) groups |= groups_in(d->p, call->args[i]);
+  int count = 0;
+  vec_each (use, d->uses) count += (*use)->member->kind == member->kind;
+  return unit_of(d->p->program, call->func)->root && !(groups >> GROUP_DEPTH & 1) &&
+         (member->kind == MEMBER_INNER || !(groups >> GROUP_STEPS & 1)) &&
+         count < (member->kind == MEMBER_MAXIMUM ? 1 : MAX_PRODUCTS);
+}
+
+static void add_use(Describer *d, const ContractionMember *member, Expr call, ExprList guard) {
+  Ir *ir = d->ir;
+  MemberUse *use = ir_new(ir, MemberUse);
+  *use = (MemberUse){with_guard(ir, call, call->args, expr_bool(ir, true)), member,
+                     &unit_of(d->p->program, call->func)->definitions[member->stage->index], guard,
+                     .sum = symbol_new(ir, call->func->name, call->type, ROLE_VALUE)};
+  use->value = expr_var(ir, use->sum);
+  ir_push(ir, &d->uses, use);
+  if (member->kind == MEMBER_MAXIMUM) d->maximum = use;
+  read_member(d, use);
+}
+
+static void find_uses(Describer *d, Expr e) {
+  Ir *ir = d->ir;
+  ExprList nodes = {0};
+  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes) {
+    const ContractionMember *member =
+        (*node)->op == OP_CALL ? contraction_member(d->contraction, (*node)->func) : NULL;
+    if (!member || member->stage == d->p->def->stage) continue;
+    MemberUse *use = use_of(d, *node, (*node)->args);
+    ExprList guard = conjuncts_of(ir, call_guard(*node));
+    if (use) {
+      ExprList common = in_both(ir, use->guard, guard);
+      use->is_widened =
+          common.count < guard.count && (use->is_widened || common.count < use->guard.count);
+      use->guard = common;
+    } else if (is_in_tile(d, member, *node)) {
+      add_use(d, member, *node, guard);
+    }
+  }
+}
+
+static Expr replace_use(Rewrite *rewrite, Expr e, const Expr *args) {
+  (void)args;
+  const MemberUse *use = use_of(rewrite->data, e, e->args);
+  return use ? use->value : NULL;
+}
+
+static Expr with_sums(Describer *d, Expr e) {
+  return rewrite_expr(&(Rewrite){d->ir, replace_use, d, HAS_CALL}, e);
+}
+
+// ---- Operands
+
+typedef struct Clipper {
+  Describer *d;
+  unsigned foreign; // The groups that the operand does not span.
+  Expr guard;
+  bool clips; // Each call is to be kept to its function's region.
+} Clipper;
+
+static Expr is_in_region(Program *program, Expr call, const Expr *args) {
+  Ir *ir = program->ir;
+  const Unit *unit = unit_of(program, call->func);
+  if (!unit->root) return expr_bool(ir, unit->step);
+  int stages = call->func->stages.count;
+  Box box = stages ? unit->root->computed[stages - 1] : unit->root->storage;
+  Expr all = box.used;
+  for (int i = 0; i < box.count; i++) {
+    if (box.dims[i].lo) all = make2(ir, OP_AND, all, make2(ir, OP_LE, box.dims[i].lo, args[i]));
+    if (box.dims[i].hi) all = make2(ir, OP_AND, all, make2(ir, OP_LE, args[i], box.dims[i].hi));
+  }
+  return without_likely(ir, all);
+}
+
+static Expr clip_call(Rewrite *rewrite, Expr e, const Expr *args) {
+  Clipper *c = rewrite->data;
+  Ir *ir = rewrite->ir;
+  if (e->op != OP_CALL) return NULL;
+  ExprList parts = {0};
+  add_conjuncts(ir, &parts, args[e->count - 1]);
+  Expr guard = c->guard;
+  bool clips = c->clips;
+  vec_each (part, parts) {
+    bool is_foreign = groups_in(c->d->p, *part) & c->foreign;
+    clips |= is_foreign;
+    if (!is_foreign) guard = make2(ir, OP_AND, guard, *part);
+  }
+  if (clips) guard = make2(ir, OP_AND, guard, is_in_region(c->d->p->program, e, args));
+  return with_guard(ir, e, args, guard);
+}
+
+static bool is_zero(Expr e) { return expr_is_const(e) && e->integer == 0; }
+
+static void find_copy(const Products *p, Operand *o) {
+  Ir *ir = p->ir;
+  Expr e = without_likely(ir, o->value);
+  ExprList conditions = {0};
+  for (; e->op == OP_SELECT && is_zero(e->args[2]); e = e->args[1])
+    add_conjuncts(ir, &conditions, e->args[0]);
+  const Layout *layout = e->op == OP_CALL ? unit_of(p->program, e->func)->layout : NULL;
+  if (!layout || !layout->strides) return;
+  for (int i = 0; i < e->func->dimensions; i++)
+    if (layout->fold[i] || layout->phase_length[i]) return;
+  add_conjuncts(ir, &conditions, call_guard(e));
+  o->call = e;
+  o->conditions = conditions;
+}
+
+// A widening that the simplifier has moved, or that a function's definition holds.
+static Expr without_round_trip(Ir *ir, Expr e) {
+  if (e->op != OP_CAST) return e;
+  Expr wide = e->args[0];
+  if (wide->op == OP_CAST && type_equal(wide->args[0]->type, e->type)) return wide->args[0];
+  if (wide->op != OP_SELECT) return e;
+  return make3(ir, OP_SELECT, wide->args[0],
+               without_round_trip(ir, make_cast(ir, e->type, wide->args[1])),
+               without_round_trip(ir, make_cast(ir, e->type, wide->args[2])));
+}
+
+static const Operand *add_operand(Products *p, Operand operand) {
+  vec_each (known, p->operands)
+    if ((*known)->value == operand.value && (*known)->lines == operand.lines &&
+        (*known)->summed == operand.summed)
+      return *known;
+  Operand *o = arena_copy(&p->ir->arena, &operand, sizeof operand);
+  if (!o->is_chained) find_copy(p, o);
+  ir_push(p->ir, &p->operands, o);
+  return o;
+}
+
+static const Operand *loaded_operand(Describer *d, const MemberUse *use, int side) {
+  Ir *ir = d->ir;
+  Products *p = d->p;
+  bool is_inner = use->member->kind == MEMBER_INNER;
+  Operand o = {.lines = !side      ? GROUP_ROWS
+                        : is_inner ? GROUP_STEPS
+                                   : GROUP_COLUMNS,
+               .summed = is_inner ? GROUP_DEPTH : GROUP_STEPS};
+  Clipper c = {d, ~(1U << GROUP_BATCH | 1U << o.lines | 1U << o.summed), expr_bool(ir, true),
+               use->is_widened};
+  const ExprList lists[] = {use->guard, use->masks};
+  for (int i = 0; i < COUNT_OF(lists); i++) {
+    vec_each (condition, lists[i]) {
+      // A guard may test what the tile is about to compute.
+      bool fits = !(groups_in(p, *condition) & c.foreign) && with_sums(d, *condition) == *condition;
+      if (fits) c.guard = make2(ir, OP_AND, c.guard, *condition);
+      c.clips |= !fits;
+      p->leaks_nan |= !fits && i && type_is_float(use->sum->type);
+    }
+  }
+  o.is_live = !c.clips;
+  o.value = rewrite_expr(&(Rewrite){ir, clip_call, &c, HAS_CALL},
+                         without_round_trip(ir, use->terms[side]));
+  o.value = make3(ir, OP_SELECT, c.guard, o.value, expr_int(ir, o.value->type, 0));
+  // It depends on the quotient alone.
+  vec_each (var, d->remainders)
+    if (groups_in(p, expr_var(ir, *var)) & c.foreign)
+      o.value = substitute_var(ir, o.value, *var, make_index(ir, 0));
+  return add_operand(p, o);
+}
+
+// ---- Chains
+
+static bool is_real(Expr e, double value) {
+  return expr_is_const(e) && type_is_float(e->type) && e->real == value;
+}
+
+static bool is_scaled(Expr e) {
+  return e->op == OP_MUL && expr_is_const(e->args[1]) && e->args[1]->real > 0 &&
+         isfinite(e->args[1]->real);
+}
+
+// `e` where it is not `neutral`, which is 0 or -inf. Adds the conditions for that to `masks`.
+static Expr unmasked(Ir *ir, Expr e, double neutral, ExprList *masks) {
+  if (e->op == OP_SELECT && (is_real(e->args[1], neutral) || is_real(e->args[2], neutral))) {
+    bool is_inverted = is_real(e->args[1], neutral);
+    Expr condition = without_likely(ir, e->args[0]);
+    add_conjuncts(ir, masks, is_inverted ? make1(ir, OP_NOT, condition) : condition);
+    return unmasked(ir, e->args[1 + is_inverted], neutral, masks);
+  }
+  if (!type_is_float(e->type)) return e;
+  if (e->op == OP_CAST || is_scaled(e) || (e->op == OP_ADD && neutral != 0)) {
+    Expr args[2];
+    for (int i = 0; i < e->count; i++) args[i] = unmasked(ir, e->args[i], neutral, masks);
+    return remake(ir, e, args);
+  }
+  return e;
+}
+
+// Returns what the top that the kernels hold is to be multiplied by.
+static double describe_score(Describer *d) {
+  Ir *ir = d->ir;
+  Products *p = d->p;
+  const MemberUse *use = d->maximum;
+  vec_each (mask, use->masks) ir_push(ir, &p->mask, *mask);
+  Expr x = unmasked(ir, with_sums(d, use->terms[0]), -INFINITY, &p->mask);
+  double scale = 1;
+  for (; is_scaled(x); x = x->args[0]) scale *= x->args[1]->real;
+  p->score = make3(ir, OP_SELECT, conjunction(ir, p->mask), x, expr_real(ir, TYPE_F32, -INFINITY));
+  p->exponent_scale = d->contraction->exponent_scale * scale;
+  p->weight = symbol_new(ir, "weight", TYPE_F32, ROLE_VALUE);
+  p->first_top = expr_real(ir, TYPE_F32,
+                           use->def->stage->func->stages.items[0]->values.items[0]->real / scale);
+  return scale;
+}
+
+static Expr replace_weight(Rewrite *rewrite, Expr e, const Expr *args) {
+  const Describer *d = rewrite->data;
+  bool is_exponential = e->op == OP_EXP || e->op == OP_EXP2 || e->op == OP_FAST_EXP;
+  return is_exponential && expr_uses(d->ir, args[0], d->maximum->sum)
+             ? expr_var(d->ir, d->p->weight)
+             : NULL;
+}
+
+static Expr chained_term(Describer *d, MemberUse *use) {
+  Ir *ir = d->ir;
+  Products *p = d->p;
+  Expr term = with_sums(d, use->terms[0]);
+  term = make3(ir, OP_SELECT, conjunction(ir, use->masks), term, expr_int(ir, term->type, 0));
+  if (!d->maximum) return term;
+  term = rewrite_expr(&(Rewrite){ir, replace_weight, d}, term);
+  vec_each (other, d->uses) {
+    if ((*other)->member->kind != MEMBER_TOTAL || !expr_uses(ir, term, (*other)->sum)) continue;
+    use->divisor = *other;
+    term = substitute_var(ir, term, (*other)->sum, expr_int(ir, TYPE_F32, 1));
+  }
+  if (expr_uses(ir, term, d->maximum->sum)) ir_bug(ir, "a term of a chain keeps its maximum");
+  // The weight is 0 already where the score is masked.
+  ExprList masks = {0};
+  Expr plain = unmasked(ir, term, 0, &masks);
+  if (in_both(ir, masks, p->mask).count == masks.count && !(plain->has & HAS_CALL)) term = plain;
+  // A weight is rounded under another top than the textbook's in any case.
+  if (use->member->kind == MEMBER_TOTAL && term->op == OP_CAST && term->args[0]->op == OP_CAST &&
+      term->args[0]->args[0] == expr_var(ir, p->weight))
+    return expr_var(ir, p->weight);
+  return term;
+}
+
+// Without a score, a step can be skipped if every term leaves it out.
+static void find_common_mask(Describer *d) {
+  Products *p = d->p;
+  bool is_first = true;
+  vec_each (entry, d->uses) {
+    const MemberUse *use = *entry;
+    if (use->member->kind == MEMBER_INNER) continue;
+    ExprList masks = {0};
+    vec_each (mask, use->masks) ir_push(d->ir, &masks, *mask);
+    if (d->contraction->is_chain) unmasked(d->ir, with_sums(d, use->terms[0]), 0, &masks);
+    p->mask = is_first ? masks : in_both(d->ir, p->mask, masks);
+    is_first = false;
+  }
+}
+
+// ---- Results
+
+static Expr first_value(const Describer *d, const MemberUse *use, bool with_definition) {
+  const Definition *first = &use->def->unit->definitions[0];
+  if (use->def == d->p->def && !with_definition) return use->call;
+  Point point = point_of_call(d->p->program, first, use->call);
+  point.guard = conjunction(d->ir, use->guard);
+  return point_value(&point, first->values.items[0]);
+}
+
+static Expr has_steps(const Products *p) {
+  Expr all = expr_bool(p->ir, true);
+  vec_each (mode, p->groups[GROUP_STEPS])
+    all = make2(p->ir, OP_AND, all, make2(p->ir, OP_LT, make_index(p->ir, 0), mode->extent));
+  return all;
+}
+
+static Expr final_value(Describer *d, const MemberUse *use, bool with_definition) {
+  Ir *ir = d->ir;
+  Expr sum = expr_var(ir, use->sum), zero = expr_int(ir, sum->type, 0), any = has_steps(d->p);
+  // In the textbook, exp(-inf - -inf) makes the sums of such a row NaN.
+  if (d->maximum && !use->member->is_masked) {
+    Expr is_empty =
+        make2(ir, OP_EQ, expr_var(ir, d->maximum->sum), expr_real(ir, TYPE_F32, -INFINITY));
+    sum = make3(ir, OP_SELECT, make2(ir, OP_AND, any, is_empty), expr_real(ir, TYPE_F32, NAN), sum);
+  }
+  if (use->divisor)
+    sum = make3(ir, OP_SELECT, make2(ir, OP_EQ, sum, zero), zero,
+                make2(ir, OP_DIV, sum, use->divisor->value));
+  if (use->terms[2]) {
+    Clipper c = {d, 1U << GROUP_STEPS, make2(ir, OP_AND, any, conjunction(ir, use->guard))};
+    Expr scale = with_sums(d, rewrite_expr(&(Rewrite){ir, clip_call, &c, HAS_CALL}, use->terms[2]));
+    // A sum of no terms is 0, whatever they would be multiplied by.
+    if (use->masks.count) any = make2(ir, OP_NE, sum, zero);
+    sum = make3(ir, OP_SELECT, any, make2(ir, OP_MUL, sum, scale), zero);
+  }
+  Expr first = first_value(d, use, with_definition);
+  if (use->def != d->p->def) first = with_sums(d, first);
+  return is_zero(first) ? sum : make2(ir, OP_ADD, first, sum);
+}
+
+static void describe_members(Describer *d, bool with_definition) {
+  Ir *ir = d->ir;
+  Products *p = d->p;
+  double scale = d->maximum ? describe_score(d) : 1;
+  if (!d->maximum) find_common_mask(d);
+  vec_each (entry, d->uses) {
+    MemberUse *use = *entry;
+    if (use->member->kind != MEMBER_INNER) continue;
+    ir_push(ir, &p->inner, {{loaded_operand(d, use, 0), loaded_operand(d, use, 1)}, use->sum});
+  }
+  vec_each (entry, d->uses) {
+    MemberUse *use = *entry;
+    if (use->member->kind != MEMBER_OUTER) continue;
+    const Operand *rows = p->inner.count
+                              ? add_operand(p, (Operand){chained_term(d, use), GROUP_ROWS,
+                                                         GROUP_STEPS, .is_chained = true})
+                              : loaded_operand(d, use, 0);
+    ir_push(ir, &p->outer,
+            {{rows, loaded_operand(d, use, 1)}, use->sum, conjunction(ir, use->masks)});
+    ir_push(ir, &p->accumulators, use->sum);
+  }
+  vec_each (use, d->uses) {
+    if ((*use)->member->kind != MEMBER_TOTAL) continue;
+    ir_push(ir, &p->totals, chained_term(d, *use));
+    ir_push(ir, &p->accumulators, (*use)->sum);
+  }
+  if (d->maximum) ir_push(ir, &p->accumulators, d->maximum->sum);
+  const MemberKind order[] = {MEMBER_MAXIMUM, MEMBER_TOTAL, MEMBER_OUTER};
+  for (int k = 0; k < COUNT_OF(order); k++) {
+    vec_each (use, d->uses)
+      if ((*use)->member->kind == order[k])
+        (*use)->value = k ? final_value(d, *use, with_definition)
+                          : make2(ir, OP_MUL, (*use)->value, expr_real(ir, TYPE_F32, scale));
+  }
+}
+
+// An inner product starts from its definition, and may be scaled.
+static void finish_inner_products(Describer *d) {
+  vec_each (use, d->uses) {
+    if ((*use)->member->kind != MEMBER_INNER) continue;
+    Ir *ir = d->ir;
+    Expr value = (*use)->value, first = first_value(d, *use, false), scale = (*use)->terms[2];
+    if (scale) {
+      Point point = point_new(ir);
+      point.guard = conjunction(ir, (*use)->guard);
+      vec_each (mode, d->p->groups[GROUP_DEPTH])
+        point.guard =
+            make2(ir, OP_AND, point.guard, make2(ir, OP_LT, make_index(ir, 0), mode->extent));
+      value = make2(ir, OP_MUL, value, point_value(&point, scale));
+    }
+    (*use)->value = is_zero(first) ? value : make2(ir, OP_ADD, first, value);
+  }
+}
+
+Products *describe_products(Program *program, const Definition *def, Box box,
+                            bool with_definition) {
+  Ir *ir = program->ir;
+  const Stage *stage = def->stage;
+  Products *p = ir_new(ir, Products);
+  *p = (Products){program, ir, def, stage->nest.matrix, without_likely(ir, box.used)};
+  Describer d = {p, ir, stage->contraction};
+  Expr coordinates[MAX_DIMENSIONS];
+  Point point = point_new(ir);
+  for (int i = 0; i < box.count; i++) {
+    coordinates[i] = add_dimension(&d, i, box.dims[i]);
+    point_set(&point, def->unit->coordinates[i], coordinates[i]);
+  }
+  p->result = (Definition){stage, def->unit, .where = expr_bool(ir, true),
+                           .target = with_guard(ir, def->target, coordinates, expr_bool(ir, true))};
+  if (stage->index) {
+    add_use(&d, contraction_member(d.contraction, stage->func), p->result.target, (ExprList){0});
+    ir_push(ir, &p->result.values, p->result.target);
+  }
+  for (int i = 0; i < def->values.count && !stage->index; i++) {
+    ir_push(ir, &p->result.values, point_value(&point, def->values.items[i]));
+    find_uses(&d, vec_last(p->result.values));
+  }
+  bool has_kind[MEMBER_MAXIMUM + 1] = {0};
+  vec_each (use, d.uses) has_kind[(*use)->member->kind] = true;
+  if (!has_kind[MEMBER_OUTER] || has_kind[MEMBER_INNER] != d.contraction->is_chain) return NULL;
+  finish_inner_products(&d);
+  describe_members(&d, with_definition);
+  vec_each (value, p->result.values) *value = with_sums(&d, *value);
+  arrange_modes(p);
+  return p;
+}

@@ -1,0 +1,25 @@
+// The loops of a function that has a stage with `contract`.
+#ifndef WEFT_LOWERING_CONTRACT_STAGES_H
+#define WEFT_LOWERING_CONTRACT_STAGES_H
+
+#include "lowering/contract/parts.h"
+
+// Whether the function's first update has `contract`, and evaluates the definition itself.
+bool contraction_takes_definition(const LoopLevel *root, const Unit *unit);
+Stmt *produce_contraction(LoopLevel *root, const Definition *def, const Region *region,
+                          Box storage);
+
+// The kernels for each kind of device. The GPU's take their Products with the columns padded.
+
+// one_point.c: a point's accumulators over some flat steps, by plain loops. It shows how the parts
+// of products.h fit together, and goes when neither of the next two files needs it.
+Expr *accumulate_point(Code *code, const Products *p, Spot spot, Expr begin, Expr end);
+
+// cpu.c
+void contract_on_cpu(Code *code, const Products *p);
+
+// portable.c: for any GPU. The first gives how many parts the second would like.
+Expr portable_parts(Code *host, const Products *p);
+void contract_portably(Code *host, const Products *p, const Parts *parts);
+
+#endif
