@@ -116,12 +116,15 @@ static Value operate(Reference *r, Version *v, Node *node) {
     for (int i = 0; i < e->count; i++) args[i] = ref_evaluate(r, v, node->args[i]);
     if (e->count == 2 && node->sum) {
       int side = node->sum != node->args[0];
+      if (v->is_shortened) args[!side] = with_tf32_factors(args[!side]);
       Value sum = e->type.bits == 32 ? sum_step(args[side], args[!side], e->op == OP_SUB)
                                      : value_apply(e, args, false);
       return v->is_repaired ? after_repair(e->type, sum, args[!side]) : sum;
     }
     Value value =
         value_apply(e, args, (e->strict || r->pipeline->strict_float) && !r->options.never_strict);
+    if (v->is_repaired && e->op == OP_CAST && type_is_float(e->type) && e->type.bits == 16)
+      value = rounded_under_another_top(e->type, value);
     // Such a device may flush subnormals. The error bounds of arithmetic allow for that already,
     // but a reinterpret can make a subnormal too.
     if (r->options.never_strict && e->op == OP_REINTERPRET && type_equal(e->type, TYPE_F32) &&

@@ -92,6 +92,18 @@ Value after_repair(Type type, Value sum, Value term) {
   return sum;
 }
 
+Value rounded_under_another_top(Type type, Value term) {
+  if (!isfinite(term.real)) return term;
+  term.error += type.code == CODE_BFLOAT ? 0x1p-7 * fabs(term.real) + FLT_MIN
+                                         : 0x1p-10 * fabs(term.real) + 0x1p-24;
+  return term;
+}
+
+Value with_tf32_factors(Value product) {
+  if (isfinite(product.real)) product.error += 0x1p-9 * fabs(product.real);
+  return product;
+}
+
 static bool is_tiny(Type type, Value a) {
   return a.real != 0 && fabs(a.real) * safe_magnitude(type) < 1;
 }

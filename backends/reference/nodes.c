@@ -111,8 +111,8 @@ static void build_stage(Reference *r, Version *v) {
   if (stage->where) v->where = node_of(r, v, stage->where);
   if (stage->proceeds) v->proceeds = node_of(r, v, stage->proceeds);
   if (stage->index) v->previous = ref_version(r, func, stage->index - 1);
-  for (int i = 0; i < r->options.repaired_count; i++)
-    v->is_repaired |= !strcmp(r->options.repaired[i], func->name);
+  vec_each (name, r->options.repaired) v->is_repaired |= !strcmp(*name, func->name);
+  vec_each (name, r->options.shortened) v->is_shortened |= !strcmp(*name, func->name);
   for (int i = 0; stage->index && i < width; i++) mark_sum(v, i);
   vec_each (needed, func->preconditions) {
     if (!ref_constant(r, needed->condition).integer)

@@ -15,10 +15,11 @@ typedef struct Binding {
 } Binding;
 
 typedef struct ReferenceOptions {
-  int64_t steps;         // It gives up after about this many operations.
-  bool never_strict;     // For a device that does not promise IEEE results under strict_float.
-  const char **repaired; // The sums that `fuse_with` names.
-  int repaired_count;
+  int64_t steps;     // It gives up after about this many operations.
+  bool never_strict; // For a device that does not promise IEEE results under strict_float.
+  // Names of functions: the sums that are repaired, with those that make their terms from a
+  // maximum; and the sums of products that take TF32 factors.
+  Vec(const char *) repaired, shortened;
 } ReferenceOptions;
 
 typedef enum FaultKind {

@@ -49,6 +49,10 @@ Value value_apply(Expr node, const Value *args, bool strict);
 Value sum_step(Value sum, Value term, bool subtracts);
 // Widens the bound of a sum that has just gained `term`, as `fuse_with` may repair it at each step.
 Value after_repair(Type type, Value sum, Value term);
+// Widens the bound of a 16-bit term of such a sum, which may be rounded before it is repaired.
+Value rounded_under_another_top(Type type, Value term);
+// Widens the bound of a product, as each factor may keep just 10 bits of its fraction.
+Value with_tf32_factors(Value product);
 
 // The parts of value_apply.
 Value integer_apply(Expr node, const Value *args);

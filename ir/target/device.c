@@ -135,6 +135,12 @@ static Device cuda(const Target *t) {
   d.shared.usual_min_capability = cuda_since(t, 70) == SUPPORT_ALL ? 0 : 70;
   d.shared.buffer_bytes = 96 * KIB;
   d.shared.is_sized_at_launch = true;
+  d.tensor_cores = (TensorCores){.warps = is_ampere ? SUPPORT_ALL : SUPPORT_SOME,
+                                 .has_groups = t->cuda_oldest <= 90,
+                                 .warp_capability = 80,
+                                 .group_capability = 90,
+                                 .takes_tf32 = target_has(t, FEATURE_CUDA_TF32)};
+  if (d.tensor_cores.takes_tf32) d.contracted_factors |= FACTORS_F32;
   return d;
 }
 

@@ -77,6 +77,16 @@ typedef struct SharedMemory {
   bool is_sized_at_launch; // Otherwise a kernel's size is fixed when it is compiled.
 } SharedMemory;
 
+// Matrix instructions that a subgroup, or a *group* of four, runs together.
+typedef struct TensorCores {
+  Support warps; // With asynchronous copies, from `warp_capability` on.
+  // Whether some devices, those of just `group_capability`, have the group's instructions and
+  // tensor copies.
+  bool has_groups;
+  int warp_capability, group_capability;
+  bool takes_tf32; // Products of f32 may use them, and lose precision.
+} TensorCores;
+
 // A typical device of its kind, for the cost model. Times are in cycles.
 typedef struct Rates {
   double processors; // Cores, or a GPU's multiprocessors.
@@ -123,6 +133,7 @@ typedef struct Device {
   bool prefetches_tiles; // It gains by loading the next tile while it works on this one.
   Subgroups subgroups;
   SharedMemory shared;
+  TensorCores tensor_cores;
 } Device;
 
 struct Target;

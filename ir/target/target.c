@@ -67,6 +67,7 @@ static const Token tokens[] = {
     {"cuda_capability_89", ANY_ARCH, 0, 89},
     {"cuda_capability_90", ANY_ARCH, 0, 90},
     {"cuda_cubin", ANY_ARCH, BIT(CUDA_CUBIN)},
+    {"cuda_tf32", ANY_ARCH, BIT(CUDA_TF32)},
     {"debug", ANY_ARCH, BIT(DEBUG)},
     {"f16c", ARCH_X86_64, BIT(F16C) | WITH_AVX},
     {"fma", ARCH_X86_64, BIT(FMA) | WITH_AVX},

@@ -1,6 +1,7 @@
 // Compiles a pipeline, prepares each call and runs it, in a process that may crash.
 #include "compiler/tools/check/check.h"
 
+#include "compiler/tools/check/allowances.h"
 #include "ir/schedule/directive.h"
 #include "lowering/bounds/unbounded.h"
 
@@ -201,13 +202,6 @@ static uint64_t schedule_errors(const Pipeline *scheduled) {
   return codes;
 }
 
-static void allow_repairs(Arena *arena, const Pipeline *scheduled, ReferenceOptions *options) {
-  options->repaired = arena_array(arena, const char *, scheduled->directives.count);
-  vec_each (d, scheduled->directives)
-    if ((*d)->kind == DIRECTIVE_FUSE_WITH)
-      options->repaired[options->repaired_count++] = (*d)->stage->func->name;
-}
-
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
   const Target *target = &compiled->module->target;
   if (!check->batch && !can_run(target, loader, report)) return;
@@ -231,7 +225,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
     settings.query =
         queries_separately ? load_algorithm(check, loader, report) : load(loader, compiled, report);
   Arena *arena = &unscheduled->ir->arena;
-  allow_repairs(arena, compiled->pipeline, &settings.reference);
+  allow_for_schedule(unscheduled->ir, compiled->pipeline, target, &settings.reference);
   int count = check->call_count + check->seeded_calls;
   const char **lines = arena_array(arena, const char *, count);
   now_doing(report, "making a bounds query");

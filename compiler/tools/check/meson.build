@@ -1,4 +1,5 @@
 compiler_sources += files(
+  'allowances.c',
   'call.c',
   'check.c',
   'expect.c',
