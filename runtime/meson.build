@@ -24,6 +24,7 @@ runtime_parts = {
   'gpu_externs': files('gpu/externs.c'),
   'gpu_reports': files('gpu/reports.c'),
   'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),
+  'cuda_tensor_cores': files('gpu/cuda/tensor_cores.c'),
   'vulkan': vulkan_sources,
   'vulkan_exports': files('gpu/vulkan/exports.c'),
   'doctor': files('core/doctor.c'),

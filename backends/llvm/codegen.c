@@ -209,7 +209,7 @@ static const char *join_ptx(Ir *ir, JobList jobs, const Variant *variant) {
   }
   const Function *spill = nvptx_spill_kernel(ir, variant->module);
   if (spill) nvptx_add_spill_kernel(&ptx, spill);
-  return ptx.length ? text_string(&ptx) : NULL;
+  return ptx.length ? nvptx_with_versions(ir, variant->module, text_string(&ptx)) : NULL;
 }
 
 static void add_parts(Codegen *c, JobList jobs) {

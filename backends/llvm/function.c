@@ -132,6 +132,10 @@ static Value launch(Translator *t, const Stmt *s, const Value *args) {
                                      : llvm_bits(u, args[LAUNCH_ARGUMENTS + i - WEFT_SLOT_FIRST]);
     llvm_store(u, bits, llvm_element_address(u, u->i64, slots, llvm_i64(u, i + (i >= direct))), 8);
   }
+  // The runtime would refuse the whole module on a later device that has less shared memory.
+  if (s->function->needs.is_exact)
+    llvm_call(u, "weft_gpu_share", u->void_type,
+              VALUES(args[LAUNCH_CALL], llvm_i64(u, s->function->shared_bytes)));
   const Value *blocks = args + LAUNCH_BLOCKS;
   Value call[] = {args[LAUNCH_CALL],
                   llvm_i32(u, s->function->index),

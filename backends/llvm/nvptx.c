@@ -106,10 +106,24 @@ static Value load_spilled(const Unit *u, Value block, int position, const Symbol
 
 static bool is_barrier(const Stmt *s) { return s->kind == STMT_BARRIER; }
 
+static void pass_maps_by_value(const Unit *u, Value function, int position, int words) {
+  enum { MAP_ALIGNMENT = 64 };
+  unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));
+  LLVMAddAttributeAtIndex(
+      function, position,
+      LLVMCreateTypeAttribute(u->context, by_value, LLVMArrayType2(u->i64, words)));
+  LLVMAddAttributeAtIndex(function, position, llvm_attribute(u, "align", MAP_ALIGNMENT));
+}
+
 void nvptx_begin_kernel(Translator *t) {
   const Unit *u = t->unit;
   const Function *kernel = t->function;
-  int direct = nvptx_direct_parameters(kernel), count = nvptx_slot_count(kernel);
+  // The words of the tensor maps are one parameter, which the driver reads from as many slots.
+  int words = kernel->needs.tensor_map_words, direct = nvptx_direct_parameters(kernel);
+  if (words && direct < kernel->parameters.count)
+    ir_limit(u->ir, kernel->stage->pos, "with 'contract', '%s' reads too many buffers and scalars",
+             kernel->stage->func->name);
+  int count = nvptx_slot_count(kernel) - words + (words > 0);
   LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
   LLVMTypeRef global = LLVMPointerTypeInContext(u->context, SPACE_GLOBAL);
   for (int i = 0; i < count; i++) {
@@ -118,15 +132,17 @@ void nvptx_begin_kernel(Translator *t) {
     else
       types[i] = i < WEFT_SLOT_STATUS ? u->i32 : global;
   }
+  if (words) types[count - 1] = u->ptr;
   Value function = LLVMAddFunction(u->module, nvptx_kernel_name(u, kernel),
                                    LLVMFunctionType(u->void_type, types, count, false));
+  if (words) pass_maps_by_value(u, function, count, words);
   LLVMSetFunctionCallConv(function, PTX_KERNEL_CONVENTION);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "convergent", 0));
   set_launch_bounds(u, function, kernel);
   llvm_begin_function(u, function);
 
   bool synchronises = stmt_contains(kernel->body, is_barrier);
-  for (int i = 0; i < kernel->parameters.count; i++) {
+  for (int i = 0; i < kernel->parameters.count - words; i++) {
     const Symbol *p = kernel->parameters.items[i];
     Value value = i < direct ? LLVMGetParam(function, WEFT_SLOT_FIRST + i)
                              : load_spilled(u, LLVMGetParam(function, count - 1), i - direct, p);
@@ -272,7 +288,8 @@ void nvptx_statement(const Translator *t, const Stmt *s) {
 #else
     llvm_call(u, "llvm.nvvm.barrier.cta.sync.aligned.all", u->void_type, VALUES(llvm_i32(u, 0)));
 #endif
-  } else if (u->device->has_async_copies) {
+  } else if (u->device->has_async_copies ||
+             t->function->needs.capability >= u->device->tensor_cores.warp_capability) {
     const char *text = s->kind == STMT_ASYNC_WAIT
                            ? ir_format(u->ir, "cp.async.wait_group %d;", s->groups_in_flight)
                            : "cp.async.commit_group;";

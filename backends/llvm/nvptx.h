@@ -53,6 +53,8 @@ Value nvptx_has_feature(const Unit *u, DeviceFeature feature);
 // STMT_BARRIER, STMT_ASYNC_COMMIT and STMT_ASYNC_WAIT.
 void nvptx_statement(const Translator *t, const Stmt *s);
 
+void nvptx_instruction(Translator *t, const Stmt *s);
+
 // The result of a STMT_SUBGROUP.
 Value nvptx_subgroup(Translator *t, const Stmt *s);
 

@@ -11,7 +11,9 @@ enum { PARAMETER_BYTES = 4096, RUNTIME_BYTES = 24, ADDRESS_BYTES = 8 };
 // How many of the kernel's parameters fit within both limits.
 static int count_fitting(const Function *kernel, int bytes, int slots) {
   int count = 0;
-  for (int end = RUNTIME_BYTES; count < kernel->parameters.count; count++) {
+  // Tensor maps are aligned to 64 bytes.
+  for (int end = RUNTIME_BYTES + (kernel->needs.tensor_map_words ? 64 : 0);
+       count < kernel->parameters.count; count++) {
     const Symbol *p = kernel->parameters.items[count];
     int size = p->role == ROLE_BUFFER ? ADDRESS_BYTES : type_bytes(p->type);
     end = ((end + size - 1) / size * size) + size;

@@ -89,7 +89,7 @@ static void translate_for(Translator *t, const Stmt *s) {
   LLVMAddIncoming(counter, &next, &last, 1);
   Value again =
       LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), body, after);
-  if (t->cold && u->on_device) forbid_unrolling(u, again);
+  if ((t->cold || s->loop.stays_rolled) && u->on_device) forbid_unrolling(u, again);
   LLVMPositionBuilderAtEnd(builder, after);
   llvm_end_guard(u, not_empty, NULL);
 }
@@ -233,6 +233,7 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_ATOMIC_LOAD:
   case STMT_COMPARE_AND_SWAP: translate_atomic(t, s); break;
   case STMT_SUBGROUP: translate_binding(t, s->symbol, nvptx_subgroup(t, s)); break;
+  case STMT_INSTRUCTION: nvptx_instruction(t, s); break;
   case STMT_ALLOCATE: translate_allocate(t, s); break;
   case STMT_CALL:
   case STMT_INVOKE:

@@ -113,7 +113,9 @@ static Value describe_kernel(const Unit *u, const Function *kernel, const SpirvK
                           llvm_bytes(u, (Bytes){slots, (size_t)slot_count}, 1),
                           llvm_i32(u, slot_count), llvm_i32(u, kernel->threads[0]),
                           llvm_i32(u, kernel->threads[1]), llvm_i32(u, kernel->threads[2]),
-                          llvm_i32(u, spirv ? spirv->shared_bytes : kernel->shared_bytes),
+                          llvm_i32(u, spirv                    ? spirv->shared_bytes
+                                      : kernel->needs.is_exact ? 0
+                                                               : kernel->shared_bytes),
                           llvm_i32(u, spirv ? spirv->needs : kernel->needs.capability)));
 }
 

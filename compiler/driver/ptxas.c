@@ -2,6 +2,7 @@
 #include "compiler/driver/ptxas.h"
 
 #include "compiler/files.h"
+#include "runtime/include/weft_ptx.h"
 
 #include <errno.h>
 #include <spawn.h>
@@ -41,10 +42,15 @@ typedef struct Attempt {
   Text cubin, log;
 } Attempt;
 
-static Attempt attempt(Ir *ir, const char *ptx, int capability) {
+static Attempt attempt(Ir *ir, const char *text, int capability) {
   const char *toolkit = getenv("CUDA_HOME") ? getenv("CUDA_HOME") : "/usr/local/cuda";
   const char *programs[] = {"ptxas", ir_format(ir, "%s/bin/ptxas", toolkit)};
-  const char *architecture = ir_format(ir, "-arch=sm_%d", capability);
+  char *ptx = arena_string(&ir->arena, text, strlen(text));
+  weft_adapt_ptx(ptx, capability);
+  // Some instructions are for just one capability, which its own name with an `a` stands for.
+  const char *exact = ir_format(ir, "sm_%da", capability);
+  const char *architecture = strstr(ptx, exact) ? ir_format(ir, "-arch=%s", exact)
+                                                : ir_format(ir, "-arch=sm_%d", capability);
   int files[FILES], error = 0, status = 0;
   for (int i = 0; i < FILES; i++)
     if ((files[i] = memfd_create("ptxas", MFD_CLOEXEC)) < 0) error = errno;

@@ -16,6 +16,10 @@
   X(LOAD_MATRICES, "load_matrices")                                                                \
   /* [place of the sums, 4 words of a, 2 words of b]: a warp adds a 16x8 product. */               \
   X(WARP_MULTIPLY, "warp_multiply")                                                                \
+  /* [low, high]: binds the word that has two f32s, each rounded to 16 bits. */                    \
+  X(PACK, "pack")                                                                                  \
+  /* [x]: binds 2^x, which is 0 where it would be subnormal. */                                    \
+  X(FLUSHED_EXP2, "flushed_exp2")                                                                  \
   X(WARP_BARRIER, "warp_barrier")                                                                  \
   /* [place of the sums, adds, descriptor of b, descriptor or 4 words of a]: four warps start a */ \
   /* product of 64 rows. Unless `adds`, it replaces the sums. */                                   \
@@ -33,7 +37,7 @@
   /* A phase barrier is 8 bytes. [address]: each of its phases is to end at `count` arrivals. */   \
   X(PHASE_INIT, "phase_init")                                                                      \
   X(PHASE_ARRIVE, "phase_arrive")                                                                  \
-  /* [address]: arrives, and has the phase also wait for `count` bytes of tensor copies. */        \
+  /* [address, bytes]: arrives, and has the phase also wait for so many bytes of tensor copies. */ \
   X(PHASE_EXPECT, "phase_expect")                                                                  \
   /* [address]: arrives once the thread's STORE_ASYNC stores have landed. */                       \
   X(PHASE_ARRIVE_LATER, "phase_arrive_later")                                                      \

@@ -37,6 +37,7 @@ typedef struct LoopPayload {
   bool is_partition_point; // The loop that `partition` should split, among its stage's.
   bool is_grouped;         // A loop over groups of iterations, or its remainder; see groups.h.
   bool is_run;             // One run of a long sum, whose ends are the same for every thread.
+  bool stays_rolled;       // A GPU's assembler is not to unroll it.
   bool is_ragged;          // Its length differs from point to point.
   // A block loop whose threads run its whole body together, with barriers that are already there.
   bool is_cooperative;

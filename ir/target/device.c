@@ -139,6 +139,7 @@ static Device cuda(const Target *t) {
                                  .has_groups = t->cuda_oldest <= 90,
                                  .warp_capability = 80,
                                  .group_capability = 90,
+                                 .shared_bytes = 96 * KIB,
                                  .takes_tf32 = target_has(t, FEATURE_CUDA_TF32)};
   if (d.tensor_cores.takes_tf32) d.contracted_factors |= FACTORS_F32;
   return d;

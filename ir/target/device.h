@@ -84,7 +84,8 @@ typedef struct TensorCores {
   // tensor copies.
   bool has_groups;
   int warp_capability, group_capability;
-  bool takes_tf32; // Products of f32 may use them, and lose precision.
+  int shared_bytes; // What a block can count on, on any device that has them.
+  bool takes_tf32;  // Products of f32 may use them, and lose precision.
 } TensorCores;
 
 // A typical device of its kind, for the cost model. Times are in cycles.

@@ -200,6 +200,8 @@ static const char *finish(Reader *r) {
   if (target_has(t, FEATURE_CUDA) && target_has(t, FEATURE_VULKAN))
     return "it names two devices; to fall back from one to the other, list two targets, as in "
            "host-cuda,host-vulkan";
+  if (target_has(t, FEATURE_CUDA_TF32) && !target_has(t, FEATURE_CUDA))
+    return "`cuda_tf32` needs `cuda`";
   if (target_has(t, FEATURE_CUDA_CUBIN) && !(target_has(t, FEATURE_CUDA) && t->cuda_capability))
     return "`cuda_cubin` needs `cuda` and the device's capability, as in cuda_capability_90";
   if (!target_has(t, FEATURE_CUDA)) t->cuda_capability = 0;

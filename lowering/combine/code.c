@@ -94,19 +94,59 @@ Code code_cooperative_kernel(Code *host, const Stage *stage, Expr blocks, int th
   return body;
 }
 
-Code code_stage_phase(Code *code, const Stage *stage) {
+Code code_produce(Code *code, const Stage *stage) {
   Stmt *s = stmt_new(code->ir, STMT_PRODUCE);
   s->stage = stage;
-  s->produce = (ProducePayload){stage->func, .is_partition_point = true};
+  s->produce.func = stage->func;
   return code_around(code, s);
 }
 
-Stmt *code_instruction(Code *code, Instruction instruction, const Expr *operands, int count) {
-  Stmt *s = stmt_new(code->ir, STMT_INSTRUCTION);
+Code code_stage_phase(Code *code, const Stage *stage) {
+  Code body = code_produce(code, stage);
+  code_last(code)->produce.is_partition_point = true;
+  return body;
+}
+
+Code code_scope(Code *code) {
+  Code inner = {code->ir, stmt_new(code->ir, STMT_BLOCK), code->level};
+  ir_push(code->ir, &code->block->children, inner.block);
+  return inner;
+}
+
+static Stmt *new_instruction(Ir *ir, Instruction instruction, const Expr *operands, int count) {
+  Stmt *s = stmt_new(ir, STMT_INSTRUCTION);
   s->instruction = instruction;
-  for (int i = 0; i < count; i++) ir_push(code->ir, &s->exprs, operands[i]);
+  for (int i = 0; i < count; i++) ir_push(ir, &s->exprs, operands[i]);
+  return s;
+}
+
+Stmt *code_instruction(Code *code, Instruction instruction, const Expr *operands, int count) {
+  Stmt *s = new_instruction(code->ir, instruction, operands, count);
   code_add(code, s);
   return s;
+}
+
+Expr code_value(Code *code, Instruction instruction, const Expr *operands, int count, Type type) {
+  return code_bind(code, new_instruction(code->ir, instruction, operands, count), "value", type);
+}
+
+void code_store_chunk(Code *code, Symbol *buffer, Expr index, const Expr *values, int count) {
+  Ir *ir = code->ir;
+  int *picks = ir_array(ir, int, count);
+  for (int i = 0; i < count; i++) picks[i] = i;
+  Stmt *store = stmt_store(ir, buffer, make_ramp(ir, index, make_index(ir, 1), count),
+                           make_shuffle(ir, values, count, picks, count));
+  store->store.alignment = count * type_bytes(values[0]->type);
+  code_add(code, store);
+}
+
+Expr code_take_digit(Code *code, const char *name, Expr *index, Expr by) {
+  Ir *ir = code->ir;
+  Expr whole = *index;
+  *index = code_let(code, "rest", whole_quotient(ir, whole, by));
+  return expr_is_int(by, 1)
+             ? make_index(ir, 0)
+             : code_let(code, name, make2(ir, OP_SUB, whole, make2(ir, OP_MUL, *index, by)));
 }
 
 Code each_entry(Code *code, int length, int lanes, Expr *entry) {
@@ -124,6 +164,14 @@ Code each_entry(Code *code, int length, int lanes, Expr *entry) {
 void code_allocate(Code *code, Symbol *buffer, Expr length) {
   buffer->level = code->level;
   *code = code_around(code, stmt_allocate(code->ir, buffer, length, code->block));
+}
+
+void code_allocate_on_device(Code *host, Symbol *buffer, const Expr *extents, int count) {
+  Stmt *around = host->block;
+  code_allocate(host, buffer, extents[0]);
+  Stmt *allocation = vec_last(around->children);
+  allocation->allocate.on_device = true;
+  for (int i = 1; i < count; i++) ir_push(host->ir, &allocation->exprs, extents[i]);
 }
 
 Array code_array(Code *code, const char *name, const Expr *like, int count, Expr length,

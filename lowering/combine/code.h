@@ -41,13 +41,22 @@ Code code_cooperative_kernel(Code *host, const Stage *stage, Expr blocks, int th
 // A phase of loads and stores with no barrier. It gets a version in which every `likely` holds, and
 // which on a GPU merges neighbouring accesses.
 Code code_stage_phase(Code *code, const Stage *stage);
-// Adds a STMT_INSTRUCTION, and returns it.
+// A STMT_PRODUCE that is no phase, and a plain block. What is bound in either ends with it.
+Code code_produce(Code *code, const Stage *stage);
+Code code_scope(Code *code);
+// Adds a STMT_INSTRUCTION, and returns it or the value that it binds.
 Stmt *code_instruction(Code *code, Instruction instruction, const Expr *operands, int count);
+Expr code_value(Code *code, Instruction instruction, const Expr *operands, int count, Type type);
+// One aligned store of neighbouring elements.
+void code_store_chunk(Code *code, Symbol *buffer, Expr index, const Expr *values, int count);
+// Returns `*index % by`, and leaves the quotient. Both are as for whole_quotient.
+Expr code_take_digit(Code *code, const char *name, Expr *index, Expr by);
 // The loop that was added last.
 static inline Stmt *code_last(const Code *code) { return vec_last(code->block->children); }
 
 // These allocate for the rest of the block. An array's elements have the types of `like`.
 void code_allocate(Code *code, Symbol *buffer, Expr length);
+void code_allocate_on_device(Code *host, Symbol *buffer, const Expr *extents, int count);
 Array code_array(Code *code, const char *name, const Expr *like, int count, Expr length,
                  Memory memory);
 // A private array of `length` copies of `values`.

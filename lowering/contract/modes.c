@@ -93,10 +93,12 @@ Spot spot_at(Code *code, const Products *p, Spot spot, ModeGroup group, Expr fla
   }
   for (int m = 0; m < modes.count - 1; m++) {
     Expr room = modes.items[m].room, rest = code_let(code, "outer", whole_quotient(ir, flat, room));
-    spot.at[group][m] =
-        code_let(code, modes.items[m].var->name,
-                 expr_is_const(room) ? make_by(ir, OP_MOD, flat, max64(room->integer, 1))
-                                     : make2(ir, OP_SUB, flat, make2(ir, OP_MUL, rest, room)));
+    Expr own = expr_is_const(room) ? make_by(ir, OP_MOD, flat, max64(room->integer, 1))
+                                   : make2(ir, OP_SUB, flat, make2(ir, OP_MUL, rest, room));
+    // What it is known to be a multiple of stays outside the let, for merged accesses to see.
+    int64_t unit = min64(known_alignment(flat, LONG_MODE), known_alignment(room, LONG_MODE));
+    own = code_let(code, modes.items[m].var->name, make_by(ir, OP_DIV, own, unit));
+    spot.at[group][m] = make_by(ir, OP_MUL, own, unit);
     flat = rest;
   }
   spot.at[group][modes.count - 1] = flat;

@@ -7,7 +7,7 @@ enum {
   // within the language's bounds for a sum, and for one that is repaired.
   MOST_STEPS = 8192,
   MOST_REPAIRED_STEPS = 32768,
-  BAND = 8, // Tiles of rows that are taken together, so that their columns stay in the cache.
+  BAND = 8, // Tiles of rows, or batches, that are taken together, to share what is in the cache.
   JOIN_THREADS = 128,
   JOIN_COLUMNS = 4,
 };
@@ -51,14 +51,10 @@ Parts allocate_parts(Code *host, const Products *p, Expr count) {
     const Symbol *sum = p->accumulators.items[i];
     parts.sums.buffers[i] =
         symbol_buffer(ir, ir_format(ir, "%s.parts", sum->name), sum->type, MEMORY_HEAP);
-    Stmt *around = host->block;
-    code_allocate(host, parts.sums.buffers[i],
-                  make3(ir, OP_SELECT, is_split, parts.count, make_index(ir, 0)));
-    Stmt *allocation = vec_last(around->children);
-    allocation->allocate.on_device = true;
-    ir_push(ir, &allocation->exprs, group_extent(p, GROUP_BATCH));
-    ir_push(ir, &allocation->exprs, group_extent(p, GROUP_ROWS));
-    if (i < p->outer.count) ir_push(ir, &allocation->exprs, row_length(p));
+    Expr extents[] = {make3(ir, OP_SELECT, is_split, parts.count, make_index(ir, 0)),
+                      group_extent(p, GROUP_BATCH), group_extent(p, GROUP_ROWS), row_length(p)};
+    code_allocate_on_device(host, parts.sums.buffers[i], extents,
+                            COUNT_OF(extents) - (i >= p->outer.count));
   }
   return parts;
 }
@@ -67,40 +63,41 @@ Expr count_work(const Products *p, const Parts *parts, TileShape tile) {
   return make2(p->ir, OP_MUL, count_tiles(p, tile), parts->count);
 }
 
-// Returns `*index % by`, and leaves the quotient. Both are at least 0.
-static Expr take_digit(Code *code, const char *name, Expr *index, Expr by) {
+// Splits an index into two, of which the first runs through a band at a time for each of the
+// second.
+static void split_in_bands(Code *code, Expr index, Expr firsts, Expr seconds, Expr *first,
+                           Expr *second) {
   Ir *ir = code->ir;
-  Expr whole = *index;
-  *index = code_let(code, "rest", whole_quotient(ir, whole, by));
-  return code_let(code, name, make2(ir, OP_SUB, whole, make2(ir, OP_MUL, *index, by)));
+  *second = code_take_digit(code, "in_band", &index, make_by(ir, OP_MUL, seconds, BAND));
+  Expr start = make_by(ir, OP_MUL, index, BAND);
+  Expr height = make_by(ir, OP_MIN, make2(ir, OP_SUB, firsts, start), BAND);
+  *first = code_let(code, "first",
+                    make2(ir, OP_ADD, start, code_take_digit(code, "within", second, height)));
 }
 
 static void place_tile(Code *code, const Products *p, TileShape tile, Expr index, Work *work) {
   Ir *ir = p->ir;
   Expr rows = tiles_of(p, GROUP_ROWS, tile.rows),
        columns = tiles_of(p, GROUP_COLUMNS, tile.columns);
-  Expr batches = group_extent(p, GROUP_BATCH), row = NULL, column = NULL;
+  Expr row = NULL, column = NULL;
   if (has_uneven_rows(p)) {
     // The last rows usually have the most steps, and so start first.
-    column = take_digit(code, "column", &index, columns);
-    work->batch = take_digit(code, "batch", &index, batches);
-    row = make2(ir, OP_SUB, make_by(ir, OP_SUB, rows, 1), index);
+    column = code_take_digit(code, "column", &index, columns);
+    split_in_bands(code, index, group_extent(p, GROUP_BATCH), rows, &work->batch, &row);
+    row = code_let(code, "row", make2(ir, OP_SUB, make_by(ir, OP_SUB, rows, 1), row));
   } else {
-    Expr within = take_digit(code, "tile", &index, make2(ir, OP_MUL, rows, columns));
+    Expr within = code_take_digit(code, "tile", &index, make2(ir, OP_MUL, rows, columns));
     work->batch = index;
-    column = take_digit(code, "in_band", &within, make_by(ir, OP_MUL, columns, BAND));
-    Expr first = make_by(ir, OP_MUL, within, BAND);
-    Expr height = make_by(ir, OP_MIN, make2(ir, OP_SUB, rows, first), BAND);
-    row = make2(ir, OP_ADD, first, take_digit(code, "row", &column, height));
+    split_in_bands(code, within, rows, columns, &row, &column);
   }
-  work->first_row = make_by(ir, OP_MUL, code_let(code, "row", row), tile.rows);
+  work->first_row = make_by(ir, OP_MUL, row, tile.rows);
   work->first_column = make_by(ir, OP_MUL, column, tile.columns);
 }
 
 Work work_at(Code *code, const Products *p, const Parts *parts, TileShape tile, Expr index) {
   Ir *ir = p->ir;
   Work work = {.part = index};
-  index = take_digit(code, "tile", &work.part, count_tiles(p, tile));
+  index = code_take_digit(code, "tile", &work.part, count_tiles(p, tile));
   if (!parts->sums.count) work.part = make_index(ir, 0);
   place_tile(code, p, tile, index, &work);
   work.spot = spot_at(code, p, work.spot, GROUP_BATCH, work.batch);
@@ -219,8 +216,8 @@ void join_parts(Code *host, const Products *p, const Parts *parts) {
                                         JOIN_THREADS, NULL, &block, &thread);
   Expr batch = make2(ir, OP_ADD, make_by(ir, OP_MUL, block, JOIN_THREADS), thread);
   Code code = code_if(&kernel, make2(ir, OP_LT, batch, all));
-  Expr column = make_by(ir, OP_MUL, take_digit(&code, "run", &batch, runs), JOIN_COLUMNS);
-  Expr row = take_digit(&code, "row", &batch, rows);
+  Expr column = make_by(ir, OP_MUL, code_take_digit(&code, "run", &batch, runs), JOIN_COLUMNS);
+  Expr row = code_take_digit(&code, "row", &batch, rows);
   Expr top = p->score ? highest_top(&code, p, parts, batch, row) : NULL;
   Array *held = ir_array(ir, Array, JOIN_COLUMNS * size);
   for (int i = 0; i < summed; i++) {

@@ -35,6 +35,7 @@ static void contract_on_gpu(Code *host, Products *p) {
   ModeList columns = p->groups[GROUP_COLUMNS];
   if (columns.count && columns.items->typical >= LEAST_PADDED)
     pad_group(p, GROUP_COLUMNS, RESULT_RUN);
+  if (contract_on_tensor_cores(host, p)) return;
   Parts parts = allocate_parts(host, p, portable_parts(host, p));
   contract_portably(host, p, &parts);
   join_parts(host, p, &parts);

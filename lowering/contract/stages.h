@@ -18,6 +18,9 @@ Expr *accumulate_point(Code *code, const Products *p, Spot spot, Expr begin, Exp
 // cpu.c
 void contract_on_cpu(Code *code, const Products *p);
 
+// tensor_cores/. False, with nothing added, if those cannot multiply its operands.
+bool contract_on_tensor_cores(Code *host, const Products *p);
+
 // portable.c: for any GPU. The first gives how many parts the second would like.
 Expr portable_parts(Code *host, const Products *p);
 void contract_portably(Code *host, const Products *p, const Parts *parts);

@@ -173,6 +173,7 @@ static bool surely_fits(Kernel *k, Stmt *body) {
 }
 
 Stmt *promote_to_registers(Kernel *k, Stmt *body) {
+  if (k->function->open.is_cooperative) return body;
   body = visit(k, body);
   // What lowering adds for a long sum must not take the room that the schedule counts on.
   return surely_fits(k, body) ? body : spill_all(k, body, is_scratch);

@@ -111,5 +111,13 @@ int weft_gpu_launch_spilled(weft_gpu_call *call, int32_t kernel, int64_t blocks_
 
 // CUDA: that of the call's device, as in 80.
 int32_t weft_gpu_capability(const weft_gpu_call *call);
+// CUDA: the capability whose kernel a contraction is to run, and the device's multiprocessors.
+int32_t weft_gpu_tensor_cores(const weft_gpu_call *call);
+int32_t weft_gpu_processors(const weft_gpu_call *call);
+// CUDA, if that capability is 90: writes the 16 words of one of `maps`, which are aligned to 64
+// bytes. `shape` has the tensor's extents, and then its strides in bytes. A box is `lines` lines of
+// 128 bytes.
+int weft_gpu_tensor_map(weft_gpu_call *call, uint64_t *maps, int32_t position, void *address,
+                        int32_t element_bytes, int32_t rank, const uint64_t *shape, int32_t lines);
 
 #endif

@@ -4,6 +4,7 @@
 // the driver starts in one step. From then on only the nodes whose grid or parameters have changed
 // are patched. Graphs are only a cache: if one cannot be had, the launches go one by one.
 #include "runtime/gpu/cuda/cuda.h"
+#include "runtime/include/weft_ptx.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,15 +35,6 @@ typedef struct Program {
   CUfunction functions[];
 } Program;
 
-// Switches lines that the device is too old for to their fallbacks, by blanking each up to the
-// colon after WEFT_PTX_BELOW. The compiler has checked that every such line has that form.
-static void adapt_ptx(char *ptx, int capability) {
-  for (char *mark = ptx; (mark = strstr(mark, WEFT_PTX_BELOW));) {
-    if (capability >= strtol(mark + strlen(WEFT_PTX_BELOW), &mark, 10)) continue;
-    for (char *at = mark; at >= ptx && *at != '\n'; at--) *at = ' ';
-  }
-}
-
 static bool load_code(weft_gpu_link *link, const weft_gpu_module *module, int capability,
                       CUmodule *loaded) {
   // Machine code suits one kind of device. On any other, the PTX serves.
@@ -51,7 +43,7 @@ static bool load_code(weft_gpu_link *link, const weft_gpu_module *module, int ca
   size_t bytes = strlen(module->ptx) + 1;
   char *ptx = malloc(bytes), log[1024] = "";
   if (!ptx) return weft_gpu_fail(link, "out of host memory");
-  adapt_ptx(memcpy(ptx, module->ptx, bytes), capability);
+  weft_adapt_ptx(memcpy(ptx, module->ptx, bytes), capability);
   int64_t registers = weft_setting("HL_CUDA_JIT_MAX_REGISTERS", 0);
   CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
                             CU_JIT_MAX_REGISTERS};

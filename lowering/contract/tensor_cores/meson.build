@@ -1,0 +1,10 @@
+lowering_sources += files(
+  'fragments.c',
+  'groups.c',
+  'plan.c',
+  'sources.c',
+  'tiles.c',
+  'versions.c',
+  'views.c',
+  'warps.c',
+)
