@@ -126,14 +126,22 @@ static Value launch(Translator *t, const Stmt *s, const Value *args) {
   int direct = target_has(&u->target, FEATURE_CUDA)
                    ? WEFT_SLOT_FIRST + nvptx_direct_parameters(s->function)
                    : count;
-  Value slots = llvm_alloca(u, LLVMArrayType2(u->i64, count + (direct < count)), 8);
+  const KernelNeeds *needs = &s->function->needs;
+  Value slots =
+      llvm_alloca(u, LLVMArrayType2(u->i64, count + (direct < count) + needs->tensor_map_words), 8);
+  for (int i = 0; i < needs->tensor_map_words; i++) {
+    Value word =
+        llvm_element_address(u, u->i64, translate_symbol(t, needs->tensor_maps), llvm_i64(u, i));
+    llvm_store(u, llvm_load(u, u->i64, word, 8),
+               llvm_element_address(u, u->i64, slots, llvm_i64(u, count + i)), 8);
+  }
   for (int i = 0; i < count; i++) {
     Value bits = i < WEFT_SLOT_FIRST ? llvm_i64(u, 0)
                                      : llvm_bits(u, args[LAUNCH_ARGUMENTS + i - WEFT_SLOT_FIRST]);
     llvm_store(u, bits, llvm_element_address(u, u->i64, slots, llvm_i64(u, i + (i >= direct))), 8);
   }
   // The runtime would refuse the whole module on a later device that has less shared memory.
-  if (s->function->needs.is_exact)
+  if (needs->is_exact)
     llvm_call(u, "weft_gpu_share", u->void_type,
               VALUES(args[LAUNCH_CALL], llvm_i64(u, s->function->shared_bytes)));
   const Value *blocks = args + LAUNCH_BLOCKS;

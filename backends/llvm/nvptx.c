@@ -142,7 +142,7 @@ void nvptx_begin_kernel(Translator *t) {
   llvm_begin_function(u, function);
 
   bool synchronises = stmt_contains(kernel->body, is_barrier);
-  for (int i = 0; i < kernel->parameters.count - words; i++) {
+  for (int i = 0; i < kernel->parameters.count; i++) {
     const Symbol *p = kernel->parameters.items[i];
     Value value = i < direct ? LLVMGetParam(function, WEFT_SLOT_FIRST + i)
                              : load_spilled(u, LLVMGetParam(function, count - 1), i - direct, p);
@@ -249,8 +249,11 @@ void nvptx_copy_async(Translator *t, const Stmt *store) {
   int bytes = type_bytes(load->type) * load->type.lanes;
   Value to =
       translate_address(t, store->buffer, load->type, first_lane(stmt_expr(store, STORE_INDEX)));
-  Value from = translate_address(t, load->symbol, load->type, first_lane(load->args[0]));
-  Value reads = translate_expr(t, load->args[1]);
+  // A load that is never made has become the constant 0.
+  bool is_load = load->op == OP_LOAD;
+  Value from = is_load ? translate_address(t, load->symbol, load->type, first_lane(load->args[0]))
+                       : llvm_i64(u, 0);
+  Value reads = is_load ? translate_expr(t, load->args[1]) : LLVMConstNull(u->i1);
   Guard guard = llvm_guard(u, translate_expr(t, predicate));
   // What is not read is filled with zeros. Only a copy of 16 bytes can bypass the L1 cache.
   const char *text = ir_format(u->ir, "cp.async.%s.shared.global [$0], [$1], %d, $2;",

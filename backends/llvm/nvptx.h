@@ -21,7 +21,7 @@ const char *nvptx_or_older(const Unit *u, const char *line, int capability, cons
 // memory; see weft_abi.h.
 int nvptx_direct_parameters(const Function *kernel);
 // The PTX kernel's number of parameters: the runtime's own, the direct ones, and the address of any
-// that are spilled.
+// that are spilled. Each word of its tensor maps counts as one too.
 int nvptx_slot_count(const Function *kernel);
 // The kernel that stores spilled parameters, if the module needs one. Else null.
 const Function *nvptx_spill_kernel(Ir *ir, const Module *module);

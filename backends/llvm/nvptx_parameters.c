@@ -11,13 +11,14 @@ enum { PARAMETER_BYTES = 4096, RUNTIME_BYTES = 24, ADDRESS_BYTES = 8 };
 // How many of the kernel's parameters fit within both limits.
 static int count_fitting(const Function *kernel, int bytes, int slots) {
   int count = 0;
-  // Tensor maps are aligned to 64 bytes.
-  for (int end = RUNTIME_BYTES + (kernel->needs.tensor_map_words ? 64 : 0);
+  int words = kernel->needs.tensor_map_words;
+  // Tensor maps follow, aligned to eight words.
+  for (int end = RUNTIME_BYTES + (words ? (words + 8) * ADDRESS_BYTES : 0);
        count < kernel->parameters.count; count++) {
     const Symbol *p = kernel->parameters.items[count];
     int size = p->role == ROLE_BUFFER ? ADDRESS_BYTES : type_bytes(p->type);
     end = ((end + size - 1) / size * size) + size;
-    if (end > bytes || WEFT_SLOT_FIRST + count == slots) break;
+    if (end > bytes || WEFT_SLOT_FIRST + count + words == slots) break;
   }
   return count;
 }
@@ -30,7 +31,8 @@ int nvptx_direct_parameters(const Function *kernel) {
 
 int nvptx_slot_count(const Function *kernel) {
   int direct = nvptx_direct_parameters(kernel);
-  return WEFT_SLOT_FIRST + direct + (direct < kernel->parameters.count);
+  return WEFT_SLOT_FIRST + direct + (direct < kernel->parameters.count) +
+         kernel->needs.tensor_map_words;
 }
 
 const Function *nvptx_spill_kernel(Ir *ir, const Module *module) {

@@ -6,8 +6,6 @@
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 
-#include <string.h>
-
 // What a thread needs beside its register tile.
 enum { SPARE_REGISTERS = 64 };
 // Beyond this, only plain variables become parameters.
@@ -118,18 +116,6 @@ static void add_parameters(Kernel *k, Stmt *launch) {
         (uint8_t)(usage_of(&usage, f->parameters.items[i]) & (ACCESS_READS | ACCESS_WRITES));
 }
 
-static void add_tensor_maps(Kernel *k, Stmt *launch) {
-  Ir *ir = k->ir;
-  Function *f = k->function;
-  uint8_t *access = ir_array(ir, uint8_t, f->parameters.count + f->needs.tensor_map_words);
-  f->access = memcpy(access, f->access, (size_t)f->parameters.count);
-  for (int i = 0; i < f->needs.tensor_map_words; i++) {
-    ir_push(ir, &f->parameters, symbol_new(ir, "map", TYPE_U64, ROLE_VALUE));
-    ir_push(ir, &launch->exprs,
-            expr_load(ir, TYPE_U64, f->needs.tensor_maps, make_index(ir, i), expr_bool(ir, true)));
-  }
-}
-
 static Stmt *bind_index(Ir *ir, Symbol *var, Role role, int axis) {
   Symbol *id =
       symbol_new(ir, ir_format(ir, "%s.%c", role == ROLE_BLOCK ? "block" : "thread", "xyz"[axis]),
@@ -165,7 +151,6 @@ Stmt *finish_launch(Kernel *k, Stmt *body) {
   }
   stmt_append(ir, f->body, body);
   add_parameters(k, launch);
-  add_tensor_maps(k, launch);
   if (!f->needs.min_blocks) f->needs.min_blocks = blocks_that_fit(k->gpu, f);
   f->open = (OpenKernel){0};
   return f->body;

@@ -123,6 +123,19 @@ static void find_readers(CallCounter *f) {
   }
 }
 
+// A contraction's tiles share what is inlined into them, so each point counts once.
+static void share_within_tiles(CallCounter *f, const Func *func) {
+  const Region *region = unit_of(&f->facts->report->program, func)->root;
+  vec_each (stage, func->stages) {
+    StageFacts *facts = stage_facts(f->facts, *stage);
+    bool is_shared = is_inlined(func) && region && facts->consumers.count;
+    vec_each (consumer, facts->consumers) is_shared &= (*consumer)->contraction != NULL;
+    if (is_shared)
+      facts->points = fmin(facts->points, typical_volume(f->typical, region->storage) *
+                                              set_iteration(f->typical, *stage, 0));
+  }
+}
+
 // A point that does not depend on the consumer's position is computed once for all lanes, and if it
 // reads no memory either, it is folded or hoisted. To tell those apart, each consumer is followed
 // from two distant positions: the second reaches as new only the points that do depend on it.
@@ -137,4 +150,5 @@ void measure_inlined(Facts *facts) {
     follow_consumer(&f, 0, consumer->points);
     follow_consumer(&f, FAR_AWAY, consumer->points);
   }
+  vec_each (func, facts->report->pipeline->funcs) share_within_tiles(&f, *func);
 }

@@ -82,9 +82,14 @@ static Way way_of(const Tile *tile) {
                                                  : BY_THREAD_COPY;
 }
 
+// Whether it is among the resident tiles, or else ever in a stage.
+static bool is_loaded(const Plan *plan, const Tile *tile, bool resident) {
+  return resident ? tile->is_resident : !tile->is_resident || !expr_is_int(plan->passes, 1);
+}
+
 static bool is_filled(const Plan *plan, bool resident, Way way) {
   vec_each (tile, plan->tiles)
-    if (tile->is_resident == resident && way_of(tile) == way) return true;
+    if (way_of(tile) == way && is_loaded(plan, tile, resident)) return true;
   return false;
 }
 
@@ -140,31 +145,30 @@ static Code each_step_tile(Code *code, const Work *work, Expr *number, Expr *til
 
 // ---- The producer
 
-// The outer products' tiles come with the last pass over the depth.
-static void fill(Code *code, const Block *b, const Loader *loaders, const Pass *pass, Expr stage,
-                 Expr is_last) {
+static void fill(Code *code, const Block *b, const Loader *loaders, const Pass *pass, Expr stage) {
   Ir *ir = b->ir;
   const Plan *plan = b->plan;
   bool resident = stage == resident_stage(b);
-  Expr full = barrier_of(b, stage, FULL), start = stage_start(b, stage), bytes = make_index(ir, 0);
-  Expr wanted[2] = {expr_bool(ir, true), is_last}, none = make_index(ir, 0);
-  vec_each (tile, plan->tiles)
-    if (tile->is_resident == resident && way_of(tile) == BY_TENSOR_COPY)
+  Expr full = barrier_of(b, stage, FULL), start = stage_start(b, stage), none = make_index(ir, 0);
+  Expr *wanted = ir_array(ir, Expr, plan->tiles.count), bytes = none;
+  for (int i = 0; i < plan->tiles.count; i++) {
+    const Tile *tile = &plan->tiles.items[i];
+    wanted[i] = resident ? expr_bool(ir, tile->is_resident) : is_in_stage(ir, tile, pass->is_last);
+    if (way_of(tile) == BY_TENSOR_COPY)
       bytes = make2(ir, OP_ADD, bytes,
-                    make3(ir, OP_SELECT, wanted[tile->source->operand->summed == GROUP_STEPS],
-                          make_index(ir, tile->bytes), none));
+                    make3(ir, OP_SELECT, wanted[i], make_index(ir, tile->bytes), none));
+  }
   for (Way way = 0; way < WAYS; way++) {
     if (!is_filled(plan, resident, way)) continue;
-    Code own = code_if(code, way == BY_TENSOR_COPY && needs_all_threads(plan)
-                                 ? make_by(ir, OP_EQ, b->thread, 0)
-                                 : wanted[0]);
+    bool is_one = way == BY_TENSOR_COPY && needs_all_threads(plan);
+    Code own = code_if(code, is_one ? make_by(ir, OP_EQ, b->thread, 0) : expr_bool(ir, true));
     if (way == BY_TENSOR_COPY)
       code_instruction(&own, (Instruction){INSTRUCTION_PHASE_EXPECT},
                        (Expr[]){full, make_cast(ir, TYPE_U32, bytes)}, 2);
     for (int i = 0; i < plan->tiles.count; i++) {
       const Tile *tile = &plan->tiles.items[i];
-      if (tile->is_resident != resident || way_of(tile) != way) continue;
-      Code then = code_if(&own, wanted[tile->source->operand->summed == GROUP_STEPS]);
+      if (way_of(tile) != way) continue;
+      Code then = code_if(&own, wanted[i]);
       if (way == BY_TENSOR_COPY)
         copy_tile(&then, b, tile, pass, start, full);
       else
@@ -193,19 +197,18 @@ static void produce(Code *group, const Block *b, Share share) {
     if (plan->tiles.items[i].map < 0)
       loaders[i] = prepare_loader(&each, b, &plan->tiles.items[i], &work,
                                   make_by(ir, OP_MOD, b->thread, GROUP_THREADS), GROUP_THREADS);
-  Expr number, step_tile, depth_tile, zero = make_index(ir, 0);
+  Expr number, step_tile, pass_number;
   if (plan->ring) {
-    Pass first = pass_at(b, &work, zero, zero);
+    Pass first = resident_pass(b, &work);
     wait_for_resident(&each, &ring, EMPTY);
-    fill(&each, b, loaders, &first, resident_stage(b), expr_bool(ir, true));
+    fill(&each, b, loaders, &first, resident_stage(b));
   }
   Code steps = each_step_tile(&each, &work, &number, &step_tile);
-  Code body = code_loop(&steps, "depth", plan->passes, LOOP_SERIAL, &depth_tile);
+  Code body = code_loop(&steps, "depth", plan->passes, LOOP_SERIAL, &pass_number);
   Expr stage = current_stage(&body, &ring);
-  Pass pass = pass_at(b, &work, step_tile, depth_tile);
+  Pass pass = pass_at(b, &work, step_tile, pass_number);
   wait_for(&body, &ring, stage, EMPTY, PARITY);
-  fill(&body, b, loaders, &pass, stage,
-       make2(ir, OP_EQ, make_by(ir, OP_ADD, depth_tile, 1), plan->passes));
+  fill(&body, b, loaders, &pass, stage);
   advance(&body, &ring);
   // Its copies must not outlive a thread.
   if (!needs_all_threads(plan)) return;
@@ -220,11 +223,13 @@ typedef struct Consumer {
   Ring ring;
   Fragments f;
   Expr first_row; // Of its group, in the tile.
+  Expr is_last;   // As in the pass at hand.
 } Consumer;
 
 // Says where a slice of a tile is, from a line on, and how its panels and its lines are spaced.
-static Expr descriptor(const Block *b, const Tile *tile, Expr stage, Expr line, int slice) {
+static Expr descriptor(const Consumer *c, const Tile *tile, Expr stage, Expr line, int slice) {
   enum { UNIT = 16, EIGHT_LINES = 8 * PANEL_BYTES, SLICE_LINES = 16, SWIZZLE_BIT = 62 };
+  const Block *b = c->b;
   Ir *ir = b->ir;
   int panel = tile->lines * PANEL_BYTES, byte = slice * SLICE_BYTES;
   bool is_transposed = tile->source->is_transposed;
@@ -235,9 +240,7 @@ static Expr descriptor(const Block *b, const Tile *tile, Expr stage, Expr line, 
                     (int64_t)slice * SLICE_LINES * PANEL_BYTES)
           : make_by(ir, OP_ADD, make_by(ir, OP_MUL, line, PANEL_BYTES),
                     byte / PANEL_BYTES * panel + byte % PANEL_BYTES);
-  offset = make_by(ir, OP_ADD,
-                   tile->is_resident ? offset : make2(ir, OP_ADD, offset, stage_start(b, stage)),
-                   tile->offset);
+  offset = make2(ir, OP_ADD, offset, tile_start(ir, tile, stage_start(b, stage), c->is_last));
   Expr units = make_by(ir, OP_ADD, make_by(ir, OP_DIV, offset, UNIT),
                        (int64_t)(is_transposed ? panel / UNIT : 1) << 16);
   Expr base = make_by(ir, OP_AND, make_by(ir, OP_SHR, b->address, 4), 0x3FFF);
@@ -259,11 +262,11 @@ static void multiply(Code *code, const Consumer *c, const Product *product, Symb
   for (int block = 0; block < c->f.blocks; block++) {
     Expr operands[4 + WORDS] = {expr_var(ir, sums),
                                 make_index(ir, fragment_index(columns, block, 0)), adds,
-                                descriptor(c->b, right, stage, make_index(ir, 0), slice)};
+                                descriptor(c, right, stage, make_index(ir, 0), slice)};
     for (int i = 0; i < WORDS && words; i++) operands[4 + i] = words[i];
     if (left)
       operands[4] =
-          descriptor(c->b, left, stage,
+          descriptor(c, left, stage,
                      make_by(ir, OP_ADD, c->first_row, (int64_t)block * GROUP_BLOCK_ROWS), slice);
     code_instruction(code, instruction, operands, words ? 4 + WORDS : 5);
   }
@@ -297,7 +300,7 @@ static void multiply_outer(Code *code, const Consumer *c, Expr stage, Expr **cha
   run(code, INSTRUCTION_GROUP_COMMIT, 0);
 }
 
-static void multiply_inner(Code *code, const Consumer *c, Expr stage, Expr depth_tile) {
+static void multiply_inner(Code *code, const Consumer *c, Expr stage, Expr pass_number) {
   Ir *ir = code->ir;
   const Plan *plan = c->b->plan;
   const Products *p = plan->p;
@@ -305,7 +308,7 @@ static void multiply_inner(Code *code, const Consumer *c, Expr stage, Expr depth
   for (int slice = 0; slice < slices_of(plan, p->inner.items, plan->depth); slice++)
     for (int k = 0; k < p->inner.count; k++)
       multiply(code, c, &p->inner.items[k], c->f.inner[k], plan->tile.steps, stage, slice,
-               slice ? expr_bool(ir, true) : make_by(ir, OP_NE, depth_tile, 0), NULL);
+               slice ? expr_bool(ir, true) : make_by(ir, OP_NE, pass_number, 0), NULL);
   run(code, INSTRUCTION_GROUP_COMMIT, 0);
 }
 
@@ -334,22 +337,25 @@ static void pass_on(Code *code, const Consumer *c, Expr stage, Expr has_previous
   advance(code, &c->ring);
 }
 
-// With just two stages, the producer needs each back sooner.
-static bool releases_at_once(const Plan *plan) { return plan->p->inner.count && plan->stages == 2; }
+// With just two stages, the producer needs each back sooner. And the assembler cannot follow
+// products that are still running into a loop over the depth.
+static bool releases_at_once(const Plan *plan) {
+  return plan->p->inner.count && (plan->stages == 2 || !expr_is_int(plan->passes, 1));
+}
 
-static void consume_chain(Code *code, const Consumer *c, const Work *work, Expr number,
-                          Expr step_tile) {
+static void consume_chain(Code *code, Consumer *c, const Work *work, Expr number, Expr step_tile) {
   Ir *ir = code->ir;
   const Plan *plan = c->b->plan;
-  Expr depth_tile;
+  Expr pass_number;
   if (!expr_is_int(plan->passes, 1)) clear_inner_sums(code, c->b, &c->f);
-  Code body = code_loop(code, "depth", plan->passes, LOOP_SERIAL, &depth_tile);
+  Code body = code_loop(code, "depth", plan->passes, LOOP_SERIAL, &pass_number);
   if (body.block != code->block) code_last(code)->loop.stays_rolled = true;
-  Expr stage = await_stage(&body, c), has_previous = make_by(ir, OP_NE, depth_tile, 0);
-  multiply_inner(&body, c, stage, depth_tile);
+  Expr stage = await_stage(&body, c), has_previous = make_by(ir, OP_NE, pass_number, 0);
+  c->is_last = pass_at(c->b, work, step_tile, pass_number).is_last;
+  multiply_inner(&body, c, stage, pass_number);
   run(&body, INSTRUCTION_GROUP_WAIT, 0);
   pin(&body, c, true);
-  pin(&body, c, false);
+  if (!releases_at_once(plan)) pin(&body, c, false);
   pass_on(&body, c, stage,
           releases_at_once(plan) ? has_previous
                                  : make2(ir, OP_OR, has_previous, make_by(ir, OP_NE, number, 0)));

@@ -9,7 +9,7 @@
 #include <math.h>
 
 enum {
-  MOST_DEPTH_BYTES = 512, // Of an inner product whose row operand is resident.
+  MOST_DEPTH_BYTES = 512, // Of a pass.
   MOST_STAGES = 6,
   MOST_GROUPS = 3,
   MOST_WARPS = 8,
@@ -59,28 +59,46 @@ static int side_of(const Plan *plan, ModeGroup group) {
 
 // ---- Shared memory
 
-static bool add_tile(Plan *plan, const TileSource *s, bool is_resident, int *end) {
-  Tile tile = {s,    side_of(plan, line_group(s)), side_of(plan, chunk_group(s)),
-               *end, .is_resident = is_resident,   .map = -1};
-  int panels = round_up((int64_t)tile.length * type_bytes(s->type), PANEL_BYTES) / PANEL_BYTES;
-  *end += tile.bytes = panels * tile.lines * PANEL_BYTES;
-  if (plan->by_groups && takes_tensor_copies(plan->p, s, side_of(plan, s->operand->summed)))
+static Tile *add_tile(Plan *plan, const TileSource *s) {
+  const Operand *o = s->operand;
+  Tile tile = {s, side_of(plan, line_group(s)), side_of(plan, chunk_group(s)),
+               .is_resident = o->summed == GROUP_DEPTH && o->lines == GROUP_ROWS, .map = -1};
+  tile.bytes = round_up((int64_t)tile.length * type_bytes(s->type), PANEL_BYTES) * tile.lines;
+  if (plan->by_groups && takes_tensor_copies(plan->p, s, side_of(plan, o->summed)))
     tile.map = plan->maps++;
   ir_push(plan->p->ir, &plan->tiles, tile);
-  // One group cannot compute operands as fast as the others multiply them.
-  return !plan->by_groups || s->kind != SOURCE_COMPUTED || is_resident;
+  return &vec_last(plan->tiles);
+}
+
+// A stage starts with the tiles of every pass. Those of the last and of the others share the rest.
+static bool place_tiles(Plan *plan, const TileSource *sources, int count) {
+  bool has_earlier = !expr_is_int(plan->passes, 1);
+  int common = 0;
+  for (int i = 0; i < count; i++) {
+    Tile *tile = add_tile(plan, &sources[i]);
+    // One group cannot compute operands as fast as the others multiply them.
+    if (plan->by_groups && sources[i].kind == SOURCE_COMPUTED && !tile->is_resident) return false;
+    if (sources[i].operand->lines != GROUP_STEPS) continue;
+    tile->offset = common;
+    common += tile->bytes;
+  }
+  int last = common, earlier = common;
+  vec_each (tile, plan->tiles) {
+    if (tile->source->operand->lines == GROUP_STEPS) continue;
+    int *end = tile->is_resident ? &earlier : &last;
+    tile->offset = *end;
+    *end += tile->bytes;
+    tile->home = plan->ring;
+    if (tile->is_resident) plan->ring += tile->bytes;
+  }
+  plan->stage_bytes = has_earlier && earlier > last ? earlier : last;
+  return true;
 }
 
 static bool lay_out(Plan *plan, const TileSource *sources, int count) {
   const Products *p = plan->p;
   const SharedMemory *shared = &p->program->target->gpu.shared;
-  for (int i = 0; i < count; i++) {
-    const Operand *o = sources[i].operand;
-    bool is_resident =
-        o->summed == GROUP_DEPTH && o->lines == GROUP_ROWS && expr_is_int(plan->passes, 1);
-    if (!add_tile(plan, &sources[i], is_resident, is_resident ? &plan->ring : &plan->stage_bytes))
-      return false;
-  }
+  if (!place_tiles(plan, sources, count)) return false;
   int warps = plan->down * plan->across * (plan->by_groups ? GROUP_THREADS / WARP : 1);
   int patches = warps * p->outer.count * PATCH_BYTES;
   // Groups store one tile while the ring fills for the next. Warps are done with the ring by then.
@@ -169,17 +187,15 @@ static double cycles_of(const Plan *plan) {
          (parts > 1 ? JOIN_CYCLES + tiles * parts * results / RESULTS / processors * 3 : 0);
 }
 
-static void choose_depth(Plan *plan, bool may_stay) {
+// One pass takes the typical depth, unless that leaves too little room for stages.
+static void choose_depth(Plan *plan, bool is_shallow) {
   const Products *p = plan->p;
+  Ir *ir = p->ir;
   int bytes = type_bytes(instruction_type(p, p->inner.items, 0));
-  Expr extent = group_extent(p, GROUP_DEPTH);
-  bool is_whole = may_stay && extent->range.hi * bytes <= MOST_DEPTH_BYTES;
-  plan->depth =
-      is_whole ? round_up(max64(extent->range.hi, 1), SLICE_BYTES / bytes) : PANEL_BYTES / bytes;
-  plan->passes =
-      is_whole ? make_index(p->ir, 1)
-               : make_by(p->ir, OP_MAX,
-                         divide_rounding_up(p->ir, extent, make_index(p->ir, plan->depth)), 1);
+  int64_t most = (is_shallow ? PANEL_BYTES : MOST_DEPTH_BYTES) / bytes;
+  plan->depth = round_up(min64(typical_size(p, GROUP_DEPTH), most), SLICE_BYTES / bytes);
+  Expr passes = divide_rounding_up(ir, group_extent(p, GROUP_DEPTH), make_index(ir, plan->depth));
+  plan->passes = make_by(ir, OP_MAX, passes, 1);
 }
 
 // How far a side is from the one that the schedule asks for, which outweighs any cost.
@@ -187,11 +203,6 @@ static double distance(int side, int asked) { return asked ? fabs(log2((double)s
 
 static void consider(Plan plan, const TileSource *sources, int count, Plan *best, double *least) {
   const Products *p = plan.p;
-  // The transposing forms of the instructions take whole panels.
-  for (int i = 0; i < count; i++)
-    if (sources[i].is_transposed && side_of(&plan, sources[i].operand->lines) * 2 % PANEL_BYTES &&
-        plan.by_groups)
-      return;
   if (!divide(&plan) || !lay_out(&plan, sources, count)) return;
   double off = distance(plan.tile.rows, p->asked.rows) +
                distance(plan.tile.columns, p->asked.columns) +
@@ -217,8 +228,8 @@ bool plan_kernel(const Products *p, const TileSource *sources, int count, bool b
       return false;
   int panel = PANEL_BYTES / type_bytes(instruction_type(p, p->outer.items, 1));
   double least = INFINITY;
-  for (int may_stay = 1; may_stay >= 0 && least == INFINITY; may_stay--) {
-    if (p->inner.count) choose_depth(&like, may_stay);
+  for (int is_shallow = 0; is_shallow < 2 && least == INFINITY; is_shallow++) {
+    if (p->inner.count) choose_depth(&like, is_shallow);
     for (int steps = p->inner.count && !by_groups ? panel / 2 : panel;
          steps <= (p->inner.count || p->asked.steps ? 2 : 1) * panel; steps *= 2) {
       for (int i = 0; i < COUNT_OF(rows) * COUNT_OF(columns); i++) {

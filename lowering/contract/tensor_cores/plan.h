@@ -28,9 +28,12 @@ enum {
 typedef struct Tile {
   const TileSource *source;
   int lines, length; // The second is in elements, along a chunk.
-  int offset, bytes; // In a stage, or else in the block's memory:
-  bool is_resident;  // It is the same for all steps, and so is loaded once.
-  int map;           // Its place among the tensor maps, or -1.
+  int offset, bytes; // In a stage.
+  // An inner product's row operand is the same for all steps, so it is loaded once, and stays here
+  // in the block's memory. Only depth beyond the first pass's goes through the stages.
+  bool is_resident;
+  int home;
+  int map; // Its place among the tensor maps, or -1.
 } Tile;
 
 typedef struct Plan {
@@ -38,7 +41,7 @@ typedef struct Plan {
   bool by_groups;
   TileShape tile;
   int depth;        // Of a pass, in a chain,
-  Expr passes;      // and how many of those each tile of steps takes.
+  Expr passes;      // and how many of those each tile of steps takes. They go down to depth 0.
   int pieces;       // How many 16-bit numbers stand for each element of a chained operand.
   int down, across; // How the warps or the groups divide the tile.
   int stages;
@@ -91,9 +94,16 @@ typedef struct Loader {
 typedef struct Pass {
   Spot spot; // With the batch.
   Expr first[GROUP_COUNT];
+  Expr is_last; // Of its tile of steps.
 } Pass;
 
-Pass pass_at(const Block *b, const Work *work, Expr step_tile, Expr depth_tile);
+// `number` counts the passes of one tile of steps.
+Pass pass_at(const Block *b, const Work *work, Expr step_tile, Expr number);
+// The one that fills the resident tiles.
+Pass resident_pass(const Block *b, const Work *work);
+// Whether a pass's stage holds the tile; and where the tile is in that pass, in bytes.
+Expr is_in_stage(Ir *ir, const Tile *tile, Expr is_last);
+Expr tile_start(Ir *ir, const Tile *tile, Expr stage, Expr is_last);
 // For one of `threads` threads that fill the tile together.
 Loader prepare_loader(Code *code, const Block *b, const Tile *tile, const Work *work, Expr thread,
                       int threads);

@@ -29,18 +29,30 @@ Expr shared_address(const Block *b, Expr offset) {
   return make2(b->ir, OP_ADD, b->address, make_cast(b->ir, TYPE_U32, offset));
 }
 
-Pass pass_at(const Block *b, const Work *work, Expr step_tile, Expr depth_tile) {
+Pass pass_at(const Block *b, const Work *work, Expr step_tile, Expr number) {
   Ir *ir = b->ir;
+  Expr left = make2(ir, OP_SUB, make_by(ir, OP_SUB, b->plan->passes, 1), number);
   return (Pass){work->spot,
                 {[GROUP_ROWS] = work->first_row,
                  [GROUP_COLUMNS] = work->first_column,
                  [GROUP_STEPS] = make_by(ir, OP_MUL, step_tile, b->plan->tile.steps),
-                 [GROUP_DEPTH] = make_by(ir, OP_MUL, depth_tile, b->plan->depth)}};
+                 [GROUP_DEPTH] = make_by(ir, OP_MUL, make_by(ir, OP_MAX, left, 0), b->plan->depth)},
+                make_by(ir, OP_EQ, left, 0)};
 }
 
-static Expr tile_start(const Block *b, const Tile *tile, Expr stage) {
-  return tile->is_resident ? make_index(b->ir, tile->offset)
-                           : make_by(b->ir, OP_ADD, stage, tile->offset);
+Pass resident_pass(const Block *b, const Work *work) {
+  return pass_at(b, work, make_index(b->ir, 0), make_by(b->ir, OP_SUB, b->plan->passes, 1));
+}
+
+Expr is_in_stage(Ir *ir, const Tile *tile, Expr is_last) {
+  if (tile->is_resident) return make1(ir, OP_NOT, is_last);
+  return tile->source->operand->summed == GROUP_STEPS ? is_last : expr_bool(ir, true);
+}
+
+Expr tile_start(Ir *ir, const Tile *tile, Expr stage, Expr is_last) {
+  Expr in_stage = make_by(ir, OP_ADD, stage, tile->offset);
+  return tile->is_resident ? make3(ir, OP_SELECT, is_last, make_index(ir, tile->home), in_stage)
+                           : in_stage;
 }
 
 // ---- By threads
@@ -80,7 +92,7 @@ Loader prepare_loader(Code *code, const Block *b, const Tile *tile, const Work *
   Loader loader = {
       tile, spread(ir, by_lines ? outer : inner, by_lines ? threads / near : near, chunks_in(tile)),
       spread(ir, by_lines ? inner : outer, by_lines ? near : threads / near, tile->lines)};
-  Pass pass = pass_at(b, work, make_index(ir, 0), make_index(ir, 0));
+  Pass pass = resident_pass(b, work);
   if (chunk_group(s) < GROUP_STEPS)
     loader.chunks.spots =
         spots_at(code, b, &loader.chunks, &pass, chunk_group(s), chunk_length(s->type));
@@ -145,7 +157,8 @@ void fill_tile(Code *code, const Block *b, const Loader *loader, const Pass *pas
   for (int i = 0; i < loader->chunks.count * loader->lines.count; i++) {
     int c = i % loader->chunks.count, l = i / loader->chunks.count;
     Expr chunk = loader->chunks.offsets[c], line = loader->lines.offsets[l], values[CHUNK_BYTES];
-    Expr byte = make2(ir, OP_ADD, tile_start(b, tile, stage), chunk_offset(ir, tile, line, chunk));
+    Expr byte = make2(ir, OP_ADD, tile_start(ir, tile, stage, pass->is_last),
+                      chunk_offset(ir, tile, line, chunk));
     Expr to = make_by(ir, OP_DIV, byte, type_bytes(s->type));
     Code own = code_if(&body, make2(ir, OP_AND, make_by(ir, OP_LT, chunk, chunks_in(tile)),
                                     make_by(ir, OP_LT, line, tile->lines)));
@@ -181,8 +194,8 @@ void copy_tile(Code *code, const Block *b, const Tile *tile, const Pass *pass, E
               s->view.count);
   int panel_bytes = tile->lines * PANEL_BYTES;
   for (int panel = 0; panel < tile->bytes / panel_bytes; panel++) {
-    operands[0] = shared_address(
-        b, make_by(ir, OP_ADD, tile_start(b, tile, stage), (int64_t)panel * panel_bytes));
+    operands[0] = shared_address(b, make_by(ir, OP_ADD, tile_start(ir, tile, stage, pass->is_last),
+                                            (int64_t)panel * panel_bytes));
     for (int i = 0; i < s->view.count; i++)
       operands[2 + i] = make_cast(
           ir, TYPE_I32,

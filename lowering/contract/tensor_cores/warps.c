@@ -12,7 +12,7 @@ enum { WORDS = 4 }; // Of an operand, for 16 lines and one slice of the sum.
 
 typedef struct Multiplier {
   const Block *b;
-  Expr stage;
+  Expr stage, is_last;
   Map loaded; // For the slice at hand: the registers of each operand.
 } Multiplier;
 
@@ -28,9 +28,8 @@ static Expr matrix_address(const Multiplier *m, const Tile *tile, int side, Expr
   Expr summed = make_by(ir, OP_ADD, halves[!side], 2 * (int64_t)slice);
   bool is_transposed = tile->source->is_transposed;
   Expr line = make2(ir, OP_ADD, make_by(ir, OP_MUL, is_transposed ? summed : lines, 8), eighth);
-  Expr offset = make_by(ir, OP_ADD, chunk_offset(ir, tile, line, is_transposed ? lines : summed),
-                        tile->offset);
-  return shared_address(m->b, tile->is_resident ? offset : make2(ir, OP_ADD, m->stage, offset));
+  return shared_address(m->b, make2(ir, OP_ADD, tile_start(ir, tile, m->stage, m->is_last),
+                                    chunk_offset(ir, tile, line, is_transposed ? lines : summed)));
 }
 
 static Expr *load_words(Code *code, Multiplier *m, const Operand *operand, int side,
@@ -119,47 +118,42 @@ static void multiply_outer(Code *code, Multiplier *m, const Fragments *f, Expr *
 }
 
 typedef struct Position {
-  Expr step_tile, depth_tile, is_last, stage;
+  Expr step_tile, number; // As for pass_at.
+  Expr stage;
 } Position;
 
 static Position position_of(Code *code, const Plan *plan, const Work *work, Expr pass) {
   Ir *ir = code->ir;
   Expr stage = make_by(ir, OP_MUL, make_by(ir, OP_MOD, pass, plan->stages), plan->stage_bytes);
-  Expr depth = expr_is_int(plan->passes, 1) ? make_index(ir, 0)
-                                            : code_take_digit(code, "depth", &pass, plan->passes);
-  return (Position){make2(ir, OP_ADD, work->begin, pass), depth,
-                    make2(ir, OP_EQ, make_by(ir, OP_ADD, depth, 1), plan->passes),
+  Expr number = code_take_digit(code, "number", &pass, plan->passes);
+  return (Position){make2(ir, OP_ADD, work->begin, pass), number,
                     make_by(ir, OP_ADD, stage, plan->ring)};
 }
 
 static void fill_stage(Code *code, const Block *b, const Loader *loaders, const Work *work,
-                       Expr number) {
-  Position at = position_of(code, b->plan, work, number);
-  Pass pass = pass_at(b, work, at.step_tile, at.depth_tile);
+                       Position at) {
+  Pass pass = pass_at(b, work, at.step_tile, at.number);
   // Copies first, so that they are under way while the others are computed.
   for (int computed = 0; computed < 2; computed++) {
     for (int i = 0; i < b->plan->tiles.count; i++) {
-      const Tile *tile = loaders[i].tile;
-      if (tile->is_resident || (tile->source->kind == SOURCE_COMPUTED) != computed) continue;
-      Code own = code_if(
-          code, tile->source->operand->summed == GROUP_STEPS ? at.is_last : expr_bool(b->ir, true));
+      if ((loaders[i].tile->source->kind == SOURCE_COMPUTED) != computed) continue;
+      Code own = code_if(code, is_in_stage(b->ir, loaders[i].tile, pass.is_last));
       fill_tile(&own, b, &loaders[i], &pass, at.stage);
     }
   }
 }
 
 static void multiply_stage(Code *code, const Block *b, const Fragments *f, const Work *work,
-                           Expr number) {
-  Position at = position_of(code, b->plan, work, number);
-  Multiplier m = {b, code_let(code, "stage", at.stage)};
+                           Position at) {
+  Multiplier m = {b, at.stage, pass_at(b, work, at.step_tile, at.number).is_last};
   if (!b->plan->p->inner.count) {
     multiply_outer(code, &m, f, NULL);
     return;
   }
-  Code first = code_if(code, make_by(b->ir, OP_EQ, at.depth_tile, 0));
+  Code first = code_if(code, make_by(b->ir, OP_EQ, at.number, 0));
   clear_inner_sums(&first, b, f);
   multiply_inner(code, &m, f);
-  Code last = code_if(code, at.is_last);
+  Code last = code_if(code, m.is_last);
   multiply_outer(&last, &m, f, chain_fragments(&last, b, f, work, at.step_tile));
 }
 
@@ -194,7 +188,7 @@ void contract_by_warps(Code *host, const Plan *plan, const Parts *parts) {
   Expr warp = make_by(ir, OP_DIV, thread, WARP);
   Fragments f = start_fragments(&code, &b, warp, zero);
   Loader *loaders = ir_array(ir, Loader, plan->tiles.count);
-  Pass start = pass_at(&b, &work, zero, zero);
+  Pass start = resident_pass(&b, &work);
   for (int i = 0; i < plan->tiles.count; i++) {
     loaders[i] = prepare_loader(&code, &b, &plan->tiles.items[i], &work, thread, threads);
     if (loaders[i].tile->is_resident) fill_tile(&code, &b, &loaders[i], &start, zero);
@@ -206,11 +200,12 @@ void contract_by_warps(Code *host, const Plan *plan, const Parts *parts) {
   code_last(&code)->loop.stays_rolled = true;
   wait_for_copies(&body, plan->stages - 2);
   Code ahead = code_if(&body, make2(ir, OP_LT, number, passes));
-  fill_stage(&ahead, &b, loaders, &work, number);
+  fill_stage(&ahead, &b, loaders, &work, position_of(&ahead, plan, &work, number));
   code_add(&body, stmt_new(ir, STMT_ASYNC_COMMIT));
   Expr ready = make_by(ir, OP_SUB, number, plan->stages - 1);
   Code behind = code_if(&body, make2(ir, OP_LE, zero, ready));
-  multiply_stage(&behind, &b, &f, &work, code_let(&behind, "ready", make_by(ir, OP_MAX, ready, 0)));
+  multiply_stage(&behind, &b, &f, &work,
+                 position_of(&behind, plan, &work, make_by(ir, OP_MAX, ready, 0)));
   wait_for_copies(&code, 0);
   store_fragments(&code, &b, &f, &work,
                   make_by(ir, OP_MUL, warp, (int64_t)p->outer.count * PATCH_BYTES));

@@ -3,13 +3,13 @@
 //   run_programs [--auto] [--batch FOLDER] [target=TARGET] FILE-OR-FOLDER...
 //
 // --auto ignores their schedules. --batch writes their calls out, instead of making them.
+#include "runtime/include/weft_ptx.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
 
 #include <ctype.h>
 #include <glob.h>
 #include <regex.h>
-#include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
@@ -65,19 +65,27 @@ static void check_pattern(const Pattern *pattern, const Compilation *c, Report *
                pattern->regex);
 }
 
-// Passes the PTX through NVIDIA's assembler, where that is installed.
+// Passes the PTX through NVIDIA's assembler, where that is installed. An H100 gets every kernel.
 static void check_ptx(const Compilation *c, Report *report) {
   const Output *ptx = compilation_output(c, OUTPUT_DEVICE_CODE);
   if (!ptx || !c->module->kernels.count) return;
-  char path[] = "/tmp/weft-XXXXXX.ptx";
-  int file = mkstemps(path, 4), status = 0;
-  char *argv[] = {"ptxas", "-arch=sm_90", "-O0", "-o", "/dev/null", path, NULL};
-  pid_t child;
-  if (file < 0 || close(file) || !write_file(path, ptx->bytes, strnlen(ptx->bytes, ptx->length)))
+  char *text = arena_string(&c->ir->arena, ptx->bytes, strnlen(ptx->bytes, ptx->length));
+  weft_adapt_ptx(text, 90);
+  char path[] = "/tmp/weft-XXXXXX.ptx", log[2048] = "";
+  int file = mkstemps(path, 4);
+  if (file < 0 || close(file) || !write_file(path, text, strlen(text))) {
     report_set(report, OUTCOME_INTERNAL_ERROR, "cannot write %s", path);
-  else if (!posix_spawnp(&child, argv[0], NULL, NULL, argv, environ) &&
-           (waitpid(child, &status, 0) < 0 || status))
-    report_set(report, OUTCOME_WRONG_BEHAVIOUR, "ptxas refuses its PTX");
+    return;
+  }
+  // Without optimisation it has much to say of asynchronous products, which is no fault.
+  const char *command = ir_format(
+      c->ir, "! command -v ptxas >/dev/null || ptxas -arch=sm_90a -O0 -o /dev/null %s 2>&1", path);
+  FILE *output = popen(command, "r"); // NOLINT(cert-env33-c)
+  for (char line[256]; output && fgets(line, sizeof line, output);)
+    if (!strstr(line, "ptxas info"))
+      snprintf(log + strlen(log), sizeof log - strlen(log), "%s", line);
+  if (!output || pclose(output))
+    report_set(report, OUTCOME_WRONG_BEHAVIOUR, "ptxas refuses its PTX: %s", log);
   unlink(path);
 }
 
