@@ -14,8 +14,9 @@ enum {
   LONG_SUM = 256, // or if it is at least 2 by WIDE_SIDE, and streams through a sum this long.
   WIDE_SIDE = 64,
   LEAST_WORK = 1 << 18,
-  MOST_CHAINED_COLUMNS = 256, // More would compute the inner products again for each tile.
-  MOST_USES = 512,            // Of each point of a function that is inlined into an operand.
+  MOST_STORED_POINTS = 1 << 27, // Of a host that is stored only to be one.
+  MOST_CHAINED_COLUMNS = 256,   // More would compute the inner products again for each tile.
+  MOST_USES = 512,              // Of each point of a function that is inlined into an operand.
 };
 
 typedef Vec(const Node *) NodeList;
@@ -29,6 +30,7 @@ typedef struct Chooser {
 
 typedef struct Choice {
   const StageNode *host;
+  const Func *product; // The one that it is for, unless the schedule has chosen the host.
   Contraction contraction;
   Map stored;
   FuncList roots, inlined; // What it adds to the rules.
@@ -69,7 +71,11 @@ static bool has_func(FuncList list, const Func *f) {
 
 static double steps_of(const Chooser *c, const Stage *stage) {
   const StageNode *node = &node_of(c, stage->func)->stages.items[stage->index];
-  return box_volume(node->box, first_axes(node->axes) & ~first_axes(stage->func->dimensions));
+  Factors factors;
+  bool has_nested =
+      product_factors(&(Expansion){c->graph->ir, &c->stored}, stage, &factors) && factors.nested;
+  return box_volume(node->box, first_axes(node->axes) & ~first_axes(stage->func->dimensions)) *
+         (has_nested ? steps_of(c, factors.nested) : 1);
 }
 
 static double points_in(const Chooser *c, const Choice *choice, ModeGroup group) {
@@ -130,9 +136,7 @@ static const Func *shared_func(const Chooser *c, const Choice *choice, FuncList 
   vec_each (f, fused) {
     NodeList readers = readers_of(c, *f);
     vec_each (reader, readers) {
-      bool is_inside = has_func(fused, (*reader)->func) ||
-                       (*reader == choice->host->node &&
-                        (*reader)->stages.count == 1 + choice->host->ir_stage->index);
+      bool is_inside = has_func(fused, (*reader)->func) || *reader == choice->host->node;
       if (!is_inside && (!shared || node_of(c, *f)->order > node_of(c, shared)->order)) shared = *f;
     }
   }
@@ -145,6 +149,38 @@ static bool only_copies(Expr e) {
     return !(e->args[0]->has & HAS_CALL) && only_copies(e->args[1]) && expr_is_const(e->args[2]);
   return e->op == OP_CALL ||
          (e->op == OP_CAST && e->type.bits > e->args[0]->type.bits && only_copies(e->args[0]));
+}
+
+// Such a function had better be stored than its reduction, which is often wider.
+static bool holds_reduction(const Node *node) {
+  vec_each (read, node->stages.items->reads)
+    if (read->node->func->kind == FUNC_REDUCTION) return true;
+  return false;
+}
+
+static bool reads_product(const Chooser *c, const Choice *choice, const Func *f, int depth) {
+  if (f == choice->product) return true;
+  if (!depth || !has_func(choice->contraction.written_out, f)) return false;
+  vec_each (read, node_of(c, f)->stages.items->reads)
+    if (node_of(c, read->node->func)->order >= node_of(c, choice->product)->order &&
+        reads_product(c, choice, read->node->func, depth - 1))
+      return true;
+  return false;
+}
+
+// The furthest function that just finishes the obstacle's points, and so can take it as a member.
+static const Func *last_pointwise_reader(const Chooser *c, const Choice *choice, const Func *f) {
+  for (NodeList readers; (readers = readers_of(c, f)).count == 1; f = readers.items[0]->func) {
+    const Node *reader = readers.items[0];
+    bool is_pointwise = has_func(choice->contraction.written_out, reader->func) &&
+                        node_points(reader) == node_points(node_of(c, f)) &&
+                        rule_for(c->graph->ir, c->rules, reader->func)->allowed & 1U << PLACE_ROOT;
+    // It must not take the product beside the obstacle out of the tile.
+    vec_each (read, reader->stages.items->reads)
+      is_pointwise &= !reads_product(c, choice, read->node->func, MOST_CLIMBED);
+    if (!is_pointwise) break;
+  }
+  return f;
 }
 
 static void keep_at_root(const Chooser *c, Choice *choice, const Func *f) {
@@ -162,22 +198,26 @@ static void place_operands(const Chooser *c, Choice *choice, const StageNode *re
       continue;
     const Node *node = node_of(c, f);
     double uses = work / node_points(node);
-    bool is_cheap =
-        func_is_expression(f) && (only_copies(f->stages.items[0]->values.items[0]) || uses < 2 ||
-                                  (uses <= MOST_USES && readers_of(c, f).count == 1));
+    bool is_cheap = has_func(choice->contraction.through, f) ||
+                    (func_is_expression(f) && !holds_reduction(node) &&
+                     (only_copies(f->stages.items[0]->values.items[0]) || uses < 2 ||
+                      (uses <= MOST_USES && readers_of(c, f).count == 1)));
     if (!is_cheap && rule_for(ir, c->rules, f)->allowed & 1U << PLACE_ROOT) {
       keep_at_root(c, choice, f);
       continue;
     }
     ir_push(ir, &choice->inlined, f);
-    vec_each (stage, node->stages) place_operands(c, choice, stage, work);
+    vec_each (stage, node->stages)
+      place_operands(c, choice, stage, most(work, box_volume(stage->box, first_axes(stage->axes))));
   }
 }
 
+// Under a maximum, the inner products would take several passes over memory.
 static const Func *wide_chain(const Chooser *c, const Choice *choice) {
+  int most = MOST_CHAINED_COLUMNS * (choice->contraction.exponent_scale != 0 ? 4 : 1);
   vec_each (member, choice->contraction.members)
     if (member->kind == MEMBER_INNER &&
-        (!pays(c, choice) || points_in(c, choice, GROUP_COLUMNS) > MOST_CHAINED_COLUMNS))
+        (!pays(c, choice) || points_in(c, choice, GROUP_COLUMNS) > most))
       return member->stage->func;
   return NULL;
 }
@@ -187,7 +227,7 @@ static const Func *wide_chain(const Chooser *c, const Choice *choice) {
 static bool try_host(const Chooser *c, const StageNode *host, const Func *product, Choice *choice) {
   Ir *ir = c->graph->ir;
   Contraction *found = &choice->contraction;
-  *choice = (Choice){host, .stored = map_copy(&ir->arena, &c->stored)};
+  *choice = (Choice){host, product, .stored = map_copy(&ir->arena, &c->stored)};
   for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
     const char *why = why_no_contraction(ir, host->ir_stage, &choice->stored, found);
     const ContractionMember *member = product ? contraction_member(found, product) : NULL;
@@ -201,7 +241,7 @@ static bool try_host(const Chooser *c, const StageNode *host, const Func *produc
         !(rule_for(ir, c->rules, obstacle)->allowed & 1U << PLACE_ROOT) ||
         attempt == MOST_ATTEMPTS - 1)
       return false;
-    keep_at_root(c, choice, obstacle);
+    keep_at_root(c, choice, product ? last_pointwise_reader(c, choice, obstacle) : obstacle);
   }
   vec_each (member, found->members) {
     const StageNode *stage = &node_of(c, member->stage->func)->stages.items[member->stage->index];
@@ -245,21 +285,45 @@ static bool may_host(const Chooser *c, const StageNode *stage) {
          !map_get(&c->rules->unbounded, f);
 }
 
+static bool computes_twice(const Choice *choice, const Node *product) {
+  int calls = contraction_member(&choice->contraction, product->func)->calls;
+  return calls * node_points(choice->host->node) > 1.25 * node_points(product);
+}
+
+// The search could have kept it in the tiles of the reduction that reads it.
+static bool would_fill_memory(const Chooser *c, const Node *host) {
+  double largest = 0;
+  vec_each (node, c->graph->nodes)
+    if ((*node)->func->shape) largest = most(largest, node_points(*node));
+  return !map_get(&c->stored, host->func) &&
+         node_points(host) > most(4 * largest, MOST_STORED_POINTS);
+}
+
+// The stage that reads the function, if the last of its readers could hold it as a member.
+static const StageNode *next_host(const Chooser *c, const Func *f) {
+  NodeList readers = readers_of(c, f);
+  if (!readers.count || map_get(&c->stored, f)) return NULL;
+  const StageNode *found = NULL;
+  vec_each (stage, vec_last(readers)->stages) {
+    vec_each (read, stage->reads) {
+      if (read->node->func != f || found == stage) continue;
+      if (found || stage->ir_stage->over.count) return NULL;
+      found = stage;
+    }
+  }
+  return found;
+}
+
 static void choose_host(Chooser *c, const StageNode *product) {
-  const Func *func = product->node->func;
   Choice best = {0}, next;
   const StageNode *host = product;
-  for (int climbed = 0; climbed < MOST_CLIMBED; climbed++) {
-    // A reader with more points would compute the product again.
-    if (may_host(c, host) && try_host(c, host, func, &next) && pays(c, &next) &&
-        node_points(host->node) <= 1.25 * node_points(product->node) &&
-        next.contraction.members.count >= best.contraction.members.count)
+  for (int climbed = 0; climbed < MOST_CLIMBED && host; climbed++) {
+    if (may_host(c, host) && try_host(c, host, product->node->func, &next) && pays(c, &next) &&
+        !computes_twice(&next, product->node) && !would_fill_memory(c, host->node) &&
+        next.contraction.is_chain >= best.contraction.is_chain)
       best = next;
-    NodeList readers = readers_of(c, host->node->func);
-    if (!readers.count || map_get(&c->stored, host->node->func) ||
-        !func_is_expression(vec_last(readers)->func))
-      break;
-    host = vec_last(readers)->stages.items;
+    host = host == product || func_is_expression(host->node->func) ? next_host(c, host->node->func)
+                                                                   : NULL;
   }
   if (best.host) commit(c, &best);
 }

@@ -23,7 +23,8 @@ void keep_fold(Ir *ir, Rules *rules, const Stage *stage) {
   rule_for(ir, rules, stage->func)->allowed = ONLY(PLACE_ROOT);
   ir_put(ir, &rules->scheduled, stage, stage);
   // The first update evaluates a definition that has no loops of its own.
-  if (stage->index == 1) ir_put(ir, &rules->scheduled, stage->func->stages.items[0], stage);
+  if (stage->index == 1 && stage->over.count)
+    ir_put(ir, &rules->scheduled, stage->func->stages.items[0], stage);
 }
 
 void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *follower) {

@@ -21,7 +21,7 @@ void add_conjuncts(Ir *ir, ExprList *list, Expr condition) {
 
 const ContractionMember *contraction_member(const Contraction *c, const Func *func) {
   vec_each (member, c->members)
-    if (member->stage->func == func) return member;
+    if (func->stages.count && member->stage->func == func->stages.items[0]->func) return member;
   return NULL;
 }
 
@@ -63,11 +63,11 @@ static const Stage *product_at(Finder *f, Expr e, Factors *factors) {
 }
 
 static Expr written_out(Finder *f, const Instance *i, Expr e) {
-  const Stage *like = i->kind == MEMBER_INNER ? f->depth : f->steps;
+  OverList like = i->kind == MEMBER_INNER ? f->depth : f->steps;
   Map renamed = {0};
-  for (int k = 0; k < like->over.count && k < i->stage->over.count; k++)
-    ir_put(f->ir, &renamed, expr_var(f->ir, i->stage->over.items[k].var),
-           expr_var(f->ir, like->over.items[k].var));
+  for (int k = 0; k < like.count && k < i->ranges.count; k++)
+    ir_put(f->ir, &renamed, expr_var(f->ir, i->ranges.items[k].var),
+           expr_var(f->ir, like.items[k].var));
   e = expr_at_call(f->ir, i->call, expr_replace(f->ir, e, &renamed));
   return expand_inline_calls(&f->expansion, e);
 }
@@ -75,11 +75,11 @@ static Expr written_out(Finder *f, const Instance *i, Expr e) {
 static Instance instance_of(Finder *f, Expr call, const Stage *stage, MemberKind kind,
                             const Expr *terms) {
   Ir *ir = f->ir;
-  const Stage **like = kind == MEMBER_INNER ? &f->depth : &f->steps;
-  if (!*like) *like = stage;
-  Instance i = {call, stage, kind};
+  OverList *like = kind == MEMBER_INNER ? &f->depth : &f->steps;
+  Instance i = {call, stage, kind, product_ranges(&f->expansion, stage)};
+  if (!like->count) *like = i.ranges;
   for (int k = 0; k < 2 && terms[k]; k++) i.terms[k] = written_out(f, &i, terms[k]);
-  vec_each (over, stage->over) {
+  vec_each (over, i.ranges) {
     ir_push(ir, &i.ends, written_out(f, &i, over->begin));
     ir_push(ir, &i.ends, written_out(f, &i, over->end));
   }
@@ -97,6 +97,7 @@ static void add_product(Finder *f, Expr call, const Stage *stage, MemberKind kin
                         const Factors *factors) {
   Instance i = instance_of(f, call, stage, kind, factors->values);
   ir_push(f->ir, &f->instances, i);
+  vec_each (through, factors->through) ir_push(f->ir, &f->found->through, *through);
   if (kind != MEMBER_OUTER) return;
   if (factors->scale) ir_push(f->ir, &f->results, written_out(f, &i, factors->scale));
   if (stage != f->host)
@@ -130,7 +131,7 @@ static void add_row_reductions(Finder *f, Expr e) {
 static const char *find_members(Finder *f) {
   Ir *ir = f->ir;
   Factors factors;
-  if (!f->host->index) {
+  if (!f->host->over.count && func_is_pointwise(f->host->func)) {
     vec_each (value, f->host->values)
       ir_push(ir, &f->results, expand_inline_calls(&f->expansion, *value));
     for (int i = 0; i < f->host->values.count; i++)
@@ -174,7 +175,7 @@ static bool same_ends(const Instance *a, const Instance *b) {
 }
 
 static bool uses_steps(const Finder *f, Expr e) {
-  vec_each (over, f->steps->over)
+  vec_each (over, f->steps)
     if (expr_uses(f->ir, e, over->var)) return true;
   return false;
 }
@@ -196,7 +197,7 @@ static bool is_unconditional(const Finder *f, Expr e, Expr call, unsigned coordi
 // member that reads that product then has no step outside it, as with `k.j` and `v.j`.
 static bool covers_inner_products(const Finder *f, const Instance *lead) {
   Ir *ir = f->ir;
-  Expr begin = lead->ends.items[0], step = expr_var(ir, f->steps->over.items[0].var);
+  Expr begin = lead->ends.items[0], step = expr_var(ir, f->steps.items[0].var);
   if (lead->ends.count != 2 || lead->kind != MEMBER_MAXIMUM) return false;
   vec_each (i, f->instances) {
     for (int k = 0; k < 2 && i->kind == MEMBER_INNER; k++) {
@@ -220,12 +221,27 @@ static bool is_limited(Expr end, Op limit) {
          (end->op == limit && !(end->args[0]->has & end->args[1]->has & HAS_CALL));
 }
 
+// Each step reads such an input, so one outside it would fail the call.
+static void find_bounding_input(const Finder *f, const Instance *i) {
+  Expr step = expr_var(f->ir, f->steps.items[0].var);
+  for (int k = 0; k < 2 && i->kind == MEMBER_OUTER && i->ranges.count == 1 && !i->masks.count;
+       k++) {
+    Expr read = i->terms[k];
+    for (int d = 0; read->op == OP_CALL && read->func->kind == FUNC_INPUT && d < read->count; d++) {
+      if (read->args[d] != step || i->ends.items[0]->has & HAS_CALL) continue;
+      f->found->bounding = read->func;
+      f->found->bounding_dimension = d;
+    }
+  }
+}
+
 static const char *why_ranges_differ(Finder *f) {
   const Instance *leads[2] = {0};
   vec_each (i, f->instances)
     if (!leads[i->kind == MEMBER_INNER] || i->kind == MEMBER_MAXIMUM)
       leads[i->kind == MEMBER_INNER] = i;
   f->found->lead = leads[0]->stage;
+  vec_each (i, f->instances) find_bounding_input(f, i);
   vec_each (i, f->instances) {
     bool is_inner = i->kind == MEMBER_INNER, varies = stage_varying_loops(i->stage);
     if (is_inner ? varies || i->masks.count : varies && i->stage->over.count > 1)
@@ -233,9 +249,9 @@ static const char *why_ranges_differ(Finder *f) {
     if (!same_ends(i, leads[is_inner]) &&
         (is_inner || i->ends.count != 2 || varies || !covers_inner_products(f, leads[0])))
       return refuse(f, i, "has another range than the sums beside it");
-    if (i->stage->over.count > MAX_DIMENSIONS) return refuse(f, i, "has too many variables");
+    if (i->ranges.count > MAX_DIMENSIONS) return refuse(f, i, "has too many variables");
     for (int k = 0; k < i->ends.count; k++)
-      if (!is_limited(i->ends.items[k], k % 2 ? OP_MIN : OP_MAX))
+      if (!is_limited(i->ends.items[k], k % 2 ? OP_MIN : OP_MAX) && !f->found->bounding)
         return refuse(f, i, "has a range that comes from data; clamp its end, or use a 'where'");
   }
   return NULL;
@@ -291,6 +307,21 @@ static void put_first_dimension_in_columns(Finder *f) {
   for (int d = 0; d < f->host->func->dimensions; d++)
     if (both >> d & 1) f->found->groups[d] = rows >> d & 1 ? GROUP_COLUMNS : GROUP_ROWS;
   vec_each (i, f->instances) i->row_factor = !i->row_factor;
+}
+
+static bool has_both_sides(const Finder *f, const Instance *i) {
+  unsigned a = coordinates_of(f, i->terms[0]), b = coordinates_of(f, i->terms[1]);
+  return a & ~b && b & ~a;
+}
+
+// A sum beside the product, such as a row's norm, would turn its rows into a batch.
+static const char *why_not_alike(const Finder *f) {
+  bool any = false;
+  vec_each (i, f->instances) any |= i->kind == MEMBER_OUTER && has_both_sides(f, i);
+  vec_each (i, f->instances)
+    if (any && !f->found->is_chain && !has_both_sides(f, i))
+      return refuse(f, i, "is a product that lacks the rows or the columns of the one beside it");
+  return NULL;
 }
 
 static void find_groups(Finder *f) {
@@ -412,6 +443,7 @@ static const char *why_not_tiled(Finder *f, const Instance *i) {
 
 static const char *why_not(Finder *f) {
   const char *why = find_members(f);
+  if (!why) why = why_not_alike(f);
   if (why) return why;
   find_groups(f);
   vec_each (e, f->results)
@@ -437,7 +469,8 @@ const char *why_no_contraction(Ir *ir, const Stage *host, const Map *stored, Con
   found->written_out = f.expansion.written_out;
   vec_each (i, f.instances) {
     if (!contraction_member(found, i->stage->func))
-      ir_push(ir, &found->members, {i->stage, i->kind, i->row_factor, i->is_masked});
+      ir_push(ir, &found->members, {i->stage, i->kind, 0, i->row_factor, i->is_masked});
+    vec_each (member, found->members) member->calls += member->stage == i->stage;
     for (int k = 0; k < 2 && i == f.instances.items; k++)
       found->types[k] = i->terms[k ^ i->row_factor]->type;
   }

@@ -29,6 +29,7 @@ typedef enum MemberKind { MEMBER_OUTER, MEMBER_INNER, MEMBER_TOTAL, MEMBER_MAXIM
 typedef struct ContractionMember {
   const Stage *stage; // Its update, which has `factors` if it is a product.
   MemberKind kind;
+  int calls;      // At how many different points.
   int row_factor; // Which of those two spans the rows.
   bool is_masked; // Its own `where`, range or `select` leaves out what the maximum's does.
 } ContractionMember;
@@ -39,12 +40,16 @@ typedef struct Contraction {
   Expr divisors[MAX_DIMENSIONS];
   Vec(ContractionMember) members;
   const Stage *lead; // The member whose range is that of the steps.
-  Type types[2];     // Of the outer products' row and column factors.
+  // If set, an input that has all the steps along that dimension, even if data ends their range.
+  const Func *bounding;
+  int bounding_dimension;
+  Type types[2]; // Of the outer products' row and column factors.
   bool is_chain;
   // With a maximum: each term is a multiple of 2^(exponent_scale * (x - maximum)).
   double exponent_scale;
   // For the autoscheduler:
-  FuncList written_out; // The inline functions that were looked into.
+  FuncList written_out; // The inline functions that were looked into,
+  FuncList through;     // and those that the members' factors need to be inline.
   const Func *obstacle; // If it is refused: a function that might be computed at root instead.
 } Contraction;
 

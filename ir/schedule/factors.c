@@ -121,6 +121,7 @@ typedef struct Splitter {
   const Stage *stage;
   Type type;
   Expr scale;
+  FuncList through;
 } Splitter;
 
 static bool moves(const Splitter *s, Expr e) {
@@ -173,36 +174,77 @@ static bool has_plain_indices(Ir *ir, Expr e) {
   return true;
 }
 
+// The value of an inline call, or null.
+static Expr look_through(Splitter *s, Expr e) {
+  if (!is_written_out(s->x, e)) return NULL;
+  Expr value = expr_at_call(s->x->ir, e, defined_value(e));
+  if (!has_plain_indices(s->x->ir, value)) return NULL;
+  ir_push(s->x->ir, &s->through, e->func);
+  return value;
+}
+
+// A product, or a call that may be of another sum.
 static Expr find_product(Splitter *s, Expr e) {
   for (int depth = 0; depth < MAX_DEPTH; depth++) {
     e = without_scale(s, e);
     if (e->op == OP_CAST && is_exact_product(e->args[0])) return e->args[0];
-    if (!is_written_out(s->x, e)) break;
-    ir_push(s->x->ir, &s->x->written_out, e->func);
-    e = expr_at_call(s->x->ir, e, defined_value(e));
-    if (!has_plain_indices(s->x->ir, e)) return NULL;
+    Expr value = look_through(s, e);
+    if (!value) break;
+    e = value;
   }
-  return e->op == OP_MUL && !e->strict ? e : NULL;
+  return e;
 }
 
-static bool has_enough_steps(const Stage *stage) {
+// Functions may hide the scale of a narrow factor, as in w(k, n) = f32(q(k, n)) * s(n).
+static Expr factor_of(Splitter *s, Expr e) {
+  e = without_scale(s, e);
+  Splitter trial = *s;
+  Expr inner = e;
+  for (int depth = 0; depth < MAX_DEPTH && inner && !exact_types(inner, 0); depth++)
+    if ((inner = look_through(&trial, inner))) inner = without_scale(&trial, inner);
+  if (!inner || !exact_types(inner, 0)) return e;
+  *s = trial;
+  return inner;
+}
+
+// Up to LEAST_STEPS.
+static int64_t count_steps(const Stage *stage) {
   int64_t steps = 1;
   vec_each (over, stage->over) {
-    if (!expr_is_const(over->begin) || !expr_is_const(over->end)) return true;
+    if (!expr_is_const(over->begin) || !expr_is_const(over->end)) return LEAST_STEPS;
     steps = min64(steps * max64(over->end->integer - over->begin->integer, 0), LEAST_STEPS);
   }
-  return steps == LEAST_STEPS;
+  return steps;
 }
 
 static bool is_plain_update(const Stage *stage) {
   for (int d = 0; d < stage->func->dimensions; d++)
     if (!stage_is_pure(stage, d)) return false;
-  return stage->index && stage->values.count == 1 && !stage->proceeds && has_enough_steps(stage);
+  return stage->over.count && stage->values.count == 1 && !stage->proceeds;
 }
 
 bool is_inline_reduction(const Expansion *x, const Stage *stage) {
   return stage->func->stages.count == 2 && expansion_inlines(x, stage->func) &&
          is_plain_update(stage);
+}
+
+static bool has_whole_ranges(const Stage *stage) {
+  return !stage->where && !stage_varying_loops(stage);
+}
+
+static bool nested_factors(Splitter *s, Expr call, Factors *factors) {
+  Ir *ir = s->x->ir;
+  if (call->op != OP_CALL || call->func->stages.count != 2 || s->through.count || s->scale)
+    return false;
+  const Stage *inner = call->func->stages.items[1];
+  if (!is_inline_reduction(s->x, inner) || !has_whole_ranges(inner) ||
+      !has_whole_ranges(s->stage) || defined_value(call) != expr_int(ir, s->type, 0) ||
+      !product_factors(s->x, inner, factors) || factors->scale)
+    return false;
+  for (int i = 0; i < 2; i++) factors->values[i] = expr_at_call(ir, call, factors->values[i]);
+  factors->nested = inner;
+  ir_push(ir, &factors->through, call->func);
+  return true;
 }
 
 bool product_factors(Expansion *x, const Stage *stage, Factors *factors) {
@@ -211,12 +253,22 @@ bool product_factors(Expansion *x, const Stage *stage, Factors *factors) {
   const Accumulation *sum = update_accumulations(x->ir, stage);
   if (!sum || sum->op != OP_ADD) return false;
   Splitter s = {x, stage, type};
-  Expr product = find_product(&s, sum->operand);
-  if (!product) return false;
+  Expr product = find_product(&s, sum->operand), values[2];
+  if (product->op != OP_MUL) return nested_factors(&s, product, factors);
+  if (product->strict || count_steps(stage) < LEAST_STEPS) return false;
   for (int i = 0; i < 2; i++) {
-    factors->values[i] = without_scale(&s, product->args[i]);
-    if (!moves(&s, factors->values[i])) return false;
+    values[i] = factor_of(&s, product->args[i]);
+    if (!moves(&s, values[i])) return false;
   }
-  factors->scale = s.scale;
+  *factors = (Factors){{values[0], values[1]}, s.scale, .through = s.through};
   return narrow_factors(x->ir, type, factors->values);
+}
+
+OverList product_ranges(Expansion *x, const Stage *stage) {
+  OverList all = {0};
+  Factors factors;
+  if (product_factors(x, stage, &factors) && factors.nested)
+    all = product_ranges(x, factors.nested);
+  vec_each (over, stage->over) ir_push(x->ir, &all, *over);
+  return all;
 }

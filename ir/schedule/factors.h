@@ -22,12 +22,18 @@ Expr expr_at_call(Ir *ir, Expr call, Expr e);
 typedef struct Factors {
   Expr values[2]; // Each an i8, u8, f16, bf16 or f32.
   Expr scale;     // The same in every step, and of the sum's type. Null for 1.
+  // If the term is itself such a sum: its update. The factors then have that one's variables too.
+  const Stage *nested;
+  FuncList through; // The functions that had to be inline for all that to show.
 } Factors;
 
-// Whether the stage is the only update of an inline function, and its steps are worth a tile.
+// Whether the stage is the only update of an inline function, at its own point.
 bool is_inline_reduction(const Expansion *x, const Stage *stage);
 // False unless the update adds such a product to one f32 or 32-bit integer at its own point.
 bool product_factors(Expansion *x, const Stage *stage, Factors *factors);
+// The ranges of a reduction, after those of any that is nested in it.
+typedef Vec(Over) OverList;
+OverList product_ranges(Expansion *x, const Stage *stage);
 // Whether every value of the float `e` is exactly an f16.
 bool fits_f16(Expr e);
 

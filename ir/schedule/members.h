@@ -10,6 +10,7 @@ typedef struct Instance {
   Expr call;
   const Stage *stage;
   MemberKind kind;
+  OverList ranges;
   Expr terms[2];  // A product's factors, or another's term alone.
   ExprList ends;  // The begin and the end of each range.
   ExprList masks; // The parts of its `where`.
@@ -24,7 +25,7 @@ typedef struct Finder {
   Expansion expansion;
   ExprList results; // What is evaluated once for each point of the host.
   Vec(Instance) instances;
-  const Stage *steps, *depth; // Those whose `over` variables are used.
+  OverList steps, depth; // The ranges whose variables are used.
 } Finder;
 
 // The distinct nodes of `e` that have a call, operands first.

@@ -60,6 +60,13 @@ void shape_contraction(Ir *ir, const Directive *d, Nest *nest) {
   nest->method_pos = d->pos;
 }
 
+static void record_factors(Ir *ir, Stage *update) {
+  update->is_contracted = true;
+  update->factors = ir_new(ir, Factors);
+  product_factors(&(Expansion){ir}, update, update->factors);
+  if (update->factors->nested) record_factors(ir, update->factors->nested->func->stages.items[1]);
+}
+
 void finish_contraction(Ir *ir, Stage *stage) {
   Contraction *c = stage->contraction = ir_new(ir, Contraction);
   const char *why = why_no_contraction(ir, stage, NULL, c);
@@ -72,9 +79,7 @@ void finish_contraction(Ir *ir, Stage *stage) {
   vec_each (member, c->members) {
     Stage *update = member->stage->func->stages.items[member->stage->index];
     update->is_contracted = true;
-    if (member->kind != MEMBER_OUTER && member->kind != MEMBER_INNER) continue;
-    update->factors = ir_new(ir, Factors);
-    product_factors(&(Expansion){ir}, update, update->factors);
+    if (member->kind == MEMBER_OUTER || member->kind == MEMBER_INNER) record_factors(ir, update);
   }
 }
 

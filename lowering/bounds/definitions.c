@@ -172,7 +172,7 @@ static void define(Program *program, Definition *def) {
     ir_push(ir, &def->operands, exact_in_type(c, sums[i].operand));
     def->combine[i] = sums[i].op;
   }
-  if (stage->factors) add_factors(c, stage->factors);
+  if (stage->factors && !stage->factors->nested) add_factors(c, stage->factors);
   decide_drops(c);
   def->combiner = method_combiner(ir, stage);
   // An argmin's `where` may hold the comparison, which its combiner makes itself.

@@ -14,17 +14,25 @@ enum {
 
 // ---- Typical sizes
 
+typedef struct Guesser {
+  Program *program;
+  int64_t largest_guess;
+} Guesser;
+
 static Expr typical_node(Rewrite *rewrite, Expr e, const Expr *args) {
   (void)args;
-  Program *program = rewrite->data;
+  const Guesser *g = rewrite->data;
+  Program *program = g->program;
   Ir *ir = rewrite->ir;
   if (e->op != OP_VAR) return NULL;
   const Symbol *s = e->symbol;
   if (s->role == ROLE_MIN) return expr_int(ir, e->type, 0);
   if (s->role == ROLE_EXTENT) {
     const Shape *shape = &s->func->shape[s->dimension];
-    int64_t extent = shape->estimate ? shape->estimate
-                                     : guessed_extent(program->pipeline, s->func, s->dimension);
+    int64_t extent =
+        shape->estimate
+            ? shape->estimate
+            : min64(guessed_extent(program->pipeline, s->func, s->dimension), g->largest_guess);
     return expr_int(ir, e->type, extent / max64(shape->extent_multiple, 1));
   }
   vec_each (argument, program->pipeline->arguments)
@@ -35,8 +43,9 @@ static Expr typical_node(Rewrite *rewrite, Expr e, const Expr *args) {
   return NULL;
 }
 
-int64_t typical_index(Program *program, Expr e) {
-  e = rewrite_expr(&(Rewrite){program->ir, typical_node, program}, without_likely(program->ir, e));
+int64_t typical_index(Program *program, Expr e, int64_t largest_guess) {
+  e = rewrite_expr(&(Rewrite){program->ir, typical_node, &(Guesser){program, largest_guess}},
+                   without_likely(program->ir, e));
   return expr_is_const(e) ? e->integer : min64(e->range.hi, UNKNOWN_VALUE);
 }
 
@@ -50,8 +59,10 @@ Expr group_extent(const Products *p, ModeGroup group) {
 
 int64_t typical_size(const Products *p, ModeGroup group) {
   int64_t extent = 1;
-  vec_each (mode, p->groups[group])
-    extent = min64(extent * max64(typical_index(p->program, mode->room), 1), INT32_MAX);
+  vec_each (mode, p->groups[group]) {
+    int64_t unit = mode->room == mode->extent ? 1 : known_alignment(mode->room, WHOLE_TILES);
+    extent = min64(extent * ((mode->typical + unit - 1) / unit * unit), INT32_MAX);
+  }
   return extent;
 }
 

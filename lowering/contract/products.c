@@ -15,6 +15,8 @@
 
 #include <math.h>
 
+enum { USUAL_HEAD = 128 };
+
 // One call of a member.
 typedef struct MemberUse {
   Expr call; // With no guard.
@@ -47,8 +49,11 @@ static Expr add_mode(Describer *d, ModeGroup group, const char *name, Expr exten
   if (expr_is_int(extent, 1) && group < GROUP_STEPS) return make_index(ir, 0);
   Symbol *var = symbol_new(ir, name, TYPE_INDEX, ROLE_REDUCTION);
   var->range = (Range){0, max64(min64(extent->range.hi, INT32_MAX) - 1, 0)};
-  ir_push(ir, &d->p->groups[group],
-          {var, extent, extent, max64(typical_index(d->p->program, extent), 1)});
+  // Attention's heads are far smaller than a dimension is otherwise guessed to be.
+  bool is_head =
+      d->contraction->exponent_scale != 0 && (group == GROUP_COLUMNS || group == GROUP_DEPTH);
+  int64_t typical = typical_index(d->p->program, extent, is_head ? USUAL_HEAD : INT32_MAX);
+  ir_push(ir, &d->p->groups[group], {var, extent, extent, max64(typical, 1)});
   return expr_var(ir, var);
 }
 
@@ -76,22 +81,39 @@ static Expr add_dimension(Describer *d, int dimension, Interval x) {
   return whole;
 }
 
-static void add_ranges(Describer *d, ModeGroup group, const Definition *def) {
+static const Definition *definition_of(const Describer *d, const Stage *stage) {
+  return &unit_of(d->p->program, stage->func)->definitions[stage->index];
+}
+
+// The steps that any point takes.
+static Interval hull_of(const Describer *d, const Definition *def, const Domain *over) {
   Ir *ir = d->ir;
-  for (int i = 0; i < def->over.count; i++) {
-    const Domain *over = &def->over.items[i];
-    Interval x = {over->begin, make_by(ir, OP_SUB, over->end, 1)};
-    if (over->guard) {
-      Scope scope = box_scope(d->p->program, def->unit->root->computed[def->stage->index],
-                              def->unit->coordinates);
-      x = interval_is_bounded(over->hull) ? (Interval){interval_of(&scope, over->hull.lo).lo,
-                                                       interval_of(&scope, over->hull.hi).hi}
-                                          : (Interval){0};
-      if (!interval_is_bounded(x))
-        ir_error(ir, def->stage->pos, "with 'contract', the range of '%s' needs bounds; clamp it",
-                 over->var->name);
-    }
-    d->starts[group][i] = add_interval(d, group, over->var->name, x);
+  Scope scope = box_scope(d->p->program, def->unit->root->computed[def->stage->index],
+                          def->unit->coordinates);
+  Interval x = {over->hull.lo ? interval_of(&scope, over->hull.lo).lo : NULL,
+                over->hull.hi ? interval_of(&scope, over->hull.hi).hi : NULL};
+  const Func *input = d->contraction->bounding;
+  if (input && x.lo && over->end->has & HAS_CALL) {
+    // One step past the input is kept, to report that a range leaves it.
+    Expr last = unit_of(d->p->program, input)->buffer.dims[d->contraction->bounding_dimension].hi;
+    last = make2(ir, OP_MAX, make_by(ir, OP_ADD, last, 1), x.lo);
+    x.hi = x.hi ? make2(ir, OP_MIN, x.hi, last) : last;
+  }
+  if (!interval_is_bounded(x))
+    ir_error(ir, def->stage->pos, "with 'contract', the range of '%s' needs bounds; clamp it",
+             over->var->name);
+  return x;
+}
+
+// Those of a nested sum come first.
+static void add_ranges(Describer *d, ModeGroup group, const Definition *def) {
+  const Factors *factors = def->stage->factors;
+  if (factors && factors->nested) add_ranges(d, group, definition_of(d, factors->nested));
+  vec_each (over, def->over) {
+    Interval x = over->guard ? hull_of(d, def, over)
+                             : (Interval){over->begin, make_by(d->ir, OP_SUB, over->end, 1)};
+    int position = d->p->groups[group].count;
+    d->starts[group][position] = add_interval(d, group, over->var->name, x);
   }
 }
 
@@ -135,17 +157,17 @@ static void find_uses(Describer *d, Expr e);
 // Its terms and masks, at a spot.
 static void read_member(Describer *d, MemberUse *use) {
   Ir *ir = d->ir;
-  const Definition *def = use->def, *lead = &unit_of(d->p->program, d->contraction->lead->func)
-                                                 ->definitions[d->contraction->lead->index];
+  const Definition *def = use->def, *lead = definition_of(d, d->contraction->lead);
   ModeGroup group = use->member->kind == MEMBER_INNER ? GROUP_DEPTH : GROUP_STEPS;
   if (!d->p->groups[group].count)
     add_ranges(d, group, group == GROUP_STEPS && lead->unit->root ? lead : def);
   Point point = point_of_call(d->p->program, def, use->call);
+  int left = d->p->groups[group].count - def->over.count;
   for (int i = 0; i < def->over.count; i++) {
     const Domain *over = &def->over.items[i];
-    Expr x = d->starts[group][i];
+    Expr x = d->starts[group][left + i];
     point_set(&point, over->var, x);
-    if (group == GROUP_STEPS && !over->guard &&
+    if (group == GROUP_STEPS && !over->guard && d->p->groups[group].count == 1 &&
         (over->begin != lead->over.items[i].begin || over->end != lead->over.items[i].end))
       add_conjuncts(
           ir, &use->masks,
@@ -155,6 +177,16 @@ static void read_member(Describer *d, MemberUse *use) {
     if (over->guard)
       add_conjuncts(ir, &use->masks, without_likely(ir, point_value(&point, over->guard)));
   add_conjuncts(ir, &use->masks, without_likely(ir, point_value(&point, def->where)));
+  while (def->stage->factors && def->stage->factors->nested) {
+    Expr call = point_value(&point, def->operands.items[0]);
+    if (call->op != OP_CALL)
+      ir_bug(ir, "the sum in '%s' has been simplified away", def->unit->func->name);
+    def = &unit_of(d->p->program, call->func)->definitions[1];
+    point = point_of_call(d->p->program, def, call);
+    left -= def->over.count;
+    for (int i = 0; i < def->over.count; i++)
+      point_set(&point, def->over.items[i].var, d->starts[group][left + i]);
+  }
   ExprList terms = def->stage->factors ? def->terms : def->operands;
   for (int i = 0; i < terms.count; i++)
     use->terms[i < 2 ? i ^ use->member->row_factor : i] = point_value(&point, terms.items[i]);
@@ -527,11 +559,11 @@ Products *describe_products(Program *program, const Definition *def, Box box,
   }
   p->result = (Definition){stage, def->unit, .where = expr_bool(ir, true),
                            .target = with_guard(ir, def->target, coordinates, expr_bool(ir, true))};
-  if (stage->index) {
+  if (stage->over.count) {
     add_use(&d, contraction_member(d.contraction, stage->func), p->result.target, (ExprList){0});
     ir_push(ir, &p->result.values, p->result.target);
   }
-  for (int i = 0; i < def->values.count && !stage->index; i++) {
+  for (int i = 0; i < def->values.count && !stage->over.count; i++) {
     ir_push(ir, &p->result.values, point_value(&point, def->values.items[i]));
     find_uses(&d, vec_last(p->result.values));
   }

@@ -81,8 +81,9 @@ typedef struct Spot {
   Expr exists[GROUP_COUNT]; // Whether the flat index is that of a point.
 } Spot;
 
-// The value that an index of constants, scalars and shapes has in a typical call.
-int64_t typical_index(Program *program, Expr e);
+// The value that an index of constants, scalars and shapes has in a typical call. An extent with no
+// `~` is guessed.
+int64_t typical_index(Program *program, Expr e, int64_t largest_guess);
 // The number of flat indices, at run time and in a typical call.
 Expr group_extent(const Products *p, ModeGroup group);
 int64_t typical_size(const Products *p, ModeGroup group);

@@ -9,7 +9,9 @@ enum { LEAST_PADDED = 6 };
 bool contraction_takes_definition(const LoopLevel *root, const Unit *unit) {
   const Func *f = unit->func;
   const Stage *first = f->stages.items[0];
-  if (f->stages.count < 2 || f->stages.items[1]->nest.method != METHOD_CONTRACT) return false;
+  if (f->stages.count < 2 || f->stages.items[1]->nest.method != METHOD_CONTRACT ||
+      !f->stages.items[1]->over.count)
+    return false;
   bool is_scheduled = first->nest.splits.count || first->specializations.count ||
                       first->nest.single_thread || first->nest.method ||
                       map_get(root->placed, first);

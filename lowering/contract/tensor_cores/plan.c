@@ -26,8 +26,9 @@ static bool is_f32(Type t) { return type_equal(t, TYPE_F32); }
 
 // Weights are at most 1, so a sum of a few 16-bit numbers holds each to the precision of an f32.
 static bool is_split(const Products *p, const Product *product) {
-  const Operand *rows = product->operands[0];
-  return p->weight && rows->value == expr_var(p->ir, p->weight) &&
+  Expr e = product->operands[0]->value;
+  while (e->op == OP_SELECT && e->args[2] == expr_int(p->ir, e->type, 0)) e = e->args[1];
+  return p->weight && e == expr_var(p->ir, p->weight) &&
          product->operands[1]->value->type.bits == 16;
 }
 
@@ -175,7 +176,7 @@ static double cycles_of(const Plan *plan) {
   double tiles =
       batches * tiles_in(p, GROUP_ROWS, tile.rows) * tiles_in(p, GROUP_COLUMNS, tile.columns);
   double parts = (double)typical_index(
-      p->program, count_parts(p, tile, make_index(p->ir, (int64_t)processors)));
+      p->program, count_parts(p, tile, make_index(p->ir, (int64_t)processors)), INT32_MAX);
   double results =
       fmin((double)typical_size(p, GROUP_ROWS), tile.rows) * tile.columns * p->outer.count;
   double block = ceil(tiles_in(p, GROUP_STEPS, tile.steps) / parts) * pass_cycles(plan) +
