@@ -5,6 +5,7 @@
 #include "compiler/autoschedule/write.h"
 
 #include "ir/schedule/contraction.h"
+#include "ir/schedule/followers.h"
 
 enum {
   MOST_CLIMBED = 12, // Readers that are tried as the host.
@@ -92,16 +93,22 @@ static double points_in(const Chooser *c, const Choice *choice, ModeGroup group)
   return points;
 }
 
+static double lead_steps(const Chooser *c, const Contraction *found) {
+  bool is_ragged = found->bounding && found->lead->over.items->end->has & HAS_CALL;
+  return is_ragged ? span_extent(node_of(c, found->bounding)->region[found->bounding_dimension])
+                   : steps_of(c, found->lead);
+}
+
 static double work_of(const Chooser *c, const Choice *choice) {
   return box_volume(choice->host->box, first_axes(choice->host->node->dimensions)) *
-         steps_of(c, choice->contraction.lead);
+         lead_steps(c, &choice->contraction);
 }
 
 static bool pays(const Chooser *c, const Choice *choice) {
   const Contraction *found = &choice->contraction;
   const Device *device = target_device(c->graph->target);
   double rows = points_in(c, choice, GROUP_ROWS), columns = points_in(c, choice, GROUP_COLUMNS);
-  double steps = steps_of(c, found->lead);
+  double steps = lead_steps(c, found);
   if (work_of(c, choice) < LEAST_WORK || steps < LEAST_SIDE) return false;
   // A chain gains by keeping its inner products out of memory, whatever multiplies them.
   if (found->is_chain) return device->fuses_chains && columns >= LEAST_SIDE;
@@ -137,6 +144,8 @@ static const Func *shared_func(const Chooser *c, const Choice *choice, FuncList 
     NodeList readers = readers_of(c, *f);
     vec_each (reader, readers) {
       bool is_inside = has_func(fused, (*reader)->func) || *reader == choice->host->node;
+      vec_each (follower, choice->contraction.followers)
+        is_inside |= follower->func == (*reader)->func;
       if (!is_inside && (!shared || node_of(c, *f)->order > node_of(c, shared)->order)) shared = *f;
     }
   }
@@ -222,6 +231,21 @@ static const Func *wide_chain(const Chooser *c, const Choice *choice) {
   return NULL;
 }
 
+// Outputs that read the same sums, such as attention's normaliser, are stored from the same tiles.
+static void add_followers(const Chooser *c, Choice *choice) {
+  Ir *ir = c->graph->ir;
+  const Node *host = choice->host->node;
+  vec_each (entry, c->graph->nodes) {
+    const Node *node = *entry;
+    bool is_free = choice->product && node->func->kind == FUNC_OUTPUT && !node->copy_for &&
+                   node != host && !node->rule.is_written && !node->rule.needs_host &&
+                   !map_get(&c->taken, node->func) && node_points(node) <= node_points(host);
+    if (is_free || (!node->copy_for && leader_of(node->func) == host->func))
+      why_no_follower(ir, c->graph->pipeline, choice->host->ir_stage, &choice->stored, node->func,
+                      &choice->contraction);
+  }
+}
+
 // Stores whatever stands in the way, until the host is a contraction. `product` must stay a member,
 // unless it is null.
 static bool try_host(const Chooser *c, const StageNode *host, const Func *product, Choice *choice) {
@@ -232,6 +256,7 @@ static bool try_host(const Chooser *c, const StageNode *host, const Func *produc
     const char *why = why_no_contraction(ir, host->ir_stage, &choice->stored, found);
     const ContractionMember *member = product ? contraction_member(found, product) : NULL;
     if (product && (!member || member->kind != MEMBER_OUTER)) return false;
+    if (!why) add_followers(c, choice);
     choice->inlined = why ? (FuncList){0} : fused_funcs(c, choice);
     const Func *obstacle =
         why || !product ? found->obstacle : shared_func(c, choice, choice->inlined);
@@ -249,7 +274,10 @@ static bool try_host(const Chooser *c, const StageNode *host, const Func *produc
     if (member->kind == MEMBER_OUTER || member->kind == MEMBER_INNER)
       place_operands(c, choice, stage, box_volume(stage->box, first_axes(stage->axes)));
   }
-  return !why_no_contraction(ir, host->ir_stage, &choice->stored, found);
+  int followers = found->followers.count;
+  if (why_no_contraction(ir, host->ir_stage, &choice->stored, found)) return false;
+  add_followers(c, choice);
+  return found->followers.count == followers;
 }
 
 static void commit(Chooser *c, const Choice *choice) {
@@ -267,6 +295,18 @@ static void commit(Chooser *c, const Choice *choice) {
   c->stored = choice->stored;
   ir_put(ir, &c->stored, host->func, host);
   ir_put(ir, &c->taken, host->func, host);
+  vec_each (follower, choice->contraction.followers) {
+    Stage *stage = follower->func->stages.items[0];
+    ScheduleBuilder builder = {c->graph, stage, "It reads the same sums."};
+    if (!leader_of(stage->func))
+      builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_WITH, .other = host});
+    ir_put(ir, &c->rules->scheduled, stage, stage);
+    ir_put(ir, &c->taken, stage->func, host);
+  }
+  // A follower can read nothing that is computed after the host.
+  vec_each (f, choice->contraction.written_out)
+    if (choice->contraction.followers.count && node_of(c, *f)->order > choice->host->node->order)
+      rule_for(ir, c->rules, *f)->allowed = 1U << PLACE_INLINE;
   vec_each (f, choice->roots) rule_for(ir, c->rules, *f)->allowed = 1U << PLACE_ROOT;
   vec_each (f, choice->inlined) {
     rule_for(ir, c->rules, *f)->allowed = 1U << PLACE_INLINE;

@@ -29,7 +29,8 @@ void keep_fold(Ir *ir, Rules *rules, const Stage *stage) {
 
 void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *follower) {
   Following following = {0};
-  why_not_following(ir, pipeline, follower, leader_of(follower), &following);
+  if (!follows_contraction(follower))
+    why_not_following(ir, pipeline, follower, leader_of(follower), &following);
   keep_loops_as_written(ir, rules, follower);
   vec_each (f, following.between)
     if (rule_for(ir, rules, *f)->allowed & ONLY(PLACE_INLINE))

@@ -98,9 +98,9 @@ static const struct {
     [DIRECTIVE_SPECIALIZE] = {"c", "(condition) { directives }"},
     [DIRECTIVE_RFACTOR] = {"*", "(r, u)"},
     [DIRECTIVE_FUSE_WITH] = {"s", "(reduction)"},
-    [DIRECTIVE_COMPUTE_WITH] = {"s",
-                                "(function), and joins the loops of a scan or a reduction; "
-                                "in place of Halide's, define one function that gives a tuple"},
+    [DIRECTIVE_COMPUTE_WITH] =
+        {"s", "(function), and joins the loops of a scan, a reduction or a contraction; "
+              "in place of Halide's, define one function that gives a tuple"},
     [DIRECTIVE_IN] = {" s", "() or (reader)"},
     [DIRECTIVE_COMPUTE_ROOT] = {"", "()"},
     [DIRECTIVE_COMPUTE_INLINE] = {"", "()"},

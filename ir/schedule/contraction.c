@@ -87,7 +87,7 @@ static Instance instance_of(Finder *f, Expr call, const Stage *stage, MemberKind
   return i;
 }
 
-static bool has_instance(const Finder *f, Expr call) {
+bool has_instance(const Finder *f, Expr call) {
   vec_each (i, f->instances)
     if (i->call == call) return true;
   return false;
@@ -348,7 +348,7 @@ static void find_groups(Finder *f) {
 
 // ---- What the tiles cannot do
 
-static bool has_gather(const Finder *f, Expr e) {
+bool has_gather(const Finder *f, Expr e) {
   ExprList nodes = nodes_with_calls(f->ir, e);
   vec_each (node, nodes)
     for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
@@ -409,7 +409,8 @@ static const char *why_not_tiled(Finder *f, const Instance *i) {
   for (int k = 0; k < 2 && i->terms[k]; k++) {
     bool feeds = i->kind != MEMBER_INNER && k == i->row_factor;
     const char *why = why_stray(f, i->terms[k], feeds);
-    if (why) return why;
+    if (why)
+      return i->kind == MEMBER_INNER ? refuse(f, i, "feeds a product, and is fed by one") : why;
     if (i->kind == MEMBER_INNER && k == i->row_factor && uses_steps(f, i->terms[k]))
       return refuse(f, i, "has no factor that is the same in all the steps around it");
     if (i->kind == MEMBER_INNER && calls_member(f, i->terms[k], MEMBER_INNER))
@@ -441,7 +442,7 @@ static const char *why_not_tiled(Finder *f, const Instance *i) {
   return NULL;
 }
 
-static const char *why_not(Finder *f) {
+const char *why_not_contracted(Finder *f) {
   const char *why = find_members(f);
   if (!why) why = why_not_alike(f);
   if (why) return why;
@@ -465,7 +466,7 @@ static const char *why_not(Finder *f) {
 const char *why_no_contraction(Ir *ir, const Stage *host, const Map *stored, Contraction *found) {
   *found = (Contraction){0};
   Finder f = {ir, host, found, {ir, stored}};
-  const char *why = why_not(&f);
+  const char *why = why_not_contracted(&f);
   found->written_out = f.expansion.written_out;
   vec_each (i, f.instances) {
     if (!contraction_member(found, i->stage->func))

@@ -34,11 +34,18 @@ typedef struct ContractionMember {
   bool is_masked; // Its own `where`, range or `select` leaves out what the maximum's does.
 } ContractionMember;
 
+// A function that is stored from the same tiles as the host, by `compute_with`.
+typedef struct ContractionFollower {
+  const Func *func;
+  int dimensions[MAX_DIMENSIONS]; // The host's that each of its own is. It may lack the columns.
+} ContractionFollower;
+
 typedef struct Contraction {
   ModeGroup groups[MAX_DIMENSIONS]; // Of the host's dimensions.
   // If set, x / divisor belongs to the batch and x % divisor to the group, as in a grouped product.
   Expr divisors[MAX_DIMENSIONS];
   Vec(ContractionMember) members;
+  Vec(ContractionFollower) followers;
   const Stage *lead; // The member whose range is that of the steps.
   // If set, an input that has all the steps along that dimension, even if data ends their range.
   const Func *bounding;
@@ -55,6 +62,9 @@ typedef struct Contraction {
 
 // Null if the host can be a contraction, and else the reason. `stored` is as in an Expansion.
 const char *why_no_contraction(Ir *ir, const Stage *host, const Map *stored, Contraction *found);
+// Likewise, for a function that is to follow it. Adds that to `found`.
+const char *why_no_follower(Ir *ir, const Pipeline *pipeline, const Stage *host, const Map *stored,
+                            const Func *follower, Contraction *found);
 const ContractionMember *contraction_member(const Contraction *c, const Func *func);
 // Appends the parts of a conjunction that the list lacks.
 void add_conjuncts(Ir *ir, ExprList *list, Expr condition);

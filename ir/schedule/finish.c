@@ -310,13 +310,18 @@ void schedule_finish(Ir *ir, Pipeline *pipeline, const Target *target) {
     }
   }
   if (for_each_func(&f, finish_func, for_each_func(&f, resolve_levels, 0))) diag_escape(&ir->diag);
-  vec_each (func, pipeline->funcs)
-    if ((*func)->placement.leader && state_of(&f, *func)->live)
-      expect_following(ir, pipeline, *func);
+
   vec_each (func, pipeline->funcs) {
     vec_each (stage, (*func)->stages)
       if ((*stage)->nest.method == METHOD_CONTRACT && state_of(&f, *func)->live)
         finish_contraction(ir, *stage);
+  }
+  vec_each (func, pipeline->funcs) {
+    if (!(*func)->placement.leader || !state_of(&f, *func)->live) continue;
+    if (follows_contraction(*func))
+      follow_contraction(ir, pipeline, *func);
+    else
+      expect_following(ir, pipeline, *func);
   }
   pipeline->wants_auto = false;
 }

@@ -108,12 +108,16 @@ const Func *leader_of(const Func *follower) {
   return named && named->placement.leader ? named->placement.leader : named;
 }
 
+bool follows_contraction(const Func *follower) {
+  return vec_last(leader_of(follower)->stages)->nest.method == METHOD_CONTRACT;
+}
+
 Following expect_following(Ir *ir, const Pipeline *pipeline, const Func *follower) {
   const Func *named = follower->placement.leader, *leader = leader_of(follower);
   Method method = vec_last(leader->stages)->nest.method;
   Following following = {0};
-  const char *why =
-      "that needs its last update to have scan() or reduce(), or to follow one that has";
+  const char *why = "that needs its last update to have scan(), reduce() or contract(), or to "
+                    "follow one that has";
   if (method_is_fold(method))
     why = named == leader ? why_not_following(ir, pipeline, follower, leader, &following)
                           : why_not_beside(ir, pipeline, follower, named, leader, &following);

@@ -22,6 +22,8 @@ const char *why_not_beside(Ir *ir, const Pipeline *pipeline, const Func *followe
                            const Func *sibling, const Func *leader, Following *following);
 // The scan or reduction in whose loops a follower is computed.
 const Func *leader_of(const Func *follower);
+// Whether that has `contract` instead; see contraction.h.
+bool follows_contraction(const Func *follower);
 // It is an error if the follower cannot be computed where its schedule says.
 Following expect_following(Ir *ir, const Pipeline *pipeline, const Func *follower);
 

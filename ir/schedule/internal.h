@@ -50,6 +50,8 @@ Method choose_method(Ir *ir, const Directive *d);
 void shape_contraction(Ir *ir, const Directive *d, Nest *nest);
 // Finds the members of a stage that has `contract`, once every function is placed.
 void finish_contraction(Ir *ir, Stage *stage);
+// Then adds a live function that has `compute_with` to it.
+void follow_contraction(Ir *ir, const Pipeline *pipeline, const Func *follower);
 // Checks the loops and the placement of a stage that has a method.
 void expect_legal_method(Ir *ir, const Stage *stage);
 

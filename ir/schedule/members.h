@@ -1,4 +1,4 @@
-// What contraction.c and softmax.c share while they look at one host.
+// What contraction.c, softmax.c and contraction_followers.c share while they look at one host.
 #ifndef WEFT_IR_SCHEDULE_MEMBERS_H
 #define WEFT_IR_SCHEDULE_MEMBERS_H
 
@@ -32,6 +32,10 @@ typedef struct Finder {
 ExprList nodes_with_calls(Ir *ir, Expr e);
 // Whether `e` calls a member of that kind.
 bool calls_member(const Finder *f, Expr e, MemberKind kind);
+bool has_instance(const Finder *f, Expr call);
+bool has_gather(const Finder *f, Expr e);
+// Finds the members, and checks them.
+const char *why_not_contracted(Finder *f);
 // Checks that each term which depends on the maximum can be repaired when that changes. Returns
 // null, or why not.
 const char *why_not_repaired(Finder *f);

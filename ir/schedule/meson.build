@@ -3,6 +3,7 @@ ir_sources += files(
   'combiner.c',
   'compaction.c',
   'contraction.c',
+  'contraction_followers.c',
   'factors.c',
   'finish.c',
   'followers.c',

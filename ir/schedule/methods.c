@@ -1,5 +1,6 @@
 // `scan`, `reduce`, `wavefront` and `contract`: what a stage must be to take each.
 #include "ir/schedule/contraction.h"
+#include "ir/schedule/followers.h"
 #include "ir/schedule/internal.h"
 #include "ir/schedule/tiling.h"
 #include "ir/schedule/wavefronts.h"
@@ -81,6 +82,18 @@ void finish_contraction(Ir *ir, Stage *stage) {
     update->is_contracted = true;
     if (member->kind == MEMBER_OUTER || member->kind == MEMBER_INNER) record_factors(ir, update);
   }
+}
+
+void follow_contraction(Ir *ir, const Pipeline *pipeline, const Func *follower) {
+  const Stage *host = vec_last(leader_of(follower)->stages);
+  const char *why =
+      !host->contraction ? "no output needs that"
+      : follower->placement.compute.kind != LEVEL_ROOT || follower->stages.items[0]->nest.method
+          ? "it is given another place too"
+          : why_no_follower(ir, pipeline, host, NULL, follower, host->contraction);
+  if (why)
+    ir_error(ir, follower->placement.leader_pos, "'%s' cannot be computed with '%s': %s",
+             follower->name, host->func->name, why);
 }
 
 static void expect_no_loop_directives(Ir *ir, const Stage *stage) {

@@ -544,35 +544,90 @@ static void finish_inner_products(Describer *d) {
   }
 }
 
-Products *describe_products(Program *program, const Definition *def, Box box,
+// The follower's region, in the host's dimensions. It needs one column, if it has none.
+static Box follower_box(const Describer *d, const ContractionFollower *follower, Box host) {
+  Ir *ir = d->ir;
+  Box own = unit_of(d->p->program, follower->func)->root->computed[0],
+      box = box_new(ir, own.used, host.count);
+  for (int i = 0; i < host.count; i++)
+    box.dims[i] =
+        interval_select(ir, host.used, host.dims[i], interval_point(ir, make_index(ir, 0)));
+  for (int i = 0; i < own.count; i++) box.dims[follower->dimensions[i]] = own.dims[i];
+  return box;
+}
+
+static Expr is_in_box(Ir *ir, Box box, const Expr *coordinates) {
+  Expr all = box.used;
+  for (int i = 0; i < box.count; i++) {
+    all = make2(ir, OP_AND, all,
+                make1(ir, OP_LIKELY, make2(ir, OP_LE, box.dims[i].lo, coordinates[i])));
+    all = make2(ir, OP_AND, all,
+                make1(ir, OP_LIKELY, make2(ir, OP_LE, coordinates[i], box.dims[i].hi)));
+  }
+  return all;
+}
+
+// A stage's values at a spot, which still call the members.
+static Definition result_at(Describer *d, const Definition *def, const Expr *coordinates) {
+  Ir *ir = d->ir;
+  Expr always = expr_bool(ir, true);
+  Definition result = {def->stage, def->unit, .where = always,
+                       .target = with_guard(ir, def->target, coordinates, always)};
+  Point point = point_of_call(d->p->program, def, result.target);
+  if (def->stage->over.count) {
+    add_use(d, contraction_member(d->contraction, def->stage->func), result.target, (ExprList){0});
+    ir_push(ir, &result.values, result.target);
+  }
+  for (int i = 0; i < def->values.count && !def->stage->over.count; i++) {
+    ir_push(ir, &result.values, point_value(&point, def->values.items[i]));
+    find_uses(d, vec_last(result.values));
+  }
+  return result;
+}
+
+static void add_follower(Describer *d, const ContractionFollower *follower, const Expr *host) {
+  Ir *ir = d->ir;
+  Products *p = d->p;
+  const Unit *unit = unit_of(p->program, follower->func);
+  Expr coordinates[MAX_DIMENSIONS];
+  for (int i = 0; i < follower->func->dimensions; i++)
+    coordinates[i] = host[follower->dimensions[i]];
+  Definition result = result_at(d, unit->definitions, coordinates);
+  result.where = is_in_box(ir, unit->root->computed[0], coordinates);
+  vec_each (mode, p->groups[GROUP_COLUMNS])
+    if (follower->func->dimensions < p->def->unit->func->dimensions)
+      result.where =
+          make2(ir, OP_AND, result.where, make_by(ir, OP_EQ, expr_var(ir, mode->var), 0));
+  ir_push(ir, &p->followers, result);
+  vec_each (use, d->uses) (*use)->is_widened = true;
+}
+
+Products *describe_products(Program *program, const Definition *def, Box own,
                             bool with_definition) {
   Ir *ir = program->ir;
-  const Stage *stage = def->stage;
+  const Contraction *c = def->stage->contraction;
   Products *p = ir_new(ir, Products);
-  *p = (Products){program, ir, def, stage->nest.matrix, without_likely(ir, box.used)};
-  Describer d = {p, ir, stage->contraction};
+  *p = (Products){program, ir, def, def->stage->nest.matrix};
+  Describer d = {p, ir, c};
+  Box box = own;
+  vec_each (follower, c->followers)
+    if (unit_of(program, follower->func)->root)
+      box = box_union(ir, box, follower_box(&d, follower, own));
+  p->used = without_likely(ir, box.used);
   Expr coordinates[MAX_DIMENSIONS];
-  Point point = point_new(ir);
-  for (int i = 0; i < box.count; i++) {
-    coordinates[i] = add_dimension(&d, i, box.dims[i]);
-    point_set(&point, def->unit->coordinates[i], coordinates[i]);
-  }
-  p->result = (Definition){stage, def->unit, .where = expr_bool(ir, true),
-                           .target = with_guard(ir, def->target, coordinates, expr_bool(ir, true))};
-  if (stage->over.count) {
-    add_use(&d, contraction_member(d.contraction, stage->func), p->result.target, (ExprList){0});
-    ir_push(ir, &p->result.values, p->result.target);
-  }
-  for (int i = 0; i < def->values.count && !stage->over.count; i++) {
-    ir_push(ir, &p->result.values, point_value(&point, def->values.items[i]));
-    find_uses(&d, vec_last(p->result.values));
-  }
+  for (int i = 0; i < box.count; i++) coordinates[i] = add_dimension(&d, i, box.dims[i]);
+  p->result = result_at(&d, def, coordinates);
+  vec_each (follower, c->followers)
+    if (unit_of(program, follower->func)->root) add_follower(&d, follower, coordinates);
+  if (p->followers.count) p->result.where = is_in_box(ir, own, coordinates);
   bool has_kind[MEMBER_MAXIMUM + 1] = {0};
   vec_each (use, d.uses) has_kind[(*use)->member->kind] = true;
   if (!has_kind[MEMBER_OUTER] || has_kind[MEMBER_INNER] != d.contraction->is_chain) return NULL;
   finish_inner_products(&d);
   describe_members(&d, with_definition);
   vec_each (value, p->result.values) *value = with_sums(&d, *value);
+  vec_each (follower, p->followers)
+    vec_each (value, follower->values) *value = with_sums(&d, *value);
   arrange_modes(p);
   return p;
 }

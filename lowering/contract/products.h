@@ -64,7 +64,8 @@ typedef struct Products {
 
   // What a point accumulates: each outer product's sum, each total, and with a score the top.
   SymbolList accumulators;
-  Definition result; // The host's values in terms of those.
+  Definition result;         // The host's values in terms of those,
+  Vec(Definition) followers; // and its followers'. Each has a `where` for its own region.
 } Products;
 
 // products.c

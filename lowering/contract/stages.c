@@ -50,10 +50,22 @@ Stmt *produce_contraction(LoopLevel *root, const Definition *def, const Region *
   const Stage *stage = def->stage;
   Box box = region->computed[stage->index];
   bool with_definition = stage->index == 1 && contraction_takes_definition(root, def->unit);
+  vec_each (follower, stage->contraction->followers)
+    if (unit_of(program, follower->func)->root)
+      give_root_storage(root, unit_of(program, follower->func));
   Products *p = describe_products(program, def, box, with_definition);
   if (!p) {
-    Stmt *own = plain_loops(root, def, box, storage);
-    return with_definition ? stmt_pair(ir, plain_loops(root, def - 1, box, storage), own) : own;
+    Stmt *all = stmt_new(ir, STMT_BLOCK);
+    if (with_definition) stmt_append(ir, all, plain_loops(root, def - 1, box, storage));
+    stmt_append(ir, all, plain_loops(root, def, box, storage));
+    vec_each (follower, stage->contraction->followers) {
+      const Unit *unit = unit_of(program, follower->func);
+      if (unit->root)
+        stmt_append(
+            ir, all,
+            plain_loops(root, unit->definitions, unit->root->computed[0], unit->root->storage));
+    }
+    return all;
   }
   Stmt *produce = stmt_around(ir, STMT_PRODUCE, stmt_new(ir, STMT_BLOCK));
   produce->stage = stage;

@@ -170,18 +170,27 @@ void repair_sums(Code *code, const Products *p, const Spot *spots, int count, Ex
   for (int i = 0; i < size * count; i++) sums[i] = repaired[i];
 }
 
-void store_result(Code *code, const Products *p, Spot spot, const Expr *sums) {
+static void store_one(Code *code, const Products *p, const Definition *result, Spot spot,
+                      const Expr *sums) {
   spot.exists[GROUP_STEPS] = spot.exists[GROUP_DEPTH] = NULL;
   Point point = spot_point(p, &spot);
   for (int i = 0; i < p->accumulators.count; i++)
     point_set(&point, p->accumulators.items[i], sums[i]);
   code_add(code, stmt_if(p->ir, spot_exists(p, &spot),
-                         provide(p->program, &p->result, &point, code->level, NOT_ATOMIC), NULL));
+                         provide(p->program, result, &point, code->level, NOT_ATOMIC), NULL));
+}
+
+void store_result(Code *code, const Products *p, Spot spot, const Expr *sums) {
+  store_one(code, p, &p->result, spot, sums);
+  vec_each (follower, p->followers) store_one(code, p, follower, spot, sums);
 }
 
 void store_results(Code *code, const Products *p, const Spot *spots, int count, Expr *sums) {
   repair_sums(code, p, spots, count, sums);
-  Code phase = code_stage_phase(code, p->def->stage);
-  for (int i = 0; i < count; i++)
-    store_result(&phase, p, spots[i], sums + (ptrdiff_t)i * p->accumulators.count);
+  for (int k = -1; k < p->followers.count; k++) {
+    Code phase = code_stage_phase(code, p->def->stage);
+    for (int i = 0; i < count; i++)
+      store_one(&phase, p, k < 0 ? &p->result : &p->followers.items[k], spots[i],
+                sums + (ptrdiff_t)i * p->accumulators.count);
+  }
 }
