@@ -128,14 +128,18 @@ def time_library(path, name, inputs, output, seconds):
     return took
 
 
+def random_tensor(torch, device, dtype, shape):
+    """A shape may start with a type of its own."""
+    if isinstance(shape[0], torch.dtype):
+        dtype, *shape = shape
+    if dtype.is_floating_point:
+        return torch.rand(shape, device=device).to(dtype)
+    return torch.randint(-128, 128, shape, dtype=dtype, device=device)
+
+
 def run_case(torch, args, name, function, dtype, *shapes):
     """Prints a row for each library, and returns the speed of NAME.so."""
-    on_device = [
-        torch.rand(shape, device=args.device).to(dtype)
-        if dtype.is_floating_point
-        else torch.randint(-128, 128, shape, dtype=dtype, device=args.device)
-        for shape in shapes
-    ]
+    on_device = [random_tensor(torch, args.device, dtype, shape) for shape in shapes]
     wait = torch.cuda.synchronize if args.device == "cuda" else lambda: None
     forms = [function] + ([] if args.eager else [torch.compile(function)])
     peers = [median_time(lambda f=f: (f(*on_device), wait()), args.seconds) for f in forms]

@@ -18,6 +18,8 @@ enum {
   LOADED_BYTES = 44,    // and bytes from the cache.
   SCORES = 14,          // Elements of a chained operand that it makes.
   RESULTS = 12,
+  COMPUTED_ELEMENTS = 12,
+  PRODUCER_BYTES = 28, // That the threads of one group start to copy.
   BLOCK_CYCLES = 1500, // To fill and drain the ring.
   JOIN_CYCLES = 5000,
 };
@@ -105,7 +107,9 @@ static bool lay_out(Plan *plan, const TileSource *sources, int count) {
   // Groups store one tile while the ring fills for the next. Warps are done with the ring by then.
   int room = plan->by_groups ? shared->max_bytes - shared->reserved_bytes - patches - BARRIER_BYTES
                              : p->program->target->gpu.tensor_cores.shared_bytes;
-  int usual = plan->by_groups ? MOST_STAGES : p->inner.count ? 2 : 3;
+  bool is_computed = false;
+  vec_each (tile, plan->tiles) is_computed |= tile->source->kind == SOURCE_COMPUTED;
+  int usual = plan->by_groups ? MOST_STAGES : p->inner.count || is_computed ? 2 : 3;
   plan->stages = (int)min64((room - plan->ring) / plan->stage_bytes,
                             p->asked.stages ? max64(p->asked.stages, 2) : usual);
   int end = plan->ring + plan->stages * plan->stage_bytes;
@@ -141,6 +145,20 @@ static bool divide(Plan *plan) {
   return plan->registers <= (plan->by_groups && plan->down == MOST_GROUPS ? 128 : 192);
 }
 
+int resident_blocks(const Plan *plan) {
+  enum { SPARE_REGISTERS = 64, MOST_BLOCKS = 6 };
+  const Device *gpu = &plan->p->program->target->gpu;
+  if (plan->by_groups) return 1;
+  int threads = plan->down * plan->across * WARP, registers = plan->registers + SPARE_REGISTERS;
+  // The loads of a computed tile are in flight together.
+  vec_each (tile, plan->tiles)
+    if (tile->source->kind == SOURCE_COMPUTED && !tile->is_resident)
+      registers += tile->lines * tile->length / threads / 2;
+  int by_memory = gpu->shared.processor_bytes / (plan->shared_bytes + gpu->shared.reserved_bytes);
+  return (int)max64(
+      min64(min64(gpu->processor_registers / (threads * registers), by_memory), MOST_BLOCKS), 1);
+}
+
 static double tiles_in(const Products *p, ModeGroup group, int side) {
   return ceil((double)typical_size(p, group) / side);
 }
@@ -148,7 +166,7 @@ static double tiles_in(const Products *p, ModeGroup group, int side) {
 static double pass_cycles(const Plan *plan) {
   const Products *p = plan->p;
   TileShape tile = plan->tile;
-  double multiplied = 0, loaded = 0;
+  double multiplied = 0, loaded = 0, filling = 0;
   vec_each (product, p->outer)
     multiplied += (double)tile.columns * tile.steps * type_bytes(instruction_type(p, product, 1)) *
                   plan->pieces;
@@ -158,14 +176,22 @@ static double pass_cycles(const Plan *plan) {
   vec_each (t, plan->tiles) {
     const Operand *o = t->source->operand;
     double used = fmin((double)typical_size(p, o->lines) / side_of(plan, o->lines), 1);
-    loaded += t->is_resident ? 0 : t->bytes * used * (t->source->kind == SOURCE_COMPUTED ? 3 : 1);
+    if (t->is_resident) continue;
+    loaded += t->bytes * used;
+    if (t->source->kind == SOURCE_COMPUTED)
+      filling += (double)t->lines * t->length / COMPUTED_ELEMENTS;
+    else if (t->map < 0 && plan->by_groups)
+      filling += (double)t->bytes / PRODUCER_BYTES;
   }
   double cycles = multiplied * tile.rows / PRODUCT_BYTES;
   // While one group makes weights, the others multiply.
   if (p->inner.count)
     cycles = (cycles + (double)tile.rows * tile.steps / SCORES + 300) /
              (plan->by_groups ? sqrt(plan->down) : 1);
-  return fmax(cycles, loaded / LOADED_BYTES) + 0.1 * fmin(cycles, loaded / LOADED_BYTES);
+  // Warps fill their own tiles, and wait for those loads unless another block runs meanwhile.
+  if (!plan->by_groups) cycles = (cycles + filling) * (1 + 1.0 / resident_blocks(plan));
+  double feeding = fmax(loaded / LOADED_BYTES, filling);
+  return fmax(cycles, feeding) + 0.1 * fmin(cycles, feeding);
 }
 
 static double cycles_of(const Plan *plan) {
@@ -180,7 +206,7 @@ static double cycles_of(const Plan *plan) {
   double results =
       fmin((double)typical_size(p, GROUP_ROWS), tile.rows) * tile.columns * p->outer.count;
   double block = ceil(tiles_in(p, GROUP_STEPS, tile.steps) / parts) * pass_cycles(plan) +
-                 BLOCK_CYCLES + results / RESULTS;
+                 (double)BLOCK_CYCLES / resident_blocks(plan) + results / RESULTS;
   double waves = tiles * parts / processors;
   // Blocks of warps share a multiprocessor, and blocks under a mask end at different times.
   waves = plan->by_groups && !has_uneven_rows(p) ? ceil(waves) : fmax(waves + 0.3, 1);

@@ -58,6 +58,8 @@ Type instruction_type(const Products *p, const Product *product, int side);
 // False if no such kernel suits. `sources` are those of the operands that are not chained.
 bool plan_kernel(const Products *p, const TileSource *sources, int count, bool by_groups,
                  Plan *plan);
+// How many blocks share a multiprocessor.
+int resident_blocks(const Plan *plan);
 const Tile *tile_of(const Plan *plan, const Operand *operand);
 
 // What a kernel's threads have in hand.
@@ -81,8 +83,9 @@ Expr shared_address(const Block *b, Expr offset);
 // The places along one side of a tile that a thread loads.
 typedef struct Places {
   int count;
-  Expr *offsets; // In chunks or lines.
-  Spot *spots;   // If they are the same in every pass.
+  Expr *offsets;   // In chunks or lines.
+  ReadPart *parts; // If they are the same in every pass. For a chunk that is computed, each element
+                   // has one.
 } Places;
 
 typedef struct Loader {
@@ -141,8 +144,7 @@ Expr **chain_fragments(Code *code, const Block *b, const Fragments *f, const Wor
 void store_fragments(Code *code, const Block *b, const Fragments *f, const Work *work, Expr patch);
 
 // warps.c and groups.c
-// How many blocks share a multiprocessor.
-int resident_blocks(const Plan *plan);
+
 void contract_by_warps(Code *host, const Plan *plan, const Parts *parts);
 void contract_by_groups(Code *host, const Plan *plan, const Parts *parts, Expr processors);
 

@@ -53,7 +53,45 @@ static void add_dimension(const Products *p, TileSource *s, Box region, int d) {
   Interval box = d < 0 ? (Interval){index, index}
                        : (Interval){without_likely(p->ir, region.dims[d].lo),
                                     without_likely(p->ir, region.dims[d].hi)};
-  ir_push(p->ir, &s->view, {index, .dimension = d, .box = box});
+  ir_push(p->ir, &s->view, {index, .dimension = d, .box = box, .step = make_index(p->ir, 1)});
+}
+
+// What `e` gains with each step of `var`, if that is uniform. Else null.
+static Expr slope_of(const Products *p, Expr e, Symbol *var) {
+  Ir *ir = p->ir;
+  if (!expr_uses(ir, e, var)) return make_index(ir, 0);
+  if (e->op == OP_VAR) return make_index(ir, 1);
+  if (e->op != OP_ADD && e->op != OP_SUB && e->op != OP_MUL) return NULL;
+  Expr a = slope_of(p, e->args[0], var), b = slope_of(p, e->args[1], var);
+  if (!a || !b || e->op != OP_MUL) return a && b ? make2(ir, e->op, a, b) : NULL;
+  return is_uniform(p, e->args[1])   ? make2(ir, OP_MUL, a, e->args[1])
+         : is_uniform(p, e->args[0]) ? make2(ir, OP_MUL, b, e->args[0])
+                                     : NULL;
+}
+
+// An index such as head * size + d becomes two dimensions of the view, so that each head ends where
+// it should, and can be aligned by packing.
+static void split_off_batch(const Products *p, TileSource *s) {
+  Ir *ir = p->ir;
+  const Mode *inner = p->groups[chunk_group(s)].items;
+  Expr zero = make_index(ir, 0),
+       rest = make2(ir, OP_SUB, s->view.items->index, expr_var(ir, inner->var));
+  // The region must hold all of each head. A condition on the batch would also narrow it.
+  vec_each (condition, s->operand->conditions)
+    if (expr_uses(ir, *condition, inner->var) || groups_in(p, *condition) >> GROUP_BATCH & 1)
+      return;
+  if (chunk_group(s) != s->operand->summed && p->in_box.count) return;
+  vec_each (mode, p->groups[GROUP_BATCH]) {
+    Expr step = slope_of(p, rest, mode->var), origin = substitute_var(ir, rest, mode->var, zero);
+    if (!step || step == zero || !is_uniform(p, origin)) continue;
+    s->view.items->index = make2(ir, OP_ADD, origin, expr_var(ir, inner->var));
+    s->view.items->box =
+        (Interval){origin, make_by(ir, OP_SUB, make2(ir, OP_ADD, origin, inner->extent), 1)};
+    ir_push(ir, &s->view,
+            {expr_var(ir, mode->var), .dimension = s->view.items->dimension,
+             .box = {zero, make_by(ir, OP_SUB, mode->extent, 1)}, .step = step});
+    return;
+  }
 }
 
 // Ends the view where the innermost mode of the group does. Returns the uniform part of its index,
@@ -75,49 +113,39 @@ static Expr follow_mode(const Products *p, TileSource *s, ViewDimension *v, Mode
   return origin;
 }
 
-// Narrows the view by the operand's conditions. False if one that it cannot stand for may change
-// within a chunk. Sets `*limits_chunks` if one that it can stand for does.
-static bool absorb_conditions(const Products *p, TileSource *s, Expr used, bool *limits_chunks) {
+// Narrows the view by the operand's conditions, and keeps those that it cannot stand for.
+static void absorb_conditions(const Products *p, TileSource *s, Expr used) {
   Ir *ir = p->ir;
+  ViewDimension *first = s->view.items;
   vec_each (condition, s->operand->conditions) {
-    bool along_chunk = expr_uses(ir, *condition, innermost(p, chunk_group(s)));
     bool is_absorbed = is_uniform(p, *condition);
     if (is_absorbed) used = make2(ir, OP_AND, used, *condition);
-    vec_each (v, s->view)
-      if (!is_absorbed && v->dimension >= 0) is_absorbed = narrow(p, *condition, v->index, &v->box);
-    if (along_chunk && !is_absorbed) return false;
-    s->is_box &= is_absorbed;
-    *limits_chunks |= along_chunk;
-    if (!along_chunk) ir_push(ir, &s->conditions, *condition);
+    first->is_limited |= is_absorbed;
+    vec_each (v, s->view) {
+      if (is_absorbed || v->dimension < 0) continue;
+      is_absorbed = narrow(p, *condition, v->index, &v->box);
+      v->is_limited |= is_absorbed;
+    }
+    if (!is_absorbed) ir_push(ir, &s->conditions, *condition);
   }
-  ViewDimension *first = s->view.items;
+  s->is_box &= !s->conditions.count;
   first->box.hi = make3(ir, OP_SELECT, used, first->box.hi, make_by(ir, OP_SUB, first->box.lo, 1));
-  return true;
 }
 
-// With chunks along the innermost mode of `chunk_group`.
-static bool view_function(const Products *p, TileSource *s) {
+// The points of the function that are there to be read. False unless they are a box.
+static bool find_region(const Products *p, const TileSource *s, Box *region) {
+  const Unit *unit = unit_of(p->program, s->operand->call->func);
+  if (!unit->root) return false;
+  int stages = unit->func->stages.count;
+  *region = stages ? unit->root->computed[stages - 1] : unit->root->storage;
+  for (int d = 0; d < region->count; d++)
+    if (!interval_is_bounded(region->dims[d])) return false;
+  return region->count;
+}
+
+// Chunks start at `origin` plus multiples of `length`.
+static void finish_view(const Products *p, TileSource *s, Expr origin, int length) {
   Ir *ir = p->ir;
-  Expr call = s->operand->call;
-  const Unit *unit = unit_of(p->program, call->func);
-  int stages = call->func->stages.count, length = chunk_length(s->type);
-  int along = dimension_along(p, call, chunk_group(s)),
-      across = dimension_along(p, call, line_group(s));
-  if (along < 0 || !unit->root || !group_has_runs(p, chunk_group(s), length)) return false;
-  Box region = stages ? unit->root->computed[stages - 1] : unit->root->storage;
-  for (int d = 0; d < region.count; d++)
-    if (!interval_is_bounded(region.dims[d])) return false;
-  int lines = p->groups[s->operand->lines].count;
-  s->is_box = lines < 2 && along != across && (across >= 0 || !p->groups[line_group(s)].count);
-  add_dimension(p, s, region, along);
-  if (s->is_box) add_dimension(p, s, region, across);
-  for (int d = 0; d < region.count; d++)
-    if (d != along && !(s->is_box && d == across)) add_dimension(p, s, region, d);
-  Expr origin = follow_mode(p, s, s->view.items, chunk_group(s), length);
-  if (s->is_box && across >= 0) follow_mode(p, s, &s->view.items[1], line_group(s), 1);
-  bool limits_chunks = false;
-  if (!origin || !absorb_conditions(p, s, without_likely(ir, region.used), &limits_chunks))
-    return false;
   vec_each (v, s->view) {
     v->origin = v->box.lo;
     if (v == s->view.items)
@@ -127,13 +155,42 @@ static bool view_function(const Products *p, TileSource *s) {
     v->index = make2(ir, OP_SUB, v->index, v->origin);
     s->is_box &= !(v->index->has & HAS_CALL) || groups_in(p, v->index) == 1U << GROUP_BATCH;
   }
-  if (limits_chunks) {
-    ir_push(ir, &s->conditions, make2(ir, OP_LE, make_index(ir, 0), s->view.items->index));
-    ir_push(ir, &s->conditions, make2(ir, OP_LT, s->view.items->index, s->view.items->extent));
-  }
+}
+
+// With chunks along the innermost mode of `chunk_group`.
+static bool view_chunks(const Products *p, TileSource *s) {
+  Expr call = s->operand->call;
+  int length = chunk_length(s->type);
+  int along = dimension_along(p, call, chunk_group(s)),
+      across = dimension_along(p, call, line_group(s));
+  Box region;
+  if (along < 0 || !group_has_runs(p, chunk_group(s), length) || !find_region(p, s, &region))
+    return false;
+  int lines = p->groups[s->operand->lines].count;
+  s->is_box = lines < 2 && along != across && (across >= 0 || !p->groups[line_group(s)].count);
+  add_dimension(p, s, region, along);
+  if (s->is_box) add_dimension(p, s, region, across);
+  for (int d = 0; d < region.count; d++)
+    if (d != along && !(s->is_box && d == across)) add_dimension(p, s, region, d);
+  split_off_batch(p, s);
+  Expr origin = follow_mode(p, s, s->view.items, chunk_group(s), length);
+  if (s->is_box && across >= 0) follow_mode(p, s, &s->view.items[1], line_group(s), 1);
+  if (!origin) return false;
+  absorb_conditions(p, s, without_likely(p->ir, region.used));
+  vec_each (condition, s->conditions)
+    if (expr_uses(p->ir, *condition, innermost(p, chunk_group(s)))) return false;
+  finish_view(p, s, origin, length);
   s->kind = SOURCE_STORED;
-  s->is_packed = along != dense_dimension(unit->layout, call);
+  s->is_packed = along != dense_dimension(unit_of(p->program, call->func)->layout, call);
   return true;
+}
+
+static void view_elements(const Products *p, TileSource *s) {
+  Box region;
+  if (!find_region(p, s, &region)) return;
+  for (int d = 0; d < region.count; d++) add_dimension(p, s, region, d);
+  absorb_conditions(p, s, without_likely(p->ir, region.used));
+  finish_view(p, s, make_index(p->ir, 0), 1);
 }
 
 // ---- Operands that are written out
@@ -213,6 +270,12 @@ static bool has_aligned_lines(const Products *p, const Operand *o, int length) {
   return false;
 }
 
+bool may_merge_loads(const Products *p, const TileSource *s) {
+  return s->operand->dense == chunk_group(s) &&
+         group_has_runs(p, chunk_group(s), chunk_length(s->type)) &&
+         (!s->operand->call || dimension_along(p, s->operand->call, chunk_group(s)) >= 0);
+}
+
 TileSource choose_source(const Products *p, const Operand *o, Type type) {
   // Only elements of 16 bits can be transposed on their way to the products.
   bool transposes =
@@ -224,11 +287,14 @@ TileSource choose_source(const Products *p, const Operand *o, Type type) {
        attempt++) {
     TileSource s = plain;
     s.is_transposed &= !attempt;
-    if (view_function(p, &s) && (!s.is_packed || work >= USES_TO_TRANSPOSE * stored)) return s;
+    if (view_chunks(p, &s) && (!s.is_packed || work >= USES_TO_TRANSPOSE * stored)) return s;
   }
   TileSource s = plain;
   // A convolution's windows would take many times the room of its input.
-  if (work >= USES_TO_WRITE_OUT * matrix && matrix <= 2 * stored) view_matrix(p, &s);
+  if (work >= USES_TO_WRITE_OUT * matrix && matrix <= 2 * stored)
+    view_matrix(p, &s);
+  else if (o->call && !may_merge_loads(p, &s))
+    view_elements(p, &s);
   return s;
 }
 

@@ -12,7 +12,8 @@
 enum { CHUNK_BYTES = 16, MAX_TENSOR_RANK = 5, TENSOR_MAP_WORDS = 16 };
 
 typedef enum SourceKind {
-  SOURCE_COMPUTED,
+  SOURCE_COMPUTED, // If it is just a read, it has a view of the buffer, but goes by elements.
+
   SOURCE_STORED,     // The view has the dimensions of the function that the operand reads.
   SOURCE_WRITTEN_OUT // It is always packed, as a matrix for each batch.
 } SourceKind;
@@ -20,10 +21,11 @@ typedef enum SourceKind {
 typedef struct ViewDimension {
   Expr index; // Of the modes, from 0.
   Expr extent, stride;
-  int dimension; // SOURCE_STORED: the function's,
-  Interval box;  // and the points along it that are not 0.
-  Expr origin;   // Where index 0 is.
-  Mode *mode;    // SOURCE_WRITTEN_OUT, from the third on: a mode of the batch.
+  bool is_limited;   // A point that exists may be outside it, and is then 0.
+  int dimension;     // SOURCE_STORED: the function's,
+  Interval box;      // and the points along it that are not 0.
+  Expr origin, step; // Index i adds (origin + i) * step to that coordinate.
+  Mode *mode;        // SOURCE_WRITTEN_OUT, from the third on: a mode of the batch.
 } ViewDimension;
 
 typedef struct TileSource {
@@ -32,11 +34,12 @@ typedef struct TileSource {
   SourceKind kind;
   bool is_transposed;        // A chunk is along its lines, not along its sum.
   Vec(ViewDimension) view;   // Along a chunk first, and then along the tile's other side.
-  ExprList conditions;       // Under which a chunk that exists is read.
-  bool is_box;               // The view's own ends stand for those, and a tile is a box of it,
+  ExprList conditions;       // Any others under which a point is read.
+  bool is_box;               // There are none, and a tile is a box of the view,
   int64_t needs_whole_tiles; // provided that the tile's steps divide this, unless it is 0.
   bool is_packed;            // In every call.
-  Symbol *buffer;            // The view's, once it is open.
+  Symbol *buffer;            // The view's, once it is open,
+  Expr first;                // and its first element there.
 } TileSource;
 
 static inline int chunk_length(Type type) { return CHUNK_BYTES / type_bytes(type); }
@@ -48,8 +51,27 @@ static inline ModeGroup line_group(const TileSource *s) {
 }
 
 TileSource choose_source(const Products *p, const Operand *operand, Type type);
+// Whether the elements of a computed chunk are likely to come from neighbours in memory.
+bool may_merge_loads(const Products *p, const TileSource *source);
 // Whether tensor copies can fetch its tiles, which have that many steps or so much depth.
 bool takes_tensor_copies(const Products *p, const TileSource *source, int summed);
+
+// reads.c
+
+// The share of one side of a tile in the reads of a view.
+typedef struct ReadPart {
+  Spot spot;
+  Expr address, is_inside;
+  Expr indices[MAX_MODES + 2]; // For the limited dimensions that both sides move along.
+} ReadPart;
+
+// The spot sets the batch, and the chunks' group or the lines'.
+ReadPart read_part(Code *code, const Products *p, const TileSource *source, Spot spot,
+                   bool is_line);
+// A load of one element or of a chunk, which gives zeros outside the operand.
+Expr read_view(Code *code, const Products *p, const TileSource *source, const ReadPart *line,
+               const ReadPart *chunk, int lanes);
+Spot spot_of_both(const TileSource *source, Spot line, const Spot *chunk);
 
 // views.c
 

@@ -59,18 +59,29 @@ Expr tile_start(Ir *ir, const Tile *tile, Expr stage, Expr is_last) {
 
 static int chunks_in(const Tile *tile) { return tile->length / chunk_length(tile->source->type); }
 
-static Expr flat_at(Ir *ir, const Pass *pass, ModeGroup group, Expr offset, int unit) {
-  return make2(ir, OP_ADD, pass->first[group], make_by(ir, OP_MUL, offset, unit));
+// How many parts stand for a chunk.
+static int parts_of_chunk(const TileSource *s) {
+  return s->kind == SOURCE_COMPUTED ? chunk_length(s->type) : 1;
 }
 
-static Spot *spots_at(Code *code, const Block *b, const Places *places, const Pass *pass,
-                      ModeGroup group, int unit) {
-  if (places->spots) return places->spots;
-  Spot *spots = ir_array(b->ir, Spot, places->count);
-  for (int i = 0; i < places->count; i++)
-    spots[i] = spot_at(code, b->plan->p, pass->spot, group,
-                       flat_at(b->ir, pass, group, places->offsets[i], unit));
-  return spots;
+static ReadPart *parts_at(Code *code, const Block *b, const TileSource *s, const Places *places,
+                          const Pass *pass, bool is_line) {
+  Ir *ir = b->ir;
+  const Products *p = b->plan->p;
+  if (places->parts) return places->parts;
+  ModeGroup group = is_line ? line_group(s) : chunk_group(s);
+  int unit = is_line ? 1 : chunk_length(s->type), each = is_line ? 1 : parts_of_chunk(s);
+  ReadPart *parts = ir_array(ir, ReadPart, places->count * each);
+  for (int i = 0; i < places->count; i++) {
+    Expr flat =
+        make2(ir, OP_ADD, pass->first[group], make_by(ir, OP_MUL, places->offsets[i], unit));
+    Spot start = spot_at(code, p, pass->spot, group, flat);
+    for (int e = 0; e < each; e++) {
+      Spot spot = spot_in_run(code, p, start, group, flat, make_index(ir, e), unit);
+      parts[i * each + e] = s->view.count ? read_part(code, p, s, spot, is_line) : (ReadPart){spot};
+    }
+  }
+  return parts;
 }
 
 static Places spread(Ir *ir, Expr position, int threads, int count) {
@@ -94,83 +105,52 @@ Loader prepare_loader(Code *code, const Block *b, const Tile *tile, const Work *
       spread(ir, by_lines ? inner : outer, by_lines ? near : threads / near, tile->lines)};
   Pass pass = resident_pass(b, work);
   if (chunk_group(s) < GROUP_STEPS)
-    loader.chunks.spots =
-        spots_at(code, b, &loader.chunks, &pass, chunk_group(s), chunk_length(s->type));
+    loader.chunks.parts = parts_at(code, b, s, &loader.chunks, &pass, false);
   if (line_group(s) < GROUP_STEPS)
-    loader.lines.spots = spots_at(code, b, &loader.lines, &pass, line_group(s), 1);
+    loader.lines.parts = parts_at(code, b, s, &loader.lines, &pass, true);
   return loader;
 }
 
-static Spot with_group(Spot spot, const Spot *from, ModeGroup group) {
-  for (int m = 0; m < MAX_MODES; m++) spot.at[group][m] = from->at[group][m];
-  spot.exists[group] = from->exists[group];
-  return spot;
-}
-
-// What is not read is filled with zeros.
-static void copy_chunk(Code *code, const Products *p, const TileSource *s, Spot spot,
-                       Symbol *shared, Expr to) {
-  Ir *ir = p->ir;
-  Expr both[] = {make_index(ir, 0), expr_bool(ir, true)},
-       exists = without_likely(ir, spot_exists(p, &spot));
-  vec_each (v, s->view)
-    both[0] = make2(ir, OP_ADD, both[0], make2(ir, OP_MUL, v->index, v->stride));
-  // As selects, so that a checked read fails only under the conditions before it.
-  for (int i = s->conditions.count - 1; i >= 0; i--) {
-    Expr condition = s->conditions.items[i];
-    both[1] = both[1]->has & HAS_INSIDE
-                  ? expr_op3(ir, OP_SELECT, condition, both[1], expr_bool(ir, false))
-                  : make2(ir, OP_AND, condition, both[1]);
-  }
-  Point point = spot_point(p, &spot);
-  point.is_live = expr_bool(ir, s->operand->is_live);
-  evaluate_at(code, p, &point, exists, both, COUNT_OF(both));
+static void fill_chunk(Code *code, const Block *b, const TileSource *s, const ReadPart *line,
+                       const ReadPart *chunk, Expr to) {
+  Ir *ir = b->ir;
+  const Products *p = b->plan->p;
   int length = chunk_length(s->type);
-  Expr one = make_index(ir, 1);
-  ExprNode load =
-      *expr_load(ir, type_with_lanes(s->type, length), s->buffer,
-                 make_ramp(ir, both[0], one, length), make2(ir, OP_AND, exists, both[1]));
-  load.alignment = CHUNK_BYTES;
-  Stmt *store = stmt_store(ir, shared, make_ramp(ir, to, one, length), expr_intern(ir, &load));
-  store->store = (StorePayload){STORE_ASYNC, CHUNK_BYTES};
-  code_add(code, store);
+  if (s->kind != SOURCE_COMPUTED) {
+    Stmt *store = stmt_store(ir, b->shared, make_ramp(ir, to, make_index(ir, 1), length),
+                             read_view(code, p, s, line, chunk, length));
+    store->store = (StorePayload){STORE_ASYNC, CHUNK_BYTES};
+    code_add(code, store);
+    return;
+  }
+  Expr values[CHUNK_BYTES];
+  for (int e = 0; e < length; e++)
+    values[e] = make_cast(ir, s->type,
+                          s->view.count ? read_view(code, p, s, line, &chunk[e], 1)
+                                        : operand_at(code, p, s->operand,
+                                                     spot_of_both(s, line->spot, &chunk[e].spot)));
+  code_store_chunk(code, b->shared, to, values, length);
 }
 
 void fill_tile(Code *code, const Block *b, const Loader *loader, const Pass *pass, Expr stage) {
   Ir *ir = b->ir;
-  const Products *p = b->plan->p;
   const Tile *tile = loader->tile;
   const TileSource *s = tile->source;
-  ModeGroup along = chunk_group(s), across = line_group(s);
-  int length = chunk_length(s->type);
-  Spot *starts = spots_at(code, b, &loader->chunks, pass, along, length);
-  Spot *lines = spots_at(code, b, &loader->lines, pass, across, 1);
-  Spot *elements = ir_array(ir, Spot, loader->chunks.count * length);
-  for (int i = 0; i < loader->chunks.count * length && s->kind == SOURCE_COMPUTED; i++)
-    elements[i] = spot_in_run(code, p, starts[i / length], along,
-                              flat_at(ir, pass, along, loader->chunks.offsets[i / length], length),
-                              make_index(ir, i % length), length);
+  const ReadPart *chunks = parts_at(code, b, s, &loader->chunks, pass, false),
+                 *lines = parts_at(code, b, s, &loader->lines, pass, true);
   // A second version pays only if its loads can be merged.
-  bool has_runs =
-      s->kind == SOURCE_COMPUTED && s->operand->dense == along && group_has_runs(p, along, length);
-  Code body = has_runs ? code_stage_phase(code, p->def->stage) : *code;
+  Code body = !s->view.count && may_merge_loads(b->plan->p, s)
+                  ? code_stage_phase(code, b->plan->p->def->stage)
+                  : *code;
   for (int i = 0; i < loader->chunks.count * loader->lines.count; i++) {
     int c = i % loader->chunks.count, l = i / loader->chunks.count;
-    Expr chunk = loader->chunks.offsets[c], line = loader->lines.offsets[l], values[CHUNK_BYTES];
+    Expr chunk = loader->chunks.offsets[c], line = loader->lines.offsets[l];
     Expr byte = make2(ir, OP_ADD, tile_start(ir, tile, stage, pass->is_last),
                       chunk_offset(ir, tile, line, chunk));
-    Expr to = make_by(ir, OP_DIV, byte, type_bytes(s->type));
     Code own = code_if(&body, make2(ir, OP_AND, make_by(ir, OP_LT, chunk, chunks_in(tile)),
                                     make_by(ir, OP_LT, line, tile->lines)));
-    if (s->kind != SOURCE_COMPUTED) {
-      copy_chunk(&own, p, s, with_group(lines[l], &starts[c], along), b->shared, to);
-    } else {
-      for (int e = 0; e < length; e++)
-        values[e] = make_cast(ir, s->type,
-                              operand_at(&own, p, s->operand,
-                                         with_group(lines[l], &elements[c * length + e], along)));
-      code_store_chunk(&own, b->shared, to, values, length);
-    }
+    fill_chunk(&own, b, s, &lines[l], &chunks[(ptrdiff_t)c * parts_of_chunk(s)],
+               make_by(ir, OP_DIV, byte, type_bytes(s->type)));
   }
 }
 

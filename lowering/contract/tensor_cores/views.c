@@ -14,17 +14,22 @@ static const Layout *layout_of(const Products *p, const TileSource *s) {
 }
 
 static Expr stride_of(const Products *p, const TileSource *s, const ViewDimension *v) {
-  return v->dimension < 0 ? make_index(p->ir, chunk_length(s->type))
-                          : layout_of(p, s)->strides[s->operand->call->element][v->dimension];
+  return v->dimension < 0
+             ? make_index(p->ir, chunk_length(s->type))
+             : make2(p->ir, OP_MUL, v->step,
+                     layout_of(p, s)->strides[s->operand->call->element][v->dimension]);
 }
 
 // The element of the function's buffer at these indices of the view.
 static Expr stored_index(const Products *p, const TileSource *s, const Expr *indices) {
-  Expr call = s->operand->call, point[MAX_DIMENSIONS];
+  Ir *ir = p->ir;
+  Expr call = s->operand->call, point[MAX_DIMENSIONS] = {0};
   for (int i = 0; i < s->view.count; i++) {
     const ViewDimension *v = &s->view.items[i];
-    if (v->dimension >= 0)
-      point[v->dimension] = indices ? make2(p->ir, OP_ADD, v->origin, indices[i]) : v->origin;
+    if (v->dimension < 0) continue;
+    Expr x =
+        make2(ir, OP_MUL, indices ? make2(ir, OP_ADD, v->origin, indices[i]) : v->origin, v->step);
+    point[v->dimension] = point[v->dimension] ? make2(ir, OP_ADD, point[v->dimension], x) : x;
   }
   return address_of(p->ir, layout_of(p, s), call->func, call->element, point);
 }
@@ -158,7 +163,14 @@ static void pack(Code *host, const Products *p, const TileSource *s, Symbol *pac
 
 void open_view(Code *host, const Products *p, TileSource *s) {
   Ir *ir = p->ir;
-  if (s->kind == SOURCE_COMPUTED) return;
+  s->first = make_index(ir, 0);
+  if (s->kind == SOURCE_COMPUTED) {
+    vec_each (v, s->view) v->stride = stride_of(p, s, v);
+    if (!s->view.count) return;
+    s->buffer = layout_of(p, s)->buffers[s->operand->call->element];
+    s->first = stored_index(p, s, NULL);
+    return;
+  }
   const char *name = s->operand->call ? s->operand->call->func->name : "operand";
   Expr in_place = code_let(host, "in_place", can_stay_in_place(p, s)),
        length = make_index(ir, chunk_length(s->type));

@@ -5,7 +5,6 @@
 //     wait for the oldest stage;  barrier
 //     start to fill the stage of `pass`;  multiply that of `pass - stages + 1`
 //   }
-#include "ir/analysis/range.h"
 #include "lowering/contract/tensor_cores/plan.h"
 
 enum { WORDS = 4 }; // Of an operand, for 16 lines and one slice of the sum.
@@ -162,16 +161,6 @@ static void wait_for_copies(Code *code, int in_flight) {
   wait->groups_in_flight = in_flight;
   code_add(code, wait);
   code_add(code, stmt_new(code->ir, STMT_BARRIER));
-}
-
-int resident_blocks(const Plan *plan) {
-  enum { SPARE_REGISTERS = 64, MOST_BLOCKS = 4 };
-  const Device *gpu = &plan->p->program->target->gpu;
-  if (plan->by_groups) return 1;
-  int by_registers = gpu->processor_registers /
-                     (plan->down * plan->across * WARP * (plan->registers + SPARE_REGISTERS));
-  int by_memory = gpu->shared.processor_bytes / (plan->shared_bytes + gpu->shared.reserved_bytes);
-  return (int)max64(min64(min64(by_registers, by_memory), MOST_BLOCKS), 1);
 }
 
 void contract_by_warps(Code *host, const Plan *plan, const Parts *parts) {
