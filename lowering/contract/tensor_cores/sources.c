@@ -74,21 +74,18 @@ static Expr slope_of(const Products *p, Expr e, Symbol *var) {
 static void split_off_batch(const Products *p, TileSource *s) {
   Ir *ir = p->ir;
   const Mode *inner = p->groups[chunk_group(s)].items;
-  Expr zero = make_index(ir, 0),
-       rest = make2(ir, OP_SUB, s->view.items->index, expr_var(ir, inner->var));
-  // The region must hold all of each head. A condition on the batch would also narrow it.
-  vec_each (condition, s->operand->conditions)
-    if (expr_uses(ir, *condition, inner->var) || groups_in(p, *condition) >> GROUP_BATCH & 1)
-      return;
-  if (chunk_group(s) != s->operand->summed && p->in_box.count) return;
+  ViewDimension *first = s->view.items;
+  Expr zero = make_index(ir, 0), rest = make2(ir, OP_SUB, first->index, expr_var(ir, inner->var));
   vec_each (mode, p->groups[GROUP_BATCH]) {
     Expr step = slope_of(p, rest, mode->var), origin = substitute_var(ir, rest, mode->var, zero);
     if (!step || step == zero || !is_uniform(p, origin)) continue;
-    s->view.items->index = make2(ir, OP_ADD, origin, expr_var(ir, inner->var));
-    s->view.items->box =
+    s->split = first->box;
+    first->is_limited = false;
+    first->index = make2(ir, OP_ADD, origin, expr_var(ir, inner->var));
+    first->box =
         (Interval){origin, make_by(ir, OP_SUB, make2(ir, OP_ADD, origin, inner->extent), 1)};
     ir_push(ir, &s->view,
-            {expr_var(ir, mode->var), .dimension = s->view.items->dimension,
+            {expr_var(ir, mode->var), .dimension = first->dimension,
              .box = {zero, make_by(ir, OP_SUB, mode->extent, 1)}, .step = step});
     return;
   }
@@ -172,11 +169,11 @@ static bool view_chunks(const Products *p, TileSource *s) {
   if (s->is_box) add_dimension(p, s, region, across);
   for (int d = 0; d < region.count; d++)
     if (d != along && !(s->is_box && d == across)) add_dimension(p, s, region, d);
+  absorb_conditions(p, s, without_likely(p->ir, region.used));
   split_off_batch(p, s);
   Expr origin = follow_mode(p, s, s->view.items, chunk_group(s), length);
   if (s->is_box && across >= 0) follow_mode(p, s, &s->view.items[1], line_group(s), 1);
   if (!origin) return false;
-  absorb_conditions(p, s, without_likely(p->ir, region.used));
   vec_each (condition, s->conditions)
     if (expr_uses(p->ir, *condition, innermost(p, chunk_group(s)))) return false;
   finish_view(p, s, origin, length);

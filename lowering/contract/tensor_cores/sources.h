@@ -32,8 +32,11 @@ typedef struct TileSource {
   const Operand *operand;
   Type type; // As the instructions take it.
   SourceKind kind;
-  bool is_transposed;        // A chunk is along its lines, not along its sum.
-  Vec(ViewDimension) view;   // Along a chunk first, and then along the tile's other side.
+  bool is_transposed;      // A chunk is along its lines, not along its sum.
+  Vec(ViewDimension) view; // Along a chunk first, and then along the tile's other side.
+                           // If set, the first and the last of those make one coordinate, which is
+                           // not 0 just within this.
+  Interval split;
   ExprList conditions;       // Any others under which a point is read.
   bool is_box;               // There are none, and a tile is a box of the view,
   int64_t needs_whole_tiles; // provided that the tile's steps divide this, unless it is 0.

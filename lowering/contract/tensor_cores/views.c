@@ -20,18 +20,27 @@ static Expr stride_of(const Products *p, const TileSource *s, const ViewDimensio
                      layout_of(p, s)->strides[s->operand->call->element][v->dimension]);
 }
 
-// The element of the function's buffer at these indices of the view.
-static Expr stored_index(const Products *p, const TileSource *s, const Expr *indices) {
-  Ir *ir = p->ir;
-  Expr call = s->operand->call, point[MAX_DIMENSIONS] = {0};
+// The function's coordinate along a dimension, at these indices of the view. Null stands for zeros.
+static Expr coordinate_at(Ir *ir, const TileSource *s, int dimension, const Expr *indices) {
+  Expr x = make_index(ir, 0);
   for (int i = 0; i < s->view.count; i++) {
     const ViewDimension *v = &s->view.items[i];
-    if (v->dimension < 0) continue;
-    Expr x =
-        make2(ir, OP_MUL, indices ? make2(ir, OP_ADD, v->origin, indices[i]) : v->origin, v->step);
-    point[v->dimension] = point[v->dimension] ? make2(ir, OP_ADD, point[v->dimension], x) : x;
+    Expr own = indices ? make2(ir, OP_ADD, v->origin, indices[i]) : v->origin;
+    if (v->dimension == dimension) x = make2(ir, OP_ADD, x, make2(ir, OP_MUL, own, v->step));
   }
+  return x;
+}
+
+static Expr stored_index(const Products *p, const TileSource *s, const Expr *indices) {
+  Expr call = s->operand->call, point[MAX_DIMENSIONS];
+  for (int d = 0; d < call->func->dimensions; d++) point[d] = coordinate_at(p->ir, s, d, indices);
   return address_of(p->ir, layout_of(p, s), call->func, call->element, point);
+}
+
+static Expr is_within_split(Ir *ir, const TileSource *s, const Expr *indices) {
+  if (!s->split.lo) return expr_bool(ir, true);
+  Expr x = coordinate_at(ir, s, s->view.items->dimension, indices);
+  return interval_is_within(ir, (Interval){x, x}, s->split.lo, s->split.hi);
 }
 
 static Expr address_bits(Ir *ir, Symbol *buffer) {
@@ -65,6 +74,11 @@ static Expr can_stay_in_place(const Products *p, const TileSource *s) {
                                                  is_multiple(ir, stride, length)));
     all = make2(ir, OP_AND, all, make2(ir, OP_AND, fits, make2(ir, OP_LT, zero, v->extent)));
   }
+  // The lowest and the highest coordinate, given that strides are positive.
+  Expr last[MAX_MODES + 2];
+  for (int i = 0; i < s->view.count; i++) last[i] = make_by(ir, OP_SUB, s->view.items[i].extent, 1);
+  all = make2(ir, OP_AND, all,
+              make2(ir, OP_AND, is_within_split(ir, s, NULL), is_within_split(ir, s, last)));
   return all;
 }
 
@@ -72,7 +86,7 @@ static Expr can_stay_in_place(const Products *p, const TileSource *s) {
 
 static Expr stored_value(const Products *p, const TileSource *s, const Expr *indices) {
   Ir *ir = p->ir;
-  Expr inside = expr_bool(ir, true);
+  Expr inside = is_within_split(ir, s, indices);
   for (int i = 0; i < s->view.count; i++) {
     const ViewDimension *v = &s->view.items[i];
     inside = make2(ir, OP_AND, inside, make2(ir, OP_LT, indices[i], v->extent));
