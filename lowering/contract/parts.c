@@ -63,6 +63,11 @@ Expr count_work(const Products *p, const Parts *parts, TileShape tile) {
   return make2(p->ir, OP_MUL, count_tiles(p, tile), parts->count);
 }
 
+void describe_tiles(Code *host, const char *method, TileShape tile, int stages) {
+  code_last(host)->loop.purpose = ir_format(host->ir, "%s: contract(%d, %d, %d).stages(%d)", method,
+                                            tile.columns, tile.rows, tile.steps, stages);
+}
+
 // Splits an index into two, of which the first runs through a band at a time for each of the
 // second.
 static void split_in_bands(Code *code, Expr index, Expr firsts, Expr seconds, Expr *first,
@@ -214,6 +219,7 @@ void join_parts(Code *host, const Products *p, const Parts *parts) {
   Code kernel = code_cooperative_kernel(&split, p->def->stage,
                                         divide_rounding_up(ir, all, make_index(ir, JOIN_THREADS)),
                                         JOIN_THREADS, NULL, &block, &thread);
+  code_last(&split)->loop.purpose = "joins the parts of the sums, if they are split";
   Expr batch = make2(ir, OP_ADD, make_by(ir, OP_MUL, block, JOIN_THREADS), thread);
   Code code = code_if(&kernel, make2(ir, OP_LT, batch, all));
   Expr column = make_by(ir, OP_MUL, code_take_digit(&code, "run", &batch, runs), JOIN_COLUMNS);

@@ -31,6 +31,8 @@ Expr count_parts(const Products *p, TileShape tile, Expr resident);
 // Allocates for the rest of the block.
 Parts allocate_parts(Code *host, const Products *p, Expr count);
 Expr count_work(const Products *p, const Parts *parts, TileShape tile);
+// Tells the reports about the kernel that was just added.
+void describe_tiles(Code *host, const char *method, TileShape tile, int stages);
 // `index` is below that count. Neighbouring indices share their operands.
 Work work_at(Code *code, const Products *p, const Parts *parts, TileShape tile, Expr index);
 // Stores `count` neighbouring columns of a row, as results or as a part. `column` is a multiple of

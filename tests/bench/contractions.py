@@ -147,7 +147,8 @@ def run_case(torch, args, name, function, dtype, *shapes):
     for path in sorted(args.folder.glob(f"{name}.*so")):
         output = torch.full(expected.shape, 77, dtype=expected.dtype)
         took = time_library(path, name, inputs, output, args.seconds)
-        error = (output.to(args.device).float() - expected.float()).abs().max() / expected.max()
+        error = (output.to(args.device).float() - expected.float()).abs().max()
+        error /= expected.float().abs().max()
         print(
             f"{path.stem:28}{took:9.0f}" + "".join(f"{t:9.0f}" for t in peers),
             f"{min(peers) / took:8.2f}{error:10.1e}",

@@ -38,5 +38,5 @@ def follow(lesson):
 
 
 lessons = sorted(TUTORIAL.glob("*.weft"))
-assert len(lessons) >= 8
+assert len(lessons) >= 9
 main({f"test_lesson_{lesson.stem}": partial(follow, lesson) for lesson in lessons})

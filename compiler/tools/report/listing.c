@@ -110,6 +110,9 @@ typedef struct Outline {
   Ir *ir;
   Facts *facts;
   Text *out;
+  const Stage *stage; // The innermost around this statement.
+  // In a cooperative kernel, whose branches are its own affair: the stages that have been listed.
+  Map *listed;
 } Outline;
 
 static void outline(const Outline *o, const Stmt *s, int indent);
@@ -189,7 +192,22 @@ static const char *checked_reads(const Outline *o, const Stmt *body) {
   return text_string(&list);
 }
 
+// Ends the line of `loop`, which may be null, and lists what is inside it.
+static void add_inside(Outline o, const Stmt *loop, const Stmt *body, const char *joint,
+                       int indent) {
+  Map listed = {0};
+  if (loop && loop->loop.purpose) text_format(o.out, "%s%s", joint, loop->loop.purpose);
+  if (loop && loop->loop.is_cooperative) o.listed = &listed;
+  text_add(o.out, "\n");
+  outline(&o, body, indent + 2);
+}
+
 static void add_producer(const Outline *o, const Stmt *s, int indent) {
+  if (s->stage == o->stage || (o->listed && map_get(o->listed, s->stage))) {
+    outline(o, stmt_body(s), indent);
+    return;
+  }
+  if (o->listed) ir_put(o->ir, o->listed, s->stage, s->stage);
   text_format(o->out, "%*s%s:", indent, "", stage_name(o->ir, s->stage));
   if (s->produce.func->kind == FUNC_EXTERN && !s->stage->index)
     text_format(o->out, " extern %s", s->stage->values.items[0]->external->name);
@@ -209,8 +227,9 @@ static void add_producer(const Outline *o, const Stmt *s, int indent) {
   }
   const char *checked = checked_reads(o, stmt_body(s));
   if (*checked) text_format(o->out, "%schecks its reads of %s", joint, checked);
-  text_add(o->out, "\n");
-  outline(o, rest, indent + 2);
+  Outline inner = *o;
+  inner.stage = s->stage;
+  add_inside(inner, loop, rest, *checked ? ", " : joint, indent);
 }
 
 static void outline(const Outline *o, const Stmt *s, int indent) {
@@ -218,10 +237,8 @@ static void outline(const Outline *o, const Stmt *s, int indent) {
     add_producer(o, s, indent);
   } else if (is_stage_loop(s)) {
     text_format(o->out, "%*s", indent, "");
-    const Stmt *rest = add_loops(o, s);
-    text_add(o->out, "\n");
-    outline(o, rest, indent + 2);
-  } else if (s->kind == STMT_IF && !stmt_is_empty(stmt_else(s))) {
+    add_inside(*o, s, add_loops(o, s), "  # ", indent);
+  } else if (s->kind == STMT_IF && !o->listed && !stmt_is_empty(stmt_else(s))) {
     text_format(o->out, "%*sif %s\n", indent, "", print_tidy_expr(o->ir, stmt_expr(s, 0)));
     outline(o, stmt_body(s), indent + 2);
     text_format(o->out, "%*selse\n", indent, "");

@@ -367,12 +367,27 @@ static void consume_chain(Code *code, Consumer *c, const Work *work, Expr number
   release(code, c, stage, expr_bool(ir, true));
 }
 
+// The value of one lane, which tells the assembler that it is the same in all.
+static Expr uniform_in_warp(Code *code, Expr index) {
+  Ir *ir = code->ir;
+  Stmt *s = stmt_new(ir, STMT_SUBGROUP);
+  s->subgroup.op = SUBGROUP_SHUFFLE;
+  ir_push(ir, &s->exprs, make_cast(ir, TYPE_I32, index));
+  ir_push(ir, &s->exprs, expr_int(ir, TYPE_I32, 0));
+  s->symbol = symbol_new(ir, "uniform", TYPE_I32, ROLE_VALUE);
+  s->symbol->level = code->level;
+  s->symbol->range = index->range;
+  code_add(code, s);
+  return make_cast(ir, TYPE_INDEX, expr_var(ir, s->symbol));
+}
+
 static void consume(Code *code, const Block *b, Share share, Expr group) {
   Ir *ir = b->ir;
   const Plan *plan = b->plan;
   Consumer c = {b, start_ring(code, b, 0),
                 .first_row = make_by(ir, OP_MUL, group, plan->tile.rows / plan->down)};
-  Expr warp = make_by(ir, OP_MOD, make_by(ir, OP_DIV, b->thread, WARP), GROUP_THREADS / WARP),
+  Expr warp = make_by(ir, OP_MOD, uniform_in_warp(code, make_by(ir, OP_DIV, b->thread, WARP)),
+                      GROUP_THREADS / WARP),
        number, step_tile;
   Work work;
   Code each = each_work(code, b, share, &work);
@@ -419,20 +434,6 @@ static void share_registers(const Plan *plan, Code *producer, Code *consumers) {
   run(consumers, INSTRUCTION_TAKE_REGISTERS, (each * groups - kept) / plan->down / STEP * STEP);
 }
 
-// The value of one lane, which tells the assembler that it is the same in all.
-static Expr uniform_in_warp(Code *code, Expr index) {
-  Ir *ir = code->ir;
-  Stmt *s = stmt_new(ir, STMT_SUBGROUP);
-  s->subgroup.op = SUBGROUP_SHUFFLE;
-  ir_push(ir, &s->exprs, make_cast(ir, TYPE_I32, index));
-  ir_push(ir, &s->exprs, expr_int(ir, TYPE_I32, 0));
-  s->symbol = symbol_new(ir, "group", TYPE_I32, ROLE_VALUE);
-  s->symbol->level = code->level;
-  s->symbol->range = index->range;
-  code_add(code, s);
-  return make_cast(ir, TYPE_INDEX, expr_var(ir, s->symbol));
-}
-
 void contract_by_groups(Code *host, const Plan *plan, const Parts *parts, Expr processors) {
   Ir *ir = host->ir;
   const Products *p = plan->p;
@@ -450,6 +451,7 @@ void contract_by_groups(Code *host, const Plan *plan, const Parts *parts, Expr p
   Code code =
       code_cooperative_kernel(host, p->def->stage, share.blocks, (plan->down + 1) * GROUP_THREADS,
                               &needs, &share.block, &thread);
+  describe_tiles(host, "wgmma", plan->tile, plan->stages);
   Block b = start_block(&code, plan, parts, thread);
   start_barriers(&code, &b);
   Expr group = uniform_in_warp(&code, make_by(ir, OP_DIV, thread, GROUP_THREADS));

@@ -21,7 +21,10 @@ enum {
   COMPUTED_ELEMENTS = 12,
   PRODUCER_BYTES = 28, // That the threads of one group start to copy.
   BLOCK_CYCLES = 1500, // To fill and drain the ring.
+  CHAIN_CYCLES = 600,  // Of waiting, in each pass from one product to the next.
   JOIN_CYCLES = 5000,
+  PART_CYCLES = 250, // That the join waits for each part.
+  BUSY_WARPS = 8,    // Fewer leave a multiprocessor idle.
 };
 
 static bool is_f32(Type t) { return type_equal(t, TYPE_F32); }
@@ -186,10 +189,13 @@ static double pass_cycles(const Plan *plan) {
   double cycles = multiplied * tile.rows / PRODUCT_BYTES;
   // While one group makes weights, the others multiply.
   if (p->inner.count)
-    cycles = (cycles + (double)tile.rows * tile.steps / SCORES + 300) /
+    cycles = (cycles + (double)tile.rows * tile.steps / SCORES + CHAIN_CYCLES) /
              (plan->by_groups ? sqrt(plan->down) : 1);
   // Warps fill their own tiles, and wait for those loads unless another block runs meanwhile.
-  if (!plan->by_groups) cycles = (cycles + filling) * (1 + 1.0 / resident_blocks(plan));
+  if (!plan->by_groups)
+    cycles =
+        (cycles + filling) * (1 + 1.0 / resident_blocks(plan)) *
+        sqrt(fmax((double)BUSY_WARPS / (plan->down * plan->across * resident_blocks(plan)), 1));
   double feeding = fmax(loaded / LOADED_BYTES, filling);
   return fmax(cycles, feeding) + 0.1 * fmin(cycles, feeding);
 }
@@ -211,7 +217,9 @@ static double cycles_of(const Plan *plan) {
   // Blocks of warps share a multiprocessor, and blocks under a mask end at different times.
   waves = plan->by_groups && !has_uneven_rows(p) ? ceil(waves) : fmax(waves + 0.3, 1);
   return waves * block +
-         (parts > 1 ? JOIN_CYCLES + tiles * parts * results / RESULTS / processors * 3 : 0);
+         (parts > 1
+              ? JOIN_CYCLES + parts * (PART_CYCLES + tiles * results / RESULTS / processors * 3)
+              : 0);
 }
 
 // One pass takes the typical depth, unless that leaves too little room for stages.

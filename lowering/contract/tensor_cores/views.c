@@ -157,6 +157,7 @@ static void pack(Code *host, const Products *p, const TileSource *s, Symbol *pac
   Code kernel = code_cooperative_kernel(
       host, p->def->stage, divide_rounding_up(ir, threads, make_index(ir, PACK_THREADS)),
       PACK_THREADS, NULL, &block, &thread);
+  code_last(host)->loop.purpose = "packs an operand, if it must";
   Expr rest = make2(ir, OP_ADD, make_by(ir, OP_MUL, block, PACK_THREADS / lanes),
                     make_by(ir, OP_DIV, thread, lanes));
   for (int i = 0; i < s->view.count; i++)

@@ -172,6 +172,7 @@ void contract_by_warps(Code *host, const Plan *plan, const Parts *parts) {
   Expr block, thread, number, zero = make_index(ir, 0);
   Code code = code_cooperative_kernel(host, p->def->stage, count_work(p, parts, plan->tile),
                                       threads, &needs, &block, &thread);
+  describe_tiles(host, "mma.sync", plan->tile, plan->stages);
   Block b = start_block(&code, plan, parts, thread);
   Work work = work_at(&code, p, parts, plan->tile, block);
   Expr warp = make_by(ir, OP_DIV, thread, WARP);
