@@ -372,8 +372,8 @@ bool choose_contractions(const Graph *graph, Rules *rules) {
   Ir *ir = graph->ir;
   Chooser c = {graph, rules};
   find_readers(&c);
-  vec_each (node, graph->nodes) {
-    vec_each (stage, (*node)->stages) {
+  for (int i = 0; i < graph->nodes.count; i++) {
+    vec_each (stage, graph->nodes.items[i]->stages) {
       Choice written;
       if (stage->ir_stage && stage->ir_stage->nest.method == METHOD_CONTRACT &&
           try_host(&c, stage, NULL, &written))

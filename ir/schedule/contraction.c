@@ -236,7 +236,7 @@ static void find_bounding_input(const Finder *f, const Instance *i) {
 }
 
 static const char *why_ranges_differ(Finder *f) {
-  const Instance *leads[2] = {0};
+  const Instance *leads[2] = {f->instances.items}; // The first is an outer product.
   vec_each (i, f->instances)
     if (!leads[i->kind == MEMBER_INNER] || i->kind == MEMBER_MAXIMUM)
       leads[i->kind == MEMBER_INNER] = i;

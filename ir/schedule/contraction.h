@@ -64,7 +64,7 @@ typedef struct Contraction {
 const char *why_no_contraction(Ir *ir, const Stage *host, const Map *stored, Contraction *found);
 // Likewise, for a function that is to follow it. Adds that to `found`.
 const char *why_no_follower(Ir *ir, const Pipeline *pipeline, const Stage *host, const Map *stored,
-                            const Func *follower, Contraction *found);
+                            const Func *func, Contraction *found);
 const ContractionMember *contraction_member(const Contraction *c, const Func *func);
 // Appends the parts of a conjunction that the list lacks.
 void add_conjuncts(Ir *ir, ExprList *list, Expr condition);

@@ -49,7 +49,7 @@ void shape_contraction(Ir *ir, const Directive *d, Nest *nest) {
   int most = d->kind == DIRECTIVE_CONTRACT ? LARGEST_SIDE
              : d->kind == DIRECTIVE_STAGES ? MOST_STAGES
                                            : MOST_PARTS;
-  for (int i = 0; i < value_count(d); i++) {
+  for (int i = 0; i < value_count(d) && i < COUNT_OF(sides); i++) {
     int n = positive_constant(ir, &(Directive){d->kind, d->pos, .values = {d->values[i]}});
     if (n > most) ir_error(ir, d->pos, "'%s' takes at most %d, and this is %d", what, most, n);
     *(d->kind == DIRECTIVE_CONTRACT ? sides[i]

@@ -72,7 +72,7 @@ typedef struct Products {
 
 // Null if simplification has left the stage no product. If `with_definition`, the stage is its
 // function's first update, and starts from the definition rather than from memory.
-Products *describe_products(Program *program, const Definition *def, Box box, bool with_definition);
+Products *describe_products(Program *program, const Definition *def, Box own, bool with_definition);
 
 // modes.c
 

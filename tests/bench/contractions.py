@@ -1,7 +1,7 @@
 """Times matrix products, convolutions and attention against PyTorch, and compares the results.
 
-  contractions.py build FOLDER [--target T] [--only A,B]    compiles FOLDER/NAME.so, with no schedule
-  contractions.py run FOLDER [--device D] [--only A,B]      needs PyTorch, but not the compiler
+  contractions.py build FOLDER [--target T] [--only A,B]   compiles FOLDER/NAME.so, with no schedule
+  contractions.py run FOLDER [--device D] [--only A,B]     needs PyTorch, but not the compiler
 
 A time is the median of one call and the wait, in microseconds, with the data on the device. Speed
 is the time of PyTorch's better form over Weft's. Other libraries called NAME.*.so are timed too.
@@ -13,6 +13,7 @@ import math
 import statistics
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
@@ -37,7 +38,7 @@ def cases(torch):
         "deep": (F.linear, f16, (256, 65536), (256, 65536)),
         "gradient": (lambda a, b: a.T @ b, bf16, (8192, 2048), (8192, 2048)),
         "stem": (lambda x, w: F.conv2d(x, w, None, 2, 3), f16, (32, 3, 224, 224), (64, 3, 7, 7)),
-        "planar": (lambda x, w: F.conv2d(x, w, None, 1, 1), f16, (32, 256, 28, 28), (256, 256, 3, 3)),
+        "planar": (partial(F.conv2d, padding=1), f16, (32, 256, 28, 28), (256, 256, 3, 3)),
         "causal": (lambda *t: attend(*(x[None] for x in t), is_causal=True)[0], f16, *[heads] * 3),
         "decoding": (
             lambda q, k, v: attend(q[:, :, None], k, v, enable_gqa=True)[:, :, 0],
@@ -171,7 +172,7 @@ def run(args, more_cases=lambda torch: {}):
     }
     shapes = [s for name, s in speeds.items() if (HERE / "contractions" / f"{name}.weft").exists()]
     if shapes:
-        print(f"{len(shapes)} shapes: {statistics.geometric_mean(shapes):.2f} in the geometric mean")
+        print(f"Geometric mean of {len(shapes)} shapes: {statistics.geometric_mean(shapes):.2f}")
 
 
 def parse():

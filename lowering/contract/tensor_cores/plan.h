@@ -141,7 +141,7 @@ static inline int fragment_index(int columns, int block, int column) {
 Expr **chain_fragments(Code *code, const Block *b, const Fragments *f, const Work *work,
                        Expr step_tile);
 // `patch` is where the warp's patches start, in bytes.
-void store_fragments(Code *code, const Block *b, const Fragments *f, const Work *work, Expr patch);
+void store_fragments(Code *code, const Block *b, const Fragments *f, const Work *work, Expr start);
 
 // warps.c and groups.c
 

@@ -145,7 +145,7 @@ static void pack(Code *host, const Products *p, const TileSource *s, Symbol *pac
                  const Expr *rooms) {
   Ir *ir = p->ir;
   int read = read_dimension(p, s), chunks = read ? SECTOR_CHUNKS : 1, lanes = read ? WARP : 1;
-  Expr counts[MAX_MODES + 2], indices[MAX_MODES + 2], threads = make_index(ir, lanes), block,
+  Expr counts[MAX_MODES + 2], indices[MAX_MODES + 2] = {0}, threads = make_index(ir, lanes), block,
                                                       thread;
   for (int i = 0; i < s->view.count; i++) {
     counts[i] = divide_rounding_up(ir, rooms[i],
@@ -186,7 +186,7 @@ void open_view(Code *host, const Products *p, TileSource *s) {
     s->first = stored_index(p, s, NULL);
     return;
   }
-  const char *name = s->operand->call ? s->operand->call->func->name : "operand";
+  const char *name = s->kind == SOURCE_STORED ? s->operand->call->func->name : "operand";
   Expr in_place = code_let(host, "in_place", can_stay_in_place(p, s)),
        length = make_index(ir, chunk_length(s->type));
   Expr rooms[MAX_MODES + 3] = {make3(ir, OP_SELECT, in_place, make_index(ir, 0), length)};
