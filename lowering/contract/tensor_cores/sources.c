@@ -252,6 +252,10 @@ static double multiplications(const Products *p, const Operand *o) {
 
 // Whether a chunk along the lines is likely to be one aligned load.
 static bool has_aligned_lines(const Products *p, const Operand *o, int length) {
+  // A chunk is read if its first point exists, and a split dimension may start in the middle of
+  // one.
+  vec_each (condition, p->in_box)
+    if (groups_in(p, *condition) >> o->lines & 1) return false;
   ExprList nodes = {0};
   expr_collect(p->ir, o->value, HAS_CALL, &(Map){0}, &nodes);
   vec_each (node, nodes) {
