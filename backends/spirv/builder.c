@@ -1,6 +1,8 @@
 // Assembles a SPIR-V module; see builder.h.
 #include "backends/spirv/builder.h"
 
+#include "backends/spirv/extensions.h"
+
 #include <string.h>
 
 enum { VERSION_1_5 = 0x10500, LONGEST_NAME = 200 };
@@ -73,8 +75,39 @@ void build_need(Builder *b, weft_vk_need need) {
     float_mode(b, SpvCapabilityDenormPreserve, SpvExecutionModeDenormPreserve, 16);
     float_mode(b, SpvCapabilityRoundingModeRTE, SpvExecutionModeRoundingModeRTE, 16);
     break;
+  case WEFT_VK_DOT_PRODUCTS:
+    capability(b, SpvCapabilityDotProduct);
+    capability(b, SpvCapabilityDotProductInput4x8BitPacked);
+    break;
+  case WEFT_VK_MATRICES_F16: capability(b, SpvCapabilityFloat16); break;
+  case WEFT_VK_MATRICES_BF16:
+    capability(b, SPV_CAPABILITY_BF16_TYPE);
+    capability(b, SPV_CAPABILITY_BF16_MATRIX);
+    break;
   default: break;
   }
+  if (WEFT_VK_ANY_MATRICES >> need & 1) capability(b, SPV_CAPABILITY_MATRIX);
+}
+
+void build_prepare_for_matrices(Builder *b) {
+  b->has_memory_model = true;
+  capability(b, SpvCapabilityGroupNonUniform);
+  capability(b, SpvCapabilityVulkanMemoryModel);
+  capability(b, SpvCapabilityVulkanMemoryModelDeviceScope);
+}
+
+static void declare_extensions(Builder *b, WordList *out) {
+  static const struct {
+    int32_t needs;
+    const char *name;
+  } extensions[] = {{1 << WEFT_VK_BUFFER_FLOAT_ADD | 1 << WEFT_VK_SHARED_FLOAT_ADD,
+                     "SPV_EXT_shader_atomic_float_add"},
+                    {1 << WEFT_VK_DOT_PRODUCTS, "SPV_KHR_integer_dot_product"},
+                    {WEFT_VK_ANY_MATRICES, "SPV_KHR_cooperative_matrix"},
+                    {1 << WEFT_VK_MATRICES_BF16, "SPV_KHR_bfloat16"}};
+  for (int i = 0; i < COUNT_OF(extensions); i++)
+    if (b->needs & extensions[i].needs)
+      instruction(b, out, SpvOpExtension, string(b, extensions[i].name), NO_WORDS);
 }
 
 void build_start(Builder *b, Ir *ir) {
@@ -97,11 +130,12 @@ WordList build_finish(Builder *b, const char *name) {
   WordList out = {0}, entry = {0};
   append(b, &out, WORDS(SpvMagicNumber, VERSION_1_5, 0, b->last + 1, 0));
   vec_each (c, b->capabilities) instruction(b, &out, SpvOpCapability, WORDS(*c), NO_WORDS);
-  if (b->needs & (1 << WEFT_VK_BUFFER_FLOAT_ADD | 1 << WEFT_VK_SHARED_FLOAT_ADD))
-    instruction(b, &out, SpvOpExtension, string(b, "SPV_EXT_shader_atomic_float_add"), NO_WORDS);
+  declare_extensions(b, &out);
   instruction(b, &out, SpvOpExtInstImport, WORDS(b->glsl), string(b, "GLSL.std.450"));
   instruction(b, &out, SpvOpMemoryModel,
-              WORDS(SpvAddressingModelPhysicalStorageBuffer64, SpvMemoryModelGLSL450), NO_WORDS);
+              WORDS(SpvAddressingModelPhysicalStorageBuffer64,
+                    b->has_memory_model ? SpvMemoryModelVulkan : SpvMemoryModelGLSL450),
+              NO_WORDS);
   append(b, &entry, WORDS(SpvExecutionModelGLCompute, b->function));
   append(b, &entry, string(b, "main"));
   instruction(b, &out, SpvOpEntryPoint, words_of(entry), words_of(b->interface));

@@ -45,6 +45,7 @@ typedef struct Builder {
   Id block;       // The one being filled.
   Id first_block; // Its label is emitted before the local variables.
   int32_t needs;
+  bool has_memory_model; // Vulkan's, which cooperative matrices need. Otherwise it is GLSL's.
   WordList capabilities, interface;
   WordList sections[SECTION_COUNT];
   struct Declaration *declared[DECLARATION_BUCKETS];
@@ -58,6 +59,9 @@ void build_in(Builder *b, Section section, SpvOp op, Words operands);
 void build_name(Builder *b, Id id, const char *name);
 // Asks the device for a feature, and declares the capabilities that come with it.
 void build_need(Builder *b, weft_vk_need need);
+
+// Call this before emitting any access to memory.
+void build_prepare_for_matrices(Builder *b);
 
 // A type or, given `type`, a constant. Equal ones have the same id.
 Id build_declare(Builder *b, SpvOp op, Id type, Words operands);

@@ -80,7 +80,28 @@ static Id hide_zero(Kernel *k, Expr operand, Id value) {
   return emit_from_bits(k, type, emit_operation(k, OP_OR, TYPE(CODE_UINT, type.bits), false, both));
 }
 
+// The words are remembered, as a register tile uses each of them many times.
+static Id packed(Kernel *k, Expr bytes) {
+  Expr key = expr_intern(k->ir, &(ExprNode){OP_REINTERPRET, TYPE_U32, .count = 1, .args = &bytes});
+  if (!memo_get(k->memo, key)) memo_put(k->memo, key, value_of(k, emit_packed(k, bytes)));
+  return emit_scalar(k, key);
+}
+
+static Id dot_products(Kernel *k, Expr e) {
+  Builder *b = k->b;
+  build_need(b, WEFT_VK_DOT_PRODUCTS);
+  // Of mixed factors, the signed one goes first.
+  bool swaps = type_is_signed(e->args[2]->type);
+  Expr x = e->args[1 + swaps], y = e->args[2 - swaps];
+  SpvOp op = type_is_signed(y->type) ? SpvOpSDot : type_is_signed(x->type) ? SpvOpSUDot : SpvOpUDot;
+  Id u32 = build_uint_type(b, 4), sum = emit_scalar(k, e->args[0]), first = packed(k, x);
+  Id dot = build_op(b, op, u32,
+                    WORDS(first, packed(k, y), SpvPackedVectorFormatPackedVectorFormat4x8Bit));
+  return build_op(b, SpvOpIAdd, u32, WORDS(sum, dot));
+}
+
 static Id emit_lane(Kernel *k, Expr e, int lane) {
+  if (e->op == OP_DOT_PRODUCTS) return dot_products(k, e);
   if (e->op == OP_CONST) return emit_constant(k, e);
   if (e->op == OP_SHUFFLE) return shuffled_lane(k, e, lane);
   if (e->op == OP_RARE_SELECT) return rare_select(k, e, lane);

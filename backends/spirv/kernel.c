@@ -1,6 +1,8 @@
 // Translates a kernel's parameters and statements.
 #include "backends/spirv/kernel.h"
 
+#include "ir/analysis/statements.h"
+
 static void emit_stmt(Kernel *k, Stmt *s);
 
 // ---- Parameters
@@ -162,12 +164,19 @@ static void emit_if(Kernel *k, Stmt *s) {
   build_end_if(k->b, &branch);
 }
 
+static bool is_shared_barrier(const Stmt *s) {
+  return s->kind == STMT_BARRIER && s->is_for_shared_memory;
+}
+
 static void emit_for(Kernel *k, Stmt *s) {
   Builder *b = k->b;
   Type type = s->symbol->type;
   Id begin = emit_scalar(k, stmt_expr(s, FOR_BEGIN)), end = emit_scalar(k, stmt_expr(s, FOR_END));
   memo_clobber(k->memo, s);
-  LoopBlocks loop = build_loop(b, build_type(b, type), begin, SpvLoopControlMaskNone);
+  // NVIDIA's driver would unroll a loop over tiles until it runs out of registers.
+  uint32_t control =
+      stmt_contains(s, is_shared_barrier) ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
+  LoopBlocks loop = build_loop(b, build_type(b, type), begin, control);
   build_name(b, loop.value, s->symbol->name);
   build_while(b, &loop, emit_operation(k, OP_LT, type, false, (Id[]){loop.value, end}));
   int mark = memo_mark(k->memo);
@@ -194,10 +203,12 @@ static void bind_result(Kernel *k, Stmt *s, Id result) {
   if (s->symbol) memo_bind(k->memo, s->symbol, value_of(k, result));
 }
 
-static void emit_barrier(Kernel *k) {
+static void emit_barrier(Kernel *k, const Stmt *s) {
   Builder *b = k->b;
   uint32_t semantics = SpvMemorySemanticsAcquireReleaseMask | SpvMemorySemanticsWorkgroupMemoryMask;
-  if (k->coherent) semantics |= SpvMemorySemanticsUniformMemoryMask;
+  if (k->coherent && !s->is_for_shared_memory) semantics |= SpvMemorySemanticsUniformMemoryMask;
+  if (b->has_memory_model)
+    semantics |= SpvMemorySemanticsMakeAvailableMask | SpvMemorySemanticsMakeVisibleMask;
   Id scope = build_u32(b, SpvScopeWorkgroup);
   build_do(b, SpvOpControlBarrier, WORDS(scope, scope, build_u32(b, semantics)));
 }
@@ -226,8 +237,9 @@ static void emit_stmt(Kernel *k, Stmt *s) {
   case STMT_ATOMIC_LOAD:
   case STMT_COMPARE_AND_SWAP: bind_result(k, s, emit_atomic(k, s)); return;
   case STMT_SUBGROUP: bind_result(k, s, emit_subgroup(k, s)); return;
+  case STMT_INSTRUCTION: bind_result(k, s, emit_instruction(k, s)); return;
   case STMT_BARRIER:
-    emit_barrier(k);
+    emit_barrier(k, s);
     memo_clobber(k->memo, s);
     break;
   case STMT_FENCE:
@@ -266,7 +278,10 @@ static void emit_loop_check(Kernel *k) {
   build_end_if(b, &wanted);
 }
 
+static bool is_instruction(const Stmt *s) { return s->kind == STMT_INSTRUCTION; }
+
 bool kernel_translate(Kernel *k) {
+  if (stmt_contains(k->body, is_instruction)) build_prepare_for_matrices(k->b);
   if (!storage_plan(k)) return false;
   declare_threads(k);
   bind_parameters(k);

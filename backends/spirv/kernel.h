@@ -5,7 +5,7 @@
 #include "backends/memo.h"
 #include "backends/spirv/builder.h"
 
-enum { MOST_LANES = 16 };
+enum { MOST_LANES = 16, GROUP_BYTES = 16 };
 
 // A run of memory as unsigned integers of `bytes` each, lowest address first.
 typedef struct Pieces {
@@ -22,6 +22,7 @@ typedef struct Value {
 // What the kernel does with a buffer.
 typedef struct BufferUsage {
   bool written, wide;
+  bool has_narrow_access; // One of less than a word.
   bool float_atomics;
   int integer_atomic_bytes; // Or 0 if there are none.
   bool coherent;            // Global memory that may be written before a barrier.
@@ -61,6 +62,9 @@ typedef struct Kernel {
   Memo *memo; // Variables are bound to a Value, and buffers to a Storage.
   Map usage;  // By buffer.
   Map placed; // The Storage of each shared allocation.
+  Map matrices;
+  bool omits_matrices; // Their instructions are left out, for a validator that predates them.
+  Id subgroup_index;
   Vec(View) views;
   Vec(Helper) helpers;
   WordList tables;
@@ -120,6 +124,10 @@ typedef struct Word {
 
 // The location of an atomic on a value of `type`; see STMT_ATOMIC for what `index` counts.
 Word emit_word(Kernel *k, const Symbol *buffer, Expr index, Type type);
+// To the GROUP_BYTES of a shared buffer that start at an index, in a kernel with matrices.
+Id emit_group_pointer(Kernel *k, const Symbol *buffer, Expr index);
+// Four bytes as a u32.
+Id emit_packed(Kernel *k, Expr bytes);
 const Value *emit_load(Kernel *k, Expr e);
 void emit_store(Kernel *k, Stmt *s);
 
@@ -128,5 +136,10 @@ void emit_store(Kernel *k, Stmt *s);
 // These give the statement's result.
 Id emit_atomic(Kernel *k, const Stmt *s);
 Id emit_subgroup(Kernel *k, const Stmt *s);
+
+// ---- matrix.c
+
+// Gives what it binds, if anything.
+Id emit_instruction(Kernel *k, const Stmt *s);
 
 #endif

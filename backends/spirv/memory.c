@@ -261,6 +261,22 @@ static Id cells_pointer(Kernel *k, const Storage *storage, Sum cell, int count) 
   return build_op(b, SpvOpAccessChain, type, (Words){chain, inside ? 3 : 2});
 }
 
+// In Vulkan's memory model, a barrier orders only the accesses that have a last operand to say so.
+static Words with_sharing(const Kernel *k, const Storage *storage, Words operands) {
+  operands.count -= !k->b->has_memory_model || storage->where != SpvStorageClassWorkgroup;
+  return operands;
+}
+
+Id emit_group_pointer(Kernel *k, const Symbol *buffer, Expr index) {
+  const Storage *storage = storage_of(k, buffer);
+  if (storage->cell * storage->group != GROUP_BYTES)
+    ir_bug(k->ir, "the kernel %s cannot keep matrices in %s", k->function->name, buffer->name);
+  Sum group = quotient(k, split_index(k, index), GROUP_BYTES / type_bytes(buffer->element));
+  group.constant += storage->first / storage->group;
+  Id type = build_pointer_type(k->b, storage->where, cells_type(k->b, storage, storage->group));
+  return build_op(k->b, SpvOpAccessChain, type, WORDS(storage->base, total(k, group)));
+}
+
 static Pieces read_array(Kernel *k, const Storage *storage, Expr index, Type type) {
   Builder *b = k->b;
   Place place = place_of(k, storage, index, type);
@@ -269,7 +285,9 @@ static Pieces read_array(Kernel *k, const Storage *storage, Expr index, Type typ
   int step = pieces.count >= storage->group ? storage->group : 1;
   for (int i = 0; i < pieces.count; i += step, place.cell.constant += step) {
     Id pointer = cells_pointer(k, storage, place.cell, step);
-    Id id = build_op(b, SpvOpLoad, cells_type(b, storage, step), WORDS(pointer));
+    Id id =
+        build_op(b, SpvOpLoad, cells_type(b, storage, step),
+                 with_sharing(k, storage, WORDS(pointer, SpvMemoryAccessNonPrivatePointerMask)));
     if (storage->floating)
       id = build_op(b, SpvOpBitcast, shape_type(b, &(Pieces){step, 4}), WORDS(id));
     take_apart(b, id, cell, step, pieces.ids + i);
@@ -311,7 +329,8 @@ static void write_array(Kernel *k, const Storage *storage, Expr index, Type type
     Id id = put_together(b, pieces.bytes, step, pieces.ids + i);
     if (storage->floating) id = build_op(b, SpvOpBitcast, cells_type(b, storage, step), WORDS(id));
     Id pointer = cells_pointer(k, storage, place.cell, step);
-    build_do(b, SpvOpStore, WORDS(pointer, id));
+    build_do(b, SpvOpStore,
+             with_sharing(k, storage, WORDS(pointer, id, SpvMemoryAccessNonPrivatePointerMask)));
   }
 }
 
@@ -389,6 +408,16 @@ const Value *emit_load(Kernel *k, Expr e) {
   if (e->type.lanes > 1 && !type_is_bool(e->type))
     value->loaded = arena_copy(&k->ir->arena, &loaded, sizeof loaded);
   return value;
+}
+
+Id emit_packed(Kernel *k, Expr bytes) {
+  bool is_part = bytes->op == OP_SHUFFLE && bytes->count == 1 && bytes->picks[0] % 4 == 0;
+  for (int i = 1; i < 4 && is_part; i++) is_part = bytes->picks[i] == bytes->picks[0] + i;
+  const Pieces *loaded = emit_value(k, is_part ? bytes->args[0] : bytes)->loaded;
+  if (loaded && loaded->bytes == 4) return loaded->ids[is_part ? bytes->picks[0] / 4 : 0];
+  Pieces pieces = {4, 1};
+  for (int i = 0; i < 4; i++) pieces.ids[i] = emit_value(k, bytes)->lanes[i];
+  return regroup(k, &pieces, 4).ids[0];
 }
 
 void emit_store(Kernel *k, Stmt *s) {

@@ -3,6 +3,7 @@ backend_sources += files(
   'builder.c',
   'expr.c',
   'kernel.c',
+  'matrix.c',
   'memory.c',
   'operations.c',
   'spirv.c',

@@ -27,13 +27,15 @@ static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
 // What each optional feature is to a Vulkan device, from the least missed to the most.
 static const struct {
   DeviceFeature feature;
-  weft_vk_need need;
-} optional[] = {{DEVICE_GLOBAL_F32_ADD, WEFT_VK_BUFFER_FLOAT_ADD},
-                {DEVICE_SHARED_F32_ADD, WEFT_VK_SHARED_FLOAT_ADD},
-                {DEVICE_SUBGROUPS, WEFT_VK_SUBGROUPS},
-                {DEVICE_SHUFFLES, WEFT_VK_SHUFFLES},
-                {DEVICE_F16_CASTS, WEFT_VK_FLOAT16},
-                {DEVICE_F64, WEFT_VK_FLOAT64}};
+  int32_t needs;
+} optional[] = {{DEVICE_GLOBAL_F32_ADD, 1 << WEFT_VK_BUFFER_FLOAT_ADD},
+                {DEVICE_SHARED_F32_ADD, 1 << WEFT_VK_SHARED_FLOAT_ADD},
+                {DEVICE_SUBGROUPS, 1 << WEFT_VK_SUBGROUPS},
+                {DEVICE_SHUFFLES, 1 << WEFT_VK_SHUFFLES},
+                {DEVICE_F16_CASTS, 1 << WEFT_VK_FLOAT16},
+                {DEVICE_F64, 1 << WEFT_VK_FLOAT64},
+                {DEVICE_DOT_PRODUCTS, 1 << WEFT_VK_DOT_PRODUCTS},
+                {DEVICE_MATRICES, WEFT_VK_ANY_MATRICES}};
 
 typedef struct FeatureSelector {
   Ir *ir;
@@ -46,29 +48,36 @@ static Stmt *select_by_features(void *data, Stmt *s) {
   if (s->kind != STMT_IF_FEATURE) return s;
   bool is_avoided = false;
   for (int i = 0; i < COUNT_OF(optional); i++)
-    is_avoided |= optional[i].feature == s->feature && c->avoided >> optional[i].need & 1;
+    is_avoided |= optional[i].feature == s->feature && c->avoided & optional[i].needs;
   Stmt *chosen = stmt_copy(c->ir, is_avoided ? stmt_else(s) : stmt_body(s));
   if (s->mark) chosen->mark = s->mark;
   return chosen;
 }
 
-static SpirvKernel translate(Ir *ir, const Device *gpu, const Function *kernel, int32_t avoided,
-                             bool with_lines) {
-  Stmt *body = select_by_features(&(FeatureSelector){ir, avoided}, kernel->body);
+typedef struct Translation {
+  Ir *ir;
+  const Device *gpu;
+  const Function *kernel;
+  bool with_lines, omits_matrices;
+} Translation;
+
+static SpirvKernel translate(Translation t, int32_t avoided) {
+  Ir *ir = t.ir;
+  Stmt *body = select_by_features(&(FeatureSelector){ir, avoided}, t.kernel->body);
   Kernel k = {.ir = ir,
-              .gpu = gpu,
-              .function = kernel,
+              .gpu = t.gpu,
+              .function = t.kernel,
               .body = body,
               .b = ir_new(ir, Builder),
-              .memo = memo_create(ir, body)};
+              .memo = memo_create(ir, body),
+              .omits_matrices = t.omits_matrices};
   build_start(k.b, ir);
-  if (with_lines) {
+  if (t.with_lines) {
     k.file = build_id(k.b);
     build_in(k.b, SECTION_FILES, SpvOpString, WORDS(k.file, 0));
   }
-  if (!kernel_translate(&k))
-    return translate(ir, gpu, kernel, avoided | 1 << WEFT_VK_SHARED_FLOAT_ADD, with_lines);
-  WordList words = build_finish(k.b, kernel->name);
+  if (!kernel_translate(&k)) return translate(t, avoided | 1 << WEFT_VK_SHARED_FLOAT_ADD);
+  WordList words = build_finish(k.b, t.kernel->name);
   int module_words = words.count;
   vec_each (word, k.tables) ir_push(ir, &words, *word);
   if (k.tables.count) ir_push(ir, &words, (uint32_t)k.tables.count);
@@ -78,20 +87,26 @@ static SpirvKernel translate(Ir *ir, const Device *gpu, const Function *kernel, 
                         .needs = k.b->needs,
                         .shared_bytes = k.shared_bytes,
                         .all_words = words.count};
-  validate(ir, kernel->name, &result);
+  // Debian 12's SPIRV-Tools cannot read matrices, so it is given all the rest of such a module.
+  t.omits_matrices = true;
+  if (result.needs & WEFT_VK_ANY_MATRICES)
+    translate(t, avoided);
+  else
+    validate(ir, t.kernel->name, &result);
   return result;
 }
 
-static SpirvKernel with_fallback(Ir *ir, SpirvKernel kernel, const SpirvKernel *fallback) {
-  weft_vk_fallback header = {4 * fallback->word_count, fallback->shared_bytes, fallback->needs};
+static SpirvKernel followed_by(Ir *ir, SpirvKernel kernel, const SpirvKernel *next) {
+  weft_vk_fallback header = {4 * next->word_count, next->shared_bytes, next->needs};
   Text all = {&ir->arena};
   text_append(&all, kernel.words, 4 * (size_t)kernel.word_count);
   text_append(&all, &header, sizeof header);
-  text_append(&all, fallback->words, 4 * (size_t)fallback->all_words);
+  text_append(&all, next->words, 4 * (size_t)next->all_words);
   kernel.words = arena_copy(&ir->arena, text_string(&all), all.length);
   kernel.all_words = (int)(all.length / 4);
-  kernel.needs |= 1 << WEFT_VK_FALLBACK;
-  kernel.fallback = fallback;
+  kernel.needs |=
+      1 << (next->needs & WEFT_VK_UPGRADE_FEATURES ? WEFT_VK_UPGRADE : WEFT_VK_FALLBACK);
+  kernel.next = arena_copy(&ir->arena, next, sizeof *next);
   return kernel;
 }
 
@@ -99,28 +114,39 @@ static bool asks_for_f64(const Stmt *s) {
   return s->kind == STMT_IF_FEATURE && s->feature == DEVICE_F64;
 }
 
-// A module may not even mention a feature that its device lacks. Some features
-// are optional, so each subset of those that the kernel uses gets a fallback module without them.
-// The runtime takes the first module that the device can run.
-SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
-  SpirvKernel best = translate(ir, gpu, kernel, 0, false);
-  const SpirvKernel *rest = NULL;
-  // A kernel's own f64 values cannot be done without.
-  int32_t avoidable = stmt_contains(kernel->body, asks_for_f64) ? -1 : ~(1 << WEFT_VK_FLOAT64);
-  for (int subset = (1 << COUNT_OF(optional)) - 1; subset > 0; subset--) {
-    int32_t avoided = 0;
-    for (int i = 0; i < COUNT_OF(optional); i++) avoided |= (subset >> i & 1) << optional[i].need;
-    if (avoided & ~(best.needs & avoidable)) continue;
-    SpirvKernel *next = ir_new(ir, SpirvKernel);
-    *next = translate(ir, gpu, kernel, avoided, false);
-    if (rest) *next = with_fallback(ir, *next, rest);
-    rest = next;
+typedef Vec(SpirvKernel) Forms;
+
+// Appends a form for each way to decide the first `count` optional features, the best first.
+// Returns the features that those use.
+static int32_t add_forms(Translation t, int32_t avoided, int count, Forms *forms) {
+  if (!count) {
+    ir_push(t.ir, forms, translate(t, avoided));
+    return vec_last(*forms).needs;
   }
-  return rest ? with_fallback(ir, best, rest) : best;
+  int32_t needs = optional[count - 1].needs, used = add_forms(t, avoided, count - 1, forms);
+  // A kernel's own f64 values cannot be done without.
+  if (!(used & needs) ||
+      (optional[count - 1].feature == DEVICE_F64 && !stmt_contains(t.kernel->body, asks_for_f64)))
+    return used;
+  return used | add_forms(t, avoided | needs, count - 1, forms);
+}
+
+// A module may not even mention a feature that its device lacks. Some features are optional, so
+// each subset of those that the kernel uses gets a module. The runtime takes the best that the
+// device can run.
+SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
+  Forms forms = {0};
+  add_forms((Translation){ir, gpu, kernel}, 0, COUNT_OF(optional), &forms);
+  SpirvKernel all = {0};
+  for (int is_upgrade = 1; is_upgrade >= 0; is_upgrade--)
+    for (int i = forms.count - 1; i >= 0; i--)
+      if (is_upgrade == ((forms.items[i].needs & WEFT_VK_UPGRADE_FEATURES) != 0))
+        all = all.words ? followed_by(ir, forms.items[i], &all) : forms.items[i];
+  return all;
 }
 
 SpirvKernel spirv_compile_with_lines(Ir *ir, const Device *gpu, const Function *kernel) {
-  return translate(ir, gpu, kernel, 0, true);
+  return translate((Translation){ir, gpu, kernel, .with_lines = true}, WEFT_VK_UPGRADE_FEATURES);
 }
 
 void spirv_disassemble(Ir *ir, const SpirvKernel *kernel, Text *out) {

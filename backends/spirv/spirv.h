@@ -10,9 +10,9 @@ typedef struct SpirvKernel {
   int word_count;
   int module_words; // How many of those are SPIR-V. Constant tables follow.
   int32_t needs;
-  int32_t shared_bytes;               // As laid out here, which may differ from the function's.
-  int all_words;                      // With the fallbacks, which follow `word_count` words.
-  const struct SpirvKernel *fallback; // The first of them, or null.
+  int32_t shared_bytes;           // As laid out here, which may differ from the function's.
+  int all_words;                  // With the other forms, which follow `word_count` words.
+  const struct SpirvKernel *next; // The first of them, or null. Fallbacks precede upgrades.
 } SpirvKernel;
 
 // The result has passed SPIRV-Tools' validator. Reports errors through `ir`. The runtime relies on

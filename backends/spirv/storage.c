@@ -44,13 +44,24 @@ static bool is_marked_written(const Function *f, const Symbol *buffer) {
   return true;
 }
 
+static void note_access(BufferUsage *usage, Type type) {
+  usage->wide |= type.lanes > 1;
+  usage->has_narrow_access |= type_bytes(type) * type.lanes < 4;
+}
+
+// Narrow elements that only ever move as whole words need not be taken apart.
+static int natural_cell(const BufferUsage *usage, const Symbol *buffer) {
+  int bytes = type_bytes(buffer->element);
+  return bytes < 4 && !usage->has_narrow_access ? 4 : bytes;
+}
+
 static void collect_usage(Collector *v, Stmt *s) {
   Kernel *k = v->k;
   if (stmt_has(s, WRITES_BUFFER)) {
     BufferUsage *usage = buffer_usage(k, s->buffer);
     Type type = stmt_expr(s, STORE_VALUE)->type;
     usage->written = true;
-    usage->wide |= type.lanes > 1;
+    note_access(usage, type);
     if (s->kind != STMT_STORE && type_is_float(type)) usage->float_atomics = true;
     if (s->kind != STMT_STORE && !type_is_float(type))
       usage->integer_atomic_bytes = type_bytes(type);
@@ -60,7 +71,7 @@ static void collect_usage(Collector *v, Stmt *s) {
   if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED) ir_push(k->ir, &v->shared, s);
 
   int before = v->barriers;
-  v->barriers += s->kind == STMT_BARRIER;
+  v->barriers += s->kind == STMT_BARRIER && !s->is_for_shared_memory;
   vec_each (child, s->children) collect_usage(v, *child);
   if (v->barriers > before &&
       (s->kind == STMT_BARRIER || s->kind == STMT_FOR || s->kind == STMT_WHILE))
@@ -97,7 +108,7 @@ typedef struct Layout {
 
 static ArrayKind array_for(Kernel *k, const Layout *layout, const Symbol *buffer) {
   const BufferUsage *usage = buffer_usage(k, buffer);
-  int bytes = type_bytes(buffer->element);
+  int bytes = natural_cell(usage, buffer);
   if (usage->integer_atomic_bytes) return usage->integer_atomic_bytes == 8 ? ARRAY_64 : ARRAY_32;
   if (layout->compact) return ARRAY_32;
   return usage->float_atomics ? ARRAY_FLOAT : (ArrayKind)__builtin_ctz(bytes);
@@ -134,8 +145,8 @@ static Storage declare_shared(Kernel *k, const Layout *layout, ArrayKind kind) {
   Storage array = {SpvStorageClassWorkgroup, .cell = cell_bytes[kind], .group = 1,
                    .floating = kind == ARRAY_FLOAT};
   // Drivers merge accesses to neighbouring words by themselves, and index plain arrays faster. They
-  // do not merge narrower ones.
-  if (layout->wide[kind] && array.cell < 4) array.group = 4;
+  // do not merge narrower ones. Matrices take their alignment from the array's elements.
+  if (array.cell < 4 ? layout->wide[kind] : array.cell == 4 && b->has_memory_model) array.group = 4;
   Id cell = array.floating ? build_type(b, TYPE_F32) : build_uint_type(b, array.cell);
   int count = layout->before[kind][layout->units] * UNIT / array.cell / array.group;
   Id type = build_array_type(b, build_vector_type(b, cell, array.group), count);
@@ -183,8 +194,11 @@ Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
   const Symbol *buffer = allocate->symbol;
   if (buffer->memory == MEMORY_SHARED) return map_get(&k->placed, allocate);
   Builder *b = k->b;
-  Storage *storage = new_storage(k, buffer, SpvStorageClassFunction, type_bytes(buffer->element));
-  Id type = build_array_type(b, build_uint_type(b, storage->cell), element_count(k, allocate));
+  Storage *storage = new_storage(k, buffer, SpvStorageClassFunction,
+                                 natural_cell(buffer_usage(k, buffer), buffer));
+  int64_t bytes = element_count(k, allocate) * type_bytes(buffer->element);
+  Id type = build_array_type(b, build_uint_type(b, storage->cell),
+                             (bytes + storage->cell - 1) / storage->cell);
   storage->base = build_variable(b, storage->where, type);
   build_name(b, storage->base, buffer->name);
   return storage;
@@ -213,7 +227,7 @@ bool storage_plan(Kernel *k) {
   vec_each (e, nodes) {
     if ((*e)->op != OP_LOAD) continue;
     Symbol *buffer = (*e)->symbol;
-    buffer_usage(k, buffer)->wide |= (*e)->type.lanes > 1;
+    note_access(buffer_usage(k, buffer), (*e)->type);
     if (buffer->memory == MEMORY_CONSTANT && !memo_bound(k->memo, buffer))
       place_table(k, buffer, &tables);
   }

@@ -48,7 +48,21 @@
   /* Lets tensor copies and GROUP_MULTIPLY see ordinary stores to shared memory. */                \
   X(PROXY_FENCE, "proxy_fence")
 
-#define WEFT_VULKAN_INSTRUCTIONS(X)
+#define WEFT_VULKAN_INSTRUCTIONS(X)                                                                \
+  /* Binds the i32 number, in its block, of a subgroup of Matrices.threads threads. */             \
+  X(SUBGROUP_INDEX, "subgroup_index")                                                              \
+  /* A subgroup holds a [matrix] together. It is written as a place in a private buffer, whose */  \
+  /* elements each stand for a whole matrix. `count` is its MatrixUse. */                          \
+  X(MATRIX_CLEAR, "matrix_clear")                                                                  \
+  /* [matrix, place in shared memory, stride]. Both of those are aligned to 16 bytes. The first */ \
+  /* of `is_transposed` applies. */                                                                \
+  X(MATRIX_LOAD, "matrix_load")                                                                    \
+  X(MATRIX_STORE, "matrix_store")                                                                  \
+  /* [sums, a, b]: adds their product. */                                                          \
+  X(MATRIX_MULTIPLY, "matrix_multiply")                                                            \
+  /* [sums, others] of f32: adds them, or multiplies by them, element by element. */               \
+  X(MATRIX_ADD, "matrix_add")                                                                      \
+  X(MATRIX_SCALE, "matrix_scale")
 
 #define WEFT_CPU_INSTRUCTIONS(X)
 
@@ -61,6 +75,8 @@ typedef enum InstructionKind {
   WEFT_INSTRUCTIONS(X)
 #undef X
 } InstructionKind;
+
+typedef enum MatrixUse { MATRIX_OF_ROWS, MATRIX_OF_COLUMNS, MATRIX_OF_SUMS } MatrixUse;
 
 typedef struct Instruction {
   InstructionKind kind;

@@ -109,18 +109,19 @@ struct Stmt {
   Pos pos;            // Of a loop's directive, if it has one.
   // Test `kind` before reading any of these.
   union {
-    LoopPayload loop;         // STMT_FOR.
-    ProducePayload produce;   // STMT_PRODUCE.
-    AllocatePayload allocate; // STMT_ALLOCATE.
-    StorePayload store;       // STMT_STORE.
-    AtomicPayload atomic;     // STMT_ATOMIC.
-    SubgroupPayload subgroup; // STMT_SUBGROUP.
-    Instruction instruction;  // STMT_INSTRUCTION.
-    FailPayload fail;         // STMT_FAIL.
-    DeviceFeature feature;    // STMT_IF_FEATURE.
-    int groups_in_flight;     // STMT_ASYNC_WAIT.
-    const char *callee;       // STMT_CALL.
-    Function *function;       // STMT_INVOKE, STMT_PARALLEL and STMT_LAUNCH.
+    LoopPayload loop;          // STMT_FOR.
+    ProducePayload produce;    // STMT_PRODUCE.
+    AllocatePayload allocate;  // STMT_ALLOCATE.
+    StorePayload store;        // STMT_STORE.
+    AtomicPayload atomic;      // STMT_ATOMIC.
+    SubgroupPayload subgroup;  // STMT_SUBGROUP.
+    Instruction instruction;   // STMT_INSTRUCTION.
+    FailPayload fail;          // STMT_FAIL.
+    DeviceFeature feature;     // STMT_IF_FEATURE.
+    bool is_for_shared_memory; // STMT_BARRIER: it need not order accesses to global memory.
+    int groups_in_flight;      // STMT_ASYNC_WAIT.
+    const char *callee;        // STMT_CALL.
+    Function *function;        // STMT_INVOKE, STMT_PARALLEL and STMT_LAUNCH.
   };
 };
 

@@ -125,6 +125,7 @@ static Device cuda(const Target *t) {
   for (int i = 0; i < 4 && cuda_since(t, CUDA_DOT_PRODUCTS) != SUPPORT_NONE; i++)
     d.dot_products[i] = (DotProduct){4, {i / 2 ? TYPE_I8 : TYPE_U8, i % 2 ? TYPE_I8 : TYPE_U8}};
   d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_ALL;
+  if (d.dot_products->terms) d.features[DEVICE_DOT_PRODUCTS] = SUPPORT_ALL;
   d.features[DEVICE_F64_ADD] = cuda_since(t, CUDA_F64_ADD);
   d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_ALL;
   bool is_ampere = cuda_since(t, 80) == SUPPORT_ALL;
@@ -152,6 +153,8 @@ static Device vulkan(void) {
   d.features[DEVICE_GLOBAL_F32_ADD] = d.features[DEVICE_SHARED_F32_ADD] = SUPPORT_SOME;
   d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_SOME;
   d.features[DEVICE_F16_CASTS] = d.features[DEVICE_F64] = SUPPORT_SOME;
+  d.features[DEVICE_DOT_PRODUCTS] = d.features[DEVICE_MATRICES] = SUPPORT_SOME;
+  d.matrices = (Matrices){.side = 16, .step_bytes = 32, .threads = 32, .shared_bytes = 48 * KIB};
   d.private_bytes = 16 * KIB;
   d.subgroups.max_size = 128;
   d.subgroups.reduces_active_threads = true;
@@ -173,6 +176,10 @@ int device_lanes(const Device *device, Type type) {
               : type_is_float(type) ? device->float_vector_bytes
                                     : device->word_vector_bytes;
   return bytes / element;
+}
+
+int device_matrix_steps(const Device *device, Type factor) {
+  return device->matrices.step_bytes / type_bytes(factor);
 }
 
 bool device_contracts(const Device *device, Type factor) {
@@ -203,6 +210,8 @@ const char *device_feature_name(DeviceFeature feature) {
                                       [DEVICE_SUBGROUPS] = "subgroups",
                                       [DEVICE_SHUFFLES] = "shuffles",
                                       [DEVICE_F16_CASTS] = "f16_casts",
-                                      [DEVICE_F64] = "f64"};
+                                      [DEVICE_F64] = "f64",
+                                      [DEVICE_DOT_PRODUCTS] = "dot_products",
+                                      [DEVICE_MATRICES] = "matrices"};
   return names[feature];
 }

@@ -45,10 +45,12 @@ typedef enum DeviceFeature {
   DEVICE_GLOBAL_F32_ADD, // Atomic adds.
   DEVICE_SHARED_F32_ADD,
   DEVICE_F64_ADD,
-  DEVICE_SUBGROUPS, // STMT_SUBGROUP.
-  DEVICE_SHUFFLES,  // SUBGROUP_SHUFFLE, among each run of Subgroups.size threads in a block.
-  DEVICE_F16_CASTS, // Set only where Arithmetic.has_f16_casts is not.
-  DEVICE_F64,       // Likewise for Arithmetic.has_f64.
+  DEVICE_SUBGROUPS,    // STMT_SUBGROUP.
+  DEVICE_SHUFFLES,     // SUBGROUP_SHUFFLE, among each run of Subgroups.size threads in a block.
+  DEVICE_F16_CASTS,    // Set only where Arithmetic.has_f16_casts is not.
+  DEVICE_F64,          // Likewise for Arithmetic.has_f64.
+  DEVICE_DOT_PRODUCTS, // OP_DOT_PRODUCTS, of any bytes.
+  DEVICE_MATRICES,     // The MATRIX instructions, for the types that the code has.
   DEVICE_FEATURE_COUNT
 } DeviceFeature;
 
@@ -63,6 +65,14 @@ typedef struct Subgroups {
   bool reduces_active_threads;
   bool reduces_integers;
 } Subgroups;
+
+// The matrices that a subgroup holds together, on the devices that have DEVICE_MATRICES.
+typedef struct Matrices {
+  int side;         // Of a matrix of sums.
+  int step_bytes;   // Of a row of factors.
+  int threads;      // In the subgroup.
+  int shared_bytes; // What a block can count on there.
+} Matrices;
 
 // How much a block can count on.
 typedef struct SharedMemory {
@@ -133,6 +143,7 @@ typedef struct Device {
   bool has_async_copies; // From global to shared memory.
   bool prefetches_tiles; // It gains by loading the next tile while it works on this one.
   Subgroups subgroups;
+  Matrices matrices;
   SharedMemory shared;
   TensorCores tensor_cores;
 } Device;
@@ -143,6 +154,8 @@ void describe_devices(struct Target *target);
 
 // How many values of `type` fill a vector.
 int device_lanes(const Device *device, Type type);
+// How many steps one product of Matrices takes.
+int device_matrix_steps(const Device *device, Type factor);
 bool device_contracts(const Device *device, Type factor);
 // Which of the target's devices update a value of `type` atomically by `op` in one instruction. If
 // only some do, `*feature` is set to what they have.

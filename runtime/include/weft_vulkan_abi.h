@@ -20,7 +20,12 @@
   X(NAN32, "shaderSignedZeroInfNanPreserveFloat32")                                                \
   X(NAN64, "shaderSignedZeroInfNanPreserveFloat64")                                                \
   X(SHUFFLES, "shuffles in subgroups of 32 consecutive threads")                                   \
-  X(FLOAT16, "shaderFloat16 that rounds to nearest and keeps subnormals")
+  X(FLOAT16, "shaderFloat16 that rounds to nearest and keeps subnormals")                          \
+  X(DOT_PRODUCTS, "fast dot products of bytes")                                                    \
+  X(MATRICES_F16, "cooperative matrices of f16")                                                   \
+  X(MATRICES_BF16, "cooperative matrices of bf16")                                                 \
+  X(MATRICES_I8, "cooperative matrices of i8")                                                     \
+  X(MATRICES_U8, "cooperative matrices of u8")
 
 // The numbers of the bits in weft_kernel.needs.
 typedef enum weft_vk_need {
@@ -28,6 +33,7 @@ typedef enum weft_vk_need {
   WEFT_VK_FEATURES(X)
 #undef X
       WEFT_VK_FEATURE_COUNT,
+  WEFT_VK_UPGRADE = 26,  // As the next, but the form that follows is an upgrade.
   WEFT_VK_FALLBACK = 27, // A weft_vk_fallback lies just past the end of `code`.
   // The module in `code` is followed by constant tables for device memory, and then by a word that
   // says how many words they take.
@@ -35,6 +41,17 @@ typedef enum weft_vk_need {
   WEFT_VK_LOOPS = 29,       // The kernel has a loop, and so a check that none was cut short.
   WEFT_VK_WIDE_VALUES = 30, // Some scalar parameter has 64 bits.
 } weft_vk_need;
+
+enum {
+  WEFT_VK_ANY_MATRICES = 1 << WEFT_VK_MATRICES_F16 | 1 << WEFT_VK_MATRICES_BF16 |
+                         1 << WEFT_VK_MATRICES_I8 | 1 << WEFT_VK_MATRICES_U8,
+  // An older runtime ignores these bits, and would load such a form on any device. So those forms
+  // are *upgrades*: they follow the last fallback, where it does not look.
+  WEFT_VK_UPGRADE_FEATURES = WEFT_VK_ANY_MATRICES | 1 << WEFT_VK_DOT_PRODUCTS,
+};
+
+// Matrices of sums are square, a row of factors has so many bytes, and a subgroup so many threads.
+enum { WEFT_VK_MATRIX_SIDE = 16, WEFT_VK_MATRIX_STEP_BYTES = 32, WEFT_VK_MATRIX_THREADS = 32 };
 
 // A kernel again, made without some features, for the devices that lack them. These replace the
 // fields of its weft_kernel, and the code follows. Its `needs` say whether there is yet another.

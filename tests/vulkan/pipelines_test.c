@@ -3,6 +3,7 @@
 #include "backends/spirv/spirv.h"
 #include "compiler/driver/loader.h"
 #include "runtime/core/internal.h"
+#include "runtime/include/weft_vulkan_abi.h"
 
 #include <glob.h>
 #include <stdio.h>
@@ -169,9 +170,14 @@ static void save_kernels(void *data) {
   const FunctionList *kernels = &s->compilation->module->kernels;
   for (int i = 0; i < kernels->count; i++) {
     SpirvKernel best = spirv_compile(ir, &s->compilation->module->target.gpu, kernels->items[i]);
-    for (const SpirvKernel *code = &best; code; code = code->fallback) {
-      FILE *file = fopen(
-          ir_format(ir, "%s/%d_%s.spv", s->folder, s->modules++, kernels->items[i]->name), "wb");
+    // An older runtime follows the fallbacks alone, and does not know the upgrades' features.
+    bool is_fallback = true;
+    for (const SpirvKernel *code = &best; code; code = code->next) {
+      s->failed |= is_fallback == ((code->needs & WEFT_VK_UPGRADE_FEATURES) != 0);
+      FILE *file = fopen(ir_format(ir, "%s/%d_%s.%s", s->folder, s->modules++,
+                                   kernels->items[i]->name, is_fallback ? "spv" : "upgrade"),
+                         "wb");
+      is_fallback &= code->needs >> WEFT_VK_FALLBACK & 1;
       s->failed |= !file || !fwrite(code->words, sizeof *code->words, code->module_words, file);
       s->failed |= file && fclose(file);
     }

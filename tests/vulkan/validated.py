@@ -3,11 +3,13 @@
 
     validated.py PROGRAM [ARGUMENT...] [MODULES]
 
-The word MODULES stands for a folder. The .spv files left in it must translate to Metal.
+The word MODULES stands for a folder. The .spv files left in it must translate to Metal, and the
+.upgrade files must pass spirv-val, if that is new enough to know cooperative matrices.
 """
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -32,6 +34,25 @@ def untranslated(folder: Path) -> list[str]:
         if "does not support 64-bit atomics" in done.stderr:
             continue  # Metal has none.
         if done.returncode or "kernel void" not in done.stdout:
+            complaints.append(f"{module.name}: {done.stderr.strip()}")
+    return complaints
+
+
+def knows_matrices() -> bool:
+    if not shutil.which("spirv-as") or not shutil.which("spirv-val"):
+        return False
+    probe = b"OpCapability CooperativeMatrixKHR\nOpCapability BFloat16TypeKHR\n"
+    command = ["spirv-as", "-o", "-", "-"]
+    return not subprocess.run(command, input=probe, capture_output=True, check=False).returncode
+
+
+def invalid(upgrades: list[Path]) -> list[str]:
+    """What spirv-val says of each module that it rejects."""
+    complaints = []
+    for module in upgrades:
+        command = ["spirv-val", "--target-env", "vulkan1.2", str(module)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode:
             complaints.append(f"{module.name}: {done.stderr.strip()}")
     return complaints
 
@@ -70,6 +91,14 @@ def main() -> int:
             count += 1
             complaints = untranslated(Path(folder))
             report(count, "every module translates to Metal", complaints)
+        upgrades = sorted(Path(folder).glob("*.upgrade"))
+        count += bool(upgrades)
+        if upgrades and knows_matrices():
+            rejected = invalid(upgrades)
+            report(count, "every upgrade is valid", rejected)
+            complaints += rejected
+        elif upgrades:
+            print(f"ok {count} # SKIP spirv-val predates cooperative matrices")
         print(f"1..{count}")
         return int(bool(done.returncode or messages or complaints))
 

@@ -109,9 +109,15 @@ static void describe(weft_gpu_link *link, char *text, size_t size, char features
               "%" PRId64 " MiB of memory, %u KiB shared and %u threads a block, subgroups of %u\n",
               link->device->memory_bytes >> 20, limits->maxComputeSharedMemorySize >> 10,
               limits->maxComputeWorkGroupInvocations, vk->subgroup_size);
-  if (vk->features != (1 << WEFT_VK_FEATURE_COUNT) - 1) {
+  if (vk->features & WEFT_VK_UPGRADE_FEATURES) {
+    weft_append(text, size, "matrix products use: ");
+    weft_vk_append_features(text, size, vk->features & WEFT_VK_UPGRADE_FEATURES);
+    weft_append(text, size, "\n");
+  }
+  int32_t enough = vk->features | WEFT_VK_UPGRADE_FEATURES;
+  if (enough != (1 << WEFT_VK_FEATURE_COUNT) - 1) {
     weft_append(text, size, "lacks what some kernels need: ");
-    weft_vk_append_features(text, size, ~vk->features);
+    weft_vk_append_features(text, size, ~enough);
     weft_append(text, size, "\n");
   }
   if (vk->caps_loops)

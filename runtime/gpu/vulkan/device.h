@@ -14,7 +14,7 @@
 
 #include <pthread.h>
 #define VK_NO_PROTOTYPES
-#include <vulkan/vulkan_core.h>
+#include "runtime/gpu/vulkan/extensions.h"
 
 // clang-format off
 #define WEFT_VK_INSTANCE_FUNCTIONS(X)                                                              \
@@ -65,7 +65,11 @@ typedef struct weft_vk_features {
   VkPhysicalDeviceVulkan11Features v11;
   VkPhysicalDeviceVulkan12Features v12;
   VkPhysicalDeviceShaderAtomicFloatFeaturesEXT floats;
-  const char *extensions[2];
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dots;
+  VkPhysicalDeviceSubgroupSizeControlFeatures sizes;
+  weft_vk_matrix_features matrices;
+  weft_vk_bf16_features bf16;
+  const char *extensions[8];
   uint32_t extension_count;
 } weft_vk_features;
 
@@ -204,6 +208,9 @@ bool weft_vk_check(weft_gpu_link *link, const char *what, VkResult result);
 bool weft_vk_open_instance(weft_gpu_link *link, weft_vk_instance *instance);
 // Finds the functions of an instance that is the program's.
 bool weft_vk_adopt_instance(weft_gpu_link *link, weft_vk_instance *instance, VkInstance handle);
+// One that an extension adds, or null.
+PFN_vkVoidFunction weft_vk_find_function(weft_gpu_link *link, const weft_vk_instance *instance,
+                                         const char *name);
 void weft_vk_close_instance(weft_vk_instance *instance);
 // The best device of the type that HL_VK_DEVICE_TYPE asks for, or -1 on failure.
 int weft_vk_preferred_device(weft_gpu_link *link, const weft_vk_instance *instance);

@@ -21,10 +21,24 @@ WEFT_INTERNAL void weft_vk_append_features(char *text, size_t size, int32_t need
 
 // ---- Extensions
 
-typedef enum Extension { FLOAT_ATOMICS, PORTABILITY, MAINTENANCE_4, EXTENSION_COUNT } Extension;
+typedef enum Extension {
+  FLOAT_ATOMICS,
+  PORTABILITY,
+  DOT_PRODUCTS,
+  SUBGROUP_SIZES,
+  MATRICES,
+  BF16,
+  MAINTENANCE_4,
+  EXTENSION_COUNT
+} Extension;
 
 static const char *const extension_names[EXTENSION_COUNT] = {
-    VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME, "VK_KHR_portability_subset",
+    VK_EXT_SHADER_ATOMIC_FLOAT_EXTENSION_NAME,
+    "VK_KHR_portability_subset",
+    VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME,
+    VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME,
+    "VK_KHR_cooperative_matrix",
+    "VK_KHR_shader_bfloat16",
     VK_KHR_MAINTENANCE_4_EXTENSION_NAME};
 
 static bool find_extensions(weft_gpu_link *link, const weft_vk_instance *instance,
@@ -49,14 +63,25 @@ static bool find_extensions(weft_gpu_link *link, const weft_vk_instance *instanc
 
 #define PHYSICAL(name) VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_##name
 
-static void chain(weft_vk_features *f, bool float_atomics) {
+// Puts a struct just after another in their chain.
+static void insert(void *after, void *added, VkStructureType type) {
+  VkBaseOutStructure first, head = {type};
+  memcpy(&first, after, sizeof first);
+  head.pNext = first.pNext;
+  first.pNext = added;
+  memcpy(added, &head, sizeof head);
+  memcpy(after, &first, sizeof first);
+}
+
+static void chain(weft_vk_features *f, const bool has[EXTENSION_COUNT]) {
   f->v10.sType = PHYSICAL(FEATURES_2);
-  f->v10.pNext = &f->v11;
-  f->v11.sType = PHYSICAL(VULKAN_1_1_FEATURES);
-  f->v11.pNext = &f->v12;
-  f->v12.sType = PHYSICAL(VULKAN_1_2_FEATURES);
-  f->v12.pNext = float_atomics ? &f->floats : NULL;
-  f->floats.sType = PHYSICAL(SHADER_ATOMIC_FLOAT_FEATURES_EXT);
+  insert(&f->v10, &f->v11, PHYSICAL(VULKAN_1_1_FEATURES));
+  insert(&f->v11, &f->v12, PHYSICAL(VULKAN_1_2_FEATURES));
+  if (has[FLOAT_ATOMICS]) insert(&f->v12, &f->floats, PHYSICAL(SHADER_ATOMIC_FLOAT_FEATURES_EXT));
+  if (has[DOT_PRODUCTS]) insert(&f->v12, &f->dots, PHYSICAL(SHADER_INTEGER_DOT_PRODUCT_FEATURES));
+  if (has[SUBGROUP_SIZES]) insert(&f->v12, &f->sizes, PHYSICAL(SUBGROUP_SIZE_CONTROL_FEATURES));
+  if (has[MATRICES]) insert(&f->v12, &f->matrices, WEFT_VK_TYPE_MATRIX_FEATURES);
+  if (has[BF16]) insert(&f->v12, &f->bf16, WEFT_VK_TYPE_BF16_FEATURES);
 }
 
 // Most features can be enabled by either of two structs.
@@ -72,6 +97,13 @@ static void read_enabled(const VkDeviceCreateInfo *created, weft_vk_features *f)
     WHOLE(VULKAN_1_1_FEATURES, v11);
     WHOLE(VULKAN_1_2_FEATURES, v12);
     WHOLE(SHADER_ATOMIC_FLOAT_FEATURES_EXT, floats);
+    WHOLE(SHADER_INTEGER_DOT_PRODUCT_FEATURES, dots);
+    WHOLE(SUBGROUP_SIZE_CONTROL_FEATURES, sizes);
+    if (s->sType == WEFT_VK_TYPE_MATRIX_FEATURES) memcpy(&f->matrices, s, sizeof f->matrices);
+    if (s->sType == WEFT_VK_TYPE_BF16_FEATURES) memcpy(&f->bf16, s, sizeof f->bf16);
+    FIELD(VULKAN_1_3, Vulkan13, dots, shaderIntegerDotProduct);
+    FIELD(VULKAN_1_3, Vulkan13, sizes, subgroupSizeControl);
+    FIELD(VULKAN_1_3, Vulkan13, sizes, computeFullSubgroups);
     FIELD(16BIT_STORAGE, 16BitStorage, v11, storageBuffer16BitAccess);
     FIELD(8BIT_STORAGE, 8BitStorage, v12, storageBuffer8BitAccess);
     FIELD(BUFFER_DEVICE_ADDRESS, BufferDeviceAddress, v12, bufferDeviceAddress);
@@ -118,6 +150,82 @@ static void select_features(weft_vk_session *vk, const weft_vk_features *have,
   if (!use->v12.shaderFloat16) vk->features &= ~(1 << WEFT_VK_FLOAT16);
   use->v10.features.shaderInt64 = VK_TRUE;
   use->v12.bufferDeviceAddress = use->v12.timelineSemaphore = VK_TRUE;
+}
+
+// ---- Features that only make kernels faster
+
+static int32_t need_of_shape(const weft_vk_matrix_shape *shape) {
+  static const struct {
+    int32_t factor, sum;
+    uint32_t bytes;
+    weft_vk_need need;
+  } kinds[] = {{WEFT_VK_COMPONENT_F16, WEFT_VK_COMPONENT_F32, 2, WEFT_VK_MATRICES_F16},
+               {WEFT_VK_COMPONENT_BF16, WEFT_VK_COMPONENT_F32, 2, WEFT_VK_MATRICES_BF16},
+               {WEFT_VK_COMPONENT_I8, WEFT_VK_COMPONENT_I32, 1, WEFT_VK_MATRICES_I8},
+               {WEFT_VK_COMPONENT_U8, WEFT_VK_COMPONENT_U32, 1, WEFT_VK_MATRICES_U8}};
+  if (shape->MSize != WEFT_VK_MATRIX_SIDE || shape->NSize != WEFT_VK_MATRIX_SIDE ||
+      shape->scope != WEFT_VK_SCOPE_SUBGROUP || shape->saturatingAccumulation ||
+      shape->AType != shape->BType || shape->CType != shape->ResultType)
+    return 0;
+  for (size_t i = 0; i < sizeof kinds / sizeof *kinds; i++)
+    if (shape->AType == kinds[i].factor && shape->CType == kinds[i].sum &&
+        shape->KSize * kinds[i].bytes == WEFT_VK_MATRIX_STEP_BYTES)
+      return 1 << kinds[i].need;
+  return 0;
+}
+
+// A bit for each kind of matrix that the device multiplies in the shape that kernels have.
+static int32_t find_matrices(weft_gpu_link *link, const weft_vk_instance *instance) {
+  enum { MOST_SHAPES = 128 };
+  weft_vk_list_shapes list = (weft_vk_list_shapes)weft_vk_find_function(
+      link, instance, "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR");
+  weft_vk_matrix_shape shapes[MOST_SHAPES];
+  uint32_t count = MOST_SHAPES;
+  for (uint32_t i = 0; i < count; i++)
+    shapes[i] = (weft_vk_matrix_shape){WEFT_VK_TYPE_MATRIX_SHAPE};
+  if (!list || list(weft_vk_device_of(link)->context.physical, &count, shapes) < 0) return 0;
+  int32_t found = 0;
+  for (uint32_t i = 0; i < count; i++) found |= need_of_shape(&shapes[i]);
+  return found;
+}
+
+static bool can_fix_subgroups(const VkPhysicalDeviceSubgroupSizeControlProperties *sizes,
+                              const weft_vk_features *have) {
+  return have->sizes.subgroupSizeControl && have->sizes.computeFullSubgroups &&
+         sizes->requiredSubgroupSizeStages & VK_SHADER_STAGE_COMPUTE_BIT &&
+         sizes->minSubgroupSize <= WEFT_VK_MATRIX_THREADS &&
+         WEFT_VK_MATRIX_THREADS <= sizes->maxSubgroupSize;
+}
+
+// Clears `has` for the extensions that turn out to be of no use.
+static void select_upgrades(weft_gpu_link *link, const weft_vk_instance *instance,
+                            bool has[EXTENSION_COUNT], const weft_vk_features *have,
+                            weft_vk_features *use) {
+  VkPhysicalDeviceProperties2 all = {PHYSICAL(PROPERTIES_2)};
+  VkPhysicalDeviceShaderIntegerDotProductProperties dots = {0};
+  VkPhysicalDeviceSubgroupSizeControlProperties sizes = {0};
+  if (has[DOT_PRODUCTS]) insert(&all, &dots, PHYSICAL(SHADER_INTEGER_DOT_PRODUCT_PROPERTIES));
+  if (has[SUBGROUP_SIZES]) insert(&all, &sizes, PHYSICAL(SUBGROUP_SIZE_CONTROL_PROPERTIES));
+  instance->GetPhysicalDeviceProperties2(weft_vk_device_of(link)->context.physical, &all);
+  has[DOT_PRODUCTS] =
+      have->dots.shaderIntegerDotProduct && dots.integerDotProduct4x8BitPackedSignedAccelerated;
+  use->dots.shaderIntegerDotProduct = has[DOT_PRODUCTS];
+
+  bool can_multiply = has[MATRICES] && have->matrices.cooperativeMatrix &&
+                      have->v12.vulkanMemoryModel && have->v12.vulkanMemoryModelDeviceScope &&
+                      can_fix_subgroups(&sizes, have);
+  int32_t found = can_multiply ? find_matrices(link, instance) : 0;
+  if (!have->v12.shaderFloat16) found &= ~(1 << WEFT_VK_MATRICES_F16);
+  if (!have->bf16.shaderBFloat16Type || !have->bf16.shaderBFloat16CooperativeMatrix)
+    found &= ~(1 << WEFT_VK_MATRICES_BF16);
+  has[MATRICES] = has[SUBGROUP_SIZES] = found;
+  has[BF16] = found >> WEFT_VK_MATRICES_BF16 & 1;
+  use->matrices.cooperativeMatrix = use->sizes.subgroupSizeControl = has[MATRICES];
+  use->sizes.computeFullSubgroups = has[MATRICES];
+  use->v12.vulkanMemoryModel = use->v12.vulkanMemoryModelDeviceScope = has[MATRICES];
+  use->v12.shaderFloat16 |= found >> WEFT_VK_MATRICES_F16 & 1;
+  use->bf16.shaderBFloat16Type = use->bf16.shaderBFloat16CooperativeMatrix = has[BF16];
+  weft_vk(link)->features |= found | has[DOT_PRODUCTS] << WEFT_VK_DOT_PRODUCTS;
 }
 
 // ---- Limits
@@ -183,7 +291,7 @@ WEFT_INTERNAL bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *
   if (created) {
     read_enabled(created, &have);
   } else {
-    chain(&have, has[FLOAT_ATOMICS]);
+    chain(&have, has);
     instance->GetPhysicalDeviceFeatures2(weft_vk_device_of(link)->context.physical, &have.v10);
   }
   const char *lack = essential_lack(&have, created);
@@ -194,9 +302,12 @@ WEFT_INTERNAL bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *
 
   *use = (weft_vk_features){0};
   select_features(vk, &have, use);
-  chain(use, has[FLOAT_ATOMICS]);
-  // A device that lists the second must be opened with it.
-  for (int e = FLOAT_ATOMICS; e <= PORTABILITY; e++)
+  // A program that does not say what it enabled is unlikely to have enabled these.
+  if (created || !weft_vk_device_of(link)->context.device)
+    select_upgrades(link, instance, has, &have, use);
+  chain(use, has);
+  // A device that lists PORTABILITY must be opened with it.
+  for (int e = 0; e < MAINTENANCE_4; e++)
     if (has[e]) use->extensions[use->extension_count++] = extension_names[e];
   return true;
 }

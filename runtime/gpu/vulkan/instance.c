@@ -208,6 +208,13 @@ WEFT_INTERNAL bool weft_vk_adopt_instance(weft_gpu_link *link, weft_vk_instance 
   return find;
 }
 
+WEFT_INTERNAL PFN_vkVoidFunction weft_vk_find_function(weft_gpu_link *link,
+                                                       const weft_vk_instance *instance,
+                                                       const char *name) {
+  PFN_vkGetInstanceProcAddr find = open_loader(link);
+  return find ? find(instance->handle, name) : NULL;
+}
+
 WEFT_INTERNAL bool weft_vk_open_instance(weft_gpu_link *link, weft_vk_instance *instance) {
   PFN_vkGetInstanceProcAddr find = open_loader(link);
   if (!find || !create_instance(link, find, instance)) return false;

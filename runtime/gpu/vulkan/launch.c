@@ -22,16 +22,31 @@ static int32_t missing_features(const weft_vk_session *vk, const weft_kernel *ke
   return kernel->needs & ~vk->features & ((1 << WEFT_VK_FEATURE_COUNT) - 1);
 }
 
-// The first form of a kernel whose features the device has, or else the last.
-static weft_kernel choose_form(weft_gpu_link *link, weft_kernel kernel) {
-  while (missing_features(weft_vk(link), &kernel) && (kernel.needs >> WEFT_VK_FALLBACK & 1)) {
-    const weft_vk_fallback *next = (const void *)((const char *)kernel.code + kernel.code_bytes);
-    kernel.code = next + 1;
-    kernel.code_bytes = next->code_bytes;
-    kernel.shared_bytes = next->shared_bytes;
-    kernel.needs = next->needs;
-  }
+static weft_kernel next_form(weft_kernel kernel) {
+  const weft_vk_fallback *next = (const void *)((const char *)kernel.code + kernel.code_bytes);
+  kernel.code = next + 1;
+  kernel.code_bytes = next->code_bytes;
+  kernel.shared_bytes = next->shared_bytes;
+  kernel.needs = next->needs;
   return kernel;
+}
+
+// The first upgrade that the device can run. Without one, the first other form whose features it
+// has, or else the last.
+static weft_kernel choose_form(weft_gpu_link *link, weft_kernel kernel) {
+  const weft_vk_session *vk = weft_vk(link);
+  weft_kernel chosen = kernel;
+  while (kernel.needs >> WEFT_VK_FALLBACK & 1) {
+    kernel = next_form(kernel);
+    if (missing_features(vk, &chosen)) chosen = kernel;
+  }
+  while (kernel.needs >> WEFT_VK_UPGRADE & 1) {
+    kernel = next_form(kernel);
+    if (!missing_features(vk, &kernel) &&
+        (uint32_t)kernel.shared_bytes <= vk->properties.limits.maxComputeSharedMemorySize)
+      return kernel;
+  }
+  return chosen;
 }
 
 static bool can_run(weft_gpu_link *link, const weft_kernel *kernel) {
@@ -91,6 +106,13 @@ static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel,
         .stage = {VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_CREATE_INFO,
                   .stage = VK_SHADER_STAGE_COMPUTE_BIT, module, "main", &constants},
         .layout = vk->layout};
+    VkPipelineShaderStageRequiredSubgroupSizeCreateInfo size = {
+        VK_STRUCTURE_TYPE_PIPELINE_SHADER_STAGE_REQUIRED_SUBGROUP_SIZE_CREATE_INFO,
+        .requiredSubgroupSize = WEFT_VK_MATRIX_THREADS};
+    if (kernel->needs & WEFT_VK_ANY_MATRICES) {
+      info.stage.pNext = &size;
+      info.stage.flags = VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT;
+    }
     result = vk->CreateComputePipelines(vk->handle, NULL, 1, &info, NULL, pipeline);
     vk->DestroyShaderModule(vk->handle, module, NULL);
   }
