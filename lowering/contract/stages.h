@@ -21,7 +21,7 @@ void contract_on_cpu(Code *code, const Products *p);
 // tensor_cores/. False, with nothing added, if those cannot multiply its operands.
 bool contract_on_tensor_cores(Code *host, const Products *p);
 
-// portable.c: for any GPU. The first gives how many parts the second would like.
+// portable/: for any GPU. The first gives how many parts the second would like.
 Expr portable_parts(Code *host, const Products *p);
 void contract_portably(Code *host, const Products *p, const Parts *parts);
 

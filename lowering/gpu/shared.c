@@ -40,6 +40,10 @@ static Stmt *visit(void *data, Stmt *s) {
   Function *f = p->k->function;
   vec_each (buffer, all.buffers) {
     buffer->allocation = stmt_copy(ir, buffer->allocation);
+    // No pass adds barriers around a cooperative kernel's own buffers, so they last for their
+    // scope.
+    if (!buffer->allocation->symbol->func)
+      *buffer = (Lifetime){buffer->allocation, 0, all.steps.count - 1};
     if (!bytes_of(buffer->allocation)) continue;
     buffer->allocation->allocate.shared_offset = first_fit(all.buffers.items, buffer, p->base);
     f->shared_bytes = (int)max64(f->shared_bytes, buffer->allocation->allocate.shared_offset +

@@ -35,7 +35,7 @@ foreach name : ['wrap', 'hook']
   vulkan_tests += {'vulkan-' + name: [program]}
 endforeach
 sums = []
-foreach name : ['tally', 'total', 'running', 'whole']
+foreach name : ['tally', 'total', 'running', 'whole', 'byte_product']
   sums += custom_target(
     input: name + '.weft',
     output: name + '.o',
@@ -49,6 +49,13 @@ program = executable(
   kwargs: caller,
 )
 vulkan_tests += {'vulkan-faults': [program]}
+program = executable(
+  'matrices_test',
+  ['matrices_test.c', 'caller.c', 'shim.c', fans, sums],
+  link_args: '-Wl,--wrap=dlsym',
+  kwargs: caller,
+)
+vulkan_tests += {'vulkan-matrices': [program]}
 
 foreach name, command : vulkan_tests
   test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900)

@@ -1,6 +1,8 @@
 // See shim.h.
 #include "tests/vulkan/shim.h"
 
+#include "backends/spirv/extensions.h"
+#include "runtime/gpu/vulkan/extensions.h"
 #include "tests/runtime/harness.h"
 
 #include <spirv/unified1/spirv.h>
@@ -19,6 +21,44 @@ static bool fails(void *result, size_t bytes) {
 #define MAY_FAIL(result)                                                                           \
   if (fails(result, sizeof(void *))) return VK_ERROR_OUT_OF_HOST_MEMORY
 typedef const VkAllocationCallbacks *Callbacks;
+
+// ---- Cooperative matrices, which the real driver is not told of
+
+static const char matrix_extension[] = "VK_KHR_cooperative_matrix";
+
+static void *unlink_matrix_features(const void *chain) {
+  for (VkBaseOutStructure *s = (void *)chain; shim.matrix_threads && s->pNext; s = s->pNext) {
+    VkBaseOutStructure *found = s->pNext;
+    if (found->sType != WEFT_VK_TYPE_MATRIX_FEATURES) continue;
+    s->pNext = found->pNext;
+    return found;
+  }
+  return NULL;
+}
+
+static VkResult GetPhysicalDeviceCooperativeMatrixPropertiesKHR(VkPhysicalDevice physical,
+                                                                uint32_t *count,
+                                                                weft_vk_matrix_shape *all) {
+  (void)physical;
+  const uint32_t *shape = shim.matrix_shape;
+  const int32_t *types = shim.matrix_types;
+  *count = shape[0] != 0;
+  *all = (weft_vk_matrix_shape){
+      all->sType,        .MSize = shape[0],      .NSize = shape[1],
+      .KSize = shape[2], .AType = types[0],      .BType = types[0],
+      .CType = types[1], .ResultType = types[1], .scope = WEFT_VK_SCOPE_SUBGROUP};
+  return VK_SUCCESS;
+}
+
+static void imitate_upgrades(VkBaseOutStructure *s) {
+  if (s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_PROPERTIES)
+    ((VkPhysicalDeviceShaderIntegerDotProductProperties *)s)
+        ->integerDotProduct4x8BitPackedSignedAccelerated = shim.has_fast_dot_products;
+  if (s->sType != VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_PROPERTIES) return;
+  VkPhysicalDeviceSubgroupSizeControlProperties *sizes = (void *)s;
+  sizes->minSubgroupSize = sizes->maxSubgroupSize = shim.matrix_threads;
+  sizes->requiredSubgroupSizeStages = VK_SHADER_STAGE_COMPUTE_BIT;
+}
 
 // ---- Instances and physical devices
 
@@ -49,7 +89,11 @@ static VkResult EnumeratePhysicalDevices(VkInstance instance, uint32_t *count,
 static VkResult EnumerateDeviceExtensionProperties(VkPhysicalDevice physical, const char *layer,
                                                    uint32_t *count, VkExtensionProperties *all) {
   MAY_FAIL(NULL);
-  return vkEnumerateDeviceExtensionProperties(physical, layer, count, all);
+  VkResult result = vkEnumerateDeviceExtensionProperties(physical, layer, count, all);
+  if (shim.matrix_threads && all)
+    memcpy(all[*count].extensionName, matrix_extension, sizeof matrix_extension);
+  *count += shim.matrix_threads != 0;
+  return result;
 }
 
 static void GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDeviceProperties *p) {
@@ -62,6 +106,7 @@ static void GetPhysicalDeviceProperties(VkPhysicalDevice physical, VkPhysicalDev
   }
   vkGetPhysicalDeviceProperties(physical, p);
   if (shim.behind_others) p->deviceType = VK_PHYSICAL_DEVICE_TYPE_CPU;
+  if (shim.shared_bytes) p->limits.maxComputeSharedMemorySize = shim.shared_bytes;
   if (shim.most_groups) p->limits.maxComputeWorkGroupCount[0] = shim.most_groups;
   if (shim.most_allocations) p->limits.maxMemoryAllocationCount = shim.most_allocations;
 }
@@ -73,6 +118,7 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
     if (shim.lacks_subgroups && s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_1_1_PROPERTIES)
       ((VkPhysicalDeviceVulkan11Properties *)s)->subgroupSupportedOperations =
           VK_SUBGROUP_FEATURE_BASIC_BIT;
+    if (shim.matrix_threads) imitate_upgrades(s);
     if (shim.largest_buffer &&
         s->sType == VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_MAINTENANCE_4_PROPERTIES)
       ((VkPhysicalDeviceMaintenance4Properties *)s)->maxBufferSize = shim.largest_buffer;
@@ -80,6 +126,8 @@ static void GetPhysicalDeviceProperties2(VkPhysicalDevice physical,
 }
 
 static void GetPhysicalDeviceFeatures2(VkPhysicalDevice physical, VkPhysicalDeviceFeatures2 *f) {
+  weft_vk_matrix_features *matrices = unlink_matrix_features(f);
+  if (matrices) matrices->cooperativeMatrix = VK_TRUE;
   vkGetPhysicalDeviceFeatures2(physical, f);
   if (shim.lacks_float64) f->features.shaderFloat64 = VK_FALSE;
   if (shim.lacks_int64) f->features.shaderInt64 = VK_FALSE;
@@ -95,7 +143,20 @@ static VkResult CreateDevice(VkPhysicalDevice physical, const VkDeviceCreateInfo
                              VkDevice *made) {
   MAY_FAIL(made);
   shim.devices++;
-  return vkCreateDevice(physical, info, c, made);
+  enum { MOST_EXTENSIONS = 16 };
+  const char *names[MOST_EXTENSIONS];
+  VkDeviceCreateInfo real = *info;
+  const weft_vk_matrix_features *matrices = unlink_matrix_features(&real);
+  real.ppEnabledExtensionNames = names;
+  real.enabledExtensionCount = 0;
+  for (uint32_t i = 0; i < info->enabledExtensionCount; i++) {
+    const char *name = info->ppEnabledExtensionNames[i];
+    if (matrices && !strcmp(name, matrix_extension))
+      shim.enabled_matrices = matrices->cooperativeMatrix;
+    else
+      names[real.enabledExtensionCount++] = name;
+  }
+  return vkCreateDevice(physical, &real, c, made);
 }
 
 static void DestroyDevice(VkDevice device, Callbacks c) {
@@ -176,6 +237,10 @@ static VkResult CreateShaderModule(VkDevice device, const VkShaderModuleCreateIn
     if (op == SpvOpAtomicFAddEXT)
       ++*(in_helper ? &shim.buffer_float_adds : &shim.shared_float_adds);
     shim.subgroup_adds += op == SpvOpGroupNonUniformFAdd;
+    shim.dot_products += op == SpvOpSDot;
+    if (op != SPV_OP_TYPE_MATRIX || !shim.matrix_threads) continue;
+    shim.matrix_modules++;
+    return VK_ERROR_UNKNOWN;
   }
   return vkCreateShaderModule(device, info, c, made);
 }
@@ -271,6 +336,7 @@ static PFN_vkVoidFunction replacement(const char *name) {
   X(FreeMemory) X(GetBufferDeviceAddress) X(BindBufferMemory) X(MapMemory)
   X(CreateComputePipelines) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer)
   X(CmdPushConstants)
+  if (shim.matrix_threads) X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)
   X(CmdDispatch) X(CmdPipelineBarrier) X(QueueSubmit) X(WaitSemaphores) X(GetSemaphoreCounterValue)
   return NULL;
   // clang-format on

@@ -19,6 +19,11 @@ typedef struct Shim {
   bool lacks_int64, lacks_float64, lacks_buffer_float_add, lacks_shared_float_add, lacks_subgroups;
   uint32_t most_groups, most_allocations;
   uint64_t largest_buffer;
+  // If `matrix_threads` is not 0, it has cooperative matrices of one shape, in subgroups of that
+  // size. A module that uses them is counted, and fails.
+  uint32_t matrix_threads, matrix_shape[3], shared_bytes;
+  int32_t matrix_types[2]; // Of the factors and of the sums.
+  bool has_fast_dot_products;
   // If not 0, the dispatches after the first are single blocks of so many, and run last to first.
   uint32_t reversed_blocks;
 
@@ -26,7 +31,8 @@ typedef struct Shim {
   int instances, devices, allocations;
   int submits, dispatches, barriers, waits;
   int buffer_float_adds, shared_float_adds, subgroup_adds; // Instructions in all modules.
-  bool asked_for_portability;
+  int matrix_modules, dot_products;
+  bool asked_for_portability, enabled_matrices;
 } Shim;
 extern Shim shim;
 
