@@ -74,7 +74,8 @@ typedef struct Feed {
   Tile tile;
   int length, chunks;
   Symbol *held;
-  Expr *is_zero;      // For each of those: whether zeros are to take its place.
+  Expr *starts;       // Of a view: where each of those is,
+  Expr *is_zero;      // and whether zeros are to take its place.
   Expr takes_part;    // False in the threads that a small tile leaves idle.
   Expr along, across; // Where the thread's first chunk is.
   ReadPart *parts[2]; // Of the elements along a chunk, and of the chunks' lines.
@@ -96,6 +97,17 @@ void aim_feeds(Code *code, const Block *b, Feeds *feeds, ModeGroup group, Expr f
 // From the operand to registers, and from there to one of the tile's copies.
 void fetch_tile(Code *code, const Block *b, const Feed *feed);
 void store_tile(Code *code, const Block *b, const Feed *feed, Expr copy);
+
+// The fetches of some views, for a product to make between its own instructions.
+typedef struct Fetches {
+  const Feeds *feeds;
+  Expr round; // Of the loop over tiles of steps.
+} Fetches;
+
+Fetches delay_fetches(Code *code, const Block *b, const Feeds *feeds, Expr round);
+// Makes those that go before the nth of `count` slices of the product. Returns where that goes.
+Code fetch_share(Code *code, const Block *b, const Fetches *fetches, int nth, int count);
+
 // Sets the tiles of the factors that have feeds.
 void find_factors(Ir *ir, const Feeds *feeds, int count, Expr copy, Tile (*factors)[2]);
 
@@ -127,8 +139,9 @@ struct Multiplier {
   // Writes an owner's row of cells, from `row` of the tile.
   void (*write)(Code *code, const Sums *sums, int product, Symbol *cells, int band, Tile to,
                 Expr row);
-  // Adds to `open`.
-  void (*multiply)(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2]);
+  // Adds to `open`. Only matrices are given `fetches`, which may be null.
+  void (*multiply)(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2],
+                   const Fetches *fetches);
 };
 
 extern const Multiplier scalar_multiplier, matrix_multiplier;
@@ -140,7 +153,8 @@ Sums start_sums(Code *code, const Block *b, bool is_inner);
 // The first row or column, in the tile, of an owner's nth cell along that side.
 Expr cell_line(Ir *ir, const Sums *sums, int side, Expr owner, Expr nth);
 // Adds the products of the nth tiles of factors.
-void add_products(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2], Expr nth);
+void add_products(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2], Expr nth,
+                  const Fetches *fetches);
 // Multiplies each row by its f32 in shared memory.
 void scale_sums(Code *code, const Sums *sums, Symbol *factors);
 // Gathers each sum into `open`, after its last product.

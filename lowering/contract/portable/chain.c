@@ -59,7 +59,7 @@ static void add_all_depths(Code *code, Chain *c, const Sums *sums, Expr is_first
   code_shared_barrier(&body);
   Tile factors[MAX_PRODUCTS][2];
   find_factors(ir, &c->inner, sums->count, zero, factors);
-  add_products(&body, b, sums, factors, nth);
+  add_products(&body, b, sums, factors, nth, NULL);
 }
 
 // From their owners to the threads that have their rows.
@@ -204,7 +204,7 @@ static void add_outer_products(Code code, const Chain *c, const Sums *sums, Expr
   find_terms(&edge, c, factors, top, nth, false);
   code_shared_barrier(&code);
   if (top) scale_sums(&code, sums, c->factors);
-  add_products(&code, b, sums, factors, nth);
+  add_products(&code, b, sums, factors, nth, NULL);
 }
 
 static void add_tile(Code *code, Chain *c, const Sums *outer, Expr nth) {

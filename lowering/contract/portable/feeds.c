@@ -60,6 +60,7 @@ void allocate_feeds(Code *code, const Block *b, Feeds *feeds) {
     int line_chunks = dense_side(f->tile) / f->length;
     f->tile = allocate_tile(code, "tile", f->tile, b->plan.stages);
     f->held = allocate_registers(code, "fetched", f->source->type, f->length * f->chunks);
+    f->starts = ir_array(ir, Expr, f->chunks);
     f->is_zero = repeated(ir, (Expr[]){expr_bool(ir, false)}, 1, f->chunks);
     f->takes_part = make_by(ir, OP_LT, b->thread, (int64_t)line_chunks * sparse_side(f->tile));
     f->along = make_by(ir, OP_MUL, make_by(ir, OP_MOD, b->thread, line_chunks), f->length);
@@ -125,15 +126,44 @@ static Expr within_view(const Block *b, const Feed *f, Expr index) {
 
 // NVIDIA's driver waits for a thread's loads wherever two branches meet. So every load is made, and
 // store_tile puts right the chunks that were not to be read.
-static void fetch_view(Code *code, const Block *b, const Feed *f) {
-  Ir *ir = b->ir;
+static void locate_chunks(Code *code, const Block *b, const Feed *f) {
   for (int i = 0; i < f->chunks; i++) {
     Expr load = read_view(code, b->p, f->source, &f->parts[1][i], f->parts[0], f->length);
-    Expr start = within_view(b, f, make_lane(ir, load->args[0], 0));
-    write_run(code, f->held, make_index(ir, (int64_t)i * f->length),
-              read_run(ir, f->source->buffer, start, f->length), f->length);
-    f->is_zero[i] = make1(ir, OP_NOT, load->args[1]);
+    f->starts[i] = within_view(b, f, make_lane(b->ir, load->args[0], 0));
+    f->is_zero[i] = make1(b->ir, OP_NOT, load->args[1]);
   }
+}
+
+static void fetch_chunk(Code *code, const Feed *f, int nth) {
+  write_run(code, f->held, make_index(code->ir, (int64_t)nth * f->length),
+            read_run(code->ir, f->source->buffer, f->starts[nth], f->length), f->length);
+}
+
+static void fetch_view(Code *code, const Block *b, const Feed *f) {
+  locate_chunks(code, b, f);
+  for (int i = 0; i < f->chunks; i++) fetch_chunk(code, f, i);
+}
+
+Fetches delay_fetches(Code *code, const Block *b, const Feeds *feeds, Expr round) {
+  for (int i = 0; i < feeds->count; i++) locate_chunks(code, b, &feeds->items[i]);
+  return (Fetches){feeds, round};
+}
+
+// A burst of loads would hold up the other block's reads of shared memory, and so its products.
+// The last slice gets none, as they are needed straight after it.
+Code fetch_share(Code *code, const Block *b, const Fetches *fetches, int nth, int count) {
+  Ir *ir = b->ir;
+  const Feed *first = fetches->feeds->items, *end = first + fetches->feeds->count;
+  int shares = (int)max64(count - 1, 1), total = 0, at = 0;
+  for (const Feed *f = first; f < end; f++) total += f->chunks;
+  for (const Feed *f = first; f < end; f++)
+    for (int i = 0; i < f->chunks; i++, at++)
+      if (nth * total / shares <= at && at < (nth + 1) * total / shares) fetch_chunk(code, f, i);
+  if (nth >= shares - 1) return *code;
+  // This always holds, as there are no more rounds than steps. But a driver cannot tell, and does
+  // not gather loads from across a branch.
+  return code_if(code, make2(ir, OP_NE, make_by(ir, OP_SUB, fetches->round, nth + 1),
+                             group_extent(b->p, GROUP_STEPS)));
 }
 
 // A condition or a clamp that a whole chunk shares does not keep its loads from being merged. So it

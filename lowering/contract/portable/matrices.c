@@ -86,7 +86,8 @@ static Symbol *load_factors(Code *code, const Sums *sums, int product, int side,
   return matrices;
 }
 
-static void multiply(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2]) {
+static void multiply(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2],
+                     const Fetches *fetches) {
   Ir *ir = b->ir;
   int steps = device_matrix_steps(b->gpu, factors[0][0].type), columns = sums->cells[1];
   for (int step = 0; step < factors[0][0].steps; step += steps) {
@@ -96,11 +97,14 @@ static void multiply(Code *code, const Block *b, const Sums *sums, Tile (*factor
       for (int side = 0; side < 2; side++)
         if (!n || factors[n][side].buffer != factors[n - 1][side].buffer)
           loaded[side] = load_factors(&scope, sums, n, side, factors[n][side], step);
+      Code slice = fetches && !n
+                       ? fetch_share(&scope, b, fetches, step / steps, factors[0][0].steps / steps)
+                       : scope;
       for (int i = 0; i < sums->cells[0] * columns; i++) {
         Expr operands[] = {expr_var(ir, sums->open[n]), make_index(ir, i),
                            expr_var(ir, loaded[0]),     make_index(ir, i / columns),
                            expr_var(ir, loaded[1]),     make_index(ir, i % columns)};
-        code_instruction(&scope, instruction_for(sums, n, INSTRUCTION_MATRIX_MULTIPLY), operands,
+        code_instruction(&slice, instruction_for(sums, n, INSTRUCTION_MATRIX_MULTIPLY), operands,
                          COUNT_OF(operands));
       }
     }

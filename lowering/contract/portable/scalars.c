@@ -100,7 +100,9 @@ static void multiply_by(Code *code, const Sums *sums, Tile (*factors)[2], int te
   }
 }
 
-static void multiply(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2]) {
+static void multiply(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2],
+                     const Fetches *fetches) {
+  (void)fetches;
   Support dots = b->gpu->features[DEVICE_DOT_PRODUCTS];
   for (int i = 0; i < sums->count; i++)
     if (type_is_float(sums->products[i].sum->type)) dots = SUPPORT_NONE;

@@ -65,11 +65,12 @@ Expr cell_line(Ir *ir, const Sums *sums, int side, Expr owner, Expr nth) {
   return make_by(ir, OP_MUL, cell, sums->cell);
 }
 
-void add_products(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2], Expr nth) {
+void add_products(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2], Expr nth,
+                  const Fetches *fetches) {
   Ir *ir = b->ir;
   const Multiplier *m = sums->multiplier;
   int tiles = m->longest_run / factors[0][0].steps;
-  m->multiply(code, b, sums, factors);
+  m->multiply(code, b, sums, factors, fetches);
   for (int i = 0; i < sums->count; i++) {
     if (!sums->closed[i]) continue;
     Code last = code_if(code, make_by(ir, OP_EQ, make_by(ir, OP_MOD, nth, tiles), tiles - 1));
