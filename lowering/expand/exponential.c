@@ -75,7 +75,9 @@ Expr math_exp2(Builder *b, Expr x) {
   if (has_fine_native(b, x)) return native(b, OP_NATIVE_EXP2, x);
   x = within(b, x, exponent_limit(x));
   Expr offset = rounder(b, x, 2 * exponent_bias(x)), rounded = add(b, x, offset);
-  return scale(b, small_exp2(b, sub(b, x, sub(b, rounded, offset))), rounded);
+  Expr n = sub(b, rounded, offset), small = small_exp2(b, sub(b, x, n));
+  if (has_scale(b, x)) return build(b, OP_SCALE, (Expr[]){small, n}, 2, true);
+  return scale(b, small, rounded);
 }
 
 // A positive number as 2^exponent (1 + fraction), with 1 + fraction within a factor sqrt(2) of 1.
