@@ -6,6 +6,8 @@ static void name_processor(const Unit *u, const char **processor, Text *features
   text_add(features, "+neon");
   if (target_has(&u->target, FEATURE_ARM_DOT_PROD)) text_add(features, ",+dotprod");
   if (target_has(&u->target, FEATURE_ARM_FP16)) text_add(features, ",+fullfp16");
+  if (target_has(&u->target, FEATURE_ARM_BF16)) text_add(features, ",+bf16");
+  if (target_has(&u->target, FEATURE_ARM_I8MM)) text_add(features, ",+i8mm");
 }
 
 static void prepare_function(const Unit *u, Value function) {

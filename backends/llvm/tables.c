@@ -157,6 +157,8 @@ static int cpu_features(const Target *target) {
       [FEATURE_AVX512_SAPPHIRERAPIDS] = WEFT_CPU_AVX512_SAPPHIRERAPIDS,
       [FEATURE_ARM_DOT_PROD] = WEFT_CPU_ARM_DOT_PROD,
       [FEATURE_ARM_FP16] = WEFT_CPU_ARM_FP16,
+      [FEATURE_ARM_BF16] = WEFT_CPU_ARM_BF16,
+      [FEATURE_ARM_I8MM] = WEFT_CPU_ARM_I8MM,
   };
   int all = 0;
   for (int f = 0; f < FEATURE_COUNT; f++)

@@ -66,6 +66,8 @@ Host host_detect(void) {
   unsigned long capabilities = getauxval(AT_HWCAP);
   add_if(&host, capabilities & HWCAP_ASIMDDP, "arm_dot_prod");
   add_if(&host, capabilities & HWCAP_ASIMDHP, "arm_fp16");
+  add_if(&host, getauxval(AT_HWCAP2) & HWCAP2_BF16, "arm_bf16");
+  add_if(&host, getauxval(AT_HWCAP2) & HWCAP2_I8MM, "arm_i8mm");
   return host;
 }
 

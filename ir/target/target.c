@@ -29,8 +29,10 @@ typedef struct Token {
 
 // In the order of canonical names.
 static const Token tokens[] = {
+    {"arm_bf16", ARCH_ARM_64, BIT(ARM_BF16)},
     {"arm_dot_prod", ARCH_ARM_64, BIT(ARM_DOT_PROD)},
     {"arm_fp16", ARCH_ARM_64, BIT(ARM_FP16)},
+    {"arm_i8mm", ARCH_ARM_64, BIT(ARM_I8MM)},
     {"armv81a", ARCH_ARM_64},
     {"armv82a", ARCH_ARM_64},
     {"armv83a", ARCH_ARM_64},

@@ -41,9 +41,11 @@ WEFT_PUBLIC int32_t weft_cpu_features(void) {
 #include <sys/auxv.h>
 
 WEFT_PUBLIC int32_t weft_cpu_features(void) {
-  unsigned long bits = getauxval(AT_HWCAP);
+  unsigned long bits = getauxval(AT_HWCAP), more = getauxval(AT_HWCAP2);
   return (bits & HWCAP_ASIMDDP ? WEFT_CPU_ARM_DOT_PROD : 0) |
-         ((bits & HWCAP_FPHP) && (bits & HWCAP_ASIMDHP) ? WEFT_CPU_ARM_FP16 : 0);
+         ((bits & HWCAP_FPHP) && (bits & HWCAP_ASIMDHP) ? WEFT_CPU_ARM_FP16 : 0) |
+         (more & HWCAP2_BF16 ? WEFT_CPU_ARM_BF16 : 0) |
+         (more & HWCAP2_I8MM ? WEFT_CPU_ARM_I8MM : 0);
 }
 #endif
 
@@ -66,6 +68,8 @@ WEFT_INTERNAL void weft_append_cpu_features(char *text, size_t size, int32_t fea
       {WEFT_CPU_AVX512_SAPPHIRERAPIDS, "avx512_sapphirerapids"},
       {WEFT_CPU_ARM_DOT_PROD, "arm_dot_prod"},
       {WEFT_CPU_ARM_FP16, "arm_fp16"},
+      {WEFT_CPU_ARM_BF16, "arm_bf16"},
+      {WEFT_CPU_ARM_I8MM, "arm_i8mm"},
   };
   for (size_t i = 0; i < sizeof names / sizeof *names; i++)
     if (features & names[i].bit) weft_append(text, size, "%s%s", before_each, names[i].name);

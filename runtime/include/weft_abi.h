@@ -92,6 +92,9 @@ void weft_scratch_return(void *user_context, void *block);
 // All ones if an output of this size may still be in the cache when the call returns, and else 0.
 int64_t weft_stays_cached(int64_t bytes);
 
+// Whether this process may use AMX's tile registers. The first call asks the system for them.
+int32_t weft_request_tiles(void);
+
 // Parallel loops call halide_do_par_for.
 
 // ---- Several targets in one library
@@ -112,6 +115,8 @@ enum {
   WEFT_CPU_AVXVNNI = 1 << 11,
   WEFT_CPU_ARM_DOT_PROD = 1 << 12,
   WEFT_CPU_ARM_FP16 = 1 << 13,
+  WEFT_CPU_ARM_BF16 = 1 << 14,
+  WEFT_CPU_ARM_I8MM = 1 << 15,
 };
 int32_t weft_cpu_features(void);
 

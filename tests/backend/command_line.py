@@ -355,9 +355,10 @@ def test_the_metadata_opens_no_driver_and_chooses_nothing():
 def test_aarch64():
     if not all(map(shutil.which, ("qemu-aarch64", "ld.lld-19"))) or BASELINE != "x86-64-linux":
         raise Skip("needs qemu-user and lld")
-    weft("ramp.weft", "target=arm-64-linux-arm_dot_prod-arm_fp16,arm-64-linux")
+    dots, matrices = "-arm_dot_prod-arm_fp16", "-arm_bf16-arm_i8mm"
+    weft("ramp.weft", f"target=arm-64-linux{matrices},arm-64-linux{dots},arm-64-linux")
     link("ramp.a", body=REPORT, compiler=("clang-19", "--target=aarch64-linux-gnu", "-fuse-ld=lld"))
-    for cpu, taken in (("max", "-arm_dot_prod-arm_fp16"), ("cortex-a53", "")):
+    for cpu, taken in (("max", matrices), ("cortex-a76", dots), ("cortex-a53", "")):
         said = run("qemu-aarch64", "-L", "/usr/aarch64-linux-gnu", "-cpu", cpu, "./main")
         assert said.startswith(f"arm-64-linux{taken}\n") and said.endswith(ANSWER), said
 
