@@ -21,6 +21,7 @@ runtime_parts = {
   # An older release's `core` and `gpu` may be linked first, so later functions have parts of their own.
   'print': files('core/print.c'),
   'externs': files('core/externs.c'),
+  'tiles': files('os/tiles.c'),
   'gpu_externs': files('gpu/externs.c'),
   'gpu_reports': files('gpu/reports.c'),
   'cuda': files('gpu/cuda/adapter.c', 'gpu/cuda/context.c', 'gpu/cuda/driver.c', 'gpu/cuda/launch.c'),

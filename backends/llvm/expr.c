@@ -129,14 +129,14 @@ static Value paired_products(const Unit *u, int lanes, const Value *args) {
   return llvm_intrinsic(u, name, NULL, 0, VALUES(args[0], args[1]));
 }
 
-static Value dot_in_register(const Unit *u, Expr e, Value sum, Value a, Value b) {
+Value dot_in_register(const Unit *u, Type factor, Value sum, Value a, Value b) {
   LLVMTypeRef type = LLVMTypeOf(sum);
   int lanes = llvm_lanes(sum);
-  if (e->args[1]->type.bits == 16)
+  if (factor.bits == 16)
     return LLVMBuildAdd(u->builder, sum, paired_products(u, lanes, (Value[]){a, b}), "");
   if (u->machine == &aarch64_machine)
     return llvm_intrinsic(
-        u, type_is_signed(e->args[1]->type) ? "llvm.aarch64.neon.sdot" : "llvm.aarch64.neon.udot",
+        u, type_is_signed(factor) ? "llvm.aarch64.neon.sdot" : "llvm.aarch64.neon.udot",
         TYPES(type, LLVMTypeOf(a)), VALUES(sum, a, b));
 #if LLVM_VERSION_MAJOR < 22
   a = LLVMBuildBitCast(u->builder, a, type, "");
@@ -152,7 +152,7 @@ static Value dot_products(const Unit *u, Expr e, const Value *args) {
   while (lanes % width) width /= 2;
   Value *parts = ir_array(u->ir, Value, lanes / width);
   for (int at = 0; at < lanes; at += width)
-    parts[at / width] = dot_in_register(u, e, llvm_slice(u, args[0], at, width),
+    parts[at / width] = dot_in_register(u, e->args[1]->type, llvm_slice(u, args[0], at, width),
                                         llvm_slice(u, args[1], at * steps, width * steps),
                                         llvm_slice(u, args[2], at * steps, width * steps));
   return concatenate(u, parts, lanes / width);

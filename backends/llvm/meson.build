@@ -32,6 +32,7 @@ backend_sources += files(
   'build.c',
   'codegen.c',
   'compile_time.c',
+  'cpu_matrices.c',
   'expr.c',
   'function.c',
   'interface.c',

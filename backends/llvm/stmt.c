@@ -233,7 +233,9 @@ void translate_stmt(Translator *t, Stmt *s) {
   case STMT_ATOMIC_LOAD:
   case STMT_COMPARE_AND_SWAP: translate_atomic(t, s); break;
   case STMT_SUBGROUP: translate_binding(t, s->symbol, nvptx_subgroup(t, s)); break;
-  case STMT_INSTRUCTION: nvptx_instruction(t, s); break;
+  case STMT_INSTRUCTION:
+    (u->on_device ? nvptx_instruction : translate_cpu_instruction)(t, s);
+    break;
   case STMT_ALLOCATE: translate_allocate(t, s); break;
   case STMT_CALL:
   case STMT_INVOKE:

@@ -41,6 +41,8 @@ void split_long_block(Translator *t);
 Value translate_expr(Translator *t, Expr e);
 Value translate_constant(const Unit *u, Expr e);
 Value translate_ramp(const Unit *u, Type type, Value base, Value stride);
+// OP_DOT_PRODUCTS in one register of a CPU. `factor` is the type of the lanes of `a`.
+Value dot_in_register(const Unit *u, Type factor, Value sum, Value a, Value b);
 Value translate_symbol(Translator *t, const Symbol *symbol);
 // An integer expression, widened or narrowed to `type`.
 Value translate_integer(Translator *t, Expr e, LLVMTypeRef type);
@@ -71,6 +73,9 @@ Value load_clamped(const Unit *u, Type type, Value base, const Value *ramp_and_l
 
 // atomic.c
 void translate_atomic(Translator *t, const Stmt *s);
+
+// cpu_matrices.c
+void translate_cpu_instruction(Translator *t, const Stmt *s);
 
 // lines.c
 void lines_open(Unit *unit);

@@ -22,7 +22,7 @@ static const struct {
     {FEATURE_AVX512_CANNONLAKE, "+avx512ifma,+avx512vbmi", "icelake-server"},
     {FEATURE_AVX512_ZEN4,
      "+avx512vbmi2,+avx512vnni,+avx512bitalg,+avx512vpopcntdq,+avx512bf16,+gfni", "znver4"},
-    {FEATURE_AVX512_SAPPHIRERAPIDS, "+avxvnni", "sapphirerapids"},
+    {FEATURE_AVX512_SAPPHIRERAPIDS, "+avxvnni,+amx-tile,+amx-int8,+amx-bf16", "sapphirerapids"},
 };
 
 static void name_processor(const Unit *u, const char **processor, Text *features) {

@@ -15,6 +15,11 @@ enum {
   LONG_SUM = 256, // or if it is at least 2 by WIDE_SIDE, and streams through a sum this long.
   WIDE_SIDE = 64,
   LEAST_WORK = 1 << 18,
+  // A CPU packs its operands, which takes more rows to repay, and vectors of steps to be quick.
+  LEAST_PACKED_SIDE = 8,
+  LEAST_PACKED_RUN = 8,
+  LEAST_WINDOW_SIDE = 128,      // To repay copying windows that dot products could read in place.
+  LEAST_F32_WORK = 1 << 28,     // Less of f32 stays in the caches without being packed.
   MOST_STORED_POINTS = 1 << 27, // Of a host that is stored only to be one.
   MOST_CHAINED_COLUMNS = 256,   // More would compute the inner products again for each tile.
   MOST_USES = 512,              // Of each point of a function that is inlined into an operand.
@@ -104,6 +109,35 @@ static double work_of(const Chooser *c, const Choice *choice) {
          lead_steps(c, &choice->contraction);
 }
 
+static double longest_range(const Chooser *c, const Stage *stage) {
+  const StageNode *node = &node_of(c, stage->func)->stages.items[stage->index];
+  Factors factors;
+  bool has_nested =
+      product_factors(&(Expansion){c->graph->ir, &c->stored}, stage, &factors) && factors.nested;
+  double longest = has_nested ? longest_range(c, factors.nested) : 1;
+  for (int axis = stage->func->dimensions; axis < node->axes; axis++)
+    longest = most(longest, box_volume(node->box, AXIS(axis)));
+  return longest;
+}
+
+// Whether the search's loops would have the best instruction that the CPU has for these bytes.
+static bool loops_have_best_instruction(const Device *device, const Type *types) {
+  if ((device->cpu_matrices.square_factors | device->cpu_matrices.tile_factors) & FACTORS_BYTES)
+    return false;
+  return device_dot_product(device, MAX_DOT_TERMS, types[0], types[1]);
+}
+
+static bool packing_pays(const Chooser *c, const Choice *choice, double side) {
+  const Contraction *found = &choice->contraction;
+  double run = longest_range(c, found->lead), steps = steps_of(c, found->lead);
+  if (side < LEAST_PACKED_SIDE || run < LEAST_PACKED_RUN) return false;
+  if (run < steps && side < LEAST_WINDOW_SIDE &&
+      loops_have_best_instruction(target_device(c->graph->target), found->types))
+    return false;
+  return found->types[0].bits < 32 || found->types[1].bits < 32 ||
+         (side >= LEAST_SIDE && steps >= LONG_SUM && work_of(c, choice) >= LEAST_F32_WORK);
+}
+
 static bool pays(const Chooser *c, const Choice *choice) {
   const Contraction *found = &choice->contraction;
   const Device *device = target_device(c->graph->target);
@@ -115,6 +149,7 @@ static bool pays(const Chooser *c, const Choice *choice) {
   if (!device_contracts(device,
                         type_equal(found->types[0], TYPE_F32) ? found->types[0] : found->types[1]))
     return false;
+  if (!device->is_gpu && !packing_pays(c, choice, least(rows, columns))) return false;
   return least(rows, columns) >= LEAST_SIDE ||
          (least(rows, columns) >= 2 && most(rows, columns) >= WIDE_SIDE && steps >= LONG_SUM);
 }

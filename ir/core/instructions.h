@@ -64,7 +64,24 @@
   X(MATRIX_ADD, "matrix_add")                                                                      \
   X(MATRIX_SCALE, "matrix_scale")
 
-#define WEFT_CPU_INSTRUCTIONS(X)
+#define WEFT_CPU_INSTRUCTIONS(X)                                                                   \
+  /* A `word` holds several steps of a factor, and these two take a register of them. */           \
+  /* [sums, a, b]: binds the sums plus, in each lane, the dot product of two 32-bit words. */      \
+  X(WORD_PRODUCTS, "word_products")                                                                \
+  /* [sums, a, b]: the same for all four pairs of their 64-bit words, with b's varying fastest. */ \
+  X(SQUARE_PRODUCTS, "square_products")                                                            \
+  /* Gives the thread eight tile registers of 16 by 16 words, which constants name. */             \
+  X(TILES_CONFIGURE, "tiles_configure")                                                            \
+  X(TILES_RELEASE, "tiles_release")                                                                \
+  X(TILE_ZERO, "tile_zero")                                                                        \
+  /* [tile, place, bytes between rows]. The second is for data that need not stay in L1. */        \
+  X(TILE_LOAD, "tile_load")                                                                        \
+  X(TILE_STREAM, "tile_stream")                                                                    \
+  X(TILE_STORE, "tile_store")                                                                      \
+  /* [tile of sums, tile a, tile b] */                                                             \
+  X(TILE_MULTIPLY, "tile_multiply")                                                                \
+  /* [place], which may be out of bounds: starts to bring it to the L2 cache. */                   \
+  X(PREFETCH_L2, "prefetch_l2")
 
 #define WEFT_INSTRUCTIONS(X)                                                                       \
   WEFT_CUDA_INSTRUCTIONS(X) WEFT_VULKAN_INSTRUCTIONS(X) WEFT_CPU_INSTRUCTIONS(X)

@@ -10,6 +10,8 @@ static Device any_cpu(void) {
       // No CPU adds floats atomically. LLVM would make the loop itself, but for AArch64 its version
       // 19 then ignores a store-exclusive that fails, and loses the update.
       .atomic_bits = 8,
+      .contracted_factors = FACTORS_BYTES | FACTORS_F16 | FACTORS_BF16 | FACTORS_F32,
+      .fuses_chains = true,
       .float_vector_bytes = 16,
       .word_vector_bytes = 16,
       .narrow_vector_bytes = 16,
@@ -49,6 +51,9 @@ static Device x86_64(const Target *t) {
   if (target_has(t, FEATURE_AVX512_ZEN4) || (target_has(t, FEATURE_AVXVNNI) && !has_avx512))
     *next++ = (DotProduct){4, {TYPE_U8, TYPE_I8}};
   *next = (DotProduct){2, {TYPE_I16, TYPE_I16}};
+  if (target_has(t, FEATURE_AVX512_ZEN4)) d.cpu_matrices.word_factors = FACTORS_BF16;
+  if (target_has(t, FEATURE_AVX512_SAPPHIRERAPIDS))
+    d.cpu_matrices.tile_factors = FACTORS_BYTES | FACTORS_BF16;
   if (target_has(t, FEATURE_AVX)) d.float_vector_bytes = 32;
   if (target_has(t, FEATURE_AVX2)) d.word_vector_bytes = d.narrow_vector_bytes = 32;
   if (has_avx512) d.float_vector_bytes = d.word_vector_bytes = 64;
@@ -74,6 +79,8 @@ static Device arm_64(const Target *t) {
     d.dot_products[0] = (DotProduct){4, {TYPE_U8, TYPE_U8}};
     d.dot_products[1] = (DotProduct){4, {TYPE_I8, TYPE_I8}};
   }
+  if (target_has(t, FEATURE_ARM_I8MM)) d.cpu_matrices.square_factors |= FACTORS_BYTES;
+  if (target_has(t, FEATURE_ARM_BF16)) d.cpu_matrices.square_factors |= FACTORS_BF16;
   d.registers = 32;
   return d;
 }
@@ -180,6 +187,14 @@ int device_lanes(const Device *device, Type type) {
 
 int device_matrix_steps(const Device *device, Type factor) {
   return device->matrices.step_bytes / type_bytes(factor);
+}
+
+const DotProduct *device_dot_product(const Device *device, int terms, Type a, Type b) {
+  for (const DotProduct *d = device->dot_products; d < device->dot_products + MAX_DOT_PRODUCTS; d++)
+    if (d->terms == terms && ((type_equal(d->factors[0], a) && type_equal(d->factors[1], b)) ||
+                              (type_equal(d->factors[0], b) && type_equal(d->factors[1], a))))
+      return d;
+  return NULL;
 }
 
 bool device_contracts(const Device *device, Type factor) {

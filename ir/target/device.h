@@ -116,6 +116,13 @@ typedef struct Rates {
 // The factors of matrix products.
 enum { FACTORS_BYTES = 1, FACTORS_F16 = 2, FACTORS_BF16 = 4, FACTORS_F32 = 8 };
 
+// A CPU's instructions for products of matrices, each with the FACTORS_ bits that it takes.
+typedef struct CpuMatrices {
+  unsigned word_factors;   // INSTRUCTION_WORD_PRODUCTS, beyond those of Device.dot_products.
+  unsigned square_factors; // INSTRUCTION_SQUARE_PRODUCTS.
+  unsigned tile_factors;   // INSTRUCTION_TILE_MULTIPLY, if weft_request_tiles allows.
+} CpuMatrices;
+
 enum { MAX_DOT_PRODUCTS = 4, MAX_DOT_TERMS = 4 };
 
 typedef struct Device {
@@ -132,6 +139,7 @@ typedef struct Device {
   int registers; // A CPU's vector registers, or the most 32-bit ones that a GPU thread can have.
   int cache_line;
   bool wants_non_temporal_stores; // It does not notice by itself that whole lines are written.
+  CpuMatrices cpu_matrices;
   Rates rates;
 
   // A GPU's:
@@ -156,6 +164,8 @@ void describe_devices(struct Target *target);
 int device_lanes(const Device *device, Type type);
 // How many steps one product of Matrices takes.
 int device_matrix_steps(const Device *device, Type factor);
+// The one that takes these factors in either order, or null.
+const DotProduct *device_dot_product(const Device *device, int terms, Type a, Type b);
 bool device_contracts(const Device *device, Type factor);
 // Which of the target's devices update a value of `type` atomically by `op` in one instruction. If
 // only some do, `*feature` is set to what they have.

@@ -1,5 +1,4 @@
 lowering_sources += files(
-  'cpu.c',
   'masks.c',
   'modes.c',
   'one_point.c',

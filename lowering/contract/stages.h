@@ -15,7 +15,7 @@ Stmt *produce_contraction(LoopLevel *root, const Definition *def, const Region *
 // of products.h fit together, and goes when neither of the next two files needs it.
 Expr *accumulate_point(Code *code, const Products *p, Spot spot, Expr begin, Expr end);
 
-// cpu.c
+// cpu/
 void contract_on_cpu(Code *code, const Products *p);
 
 // tensor_cores/. False, with nothing added, if those cannot multiply its operands.

@@ -35,6 +35,24 @@ test(
   protocol: 'tap',
   timeout: 900,
 )
+# Each of these has micro-kernels of its own for `contract`.
+contractions = meson.current_source_dir() / 'contractions'
+test(
+  'contractions-avx2',
+  run_programs,
+  args: ['target=x86-64-linux-avx2', contractions],
+  protocol: 'tap',
+  timeout: 900,
+)
+foreach name, features : {'dots': 'arm_dot_prod', 'matrices': 'arm_bf16-arm_i8mm'}
+  test(
+    'contractions-arm-' + name,
+    under_qemu,
+    args: [run_programs, 'target=arm-64-linux-' + features, contractions],
+    protocol: 'tap',
+    timeout: 900,
+  )
+endforeach
 test('check-command', find_program('runner/command.sh'), args: [weft, meson.current_source_dir()])
 test(
   'programs-auto',
