@@ -42,7 +42,7 @@ typedef struct LoopPayload {
   // A block loop whose threads run its whole body together, with barriers that are already there.
   bool is_cooperative;
   const KernelNeeds *needs; // Of such a loop, or null.
-  const char *purpose;      // Likewise, for the reports.
+  const char *purpose;      // Of a loop that lowering has designed, for the reports, or null.
 } LoopPayload;
 
 typedef struct ProducePayload {

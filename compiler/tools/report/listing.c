@@ -111,7 +111,8 @@ typedef struct Outline {
   Facts *facts;
   Text *out;
   const Stage *stage; // The innermost around this statement.
-  // In a cooperative kernel, whose branches are its own affair: the stages that have been listed.
+  // In a cooperative kernel or a loop with a `purpose`, whose branches are its own affair: the
+  // stages that have been listed.
   Map *listed;
 } Outline;
 
@@ -197,7 +198,7 @@ static void add_inside(Outline o, const Stmt *loop, const Stmt *body, const char
                        int indent) {
   Map listed = {0};
   if (loop && loop->loop.purpose) text_format(o.out, "%s%s", joint, loop->loop.purpose);
-  if (loop && loop->loop.is_cooperative) o.listed = &listed;
+  if (loop && (loop->loop.is_cooperative || loop->loop.purpose)) o.listed = &listed;
   text_add(o.out, "\n");
   outline(&o, body, indent + 2);
 }

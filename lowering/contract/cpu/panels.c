@@ -275,7 +275,8 @@ static void pack_shared(Code *code, const Plan *plan, const Packed *packed) {
     counts[i] = count_of(ir, plan->extent[groups[i]], plan->most[groups[i]]);
     tasks = make2(ir, OP_MUL, tasks, counts[i]);
   }
-  Code body = each_task(code, plan,
+  const char *purpose = ir_format(ir, "packs %s, if many tiles read them", packed->local->name);
+  Code body = each_task(code, plan, purpose,
                         make3(ir, OP_SELECT, packed->is_shared, tasks, make_index(ir, 0)), &task);
   Tile tile = {0};
   for (int i = 0; i < 2; i++) {

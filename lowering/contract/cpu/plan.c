@@ -17,11 +17,12 @@ enum {
   MOST_HALVINGS = 8,
 };
 
-Code each_task(Code *code, const Plan *plan, Expr count, Expr *task) {
+Code each_task(Code *code, const Plan *plan, const char *purpose, Expr count, Expr *task) {
   Code body = code_loop(code, "task", count, LOOP_PARALLEL, task);
   if (body.block == code->block) return body;
   code_last(code)->stage = plan->p->def->stage;
   code_last(code)->loop.is_independent = true;
+  code_last(code)->loop.purpose = purpose;
   return body;
 }
 

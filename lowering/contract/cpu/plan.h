@@ -105,8 +105,8 @@ static inline void prefetch_to_l2(Code *code, Symbol *buffer, Expr index) {
 Plan *plan_on_cpu(Code *code, const Products *p);
 // How many blocks may be added up in f32.
 int accurate_blocks(const Plan *plan, ModeGroup summed);
-// A parallel loop.
-Code each_task(Code *code, const Plan *plan, Expr count, Expr *task);
+// A parallel loop. The reports show its `purpose`.
+Code each_task(Code *code, const Plan *plan, const char *purpose, Expr count, Expr *task);
 // Takes `*index % count` off an index that runs through several things.
 Expr take_digit(Code *code, const char *name, Expr *index, Expr count);
 

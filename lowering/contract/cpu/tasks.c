@@ -147,6 +147,16 @@ static void accumulate_part(Code *code, const Plan *plan, Tile tile, Expr part) 
   multiply_all(&body, plan, plan->outer, &tile, block, expr_bool(ir, true));
 }
 
+static const char *describe_tasks(const Plan *plan) {
+  static const char *const engines[] = {[ENGINE_MULTIPLY_ADD] = "multiply-add",
+                                        [ENGINE_WORDS] = "dot products",
+                                        [ENGINE_SQUARES] = "mmla",
+                                        [ENGINE_TILES] = "AMX"};
+  return ir_format(plan->ir, "%s: contract(%d, %d, %d)",
+                   engines[plan->outer.items[0]->kernel.engine], plan->most[GROUP_COLUMNS],
+                   plan->most[GROUP_ROWS], plan->most[GROUP_STEPS]);
+}
+
 void contract_on_cpu(Code *code, const Products *p) {
   Ir *ir = p->ir;
   Plan *plan = plan_on_cpu(code, p);
@@ -159,7 +169,9 @@ void contract_on_cpu(Code *code, const Products *p) {
       make2(ir, OP_MUL, make2(ir, OP_MUL, plan->tiles[GROUP_ROWS], plan->tiles[GROUP_COLUMNS]),
             plan->extent[GROUP_BATCH]);
   Expr parts = make3(ir, OP_SELECT, multiplies, plan->parts, make_index(ir, 1));
-  Code body = each_task(&rounds, plan, make2(ir, OP_MUL, tiles, parts), &task), join, save;
+  Code body =
+           each_task(&rounds, plan, describe_tasks(plan), make2(ir, OP_MUL, tiles, parts), &task),
+       join, save;
   Tile tile = tile_of_task(&body, plan, &task);
   allocate_sums(&body, plan, plan->outer);
   for (int i = 0; i < plan->row_sums.count; i++)
