@@ -1,7 +1,6 @@
 lowering_sources += files(
   'masks.c',
   'modes.c',
-  'one_point.c',
   'parts.c',
   'portable/chain.c',
   'portable/feeds.c',

@@ -11,10 +11,6 @@ Stmt *produce_contraction(LoopLevel *root, const Definition *def, const Region *
 
 // The kernels for each kind of device. The GPU's take their Products with the columns padded.
 
-// one_point.c: a point's accumulators over some flat steps, by plain loops. It shows how the parts
-// of products.h fit together, and goes when neither of the next two files needs it.
-Expr *accumulate_point(Code *code, const Products *p, Spot spot, Expr begin, Expr end);
-
 // cpu/
 void contract_on_cpu(Code *code, const Products *p);
 
