@@ -1,6 +1,9 @@
 lowering_sources += files(
   'masks.c',
   'modes.c',
+  'operands/reads.c',
+  'operands/sources.c',
+  'operands/views.c',
   'parts.c',
   'portable/chain.c',
   'portable/feeds.c',

@@ -6,7 +6,7 @@
 #ifndef WEFT_LOWERING_CONTRACT_PORTABLE_BLOCK_H
 #define WEFT_LOWERING_CONTRACT_PORTABLE_BLOCK_H
 
-#include "lowering/contract/tensor_cores/sources.h"
+#include "lowering/contract/operands/sources.h"
 
 typedef struct Multiplier Multiplier;
 

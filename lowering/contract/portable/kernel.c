@@ -61,6 +61,8 @@ void contract_portably(Code *host, const Products *p, const Parts *parts) {
   Expr blocks = count_work(b.p, parts, b.plan.tile), block, nth;
   Code code = code_cooperative_kernel(&scope, p->def->stage, blocks, b.plan.threads, NULL, &block,
                                       &b.thread);
+  describe_tiles(&scope, plans.fallback.threads ? "matrices, if there are any" : "shared tiles",
+                 b.plan.tile, b.plan.stages);
   if (!plans.fallback.threads) {
     do_work(code, b, block);
     return;

@@ -8,7 +8,7 @@
 #ifndef WEFT_LOWERING_CONTRACT_TENSOR_CORES_PLAN_H
 #define WEFT_LOWERING_CONTRACT_TENSOR_CORES_PLAN_H
 
-#include "lowering/contract/tensor_cores/sources.h"
+#include "lowering/contract/operands/sources.h"
 
 enum {
   WARP = 32,

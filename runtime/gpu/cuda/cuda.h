@@ -10,7 +10,8 @@
 // ---- driver.c
 
 // Usable once weft_cuda_start has succeeded.
-extern __attribute__((visibility("hidden"))) weft_cuda_driver weft_cuda;
+// Only its definition is hidden, so that other members reach it through the GOT from any distance.
+extern weft_cuda_driver weft_cuda;
 
 bool weft_cuda_start(weft_gpu_link *link);
 bool weft_cuda_started(void);

@@ -17,10 +17,10 @@ typedef CUresult EncodeTiled(void *map, int type, uint32_t rank, void *address,
 static EncodeTiled *encode_tiled;
 static int64_t newest_allowed;
 
-// From the library that the rest of the runtime has opened.
+// From the library that the rest of the runtime has opened. Every release has cuInit first.
 static void start(void) {
   Dl_info driver;
-  void *library = dladdr((void *)weft_cuda.cuLaunchKernel, &driver)
+  void *library = dladdr((void *)weft_cuda.cuInit, &driver)
                       ? dlopen(driver.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
                       : NULL;
   if (library) encode_tiled = (EncodeTiled *)dlsym(library, "cuTensorMapEncodeTiled");

@@ -3,7 +3,7 @@
 // A thread reads each of its chunks in each of its lines. Most indices are a line's terms plus a
 // chunk's, as in x + i, so each side is worked out once, and a read takes only a few additions.
 #include "ir/analysis/linear.h"
-#include "lowering/contract/tensor_cores/sources.h"
+#include "lowering/contract/operands/sources.h"
 
 typedef enum Share { SHARE_OF_CHUNK, SHARE_OF_LINE, SHARE_OF_BOTH } Share;
 

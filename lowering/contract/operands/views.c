@@ -3,7 +3,7 @@
 //
 //   let in_place = a's address and strides are multiples of 16 bytes
 //   if !in_place { launch pack(a, packed) };  let view = select(in_place, a, packed)
-#include "lowering/contract/tensor_cores/sources.h"
+#include "lowering/contract/operands/sources.h"
 #include "lowering/host/entry.h"
 #include "lowering/nest/prelude.h"
 
@@ -146,7 +146,7 @@ static void pack(Code *host, const Products *p, const TileSource *s, Symbol *pac
   Ir *ir = p->ir;
   int read = read_dimension(p, s), chunks = read ? SECTOR_CHUNKS : 1, lanes = read ? WARP : 1;
   Expr counts[MAX_MODES + 2], indices[MAX_MODES + 2] = {0}, threads = make_index(ir, lanes), block,
-                                                      thread;
+                                                  thread;
   for (int i = 0; i < s->view.count; i++) {
     counts[i] = divide_rounding_up(ir, rooms[i],
                                    make_index(ir, !i          ? chunks

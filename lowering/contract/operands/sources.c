@@ -1,5 +1,5 @@
 // Chooses how each operand reaches shared memory; see sources.h.
-#include "lowering/contract/tensor_cores/sources.h"
+#include "lowering/contract/operands/sources.h"
 
 #include "ir/analysis/linear.h"
 #include "ir/analysis/prove.h"

@@ -1,11 +1,11 @@
-// Where a tensor-core kernel gets each operand from.
+// Where a GPU kernel gets each operand from.
 //
 // Copies that run beside the products move aligned *chunks* of 16 bytes, from a *view*: a box of
 // memory with a stride for each dimension. That is the operand's own buffer if the call finds it
 // suitable, and else a packed copy which another kernel makes first. So the main kernel has one
 // version for all sizes and layouts. An operand with no view is computed as its tiles are filled.
-#ifndef WEFT_LOWERING_CONTRACT_TENSOR_CORES_SOURCES_H
-#define WEFT_LOWERING_CONTRACT_TENSOR_CORES_SOURCES_H
+#ifndef WEFT_LOWERING_CONTRACT_OPERANDS_SOURCES_H
+#define WEFT_LOWERING_CONTRACT_OPERANDS_SOURCES_H
 
 #include "lowering/contract/parts.h"
 
