@@ -11,6 +11,8 @@
 
 // With `automatic`, the autoscheduler has a part in every case.
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic);
+// contractions.c: a case of another kind, made of matrix products.
+const char *generate_contraction(Arena *arena, uint64_t seed, const Target *target, bool automatic);
 
 // ---- The rest is shared by the generator's parts.
 

@@ -14,7 +14,7 @@
 static const char USAGE[] =
     "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
     "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
-    "            [--quick] [--auto]\n"
+    "            [--quick] [--auto] [--contractions]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
 enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
@@ -22,7 +22,7 @@ enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
-  bool print, verbose, quick, automatic;
+  bool print, verbose, quick, automatic, contractions;
   Target target;
   Loader *loader;
   time_t deadline;
@@ -64,9 +64,9 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
                       Report *report) {
   Program program = program_read(arena, "case.weft", text, fuzzer->target_name);
   program.check.steps = 1000000;
-  program.check.points = 1200;
+  program.check.points = fuzzer->contractions ? 6000 : 1200;
   program.check.request.unoptimized = fuzzer->quick;
-  program.check.run_seconds = target_has_gpu(&fuzzer->target) ? 2 : 0.2;
+  program.check.run_seconds = target_has_gpu(&fuzzer->target) ? 2 : fuzzer->contractions ? 1 : 0.2;
   program.check.small_batch = true;
   if (fuzzer->batch) program.check.request.function = arena_format(arena, "case_%lld", seed);
   *report = (Report){0};
@@ -96,8 +96,7 @@ static bool is_directive(const char *text, int line) {
 static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
-  const char *text =
-      generate_case(&arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
+  const char *text = (fuzzer->contractions ? generate_contraction : generate_case)(&arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
     int line = check_text(fuzzer, &arena, text, progress->next, report);
@@ -311,6 +310,7 @@ static bool read_arguments(Fuzzer *f, int argc, char **argv) {
       {"--reduce", .text = &f->reduce},
       {"--quick", .flag = &f->quick},
       {"--auto", .flag = &f->automatic},
+      {"--contractions", .flag = &f->contractions},
       {"--print", .flag = &f->print},
       {"--verbose", .flag = &f->verbose},
   };

@@ -1,6 +1,7 @@
 fuzz = executable(
   'fuzz',
   'algorithm.c',
+  'contractions.c',
   'domains.c',
   'expressions.c',
   'folds.c',
