@@ -27,7 +27,7 @@ typedef struct Case {
   int oddity; // The percentage that scales how often each unusual thing is chosen.
   const char *sum_type, *factor_types[2];
   bool is_repeated, has_gpu;
-  bool is_shifted; // A product is read beyond the output's points, so no input has just those.
+  bool strays; // Points outside the axes' extents are read, so no input can have just those.
 } Case;
 
 static bool rarely(Case *c, int percent) { return chance(c->g, percent * c->oddity / 100); }
@@ -89,7 +89,8 @@ static void choose_sizes(Case *c, int call) {
     if (a->fixed || (a->extents[call] < LEAST_HALVED && (is_major(a) || a->extents[call] < 2)))
       continue;
     work /= a->extents[call];
-    a->extents[call] = is_aligned && is_major(a) ? a->extents[call] / 32 * 16 : a->extents[call] / 2;
+    a->extents[call] =
+        is_aligned && is_major(a) ? a->extents[call] / 32 * 16 : a->extents[call] / 2;
     work *= a->extents[call];
   }
 }
@@ -202,7 +203,7 @@ static const char *declare_input(Case *c, const char *stem, const char *type, co
   const char *name = fresh(g, stem), *dimensions[MAX_AXES];
   for (int i = 0; i < read->count; i++) {
     const Axis *a = read->axes[i];
-    dimensions[i] = read->is_plain && !c->is_shifted && *stem != 'e' && a->group != STEPS
+    dimensions[i] = read->is_plain && !c->strays && *stem != 'e' && a->group != STEPS
                         ? declared_axis(c, a)
                         : TEXT("%s ~ %d", a->name, a->typical);
     if (!i && rarely(c, 10))
@@ -235,7 +236,8 @@ static const char *plain_input(Case *c, const char *type, const Read *read) {
   Axis *open = NULL;
   for (int i = 0; i < read->count; i++)
     if (read->axes[i]->group >= STEPS && !read->axes[i]->range) open = read->axes[i];
-  if (!open || !read->is_plain || c->is_shifted || chance(g, 40)) return declare_input(c, "in", type, read, false);
+  if (!open || !read->is_plain || c->strays || chance(g, 40))
+    return declare_input(c, "in", type, read, false);
   const char *name = declare_input(c, "lead", type, read, true);
   give_shape(c, name, read->axes, read->count, 0);
   for (int i = 0; i < read->count; i++) {
@@ -257,6 +259,11 @@ static const char *produced(Case *c, const char *type, const char *input, const 
   case 1: value = TEXT("select(%s < limit, %s, 0)", x, value); break;
   case 2: value = TEXT("%s + %s", value, small_input(c, type, x)); break;
   case 3: value = TEXT("select(%s > 0, %s, 1)", small_input(c, "i8", x), value); break;
+  case 4:
+    if (!is_float(type)) break;
+    value = TEXT("%s * %s", value, small_input(c, "f32", x));
+    type = "f32";
+    break;
   default: break;
   }
   text_format(&c->body, "  %s(%s) = %s(%s)\n", name, point, type, value);
@@ -290,8 +297,10 @@ static const char *range_of(Case *c, Axis *a) {
   text_format(&c->inputs, "  %s_count: i32 ~ %d,\n", a->name, a->typical);
   if (is_moved) text_format(&c->inputs, "  %s_first: i32 ~ 0,\n", a->name);
   for (int call = 0; call < CALLS; call++) {
-    if (is_moved) text_format(&c->calls[call], " %s_first=%d", a->name, a->mins[call]);
-    else a->mins[call] = 0;
+    if (is_moved)
+      text_format(&c->calls[call], " %s_first=%d", a->name, a->mins[call]);
+    else
+      a->mins[call] = 0;
     text_format(&c->calls[call], " %s_count=%d", a->name,
                 a->extents[call] ? a->extents[call] : -pick(g, 2));
   }
@@ -310,8 +319,9 @@ static const char *random_mask(Case *c, unsigned groups) {
   case 3: return TEXT("k < %s", small_input(c, ONE_OF(g, "i32", "u8"), x));
   case 4: return TEXT("(k + %s) %% 3 != 0", x);
   case 5: return small_input(c, "bool", chance(g, 50) ? "k" : TEXT("k, %s", x));
-  case 6: return TEXT("%d * k %s %d * %s + limit", between(g, 1, 3), ONE_OF(g, "<", ">="),
-                      between(g, -1, 3), x);
+  case 6:
+    return TEXT("%d * k %s %d * %s + limit", between(g, 1, 3), ONE_OF(g, "<", ">="),
+                between(g, -1, 3), x);
   case 7: return TEXT("%s %s limit", name_in(c, groups | STEPS), ONE_OF(g, "<", ">", "!="));
   case 8: return TEXT("k / 16 <= %s / 16", x);
   default: return TEXT("k %s %s", ONE_OF(g, "<=", "<=", "<", ">="), x);
@@ -321,7 +331,8 @@ static const char *random_mask(Case *c, unsigned groups) {
 static const char *varying_range(Case *c, unsigned groups) {
   Generator *g = c->g;
   const char *x = name_in(c, chance(g, 70) ? groups & ROWS : groups);
-  switch (pick(g, 4)) {
+  switch (pick(g, 6)) {
+  case 3: return TEXT("0..%s", small_input(c, "i32", name_in(c, chance(g, 70) ? BATCH : groups)));
   case 0: return TEXT("%s - %d..%s + 3", x, between(g, 6, 40), x);
   case 1: return TEXT("0..min(%s, 90)", small_input(c, "i32", name_in(c, groups)));
   case 2: return TEXT("%s..100", x);
@@ -363,9 +374,10 @@ static const char *term_of(Case *c, const char *type, const char *a, const char 
   const char *term = TEXT("%s(%s) * %s(%s)", type, a, type, b);
   if (!is_float(type) && rarely(c, 15)) term = TEXT("%s(i16(%s) * i16(%s))", type, a, b);
   if (rarely(c, 20))
-    term = chance(g, 50)     ? TEXT("%s * %s", invariant(c, type, groups), term)
-           : is_float(type) ? TEXT("%s %s %s", term, ONE_OF(g, "*", "/"), invariant(c, type, groups))
-                             : TEXT("-(%s)", term);
+    term = chance(g, 50) ? TEXT("%s * %s", invariant(c, type, groups), term)
+           : is_float(type)
+               ? TEXT("%s %s %s", term, ONE_OF(g, "*", "/"), invariant(c, type, groups))
+               : TEXT("-(%s)", term);
   return term;
 }
 
@@ -374,6 +386,12 @@ static const char *define_sum(Case *c, const char *name, const char *type, unsig
                               const char *term, const char *domain, bool is_host) {
   Generator *g = c->g;
   const char *call = TEXT("%s(%s)", name, names_in(c, groups));
+  const char *second = strstr(domain, ", r in ");
+  if (second && !strstr(domain, " where ") && chance(g, 30)) {
+    text_format(&c->body, "  %s = sum(sum(%s%.*s) over %s)\n", call, term, (int)(second - domain),
+                domain, second + strlen(", "));
+    return NULL;
+  }
   if (chance(g, is_host ? 30 : 75)) {
     text_format(&c->body, "  %s = sum(%s%s)\n", call, term, domain);
     return NULL;
@@ -385,8 +403,11 @@ static const char *define_sum(Case *c, const char *name, const char *type, unsig
 }
 
 static void vary_range(Case *c, unsigned groups) {
-  for (Axis *a = c->axes; a < c->axes + c->count; a++)
-    if (*a->name == 'k' && rarely(c, 15)) a->range = varying_range(c, groups);
+  for (Axis *a = c->axes; a < c->axes + c->count; a++) {
+    if (*a->name != 'k' || !rarely(c, 15)) continue;
+    a->range = varying_range(c, groups);
+    c->strays = true;
+  }
 }
 
 // ---- Readers
@@ -424,7 +445,8 @@ static const char *products(Case *c, bool in_place, bool *has_host) {
   const char *type = c->sum_type, *value = NULL, *rows = NULL, *mask = NULL;
   const char *point = names_in(c, POINTS);
   vary_range(c, POINTS);
-  c->is_shifted = rarely(c, 8);
+  bool is_shifted = rarely(c, 8);
+  c->strays |= is_shifted;
   for (int i = 0, count = !in_place && rarely(c, 30) ? between(g, 2, 3) : 1; i < count; i++) {
     if (!i || chance(g, 40)) {
       rows = operand(c, c->factor_types[0], ROWS | STEPS, COLUMNS);
@@ -443,12 +465,14 @@ static const char *products(Case *c, bool in_place, bool *has_host) {
     const char *call = TEXT("%s(%s)", name, point);
     if (*has_host) {
       if (update && rarely(c, 30))
-        text_format(&c->body, "  %s = %s\n", call, combined(c, type, call, invariant(c, type, ROWS)));
+        text_format(&c->body, "  %s = %s\n", call,
+                    combined(c, type, call, invariant(c, type, ROWS)));
       if (!g->automatic) text_format(&c->schedule, "    %s.compute_root()\n", name);
       contract(c, update ? update : name);
     }
-    if (c->is_shifted)
-      call = combined(c, type, call, TEXT("%s(%s + %s)", name, point, ONE_OF(g, "16", "16", "40", "1")));
+    if (is_shifted)
+      call = combined(c, type, call,
+                      TEXT("%s(%s + %s)", name, point, ONE_OF(g, "16", "16", "40", "1")));
     value = value ? combined(c, type, value, call) : call;
   }
   return value;
@@ -457,18 +481,19 @@ static const char *products(Case *c, bool in_place, bool *has_host) {
 static const char *score(Case *c) {
   Generator *g = c->g;
   const char *value = NULL, *types[2], *type = rarely(c, 15) ? "i32" : "f32";
-  for (int i = 0; i < 2; i++) types[i] = is_float(type) ? c->factor_types[0] : ONE_OF(g, "i8", "u8");
+  for (int i = 0; i < 2; i++)
+    types[i] = is_float(type) ? c->factor_types[0] : ONE_OF(g, "i8", "u8");
   for (int i = 0, count = rarely(c, 15) ? 2 : 1; i < count; i++) {
     const char *keys = operand(c, types[1], STEPS | DEPTH, ROWS);
-    const char *term = term_of(c, type, operand(c, types[0], ROWS | DEPTH, 0), keys,
-                               BATCH | ROWS | STEPS);
+    const char *term =
+        term_of(c, type, operand(c, types[0], ROWS | DEPTH, 0), keys, BATCH | ROWS | STEPS);
     const char *name = fresh(g, "inner");
     define_sum(c, name, type, BATCH | ROWS | STEPS, term, over(c, DEPTH), false);
     const char *call = TEXT("f32(%s(%s))", name, names_in(c, BATCH | ROWS | STEPS));
     value = value ? TEXT("(%s + %s)", value, call) : call;
   }
-  value = TEXT("%s %s", value, is_float(type) ? ONE_OF(g, "* 0.125", "/ 8", "* -0.25", "* 1.0")
-                                              : "/ 16384");
+  value = TEXT("%s %s", value,
+               is_float(type) ? ONE_OF(g, "* 0.125", "/ 8", "* -0.25", "* 1.0") : "/ 16384");
   if (rarely(c, 25))
     value = TEXT("%s + %s", value, small_input(c, "f32", TEXT("k, %s", name_in(c, ROWS))));
   return rarely(c, 8) ? TEXT("4 * tanh(%s)", value) : value;
@@ -528,16 +553,20 @@ static void choose_types(Case *c, bool is_chain) {
     c->factor_types[i] = *c->sum_type == 'u' ? "u8" : ONE_OF(g, "i8", "u8");
 }
 
-static const char *declare_output(Case *c, const char *type) {
+static const char *declare_output(Case *c, const char *name, const char *type, unsigned groups,
+                                  int slack) {
   Generator *g = c->g;
   const char *dimensions[MAX_AXES];
   Axis *axes[MAX_AXES];
   int count = 0;
-  for (; c->axes[count].group & POINTS; count++)
-    dimensions[count] = declared_axis(c, axes[count] = &c->axes[count]);
-  if (rarely(c, 10)) dimensions[0] = TEXT("%s stride any", dimensions[0]);
-  give_shape(c, "out", axes, count, 0);
-  return TEXT("out: %s[%s]", type, joined(g, dimensions, count));
+  for (Axis *a = c->axes; a < c->axes + c->count; a++) {
+    if (!(a->group & groups)) continue;
+    dimensions[count] = slack ? TEXT("%s ~ %d", a->name, a->typical) : declared_axis(c, a);
+    axes[count++] = a;
+  }
+  if (count && rarely(c, 10)) dimensions[0] = TEXT("%s stride any", dimensions[0]);
+  if (count) give_shape(c, name, axes, count, slack);
+  return TEXT("%s: %s[%s]", name, type, joined(g, dimensions, count));
 }
 
 static void end_repeat(Case *c, const char *value) {
@@ -551,21 +580,35 @@ static void end_repeat(Case *c, const char *value) {
   text_format(&c->body, "  out(%s) = state(%s)\n", point, point);
 }
 
-// Writes the statements, and returns the declaration of the output.
+// A second output, which the host's tiles may store too. Its size may differ from the first's.
+static const char *add_side(Case *c, const char *value, const char *type, unsigned groups) {
+  Generator *g = c->g;
+  text_format(&c->body, "  side(%s) = %s\n", names_in(c, groups), value);
+  if (!g->automatic) text_add(&c->schedule, "    side.compute_with(out)\n");
+  return declare_output(c, "side", type, groups, c->strays ? NUMBER(g, 1, 9) : 0);
+}
+
+// Writes the statements, and returns the declarations of the outputs.
 static const char *write_body(Case *c, bool is_chain) {
   Generator *g = c->g;
   const char *point = names_in(c, POINTS), *type = c->sum_type, *extra = NULL;
-  bool in_place = !is_chain && rarely(c, 10), has_host = false;
+  bool in_place = rarely(c, 14), has_host = false;
   c->is_repeated = !in_place && rarely(c, 8);
+  bool has_side = !in_place && !c->is_repeated && rarely(c, 12);
+  c->strays = has_side && chance(g, 60);
   if (c->is_repeated)
     text_format(&c->body, "  state(%s) = %s(1)\n  repeat t in 0..2 {\n", point, type);
-  const char *value = is_chain ? chain(c, &extra) : products(c, in_place, &has_host);
-  if (in_place) return TEXT("inout %s", declare_output(c, type));
-  while (rarely(c, 45)) value = combined(c, type, value, invariant(c, type, POINTS));
+  const char *sums =
+      is_chain ? chain(c, &extra) : products(c, in_place && chance(g, 50), &has_host);
+  const char *value = sums, *host = c->is_repeated ? "host" : in_place ? "out.update(0)" : "out";
+  while (value && rarely(c, 45)) value = combined(c, type, value, invariant(c, type, POINTS));
   if (c->is_repeated) {
     end_repeat(c, value);
     if (!has_host && !g->automatic) text_add(&c->schedule, "    host.compute_root()\n");
-  } else {
+  } else if (in_place && value) {
+    text_format(&c->body, "  out(%s) = %s\n", point,
+                combined(c, type, value, TEXT("out(%s)", point)));
+  } else if (value) {
     if (chance(g, 25)) {
       type = is_float(type) ? ONE_OF(g, "f16", "bf16") : ONE_OF(g, "i8", "i16", "f32");
       value = TEXT("%s(%s)", type, value);
@@ -576,8 +619,13 @@ static const char *write_body(Case *c, bool is_chain) {
     }
     text_format(&c->body, "  out(%s) = %s\n", point, value);
   }
-  if (!has_host) contract(c, c->is_repeated ? "host" : "out");
-  return declare_output(c, type);
+  if (!has_host && value) contract(c, host);
+  const char *out =
+      TEXT("%s%s", in_place ? "inout " : "", declare_output(c, "out", type, POINTS, 0));
+  if (!has_side) return out;
+  return TEXT("%s,\n  %s", out,
+              extra ? add_side(c, extra, "f32", BATCH | ROWS)
+                    : add_side(c, sums, c->sum_type, POINTS));
 }
 
 const char *generate_contraction(Arena *arena, uint64_t seed, const Target *target,
@@ -601,9 +649,8 @@ const char *generate_contraction(Arena *arena, uint64_t seed, const Target *targ
   text_format(&g->text,
               "pipeline fuzzed(\n%s  limit: i32 ~ 20,\n  size: i32 ~ 32,\n) -> (\n  %s,\n) {\n%s",
               text_string(&c.inputs), output, text_string(&c.body));
-  text_format(&g->text, "  schedule %s%s {\n%s  }\n}\n#sweep 0\n",
-              c.has_gpu ? "gpu" : "cpu", g->automatic || chance(g, 30) ? " auto" : "",
-              text_string(&c.schedule));
+  text_format(&g->text, "  schedule %s%s {\n%s  }\n}\n#sweep 0\n", c.has_gpu ? "gpu" : "cpu",
+              g->automatic || chance(g, 30) ? " auto" : "", text_string(&c.schedule));
   // The seed of a call chooses the style of its data, which may have NaNs and infinities.
   for (int call = 0; call < CALLS; call++)
     text_format(&g->text, "#:%s limit=%d size=%d ~%d\n", text_string(&c.calls[call]),
