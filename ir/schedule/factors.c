@@ -148,6 +148,29 @@ static void scale_by(Splitter *s, Op op, Expr by) {
                  : expr_op2(ir, op, s->scale ? s->scale : expr_int(ir, s->type, 1), by);
 }
 
+// Bounds inference treats an index that comes from data by the function that holds it.
+static bool has_plain_indices(Ir *ir, Expr e) {
+  ExprList nodes = {0};
+  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
+  vec_each (node, nodes)
+    for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
+      if ((*node)->args[d]->has & (HAS_CALL | HAS_FLOAT)) return false;
+  return true;
+}
+
+static bool has_whole_ranges(const Stage *stage) {
+  return !stage->where && !stage_varying_loops(stage);
+}
+
+// A check must be made if any step counts, and only then. A masked sum does not tell whether one
+// did.
+static bool can_be_scale(const Splitter *s, Expr e) {
+  if (moves(s, e)) return false;
+  if (has_whole_ranges(s->stage)) return true;
+  e = expand_inline_calls(&(Expansion){s->x->ir, s->x->stored}, e);
+  return !(e->has & HAS_REQUIRE) && has_plain_indices(s->x->ir, e);
+}
+
 // `e` without the factors that are the same in every step, which join the scale.
 static Expr without_scale(Splitter *s, Expr e) {
   if (e->strict || !type_equal(e->type, s->type)) return e;
@@ -157,21 +180,11 @@ static Expr without_scale(Splitter *s, Expr e) {
   }
   bool divides = e->op == OP_DIV && type_is_float(e->type);
   for (int side = 0; side < (divides ? 1 : e->op == OP_MUL ? 2 : 0); side++) {
-    if (moves(s, e->args[!side])) continue;
+    if (!can_be_scale(s, e->args[!side])) continue;
     scale_by(s, e->op, e->args[!side]);
     return without_scale(s, e->args[side]);
   }
   return e;
-}
-
-// Bounds inference treats an index that comes from data by the function that holds it.
-static bool has_plain_indices(Ir *ir, Expr e) {
-  ExprList nodes = {0};
-  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
-  vec_each (node, nodes)
-    for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
-      if ((*node)->args[d]->has & (HAS_CALL | HAS_FLOAT)) return false;
-  return true;
 }
 
 // The value of an inline call, or null.
@@ -226,10 +239,6 @@ static bool is_plain_update(const Stage *stage) {
 bool is_inline_reduction(const Expansion *x, const Stage *stage) {
   return stage->func->stages.count == 2 && expansion_inlines(x, stage->func) &&
          is_plain_update(stage);
-}
-
-static bool has_whole_ranges(const Stage *stage) {
-  return !stage->where && !stage_varying_loops(stage);
 }
 
 static bool nested_factors(Splitter *s, Expr call, Factors *factors) {
