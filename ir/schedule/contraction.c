@@ -3,6 +3,8 @@
 #include "ir/schedule/members.h"
 #include "ir/schedule/updates.h"
 
+#include <math.h>
+
 // Two calls of one product that are this close would compute most of its points twice.
 enum { LEAST_OFFSET = 16 };
 
@@ -180,16 +182,24 @@ static bool uses_steps(const Finder *f, Expr e) {
   return false;
 }
 
-// The uses of `e` that no condition on `coordinates`, a bit for each dimension, guards.
-static bool is_unconditional(const Finder *f, Expr e, Expr call, unsigned coordinates, Map *seen) {
-  if (e == call) return true;
+static bool is_neutral(Expr e) {
+  return expr_is_const(e) && type_is_float(e->type) && (e->real == 0 || e->real == -INFINITY);
+}
+
+// Whether `e` always uses the call. A select that only leaves steps out does not count, unless it
+// tests `lines`, a bit for each dimension.
+static bool is_unconditional(const Finder *f, Expr e, const Instance *i, unsigned lines,
+                             Map *seen) {
+  if (e == i->call) return true;
   if (!(e->has & HAS_CALL) || map_get(seen, e)) return false;
   ir_put(f->ir, seen, e, e);
-  bool guards = false;
-  for (int d = 0; (e->op == OP_SELECT || e->op == OP_MUX) && d < f->host->func->dimensions; d++)
-    guards |= coordinates >> d & 1 && expr_uses(f->ir, e->args[0], f->host->func->coordinates[d]);
-  for (int i = 0; i < (guards ? 1 : e->count); i++)
-    if (is_unconditional(f, e->args[i], call, coordinates, seen)) return true;
+  bool guards = e->op == OP_SELECT || e->op == OP_MUX;
+  if (e->op == OP_SELECT && i->kind == MEMBER_INNER)
+    guards = !is_neutral(e->args[1]) && !is_neutral(e->args[2]);
+  for (int d = 0; e->op == OP_SELECT && d < f->host->func->dimensions; d++)
+    guards |= lines >> d & 1 && expr_uses(f->ir, e->args[0], f->host->func->coordinates[d]);
+  for (int k = 0; k < (guards ? 1 : e->count); k++)
+    if (is_unconditional(f, e->args[k], i, lines, seen)) return true;
   return false;
 }
 
@@ -348,7 +358,7 @@ static void find_groups(Finder *f) {
 
 // ---- What the tiles cannot do
 
-bool has_gather(const Finder *f, Expr e) {
+static bool has_gather(const Finder *f, Expr e) {
   ExprList nodes = nodes_with_calls(f->ir, e);
   vec_each (node, nodes)
     for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
@@ -371,13 +381,22 @@ static bool is_conditional(const Finder *f, const Instance *i, unsigned lines) {
     vec_each (end, other->ends)
       if (coordinates_of(f, *end) & lines) return true;
   }
-  vec_each (other, f->instances)
-    if (i->kind == MEMBER_INNER && other->kind == MEMBER_OUTER &&
-        is_unconditional(f, other->terms[other->row_factor], i->call, lines, &(Map){0}))
+  vec_each (outer, f->instances) {
+    if (outer->kind != MEMBER_OUTER || (i->kind == MEMBER_OUTER && outer != i)) continue;
+    bool is_wanted = outer->stage == f->host;
+    vec_each (e, f->results) is_wanted |= is_unconditional(f, *e, outer, lines, &(Map){0});
+    if (is_wanted && (i->kind != MEMBER_INNER ||
+                      is_unconditional(f, outer->terms[outer->row_factor], i, lines, &(Map){0})))
       return false;
-  vec_each (e, f->results)
-    if (is_unconditional(f, *e, i->call, lines, &(Map){0})) return false;
-  return i->stage != f->host;
+  }
+  return true;
+}
+
+bool has_checked_read(const Finder *f, const Instance *i) {
+  bool has = has_gather(f, i->terms[0]) || has_gather(f, i->terms[1]);
+  vec_each (mask, i->masks) has |= has_gather(f, *mask);
+  vec_each (end, i->ends) has |= ((*end)->has & HAS_CALL) != 0;
+  return has;
 }
 
 static bool overlaps(const Instance *a, const Instance *b) {
@@ -416,9 +435,9 @@ static const char *why_not_tiled(Finder *f, const Instance *i) {
     if (i->kind == MEMBER_INNER && calls_member(f, i->terms[k], MEMBER_INNER))
       return refuse(f, i, "reads a product beside it");
     if (has_effect(f, i->terms[k])) return refuse(f, i, "holds a check, a print or an extern call");
-    if (has_gather(f, i->terms[k]) && is_conditional(f, i, rows | columns))
-      return refuse(f, i, "takes indices from data, under a condition that differs within a tile");
   }
+  if (has_checked_read(f, i) && is_conditional(f, i, rows | columns))
+    return refuse(f, i, "takes indices or a range from data, but only some points may want it");
   bool is_stepped = false;
   for (int d = 0; d < i->call->count; d++) {
     is_stepped |= uses_steps(f, i->call->args[d]);

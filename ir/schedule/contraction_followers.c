@@ -70,8 +70,7 @@ const char *why_no_follower(Ir *ir, const Pipeline *pipeline, const Stage *host,
   Finder f = {ir, host, ir_new(ir, Contraction), {ir, stored}};
   why_not_contracted(&f);
   vec_each (i, f.instances)
-    if (has_gather(&f, i->terms[0]) || has_gather(&f, i->terms[1]))
-      return "an operand takes indices from data";
+    if (has_checked_read(&f, i)) return "a sum takes indices or a range from data";
   ContractionFollower follower = {func};
   for (int d = 0; d < func->dimensions; d++) follower.dimensions[d] = -1;
   Expansion expansion = {ir, stored};

@@ -33,7 +33,8 @@ ExprList nodes_with_calls(Ir *ir, Expr e);
 // Whether `e` calls a member of that kind.
 bool calls_member(const Finder *f, Expr e, MemberKind kind);
 bool has_instance(const Finder *f, Expr call);
-bool has_gather(const Finder *f, Expr e);
+// Whether it may make a checked read. A step counts as data if its range comes from data.
+bool has_checked_read(const Finder *f, const Instance *i);
 // Finds the members, and checks them.
 const char *why_not_contracted(Finder *f);
 // Checks that each term which depends on the maximum can be repaired when that changes. Returns
