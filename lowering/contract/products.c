@@ -17,13 +17,21 @@
 
 enum { USUAL_HEAD = 128 };
 
+typedef struct Caller {
+  struct MemberUse *use; // Null for a stage that is stored.
+  Expr guard;
+} Caller;
+
 // One call of a member.
 typedef struct MemberUse {
   Expr call; // With no guard.
   const ContractionMember *member;
   const Definition *def;
-  ExprList guard;  // What all its calls have in common.
-  bool is_widened; // It is computed where some of those guards do not hold.
+  Vec(Caller) callers;
+  ExprList guard;  // What all its calls have in common, with the guards of their callers.
+  bool is_widened; // It is computed where some of those guards do not hold,
+  bool is_clipped; // or at least might be, if a caller's mask leaves out every step.
+  bool is_settled; // Those three are known.
   Symbol *sum;
   Expr value;    // What replaces the call.
   Expr terms[3]; // Two factors and a scale, or a term alone.
@@ -152,7 +160,7 @@ static MemberUse *use_of(const Describer *d, Expr e, const Expr *args) {
   return NULL;
 }
 
-static void find_uses(Describer *d, Expr e);
+static void find_uses(Describer *d, Expr e, MemberUse *caller);
 
 // Its terms and masks, at a spot.
 static void read_member(Describer *d, MemberUse *use) {
@@ -190,7 +198,7 @@ static void read_member(Describer *d, MemberUse *use) {
   ExprList terms = def->stage->factors ? def->terms : def->operands;
   for (int i = 0; i < terms.count; i++)
     use->terms[i < 2 ? i ^ use->member->row_factor : i] = point_value(&point, terms.items[i]);
-  for (int i = 0; i < terms.count; i++) find_uses(d, use->terms[i]);
+  for (int i = 0; i < terms.count; i++) find_uses(d, use->terms[i], use);
 }
 
 // Whether the call is at one of the points that a tile has. Others stay loops of their own.
@@ -204,19 +212,20 @@ static bool is_in_tile(const Describer *d, const ContractionMember *member, Expr
          count < (member->kind == MEMBER_MAXIMUM ? 1 : MAX_PRODUCTS);
 }
 
-static void add_use(Describer *d, const ContractionMember *member, Expr call, ExprList guard) {
+static MemberUse *add_use(Describer *d, const ContractionMember *member, Expr call) {
   Ir *ir = d->ir;
   MemberUse *use = ir_new(ir, MemberUse);
   *use = (MemberUse){with_guard(ir, call, call->args, expr_bool(ir, true)), member,
-                     &unit_of(d->p->program, call->func)->definitions[member->stage->index], guard,
+                     &unit_of(d->p->program, call->func)->definitions[member->stage->index],
                      .sum = symbol_new(ir, call->func->name, call->type, ROLE_VALUE)};
   use->value = expr_var(ir, use->sum);
   ir_push(ir, &d->uses, use);
   if (member->kind == MEMBER_MAXIMUM) d->maximum = use;
   read_member(d, use);
+  return use;
 }
 
-static void find_uses(Describer *d, Expr e) {
+static void find_uses(Describer *d, Expr e, MemberUse *caller) {
   Ir *ir = d->ir;
   ExprList nodes = {0};
   expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
@@ -225,15 +234,8 @@ static void find_uses(Describer *d, Expr e) {
         (*node)->op == OP_CALL ? contraction_member(d->contraction, (*node)->func) : NULL;
     if (!member || member->stage == d->p->def->stage) continue;
     MemberUse *use = use_of(d, *node, (*node)->args);
-    ExprList guard = conjuncts_of(ir, call_guard(*node));
-    if (use) {
-      ExprList common = in_both(ir, use->guard, guard);
-      use->is_widened =
-          common.count < guard.count && (use->is_widened || common.count < use->guard.count);
-      use->guard = common;
-    } else if (is_in_tile(d, member, *node)) {
-      add_use(d, member, *node, guard);
-    }
+    if (!use && is_in_tile(d, member, *node)) use = add_use(d, member, *node);
+    if (use) ir_push(ir, &use->callers, {caller, call_guard(*node)});
   }
 }
 
@@ -247,7 +249,7 @@ static Expr with_sums(Describer *d, Expr e) {
   return rewrite_expr(&(Rewrite){d->ir, replace_use, d, HAS_CALL}, e);
 }
 
-// ---- Operands
+// ---- Guards
 
 typedef struct Clipper {
   Describer *d;
@@ -286,6 +288,87 @@ static Expr clip_call(Rewrite *rewrite, Expr e, const Expr *args) {
   if (clips) guard = make2(ir, OP_AND, guard, is_in_region(c->d->p->program, e, args));
   return with_guard(ir, e, args, guard);
 }
+
+// `e`, a part of a member that is evaluated without the `foreign` groups, reading only what the
+// member's callers need.
+static Expr guarded(Describer *d, const MemberUse *use, Expr e, unsigned foreign) {
+  Clipper c = {d, foreign, expr_bool(d->ir, true), use->is_clipped};
+  vec_each (condition, use->guard) {
+    if (groups_in(d->p, *condition) & foreign)
+      c.clips = true;
+    else
+      c.guard = make2(d->ir, OP_AND, c.guard, *condition);
+  }
+  return rewrite_expr(&(Rewrite){d->ir, clip_call, &c, HAS_CALL}, e);
+}
+
+static Expr drop_guard(Rewrite *rewrite, Expr e, const Expr *args) {
+  return e->op == OP_CALL ? with_guard(rewrite->ir, e, args, expr_bool(rewrite->ir, true)) : NULL;
+}
+
+// The guards of its reads must not tie a condition to more groups than it tests.
+static ExprList guarded_conditions(Describer *d, const MemberUse *use, ExprList conditions) {
+  ExprList all = {0};
+  vec_each (e, conditions) {
+    Expr bare = rewrite_expr(&(Rewrite){d->ir, drop_guard, NULL, HAS_CALL}, *e);
+    add_conjuncts(d->ir, &all, guarded(d, use, *e, ~(groups_in(d->p, bare) | 1U << GROUP_BATCH)));
+  }
+  return all;
+}
+
+static void settle_guard(Describer *d, MemberUse *use);
+
+// A copy of the use, as if it had just this caller.
+static MemberUse as_called_by(Describer *d, const MemberUse *use, Caller caller) {
+  Ir *ir = d->ir;
+  MemberUse own = {0};
+  ExprList conditions = conjuncts_of(ir, caller.guard);
+  if (caller.use) {
+    settle_guard(d, caller.use);
+    own.is_widened = caller.use->is_widened;
+    own.is_clipped = caller.use->is_clipped;
+    conditions = guarded_conditions(d, caller.use, conditions);
+    vec_each (condition, caller.use->guard) add_conjuncts(ir, &conditions, *condition);
+  }
+  MemberKind kind = use->member->kind;
+  vec_each (condition, conditions) {
+    unsigned groups = groups_in(d->p, *condition);
+    // A guard may test what the tile is about to compute.
+    if (with_sums(d, *condition) != *condition ||
+        (kind != MEMBER_OUTER && groups >> GROUP_COLUMNS & 1))
+      own.is_widened = true;
+    else if (kind != MEMBER_INNER && groups >> GROUP_STEPS & 1)
+      own.is_clipped |= !list_has(use->masks, *condition);
+    else
+      ir_push(ir, &own.guard, *condition);
+  }
+  return own;
+}
+
+static void settle_guard(Describer *d, MemberUse *use) {
+  if (use->is_settled) return;
+  use->is_settled = true;
+  int count = use->callers.count;
+  MemberUse *each = ir_array(d->ir, MemberUse, count);
+  for (int i = 0; i < count; i++) {
+    each[i] = as_called_by(d, use, use->callers.items[i]);
+    use->guard = i ? in_both(d->ir, use->guard, each[i].guard) : each[i].guard;
+  }
+  // One caller that wants all of those points is enough.
+  bool is_wanted = !count, is_exact = !count;
+  for (int i = 0; i < count; i++) {
+    bool wants_all = each[i].guard.count == use->guard.count && !each[i].is_widened;
+    is_wanted |= wants_all;
+    is_exact |= wants_all && !each[i].is_clipped;
+  }
+  use->is_widened |= !is_wanted;
+  use->is_clipped = use->is_widened || !is_exact;
+  use->masks = guarded_conditions(d, use, use->masks);
+  if (d->contraction->is_chain && use->member->kind != MEMBER_INNER)
+    use->terms[0] = guarded(d, use, use->terms[0], 1U << GROUP_COLUMNS);
+}
+
+// ---- Operands
 
 static bool is_zero(Expr e) { return expr_is_const(e) && e->integer == 0; }
 
@@ -326,6 +409,12 @@ static const Operand *add_operand(Products *p, Operand operand) {
   return o;
 }
 
+static bool uses_inner_sums(const Describer *d, Expr e) {
+  vec_each (use, d->uses)
+    if (expr_uses(d->ir, e, (*use)->sum)) return true;
+  return false;
+}
+
 static const Operand *loaded_operand(Describer *d, const MemberUse *use, int side) {
   Ir *ir = d->ir;
   Products *p = d->p;
@@ -335,18 +424,23 @@ static const Operand *loaded_operand(Describer *d, const MemberUse *use, int sid
                                    : GROUP_COLUMNS,
                .summed = is_inner ? GROUP_DEPTH : GROUP_STEPS};
   Clipper c = {d, ~(1U << GROUP_BATCH | 1U << o.lines | 1U << o.summed), expr_bool(ir, true),
-               use->is_widened};
+               use->is_clipped};
+  o.is_live = !use->is_widened;
   const ExprList lists[] = {use->guard, use->masks};
   for (int i = 0; i < COUNT_OF(lists); i++) {
     vec_each (condition, lists[i]) {
-      // A guard may test what the tile is about to compute.
-      bool fits = !(groups_in(p, *condition) & c.foreign) && with_sums(d, *condition) == *condition;
+      bool fits = !(groups_in(p, *condition) & c.foreign);
       if (fits) c.guard = make2(ir, OP_AND, c.guard, *condition);
       c.clips |= !fits;
+      o.is_live &= fits || (is_inner && !(groups_in(p, *condition) & 1U << GROUP_ROWS));
       p->leaks_nan |= !fits && i && type_is_float(use->sum->type);
     }
   }
-  o.is_live = !c.clips;
+  // A checked read must not fail in a step that is left out.
+  vec_each (condition, p->mask)
+    if (is_inner && use->terms[side]->has & HAS_INSIDE && !(groups_in(p, *condition) & c.foreign) &&
+        !uses_inner_sums(d, *condition))
+      c.guard = make2(ir, OP_AND, c.guard, *condition);
   o.value = rewrite_expr(&(Rewrite){ir, clip_call, &c, HAS_CALL},
                          without_round_trip(ir, use->terms[side]));
   o.value = make3(ir, OP_SELECT, c.guard, o.value, expr_int(ir, o.value->type, 0));
@@ -456,19 +550,23 @@ static Expr first_value(const Describer *d, const MemberUse *use, bool with_defi
   if (use->def == d->p->def && !with_definition) return use->call;
   Point point = point_of_call(d->p->program, first, use->call);
   point.guard = conjunction(d->ir, use->guard);
+  if (use->is_clipped)
+    point.guard =
+        make2(d->ir, OP_AND, point.guard, is_in_region(d->p->program, use->call, use->call->args));
   return point_value(&point, first->values.items[0]);
 }
 
-static Expr has_steps(const Products *p) {
+static Expr has_points(const Products *p, ModeGroup group) {
   Expr all = expr_bool(p->ir, true);
-  vec_each (mode, p->groups[GROUP_STEPS])
+  vec_each (mode, p->groups[group])
     all = make2(p->ir, OP_AND, all, make2(p->ir, OP_LT, make_index(p->ir, 0), mode->extent));
   return all;
 }
 
 static Expr final_value(Describer *d, const MemberUse *use, bool with_definition) {
   Ir *ir = d->ir;
-  Expr sum = expr_var(ir, use->sum), zero = expr_int(ir, sum->type, 0), any = has_steps(d->p);
+  Expr sum = expr_var(ir, use->sum), zero = expr_int(ir, sum->type, 0),
+       any = has_points(d->p, GROUP_STEPS);
   // In the textbook, exp(-inf - -inf) makes the sums of such a row NaN.
   if (d->maximum && !use->member->is_masked) {
     Expr is_empty =
@@ -478,16 +576,20 @@ static Expr final_value(Describer *d, const MemberUse *use, bool with_definition
   if (use->divisor)
     sum = make3(ir, OP_SELECT, make2(ir, OP_EQ, sum, zero), zero,
                 make2(ir, OP_DIV, sum, use->divisor->value));
+  Expr has_terms = use->masks.count ? make2(ir, OP_NE, sum, zero) : any;
   if (use->terms[2]) {
-    Clipper c = {d, 1U << GROUP_STEPS, make2(ir, OP_AND, any, conjunction(ir, use->guard))};
+    Clipper c = {d, 1U << GROUP_STEPS, make2(ir, OP_AND, any, conjunction(ir, use->guard)),
+                 use->is_clipped};
     Expr scale = with_sums(d, rewrite_expr(&(Rewrite){ir, clip_call, &c, HAS_CALL}, use->terms[2]));
     // A sum of no terms is 0, whatever they would be multiplied by.
-    if (use->masks.count) any = make2(ir, OP_NE, sum, zero);
-    sum = make3(ir, OP_SELECT, any, make2(ir, OP_MUL, sum, scale), zero);
+    sum = make3(ir, OP_SELECT, has_terms, make2(ir, OP_MUL, sum, scale), zero);
   }
   Expr first = first_value(d, use, with_definition);
   if (use->def != d->p->def) first = with_sums(d, first);
-  return is_zero(first) ? sum : make2(ir, OP_ADD, first, sum);
+  if (is_zero(first)) return sum;
+  sum = make2(ir, OP_ADD, first, sum);
+  // Adding it would lose the sign of a zero.
+  return type_is_float(sum->type) ? make3(ir, OP_SELECT, has_terms, sum, first) : sum;
 }
 
 static void describe_members(Describer *d, bool with_definition) {
@@ -534,11 +636,11 @@ static void finish_inner_products(Describer *d) {
     Expr value = (*use)->value, first = first_value(d, *use, false), scale = (*use)->terms[2];
     if (scale) {
       Point point = point_new(ir);
-      point.guard = conjunction(ir, (*use)->guard);
-      vec_each (mode, d->p->groups[GROUP_DEPTH])
-        point.guard =
-            make2(ir, OP_AND, point.guard, make2(ir, OP_LT, make_index(ir, 0), mode->extent));
-      value = make2(ir, OP_MUL, value, point_value(&point, scale));
+      point.guard = has_points(d->p, GROUP_DEPTH);
+      scale = point_value(&point, guarded(d, *use, scale, 0));
+      // As a sum of no terms is 0, whatever they would be multiplied by.
+      value = make2(ir, OP_MUL, value,
+                    make3(ir, OP_SELECT, point.guard, scale, expr_int(ir, scale->type, 1)));
     }
     (*use)->value = is_zero(first) ? value : make2(ir, OP_ADD, first, value);
   }
@@ -575,12 +677,12 @@ static Definition result_at(Describer *d, const Definition *def, const Expr *coo
                        .target = with_guard(ir, def->target, coordinates, always)};
   Point point = point_of_call(d->p->program, def, result.target);
   if (def->stage->over.count) {
-    add_use(d, contraction_member(d->contraction, def->stage->func), result.target, (ExprList){0});
+    add_use(d, contraction_member(d->contraction, def->stage->func), result.target);
     ir_push(ir, &result.values, result.target);
   }
   for (int i = 0; i < def->values.count && !def->stage->over.count; i++) {
     ir_push(ir, &result.values, point_value(&point, def->values.items[i]));
-    find_uses(d, vec_last(result.values));
+    find_uses(d, vec_last(result.values), NULL);
   }
   return result;
 }
@@ -623,6 +725,7 @@ Products *describe_products(Program *program, const Definition *def, Box own,
   bool has_kind[MEMBER_MAXIMUM + 1] = {0};
   vec_each (use, d.uses) has_kind[(*use)->member->kind] = true;
   if (!has_kind[MEMBER_OUTER] || has_kind[MEMBER_INNER] != d.contraction->is_chain) return NULL;
+  vec_each (use, d.uses) settle_guard(&d, *use);
   finish_inner_products(&d);
   describe_members(&d, with_definition);
   vec_each (value, p->result.values) *value = with_sums(&d, *value);
