@@ -287,6 +287,7 @@ static bool try_host(const Chooser *c, const StageNode *host, const Func *produc
   Ir *ir = c->graph->ir;
   Contraction *found = &choice->contraction;
   *choice = (Choice){host, product, .stored = map_copy(&ir->arena, &c->stored)};
+  ir_put(ir, &choice->stored, host->node->func, host);
   for (int attempt = 0; attempt < MOST_ATTEMPTS; attempt++) {
     const char *why = why_no_contraction(ir, host->ir_stage, &choice->stored, found);
     const ContractionMember *member = product ? contraction_member(found, product) : NULL;
@@ -328,7 +329,6 @@ static void commit(Chooser *c, const Choice *choice) {
   }
   keep_fold(ir, c->rules, host);
   c->stored = choice->stored;
-  ir_put(ir, &c->stored, host->func, host);
   ir_put(ir, &c->taken, host->func, host);
   vec_each (follower, choice->contraction.followers) {
     Stage *stage = follower->func->stages.items[0];
