@@ -255,10 +255,17 @@ typedef struct Clipper {
   Describer *d;
   unsigned foreign; // The groups that the operand does not span.
   Expr guard;
-  bool clips; // Each call is to be kept to its function's region.
+  bool clips;        // Each call is to be kept to its function's region,
+  bool keeps_checks; // except along a checked index, which is to fail outside it.
 } Clipper;
 
-static Expr is_in_region(Program *program, Expr call, const Expr *args) {
+static bool is_checked(ExprList checks, Expr index) {
+  vec_each (check, checks)
+    if ((*check)->args[INSIDE_X] == index || (*check)->args[INSIDE_INDEX] == index) return true;
+  return false;
+}
+
+static Expr is_in_region(Program *program, Expr call, const Expr *args, ExprList checks) {
   Ir *ir = program->ir;
   const Unit *unit = unit_of(program, call->func);
   if (!unit->root) return expr_bool(ir, unit->step);
@@ -266,6 +273,7 @@ static Expr is_in_region(Program *program, Expr call, const Expr *args) {
   Box box = stages ? unit->root->computed[stages - 1] : unit->root->storage;
   Expr all = box.used;
   for (int i = 0; i < box.count; i++) {
+    if (is_checked(checks, args[i])) continue;
     if (box.dims[i].lo) all = make2(ir, OP_AND, all, make2(ir, OP_LE, box.dims[i].lo, args[i]));
     if (box.dims[i].hi) all = make2(ir, OP_AND, all, make2(ir, OP_LE, args[i], box.dims[i].hi));
   }
@@ -276,7 +284,7 @@ static Expr clip_call(Rewrite *rewrite, Expr e, const Expr *args) {
   Clipper *c = rewrite->data;
   Ir *ir = rewrite->ir;
   if (e->op != OP_CALL) return NULL;
-  ExprList parts = {0};
+  ExprList parts = {0}, checks = {0};
   add_conjuncts(ir, &parts, args[e->count - 1]);
   Expr guard = c->guard;
   bool clips = c->clips;
@@ -284,15 +292,16 @@ static Expr clip_call(Rewrite *rewrite, Expr e, const Expr *args) {
     bool is_foreign = groups_in(c->d->p, *part) & c->foreign;
     clips |= is_foreign;
     if (!is_foreign) guard = make2(ir, OP_AND, guard, *part);
+    if (c->keeps_checks && (*part)->op == OP_INSIDE) ir_push(ir, &checks, *part);
   }
-  if (clips) guard = make2(ir, OP_AND, guard, is_in_region(c->d->p->program, e, args));
+  if (clips) guard = make2(ir, OP_AND, guard, is_in_region(c->d->p->program, e, args, checks));
   return with_guard(ir, e, args, guard);
 }
 
 // `e`, a part of a member that is evaluated without the `foreign` groups, reading only what the
 // member's callers need.
 static Expr guarded(Describer *d, const MemberUse *use, Expr e, unsigned foreign) {
-  Clipper c = {d, foreign, expr_bool(d->ir, true), use->is_clipped};
+  Clipper c = {d, foreign, expr_bool(d->ir, true), use->is_clipped, !use->is_widened};
   vec_each (condition, use->guard) {
     if (groups_in(d->p, *condition) & foreign)
       c.clips = true;
@@ -436,6 +445,7 @@ static const Operand *loaded_operand(Describer *d, const MemberUse *use, int sid
       p->leaks_nan |= !fits && i && type_is_float(use->sum->type);
     }
   }
+  c.keeps_checks = o.is_live;
   // A checked read must not fail in a step that is left out.
   vec_each (condition, p->mask)
     if (is_inner && use->terms[side]->has & HAS_INSIDE && !(groups_in(p, *condition) & c.foreign) &&
@@ -551,8 +561,8 @@ static Expr first_value(const Describer *d, const MemberUse *use, bool with_defi
   Point point = point_of_call(d->p->program, first, use->call);
   point.guard = conjunction(d->ir, use->guard);
   if (use->is_clipped)
-    point.guard =
-        make2(d->ir, OP_AND, point.guard, is_in_region(d->p->program, use->call, use->call->args));
+    point.guard = make2(d->ir, OP_AND, point.guard,
+                        is_in_region(d->p->program, use->call, use->call->args, (ExprList){0}));
   return point_value(&point, first->values.items[0]);
 }
 
@@ -579,7 +589,7 @@ static Expr final_value(Describer *d, const MemberUse *use, bool with_definition
   Expr has_terms = use->masks.count ? make2(ir, OP_NE, sum, zero) : any;
   if (use->terms[2]) {
     Clipper c = {d, 1U << GROUP_STEPS, make2(ir, OP_AND, any, conjunction(ir, use->guard)),
-                 use->is_clipped};
+                 use->is_clipped, !use->is_widened};
     Expr scale = with_sums(d, rewrite_expr(&(Rewrite){ir, clip_call, &c, HAS_CALL}, use->terms[2]));
     // A sum of no terms is 0, whatever they would be multiplied by.
     sum = make3(ir, OP_SELECT, has_terms, make2(ir, OP_MUL, sum, scale), zero);
