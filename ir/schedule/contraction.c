@@ -168,6 +168,38 @@ static const char *why_stray(Finder *f, Expr e, bool allows_inner) {
   return NULL;
 }
 
+static bool reaches_member(const Finder *f, const Func *func, Map *seen) {
+  if (map_get(seen, func) || !expansion_inlines(&f->expansion, func)) return false;
+  ir_put(f->ir, seen, func, func);
+  vec_each (i, f->instances)
+    if (i->stage->func == func) return true;
+  vec_each (stage, func->stages)
+    vec_each (use, (*stage)->uses)
+      if (reaches_member(f, use->call->func, seen)) return true;
+  return false;
+}
+
+// Lowering may unroll another inline reduction, and then meet calls that were not checked here.
+static const char *why_hidden(const Finder *f) {
+  ExprList all = {0};
+  vec_each (e, f->results) ir_push(f->ir, &all, *e);
+  vec_each (i, f->instances) {
+    for (int k = 0; k < 2; k++) ir_push(f->ir, &all, i->terms[k]);
+    vec_each (e, i->masks) ir_push(f->ir, &all, *e);
+    vec_each (e, i->ends) ir_push(f->ir, &all, *e);
+  }
+  Map seen = {0};
+  vec_each (e, all) {
+    ExprList nodes = nodes_with_calls(f->ir, *e);
+    vec_each (node, nodes)
+      if ((*node)->op == OP_CALL && !has_instance(f, *node) &&
+          reaches_member(f, (*node)->func, &seen))
+        return refuse(f, &(Instance){.stage = vec_last((*node)->func->stages)},
+                      "reads the sums of a tile, but cannot be one of them");
+  }
+  return NULL;
+}
+
 // ---- Ranges
 
 static bool same_ends(const Instance *a, const Instance *b) {
@@ -468,6 +500,7 @@ const char *why_not_contracted(Finder *f) {
   find_groups(f);
   vec_each (e, f->results)
     if (!why) why = why_stray(f, *e, false);
+  if (!why) why = why_hidden(f);
   if (!why) why = why_ranges_differ(f);
   vec_each (i, f->instances)
     if (!why) why = why_not_tiled(f, i);
