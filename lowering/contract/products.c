@@ -577,8 +577,8 @@ static Expr final_value(Describer *d, const MemberUse *use, bool with_definition
   Ir *ir = d->ir;
   Expr sum = expr_var(ir, use->sum), zero = expr_int(ir, sum->type, 0),
        any = has_points(d->p, GROUP_STEPS);
-  // In the textbook, exp(-inf - -inf) makes the sums of such a row NaN.
-  if (d->maximum && !use->member->is_masked) {
+  // In the textbook, exp(-inf - -inf) makes the sums of such a row NaN, unless it has no steps.
+  if (d->maximum && !use->member->is_masked && !use->masks.count) {
     Expr is_empty =
         make2(ir, OP_EQ, expr_var(ir, d->maximum->sum), expr_real(ir, TYPE_F32, -INFINITY));
     sum = make3(ir, OP_SELECT, make2(ir, OP_AND, any, is_empty), expr_real(ir, TYPE_F32, NAN), sum);
