@@ -283,7 +283,7 @@ static const char *operand(Case *c, const char *type, unsigned groups, unsigned 
   if (is_produced) name = produced(c, type, name, &read);
   const char *value = TEXT("%s(%s)", name, joined(g, read.indices, read.count));
   if (rarely(c, 4))
-    value = TEXT("select(%s < %s, %s, 0)", name_in(c, groups), name_in(c, groups), value);
+    value = TEXT("select(%s < %s, %s, 0)", name_in(c, groups), ONE_OF(g, "limit", "9"), value);
   return value;
 }
 
@@ -415,11 +415,12 @@ static void vary_range(Case *c, unsigned groups) {
 static const char *combined(Case *c, const char *type, const char *a, const char *b) {
   Generator *g = c->g;
   const char *x = name_in(c, POINTS), *y = name_in(c, POINTS);
+  if (x == y) y = "limit";
   switch (pick(g, 8)) {
   case 0: return TEXT("select(%s < limit, %s, %s)", x, a, b);
   case 1: return TEXT("select(%s <= %s + 2, %s, %s)", x, y, a, b);
   case 2: return TEXT("select(%s, %s, %s)", small_input(c, "bool", x), a, b);
-  case 3: return TEXT("select(%s > %s(1), %s, %s)", b, type, a, b);
+  case 3: return TEXT("select(%s > %s, %s, %s)", b, small_input(c, type, x), a, b);
   case 4: return TEXT("max(%s, %s)", a, b);
   case 5: return TEXT("(%s * %s)", a, b);
   default: return TEXT("(%s + %s)", a, b);

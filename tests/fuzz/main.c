@@ -92,11 +92,19 @@ static bool is_directive(const char *text, int line) {
   return text && !strncmp(text, "    ", 4);
 }
 
+// Without its `contract`, a chain that is inlined would be too slow to run.
+static const char *left_to_autoscheduler(Arena *arena, const char *text) {
+  const char *end = strstr(text, "pu {\n");
+  return end ? arena_format(arena, "%.*spu auto%s", (int)(end - text), text, end + strlen("pu"))
+             : text;
+}
+
 // A directive that the compiler refuses is dropped, so that the rest of the case still counts.
 static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
-  const char *text = (fuzzer->contractions ? generate_contraction : generate_case)(&arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
+  const char *text = (fuzzer->contractions ? generate_contraction : generate_case)(
+      &arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
     int line = check_text(fuzzer, &arena, text, progress->next, report);
@@ -107,6 +115,7 @@ static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
              report->message);
     if (!repairable) break;
     text = without_line(&arena, text, line);
+    if (fuzzer->contractions) text = left_to_autoscheduler(&arena, text);
   }
   if (fuzzer->verbose && report->outcome == OUTCOME_PASSED && report->refused + report->skipped)
     printf("seed %lld refused%s: %s\n", progress->next,
