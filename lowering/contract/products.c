@@ -93,8 +93,8 @@ static const Definition *definition_of(const Describer *d, const Stage *stage) {
   return &unit_of(d->p->program, stage->func)->definitions[stage->index];
 }
 
-// The steps that any point takes.
-static Interval hull_of(const Describer *d, const Definition *def, const Domain *over) {
+// The steps that any point of one member takes.
+static Interval own_hull(const Describer *d, const Definition *def, const Domain *over) {
   Ir *ir = d->ir;
   Scope scope = box_scope(d->p->program, def->unit->root->computed[def->stage->index],
                           def->unit->coordinates);
@@ -113,13 +113,29 @@ static Interval hull_of(const Describer *d, const Definition *def, const Domain 
   return x;
 }
 
+// The members have one range, but may be wanted at different points.
+static Interval hull_of(const Describer *d) {
+  Ir *ir = d->ir;
+  Box all = box_new(ir, expr_bool(ir, false), 1);
+  vec_each (member, d->contraction->members) {
+    const Definition *def = definition_of(d, member->stage);
+    if (member->kind == MEMBER_INNER || !def->unit->root) continue;
+    Box own = box_new(ir, def->unit->root->computed[member->stage->index].used, 1);
+    own.dims[0] = own_hull(d, def, def->over.items);
+    all = box_union(ir, all, own);
+  }
+  Interval x = all.dims[0];
+  if (without_likely(ir, all.used) == d->p->used) return x;
+  return interval_select(ir, all.used, x, (Interval){make_index(ir, 0), make_index(ir, -1)});
+}
+
 // Those of a nested sum come first.
 static void add_ranges(Describer *d, ModeGroup group, const Definition *def) {
   const Factors *factors = def->stage->factors;
   if (factors && factors->nested) add_ranges(d, group, definition_of(d, factors->nested));
   vec_each (over, def->over) {
-    Interval x = over->guard ? hull_of(d, def, over)
-                             : (Interval){over->begin, make_by(d->ir, OP_SUB, over->end, 1)};
+    Interval x =
+        over->guard ? hull_of(d) : (Interval){over->begin, make_by(d->ir, OP_SUB, over->end, 1)};
     int position = d->p->groups[group].count;
     d->starts[group][position] = add_interval(d, group, over->var->name, x);
   }
