@@ -98,12 +98,12 @@ bool has_instance(const Finder *f, Expr call) {
 static void add_product(Finder *f, Expr call, const Stage *stage, MemberKind kind,
                         const Factors *factors) {
   Instance i = instance_of(f, call, stage, kind, factors->values);
-  ir_push(f->ir, &f->instances, i);
   vec_each (through, factors->through) ir_push(f->ir, &f->found->through, *through);
-  if (kind != MEMBER_OUTER) return;
-  if (factors->scale) ir_push(f->ir, &f->results, written_out(f, &i, factors->scale));
+  ExprList *rest = kind == MEMBER_OUTER ? &f->results : &i.beside;
+  if (factors->scale) ir_push(f->ir, rest, written_out(f, &i, factors->scale));
   if (stage != f->host)
-    ir_push(f->ir, &f->results, written_out(f, &i, stage->func->stages.items[0]->values.items[0]));
+    ir_push(f->ir, rest, written_out(f, &i, stage->func->stages.items[0]->values.items[0]));
+  ir_push(f->ir, &f->instances, i);
 }
 
 static void add_products(Finder *f, Expr e, MemberKind kind) {
@@ -427,6 +427,7 @@ static bool is_conditional(const Finder *f, const Instance *i, unsigned lines) {
 bool has_checked_read(const Finder *f, const Instance *i) {
   bool has = has_gather(f, i->terms[0]) || has_gather(f, i->terms[1]);
   vec_each (mask, i->masks) has |= has_gather(f, *mask);
+  vec_each (e, i->beside) has |= has_gather(f, *e) || (*e)->has & HAS_REQUIRE;
   vec_each (end, i->ends) has |= ((*end)->has & HAS_CALL) != 0;
   return has;
 }

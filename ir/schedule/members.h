@@ -11,9 +11,10 @@ typedef struct Instance {
   const Stage *stage;
   MemberKind kind;
   OverList ranges;
-  Expr terms[2];  // A product's factors, or another's term alone.
-  ExprList ends;  // The begin and the end of each range.
-  ExprList masks; // The parts of its `where`.
+  Expr terms[2];   // A product's factors, or another's term alone.
+  ExprList ends;   // The begin and the end of each range.
+  ExprList masks;  // The parts of its `where`.
+  ExprList beside; // An inner product's scale and first value.
   int row_factor;
   bool is_masked;
 } Instance;

@@ -605,7 +605,7 @@ static Expr final_value(Describer *d, const MemberUse *use, bool with_definition
   Expr has_terms = use->masks.count ? make2(ir, OP_NE, sum, zero) : any;
   if (use->terms[2]) {
     Clipper c = {d, 1U << GROUP_STEPS, make2(ir, OP_AND, any, conjunction(ir, use->guard)),
-                 use->is_clipped, !use->is_widened};
+                 use->is_clipped, .keeps_checks = true};
     Expr scale = with_sums(d, rewrite_expr(&(Rewrite){ir, clip_call, &c, HAS_CALL}, use->terms[2]));
     // A sum of no terms is 0, whatever they would be multiplied by.
     sum = make3(ir, OP_SELECT, has_terms, make2(ir, OP_MUL, sum, scale), zero);
