@@ -208,7 +208,7 @@ static const char *declare_input(Case *c, const char *stem, const char *type, co
                         : TEXT("%s ~ %d", a->name, a->typical);
     if (!i && rarely(c, 10))
       dimensions[i] = TEXT("%s stride %s", dimensions[i], ONE_OF(g, "any", "any", "2"));
-    else if (!is_given && !a->fixed && rarely(c, 6))
+    else if (!is_given && !a->fixed && a->typical % 8 == 0 && rarely(c, 6))
       dimensions[i] = TEXT("%s %s", dimensions[i], i ? "stride % 16" : "min % 8 extent % 8");
   }
   text_format(&c->inputs, "  %s: %s[%s]%s,\n", name, type, joined(g, dimensions, read->count),
@@ -396,7 +396,8 @@ static const char *define_sum(Case *c, const char *name, const char *type, unsig
     text_format(&c->body, "  %s = sum(%s%s)\n", call, term, domain);
     return NULL;
   }
-  if (chance(g, 70)) text_format(&c->body, "  %s = %s\n", call, invariant(c, type, groups));
+  if (chance(g, strcmp(name, "total") ? 70 : 20))
+    text_format(&c->body, "  %s = %s\n", call, invariant(c, type, groups));
   text_format(&c->body, "  %s %s %s%s\n", call, ONE_OF(g, "+=", "+=", "-="), term, domain);
   if (!g->automatic && !is_host) text_format(&c->schedule, "    %s.compute_inline()\n", name);
   return TEXT("%s.update(0)", name);
