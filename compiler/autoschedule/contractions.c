@@ -298,6 +298,10 @@ static bool try_host(const Chooser *c, const StageNode *host, const Func *produc
         why || !product ? found->obstacle : shared_func(c, choice, choice->inlined);
     if (!why && !obstacle && product) obstacle = wide_chain(c, choice);
     if (!why && !obstacle) break;
+    // If the schedule keeps it inline, a chain can still give up its inner products.
+    if (obstacle && !(rule_for(ir, c->rules, obstacle)->allowed & 1U << PLACE_ROOT))
+      vec_each (inner, found->members)
+        if (inner->kind == MEMBER_INNER) obstacle = inner->stage->func;
     if (!obstacle || obstacle == product || obstacle == host->node->func ||
         !(rule_for(ir, c->rules, obstacle)->allowed & 1U << PLACE_ROOT) ||
         attempt == MOST_ATTEMPTS - 1)
