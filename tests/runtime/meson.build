@@ -24,6 +24,21 @@ stand_in = shared_module(
   dependencies: threads,
   link_args: '-Wl,-soname,libcuda.so.1',
 )
+stand_in_with_maps = shared_module(
+  'stand_in_cuda_with_maps',
+  'stand_in_cuda.c',
+  c_args: '-DHAS_TENSOR_MAPS',
+  include_directories: root,
+  dependencies: threads,
+  link_args: '-Wl,-soname,libcuda.so.1',
+)
+test(
+  'tensor cores on a stand-in',
+  python,
+  args: [files('tensor_cores_test.py'), weft, stand_in_with_maps, stand_in],
+  env: python_env,
+  kwargs: tap,
+)
 with_stand_in = tap + {'env': {'CUDA_STAND_IN': stand_in.full_path()}, 'depends': stand_in}
 cuda_test = executable('cuda_test', 'cuda_test.c', dependencies: runtime_test)
 test('cuda on a stand-in', cuda_test, kwargs: with_stand_in)

@@ -30,9 +30,12 @@ struct CUfunc_st {
   unsigned long long context; // Its id.
   int shared_limit;
   bool is_self_test, is_compiled;
+  char name[64];
+  struct CUfunc_st *next;
 };
 struct CUmod_st {
-  struct CUfunc_st function;
+  unsigned long long context;
+  struct CUfunc_st *functions;
 };
 struct CUgraphNode_st {
   struct weft_cuda_node shape;
@@ -162,7 +165,9 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
                         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = stand_in.capability / 10,
                         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR] = stand_in.capability % 10,
                         [CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN] =
-                            stand_in.capability < 70 ? 0 : 99 << 10};
+                            stand_in.capability < 70 ? 0
+                            : stand_in.shared_bytes  ? stand_in.shared_bytes
+                                                     : 99 << 10};
   *value = values[attribute];
   return 0;
 }
@@ -316,6 +321,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   if (!strcmp(image, "foreign cubin")) return CUDA_ERROR_NO_BINARY_FOR_GPU;
   stand_in.ptx_loads += strcmp(image, "cubin") != 0;
   strncpy(stand_in.ptx, image, sizeof stand_in.ptx - 1);
+  if (stand_in.on_load) stand_in.on_load(image);
   if (stand_in.load_milliseconds) usleep(stand_in.load_milliseconds * 1000);
   for (unsigned i = 0; i < count; i++) {
     if (options[i] == CU_JIT_MAX_REGISTERS) stand_in.register_limit = (int)(intptr_t)values[i];
@@ -324,21 +330,31 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   }
   if (stand_in.bad_ptx) return CUDA_ERROR_INVALID_PTX;
   *module = malloc(sizeof **module);
-  (*module)->function = (struct CUfunc_st){stack[depth]->id, 48 << 10};
+  **module = (struct CUmod_st){stack[depth]->id};
   stand_in.modules++;
   return 0;
 }
 
+static CUfunction new_function(const struct CUfunc_st *like) {
+  return memcpy(malloc(sizeof *like), like, sizeof *like);
+}
+
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
   IN_CONTEXT;
-  *function = &module->function;
-  module->function.is_self_test = !strcmp(name, "weft_self_test");
-  module->function.is_compiled = !module->function.is_self_test && strcmp(name, "add") != 0;
+  struct CUfunc_st own = {module->context, 48 << 10, .next = module->functions};
+  own.is_self_test = !strcmp(name, "weft_self_test");
+  own.is_compiled = !own.is_self_test && strcmp(name, "add") != 0;
+  strncpy(own.name, name, sizeof own.name - 1);
+  *function = module->functions = new_function(&own);
   return 0;
 }
 
 CUresult cuModuleUnload(CUmodule module) {
   LOCKED;
+  for (CUfunction next; module->functions; module->functions = next) {
+    next = module->functions->next;
+    free(module->functions);
+  }
   free(module);
   stand_in.modules--;
   return 0;
@@ -364,7 +380,10 @@ static void run(const struct CUgraphNode_st *node, CUstream stream) {
   const uint64_t *slots = node->slots;
   const struct weft_cuda_node *shape = &node->shape;
   stand_in.last_device = stack[depth]->device;
-  if (shape->func->is_compiled) return;
+  if (shape->func->is_compiled) {
+    if (stand_in.on_launch) stand_in.on_launch(shape->func->name);
+    return;
+  }
   if (shape->func->is_self_test) {
     *(uint32_t *)on_host(slots[4], 4) = (uint32_t)slots[5];
     return;
@@ -399,6 +418,30 @@ CUresult cuLaunchKernel(CUfunction function, unsigned x, unsigned y, unsigned z,
     run(&node, stream);
   return 0;
 }
+
+// Drivers before CUDA 12 lack this. Its limits are those of NVIDIA's documentation.
+#ifdef HAS_TENSOR_MAPS
+typedef CUresult EncodeTiled(void *map, int type, uint32_t rank, void *address,
+                             const uint64_t *extents, const uint64_t *strides, const uint32_t *box,
+                             const uint32_t *steps, int interleave, int swizzle, int promotion,
+                             int fill);
+EncodeTiled cuTensorMapEncodeTiled;
+
+CUresult cuTensorMapEncodeTiled(void *map, int type, uint32_t rank, void *address,
+                                const uint64_t *extents, const uint64_t *strides,
+                                const uint32_t *box, const uint32_t *steps, int interleave,
+                                int swizzle, int promotion, int fill) {
+  IN_CONTEXT;
+  assert((uintptr_t)map % 64 == 0 && rank >= 1 && rank <= 5);
+  assert((uintptr_t)address % 16 == 0 && block_of((uintptr_t)address, 1) >= 0);
+  for (uint32_t d = 0; d < rank; d++) {
+    assert(extents[d] >= 1 && extents[d] <= (uint64_t)1 << 32 && box[d] >= 1 && box[d] <= 256);
+    assert(!d || (strides[d - 1] % 16 == 0 && strides[d - 1] < (uint64_t)1 << 40));
+  }
+  stand_in.tensor_maps++;
+  return 0;
+}
+#endif
 
 // ---- Streams and events
 

@@ -20,6 +20,7 @@ typedef struct StandIn {
   int countdown;        // The call that takes this from 1 to 0 fails.
   CUresult init_result; // While set, the driver cannot name errors either.
   int version, capability;
+  int shared_bytes; // That a block may ask for, or 0 for 99 KiB.
   int load_milliseconds;
   bool bad_ptx, shut_down;
   long memory_limit;
@@ -33,6 +34,9 @@ typedef struct StandIn {
       context_waits, stream_waits;
   int register_limit, ptx_loads, last_device;
   char ptx[128]; // The start of the last that was loaded.
+  int tensor_maps;
+  void (*on_load)(const char *image);
+  void (*on_launch)(const char *kernel); // For compiled kernels.
 } StandIn;
 
 #endif
