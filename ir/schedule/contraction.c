@@ -133,6 +133,8 @@ static void add_row_reductions(Finder *f, Expr e) {
 static const char *find_members(Finder *f) {
   Ir *ir = f->ir;
   Factors factors;
+  if (!f->host->over.count && f->host->where)
+    return "a tile stores all its points; write a select in place of its 'where'";
   if (!f->host->over.count && func_is_pointwise(f->host->func)) {
     vec_each (value, f->host->values)
       ir_push(ir, &f->results, expand_inline_calls(&f->expansion, *value));

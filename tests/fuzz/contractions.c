@@ -608,8 +608,9 @@ static const char *write_body(Case *c, bool is_chain) {
     end_repeat(c, value);
     if (!has_host && !g->automatic) text_add(&c->schedule, "    host.compute_root()\n");
   } else if (in_place && value) {
-    text_format(&c->body, "  out(%s) = %s\n", point,
-                combined(c, type, value, TEXT("out(%s)", point)));
+    text_format(&c->body, "  out(%s) = %s%s\n", point,
+                combined(c, type, value, TEXT("out(%s)", point)),
+                where(g, rarely(c, 20) ? TEXT("%s < limit", name_in(c, POINTS)) : NULL));
   } else if (value) {
     if (chance(g, 25)) {
       type = is_float(type) ? ONE_OF(g, "f16", "bf16") : ONE_OF(g, "i8", "i16", "f32");
