@@ -15,7 +15,7 @@
 
 #include <math.h>
 
-enum { USUAL_HEAD = 128 };
+enum { USUAL_HEAD = 128, LARGEST_GROUP = 4096 };
 
 typedef struct Caller {
   struct MemberUse *use; // Null for a stage that is stored.
@@ -81,7 +81,13 @@ static Expr add_dimension(Describer *d, int dimension, Interval x) {
   divisor = make_by(ir, OP_MAX, make_cast(ir, TYPE_INDEX, exact_value(d->p->program, divisor)), 1);
   Interval quotients = {make2(ir, OP_DIV, x.lo, divisor), make2(ir, OP_DIV, x.hi, divisor)};
   Expr outer = add_interval(d, GROUP_BATCH, name, quotients);
-  Expr inner = add_mode(d, group, name, divisor);
+  // A vast divisor, which puts every point in the first group, must not add as many to the tiles.
+  Expr size =
+      divisor->range.hi <= LARGEST_GROUP
+          ? divisor
+          : make3(ir, OP_SELECT, make_by(ir, OP_LT, x.lo, 0), divisor,
+                  make2(ir, OP_MIN, divisor, make_by(ir, OP_MAX, make_by(ir, OP_ADD, x.hi, 1), 1)));
+  Expr inner = add_mode(d, group, name, size);
   if (inner->op == OP_VAR) ir_push(ir, &d->remainders, inner->symbol);
   Expr whole = make2(ir, OP_ADD, make2(ir, OP_MUL, outer, divisor), inner);
   add_conjuncts(ir, &d->p->in_box,
