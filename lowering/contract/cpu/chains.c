@@ -169,10 +169,11 @@ void link_block(Code *code, const Plan *plan, const Tile *tile, StepRange range,
   Code first = code_if(code, is_first), own = code_around(code, stmt_new(ir, STMT_BLOCK)),
        versions[2];
   clear_last_rows(&first, plan, tile);
-  Runs runs = find_runs(&own, plan, tile, GROUP_STEPS, plan->lanes);
-  Expr begin = tile->first[GROUP_STEPS];
-  Expr end =
-      make2(ir, OP_ADD, begin, rounded_up(ir, tile->count[GROUP_STEPS], plan->unit[GROUP_STEPS]));
+  // Each step up to the padded end is looked up, if only to find that it does not exist.
+  Tile padded = *tile;
+  padded.count[GROUP_STEPS] = rounded_up(ir, tile->count[GROUP_STEPS], plan->unit[GROUP_STEPS]);
+  Runs runs = find_runs(&own, plan, &padded, GROUP_STEPS, plan->lanes);
+  Expr begin = tile->first[GROUP_STEPS], end = make2(ir, OP_ADD, begin, padded.count[GROUP_STEPS]);
   versions[1] = code_if_else(&own,
                              make2(ir, OP_AND, make2(ir, OP_LE, range.full_begin, begin),
                                    make2(ir, OP_LE, end, range.full_end)),
