@@ -32,6 +32,19 @@ foreach name, run : {
     timeout: 400,
   )
 endforeach
+foreach name, run : {
+  'host': ['host', '0', '30'],
+  'cuda': ['host-cuda', '30', '8'],
+  'vulkan': ['host-vulkan', '40', '4'],
+}
+  test(
+    'fuzz-contractions-' + name,
+    fuzz,
+    args: ['target=' + run[0], '--contractions', '--seed', run[1], '--cases', run[2], '--failures', '1'],
+    workdir: meson.current_build_dir(),
+    timeout: 400,
+  )
+endforeach
 test(
   'fuzz-arm',
   under_qemu,
