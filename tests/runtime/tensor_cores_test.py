@@ -46,13 +46,14 @@ def compile_pipeline(pipeline, *arguments):
 def program(pipeline, target):
     folder = Path(SCRATCH.name, pipeline + target)
     compile_pipeline(pipeline, "-o", folder, f"target={target}")
-    sources = SOURCES / "contraction.c", folder / "contracted.a"
-    run("cc", "-D_GNU_SOURCE", f"-I{tap.ROOT}", *sources, "-o", folder / "main", "-lpthread", "-ldl")
+    inputs = SOURCES / "contraction.c", folder / "contracted.a", "-lpthread", "-ldl"
+    run("cc", "-D_GNU_SOURCE", f"-I{tap.ROOT}", *inputs, "-o", folder / "main")
     return folder / "main"
 
 
 def call(pipeline, capability, driver=DRIVER, target="host-cuda"):
-    *names, maps = run(program(pipeline, target), driver, capability, DEVICES[capability][1]).split()
+    shared = DEVICES[capability][1]
+    *names, maps = run(program(pipeline, target), driver, capability, shared).split()
     ptx = re.sub(r"(?s)//[^\n]*|/\*.*?\*/", "", Path("loaded.ptx").read_text())
     bodies = dict(re.findall(r"(?s)\.entry (\w+)\(.*?\n\{\n(.*?)\n\}\n", ptx))
     return Call(ptx, [bodies[name] for name in names], int(maps))
