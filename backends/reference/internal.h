@@ -41,9 +41,9 @@ typedef struct Version {
   Value *fresh; // What the stage has just evaluated.
   Value *total; // Of an inline reduction, so far.
   bool running;
-  bool is_repaired, is_shortened; // As in ReferenceOptions.
-  uint8_t fault;                  // Its preconditions fail.
-  ExternStage *external;          // If it is one.
+  bool is_repaired, is_shortened, is_chained; // As in ReferenceOptions.
+  uint8_t fault;                              // Its preconditions fail.
+  ExternStage *external;                      // If it is one.
   // Of a FUNC_PREVIOUS: the points that steps have written, and those of the step being taken.
   Table state, next_state;
   Value step;   // Of a FUNC_COUNTER.

@@ -113,6 +113,7 @@ static void build_stage(Reference *r, Version *v) {
   if (stage->index) v->previous = ref_version(r, func, stage->index - 1);
   vec_each (name, r->options.repaired) v->is_repaired |= !strcmp(*name, func->name);
   vec_each (name, r->options.shortened) v->is_shortened |= !strcmp(*name, func->name);
+  vec_each (name, r->options.chained) v->is_chained |= !strcmp(*name, func->name);
   for (int i = 0; stage->index && i < width; i++) mark_sum(v, i);
   vec_each (needed, func->preconditions) {
     if (!ref_constant(r, needed->condition).integer)

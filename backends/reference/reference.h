@@ -20,6 +20,7 @@ typedef struct ReferenceOptions {
   // Names of functions: the sums that are repaired, with those that make their terms from a
   // maximum; and the sums of products that take TF32 factors.
   Vec(const char *) repaired, shortened;
+  Vec(const char *) chained; // Sums that may skip the steps which a mask gives no weight.
 } ReferenceOptions;
 
 typedef enum FaultKind {

@@ -1,4 +1,5 @@
-// Finds the sums that a schedule repairs, and the products whose factors it shortens to TF32.
+// Finds the sums that a schedule repairs or chains, and the products whose factors it shortens to
+// TF32.
 #include "compiler/tools/check/allowances.h"
 
 #include "ir/schedule/contraction.h"
@@ -35,6 +36,8 @@ static void allow_for_contraction(Ir *ir, const Contraction *c, const Target *ta
   bool has_f32 = type_equal(c->types[0], TYPE_F32) || type_equal(c->types[1], TYPE_F32);
   vec_each (member, c->members) {
     if (member->kind == MEMBER_OUTER || member->kind == MEMBER_TOTAL) trace(&t, member->stage);
+    if (member->kind == MEMBER_OUTER && c->is_chain)
+      ir_push(ir, &options->chained, member->stage->func->name);
     if (has_f32 && !c->is_chain && target->gpu.tensor_cores.takes_tf32)
       ir_push(ir, &options->shortened, member->stage->func->name);
   }
