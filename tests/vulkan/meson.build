@@ -58,5 +58,7 @@ program = executable(
 vulkan_tests += {'vulkan-matrices': [program]}
 
 foreach name, command : vulkan_tests
-  test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900)
+  # The longest test of all starts first, so that it does not run alone at the end.
+  first = name == 'programs-vulkan' ? 1 : 0
+  test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900, priority: first)
 endforeach
