@@ -22,11 +22,16 @@ static const struct {
   int capability;
 } newer_instructions[] = {{"", ".add.f64", CUDA_F64_ADD}, {"dp4a.", "", CUDA_DOT_PRODUCTS}};
 
+const char *nvptx_or_below(Ir *ir, const Target *target, const char *line, int capability,
+                           const char *older) {
+  if (target->cuda_oldest >= capability) return line;
+  return ir_format(ir, "%s " WEFT_PTX_BELOW "%d: %s", line, capability, older);
+}
+
 static const char *or_older(Ir *ir, const Target *target, const char *line, int capability,
                             const char *older) {
-  if (target->cuda_oldest >= capability) return line;
   if (target->cuda_capability < capability) return older;
-  return ir_format(ir, "%s " WEFT_PTX_BELOW "%d: %s", line, capability, older);
+  return nvptx_or_below(ir, target, line, capability, older);
 }
 
 const char *nvptx_or_older(const Unit *u, const char *line, int capability, const char *older) {

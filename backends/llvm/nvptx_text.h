@@ -11,6 +11,11 @@ const char *nvptx_patch(Ir *ir, const Target *target, const char *ptx, int kerne
 // What follows the `.version`, `.target` and `.address_size` that a module starts with.
 const char *nvptx_skip_header(Ir *ir, const char *ptx);
 
+// `line`, which the runtime turns into `older` on those of the target's devices that are below
+// `capability`.
+const char *nvptx_or_below(Ir *ir, const Target *target, const char *line, int capability,
+                           const char *older);
+
 // nvptx_versions.c
 // The module's joined PTX, with each kernel hidden from the devices that cannot compile it.
 const char *nvptx_with_versions(Ir *ir, const Module *module, const char *ptx);

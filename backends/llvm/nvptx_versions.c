@@ -9,7 +9,6 @@
 #include "backends/llvm/nvptx_text.h"
 
 #include "backends/llvm/nvptx.h"
-#include "runtime/include/weft_abi.h"
 
 #include <string.h>
 
@@ -19,31 +18,25 @@ static bool is_hidden(const Target *target, const Function *kernel) {
                              needs->capability > target->cuda_oldest);
 }
 
-static const char *or_below(Ir *ir, const Target *target, const char *line, int capability,
-                            const char *older) {
-  return target->cuda_oldest >= capability
-             ? line
-             : ir_format(ir, "%s " WEFT_PTX_BELOW "%d: %s", line, capability, older);
-}
-
 // A line that is just `mark` on the devices that lack what the kernel needs.
 static const char *mark_line(Ir *ir, const Target *target, KernelNeeds needs, const char *mark) {
-  const char *line = or_below(ir, target, "", needs.capability, mark);
-  return needs.is_exact ? or_below(ir, target, mark, needs.capability + 1, line) : line;
+  const char *line = nvptx_or_below(ir, target, "", needs.capability, mark);
+  return needs.is_exact ? nvptx_or_below(ir, target, mark, needs.capability + 1, line) : line;
 }
 
 static const char *header_line(Ir *ir, const Target *target, const char *line, bool has_exact) {
   int warps = target->gpu.tensor_cores.warp_capability,
       groups = target->gpu.tensor_cores.group_capability;
   if (!strncmp(line, ".version", strlen(".version"))) {
-    if (target->cuda_oldest < warps) line = or_below(ir, target, ".version 7.0", warps, line);
-    return has_exact ? or_below(ir, target, ".version 8.0", groups, line) : line;
+    if (target->cuda_oldest < warps) line = nvptx_or_below(ir, target, ".version 7.0", warps, line);
+    return has_exact ? nvptx_or_below(ir, target, ".version 8.0", groups, line) : line;
   }
   if (target->cuda_oldest < warps)
-    line = or_below(ir, target, ir_format(ir, ".target sm_%d", warps), warps, line);
+    line = nvptx_or_below(ir, target, ir_format(ir, ".target sm_%d", warps), warps, line);
   if (!has_exact) return line;
-  const char *exact = or_below(ir, target, ir_format(ir, ".target sm_%da", groups), groups, line);
-  return or_below(ir, target, ir_format(ir, ".target sm_%d", groups), groups + 1, exact);
+  const char *exact =
+      nvptx_or_below(ir, target, ir_format(ir, ".target sm_%da", groups), groups, line);
+  return nvptx_or_below(ir, target, ir_format(ir, ".target sm_%d", groups), groups + 1, exact);
 }
 
 static const char *find(Ir *ir, const char *from, const char *text) {

@@ -75,13 +75,17 @@ static bool has_func(FuncList list, const Func *f) {
 
 // ---- Sizes
 
+static const Stage *nested_sum(const Chooser *c, const Stage *stage) {
+  Factors factors;
+  Expansion expansion = {c->graph->ir, &c->stored};
+  return product_factors(&expansion, stage, &factors) ? factors.nested : NULL;
+}
+
 static double steps_of(const Chooser *c, const Stage *stage) {
   const StageNode *node = &node_of(c, stage->func)->stages.items[stage->index];
-  Factors factors;
-  bool has_nested =
-      product_factors(&(Expansion){c->graph->ir, &c->stored}, stage, &factors) && factors.nested;
+  const Stage *nested = nested_sum(c, stage);
   return box_volume(node->box, first_axes(node->axes) & ~first_axes(stage->func->dimensions)) *
-         (has_nested ? steps_of(c, factors.nested) : 1);
+         (nested ? steps_of(c, nested) : 1);
 }
 
 static double points_in(const Chooser *c, const Choice *choice, ModeGroup group) {
@@ -111,10 +115,8 @@ static double work_of(const Chooser *c, const Choice *choice) {
 
 static double longest_range(const Chooser *c, const Stage *stage) {
   const StageNode *node = &node_of(c, stage->func)->stages.items[stage->index];
-  Factors factors;
-  bool has_nested =
-      product_factors(&(Expansion){c->graph->ir, &c->stored}, stage, &factors) && factors.nested;
-  double longest = has_nested ? longest_range(c, factors.nested) : 1;
+  const Stage *nested = nested_sum(c, stage);
+  double longest = nested ? longest_range(c, nested) : 1;
   for (int axis = stage->func->dimensions; axis < node->axes; axis++)
     longest = most(longest, box_volume(node->box, AXIS(axis)));
   return longest;

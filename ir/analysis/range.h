@@ -33,6 +33,7 @@ static inline int64_t max64(int64_t a, int64_t b) { return a > b ? a : b; }
 // Euclidean, for a positive divisor.
 static inline int64_t floor_div(int64_t a, int64_t b) { return a / b - (a % b < 0); }
 static inline int64_t floor_mod(int64_t a, int64_t b) { return a % b + (a % b < 0 ? b : 0); }
+static inline int64_t round_up64(int64_t a, int64_t b) { return a + floor_mod(-a, b); }
 int64_t gcd64(int64_t a, int64_t b);
 
 #endif

@@ -184,6 +184,9 @@ static inline bool expr_is_const(Expr e) { return e->op == OP_CONST; }
 static inline bool expr_is_int(Expr e, int64_t value) {
   return e->op == OP_CONST && !type_is_float(e->type) && e->integer == value;
 }
+static inline bool expr_is_real(Expr e, double value) {
+  return e->op == OP_CONST && type_is_float(e->type) && e->real == value;
+}
 static inline bool expr_is_true(Expr e) { return expr_is_int(e, 1); }
 static inline bool expr_is_false(Expr e) { return expr_is_int(e, 0); }
 // A cast from a float to an integer.

@@ -392,14 +392,6 @@ static void find_groups(Finder *f) {
 
 // ---- What the tiles cannot do
 
-static bool has_gather(const Finder *f, Expr e) {
-  ExprList nodes = nodes_with_calls(f->ir, e);
-  vec_each (node, nodes)
-    for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
-      if ((*node)->args[d]->has & (HAS_CALL | HAS_FLOAT)) return true;
-  return false;
-}
-
 static bool has_effect(const Finder *f, Expr e) {
   ExprList nodes = nodes_with_calls(f->ir, e);
   vec_each (node, nodes)
@@ -427,9 +419,9 @@ static bool is_conditional(const Finder *f, const Instance *i, unsigned lines) {
 }
 
 bool has_checked_read(const Finder *f, const Instance *i) {
-  bool has = has_gather(f, i->terms[0]) || has_gather(f, i->terms[1]);
-  vec_each (mask, i->masks) has |= has_gather(f, *mask);
-  vec_each (e, i->beside) has |= has_gather(f, *e) || (*e)->has & HAS_REQUIRE;
+  bool has = expr_has_gather(f->ir, i->terms[0]) || expr_has_gather(f->ir, i->terms[1]);
+  vec_each (mask, i->masks) has |= expr_has_gather(f->ir, *mask);
+  vec_each (e, i->beside) has |= expr_has_gather(f->ir, *e) || (*e)->has & HAS_REQUIRE;
   vec_each (end, i->ends) has |= ((*end)->has & HAS_CALL) != 0;
   return has;
 }

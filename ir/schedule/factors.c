@@ -148,14 +148,13 @@ static void scale_by(Splitter *s, Op op, Expr by) {
                  : expr_op2(ir, op, s->scale ? s->scale : expr_int(ir, s->type, 1), by);
 }
 
-// Bounds inference treats an index that comes from data by the function that holds it.
-static bool has_plain_indices(Ir *ir, Expr e) {
+bool expr_has_gather(Ir *ir, Expr e) {
   ExprList nodes = {0};
-  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
+  if (e) expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
   vec_each (node, nodes)
     for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
-      if ((*node)->args[d]->has & (HAS_CALL | HAS_FLOAT)) return false;
-  return true;
+      if ((*node)->args[d]->has & (HAS_CALL | HAS_FLOAT)) return true;
+  return false;
 }
 
 static bool has_whole_ranges(const Stage *stage) {
@@ -168,7 +167,7 @@ static bool can_be_scale(const Splitter *s, Expr e) {
   if (moves(s, e)) return false;
   if (has_whole_ranges(s->stage)) return true;
   e = expand_inline_calls(&(Expansion){s->x->ir, s->x->stored}, e);
-  return !(e->has & HAS_REQUIRE) && has_plain_indices(s->x->ir, e);
+  return !(e->has & HAS_REQUIRE) && !expr_has_gather(s->x->ir, e);
 }
 
 // `e` without the factors that are the same in every step, which join the scale.
@@ -191,7 +190,7 @@ static Expr without_scale(Splitter *s, Expr e) {
 static Expr look_through(Splitter *s, Expr e) {
   if (!is_written_out(s->x, e)) return NULL;
   Expr value = expr_at_call(s->x->ir, e, defined_value(e));
-  if (!has_plain_indices(s->x->ir, value)) return NULL;
+  if (expr_has_gather(s->x->ir, value)) return NULL;
   ir_push(s->x->ir, &s->through, e->func);
   return value;
 }

@@ -36,5 +36,8 @@ typedef Vec(Over) OverList;
 OverList product_ranges(Expansion *x, const Stage *stage);
 // Whether every value of the float `e` is exactly an f16.
 bool fits_f16(Expr e);
+// Whether `e`, which may be null, has an index that comes from data. Bounds inference treats such
+// an index by the function that holds it.
+bool expr_has_gather(Ir *ir, Expr e);
 
 #endif

@@ -1,7 +1,7 @@
 // Checks that a chain's sums can be taken in one pass with the maximum that they depend on.
 //
-//   top = maximum(x over j);  total = sum(exp(x - top) over j);  sum(exp(x - top) / total * v over
-//   j)
+//   top = maximum(x over j);  total = sum(exp(x - top) over j)
+//   sum(exp(x - top) / total * v over j)
 //
 // Each term must be a multiple of the *weight* exp(x - top). A kernel can then use the maximum so
 // far, and repair its sums when that rises, as `fuse_with` does. A division by a total waits until
@@ -31,14 +31,11 @@ static bool is_late(const Finder *f, Expr e) {
   return calls_member(f, e, MEMBER_MAXIMUM) || calls_member(f, e, MEMBER_TOTAL);
 }
 
-static bool is_real(Expr e, double value) {
-  return expr_is_const(e) && type_is_float(e->type) && e->real == value;
-}
-
 // The arm of selects whose other arms are `neutral`. Adds the conditions that lead there.
 static Expr without_masks(Ir *ir, Expr e, double neutral, ExprList *masks) {
-  while (e->op == OP_SELECT && (is_real(e->args[1], neutral) || is_real(e->args[2], neutral))) {
-    bool is_inverted = is_real(e->args[1], neutral);
+  while (e->op == OP_SELECT &&
+         (expr_is_real(e->args[1], neutral) || expr_is_real(e->args[2], neutral))) {
+    bool is_inverted = expr_is_real(e->args[1], neutral);
     add_conjuncts(ir, masks, is_inverted ? expr_op1(ir, OP_NOT, e->args[0]) : e->args[0]);
     e = e->args[1 + is_inverted];
   }
@@ -72,7 +69,7 @@ static bool is_multiple(Weights *w, Expr e, bool is_f16) {
   if (e->op != OP_MUL && e->op != OP_DIV) return false;
   for (int side = 0; side < (e->op == OP_MUL ? 2 : 1); side++) {
     Expr by = e->args[!side];
-    bool is_reciprocal = e->op == OP_MUL && by->op == OP_DIV && is_real(by->args[0], 1);
+    bool is_reciprocal = e->op == OP_MUL && by->op == OP_DIV && expr_is_real(by->args[0], 1);
     if ((e->op == OP_DIV || is_reciprocal) && is_total(f, is_reciprocal ? by->args[1] : by))
       return !w->divisions++ && is_multiple(w, e->args[side], is_f16);
     if (is_late(f, by)) continue;

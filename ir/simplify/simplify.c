@@ -168,6 +168,10 @@ Expr make_convert(Ir *ir, Op op, Type type, Expr a) {
 Expr make_cast(Ir *ir, Type type, Expr a) { return make_convert(ir, OP_CAST, type, a); }
 Expr make_index(Ir *ir, int64_t value) { return expr_int(ir, TYPE_INDEX, value); }
 
+Expr make_address(Ir *ir, Symbol *buffer) {
+  return make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer));
+}
+
 Expr remake(Ir *ir, Expr e, const Expr *args) {
   ExprNode shape = *e;
   shape.args = args;

@@ -17,6 +17,8 @@ Expr make_by(Ir *ir, Op op, Expr a, int64_t constant);
 Expr make_convert(Ir *ir, Op op, Type type, Expr a);
 Expr make_cast(Ir *ir, Type type, Expr a);
 Expr make_index(Ir *ir, int64_t value);
+// Where a buffer starts, as an i64.
+Expr make_address(Ir *ir, Symbol *buffer);
 Expr make_broadcast(Ir *ir, Expr a, int lanes);
 Expr make_ramp(Ir *ir, Expr base, Expr stride, int lanes);
 Expr make_shuffle(Ir *ir, const Expr *args, int count, const int *picks, int lanes);

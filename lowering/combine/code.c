@@ -149,6 +149,16 @@ Expr code_take_digit(Code *code, const char *name, Expr *index, Expr by) {
              : code_let(code, name, make2(ir, OP_SUB, whole, make2(ir, OP_MUL, *index, by)));
 }
 
+Symbol *code_alias(Code *code, const char *name, Type element, Expr address) {
+  Ir *ir = code->ir;
+  Symbol *alias = symbol_buffer(ir, name, element, MEMORY_HEAP);
+  alias->level = code->level;
+  code_add(code, stmt_let(ir, alias, make_convert(ir, OP_REINTERPRET, TYPE_HANDLE, address)));
+  return alias;
+}
+
+void code_barrier(Code *code) { code_add(code, stmt_new(code->ir, STMT_BARRIER)); }
+
 Code each_entry(Code *code, int length, int lanes, Expr *entry) {
   enum { MOST_UNROLLED = 8 };
   Ir *ir = code->ir;
@@ -172,6 +182,12 @@ void code_allocate_on_device(Code *host, Symbol *buffer, const Expr *extents, in
   Stmt *allocation = vec_last(around->children);
   allocation->allocate.on_device = true;
   for (int i = 1; i < count; i++) ir_push(host->ir, &allocation->exprs, extents[i]);
+}
+
+Symbol *code_buffer(Code *code, const char *name, Type element, int length, Memory memory) {
+  Symbol *buffer = symbol_buffer(code->ir, name, element, memory);
+  code_allocate(code, buffer, make_index(code->ir, length));
+  return buffer;
 }
 
 Array code_array(Code *code, const char *name, const Expr *like, int count, Expr length,

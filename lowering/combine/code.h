@@ -51,12 +51,16 @@ Expr code_value(Code *code, Instruction instruction, const Expr *operands, int c
 void code_store_chunk(Code *code, Symbol *buffer, Expr index, const Expr *values, int count);
 // Returns `*index % by`, and leaves the quotient. Both are as for whole_quotient.
 Expr code_take_digit(Code *code, const char *name, Expr *index, Expr by);
+// Another name for the memory at an i64 address. It keeps no allocation alive.
+Symbol *code_alias(Code *code, const char *name, Type element, Expr address);
+void code_barrier(Code *code);
 // The loop that was added last.
 static inline Stmt *code_last(const Code *code) { return vec_last(code->block->children); }
 
 // These allocate for the rest of the block. An array's elements have the types of `like`.
 void code_allocate(Code *code, Symbol *buffer, Expr length);
 void code_allocate_on_device(Code *host, Symbol *buffer, const Expr *extents, int count);
+Symbol *code_buffer(Code *code, const char *name, Type element, int length, Memory memory);
 Array code_array(Code *code, const char *name, const Expr *like, int count, Expr length,
                  Memory memory);
 // A private array of `length` copies of `values`.
@@ -68,6 +72,13 @@ Expr *array_read(Ir *ir, Array array, Expr index);
 void array_write(Code *code, Array array, Expr index, const Expr *values);
 Expr *array_get(Ir *ir, Array array, int index);
 void array_set(Code *code, Array array, int index, const Expr *values);
+// The same, for one buffer.
+static inline Expr buffer_get(Ir *ir, Symbol *buffer, int index) {
+  return *array_get(ir, (Array){1, &buffer}, index);
+}
+static inline void buffer_set(Code *code, Symbol *buffer, int index, Expr value) {
+  array_set(code, (Array){1, &buffer}, index, &value);
+}
 
 Expr *select_all(Ir *ir, Expr condition, const Expr *then, const Expr *otherwise, int count);
 // Each value in the type of the same one of `like`.

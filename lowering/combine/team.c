@@ -85,8 +85,6 @@ Place *thread_places(const Team *t, Place tile) {
 
 // ---- Shared memory
 
-void code_barrier(Code *code) { code_add(code, stmt_new(code->ir, STMT_BARRIER)); }
-
 Expr code_atomic_load(Code *code, Symbol *words, Expr index) {
   Stmt *load = stmt_new(code->ir, STMT_ATOMIC_LOAD);
   load->buffer = words;

@@ -29,7 +29,6 @@ int thread_points(const Team *t);
 int point_number(const Team *t, int line, int run, int step);
 Place *thread_places(const Team *t, Place tile);
 
-void code_barrier(Code *code);
 Expr code_atomic_load(Code *code, Symbol *words, Expr index);
 // Global memory for a kernel, which another clears first.
 Symbol *code_cleared_words(Code *host, const Fold *f, const char *name, Expr count);

@@ -61,7 +61,7 @@ int64_t typical_size(const Products *p, ModeGroup group) {
   int64_t extent = 1;
   vec_each (mode, p->groups[group]) {
     int64_t unit = mode->room == mode->extent ? 1 : known_alignment(mode->room, WHOLE_TILES);
-    extent = min64(extent * ((mode->typical + unit - 1) / unit * unit), INT32_MAX);
+    extent = min64(extent * round_up64(mode->typical, unit), INT32_MAX);
   }
   return extent;
 }
@@ -157,6 +157,12 @@ unsigned groups_in(const Products *p, Expr e) {
   for (ModeGroup g = 0; g < GROUP_COUNT; g++)
     vec_each (mode, p->groups[g]) groups |= (unsigned)expr_uses(p->ir, e, mode->var) << g;
   return groups;
+}
+
+bool operand_depends_on(const Products *p, const Operand *o, const Mode *mode) {
+  vec_each (condition, p->in_box)
+    if (expr_uses(p->ir, *condition, mode->var)) return true;
+  return expr_uses(p->ir, o->value, mode->var);
 }
 
 // ---- The order of modes

@@ -125,6 +125,11 @@ Work work_at(Code *code, const Products *p, const Parts *parts, TileShape tile, 
   return work;
 }
 
+Expr is_full_tile(Ir *ir, const Work *work, Expr step_tile) {
+  return make2(ir, OP_AND, make2(ir, OP_LE, work->full_begin, step_tile),
+               make2(ir, OP_LT, step_tile, work->full_end));
+}
+
 // Of accumulator `i` in Parts.sums. `line` counts the rows of every batch and part.
 static Expr part_index(const Products *p, int i, Expr line, Expr column) {
   return i < p->outer.count

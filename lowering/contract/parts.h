@@ -35,6 +35,7 @@ Expr count_work(const Products *p, const Parts *parts, TileShape tile);
 void describe_tiles(Code *host, const char *method, TileShape tile, int stages);
 // `index` is below that count. Neighbouring indices share their operands.
 Work work_at(Code *code, const Products *p, const Parts *parts, TileShape tile, Expr index);
+Expr is_full_tile(Ir *ir, const Work *work, Expr step_tile);
 // Stores `count` neighbouring columns of a row, as results or as a part. `column` is a multiple of
 // `count`, which divides RESULT_RUN, and `sums` is as for store_results.
 void store_sums(Code *code, const Products *p, const Parts *parts, const Work *work, Expr row,

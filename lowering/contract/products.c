@@ -485,10 +485,6 @@ static const Operand *loaded_operand(Describer *d, const MemberUse *use, int sid
 
 // ---- Chains
 
-static bool is_real(Expr e, double value) {
-  return expr_is_const(e) && type_is_float(e->type) && e->real == value;
-}
-
 static bool is_scaled(Expr e) {
   return e->op == OP_MUL && expr_is_const(e->args[1]) && e->args[1]->real > 0 &&
          isfinite(e->args[1]->real);
@@ -496,8 +492,9 @@ static bool is_scaled(Expr e) {
 
 // `e` where it is not `neutral`, which is 0 or -inf. Adds the conditions for that to `masks`.
 static Expr unmasked(Ir *ir, Expr e, double neutral, ExprList *masks) {
-  if (e->op == OP_SELECT && (is_real(e->args[1], neutral) || is_real(e->args[2], neutral))) {
-    bool is_inverted = is_real(e->args[1], neutral);
+  if (e->op == OP_SELECT &&
+      (expr_is_real(e->args[1], neutral) || expr_is_real(e->args[2], neutral))) {
+    bool is_inverted = expr_is_real(e->args[1], neutral);
     Expr condition = without_likely(ir, e->args[0]);
     add_conjuncts(ir, masks, is_inverted ? make1(ir, OP_NOT, condition) : condition);
     return unmasked(ir, e->args[1 + is_inverted], neutral, masks);

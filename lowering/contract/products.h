@@ -104,6 +104,8 @@ Expr spot_exists(const Products *p, const Spot *spot);
 Point spot_point(const Products *p, const Spot *spot);
 // A bit for each group that has a mode in `e`.
 unsigned groups_in(const Products *p, Expr e);
+// Whether its value, or which of its points exist, varies along the mode.
+bool operand_depends_on(const Products *p, const Operand *o, const Mode *mode);
 // Sorts the modes of each group by the operands' layouts, and sets each operand's `dense`.
 void arrange_modes(Products *p);
 // The dimension of a stored function along which its elements are, or are likely to be, neighbours.
@@ -136,6 +138,8 @@ bool depends_on_masks(const Products *p, Expr e);
 // higher one.
 Expr weight_of(const Products *p, Expr score, Expr top);
 
+// The accumulators before any step.
+Expr *first_sums(const Products *p);
 // If `leaks_nan`: sums again, step by step, each outer product that has come out as NaN. `sums` has
 // the accumulators of `count` spots, end to end, and is changed in place.
 void repair_sums(Code *code, const Products *p, const Spot *spots, int count, Expr *sums);

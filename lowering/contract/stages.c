@@ -38,7 +38,7 @@ static void contract_on_gpu(Code *host, Products *p) {
   if (columns.count && columns.items->typical >= LEAST_PADDED)
     pad_group(p, GROUP_COLUMNS, RESULT_RUN);
   if (contract_on_tensor_cores(host, p)) return;
-  Parts parts = allocate_parts(host, p, portable_parts(host, p));
+  Parts parts = allocate_parts(host, p, portable_parts(p));
   contract_portably(host, p, &parts);
   join_parts(host, p, &parts);
 }

@@ -18,7 +18,7 @@ void contract_on_cpu(Code *code, const Products *p);
 bool contract_on_tensor_cores(Code *host, const Products *p);
 
 // portable/: for any GPU. The first gives how many parts the second would like.
-Expr portable_parts(Code *host, const Products *p);
+Expr portable_parts(const Products *p);
 void contract_portably(Code *host, const Products *p, const Parts *parts);
 
 #endif

@@ -68,6 +68,14 @@ Expr weight_of(const Products *p, Expr score, Expr top) {
 
 // ---- Results
 
+Expr *first_sums(const Products *p) {
+  int count = p->accumulators.count;
+  Expr *sums = ir_array(p->ir, Expr, count);
+  for (int i = 0; i < count; i++) sums[i] = expr_int(p->ir, p->accumulators.items[i]->type, 0);
+  if (p->score) sums[count - 1] = p->first_top;
+  return sums;
+}
+
 static Expr product_at(Code *code, const Products *p, const Product *product, Spot spot,
                        Expr left) {
   Ir *ir = p->ir;

@@ -171,9 +171,7 @@ static void bind_output(Entry *entry, Stmt *block, const Output *output) {
     bytes = make2(ir, OP_MUL, bytes,
                   make_cast(ir, TYPE_I64, interval_extent(ir, unit->buffer.dims[d])));
   stmt_append(ir, block, stmt_call(ir, output->mask, "weft_stays_cached", &bytes, 1));
-  stmt_append(ir, block,
-              stmt_let(ir, output->address,
-                       make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer))));
+  stmt_append(ir, block, stmt_let(ir, output->address, make_address(ir, buffer)));
 }
 
 // A scan's earlier stages are kept elsewhere.

@@ -90,7 +90,7 @@ static Expr alignment_condition(const Widener *w, Symbol *buffer, Expr base, int
   }
   Expr bytes = make_by(ir, OP_MUL, origin, type_bytes(buffer->element));
   if (buffer->is_argument) {
-    Expr address = make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer));
+    Expr address = make_address(ir, buffer);
     bytes = make2(ir, OP_ADD, bytes,
                   make_cast(ir, TYPE_INDEX, make_by(ir, OP_AND, address, MAX_BYTES - 1)));
   }

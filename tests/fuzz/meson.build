@@ -16,31 +16,22 @@ fuzz = executable(
 )
 
 # About a minute in all, of the same cases on any machine. Failing cases are left in the build folder.
-# Each row has a target, a first seed and a count. The seeds leave out cases that take half a minute.
+# Each row has a target, a first seed, a count and perhaps a mode.
+# The seeds leave out cases that take half a minute.
 foreach name, run : {
   'host': ['host', '0', '90'],
   'host-more': ['host', '116', '82'],
   'sse2': ['x86-64-linux', '0', '60'],
   'cuda': ['host-cuda', '0', '40'],
   'vulkan': ['host-vulkan', '0', '13'],
+  'contractions-host': ['host', '0', '30', '--contractions'],
+  'contractions-cuda': ['host-cuda', '30', '8', '--contractions'],
+  'contractions-vulkan': ['host-vulkan', '40', '4', '--contractions'],
 }
   test(
     'fuzz-' + name,
     fuzz,
-    args: ['target=' + run[0], '--seed', run[1], '--cases', run[2], '--failures', '1'],
-    workdir: meson.current_build_dir(),
-    timeout: 400,
-  )
-endforeach
-foreach name, run : {
-  'host': ['host', '0', '30'],
-  'cuda': ['host-cuda', '30', '8'],
-  'vulkan': ['host-vulkan', '40', '4'],
-}
-  test(
-    'fuzz-contractions-' + name,
-    fuzz,
-    args: ['target=' + run[0], '--contractions', '--seed', run[1], '--cases', run[2], '--failures', '1'],
+    args: ['target=' + run[0], '--seed', run[1], '--cases', run[2], '--failures', '1', run.get(3, [])],
     workdir: meson.current_build_dir(),
     timeout: 400,
   )

@@ -166,8 +166,7 @@ void carry_inner_sums(Code *code, const Plan *plan, const Tile *tile, Array tota
 
 void link_block(Code *code, const Plan *plan, const Tile *tile, StepRange range, Expr is_first) {
   Ir *ir = plan->ir;
-  Code first = code_if(code, is_first), own = code_around(code, stmt_new(ir, STMT_BLOCK)),
-       versions[2];
+  Code first = code_if(code, is_first), own = code_scope(code), versions[2];
   clear_last_rows(&first, plan, tile);
   // Each step up to the padded end is looked up, if only to find that it does not exist.
   Tile padded = *tile;

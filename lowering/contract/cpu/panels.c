@@ -170,7 +170,7 @@ static void pack_block(Code *code, const Plan *plan, const Packed *packed, const
   int width = along_steps       ? kernel->square * kernel->terms
               : packed->is_rows ? kernel->square
                                 : kernel->columns;
-  Code own = code_around(code, stmt_new(ir, STMT_BLOCK));
+  Code own = code_scope(code);
   Packer k = {plan, packed, tile, find_runs(&own, plan, tile, o->dense, width)};
   Expr across =
       along_steps
@@ -211,12 +211,6 @@ bool is_stored_whole(const Products *p, const Operand *o) {
     if (spanned == both && !overlaps) return true;
   }
   return false;
-}
-
-static bool depends_on(const Products *p, const Operand *o, const Mode *mode) {
-  vec_each (condition, p->in_box)
-    if (expr_uses(p->ir, *condition, mode->var)) return true;
-  return expr_uses(p->ir, o->value, mode->var);
 }
 
 static Expr count_blocks(const Plan *plan, const Packed *packed) {
@@ -303,7 +297,7 @@ void pack_shared_operands(Code *code, Plan *plan) {
     packed->own = *p;
     packed->own.groups[GROUP_BATCH] = (ModeList){0};
     vec_each (mode, p->groups[GROUP_BATCH])
-      if (depends_on(p, o, mode)) ir_push(ir, &packed->own.groups[GROUP_BATCH], *mode);
+      if (operand_depends_on(p, o, mode)) ir_push(ir, &packed->own.groups[GROUP_BATCH], *mode);
     packed->is_shared = code_let(code, "is_shared", pays_to_share(plan, packed));
     packed->shared = symbol_buffer(ir, ir_format(ir, "%s.shared", packed->local->name),
                                    packed->kernel->word, MEMORY_HEAP);
@@ -321,14 +315,10 @@ static Expr own_batch(const Plan *plan, const Packed *packed, const Tile *tile) 
   ModeList modes = plan->p->groups[GROUP_BATCH];
   Expr batch = make_index(ir, 0);
   for (int m = modes.count - 1; m >= 0; m--)
-    if (depends_on(plan->p, packed->operand, &modes.items[m]))
+    if (operand_depends_on(plan->p, packed->operand, &modes.items[m]))
       batch = make2(ir, OP_ADD, make2(ir, OP_MUL, batch, modes.items[m].room),
                     tile->spot.at[GROUP_BATCH][m]);
   return batch;
-}
-
-static Expr address_bits(Ir *ir, Symbol *buffer) {
-  return make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer));
 }
 
 Panels find_panels(Code *code, const Plan *plan, const Packed *packed, const Tile *tile,
@@ -341,13 +331,11 @@ Panels find_panels(Code *code, const Plan *plan, const Packed *packed, const Til
   pack_block(&own, plan, packed, tile, packed->local, make_index(ir, 0));
   if (!packed->is_shared) return (Panels){packed->local};
 
-  Symbol *panels = symbol_buffer(ir, "panels", packed->kernel->word, MEMORY_HEAP);
-  panels->level = code->level;
   Expr index = shared_index(plan, packed, tile, own_batch(plan, packed, tile));
-  Expr shared = offset_by(ir, address_bits(ir, packed->shared), make_cast(ir, TYPE_I64, index),
+  Expr shared = offset_by(ir, make_address(ir, packed->shared), make_cast(ir, TYPE_I64, index),
                           type_bytes(packed->kernel->word));
-  Expr address = make3(ir, OP_SELECT, packed->is_shared, shared, address_bits(ir, packed->local));
-  code_add(code, stmt_let(ir, panels, make_convert(ir, OP_REINTERPRET, TYPE_HANDLE, address)));
+  Expr address = make3(ir, OP_SELECT, packed->is_shared, shared, make_address(ir, packed->local));
+  Symbol *panels = code_alias(code, "panels", packed->kernel->word, address);
   Expr ahead = o->lines == GROUP_STEPS
                    ? packed_words(plan, packed, make_index(ir, plan->most[GROUP_STEPS]))
                    : block_words(plan, packed);

@@ -43,10 +43,6 @@ int accurate_blocks(const Plan *plan, ModeGroup summed) {
 
 // ---- When the code is compiled
 
-static int64_t round_up(int64_t value, int64_t multiple) {
-  return (value + multiple - 1) / multiple * multiple;
-}
-
 static void need_multiple(Plan *plan, ModeGroup group, int power_of_two) {
   if (plan->unit[group] < power_of_two) plan->unit[group] = power_of_two;
 }
@@ -94,7 +90,7 @@ static int choose_run(const Plan *plan, ModeGroup group) {
   int64_t typical = modes.items->typical;
   for (int run = plan->unit[group]; run >= LEAST_RUN && is_read_in_vectors(plan->p, group);
        run /= 2)
-    if (round_up(typical, run) * (run > LEAST_RUN ? 8 : 3) <= typical * (run > LEAST_RUN ? 9 : 4))
+    if (round_up64(typical, run) * (run > LEAST_RUN ? 8 : 3) <= typical * (run > LEAST_RUN ? 9 : 4))
       return run;
   return 1;
 }
@@ -104,8 +100,8 @@ static void choose_extent(Plan *plan, ModeGroup group, int wanted, int asked) {
   int unit = plan->unit[group];
   if (asked && asked < wanted) wanted = asked;
   wanted = (int)max64(wanted / unit, 1) * unit;
-  int64_t typical = typical_size(plan->p, group), count = round_up(typical, wanted) / wanted;
-  plan->most[group] = (int)round_up(round_up(typical, count) / count, unit);
+  int64_t typical = typical_size(plan->p, group), count = round_up64(typical, wanted) / wanted;
+  plan->most[group] = (int)round_up64(round_up64(typical, count) / count, unit);
 }
 
 // Those of a row that keep a strip in the L1 cache.

@@ -44,14 +44,6 @@ static void write_products(Code *code, const Plan *plan, Expr row, Expr column, 
                 sums++);
 }
 
-static Expr *first_sums(const Products *p) {
-  int count = p->accumulators.count;
-  Expr *sums = ir_array(p->ir, Expr, count);
-  for (int i = 0; i < count; i++) sums[i] = expr_int(p->ir, p->accumulators.items[i]->type, 0);
-  if (p->score) sums[count - 1] = p->first_top;
-  return sums;
-}
-
 void start_tile_sums(Code *code, const Plan *plan, const Tile *tile, Expr is_empty) {
   Expr *sums = first_sums(plan->p);
   Position at;

@@ -208,11 +208,9 @@ static void view_matrix(const Products *p, TileSource *s) {
   const ModeGroup sides[] = {chunk_group(s), line_group(s)};
   for (int i = 0; i < COUNT_OF(sides); i++)
     ir_push(ir, &s->view, {flat_index(p, sides[i]), group_extent(p, sides[i])});
-  vec_each (mode, p->groups[GROUP_BATCH]) {
-    bool is_used = expr_uses(ir, s->operand->value, mode->var);
-    vec_each (condition, p->in_box) is_used |= expr_uses(ir, *condition, mode->var);
-    if (is_used) ir_push(ir, &s->view, {expr_var(ir, mode->var), mode->extent, .mode = mode});
-  }
+  vec_each (mode, p->groups[GROUP_BATCH])
+    if (operand_depends_on(p, s->operand, mode))
+      ir_push(ir, &s->view, {expr_var(ir, mode->var), mode->extent, .mode = mode});
 }
 
 // The typical number of the modes' points: of all of them, or of those that `e` has. With a

@@ -34,8 +34,8 @@ typedef struct TileSource {
   SourceKind kind;
   bool is_transposed;      // A chunk is along its lines, not along its sum.
   Vec(ViewDimension) view; // Along a chunk first, and then along the tile's other side.
-                           // If set, the first and the last of those make one coordinate, which is
-                           // not 0 just within this.
+
+  // If set, the first and the last of those make one coordinate, outside which points are 0.
   Interval split;
   ExprList conditions;       // Any others under which a point is read.
   bool is_box;               // There are none, and a tile is a box of the view,

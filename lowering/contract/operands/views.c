@@ -43,14 +43,10 @@ static Expr is_within_split(Ir *ir, const TileSource *s, const Expr *indices) {
   return interval_is_within(ir, (Interval){x, x}, s->split.lo, s->split.hi);
 }
 
-static Expr address_bits(Ir *ir, Symbol *buffer) {
-  return make_convert(ir, OP_REINTERPRET, TYPE_I64, expr_var(ir, buffer));
-}
-
 static Expr stored_address(const Products *p, const TileSource *s) {
   Ir *ir = p->ir;
   Expr bytes = make_by(ir, OP_MUL, stored_index(p, s, NULL), type_bytes(s->type));
-  return make2(ir, OP_ADD, address_bits(ir, layout_of(p, s)->buffers[s->operand->call->element]),
+  return make2(ir, OP_ADD, make_address(ir, layout_of(p, s)->buffers[s->operand->call->element]),
                make_cast(ir, TYPE_I64, bytes));
 }
 
@@ -77,9 +73,8 @@ static Expr can_stay_in_place(const Products *p, const TileSource *s) {
   // The lowest and the highest coordinate, given that strides are positive.
   Expr last[MAX_MODES + 2];
   for (int i = 0; i < s->view.count; i++) last[i] = make_by(ir, OP_SUB, s->view.items[i].extent, 1);
-  all = make2(ir, OP_AND, all,
-              make2(ir, OP_AND, is_within_split(ir, s, NULL), is_within_split(ir, s, last)));
-  return all;
+  return make2(ir, OP_AND, all,
+               make2(ir, OP_AND, is_within_split(ir, s, NULL), is_within_split(ir, s, last)));
 }
 
 // ---- Packing
@@ -202,7 +197,7 @@ void open_view(Code *host, const Products *p, TileSource *s) {
   Code unaligned = code_if(host, make1(ir, OP_NOT, in_place));
   pack(&unaligned, p, s, packed, rooms + 1);
 
-  Expr stride = length, address = address_bits(ir, packed);
+  Expr stride = length, address = make_address(ir, packed);
   for (int i = 0; i < s->view.count; i++) {
     ViewDimension *v = &s->view.items[i];
     v->stride = !i ? make_index(ir, 1) : stride;
@@ -214,9 +209,7 @@ void open_view(Code *host, const Products *p, TileSource *s) {
     stride = make2(ir, OP_MUL, stride, rooms[i + 1]);
   }
   if (!s->is_packed) address = make3(ir, OP_SELECT, in_place, stored_address(p, s), address);
-  s->buffer = symbol_buffer(ir, ir_format(ir, "%s.view", name), s->type, MEMORY_HEAP);
-  s->buffer->level = host->level;
-  code_add(host, stmt_let(ir, s->buffer, make_convert(ir, OP_REINTERPRET, TYPE_HANDLE, address)));
+  s->buffer = code_alias(host, ir_format(ir, "%s.view", name), s->type, address);
 }
 
 void encode_tensor_map(Code *host, const Products *p, const TileSource *s, int lines, Symbol *maps,

@@ -152,6 +152,8 @@ Sums arrange_sums(const Products *p, const Plan *plan, bool is_inner);
 Sums start_sums(Code *code, const Block *b, bool is_inner);
 // The first row or column, in the tile, of an owner's nth cell along that side.
 Expr cell_line(Ir *ir, const Sums *sums, int side, Expr owner, Expr nth);
+// The same, for the owner at hand.
+Expr own_line(Ir *ir, const Sums *sums, int side, int nth);
 // Adds the products of the nth tiles of factors.
 void add_products(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2], Expr nth,
                   const Fetches *fetches);

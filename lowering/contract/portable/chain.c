@@ -23,14 +23,6 @@ typedef struct Chain {
   Symbol *maxima, *factors; // In shared memory: each thread's highest score, and each row's repair.
 } Chain;
 
-static Expr element(Ir *ir, Symbol *buffer, int i) {
-  return *read_run(ir, buffer, make_index(ir, i), 1);
-}
-
-static void set_element(Code *code, Symbol *buffer, int i, Expr value) {
-  write_run(code, buffer, make_index(code->ir, i), &value, 1);
-}
-
 // ---- The inner products
 
 static void copy_tiles(Code *code, const Block *b, const Feeds *feeds, ModeGroup lines) {
@@ -72,12 +64,12 @@ static void hand_over_sums(Code scope, const Chain *c, const Sums *sums) {
   for (int i = 0; i < sums->count; i++)
     for (int band = 0; band < sums->cells[0]; band++)
       sums->multiplier->write(&scope, sums, i, sums->open[i], band, tiles[i],
-                              cell_line(ir, sums, 0, sums->owner[0], make_index(ir, band)));
+                              own_line(ir, sums, 0, band));
   code_shared_barrier(&scope);
   for (int i = 0; i < sums->count; i++) {
     const Expr *values =
         read_run(ir, tiles[i].buffer, tile_index(ir, tiles[i], c->row, c->step), c->steps);
-    for (int e = 0; e < c->steps; e++) set_element(&scope, c->linked[i], e, values[e]);
+    for (int e = 0; e < c->steps; e++) buffer_set(&scope, c->linked[i], e, values[e]);
   }
 }
 
@@ -101,17 +93,11 @@ static Link *links_of(Code *code, const Chain *c, Expr nth, bool is_full) {
   Spot start = spot_at(code, p, c->spot, GROUP_STEPS, flat);
   for (int e = 0; e < c->steps; e++) {
     Expr *sums = ir_array(ir, Expr, p->inner.count);
-    for (int i = 0; i < p->inner.count; i++) sums[i] = element(ir, c->linked[i], e);
+    for (int i = 0; i < p->inner.count; i++) sums[i] = buffer_get(ir, c->linked[i], e);
     links[e] = (Link){spot_in_run(code, p, start, GROUP_STEPS, flat, make_index(ir, e), c->steps),
                       sums, .is_full = is_full};
   }
   return links;
-}
-
-static Expr is_full_tile(const Block *b, Expr nth) {
-  Ir *ir = b->ir;
-  return make2(ir, OP_AND, make2(ir, OP_LE, b->work.full_begin, nth),
-               make2(ir, OP_LT, nth, b->work.full_end));
 }
 
 static void find_scores(Code *code, const Chain *c, Expr nth, bool is_full) {
@@ -119,17 +105,17 @@ static void find_scores(Code *code, const Chain *c, Expr nth, bool is_full) {
   const Link *links = links_of(code, c, nth, is_full);
   Code phase = code_stage_phase(code, p->def->stage);
   for (int e = 0; e < c->steps; e++)
-    set_element(&phase, c->scores, e, chained_at(&phase, p, p->score, links[e]));
+    buffer_set(&phase, c->scores, e, chained_at(&phase, p, p->score, links[e]));
 }
 
 static void share_highest_score(Code *code, const Chain *c, Expr nth) {
   Ir *ir = code->ir;
-  Code edge, full = code_if_else(code, is_full_tile(c->b, nth), &edge);
+  Code edge, full = code_if_else(code, is_full_tile(ir, &c->b->work, nth), &edge);
   find_scores(&full, c, nth, true);
   find_scores(&edge, c, nth, false);
-  Expr highest = element(ir, c->scores, 0);
+  Expr highest = buffer_get(ir, c->scores, 0);
   for (int e = 1; e < c->steps; e++)
-    highest = make2(ir, OP_MAX, highest, element(ir, c->scores, e));
+    highest = make2(ir, OP_MAX, highest, buffer_get(ir, c->scores, e));
   write_run(code, c->maxima, c->b->thread, &highest, 1);
 }
 
@@ -156,7 +142,8 @@ static void find_terms(Code *code, const Chain *c, Tile (*factors)[2], Expr top,
   Ir *ir = p->ir;
   Link *links = links_of(code, c, nth, is_full);
   for (int e = 0; e < c->steps && top; e++)
-    links[e].weight = code_let(code, "weight", weight_under(c->b, element(ir, c->scores, e), top));
+    links[e].weight =
+        code_let(code, "weight", weight_under(c->b, buffer_get(ir, c->scores, e), top));
   Code phase = code_stage_phase(code, p->def->stage);
   Expr *terms = ir_array(ir, Expr, c->steps);
   for (int i = 0; i < p->outer.count; i++) {
@@ -172,7 +159,7 @@ static void find_terms(Code *code, const Chain *c, Tile (*factors)[2], Expr top,
       sum = make2(ir, OP_ADD, sum, chained_at(&phase, p, p->totals.items[i], links[e]));
     Symbol *total = c->row_sums.buffers[i];
     if (type_is_float(sum->type)) sum = make1(ir, OP_FENCE, sum);
-    set_element(&phase, total, 0, make2(ir, OP_ADD, element(ir, total, 0), sum));
+    buffer_set(&phase, total, 0, make2(ir, OP_ADD, buffer_get(ir, total, 0), sum));
   }
 }
 
@@ -198,7 +185,7 @@ static void add_outer_products(Code code, const Chain *c, const Sums *sums, Expr
   Expr top = p->score ? raise_top(&code, c) : NULL;
   Code edge = code;
   if (terms_depend_on_masks(p)) {
-    Code full = code_if_else(&code, is_full_tile(b, nth), &edge);
+    Code full = code_if_else(&code, is_full_tile(ir, &b->work, nth), &edge);
     find_terms(&full, c, factors, top, nth, true);
   }
   find_terms(&edge, c, factors, top, nth, false);
@@ -258,9 +245,7 @@ void compute_chain(Code *code, const Block *b) {
              .steps = b->plan.tile.steps * rows / b->plan.threads};
   c.step = make_by(ir, OP_MUL, make_by(ir, OP_DIV, b->thread, rows), c.steps);
   c.spot = spot_at(code, p, b->work.spot, GROUP_ROWS, make2(ir, OP_ADD, b->work.first_row, c.row));
-  Expr first[MAX_PRODUCTS + 1];
-  for (int i = 0; i < count; i++)
-    first[i] = i < p->totals.count ? expr_int(ir, p->totals.items[i]->type, 0) : p->first_top;
+  const Expr *first = first_sums(p) + p->outer.count;
   c.row_sums = code_variables(code, "row", first, count, 1);
   Sums sums = start_sums(code, b, false);
   add_all_steps(*code, &c, &sums);

@@ -38,11 +38,11 @@ static TileSource *choose_sources(const Products *p) {
   return sources;
 }
 
-Expr portable_parts(Code *host, const Products *p) {
+Expr portable_parts(const Products *p) {
   Products padded = with_whole_chunks(p);
   int64_t resident = RESIDENT_BLOCKS * (int64_t)p->program->target->gpu.rates.processors;
   return count_parts(&padded, choose_plans(&padded, choose_sources(&padded)).best.tile,
-                     make_index(host->ir, resident));
+                     make_index(p->ir, resident));
 }
 
 static void do_work(Code code, Block b, Expr index) {

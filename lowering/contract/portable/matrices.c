@@ -19,10 +19,6 @@ static Expr owner(Code *code, const Block *b) {
   return make_cast(b->ir, TYPE_INDEX, index);
 }
 
-static Expr own_line(Ir *ir, const Sums *sums, int side, int nth) {
-  return cell_line(ir, sums, side, sums->owner[side], make_index(ir, nth));
-}
-
 // A load or a store.
 static void move(Code *code, Instruction instruction, Symbol *matrices, int nth, Symbol *shared,
                  Expr index, int stride) {

@@ -13,26 +13,16 @@ static Expr owner(Code *code, const Block *b) {
   return b->thread;
 }
 
-static Expr sum_at(Ir *ir, Symbol *cells, int i) { return *array_get(ir, (Array){1, &cells}, i); }
-
-static void set_sum(Code *code, Symbol *cells, int i, Expr value) {
-  array_set(code, (Array){1, &cells}, i, &value);
-}
-
-static Expr own_line(Ir *ir, const Sums *sums, int side, int nth) {
-  return cell_line(ir, sums, side, sums->owner[side], make_index(ir, nth));
-}
-
 static void clear(Code *code, const Sums *sums, int product, Symbol *cells) {
   Expr zero = expr_int(code->ir, sums->products[product].sum->type, 0);
-  for (int i = 0; i < sums->cells[0] * sums->cells[1]; i++) set_sum(code, cells, i, zero);
+  for (int i = 0; i < sums->cells[0] * sums->cells[1]; i++) buffer_set(code, cells, i, zero);
 }
 
 static void add(Code *code, const Sums *sums, int product, Symbol *to, Symbol *from) {
   (void)product;
   Ir *ir = code->ir;
   for (int i = 0; i < sums->cells[0] * sums->cells[1]; i++)
-    set_sum(code, to, i, make2(ir, OP_ADD, sum_at(ir, to, i), sum_at(ir, from, i)));
+    buffer_set(code, to, i, make2(ir, OP_ADD, buffer_get(ir, to, i), buffer_get(ir, from, i)));
 }
 
 static void scale(Code *code, const Sums *sums, int product, Symbol *cells, Symbol *factors) {
@@ -40,7 +30,7 @@ static void scale(Code *code, const Sums *sums, int product, Symbol *cells, Symb
   Ir *ir = code->ir;
   for (int i = 0; i < sums->cells[0] * sums->cells[1]; i++) {
     Expr factor = *read_run(ir, factors, own_line(ir, sums, 0, i / sums->cells[1]), 1);
-    set_sum(code, cells, i, make2(ir, OP_MUL, sum_at(ir, cells, i), factor));
+    buffer_set(code, cells, i, make2(ir, OP_MUL, buffer_get(ir, cells, i), factor));
   }
 }
 
@@ -51,7 +41,7 @@ static void write(Code *code, const Sums *sums, int product, Symbol *cells, int 
   Expr values[CHUNK_BYTES];
   for (int j = 0; j < sums->cells[1]; j += sums->runs[1]) {
     for (int i = 0; i < sums->runs[1]; i++)
-      values[i] = sum_at(ir, cells, band * sums->cells[1] + j + i);
+      values[i] = buffer_get(ir, cells, band * sums->cells[1] + j + i);
     write_run(code, to.buffer, tile_index(ir, to, row, own_line(ir, sums, 1, j)), values,
               sums->runs[1]);
   }
@@ -93,8 +83,9 @@ static void multiply_by(Code *code, const Sums *sums, Tile (*factors)[2], int te
     for (int k = 0; k < count; k += terms) {
       for (int i = 0; i < sums->cells[0] * columns; i++) {
         int row = i / columns * count, column = i % columns * count;
-        set_sum(&body, sums->open[n], i,
-                add_terms(ir, sum_at(ir, sums->open[n], i), a + row + k, b + column + k, terms));
+        buffer_set(
+            &body, sums->open[n], i,
+            add_terms(ir, buffer_get(ir, sums->open[n], i), a + row + k, b + column + k, terms));
       }
     }
   }

@@ -65,6 +65,10 @@ Expr cell_line(Ir *ir, const Sums *sums, int side, Expr owner, Expr nth) {
   return make_by(ir, OP_MUL, cell, sums->cell);
 }
 
+Expr own_line(Ir *ir, const Sums *sums, int side, int nth) {
+  return cell_line(ir, sums, side, sums->owner[side], make_index(ir, nth));
+}
+
 void add_products(Code *code, const Block *b, const Sums *sums, Tile (*factors)[2], Expr nth,
                   const Fetches *fetches) {
   Ir *ir = b->ir;

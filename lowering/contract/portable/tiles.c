@@ -18,18 +18,12 @@ Expr tile_index(Ir *ir, Tile tile, Expr line, Expr step) {
   return make2(ir, OP_ADD, make2(ir, OP_ADD, tile.start, far), tile.is_transposed ? line : step);
 }
 
-static Symbol *new_buffer(Code *code, const char *name, Type type, int count, Memory memory) {
-  Symbol *buffer = symbol_buffer(code->ir, name, type, memory);
-  code_allocate(code, buffer, make_index(code->ir, count));
-  return buffer;
-}
-
 Symbol *allocate_shared(Code *code, const char *name, Type type, int count) {
-  return new_buffer(code, name, type, count, MEMORY_SHARED);
+  return code_buffer(code, name, type, count, MEMORY_SHARED);
 }
 
 Symbol *allocate_registers(Code *code, const char *name, Type type, int count) {
-  return new_buffer(code, name, type, count, MEMORY_REGISTER);
+  return code_buffer(code, name, type, count, MEMORY_REGISTER);
 }
 
 Tile allocate_tile(Code *code, const char *name, Tile shape, int copies) {

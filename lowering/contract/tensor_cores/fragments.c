@@ -9,23 +9,13 @@ enum {
   MOST_UNROLLED_NODES = 24, // Of a result that is stored for several runs at once.
 };
 
-static Expr held(Ir *ir, Symbol *registers, int index) {
-  return *array_get(ir, (Array){1, &registers}, index);
-}
-static void hold(Code *code, Symbol *registers, int index, Expr value) {
-  array_set(code, (Array){1, &registers}, index, &value);
-}
-
 static Symbol *allocate_sums(Code *code, const Product *product, int count) {
-  Symbol *registers =
-      symbol_buffer(code->ir, product->sum->name, product->sum->type, MEMORY_REGISTER);
-  code_allocate(code, registers, make_index(code->ir, count));
-  return registers;
+  return code_buffer(code, product->sum->name, product->sum->type, count, MEMORY_REGISTER);
 }
 
 static void clear(Code *code, Symbol *registers, int count) {
   for (int i = 0; i < count; i++)
-    hold(code, registers, i, expr_int(code->ir, registers->element, 0));
+    buffer_set(code, registers, i, expr_int(code->ir, registers->element, 0));
 }
 
 static int outer_count(const Fragments *f) { return fragment_index(f->columns, f->blocks, 0); }
@@ -48,11 +38,8 @@ Fragments start_fragments(Code *code, const Block *b, Expr unit, Expr warp_in_un
   }
   for (int k = 0; k < p->inner.count; k++)
     f.inner[k] = allocate_sums(code, &p->inner.items[k], inner_count(b));
-  int count = p->accumulators.count - p->outer.count;
-  Expr first[MAX_PRODUCTS + 1];
-  for (int i = 0; i < count; i++)
-    first[i] = i < p->totals.count ? expr_int(ir, TYPE_F32, 0) : p->first_top;
-  f.rows = code_variables(code, "row", first, count, 2);
+  f.rows = code_variables(code, "row", first_sums(p) + p->outer.count,
+                          p->accumulators.count - p->outer.count, 2);
   return f;
 }
 
@@ -87,7 +74,7 @@ static Expr chained_value(Code *code, const Chain *c, Expr e, int index, bool is
   const Products *p = c->b->plan->p;
   Expr sums[MAX_PRODUCTS],
       step = make_by(ir, OP_ADD, c->first_step, index / 4 * BLOCK_COLUMNS + index % 2);
-  for (int k = 0; k < p->inner.count; k++) sums[k] = held(ir, c->f->inner[k], index);
+  for (int k = 0; k < p->inner.count; k++) sums[k] = buffer_get(ir, c->f->inner[k], index);
   Spot spot = spot_at(code, p, c->rows[row_of(index)], GROUP_STEPS, step);
   return chained_at(code, p, e, (Link){spot, sums, c->weights ? c->weights[index] : NULL, is_full});
 }
@@ -113,10 +100,10 @@ static Expr *chained_values(Code *code, const Chain *c, Expr e) {
   arms[true] = code_if_else(code, c->is_full, &arms[false]);
   for (int is_full = 0; is_full < 2; is_full++)
     for (int i = 0; i < count; i++)
-      hold(&arms[is_full], array.buffers[0], i,
-           unrounded(ir, chained_value(&arms[is_full], c, e, i, is_full)));
+      buffer_set(&arms[is_full], array.buffers[0], i,
+                 unrounded(ir, chained_value(&arms[is_full], c, e, i, is_full)));
   for (int i = 0; i < count; i++)
-    values[i] = code_let(code, "chained", held(ir, array.buffers[0], i));
+    values[i] = code_let(code, "chained", buffer_get(ir, array.buffers[0], i));
   return values;
 }
 
@@ -160,7 +147,8 @@ static void raise_tops(Code *code, Chain *c) {
   for (int i = 0; i < count; i++) c->weights[i] = fast_weight(code, p, scores[i], tops[row_of(i)]);
   for (int k = 0; k < p->outer.count; k++)
     for (int i = 0; i < outer_count(f); i++)
-      hold(code, f->outer[k], i, make2(ir, OP_MUL, held(ir, f->outer[k], i), repairs[row_of(i)]));
+      buffer_set(code, f->outer[k], i,
+                 make2(ir, OP_MUL, buffer_get(ir, f->outer[k], i), repairs[row_of(i)]));
 }
 
 static bool is_scaled(const Plan *plan) { return plan->pieces == 2; }
@@ -205,8 +193,7 @@ Expr **chain_fragments(Code *code, const Block *b, const Fragments *f, const Wor
   Chain c = {b, f,
              .first_step = make2(ir, OP_ADD, make_by(ir, OP_MUL, step_tile, b->plan->tile.steps),
                                  make_by(ir, OP_MUL, make_by(ir, OP_MOD, b->lane, QUAD), 2)),
-             .is_full = make2(ir, OP_AND, make2(ir, OP_LE, work->full_begin, step_tile),
-                              make2(ir, OP_LT, step_tile, work->full_end))};
+             .is_full = is_full_tile(ir, work, step_tile)};
   for (int row = 0; row < 2; row++)
     c.rows[row] = spot_at(code, p, work->spot, GROUP_ROWS,
                           make2(ir, OP_ADD, work->first_row,
@@ -215,9 +202,9 @@ Expr **chain_fragments(Code *code, const Block *b, const Fragments *f, const Wor
   for (int i = 0; i < p->totals.count; i++) {
     Expr *terms = chained_values(code, &c, p->totals.items[i]);
     for (int row = 0; row < 2; row++)
-      hold(code, f->rows.buffers[i], row,
-           make2(ir, OP_ADD, held(ir, f->rows.buffers[i], row),
-                 over_row(ir, OP_ADD, terms, inner_count(b), row)));
+      buffer_set(code, f->rows.buffers[i], row,
+                 make2(ir, OP_ADD, buffer_get(ir, f->rows.buffers[i], row),
+                       over_row(ir, OP_ADD, terms, inner_count(b), row)));
   }
   Expr **words = ir_array(ir, Expr *, p->outer.count);
   for (int k = 0; k < p->outer.count; k++) {
@@ -272,8 +259,8 @@ static void fill_patch(Code *code, const Patch *patch, Expr piece, int begin, in
   int first = fragment_index(PATCH_COLUMNS, begin, 0);
   for (int k = 0; k < patch->b->plan->p->outer.count; k++) {
     for (int i = 0; i < fragment_index(PATCH_COLUMNS, 1, 0); i += 2) {
-      Expr pair[] = {held(ir, patch->f->outer[k], first + i),
-                     held(ir, patch->f->outer[k], first + i + 1)};
+      Expr pair[] = {buffer_get(ir, patch->f->outer[k], first + i),
+                     buffer_get(ir, patch->f->outer[k], first + i + 1)};
       Expr column = make_by(ir, OP_ADD, own, (int64_t)i / 4 * BLOCK_COLUMNS);
       code_store_chunk(code, patch->b->shared,
                        patch_index(patch, k, make_index(ir, row_of(i)), column), pair, 2);

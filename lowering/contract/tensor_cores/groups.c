@@ -108,7 +108,7 @@ static void start_barriers(Code *code, const Block *b) {
                        (Expr[]){barrier_of(b, make_index(b->ir, stage), which)}, 1);
   }
   run(&first, INSTRUCTION_PROXY_FENCE, 0);
-  code_add(code, stmt_new(b->ir, STMT_BARRIER));
+  code_barrier(code);
 }
 
 // ---- Loops
@@ -283,14 +283,10 @@ static void pin(Code *code, const Consumer *c, bool inner) {
                      2);
 }
 
-static int slices_of(const Plan *plan, const Product *product, int summed) {
-  return summed * type_bytes(instruction_type(plan->p, product, 1)) / SLICE_BYTES;
-}
-
 static void multiply_outer(Code *code, const Consumer *c, Expr stage, Expr **chained) {
   const Plan *plan = c->b->plan;
   const Products *p = plan->p;
-  int slices = slices_of(plan, p->outer.items, plan->tile.steps);
+  int slices = slices_of(p, p->outer.items, plan->tile.steps);
   if (chained) pin(code, c, false);
   run(code, INSTRUCTION_GROUP_FENCE, 0);
   for (int i = 0; i < slices * plan->pieces; i++)
@@ -305,7 +301,7 @@ static void multiply_inner(Code *code, const Consumer *c, Expr stage, Expr pass_
   const Plan *plan = c->b->plan;
   const Products *p = plan->p;
   run(code, INSTRUCTION_GROUP_FENCE, 0);
-  for (int slice = 0; slice < slices_of(plan, p->inner.items, plan->depth); slice++)
+  for (int slice = 0; slice < slices_of(p, p->inner.items, plan->depth); slice++)
     for (int k = 0; k < p->inner.count; k++)
       multiply(code, c, &p->inner.items[k], c->f.inner[k], plan->tile.steps, stage, slice,
                slice ? expr_bool(ir, true) : make_by(ir, OP_NE, pass_number, 0), NULL);

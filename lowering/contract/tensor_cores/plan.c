@@ -46,14 +46,14 @@ Type instruction_type(const Products *p, const Product *product, int side) {
   return may_shorten && (is_f32(a) || is_f32(b)) ? TYPE_F32 : (Type){0};
 }
 
+int slices_of(const Products *p, const Product *product, int summed) {
+  return summed * type_bytes(instruction_type(p, product, 1)) / SLICE_BYTES;
+}
+
 const Tile *tile_of(const Plan *plan, const Operand *operand) {
   vec_each (tile, plan->tiles)
     if (tile->source->operand == operand) return tile;
   ir_bug(plan->p->ir, "an operand has no tile");
-}
-
-static int round_up(int64_t n, int multiple) {
-  return (int)((n + multiple - 1) / multiple * multiple);
 }
 
 static int side_of(const Plan *plan, ModeGroup group) {
@@ -69,7 +69,8 @@ static Tile *add_tile(Plan *plan, const TileSource *s) {
   const Operand *o = s->operand;
   Tile tile = {s, side_of(plan, line_group(s)), side_of(plan, chunk_group(s)),
                .is_resident = o->summed == GROUP_DEPTH && o->lines == GROUP_ROWS, .map = -1};
-  tile.bytes = round_up((int64_t)tile.length * type_bytes(s->type), PANEL_BYTES) * tile.lines;
+  tile.bytes =
+      (int)round_up64((int64_t)tile.length * type_bytes(s->type), PANEL_BYTES) * tile.lines;
   if (plan->by_groups && takes_tensor_copies(plan->p, s, side_of(plan, o->summed)))
     tile.map = plan->maps++;
   ir_push(plan->p->ir, &plan->tiles, tile);
@@ -228,7 +229,7 @@ static void choose_depth(Plan *plan, bool is_shallow) {
   Ir *ir = p->ir;
   int bytes = type_bytes(instruction_type(p, p->inner.items, 0));
   int64_t most = (is_shallow ? PANEL_BYTES : MOST_DEPTH_BYTES) / bytes;
-  plan->depth = round_up(min64(typical_size(p, GROUP_DEPTH), most), SLICE_BYTES / bytes);
+  plan->depth = (int)round_up64(min64(typical_size(p, GROUP_DEPTH), most), SLICE_BYTES / bytes);
   Expr passes = divide_rounding_up(ir, group_extent(p, GROUP_DEPTH), make_index(ir, plan->depth));
   plan->passes = make_by(ir, OP_MAX, passes, 1);
 }

@@ -55,6 +55,8 @@ typedef struct Plan {
 // plan.c
 // The type in which the instructions take an operand. It has no bits if there is none.
 Type instruction_type(const Products *p, const Product *product, int side);
+// How many instructions it takes to sum over so many steps, or so much depth.
+int slices_of(const Products *p, const Product *product, int summed);
 // False if no such kernel suits. `sources` are those of the operands that are not chained.
 bool plan_kernel(const Products *p, const TileSource *sources, int count, bool by_groups,
                  Plan *plan);

@@ -74,7 +74,7 @@ bool contract_on_tensor_cores(Code *host, const Products *whole) {
   Expr by_groups = has_groups ? make_by(ir, OP_EQ, capability, cores->group_capability) : no;
   Expr wanted = parts_for(&warps, processors);
   if (has_groups) wanted = make3(ir, OP_SELECT, by_groups, parts_for(&groups, processors), wanted);
-  if (is_old != no) wanted = make3(ir, OP_SELECT, is_old, portable_parts(host, whole), wanted);
+  if (is_old != no) wanted = make3(ir, OP_SELECT, is_old, portable_parts(whole), wanted);
   Parts parts = allocate_parts(host, whole, wanted);
 
   Code code = code_scope(host), later, old = code_if_else(&code, is_old, &later);

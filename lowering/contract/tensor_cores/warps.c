@@ -75,10 +75,6 @@ static void multiply(Code *code, const Products *p, const Product *product, Symb
   }
 }
 
-static int slices_of(const Products *p, const Product *product, int summed) {
-  return summed * type_bytes(instruction_type(p, product, 1)) / SLICE_BYTES;
-}
-
 static void multiply_inner(Code *code, Multiplier *m, const Fragments *f) {
   const Plan *plan = m->b->plan;
   const Products *p = plan->p;
@@ -160,7 +156,7 @@ static void wait_for_copies(Code *code, int in_flight) {
   Stmt *wait = stmt_new(code->ir, STMT_ASYNC_WAIT);
   wait->groups_in_flight = in_flight;
   code_add(code, wait);
-  code_add(code, stmt_new(code->ir, STMT_BARRIER));
+  code_barrier(code);
 }
 
 void contract_by_warps(Code *host, const Plan *plan, const Parts *parts) {
