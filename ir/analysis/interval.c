@@ -372,7 +372,7 @@ static Interval cast(Scope *scope, Expr e, Interval a) {
     // enclosing clamp. The bounds of loaded data are often far wider than its values, so they are
     // not required to be finite either.
     bool is_limited = e->type.bits <= 16 || e->takes_any_float;
-    bool may_be_any = is_limited || (e->type.bits == 32 && e->has & HAS_CALL);
+    bool may_be_any = is_limited || e->has & HAS_CALL;
     ExprList ends = {0};
     add_ends(ir, &ends, a);
     Expr finite = all_finite(ir, ends);
@@ -550,7 +550,8 @@ static Expr holds_throughout(Scope *scope, Expr condition) {
 }
 
 static bool is_end_of_type(Expr e) {
-  return expr_is_int(e, INT32_MIN) || expr_is_int(e, INT32_MAX) || expr_is_int(e, UINT32_MAX);
+  return expr_is_int(e, INT32_MIN) || expr_is_int(e, INT32_MAX) || expr_is_int(e, UINT32_MAX) ||
+         expr_is_int(e, INT64_MIN) || expr_is_int(e, INT64_MAX);
 }
 
 static Interval of_choice(Scope *scope, Expr e) {

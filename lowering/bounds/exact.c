@@ -133,9 +133,9 @@ static bool comes_through_floats(const Program *program, Expr e) {
 // float if the user wrote saturating_cast, or limits the index that it feeds.
 static Expr truncation(const Context *c, Expr e, Expr operand) {
   Expr user = c->feeds_index ? map_get(c->feeds_index, e) : NULL;
-  bool is_limited = is_i32(e) && user && user != e;
+  bool is_limited = type_is_signed(e->type) && user && user != e;
   ExprNode cast = {OP_CAST, e->type, e->strict, .count = 1, .args = &operand};
-  cast.takes_any_float = e->type.bits == 32 && (is_limited || e->op == OP_SATURATING_CAST);
+  cast.takes_any_float = e->type.bits >= 32 && (is_limited || e->op == OP_SATURATING_CAST);
   return simplify_node(c->program->ir, &cast);
 }
 

@@ -20,7 +20,7 @@ fuzz = executable(
 # The seeds leave out cases that take half a minute.
 foreach name, run : {
   'host': ['host', '0', '90'],
-  'host-more': ['host', '116', '82'],
+  'host-more': ['host', '108', '90'],
   'sse2': ['x86-64-linux', '0', '60'],
   'cuda': ['host-cuda', '0', '40'],
   'vulkan': ['host-vulkan', '0', '13'],
