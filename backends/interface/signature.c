@@ -43,14 +43,6 @@ static const char mathematics[] =
     "finite gamma ilogb j0 j1 jn llrint llround nexttoward remquo roundeven scalb significand y0 "
     "y1 yn ";
 
-bool is_identifier(const char *name) {
-  if (!*name || isdigit((unsigned char)*name)) return false;
-  for (; *name; name++)
-    if ((unsigned char)*name >= 128 || (!isalnum((unsigned char)*name) && *name != '_'))
-      return false;
-  return true;
-}
-
 static bool ends_with(const char *name, const char *suffix) {
   size_t length = strlen(name), tail = strlen(suffix);
   return length >= tail && !strcmp(name + length - tail, suffix);
@@ -99,10 +91,28 @@ const weft_traits *traits_of(Arena *arena, const Argument *buffer) {
   return arena_copy(arena, &traits, sizeof traits);
 }
 
+const char *without_namespaces(const char *name) {
+  return strchr(name, ':') ? strrchr(name, ':') + 1 : name;
+}
+
+static void name_functions(Ir *ir, Arch arch, Signature *s) {
+  static const char *const suffixes[PUBLIC_COUNT] = {"", "_argv", "_metadata", "_target"};
+  const char *name = s->name;
+  for (const char *end; (end = strstr(name, "::")); name = end + 2)
+    if (end > name)
+      ir_push(ir, &s->namespaces, arena_string(&ir->arena, name, (size_t)(end - name)));
+  vec_each (space, s->namespaces)
+    if (is_listed(keywords, *space))
+      ir_error(ir, (Pos){0}, "C++ has taken the name `%s`, so it cannot be a namespace", *space);
+  bool is_free = s->namespaces.count ? !is_listed(keywords, name) : !is_taken(ir, arch, name);
+  for (PublicFunction i = 0; i < PUBLIC_COUNT; i++)
+    s->symbols[i] = s->functions[i] =
+        ir_format(ir, "%s%s", name, i || is_free ? suffixes[i] : "_pipeline");
+  if (s->is_mangled) mangle_symbols(ir, s);
+}
+
 Signature signature_of(Ir *ir, const Module *module, const char *name) {
-  Signature signature = {name, name};
-  if (is_taken(ir, module->target.arch, name))
-    signature.direct = ir_format(ir, "%s_pipeline", name);
+  Signature signature = {name, target_has(&module->target, FEATURE_MANGLING)};
   if (target_has(&module->target, FEATURE_USER_CONTEXT))
     ir_push(ir, &signature.parameters, {"__user_context", PARAMETER_SCALAR, TYPE_HANDLE});
   vec_each (argument, module->pipeline->arguments) {
@@ -120,6 +130,7 @@ Signature signature_of(Ir *ir, const Module *module, const char *name) {
       ir_push(ir, &signature.parameters, {element, kind, buffer->types.items[i], argument, traits});
     }
   }
+  name_functions(ir, module->target.arch, &signature);
   return signature;
 }
 

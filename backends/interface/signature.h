@@ -16,19 +16,33 @@ typedef struct Parameter {
   const weft_traits *traits; // Of a buffer, if it has any.
 } Parameter;
 
+typedef enum PublicFunction {
+  PUBLIC_DIRECT,
+  PUBLIC_ARGV,
+  PUBLIC_METADATA,
+  PUBLIC_TARGET,
+  PUBLIC_COUNT
+} PublicFunction;
+
 typedef struct Signature {
-  const char *name; // NAME, as in NAME_argv.
-  const char
-      *direct; // The function that takes the arguments directly: NAME, if C leaves that free.
+  const char *name; // As it was asked for, with any namespaces. Private symbols start with it.
+  bool is_mangled;
+  Vec(const char *) namespaces;
+  // NAME, if C leaves that free, and then NAME_argv and so on; and what the linker knows them as.
+  const char *functions[PUBLIC_COUNT], *symbols[PUBLIC_COUNT];
+  // Or null. NAME again, with a user context that is not const, as an extern stage's call has it.
+  const char *alias;
   Vec(Parameter) parameters;
 } Signature;
 
+// `name` may have namespaces, as in a::b::f, if the target has C++'s name mangling.
 Signature signature_of(Ir *ir, const Module *module, const char *name);
+// Sets `symbols` and `alias` by the Itanium C++ ABI.
+void mangle_symbols(Ir *ir, Signature *signature);
+const char *without_namespaces(const char *name);
 bool signature_equal(const Signature *a, const Signature *b);
 
 // Null if the buffer has none. Lowering finds some of them.
 const weft_traits *traits_of(Arena *arena, const Argument *buffer);
-
-bool is_identifier(const char *name);
 
 #endif

@@ -45,11 +45,8 @@ void translate_function(Unit *u, const Function *f) {
 
 // A pipeline that called its own function by mistake would never return.
 static void check_callee(const Unit *u, const char *callee) {
-  const char *own = u->codegen->signature.name;
-  size_t length = strlen(own);
-  static const char *const suffixes[] = {"", "_argv", "_metadata", "_target"};
-  for (int i = 0; i < COUNT_OF(suffixes) && !strncmp(callee, own, length); i++)
-    if (!strcmp(callee + length, suffixes[i]))
+  for (int i = 0; i < PUBLIC_COUNT; i++)
+    if (!strcmp(callee, u->codegen->signature.symbols[i]))
       ir_error(u->ir, u->variant->module->pipeline->pos,
                "the extern '%s' has the name of a function that this pipeline defines; rename the "
                "pipeline, or give it another name with -f",

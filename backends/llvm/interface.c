@@ -4,15 +4,12 @@
 // architecture's baseline, so that they run anywhere.
 #include "backends/llvm/translate.h"
 
-static Value begin_public(const Unit *u, const char *name, LLVMTypeRef result, LLVMTypeRef *types,
-                          int count) {
+static Value begin_public(const Unit *u, PublicFunction which, LLVMTypeRef result,
+                          LLVMTypeRef *types, int count) {
+  const char *name = u->codegen->signature.symbols[which];
   Value function = LLVMAddFunction(u->module, name, LLVMFunctionType(result, types, count, false));
   llvm_begin_function(u, function);
   return function;
-}
-
-static const char *suffixed(const Unit *u, const char *suffix) {
-  return ir_format(u->ir, "%s_%s", u->codegen->signature.name, suffix);
 }
 
 static LLVMTypeRef c_type(const Unit *u, const Parameter *p) {
@@ -61,7 +58,7 @@ static Value define_direct(const Unit *u, const Choice *choice) {
   int count = c->signature.parameters.count;
   LLVMTypeRef *types = ir_array(u->ir, LLVMTypeRef, count);
   for (int i = 0; i < count; i++) types[i] = c_type(u, &c->signature.parameters.items[i]);
-  Value function = begin_public(u, c->signature.direct, u->i32, types, count);
+  Value function = begin_public(u, PUBLIC_DIRECT, u->i32, types, count);
   if (!choice->table) {
     return_from_variant(u, &c->variants.items[0], function);
     return function;
@@ -85,7 +82,7 @@ static Value define_direct(const Unit *u, const Choice *choice) {
 
 static void define_argv(const Unit *u, Value direct) {
   const Signature *signature = &u->codegen->signature;
-  Value function = begin_public(u, suffixed(u, "argv"), u->i32, TYPES(u->ptr));
+  Value function = begin_public(u, PUBLIC_ARGV, u->i32, TYPES(u->ptr));
   Value *args = ir_array(u->ir, Value, signature->parameters.count);
   for (int i = 0; i < signature->parameters.count; i++) {
     const Parameter *p = &signature->parameters.items[i];
@@ -97,12 +94,12 @@ static void define_argv(const Unit *u, Value direct) {
 }
 
 static void define_metadata_function(const Unit *u, Value table) {
-  begin_public(u, suffixed(u, "metadata"), u->ptr, NULL, 0);
+  begin_public(u, PUBLIC_METADATA, u->ptr, NULL, 0);
   LLVMBuildRet(u->builder, table);
 }
 
 static void define_target_function(const Unit *u, const Choice *choice) {
-  Value function = begin_public(u, suffixed(u, "target"), u->ptr, TYPES(u->ptr));
+  Value function = begin_public(u, PUBLIC_TARGET, u->ptr, TYPES(u->ptr));
   Value name =
       llvm_call(u, "weft_chosen", u->ptr, VALUES(choice->table, LLVMGetParam(function, 0)));
   Guard chosen = llvm_guard(u, LLVMBuildIsNotNull(u->builder, name, ""));
@@ -123,7 +120,8 @@ static void define_measured(const Unit *u) {
     ir_push(u->ir, &masks, (char)mask);
   }
   Value contents = LLVMConstStringInContext(u->context, masks.items, masks.count, true);
-  Value global = LLVMAddGlobal(u->module, LLVMTypeOf(contents), suffixed(u, "measured"));
+  Value global = LLVMAddGlobal(u->module, LLVMTypeOf(contents),
+                               ir_format(u->ir, "%s_measured", u->codegen->signature.name));
   LLVMSetInitializer(global, contents);
   LLVMSetGlobalConstant(global, true);
 }
@@ -139,7 +137,10 @@ void translate_interface(Unit *u) {
   }
   Choice choice = {0};
   if (count > 1) choice = (Choice){define_choice(u, gpu_modules), define_common_metadata(u)};
-  define_argv(u, define_direct(u, &choice));
+  Value direct = define_direct(u, &choice);
+  if (c->signature.alias)
+    LLVMAddAlias2(u->module, LLVMGlobalGetValueType(direct), 0, direct, c->signature.alias);
+  define_argv(u, direct);
   define_metadata_function(u, count > 1 ? choice.metadata : metadata);
   define_measured(u);
   if (count > 1) define_target_function(u, &choice);

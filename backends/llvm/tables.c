@@ -49,7 +49,10 @@ static Value buffer_estimates(const Unit *u, const Func *buffer) {
     const Shape *shape = &buffer->shape[d];
     bool fixed = shape->fixed_extent && expr_is_const(shape->fixed_extent);
     int64_t extent = fixed ? shape->fixed_extent->integer : shape->estimate;
-    estimates[2 * d] = extent ? integer_at(u, 0) : null(u);
+    bool has_min = shape->fixed_min && expr_is_const(shape->fixed_min);
+    estimates[2 * d] = has_min  ? integer_at(u, shape->fixed_min->integer)
+                       : extent ? integer_at(u, shape->typical_min)
+                                : null(u);
     estimates[2 * d + 1] = extent ? integer_at(u, extent) : null(u);
   }
   return array(u, estimates, 2 * buffer->dimensions);
@@ -81,8 +84,9 @@ static Value describe_pipeline(const Unit *u, const Variant *variant, const char
   int count = signature.parameters.count;
   Value *rows = ir_array(u->ir, Value, count);
   for (int i = 0; i < count; i++) rows[i] = describe_parameter(u, &signature.parameters.items[i]);
-  return record(u, VALUES(llvm_i32(u, VERSION), llvm_i32(u, count), array(u, rows, count),
-                          llvm_string(u, target), llvm_string(u, signature.name)));
+  return record(u,
+                VALUES(llvm_i32(u, VERSION), llvm_i32(u, count), array(u, rows, count),
+                       llvm_string(u, target), llvm_string(u, without_namespaces(signature.name))));
 }
 
 Value define_metadata(const Unit *u, const Variant *variant) {

@@ -249,6 +249,7 @@ static int dense_dimension(const GraphBuilder *b, const Node *node) {
   for (int d = 0; func->shape && d < func->dimensions; d++)
     if (func->shape[d].fixed_stride && expr_is_int(func->shape[d].fixed_stride, 1)) return d;
   if (!func->dimensions) return -1;
+  if (func->placement.is_order_fixed) return func->placement.storage_order[0];
   bool follows_previous = func->kind == FUNC_PREVIOUS || func->kind == FUNC_NEXT;
   if (func->shape || (func->needs_root && !follows_previous)) return 0;
   if (node->rule.is_written) return func->placement.storage_order[0];

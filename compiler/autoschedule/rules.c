@@ -38,7 +38,7 @@ void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *
 }
 
 static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
-  if (d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
+  if (directive_makes_copy(d->kind) || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
   rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
   if (directive_is_for_stage(d->kind)) ir_put(ir, &rules->scheduled, d->stage, d);
   if (d->kind == DIRECTIVE_RFACTOR) {

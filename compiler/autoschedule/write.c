@@ -175,7 +175,7 @@ void write_layout(const Graph *graph, const Node *node) {
   int packed = node->rule.is_written ? -1 : packed_dimension(graph, node);
   // A `next` shares the layout of its `previous`, and C expects the first stride to be 1.
   if (func->needs_root && func->kind != FUNC_PREVIOUS) return;
-  if (node->dense < 0 || func->shape ||
+  if (node->dense < 0 || func->shape || func->placement.is_order_fixed ||
       (packed < 0 && func->placement.storage_order[0] == node->dense))
     return;
   Names order = {0};

@@ -1,13 +1,13 @@
 // Takes a request through the front end, the autoscheduler and lowering, once for each target.
 #include "compiler/driver/driver.h"
 
-#include "backends/interface/signature.h"
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/driver/emit.h"
 #include "compiler/front/front.h"
 #include "compiler/tools/report/report.h"
 #include "ir/core/print.h"
 #include "ir/support/clock.h"
+#include "ir/support/spelling.h"
 #include "lowering/bounds/print.h"
 #include "lowering/lower.h"
 
@@ -34,6 +34,7 @@ static void check_agreement(Session *s, const TargetRun *first, const TargetRun 
     const char *name;
   } shared[] = {{FEATURE_USER_CONTEXT, "user_context"},
                 {FEATURE_NO_RUNTIME, "no_runtime"},
+                {FEATURE_MANGLING, "c_plus_plus_name_mangling"},
                 {FEATURE_ASAN, "asan"}};
   const char *differs = first->target.arch != run->target.arch ? "the architecture" : NULL;
   for (int i = 0; i < COUNT_OF(shared); i++)
@@ -97,6 +98,10 @@ static void note_source(Session *s, const char *path) {
 static void load(Session *s, TargetRun *run) {
   FrontOptions options = front_options(s);
   options.target = &run->target;
+  if (s->request->texts) {
+    options.text = s->request->texts[run - s->runs.items];
+    options.text_length = strlen(options.text);
+  }
   FrontResult loaded = front_load(s->ir, &options);
   vec_each (path, loaded.files) note_source(s, *path);
   if (run == s->runs.items)
@@ -156,10 +161,23 @@ static void schedule_and_lower(Session *s, TargetRun *run) {
                 text_string(&watch.passes));
 }
 
+static void check_function_name(Session *s, const char *name) {
+  if (strstr(name, "::") && !target_has(&s->runs.items[0].target, FEATURE_MANGLING))
+    usage_error(s,
+                "the function's name `%s` has a namespace, which needs the target feature "
+                "c_plus_plus_name_mangling",
+                name);
+  for (const char *at = name + (strncmp(name, "::", 2) ? 0 : 2), *end; at;
+       at = end ? end + 2 : NULL) {
+    end = strstr(at, "::");
+    if (!is_identifier(end ? arena_string(&s->ir->arena, at, (size_t)(end - at)) : at))
+      usage_error(s, "the function's name `%s` is not a C identifier", name);
+  }
+}
+
 static void check_names(Session *s) {
   const Request *r = s->request;
-  if (r->function && !is_identifier(r->function))
-    usage_error(s, "the function's name `%s` is not a C identifier", r->function);
+  if (r->function) check_function_name(s, r->function);
   const char *stems[] = {r->stem, r->runtime};
   for (int i = 0; i < COUNT_OF(stems); i++)
     if (stems[i] && (!*stems[i] || strchr(stems[i], '/')))
@@ -170,8 +188,8 @@ static void run_steps(void *data) {
   Session *s = data;
   const Request *r = s->request;
   Compilation *c = s->result;
-  check_names(s);
   read_targets(s);
+  check_names(s);
   if (!r->path) {
     emit_runtime(s);
     return;

@@ -37,11 +37,12 @@ typedef struct Request {
   const char *path; // Null to make just the runtime.
   const char *text; // If set, the source, and `path` only names it and places its imports.
   size_t text_length;
-  const char *pipeline; // Null for the file's only one.
-  const char *function; // Null for the pipeline's name.
-  const char *stem;     // Of the outputs' names; null for the function's name.
-  const char *runtime;  // If set, the stem of a runtime to make as well.
-  const char *targets;  // Separated by commas; null for "host".
+  const char *const *texts; // If set, likewise, with a source for each target.
+  const char *pipeline;     // Null for the file's only one.
+  const char *function;     // Null for the pipeline's name.
+  const char *stem;         // Of the outputs' names; null for the function's name.
+  const char *runtime;      // If set, the stem of a runtime to make as well.
+  const char *targets;      // Separated by commas; null for "host".
   const char *const *include_folders;
   int include_count;
   const char *const *options; // Each as "name=value".
@@ -84,9 +85,10 @@ typedef struct Compilation {
   bool is_automatic;             // The schedule was the autoscheduler's, in whole or in part.
   const char *fallback_reason;   // If a plain schedule replaced that one, the error that it caused.
   const char *function;
-  Vec(Output) outputs; // None unless all went well.
-  BytesList objects;   // The pipeline's machine code, if a library or an object was asked for.
-  Paths sources;       // The files that were read.
+  const char *argv_symbol, *metadata_symbol; // If any output was asked for.
+  Vec(Output) outputs;                       // None unless all went well.
+  BytesList objects; // The pipeline's machine code, if a library or an object was asked for.
+  Paths sources;     // The files that were read.
   Vec(const char *) option_names;
 } Compilation;
 

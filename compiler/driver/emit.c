@@ -41,7 +41,7 @@ static bool wants(const Session *s, OutputKind kind) {
 }
 
 static const char *stem(const Session *s) {
-  return s->request->stem ? s->request->stem : s->result->function;
+  return s->request->stem ? s->request->stem : without_namespaces(s->result->function);
 }
 
 static void add_named(Session *s, OutputKind kind, const char *name, Bytes bytes) {
@@ -77,7 +77,9 @@ static void add_binaries(Session *s, const char *name, BytesList pipeline, bool 
   Ir *ir = s->ir;
   MemberList members = {0};
   for (int i = 0; i < pipeline.count; i++)
-    ir_push(ir, &members, {ir_format(ir, "%s.%d.o", s->result->function, i), pipeline.items[i]});
+    ir_push(
+        ir, &members,
+        {ir_format(ir, "%s.%d.o", without_namespaces(s->result->function), i), pipeline.items[i]});
   if (pipeline.count && wants(s, OUTPUT_LOADABLE))
     add_named(s, OUTPUT_LOADABLE, name, archive_write(ir, members));
   if (with_runtime) {
@@ -183,6 +185,8 @@ void emit_pipeline(Session *s) {
   Ir *ir = s->ir;
   const Pipeline *pipeline = s->result->pipeline;
   Signature signature = signature_of(ir, s->result->module, s->result->function);
+  s->result->argv_symbol = signature.symbols[PUBLIC_ARGV];
+  s->result->metadata_symbol = signature.symbols[PUBLIC_METADATA];
   vec_each (run, s->runs) {
     Signature other = signature_of(ir, run->module, signature.name);
     if (!signature_equal(&signature, &other))
@@ -190,11 +194,12 @@ void emit_pipeline(Session *s) {
     add_text_outputs(s, run);
   }
   if (wants(s, OUTPUT_C_HEADER)) {
-    if (signature.direct != signature.name)
+    const char *direct = signature.functions[PUBLIC_DIRECT];
+    if (strcmp(direct, without_namespaces(signature.name)) != 0)
       ir_warn(
           ir, pipeline->pos,
           "C or the runtime has taken the name `%s`, so the function is `%s`; -f gives it another",
-          signature.name, signature.direct);
+          signature.name, direct);
     add_output(s, OUTPUT_C_HEADER, NULL, c_header(ir, &signature, s->runs.count > 1));
     add_runtime_header(s);
   }

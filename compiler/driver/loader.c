@@ -38,8 +38,7 @@ ArgvFunction *loader_add(Loader *loader, const Compilation *compilation, Text *p
   loader->pipeline =
       jit_create(compilation->objects, (JitOptions){.parent = loader->runtime}, problem);
   if (!loader->pipeline) return NULL;
-  const char *name = arena_format(problem->arena, "%s_argv", compilation->function);
-  return (ArgvFunction *)jit_symbol(loader->pipeline, name, problem);
+  return (ArgvFunction *)jit_symbol(loader->pipeline, compilation->argv_symbol, problem);
 }
 
 void *loader_symbol(Loader *loader, const char *name) {

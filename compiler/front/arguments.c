@@ -1,6 +1,8 @@
 // Declares a pipeline's arguments.
 #include "compiler/front/elaborate.h"
 
+#include "ir/support/spelling.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -24,7 +26,7 @@ static Symbol *shape_symbol(Front *f, const Func *buffer, int d, Role role, cons
 }
 
 // The expression after that word, or null.
-static const Node *clause_of(const Node *node, const char *name) {
+const Node *clause_of(const Node *node, const char *name) {
   vec_each (clause, node->clauses)
     if (!strcmp((*clause)->name, name)) return (*clause)->a;
   return NULL;
@@ -88,25 +90,37 @@ static int32_t declared_multiple(Front *f, const Node *node, Expr fixed, Scope *
   return 0;
 }
 
-static void declare_bounds(Front *f, Shape *shape, const Node *node, Scope *scope) {
-  const Node *min = clause_of(node, "min");
-  if (min) shape->fixed_min = declared_value(f, shape, shape->min, min, scope);
-  if (node->a) {
-    shape->fixed_extent = declared_value(f, shape, shape->extent, node->a, scope);
-    if (!min) shape->fixed_min = expr_int(f->ir, TYPE_I32, 0);
-    if (expr_is_const(shape->fixed_extent)) shape->estimate = shape->fixed_extent->integer;
-    if (shape->estimate < 0) ir_error(f->ir, node_start(node->a), "an extent cannot be negative");
+static void declare_estimate(Front *f, Shape *shape, const Node *node, Scope *scope) {
+  Pos pos = node_start(node);
+  Value typical = elaborate(f, node, scope);
+  if (is_range(typical)) {
+    shape->typical_min =
+        (int32_t)as_constant_integer(f, value_of(typical.span->begin), "a typical origin", pos);
+    typical = value_of(typical.span->end);
   }
-  shape->min_multiple = declared_multiple(f, clause_of(node, "min %"), shape->fixed_min, scope);
-  shape->extent_multiple =
-      declared_multiple(f, clause_of(node, "extent %"), shape->fixed_extent, scope);
-  if (!node->b) return;
-  Pos pos = node_start(node->b);
-  shape->estimate = as_constant_integer(f, elaborate(f, node->b, scope), "a typical extent", pos);
+  shape->estimate = as_constant_integer(f, typical, "a typical extent", pos) - shape->typical_min;
   if (shape->estimate < 1 || shape->estimate > INT32_MAX)
     ir_error(f->ir, pos, "a typical extent is from 1 to %d", INT32_MAX);
   if (shape->extent_multiple && shape->estimate % shape->extent_multiple)
     ir_error(f->ir, pos, "the typical extent is not a multiple of %d", shape->extent_multiple);
+}
+
+static void declare_bounds(Front *f, Shape *shape, const Node *node, Scope *scope) {
+  const Node *min = clause_of(node, "min");
+  if (min) shape->fixed_min = declared_value(f, shape, shape->min, min, scope);
+  const Node *extent = clause_of(node, "extent");
+  if (extent && node->a)
+    ir_error(f->ir, node_start(extent), "'%s' already has an extent, after its '='", node->name);
+  if (node->a && !min) shape->fixed_min = expr_int(f->ir, TYPE_I32, 0);
+  if (extent || (extent = node->a)) {
+    shape->fixed_extent = declared_value(f, shape, shape->extent, extent, scope);
+    if (expr_is_const(shape->fixed_extent)) shape->estimate = shape->fixed_extent->integer;
+    if (shape->estimate < 0) ir_error(f->ir, node_start(extent), "an extent cannot be negative");
+  }
+  shape->min_multiple = declared_multiple(f, clause_of(node, "min %"), shape->fixed_min, scope);
+  shape->extent_multiple =
+      declared_multiple(f, clause_of(node, "extent %"), shape->fixed_extent, scope);
+  if (node->b) declare_estimate(f, shape, node->b, scope);
 }
 
 static void declare_stride(Front *f, Shape *shape, const Node *node, Scope *scope) {
@@ -241,6 +255,7 @@ static Value declare_scalar(Front *f, const Node *node, bool is_output, Scope *s
   if (node->a->kind == NODE_TUPLE) ir_error(f->ir, node->a->pos, "a scalar cannot be a tuple");
   Type type = evaluate_type(f, node->a, scope);
   argument->scalar = symbol_new(f->ir, node->name, type, ROLE_SCALAR);
+  argument->points_to_const = node->a->kind == NODE_NAME && !strcmp(node->a->name, "const_pointer");
   declare_range(f, node, scope, argument);
   argument->default_value = value_in_range(f, clause_of(node, "="), argument, "a default", scope);
   argument->estimate = value_in_range(f, node->b, argument, "a typical value", scope);
@@ -248,38 +263,102 @@ static Value declare_scalar(Front *f, const Node *node, bool is_output, Scope *s
   return value_of(expr_var(f->ir, argument->scalar));
 }
 
-typedef struct Declaration {
+// Arguments are declared in order, but each after the later ones that its shape uses.
+typedef struct Declarations {
   Front *f;
-  const Node *node;
-  bool is_output;
+  const Node *pipeline;
   Scope *scope;
-} Declaration;
+  enum { WAITING, STARTED, DECLARED } * states;
+  Vec(int) order; // The position of each of the pipeline's arguments so far.
+  int current;
+} Declarations;
 
-static void declare_argument(void *data) {
-  const Declaration *d = data;
-  Front *f = d->f;
-  const Node *node = d->node;
-  Argument argument = {node->name, node->pos};
-  if (node->op == TOKEN_IN && !d->is_output)
+static void declare_argument(Declarations *all, int position);
+
+static bool names_own_part(const Node *argument, const char *name) {
+  vec_each (dimension, argument->list)
+    if ((*dimension)->name == name) return true;
+  return argument->name == name;
+}
+
+static void declare_used(Declarations *all, const Node *owner, const Node *node) {
+  if (!node) return;
+  NodeList arguments = all->pipeline->list;
+  for (int i = 0; node->kind == NODE_NAME && i < arguments.count; i++) {
+    if (arguments.items[i]->name != node->name || scope_find(all->scope, node->name) ||
+        names_own_part(owner, node->name))
+      continue;
+    if (all->states[i] == STARTED)
+      ir_error(all->f->ir, node->pos,
+               "'%s' and '%s' are declared in terms of each other; make one of the two an assert",
+               owner->name, node->name);
+    declare_argument(all, i);
+  }
+  const Node *parts[] = {node->a, node->b, node->c};
+  for (int i = 0; i < COUNT_OF(parts); i++) declare_used(all, owner, parts[i]);
+  vec_each (part, node->list) declare_used(all, owner, *part);
+  vec_each (clause, node->clauses) declare_used(all, owner, *clause);
+}
+
+// What callers know it by, which may be a word that Weft reserves.
+static const char *public_name(Front *f, const Node *node) {
+  const Node *alias = clause_of(node, "as");
+  if (alias && (alias->kind != NODE_STRING || !is_identifier(alias->name)))
+    ir_error(f->ir, node_start(alias), "expected a name in double quotes, as in: as \"in\"");
+  const char *name = alias ? alias->name : node->name;
+  vec_each (other, f->pipeline->arguments)
+    if (!strcmp(other->name, name) &&
+        (alias || strcmp(other->buffer ? other->buffer->name : other->scalar->name, name)))
+      ir_error(f->ir, node->pos, "callers know two arguments as '%s'", name);
+  return name;
+}
+
+static void declare_current(void *data) {
+  Declarations *all = data;
+  Front *f = all->f;
+  int position = all->current;
+  const Node *node = all->pipeline->list.items[position];
+  bool is_output = position >= all->pipeline->list.count - (int)all->pipeline->integer;
+  vec_each (dimension, node->list) declare_used(all, node, *dimension);
+  Argument argument = {public_name(f, node), node->pos};
+  if (clause_of(node, "order"))
+    ir_error(f->ir, node_start(clause_of(node, "order")),
+             "'order' is for an extern's buffers; an argument declares strides, as in [x stride 3, "
+             "c stride 1]");
+  if (node->op == TOKEN_IN && !is_output)
     ir_error(f->ir, node->pos, "an 'inout' buffer goes among the outputs, after the '->'");
   Value value =
-      (node->flag ? declare_buffer : declare_scalar)(f, node, d->is_output, d->scope, &argument);
-  scope_declare(f, d->scope, node->name, node->pos, value)->role = node->flag ? NULL : "a scalar";
+      (node->flag ? declare_buffer : declare_scalar)(f, node, is_output, all->scope, &argument);
+  scope_declare(f, all->scope, node->name, node->pos, value)->role = node->flag ? NULL : "a scalar";
   ir_push(f->ir, &f->pipeline->arguments, argument);
+  ir_push(f->ir, &all->order, position);
+}
+
+static void declare_argument(Declarations *all, int position) {
+  Front *f = all->f;
+  const Node *node = all->pipeline->list.items[position];
+  if (all->states[position] != WAITING) return;
+  all->states[all->current = position] = STARTED;
+  if (!try_or_recover(&f->reader, declare_current, all)) {
+    f->depth = f->expansions.count = 0;
+    if (!scope_own(all->scope, node->name))
+      scope_set(f, all->scope, node->name, node->pos, (Value){VALUE_BROKEN});
+  }
+  all->states[position] = DECLARED;
 }
 
 Scope *declare_arguments(Front *f, const Node *pipeline, Scope *file) {
-  if (pipeline->list.count > MAX_ARGUMENTS)
+  int count = pipeline->list.count;
+  if (count > MAX_ARGUMENTS)
     ir_limit(f->ir, pipeline->pos, "'%s' has more than the limit of %d arguments", pipeline->name,
              MAX_ARGUMENTS);
-  Scope *arguments = scope_new(f, file);
-  for (int i = 0; i < pipeline->list.count; i++) {
-    Declaration d = {f, pipeline->list.items[i], i >= pipeline->list.count - (int)pipeline->integer,
-                     arguments};
-    if (try_or_recover(&f->reader, declare_argument, &d)) continue;
-    f->depth = f->expansions.count = 0;
-    if (!scope_own(arguments, d.node->name))
-      scope_set(f, arguments, d.node->name, d.node->pos, (Value){VALUE_BROKEN});
-  }
-  return arguments;
+  Declarations all = {f, pipeline, scope_new(f, file)};
+  all.states = arena_alloc(&f->ir->arena, count * sizeof *all.states);
+  for (int i = 0; i < count; i++) declare_argument(&all, i);
+  if (all.order.count < count) return all.scope;
+  Argument *arguments = f->pipeline->arguments.items,
+           *declared = arena_copy(&f->ir->arena, arguments, count * sizeof *arguments);
+  for (int i = 0; i < count; i++) arguments[all.order.items[i]] = declared[i];
+  f->pipeline->declaration_order = all.order.items;
+  return all.scope;
 }

@@ -84,6 +84,7 @@ Scope *builtin_scope(Front *f) {
       provide_builtin(f, scope, (Builtin){NULL, BUILTIN_FLOAT, op});
   }
   provide(f, scope, "pointer", (Value){VALUE_TYPE, .type = TYPE_HANDLE});
+  provide(f, scope, "const_pointer", (Value){VALUE_TYPE, .type = TYPE_HANDLE});
   provide(f, scope, "user_context", user_context_value(f));
   provide(f, scope, "pi", value_real(M_PI));
   provide(f, scope, "inf", value_real(INFINITY));

@@ -386,6 +386,7 @@ void run_block(Front *f, const Node *block, Scope *scope);
 // arguments.c
 Type evaluate_type(Front *f, const Node *node, Scope *scope);
 // Returns the scope that holds them.
+const Node *clause_of(const Node *node, const char *name); // Its value, or null.
 Scope *declare_arguments(Front *f, const Node *pipeline, Scope *file);
 
 // pipelines.c

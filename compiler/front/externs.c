@@ -26,13 +26,28 @@ static Type scalar_type(Front *f, const Node *node, Scope *scope) {
 
 // Whatever a pipeline's argument may have beyond its type and its dimensions' names.
 static bool has_details(const Node *parameter) {
-  bool any = parameter->b || parameter->clauses.count || parameter->op == TOKEN_IN;
+  bool any = parameter->b || parameter->op == TOKEN_IN ||
+             parameter->clauses.count > (clause_of(parameter, "order") != NULL);
   vec_each (d, parameter->list) any |= (*d)->a || (*d)->b || (*d)->c || (*d)->clauses.count;
   return any;
 }
 
 static int element_count(const Node *parameter) {
   return parameter->a->kind == NODE_TUPLE ? parameter->a->list.count : 1;
+}
+
+// The dimensions, innermost first, or null.
+static const int *declared_order(Front *f, const Node *parameter) {
+  const Node *names = clause_of(parameter, "order");
+  if (!names) return NULL;
+  int count = parameter->list.count, *order = ir_array(f->ir, int, count), seen = 0;
+  for (int i = 0; names->kind == NODE_TUPLE && names->list.count == count && i < count; i++)
+    for (int d = 0; names->list.items[i]->kind == NODE_NAME && d < count; d++)
+      if (names->list.items[i]->name == parameter->list.items[d]->name) seen |= 1 << (order[i] = d);
+  if (!seen || seen != (1 << count) - 1)
+    ir_error(f->ir, node_start(names),
+             "'order' lists each dimension once, innermost first, as in: order (c, x, y)");
+  return order;
 }
 
 // A tuple is a C parameter for each element.
@@ -54,7 +69,7 @@ static void add_parameter(Front *f, Extern *external, const Node *node, Scope *s
         node->flag && node->a->kind == NODE_TUPLE ? node->a->list.items[i] : node->a;
     ExternParameter p = {count > 1 ? ir_format(f->ir, "%s.%d", node->name, i) : node->name,
                          (node->flag ? evaluate_type : scalar_type)(f, element, scope), node->flag,
-                         node->list.count};
+                         node->list.count, declared_order(f, node)};
     if (p.is_buffer && p.type.code == CODE_HANDLE)
       ir_error(f->ir, element->pos, "a buffer cannot hold pointers");
     if (external->parameters.count == MAX_EXTERN_PARAMETERS)
@@ -165,6 +180,17 @@ static Func *source_for(Front *f, const Node *parameter, Value v, Pos pos) {
   return source;
 }
 
+// The caller chooses the layout of an argument.
+static void fix_order(Front *f, Func *func, const ExternParameter *p, Pos pos) {
+  if (!p->order || func->shape) return;
+  size_t bytes = func->dimensions * sizeof *p->order;
+  if (func->placement.is_order_fixed && memcmp(func->placement.storage_order, p->order, bytes) != 0)
+    ir_error(f->ir, pos, "'%s' is already stored in another order for an extern; pass a copy of it",
+             func->name);
+  memcpy(func->placement.storage_order, p->order, bytes);
+  func->placement.is_order_fixed = true;
+}
+
 // Each call stands for a whole buffer. Its indices serve only as an estimate of what is needed.
 static void add_buffers(Front *f, const Func *stage, const Extern *external, Func *source, Pos pos,
                         ExprList *args) {
@@ -174,6 +200,7 @@ static void add_buffers(Front *f, const Func *stage, const Extern *external, Fun
                                        : expr_int(f->ir, TYPE_I32, 0);
   if (source->kind != FUNC_INPUT && !source->needs_root)
     source->needs_root = "an extern stage reads it";
+  fix_order(f, source, &external->parameters.items[args->count], pos);
   Value all = read_function(f, source, indices, pos, NULL);
   for (int i = 0; i < source->types.count; i++) {
     const ExternParameter *p = &external->parameters.items[args->count];
@@ -246,6 +273,7 @@ Function *instantiate_extern(Front *f, const Closure *declaration, const Node *c
     Type type = external->parameters.items[i].type;
     ir_push(f->ir, &stage->values, extern_node(f, external, type, func->types.count, args));
     ir_push(f->ir, &func->types, type);
+    fix_order(f, func, &external->parameters.items[i], call->pos);
   }
   finish_stage(f, stage);
   if (destination.output) {

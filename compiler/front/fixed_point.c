@@ -85,7 +85,8 @@ static Expr scaled_weight(Front *f, Value weight, Type type, Pos pos) {
              "maximum stands for 1, but this is %s",
              type_name(e->type));
   if (e->type.bits > type.bits)
-    e = build2(f, OP_SHR, e, expr_int(f->ir, TYPE_I32, e->type.bits - type.bits), pos);
+    e = build2(f, OP_DIV, e,
+               expr_int(f->ir, e->type, (int64_t)((UINT64_MAX >> (64 - e->type.bits)) / one)), pos);
   if (e->type.bits >= type.bits) return build_cast(f, type, e, pos);
   Expr repeat = expr_int(f->ir, type, (int64_t)(one / (uint64_t)type_highest(e->type)));
   return build2(f, OP_MUL, build_cast(f, type, e, pos), repeat, pos);

@@ -1,7 +1,7 @@
 // Parses the declaration of an argument.
 //
-//   NODE_ARGUMENT    name: a <[list]> <~ b>, with the clauses `=`, `min`, `max` and `align`
-//   NODE_DIMENSION   name <= a> <~ b> <stride c>, with `min`, `min %`, `extent %` and `stride %`
+//   NODE_ARGUMENT    name: a <[list]> <~ b>, with `=`, `min`, `max`, `align`, `order` and `as`
+//   NODE_DIMENSION   name <= a> <~ b> <stride c>, with `min`, `extent` and the three with `%`
 //
 // A clause is a NODE_BINDING that is named so.
 #include "compiler/front/parser.h"
@@ -41,17 +41,15 @@ static const Node *parse_dimension(Parser *p) {
   Node *node = parse_named(p, NODE_DIMENSION);
   for (;;) {
     if (takes_multiple(p, node, "min") || takes_multiple(p, node, "extent") ||
-        takes_multiple(p, node, "stride") || takes_clause(p, node, "min"))
+        takes_multiple(p, node, "stride") || takes_clause(p, node, "min") ||
+        takes_clause(p, node, "extent"))
       continue;
-    Pos pos = parser_pos(p);
     if (!node->a && parser_takes(p, TOKEN_IS))
       node->a = parse_expression(p);
     else if (!node->b && parser_takes(p, TOKEN_TILDE))
       node->b = parse_expression(p);
     else if (!node->c && parser_takes_word(p, "stride"))
       node->c = parse_expression(p);
-    else if (parser_takes_word(p, "extent"))
-      parser_fail(p, pos, "an extent is declared as in [x = 8], or as a multiple: [x extent % 8]");
     else
       return node;
   }
@@ -66,7 +64,8 @@ static void parse_scalar_clauses(Parser *p, Node *node) {
       node->b = parse_expression(p);
     else if (parser_sees(p, TOKEN_IN))
       parser_fail(p, pos, "a scalar's range includes both ends, and is written 'min 0 max 4'");
-    else if (!takes_clause(p, node, "min") && !takes_clause(p, node, "max"))
+    else if (!takes_clause(p, node, "min") && !takes_clause(p, node, "max") &&
+             !takes_clause(p, node, "as"))
       return;
   }
 }
@@ -103,6 +102,8 @@ const Node *parse_parameter(Parser *p) {
   }
   node->list = parse_list(p, TOKEN_OPEN_SQUARE, parse_dimension);
   takes_clause(p, node, "align");
+  takes_clause(p, node, "order");
+  takes_clause(p, node, "as");
   if (parser_sees(p, TOKEN_IS)) parser_fail(p, parser_pos(p), "a buffer has no default");
   return node;
 }

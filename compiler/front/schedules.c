@@ -102,6 +102,7 @@ static const struct {
         {"s", "(function), and joins the loops of a scan, a reduction or a contraction; "
               "in place of Halide's, define one function that gives a tuple"},
     [DIRECTIVE_IN] = {" s", "() or (reader)"},
+    [DIRECTIVE_CLONE_IN] = {"s", "(reader)"},
     [DIRECTIVE_COMPUTE_ROOT] = {"", "()"},
     [DIRECTIVE_COMPUTE_INLINE] = {"", "()"},
     [DIRECTIVE_COMPUTE_AT] = {"sn", "(stage, loop)"},
@@ -219,7 +220,7 @@ static Subject run_chain(const Chain *chain, const Node *node) {
   read_arguments(f, d, node, chain->scope);
   if (node == chain->maker) d->result = chain->place->destination.name;
   spend_steps(f, node->pos,
-              d->kind == DIRECTIVE_IN || d->kind == DIRECTIVE_RFACTOR ||
+              directive_makes_copy(d->kind) || d->kind == DIRECTIVE_RFACTOR ||
                       d->kind == DIRECTIVE_FUSE_WITH
                   ? 1 + f->pipeline->funcs.count / 16
                   : 1);
@@ -250,12 +251,13 @@ void run_directives(Front *f, const Node *statement, Scope *scope) {
         "expected a directive, as in f.compute_root(); functions are defined outside schedules");
   if (statement->kind == NODE_DEFINE) {
     for (const Node *n = last; is_method(n) && !chain.maker; n = n->a->a)
-      if (is_method_named(n, "in") || is_method_named(n, "rfactor") ||
-          is_method_named(n, "fuse_with"))
+      if (is_method_named(n, "in") || is_method_named(n, "clone_in") ||
+          is_method_named(n, "rfactor") || is_method_named(n, "fuse_with"))
         chain.maker = n;
     if (!chain.maker)
-      ir_error(f->ir, statement->pos,
-               "only 'in', 'rfactor' and 'fuse_with' make a function that needs a name");
+      ir_error(
+          f->ir, statement->pos,
+          "only 'in', 'clone_in', 'rfactor' and 'fuse_with' make a function that needs a name");
     place = find_place(f, statement->a, scope);
     if (place.existing)
       ir_error(f->ir, statement->pos, "'%s' is already defined", place.destination.name);

@@ -2,6 +2,7 @@
 #include "compiler/front/elaborate.h"
 
 #include <limits.h>
+#include <string.h>
 
 bool is_template(Value v) {
   // A `fn` and a pure C function have no `b`.
@@ -55,7 +56,7 @@ static Function *expand(Front *f, const Closure *template, const Node *call, Sco
   return function;
 }
 
-// The ranges that follow the first `skip` arguments, or else a buffer's own.
+// The ranges that follow the first `skip` arguments, or else a buffer's own. A `_` has no ends.
 static int boundary_ranges(Front *f, const Function *source, const Node *call, int skip,
                            Scope *scope, Span *spans) {
   const Func *func = source->func;
@@ -70,6 +71,9 @@ static int boundary_ranges(Front *f, const Function *source, const Node *call, i
              func->name);
   for (int d = 0; d < count; d++) {
     const Node *node = call->list.items[skip + d];
+    spans[d] = (Span){0};
+    if (node->kind == NODE_NAME && !strcmp(node->name, "_") && !scope_find(scope, node->name))
+      continue;
     Value range = elaborate(f, node, scope);
     if (!is_range(range) || range.span->reverse)
       ir_error(f->ir, node_start(node), "expected a range such as 0..n or src.x, found %s",
@@ -93,6 +97,7 @@ static Expr fold_indices(Front *f, const Builtin *builtin, Func *func, const Fun
   Expr inside = NULL;
   for (int d = 0; d < count; d++) {
     Expr x = indices[d], begin = spans[d].begin, end = spans[d].end, extent = spans[d].extent;
+    if (!begin) continue;
     Expr filled = extent ? build2(f, OP_LT, expr_int(f->ir, TYPE_I32, 0), extent, pos)
                          : build2(f, OP_LT, begin, end, pos);
     if (!extent) extent = expr_is_int(begin, 0) ? end : build2(f, OP_SUB, end, begin, pos);

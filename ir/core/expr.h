@@ -78,6 +78,7 @@ typedef struct ExternParameter {
   Type type;
   bool is_buffer;
   int dimensions;
+  const int *order; // Of a buffer's dimensions in memory, innermost first; or null for any.
 } ExternParameter;
 
 // A C function that the source declares.

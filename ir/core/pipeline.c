@@ -111,3 +111,13 @@ int64_t guessed_extent(const Pipeline *pipeline, const Func *buffer, int dimensi
   for (int d = 0; d < dimension; d++) typical[d] = buffer->shape[d].estimate;
   return default_extent(typical, buffer->dimensions, dimension);
 }
+
+bool pipeline_has_floats(const Pipeline *pipeline) {
+  vec_each (func, pipeline->funcs) {
+    vec_each (stage, (*func)->stages) {
+      vec_each (value, (*stage)->values)
+        if ((*value)->has & HAS_FLOAT) return true;
+    }
+  }
+  return false;
+}

@@ -128,7 +128,8 @@ typedef Vec(Func *) FuncList;
 typedef struct Pipeline {
   const char *name;
   Pos pos;
-  Vec(Argument) arguments; // Inputs, then outputs.
+  Vec(Argument) arguments;      // Inputs, then outputs.
+  const int *declaration_order; // See declared_argument. Null for the same order.
   // Inputs too. Each comes after those that it calls, except that a reduction with `reads_owner`
   // comes before its owner. Some may be read by nothing.
   FuncList funcs;
@@ -140,6 +141,13 @@ typedef struct Pipeline {
   bool wants_auto;        // There is no schedule for the target, or it says `auto`.
   Vec(struct Directive *) directives; // Those applied so far, in order.
 } Pipeline;
+
+bool pipeline_has_floats(const Pipeline *pipeline);
+
+// The arguments in an order in which each comes after those that its shape uses.
+static inline Argument *declared_argument(const Pipeline *p, int i) {
+  return &p->arguments.items[p->declaration_order ? p->declaration_order[i] : i];
+}
 
 // A function with fresh coordinates and no stages. It is not yet in `funcs`.
 Func *func_new(Ir *ir, Pipeline *pipeline, const char *name, FuncKind kind, Pos pos,

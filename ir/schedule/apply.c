@@ -50,6 +50,7 @@ static const struct {
     [DIRECTIVE_RFACTOR] = {"rfactor", FOR_STAGE, .names = {0, MAX_LOOPS}},
     [DIRECTIVE_FUSE_WITH] = {"fuse_with", FOR_STAGE | NAMES_STAGE},
     [DIRECTIVE_IN] = {"in", 0},
+    [DIRECTIVE_CLONE_IN] = {"clone_in", 0},
     [DIRECTIVE_COMPUTE_ROOT] = {"compute_root", 0},
     [DIRECTIVE_COMPUTE_INLINE] = {"compute_inline", NOT_OUTPUT},
     [DIRECTIVE_COMPUTE_AT] = {"compute_at", NAMES_LEVEL | NOT_OUTPUT, .names = {1, 1}},
@@ -202,6 +203,8 @@ static void plan_dimension(Ir *ir, const Directive *d) {
 static void reorder_storage(Ir *ir, const Directive *d) {
   int order[MAX_LOOPS] = {0}, *storage = d->func->placement.storage_order;
   bool moves[MAX_DIMENSIONS] = {0};
+  if (d->func->placement.is_order_fixed)
+    ir_error(ir, d->pos, "an extern's 'order' says how '%s' is stored", d->func->name);
   for (int i = 0; i < name_count(d); i++) {
     order[i] = find_dimension(ir, d, d->names[i]);
     if (moves[order[i]]) ir_error(ir, d->pos, "the dimension '%s' is named twice", d->names[i]);
@@ -267,7 +270,7 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
   check_shape(ir, d);
   check_subject(ir, target, d);
 
-  if (d->kind == DIRECTIVE_IN)
+  if (directive_makes_copy(d->kind))
     d->made = apply_in(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_RFACTOR)
     d->made = apply_rfactor(ir, pipeline, d);
@@ -278,7 +281,7 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
   else
     place(ir, d);
   // `f.in()` schedules the copy, and leaves `f` itself unscheduled.
-  if (d->kind != DIRECTIVE_IN) d->func->placement.mentioned = true;
+  if (!directive_makes_copy(d->kind)) d->func->placement.mentioned = true;
   if (d->made) d->result = d->made->name;
   ir_push(ir, &pipeline->directives, d);
   return d;

@@ -39,7 +39,8 @@ typedef enum DirectiveKind {
   DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`
   DIRECTIVE_FUSE_WITH,  // ; ; `other`, `result`
   // On `func`.
-  DIRECTIVE_IN, // ; ; `result`, and `other`, the one reader, or null for all
+  DIRECTIVE_IN,       // ; ; `result`, and `other`, the one reader, or null for all
+  DIRECTIVE_CLONE_IN, // Likewise, with a reader
   DIRECTIVE_COMPUTE_ROOT,
   DIRECTIVE_COMPUTE_INLINE,
   DIRECTIVE_COMPUTE_AT,   // loop; ; `other`
@@ -101,6 +102,9 @@ Nest coordinate_loops(Ir *ir, const Stage *update, const Nest *nest, bool in_ker
 // The directives as a `schedule` block, which the front end reads back to the same schedule.
 void schedule_print(Ir *ir, const Pipeline *pipeline, const Target *target, Text *out);
 
+static inline bool directive_makes_copy(DirectiveKind kind) {
+  return kind == DIRECTIVE_IN || kind == DIRECTIVE_CLONE_IN;
+}
 // Whether it changes the loops of one stage, rather than the placement of a whole function.
 bool directive_is_for_stage(DirectiveKind kind);
 // Whether its values are split factors. It then also takes a tail strategy.

@@ -125,7 +125,8 @@ typedef struct Placement {
   int ring; // ring_buffer's copies, or 0.
   Pos memory_pos, ring_pos;
   DimensionPlan *dimensions;
-  int *storage_order; // Dimensions, innermost first.
+  int *storage_order;  // Dimensions, innermost first.
+  bool is_order_fixed; // By an extern's declaration.
 } Placement;
 
 #endif

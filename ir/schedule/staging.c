@@ -1,6 +1,8 @@
 // `in`: puts a copy of a function between it and its readers.
 //
 //   g(x) = f(x) + f(x + 1)   ->   copy(x) = f(x);  g(x) = copy(x) + copy(x + 1)
+//
+// With `clone_in`, the copy has the function's definition, and does not read it.
 #include "ir/schedule/combiner.h"
 #include "ir/schedule/internal.h"
 
@@ -14,7 +16,8 @@ static bool is_taken(const Pipeline *pipeline, const char *name) {
   vec_each (func, pipeline->funcs)
     if (!strncmp((*func)->name, name, length) && strchr(".[", (*func)->name[length])) return true;
   vec_each (argument, pipeline->arguments)
-    if (!strcmp(argument->name, name)) return true;
+    if (!strcmp(argument->buffer ? argument->buffer->name : argument->scalar->name, name))
+      return true;
   return false;
 }
 
@@ -128,9 +131,31 @@ static _Noreturn void refuse_reader(Ir *ir, const Pipeline *pipeline, const Dire
                         : "");
 }
 
+static void check_clone(Ir *ir, const Directive *d) {
+  const Func *f = d->func;
+  bool is_simple = f->kind == FUNC_PLAIN && f->stages.count == 1 && !f->is_boundary && !f->repeat;
+  vec_each (use, f->stages.items[0]->uses) is_simple &= use->call->func->kind != FUNC_REDUCTION;
+  if (!is_simple)
+    ir_error(
+        ir, d->pos,
+        "'%s' cannot be cloned: that takes a plain function with no update and no inline reduction",
+        f->name);
+}
+
+static void define_clone(Ir *ir, Stage *stage, const Stage *original) {
+  vec_each (value, original->values)
+    ir_push(ir, &stage->values, expr_at_point(ir, original->func, *value, stage->left));
+  vec_each (use, original->uses) {
+    ir_push(ir, &stage->uses, *use);
+    vec_last(stage->uses).call = expr_at_point(ir, original->func, use->call, stage->left);
+  }
+}
+
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Func *original = d->func;
-  const char *name = result_name(ir, pipeline, d, "staged");
+  bool clones = d->kind == DIRECTIVE_CLONE_IN;
+  if (clones) check_clone(ir, d);
+  const char *name = result_name(ir, pipeline, d, clones ? "clone" : "staged");
   Staging s = {ir, original};
   if (original->kind == FUNC_REDUCTION)
     ir_error(ir, d->pos, "an inline reduction cannot be staged; make it a function of its own");
@@ -154,9 +179,11 @@ Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Stage *stage = func_add_stage(ir, copy, d->pos);
   for (int i = 0; i < original->types.count; i++) {
     ir_push(ir, &copy->types, original->types.items[i]);
+    if (clones) continue;
     ir_push(ir, &stage->values, expr_call(ir, original, i, stage->left));
     ir_push(ir, &stage->uses, (Use){stage->values.items[i], d->pos});
   }
+  if (clones) define_clone(ir, stage, original->stages.items[0]);
   stage_init_nest(ir, stage);
   insert_func(ir, pipeline, copy, original, true);
   vec_each (reader, s.readers) redirect(ir, *reader, original, copy);

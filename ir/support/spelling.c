@@ -40,3 +40,11 @@ void spelling_offer(Spelling *spelling, const char *name) {
 const char *spelling_hint(Arena *arena, const Spelling *spelling) {
   return spelling->best ? arena_format(arena, "; did you mean '%s'?", spelling->best) : "";
 }
+
+bool is_identifier(const char *name) {
+  if (!*name || isdigit((unsigned char)*name)) return false;
+  for (; *name; name++)
+    if ((unsigned char)*name >= 128 || (!isalnum((unsigned char)*name) && *name != '_'))
+      return false;
+  return true;
+}

@@ -4,6 +4,8 @@
 
 #include "ir/support/arena.h"
 
+#include <stdbool.h>
+
 // Start one as `{wrong}`.
 typedef struct Spelling {
   const char *wrong;
@@ -15,5 +17,8 @@ typedef struct Spelling {
 void spelling_offer(Spelling *spelling, const char *name);
 // "; did you mean 'x'?", or "".
 const char *spelling_hint(Arena *arena, const Spelling *spelling);
+
+// Whether C would take it as a name.
+bool is_identifier(const char *name);
 
 #endif

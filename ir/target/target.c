@@ -54,6 +54,7 @@ static const Token tokens[] = {
     {"avx512_zen4", ARCH_X86_64, WITH_ZEN4},
     {"avx512_zen5", ARCH_X86_64, BIT(AVXVNNI) | WITH_ZEN4},
     {"avxvnni", ARCH_X86_64, BIT(AVXVNNI) | WITH_AVX2},
+    {"c_plus_plus_name_mangling", ANY_ARCH, BIT(MANGLING)},
     {"cuda", ANY_ARCH, BIT(CUDA)},
     {"cuda_capability_100", ANY_ARCH, 0, 100},
     {"cuda_capability_103", ANY_ARCH, 0, 103},
@@ -106,7 +107,7 @@ static const char tunings[] = " generic k8 k8_sse3 amdfam10 btver1 btver2 bdver1
 static const char other_platforms[] = " 32 powerpc hexagon wasm riscv windows osx android ios qurt "
                                       "noos fuchsia wasmrt ";
 static const char other_features[] =
-    " arm64e armv7s avx10_1 c_plus_plus_name_mangling check_unsafe_promises cl_atomics64 "
+    " arm64e armv7s avx10_1 check_unsafe_promises cl_atomics64 "
     "cl_doubles cl_half cuda_capability_30 cuda_capability_32 cuda_capability_35 d3d12compute egl "
     "embed_bitcode enable_backtraces enable_llvm_loop_opt fma4 fuzz_float_stores hexagon_dma hvx "
     "hvx_128 hvx_v62 hvx_v65 hvx_v66 hvx_v68 jit llvm_large_code_model metal msan no_neon opencl "

@@ -266,7 +266,8 @@ void make_indices_exact(Program *program) {
   const Pipeline *pipeline = program->pipeline;
   program->is_query = expr_var(ir, symbol_new(ir, "is_query", TYPE_BOOL, ROLE_VALUE));
   vec_each (f, pipeline->funcs) add_unit(program, *f, program->units.count, 0);
-  vec_each (argument, pipeline->arguments) {
+  for (int i = 0; i < pipeline->arguments.count; i++) {
+    const Argument *argument = declared_argument(pipeline, i);
     if (argument->buffer) describe_argument(program, unit_of(program, argument->buffer));
   }
   trace_data(program);

@@ -54,6 +54,14 @@ static bool takes_any_index(Program *program, const Func *f, int d, Map *seen) {
   return true;
 }
 
+// Of a min or a max: whether it and the other of the two hold a value between uniform ends.
+static bool is_clamp(Expr e) {
+  Expr inner = e->args[is_uniform(e->args[0])];
+  return (is_uniform(e->args[0]) || is_uniform(e->args[1])) &&
+         inner->op == (e->op == OP_MIN ? OP_MAX : OP_MIN) &&
+         (is_uniform(inner->args[0]) || is_uniform(inner->args[1]));
+}
+
 // For a float, or for an integer that is made from one.
 static bool is_not_affine(Ir *ir, Expr e, Map *seen) {
   if (is_uniform(e) || e->op == OP_VAR || type_is_bool(e->type) || map_get(seen, e)) return false;
@@ -83,6 +91,10 @@ static bool is_not_affine(Ir *ir, Expr e, Map *seen) {
   case OP_FAST_EXP:
   case OP_FAST_LOG:
   case OP_FAST_POW: return true;
+  case OP_MIN:
+  case OP_MAX:
+    if (is_clamp(e)) return false;
+    break;
   case OP_CLAMP:
   case OP_MOD:
   case OP_AND: return false;

@@ -300,6 +300,11 @@ static int answer_bounds(const Call *call, int i, int d, weft_need *need, int64_
   weft_need answer = {given.min, (int64_t)given.min + given.extent - 1};
   bool is_layout = buffer->flags == WEFT_QUERY_LAYOUT;
   if (!is_layout) answer = widen(*need, given, traits_at(call, i)->dim[d], min);
+  // With only its extent declared, a buffer that already holds what is needed stays where it is.
+  if (min == WEFT_ANY && extent != WEFT_ANY)
+    min = given.extent == extent && given.min <= answer.min && answer.max < given.min + extent
+              ? given.min
+              : answer.min;
   if (min != WEFT_ANY) {
     int64_t length = extent != WEFT_ANY ? extent : answer.max - answer.min + 1;
     answer = (weft_need){min, min + length - 1};

@@ -62,6 +62,18 @@ int flip(halide_buffer_t *src, int32_t width, halide_buffer_t *dst) {
   return 0;
 }
 
+// Gives the element that follows each point in memory, so it counts on y being innermost.
+int next_in_memory(halide_buffer_t *src, halide_buffer_t *dst) {
+  if (is_query(src)) {
+    ask(src, 0, dst->dim[0].min, dst->dim[0].extent);
+    ask(src, 1, dst->dim[1].min, dst->dim[1].extent + 1);
+    return 0;
+  }
+  EACH(x, dst, 0)
+  memcpy(at(dst, x, dst->dim[1].min), at(src, x, dst->dim[1].min + 1), dst->dim[1].extent);
+  return 0;
+}
+
 static int by_value(const void *a, const void *b) {
   return (*(const int32_t *)a > *(const int32_t *)b) - (*(const int32_t *)a < *(const int32_t *)b);
 }

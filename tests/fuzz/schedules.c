@@ -495,7 +495,8 @@ static void stage_copy(Scheduler *s, int func) {
   for (int i = func + 1; i < g->count && !*reader; i++)
     if (g->funcs[i].kind != REDUCTION && g->funcs[i].stages[0].reads >> func & 1 && chance(g, 40))
       reader = sketch_label(&g->funcs[i]);
-  text_format(&g->text, "    %s = %s.in(%s)\n", copy, sketch_label(f), reader);
+  text_format(&g->text, "    %s = %s.%s(%s)\n", copy, sketch_label(f),
+              *reader && g->serial % 3 == 0 ? "clone_in" : "in", reader);
   Names loops = {0};
   for (int d = 0; d < f->dimensions; d++) names_add(&loops, COORDINATES[d]);
   place(g, f, copy, &path);

@@ -124,7 +124,7 @@ static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *
 static bool may_change_needs(const Pipeline *scheduled) {
   vec_each (entry, scheduled->directives) {
     DirectiveKind kind = (*entry)->kind;
-    if (kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_IN || kind == DIRECTIVE_BOUND ||
+    if (kind == DIRECTIVE_RFACTOR || directive_makes_copy(kind) || kind == DIRECTIVE_BOUND ||
         kind == DIRECTIVE_ALIGN_BOUNDS || kind == DIRECTIVE_FUSE_WITH ||
         kind == DIRECTIVE_COMPUTE_WITH)
       return true;

@@ -149,13 +149,15 @@ static void apply_declared_strides(Call *call, TrialArgument *a, const Shape *sh
 }
 
 static void apply_declared_shapes(Call *call) {
-  for (int i = 0; i < call->trial.count; i++) {
-    const Slot *slot = &call->slots[i];
-    const Func *buffer = slot->argument->buffer;
-    if (buffer && !slot->given)
-      apply_declared_bounds(call, &call->trial.arguments[i], buffer->shape);
-    if (buffer && !slot->ordered)
-      apply_declared_strides(call, &call->trial.arguments[i], buffer->shape);
+  const Pipeline *lowered = call->settings->lowered;
+  for (int n = 0; n < lowered->arguments.count; n++) {
+    for (int i = 0; i < call->trial.count; i++) {
+      const Slot *slot = &call->slots[i];
+      const Func *buffer = slot->argument->buffer;
+      if (!buffer || slot->lowered != declared_argument(lowered, n)) continue;
+      if (!slot->given) apply_declared_bounds(call, &call->trial.arguments[i], buffer->shape);
+      if (!slot->ordered) apply_declared_strides(call, &call->trial.arguments[i], buffer->shape);
+    }
   }
 }
 

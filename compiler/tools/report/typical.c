@@ -170,7 +170,8 @@ Typical *typical_new(const Program *program) {
                  .nodes = ir->interned_count,
                  .epoch = 1,
                  .assumed = {&ir->arena}};
-  vec_each (argument, program->pipeline->arguments) {
+  for (int i = 0; i < program->pipeline->arguments.count; i++) {
+    const Argument *argument = declared_argument(program->pipeline, i);
     if (argument->buffer)
       set_buffer(t, program, argument->buffer);
     else

@@ -1,0 +1,70 @@
+// The symbols of a pipeline's functions in C++, by the Itanium ABI.
+//
+//   int ns::blur(halide_buffer_t *, float, halide_buffer_t *)    _ZN2ns4blurEP15halide_buffer_tfS1_
+#include "backends/interface/signature.h"
+
+#include <string.h>
+
+typedef struct Mangler {
+  Text out;
+  Vec(const char *) seen; // What later parts may refer back to by number.
+} Mangler;
+
+static bool refer_back(Mangler *m, const char *type) {
+  static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ";
+  for (int i = 0; i < m->seen.count; i++) {
+    if (strcmp(m->seen.items[i], type) != 0) continue;
+    int scale = 1;
+    while (scale * 36 < i) scale *= 36;
+    text_add(&m->out, "S");
+    for (; i && scale; scale /= 36) text_format(&m->out, "%c", digits[(i - 1) / scale % 36]);
+    text_add(&m->out, "_");
+    return true;
+  }
+  return false;
+}
+
+// `type` is spelled in full: a P for each pointer and a K for each const, and then a name.
+static void add_type(Mangler *m, const char *type) {
+  if (refer_back(m, type)) return;
+  bool is_derived = *type == 'P' || *type == 'K';
+  text_append(&m->out, type, is_derived ? 1 : strlen(type));
+  if (is_derived) add_type(m, type + 1);
+  if (type[1]) vec_push(m->out.arena, &m->seen, type);
+}
+
+static const char *parameter_type(const Parameter *p) {
+  static const char *const integers[2][4] = {{"h", "t", "j", "m"}, {"a", "s", "i", "l"}};
+  if (p->kind != PARAMETER_SCALAR) return "P15halide_buffer_t";
+  if (p->type.code == CODE_HANDLE) return p->argument->points_to_const ? "PKv" : "Pv";
+  if (type_is_bool(p->type)) return "b";
+  if (type_is_float(p->type) && p->type.bits > 16) return p->type.bits == 32 ? "f" : "d";
+  return integers[type_is_signed(p->type)][__builtin_ctz(p->type.bits / 8)];
+}
+
+static const char *mangled(Ir *ir, const Signature *signature, PublicFunction which,
+                           const char *context) {
+  static const char *const others[PUBLIC_COUNT] = {
+      [PUBLIC_ARGV] = "PPv", [PUBLIC_METADATA] = "v", [PUBLIC_TARGET] = "PPKc"};
+  Mangler m = {{&ir->arena}};
+  bool is_nested = signature->namespaces.count;
+  text_add(&m.out, is_nested ? "_ZN" : "_Z");
+  vec_each (space, signature->namespaces) {
+    text_format(&m.out, "%zu%s", strlen(*space), *space);
+    ir_push(ir, &m.seen, "a namespace");
+  }
+  const char *name = signature->functions[which];
+  text_format(&m.out, "%zu%s%s", strlen(name), name, is_nested ? "E" : "");
+  if (others[which])
+    add_type(&m, others[which]);
+  else
+    vec_each (p, signature->parameters) add_type(&m, p->argument ? parameter_type(p) : context);
+  return text_string(&m.out);
+}
+
+void mangle_symbols(Ir *ir, Signature *signature) {
+  for (PublicFunction i = 0; i < PUBLIC_COUNT; i++)
+    signature->symbols[i] = mangled(ir, signature, i, "PKv");
+  if (!signature->parameters.items[0].argument)
+    signature->alias = mangled(ir, signature, PUBLIC_DIRECT, "Pv");
+}
