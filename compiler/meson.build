@@ -1,8 +1,9 @@
-compiler_sources = files('files.c')
+compiler_sources = files('files.c', 'programs.c')
 compiler_dependencies = [lowering, backends, threads]
 subdir('autoschedule')
 subdir('driver')
 subdir('front')
+subdir('integration/halide')
 subdir('runner')
 subdir('tools/check')
 subdir('tools/report')

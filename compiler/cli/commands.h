@@ -8,6 +8,7 @@ int bench_command(char **argv);
 int check_command(char **argv);
 int compile_command(char **argv);
 int doctor_command(char **argv);
+int import_command(char **argv);
 int run_command(char **argv);
 int tune_command(char **argv);
 

@@ -10,6 +10,7 @@
 typedef struct Command {
   Words words;
   Request request;
+  Generator generator; // If the source is one.
   const char *folder, *depfile, *outputs, *verbose, *gradient, *ignored;
 } Command;
 
@@ -83,6 +84,7 @@ static void read_word(Command *c) {
       {"-v", &c->verbose},
       {"-d", &c->gradient},
       {"-t", &c->ignored},
+      {"-p", &c->ignored},
       {"--depfile", &c->depfile},
       {"--dump-after", &c->request.dump_after},
       {"--profile", &c->request.profile_path},
@@ -93,9 +95,7 @@ static void read_word(Command *c) {
     c->request.trace_passes = true;
   else if (words_take(w, "--validate"))
     c->request.validate_each_pass = true;
-  else if (words_take(w, "-p"))
-    words_refuse(w, "Halide's plugins (-p) are not supported, nor needed");
-  else if (!words_take_request(w))
+  else if (!words_take_generator(w) && !words_take_request(w))
     words_refuse_next(w);
 }
 
@@ -118,7 +118,26 @@ static void read_command(Command *c) {
     fprintf(stderr, "weft: warning: %s has no effect on the runtime\n", *setting);
 }
 
+// Makes the request one for the generator's translations. It may have another for each target.
+static bool import(Command *c) {
+  Request *r = &c->request;
+  c->generator = words_generator(&c->words);
+  Vec(const char *) texts = {0};
+  char *rest = arena_format(&c->words.arena, "%s", r->targets ? r->targets : "host");
+  for (const char *target; (target = strsep(&rest, ","));) {
+    vec_push(&c->words.arena, &texts, generator_import(&c->generator, target));
+    if (!vec_last(texts)) return false;
+  }
+  r->texts = texts.items;
+  r->path = arena_format(&c->words.arena, "%s (as `weft import` writes it)", r->path);
+  if (!r->function) r->function = c->generator.name;
+  r->pipeline = NULL;
+  r->option_count = 0;
+  return true;
+}
+
 static Status run(Command *c) {
+  if (c->request.path && is_generator(c->request.path) && !import(c)) return STATUS_ERROR;
   Compilation *compilation = compile(&c->request);
   if (!compilation) {
     fputs("weft: error: out of memory\n", stderr);
@@ -126,6 +145,11 @@ static Status run(Command *c) {
   }
   fputs(compilation->log, stderr);
   Status status = compilation->status;
+  if (c->request.texts) {
+    if (c->request.schedule_path)
+      vec_push(&c->words.arena, &c->generator.sources, c->request.schedule_path);
+    compilation->sources = c->generator.sources;
+  }
   Text problem = {&c->words.arena};
   if (status == STATUS_OK && !outputs_save(compilation, c->folder, c->depfile, &problem)) {
     fprintf(stderr, "weft: error: %s\n", text_string(&problem));
@@ -147,6 +171,7 @@ int compile_command(char **argv) {
   c.words = (Words){argv + 1, &c.request};
   read_command(&c);
   Status status = words_report(&c.words, "weft") ? STATUS_USAGE : run(&c);
+  generator_release(&c.generator);
   arena_release(&c.words.arena);
   return (int)status;
 }

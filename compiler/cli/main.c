@@ -18,6 +18,7 @@ static const struct {
     {"check", "compare a pipeline with the reference interpreter", check_command},
     {"compile", "what `weft FILE` does", compile_command},
     {"doctor", "describe this machine's CPU and devices, and try each one", doctor_command},
+    {"import", "write a Halide generator as a Weft file", import_command},
     {"tune", "measure schedules, and write the fastest", tune_command},
 };
 
@@ -25,7 +26,8 @@ static const char usage[] =
     "Usage: weft FILE [flags] [target=TARGET,...] [option=value ...]\n"
     "       weft COMMAND ...\n"
     "\n"
-    "Compiles a pipeline to a static library and a C header.\n"
+    "Compiles a pipeline to a static library and a C header. FILE may also be a Halide\n"
+    "generator, as for `weft import`.\n"
     "\n"
     "  -g PIPELINE         which one, if the file has several\n"
     "  -o FOLDER           where the outputs go (default: .)\n"
@@ -41,6 +43,7 @@ static const char usage[] =
     "                      host-cuda,host-vulkan,host for the first that works at run time\n"
     "  autoscheduler=weft  ignore the file's schedules, and choose one\n"
     "  --schedule FILE     use this file's schedules instead\n"
+    "  --halide FOLDER     where Halide is installed, for a generator\n"
     "  --depfile FILE      list the sources there, for Make or Ninja\n"
     "  --profile FILE      show the profiler's saved table in the HTML page\n"
     "  --trace-passes      print each step's time, and the size of the code\n"

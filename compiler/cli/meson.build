@@ -1,1 +1,1 @@
-cli_sources = files('check.c', 'compile.c', 'doctor.c', 'main.c', 'run.c', 'tune.c', 'words.c')
+cli_sources = files('check.c', 'compile.c', 'doctor.c', 'import.c', 'main.c', 'run.c', 'tune.c', 'words.c')

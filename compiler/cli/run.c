@@ -1,8 +1,8 @@
 // `weft run` and `weft bench`: compile a pipeline, load it, and hand it to compiler/runner.
+#include "compiler/cli/run.h"
+
 #include "compiler/cli/commands.h"
-#include "compiler/cli/words.h"
 #include "compiler/driver/loader.h"
-#include "compiler/runner/runner.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -42,7 +42,8 @@ static bool sets_an_option(const Compilation *compiled, const char *setting) {
   return false;
 }
 
-static int hand_over(Command *c, const Compilation *compiled, Loader *loader, RunnerJob job) {
+static RunnerJob job_for(Command *c, const Compilation *compiled, bool bench) {
+  RunnerJob job = {bench};
   Strings words = {0}, names = {0};
   vec_each (setting, c->words.settings)
     if (!sets_an_option(compiled, *setting)) vec_push(&c->words.arena, &words, *setting);
@@ -54,9 +55,12 @@ static int hand_over(Command *c, const Compilation *compiled, Loader *loader, Ru
   job.word_count = words.count;
   job.other_names = names.items;
   job.other_name_count = names.count;
+  return job;
+}
 
+static int hand_over(const Compilation *compiled, Loader *loader, RunnerJob job) {
   const struct halide_filter_metadata_t *(*metadata)(void) =
-      loader_symbol(loader, arena_format(&c->words.arena, "%s_metadata", compiled->function));
+      loader_symbol(loader, compiled->metadata_symbol);
   job.metadata = metadata();
   job.set_error_handler = loader_symbol(loader, "halide_set_error_handler");
   job.set_print = loader_symbol(loader, "halide_set_custom_print");
@@ -66,10 +70,10 @@ static int hand_over(Command *c, const Compilation *compiled, Loader *loader, Ru
   return runner_execute(&job);
 }
 
-static int load_and_run(Command *c, const Compilation *compiled, bool bench) {
+int load_and_run(Arena *arena, const Request *request, const Compilation *compiled, RunnerJob job) {
   const Target *target = &compiled->module->target;
   // With several targets the runtime chooses, and checks this itself.
-  bool has_several = c->request.targets && strchr(c->request.targets, ',');
+  bool has_several = request->targets && strchr(request->targets, ',');
   if (!has_several && !target_runs_here(target)) {
     fprintf(stderr, "weft: error: this machine cannot run %s; `weft doctor` says what it can\n",
             target->name);
@@ -81,12 +85,12 @@ static int load_and_run(Command *c, const Compilation *compiled, bool bench) {
           stderr);
     return STATUS_USAGE;
   }
-  Text problem = {&c->words.arena};
+  Text problem = {arena};
   Loader *loader = loader_create(&problem);
-  ArgvFunction *call = loader ? loader_add(loader, compiled, &problem) : NULL;
-  if (!call) fprintf(stderr, "weft: error: cannot load the pipeline: %s", text_string(&problem));
-  int status = call ? hand_over(c, compiled, loader, (RunnerJob){.bench = bench, .call = call})
-                    : STATUS_ERROR;
+  job.call = loader ? loader_add(loader, compiled, &problem) : NULL;
+  if (!job.call)
+    fprintf(stderr, "weft: error: cannot load the pipeline: %s", text_string(&problem));
+  int status = job.call ? hand_over(compiled, loader, job) : STATUS_ERROR;
   loader_destroy(loader);
   return status;
 }
@@ -95,7 +99,9 @@ static int compile_and_run(Command *c, bool bench) {
   Compilation *compiled = compile(&c->request);
   fputs(compiled ? compiled->log : "weft: error: out of memory\n", stderr);
   if (!compiled) return STATUS_ERROR;
-  int status = compiled->status ? (int)compiled->status : load_and_run(c, compiled, bench);
+  int status = compiled->status ? (int)compiled->status
+                                : load_and_run(&c->words.arena, &c->request, compiled,
+                                               job_for(c, compiled, bench));
   compilation_destroy(compiled);
   return status;
 }

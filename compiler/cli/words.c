@@ -70,6 +70,8 @@ static const char autoschedulers[] = " weft auto Mullapudi2016 Adams2019 Li2018 
 static void read_setting(Words *w, const char *setting) {
   Request *r = w->request;
   const char *value = strchr(setting, '=') + 1;
+  if (after(setting, "autoscheduler=") || after(setting, "autoscheduler."))
+    vec_push(&w->arena, &w->autoscheduling, setting);
   if (after(setting, "target=")) {
     r->targets = value;
   } else if (after(setting, "autoscheduler=")) {
@@ -113,6 +115,26 @@ bool words_take_request(Words *w) {
     return false;
   w->next++;
   return true;
+}
+
+bool words_take_generator(Words *w) {
+  const Request *r = w->request;
+  if (words_take_value(w, "--halide", &w->halide)) return true;
+  if (!r->path || **w->next == '-' || is_setting(r, *w->next) || !is_generator(r->path))
+    return false;
+  vec_push(&w->arena, &w->more_sources, *w->next++);
+  return true;
+}
+
+Generator words_generator(Words *w) {
+  const Request *r = w->request;
+  Generator g = {&w->arena, .include_folders = {w->folders.items, w->folders.count},
+                 .name = r->pipeline, .function = r->function, .halide = w->halide};
+  vec_push(&w->arena, &g.files, r->path);
+  vec_each (path, w->more_sources) vec_push(&w->arena, &g.files, *path);
+  arguments_append(&w->arena, &g.parameters, w->settings.items, w->settings.count);
+  arguments_append(&w->arena, &g.parameters, w->autoscheduling.items, w->autoscheduling.count);
+  return g;
 }
 
 void words_refuse_next(Words *w) {

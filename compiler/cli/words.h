@@ -3,6 +3,7 @@
 #define WEFT_COMPILER_CLI_WORDS_H
 
 #include "compiler/driver/driver.h"
+#include "compiler/integration/halide/generator.h"
 
 typedef Vec(const char *) Strings;
 
@@ -11,6 +12,10 @@ typedef struct Words {
   Request *request;
   Arena arena;
   Strings folders, settings, libraries;
+  // For a Halide generator:
+  Paths more_sources;
+  Arguments autoscheduling; // Settings.
+  const char *halide;
   const char *problem; // The first.
 } Words;
 
@@ -29,11 +34,14 @@ bool words_take_count(Words *w, const char *flag, int64_t least, int64_t most, i
 bool words_take_library(Words *w);
 // The source, -g, -I, --schedule, or a NAME=VALUE.
 bool words_take_request(Words *w);
+// `--halide`, or a source after a generator's first.
+bool words_take_generator(Words *w);
 // Refuses the next word, which nothing took.
 void words_refuse_next(Words *w);
 
 // Once all are read, refuses a request with no source, or with `one_target` a list of targets.
 void words_check_request(Words *w, bool one_target);
+Generator words_generator(Words *w); // The one that they describe.
 // Prints the problem and returns true, if there is one. `command` is as in "weft check".
 bool words_report(const Words *w, const char *command);
 

@@ -1,4 +1,5 @@
 # add_weft_library(NAME FROM file.weft ...) compiles a pipeline to a static library and NAME.h.
+# FROM may also be a Halide generator, as for add_halide_library.
 # add_weft_runtime(NAME ...) makes a runtime for several to share. docs/guide/build-systems.md has the
 # options, which are those of add_halide_library where they apply.
 include_guard(GLOBAL)
@@ -57,6 +58,29 @@ function(add_weft_runtime name)
     DEPENDS "$<TARGET_FILE:Weft::weft>"
     VERBATIM)
   _weft_add_static_library(${name} "${object}")
+  set_property(TARGET ${name} PROPERTY WEFT_RUNTIME ON)
+endfunction()
+
+# If `from` is a target of add_halide_generator, sets these in the caller: `source` to its program or
+# script, `halide_flags` to what finds its Halide, and `launcher` to what chooses its Python.
+function(_weft_find_generator from)
+  if(NOT TARGET "${from}")
+    set(from "${PROJECT_NAME}::halide_generators::${from}")
+  endif()
+  if(NOT TARGET "${from}")
+    return()
+  endif()
+  get_property(script TARGET ${from} PROPERTY Halide_PYTHON_GENERATOR_SOURCE)
+  if(script)
+    set(source "${script}" PARENT_SCOPE)
+    set(launcher "${CMAKE_COMMAND}" -E env "PYTHON=$<TARGET_FILE:Python::Interpreter>"
+      "PYTHONPATH=$<TARGET_FILE_DIR:Halide::Python>/.." PARENT_SCOPE)
+  else()
+    set(source "$<TARGET_FILE:${from}>" PARENT_SCOPE)
+  endif()
+  if(TARGET Halide::Halide)
+    set(halide_flags --halide "$<TARGET_FILE_DIR:Halide::Halide>/.." PARENT_SCOPE)
+  endif()
 endfunction()
 
 function(add_weft_library name)
@@ -65,11 +89,14 @@ function(add_weft_library name)
     CONCEPTUAL_STMT CONCEPTUAL_STMT_HTML)
   set(suffixes .s .bc .device_code .ll .registration.cpp .schedule .stmt .stmt.html
     .conceptual.stmt .conceptual.stmt.html)
-  set(unsupported C_BACKEND GRADIENT_DESCENT NAMESPACE PLUGINS COMPILER_LOG FEATURIZATION
+  set(unsupported C_BACKEND GRADIENT_DESCENT COMPILER_LOG C_SOURCE FEATURIZATION HLPIPE
     FUNCTION_INFO_HEADER PYTHON_EXTENSION PYTORCH_WRAPPER)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "${unsupported}"
-    "FROM;GENERATOR;FUNCTION_NAME;USE_RUNTIME;AUTOSCHEDULER;SCHEDULE_FILE;HEADER;${extras}"
-    "TARGETS;FEATURES;PARAMS;INCLUDE_DIRECTORIES;DEPENDS")
+  set(single FROM GENERATOR FUNCTION_NAME NAMESPACE USE_RUNTIME AUTOSCHEDULER SCHEDULE_FILE HEADER
+    NO_THREADS NO_DL_LIBS ${extras})
+  set(several TARGETS FEATURES PARAMS INCLUDE_DIRECTORIES DEPENDS PLUGINS)
+  set(by_platform ${ARGN})
+  list(FILTER by_platform INCLUDE REGEX "^FEATURES\\[.*\\]$")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "${unsupported}" "${single}" "${several};${by_platform}")
   foreach(option IN LISTS unsupported)
     if(ARG_${option})
       message(FATAL_ERROR "add_weft_library(${name}): Halide's option ${option} is not supported")
@@ -78,14 +105,42 @@ function(add_weft_library name)
   if(ARG_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "add_weft_library(${name}): unknown arguments ${ARG_UNPARSED_ARGUMENTS}")
   elseif(NOT ARG_FROM)
-    message(FATAL_ERROR "add_weft_library(${name}) needs FROM and a .weft file")
+    message(FATAL_ERROR "add_weft_library(${name}) needs FROM and a .weft file or a generator")
   endif()
 
-  _weft_targets(targets "${ARG_TARGETS}" "${ARG_FEATURES}")
+  set(source "")
+  set(launcher "")
+  set(halide_flags "")
+  _weft_find_generator("${ARG_FROM}")
+  if(source AND NOT ARG_GENERATOR)
+    set(ARG_GENERATOR ${name})
+  endif()
+  if(source AND NOT ARG_TARGETS AND NOT Weft_TARGET)
+    set(ARG_TARGETS ${Halide_TARGET})
+  endif()
+  if(NOT source)
+    cmake_path(ABSOLUTE_PATH ARG_FROM NORMALIZE OUTPUT_VARIABLE source)
+  endif()
+
+  _weft_targets(targets "${ARG_TARGETS}" "")
+  string(REGEX MATCH "^[a-z0-9]+-[0-9]+-[a-z]+" platform "${targets}")
+  if(by_platform AND NOT platform)
+    _weft_targets(platform cmake "")
+  endif()
+  if(DEFINED "ARG_FEATURES[${platform}]")
+    set(own_features "ARG_FEATURES[${platform}]")
+    set(ARG_FEATURES ${${own_features}})
+  endif()
+  _weft_targets(targets "${targets}" "${ARG_FEATURES}")
   if(NOT targets MATCHES "no_runtime")
-    if(NOT ARG_USE_RUNTIME)
-      set(ARG_USE_RUNTIME ${name}.runtime)
-      add_weft_runtime(${ARG_USE_RUNTIME} TARGETS ${targets})
+    # Halide's runtime lacks Weft's own functions, so it comes after one of Weft's.
+    set(is_weft_runtime ON)
+    if(TARGET "${ARG_USE_RUNTIME}")
+      get_property(is_weft_runtime TARGET ${ARG_USE_RUNTIME} PROPERTY WEFT_RUNTIME)
+    endif()
+    if(NOT ARG_USE_RUNTIME OR NOT is_weft_runtime)
+      list(PREPEND ARG_USE_RUNTIME ${name}.runtime)
+      add_weft_runtime(${name}.runtime TARGETS ${targets})
     endif()
     list(TRANSFORM targets APPEND "-no_runtime")
   endif()
@@ -93,9 +148,10 @@ function(add_weft_library name)
   if(NOT ARG_FUNCTION_NAME)
     string(MAKE_C_IDENTIFIER ${name} ARG_FUNCTION_NAME)
   endif()
-
-  cmake_path(ABSOLUTE_PATH ARG_FROM NORMALIZE)
-  set(flags -n ${name} -f ${ARG_FUNCTION_NAME} "target=${target_list}")
+  if(ARG_NAMESPACE)
+    string(PREPEND ARG_FUNCTION_NAME "${ARG_NAMESPACE}::")
+  endif()
+  set(flags -n ${name} -f ${ARG_FUNCTION_NAME} "target=${target_list}" ${halide_flags})
   if(ARG_GENERATOR)
     list(APPEND flags -g ${ARG_GENERATOR})
   endif()
@@ -136,12 +192,14 @@ function(add_weft_library name)
   # The paths are relative, so that the depfile need not spell the build folder's name.
   add_custom_command(
     OUTPUT ${outputs}
-    COMMAND Weft::weft "${ARG_FROM}" -e ${kinds} --depfile ${name}.d ${flags} ${ARG_PARAMS}
-    DEPENDS "${ARG_FROM}" "$<TARGET_FILE:Weft::weft>" ${ARG_SCHEDULE_FILE} ${ARG_DEPENDS}
+    COMMAND ${launcher} "$<TARGET_FILE:Weft::weft>" "${source}" -e ${kinds} --depfile ${name}.d ${flags} ${ARG_PARAMS}
+    DEPENDS "${source}" "$<TARGET_FILE:Weft::weft>" ${ARG_SCHEDULE_FILE} ${ARG_DEPENDS}
     DEPFILE "${stem}.d"
     COMMENT "Compiling the pipeline ${name}"
     VERBATIM)
   _weft_add_static_library(${name} "${stem}.o" "${stem}.h")
+  add_custom_target(${name}.update) # Projects that came from Halide may depend on this.
+  add_dependencies(${name}.update ${name})
   target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>")
   target_link_libraries(${name} INTERFACE ${ARG_USE_RUNTIME})
 endfunction()

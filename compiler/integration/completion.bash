@@ -40,10 +40,11 @@ _weft() {
     before=${COMP_WORDS[COMP_CWORD - 2]}
   fi
   case $before in
-  -o | -I) mapfile -t COMPREPLY < <(compgen -d -- "$word") ;;
+  -o | -I | --halide) mapfile -t COMPREPLY < <(compgen -d -- "$word") ;;
   --schedule | --depfile | --profile | --link) mapfile -t COMPREPLY < <(compgen -f -- "$word") ;;
+  import) mapfile -t COMPREPLY < <(compgen -f -- "$word") ;;
   *)
-    case $before in --validate | --trace-passes) before= ;; esac
+    case $before in --validate | --trace-passes | --schedules) before= ;; esac
     [[ $word != *,* ]] || done=${word%,*},
     mapfile -t COMPREPLY < <(
       compgen -P "$done" -W "$(_weft_words "$word" "$before" "$file")" -- "${word##*,}"

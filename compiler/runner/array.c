@@ -251,3 +251,28 @@ void array_fill_with_picture(const Array *array) {
     array_store(array, c.offset, element.u.u64);
   }
 }
+
+Difference array_difference(const Array *array, const Array *expected) {
+  Difference d = {.is_rounding = true};
+  ByteRange range = array_bytes(array);
+  if (!memcmp(array->data - range.before, expected->data - range.before, range.bytes)) return d;
+  for (Cursor c = cursor_start(expected); c.left; cursor_step(&c)) {
+    double size = fabs((double)element_value(array->type, array_load(expected, c.offset)));
+    if (size > d.largest_value && isfinite(size)) d.largest_value = size;
+  }
+  bool is_float = element_is_float(array->type);
+  // An integer may have been rounded the other way, unless it is so small as to be a label.
+  double allowed = d.largest_value * (is_float && array->type.bits == 16 ? 1e-2 : 1e-3) +
+                   (!is_float && d.largest_value >= 16);
+  for (Cursor c = cursor_start(expected); c.left; cursor_step(&c)) {
+    Number x = element_value(array->type, array_load(array, c.offset)),
+           y = element_value(array->type, array_load(expected, c.offset));
+    if (x == y || (isnan(x) && isnan(y))) continue;
+    double gap = fabs((double)(x - y));
+    d.unequal++;
+    d.far += !(gap <= allowed);
+    if (!(gap <= d.most) && !isnan(d.most)) d.most = gap;
+  }
+  d.is_rounding = d.far <= array_count(array) / 500;
+  return d;
+}

@@ -91,6 +91,16 @@ static inline void cursor_step(Cursor *c) {
 // Copies between arrays with equal extents, by the rule of element_bits. Null, or which value does
 // not fit.
 const char *array_copy(Arena *arena, const Array *from, const Array *to);
+// How two results of one pipeline differ. NaNs count as equal.
+typedef struct Difference {
+  int64_t unequal, far;       // The second counts those that differ by more than rounding.
+  double most, largest_value; // The second is of the finite ones that were expected.
+  // Few are far. Some may be, as rounding can turn a comparison or an index.
+  bool is_rounding;
+} Difference;
+// Both have the same layout.
+Difference array_difference(const Array *array, const Array *expected);
+
 // The same noise for the same seed and extents, whatever the layout.
 void array_fill_with_noise(const Array *array, uint64_t seed);
 // Slow ramps, hard edges and a little noise, so that reads which depend on the data behave as they

@@ -42,6 +42,10 @@ static bool choose_strides(HarnessArg *a, int64_t most_elements) {
         next = d;
     placed[next] = true;
     int64_t stride = a->answer[next].stride;
+    if (a->dim[next].extent == 1 && llabs(stride) < reach) {
+      a->dim[next].stride = (int32_t)stride;
+      continue;
+    }
     if (stride && llabs(stride) < reach) stride = reach;
     if (stride > INT32_MAX) return false;
     a->dim[next].stride = (int32_t)stride;
@@ -50,7 +54,14 @@ static bool choose_strides(HarnessArg *a, int64_t most_elements) {
   return reach <= most_elements;
 }
 
-// A fitted buffer's answer is for its whole shape.
+// A fitted buffer's answer is for its whole shape. An input's declared strides may overlap.
+static bool is_answered_whole(const HarnessArg *a) {
+  bool is_whole = arg_is_input(a);
+  for (int d = 0; d < a->declared->dimensions; d++)
+    is_whole &= a->dim[d].extent == a->answer[d].extent;
+  return is_whole || arg_is_fitted(a);
+}
+
 static bool take_strides(HarnessArg *a, int64_t most_elements) {
   bool fits = true;
   for (int d = 0; d < a->declared->dimensions; d++) {
@@ -68,7 +79,7 @@ int harness_lay_out(Harness *h, HarnessArg **too_large) {
   int64_t most_elements =
       metadata_has_feature(h->metadata, "large_buffers") ? INT64_MAX / 64 : INT32_MAX;
   vec_each (a, h->args) {
-    if ((arg_is_fitted(a) ? take_strides : choose_strides)(a, most_elements)) continue;
+    if ((is_answered_whole(a) ? take_strides : choose_strides)(a, most_elements)) continue;
     *too_large = a;
     return halide_error_code_buffer_allocation_too_large;
   }

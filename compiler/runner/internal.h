@@ -39,6 +39,9 @@ enum { RUNNER_FAILED = 1, RUNNER_MISUSED = 2 };
 __attribute__((format(printf, 3, 4))) _Noreturn void runner_fail(Runner *r, int status,
                                                                  const char *format, ...);
 __attribute__((format(printf, 1, 2))) void runner_warn(const char *format, ...);
+// The runtime has reported why, so this only lists the arguments.
+void runner_fail_on_error(Runner *r, int code);
+void runner_measure(Runner *r, Timing *timing);
 
 static inline bool slot_is_input(const Slot *s) { return arg_is_input(s->arg); }
 static inline bool slot_is_read(const Slot *s) { return arg_is_read(s->arg); }
@@ -62,5 +65,11 @@ void runner_save_outputs(Runner *r);
 const char *runner_declaration(Runner *r, const Slot *slot); // As in "src: u8[_, _]".
 void runner_list_arguments(Runner *r, Text *text);
 void runner_describe_results(Runner *r, Text *text);
+// With an SI prefix, as in "12.3 ms".
+const char *runner_quantity(Runner *r, double value, const char *unit);
+
+// peer.c
+void runner_check_peer(Runner *r);
+bool runner_compare(Runner *r, Text *text); // Says whether the results agree.
 
 #endif

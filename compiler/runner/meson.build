@@ -20,6 +20,7 @@ runner_library = static_library(
   'json.c',
   'linked.c',
   'npy.c',
+  'peer.c',
   'pixels.c',
   'png.c',
   'print.c',

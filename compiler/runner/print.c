@@ -104,8 +104,7 @@ static double spread_of(const Timing *t) {
   return (t->upper_quartile - t->lower_quartile) / t->median;
 }
 
-// With an SI prefix, as in "12.3 ms".
-static const char *quantity(Runner *r, double value, const char *unit) {
+const char *runner_quantity(Runner *r, double value, const char *unit) {
   static const char *const prefixes[] = {"n", "u", "m", "", "k", "M", "G", "T"};
   int i = 3;
   for (; value > 0 && value < 1 && i > 0; i--) value *= 1000;
@@ -120,14 +119,16 @@ static void add_timing(Runner *r, Text *text) {
   text_format(text, "%s for %s, with %d host threads\n", r->job->metadata->name,
               r->job->metadata->target, r->job->thread_count());
   runner_list_arguments(r, text);
-  text_format(text, "median      %s a call\n", quantity(r, t->median, "s"));
+  text_format(text, "median      %s a call\n", runner_quantity(r, t->median, "s"));
   text_format(text, "spread      %.1f%% between the quartiles; fastest %s, slowest %s\n",
-              100 * spread_of(t), quantity(r, t->fastest, "s"), quantity(r, t->slowest, "s"));
+              100 * spread_of(t), runner_quantity(r, t->fastest, "s"),
+              runner_quantity(r, t->slowest, "s"));
   text_format(text, "throughput  %s of output, %s in and out\n",
-              quantity(r, rates.elements, "elements/s"), quantity(r, rates.bytes, "B/s"));
+              runner_quantity(r, rates.elements, "elements/s"),
+              runner_quantity(r, rates.bytes, "B/s"));
   text_format(text, "samples     %d of %d call%s each, after a first call of %s\n", t->samples,
               t->calls_a_sample, t->calls_a_sample == 1 ? "" : "s",
-              quantity(r, r->first_call, "s"));
+              runner_quantity(r, r->first_call, "s"));
 }
 
 // With every digit of a 64-bit integer. JSON has no NaN or infinity.

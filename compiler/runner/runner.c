@@ -27,8 +27,7 @@ void runner_fail(Runner *r, int status, const char *format, ...) {
   longjmp(r->escape, 1);
 }
 
-// The runtime has reported why, so this only lists the arguments.
-static void fail_on_error(Runner *r, int code) {
+void runner_fail_on_error(Runner *r, int code) {
   if (!code) return;
   Text list = {&r->arena};
   runner_list_arguments(r, &list);
@@ -44,6 +43,11 @@ static void on_runtime_error(void *user_context, const char *message) {
   size_t length = strlen(message);
   if (length && message[length - 1] == '\n') length--;
   fprintf(stderr, "weft: error: %.*s\n", (int)length, message);
+}
+
+static void on_peer_error(void *user_context, const char *message) {
+  on_runtime_error(user_context, message);
+  fputs("weft: note: that was the other compiler's build; it may take other sizes\n", stderr);
 }
 
 static void choose_shapes(Runner *r) {
@@ -66,7 +70,7 @@ static void choose_shapes(Runner *r) {
 // With no_asserts, the call itself would not notice.
 static void check_sizes(Runner *r) {
   Harness *h = &r->harness;
-  fail_on_error(r, harness_query(h));
+  runner_fail_on_error(r, harness_query(h));
   const char *problem = harness_inputs_suffice(h) ? NULL : "an input is too small for the outputs";
   vec_each (a, h->args)
     for (int d = 0; arg_is_output(a) && d < a->declared->dimensions; d++)
@@ -90,7 +94,7 @@ static void make_buffers(Runner *r) {
                     ? ""
                     : " without the feature large_buffers");
   }
-  fail_on_error(r, code);
+  runner_fail_on_error(r, code);
   if (metadata_has_feature(h->metadata, "no_asserts")) check_sizes(r);
   harness_allocate(h, &r->arena);
 }
@@ -110,14 +114,28 @@ static void make_first_call(Runner *r) {
     r->job->set_error_handler(on_runtime_error);
     if (!code) return;
   }
-  fail_on_error(r, harness_time_calls(h, 1, &r->first_call));
+  runner_fail_on_error(r, harness_time_calls(h, 1, &r->first_call));
 }
 
-static void measure(Runner *r) {
+void runner_measure(Runner *r, Timing *timing) {
   // In a millisecond, reading the clock and waiting for a device count for little.
   TimingPlan plan = {r->seconds, .shortest_sample = 1e-3, .fewest_samples = 5,
                      .after_warm_up = r->job->reset_profile};
-  fail_on_error(r, harness_measure(&r->harness, &r->arena, plan, &r->timing));
+  runner_fail_on_error(r, harness_measure(&r->harness, &r->arena, plan, timing));
+}
+
+// The peer's schedule may need more of the inputs than the algorithm does, so it is the one to ask.
+static void choose_shapes_with_peer(Runner *r) {
+  const RunnerPeer *peer = r->job->peer;
+  runner_check_peer(r);
+  choose_shapes(r);
+  peer->set_error_handler(harness_say_nothing);
+  r->harness.entry = peer->call;
+  bool changed = !metadata_has_feature(peer->metadata, "no_bounds_query");
+  for (int round = 2; changed && round < 6; round++)
+    changed = harness_resize_inputs(&r->harness, round);
+  r->harness.entry = r->job->call;
+  peer->set_error_handler(on_peer_error);
 }
 
 static void take_steps(Runner *r, halide_print_t print) {
@@ -126,19 +144,22 @@ static void take_steps(Runner *r, halide_print_t print) {
   runner_check_paths(r);
   runner_read_inputs(r);
   r->job->set_error_handler(harness_say_nothing); // The search for shapes makes queries that fail.
-  choose_shapes(r);
+  (r->job->peer ? choose_shapes_with_peer : choose_shapes)(r);
   r->job->set_error_handler(on_runtime_error);
   make_buffers(r);
   r->job->set_print(print);
   runner_fill_inputs(r);
   r->job->reset_profile(); // Of the queries.
   make_first_call(r);
-  if (r->job->bench) measure(r);
-  fail_on_error(r, harness_fetch_outputs(&r->harness));
-  runner_save_outputs(r);
-
   Text results = {&r->arena};
-  runner_describe_results(r, &results);
+  if (r->job->peer) {
+    r->status = runner_compare(r, &results) ? 0 : RUNNER_FAILED;
+  } else {
+    if (r->job->bench) runner_measure(r, &r->timing);
+    runner_fail_on_error(r, harness_fetch_outputs(&r->harness));
+    runner_save_outputs(r);
+    runner_describe_results(r, &results);
+  }
   if (fputs(text_string(&results), stdout) < 0 || fflush(stdout))
     runner_fail(r, RUNNER_FAILED, "cannot print the results: %s", strerror(errno));
   if (metadata_has_feature(r->job->metadata, "profile")) r->job->report_profile(NULL);

@@ -9,13 +9,23 @@
 #include "compiler/files.h"
 #include "runtime/include/weft_runtime.h"
 
+// Another compiler's build of the same pipeline, with a runtime of its own.
+typedef struct RunnerPeer {
+  const char *name;
+  int (*call)(void **arguments);
+  const struct halide_filter_metadata_t *metadata;
+  halide_error_handler_t (*set_error_handler)(halide_error_handler_t handler);
+  bool is_exact; // No float is involved, so the results must be the same to the bit.
+} RunnerPeer;
+
 typedef struct RunnerJob {
   bool bench;
   const char *const *words; // NAME=VALUE for the pipeline's arguments, and the runner's flags.
   int word_count;
   const char *const *other_names; // That a misspelt NAME may have been meant as.
   int other_name_count;
-  Paths sources; // Which no output may replace.
+  Paths sources;          // Which no output may replace.
+  const RunnerPeer *peer; // If set, bench compares the two.
 
   int (*call)(void **arguments);
   const struct halide_filter_metadata_t *metadata;

@@ -111,6 +111,13 @@ def test_declared_strides():
         assert np.array_equal(np.load("b.npy"), values[1:, 1:]), layout
 
 
+def test_an_input_may_overlap_itself():
+    source("(src: i32[x = 4, y = 3 stride 2]) -> (dst: i32[x = 4, y = 3])", "dst(x, y) = src(x, y)")
+    np.save("a.npy", np.array([[0, 1, 2, 3], [2, 3, 4, 5], [4, 5, 6, 7]]))
+    run("src=a.npy", "dst=b.npy")
+    assert np.array_equal(np.load("a.npy"), np.load("b.npy"))
+
+
 def test_scalars():
     source(
         "(a: u64, b: i8, c: f32 ~ 0.1, d: bool, e: f16) -> (dst: (u64, i8, f32, bool, f32)[])",

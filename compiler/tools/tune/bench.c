@@ -77,31 +77,6 @@ static const char *prepare(Bench *bench, int (*entry)(void **)) {
   return NULL;
 }
 
-static double value_at(const Array *array, int64_t offset) {
-  return (double)element_value(array->type, array_load(array, offset));
-}
-
-// Both arrays have the same layout. A few values may differ a lot, since rounding can change the
-// result of a comparison or an index.
-static bool agrees(const Array *ours, const Array *expected, bool is_exact) {
-  ByteRange range = array_bytes(ours);
-  if (!memcmp(ours->data - range.before, expected->data - range.before, range.bytes)) return true;
-  if (is_exact) return false;
-  double largest = 0;
-  for (Cursor c = cursor_start(expected); c.left; cursor_step(&c)) {
-    double size = fabs(value_at(expected, c.offset));
-    if (size > largest && isfinite(size)) largest = size;
-  }
-  bool is_float = element_is_float(ours->type);
-  double allowed = largest * (is_float && ours->type.bits == 16 ? 1e-2 : 1e-3) + !is_float;
-  int64_t wrong = 0;
-  for (Cursor c = cursor_start(expected); c.left; cursor_step(&c)) {
-    double x = value_at(ours, c.offset), y = value_at(expected, c.offset);
-    wrong += x != y && !(fabs(x - y) <= allowed) && !(isnan(x) && isnan(y));
-  }
-  return wrong <= array_count(ours) / 500;
-}
-
 static const char *check_results(Bench *bench) {
   Harness *h = &bench->harness;
   // What the last candidate wrote must not pass for this one's work.
@@ -114,7 +89,8 @@ static const char *check_results(Bench *bench) {
     ByteRange range = array_bytes(&ours);
     if (!bench->has_expected)
       memcpy(expected->data - range.before, ours.data - range.before, range.bytes);
-    else if (!agrees(&ours, expected, bench->is_exact))
+    Difference difference = array_difference(&ours, expected);
+    if (difference.unequal && (bench->is_exact || !difference.is_rounding))
       return "its result differs from the first candidate's";
   }
   bench->has_expected = true;

@@ -38,16 +38,6 @@ static uint64_t typical_scalar(Estimator *e, const Argument *a) {
   return exact && !type_is_float(type) ? (uint64_t)exact->integer : scalar_bits(type, value);
 }
 
-static bool has_floats(const Pipeline *pipeline) {
-  vec_each (func, pipeline->funcs) {
-    vec_each (stage, (*func)->stages) {
-      vec_each (value, (*stage)->values)
-        if ((*value)->has & HAS_FLOAT) return true;
-    }
-  }
-  return false;
-}
-
 static void describe_call(Tuner *tuner, const Compilation *c) {
   Estimator e = {c->ir, c->pipeline};
   Vec(BenchArgument) list = {0};
@@ -85,7 +75,7 @@ static void describe_call(Tuner *tuner, const Compilation *c) {
   tuner->bench = (Bench){.arguments = list.items,
                          .count = list.count,
                          .target = tuner->target.name,
-                         .is_exact = !has_floats(c->pipeline)};
+                         .is_exact = !pipeline_has_floats(c->pipeline)};
 }
 
 // Records the compilation's schedule, and says whether it is new.

@@ -5,16 +5,15 @@
 //   FOLDER/results.txt           written by `run`: a line "N microseconds" for each that works
 #include "compiler/driver/outputs.h"
 #include "compiler/driver/schedule_file.h"
+#include "compiler/programs.h"
 #include "compiler/tools/tune/tune.h"
 #include "ir/support/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <spawn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 enum { DEFAULT_CANDIDATES = 40 };
@@ -31,12 +30,7 @@ typedef Vec(const char *) Words;
 static const char *runner_source(Tuner *tuner) {
   Text text = {&tuner->arena};
   text_add(&text, source_mark);
-  // The headers that it includes are already in it.
-  for (const char *line = weft_runner_text; *line;) {
-    size_t length = strcspn(line, "\n") + 1;
-    if (strncmp(line, "#include \"", strlen("#include \"")) != 0) text_append(&text, line, length);
-    line += length;
-  }
+  add_without_includes(&text, weft_runner_text);
   const Bench *bench = &tuner->bench;
   text_add(&text, "static BenchArgument arguments[] = {\n");
   for (const BenchArgument *a = bench->arguments; a < bench->arguments + bench->count; a++) {
@@ -71,20 +65,12 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   // A linker that is killed leaves half a program, which the next export would not know as Weft's.
   const char *program = arena_format(arena, "%s/run", folder);
   const char *draft = unused_path(arena, arena_format(arena, "%s/.weft-%d", folder, getpid()));
-  // As in a makefile, CC may hold arguments, so a shell splits it. Paths stay apart from that.
-  const char *first[] = {"sh", "-c", "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", "sh", "-O2",
-                         "-o", draft};
-  Words words = {0};
-  for (int i = 0; i < COUNT_OF(first); i++) vec_push(arena, &words, first[i]);
+  Arguments words = {0};
+  arguments_add(arena, &words, "-O2", "-o", draft);
   // The first candidate's archive has the runtime, so it goes last.
   for (int i = files->count - 1; i >= 0; i--) vec_push(arena, &words, files->items[i]);
   vec_each (library, tuner->libraries) vec_push(arena, &words, *library);
-  vec_push(arena, &words, NULL);
-  pid_t child;
-  int status = -1;
-  fflush(stdout);
-  if (!posix_spawnp(&child, "sh", NULL, NULL, (char *const *)words.items, environ))
-    waitpid(child, &status, 0);
+  int status = !run_shell(arena, "exec ${CC:-cc} \"$@\" -lpthread -ldl -lm", words);
   if (status)
     fprintf(stderr,
             "weft tune: `%s` could not link the runner; set CC to a C compiler for the target\n",

@@ -1,0 +1,2 @@
+// A header of the generators, which a build must watch too.
+#define GAIN 2
