@@ -62,7 +62,8 @@ static Codegen compile_module(Harness *h) {
 
 ArgvFunction *harness_load(Harness *h) {
   Codegen c = compile_module(h);
-  Compilation compilation = {.module = &h->module, .function = "test"};
+  Compilation compilation = {
+      .module = &h->module, .function = "test", .argv_symbol = c.signature.symbols[PUBLIC_ARGV]};
   vec_each (part, c.parts) ir_push(h->ir, &compilation.objects, part->object);
   Text problem = {&h->ir->arena};
   if (!h->loader) h->loader = loader_create(&problem);
