@@ -29,7 +29,7 @@ bool run_shell(Arena *arena, const char *line, Arguments arguments) {
 void add_without_includes(Text *text, const char *sources) {
   for (const char *line = sources; *line;) {
     size_t length = strcspn(line, "\n") + 1;
-    if (strncmp(line, "#include \"", strlen("#include \"")) != 0) text_append(text, line, length);
+    if (!starts_with(line, "#include \"")) text_append(text, line, length);
     line += length;
   }
 }

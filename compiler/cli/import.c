@@ -67,7 +67,7 @@ static bool save(Command *c, const char *path, const char *source) {
   bool is_free =
       spares_sources(path, c->generator.sources, &problem) && file_read_old(path, &old, &problem);
   if (is_free && old.length && strcmp(old.bytes, source) != 0) {
-    is_free = !strncmp(old.bytes, mark, strlen(mark)) || refuse_foreign_file(path, &problem);
+    is_free = starts_with(old.bytes, mark) || refuse_foreign_file(path, &problem);
     keep_a_copy(path, &old, "was an earlier import", &files);
   }
   vec_push(arena, &files, (NewFile){path, source, strlen(source)});
@@ -108,7 +108,7 @@ static int compare(Command *c, const Compilation *compiled) {
 // A comparison finds its shapes by bounds queries, and must be told if they are wrong.
 static const char *with_checks(Arena *arena, const char *target) {
   Text kept = {arena};
-  char *rest = arena_format(arena, "%s", target ? target : "host");
+  char *rest = arena_format(arena, "%s", target);
   for (const char *word; (word = strsep(&rest, "-"));)
     if (!is_listed(" no_asserts no_bounds_query ", word))
       text_format(&kept, "%s%s", kept.length ? "-" : "", word);
@@ -123,18 +123,20 @@ static int import(Command *c) {
   const char *source =
       generator_import(&c->generator, c->halide_target ? c->halide_target : r->targets);
   if (!source) return STATUS_ERROR;
-  if (c->keeps_schedules) source = settle_directives(arena, source, r->targets);
+  const char *spelling = r->targets ? r->targets : "host";
+  Target target;
+  bool has_gpu = !target_parse(arena, spelling, &target) && target_has_gpu(&target);
+  if (c->keeps_schedules) source = settle_directives(arena, source, spelling, has_gpu);
   const char *stem = r->stem ? r->stem : pipeline_in(c, source, false);
   r->path =
       arena_format(arena, "%s%s%s.weft", c->folder ? c->folder : "", c->folder ? "/" : "", stem);
   if (!save(c, r->path, source)) return STATUS_ERROR;
   puts(r->path);
-  bool has_gpu = r->targets && (strstr(r->targets, "-cuda") || strstr(r->targets, "-vulkan"));
   *r = (Request){r->path,
                  source,
                  strlen(source),
                  .pipeline = pipeline_in(c, source, has_gpu),
-                 .targets = with_checks(arena, r->targets),
+                 .targets = with_checks(arena, spelling),
                  .outputs = c->compares ? OUTPUT_BIT(OUTPUT_LOADABLE) : 0};
   Compilation *compiled = compile(r);
   fputs(compiled ? compiled->log : "weft: error: out of memory\n", stderr);

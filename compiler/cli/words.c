@@ -24,7 +24,7 @@ void words_refuse(Words *w, const char *format, ...) {
 
 // What follows the prefix, or null if the word does not start with it.
 static const char *after(const char *word, const char *prefix) {
-  return strncmp(word, prefix, strlen(prefix)) ? NULL : word + strlen(prefix);
+  return starts_with(word, prefix) ? word + strlen(prefix) : NULL;
 }
 
 bool words_take(Words *w, const char *flag) {

@@ -29,10 +29,6 @@ static const char *checksum_comment(Arena *arena, const Block *b) {
   return arena_format(arena, " # Written by Weft, and kept if you edit it. Checksum %08x", hash);
 }
 
-static bool starts_with(const char *text, const char *start) {
-  return !strncmp(text, start, strlen(start));
-}
-
 // Past the brace that closes the first one, or null.
 static const char *block_end(const char *at) {
   for (int depth = 0; *at; at++) {

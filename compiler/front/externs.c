@@ -100,12 +100,8 @@ static void check_function(Front *f, const Node *node, Scope *scope) {
     ir_error(f->ir, node->a->pos, "a C function gives a number or a bool, not a pointer");
 }
 
-static bool has_prefix(const char *name, const char *prefix) {
-  return !strncmp(name, prefix, strlen(prefix));
-}
-
 void declare_extern(Front *f, const Node *node, Scope *scope) {
-  if (has_prefix(node->name, "weft_") || has_prefix(node->name, "halide_"))
+  if (starts_with(node->name, "weft_") || starts_with(node->name, "halide_"))
     ir_error(f->ir, node->pos, "names that begin with 'weft_' or 'halide_' are the runtime's");
   if (!is_stage(node)) check_function(f, node, scope);
   Extern *external = ir_new(f->ir, Extern);

@@ -22,19 +22,18 @@ bool try_or_recover(Reader *reader, void (*work)(void *), void *data) {
   return false;
 }
 
-static bool starts_with(const char *bytes, size_t length, const char *prefix, size_t count) {
+static bool has_mark(const char *bytes, size_t length, const char *prefix, size_t count) {
   return length >= count && !memcmp(bytes, prefix, count);
 }
 
 // What the bytes are, if not UTF-8 text.
 static const char *other_encoding(const char *bytes, size_t length) {
-  if (starts_with(bytes, length, "\xff\xfe\0\0", 4) ||
-      starts_with(bytes, length, "\0\0\xfe\xff", 4))
+  if (has_mark(bytes, length, "\xff\xfe\0\0", 4) || has_mark(bytes, length, "\0\0\xfe\xff", 4))
     return "saved as UTF-32";
-  if (starts_with(bytes, length, "\xff\xfe", 2) || starts_with(bytes, length, "\xfe\xff", 2) ||
+  if (has_mark(bytes, length, "\xff\xfe", 2) || has_mark(bytes, length, "\xfe\xff", 2) ||
       (length >= 4 && !bytes[0] == !bytes[2] && !bytes[1] == !bytes[3] && !bytes[0] != !bytes[1]))
     return "saved as UTF-16";
-  if (starts_with(bytes, length, "{\\rtf", 5)) return "rich text (RTF)";
+  if (has_mark(bytes, length, "{\\rtf", 5)) return "rich text (RTF)";
   return length && memchr(bytes, 0, length) ? "binary data (it has zero bytes)" : NULL;
 }
 
@@ -51,7 +50,7 @@ const Source *source_from(Reader *reader, const char *path, const char *bytes, s
 
   char *text = arena_alloc(&ir->arena, length + 1);
   if (length && bytes[length - 1] == '\x1a') length--; // The end-of-file mark of DOS tools.
-  for (size_t i = starts_with(bytes, length, "\xef\xbb\xbf", 3) ? 3 : 0; i < length; i++) {
+  for (size_t i = has_mark(bytes, length, "\xef\xbb\xbf", 3) ? 3 : 0; i < length; i++) {
     if (bytes[i] != '\r')
       text[source->length++] = bytes[i];
     else if (i + 1 == length || bytes[i + 1] != '\n')

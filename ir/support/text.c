@@ -36,6 +36,10 @@ void text_format(Text *text, const char *format, ...) {
 
 const char *text_string(const Text *text) { return text->bytes ? text->bytes : ""; }
 
+bool starts_with(const char *text, const char *start) {
+  return !strncmp(text, start, strlen(start));
+}
+
 bool is_listed(const char *list, const char *word) {
   size_t length = strlen(word);
   if (!length || strchr(word, ' ')) return false;

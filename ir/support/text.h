@@ -17,6 +17,7 @@ void text_add(Text *text, const char *string);
 __attribute__((format(printf, 2, 3))) void text_format(Text *text, const char *format, ...);
 const char *text_string(const Text *text);
 
+bool starts_with(const char *text, const char *start);
 // Whether `list`, which has a space before and after each of its words, holds this one.
 bool is_listed(const char *list, const char *word);
 

@@ -14,9 +14,6 @@ typedef struct Settler {
   int first, end; // The block's first line, and the one with its closing brace.
 } Settler;
 
-static bool starts_with(const char *line, const char *start) {
-  return !strncmp(line, start, strlen(start));
-}
 static bool opens(const char *line) { return *line != '#' && line[strlen(line) - 1] == '{'; }
 
 // A specialisation goes with all that is in it.
@@ -104,12 +101,10 @@ static void write_block(const Settler *s, Text *out) {
   text_add(out, "\n");
 }
 
-const char *settle_directives(Arena *arena, const char *source, const char *target) {
+const char *settle_directives(Arena *arena, const char *source, const char *target, bool has_gpu) {
   Settler s = {arena};
   char *rest = arena_string(arena, source, strlen(source) - 1);
   for (const char *line; (line = strsep(&rest, "\n"));) vec_push(arena, &s.lines, line);
-  const char *own = target ? target : "host";
-  bool has_gpu = strstr(own, "-cuda") || strstr(own, "-vulkan");
   Text out = {arena};
   for (int at = 0; at < s.lines.count; at++) {
     const char *line = s.lines.items[at];
@@ -121,7 +116,9 @@ const char *settle_directives(Arena *arena, const char *source, const char *targ
       continue;
     }
     bool is_for_gpu = strstr(line, "gpu");
-    s.target = is_for_gpu == has_gpu ? own : is_for_gpu ? "host-cuda-cuda_capability_80" : "host";
+    s.target = is_for_gpu == has_gpu ? target
+               : is_for_gpu          ? "host-cuda-cuda_capability_80"
+                                     : "host";
     for (s.end = s.first = at; strcmp(s.lines.items[s.end], "  }") != 0;) s.end++;
     Settler trial = s;
     trial.lines.items = arena_copy(arena, s.lines.items, s.lines.count * sizeof *s.lines.items);

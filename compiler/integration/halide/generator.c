@@ -59,7 +59,7 @@ bool is_generator(const char *path) {
   if (has_suffix(path, " .weft ") || access(path, X_OK)) return false;
   Arena arena = {0};
   Text file = contents(&arena, path);
-  bool found = !strncmp(text_string(&file), "\177ELF", 4) &&
+  bool found = starts_with(text_string(&file), "\177ELF") &&
                memmem(file.bytes, file.length, mark, strlen(mark));
   arena_release(&arena);
   return found;
@@ -253,15 +253,15 @@ static bool run_generator(const Generator *g, const char *plugin, Arguments word
 }
 
 const char *generator_import(Generator *g, const char *target) {
-  const char *plugin = g->folder || prepare(g) ? find_plugin(g) : NULL;
-  if (!plugin) return NULL;
+  if (!g->plugin && prepare(g)) g->plugin = find_plugin(g);
+  if (!g->plugin) return NULL;
   g->target = halide_target(g, target);
   Text request = {g->arena};
   text_format(&request, "-g=%s%c-f=%s%c-target=%s%c-schedules=%s%c", g->name ? g->name : "", 0,
               g->function ? g->function : "", 0, g->target, 0, g->keeps_schedules ? "1" : "", 0);
   vec_each (parameter, g->parameters) text_format(&request, "%s%c", *parameter, 0);
   if (!save(g, "request", &request)) return NULL;
-  bool ran = run_generator(g, plugin, (Arguments){0});
+  bool ran = run_generator(g, g->plugin, (Arguments){0});
   Text source = contents(g->arena, temporary(g, "source")),
        problem = contents(g->arena, temporary(g, "problem")),
        name = contents(g->arena, temporary(g, "generator"));
@@ -279,7 +279,7 @@ const char *generator_build_peer(Generator *g, Paths libraries) {
                 arena_format(g->arena, "target=%s", g->target));
   vec_each (parameter, g->parameters) {
     vec_push(g->arena, &words, *parameter);
-    if (strncmp(*parameter, "autoscheduler=", strlen("autoscheduler=")) != 0) continue;
+    if (!starts_with(*parameter, "autoscheduler=")) continue;
     const char *name = strchr(*parameter, '=') + 1;
     arguments_add(g->arena, &words, "-p",
                   arena_format(g->arena, "%s/libautoschedule_%c%s.so", library_folder(g),

@@ -20,6 +20,7 @@ typedef struct Generator {
   const char *target;  // In Halide's words.
   const char *folder;  // A temporary one.
   const char *program; // Null for a script.
+  const char *plugin;
 } Generator;
 
 bool is_generator(const char *path);
@@ -35,6 +36,6 @@ void generator_release(Generator *g);
 
 // Tidies the schedules of an imported source, and makes comments of the directives that Weft would
 // refuse for that target.
-const char *settle_directives(Arena *arena, const char *source, const char *target);
+const char *settle_directives(Arena *arena, const char *source, const char *target, bool has_gpu);
 
 #endif

@@ -10,10 +10,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static bool starts_with(const char *text, const char *start) {
-  return !strncmp(text, start, strlen(start));
-}
-
 static bool starts_with_any(const char *text, const char *const *starts) {
   for (; *starts; starts++)
     if (starts_with(text, *starts)) return true;

@@ -25,8 +25,6 @@ extern const char weft_runner_text[];
 static const char source_mark[] = "#define WEFT_NO_HALIDE_HEADER\n";
 static const char program_mark[] = "candidate %d: %.1f us";
 
-typedef Vec(const char *) Words;
-
 static const char *runner_source(Tuner *tuner) {
   Text text = {&tuner->arena};
   text_add(&text, source_mark);
@@ -55,7 +53,7 @@ static const char *runner_source(Tuner *tuner) {
   return text_string(&text);
 }
 
-static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
+static bool link_runner(Tuner *tuner, const char *folder, Paths *files) {
   Arena *arena = &tuner->arena;
   const char *source = runner_source(tuner), *compiler = getenv("CC");
   vec_push(arena, files, arena_format(arena, "%s/run.c", folder));
@@ -81,7 +79,7 @@ static bool link_runner(Tuner *tuner, const char *folder, Words *files) {
   return !status;
 }
 
-static bool save_candidate(Tuner *tuner, const Compilation *c, const char *folder, Words *files) {
+static bool save_candidate(Tuner *tuner, const Compilation *c, const char *folder, Paths *files) {
   Text problem = {&tuner->arena};
   if (!outputs_save(c, folder, NULL, &problem)) return tune_fail(&problem);
   vec_each (output, c->outputs)
@@ -131,7 +129,7 @@ int tune_export(Tuner *tuner, const char *folder) {
   if (!tuner->most) tuner->most = DEFAULT_CANDIDATES;
   if (*folder == '-' || *folder == '@') folder = arena_format(&tuner->arena, "./%s", folder);
   int status;
-  Words files = {0};
+  Paths files = {0};
   Compilation *c = first_candidate(tuner, OUTPUT_BIT(OUTPUT_STATIC_LIBRARY), &status);
   if (!c) return status;
   bool saved = prepare_folder(tuner, folder);
