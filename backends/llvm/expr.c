@@ -231,8 +231,6 @@ Value translate_expr(Translator *t, Expr e) {
     value = translate_load(t, e);
   } else if (e->op == OP_RARE_SELECT) {
     value = rare_select(t, e);
-  } else if (e->op == OP_DOT_PRODUCTS && e->type.lanes == 1) {
-    value = nvptx_dot_product(t, e);
   } else {
     value = instruction(t, e);
   }

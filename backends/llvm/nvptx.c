@@ -41,16 +41,18 @@ static Value float_to_int(const Unit *u, Value value, Type from, Type to) {
 const Machine nvptx_machine = {
     .name_processor = name_processor,
     .float_to_int = float_to_int,
+    .own_instruction = nvptx_word_instruction,
 };
 
 Value nvptx_approximate(const Unit *u, Op op, Value a) {
-  const char *name = op == OP_SQRT           ? "sqrt"
-                     : op == OP_NATIVE_RSQRT ? "rsqrt"
-                     : op == OP_NATIVE_EXP2  ? "ex2"
-                     : op == OP_NATIVE_LOG2  ? "lg2"
-                                             : NULL;
+  const char *name = op == OP_SQRT               ? "sqrt.approx"
+                     : op == OP_NATIVE_RSQRT     ? "rsqrt.approx"
+                     : op == OP_NATIVE_EXP2      ? "ex2.approx"
+                     : op == OP_NATIVE_FAST_EXP2 ? "ex2.approx.ftz"
+                     : op == OP_NATIVE_LOG2      ? "lg2.approx"
+                                                 : NULL;
   if (!name) return NULL;
-  return llvm_assembly(u, PURE, u->f32, ir_format(u->ir, "%s.approx.f32 $0, $1;", name), "=f,f",
+  return llvm_assembly(u, PURE, u->f32, ir_format(u->ir, "%s.f32 $0, $1;", name), "=f,f",
                        VALUES(a));
 }
 

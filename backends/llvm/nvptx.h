@@ -36,8 +36,8 @@ Value nvptx_shared_address(const Unit *u, int offset);
 // Approximations on f32, within 2 ULP. The first gives null if PTX has no such form of `op`.
 Value nvptx_approximate(const Unit *u, Op op, Value a);
 Value nvptx_divide(const Unit *u, Value a, Value b);
-// OP_DOT_PRODUCTS, for one sum.
-Value nvptx_dot_product(Translator *t, Expr e);
+// `e` if it works on the narrow lanes of words, and otherwise null.
+Value nvptx_word_instruction(Translator *t, Expr e);
 
 // Each emits a single access, even for a vector of 8-bit or 16-bit lanes.
 Value nvptx_load(Translator *t, const Symbol *buffer, Type type, Value address);

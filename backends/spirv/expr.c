@@ -100,8 +100,26 @@ static Id dot_products(Kernel *k, Expr e) {
   return build_op(b, SpvOpIAdd, u32, WORDS(sum, dot));
 }
 
+// A lane of a wide load is shifted down in the word that it came in.
+static Id in_word(Kernel *k, Expr e) {
+  bool is_lane = e->op == OP_SHUFFLE && e->count == 1;
+  const Pieces *loaded = is_lane ? emit_value(k, e->args[0])->loaded : NULL;
+  if (!loaded || loaded->bytes != 4) return emit_cast(k, e->type, TYPE_U32, emit_scalar(k, e));
+  int bit = e->picks[0] * e->type.bits;
+  Id args[] = {loaded->ids[bit / 32], build_u32(k->b, bit % 32)};
+  return bit % 32 ? emit_operation(k, OP_SHIFT_RIGHT, TYPE_U32, false, args) : args[0];
+}
+
+// Whether the low `bits` of the word `e` are those of a negation.
+static bool negates(Expr e, int bits) {
+  int64_t mask = ((int64_t)1 << bits) - 1;
+  return e->op == OP_NEG || (e->op == OP_SUB && expr_is_int(e->args[0], 0)) ||
+         (e->op == OP_MUL && expr_is_const(e->args[1]) && (e->args[1]->integer & mask) == mask);
+}
+
 static Id emit_lane(Kernel *k, Expr e, int lane) {
   if (e->op == OP_DOT_PRODUCTS) return dot_products(k, e);
+  if (e->op == OP_IN_WORD) return in_word(k, e->args[0]);
   if (e->op == OP_CONST) return emit_constant(k, e);
   if (e->op == OP_SHUFFLE) return shuffled_lane(k, e, lane);
   if (e->op == OP_RARE_SELECT) return rare_select(k, e, lane);
@@ -123,6 +141,10 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
   case OP_CAST:
     if (type_is_float(operands) && type_is_integer(type))
       ir_bug(k->ir, "a saturating cast reached the kernel %s", k->function->name);
+    // NVIDIA's driver fuses a narrow negation into a maximum, where it no longer wraps.
+    if (type_equal(operands, TYPE_U32) && type_is_integer(type) && type.bits < 32 &&
+        negates(e->args[0], type.bits))
+      args[0] = emit_operation(k, OP_OR, TYPE_U32, false, (Id[]){args[0], k->opaque_zero});
     return emit_cast(k, operands, type, args[0]);
   case OP_CONVERT: return emit_cast(k, operands, type, args[0]);
   case OP_REINTERPRET: return emit_from_bits(k, type, emit_to_bits(k, operands, args[0]));

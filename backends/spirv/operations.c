@@ -136,6 +136,7 @@ static const enum GLSLstd450 glsl_ops[OP_COUNT][KIND_COUNT] = {
     [OP_FMA] = {[KIND_FLOAT] = GLSLstd450Fma},
     [OP_NATIVE_RSQRT] = {[KIND_FLOAT] = GLSLstd450InverseSqrt},
     [OP_NATIVE_EXP2] = {[KIND_FLOAT] = GLSLstd450Exp2},
+    [OP_NATIVE_FAST_EXP2] = {[KIND_FLOAT] = GLSLstd450Exp2},
     [OP_NATIVE_LOG2] = {[KIND_FLOAT] = GLSLstd450Log2},
 };
 

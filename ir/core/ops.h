@@ -177,6 +177,10 @@ enum {
   X(NATIVE_RSQRT, "native_rsqrt", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                \
   X(NATIVE_EXP2, "native_exp2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
   X(NATIVE_LOG2, "native_log2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
+  /* As NATIVE_EXP2, but a subnormal result may be 0. */                                           \
+  X(NATIVE_FAST_EXP2, "native_fast_exp2", 1, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)        \
+  /* GPUs only. A u32 whose low bits are the narrow integer operand's. The others are any. */      \
+  X(IN_WORD, "in_word", 1, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                            \
   /* AVX-512 only, for whole registers of f32: (x, n) gives x 2^n, rounded once. */ \
   X(SCALE, "scale", 2, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC) \
   /* x86 only. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */    \

@@ -26,6 +26,7 @@ static bool own_rule_holds(Expr e) {
   case OP_RAMP:
   case OP_BROADCAST: return lanes > 1 && operands_have(e, 0, type_scalar(e->type));
   case OP_REDUCE: return type_equal(e->type, type_scalar(e->args[0]->type));
+  case OP_IN_WORD: return type_equal(e->type, TYPE_U32) && e->args[0]->type.bits < 32;
   case OP_SHUFFLE:
     for (int i = 0; i < e->count; i++) {
       if (!type_equal(type_scalar(e->args[i]->type), type_scalar(e->type))) return false;

@@ -168,6 +168,7 @@ static void expand_function(Expander *x, Function *f) {
   }
   x->extremes.spans = &x->spans;
   f->body = stmt_map_all_exprs(ir, f->body, expand_root, x);
+  if (on_gpu(&x->builder)) f->body = compute_in_words(&x->builder, f->body);
 }
 
 static bool casts_f16(Ir *ir, Stmt *body) {

@@ -73,4 +73,7 @@ Expr narrow_to_i16(Builder *b, Narrowing *memo, Expr e);
 // pairs.c: a sum `e`, not yet expanded, with its 16-bit products taken two at a time; or null.
 Expr pair_products(Builder *b, Narrowing *memo, Expr e);
 
+// words.c: a kernel's body, already expanded, with its narrow arithmetic in 32 bits.
+struct Stmt *compute_in_words(Builder *b, struct Stmt *body);
+
 #endif

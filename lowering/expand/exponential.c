@@ -257,9 +257,19 @@ Expr math_erf(Builder *b, Expr x) {
   return with_sign_of(b, choose(b, less(b, size, one), small, large), x);
 }
 
+// x rate. If `x` has a factor that is the same for all threads, the rate joins that.
+static Expr at_rate(Builder *b, Expr x, double rate) {
+  for (int i = 0; i < 2 && x->op == OP_MUL && !x->strict; i++) {
+    Expr factor = x->args[i];
+    if (!factor->count && !factor->level)
+      return mul(b, x->args[!i], mul(b, factor, real(b, x, rate)));
+  }
+  return mul(b, x, real(b, x, rate));
+}
+
 // exp2(x rate), for a positive rate.
 static Expr fast_exp2(Builder *b, Expr x, double rate) {
-  if (may_use_native(b, x)) return native(b, OP_NATIVE_EXP2, mul(b, x, real(b, x, rate)));
+  if (may_use_native(b, x)) return native(b, OP_NATIVE_FAST_EXP2, at_rate(b, x, rate));
   x = clamp(b, x, real(b, x, -exponent_bias(x) / rate), real(b, x, (exponent_bias(x) + 1) / rate));
   return bounded_exp2(b, POLYNOMIAL_FAST_EXP2, x, real(b, x, rate));
 }

@@ -188,9 +188,24 @@ static Expr without_flushing(Builder *b, Expr x, Expr divisor, Expr plain) {
   return choose_rarely(b, is_extreme, careful, plain);
 }
 
+// An estimate, corrected once, is exact whenever the quotient is. A GPU's own exact division
+// branches, which holds up the loads after it, and shares nothing between equal divisors.
+static Expr corrected_quotient(Builder *b, Expr x, Expr divisor) {
+  Expr scale = scale_for(b, divisor);
+  x = mul(b, x, scale);
+  divisor = mul(b, divisor, scale);
+  Expr inverse = build(b, OP_DIV, (Expr[]){real(b, x, 1), divisor}, 2, false);
+  Expr estimate = mul(b, x, inverse), excess = fused(b, divisor, estimate, negate(b, x));
+  // The excess is NaN if an operand is infinite, or the divisor is 0.
+  Expr is_finite = less(b, absolute(b, excess), real(b, x, INFINITY));
+  return choose(b, is_finite, fused(b, negate(b, excess), inverse, estimate), estimate);
+}
+
 Expr expand_float_division(Builder *b, Expr x, Expr divisor, bool rounded) {
   Expr product = expr_is_const(divisor) ? by_constant(b, x, divisor, rounded) : NULL;
   if (product) return product;
+  if (rounded && !b->strict && machine(b)->has_fine_approximations && x->type.bits == 32)
+    return corrected_quotient(b, x, divisor);
   bool is_exact = b->strict || rounded || expr_is_const(divisor);
   if (is_exact || divisor->type.lanes >= x->type.lanes)
     return without_flushing(b, x, divisor, build(b, OP_DIV, (Expr[]){x, divisor}, 2, is_exact));

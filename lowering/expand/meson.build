@@ -17,4 +17,5 @@ lowering_sources += files(
   'polynomials.c',
   'spans.c',
   'trigonometry.c',
+  'words.c',
 )

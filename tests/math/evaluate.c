@@ -219,6 +219,7 @@ static Lane of_floats(Expr e, const uint64_t *in, const Evaluation *how) {
   case OP_SCALE: r = a * exp2(b); break;
   case OP_NATIVE_RSQRT: r = 1 / sqrt(a); break;
   case OP_NATIVE_EXP2: r = exp2(a); break;
+  case OP_NATIVE_FAST_EXP2: r = a < -126 ? 0 : exp2(a); break;
   case OP_NATIVE_LOG2: r = log2(a); break;
   case OP_IS_NAN: return (Lane){isnan(a) != 0};
   case OP_IS_INF: return (Lane){isinf(a) != 0};
@@ -291,6 +292,10 @@ static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, const Evalu
   case OP_SELECT: return lane_of(step->args[in[0] ? 1 : 2], lane);
   case OP_MUX: return lane_of(step->args[1 + least(in[0], e->count - 2)], lane);
   case OP_BROADCAST: return (Lane){in[0]};
+  case OP_IN_WORD: { // With rubbish in the upper bits.
+    uint32_t upper = UINT32_MAX << e->args[0]->type.bits;
+    return (Lane){(in[0] & ~upper & UINT32_MAX) | (0xA5C3A5C3U & upper)};
+  }
   case OP_RAMP: return wrapped(e->type, whole(e->type, in[0]) + lane * whole(e->type, in[1]));
   case OP_LOAD: return loaded(e, in[0]);
   default: break;

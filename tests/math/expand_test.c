@@ -246,6 +246,16 @@ static void reciprocals(Test *t) {
       t->failures += value_of_bits(TYPE_F32, evaluate(&floored, inputs)->bits) != k;
     }
   }
+  Expr by_any = expr_op2(t->ir, OP_DIV, x, input(t, 1, TYPE_F32));
+  Evaluation floored = expanded(t, expr_op1(t->ir, OP_FLOOR, by_any));
+  for (int exponent = -149; exponent <= 110 && t->machine != VULKAN; exponent += 7) {
+    for (int i = 0; i < 100 * 100; i++) {
+      int d = 1 + i / 100, k = i % 100;
+      Inputs inputs = {{bits_of_value(TYPE_F32, ldexp(k * d, exponent))},
+                       {bits_of_value(TYPE_F32, ldexp(d, exponent))}};
+      t->failures += value_of_bits(TYPE_F32, evaluate(&floored, inputs)->bits) != k;
+    }
+  }
 }
 
 static void tables(Test *t) {
