@@ -1,6 +1,7 @@
 // Checks and dispatches every directive, and applies those that say where a function is computed
 // and stored.
 #include "ir/schedule/internal.h"
+#include "ir/schedule/updates.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -215,6 +216,7 @@ static void reorder_storage(Ir *ir, const Directive *d) {
 }
 
 static void check_inlinable(Ir *ir, const Directive *d) {
+  if (is_made_of_planes(ir, d->func)) return;
   vec_each (stage, d->func->stages)
     for (int i = 0; i < d->func->dimensions; i++)
       if (!stage_is_pure(*stage, i))

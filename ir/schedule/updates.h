@@ -73,4 +73,12 @@ bool update_compacts(Ir *ir, const Stage *stage, const Symbol *var);
 // inside it.
 bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, const Symbol *outer);
 
+// planes.c
+
+// Whether the function's one update writes a few whole planes, each from other planes. Its last
+// `over` variable picks the plane, and each of them stands alone as an index on the left.
+bool is_made_of_planes(Ir *ir, const Func *f);
+// Where on the left `var` stands alone, or -1.
+int over_dimension(const Stage *stage, const Symbol *var);
+
 #endif

@@ -19,6 +19,9 @@ bool is_from_data(Program *program, Expr e) {
 bool stays_inline(const Func *f) {
   LevelKind level = f->placement.compute.kind;
   if (!f->stages.count || f->kind == FUNC_OUTPUT || f->needs_root) return false;
+  // Planes are read as if they were stored, wherever they are computed.
+  for (int d = 0; d < f->dimensions; d++)
+    if (!stage_is_pure(vec_last(f->stages), d)) return false;
   return level == LEVEL_INLINE || (level == LEVEL_UNSET && func_is_pointwise(f));
 }
 

@@ -19,6 +19,7 @@ typedef struct Inliner {
   Program *program;
   Rewrite rewrite;
   Map tuples; // All elements of each call, by its first.
+  Map planes; // What an update of planes writes, by the call.
   const Stage *stage;
   unsigned node_limit;
 } Inliner;
@@ -47,6 +48,7 @@ static int64_t steps_of(Program *program, const Definition *def) {
 static bool expands(Program *program, const Unit *unit) {
   const Func *f = unit->func;
   if (f->placement.compute.kind != LEVEL_INLINE || !f->stages.count) return false;
+  if (is_made_of_planes(program->ir, f)) return true;
   int64_t steps = 0;
   for (int k = 1; k < f->stages.count; k++) {
     if (f->stages.items[k]->is_contracted) return false;
@@ -108,23 +110,119 @@ static void unroll_update(Inliner *in, const Definition *def, Expr call, Expr *v
   }
 }
 
-static const Expr *values_at(Inliner *in, const Unit *unit, Expr call) {
+static void check_size(const Inliner *in, const Unit *unit) {
   Ir *ir = in->program->ir;
-  Expr key = call_of_element(ir, call, 0);
-  Expr *values = map_get(&in->tuples, key);
-  if (values) return values;
   if (ir->interned_count > in->node_limit)
     ir_limit(
         ir, in->stage->pos,
         "inlining '%s' and its like into '%s' makes more than %d operations; give some of them "
         "a place with compute_root or compute_at",
         unit->func->name, stage_name(ir, in->stage), MAX_INLINED_NODES);
+}
+
+static Expr with_operand(Ir *ir, Expr call, int position, Expr operand) {
+  Expr args[MAX_DIMENSIONS + 1];
+  for (int i = 0; i < call->count; i++) args[i] = i == position ? operand : call->args[i];
+  return expr_rebuild(ir, call, args);
+}
+
+// The function's definition at `call`, before any update.
+static Expr first_value(Inliner *in, const Unit *unit, Expr call) {
+  Point point = point_of_call(in->program, &unit->definitions[0], call);
+  return rewrite_expr(&in->rewrite,
+                      point_value(&point, unit->definitions[0].values.items[call->element]));
+}
+
+// The reading of one point of a function that is made of planes.
+typedef struct Planes {
+  Inliner *in;
+  const Unit *unit;
+  int dimension;      // That of the planes.
+  int64_t begin, end; // Those that the update writes.
+  Expr guard;         // The reader's.
+} Planes;
+
+static Expr plane_value(const Planes *p, Expr call, bool is_written);
+
+static Expr own_read(Rewrite *rewrite, Expr e, const Expr *args) {
+  const Planes *p = rewrite->data;
+  if (e->op != OP_CALL || e->func != p->unit->func) return NULL;
+  int64_t plane = args[p->dimension]->integer;
+  return plane_value(p, expr_rebuild(rewrite->ir, e, args), p->begin <= plane && plane < p->end);
+}
+
+// The update may read for any point in its range, whoever needs that. So its guard does not depend
+// on the path here, and paths share their points.
+static Expr plane_value(const Planes *p, Expr call, bool is_written) {
+  Ir *ir = p->in->program->ir;
+  const Definition *def = &p->unit->definitions[1];
+  if (!is_written) return first_value(p->in, p->unit, call);
+  Expr inside = expr_bool(ir, true);
+  Point point = point_of_call(p->in->program, def, call);
+  for (int i = 0; i < def->over.count; i++) {
+    const Domain *over = &def->over.items[i];
+    Expr at = call->args[over_dimension(def->stage, def->stage->over.items[i].var)];
+    point_set(&point, over->var, at);
+    inside = make2(ir, OP_AND, inside, make1(ir, OP_LIKELY, make2(ir, OP_LE, over->begin, at)));
+    inside = make2(ir, OP_AND, inside, make1(ir, OP_LIKELY, make2(ir, OP_LT, at, over->end)));
+  }
+  point.guard = make2(ir, OP_AND, p->guard, inside);
+  Expr key = with_operand(ir, call, call->count - 1, point.guard);
+  Expr written = map_get(&p->in->planes, key);
+  if (!written) {
+    check_size(p->in, p->unit);
+    Planes earlier = *p;
+    int64_t plane = call->args[p->dimension]->integer;
+    *(vec_last(def->stage->over).reverse ? &earlier.begin : &earlier.end) = plane;
+    Expr value = point_value(&point, def->values.items[call->element]);
+    written = rewrite_expr(&p->in->rewrite,
+                           rewrite_expr(&(Rewrite){ir, own_read, &earlier, HAS_CALL}, value));
+    ir_put(ir, &p->in->planes, key, written);
+  }
+  Expr outside = make2(ir, OP_AND, call_guard(call), make1(ir, OP_NOT, inside));
+  return make3(ir, OP_SELECT, inside, written,
+               first_value(p->in, p->unit, with_operand(ir, call, call->count - 1, outside)));
+}
+
+// Where the plane is not a constant, unrolling may yet make it one.
+static Expr value_of_planes(Inliner *in, const Unit *unit, Expr call) {
+  Ir *ir = in->program->ir;
+  const Stage *update = unit->definitions[1].stage;
+  const Over *over = &vec_last(update->over);
+  Planes p = {in, unit, over_dimension(update, over->var), over->begin->integer,
+              over->end->integer};
+  Expr plane = call->args[p.dimension];
+  Expr is_other = make2(ir, OP_OR, make_by(ir, OP_LT, plane, p.begin),
+                        make2(ir, OP_LE, make_index(ir, p.end), plane));
+  Expr value = first_value(
+      in, unit,
+      with_operand(ir, call, call->count - 1, make2(ir, OP_AND, call_guard(call), is_other)));
+  for (int64_t i = p.begin; i < p.end; i++) {
+    Expr is_this = make_by(ir, OP_EQ, plane, i);
+    if (expr_is_false(is_this)) continue;
+    p.guard = make2(ir, OP_AND, call_guard(call), is_this);
+    Expr at = with_operand(ir, with_operand(ir, call, p.dimension, make_index(ir, i)),
+                           call->count - 1, p.guard);
+    value = make3(ir, OP_SELECT, is_this, plane_value(&p, at, true), value);
+  }
+  return value;
+}
+
+static const Expr *values_at(Inliner *in, const Unit *unit, Expr call) {
+  Ir *ir = in->program->ir;
+  Expr key = call_of_element(ir, call, 0);
+  Expr *values = map_get(&in->tuples, key);
+  if (values) return values;
+  check_size(in, unit);
   const Definition *first = &unit->definitions[0];
   values = ir_array(ir, Expr, first->values.count);
   Point point = point_of_call(in->program, first, call);
+  bool has_planes = is_made_of_planes(ir, unit->func);
   for (int i = 0; i < first->values.count; i++)
-    values[i] = rewrite_expr(&in->rewrite, point_value(&point, first->values.items[i]));
-  for (int k = 1; k < unit->func->stages.count; k++)
+    values[i] = has_planes
+                    ? value_of_planes(in, unit, call_of_element(ir, call, i))
+                    : rewrite_expr(&in->rewrite, point_value(&point, first->values.items[i]));
+  for (int k = 1; k < unit->func->stages.count && !has_planes; k++)
     unroll_update(in, &unit->definitions[k], call, values);
   ir_put(ir, &in->tuples, key, values);
   return values;
@@ -178,6 +276,7 @@ Rewrite *inliner_for(Program *program, const Stage *stage) {
 void inline_functions(Program *program) {
   Ir *ir = program->ir;
   Inliner in = {program, {ir, inline_node, &in}};
+  UnitList in_loops = {0};
   vec_each (entry, program->units) {
     Unit *unit = *entry;
     if (expands(program, unit) || (!unit->root && !unit->func->reads_owner)) continue;
@@ -203,5 +302,7 @@ void inline_functions(Program *program) {
       vec_each (e, def->terms) *e = rewrite_expr(&in.rewrite, *e);
       vec_each (e, def->operands) *e = rewrite_expr(&in.rewrite, *e);
     }
+    ir_push(ir, &in_loops, unit);
   }
+  trim_regions(program, in_loops);
 }

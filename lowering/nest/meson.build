@@ -19,6 +19,7 @@ lowering_sources += files(
   'specializations.c',
   'storage.c',
   'sums.c',
+  'trim.c',
   'wavefront_blocks.c',
   'wavefronts.c',
   'wide_sums.c',

@@ -31,6 +31,11 @@ static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box
                           box_given_facts(program, storage)};
   Stmt *s = general.nest->method == METHOD_WAVEFRONT ? wavefront_loops(outer, general)
                                                      : version_with_sums(outer, general);
+  // A stage inside this one may have the same specialisation, which cannot apply here.
+  Map failed = {0};
+  vec_each (version, def->stage->specializations)
+    ir_put(ir, &failed, exact_value(program, version->condition), expr_bool(ir, false));
+  if (failed.count) s = substitute_stmt(ir, s, &failed);
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
     Expr condition = exact_value(program, version->condition);
