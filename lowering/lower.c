@@ -65,12 +65,16 @@ static const Pass passes[] = {
     {"dynamic_shared", FORM_FIXED_SHARED_PLACED, FORM_SHARED_PLACED,
      .on_kernel = place_dynamic_shared},
     {"barriers", FORM_SHARED_PLACED, FORM_SYNCHRONIZED, .on_kernel = insert_barriers},
+    {"cold_kernels", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = split_cold_kernel},
     // vector/
     {"accumulators", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_function = promote_accumulators},
     {"dot_products", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_function = form_dot_products},
     {"accesses", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_body = plan_vector_accesses},
     {"reductions", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = unroll_reductions},
+    {"windows", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = share_windows},
     {"wide_accesses", FORM_SYNCHRONIZED, FORM_WIDENED, .on_kernel = widen_accesses},
+    {"copies", FORM_WIDENED, FORM_WIDENED, .on_kernel = replace_async_stores},
+    {"common_phases", FORM_WIDENED, FORM_WIDENED, .on_kernel = share_common_phases},
     // memory/
     {"launches", FORM_WIDENED, FORM_LAUNCHED, .on_kernel = finish_launch},
     {"parameters", FORM_LAUNCHED, FORM_LAUNCHED, .on_state = parameters},

@@ -33,11 +33,12 @@ BodyPass partition_loops, unroll_and_vectorize;
 // gpu/. `clipped` holds the stages that have a tile larger than their region.
 Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
 KernelPass assign_threads, promote_to_registers, place_shared, serve_old_devices,
-    place_dynamic_shared, insert_barriers;
+    place_dynamic_shared, insert_barriers, split_cold_kernel;
 // vector/
 FunctionPass promote_accumulators, form_dot_products;
 BodyPass plan_vector_accesses;
-KernelPass unroll_reductions, widen_accesses;
+KernelPass unroll_reductions, share_windows, widen_accesses, replace_async_stores,
+    share_common_phases;
 // memory/
 KernelPass finish_launch;
 Entry declare_parameters(const Program *program, Module *module);

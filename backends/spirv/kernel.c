@@ -174,8 +174,8 @@ static void emit_for(Kernel *k, Stmt *s) {
   Id begin = emit_scalar(k, stmt_expr(s, FOR_BEGIN)), end = emit_scalar(k, stmt_expr(s, FOR_END));
   memo_clobber(k->memo, s);
   // NVIDIA's driver would unroll a loop over tiles until it runs out of registers.
-  uint32_t control =
-      stmt_contains(s, is_shared_barrier) ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
+  bool stays_rolled = k->in_cold || s->loop.stays_rolled || stmt_contains(s, is_shared_barrier);
+  uint32_t control = stays_rolled ? SpvLoopControlDontUnrollMask : SpvLoopControlMaskNone;
   LoopBlocks loop = build_loop(b, build_type(b, type), begin, control);
   build_name(b, loop.value, s->symbol->name);
   build_while(b, &loop, emit_operation(k, OP_LT, type, false, (Id[]){loop.value, end}));
@@ -220,8 +220,12 @@ static void emit_stmt(Kernel *k, Stmt *s) {
   case STMT_LET:
     memo_bind(k->memo, s->symbol, (Value *)emit_value(k, stmt_expr(s, 0)));
     return; // The enclosing block ends the binding.
-  case STMT_BLOCK:
   case STMT_COLD:
+    k->in_cold++;
+    emit_stmt(k, stmt_body(s));
+    k->in_cold--;
+    break;
+  case STMT_BLOCK:
   case STMT_PRODUCE:
     vec_each (child, s->children) emit_stmt(k, *child);
     break;

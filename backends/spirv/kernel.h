@@ -21,7 +21,7 @@ typedef struct Value {
 
 // What the kernel does with a buffer.
 typedef struct BufferUsage {
-  bool written, wide;
+  bool written, wide, stores_words;
   bool has_narrow_access; // One of less than a word.
   bool float_atomics;
   int integer_atomic_bytes; // Or 0 if there are none.
@@ -38,6 +38,7 @@ typedef struct Storage {
   int cell;       // In bytes.
   int group;      // How many cells make an element of the array, which is then a vector.
   bool floating;  // Cells are f32, for atomic adds, and not unsigned.
+  bool is_cold;   // See Symbol.
   int64_t first;  // The buffer's first cell.
 } Storage;
 
@@ -70,6 +71,7 @@ typedef struct Kernel {
   WordList tables;
   Id thread[3], block[3];
   Id loop_check, on_lavapipe; // Where to report a loop cut short, and whether that is set.
+  int in_cold;                // How many STMT_COLDs are around the statement at hand.
   Id opaque_zero;             // A u32 0, which no driver can tell is one.
   Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent;              // Whether any buffer is.

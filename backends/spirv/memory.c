@@ -236,6 +236,8 @@ typedef struct Place {
 static Place place_of(Kernel *k, const Storage *storage, Expr index, Type type) {
   int lane = type_bytes(type), cell = storage->cell;
   Sum sum = split_index(k, index);
+  // An index that the driver cannot work out keeps the array out of registers.
+  if (storage->is_cold && !sum.variable) sum.variable = k->opaque_zero;
   Place place = {lane >= cell ? times(k, sum, lane / cell) : quotient(k, sum, cell / lane)};
   int cells = access_bytes(k, type) / cell;
   if (place.cell.variable && cells > storage->group) // Shows the driver that they are aligned.

@@ -61,6 +61,7 @@ static void collect_usage(Collector *v, Stmt *s) {
     BufferUsage *usage = buffer_usage(k, s->buffer);
     Type type = stmt_expr(s, STORE_VALUE)->type;
     usage->written = true;
+    usage->stores_words |= type.lanes > 1 && type_bytes(type) * type.lanes >= 4;
     note_access(usage, type);
     if (s->kind != STMT_STORE && type_is_float(type)) usage->float_atomics = true;
     if (s->kind != STMT_STORE && !type_is_float(type))
@@ -110,7 +111,8 @@ static ArrayKind array_for(Kernel *k, const Layout *layout, const Symbol *buffer
   const BufferUsage *usage = buffer_usage(k, buffer);
   int bytes = natural_cell(usage, buffer);
   if (usage->integer_atomic_bytes) return usage->integer_atomic_bytes == 8 ? ARRAY_64 : ARRAY_32;
-  if (layout->compact) return ARRAY_32;
+  // Beside whole words, narrower stores are those of a cold version, which can afford atomics.
+  if (layout->compact || (bytes < 4 && usage->stores_words)) return ARRAY_32;
   return usage->float_atomics ? ARRAY_FLOAT : (ArrayKind)__builtin_ctz(bytes);
 }
 
@@ -196,6 +198,7 @@ Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
   Builder *b = k->b;
   Storage *storage = new_storage(k, buffer, SpvStorageClassFunction,
                                  natural_cell(buffer_usage(k, buffer), buffer));
+  storage->is_cold = buffer->is_cold;
   int64_t bytes = element_count(k, allocate) * type_bytes(buffer->element);
   Id type = build_array_type(b, build_uint_type(b, storage->cell),
                              (bytes + storage->cell - 1) / storage->cell);

@@ -163,6 +163,7 @@ static Device vulkan(void) {
   d.features[DEVICE_DOT_PRODUCTS] = d.features[DEVICE_MATRICES] = SUPPORT_SOME;
   d.matrices = (Matrices){.side = 16, .step_bytes = 32, .threads = 32, .shared_bytes = 48 * KIB};
   d.private_bytes = 16 * KIB;
+  d.has_few_parameters = true;
   d.subgroups.max_size = 128;
   d.subgroups.reduces_active_threads = true;
   d.shared.oldest_bytes = d.shared.usual_bytes = 32 * KIB;

@@ -147,9 +147,10 @@ typedef struct Device {
   int max_block_threads;
   // The most that are resident on one multiprocessor.
   int processor_threads, processor_blocks, processor_registers;
-  int private_bytes;     // The most storage that a thread may have, or 0 for no limit.
-  bool has_async_copies; // From global to shared memory.
-  bool prefetches_tiles; // It gains by loading the next tile while it works on this one.
+  int private_bytes;       // The most storage that a thread may have, or 0 for no limit.
+  bool has_async_copies;   // From global to shared memory.
+  bool prefetches_tiles;   // It gains by loading the next tile while it works on this one.
+  bool has_few_parameters; // Beyond some 25, each costs every thread a load.
   Subgroups subgroups;
   Matrices matrices;
   SharedMemory shared;

@@ -19,3 +19,15 @@ void run_on_kernels(Ir *ir, Module *module, KernelPass *pass) {
   if (module->kernels.count)
     module->entry->body = visit(&(Runner){ir, module, pass}, module->entry->body);
 }
+
+Kernel add_kernel_like(const Kernel *k) {
+  Ir *ir = k->ir;
+  Function *f = module_add_function(ir, k->module, FUNCTION_KERNEL, k->function->stage);
+  Function named = *f;
+  *f = *k->function;
+  f->name = named.name;
+  f->index = named.index;
+  Stmt *launch = stmt_copy(ir, k->launch);
+  launch->function = f;
+  return (Kernel){ir, k->module, k->gpu, f, .launch = launch, .host = launch};
+}

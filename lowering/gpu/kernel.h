@@ -13,12 +13,15 @@ struct Kernel {
   const Device *gpu;
   Function *function;
   const Stmt *launch;
-  Stmt *host; // What the host runs in the launch's place. A pass may wrap it, or replace it.
-  Map slices; // From each buffer that this pass has spilled, to its global allocation.
+  Stmt *host;   // What the host runs in the launch's place. A pass may wrap it, or replace it.
+  Map slices;   // From each buffer that this pass has spilled, to its global allocation.
+  Map promoted; // From each that it has moved to registers, to the buffer there.
 };
 
 // Runs `pass` on each kernel that the entry launches.
 void run_on_kernels(Ir *ir, Module *module, KernelPass *pass);
+// Adds a copy of the kernel, with a launch of its own. The caller decides when the host runs that.
+Kernel add_kernel_like(const Kernel *k);
 
 // A register tile is a thread's share of a buffer that the `registers` pass has promoted. From this
 // many registers on, it decides how many blocks fit on a multiprocessor.

@@ -1,5 +1,8 @@
 lowering_sources += files(
   'barriers.c',
+  'cold_kernels.c',
+  'common_phases.c',
+  'copies.c',
   'dynamic_shared.c',
   'kernel.c',
   'kernels.c',
@@ -8,4 +11,5 @@ lowering_sources += files(
   'shared.c',
   'spill.c',
   'threads.c',
+  'windows.c',
 )

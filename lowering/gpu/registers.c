@@ -67,13 +67,30 @@ static void note_access(Promoter *s, Expr index) {
   if (!s->failed) mark_offsets(s, &sum, 0, sum.constant);
 }
 
-static bool has_one_owner_each(Promoter *s) {
+// Whether that thread may get past the guards around some access in `body`.
+static bool is_user(const Promoter *s, Stmt *body, int thread) {
+  Ir *ir = s->k->ir;
+  if (body->buffer == s->shared) return true;
+  vec_each (e, body->exprs)
+    if (expr_uses(ir, *e, s->shared)) return true;
+  if (body->kind == STMT_IF &&
+      expr_is_false(substitute_var(ir, stmt_expr(body, 0), s->k->function->open.thread,
+                                   make_index(ir, thread))))
+    return is_user(s, stmt_else(body), thread);
+  vec_each (child, body->children)
+    if (is_user(s, *child, thread)) return true;
+  return false;
+}
+
+static bool has_one_owner_each(Promoter *s, Stmt *body) {
   Ir *ir = s->k->ir;
   Vec(int64_t) offsets = {0};
   for (int64_t offset = 0; offset < s->size; offset++)
     if (s->rank[offset]) ir_push(ir, &offsets, offset);
   bool *is_owned = ir_array(ir, bool, s->size);
   for (int thread = 0; thread < s->k->function->threads[0]; thread++) {
+    // Some threads may be there only for another stage, or to pad a row.
+    if (!is_user(s, body, thread)) continue;
     Expr start =
         substitute_var(ir, s->thread_part, s->k->function->open.thread, make_index(ir, thread));
     if (!expr_is_const(start)) return false;
@@ -118,7 +135,8 @@ static Stmt *promote(Kernel *k, Stmt *allocation, bool is_asked) {
     if ((*e)->op == OP_LOAD && (*e)->symbol == s.shared && !s.failed)
       note_access(&s, (*e)->args[0]);
   if (!s.thread_part) return allocation;
-  if (s.failed || (!is_asked && !s.is_constant) || !has_one_owner_each(&s)) return NULL;
+  if (s.failed || (!is_asked && !s.is_constant) || !has_one_owner_each(&s, stmt_body(allocation)))
+    return NULL;
 
   int count = 0, top = 0;
   for (int offset = 0; offset < s.size; offset++)
@@ -131,6 +149,10 @@ static Stmt *promote(Kernel *k, Stmt *allocation, bool is_asked) {
   // The totals of a long sum are rarely used, and would take the registers that its tile needs.
   private->is_cold = is_scratch(allocation) && type_equal(s.shared->element, TYPE_F32) &&
                      count >= MIN_REGISTER_TILE;
+  // With one name in all of the kernel's versions, their equal phases can be recognised.
+  Symbol *known = map_get(&k->promoted, s.shared);
+  if (known && known->is_cold == private->is_cold) private = known;
+  ir_put(ir, &k->promoted, s.shared, private);
   Stmt *body = redirect_accesses(ir, stmt_body(allocation), s.shared, private, private_index, &s);
   return stmt_allocate(ir, private, make_index(ir, s.is_constant ? max64(count, 1) : top + 1),
                        body);

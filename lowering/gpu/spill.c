@@ -105,15 +105,7 @@ static Stmt *general_version(void *data, Stmt *s) {
 }
 
 Kernel add_fallback_kernel(const Kernel *k, Stmt *body, bool (*test)(const Stmt *allocation)) {
-  Ir *ir = k->ir;
-  Function *f = module_add_function(ir, k->module, FUNCTION_KERNEL, k->function->stage);
-  Function named = *f;
-  *f = *k->function;
-  f->name = named.name;
-  f->index = named.index;
-  Stmt *launch = stmt_copy(ir, k->launch);
-  launch->function = f;
-  Kernel fallback = {ir, k->module, k->gpu, f, .launch = launch, .host = launch};
-  f->body = spill_all(&fallback, general_version(ir, body), test);
+  Kernel fallback = add_kernel_like(k);
+  fallback.function->body = spill_all(&fallback, general_version(k->ir, body), test);
   return fallback;
 }

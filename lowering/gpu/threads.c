@@ -7,9 +7,10 @@
 //   t = thread;        S(t % 34, t / 34)
 //   t = thread + 256;  if t < 340 { S(t % 34, t / 34) }
 //
-// The block's size comes from the stage that owns the kernel, so a producer's halo costs a second
-// round rather than a block of awkward size. Each piece of work that threads do without waiting for
-// each other becomes a barrier-free region (STMT_REGION), for the `barriers` pass.
+// The block's size comes from the stage that owns the kernel. It grows a little if that spares a
+// heavy producer a second round, which few threads would run while the rest wait. Each piece of
+// work that threads do without waiting for each other becomes a barrier-free region (STMT_REGION),
+// for the `barriers` pass.
 #include "ir/analysis/prove.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
@@ -18,7 +19,8 @@ enum {
   DEFAULT_THREADS = 256,
   MAX_BOUNDED_EXTENT = 1 << 20,
   MAX_UNROLLED_ROUNDS = 12,
-  MAX_UNROLLED_NODES = 1500
+  MAX_UNROLLED_NODES = 1500,
+  MIN_HEAVY_NODES = 100
 };
 
 // A team is the threads that share a statement's work. At first that is the whole block. Where a
@@ -39,7 +41,7 @@ typedef struct ThreadNest {
   Stmt *body;           // Under the guards that stood between the loops.
 } ThreadNest;
 
-static ThreadNest thread_nest_of(Ir *ir, Stmt *loop) {
+static ThreadNest unpadded_nest(Ir *ir, Stmt *loop) {
   Expr guard = expr_bool(ir, true);
   Stmt *inner = stmt_unwrapped(stmt_body(loop));
   for (; inner->kind == STMT_IF && stmt_is_empty(inner->children.items[1]);
@@ -47,7 +49,7 @@ static ThreadNest thread_nest_of(Ir *ir, Stmt *loop) {
     guard = make2(ir, OP_AND, guard, stmt_expr(inner, 0));
   ThreadNest nest = {.total = make_index(ir, 1), .body = stmt_body(loop)};
   if (is_thread_loop(inner) && inner->stage == loop->stage) {
-    nest = thread_nest_of(ir, inner);
+    nest = unpadded_nest(ir, inner);
     nest.body = stmt_if(ir, guard, nest.body, NULL);
   }
   Expr end = stmt_expr(loop, FOR_END);
@@ -59,19 +61,77 @@ static ThreadNest thread_nest_of(Ir *ir, Stmt *loop) {
   return nest;
 }
 
+// A subgroup that straddles two rows has conflicts in shared memory. So rows are padded, if the
+// idle threads would otherwise be at the end of the last subgroup.
+static ThreadNest thread_nest_of(const Kernel *k, Stmt *loop) {
+  Ir *ir = k->ir;
+  ThreadNest nest = unpadded_nest(ir, loop);
+  if (nest.count < 2 || !expr_is_const(nest.total) || stmt_contains(nest.body, is_thread_loop))
+    return nest;
+  int64_t subgroup = k->gpu->subgroups.size, width = nest.sizes[0]->integer, padded = 1;
+  while (padded < width) padded += min64(padded, subgroup);
+  int64_t total = nest.total->integer / width * padded;
+  if ((total - 1) / subgroup > (nest.total->integer - 1) / subgroup) return nest;
+  nest.sizes[0] = make_index(ir, padded);
+  nest.total = make_index(ir, total);
+  return nest;
+}
+
 // The most threads that anything in `s` could use; with `only`, in that stage's own loops.
-static int64_t threads_wanted(Ir *ir, Stmt *s, const Stage *only) {
+static int64_t threads_wanted(const Kernel *k, Stmt *s, const Stage *only) {
   if (is_thread_loop(s)) {
     if (only && s->stage != only) return 1;
-    ThreadNest nest = thread_nest_of(ir, s);
+    ThreadNest nest = thread_nest_of(k, s);
     if (!expr_is_const(nest.total)) return only ? 1 : DEFAULT_THREADS;
     return min64(min64(nest.total->integer, MAX_BOUNDED_EXTENT) *
-                     threads_wanted(ir, nest.body, only),
+                     threads_wanted(k, nest.body, only),
                  MAX_BOUNDED_EXTENT);
   }
   int64_t most = 1;
-  vec_each (child, s->children) most = max64(most, threads_wanted(ir, *child, only));
+  vec_each (child, s->children) most = max64(most, threads_wanted(k, *child, only));
   return most;
+}
+
+static void collect_nests(Ir *ir, Stmt *s, StmtList *nests) {
+  if (is_thread_loop(s))
+    ir_push(ir, nests, s);
+  else
+    vec_each (child, s->children) collect_nests(ir, *child, nests);
+}
+
+// The block's size, from the `own` threads that its stage asks for. Those that fill its last
+// subgroup are free. Others hold registers all along, which only a producer with much to do is
+// worth.
+static int64_t grown_size(const Kernel *k, Stmt *body, int64_t own) {
+  int64_t subgroup = k->gpu->subgroups.size, filled = (own + subgroup - 1) / subgroup * subgroup;
+  StmtList nests = {0};
+  collect_nests(k->ir, body, &nests);
+  int *sizes = ir_array(k->ir, int, nests.count), largest = 0;
+  for (int i = 0; i < nests.count; i++) {
+    sizes[i] = stmt_nodes(k->ir, nests.items[i], 0).count;
+    largest = (int)max64(largest, sizes[i]);
+  }
+  int64_t most = own;
+  for (int i = 0; i < nests.count; i++) {
+    bool is_heavy = sizes[i] >= MIN_HEAVY_NODES && 4 * sizes[i] >= largest;
+    int64_t wanted = threads_wanted(k, nests.items[i], NULL);
+    if (wanted <= min64(max64(filled, is_heavy ? own + own / 2 : 0), k->gpu->max_block_threads) &&
+        expr_is_const(thread_nest_of(k, nests.items[i]).total))
+      most = max64(most, wanted);
+  }
+  return most;
+}
+
+// Whether a stage that must be in registers takes several rounds, which line up only at this size.
+static bool pins_size(const Kernel *k, Stmt *s, int64_t threads) {
+  if (is_thread_loop(s)) {
+    Memory asked = s->stage->func->placement.memory;
+    return (asked == MEMORY_REGISTER || asked == MEMORY_STACK) &&
+           threads_wanted(k, s, NULL) > threads;
+  }
+  vec_each (child, s->children)
+    if (pins_size(k, *child, threads)) return true;
+  return false;
 }
 
 static bool is_visible_to_others(const Symbol *s) {
@@ -134,11 +194,12 @@ static Stmt *one_round(const Team *team, const ThreadNest *nest, Expr iteration,
 }
 
 static Stmt *assign_nest(const Team *team, Stmt *loop) {
-  Ir *ir = team->k->ir;
-  ThreadNest nest = thread_nest_of(ir, loop);
+  const Kernel *k = team->k;
+  Ir *ir = k->ir;
+  ThreadNest nest = thread_nest_of(k, loop);
   bool has_teams = stmt_contains(nest.body, is_thread_loop);
-  int size = has_teams ? (int)min64(threads_wanted(ir, nest.body, loop->stage), team->size) : 1;
-  if (has_teams && size == 1) size = (int)min64(threads_wanted(ir, nest.body, NULL), team->size);
+  int size = has_teams ? (int)min64(threads_wanted(k, nest.body, loop->stage), team->size) : 1;
+  if (has_teams && size == 1) size = (int)min64(threads_wanted(k, nest.body, NULL), team->size);
   int step = team->size / size;
   Expr first = make_by(ir, OP_DIV, team->rank, size);
   Team inner = {team->k, make_by(ir, OP_MOD, team->rank, size), size,
@@ -235,12 +296,13 @@ Stmt *assign_threads(Kernel *k, Stmt *body) {
   Ir *ir = k->ir;
   Function *f = k->function;
   int limit = k->gpu->max_block_threads;
-  int64_t own = threads_wanted(ir, body, f->stage), most = threads_wanted(ir, body, NULL);
+  int64_t own = threads_wanted(k, body, f->stage), most = threads_wanted(k, body, NULL);
   if (own > limit)
     ir_error(ir, f->open.pos, "'%s' asks for %lld threads in a block, and the limit is %d",
              stage_name(ir, f->stage), (long long)own, limit);
   // If the stage's own loops fill less than a subgroup, size the block for its producers.
   bool has_enough = own >= k->gpu->subgroups.size || own == most;
+  if (has_enough && own < most && !pins_size(k, body, own)) own = grown_size(k, body, own);
   int threads = (int)(has_enough ? own : most <= limit ? most : DEFAULT_THREADS);
   f->threads[0] = threads;
   f->threads[1] = f->threads[2] = 1;

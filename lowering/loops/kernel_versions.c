@@ -23,10 +23,21 @@ static bool may_move_to_registers(const Stmt *s) {
   return asked != MEMORY_SHARED && (asked != MEMORY_AUTO || s->symbol->func->stages.count > 1);
 }
 
+typedef struct Reroller {
+  Ir *ir;
+  SymbolList registers; // The buffers in scope that may move there.
+} Reroller;
+
 static Stmt *reroll_kernel(void *data, Stmt *s) {
-  s = stmt_map_children(data, s, reroll_kernel, data);
-  if (!is_flat_loop(s)) return s;
-  s = stmt_copy(data, s);
+  Reroller inner = *(Reroller *)data;
+  Ir *ir = inner.ir;
+  if (may_move_to_registers(s)) ir_push(ir, &inner.registers, s->symbol);
+  s = stmt_map_children(ir, s, reroll_kernel, &inner);
+  if (!is_flat_loop(s) || stmt_contains(s, may_move_to_registers)) return s;
+  Usage usage = inner.registers.count ? free_symbols(ir, s) : (Usage){0};
+  vec_each (buffer, inner.registers)
+    if (usage_of(&usage, *buffer)) return s;
+  s = stmt_copy(ir, s);
   s->loop.kind = LOOP_SERIAL;
   return s;
 }
@@ -111,8 +122,27 @@ static Stmt *partition_serial_loops(void *data, Stmt *loop) {
   Stmt *fast = steady_body(&s, stmt_body(loop));
   Solution steady = steady_iterations(&s, loop);
   if (!s.assumptions.count || expr_is_false(steady.condition)) return loop;
-  return partition_loop(ir, loop, for_kernel(ir, steady), fast, stmt_body(loop));
+  return partition_loop(ir, loop, for_kernel(ir, steady), fast,
+                        reroll_reductions(ir, stmt_body(loop)));
 }
+
+static Expr plain_expr(void *data, Expr e) { return without_likely(data, e); }
+
+static Stmt *with_likely_guards_only(void *data, Stmt *s) {
+  if (s->kind != STMT_IF) s = stmt_map_exprs(data, s, plain_expr, data);
+  return stmt_map_children(data, s, with_likely_guards_only, data);
+}
+
+// Guards keep a thread's points from sharing loads. Few threads are cut by one, while many may be
+// beyond an edge, so those go without. Adds what they assume to `*condition`.
+static Stmt *without_guards(Ir *ir, Stmt *body, Expr *condition) {
+  SteadyState s = {ir, .takes_all_clamps = true, .on_gpu = true, .below_level = INT32_MAX};
+  Stmt *unguarded = steady_body(&s, with_likely_guards_only(ir, body));
+  *condition = make2(ir, OP_AND, *condition, all_assumptions(&s));
+  return s.assumptions.count ? unguarded : body;
+}
+
+static bool is_rolled_loop(const Stmt *s) { return s->kind == STMT_FOR && !is_flat_loop(s); }
 
 // Gives the body of `loop` up to three versions: for the interior, with no guards or clamps; for
 // whole tiles at the image's edges, which are many, with clamps but no guards; and a cold,
@@ -131,13 +161,15 @@ static Stmt *make_versions(Ir *ir, Stmt *loop, int level) {
   if (!s.has_boundary && !stmt_contains(body, is_flat_loop) &&
       !stmt_contains(body, allocates_function))
     return stmt_with_body(ir, loop, partition_serial_loops(&loops, body));
+  Expr is_whole = all_assumptions(&tiles);
+  if (s.has_boundary && !stmt_contains(body, is_rolled_loop))
+    whole = without_guards(ir, whole, &is_whole);
   Stmt *all =
       stmt_branch(ir, STMT_VERSIONS, all_assumptions(&s), partition_serial_loops(&loops, fast),
                   partition_serial_loops(&loops, whole));
-  if (tiles.assumptions.count) {
-    Stmt *tiny = stmt_contains(body, may_move_to_registers) ? body : reroll_kernel(ir, body);
-    all = stmt_branch(ir, STMT_VERSIONS, all_assumptions(&tiles), all,
-                      stmt_around(ir, STMT_COLD, tiny));
+  if (!expr_is_true(is_whole)) {
+    Stmt *tiny = reroll_kernel(&(Reroller){ir}, reroll_reductions(ir, body));
+    all = stmt_branch(ir, STMT_VERSIONS, is_whole, all, stmt_around(ir, STMT_COLD, tiny));
   }
   return stmt_with_body(ir, loop, all);
 }

@@ -15,6 +15,8 @@ typedef struct Hoister {
   Kernel *k;
   const Usage *outside;
   Stmt *launch;
+  Map strides; // Uniform terms whose multiples are left to the kernel, so that rows share a
+               // parameter.
   Map uniform, done;
 } Hoister;
 
@@ -56,20 +58,25 @@ static Expr add_part(Hoister *h, Expr total, const Linear *part) {
 
 // Regroups a sum as the thread's terms + the uniform ones + those of inner loops + a constant. A
 // thread's addresses in different rows or channels then share the first part. Null unless the sum
-// has both of the first two.
+// has both of the first two, or has strides that are kept.
 static Expr hoist_sum(Hoister *h, Expr e) {
-  Linear sum = linear_of(e), parts[4] = {[3].constant = sum.constant};
+  Ir *ir = h->k->ir;
+  Linear sum = linear_of(e), parts[3] = {0}, strides = {0};
   for (int i = 0; i < sum.count; i++) {
     Term term = sum.terms[i];
     int kind = is_uniform(h, term.atom)                                 ? 1
                : term.atom->level <= h->k->function->open.thread->level ? 0
                                                                         : 2;
-    linear_add(&parts[kind], term.atom, term.factor);
+    linear_add(kind == 1 && map_get(&h->strides, term.atom) ? &strides : &parts[kind], term.atom,
+               term.factor);
   }
-  if (sum.failed || !parts[0].count || !parts[1].count) return NULL;
-  Expr total = NULL;
-  for (int i = 0; i < COUNT_OF(parts); i++) total = add_part(h, total, &parts[i]);
-  return total;
+  if (sum.failed || !parts[0].count || !(parts[1].count || strides.count)) return NULL;
+  Expr total = add_part(h, add_part(h, NULL, &parts[0]), &parts[1]);
+  for (int i = 0; i < strides.count; i++) {
+    Expr term = hoist(h, strides.terms[i].atom), factor = make_index(ir, strides.terms[i].factor);
+    total = expr_op2(ir, OP_ADD, total, expr_op2(ir, OP_MUL, term, factor));
+  }
+  return add_part(h, add_part(h, total, &parts[2]), &(Linear){.constant = sum.constant});
 }
 
 // Rebuilds without simplifying, which would sort the new parameters back in among the terms.
@@ -100,16 +107,40 @@ static Expr hoist(void *data, Expr e) {
   return result;
 }
 
+// The terms that addresses have different multiples of.
+static Map strides_of(Ir *ir, Stmt *body) {
+  Map factors = {0}, strides = {0};
+  ExprList indices = {0}, nodes = stmt_nodes(ir, body, HAS_LOAD);
+  StmtList all = {0};
+  stmt_collect(ir, body, &all);
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD) ir_push(ir, &indices, (*e)->args[0]);
+  vec_each (s, all)
+    if ((*s)->buffer) ir_push(ir, &indices, stmt_expr(*s, STORE_INDEX));
+  vec_each (index, indices) {
+    Linear sum = linear_of((*index)->op == OP_RAMP ? (*index)->args[0] : *index);
+    for (int i = 0; i < sum.count && !sum.failed; i++) {
+      Expr atom = sum.terms[i].atom, factor = make_index(ir, sum.terms[i].factor);
+      Expr known = map_get(&factors, atom);
+      if (known && known != factor) ir_put(ir, &strides, atom, atom);
+      ir_put(ir, &factors, atom, factor);
+    }
+  }
+  return strides;
+}
+
 static void add_parameters(Kernel *k, Stmt *launch) {
   Ir *ir = k->ir;
   Function *f = k->function;
   Usage usage = free_symbols(ir, f->body);
+  Hoister hoister = {k, &usage, launch};
+  if (k->gpu->has_few_parameters) hoister.strides = strides_of(ir, f->body);
   vec_each (symbol, usage.symbols) {
     if (!(usage_of(&usage, *symbol) & (ACCESS_READS | ACCESS_WRITES))) continue;
     ir_push(ir, &f->parameters, *symbol);
     ir_push(ir, &launch->exprs, expr_var(ir, *symbol));
   }
-  f->body = stmt_map_all_exprs(ir, f->body, hoist, &(Hoister){k, &usage, launch});
+  f->body = stmt_map_all_exprs(ir, f->body, hoist, &hoister);
   f->access = ir_array(ir, uint8_t, f->parameters.count);
   for (int i = 0; i < f->parameters.count; i++)
     f->access[i] =

@@ -22,7 +22,12 @@ static Stmt *visit(void *data, Stmt *s) {
   Stmt *group = unrolled_group(ir, groups);
   bool saves_a_quarter =
       4 * distinct_loads(ir, group) <= 3 * groups.size * distinct_loads(ir, stmt_body(s));
-  return saves_a_quarter ? loop_in_groups(ir, groups, group) : s;
+  if (!saves_a_quarter) return s;
+  // Neither the groups nor the remainder gain by being unrolled again.
+  Stmt *rolled = stmt_copy(ir, s);
+  rolled->loop.stays_rolled = true;
+  groups.loop = rolled;
+  return loop_in_groups(ir, groups, group);
 }
 
 Stmt *unroll_reductions(Kernel *k, Stmt *body) { return visit(k->ir, body); }

@@ -124,8 +124,8 @@ static Expr dense(Ir *ir, Expr start, int width) {
   return make_ramp(ir, start, make_index(ir, 1), width);
 }
 
-// A wide load may cover elements that the statements do not read only in shared memory, and then
-// more than half must be used.
+// In scratch storage, a wide load may cover elements that the statements do not read. It takes no
+// longer than a narrow one, as the threads' addresses are at least its width apart.
 static Expr widen_load(Rewrite *rewrite, Expr e, const Expr *args) {
   Widener *w = rewrite->data;
   Ir *ir = rewrite->ir;
@@ -136,10 +136,14 @@ static Expr widen_load(Rewrite *rewrite, Expr e, const Expr *args) {
   for (int width = widest(e->symbol); width > 1; width /= 2) {
     int lane = (int)floor_mod(offset, width), used = 0;
     Expr start = make_by(ir, OP_ADD, base, offset - lane);
-    for (int i = 0; i < width; i++)
-      used += map_get(&w->present, expr_load(ir, e->type, e->symbol, make_by(ir, OP_ADD, start, i),
-                                             e->args[1])) != NULL;
-    if (used < width && (e->symbol->memory != MEMORY_SHARED || 2 * used <= width)) continue;
+    bool fits_half = true;
+    for (int i = 0; i < width; i++) {
+      Expr at = make_by(ir, OP_ADD, start, i);
+      if (!map_get(&w->present, expr_load(ir, e->type, e->symbol, at, e->args[1]))) continue;
+      used++;
+      fits_half &= 2 * i / width == 2 * lane / width;
+    }
+    if (used < width && (e->symbol->is_argument || used < 2 || fits_half)) continue;
     Expr condition = alignment_condition(w, e->symbol, start, width);
     if (!condition) continue;
     assume(w, condition);
@@ -167,7 +171,8 @@ static bool reads_only_itself(Ir *ir, const Stmt *store) {
 static int merge_stores(Widener *w, Stmt *const *list, int available, Stmt **merged) {
   Ir *ir = w->k->ir;
   const Stmt *first = *merged = list[0];
-  if (first->kind != STMT_STORE || stmt_expr(first, STORE_INDEX)->has & HAS_LOAD) return 1;
+  if (first->kind != STMT_STORE || expr_uses(ir, stmt_expr(first, STORE_INDEX), first->buffer))
+    return 1;
   Expr start = stmt_expr(first, STORE_INDEX), values[MAX_BYTES];
   int run = 0, picks[MAX_BYTES];
   for (int64_t offset; run < available && run < widest(first->buffer); run++) {
@@ -189,19 +194,6 @@ static int merge_stores(Widener *w, Stmt *const *list, int available, Stmt **mer
     return width;
   }
   return 1;
-}
-
-// An asynchronous store must be a plain copy from global memory.
-static Stmt *demote_unsupported_async(const Widener *w, Stmt *s) {
-  if (s->kind != STMT_STORE || s->store.mode != STORE_ASYNC) return s;
-  Expr value = stmt_expr(s, STORE_VALUE);
-  if (w->k->gpu->has_async_copies && value->op == OP_LOAD && value->symbol->memory == MEMORY_HEAP &&
-      expr_is_true(value->args[1]) && s->buffer->memory == MEMORY_SHARED &&
-      type_bytes(value->type) * value->type.lanes >= 4)
-    return s;
-  s = stmt_copy(w->k->ir, s);
-  s->store.mode = STORE_PLAIN;
-  return s;
 }
 
 // A store's place in a run: rows go in order of first appearance, and elements by their offsets.
@@ -253,7 +245,7 @@ static void widen_run(void *data, Stmt *const *list, int count, Stmt *block) {
   for (int i = 0; i < count;) {
     Stmt *s;
     i += merge_stores(w, list + i, count - i, &s);
-    stmt_append(ir, block, demote_unsupported_async(w, rewrite_stmt(&rewrite, s)));
+    stmt_append(ir, block, rewrite_stmt(&rewrite, s));
   }
 }
 
@@ -276,7 +268,7 @@ static bool asks_for_vectors(const Kernel *k, Stmt *body) {
   StmtList all = {0};
   stmt_collect(k->ir, body, &all);
   vec_each (s, all) {
-    if ((*s)->kind != STMT_STORE || !(*s)->stage) continue;
+    if (!stmt_has(*s, WRITES_BUFFER) || !(*s)->stage) continue;
     vec_each (loop, (*s)->stage->nest.loops)
       if (loop->kind == LOOP_VECTOR) return true;
     vec_each (version, (*s)->stage->specializations)
@@ -298,10 +290,11 @@ static Stmt *widen_versions(Kernel *k, Stmt *s) {
   Stmt *other = has_versions ? stmt_unwrapped(stmt_else(s)) : s;
   Widener general = {k, .may_assume = false, .assumed = expr_bool(ir, true)};
   if (has_versions && other->kind == STMT_COLD) {
-    other = visit(&general, stmt_body(other));
+    other = visit(&general, other);
     return stmt_if(ir, stmt_expr(s, 0), widen_versions(k, stmt_body(s)), other);
   }
-  Widener fast = {k, .may_assume = asks_for_vectors(k, s), .assumed = general.assumed};
+  Widener fast = {k, .may_assume = s->kind != STMT_COLD && asks_for_vectors(k, s),
+                  .assumed = general.assumed};
   Stmt *then = visit(&fast, has_versions ? stmt_body(s) : s);
   Expr condition = has_versions ? make2(ir, OP_AND, fast.assumed, stmt_expr(s, 0)) : fast.assumed;
   return expr_is_true(condition) ? then : stmt_if(ir, condition, then, visit(&general, other));
