@@ -25,6 +25,7 @@ subdir('front')
 subdir('programs')
 subdir('fuzz')
 subdir('autoschedule')
+subdir('corpus')
 subdir('math') # Has the evaluator that lowering's tests use.
 subdir('lowering')
 subdir('report')

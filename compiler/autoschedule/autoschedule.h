@@ -1,34 +1,43 @@
-// The autoscheduler: it schedules whatever a pipeline's author left out, by a search over an
-// analytic cost model. model.h explains its terms. In the order in which they run:
-//
-//   rules.c       finds what the author's own directives leave to be decided
-//   graph.c       builds a graph of functions, with their typical sizes, their reads as nearly
-//                 affine indices (index.c), and their instruction counts (operations.c)
-//   contractions.c gives `contract` to what matrix instructions can compute
-//   reductions.c  applies rfactor to long reductions that have too little parallelism
-//   search.c      chooses where each function is computed, and then tile sizes
-//   body.c        finds what one point of a stage computes and loads, after inlining
-//   group.c       finds what one tile of a root stage needs of each function
-//   cost_*.c      estimate the time of those, on a CPU or a GPU
-//   write*.c      write the best choice as ordinary directives
+// The autoscheduler: it schedules whatever a pipeline's author left out, by a search over a cost
+// model. docs/internals/autoscheduler.md describes the whole, and model.h explains its terms.
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_AUTOSCHEDULE_H
 #define WEFT_COMPILER_AUTOSCHEDULE_AUTOSCHEDULE_H
 
+#include "compiler/autoschedule/work.h"
 #include "ir/core/pipeline.h"
 #include "ir/target/target.h"
 
 enum { VARIATION_SEEDS = 6 };
 
-// Adds noise to the cost model, so that a tuner gets schedules that the model rates nearly as well
-// as its best. The pipeline is cut into one section for each seed, and a seed of 0 adds no noise.
+// Asks for another schedule than the best.
 typedef struct Variation {
+  // Noise, for schedules that the model rates nearly as well. The pipeline is cut into one section
+  // for each seed, and a seed of 0 adds none.
   uint32_t seeds[VARIATION_SEEDS];
-  bool is_plain; // Each function is inlined or at root, with no rfactor or unrolled rows.
+  uint32_t weights_seed; // Likewise for the weights.
+  bool is_random;        // The first seed draws every decision, and no weight is consulted.
+  const char *plan;      // If set, the text of the plan to follow.
 } Variation;
 
+// A root stage, with all that is computed inside it.
+typedef struct GroupEstimate {
+  const char *name;
+  Work work;
+  double runs, nanoseconds;
+} GroupEstimate;
+
+// What the cost model makes of the schedule.
+typedef struct Estimate {
+  const char *plan;
+  Weights weights;
+  Vec(GroupEstimate) groups;
+  double nanoseconds, floor_nanoseconds;
+} Estimate;
+
 // Applies directives to the functions that none mentions yet, and finishes the schedule. Does
-// nothing unless the pipeline has `wants_auto`. `variation` may be null. Reports errors through
-// `ir`.
-void autoschedule(Ir *ir, Pipeline *pipeline, const Target *target, const Variation *variation);
+// nothing, and gives null, unless the pipeline has `wants_auto`. `variation` may be null. Reports
+// errors through `ir`.
+const Estimate *autoschedule(Ir *ir, Pipeline *pipeline, const Target *target,
+                             const Variation *variation);
 
 #endif

@@ -3,192 +3,227 @@
 // points can be counted for any register tile without enumerating them.
 #include "compiler/autoschedule/model.h"
 
+#include "ir/analysis/range.h"
+
 #include <math.h>
 
-enum { MAX_FOOTPRINTS = 300, MAX_TAPS = 1 << 20 };
+enum { MOST_OF_ONE_FUNCTION = 64, MAX_TAPS = 1 << 20 };
 
-RegisterTile single_point_tile(void) {
-  RegisterTile reg_tile = {.points = 1};
-  for (int a = 0; a < MAX_DIMENSIONS; a++) reg_tile.size[a] = 1;
-  return reg_tile;
+// One stage's part in a body.
+typedef struct Instance {
+  const StageNode *stage;
+  Index bound[MAX_AXES]; // What each of its axes is, in terms of the body's.
+  double taps;           // How many of its points one of the body's takes.
+  Axes unrolled;         // Its own axes that are.
+  Axes loops;            // The body's, around its reads.
+  Edge edge;
+} Instance;
+
+static void note_period(Body *body, const Index *index) {
+  each_axis (a, index->periodic & first_axes(MAX_DIMENSIONS))
+    body->period[a] = common_period(body->period[a], index->period);
+  each_axis (a, index->grain > 1 ? index->data_dependent & first_axes(MAX_DIMENSIONS) : 0)
+    body->period[a] = common_period(body->period[a], index->grain);
 }
 
-double footprint_points(const Footprint *footprint, const uint8_t *size, int axes) {
-  const Access *access = &footprint->access;
-  double with_repeats = access->taps, box = 1;
-  Axes own = first_axes(axes < MAX_DIMENSIONS ? axes : MAX_DIMENSIONS);
-  each_axis (a, access->axes & own) with_repeats *= size[a];
-  for (int d = 0; d < access->node->dimensions; d++) {
-    const Index *index = &access->index[d];
-    if (index->data_dependent || index->data_range.hi > index->data_range.lo) return with_repeats;
-    double extent = span_extent(index->offsets);
-    for (int i = 0; i < index->count; i++) {
-      int axis = index->terms[i].axis;
-      // Neighbours share f(x / 2) only if their parity is known, so count on little sharing.
-      if (AXIS(axis) & own) extent += most(fabsf(index->terms[i].factor), 0.75) * (size[axis] - 1);
-    }
-    box *= ceil(extent - 1e-6);
+static void add_footprint(Model *model, Body *body, Footprint footprint) {
+  const Node *node = footprint.access.node;
+  int *last = &model->last_footprint[node->order], others = 0;
+  model->effort += 4;
+  for (int at = *last; at >= 0; at = body->footprints.items[at].next, others++) {
+    Footprint *known = &body->footprints.items[at];
+    if (known->loops != footprint.loops || known->is_load != footprint.is_load ||
+        !access_merge(&known->access, &footprint.access))
+      continue;
+    if (footprint.edge > known->edge) known->edge = footprint.edge;
+    return;
   }
-  return least(with_repeats, box);
-}
-
-double access_stride(const Access *access, int axis) {
-  if (axis < 0 || !(access->axes & AXIS(axis))) return 0;
-  const Node *node = access->node;
-  double stride = 0;
-  for (int d = 0; d < node->dimensions; d++) {
-    const Index *index = &access->index[d];
-    double factor = fabs(index_factor(index, axis));
-    if (index->data_dependent & AXIS(axis)) return INFINITY;
-    if (factor == 0) continue;
-    int64_t known = node->copy_for || !node->func->shape ? 0 : expected_stride(node->func, d);
-    if (d != node->dense && !known) return INFINITY;
-    stride += d == node->dense ? factor : factor * fabs((double)known);
-  }
-  return stride;
-}
-
-static void add_footprint(Model *model, Body *body, const Access *access, Axes loops,
-                          bool is_load) {
-  model->effort += body->footprints.count / 8 + 4;
-  vec_each (footprint, body->footprints)
-    if (footprint->loops == loops && footprint->is_load == is_load &&
-        access_merge(&footprint->access, access))
-      return;
-  Footprint footprint = {*access, loops, .is_load = is_load};
+  body->is_too_large |= others > MOST_OF_ONE_FUNCTION;
   footprint.access.index =
-      arena_copy(model->arena, access->index, sizeof(Index) * (size_t)access->node->dimensions);
-  footprint.is_local = access->node->place == PLACE_TILE || access->node->place == PLACE_STEP;
-  body->has_staged_operands |= access->node->place == PLACE_STEP;
+      arena_copy(model->arena, footprint.access.index, sizeof(Index) * (size_t)node->dimensions);
+  footprint.is_local = node_is_member(node);
+  footprint.next = *last;
+  *last = body->footprints.count;
+  body->has_staged_operands |= node->place == PLACE_STEP;
   vec_push(model->arena, &body->footprints, footprint);
 }
 
-// Adds what `stage` reads for `taps` points, with each of its axes replaced by an index in `bound`.
-static void add_reads(Model *model, Body *body, const StageNode *stage, const Index *bound,
-                      double taps, Axes unrolled, Axes loops) {
+// Widens the body's margins to where the limit is passed. False if it never is.
+static bool add_margins(Body *body, const Limit *limit, const Index *bound) {
+  Index index = index_compose(&limit->index, bound);
+  Span reach = index_span(&index, body->box);
+  double below = limit->inside.lo - reach.lo, above = reach.hi - limit->inside.hi;
+  for (int i = 0; i < index.count && !index.data_dependent; i++) {
+    int a = index.terms[i].axis;
+    double factor = index.terms[i].factor;
+    if (a >= MAX_DIMENSIONS || most(below, above) <= 0 || factor == 0) continue;
+    body->margin[a].before =
+        most(body->margin[a].before, (factor > 0 ? below : above) / fabs(factor));
+    body->margin[a].after =
+        most(body->margin[a].after, (factor > 0 ? above : below) / fabs(factor));
+    if (limit->edge > body->margin[a].edge) body->margin[a].edge = limit->edge;
+  }
+  return index.data_dependent || most(below, above) > 0;
+}
+
+static void add_reads(Model *model, Body *body, const Instance *in) {
+  const StageNode *stage = in->stage;
   if (stage->narrowest < body->narrowest) body->narrowest = stage->narrowest;
   if (stage->dot_steps) body->dot_steps = stage->dot_steps;
-  each_axis (a, stage->ragged) body->ragged |= index_axes(&bound[a]);
+  each_axis (a, stage->ragged) body->ragged |= index_axes(&in->bound[a]);
+  Edge edge = in->edge;
+  vec_each (limit, stage->limits)
+    if (add_margins(body, limit, in->bound) && limit->edge > edge) edge = limit->edge;
+  if (stage->remainders.periodic) {
+    Index remainders = index_compose(&stage->remainders, in->bound);
+    note_period(body, &remainders);
+  }
   vec_each (read, stage->reads) {
     // An accumulator stays in a register.
     if (read->node == stage->node && (stage != body->stage || !stage->node->impure)) continue;
     Index index[MAX_DIMENSIONS];
-    Access access = {
-        read->node, index,
-        least(taps * read->taps * box_volume(stage->box, unrolled & read->axes), MAX_TAPS)};
+    double taps = in->taps * read->taps * box_volume(stage->box, in->unrolled & read->axes);
+    Access access = {read->node, index, least(taps, MAX_TAPS)};
     for (int d = 0; d < read->node->dimensions; d++) {
-      index[d] = index_compose(&read->index[d], bound);
+      index[d] = index_compose(&read->index[d], in->bound);
       access.axes |= index_axes(&index[d]);
+      body->wanted |= index[d].scales;
+      note_period(body, &index[d]);
     }
     bool is_load = read->node->place != PLACE_INLINE || read->node->order >= stage->node->order;
-    add_footprint(model, body, &access, loops, is_load);
+    add_footprint(model, body, (Footprint){access, in->loops, edge, is_load});
   }
 }
 
-static bool is_short_at_typical(const StageNode *stage, int axis) {
-  return stage->dynamic[axis] == DYNAMIC_SCALAR && stage_extent(stage, axis) <= WORTH_SPECIALIZING;
+static void want_short_loop(Body *body, const StageNode *stage, int axis) {
+  if (is_fixed(stage->dynamic[axis]) &&
+      (stage->node->is_short || stage_extent(stage, axis) <= LONGEST_PACKED))
+    body->wanted |= stage->dynamic[axis];
+}
+
+// Gives the body an axis for each loop of an inlined update, and returns those.
+static Axes add_loops(Body *body, Instance *in, Axes overs) {
+  const StageNode *stage = in->stage;
+  Axes loops = 0;
+  each_axis (a, overs) {
+    int axis = capped_axis(body->axes);
+    body->axes = axis + 1;
+    body->box[axis] = stage->box[a];
+    body->dynamic[axis] = stage->dynamic[a];
+    body->depth[axis] = (uint8_t)(__builtin_popcount(in->loops) + stage->axes - 1 - (int)a);
+    in->bound[a] = index_along(axis);
+    loops |= AXIS(axis);
+  }
+  return loops;
 }
 
 static void expand(Model *model, Body *body, int at) {
   Footprint footprint = body->footprints.items[at];
   const Node *node = footprint.access.node;
-  footprint.access.taps = footprint_points(&footprint, single_point_tile().size, 0);
-  Index bound[MAX_AXES] = {0};
-  for (int d = 0; d < node->dimensions; d++) bound[d] = footprint.access.index[d];
+  Instance in;
+  in.taps = footprint.access.taps = footprint_points(&footprint, single_point().along, 0);
+  in.edge = footprint.edge;
+  for (int d = 0; d < node->dimensions; d++) in.bound[d] = footprint.access.index[d];
   vec_each (stage, node->stages) {
-    Axes overs = first_axes(stage->axes) & ~first_axes(node->dimensions), loops = 0;
+    Axes overs = first_axes(stage->axes) & ~first_axes(node->dimensions);
+    in.stage = stage;
+    in.unrolled = node->is_short ? overs : 0;
+    in.loops = footprint.loops;
     each_axis (a, overs) {
-      bound[a] = (Index){.offsets = stage->box[a], .dynamic = stage->dynamic[a]};
-      body->wants_typical |= is_short_at_typical(stage, (int)a);
-      if (node->is_short) continue;
-      int axis = capped_axis(body->axes);
-      body->axes = axis + 1;
-      body->box[axis] = stage->box[a];
-      body->dynamic[axis] = stage->dynamic[a];
-      bound[a] = index_along(axis);
-      loops |= AXIS(axis);
+      in.bound[a] = (Index){.offsets = stage->box[a], .dynamic = stage->dynamic[a]};
+      want_short_loop(body, stage, (int)a);
     }
+    Axes loops = node->is_short ? 0 : add_loops(body, &in, overs);
     double steps = box_volume(stage->box, overs);
-    footprint.operations.count += stage->operations.count * steps;
-    footprint.operations.bytes += stage->operations.bytes * steps;
-    footprint.size += stage->operations.count * (node->is_short ? steps : 1);
+    operations_add(&footprint.operations, &stage->operations, steps);
+    operations_add(&footprint.folded, &stage->folded, steps);
+    each_axis (a, stage->selectors) footprint.selectors |= index_axes(&in.bound[a]);
+    footprint.steps += loops ? steps : 0;
     footprint.own_loops |= loops;
     footprint.chain = most(footprint.chain, stage->chain);
-    add_reads(model, body, stage, bound, footprint.access.taps, node->is_short ? overs : 0,
-              footprint.loops | loops);
+    footprint.has_data_guard |= stage->has_data_guard;
+    in.loops |= loops;
+    add_reads(model, body, &in);
   }
-  // At constant coordinates, it folds or is hoisted.
-  if (!footprint.access.axes && !footprint.own_loops)
-    footprint.operations = (Operations){0}, footprint.size = 0;
   body->has_loops |= footprint.own_loops != 0;
   body->footprints.items[at] = footprint;
 }
 
+// The strides that make an access dense, or part of a dense one.
+static void want_strides(Body *body, const Access *access) {
+  const Node *node = access->node;
+  int lane = body->stage->lane;
+  for (int d = 0; d < node->dimensions && lane >= 0 && node_is_argument(node); d++)
+    if (node->strides[d] > 0 && (d == node->dense || index_axes(&access->index[d]) & AXIS(lane)))
+      body->wanted |= node->stride_facts[d];
+}
+
 static void flatten(Model *model, Body *body) {
-  StageNode *stage = body->stage;
-  Index bound[MAX_AXES];
+  const StageNode *stage = body->stage;
+  Instance in = {stage, .taps = 1, .loops = stage->ordered};
   for (int a = 0; a < stage->axes; a++) {
-    bound[a] = index_along(a);
+    in.bound[a] = index_along(a);
     body->box[a] = stage->box[a];
     body->dynamic[a] = stage->dynamic[a];
-    body->wants_typical |= is_short_at_typical(stage, a);
+    body->depth[a] = (uint8_t)__builtin_popcount(stage->ordered >> a >> 1);
+    if (stage->ordered & AXIS(a)) want_short_loop(body, stage, a);
   }
-  add_reads(model, body, stage, bound, 1, 0, stage->ordered);
+  add_reads(model, body, &in);
   // Readers first, so that all of a function's footprints are merged before any is followed.
-  for (int below = INT32_MAX;;) {
-    int next = -1, count = body->footprints.count;
-    vec_each (footprint, body->footprints) {
-      int order = footprint->access.node->order;
-      if (!footprint->is_load && order < below && order > next) next = order;
+  for (int order = stage->node->order - 1, left = body->footprints.count; order >= 0 && left;
+       order--) {
+    for (int at = model->last_footprint[order]; at >= 0; at = body->footprints.items[at].next) {
+      int before = body->footprints.count;
+      if (!body->footprints.items[at].is_load && !body->is_too_large) expand(model, body, at);
+      left += body->footprints.count - before - 1;
     }
-    body->is_too_large = count > MAX_FOOTPRINTS;
-    if (next < 0 || body->is_too_large) return;
-    for (int i = 0; i < count; i++)
-      if (body->footprints.items[i].access.node->order == next &&
-          !body->footprints.items[i].is_load)
-        expand(model, body, i);
-    below = next;
+  }
+  want_strides(body, &stage->write);
+  vec_each (footprint, body->footprints) {
+    model->last_footprint[footprint->access.node->order] = -1;
+    if (footprint->is_load) want_strides(body, &footprint->access);
   }
 }
 
-const Body *body_of(Model *model, StageNode *stage) {
-  const void *key =
-      (const void *)(uintptr_t)(stage->signature | 1); // NOLINT(performance-no-int-to-ptr)
-  Body *body = map_get(&model->bodies, key);
+Body *body_of(Model *model, StageNode *stage) {
+  Body *body = map_get(&model->bodies, hash_key(stage->signature));
   if (body) return body;
   body = arena_new(model->arena, Body);
   *body = (Body){stage, stage->axes, stage->narrowest,
                  .device = target_device(model->graph->target), .has_loops = stage->ordered != 0};
   flatten(model, body);
-  model->machine->list_register_tiles(model, body);
-  map_put(model->arena, &model->bodies, key, body);
+  list_register_tiles(model, body);
+  map_put(model->arena, &model->bodies, hash_key(stage->signature), body);
   return body;
 }
 
-void offer_register_tile(Model *model, Body *body, RegisterTile reg_tile,
-                         double (*cost)(const Device *, const RegisterTile *), double worth_it) {
-  // A plain schedule may stand in for one whose code was too large, so it has vectors alone.
-  int lanes = body->stage->lane < 0 ? 1 : reg_tile.size[body->stage->lane];
-  if (model->variation && model->variation->is_plain && body->reg_tiles.count &&
-      reg_tile.points > lanes)
-    return;
-  model->effort += body->footprints.count + 1;
-  vec_each (known, body->reg_tiles) {
-    bool is_within = true;
-    for (int a = 0; a < MAX_DIMENSIONS; a++) is_within &= known->size[a] <= reg_tile.size[a];
-    if (is_within && cost(body->device, known) * worth_it <= cost(body->device, &reg_tile)) return;
+static bool are_constant(const Body *body, Axes axes, const uint8_t *unrolled) {
+  if (axes & ~(body->stage->free & first_axes(MAX_DIMENSIONS))) return false;
+  each_axis (a, axes) {
+    bool is_whole = unrolled[a] >= span_extent(body->box[a]) && is_fixed(body->dynamic[a]);
+    if (!is_whole && (!body->period[a] || unrolled[a] % body->period[a])) return false;
   }
-  vec_push(model->arena, &body->reg_tiles, reg_tile);
+  return true;
 }
 
-double fold_size_penalty(const Body *body) {
-  enum { LONGEST = 100, UNROLLED = 32 }; // LLVM unrolls short loops.
-  if (!body->stage->is_in_fold) return 1;
-  double size = 0;
-  vec_each (footprint, body->footprints)
-    size += footprint->access.taps * (footprint->is_load ? 1 : footprint->size) *
-            least(box_volume(body->box, footprint->loops | footprint->own_loops) /
-                      box_volume(body->box, footprint->loops & body->stage->ordered),
-                  UNROLLED);
-  return most(size / LONGEST * size / LONGEST, 1);
+const Operations *footprint_operations(const Body *body, const Footprint *footprint,
+                                       const uint8_t *unrolled) {
+  return are_constant(body, footprint->selectors, unrolled) ? &footprint->folded
+                                                            : &footprint->operations;
+}
+
+const Operations *stage_operations(const Body *body, const uint8_t *unrolled) {
+  const StageNode *stage = body->stage;
+  return are_constant(body, stage->selectors, unrolled) ? &stage->folded : &stage->operations;
+}
+
+double edge_share(const Body *body, int axis, double size, Edge mildest) {
+  if (body->margin[axis].edge < mildest) return 0;
+  double tiles = ceil(most(body->margin[axis].before, 0) / size) +
+                 ceil(most(body->margin[axis].after, 0) / size);
+  return least(tiles / ceil(span_extent(body->box[axis]) / size), 1);
+}
+
+int alignment_for(const Body *body, int axis, int size) {
+  return body->period[axis] ? (int)gcd64(body->period[axis], size) : 1;
 }

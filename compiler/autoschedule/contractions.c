@@ -140,6 +140,18 @@ static bool packing_pays(const Chooser *c, const Choice *choice, double side) {
          (side >= LEAST_SIDE && steps >= LONG_SUM && work_of(c, choice) >= LEAST_F32_WORK);
 }
 
+// Whether the device has instructions for it, and it is large enough for the model to be asked.
+static bool may_pay(const Chooser *c, const Choice *choice) {
+  const Contraction *found = &choice->contraction;
+  double rows = points_in(c, choice, GROUP_ROWS), columns = points_in(c, choice, GROUP_COLUMNS);
+  return !found->is_chain && work_of(c, choice) >= LEAST_WORK &&
+         lead_steps(c, found) >= LEAST_SIDE && least(rows, columns) >= LEAST_PACKED_SIDE &&
+         most(rows, columns) >= LEAST_SIDE &&
+         device_contracts(target_device(c->graph->target), type_equal(found->types[0], TYPE_F32)
+                                                               ? found->types[0]
+                                                               : found->types[1]);
+}
+
 static bool pays(const Chooser *c, const Choice *choice) {
   const Contraction *found = &choice->contraction;
   const Device *device = target_device(c->graph->target);
@@ -333,7 +345,18 @@ static void commit(Chooser *c, const Choice *choice) {
             : "Computed in tiles, as products of matrices."};
     builder_apply(&builder, (Directive){DIRECTIVE_CONTRACT});
   }
+  const Contraction *found = &choice->contraction;
+  int products = 0;
+  vec_each (member, found->members)
+    products += member->kind == MEMBER_OUTER || member->kind == MEMBER_INNER;
   keep_fold(ir, c->rules, host);
+  keep_given(
+      ir, c->rules, host,
+      (Given){GIVEN_PRODUCTS,
+              .products = {points_in(c, choice, GROUP_ROWS), points_in(c, choice, GROUP_COLUMNS),
+                           lead_steps(c, found) * most(products, 1),
+                           points_in(c, choice, GROUP_BATCH),
+                           found->types[found->types[1].bits > found->types[0].bits]}});
   c->stored = choice->stored;
   ir_put(ir, &c->taken, host->func, host);
   vec_each (follower, choice->contraction.followers) {
@@ -341,7 +364,8 @@ static void commit(Chooser *c, const Choice *choice) {
     ScheduleBuilder builder = {c->graph, stage, "It reads the same sums."};
     if (!leader_of(stage->func))
       builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_WITH, .other = host});
-    ir_put(ir, &c->rules->scheduled, stage, stage);
+    keep_given(ir, c->rules, stage,
+               (Given){GIVEN_PRODUCTS, .is_fused = true, .products.factor = TYPE_F32});
     ir_put(ir, &c->taken, stage->func, host);
   }
   // A follower can read nothing that is computed after the host.
@@ -399,14 +423,19 @@ static void choose_host(Chooser *c, const StageNode *product) {
   Choice best = {0}, next;
   const StageNode *host = product;
   for (int climbed = 0; climbed < MOST_CLIMBED && host; climbed++) {
-    if (may_host(c, host) && try_host(c, host, product->node->func, &next) && pays(c, &next) &&
+    if (may_host(c, host) && try_host(c, host, product->node->func, &next) &&
+        (pays(c, &next) || (may_pay(c, &next) && !(best.host && pays(c, &best)))) &&
         !computes_twice(&next, product->node) && !would_fill_memory(c, host->node) &&
         next.contraction.is_chain >= best.contraction.is_chain)
       best = next;
     host = host == product || func_is_expression(host->node->func) ? next_host(c, host->node->func)
                                                                    : NULL;
   }
-  if (best.host) commit(c, &best);
+  if (!best.host) return;
+  // The model has no count for what a chain saves.
+  if (best.contraction.is_chain ||
+      takes_strategy(c->graph, product->ir_stage, "contract", pays(c, &best)))
+    commit(c, &best);
 }
 
 bool choose_contractions(const Graph *graph, Rules *rules) {
@@ -421,8 +450,7 @@ bool choose_contractions(const Graph *graph, Rules *rules) {
         commit(&c, &written);
     }
   }
-  bool is_plain = graph->variation && graph->variation->is_plain;
-  for (int i = graph->nodes.count - 1; i >= 0 && !is_plain; i--) {
+  for (int i = graph->nodes.count - 1; i >= 0; i--) {
     vec_each (stage, graph->nodes.items[i]->stages) {
       Factors factors;
       if (stage->ir_stage && !stage->is_scheduled && !map_get(&c.taken, stage->node->func) &&

@@ -1,339 +1,232 @@
-// Time on a CPU. A group's tiles are tasks for the cores. Inside one, members are computed whole or
-// slide a few rows ahead of the root, and every stage runs in register tiles: vectors, perhaps
-// unrolled.
-#include "compiler/autoschedule/model.h"
+// A group's work on a CPU. Its tiles are tasks for the cores. Inside one, members are computed
+// whole or slide a few rows ahead of the root, and every stage runs in register tiles.
+#include "compiler/autoschedule/features.h"
 
 #include <math.h>
 
-// The model's own weights, in cycles unless they say. The device's figures are in
-// ir/target/device.c.
-static const struct {
-  double wake, task,
-      call;            // To wake the thread pool, to start a task, and to start a stage's loops.
-  double row;          // Bytes that starting a new row in memory is worth.
-  double accumulating; // The share of the registers that sums may take.
-  double longest;      // Instructions that one register tile may be.
-  double ragged; // The factor by which loops are slower if they wait for the longest of several.
-} weights = {.wake = 6000,
-             .task = 150,
-             .call = 70,
-             .row = 320,
-             .accumulating = 0.65,
-             .longest = 1500,
-             .ragged = 2};
+enum { STAGE_LENGTH = 60 }; // Instructions around a stage's register tile.
 
 static const Device *cpu_of(const Model *model) { return &model->graph->target->cpu; }
-static int vector_bytes(const Model *model) { return cpu_of(model)->narrow_vector_bytes; }
 
-typedef struct Tally {
-  const Body *body;
-  const RegisterTile *reg_tile;
-  double lanes, width; // Of the register tile's vector, and the bytes of a register.
-  double operations, loads, stalls, size, accumulators, chain, live, streams;
-} Tally;
+// What covering a box takes, beyond the register tiles' own work.
+typedef struct Cover {
+  double tiles, rows, guarded; // Of the tiles, those in a tail that cannot shift inwards.
+  double reread, reread_far;   // Cycles.
+  double stalls, spills;
+} Cover;
 
-static double vector_operations(const Tally *t, Operations ops, Axes axes) {
-  int lane = t->body->stage->lane;
-  if (lane < 0 || !(axes & AXIS(lane))) return ops.count;
-  return most(ops.count, ops.bytes * t->lanes / t->width);
-}
-
-// Whether the register tile is at least square, with the access contiguous along an unrolled axis.
-// Dense loads and a transpose then replace a gather.
-static bool is_transposed(const Tally *t, const Access *access) {
-  const StageNode *stage = t->body->stage;
-  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
-    if ((int)a != stage->lane && t->reg_tile->size[a] >= t->lanes &&
-        access_stride(access, (int)a) == 1)
-      return true;
-  return false;
-}
-
-// Reads at several offsets along a row cannot all be aligned.
-static bool is_shifted(const Access *access) {
-  return access->node->dense >= 0 && span_extent(access->index[access->node->dense].offsets) > 1;
-}
-
-// How many neighbours in memory a register tile takes for each of its lanes.
-static double neighbours(const Tally *t, const Access *access) {
-  const StageNode *stage = t->body->stage;
-  if (access->node->dense < 0) return 1;
-  const Index *index = &access->index[access->node->dense];
-  double count = span_extent(index->offsets);
-  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS) & ~AXIS(stage->lane))
-    if (index_factor(index, (int)a) == 1) count += t->reg_tile->size[a] - 1;
-  return count;
-}
-
-static void tally_access(Tally *t, const Access *access, double count) {
-  double stride = t->lanes > 1 ? access_stride(access, t->body->stage->lane) : 0;
-  double vectors = stride == 0 ? 1 : most(t->lanes * access->node->bytes / t->width, 1);
-  bool is_store = access == &t->body->stage->write;
-  bool fills_gaps = stride > 1 && neighbours(t, access) >= stride;
-  if (t->lanes == 1) t->operations += 0.5 * count;
-  if (stride == 0 || stride == 1) {
-    t->loads += count * vectors * (stride == 0 ? 1 : is_shifted(access) ? 1.6 : 1.1);
-  } else if (stride <= 8 && (!is_store || fills_gaps)) {
-    t->loads += count * vectors * (fills_gaps ? 1.1 : most(stride * 0.75, 1));
-    t->operations += count * vectors * most(stride * (fills_gaps ? 0.75 : 1), 1.5);
-  } else if (is_transposed(t, access)) {
-    t->loads += count * vectors;
-    t->operations += count * vectors * 4;
-  } else {
-    // One load can take a few neighbours.
-    double run = is_store ? 1 : least(neighbours(t, access), 4);
-    t->loads += count / run * t->lanes * 1.3;
-    t->operations += count / run * t->lanes * (run > 1 ? 2.5 : 2);
-    t->size += t->lanes * 2;
-  }
-}
-
-static void tally_footprint(Tally *t, const Footprint *footprint, const uint8_t *unrolled) {
-  const Device *cpu = t->body->device;
-  const Body *body = t->body;
-  const Access *access = &footprint->access;
-  double points = footprint_points(footprint, unrolled, body->stage->axes);
-  double iterations = box_volume(body->box, footprint->loops);
-  t->size +=
-      points * (footprint->is_load
-                    ? 1
-                    : vector_operations(
-                          t, (Operations){footprint->size, footprint->size * access->node->bytes},
-                          access->axes));
-  if (!footprint->is_load) {
-    t->operations +=
-        points * iterations * vector_operations(t, footprint->operations, access->axes);
-    double vectors =
-        points * vector_operations(t, (Operations){1, access->node->bytes}, access->axes);
-    if (!footprint->own_loops) {
-      t->live = most(t->live, vectors);
-      return;
-    }
-    t->accumulators = most(t->accumulators, vectors);
-    double steps = iterations * box_volume(body->box, footprint->own_loops);
-    t->chain += steps * cpu->rates.add_latency * footprint->chain;
-    t->operations += steps / most(body->dot_steps, 1) + 4 * iterations;
-    return;
-  }
-  // A dot product's operand is either shuffled into pairs or fours or, if it is the same in all
-  // lanes, loaded for several steps at once and broadcast.
-  bool is_uniform = t->lanes == 1 || !(access->axes & AXIS(body->stage->lane));
-  double steps = footprint->loops ? body->dot_steps : 0;
-  if (steps > 0)
-    t->operations +=
-        points * iterations * (is_uniform ? 2 / steps / steps : most(t->lanes * 4 / t->width, 1));
-  tally_access(t, access, points * iterations / (steps > 0 && is_uniform ? steps : 1));
-  if (!footprint->is_local && !footprint->loops && access->node->dense >= 0 && t->lanes > 1 &&
-      access_stride(access, body->stage->lane) > 0 && !is_transposed(t, access) &&
-      node_points(access->node) * access->node->bytes > cpu->rates.l2)
-    t->streams += points / ceil(span_extent(access->index[access->node->dense].offsets));
-  // A loop that takes a little of each of many long rows defeats the caches.
-  int loop = footprint->loops ? __builtin_ctz(footprint->loops) : -1;
-  if (loop >= 0 && !footprint->is_local && !body->stage->is_scan &&
-      span_extent(body->box[loop]) > 32 && isinf(access_stride(access, loop)) &&
-      node_points(access->node) * access->node->bytes > cpu->rates.l2 / 2)
-    t->stalls += iterations * 2;
-}
-
-static bool estimate_cost(const Model *model, const Body *body, RegisterTile *reg_tile) {
-  const Device *cpu = cpu_of(model);
-  const StageNode *stage = body->stage;
-  RegisterTile unrolled = *reg_tile;
-  Tally t = {body, reg_tile, stage->lane < 0 ? 1 : reg_tile->size[stage->lane],
-             vector_bytes(model)};
-  if (t.lanes > 1) unrolled.size[stage->lane] = 1;
-  reg_tile->points = 1;
-  for (int a = 0; a < MAX_DIMENSIONS; a++) reg_tile->points *= reg_tile->size[a];
-  double copies = reg_tile->points / t.lanes, steps = box_volume(stage->box, stage->ordered);
-  vec_each (footprint, body->footprints) tally_footprint(&t, footprint, unrolled.size);
-  t.size += copies * vector_operations(&t, stage->operations, stage->free);
-  t.operations += (copies * vector_operations(&t, stage->operations, stage->free) + 1) * steps;
-  bool accumulates = stage->ordered && !(stage->write.axes & stage->ordered);
-  tally_access(&t, &stage->write, copies * (accumulates ? 3 : 1.5 * steps));
-  if (accumulates) {
-    t.accumulators += copies * most(t.lanes * stage->node->bytes / t.width, 1);
-    t.chain += steps * cpu->rates.add_latency * stage->chain;
-  }
-  double busy = t.operations / cpu->rates.instructions, loading = t.loads / cpu->rates.loads;
-  // Short rows of a sparse array overlap in the processor's pipeline.
-  double cycles =
-      most(most(busy, loading) + 0.5 * least(busy, loading), body->ragged ? 0 : t.chain) + t.stalls;
-  each_axis (a, body->ragged & first_axes(MAX_DIMENSIONS))
-    if (reg_tile->size[a] > 1) cycles *= weights.ragged;
-  if (t.accumulators > cpu->registers * weights.accumulating) cycles *= 1.8;
-  cycles += most(t.streams + copies - cpu->rates.prefetched_rows, 0) * 1.5 *
-            most(t.lanes * 4 / t.width, 1);
-  if (t.live > cpu->registers) cycles *= 1 + 0.12 * log2(t.live / cpu->registers);
-  // Long code also takes long to compile.
-  reg_tile->cycles = cycles * (1 + t.size / weights.longest / 8) * (body->is_too_large ? 1e6 : 1);
-  return t.size <= weights.longest || copies == 1;
-}
-
-static double point_cost(const Device *cpu, const RegisterTile *reg_tile) {
-  (void)cpu;
-  return reg_tile->cycles / reg_tile->points;
-}
-
-static void try_register_tile(Model *model, Body *body, RegisterTile reg_tile) {
-  const double worth_it = 0.94;
-  if (estimate_cost(model, body, &reg_tile))
-    offer_register_tile(model, body, reg_tile, point_cost, worth_it);
-}
-
-static bool has_strided_load(const Body *body) {
-  vec_each (footprint, body->footprints)
-    if (footprint->is_load && isinf(access_stride(&footprint->access, body->stage->lane)))
-      return true;
-  return false;
-}
-
-static void try_unrolling(Model *model, Body *body, RegisterTile reg_tile) {
-  static const uint8_t factors[] = {2, 3, 4, 5, 6, 8, 12, 16};
-  const StageNode *stage = body->stage;
-  try_register_tile(model, body, reg_tile);
-  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS) & ~AXIS(stage->lane)) {
-    for (int i = 0; i < COUNT_OF(factors) && stage_extent(stage, a) > NARROW; i++) {
-      bool is_square = factors[i] == reg_tile.size[stage->lane] && has_strided_load(body);
-      if (factors[i] > stage_extent(stage, a)) break;
-      if (!body->has_loops && !is_square && factors[i] != 2 && factors[i] != 4 && factors[i] != 8)
-        continue;
-      RegisterTile unrolled = reg_tile;
-      unrolled.size[a] = factors[i];
-      try_register_tile(model, body, unrolled);
-    }
-  }
-}
-
-static void list_register_tiles(Model *model, Body *body) {
-  const StageNode *stage = body->stage;
-  try_register_tile(model, body, single_point_tile());
-  if (stage->lane < 0 || stage->is_scheduled) return;
-  RegisterTile plain = single_point_tile(), whole = plain;
-  bool has_narrow = false;
-  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS) & ~AXIS(stage->lane)) {
-    if (stage_extent(stage, a) > NARROW || stage_extent(stage, a) < 2 || whole.points > NARROW)
-      continue;
-    whole.points *= whole.size[a] = (uint8_t)stage_extent(stage, a);
-    has_narrow = true;
-  }
-  if (has_narrow) try_register_tile(model, body, whole);
-  int fullest = vector_bytes(model) / body->narrowest, words = vector_bytes(model) / 4;
-  int smallest = stage_extent(stage, stage->lane) < words ? 2 : fullest < words ? fullest : words;
-  for (int lanes = smallest; lanes <= UINT8_MAX; lanes += lanes < fullest ? lanes : fullest) {
-    if (lanes > fullest * (body->has_loops ? 4 : 1) ||
-        lanes >= 2 * stage_extent(stage, stage->lane))
-      break;
-    plain.size[stage->lane] = whole.size[stage->lane] = (uint8_t)lanes;
-    try_unrolling(model, body, plain);
-    if (has_narrow) try_unrolling(model, body, whole);
-  }
-}
-
-// Picks a register tile for a box, and gives the cycles that it takes. `rows` limits it along
-// `row_axis`.
-static double run_loops(Model *model, Loops *loops, const Span *box, int row_axis, int rows) {
-  const Device *cpu = cpu_of(model);
+static Cover cover_box(const Loops *loops, const RegisterTile *reg_tile, const Span *box) {
   const StageNode *stage = loops->body->stage;
-  double best = INFINITY;
-  model->effort += loops->body->reg_tiles.count / 2;
-  loops->reg_tile = loops->body->reg_tiles.items[0];
-  vec_each (reg_tile, loops->body->reg_tiles) {
-    if (row_axis >= 0 && reg_tile->size[row_axis] > rows) continue;
-    double count = register_tiles_in(reg_tile, stage, box);
-    double cycles =
-        count * (reg_tile->cycles +
-                 loops->steps * (2 + reg_tile->points * stage->node->bytes / vector_bytes(model)));
-    each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
-      if (reg_tile->size[a] > span_extent(box[a])) cycles *= (int)a == stage->lane ? 1.5 : 3;
-    double along =
-        stage->lane < 0 ? 1 : ceil(span_extent(box[stage->lane]) / reg_tile->size[stage->lane]);
-    // Each row has its set-up, and a scan's next row waits for this one.
-    cycles += count / along *
-              (stage->is_scan ? box_volume(stage->box, stage->ordered) * 2 * cpu->rates.add_latency
-                              : 14 * most(loops->steps, 1));
-    if (cycles < best) best = cycles, loops->reg_tile = *reg_tile;
+  const Rates *rates = &loops->body->device->rates;
+  Cover c = {register_tiles_in(reg_tile, stage, box)};
+  bool has_rows = stage->lane >= 0 && !has_lanes_along_steps(stage);
+  double along = has_rows ? ceil(span_extent(box[stage->lane]) / reg_tile->size[stage->lane]) : 1;
+  double whole = 1;
+  each_axis (a, (stage->free | (stage->lane < 0 ? 0 : AXIS(stage->lane))) &
+                    first_axes(MAX_DIMENSIONS)) {
+    double tiles = span_extent(stage->free & AXIS(a) ? box[a] : stage->box[a]) / reg_tile->size[a];
+    if (tiles < 1 || (stage->ir_stage && stage->ir_stage->index) ||
+        alignment_for(loops->body, (int)a, reg_tile->size[a]) > 1)
+      whole *= floor(tiles + 1e-6) / ceil(tiles - 1e-6);
   }
-  return best + weights.call;
+  c.guarded = c.tiles * (1 - whole);
+  c.rows = c.tiles / along * most(loops->steps, 1);
+  double steps = stage->is_scan ? box_volume(stage->box, stage->ordered) : 1;
+  c.stalls =
+      c.rows * most(reg_tile->chain - along * reg_tile->instructions / rates->instructions, 0);
+  c.rows *= reg_tile->chain > 0 ? steps : 1;
+  c.spills = c.tiles * loops->steps * reg_tile->points * stage->node->bytes /
+             loops->body->device->narrow_vector_bytes;
+  double fresh = reg_tile->fresh_bytes, shared = reg_tile->bytes - fresh;
+  double share = 1 / most(loops->steps, 1), tile = reg_tile->bytes * share,
+         row = tile + fresh * (along - 1) * share;
+  c.reread = c.tiles * steps *
+             (fresh * overflow(row, rates->l1) + shared * overflow(tile, rates->l1)) /
+             rates->l2_rate;
+  c.reread_far = c.tiles * steps *
+                 (fresh * overflow(row, rates->l2) + shared * overflow(tile, rates->l2)) /
+                 rates->l3_rate;
+  return c;
 }
 
-enum { KNOB_SLIDING, KNOB_STEP, KNOB_TILE };
+// The features of a Cover, and how many of each.
+enum { COVER_FEATURES = 7 };
+static const int cover_features[COVER_FEATURES] = {
+    CPU_ROWS, CPU_SCALAR, CPU_EDGE_CODE, CPU_REREAD, CPU_REREAD_FAR, CPU_STALLS, CPU_STORES};
 
-static const int step_sizes[] = {1, 16, 256};
-static const int lane_tiles[] = {1, 8, 16, 24, 32, 48, 64, 128, 256, 512, 1024, 4096, 16384};
-static const int other_tiles[] = {1, 2, 4, 8, 16, 32, 64, 120, 256};
-
-// Lists the axes that have a knob for their tile size, the lane axis first. Any others get size 1.
-static int tiled_axes(const StageNode *stage, int *axes) {
-  int count = 0;
-  if (stage->lane >= 0) axes[count++] = stage->lane;
-  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
-    if ((int)a != stage->lane && count < MAX_KNOBS - KNOB_TILE) axes[count++] = (int)a;
-  return count;
+static void cover_counts(const Cover *c, const RegisterTile *reg_tile, double *counts) {
+  const double all[COVER_FEATURES] = {c->rows,
+                                      c->rows * reg_tile->row_instructions,
+                                      c->guarded * reg_tile->instructions,
+                                      c->reread,
+                                      c->reread_far,
+                                      c->stalls,
+                                      2 * c->spills};
+  for (int i = 0; i < COVER_FEATURES; i++) counts[i] = all[i];
 }
 
-// The tile's size along an axis, for a setting of its knob. The last setting is the whole axis.
-static int tile_size(const StageNode *stage, int axis, int setting) {
-  const int *sizes = axis == stage->lane ? lane_tiles : other_tiles;
-  int count = axis == stage->lane ? COUNT_OF(lane_tiles) : COUNT_OF(other_tiles);
-  double extent = least(ceil(stage_extent(stage, axis)), INT32_MAX);
-  if (setting >= count || (extent <= NARROW && setting)) return (int)extent;
-  return (int)least(sizes[setting], extent);
+// `rows` limits the register tile along `row_axis`.
+static void pick_register_tile(Model *model, Loops *loops, const Span *box, int row_axis,
+                               int rows) {
+  const Body *body = loops->body;
+  double best = INFINITY, counts[COVER_FEATURES];
+  model->effort += 2 * (int64_t)body->reg_tiles.count;
+  loops->reg_tile = body->reg_tiles.items[0];
+  for (int i = body->reg_tiles.count - 1; i >= 0; i--) {
+    const RegisterTile *reg_tile = body->reg_tiles.items[i];
+    if ((row_axis >= 0 && reg_tile->size[row_axis] > rows) ||
+        register_tiles_in(reg_tile, body->stage, box) * reg_tile->cycles > best)
+      continue;
+    Cover cover = cover_box(loops, reg_tile, box);
+    double cycles = cover.tiles * reg_tile->cycles;
+    cover_counts(&cover, reg_tile, counts);
+    for (int f = 0; f < COVER_FEATURES; f++)
+      cycles += counts[f] * model->weights.value[cover_features[f]];
+    if (cycles <= best) best = cycles, loops->reg_tile = reg_tile;
+  }
 }
 
-static int knobs(const Model *model, const Group *group, int *settings, int *start) {
+static void count_loops(Group *group, const Loops *loops, const Span *box, double calls) {
+  Cover cover = cover_box(loops, loops->reg_tile, box);
+  double counts[COVER_FEATURES];
+  cover_counts(&cover, loops->reg_tile, counts);
+  work_add(&group->work, &loops->reg_tile->work, calls * cover.tiles);
+  for (int f = 0; f < COVER_FEATURES; f++)
+    work_count(&group->work, cover_features[f], calls * counts[f]);
+  work_count(&group->work, CPU_CALLS, calls);
+  group->length += loops->reg_tile->length + STAGE_LENGTH;
+  if (loops->body->is_too_large) group->penalty *= 1e6;
+}
+
+// ---- Knobs
+
+enum { KNOB_PARALLEL, KNOB_SLIDING, KNOB_STEP, KNOB_TILE };
+
+// The axes that have a knob for their tile size, and the stage's longest. Any others get size 1.
+static Axes tiled_axes(const StageNode *stage) {
+  Axes axes = stage->is_scheduled ? 0 : stage->free & first_axes(MAX_DIMENSIONS);
+  while (__builtin_popcount(axes) > MAX_KNOBS - KNOB_TILE) {
+    Axes others = axes & ~(stage->lane < 0 ? 0 : AXIS(stage->lane));
+    axes &= ~AXIS(31 - __builtin_clz(others));
+  }
+  return axes;
+}
+
+static void list_sizes(Knob *knob, const int *sizes, double extent, int usual) {
+  int whole = (int)least(ceil(extent), INT32_MAX);
+  for (; *sizes && *sizes < whole && (*sizes == 1 || whole > NARROW); sizes++)
+    knob_add(knob, *sizes);
+  knob_add(knob, whole);
+  knob->start = (int)least(usual, whole);
+  knob->is_ordered = true;
+}
+
+static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
+  static const int lane_sizes[] = {1,   8,   16,  32,   48,   64,   96,    128,   192,
+                                   256, 384, 512, 1024, 2048, 4096, 16384, 65536, 0};
+  static const int other_sizes[] = {1, 2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 120, 256, 1024, 4096, 0};
+  static const int step_sizes[] = {1, 4, 16, 64, 256, 0}, sliding_rows[] = {1, 2, 4, 8, 0};
   (void)model;
   const StageNode *stage = group->root.body->stage;
-  int axes[MAX_KNOBS], count = stage->is_scheduled ? 0 : tiled_axes(stage, axes), wide = 0;
-  bool has_steps = false;
-  for (int i = 0; i < group->member_count; i++)
-    has_steps |= group->members[i].node->place == PLACE_STEP;
+  if (stage->is_scheduled) return 0;
+  knobs[KNOB_PARALLEL] = (Knob){2, {false, true}, .start = true};
+  knob_add(&knobs[KNOB_SLIDING], 0);
   // Members slide only in a function with no updates. compute_at(f, y) means the last stage of f
   // with a loop y, so it could not name the definition's loop.
-  bool may_slide = group->member_count && stage->node->stages.count == 1;
-  settings[KNOB_SLIDING] = may_slide ? 5 : 1;
-  settings[KNOB_STEP] = has_steps ? COUNT_OF(step_sizes) : 1;
-  start[KNOB_SLIDING] = may_slide;
-  start[KNOB_STEP] = 0;
-  for (int i = 0; i < count; i++) {
-    double extent = least(ceil(stage_extent(stage, axes[i])), INT32_MAX);
-    int last = 0;
-    while (tile_size(stage, axes[i], last) < extent) last++;
-    settings[KNOB_TILE + i] = last + 1;
-    int usual = !i ? 8 : extent <= NARROW ? 1 : wide++ ? 0 : 5;
-    start[KNOB_TILE + i] = usual < last ? usual : last;
+  for (const int *rows = sliding_rows;
+       *rows && group->member_count && stage->node->stages.count == 1; rows++)
+    knob_add(&knobs[KNOB_SLIDING], *rows);
+  knobs[KNOB_SLIDING].start = knobs[KNOB_SLIDING].count > 1;
+  list_sizes(&knobs[KNOB_STEP], step_sizes, group_has_steps(group) ? 256 : 1, 16);
+  int count = KNOB_TILE, wide = 0;
+  each_axis (a, tiled_axes(stage)) {
+    bool is_lane = (int)a == stage->lane;
+    double extent = stage_extent(stage, a);
+    list_sizes(&knobs[count++], is_lane ? lane_sizes : other_sizes, extent,
+               is_lane            ? 256
+               : extent <= NARROW ? NARROW
+               : wide++           ? 1
+                                  : 32);
   }
-  return KNOB_TILE + count;
+  return count;
 }
 
-static double imported_bytes(const Import *import, double points) {
-  const Node *node = import->node;
-  double row = node->dense < 0 ? 1 : span_extent(import->box[node->dense]);
-  if (node->dense < 0 || row >= span_extent(node->region[node->dense])) return points * node->bytes;
-  return points * (node->bytes + weights.row / row);
+static void set_shape(Group *group, const int *knobs) {
+  const StageNode *stage = group->root.body->stage;
+  const int *size = knobs + KNOB_TILE;
+  group->is_parallel = knobs[KNOB_PARALLEL];
+  group->step = knobs[KNOB_STEP];
+  group->row_axis = -1;
+  for (int a = 0; a < MAX_DIMENSIONS; a++) group->tile[a] = 1;
+  each_axis (a, tiled_axes(stage)) {
+    group->tile[a] = *size++;
+    if ((int)a != stage->lane && group->tile[a] > NARROW) group->row_axis = (int)a;
+  }
 }
 
-static double arrival_cycles(const Device *cpu, const Node *node, double bytes) {
-  double size = node_points(node) * node->bytes;
-  return bytes / (size < cpu->rates.l2   ? 2 * cpu->rates.l2_rate
-                  : size < cpu->rates.l3 ? cpu->rates.l3_rate
-                                         : cpu->rates.memory_rate);
+// ---- Memory
+
+// How many separate runs of memory a box is in.
+static double runs_in(const Node *node, const Span *box, double points) {
+  double run = 1;
+  for (int i = -1; i < node->dimensions && node->dense >= 0; i++) {
+    int d = i < 0 ? node->dense : i;
+    if (i == node->dense) continue;
+    run *= least(span_extent(box[d]), span_extent(node->region[d]));
+    if (span_extent(box[d]) < span_extent(node->region[d])) break;
+  }
+  return most(points / run, 1);
 }
 
-// Cycles that the imports take to arrive. Adds their size to `bytes`.
-static double import_cycles(const Device *cpu, const Group *group, double *bytes) {
-  double cycles = 0;
+static void count_traffic(Group *group, const Node *node, const Span *box, double points,
+                          bool writes) {
+  const Device *cpu = group->root.body->device;
+  const Rates *rates = &cpu->rates;
+  double size = node_points(node) * node->bytes, runs = runs_in(node, box, points);
+  double bytes = points * node->bytes + (runs > 1 ? runs * cpu->cache_line / 2 : 0);
+  if (size < rates->l2) {
+    work_count(&group->work, CPU_READ_NEAR, bytes / rates->l2_rate);
+    return;
+  }
+  double far = overflow(size, rates->l3);
+  if (writes)
+    work_count(&group->work, node_is_argument(node) ? CPU_WRITTEN : CPU_WRITTEN_SCRATCH,
+               bytes / rates->l3_rate);
+  else
+    work_count(&group->work, CPU_READ_SHARED, bytes * (1 - far) / rates->l3_rate);
+  work_count(&group->work, CPU_READ_FAR, bytes * far / rates->memory_rate);
+  work_count(&group->work, CPU_JUMPS, runs);
+  work_count(&group->work, CPU_BANDWIDTH, bytes * overflow(size, rates->l2) / rates->shared_rate);
+}
+
+static void count_imports(Group *group) {
   vec_each (import, group->imports) {
-    cycles += arrival_cycles(cpu, import->node, imported_bytes(import, import->points));
-    cycles += (import->fetched - import->points) * import->node->bytes / cpu->rates.l2_rate;
-    *bytes += import->points * import->node->bytes;
+    count_traffic(group, import->node, import->box, import->points, false);
+    work_count(&group->work, CPU_READ_NEAR,
+               (import->fetched - import->points) * import->node->bytes /
+                   group->root.body->device->rates.l2_rate);
   }
-  return cycles;
 }
+
+static void count_output(Group *group) {
+  const StageNode *stage = group->root.body->stage;
+  Span box[MAX_DIMENSIONS];
+  double points = 1;
+  for (int d = 0; d < stage->node->dimensions; d++) {
+    box[d] = index_span(&stage->write.index[d], group->root.box);
+    points *= least(span_extent(box[d]), span_extent(stage->node->region[d]));
+  }
+  // A tile of a scatter writes only its own share of the points that data might pick.
+  points = least(points, box_volume(group->root.box, stage->free | stage->ordered));
+  count_traffic(group, stage->node, box, points, true);
+}
+
+// ---- Members
 
 // What one iteration of a tile's outermost loop needs.
 typedef struct Row {
   Span boxes[MAX_MEMBERS][MAX_DIMENSIONS];
-  double count, imported, import_cycles; // Of the root stage's own imports.
+  double count;
 } Row;
 
 static void measure_row(Model *model, Group *group, Row *row) {
@@ -342,11 +235,6 @@ static void measure_row(Model *model, Group *group, Row *row) {
     extents[a] = a == group->row_axis ? group->rows : group->tile[a];
   group_measure(model, group, extents, NULL);
   row->count = ceil((double)group->tile[group->row_axis] / group->rows);
-  vec_each (import, group->imports) {
-    row->import_cycles += arrival_cycles(group->root.body->device, import->node,
-                                         imported_bytes(import, import->direct));
-    row->imported += import->direct * import->node->bytes;
-  }
   for (int i = 0; i < group->member_count; i++)
     for (int d = 0; d < group->members[i].node->dimensions; d++)
       row->boxes[i][d] = group->members[i].box[d];
@@ -372,144 +260,173 @@ static int sliding_dimension(const Group *group, const Member *member, const Spa
   return found == node->dense || group->root.steps > 0 ? -1 : found;
 }
 
-// Adds the bytes that it keeps at once to `kept`, and those that it writes to `written`.
-static double member_cycles(Model *model, Group *group, Member *member, const Row *row,
-                            bool may_slide, double *kept, double *written) {
-  const Span *in_row = row->boxes[member - group->members];
-  int along = may_slide ? sliding_dimension(group, member, in_row) : -1;
-  double bytes = member_bytes(member), cycles = 0;
+// `row` is null if nothing slides. Returns the bytes that it keeps at once.
+static double count_member(Model *model, Group *group, Member *member, const Row *row) {
+  const Span *in_row = row ? row->boxes[member - group->members] : NULL;
+  int along = row ? sliding_dimension(group, member, in_row) : -1;
   member->slides = along >= 0;
   for (int k = 0; k < member->node->stages.count; k++) {
     Loops *loops = &member->loops[k];
     double calls = member->times;
-    if (member->slides) {
+    if (along >= 0) {
       double all = span_extent(member->box[along]);
       double each = most(round((all - span_extent(in_row[along])) / most(row->count - 1, 1)), 1);
       loops->box[along].hi = loops->box[along].lo + each - 1;
       calls = all / each;
     }
-    cycles += calls * run_loops(model, loops, loops->box, -1, 0);
+    pick_register_tile(model, loops, loops->box, -1, 0);
+    count_loops(group, loops, loops->box, calls);
   }
-  // Of two schedules that are rated alike, the plainer is the safer.
-  cycles *= 1.05;
-  *written += bytes * member->times * member->node->stages.count;
-  *kept += member->slides
-               ? 1.3 * bytes * span_extent(in_row[along]) / span_extent(member->box[along])
-               : bytes;
-  return cycles;
+  if (along < 0) return member_bytes(member);
+  // Its rows are rounded up to a power of two.
+  return member_bytes(member) *
+         least(exp2(ceil(log2(span_extent(in_row[along])))) / span_extent(member->box[along]), 1);
 }
 
-static void set_shape(Group *group, const int *knobs) {
-  const StageNode *stage = group->root.body->stage;
-  int axes[MAX_KNOBS], count = stage->is_scheduled ? 0 : tiled_axes(stage, axes);
-  group->step = step_sizes[knobs[KNOB_STEP]];
-  group->row_axis = -1;
-  for (int a = 0; a < MAX_DIMENSIONS; a++) group->tile[a] = 1;
-  for (int i = 0; i < count; i++) {
-    group->tile[axes[i]] = tile_size(stage, axes[i], knobs[KNOB_TILE + i]);
-    if (i && group->tile[axes[i]] > NARROW) group->row_axis = axes[i];
+static void count_members(Model *model, Group *group, const Row *row) {
+  const Rates *rates = &cpu_of(model)->rates;
+  double kept = 0, written = 0;
+  for (Member *m = group->members; m < group->members + group->member_count; m++) {
+    kept += count_member(model, group, m, row);
+    written += member_bytes(m) * m->times * m->node->stages.count;
   }
+  work_count(&group->work, CPU_MEMBER_BYTES, written * overflow(kept, rates->l1) / rates->l2_rate);
+  work_count(&group->work, CPU_MEMBER_BYTES_FAR,
+             written * overflow(kept, rates->l2) / rates->l3_rate);
 }
 
-// 0 for what fits, and rising smoothly to 1.
-static double overflow(double bytes, double room) { return most(1 - room / most(bytes, 1), 0); }
+// ---- Groups
 
-static double tile_cycles(Model *model, Group *group, int sliding) {
-  const Device *cpu = cpu_of(model);
+static void count_tile(Model *model, Group *group, int sliding_rows) {
   const StageNode *stage = group->root.body->stage;
-  bool may_slide = sliding && group->row_axis >= 0;
+  bool may_slide = sliding_rows && group->row_axis >= 0;
   Span box[MAX_AXES];
   for (int a = 0; a < stage->axes; a++) box[a] = (Span){1, a < MAX_DIMENSIONS ? group->tile[a] : 1};
   group->root.steps = group_has_staged_operands(group, stage)
                           ? box_volume(stage->box, stage->ordered) /
                                 least(group->step, stage_extent(stage, step_axis(stage)))
                           : 0;
-  double compute =
-      run_loops(model, &group->root, box, may_slide ? group->row_axis : -1, 1 << sliding >> 1);
+  pick_register_tile(model, &group->root, box, may_slide ? group->row_axis : -1, sliding_rows);
+  count_loops(group, &group->root, box, 1);
   Row row;
-  row.count = 1;
-  row.imported = row.import_cycles = 0;
-  if (group->row_axis >= 0) {
-    group->rows = group->root.reg_tile.size[group->row_axis];
+  if (may_slide) {
+    group->rows = group->root.reg_tile->size[group->row_axis];
     measure_row(model, group, &row);
   }
   group_measure(model, group, group->tile, NULL);
-  double imported = 0, kept = 0, written = 0, memory = import_cycles(cpu, group, &imported);
-  if (group->row_axis < 0) row.imported = imported, row.import_cycles = memory;
-  for (int i = 0; i < group->member_count; i++)
-    compute += member_cycles(model, group, &group->members[i], &row, may_slide, &kept, &written);
-  // What one row after another reads again stays in a cache, if it fits.
-  double busy = kept + (group->root.steps > 0 ? imported : row.imported);
-  memory += overflow(busy, cpu->rates.l2) *
-            (most(row.import_cycles * row.count - memory, 0) + 2 * written / cpu->rates.l3_rate);
-  memory += overflow(busy, cpu->rates.l3 / 4) * 2 * written / cpu->rates.memory_rate;
-  compute += overflow(busy, cpu->rates.l1) * (row.imported * row.count + 2 * written) /
-             cpu->rates.l2_rate / 2;
-  Import output = {stage->node};
-  double points = 1;
-  for (int d = 0; d < stage->node->dimensions; d++) {
-    output.box[d] = index_span(&stage->write.index[d], group->root.box);
-    points *= span_extent(output.box[d]);
-  }
-  // A tile of a compaction writes only its own share of the points that data might pick.
-  if (!stage->ordered && access_is_data_dependent(&stage->write))
-    points = least(points, box_volume(box, stage->free));
-  memory += 1.5 * arrival_cycles(cpu, stage->node, imported_bytes(&output, points));
-  return most(compute, memory) + 0.6 * least(compute, memory) + weights.task;
+  count_members(model, group, may_slide ? &row : NULL);
+  count_imports(group);
+  count_output(group);
+  work_count(&group->work, CPU_TASKS, 1);
 }
 
 // The largest register tile along an axis, of the root or of a member that has a reduction. Such a
 // member is assumed to have the same axes as the root.
 static double largest_register_tile(const Group *group, int axis) {
-  double size = group->root.reg_tile.size[axis];
+  double size = group->root.reg_tile->size[axis];
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Loops *last = &m->loops[m->node->stages.count - 1];
-    if (last->body->has_loops) size = most(size, last->reg_tile.size[axis]);
+    if (last->body->has_loops) size = most(size, last->reg_tile->size[axis]);
   }
   return size;
 }
 
-// A fold's loops are chosen already. They are in vectors, and pass over what they read once.
-static double fold_cycles(Model *model, Group *group) {
+// How many whole tiles the stage's work amounts to. Also counts the tasks.
+static double count_tiles(Group *group) {
   const StageNode *stage = group->root.body->stage;
-  int extents[MAX_DIMENSIONS];
-  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
-    extents[a] = (int)least(stage_extent(stage, a), INT32_MAX);
-  group_measure(model, group, extents, NULL);
-  double memory = import_cycles(cpu_of(model), group, &(double){0});
-  double compute = group->root.body->reg_tiles.items->cycles * box_volume(stage->box, stage->free) /
-                   device_lanes(cpu_of(model), TYPE_F32);
-  compute *= fold_size_penalty(group->root.body);
-  return most(compute, memory) + 0.6 * least(compute, memory);
-}
-
-static double group_time(Model *model, Group *group, const int *knobs) {
-  const Device *cpu = cpu_of(model);
-  const StageNode *stage = group->root.body->stage;
-  set_shape(group, knobs);
-  if (stage->is_in_fold)
-    return fold_cycles(model, group) / cpu->rates.processors / cpu->rates.gigahertz;
-  if (stage->is_scheduled)
-    return group->root.body->reg_tiles.items->cycles * box_volume(stage->box, stage->free) /
-           cpu->rates.processors / cpu->rates.gigahertz;
-  double each = tile_cycles(model, group, knobs[KNOB_SLIDING]), tiles = 1;
+  double tiles = 1, whole_tiles = 1;
   each_axis (a, stage->free & first_axes(MAX_DIMENSIONS)) {
     double whole = floor(stage_extent(stage, a) / group->tile[a]),
            rest = stage_extent(stage, a) - whole * group->tile[a];
-    double size = largest_register_tile(group, (int)a);
-    // A last tile that is shorter than a register tile runs the slow, guarded code.
-    tiles *=
-        whole + (rest > 0 && rest < size ? 4 * size : ceil(rest / size) * size) / group->tile[a];
+    double size = largest_register_tile(group, (int)a), last = ceil(rest / size) * size;
+    // A last tile that is shorter than a register tile runs the guarded code.
+    whole_tiles *= whole + (rest < size ? 0 : last / group->tile[a]);
+    tiles *= whole + last / group->tile[a];
+    group->tasks *= whole + (rest > 0);
   }
-  double shared = weights.wake + each * most(tiles / cpu->rates.processors + 0.4, 1);
-  group->is_parallel = shared < each * tiles;
-  return least(shared, each * tiles) / cpu->rates.gigahertz;
+  work_count(&group->work, CPU_EDGE_CODE,
+             (1 - whole_tiles / tiles) * group->root.reg_tile->instructions *
+                 box_volume(group->root.box, stage->free) / group->root.reg_tile->points);
+  return tiles;
 }
 
+// The stage's loops are chosen already.
+static void count_scheduled(Model *model, Group *group) {
+  const Device *cpu = cpu_of(model);
+  const StageNode *stage = group->root.body->stage;
+  const Given *given = stage->given ? stage->given : &(Given){0};
+  group->tasks = given->tasks > 0 ? given->tasks : INFINITY;
+  group->is_parallel = group->tasks > 1;
+  group->root.reg_tile = group->root.body->reg_tiles.items[0];
+  group_measure_whole(model, group);
+  if (!given->is_fused || given->kind == GIVEN_PRODUCTS) count_output(group);
+  if (given->kind == GIVEN_PRODUCTS) {
+    double operands = given->products.batch * given->products.steps *
+                      (given->products.rows + given->products.columns);
+    work_count(&group->work, CPU_PRODUCTS, products_cycles(cpu, given));
+    work_count(&group->work, CPU_PACKED, operands);
+    work_count(&group->work, CPU_READ_SHARED,
+               operands * type_bytes(given->products.factor) / cpu->rates.l3_rate);
+    return;
+  }
+  TileSize size = single_point();
+  if (stage->lane >= 0)
+    size.along[stage->lane] = (uint8_t)(given->lanes ? given->lanes : device_lanes(cpu, TYPE_F32));
+  const RegisterTile *reg_tile = group->root.reg_tile =
+      register_tile_of(model, group->root.body, &size);
+  double tiles = register_tiles_in(reg_tile, stage, stage->box);
+  bool is_fold = given->kind == GIVEN_SCAN || given->kind == GIVEN_REDUCE;
+  double passes = given->kind == GIVEN_SCAN && given->is_shared ? 2 : 1;
+  work_add(&group->work, &reg_tile->work, tiles * passes);
+  count_imports(group);
+  // A fold has tens of copies of its body.
+  group->length += reg_tile->length * (is_fold ? 24 : 1);
+  if (!is_fold) return;
+  group->work.count[CPU_STALLS] = 0;
+  work_count(&group->work, CPU_FOLD_LINES, tiles);
+  if (given->kind == GIVEN_SCAN && has_lanes_along_steps(stage))
+    work_count(&group->work, CPU_SCAN_VECTORS,
+               box_volume(stage->box, stage->free | stage->ordered) / reg_tile->points * passes *
+                   stage->node->func->types.count);
+}
+
+static void count_group(Model *model, Group *group, const int *knobs) {
+  const StageNode *stage = group->root.body->stage;
+  double processors = cpu_of(model)->rates.processors, tiles = 1, busiest;
+  if (stage->is_scheduled) {
+    count_scheduled(model, group);
+    busiest = 1 / least(group->tasks, processors);
+  } else {
+    set_shape(group, knobs);
+    count_tile(model, group, knobs[KNOB_SLIDING]);
+    tiles = count_tiles(group);
+    group->is_parallel &= group->tasks > 1;
+    // The last task to start keeps the other cores waiting.
+    busiest = group->is_parallel ? least(most(tiles / processors + 0.5, 1), tiles) : tiles;
+  }
+  Work each = group->work;
+  group->work = (Work){0};
+  work_add(&group->work, &each, busiest);
+  group->work.count[CPU_BANDWIDTH] = each.count[CPU_BANDWIDTH] * (float)tiles;
+  if (stage->given && stage->given->is_fused) return;
+  work_count(&group->work, CPU_WAKE, group->is_parallel && processors > 1);
+  work_count(&group->work, CPU_START, 1);
+}
+
+static const Weight weights[] = {
+#define WEIGHT(name, resource, guess, fitted) {#name, RESOURCE_##resource, guess, fitted},
+#include "compiler/autoschedule/weights_cpu.h"
+#undef WEIGHT
+};
+
 const Machine *cpu_machine(void) {
-  static const Machine machine = {.list_register_tiles = list_register_tiles,
-                                  .knobs = knobs,
-                                  .time = group_time,
-                                  .write_group = write_cpu_group};
+  static const Machine machine = {.weights = weights,
+                                  .weight_count = COUNT_OF(weights),
+                                  .list_register_tiles = list_cpu_tiles,
+                                  .count_register_tile = count_cpu_tile,
+                                  .list_knobs = list_knobs,
+                                  .count_group = count_group,
+                                  .write_group = write_cpu_group,
+                                  .code_budget = 24000};
   return &machine;
 }

@@ -17,7 +17,7 @@ enum {
   ROW_POINTS = 8, // For each thread, of a cheap sum's row that followers read again from the cache.
   THREAD_WORDS = 32,      // Registers for a thread's points of a tile,
   MOST_THREAD_WORDS = 64, // or if that lets several scans share a kernel.
-  CPU_TASKS = 16,
+  FEWEST_STEPS = 16,      // For the search to try one.
   LONG_ROW = 2048,
   CHUNK_BYTES = 256 << 10, // What a core's cache keeps between a scan's two passes.
   STRIP_BYTES = 1024,      // Of a row, for one task.
@@ -93,6 +93,7 @@ static int scanned_dense_dimension(const Node *node) {
 static double extent_of(const Candidate *c, int axis) {
   return axis < 0 ? 1 : stage_extent(c->stage, axis);
 }
+static double cores(const Candidate *c) { return c->graph->target->cpu.rates.processors; }
 static double power_of_two_above(double n) { return exp2(ceil(log2(most(n, 1)))); }
 
 static bool describe(Candidate *c, const Graph *graph, const StageNode *stage) {
@@ -158,7 +159,7 @@ static bool scan_pays(const Candidate *c) {
   if (c->on_gpu) return true;
   // The search keeps a strip of lines in the cache through all of its scans.
   bool has_strips =
-      line_count(c) * c->stage->node->bytes >= CPU_TASKS * c->graph->target->cpu.cache_line;
+      line_count(c) * c->stage->node->bytes >= cores(c) * c->graph->target->cpu.cache_line;
   return step_count(c) * line_count(c) >= LEAST_WORK && !(has_strips && has_twin_scan(c));
 }
 
@@ -169,7 +170,7 @@ static bool is_streamed(const Candidate *c) {
 // Whether nothing but its own steps could keep the machine busy.
 static bool has_few_lines(const Candidate *c) {
   const Device *gpu = &c->graph->target->gpu;
-  return line_count(c) < (c->on_gpu ? gpu->rates.processors * BLOCK : CPU_TASKS * 64);
+  return line_count(c) < (c->on_gpu ? gpu->rates.processors * BLOCK : cores(c) * 64);
 }
 
 // On a CPU, partial results from `rfactor` cost less to set up and to join, and can be computed in
@@ -183,11 +184,17 @@ static bool prefers_rfactor(const Candidate *c) {
                              : extent_of(c, c->along) < LONG_ROW);
 }
 
-static bool reduction_pays(const Candidate *c) {
-  if (prefers_rfactor(c)) return false;
-  // Unlike a scan, it has no version for a device that lacks f64.
-  if (c->on_gpu && !c->graph->target->gpu.arithmetic.has_f64 && combiner_is_widened(c->combiner))
+static bool may_fold(const Candidate *c) {
+  // Unlike a scan, a reduction has no version for a device that lacks f64.
+  if (!c->is_scan && c->on_gpu && !c->graph->target->gpu.arithmetic.has_f64 &&
+      combiner_is_widened(c->combiner))
     return false;
+  return step_count(c) >= FEWEST_STEPS;
+}
+
+// These say where the search starts.
+static bool reduction_pays(const Candidate *c) {
+  if (prefers_rfactor(c) || !may_fold(c)) return false;
   bool is_long = step_count(c) >= 8 * LEAST_STEPS;
   if (step_count(c) < LEAST_STEPS ||
       (step_count(c) * line_count(c) < LEAST_WORK && !(is_long && c->on_gpu)))
@@ -352,7 +359,7 @@ static void tile_cpu(Candidate *c) {
   // Vectors along interleaved lines are shuffled apart, which needs their stride.
   if (is_dense_across(c) && (lines > NARROW || !c->stream.is_packed)) {
     across->vector = clamped(power_of_two_above(lines), 1, lanes);
-    double strip = most(least((double)STRIP_BYTES / bytes, line_count(c) / CPU_TASKS),
+    double strip = most(least((double)STRIP_BYTES / bytes, line_count(c) / cores(c)),
                         least(lines, STRIP_BYTES / 4.0 / bytes));
     across->serial = clamped(ceil(least(strip, lines) / across->vector), 1, STRIP_BYTES);
     along->unrolled = !c->is_scan || lines <= NARROW ? 8 : 1;
@@ -366,10 +373,10 @@ static void tile_cpu(Candidate *c) {
   int task_lines = digits_tile(*across) * across->serial;
   double tile_bytes = (double)digits_tile(*along) * task_lines * bytes,
          groups = group_count(c, task_lines);
-  along->is_spread = groups < CPU_TASKS && tile_count(c) * tile_bytes >= 2 * CHUNK_BYTES;
+  along->is_spread = groups < cores(c) && tile_count(c) * tile_bytes >= 2 * CHUNK_BYTES;
   // A reduction has no second pass, so its chunks need only be many enough.
   double tiles =
-      most(CHUNK_BYTES / tile_bytes, c->is_scan ? 1 : tile_count(c) * groups / CPU_TASKS / 16);
+      most(CHUNK_BYTES / tile_bytes, c->is_scan ? 1 : tile_count(c) * groups / cores(c) / 16);
   along->serial = along->is_spread ? clamped(tiles, 1, 1 << 20) : 0;
 }
 
@@ -486,9 +493,11 @@ static void choose_followers(const Candidate *c, Rules *rules) {
 
 // A tuner's candidates have other tiles.
 static void vary_tile(Candidate *c) {
-  uint32_t seed = variation_seed(c->graph->variation, c->graph, c->stage->node);
-  if (!seed) return;
-  uint64_t bits = mix(mix(seed, (uint64_t)c->stage->id), 0) >> 8;
+  enum { VARIANTS = 27 };
+  uint32_t seed = variation_seed(c->graph, c->stage->node);
+  // Random plans and tuners draw one, and the model cannot tell them apart.
+  int usual = seed ? (int)((mix(mix(seed, (uint64_t)c->stage->id), 0) >> 8) % VARIANTS) : 0;
+  int bits = choose_strategy(c->graph, c->stage->ir_stage, "tile", 0, usual);
   Digits *along = &c->digits[0];
   int points =
       along->unrolled * (c->on_gpu ? along->vector * c->digits[1].vector : c->digits[1].unrolled);
@@ -498,7 +507,19 @@ static void vary_tile(Candidate *c) {
   if (bits / 3 % 3 == 1 && along->threads > 1 && threads > BLOCK / 4) along->threads /= 2;
   if (bits / 3 % 3 == 2 && c->on_gpu && threads <= BLOCK) along->threads *= 2;
   if (along->serial > 1)
-    along->serial = clamped(ldexp(along->serial, (int)(bits / 9 % 3) - 1), 1, 1 << 20);
+    along->serial = clamped(ldexp(along->serial, (bits / 9 + 1) % 3 - 1), 1, 1 << 20);
+}
+
+static Given given_of(const Candidate *c) {
+  bool is_across = is_dense_across(c) && (c->on_gpu || c->digits[1].vector > 1);
+  const Digits *along = &c->digits[0], *across = &c->digits[1];
+  double chunks = along->is_spread ? ceil(tile_count(c) / most(along->serial, 1)) : 1;
+  return (Given){.kind = c->is_scan ? GIVEN_SCAN : GIVEN_REDUCE,
+                 .lane = is_across ? c->across : c->along,
+                 .lanes = is_across ? across->vector : along->vector,
+                 .tasks = group_count(c, digits_tile(*across) * across->serial) * chunks,
+                 .threads = along->threads * across->threads,
+                 .is_shared = along->is_spread};
 }
 
 bool choose_folds(const Graph *graph, Rules *rules) {
@@ -508,7 +529,11 @@ bool choose_folds(const Graph *graph, Rules *rules) {
     vec_each (stage, (*node)->stages) {
       Candidate c;
       if (!stage->ir_stage || !describe(&c, graph, stage)) continue;
-      if (!stage->ir_stage->combiner && !(c.is_scan ? scan_pays(&c) : reduction_pays(&c))) continue;
+      bool pays = c.is_scan ? scan_pays(&c) : reduction_pays(&c);
+      bool is_offered = pays || (may_fold(&c) && step_count(&c) * line_count(&c) >= LEAST_WORK);
+      if (!stage->ir_stage->combiner &&
+          !(is_offered && takes_strategy(graph, stage->ir_stage, "fold", pays)))
+        continue;
       Following following;
       vec_each (reader, graph->nodes)
         c.has_rows |= could_follow(&c, rules, *reader, &following) && following.extra >= 0;
@@ -516,6 +541,7 @@ bool choose_folds(const Graph *graph, Rules *rules) {
       vary_tile(&c);
       write_fold(&c);
       keep_fold(ir, rules, stage->ir_stage);
+      keep_given(ir, rules, stage->ir_stage, given_of(&c));
       if (c.is_scan)
         ir_put(ir, &rules->dense, (*node)->func,
                (*node)->func->coordinates[scanned_dense_dimension(*node)]);
@@ -535,7 +561,8 @@ bool fuse_dependent_reductions(const Graph *graph, Rules *rules) {
       continue;
     Stage *first = repairable_dependency(ir, graph->pipeline, c.stage->ir_stage);
     if (!first || rule_for(ir, rules, first->func)->is_written ||
-        map_get(&rules->scheduled, first) || map_get(&rules->unbounded, first->func))
+        map_get(&rules->scheduled, first) || map_get(&rules->unbounded, first->func) ||
+        !takes_strategy(graph, c.stage->ir_stage, "fuse", true))
       continue;
     ScheduleBuilder builder = {graph, c.stage->ir_stage,
                                "One pass finds both, and repairs this sum as the other changes."};

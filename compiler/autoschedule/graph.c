@@ -9,7 +9,7 @@
 
 // How long a loop is taken to be if data decides that, and at most if a `while` does.
 enum { USUAL_ROW = 16, USUAL_WHILE = 256 };
-enum { WIDE = 8, WORTH_STAGING = 32, WORTH_LAUNCHING = 64 };
+enum { WORTH_LAUNCHING = 64 };
 
 typedef struct GraphBuilder {
   Graph *graph;
@@ -33,6 +33,9 @@ bool access_merge(Access *into, const Access *access) {
     index->offsets = span_union(index->offsets, access->index[d].offsets);
     index->data_range = span_union(index->data_range, access->index[d].data_range);
     index->dynamic |= access->index[d].dynamic;
+    index->scales |= access->index[d].scales;
+    index->has_data |= access->index[d].has_data;
+    index->period = common_period(index->period, access->index[d].period);
   }
   into->taps += access->taps;
   return true;
@@ -65,15 +68,27 @@ static Access access_at(GraphBuilder *b, Node *node, const Expr *indices) {
   return access;
 }
 
-static void add_need(const Access *access, const Span *box) {
+static bool is_own_point(const Index *index) {
+  return index->count == 1 && index->terms->factor == 1 && !index->data_dependent &&
+         !index->periodic && index->offsets.lo == 0 && index->offsets.hi == 0;
+}
+
+static void add_need(const Access *access, const StageNode *reader) {
   Node *node = access->node;
   bool is_input = node->func->kind == FUNC_INPUT && !node->copy_for;
+  node->is_pointwise &= access->axes == first_axes(reader->axes);
   for (int d = 0; d < node->dimensions && !is_input; d++) {
-    Span s = index_span(&access->index[d], box);
+    const Index *index = &access->index[d];
+    Span s = index_span(index, reader->box);
     s = (Span){floor(s.lo), floor(s.hi)};
     node->region[d] = node->is_live ? span_union(node->region[d], s) : s;
+    node->dynamic[d] |= index->dynamic;
+    for (int i = 0; i < index->count; i++)
+      node->dynamic[d] |= reader->dynamic[index->terms[i].axis];
+    node->is_pointwise &= is_own_point(index);
   }
-  node->is_gathered |= access_is_data_dependent(access);
+  // Whatever the order of its dimensions, it starts out stored as its last reader goes through it.
+  if (node->dense < 0 && reader->lane >= 0) node->dense = moving_dimension(access, reader->lane);
   node->is_live = true;
 }
 
@@ -109,7 +124,7 @@ static void start_by_data(const StageNode *stage, Access *access) {
   if (stage_varying_loops(stage->ir_stage) || !(access->axes & stage->varying)) return;
   for (int d = 0; d < access->node->dimensions; d++)
     if (index_axes(&access->index[d]) & stage->varying)
-      access->index[d].data_dependent |= stage->ragged;
+      access->index[d].data_dependent |= stage->ragged, access->index[d].grain = 1;
   access->axes |= stage->ragged;
 }
 
@@ -183,6 +198,7 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   estimate_enter(&b->e, ir_stage);
   for (int d = 0; d < node->dimensions; d++) {
     stage->box[d] = node->region[d];
+    stage->dynamic[d] = node->dynamic[d];
     if (stage_is_pure(ir_stage, d))
       stage->free |= AXIS(d);
     else
@@ -211,182 +227,42 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
     if (!merged) ir_push(ir, &stage->reads, access);
   }
   vec_each (read, stage->reads) read->taps = ceil(read->taps - 1e-6);
-  const Func *func = ir_stage->func;
-  // A fold evaluates its function's definition too.
-  Method method =
-      func->stages.items[ir_stage->index ? ir_stage->index : func->stages.count > 1]->nest.method;
-  stage->is_in_fold =
-      map_get(&b->rules->scheduled, ir_stage) && (method_is_fold(method) || leader_of(func));
+  stage->given = map_get(&b->rules->given, ir_stage);
   // A stage with too many loops to split them all is left as it is.
   stage->is_scheduled = map_get(&b->rules->scheduled, ir_stage) ||
                         ir_stage->over.count + node->dimensions > MAX_DIMENSIONS;
   count_operations(&b->e, stage, b->graph->target);
 }
 
-// The first of `axes` that is wide, or else the longest.
-static int widest(const Span *box, Axes axes) {
-  int best = -1;
-  each_axis (a, axes) {
-    if (span_extent(box[a]) >= WIDE) return (int)a;
-    if (best < 0 || span_extent(box[a]) > span_extent(box[best])) best = (int)a;
-  }
-  return best;
-}
-
-int64_t expected_stride(const Func *buffer, int dimension) {
-  const Shape *shape = buffer->shape;
-  Expr fixed = shape[dimension].fixed_stride, channels = shape->fixed_extent;
-  if (fixed) return expr_is_const(fixed) ? fixed->integer : 0;
-  if (dimension != 1 || !shape->fixed_stride || !expr_is_int(shape->fixed_stride, 1)) return 0;
-  int64_t count = channels && expr_is_const(channels) ? channels->integer : shape->estimate;
-  return count >= 2 && count <= NARROW ? count : 0;
-}
-
-static int dense_dimension(const GraphBuilder *b, const Node *node) {
-  const Func *func = node->func;
-  const Symbol *asked = map_get(&b->rules->dense, func);
-  if (asked) return asked->dimension;
-  for (int d = 0; func->shape && d < func->dimensions; d++)
-    if (func->shape[d].fixed_stride && expr_is_int(func->shape[d].fixed_stride, 1)) return d;
-  if (!func->dimensions) return -1;
-  if (func->placement.is_order_fixed) return func->placement.storage_order[0];
-  bool follows_previous = func->kind == FUNC_PREVIOUS || func->kind == FUNC_NEXT;
-  if (func->shape || (func->needs_root && !follows_previous)) return 0;
-  if (node->rule.is_written) return func->placement.storage_order[0];
-  // If an update scatters along dimension 0, that stays innermost, so that the bins stay together.
-  return node->impure & 1 ? 0 : widest(node->region, first_axes(node->dimensions));
-}
-
-static void choose_lane(const Target *target, StageNode *stage) {
-  int dense = stage->node->dense;
-  Axes along = dense < 0 ? 0 : index_axes(&stage->write.index[dense]) & stage->free;
-  stage->lane = -1;
-  if (stage->axes > MAX_DIMENSIONS) return;
-  stage->lane = widest(stage->box, along);
-  // Vectors along a compaction would be stored one lane at a time, each under a branch.
-  if (!target_has_gpu(target) && !stage->ordered && access_is_data_dependent(&stage->write) &&
-      stage->lane >= 0)
-    return;
-  if (stage->lane < 0 || stage_extent(stage, stage->lane) <= NARROW)
-    stage->lane = widest(stage->box, stage->free);
-}
-
-// Whether a long reduction reads the same values for many points, as a matrix product does.
-static bool is_reused(const StageNode *stage, const Access *read) {
-  const Func *func = read->node->func;
-  return read->node != stage->node && !read->node->copy_for && func->kind != FUNC_REDUCTION &&
-         (read->axes & stage->ordered) && (read->axes & stage->free) &&
-         box_volume(stage->box, stage->free & ~read->axes) >= WORTH_STAGING &&
-         box_volume(stage->box, stage->ordered) >= WORTH_STAGING;
-}
-
-// Whether a GPU's neighbouring threads would each read another row.
-static bool is_transposed_read(const StageNode *stage, const Access *read) {
-  if (read->node == stage->node || read->node->copy_for ||
-      read->node->func->kind == FUNC_REDUCTION || !read->node->dimensions || stage->lane < 0 ||
-      !(read->axes & AXIS(stage->lane)))
-    return false;
-  Axes along = index_axes(&read->index[0]);
-  return !read->index[0].data_dependent && !(along & AXIS(stage->lane)) &&
-         box_volume(stage->box, along & stage->free) >= WORTH_STAGING;
-}
-
-static Node *offer_copy(GraphBuilder *b, StageNode *stage, const Access *first, bool transposed) {
-  Ir *ir = b->e.ir;
-  Node *original = first->node, *copy = ir_new(ir, Node);
-  *copy = (Node){.func = original->func,
-                 .copy_for = stage,
-                 .dimensions = original->dimensions,
-                 .bytes = original->bytes,
-                 .is_transposed = transposed,
-                 .dense = -1,
-                 .rule = {1U << PLACE_INLINE | 1U << PLACE_TILE | 1U << PLACE_STEP}};
-  for (int d = 0; d < copy->dimensions && stage->lane >= 0 && !transposed; d++)
-    if (index_factor(&first->index[d], stage->lane) != 0) copy->dense = d;
-  vec_each (read, stage->reads)
-    if (read->node == original) read->node = copy;
-  ir_push(ir, &original->copies, copy);
-  return copy;
-}
-
-// When a short sum runs along an input's rows, vectors go across the rows, and a CPU would
-// transpose them again for every reader. Returns the dimension that should be innermost in a
-// transposed copy, or -1 if no copy is called for.
-static int across_rows(const StageNode *stage, const Access *read) {
-  const Func *func = read->node->func;
-  if (func->kind != FUNC_INPUT || read->node->copy_for || func->dimensions < 2 ||
-      index_axes(&read->index[0]) & stage->free ||
-      !(index_axes(&read->index[0]) & stage->ordered) ||
-      box_volume(stage->box, stage->free & ~read->axes) < WIDE)
-    return -1;
-  return box_volume(stage->box, index_axes(&read->index[1]) & stage->free) >= WIDE ? 1 : -1;
-}
-
-// A copy for a definition also takes the original's place in the function's updates.
-static bool updates_may_read(const StageNode *stage, const Node *source) {
-  for (int k = 1; k < stage->node->stages.count && !stage->ir_stage->index; k++) {
-    vec_each (read, stage->node->stages.items[k].reads)
-      if (read->node == source || read->node->func->kind == FUNC_REDUCTION) return true;
-  }
-  return false;
-}
-
-static bool may_be_copied(const GraphBuilder *b, const Access *read) {
-  const Func *func = read->node->func;
-  return !map_get(&b->rules->unbounded, func) && func->kind != FUNC_COUNTER;
-}
-
-static void offer_copies(GraphBuilder *b, StageNode *stage) {
-  bool is_short = stage->node->is_short && stage->ordered,
-       on_gpu = target_has_gpu(b->graph->target);
-  if (stage->is_scheduled || stage->node->func->reads_owner || (is_short && on_gpu) ||
-      stage->varying || map_get(&b->rules->unbounded, stage->node->func))
-    return;
-  // A copy would also take the place of the original in the stage's inline reductions.
-  vec_each (read, stage->reads)
-    if (read->node != stage->node && read->node->func->kind == FUNC_REDUCTION) return;
-  vec_each (read, stage->reads) {
-    if (read->node->rule.follows.kind || read->node->rule.allowed == 1U << PLACE_WRITTEN ||
-        updates_may_read(stage, read->node) || !may_be_copied(b, read))
-      continue;
-    int across = is_short ? across_rows(stage, read) : -1;
-    if (across >= 0)
-      offer_copy(b, stage, read, false)->dense = across;
-    else if (!is_short && is_reused(stage, read))
-      offer_copy(b, stage, read, false);
-    else if (on_gpu && is_transposed_read(stage, read))
-      offer_copy(b, stage, read, true);
-  }
-}
-
 static void read_copy(GraphBuilder *b, Node *copy, Node *original) {
   StageNode stage = {copy, .axes = copy->dimensions, .free = first_axes(copy->dimensions),
                      .narrowest = copy->bytes, .write = access_at(b, copy, NULL)};
-  for (int d = 0; d < copy->dimensions; d++) stage.box[d] = copy->region[d];
+  for (int d = 0; d < copy->dimensions; d++) {
+    stage.box[d] = copy->region[d];
+    stage.dynamic[d] = copy->dynamic[d];
+  }
   ir_push(b->e.ir, &stage.reads, access_at(b, original, NULL));
   ir_push(b->e.ir, &copy->stages, stage);
-  add_need(stage.reads.items, stage.box);
+  start_layout(&b->e, b->rules, b->graph->target, copy);
+  add_need(stage.reads.items, copy->stages.items);
 }
 
-// Whether its updates will be unrolled. That includes a reduction whose length depends on scalars,
-// in the specialisation for their typical values.
+// Whether its updates will be unrolled, at least in the version for typical values.
 static bool is_short(Estimator *e, const Func *func) {
   double steps = 0;
-  unsigned dynamic = 0;
   for (int k = 1; k < func->stages.count; k++) {
     double own = 1;
     if (stage_varying_loops(func->stages.items[k])) return false;
-    vec_each (over, func->stages.items[k]->over) {
-      if (!expr_is_const(over->begin) || !expr_is_const(over->end))
-        dynamic |= dynamic_flags(e, over->begin) | dynamic_flags(e, over->end);
-      own *= span_extent(estimate_over(e, over));
-    }
+    vec_each (over, func->stages.items[k]->over) own *= span_extent(estimate_over(e, over));
     steps += own;
   }
-  if (dynamic)
-    return dynamic == DYNAMIC_SCALAR && func->kind == FUNC_REDUCTION && steps <= WORTH_SPECIALIZING;
   // A contraction is worth tiles of its own, even where lowering could unroll it.
-  return is_worth_unrolling(e->ir, func, (int64_t)least(steps, INT32_MAX));
+  if (!is_worth_unrolling(e->ir, func, (int64_t)least(steps, INT32_MAX))) return false;
+  vec_each (stage, func->stages) {
+    vec_each (over, (*stage)->over)
+      if (!is_fixed(dynamic_flags(e, over->begin) | dynamic_flags(e, over->end))) return false;
+  }
+  return true;
 }
 
 // Each step of a `repeat` computes all that it carries.
@@ -394,43 +270,45 @@ static void need_steps(GraphBuilder *b, const Repeat *repeat) {
   if (repeat->until) b->nodes[repeat->until->id].is_live = true;
   vec_each (carried, repeat->carried) {
     if (!carried->next) continue;
-    Span box[MAX_DIMENSIONS];
-    for (int d = 0; d < carried->next->dimensions; d++)
-      box[d] = estimate_over(&b->e, &(Over){.begin = carried->begin[d], .end = carried->end[d]});
+    StageNode step = {.lane = -1};
+    for (int d = 0; d < carried->next->dimensions; d++) {
+      Over range = {.begin = carried->begin[d], .end = carried->end[d]};
+      step.box[d] = estimate_over(&b->e, &range);
+      step.dynamic[d] = dynamic_flags(&b->e, range.begin) | dynamic_flags(&b->e, range.end);
+    }
     const Func *both[] = {carried->previous, carried->next};
     for (int i = 0; i < COUNT_OF(both); i++) {
       Access all = access_at(b, &b->nodes[both[i]->id], NULL);
-      add_need(&all, box);
+      add_need(&all, &step);
     }
   }
 }
 
 static void read_func(GraphBuilder *b, Node *node) {
+  if (node->func->kind == FUNC_INPUT && (node->is_live || node->copies.count))
+    start_layout(&b->e, b->rules, b->graph->target, node);
   vec_each (copy, node->copies) read_copy(b, *copy, node);
-  if (!node->is_live) return;
+  if (!node->is_live || node->func->kind == FUNC_INPUT) return;
   if (node->func->kind == FUNC_FINAL) need_steps(b, node->func->repeat);
   vec_each (ir_stage, node->func->stages)
-    ir_push(b->e.ir, &node->stages, (StageNode){node, *ir_stage});
+    ir_push(b->e.ir, &node->stages, (StageNode){node, *ir_stage, .lane = -1});
   vec_each (stage, node->stages) read_stage(b, stage);
   // Updates may reach beyond what readers need, and the definition then covers that too.
   vec_each (stage, node->stages) {
     if (!stage->ir_stage->index || map_get(&b->rules->unbounded, stage->ir_stage)) continue;
-    add_need(&stage->write, stage->box);
+    add_need(&stage->write, stage);
     vec_each (read, stage->reads)
-      if (read->node == node) add_need(read, stage->box);
+      if (read->node == node) add_need(read, stage);
   }
-  for (int d = 0; d < node->dimensions && node->stages.count; d++)
+  for (int d = 0; d < node->dimensions && node->stages.count; d++) {
     node->stages.items[0].box[d] = node->region[d];
-  node->dense = dense_dimension(b, node);
-  vec_each (stage, node->stages) {
-    choose_lane(b->graph->target, stage);
-    offer_copies(b, stage);
-    vec_each (read, stage->reads)
-      if (read->node != node) add_need(read, stage->box);
+    node->stages.items[0].dynamic[d] = node->dynamic[d];
   }
-  vec_each (copy, node->copies) {
-    if ((*copy)->dense < 0) (*copy)->dense = node->dense;
-    choose_lane(b->graph->target, (*copy)->stages.items);
+  start_layout(&b->e, b->rules, b->graph->target, node);
+  vec_each (stage, node->stages) {
+    offer_copies(b->e.ir, b->rules, stage);
+    vec_each (read, stage->reads)
+      if (read->node != node) add_need(read, stage);
   }
   // There is nothing to gain from storing a short sum apart from the function that holds it.
   if (node->func->kind == FUNC_REDUCTION && node->is_short &&
@@ -440,12 +318,36 @@ static void read_func(GraphBuilder *b, Node *node) {
 
 static void start_node(GraphBuilder *b, Func *func) {
   Node *node = &b->nodes[func->id];
-  *node = (Node){func, .dimensions = func->dimensions, .is_live = func->kind == FUNC_OUTPUT,
+  *node = (Node){func,
+                 func->name,
+                 .dimensions = func->dimensions,
+                 .dense = -1,
+                 .is_live = func->kind == FUNC_OUTPUT,
+                 .is_pointwise = true,
                  .is_short = is_short(&b->e, func),
                  .rule = *(const Rule *)map_get(&b->rules->places, func)};
   vec_each (type, func->types) node->bytes += type_bytes(*type);
-  for (int d = 0; func->shape && d < func->dimensions; d++)
+  for (int d = 0; func->shape && d < func->dimensions; d++) {
     node->region[d] = (Span){0, estimate_extent(&b->e, func, d) - 1};
+    if (func->kind == FUNC_OUTPUT) node->dynamic[d] = dimension_flags(&b->e, func, d);
+  }
+}
+
+static double steps_of(GraphBuilder *b, const Repeat *repeat) {
+  if (!repeat) return 1;
+  Span steps = estimate_over(&b->e, &(Over){.begin = repeat->begin, .end = repeat->end});
+  return least(span_extent(steps), USUAL_WHILE) * steps_of(b, repeat->outer);
+}
+
+// Whatever reads a `repeat`'s counter or its carried values is computed in each step.
+static void count_runs(GraphBuilder *b, Node *node) {
+  const Func *func = node->func;
+  node->runs = 1;
+  vec_each (stage, node->stages) {
+    vec_each (read, stage->reads) node->runs = most(node->runs, read->node->runs);
+  }
+  if (func->repeat && !node->copy_for)
+    node->runs = steps_of(b, func->kind == FUNC_FINAL ? func->repeat->outer : func->repeat);
 }
 
 static void add_node(Graph *graph, Node *node) {
@@ -454,9 +356,10 @@ static void add_node(Graph *graph, Node *node) {
   ir_push(graph->ir, &graph->nodes, node);
 }
 
-Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules *rules) {
-  Graph graph = {ir, pipeline, target};
-  GraphBuilder b = {&graph, rules, {ir, pipeline}, ir_array(ir, Node, pipeline->func_ids)};
+Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, Rules *rules) {
+  Graph graph = {ir, pipeline, target, .rules = rules};
+  GraphBuilder b = {
+      &graph, rules, {ir, pipeline, &rules->versions}, ir_array(ir, Node, pipeline->func_ids)};
   vec_each (func, pipeline->funcs) start_node(&b, *func);
   for (int i = pipeline->funcs.count - 1; i >= 0; i--)
     read_func(&b, &b.nodes[pipeline->funcs.items[i]->id]);
@@ -465,5 +368,6 @@ Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, const Rules 
     if (node->is_live) add_node(&graph, node);
     vec_each (copy, node->copies) add_node(&graph, *copy);
   }
+  vec_each (node, graph.nodes) count_runs(&b, *node);
   return graph;
 }

@@ -7,10 +7,12 @@
 void group_gather(Model *model, Group *group, StageNode *root) {
   const Graph *graph = model->graph;
   group->root = (Loops){body_of(model, root)};
-  group->member_count = group->imports.count = 0;
+  group->member_count = group->imports.count = group->row_passes = 0;
+  group->untiled = 0;
+  model->effort += root->node->order / 16;
   for (int i = root->node->order - 1; i >= 0 && group->member_count < MAX_MEMBERS; i--) {
     Node *node = graph->nodes.items[i];
-    if (node->root != root || (node->place != PLACE_TILE && node->place != PLACE_STEP)) continue;
+    if (node->root != root || !node_is_member(node)) continue;
     Member *member = &group->members[group->member_count++];
     *member = (Member){node, arena_array(model->arena, Loops, node->stages.count)};
     for (int k = 0; k < node->stages.count; k++)
@@ -25,12 +27,19 @@ bool group_has_staged_operands(const Group *group, const StageNode *stage) {
   return false;
 }
 
+bool group_has_steps(const Group *group) {
+  for (int i = 0; i < group->member_count; i++)
+    if (group->members[i].node->place == PLACE_STEP) return true;
+  return false;
+}
+
 bool member_is_prefetched(const Graph *graph, const Member *member) {
   const Node *node = member->node;
   if (!node->copy_for || node->place != PLACE_STEP || !graph->target->gpu.prefetches_tiles)
     return false;
   const Node *original = node->stages.items->reads.items->node;
-  return original->place == PLACE_ROOT && original->dense == node->dense;
+  return original->place == PLACE_ROOT && original->dense == node->dense &&
+         node->stages.items->lane == node->dense;
 }
 
 double member_bytes(const Member *member) {
@@ -65,13 +74,13 @@ static void import(Model *model, Group *group, const Access *access, const Loops
   // Scattered reads touch little of their box, but a cache line each.
   found->points += least(volume, 4 * access->taps * box_volume(loops->all, access->axes));
   found->points = least(found->points, box_volume(found->box, first_axes(node->dimensions)));
-  if (loops == &group->root) found->direct = found->points;
   found->fetched =
       most(most(found->fetched, found->points), times > 1 ? least(in_step, volume) * times : 0);
 }
 
-static void add_member_need(Member *member, const Body *body, const Access *access, const Span *box,
-                            const Span *all, unsigned dynamic) {
+static void add_member_need(const Group *group, Member *member, const Body *body,
+                            const Access *access, const Span *box, const Span *all,
+                            Dynamic dynamic) {
   for (int d = 0; d < member->node->dimensions; d++) {
     const Index *index = &access->index[d];
     Span s = index_span(index, box);
@@ -79,7 +88,10 @@ static void add_member_need(Member *member, const Body *body, const Access *acce
     s = index_span(index, all);
     member->all[d] = member->is_needed ? span_union(member->all[d], s) : s;
     member->dynamic |= index->dynamic | dynamic;
-    Axes loops = index_axes(index) & ~first_axes(body->stage->node->dimensions);
+    Axes tiled = first_axes(body->stage->node->dimensions);
+    if (body == group->root.body && !(member->node->impure >> d & 1))
+      tiled &= ~(group->untiled | (group->row_passes ? AXIS(body->stage->lane) : 0));
+    Axes loops = index_axes(index) & ~tiled;
     if (member->node->place == PLACE_STEP && member->node->reduction == body->stage)
       loops &= ~body->stage->ordered;
     each_axis (a, loops) member->dynamic |= body->dynamic[a];
@@ -89,7 +101,7 @@ static void add_member_need(Member *member, const Body *body, const Access *acce
 }
 
 static void propagate_needs(Model *model, Group *group, Loops *loops, double times,
-                            unsigned dynamic) {
+                            Dynamic dynamic) {
   const Body *body = loops->body;
   const StageNode *stage = body->stage;
   Span step[MAX_AXES];
@@ -104,7 +116,7 @@ static void propagate_needs(Model *model, Group *group, Loops *loops, double tim
       step[a].hi = step[a].lo + size - 1;
     }
   }
-  model->effort += body->footprints.count + 2;
+  model->effort += body->footprints.count + 6;
   vec_each (footprint, body->footprints) {
     const Node *node = footprint->access.node;
     if (!footprint->is_load || node == stage->node) continue;
@@ -118,7 +130,7 @@ static void propagate_needs(Model *model, Group *group, Loops *loops, double tim
       // A member that is computed once for the tile must cover every step of a staged reader.
       bool is_further_out = node->place == PLACE_TILE && stage->node->place == PLACE_STEP;
       const Span *box = is_staged_operand ? step : is_further_out ? loops->all : loops->box;
-      add_member_need(member, body, &footprint->access, box, loops->all, dynamic);
+      add_member_need(group, member, body, &footprint->access, box, loops->all, dynamic);
       each_axis (a, is_further_out ? stage->node->reduction->ordered : 0)
         member->dynamic |= stage->node->reduction->dynamic[a];
       member->times = is_staged_operand ? loops->steps : is_further_out ? 1 : times;
@@ -168,4 +180,12 @@ void group_measure(Model *model, Group *group, const int *extents,
     for (int k = 0; k < node->stages.count; k++)
       propagate_needs(model, group, &member->loops[k], member->times, member->dynamic);
   }
+}
+
+void group_measure_whole(Model *model, Group *group) {
+  const StageNode *stage = group->root.body->stage;
+  int extents[MAX_DIMENSIONS] = {0};
+  each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
+    extents[a] = (int)least(stage_extent(stage, a), INT32_MAX);
+  group_measure(model, group, extents, NULL);
 }

@@ -1,6 +1,7 @@
 // Reads typical values and near-affine forms off expressions.
 #include "compiler/autoschedule/index.h"
 
+#include "compiler/autoschedule/versions.h"
 #include "ir/analysis/range.h"
 
 #include <math.h>
@@ -8,6 +9,7 @@
 
 enum {
   USUAL_INTEGER = 16,
+  LONGEST_PERIOD = 4096,
 };
 
 #define SPAN_ALL ((Span){-INFINITY, INFINITY})
@@ -21,12 +23,6 @@ double estimate_extent(Estimator *e, const Func *buffer, int dimension) {
   double stated = stated_extent(e, &buffer->shape[dimension]);
   if (stated > 0) return least(stated, INT32_MAX);
   return (double)guessed_extent(e->pipeline, buffer, dimension);
-}
-
-static Expr typical_value(const Estimator *e, const Symbol *scalar) {
-  vec_each (argument, e->pipeline->arguments)
-    if (argument->scalar == scalar) return argument->estimate;
-  return NULL;
 }
 
 static Span point(double value) { return (Span){value, value}; }
@@ -55,7 +51,7 @@ Span estimate_over(Estimator *e, const Over *over) {
 static Span span_of_symbol(Estimator *e, const Symbol *s) {
   const OverFacts *facts = map_get(&e->overs, s);
   if (facts) return estimate_over(e, facts->over);
-  Expr typical = s->role == ROLE_SCALAR ? typical_value(e, s) : NULL;
+  Expr typical = s->role == ROLE_SCALAR ? typical_scalar_value(e->pipeline, s) : NULL;
   if (typical) return estimate_span(e, typical);
   switch (s->role) {
   case ROLE_SCALAR: return point(type_is_integer(s->type) ? USUAL_INTEGER : 1);
@@ -133,7 +129,7 @@ Span estimate_span(Estimator *e, Expr x) {
 
 typedef struct Facts {
   Axes axes;
-  unsigned dynamic;
+  Dynamic dynamic;
 } Facts;
 
 static Facts facts_of(Estimator *e, Expr x) {
@@ -144,10 +140,8 @@ static Facts facts_of(Estimator *e, Expr x) {
     const OverFacts *over = map_get(&e->overs, x->symbol);
     if (over || x->symbol->role == ROLE_COORDINATE)
       facts.axes = AXIS(over ? over->axis : x->symbol->dimension);
-    else if (typical_value(e, x->symbol))
-      facts.dynamic = type_is_integer(x->type) ? DYNAMIC_SCALAR : DYNAMIC_OTHER;
     else
-      facts.dynamic = DYNAMIC_OTHER | (x->symbol->role == ROLE_SCALAR ? DYNAMIC_GUESSED : 0);
+      facts.dynamic = symbol_flags(e, x->symbol);
   }
   for (int i = 0; i < x->count; i++) {
     Facts inner = facts_of(e, x->args[i]);
@@ -158,12 +152,18 @@ static Facts facts_of(Estimator *e, Expr x) {
 }
 
 Axes axes_in(Estimator *e, Expr x) { return facts_of(e, x).axes; }
-unsigned dynamic_flags(Estimator *e, Expr x) { return facts_of(e, x).dynamic; }
+Dynamic dynamic_flags(Estimator *e, Expr x) { return facts_of(e, x).dynamic; }
+
+int common_period(int a, int b) {
+  if (!a || !b) return a + b;
+  int64_t both = (int64_t)a / gcd64(a, b) * b;
+  return both <= LONGEST_PERIOD ? (int)both : a;
+}
 
 Index index_along(int axis) { return (Index){.count = 1, .terms = {{.axis = axis, .factor = 1}}}; }
 
 Axes index_axes(const Index *index) {
-  Axes axes = index->data_dependent;
+  Axes axes = index->data_dependent | index->periodic;
   for (int i = 0; i < index->count; i++) axes |= AXIS(index->terms[i].axis);
   return axes;
 }
@@ -179,13 +179,19 @@ static Span add_scaled(Span sum, Span s, double factor) {
   return (Span){sum.lo + s.lo * factor, sum.hi + s.hi * factor};
 }
 
+static void add_data(Index *index, Axes axes, int grain) {
+  if (!axes) return;
+  if (!index->data_dependent || grain < index->grain) index->grain = grain;
+  index->data_dependent |= axes;
+}
+
 static void index_add(Index *sum, const Index *x, double factor) {
   factor = most(least(factor, INT32_MAX), INT32_MIN);
   for (int i = 0; i < x->count; i++) {
     int at = 0;
     while (at < sum->count && sum->terms[at].axis != x->terms[i].axis) at++;
     if (at == MAX_INDEX_TERMS) {
-      sum->data_dependent |= AXIS(x->terms[i].axis);
+      add_data(sum, AXIS(x->terms[i].axis), 1);
       continue;
     }
     if (at == sum->count) sum->terms[sum->count++].axis = x->terms[i].axis;
@@ -194,11 +200,45 @@ static void index_add(Index *sum, const Index *x, double factor) {
   }
   sum->offsets = add_scaled(sum->offsets, x->offsets, factor);
   sum->data_range = add_scaled(sum->data_range, x->data_range, factor);
-  sum->data_dependent |= x->data_dependent;
+  add_data(sum, x->data_dependent, x->grain);
+  sum->has_data |= x->has_data;
+  sum->periodic |= x->periodic;
+  sum->period = common_period(sum->period, x->period);
   sum->dynamic |= x->dynamic;
+  sum->scales |= x->scales;
+}
+
+// Notes that the index takes `inner` apart by multiples of `n`.
+static void add_period(Index *index, const Index *inner, double n) {
+  index->periodic |= inner->periodic;
+  index->period = common_period(index->period, inner->period);
+  for (int i = 0; i < inner->count; i++) {
+    double factor = fabsf(inner->terms[i].factor);
+    double period = factor >= 1 ? n / (double)gcd64((int64_t)n, (int64_t)factor) : n / factor;
+    if (!(period > 1 && period <= LONGEST_PERIOD)) continue;
+    index->periodic |= AXIS(inner->terms[i].axis);
+    index->period = common_period(index->period, (int)lround(period));
+  }
 }
 
 static bool is_uniform(Expr x) { return !(x->has & (HAS_CALL | HAS_COORDINATE)); }
+
+// How many neighbouring points share a value of `index`.
+static int index_grain(const Index *index) {
+  double grain = index->data_dependent ? index->grain : LONGEST_PERIOD;
+  for (int i = 0; i < index->count; i++) grain = least(grain, 1 / fabsf(index->terms[i].factor));
+  return index->periodic && !index->count ? 1 : (int)most(round(grain), 1);
+}
+
+// Likewise of an expression that is not affine.
+static int grain_of(Estimator *e, Expr x) {
+  int grain = LONGEST_PERIOD;
+  for (int i = 0; i < x->count; i++) {
+    Index operand = index_of(e, x->args[i]);
+    grain = (int)least(grain, index_grain(&operand));
+  }
+  return grain;
+}
 
 static Index irregular(Estimator *e, Expr x) {
   Span s = estimate_span(e, x);
@@ -211,6 +251,8 @@ static Index irregular(Estimator *e, Expr x) {
   if (!is_known) s = (Span){0, UNBOUNDED_RANGE};
   return (Index){.data_range = s,
                  .data_dependent = axes_in(e, x),
+                 .grain = grain_of(e, x),
+                 .has_data = x->has & HAS_CALL,
                  .dynamic = is_tight                        ? 0
                             : is_known && x->has & HAS_CALL ? DYNAMIC_CALL
                                                             : DYNAMIC_OTHER};
@@ -219,11 +261,33 @@ static Index irregular(Estimator *e, Expr x) {
 static Index scaled(Estimator *e, Expr x, Expr by, double factor) {
   Index result = {0}, inner = index_of(e, x);
   index_add(&result, &inner, isnan(factor) ? 1 : factor);
-  result.dynamic |= dynamic_flags(e, by);
-  if (!expr_is_const(by) && !(dynamic_flags(e, by) == DYNAMIC_SCALAR && factor >= 1))
-    result.data_dependent = index_axes(&result);
+  Dynamic flags = dynamic_flags(e, by);
+  result.dynamic |= flags;
+  result.scales |= flags;
+  if (!is_fixed(flags) || (!expr_is_const(by) && type_is_float(x->type)))
+    add_data(&result, index_axes(&result), 1);
+  else if (fabs(factor) < 1 && factor != 0 && !type_is_float(x->type))
+    add_period(&result, &inner, round(1 / fabs(factor)));
   return result;
 }
+
+// `x` depends on the remainder of `inner` by `n`, which `by` decides. If it `keeps` the quotient,
+// it stays within `n` of `inner`.
+static Index repeating(Estimator *e, Expr x, Expr inner, Expr by, double n, bool keeps) {
+  Index operand = index_of(e, inner), result = keeps ? operand : (Index){0};
+  Dynamic flags = dynamic_flags(e, by);
+  if (!(n >= 1 && n <= LONGEST_PERIOD) || operand.data_dependent || operand.has_data ||
+      !is_fixed(flags) || type_is_float(x->type))
+    return irregular(e, x);
+  result.data_range =
+      keeps ? add_scaled(result.data_range, (Span){1 - n, n - 1}, 1) : estimate_span(e, x);
+  result.dynamic |= flags;
+  result.scales |= flags | operand.scales;
+  add_period(&result, &operand, n);
+  return result;
+}
+
+static double power_of_two_over(double n) { return exp2(ceil(log2(most(n, 0) + 1))); }
 
 // `x` clamps or rounds `inner`. That is ignored, as it matters only at the edges, unless it is the
 // only thing that bounds the index.
@@ -244,7 +308,7 @@ static Index through_call(Estimator *e, Expr call) {
   Index bound[MAX_DIMENSIONS];
   for (int d = 0; d < call->count; d++) bound[d] = index_of(e, call->args[d]);
   Index result = index_compose(&inner, bound);
-  result.data_dependent = index_axes(&result);
+  add_data(&result, index_axes(&result), grain_of(e, call));
   result.dynamic |= DYNAMIC_OTHER;
   return result;
 }
@@ -286,13 +350,21 @@ static Index index_of_node(Estimator *e, Expr x) {
   case OP_SHL:
   case OP_SHR:
     return isnan(by) ? irregular(e, x) : scaled(e, a, b, exp2(x->op == OP_SHL ? by : -by));
+  case OP_MOD: return repeating(e, x, a, b, by, false);
+  case OP_AND:
+  case OP_XOR:
+  case OP_OR:
+    if (isnan(by)) return irregular(e, x);
+    return repeating(e, x, a, b, power_of_two_over(by < 0 ? -by - 1 : by),
+                     (x->op == OP_AND) == (by < 0));
   case OP_MIN:
   case OP_MAX:
     return is_uniform(a) || is_uniform(b) ? limited(e, x, is_uniform(a) ? b : a) : irregular(e, x);
   case OP_CAST:
     result = limited(e, x, a);
-    if (type_is_float(a->type) && result.count)
-      result.data_dependent = index_axes(&result), result.dynamic |= DYNAMIC_OTHER;
+    if (!type_is_float(a->type) || !result.count) return result;
+    add_data(&result, index_axes(&result), 1);
+    result.dynamic |= DYNAMIC_OTHER;
     return result;
   case OP_CLAMP:
   case OP_LIKELY:
@@ -333,11 +405,20 @@ Span estimate_domain(Estimator *e, const Func *func, int dimension) {
 }
 
 Index index_compose(const Index *index, const Index *bound) {
-  Index result = {
-      .offsets = index->offsets, .data_range = index->data_range, .dynamic = index->dynamic};
+  Index result = {.offsets = index->offsets,
+                  .data_range = index->data_range,
+                  .has_data = index->has_data,
+                  .dynamic = index->dynamic,
+                  .scales = index->scales};
   for (int i = 0; i < index->count; i++)
     index_add(&result, &bound[index->terms[i].axis], index->terms[i].factor);
-  each_axis (a, index->data_dependent) result.data_dependent |= index_axes(&bound[a]);
+  each_axis (a, index->data_dependent)
+    add_data(&result, index_axes(&bound[a]),
+             (int)least(index->grain * index_grain(&bound[a]), LONGEST_PERIOD));
+  each_axis (a, index->periodic) {
+    add_period(&result, &bound[a], index->period);
+    add_data(&result, bound[a].data_dependent, bound[a].grain);
+  }
   return result;
 }
 
@@ -349,7 +430,8 @@ Span index_span(const Index *index, const Span *box) {
 }
 
 bool index_parallel(const Index *a, const Index *b) {
-  if (a->count != b->count || a->data_dependent != b->data_dependent) return false;
+  if (a->count != b->count || a->data_dependent != b->data_dependent || a->periodic != b->periodic)
+    return false;
   for (int i = 0; i < a->count; i++)
     if (index_factor(b, a->terms[i].axis) != a->terms[i].factor) return false;
   return true;

@@ -32,13 +32,19 @@ static inline Span span_union(Span a, Span b) {
   return (Span){least(a.lo, b.lo), most(a.hi, b.hi)};
 }
 
-// Flags for the run-time values that a size depends on. A constant size has none.
+// The run-time values that a size depends on. A constant size has none. Above these flags, there is
+// a bit for each Fact that would make it constant.
+typedef uint64_t Dynamic;
 enum {
-  DYNAMIC_SCALAR = 1,  // Integer arguments with typical values, for which code can be specialised.
+  DYNAMIC_TYPICAL = 1, // Scalars and shapes for whose typical values code can be specialised.
   DYNAMIC_OTHER = 2,   // Any other argument or shape.
   DYNAMIC_GUESSED = 4, // Set with DYNAMIC_OTHER: a scalar that has no typical value.
   DYNAMIC_CALL = 8,    // The bounds of a data-dependent index, which are fixed for a call.
+  FIRST_FACT_BIT = 4,
 };
+
+// Whether it is a constant, at least in the version for typical values.
+static inline bool is_fixed(Dynamic d) { return !(d & (DYNAMIC_OTHER | DYNAMIC_CALL)); }
 
 // An index is the sum of `factor * axis` over the terms, a constant in `offsets`, and an unknown
 // value in `data_range`. So f(2 * x - 1) and f(2 * x + 1) together have the term 2 * x and offsets
@@ -50,13 +56,19 @@ typedef struct Index {
     float factor;
   } terms[MAX_INDEX_TERMS];
   Span offsets, data_range;
-  Axes data_dependent; // The axes along which data or rounding decides how it moves.
-  unsigned dynamic;
+  Axes data_dependent; // The axes along which data or rounding decides how it moves,
+  int grain;           // which it does only after this many points, as in x + shift(x / 16).
+  bool has_data;       // Data decides part of it, though perhaps along no axis.
+  Axes periodic;       // The axes that it divides or takes a remainder of, as in x / 8 or x % 8.
+  int period;
+  Dynamic dynamic;
+  Dynamic scales; // What it multiplies or divides an axis by.
 } Index;
 
 typedef struct Estimator {
   Ir *ir;
   const Pipeline *pipeline;
+  struct Versions *versions; // Null if no code is specialised.
   Map spans, indices, facts, overs;
 } Estimator;
 
@@ -70,9 +82,11 @@ Span estimate_domain(Estimator *e, const Func *func, int dimension);
 void estimate_enter(Estimator *e, const Stage *stage);
 Span estimate_over(Estimator *e, const Over *over);
 Axes axes_in(Estimator *e, Expr x);
-unsigned dynamic_flags(Estimator *e, Expr x);
+Dynamic dynamic_flags(Estimator *e, Expr x);
 Index index_of(Estimator *e, Expr x);
 
+// The least period that has both. Too long a one is of no use, and gives `a`.
+int common_period(int a, int b);
 Index index_along(int axis);
 Axes index_axes(const Index *index);
 double index_factor(const Index *index, int axis);

@@ -12,40 +12,51 @@
 //   staged operand  a member that is computed in each step of a reduction, like the slices of a
 //                   matrix product's operands in shared memory
 //   shape           a group's tile sizes, register tiles and loop order
-//   knob            one choice that goes into the shape, as an index into a list of settings
+//   knob            one choice that goes into the shape
 //
-// A pipeline's time is the sum of its groups' times.
+// A pipeline's time is the sum of its groups' times, each of which follows from its Work.
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_MODEL_H
 #define WEFT_COMPILER_AUTOSCHEDULE_MODEL_H
 
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/autoschedule/graph.h"
 
-enum { MAX_MEMBERS = 40, MAX_KNOBS = 8 };
+enum { MAX_MEMBERS = 40, MAX_KNOBS = 9, MAX_SETTINGS = 64 };
 enum { SUM_UNROLL = 4 }; // On a GPU.
 
 // Points of one function that a body needs, in terms of the body's axes.
 typedef struct Footprint {
   Access access;
-  Axes loops;            // The serial loops around the read.
-  Axes own_loops;        // If it is an inlined reduction that is not unrolled: its loops.
-  Operations operations; // If it is inlined: for one point, through all of `own_loops`.
-  double size;           // If it is inlined: the size of its code, in instructions.
-  double chain;          // As in StageNode.
-  bool is_load;          // Otherwise it is inlined.
-  bool is_local;         // It is loaded from a member of the group.
+  Axes loops;    // The serial loops around the read.
+  Edge edge;     // Of the boundary conditions that it is read through.
+  bool is_load;  // Otherwise it is inlined.
+  bool is_local; // It is loaded from a member of the group.
+  int next;      // The one before it of the same function, or -1.
+  // If it is inlined:
+  Axes own_loops;                // Those of a reduction that is not unrolled.
+  Axes selectors;                // As in StageNode.
+  Operations operations, folded; // For one point, through all of `own_loops`.
+  double steps;                  // How many iterations those have.
+  double chain;                  // As in StageNode.
+  bool has_data_guard;
 } Footprint;
 
 // The points that are computed together: by vector and unrolled loops, or by one GPU thread.
 typedef struct RegisterTile {
   uint8_t size[MAX_DIMENSIONS]; // Along each of the stage's axes.
   double points;
-  // The cost of all those points, over all the stage's ordered loops:
-  double cycles;       // On a GPU, instructions.
-  double transactions; // GPU: a warp's memory transactions.
-  double waits;        // GPU: how many global-memory latencies it waits for, one after another.
+  // For all those points, over all the stage's ordered loops:
+  Work work;
+  double cycles, instructions;
+  double length; // The size of its code, in instructions.
   double registers;
-  double length; // GPU: the size of its code, in instructions.
+  // On a CPU:
+  double row_instructions; // Those that are the same all along a row.
+  double bytes;            // Of cache that its loads take,
+  double fresh_bytes;      // and how many of those the next tile in the row does not share.
+  double chain;            // Cycles from the start of a scan's row to the start of the next.
+  // On a GPU:
+  double edge_loads; // Those through a boundary condition.
 } RegisterTile;
 
 typedef struct Body {
@@ -53,18 +64,26 @@ typedef struct Body {
   int axes, narrowest, dot_steps;
   Axes ragged; // As in StageNode, for its inlined loops too.
   Span box[MAX_AXES];
-  unsigned dynamic[MAX_AXES];
+  Dynamic dynamic[MAX_AXES];
+  uint8_t depth[MAX_AXES];    // Of each loop: how many others are around it.
+  int period[MAX_DIMENSIONS]; // With which indices and choices repeat along each axis, or 0.
+  // How many points at each end of an axis read past a boundary, and the worst kind of those.
+  struct {
+    double before, after;
+    Edge edge;
+  } margin[MAX_DIMENSIONS];
   Vec(Footprint) footprints;
   const Device *device;
   bool has_loops, has_staged_operands, is_too_large;
-  bool wants_typical; // A short loop's length depends only on scalars, so specialising pays.
-  Vec(RegisterTile) reg_tiles; // Those worth trying.
+  Dynamic wanted;                      // The facts that make its code better.
+  Vec(const RegisterTile *) reg_tiles; // Those worth trying.
+  Vec(const RegisterTile *) counted;
 } Body;
 
 // A stage's loops within a tile.
 typedef struct Loops {
-  const Body *body;
-  RegisterTile reg_tile;
+  Body *body;
+  const RegisterTile *reg_tile;
   Span box[MAX_AXES]; // In one tile, or for a staged operand in one step.
   Span all[MAX_AXES]; // Through all steps.
   Axes padded;        // Those along which its box was rounded up to whole register tiles.
@@ -77,7 +96,7 @@ typedef struct Member {
   Loops *loops;                                  // For each stage.
   Span box[MAX_DIMENSIONS], all[MAX_DIMENSIONS]; // As in Loops.
   bool is_needed;
-  unsigned dynamic;
+  Dynamic dynamic;
   int last_reader; // The `order` of the last function to read it.
   double times;    // How many times it is computed in one tile.
   bool slides;     // It is computed a few rows at a time, as they are needed.
@@ -88,7 +107,6 @@ typedef struct Import {
   const Node *node;
   Span box[MAX_DIMENSIONS];
   double points;  // How many distinct points.
-  double direct;  // Those that the root stage reads itself.
   double fetched; // The points that are read, counting each again in every step that reads it.
 } Import;
 
@@ -105,51 +123,102 @@ typedef struct Group {
   Axes untiled;   // GPU: the axes that are not tiled, so that each thread loops over all of them.
   int row_passes; // GPU: if not 0, a block covers whole rows, in this many passes of its threads.
   bool is_parallel, is_on_host;
-  double time;
+  // What that shape takes.
+  Work work;
+  double tasks;   // Tiles or blocks.
+  double length;  // Of its code, in instructions.
+  double penalty; // 1, or how far it is past a limit of the device.
 } Group;
+
+typedef struct Knob {
+  int count, values[MAX_SETTINGS];
+  int start;       // One of the values.
+  bool is_ordered; // Neighbouring values have similar effects.
+} Knob;
 
 typedef struct Model Model;
 
 // What differs between a CPU and a GPU.
 typedef struct Machine {
-  // Lists a body's register tiles, with their costs.
+  const Weight *weights;
+  int weight_count;
+  // Calls offer_register_tile with each size that a body might have.
   void (*list_register_tiles)(Model *model, Body *body);
-  // How many settings each knob has, and which to start from. Returns the number of knobs.
-  int (*knobs)(const Model *model, const Group *group, int *settings, int *start);
-  // Shapes the group as the knobs say, and gives its time in nanoseconds.
-  double (*time)(Model *model, Group *group, const int *knobs);
+  // Fills in what follows from a register tile's size. False if it is too large to be of use.
+  bool (*count_register_tile)(const Model *model, const Body *body, RegisterTile *reg_tile);
+  int (*list_knobs)(const Model *model, const Group *group, Knob *knobs);
+  // Shapes the group as the knobs' values say, and counts its work.
+  void (*count_group)(Model *model, Group *group, const int *knobs);
   void (*write_group)(const Graph *graph, const Group *group);
-  bool has_local_minima; // Good schedules lie many moves apart, so the search should restart.
+  double code_budget; // Instructions in a whole pipeline, past which compiling takes too long.
 } Machine;
 
 struct Model {
   Graph *graph;
   const Machine *machine;
   const Variation *variation;
+  const Plan *fixed; // If set, it decides everything, and nothing is searched.
+  Weights weights;
+  double longest; // Instructions that one register tile may be.
   Arena *arena;
-  Map bodies, group_times;
-  int64_t effort; // Work done so far. It limits the search, as a clock would, but repeatably.
+  Map bodies, shapes;
+  int *last_footprint; // For each node, while a body is flattened.
+  int64_t effort;      // Work done so far. It limits the search, as a clock would, but repeatably.
 };
 
-void write_cpu_group(const Graph *graph, const Group *group);
-void write_gpu_group(const Graph *graph, const Group *group);
 const Machine *cpu_machine(void);
 const Machine *gpu_machine(void);
+void write_cpu_group(const Graph *graph, const Group *group);
+void write_gpu_group(const Graph *graph, const Group *group);
 
-// body.c
-const Body *body_of(Model *model, StageNode *stage);
+// accesses.c
+// How the elements that an access takes for neighbouring points along an axis lie in memory.
+typedef struct Pattern {
+  double stride;    // Within a row; 0 if all are the same element.
+  double rows;      // How many rows they are in.
+  bool is_shuffled; // They repeat or change places, as with x / 2 or x ^ 1.
+  bool is_gathered; // Data picks each.
+} Pattern;
+Pattern access_pattern(const Access *access, int axis, double points);
+// Their distance: 0 if the access does not move along the axis, and infinite if far or irregularly.
+double access_stride(const Access *access, int axis);
+// The distance between neighbours along a dimension, or 0 if it is large or unknown.
+double node_stride(const Node *node, int dimension);
 // How many distinct points of a footprint one register tile needs, in one iteration of its loops.
 double footprint_points(const Footprint *footprint, const uint8_t *size, int axes);
-RegisterTile single_point_tile(void);
-// A factor for a fold's time. It has tens of copies of its body, so a long one is slow to compile.
-double fold_size_penalty(const Body *body);
-// Adds a register tile to the body's list, if its `cost` for one point is below `worth_it` times
-// that of each smaller tile.
-void offer_register_tile(Model *model, Body *body, RegisterTile reg_tile,
-                         double (*cost)(const Device *, const RegisterTile *), double worth_it);
-// How far apart in memory an access's elements are along an axis: 0 if it does not move along it,
-// and infinite if far or irregularly.
-double access_stride(const Access *access, int axis);
+// The footprint's loops, without the innermost ones along which it does not move.
+Axes moving_loops(const Body *body, const Footprint *footprint);
+
+// body.c
+Body *body_of(Model *model, StageNode *stage);
+// Its operations, or what is left of them if the unrolled axes decide its choices.
+const Operations *footprint_operations(const Body *body, const Footprint *footprint,
+                                       const uint8_t *unrolled);
+const Operations *stage_operations(const Body *body, const uint8_t *unrolled);
+// The share of tiles of this size that read past a boundary of at least the `mildest` kind.
+double edge_share(const Body *body, int axis, double size, Edge mildest);
+// What a loop along the axis should start at a multiple of, for its indices to be regular.
+int alignment_for(const Body *body, int axis, int size);
+
+// register_tiles.c
+typedef struct TileSize {
+  uint8_t along[MAX_DIMENSIONS];
+} TileSize;
+TileSize single_point(void);
+// The size that covers the stage's short axes whole, other than its lane.
+TileSize whole_narrow_axes(const StageNode *stage);
+void list_register_tiles(Model *model, Body *body);
+const RegisterTile *register_tile_of(Model *model, Body *body, const TileSize *size);
+// Adds it to the body's list, if it costs enough less for each point than each smaller tile.
+void offer_register_tile(Model *model, Body *body, const TileSize *size);
+// Offers it, and it unrolled by each of the `factors` (up to a 0) along each other long axis.
+void offer_unrolled(Model *model, Body *body, TileSize size, const uint8_t *factors);
+
+// tile_cpu.c and tile_gpu.c
+void list_cpu_tiles(Model *model, Body *body);
+bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile);
+void list_gpu_tiles(Model *model, Body *body);
+bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile);
 
 // group.c
 void group_gather(Model *model, Group *group, StageNode *root);
@@ -157,21 +226,53 @@ void group_gather(Model *model, Group *group, StageNode *root);
 // `adjust`, if set, on each member once its box is known; that may widen the box.
 void group_measure(Model *model, Group *group, const int *extents,
                    void (*adjust)(Model *model, Group *group, Member *member));
+// Likewise for a single tile that covers the whole stage.
+void group_measure_whole(Model *model, Group *group);
 bool group_has_staged_operands(const Group *group, const StageNode *stage);
+bool group_has_steps(const Group *group);
 // Whether its next step's values are fetched while this step's are used.
 bool member_is_prefetched(const Graph *graph, const Member *member);
 double member_bytes(const Member *member);
 // How many register tiles cover a box.
 double register_tiles_in(const RegisterTile *reg_tile, const StageNode *stage, const Span *box);
 
-// search.c: leaves each node with its place.
-void search_places(Model *model);
-// Gathers a group and gives it its best shape.
-void shape_group(Model *model, Group *group, StageNode *root);
+// shapes.c
+typedef struct ShapeChoice {
+  double time, length, penalty;
+  int count, knobs[MAX_KNOBS];
+} ShapeChoice;
+// Finds a good shape for a gathered group, and leaves the group in it. It looks only near `start`,
+// unless that is null.
+ShapeChoice choose_shape(Model *model, Group *group, const ShapeChoice *start);
+void knob_add(Knob *knob, int value);
+// A factor near 1, or exactly that unless the model is being varied.
+double model_noise(const Model *model, const Node *node, uint64_t what, double strength);
+// A draw of a random search, which differs with `what`.
+uint64_t random_draw(const Model *model, uint64_t what);
 
-static inline uint64_t mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
-  return (hash ^ hash >> 29) + 0x632be59bd9b4e019U;
+// search.c
+// Leaves each node with its place, layout and lanes, starting from those in `start`, and adds all
+// its decisions to `plan`. Gives the objective. `effort` limits the moves beyond the first pass.
+double search_schedule(Model *model, const Plan *start, int64_t effort, Arena *arena, Plan *plan);
+// The same for model->fixed.
+void follow_plan(Model *model);
+
+// The names of decisions in a Plan.
+const char *node_key(Arena *arena, const Node *node);
+const char *stage_key(Arena *arena, const StageNode *stage);
+const char *shape_key(Arena *arena, const StageNode *stage);
+
+// floor.c
+// Nanoseconds that no schedule could beat, from the arguments' bytes and the least arithmetic.
+double pipeline_floor(const Graph *graph);
+// Cycles of one processor's best instructions.
+double products_cycles(const Device *device, const Given *given);
+// Warns if a group that takes most of the `total` time must stay far from the floor.
+void warn_of_distance(const Model *model, const Group *group, double time, double total);
+
+// 0 for what fits, and rising smoothly to 1.
+static inline double overflow(double amount, double room) {
+  return most(1 - room / most(amount, 1), 0);
 }
 
 #endif

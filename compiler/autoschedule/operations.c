@@ -5,13 +5,30 @@
 #include "ir/schedule/updates.h"
 #include "lowering/vector/dot_products.h"
 
+#include <math.h>
+
 typedef struct Counter {
   Estimator *e;
   StageNode *stage;
   const Device *device;
   Axes constant; // The axes that are unrolled, and so have constant values.
+  bool folds;    // Choices on the stage's `selectors` are made at compile time.
+  Operations *out;
   Map seen;
 } Counter;
+
+void operations_add(Operations *into, const Operations *more, double times) {
+  for (int k = 0; k < OPERATION_KINDS; k++) {
+    into->count[k] += more->count[k] * (float)times;
+    into->bytes[k] += more->bytes[k] * (float)times;
+  }
+}
+
+double operations_total(const Operations *operations) {
+  double total = 0;
+  for (int k = 0; k < OPERATION_KINDS; k++) total += operations->count[k];
+  return total;
+}
 
 // In instructions on lanes of its own type.
 static double fixed_point_weight(Expr x, const Arithmetic *has) {
@@ -34,67 +51,134 @@ static double fixed_point_weight(Expr x, const Arithmetic *has) {
   }
 }
 
-static double weight_of(Expr x, const Device *device) {
-  bool is_float = type_is_float(x->type), for_gpu = device->is_gpu;
-  // A GPU has half as many integer units, and few that convert.
-  double plain = for_gpu && !is_float ? 1.5 : 1;
-  if (op_is_fast_approximation(x->op)) return for_gpu ? 8 : 12;
-  if (x->op == OP_POW) return 110;
-  if (x->op == OP_EXP || x->op == OP_EXP2 || x->op == OP_LOG || x->op == OP_LOG2) return 18;
-  if (op_is_transcendental(x->op)) return 40;
-  if (op_is_fixed_point(x->op)) return fixed_point_weight(x, &device->arithmetic) * plain;
+static OperationKind kind_of(Expr x) {
+  bool is_float = type_is_float(x->type);
+  if (op_is_fast_approximation(x->op) || op_is_transcendental(x->op)) return OPERATION_MATH;
+  if (x->op == OP_SQRT || x->op == OP_RSQRT) return OPERATION_DIVIDE;
+  // A uniform divisor has its reciprocal taken once.
+  if ((x->op == OP_DIV || x->op == OP_MOD) && is_float &&
+      x->args[1]->has & (HAS_CALL | HAS_COORDINATE))
+    return OPERATION_DIVIDE;
+  if ((x->op == OP_CAST || x->op == OP_SATURATING_CAST) &&
+      (is_float || type_is_float(x->args[0]->type)))
+    return OPERATION_CONVERT;
+  return is_float ? OPERATION_FLOAT : OPERATION_INTEGER;
+}
+
+// How many instructions of its kind lowering makes of an operation.
+static double instructions_of(Expr x, const Device *device) {
+  bool is_float = type_is_float(x->type);
+  if (op_is_fast_approximation(x->op)) return device->arithmetic.has_fine_approximations ? 6 : 12;
+  if (x->op == OP_POW) return 70;
+  if (x->op == OP_EXP || x->op == OP_EXP2 || x->op == OP_LOG || x->op == OP_LOG2) return 16;
+  if (op_is_transcendental(x->op)) return 30;
+  if (op_is_fixed_point(x->op)) return fixed_point_weight(x, &device->arithmetic);
   switch (x->op) {
   case OP_ADD:
-  case OP_SUB: return is_float || for_gpu ? 0.6 * plain : 0.7; // Most fuse with a product.
-  case OP_MUL: return is_float || for_gpu ? 0.4 * plain : 1;
+  case OP_SUB: return is_float ? 0.7 : 1; // Many fuse with a product.
+  case OP_MUL: return is_float ? 0.4 : x->type.bits >= 32 && !device->is_gpu ? 1.7 : 0.8;
   case OP_DIV:
-  case OP_MOD:
-    return expr_is_const(x->args[1]) ? (is_float ? 1 : 3) : !is_float ? 24 : for_gpu ? 6 : 9;
-  case OP_SQRT:
-  case OP_RSQRT: return for_gpu ? 5 : 10;
-  case OP_CAST:
-  case OP_SATURATING_CAST:
-    if (is_float == type_is_float(x->args[0]->type)) return for_gpu ? 0.5 : 1;
-    return for_gpu ? 4 : is_float ? 2 : 3;
+  case OP_MOD: {
+    Expr by = x->args[1];
+    if (is_float) return 1;
+    if (expr_is_const(by)) return by->integer & (by->integer - 1) ? 5 : 1;
+    return by->has & (HAS_CALL | HAS_COORDINATE) ? 24 : 8;
+  }
+  case OP_CAST: return type_is_float(x->args[0]->type) && !is_float && !device->is_gpu ? 3 : 1;
+  case OP_SATURATING_CAST: return device->is_gpu ? 1.5 : 3;
   case OP_LERP:
-  case OP_CLAMP: return 2 * plain;
-  case OP_MUX: return 0.5 * (x->count - 2);
+  case OP_CLAMP: return 2;
+  case OP_MUX: return 2 * (x->count - 2);
   case OP_EXTERN: return 40.0 * device_lanes(device, x->type); // A call for each lane.
   case OP_LIKELY:
   case OP_REINTERPRET: return 0;
-  default: return plain;
+  default: return 1;
   }
 }
 
-static void count(Counter *c, Expr x);
+static void count(Counter *c, Expr x, double share);
 
-static void count_index(Counter *c, Expr x) {
+static void count_index(Counter *c, Expr x, double share) {
   Index index = index_of(c->e, x);
-  if (index.data_dependent || (x->has & HAS_CALL)) count(c, x);
+  if (index.data_dependent || (x->has & HAS_CALL)) count(c, x, share);
 }
 
-static void count(Counter *c, Expr x) {
+// Whether unrolling could make it a constant: it depends on short axes, or on remainders of others.
+static bool is_selector(Counter *c, Expr x) {
+  if (x->has & HAS_CALL) return false;
+  if (!(x->has & HAS_COORDINATE)) return expr_is_const(x);
+  Index index = index_of(c->e, x);
+  if (index.periodic && !index.count && !index.data_dependent) return true;
+  if (x->op == OP_VAR)
+    return stage_extent(c->stage, index.terms->axis) <= LONGEST_PACKED &&
+           is_fixed(c->stage->dynamic[index.terms->axis]);
+  for (int i = 0; i < x->count; i++)
+    if (x->depth > LONGEST_PACKED || !is_selector(c, x->args[i])) return false;
+  return true;
+}
+
+// `share` is the part of all points that need the operation.
+static void count(Counter *c, Expr x, double share) {
+  StageNode *stage = c->stage;
   if (map_get(&c->seen, x) || x->op == OP_VAR) return;
   ir_put(c->e->ir, &c->seen, x, x);
   if (!(x->has & HAS_CALL) && !(axes_in(c->e, x) & ~c->constant)) return;
   if (x->op == OP_PRINT) {
-    count(c, x->args[1]);
+    count(c, x->args[1], share);
     return;
+  }
+  if ((x->op == OP_SELECT || x->op == OP_MUX) && is_selector(c, x->args[0])) {
+    stage->selectors |= axes_in(c->e, x->args[0]);
+    if (c->folds || !(axes_in(c->e, x->args[0]) & ~c->constant)) {
+      for (int i = 1; i < x->count; i++) count(c, x->args[i], share / (x->count - 1));
+      return;
+    }
+  }
+  if ((x->op == OP_MOD || x->op == OP_AND) && !(x->has & HAS_CALL) && type_is_integer(x->type)) {
+    Index index = index_of(c->e, x);
+    stage->remainders.periodic |= index.periodic;
+    stage->remainders.period = common_period(stage->remainders.period, index.period);
   }
   bool compares = type_is_bool(x->type) && x->op != OP_CALL && x->op != OP_EXTERN;
   int bytes = type_bytes(compares ? x->args[0]->type : x->type);
-  for (int i = 0; i < x->count; i++) (x->op == OP_CALL ? count_index : count)(c, x->args[i]);
-  if (bytes < c->stage->narrowest && !type_is_bool(x->type)) c->stage->narrowest = bytes;
+  for (int i = 0; i < x->count; i++) (x->op == OP_CALL ? count_index : count)(c, x->args[i], share);
+  if (bytes < stage->narrowest && !type_is_bool(x->type)) stage->narrowest = bytes;
   if (x->op == OP_CALL) return;
-  double weight = weight_of(x, c->device) * (c->device->is_gpu && bytes == 8 ? 2 : 1);
-  c->stage->operations.count += weight;
-  c->stage->operations.bytes += weight * bytes;
+  double instructions = share * instructions_of(x, c->device);
+  if (c->device->is_gpu && bytes == 8)
+    instructions *= type_is_float(x->type) ? c->device->rates.f64_cost : 2;
+  c->out->count[kind_of(x)] += (float)instructions;
+  c->out->bytes[kind_of(x)] += (float)(instructions * bytes);
+}
+
+static void add_limit(Estimator *e, StageNode *stage, Expr x, Span inside, Edge edge) {
+  Limit limit = {index_of(e, x), inside, edge};
+  if (index_axes(&limit.index)) ir_push(e->ir, &stage->limits, limit);
+}
+
+static void find_limits(Estimator *e, StageNode *stage) {
+  ExprList nodes = stage_nodes(e->ir, stage->ir_stage, HAS_COORDINATE);
+  vec_each (node, nodes) {
+    Expr x = *node;
+    if (x->op == OP_LE && stage->node->func->is_boundary) {
+      int side = !(x->args[0]->has & HAS_COORDINATE);
+      double end = estimate_span(e, x->args[!side]).lo;
+      add_limit(e, stage, x->args[side], side ? (Span){end, INFINITY} : (Span){-INFINITY, end},
+                EDGE_GUARDED);
+    }
+    for (int d = 0; x->op == OP_CALL && d < x->count; d++) {
+      Expr index = x->args[d];
+      if (op_is_boundary(index->op) || (index->op == OP_CLAMP && !(index->has & HAS_CALL)))
+        add_limit(e, stage, index->args[0], estimate_span(e, index),
+                  op_is_periodic_boundary(index->op) ? EDGE_WRAPPED : EDGE_CLAMPED);
+    }
+  }
 }
 
 static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   const Stage *ir_stage = stage->ir_stage;
   const Accumulation *sums = ir_stage->index ? update_accumulations(ir, ir_stage) : NULL;
-  stage->chain = sums ? 0.75 : least(most(0.3 * stage->operations.count, 0.75), 8);
+  stage->chain = sums ? 0.75 : least(most(0.3 * operations_total(&stage->operations), 0.75), 8);
   if (!sums || sums->op != OP_ADD || ir_stage->values.count > 1 || ir_stage->where ||
       stage->node->is_short || stage_extent(stage, step_axis(stage)) < 4)
     return;
@@ -102,20 +186,36 @@ static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   if (!instruction) return;
   stage->dot_steps = instruction->terms;
   double count = target_has_gpu(target) ? 0.6 : stage->dot_steps == 4 ? 0.3 : 1.1;
-  stage->operations = (Operations){count, 4 * count};
+  stage->operations = stage->folded = (Operations){.count[OPERATION_INTEGER] = (float)count,
+                                                   .bytes[OPERATION_INTEGER] = 4 * (float)count};
   stage->chain /= stage->dot_steps;
+}
+
+static void count_stage(Estimator *e, StageNode *stage, const Target *target, bool folds) {
+  const Stage *ir_stage = stage->ir_stage;
+  Counter c = {e,
+               stage,
+               target_device(target),
+               stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0,
+               folds,
+               folds ? &stage->folded : &stage->operations};
+  vec_each (value, ir_stage->values) count(&c, *value, 1);
+  for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d], 1);
+  if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where, 1);
+  if (ir_stage->proceeds) count(&c, ir_stage->proceeds, 1);
 }
 
 void count_operations(Estimator *e, StageNode *stage, const Target *target) {
   const Stage *ir_stage = stage->ir_stage;
-  Counter c = {e, stage, target_device(target),
-               stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0};
   stage->narrowest = 8;
   vec_each (type, ir_stage->func->types)
     if (type_bytes(*type) < stage->narrowest) stage->narrowest = type_bytes(*type);
-  vec_each (value, ir_stage->values) count(&c, *value);
-  for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d]);
-  if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where);
-  if (ir_stage->proceeds) count(&c, ir_stage->proceeds);
+  count_stage(e, stage, target, false);
+  if (stage->selectors)
+    count_stage(e, stage, target, true);
+  else
+    stage->folded = stage->operations;
+  stage->has_data_guard = ir_stage->where && ir_stage->where->has & HAS_CALL;
+  find_limits(e, stage);
   if (stage->ordered) count_steps(e->ir, stage, target);
 }

@@ -16,8 +16,8 @@
 enum {
   WORTH_FACTORING = 1 << 14,   // Steps in all.
   SLOW_IN_ONE_THREAD = 1 << 9, // Steps that take longer than a few more kernel launches would.
-  CPU_TASKS = 32,
-  GPU_THREADS = 1 << 17,
+  LONG_AXIS = 32,
+  FEWEST_CHUNKS = 4,
   LEAST_ROW = 64, // Steps along memory that repay splitting them among lanes.
   BLOCK = 256,
   LEAST_STEPS = 16,        // For each partial result.
@@ -27,12 +27,25 @@ enum {
   MOST_POINTS = 1 << 26,
 };
 
+// A sum's strategy has a bit for each part, and a scatter has one of the values after those.
+enum {
+  FACTOR_NOTHING = 0,
+  FACTOR_CHUNKS = 1,  // A partial result for each stretch of steps,
+  FACTOR_LANES = 2,   // for each lane or thread,
+  FACTOR_COLUMNS = 4, // or for each value of the first variable, so that tiles can cover the steps.
+  FACTOR_MOVE = 8,    // Just one, which need not be in the caller's buffer.
+  SCATTER_COPIES = 1,
+  SCATTER_ATOMICS = 2,
+  SCATTER_SHARED_ATOMICS = 3,
+};
+
 typedef struct Factoring {
   const Graph *graph;
   Rules *rules;
   const StageNode *stage;
   ScheduleBuilder builder;
   double points, steps;
+  double wanted;      // Tasks or threads that keep the device busy.
   int first, longest; // The ordered axes to split into lanes and into chunks. They may be the same.
 } Factoring;
 
@@ -89,39 +102,73 @@ static const char *split_into_chunks(Factoring *f, double *chunks, double lanes)
 
 // An output would accumulate in global memory. An rfactor with no loops moves the sum to a new
 // function, which can be in registers.
-static bool move_off_output(Factoring *f) {
-  const StageNode *stage = f->stage;
-  bool is_contraction = false;
-  vec_each (read, stage->reads) is_contraction |= read->node->copy_for != NULL;
-  if (stage->node->func->kind != FUNC_OUTPUT || !is_contraction) return false;
-  f->builder.reason = "The sums go to a function of their own, which registers can hold.";
-  factor(f, NULL, NULL);
-  return true;
+static bool may_move_off_output(const Factoring *f) {
+  bool has_copies = false;
+  vec_each (read, f->stage->reads) has_copies |= read->node->copy_for != NULL;
+  return f->stage->node->func->kind == FUNC_OUTPUT && has_copies;
+}
+
+static double lanes_for(const Factoring *f) {
+  const Target *target = f->graph->target;
+  double lanes = 4 * target_lanes(target, TYPE_F32);
+  if (target_has_gpu(target))
+    lanes =
+        most(least(power_of_two_below(f->wanted / f->points), BLOCK), target->gpu.subgroups.size);
+  return least(lanes, power_of_two_below(stage_extent(f->stage, f->first) / 4));
+}
+
+static double chunks_for(const Factoring *f, double lanes, bool may_repeat) {
+  enum { TASK_POINTS = 256, MOST_CHUNKS = 1024 };
+  double chunks = target_has_gpu(f->graph->target)
+                      ? least(f->wanted / (f->points * lanes), f->steps / lanes / LEAST_STEPS)
+                      : least(f->wanted / (lanes > 1 ? f->points : ceil(f->points / TASK_POINTS)),
+                              f->points * f->steps / WORTH_FACTORING / 4);
+  return floor(least(chunks, may_repeat ? MOST_CHUNKS : LONG_AXIS));
+}
+
+static int sum_strategy(const Factoring *f, bool may_repeat) {
+  bool on_gpu = target_has_gpu(f->graph->target);
+  double length = stage_extent(f->stage, f->first);
+  bool has_lanes = length >= LEAST_STEPS && may_split(f, f->first);
+  bool has_chunks = may_split(f, f->longest) && f->points < 16 * f->wanted * (on_gpu ? 1 : BLOCK) &&
+                    stage_extent(f->stage, f->longest) >= LEAST_STEPS * FEWEST_CHUNKS;
+  unsigned offered = 1U << FACTOR_NOTHING | (unsigned)has_lanes << FACTOR_LANES |
+                     (unsigned)has_chunks << FACTOR_CHUNKS |
+                     (unsigned)(has_lanes && has_chunks) << (FACTOR_LANES | FACTOR_CHUNKS);
+  if (has_chunks && may_repeat && f->first != f->longest && length >= LEAST_ROW &&
+      f->points <= LONGEST_PACKED)
+    offered |= 1U << (FACTOR_COLUMNS | FACTOR_CHUNKS);
+  if (may_repeat && may_move_off_output(f)) offered |= 1U << FACTOR_MOVE;
+  int usual = has_lanes && length >= LEAST_ROW && runs_along_memory(f) ? FACTOR_LANES : 0;
+  if (may_split(f, f->longest) &&
+      chunks_for(f, usual ? lanes_for(f) : 1, may_repeat) >= FEWEST_CHUNKS)
+    usual |= FACTOR_CHUNKS;
+  if (!usual && on_gpu && offered >> FACTOR_MOVE & 1) usual = FACTOR_MOVE;
+  return choose_strategy(f->graph, f->stage->ir_stage, "factor", offered, usual);
 }
 
 static bool factor_sum(Factoring *f, bool may_repeat) {
-  const Target *target = f->graph->target;
-  bool on_gpu = target_has_gpu(target);
-  int warp = target->gpu.subgroups.size;
-  double length = stage_extent(f->stage, f->first), lanes = 1, chunks;
-  if (runs_along_memory(f) && length >= LEAST_ROW && may_split(f, f->first)) {
-    lanes = 4 * target_lanes(target, TYPE_F32);
-    if (on_gpu) lanes = most(least(power_of_two_below(GPU_THREADS / f->points), BLOCK), warp);
-    lanes = least(lanes, power_of_two_below(length / 4));
+  int strategy = sum_strategy(f, may_repeat), warp = f->graph->target->gpu.subgroups.size;
+  if (strategy == FACTOR_NOTHING) return false;
+  if (strategy == FACTOR_MOVE) {
+    f->builder.reason = "The sums go to a function of their own, which registers can hold.";
+    return factor(f, NULL, NULL);
   }
-  if (on_gpu)
-    chunks = least(GPU_THREADS / (f->points * lanes), f->steps / lanes / LEAST_STEPS);
-  else
-    chunks = least(CPU_TASKS / (lanes > 1 ? f->points : ceil(f->points / 256)),
-                   f->points * f->steps / WORTH_FACTORING / 4);
-  chunks = may_split(f, f->longest) ? floor(least(chunks, may_repeat ? 1024 : CPU_TASKS)) : 1;
-  if (chunks < 4 && lanes == 1) return on_gpu && may_repeat && move_off_output(f);
+  double lanes = strategy & FACTOR_LANES ? lanes_for(f) : 1;
+  double chunks = most(chunks_for(f, lanes, may_repeat), FEWEST_CHUNKS);
+  if (strategy & FACTOR_COLUMNS)
+    chunks = most(least(chunks, stage_extent(f->stage, f->longest) / LONG_AXIS), FEWEST_CHUNKS);
   f->builder.reason = "Partial results give this reduction work that can run in parallel.";
-  const char *first = builder_loop(&f->builder, f->first);
-  const char *outer = chunks >= 4 ? split_into_chunks(f, &chunks, lanes) : NULL;
-  factor(f, lanes > 1 ? builder_split(&f->builder, first, "l", lanes, TAIL_AUTO) : NULL, outer);
-  if (!on_gpu || !outer || !may_repeat) return true;
+  const char *inner = builder_loop(&f->builder, f->first);
+  const char *outer = strategy & FACTOR_CHUNKS ? split_into_chunks(f, &chunks, lanes) : NULL;
+  if (!(strategy & FACTOR_COLUMNS))
+    inner = lanes > 1 ? builder_split(&f->builder, inner, "l", lanes, TAIL_AUTO) : NULL;
+  factor(f, inner, outer);
+  if (strategy & FACTOR_COLUMNS) factor(f, inner, NULL);
+  if (!target_has_gpu(f->graph->target) || !outer || !may_repeat) return true;
   // One thread would take too long to merge them all.
+  if (strategy & FACTOR_COLUMNS)
+    return factor(f, builder_split(&f->builder, inner, "l", warp, TAIL_AUTO), NULL);
   if (lanes > 1) factor(f, NULL, outer);
   if (chunks >= 4 * warp && f->points < warp)
     factor(f, builder_split(&f->builder, outer, "l", warp, TAIL_AUTO), NULL);
@@ -136,11 +183,12 @@ static bool has_name(const Names *names, const char *name) {
 
 // Spreads `loop` over a block's threads, inside `blocks` and outside the others.
 static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, Names blocks,
-                                int count, int each) {
+                                Given given) {
   ScheduleBuilder builder = {f->graph, stage};
+  int each = given.lanes;
   Names order = {0}, vector = {0}, threads = {0};
   if (each > 1) names_add(&vector, builder_split(&builder, loop, "v", each, TAIL_AUTO));
-  names_add(&threads, builder_split(&builder, loop, "t", count, TAIL_AUTO));
+  names_add(&threads, builder_split(&builder, loop, "t", given.threads, TAIL_AUTO));
   names_join(&order, &vector);
   vec_each (other, stage->nest.loops) {
     const char *name = loop_name(other);
@@ -155,19 +203,20 @@ static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, Na
   builder_mark(&builder, DIRECTIVE_GPU_THREADS, &threads);
   builder_fuse(&builder, &blocks, 2);
   builder_mark(&builder, DIRECTIVE_GPU_BLOCKS, &blocks);
-  ir_put(f->graph->ir, &f->rules->scheduled, stage, stage);
+  keep_given(f->graph->ir, f->rules, stage, given);
 }
 
-static bool scatter_atomically(Factoring *f) {
+static bool may_be_atomic(const Factoring *f) {
+  vec_each (type, f->stage->node->func->types)
+    if (type->bits != 32) return false;
+  return target_has_gpu(f->graph->target) && f->points < f->wanted / 16 &&
+         stage_extent(f->stage, f->first) >= LEAST_ROW;
+}
+
+static void scatter_atomically(Factoring *f, bool is_private) {
   Ir *ir = f->graph->ir;
   const Node *node = f->stage->node;
   Stage *stage = f->builder.stage;
-  vec_each (type, node->func->types)
-    if (type->bits != 32) return false;
-  if (f->points >= GPU_THREADS / 16.0 || stage_extent(f->stage, f->first) < LEAST_ROW) return false;
-  int room = f->graph->target->gpu.shared.processor_bytes / PRIVATE_COPIES;
-  bool is_private =
-      node_points(node) * node->bytes <= room && may_split(f, f->longest) && !f->stage->varying;
   // Without private copies, each point along the free axes has blocks of its own.
   double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)
                                   : least(f->steps / SCATTER_STEPS * 8, 1 << 16),
@@ -182,31 +231,44 @@ static bool scatter_atomically(Factoring *f) {
   if (!is_private) {
     Names blocks = {{outer}, 1};
     each_axis (a, f->stage->free) names_add(&blocks, builder_loop(&f->builder, (int)a));
-    int count = (int)least(power_of_two_below(stage_extent(f->stage, f->first)), BLOCK);
-    spread_over_threads(f, stage, first, blocks, count, each);
-    return true;
+    double threads = least(power_of_two_below(stage_extent(f->stage, f->first)), BLOCK);
+    spread_over_threads(f, stage, first, blocks,
+                        (Given){GIVEN_ATOMICS, f->first, each, chunks * f->points, threads});
+    return;
   }
   Func *partial = factor(f, NULL, outer);
   *rule_for(ir, f->rules, partial) = (Rule){.allowed = 1U << PLACE_WRITTEN, .is_placed = true};
-  spread_over_threads(f, stage, builder_loop(&f->builder, 0), (Names){{outer}, 1}, BLOCK, 1);
+  Given bins = {.lanes = 1, .tasks = chunks, .threads = BLOCK};
+  spread_over_threads(f, stage, builder_loop(&f->builder, 0), (Names){{outer}, 1}, bins);
   ScheduleBuilder builder = {f->graph, partial->stages.items[0]};
   builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_AT, .other = stage, .names = {outer}});
-  spread_over_threads(f, builder.stage, builder_loop(&builder, 0), (Names){0}, BLOCK, 1);
-  spread_over_threads(f, partial->stages.items[1], first, (Names){0}, BLOCK, each);
-  return true;
+  bins.is_fused = true;
+  spread_over_threads(f, builder.stage, builder_loop(&builder, 0), (Names){0}, bins);
+  spread_over_threads(
+      f, partial->stages.items[1], first, (Names){0},
+      (Given){GIVEN_SHARED_ATOMICS, f->first + 1, each, chunks, BLOCK, .is_fused = true});
 }
 
 static bool factor_scatter(Factoring *f) {
-  bool on_gpu = target_has_gpu(f->graph->target);
-  if (on_gpu && scatter_atomically(f)) return true;
-  if (f->stage->varying) return false;
-  double chunks = (on_gpu ? GPU_THREADS / 16 : CPU_TASKS) / f->points;
-  chunks = floor(least(chunks, f->points * f->steps / node_points(f->stage->node) / LEAST_STEPS));
-  if (chunks < 2 || f->points * f->steps < 4 * WORTH_FACTORING || !may_split(f, f->longest))
-    return false;
+  const Node *node = f->stage->node;
+  const Device *gpu = &f->graph->target->gpu;
+  bool may_copy = !f->stage->varying && may_split(f, f->longest);
+  double chunks = (gpu->is_gpu ? f->wanted / 16 : f->wanted / 2) / f->points;
+  chunks = floor(
+      least(chunks, f->points * f->steps / node_points(node) / (gpu->is_gpu ? LEAST_STEPS : 2)));
+  unsigned offered = 1U << FACTOR_NOTHING;
+  if (may_copy && chunks >= 2 && f->points * f->steps >= 4 * WORTH_FACTORING)
+    offered |= 1U << SCATTER_COPIES;
+  if (may_be_atomic(f)) offered |= 1U << SCATTER_ATOMICS;
+  if (may_be_atomic(f) && may_copy &&
+      node_points(node) * node->bytes * PRIVATE_COPIES <= gpu->shared.processor_bytes)
+    offered |= 1U << SCATTER_SHARED_ATOMICS;
+  int strategy = choose_strategy(f->graph, f->stage->ir_stage, "scatter", offered,
+                                 31 - __builtin_clz(offered));
+  if (strategy >= SCATTER_ATOMICS) scatter_atomically(f, strategy == SCATTER_SHARED_ATOMICS);
+  if (strategy != SCATTER_COPIES) return strategy;
   f->builder.reason = "Each task counts into its own copy.";
-  factor(f, NULL, split_into_chunks(f, &chunks, 1));
-  return true;
+  return factor(f, NULL, split_into_chunks(f, &chunks, 1));
 }
 
 static bool may_factor(const StageNode *stage) {
@@ -221,19 +283,22 @@ static bool may_factor(const StageNode *stage) {
 }
 
 static bool factor_stage(const Graph *graph, Rules *rules, const StageNode *stage) {
-  Factoring f = {.graph = graph,
-                 .rules = rules,
-                 .stage = stage,
-                 .builder = {graph, stage->ir_stage},
-                 .points = box_volume(stage->box, stage->free),
-                 .steps = box_volume(stage->box, stage->ordered),
-                 .first = __builtin_ctz(stage->ordered & ~stage->varying)};
+  Factoring f = {
+      .graph = graph,
+      .rules = rules,
+      .stage = stage,
+      .builder = {graph, stage->ir_stage},
+      .points = box_volume(stage->box, stage->free),
+      .steps = box_volume(stage->box, stage->ordered),
+      .wanted = target_device(graph->target)->rates.processors *
+                (target_has_gpu(graph->target) ? graph->target->gpu.processor_threads / 2.0 : 4),
+      .first = __builtin_ctz(stage->ordered & ~stage->varying)};
   f.longest = f.first;
   bool is_slow = target_has_gpu(graph->target) && f.steps >= SLOW_IN_ONE_THREAD;
   if ((f.points * f.steps < WORTH_FACTORING && !is_slow) || f.steps <= MAX_UNROLLED_STEPS)
     return false;
   each_axis (a, stage->ordered & ~stage->varying)
-    if (stage_extent(stage, a) >= CPU_TASKS ||
+    if (stage_extent(stage, a) >= LONG_AXIS ||
         stage_extent(stage, a) > stage_extent(stage, f.longest))
       f.longest = (int)a;
   bool is_scatter = stage->free != first_axes(stage->node->dimensions);

@@ -4,6 +4,8 @@
 #include "ir/schedule/followers.h"
 #include "lowering/bounds/unbounded.h"
 
+#include <string.h>
+
 #define ONLY(place) (1U << (place))
 
 Rule *rule_for(Ir *ir, Rules *rules, const Func *func) {
@@ -24,21 +26,50 @@ void keep_fold(Ir *ir, Rules *rules, const Stage *stage) {
   ir_put(ir, &rules->scheduled, stage, stage);
   // The first update evaluates a definition that has no loops of its own.
   if (stage->index == 1 && stage->over.count)
-    ir_put(ir, &rules->scheduled, stage->func->stages.items[0], stage);
+    keep_given(ir, rules, stage->func->stages.items[0], (Given){.is_fused = true});
+}
+
+void keep_given(Ir *ir, Rules *rules, const Stage *stage, Given given) {
+  ir_put(ir, &rules->scheduled, stage, stage);
+  ir_put(ir, &rules->given, stage, arena_copy(&ir->arena, &given, sizeof given));
+}
+
+int choose_strategy(const Graph *graph, const Stage *stage, const char *strategy, unsigned offered,
+                    int usual) {
+  Ir *ir = graph->ir;
+  Rules *rules = graph->rules;
+  const char *name = ir_format(ir, "%s:%s", stage ? stage_name(ir, stage) : "", strategy);
+  vec_each (known, rules->options)
+    if (!strcmp(known->name, name)) return offered >> known->taken & 1 ? known->taken : usual;
+  Option option = {name, stage ? stage->func : NULL, offered | 1U << usual, usual, usual};
+  const Decision *decision = plan_find(rules->plan, name);
+  int wanted = decision ? decision->values[0] : usual;
+  uint64_t draw = rules->variation ? mix(mix(name_hash(name), rules->variation->seeds[0]), 0) : 0;
+  if (!decision && rules->variation && rules->variation->is_random && draw >> 63)
+    wanted = nth_bit(option.offered, draw >> 16);
+  if (wanted >= 0 && wanted < 32 && (!offered || option.offered >> wanted & 1))
+    option.taken = wanted;
+  ir_push(ir, &rules->options, option);
+  return option.taken;
 }
 
 void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *follower) {
   Following following = {0};
   if (!follows_contraction(follower))
     why_not_following(ir, pipeline, follower, leader_of(follower), &following);
-  keep_loops_as_written(ir, rules, follower);
+  vec_each (stage, follower->stages)
+    keep_given(ir, rules, *stage,
+               (Given){follows_contraction(follower) ? GIVEN_PRODUCTS : GIVEN_LOOPS,
+                       .is_fused = true, .products.factor = TYPE_F32});
   vec_each (f, following.between)
     if (rule_for(ir, rules, *f)->allowed & ONLY(PLACE_INLINE))
       rule_for(ir, rules, *f)->allowed = ONLY(PLACE_INLINE);
 }
 
 static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
-  if (directive_makes_copy(d->kind) || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
+  if (directive_makes_copy(d->kind) || d->kind == DIRECTIVE_COMPUTE_INLINE ||
+      d->kind == DIRECTIVE_PRECOMPUTE)
+    return;
   rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
   if (directive_is_for_stage(d->kind)) ir_put(ir, &rules->scheduled, d->stage, d);
   if (d->kind == DIRECTIVE_RFACTOR) {

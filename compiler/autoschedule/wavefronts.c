@@ -155,7 +155,8 @@ static void write_gpu(Choice *c) {
   names_join(&order, &serial);
   builder_reorder(builder, &order);
   // Two cells by two halve the steps, each of which waits for a barrier and a load.
-  for (int side = COLUMNS; side <= ROWS && c->stage->operations.count <= LIGHT_POINT; side++)
+  for (int side = COLUMNS; side <= ROWS && operations_total(&c->stage->operations) <= LIGHT_POINT;
+       side++)
     builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {inner.items[side]},
                                        .values = {builder_number(builder, 2)}});
   builder_mark(builder, DIRECTIVE_GPU_BLOCKS, &blocks);
@@ -166,6 +167,7 @@ static bool choose_wavefront(const Graph *graph, Rules *rules, const StageNode *
   Ir *ir = graph->ir;
   const Node *node = stage->node;
   Axes both = AXIS(node->dimensions) | AXIS(node->dimensions + 1);
+  if (!stage->ordered && !stage->planes) return false;
   if (stage->is_scheduled || stage->varying || node->rule.follows.kind ||
       !(node->rule.allowed & 1U << PLACE_ROOT) || why_no_wavefront(ir, stage->ir_stage) ||
       (stage->ordered != both && !stage->planes))
@@ -182,7 +184,7 @@ static bool choose_wavefront(const Graph *graph, Rules *rules, const StageNode *
   if (on_gpu ? !fit_gpu(&c) : !fit_cpu(&c)) return false;
   c.builder.reason = "Tiles on one diagonal do not depend on each other.";
   (on_gpu ? write_gpu : write_cpu)(&c);
-  ir_put(ir, &rules->scheduled, stage->ir_stage, stage->ir_stage);
+  keep_given(ir, rules, stage->ir_stage, (Given){0});
   rule_for(ir, rules, node->func)->allowed = 1U << PLACE_ROOT;
   return true;
 }

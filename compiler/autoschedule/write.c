@@ -122,12 +122,12 @@ Stage *stage_to_write(const StageNode *stage) {
 }
 
 void split_register_tile(ScheduleBuilder *builder, const Loops *loops, const char *const *names,
-                         Names *vector, Names *unrolled) {
+                         bool splits_lane, Names *vector, Names *unrolled) {
   const StageNode *stage = loops->body->stage;
-  each_axis (a, stage->free) {
-    if (loops->reg_tile.size[a] == 1) continue;
+  each_axis (a, (stage->free | stage->ordered) & first_axes(MAX_DIMENSIONS)) {
+    if (loops->reg_tile->size[a] == 1 || ((int)a == stage->lane && !splits_lane)) continue;
     names_add((int)a == stage->lane ? vector : unrolled,
-              builder_split(builder, names[a], "i", loops->reg_tile.size[a],
+              builder_split(builder, names[a], "i", loops->reg_tile->size[a],
                             loops->padded & AXIS(a) ? TAIL_ROUND_UP : TAIL_AUTO));
   }
 }
@@ -146,8 +146,8 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
 
 const char *member_reason(const Graph *graph, const Member *member) {
   const Node *node = member->node;
-  if (node->is_transposed)
-    return "Transposed in shared memory, so that both sides of the transpose go along rows.";
+  if (node->copy_for && node->stages.items->reads.items->node->dense != node->dense)
+    return "Transposed, so that both sides of the transpose go along rows.";
   if (node->copy_for) return "A compact copy, as many points read the same values.";
   if (node->place == PLACE_STEP)
     return ir_format(graph->ir, "Each step of %s computes what it needs.",
@@ -156,103 +156,60 @@ const char *member_reason(const Graph *graph, const Member *member) {
   return "Computed in each tile, which saves a trip through memory.";
 }
 
-// A GPU gathers 2 or 4 adjacent channels for the price of one. Returns a dimension to store
-// innermost for that, or -1.
-static int packed_dimension(const Graph *graph, const Node *node) {
-  enum { WIDEST = 16 };
-  for (int d = 0; d < node->dimensions && node->is_gathered && target_has_gpu(graph->target); d++) {
-    double extent = span_extent(node->region[d]);
-    bool is_fixed = node->region[d].lo == 0 && !(node->impure >> d & 1);
-    if (d != node->dense && is_fixed && (extent == 2 || extent == 4) &&
-        extent * node->bytes <= WIDEST)
-      return d;
-  }
-  return -1;
-}
-
 void write_layout(const Graph *graph, const Node *node) {
   Func *func = node->func;
-  int packed = node->rule.is_written ? -1 : packed_dimension(graph, node);
   // A `next` shares the layout of its `previous`, and C expects the first stride to be 1.
   if (func->needs_root && func->kind != FUNC_PREVIOUS) return;
-  if (node->dense < 0 || func->shape || func->placement.is_order_fixed ||
-      (packed < 0 && func->placement.storage_order[0] == node->dense))
-    return;
+  if (node->dense < 0 || func->shape || func->placement.is_order_fixed) return;
+  const int *now = func->placement.storage_order;
+  if (now[0] == node->dense && (node->second < 0 || now[1] == node->second)) return;
   Names order = {0};
-  if (packed >= 0) names_add(&order, func->coordinates[packed]->name);
   names_add(&order, func->coordinates[node->dense]->name);
+  if (node->second >= 0) names_add(&order, func->coordinates[node->second]->name);
   for (int d = 0; d < node->dimensions; d++)
-    if (d != packed && d != node->dense) names_add(&order, func->coordinates[d]->name);
+    if (d != node->second && d != node->dense) names_add(&order, func->coordinates[d]->name);
   builder_apply(&(ScheduleBuilder){graph, func->stages.items[0]},
                 with_names(DIRECTIVE_REORDER_STORAGE, &order));
 }
 
-static bool sizes_loops(Ir *ir, const Func *func, const Symbol *scalar) {
-  vec_each (stage, func->stages) {
-    vec_each (over, (*stage)->over)
-      if (expr_uses(ir, over->begin, scalar) || expr_uses(ir, over->end, scalar)) return true;
-    vec_each (use, (*stage)->uses) {
-      for (int d = 0; d < use->call->count; d++)
-        if (!(use->call->args[d]->has & HAS_CALL) && expr_uses(ir, use->call->args[d], scalar))
-          return true;
-    }
+void write_alignment(ScheduleBuilder *builder, const Loops *loops) {
+  const StageNode *stage = loops->body->stage;
+  const Func *func = stage->node->func;
+  if (func->needs_root || func->twin || stage->node->rule.is_written) return;
+  each_axis (a, first_axes(func->dimensions) & ~stage->node->impure) {
+    int multiple = alignment_for(loops->body, (int)a, loops->reg_tile->size[a]);
+    const DimensionPlan *plan = &func->placement.dimensions[a];
+    if (multiple <= most(plan->align_bounds, 1) || plan->bound_extent) continue;
+    builder->reason = "Its remainders along this dimension are then constants.";
+    builder_apply(builder,
+                  (Directive){DIRECTIVE_ALIGN_BOUNDS, .names = {func->coordinates[a]->name},
+                              .values = {builder_number(builder, multiple)}});
   }
-  return false;
 }
 
-static Expr both(Ir *ir, Expr maybe, Expr e) { return maybe ? expr_op2(ir, OP_AND, maybe, e) : e; }
-
-static bool sizes_body(Ir *ir, const Body *body, const Symbol *scalar) {
-  vec_each (footprint, body->footprints)
-    if (!footprint->is_load && sizes_loops(ir, footprint->access.node->func, scalar)) return true;
-  return sizes_loops(ir, body->stage->node->func, scalar);
+// Besides what its body gains by, the extents of short axes that its register tile covers.
+static Dynamic facts_for(const Loops *loops) {
+  const Body *body = loops->body;
+  Dynamic wanted = body->wanted;
+  each_axis (a, body->stage->free & first_axes(MAX_DIMENSIONS))
+    if (is_fixed(body->dynamic[a]) && loops->reg_tile->size[a] > 1 &&
+        span_extent(body->box[a]) < 2 * loops->reg_tile->size[a])
+      wanted |= body->dynamic[a];
+  return wanted;
 }
 
-// Adds that an argument's channels are packed, if the model counted on that and it is not declared.
-static Expr with_packing(Ir *ir, Expr condition, const Node *node, Map *seen) {
-  const Func *func = node->func;
-  if (node->copy_for || !func->shape || func->dimensions < 2 || func->shape[1].fixed_stride ||
-      !expected_stride(func, 1) || map_get(seen, func))
-    return condition;
-  ir_put(ir, seen, func, func);
-  return both(ir, condition,
-              expr_op2(ir, OP_EQ, expr_var(ir, func->shape[1].stride),
-                       expr_int(ir, TYPE_I32, expected_stride(func, 1))));
-}
-
-void write_specialization(ScheduleBuilder *builder, const Group *group) {
-  Ir *ir = builder->graph->ir;
-  Vec(const Body *) bodies = {0};
-  bool pays = false;
-  ir_push(ir, &bodies, group->root.body);
+void write_versions(ScheduleBuilder *builder, const Group *group) {
+  const Graph *graph = builder->graph;
+  Dynamic wanted = facts_for(&group->root);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
-    pays |=
-        target_has_gpu(builder->graph->target) && (m->dynamic & ~DYNAMIC_CALL) == DYNAMIC_SCALAR;
-    for (int k = 0; k < m->node->stages.count; k++) ir_push(ir, &bodies, m->loops[k].body);
+    // Shared memory must have a known size.
+    if (target_has_gpu(graph->target) && !(m->dynamic & DYNAMIC_OTHER)) wanted |= m->dynamic;
+    for (int k = 0; k < m->node->stages.count; k++) wanted |= facts_for(&m->loops[k]);
   }
-  vec_each (body, bodies) pays |= (*body)->wants_typical;
-  Expr condition = NULL;
-  vec_each (argument, builder->graph->pipeline->arguments) {
-    if (!pays || !argument->estimate || !type_is_integer(argument->scalar->type)) continue;
-    bool matters = false;
-    vec_each (body, bodies) matters = matters || sizes_body(ir, *body, argument->scalar);
-    if (!matters) continue;
-    condition = both(ir, condition,
-                     expr_op2(ir, OP_EQ, expr_var(ir, argument->scalar), argument->estimate));
-  }
-  builder->reason = condition ? "At the typical values, loops and tiles have constant sizes."
-                              : "Where channels are packed, whole vectors load and store them.";
-  Map seen = {0};
-  vec_each (body, bodies) {
-    const StageNode *stage = (*body)->stage;
-    if (stage->lane < 0 || stage->is_scheduled) continue;
-    if (access_stride(&stage->write, stage->lane) > 1)
-      condition = with_packing(ir, condition, stage->node, &seen);
-    vec_each (footprint, (*body)->footprints)
-      if (footprint->is_load && access_stride(&footprint->access, stage->lane) > 1)
-        condition = with_packing(ir, condition, footprint->access.node, &seen);
-  }
-  if (!condition) builder->reason = NULL;
-  if (!condition) return;
-  builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {condition}});
+  Expr conditions[MAX_VERSIONS];
+  int count = version_conditions(graph->ir, &graph->rules->versions, wanted, conditions);
+  if (count)
+    builder->reason = "For the likely sizes and strides, which make loops and accesses regular.";
+  for (int i = 0; i < count; i++)
+    builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {conditions[i]}});
 }

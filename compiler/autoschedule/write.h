@@ -43,7 +43,7 @@ Stage *stage_to_write(const StageNode *stage);
 // Splits off a stage's register tile. Adds the new inner loop along the lane axis to `vector`, and
 // the other inner loops to `unrolled`.
 void split_register_tile(ScheduleBuilder *builder, const Loops *loops, const char *const *names,
-                         Names *vector, Names *unrolled);
+                         bool splits_lane, Names *vector, Names *unrolled);
 // Adds a stage's ordered loops to `inner`, or to `outer` if staged operands are computed in them.
 void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loops,
                  const char *const *names, Names *inner, Names *outer);
@@ -51,8 +51,9 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
 const char *member_reason(const Graph *graph, const Member *member);
 // Orders a function's storage as the model assumed.
 void write_layout(const Graph *graph, const Node *node);
-// Specialises the root stage for the typical values of scalars that size the group's loops, and for
-// the strides of packed channels.
-void write_specialization(ScheduleBuilder *builder, const Group *group);
+// Starts a stage's loops where their indices and choices are regular.
+void write_alignment(ScheduleBuilder *builder, const Loops *loops);
+// Specialises the root stage for the facts that the group gains by.
+void write_versions(ScheduleBuilder *builder, const Group *group);
 
 #endif

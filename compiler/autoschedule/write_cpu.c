@@ -10,7 +10,7 @@ typedef struct Levels {
 // A register tile that is wider than one vector becomes several, unrolled.
 static void mark_vector(ScheduleBuilder *builder, const Loops *loops, const Names *vector) {
   if (!vector->count) return;
-  int size = loops->reg_tile.size[loops->body->stage->lane];
+  int size = loops->reg_tile->size[loops->body->stage->lane];
   int lanes = target_lanes(builder->graph->target, TYPE_U8) / loops->body->narrowest;
   builder_apply(builder,
                 (Directive){DIRECTIVE_VECTORIZE, .names = {vector->items[0]},
@@ -23,12 +23,16 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
                         const char *const *names, int row_axis, const Names *tiles) {
   const StageNode *stage = loops->body->stage;
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  split_register_tile(builder, loops, names, &vector, &unrolled);
+  if (has_lanes_along_steps(stage) && loops->reg_tile->size[stage->lane] > 1) {
+    builder->reason = "Its vectors lie along the steps, and their lanes are combined at the end.";
+    builder_apply(builder, (Directive){DIRECTIVE_ATOMIC});
+  }
+  split_register_tile(builder, loops, names, true, &vector, &unrolled);
   split_steps(builder, group, loops, names, &inner, &outer);
   names_join(&order, &vector);
   names_join(&order, &unrolled);
   // A scan goes a row at a time, so that its steps need not wait for each other.
-  const char *lane = stage->lane < 0 ? NULL : names[stage->lane];
+  const char *lane = stage->lane < 0 || has_lanes_along_steps(stage) ? NULL : names[stage->lane];
   bool lane_first =
       stage->is_scan && vector.count && access_stride(&stage->write, stage->lane) == 1;
   if (lane_first) names_add(&order, lane);
@@ -52,7 +56,7 @@ static Levels write_root(ScheduleBuilder *builder, const Group *group) {
   bool needs_tiles = group->is_parallel || group->member_count || group->root.body->has_loops;
   each_axis (a, needs_tiles ? stage->free : 0) {
     if (group->tile[a] >= stage_extent(stage, a)) continue;
-    if (group->tile[a] == 1 && group->root.reg_tile.size[a] == 1 &&
+    if (group->tile[a] == 1 && group->root.reg_tile->size[a] == 1 &&
         stage->node->stages.count == 1) {
       names_add(&tiles, names[a]);
       names[a] = NULL;
@@ -67,7 +71,7 @@ static Levels write_root(ScheduleBuilder *builder, const Group *group) {
   }
   return (Levels){builder->stage, tiles.items[0],
                   group->row_axis < 0 ? NULL : names[group->row_axis],
-                  stage->lane < 0 ? NULL : names[stage->lane]};
+                  stage->lane < 0 || has_lanes_along_steps(stage) ? NULL : names[stage->lane]};
 }
 
 static void place_member(ScheduleBuilder *builder, const Member *member, const Levels *levels,
@@ -97,7 +101,8 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
       vec_each (footprint, body->footprints) {
         if (footprint->access.node != node) continue;
         double stride = access_stride(&footprint->access, body->stage->lane);
-        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > 2)
+        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > 2 ||
+            access_is_data_dependent(&footprint->access))
           return false;
       }
     }
@@ -127,7 +132,8 @@ void write_cpu_group(const Graph *graph, const Group *group) {
   if (!root.stage) return;
   Levels levels = write_root(&root, group);
   write_prefetches(&root, group, &levels);
-  write_specialization(&root, group);
+  write_versions(&root, group);
+  write_alignment(&root, &group->root);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Node *node = m->node;
     ScheduleBuilder builder = {graph, node->func->stages.items[0], member_reason(graph, m)};
@@ -141,6 +147,7 @@ void write_cpu_group(const Graph *graph, const Group *group) {
       if (!builder.stage) continue;
       each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(&builder, (int)a);
       write_loops(&builder, group, &m->loops[k], names, -1, &(Names){0});
+      write_alignment(&builder, &m->loops[k]);
     }
   }
 }

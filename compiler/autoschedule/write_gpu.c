@@ -13,7 +13,7 @@ static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loo
   const StageNode *stage = loops->body->stage;
   if (!inner->count || stage->varying) return;
   double extent = stage_extent(stage, step_axis(stage));
-  double each = loops->reg_tile.cycles / box_volume(stage->box, stage->ordered);
+  double each = loops->reg_tile->instructions / box_volume(stage->box, stage->ordered);
   if (group_has_staged_operands(group, stage)) {
     if (each * group->step < STEP_SIZE) builder_mark(builder, DIRECTIVE_UNROLL, inner);
     return;
@@ -34,7 +34,7 @@ static int accesses_in_a_line(const Device *gpu) {
 // access of eight neighbouring threads is then one whole line, with no bank conflict.
 static void interleave_lanes(ScheduleBuilder *builder, const Loops *loops, const char *lane,
                              Names *vector, Names *unrolled) {
-  int axis = loops->body->stage->lane, size = loops->reg_tile.size[axis];
+  int axis = loops->body->stage->lane, size = loops->reg_tile->size[axis];
   int neighbours = accesses_in_a_line(loops->body->device);
   const char *within = builder_split(builder, lane, "l", neighbours * size,
                                      loops->padded & AXIS(axis) ? TAIL_ROUND_UP : TAIL_AUTO);
@@ -46,7 +46,7 @@ static void interleave_lanes(ScheduleBuilder *builder, const Loops *loops, const
 static bool has_two_accesses(const Group *group, const Loops *loops) {
   int axis = loops->body->stage->lane;
   if (axis < 0 || group->row_passes) return false;
-  int size = loops->reg_tile.size[axis];
+  int size = loops->reg_tile->size[axis];
   const Device *gpu = loops->body->device;
   return size * loops->body->narrowest == 2 * gpu->narrow_vector_bytes &&
          fmod(span_extent(loops->box[axis]), (double)size * accesses_in_a_line(gpu)) == 0;
@@ -57,12 +57,10 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
                         const char *const *names, const Names *serial, const Names *threads,
                         const Names *blocks) {
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  Loops rest = *loops;
-  if (has_two_accesses(group, loops)) {
+  bool is_interleaved = has_two_accesses(group, loops);
+  if (is_interleaved)
     interleave_lanes(builder, loops, names[loops->body->stage->lane], &vector, &unrolled);
-    rest.reg_tile.size[loops->body->stage->lane] = 1;
-  }
-  split_register_tile(builder, &rest, names, &vector, &unrolled);
+  split_register_tile(builder, loops, names, !is_interleaved, &vector, &unrolled);
   split_steps(builder, group, loops, names, &inner, &outer);
   const Names *all[] = {&vector, &unrolled, &inner, serial, threads, &outer, blocks};
   for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);
@@ -104,7 +102,7 @@ static const char *write_root(ScheduleBuilder *builder, const Group *group) {
     names_add(
         row_passes ? &serial : &blocks,
         builder_split_outer(builder, names[a], group->tile[a] / most(row_passes, 1), TAIL_AUTO));
-    names_add(!i || group->tile[a] > group->root.reg_tile.size[a] ? &threads : &serial, names[a]);
+    names_add(!i || group->tile[a] > group->root.reg_tile->size[a] ? &threads : &serial, names[a]);
   }
   Names outside = blocks;
   each_axis (a, stage->planes) names_add(&outside, builder_loop(builder, (int)a));
@@ -115,25 +113,22 @@ static const char *write_root(ScheduleBuilder *builder, const Group *group) {
   return blocks.items[0];
 }
 
-// A thread that starts on a multiple of n knows which of its points share a value at x / n.
-static void align_to_quotients(ScheduleBuilder *builder, const Loops *loops) {
-  const Node *node = loops->body->stage->node;
-  for (int a = 0; a < node->dimensions && node->stages.count == 1; a++) {
-    int multiple = 1;
-    vec_each (footprint, loops->body->footprints) {
-      for (int d = 0; d < footprint->access.node->dimensions; d++) {
-        double factor = index_factor(&footprint->access.index[d], a);
-        for (int n = 2 * multiple;
-             n <= loops->reg_tile.size[a] && !footprint->access.index[d].data_dependent; n *= 2)
-          if (factor > 0 && factor * n <= 1) multiple = n;
-      }
+static bool crosses_rows(const Loops *loops, const Access *access, const Node *node) {
+  return access->node == node && !access_is_data_dependent(access) &&
+         isinf(access_stride(access, loops->body->stage->lane));
+}
+
+// Whether neighbouring threads take different rows of the member.
+static bool is_read_or_written_across(const Group *group, const Node *node) {
+  for (int i = -1; i < group->member_count; i++) {
+    for (int k = 0; k < (i < 0 ? 1 : group->members[i].node->stages.count); k++) {
+      const Loops *loops = i < 0 ? &group->root : &group->members[i].loops[k];
+      if (crosses_rows(loops, &loops->body->stage->write, node)) return true;
+      vec_each (footprint, loops->body->footprints)
+        if (crosses_rows(loops, &footprint->access, node)) return true;
     }
-    if (multiple > 1 && !node->func->placement.dimensions[a].bound_extent &&
-        !node->func->placement.dimensions[a].align_bounds)
-      builder_apply(builder,
-                    (Directive){DIRECTIVE_ALIGN_BOUNDS, .names = {node->func->coordinates[a]->name},
-                                .values = {builder_number(builder, multiple)}});
   }
+  return false;
 }
 
 static void write_member_loops(ScheduleBuilder *builder, const Group *group, const Loops *loops) {
@@ -143,7 +138,7 @@ static void write_member_loops(ScheduleBuilder *builder, const Group *group, con
   int axes[MAX_AXES], count = axes_in_order(stage, -1, axes);
   each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(builder, (int)a);
   for (int i = 0; i < count; i++) {
-    bool is_spread = !i || span_extent(loops->box[axes[i]]) > loops->reg_tile.size[axes[i]];
+    bool is_spread = !i || span_extent(loops->box[axes[i]]) > loops->reg_tile->size[axes[i]];
     names_add(is_spread && threads.count < GPU_AXES ? &threads : &serial, names[axes[i]]);
   }
   write_loops(builder, group, loops, names, &serial, &threads, &(Names){0});
@@ -154,8 +149,8 @@ void write_gpu_group(const Graph *graph, const Group *group) {
   if (!root.stage || group->is_on_host) return;
   Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage,
                         .names = {write_root(&root, group)}};
-  align_to_quotients(&root, &group->root);
-  write_specialization(&root, group);
+  write_alignment(&root, &group->root);
+  write_versions(&root, group);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Node *node = m->node;
     ScheduleBuilder builder = {graph, node->func->stages.items[0], member_reason(graph, m)};
@@ -172,7 +167,7 @@ void write_gpu_group(const Graph *graph, const Group *group) {
     }
     write_layout(graph, node);
     // An odd row length makes each row start in a different bank of shared memory.
-    if (node->is_transposed)
+    if (node->dense >= 0 && node->second < 0 && is_read_or_written_across(group, node))
       builder_apply(
           &builder,
           (Directive){

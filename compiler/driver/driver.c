@@ -147,8 +147,10 @@ static ReportDetail report_detail(unsigned outputs) {
 static void schedule_and_lower(Session *s, TargetRun *run) {
   const Request *r = s->request;
   run->report = report_begin(s->ir, run->pipeline, report_detail(r->outputs));
-  autoschedule(s->ir, run->pipeline, &run->target, r->variation);
+  const Estimate *estimate = autoschedule(s->ir, run->pipeline, &run->target, r->variation);
+  if (run == s->runs.items) s->result->estimate = estimate;
   session_step(s, "autoschedule");
+  if (r->stops_when_scheduled) return;
   if (r->adjust) r->adjust(r->adjust_data, s->ir, run->pipeline);
   Watch watch = {s, run->report, {&s->ir->arena}};
   LowerOptions options = {
@@ -239,7 +241,7 @@ static bool run_on_deep_stack(Session *session) {
   return started;
 }
 
-static Compilation *compile_once(const Request *request) {
+Compilation *compile(const Request *request) {
   Ir *ir = ir_create();
   if (!ir) return NULL;
   // These go in the messages' arena, which still has room when the other has run out.
@@ -249,29 +251,6 @@ static Compilation *compile_once(const Request *request) {
   if (run_on_deep_stack(&session)) return c;
   ir_destroy(ir);
   return NULL;
-}
-
-// A valid pipeline must compile even if lowering refuses what the autoscheduler chose for it, so a
-// failure is retried with a plain schedule.
-Compilation *compile(const Request *request) {
-  Compilation *first = compile_once(request);
-  if (!first || first->status != STATUS_ERROR || !first->is_automatic || request->variation)
-    return first;
-  Request plain = *request;
-  plain.variation = &(Variation){.is_plain = true};
-  Compilation *second = compile_once(&plain);
-  if (!second || second->status != STATUS_OK) {
-    compilation_destroy(second);
-    return first;
-  }
-  Arena *arena = &second->ir->diag.arena;
-  const char *error = diag_first_error(&first->ir->diag)->message;
-  second->fallback_reason = arena_string(arena, error, strcspn(error, "\n"));
-  second->log = arena_format(
-      arena, "%sweft: warning: a plain, slower schedule was used, as the best one failed: %s\n",
-      second->log, second->fallback_reason);
-  compilation_destroy(first);
-  return second;
 }
 
 void compilation_destroy(Compilation *compilation) {

@@ -52,6 +52,7 @@ typedef struct Request {
   const char *schedule_text;         // with this text, if it is set.
   bool autoschedule;                 // Ignore the file's schedules.
   bool unscheduled;                  // Stop after the front end, with no directive applied.
+  bool stops_when_scheduled;         // Or else before lowering.
   const struct Variation *variation; // For the autoscheduler, or null.
   // If set, called on the finished schedule, just before lowering.
   void (*adjust)(void *data, Ir *ir, Pipeline *pipeline);
@@ -81,9 +82,9 @@ typedef struct Compilation {
   // For the first target. Each is null if compiling stopped before it was made.
   const Pipeline *pipeline;
   const Module *module;
-  struct LoweringReport *report; // For the functions of compiler/tools/report/report.h.
-  bool is_automatic;             // The schedule was the autoscheduler's, in whole or in part.
-  const char *fallback_reason;   // If a plain schedule replaced that one, the error that it caused.
+  struct LoweringReport *report;   // For the functions of compiler/tools/report/report.h.
+  bool is_automatic;               // The schedule was the autoscheduler's, in whole or in part.
+  const struct Estimate *estimate; // The autoscheduler's, if so.
   const char *function;
   const char *argv_symbol, *metadata_symbol; // If any output was asked for.
   Vec(Output) outputs;                       // None unless all went well.

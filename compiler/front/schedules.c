@@ -98,6 +98,7 @@ static const struct {
     [DIRECTIVE_SPECIALIZE] = {"c", "(condition) { directives }"},
     [DIRECTIVE_RFACTOR] = {"*", "(r, u)"},
     [DIRECTIVE_FUSE_WITH] = {"s", "(reduction)"},
+    [DIRECTIVE_PRECOMPUTE] = {"*", "(variable, ...)"},
     [DIRECTIVE_COMPUTE_WITH] =
         {"s", "(function), and joins the loops of a scan, a reduction or a contraction; "
               "in place of Halide's, define one function that gives a tuple"},
@@ -220,10 +221,7 @@ static Subject run_chain(const Chain *chain, const Node *node) {
   read_arguments(f, d, node, chain->scope);
   if (node == chain->maker) d->result = chain->place->destination.name;
   spend_steps(f, node->pos,
-              directive_makes_copy(d->kind) || d->kind == DIRECTIVE_RFACTOR ||
-                      d->kind == DIRECTIVE_FUSE_WITH
-                  ? 1 + f->pipeline->funcs.count / 16
-                  : 1);
+              directive_makes_function(d->kind) ? 1 + f->pipeline->funcs.count / 16 : 1);
   const Directive *applied = directive_apply(f->ir, f->pipeline, f->options->target, d);
   f->scheduling = NULL;
   if (node->b) {
@@ -252,12 +250,13 @@ void run_directives(Front *f, const Node *statement, Scope *scope) {
   if (statement->kind == NODE_DEFINE) {
     for (const Node *n = last; is_method(n) && !chain.maker; n = n->a->a)
       if (is_method_named(n, "in") || is_method_named(n, "clone_in") ||
-          is_method_named(n, "rfactor") || is_method_named(n, "fuse_with"))
+          is_method_named(n, "rfactor") || is_method_named(n, "fuse_with") ||
+          is_method_named(n, "precompute"))
         chain.maker = n;
     if (!chain.maker)
-      ir_error(
-          f->ir, statement->pos,
-          "only 'in', 'clone_in', 'rfactor' and 'fuse_with' make a function that needs a name");
+      ir_error(f->ir, statement->pos,
+               "only 'in', 'clone_in', 'rfactor', 'fuse_with' and 'precompute' make a function "
+               "that needs a name");
     place = find_place(f, statement->a, scope);
     if (place.existing)
       ir_error(f->ir, statement->pos, "'%s' is already defined", place.destination.name);

@@ -38,6 +38,7 @@ typedef enum DirectiveKind {
   DIRECTIVE_SPECIALIZE, // ; condition
   DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`
   DIRECTIVE_FUSE_WITH,  // ; ; `other`, `result`
+  DIRECTIVE_PRECOMPUTE, // variables; ; `result`
   // On `func`.
   DIRECTIVE_IN,       // ; ; `result`, and `other`, the one reader, or null for all
   DIRECTIVE_CLONE_IN, // Likewise, with a reader
@@ -104,6 +105,10 @@ void schedule_print(Ir *ir, const Pipeline *pipeline, const Target *target, Text
 
 static inline bool directive_makes_copy(DirectiveKind kind) {
   return kind == DIRECTIVE_IN || kind == DIRECTIVE_CLONE_IN;
+}
+static inline bool directive_makes_function(DirectiveKind kind) {
+  return directive_makes_copy(kind) || kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_FUSE_WITH ||
+         kind == DIRECTIVE_PRECOMPUTE;
 }
 // Whether it changes the loops of one stage, rather than the placement of a whole function.
 bool directive_is_for_stage(DirectiveKind kind);

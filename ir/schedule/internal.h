@@ -55,16 +55,19 @@ void follow_contraction(Ir *ir, const Pipeline *pipeline, const Func *follower);
 // Checks the loops and the placement of a stage that has a method.
 void expect_legal_method(Ir *ir, const Stage *stage);
 
-// staging.c, rfactor.c and repairs.c: the directives that make a new function, which they return,
-// and the helpers that they share.
+// staging.c, rfactor.c, repairs.c and precompute.c: the directives that make a new function, which
+// they return, and the helpers that they share.
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d);
+Func *apply_precompute(Ir *ir, Pipeline *pipeline, const Directive *d);
 const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, const char *suffix);
 // Puts `func` next to `neighbour` in the pipeline's order.
 void insert_func(Ir *ir, Pipeline *pipeline, Func *func, const Func *neighbour, bool after);
 // Applies expr_replace to everything that a stage evaluates.
 void stage_replace(Ir *ir, Stage *stage, Map *replaced);
+// Brings its `uses` up to date with its calls. New ones are at `pos`.
+void list_uses(Ir *ir, Stage *stage, Pos pos);
 
 // levels.c: what encloses a place in the loop nest.
 

@@ -13,6 +13,7 @@ ir_sources += files(
   'loops.c',
   'methods.c',
   'nests.c',
+  'precompute.c',
   'print.c',
   'recurrences.c',
   'repairs.c',

@@ -251,21 +251,6 @@ static Expr add_repaired_sum(const Fusion *f, Func *both, Combiner *c) {
   return expr_op3(ir, OP_SELECT, has_terms, sum, zero);
 }
 
-static void list_uses(Ir *ir, Stage *stage, Pos pos) {
-  Map known = {0};
-  int kept = 0;
-  ExprList calls = stage_calls(ir, stage);
-  vec_each (call, calls) ir_put(ir, &known, *call, stage);
-  vec_each (use, stage->uses) {
-    if (!map_get(&known, use->call)) continue;
-    ir_put(ir, &known, use->call, use);
-    stage->uses.items[kept++] = *use;
-  }
-  stage->uses.count = kept;
-  vec_each (call, calls)
-    if (map_get(&known, *call) == stage) ir_push(ir, &stage->uses, (Use){*call, pos});
-}
-
 // Has the stage read `value` at each call of `func`, or with no value, the same element of `both`.
 static void redirect(Ir *ir, Stage *stage, const Func *func, Expr value, Func *both) {
   Map replaced = {0};

@@ -61,6 +61,21 @@ void stage_replace(Ir *ir, Stage *stage, Map *replaced) {
   vec_each (use, stage->uses) use->call = expr_replace(ir, use->call, replaced);
 }
 
+void list_uses(Ir *ir, Stage *stage, Pos pos) {
+  Map known = {0};
+  int kept = 0;
+  ExprList calls = stage_calls(ir, stage);
+  vec_each (call, calls) ir_put(ir, &known, *call, stage);
+  vec_each (use, stage->uses) {
+    if (!map_get(&known, use->call)) continue;
+    ir_put(ir, &known, use->call, use);
+    stage->uses.items[kept++] = *use;
+  }
+  stage->uses.count = kept;
+  vec_each (call, calls)
+    if (map_get(&known, *call) == stage) ir_push(ir, &stage->uses, (Use){*call, pos});
+}
+
 typedef struct Staging {
   Ir *ir;
   const Func *original;

@@ -17,17 +17,20 @@ static Device any_cpu(void) {
       .narrow_vector_bytes = 16,
       .cache_line = 64,
       // A recent x86-64 or AArch64 core, among several.
-      .rates = {.processors = 8,
+      .rates = {.processors = 16,
                 .gigahertz = 3,
                 .instructions = 2.4,
                 .loads = 2,
                 .add_latency = 4,
-                .l1 = 24e3,
-                .l2 = 200e3,
-                .l3 = 12e6,
+                .l1 = 32 * KIB,
+                .l2 = 512 * KIB,
+                .l3 = 32 * KIB * KIB,
                 .l2_rate = 32,
-                .l3_rate = 14,
-                .memory_rate = 6,
+                .l3_rate = 7,
+                .memory_rate = 4,
+                .shared_rate = 64,
+                .window = 200,
+                .decoded = 1500,
                 .prefetched_rows = 12},
   };
 }
@@ -59,6 +62,7 @@ static Device x86_64(const Target *t) {
   if (has_avx512) d.float_vector_bytes = d.word_vector_bytes = 64;
   if (target_has(t, FEATURE_AVX512_SKYLAKE)) d.narrow_vector_bytes = 64;
   d.registers = has_avx512 ? 32 : 16;
+  if (has_avx512) d.rates.l2 = KIB * KIB;
   d.wants_non_temporal_stores = true;
   return d;
 }
@@ -106,6 +110,8 @@ static Device any_gpu(void) {
                 .l2 = 24e6,
                 .l2_rate = 4500,
                 .memory_rate = 2700,
+                .f64_cost = 2,
+                .half_products = 4096,
                 .launch_nanoseconds = 1400},
       .sector = 32,
       .max_block_threads = 1024,
@@ -197,11 +203,28 @@ const DotProduct *device_dot_product(const Device *device, int terms, Type a, Ty
   return NULL;
 }
 
+static unsigned factors_of(Type factor) {
+  return factor.bits == 8             ? FACTORS_BYTES
+         : factor.bits == 32          ? FACTORS_F32
+         : factor.code == CODE_BFLOAT ? FACTORS_BF16
+                                      : FACTORS_F16;
+}
+
+double device_products(const Device *device, Type factor) {
+  enum { UNITS = 2, TILE_PRODUCTS = 512 }; // A CPU's for vectors, and AMX's of 16 bits in a cycle.
+  double narrowing = 16.0 / factor.bits;
+  if (device->is_gpu) return device->rates.half_products * narrowing;
+  unsigned kind = factors_of(factor);
+  if (device->cpu_matrices.tile_factors & kind) return TILE_PRODUCTS * narrowing;
+  int terms = (device->cpu_matrices.word_factors | device->cpu_matrices.square_factors) & kind
+                  ? 32 / factor.bits
+              : factor.bits == 8 && device->dot_products->terms == MAX_DOT_TERMS ? MAX_DOT_TERMS
+                                                                                 : 1;
+  return UNITS * device_lanes(device, TYPE_F32) * terms;
+}
+
 bool device_contracts(const Device *device, Type factor) {
-  return device->contracted_factors & (factor.bits == 8             ? FACTORS_BYTES
-                                       : factor.bits == 32          ? FACTORS_F32
-                                       : factor.code == CODE_BFLOAT ? FACTORS_BF16
-                                                                    : FACTORS_F16);
+  return device->contracted_factors & factors_of(factor);
 }
 
 Support device_atomic_support(const Device *device, Op op, Type type, bool in_shared_memory,

@@ -109,6 +109,11 @@ typedef struct Rates {
   double l1, l2, l3; // Bytes of cache that can be counted on.
   // Bytes that arrive: on a CPU at one core in a cycle, and on a GPU in all in a nanosecond.
   double l2_rate, l3_rate, memory_rate;
+  double shared_rate; // Bytes that arrive at all of a CPU's cores in a cycle.
+  // Instructions that a core can have in flight, and that it keeps decoded.
+  double window, decoded;
+  double f64_cost;        // How many of a GPU's f32 instructions one of f64 is worth.
+  double half_products;   // Of 16-bit floats, that one multiprocessor's tensor cores do in a cycle.
   double prefetched_rows; // How many sequential streams of memory a core can follow at once.
   double launch_nanoseconds;
 } Rates;
@@ -166,6 +171,8 @@ int device_lanes(const Device *device, Type type);
 int device_matrix_steps(const Device *device, Type factor);
 // The one that takes these factors in either order, or null.
 const DotProduct *device_dot_product(const Device *device, int terms, Type a, Type b);
+// How many multiplications with these factors one processor does in a cycle, at best.
+double device_products(const Device *device, Type factor);
 bool device_contracts(const Device *device, Type factor);
 // Which of the target's devices update a value of `type` atomically by `op` in one instruction. If
 // only some do, `*feature` is set to what they have.

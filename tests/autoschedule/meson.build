@@ -29,8 +29,3 @@ test(
   protocol: 'tap',
   timeout: 900,
 )
-test(
-  'autoschedule-fallback',
-  executable('fallback_test', 'fallback_test.c', dependencies: compiler),
-  protocol: 'tap',
-)

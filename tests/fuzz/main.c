@@ -76,10 +76,7 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   int line = error ? line_to_blame(arena, text, error) : 0;
   if (error && report->outcome == OUTCOME_REJECTED) // Without the warnings.
     report_set(report, OUTCOME_REJECTED, "line %d: %s\n", error->pos.line, error->message);
-  if (c->fallback_reason)
-    report_set(report, OUTCOME_INTERNAL_ERROR, "the automatic schedule failed: %s",
-               c->fallback_reason);
-  else if (c->status == STATUS_OK && fuzzer->batch)
+  if (c->status == STATUS_OK && fuzzer->batch)
     batch_add(fuzzer->batch, &program.check, c, fuzzer->loader, report);
   else if (c->status == STATUS_OK)
     check_calls(&program.check, c, fuzzer->loader, report);

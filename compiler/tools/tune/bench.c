@@ -103,20 +103,30 @@ static void exit_without_memory(void *owner) {
   exit(1);
 }
 
-double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat,
-                 const char **problem) {
+const char *bench_check(Bench *bench, int (*entry)(void **)) {
   bench->arena.exhausted = exit_without_memory;
   bench->harness.entry = entry;
-  *problem = bench->harness.metadata ? NULL : prepare(bench, entry);
-  if (!*problem) *problem = check_results(bench);
-  if (*problem) return -1;
+  const char *problem = bench->harness.metadata ? NULL : prepare(bench, entry);
+  return problem ? problem : check_results(bench);
+}
+
+double bench_time(Bench *bench, int (*entry)(void **), double seconds, double to_beat) {
   TimingPlan plan = {seconds, .fewest_samples = 3, .most_samples = 200,
                      .give_up_above = 3e-6 * to_beat};
   Timing timing;
-  if (harness_measure(&bench->harness, &bench->arena, plan, &timing))
-    return *problem = "the call failed", -1;
+  bench->harness.entry = entry;
   // Other work on the machine only ever adds time.
-  return 1e6 * timing.lower_quartile;
+  return harness_measure(&bench->harness, &bench->arena, plan, &timing)
+             ? -1
+             : 1e6 * timing.lower_quartile;
+}
+
+double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat,
+                 const char **problem) {
+  *problem = bench_check(bench, entry);
+  double time = *problem ? -1 : bench_time(bench, entry, seconds, to_beat);
+  if (time < 0 && !*problem) *problem = "the call failed";
+  return time;
 }
 
 void bench_release(Bench *bench) {

@@ -28,8 +28,12 @@ typedef struct Bench {
   bool has_expected;
 } Bench;
 
-// Gives the time of a call in microseconds, or sets `problem` and gives -1. It takes about
-// `seconds`, or less if the time is far above `to_beat`.
+// Calls a candidate once. Null if it works, and agrees with the first; or else what is wrong.
+const char *bench_check(Bench *bench, int (*entry)(void **));
+// After that, gives the time of a call in microseconds, or -1. It takes about `seconds`, or less if
+// the time is far above `to_beat`.
+double bench_time(Bench *bench, int (*entry)(void **), double seconds, double to_beat);
+// Does both. If either fails, sets `problem` and gives -1.
 double bench_run(Bench *bench, int (*entry)(void **), double seconds, double to_beat,
                  const char **problem);
 void bench_release(Bench *bench);

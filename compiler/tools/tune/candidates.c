@@ -126,6 +126,7 @@ static void vary(Tuner *tuner, Variation *variation, bool widely) {
   for (int i = 0; i < VARIATION_SEEDS; i++)
     if (widely || draw % VARIATION_SEEDS == (uint64_t)i || (draw >> (8 + 2 * i) & 3) == 0)
       variation->seeds[i] = (uint32_t)(mix(draw, (uint64_t)i) >> 32);
+  if (widely) variation->weights_seed = (uint32_t)draw;
 }
 
 Compilation *next_candidate(Tuner *tuner, unsigned outputs, Variation *variation) {

@@ -1,0 +1,346 @@
+// What a register tile takes on a CPU: vectors along the lane, perhaps several, and copies of those
+// along other axes.
+#include "compiler/autoschedule/features.h"
+
+#include <math.h>
+
+enum {
+  LONGEST_STRIDE = 8,    // That shuffles of dense loads can take apart.
+  LONGEST_RUN = 4,       // Of neighbours that one lane's load can take.
+  WORKING_REGISTERS = 3, // For the operands of a loop's sums.
+};
+
+typedef struct Tally {
+  const Body *body;
+  RegisterTile *reg_tile;
+  int lane;
+  double lanes, width; // Of the register tile's vector, and the bytes of a register.
+  TileSize unrolled;   // The register tile without its lanes.
+  double sums, live;   // Registers.
+  double sum_steps;    // Of the longest loop that has sums.
+  double chain;        // Cycles.
+  double streams;      // Rows of large buffers that it goes along.
+  double edge;         // The share of register tiles that run the code for edges.
+} Tally;
+
+static void count(Tally *t, int feature, double amount) {
+  work_count(&t->reg_tile->work, feature, amount);
+  t->reg_tile->instructions += amount;
+}
+
+static bool moves_with_lanes(const Tally *t, Axes axes) {
+  return t->lanes > 1 && axes & AXIS(t->lane);
+}
+
+static double vectors_of(const Tally *t, double bytes) {
+  return most(t->lanes * bytes / t->width, 1);
+}
+
+static double iterations_of(const Tally *t, Axes loops) {
+  if (!moves_with_lanes(t, loops)) return box_volume(t->body->box, loops);
+  return box_volume(t->body->box, loops & ~AXIS(t->lane)) *
+         ceil(span_extent(t->body->box[t->lane]) / t->lanes);
+}
+
+// Returns the instructions of one of the `times`.
+static double count_operations_of(Tally *t, const Operations *operations, bool is_vector,
+                                  double times) {
+  double all = 0;
+  for (int k = 0; k < OPERATION_KINDS; k++) {
+    double n = operations->count[k];
+    if (is_vector) n = most(n, operations->bytes[k] * t->lanes / t->width);
+    bool is_plain = k != OPERATION_DIVIDE && k != OPERATION_MATH;
+    count(t, !is_vector && is_plain ? CPU_SCALAR : FIRST_OPERATION_FEATURE + k, n * times);
+    all += n;
+  }
+  return all;
+}
+
+// How many neighbours in memory a register tile takes for each of its lanes.
+static double neighbours(const Tally *t, const Access *access) {
+  const StageNode *stage = t->body->stage;
+  double count = 1;
+  for (int d = 0; d < access->node->dimensions; d++) {
+    const Index *index = &access->index[d];
+    if (node_stride(access->node, d) == 0) continue;
+    double along = span_extent(index->offsets);
+    each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
+      if (index_factor(index, (int)a) == 1) along += t->unrolled.along[a] - 1;
+    count *= along;
+  }
+  return count;
+}
+
+static double buffer_bytes(const Access *access) {
+  double points = 1;
+  for (int d = 0; d < access->node->dimensions; d++)
+    points *=
+        least(span_extent(access->node->region[d]),
+              span_extent(access->index[d].data_range) + span_extent(access->index[d].offsets));
+  return points * access->node->bytes;
+}
+
+static void count_lanes(Tally *t, const Access *access, double lanes, Edge edge, bool is_store) {
+  const Device *cpu = t->body->device;
+  int elements = access->node->func->types.count;
+  bool is_narrow = access->node->bytes / elements < 4;
+  count(t,
+        is_store    ? CPU_SCATTERED
+        : is_narrow ? CPU_GATHERED_NARROW
+                    : CPU_GATHERED,
+        lanes * elements);
+  if (!access_is_data_dependent(access)) return;
+  if (edge >= EDGE_GUARDED) count(t, CPU_GATHERED_MASKED, lanes);
+  work_count(&t->reg_tile->work, CPU_MISSES, lanes * overflow(buffer_bytes(access), cpu->rates.l1));
+}
+
+// Counts `each` accesses in each of so many iterations. Returns the length of their code.
+static double count_access(Tally *t, const Access *access, double each, double iterations,
+                           Edge edge) {
+  const Node *node = access->node;
+  bool is_store = access == &t->body->stage->write;
+  double times = each * iterations,
+         vectors = most(vectors_of(t, node->bytes), node->func->types.count);
+  Pattern pattern = access_pattern(access, t->lanes > 1 ? t->lane : -1, t->lanes);
+  if (!pattern.is_gathered && pattern.stride == 0 && pattern.rows == 1) {
+    count(t, is_store ? CPU_STORES : CPU_SCALAR_LOADS, times);
+    if (t->lanes == 1) count(t, CPU_SCALAR, times);
+    return each;
+  }
+  double run = neighbours(t, access), stride = pattern.stride;
+  bool fills_gaps = run >= stride;
+  bool is_regular = !pattern.is_gathered && pattern.rows <= least(LONGEST_STRIDE, t->lanes / 2) &&
+                    stride <= LONGEST_STRIDE && (!is_store || (fills_gaps && pattern.rows == 1));
+  if (edge && !is_store) {
+    bool is_row = is_regular && stride == 1 && !pattern.is_shuffled && edge != EDGE_WRAPPED;
+    work_count(&t->reg_tile->work, is_row ? CPU_EDGE_LOADS : CPU_EDGE_LANES,
+               t->edge * times * (is_row ? vectors : t->lanes));
+  }
+  if (is_regular) {
+    bool is_shifted = node->dense >= 0 && stride == 1 &&
+                      (span_extent(access->index[node->dense].offsets) > 1 ||
+                       access->index[node->dense].count > 1);
+    double accesses = vectors * pattern.rows * (fills_gaps ? 1 : stride), shuffles = 0;
+    if (stride != 1 || pattern.is_shuffled || pattern.rows > 1)
+      shuffles = vectors * most(pattern.rows, stride > 1 ? stride - 1 : 1) *
+                 (node->bytes < 4 && stride > 1 ? 2 : 1);
+    count(t, is_store ? CPU_STORES : is_shifted ? CPU_SHIFTED_LOADS : CPU_LOADS, times * accesses);
+    count(t, CPU_SHUFFLES, times * shuffles);
+    return each * (accesses + shuffles);
+  }
+  // A square of dense loads is transposed.
+  if (!pattern.is_gathered && !is_store && run >= t->lanes && t->lanes <= LONGEST_PACKED) {
+    count(t, CPU_LOADS, times * vectors);
+    count(t, CPU_SHUFFLES, times * vectors * log2(t->lanes));
+    return each * vectors * (1 + log2(t->lanes));
+  }
+  double shared = is_store ? 1 : run >= LONGEST_RUN ? LONGEST_RUN : run >= 2 ? 2 : 1;
+  count_lanes(t, access, times / shared * t->lanes, edge, is_store);
+  if (shared > 1) count(t, CPU_SHUFFLES, times * vectors * log2(shared));
+  return each / shared * t->lanes * 2;
+}
+
+// The bytes of cache that a load takes over all its loops. Sets `fresh` to the share of those that
+// the next register tile in the row does not use.
+static double cache_bytes(const Tally *t, const Footprint *footprint, double *fresh) {
+  const Access *access = &footprint->access;
+  const Node *node = access->node;
+  const Body *body = t->body;
+  double bytes = node->bytes, rows = 1;
+  *fresh = 0;
+  for (int d = 0; d < node->dimensions; d++) {
+    const Index *index = &access->index[d];
+    double extent = span_extent(index->offsets), advance = 0;
+    for (int i = 0; i < index->count; i++) {
+      int a = index->terms[i].axis;
+      bool is_loop = footprint->loops & AXIS(a) && !(body->stage->is_scan && a < body->stage->axes);
+      double points = is_loop              ? span_extent(body->box[a])
+                      : a < MAX_DIMENSIONS ? t->reg_tile->size[a]
+                                           : 1;
+      extent += least(fabsf(index->terms[i].factor), extent) * (points - 1);
+      if (a == t->lane && !is_loop) advance = fabsf(index->terms[i].factor) * points;
+    }
+    if (index->data_dependent) extent *= iterations_of(t, footprint->loops & index->data_dependent);
+    extent = least(extent, span_extent(node->region[d]));
+    *fresh = most(*fresh, least(advance / extent, 1));
+    *(node_stride(node, d) > 0 ? &bytes : &rows) *= extent;
+  }
+  return rows * most(bytes, body->device->cache_line);
+}
+
+static void count_load(Tally *t, const Footprint *footprint, double points, double iterations) {
+  const Body *body = t->body;
+  const Access *access = &footprint->access;
+  RegisterTile *reg_tile = t->reg_tile;
+  // A dot product's operand is either shuffled into pairs or fours or, if it is the same in all
+  // lanes, loaded for several steps at once and broadcast.
+  bool is_uniform = !moves_with_lanes(t, access->axes);
+  double steps = footprint->loops && !has_lanes_along_steps(body->stage) ? body->dot_steps : 0;
+  if (steps > 0)
+    count(t, CPU_SHUFFLES,
+          points * iterations * (is_uniform ? 1 / steps / steps : vectors_of(t, 2)));
+  reg_tile->length += count_access(
+      t, access, points, iterations / (steps > 0 && is_uniform ? steps : 1), footprint->edge);
+  double fresh, bytes = cache_bytes(t, footprint, &fresh);
+  if (!body->has_staged_operands || !footprint->is_local) {
+    reg_tile->bytes += bytes;
+    reg_tile->fresh_bytes += bytes * fresh;
+  }
+  if (!footprint->is_local && fresh > 0 &&
+      node_points(access->node) * access->node->bytes > body->device->rates.l2)
+    t->streams += bytes / most(t->lanes * access->node->bytes, body->device->cache_line) * fresh;
+}
+
+static void count_loop(Tally *t, double entries, double steps, double chain, double sums) {
+  count(t, CPU_ITERATIONS, entries * (steps / most(t->body->dot_steps, 1) + 4));
+  t->chain += entries * steps * t->body->device->rates.add_latency * chain;
+  if (sums <= t->sums) return;
+  t->sums = sums;
+  t->sum_steps = entries * steps;
+}
+
+static void count_footprint(Tally *t, const Footprint *footprint) {
+  const Body *body = t->body;
+  const Access *access = &footprint->access;
+  double points = footprint_points(footprint, t->unrolled.along, body->stage->axes);
+  Axes loops = footprint->own_loops ? footprint->loops : moving_loops(body, footprint);
+  double iterations = iterations_of(t, loops);
+  bool is_vector = moves_with_lanes(t, access->axes);
+  const Operations *operations =
+      footprint->is_load ? NULL : footprint_operations(body, footprint, t->unrolled.along);
+  if (t->lane >= 0 && !(access->axes & AXIS(t->lane)) && !loops && !footprint->own_loops) {
+    // It is hoisted out of the row, though only so many values stay in registers.
+    double instructions = points * (operations ? operations_total(operations) : 1);
+    t->reg_tile->row_instructions += instructions;
+    t->reg_tile->length += instructions;
+    if (footprint->is_load)
+      count(t, CPU_SCALAR_LOADS, points * overflow(points, body->device->registers / 2.0));
+    return;
+  }
+  if (footprint->is_load) {
+    count_load(t, footprint, points, iterations);
+    return;
+  }
+  double each = count_operations_of(t, operations, is_vector, points * iterations);
+  double vectors = points * (is_vector ? vectors_of(t, access->node->bytes) : 1);
+  t->reg_tile->length += points * each / most(footprint->steps, 1);
+  if (!footprint->own_loops) {
+    if (each > 0) t->live = most(t->live, vectors);
+    return;
+  }
+  count_loop(t, iterations, footprint->steps, footprint->chain, vectors);
+  if (footprint->has_data_guard) count(t, CPU_BRANCHES, points * iterations * footprint->steps);
+}
+
+static void count_own_stage(Tally *t) {
+  const StageNode *stage = t->body->stage;
+  RegisterTile *reg_tile = t->reg_tile;
+  double copies = reg_tile->points / t->lanes, steps = iterations_of(t, stage->ordered);
+  reg_tile->length += copies * count_operations_of(t, stage_operations(t->body, t->unrolled.along),
+                                                   t->lanes > 1, copies * steps);
+  if (stage->has_data_guard) count(t, CPU_BRANCHES, copies * steps);
+  bool accumulates = stage->ordered && !(stage->write.axes & stage->ordered);
+  reg_tile->length += count_access(t, &stage->write, copies, accumulates ? 2 : steps, EDGE_NONE);
+  if (accumulates) {
+    count_loop(t, 1, steps, stage->chain, copies * vectors_of(t, stage->node->bytes));
+    if (moves_with_lanes(t, stage->ordered)) count(t, CPU_SHUFFLES, copies * 2 * log2(t->lanes));
+    return;
+  }
+  count(t, CPU_ITERATIONS, steps);
+  if (!stage->ordered) return;
+  // Each step loads what an earlier one stored.
+  double chain = steps * t->body->device->rates.add_latency * (1 + stage->chain);
+  bool goes_by_rows = stage->is_scan && t->lanes > 1 && access_stride(&stage->write, t->lane) == 1;
+  if (stage->is_scan) *(goes_by_rows ? &reg_tile->chain : &t->chain) += chain;
+}
+
+static double share_at_edges(const Tally *t) {
+  double inside = 1;
+  each_axis (a, t->body->stage->free & first_axes(MAX_DIMENSIONS))
+    inside *= 1 - edge_share(t->body, (int)a, t->reg_tile->size[a],
+                             (int)a == t->lane ? EDGE_CLAMPED : EDGE_GUARDED);
+  if (has_lanes_along_steps(t->body->stage))
+    inside *= 1 - edge_share(t->body, t->lane, t->lanes, EDGE_CLAMPED);
+  return 1 - inside;
+}
+
+static void count_hazards(Tally *t) {
+  const Body *body = t->body;
+  const Device *cpu = body->device;
+  RegisterTile *reg_tile = t->reg_tile;
+  Work *work = &reg_tile->work;
+  double instructions = reg_tile->instructions;
+  // Short loops overlap in the processor's pipeline.
+  work_count(work, CPU_STALLS,
+             most(t->chain - instructions / cpu->rates.instructions, 0) *
+                 (body->stage->is_scan ? 1 : overflow(instructions, cpu->rates.window)));
+  each_axis (a, body->ragged & first_axes(MAX_DIMENSIONS))
+    if (reg_tile->size[a] > 1) work_count(work, CPU_RAGGED, instructions);
+  work_count(work, CPU_SPILLED_SUMS,
+             most(t->sums + WORKING_REGISTERS - cpu->registers, 0) * t->sum_steps);
+  work_count(work, CPU_SPILLED_VALUES, overflow(t->live, cpu->registers) * instructions);
+  work_count(work, CPU_LONG_CODE, overflow(reg_tile->length, cpu->rates.decoded) * instructions);
+  work_count(work, CPU_EDGE_CODE, t->edge * instructions);
+  if (!body->stage->ordered || body->stage->is_scan) t->streams += reg_tile->points / t->lanes;
+  work_count(work, CPU_STREAMS,
+             most(t->streams - cpu->rates.prefetched_rows, 0) * vectors_of(t, 4));
+}
+
+bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile) {
+  int lane = body->stage->lane;
+  Tally t = {body, reg_tile, lane, lane < 0 ? 1 : reg_tile->size[lane],
+             body->device->narrow_vector_bytes};
+  for (int a = 0; a < MAX_DIMENSIONS; a++) t.unrolled.along[a] = a == lane ? 1 : reg_tile->size[a];
+  t.edge = share_at_edges(&t);
+  vec_each (footprint, body->footprints) count_footprint(&t, footprint);
+  count_own_stage(&t);
+  count_hazards(&t);
+  reg_tile->cycles = work_cycles(&model->weights, &reg_tile->work) *
+                     (1 + reg_tile->length / model->machine->code_budget);
+  // Copies along narrow axes share so much that they get more room.
+  double vectors = reg_tile->points / least(t.lanes, t.width / body->narrowest);
+  return vectors <= 1 || reg_tile->length <= model->longest * (vectors <= NARROW ? 2 : 1);
+}
+
+static bool has_transposed_load(const Body *body) {
+  vec_each (footprint, body->footprints)
+    if (footprint->is_load && !access_is_data_dependent(&footprint->access) &&
+        access_stride(&footprint->access, body->stage->lane) > LONGEST_STRIDE)
+      return true;
+  return false;
+}
+
+static void offer_lanes(Model *model, Body *body, int lanes) {
+  static const uint8_t for_loops[] = {2, 3, 4, 5, 6, 8, 12, 16, 0}, plain[] = {2, 4, 8, 0},
+                       for_squares[] = {2, 4, 8, 16, 0};
+  const StageNode *stage = body->stage;
+  const uint8_t *factors = body->has_loops             ? for_loops
+                           : has_transposed_load(body) ? for_squares
+                                                       : plain;
+  TileSize sizes[] = {single_point(), whole_narrow_axes(stage)};
+  if (lanes > UINT8_MAX || lanes >= 2 * stage_extent(stage, stage->lane)) return;
+  for (int i = 0; i < COUNT_OF(sizes); i++) {
+    bool is_new = !i;
+    for (int a = 0; a < MAX_DIMENSIONS; a++) is_new |= sizes[i].along[a] > 1;
+    sizes[i].along[stage->lane] = (uint8_t)lanes;
+    if (is_new) offer_unrolled(model, body, sizes[i], factors);
+  }
+}
+
+void list_cpu_tiles(Model *model, Body *body) {
+  const StageNode *stage = body->stage;
+  TileSize whole = whole_narrow_axes(stage);
+  offer_register_tile(model, body, &whole);
+  int width = body->device->narrow_vector_bytes, fullest = width / body->narrowest;
+  int lanes = (int)least(fullest, width / 4.0), period = body->period[stage->lane];
+  while (lanes > 2 && (lanes > stage_extent(stage, stage->lane) / (lanes > NARROW ? 2 : 1)))
+    lanes /= 2;
+  // A shorter vector may be transposed, or share a quotient.
+  if (has_transposed_load(body) || (period > NARROW && period < lanes))
+    lanes = (int)most(lanes / 2.0, 2);
+  for (; lanes < fullest; lanes *= 2) offer_lanes(model, body, lanes);
+  for (int vectors = 1; vectors <= NARROW; vectors++)
+    if (vectors == 1 || body->has_loops ||
+        (period && fullest % period && vectors * fullest % period == 0))
+      offer_lanes(model, body, vectors * fullest);
+}

@@ -1,0 +1,135 @@
+// Finds the facts that versions may assume, and writes their conditions.
+//
+//   [c ~ 3, x, y]       c.extent == 3 && c.min == 0 && x.stride == 3
+//   [x stride any, y]   x.stride == 1
+//   radius: i32 ~ 2     radius == 2
+#include "compiler/autoschedule/versions.h"
+
+enum { MAX_FACTS = 64 - FIRST_FACT_BIT, USUAL_CHANNELS = 3 };
+
+Expr typical_scalar_value(const Pipeline *pipeline, const Symbol *scalar) {
+  vec_each (argument, pipeline->arguments)
+    if (argument->scalar == scalar) return argument->estimate;
+  return NULL;
+}
+
+static Expr number(Ir *ir, double n) { return expr_int(ir, TYPE_I32, (int64_t)n); }
+static bool is_declared(Expr fixed) { return fixed && expr_is_const(fixed); }
+
+static Dynamic assume(Estimator *e, Fact fact) {
+  Versions *v = e->versions;
+  if (!v) return DYNAMIC_OTHER;
+  const Dynamic *known = map_get(&v->bits, fact.symbol);
+  if (known) return *known;
+  v->has_sizes |= !fact.is_layout;
+  if (v->facts.count == MAX_FACTS || !(fact.is_layout || v->assumes_sizes)) return DYNAMIC_OTHER;
+  Dynamic flags = DYNAMIC_TYPICAL | (Dynamic)1 << (FIRST_FACT_BIT + v->facts.count);
+  ir_push(e->ir, &v->facts, fact);
+  ir_put(e->ir, &v->bits, fact.symbol, arena_copy(&e->ir->arena, &flags, sizeof flags));
+  return flags;
+}
+
+Dynamic dimension_flags(Estimator *e, const Func *buffer, int dimension) {
+  const Shape *shape = &buffer->shape[dimension];
+  if (is_declared(shape->fixed_extent) && is_declared(shape->fixed_min)) return 0;
+  double extent = estimate_extent(e, buffer, dimension);
+  if (extent > SMALL_EXTENT) return DYNAMIC_OTHER;
+  bool is_guess = extent == NARROW && !shape->estimate && !shape->fixed_extent;
+  return assume(e, (Fact){shape->extent, number(e->ir, extent), is_guess ? USUAL_CHANNELS : 0,
+                          .is_layout = extent <= NARROW});
+}
+
+Dynamic symbol_flags(Estimator *e, Symbol *symbol) {
+  if (symbol->role == ROLE_MIN || symbol->role == ROLE_EXTENT)
+    return dimension_flags(e, symbol->func, symbol->dimension);
+  if (symbol->role != ROLE_SCALAR) return DYNAMIC_OTHER;
+  Expr typical = typical_scalar_value(e->pipeline, symbol);
+  if (!typical) return DYNAMIC_OTHER | DYNAMIC_GUESSED;
+  return type_is_integer(symbol->type) ? assume(e, (Fact){symbol, typical}) : DYNAMIC_OTHER;
+}
+
+static bool has_free_first_stride(const Func *buffer) {
+  for (int d = 0; d < buffer->dimensions; d++)
+    if (buffer->shape[d].fixed_stride && (!d || expr_is_int(buffer->shape[d].fixed_stride, 1)))
+      return false;
+  return buffer->dimensions && buffer->shape->stride_multiple < 2;
+}
+
+int packable_dimension(Estimator *e, const Func *buffer) {
+  int last = buffer->dimensions - 1;
+  if (last < 1 || !has_free_first_stride(buffer) || buffer->shape[last].fixed_stride) return -1;
+  double channels = estimate_extent(e, buffer, last);
+  return channels > 1 && channels <= NARROW && estimate_extent(e, buffer, 0) > NARROW ? last : -1;
+}
+
+static Dynamic assume_dense(Estimator *e, const Func *buffer) {
+  Fact fact = {buffer->shape->stride, number(e->ir, 1), .is_layout = true};
+  int channels = packable_dimension(e, buffer);
+  if (channels < 0) return assume(e, fact);
+  const Shape *shape = &buffer->shape[channels];
+  bool is_guess = !shape->estimate && !shape->fixed_extent;
+  fact.other = is_guess ? USUAL_CHANNELS : (int)estimate_extent(e, buffer, channels);
+  fact.channel_stride = shape->stride;
+  return assume(e, fact) | dimension_flags(e, buffer, channels);
+}
+
+int64_t expected_stride(Estimator *e, const Func *buffer, int dimension, Dynamic *needs) {
+  const Shape *shape = &buffer->shape[dimension];
+  *needs = 0;
+  if (is_declared(shape->fixed_stride)) {
+    // Shuffles take packed channels apart only if it is known which they are.
+    for (int d = 0; d < buffer->dimensions && shape->fixed_stride->integer > 1; d++)
+      if (estimate_extent(e, buffer, d) <= NARROW) *needs |= dimension_flags(e, buffer, d);
+    return shape->fixed_stride->integer;
+  }
+  if (!dimension) {
+    if (has_free_first_stride(buffer)) *needs = assume_dense(e, buffer);
+    return *needs & DYNAMIC_TYPICAL;
+  }
+  int64_t stride = expected_stride(e, buffer, dimension - 1, needs) *
+                   (int64_t)estimate_extent(e, buffer, dimension - 1);
+  if (stride < 1 || stride > LONGEST_PACKED ||
+      (shape->stride_multiple && stride % shape->stride_multiple))
+    return 0;
+  *needs |= dimension_flags(e, buffer, dimension - 1) |
+            assume(e, (Fact){shape->stride, number(e->ir, (double)stride), .is_layout = true});
+  return is_fixed(*needs) ? stride : 0;
+}
+
+static Expr and_equal(Ir *ir, Expr condition, Symbol *symbol, Expr value) {
+  Expr equal = expr_op2(ir, OP_EQ, expr_var(ir, symbol), value);
+  return condition ? expr_op2(ir, OP_AND, condition, equal) : equal;
+}
+
+static Expr and_fact(Ir *ir, Expr condition, const Fact *fact, bool takes_other) {
+  Symbol *symbol = fact->symbol;
+  const Shape *shape = symbol->role == ROLE_EXTENT ? &symbol->func->shape[symbol->dimension] : NULL;
+  takes_other &= fact->other != 0;
+  if (!shape || !is_declared(shape->fixed_extent))
+    condition =
+        and_equal(ir, condition, symbol, takes_other ? number(ir, fact->other) : fact->value);
+  if (shape && !is_declared(shape->fixed_min))
+    condition = and_equal(ir, condition, shape->min, number(ir, shape->typical_min));
+  if (takes_other && fact->channel_stride)
+    condition = and_equal(ir, condition, fact->channel_stride, number(ir, 1));
+  return condition;
+}
+
+int version_conditions(Ir *ir, const Versions *versions, Dynamic wanted, Expr *conditions) {
+  Expr all = NULL, others = NULL, strides = NULL;
+  bool has_stride = false;
+  for (int i = 0; i < versions->facts.count; i++) {
+    const Fact *fact = &versions->facts.items[i];
+    if (!(wanted >> (FIRST_FACT_BIT + i) & 1)) continue;
+    all = and_fact(ir, all, fact, false);
+    others = and_fact(ir, others, fact, true);
+    if (fact->is_layout) strides = and_fact(ir, strides, fact, false);
+    has_stride |= fact->symbol->role == ROLE_STRIDE;
+  }
+  int count = 0;
+  if (all) conditions[count++] = all;
+  if (others != all) conditions[count++] = others;
+  // A call with other sizes must not lose its vectors.
+  if (has_stride && strides != all) conditions[count++] = strides;
+  return count;
+}

@@ -1,0 +1,65 @@
+// The features that the cost model counts on a CPU, as WEIGHT(name, resource, guess, fitted).
+// Weights are in cycles. tests/corpus/corpus.py rewrites the last column, and keeps it near the
+// guess where timings say little. Bytes are counted in the cycles that the device's rates give
+// them.
+WEIGHT(OVERLAP, SERIAL, 0.5, 0.5)
+
+// Vector instructions, by OperationKind.
+WEIGHT(FLOAT, ISSUE, 0.5, 0.5)
+WEIGHT(INTEGER, ISSUE, 0.5, 0.5)
+WEIGHT(CONVERT, ISSUE, 0.6, 0.6)
+WEIGHT(DIVIDE, ISSUE, 8, 8)
+WEIGHT(MATH, ISSUE, 0.5, 0.5)
+
+// Other instructions.
+WEIGHT(SCALAR, ISSUE, 0.35, 0.35)
+WEIGHT(SHUFFLES, ISSUE, 1, 1)
+WEIGHT(GATHERED, ISSUE, 1, 1)            // Lanes.
+WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.8) // Lanes of under 32 bits.
+WEIGHT(GATHERED_MASKED, ISSUE, 2, 2)     // More for each lane that has a guard.
+WEIGHT(SCATTERED, ISSUE, 2, 2)           // Lanes.
+WEIGHT(ITERATIONS, ISSUE, 0.7, 0.7)      // Of any loop.
+WEIGHT(ROWS, ISSUE, 12, 12)              // Starts of a loop along the lanes.
+WEIGHT(CALLS, ISSUE, 70, 70)             // Starts of a stage's loops.
+WEIGHT(TASKS, ISSUE, 200, 200)
+WEIGHT(STALLS, ISSUE, 1, 1)     // Cycles in which a step waits for the one before.
+WEIGHT(RAGGED, ISSUE, 0.3, 0.3) // Instructions in loops whose lanes end apart.
+WEIGHT(BRANCHES, ISSUE, 3, 3)   // Steps whose guard depends on data.
+WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.5)
+WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.15)
+WEIGHT(LONG_CODE, ISSUE, 0.15, 0.15) // Instructions in a loop too long for the decoder's cache.
+WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.5)   // Instructions at an image's edge, or in a guarded tail.
+WEIGHT(EDGE_LOADS, ISSUE, 8, 8)
+WEIGHT(EDGE_LANES, ISSUE, 2, 2) // Those of loads there that are not clamped rows.
+
+// Loads and stores, in vectors.
+WEIGHT(LOADS, ACCESSES, 0.6, 0.6)
+WEIGHT(SHIFTED_LOADS, ACCESSES, 1,
+       1) // At several offsets along a row, so that most cross a cache line.
+WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.4)
+WEIGHT(STORES, ACCESSES, 1.3, 1.3)
+
+// Traffic, as one core sees it.
+WEIGHT(REREAD, CACHE, 1, 1)       // Bytes that a loop reads again, from beyond the first cache.
+WEIGHT(REREAD_FAR, CACHE, 1, 1)   // And from beyond the second.
+WEIGHT(MEMBER_BYTES, CACHE, 1, 1) // A tile's own values that overflow the first cache.
+WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2)
+WEIGHT(READ_NEAR, CACHE, 1, 1)   // From a buffer that fits the second cache,
+WEIGHT(READ_SHARED, CACHE, 1, 1) // the third,
+WEIGHT(READ_FAR, CACHE, 1, 1)    // or neither.
+WEIGHT(WRITTEN, CACHE, 1.3, 1.3)
+WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.5)
+WEIGHT(JUMPS, CACHE, 40, 40)    // Rows that start somewhere new in a large buffer.
+WEIGHT(STREAMS, CACHE, 3, 3)    // Accesses to more rows at once than a core can prefetch.
+WEIGHT(MISSES, CACHE, 1.5, 1.5) // Scattered accesses beyond the first cache.
+WEIGHT(BANDWIDTH, MEMORY, 1, 1) // Bytes of all cores together.
+
+// Scans, reductions and contractions.
+WEIGHT(SCAN_VECTORS, ISSUE, 6, 6) // Vectors that are scanned along their lanes.
+WEIGHT(FOLD_LINES, ISSUE, 60, 60)
+WEIGHT(PRODUCTS, ISSUE, 1.25, 1.25) // Cycles of the device's best instruction.
+WEIGHT(PACKED, ISSUE, 0.3, 0.3)     // Elements of operands.
+
+// For a whole group.
+WEIGHT(WAKE, SERIAL, 12000, 12000) // Of the thread pool.
+WEIGHT(START, SERIAL, 300, 300)

@@ -1,0 +1,88 @@
+// Checks and times the candidates in one library of corpus.py, at their typical sizes.
+//
+//   timer LIBRARY SECONDS
+//
+// It prints "ready" once it has checked them all, and waits for a line before it times them, so
+// that several can get ready at once. It then prints each one's microseconds, or what is wrong with
+// it.
+#include "compiler/tools/tune/bench.h"
+#include "ir/support/default_extent.h"
+
+#include <dlfcn.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MOST_CANDIDATES = 256 };
+
+typedef int Entry(void **);
+typedef const struct halide_filter_metadata_t *Metadata(void);
+
+static BenchArgument typical_argument(const struct halide_filter_argument_t *declared,
+                                      const HarnessArg *known) {
+  BenchArgument a = {*declared, .traits = known->traits};
+  int64_t typical[ARRAY_DIMENSIONS];
+  for (int d = 0; d < declared->dimensions; d++) {
+    typical[d] = arg_typical(known, d);
+    a.extents[d] =
+        typical[d] ? (int32_t)typical[d] : default_extent(typical, declared->dimensions, d);
+    a.typical |= (unsigned)(typical[d] != 0) << d;
+  }
+  const struct halide_scalar_value_t *value =
+      declared->scalar_estimate ? declared->scalar_estimate : declared->scalar_def;
+  if (!arg_is_buffer(known) && value) a.scalar = value->u.u64;
+  return a;
+}
+
+static Bench describe(Arena *arena, void *library, Entry *first) {
+  Metadata *metadata_of;
+  *(void **)&metadata_of = dlsym(library, "candidate_0_metadata");
+  const struct halide_filter_metadata_t *metadata = metadata_of();
+  Harness harness = harness_create(arena, metadata, first);
+  Bench bench = {arena_array(arena, BenchArgument, metadata->num_arguments),
+                 metadata->num_arguments, metadata->target};
+  for (int i = 0; i < bench.count; i++)
+    bench.arguments[i] = typical_argument(&metadata->arguments[i], &harness.args.items[i]);
+  *(void **)&bench.set_error_handler = dlsym(library, "halide_set_error_handler");
+  return bench;
+}
+
+int main(int argc, char **argv) {
+  if (argc != 3) return fprintf(stderr, "usage: timer LIBRARY SECONDS\n"), 2;
+  void *library = dlopen(argv[1], RTLD_NOW);
+  if (!library) return fprintf(stderr, "%s\n", dlerror()), 1;
+  Arena arena = {0};
+  Entry *entries[MOST_CANDIDATES];
+  const char *problems[MOST_CANDIDATES];
+  int count = 0;
+  while (count < MOST_CANDIDATES &&
+         (*(void **)&entries[count] =
+              dlsym(library, arena_format(&arena, "candidate_%d_argv", count))))
+    count++;
+  if (!count) return fprintf(stderr, "%s has no candidates\n", argv[1]), 1;
+  Bench bench = describe(&arena, library, entries[0]);
+  for (int i = 0; i < count; i++)
+    problems[i] = i && problems[0] ? "the first failed" : bench_check(&bench, entries[i]);
+  puts("ready");
+  fflush(stdout);
+  getchar();
+  // Two rounds, as other work on the machine comes and goes.
+  double times[MOST_CANDIDATES], best = INFINITY, seconds = strtod(argv[2], NULL) / 2;
+  for (int round = 0; round < 2; round++) {
+    for (int i = 0; i < count; i++) {
+      if (problems[i] || (round && times[i] > 3 * best)) continue;
+      double time = bench_time(&bench, entries[i], seconds, best);
+      if (time < 0) problems[i] = "the call failed";
+      times[i] = round ? fmin(times[i], time) : time;
+      if (time > 0) best = fmin(best, time);
+    }
+  }
+  for (int i = 0; i < count; i++)
+    if (problems[i])
+      puts(problems[i]);
+    else
+      printf("%.4g\n", times[i]);
+  bench_release(&bench);
+  arena_release(&arena);
+  return 0;
+}
