@@ -50,9 +50,10 @@ static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
   rules->plan = plan;
   *graph = (Graph){ir, .rules = rules};
   rules->versions.assumes_sizes = takes_strategy(graph, NULL, "versions", true);
-  bool (*const steps[])(const Graph *, Rules *) = {precompute_invariants,     choose_contractions,
-                                                   fuse_dependent_reductions, choose_folds,
-                                                   choose_wavefronts,         factor_reductions};
+  bool (*const steps[])(const Graph *, Rules *) = {
+      precompute_invariants,   choose_contractions, fuse_dependent_reductions,
+      fuse_sibling_reductions, choose_folds,        choose_wavefronts,
+      factor_reductions};
   bool is_stale = true;
   for (int i = 0; i <= COUNT_OF(steps); i++) {
     if (is_stale) {
@@ -60,8 +61,9 @@ static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
       s->effort += (int64_t)NODE_EFFORT * graph->stage_count;
     }
     is_stale = i < COUNT_OF(steps) && steps[i](graph, rules);
-    // This one fuses a pair at a time.
-    if (is_stale && steps[i] == fuse_dependent_reductions) i--;
+    // These fuse a pair at a time.
+    if (is_stale && (steps[i] == fuse_dependent_reductions || steps[i] == fuse_sibling_reductions))
+      i--;
   }
   if (!rules->versions.has_sizes) rules->options.items->offered = 1U << rules->options.items->taken;
   return graph;
@@ -191,6 +193,8 @@ static void each_group(Scheduler *s, Model *model,
       ShapeChoice shape = choose_shape(model, group, NULL);
       if (visit)
         visit(s, model, group, shape.time * node->runs);
+      else if (node->stages.items[k].is_scheduled)
+        write_given_versions(model, &node->stages.items[k]);
       else if (node->place == PLACE_ROOT)
         model->machine->write_group(model->graph, group);
     }

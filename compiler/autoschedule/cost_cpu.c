@@ -100,7 +100,7 @@ static void count_loops(Group *group, const Loops *loops, const Span *box, doubl
 
 // ---- Knobs
 
-enum { KNOB_PARALLEL, KNOB_SLIDING, KNOB_STEP, KNOB_TILE };
+enum { KNOB_PARALLEL, KNOB_SLIDING, KNOB_STEP, KNOB_PREFETCH, KNOB_TILE };
 
 // The axes that have a knob for their tile size, and the stage's longest. Any others get size 1.
 static Axes tiled_axes(const StageNode *stage) {
@@ -138,6 +138,7 @@ static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
     knob_add(&knobs[KNOB_SLIDING], *rows);
   knobs[KNOB_SLIDING].start = knobs[KNOB_SLIDING].count > 1;
   list_sizes(&knobs[KNOB_STEP], step_sizes, group_has_steps(group) ? 256 : 1, 16);
+  knobs[KNOB_PREFETCH] = (Knob){stage->node->stages.count == 1 ? 2 : 1, {false, true}};
   int count = KNOB_TILE, wide = 0;
   each_axis (a, tiled_axes(stage)) {
     bool is_lane = (int)a == stage->lane;
@@ -156,6 +157,7 @@ static void set_shape(Group *group, const int *knobs) {
   const int *size = knobs + KNOB_TILE;
   group->is_parallel = knobs[KNOB_PARALLEL];
   group->step = knobs[KNOB_STEP];
+  group->prefetches = knobs[KNOB_PREFETCH];
   group->row_axis = -1;
   for (int a = 0; a < MAX_DIMENSIONS; a++) group->tile[a] = 1;
   each_axis (a, tiled_axes(stage)) {
@@ -189,14 +191,21 @@ static void count_traffic(Group *group, const Node *node, const Span *box, doubl
     return;
   }
   double far = overflow(size, rates->l3);
+  work_count(&group->work, CPU_BANDWIDTH, bytes * overflow(size, rates->l2) / rates->shared_rate);
+  if (!writes && group->prefetches && may_prefetch(group, node)) {
+    work_count(&group->work, CPU_PREFETCHED,
+               bytes * ((1 - far) / rates->l3_rate + far / rates->memory_rate));
+    work_count(&group->work, CPU_PREFETCHES, bytes / cpu->cache_line);
+    return;
+  }
+  if (group->member_count) work_count(&group->work, CPU_PHASED, bytes / rates->l3_rate);
   if (writes)
     work_count(&group->work, node_is_argument(node) ? CPU_WRITTEN : CPU_WRITTEN_SCRATCH,
                bytes / rates->l3_rate);
   else
     work_count(&group->work, CPU_READ_SHARED, bytes * (1 - far) / rates->l3_rate);
   work_count(&group->work, CPU_READ_FAR, bytes * far / rates->memory_rate);
-  work_count(&group->work, CPU_JUMPS, runs);
-  work_count(&group->work, CPU_BANDWIDTH, bytes * overflow(size, rates->l2) / rates->shared_rate);
+  work_count(&group->work, writes ? CPU_WRITTEN_JUMPS : CPU_JUMPS, runs);
 }
 
 static void count_imports(Group *group) {
@@ -357,6 +366,7 @@ static void count_scheduled(Model *model, Group *group) {
   const Given *given = stage->given ? stage->given : &(Given){0};
   group->tasks = given->tasks > 0 ? given->tasks : INFINITY;
   group->is_parallel = group->tasks > 1;
+  group->prefetches = false;
   group->root.reg_tile = group->root.body->reg_tiles.items[0];
   group_measure_whole(model, group);
   if (!given->is_fused || given->kind == GIVEN_PRODUCTS) count_output(group);

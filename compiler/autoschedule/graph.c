@@ -216,6 +216,7 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   for (int d = 0; d < node->dimensions; d++)
     stage->is_scan |= (index_axes(&stage->write.index[d]) & ~stage->write.index[d].data_dependent &
                        stage->ordered) != 0;
+  stage->is_scan &= !access_is_data_dependent(&stage->write);
   ExprList calls = stage_calls(ir, ir_stage);
   vec_each (call, calls) {
     Access access = access_at(b, &b->nodes[(*call)->func->id], (*call)->args);

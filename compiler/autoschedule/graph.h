@@ -211,6 +211,8 @@ bool precompute_invariants(const Graph *graph, Rules *rules);
 bool factor_reductions(const Graph *graph, Rules *rules);
 // Likewise fuses one pair of reductions, of which the second depends on the first.
 bool fuse_dependent_reductions(const Graph *graph, Rules *rules);
+// Likewise one pair of reductions that go over the same values.
+bool fuse_sibling_reductions(const Graph *graph, Rules *rules);
 // Likewise gives stages a `contract`.
 bool choose_contractions(const Graph *graph, Rules *rules);
 // Likewise gives updates a `scan` or a `reduce`.

@@ -216,6 +216,9 @@ static void add_period(Index *index, const Index *inner, double n) {
     double factor = fabsf(inner->terms[i].factor);
     double period = factor >= 1 ? n / (double)gcd64((int64_t)n, (int64_t)factor) : n / factor;
     if (!(period > 1 && period <= LONGEST_PERIOD)) continue;
+    // Remainders that move in uneven jumps are too many to take apart.
+    if (period * factor > n && period > LONGEST_PACKED)
+      add_data(index, AXIS(inner->terms[i].axis), 1);
     index->periodic |= AXIS(inner->terms[i].axis);
     index->period = common_period(index->period, (int)lround(period));
   }

@@ -20,6 +20,7 @@ autoschedule_sources = files(
   'rules.c',
   'search.c',
   'shapes.c',
+  'siblings.c',
   'snapshot.c',
   'tile_cpu.c',
   'tile_gpu.c',

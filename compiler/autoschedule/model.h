@@ -21,7 +21,7 @@
 #include "compiler/autoschedule/autoschedule.h"
 #include "compiler/autoschedule/graph.h"
 
-enum { MAX_MEMBERS = 40, MAX_KNOBS = 9, MAX_SETTINGS = 64 };
+enum { MAX_MEMBERS = 40, MAX_KNOBS = 10, MAX_SETTINGS = 64 };
 enum { SUM_UNROLL = 4 }; // On a GPU.
 
 // Points of one function that a body needs, in terms of the body's axes.
@@ -122,7 +122,7 @@ typedef struct Group {
   int rows;       // CPU: the points that one iteration of that loop covers along its axis.
   Axes untiled;   // GPU: the axes that are not tiled, so that each thread loops over all of them.
   int row_passes; // GPU: if not 0, a block covers whole rows, in this many passes of its threads.
-  bool is_parallel, is_on_host;
+  bool is_parallel, is_on_host, prefetches;
   // What that shape takes.
   Work work;
   double tasks;   // Tiles or blocks.
@@ -169,6 +169,8 @@ struct Model {
 const Machine *cpu_machine(void);
 const Machine *gpu_machine(void);
 void write_cpu_group(const Graph *graph, const Group *group);
+// Whether the group can start to load the next row of an import while it works on this one.
+bool may_prefetch(const Group *group, const Node *node);
 void write_gpu_group(const Graph *graph, const Group *group);
 
 // accesses.c

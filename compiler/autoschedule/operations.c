@@ -209,7 +209,9 @@ void count_operations(Estimator *e, StageNode *stage, const Target *target) {
   const Stage *ir_stage = stage->ir_stage;
   stage->narrowest = 8;
   vec_each (type, ir_stage->func->types)
-    if (type_bytes(*type) < stage->narrowest) stage->narrowest = type_bytes(*type);
+    if (type_bytes(*type) < stage->narrowest &&
+        (!type_is_bool(*type) || ir_stage->func->types.count == 1))
+      stage->narrowest = type_bytes(*type);
   count_stage(e, stage, target, false);
   if (stage->selectors)
     count_stage(e, stage, target, true);

@@ -252,6 +252,9 @@ static void scatter_atomically(Factoring *f, bool is_private) {
 static bool factor_scatter(Factoring *f) {
   const Node *node = f->stage->node;
   const Device *gpu = &f->graph->target->gpu;
+  // Threads go along the first long axis.
+  each_axis (a, f->stage->ordered & ~f->stage->varying)
+    if (stage_extent(f->stage, f->first) < LEAST_ROW) f->first = (int)a;
   bool may_copy = !f->stage->varying && may_split(f, f->longest);
   double chunks = (gpu->is_gpu ? f->wanted / 16 : f->wanted / 2) / f->points;
   chunks = floor(
@@ -305,7 +308,7 @@ static bool factor_stage(const Graph *graph, Rules *rules, const StageNode *stag
   // Factored, it would have to be stored, at every point that data might pick.
   if (!is_scatter && (f.points > MOST_POINTS || stage->varying)) return false;
   if (update_accumulations(graph->ir, stage->ir_stage))
-    return is_scatter ? !stage->is_scan && factor_scatter(&f) : factor_sum(&f, true);
+    return is_scatter ? factor_scatter(&f) : factor_sum(&f, true);
   ArgReduction arg_reduction;
   return stage->node->func->kind == FUNC_REDUCTION &&
          update_is_arg_reduction(graph->ir, stage->ir_stage, &arg_reduction) &&

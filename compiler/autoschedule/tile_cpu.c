@@ -146,6 +146,8 @@ static double cache_bytes(const Tally *t, const Footprint *footprint, double *fr
   const Access *access = &footprint->access;
   const Node *node = access->node;
   const Body *body = t->body;
+  // A scan goes on to other rows with each step.
+  Axes loops = footprint->loops & ~(body->stage->is_scan ? body->stage->ordered : 0);
   double bytes = node->bytes, rows = 1;
   *fresh = 0;
   for (int d = 0; d < node->dimensions; d++) {
@@ -153,14 +155,14 @@ static double cache_bytes(const Tally *t, const Footprint *footprint, double *fr
     double extent = span_extent(index->offsets), advance = 0;
     for (int i = 0; i < index->count; i++) {
       int a = index->terms[i].axis;
-      bool is_loop = footprint->loops & AXIS(a) && !(body->stage->is_scan && a < body->stage->axes);
+      bool is_loop = loops & AXIS(a);
       double points = is_loop              ? span_extent(body->box[a])
                       : a < MAX_DIMENSIONS ? t->reg_tile->size[a]
                                            : 1;
       extent += least(fabsf(index->terms[i].factor), extent) * (points - 1);
       if (a == t->lane && !is_loop) advance = fabsf(index->terms[i].factor) * points;
     }
-    if (index->data_dependent) extent *= iterations_of(t, footprint->loops & index->data_dependent);
+    if (index->data_dependent) extent *= iterations_of(t, loops & index->data_dependent);
     extent = least(extent, span_extent(node->region[d]));
     *fresh = most(*fresh, least(advance / extent, 1));
     *(node_stride(node, d) > 0 ? &bytes : &rows) *= extent;
@@ -204,6 +206,13 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
   const Access *access = &footprint->access;
   double points = footprint_points(footprint, t->unrolled.along, body->stage->axes);
   Axes loops = footprint->own_loops ? footprint->loops : moving_loops(body, footprint);
+  // What does not fit in registers is loaded again in each iteration.
+  bool is_cheap = !moves_with_lanes(t, access->axes) || access_stride(access, t->lane) == 1;
+  if (footprint->is_load && is_cheap &&
+      points * vectors_of(t, access->node->bytes) > body->device->registers / 2.0)
+    loops = footprint->loops;
+  if (body->stage->ir_stage && body->stage->ir_stage->where)
+    loops |= footprint->loops & body->stage->ordered;
   double iterations = iterations_of(t, loops);
   bool is_vector = moves_with_lanes(t, access->axes);
   const Operations *operations =

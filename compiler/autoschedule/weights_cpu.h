@@ -49,10 +49,14 @@ WEIGHT(READ_SHARED, CACHE, 1, 1) // the third,
 WEIGHT(READ_FAR, CACHE, 1, 1)    // or neither.
 WEIGHT(WRITTEN, CACHE, 1.3, 1.3)
 WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.5)
-WEIGHT(JUMPS, CACHE, 40, 40)    // Rows that start somewhere new in a large buffer.
-WEIGHT(STREAMS, CACHE, 3, 3)    // Accesses to more rows at once than a core can prefetch.
-WEIGHT(MISSES, CACHE, 1.5, 1.5) // Scattered accesses beyond the first cache.
-WEIGHT(BANDWIDTH, MEMORY, 1, 1) // Bytes of all cores together.
+WEIGHT(JUMPS, CACHE, 40, 40) // Rows that start somewhere new in a large buffer.
+WEIGHT(WRITTEN_JUMPS, CACHE, 40, 40)
+WEIGHT(PREFETCHED, CACHE, 0.8, 0.8) // Bytes of rows that are loaded ahead,
+WEIGHT(PREFETCHES, ISSUE, 1.5, 1.5) // and their lines.
+WEIGHT(PHASED, ISSUE, 0.3, 0.3)     // Bytes that move in only some of a tile's stages.
+WEIGHT(STREAMS, CACHE, 3, 3)        // Accesses to more rows at once than a core can prefetch.
+WEIGHT(MISSES, CACHE, 1.5, 1.5)     // Scattered accesses beyond the first cache.
+WEIGHT(BANDWIDTH, MEMORY, 1, 1)     // Bytes of all cores together.
 
 // Scans, reductions and contractions.
 WEIGHT(SCAN_VECTORS, ISSUE, 6, 6) // Vectors that are scanned along their lanes.

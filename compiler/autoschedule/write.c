@@ -1,6 +1,8 @@
 // What writing directives for a CPU and for a GPU have in common.
 #include "compiler/autoschedule/write.h"
 
+#include "ir/schedule/followers.h"
+
 #include <string.h>
 
 void names_add(Names *names, const char *name) {
@@ -198,18 +200,41 @@ static Dynamic facts_for(const Loops *loops) {
   return wanted;
 }
 
-void write_versions(ScheduleBuilder *builder, const Group *group) {
+static void specialize_for(ScheduleBuilder *builder, Dynamic wanted) {
   const Graph *graph = builder->graph;
-  Dynamic wanted = facts_for(&group->root);
-  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
-    // Shared memory must have a known size.
-    if (target_has_gpu(graph->target) && !(m->dynamic & DYNAMIC_OTHER)) wanted |= m->dynamic;
-    for (int k = 0; k < m->node->stages.count; k++) wanted |= facts_for(&m->loops[k]);
-  }
   Expr conditions[MAX_VERSIONS];
   int count = version_conditions(graph->ir, &graph->rules->versions, wanted, conditions);
   if (count)
     builder->reason = "For the likely sizes and strides, which make loops and accesses regular.";
   for (int i = 0; i < count; i++)
     builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {conditions[i]}});
+}
+
+void write_versions(ScheduleBuilder *builder, const Group *group) {
+  Dynamic wanted = facts_for(&group->root);
+  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
+    // Shared memory must have a known size.
+    if (target_has_gpu(builder->graph->target) && !(m->dynamic & DYNAMIC_OTHER))
+      wanted |= m->dynamic;
+    for (int k = 0; k < m->node->stages.count; k++) wanted |= facts_for(&m->loops[k]);
+  }
+  specialize_for(builder, wanted);
+}
+
+void write_given_versions(Model *model, StageNode *stage) {
+  const Graph *graph = model->graph;
+  const Given *given = stage->given;
+  // A GPU's products test their operands' layouts for themselves.
+  if (!given || given->is_fused || given->kind == GIVEN_LOOPS || stage->node->rule.is_written ||
+      (given->kind == GIVEN_PRODUCTS && target_has_gpu(graph->target)))
+    return;
+  Dynamic wanted = 0;
+  vec_each (node, graph->nodes) {
+    vec_each (other, (*node)->stages) {
+      bool is_inside = other->given && other->given->is_fused && (*node)->place == PLACE_ROOT &&
+                       (*node == stage->node || leader_of((*node)->func) == stage->node->func);
+      if (other == stage || is_inside) wanted |= body_of(model, other)->wanted;
+    }
+  }
+  specialize_for(&(ScheduleBuilder){graph, stage->ir_stage}, wanted);
 }

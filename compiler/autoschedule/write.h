@@ -55,5 +55,7 @@ void write_layout(const Graph *graph, const Node *node);
 void write_alignment(ScheduleBuilder *builder, const Loops *loops);
 // Specialises the root stage for the facts that the group gains by.
 void write_versions(ScheduleBuilder *builder, const Group *group);
+// Likewise a stage whose loops a strategy has scheduled.
+void write_given_versions(Model *model, StageNode *stage);
 
 #endif

@@ -101,7 +101,7 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
       vec_each (footprint, body->footprints) {
         if (footprint->access.node != node) continue;
         double stride = access_stride(&footprint->access, body->stage->lane);
-        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > 2 ||
+        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > NARROW ||
             access_is_data_dependent(&footprint->access))
           return false;
       }
@@ -110,16 +110,20 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
   return true;
 }
 
+bool may_prefetch(const Group *group, const Node *node) {
+  const StageNode *stage = group->root.body->stage;
+  return group->row_axis >= 0 && stage->lane >= 0 && !has_lanes_along_steps(stage) &&
+         group->tile[stage->lane] > 1 && node->func->kind == FUNC_INPUT && !node->copy_for &&
+         node->dense == 0 && node_points(node) * node->bytes > group->root.body->device->rates.l2 &&
+         is_read_by_rows(group, node);
+}
+
 // The group's stages run one after another on each row, and only some read the input. Prefetching
 // its next row keeps the memory system busy during the others.
 static void write_prefetches(ScheduleBuilder *builder, const Group *group, const Levels *levels) {
-  const double uncached = 4e6;
-  if (!group->member_count || !levels->row || !levels->along || builder->stage->index) return;
   vec_each (import, group->imports) {
     const Node *node = import->node;
-    if (node->func->kind != FUNC_INPUT || node->dense != 0 ||
-        node_points(node) * node->bytes < uncached || !is_read_by_rows(group, node))
-      continue;
+    if (!group->prefetches || !may_prefetch(group, node)) continue;
     builder->reason = "Its next row arrives while this one is worked on.";
     builder_apply(builder, (Directive){DIRECTIVE_PREFETCH, .buffer = node->func,
                                        .names = {levels->along, levels->row},

@@ -208,6 +208,7 @@ static void schedule_initializer(Ir *ir, const Func *func, bool in_kernel) {
   Stage *first = func->stages.items[0];
   const Stage *update = func->stages.items[1];
   first->nest = coordinate_loops(ir, update, &update->nest, in_kernel);
+  if (update->nest.method) return;
   vec_each (s, update->specializations)
     ir_push(
         ir, &first->specializations,

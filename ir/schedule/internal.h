@@ -55,12 +55,15 @@ void follow_contraction(Ir *ir, const Pipeline *pipeline, const Func *follower);
 // Checks the loops and the placement of a stage that has a method.
 void expect_legal_method(Ir *ir, const Stage *stage);
 
-// staging.c, rfactor.c, repairs.c and precompute.c: the directives that make a new function, which
-// they return, and the helpers that they share.
+// staging.c, rfactor.c, repairs.c, siblings.c and precompute.c: the directives that make a new
+// function, which they return, and the helpers that they share.
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_precompute(Ir *ir, Pipeline *pipeline, const Directive *d);
+Func *fuse_siblings(Ir *ir, Pipeline *pipeline, const Directive *d, Stage *a, Stage *b);
+// Whether it is the one update of a function that `fuse_with` could replace.
+bool is_plain_reduction(const Stage *stage);
 const char *result_name(Ir *ir, const Pipeline *pipeline, const Directive *d, const char *suffix);
 // Puts `func` next to `neighbour` in the pipeline's order.
 void insert_func(Ir *ir, Pipeline *pipeline, Func *func, const Func *neighbour, bool after);

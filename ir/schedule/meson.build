@@ -18,6 +18,7 @@ ir_sources += files(
   'recurrences.c',
   'repairs.c',
   'rfactor.c',
+  'siblings.c',
   'softmax.c',
   'staging.c',
   'tiling.c',

@@ -106,6 +106,17 @@ static void expect_no_loop_directives(Ir *ir, const Stage *stage) {
              stage_name(ir, stage));
 }
 
+static bool has_same_loops(const Nest *a, const Nest *b) {
+  if (a->loops.count != b->loops.count || a->method != b->method || a->atomic ||
+      a->prefetches.count || a->single_thread)
+    return false;
+  for (int i = 0; i < a->loops.count; i++)
+    if (a->loops.items[i].var != b->loops.items[i].var ||
+        a->loops.items[i].kind != b->loops.items[i].kind)
+      return false;
+  return true;
+}
+
 void expect_legal_method(Ir *ir, const Stage *stage) {
   static const DirectiveKind kinds[] = {[METHOD_SCAN] = DIRECTIVE_SCAN,
                                         [METHOD_REDUCE] = DIRECTIVE_REDUCE,
@@ -116,10 +127,19 @@ void expect_legal_method(Ir *ir, const Stage *stage) {
   if (stage->func->placement.compute.kind != LEVEL_ROOT)
     ir_error(ir, nest->method_pos, "with '%s', '%s' must be computed at root", what,
              stage->func->name);
-  if (stage->specializations.count || nest->atomic || nest->prefetches.count || nest->single_thread)
-    ir_error(ir, nest->method_pos,
-             "with '%s', '%s' takes no specialize, atomic, prefetch or gpu_single_thread", what,
-             stage_name(ir, stage));
+  if (nest->atomic || nest->prefetches.count || nest->single_thread)
+    ir_error(ir, nest->method_pos, "with '%s', '%s' takes no atomic, prefetch or gpu_single_thread",
+             what, stage_name(ir, stage));
+  vec_each (version, stage->specializations) {
+    if (nest->method == METHOD_WAVEFRONT)
+      ir_error(ir, version->pos, "with 'wavefront', '%s' takes no 'specialize'",
+               stage_name(ir, stage));
+    if (!has_same_loops(&version->nest, nest))
+      ir_error(ir, version->pos,
+               "with '%s', a 'specialize' of '%s' comes after its other directives, and its block "
+               "is empty",
+               what, stage_name(ir, stage));
+  }
   if (nest->method == METHOD_WAVEFRONT)
     expect_wavefront_loops(ir, stage);
   else if (nest->method == METHOD_CONTRACT)

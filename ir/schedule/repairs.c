@@ -10,6 +10,7 @@
 // A sum of squares about a mean is repaired likewise, from one centre to another.
 #include "ir/schedule/combiner.h"
 #include "ir/schedule/internal.h"
+#include "ir/schedule/siblings.h"
 #include "ir/simplify/simplify.h"
 
 #include <float.h>
@@ -31,7 +32,7 @@ typedef struct Fusion {
   Expr x, centre, weight;
 } Fusion;
 
-static bool is_plain_reduction(const Stage *stage) {
+bool is_plain_reduction(const Stage *stage) {
   const Func *f = stage->func;
   return stage->index == 1 && f->stages.count == 2 && func_is_pointwise(f) && !f->needs_root &&
          !f->reads_owner && (f->kind == FUNC_PLAIN || f->kind == FUNC_REDUCTION) &&
@@ -314,6 +315,8 @@ static Stage *update_of(Stage *stage) {
 
 Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Fusion f = {ir, update_of(d->stage), update_of(d->other)};
+  if (are_siblings(ir, pipeline, f.sum, f.first))
+    return fuse_siblings(ir, pipeline, d, f.sum, f.first);
   const char *why = why_not_fused(&f, pipeline);
   if (why)
     ir_error(ir, d->pos, "'%s' cannot be fused with '%s': %s", stage_name(ir, f.sum),

@@ -176,11 +176,32 @@ static Device vulkan(void) {
   return d;
 }
 
+static void take_figures(Target *t) {
+  Rates *cpu = &t->cpu.rates, *gpu = &t->gpu.rates;
+  const struct {
+    double *field, unit;
+  } fields[FIGURE_COUNT] = {
+      [FIGURE_CORES] = {&cpu->processors, 1},
+      [FIGURE_L1_KIB] = {&cpu->l1, KIB},
+      [FIGURE_L2_KIB] = {&cpu->l2, KIB},
+      [FIGURE_L3_MIB] = {&cpu->l3, KIB * KIB},
+      [FIGURE_GPU_PROCESSORS] = {&gpu->processors, 1},
+      [FIGURE_GPU_L2_MIB] = {&gpu->l2, KIB * KIB / 2.0}, // Half can be counted on.
+      [FIGURE_GPU_GBPS] = {&gpu->memory_rate, 0.8}, // So much of the rated bandwidth is reached.
+      [FIGURE_GPU_F64_RATIO] = {&gpu->f64_cost, 1},
+  };
+  double processors = gpu->processors;
+  for (int i = 0; i < (t->gpu.is_gpu ? FIGURE_COUNT : FIGURE_GPU_PROCESSORS); i++)
+    if (t->figures[i]) *fields[i].field = t->figures[i] * fields[i].unit;
+  if (t->gpu.is_gpu) gpu->l2_rate *= gpu->processors / processors;
+}
+
 void describe_devices(Target *t) {
   t->cpu = t->arch == ARCH_X86_64 ? x86_64(t) : arm_64(t);
   t->gpu = target_has(t, FEATURE_CUDA)     ? cuda(t)
            : target_has(t, FEATURE_VULKAN) ? vulkan()
                                            : (Device){0};
+  take_figures(t);
 }
 
 int device_lanes(const Device *device, Type type) {

@@ -6,6 +6,7 @@
 #include "ir/support/text.h"
 #include "ir/target/host.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { ANY_ARCH = -1, LONGEST_QUOTED_TOKEN = 60 };
@@ -115,6 +116,15 @@ static const char other_features[] =
     "spirv sve sve2 trace_all trace_loads trace_pipeline trace_realizations trace_stores tsan vsx "
     "wasm_bulk_memory wasm_mvponly wasm_simd128 wasm_threads webgpu x86apx ";
 
+static const char *const figure_names[FIGURE_COUNT] = {[FIGURE_CORES] = "cores_",
+                                                       [FIGURE_L1_KIB] = "l1_kib_",
+                                                       [FIGURE_L2_KIB] = "l2_kib_",
+                                                       [FIGURE_L3_MIB] = "l3_mib_",
+                                                       [FIGURE_GPU_PROCESSORS] = "gpu_processors_",
+                                                       [FIGURE_GPU_L2_MIB] = "gpu_l2_mib_",
+                                                       [FIGURE_GPU_GBPS] = "gpu_gbps_",
+                                                       [FIGURE_GPU_F64_RATIO] = "gpu_f64_ratio_"};
+
 typedef struct Reader {
   Arena *arena;
   Target *target;
@@ -135,6 +145,17 @@ static const char *once(Reader *r, bool *seen, const char *what) {
   if (*seen) return arena_format(r->arena, "it names %s twice", what);
   *seen = true;
   return NULL;
+}
+
+static const char *read_figure(Reader *r, Figure figure, const char *digits) {
+  enum { LARGEST = 65536 };
+  long value = digits[strspn(digits, "0123456789")] ? 0 : strtol(digits, NULL, 10);
+  if (value < 1 || value > LARGEST)
+    return arena_format(r->arena, "`%s` takes a number from 1 to %d", figure_names[figure],
+                        LARGEST);
+  bool seen = r->target->figures[figure];
+  r->target->figures[figure] = (int)value;
+  return once(r, &seen, arena_format(r->arena, "`%s`", figure_names[figure]));
 }
 
 static const char *read_token(Reader *r, const char *word, bool first) {
@@ -158,6 +179,9 @@ static const char *read_token(Reader *r, const char *word, bool first) {
     r->target->tune = word + 5;
     return once(r, &seen, "a CPU to tune for");
   }
+  for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
+    if (!strncmp(word, figure_names[figure], strlen(figure_names[figure])))
+      return read_figure(r, figure, word + strlen(figure_names[figure]));
   if (!*word) return "it has an empty part";
   if (is_listed(other_platforms, word))
     return arena_format(r->arena, "`%s` is not supported: use x86-64-linux or arm-64-linux", word);
@@ -199,6 +223,8 @@ static const char *finish(Reader *r) {
       t->cuda_capability = token->capability;
     text_format(&name, "-%s", token->name);
   }
+  for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
+    if (t->figures[figure]) text_format(&name, "-%s%d", figure_names[figure], t->figures[figure]);
   t->name = text_string(&name);
   if (target_has(t, FEATURE_CUDA) && target_has(t, FEATURE_VULKAN))
     return "it names two devices; to fall back from one to the other, list two targets, as in "

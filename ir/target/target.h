@@ -47,6 +47,19 @@ typedef enum Feature {
   FEATURE_COUNT
 } Feature;
 
+// Figures that a target may give for its devices, as in `cores_8`.
+typedef enum Figure {
+  FIGURE_CORES,
+  FIGURE_L1_KIB,
+  FIGURE_L2_KIB,
+  FIGURE_L3_MIB,
+  FIGURE_GPU_PROCESSORS,
+  FIGURE_GPU_L2_MIB,
+  FIGURE_GPU_GBPS,
+  FIGURE_GPU_F64_RATIO,
+  FIGURE_COUNT
+} Figure;
+
 typedef struct Target {
   Arch arch;
   Os os;
@@ -55,8 +68,9 @@ typedef struct Target {
   int cuda_capability; // With CUDA, as in 80.
   // The oldest that must work: less than `cuda_capability` if the target names none.
   int cuda_oldest;
-  const char *name; // In canonical form.
-  const char *tune; // The CPU to order instructions for, as in "znver3", or null.
+  const char *name;          // In canonical form.
+  const char *tune;          // The CPU to order instructions for, as in "znver3", or null.
+  int figures[FIGURE_COUNT]; // 0 where it gives none.
   Device cpu;
   Device gpu; // All zeros if there is none.
 } Target;

@@ -202,7 +202,8 @@ static Stmt *fold_stages(const Producer *p, int first, int last, const Layout *e
   else
     reduce_on_gpu(&code, f);
   if (f->tiling->on_gpu) expect_no_calls_of_c(ir, f->def->stage, produce);
-  return stmt_if(ir, folds->box.used, produce, NULL);
+  return stmt_if(ir, folds->box.used, with_versions(p->root->program, produce->stage, produce),
+                 NULL);
 }
 
 // ---- The stages in order

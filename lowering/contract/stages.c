@@ -77,5 +77,5 @@ Stmt *produce_contraction(LoopLevel *root, const Definition *def, const Region *
   } else {
     contract_on_cpu(&code, p);
   }
-  return stmt_if(ir, p->used, produce, NULL);
+  return stmt_if(ir, p->used, with_versions(program, stage, produce), NULL);
 }

@@ -61,6 +61,8 @@ void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel);
 // specializations.c
 // The loops of every version of a stage. The boxes are the stage's part of a Region.
 Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage);
+// For a stage with a method: a copy of its code for each specialisation, with that one's facts.
+Stmt *with_versions(Program *program, const Stage *stage, Stmt *general);
 
 // externs.c
 // The call of an extern stage's C function, which computes `box`.

@@ -50,6 +50,17 @@ static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box
   return stmt_if(ir, computed.used, s, NULL);
 }
 
+Stmt *with_versions(Program *program, const Stage *stage, Stmt *general) {
+  Stmt *s = general;
+  for (int i = stage->specializations.count - 1; i >= 0; i--) {
+    Expr condition = exact_value(program, stage->specializations.items[i].condition);
+    Map facts = {0};
+    gather_facts(program->ir, condition, &facts);
+    s = stmt_if(program->ir, condition, substitute_stmt(program->ir, general, &facts), s);
+  }
+  return s;
+}
+
 Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage) {
   Program *program = outer->program;
   if (def->drops) def = dropping_outside(program->ir, def, computed);
