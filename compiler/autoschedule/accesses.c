@@ -59,10 +59,10 @@ double footprint_points(const Footprint *footprint, const uint8_t *size, int axe
   double with_repeats = access->taps, box = 1;
   Axes own = first_axes(axes < MAX_DIMENSIONS ? axes : MAX_DIMENSIONS);
   each_axis (a, access->axes & own) with_repeats *= size[a];
-  if (with_repeats == 1) return 1;
+  if (with_repeats == 1) return footprint->nests;
   for (int d = 0; d < access->node->dimensions; d++) {
     const Index *index = &access->index[d];
-    if (index->data_dependent || index->has_data) return with_repeats;
+    if (index->data_dependent || index->has_data) return with_repeats * footprint->nests;
     double extent = span_extent(index->offsets),
            remainder = index->periodic ? access->taps : INFINITY;
     for (int i = 0; i < index->count; i++) {
@@ -73,7 +73,7 @@ double footprint_points(const Footprint *footprint, const uint8_t *size, int axe
     each_axis (a, index->periodic & own) remainder *= size[a];
     box *= ceil(extent + least(span_extent(index->data_range), remainder) - 1 - 1e-6);
   }
-  return least(with_repeats, box);
+  return least(with_repeats, box) * footprint->nests;
 }
 
 Axes moving_loops(const Body *body, const Footprint *footprint) {

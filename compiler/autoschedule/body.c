@@ -15,7 +15,8 @@ typedef struct Instance {
   Index bound[MAX_AXES]; // What each of its axes is, in terms of the body's.
   double taps;           // How many of its points one of the body's takes.
   Axes unrolled;         // Its own axes that are.
-  Axes loops;            // The body's, around its reads.
+  Axes loops;            // The body's, around its reads,
+  double nests;          // and how many copies of them there are.
   Edge edge;
 } Instance;
 
@@ -69,6 +70,7 @@ static bool add_margins(Body *body, const Limit *limit, const Index *bound) {
 static void add_reads(Model *model, Body *body, const Instance *in) {
   const StageNode *stage = in->stage;
   if (stage->narrowest < body->narrowest) body->narrowest = stage->narrowest;
+  body->prints |= stage->prints;
   if (stage->dot_steps) body->dot_steps = stage->dot_steps;
   each_axis (a, stage->ragged) body->ragged |= index_axes(&in->bound[a]);
   Edge edge = in->edge;
@@ -91,7 +93,7 @@ static void add_reads(Model *model, Body *body, const Instance *in) {
       note_period(body, &index[d]);
     }
     bool is_load = read->node->place != PLACE_INLINE || read->node->order >= stage->node->order;
-    add_footprint(model, body, (Footprint){access, in->loops, edge, is_load});
+    add_footprint(model, body, (Footprint){access, in->loops, in->nests, edge, is_load});
   }
 }
 
@@ -121,7 +123,7 @@ static void expand(Model *model, Body *body, int at) {
   Footprint footprint = body->footprints.items[at];
   const Node *node = footprint.access.node;
   Instance in;
-  in.taps = footprint.access.taps = footprint_points(&footprint, single_point().along, 0);
+  footprint.access.taps = footprint_points(&footprint, single_point().along, 0) / footprint.nests;
   in.edge = footprint.edge;
   for (int d = 0; d < node->dimensions; d++) in.bound[d] = footprint.access.index[d];
   vec_each (stage, node->stages) {
@@ -143,6 +145,9 @@ static void expand(Model *model, Body *body, int at) {
     footprint.chain = most(footprint.chain, stage->chain);
     footprint.has_data_guard |= stage->has_data_guard;
     in.loops |= loops;
+    // Each call has loops of its own.
+    in.taps = loops ? 1 : footprint.access.taps;
+    in.nests = least(footprint.nests * (loops ? footprint.access.taps : 1), MAX_TAPS);
     add_reads(model, body, &in);
   }
   body->has_loops |= footprint.own_loops != 0;
@@ -160,7 +165,7 @@ static void want_strides(Body *body, const Access *access) {
 
 static void flatten(Model *model, Body *body) {
   const StageNode *stage = body->stage;
-  Instance in = {stage, .taps = 1, .loops = stage->ordered};
+  Instance in = {stage, .taps = 1, .loops = stage->ordered, .nests = 1};
   for (int a = 0; a < stage->axes; a++) {
     in.bound[a] = index_along(a);
     body->box[a] = stage->box[a];

@@ -4,8 +4,6 @@
 
 #include <math.h>
 
-enum { STAGE_LENGTH = 60 }; // Instructions around a stage's register tile.
-
 static const Device *cpu_of(const Model *model) { return &model->graph->target->cpu; }
 
 // What covering a box takes, beyond the register tiles' own work.

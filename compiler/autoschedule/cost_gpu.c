@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum {
-  STAGE_LENGTH = 60,    // Instructions around a stage's register tile.
+
   SIZE_DIGITS = 33,     // A knob's value holds a register tile's sizes as digits.
   SPARE_REGISTERS = 48, // Beside a member that is kept in registers.
 };

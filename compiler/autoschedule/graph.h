@@ -123,6 +123,7 @@ typedef struct StageNode {
   const Given *given;    // If a strategy scheduled them.
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.
   bool has_data_guard;   // Data decides which steps count.
+  bool prints;           // Which its lanes cannot do together.
   Operations operations; // For one point.
   // If `selectors` are constant, its choices fold, and `folded` is the mean of what is left.
   Axes selectors;

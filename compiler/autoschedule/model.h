@@ -23,11 +23,14 @@
 
 enum { MAX_MEMBERS = 40, MAX_KNOBS = 10, MAX_SETTINGS = 64 };
 enum { SUM_UNROLL = 4 }; // On a GPU.
+// Instructions around a stage's register tile, and around an inlined loop.
+enum { STAGE_LENGTH = 60, LOOP_LENGTH = 8 };
 
 // Points of one function that a body needs, in terms of the body's axes.
 typedef struct Footprint {
   Access access;
   Axes loops;    // The serial loops around the read.
+  double nests;  // How many copies of those loops there are, which share nothing.
   Edge edge;     // Of the boundary conditions that it is read through.
   bool is_load;  // Otherwise it is inlined.
   bool is_local; // It is loaded from a member of the group.
@@ -74,7 +77,7 @@ typedef struct Body {
   } margin[MAX_DIMENSIONS];
   Vec(Footprint) footprints;
   const Device *device;
-  bool has_loops, has_staged_operands, is_too_large;
+  bool has_loops, has_staged_operands, prints, is_too_large;
   Dynamic wanted;                      // The facts that make its code better.
   Vec(const RegisterTile *) reg_tiles; // Those worth trying.
   Vec(const RegisterTile *) counted;

@@ -86,6 +86,7 @@ static double instructions_of(Expr x, const Device *device) {
   }
   case OP_CAST: return type_is_float(x->args[0]->type) && !is_float && !device->is_gpu ? 3 : 1;
   case OP_SATURATING_CAST: return device->is_gpu ? 1.5 : 3;
+  case OP_REQUIRE: return 8;
   case OP_LERP:
   case OP_CLAMP: return 2;
   case OP_MUX: return 2 * (x->count - 2);
@@ -122,8 +123,9 @@ static void count(Counter *c, Expr x, double share) {
   StageNode *stage = c->stage;
   if (map_get(&c->seen, x) || x->op == OP_VAR) return;
   ir_put(c->e->ir, &c->seen, x, x);
-  if (!(x->has & HAS_CALL) && !(axes_in(c->e, x) & ~c->constant)) return;
+  if (!(x->has & (HAS_CALL | HAS_REQUIRE)) && !(axes_in(c->e, x) & ~c->constant)) return;
   if (x->op == OP_PRINT) {
+    stage->prints = true;
     count(c, x->args[1], share);
     return;
   }

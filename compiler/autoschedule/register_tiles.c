@@ -119,7 +119,8 @@ void list_register_tiles(Model *model, Body *body) {
     size.along[a - 1] = (uint8_t)most(planned->values[a], 1);
   const RegisterTile *first = register_tile_of(model, body, &size);
   vec_push(model->arena, &body->reg_tiles, first);
-  if (planned || stage->lane < 0 || stage->is_scheduled || body->is_too_large) return;
+  if (planned || stage->lane < 0 || stage->is_scheduled || body->is_too_large || body->prints)
+    return;
   model->machine->list_register_tiles(model, body);
   if (!is_random(model)) return;
   body->reg_tiles.items[0] = random_tile(model, body);

@@ -237,7 +237,9 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
     if (each > 0) t->live = most(t->live, vectors);
     return;
   }
-  count_loop(t, iterations, footprint->steps, footprint->chain, vectors);
+  double nests = footprint->nests * access->taps;
+  t->reg_tile->length += LOOP_LENGTH * nests + points;
+  count_loop(t, iterations * nests, footprint->steps, footprint->chain, vectors / nests);
   if (footprint->has_data_guard) count(t, CPU_BRANCHES, points * iterations * footprint->steps);
 }
 

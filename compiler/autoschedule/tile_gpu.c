@@ -170,8 +170,10 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
   t->reg_tile->length +=
       points * count_operations_of(t, operations, points * iterations) / most(footprint->steps, 1);
   if (!footprint->own_loops) return;
-  count_instructions(t, GPU_ITERATIONS, iterations * (footprint->steps + 1));
-  t->sums += most(words, points);
+  double nests = footprint->nests * footprint->access.taps;
+  t->reg_tile->length += LOOP_LENGTH * nests + points;
+  count_instructions(t, GPU_ITERATIONS, nests * iterations * (footprint->steps + 1));
+  t->sums += most(words, points) / footprint->nests;
 }
 
 static void count_own_stage(Tally *t) {

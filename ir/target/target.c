@@ -147,8 +147,20 @@ static const char *once(Reader *r, bool *seen, const char *what) {
   return NULL;
 }
 
-static const char *read_figure(Reader *r, Figure figure, const char *digits) {
+static Figure figure_of(const char *word) {
+  Figure figure = 0;
+  while (figure < FIGURE_COUNT &&
+         strncmp(word, figure_names[figure], strlen(figure_names[figure])) != 0)
+    figure++;
+  return figure;
+}
+
+bool target_word_is_figure(const char *word) { return figure_of(word) < FIGURE_COUNT; }
+
+static const char *read_figure(Reader *r, const char *word) {
   enum { LARGEST = 65536 };
+  Figure figure = figure_of(word);
+  const char *digits = word + strlen(figure_names[figure]);
   long value = digits[strspn(digits, "0123456789")] ? 0 : strtol(digits, NULL, 10);
   if (value < 1 || value > LARGEST)
     return arena_format(r->arena, "`%s` takes a number from 1 to %d", figure_names[figure],
@@ -179,9 +191,7 @@ static const char *read_token(Reader *r, const char *word, bool first) {
     r->target->tune = word + 5;
     return once(r, &seen, "a CPU to tune for");
   }
-  for (Figure figure = 0; figure < FIGURE_COUNT; figure++)
-    if (!strncmp(word, figure_names[figure], strlen(figure_names[figure])))
-      return read_figure(r, figure, word + strlen(figure_names[figure]));
+  if (target_word_is_figure(word)) return read_figure(r, word);
   if (!*word) return "it has an empty part";
   if (is_listed(other_platforms, word))
     return arena_format(r->arena, "`%s` is not supported: use x86-64-linux or arm-64-linux", word);

@@ -84,6 +84,8 @@ static inline const Device *target_device(const Target *t) {
 
 // Reads one target. Returns null, or what is wrong with it.
 const char *target_parse(Arena *arena, const char *text, Target *target);
+// Whether a part of a target gives a Figure.
+bool target_word_is_figure(const char *word);
 // The same architecture and system, with no GPU and none of its features but `kept`.
 Target target_baseline(const Target *target, uint64_t kept);
 // What LLVM calls its architecture and system, as in "x86_64-unknown-linux-gnu".

@@ -4,11 +4,13 @@
 //   candidates count FILE TARGET                for each plan on the standard input, its groups'
 //   work candidates build FILE TARGET FOLDER KIND... compiles a library of each kind, and prints
 //   its plan
+//   candidates check FILE TARGET KIND...        compares each kind with the reference interpreter
 //
 // A kind is `auto`, `noise:SEED`, `random:SEED`, `plan:TEXT` or `written:PATH`.
 #include "compiler/autoschedule/model.h"
 #include "compiler/driver/driver.h"
 #include "compiler/driver/outputs.h"
+#include "compiler/tools/check/check.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -113,6 +115,32 @@ static int build(Arena *arena, Request common, const char *folder, char **kinds)
   return status;
 }
 
+static void check_kind(void *data, Report *report) {
+  const Check *check = data;
+  Compilation *c = check_compile(check, report);
+  Loader *loader = c && c->status == STATUS_OK ? check_loader(report) : NULL;
+  if (loader) check_calls(check, c, loader, report);
+}
+
+// Prints a line for each kind: its Outcome, how many values were compared, and any message.
+static int check_kinds(Request common, char **kinds) {
+  enum { SECONDS = 120 };
+  for (; *kinds; kinds++) {
+    Variation variation = {0};
+    Check check = {common, .seeded_calls = 6, .seed = name_hash(*kinds), .points = 3000,
+                   .steps = 1000000};
+    ask_for(&check.request, &variation, *kinds);
+    check.request.unoptimized = true;
+    Report report = {0};
+    check_isolated(check_kind, &check, SECONDS, &report, sizeof report);
+    printf("%d\t%lld\t%.*s %s\n", report.outcome, (long long)(report.values - report.unsure),
+           report.outcome ? (int)strcspn(report.message, "\n") : 0, report.message,
+           report.outcome ? report.call : "");
+    fflush(stdout);
+  }
+  return 0;
+}
+
 int main(int argc, char **argv) {
   Arena arena = {0};
   Request request = {argc > 3 ? argv[2] : NULL, .targets = argc > 3 ? argv[3] : NULL,
@@ -124,8 +152,10 @@ int main(int argc, char **argv) {
     status = count_plans(request);
   else if (argc > 5 && !strcmp(argv[1], "build"))
     status = build(&arena, request, argv[4], argv + 5);
+  else if (argc > 4 && !strcmp(argv[1], "check"))
+    status = check_kinds(request, argv + 4);
   else
-    fputs("usage: candidates weights|count|build ...; see candidates.c\n", stderr);
+    fputs("usage: candidates weights|count|build|check ...; see candidates.c\n", stderr);
   arena_release(&arena);
   return status;
 }

@@ -1,4 +1,5 @@
 // The fuzzer: checks random pipelines with random schedules against the reference interpreter.
+#include "compiler/autoschedule/autoschedule.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/shrink.h"
 #include "tests/fuzz/work.h"
@@ -68,6 +69,9 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   program.check.request.unoptimized = fuzzer->quick;
   program.check.run_seconds = target_has_gpu(&fuzzer->target) ? 2 : fuzzer->contractions ? 1 : 0.2;
   program.check.small_batch = true;
+  // Half the automatic schedules are drawn at random, to reach what the model seldom chooses.
+  Variation drawn = {{(uint32_t)seed}, .is_random = true};
+  if (fuzzer->automatic && seed % 2) program.check.request.variation = &drawn;
   if (fuzzer->batch) program.check.request.function = arena_format(arena, "case_%lld", seed);
   *report = (Report){0};
   Compilation *c = check_compile(&program.check, report);

@@ -1,5 +1,6 @@
 // Builds a generator and the plugin, and runs the one with the other.
 #include "compiler/integration/halide/generator.h"
+#include "ir/target/target.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -225,7 +226,9 @@ static const char *halide_target(const Generator *g, const char *own) {
   char *rest = arena_format(g->arena, "%s", own ? own : "host");
   Text target = {g->arena};
   for (const char *word; (word = strsep(&rest, "-"));) {
-    if (is_listed(" arm_bf16 arm_i8mm cuda_cubin cuda_tf32 no_runtime ", word)) continue;
+    if (is_listed(" arm_bf16 arm_i8mm cuda_cubin cuda_tf32 no_runtime ", word) ||
+        target_word_is_figure(word))
+      continue;
     text_format(&target, "%s%s", target.length ? "-" : "",
                 is_listed(later_cards, word) ? "cuda_capability_86" : word);
   }

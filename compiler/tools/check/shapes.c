@@ -1,5 +1,6 @@
 // Chooses what a call's line leaves out: scalars, awkward output shapes, and inputs that are just
 // as large as the compiled pipeline says it needs.
+#include "compiler/autoschedule/versions.h"
 #include "compiler/tools/check/call.h"
 
 #include "compiler/runner/harness.h"
@@ -89,7 +90,8 @@ static void choose_shape(Call *call, int i, uint64_t state) {
     int most = d < 2 ? SIZES[kind].most[d] : SIZES[kind].most[0] == 1 ? 1 : d < 4 ? 4 : 2;
     int extent = least + pick(&state, most - least + 1), min = pick(&state, 40) - 27;
     if (d >= a->dimensions) continue;
-    bool few = shape[d].estimate > 0 && shape[d].estimate <= 4; // Colour channels, most likely.
+    // Colour channels, most likely; or a size that an automatic schedule has a version for.
+    bool few = shape[d].estimate > 0 && shape[d].estimate <= (call->seed % 2 ? 4 : SMALL_EXTENT);
     a->extent[d] = few ? (int32_t)shape[d].estimate : extent;
     a->min[d] = moved && !few ? min : 0;
     if (!call->slots[i].lowered->buffer->shape[d].is_unbounded || a->is_in_place) continue;
