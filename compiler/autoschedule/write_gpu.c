@@ -118,17 +118,30 @@ static bool crosses_rows(const Loops *loops, const Access *access, const Node *n
          isinf(access_stride(access, loops->body->stage->lane));
 }
 
-// Whether neighbouring threads take different rows of the member.
-static bool is_read_or_written_across(const Group *group, const Node *node) {
+// If neighbouring threads take different rows of a member, each row should start in another bank.
+// Returns the length that rows should have for that, or 0.
+static int padded_row(const Group *group, const Member *member) {
+  const Node *node = member->node;
+  bool crosses = false;
+  int unit = 1; // A reader that goes along the rows keeps its wide loads.
+  if (node->dense < 0 || node->second >= 0) return 0;
   for (int i = -1; i < group->member_count; i++) {
     for (int k = 0; k < (i < 0 ? 1 : group->members[i].node->stages.count); k++) {
       const Loops *loops = i < 0 ? &group->root : &group->members[i].loops[k];
-      if (crosses_rows(loops, &loops->body->stage->write, node)) return true;
-      vec_each (footprint, loops->body->footprints)
-        if (crosses_rows(loops, &footprint->access, node)) return true;
+      crosses |= crosses_rows(loops, &loops->body->stage->write, node);
+      vec_each (footprint, loops->body->footprints) {
+        const Index *along = &footprint->access.index[node->dense];
+        if (footprint->access.node != node) continue;
+        if (crosses_rows(loops, &footprint->access, node))
+          crosses = true;
+        else if (along->count && along->terms->axis < MAX_DIMENSIONS)
+          unit = (int)most(unit,
+                           least(loops->reg_tile->size[along->terms->axis],
+                                 (double)loops->body->device->narrow_vector_bytes / node->bytes));
+      }
     }
   }
-  return false;
+  return crosses ? ((int)ceil(span_extent(member->box[node->dense]) / unit) | 1) * unit : 0;
 }
 
 static void write_member_loops(ScheduleBuilder *builder, const Group *group, const Loops *loops) {
@@ -166,13 +179,11 @@ void write_gpu_group(const Graph *graph, const Group *group) {
                     (Directive){DIRECTIVE_RING_BUFFER, .values = {builder_number(&builder, 2)}});
     }
     write_layout(graph, node);
-    // An odd row length makes each row start in a different bank of shared memory.
-    if (node->dense >= 0 && node->second < 0 && is_read_or_written_across(group, node))
-      builder_apply(
-          &builder,
-          (Directive){
-              DIRECTIVE_ALIGN_STORAGE, .names = {node->func->coordinates[node->dense]->name},
-              .values = {builder_number(&builder, (int)span_extent(m->box[node->dense]) | 1)}});
+    int row = padded_row(group, m);
+    if (row)
+      builder_apply(&builder, (Directive){DIRECTIVE_ALIGN_STORAGE,
+                                          .names = {node->func->coordinates[node->dense]->name},
+                                          .values = {builder_number(&builder, row)}});
     for (int k = 0; k < node->stages.count; k++) {
       builder.stage = stage_to_write(&node->stages.items[k]);
       if (builder.stage) write_member_loops(&builder, group, &m->loops[k]);

@@ -88,6 +88,23 @@ static const char *new_plan(Arena *arena, Request request, Map *seen) {
   return plan;
 }
 
+// Only typical calls are timed, so the other versions need not be fast, or take long to compile.
+static void keep_first_versions(void *data, Ir *ir, Pipeline *pipeline) {
+  (void)data;
+  vec_each (func, pipeline->funcs) {
+    vec_each (entry, (*func)->stages) {
+      Stage *stage = *entry;
+      Nest *general = &stage->nest;
+      if (!stage->specializations.count || general->method) continue;
+      stage->specializations.count = 1;
+      general->loops.items =
+          arena_copy(&ir->arena, general->loops.items, sizeof(Loop) * (size_t)general->loops.count);
+      vec_each (loop, general->loops)
+        if (loop_is_flat(loop->kind)) loop->kind = LOOP_SERIAL;
+    }
+  }
+}
+
 // Prints a line for each library: its kind and its plan. Only the first has the runtime.
 static int build(Arena *arena, Request common, const char *folder, char **kinds) {
   Map seen = {0};
@@ -98,7 +115,9 @@ static int build(Arena *arena, Request common, const char *folder, char **kinds)
     ask_for(&request, &variation, *kinds);
     const char *plan = request.autoschedule ? new_plan(arena, request, &seen) : "";
     if (!plan) continue;
-    if (*plan) request.variation = &(Variation){.plan = plan};
+    variation = (Variation){.plan = plan};
+    request.variation = *plan ? &variation : NULL;
+    if (count && *plan) request.adjust = keep_first_versions;
     request.function = arena_format(arena, "candidate_%d", count);
     request.outputs = OUTPUT_BIT(count ? OUTPUT_LOADABLE : OUTPUT_STATIC_LIBRARY);
     Compilation *c = compile(&request);
