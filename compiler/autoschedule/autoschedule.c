@@ -83,7 +83,8 @@ static Model start_model(Scheduler *s, Graph *graph) {
   // Each function that is likely to be stored gets its share of the budget.
   int stored = 0;
   vec_each (node, graph->nodes)
-    stored += !(*node)->is_pointwise && !(*node)->copy_for && (*node)->stages.count;
+    stored += !(*node)->is_pointwise && !(*node)->copy_for && (*node)->stages.count &&
+              (*node)->func->kind != FUNC_REDUCTION;
   model.longest = machine->code_budget / most(stored, 12);
   return model;
 }
@@ -210,7 +211,7 @@ static void add_estimate(Scheduler *s, const Model *model, const Group *group, d
 }
 
 static void warn(Scheduler *s, const Model *model, const Group *group, double time) {
-  warn_of_distance(model, group, time, s->estimate->nanoseconds);
+  warn_of_distance(model, group, time, s->estimate);
 }
 
 static void write_plan(Scheduler *s, const Plan *plan) {

@@ -141,6 +141,12 @@ static void expand(Model *model, Body *body, int at) {
     operations_add(&footprint.folded, &stage->folded, steps);
     each_axis (a, stage->selectors) footprint.selectors |= index_axes(&in.bound[a]);
     footprint.steps += loops ? steps : 0;
+    const Index *along = &in.bound[stage->window.axis];
+    if (stage->window.height > 1 && along->count == 1 && along->terms->factor == 1 &&
+        along->terms->axis < MAX_DIMENSIONS) {
+      footprint.window = stage;
+      footprint.window_axis = along->terms->axis;
+    }
     footprint.own_loops |= loops;
     footprint.chain = most(footprint.chain, stage->chain);
     footprint.has_data_guard |= stage->has_data_guard;
@@ -215,6 +221,13 @@ const Operations *footprint_operations(const Body *body, const Footprint *footpr
                                        const uint8_t *unrolled) {
   return are_constant(body, footprint->selectors, unrolled) ? &footprint->folded
                                                             : &footprint->operations;
+}
+
+double unshared_part(const Footprint *footprint, const uint8_t *unrolled) {
+  if (!footprint->window) return 1;
+  double width = footprint->window->window.width, height = footprint->window->window.height;
+  double points = unrolled[footprint->window_axis];
+  return least((points + height - 1) / (points * height) + 1 / width, 1);
 }
 
 const Operations *stage_operations(const Body *body, const uint8_t *unrolled) {

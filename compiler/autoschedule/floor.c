@@ -1,5 +1,5 @@
-// The least time that any schedule could take, and a warning where one must stay far from it.
-#include "compiler/autoschedule/features.h"
+// The least time that any schedule could take.
+#include "compiler/autoschedule/model.h"
 
 #include <math.h>
 
@@ -38,8 +38,4 @@ double pipeline_floor(const Graph *graph) {
                                : least(rates->shared_rate, rates->processors * rates->l3_rate) *
                                      rates->gigahertz;
   return most(bytes / rate, cycles / rates->processors / rates->gigahertz);
-}
-
-void warn_of_distance(const Model *model, const Group *group, double time, double total) {
-  (void)model, (void)group, (void)time, (void)total;
 }

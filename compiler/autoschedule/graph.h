@@ -128,6 +128,11 @@ typedef struct StageNode {
   // If `selectors` are constant, its choices fold, and `folded` is the mean of what is left.
   Axes selectors;
   Operations folded;
+  // If it is an unrolled window whose rows neighbours along `axis` share; see lowering/nest/sums.c.
+  struct {
+    int axis;
+    double width, height;
+  } window;
   Index remainders; // What its values take of its axes, as in x % 2.
   Vec(Limit) limits;
   int narrowest; // Bytes in the narrowest type that it computes with.

@@ -173,7 +173,8 @@ void group_measure(Model *model, Group *group, const int *extents,
         loops->all[d] = span_union(member->all[d], member->box[d]);
         if (stage->free & AXIS(d)) continue;
         member->dynamic |= stage->write.index[d].dynamic;
-        each_axis (a, index_axes(&stage->write.index[d])) member->dynamic |= stage->dynamic[a];
+        each_axis (a, index_axes(&stage->write.index[d]) & ~first_axes(node->dimensions))
+          member->dynamic |= stage->dynamic[a];
       }
     }
     if (adjust) adjust(model, group, member);

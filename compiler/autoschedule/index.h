@@ -36,11 +36,12 @@ static inline Span span_union(Span a, Span b) {
 // a bit for each Fact that would make it constant.
 typedef uint64_t Dynamic;
 enum {
-  DYNAMIC_TYPICAL = 1, // Scalars and shapes for whose typical values code can be specialised.
-  DYNAMIC_OTHER = 2,   // Any other argument or shape.
-  DYNAMIC_GUESSED = 4, // Set with DYNAMIC_OTHER: a scalar that has no typical value.
-  DYNAMIC_CALL = 8,    // The bounds of a data-dependent index, which are fixed for a call.
-  FIRST_FACT_BIT = 4,
+  DYNAMIC_TYPICAL = 1,   // Scalars and shapes for whose typical values code can be specialised.
+  DYNAMIC_OTHER = 2,     // Any other argument or shape.
+  DYNAMIC_GUESSED = 4,   // Set with DYNAMIC_OTHER: a scalar that has no typical value.
+  DYNAMIC_CALL = 8,      // The bounds of a data-dependent index, which are fixed for a call.
+  DYNAMIC_CHANNELS = 16, // Set with DYNAMIC_OTHER: see may_be_channels.
+  FIRST_FACT_BIT = 5,
 };
 
 // Whether it is a constant, at least in the version for typical values.

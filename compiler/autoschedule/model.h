@@ -42,6 +42,8 @@ typedef struct Footprint {
   double steps;                  // How many iterations those have.
   double chain;                  // As in StageNode.
   bool has_data_guard;
+  const StageNode *window; // Its update, if that is a window along the body's `window_axis`.
+  int window_axis;
 } Footprint;
 
 // The points that are computed together: by vector and unrolled loops, or by one GPU thread.
@@ -199,6 +201,8 @@ Body *body_of(Model *model, StageNode *stage);
 // Its operations, or what is left of them if the unrolled axes decide its choices.
 const Operations *footprint_operations(const Body *body, const Footprint *footprint,
                                        const uint8_t *unrolled);
+// The share of those that is left once neighbouring points have shared the rows of a window.
+double unshared_part(const Footprint *footprint, const uint8_t *unrolled);
 const Operations *stage_operations(const Body *body, const uint8_t *unrolled);
 // The share of tiles of this size that read past a boundary of at least the `mildest` kind.
 double edge_share(const Body *body, int axis, double size, Edge mildest);
@@ -272,8 +276,9 @@ const char *shape_key(Arena *arena, const StageNode *stage);
 double pipeline_floor(const Graph *graph);
 // Cycles of one processor's best instructions.
 double products_cycles(const Device *device, const Given *given);
-// Warns if a group that takes most of the `total` time must stay far from the floor.
-void warn_of_distance(const Model *model, const Group *group, double time, double total);
+
+// warnings.c: if a group that takes much of a call must stay far from the floor, says why.
+void warn_of_distance(const Model *model, const Group *group, double time, const Estimate *whole);
 
 // 0 for what fits, and rising smoothly to 1.
 static inline double overflow(double amount, double room) {

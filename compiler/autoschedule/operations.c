@@ -177,10 +177,32 @@ static void find_limits(Estimator *e, StageNode *stage) {
   }
 }
 
+static void find_window(StageNode *stage, const Accumulation *sums) {
+  int inner = stage->node->dimensions, outer = inner + 1;
+  bool is_weighted = sums->operand->op == OP_MUL && type_is_float(sums->operand->type);
+  if (stage->axes != outer + 1 || is_weighted || stage->ir_stage->where) return;
+  int axis = -1;
+  vec_each (read, stage->reads) {
+    int d = moving_dimension(read, outer);
+    if (d < 0) continue;
+    const Index *index = &read->index[d];
+    int other = index->terms[index->terms->axis == outer].axis;
+    if (index->count != 2 || index->terms[0].factor != index->terms[1].factor || other >= inner ||
+        (axis >= 0 && other != axis))
+      return;
+    axis = other;
+  }
+  if (axis < 0) return;
+  stage->window.axis = axis;
+  stage->window.width = stage_extent(stage, inner);
+  stage->window.height = stage_extent(stage, outer);
+}
+
 static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   const Stage *ir_stage = stage->ir_stage;
   const Accumulation *sums = ir_stage->index ? update_accumulations(ir, ir_stage) : NULL;
   stage->chain = sums ? 0.75 : least(most(0.3 * operations_total(&stage->operations), 0.75), 8);
+  if (sums && stage->node->is_short) find_window(stage, sums);
   if (!sums || sums->op != OP_ADD || ir_stage->values.count > 1 || ir_stage->where ||
       stage->node->is_short || stage_extent(stage, step_axis(stage)) < 4)
     return;

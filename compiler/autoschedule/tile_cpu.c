@@ -230,7 +230,8 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
     count_load(t, footprint, points, iterations);
     return;
   }
-  double each = count_operations_of(t, operations, is_vector, points * iterations);
+  double part = unshared_part(footprint, t->unrolled.along);
+  double each = part * count_operations_of(t, operations, is_vector, part * points * iterations);
   double vectors = points * (is_vector ? vectors_of(t, access->node->bytes) : 1);
   t->reg_tile->length += points * each / most(footprint->steps, 1);
   if (!footprint->own_loops) {

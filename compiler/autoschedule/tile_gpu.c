@@ -167,8 +167,9 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
     return;
   }
   const Operations *operations = footprint_operations(body, footprint, t->reg_tile->size);
+  double copies = points * unshared_part(footprint, t->reg_tile->size);
   t->reg_tile->length +=
-      points * count_operations_of(t, operations, points * iterations) / most(footprint->steps, 1);
+      copies * count_operations_of(t, operations, copies * iterations) / most(footprint->steps, 1);
   if (!footprint->own_loops) return;
   double nests = footprint->nests * footprint->access.taps;
   t->reg_tile->length += LOOP_LENGTH * nests + points;

@@ -5,6 +5,8 @@
 //   radius: i32 ~ 2     radius == 2
 #include "compiler/autoschedule/versions.h"
 
+#include <string.h>
+
 enum { MAX_FACTS = 64 - FIRST_FACT_BIT, USUAL_CHANNELS = 3 };
 
 Expr typical_scalar_value(const Pipeline *pipeline, const Symbol *scalar) {
@@ -29,11 +31,21 @@ static Dynamic assume(Estimator *e, Fact fact) {
   return flags;
 }
 
+bool may_be_channels(Estimator *e, const Func *buffer) {
+  const Shape *shape = buffer->shape;
+  const char *name = buffer->dimensions ? buffer->coordinates[0]->name : "";
+  bool is_named = !strcmp(name, "c") || !strncmp(name, "ch", 2) || !strncmp(name, "rgb", 3);
+  return is_named && buffer->dimensions >= 2 && buffer->dimensions <= 3 && !shape->estimate &&
+         !shape->fixed_extent && is_declared(shape->fixed_stride) && !shape[1].fixed_stride &&
+         estimate_extent(e, buffer, 0) > SMALL_EXTENT;
+}
+
 Dynamic dimension_flags(Estimator *e, const Func *buffer, int dimension) {
   const Shape *shape = &buffer->shape[dimension];
   if (is_declared(shape->fixed_extent) && is_declared(shape->fixed_min)) return 0;
   double extent = estimate_extent(e, buffer, dimension);
-  if (extent > SMALL_EXTENT) return DYNAMIC_OTHER;
+  if (extent > SMALL_EXTENT)
+    return DYNAMIC_OTHER | (!dimension && may_be_channels(e, buffer) ? DYNAMIC_CHANNELS : 0);
   bool is_guess = extent == NARROW && !shape->estimate && !shape->fixed_extent;
   return assume(e, (Fact){shape->extent, number(e->ir, extent), is_guess ? USUAL_CHANNELS : 0,
                           .is_layout = extent <= NARROW});
@@ -113,6 +125,19 @@ static Expr and_fact(Ir *ir, Expr condition, const Fact *fact, bool takes_other)
   if (takes_other && fact->channel_stride)
     condition = and_equal(ir, condition, fact->channel_stride, number(ir, 1));
   return condition;
+}
+
+Expr channels_condition(Estimator *e, int channels) {
+  Expr all = NULL, count = number(e->ir, channels);
+  vec_each (argument, e->pipeline->arguments) {
+    const Func *buffer = argument->buffer;
+    // Samples come in pairs, and pixels in threes or fours.
+    if (!buffer || !may_be_channels(e, buffer) || (buffer->dimensions == 2) != (channels == 2))
+      continue;
+    all = and_fact(e->ir, all, &(Fact){buffer->shape->extent, count}, false);
+    all = and_equal(e->ir, all, buffer->shape[1].stride, count);
+  }
+  return all;
 }
 
 int version_conditions(Ir *ir, const Versions *versions, Dynamic wanted, Expr *conditions) {

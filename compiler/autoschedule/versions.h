@@ -40,6 +40,12 @@ int64_t expected_stride(Estimator *e, const Func *buffer, int dimension, Dynamic
 // Under `stride any`, the short dimension that a caller may have put innermost; or -1.
 int packable_dimension(Estimator *e, const Func *buffer);
 
+// Whether an argument's first dimension has no typical extent, and is so taken to be long, although
+// its name suggests packed channels.
+bool may_be_channels(Estimator *e, const Func *buffer);
+// That all such dimensions hold this many packed channels; or null if there are none.
+Expr channels_condition(Estimator *e, int channels);
+
 enum { MAX_VERSIONS = 3 };
 // The conditions of the versions for these facts, in the order to test them. Returns how many.
 int version_conditions(Ir *ir, const Versions *versions, Dynamic wanted, Expr *conditions);

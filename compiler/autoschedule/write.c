@@ -19,6 +19,7 @@ const Directive *builder_apply(ScheduleBuilder *builder, Directive directive) {
     directive.stage = builder->stage;
   else
     directive.func = builder->stage->func;
+  directive.within = builder->version;
   directive.reason = builder->reason;
   builder->reason = NULL;
   return directive_apply(graph->ir, graph->pipeline, graph->target, &directive);
@@ -28,20 +29,26 @@ Expr builder_number(const ScheduleBuilder *builder, double value) {
   return expr_int(builder->graph->ir, TYPE_I32, (int64_t)least(most(value, 1), 1 << 30));
 }
 
+static const Nest *nest_of(const ScheduleBuilder *builder) {
+  vec_each (version, builder->stage->specializations)
+    if (builder->version && version->condition == builder->version->values[0])
+      return &version->nest;
+  return &builder->stage->nest;
+}
+
 const char *builder_loop(const ScheduleBuilder *builder, int axis) {
   const Stage *stage = builder->stage;
   int over = axis - stage->func->dimensions;
   const Symbol *var = over < 0 ? stage->func->coordinates[axis] : stage->over.items[over].var;
-  vec_each (loop, stage->nest.loops)
+  vec_each (loop, nest_of(builder)->loops)
     if (loop->var == var) return loop_name(loop);
   return NULL;
 }
 
-static bool is_taken(const Func *func, const Stage *only, const char *name) {
-  vec_each (stage, func->stages) {
-    vec_each (loop, (*stage)->nest.loops)
-      if (*stage == only && !strcmp(loop_name(loop), name)) return true;
-  }
+static bool is_taken(const ScheduleBuilder *builder, const char *name) {
+  const Func *func = builder->stage->func;
+  vec_each (loop, nest_of(builder)->loops)
+    if (!strcmp(loop_name(loop), name)) return true;
   // A factored loop becomes a dimension.
   for (int d = 0; d < func->dimensions; d++)
     if (!strcmp(func->coordinates[d]->name, name)) return true;
@@ -51,8 +58,7 @@ static bool is_taken(const Func *func, const Stage *only, const char *name) {
 const char *builder_fresh_name(const ScheduleBuilder *builder, const char *stem,
                                const char *ending) {
   const char *name = ir_format(builder->graph->ir, "%.100s%s", stem, ending);
-  while (is_taken(builder->stage->func, builder->stage, name))
-    name = ir_format(builder->graph->ir, "%s_", name);
+  while (is_taken(builder, name)) name = ir_format(builder->graph->ir, "%s_", name);
   return name;
 }
 
@@ -95,10 +101,10 @@ void builder_mark(ScheduleBuilder *builder, DirectiveKind kind, const Names *loo
 }
 
 void builder_reorder(ScheduleBuilder *builder, const Names *order) {
+  const Nest *nest = nest_of(builder);
   bool same = true;
   // The loops that it leaves out are the innermost.
-  const Loop *loops =
-      builder->stage->nest.loops.items + builder->stage->nest.loops.count - order->count;
+  const Loop *loops = nest->loops.items + nest->loops.count - order->count;
   for (int i = 0; i < order->count; i++) same &= !strcmp(order->items[i], loop_name(&loops[i]));
   if (!same) builder_apply(builder, with_names(DIRECTIVE_REORDER, order));
 }
@@ -218,6 +224,7 @@ void write_versions(ScheduleBuilder *builder, const Group *group) {
       wanted |= m->dynamic;
     for (int k = 0; k < m->node->stages.count; k++) wanted |= facts_for(&m->loops[k]);
   }
+  write_packed_versions(builder, group);
   specialize_for(builder, wanted);
 }
 

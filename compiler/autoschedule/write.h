@@ -8,7 +8,8 @@
 typedef struct ScheduleBuilder {
   const Graph *graph;
   Stage *stage;
-  const char *reason; // The comment that `-e schedule` prints with the next directive.
+  const char *reason;       // The comment that `-e schedule` prints with the next directive.
+  const Directive *version; // The `specialize` whose block they go in, or null.
 } ScheduleBuilder;
 
 typedef struct Names {
@@ -57,5 +58,22 @@ void write_alignment(ScheduleBuilder *builder, const Loops *loops);
 void write_versions(ScheduleBuilder *builder, const Group *group);
 // Likewise a stage whose loops a strategy has scheduled.
 void write_given_versions(Model *model, StageNode *stage);
+
+// channels.c
+typedef struct ChannelVersions {
+  const Directive *items[NARROW];
+  int count;
+} ChannelVersions;
+// Call this before a stage's other directives. It opens the versions in which a lane axis that was
+// taken to be long turns out to be packed channels.
+ChannelVersions open_channel_versions(ScheduleBuilder *builder, const Group *group,
+                                      const Loops *loops);
+// Call this after them. The root's loops get the names at which members are computed; a member
+// gives null for both.
+void write_channel_versions(ScheduleBuilder *builder, const ChannelVersions *versions,
+                            const Loops *loops, const char *tile, const char *row);
+// The same conditions, for a group that has its lanes along another axis and just gains dense
+// reads.
+void write_packed_versions(ScheduleBuilder *builder, const Group *group);
 
 #endif

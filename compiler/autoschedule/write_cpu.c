@@ -134,7 +134,12 @@ static void write_prefetches(ScheduleBuilder *builder, const Group *group, const
 void write_cpu_group(const Graph *graph, const Group *group) {
   ScheduleBuilder root = {graph, stage_to_write(group->root.body->stage)};
   if (!root.stage) return;
+  ChannelVersions versions = open_channel_versions(&root, group, &group->root);
   Levels levels = write_root(&root, group);
+  bool names_levels = group->member_count;
+  write_channel_versions(&root, &versions, &group->root,
+                         names_levels ? levels.tile : builder_fresh_name(&root, "task", ""),
+                         names_levels ? levels.row : NULL);
   write_prefetches(&root, group, &levels);
   write_versions(&root, group);
   write_alignment(&root, &group->root);
@@ -150,7 +155,9 @@ void write_cpu_group(const Graph *graph, const Group *group) {
       builder.stage = stage_to_write(stage);
       if (!builder.stage) continue;
       each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(&builder, (int)a);
+      versions = open_channel_versions(&builder, group, &m->loops[k]);
       write_loops(&builder, group, &m->loops[k], names, -1, &(Names){0});
+      write_channel_versions(&builder, &versions, &m->loops[k], NULL, NULL);
       write_alignment(&builder, &m->loops[k]);
     }
   }

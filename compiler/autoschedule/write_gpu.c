@@ -160,8 +160,10 @@ static void write_member_loops(ScheduleBuilder *builder, const Group *group, con
 void write_gpu_group(const Graph *graph, const Group *group) {
   ScheduleBuilder root = {graph, stage_to_write(group->root.body->stage)};
   if (!root.stage || group->is_on_host) return;
+  ChannelVersions versions = open_channel_versions(&root, group, &group->root);
   Directive at_block = {DIRECTIVE_COMPUTE_AT, .other = root.stage,
                         .names = {write_root(&root, group)}};
+  write_channel_versions(&root, &versions, &group->root, at_block.names[0], NULL);
   write_alignment(&root, &group->root);
   write_versions(&root, group);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
@@ -186,7 +188,10 @@ void write_gpu_group(const Graph *graph, const Group *group) {
                                           .values = {builder_number(&builder, row)}});
     for (int k = 0; k < node->stages.count; k++) {
       builder.stage = stage_to_write(&node->stages.items[k]);
-      if (builder.stage) write_member_loops(&builder, group, &m->loops[k]);
+      if (!builder.stage) continue;
+      versions = open_channel_versions(&builder, group, &m->loops[k]);
+      write_member_loops(&builder, group, &m->loops[k]);
+      write_channel_versions(&builder, &versions, &m->loops[k], NULL, NULL);
     }
   }
 }

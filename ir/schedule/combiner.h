@@ -67,6 +67,8 @@ typedef struct Combiner {
 const Combiner *reduction_combiner(Ir *ir, const Stage *stage);
 // That of an update that computes each point from those just before it.
 const Combiner *scan_combiner(Ir *ir, const Stage *stage);
+// Why it has none, for a message; or null if it has one.
+const char *why_no_combiner(Ir *ir, const Stage *stage, bool is_scan);
 // For the method that the stage has.
 const Combiner *method_combiner(Ir *ir, const Stage *stage);
 // A term of a step that the `where` skips.

@@ -12,7 +12,7 @@ static bool has_strict_floats(Ir *ir, const Stage *stage) {
   return false;
 }
 
-static const char *why_no_combiner(Ir *ir, const Stage *stage, bool is_scan) {
+const char *why_no_combiner(Ir *ir, const Stage *stage, bool is_scan) {
   if (!stage->over.count) return "it has no 'over' variable";
   if (stage_varying_loops(stage)) return "it has a 'while', or a range that varies";
   for (int d = 0; d < stage->func->dimensions && !is_scan; d++)

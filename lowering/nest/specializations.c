@@ -31,6 +31,13 @@ static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box
                           box_given_facts(program, storage)};
   Stmt *s = general.nest->method == METHOD_WAVEFRONT ? wavefront_loops(outer, general)
                                                      : version_with_sums(outer, general);
+  // What is computed inside may have versions for the same conditions, which cannot hold here.
+  Map ruled_out = {0};
+  vec_each (version, def->stage->specializations) {
+    Expr condition = exact_value(program, version->condition);
+    if (!expr_is_const(condition)) ir_put(ir, &ruled_out, condition, expr_bool(ir, false));
+  }
+  if (ruled_out.count) s = substitute_stmt(ir, s, &ruled_out);
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
     Expr condition = exact_value(program, version->condition);
