@@ -66,9 +66,11 @@ static const Pass passes[] = {
      .on_kernel = place_dynamic_shared},
     {"barriers", FORM_SHARED_PLACED, FORM_SYNCHRONIZED, .on_kernel = insert_barriers},
     // vector/
+    {"horizontal", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_body = keep_partial_vectors},
     {"accumulators", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_function = promote_accumulators},
     {"dot_products", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_function = form_dot_products},
     {"accesses", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_body = plan_vector_accesses},
+    {"hoist", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_body = hoist_invariants},
     {"reductions", FORM_SYNCHRONIZED, FORM_SYNCHRONIZED, .on_kernel = unroll_reductions},
     {"wide_accesses", FORM_SYNCHRONIZED, FORM_WIDENED, .on_kernel = widen_accesses},
     // memory/

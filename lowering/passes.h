@@ -29,14 +29,14 @@ ProgramPass make_indices_exact, infer_regions;
 ProgramPass inline_functions;
 Stmt *build_loops(Program *program);
 // loops/
-BodyPass partition_loops, unroll_and_vectorize;
+BodyPass partition_loops, unroll_and_vectorize, hoist_invariants;
 // gpu/. `clipped` holds the stages that have a tile larger than their region.
 Stmt *outline_kernels(Ir *ir, Module *module, const Map *clipped, Stmt *body);
 KernelPass assign_threads, promote_to_registers, place_shared, serve_old_devices,
     place_dynamic_shared, insert_barriers;
 // vector/
 FunctionPass promote_accumulators, form_dot_products;
-BodyPass plan_vector_accesses;
+BodyPass keep_partial_vectors, plan_vector_accesses;
 KernelPass unroll_reductions, widen_accesses;
 // memory/
 KernelPass finish_launch;

@@ -18,6 +18,7 @@ void count_instructions(Translator *t, Expr e) {
   t->counted_block = block;
   bool is_gather = e->op == OP_LOAD && e->args[0]->op != OP_RAMP;
   int registers = e->type.lanes * type_bytes(e->type) / target_lanes(&t->unit->target, TYPE_U8);
+  if (e->op == OP_PERMUTE) registers = (registers + 1) * e->count;
   t->instruction_count += 1 + (is_gather ? 2 * (e->type.lanes - 1) : registers);
 }
 

@@ -59,7 +59,7 @@ Value translate_ramp(const Unit *u, Type type, Value base, Value stride) {
 }
 
 // Scalars are inserted one by one, and vectors joined in pairs.
-static Value concatenate(const Unit *u, const Value *parts, int count) {
+Value translate_concatenation(const Unit *u, const Value *parts, int count) {
   int scalars = 0;
   while (scalars < count && LLVMGetTypeKind(LLVMTypeOf(parts[scalars])) != LLVMVectorTypeKind)
     scalars++;
@@ -71,7 +71,8 @@ static Value concatenate(const Unit *u, const Value *parts, int count) {
   }
   if (count == 1) return parts[0];
   int half = (count + 1) / 2;
-  Value a = concatenate(u, parts, half), b = concatenate(u, parts + half, count - half);
+  Value a = translate_concatenation(u, parts, half),
+        b = translate_concatenation(u, parts + half, count - half);
   int a_lanes = llvm_lanes(a), b_lanes = llvm_lanes(b);
   int wider = a_lanes > b_lanes ? a_lanes : b_lanes;
   int *picks = ir_array(u->ir, int, a_lanes + b_lanes);
@@ -92,11 +93,11 @@ static Value shuffle(const Unit *u, Expr e, const Value *args) {
   if (total == e->count) {
     Value *picked = ir_array(u->ir, Value, e->type.lanes);
     for (int i = 0; i < e->type.lanes; i++) picked[i] = args[e->picks[i]];
-    return concatenate(u, picked, e->type.lanes);
+    return translate_concatenation(u, picked, e->type.lanes);
   }
   if (e->count == 2 && e->args[0]->type.lanes == e->args[1]->type.lanes)
     return llvm_shuffle(u, args[0], args[1], e->picks, e->type.lanes);
-  return llvm_shuffle(u, concatenate(u, args, e->count), NULL, e->picks, e->type.lanes);
+  return llvm_shuffle(u, translate_concatenation(u, args, e->count), NULL, e->picks, e->type.lanes);
 }
 
 static Value reduce(const Unit *u, Expr e, Value vector) {
@@ -155,7 +156,7 @@ static Value dot_products(const Unit *u, Expr e, const Value *args) {
     parts[at / width] = dot_in_register(u, e->args[1]->type, llvm_slice(u, args[0], at, width),
                                         llvm_slice(u, args[1], at * steps, width * steps),
                                         llvm_slice(u, args[2], at * steps, width * steps));
-  return concatenate(u, parts, lanes / width);
+  return translate_concatenation(u, parts, lanes / width);
 }
 
 Value call_by_registers(const Unit *u, const char *name, LLVMTypeRef overload, int width, Value a,
@@ -167,7 +168,7 @@ Value call_by_registers(const Unit *u, const char *name, LLVMTypeRef overload, i
     Value second = llvm_lanes(b) > 1 ? llvm_slice(u, b, i * width, width) : b;
     parts[i] = llvm_intrinsic(u, name, &overload, overload != NULL, VALUES(first, second));
   }
-  return llvm_slice(u, concatenate(u, parts, count), 0, lanes);
+  return llvm_slice(u, translate_concatenation(u, parts, count), 0, lanes);
 }
 
 static Value operation(const Unit *u, Expr e, const Value *args) {

@@ -105,6 +105,54 @@ static void return_after_loop(const Helper *h, bool is_masked) {
     LLVMBuildRetVoid(builder);
 }
 
+// Copies the elements from `first` to `last`, as two halves that may overlap.
+static void copy_stretch(const Helper *h, Value to, Value from, Value first, Value last) {
+  const Unit *u = h->u;
+  LLVMBuilderRef b = u->builder;
+  Value span = LLVMBuildSub(b, last, first, "");
+  Block done = llvm_block(u);
+  int length = 1;
+  while (2 * length < (int)LLVMGetVectorSize(h->vector)) length *= 2;
+  for (; length; length /= 2) {
+    Value slack = llvm_i64(u, length - 1);
+    Block shorter = length > 1 ? only_if(u, LLVMBuildICmp(b, LLVMIntUGE, span, slack, "")) : done;
+    LLVMTypeRef part = LLVMVectorType(LLVMGetElementType(h->vector), length);
+    const Value starts[] = {first, LLVMBuildSub(b, last, slack, "")};
+    for (int i = 0; i < COUNT_OF(starts); i++)
+      llvm_store(u, llvm_load(u, part, lane_address(u, h->vector, from, starts[i]), 1),
+                 lane_address(u, h->vector, to, starts[i]), 1);
+    LLVMBuildBr(b, done);
+    LLVMPositionBuilderAtEnd(b, shorter);
+  }
+}
+
+// At an edge or in a tail, the active lanes of a dense access are next to each other.
+static void return_if_one_stretch(const Helper *h) {
+  const Unit *u = h->u;
+  LLVMBuilderRef b = u->builder;
+  int lanes = (int)LLVMGetVectorSize(h->vector);
+  if (lanes < 8 || lanes > 64) return;
+  Value bits = LLVMBuildBitCast(b, LLVMBuildIsNotNull(b, h->operands[MASK], ""),
+                                LLVMIntTypeInContext(u->context, lanes), "");
+  bits = LLVMBuildZExtOrBitCast(b, bits, u->i64, "");
+  Value carried = LLVMBuildAdd(b, bits, LLVMBuildAnd(b, bits, LLVMBuildNeg(b, bits, ""), ""), "");
+  Block scattered = only_if(u, LLVMBuildIsNull(b, LLVMBuildAnd(b, carried, bits, ""), ""));
+  Value copy = h->loaded ? h->loaded : h->arrays[STORED], base = h->operands[BASE];
+  llvm_store(u, h->loaded ? LLVMConstNull(h->vector) : h->operands[STORED], copy, 16);
+  Guard any = llvm_guard(u, LLVMBuildIsNotNull(b, bits, ""));
+  Value is_not_zero = LLVMConstAllOnes(u->i1);
+  Value first = llvm_simple_intrinsic(u, "llvm.cttz", VALUES(bits, is_not_zero));
+  Value after = llvm_simple_intrinsic(u, "llvm.ctlz", VALUES(bits, is_not_zero));
+  copy_stretch(h, h->loaded ? copy : base, h->loaded ? base : copy, first,
+               LLVMBuildSub(b, llvm_i64(u, 63), after, ""));
+  llvm_end_guard(u, any, NULL);
+  if (h->loaded)
+    LLVMBuildRet(b, llvm_load(u, h->vector, h->loaded, 16));
+  else
+    LLVMBuildRetVoid(b);
+  LLVMPositionBuilderAtEnd(b, scattered);
+}
+
 static void define_helper(const Unit *u, Value function, LLVMTypeRef vector,
                           const LLVMTypeRef *types) {
   llvm_begin_function(u, function);
@@ -125,6 +173,7 @@ static void define_helper(const Unit *u, Value function, LLVMTypeRef vector,
   }
   if (!partial) return;
   LLVMPositionBuilderAtEnd(u->builder, partial);
+  if (!types[INDICES]) return_if_one_stretch(&h);
   return_after_loop(&h, true);
 }
 

@@ -18,7 +18,7 @@ typedef struct Machine {
   Value (*own_instruction)(struct Translator *t, Expr e);
   // Optional: whether the machine has fast instructions for these, on vectors of `type`.
   bool (*has_masked_access)(const Unit *u, Type type);
-  bool (*has_gather)(const Unit *u, Type type);
+  bool (*has_gather)(const Unit *u, Type type, bool is_masked, bool is_cold);
 } Machine;
 
 extern const Machine x86_machine, aarch64_machine, nvptx_machine;

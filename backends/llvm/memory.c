@@ -270,12 +270,15 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
     return loaded ? reverse(u, loaded) : NULL;
   }
   // When LLVM splits a masked load, it may read the whole of a part whose mask it knows to be off.
-  bool may_overrun = !value && a->has_constant_lanes && a->type.lanes * type_bytes(a->type) > 32;
+  int bytes = a->type.lanes * type_bytes(a->type);
+  bool is_one_register = bytes <= 32 || bytes == u->device->narrow_vector_bytes;
+  bool may_overrun = !value && a->has_constant_lanes && !is_one_register;
   if (is_dense(a) && !may_overrun && machine->has_masked_access &&
       machine->has_masked_access(u, a->type))
     return masked_intrinsic(u, value ? "llvm.masked.store" : "llvm.masked.load", a, a->base,
                             a->alignment, value);
-  if (!value && a->indices && machine->has_gather && machine->has_gather(u, a->type))
+  if (!value && a->indices && machine->has_gather &&
+      machine->has_gather(u, a->type, a->mask != NULL, t->cold > 0))
     return masked_intrinsic(u, "llvm.masked.gather", a, offset_by(u, a->type, a->base, a->indices),
                             type_bytes(a->type), NULL);
   if (t->cold && a->mask && a->indices && !value) return gather_if_any_active(t, a);

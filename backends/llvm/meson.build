@@ -52,4 +52,5 @@ backend_sources += files(
   'tables.c',
   'unit.c',
   'x86.c',
+  'x86_permutes.c',
 )

@@ -89,6 +89,9 @@ static void translate_for(Translator *t, const Stmt *s) {
   LLVMAddIncoming(counter, &next, &last, 1);
   Value again =
       LLVMBuildCondBr(builder, LLVMBuildICmp(builder, LLVMIntNE, next, end, ""), body, after);
+  // An edge's loop would otherwise count as being as long as the steady state, and take its
+  // registers.
+  if (!u->on_device && stmt_body(s)->kind == STMT_COLD) llvm_weigh_branch(u, again, false);
   if ((t->cold || s->loop.stays_rolled) && u->on_device) forbid_unrolling(u, again);
   LLVMPositionBuilderAtEnd(builder, after);
   llvm_end_guard(u, not_empty, NULL);

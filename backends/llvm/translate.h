@@ -41,6 +41,8 @@ void split_long_block(Translator *t);
 Value translate_expr(Translator *t, Expr e);
 Value translate_constant(const Unit *u, Expr e);
 Value translate_ramp(const Unit *u, Type type, Value base, Value stride);
+// Vectors or scalars, laid end to end.
+Value translate_concatenation(const Unit *u, const Value *parts, int count);
 // OP_DOT_PRODUCTS in one register of a CPU. `factor` is the type of the lanes of `a`.
 Value dot_in_register(const Unit *u, Type factor, Value sum, Value a, Value b);
 Value translate_symbol(Translator *t, const Symbol *symbol);
@@ -70,6 +72,9 @@ Value access_lanewise(const Unit *u, Type type, Value base, Value stored, Value 
 // Likewise loads base[clamp(x + lane, low, high)]. `ramp_and_limits` is {x, low, high}, as i32s.
 // The number of lanes must be even.
 Value load_clamped(const Unit *u, Type type, Value base, const Value *ramp_and_limits, Value mask);
+
+// x86_permutes.c
+Value x86_permute(Translator *t, Expr e);
 
 // atomic.c
 void translate_atomic(Translator *t, const Stmt *s);

@@ -56,10 +56,13 @@ static bool has_masked_access(const Unit *u, Type type) {
   return target_has(&u->target, type_bytes(type) >= 4 ? FEATURE_AVX : FEATURE_AVX512_SKYLAKE);
 }
 
-// Earlier gathers lose to scalar loads: AMD's by design, and Intel's since their microcode was
-// patched against Downfall.
-static bool has_gather(const Unit *u, Type type) {
-  return target_has(&u->target, FEATURE_AVX512_ZEN4) && type_bytes(type) >= 4 && type.lanes >= 8;
+// Earlier gathers lose to plain scalar loads: AMD's by design, and Intel's since their microcode
+// was patched against Downfall. They still beat a test of each lane, and a call.
+static bool has_gather(const Unit *u, Type type, bool is_masked, bool is_cold) {
+  Feature needed = is_cold     ? FEATURE_AVX2
+                   : is_masked ? FEATURE_AVX512_SKYLAKE
+                               : FEATURE_AVX512_ZEN4;
+  return target_has(&u->target, needed) && type_bytes(type) >= 4 && type.lanes >= 8;
 }
 
 static const char *intrinsic_of(Expr e) {
@@ -81,7 +84,24 @@ static Value scale(Translator *t, Expr e) {
                         VALUES(x, n, x, all_lanes, llvm_int(u, u->i32, CURRENT_ROUNDING)));
 }
 
+static Value summed_differences(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  int lanes = e->args[0]->type.lanes, width = u->device->narrow_vector_bytes;
+  while (lanes % width) width /= 2;
+  const char *name = width == 64   ? "llvm.x86.avx512.psad.bw.512"
+                     : width == 32 ? "llvm.x86.avx2.psad.bw"
+                                   : "llvm.x86.sse2.psad.bw";
+  Value a = translate_expr(t, e->args[0]), b = translate_expr(t, e->args[1]);
+  Value *parts = ir_array(u->ir, Value, lanes / width);
+  for (int at = 0; at < lanes; at += width)
+    parts[at / width] = llvm_intrinsic(
+        u, name, NULL, 0, VALUES(llvm_slice(u, a, at, width), llvm_slice(u, b, at, width)));
+  return translate_concatenation(u, parts, lanes / width);
+}
+
 static Value own_instruction(Translator *t, Expr e) {
+  if (e->op == OP_PERMUTE) return x86_permute(t, e);
+  if (e->op == OP_SUMMED_DIFFERENCES) return summed_differences(t, e);
   if (e->op == OP_SCALE) return scale(t, e);
   const Unit *u = t->unit;
   const char *name = intrinsic_of(e);

@@ -180,6 +180,7 @@ Range range_unwrapped(const ExprNode *node) {
   case OP_REQUIRE: return b;
   case OP_RAMP: return range_add(a, range_mul(b, (Range){0, node->type.lanes - 1}));
   case OP_SELECT:
+  case OP_RARE_SELECT:
   case OP_MUX:
   case OP_SHUFFLE: {
     Range all = node->args[node->count - 1]->range;

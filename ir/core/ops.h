@@ -184,6 +184,11 @@ enum {
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \
   /* and b. Bytes are u8 by i8 on x86, of one type on AArch64, and any in CUDA's one lane. */      \
   X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
+  /* x86 only. Of two vectors of u8: each u64 lane is the sum of eight of their differences. */    \
+  X(SUMMED_DIFFERENCES, "summed_differences", 2, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)      \
+  /* x86 only. (indices, parts...): the parts' lanes, chosen by i32s. An index that is out of */   \
+  /* range gives any value. lane_moves.h has a part's length; the last one may be shorter. */      \
+  X(PERMUTE, "permute", ANY_COUNT, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                    \
   /* The upper halves of products: of 16-bit vectors on x86, and of 64 bits on any CPU. */         \
   X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE, TRAIT_TARGET_SPECIFIC)
 // clang-format on

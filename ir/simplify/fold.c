@@ -181,7 +181,8 @@ Expr fold_constants(Ir *ir, const ExprNode *node) {
   case OP_SATURATING_CAST: return fold_cast(ir, node->type, a, true);
   case OP_REINTERPRET: return fold_reinterpret(ir, node->type, a);
   case OP_LIKELY: return type_is_bool(a->type) ? a : NULL;
-  case OP_SELECT: return node->args[a->integer ? 1 : 2];
+  case OP_SELECT:
+  case OP_RARE_SELECT: return node->args[a->integer ? 1 : 2];
   case OP_MUX:
     return node
         ->args[widen(a) < 0 || widen(a) >= node->count - 1 ? node->count - 1 : a->integer + 1];

@@ -36,6 +36,8 @@ static Expr simplify_cast(Ir *ir, const ExprNode *n) {
 static Expr simplify_select(Ir *ir, Expr condition, Expr then, Expr otherwise) {
   if (expr_is_const(condition)) return expr_is_true(condition) ? then : otherwise;
   if (then == otherwise && !(condition->has & HAS_CHECK)) return then;
+  if (then->op == OP_SELECT && then->args[0] == condition && condition->type.lanes > 1)
+    return make3(ir, OP_SELECT, condition, then->args[1], otherwise);
   if (condition->op == OP_BROADCAST)
     return make3(ir, OP_SELECT, condition->args[0], then, otherwise);
   if (condition->op == OP_NOT) return make3(ir, OP_SELECT, condition->args[0], otherwise, then);
@@ -63,6 +65,7 @@ static Expr simplify_structure(Ir *ir, const ExprNode *n) {
   const Expr *args = n->args;
   switch (n->op) {
   case OP_SELECT: return simplify_select(ir, args[0], args[1], args[2]);
+  case OP_RARE_SELECT: return expr_is_const(args[0]) ? args[expr_is_true(args[0]) ? 1 : 2] : NULL;
   case OP_MUX: return args[0]->has & HAS_CHECK ? NULL : simplify_mux(n);
   case OP_REQUIRE: return expr_is_true(args[0]) ? args[1] : NULL;
   case OP_PRINT: return expr_is_false(args[0]) ? args[1] : NULL;
@@ -116,7 +119,8 @@ Expr simplify_node(Ir *ir, const ExprNode *shape) {
     n.type.lanes = 1;
     for (int i = 0; i < n.count; i++)
       if (args[i]->type.lanes > 1) n.type.lanes = args[i]->type.lanes;
-    for (int i = n.op == OP_SELECT; i < n.count - (n.op == OP_LOAD); i++)
+    bool has_condition = n.op == OP_SELECT || n.op == OP_RARE_SELECT;
+    for (int i = has_condition; i < n.count - (n.op == OP_LOAD); i++)
       args[i] = make_broadcast(ir, args[i], n.type.lanes);
     if (n.op == OP_LOAD && (args[1]->op == OP_BROADCAST || expr_is_const(args[1])))
       args[1] = make_lane(ir, args[1], 0);

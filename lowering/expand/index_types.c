@@ -62,6 +62,28 @@ static Expr divide_without_overflow(Narrower *n, Expr e, Type type) {
   return make3(ir, OP_SELECT, stays, quotient, make_by(ir, OP_ADD, quotient, 1));
 }
 
+// Within an extent of the edges, a boundary needs no division. The sums here may wrap, but never
+// into the range. A scalar gets no branch, which would keep it from being hoisted.
+static Expr periodic_boundary(Rewrite *rewrite, Expr e, const Expr *args) {
+  Ir *ir = rewrite->ir;
+  Expr anywhere = rewrite_expr(
+      rewrite, without_likely(ir, boundary_index(ir, e->op, e->args[0], e->args[1], e->args[2])));
+  if (e->type.lanes == 1) return anywhere;
+  Expr x = args[0], extent = args[2];
+  Expr edges[] = {args[1], make_by(ir, OP_SUB, make2(ir, OP_ADD, args[1], extent), 1)}, near = x;
+  for (int side = 0; side < 2; side++) {
+    Expr twice = make_by(ir, OP_ADD, make2(ir, OP_ADD, edges[side], edges[side]),
+                         e->op == OP_MIRROR_IMAGE ? 2 * side - 1 : 0);
+    Expr moved = e->op == OP_REPEAT_IMAGE ? make2(ir, side ? OP_SUB : OP_ADD, x, extent)
+                                          : make2(ir, OP_SUB, twice, x);
+    Expr is_past = side ? make2(ir, OP_LT, edges[1], x) : make2(ir, OP_LT, x, edges[0]);
+    near = make3(ir, OP_SELECT, is_past, moved, near);
+  }
+  Expr is_far =
+      make2(ir, OP_OR, make2(ir, OP_LT, near, edges[0]), make2(ir, OP_LT, edges[1], near));
+  return make3(ir, OP_RARE_SELECT, is_far, anywhere, near);
+}
+
 static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Narrower *n = rewrite->data;
   Ir *ir = rewrite->ir;
@@ -85,9 +107,7 @@ static Expr narrow_node(Rewrite *rewrite, Expr e, const Expr *args) {
     return make_ramp(ir, make_cast(ir, type, args[0]), make_cast(ir, type, args[1]), type.lanes);
   case OP_REPEAT_IMAGE:
   case OP_MIRROR_IMAGE:
-  case OP_MIRROR_INTERIOR: // Inlining expanded the others; these come from inferred bounds.
-    return rewrite_expr(
-        rewrite, without_likely(ir, boundary_index(ir, e->op, e->args[0], e->args[1], e->args[2])));
+  case OP_MIRROR_INTERIOR: return periodic_boundary(rewrite, e, args);
   case OP_SHUFFLE:
     return make_cast(ir, type, make_shuffle(ir, args, e->count, e->picks, type.lanes));
   case OP_REDUCE: shape.type = n->vector; return make_cast(ir, type, simplify_node(ir, &shape));

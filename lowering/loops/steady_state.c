@@ -69,6 +69,27 @@ static bool assume(SteadyState *s, Expr a, Expr b, bool is_boundary) {
   return true;
 }
 
+static bool assume_within(SteadyState *s, Expr x, Expr first, Expr last) {
+  Assumption low, high;
+  if (!find_assumption(s, first, x, /*is_boundary=*/true, &low) ||
+      !find_assumption(s, x, last, /*is_boundary=*/true, &high))
+    return false;
+  s->has_boundary = true;
+  add_assumption(s, low);
+  add_assumption(s, high);
+  return true;
+}
+
+// A mirror or a wrap that is worked out once, ahead of the loop, is cheaper than a cold row.
+static Expr assume_unwrapped(SteadyState *s, const Expr *args) {
+  Ir *ir = s->ir;
+  if (args[0]->op != OP_LIKELY) return NULL;
+  Expr x = args[0]->args[0], last = make_by(ir, OP_SUB, make2(ir, OP_ADD, args[1], args[2]), 1);
+  bool moves =
+      s->takes_all_clamps || uses_any(ir, x, x, &s->moving) || uses_any(ir, x, x, &s->serial);
+  return moves && assume_within(s, x, args[1], last) ? x : NULL;
+}
+
 static Expr assume_node(Rewrite *rewrite, Expr e, const Expr *args) {
   SteadyState *s = rewrite->data;
   Ir *ir = rewrite->ir;
@@ -77,6 +98,7 @@ static Expr assume_node(Rewrite *rewrite, Expr e, const Expr *args) {
     return assume(s, left, args[0]->args[1], /*is_boundary=*/!s->in_guard) ? expr_bool(ir, true)
                                                                            : NULL;
   }
+  if (op_is_periodic_boundary(e->op)) return assume_unwrapped(s, args);
   if (e->op != OP_MIN && e->op != OP_MAX && e->op != OP_CLAMP) return NULL;
   int side = e->op != OP_CLAMP && e->args[0]->op != OP_LIKELY;
   if (e->args[side]->op != OP_LIKELY) return NULL;
@@ -89,14 +111,7 @@ static Expr assume_node(Rewrite *rewrite, Expr e, const Expr *args) {
     return assume(s, likely_value, other, /*is_boundary=*/false) ? likely_value : NULL;
   if (e->op == OP_MAX)
     return assume(s, other, likely_value, /*is_boundary=*/false) ? likely_value : NULL;
-  Assumption low, high;
-  if (!find_assumption(s, args[1], likely_value, /*is_boundary=*/true, &low) ||
-      !find_assumption(s, likely_value, args[2], /*is_boundary=*/true, &high))
-    return NULL;
-  s->has_boundary = true;
-  add_assumption(s, low);
-  add_assumption(s, high);
-  return likely_value;
+  return assume_within(s, likely_value, args[1], args[2]) ? likely_value : NULL;
 }
 
 static Expr assume_expr(void *data, Expr e) {
@@ -144,6 +159,7 @@ static Stmt *assume_stmt(void *data, Stmt *stmt) {
       ir_push(ir, &s->opaque, stmt->symbol);
     if (!expr_is_const(end)) ir_push(ir, &s->varying, stmt->symbol);
     if (stmt->loop.kind == LOOP_VECTOR) ir_push(ir, &s->moving, stmt->symbol);
+    if (!loop_is_flat(stmt->loop.kind)) ir_push(ir, &s->serial, stmt->symbol);
     enter_loop(s, stmt->symbol, last);
   }
   return stmt_map_children(ir, stmt, assume_stmt, s);

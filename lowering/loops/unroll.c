@@ -8,6 +8,7 @@
 //
 // That is also what a vector loop is on a GPU, where a later pass merges neighbouring accesses.
 #include "ir/analysis/statements.h"
+#include "lowering/loops/unswitch.h"
 #include "lowering/loops/vectorize.h"
 #include "lowering/memory/allocations.h"
 #include "lowering/passes.h"
@@ -30,6 +31,7 @@ typedef struct Unroller {
   Ir *ir;
   const Target *target;
   bool in_kernel, is_cold;
+  bool is_unswitched; // That was tried at an enclosing loop, with only flat ones in between.
 } Unroller;
 
 static Symbol *own(const Iteration *iteration, Symbol *symbol) {
@@ -187,6 +189,12 @@ static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = inner.ir;
   inner.in_kernel |= is_block_loop(s);
   inner.is_cold |= s->kind == STMT_COLD;
+  if (s->kind == STMT_FOR && !loop_is_flat(s->loop.kind)) inner.is_unswitched = false;
+  if (stmt_is_loop(s, LOOP_VECTOR) || stmt_is_loop(s, LOOP_UNROLLED)) {
+    bool may_branch = !inner.in_kernel && !inner.is_cold && !inner.is_unswitched;
+    inner.is_unswitched = true;
+    if (may_branch) return visit(&inner, unswitch(ir, s));
+  }
   s = stmt_map_children(ir, s, visit, &inner);
   if (!inner.in_kernel && !inner.is_cold && is_short_reduction(s)) return unroll(ir, s);
   if (s->kind != STMT_FOR || !loop_is_flat(s->loop.kind)) return s;

@@ -11,7 +11,7 @@
 #include "ir/schedule/updates.h"
 #include "lowering/vector/gathers.h"
 
-enum { MAX_UNGUARDED_NODES = 24 };
+enum { MAX_UNGUARDED_NODES = 24, MAX_CONJUNCTION_DEPTH = 10 };
 
 typedef struct Vectorizer {
   Ir *ir;
@@ -93,6 +93,26 @@ static Expr bind(Ir *ir, Stmt *block, const char *name, Expr value, int level) {
   s->level = level;
   stmt_append(ir, block, stmt_let(ir, s, value));
   return expr_var(ir, s);
+}
+
+Expr read_once(Ir *ir, Stmt *block, const char *name, Expr value) {
+  return value->has & HAS_LOAD ? bind(ir, block, name, value, value->level) : value;
+}
+
+static void add_conjuncts(Ir *ir, Predicate *p, Expr e, int depth) {
+  e = uniform_if_possible(ir, e);
+  if (is_vector(e) && e->op == OP_AND && depth) {
+    for (int i = 0; i < 2; i++) add_conjuncts(ir, p, e->args[i], depth - 1);
+    return;
+  }
+  Expr *part = is_vector(e) ? &p->mask : &p->uniform;
+  *part = make2(ir, OP_AND, *part, e);
+}
+
+Predicate split_predicate(Ir *ir, Expr e) {
+  Predicate p = {expr_bool(ir, true), expr_bool(ir, true)};
+  add_conjuncts(ir, &p, e, MAX_CONJUNCTION_DEPTH);
+  return p;
 }
 
 Stmt *atomic_as_store(Ir *ir, const Stmt *atomic) {

@@ -10,6 +10,13 @@ Stmt *vectorize_loop(Ir *ir, const Target *target, const Stmt *loop);
 Stmt *atomic_as_store(Ir *ir, const Stmt *atomic);
 // Whether some lane of a vector of bools is true.
 Expr any_lane(Ir *ir, Expr mask);
+// A predicate as the conjunction of a scalar and a mask. Either may be just `true`.
+typedef struct Predicate {
+  Expr uniform, mask;
+} Predicate;
+Predicate split_predicate(Ir *ir, Expr e);
+// `value`, or if it loads, a variable that a `let` appended to `block` binds to it.
+Expr read_once(Ir *ir, Stmt *block, const char *name, Expr value);
 // All the lanes, combined by `op`.
 Expr reduce_lanes(Ir *ir, Op op, Expr e);
 

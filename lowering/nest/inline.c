@@ -155,7 +155,11 @@ Expr boundary_index(Ir *ir, Op op, Expr x, Expr min, Expr extent) {
 static Expr inline_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Inliner *in = rewrite->data;
   Ir *ir = rewrite->ir;
-  if (op_is_periodic_boundary(e->op)) return boundary_index(ir, e->op, args[0], args[1], args[2]);
+  // On a CPU it stays one operation, like a clamp, which tells how close its lanes are.
+  if (op_is_periodic_boundary(e->op))
+    return target_has_gpu(in->program->target)
+               ? boundary_index(ir, e->op, args[0], args[1], args[2])
+               : make3(ir, e->op, make1(ir, OP_LIKELY, args[0]), args[1], args[2]);
   if (e->op != OP_CALL) return NULL;
   const Unit *unit = unit_of(in->program, e->func);
   if (expr_is_false(args[e->count - 1])) return expr_int(ir, e->type, 0);

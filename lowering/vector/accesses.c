@@ -4,6 +4,7 @@
 //   f[ramp(x, 2)]       two dense loads, and their even lanes
 //   f[ramp(x, 1) / 2]   two loads of half the length, interleaved
 //   f[ramp(x + k, n)]   for k in 0..lanes: as many dense rows, transposed
+//   f[clamp(ramp(x))]   a dense load, masked to the row, and a permute
 //
 // Strided stores that fill each other's gaps become one dense store. Nothing is read beyond the
 // first and the last element that the statements read anyway.
@@ -15,8 +16,13 @@
 #include "ir/analysis/statements.h"
 #include "lowering/passes.h"
 #include "lowering/vector/gathers.h"
+#include "lowering/vector/lane_moves.h"
+#include "lowering/vector/masked_strides.h"
+#include "lowering/vector/patterns.h"
+#include "lowering/vector/permutes.h"
+#include "lowering/vector/transposes.h"
 
-enum { MAX_STRIDE = 8, MAX_GROUPS = 8, MAX_TRANSPOSE = 16, MAX_BORDER_LOADS = 4 };
+enum { MAX_BORDER_LOADS = 4, LONG_RUN = 4 };
 
 typedef Vec(int64_t) Offsets;
 
@@ -24,13 +30,13 @@ typedef Vec(int64_t) Offsets;
 typedef struct Run {
   Ir *ir;
   const Target *target;
-  Map families; // The Offsets of each family.
+  Map *allocations; // The statement of each buffer that has a fixed size.
+  // Cold code handles an image's border. That may be wide, so it gets every form that is short.
+  bool is_cold;
+  bool has_few_loads; // Of cold code: few enough for a longer form to be worth its size.
+  Map families;       // The Offsets of each family.
+  ExprList dense;     // Its dense loads that have no mask.
 } Run;
-
-static Expr dense_load(Ir *ir, Expr like, Expr base, int64_t offset, int lanes) {
-  Expr index = make_ramp(ir, make_by(ir, OP_ADD, base, offset), make_index(ir, 1), lanes);
-  return expr_load(ir, type_with_lanes(like->type, lanes), like->symbol, index, like->args[1]);
-}
 
 // The load with the constant taken out of its ramp; null if its index is not a ramp.
 static Expr family_of(Ir *ir, Expr load, Expr *base, int64_t *offset) {
@@ -47,98 +53,21 @@ static Expr family_of(Ir *ir, Expr load, Expr *base, int64_t *offset) {
                    make_ramp(ir, *base, ramp->args[1], load->type.lanes), load->args[1]);
 }
 
-// Whether the family reads a whole block of `length` offsets around `offset`, and its start.
-static bool whole_block(const Offsets *family, int64_t offset, int64_t length, int64_t *start) {
-  int64_t lowest = offset;
-  vec_each (other, *family) lowest = min64(lowest, *other);
+// Whether the family reads a whole block of `count` offsets, `step` apart, around `offset`; and its
+// start.
+static bool whole_block(const Offsets *family, int64_t offset, int64_t count, int64_t step,
+                        int64_t *start) {
+  int64_t lowest = offset, length = count * step;
+  vec_each (other, *family)
+    if ((*other - offset) % step == 0) lowest = min64(lowest, *other);
   *start = offset - floor_mod(offset - lowest, length);
   int64_t found = 0;
-  vec_each (other, *family) found += *other >= *start && *other < *start + length;
-  return found == length;
+  vec_each (other, *family)
+    found += *other >= *start && *other < *start + length && (*other - offset) % step == 0;
+  return found == count;
 }
 
-static Expr transposed(Ir *ir, Expr load, Expr base, Expr stride, int64_t start, int column) {
-  int n = load->type.lanes, picks[MAX_TRANSPOSE];
-  Expr rows[MAX_TRANSPOSE];
-  for (int i = 0; i < n; i++)
-    rows[i] =
-        dense_load(ir, load, make2(ir, OP_ADD, base, make_by(ir, OP_MUL, stride, i)), start, n);
-  // Each step swaps the off-diagonal blocks of one size.
-  for (int size = n / 2; size; size /= 2) {
-    for (int i = 0; i < n; i++) {
-      if (i & size) continue;
-      Expr pair[] = {rows[i], rows[i + size]};
-      for (int half = 0; half < 2; half++) {
-        for (int k = 0; k < n; k++) picks[k] = (k & size ? n + k - size : k) + half * size;
-        rows[i + half * size] = make_shuffle(ir, pair, 2, picks, n);
-      }
-    }
-  }
-  return rows[column];
-}
-
-static Expr take_lane(Rewrite *rewrite, Expr e, const Expr *args) {
-  (void)args;
-  bool is_leaf = e->op == OP_RAMP || e->op == OP_BROADCAST || e->op == OP_CONST;
-  return is_leaf ? make_lane(rewrite->ir, e, *(int *)rewrite->data) : NULL;
-}
-
-// Whether the index is plain arithmetic on ramps, so that its lanes may differ by constants.
-static bool is_regular(Expr e) {
-  if (e->type.lanes == 1 || e->op == OP_RAMP || e->op == OP_BROADCAST || e->op == OP_CONST)
-    return true;
-  bool is_arithmetic = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_MUL || e->op == OP_NEG ||
-                       e->op == OP_DIV || e->op == OP_MOD;
-  return is_arithmetic && e->depth < 24 && is_regular(e->args[0]) &&
-         is_regular(e->args[e->count - 1]);
-}
-
-// Lanes whose indices differ by constants.
-typedef struct Group {
-  Expr base;
-  Range offsets;
-  int members;
-  // The lanes in each of its dense loads, and where they start in the shuffle's input.
-  int length, first_lane;
-} Group;
-
-// The load as a shuffle of dense loads, or null if its lanes are too scattered. `cover`, if not
-// null, is a wider range of offsets to read, so that a family shares the same dense loads.
-static Expr by_groups(Ir *ir, Expr load, const Range *cover) {
-  int lanes = load->type.lanes, count = 0, *picks = ir_array(ir, int, lanes);
-  int64_t *offsets = ir_array(ir, int64_t, lanes);
-  Group groups[MAX_GROUPS];
-  for (int lane = 0; lane < lanes; lane++) {
-    Expr index = rewrite_expr(&(Rewrite){ir, take_lane, &lane}, load->args[0]);
-    Expr base = split_constant(ir, index, &offsets[lane]);
-    int g = 0;
-    while (g < count && groups[g].base != base) g++;
-    if (g == MAX_GROUPS || (g == count && 2 * count >= lanes)) return NULL;
-    if (g == count) groups[count++] = (Group){base, cover ? *cover : range_point(offsets[lane])};
-    groups[g].offsets = range_union(groups[g].offsets, range_point(offsets[lane]));
-    groups[g].members++;
-    picks[lane] = g;
-  }
-  ExprList loads = {0};
-  int total = 0;
-  for (Group *g = groups; g < groups + count; g++) {
-    int64_t span = g->offsets.hi - g->offsets.lo + 1;
-    if (span > (int64_t)MAX_STRIDE * g->members) return NULL;
-    g->length = (int)min64(span, lanes);
-    g->first_lane = total;
-    for (int64_t at = 0; at < span; at += g->length, total += g->length)
-      ir_push(
-          ir, &loads,
-          dense_load(ir, load, g->base, g->offsets.lo + min64(at, span - g->length), g->length));
-  }
-  for (int lane = 0; lane < lanes; lane++) {
-    const Group *g = &groups[picks[lane]];
-    int64_t span = g->offsets.hi - g->offsets.lo + 1, at = offsets[lane] - g->offsets.lo;
-    int64_t chunk = at / g->length * g->length;
-    picks[lane] = (int)(g->first_lane + chunk + at - min64(chunk, span - g->length));
-  }
-  return make_shuffle(ir, loads.items, loads.count, picks, lanes);
-}
+static bool is_dense(Expr index) { return index->op == OP_RAMP && expr_is_int(index->args[1], 1); }
 
 static bool is_unmasked_vector_load(Expr e) {
   return e->op == OP_LOAD && e->type.lanes > 1 && e->args[1]->type.lanes == 1;
@@ -153,48 +82,90 @@ static Expr gather_family_of(Ir *ir, Expr load, int64_t *offset) {
   return expr_load(ir, load->type, load->symbol, split_constant(ir, index, offset), load->args[1]);
 }
 
-// `load` is the original, which is the key to its family. `planned` is the same load after the
-// loads inside its index were rewritten.
-static Expr plan_gather(const Run *run, Expr load, Expr planned) {
+// Null unless the load is in a run of at least `least` neighbours. `load` is the original, which is
+// the key to its family. `planned` is the same load after the loads inside its index were
+// rewritten.
+static Expr plan_neighbours(const Run *run, Expr load, Expr planned, int least) {
   int64_t offset = 0, start = 0;
-  Expr key = gather_family_of(run->ir, load, &offset);
+  Expr key = run->is_cold ? NULL : gather_family_of(run->ir, load, &offset);
   const Offsets *family = key ? map_get(&run->families, key) : NULL;
-  for (int length = longest_gathered_run(load->type); family && length > 1; length /= 2)
-    if (whole_block(family, offset, length, &start))
+  for (int length = longest_gathered_run(load->type); family && length >= least; length /= 2)
+    if (whole_block(family, offset, length, 1, &start))
       return gather_in_runs(run->ir, run->target, planned, length, (int)(offset - start));
-  return expr_is_true(planned->args[1]) ? gather_by_stored_index(run->ir, run->target, planned)
-                                        : NULL;
+  return NULL;
+}
+
+static Expr plan_gather(const Run *run, Expr load, Expr planned) {
+  if (run->is_cold) return run->has_few_loads ? gather_past_edge(run->ir, planned) : NULL;
+  Expr plan = plan_neighbours(run, load, planned, 2);
+  if (plan || !expr_is_true(planned->args[1])) return plan;
+  return gather_by_stored_index(run->ir, run->target, planned);
+}
+
+static Expr plan_transposition(const Run *run, Expr load, const Offsets *family, int64_t offset) {
+  Ir *ir = run->ir;
+  int64_t start;
+  if (run->is_cold || !family || family->count < 2) return NULL;
+  Column c = column_of(ir, regular_lanes(ir, load->args[0]), load->type.lanes);
+  if (!is_transposable(c, load->type) || !whole_block(family, offset, c.count, c.length, &start))
+    return NULL;
+  return load_transposed(ir, load, c, (int)(offset - start) / c.length);
 }
 
 static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
   Ir *ir = run->ir;
-  if (args[0]->op == OP_RAMP && expr_is_int(args[0]->args[1], 1)) return NULL;
   Expr load = expr_rebuild(ir, e, args), base;
-  int64_t offset, start;
+  int64_t offset = 0, start;
   int lanes = e->type.lanes;
   Expr key = family_of(ir, load, &base, &offset);
   const Offsets *family = key ? map_get(&run->families, key) : NULL;
-  if (!family) return by_groups(ir, load, NULL);
+  if (!key) {
+    key = gather_family_of(ir, load, &offset);
+    Expr turned = plan_transposition(run, load, key ? map_get(&run->families, key) : NULL, offset);
+    return turned ? turned : load_by_groups(ir, load, NULL, run->dense);
+  }
+  if (!family) return load_by_groups(ir, load, NULL, run->dense);
   Expr stride = key->args[0]->args[1];
   bool is_short = range_within(stride->range, 2, MAX_STRIDE) && expr_is_const(stride) &&
                   stride->integer != lanes;
-  if (is_short && whole_block(family, offset, stride->integer, &start))
-    return by_groups(ir, load, &(Range){start, start + stride->integer * lanes - 1});
-  if (!is_short && lanes <= MAX_TRANSPOSE && !(lanes & (lanes - 1)) &&
-      whole_block(family, offset, lanes, &start))
-    return transposed(ir, load, base, stride, start, (int)(offset - start));
-  return by_groups(ir, load, NULL);
+  if (is_short && whole_block(family, offset, stride->integer, 1, &start))
+    return load_by_groups(ir, load, &(Range){start, start + stride->integer * lanes - 1},
+                          run->dense);
+  Expr turned = is_short ? NULL : plan_transposition(run, load, family, offset);
+  return turned ? turned : load_by_groups(ir, load, NULL, run->dense);
+}
+
+// The elements of the load's buffer that are sure to exist. There may be none.
+static Range whole_buffer(const Run *run, Expr load) {
+  const Stmt *allocation = map_get(run->allocations, load->symbol);
+  if (allocation) return (Range){0, stmt_expr(allocation, 0)->integer - 1};
+  const Func *f = load->symbol->func;
+  Expr extent =
+      load->symbol->is_argument && f && f->dimensions == 1 ? f->shape[0].fixed_extent : NULL;
+  bool is_known =
+      extent && expr_is_const(extent) && range_within(load->args[0]->range, 0, extent->integer - 1);
+  return is_known ? load->args[0]->range : (Range){0, -1};
 }
 
 static Expr plan_load(Rewrite *rewrite, Expr e, const Expr *args) {
-  if (!is_unmasked_vector_load(e)) return NULL;
-  Expr plan = is_regular(args[0]) ? plan_regular_load(rewrite->data, e, args) : NULL;
-  return plan ? plan : plan_gather(rewrite->data, e, expr_rebuild(rewrite->ir, e, args));
-}
-
-static Expr plan_border_load(Rewrite *rewrite, Expr e, const Expr *args) {
-  if (e->op != OP_LOAD || e->type.lanes == 1) return NULL;
-  return gather_past_edge(rewrite->ir, expr_rebuild(rewrite->ir, e, args));
+  const Run *run = rewrite->data;
+  Ir *ir = run->ir;
+  if (e->op != OP_LOAD || e->type.lanes == 1 || is_dense(args[0])) return NULL;
+  Expr load = expr_rebuild(ir, e, args), plan = NULL, inside;
+  if (is_regular(args[0])) plan = plan_regular_load(run, e, args);
+  if (!plan) plan = load_between_gaps(ir, run->target, load);
+  if (plan || args[0]->op == OP_RAMP || args[0]->op == OP_BROADCAST) return plan;
+  plan = gather_from_table(ir, run->target, load, whole_buffer(run, load));
+  // A long run of neighbours beats a window that is only a guess.
+  if (!plan && args[0]->has & HAS_FLOAT) plan = plan_neighbours(run, e, load, LONG_RUN);
+  if (plan) return plan;
+  // Partitioning leaves a boundary in hot code where data decides how far the vector is from it.
+  Expr usual = run->is_cold ? NULL : load_within_edges(ir, load, &inside);
+  plan = gather_from_windows(ir, run->target, load, run->is_cold || usual);
+  if (!usual) return plan ? plan : plan_gather(run, e, load);
+  Expr better = usual->op == OP_LOAD ? plan_load(rewrite, usual, usual->args) : NULL;
+  return make3(ir, OP_RARE_SELECT, make1(ir, OP_NOT, inside), plan ? plan : load,
+               better ? better : usual);
 }
 
 static bool is_plain_store(const Stmt *s) {
@@ -234,6 +205,20 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   return (int)count;
 }
 
+static Stmt *plan_lone_store(const Run *run, const Stmt *s) {
+  Ir *ir = run->ir;
+  Expr index = stmt_expr(s, STORE_INDEX);
+  if (index->op == OP_RAMP) {
+    Type type = stmt_expr(s, STORE_VALUE)->type;
+    bool may_mask = run->is_cold || lane_moves(run->target, type).has_fast_masked_stores;
+    return may_mask ? store_between_gaps(ir, run->target, s) : NULL;
+  }
+  if (index->type.lanes == 1 || !is_plain_store(s) || index->has & HAS_LOAD || !is_regular(index))
+    return NULL;
+  Column c = column_of(ir, regular_lanes(ir, index), index->type.lanes);
+  return c.length > 1 ? store_by_runs(ir, s, c) : NULL;
+}
+
 static void plan_run(void *data, Stmt *const *stores, int count, Stmt *block) {
   Run run = *(const Run *)data;
   Ir *ir = run.ir;
@@ -243,6 +228,8 @@ static void plan_run(void *data, Stmt *const *stores, int count, Stmt *block) {
     vec_each (e, stores[i]->exprs) expr_collect(ir, *e, HAS_LOAD, &seen, &nodes);
   vec_each (node, nodes) {
     if ((*node)->op != OP_LOAD) continue;
+    if (is_unmasked_vector_load(*node) && is_dense((*node)->args[0]))
+      ir_push(ir, &run.dense, *node);
     int64_t offset = 0;
     Expr base, key = family_of(ir, *node, &base, &offset);
     if (!key) key = gather_family_of(ir, *node, &offset);
@@ -255,26 +242,31 @@ static void plan_run(void *data, Stmt *const *stores, int count, Stmt *block) {
   for (int i = 0; i < count;) {
     Stmt *s = stores[i];
     i += (int)max64(interleave(ir, stores + i, count - i, &s), 1);
-    stmt_append(ir, block, rewrite_stmt(&rewrite, s));
+    s = rewrite_stmt(&rewrite, s);
+    Stmt *better = s->kind == STMT_STORE ? plan_lone_store(&run, s) : NULL;
+    stmt_append(ir, block, better ? better : s);
   }
 }
 
-// Cold code handles an image's border. That may be wide, but a faster gather is worth its size only
-// for a few loads.
-static Stmt *plan_border(Ir *ir, Stmt *s) {
+static int count_loads(Ir *ir, Stmt *s) {
   int loads = 0;
   ExprList nodes = stmt_nodes(ir, s, HAS_LOAD);
   vec_each (node, nodes) loads += (*node)->op == OP_LOAD;
-  if (loads > MAX_BORDER_LOADS) return s;
-  return rewrite_stmt(&(Rewrite){ir, plan_border_load, .has = HAS_LOAD}, s);
+  return loads;
 }
 
 static Stmt *visit(void *data, Stmt *s) {
-  Ir *ir = ((const Run *)data)->ir;
-  if (s->kind == STMT_COLD) return plan_border(ir, s);
-  return map_straight_runs(ir, s, plan_run, visit, data);
+  Run run = *(const Run *)data;
+  Ir *ir = run.ir;
+  if (s->kind == STMT_COLD && !run.is_cold) {
+    run.is_cold = true;
+    run.has_few_loads = count_loads(ir, s) <= MAX_BORDER_LOADS;
+  }
+  if (s->kind == STMT_ALLOCATE)
+    ir_put(ir, run.allocations, s->symbol, stmt_has_fixed_size(s) ? s : NULL);
+  return map_straight_runs(ir, s, plan_run, visit, &run);
 }
 
 Stmt *plan_vector_accesses(Ir *ir, const Target *target, Stmt *body) {
-  return visit(&(Run){ir, target}, body);
+  return visit(&(Run){ir, target, &(Map){0}}, body);
 }

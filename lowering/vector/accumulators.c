@@ -17,6 +17,7 @@ typedef struct Accumulator {
 typedef struct Promoter {
   Ir *ir;
   const Stage *stage;
+  bool takes_branches;
   SymbolList bound; // In the loop.
   Vec(Accumulator) all;
   Map by_place, targets;
@@ -41,15 +42,28 @@ static bool note_store(Promoter *p, const Stmt *s) {
   return p->all.count <= MAX_ACCUMULATORS;
 }
 
-// Whether every iteration stores to the same places, and has no other effect.
+// Whether every term of a condition depends on the loop. One that does not may be a tail's guard,
+// which keeps a store from a place past the end of its buffer.
+static bool is_about_steps(const Promoter *p, Expr condition) {
+  if (condition->op == OP_AND)
+    return is_about_steps(p, condition->args[0]) && is_about_steps(p, condition->args[1]);
+  vec_each (symbol, p->bound)
+    if (expr_uses(p->ir, condition, *symbol)) return true;
+  return false;
+}
+
+// Whether every iteration stores to the same places or skips them, and has no other effect.
 static bool note_stores(Promoter *p, const Stmt *s) {
   if (s->kind == STMT_STORE) return note_store(p, s);
   if (s->kind == STMT_FOR && s->loop.kind != LOOP_SERIAL) return false;
-  if (s->kind == STMT_FOR || s->kind == STMT_LET)
+  if (s->kind == STMT_FOR || s->kind == STMT_LET) {
     ir_push(p->ir, &p->bound, s->symbol);
-  else if (s->kind == STMT_ALLOCATE ? s->symbol->memory != MEMORY_REGISTER
-                                    : s->kind != STMT_BLOCK && s->kind != STMT_COLD)
+  } else if (s->kind == STMT_IF) {
+    if (!p->takes_branches || !is_about_steps(p, stmt_expr(s, 0))) return false;
+  } else if (s->kind == STMT_ALLOCATE ? s->symbol->memory != MEMORY_REGISTER
+                                      : s->kind != STMT_BLOCK && s->kind != STMT_COLD) {
     return false;
+  }
   vec_each (child, s->children)
     if (!note_stores(p, *child)) return false;
   return true;
@@ -100,12 +114,13 @@ static bool is_pure_reduction_loop(const Stmt *loop) {
 }
 
 static Stmt *visit(void *data, Stmt *s) {
-  Ir *ir = data;
-  Promoter p = {ir, s->stage};
+  Promoter p = *(const Promoter *)data;
+  Ir *ir = p.ir;
+  p.stage = s->stage;
   if (s->kind == STMT_COLD) return s;
   if (!is_pure_reduction_loop(s) || !note_stores(&p, s) || !p.all.count ||
       !loads_only_places(&p, s))
-    return stmt_map_children(ir, s, visit, ir);
+    return stmt_map_children(ir, s, visit, data);
   Map replaced = {0};
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   vec_each (a, p.all) {
@@ -120,6 +135,5 @@ static Stmt *visit(void *data, Stmt *s) {
 }
 
 Stmt *promote_accumulators(Ir *ir, const Device *device, Stmt *body) {
-  (void)device;
-  return visit(ir, body);
+  return visit(&(Promoter){ir, .takes_branches = !device->is_gpu}, body);
 }

@@ -106,21 +106,58 @@ Expr gather_by_stored_index(Ir *ir, const Target *target, Expr load) {
   return concatenated(ir, each, load->type.lanes);
 }
 
-Expr gather_past_edge(Ir *ir, Expr load) {
-  Linear sum = linear_of(load->args[0]);
+// The position of the sum's only vector term, if that is a limit or a boundary condition on a ramp;
+// or -1.
+static int bounded_ramp_in(const Linear *sum) {
   int position = -1;
-  for (int i = 0; i < sum.count; i++) {
-    if (sum.terms[i].atom->type.lanes == 1) continue;
-    if (position >= 0) return NULL;
+  for (int i = 0; i < sum->count; i++) {
+    if (sum->terms[i].atom->type.lanes == 1) continue;
+    if (position >= 0) return -1;
     position = i;
   }
-  if (position < 0 || sum.failed || sum.stride) return NULL;
+  if (position < 0 || sum->failed || sum->stride) return -1;
+  Expr atom = sum->terms[position].atom;
+  if (atom->op != OP_CLAMP && atom->op != OP_MIN && atom->op != OP_MAX &&
+      !op_is_periodic_boundary(atom->op))
+    return -1;
+  for (int i = 1; i < atom->count; i++)
+    if (atom->args[i]->op != OP_BROADCAST && !expr_is_const(atom->args[i])) return -1;
+  return atom->args[0]->op == OP_RAMP ? position : -1;
+}
+
+// Whether such a term leaves its ramp alone, given the ramp's least and greatest lanes.
+static Expr changes_no_lane(Ir *ir, Expr atom, Expr least, Expr greatest) {
+  Expr first = make_lane(ir, atom->args[1], 0),
+       last = make_lane(ir, atom->args[atom->count - 1], 0);
+  if (op_is_periodic_boundary(atom->op))
+    last = make_by(ir, OP_SUB, make2(ir, OP_ADD, first, last), 1);
+  Expr from = make2(ir, OP_LE, first, least), to = make2(ir, OP_LE, greatest, last);
+  return atom->op == OP_MIN ? to : atom->op == OP_MAX ? from : make2(ir, OP_AND, from, to);
+}
+
+Expr load_within_edges(Ir *ir, Expr load, Expr *inside) {
+  Linear sum = linear_of(load->args[0]);
+  int position = bounded_ramp_in(&sum), lanes = load->type.lanes;
+  if (position < 0 || !type_is_index(load->args[0]->type)) return NULL;
   Term term = sum.terms[position];
-  if (term.atom->op != OP_CLAMP) return NULL;
+  Expr x = term.atom->args[0];
+  linear_remove(&sum, position);
+  linear_add(&sum, x, term.factor);
+  if (sum.failed || !expr_is_const(x->args[1])) return NULL;
+  int least = x->args[1]->integer < 0 ? lanes - 1 : 0;
+  *inside =
+      changes_no_lane(ir, term.atom, make_lane(ir, x, least), make_lane(ir, x, lanes - 1 - least));
+  if (expr_is_false(*inside)) return NULL;
+  return remake(ir, load,
+                (Expr[]){linear_build(ir, &sum, lanes), make2(ir, OP_AND, load->args[1], *inside)});
+}
+
+Expr gather_past_edge(Ir *ir, Expr load) {
+  Linear sum = linear_of(load->args[0]);
+  int position = bounded_ramp_in(&sum);
+  if (position < 0 || sum.terms[position].atom->op != OP_CLAMP) return NULL;
+  Term term = sum.terms[position];
   const Expr *args = term.atom->args;
-  for (int i = 1; i < 3; i++)
-    if (args[i]->op != OP_BROADCAST && !expr_is_const(args[i])) return NULL;
-  if (args[0]->op != OP_RAMP) return NULL;
   Expr ends[2];
   for (int i = 0; i < 2; i++)
     ends[i] = make3(ir, OP_CLAMP, make_lane(ir, args[0], i * (load->type.lanes - 1)),

@@ -14,6 +14,9 @@ int longest_gathered_run(Type type);
 Expr gather_in_runs(Ir *ir, const Target *target, Expr load, int length, int position);
 // Null unless the index of `load`, which has no mask, comes straight from memory.
 Expr gather_by_stored_index(Ir *ir, const Target *target, Expr load);
+// The load without the boundary condition on a ramp in its index, and under the predicate `*inside`
+// too, which is that no lane is past an edge. Null if it has no such index.
+Expr load_within_edges(Ir *ir, Expr load, Expr *inside);
 // Null unless the index is a clamped ramp.
 Expr gather_past_edge(Ir *ir, Expr load);
 

@@ -3,6 +3,11 @@ lowering_sources += files(
   'accumulators.c',
   'dot_products.c',
   'gathers.c',
+  'horizontal.c',
+  'masked_strides.c',
+  'patterns.c',
+  'permutes.c',
   'reductions.c',
+  'transposes.c',
   'wide_accesses.c',
 )
