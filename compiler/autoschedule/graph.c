@@ -164,6 +164,9 @@ static Span typical_range(Estimator *e, const StageNode *stage, int position) {
   } else if (is_window(e, stage->ir_stage, position)) {
     whole.hi = whole.lo + USUAL_ROW - 1;
   }
+  // A sum over what may be channels is taken to be that short.
+  if (dynamic_flags(e, over->end) & DYNAMIC_CHANNELS)
+    whole.hi = least(whole.hi, whole.lo + NARROW - 1);
   if (stage->ir_stage->proceeds) whole.hi = least(whole.hi, whole.lo + USUAL_WHILE - 1);
   return whole;
 }

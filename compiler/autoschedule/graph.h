@@ -93,7 +93,7 @@ typedef struct Operations {
 } Operations;
 
 // What lowering must do to a read near a boundary.
-typedef enum Edge { EDGE_NONE, EDGE_CLAMPED, EDGE_GUARDED, EDGE_WRAPPED } Edge;
+typedef enum Edge { EDGE_NONE, EDGE_CLAMPED, EDGE_WRAPPED, EDGE_GUARDED } Edge;
 
 // An index that a boundary condition keeps within `inside`.
 typedef struct Limit {

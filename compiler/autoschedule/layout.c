@@ -73,7 +73,9 @@ static void list_lanes(Ir *ir, const Target *target, StageNode *stage) {
   if (stage->is_scheduled || stage->axes > MAX_DIMENSIONS) return;
   bool sums_lanes = !target_has_gpu(target) && may_sum_lanes(ir, stage);
   each_axis (a, stage->free | (sums_lanes ? stage->ordered : 0))
-    if (stage_extent(stage, a) >= NARROW) stage->lanes |= AXIS(a);
+    if (stage_extent(stage, a) >= NARROW &&
+        !(stage->ordered & AXIS(a) && stage->dynamic[a] & DYNAMIC_CHANNELS))
+      stage->lanes |= AXIS(a);
   if (stage->lane >= 0) stage->lanes |= AXIS(stage->lane);
 }
 

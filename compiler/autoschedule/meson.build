@@ -1,5 +1,6 @@
 autoschedule_sources = files(
   'accesses.c',
+  'accesses_cpu.c',
   'autoschedule.c',
   'body.c',
   'channels.c',

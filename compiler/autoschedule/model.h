@@ -56,6 +56,7 @@ typedef struct RegisterTile {
   double length; // The size of its code, in instructions.
   double registers;
   // On a CPU:
+  int packed_axis;         // A short axis whose points are lanes too, as packed channels; or -1.
   double row_instructions; // Those that are the same all along a row.
   double bytes;            // Of cache that its loads take,
   double fresh_bytes;      // and how many of those the next tile in the row does not share.

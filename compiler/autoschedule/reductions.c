@@ -118,7 +118,7 @@ static double lanes_for(const Factoring *f) {
 }
 
 static double chunks_for(const Factoring *f, double lanes, bool may_repeat) {
-  enum { TASK_POINTS = 256, MOST_CHUNKS = 1024 };
+  enum { TASK_POINTS = 64, MOST_CHUNKS = 1024 };
   double chunks = target_has_gpu(f->graph->target)
                       ? least(f->wanted / (f->points * lanes), f->steps / lanes / LEAST_STEPS)
                       : least(f->wanted / (lanes > 1 ? f->points : ceil(f->points / TASK_POINTS)),
@@ -129,6 +129,8 @@ static double chunks_for(const Factoring *f, double lanes, bool may_repeat) {
 static int sum_strategy(const Factoring *f, bool may_repeat) {
   bool on_gpu = target_has_gpu(f->graph->target);
   double length = stage_extent(f->stage, f->first);
+  // The positions of a factored argmin are clamped, which makes gathers of what it reads.
+  if (!may_repeat && !on_gpu && f->points >= f->wanted * LONGEST_PACKED) return FACTOR_NOTHING;
   bool has_lanes = length >= LEAST_STEPS && may_split(f, f->first);
   bool has_chunks = may_split(f, f->longest) && f->points < 16 * f->wanted * (on_gpu ? 1 : BLOCK) &&
                     stage_extent(f->stage, f->longest) >= LEAST_STEPS * FEWEST_CHUNKS;

@@ -95,7 +95,10 @@ static void note_readers(Search *s, Node *node, StageNode *stage) {
 
 // The dimension to store next to a dense one that is short and constant, as with packed channels.
 static int second_dimension(const Node *node) {
-  if (node->dense < 0 || !node->layouts || node->dynamic[node->dense] ||
+  if (node->dense < 0 || !node->layouts) return -1;
+  // A member's storage is laid out inside its root's version.
+  Dynamic dynamic = node->dynamic[node->dense];
+  if ((node_is_member(node) ? !is_fixed(dynamic) : dynamic != 0) ||
       span_extent(node->region[node->dense]) > NARROW)
     return -1;
   int lane = node->stages.items->lane;
@@ -105,7 +108,7 @@ static int second_dimension(const Node *node) {
 static void sign_node(Search *s, Node *node) {
   bool is_member = node_is_member(node);
   if (node->stages.count) node->second = second_dimension(node);
-  uint64_t layout = mix((uint64_t)node->dense + 1, (uint64_t)(node->second + 1) << 8);
+  uint64_t layout = mix((uint64_t)node->dense + 1, ((uint64_t)node->second + 1) << 8);
   node->signature = node->place == PLACE_INLINE ? 2 : mix(layout, node->place);
   vec_each (stage, node->stages) {
     uint64_t reads = (uint64_t)stage->id;
@@ -328,9 +331,16 @@ static bool move_lanes(Search *s, Node *node) {
       }
     }
   }
-  each_axis (d, node->requested == PLACE_INLINE || !has_effort(s) ? 0 : node->layouts) {
+  if (node->requested == PLACE_INLINE || node->dense < 0) return gained;
+  each_axis (d, has_effort(s) ? node->layouts | 1U << node->dense : 0) {
     int mark = s->changes.count;
     change(s, &node->dense, (int)d);
+    gained |= keep_if_better(s, mark, false);
+    // Channels that stay packed from stage to stage need no shuffles.
+    if (span_extent(node->region[d]) > NARROW) continue;
+    mark = s->changes.count;
+    change(s, &node->dense, (int)d);
+    vec_each (stage, node->stages) follow_axis(s, stage, (int)d, false, FOLLOWING_DEPTH);
     gained |= keep_if_better(s, mark, false);
   }
   return gained;

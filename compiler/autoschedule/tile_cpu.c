@@ -1,40 +1,10 @@
 // What a register tile takes on a CPU: vectors along the lane, perhaps several, and copies of those
 // along other axes.
-#include "compiler/autoschedule/features.h"
+#include "compiler/autoschedule/tile_cpu.h"
 
 #include <math.h>
 
-enum {
-  LONGEST_STRIDE = 8,    // That shuffles of dense loads can take apart.
-  LONGEST_RUN = 4,       // Of neighbours that one lane's load can take.
-  WORKING_REGISTERS = 3, // For the operands of a loop's sums.
-};
-
-typedef struct Tally {
-  const Body *body;
-  RegisterTile *reg_tile;
-  int lane;
-  double lanes, width; // Of the register tile's vector, and the bytes of a register.
-  TileSize unrolled;   // The register tile without its lanes.
-  double sums, live;   // Registers.
-  double sum_steps;    // Of the longest loop that has sums.
-  double chain;        // Cycles.
-  double streams;      // Rows of large buffers that it goes along.
-  double edge;         // The share of register tiles that run the code for edges.
-} Tally;
-
-static void count(Tally *t, int feature, double amount) {
-  work_count(&t->reg_tile->work, feature, amount);
-  t->reg_tile->instructions += amount;
-}
-
-static bool moves_with_lanes(const Tally *t, Axes axes) {
-  return t->lanes > 1 && axes & AXIS(t->lane);
-}
-
-static double vectors_of(const Tally *t, double bytes) {
-  return most(t->lanes * bytes / t->width, 1);
-}
+enum { WORKING_REGISTERS = 3 }; // For the operands of a loop's sums.
 
 static double iterations_of(const Tally *t, Axes loops) {
   if (!moves_with_lanes(t, loops)) return box_volume(t->body->box, loops);
@@ -54,90 +24,6 @@ static double count_operations_of(Tally *t, const Operations *operations, bool i
     all += n;
   }
   return all;
-}
-
-// How many neighbours in memory a register tile takes for each of its lanes.
-static double neighbours(const Tally *t, const Access *access) {
-  const StageNode *stage = t->body->stage;
-  double count = 1;
-  for (int d = 0; d < access->node->dimensions; d++) {
-    const Index *index = &access->index[d];
-    if (node_stride(access->node, d) == 0) continue;
-    double along = span_extent(index->offsets);
-    each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
-      if (index_factor(index, (int)a) == 1) along += t->unrolled.along[a] - 1;
-    count *= along;
-  }
-  return count;
-}
-
-static double buffer_bytes(const Access *access) {
-  double points = 1;
-  for (int d = 0; d < access->node->dimensions; d++)
-    points *=
-        least(span_extent(access->node->region[d]),
-              span_extent(access->index[d].data_range) + span_extent(access->index[d].offsets));
-  return points * access->node->bytes;
-}
-
-static void count_lanes(Tally *t, const Access *access, double lanes, Edge edge, bool is_store) {
-  const Device *cpu = t->body->device;
-  int elements = access->node->func->types.count;
-  bool is_narrow = access->node->bytes / elements < 4;
-  count(t,
-        is_store    ? CPU_SCATTERED
-        : is_narrow ? CPU_GATHERED_NARROW
-                    : CPU_GATHERED,
-        lanes * elements);
-  if (!access_is_data_dependent(access)) return;
-  if (edge >= EDGE_GUARDED) count(t, CPU_GATHERED_MASKED, lanes);
-  work_count(&t->reg_tile->work, CPU_MISSES, lanes * overflow(buffer_bytes(access), cpu->rates.l1));
-}
-
-// Counts `each` accesses in each of so many iterations. Returns the length of their code.
-static double count_access(Tally *t, const Access *access, double each, double iterations,
-                           Edge edge) {
-  const Node *node = access->node;
-  bool is_store = access == &t->body->stage->write;
-  double times = each * iterations,
-         vectors = most(vectors_of(t, node->bytes), node->func->types.count);
-  Pattern pattern = access_pattern(access, t->lanes > 1 ? t->lane : -1, t->lanes);
-  if (!pattern.is_gathered && pattern.stride == 0 && pattern.rows == 1) {
-    count(t, is_store ? CPU_STORES : CPU_SCALAR_LOADS, times);
-    if (t->lanes == 1) count(t, CPU_SCALAR, times);
-    return each;
-  }
-  double run = neighbours(t, access), stride = pattern.stride;
-  bool fills_gaps = run >= stride;
-  bool is_regular = !pattern.is_gathered && pattern.rows <= least(LONGEST_STRIDE, t->lanes / 2) &&
-                    stride <= LONGEST_STRIDE && (!is_store || (fills_gaps && pattern.rows == 1));
-  if (edge && !is_store) {
-    bool is_row = is_regular && stride == 1 && !pattern.is_shuffled && edge != EDGE_WRAPPED;
-    work_count(&t->reg_tile->work, is_row ? CPU_EDGE_LOADS : CPU_EDGE_LANES,
-               t->edge * times * (is_row ? vectors : t->lanes));
-  }
-  if (is_regular) {
-    bool is_shifted = node->dense >= 0 && stride == 1 &&
-                      (span_extent(access->index[node->dense].offsets) > 1 ||
-                       access->index[node->dense].count > 1);
-    double accesses = vectors * pattern.rows * (fills_gaps ? 1 : stride), shuffles = 0;
-    if (stride != 1 || pattern.is_shuffled || pattern.rows > 1)
-      shuffles = vectors * most(pattern.rows, stride > 1 ? stride - 1 : 1) *
-                 (node->bytes < 4 && stride > 1 ? 2 : 1);
-    count(t, is_store ? CPU_STORES : is_shifted ? CPU_SHIFTED_LOADS : CPU_LOADS, times * accesses);
-    count(t, CPU_SHUFFLES, times * shuffles);
-    return each * (accesses + shuffles);
-  }
-  // A square of dense loads is transposed.
-  if (!pattern.is_gathered && !is_store && run >= t->lanes && t->lanes <= LONGEST_PACKED) {
-    count(t, CPU_LOADS, times * vectors);
-    count(t, CPU_SHUFFLES, times * vectors * log2(t->lanes));
-    return each * vectors * (1 + log2(t->lanes));
-  }
-  double shared = is_store ? 1 : run >= LONGEST_RUN ? LONGEST_RUN : run >= 2 ? 2 : 1;
-  count_lanes(t, access, times / shared * t->lanes, edge, is_store);
-  if (shared > 1) count(t, CPU_SHUFFLES, times * vectors * log2(shared));
-  return each / shared * t->lanes * 2;
 }
 
 // The bytes of cache that a load takes over all its loops. Sets `fresh` to the share of those that
@@ -181,7 +67,7 @@ static void count_load(Tally *t, const Footprint *footprint, double points, doub
   if (steps > 0)
     count(t, CPU_SHUFFLES,
           points * iterations * (is_uniform ? 1 / steps / steps : vectors_of(t, 2)));
-  reg_tile->length += count_access(
+  reg_tile->length += count_cpu_access(
       t, access, points, iterations / (steps > 0 && is_uniform ? steps : 1), footprint->edge);
   double fresh, bytes = cache_bytes(t, footprint, &fresh);
   if (!body->has_staged_operands || !footprint->is_local) {
@@ -252,7 +138,8 @@ static void count_own_stage(Tally *t) {
                                                    t->lanes > 1, copies * steps);
   if (stage->has_data_guard) count(t, CPU_BRANCHES, copies * steps);
   bool accumulates = stage->ordered && !(stage->write.axes & stage->ordered);
-  reg_tile->length += count_access(t, &stage->write, copies, accumulates ? 2 : steps, EDGE_NONE);
+  reg_tile->length +=
+      count_cpu_access(t, &stage->write, copies, accumulates ? 2 : steps, EDGE_NONE);
   if (accumulates) {
     count_loop(t, 1, steps, stage->chain, copies * vectors_of(t, stage->node->bytes));
     if (moves_with_lanes(t, stage->ordered)) count(t, CPU_SHUFFLES, copies * 2 * log2(t->lanes));
@@ -300,9 +187,19 @@ static void count_hazards(Tally *t) {
 
 bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile) {
   int lane = body->stage->lane;
-  Tally t = {body, reg_tile, lane, lane < 0 ? 1 : reg_tile->size[lane],
-             body->device->narrow_vector_bytes};
-  for (int a = 0; a < MAX_DIMENSIONS; a++) t.unrolled.along[a] = a == lane ? 1 : reg_tile->size[a];
+  int packed = reg_tile->packed_axis = packed_axis(body, reg_tile->size);
+  Tally t = {body,
+             reg_tile,
+             lane,
+             .lanes = 1,
+             .width = body->device->narrow_vector_bytes,
+             .channels = packed < 0 ? 1 : reg_tile->size[packed]};
+  for (int a = 0; a < MAX_DIMENSIONS; a++) {
+    bool is_vector = (a == lane || a == packed) && reg_tile->size[a] > 1;
+    t.unrolled.along[a] = is_vector ? 1 : reg_tile->size[a];
+    t.vector_axes |= is_vector ? AXIS(a) : 0;
+    t.lanes *= is_vector ? reg_tile->size[a] : 1;
+  }
   t.edge = share_at_edges(&t);
   vec_each (footprint, body->footprints) count_footprint(&t, footprint);
   count_own_stage(&t);
@@ -317,7 +214,7 @@ bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
 static bool has_transposed_load(const Body *body) {
   vec_each (footprint, body->footprints)
     if (footprint->is_load && !access_is_data_dependent(&footprint->access) &&
-        access_stride(&footprint->access, body->stage->lane) > LONGEST_STRIDE)
+        access_stride(&footprint->access, body->stage->lane) > MAX_STRIDE)
       return true;
   return false;
 }
@@ -350,6 +247,10 @@ void list_cpu_tiles(Model *model, Body *body) {
   // A shorter vector may be transposed, or share a quotient.
   if (has_transposed_load(body) || (period > NARROW && period < lanes))
     lanes = (int)most(lanes / 2.0, 2);
+  // Packed channels fill a vector with fewer pixels, and a square of those can be transposed.
+  whole.along[stage->lane] = 2;
+  if (packed_axis(body, whole.along) >= 0)
+    lanes = (int)most(least(lanes, fullest / (double)NARROW), 2);
   for (; lanes < fullest; lanes *= 2) offer_lanes(model, body, lanes);
   for (int vectors = 1; vectors <= NARROW; vectors++)
     if (vectors == 1 || body->has_loops ||

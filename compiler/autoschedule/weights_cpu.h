@@ -14,6 +14,9 @@ WEIGHT(MATH, ISSUE, 0.5, 0.5)
 // Other instructions.
 WEIGHT(SCALAR, ISSUE, 0.35, 0.35)
 WEIGHT(SHUFFLES, ISSUE, 1, 1)
+WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 2)
+WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)     // Registers of a table that is permuted,
+WEIGHT(WINDOWS, ISSUE, 3, 3)             // and of a stretch of a row, with the work to find it.
 WEIGHT(GATHERED, ISSUE, 1, 1)            // Lanes.
 WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.8) // Lanes of under 32 bits.
 WEIGHT(GATHERED_MASKED, ISSUE, 2, 2)     // More for each lane that has a guard.
@@ -30,7 +33,8 @@ WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.15)
 WEIGHT(LONG_CODE, ISSUE, 0.15, 0.15) // Instructions in a loop too long for the decoder's cache.
 WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.5)   // Instructions at an image's edge, or in a guarded tail.
 WEIGHT(EDGE_LOADS, ISSUE, 8, 8)
-WEIGHT(EDGE_LANES, ISSUE, 2, 2) // Those of loads there that are not clamped rows.
+WEIGHT(EDGE_PERMUTES, ISSUE, 15, 15) // Those that are strided or wrapped,
+WEIGHT(EDGE_LANES, ISSUE, 2, 2)      // and lanes of those that are gathered.
 
 // Loads and stores, in vectors.
 WEIGHT(LOADS, ACCESSES, 0.6, 0.6)

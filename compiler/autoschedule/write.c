@@ -198,7 +198,8 @@ void write_alignment(ScheduleBuilder *builder, const Loops *loops) {
 // Besides what its body gains by, the extents of short axes that its register tile covers.
 static Dynamic facts_for(const Loops *loops) {
   const Body *body = loops->body;
-  Dynamic wanted = body->wanted;
+  const Node *node = body->stage->node;
+  Dynamic wanted = body->wanted | (node->second >= 0 ? node->dynamic[node->dense] : 0);
   each_axis (a, body->stage->free & first_axes(MAX_DIMENSIONS))
     if (is_fixed(body->dynamic[a]) && loops->reg_tile->size[a] > 1 &&
         span_extent(body->box[a]) < 2 * loops->reg_tile->size[a])

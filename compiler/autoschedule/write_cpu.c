@@ -11,11 +11,27 @@ typedef struct Levels {
 static void mark_vector(ScheduleBuilder *builder, const Loops *loops, const Names *vector) {
   if (!vector->count) return;
   int size = loops->reg_tile->size[loops->body->stage->lane];
-  int lanes = target_lanes(builder->graph->target, TYPE_U8) / loops->body->narrowest;
+  int lanes = loops->reg_tile->packed_axis >= 0 || has_lanes_along_steps(loops->body->stage)
+                  ? size
+                  : target_lanes(builder->graph->target, TYPE_U8) / loops->body->narrowest;
   builder_apply(builder,
                 (Directive){DIRECTIVE_VECTORIZE, .names = {vector->items[0]},
                             .values = {size > lanes ? builder_number(builder, lanes) : NULL}});
   if (size > lanes) builder_mark(builder, DIRECTIVE_UNROLL, vector);
+}
+
+// Moves the packed axis's loop from `unrolled` into the vector loop.
+static void pack_lanes(ScheduleBuilder *builder, const Loops *loops, Names *vector,
+                       Names *unrolled) {
+  int at = 0;
+  for (int a = 0; a < loops->reg_tile->packed_axis; a++)
+    at += a != loops->body->stage->lane && loops->reg_tile->size[a] > 1;
+  const char *both = builder_fresh_name(builder, "packed", "");
+  builder->reason = "Its channels stay packed in the vectors, as they are in memory.";
+  builder_apply(
+      builder, (Directive){DIRECTIVE_FUSE, .names = {unrolled->items[at], vector->items[0], both}});
+  vector->items[0] = both;
+  for (unrolled->count--; at < unrolled->count; at++) unrolled->items[at] = unrolled->items[at + 1];
 }
 
 // `names` has null for free axes with no loop inside the tile. `tiles` go outermost.
@@ -28,6 +44,7 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
     builder_apply(builder, (Directive){DIRECTIVE_ATOMIC});
   }
   split_register_tile(builder, loops, names, true, &vector, &unrolled);
+  if (loops->reg_tile->packed_axis >= 0) pack_lanes(builder, loops, &vector, &unrolled);
   split_steps(builder, group, loops, names, &inner, &outer);
   names_join(&order, &vector);
   names_join(&order, &unrolled);

@@ -35,6 +35,17 @@ static Device any_cpu(void) {
   };
 }
 
+static LaneMoves x86_lane_moves(const Target *t, int bytes) {
+  if (target_has(t, FEATURE_AVX512_SKYLAKE)) {
+    // Without VBMI, bytes are permuted as 16-bit lanes.
+    bool widens = bytes == 1 && !target_has(t, FEATURE_AVX512_CANNONLAKE);
+    return (LaneMoves){64 / bytes, widens ? 32 : 64 / bytes, bytes == 8 ? 8 : 16, true};
+  }
+  if (!target_has(t, FEATURE_AVX2)) return (LaneMoves){0};
+  if (bytes == 1) return (LaneMoves){.permuted = 16, .parts = 8};
+  return (LaneMoves){bytes >= 4 ? 32 / bytes : 0, bytes == 8 ? 4 : 8, bytes == 8 ? 2 : 4};
+}
+
 static Device x86_64(const Target *t) {
   Device d = any_cpu();
   bool has_avx512 = target_has(t, FEATURE_AVX512);
@@ -63,6 +74,7 @@ static Device x86_64(const Target *t) {
   if (target_has(t, FEATURE_AVX512_SKYLAKE)) d.narrow_vector_bytes = 64;
   d.registers = has_avx512 ? 32 : 16;
   if (has_avx512) d.rates.l2 = KIB * KIB;
+  for (int i = 0; i < COUNT_OF(d.lane_moves); i++) d.lane_moves[i] = x86_lane_moves(t, 1 << i);
   d.wants_non_temporal_stores = true;
   return d;
 }
@@ -210,6 +222,11 @@ int device_lanes(const Device *device, Type type) {
               : type_is_float(type) ? device->float_vector_bytes
                                     : device->word_vector_bytes;
   return bytes / element;
+}
+
+LaneMoves device_lane_moves(const Device *device, Type type) {
+  if (type_is_bool(type) || type_is_index(type)) return (LaneMoves){0};
+  return device->lane_moves[__builtin_ctz((unsigned)type_bytes(type))];
 }
 
 int device_matrix_steps(const Device *device, Type factor) {

@@ -128,6 +128,15 @@ typedef struct CpuMatrices {
   unsigned tile_factors;   // INSTRUCTION_TILE_MULTIPLY, if weft_request_tiles allows.
 } CpuMatrices;
 
+// How a CPU moves elements of one size between memory and registers, beyond whole vectors and fixed
+// shuffles. Counts are of lanes, and are 0 if there is no such instruction.
+typedef struct LaneMoves {
+  int masked;   // In one load or store that leaves some lanes alone.
+  int permuted; // In each part of an OP_PERMUTE's table.
+  int parts;    // The most that a table can have, for a permute to beat a gather.
+  bool has_fast_masked_stores;
+} LaneMoves;
+
 enum { MAX_DOT_PRODUCTS = 4, MAX_DOT_TERMS = 4 };
 
 typedef struct Device {
@@ -144,6 +153,7 @@ typedef struct Device {
   int registers; // A CPU's vector registers, or the most 32-bit ones that a GPU thread can have.
   int cache_line;
   bool wants_non_temporal_stores; // It does not notice by itself that whole lines are written.
+  LaneMoves lane_moves[4];        // For 1, 2, 4 and 8 bytes.
   CpuMatrices cpu_matrices;
   Rates rates;
 
@@ -167,6 +177,7 @@ void describe_devices(struct Target *target);
 
 // How many values of `type` fill a vector.
 int device_lanes(const Device *device, Type type);
+LaneMoves device_lane_moves(const Device *device, Type type);
 // How many steps one product of Matrices takes.
 int device_matrix_steps(const Device *device, Type factor);
 // The one that takes these factors in either order, or null.

@@ -16,7 +16,6 @@
 #include "ir/analysis/statements.h"
 #include "lowering/passes.h"
 #include "lowering/vector/gathers.h"
-#include "lowering/vector/lane_moves.h"
 #include "lowering/vector/masked_strides.h"
 #include "lowering/vector/patterns.h"
 #include "lowering/vector/permutes.h"
@@ -126,12 +125,14 @@ static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
   }
   if (!family) return load_by_groups(ir, load, NULL, run->dense);
   Expr stride = key->args[0]->args[1];
-  bool is_short = range_within(stride->range, 2, MAX_STRIDE) && expr_is_const(stride) &&
+  bool is_short = range_within(stride->range, 2, MAX_RECORD - 1) && expr_is_const(stride) &&
                   stride->integer != lanes;
   if (is_short && whole_block(family, offset, stride->integer, 1, &start))
     return load_by_groups(ir, load, &(Range){start, start + stride->integer * lanes - 1},
                           run->dense);
-  Expr turned = is_short ? NULL : plan_transposition(run, load, family, offset);
+  Expr turned = is_short && stride->integer <= MAX_STRIDE
+                    ? NULL
+                    : plan_transposition(run, load, family, offset);
   return turned ? turned : load_by_groups(ir, load, NULL, run->dense);
 }
 
@@ -178,10 +179,10 @@ static int interleave(Ir *ir, Stmt *const *stores, int available, Stmt **merged)
   Expr index = is_plain_store(first) ? stmt_expr(first, STORE_INDEX) : NULL;
   if (!index || index->op != OP_RAMP || !expr_is_const(index->args[1])) return 0;
   int64_t stride = index->args[1]->integer, count = stride < 0 ? -stride : stride,
-          offsets[MAX_STRIDE] = {0}, lowest = 0;
-  if (stride == 1 || count > MAX_STRIDE || count > available) return 0;
+          offsets[MAX_RECORD] = {0}, lowest = 0;
+  if (stride == 1 || count > MAX_RECORD || count > available) return 0;
   int lanes = index->type.lanes, total = lanes * (int)count;
-  Expr values[MAX_STRIDE];
+  Expr values[MAX_RECORD];
   for (int i = 0; i < count; i++) {
     if (!is_plain_store(stores[i]) || stores[i]->buffer != first->buffer) return 0;
     values[i] = stmt_expr(stores[i], STORE_VALUE);
@@ -210,7 +211,8 @@ static Stmt *plan_lone_store(const Run *run, const Stmt *s) {
   Expr index = stmt_expr(s, STORE_INDEX);
   if (index->op == OP_RAMP) {
     Type type = stmt_expr(s, STORE_VALUE)->type;
-    bool may_mask = run->is_cold || lane_moves(run->target, type).has_fast_masked_stores;
+    bool may_mask =
+        run->is_cold || device_lane_moves(&run->target->cpu, type).has_fast_masked_stores;
     return may_mask ? store_between_gaps(ir, run->target, s) : NULL;
   }
   if (index->type.lanes == 1 || !is_plain_store(s) || index->has & HAS_LOAD || !is_regular(index))

@@ -9,7 +9,6 @@
 
 #include "ir/analysis/range.h"
 #include "lowering/loops/vectorize.h"
-#include "lowering/vector/lane_moves.h"
 #include "lowering/vector/patterns.h"
 
 enum { MIN_LANES_A_PART = 4 };
@@ -26,7 +25,7 @@ static Parts parts_of(Ir *ir, const Target *target, Type type, Expr index, Expr 
       !range_within(index->args[1]->range, 2, MAX_STRIDE))
     return (Parts){0};
   int stride = (int)index->args[1]->integer, span = stride * (type.lanes - 1) + 1;
-  int lanes = lane_moves(target, type).masked;
+  int lanes = device_lane_moves(&target->cpu, type).masked;
   while (lanes >= 2 * span && lanes * type_bytes(type) > 16) lanes /= 2;
   if (!lanes || type.lanes < MIN_LANES_A_PART || 2 * stride > lanes) return (Parts){0};
   return (Parts){ir, index, predicate, stride, (span + lanes - 1) / lanes, lanes};

@@ -118,7 +118,7 @@ Expr load_by_groups(Ir *ir, Expr load, const Range *cover, ExprList dense) {
   ExprList loads = {0};
   int total = 0;
   for (Group *g = groups; g < groups + count; g++) {
-    if (g->offsets.hi - g->offsets.lo >= (int64_t)MAX_STRIDE * g->members) return NULL;
+    if (!cover && g->offsets.hi - g->offsets.lo >= (int64_t)MAX_STRIDE * g->members) return NULL;
     choose_length(g, load, wanted.uniform, dense);
     int64_t span = g->offsets.hi - g->offsets.lo + 1;
     g->first_lane = total;

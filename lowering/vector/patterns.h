@@ -4,7 +4,8 @@
 
 #include "ir/simplify/simplify.h"
 
-enum { MAX_STRIDE = 8 }; // Elements that are further apart are not worth loading densely.
+enum { MAX_STRIDE = 8 };  // Elements that are further apart are not worth loading densely,
+enum { MAX_RECORD = 16 }; // unless all those between are wanted too.
 
 // Whether an index is plain arithmetic on ramps, so that its lanes may differ by constants.
 bool is_regular(Expr index);

@@ -14,7 +14,6 @@
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/loops/vectorize.h"
-#include "lowering/vector/lane_moves.h"
 
 enum { FAR = 1 << 20, MAX_DEPTH = 12, MAX_WINDOW_PARTS = 8, MIN_SEARCHED_LANES = 16 };
 enum { GUESSED_FACTOR = 4 }; // Of a scale that is only known at run time.
@@ -38,7 +37,7 @@ static Expr dense_load(Ir *ir, Expr like, Expr first, int lanes, Expr predicate)
 }
 
 Expr gather_from_table(Ir *ir, const Target *target, Expr load, Range elements) {
-  LaneMoves moves = lane_moves(target, load->type);
+  LaneMoves moves = device_lane_moves(&target->cpu, load->type);
   Range r = range_intersect(elements, load->args[0]->range);
   // A vector that is short of a register gains less.
   int64_t most = (int64_t)moves.parts * min64(moves.permuted, load->type.lanes);
@@ -248,7 +247,7 @@ static int64_t parts_worth_loading(LaneMoves moves, const Row *row, Expr load, b
 }
 
 Expr gather_from_windows(Ir *ir, const Target *target, Expr load, bool is_cold) {
-  LaneMoves moves = lane_moves(target, load->type);
+  LaneMoves moves = device_lane_moves(&target->cpu, load->type);
   Row row;
   if (!moves.masked || load->type.lanes < 4 || target_has(target, FEATURE_LARGE_BUFFERS) ||
       !type_is_index(load->args[0]->type) || !find_row(ir, load, &row))
