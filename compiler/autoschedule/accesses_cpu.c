@@ -42,7 +42,11 @@ int packed_axis(const Body *body, const uint8_t *size) {
                   footprint->selectors & AXIS(axis))
       return -1;
   }
-  return axis;
+  double shared = 0;
+  vec_each (invariant, body->invariants)
+    if (invariant->access.axes & AXIS(stage->lane) && !(invariant->access.axes & AXIS(axis)))
+      shared += operations_total(&invariant->operations);
+  return shared > NARROW ? -1 : axis;
 }
 
 // How many neighbours in memory a register tile takes for each of its lanes.

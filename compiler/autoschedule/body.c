@@ -67,8 +67,25 @@ static bool add_margins(Body *body, const Limit *limit, const Index *bound) {
   return index.data_dependent || most(below, above) > 0;
 }
 
+static void add_invariants(Model *model, Body *body, const Instance *in) {
+  const StageNode *stage = in->stage;
+  vec_each (invariant, stage->invariants) {
+    Footprint part = {{stage->node, .taps = in->taps}, in->loops, in->nests};
+    each_axis (a, invariant->axes) part.access.axes |= index_axes(&in->bound[a]);
+    if (!part.access.axes) continue;
+    part.access.index = arena_array(model->arena, Index, stage->node->dimensions);
+    each_axis (d, invariant->axes & first_axes(stage->node->dimensions))
+      part.access.index[d] = in->bound[d];
+    operations_add(&part.operations, &invariant->operations,
+                   box_volume(stage->box, in->unrolled & invariant->axes));
+    part.folded = part.operations;
+    vec_push(model->arena, &body->invariants, part);
+  }
+}
+
 static void add_reads(Model *model, Body *body, const Instance *in) {
   const StageNode *stage = in->stage;
+  add_invariants(model, body, in);
   if (stage->narrowest < body->narrowest) body->narrowest = stage->narrowest;
   body->prints |= stage->prints;
   if (stage->dot_steps) body->dot_steps = stage->dot_steps;

@@ -92,6 +92,12 @@ typedef struct Operations {
       bytes[OPERATION_KINDS]; // Instructions, and the sum of their widths.
 } Operations;
 
+// Operations that depend on only some of a stage's axes, and so are done less often.
+typedef struct Invariant {
+  Axes axes;
+  Operations operations;
+} Invariant;
+
 // What lowering must do to a read near a boundary.
 typedef enum Edge { EDGE_NONE, EDGE_CLAMPED, EDGE_WRAPPED, EDGE_GUARDED } Edge;
 
@@ -124,7 +130,8 @@ typedef struct StageNode {
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.
   bool has_data_guard;   // Data decides which steps count.
   bool prints;           // Which its lanes cannot do together.
-  Operations operations; // For one point.
+  Operations operations; // For one point, without the invariants.
+  Vec(Invariant) invariants;
   // If `selectors` are constant, its choices fold, and `folded` is the mean of what is left.
   Axes selectors;
   Operations folded;

@@ -79,6 +79,7 @@ typedef struct Body {
     Edge edge;
   } margin[MAX_DIMENSIONS];
   Vec(Footprint) footprints;
+  Vec(Footprint) invariants; // Each as if it were an inlined function of its own.
   const Device *device;
   bool has_loops, has_staged_operands, prints, is_too_large;
   Dynamic wanted;                      // The facts that make its code better.

@@ -13,6 +13,7 @@ typedef struct Counter {
   const Device *device;
   Axes constant; // The axes that are unrolled, and so have constant values.
   bool folds;    // Choices on the stage's `selectors` are made at compile time.
+  Axes loops;
   Operations *out;
   Map seen;
 } Counter;
@@ -118,6 +119,15 @@ static bool is_selector(Counter *c, Expr x) {
   return true;
 }
 
+static Operations *operations_for(Counter *c, Expr x) {
+  Axes axes = axes_in(c->e, x);
+  if (!(c->loops & ~axes) || x->op == OP_EXTERN) return c->out;
+  vec_each (known, c->stage->invariants)
+    if (known->axes == axes) return &known->operations;
+  ir_push(c->e->ir, &c->stage->invariants, (Invariant){axes});
+  return &vec_last(c->stage->invariants).operations;
+}
+
 // `share` is the part of all points that need the operation.
 static void count(Counter *c, Expr x, double share) {
   StageNode *stage = c->stage;
@@ -149,8 +159,9 @@ static void count(Counter *c, Expr x, double share) {
   double instructions = share * instructions_of(x, c->device);
   if (c->device->is_gpu && bytes == 8)
     instructions *= type_is_float(x->type) ? c->device->rates.f64_cost : 2;
-  c->out->count[kind_of(x)] += (float)instructions;
-  c->out->bytes[kind_of(x)] += (float)(instructions * bytes);
+  Operations *out = operations_for(c, x);
+  out->count[kind_of(x)] += (float)instructions;
+  out->bytes[kind_of(x)] += (float)(instructions * bytes);
 }
 
 static void add_limit(Estimator *e, StageNode *stage, Expr x, Span inside, Edge edge) {
@@ -209,6 +220,7 @@ static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   const DotProduct *instruction = narrow_product(target_device(target), sums->operand).instruction;
   if (!instruction) return;
   stage->dot_steps = instruction->terms;
+  stage->invariants.count = 0;
   double count = target_has_gpu(target) ? 0.6 : stage->dot_steps == 4 ? 0.3 : 1.1;
   stage->operations = stage->folded = (Operations){.count[OPERATION_INTEGER] = (float)count,
                                                    .bytes[OPERATION_INTEGER] = 4 * (float)count};
@@ -222,7 +234,9 @@ static void count_stage(Estimator *e, StageNode *stage, const Target *target, bo
                target_device(target),
                stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0,
                folds,
+               stage->free | stage->ordered | stage->planes,
                folds ? &stage->folded : &stage->operations};
+  stage->invariants.count = 0;
   vec_each (value, ir_stage->values) count(&c, *value, 1);
   for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d], 1);
   if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where, 1);

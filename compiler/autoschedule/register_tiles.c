@@ -25,7 +25,7 @@ TileSize whole_narrow_axes(const StageNode *stage) {
 static bool count_tile(Model *model, Body *body, const TileSize *size, RegisterTile *reg_tile) {
   *reg_tile = (RegisterTile){.points = 1};
   for (int a = 0; a < MAX_DIMENSIONS; a++) reg_tile->points *= reg_tile->size[a] = size->along[a];
-  model->effort += 3 * body->footprints.count + 6;
+  model->effort += 3 * body->footprints.count + body->invariants.count + 6;
   return model->machine->count_register_tile(model, body, reg_tile);
 }
 

@@ -142,7 +142,8 @@ static void count_own_stage(Tally *t) {
       count_cpu_access(t, &stage->write, copies, accumulates ? 2 : steps, EDGE_NONE);
   if (accumulates) {
     count_loop(t, 1, steps, stage->chain, copies * vectors_of(t, stage->node->bytes));
-    if (moves_with_lanes(t, stage->ordered)) count(t, CPU_SHUFFLES, copies * 2 * log2(t->lanes));
+    if (moves_with_lanes(t, stage->ordered))
+      count(t, CPU_SHUFFLES, copies * (2 * log2(t->lanes) + vectors_of(t, stage->node->bytes)));
     return;
   }
   count(t, CPU_ITERATIONS, steps);
@@ -202,6 +203,7 @@ bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   }
   t.edge = share_at_edges(&t);
   vec_each (footprint, body->footprints) count_footprint(&t, footprint);
+  vec_each (invariant, body->invariants) count_footprint(&t, invariant);
   count_own_stage(&t);
   count_hazards(&t);
   reg_tile->cycles = work_cycles(&model->weights, &reg_tile->work) *
@@ -253,7 +255,7 @@ void list_cpu_tiles(Model *model, Body *body) {
     lanes = (int)most(least(lanes, fullest / (double)NARROW), 2);
   for (; lanes < fullest; lanes *= 2) offer_lanes(model, body, lanes);
   for (int vectors = 1; vectors <= NARROW; vectors++)
-    if (vectors == 1 || body->has_loops ||
+    if (vectors == 1 || (body->has_loops && (vectors != 3 || !has_lanes_along_steps(stage))) ||
         (period && fullest % period && vectors * fullest % period == 0))
       offer_lanes(model, body, vectors * fullest);
 }

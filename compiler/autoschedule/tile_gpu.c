@@ -203,6 +203,7 @@ bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   const Device *gpu = body->device;
   Tally t = {body, reg_tile};
   vec_each (footprint, body->footprints) count_footprint(&t, footprint);
+  vec_each (invariant, body->invariants) count_footprint(&t, invariant);
   count_own_stage(&t);
   reg_tile->registers = BASE_REGISTERS + t.sums + least(t.loaded / 2, MOST_REGISTERS / 2.0);
   // For choosing among a member's tiles: other warps hide most of its waiting.

@@ -51,7 +51,9 @@ static const Node *recomputed_function(const Model *model, const Group *group) {
         footprint->access.taps * footprint->nests * box_volume(body->box, footprint->loops);
     double own = times * (footprint->is_load ? 1 : operations_total(&footprint->operations));
     all += own;
-    if (footprint->is_load || !map_get(&model->graph->rules->unbounded, node->func)) continue;
+    if (footprint->is_load || node->func->is_boundary ||
+        !map_get(&model->graph->rules->unbounded, node->func))
+      continue;
     forced += own;
     if (own > most_repeated && times > 1 && node->func->kind == FUNC_PLAIN)
       most_repeated = own, worst = node;

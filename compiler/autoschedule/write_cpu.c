@@ -116,6 +116,9 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
     for (int k = 0; k < (member ? member->node->stages.count : 1); k++) {
       const Body *body = member ? member->loops[k].body : group->root.body;
       vec_each (footprint, body->footprints) {
+        // Through x / 2, lowering cannot tell which part is new, and would prefetch the whole halo.
+        for (int d = 0; d < footprint->access.node->dimensions && footprint->is_local; d++)
+          if (footprint->access.index[d].periodic) return false;
         if (footprint->access.node != node) continue;
         double stride = access_stride(&footprint->access, body->stage->lane);
         if ((member && !member->slides) || footprint->loops || stride == 0 || stride > NARROW ||

@@ -6,7 +6,12 @@
 
 #include "ir/schedule/internal.h"
 
-enum { MAX_VARIABLES = 32, IS_COSTLY = 1, MUST_STAY = 2 };
+enum { MAX_VARIABLES = 32 };
+enum {
+  HAS_COSTLY = 1,
+  IS_COSTLY = 2, // Some costly operation in it depends on all its variables.
+  MUST_STAY = 4
+};
 
 typedef struct Traits {
   uint32_t variables;
@@ -47,12 +52,17 @@ static Traits traits_of(Finder *f, Expr e) {
   if (position >= 0) traits.variables = 1U << position;
   for (int i = 0; i < e->count; i++) {
     Traits operand = traits_of(f, e->args[i]);
-    traits = (Traits){traits.variables | operand.variables, traits.flags | operand.flags};
+    traits.variables |= operand.variables;
+    traits.flags |= operand.flags & ~IS_COSTLY;
+  }
+  for (int i = 0; i < e->count; i++) {
+    Traits operand = traits_of(f, e->args[i]);
+    if (operand.variables == traits.variables) traits.flags |= operand.flags & IS_COSTLY;
   }
   bool divides = e->op == OP_DIV && type_is_float(e->type) && traits_of(f, e->args[1]).variables;
   if (traits.variables && (divides || e->op == OP_SQRT || e->op == OP_RSQRT ||
                            op_is_transcendental(e->op) || op_is_fast_approximation(e->op)))
-    traits.flags |= IS_COSTLY;
+    traits.flags |= HAS_COSTLY | IS_COSTLY;
   if (e->has & (HAS_CHECK | HAS_REQUIRE) || e->op == OP_EXTERN ||
       (e->op == OP_CALL && call_must_stay(f, e)))
     traits.flags |= MUST_STAY;
@@ -86,9 +96,9 @@ static void find_parts(Finder *f, Expr e) {
   if (map_get(&f->visited, e) || e->op == OP_CALL || type_is_bool(e->type)) return;
   ir_put(f->ir, &f->visited, e, e);
   Traits traits = traits_of(f, e);
-  if (!(traits.flags & IS_COSTLY)) return;
-  if (!(traits.flags & MUST_STAY) && traits.variables != f->all && type_is_float(e->type) &&
-      !map_get(&f->deciding, e)) {
+  if (!(traits.flags & HAS_COSTLY)) return;
+  if ((traits.flags & (IS_COSTLY | MUST_STAY)) == IS_COSTLY && traits.variables != f->all &&
+      type_is_float(e->type) && !map_get(&f->deciding, e)) {
     ir_push(f->ir, &f->parts, e);
     return;
   }
