@@ -79,8 +79,7 @@ static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
   if (d->kind == DIRECTIVE_SCAN || d->kind == DIRECTIVE_REDUCE || d->kind == DIRECTIVE_CONTRACT)
     keep_fold(ir, rules, d->stage);
   if (d->kind == DIRECTIVE_FUSE_WITH) {
-    if (d->made->stages.items[1]->combiner)
-      rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
+    if (d->made->is_repaired) rule_for(ir, rules, d->made)->allowed = ONLY(PLACE_ROOT);
     return;
   }
   if (d->kind == DIRECTIVE_STORE_IN) keep_loops_as_written(ir, rules, d->func);

@@ -323,6 +323,7 @@ Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d) {
              stage_name(ir, f.first), why);
   Expr sum;
   Func *both = make_both(&f, pipeline, d, &sum);
+  both->is_repaired = true;
   Expr start = f.sum->func->stages.items[0]->values.items[0];
   if (start != expr_int(ir, start->type, 0)) sum = expr_op2(ir, OP_ADD, start, sum);
   vec_each (func, pipeline->funcs) {

@@ -51,6 +51,14 @@ class Commands(unittest.TestCase):
         self.assertEqual(a, b)
         self.assertIn("# ", a)
 
+    def test_the_target_names_the_cores(self):
+        schedules = {}
+        for cores in 1, 64:
+            self.weft(EXAMPLES / "more/heat.weft", f"target=x86-64-linux-cores_{cores}", "-e", "schedule")
+            schedules[cores] = (self.folder / "heat.schedule").read_text()
+        self.assertNotEqual(schedules[1], schedules[64])
+        self.assertIn("parallel", schedules[64])
+
     def test_a_long_chain_is_fused_in_pieces(self):
         (self.folder / "chain.weft").write_text(CHAIN)
         self.weft("chain.weft", "-e", "schedule")

@@ -24,6 +24,7 @@ static const struct {
     {"x86-64-linux-cuda_capability_89", "x86-64-linux-cuda_capability_89", 16, 4},
     {"arm-64-linux-vulkan-vk_v13-vk_int8", "arm-64-linux-vk_int8-vk_v13-vulkan", 16, 4, 0,
      WEFT_FLAG_GPU},
+    {"x86-64-linux-l2_kib_256-cores_4-avx2", "x86-64-linux-avx2-cores_4-l2_kib_256", 32, 8},
     {"arm-64-linux-debug", "arm-64-linux-debug", 16, 4, 0, WEFT_FLAG_DEBUG},
     {"arm-64-linux-large_buffers", "arm-64-linux-large_buffers", 16, 4, 0, WEFT_FLAG_LARGE_BUFFERS},
     {"arm-64-linux-no_asserts", "arm-64-linux-no_asserts", 16, 4, 0, WEFT_FLAG_NO_ASSERTS},
@@ -49,6 +50,10 @@ static const struct {
     {"arm-64-linux-avx2", "`avx2` does not apply"},
     {"arm-64-linux-tune_znver3", "does not apply"},
     {"host-cuda-vulkan", "host-cuda,host-vulkan"},
+    {"host-cores_0", "from 1 to 65536"},
+    {"host-cores_", "from 1 to 65536"},
+    {"host-gpu_gbps_fast", "from 1 to 65536"},
+    {"host-cores_4-cores_8", "twice"},
     {"host-cuda-cuda_cubin", "capability"},
 };
 

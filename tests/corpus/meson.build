@@ -10,3 +10,20 @@ executable(
   include_directories: root,
   dependencies: [libm, dependency('dl')],
 )
+
+test(
+  'corpus-tools',
+  python,
+  args: [files('corpus_test.py'), meson.current_build_dir()],
+  env: python_env,
+  protocol: 'tap',
+  timeout: 300,
+)
+test(
+  'corpus-results',
+  python,
+  args: [files('results_test.py'), candidates],
+  env: python_env,
+  protocol: 'tap',
+  timeout: 600,
+)

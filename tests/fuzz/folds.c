@@ -190,6 +190,13 @@ void add_dependent_reductions(Generator *g, int dimensions) {
   scope.stage->reads = reads;
   scope.stage->method = "reduce";
   scope.stage->fuses_with = before->name;
+  if (chance(g, 25)) {
+    // It need not depend on the first at all.
+    scope.stage->reads &= ~((uint64_t)1 << (scope.func - 1));
+    text_format(&g->text, "  f%d(%s) += %s * %s%s\n", scope.func, point, x, x,
+                domain_text(g, domain));
+    return;
+  }
   const char *distance = TEXT("(%s - %s%s)", x, first, is_mean ? " / 16" : "");
   text_format(&g->text, "  f%d(%s) += %s%s\n", scope.func, point,
               squares ? TEXT("%s * %s", distance, distance)

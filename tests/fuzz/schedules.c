@@ -451,6 +451,14 @@ static void schedule_fold(Scheduler *s, const SketchStage *stage) {
   }
   if (threads.count) SAY(name, "gpu_threads(%s)", list_of(g, &threads));
   if (outer.count) SAY(name, "%s(%s)", on_gpu ? "gpu_blocks" : "parallel", list_of(g, &outer));
+  if (chance(g, 15)) SAY(name, "specialize(k == %d) { }", between(g, 1, 3));
+}
+
+static void precompute(Generator *g, const SketchStage *stage) {
+  const char *table = TEXT("table%d", ++g->serial);
+  text_format(&g->text, "    %s = %s.precompute(%s)\n", table, stage->name,
+              stage->loops.items[pick(g, stage->loops.count)].text);
+  if (chance(g, 70)) SAY(table, "%s", "compute_root()");
 }
 
 static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
@@ -466,6 +474,7 @@ static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
     note_reads(s, stage, path);
     return;
   }
+  if (stage->loops.count > 1 && chance(g, 5)) precompute(g, stage);
   bool reduces = stage->method && *stage->method == 'r';
   if (chance(g, reduces ? 80 : stage->associative ? 25 : 1) && rfactor(s, stage, path, &reads)) {
     note_reads(s, stage, &reads);

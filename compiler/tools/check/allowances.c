@@ -47,7 +47,8 @@ void allow_for_schedule(Ir *ir, const Pipeline *scheduled, const Target *target,
                         ReferenceOptions *options) {
   vec_each (entry, scheduled->directives) {
     const Directive *d = *entry;
-    if (d->kind == DIRECTIVE_FUSE_WITH) ir_push(ir, &options->repaired, d->stage->func->name);
+    if (d->kind == DIRECTIVE_FUSE_WITH && d->made->is_repaired)
+      ir_push(ir, &options->repaired, d->stage->func->name);
     if (d->kind == DIRECTIVE_CONTRACT && d->stage->contraction)
       allow_for_contraction(ir, d->stage->contraction, target, options);
   }
