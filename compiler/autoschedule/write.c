@@ -1,6 +1,8 @@
 // What writing directives for a CPU and for a GPU have in common.
 #include "compiler/autoschedule/write.h"
 
+#include "ir/schedule/followers.h"
+
 #include <string.h>
 
 void names_add(Names *names, const char *name) {
@@ -17,6 +19,7 @@ const Directive *builder_apply(ScheduleBuilder *builder, Directive directive) {
     directive.stage = builder->stage;
   else
     directive.func = builder->stage->func;
+  directive.within = builder->version;
   directive.reason = builder->reason;
   builder->reason = NULL;
   return directive_apply(graph->ir, graph->pipeline, graph->target, &directive);
@@ -26,20 +29,26 @@ Expr builder_number(const ScheduleBuilder *builder, double value) {
   return expr_int(builder->graph->ir, TYPE_I32, (int64_t)least(most(value, 1), 1 << 30));
 }
 
+static const Nest *nest_of(const ScheduleBuilder *builder) {
+  vec_each (version, builder->stage->specializations)
+    if (builder->version && version->condition == builder->version->values[0])
+      return &version->nest;
+  return &builder->stage->nest;
+}
+
 const char *builder_loop(const ScheduleBuilder *builder, int axis) {
   const Stage *stage = builder->stage;
   int over = axis - stage->func->dimensions;
   const Symbol *var = over < 0 ? stage->func->coordinates[axis] : stage->over.items[over].var;
-  vec_each (loop, stage->nest.loops)
+  vec_each (loop, nest_of(builder)->loops)
     if (loop->var == var) return loop_name(loop);
   return NULL;
 }
 
-static bool is_taken(const Func *func, const Stage *only, const char *name) {
-  vec_each (stage, func->stages) {
-    vec_each (loop, (*stage)->nest.loops)
-      if (*stage == only && !strcmp(loop_name(loop), name)) return true;
-  }
+static bool is_taken(const ScheduleBuilder *builder, const char *name) {
+  const Func *func = builder->stage->func;
+  vec_each (loop, nest_of(builder)->loops)
+    if (!strcmp(loop_name(loop), name)) return true;
   // A factored loop becomes a dimension.
   for (int d = 0; d < func->dimensions; d++)
     if (!strcmp(func->coordinates[d]->name, name)) return true;
@@ -49,8 +58,7 @@ static bool is_taken(const Func *func, const Stage *only, const char *name) {
 const char *builder_fresh_name(const ScheduleBuilder *builder, const char *stem,
                                const char *ending) {
   const char *name = ir_format(builder->graph->ir, "%.100s%s", stem, ending);
-  while (is_taken(builder->stage->func, builder->stage, name))
-    name = ir_format(builder->graph->ir, "%s_", name);
+  while (is_taken(builder, name)) name = ir_format(builder->graph->ir, "%s_", name);
   return name;
 }
 
@@ -93,10 +101,10 @@ void builder_mark(ScheduleBuilder *builder, DirectiveKind kind, const Names *loo
 }
 
 void builder_reorder(ScheduleBuilder *builder, const Names *order) {
+  const Nest *nest = nest_of(builder);
   bool same = true;
   // The loops that it leaves out are the innermost.
-  const Loop *loops =
-      builder->stage->nest.loops.items + builder->stage->nest.loops.count - order->count;
+  const Loop *loops = nest->loops.items + nest->loops.count - order->count;
   for (int i = 0; i < order->count; i++) same &= !strcmp(order->items[i], loop_name(&loops[i]));
   if (!same) builder_apply(builder, with_names(DIRECTIVE_REORDER, order));
 }
@@ -122,12 +130,12 @@ Stage *stage_to_write(const StageNode *stage) {
 }
 
 void split_register_tile(ScheduleBuilder *builder, const Loops *loops, const char *const *names,
-                         Names *vector, Names *unrolled) {
+                         bool splits_lane, Names *vector, Names *unrolled) {
   const StageNode *stage = loops->body->stage;
-  each_axis (a, stage->free) {
-    if (loops->reg_tile.size[a] == 1) continue;
+  each_axis (a, (stage->free | stage->ordered) & first_axes(MAX_DIMENSIONS)) {
+    if (loops->reg_tile->size[a] == 1 || ((int)a == stage->lane && !splits_lane)) continue;
     names_add((int)a == stage->lane ? vector : unrolled,
-              builder_split(builder, names[a], "i", loops->reg_tile.size[a],
+              builder_split(builder, names[a], "i", loops->reg_tile->size[a],
                             loops->padded & AXIS(a) ? TAIL_ROUND_UP : TAIL_AUTO));
   }
 }
@@ -146,8 +154,8 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
 
 const char *member_reason(const Graph *graph, const Member *member) {
   const Node *node = member->node;
-  if (node->is_transposed)
-    return "Transposed in shared memory, so that both sides of the transpose go along rows.";
+  if (node->copy_for && node->stages.items->reads.items->node->dense != node->dense)
+    return "Transposed, so that both sides of the transpose go along rows.";
   if (node->copy_for) return "A compact copy, as many points read the same values.";
   if (node->place == PLACE_STEP)
     return ir_format(graph->ir, "Each step of %s computes what it needs.",
@@ -156,103 +164,85 @@ const char *member_reason(const Graph *graph, const Member *member) {
   return "Computed in each tile, which saves a trip through memory.";
 }
 
-// A GPU gathers 2 or 4 adjacent channels for the price of one. Returns a dimension to store
-// innermost for that, or -1.
-static int packed_dimension(const Graph *graph, const Node *node) {
-  enum { WIDEST = 16 };
-  for (int d = 0; d < node->dimensions && node->is_gathered && target_has_gpu(graph->target); d++) {
-    double extent = span_extent(node->region[d]);
-    bool is_fixed = node->region[d].lo == 0 && !(node->impure >> d & 1);
-    if (d != node->dense && is_fixed && (extent == 2 || extent == 4) &&
-        extent * node->bytes <= WIDEST)
-      return d;
-  }
-  return -1;
-}
-
 void write_layout(const Graph *graph, const Node *node) {
   Func *func = node->func;
-  int packed = node->rule.is_written ? -1 : packed_dimension(graph, node);
   // A `next` shares the layout of its `previous`, and C expects the first stride to be 1.
   if (func->needs_root && func->kind != FUNC_PREVIOUS) return;
-  if (node->dense < 0 || func->shape || func->placement.is_order_fixed ||
-      (packed < 0 && func->placement.storage_order[0] == node->dense))
-    return;
+  if (node->dense < 0 || func->shape || func->placement.is_order_fixed) return;
+  const int *now = func->placement.storage_order;
+  if (now[0] == node->dense && (node->second < 0 || now[1] == node->second)) return;
   Names order = {0};
-  if (packed >= 0) names_add(&order, func->coordinates[packed]->name);
   names_add(&order, func->coordinates[node->dense]->name);
+  if (node->second >= 0) names_add(&order, func->coordinates[node->second]->name);
   for (int d = 0; d < node->dimensions; d++)
-    if (d != packed && d != node->dense) names_add(&order, func->coordinates[d]->name);
+    if (d != node->second && d != node->dense) names_add(&order, func->coordinates[d]->name);
   builder_apply(&(ScheduleBuilder){graph, func->stages.items[0]},
                 with_names(DIRECTIVE_REORDER_STORAGE, &order));
 }
 
-static bool sizes_loops(Ir *ir, const Func *func, const Symbol *scalar) {
-  vec_each (stage, func->stages) {
-    vec_each (over, (*stage)->over)
-      if (expr_uses(ir, over->begin, scalar) || expr_uses(ir, over->end, scalar)) return true;
-    vec_each (use, (*stage)->uses) {
-      for (int d = 0; d < use->call->count; d++)
-        if (!(use->call->args[d]->has & HAS_CALL) && expr_uses(ir, use->call->args[d], scalar))
-          return true;
+void write_alignment(ScheduleBuilder *builder, const Loops *loops) {
+  const StageNode *stage = loops->body->stage;
+  const Func *func = stage->node->func;
+  if (func->needs_root || func->twin || stage->node->rule.is_written) return;
+  each_axis (a, first_axes(func->dimensions) & ~stage->node->impure) {
+    int multiple = alignment_for(loops->body, (int)a, loops->reg_tile->size[a]);
+    const DimensionPlan *plan = &func->placement.dimensions[a];
+    if (multiple <= most(plan->align_bounds, 1) || plan->bound_extent) continue;
+    builder->reason = "Its remainders along this dimension are then constants.";
+    builder_apply(builder,
+                  (Directive){DIRECTIVE_ALIGN_BOUNDS, .names = {func->coordinates[a]->name},
+                              .values = {builder_number(builder, multiple)}});
+  }
+}
+
+// Besides what its body gains by, the extents of short axes that its register tile covers.
+static Dynamic facts_for(const Loops *loops) {
+  const Body *body = loops->body;
+  const Node *node = body->stage->node;
+  Dynamic wanted = body->wanted | (node->second >= 0 ? node->dynamic[node->dense] : 0);
+  each_axis (a, body->stage->free & first_axes(MAX_DIMENSIONS))
+    if (is_fixed(body->dynamic[a]) && loops->reg_tile->size[a] > 1 &&
+        span_extent(body->box[a]) < 2 * loops->reg_tile->size[a])
+      wanted |= body->dynamic[a];
+  return wanted;
+}
+
+static void specialize_for(ScheduleBuilder *builder, Dynamic wanted) {
+  const Graph *graph = builder->graph;
+  Expr conditions[MAX_VERSIONS];
+  int count = version_conditions(graph->ir, &graph->rules->versions, wanted, conditions);
+  if (count)
+    builder->reason = "For the likely sizes and strides, which make loops and accesses regular.";
+  for (int i = 0; i < count; i++)
+    builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {conditions[i]}});
+}
+
+void write_versions(ScheduleBuilder *builder, const Group *group) {
+  Dynamic wanted = facts_for(&group->root);
+  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
+    // Shared memory must have a known size.
+    if (target_has_gpu(builder->graph->target) && !(m->dynamic & DYNAMIC_OTHER))
+      wanted |= m->dynamic;
+    for (int k = 0; k < m->node->stages.count; k++) wanted |= facts_for(&m->loops[k]);
+  }
+  write_packed_versions(builder, group);
+  specialize_for(builder, wanted);
+}
+
+void write_given_versions(Model *model, StageNode *stage) {
+  const Graph *graph = model->graph;
+  const Given *given = stage->given;
+  // A GPU's products test their operands' layouts for themselves.
+  if (!given || given->is_fused || given->kind == GIVEN_LOOPS || stage->node->rule.is_written ||
+      (given->kind == GIVEN_PRODUCTS && target_has_gpu(graph->target)))
+    return;
+  Dynamic wanted = 0;
+  vec_each (node, graph->nodes) {
+    vec_each (other, (*node)->stages) {
+      bool is_inside = other->given && other->given->is_fused && (*node)->place == PLACE_ROOT &&
+                       (*node == stage->node || leader_of((*node)->func) == stage->node->func);
+      if (other == stage || is_inside) wanted |= body_of(model, other)->wanted;
     }
   }
-  return false;
-}
-
-static Expr both(Ir *ir, Expr maybe, Expr e) { return maybe ? expr_op2(ir, OP_AND, maybe, e) : e; }
-
-static bool sizes_body(Ir *ir, const Body *body, const Symbol *scalar) {
-  vec_each (footprint, body->footprints)
-    if (!footprint->is_load && sizes_loops(ir, footprint->access.node->func, scalar)) return true;
-  return sizes_loops(ir, body->stage->node->func, scalar);
-}
-
-// Adds that an argument's channels are packed, if the model counted on that and it is not declared.
-static Expr with_packing(Ir *ir, Expr condition, const Node *node, Map *seen) {
-  const Func *func = node->func;
-  if (node->copy_for || !func->shape || func->dimensions < 2 || func->shape[1].fixed_stride ||
-      !expected_stride(func, 1) || map_get(seen, func))
-    return condition;
-  ir_put(ir, seen, func, func);
-  return both(ir, condition,
-              expr_op2(ir, OP_EQ, expr_var(ir, func->shape[1].stride),
-                       expr_int(ir, TYPE_I32, expected_stride(func, 1))));
-}
-
-void write_specialization(ScheduleBuilder *builder, const Group *group) {
-  Ir *ir = builder->graph->ir;
-  Vec(const Body *) bodies = {0};
-  bool pays = false;
-  ir_push(ir, &bodies, group->root.body);
-  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
-    pays |=
-        target_has_gpu(builder->graph->target) && (m->dynamic & ~DYNAMIC_CALL) == DYNAMIC_SCALAR;
-    for (int k = 0; k < m->node->stages.count; k++) ir_push(ir, &bodies, m->loops[k].body);
-  }
-  vec_each (body, bodies) pays |= (*body)->wants_typical;
-  Expr condition = NULL;
-  vec_each (argument, builder->graph->pipeline->arguments) {
-    if (!pays || !argument->estimate || !type_is_integer(argument->scalar->type)) continue;
-    bool matters = false;
-    vec_each (body, bodies) matters = matters || sizes_body(ir, *body, argument->scalar);
-    if (!matters) continue;
-    condition = both(ir, condition,
-                     expr_op2(ir, OP_EQ, expr_var(ir, argument->scalar), argument->estimate));
-  }
-  builder->reason = condition ? "At the typical values, loops and tiles have constant sizes."
-                              : "Where channels are packed, whole vectors load and store them.";
-  Map seen = {0};
-  vec_each (body, bodies) {
-    const StageNode *stage = (*body)->stage;
-    if (stage->lane < 0 || stage->is_scheduled) continue;
-    if (access_stride(&stage->write, stage->lane) > 1)
-      condition = with_packing(ir, condition, stage->node, &seen);
-    vec_each (footprint, (*body)->footprints)
-      if (footprint->is_load && access_stride(&footprint->access, stage->lane) > 1)
-        condition = with_packing(ir, condition, footprint->access.node, &seen);
-  }
-  if (!condition) builder->reason = NULL;
-  if (!condition) return;
-  builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {condition}});
+  specialize_for(&(ScheduleBuilder){graph, stage->ir_stage}, wanted);
 }

@@ -8,7 +8,8 @@
 typedef struct ScheduleBuilder {
   const Graph *graph;
   Stage *stage;
-  const char *reason; // The comment that `-e schedule` prints with the next directive.
+  const char *reason;       // The comment that `-e schedule` prints with the next directive.
+  const Directive *version; // The `specialize` whose block they go in, or null.
 } ScheduleBuilder;
 
 typedef struct Names {
@@ -43,7 +44,7 @@ Stage *stage_to_write(const StageNode *stage);
 // Splits off a stage's register tile. Adds the new inner loop along the lane axis to `vector`, and
 // the other inner loops to `unrolled`.
 void split_register_tile(ScheduleBuilder *builder, const Loops *loops, const char *const *names,
-                         Names *vector, Names *unrolled);
+                         bool splits_lane, Names *vector, Names *unrolled);
 // Adds a stage's ordered loops to `inner`, or to `outer` if staged operands are computed in them.
 void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loops,
                  const char *const *names, Names *inner, Names *outer);
@@ -51,8 +52,28 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
 const char *member_reason(const Graph *graph, const Member *member);
 // Orders a function's storage as the model assumed.
 void write_layout(const Graph *graph, const Node *node);
-// Specialises the root stage for the typical values of scalars that size the group's loops, and for
-// the strides of packed channels.
-void write_specialization(ScheduleBuilder *builder, const Group *group);
+// Starts a stage's loops where their indices and choices are regular.
+void write_alignment(ScheduleBuilder *builder, const Loops *loops);
+// Specialises the root stage for the facts that the group gains by.
+void write_versions(ScheduleBuilder *builder, const Group *group);
+// Likewise a stage whose loops a strategy has scheduled.
+void write_given_versions(Model *model, StageNode *stage);
+
+// channels.c
+typedef struct ChannelVersions {
+  const Directive *items[NARROW];
+  int count;
+} ChannelVersions;
+// Call this before a stage's other directives. It opens the versions in which a lane axis that was
+// taken to be long turns out to be packed channels.
+ChannelVersions open_channel_versions(ScheduleBuilder *builder, const Group *group,
+                                      const Loops *loops);
+// Call this after them. The root's loops get the names at which members are computed; a member
+// gives null for both.
+void write_channel_versions(ScheduleBuilder *builder, const ChannelVersions *versions,
+                            const Loops *loops, const char *tile, const char *row);
+// The same conditions, for a group that has its lanes along another axis and just gains dense
+// reads.
+void write_packed_versions(ScheduleBuilder *builder, const Group *group);
 
 #endif

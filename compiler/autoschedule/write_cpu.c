@@ -10,12 +10,28 @@ typedef struct Levels {
 // A register tile that is wider than one vector becomes several, unrolled.
 static void mark_vector(ScheduleBuilder *builder, const Loops *loops, const Names *vector) {
   if (!vector->count) return;
-  int size = loops->reg_tile.size[loops->body->stage->lane];
-  int lanes = target_lanes(builder->graph->target, TYPE_U8) / loops->body->narrowest;
+  int size = loops->reg_tile->size[loops->body->stage->lane];
+  int lanes = loops->reg_tile->packed_axis >= 0 || has_lanes_along_steps(loops->body->stage)
+                  ? size
+                  : target_lanes(builder->graph->target, TYPE_U8) / loops->body->narrowest;
   builder_apply(builder,
                 (Directive){DIRECTIVE_VECTORIZE, .names = {vector->items[0]},
                             .values = {size > lanes ? builder_number(builder, lanes) : NULL}});
   if (size > lanes) builder_mark(builder, DIRECTIVE_UNROLL, vector);
+}
+
+// Moves the packed axis's loop from `unrolled` into the vector loop.
+static void pack_lanes(ScheduleBuilder *builder, const Loops *loops, Names *vector,
+                       Names *unrolled) {
+  int at = 0;
+  for (int a = 0; a < loops->reg_tile->packed_axis; a++)
+    at += a != loops->body->stage->lane && loops->reg_tile->size[a] > 1;
+  const char *both = builder_fresh_name(builder, "packed", "");
+  builder->reason = "Its channels stay packed in the vectors, as they are in memory.";
+  builder_apply(
+      builder, (Directive){DIRECTIVE_FUSE, .names = {unrolled->items[at], vector->items[0], both}});
+  vector->items[0] = both;
+  for (unrolled->count--; at < unrolled->count; at++) unrolled->items[at] = unrolled->items[at + 1];
 }
 
 // `names` has null for free axes with no loop inside the tile. `tiles` go outermost.
@@ -23,12 +39,17 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
                         const char *const *names, int row_axis, const Names *tiles) {
   const StageNode *stage = loops->body->stage;
   Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
-  split_register_tile(builder, loops, names, &vector, &unrolled);
+  if (has_lanes_along_steps(stage) && loops->reg_tile->size[stage->lane] > 1) {
+    builder->reason = "Its vectors lie along the steps, and their lanes are combined at the end.";
+    builder_apply(builder, (Directive){DIRECTIVE_ATOMIC});
+  }
+  split_register_tile(builder, loops, names, true, &vector, &unrolled);
+  if (loops->reg_tile->packed_axis >= 0) pack_lanes(builder, loops, &vector, &unrolled);
   split_steps(builder, group, loops, names, &inner, &outer);
   names_join(&order, &vector);
   names_join(&order, &unrolled);
   // A scan goes a row at a time, so that its steps need not wait for each other.
-  const char *lane = stage->lane < 0 ? NULL : names[stage->lane];
+  const char *lane = stage->lane < 0 || has_lanes_along_steps(stage) ? NULL : names[stage->lane];
   bool lane_first =
       stage->is_scan && vector.count && access_stride(&stage->write, stage->lane) == 1;
   if (lane_first) names_add(&order, lane);
@@ -52,7 +73,7 @@ static Levels write_root(ScheduleBuilder *builder, const Group *group) {
   bool needs_tiles = group->is_parallel || group->member_count || group->root.body->has_loops;
   each_axis (a, needs_tiles ? stage->free : 0) {
     if (group->tile[a] >= stage_extent(stage, a)) continue;
-    if (group->tile[a] == 1 && group->root.reg_tile.size[a] == 1 &&
+    if (group->tile[a] == 1 && group->root.reg_tile->size[a] == 1 &&
         stage->node->stages.count == 1) {
       names_add(&tiles, names[a]);
       names[a] = NULL;
@@ -67,7 +88,7 @@ static Levels write_root(ScheduleBuilder *builder, const Group *group) {
   }
   return (Levels){builder->stage, tiles.items[0],
                   group->row_axis < 0 ? NULL : names[group->row_axis],
-                  stage->lane < 0 ? NULL : names[stage->lane]};
+                  stage->lane < 0 || has_lanes_along_steps(stage) ? NULL : names[stage->lane]};
 }
 
 static void place_member(ScheduleBuilder *builder, const Member *member, const Levels *levels,
@@ -95,9 +116,13 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
     for (int k = 0; k < (member ? member->node->stages.count : 1); k++) {
       const Body *body = member ? member->loops[k].body : group->root.body;
       vec_each (footprint, body->footprints) {
+        // Through x / 2, lowering cannot tell which part is new, and would prefetch the whole halo.
+        for (int d = 0; d < footprint->access.node->dimensions && footprint->is_local; d++)
+          if (footprint->access.index[d].periodic) return false;
         if (footprint->access.node != node) continue;
         double stride = access_stride(&footprint->access, body->stage->lane);
-        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > 2)
+        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > NARROW ||
+            access_is_data_dependent(&footprint->access))
           return false;
       }
     }
@@ -105,16 +130,20 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
   return true;
 }
 
+bool may_prefetch(const Group *group, const Node *node) {
+  const StageNode *stage = group->root.body->stage;
+  return group->row_axis >= 0 && stage->lane >= 0 && !has_lanes_along_steps(stage) &&
+         group->tile[stage->lane] > 1 && node->func->kind == FUNC_INPUT && !node->copy_for &&
+         node->dense == 0 && node_points(node) * node->bytes > group->root.body->device->rates.l2 &&
+         is_read_by_rows(group, node);
+}
+
 // The group's stages run one after another on each row, and only some read the input. Prefetching
 // its next row keeps the memory system busy during the others.
 static void write_prefetches(ScheduleBuilder *builder, const Group *group, const Levels *levels) {
-  const double uncached = 4e6;
-  if (!group->member_count || !levels->row || !levels->along || builder->stage->index) return;
   vec_each (import, group->imports) {
     const Node *node = import->node;
-    if (node->func->kind != FUNC_INPUT || node->dense != 0 ||
-        node_points(node) * node->bytes < uncached || !is_read_by_rows(group, node))
-      continue;
+    if (!group->prefetches || !may_prefetch(group, node)) continue;
     builder->reason = "Its next row arrives while this one is worked on.";
     builder_apply(builder, (Directive){DIRECTIVE_PREFETCH, .buffer = node->func,
                                        .names = {levels->along, levels->row},
@@ -125,9 +154,15 @@ static void write_prefetches(ScheduleBuilder *builder, const Group *group, const
 void write_cpu_group(const Graph *graph, const Group *group) {
   ScheduleBuilder root = {graph, stage_to_write(group->root.body->stage)};
   if (!root.stage) return;
+  ChannelVersions versions = open_channel_versions(&root, group, &group->root);
   Levels levels = write_root(&root, group);
+  bool names_levels = group->member_count;
+  write_channel_versions(&root, &versions, &group->root,
+                         names_levels ? levels.tile : builder_fresh_name(&root, "task", ""),
+                         names_levels ? levels.row : NULL);
   write_prefetches(&root, group, &levels);
-  write_specialization(&root, group);
+  write_versions(&root, group);
+  write_alignment(&root, &group->root);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     const Node *node = m->node;
     ScheduleBuilder builder = {graph, node->func->stages.items[0], member_reason(graph, m)};
@@ -140,7 +175,10 @@ void write_cpu_group(const Graph *graph, const Group *group) {
       builder.stage = stage_to_write(stage);
       if (!builder.stage) continue;
       each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(&builder, (int)a);
+      versions = open_channel_versions(&builder, group, &m->loops[k]);
       write_loops(&builder, group, &m->loops[k], names, -1, &(Names){0});
+      write_channel_versions(&builder, &versions, &m->loops[k], NULL, NULL);
+      write_alignment(&builder, &m->loops[k]);
     }
   }
 }

@@ -10,6 +10,7 @@
 // A sum of squares about a mean is repaired likewise, from one centre to another.
 #include "ir/schedule/combiner.h"
 #include "ir/schedule/internal.h"
+#include "ir/schedule/siblings.h"
 #include "ir/simplify/simplify.h"
 
 #include <float.h>
@@ -31,7 +32,7 @@ typedef struct Fusion {
   Expr x, centre, weight;
 } Fusion;
 
-static bool is_plain_reduction(const Stage *stage) {
+bool is_plain_reduction(const Stage *stage) {
   const Func *f = stage->func;
   return stage->index == 1 && f->stages.count == 2 && func_is_pointwise(f) && !f->needs_root &&
          !f->reads_owner && (f->kind == FUNC_PLAIN || f->kind == FUNC_REDUCTION) &&
@@ -251,21 +252,6 @@ static Expr add_repaired_sum(const Fusion *f, Func *both, Combiner *c) {
   return expr_op3(ir, OP_SELECT, has_terms, sum, zero);
 }
 
-static void list_uses(Ir *ir, Stage *stage, Pos pos) {
-  Map known = {0};
-  int kept = 0;
-  ExprList calls = stage_calls(ir, stage);
-  vec_each (call, calls) ir_put(ir, &known, *call, stage);
-  vec_each (use, stage->uses) {
-    if (!map_get(&known, use->call)) continue;
-    ir_put(ir, &known, use->call, use);
-    stage->uses.items[kept++] = *use;
-  }
-  stage->uses.count = kept;
-  vec_each (call, calls)
-    if (map_get(&known, *call) == stage) ir_push(ir, &stage->uses, (Use){*call, pos});
-}
-
 // Has the stage read `value` at each call of `func`, or with no value, the same element of `both`.
 static void redirect(Ir *ir, Stage *stage, const Func *func, Expr value, Func *both) {
   Map replaced = {0};
@@ -329,12 +315,15 @@ static Stage *update_of(Stage *stage) {
 
 Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d) {
   Fusion f = {ir, update_of(d->stage), update_of(d->other)};
+  if (are_siblings(ir, pipeline, f.sum, f.first))
+    return fuse_siblings(ir, pipeline, d, f.sum, f.first);
   const char *why = why_not_fused(&f, pipeline);
   if (why)
     ir_error(ir, d->pos, "'%s' cannot be fused with '%s': %s", stage_name(ir, f.sum),
              stage_name(ir, f.first), why);
   Expr sum;
   Func *both = make_both(&f, pipeline, d, &sum);
+  both->is_repaired = true;
   Expr start = f.sum->func->stages.items[0]->values.items[0];
   if (start != expr_int(ir, start->type, 0)) sum = expr_op2(ir, OP_ADD, start, sum);
   vec_each (func, pipeline->funcs) {

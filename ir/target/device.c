@@ -17,19 +17,33 @@ static Device any_cpu(void) {
       .narrow_vector_bytes = 16,
       .cache_line = 64,
       // A recent x86-64 or AArch64 core, among several.
-      .rates = {.processors = 8,
+      .rates = {.processors = 16,
                 .gigahertz = 3,
                 .instructions = 2.4,
                 .loads = 2,
                 .add_latency = 4,
-                .l1 = 24e3,
-                .l2 = 200e3,
-                .l3 = 12e6,
+                .l1 = 32 * KIB,
+                .l2 = 512 * KIB,
+                .l3 = 32 * KIB * KIB,
                 .l2_rate = 32,
-                .l3_rate = 14,
-                .memory_rate = 6,
+                .l3_rate = 7,
+                .memory_rate = 4,
+                .shared_rate = 64,
+                .window = 200,
+                .decoded = 1500,
                 .prefetched_rows = 12},
   };
+}
+
+static LaneMoves x86_lane_moves(const Target *t, int bytes) {
+  if (target_has(t, FEATURE_AVX512_SKYLAKE)) {
+    // Without VBMI, bytes are permuted as 16-bit lanes.
+    bool widens = bytes == 1 && !target_has(t, FEATURE_AVX512_CANNONLAKE);
+    return (LaneMoves){64 / bytes, widens ? 32 : 64 / bytes, bytes == 8 ? 8 : 16, true};
+  }
+  if (!target_has(t, FEATURE_AVX2)) return (LaneMoves){0};
+  if (bytes == 1) return (LaneMoves){.permuted = 16, .parts = 8};
+  return (LaneMoves){bytes >= 4 ? 32 / bytes : 0, bytes == 8 ? 4 : 8, bytes == 8 ? 2 : 4};
 }
 
 static Device x86_64(const Target *t) {
@@ -59,6 +73,8 @@ static Device x86_64(const Target *t) {
   if (has_avx512) d.float_vector_bytes = d.word_vector_bytes = 64;
   if (target_has(t, FEATURE_AVX512_SKYLAKE)) d.narrow_vector_bytes = 64;
   d.registers = has_avx512 ? 32 : 16;
+  if (has_avx512) d.rates.l2 = KIB * KIB;
+  for (int i = 0; i < COUNT_OF(d.lane_moves); i++) d.lane_moves[i] = x86_lane_moves(t, 1 << i);
   d.wants_non_temporal_stores = true;
   return d;
 }
@@ -106,6 +122,8 @@ static Device any_gpu(void) {
                 .l2 = 24e6,
                 .l2_rate = 4500,
                 .memory_rate = 2700,
+                .f64_cost = 2,
+                .half_products = 4096,
                 .launch_nanoseconds = 1400},
       .sector = 32,
       .max_block_threads = 1024,
@@ -171,11 +189,32 @@ static Device vulkan(void) {
   return d;
 }
 
+static void take_figures(Target *t) {
+  Rates *cpu = &t->cpu.rates, *gpu = &t->gpu.rates;
+  const struct {
+    double *field, unit;
+  } fields[FIGURE_COUNT] = {
+      [FIGURE_CORES] = {&cpu->processors, 1},
+      [FIGURE_L1_KIB] = {&cpu->l1, KIB},
+      [FIGURE_L2_KIB] = {&cpu->l2, KIB},
+      [FIGURE_L3_MIB] = {&cpu->l3, KIB * KIB},
+      [FIGURE_GPU_PROCESSORS] = {&gpu->processors, 1},
+      [FIGURE_GPU_L2_MIB] = {&gpu->l2, KIB * KIB / 2.0}, // Half can be counted on.
+      [FIGURE_GPU_GBPS] = {&gpu->memory_rate, 0.8}, // So much of the rated bandwidth is reached.
+      [FIGURE_GPU_F64_RATIO] = {&gpu->f64_cost, 1},
+  };
+  double processors = gpu->processors;
+  for (int i = 0; i < (t->gpu.is_gpu ? FIGURE_COUNT : FIGURE_GPU_PROCESSORS); i++)
+    if (t->figures[i]) *fields[i].field = t->figures[i] * fields[i].unit;
+  if (t->gpu.is_gpu) gpu->l2_rate *= gpu->processors / processors;
+}
+
 void describe_devices(Target *t) {
   t->cpu = t->arch == ARCH_X86_64 ? x86_64(t) : arm_64(t);
   t->gpu = target_has(t, FEATURE_CUDA)     ? cuda(t)
            : target_has(t, FEATURE_VULKAN) ? vulkan()
                                            : (Device){0};
+  take_figures(t);
 }
 
 int device_lanes(const Device *device, Type type) {
@@ -184,6 +223,11 @@ int device_lanes(const Device *device, Type type) {
               : type_is_float(type) ? device->float_vector_bytes
                                     : device->word_vector_bytes;
   return bytes / element;
+}
+
+LaneMoves device_lane_moves(const Device *device, Type type) {
+  if (type_is_bool(type) || type_is_index(type)) return (LaneMoves){0};
+  return device->lane_moves[__builtin_ctz((unsigned)type_bytes(type))];
 }
 
 int device_matrix_steps(const Device *device, Type factor) {
@@ -198,11 +242,28 @@ const DotProduct *device_dot_product(const Device *device, int terms, Type a, Ty
   return NULL;
 }
 
+static unsigned factors_of(Type factor) {
+  return factor.bits == 8             ? FACTORS_BYTES
+         : factor.bits == 32          ? FACTORS_F32
+         : factor.code == CODE_BFLOAT ? FACTORS_BF16
+                                      : FACTORS_F16;
+}
+
+double device_products(const Device *device, Type factor) {
+  enum { UNITS = 2, TILE_PRODUCTS = 512 }; // A CPU's for vectors, and AMX's of 16 bits in a cycle.
+  double narrowing = 16.0 / factor.bits;
+  if (device->is_gpu) return device->rates.half_products * narrowing;
+  unsigned kind = factors_of(factor);
+  if (device->cpu_matrices.tile_factors & kind) return TILE_PRODUCTS * narrowing;
+  int terms = (device->cpu_matrices.word_factors | device->cpu_matrices.square_factors) & kind
+                  ? 32 / factor.bits
+              : factor.bits == 8 && device->dot_products->terms == MAX_DOT_TERMS ? MAX_DOT_TERMS
+                                                                                 : 1;
+  return UNITS * device_lanes(device, TYPE_F32) * terms;
+}
+
 bool device_contracts(const Device *device, Type factor) {
-  return device->contracted_factors & (factor.bits == 8             ? FACTORS_BYTES
-                                       : factor.bits == 32          ? FACTORS_F32
-                                       : factor.code == CODE_BFLOAT ? FACTORS_BF16
-                                                                    : FACTORS_F16);
+  return device->contracted_factors & factors_of(factor);
 }
 
 Support device_atomic_support(const Device *device, Op op, Type type, bool in_shared_memory,

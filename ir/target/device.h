@@ -109,6 +109,11 @@ typedef struct Rates {
   double l1, l2, l3; // Bytes of cache that can be counted on.
   // Bytes that arrive: on a CPU at one core in a cycle, and on a GPU in all in a nanosecond.
   double l2_rate, l3_rate, memory_rate;
+  double shared_rate; // Bytes that arrive at all of a CPU's cores in a cycle.
+  // Instructions that a core can have in flight, and that it keeps decoded.
+  double window, decoded;
+  double f64_cost;        // How many of a GPU's f32 instructions one of f64 is worth.
+  double half_products;   // Of 16-bit floats, that one multiprocessor's tensor cores do in a cycle.
   double prefetched_rows; // How many sequential streams of memory a core can follow at once.
   double launch_nanoseconds;
 } Rates;
@@ -122,6 +127,15 @@ typedef struct CpuMatrices {
   unsigned square_factors; // INSTRUCTION_SQUARE_PRODUCTS.
   unsigned tile_factors;   // INSTRUCTION_TILE_MULTIPLY, if weft_request_tiles allows.
 } CpuMatrices;
+
+// How a CPU moves elements of one size between memory and registers, beyond whole vectors and fixed
+// shuffles. Counts are of lanes, and are 0 if there is no such instruction.
+typedef struct LaneMoves {
+  int masked;   // In one load or store that leaves some lanes alone.
+  int permuted; // In each part of an OP_PERMUTE's table.
+  int parts;    // The most that a table can have, for a permute to beat a gather.
+  bool has_fast_masked_stores;
+} LaneMoves;
 
 enum { MAX_DOT_PRODUCTS = 4, MAX_DOT_TERMS = 4 };
 
@@ -139,6 +153,7 @@ typedef struct Device {
   int registers; // A CPU's vector registers, or the most 32-bit ones that a GPU thread can have.
   int cache_line;
   bool wants_non_temporal_stores; // It does not notice by itself that whole lines are written.
+  LaneMoves lane_moves[4];        // For 1, 2, 4 and 8 bytes.
   CpuMatrices cpu_matrices;
   Rates rates;
 
@@ -163,10 +178,13 @@ void describe_devices(struct Target *target);
 
 // How many values of `type` fill a vector.
 int device_lanes(const Device *device, Type type);
+LaneMoves device_lane_moves(const Device *device, Type type);
 // How many steps one product of Matrices takes.
 int device_matrix_steps(const Device *device, Type factor);
 // The one that takes these factors in either order, or null.
 const DotProduct *device_dot_product(const Device *device, int terms, Type a, Type b);
+// How many multiplications with these factors one processor does in a cycle, at best.
+double device_products(const Device *device, Type factor);
 bool device_contracts(const Device *device, Type factor);
 // Which of the target's devices update a value of `type` atomically by `op` in one instruction. If
 // only some do, `*feature` is set to what they have.

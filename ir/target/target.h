@@ -47,6 +47,19 @@ typedef enum Feature {
   FEATURE_COUNT
 } Feature;
 
+// Figures that a target may give for its devices, as in `cores_8`.
+typedef enum Figure {
+  FIGURE_CORES,
+  FIGURE_L1_KIB,
+  FIGURE_L2_KIB,
+  FIGURE_L3_MIB,
+  FIGURE_GPU_PROCESSORS,
+  FIGURE_GPU_L2_MIB,
+  FIGURE_GPU_GBPS,
+  FIGURE_GPU_F64_RATIO,
+  FIGURE_COUNT
+} Figure;
+
 typedef struct Target {
   Arch arch;
   Os os;
@@ -55,8 +68,9 @@ typedef struct Target {
   int cuda_capability; // With CUDA, as in 80.
   // The oldest that must work: less than `cuda_capability` if the target names none.
   int cuda_oldest;
-  const char *name; // In canonical form.
-  const char *tune; // The CPU to order instructions for, as in "znver3", or null.
+  const char *name;          // In canonical form.
+  const char *tune;          // The CPU to order instructions for, as in "znver3", or null.
+  int figures[FIGURE_COUNT]; // 0 where it gives none.
   Device cpu;
   Device gpu; // All zeros if there is none.
 } Target;
@@ -70,6 +84,8 @@ static inline const Device *target_device(const Target *t) {
 
 // Reads one target. Returns null, or what is wrong with it.
 const char *target_parse(Arena *arena, const char *text, Target *target);
+// Whether a part of a target gives a Figure.
+bool target_word_is_figure(const char *word);
 // The same architecture and system, with no GPU and none of its features but `kept`.
 Target target_baseline(const Target *target, uint64_t kept);
 // What LLVM calls its architecture and system, as in "x86_64-unknown-linux-gnu".

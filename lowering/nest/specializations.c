@@ -31,11 +31,13 @@ static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box
                           box_given_facts(program, storage)};
   Stmt *s = general.nest->method == METHOD_WAVEFRONT ? wavefront_loops(outer, general)
                                                      : version_with_sums(outer, general);
-  // A stage inside this one may have the same specialisation, which cannot apply here.
-  Map failed = {0};
-  vec_each (version, def->stage->specializations)
-    ir_put(ir, &failed, exact_value(program, version->condition), expr_bool(ir, false));
-  if (failed.count) s = substitute_stmt(ir, s, &failed);
+  // What is computed inside may have versions for the same conditions, which cannot hold here.
+  Map ruled_out = {0};
+  vec_each (version, def->stage->specializations) {
+    Expr condition = exact_value(program, version->condition);
+    if (!expr_is_const(condition)) ir_put(ir, &ruled_out, condition, expr_bool(ir, false));
+  }
+  if (ruled_out.count) s = substitute_stmt(ir, s, &ruled_out);
   for (int i = def->stage->specializations.count - 1; i >= 0; i--) {
     const Specialization *version = &def->stage->specializations.items[i];
     Expr condition = exact_value(program, version->condition);
@@ -53,6 +55,17 @@ static Stmt *specialized(LoopLevel *outer, const Definition *def, Box loops, Box
     program->facts = outer_facts;
   }
   return stmt_if(ir, computed.used, s, NULL);
+}
+
+Stmt *with_versions(Program *program, const Stage *stage, Stmt *general) {
+  Stmt *s = general;
+  for (int i = stage->specializations.count - 1; i >= 0; i--) {
+    Expr condition = exact_value(program, stage->specializations.items[i].condition);
+    Map facts = {0};
+    gather_facts(program->ir, condition, &facts);
+    s = stmt_if(program->ir, condition, substitute_stmt(program->ir, general, &facts), s);
+  }
+  return s;
 }
 
 Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage) {
