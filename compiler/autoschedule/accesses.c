@@ -56,13 +56,16 @@ double access_stride(const Access *access, int axis) {
 
 double footprint_points(const Footprint *footprint, const uint8_t *size, int axes) {
   const Access *access = &footprint->access;
-  double with_repeats = access->taps, box = 1;
+  double with_repeats = access->taps, box = 1, offsets = 1;
+  bool has_table = false;
   Axes own = first_axes(axes < MAX_DIMENSIONS ? axes : MAX_DIMENSIONS);
   each_axis (a, access->axes & own) with_repeats *= size[a];
   if (with_repeats == 1) return footprint->nests;
   for (int d = 0; d < access->node->dimensions; d++) {
     const Index *index = &access->index[d];
-    if (index->data_dependent || index->has_data) return with_repeats * footprint->nests;
+    if (index->data_dependent || index->has_input) return with_repeats * footprint->nests;
+    has_table |= index->has_data;
+    offsets *= span_extent(index->offsets);
     double extent = span_extent(index->offsets),
            remainder = index->periodic ? access->taps : INFINITY;
     for (int i = 0; i < index->count; i++) {
@@ -71,8 +74,11 @@ double footprint_points(const Footprint *footprint, const uint8_t *size, int axe
         extent += floor(fabsf(index->terms[i].factor) * (size[axis] - 1) + 1e-3);
     }
     each_axis (a, index->periodic & own) remainder *= size[a];
-    box *= ceil(extent + least(span_extent(index->data_range), remainder) - 1 - 1e-6);
+    // Shifts from a table, such as the heights of a disc, differ little from tap to tap.
+    double range = least(span_extent(index->data_range), index->has_data ? sqrt(extent) : INFINITY);
+    box *= ceil(extent + least(range, remainder) - 1 - 1e-6);
   }
+  if (has_table) box *= most(access->taps / offsets, 1);
   return least(with_repeats, box) * footprint->nests;
 }
 

@@ -71,7 +71,7 @@ static double count_regular(Tally *t, const Accesses *a, double run) {
   const Node *node = a->access->node;
   Pattern pattern = a->pattern;
   double stride = pattern.stride / t->channels;
-  bool fills_gaps = run >= stride || (t->channels > 1 && stride <= 1);
+  bool fills_gaps = t->channels > 1 && !a->is_packed ? stride <= 1 : run >= stride;
   if (pattern.is_gathered || pattern.rows > least(MAX_STRIDE, a->pixels / 2) ||
       stride > (fills_gaps ? MAX_RECORD : MAX_STRIDE) ||
       (a->is_store && (!fills_gaps || pattern.rows > 1)))

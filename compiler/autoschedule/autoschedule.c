@@ -53,7 +53,7 @@ static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
   bool (*const steps[])(const Graph *, Rules *) = {
       precompute_invariants,   choose_contractions, fuse_dependent_reductions,
       fuse_sibling_reductions, choose_folds,        choose_wavefronts,
-      factor_reductions};
+      choose_planes,           factor_reductions};
   bool is_stale = true;
   for (int i = 0; i <= COUNT_OF(steps); i++) {
     if (is_stale) {
@@ -85,7 +85,7 @@ static Model start_model(Scheduler *s, Graph *graph) {
   vec_each (node, graph->nodes)
     stored += !(*node)->is_pointwise && !(*node)->copy_for && (*node)->stages.count &&
               (*node)->func->kind != FUNC_REDUCTION;
-  model.longest = machine->code_budget / most(stored, 12);
+  model.longest = machine->code_budget / most(stored, machine->least_shares);
   return model;
 }
 

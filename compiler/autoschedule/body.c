@@ -88,7 +88,7 @@ static void add_reads(Model *model, Body *body, const Instance *in) {
   add_invariants(model, body, in);
   if (stage->narrowest < body->narrowest) body->narrowest = stage->narrowest;
   body->prints |= stage->prints;
-  if (stage->dot_steps) body->dot_steps = stage->dot_steps;
+  if (stage->dot_steps && !in->unrolled) body->dot_steps = stage->dot_steps;
   each_axis (a, stage->ragged) body->ragged |= index_axes(&in->bound[a]);
   Edge edge = in->edge;
   vec_each (limit, stage->limits)
@@ -116,7 +116,7 @@ static void add_reads(Model *model, Body *body, const Instance *in) {
 
 static void want_short_loop(Body *body, const StageNode *stage, int axis) {
   if (is_fixed(stage->dynamic[axis]) &&
-      (stage->node->is_short || stage_extent(stage, axis) <= LONGEST_PACKED))
+      (stage->node->is_unrolled || stage_extent(stage, axis) <= LONGEST_PACKED))
     body->wanted |= stage->dynamic[axis];
 }
 
@@ -140,19 +140,26 @@ static void expand(Model *model, Body *body, int at) {
   Footprint footprint = body->footprints.items[at];
   const Node *node = footprint.access.node;
   Instance in;
+  if (node->is_formula && node->is_unrolled && !footprint.access.axes) return;
   footprint.access.taps = footprint_points(&footprint, single_point().along, 0) / footprint.nests;
   in.edge = footprint.edge;
   for (int d = 0; d < node->dimensions; d++) in.bound[d] = footprint.access.index[d];
   vec_each (stage, node->stages) {
     Axes overs = first_axes(stage->axes) & ~first_axes(node->dimensions);
+    // A point of a plane takes one step, if the planes around it are unrolled.
+    if (overs && node->impure) {
+      operations_add(&footprint.operations, &stage->operations, 2);
+      footprint.folded = footprint.operations;
+      break;
+    }
     in.stage = stage;
-    in.unrolled = node->is_short ? overs : 0;
+    in.unrolled = node->is_unrolled ? overs : 0;
     in.loops = footprint.loops;
     each_axis (a, overs) {
       in.bound[a] = (Index){.offsets = stage->box[a], .dynamic = stage->dynamic[a]};
       want_short_loop(body, stage, (int)a);
     }
-    Axes loops = node->is_short ? 0 : add_loops(body, &in, overs);
+    Axes loops = node->is_unrolled ? 0 : add_loops(body, &in, overs);
     double steps = box_volume(stage->box, overs);
     operations_add(&footprint.operations, &stage->operations, steps);
     operations_add(&footprint.folded, &stage->folded, steps);

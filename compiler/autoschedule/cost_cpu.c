@@ -435,6 +435,7 @@ const Machine *cpu_machine(void) {
                                   .list_knobs = list_knobs,
                                   .count_group = count_group,
                                   .write_group = write_cpu_group,
-                                  .code_budget = 24000};
+                                  .code_budget = 24000,
+                                  .least_shares = 12};
   return &machine;
 }

@@ -7,7 +7,8 @@
 
 enum {
 
-  SIZE_DIGITS = 33,     // A knob's value holds a register tile's sizes as digits.
+  SIZE_DIGITS = 33, // A knob's value holds a register tile's sizes as digits.
+  EDGE_LOAD_LENGTH = 4,
   SPARE_REGISTERS = 48, // Beside a member that is kept in registers.
 };
 
@@ -25,6 +26,7 @@ enum {
   KNOB_ROW_AXIS,
   KNOB_STEP,
   KNOB_WHOLE_AXIS,
+  KNOB_FITS_HALO, // The root is narrower, so that its widest member has the threads across.
   KNOB_COUNT
 };
 
@@ -57,7 +59,7 @@ static Axes repeating_axes(const Group *group) {
     Axes moving = 0;
     for (int d = 0; d < node->dimensions; d++)
       if (!(node->impure >> d & 1)) moving |= index_axes(&footprint->access.index[d]);
-    if (footprint->is_local && node->place == PLACE_TILE) axes |= ~moving;
+    if (footprint->is_local && node->place == PLACE_TILE && !node->is_formula) axes |= ~moving;
   }
   // Some axis must be left for the blocks.
   return __builtin_popcount(stage->free) > 1 && !stage->ordered ? axes & stage->free : 0;
@@ -109,6 +111,7 @@ static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
   knobs[KNOB_STEP] = (Knob){has_steps ? 4 : 1, {1, 8, 16, 32}, has_steps ? 8 : 1};
   knobs[KNOB_WHOLE_AXIS] = (Knob){1, {-1}, -1};
   each_axis (a, repeating_axes(group)) knob_add(&knobs[KNOB_WHOLE_AXIS], (int)a);
+  knobs[KNOB_FITS_HALO] = (Knob){group->member_count && stage->lane >= 0 ? 2 : 1, {false, true}};
   return KNOB_COUNT;
 }
 
@@ -139,6 +142,20 @@ static TileSize size_like(const StageNode *stage, const uint8_t *sizes, Axes axe
   return size;
 }
 
+// How much wider than the tile its widest member is, of those that have the same scale.
+static double halo_across(Model *model, Group *group) {
+  double width = group->tile[group->root.body->stage->lane], halo = 0;
+  group_measure(model, group, group->tile, NULL);
+  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
+    const Loops *loops = &m->loops[m->node->stages.count - 1];
+    double more = loops->body->stage->lane < 0
+                      ? 0
+                      : span_extent(loops->box[loops->body->stage->lane]) - width;
+    if (more <= width / 3) halo = most(halo, more);
+  }
+  return halo;
+}
+
 static void set_shape(Model *model, Group *group, const int *knobs) {
   const StageNode *stage = group->root.body->stage;
   TileSize size =
@@ -154,6 +171,11 @@ static void set_shape(Model *model, Group *group, const int *knobs) {
   if (group->row_axis >= 0)
     group->tile[group->row_axis] *=
         threads_for_axis(knobs[KNOB_THREADS] / across, &group->root, group->row_axis);
+  if (knobs[KNOB_FITS_HALO] && whole != stage->lane) {
+    int lanes = size.along[stage->lane];
+    group->tile[stage->lane] -=
+        lanes * (int)least(ceil(halo_across(model, group) / lanes), across - 1);
+  }
   if (whole < 0) return;
   double passes = ceil(least(stage_extent(stage, whole), 1e7) / group->tile[whole]);
   group->tile[whole] *= (int)passes;
@@ -165,14 +187,41 @@ static void set_shape(Model *model, Group *group, const int *knobs) {
 
 // ---- Members
 
+// Lowering enlarges a block by up to a half, if a member then needs one round and not two.
+static double grown_threads(double threads, double count) {
+  return count > threads && count <= threads * 1.5 ? count : threads;
+}
+
+// The root's register tile across, and as many rows as leave one tile to each thread.
+static const RegisterTile *one_round_tile(Model *model, const Group *group, const Loops *loops) {
+  enum { MOST_ROWS = 16 };
+  const StageNode *stage = loops->body->stage, *root = group->root.body->stage;
+  int rows = group->row_axis;
+  if (model->fixed || loops->body->reg_tiles.count == 1 || stage->lane < 0 || root->lane < 0 ||
+      rows < 0 || rows == stage->lane || !(stage->free & AXIS(rows)))
+    return NULL;
+  TileSize size = single_point();
+  size.along[stage->lane] = group->root.reg_tile->size[root->lane];
+  size.along[rows] = (uint8_t)least(
+      ceil(span_extent(loops->box[rows]) * group->root.reg_tile->size[rows] / group->tile[rows]),
+      UINT8_MAX);
+  if (size.along[rows] > MOST_ROWS) return NULL;
+  const RegisterTile *reg_tile = register_tile_of(model, loops->body, &size);
+  return reg_tile->is_usable ? reg_tile : NULL;
+}
+
 static void pick_register_tile(Model *model, const Group *group, Loops *loops) {
-  double warp = gpu_of(model)->subgroups.size, threads = most(block_threads(group), warp),
-         best = INFINITY;
-  model->effort += loops->body->reg_tiles.count;
+  double warp = gpu_of(model)->subgroups.size, best = INFINITY;
+  double own = ceil(block_threads(group) / warp) * warp;
+  int listed = loops->body->reg_tiles.count;
+  model->effort += listed + 2;
   loops->reg_tile = loops->body->reg_tiles.items[0];
-  vec_each (entry, loops->body->reg_tiles) {
-    const RegisterTile *reg_tile = *entry;
+  for (int i = 0; i <= listed; i++) {
+    const RegisterTile *reg_tile =
+        i < listed ? loops->body->reg_tiles.items[i] : one_round_tile(model, group, loops);
+    if (!reg_tile) break;
     double count = register_tiles_in(reg_tile, loops->body->stage, loops->box);
+    double threads = grown_threads(own, count);
     // Idle warps cost no instructions, but the block waits for its last round.
     double warps = 2 * ceil(count / warp) + ceil(count / threads) * threads / warp;
     double cost = warps * reg_tile->cycles *
@@ -289,7 +338,9 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
     work_count(&block->work, member ? GPU_BANKS : GPU_STORED_LINES, 2 * spills);
   }
   if (member) work_count(&block->work, GPU_BARRIERS, times * gpu->rates.barrier_latency);
-  group->length += reg_tile->length + STAGE_LENGTH;
+  // Near an edge it has a second version, in which each load works out its own address.
+  group->length += STAGE_LENGTH + reg_tile->length * (member && reg_tile->edge_loads == 0 ? 1 : 2) +
+                   reg_tile->edge_length * EDGE_LOAD_LENGTH;
   if (loops->body->is_too_large) group->penalty *= 1e6;
 }
 
@@ -386,6 +437,19 @@ static void check_limits(Group *group, const Block *block, double largest) {
   }
 }
 
+static double threads_with_members(const Group *group, double own) {
+  enum { HEAVY = 100 };
+  double threads = own;
+  for (const Member *m = group->members; m < group->members + group->member_count; m++) {
+    const Loops *last = &m->loops[m->node->stages.count - 1];
+    if (last->reg_tile->length >= HEAVY)
+      threads =
+          most(threads,
+               grown_threads(own, register_tiles_in(last->reg_tile, last->body->stage, last->box)));
+  }
+  return threads;
+}
+
 static void count_kernel(Model *model, Group *group) {
   const Device *gpu = gpu_of(model);
   const StageNode *stage = group->root.body->stage;
@@ -400,6 +464,9 @@ static void count_kernel(Model *model, Group *group) {
   // If the root has less than a warp of threads, lowering sizes the block for the members instead.
   if (block.threads < gpu->subgroups.size && group->member_count)
     block.threads = 4 * gpu->subgroups.size;
+  else if (group->member_count)
+    block.threads = threads_with_members(group, ceil(block.threads / gpu->subgroups.size) *
+                                                    gpu->subgroups.size);
   count_loops(model, group, &block, &group->root, NULL);
   // A warp that spans several short rows touches a line in each.
   double across = stage->lane < 0 || group->row_passes
@@ -513,6 +580,7 @@ const Machine *gpu_machine(void) {
                                   .list_knobs = list_knobs,
                                   .count_group = count_group,
                                   .write_group = write_gpu_group,
-                                  .code_budget = 24000};
+                                  .code_budget = 32000,
+                                  .least_shares = 8};
   return &machine;
 }

@@ -212,8 +212,7 @@ static bool reduction_pays(const Candidate *c) {
 static int words_of(Expr e) { return (type_bytes(e->type) + 3) / 4; }
 
 static bool reads_another(Ir *ir, Expr e, const Func *func) {
-  ExprList nodes = {0};
-  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(ir, e, HAS_CALL);
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL && (*node)->func != func) return true;
   return false;

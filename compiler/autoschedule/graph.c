@@ -35,6 +35,7 @@ bool access_merge(Access *into, const Access *access) {
     index->dynamic |= access->index[d].dynamic;
     index->scales |= access->index[d].scales;
     index->has_data |= access->index[d].has_data;
+    index->has_input |= access->index[d].has_input;
     index->period = common_period(index->period, access->index[d].period);
   }
   into->taps += access->taps;
@@ -251,22 +252,21 @@ static void read_copy(GraphBuilder *b, Node *copy, Node *original) {
   add_need(stage.reads.items, copy->stages.items);
 }
 
-// Whether its updates will be unrolled, at least in the version for typical values.
-static bool is_short(Estimator *e, const Func *func) {
+// How many steps its updates have, at least in the version for typical values; or infinity.
+static double fixed_steps(Estimator *e, const Func *func) {
   double steps = 0;
   for (int k = 1; k < func->stages.count; k++) {
     double own = 1;
-    if (stage_varying_loops(func->stages.items[k])) return false;
+    if (stage_varying_loops(func->stages.items[k])) return INFINITY;
     vec_each (over, func->stages.items[k]->over) own *= span_extent(estimate_over(e, over));
     steps += own;
   }
-  // A contraction is worth tiles of its own, even where lowering could unroll it.
-  if (!is_worth_unrolling(e->ir, func, (int64_t)least(steps, INT32_MAX))) return false;
+  if (steps > MAX_UNROLLED_STEPS) return INFINITY;
   vec_each (stage, func->stages) {
     vec_each (over, (*stage)->over)
-      if (!is_fixed(dynamic_flags(e, over->begin) | dynamic_flags(e, over->end))) return false;
+      if (!is_fixed(dynamic_flags(e, over->begin) | dynamic_flags(e, over->end))) return INFINITY;
   }
-  return true;
+  return steps;
 }
 
 // Each step of a `repeat` computes all that it carries.
@@ -322,13 +322,17 @@ static void read_func(GraphBuilder *b, Node *node) {
 
 static void start_node(GraphBuilder *b, Func *func) {
   Node *node = &b->nodes[func->id];
+  double steps = fixed_steps(&b->e, func);
+  bool is_short = isfinite(steps) && is_worth_unrolling(b->e.ir, func, (int64_t)steps);
   *node = (Node){func,
                  func->name,
                  .dimensions = func->dimensions,
                  .dense = -1,
                  .is_live = func->kind == FUNC_OUTPUT,
                  .is_pointwise = true,
-                 .is_short = is_short(&b->e, func),
+                 .is_short = is_short,
+                 .is_unrolled = is_short || (isfinite(steps) && target_has_gpu(b->graph->target)),
+                 .is_formula = func_is_formula(&b->e, func),
                  .rule = *(const Rule *)map_get(&b->rules->places, func)};
   vec_each (type, func->types) node->bytes += type_bytes(*type);
   for (int d = 0; func->shape && d < func->dimensions; d++) {

@@ -168,7 +168,9 @@ struct Node {
   double runs; // How often a `repeat` computes it.
   bool is_live;
   bool is_pointwise;           // Each reader takes just its own point.
-  bool is_short;               // Its updates are unrolled when it is inlined.
+  bool is_unrolled;            // Its updates are, if it is inlined,
+  bool is_short;               // and they are too short to gain by loops of their own.
+  bool is_formula;             // As in func_is_formula.
   unsigned impure;             // A bit for each dimension that some update scatters or scans along.
   Span region[MAX_DIMENSIONS]; // What a typical call needs of it.
   Dynamic dynamic[MAX_DIMENSIONS];
@@ -232,6 +234,8 @@ bool choose_contractions(const Graph *graph, Rules *rules);
 bool choose_folds(const Graph *graph, Rules *rules);
 // Likewise runs recurrences over two dimensions as wavefronts.
 bool choose_wavefronts(const Graph *graph, Rules *rules);
+// Likewise builds the planes of a function in one kernel.
+bool choose_planes(const Graph *graph, Rules *rules);
 // Sets the fields of a stage from `has_data_guard` to `chain`.
 void count_operations(Estimator *e, StageNode *stage, const Target *target);
 void operations_add(Operations *into, const Operations *more, double times);

@@ -154,6 +154,34 @@ static Facts facts_of(Estimator *e, Expr x) {
 Axes axes_in(Estimator *e, Expr x) { return facts_of(e, x).axes; }
 Dynamic dynamic_flags(Estimator *e, Expr x) { return facts_of(e, x).dynamic; }
 
+static bool remember_formula(Estimator *e, const void *what, bool answer) {
+  ir_put(e->ir, &e->formulas, what, answer ? what : e);
+  return answer;
+}
+
+bool is_formula(Estimator *e, Expr x) {
+  const void *known = map_get(&e->formulas, x);
+  if (known) return known == x;
+  bool answer = x->op == OP_VAR    ? x->has & HAS_COORDINATE
+                : x->op == OP_CALL ? func_is_formula(e, x->func)
+                                   : x->op != OP_EXTERN;
+  for (int i = 0; i < x->count && answer; i++) answer = is_formula(e, x->args[i]);
+  return remember_formula(e, x, answer);
+}
+
+bool func_is_formula(Estimator *e, const Func *func) {
+  const void *known = map_get(&e->formulas, func);
+  if (known) return known == func;
+  // An update reads the function itself.
+  bool answer = remember_formula(e, func, func->kind == FUNC_PLAIN || func->kind == FUNC_REDUCTION);
+  vec_each (stage, func->stages) {
+    vec_each (value, (*stage)->values) answer = answer && is_formula(e, *value);
+    vec_each (over, (*stage)->over)
+      answer = answer && expr_is_const(over->begin) && expr_is_const(over->end);
+  }
+  return remember_formula(e, func, answer && func_is_pointwise(func));
+}
+
 int common_period(int a, int b) {
   if (!a || !b) return a + b;
   int64_t both = (int64_t)a / gcd64(a, b) * b;
@@ -202,6 +230,7 @@ static void index_add(Index *sum, const Index *x, double factor) {
   sum->data_range = add_scaled(sum->data_range, x->data_range, factor);
   add_data(sum, x->data_dependent, x->grain);
   sum->has_data |= x->has_data;
+  sum->has_input |= x->has_input;
   sum->periodic |= x->periodic;
   sum->period = common_period(sum->period, x->period);
   sum->dynamic |= x->dynamic;
@@ -256,6 +285,7 @@ static Index irregular(Estimator *e, Expr x) {
                  .data_dependent = axes_in(e, x),
                  .grain = grain_of(e, x),
                  .has_data = x->has & HAS_CALL,
+                 .has_input = x->has & HAS_CALL && !is_formula(e, x),
                  .dynamic = is_tight                        ? 0
                             : is_known && x->has & HAS_CALL ? DYNAMIC_CALL
                                                             : DYNAMIC_OTHER};
@@ -411,6 +441,7 @@ Index index_compose(const Index *index, const Index *bound) {
   Index result = {.offsets = index->offsets,
                   .data_range = index->data_range,
                   .has_data = index->has_data,
+                  .has_input = index->has_input,
                   .dynamic = index->dynamic,
                   .scales = index->scales};
   for (int i = 0; i < index->count; i++)

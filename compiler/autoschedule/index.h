@@ -59,7 +59,8 @@ typedef struct Index {
   Span offsets, data_range;
   Axes data_dependent; // The axes along which data or rounding decides how it moves,
   int grain;           // which it does only after this many points, as in x + shift(x / 16).
-  bool has_data;       // Data decides part of it, though perhaps along no axis.
+  bool has_data;       // Data decides part of it, though perhaps along no axis,
+  bool has_input;      // and that is not just from tables of constants.
   Axes periodic;       // The axes that it divides or takes a remainder of, as in x / 8 or x % 8.
   int period;
   Dynamic dynamic;
@@ -70,7 +71,7 @@ typedef struct Estimator {
   Ir *ir;
   const Pipeline *pipeline;
   struct Versions *versions; // Null if no code is specialised.
-  Map spans, indices, facts, overs;
+  Map spans, indices, facts, overs, formulas;
 } Estimator;
 
 // The values that `e` typically takes. Ends are infinite if nothing bounds it.
@@ -82,6 +83,9 @@ Span estimate_domain(Estimator *e, const Func *func, int dimension);
 // Makes a stage's `over` variables known. Call it before asking about the stage's expressions.
 void estimate_enter(Estimator *e, const Stage *stage);
 Span estimate_over(Estimator *e, const Over *over);
+// Whether it needs no argument, so that its value at constant coordinates is a constant.
+bool is_formula(Estimator *e, Expr x);
+bool func_is_formula(Estimator *e, const Func *func);
 Axes axes_in(Estimator *e, Expr x);
 Dynamic dynamic_flags(Estimator *e, Expr x);
 Index index_of(Estimator *e, Expr x);

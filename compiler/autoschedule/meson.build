@@ -17,6 +17,7 @@ autoschedule_sources = files(
   'layout.c',
   'operations.c',
   'plan.c',
+  'planes.c',
   'reductions.c',
   'register_tiles.c',
   'rules.c',

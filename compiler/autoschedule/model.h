@@ -50,7 +50,8 @@ typedef struct Footprint {
 typedef struct RegisterTile {
   uint8_t size[MAX_DIMENSIONS]; // Along each of the stage's axes.
   double points;
-  // For all those points, over all the stage's ordered loops:
+  bool is_usable; // It is not too large.
+                  // For all those points, over all the stage's ordered loops:
   Work work;
   double cycles, instructions;
   double length; // The size of its code, in instructions.
@@ -62,7 +63,7 @@ typedef struct RegisterTile {
   double fresh_bytes;      // and how many of those the next tile in the row does not share.
   double chain;            // Cycles from the start of a scan's row to the start of the next.
   // On a GPU:
-  double edge_loads; // Those through a boundary condition.
+  double edge_loads, edge_length; // Those through a boundary condition, and those in its code.
 } RegisterTile;
 
 typedef struct Body {
@@ -158,6 +159,7 @@ typedef struct Machine {
   void (*count_group)(Model *model, Group *group, const int *knobs);
   void (*write_group)(const Graph *graph, const Group *group);
   double code_budget; // Instructions in a whole pipeline, past which compiling takes too long.
+  int least_shares;   // One register tile gets at most this part of those.
 } Machine;
 
 struct Model {

@@ -77,7 +77,7 @@ static double instructions_of(Expr x, const Device *device) {
   switch (x->op) {
   case OP_ADD:
   case OP_SUB: return is_float ? 0.7 : 1; // Many fuse with a product.
-  case OP_MUL: return is_float ? 0.4 : x->type.bits >= 32 && !device->is_gpu ? 1.7 : 0.8;
+  case OP_MUL: return is_float ? 0.4 : device->is_gpu ? 0.3 : x->type.bits >= 32 ? 1.7 : 0.8;
   case OP_DIV:
   case OP_MOD: {
     Expr by = x->args[1];
@@ -213,7 +213,7 @@ static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   const Stage *ir_stage = stage->ir_stage;
   const Accumulation *sums = ir_stage->index ? update_accumulations(ir, ir_stage) : NULL;
   stage->chain = sums ? 0.75 : least(most(0.3 * operations_total(&stage->operations), 0.75), 8);
-  if (sums && stage->node->is_short) find_window(stage, sums);
+  if (sums && stage->node->is_unrolled) find_window(stage, sums);
   if (!sums || sums->op != OP_ADD || ir_stage->values.count > 1 || ir_stage->where ||
       stage->node->is_short || stage_extent(stage, step_axis(stage)) < 4)
     return;

@@ -26,7 +26,7 @@ static bool count_tile(Model *model, Body *body, const TileSize *size, RegisterT
   *reg_tile = (RegisterTile){.points = 1};
   for (int a = 0; a < MAX_DIMENSIONS; a++) reg_tile->points *= reg_tile->size[a] = size->along[a];
   model->effort += 3 * body->footprints.count + body->invariants.count + 6;
-  return model->machine->count_register_tile(model, body, reg_tile);
+  return reg_tile->is_usable = model->machine->count_register_tile(model, body, reg_tile);
 }
 
 static const RegisterTile *keep(Model *model, Body *body, const RegisterTile *reg_tile) {

@@ -24,6 +24,10 @@ enum {
 // A function whose group takes less of the time than this gets only the simplest moves.
 static const double LEAST_SHARE = 0.01;
 
+// What a move must gain of the whole, and one of lanes or layouts of the function's groups. The
+// model knows the usual layouts best.
+static const double LEAST_GAIN = 0.001, LAYOUT_GAIN = 0.05;
+
 typedef struct Change {
   int *slot, before;
 } Change;
@@ -214,15 +218,15 @@ static void request(Search *s, Node *node, Place place) {
   if (allows(node, place)) change(s, &node->requested, place);
 }
 
-// Keeps the changes since `mark` if they gain. With `takes_tie`, also if they lose nothing.
-static bool keep_if_better(Search *s, int mark, bool takes_tie) {
+// Keeps the changes since `mark` if they gain at least `needed`, which may be negative.
+static bool keep_if_gains(Search *s, int mark, double needed) {
   if (s->changes.count == mark) return false;
   double cost = objective(s);
-  if (!(cost < s->best * (takes_tie ? 1 + 1e-9 : 0.999))) {
+  if (!(cost < s->best - needed)) {
     take_back(s, mark);
     return false;
   }
-  bool gains = cost < s->best * 0.999;
+  bool gains = cost < s->best * (1 - LEAST_GAIN);
   settle(s);
   return gains;
 }
@@ -295,7 +299,8 @@ static bool move_place(Search *s, Node *node, bool with_sources) {
       request(s, node, PLACES[i]);
       for (int k = 0; k < count && j >= 0; k++) request(s, sources[k], PLACES[j]);
       // A tie goes to inlining, which needs no directive.
-      gained |= keep_if_better(s, mark, PLACES[i] == PLACE_INLINE && j < 0);
+      gained |= keep_if_gains(s, mark,
+                              s->best * (PLACES[i] == PLACE_INLINE && j < 0 ? -1e-9 : LEAST_GAIN));
     }
   }
   return gained;
@@ -315,6 +320,7 @@ static void set_lane(Search *s, StageNode *stage, int lane, Reach reach) {
 }
 
 static bool move_lanes(Search *s, Node *node) {
+  double needed = LAYOUT_GAIN * least(s->times[node->order], s->best);
   bool gained = false;
   vec_each (stage, node->stages) {
     // An inlined function has lanes of its own only once it is stored, which may pay if it loops.
@@ -327,7 +333,7 @@ static bool move_lanes(Search *s, Node *node) {
       for (Reach reach = 0; reach < REACH_COUNT && has_effort(s); reach++) {
         int mark = s->changes.count;
         set_lane(s, stage, (int)a, reach);
-        gained |= keep_if_better(s, mark, false);
+        gained |= keep_if_gains(s, mark, needed);
       }
     }
   }
@@ -335,13 +341,13 @@ static bool move_lanes(Search *s, Node *node) {
   each_axis (d, has_effort(s) ? node->layouts | 1U << node->dense : 0) {
     int mark = s->changes.count;
     change(s, &node->dense, (int)d);
-    gained |= keep_if_better(s, mark, false);
+    gained |= keep_if_gains(s, mark, needed);
     // Channels that stay packed from stage to stage need no shuffles.
     if (span_extent(node->region[d]) > NARROW) continue;
     mark = s->changes.count;
     change(s, &node->dense, (int)d);
     vec_each (stage, node->stages) follow_axis(s, stage, (int)d, false, FOLLOWING_DEPTH);
-    gained |= keep_if_better(s, mark, false);
+    gained |= keep_if_gains(s, mark, needed);
   }
   return gained;
 }

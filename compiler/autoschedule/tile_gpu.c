@@ -158,8 +158,10 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
   double words = points * most(footprint->access.node->bytes / 4.0, 0.5);
   if (footprint->is_load) {
     count_access(t, &footprint->access, footprint->loops, points, iterations, footprint->is_local);
-    t->loaded += points * (footprint->loops ? 2 : 1);
+    // Straight-line code takes its loads a few rows at a time.
+    t->loaded += footprint->loops ? 2 * points : least(points, MOST_LOADED / 2.0);
     if (footprint->edge) t->reg_tile->edge_loads += points * iterations;
+    if (footprint->edge) t->reg_tile->edge_length += points;
     double *steps = footprint->is_local ? &t->shared_steps : &t->loop_steps;
     if (iterations > 1)
       *steps = most(*steps, iterations * most(words / LOADS_IN_FLIGHT * SUM_UNROLL, 1));

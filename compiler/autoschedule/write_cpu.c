@@ -122,7 +122,7 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
         if (footprint->access.node != node) continue;
         double stride = access_stride(&footprint->access, body->stage->lane);
         if ((member && !member->slides) || footprint->loops || stride == 0 || stride > NARROW ||
-            access_is_data_dependent(&footprint->access))
+            footprint->edge == EDGE_WRAPPED || access_is_data_dependent(&footprint->access))
           return false;
       }
     }

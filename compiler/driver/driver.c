@@ -135,7 +135,9 @@ static void after_pass(void *data, const char *pass, const Module *module,
       print_program(&s->trace, program);
   }
   int size = s->request->trace_passes ? report_module_size(s->ir, module) : 0;
-  trace_time(s, size ? ir_format(s->ir, "%-12s %7d nodes", pass, size) : pass, seconds);
+  size_t used = s->ir->arena.total >> 20;
+  trace_time(s, size ? ir_format(s->ir, "%-14s %7d nodes %4zu MiB", pass, size, used) : pass,
+             seconds);
 }
 
 static ReportDetail report_detail(unsigned outputs) {

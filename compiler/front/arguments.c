@@ -60,8 +60,7 @@ static Expr declared_value(Front *f, Shape *shape, const Symbol *field, const No
   const char *what = is_stride ? "a stride" : field->role == ROLE_MIN ? "an origin" : "an extent";
   Pos pos = node_start(node);
   Expr value = as_uniform_i32(f, elaborate(f, node, scope), what, pos);
-  ExprList nodes = {0};
-  expr_collect(f->ir, value, 0, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(f->ir, value, 0);
   vec_each (e, nodes) {
     const Symbol *used = (*e)->op == OP_VAR ? (*e)->symbol : NULL;
     if (!used || used->func != field->func) continue;

@@ -3,8 +3,7 @@
 
 // The step of a `repeat` does not count.
 static bool reads_function(Front *f, Expr e) {
-  ExprList nodes = {0};
-  expr_collect(f->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(f->ir, e, HAS_CALL);
   vec_each (node, nodes)
     if ((*node)->op == OP_EXTERN || ((*node)->op == OP_CALL && (*node)->func->kind != FUNC_COUNTER))
       return true;

@@ -4,7 +4,7 @@
 typedef struct Collector {
   Ir *ir;
   Usage usage;
-  Map bound, seen;
+  Map bound;
 } Collector;
 
 int usage_of(const Usage *usage, const Symbol *symbol) {
@@ -24,8 +24,7 @@ static void note(Collector *s, Symbol *symbol, int access) {
 }
 
 static void collect_expr(Collector *s, Expr e) {
-  if (!e->symbols || (e->count && map_get(&s->seen, e))) return;
-  if (e->count) ir_put(s->ir, &s->seen, e, e);
+  if (!e->symbols || (e->count && !ir_first_visit(s->ir, e))) return;
   if (e->op == OP_VAR) note(s, e->symbol, ACCESS_ADDRESS);
   if (e->op == OP_LOAD) note(s, e->symbol, ACCESS_READS);
   for (int i = 0; i < e->count; i++) collect_expr(s, e->args[i]);
@@ -42,6 +41,7 @@ static void collect_stmt(Collector *s, const Stmt *stmt) {
 
 Usage free_symbols(Ir *ir, Stmt *s) {
   Collector collector = {ir};
+  ir_start_walk(ir);
   collect_stmt(&collector, s);
   return collector.usage;
 }

@@ -14,12 +14,20 @@ typedef struct Ir {
   unsigned interned_count, interned_capacity;
   int symbol_count;
   Map bounded; // What the prover found for each expression.
+  struct {
+    struct Visit *slots;
+    unsigned capacity, count, number;
+  } walk;
   _Alignas(16) char first_messages[4096];
 } Ir;
 
 // Null if there is no memory.
 Ir *ir_create(void);
 void ir_destroy(Ir *ir);
+
+// A set of what a walk has seen, whose memory the next walk takes over. Walks cannot nest.
+void ir_start_walk(Ir *ir);
+bool ir_first_visit(Ir *ir, const void *what);
 
 #define ir_new(ir, T) arena_new(&(ir)->arena, T)
 #define ir_array(ir, T, count) arena_array(&(ir)->arena, T, count)

@@ -196,22 +196,32 @@ void expr_collect(Ir *ir, Expr e, unsigned has, Map *seen, ExprList *nodes) {
   ir_push(ir, nodes, e);
 }
 
-static bool uses(Ir *ir, Expr e, const Symbol *symbol, Map *seen) {
+void expr_walk(Ir *ir, Expr e, unsigned has, ExprList *nodes) {
+  if ((has && !(e->has & has)) || !ir_first_visit(ir, e)) return;
+  for (int i = 0; i < e->count; i++) expr_walk(ir, e->args[i], has, nodes);
+  ir_push(ir, nodes, e);
+}
+
+ExprList expr_nodes(Ir *ir, Expr e, unsigned has) {
+  ExprList nodes = {0};
+  ir_start_walk(ir);
+  expr_walk(ir, e, has, &nodes);
+  return nodes;
+}
+
+static bool uses(Ir *ir, Expr e, const Symbol *symbol) {
   if (!(e->symbols & symbol_bit(symbol)) || e->level < symbol->level) return false;
   if ((e->op == OP_VAR || e->op == OP_LOAD) && e->symbol == symbol) return true;
   // Small expressions are cheaper to walk again than to remember.
-  if (e->depth > 4) {
-    if (map_get(seen, e)) return false;
-    ir_put(ir, seen, e, e);
-  }
+  if (e->depth > 4 && !ir_first_visit(ir, e)) return false;
   for (int i = 0; i < e->count; i++)
-    if (uses(ir, e->args[i], symbol, seen)) return true;
+    if (uses(ir, e->args[i], symbol)) return true;
   return false;
 }
 
 bool expr_uses(Ir *ir, Expr e, const Symbol *symbol) {
-  Map seen = {0};
-  return uses(ir, e, symbol, &seen);
+  ir_start_walk(ir);
+  return uses(ir, e, symbol);
 }
 
 Expr expr_replace(Ir *ir, Expr e, Map *replaced) {

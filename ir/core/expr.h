@@ -199,6 +199,10 @@ static inline bool expr_is_truncation(Expr e) {
 // Appends the nodes of `e` that `seen` lacks, operands first, and adds them to it. If `has` is not
 // 0, leaves out the parts that have none of those bits.
 void expr_collect(Ir *ir, Expr e, unsigned has, Map *seen, ExprList *nodes);
+// Likewise those that the current walk has not seen; see ir_start_walk.
+void expr_walk(Ir *ir, Expr e, unsigned has, ExprList *nodes);
+// Likewise all of them.
+ExprList expr_nodes(Ir *ir, Expr e, unsigned has);
 // Whether `e` mentions the variable or loads from the buffer.
 bool expr_uses(Ir *ir, Expr e, const Symbol *symbol);
 // Replaces nodes by what `replaced` maps them to, without simplifying. That map is also the memo.

@@ -203,14 +203,14 @@ void stmt_collect(Ir *ir, Stmt *s, StmtList *all) {
   vec_each (child, s->children) stmt_collect(ir, *child, all);
 }
 
-static void collect_nodes(Ir *ir, const Stmt *s, unsigned has, Map *seen, ExprList *nodes) {
-  vec_each (e, s->exprs) expr_collect(ir, *e, has, seen, nodes);
-  vec_each (child, s->children) collect_nodes(ir, *child, has, seen, nodes);
+static void collect_nodes(Ir *ir, const Stmt *s, unsigned has, ExprList *nodes) {
+  vec_each (e, s->exprs) expr_walk(ir, *e, has, nodes);
+  vec_each (child, s->children) collect_nodes(ir, *child, has, nodes);
 }
 
 ExprList stmt_nodes(Ir *ir, Stmt *s, unsigned has) {
-  Map seen = {0};
   ExprList nodes = {0};
-  collect_nodes(ir, s, has, &seen, &nodes);
+  ir_start_walk(ir);
+  collect_nodes(ir, s, has, &nodes);
   return nodes;
 }

@@ -211,8 +211,7 @@ static Expr flag_at(Prover *p, const Scan *scan, Expr call) {
   linear_add(&rise, moved(p, scan, call, -1), -1);
   if (rise.failed || rise.constant || rise.count != 1 || rise.terms->factor != 1) return NULL;
   // A read of the count in the flag would not see what the same read sees in the `where`.
-  ExprList nodes = {0};
-  expr_collect(ir, rise.terms->atom, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(ir, rise.terms->atom, HAS_CALL);
   vec_each (node, nodes)
     if ((*node)->op == OP_EXTERN || ((*node)->op == OP_CALL && (*node)->func == count)) return NULL;
   return rise.terms->atom;

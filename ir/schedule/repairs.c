@@ -110,8 +110,7 @@ static bool match_term(Fusion *f, Expr e) {
 // The centre must read `first` at the sum's own point, whatever happens.
 static bool find_read(Fusion *f) {
   Ir *ir = f->ir;
-  ExprList nodes = {0};
-  expr_collect(ir, f->centre, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(ir, f->centre, HAS_CALL);
   const Func *first = f->first->func, *sum = f->sum->func;
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL && (*node)->func == first && !f->read) f->read = *node;

@@ -144,8 +144,7 @@ static bool guards_a_lookup(Context *c, Expr e) {
   if ((e->op != OP_AND && e->op != OP_OR) || !type_is_bool(e->type) ||
       !(e->args[0]->has & HAS_CALL))
     return false;
-  ExprList nodes = {0};
-  expr_collect(c->program->ir, e->args[1], HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(c->program->ir, e->args[1], HAS_CALL);
   vec_each (node, nodes) {
     for (int d = 0; (*node)->op == OP_CALL && d < (*node)->count; d++)
       if ((*node)->args[d]->has & HAS_CALL) return true;

@@ -145,8 +145,7 @@ static bool is_sum(Expr e, int depth) {
 // A guard makes loads conditional, so others go without.
 static bool limits_a_read(Program *program, Expr test, ExprList calls) {
   Ir *ir = program->ir;
-  ExprList parts = {0};
-  expr_collect(ir, test, HAS_COORDINATE, &(Map){0}, &parts);
+  ExprList parts = expr_nodes(ir, test, HAS_COORDINATE);
   vec_each (call, calls) {
     for (int d = 0; (*call)->op == OP_CALL && d < (*call)->count; d++) {
       bool has_all = true;

@@ -93,8 +93,7 @@ static bool is_steady(const Fold *f, Expr term) {
         expr_uses(f->ir, term, def->over.items[i].var))
       return false;
   // The variable of a single step has become a constant.
-  ExprList nodes = {0};
-  expr_collect(f->ir, term, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(f->ir, term, HAS_CALL);
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL && (*node)->func == def->unit->func) return false;
   return term->has & HAS_CALL && !(term->has & HAS_CHECK);

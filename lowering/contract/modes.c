@@ -216,8 +216,7 @@ static double points_read(const Products *p, Expr call) {
 
 // The index, along memory, of the largest thing that `e` reads. Null if there is none.
 static Expr dense_index(const Products *p, Expr e) {
-  ExprList nodes = {0};
-  expr_collect(p->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(p->ir, e, HAS_CALL);
   Expr index = NULL;
   double most = 0;
   vec_each (node, nodes) {

@@ -249,8 +249,7 @@ static MemberUse *add_use(Describer *d, const ContractionMember *member, Expr ca
 
 static void find_uses(Describer *d, Expr e, MemberUse *caller) {
   Ir *ir = d->ir;
-  ExprList nodes = {0};
-  expr_collect(ir, e, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(ir, e, HAS_CALL);
   vec_each (node, nodes) {
     const ContractionMember *member =
         (*node)->op == OP_CALL ? contraction_member(d->contraction, (*node)->func) : NULL;

@@ -24,8 +24,7 @@ static bool is_unsupported(const Kernel *k, const Stmt *s) {
 }
 
 static bool reads_only_global(Ir *ir, Expr e) {
-  ExprList nodes = {0};
-  expr_collect(ir, e, HAS_LOAD, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(ir, e, HAS_LOAD);
   vec_each (node, nodes)
     if ((*node)->op == OP_LOAD && (*node)->symbol->memory != MEMORY_HEAP) return false;
   return true;

@@ -22,8 +22,7 @@ static bool is_invariant(const Narrower *n, Expr e) {
   if (e->has & HAS_CHECK) return false;
   for (int i = 0; i <= n->position; i++)
     if (expr_uses(n->ir, e, n->def->over.items[i].var)) return false;
-  ExprList nodes = {0};
-  expr_collect(n->ir, e, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(n->ir, e, HAS_CALL);
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL &&
         ((*node)->func == n->def->unit->func || (*node)->func->reads_owner))

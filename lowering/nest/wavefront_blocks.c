@@ -285,8 +285,7 @@ static bool is_transposed(const Block *b, const Staged *s) {
     return !expr_is_int(strides[dimension[COLUMNS]], 1) &&
            (expr_is_int(strides[dimension[ROWS]], 1) || dimension[ROWS] < dimension[COLUMNS]);
   }
-  ExprList nodes = {0};
-  expr_collect(b->ir, s->operand, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(b->ir, s->operand, HAS_CALL);
   vec_each (node, nodes) {
     Expr e = *node;
     if (e->op != OP_CALL || !uses_side(b, e, COLUMNS) || !uses_side(b, e, ROWS)) continue;

@@ -100,8 +100,7 @@ static Stmt *add_dot_product(Ir *ir, const Stmt *s, Expr a, Expr b) {
 // ---- Loops of vector additions
 
 static bool is_all_scalar(Ir *ir, Expr e) {
-  ExprList nodes = {0};
-  expr_collect(ir, e, 0, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(ir, e, 0);
   vec_each (node, nodes)
     if ((*node)->type.lanes > 1) return false;
   return true;

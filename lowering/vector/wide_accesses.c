@@ -54,18 +54,24 @@ static bool is_usually_multiple(Ir *ir, Expr e, int64_t width, Expr *strides) {
   return true;
 }
 
+// Null if it has another variable.
+static Expr at_zero_origins(Ir *ir, Expr e) {
+  enum { DEEPEST = 12 };
+  if (e->op == OP_VAR) return e->symbol->role == ROLE_MIN ? make_index(ir, 0) : NULL;
+  Expr args[3];
+  if (e->depth > DEEPEST || e->count > COUNT_OF(args)) return NULL;
+  for (int i = 0; i < e->count; i++) {
+    args[i] = at_zero_origins(ir, e->args[i]);
+    if (!args[i]) return NULL;
+  }
+  return e->count ? remake(ir, e, args) : e;
+}
+
 // Whether `e` is made of the arguments' origins alone, and is a multiple of `width` if they are 0.
 static bool follows_origins(Ir *ir, Expr e, int width) {
   if (e->level || e->has & HAS_LOAD) return false;
-  Map zeros = {0};
-  ExprList nodes = {0};
-  expr_collect(ir, e, 0, &(Map){0}, &nodes);
-  vec_each (node, nodes) {
-    if ((*node)->op != OP_VAR) continue;
-    if ((*node)->symbol->role != ROLE_MIN) return false;
-    ir_put(ir, &zeros, *node, make_index(ir, 0));
-  }
-  return expr_is_int(make_by(ir, OP_MOD, substitute(ir, e, &zeros), width), 0);
+  Expr at_zero = at_zero_origins(ir, e);
+  return at_zero && expr_is_int(make_by(ir, OP_MOD, at_zero, width), 0);
 }
 
 // The tiles of a cooperative kernel start where its region does, which is usually at an origin.

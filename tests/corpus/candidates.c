@@ -95,7 +95,10 @@ static void keep_first_versions(void *data, Ir *ir, Pipeline *pipeline) {
     vec_each (entry, (*func)->stages) {
       Stage *stage = *entry;
       Nest *general = &stage->nest;
-      if (!stage->specializations.count || general->method) continue;
+      // A version with loops of its own is for calls that are not typical.
+      if (!stage->specializations.count || general->method ||
+          stage->specializations.items->nest.loops.count != general->loops.count)
+        continue;
       stage->specializations.count = 1;
       general->loops.items =
           arena_copy(&ir->arena, general->loops.items, sizeof(Loop) * (size_t)general->loops.count);

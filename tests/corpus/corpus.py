@@ -20,7 +20,9 @@ from fit import Data, Model, fit, predict, rank
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 X86 = "x86-64-linux-avx512_skylake"
-TARGETS = {"cpu": X86, "gpu": X86 + "-cuda-cuda_capability_90"}
+TARGETS = {"cpu": X86, "core": X86 + "-cores_1", "gpu": X86 + "-cuda-cuda_capability_90"}
+# The devices whose timings each list of weights is fitted to.
+FITTED = {"cpu": ["cpu", "core"], "gpu": ["gpu"]}
 FOLDS = 5
 
 
@@ -43,6 +45,7 @@ def sources(aside: bool) -> dict[str, Path]:
     paths = [p for p in sorted(HERE.glob("pipelines/*/*.weft")) if is_set_aside(p.stem) == aside]
     if not aside:
         examples = [*ROOT.glob("examples/apps/*.weft"), *ROOT.glob("examples/more/*.weft")]
+        examples += HERE.glob("kernels/*.weft")
         paths += [p for p in sorted(examples) if re.search("^pipeline", p.read_text(), re.M)]
     return {path.stem: path for path in paths}
 
@@ -128,21 +131,24 @@ def read_model(options: argparse.Namespace) -> Model:
     )
 
 
-def count(options: argparse.Namespace, timings: Timings) -> Data:
-    """Has the compiler count the work in each plan."""
+def count(options: argparse.Namespace, timings: dict[tuple[str, str], list[Timing]]) -> Data:
+    """Has the compiler count the work in each plan. The keys are a pipeline and a device."""
     paths = sources(aside=False)
     counts, owners, pipelines, nanoseconds = [], [], [], []
-    for number, (name, rows) in enumerate(timings.items()):
-        plans = "".join(t.plan + "\n" for t in rows)
-        for timing, line in zip(
-            rows, candidates(options, "count", paths[name], options.target, text=plans)
-        ):
-            for group in line.split("\t")[3:]:
-                runs, *work = map(float, group.split()[1:])
-                counts.append(runs * np.array(work))
-                owners.append(len(pipelines))
-            pipelines.append(number)
-            nanoseconds.append(1000 * timing.microseconds)
+
+    def count_plans(key: tuple[str, str]) -> list[str]:
+        plans = "".join(t.plan + "\n" for t in timings[key])
+        return candidates(options, "count", paths[key[0]], TARGETS[key[1]], text=plans)
+
+    with ThreadPoolExecutor(options.jobs) as pool:
+        for number, (rows, lines) in enumerate(zip(timings.values(), pool.map(count_plans, timings))):
+            for timing, line in zip(rows, lines):
+                for group in line.split("\t")[3:]:
+                    runs, *work = map(float, group.split()[1:])
+                    counts.append(runs * np.array(work))
+                    owners.append(len(pipelines))
+                pipelines.append(number)
+                nanoseconds.append(1000 * timing.microseconds)
     return Data(np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds))
 
 
@@ -164,7 +170,7 @@ def print_ranking(label: str, names: list[str], times: "np.typing.NDArray[np.flo
         f"{geometric_mean(regrets):.3f} of the best time, and at most {max(regrets):.2f}"
     )
     return [
-        f"{name:24} first choice {r.regret:.2f}  pairs {r.pairs:4.0%}  time {r.error:.2f}"
+        f"{name:28} first choice {r.regret:.2f}  pairs {r.pairs:4.0%}  time {r.error:.2f}"
         for name, r in sorted(zip(names, each), key=lambda pair: -pair[1].regret)
     ]
 
@@ -178,13 +184,23 @@ def write_weights(device: str, model: Model) -> None:
 
 
 def fit_weights(options: argparse.Namespace) -> None:
-    timings = {n: t for n, t in read_recorded(options.device).items() if re.search(options.only, n)}
-    names, model, data = list(timings), read_model(options), count(options, timings)
-    print(f"{len(data.nanoseconds)} schedules of {len(names)} pipelines")
+    if options.device not in FITTED:
+        sys.exit("the weights of a core are those of a CPU")
+    timings = {
+        (name, device): rows
+        for device in FITTED[options.device]
+        for name, rows in read_recorded(device).items()
+        if re.search(options.only, name)
+    }
+    names = [f"{name} on {device}" for name, device in timings]
+    # A pipeline is left out on all devices at once.
+    folds = np.array([hashlib.sha256(name.encode()).digest()[1] % FOLDS for name, _ in timings])
+    model, data = read_model(options), count(options, timings)
+    print(f"{len(data.nanoseconds)} schedules of {len({name for name, _ in timings})} pipelines")
     print_ranking("As compiled", names, predict(model, model.weights, data)[0], data)
     unseen = np.zeros(len(data.nanoseconds))
     for fold in range(FOLDS):
-        is_left_out = data.pipelines % FOLDS == fold
+        is_left_out = folds[data.pipelines] == fold
         weights = fit(model, subset(data, ~is_left_out))
         unseen[is_left_out] = predict(model, weights, data)[0][is_left_out]
     print_ranking("Each fifth, fitted to the rest", names, unseen, data)
@@ -219,6 +235,7 @@ def main() -> None:
     parser.add_argument("--programs", type=Path, default=ROOT / "build/tests/corpus")
     parser.add_argument("--target", help="in place of the device's usual one")
     parser.add_argument("--only", default="", help="a pattern for the pipelines' names")
+    parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("device", choices=TARGETS)
     commands = parser.add_subparsers(required=True)
     command = commands.add_parser("build", help="compile schedules into a folder for run.py")
@@ -228,7 +245,6 @@ def main() -> None:
     command.add_argument("--noise", type=int, default=0, help="how many from a varied model")
     command.add_argument("--random", type=int, default=0, help="how many drawn with no model")
     command.add_argument("--seed", type=int, default=1)
-    command.add_argument("--jobs", type=int, default=2)
     for name, run in ("record", record), ("judge", judge):
         command = commands.add_parser(name, help=run.__doc__)
         command.set_defaults(run=run)

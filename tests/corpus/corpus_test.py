@@ -41,7 +41,7 @@ def test_the_fit_finds_weights_that_made_the_timings():
 
 
 def test_the_weights_rank_the_recorded_timings():
-    for device in corpus.TARGETS:
+    for device in corpus.FITTED:
         said = tool("--only", "^[a-d]", device, "fit")
         pairs, regret = re.search(r"As compiled: ([\d.]+)%.* takes ([\d.]+)", said).groups()
         assert float(pairs) > 75 and float(regret) < 1.2, said

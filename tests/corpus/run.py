@@ -45,7 +45,8 @@ def time_together(libraries: list[Path], seconds: str) -> None:
 
 
 def main() -> None:
-    libraries = sorted(HERE.glob("*.so"))
+    # Those of a size take about as long to get ready.
+    libraries = sorted(HERE.glob("*.so"), key=lambda path: path.stat().st_size)
     width = len(os.sched_getaffinity(0))
     for first in range(0, len(libraries), width):
         time_together(libraries[first : first + width], sys.argv[1] if sys.argv[1:] else "0.02")

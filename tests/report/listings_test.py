@@ -111,7 +111,7 @@ def test_reports_are_the_same_from_any_folder():
 
 
 def test_trace_and_dump():
-    sized = r"(?m)^ *\d+\.\d\d ms  vectorize +\d+ nodes$"
+    sized = r"(?m)^ *\d+\.\d\d ms  vectorize +\d+ nodes +\d+ MiB$"
     assert re.search(sized, weft("box.weft", "-e", "h", "--trace-passes"))
     assert re.search(
         sized, weft("box.weft", "-e", "h", env={**os.environ, "HL_DEBUG_CODEGEN": "1"})

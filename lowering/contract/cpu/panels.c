@@ -197,8 +197,7 @@ static void pack_block(Code *code, const Plan *plan, const Packed *packed, const
 
 bool is_stored_whole(const Products *p, const Operand *o) {
   unsigned both = 1U << o->lines | 1U << o->summed;
-  ExprList nodes = {0};
-  expr_collect(p->ir, o->value, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(p->ir, o->value, HAS_CALL);
   vec_each (node, nodes) {
     if ((*node)->op != OP_CALL) continue;
     unsigned spanned = 0;

@@ -232,8 +232,7 @@ static double points_of(const Products *p, Expr e, bool is_call) {
 
 // Those of the largest thing that the operand reads.
 static double points_read(const Products *p, const Operand *o) {
-  ExprList nodes = {0};
-  expr_collect(p->ir, o->value, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(p->ir, o->value, HAS_CALL);
   double most = 1;
   vec_each (node, nodes)
     if ((*node)->op == OP_CALL && points_of(p, *node, true) > most)
@@ -254,8 +253,7 @@ static bool has_aligned_lines(const Products *p, const Operand *o, int length) {
   // one.
   vec_each (condition, p->in_box)
     if (groups_in(p, *condition) >> o->lines & 1) return false;
-  ExprList nodes = {0};
-  expr_collect(p->ir, o->value, HAS_CALL, &(Map){0}, &nodes);
+  ExprList nodes = expr_nodes(p->ir, o->value, HAS_CALL);
   vec_each (node, nodes) {
     const Layout *layout =
         (*node)->op == OP_CALL ? unit_of(p->program, (*node)->func)->layout : NULL;
