@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+enum { CACHE_WAYS = 8 };
 enum { LONGEST_RUN = 4 }; // Of neighbours that one lane's load can take.
 
 // One access, and how often it is made.
@@ -169,10 +170,37 @@ static double count_each_lane(Tally *t, const Accesses *a, double run) {
   } else if (a->edge) {
     work_count(work, CPU_EDGE_LANES, t->edge * a->times * t->lanes);
   }
+  if (!node_is_member(node) && a->pattern.rows > 1)
+    work_count(work, CPU_ROW_LANES, a->times * lanes);
   return 2 * lanes;
 }
 
-double count_cpu_access(Tally *t, const Access *access, double each, double iterations, Edge edge) {
+// How many of the rows that it takes at once share a set of the first cache.
+static double rows_in_one_set(const Tally *t, const Access *access, Axes loops) {
+  enum { SETS_BYTES = 4096 };
+  const Node *node = access->node;
+  if (node_is_member(node) || node->dense < 0) return 1;
+  double rows = 1, stride = span_extent(node->region[node->dense]) * node->bytes;
+  for (int d = 0; d < node->dimensions; d++) {
+    if (d == node->dense) continue;
+    const Index *index = &access->index[d];
+    double extent = span_extent(index->offsets);
+    for (int i = 0; i < index->count; i++) {
+      int a = index->terms[i].axis;
+      extent += (loops & AXIS(a)      ? span_extent(t->body->box[a])
+                 : a < MAX_DIMENSIONS ? t->reg_tile->size[a]
+                                      : 1) -
+                1;
+    }
+    rows *=
+        most(extent * (double)gcd64((int64_t)fmod(stride, SETS_BYTES), SETS_BYTES) / SETS_BYTES, 1);
+    stride *= span_extent(node->region[d]);
+  }
+  return rows;
+}
+
+double count_cpu_access(Tally *t, const Access *access, Axes loops, double each, double iterations,
+                        Edge edge) {
   const Node *node = access->node;
   Accesses a = {access,
                 .times = each * iterations,
@@ -188,6 +216,10 @@ double count_cpu_access(Tally *t, const Access *access, double each, double iter
           t->lanes == 1 || a.is_packed ? a.times : 0);
     return each;
   }
+  double aliased = overflow(rows_in_one_set(t, access, loops), CACHE_WAYS);
+  work_count(&t->reg_tile->work, CPU_ALIASED,
+             aliased * a.times *
+                 (neighbours(t, access) >= a.pixels ? a.vectors : most(a.vectors, a.pattern.rows)));
   double run = neighbours(t, access), length = count_regular(t, &a, run);
   if (length == 0) length = count_transposed(t, &a, run);
   if (length == 0) length = count_permuted(t, &a);

@@ -196,6 +196,7 @@ static void count_traffic(Group *group, const Node *node, const Span *box, doubl
     work_count(&group->work, CPU_PREFETCHES, bytes / cpu->cache_line);
     return;
   }
+  if (!writes) work_count(&group->work, CPU_UNPREFETCHED, bytes / rates->l3_rate);
   if (group->member_count) work_count(&group->work, CPU_PHASED, bytes / rates->l3_rate);
   if (writes)
     work_count(&group->work, node_is_argument(node) ? CPU_WRITTEN : CPU_WRITTEN_SCRATCH,

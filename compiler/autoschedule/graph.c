@@ -9,7 +9,7 @@
 
 // How long a loop is taken to be if data decides that, and at most if a `while` does.
 enum { USUAL_ROW = 16, USUAL_WHILE = 256 };
-enum { WORTH_LAUNCHING = 64 };
+enum { WORTH_LAUNCHING = 64, FEW_STEPS = 9 };
 
 typedef struct GraphBuilder {
   Graph *graph;
@@ -195,6 +195,16 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
   }
 }
 
+static Axes short_steps(const StageNode *stage) {
+  double most_steps = stage->node->is_short ? MAX_UNROLLED_STEPS : FEW_STEPS;
+  Axes axes = 0;
+  each_axis (a, stage->varying ? 0 : stage->ordered) {
+    if (stage->dynamic[a] || box_volume(stage->box, axes | AXIS(a)) > most_steps) break;
+    axes |= AXIS(a);
+  }
+  return axes;
+}
+
 static void read_stage(GraphBuilder *b, StageNode *stage) {
   Ir *ir = b->e.ir;
   Node *node = stage->node;
@@ -210,6 +220,7 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   }
   read_loops(b, stage);
   if (target_has_gpu(b->graph->target) && !stage->varying) free_within_planes(b, stage);
+  stage->short_steps = short_steps(stage);
   vec_each (loop, ir_stage->nest.loops)
     if (stage->ordered &&
         loop->var == ir_stage->over.items[step_axis(stage) - node->dimensions].var)

@@ -123,7 +123,8 @@ typedef struct StageNode {
   Axes planes;
   // Ordered loops whose length varies. They stay innermost, and no directive names them.
   Axes varying;
-  Axes ragged;           // The axes along which data decides those lengths.
+  Axes ragged;      // The axes along which data decides those lengths.
+  Axes short_steps; // The innermost ordered loops, if they are constant and short enough to unroll.
   const char *step_name; // Of its first ordered loop.
   bool is_scheduled;     // Its loops are to be left as they are.
   const Given *given;    // If a strategy scheduled them.

@@ -154,32 +154,33 @@ static Facts facts_of(Estimator *e, Expr x) {
 Axes axes_in(Estimator *e, Expr x) { return facts_of(e, x).axes; }
 Dynamic dynamic_flags(Estimator *e, Expr x) { return facts_of(e, x).dynamic; }
 
-static bool remember_formula(Estimator *e, const void *what, bool answer) {
-  ir_put(e->ir, &e->formulas, what, answer ? what : e);
-  return answer;
+// `own` is a function that may read itself, or null.
+static bool are_formulas(Estimator *e, ExprList nodes, const Func *own) {
+  vec_each (node, nodes) {
+    Expr x = *node;
+    if (x->op == OP_EXTERN || (x->op == OP_VAR && !(x->has & HAS_COORDINATE)) ||
+        (x->op == OP_CALL && x->func != own && !func_is_formula(e, x->func)))
+      return false;
+  }
+  return true;
 }
 
-bool is_formula(Estimator *e, Expr x) {
-  const void *known = map_get(&e->formulas, x);
-  if (known) return known == x;
-  bool answer = x->op == OP_VAR    ? x->has & HAS_COORDINATE
-                : x->op == OP_CALL ? func_is_formula(e, x->func)
-                                   : x->op != OP_EXTERN;
-  for (int i = 0; i < x->count && answer; i++) answer = is_formula(e, x->args[i]);
-  return remember_formula(e, x, answer);
+static bool is_formula(Estimator *e, Expr x) {
+  return are_formulas(e, expr_nodes(e->ir, x, 0), NULL);
 }
 
 bool func_is_formula(Estimator *e, const Func *func) {
   const void *known = map_get(&e->formulas, func);
   if (known) return known == func;
-  // An update reads the function itself.
-  bool answer = remember_formula(e, func, func->kind == FUNC_PLAIN || func->kind == FUNC_REDUCTION);
+  bool answer = (func->kind == FUNC_PLAIN || func->kind == FUNC_REDUCTION) && !func->reads_owner &&
+                func_is_pointwise(func);
   vec_each (stage, func->stages) {
-    vec_each (value, (*stage)->values) answer = answer && is_formula(e, *value);
     vec_each (over, (*stage)->over)
-      answer = answer && expr_is_const(over->begin) && expr_is_const(over->end);
+      answer &= expr_is_const(over->begin) && expr_is_const(over->end);
+    answer = answer && are_formulas(e, stage_nodes(e->ir, *stage, 0), func);
   }
-  return remember_formula(e, func, answer && func_is_pointwise(func));
+  ir_put(e->ir, &e->formulas, func, answer ? (const void *)func : e);
+  return answer;
 }
 
 int common_period(int a, int b) {

@@ -84,7 +84,6 @@ Span estimate_domain(Estimator *e, const Func *func, int dimension);
 void estimate_enter(Estimator *e, const Stage *stage);
 Span estimate_over(Estimator *e, const Over *over);
 // Whether it needs no argument, so that its value at constant coordinates is a constant.
-bool is_formula(Estimator *e, Expr x);
 bool func_is_formula(Estimator *e, const Func *func);
 Axes axes_in(Estimator *e, Expr x);
 Dynamic dynamic_flags(Estimator *e, Expr x);

@@ -57,6 +57,7 @@ typedef struct RegisterTile {
   double length; // The size of its code, in instructions.
   double registers;
   // On a CPU:
+  Axes unrolled_steps;     // Of the stage's own ordered loops.
   int packed_axis;         // A short axis whose points are lanes too, as packed channels; or -1.
   double row_instructions; // Those that are the same all along a row.
   double bytes;            // Of cache that its loads take,
@@ -210,6 +211,7 @@ double unshared_part(const Footprint *footprint, const uint8_t *unrolled);
 const Operations *stage_operations(const Body *body, const uint8_t *unrolled);
 // The share of tiles of this size that read past a boundary of at least the `mildest` kind.
 double edge_share(const Body *body, int axis, double size, Edge mildest);
+
 // What a loop along the axis should start at a multiple of, for its indices to be regular.
 int alignment_for(const Body *body, int axis, int size);
 

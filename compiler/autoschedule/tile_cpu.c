@@ -67,8 +67,9 @@ static void count_load(Tally *t, const Footprint *footprint, double points, doub
   if (steps > 0)
     count(t, CPU_SHUFFLES,
           points * iterations * (is_uniform ? 1 / steps / steps : vectors_of(t, 2)));
-  reg_tile->length += count_cpu_access(
-      t, access, points, iterations / (steps > 0 && is_uniform ? steps : 1), footprint->edge);
+  reg_tile->length +=
+      count_cpu_access(t, access, body->stage->is_scan ? 0 : footprint->loops, points,
+                       iterations / (steps > 0 && is_uniform ? steps : 1), footprint->edge);
   double fresh, bytes = cache_bytes(t, footprint, &fresh);
   if (!body->has_staged_operands || !footprint->is_local) {
     reg_tile->bytes += bytes;
@@ -139,7 +140,7 @@ static void count_own_stage(Tally *t) {
   if (stage->has_data_guard) count(t, CPU_BRANCHES, copies * steps);
   bool accumulates = stage->ordered && !(stage->write.axes & stage->ordered);
   reg_tile->length +=
-      count_cpu_access(t, &stage->write, copies, accumulates ? 2 : steps, EDGE_NONE);
+      count_cpu_access(t, &stage->write, 0, copies, accumulates ? 2 : steps, EDGE_NONE);
   if (accumulates) {
     count_loop(t, 1, steps, stage->chain, copies * vectors_of(t, stage->node->bytes));
     if (moves_with_lanes(t, stage->ordered))
@@ -152,6 +153,20 @@ static void count_own_stage(Tally *t) {
   double chain = steps * t->body->device->rates.add_latency * (1 + stage->chain);
   bool goes_by_rows = stage->is_scan && t->lanes > 1 && access_stride(&stage->write, t->lane) == 1;
   if (stage->is_scan) *(goes_by_rows ? &reg_tile->chain : &t->chain) += chain;
+}
+
+// With its short steps unrolled, the choices that they make fold, and their loops go.
+static void unroll_short_steps(Tally *t) {
+  enum { LONGEST = 600 };
+  const StageNode *stage = t->body->stage;
+  RegisterTile *reg_tile = t->reg_tile;
+  double copies = box_volume(stage->box, stage->short_steps);
+  if (reg_tile->length * copies > LONGEST || t->body->has_staged_operands || t->body->dot_steps ||
+      has_lanes_along_steps(stage) || stage->is_scan || stage->is_scheduled)
+    return;
+  reg_tile->unrolled_steps = stage->short_steps;
+  reg_tile->length *= copies;
+  count(t, CPU_ITERATIONS, iterations_of(t, stage->ordered) * (1 / copies - 1));
 }
 
 static double share_at_edges(const Tally *t) {
@@ -205,6 +220,7 @@ bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   vec_each (footprint, body->footprints) count_footprint(&t, footprint);
   vec_each (invariant, body->invariants) count_footprint(&t, invariant);
   count_own_stage(&t);
+  unroll_short_steps(&t);
   count_hazards(&t);
   reg_tile->cycles = work_cycles(&model->weights, &reg_tile->work) *
                      (1 + reg_tile->length / model->machine->code_budget);

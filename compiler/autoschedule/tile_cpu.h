@@ -31,8 +31,10 @@ static inline double vectors_of(const Tally *t, double bytes) {
   return most(t->lanes * bytes / t->width, 1);
 }
 
-// Counts `each` accesses in each of so many iterations. Returns the length of their code.
-double count_cpu_access(Tally *t, const Access *access, double each, double iterations, Edge edge);
+// Counts `each` accesses in each of so many iterations of `loops`. Returns the length of their
+// code.
+double count_cpu_access(Tally *t, const Access *access, Axes loops, double each, double iterations,
+                        Edge edge);
 // The axis that a tile of this size should pack into its vectors, or -1.
 int packed_axis(const Body *body, const uint8_t *size);
 

@@ -62,6 +62,7 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
   names_join(&order, tiles);
   builder_reorder(builder, &order);
   mark_vector(builder, loops, &vector);
+  each_axis (a, loops->reg_tile->unrolled_steps) names_add(&unrolled, names[a]);
   builder_mark(builder, DIRECTIVE_UNROLL, &unrolled);
 }
 

@@ -18,6 +18,13 @@ static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loo
     if (each * group->step < STEP_SIZE) builder_mark(builder, DIRECTIVE_UNROLL, inner);
     return;
   }
+  if (!stage->is_scan && __builtin_popcount(stage->short_steps) > 1 &&
+      each * box_volume(stage->box, stage->short_steps) <= UNROLLED_SIZE) {
+    Names all = *inner;
+    all.count = __builtin_popcount(stage->short_steps);
+    builder_mark(builder, DIRECTIVE_UNROLL, &all);
+    return;
+  }
   double factor = extent <= WHOLE_UNROLL ? extent : stage->is_scan ? SCAN_UNROLL : SUM_UNROLL;
   while (factor > WHOLE_UNROLL && (4 * factor > extent || each * factor > UNROLLED_SIZE))
     factor /= 2;

@@ -97,7 +97,8 @@ static void keep_first_versions(void *data, Ir *ir, Pipeline *pipeline) {
       Nest *general = &stage->nest;
       // A version with loops of its own is for calls that are not typical.
       if (!stage->specializations.count || general->method ||
-          stage->specializations.items->nest.loops.count != general->loops.count)
+          (general->loops.count &&
+           stage->specializations.items->nest.loops.items->var != general->loops.items->var))
         continue;
       stage->specializations.count = 1;
       general->loops.items =

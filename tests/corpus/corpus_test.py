@@ -47,6 +47,17 @@ def test_the_weights_rank_the_recorded_timings():
         assert float(pairs) > 75 and float(regret) < 1.2, said
 
 
+def test_an_inlined_sum_of_everything_is_seen_to_be_slow():
+    Path("scaled.weft").write_text("""pipeline scaled(src: f32[i ~ 100000]) -> (dst: f32[i ~ 100000]) {
+      norm() = sum(src(i) * src(i) over i in src.i)
+      dst(i) = src(i) / norm()
+    }""")
+    plans = "\nnorm.reduction(0):fold=0 norm.reduction(0):factor=0\n"
+    said = tap.run(PROGRAMS / "candidates", "count", "scaled.weft", corpus.X86, input=plans)
+    chosen, inlined = (float(line.split()[0]) for line in said.splitlines())
+    assert inlined > 100 * chosen
+
+
 def test_schedules_are_built_timed_and_judged():
     tool("--only", "^colour_matrix$", "--target", "host", "cpu", "build", "job", "--random", "2")
     Path("results").write_text(tap.finish(sys.executable, "job/run.py", "0.002").stdout)
