@@ -2,6 +2,8 @@
 // on a CPU" in docs/reference/scheduling.md.
 #include "compiler/autoschedule/tile_cpu.h"
 
+#include "ir/analysis/range.h"
+
 #include <math.h>
 
 enum { CACHE_WAYS = 8 };

@@ -48,14 +48,16 @@ static Cover cover_box(const Loops *loops, const RegisterTile *reg_tile, const S
 }
 
 // The features of a Cover, and how many of each.
-enum { COVER_FEATURES = 7 };
-static const int cover_features[COVER_FEATURES] = {
-    CPU_ROWS, CPU_SCALAR, CPU_EDGE_CODE, CPU_REREAD, CPU_REREAD_FAR, CPU_STALLS, CPU_STORES};
+enum { COVER_FEATURES = 8 };
+static const int cover_features[COVER_FEATURES] = {CPU_ROWS,       CPU_SCALAR, CPU_TAIL_CODE,
+                                                   CPU_TAIL_LANES, CPU_REREAD, CPU_REREAD_FAR,
+                                                   CPU_STALLS,     CPU_STORES};
 
 static void cover_counts(const Cover *c, const RegisterTile *reg_tile, double *counts) {
   const double all[COVER_FEATURES] = {c->rows,
                                       c->rows * reg_tile->row_instructions,
                                       c->guarded * reg_tile->instructions,
+                                      c->guarded * reg_tile->tail_lanes,
                                       c->reread,
                                       c->reread_far,
                                       c->stalls,
@@ -352,7 +354,7 @@ static double count_tiles(Group *group) {
     tiles *= whole + last / group->tile[a];
     group->tasks *= whole + (rest > 0);
   }
-  work_count(&group->work, CPU_EDGE_CODE,
+  work_count(&group->work, CPU_TAIL_CODE,
              (1 - whole_tiles / tiles) * group->root.reg_tile->instructions *
                  box_volume(group->root.box, stage->free) / group->root.reg_tile->points);
   return tiles;

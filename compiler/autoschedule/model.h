@@ -60,6 +60,7 @@ typedef struct RegisterTile {
   Axes unrolled_steps;     // Of the stage's own ordered loops.
   int packed_axis;         // A short axis whose points are lanes too, as packed channels; or -1.
   double row_instructions; // Those that are the same all along a row.
+  double tail_lanes;       // Those that a guarded tail would load or store one at a time.
   double bytes;            // Of cache that its loads take,
   double fresh_bytes;      // and how many of those the next tile in the row does not share.
   double chain;            // Cycles from the start of a scan's row to the start of the next.

@@ -87,6 +87,7 @@ static double instructions_of(Expr x, const Device *device) {
   }
   case OP_CAST: return type_is_float(x->args[0]->type) && !is_float && !device->is_gpu ? 3 : 1;
   case OP_SATURATING_CAST: return device->is_gpu ? 1.5 : 3;
+  case OP_POPCOUNT: return device->arithmetic.has_popcount ? 1 : 8;
   case OP_REQUIRE: return 8;
   case OP_LERP:
   case OP_CLAMP: return 2;

@@ -196,6 +196,11 @@ static void count_hazards(Tally *t) {
   work_count(work, CPU_SPILLED_VALUES, overflow(t->live, cpu->registers) * instructions);
   work_count(work, CPU_LONG_CODE, overflow(reg_tile->length, cpu->rates.decoded) * instructions);
   work_count(work, CPU_EDGE_CODE, t->edge * instructions);
+  reg_tile->tail_lanes =
+      work->count[CPU_GATHERED] + work->count[CPU_GATHERED_NARROW] + work->count[CPU_SCATTERED];
+  // There a sum is stored in each step.
+  if (t->lanes > 1 && access_stride(&body->stage->write, t->lane) > 1)
+    reg_tile->tail_lanes += 2 * reg_tile->points * iterations_of(t, body->stage->ordered);
   if (!body->stage->ordered || body->stage->is_scan) t->streams += reg_tile->points / t->lanes;
   work_count(work, CPU_STREAMS,
              most(t->streams - cpu->rates.prefetched_rows, 0) * vectors_of(t, 4));

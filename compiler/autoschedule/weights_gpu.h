@@ -23,8 +23,8 @@ WEIGHT(ROUNDS, ISSUE, 20, 20)        // A member's register tiles.
 WEIGHT(MEMBER_CODE, ISSUE, 0.3, 0.3) // More for each of a member's instructions.
 WEIGHT(EDGE_LOADS, ISSUE, 4, 4)      // In blocks at an image's edge.
 WEIGHT(SPILLS, ISSUE, 2, 2)
-WEIGHT(IDLE, ISSUE, 0.3,
-       0.3) // Instructions, over the blocks that can run while one waits at a barrier.
+// Instructions, over the blocks that can run while one waits at a barrier.
+WEIGHT(IDLE, ISSUE, 0.3, 0.3)
 WEIGHT(CROWDING, ISSUE, 0.1, 0.1) // Instructions, times the doublings of their registers.
 
 // Transactions.

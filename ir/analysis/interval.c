@@ -193,6 +193,13 @@ static Interval approximate(Ir *ir, Op op, Interval a, Type type) {
 static Interval power(Ir *ir, Op op, Interval base, Interval exponent, Type type) {
   if (!interval_is_bounded(base) || !interval_is_bounded(exponent)) return UNKNOWN;
   Interval all = UNKNOWN;
+  // An even power is that of the base's magnitude.
+  if (op == OP_POW && exponent.lo == exponent.hi && expr_is_const(exponent.lo) &&
+      exponent.lo->real > 0 && __builtin_fmod(exponent.lo->real, 2) == 0) {
+    Expr below = apply1(ir, OP_NEG, base.hi), above = apply1(ir, OP_NEG, base.lo);
+    base = (Interval){apply(ir, OP_MAX, apply(ir, OP_MAX, base.lo, below), expr_real(ir, type, 0)),
+                      apply(ir, OP_MAX, base.hi, above)};
+  }
   for (int i = 0; i < 4; i++) {
     Expr corner = apply(ir, op, i & 1 ? base.hi : base.lo, i & 2 ? exponent.hi : exponent.lo);
     all = i ? interval_union(ir, all, (Interval){corner, corner}) : (Interval){corner, corner};

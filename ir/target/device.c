@@ -59,6 +59,7 @@ static Device x86_64(const Target *t) {
                               .has_unsigned_average = true,
                               .has_rounding_multiply = target_has(t, FEATURE_SSE41),
                               .has_paired_products = true,
+                              .has_popcount = target_has(t, FEATURE_AVX512_ZEN4),
                               .narrows_by_saturating = !has_avx512};
   DotProduct *next = d.dot_products;
   // AVX-VNNI has no 512-bit form.
@@ -90,6 +91,7 @@ static Device arm_64(const Target *t) {
                               .has_byte_multiply = true,
                               .has_long_multiply_high = true,
                               .has_fixed_point = true,
+                              .has_popcount = true,
                               .divides_by_lanes = true}; // In LLVM, once it spans two registers.
   if (target_has(t, FEATURE_ARM_DOT_PROD)) {
     d.dot_products[0] = (DotProduct){4, {TYPE_U8, TYPE_U8}};
@@ -105,7 +107,10 @@ static Device arm_64(const Target *t) {
 static Device any_gpu(void) {
   return (Device){
       .is_gpu = true,
-      .arithmetic = {.has_rounding = true, .has_min_number = true, .has_byte_multiply = true},
+      .arithmetic = {.has_rounding = true,
+                     .has_min_number = true,
+                     .has_byte_multiply = true,
+                     .has_popcount = true},
       .contracted_factors = FACTORS_BYTES | FACTORS_F16 | FACTORS_BF16,
       .fuses_chains = true,
       .atomic_bits = 32,

@@ -32,6 +32,7 @@ typedef struct Arithmetic {
   bool divides_narrow_slowly; // 8- and 16-bit division by a constant does not become a multiply.
   bool may_flush_subnormals;  // Of f32, and inside a division too.
   bool may_ignore_nans;       // Its driver may assume that a float equals itself.
+  bool has_popcount;          // In vectors.
 } Arithmetic;
 
 // An instruction that adds `terms` products of narrow integers to a 32-bit sum.

@@ -42,7 +42,8 @@ static Expr uniform_if_possible(Ir *ir, Expr e) {
 
 // Widens an access's index and predicate to all lanes. It is not masked where the inactive lanes'
 // elements are known to be in bounds.
-static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr *predicate) {
+static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr *predicate,
+                         bool is_load) {
   Ir *ir = v->ir;
   Expr made_under = map_get(&v->widened, buffer);
   if (made_under)
@@ -50,7 +51,7 @@ static void widen_access(Vectorizer *v, const Symbol *buffer, Expr *index, Expr 
                    make_ramp(ir, make_index(ir, 0), make_index(ir, 1), v->lanes));
   Expr loose = uniform_if_possible(ir, make2(ir, OP_AND, v->outer_mask, *predicate));
   if (is_vector(*index) && !(made_under && (*index)->op == OP_RAMP))
-    *predicate = (*index)->op == OP_RAMP && expr_is_int((*index)->args[1], 1) &&
+    *predicate = (is_load || ((*index)->op == OP_RAMP && expr_is_int((*index)->args[1], 1))) &&
                          was_tested(v, buffer, *index, loose)
                      ? loose
                      : make2(ir, OP_AND, v->mask, *predicate);
@@ -65,7 +66,7 @@ static Expr widen_node(Rewrite *rewrite, Expr e, const Expr *args) {
   if (e->op == OP_VAR) return map_get(&v->variables, e->symbol);
   if (e->op != OP_LOAD) return NULL;
   Expr index = uniform_if_possible(ir, args[0]), predicate = args[1];
-  widen_access(v, e->symbol, &index, &predicate);
+  widen_access(v, e->symbol, &index, &predicate, /*is_load=*/true);
   // One value for all lanes is loaded if any of them wants it.
   if (!is_vector(index) && is_vector(predicate))
     predicate = any_lane(ir, make2(ir, OP_AND, v->mask, predicate));
@@ -167,7 +168,7 @@ static Stmt *widen_store(Vectorizer *v, const Stmt *store) {
   if (!is_widened) e[STORE_INDEX] = make_broadcast(ir, e[STORE_INDEX], v->lanes);
   e[STORE_VALUE] = make_broadcast(ir, e[STORE_VALUE], v->lanes);
   Expr wanted = uniform_if_possible(ir, make2(ir, OP_AND, v->mask, e[STORE_PREDICATE]));
-  widen_access(v, s->buffer, &e[STORE_INDEX], &e[STORE_PREDICATE]);
+  widen_access(v, s->buffer, &e[STORE_INDEX], &e[STORE_PREDICATE], /*is_load=*/false);
   if (s->kind == STMT_ATOMIC) {
     e[STORE_PREDICATE] = wanted;
     return widen_atomic(v, s);

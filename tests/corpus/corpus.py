@@ -179,7 +179,7 @@ def write_weights(device: str, model: Model) -> None:
     path = ROOT / "compiler" / "autoschedule" / f"weights_{device}.h"
     text = path.read_text()
     for name, weight in zip(model.names, model.weights):
-        text = re.sub(rf"(WEIGHT\({name}, \w+, [^,]+), [^)]+", rf"\1, {weight:.3g}", text)
+        text = re.sub(rf"(WEIGHT\({name},[^,]+,[^,]+),[^)]+", rf"\1, {weight:.3g}", text)
     path.write_text(text)
 
 
