@@ -143,7 +143,12 @@ static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
   each_axis (a, tiled_axes(stage)) {
     bool is_lane = (int)a == stage->lane;
     double extent = stage_extent(stage, a);
-    list_sizes(&knobs[count++], is_lane ? lane_sizes : other_sizes, extent,
+    static const int none[] = {0};
+    list_sizes(&knobs[count++],
+               stage->within & AXIS(a) ? none
+               : is_lane               ? lane_sizes
+                                       : other_sizes,
+               extent,
                is_lane            ? 256
                : extent <= NARROW ? NARROW
                : wide++           ? 1
@@ -162,11 +167,14 @@ static void set_shape(Group *group, const int *knobs) {
   for (int a = 0; a < MAX_DIMENSIONS; a++) group->tile[a] = 1;
   each_axis (a, tiled_axes(stage)) {
     group->tile[a] = *size++;
-    if ((int)a != stage->lane && group->tile[a] > NARROW) group->row_axis = (int)a;
+    if ((int)a != stage->lane && group->tile[a] > NARROW && !(stage->within & AXIS(a)))
+      group->row_axis = (int)a;
   }
 }
 
 // ---- Memory
+
+enum { FORESEEN_BYTES = 2048 };
 
 // How many separate runs of memory a box is in.
 static double runs_in(const Node *node, const Span *box, double points) {
@@ -192,6 +200,7 @@ static void count_traffic(Group *group, const Node *node, const Span *box, doubl
   }
   double far = overflow(size, rates->l3);
   work_count(&group->work, CPU_BANDWIDTH, bytes * overflow(size, rates->l2) / rates->shared_rate);
+  work_count(&group->work, CPU_RUN_STARTS, least(bytes, runs * FORESEEN_BYTES) / rates->l3_rate);
   if (!writes && group->prefetches && may_prefetch(group, node)) {
     work_count(&group->work, CPU_PREFETCHED,
                bytes * ((1 - far) / rates->l3_rate + far / rates->memory_rate));
@@ -401,6 +410,28 @@ static void count_scheduled(Model *model, Group *group) {
                    stage->node->func->types.count);
 }
 
+static bool is_unvectorised(const Loops *loops) {
+  int lane = loops->body->stage->lane;
+  return lane >= 0 && loops->reg_tile->size[lane] == 1;
+}
+
+static bool has_half_vectors(const Loops *loops) {
+  const RegisterTile *reg_tile = loops->reg_tile;
+  int lane = loops->body->stage->lane;
+  int lanes = lane < 0
+                  ? 1
+                  : reg_tile->size[lane] *
+                        (reg_tile->packed_axis < 0 ? 1 : reg_tile->size[reg_tile->packed_axis]);
+  return lanes > 1 && lanes * loops->body->narrowest < loops->body->device->narrow_vector_bytes;
+}
+
+static void count_risks(Group *group) {
+  work_count(&group->work, CPU_TURNED, group_share(group, is_turned));
+  work_count(&group->work, CPU_UNVECTORISED, group_share(group, is_unvectorised));
+  work_count(&group->work, CPU_HALF_VECTORS, group_share(group, has_half_vectors));
+  work_count(&group->work, CPU_MEMBERS, log2(1 + group->member_count));
+}
+
 static void count_group(Model *model, Group *group, const int *knobs) {
   const StageNode *stage = group->root.body->stage;
   double processors = cpu_of(model)->rates.processors, tiles = 1, busiest;
@@ -422,6 +453,10 @@ static void count_group(Model *model, Group *group, const int *knobs) {
   if (stage->given && stage->given->is_fused) return;
   work_count(&group->work, CPU_WAKE, group->is_parallel && processors > 1);
   work_count(&group->work, CPU_START, 1);
+  if (stage->is_scheduled) return;
+  each = group->work;
+  work_add(&group->work, &each, box_volume(stage->box, stage->planes) - 1);
+  count_risks(group);
 }
 
 static const Weight weights[] = {

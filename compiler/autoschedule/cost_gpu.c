@@ -26,8 +26,15 @@ enum {
   KNOB_ROW_AXIS,
   KNOB_STEP,
   KNOB_WHOLE_AXIS,
-  KNOB_FITS_HALO, // The root is narrower, so that its widest member has the threads across.
+  KNOB_FIT,
   KNOB_COUNT
+};
+
+// How a block's sides differ from powers of two.
+enum {
+  FIT_NOTHING,
+  FIT_HALO, // The root is narrower, so that its widest member has the threads across.
+  FIT_IMAGE // The blocks along a short axis share it evenly.
 };
 
 // Lowering keeps a member in registers if each thread reads only the points that it computed. That
@@ -111,7 +118,8 @@ static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
   knobs[KNOB_STEP] = (Knob){has_steps ? 4 : 1, {1, 8, 16, 32}, has_steps ? 8 : 1};
   knobs[KNOB_WHOLE_AXIS] = (Knob){1, {-1}, -1};
   each_axis (a, repeating_axes(group)) knob_add(&knobs[KNOB_WHOLE_AXIS], (int)a);
-  knobs[KNOB_FITS_HALO] = (Knob){group->member_count && stage->lane >= 0 ? 2 : 1, {false, true}};
+  knobs[KNOB_FIT] =
+      (Knob){group->member_count && stage->lane >= 0 ? 3 : 2, {FIT_NOTHING, FIT_IMAGE, FIT_HALO}};
   return KNOB_COUNT;
 }
 
@@ -171,7 +179,13 @@ static void set_shape(Model *model, Group *group, const int *knobs) {
   if (group->row_axis >= 0)
     group->tile[group->row_axis] *=
         threads_for_axis(knobs[KNOB_THREADS] / across, &group->root, group->row_axis);
-  if (knobs[KNOB_FITS_HALO] && whole != stage->lane) {
+  each_axis (a, knobs[KNOB_FIT] == FIT_IMAGE ? stage->free : 0) {
+    double extent = stage_extent(stage, a), blocks = ceil(extent / group->tile[a]);
+    double threads = ceil(extent / blocks / size.along[a]);
+    if (blocks <= NARROW)
+      group->tile[a] = (int)least(threads, most(floor(extent / size.along[a]), 1)) * size.along[a];
+  }
+  if (knobs[KNOB_FIT] == FIT_HALO && whole != stage->lane) {
     int lanes = size.along[stage->lane];
     group->tile[stage->lane] -=
         lanes * (int)least(ceil(halo_across(model, group) / lanes), across - 1);
@@ -285,6 +299,7 @@ typedef struct Block {
   Work work;
   double threads, registers, shared;
   double instructions; // Of all its warps.
+  double cold;         // The share of blocks that run the version for partial tiles.
 } Block;
 
 static void count_instructions(Block *block, const Device *gpu, int feature, double amount) {
@@ -327,9 +342,11 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
   count_instructions(block, gpu, GPU_ITERATIONS, warps * loops->steps);
   count_instructions(block, gpu, GPU_EDGE_LOADS,
                      warps * reg_tile->edge_loads * share_at_edges(loops));
-  if (member && !in_registers)
-    work_count(&block->work, GPU_MEMBER_CODE,
-               warps * reg_tile->instructions / gpu->rates.instructions);
+  double issue = warps * reg_tile->instructions / gpu->rates.instructions;
+  double registers = least(gpu->registers, gpu->processor_registers / block->threads) / 2;
+  work_count(&block->work, GPU_PRESSURE, warps * most(reg_tile->values - registers, 0));
+  work_count(&block->work, GPU_COLD_CODE, issue * block->cold);
+  if (member && !in_registers) work_count(&block->work, GPU_MEMBER_CODE, issue);
   if (loops->steps > 0 && !in_registers) {
     // Sums in global memory are stored in every iteration, not just once for each staging step.
     double spills =
@@ -450,17 +467,33 @@ static double threads_with_members(const Group *group, double own) {
   return threads;
 }
 
+static void count_risks(Group *group, double threads) {
+  double subgroup = group->root.body->device->subgroups.size, points = group->root.reg_tile->points;
+  work_count(&group->work, GPU_TURNED, group_share(group, is_turned));
+  work_count(&group->work, GPU_SMALL_TILES, log2(most(NARROW / points, 1)));
+  work_count(&group->work, GPU_LARGE_TILES, log2(most(points / subgroup, 1)));
+  work_count(&group->work, GPU_SMALL_BLOCKS, log2(most(NARROW * subgroup / threads, 1)));
+  work_count(&group->work, GPU_WHOLE_AXES, group->untiled || group->row_passes);
+  work_count(&group->work, GPU_MEMBERS, log2(1 + group->member_count));
+}
+
 static void count_kernel(Model *model, Group *group) {
   const Device *gpu = gpu_of(model);
   const StageNode *stage = group->root.body->stage;
   group_measure(model, group, group->tile, fit_member);
-  double largest = 0, passes = 1;
+  double largest = 0, passes = 1, whole = 1;
   Block block = {.threads = block_threads(group), .shared = shared_bytes(model, group, &largest)};
   each_axis (a, stage->free) {
     double blocks = ceil(stage_extent(stage, a) / group->tile[a]);
     group->tasks *= blocks;
+    // A definition's last tile shifts inwards, if the image is as large as one.
+    double filled = floor(stage_extent(stage, a) / group->tile[a]);
+    if (filled == 0 || (stage->ir_stage && stage->ir_stage->index))
+      whole *=
+          is_fixed(stage->dynamic[a]) && stage_extent(stage, a) <= NARROW ? 1 : filled / blocks;
     if ((int)a != stage->lane && (int)a != group->row_axis) passes *= blocks;
   }
+  block.cold = (1 - whole) * (group->member_count || group->root.reg_tile->points > 1);
   // If the root has less than a warp of threads, lowering sizes the block for the members instead.
   if (block.threads < gpu->subgroups.size && group->member_count)
     block.threads = 4 * gpu->subgroups.size;
@@ -488,6 +521,7 @@ static void count_kernel(Model *model, Group *group) {
   count_launches(group, GPU_LAUNCH);
   Work one = group->work;
   work_add(&group->work, &one, box_volume(stage->box, stage->planes) - 1);
+  count_risks(group, block.threads);
 }
 
 // What it touches crosses the bus, and the call waits for the device.

@@ -9,7 +9,7 @@
 
 // How long a loop is taken to be if data decides that, and at most if a `while` does.
 enum { USUAL_ROW = 16, USUAL_WHILE = 256 };
-enum { WORTH_LAUNCHING = 64, FEW_STEPS = 9 };
+enum { WORTH_LAUNCHING = 64, WORTH_WAKING = 1 << 16, FEW_STEPS = 9 };
 
 typedef struct GraphBuilder {
   Graph *graph;
@@ -93,7 +93,7 @@ static void add_need(const Access *access, const StageNode *reader) {
   node->is_live = true;
 }
 
-// An update that writes each plane from earlier ones can be one kernel for each plane.
+// In an update that writes each plane from earlier ones, the points of one plane are independent.
 static void free_within_planes(GraphBuilder *b, StageNode *stage) {
   const Stage *ir_stage = stage->ir_stage;
   int last = ir_stage->over.count - 1, first = stage->node->dimensions;
@@ -105,8 +105,17 @@ static void free_within_planes(GraphBuilder *b, StageNode *stage) {
     if (!update_separates_within(b->e.ir, ir_stage, ir_stage->over.items[(int)a - first].var,
                                  ir_stage->over.items[last].var))
       return;
-  if (box_volume(stage->box, others) < WORTH_LAUNCHING) return;
+  double points = box_volume(stage->box, others);
+  bool on_gpu = target_has_gpu(b->graph->target);
+  // A CPU that has its vectors along a coordinate needs none of these.
+  if (points < WORTH_LAUNCHING || (!on_gpu && stage->free & 1 && stage_extent(stage, 0) > NARROW))
+    return;
   stage->free |= others;
+  if (!on_gpu && box_volume(stage->box, stage->free) < WORTH_WAKING) {
+    stage->within = others;
+    stage->ordered = AXIS(first + last);
+    return;
+  }
   stage->ordered = 0;
   stage->planes = AXIS(first + last);
   stage->node->rule.allowed = 1U << PLACE_ROOT;
@@ -219,7 +228,7 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
       node->impure |= 1U << d;
   }
   read_loops(b, stage);
-  if (target_has_gpu(b->graph->target) && !stage->varying) free_within_planes(b, stage);
+  if (!stage->varying) free_within_planes(b, stage);
   stage->short_steps = short_steps(stage);
   vec_each (loop, ir_stage->nest.loops)
     if (stage->ordered &&

@@ -118,9 +118,10 @@ typedef struct StageNode {
   Axes free, ordered; // Its loops: those that may run in any order, and the others.
   int lane;           // The axis to put vectors or threads along, or -1.
   Axes lanes;         // Those that the search may choose. An ordered one sums across the lanes.
-  // On a GPU: an `over` loop that runs on the host, launching one kernel in each iteration, so that
-  // the other `over` loops are free. Usually none.
+  // An `over` loop that runs outside all others, with a kernel or a parallel loop in each
+  // iteration, so that the other `over` loops are free. Usually none.
   Axes planes;
+  Axes within; // On a CPU, if planes are too small for that: those that are free inside the steps.
   // Ordered loops whose length varies. They stay innermost, and no directive names them.
   Axes varying;
   Axes ragged;      // The axes along which data decides those lengths.

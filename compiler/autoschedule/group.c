@@ -42,6 +42,30 @@ bool member_is_prefetched(const Graph *graph, const Member *member) {
          node->stages.items->lane == node->dense;
 }
 
+double group_share(const Group *group, bool (*test)(const Loops *loops)) {
+  double all = 0, passed = 0;
+  for (int i = -1; i < group->member_count; i++) {
+    const Member *member = i < 0 ? NULL : &group->members[i];
+    for (int k = 0; k < (member ? member->node->stages.count : 1); k++) {
+      const Loops *loops = member ? &member->loops[k] : &group->root;
+      double own = loops->reg_tile->instructions / loops->reg_tile->points *
+                   box_volume(loops->all, loops->body->stage->free);
+      all += own;
+      passed += test(loops) ? own : 0;
+    }
+  }
+  return passed / most(all, 1);
+}
+
+bool is_turned(const Loops *loops) {
+  const StageNode *stage = loops->body->stage;
+  each_axis (a, stage->lane < 0 || has_lanes_along_steps(stage)
+                    ? 0
+                    : stage->free & first_axes(stage->lane))
+    if (stage_extent(stage, a) > LONGEST_PACKED) return true;
+  return false;
+}
+
 double member_bytes(const Member *member) {
   return box_volume(member->box, first_axes(member->node->dimensions)) * member->node->bytes;
 }

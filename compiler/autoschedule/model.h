@@ -64,7 +64,8 @@ typedef struct RegisterTile {
   double bytes;            // Of cache that its loads take,
   double fresh_bytes;      // and how many of those the next tile in the row does not share.
   double chain;            // Cycles from the start of a scan's row to the start of the next.
-  // On a GPU:
+                           // On a GPU:
+  double values; // Loads and sums, all of which the assembler would like to have in registers.
   double edge_loads, edge_length; // Those through a boundary condition, and those in its code.
 } RegisterTile;
 
@@ -248,6 +249,9 @@ bool group_has_staged_operands(const Group *group, const StageNode *stage);
 bool group_has_steps(const Group *group);
 // Whether its next step's values are fetched while this step's are used.
 bool member_is_prefetched(const Graph *graph, const Member *member);
+// The share of the group's instructions that are in stages which pass the test.
+double group_share(const Group *group, bool (*test)(const Loops *loops));
+bool is_turned(const Loops *loops);
 double member_bytes(const Member *member);
 // How many register tiles cover a box.
 double register_tiles_in(const RegisterTile *reg_tile, const StageNode *stage, const Span *box);

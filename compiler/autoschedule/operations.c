@@ -16,6 +16,7 @@ typedef struct Counter {
   Axes loops;
   Operations *out;
   Map seen;
+  Map running; // What is computed from the function's own values, which change with each step.
 } Counter;
 
 void operations_add(Operations *into, const Operations *more, double times) {
@@ -122,7 +123,7 @@ static bool is_selector(Counter *c, Expr x) {
 
 static Operations *operations_for(Counter *c, Expr x) {
   Axes axes = axes_in(c->e, x);
-  if (!(c->loops & ~axes) || x->op == OP_EXTERN) return c->out;
+  if (!(c->loops & ~axes) || x->op == OP_EXTERN || map_get(&c->running, x)) return c->out;
   vec_each (known, c->stage->invariants)
     if (known->axes == axes) return &known->operations;
   ir_push(c->e->ir, &c->stage->invariants, (Invariant){axes});
@@ -238,6 +239,13 @@ static void count_stage(Estimator *e, StageNode *stage, const Target *target, bo
                stage->free | stage->ordered | stage->planes,
                folds ? &stage->folded : &stage->operations};
   stage->invariants.count = 0;
+  ExprList nodes = ir_stage->index ? stage_nodes(e->ir, ir_stage, HAS_CALL) : (ExprList){0};
+  vec_each (node, nodes) {
+    Expr x = *node;
+    bool runs = x->op == OP_CALL && x->func == ir_stage->func;
+    for (int i = 0; i < x->count; i++) runs |= map_get(&c.running, x->args[i]) != NULL;
+    if (runs) ir_put(e->ir, &c.running, x, x);
+  }
   vec_each (value, ir_stage->values) count(&c, *value, 1);
   for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d], 1);
   if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where, 1);

@@ -9,9 +9,10 @@ enum { ROWS = 16, THREADS = 128, MOST_OPERATIONS = 3000 };
 
 // The dimension along which each plane reads the earlier ones, or -1 if this would not pay.
 static int column_dimension(const Graph *graph, const Node *node) {
-  if (node->copy_for || node->rule.is_written || node->rule.is_placed || node->rule.needs_host ||
-      node->rule.follows.kind || node->func->kind != FUNC_PLAIN || node->stages.count != 2 ||
-      !vec_last(node->stages).planes || !is_made_of_planes(graph->ir, node->func))
+  if (!target_has_gpu(graph->target) || node->copy_for || node->rule.is_written ||
+      node->rule.is_placed || node->rule.needs_host || node->rule.follows.kind ||
+      node->func->kind != FUNC_PLAIN || node->stages.count != 2 || !vec_last(node->stages).planes ||
+      !is_made_of_planes(graph->ir, node->func))
     return -1;
   const StageNode *update = &vec_last(node->stages);
   const Stage *stage = update->ir_stage;

@@ -86,10 +86,10 @@ static void note_readers(Search *s, Node *node, StageNode *stage) {
   StageNode *root = node->root, *reduction = node->reduction;
   if (is_root(node)) root = stage->is_scheduled || !stage->free || stage->planes ? &s->many : stage;
   if (node->place != PLACE_INLINE && node->place != PLACE_STEP)
-    reduction =
-        stage->ordered && !stage->is_scheduled && !stage->varying && !has_lanes_along_steps(stage)
-            ? stage
-            : &s->many;
+    reduction = stage->ordered && !stage->is_scheduled && !stage->varying && !stage->within &&
+                        !has_lanes_along_steps(stage)
+                    ? stage
+                    : &s->many;
   vec_each (read, stage->reads) {
     if (read->node->order >= node->order) continue;
     merge_reader(s, &read->node->root, root);

@@ -13,6 +13,8 @@ enum {
   MOST_LOADED = 300,
   LOADS_IN_FLIGHT = 48,
   BASE_REGISTERS = 24,
+  STAGED_STEPS = 32,
+  SHORT_CODE = 256,
   NEAR_BYTES = 16384, // Of a table that stays in the first cache.
 };
 
@@ -96,13 +98,16 @@ static void count_transactions(Tally *t, const Access *access, double accesses, 
   Pattern pattern = access_pattern(access, stage->lane, warp * lanes);
   double lines =
       least(most(pattern.stride * lanes * access->node->bytes * warp / gpu->cache_line, 1), warp);
-  if (pattern.is_gathered && !(is_local && keeps_columns(access, stage->lane))) {
+  if (pattern.rows > 1 && !(pattern.is_gathered && is_local)) {
+    double rows = least(pattern.rows, warp);
+    count(t,
+          is_local                  ? GPU_CONFLICTS
+          : access == &stage->write ? GPU_SCATTERED_STORES
+                                    : GPU_SCATTERED_LINES,
+          accesses * (is_local ? lanes * rows / warp : rows));
+  } else if (pattern.is_gathered && !(is_local && keeps_columns(access, stage->lane))) {
     bool is_near = is_local || node_points(access->node) * access->node->bytes < NEAR_BYTES;
     count(t, is_near ? GPU_GATHERED_NEAR : GPU_GATHERED, accesses * sqrt(lanes));
-  } else if (pattern.rows > 1 && !pattern.is_gathered) {
-    double rows = least(pattern.rows, warp);
-    count(t, is_local ? GPU_CONFLICTS : GPU_SCATTERED_LINES,
-          accesses * (is_local ? lanes * rows / warp : rows));
   } else {
     count(t,
           is_local                  ? GPU_BANKS
@@ -155,11 +160,17 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
   bool is_hoisted = !footprint->own_loops && !(footprint->is_local && body->has_staged_operands);
   double iterations =
       iterations_of(t, is_hoisted ? moving_loops(body, footprint) : footprint->loops);
+  // Nothing that is loaded from global memory stays in a register across a barrier.
+  if (footprint->is_load && body->has_staged_operands)
+    iterations = most(iterations, iterations_of(t, footprint->loops) / STAGED_STEPS);
   double words = points * most(footprint->access.node->bytes / 4.0, 0.5);
   if (footprint->is_load) {
     count_access(t, &footprint->access, footprint->loops, points, iterations, footprint->is_local);
     // Straight-line code takes its loads a few rows at a time.
     t->loaded += footprint->loops ? 2 * points : least(points, MOST_LOADED / 2.0);
+    t->reg_tile->values += access_is_data_dependent(&footprint->access)
+                               ? 2 * points
+                               : least(points, MOST_LOADED / 2.0);
     if (footprint->edge) t->reg_tile->edge_loads += points * iterations;
     if (footprint->edge) t->reg_tile->edge_length += points;
     double *steps = footprint->is_local ? &t->shared_steps : &t->loop_steps;
@@ -172,6 +183,11 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
   double copies = points * unshared_part(footprint, t->reg_tile->size);
   t->reg_tile->length +=
       copies * count_operations_of(t, operations, copies * iterations) / most(footprint->steps, 1);
+  // A point that several others use lives until the last of them.
+  if (footprint->access.taps > 1 && operations_total(operations) > 0 &&
+      points < footprint->access.taps * t->reg_tile->points)
+    t->reg_tile->values +=
+        least(points * footprint->access.node->func->types.count, MOST_LOADED / 2.0);
   if (!footprint->own_loops) return;
   double nests = footprint->nests * footprint->access.taps;
   t->reg_tile->length += LOOP_LENGTH * nests + points;
@@ -208,6 +224,10 @@ bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   vec_each (invariant, body->invariants) count_footprint(&t, invariant);
   count_own_stage(&t);
   reg_tile->registers = BASE_REGISTERS + t.sums + least(t.loaded / 2, MOST_REGISTERS / 2.0);
+  reg_tile->values += t.sums;
+  count(&t, GPU_LONG_CODE,
+        reg_tile->instructions / gpu->rates.instructions *
+            log2(most(reg_tile->length / SHORT_CODE, 1)));
   // For choosing among a member's tiles: other warps hide most of its waiting.
   double warps = (double)gpu->processor_threads / gpu->subgroups.size;
   for (int i = FIRST_OPERATION_FEATURE; i < GPU_FEATURES; i++)

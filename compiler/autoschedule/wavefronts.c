@@ -167,7 +167,7 @@ static bool choose_wavefront(const Graph *graph, Rules *rules, const StageNode *
   Ir *ir = graph->ir;
   const Node *node = stage->node;
   Axes both = AXIS(node->dimensions) | AXIS(node->dimensions + 1);
-  if (!stage->ordered && !stage->planes) return false;
+  if (!stage->ordered && !(stage->planes && target_has_gpu(graph->target))) return false;
   if (stage->is_scheduled || stage->varying || node->rule.follows.kind ||
       !(node->rule.allowed & 1U << PLACE_ROOT) || why_no_wavefront(ir, stage->ir_stage) ||
       (stage->ordered != both && !stage->planes))

@@ -14,6 +14,9 @@ typedef enum Resource {
   RESOURCE_CACHE,
   RESOURCE_MEMORY,
   RESOURCE_WAITING,
+  // Not a resource. Schedules with these traits tend to run slower than their counts say, and each
+  // weight is the share of the time that it adds.
+  RESOURCE_RISK,
   RESOURCE_COUNT
 } Resource;
 
@@ -23,7 +26,7 @@ typedef struct Weight {
   double guess, fitted;
 } Weight;
 
-enum { MAX_FEATURES = 64 };
+enum { MAX_FEATURES = 72 };
 // Both lists start with the share of the other resources, which is not a count, and then have one
 // feature for each OperationKind.
 enum { FEATURE_OVERLAP, FIRST_OPERATION_FEATURE };
@@ -50,11 +53,12 @@ static inline double work_cycles(const Weights *weights, const Work *work) {
   double used[RESOURCE_COUNT] = {0}, all = 0, busiest = 0;
   for (int i = FIRST_OPERATION_FEATURE; i < weights->count; i++)
     used[weights->table[i].resource] += weights->value[i] * work->count[i];
-  for (int r = RESOURCE_SERIAL + 1; r < RESOURCE_COUNT; r++) {
+  for (int r = RESOURCE_SERIAL + 1; r < RESOURCE_RISK; r++) {
     all += used[r];
     if (used[r] > busiest) busiest = used[r];
   }
-  return used[RESOURCE_SERIAL] + busiest + weights->value[FEATURE_OVERLAP] * (all - busiest);
+  return used[RESOURCE_SERIAL] +
+         (busiest + weights->value[FEATURE_OVERLAP] * (all - busiest)) * (1 + used[RESOURCE_RISK]);
 }
 
 #endif

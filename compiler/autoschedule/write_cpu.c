@@ -51,11 +51,14 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
   // A scan goes a row at a time, so that its steps need not wait for each other.
   const char *lane = stage->lane < 0 || has_lanes_along_steps(stage) ? NULL : names[stage->lane];
   bool lane_first =
-      stage->is_scan && vector.count && access_stride(&stage->write, stage->lane) == 1;
+      (stage->is_scan && vector.count && access_stride(&stage->write, stage->lane) == 1) ||
+      (lane && stage->within & AXIS(stage->lane));
   if (lane_first) names_add(&order, lane);
+  each_axis (a, stage->within)
+    if ((int)a != stage->lane) names_add(&order, names[a]);
   names_join(&order, &inner);
   if (!lane_first) names_add(&order, lane);
-  each_axis (a, stage->free)
+  each_axis (a, stage->free & ~stage->within)
     if ((int)a != stage->lane && (int)a != row_axis) names_add(&order, names[a]);
   if (row_axis >= 0) names_add(&order, names[row_axis]);
   names_join(&order, &outer);
@@ -73,7 +76,7 @@ static Levels write_root(ScheduleBuilder *builder, const Group *group) {
   each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(builder, (int)a);
   bool needs_tiles = group->is_parallel || group->member_count || group->root.body->has_loops;
   each_axis (a, needs_tiles ? stage->free : 0) {
-    if (group->tile[a] >= stage_extent(stage, a)) continue;
+    if (group->tile[a] >= stage_extent(stage, a) || stage->within & AXIS(a)) continue;
     if (group->tile[a] == 1 && group->root.reg_tile->size[a] == 1 &&
         stage->node->stages.count == 1) {
       names_add(&tiles, names[a]);
@@ -82,7 +85,9 @@ static Levels write_root(ScheduleBuilder *builder, const Group *group) {
       names_add(&tiles, builder_split_outer(builder, names[a], group->tile[a], TAIL_GUARD));
     }
   }
-  write_loops(builder, group, &group->root, names, group->row_axis, &tiles);
+  Names outside = tiles;
+  each_axis (a, stage->planes) names_add(&outside, builder_loop(builder, (int)a));
+  write_loops(builder, group, &group->root, names, group->row_axis, &outside);
   if (group->is_parallel) {
     builder_fuse(builder, &tiles, 0);
     builder_mark(builder, DIRECTIVE_PARALLEL, &tiles);

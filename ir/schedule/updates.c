@@ -199,7 +199,9 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
   ExprList calls = stage_calls(ir, stage);
   vec_each (call, calls) {
     if ((*call)->func->reads_owner) return false;
-    if ((*call)->func == stage->func && !is_offset_from((*call)->args[plane], outer)) return false;
+    if ((*call)->func != stage->func || is_offset_from((*call)->args[plane], outer)) continue;
+    for (int d = 0; d < stage->func->dimensions; d++)
+      if ((*call)->args[d] != stage->left[d]) return false;
   }
   return true;
 }

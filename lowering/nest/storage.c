@@ -9,6 +9,8 @@
 
 enum {
   MAX_PADDED_ELEMENTS = 1 << 20,
+  // Beside a dimension with no bound. A bound may be far too loose, as an i32 over 2048 is.
+  MAX_PADDED_SLICE = 1 << 12,
   MAX_AUTO_STACK_BYTES = 16 << 10,
   MAX_STACK_BYTES = 1 << 20,
   MAX_AUTO_PRIVATE_BYTES = 16 << 10,
@@ -37,16 +39,17 @@ static int64_t times(int64_t a, int64_t b) { return range_mul(range_point(a), ra
 
 static void measure(Plan *p, Box box, const int *fold) {
   Ir *ir = p->program->ir;
-  int64_t most[MAX_DIMENSIONS], padded = 1;
+  int64_t most[MAX_DIMENSIONS], padded = 1, limit = MAX_PADDED_ELEMENTS;
   for (int d = 0; d < box.count; d++) {
     p->extents[d] = fold && fold[d] ? make_index(ir, fold[d]) : interval_extent(ir, box.dims[d]);
     most[d] = max64(upper_bound(ir, p->extents[d]), 1);
-    if (most[d] <= MAX_PADDED_ELEMENTS) padded = times(padded, most[d]);
+    if (most[d] > MAX_PADDED_ELEMENTS) limit = MAX_PADDED_SLICE;
   }
+  for (int d = 0; d < box.count; d++)
+    if (most[d] <= limit) padded = times(padded, most[d]);
   p->bytes = times(widest_element(p->unit->func), max64(p->unit->func->placement.ring, 1));
   for (int d = 0; d < box.count; d++) {
-    if (expr_is_const(p->extents[d]) ||
-        (most[d] <= MAX_PADDED_ELEMENTS && padded <= MAX_PADDED_ELEMENTS))
+    if (expr_is_const(p->extents[d]) || (most[d] <= limit && padded <= limit))
       p->extents[d] = make_index(ir, most[d]);
     p->bytes = times(p->bytes, expr_is_const(p->extents[d]) ? most[d] : INT64_MAX);
   }

@@ -24,6 +24,8 @@ TARGETS = {"cpu": X86, "core": X86 + "-cores_1", "gpu": X86 + "-cuda-cuda_capabi
 # The devices whose timings each list of weights is fitted to.
 FITTED = {"cpu": ["cpu", "core"], "gpu": ["gpu"]}
 FOLDS = 5
+# What a call with no work takes, in nanoseconds. On a GPU that is mostly the wait.
+CALL = {"cpu": 1000, "gpu": 7000}
 
 
 @dataclass
@@ -128,6 +130,7 @@ def read_model(options: argparse.Namespace) -> Model:
         np.array(guesses, float),
         np.array(weights, float),
         float(gigahertz),
+        CALL[options.device],
     )
 
 
@@ -149,13 +152,14 @@ def count(options: argparse.Namespace, timings: dict[tuple[str, str], list[Timin
                     owners.append(len(pipelines))
                 pipelines.append(number)
                 nanoseconds.append(1000 * timing.microseconds)
-    return Data(np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds))
+    is_other = np.array([device != options.device for _, device in timings])[pipelines]
+    return Data(np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds), is_other)
 
 
 def subset(data: Data, kept: "np.typing.NDArray[np.bool_]") -> Data:
     rows = kept[data.owners]
     owners = (np.cumsum(kept) - 1)[data.owners[rows]]
-    return Data(data.counts[rows], owners, data.pipelines[kept], data.nanoseconds[kept])
+    return Data(data.counts[rows], owners, data.pipelines[kept], data.nanoseconds[kept], data.is_other[kept])
 
 
 def print_ranking(label: str, names: list[str], times: "np.typing.NDArray[np.float64]", data: Data) -> list[str]:

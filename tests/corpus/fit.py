@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 
-# What any call takes, in nanoseconds.
-CALL = 2000
+SERIAL, RISK = 0, 6  # As in Resource.
 # How much a pipeline's common error counts. It does not change which schedule is chosen.
 COMMON_ERROR = 0.35
 # The pull of each weight's logarithm towards its guess.
 PULL = 0.35
+# How much the other processor's timings count.
+OTHER_SHARE = 0.5
 # Errors beyond this, as a logarithm, count in proportion rather than squared.
 OUTLIER = 0.15
 
@@ -25,6 +26,7 @@ class Model:
     guesses: Floats
     weights: Floats
     gigahertz: float
+    call: float = 0  # What any call takes, in nanoseconds.
 
 
 @dataclass
@@ -35,20 +37,25 @@ class Data:
     owners: Integers
     pipelines: Integers
     nanoseconds: Floats
+    # From another make of processor, whose overall speed the weights are not to follow.
+    is_other: NDArray[np.bool_]
 
 
 def predict(model: Model, weights: Floats, data: Data) -> tuple[Floats, Floats]:
     """Each schedule's nanoseconds, and their derivatives by each weight's logarithm."""
     terms = data.counts * weights
-    used = terms @ np.eye(model.resources.max() + 1)[model.resources]
-    busiest = used[:, 1:].argmax(axis=1) + 1
-    is_whole = (model.resources == 0) | (model.resources == busiest[:, None])
-    terms = np.where(is_whole, terms, weights[0] * terms)
-    cycles = terms.sum(axis=1)
-    terms[:, 0] = np.where(is_whole, 0, terms).sum(axis=1)
+    is_serial, is_risk = model.resources == SERIAL, model.resources == RISK
+    used = terms @ np.eye(RISK + 1)[model.resources]
+    is_other = (model.resources != used[:, 1:RISK].argmax(axis=1)[:, None] + 1) & ~is_serial & ~is_risk
+    terms = np.where(is_other, weights[0] * terms, terms)
+    busy = terms[:, ~is_serial & ~is_risk].sum(axis=1)
+    terms[:, is_risk] *= busy[:, None]
+    terms[:, ~is_serial & ~is_risk] *= 1 + used[:, RISK:]
+    cycles = terms[:, ~is_risk].sum(axis=1)
+    terms[:, 0] = np.where(is_other, terms, 0).sum(axis=1)
     slopes = np.zeros((len(data.nanoseconds), len(weights)))
     np.add.at(slopes, data.owners, terms / model.gigahertz)
-    return np.bincount(data.owners, cycles / model.gigahertz, len(slopes)) + CALL, slopes
+    return np.bincount(data.owners, cycles / model.gigahertz, len(slopes)) + model.call, slopes
 
 
 def least_of_each(values: Floats, pipelines: Integers) -> Floats:
@@ -76,6 +83,9 @@ def fit(model: Model, data: Data, rounds: int = 60) -> Floats:
         shares = 1 / np.minimum(measured, times / least_of_each(times, data.pipelines))
         shares *= 10 / np.bincount(data.pipelines, shares)[data.pipelines]
         both = np.column_stack([np.log(times / data.nanoseconds), slopes / times[:, None]])
+        if data.is_other.any():
+            both[data.is_other] -= np.average(both[data.is_other], 0, shares[data.is_other])
+            shares[data.is_other] *= OTHER_SHARE
         both = centred(both, shares, data.pipelines)
         errors, slopes = both[:, 0], both[:, 1:]
         shares *= np.minimum(1, OUTLIER / np.maximum(abs(errors), 1e-9))
