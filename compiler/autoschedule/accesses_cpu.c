@@ -81,11 +81,12 @@ static double count_regular(Tally *t, const Accesses *a, double run) {
     return 0;
   bool is_dense = stride == 1 && !pattern.is_shuffled && pattern.rows == 1 &&
                   (t->channels == 1 || a->is_packed);
-  bool is_shifted = false;
+  bool is_shifted = false, is_shifted_by_data = false;
   for (int d = 0; d < node->dimensions; d++) {
     const Index *index = &a->access->index[d];
     is_shifted |= is_dense && index_factor(index, t->lane) != 0 &&
                   (span_extent(index->offsets) > 1 || index->count > 1 || index->has_data);
+    is_shifted_by_data |= index_factor(index, t->lane) != 0 && index->has_input;
   }
   double accesses = a->vectors * pattern.rows * (fills_gaps ? 1 : stride);
   double shuffles = is_dense ? 0 : a->vectors * most(pattern.rows, stride - 1);
@@ -100,7 +101,7 @@ static double count_regular(Tally *t, const Accesses *a, double run) {
     work_count(&t->reg_tile->work,
                is_dense && t->channels == 1 && a->edge != EDGE_WRAPPED ? CPU_EDGE_LOADS
                                                                        : CPU_EDGE_PERMUTES,
-               t->edge * a->times * a->vectors * most(stride, 1));
+               (is_shifted_by_data ? 1 : t->edge) * a->times * a->vectors * most(stride, 1));
   return accesses + shuffles;
 }
 

@@ -402,7 +402,9 @@ static void count_scheduled(Model *model, Group *group) {
   // A fold has tens of copies of its body.
   group->length += reg_tile->length * (is_fold ? 24 : 1);
   if (!is_fold) return;
-  group->work.count[CPU_STALLS] = 0;
+  // It takes a few steps at a time, across a strip of lines.
+  group->work.count[CPU_STALLS] = group->work.count[CPU_STREAMS] = group->work.count[CPU_ALIASED] =
+      0;
   work_count(&group->work, CPU_FOLD_LINES, tiles);
   if (given->kind == GIVEN_SCAN && has_lanes_along_steps(stage))
     work_count(&group->work, CPU_SCAN_VECTORS,

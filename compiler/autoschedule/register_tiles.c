@@ -46,13 +46,17 @@ static bool is_random(const Model *model) {
   return model->variation && model->variation->is_random;
 }
 
-// Whether one version has the channels of an argument innermost, and this tile takes only some.
-static bool splits_channels(const Access *access, const TileSize *size, const StageNode *stage) {
+// Whether some version has the channels of an argument innermost, and this tile takes only some.
+static bool splits_channels(const Access *access, const TileSize *size, const StageNode *stage,
+                            bool on_gpu) {
   const Node *node = access->node;
-  if (!node_is_argument(node) || node->packable < 0 || stage->lane < 0 ||
-      size->along[stage->lane] == 1)
+  // A GPU's threads would each write part of a pixel, and blocks far apart the rest.
+  bool is_packed = node->dense >= 0 && span_extent(node->region[node->dense]) <= NARROW && on_gpu;
+  int channels = is_packed ? node->dense : node->packable;
+  if (!node_is_argument(node) || channels < 0 || stage->lane < 0 ||
+      (size->along[stage->lane] == 1 && !is_packed))
     return false;
-  each_axis (a, index_axes(&access->index[node->packable]) & stage->free)
+  each_axis (a, index_axes(&access->index[channels]) & stage->free)
     if ((int)a != stage->lane && size->along[a] < least(stage_extent(stage, a), NARROW))
       return true;
   return false;
@@ -61,7 +65,7 @@ static bool splits_channels(const Access *access, const TileSize *size, const St
 void offer_register_tile(Model *model, Body *body, const TileSize *size) {
   const StageNode *stage = body->stage;
   RegisterTile reg_tile;
-  if (splits_channels(&stage->write, size, stage)) return;
+  if (splits_channels(&stage->write, size, stage, body->device->is_gpu)) return;
   if (!count_tile(model, body, size, &reg_tile) && body->reg_tiles.count) return;
   bool is_column = body->device->is_gpu && (stage->lane < 0 || size->along[stage->lane] == 1);
   double cost = reg_tile.cycles / reg_tile.points / (is_column ? WORTH_IT_FOR_ROWS : WORTH_IT);

@@ -127,6 +127,12 @@ static void count_access(Tally *t, const Access *access, Axes loops, double poin
   if (is_gathered && keeps_columns(access, t->body->stage->lane)) run = 1;
   double wide =
       shifts_with_loop(access, loops) ? 1 : least(run, most(gpu->narrow_vector_bytes / bytes, 1));
+  // An argument's rows must start on multiples of a wide access.
+  const Node *node = access->node;
+  if (node_is_argument(node) && node->dimensions > 1 && node->dense >= 0 &&
+      span_extent(node->region[node->dense]) > NARROW)
+    while (wide > 1 && fmod(span_extent(node->region[node->dense]), exp2(floor(log2(wide)))) != 0)
+      wide = floor(wide / 2);
   double rows = points / (run + halo);
   double accesses =
       least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points) *
@@ -157,7 +163,9 @@ static double iterations_of(const Tally *t, Axes loops) {
 static void count_footprint(Tally *t, const Footprint *footprint) {
   const Body *body = t->body;
   double points = points_per_iteration(body, footprint, t->reg_tile);
-  bool is_hoisted = !footprint->own_loops && !(footprint->is_local && body->has_staged_operands);
+  bool is_guarded = body->stage->ir_stage && body->stage->ir_stage->where;
+  bool is_hoisted =
+      !footprint->own_loops && !is_guarded && !(footprint->is_local && body->has_staged_operands);
   double iterations =
       iterations_of(t, is_hoisted ? moving_loops(body, footprint) : footprint->loops);
   // Nothing that is loaded from global memory stays in a register across a barrier.
