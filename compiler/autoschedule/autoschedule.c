@@ -17,8 +17,8 @@ enum {
 };
 
 // The model knows less about strategies than the rules that suggest them, so another must gain
-// this.
-static const double STRATEGY_GAIN = 0.9;
+// this, or the second if the model only roughly counts its work.
+static const double STRATEGY_GAIN = 0.9, UNCOUNTED_GAIN = 0.6;
 // A call this quick, in nanoseconds, is not worth a long search.
 static const double QUICK = 20e3;
 
@@ -134,8 +134,10 @@ static Attempt try_strategies(Scheduler *s, Attempt best, const Plan *known) {
       Attempt next = attempt(s, &start);
       if (!known) next = try_strategies(s, next, &start);
       bool is_usual = plan_find(&best.plan, option->name)->values[0] == option->usual;
-      if (next.cost * strategy_noise(s, option, (int)value) <
-          best.cost * (is_usual ? STRATEGY_GAIN : 1))
+      if (next.cost * strategy_noise(s, option, (int)value) < best.cost * (!is_usual ? 1
+                                                                           : option->is_rough
+                                                                               ? UNCOUNTED_GAIN
+                                                                               : STRATEGY_GAIN))
         best = next;
     }
   }

@@ -323,7 +323,7 @@ static void count_tile(Model *model, Group *group, int sliding_rows) {
   for (int a = 0; a < stage->axes; a++) box[a] = (Span){1, a < MAX_DIMENSIONS ? group->tile[a] : 1};
   group->root.steps = group_has_staged_operands(group, stage)
                           ? box_volume(stage->box, stage->ordered) /
-                                least(group->step, stage_extent(stage, step_axis(stage)))
+                                least(group->step, stage_extent(stage, stage->staged_axis))
                           : 0;
   pick_register_tile(model, &group->root, box, may_slide ? group->row_axis : -1, sliding_rows);
   count_loops(group, &group->root, box, 1);

@@ -214,6 +214,24 @@ static Axes short_steps(const StageNode *stage) {
   return axes;
 }
 
+// The first, unless the steps of a window may be reordered so that a GPU thread's rows share more.
+static int staged_axis(const Graph *graph, const StageNode *stage) {
+  const Stage *update = stage->ir_stage;
+  int first = step_axis(stage);
+  if (!target_has_gpu(graph->target) || __builtin_popcount(stage->ordered) != 2 || stage->varying ||
+      (stage->node->is_short && stage->node->func->kind == FUNC_REDUCTION) || stage->node->impure ||
+      stage->node->rule.is_written || map_get(&graph->rules->scheduled, update) ||
+      !update_accumulations(graph->ir, update))
+    return first;
+  bool reads_functions = false;
+  vec_each (use, update->uses)
+    reads_functions |= use->call->func != update->func && use->call->func->kind == FUNC_PLAIN &&
+                       !use->call->func->is_boundary;
+  return reads_functions && takes_strategy(graph, update, "second", false)
+             ? nth_bit(stage->ordered, 1)
+             : first;
+}
+
 static void read_stage(GraphBuilder *b, StageNode *stage) {
   Ir *ir = b->e.ir;
   Node *node = stage->node;
@@ -230,9 +248,10 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
   read_loops(b, stage);
   if (!stage->varying) free_within_planes(b, stage);
   stage->short_steps = short_steps(stage);
+  stage->staged_axis = staged_axis(b->graph, stage);
   vec_each (loop, ir_stage->nest.loops)
     if (stage->ordered &&
-        loop->var == ir_stage->over.items[step_axis(stage) - node->dimensions].var)
+        loop->var == ir_stage->over.items[stage->staged_axis - node->dimensions].var)
       stage->step_name = loop_name(loop);
   stage->write = access_at(b, node, ir_stage->left);
   bool drops = map_get(&b->rules->unbounded, ir_stage);

@@ -45,6 +45,7 @@ typedef struct Option {
   const Func *func; // Whose stage it is for, or null.
   unsigned offered; // A bit for each value.
   int usual, taken;
+  bool is_rough; // Some value has loops that lowering makes, and the model does not see.
 } Option;
 
 // The constraints on the search, from the author's directives and from strategies.
@@ -126,7 +127,8 @@ typedef struct StageNode {
   Axes varying;
   Axes ragged;      // The axes along which data decides those lengths.
   Axes short_steps; // The innermost ordered loops, if they are constant and short enough to unroll.
-  const char *step_name; // Of its first ordered loop.
+  int staged_axis;  // The ordered one along which operands are staged for several steps at once,
+  const char *step_name; // and the name of its loop.
   bool is_scheduled;     // Its loops are to be left as they are.
   const Given *given;    // If a strategy scheduled them.
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.

@@ -135,7 +135,7 @@ static void propagate_needs(Model *model, Group *group, Loops *loops, double tim
     for (int a = 0; a < body->axes; a++) step[a] = loops->box[a];
     each_axis (a, stage->ordered) {
       double extent = span_extent(step[a]),
-             size = (int)a == step_axis(stage) ? least(group->step, extent) : 1;
+             size = (int)a == stage->staged_axis ? least(group->step, extent) : 1;
       loops->steps *= ceil(extent / size);
       step[a].hi = step[a].lo + size - 1;
     }

@@ -41,7 +41,12 @@ int choose_strategy(const Graph *graph, const Stage *stage, const char *strategy
   const char *name = ir_format(ir, "%s:%s", stage ? stage_name(ir, stage) : "", strategy);
   vec_each (known, rules->options)
     if (!strcmp(known->name, name)) return offered >> known->taken & 1 ? known->taken : usual;
-  Option option = {name, stage ? stage->func : NULL, offered | 1U << usual, usual, usual};
+  Option option = {name,
+                   stage ? stage->func : NULL,
+                   offered | 1U << usual,
+                   usual,
+                   usual,
+                   .is_rough = !strcmp(strategy, "contract")};
   const Decision *decision = plan_find(rules->plan, name);
   int wanted = decision ? decision->values[0] : usual;
   uint64_t draw = rules->variation ? mix(mix(name_hash(name), rules->variation->seeds[0]), 0) : 0;

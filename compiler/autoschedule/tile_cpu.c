@@ -4,6 +4,7 @@
 
 #include <math.h>
 
+enum { POINTER_REGISTERS = 9 };
 enum { WORKING_REGISTERS = 3 }; // For the operands of a loop's sums.
 
 static double iterations_of(const Tally *t, Axes loops) {
@@ -70,6 +71,10 @@ static void count_load(Tally *t, const Footprint *footprint, double points, doub
   reg_tile->length +=
       count_cpu_access(t, access, body->stage->is_scan ? 0 : footprint->loops, points,
                        iterations / (steps > 0 && is_uniform ? steps : 1), footprint->edge);
+  double rows = footprint->loops && !footprint->is_local;
+  each_axis (a, access->axes & body->stage->free & first_axes(MAX_DIMENSIONS))
+    if (isinf(access_stride(access, (int)a))) rows *= t->unrolled.along[a];
+  t->pointers += rows;
   double fresh, bytes = cache_bytes(t, footprint, &fresh);
   if (!body->has_staged_operands || !footprint->is_local) {
     reg_tile->bytes += bytes;
@@ -193,6 +198,7 @@ static void count_hazards(Tally *t) {
     if (reg_tile->size[a] > 1) work_count(work, CPU_RAGGED, instructions);
   work_count(work, CPU_SPILLED_SUMS,
              most(t->sums + WORKING_REGISTERS - cpu->registers, 0) * t->sum_steps);
+  work_count(work, CPU_SPILLED_POINTERS, most(t->pointers - POINTER_REGISTERS, 0) * t->sum_steps);
   work_count(work, CPU_SPILLED_VALUES, overflow(t->live, cpu->registers) * instructions);
   work_count(work, CPU_LONG_CODE, overflow(reg_tile->length, cpu->rates.decoded) * instructions);
   work_count(work, CPU_EDGE_CODE, t->edge * instructions);

@@ -14,6 +14,7 @@ typedef struct Tally {
   double channels;     // Its size along the packed axis, or 1.
   TileSize unrolled;   // The register tile without its lanes.
   double sums, live;   // Registers.
+  double pointers;     // To rows whose distance is known only at run time.
   double sum_steps;    // Of the longest loop that has sums.
   double chain;        // Cycles.
   double streams;      // Rows of large buffers that it goes along.

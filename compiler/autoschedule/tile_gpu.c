@@ -109,8 +109,9 @@ static void count_transactions(Tally *t, const Access *access, double accesses, 
     bool is_near = is_local || node_points(access->node) * access->node->bytes < NEAR_BYTES;
     count(t, is_near ? GPU_GATHERED_NEAR : GPU_GATHERED, accesses * sqrt(lanes));
   } else {
+    bool is_repeated = t->body->has_staged_operands && stage->free & ~access->axes;
     count(t,
-          is_local                  ? GPU_BANKS
+          is_local                  ? (is_repeated ? GPU_REPEATED_BANKS : GPU_BANKS)
           : access == &stage->write ? GPU_STORED_LINES
                                     : GPU_LINES,
           accesses * lines);
@@ -259,5 +260,13 @@ void list_gpu_tiles(Model *model, Body *body) {
     offer_unrolled(model, body, plain, lanes <= 2 ? long_columns : columns);
     if (memcmp(&whole, &plain, sizeof whole) != 0)
       offer_unrolled(model, body, whole, lanes <= 2 ? long_columns : columns);
+    // A few offsets of a search, say, beside the rows that share their loads.
+    each_axis (a, lanes == 1 ? stage->free & ~AXIS(stage->lane) & first_axes(MAX_DIMENSIONS) : 0) {
+      double extent = stage_extent(stage, a);
+      if (extent <= NARROW || extent > 2 * NARROW || !is_fixed(stage->dynamic[a])) continue;
+      TileSize both = whole;
+      both.along[a] = (uint8_t)extent;
+      offer_unrolled(model, body, both, columns);
+    }
   }
 }

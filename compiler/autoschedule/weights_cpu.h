@@ -2,85 +2,86 @@
 // Weights are in cycles. tests/corpus/corpus.py rewrites the last column, and keeps it near the
 // guess where timings say little. Bytes are counted in the cycles that the device's rates give
 // them.
-WEIGHT(OVERLAP, SERIAL, 0.5, 0.488)
+WEIGHT(OVERLAP, SERIAL, 0.5, 0.446)
 
 // Vector instructions, by OperationKind.
-WEIGHT(FLOAT, ISSUE, 0.5, 0.556)
+WEIGHT(FLOAT, ISSUE, 0.5, 0.57)
 WEIGHT(INTEGER, ISSUE, 0.5, 0.623)
-WEIGHT(CONVERT, ISSUE, 0.6, 1.24)
-WEIGHT(DIVIDE, ISSUE, 8, 12.7)
-WEIGHT(MATH, ISSUE, 0.5, 0.712)
+WEIGHT(CONVERT, ISSUE, 0.6, 1.17)
+WEIGHT(DIVIDE, ISSUE, 8, 12.8)
+WEIGHT(MATH, ISSUE, 0.5, 0.711)
 
 // Other instructions.
-WEIGHT(SCALAR, ISSUE, 0.35, 0.33)
-WEIGHT(SHUFFLES, ISSUE, 1, 1.43)
-WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.58)
-WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)     // Registers of a table that is permuted,
-WEIGHT(WINDOWS, ISSUE, 3, 1.23)          // and of a stretch of a row, with the work to find it.
-WEIGHT(GATHERED, ISSUE, 1, 0.796)        // Lanes.
-WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.6) // Lanes of under 32 bits.
-WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.87)  // More for each lane that has a guard.
-WEIGHT(SCATTERED, ISSUE, 2, 1.97)        // Lanes.
-WEIGHT(ITERATIONS, ISSUE, 0.7, 0.633)    // Of any loop.
-WEIGHT(ROWS, ISSUE, 12, 9.22)            // Starts of a loop along the lanes.
-WEIGHT(CALLS, ISSUE, 70, 55.9)           // Starts of a stage's loops.
-WEIGHT(TASKS, ISSUE, 200, 145)
-WEIGHT(STALLS, ISSUE, 1, 1.93)   // Cycles in which a step waits for the one before.
+WEIGHT(SCALAR, ISSUE, 0.35, 0.342)
+WEIGHT(SHUFFLES, ISSUE, 1, 1.46)
+WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.54)
+WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)      // Registers of a table that is permuted,
+WEIGHT(WINDOWS, ISSUE, 3, 1.23)           // and of a stretch of a row, with the work to find it.
+WEIGHT(GATHERED, ISSUE, 1, 0.797)         // Lanes.
+WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.59) // Lanes of under 32 bits.
+WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.9)    // More for each lane that has a guard.
+WEIGHT(SCATTERED, ISSUE, 2, 2.01)         // Lanes.
+WEIGHT(ITERATIONS, ISSUE, 0.7, 0.699)     // Of any loop.
+WEIGHT(ROWS, ISSUE, 12, 9.38)             // Starts of a loop along the lanes.
+WEIGHT(CALLS, ISSUE, 70, 57.6)            // Starts of a stage's loops.
+WEIGHT(TASKS, ISSUE, 200, 146)
+WEIGHT(STALLS, ISSUE, 1, 1.91)   // Cycles in which a step waits for the one before.
 WEIGHT(RAGGED, ISSUE, 0.3, 0.3)  // Instructions in loops whose lanes end apart.
-WEIGHT(BRANCHES, ISSUE, 3, 3.18) // Steps whose guard depends on data.
-WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.51)
-WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.152)
+WEIGHT(BRANCHES, ISSUE, 3, 3.19) // Steps whose guard depends on data.
+WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.5)
+WEIGHT(SPILLED_POINTERS, ISSUE, 1, 1.12)
+WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.151)
 WEIGHT(LONG_CODE, ISSUE, 0.15, 0.151) // Instructions in a loop too long for the decoder's cache.
-WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.615)  // Instructions at an image's edge,
-WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.363)  // and in a guarded tail.
+WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.621)  // Instructions at an image's edge,
+WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.364)  // and in a guarded tail.
 WEIGHT(TAIL_LANES, ISSUE, 3, 1.29)
-WEIGHT(EDGE_LOADS, ISSUE, 8, 10.6)
-WEIGHT(EDGE_PERMUTES, ISSUE, 15, 19.3) // Those that are strided or wrapped,
+WEIGHT(EDGE_LOADS, ISSUE, 8, 10.8)
+WEIGHT(EDGE_PERMUTES, ISSUE, 15, 19.4) // Those that are strided or wrapped,
 WEIGHT(EDGE_LANES, ISSUE, 2, 2.01)     // and lanes of those that are gathered.
 
 // Loads and stores, in vectors.
-WEIGHT(LOADS, ACCESSES, 0.6, 1.31)
+WEIGHT(LOADS, ACCESSES, 0.6, 1.36)
 // At several offsets along a row, so that most cross a cache line.
-WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.4)
-WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.828)
-WEIGHT(STORES, ACCESSES, 1.3, 0.789)
+WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.41)
+WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.775)
+WEIGHT(STORES, ACCESSES, 1.3, 0.846)
 
 // Traffic, as one core sees it.
-WEIGHT(REREAD, CACHE, 1, 0.759)      // Bytes that a loop reads again, from beyond the first cache.
-WEIGHT(REREAD_FAR, CACHE, 1, 0.578)  // And from beyond the second.
-WEIGHT(MEMBER_BYTES, CACHE, 1, 3.85) // A tile's own values that overflow the first cache.
-WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2.38)
+WEIGHT(REREAD, CACHE, 1, 0.702)      // Bytes that a loop reads again, from beyond the first cache.
+WEIGHT(REREAD_FAR, CACHE, 1, 0.557)  // And from beyond the second.
+WEIGHT(MEMBER_BYTES, CACHE, 1, 3.94) // A tile's own values that overflow the first cache.
+WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2.43)
 WEIGHT(READ_NEAR, CACHE, 1, 1.09)    // From a buffer that fits the second cache,
-WEIGHT(READ_SHARED, CACHE, 1, 0.565) // the third,
-WEIGHT(READ_FAR, CACHE, 1, 1.88)     // or neither.
-WEIGHT(WRITTEN, CACHE, 1.3, 1.08)
-WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.78)
+WEIGHT(READ_SHARED, CACHE, 1, 0.562) // the third,
+WEIGHT(READ_FAR, CACHE, 1, 1.9)      // or neither.
+WEIGHT(WRITTEN, CACHE, 1.3, 1.13)
+WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.84)
 WEIGHT(JUMPS, CACHE, 40, 12.1) // Rows that start somewhere new in a large buffer.
 WEIGHT(WRITTEN_JUMPS, CACHE, 40, 11.8)
-WEIGHT(RUN_STARTS, CACHE, 0.5, 0.206)   // Bytes too early in those for the core to foresee.
-WEIGHT(PREFETCHED, CACHE, 0.8, 0.794)   // Bytes of rows that are loaded ahead,
-WEIGHT(PREFETCHES, ISSUE, 1.5, 1.42)    // and their lines.
-WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.185) // Bytes of rows that are not.
-WEIGHT(PHASED, ISSUE, 0.3, 0.163)       // Bytes that move in only some of a tile's stages.
-WEIGHT(STREAMS, CACHE, 3, 2.74)         // Accesses to more rows at once than a core can prefetch.
-WEIGHT(ROW_LANES, CACHE, 1, 0.713)      // Lanes that each take another row of a large buffer.
+WEIGHT(RUN_STARTS, CACHE, 0.5, 0.209)   // Bytes too early in those for the core to foresee.
+WEIGHT(PREFETCHED, CACHE, 0.8, 0.79)    // Bytes of rows that are loaded ahead,
+WEIGHT(PREFETCHES, ISSUE, 1.5, 1.48)    // and their lines.
+WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.192) // Bytes of rows that are not.
+WEIGHT(PHASED, ISSUE, 0.3, 0.159)       // Bytes that move in only some of a tile's stages.
+WEIGHT(STREAMS, CACHE, 3, 2.66)         // Accesses to more rows at once than a core can prefetch.
+WEIGHT(ROW_LANES, CACHE, 1, 0.74)       // Lanes that each take another row of a large buffer.
 // Accesses to more rows than a cache set holds, that all fall in one.
-WEIGHT(ALIASED, CACHE, 4, 2.2)
-WEIGHT(MISSES, CACHE, 1.5, 4.52)    // Scattered accesses beyond the first cache.
-WEIGHT(BANDWIDTH, MEMORY, 1, 0.466) // Bytes of all cores together.
+WEIGHT(ALIASED, ISSUE, 4, 1.94)
+WEIGHT(MISSES, CACHE, 1.5, 4.58)    // Scattered accesses beyond the first cache.
+WEIGHT(BANDWIDTH, MEMORY, 1, 0.511) // Bytes of all cores together.
 
 // Scans, reductions and contractions.
-WEIGHT(SCAN_VECTORS, ISSUE, 6, 9.68) // Vectors that are scanned along their lanes.
+WEIGHT(SCAN_VECTORS, ISSUE, 6, 9.08) // Vectors that are scanned along their lanes.
 WEIGHT(FOLD_LINES, ISSUE, 60, 149)
-WEIGHT(PRODUCTS, ISSUE, 1.25, 1.58) // Cycles of the device's best instruction.
-WEIGHT(PACKED, ISSUE, 0.3, 3.55)    // Elements of operands.
+WEIGHT(PRODUCTS, ISSUE, 1.25, 1.59) // Cycles of the device's best instruction.
+WEIGHT(PACKED, ISSUE, 0.3, 3.56)    // Elements of operands.
 
 // For a whole group.
-WEIGHT(WAKE, SERIAL, 12000, 3.03e+04) // Of the thread pool.
+WEIGHT(WAKE, SERIAL, 12000, 2.9e+04) // Of the thread pool.
 WEIGHT(START, SERIAL, 300, 306)
 
 // Shares of a group's instructions, and traits of the whole.
 WEIGHT(TURNED, RISK, 0.1, 0.103) // Their lanes are not along the first long axis.
-WEIGHT(UNVECTORISED, RISK, 0.1, 0.135)
-WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0514)
-WEIGHT(MEMBERS, RISK, 0.03, 0.0335) // Their doublings.
+WEIGHT(UNVECTORISED, RISK, 0.1, 0.143)
+WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0508)
+WEIGHT(MEMBERS, RISK, 0.03, 0.0381) // Their doublings.

@@ -2,83 +2,84 @@
 // Weights are in cycles. tests/corpus/corpus.py rewrites the last column, and keeps it near the
 // guess where timings say little. Bytes are counted in the cycles that the device's rates give
 // them.
-WEIGHT(OVERLAP, SERIAL, 0.35, 0.322)
+WEIGHT(OVERLAP, SERIAL, 0.35, 0.329)
 
 // A warp's instructions on one multiprocessor, by OperationKind.
-WEIGHT(FLOAT, ISSUE, 1, 1)
-WEIGHT(INTEGER, ISSUE, 1.5, 1.27)
-WEIGHT(CONVERT, ISSUE, 3, 1.31)
-WEIGHT(DIVIDE, ISSUE, 6, 6.44)
-WEIGHT(MATH, ISSUE, 1, 0.338)
+WEIGHT(FLOAT, ISSUE, 1, 1.01)
+WEIGHT(INTEGER, ISSUE, 1.5, 1.26)
+WEIGHT(CONVERT, ISSUE, 3, 1.3)
+WEIGHT(DIVIDE, ISSUE, 6, 6.37)
+WEIGHT(MATH, ISSUE, 1, 0.334)
 
 // Its other instructions.
-WEIGHT(GLOBAL_ACCESSES, ISSUE, 1.3, 1.41)
-WEIGHT(SHARED_ACCESSES, ISSUE, 1, 0.676)
-WEIGHT(UNPACKED, ISSUE, 1, 0.774) // Narrow elements of a wide access.
+WEIGHT(GLOBAL_ACCESSES, ISSUE, 1.3, 1.36)
+WEIGHT(SHARED_ACCESSES, ISSUE, 1, 0.725)
+WEIGHT(UNPACKED, ISSUE, 1, 0.771) // Narrow elements of a wide access.
 WEIGHT(ADDRESSES, ISSUE, 2, 1.18) // Rows in global memory.
 WEIGHT(GATHERS, ISSUE, 2, 1.3)
-WEIGHT(ITERATIONS, ISSUE, 2, 2.23)
-WEIGHT(THREADS, ISSUE, 30, 18.9)
-WEIGHT(ROUNDS, ISSUE, 20, 13.4)        // A member's register tiles.
-WEIGHT(MEMBER_CODE, ISSUE, 0.3, 0.239) // More for each of a member's instructions.
-WEIGHT(EDGE_LOADS, ISSUE, 4, 2.61)     // In blocks at an image's edge.
-WEIGHT(COLD_CODE, ISSUE, 1, 0.761)     // Instructions in blocks that the image does not fill.
-WEIGHT(LONG_CODE, ISSUE, 0.1, 0.0591)  // Instructions, times the doublings of their code.
-WEIGHT(PRESSURE, ISSUE, 0.5, 0.271)    // Values that find no register.
+WEIGHT(ITERATIONS, ISSUE, 2, 2.4)
+WEIGHT(THREADS, ISSUE, 30, 18.7)
+WEIGHT(ROUNDS, ISSUE, 20, 13.7)       // A member's register tiles.
+WEIGHT(MEMBER_CODE, ISSUE, 0.3, 0.24) // More for each of a member's instructions.
+WEIGHT(EDGE_LOADS, ISSUE, 4, 2.6)     // In blocks at an image's edge.
+WEIGHT(COLD_CODE, ISSUE, 1, 0.774)    // Instructions in blocks that the image does not fill.
+WEIGHT(LONG_CODE, ISSUE, 0.1, 0.0592) // Instructions, times the doublings of their code.
+WEIGHT(PRESSURE, ISSUE, 0.5, 0.27)    // Values that find no register.
 WEIGHT(SPILLS, ISSUE, 2, 2)
 // Instructions, over the blocks that can run while one waits at a barrier.
-WEIGHT(IDLE, ISSUE, 0.3, 0.244)
-WEIGHT(CROWDING, ISSUE, 0.1, 0.0837) // Instructions, times the doublings of their registers.
+WEIGHT(IDLE, ISSUE, 0.3, 0.249)
+WEIGHT(CROWDING, ISSUE, 0.1, 0.0822) // Instructions, times the doublings of their registers.
 
 // Transactions.
-WEIGHT(LINES, ACCESSES, 1, 0.592)             // Cache lines of global memory that a warp touches.
-WEIGHT(LOOP_LINES, ACCESSES, 1, 0.285)        // More for those in a long loop.
-WEIGHT(SCATTERED_LINES, ACCESSES, 1.5, 0.541) // One for each thread.
-WEIGHT(SCATTERED_STORES, ACCESSES, 4, 6.23)
-WEIGHT(GATHERED, ACCESSES, 4, 2.1)        // Accesses that data picks in a large buffer,
-WEIGHT(GATHERED_NEAR, ACCESSES, 2, 0.988) // or in a small or shared one.
-WEIGHT(SHORT_ROWS, ACCESSES, 1.5, 2)      // More for each row that a warp spans.
-WEIGHT(STORED_LINES, ACCESSES, 1.5, 2.06)
-WEIGHT(BANKS, ACCESSES, 1, 0.869)    // Of shared memory.
-WEIGHT(CONFLICTS, ACCESSES, 6, 2.16) // Accesses across its rows.
+WEIGHT(LINES, ACCESSES, 1, 0.586)             // Cache lines of global memory that a warp touches.
+WEIGHT(LOOP_LINES, ACCESSES, 1, 0.29)         // More for those in a long loop.
+WEIGHT(SCATTERED_LINES, ACCESSES, 1.5, 0.535) // One for each thread.
+WEIGHT(SCATTERED_STORES, ACCESSES, 4, 6.25)
+WEIGHT(GATHERED, ACCESSES, 4, 2.08)       // Accesses that data picks in a large buffer,
+WEIGHT(GATHERED_NEAR, ACCESSES, 2, 0.989) // or in a small or shared one.
+WEIGHT(SHORT_ROWS, ACCESSES, 1.5, 1.99)   // More for each row that a warp spans.
+WEIGHT(STORED_LINES, ACCESSES, 1.5, 2.08)
+WEIGHT(BANKS, ACCESSES, 1, 0.876)            // Of shared memory.
+WEIGHT(REPEATED_BANKS, ACCESSES, 0.4, 0.343) // Those that the rows of a warp have in common.
+WEIGHT(CONFLICTS, ACCESSES, 6, 2.1)          // Accesses across its rows.
 WEIGHT(ATOMICS, ACCESSES, 16, 94.6)
 WEIGHT(SHARED_ATOMICS, ACCESSES, 6, 3.12)
 
 // Traffic of the whole device.
 WEIGHT(CACHED, CACHE, 1, 0.128)       // Bytes from or to the second cache.
-WEIGHT(CONTENTION, CACHE, 0.3, 0.728) // Atomics, over the root of the number of bins.
-WEIGHT(BLOCKS, CACHE, 1.3, 0.557)
-WEIGHT(READ, MEMORY, 1, 0.916)
-WEIGHT(WRITTEN, MEMORY, 1, 0.732)
-WEIGHT(RESIDENT, MEMORY, 0.25, 0.605) // Bytes of buffers that fit the cache.
+WEIGHT(CONTENTION, CACHE, 0.3, 0.727) // Atomics, over the root of the number of bins.
+WEIGHT(BLOCKS, CACHE, 1.3, 0.552)
+WEIGHT(READ, MEMORY, 1, 0.909)
+WEIGHT(WRITTEN, MEMORY, 1, 0.725)
+WEIGHT(RESIDENT, MEMORY, 0.25, 0.597) // Bytes of buffers that fit the cache.
 
 // A block's latency, for each wave of blocks.
-WEIGHT(WAITS, WAITING, 1, 0.451)        // For global memory.
-WEIGHT(LOOP_WAITS, WAITING, 0.25, 0.12) // Likewise, in each iteration of a loop.
-WEIGHT(FOLD_WAITS, WAITING, 1, 1.89)
-WEIGHT(SCAN_WAITS, WAITING, 0.03, 0.0321)
+WEIGHT(WAITS, WAITING, 1, 0.447)         // For global memory.
+WEIGHT(LOOP_WAITS, WAITING, 0.25, 0.117) // Likewise, in each iteration of a loop.
+WEIGHT(FOLD_WAITS, WAITING, 1, 1.87)
+WEIGHT(SCAN_WAITS, WAITING, 0.03, 0.0318)
 WEIGHT(SCATTER_WAITS, WAITING, 0.7, 0.615)
-WEIGHT(SHARED_WAITS, WAITING, 0.03, 0.0412)
-WEIGHT(BARRIERS, WAITING, 1, 0.837)
-WEIGHT(CHAIN, WAITING, 1.5, 1.84) // One thread's instructions.
-WEIGHT(WAVES, WAITING, 200, 159)
+WEIGHT(SHARED_WAITS, WAITING, 0.03, 0.0416)
+WEIGHT(BARRIERS, WAITING, 1, 0.842)
+WEIGHT(CHAIN, WAITING, 1.5, 1.87) // One thread's instructions.
+WEIGHT(WAVES, WAITING, 200, 158)
 
 // Scans, reductions and contractions.
-WEIGHT(SCAN_POINTS, ISSUE, 4, 3.61)
-WEIGHT(FOLD_THREADS, ISSUE, 40, 147)
-WEIGHT(PRODUCTS, ISSUE, 1.5, 3.62) // Cycles of the device's best instruction.
+WEIGHT(SCAN_POINTS, ISSUE, 4, 3.6)
+WEIGHT(FOLD_THREADS, ISSUE, 40, 146)
+WEIGHT(PRODUCTS, ISSUE, 1.5, 3.66) // Cycles of the device's best instruction.
 
 // For a whole kernel, and for a stage that runs on the host instead.
-WEIGHT(LAUNCH, SERIAL, 1, 0.884)
+WEIGHT(LAUNCH, SERIAL, 1, 0.88)
 WEIGHT(FOLD_LAUNCH, SERIAL, 1, 1.24) // More for one whose blocks pass results on.
 WEIGHT(HOST_WAITS, SERIAL, 70000, 7e+04)
 WEIGHT(HOST_BYTES, SERIAL, 0.2, 0.2)
 WEIGHT(HOST_CODE, SERIAL, 0.4, 0.4)
 
 // Shares of a kernel's instructions, and traits of the whole.
-WEIGHT(TURNED, RISK, 0.1, 0.289)         // Their threads are not along the first long axis.
-WEIGHT(SMALL_TILES, RISK, 0.05, 0.0291)  // Halvings below four points for a thread,
-WEIGHT(LARGE_TILES, RISK, 0.1, 0.139)    // and doublings beyond a subgroup's size.
+WEIGHT(TURNED, RISK, 0.1, 0.283)         // Their threads are not along the first long axis.
+WEIGHT(SMALL_TILES, RISK, 0.05, 0.0292)  // Halvings below four points for a thread,
+WEIGHT(LARGE_TILES, RISK, 0.1, 0.137)    // and doublings beyond a subgroup's size.
 WEIGHT(SMALL_BLOCKS, RISK, 0.05, 0.0393) // Halvings below four subgroups.
 WEIGHT(WHOLE_AXES, RISK, 0.1, 0.105)
-WEIGHT(MEMBERS, RISK, 0.03, 0.0335) // Their doublings.
+WEIGHT(MEMBERS, RISK, 0.03, 0.0331) // Their doublings.

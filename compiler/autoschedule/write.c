@@ -145,11 +145,13 @@ void split_steps(ScheduleBuilder *builder, const Group *group, const Loops *loop
   const StageNode *stage = loops->body->stage;
   bool has_staged_operands = group_has_staged_operands(group, stage);
   if (has_staged_operands && group->step > 1)
-    names_add(inner,
-              builder_split(builder, names[step_axis(stage)], "i",
-                            least(group->step, stage_extent(stage, step_axis(stage))), TAIL_AUTO));
+    names_add(inner, builder_split(builder, names[stage->staged_axis], "i",
+                                   least(group->step, stage_extent(stage, stage->staged_axis)),
+                                   TAIL_AUTO));
+  if (has_staged_operands) names_add(outer, names[stage->staged_axis]);
   each_axis (a, stage->ordered & ~stage->varying)
-    names_add(has_staged_operands ? outer : inner, names[a]);
+    if (!has_staged_operands || (int)a != stage->staged_axis)
+      names_add(has_staged_operands ? outer : inner, names[a]);
 }
 
 const char *member_reason(const Graph *graph, const Member *member) {
