@@ -10,6 +10,18 @@ static bool is_reused(const StageNode *stage, const Access *read) {
          box_volume(stage->box, stage->free & ~read->axes) >= WORTH_STAGING;
 }
 
+// Whether it shrinks a function that a later stage reads too, as in a pyramid. That function cannot
+// be in the tiles of both, but it can be inlined into a copy that is in these.
+static bool shrinks_shared_function(const StageNode *stage, const Access *read) {
+  const Func *func = read->node->func;
+  bool shrinks = false;
+  for (int d = 0; d < read->node->dimensions; d++)
+    each_axis (a, stage->free) shrinks |= index_factor(&read->index[d], (int)a) > 1;
+  return shrinks && (read->taps > 2 || read->axes & stage->ordered) && read->node->is_live &&
+         func->kind == FUNC_PLAIN && func_is_expression(func) && !func->is_boundary &&
+         !access_is_data_dependent(read);
+}
+
 // Whether some lane that the stage might take crosses the rows of an input.
 static bool may_cross_rows(const StageNode *stage, const Access *read) {
   if (read->node->func->kind != FUNC_INPUT || access_is_data_dependent(read)) return false;
@@ -61,8 +73,8 @@ void offer_copies(Ir *ir, const Rules *rules, StageNode *stage) {
   vec_each (read, stage->reads)
     if (read->node != stage->node && read->node->func->kind == FUNC_REDUCTION) return;
   vec_each (read, stage->reads) {
-    bool is_wanted =
-        (is_reused(stage, read) && !stage->node->is_short) || may_cross_rows(stage, read);
+    bool is_wanted = (is_reused(stage, read) && !stage->node->is_short) ||
+                     may_cross_rows(stage, read) || shrinks_shared_function(stage, read);
     if (is_wanted && may_be_copied(rules, stage, read->node)) offer_copy(ir, stage, read->node);
   }
 }

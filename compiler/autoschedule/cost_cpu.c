@@ -174,7 +174,7 @@ static void set_shape(Group *group, const int *knobs) {
 
 // ---- Memory
 
-enum { FORESEEN_BYTES = 2048 };
+enum { FORESEEN_BYTES = 2048, PAGE_BYTES = 4096 };
 
 // How many separate runs of memory a box is in.
 static double runs_in(const Node *node, const Span *box, double points) {
@@ -431,6 +431,13 @@ static void count_risks(Group *group) {
   work_count(&group->work, CPU_TURNED, group_share(group, is_turned));
   work_count(&group->work, CPU_UNVECTORISED, group_share(group, is_unvectorised));
   work_count(&group->work, CPU_HALF_VECTORS, group_share(group, has_half_vectors));
+  const StageNode *stage = group->root.body->stage;
+  if (stage->lane >= 0 && stage->free & AXIS(stage->lane) &&
+      (stage->is_scan || !group->root.body->has_loops)) {
+    double whole =
+        least(stage_extent(stage, stage->lane), (double)PAGE_BYTES / group->root.body->narrowest);
+    work_count(&group->work, CPU_SHORT_ROWS, log2(most(whole / group->tile[stage->lane], 1)));
+  }
   work_count(&group->work, CPU_MEMBERS, log2(1 + group->member_count));
 }
 

@@ -90,6 +90,7 @@ static void add_need(const Access *access, const StageNode *reader) {
   }
   // Whatever the order of its dimensions, it starts out stored as its last reader goes through it.
   if (node->dense < 0 && reader->lane >= 0) node->dense = moving_dimension(access, reader->lane);
+
   node->is_live = true;
 }
 
@@ -198,6 +199,7 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
     Expr decider = over_varies(over)               ? over->end
                    : is_window(&b->e, ir_stage, i) ? ir_stage->where
                                                    : NULL;
+    if (!decider && i < varying) decider = ir_stage->proceeds;
     if (decider && decider->has & HAS_CALL) stage->ragged |= axes_in(&b->e, decider) & ~AXIS(axis);
     bool is_free = i >= varying && update_separates(b->e.ir, ir_stage, over->var);
     *(is_free ? &stage->free : &stage->ordered) |= AXIS(axis);

@@ -160,6 +160,7 @@ struct Node {
   StageNode *copy_for; // If set, this is a staged copy that could be made for that reader.
   Vec(Node *) copies;
   int order; // Its position in the graph, in which readers come after producers.
+
   int dimensions, bytes;
   int dense;        // The dimension whose neighbours are next to each other, or -1.
   int second;       // The one after that, if its stride is a small constant; or -1.

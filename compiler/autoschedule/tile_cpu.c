@@ -195,7 +195,7 @@ static void count_hazards(Tally *t) {
              most(t->chain - instructions / cpu->rates.instructions, 0) *
                  (body->stage->is_scan ? 1 : overflow(instructions, cpu->rates.window)));
   each_axis (a, body->ragged & first_axes(MAX_DIMENSIONS))
-    if (reg_tile->size[a] > 1) work_count(work, CPU_RAGGED, instructions);
+    work_count(work, CPU_RAGGED, instructions * log2(reg_tile->size[a]) / NARROW);
   work_count(work, CPU_SPILLED_SUMS,
              most(t->sums + WORKING_REGISTERS - cpu->registers, 0) * t->sum_steps);
   work_count(work, CPU_SPILLED_POINTERS, most(t->pointers - POINTER_REGISTERS, 0) * t->sum_steps);
@@ -256,7 +256,11 @@ static void offer_lanes(Model *model, Body *body, int lanes) {
                            : has_transposed_load(body) ? for_squares
                                                        : plain;
   TileSize sizes[] = {single_point(), whole_narrow_axes(stage)};
-  if (lanes > UINT8_MAX || lanes >= 2 * stage_extent(stage, stage->lane)) return;
+  // A definition that is shorter than its vector cannot shift inwards, and would be all tail.
+  double extent = stage_extent(stage, stage->lane);
+  if (lanes > UINT8_MAX ||
+      (stage->ir_stage && stage->ir_stage->index ? lanes >= 2 * extent : lanes > extent))
+    return;
   for (int i = 0; i < COUNT_OF(sizes); i++) {
     bool is_new = !i;
     for (int a = 0; a < MAX_DIMENSIONS; a++) is_new |= sizes[i].along[a] > 1;

@@ -234,6 +234,9 @@ bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   count_own_stage(&t);
   reg_tile->registers = BASE_REGISTERS + t.sums + least(t.loaded / 2, MOST_REGISTERS / 2.0);
   reg_tile->values += t.sums;
+  each_axis (a, body->ragged & first_axes(MAX_DIMENSIONS))
+    count(&t, GPU_RAGGED,
+          reg_tile->instructions / gpu->rates.instructions * log2(reg_tile->size[a]));
   count(&t, GPU_LONG_CODE,
         reg_tile->instructions / gpu->rates.instructions *
             log2(most(reg_tile->length / SHORT_CODE, 1)));

@@ -2,86 +2,87 @@
 // Weights are in cycles. tests/corpus/corpus.py rewrites the last column, and keeps it near the
 // guess where timings say little. Bytes are counted in the cycles that the device's rates give
 // them.
-WEIGHT(OVERLAP, SERIAL, 0.5, 0.446)
+WEIGHT(OVERLAP, SERIAL, 0.5, 0.384)
 
 // Vector instructions, by OperationKind.
-WEIGHT(FLOAT, ISSUE, 0.5, 0.57)
-WEIGHT(INTEGER, ISSUE, 0.5, 0.623)
-WEIGHT(CONVERT, ISSUE, 0.6, 1.17)
-WEIGHT(DIVIDE, ISSUE, 8, 12.8)
-WEIGHT(MATH, ISSUE, 0.5, 0.711)
+WEIGHT(FLOAT, ISSUE, 0.5, 0.574)
+WEIGHT(INTEGER, ISSUE, 0.5, 0.65)
+WEIGHT(CONVERT, ISSUE, 0.6, 1.22)
+WEIGHT(DIVIDE, ISSUE, 8, 12.5)
+WEIGHT(MATH, ISSUE, 0.5, 0.701)
 
 // Other instructions.
-WEIGHT(SCALAR, ISSUE, 0.35, 0.342)
-WEIGHT(SHUFFLES, ISSUE, 1, 1.46)
-WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.54)
+WEIGHT(SCALAR, ISSUE, 0.35, 0.347)
+WEIGHT(SHUFFLES, ISSUE, 1, 1.43)
+WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.57)
 WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)      // Registers of a table that is permuted,
-WEIGHT(WINDOWS, ISSUE, 3, 1.23)           // and of a stretch of a row, with the work to find it.
-WEIGHT(GATHERED, ISSUE, 1, 0.797)         // Lanes.
-WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.59) // Lanes of under 32 bits.
-WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.9)    // More for each lane that has a guard.
-WEIGHT(SCATTERED, ISSUE, 2, 2.01)         // Lanes.
-WEIGHT(ITERATIONS, ISSUE, 0.7, 0.699)     // Of any loop.
-WEIGHT(ROWS, ISSUE, 12, 9.38)             // Starts of a loop along the lanes.
-WEIGHT(CALLS, ISSUE, 70, 57.6)            // Starts of a stage's loops.
-WEIGHT(TASKS, ISSUE, 200, 146)
-WEIGHT(STALLS, ISSUE, 1, 1.91)   // Cycles in which a step waits for the one before.
-WEIGHT(RAGGED, ISSUE, 0.3, 0.3)  // Instructions in loops whose lanes end apart.
-WEIGHT(BRANCHES, ISSUE, 3, 3.19) // Steps whose guard depends on data.
-WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.5)
-WEIGHT(SPILLED_POINTERS, ISSUE, 1, 1.12)
-WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.151)
+WEIGHT(WINDOWS, ISSUE, 3, 1.22)           // and of a stretch of a row, with the work to find it.
+WEIGHT(GATHERED, ISSUE, 1, 0.804)         // Lanes.
+WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.57) // Lanes of under 32 bits.
+WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.86)   // More for each lane that has a guard.
+WEIGHT(SCATTERED, ISSUE, 2, 2.02)         // Lanes.
+WEIGHT(ITERATIONS, ISSUE, 0.7, 0.703)     // Of any loop.
+WEIGHT(ROWS, ISSUE, 12, 8.91)             // Starts of a loop along the lanes.
+WEIGHT(CALLS, ISSUE, 70, 54.8)            // Starts of a stage's loops.
+WEIGHT(TASKS, ISSUE, 200, 141)
+WEIGHT(STALLS, ISSUE, 1, 1.9)     // Cycles in which a step waits for the one before.
+WEIGHT(RAGGED, ISSUE, 0.3, 0.103) // Instructions in loops whose lanes end apart.
+WEIGHT(BRANCHES, ISSUE, 3, 3.17)  // Steps whose guard depends on data.
+WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.51)
+WEIGHT(SPILLED_POINTERS, ISSUE, 1, 1.08)
+WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.149)
 WEIGHT(LONG_CODE, ISSUE, 0.15, 0.151) // Instructions in a loop too long for the decoder's cache.
-WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.621)  // Instructions at an image's edge,
-WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.364)  // and in a guarded tail.
-WEIGHT(TAIL_LANES, ISSUE, 3, 1.29)
-WEIGHT(EDGE_LOADS, ISSUE, 8, 10.8)
-WEIGHT(EDGE_PERMUTES, ISSUE, 15, 19.4) // Those that are strided or wrapped,
-WEIGHT(EDGE_LANES, ISSUE, 2, 2.01)     // and lanes of those that are gathered.
+WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.64)   // Instructions at an image's edge,
+WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.344)  // and in a guarded tail.
+WEIGHT(TAIL_LANES, ISSUE, 3, 1.27)
+WEIGHT(EDGE_LOADS, ISSUE, 8, 11.1)
+WEIGHT(EDGE_PERMUTES, ISSUE, 15, 19.2) // Those that are strided or wrapped,
+WEIGHT(EDGE_LANES, ISSUE, 2, 2.02)     // and lanes of those that are gathered.
 
 // Loads and stores, in vectors.
-WEIGHT(LOADS, ACCESSES, 0.6, 1.36)
+WEIGHT(LOADS, ACCESSES, 0.6, 1.65)
 // At several offsets along a row, so that most cross a cache line.
-WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.41)
-WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.775)
-WEIGHT(STORES, ACCESSES, 1.3, 0.846)
+WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.44)
+WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.799)
+WEIGHT(STORES, ACCESSES, 1.3, 0.908)
 
 // Traffic, as one core sees it.
-WEIGHT(REREAD, CACHE, 1, 0.702)      // Bytes that a loop reads again, from beyond the first cache.
-WEIGHT(REREAD_FAR, CACHE, 1, 0.557)  // And from beyond the second.
-WEIGHT(MEMBER_BYTES, CACHE, 1, 3.94) // A tile's own values that overflow the first cache.
-WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2.43)
-WEIGHT(READ_NEAR, CACHE, 1, 1.09)    // From a buffer that fits the second cache,
-WEIGHT(READ_SHARED, CACHE, 1, 0.562) // the third,
-WEIGHT(READ_FAR, CACHE, 1, 1.9)      // or neither.
-WEIGHT(WRITTEN, CACHE, 1.3, 1.13)
-WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.84)
-WEIGHT(JUMPS, CACHE, 40, 12.1) // Rows that start somewhere new in a large buffer.
-WEIGHT(WRITTEN_JUMPS, CACHE, 40, 11.8)
-WEIGHT(RUN_STARTS, CACHE, 0.5, 0.209)   // Bytes too early in those for the core to foresee.
-WEIGHT(PREFETCHED, CACHE, 0.8, 0.79)    // Bytes of rows that are loaded ahead,
-WEIGHT(PREFETCHES, ISSUE, 1.5, 1.48)    // and their lines.
-WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.192) // Bytes of rows that are not.
-WEIGHT(PHASED, ISSUE, 0.3, 0.159)       // Bytes that move in only some of a tile's stages.
-WEIGHT(STREAMS, CACHE, 3, 2.66)         // Accesses to more rows at once than a core can prefetch.
-WEIGHT(ROW_LANES, CACHE, 1, 0.74)       // Lanes that each take another row of a large buffer.
+WEIGHT(REREAD, CACHE, 1, 0.784)      // Bytes that a loop reads again, from beyond the first cache.
+WEIGHT(REREAD_FAR, CACHE, 1, 0.547)  // And from beyond the second.
+WEIGHT(MEMBER_BYTES, CACHE, 1, 4.28) // A tile's own values that overflow the first cache.
+WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2.51)
+WEIGHT(READ_NEAR, CACHE, 1, 1.06)    // From a buffer that fits the second cache,
+WEIGHT(READ_SHARED, CACHE, 1, 0.501) // the third,
+WEIGHT(READ_FAR, CACHE, 1, 1.92)     // or neither.
+WEIGHT(WRITTEN, CACHE, 1.3, 1.1)
+WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.88)
+WEIGHT(JUMPS, CACHE, 40, 11.7) // Rows that start somewhere new in a large buffer.
+WEIGHT(WRITTEN_JUMPS, CACHE, 40, 10.7)
+WEIGHT(RUN_STARTS, CACHE, 0.5, 0.197)   // Bytes too early in those for the core to foresee.
+WEIGHT(PREFETCHED, CACHE, 0.8, 0.747)   // Bytes of rows that are loaded ahead,
+WEIGHT(PREFETCHES, ISSUE, 1.5, 1.51)    // and their lines.
+WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.183) // Bytes of rows that are not.
+WEIGHT(PHASED, ISSUE, 0.3, 0.166)       // Bytes that move in only some of a tile's stages.
+WEIGHT(STREAMS, CACHE, 3, 2.58)         // Accesses to more rows at once than a core can prefetch.
+WEIGHT(ROW_LANES, CACHE, 1, 0.764)      // Lanes that each take another row of a large buffer.
 // Accesses to more rows than a cache set holds, that all fall in one.
-WEIGHT(ALIASED, ISSUE, 4, 1.94)
-WEIGHT(MISSES, CACHE, 1.5, 4.58)    // Scattered accesses beyond the first cache.
-WEIGHT(BANDWIDTH, MEMORY, 1, 0.511) // Bytes of all cores together.
+WEIGHT(ALIASED, ISSUE, 4, 1.93)
+WEIGHT(MISSES, CACHE, 1.5, 4.61)    // Scattered accesses beyond the first cache.
+WEIGHT(BANDWIDTH, MEMORY, 1, 0.672) // Bytes of all cores together.
 
 // Scans, reductions and contractions.
-WEIGHT(SCAN_VECTORS, ISSUE, 6, 9.08) // Vectors that are scanned along their lanes.
-WEIGHT(FOLD_LINES, ISSUE, 60, 149)
-WEIGHT(PRODUCTS, ISSUE, 1.25, 1.59) // Cycles of the device's best instruction.
-WEIGHT(PACKED, ISSUE, 0.3, 3.56)    // Elements of operands.
+WEIGHT(SCAN_VECTORS, ISSUE, 6, 8.53) // Vectors that are scanned along their lanes.
+WEIGHT(FOLD_LINES, ISSUE, 60, 146)
+WEIGHT(PRODUCTS, ISSUE, 1.25, 1.57) // Cycles of the device's best instruction.
+WEIGHT(PACKED, ISSUE, 0.3, 3.62)    // Elements of operands.
 
 // For a whole group.
-WEIGHT(WAKE, SERIAL, 12000, 2.9e+04) // Of the thread pool.
+WEIGHT(WAKE, SERIAL, 12000, 2.82e+04) // Of the thread pool.
 WEIGHT(START, SERIAL, 300, 306)
 
 // Shares of a group's instructions, and traits of the whole.
-WEIGHT(TURNED, RISK, 0.1, 0.103) // Their lanes are not along the first long axis.
-WEIGHT(UNVECTORISED, RISK, 0.1, 0.143)
-WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0508)
-WEIGHT(MEMBERS, RISK, 0.03, 0.0381) // Their doublings.
+WEIGHT(TURNED, RISK, 0.1, 0.0978) // Their lanes are not along the first long axis.
+WEIGHT(UNVECTORISED, RISK, 0.1, 0.147)
+WEIGHT(HALF_VECTORS, RISK, 0.1, 0.05)
+WEIGHT(MEMBERS, RISK, 0.03, 0.0351)    // Their doublings.
+WEIGHT(SHORT_ROWS, RISK, 0.05, 0.0195) // Halvings of a tile's row below a page.
