@@ -97,28 +97,29 @@ def read_timings(text: str) -> Timings:
     return timings
 
 
-def recorded_path(device: str) -> Path:
-    return HERE / f"timings_{device}.txt.xz"
+def recorded_runs(device: str) -> list[Path]:
+    paths = HERE.glob(f"timings/{device}-*.txt.xz")
+    return sorted(paths, key=lambda path: (len(path.name), path.name))
 
 
-def read_recorded(device: str) -> Timings:
-    path = recorded_path(device)
-    return read_timings(lzma.decompress(path.read_bytes()).decode() if path.exists() else "")
+def read_run(path: Path) -> Timings:
+    return read_timings(lzma.decompress(path.read_bytes()).decode())
 
 
 def record(options: argparse.Namespace) -> None:
-    """Adds a run's timings, which replace earlier ones of the same plans."""
-    timings, allowed = read_recorded(options.device), sources(aside=False)
-    for name, new in read_timings(options.results.read_text()).items():
-        if name not in allowed:
-            sys.exit(f"{name} is not among the pipelines that weights may be fitted to")
-        timings[name] = list({t.plan: t for t in timings[name] + new if t.plan}.values())
+    """Keeps a run's timings for the fit."""
+    timings, allowed = read_timings(options.results.read_text()), sources(aside=False)
+    for name in timings.keys() - allowed.keys():
+        sys.exit(f"{name} is not among the pipelines that weights may be fitted to")
     lines = [
         f"{name}\t{t.microseconds:g}\t{t.kind}\t{t.plan}\n"
         for name in sorted(timings)
         for t in timings[name]
+        if t.plan
     ]
-    recorded_path(options.device).write_bytes(lzma.compress("".join(lines).encode()))
+    last = max((int(re.findall(r"\d+", p.name)[0]) for p in recorded_runs(options.device)), default=0)
+    path = HERE / "timings" / f"{options.device}-{last + 1}.txt.xz"
+    path.write_bytes(lzma.compress("".join(lines).encode()))
 
 
 def read_model(options: argparse.Namespace) -> Model:
@@ -134,32 +135,42 @@ def read_model(options: argparse.Namespace) -> Model:
     )
 
 
-def count(options: argparse.Namespace, timings: dict[tuple[str, str], list[Timing]]) -> Data:
-    """Has the compiler count the work in each plan. The keys are a pipeline and a device."""
+@dataclass
+class Trial:
+    """One pipeline's timings in one run."""
+
+    name: str
+    device: str
+    run: int
+    timings: list[Timing]
+
+
+def count(options: argparse.Namespace, trials: list[Trial]) -> Data:
+    """Has the compiler count the work in each plan."""
     paths = sources(aside=False)
     counts, owners, pipelines, nanoseconds = [], [], [], []
 
-    def count_plans(key: tuple[str, str]) -> list[str]:
-        plans = "".join(t.plan + "\n" for t in timings[key])
-        return candidates(options, "count", paths[key[0]], TARGETS[key[1]], text=plans)
+    def count_plans(trial: Trial) -> list[str]:
+        plans = "".join(t.plan + "\n" for t in trial.timings)
+        return candidates(options, "count", paths[trial.name], TARGETS[trial.device], text=plans)
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        for number, (rows, lines) in enumerate(zip(timings.values(), pool.map(count_plans, timings))):
-            for timing, line in zip(rows, lines):
+        for number, (trial, lines) in enumerate(zip(trials, pool.map(count_plans, trials))):
+            for timing, line in zip(trial.timings, lines):
                 for group in line.split("\t")[3:]:
-                    runs, *work = map(float, group.split()[1:])
-                    counts.append(runs * np.array(work))
+                    repeats, *work = map(float, group.split()[1:])
+                    counts.append(repeats * np.array(work))
                     owners.append(len(pipelines))
                 pipelines.append(number)
                 nanoseconds.append(1000 * timing.microseconds)
-    is_other = np.array([device != options.device for _, device in timings])[pipelines]
-    return Data(np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds), is_other)
+    runs = np.array([trial.run for trial in trials])[pipelines]
+    return Data(np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds), runs)
 
 
 def subset(data: Data, kept: "np.typing.NDArray[np.bool_]") -> Data:
     rows = kept[data.owners]
     owners = (np.cumsum(kept) - 1)[data.owners[rows]]
-    return Data(data.counts[rows], owners, data.pipelines[kept], data.nanoseconds[kept], data.is_other[kept])
+    return Data(data.counts[rows], owners, data.pipelines[kept], data.nanoseconds[kept], data.runs[kept])
 
 
 def print_ranking(label: str, names: list[str], times: "np.typing.NDArray[np.float64]", data: Data) -> list[str]:
@@ -190,17 +201,18 @@ def write_weights(device: str, model: Model) -> None:
 def fit_weights(options: argparse.Namespace) -> None:
     if options.device not in FITTED:
         sys.exit("the weights of a core are those of a CPU")
-    timings = {
-        (name, device): rows
-        for device in FITTED[options.device]
-        for name, rows in read_recorded(device).items()
+    runs = [(device, path) for device in FITTED[options.device] for path in recorded_runs(device)]
+    trials = [
+        Trial(name, device, run, timings)
+        for run, (device, path) in enumerate(runs)
+        for name, timings in read_run(path).items()
         if re.search(options.only, name)
-    }
-    names = [f"{name} on {device}" for name, device in timings]
-    # A pipeline is left out on all devices at once.
-    folds = np.array([hashlib.sha256(name.encode()).digest()[1] % FOLDS for name, _ in timings])
-    model, data = read_model(options), count(options, timings)
-    print(f"{len(data.nanoseconds)} schedules of {len({name for name, _ in timings})} pipelines")
+    ]
+    names = [f"{t.name} in {runs[t.run][1].name.split('.')[0]}" for t in trials]
+    # A pipeline is left out of all runs at once.
+    folds = np.array([hashlib.sha256(t.name.encode()).digest()[1] % FOLDS for t in trials])
+    model, data = read_model(options), count(options, trials)
+    print(f"{len(data.nanoseconds)} schedules of {len({t.name for t in trials})} pipelines")
     print_ranking("As compiled", names, predict(model, model.weights, data)[0], data)
     unseen = np.zeros(len(data.nanoseconds))
     for fold in range(FOLDS):

@@ -23,7 +23,7 @@ def test_nothing_is_fitted_to_what_is_set_aside():
     aside = corpus.sources(aside=True)
     assert len(aside) >= 33 and len(aside) + len(corpus.sources(aside=False)) >= 100
     for device in corpus.TARGETS:
-        recorded = corpus.read_recorded(device)
+        recorded = {name for run in corpus.recorded_runs(device) for name in corpus.read_run(run)}
         assert len(recorded) > 66 and not set(recorded) & set(aside)
     Path("results").write_text(f"{next(iter(aside))}\t10\tauto\tdst=0\n")
     said = tap.run(sys.executable, corpus.__file__, "cpu", "record", "results", code=1)
@@ -35,7 +35,7 @@ def test_the_fit_finds_weights_that_made_the_timings():
     truth = np.array([0.5, 3, 0.4, 2, 1])
     model = fit.Model(list("abcde"), np.array([0, 1, 1, 2, 0]), np.ones(5) * 0.9, truth, 2)
     counts = random.lognormal(12, 1.5, (600, 5)) * [0, 1, 1, 1, 1]
-    data = fit.Data(counts, np.arange(600), np.arange(600) // 10, np.ones(600), np.zeros(600, bool))
+    data = fit.Data(counts, np.arange(600), np.arange(600) // 10, np.ones(600), np.zeros(600, int))
     data.nanoseconds = fit.predict(model, truth, data)[0]
     assert np.allclose(fit.fit(model, data), truth, rtol=0.05)
 

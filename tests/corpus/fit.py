@@ -13,8 +13,6 @@ SERIAL, RISK = 0, 6  # As in Resource.
 COMMON_ERROR = 0.35
 # The pull of each weight's logarithm towards its guess.
 PULL = 0.35
-# How much the other processor's timings count.
-OTHER_SHARE = 0.5
 # Errors beyond this, as a logarithm, count in proportion rather than squared.
 OUTLIER = 0.15
 
@@ -37,8 +35,7 @@ class Data:
     owners: Integers
     pipelines: Integers
     nanoseconds: Floats
-    # From another make of processor, whose overall speed the weights are not to follow.
-    is_other: NDArray[np.bool_]
+    runs: Integers  # The weights follow the first one's overall speed, as machines differ in that.
 
 
 def predict(model: Model, weights: Floats, data: Data) -> tuple[Floats, Floats]:
@@ -83,9 +80,9 @@ def fit(model: Model, data: Data, rounds: int = 60) -> Floats:
         shares = 1 / np.minimum(measured, times / least_of_each(times, data.pipelines))
         shares *= 10 / np.bincount(data.pipelines, shares)[data.pipelines]
         both = np.column_stack([np.log(times / data.nanoseconds), slopes / times[:, None]])
-        if data.is_other.any():
-            both[data.is_other] -= np.average(both[data.is_other], 0, shares[data.is_other])
-            shares[data.is_other] *= OTHER_SHARE
+        for run in set(data.runs) - {0}:
+            rows = data.runs == run
+            both[rows] -= np.average(both[rows], 0, shares[rows])
         both = centred(both, shares, data.pipelines)
         errors, slopes = both[:, 0], both[:, 1:]
         shares *= np.minimum(1, OUTLIER / np.maximum(abs(errors), 1e-9))
