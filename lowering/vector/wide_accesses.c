@@ -261,10 +261,26 @@ static Stmt *without_produce_nodes(void *data, Stmt *s) {
                                  : stmt_map_children(data, s, without_produce_nodes, data);
 }
 
+// What a branch reads again of its condition gets the same loads, so that it is computed once.
+static Stmt *widen_condition(Widener *w, Stmt *branch) {
+  Ir *ir = w->k->ir;
+  ExprList nodes = {0};
+  w->present = (Map){0};
+  expr_collect(ir, stmt_expr(branch, 0), HAS_LOAD, &w->present, &nodes);
+  Rewrite rewrite = {ir, widen_load, w, HAS_LOAD};
+  Map widened = {0};
+  vec_each (e, nodes) {
+    Expr wide = (*e)->op == OP_LOAD ? rewrite_expr(&rewrite, *e) : *e;
+    if (wide != *e) ir_put(ir, &widened, *e, wide);
+  }
+  return widened.count ? substitute_stmt(ir, branch, &widened) : branch;
+}
+
 static Stmt *visit(void *data, Stmt *s) {
-  const Widener *w = data;
+  Widener *w = data;
   Ir *ir = w->k->ir;
   if (s->kind == STMT_VERSIONS) s = stmt_if(ir, stmt_expr(s, 0), stmt_body(s), stmt_else(s));
+  if (s->kind == STMT_IF && stmt_expr(s, 0)->has & HAS_LOAD) s = widen_condition(w, s);
   return map_straight_runs(ir, s, widen_run, visit, data);
 }
 

@@ -123,7 +123,8 @@ static int build(Arena *arena, Request common, const char *folder, char **kinds)
     request.variation = *plan ? &variation : NULL;
     if (count && *plan) request.adjust = keep_first_versions;
     request.function = arena_format(arena, "candidate_%d", count);
-    request.outputs = OUTPUT_BIT(count ? OUTPUT_LOADABLE : OUTPUT_STATIC_LIBRARY);
+    request.outputs =
+        OUTPUT_BIT(count ? OUTPUT_LOADABLE : OUTPUT_STATIC_LIBRARY) | OUTPUT_BIT(OUTPUT_SCHEDULE);
     Compilation *c = compile(&request);
     Text problem = {arena};
     if (c && c->status == STATUS_OK && outputs_save(c, folder, NULL, &problem)) {

@@ -13,7 +13,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { MOST_CANDIDATES = 256 };
+enum { MOST_CANDIDATES = 256, ROUNDS = 3 };
+static const double WARMING_SECONDS = 0.03;
 
 typedef int Entry(void **);
 typedef const struct halide_filter_metadata_t *Metadata(void);
@@ -66,11 +67,12 @@ int main(int argc, char **argv) {
   puts("ready");
   fflush(stdout);
   getchar();
-  // Two rounds, as other work on the machine comes and goes.
-  double times[MOST_CANDIDATES], best = INFINITY, seconds = strtod(argv[2], NULL) / 2;
-  for (int round = 0; round < 2; round++) {
+  // Several rounds, as other work on the machine comes and goes, and cores take a while to wake.
+  double times[MOST_CANDIDATES], best = INFINITY, seconds = strtod(argv[2], NULL) / ROUNDS;
+  if (!problems[0]) bench_time(&bench, entries[0], WARMING_SECONDS, INFINITY);
+  for (int round = 0; round < ROUNDS; round++) {
     for (int i = 0; i < count; i++) {
-      if (problems[i] || (round && times[i] > 3 * best)) continue;
+      if (problems[i] || (round && times[i] > 3 * best && times[i] > 1e6 * seconds)) continue;
       double time = bench_time(&bench, entries[i], seconds, best);
       if (time < 0) problems[i] = "the call failed";
       times[i] = round ? fmin(times[i], time) : time;
