@@ -158,6 +158,8 @@ static void expand(Model *model, Body *body, int at) {
     each_axis (a, overs) {
       in.bound[a] = (Index){.offsets = stage->box[a], .dynamic = stage->dynamic[a]};
       want_short_loop(body, stage, (int)a);
+      body->has_typical_loops |=
+          node->is_unrolled && stage->dynamic[a] && stage_extent(stage, a) > NARROW;
     }
     Axes loops = node->is_unrolled ? 0 : add_loops(body, &in, overs);
     double steps = box_volume(stage->box, overs);

@@ -85,6 +85,7 @@ typedef struct Body {
   Vec(Footprint) footprints;
   Vec(Footprint) invariants; // Each as if it were an inlined function of its own.
   const Device *device;
+  bool has_typical_loops; // Some inlined loop is unrolled only in the version for typical sizes.
   bool has_loops, has_staged_operands, prints, is_too_large;
   Dynamic wanted;                      // The facts that make its code better.
   Vec(const RegisterTile *) reg_tiles; // Those worth trying.

@@ -219,16 +219,34 @@ static void specialize_for(ScheduleBuilder *builder, Dynamic wanted) {
     builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {conditions[i]}});
 }
 
-void write_versions(ScheduleBuilder *builder, const Group *group) {
+static Dynamic facts_of_group(const Graph *graph, const Group *group) {
   Dynamic wanted = facts_for(&group->root);
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     // Shared memory must have a known size.
-    if (target_has_gpu(builder->graph->target) && !(m->dynamic & DYNAMIC_OTHER))
-      wanted |= m->dynamic;
+    if (target_has_gpu(graph->target) && !(m->dynamic & DYNAMIC_OTHER)) wanted |= m->dynamic;
     for (int k = 0; k < m->node->stages.count; k++) wanted |= facts_for(&m->loops[k]);
   }
+  return wanted;
+}
+
+void write_versions(ScheduleBuilder *builder, const Group *group) {
   write_packed_versions(builder, group);
-  specialize_for(builder, wanted);
+  specialize_for(builder, facts_of_group(builder->graph, group));
+}
+
+ScheduleBuilder in_typical_version(ScheduleBuilder *builder, const Group *group,
+                                   const Loops *loops) {
+  const Graph *graph = builder->graph;
+  Expr conditions[MAX_VERSIONS];
+  if (loops == &group->root || !loops->body->has_typical_loops ||
+      builder->stage->specializations.count ||
+      !version_conditions(graph->ir, &graph->rules->versions, facts_of_group(graph, group),
+                          conditions))
+    return *builder;
+  builder->reason = "With other sizes its sums are loops, and copies of those would be long.";
+  const Directive *version =
+      builder_apply(builder, (Directive){DIRECTIVE_SPECIALIZE, .values = {conditions[0]}});
+  return (ScheduleBuilder){graph, builder->stage, .version = version};
 }
 
 void write_given_versions(Model *model, StageNode *stage) {

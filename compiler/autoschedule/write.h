@@ -58,6 +58,10 @@ void write_alignment(ScheduleBuilder *builder, const Loops *loops);
 void write_versions(ScheduleBuilder *builder, const Group *group);
 // Likewise a stage whose loops a strategy has scheduled.
 void write_given_versions(Model *model, StageNode *stage);
+// Where a member's unrolling should go, after its other directives: into the version for typical
+// sizes, if only those unroll what is inlined into it.
+ScheduleBuilder in_typical_version(ScheduleBuilder *builder, const Group *group,
+                                   const Loops *loops);
 
 // channels.c
 typedef struct ChannelVersions {

@@ -73,9 +73,14 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
   for (int i = 0; i < COUNT_OF(all); i++) names_join(&order, all[i]);
   builder_reorder(builder, &order);
   builder_mark(builder, DIRECTIVE_VECTORIZE, &vector);
-  builder_mark(builder, DIRECTIVE_UNROLL, &unrolled);
-  unroll_steps(builder, group, loops, &inner);
   builder_mark(builder, DIRECTIVE_GPU_THREADS, threads);
+  // An update's sums may be in registers, which need constant indices.
+  bool is_update = builder->stage->func->stages.count > 1;
+  if (is_update) builder_mark(builder, DIRECTIVE_UNROLL, &unrolled);
+  if (!inner.count && (is_update || !unrolled.count)) return;
+  ScheduleBuilder typical = in_typical_version(builder, group, loops);
+  if (!is_update) builder_mark(&typical, DIRECTIVE_UNROLL, &unrolled);
+  unroll_steps(&typical, group, loops, &inner);
 }
 
 // The lane, then the threads' rows, then the rest.
