@@ -438,6 +438,13 @@ static void choose_host(Chooser *c, const StageNode *product) {
     commit(c, &best);
 }
 
+// A few taps of one function, with weights that will be constants.
+static bool is_stencil(const StageNode *stage) {
+  int sources = 0;
+  vec_each (read, stage->reads) sources += read->node != stage->node && !read->node->is_formula;
+  return stage->node->is_short && sources == 1;
+}
+
 bool choose_contractions(const Graph *graph, Rules *rules) {
   Ir *ir = graph->ir;
   Chooser c = {graph, rules};
@@ -454,7 +461,8 @@ bool choose_contractions(const Graph *graph, Rules *rules) {
     vec_each (stage, graph->nodes.items[i]->stages) {
       Factors factors;
       if (stage->ir_stage && !stage->is_scheduled && !map_get(&c.taken, stage->node->func) &&
-          product_factors(&(Expansion){ir, &c.stored}, stage->ir_stage, &factors))
+          product_factors(&(Expansion){ir, &c.stored}, stage->ir_stage, &factors) &&
+          !is_stencil(stage))
         choose_host(&c, stage);
     }
   }
