@@ -54,7 +54,7 @@ double access_stride(const Access *access, int axis) {
   return stride;
 }
 
-double footprint_points(const Footprint *footprint, const uint8_t *size, int axes) {
+static double distinct_points(const Footprint *footprint, const uint8_t *size, int axes) {
   const Access *access = &footprint->access;
   double with_repeats = access->taps, box = 1, offsets = 1;
   bool has_table = false;
@@ -70,8 +70,13 @@ double footprint_points(const Footprint *footprint, const uint8_t *size, int axe
            remainder = index->periodic ? access->taps : INFINITY;
     for (int i = 0; i < index->count; i++) {
       int axis = index->terms[i].axis;
-      if (AXIS(axis) & own)
-        extent += floor(fabsf(index->terms[i].factor) * (size[axis] - 1) + 1e-3);
+      double factor = fabsf(index->terms[i].factor), points = AXIS(axis) & own ? size[axis] : 1;
+      // Unless a tile covers whole periods, x / 4 and (x + 1) / 4 are different points.
+      if (index->periodic & AXIS(axis) && factor < 1 && factor > 0 &&
+          fmod(points, round(1 / factor)) != 0)
+        extent = (extent - 1) / factor + points;
+      else
+        extent += floor(factor * (points - 1) + 1e-3);
     }
     each_axis (a, index->periodic & own) remainder *= size[a];
     // Shifts from a table, such as the heights of a disc, differ little from tap to tap.
@@ -80,6 +85,14 @@ double footprint_points(const Footprint *footprint, const uint8_t *size, int axe
   }
   if (has_table) box *= most(access->taps / offsets, 1);
   return least(with_repeats, box) * footprint->nests;
+}
+
+double footprint_points(const Footprint *footprint, const uint8_t *size, int axes) {
+  double points = distinct_points(footprint, size, axes);
+  // Unrolled copies each run its loops, even where those find the same value.
+  Axes own = first_axes(axes < MAX_DIMENSIONS ? axes : MAX_DIMENSIONS);
+  each_axis (a, footprint->own_loops ? own & ~footprint->access.axes : 0) points *= size[a];
+  return points;
 }
 
 Axes moving_loops(const Body *body, const Footprint *footprint) {

@@ -13,8 +13,10 @@ enum {
   FIRST_EFFORT = 12000000,
   LATER_EFFORT = 2500000,
   STRATEGIES_EFFORT = 30000000,
-  NODE_EFFORT = 1500
+  NODE_EFFORT = 1500,
+  BYTES_PER_EFFORT = 4
 };
+enum { MANY_FUNCTIONS = 40 }; // Past these, the budget for code grows with their root.
 
 // The model knows less about strategies than the rules that suggest them, so another must gain
 // this, or the second if the model only roughly counts its work.
@@ -85,7 +87,8 @@ static Model start_model(Scheduler *s, Graph *graph) {
   vec_each (node, graph->nodes)
     stored += !(*node)->is_pointwise && !(*node)->copy_for && (*node)->stages.count &&
               (*node)->func->kind != FUNC_REDUCTION;
-  model.longest = machine->code_budget / most(stored, machine->least_shares);
+  model.code_budget = machine->code_budget * sqrt(most(stored / (double)MANY_FUNCTIONS, 1));
+  model.longest = model.code_budget / most(stored, machine->least_shares);
   return model;
 }
 
@@ -96,7 +99,10 @@ static void release_scratch(Scheduler *s) {
 
 // `start` has the strategies to take, and where to start the search from.
 static Attempt attempt(Scheduler *s, const Plan *start) {
+  size_t before = s->ir->arena.total;
   Graph *graph = apply_strategies(s, start);
+  // What the strategies look at stays in memory.
+  s->effort += (int64_t)(s->ir->arena.total - before) / BYTES_PER_EFFORT;
   Model model = start_model(s, graph);
   Attempt result = {0};
   vec_each (option, graph->rules->options) {

@@ -109,6 +109,9 @@ static void add_reads(Model *model, Body *body, const Instance *in) {
       body->wanted |= index[d].scales;
       note_period(body, &index[d]);
     }
+    body->hides_constants |= read->node->is_formula && read->node->is_unrolled &&
+                             read->node->place != PLACE_INLINE && !access.axes &&
+                             type_is_integer(read->node->func->types.items[0]);
     bool is_load = read->node->place != PLACE_INLINE || read->node->order >= stage->node->order;
     add_footprint(model, body, (Footprint){access, in->loops, in->nests, edge, is_load});
   }

@@ -22,7 +22,7 @@ static bool has_channel_versions(const Group *group) {
 
 static ChannelVersions open_versions(ScheduleBuilder *builder) {
   ChannelVersions versions = {0};
-  Estimator e = {builder->graph->ir, builder->graph->pipeline};
+  Estimator e = {builder->graph->ir, builder->graph->pipeline, &builder->graph->rules->guesses};
   for (int channels = 2; channels <= NARROW; channels++) {
     Expr condition = channels_condition(&e, channels);
     if (!condition) continue;
@@ -41,7 +41,7 @@ ChannelVersions open_channel_versions(ScheduleBuilder *builder, const Group *gro
 }
 
 void write_packed_versions(ScheduleBuilder *builder, const Group *group) {
-  Estimator e = {builder->graph->ir, builder->graph->pipeline};
+  Estimator e = {builder->graph->ir, builder->graph->pipeline, &builder->graph->rules->guesses};
   bool touches = false;
   vec_each (import, group->imports)
     touches |= node_is_argument(import->node) && may_be_channels(&e, import->node->func);

@@ -90,7 +90,7 @@ static double steps_of(const Chooser *c, const Stage *stage) {
 
 static double points_in(const Chooser *c, const Choice *choice, ModeGroup group) {
   const Contraction *found = &choice->contraction;
-  Estimator e = {c->graph->ir, c->graph->pipeline};
+  Estimator e = {c->graph->ir, c->graph->pipeline, &c->rules->guesses};
   double points = 1;
   for (int d = 0; d < choice->host->node->dimensions; d++) {
     double extent = stage_extent(choice->host, d);
@@ -445,6 +445,12 @@ static bool is_stencil(const StageNode *stage) {
   return stage->node->is_short && sources == 1;
 }
 
+// Without instructions for its factors only a chain gains, and a convolution is none.
+static bool may_gain(const Graph *graph, const StageNode *stage, const Factors *factors) {
+  Type type = factors->values[!type_equal(factors->values[0]->type, TYPE_F32)]->type;
+  return device_contracts(target_device(graph->target), type) || stage->ir_stage->over.count == 1;
+}
+
 bool choose_contractions(const Graph *graph, Rules *rules) {
   Ir *ir = graph->ir;
   Chooser c = {graph, rules};
@@ -462,7 +468,7 @@ bool choose_contractions(const Graph *graph, Rules *rules) {
       Factors factors;
       if (stage->ir_stage && !stage->is_scheduled && !map_get(&c.taken, stage->node->func) &&
           product_factors(&(Expansion){ir, &c.stored}, stage->ir_stage, &factors) &&
-          !is_stencil(stage))
+          !is_stencil(stage) && may_gain(graph, stage, &factors))
         choose_host(&c, stage);
     }
   }

@@ -95,7 +95,6 @@ static void count_loops(Group *group, const Loops *loops, const Span *box, doubl
     work_count(&group->work, cover_features[f], calls * counts[f]);
   work_count(&group->work, CPU_CALLS, calls);
   group->length += loops->reg_tile->length + STAGE_LENGTH;
-  if (loops->body->is_too_large) group->penalty *= 1e6;
 }
 
 // ---- Knobs

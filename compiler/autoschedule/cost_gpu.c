@@ -358,7 +358,8 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
   // Near an edge it has a second version, in which each load works out its own address.
   group->length += STAGE_LENGTH + reg_tile->length * (member && reg_tile->edge_loads == 0 ? 1 : 2) +
                    reg_tile->edge_length * EDGE_LOAD_LENGTH;
-  if (loops->body->is_too_large) group->penalty *= 1e6;
+
+  if (loops->body->hides_constants) group->penalty *= 2;
 }
 
 static double in_sectors(const Device *gpu, const Node *node, const Span *box, double points) {

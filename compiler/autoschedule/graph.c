@@ -77,7 +77,9 @@ static bool is_own_point(const Index *index) {
 static void add_need(const Access *access, const StageNode *reader) {
   Node *node = access->node;
   bool is_input = node->func->kind == FUNC_INPUT && !node->copy_for;
-  node->is_pointwise &= access->axes == first_axes(reader->axes);
+  // A copy starts out inlined, so its reader's pattern is what counts.
+  node->is_pointwise &= access->axes == first_axes(reader->axes) &&
+                        (!reader->node->copy_for || reader->node->is_pointwise);
   for (int d = 0; d < node->dimensions && !is_input; d++) {
     const Index *index = &access->index[d];
     Span s = index_span(index, reader->box);
@@ -187,6 +189,7 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
   int varying = stage_varying_loops(ir_stage);
   for (int i = varying; i < ir_stage->over.count; i++)
     if (is_window(&b->e, ir_stage, i)) varying = i + 1;
+  int picked = update_picked_loop(b->e.ir, ir_stage);
   stage->axes = capped_axis(stage->node->dimensions + ir_stage->over.count - 1) + 1;
   // A range may use the variables outside it.
   for (int i = ir_stage->over.count - 1; i >= 0; i--) {
@@ -194,6 +197,7 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
     int axis = capped_axis(stage->node->dimensions + i);
     stage->box[axis] = typical_range(&b->e, stage, i);
     stage->dynamic[axis] = dynamic_flags(&b->e, over->begin) | dynamic_flags(&b->e, over->end);
+    if (i == picked && i >= varying) stage->picked = AXIS(axis);
     if (i < varying) stage->dynamic[axis] |= DYNAMIC_OTHER;
     if (i < varying) stage->varying |= AXIS(axis);
     Expr decider = over_varies(over)               ? over->end
@@ -298,7 +302,9 @@ static double fixed_steps(Estimator *e, const Func *func) {
   double steps = 0;
   for (int k = 1; k < func->stages.count; k++) {
     double own = 1;
-    if (stage_varying_loops(func->stages.items[k])) return INFINITY;
+    if (stage_varying_loops(func->stages.items[k]) ||
+        update_picked_loop(e->ir, func->stages.items[k]) >= 0)
+      return INFINITY;
     vec_each (over, func->stages.items[k]->over) own *= span_extent(estimate_over(e, over));
     steps += own;
   }
@@ -407,8 +413,10 @@ static void add_node(Graph *graph, Node *node) {
 
 Graph graph_build(Ir *ir, Pipeline *pipeline, const Target *target, Rules *rules) {
   Graph graph = {ir, pipeline, target, .rules = rules};
-  GraphBuilder b = {
-      &graph, rules, {ir, pipeline, &rules->versions}, ir_array(ir, Node, pipeline->func_ids)};
+  GraphBuilder b = {&graph,
+                    rules,
+                    {ir, pipeline, &rules->guesses, &rules->versions},
+                    ir_array(ir, Node, pipeline->func_ids)};
   vec_each (func, pipeline->funcs) start_node(&b, *func);
   for (int i = pipeline->funcs.count - 1; i >= 0; i--)
     read_func(&b, &b.nodes[pipeline->funcs.items[i]->id]);

@@ -55,6 +55,7 @@ typedef struct Rules {
   Map given;     // From some of those to their Given.
   Map dense;     // From a function to the coordinate that should be innermost in storage.
   Map unbounded; // From find_unbounded.
+  Map guesses;   // From guess_sizes.
   const Variation *variation;
   const Plan *plan; // The strategies to take, where it has them.
   Vec(Option) options;
@@ -126,6 +127,7 @@ typedef struct StageNode {
   // Ordered loops whose length varies. They stay innermost, and no directive names them.
   Axes varying;
   Axes ragged;      // The axes along which data decides those lengths.
+  Axes picked;      // As in update_picked_loop.
   Axes short_steps; // The innermost ordered loops, if they are constant and short enough to unroll.
   int staged_axis;  // The ordered one along which operands are staged for several steps at once,
   const char *step_name; // and the name of its loop.

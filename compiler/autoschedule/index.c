@@ -19,10 +19,15 @@ static double stated_extent(Estimator *e, const Shape *shape) {
   return shape->fixed_extent ? most(estimate_span(e, shape->fixed_extent).hi, 1) : 0;
 }
 
+const Guess *extent_guess(Estimator *e, const Func *buffer, int dimension) {
+  const Shape *shape = &buffer->shape[dimension];
+  return stated_extent(e, shape) > 0 ? NULL : map_get(e->guesses, shape->extent);
+}
+
 double estimate_extent(Estimator *e, const Func *buffer, int dimension) {
-  double stated = stated_extent(e, &buffer->shape[dimension]);
-  if (stated > 0) return least(stated, INT32_MAX);
-  return (double)guessed_extent(e->pipeline, buffer, dimension);
+  const Guess *guess = extent_guess(e, buffer, dimension);
+  return guess ? guess->value
+               : least(most(stated_extent(e, &buffer->shape[dimension]), 1), INT32_MAX);
 }
 
 static Span point(double value) { return (Span){value, value}; }
@@ -54,7 +59,10 @@ static Span span_of_symbol(Estimator *e, const Symbol *s) {
   Expr typical = s->role == ROLE_SCALAR ? typical_scalar_value(e->pipeline, s) : NULL;
   if (typical) return estimate_span(e, typical);
   switch (s->role) {
-  case ROLE_SCALAR: return point(type_is_integer(s->type) ? USUAL_INTEGER : 1);
+  case ROLE_SCALAR: {
+    const Guess *guess = map_get(e->guesses, s);
+    return point(guess ? guess->value : type_is_integer(s->type) ? USUAL_INTEGER : 1);
+  }
   case ROLE_MIN: return point(0);
   case ROLE_STRIDE: return point(1);
   case ROLE_EXTENT: return point(estimate_extent(e, s->func, s->dimension));

@@ -4,7 +4,7 @@
 #ifndef WEFT_COMPILER_AUTOSCHEDULE_INDEX_H
 #define WEFT_COMPILER_AUTOSCHEDULE_INDEX_H
 
-#include "ir/core/pipeline.h"
+#include "compiler/autoschedule/guesses.h"
 
 // A stage's axes are its coordinates, then its `over` variables, then the loops of reductions that
 // are inlined into it. Any beyond MAX_AXES are all treated as the last axis.
@@ -70,6 +70,7 @@ typedef struct Index {
 typedef struct Estimator {
   Ir *ir;
   const Pipeline *pipeline;
+  const Map *guesses;        // From guess_sizes.
   struct Versions *versions; // Null if no code is specialised.
   Map spans, indices, facts, overs, formulas;
 } Estimator;
@@ -77,6 +78,8 @@ typedef struct Estimator {
 // The values that `e` typically takes. Ends are infinite if nothing bounds it.
 Span estimate_span(Estimator *e, Expr x);
 double estimate_extent(Estimator *e, const Func *buffer, int dimension);
+// Null if the source says how long it is.
+const Guess *extent_guess(Estimator *e, const Func *buffer, int dimension);
 // Where data is likely to point along a dimension: inside the buffer or the boundary condition that
 // the function reads there. Ends are infinite if there is none.
 Span estimate_domain(Estimator *e, const Func *func, int dimension);

@@ -12,6 +12,7 @@ autoschedule_sources = files(
   'folds.c',
   'graph.c',
   'group.c',
+  'guesses.c',
   'index.c',
   'invariants.c',
   'layout.c',

@@ -86,6 +86,7 @@ typedef struct Body {
   Vec(Footprint) invariants; // Each as if it were an inlined function of its own.
   const Device *device;
   bool has_typical_loops; // Some inlined loop is unrolled only in the version for typical sizes.
+  bool hides_constants;   // It loads integers that would have been constants, and may be indices.
   bool has_loops, has_staged_operands, prints, is_too_large;
   Dynamic wanted;                      // The facts that make its code better.
   Vec(const RegisterTile *) reg_tiles; // Those worth trying.
@@ -162,7 +163,7 @@ typedef struct Machine {
   // Shapes the group as the knobs' values say, and counts its work.
   void (*count_group)(Model *model, Group *group, const int *knobs);
   void (*write_group)(const Graph *graph, const Group *group);
-  double code_budget; // Instructions in a whole pipeline, past which compiling takes too long.
+  double code_budget; // Instructions in a usual pipeline, past which compiling takes too long.
   int least_shares;   // One register tile gets at most this part of those.
 } Machine;
 
@@ -172,7 +173,7 @@ struct Model {
   const Variation *variation;
   const Plan *fixed; // If set, it decides everything, and nothing is searched.
   Weights weights;
-  double longest; // Instructions that one register tile may be.
+  double code_budget, longest; // Instructions that the pipeline may be, and one register tile.
   Arena *arena;
   Map bodies, shapes;
   int *last_footprint; // For each node, while a body is flattened.

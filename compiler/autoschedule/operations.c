@@ -234,7 +234,7 @@ static void count_stage(Estimator *e, StageNode *stage, const Target *target, bo
   Counter c = {e,
                stage,
                target_device(target),
-               stage->node->is_short ? ~first_axes(stage->node->dimensions) : 0,
+               stage->node->is_short ? ~first_axes(stage->node->dimensions) : stage->picked,
                folds,
                stage->free | stage->ordered | stage->planes,
                folds ? &stage->folded : &stage->operations};
@@ -246,7 +246,7 @@ static void count_stage(Estimator *e, StageNode *stage, const Target *target, bo
     for (int i = 0; i < x->count; i++) runs |= map_get(&c.running, x->args[i]) != NULL;
     if (runs) ir_put(e->ir, &c.running, x, x);
   }
-  vec_each (value, ir_stage->values) count(&c, *value, 1);
+  vec_each (value, ir_stage->values) count(&c, *value, 1 / box_volume(stage->box, stage->picked));
   for (int d = 0; d < ir_stage->func->dimensions; d++) count_index(&c, ir_stage->left[d], 1);
   if (ir_stage->where && !(ir_stage->where->has & HAS_LIKELY)) count(&c, ir_stage->where, 1);
   if (ir_stage->proceeds) count(&c, ir_stage->proceeds, 1);

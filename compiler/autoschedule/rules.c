@@ -170,7 +170,7 @@ static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
 }
 
 Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target) {
-  Rules rules = {.unbounded = find_unbounded(ir, pipeline)};
+  Rules rules = {.unbounded = find_unbounded(ir, pipeline), .guesses = guess_sizes(ir, pipeline)};
   vec_each (directive, pipeline->directives) note_directive(ir, &rules, *directive);
   vec_each (func, pipeline->funcs) {
     rule_for(ir, &rules, *func)->needs_host =

@@ -16,6 +16,7 @@ enum {
   // places that are tried are inline and root.
   EFFORT_FOR_FUSING = 24000000,
   EFFORT_AT_MOST = 36000000,
+  STEEPEST = 4,
   CHEAP = 8, // A function of at most this many operations starts out inlined.
   MOST_SOURCES = 8,
   FOLLOWING_DEPTH = 8,
@@ -176,8 +177,9 @@ static double objective(Search *s) {
       length += shape_of(s, &(*node)->stages.items[k])->length;
     }
   }
-  double share = length / s->model->machine->code_budget;
-  return time * (1 + share / 4 + share * share * share);
+  double share = length / s->model->code_budget;
+  // Far past the budget, even the least code is too long, and speed must still count.
+  return time * (1 + share / 4 + share * least(share * share, STEEPEST));
 }
 
 // Makes the present state the one that moves start from.
@@ -501,7 +503,7 @@ static double operations_of_all(Search *s) {
       for (int kind = 0; kind < OPERATION_KINDS; kind++)
         operations += s->group.work.count[FIRST_OPERATION_FEATURE + kind];
       total += operations * (*node)->runs * shape.penalty * scratch_penalty(s, *node) *
-               most(shape.length * 4 / s->model->machine->code_budget, 1);
+               most(shape.length * 4 / s->model->code_budget, 1);
     }
   }
   return total;

@@ -6,6 +6,7 @@
 
 // Of two shapes that are rated alike, the one in hand is kept.
 static const double LEAST_GAIN = 0.998;
+static const double TOO_LARGE = 1000; // Times the time, and the budget for code.
 
 void knob_add(Knob *knob, int value) {
   if (knob->count < MAX_SETTINGS) knob->values[knob->count++] = value;
@@ -22,6 +23,13 @@ double model_noise(const Model *model, const Node *node, uint64_t what, double s
   return exp(strength * (0.5 + seed % 4 * 0.5) * ((double)(hash >> 40 & 0xffff) / 0x8000 - 1));
 }
 
+static bool has_too_large_body(const Group *group) {
+  for (const Member *m = group->members; m < group->members + group->member_count; m++)
+    for (int k = 0; k < m->node->stages.count; k++)
+      if (m->loops[k].body->is_too_large) return true;
+  return group->root.body->is_too_large;
+}
+
 static void count_shape(Model *model, Group *group, ShapeChoice *shape) {
   group->work = (Work){0};
   group->tasks = group->penalty = 1;
@@ -30,6 +38,11 @@ static void count_shape(Model *model, Group *group, ShapeChoice *shape) {
   model->machine->count_group(model, group, shape->knobs);
   double time =
       work_cycles(&model->weights, &group->work) / group->root.body->device->rates.gigahertz;
+  // Only part of such a body was counted.
+  if (has_too_large_body(group)) {
+    group->penalty *= TOO_LARGE;
+    group->length += TOO_LARGE * model->code_budget;
+  }
   shape->time = isnan(time) ? 1e60 : least(time, 1e60);
   shape->length = group->length;
   shape->penalty = least(group->penalty, 1e30);
@@ -38,8 +51,7 @@ static void count_shape(Model *model, Group *group, ShapeChoice *shape) {
 static double try_shape(Model *model, Group *group, ShapeChoice *shape) {
   const double strength = 0.15;
   count_shape(model, group, shape);
-  double cost =
-      shape->time * shape->penalty * (1 + shape->length / model->machine->code_budget / 4);
+  double cost = shape->time * shape->penalty * (1 + shape->length / model->code_budget / 4);
   for (int k = 0; k < shape->count && model->variation; k++)
     cost *= model_noise(model, group->root.body->stage->node,
                         mix((uint64_t)k, (uint64_t)shape->knobs[k] << 8), strength);

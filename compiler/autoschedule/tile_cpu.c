@@ -233,8 +233,8 @@ bool count_cpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   count_own_stage(&t);
   unroll_short_steps(&t);
   count_hazards(&t);
-  reg_tile->cycles = work_cycles(&model->weights, &reg_tile->work) *
-                     (1 + reg_tile->length / model->machine->code_budget);
+  reg_tile->cycles =
+      work_cycles(&model->weights, &reg_tile->work) * (1 + reg_tile->length / model->code_budget);
   // Copies along narrow axes share so much that they get more room.
   double vectors = reg_tile->points / least(t.lanes, t.width / body->narrowest);
   return vectors <= 1 || reg_tile->length <= model->longest * (vectors <= NARROW ? 2 : 1);

@@ -5,9 +5,7 @@
 //   radius: i32 ~ 2     radius == 2
 #include "compiler/autoschedule/versions.h"
 
-#include <string.h>
-
-enum { MAX_FACTS = 64 - FIRST_FACT_BIT, USUAL_CHANNELS = 3 };
+enum { MAX_FACTS = 64 - FIRST_FACT_BIT };
 
 Expr typical_scalar_value(const Pipeline *pipeline, const Symbol *scalar) {
   vec_each (argument, pipeline->arguments)
@@ -33,21 +31,24 @@ static Dynamic assume(Estimator *e, Fact fact) {
 
 bool may_be_channels(Estimator *e, const Func *buffer) {
   const Shape *shape = buffer->shape;
-  const char *name = buffer->dimensions ? buffer->coordinates[0]->name : "";
-  bool is_named = !strcmp(name, "c") || !strncmp(name, "ch", 2) || !strncmp(name, "rgb", 3);
-  return is_named && buffer->dimensions >= 2 && buffer->dimensions <= 3 && !shape->estimate &&
-         !shape->fixed_extent && is_declared(shape->fixed_stride) && !shape[1].fixed_stride &&
-         estimate_extent(e, buffer, 0) > SMALL_EXTENT;
+  if (buffer->dimensions < 2 || buffer->dimensions > 3 || !is_named_like_channels(buffer, 0))
+    return false;
+  const Guess *guess = extent_guess(e, buffer, 0);
+  return guess && !guess->is_likely && !shape->fixed_extent && is_declared(shape->fixed_stride) &&
+         !shape[1].fixed_stride && guess->value > SMALL_EXTENT;
 }
 
 Dynamic dimension_flags(Estimator *e, const Func *buffer, int dimension) {
   const Shape *shape = &buffer->shape[dimension];
   if (is_declared(shape->fixed_extent) && is_declared(shape->fixed_min)) return 0;
   double extent = estimate_extent(e, buffer, dimension);
-  if (extent > SMALL_EXTENT)
+  const Guess *guess = extent_guess(e, buffer, dimension);
+  // One that is declared in terms of others is no surer than those.
+  Dynamic declared =
+      shape->fixed_extent && !shape->estimate ? dynamic_flags(e, shape->fixed_extent) : 0;
+  if (extent > SMALL_EXTENT || (guess && !guess->is_likely) || declared & DYNAMIC_OTHER)
     return DYNAMIC_OTHER | (!dimension && may_be_channels(e, buffer) ? DYNAMIC_CHANNELS : 0);
-  bool is_guess = extent == NARROW && !shape->estimate && !shape->fixed_extent;
-  return assume(e, (Fact){shape->extent, number(e->ir, extent), is_guess ? USUAL_CHANNELS : 0,
+  return assume(e, (Fact){shape->extent, number(e->ir, extent), guess ? guess->other : 0,
                           .is_layout = extent <= NARROW});
 }
 
@@ -56,6 +57,10 @@ Dynamic symbol_flags(Estimator *e, Symbol *symbol) {
     return dimension_flags(e, symbol->func, symbol->dimension);
   if (symbol->role != ROLE_SCALAR) return DYNAMIC_OTHER;
   Expr typical = typical_scalar_value(e->pipeline, symbol);
+  const Guess *guess = typical ? NULL : map_get(e->guesses, symbol);
+  if (guess)
+    return assume(
+        e, (Fact){symbol, expr_int(e->ir, symbol->type, (int64_t)guess->value), guess->other});
   if (!typical) return DYNAMIC_OTHER | DYNAMIC_GUESSED;
   return type_is_integer(symbol->type) ? assume(e, (Fact){symbol, typical}) : DYNAMIC_OTHER;
 }
@@ -79,8 +84,8 @@ static Dynamic assume_dense(Estimator *e, const Func *buffer) {
   int channels = packable_dimension(e, buffer);
   if (channels < 0) return assume(e, fact);
   const Shape *shape = &buffer->shape[channels];
-  bool is_guess = !shape->estimate && !shape->fixed_extent;
-  fact.other = is_guess ? USUAL_CHANNELS : (int)estimate_extent(e, buffer, channels);
+  const Guess *guess = extent_guess(e, buffer, channels);
+  fact.other = guess && guess->other ? guess->other : (int)estimate_extent(e, buffer, channels);
   fact.channel_stride = shape->stride;
   return assume(e, fact) | dimension_flags(e, buffer, channels);
 }
@@ -118,8 +123,8 @@ static Expr and_fact(Ir *ir, Expr condition, const Fact *fact, bool takes_other)
   const Shape *shape = symbol->role == ROLE_EXTENT ? &symbol->func->shape[symbol->dimension] : NULL;
   takes_other &= fact->other != 0;
   if (!shape || !is_declared(shape->fixed_extent))
-    condition =
-        and_equal(ir, condition, symbol, takes_other ? number(ir, fact->other) : fact->value);
+    condition = and_equal(ir, condition, symbol,
+                          takes_other ? expr_int(ir, fact->value->type, fact->other) : fact->value);
   if (shape && !is_declared(shape->fixed_min))
     condition = and_equal(ir, condition, shape->min, number(ir, shape->typical_min));
   if (takes_other && fact->channel_stride)

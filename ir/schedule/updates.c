@@ -246,3 +246,18 @@ bool update_limits_reads(Ir *ir, const Stage *stage, const Symbol *var) {
   }
   return false;
 }
+
+int update_picked_loop(Ir *ir, const Stage *stage) {
+  Expr test = stage->where;
+  for (int side = 0; test && test->op == OP_EQ && side < 2; side++) {
+    Expr data = test->args[!side];
+    bool is_shared = data->has & HAS_CALL; // By all points, so that it is a branch and no mask.
+    for (int d = 0; d < stage->func->dimensions; d++)
+      is_shared = is_shared && !expr_uses(ir, data, stage->func->coordinates[d]);
+    for (int i = 0; i < stage->over.count && is_shared; i++) {
+      Symbol *var = stage->over.items[i].var;
+      if (test->args[side] == expr_var(ir, var) && !expr_uses(ir, data, var)) return i;
+    }
+  }
+  return -1;
+}

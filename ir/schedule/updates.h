@@ -73,6 +73,10 @@ bool update_compacts(Ir *ir, const Stage *stage, const Symbol *var);
 // inside it.
 bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, const Symbol *outer);
 
+// The position of an `over` variable that the `where` equates with data, as an interpreter does
+// with its opcodes; or -1. One iteration of that loop runs.
+int update_picked_loop(Ir *ir, const Stage *stage);
+
 // planes.c
 
 // Whether the function's one update writes a few whole planes, each from other planes. Its last

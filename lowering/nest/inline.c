@@ -51,7 +51,10 @@ static bool expands(Program *program, const Unit *unit) {
   if (is_made_of_planes(program->ir, f)) return true;
   int64_t steps = 0;
   for (int k = 1; k < f->stages.count; k++) {
-    if (f->stages.items[k]->is_contracted) return false;
+    // Unrolled into choices, every case of an interpreter would be computed.
+    if (f->stages.items[k]->is_contracted ||
+        update_picked_loop(program->ir, f->stages.items[k]) >= 0)
+      return false;
     steps += steps_of(program, &unit->definitions[k]);
     // A nested reduction that reads `f`'s running value needs that in storage, and so needs a loop.
     vec_each (call, unit->definitions[k].calls) {

@@ -1,10 +1,9 @@
 // The compiler's side of corpus.py.
 //
-//   candidates weights TARGET                   the features: name, resource, guess and weight
-//   candidates count FILE TARGET                for each plan on the standard input, its groups'
-//   work candidates build FILE TARGET FOLDER KIND... compiles a library of each kind, and prints
-//   its plan
-//   candidates check FILE TARGET KIND...        compares each kind with the reference interpreter
+//   candidates weights TARGET                    the features: name, resource, guess and weight
+//   candidates count FILE TARGET                 the work in each plan on the standard input
+//   candidates build FILE TARGET FOLDER KIND...  compiles each kind, and prints its plan
+//   candidates check FILE TARGET KIND...         compares each kind with the interpreter
 //
 // A kind is `auto`, `noise:SEED`, `random:SEED`, `plan:TEXT` or `written:PATH`.
 #include "compiler/autoschedule/model.h"
@@ -157,6 +156,12 @@ static int check_kinds(Request common, char **kinds) {
     check.request.unoptimized = true;
     Report report = {0};
     check_isolated(check_kind, &check, SECONDS, &report, sizeof report);
+    // The smallest call of a pipeline with large windows takes more steps.
+    if (!report.outcome && report.values == report.unsure) {
+      check.steps *= 50;
+      report = (Report){0};
+      check_isolated(check_kind, &check, SECONDS, &report, sizeof report);
+    }
     printf("%d\t%lld\t%.*s %s\n", report.outcome, (long long)(report.values - report.unsure),
            report.outcome ? (int)strcspn(report.message, "\n") : 0, report.message,
            report.outcome ? report.call : "");

@@ -138,14 +138,14 @@ static void note_assumed(Typical *t, const char *name, double extent) {
 }
 
 // Buffers start at 0 and are dense, unless they say otherwise.
-static void set_buffer(Typical *t, const Program *program, const Func *f) {
+static void set_buffer(Typical *t, const Program *program, const Func *f, const Map *guesses) {
   const Unit *unit = unit_of(program, f);
   double dense = 1;
   for (int d = 0; d < f->dimensions; d++) {
     const Shape *shape = &f->shape[d];
     double extent = typical_value(t, shape->fixed_extent);
     if (isnan(extent)) {
-      extent = estimate_extent(&(Estimator){program->ir, program->pipeline}, f, d);
+      extent = estimate_extent(&(Estimator){program->ir, program->pipeline, guesses}, f, d);
       if (!shape->estimate) note_assumed(t, f->coordinates[d]->name, extent);
     }
     set_shape(t, program, shape->min, shape->fixed_min ? typical_value(t, shape->fixed_min) : 0);
@@ -170,10 +170,11 @@ Typical *typical_new(const Program *program) {
                  .nodes = ir->interned_count,
                  .epoch = 1,
                  .assumed = {&ir->arena}};
+  Map guesses = guess_sizes(ir, program->pipeline);
   for (int i = 0; i < program->pipeline->arguments.count; i++) {
     const Argument *argument = declared_argument(program->pipeline, i);
     if (argument->buffer)
-      set_buffer(t, program, argument->buffer);
+      set_buffer(t, program, argument->buffer, &guesses);
     else
       set_shape(t, program, argument->scalar, typical_value(t, argument->estimate));
   }

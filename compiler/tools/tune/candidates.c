@@ -39,7 +39,8 @@ static uint64_t typical_scalar(Estimator *e, const Argument *a) {
 }
 
 static void describe_call(Tuner *tuner, const Compilation *c) {
-  Estimator e = {c->ir, c->pipeline};
+  Map guesses = guess_sizes(c->ir, c->pipeline);
+  Estimator e = {c->ir, c->pipeline, &guesses};
   Vec(BenchArgument) list = {0};
   if (target_has(&c->module->target, FEATURE_USER_CONTEXT))
     vec_push(&tuner->arena, &list, (BenchArgument){{"__user_context"}});
