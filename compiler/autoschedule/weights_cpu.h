@@ -2,87 +2,87 @@
 // Weights are in cycles. tests/corpus/corpus.py rewrites the last column, and keeps it near the
 // guess where timings say little. Bytes are counted in the cycles that the device's rates give
 // them.
-WEIGHT(OVERLAP, SERIAL, 0.5, 0.516)
+WEIGHT(OVERLAP, SERIAL, 0.5, 0.499)
 
 // Vector instructions, by OperationKind.
-WEIGHT(FLOAT, ISSUE, 0.5, 0.577)
-WEIGHT(INTEGER, ISSUE, 0.5, 0.604)
-WEIGHT(CONVERT, ISSUE, 0.6, 1.3)
-WEIGHT(DIVIDE, ISSUE, 8, 11.2)
-WEIGHT(MATH, ISSUE, 0.5, 0.738)
+WEIGHT(FLOAT, ISSUE, 0.5, 0.569)
+WEIGHT(INTEGER, ISSUE, 0.5, 0.605)
+WEIGHT(CONVERT, ISSUE, 0.6, 1.32)
+WEIGHT(DIVIDE, ISSUE, 8, 11.1)
+WEIGHT(MATH, ISSUE, 0.5, 0.737)
 
 // Other instructions.
-WEIGHT(SCALAR, ISSUE, 0.35, 0.353)
-WEIGHT(SHUFFLES, ISSUE, 1, 1.96)
-WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.84)
+WEIGHT(SCALAR, ISSUE, 0.35, 0.346)
+WEIGHT(SHUFFLES, ISSUE, 1, 1.91)
+WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.82)
 WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)      // Registers of a table that is permuted,
-WEIGHT(WINDOWS, ISSUE, 3, 1.91)           // and of a stretch of a row, with the work to find it.
-WEIGHT(GATHERED, ISSUE, 1, 0.912)         // Lanes.
+WEIGHT(WINDOWS, ISSUE, 3, 1.9)            // and of a stretch of a row, with the work to find it.
+WEIGHT(GATHERED, ISSUE, 1, 0.931)         // Lanes.
 WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.51) // Lanes of under 32 bits.
 WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.97)   // More for each lane that has a guard.
-WEIGHT(SCATTERED, ISSUE, 2, 2.27)         // Lanes.
-WEIGHT(ITERATIONS, ISSUE, 0.7, 0.548)     // Of any loop.
-WEIGHT(ROWS, ISSUE, 12, 8.62)             // Starts of a loop along the lanes.
-WEIGHT(CALLS, ISSUE, 70, 73.7)            // Starts of a stage's loops.
+WEIGHT(SCATTERED, ISSUE, 2, 2.3)          // Lanes.
+WEIGHT(ITERATIONS, ISSUE, 0.7, 0.551)     // Of any loop.
+WEIGHT(ROWS, ISSUE, 12, 8.5)              // Starts of a loop along the lanes.
+WEIGHT(CALLS, ISSUE, 70, 74.9)            // Starts of a stage's loops.
 WEIGHT(TASKS, ISSUE, 200, 129)
-WEIGHT(STALLS, ISSUE, 1, 2.22)     // Cycles in which a step waits for the one before.
-WEIGHT(RAGGED, ISSUE, 0.3, 0.0875) // Instructions in loops whose lanes end apart.
-WEIGHT(BRANCHES, ISSUE, 3, 3.56)   // Steps whose guard depends on data.
-WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.85)
-WEIGHT(SPILLED_POINTERS, ISSUE, 1, 0.984)
-WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.195)
+WEIGHT(STALLS, ISSUE, 1, 2.24)     // Cycles in which a step waits for the one before.
+WEIGHT(RAGGED, ISSUE, 0.3, 0.0874) // Instructions in loops whose lanes end apart.
+WEIGHT(BRANCHES, ISSUE, 3, 3.59)   // Steps whose guard depends on data.
+WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.02)
+WEIGHT(SPILLED_POINTERS, ISSUE, 1, 0.965)
+WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.199)
 WEIGHT(LONG_CODE, ISSUE, 0.15, 0.155) // Instructions in a loop too long for the decoder's cache.
-WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.894)  // Instructions at an image's edge,
-WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.347)  // and in a guarded tail.
-WEIGHT(TAIL_LANES, ISSUE, 3, 1.26)
-WEIGHT(EDGE_LOADS, ISSUE, 8, 13.9)
-WEIGHT(EDGE_PERMUTES, ISSUE, 15, 17.4) // Those that are strided or wrapped,
-WEIGHT(EDGE_LANES, ISSUE, 2, 2.15)     // and lanes of those that are gathered.
+WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.91)   // Instructions at an image's edge,
+WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.351)  // and in a guarded tail.
+WEIGHT(TAIL_LANES, ISSUE, 3, 1.27)
+WEIGHT(EDGE_LOADS, ISSUE, 8, 14.9)
+WEIGHT(EDGE_PERMUTES, ISSUE, 15, 17.2) // Those that are strided or wrapped,
+WEIGHT(EDGE_LANES, ISSUE, 2, 2.16)     // and lanes of those that are gathered.
 
 // Loads and stores, in vectors.
 WEIGHT(LOADS, ACCESSES, 0.6, 1.69)
 // At several offsets along a row, so that most cross a cache line.
-WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.41)
-WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.744)
-WEIGHT(STORES, ACCESSES, 1.3, 0.644)
+WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.42)
+WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.793)
+WEIGHT(STORES, ACCESSES, 1.3, 0.668)
 
 // Traffic, as one core sees it.
-WEIGHT(REREAD, CACHE, 1, 0.727)      // Bytes that a loop reads again, from beyond the first cache.
-WEIGHT(REREAD_FAR, CACHE, 1, 0.445)  // And from beyond the second.
-WEIGHT(MEMBER_BYTES, CACHE, 1, 3.87) // A tile's own values that overflow the first cache.
-WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2.79)
+WEIGHT(REREAD, CACHE, 1, 0.68)       // Bytes that a loop reads again, from beyond the first cache.
+WEIGHT(REREAD_FAR, CACHE, 1, 0.444)  // And from beyond the second.
+WEIGHT(MEMBER_BYTES, CACHE, 1, 3.94) // A tile's own values that overflow the first cache.
+WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 2.81)
 WEIGHT(READ_NEAR, CACHE, 1, 1.31)    // From a buffer that fits the second cache,
-WEIGHT(READ_SHARED, CACHE, 1, 0.564) // the third,
-WEIGHT(READ_FAR, CACHE, 1, 1.79)     // or neither.
-WEIGHT(WRITTEN, CACHE, 1.3, 1.04)
-WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.28)
-WEIGHT(JUMPS, CACHE, 40, 10.8) // Rows that start somewhere new in a large buffer.
-WEIGHT(WRITTEN_JUMPS, CACHE, 40, 8.04)
-WEIGHT(RUN_STARTS, CACHE, 0.5, 0.17)    // Bytes too early in those for the core to foresee.
-WEIGHT(PREFETCHED, CACHE, 0.8, 0.647)   // Bytes of rows that are loaded ahead,
-WEIGHT(PREFETCHES, ISSUE, 1.5, 1.42)    // and their lines.
-WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.169) // Bytes of rows that are not.
-WEIGHT(PHASED, ISSUE, 0.3, 0.133)       // Bytes that move in only some of a tile's stages.
-WEIGHT(STREAMS, CACHE, 3, 1.95)         // Accesses to more rows at once than a core can prefetch.
-WEIGHT(ROW_LANES, CACHE, 1, 0.809)      // Lanes that each take another row of a large buffer.
+WEIGHT(READ_SHARED, CACHE, 1, 0.567) // the third,
+WEIGHT(READ_FAR, CACHE, 1, 1.81)     // or neither.
+WEIGHT(WRITTEN, CACHE, 1.3, 1.06)
+WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.34)
+WEIGHT(JUMPS, CACHE, 40, 10.7) // Rows that start somewhere new in a large buffer.
+WEIGHT(WRITTEN_JUMPS, CACHE, 40, 7.99)
+WEIGHT(RUN_STARTS, CACHE, 0.5, 0.171)   // Bytes too early in those for the core to foresee.
+WEIGHT(PREFETCHED, CACHE, 0.8, 0.649)   // Bytes of rows that are loaded ahead,
+WEIGHT(PREFETCHES, ISSUE, 1.5, 1.44)    // and their lines.
+WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.178) // Bytes of rows that are not.
+WEIGHT(PHASED, ISSUE, 0.3, 0.135)       // Bytes that move in only some of a tile's stages.
+WEIGHT(STREAMS, CACHE, 3, 1.93)         // Accesses to more rows at once than a core can prefetch.
+WEIGHT(ROW_LANES, CACHE, 1, 0.793)      // Lanes that each take another row of a large buffer.
 // Accesses to more rows than a cache set holds, that all fall in one.
-WEIGHT(ALIASED, ISSUE, 4, 1.94)
-WEIGHT(MISSES, CACHE, 1.5, 3.68)   // Scattered accesses beyond the first cache.
-WEIGHT(BANDWIDTH, MEMORY, 1, 0.43) // Bytes of all cores together.
+WEIGHT(ALIASED, ISSUE, 4, 1.93)
+WEIGHT(MISSES, CACHE, 1.5, 3.68)    // Scattered accesses beyond the first cache.
+WEIGHT(BANDWIDTH, MEMORY, 1, 0.451) // Bytes of all cores together.
 
 // Scans, reductions and contractions.
-WEIGHT(SCAN_VECTORS, ISSUE, 6, 18.7) // Vectors that are scanned along their lanes.
-WEIGHT(FOLD_LINES, ISSUE, 60, 162)
-WEIGHT(PRODUCTS, ISSUE, 1.25, 1.61) // Cycles of the device's best instruction.
-WEIGHT(PACKED, ISSUE, 0.3, 3.79)    // Elements of operands.
+WEIGHT(SCAN_VECTORS, ISSUE, 6, 18.5) // Vectors that are scanned along their lanes.
+WEIGHT(FOLD_LINES, ISSUE, 60, 163)
+WEIGHT(PRODUCTS, ISSUE, 1.25, 1.59) // Cycles of the device's best instruction.
+WEIGHT(PACKED, ISSUE, 0.3, 3.77)    // Elements of operands.
 
 // For a whole group.
-WEIGHT(WAKE, SERIAL, 12000, 1.49e+04) // Of the thread pool.
+WEIGHT(WAKE, SERIAL, 12000, 1.59e+04) // Of the thread pool.
 WEIGHT(START, SERIAL, 300, 306)
 
 // Shares of a group's instructions, and traits of the whole.
-WEIGHT(TURNED, RISK, 0.1, 0.107) // Their lanes are not along the first long axis.
-WEIGHT(UNVECTORISED, RISK, 0.1, 0.118)
-WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0441)
-WEIGHT(MEMBERS, RISK, 0.03, 0.0248)    // Their doublings.
-WEIGHT(SHORT_ROWS, RISK, 0.05, 0.0149) // Halvings of a tile's row below a page.
+WEIGHT(TURNED, RISK, 0.1, 0.109) // Their lanes are not along the first long axis.
+WEIGHT(UNVECTORISED, RISK, 0.1, 0.119)
+WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0447)
+WEIGHT(MEMBERS, RISK, 0.03, 0.0263)   // Their doublings.
+WEIGHT(SHORT_ROWS, RISK, 0.05, 0.015) // Halvings of a tile's row below a page.
