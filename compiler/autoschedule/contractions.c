@@ -10,6 +10,7 @@
 enum {
   MOST_CLIMBED = 12, // Readers that are tried as the host.
   MOST_ATTEMPTS = 16,
+  MOST_STACKED = 6, // Long sums, each of the last, with nothing stored between them.
   // A tile is worth matrix instructions if both its sides and its sum are this long,
   LEAST_SIDE = 16,
   LONG_SUM = 256, // or if it is at least 2 by WIDE_SIDE, and streams through a sum this long.
@@ -395,13 +396,17 @@ static bool computes_twice(const Choice *choice, const Node *product) {
   return calls * node_points(choice->host->node) > 1.25 * node_points(product);
 }
 
+static double largest_argument(const Graph *graph) {
+  double largest = 0;
+  vec_each (node, graph->nodes)
+    if ((*node)->func->shape) largest = most(largest, node_points(*node));
+  return largest;
+}
+
 // The search could have kept it in the tiles of the reduction that reads it.
 static bool would_fill_memory(const Chooser *c, const Node *host) {
-  double largest = 0;
-  vec_each (node, c->graph->nodes)
-    if ((*node)->func->shape) largest = most(largest, node_points(*node));
   return !map_get(&c->stored, host->func) &&
-         node_points(host) > most(4 * largest, MOST_STORED_POINTS);
+         node_points(host) > most(4 * largest_argument(c->graph), MOST_STORED_POINTS);
 }
 
 // The stage that reads the function, if the last of its readers could hold it as a member.
@@ -451,6 +456,34 @@ static bool may_gain(const Graph *graph, const StageNode *stage, const Factors *
   return device_contracts(target_device(graph->target), type) || stage->ir_stage->over.count == 1;
 }
 
+// Trying a host writes out all that it reads and that is not stored. So that this stays short in a
+// deep network, stores a layer now and then, of those that no schedule would gain by inlining.
+static bool store_deep_layers(Chooser *c) {
+  Ir *ir = c->graph->ir;
+  int *stacked = ir_array(ir, int, c->graph->nodes.count);
+  double largest = largest_argument(c->graph);
+  bool has_stored = false;
+  vec_each (entry, c->graph->nodes) {
+    const Node *node = *entry;
+    int *own = &stacked[node->order];
+    vec_each (stage, node->stages) {
+      vec_each (read, stage->reads)
+        if (stacked[read->node->order] > *own) *own = stacked[read->node->order];
+    }
+    if (node->copy_for || !node->stages.count) continue;
+    *own += vec_last(node->stages).ordered && !node->is_short;
+    Rule *rule = rule_for(ir, c->rules, node->func);
+    if (*own >= MOST_STACKED && !node->is_pointwise && node->func->kind == FUNC_PLAIN &&
+        rule->allowed & 1U << PLACE_ROOT && node_points(node) <= largest) {
+      rule->allowed = 1U << PLACE_ROOT;
+      ir_put(ir, &c->stored, node->func, node->func);
+      has_stored = true;
+    }
+    if (map_get(&c->stored, node->func)) *own = 0;
+  }
+  return has_stored;
+}
+
 bool choose_contractions(const Graph *graph, Rules *rules) {
   Ir *ir = graph->ir;
   Chooser c = {graph, rules};
@@ -463,14 +496,15 @@ bool choose_contractions(const Graph *graph, Rules *rules) {
         commit(&c, &written);
     }
   }
+  bool has_stored = store_deep_layers(&c);
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     vec_each (stage, graph->nodes.items[i]->stages) {
       Factors factors;
       if (stage->ir_stage && !stage->is_scheduled && !map_get(&c.taken, stage->node->func) &&
           product_factors(&(Expansion){ir, &c.stored}, stage->ir_stage, &factors) &&
-          !is_stencil(stage) && may_gain(graph, stage, &factors))
+          (factors.nested || !is_stencil(stage)) && may_gain(graph, stage, &factors))
         choose_host(&c, stage);
     }
   }
-  return c.taken.count;
+  return has_stored || c.taken.count;
 }

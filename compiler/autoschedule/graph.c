@@ -79,7 +79,7 @@ static void add_need(const Access *access, const StageNode *reader) {
   bool is_input = node->func->kind == FUNC_INPUT && !node->copy_for;
   // A copy starts out inlined, so its reader's pattern is what counts.
   node->is_pointwise &= access->axes == first_axes(reader->axes) &&
-                        (!reader->node->copy_for || reader->node->is_pointwise);
+                        (!reader->node || !reader->node->copy_for || reader->node->is_pointwise);
   for (int d = 0; d < node->dimensions && !is_input; d++) {
     const Index *index = &access->index[d];
     Span s = index_span(index, reader->box);

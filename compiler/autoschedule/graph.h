@@ -54,6 +54,7 @@ typedef struct Rules {
   Map scheduled; // Stages whose loops are already scheduled.
   Map given;     // From some of those to their Given.
   Map dense;     // From a function to the coordinate that should be innermost in storage.
+  Map chunks;    // From partial results to the coordinate that picks a stretch of steps.
   Map unbounded; // From find_unbounded.
   Map guesses;   // From guess_sizes.
   const Variation *variation;

@@ -165,7 +165,9 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   const char *outer = strategy & FACTOR_CHUNKS ? split_into_chunks(f, &chunks, lanes) : NULL;
   if (!(strategy & FACTOR_COLUMNS))
     inner = lanes > 1 ? builder_split(&f->builder, inner, "l", lanes, TAIL_AUTO) : NULL;
-  factor(f, inner, outer);
+  Func *partial = factor(f, inner, outer);
+  if (outer)
+    ir_put(f->graph->ir, &f->rules->chunks, partial, partial->coordinates[partial->dimensions - 1]);
   if (strategy & FACTOR_COLUMNS) factor(f, inner, NULL);
   if (!target_has_gpu(f->graph->target) || !outer || !may_repeat) return true;
   // One thread would take too long to merge them all.
