@@ -1,4 +1,4 @@
-"""Builds, records and fits the autoscheduler's timings. docs/internals/autoscheduler.md has the steps."""
+"""Builds, records and fits timings. docs/internals/autoscheduler.md has the steps."""
 
 import argparse
 import hashlib
@@ -117,14 +117,16 @@ def record(options: argparse.Namespace) -> None:
         for t in timings[name]
         if t.plan
     ]
-    last = max((int(re.findall(r"\d+", p.name)[0]) for p in recorded_runs(options.device)), default=0)
+    last = max(
+        (int(re.findall(r"\d+", p.name)[0]) for p in recorded_runs(options.device)), default=0
+    )
     path = HERE / "timings" / f"{options.device}-{last + 1}.txt.xz"
     path.write_bytes(lzma.compress("".join(lines).encode()))
 
 
 def read_model(options: argparse.Namespace) -> Model:
     gigahertz, *rows = candidates(options, "weights", options.target)
-    names, resources, guesses, weights = zip(*(row.split() for row in rows))
+    names, resources, guesses, weights = zip(*(row.split() for row in rows), strict=True)
     return Model(
         list(names),
         np.array(resources, np.int64),
@@ -155,8 +157,10 @@ def count(options: argparse.Namespace, trials: list[Trial]) -> Data:
         return candidates(options, "count", paths[trial.name], TARGETS[trial.device], text=plans)
 
     with ThreadPoolExecutor(options.jobs) as pool:
-        for number, (trial, lines) in enumerate(zip(trials, pool.map(count_plans, trials))):
-            for timing, line in zip(trial.timings, lines):
+        for number, (trial, lines) in enumerate(
+            zip(trials, pool.map(count_plans, trials), strict=True)
+        ):
+            for timing, line in zip(trial.timings, lines, strict=True):
                 for group in line.split("\t")[3:]:
                     repeats, *work = map(float, group.split()[1:])
                     counts.append(repeats * np.array(work))
@@ -164,16 +168,22 @@ def count(options: argparse.Namespace, trials: list[Trial]) -> Data:
                 pipelines.append(number)
                 nanoseconds.append(1000 * timing.microseconds)
     runs = np.array([trial.run for trial in trials])[pipelines]
-    return Data(np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds), runs)
+    return Data(
+        np.array(counts), np.array(owners), np.array(pipelines), np.array(nanoseconds), runs
+    )
 
 
 def subset(data: Data, kept: "np.typing.NDArray[np.bool_]") -> Data:
     rows = kept[data.owners]
     owners = (np.cumsum(kept) - 1)[data.owners[rows]]
-    return Data(data.counts[rows], owners, data.pipelines[kept], data.nanoseconds[kept], data.runs[kept])
+    return Data(
+        data.counts[rows], owners, data.pipelines[kept], data.nanoseconds[kept], data.runs[kept]
+    )
 
 
-def print_ranking(label: str, names: list[str], times: "np.typing.NDArray[np.float64]", data: Data) -> list[str]:
+def print_ranking(
+    label: str, names: list[str], times: "np.typing.NDArray[np.float64]", data: Data
+) -> list[str]:
     """Prints a summary, and returns a line for each pipeline, the worst first."""
     each = [
         rank(times[data.pipelines == i], data.nanoseconds[data.pipelines == i])
@@ -181,19 +191,19 @@ def print_ranking(label: str, names: list[str], times: "np.typing.NDArray[np.flo
     ]
     regrets = [r.regret for r in each]
     print(
-        f"{label}: {np.mean([r.pairs for r in each]):.1%} of pairs in order; the first choice takes "
-        f"{geometric_mean(regrets):.3f} of the best time, and at most {max(regrets):.2f}"
+        f"{label}: {np.mean([r.pairs for r in each]):.1%} of pairs in order; the first choice "
+        f"takes {geometric_mean(regrets):.3f} of the best time, and at most {max(regrets):.2f}"
     )
     return [
         f"{name:28} first choice {r.regret:.2f}  pairs {r.pairs:4.0%}  time {r.error:.2f}"
-        for name, r in sorted(zip(names, each), key=lambda pair: -pair[1].regret)
+        for name, r in sorted(zip(names, each, strict=True), key=lambda pair: -pair[1].regret)
     ]
 
 
 def write_weights(device: str, model: Model) -> None:
     path = ROOT / "compiler" / "autoschedule" / f"weights_{device}.h"
     text = path.read_text()
-    for name, weight in zip(model.names, model.weights):
+    for name, weight in zip(model.names, model.weights, strict=True):
         text = re.sub(rf"(WEIGHT\({name},[^,]+,[^,]+),[^)]+", rf"\1, {weight:.3g}", text)
     path.write_text(text)
 
@@ -241,7 +251,9 @@ def judge(options: argparse.Namespace) -> None:
         line = candidates(options, "count", paths[name], options.target, text="\n")[0]
         floor = float(line.split("\t")[1]) / 1000
         ratios.append(auto / min(written, drawn))
-        cells = f"{auto:,.0f} | {written:,.0f} | {drawn:,.0f} | {ratios[-1]:.2f} | {auto / floor:.1f}"
+        cells = (
+            f"{auto:,.0f} | {written:,.0f} | {drawn:,.0f} | {ratios[-1]:.2f} | {auto / floor:.1f}"
+        )
         print(f"| {name} | {cells} |")
     print(f"\nGeometric mean {geometric_mean(ratios):.2f}, at most {max(ratios):.2f}")
 

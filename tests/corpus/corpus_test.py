@@ -48,7 +48,9 @@ def test_the_weights_rank_the_recorded_timings():
 
 
 def test_an_inlined_sum_of_everything_is_seen_to_be_slow():
-    Path("scaled.weft").write_text("""pipeline scaled(src: f32[i ~ 100000]) -> (dst: f32[i ~ 100000]) {
+    Path(
+        "scaled.weft"
+    ).write_text("""pipeline scaled(src: f32[i ~ 100000]) -> (dst: f32[i ~ 100000]) {
       norm() = sum(src(i) * src(i) over i in src.i)
       dst(i) = src(i) / norm()
     }""")

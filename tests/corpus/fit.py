@@ -43,7 +43,9 @@ def predict(model: Model, weights: Floats, data: Data) -> tuple[Floats, Floats]:
     terms = data.counts * weights
     is_serial, is_risk = model.resources == SERIAL, model.resources == RISK
     used = terms @ np.eye(RISK + 1)[model.resources]
-    is_other = (model.resources != used[:, 1:RISK].argmax(axis=1)[:, None] + 1) & ~is_serial & ~is_risk
+    is_other = (
+        (model.resources != used[:, 1:RISK].argmax(axis=1)[:, None] + 1) & ~is_serial & ~is_risk
+    )
     terms = np.where(is_other, weights[0] * terms, terms)
     busy = terms[:, ~is_serial & ~is_risk].sum(axis=1)
     terms[:, is_risk] *= busy[:, None]

@@ -32,7 +32,7 @@ def time_together(libraries: list[Path], seconds: str) -> None:
         for library in libraries
     ]
     ready = [read_lines(process, 1, READY_SECONDS) == ["ready\n"] for process in processes]
-    for library, process, is_ready in zip(libraries, processes, ready):
+    for library, process, is_ready in zip(libraries, processes, ready, strict=True):
         assert process.stdin
         process.stdin.close()
         times = read_lines(process, None, TIMING_SECONDS) if is_ready else []
@@ -40,7 +40,7 @@ def time_together(libraries: list[Path], seconds: str) -> None:
         plans = library.with_suffix(".plans").read_text().splitlines()
         if len(times) != len(plans):
             print(f"{library.stem} failed with status {process.returncode}", file=sys.stderr)
-        for time, plan in zip(times, plans):
+        for time, plan in zip(times, plans, strict=False):
             print(library.stem, time.strip(), plan, sep="\t", flush=True)
 
 
