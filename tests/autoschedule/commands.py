@@ -54,7 +54,9 @@ class Commands(unittest.TestCase):
     def test_the_target_names_the_cores(self):
         schedules = {}
         for cores in 1, 64:
-            self.weft(EXAMPLES / "more/heat.weft", f"target=x86-64-linux-cores_{cores}", "-e", "schedule")
+            self.weft(
+                EXAMPLES / "more/heat.weft", f"target=x86-64-linux-cores_{cores}", "-e", "schedule"
+            )
             schedules[cores] = (self.folder / "heat.schedule").read_text()
         self.assertNotEqual(schedules[1], schedules[64])
         self.assertIn("parallel", schedules[64])
