@@ -299,6 +299,7 @@ typedef struct Block {
   Work work;
   double threads, registers, shared;
   double instructions; // Of all its warps.
+  double resident;     // How many run at once on one processor.
   double cold;         // The share of blocks that run the version for partial tiles.
 } Block;
 
@@ -311,7 +312,9 @@ static void count_instructions(Block *block, const Device *gpu, int feature, dou
 static void add_warps(Block *block, const RegisterTile *reg_tile, double warps, double rounds,
                       double waits) {
   for (int i = FIRST_OPERATION_FEATURE; i < GPU_FEATURES; i++) {
-    double times = i == GPU_CHAIN ? rounds : i >= GPU_WAITS && i <= GPU_WAVES ? waits : warps;
+    double times = i == GPU_CHAIN || i == GPU_BESIDE_CHAIN ? rounds
+                   : i >= GPU_WAITS && i <= GPU_WAVES      ? waits
+                                                           : warps;
     work_count(&block->work, i, reg_tile->work.count[i] * times);
   }
   block->instructions += warps * reg_tile->instructions;
@@ -379,8 +382,18 @@ static void count_memory(Group *group, int feature, double size, double bytes) {
   work_count(&group->work, GPU_RESIDENT, bytes * (1 - far) * rates->gigahertz / rates->memory_rate);
 }
 
-// `passes` is how often blocks that run too far apart to share the cache may read the same bytes.
-static void count_traffic(Group *group, double blocks, double passes, bool reads_far, bool writes) {
+// How often blocks that run too far apart to share the cache read the same bytes. Those are the
+// blocks along axes other than the threads'.
+static double passes_over(const Group *group, const Import *import) {
+  const StageNode *stage = group->root.body->stage;
+  double passes = 1;
+  each_axis (a, stage->is_scheduled ? 0 : stage->free & first_axes(MAX_DIMENSIONS))
+    if ((int)a != stage->lane && (int)a != group->row_axis && !(import->divided & AXIS(a)))
+      passes *= ceil(stage_extent(stage, a) / group->tile[a]);
+  return passes;
+}
+
+static void count_traffic(Group *group, double blocks, bool reads_far, bool writes) {
   const Device *gpu = group->root.body->device;
   const StageNode *stage = group->root.body->stage;
   double cached = 0, points = 1;
@@ -390,7 +403,7 @@ static void count_traffic(Group *group, double blocks, double passes, bool reads
     if (reads_far)
       count_memory(group, GPU_READ, size,
                    least(blocks * import->points * import->node->bytes,
-                         size * (size > gpu->rates.l2 ? passes : 1)));
+                         size * (size > gpu->rates.l2 ? passes_over(group, import) : 1)));
   }
   Span written[MAX_DIMENSIONS];
   for (int d = 0; d < stage->node->dimensions; d++) {
@@ -420,6 +433,7 @@ static void count_blocks(Group *group, Block *block, bool has_barriers) {
                                                    : blocks / gpu->rates.processors + 0.5;
   double resident = most(least(floor(fit), each), 1),
          issue = block->instructions / gpu->rates.instructions;
+  block->resident = resident;
   count_instructions(block, gpu, GPU_THREADS, warps);
   work_count(&block->work, GPU_WAVES, 1);
   work_count(&block->work, GPU_IDLE, has_barriers ? issue / resident : 0);
@@ -468,12 +482,25 @@ static double threads_with_members(const Group *group, double own) {
   return threads;
 }
 
-static void count_risks(Group *group, double threads) {
+// The share of the cache lines that a block writes of which it has only a part.
+static double split_lines(const Group *group) {
+  const StageNode *stage = group->root.body->stage;
+  if (stage->lane < 0 || group->tile[stage->lane] >= stage_extent(stage, stage->lane)) return 0;
+  double lines = group->tile[stage->lane] * access_stride(&stage->write, stage->lane) *
+                 stage->node->bytes / group->root.body->device->cache_line;
+  return lines > 0 && lines != floor(lines) ? 1 / ceil(lines) : 0;
+}
+
+static void count_risks(Group *group, const Block *block) {
   double subgroup = group->root.body->device->subgroups.size, points = group->root.reg_tile->points;
+  double threads = block->threads;
   work_count(&group->work, GPU_TURNED, group_share(group, is_turned));
   work_count(&group->work, GPU_SMALL_TILES, log2(most(NARROW / points, 1)));
   work_count(&group->work, GPU_LARGE_TILES, log2(most(points / subgroup, 1)));
   work_count(&group->work, GPU_SMALL_BLOCKS, log2(most(NARROW * subgroup / threads, 1)));
+  work_count(&group->work, GPU_LARGE_BLOCKS, log2(most(threads / subgroup / 8, 1)));
+  work_count(&group->work, GPU_LOCKSTEP, group->member_count ? 1 / block->resident : 0);
+  work_count(&group->work, GPU_SPLIT_LINES, split_lines(group));
   work_count(&group->work, GPU_WHOLE_AXES, group->untiled || group->row_passes);
   work_count(&group->work, GPU_MEMBERS, log2(1 + group->member_count));
 }
@@ -482,7 +509,7 @@ static void count_kernel(Model *model, Group *group) {
   const Device *gpu = gpu_of(model);
   const StageNode *stage = group->root.body->stage;
   group_measure(model, group, group->tile, fit_member);
-  double largest = 0, passes = 1, whole = 1;
+  double largest = 0, whole = 1;
   Block block = {.threads = block_threads(group), .shared = shared_bytes(model, group, &largest)};
   each_axis (a, stage->free) {
     double blocks = ceil(stage_extent(stage, a) / group->tile[a]);
@@ -492,7 +519,6 @@ static void count_kernel(Model *model, Group *group) {
     if (filled == 0 || (stage->ir_stage && stage->ir_stage->index))
       whole *=
           is_fixed(stage->dynamic[a]) && stage_extent(stage, a) <= NARROW ? 1 : filled / blocks;
-    if ((int)a != stage->lane && (int)a != group->row_axis) passes *= blocks;
   }
   block.cold = (1 - whole) * (group->member_count || group->root.reg_tile->points > 1);
   // If the root has less than a warp of threads, lowering sizes the block for the members instead.
@@ -518,11 +544,11 @@ static void count_kernel(Model *model, Group *group) {
   }
   check_limits(group, &block, largest);
   count_blocks(group, &block, group->member_count);
-  count_traffic(group, group->tasks, passes, true, true);
+  count_traffic(group, group->tasks, true, true);
   count_launches(group, GPU_LAUNCH);
   Work one = group->work;
   work_add(&group->work, &one, box_volume(stage->box, stage->planes) - 1);
-  count_risks(group, block.threads);
+  count_risks(group, &block);
 }
 
 // What it touches crosses the bus, and the call waits for the device.
@@ -544,7 +570,7 @@ static void count_scheduled(Model *model, Group *group) {
   Given given = stage->given ? *stage->given : (Given){0};
   bool is_fold = given.kind == GIVEN_SCAN || given.kind == GIVEN_REDUCE;
   group_measure_whole(model, group);
-  count_traffic(group, 1, 1,
+  count_traffic(group, 1,
                 !given.is_fused || given.kind == GIVEN_SHARED_ATOMICS ||
                     stage->node->stages.count > 1,
                 !given.is_fused ||

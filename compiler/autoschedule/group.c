@@ -89,12 +89,18 @@ static void import(Model *model, Group *group, const Access *access, const Loops
     found = &vec_last(group->imports);
   }
   double volume = 1, in_step = 1;
+  Axes divided = 0;
   for (int d = 0; d < node->dimensions; d++) {
     Span s = index_span(&access->index[d], loops->all);
     in_step *= span_extent(index_span(&access->index[d], loops->box));
     found->box[d] = is_new ? s : span_union(found->box[d], s);
     volume *= least(span_extent(s), span_extent(node->region[d]));
+    const Index *index = &access->index[d];
+    if (loops == &group->root && index->count == 1 && !index->data_dependent &&
+        span_extent(index->offsets) <= fabsf(index->terms->factor))
+      divided |= AXIS(index->terms->axis);
   }
+  found->divided = is_new ? divided : found->divided & divided;
   // Scattered reads touch little of their box, but a cache line each.
   found->points += least(volume, 4 * access->taps * box_volume(loops->all, access->axes));
   found->points = least(found->points, box_volume(found->box, first_axes(node->dimensions)));

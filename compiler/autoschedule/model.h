@@ -119,6 +119,7 @@ typedef struct Member {
 typedef struct Import {
   const Node *node;
   Span box[MAX_DIMENSIONS];
+  Axes divided;   // The root's axes along which no two tiles read the same points.
   double points;  // How many distinct points.
   double fetched; // The points that are read, counting each again in every step that reads it.
 } Import;

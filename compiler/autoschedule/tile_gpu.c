@@ -223,7 +223,8 @@ static void count_own_stage(Tally *t) {
   if (t->far > 0) count(t, GPU_WAITS, most(t->far / LOADS_IN_FLIGHT, 1) * latency);
   count(t, stage->is_scan ? GPU_SCAN_WAITS : GPU_LOOP_WAITS, t->loop_steps * latency);
   count(t, GPU_SHARED_WAITS, t->shared_steps / SUM_UNROLL * latency);
-  count(t, GPU_CHAIN, reg_tile->instructions);
+  count(t, GPU_CHAIN, reg_tile->instructions / reg_tile->points);
+  count(t, GPU_BESIDE_CHAIN, reg_tile->instructions * (1 - 1 / reg_tile->points));
 }
 
 bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile) {

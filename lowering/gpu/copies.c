@@ -14,12 +14,16 @@ static bool is_async(const Stmt *s) {
   return s->kind == STMT_STORE && s->store.mode == STORE_ASYNC;
 }
 
-// An asynchronous store must be a plain copy from global memory.
+// An asynchronous store must be a copy from global memory. One condition may replace all its lanes
+// by zeros, as padding needs.
 static bool is_unsupported(const Kernel *k, const Stmt *s) {
   if (!is_async(s)) return false;
   Expr value = stmt_expr(s, STORE_VALUE);
-  return !k->gpu->has_async_copies || value->op != OP_LOAD ||
-         value->symbol->memory != MEMORY_HEAP || !expr_is_true(value->args[1]) ||
+  bool is_copy = value->op == OP_LOAD && value->symbol->memory == MEMORY_HEAP &&
+                 value->args[1]->type.lanes == 1;
+  // A contraction's copy whose condition never holds must still be waited for like the others.
+  bool is_padding = k->function->open.is_cooperative && !(value->has & HAS_LOAD);
+  return !k->gpu->has_async_copies || !(is_copy || is_padding) ||
          s->buffer->memory != MEMORY_SHARED || type_bytes(value->type) * value->type.lanes < 4;
 }
 
