@@ -4,6 +4,7 @@
 
 #include "compiler/autoschedule/snapshot.h"
 #include "compiler/autoschedule/write.h"
+#include "ir/schedule/updates.h"
 
 #include <math.h>
 #include <string.h>
@@ -41,21 +42,34 @@ typedef struct Scheduler {
   Estimate *estimate;
 } Scheduler;
 
+// This comes before the rules, as a function with one stage has more places open to it.
+static void merge_updates(const Graph *graph) {
+  vec_each (entry, graph->pipeline->funcs) {
+    Func *func = *entry;
+    if (func_is_pointwise(func) || why_updates_stay(graph->ir, graph->pipeline, func) ||
+        !takes_strategy(graph, func->stages.items[0], "merge", true))
+      continue;
+    ScheduleBuilder builder = {graph, func->stages.items[0],
+                               "Its updates write fixed points, so one pass can find them all."};
+    builder_apply(&builder, (Directive){DIRECTIVE_MERGE_UPDATES});
+  }
+}
+
 // Applies the plan's strategies to the pipeline as its author left it.
 static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
   Ir *ir = s->ir;
   snapshot_restore(&s->snapshot);
   Rules *rules = ir_new(ir, Rules);
   Graph *graph = ir_new(ir, Graph);
-  *rules = rules_from_written(ir, s->pipeline, s->target);
-  rules->variation = s->variation;
-  rules->plan = plan;
-  *graph = (Graph){ir, .rules = rules};
+  *rules = (Rules){.variation = s->variation, .plan = plan};
+  *graph = (Graph){ir, s->pipeline, s->target, .rules = rules};
   rules->versions.assumes_sizes = takes_strategy(graph, NULL, "versions", true);
+  merge_updates(graph);
+  add_written_rules(ir, rules, s->pipeline, s->target);
   bool (*const steps[])(const Graph *, Rules *) = {
-      precompute_invariants,   choose_contractions, fuse_dependent_reductions,
-      fuse_sibling_reductions, choose_folds,        choose_wavefronts,
-      choose_planes,           factor_reductions};
+      choose_step_orders,        precompute_invariants,   choose_contractions,
+      fuse_dependent_reductions, fuse_sibling_reductions, choose_folds,
+      choose_wavefronts,         choose_planes,           factor_reductions};
   bool is_stale = true;
   for (int i = 0; i <= COUNT_OF(steps); i++) {
     if (is_stale) {

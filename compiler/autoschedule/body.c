@@ -238,6 +238,8 @@ Body *body_of(Model *model, StageNode *stage) {
 }
 
 static bool are_constant(const Body *body, Axes axes, const uint8_t *unrolled) {
+  // A choice that changes only from step to step becomes a branch.
+  if (!has_lanes_along_steps(body->stage)) axes &= ~body->stage->ordered;
   if (axes & ~(body->stage->free & first_axes(MAX_DIMENSIONS))) return false;
   each_axis (a, axes) {
     bool is_whole = unrolled[a] >= span_extent(body->box[a]) && is_fixed(body->dynamic[a]);

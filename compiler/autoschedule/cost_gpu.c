@@ -126,7 +126,7 @@ static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
 // Threads for an axis: those asked for, or the least power of two that covers it.
 static int threads_for_axis(int threads, const Loops *root, int axis) {
   while (threads > 1 &&
-         threads * root->reg_tile->size[axis] >= 2 * stage_extent(root->body->stage, axis))
+         threads * root->reg_tile->size[axis] >= 2 * sure_extent(root->body->stage, axis))
     threads /= 2;
   return threads > 1 ? threads : 1;
 }

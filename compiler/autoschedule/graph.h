@@ -201,7 +201,7 @@ typedef struct Graph {
   Rules *rules;
 } Graph;
 
-Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target);
+void add_written_rules(Ir *ir, Rules *rules, const Pipeline *pipeline, const Target *target);
 // The function's rule, for changing.
 Rule *rule_for(Ir *ir, Rules *rules, const Func *func);
 // Keep the search from undoing a `scan` or a `reduce`, and a `compute_with`.
@@ -230,6 +230,8 @@ void offer_copies(Ir *ir, const Rules *rules, StageNode *stage);
 // Gives costly parts of a stage that depend on few of its axes functions of their own. True if
 // there were any, and then the graph is out of date.
 bool precompute_invariants(const Graph *graph, Rules *rules);
+// Likewise makes a sum's longest loop its innermost.
+bool choose_step_orders(const Graph *graph, Rules *rules);
 // Likewise factors reductions that have too few points to run in parallel.
 bool factor_reductions(const Graph *graph, Rules *rules);
 // Likewise fuses one pair of reductions, of which the second depends on the first.
@@ -262,6 +264,11 @@ static inline int nth_bit(unsigned bits, uint64_t n) {
 }
 static inline double stage_extent(const StageNode *stage, Axes axis) {
   return span_extent(stage->box[axis]);
+}
+// The extent that a tile along the axis should not exceed.
+static inline double sure_extent(const StageNode *stage, Axes axis) {
+  double extent = stage_extent(stage, axis);
+  return stage->dynamic[axis] & DYNAMIC_FEW ? least(extent, FEW) : extent;
 }
 // The first ordered axis.
 static inline int step_axis(const StageNode *stage) {

@@ -104,14 +104,25 @@ static bool is_window(Ir *ir, const Stage *stage, const Symbol *var) {
   return false;
 }
 
+// Gives the guess to the scalars that set the window's length, and not its start.
+static void guess_side(Guesser *g, const Over *over, const Guess *guess) {
+  ExprList nodes = expr_nodes(g->ir, over->end, 0);
+  vec_each (node, nodes)
+    if (is_var(*node, ROLE_SCALAR) && type_is_integer((*node)->type) &&
+        !expr_uses(g->ir, over->begin, (*node)->symbol))
+      ir_put(g->ir, &g->guesses, (*node)->symbol, guess);
+}
+
 static void find_windows(Guesser *g, const Stage *stage) {
-  Set *sides[MAX_DIMENSIONS];
-  int count = 0;
+  static const Guess side = {WINDOW_SIDE};
+  Vec(const Over *) sides = {0};
   vec_each (over, stage->over)
-    if (count < MAX_DIMENSIONS && is_window(g->ir, stage, over->var))
-      sides[count++] = set_of(g, over->var);
-  for (int i = 0; i < count; i++)
-    sides[i]->role = count > 1 ? (Guess){WINDOW_SIDE, .is_likely = true} : (Guess){LONG_WINDOW};
+    if (is_window(g->ir, stage, over->var)) ir_push(g->ir, &sides, over);
+  vec_each (over, sides) {
+    set_of(g, (*over)->var)->role =
+        sides.count > 1 ? (Guess){WINDOW_SIDE, .is_likely = true} : (Guess){LONG_WINDOW};
+    if (sides.count > 1) guess_side(g, *over, &side);
+  }
 }
 
 static void find_factors(Guesser *g, const Stage *stage) {

@@ -26,6 +26,7 @@ autoschedule_sources = files(
   'shapes.c',
   'siblings.c',
   'snapshot.c',
+  'step_order.c',
   'tile_cpu.c',
   'tile_gpu.c',
   'versions.c',

@@ -46,6 +46,11 @@ static void write_columns(const Graph *graph, Rules *rules, const Node *node, in
   rule_for(graph->ir, rules, copy)->allowed = 1U << PLACE_ROOT;
   ir_put(graph->ir, &rules->dense, copy, copy->coordinates[node->dense]);
   builder.stage = copy->stages.items[0];
+  // Otherwise the first plane may be known only at run time, and each unrolled one would hold all.
+  if (node->region[plane].lo == 0)
+    builder_apply(&builder,
+                  (Directive){DIRECTIVE_ALIGN_BOUNDS, .names = {copy->coordinates[plane]->name},
+                              .values = {builder_number(&builder, node->region[plane].hi + 1)}});
   const char *across = builder_loop(&builder, node->dense), *down = builder_loop(&builder, rows);
   Names unrolled = {{builder_loop(&builder, plane), down}, 2}, threads = {{across}, 1},
         blocks = {0};

@@ -72,9 +72,7 @@ void keep_following(Ir *ir, const Pipeline *pipeline, Rules *rules, const Func *
 }
 
 static void note_directive(Ir *ir, Rules *rules, const Directive *d) {
-  if (directive_makes_copy(d->kind) || d->kind == DIRECTIVE_COMPUTE_INLINE ||
-      d->kind == DIRECTIVE_PRECOMPUTE)
-    return;
+  if (directive_only_rewrites(d->kind) || d->kind == DIRECTIVE_COMPUTE_INLINE) return;
   rule_for(ir, rules, d->func)->allowed = ONLY(PLACE_ROOT);
   if (directive_is_for_stage(d->kind)) ir_put(ir, &rules->scheduled, d->stage, d);
   if (d->kind == DIRECTIVE_RFACTOR) {
@@ -169,16 +167,16 @@ static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
   if (rule->allowed == ONLY(PLACE_WRITTEN)) keep_loops_as_written(ir, rules, func);
 }
 
-Rules rules_from_written(Ir *ir, const Pipeline *pipeline, const Target *target) {
-  Rules rules = {.unbounded = find_unbounded(ir, pipeline), .guesses = guess_sizes(ir, pipeline)};
-  vec_each (directive, pipeline->directives) note_directive(ir, &rules, *directive);
+void add_written_rules(Ir *ir, Rules *rules, const Pipeline *pipeline, const Target *target) {
+  rules->unbounded = find_unbounded(ir, pipeline);
+  rules->guesses = guess_sizes(ir, pipeline);
+  vec_each (directive, pipeline->directives) note_directive(ir, rules, *directive);
   vec_each (func, pipeline->funcs) {
-    rule_for(ir, &rules, *func)->needs_host =
-        target_has_gpu(target) && stays_on_host(ir, &rules, *func);
-    finish_rule(ir, &rules, *func);
-    rule_for(ir, &rules, *func)->is_written = (*func)->placement.mentioned;
+    rule_for(ir, rules, *func)->needs_host =
+        target_has_gpu(target) && stays_on_host(ir, rules, *func);
+    finish_rule(ir, rules, *func);
+    rule_for(ir, rules, *func)->is_written = (*func)->placement.mentioned;
   }
   vec_each (func, pipeline->funcs)
-    if (leader_of(*func)) keep_following(ir, pipeline, &rules, *func);
-  return rules;
+    if (leader_of(*func)) keep_following(ir, pipeline, rules, *func);
 }

@@ -261,6 +261,9 @@ static void offer_lanes(Model *model, Body *body, int lanes) {
   if (lanes > UINT8_MAX ||
       (stage->ir_stage && stage->ir_stage->index ? lanes >= 2 * extent : lanes > extent))
     return;
+  if (stage->dynamic[stage->lane] & DYNAMIC_FEW && lanes > FEW &&
+      lanes * body->narrowest > body->device->narrow_vector_bytes)
+    return;
   for (int i = 0; i < COUNT_OF(sizes); i++) {
     bool is_new = !i;
     for (int a = 0; a < MAX_DIMENSIONS; a++) is_new |= sizes[i].along[a] > 1;

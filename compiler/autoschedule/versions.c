@@ -46,8 +46,11 @@ Dynamic dimension_flags(Estimator *e, const Func *buffer, int dimension) {
   // One that is declared in terms of others is no surer than those.
   Dynamic declared =
       shape->fixed_extent && !shape->estimate ? dynamic_flags(e, shape->fixed_extent) : 0;
+  if (guess && !guess->is_likely && extent <= SMALL_EXTENT && extent > FEW)
+    return DYNAMIC_OTHER | DYNAMIC_FEW;
   if (extent > SMALL_EXTENT || (guess && !guess->is_likely) || declared & DYNAMIC_OTHER)
-    return DYNAMIC_OTHER | (!dimension && may_be_channels(e, buffer) ? DYNAMIC_CHANNELS : 0);
+    return DYNAMIC_OTHER | (declared & DYNAMIC_FEW) |
+           (!dimension && may_be_channels(e, buffer) ? DYNAMIC_CHANNELS : 0);
   return assume(e, (Fact){shape->extent, number(e->ir, extent), guess ? guess->other : 0,
                           .is_layout = extent <= NARROW});
 }
@@ -58,7 +61,7 @@ Dynamic symbol_flags(Estimator *e, Symbol *symbol) {
   if (symbol->role != ROLE_SCALAR) return DYNAMIC_OTHER;
   Expr typical = typical_scalar_value(e->pipeline, symbol);
   const Guess *guess = typical ? NULL : map_get(e->guesses, symbol);
-  if (guess)
+  if (guess && guess->is_likely)
     return assume(
         e, (Fact){symbol, expr_int(e->ir, symbol->type, (int64_t)guess->value), guess->other});
   if (!typical) return DYNAMIC_OTHER | DYNAMIC_GUESSED;
@@ -153,7 +156,9 @@ int version_conditions(Ir *ir, const Versions *versions, Dynamic wanted, Expr *c
     if (!(wanted >> (FIRST_FACT_BIT + i) & 1)) continue;
     all = and_fact(ir, all, fact, false);
     others = and_fact(ir, others, fact, true);
-    if (fact->is_layout) strides = and_fact(ir, strides, fact, false);
+    // A guess at the number of channels must not decide whether rows are dense.
+    if (fact->is_layout && (fact->symbol->role != ROLE_EXTENT || !fact->other))
+      strides = and_fact(ir, strides, fact, false);
     has_stride |= fact->symbol->role == ROLE_STRIDE;
   }
   int count = 0;

@@ -34,16 +34,29 @@ static void pack_lanes(ScheduleBuilder *builder, const Loops *loops, Names *vect
   for (unrolled->count--; at < unrolled->count; at++) unrolled->items[at] = unrolled->items[at + 1];
 }
 
-// `names` has null for free axes with no loop inside the tile. `tiles` go outermost.
-static void write_loops(ScheduleBuilder *builder, const Group *group, const Loops *loops,
-                        const char *const *names, int row_axis, const Names *tiles) {
+typedef struct RegisterLoops {
+  Names vector, unrolled;
+} RegisterLoops;
+
+static RegisterLoops split_registers(ScheduleBuilder *builder, const Loops *loops,
+                                     const char *const *names) {
   const StageNode *stage = loops->body->stage;
-  Names vector = {0}, unrolled = {0}, inner = {0}, outer = {0}, order = {0};
+  RegisterLoops made = {0};
   if (has_lanes_along_steps(stage) && loops->reg_tile->size[stage->lane] > 1) {
     builder->reason = "Its vectors lie along the steps, and their lanes are combined at the end.";
     builder_apply(builder, (Directive){DIRECTIVE_ATOMIC});
   }
-  split_register_tile(builder, loops, names, true, &vector, &unrolled);
+  split_register_tile(builder, loops, names, true, &made.vector, &made.unrolled);
+  return made;
+}
+
+// `names` has null for free axes with no loop inside the tile. `tiles` go outermost.
+static void write_loops(ScheduleBuilder *builder, const Group *group, const Loops *loops,
+                        const char *const *names, RegisterLoops registers, int row_axis,
+                        const Names *tiles) {
+  const StageNode *stage = loops->body->stage;
+  Names vector = registers.vector, unrolled = registers.unrolled, inner = {0}, outer = {0},
+        order = {0};
   if (loops->reg_tile->packed_axis >= 0) pack_lanes(builder, loops, &vector, &unrolled);
   split_steps(builder, group, loops, names, &inner, &outer);
   names_join(&order, &vector);
@@ -69,25 +82,43 @@ static void write_loops(ScheduleBuilder *builder, const Group *group, const Loop
   builder_mark(builder, DIRECTIVE_UNROLL, &unrolled);
 }
 
+// Whether to make tiles of whole register tiles, so that the last of those can shift inwards. A
+// guarded one has its sums one after another, and takes several times as long.
+static bool shifts_last_sums(const Group *group, int axis) {
+  const Loops *root = &group->root;
+  int size = root->reg_tile->size[axis];
+  for (int i = 0; i < group->member_count; i++)
+    if (group->members[i].slides && axis == group->row_axis) return false;
+  return root->body->has_loops && root->body->stage->node->stages.count == 1 && size > 1 &&
+         group->tile[axis] % size == 0 && alignment_for(root->body, axis, size) <= 1;
+}
+
 static Levels write_root(ScheduleBuilder *builder, const Group *group) {
   const StageNode *stage = group->root.body->stage;
-  const char *names[MAX_AXES] = {0};
-  Names tiles = {0};
+  const char *names[MAX_AXES] = {0}, *outer[MAX_AXES] = {0};
+  const uint8_t *size = group->root.reg_tile->size;
   each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(builder, (int)a);
   bool needs_tiles = group->is_parallel || group->member_count || group->root.body->has_loops;
+  Axes later = 0;
   each_axis (a, needs_tiles ? stage->free : 0) {
     if (group->tile[a] >= stage_extent(stage, a) || stage->within & AXIS(a)) continue;
-    if (group->tile[a] == 1 && group->root.reg_tile->size[a] == 1 &&
-        stage->node->stages.count == 1) {
-      names_add(&tiles, names[a]);
+    if (group->tile[a] == 1 && size[a] == 1 && stage->node->stages.count == 1) {
+      outer[a] = names[a];
       names[a] = NULL;
+    } else if (shifts_last_sums(group, (int)a)) {
+      later |= AXIS(a);
     } else {
-      names_add(&tiles, builder_split_outer(builder, names[a], group->tile[a], TAIL_GUARD));
+      outer[a] = builder_split_outer(builder, names[a], group->tile[a], TAIL_GUARD);
     }
   }
+  RegisterLoops registers = split_registers(builder, &group->root, names);
+  each_axis (a, later)
+    outer[a] = builder_split_outer(builder, names[a], (double)group->tile[a] / size[a], TAIL_GUARD);
+  Names tiles = {0};
+  each_axis (a, stage->free) names_add(&tiles, outer[a]);
   Names outside = tiles;
   each_axis (a, stage->planes) names_add(&outside, builder_loop(builder, (int)a));
-  write_loops(builder, group, &group->root, names, group->row_axis, &outside);
+  write_loops(builder, group, &group->root, names, registers, group->row_axis, &outside);
   if (group->is_parallel) {
     builder_fuse(builder, &tiles, 0);
     builder_mark(builder, DIRECTIVE_PARALLEL, &tiles);
@@ -182,7 +213,8 @@ void write_cpu_group(const Graph *graph, const Group *group) {
       if (!builder.stage) continue;
       each_axis (a, stage->free | stage->ordered) names[a] = builder_loop(&builder, (int)a);
       versions = open_channel_versions(&builder, group, &m->loops[k]);
-      write_loops(&builder, group, &m->loops[k], names, -1, &(Names){0});
+      write_loops(&builder, group, &m->loops[k], names,
+                  split_registers(&builder, &m->loops[k], names), -1, &(Names){0});
       write_channel_versions(&builder, &versions, &m->loops[k], NULL, NULL);
       write_alignment(&builder, &m->loops[k]);
     }

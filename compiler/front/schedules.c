@@ -102,6 +102,8 @@ static const struct {
     [DIRECTIVE_COMPUTE_WITH] =
         {"s", "(function), and joins the loops of a scan, a reduction or a contraction; "
               "in place of Halide's, define one function that gives a tuple"},
+    [DIRECTIVE_REORDER_STEPS] = {"*", "(innermost, ...)"},
+    [DIRECTIVE_MERGE_UPDATES] = {"", "()"},
     [DIRECTIVE_IN] = {" s", "() or (reader)"},
     [DIRECTIVE_CLONE_IN] = {"s", "(reader)"},
     [DIRECTIVE_COMPUTE_ROOT] = {"", "()"},

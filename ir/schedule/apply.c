@@ -51,6 +51,8 @@ static const struct {
     [DIRECTIVE_RFACTOR] = {"rfactor", FOR_STAGE, .names = {0, MAX_LOOPS}},
     [DIRECTIVE_FUSE_WITH] = {"fuse_with", FOR_STAGE | NAMES_STAGE},
     [DIRECTIVE_PRECOMPUTE] = {"precompute", FOR_STAGE, .names = {1, MAX_DIMENSIONS}},
+    [DIRECTIVE_REORDER_STEPS] = {"reorder_steps", FOR_STAGE, .names = {1, MAX_LOOPS}},
+    [DIRECTIVE_MERGE_UPDATES] = {"merge_updates", 0},
     [DIRECTIVE_IN] = {"in", 0},
     [DIRECTIVE_CLONE_IN] = {"clone_in", 0},
     [DIRECTIVE_COMPUTE_ROOT] = {"compute_root", 0},
@@ -281,13 +283,15 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
     d->made = apply_fuse_with(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_PRECOMPUTE)
     d->made = apply_precompute(ir, pipeline, d);
+  else if (d->kind == DIRECTIVE_REORDER_STEPS)
+    apply_reorder_steps(ir, pipeline, d);
+  else if (d->kind == DIRECTIVE_MERGE_UPDATES)
+    apply_merge_updates(ir, pipeline, d);
   else if (directive_is_for_stage(d->kind))
     apply_to_loops(ir, d);
   else
     place(ir, d);
-  // `f.in()` schedules the copy, and leaves `f` itself unscheduled.
-  if (!directive_makes_copy(d->kind) && d->kind != DIRECTIVE_PRECOMPUTE)
-    d->func->placement.mentioned = true;
+  if (!directive_only_rewrites(d->kind)) d->func->placement.mentioned = true;
   if (d->made) d->result = d->made->name;
   ir_push(ir, &pipeline->directives, d);
   return d;

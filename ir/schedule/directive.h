@@ -31,15 +31,17 @@ typedef enum DirectiveKind {
   DIRECTIVE_SCAN,
   DIRECTIVE_REDUCE,
   DIRECTIVE_WAVEFRONT,
-  DIRECTIVE_CONTRACT,   // ; optionally constant columns and rows, and then steps
-  DIRECTIVE_STAGES,     // ; constant
-  DIRECTIVE_SPLIT_SUM,  // ; constant
-  DIRECTIVE_PREFETCH,   // at, from; constant; `buffer`
-  DIRECTIVE_SPECIALIZE, // ; condition
-  DIRECTIVE_RFACTOR,    // pairs of a loop and a new dimension; ; `result`
-  DIRECTIVE_FUSE_WITH,  // ; ; `other`, `result`
-  DIRECTIVE_PRECOMPUTE, // variables; ; `result`
+  DIRECTIVE_CONTRACT,      // ; optionally constant columns and rows, and then steps
+  DIRECTIVE_STAGES,        // ; constant
+  DIRECTIVE_SPLIT_SUM,     // ; constant
+  DIRECTIVE_PREFETCH,      // at, from; constant; `buffer`
+  DIRECTIVE_SPECIALIZE,    // ; condition
+  DIRECTIVE_RFACTOR,       // pairs of a loop and a new dimension; ; `result`
+  DIRECTIVE_FUSE_WITH,     // ; ; `other`, `result`
+  DIRECTIVE_PRECOMPUTE,    // variables; ; `result`
+  DIRECTIVE_REORDER_STEPS, // `over` variables, innermost first
   // On `func`.
+  DIRECTIVE_MERGE_UPDATES,
   DIRECTIVE_IN,       // ; ; `result`, and `other`, the one reader, or null for all
   DIRECTIVE_CLONE_IN, // Likewise, with a reader
   DIRECTIVE_COMPUTE_ROOT,
@@ -109,6 +111,11 @@ static inline bool directive_makes_copy(DirectiveKind kind) {
 static inline bool directive_makes_function(DirectiveKind kind) {
   return directive_makes_copy(kind) || kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_FUSE_WITH ||
          kind == DIRECTIVE_PRECOMPUTE;
+}
+// Whether it leaves its function's place and loops open, as `f.in()` does.
+static inline bool directive_only_rewrites(DirectiveKind kind) {
+  return directive_makes_copy(kind) || kind == DIRECTIVE_PRECOMPUTE ||
+         kind == DIRECTIVE_MERGE_UPDATES || kind == DIRECTIVE_REORDER_STEPS;
 }
 // Whether it changes the loops of one stage, rather than the placement of a whole function.
 bool directive_is_for_stage(DirectiveKind kind);

@@ -43,6 +43,12 @@ int positive_constant(Ir *ir, const Directive *d);
 // loops.c
 void apply_to_loops(Ir *ir, const Directive *d);
 
+// merge_updates.c
+void apply_merge_updates(Ir *ir, const Pipeline *pipeline, const Directive *d);
+
+// reorder_steps.c
+void apply_reorder_steps(Ir *ir, const Pipeline *pipeline, const Directive *d);
+
 // methods.c
 // The method that the directive asks for. It is an error if its stage does not have that form.
 Method choose_method(Ir *ir, const Directive *d);

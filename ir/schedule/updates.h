@@ -77,6 +77,16 @@ bool update_separates_within(Ir *ir, const Stage *stage, const Symbol *var, cons
 // with its opcodes; or -1. One iteration of that loop runs.
 int update_picked_loop(Ir *ir, const Stage *stage);
 
+// merge_updates.c
+
+// Why the function cannot take `merge_updates`, or null if it can.
+const char *why_updates_stay(Ir *ir, const Pipeline *pipeline, const Func *f);
+
+// reorder_steps.c
+
+// Why the update cannot take `reorder_steps`, or null if it can.
+const char *why_steps_stay(Ir *ir, const Pipeline *pipeline, const Stage *stage);
+
 // planes.c
 
 // Whether the function's one update writes a few whole planes, each from other planes. Its last

@@ -15,8 +15,24 @@
 #include "lowering/nest/axes.h"
 #include "lowering/nest/prelude.h"
 
+// The roots of a loop that is neither flat nor a single iteration; else 0.
+static uint64_t real_roots(const NestBuilder *b, int position) {
+  const Loop *loop = &b->nest->loops.items[position];
+  const Axis *axis = axis_of(b, loop->var);
+  return loop_is_flat(loop->kind) || expr_is_int(axis->extent, 1) ? 0 : axis->roots;
+}
+
+// Whether each iteration of the loop is a tile with loops of its own along those `roots`.
+static bool holds_tile(const NestBuilder *b, int position, uint64_t roots) {
+  uint64_t inside = 0, outside = 0;
+  for (int i = b->local_loops; i < b->nest->loops.count; i++)
+    *(i < position ? &inside : &outside) |= real_roots(b, i);
+  return inside & outside & roots;
+}
+
 // The loop for partition_loops to split: the innermost real loop along the vectorized dimension, or
-// else along any coordinate, or else any. -1 if there is none.
+// else along any coordinate, or else any. -1 if there is none. A loop over tiles does not count, as
+// all of a partial tile would then run the general body.
 static int choose_partition_point(const NestBuilder *b) {
   uint64_t vector = 0, pure = ((uint64_t)1 << b->def->unit->func->dimensions) - 1;
   for (int i = b->nest->loops.count - 1; i >= 0; i--)
@@ -24,12 +40,8 @@ static int choose_partition_point(const NestBuilder *b) {
       vector = axis_of(b, b->nest->loops.items[i].var)->roots;
   const uint64_t wanted[] = {vector, pure, UINT64_MAX};
   for (int k = 0; k < COUNT_OF(wanted); k++) {
-    for (int i = b->local_loops; i < b->nest->loops.count; i++) {
-      const Loop *loop = &b->nest->loops.items[i];
-      const Axis *axis = axis_of(b, loop->var);
-      if (!loop_is_flat(loop->kind) && axis->roots & wanted[k] && !expr_is_int(axis->extent, 1))
-        return i;
-    }
+    for (int i = b->local_loops; i < b->nest->loops.count; i++)
+      if (real_roots(b, i) & wanted[k] && (b->on_gpu || !holds_tile(b, i, pure))) return i;
   }
   return -1;
 }
