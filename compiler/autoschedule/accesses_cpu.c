@@ -59,7 +59,7 @@ static double neighbours(const Tally *t, const Access *access) {
   for (int d = 0; d < access->node->dimensions; d++) {
     const Index *index = &access->index[d];
     if (node_stride(access->node, d) == 0) continue;
-    double along = span_extent(index->offsets) +
+    double along = (t->has_nests ? 1 : span_extent(index->offsets)) +
                    (index->periodic & ~t->vector_axes ? span_extent(index->data_range) - 1 : 0);
     each_axis (a, stage->free & first_axes(MAX_DIMENSIONS))
       if (index_factor(index, (int)a) == 1) along += t->unrolled.along[a] - 1;

@@ -405,10 +405,12 @@ static void count_scheduled(Model *model, Group *group) {
   group->work.count[CPU_STALLS] = group->work.count[CPU_STREAMS] = group->work.count[CPU_ALIASED] =
       0;
   work_count(&group->work, CPU_FOLD_LINES, tiles);
+  double points = box_volume(stage->box, stage->free | stage->ordered);
+  if (given->kind == GIVEN_SCAN && !has_lanes_along_steps(stage))
+    work_count(&group->work, CPU_STRIP_SCANS, points / reg_tile->points * passes);
   if (given->kind == GIVEN_SCAN && has_lanes_along_steps(stage))
     work_count(&group->work, CPU_SCAN_VECTORS,
-               box_volume(stage->box, stage->free | stage->ordered) / reg_tile->points * passes *
-                   stage->node->func->types.count);
+               points / reg_tile->points * passes * stage->node->func->types.count);
 }
 
 static bool is_unvectorised(const Loops *loops) {
@@ -445,7 +447,7 @@ static void count_group(Model *model, Group *group, const int *knobs) {
   double processors = cpu_of(model)->rates.processors, tiles = 1, busiest;
   if (stage->is_scheduled) {
     count_scheduled(model, group);
-    busiest = 1 / least(group->tasks, processors);
+    busiest = least(most(1 / processors + 0.5 / group->tasks, 1 / group->tasks), 1);
   } else {
     set_shape(group, knobs);
     count_tile(model, group, knobs[KNOB_SLIDING]);

@@ -578,6 +578,7 @@ static void count_scheduled(Model *model, Group *group) {
   if (!given.is_fused) count_launches(group, GPU_LAUNCH);
   if (given.is_shared) count_launches(group, GPU_FOLD_LAUNCH);
   if (given.kind == GIVEN_PRODUCTS) {
+    if (!given.is_fused) count_launches(group, GPU_PRODUCTS_LAUNCH);
     work_count(&group->work, GPU_PRODUCTS, products_cycles(gpu, &given) / gpu->rates.processors);
     return;
   }
@@ -591,10 +592,12 @@ static void count_scheduled(Model *model, Group *group) {
   double tiles = register_tiles_in(reg_tile, stage, stage->box) *
                  box_volume(stage->box, stage->planes) / group->tasks;
   add_warps(&block, reg_tile, tiles / gpu->subgroups.size, tiles / block.threads, 0);
-  double steps = points / group->tasks / block.threads / reg_tile->points,
+  double together = given.points > 0 ? given.points : reg_tile->points * SUM_UNROLL;
+  double steps = points / group->tasks / block.threads / together,
          warp_points = points / group->tasks / gpu->subgroups.size;
   work_count(&block.work, GPU_FOLD_WAITS,
-             given.is_fused ? 0 : most(steps / SUM_UNROLL, 1) * gpu->rates.memory_latency);
+             given.is_fused ? 0 : most(steps, 1) * gpu->rates.memory_latency);
+  work_count(&block.work, GPU_FOLD_STEPS, given.is_fused ? 0 : steps * together / reg_tile->points);
   block.work.count[GPU_LOOP_LINES] = 0;
   if (is_fold)
     count_instructions(&block, gpu, GPU_FOLD_THREADS, block.threads / gpu->subgroups.size);

@@ -518,6 +518,7 @@ static Given given_of(const Candidate *c) {
                  .lanes = is_across ? across->vector : along->vector,
                  .tasks = group_count(c, digits_tile(*across) * across->serial) * chunks,
                  .threads = along->threads * across->threads,
+                 .points = along->vector * along->unrolled * across->vector,
                  .is_shared = along->is_spread};
 }
 

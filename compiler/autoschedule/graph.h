@@ -31,6 +31,7 @@ typedef struct Given {
   GivenKind kind;
   int lane, lanes;       // The axis of its vectors or threads, and one vector's or thread's points.
   double tasks, threads; // On a GPU: blocks, and the threads of one.
+  double points;         // On a GPU: those of a fold's tile that one thread loads together.
   bool is_shared;        // Several tasks take each line.
   bool is_fused;         // It runs in another stage's loops.
   struct {

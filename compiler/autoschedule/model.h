@@ -267,6 +267,9 @@ typedef struct ShapeChoice {
 // Finds a good shape for a gathered group, and leaves the group in it. It looks only near `start`,
 // unless that is null.
 ShapeChoice choose_shape(Model *model, Group *group, const ShapeChoice *start);
+// Whichever of two shapes, which may be other groups', suits this group better.
+const ShapeChoice *better_start(Model *model, Group *group, const ShapeChoice *a,
+                                const ShapeChoice *b);
 void knob_add(Knob *knob, int value);
 // A factor near 1, or exactly that unless the model is being varied.
 double model_noise(const Model *model, const Node *node, uint64_t what, double strength);

@@ -150,7 +150,12 @@ static const ShapeChoice *shape_of(Search *s, StageNode *root) {
   if (shape) return shape;
   shape = arena_new(model->arena, ShapeChoice);
   group_gather(model, &s->group, root);
-  *shape = choose_shape(model, &s->group, last->count ? last : NULL);
+  // Along a chain of like stages, the next group has had longer to find its shape.
+  const StageNode *reader = root->node->root;
+  const ShapeChoice *start = last->count ? last : NULL;
+  if (start && s->group.member_count && reader && reader != &s->many)
+    start = better_start(model, &s->group, last, &s->shapes[reader->id]);
+  *shape = choose_shape(model, &s->group, start);
   map_put(model->arena, &model->shapes, hash_key(s->keys[root->id]), shape);
   return shape;
 }

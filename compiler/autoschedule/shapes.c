@@ -3,6 +3,7 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 // Of two shapes that are rated alike, the one in hand is kept.
 static const double LEAST_GAIN = 0.998;
@@ -127,18 +128,33 @@ static void draw_shape(Model *model, Group *group, const Knob *knobs, ShapeChoic
   for (int k = 0; k < shape->count; k++) shape->knobs[k] = knobs[k].start;
 }
 
+// The nearest to `start` that the knobs allow, or their usual values.
+static ShapeChoice shape_near(const Knob *knobs, int count, const ShapeChoice *start) {
+  ShapeChoice shape = {.count = count};
+  for (int k = 0; k < count; k++) {
+    int wanted = start && start->count == count ? start->knobs[k] : knobs[k].start;
+    shape.knobs[k] = knobs[k].values[position_of(&knobs[k], wanted)];
+  }
+  return shape;
+}
+
+const ShapeChoice *better_start(Model *model, Group *group, const ShapeChoice *a,
+                                const ShapeChoice *b) {
+  if (a->count != b->count || !memcmp(a->knobs, b->knobs, sizeof a->knobs)) return a;
+  Knob knobs[MAX_KNOBS] = {0};
+  int count = model->machine->list_knobs(model, group, knobs);
+  ShapeChoice first = shape_near(knobs, count, a), second = shape_near(knobs, count, b);
+  return try_shape(model, group, &second) < try_shape(model, group, &first) ? b : a;
+}
+
 ShapeChoice choose_shape(Model *model, Group *group, const ShapeChoice *start) {
   Knob knobs[MAX_KNOBS] = {0};
-  ShapeChoice best = {.count = model->machine->list_knobs(model, group, knobs)};
+  ShapeChoice best = shape_near(knobs, model->machine->list_knobs(model, group, knobs), start);
   const Decision *planned =
       model->fixed ? plan_find(model->fixed, shape_key(model->arena, group->root.body->stage))
                    : NULL;
-  for (int k = 0; k < best.count; k++)
-    best.knobs[k] = planned && planned->count == best.count
-                        ? planned->values[k]
-                        : knobs[k].values[position_of(&knobs[k], start && start->count == best.count
-                                                                     ? start->knobs[k]
-                                                                     : knobs[k].start)];
+  for (int k = 0; planned && planned->count == best.count && k < best.count; k++)
+    best.knobs[k] = planned->values[k];
   if (model->variation && model->variation->is_random && !planned) {
     draw_shape(model, group, knobs, &best);
   } else if (!planned && best.count) {

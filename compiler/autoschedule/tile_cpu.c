@@ -68,9 +68,11 @@ static void count_load(Tally *t, const Footprint *footprint, double points, doub
   if (steps > 0)
     count(t, CPU_SHUFFLES,
           points * iterations * (is_uniform ? 1 / steps / steps : vectors_of(t, 2)));
+  t->has_nests = footprint->nests > 1;
   reg_tile->length +=
       count_cpu_access(t, access, body->stage->is_scan ? 0 : footprint->loops, points,
                        iterations / (steps > 0 && is_uniform ? steps : 1), footprint->edge);
+  t->has_nests = false;
   double rows = footprint->loops && !footprint->is_local;
   each_axis (a, access->axes & body->stage->free & first_axes(MAX_DIMENSIONS))
     if (isinf(access_stride(access, (int)a))) rows *= t->unrolled.along[a];
@@ -104,7 +106,7 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
       points * vectors_of(t, access->node->bytes) > body->device->registers / 2.0)
     loops = footprint->loops;
   if (body->stage->ir_stage && body->stage->ir_stage->where)
-    loops |= footprint->loops & body->stage->ordered;
+    loops |= footprint->loops & body->stage->ordered & ~body->stage->picked;
   double iterations = iterations_of(t, loops);
   bool is_vector = moves_with_lanes(t, access->axes);
   const Operations *operations =

@@ -19,6 +19,7 @@ typedef struct Tally {
   double chain;        // Cycles.
   double streams;      // Rows of large buffers that it goes along.
   double edge;         // The share of register tiles that run the code for edges.
+  bool has_nests;      // The load in hand has each of its offsets in a loop of its own.
 } Tally;
 
 static inline void count(Tally *t, int feature, double amount) {

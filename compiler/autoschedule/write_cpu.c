@@ -158,8 +158,9 @@ static bool is_read_by_rows(const Group *group, const Node *node) {
           if (footprint->access.index[d].periodic) return false;
         if (footprint->access.node != node) continue;
         double stride = access_stride(&footprint->access, body->stage->lane);
-        if ((member && !member->slides) || footprint->loops || stride == 0 || stride > NARROW ||
-            footprint->edge == EDGE_WRAPPED || access_is_data_dependent(&footprint->access))
+        if ((member && !member->slides) || footprint->loops & footprint->access.axes ||
+            stride == 0 || stride > NARROW || footprint->edge == EDGE_WRAPPED ||
+            access_is_data_dependent(&footprint->access))
           return false;
       }
     }
