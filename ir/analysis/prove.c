@@ -51,6 +51,16 @@ static int64_t search_pair(Search *s, const Linear *rest, Op op, int64_t first, 
   return either ? min64(first, second) : max64(first, second);
 }
 
+// Lowers a bound to a value that the sum can take: 10 * (a / 10) + 9 is at most 79 if a is 75.
+static int64_t attainable(Linear sum, int64_t bound) {
+  int64_t step = sum.stride, above;
+  for (int i = 0; i < sum.count; i++) step = gcd64(step, sum.terms[i].factor);
+  if (step < 2 || bound == INT64_MAX || __builtin_sub_overflow(bound, sum.constant, &above) ||
+      above < 0)
+    return bound;
+  return bound - above % step;
+}
+
 static int64_t search_quotient(Search *s, Linear *sum, int position, int64_t enough) {
   int64_t scale = linear_open_quotient(sum, position);
   int64_t bound = search(s, sum, range_mul(range_point(enough), range_point(scale)).lo);
@@ -67,7 +77,8 @@ static int64_t search(Search *s, const Linear *sum, int64_t enough) {
   Op op = term.atom->op;
   const Expr *args = term.atom->args + (op == OP_SELECT);
   Linear rest = *sum;
-  if (op == OP_DIV) return min64(plain, search_quotient(s, &rest, chosen, enough));
+  if (op == OP_DIV)
+    return min64(plain, attainable(*sum, search_quotient(s, &rest, chosen, enough)));
   linear_remove(&rest, chosen);
 
   int64_t bound = search_with(s, &rest, args[0], term.factor, enough);
