@@ -6,7 +6,7 @@
 #include <math.h>
 
 enum {
-
+  BUSY_WARPS = 16,  // On one processor, these keep it issuing.
   SIZE_DIGITS = 33, // A knob's value holds a register tile's sizes as digits.
   EDGE_LOAD_LENGTH = 4,
   SPARE_REGISTERS = 48, // Beside a member that is kept in registers.
@@ -90,8 +90,16 @@ static TileSize size_from_code(const StageNode *stage, int code) {
   return size;
 }
 
+static const RegisterTile *cheapest_tile(const Body *body) {
+  const RegisterTile *best = body->reg_tiles.items[0];
+  vec_each (entry, body->reg_tiles)
+    if ((*entry)->points <= body->device->subgroups.size &&
+        (*entry)->cycles / (*entry)->points < best->cycles / best->points)
+      best = *entry;
+  return best;
+}
+
 static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
-  (void)model;
   const StageNode *stage = group->root.body->stage;
   if (stage->is_scheduled) return 0;
   // Its one knob puts it on the host. The steps of a `repeat` must not wait.
@@ -107,19 +115,28 @@ static int list_knobs(const Model *model, const Group *group, Knob *knobs) {
     knob_add(&knobs[KNOB_REGISTER_TILE], size_code(stage, *reg_tile));
   knobs[KNOB_REGISTER_TILE].start = knobs[KNOB_REGISTER_TILE].values[0];
   bool has_steps = group_has_steps(group);
-  knobs[KNOB_ACROSS] = (Knob){8, {1, 4, 8, 16, 32, 64, 128, 256}, has_steps ? 16 : 32, true};
+  knobs[KNOB_ACROSS] =
+      (Knob){8, {1, 4, 8, 16, 32, 64, 128, 256}, has_steps ? 16 : 32, .is_ordered = true};
   each_axis (a, stage->free)
     if ((int)a != stage->lane && stage_extent(stage, a) > 1)
       knob_add(&knobs[KNOB_ROW_AXIS], (int)a);
   bool has_rows = knobs[KNOB_ROW_AXIS].count;
   if (!has_rows) knob_add(&knobs[KNOB_ROW_AXIS], -1);
   knobs[KNOB_ROW_AXIS].start = knobs[KNOB_ROW_AXIS].values[0];
-  knobs[KNOB_THREADS] = (Knob){has_rows ? 5 : 1, {1, 64, 128, 256, 512}, has_rows ? 256 : 1, true};
+  knobs[KNOB_THREADS] =
+      (Knob){has_rows ? 5 : 1, {1, 64, 128, 256, 512}, has_rows ? 256 : 1, .is_ordered = true};
   knobs[KNOB_STEP] = (Knob){has_steps ? 4 : 1, {1, 8, 16, 32}, has_steps ? 8 : 1};
   knobs[KNOB_WHOLE_AXIS] = (Knob){1, {-1}, -1};
   each_axis (a, repeating_axes(group)) knob_add(&knobs[KNOB_WHOLE_AXIS], (int)a);
   knobs[KNOB_FIT] =
       (Knob){group->member_count && stage->lane >= 0 ? 3 : 2, {FIT_NOTHING, FIT_IMAGE, FIT_HALO}};
+  if (knobs[KNOB_FIT].count > 2 && has_rows) {
+    // Large register tiles with a warp across the widest member. No one knob leads there.
+    knobs[KNOB_REGISTER_TILE].other_start = size_code(stage, cheapest_tile(body));
+    knobs[KNOB_ACROSS].other_start = gpu_of(model)->subgroups.size;
+    knobs[KNOB_THREADS].other_start = NARROW * gpu_of(model)->subgroups.size;
+    knobs[KNOB_FIT].other_start = FIT_HALO;
+  }
   return KNOB_COUNT;
 }
 
@@ -437,6 +454,7 @@ static void count_blocks(Group *group, Block *block, bool has_barriers) {
   count_instructions(block, gpu, GPU_THREADS, warps);
   work_count(&block->work, GPU_WAVES, 1);
   work_count(&block->work, GPU_IDLE, has_barriers ? issue / resident : 0);
+  work_count(&block->work, GPU_STARVED, issue * log2(most(BUSY_WARPS / (resident * warps), 1)));
   work_count(&block->work, GPU_CROWDING, issue * log2(most(block->registers / 32, 1)));
   for (int i = FIRST_OPERATION_FEATURE; i < GPU_FEATURES; i++)
     work_count(&group->work, i,
@@ -482,6 +500,12 @@ static double threads_with_members(const Group *group, double own) {
   return threads;
 }
 
+static bool is_crossed(const Loops *loops) {
+  const StageNode *stage = loops->body->stage;
+  return stage->lane >= 0 && stage->free & AXIS(stage->lane) &&
+         access_stride(&stage->write, stage->lane) > LONGEST_PACKED;
+}
+
 // The share of the cache lines that a block writes of which it has only a part.
 static double split_lines(const Group *group) {
   const StageNode *stage = group->root.body->stage;
@@ -495,6 +519,7 @@ static void count_risks(Group *group, const Block *block) {
   double subgroup = group->root.body->device->subgroups.size, points = group->root.reg_tile->points;
   double threads = block->threads;
   work_count(&group->work, GPU_TURNED, group_share(group, is_turned));
+  work_count(&group->work, GPU_CROSSED, group_share(group, is_crossed));
   work_count(&group->work, GPU_SMALL_TILES, log2(most(NARROW / points, 1)));
   work_count(&group->work, GPU_LARGE_TILES, log2(most(points / subgroup, 1)));
   work_count(&group->work, GPU_SMALL_BLOCKS, log2(most(NARROW * subgroup / threads, 1)));

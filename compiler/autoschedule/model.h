@@ -147,6 +147,7 @@ typedef struct Group {
 typedef struct Knob {
   int count, values[MAX_SETTINGS];
   int start;       // One of the values.
+  int other_start; // If not 0: its value in a second shape to start from.
   bool is_ordered; // Neighbouring values have similar effects.
 } Knob;
 

@@ -128,6 +128,20 @@ static void draw_shape(Model *model, Group *group, const Knob *knobs, ShapeChoic
   for (int k = 0; k < shape->count; k++) shape->knobs[k] = knobs[k].start;
 }
 
+// Improves a shape, unless it starts out costing more than `hopeless`. Returns its cost.
+static double descend(Model *model, Group *group, const Knob *knobs, bool is_local, double hopeless,
+                      ShapeChoice *best) {
+  double cost = try_shape(model, group, best);
+  for (int attempt = 0, unchanged = 0;
+       cost <= hopeless && unchanged < best->count && attempt < 4 * best->count; attempt++) {
+    int k = attempt % best->count;
+    unchanged = turn_knob(model, group, &knobs[k], k, is_local, best, &cost) ? 1 : unchanged + 1;
+    if (unchanged == best->count && !is_local && trade_knobs(model, group, knobs, best, &cost))
+      unchanged = 0;
+  }
+  return cost;
+}
+
 // The nearest to `start` that the knobs allow, or their usual values.
 static ShapeChoice shape_near(const Knob *knobs, int count, const ShapeChoice *start) {
   ShapeChoice shape = {.count = count};
@@ -158,14 +172,14 @@ ShapeChoice choose_shape(Model *model, Group *group, const ShapeChoice *start) {
   if (model->variation && model->variation->is_random && !planned) {
     draw_shape(model, group, knobs, &best);
   } else if (!planned && best.count) {
-    double cost = try_shape(model, group, &best);
-    for (int attempt = 0, unchanged = 0; unchanged < best.count && attempt < 4 * best.count;
-         attempt++) {
-      int k = attempt % best.count;
-      unchanged = turn_knob(model, group, &knobs[k], k, start, &best, &cost) ? 1 : unchanged + 1;
-      if (unchanged == best.count && !start && trade_knobs(model, group, knobs, &best, &cost))
-        unchanged = 0;
-    }
+    ShapeChoice other = best;
+    for (int k = 0; k < best.count; k++)
+      if (knobs[k].other_start) other.knobs[k] = knobs[k].other_start;
+    bool has_other = memcmp(other.knobs, best.knobs, sizeof best.knobs) != 0;
+    double cost = descend(model, group, knobs, start, INFINITY, &best);
+    if (has_other &&
+        descend(model, group, knobs, start, start ? 1.1 * cost : INFINITY, &other) < cost)
+      best = other;
   }
   count_shape(model, group, &best);
   return best;

@@ -12,7 +12,7 @@ enum {
   MOST_POINTS = 96,
   MOST_LOADED = 300,
   LOADS_IN_FLIGHT = 48,
-  BASE_REGISTERS = 24,
+  BASE_REGISTERS = 26,
   STAGED_STEPS = 32,
   SHORT_CODE = 256,
   NEAR_BYTES = 16384, // Of a table that stays in the first cache.
@@ -233,8 +233,10 @@ bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
   vec_each (footprint, body->footprints) count_footprint(&t, footprint);
   vec_each (invariant, body->invariants) count_footprint(&t, invariant);
   count_own_stage(&t);
-  reg_tile->registers = BASE_REGISTERS + t.sums + least(t.loaded / 2, MOST_REGISTERS / 2.0);
   reg_tile->values += t.sums;
+  // A fit to what ptxas gives the corpus's kernels, which is typically within a third.
+  reg_tile->registers = BASE_REGISTERS + 1.5 * t.sums + least(t.loaded, MOST_REGISTERS) / 5 +
+                        least(reg_tile->values, 2 * MOST_REGISTERS) / 20;
   each_axis (a, body->ragged & first_axes(MAX_DIMENSIONS))
     count(&t, GPU_RAGGED,
           reg_tile->instructions / gpu->rates.instructions * log2(reg_tile->size[a]));

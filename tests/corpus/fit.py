@@ -12,7 +12,7 @@ SERIAL, RISK = 0, 6  # As in Resource.
 # How much a pipeline's common error counts. It does not change which schedule is chosen.
 COMMON_ERROR = 0.35
 # The pull of each weight's logarithm towards its guess.
-PULL = 0.35
+PULL = 0.6
 # Errors beyond this, as a logarithm, count in proportion rather than squared.
 OUTLIER = 0.15
 
