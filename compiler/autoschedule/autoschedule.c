@@ -102,6 +102,9 @@ static Model start_model(Scheduler *s, Graph *graph) {
     stored += !(*node)->is_pointwise && !(*node)->copy_for && (*node)->stages.count &&
               (*node)->func->kind != FUNC_REDUCTION;
   model.code_budget = machine->code_budget * sqrt(most(stored / (double)MANY_FUNCTIONS, 1));
+  // Among many groups, one's gain counts for less against the length that it adds.
+  model.doubling_length = 4 * machine->code_budget /
+                          least(pow(most(stored / (double)MANY_FUNCTIONS, 1), 3), stored / 3.0 + 1);
   model.longest = model.code_budget / most(stored, machine->least_shares);
   return model;
 }

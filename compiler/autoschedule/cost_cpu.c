@@ -484,6 +484,7 @@ const Machine *cpu_machine(void) {
                                   .count_group = count_group,
                                   .write_group = write_cpu_group,
                                   .code_budget = 24000,
+
                                   .least_shares = 12};
   return &machine;
 }

@@ -49,6 +49,8 @@ static const Loops *accumulator_stage(const Group *group) {
         box_volume(stage->box, stage->free & ~root->free) > 1 || stage->lane != root->lane)
       continue;
     bool lines_up = true;
+    vec_each (own, m->node->stages)
+      lines_up &= own->lane == root->lane || m->node->func->kind == FUNC_REDUCTION;
     each_axis (a, root->free)
       lines_up &= stage_extent(stage, a) == stage_extent(root, a) ||
                   most(stage_extent(stage, a), stage_extent(root, a)) <= NARROW;
@@ -346,6 +348,23 @@ static double share_at_edges(const Loops *loops) {
   return 1 - inside;
 }
 
+static bool is_padded(const Loops *loops) { return loops->padded; }
+
+static bool clamps_member(const Loops *loops) {
+  vec_each (footprint, loops->body->footprints)
+    if (footprint->is_local && footprint->edge) return true;
+  return false;
+}
+
+// How many copies of a stage lowering makes. Global memory has a version for edges and
+// misalignment. The whole block has one if a member's box may be cut short, and a clamp needs more.
+static int versions_of(const Group *group, const RegisterTile *reg_tile) {
+  int more = 2 * clamps_member(&group->root);
+  for (const Member *m = group->members; m < group->members + group->member_count; m++)
+    more = (int)most(more, clamps_member(m->loops) ? 2 : is_padded(m->loops));
+  return 1 + more + (reg_tile->work.count[GPU_GLOBAL_ACCESSES] > 0);
+}
+
 // `member` is null for the root.
 static void count_loops(const Model *model, Group *group, Block *block, const Loops *loops,
                         const Member *member) {
@@ -358,6 +377,11 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
   // Its rounds have their loads in flight together, in part.
   double waits = member && member_is_prefetched(model->graph, member) ? 0 : times * sqrt(rounds);
   add_warps(block, reg_tile, warps, times * rounds, waits);
+  if (times > 1 || loops->steps > 0) {
+    double beside = reg_tile->work.count[GPU_BESIDE_CHAIN] * times * rounds;
+    work_count(&block->work, GPU_BESIDE_CHAIN, -beside);
+    work_count(&block->work, GPU_STAGED_CHAIN, beside);
+  }
   count_instructions(block, gpu, GPU_ROUNDS, member && !in_registers ? warps : 0);
   count_instructions(block, gpu, GPU_ITERATIONS, warps * loops->steps);
   count_instructions(block, gpu, GPU_EDGE_LOADS,
@@ -375,8 +399,8 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
     work_count(&block->work, member ? GPU_BANKS : GPU_STORED_LINES, 2 * spills);
   }
   if (member) work_count(&block->work, GPU_BARRIERS, times * gpu->rates.barrier_latency);
-  // Near an edge it has a second version, in which each load works out its own address.
-  group->length += STAGE_LENGTH + reg_tile->length * (member && reg_tile->edge_loads == 0 ? 1 : 2) +
+  // Near an edge each load works out its own address.
+  group->length += STAGE_LENGTH + reg_tile->length * versions_of(group, reg_tile) +
                    reg_tile->edge_length * EDGE_LOAD_LENGTH;
 
   if (loops->body->hides_constants) group->penalty *= 2;
@@ -454,7 +478,8 @@ static void count_blocks(Group *group, Block *block, bool has_barriers) {
   count_instructions(block, gpu, GPU_THREADS, warps);
   work_count(&block->work, GPU_WAVES, 1);
   work_count(&block->work, GPU_IDLE, has_barriers ? issue / resident : 0);
-  work_count(&block->work, GPU_STARVED, issue * log2(most(BUSY_WARPS / (resident * warps), 1)));
+  work_count(&block->work, GPU_STARVED,
+             group_has_steps(group) ? 0 : issue * log2(most(BUSY_WARPS / (resident * warps), 1)));
   work_count(&block->work, GPU_CROWDING, issue * log2(most(block->registers / 32, 1)));
   for (int i = FIRST_OPERATION_FEATURE; i < GPU_FEATURES; i++)
     work_count(&group->work, i,
@@ -520,6 +545,7 @@ static void count_risks(Group *group, const Block *block) {
   double threads = block->threads;
   work_count(&group->work, GPU_TURNED, group_share(group, is_turned));
   work_count(&group->work, GPU_CROSSED, group_share(group, is_crossed));
+  work_count(&group->work, GPU_PADDED, group_share(group, is_padded));
   work_count(&group->work, GPU_SMALL_TILES, log2(most(NARROW / points, 1)));
   work_count(&group->work, GPU_LARGE_TILES, log2(most(points / subgroup, 1)));
   work_count(&group->work, GPU_SMALL_BLOCKS, log2(most(NARROW * subgroup / threads, 1)));
@@ -669,7 +695,8 @@ const Machine *gpu_machine(void) {
                                   .list_knobs = list_knobs,
                                   .count_group = count_group,
                                   .write_group = write_gpu_group,
-                                  .code_budget = 32000,
-                                  .least_shares = 8};
+                                  .code_budget = 48000,
+
+                                  .least_shares = 12};
   return &machine;
 }

@@ -266,10 +266,11 @@ static inline int nth_bit(unsigned bits, uint64_t n) {
 static inline double stage_extent(const StageNode *stage, Axes axis) {
   return span_extent(stage->box[axis]);
 }
-// The extent that a tile along the axis should not exceed.
+// The extent that a tile along the axis should not exceed, as it could then be all tail.
 static inline double sure_extent(const StageNode *stage, Axes axis) {
   double extent = stage_extent(stage, axis);
-  return stage->dynamic[axis] & DYNAMIC_FEW ? least(extent, FEW) : extent;
+  return stage->dynamic[axis] & DYNAMIC_FEW ? most(extent / 4, least(extent, LONGEST_PACKED))
+                                            : extent;
 }
 // The first ordered axis.
 static inline int step_axis(const StageNode *stage) {

@@ -41,7 +41,7 @@ enum {
   DYNAMIC_GUESSED = 4,   // Set with DYNAMIC_OTHER: a scalar that has no typical value.
   DYNAMIC_CALL = 8,      // The bounds of a data-dependent index, which are fixed for a call.
   DYNAMIC_CHANNELS = 16, // Set with DYNAMIC_OTHER: see may_be_channels.
-  DYNAMIC_FEW = 32,      // Set with DYNAMIC_OTHER: an extent that is only guessed to be a few tens.
+  DYNAMIC_FEW = 32,      // Set with DYNAMIC_OTHER: a tensor's extent that is only a guess.
   FIRST_FACT_BIT = 6,
 };
 

@@ -166,7 +166,8 @@ typedef struct Machine {
   void (*count_group)(Model *model, Group *group, const int *knobs);
   void (*write_group)(const Graph *graph, const Group *group);
   double code_budget; // Instructions in a usual pipeline, past which compiling takes too long.
-  int least_shares;   // One register tile gets at most this part of those.
+
+  int least_shares; // One register tile gets at most this part of those.
 } Machine;
 
 struct Model {
@@ -176,6 +177,7 @@ struct Model {
   const Plan *fixed; // If set, it decides everything, and nothing is searched.
   Weights weights;
   double code_budget, longest; // Instructions that the pipeline may be, and one register tile.
+  double doubling_length;      // Of a shape that must be twice as fast to be worth its code.
   Arena *arena;
   Map bodies, shapes;
   int *last_footprint; // For each node, while a body is flattened.

@@ -52,7 +52,7 @@ static void count_shape(Model *model, Group *group, ShapeChoice *shape) {
 static double try_shape(Model *model, Group *group, ShapeChoice *shape) {
   const double strength = 0.15;
   count_shape(model, group, shape);
-  double cost = shape->time * shape->penalty * (1 + shape->length / model->code_budget / 4);
+  double cost = shape->time * shape->penalty * (1 + shape->length / model->doubling_length);
   for (int k = 0; k < shape->count && model->variation; k++)
     cost *= model_noise(model, group->root.body->stage->node,
                         mix((uint64_t)k, (uint64_t)shape->knobs[k] << 8), strength);

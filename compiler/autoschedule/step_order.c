@@ -5,7 +5,7 @@
 
 #include "ir/schedule/updates.h"
 
-enum { LEAST_WORK = 1 << 14 };
+enum { LEAST_STEPS = 16, LEAST_WORK = 1 << 14 };
 
 static int longest_step(const StageNode *stage) {
   int longest = step_axis(stage);
@@ -36,7 +36,7 @@ bool choose_step_orders(const Graph *graph, Rules *rules) {
       if (!stage->ordered || stage_extent(stage, step_axis(stage)) >= 2 * NARROW) continue;
       int longest = longest_step(stage);
 
-      if (stage_extent(stage, longest) < FEW || !is_free(graph, stage) ||
+      if (stage_extent(stage, longest) < LEAST_STEPS || !is_free(graph, stage) ||
           !takes_strategy(graph, stage->ir_stage, "order", runs_along(stage, longest)))
         continue;
       ScheduleBuilder builder = {graph, stage->ir_stage, "Its longest loop goes innermost."};

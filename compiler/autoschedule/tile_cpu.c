@@ -263,7 +263,7 @@ static void offer_lanes(Model *model, Body *body, int lanes) {
   if (lanes > UINT8_MAX ||
       (stage->ir_stage && stage->ir_stage->index ? lanes >= 2 * extent : lanes > extent))
     return;
-  if (stage->dynamic[stage->lane] & DYNAMIC_FEW && lanes > FEW &&
+  if (stage->dynamic[stage->lane] & DYNAMIC_FEW && lanes > sure_extent(stage, stage->lane) &&
       lanes * body->narrowest > body->device->narrow_vector_bytes)
     return;
   for (int i = 0; i < COUNT_OF(sizes); i++) {

@@ -69,14 +69,19 @@ static bool shifts_with_loop(const Access *access, Axes loops) {
 // are unrolled together, and share their loads.
 static double points_per_iteration(const Body *body, const Footprint *footprint,
                                    const RegisterTile *reg_tile) {
-  int axis = __builtin_ctz(footprint->loops | AXIS(MAX_DIMENSIONS));
-  if (axis == MAX_DIMENSIONS || !footprint->is_load || !(footprint->access.axes & AXIS(axis)) ||
-      (axis < body->stage->axes && body->has_staged_operands) || axis == body->stage->lane)
-    return footprint_points(footprint, reg_tile->size, body->stage->axes);
+  const StageNode *stage = body->stage;
+  bool is_staged = body->has_staged_operands && footprint->loops & stage->ordered;
+  int axis =
+      is_staged ? stage->staged_axis : __builtin_ctz(footprint->loops | AXIS(MAX_DIMENSIONS));
+  if (axis >= MAX_DIMENSIONS || !footprint->is_load || !(footprint->access.axes & AXIS(axis)) ||
+      axis == stage->lane)
+    return footprint_points(footprint, reg_tile->size, stage->axes);
   TileSize unrolled;
   for (int a = 0; a < MAX_DIMENSIONS; a++) unrolled.along[a] = reg_tile->size[a];
-  unrolled.along[axis] = (uint8_t)least(span_extent(body->box[axis]),
-                                        axis < body->stage->axes ? SUM_UNROLL : REDUCTION_UNROLL);
+  unrolled.along[axis] =
+      (uint8_t)least(span_extent(body->box[axis]), is_staged            ? 2 * SUM_UNROLL
+                                                   : axis < stage->axes ? SUM_UNROLL
+                                                                        : REDUCTION_UNROLL);
   return footprint_points(footprint, unrolled.along, (int)most(axis + 1, body->stage->axes)) /
          unrolled.along[axis];
 }

@@ -46,7 +46,7 @@ Dynamic dimension_flags(Estimator *e, const Func *buffer, int dimension) {
   // One that is declared in terms of others is no surer than those.
   Dynamic declared =
       shape->fixed_extent && !shape->estimate ? dynamic_flags(e, shape->fixed_extent) : 0;
-  if (guess && !guess->is_likely && extent <= SMALL_EXTENT && extent > FEW)
+  if (guess && !guess->is_likely && extent >= SMALL_EXTENT && extent <= 2 * SMALL_EXTENT)
     return DYNAMIC_OTHER | DYNAMIC_FEW;
   if (extent > SMALL_EXTENT || (guess && !guess->is_likely) || declared & DYNAMIC_OTHER)
     return DYNAMIC_OTHER | (declared & DYNAMIC_FEW) |

@@ -6,8 +6,7 @@
 #include "compiler/autoschedule/index.h"
 
 enum {
-  NARROW = 4, // A dimension up to this long, such as colour, may be unrolled whole.
-  FEW = 16,   // What an extent with DYNAMIC_FEW may well be. A longer tile would then be all tail.
+  NARROW = 4,         // A dimension up to this long, such as colour, may be unrolled whole.
   SMALL_EXTENT = 64,  // The longest dimension whose extent is worth a version.
   LONGEST_PACKED = 16 // The longest stride that is.
 };
