@@ -476,6 +476,9 @@ static void count_blocks(Group *group, Block *block, bool has_barriers) {
          issue = block->instructions / gpu->rates.instructions;
   block->resident = resident;
   count_instructions(block, gpu, GPU_THREADS, warps);
+  double taken = least(resident * block->shared / gpu->shared.processor_bytes, 1);
+  work_count(&block->work, GPU_SQUEEZED_GATHERS, block->work.count[GPU_GATHERED] * taken);
+  work_count(&block->work, GPU_SQUEEZED_LINES, block->work.count[GPU_LINES] * taken);
   work_count(&block->work, GPU_WAVES, 1);
   work_count(&block->work, GPU_IDLE, has_barriers ? issue / resident : 0);
   work_count(&block->work, GPU_STARVED,

@@ -2,88 +2,88 @@
 // Weights are in cycles. tests/corpus/corpus.py rewrites the last column, and keeps it near the
 // guess where timings say little. Bytes are counted in the cycles that the device's rates give
 // them.
-WEIGHT(OVERLAP, SERIAL, 0.5, 0.455)
+WEIGHT(OVERLAP, SERIAL, 0.5, 0.511)
 
 // Vector instructions, by OperationKind.
-WEIGHT(FLOAT, ISSUE, 0.5, 0.616)
-WEIGHT(INTEGER, ISSUE, 0.5, 0.637)
-WEIGHT(CONVERT, ISSUE, 0.6, 1.38)
-WEIGHT(DIVIDE, ISSUE, 8, 12.6)
-WEIGHT(MATH, ISSUE, 0.5, 0.707)
+WEIGHT(FLOAT, ISSUE, 0.5, 0.624)
+WEIGHT(INTEGER, ISSUE, 0.5, 0.673)
+WEIGHT(CONVERT, ISSUE, 0.6, 1.24)
+WEIGHT(DIVIDE, ISSUE, 8, 10.5)
+WEIGHT(MATH, ISSUE, 0.5, 0.773)
 
 // Other instructions.
-WEIGHT(SCALAR, ISSUE, 0.35, 0.375)
-WEIGHT(SHUFFLES, ISSUE, 1, 1.63)
-WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 1.9)
-WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)     // Registers of a table that is permuted,
-WEIGHT(WINDOWS, ISSUE, 3, 1.51)          // and of a stretch of a row, with the work to find it.
-WEIGHT(GATHERED, ISSUE, 1, 0.899)        // Lanes.
-WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.5) // Lanes of under 32 bits.
-WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.95)  // More for each lane that has a guard.
-WEIGHT(SCATTERED, ISSUE, 2, 2.32)        // Lanes.
-WEIGHT(ITERATIONS, ISSUE, 0.7, 0.436)    // Of any loop.
-WEIGHT(ROWS, ISSUE, 12, 6.75)            // Starts of a loop along the lanes.
-WEIGHT(CALLS, ISSUE, 70, 79.2)           // Starts of a stage's loops.
-WEIGHT(TASKS, ISSUE, 200, 109)
-WEIGHT(STALLS, ISSUE, 1, 1.98)     // Cycles in which a step waits for the one before.
-WEIGHT(RAGGED, ISSUE, 0.3, 0.0708) // Instructions in loops whose lanes end apart.
-WEIGHT(BRANCHES, ISSUE, 3, 3.5)    // Steps whose guard depends on data.
-WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.01)
-WEIGHT(SPILLED_POINTERS, ISSUE, 1, 1.02)
-WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.22)
-WEIGHT(LONG_CODE, ISSUE, 0.15, 0.154) // Instructions in a loop too long for the decoder's cache.
-WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.912)  // Instructions at an image's edge,
-WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.377)  // and in a guarded tail.
-WEIGHT(TAIL_LANES, ISSUE, 3, 1.28)
-WEIGHT(EDGE_LOADS, ISSUE, 8, 17.7)
-WEIGHT(EDGE_PERMUTES, ISSUE, 15, 16.8) // Those that are strided or wrapped,
-WEIGHT(EDGE_LANES, ISSUE, 2, 2.15)     // and lanes of those that are gathered.
+WEIGHT(SCALAR, ISSUE, 0.35, 0.383)
+WEIGHT(SHUFFLES, ISSUE, 1, 1.55)
+WEIGHT(BYTE_SHUFFLES, ISSUE, 2, 2.28)
+WEIGHT(TABLE_PARTS, ISSUE, 0.8, 0.8)      // Registers of a table that is permuted,
+WEIGHT(WINDOWS, ISSUE, 3, 1.62)           // and of a stretch of a row, with the work to find it.
+WEIGHT(GATHERED, ISSUE, 1, 0.962)         // Lanes.
+WEIGHT(GATHERED_NARROW, ISSUE, 1.8, 1.76) // Lanes of under 32 bits.
+WEIGHT(GATHERED_MASKED, ISSUE, 2, 1.96)   // More for each lane that has a guard.
+WEIGHT(SCATTERED, ISSUE, 2, 2.23)         // Lanes.
+WEIGHT(ITERATIONS, ISSUE, 0.7, 0.478)     // Of any loop.
+WEIGHT(ROWS, ISSUE, 12, 7.72)             // Starts of a loop along the lanes.
+WEIGHT(CALLS, ISSUE, 70, 58.4)            // Starts of a stage's loops.
+WEIGHT(TASKS, ISSUE, 200, 132)
+WEIGHT(STALLS, ISSUE, 1, 1.44)    // Cycles in which a step waits for the one before.
+WEIGHT(RAGGED, ISSUE, 0.3, 0.115) // Instructions in loops whose lanes end apart.
+WEIGHT(BRANCHES, ISSUE, 3, 3.12)  // Steps whose guard depends on data.
+WEIGHT(SPILLED_SUMS, ISSUE, 1.5, 1.31)
+WEIGHT(SPILLED_POINTERS, ISSUE, 1, 0.987)
+WEIGHT(SPILLED_VALUES, ISSUE, 0.15, 0.169)
+WEIGHT(LONG_CODE, ISSUE, 0.15, 0.152) // Instructions in a loop too long for the decoder's cache.
+WEIGHT(EDGE_CODE, ISSUE, 0.5, 0.611)  // Instructions at an image's edge,
+WEIGHT(TAIL_CODE, ISSUE, 0.8, 0.494)  // and in a guarded tail.
+WEIGHT(TAIL_LANES, ISSUE, 3, 1.81)
+WEIGHT(EDGE_LOADS, ISSUE, 8, 15.9)
+WEIGHT(EDGE_PERMUTES, ISSUE, 15, 15.7) // Those that are strided or wrapped,
+WEIGHT(EDGE_LANES, ISSUE, 2, 2.03)     // and lanes of those that are gathered.
 
 // Loads and stores, in vectors.
-WEIGHT(LOADS, ACCESSES, 0.6, 1.78)
+WEIGHT(LOADS, ACCESSES, 0.6, 1.64)
 // At several offsets along a row, so that most cross a cache line.
-WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.41)
-WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.697)
-WEIGHT(STORES, ACCESSES, 1.3, 0.61)
+WEIGHT(SHIFTED_LOADS, ACCESSES, 1, 1.33)
+WEIGHT(SCALAR_LOADS, ACCESSES, 0.4, 0.571)
+WEIGHT(STORES, ACCESSES, 1.3, 0.988)
 
 // Traffic, as one core sees it.
-WEIGHT(REREAD, CACHE, 1, 0.679)      // Bytes that a loop reads again, from beyond the first cache.
-WEIGHT(REREAD_FAR, CACHE, 1, 0.479)  // And from beyond the second.
-WEIGHT(MEMBER_BYTES, CACHE, 1, 3.56) // A tile's own values that overflow the first cache.
-WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 3.71)
-WEIGHT(READ_NEAR, CACHE, 1, 1.17)    // From a buffer that fits the second cache,
-WEIGHT(READ_SHARED, CACHE, 1, 0.722) // the third,
-WEIGHT(READ_FAR, CACHE, 1, 2.1)      // or neither.
-WEIGHT(WRITTEN, CACHE, 1.3, 1.32)
-WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.08)
-WEIGHT(JUMPS, CACHE, 40, 15.4) // Rows that start somewhere new in a large buffer.
-WEIGHT(WRITTEN_JUMPS, CACHE, 40, 8.41)
-WEIGHT(RUN_STARTS, CACHE, 0.5, 0.223)   // Bytes too early in those for the core to foresee.
-WEIGHT(PREFETCHED, CACHE, 0.8, 0.854)   // Bytes of rows that are loaded ahead,
-WEIGHT(PREFETCHES, ISSUE, 1.5, 1.31)    // and their lines.
-WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.127) // Bytes of rows that are not.
-WEIGHT(PHASED, ISSUE, 0.3, 0.134)       // Bytes that move in only some of a tile's stages.
-WEIGHT(STREAMS, CACHE, 3, 1.78)         // Accesses to more rows at once than a core can prefetch.
-WEIGHT(ROW_LANES, CACHE, 1, 0.951)      // Lanes that each take another row of a large buffer.
+WEIGHT(REREAD, CACHE, 1, 0.856)      // Bytes that a loop reads again, from beyond the first cache.
+WEIGHT(REREAD_FAR, CACHE, 1, 0.697)  // And from beyond the second.
+WEIGHT(MEMBER_BYTES, CACHE, 1, 2.92) // A tile's own values that overflow the first cache.
+WEIGHT(MEMBER_BYTES_FAR, CACHE, 2, 3.35)
+WEIGHT(READ_NEAR, CACHE, 1, 1.08)    // From a buffer that fits the second cache,
+WEIGHT(READ_SHARED, CACHE, 1, 0.605) // the third,
+WEIGHT(READ_FAR, CACHE, 1, 1.8)      // or neither.
+WEIGHT(WRITTEN, CACHE, 1.3, 1.02)
+WEIGHT(WRITTEN_SCRATCH, CACHE, 1.5, 1.22)
+WEIGHT(JUMPS, CACHE, 40, 18.6) // Rows that start somewhere new in a large buffer.
+WEIGHT(WRITTEN_JUMPS, CACHE, 40, 16.3)
+WEIGHT(RUN_STARTS, CACHE, 0.5, 0.211)   // Bytes too early in those for the core to foresee.
+WEIGHT(PREFETCHED, CACHE, 0.8, 0.755)   // Bytes of rows that are loaded ahead,
+WEIGHT(PREFETCHES, ISSUE, 1.5, 1.52)    // and their lines.
+WEIGHT(UNPREFETCHED, ISSUE, 0.2, 0.139) // Bytes of rows that are not.
+WEIGHT(PHASED, ISSUE, 0.3, 0.173)       // Bytes that move in only some of a tile's stages.
+WEIGHT(STREAMS, CACHE, 3, 2.11)         // Accesses to more rows at once than a core can prefetch.
+WEIGHT(ROW_LANES, CACHE, 1, 0.894)      // Lanes that each take another row of a large buffer.
 // Accesses to more rows than a cache set holds, that all fall in one.
-WEIGHT(ALIASED, ISSUE, 4, 2.2)
-WEIGHT(MISSES, CACHE, 1.5, 3.14)    // Scattered accesses beyond the first cache.
-WEIGHT(BANDWIDTH, MEMORY, 1, 0.247) // Bytes of all cores together.
+WEIGHT(ALIASED, ISSUE, 4, 2.68)
+WEIGHT(MISSES, CACHE, 1.5, 2.79)    // Scattered accesses beyond the first cache.
+WEIGHT(BANDWIDTH, MEMORY, 1, 0.283) // Bytes of all cores together.
 
 // Scans, reductions and contractions.
-WEIGHT(SCAN_VECTORS, ISSUE, 6, 7.01) // Vectors that are scanned along their lanes.
-WEIGHT(STRIP_SCANS, ISSUE, 6, 41)    // Vectors of a scan whose lanes are on different lines.
-WEIGHT(FOLD_LINES, ISSUE, 60, 182)
-WEIGHT(PRODUCTS, ISSUE, 1.25, 1.52) // Cycles of the device's best instruction.
-WEIGHT(PACKED, ISSUE, 0.3, 3.76)    // Elements of operands.
+WEIGHT(SCAN_VECTORS, ISSUE, 6, 7.72) // Vectors that are scanned along their lanes.
+WEIGHT(STRIP_SCANS, ISSUE, 6, 30.2)  // Vectors of a scan whose lanes are on different lines.
+WEIGHT(FOLD_LINES, ISSUE, 60, 196)
+WEIGHT(PRODUCTS, ISSUE, 1.25, 1.88) // Cycles of the device's best instruction.
+WEIGHT(PACKED, ISSUE, 0.3, 2.73)    // Elements of operands.
 
 // For a whole group.
-WEIGHT(WAKE, SERIAL, 12000, 1.08e+04) // Of the thread pool.
-WEIGHT(START, SERIAL, 300, 304)
+WEIGHT(WAKE, SERIAL, 12000, 1.17e+04) // Of the thread pool.
+WEIGHT(START, SERIAL, 300, 302)
 
 // Shares of a group's instructions, and traits of the whole.
-WEIGHT(TURNED, RISK, 0.1, 0.117) // Their lanes are not along the first long axis.
-WEIGHT(UNVECTORISED, RISK, 0.1, 0.141)
-WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0408)
-WEIGHT(MEMBERS, RISK, 0.03, 0.038)     // Their doublings.
-WEIGHT(SHORT_ROWS, RISK, 0.05, 0.0148) // Halvings of a tile's row below a page.
+WEIGHT(TURNED, RISK, 0.1, 0.0974) // Their lanes are not along the first long axis.
+WEIGHT(UNVECTORISED, RISK, 0.1, 0.104)
+WEIGHT(HALF_VECTORS, RISK, 0.1, 0.0517)
+WEIGHT(MEMBERS, RISK, 0.03, 0.0324)    // Their doublings.
+WEIGHT(SHORT_ROWS, RISK, 0.05, 0.0181) // Halvings of a tile's row below a page.
