@@ -233,7 +233,7 @@ static int staged_axis(const Graph *graph, const StageNode *stage) {
   vec_each (use, update->uses)
     reads_functions |= use->call->func != update->func && use->call->func->kind == FUNC_PLAIN &&
                        !use->call->func->is_boundary;
-  return reads_functions && takes_strategy(graph, update, "second", false)
+  return reads_functions && takes_strategy(graph, update, "second", true)
              ? nth_bit(stage->ordered, 1)
              : first;
 }

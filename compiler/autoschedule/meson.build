@@ -24,6 +24,7 @@ autoschedule_sources = files(
   'rules.c',
   'search.c',
   'shapes.c',
+  'shapes_gpu.c',
   'siblings.c',
   'snapshot.c',
   'step_order.c',

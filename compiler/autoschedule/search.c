@@ -36,13 +36,14 @@ typedef struct Change {
 typedef struct Search {
   Model *model;
   Group group;
-  StageNode many;       // Stands for readers in more than one place.
-  uint64_t *keys;       // For each root stage, a hash of its group, under which its shape is kept.
-  int *members;         // For each root stage, how many members its group has.
-  ShapeChoice *shapes;  // For each root stage, the last that it was given.
-  double *times;        // For each node, that of the groups that it is in.
-  Vec(Change) changes;  // To take back if a move does not gain.
-  double usual_scratch; // Bytes.
+  StageNode many;      // Stands for readers in more than one place.
+  uint64_t *keys;      // For each root stage, a hash of its group, under which its shape is kept.
+  int *members;        // For each root stage, how many members its group has.
+  ShapeChoice *shapes; // For each root stage, the last that it was given.
+  double *times;       // For each node, that of the groups that it is in.
+  int *usual_layouts, *usual_lanes; // Of each node and each stage, before any move.
+  Vec(Change) changes;              // To take back if a move does not gain.
+  double usual_scratch;             // Bytes.
   double best;
   int64_t limit; // Of effort, for moves that change several functions.
 } Search;
@@ -405,6 +406,19 @@ static void try_restarts(Search *s) {
   }
 }
 
+// A layout that gained early in the search may gain little beside the later moves.
+static void restore_layouts(Search *s) {
+  const Graph *graph = s->model->graph;
+  for (int i = graph->nodes.count - 1; i >= 0 && s->model->effort < EFFORT_AT_MOST; i--) {
+    Node *node = graph->nodes.items[i];
+    int mark = s->changes.count;
+    if (node->place == PLACE_INLINE) continue;
+    change(s, &node->dense, s->usual_layouts[i]);
+    vec_each (stage, node->stages) change(s, &stage->lane, s->usual_lanes[stage->id]);
+    keep_if_gains(s, mark, -LAYOUT_GAIN * least(s->times[i], s->best));
+  }
+}
+
 // ---- Starts and results
 
 static Place initial_request(const Node *node) {
@@ -446,8 +460,12 @@ static Search *start_search(Model *model, const Plan *plan) {
   s->shapes = arena_array(model->arena, ShapeChoice, graph->stage_count);
   s->times = arena_array(model->arena, double, graph->nodes.count);
   model->last_footprint = arena_array(model->arena, int, graph->nodes.count);
+  s->usual_layouts = arena_array(model->arena, int, graph->nodes.count);
+  s->usual_lanes = arena_array(model->arena, int, graph->stage_count);
   s->usual_scratch = 64e6;
   vec_each (node, graph->nodes) {
+    s->usual_layouts[(*node)->order] = (*node)->dense;
+    vec_each (stage, (*node)->stages) s->usual_lanes[stage->id] = stage->lane;
     model->last_footprint[(*node)->order] = -1;
     start_node(s, *node, plan);
     if (node_is_argument(*node)) s->usual_scratch += 4 * node_points(*node) * (*node)->bytes;
@@ -554,6 +572,7 @@ static void descend(Search *s, bool is_first) {
   }
   if (is_first) try_restarts(s);
   if (is_first) improve(s, NULL, true);
+  restore_layouts(s);
 }
 
 double search_schedule(Model *model, const Plan *start, int64_t effort, Arena *arena, Plan *plan) {

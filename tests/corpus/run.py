@@ -1,4 +1,8 @@
-"""Times the libraries that corpus.py built in this folder: run.py [SECONDS]. Needs only Python."""
+"""Times the libraries that corpus.py built in this folder. Needs only Python.
+
+Usage: run.py [SECONDS [TOGETHER]]. TOGETHER is how many libraries get ready at once, by default
+one for each core. That suits a GPU's compiler, and is too many if each starts a thread pool.
+"""
 
 import os
 import subprocess
@@ -47,7 +51,7 @@ def time_together(libraries: list[Path], seconds: str) -> None:
 def main() -> None:
     # Those of a size take about as long to get ready.
     libraries = sorted(HERE.glob("*.so"), key=lambda path: path.stat().st_size)
-    width = len(os.sched_getaffinity(0))
+    width = int(sys.argv[2]) if sys.argv[2:] else len(os.sched_getaffinity(0))
     for first in range(0, len(libraries), width):
         time_together(libraries[first : first + width], sys.argv[1] if sys.argv[1:] else "0.02")
 
