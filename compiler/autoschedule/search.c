@@ -144,7 +144,7 @@ static void resolve(Search *s) {
   s->model->effort += graph->stage_count;
 }
 
-static const ShapeChoice *shape_of(Search *s, StageNode *root) {
+static ShapeChoice *shape_of(Search *s, StageNode *root) {
   Model *model = s->model;
   ShapeChoice *shape = map_get(&model->shapes, hash_key(s->keys[root->id])),
               *last = &s->shapes[root->id];
@@ -159,6 +159,17 @@ static const ShapeChoice *shape_of(Search *s, StageNode *root) {
   *shape = choose_shape(model, &s->group, start);
   map_put(model->arena, &model->shapes, hash_key(s->keys[root->id]), shape);
   return shape;
+}
+
+// Moves look only near a group's last shape, so this looks at all. Leaves the group in the best.
+static const ShapeChoice *refine_shape(Search *s, StageNode *root) {
+  ShapeChoice *kept = shape_of(s, root);
+  group_gather(s->model, &s->group, root);
+  ShapeChoice shape = choose_shape(s->model, &s->group, NULL);
+  if (kept->time * kept->penalty < shape.time * shape.penalty)
+    shape = choose_shape(s->model, &s->group, kept);
+  *kept = shape;
+  return kept;
 }
 
 // Penalises scratch that dwarfs the arguments, as it may not fit in memory for a larger image.
@@ -415,7 +426,10 @@ static void restore_layouts(Search *s) {
     if (node->place == PLACE_INLINE) continue;
     change(s, &node->dense, s->usual_layouts[i]);
     vec_each (stage, node->stages) change(s, &stage->lane, s->usual_lanes[stage->id]);
-    keep_if_gains(s, mark, -LAYOUT_GAIN * least(s->times[i], s->best));
+    if (s->changes.count == mark) continue;
+    resolve(s);
+    if (node_is_member(node)) refine_shape(s, node->root);
+    keep_if_gains(s, mark, -LAYOUT_GAIN / 2 * least(s->times[i], s->best));
   }
 }
 
@@ -484,15 +498,9 @@ static void record_loops(Arena *arena, Plan *plan, const Loops *loops) {
   plan_set(arena, plan, decision);
 }
 
-// The search looked only near each group's last shape, so this looks once more at all.
 static void record_group(Search *s, StageNode *root, Arena *arena, Plan *plan) {
   Group *group = &s->group;
-  ShapeChoice *kept = map_get(&s->model->shapes, hash_key(s->keys[root->id]));
-  group_gather(s->model, group, root);
-  ShapeChoice shape = choose_shape(s->model, group, NULL);
-  if (kept->time * kept->penalty < shape.time * shape.penalty)
-    shape = choose_shape(s->model, group, kept);
-  *kept = shape;
+  ShapeChoice shape = *refine_shape(s, root);
   if (root->is_scheduled) return;
   Decision decision = {shape_key(arena, root), shape.count};
   for (int k = 0; k < shape.count; k++) decision.values[k] = shape.knobs[k];
