@@ -335,6 +335,20 @@ static void need_steps(GraphBuilder *b, const Repeat *repeat) {
   }
 }
 
+// Whether a CPU's vector of steps would be a dense load of each operand, and there are two.
+static bool is_dot_of_rows(const Graph *graph, const StageNode *stage) {
+  int rows = 0, axis = step_axis(stage);
+  if (target_has_gpu(graph->target) || !stage->ordered ||
+      stage_extent(stage, axis) < LONGEST_PACKED)
+    return false;
+  vec_each (read, stage->reads) {
+    if (read->node == stage->node) continue;
+    if (read->node->is_formula || moving_dimension(read, axis) != 0) return false;
+    rows++;
+  }
+  return rows > 1;
+}
+
 static void read_func(GraphBuilder *b, Node *node) {
   if (node->func->kind == FUNC_INPUT && (node->is_live || node->copies.count))
     start_layout(&b->e, b->rules, b->graph->target, node);
@@ -361,9 +375,9 @@ static void read_func(GraphBuilder *b, Node *node) {
     vec_each (read, stage->reads)
       if (read->node != node) add_need(read, stage);
   }
-  // There is nothing to gain from storing a short sum apart from the function that holds it.
+  // A short sum gains by loops of its own only if its vectors could lie along them.
   if (node->func->kind == FUNC_REDUCTION && node->is_short &&
-      node->rule.allowed & 1U << PLACE_INLINE)
+      !is_dot_of_rows(b->graph, &vec_last(node->stages)) && node->rule.allowed & 1U << PLACE_INLINE)
     node->rule.allowed = 1U << PLACE_INLINE;
 }
 
