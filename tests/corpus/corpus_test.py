@@ -34,8 +34,9 @@ def test_the_fit_finds_weights_that_made_the_timings():
     random = np.random.default_rng(1)
     truth = np.array([0.5, 3, 0.4, 2, 1])
     model = fit.Model(list("abcde"), np.array([0, 1, 1, 2, 0]), np.ones(5) * 0.9, truth, 2)
-    counts = random.lognormal(12, 1.5, (600, 5)) * [0, 1, 1, 1, 1]
-    data = fit.Data(counts, np.arange(600), np.arange(600) // 10, np.ones(600), np.zeros(600, int))
+    counts = random.lognormal(12, 1.5, (2400, 5)) * [0, 1, 1, 1, 1]
+    rows = np.arange(len(counts))
+    data = fit.Data(counts, rows, rows // 10, np.ones(len(rows)), np.zeros(len(rows), int))
     data.nanoseconds = fit.predict(model, truth, data)[0]
     assert np.allclose(fit.fit(model, data), truth, rtol=0.05)
 
