@@ -46,7 +46,8 @@ int choose_strategy(const Graph *graph, const Stage *stage, const char *strategy
                    offered | 1U << usual,
                    usual,
                    usual,
-                   .is_rough = !strcmp(strategy, "contract")};
+                   .is_rough = !strcmp(strategy, "contract") ||
+                               (!strcmp(strategy, "fuse") && target_has_gpu(graph->target))};
   const Decision *decision = plan_find(rules->plan, name);
   int wanted = decision ? decision->values[0] : usual;
   uint64_t draw = rules->variation ? mix(mix(name_hash(name), rules->variation->seeds[0]), 0) : 0;
