@@ -101,10 +101,15 @@ static Model start_model(Scheduler *s, Graph *graph) {
   vec_each (node, graph->nodes)
     stored += !(*node)->is_pointwise && !(*node)->copy_for && (*node)->stages.count &&
               (*node)->func->kind != FUNC_REDUCTION;
-  model.code_budget = machine->code_budget * sqrt(most(stored / (double)MANY_FUNCTIONS, 1));
+  double many = most(stored / (double)MANY_FUNCTIONS, 1);
+  model.code_budget = machine->code_budget * sqrt(many);
   // Among many groups, one's gain counts for less against the length that it adds.
-  model.doubling_length = 4 * machine->code_budget /
-                          least(pow(most(stored / (double)MANY_FUNCTIONS, 1), 3), stored / 3.0 + 1);
+  model.doubling_length = 4 * machine->code_budget / least(pow(many, 3), stored / 3.0 + 1);
+  // Very many kernels are slow to compile as it is, and each has several versions.
+  if (many > 2 && target_has_gpu(s->target)) {
+    model.code_budget = machine->code_budget;
+    model.doubling_length /= 4;
+  }
   model.longest = model.code_budget / most(stored, machine->least_shares);
   return model;
 }
