@@ -405,12 +405,12 @@ static void count_scheduled(Model *model, Group *group) {
   group->work.count[CPU_STALLS] = group->work.count[CPU_STREAMS] = group->work.count[CPU_ALIASED] =
       0;
   work_count(&group->work, CPU_FOLD_LINES, tiles);
-  double points = box_volume(stage->box, stage->free | stage->ordered);
-  if (given->kind == GIVEN_SCAN && !has_lanes_along_steps(stage))
-    work_count(&group->work, CPU_STRIP_SCANS, points / reg_tile->points * passes);
-  if (given->kind == GIVEN_SCAN && has_lanes_along_steps(stage))
-    work_count(&group->work, CPU_SCAN_VECTORS,
-               points / reg_tile->points * passes * stage->node->func->types.count);
+  if (given->kind != GIVEN_SCAN) return;
+  double vectors = box_volume(stage->box, stage->free | stage->ordered) / reg_tile->points * passes;
+  if (has_lanes_along_steps(stage))
+    work_count(&group->work, CPU_SCAN_VECTORS, vectors * stage->node->func->types.count);
+  else
+    work_count(&group->work, CPU_STRIP_SCANS, vectors);
 }
 
 static bool is_unvectorised(const Loops *loops) {
@@ -484,7 +484,6 @@ const Machine *cpu_machine(void) {
                                   .count_group = count_group,
                                   .write_group = write_cpu_group,
                                   .code_budget = 24000,
-
                                   .least_shares = 12};
   return &machine;
 }

@@ -46,6 +46,7 @@ typedef struct Block {
   double instructions; // Of all its warps.
   double resident;     // How many run at once on one processor.
   double cold;         // The share of blocks that run the version for partial tiles.
+  int versions;        // Of its code.
 } Block;
 
 static void count_instructions(Block *block, const Device *gpu, int feature, double amount) {
@@ -82,13 +83,13 @@ static bool clamps_member(const Loops *loops) {
   return false;
 }
 
-// How many copies of a stage lowering makes. Global memory has a version for edges and
-// misalignment. The whole block has one if a member's box may be cut short, and a clamp needs more.
-static int versions_of(const Group *group, const RegisterTile *reg_tile) {
+// How many copies of a block lowering makes. It has another if a member's box may be cut short, and
+// a clamp needs more.
+static int versions_of(const Group *group) {
   int more = 2 * clamps_member(&group->root);
   for (const Member *m = group->members; m < group->members + group->member_count; m++)
     more = (int)most(more, clamps_member(m->loops) ? 2 : is_padded(m->loops));
-  return 1 + more + (reg_tile->work.count[GPU_GLOBAL_ACCESSES] > 0);
+  return 1 + more;
 }
 
 // `member` is null for the root.
@@ -134,9 +135,10 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
     work_count(&block->work, member ? GPU_BANKS : GPU_STORED_LINES, 2 * spills);
   }
   if (member) work_count(&block->work, GPU_BARRIERS, times * gpu->rates.barrier_latency);
-  // Near an edge each load works out its own address.
-  group->length += STAGE_LENGTH + reg_tile->length * versions_of(group, reg_tile) +
-                   reg_tile->edge_length * EDGE_LOAD_LENGTH;
+  // Global memory has a version for edges, in which each load works out its own address.
+  int versions = block->versions + (reg_tile->work.count[GPU_GLOBAL_ACCESSES] > 0);
+  group->length +=
+      STAGE_LENGTH + reg_tile->length * versions + reg_tile->edge_length * EDGE_LOAD_LENGTH;
 
   if (loops->body->hides_constants) group->penalty *= 2;
 }
@@ -299,7 +301,9 @@ static void count_kernel(Model *model, Group *group) {
   const StageNode *stage = group->root.body->stage;
   group_measure(model, group, group->tile, fit_member);
   double largest = 0, whole = 1;
-  Block block = {.threads = block_threads(group), .shared = shared_bytes(model, group, &largest)};
+  Block block = {.threads = block_threads(group),
+                 .shared = shared_bytes(model, group, &largest),
+                 .versions = versions_of(group)};
   each_axis (a, stage->free) {
     double blocks = ceil(stage_extent(stage, a) / group->tile[a]);
     group->tasks *= blocks;

@@ -166,8 +166,7 @@ typedef struct Machine {
   void (*count_group)(Model *model, Group *group, const int *knobs);
   void (*write_group)(const Graph *graph, const Group *group);
   double code_budget; // Instructions in a usual pipeline, past which compiling takes too long.
-
-  int least_shares; // One register tile gets at most this part of those.
+  int least_shares;   // One register tile gets at most this part of those.
 } Machine;
 
 struct Model {
