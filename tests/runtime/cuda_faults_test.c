@@ -93,7 +93,13 @@ static void loading_explains_itself(void) {
   setenv("WEFT_DRIVER_WARN_MS", "50", 1);
   setenv("HL_CUDA_JIT_MAX_REGISTERS", "40", 1);
   CHECK(!call() && said("cuModuleLoadDataEx for chain has not returned after 0.05 s"));
-  CHECK(said("cuda_cubin") && driver->register_limit == 40);
+  CHECK(said("cuda_cubin") && driver->register_limit == 40 && !driver->jit_threads);
+}
+
+static void a_new_driver_compiles_on_several_threads(void) {
+  set_up();
+  driver->version = 13000;
+  CHECK(!call() && driver->jit_threads > 1 && !driver->register_limit);
 }
 
 static void machine_code_is_preferred_where_it_fits(void) {
@@ -300,6 +306,7 @@ int main(int argc, char **argv) {
       CASE(a_missing_driver_is_explained),
       CASE(a_failed_start_is_explained_and_retried),
       CASE(loading_explains_itself),
+      CASE(a_new_driver_compiles_on_several_threads),
       CASE(machine_code_is_preferred_where_it_fits),
       CASE(the_device_can_be_chosen),
       CASE(a_warm_call_is_one_graph_launch),

@@ -325,6 +325,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   if (stand_in.load_milliseconds) usleep(stand_in.load_milliseconds * 1000);
   for (unsigned i = 0; i < count; i++) {
     if (options[i] == CU_JIT_MAX_REGISTERS) stand_in.register_limit = (int)(intptr_t)values[i];
+    if (options[i] == WEFT_CU_JIT_SPLIT_COMPILE) stand_in.jit_threads = (int)(intptr_t)values[i];
     if (options[i] == CU_JIT_ERROR_LOG_BUFFER && stand_in.bad_ptx)
       memcpy(values[i], "line 7: syntax error", 21);
   }

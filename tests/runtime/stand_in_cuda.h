@@ -32,7 +32,7 @@ typedef struct StandIn {
   // What has happened.
   long calls, allocations, launches, graph_launches, patches, pointer_queries, copies,
       context_waits, stream_waits;
-  int register_limit, ptx_loads, last_device;
+  int register_limit, jit_threads, ptx_loads, last_device;
   char ptx[128]; // The start of the last that was loaded.
   int tensor_maps;
   void (*on_load)(const char *image);

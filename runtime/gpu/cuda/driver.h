@@ -95,6 +95,8 @@ struct weft_cuda_copy {
   X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                           \
   X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
 
+enum { WEFT_CU_JIT_SPLIT_COMPILE = 34 }; // Only CUDA 13's header has it.
+
 #ifndef CUDA_VERSION
 #define WEFT_CUDA_ENUMERATOR(name, value) name = (value),
 enum { WEFT_CUDA_CONSTANTS(WEFT_CUDA_ENUMERATOR) };

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SLOTS = WEFT_CUDA_MAX_SLOTS, MAX_GRAPHS = 64, MIN_GRAPH_LAUNCHES = 2 };
+enum { MAX_SLOTS = WEFT_CUDA_MAX_SLOTS, MAX_GRAPHS = 64, MIN_GRAPH_LAUNCHES = 2, JIT_THREADS = 8 };
 
 typedef struct Node {
   CUgraphNode handle;
@@ -44,12 +44,20 @@ static bool load_code(weft_gpu_link *link, const weft_gpu_module *module, int ca
   char *ptx = malloc(bytes), log[1024] = "";
   if (!ptx) return weft_gpu_fail(link, "out of host memory");
   weft_adapt_ptx(memcpy(ptx, module->ptx, bytes), capability);
+  CUjit_option options[4] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES};
+  void *values[4] = {log, (void *)(sizeof log - 1)};
+  int count = 2, version = 0;
   int64_t registers = weft_setting("HL_CUDA_JIT_MAX_REGISTERS", 0);
-  CUjit_option options[] = {CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
-                            CU_JIT_MAX_REGISTERS};
-  void *values[] = {log, (void *)(sizeof log - 1), (void *)(uintptr_t)registers};
-  bool ok =
-      WEFT_CUDA(link, cuModuleLoadDataEx, loaded, ptx, registers > 0 ? 3 : 2, options, values);
+  if (registers > 0) {
+    options[count] = CU_JIT_MAX_REGISTERS;
+    values[count++] = (void *)(uintptr_t)registers;
+  }
+  // From CUDA 13 on, the driver can compile several kernels at once.
+  if (!weft_cuda.cuDriverGetVersion(&version) && version >= 13000) {
+    options[count] = WEFT_CU_JIT_SPLIT_COMPILE;
+    values[count++] = (void *)(uintptr_t)JIT_THREADS;
+  }
+  bool ok = WEFT_CUDA(link, cuModuleLoadDataEx, loaded, ptx, count, options, values);
   free(ptx);
   if (ok) return true;
   if (*log) weft_append(link->why, sizeof link->why, ". The driver's log:\n%s", log);
