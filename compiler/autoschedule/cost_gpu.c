@@ -23,6 +23,11 @@ static double shared_bytes(const Model *model, const Group *group, double *large
     bytes[i] = is_in_registers(group, member)
                    ? 0
                    : member_bytes(member) * (1 + member_is_prefetched(model->graph, member));
+    // See dynamic_shared.c.
+    const SharedMemory *shared = &gpu_of(model)->shared;
+    if (member->dynamic & DYNAMIC_CALL && !shared->is_sized_at_launch && bytes[i] > 0)
+      bytes[i] = bytes[i] <= SHARED_MARGIN * shared->buffer_bytes ? shared->buffer_bytes
+                                                                  : shared->usual_bytes + bytes[i];
     *largest = most(*largest, bytes[i]);
   }
   for (int i = 0; i < group->member_count; i++) {
@@ -239,7 +244,7 @@ static void check_limits(Group *group, const Block *block, double largest) {
   enum { IN_GLOBAL_MEMORY = 20 };
   const Device *gpu = group->root.body->device;
   double registers = least(gpu->registers, gpu->processor_registers / block->threads);
-  double buffer = SHARED_MARGIN * least(gpu->shared.oldest_bytes, gpu->shared.buffer_bytes);
+  double buffer = SHARED_MARGIN * gpu->shared.oldest_bytes;
   double all = SHARED_MARGIN * gpu->shared.usual_bytes;
   if (block->registers > registers) group->penalty *= 2 * block->registers / registers;
   if (largest > buffer) group->penalty *= IN_GLOBAL_MEMORY * largest / buffer;

@@ -82,7 +82,7 @@ typedef struct SharedMemory {
   // If not 0, the target includes devices below this capability, which have only `oldest_bytes`.
   int usual_min_capability;
   int max_bytes;           // On the largest device. The runtime knows its own device's limit.
-  int buffer_bytes;        // The largest buffer that goes there without the schedule asking.
+  int buffer_bytes;        // A larger buffer goes there only if the block's others leave it room.
   int processor_bytes;     // What all the blocks on one multiprocessor share,
   int reserved_bytes;      // and how much of that each takes beyond what it asks for.
   bool is_sized_at_launch; // Otherwise a kernel's size is fixed when it is compiled.

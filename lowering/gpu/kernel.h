@@ -33,6 +33,11 @@ static inline bool is_shared_allocation(const Stmt *s) {
   return s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED;
 }
 
+// shared.c
+
+// What the buffers of fixed size will take of a block's shared memory.
+int shared_bytes_of(Kernel *k, Stmt *body);
+
 // spill.c
 
 // Gives the element of another buffer that stands for `index`.

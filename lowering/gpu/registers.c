@@ -7,8 +7,8 @@
 //
 //   allocate register f[2] { f[0] = ...; f[1] = ... }
 //
-// Ownership is checked by trying every thread on every offset. A buffer that is too large for
-// shared memory, and cannot go to registers, is spilled to global memory.
+// Ownership is checked by trying every thread on every offset. Large buffers that cannot go to
+// registers are spilled to global memory, unless the block has room for them.
 #include "ir/analysis/linear.h"
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
@@ -175,7 +175,12 @@ static Stmt *visit(void *data, Stmt *s) {
              "shared memory",
              f->name);
   if (private && private != s) return private;
-  return s->allocate.may_spill ? spill_to_global(k, s) : s;
+  return s->allocate.may_spill && is_scratch(s) ? spill_to_global(k, s) : s;
+}
+
+static bool is_large(const Stmt *allocation) {
+  return is_shared_allocation(allocation) && allocation->allocate.may_spill &&
+         stmt_has_fixed_size(allocation);
 }
 
 // Whether every device has room for the block's shared buffers, even if none overlap.
@@ -197,6 +202,8 @@ static bool surely_fits(Kernel *k, Stmt *body) {
 Stmt *promote_to_registers(Kernel *k, Stmt *body) {
   if (k->function->open.is_cooperative) return body;
   body = visit(k, body);
+  if (stmt_contains(body, is_large) && shared_bytes_of(k, body) > k->gpu->shared.usual_bytes)
+    body = spill_all(k, body, is_large);
   // What lowering adds for a long sum must not take the room that the schedule counts on.
   return surely_fits(k, body) ? body : spill_all(k, body, is_scratch);
 }

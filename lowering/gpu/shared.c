@@ -7,7 +7,8 @@
 
 typedef struct Placer {
   Kernel *k;
-  int base; // What enclosing allocations take.
+  int *bytes, limit; // Of the whole block.
+  int base;          // What enclosing allocations take.
 } Placer;
 
 static int bytes_of(const Stmt *allocation) {
@@ -37,7 +38,6 @@ static Stmt *visit(void *data, Stmt *s) {
   Ir *ir = p->k->ir;
   if (s->kind != STMT_ALLOCATE) return stmt_map_children(ir, s, visit, data);
   Lifetimes all = lifetimes_of(ir, s);
-  Function *f = p->k->function;
   vec_each (buffer, all.buffers) {
     buffer->allocation = stmt_copy(ir, buffer->allocation);
     // No pass adds barriers around a cooperative kernel's own buffers, so they last for their
@@ -46,14 +46,13 @@ static Stmt *visit(void *data, Stmt *s) {
       *buffer = (Lifetime){buffer->allocation, 0, all.steps.count - 1};
     if (!bytes_of(buffer->allocation)) continue;
     buffer->allocation->allocate.shared_offset = first_fit(all.buffers.items, buffer, p->base);
-    f->shared_bytes = (int)max64(f->shared_bytes, buffer->allocation->allocate.shared_offset +
-                                                      bytes_of(buffer->allocation));
-    if (f->shared_bytes > p->k->gpu->shared.max_bytes)
+    *p->bytes = (int)max64(*p->bytes, buffer->allocation->allocate.shared_offset +
+                                          bytes_of(buffer->allocation));
+    if (*p->bytes > p->limit)
       ir_error(
           ir, buffer->allocation->symbol->func->placement.compute.pos,
           "with '%s', a block of '%s' needs more than %d KiB of shared memory; use smaller tiles",
-          buffer->allocation->symbol->name, stage_name(ir, p->k->function->stage),
-          p->k->gpu->shared.max_bytes >> 10);
+          buffer->allocation->symbol->name, stage_name(ir, p->k->function->stage), p->limit >> 10);
   }
   Stmt *body = stmt_new(ir, STMT_BLOCK);
   for (int i = 0; i < all.steps.count; i++) {
@@ -70,4 +69,12 @@ static Stmt *visit(void *data, Stmt *s) {
   return body;
 }
 
-Stmt *place_shared(Kernel *k, Stmt *body) { return visit(&(Placer){k}, body); }
+int shared_bytes_of(Kernel *k, Stmt *body) {
+  int bytes = 0;
+  visit(&(Placer){k, &bytes, INT32_MAX}, body);
+  return bytes;
+}
+
+Stmt *place_shared(Kernel *k, Stmt *body) {
+  return visit(&(Placer){k, &k->function->shared_bytes, k->gpu->shared.max_bytes}, body);
+}

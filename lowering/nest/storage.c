@@ -162,7 +162,8 @@ static void choose_memory(Plan *p) {
   bool must_vary = asked == MEMORY_SHARED && gpu->shared.is_sized_at_launch;
   bool is_large = is_bounded ? asked == MEMORY_AUTO && p->bytes > limit : !must_vary;
   p->may_spill = is_large && (asked == MEMORY_AUTO || asked == MEMORY_SHARED) && has_threads(f) &&
-                 f->placement.ring < 2 && !p->home->in_threads &&
+                 (f->placement.ring < 2 || p->bytes <= gpu->shared.usual_bytes) &&
+                 !p->home->in_threads &&
                  (is_bounded ? p->bytes <= block_register_bytes(gpu) : varies_by_call_alone(p));
   if (asked == MEMORY_HEAP || (is_large && !p->may_spill))
     p->memory = MEMORY_HEAP;
