@@ -4,7 +4,6 @@
 
 #include "compiler/autoschedule/snapshot.h"
 #include "compiler/autoschedule/write.h"
-#include "ir/schedule/updates.h"
 
 #include <math.h>
 #include <string.h>
@@ -42,19 +41,6 @@ typedef struct Scheduler {
   Estimate *estimate;
 } Scheduler;
 
-// This comes before the rules, as a function with one stage has more places open to it.
-static void merge_updates(const Graph *graph) {
-  vec_each (entry, graph->pipeline->funcs) {
-    Func *func = *entry;
-    if (func_is_pointwise(func) || why_updates_stay(graph->ir, graph->pipeline, func) ||
-        !takes_strategy(graph, func->stages.items[0], "merge", true))
-      continue;
-    ScheduleBuilder builder = {graph, func->stages.items[0],
-                               "Its updates write fixed points, so one pass can find them all."};
-    builder_apply(&builder, (Directive){DIRECTIVE_MERGE_UPDATES});
-  }
-}
-
 // Applies the plan's strategies to the pipeline as its author left it.
 static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
   Ir *ir = s->ir;
@@ -64,7 +50,8 @@ static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
   *rules = (Rules){.variation = s->variation, .plan = plan};
   *graph = (Graph){ir, s->pipeline, s->target, .rules = rules};
   rules->versions.assumes_sizes = takes_strategy(graph, NULL, "versions", true);
-  merge_updates(graph);
+  rules->guesses = guess_sizes(ir, s->pipeline);
+  rewrite_updates(graph);
   add_written_rules(ir, rules, s->pipeline, s->target);
   bool (*const steps[])(const Graph *, Rules *) = {
       choose_step_orders,        precompute_invariants,   choose_contractions,

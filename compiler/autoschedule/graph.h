@@ -228,6 +228,8 @@ int moving_dimension(const Access *access, int axis);
 // copies.c: puts a staged copy, which the search may place, between a stage and what it reads.
 void offer_copies(Ir *ir, const Rules *rules, StageNode *stage);
 
+// Turns scatters into gathers, and merges updates. It needs only the rules' guesses.
+void rewrite_updates(const Graph *graph);
 // Gives costly parts of a stage that depend on few of its axes functions of their own. True if
 // there were any, and then the graph is out of date.
 bool precompute_invariants(const Graph *graph, Rules *rules);

@@ -4,6 +4,7 @@
 //   src(x + i, y + j) * w(i, j) over i in w.i, j in w.j    a window: 3
 //   src(c / w.m.extent)                                    a multiplier: 1
 //   src(x * step)                                          a scalar that is a stride: 1, or 2
+//   count(src(x)) += 1 over x in src.x                     what a scatter can reach: 256
 //
 // Any other gets the least of its members' default extents.
 #include "compiler/autoschedule/guesses.h"
@@ -19,6 +20,7 @@ enum { WINDOW_SIDE = 3, LONG_WINDOW = 32, TENSOR_CHANNELS = 64, TENSOR_SIDE = 12
 typedef struct Set {
   struct Set *parent;
   double stated, wide; // A typical extent, and the least default that is not narrow.
+  double written;      // How far a scatter can reach along it, or 0.
   bool is_channels;
   Guess role;
 } Set;
@@ -92,6 +94,16 @@ static void join_indices(Guesser *g, const Stage *stage) {
   }
 }
 
+// Whether the variable moves a scatter's point beside one that is further out.
+static bool is_scattered_window(Ir *ir, const Stage *stage, const Over *over) {
+  for (int d = 0; d < stage->func->dimensions; d++)
+    for (const Over *outer = over + 1; outer <= &vec_last(stage->over); outer++)
+      if (expr_uses(ir, stage->left[d], over->var) && expr_uses(ir, stage->left[d], outer->var) &&
+          !(stage->left[d]->has & HAS_CALL))
+        return true;
+  return false;
+}
+
 static bool is_window(Ir *ir, const Stage *stage, const Symbol *var) {
   vec_each (use, stage->uses) {
     for (int d = 0; d < use->call->count; d++) {
@@ -117,7 +129,8 @@ static void find_windows(Guesser *g, const Stage *stage) {
   static const Guess side = {WINDOW_SIDE};
   Vec(const Over *) sides = {0};
   vec_each (over, stage->over)
-    if (is_window(g->ir, stage, over->var)) ir_push(g->ir, &sides, over);
+    if (is_window(g->ir, stage, over->var) || is_scattered_window(g->ir, stage, over))
+      ir_push(g->ir, &sides, over);
   vec_each (over, sides) {
     set_of(g, (*over)->var)->role =
         sides.count > 1 ? (Guess){WINDOW_SIDE, .is_likely = true} : (Guess){LONG_WINDOW};
@@ -147,6 +160,35 @@ static void find_factors(Guesser *g, const Stage *stage) {
         }
       }
     }
+  }
+}
+
+static bool has_constant_ranges(Ir *ir, const Stage *stage, Expr index) {
+  vec_each (over, stage->over)
+    if (expr_uses(ir, index, over->var) &&
+        !(expr_is_const(over->begin) && expr_is_const(over->end)))
+      return false;
+  ExprList nodes = expr_nodes(ir, index, 0);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_VAR && (*node)->symbol->role != ROLE_REDUCTION) return false;
+  return true;
+}
+
+// Beyond what its updates can write, a function that starts as a constant is of no interest.
+static void find_written_ranges(Guesser *g, const Stage *stage) {
+  const Func *func = stage->func;
+  if (!stage->over.count || func->stages.items[0]->values.items[0]->has & HAS_CALL) return;
+  Estimator e = {g->ir, g->pipeline, &g->guesses};
+  estimate_enter(&e, stage);
+  for (int d = 0; d < func->dimensions; d++) {
+    Expr index = stage->left[d];
+    if (stage_is_pure(stage, d)) continue;
+    Span s = has_constant_ranges(g->ir, stage, index)
+                 ? estimate_span(&e, index)
+                 : (Span){(double)index->range.lo, (double)index->range.hi};
+    Set *set = set_of(g, func->coordinates[d]);
+    if (s.lo == 0 && s.hi >= NARROW && s.hi <= UINT16_MAX)
+      set->written = most(set->written, s.hi + 1);
   }
 }
 
@@ -194,6 +236,7 @@ static Guess guess_for(Guesser *g, const Func *buffer, int d) {
   double own = default_of(buffer, d);
   if (set->stated > 0) return (Guess){set->stated, .is_likely = true};
   if (set->role.value > 0) return set->role;
+  if (set->written > 0) return (Guess){set->written, .is_likely = true};
   if (namesake(g, buffer, d) > 0) return (Guess){namesake(g, buffer, d), .is_likely = true};
   if (set->wide > 0 && !set->is_channels) return (Guess){set->wide};
   return own == 1 ? (Guess){1} : (Guess){NARROW, NARROW - 1, true};
@@ -201,7 +244,8 @@ static Guess guess_for(Guesser *g, const Func *buffer, int d) {
 
 Map guess_sizes(Ir *ir, const Pipeline *pipeline) {
   Guesser g = {ir, pipeline};
-  void (*const steps[])(Guesser *, const Stage *) = {join_indices, find_windows, find_factors};
+  void (*const steps[])(Guesser *, const Stage *) = {join_indices, find_windows, find_factors,
+                                                     find_written_ranges};
   for (int i = 0; i < COUNT_OF(steps); i++) {
     vec_each (func, pipeline->funcs) {
       vec_each (stage, (*func)->stages) steps[i](&g, *stage);

@@ -21,6 +21,7 @@ autoschedule_sources = files(
   'planes.c',
   'reductions.c',
   'register_tiles.c',
+  'rewrites.c',
   'rules.c',
   'search.c',
   'shapes.c',

@@ -175,9 +175,11 @@ static void find_limits(Estimator *e, StageNode *stage) {
   ExprList nodes = stage_nodes(e->ir, stage->ir_stage, HAS_COORDINATE);
   vec_each (node, nodes) {
     Expr x = *node;
-    if (x->op == OP_LE && stage->node->func->is_boundary) {
+    bool is_guard = x->op == OP_LIKELY && !stage->ir_stage->index;
+    if (is_guard) x = x->args[0];
+    if (is_guard || (x->op == OP_LE && stage->node->func->is_boundary)) {
       int side = !(x->args[0]->has & HAS_COORDINATE);
-      double end = estimate_span(e, x->args[!side]).lo;
+      double end = estimate_span(e, x->args[!side]).lo - (x->op == OP_LT);
       add_limit(e, stage, x->args[side], side ? (Span){end, INFINITY} : (Span){-INFINITY, end},
                 EDGE_GUARDED);
     }

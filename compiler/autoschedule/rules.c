@@ -170,7 +170,6 @@ static void finish_rule(Ir *ir, Rules *rules, const Func *func) {
 
 void add_written_rules(Ir *ir, Rules *rules, const Pipeline *pipeline, const Target *target) {
   rules->unbounded = find_unbounded(ir, pipeline);
-  rules->guesses = guess_sizes(ir, pipeline);
   vec_each (directive, pipeline->directives) note_directive(ir, rules, *directive);
   vec_each (func, pipeline->funcs) {
     rule_for(ir, rules, *func)->needs_host =

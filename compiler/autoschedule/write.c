@@ -202,9 +202,13 @@ static Dynamic facts_for(const Loops *loops) {
   const Body *body = loops->body;
   const Node *node = body->stage->node;
   Dynamic wanted = body->wanted | (node->second >= 0 ? node->dynamic[node->dense] : 0);
+  // See tiny_calls.c.
+  bool is_tiny =
+      node->func->kind == FUNC_OUTPUT && node_points(node) <= TINY_POINTS && !body->device->is_gpu;
   each_axis (a, body->stage->free & first_axes(MAX_DIMENSIONS))
-    if (is_fixed(body->dynamic[a]) && loops->reg_tile->size[a] > 1 &&
-        span_extent(body->box[a]) < 2 * loops->reg_tile->size[a])
+    if (is_fixed(body->dynamic[a]) &&
+        (is_tiny || (loops->reg_tile->size[a] > 1 &&
+                     span_extent(body->box[a]) < 2 * loops->reg_tile->size[a])))
       wanted |= body->dynamic[a];
   return wanted;
 }

@@ -99,6 +99,7 @@ static const struct {
     [DIRECTIVE_RFACTOR] = {"*", "(r, u)"},
     [DIRECTIVE_FUSE_WITH] = {"s", "(reduction)"},
     [DIRECTIVE_PRECOMPUTE] = {"*", "(variable, ...)"},
+    [DIRECTIVE_GATHER] = {"*", "() or (variable, ...)"},
     [DIRECTIVE_COMPUTE_WITH] =
         {"s", "(function), and joins the loops of a scan, a reduction or a contraction; "
               "in place of Halide's, define one function that gives a tuple"},
@@ -124,7 +125,10 @@ static const struct {
 
 static const char *form_for(DirectiveKind kind, int count) {
   const char *form = signatures[kind].forms;
-  if (*form == '*') return count >= (kind != DIRECTIVE_RFACTOR) && count <= MAX_LOOPS ? form : NULL;
+  if (*form == '*')
+    return count >= (kind != DIRECTIVE_RFACTOR && kind != DIRECTIVE_GATHER) && count <= MAX_LOOPS
+               ? form
+               : NULL;
   for (;; form += strcspn(form, " ") + 1) {
     if ((int)strcspn(form, " ") == count) return form;
     if (!strchr(form, ' ')) return NULL;
@@ -253,11 +257,12 @@ void run_directives(Front *f, const Node *statement, Scope *scope) {
     for (const Node *n = last; is_method(n) && !chain.maker; n = n->a->a)
       if (is_method_named(n, "in") || is_method_named(n, "clone_in") ||
           is_method_named(n, "rfactor") || is_method_named(n, "fuse_with") ||
-          is_method_named(n, "precompute"))
+          is_method_named(n, "precompute") || is_method_named(n, "gather"))
         chain.maker = n;
     if (!chain.maker)
       ir_error(f->ir, statement->pos,
-               "only 'in', 'clone_in', 'rfactor', 'fuse_with' and 'precompute' make a function "
+               "only 'in', 'clone_in', 'rfactor', 'fuse_with', 'precompute' and 'gather' make a "
+               "function "
                "that needs a name");
     place = find_place(f, statement->a, scope);
     if (place.existing)

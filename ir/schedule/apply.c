@@ -51,6 +51,7 @@ static const struct {
     [DIRECTIVE_RFACTOR] = {"rfactor", FOR_STAGE, .names = {0, MAX_LOOPS}},
     [DIRECTIVE_FUSE_WITH] = {"fuse_with", FOR_STAGE | NAMES_STAGE},
     [DIRECTIVE_PRECOMPUTE] = {"precompute", FOR_STAGE, .names = {1, MAX_DIMENSIONS}},
+    [DIRECTIVE_GATHER] = {"gather", FOR_STAGE, .names = {0, MAX_DIMENSIONS}},
     [DIRECTIVE_REORDER_STEPS] = {"reorder_steps", FOR_STAGE, .names = {1, MAX_LOOPS}},
     [DIRECTIVE_MERGE_UPDATES] = {"merge_updates", 0},
     [DIRECTIVE_IN] = {"in", 0},
@@ -283,6 +284,8 @@ const Directive *directive_apply(Ir *ir, Pipeline *pipeline, const Target *targe
     d->made = apply_fuse_with(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_PRECOMPUTE)
     d->made = apply_precompute(ir, pipeline, d);
+  else if (d->kind == DIRECTIVE_GATHER)
+    d->made = apply_gather(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_REORDER_STEPS)
     apply_reorder_steps(ir, pipeline, d);
   else if (d->kind == DIRECTIVE_MERGE_UPDATES)

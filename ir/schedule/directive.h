@@ -39,6 +39,7 @@ typedef enum DirectiveKind {
   DIRECTIVE_RFACTOR,       // pairs of a loop and a new dimension; ; `result`
   DIRECTIVE_FUSE_WITH,     // ; ; `other`, `result`
   DIRECTIVE_PRECOMPUTE,    // variables; ; `result`
+  DIRECTIVE_GATHER,        // optionally `over` variables; ; `result`
   DIRECTIVE_REORDER_STEPS, // `over` variables, innermost first
   // On `func`.
   DIRECTIVE_MERGE_UPDATES,
@@ -110,11 +111,11 @@ static inline bool directive_makes_copy(DirectiveKind kind) {
 }
 static inline bool directive_makes_function(DirectiveKind kind) {
   return directive_makes_copy(kind) || kind == DIRECTIVE_RFACTOR || kind == DIRECTIVE_FUSE_WITH ||
-         kind == DIRECTIVE_PRECOMPUTE;
+         kind == DIRECTIVE_PRECOMPUTE || kind == DIRECTIVE_GATHER;
 }
 // Whether it leaves its function's place and loops open, as `f.in()` does.
 static inline bool directive_only_rewrites(DirectiveKind kind) {
-  return directive_makes_copy(kind) || kind == DIRECTIVE_PRECOMPUTE ||
+  return directive_makes_copy(kind) || kind == DIRECTIVE_PRECOMPUTE || kind == DIRECTIVE_GATHER ||
          kind == DIRECTIVE_MERGE_UPDATES || kind == DIRECTIVE_REORDER_STEPS;
 }
 // Whether it changes the loops of one stage, rather than the placement of a whole function.

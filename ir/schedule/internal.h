@@ -27,6 +27,8 @@ int nest_find(const Nest *nest, const char *name);
 int nest_expect(Ir *ir, const Stage *stage, const Nest *nest, const char *name, Pos pos);
 // `name`, with a suffix if a loop has it.
 const char *nest_fresh_name(Ir *ir, const Nest *nest, const char *name);
+// Gives a stage its default loops again, once its variables have changed. They keep their names.
+void stage_renew_nest(Ir *ir, Stage *stage);
 // A stage's own nest, and then those of its specialisations; null after the last.
 const Nest *stage_nest(const Stage *stage, int index);
 const char *loop_kind_name(LoopKind kind);
@@ -61,12 +63,13 @@ void follow_contraction(Ir *ir, const Pipeline *pipeline, const Func *follower);
 // Checks the loops and the placement of a stage that has a method.
 void expect_legal_method(Ir *ir, const Stage *stage);
 
-// staging.c, rfactor.c, repairs.c, siblings.c and precompute.c: the directives that make a new
-// function, which they return, and the helpers that they share.
+// staging.c, rfactor.c, repairs.c, siblings.c, precompute.c and gather.c: the directives that make
+// a new function, which they return, and the helpers that they share.
 Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_rfactor(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_fuse_with(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *apply_precompute(Ir *ir, Pipeline *pipeline, const Directive *d);
+Func *apply_gather(Ir *ir, Pipeline *pipeline, const Directive *d);
 Func *fuse_siblings(Ir *ir, Pipeline *pipeline, const Directive *d, Stage *a, Stage *b);
 // Whether it is the one update of a function that `fuse_with` could replace.
 bool is_plain_reduction(const Stage *stage);

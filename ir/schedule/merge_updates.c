@@ -44,7 +44,7 @@ const char *why_updates_stay(Ir *ir, const Pipeline *pipeline, const Func *f) {
   }
   vec_each (entry, pipeline->directives) {
     const Directive *d = *entry;
-    if (d->func == f || (d->other && d->other->func == f))
+    if ((d->func == f && d->kind != DIRECTIVE_GATHER) || (d->other && d->other->func == f))
       return "this must come before other directives that name it";
   }
   return NULL;

@@ -8,6 +8,7 @@ ir_sources += files(
   'finish.c',
   'followers.c',
   'forms.c',
+  'gather.c',
   'legality.c',
   'levels.c',
   'loops.c',

@@ -90,6 +90,23 @@ const char *nest_fresh_name(Ir *ir, const Nest *nest, const char *name) {
   return fresh;
 }
 
+void stage_renew_nest(Ir *ir, Stage *stage) {
+  Nest old = stage->nest, named = {0};
+  stage_init_nest(ir, stage);
+  // The loops that it had get first choice.
+  for (int pass = 0; pass < 2; pass++) {
+    vec_each (loop, stage->nest.loops) {
+      const char *name = NULL;
+      vec_each (before, old.loops)
+        if (before->var == loop->var) name = loop_name(before);
+      if ((name != NULL) == pass) continue;
+      name = nest_fresh_name(ir, &named, name ? name : loop->var->name);
+      loop->alias = strcmp(name, loop->var->name) ? name : NULL;
+      ir_push(ir, &named.loops, *loop);
+    }
+  }
+}
+
 const Nest *stage_nest(const Stage *stage, int index) {
   if (index > stage->specializations.count) return NULL;
   return index ? &stage->specializations.items[index - 1].nest : &stage->nest;

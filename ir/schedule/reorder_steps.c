@@ -12,7 +12,8 @@ const char *why_steps_stay(Ir *ir, const Pipeline *pipeline, const Stage *stage)
   if (!update_accumulations(ir, stage)) return why_not_associative(ir, stage);
   vec_each (entry, pipeline->directives) {
     const Directive *d = *entry;
-    if ((d->stage == stage && directive_is_for_stage(d->kind)) || d->made == stage->func)
+    if ((d->stage == stage && directive_is_for_stage(d->kind) && d->kind != DIRECTIVE_GATHER) ||
+        d->made == stage->func)
       return "this must come before its other directives";
   }
   return NULL;
@@ -37,5 +38,5 @@ void apply_reorder_steps(Ir *ir, const Pipeline *pipeline, const Directive *d) {
   for (int i = 0; i < stage->over.count; i++)
     if (!is_named[i]) order[count++] = stage->over.items[i];
   for (int i = 0; i < count; i++) stage->over.items[i] = order[i];
-  stage_init_nest(ir, stage);
+  stage_renew_nest(ir, stage);
 }

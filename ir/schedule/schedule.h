@@ -32,6 +32,9 @@ typedef struct Loop {
   const char *alias; // An update's own name for a coordinate, if it differs from the definition's.
 } Loop;
 
+// A specialisation that leaves each function at most so many points gets the whole pipeline.
+enum { TINY_POINTS = 1 << 11 };
+
 // The name by which directives and levels refer to the loop.
 static inline const char *loop_name(const Loop *loop) {
   return loop->alias ? loop->alias : loop->var->name;

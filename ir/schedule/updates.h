@@ -82,6 +82,11 @@ int update_picked_loop(Ir *ir, const Stage *stage);
 // Why the function cannot take `merge_updates`, or null if it can.
 const char *why_updates_stay(Ir *ir, const Pipeline *pipeline, const Func *f);
 
+// gather.c
+
+// Why the update cannot take `gather`, or null if it can.
+const char *why_not_gathered(Ir *ir, const Pipeline *pipeline, const Stage *stage);
+
 // reorder_steps.c
 
 // Why the update cannot take `reorder_steps`, or null if it can.

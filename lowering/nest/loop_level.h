@@ -63,6 +63,13 @@ void expect_no_calls_of_c(Ir *ir, const Stage *stage, const Stmt *kernel);
 Stmt *stage_loops(LoopLevel *outer, const Definition *def, Box loops, Box computed, Box storage);
 // For a stage with a method: a copy of its code for each specialisation, with that one's facts.
 Stmt *with_versions(Program *program, const Stage *stage, Stmt *general);
+// Adds the facts of the form `scalar == constant`, which a specialised version may rely on.
+void gather_facts(Ir *ir, Expr condition, Map *facts);
+
+// tiny_calls.c
+
+// What `build` makes of the whole pipeline, and perhaps a version of that for a tiny call.
+Stmt *with_tiny_version(Program *program, Stmt *(*build)(Program *program));
 
 // externs.c
 // The call of an extern stage's C function, which computes `box`.

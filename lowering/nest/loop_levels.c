@@ -229,7 +229,7 @@ Stmt *loop_level_close(LoopLevel *here, Stmt *body) {
   return here->lets;
 }
 
-Stmt *build_loops(Program *program) {
+static Stmt *build_root(Program *program) {
   Ir *ir = program->ir;
   Map placed = {0};
   vec_each (entry, program->units) {
@@ -246,3 +246,5 @@ Stmt *build_loops(Program *program) {
   Stmt *producers = loop_level_open(&root);
   return loop_level_close(&root, producers);
 }
+
+Stmt *build_loops(Program *program) { return with_tiny_version(program, build_root); }

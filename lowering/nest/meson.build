@@ -18,6 +18,7 @@ lowering_sources += files(
   'slide.c',
   'specializations.c',
   'storage.c',
+  'tiny_calls.c',
   'sums.c',
   'trim.c',
   'wavefront_blocks.c',

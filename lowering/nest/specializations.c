@@ -7,8 +7,7 @@
 #include "lowering/bounds/exact.h"
 #include "lowering/nest/long_sums.h"
 
-// Facts of the form `scalar == constant`, which a specialised version may rely on.
-static void gather_facts(Ir *ir, Expr condition, Map *facts) {
+void gather_facts(Ir *ir, Expr condition, Map *facts) {
   if (condition->op == OP_AND) {
     gather_facts(ir, condition->args[0], facts);
     gather_facts(ir, condition->args[1], facts);

@@ -20,9 +20,14 @@ from fit import Data, Model, fit, predict, rank
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 X86 = "x86-64-linux-avx512_skylake"
-TARGETS = {"cpu": X86, "core": X86 + "-cores_1", "gpu": X86 + "-cuda-cuda_capability_90"}
+TARGETS = {
+    "cpu": X86,
+    "core": X86 + "-cores_1",
+    "gpu": X86 + "-cuda-cuda_capability_90",
+    "vulkan": X86 + "-vulkan",
+}
 # The devices whose timings each list of weights is fitted to.
-FITTED = {"cpu": ["cpu", "core"], "gpu": ["gpu"]}
+FITTED = {"cpu": ["cpu", "core"], "gpu": ["gpu", "vulkan"]}
 FOLDS = 5
 # What a call with no work takes, in nanoseconds. On a GPU that is mostly the wait.
 CALL = {"cpu": 1000, "gpu": 7000}
@@ -210,7 +215,7 @@ def write_weights(device: str, model: Model) -> None:
 
 def fit_weights(options: argparse.Namespace) -> None:
     if options.device not in FITTED:
-        sys.exit("the weights of a core are those of a CPU")
+        sys.exit(f"there are weights only for {' and '.join(FITTED)}")
     runs = [(device, path) for device in FITTED[options.device] for path in recorded_runs(device)]
     trials = [
         Trial(name, device, run, timings)

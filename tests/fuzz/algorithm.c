@@ -108,6 +108,9 @@ static const char *scattered_index(Generator *g, const Scope *scope) {
   Scope flat = *scope; // The index is written twice, and so would a reduction be.
   flat.nesting = 2;
   if (chance(g, 3 * g->wildness)) return random_wild_index(g, &flat, "r");
+  for (int i = 0; i < scope->vars.count; i++)
+    if (!strcmp(scope->vars.items[i].text, "s") && chance(g, 50))
+      return ONE_OF(g, "2 * r + s", "r + s", "k - 3 * s + r", "4 * s - 2 * r", "r / 2 + r % 2 * 9");
   return chance(g, 60) ? random_bounded_index(g, &flat)
                        : ONE_OF(g, "2 * r", "r / 2", "r % 3", "5 - r", "r + k");
 }
@@ -151,6 +154,7 @@ static Domain choose_domain(Generator *g, Scope *scope, const char **left, const
     }
   } else if (shape == SCATTER) {
     scope->coordinates[along] = "r";
+    scope->stage->scatters = true;
     left[along] = right[along] = scattered_index(g, scope);
     if (across != along && chance(g, g->wildness))
       left[across] = right[across] = scattered_index(g, scope);

@@ -36,7 +36,7 @@ typedef struct SketchStage {
   const char *name;
   Names loops;
   uint64_t reads; // A bit for each function.
-  bool associative;
+  bool associative, scatters;
   bool is_recurrence; // Over `r` and `s`, and it may be a wavefront.
   const char *method; // "scan" or "reduce" if it may be one, over `r` and perhaps `s`. Else null.
   const char *fuses_with; // The reduction that this sum depends on, or null.

@@ -474,6 +474,13 @@ static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
     note_reads(s, stage, path);
     return;
   }
+  if (stage->scatters && chance(g, 25)) {
+    const char *terms = TEXT("terms%d", ++g->serial);
+    text_format(&g->text, "    %s = %s.gather(%s)\n", terms, stage->name, ONE_OF(g, "", "r"));
+    if (chance(g, 20)) SAY(terms, "%s", "compute_root()");
+    note_reads(s, stage, path);
+    return;
+  }
   if (stage->loops.count > 1 && chance(g, 5)) precompute(g, stage);
   bool reduces = stage->method && *stage->method == 'r';
   if (chance(g, reduces ? 80 : stage->associative ? 25 : 1) && rfactor(s, stage, path, &reads)) {
