@@ -112,11 +112,14 @@ static void check_not_between_blocks(Ir *ir, const Func *func, Level level) {
   const Nest *nest;
   for (int n = 0; level.kind == LEVEL_LOOP && (nest = stage_nest(level.stage, n)); n++) {
     const Loop *loop = &nest->loops.items[nest_find(nest, level.loop)];
-    if (loop > nest->loops.items && loop->kind == LOOP_GPU_BLOCK && loop[-1].kind == LOOP_GPU_BLOCK)
-      ir_error(
-          ir, level.pos,
-          "'%s' cannot be placed at %s, between two GPU block loops; use the innermost of them",
-          func->name, level_name(ir, level));
+    const Loop *innermost = loop;
+    while (innermost > nest->loops.items && loop->kind == LOOP_GPU_BLOCK &&
+           innermost[-1].kind == LOOP_GPU_BLOCK)
+      innermost--;
+    if (innermost != loop)
+      ir_error(ir, level.pos,
+               "'%s' cannot be placed at %s, between two GPU block loops; use the innermost, '%s'",
+               func->name, level_name(ir, level), loop_name(innermost));
   }
 }
 

@@ -167,6 +167,13 @@ static const char *why_not_fused(Fusion *f, const Pipeline *pipeline) {
   if (!is_plain_reduction(f->sum) || !is_plain_reduction(f->first) || f->sum == f->first)
     return "each must be the only update of a function that is not an output, with pure "
            "coordinates and fixed ranges";
+  find_dependents(f, pipeline);
+  bool depends = false;
+  vec_each (use, f->sum->uses)
+    depends |= use->call->func == f->first->func || map_get(&f->dependents, use->call->func);
+  if (!depends)
+    return "independent reductions must be associative, have the same ranges and no condition, "
+           "read a function in common directly, and come before their other directives";
   const Accumulation *sums = update_accumulations(ir, f->sum);
   f->combiner = reduction_combiner(ir, f->first);
   if (!sums || f->sum->values.count > 1 || sums->op != OP_ADD ||
@@ -174,7 +181,6 @@ static const char *why_not_fused(Fusion *f, const Pipeline *pipeline) {
       (f->combiner->terms.count > 1 && !f->first->combiner))
     return "the first must be a sum of floats that are not strict, and the second a sum or an "
            "extreme";
-  find_dependents(f, pipeline);
   if (!match_term(f, expand(f, sums->operand)) || !find_read(f))
     return "its terms must be exp(x - c) or the square of x - c, where c comes from that reduction "
            "alone";

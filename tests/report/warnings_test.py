@@ -42,6 +42,13 @@ def test_vector_loop_that_became_scalar():
     assert not warnings(algorithm, "dst.split(x, x, xi, 8).vectorize(xi)", "a.compute_at(dst, xi)")
 
 
+def test_steps_are_no_recomputation():
+    algorithm = """u(x, y) = src(x, y)
+  repeat t in 0..16 { next u(x, y) = exp(u(x, y)) over x in src.x, y in src.y }
+  dst(x, y) = u(x, y)"""
+    assert not warnings(algorithm, "u.next.vectorize(x, 8).parallel(y)")
+
+
 def test_vector_across_rows():
     found = warnings("dst(x, y) = src(x, y) * 2", "dst.vectorize(y, 8)")
     expect(found, "dst.vectorize", "one lane at a time", "8192 bytes apart")

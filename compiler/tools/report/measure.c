@@ -3,6 +3,8 @@
 // the time taken depends on the size of the code and not of the image.
 #include "compiler/tools/report/measure.h"
 
+#include "lowering/bounds/value_bounds.h"
+
 #include <math.h>
 
 // Sampling several iterations of a loop (a fork) multiplies the work inside it, so only this many
@@ -36,8 +38,14 @@ StageFacts *stage_facts(Facts *facts, const Stage *stage) {
 
 double recomputation(Facts *facts, const Func *f) {
   double needed = facts->funcs[f->id].needed;
-  return f->stages.count && needed > 0 ? stage_facts(facts, f->stages.items[0])->points / needed
-                                       : NAN;
+  if (!f->stages.count || !(needed > 0)) return NAN;
+  double times = stage_facts(facts, f->stages.items[0])->points / needed;
+  // Each step of a `repeat` needs its points anew.
+  for (const Repeat *r = f->kind == FUNC_NEXT ? f->repeat : f->written_in; r && times > 1;
+       r = r->outer)
+    times =
+        fmax(times / typical_extent(facts->typical, step_bounds(&facts->report->program, r)), 1);
+  return times;
 }
 
 // Counts the sample's runs of `s`. Returns the record to fill in, or null if an earlier sample of
