@@ -99,7 +99,9 @@ static void add_reads(Model *model, Body *body, const Instance *in) {
   }
   vec_each (read, stage->reads) {
     // An accumulator stays in a register.
-    if (read->node == stage->node && (stage != body->stage || !stage->node->impure)) continue;
+    if (read->node == stage->node &&
+        (stage != body->stage || !stage->node->impure || stage->is_atomic))
+      continue;
     Index index[MAX_DIMENSIONS];
     double taps = in->taps * read->taps * box_volume(stage->box, in->unrolled & read->axes);
     Access access = {read->node, index, least(taps, MAX_TAPS)};

@@ -237,6 +237,15 @@ static void count_output(Group *group) {
   // A tile of a scatter writes only its own share of the points that data might pick.
   points = least(points, box_volume(group->root.box, stage->free | stage->ordered));
   count_traffic(group, stage->node, box, points, true);
+  // Cores that keep adding to different parts of one cache line take it from each other.
+  const Node *node = stage->node;
+  const Device *cpu = group->root.body->device;
+  if (stage->is_scheduled || !stage->ordered || !node->impure || stage->is_scan ||
+      node->dense < 0 || !group->is_parallel || cpu->rates.processors == 1)
+    return;
+  double row = span_extent(box[node->dense]);
+  if (row < span_extent(node->region[node->dense]) && row * node->bytes < cpu->cache_line)
+    work_count(&group->work, CPU_SHARED_LINES, box_volume(stage->box, stage->ordered));
 }
 
 // ---- Members

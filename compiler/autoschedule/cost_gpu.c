@@ -4,12 +4,13 @@
 #include "compiler/autoschedule/features.h"
 #include "compiler/autoschedule/shapes_gpu.h"
 
+#include "lowering/gpu/kernel.h"
+
 #include <math.h>
 
 enum {
   BUSY_WARPS = 16, // On one processor, these keep it issuing.
   EDGE_LOAD_LENGTH = 4,
-  SPARE_REGISTERS = 48, // Beside a member that is kept in registers.
 };
 
 // The share of a limit on shared memory that estimates may fill, as lowering pads buffers.
@@ -158,6 +159,27 @@ static double in_sectors(const Device *gpu, const Node *node, const Span *box, d
   return points * (node->bytes + most(gpu->sector - node->bytes, 0) / row);
 }
 
+// The bytes of a box that are next to each other in memory.
+static double run_bytes(const Node *node, const Span *box) {
+  double run = node->bytes;
+  for (int i = -1; i < node->dimensions && node->dense >= 0; i++) {
+    int d = i < 0 ? node->dense : i;
+    if (i == node->dense) continue;
+    run *= least(span_extent(box[d]), span_extent(node->region[d]));
+    if (span_extent(box[d]) < span_extent(node->region[d])) break;
+  }
+  return run;
+}
+
+// Memory is slow to serve pieces of a cache line, even if another block takes the rest.
+static void count_short_runs(Group *group, const Node *node, const Span *box, double bytes) {
+  const Device *gpu = group->root.body->device;
+  double run = most(run_bytes(node, box), gpu->sector / 2.0);
+  work_count(&group->work, GPU_SHORT_RUNS,
+             bytes * most(gpu->cache_line / run - 1, 0) * gpu->rates.gigahertz /
+                 gpu->rates.memory_rate);
+}
+
 static void count_memory(Group *group, int feature, double size, double bytes) {
   const Rates *rates = &group->root.body->device->rates;
   double far = size > rates->l2 ? 1 : size / rates->l2 * size / rates->l2;
@@ -183,6 +205,8 @@ static void count_traffic(Group *group, double blocks, bool reads_far, bool writ
   vec_each (import, group->imports) {
     double size = node_points(import->node) * import->node->bytes;
     cached += blocks * in_sectors(gpu, import->node, import->box, import->fetched);
+    count_short_runs(group, import->node, import->box,
+                     least(blocks * import->points * import->node->bytes, size));
     if (reads_far)
       count_memory(group, GPU_READ, size,
                    least(blocks * import->points * import->node->bytes,
@@ -198,6 +222,7 @@ static void count_traffic(Group *group, double blocks, bool reads_far, bool writ
   bool is_update =
       stage->ir_stage && stage->ir_stage->index && !(stage->given && stage->ir_stage->index == 1);
   if (writes) cached += blocks * in_sectors(gpu, stage->node, written, points) * (1 + is_update);
+  count_short_runs(group, stage->node, written, bytes);
   count_memory(group, GPU_WRITTEN, size, bytes);
   count_memory(group, GPU_READ, size, is_update ? bytes : 0);
   work_count(&group->work, GPU_CACHED, cached * gpu->rates.gigahertz / gpu->rates.l2_rate);
@@ -301,11 +326,17 @@ static void count_risks(Group *group, const Block *block) {
   work_count(&group->work, GPU_MEMBERS, log2(1 + group->member_count));
 }
 
+static void count_contention(Group *group) {
+  const StageNode *stage = group->root.body->stage;
+  work_count(&group->work, GPU_CONTENTION,
+             box_volume(stage->box, stage->free | stage->ordered) / sqrt(node_points(stage->node)));
+}
+
 static void count_kernel(Model *model, Group *group) {
   const Device *gpu = gpu_of(model);
   const StageNode *stage = group->root.body->stage;
   group_measure(model, group, group->tile, fit_member);
-  double largest = 0, whole = 1;
+  double largest = 0, whole = 1, sums = 0;
   Block block = {.threads = block_threads(group),
                  .shared = shared_bytes(model, group, &largest),
                  .versions = versions_of(group)};
@@ -336,13 +367,15 @@ static void count_kernel(Model *model, Group *group) {
   for (const Member *m = group->members; m < group->members + group->member_count; m++) {
     for (int k = 0; k < m->node->stages.count; k++)
       count_loops(model, group, &block, &m->loops[k], m);
-    if (is_in_registers(group, m))
-      block.registers =
-          most(block.registers, member_bytes(m) / 4 / block.threads + SPARE_REGISTERS);
+    if (is_in_registers(group, m)) sums = member_bytes(m) / 4 / block.threads;
   }
+  // The assembler is told to keep a large tile of sums to these; see launches.c.
+  if (sums > 0)
+    block.registers = most(sums >= MIN_REGISTER_TILE ? 0 : block.registers, sums + SPARE_REGISTERS);
   check_limits(group, &block, largest);
   count_blocks(group, &block, group->member_count);
   count_traffic(group, group->tasks, true, true);
+  if (stage->is_atomic) count_contention(group);
   count_launches(group, GPU_LAUNCH);
   Work one = group->work;
   work_add(&group->work, &one, box_volume(stage->box, stage->planes) - 1);
@@ -402,9 +435,9 @@ static void count_scheduled(Model *model, Group *group) {
   if (given.kind == GIVEN_SCAN)
     count_instructions(&block, gpu, GPU_SCAN_POINTS, warp_points * stage->node->func->types.count);
   if (given.kind == GIVEN_SHARED_ATOMICS) work_count(&block.work, GPU_SHARED_ATOMICS, warp_points);
-  if (given.kind == GIVEN_ATOMICS) {
-    work_count(&block.work, GPU_ATOMICS, warp_points);
-    work_count(&group->work, GPU_CONTENTION, points / sqrt(node_points(stage->node)));
+  if (stage->ir_stage->nest.atomic && !given.is_fused) {
+    work_count(&block.work, GPU_ATOMIC_LINES, warp_points);
+    count_contention(group);
   }
   count_blocks(group, &block, false);
   // A fold has tens of copies of its body.

@@ -21,7 +21,7 @@ enum {
   LONG_ROW = 2048,
   CHUNK_BYTES = 256 << 10, // What a core's cache keeps between a scan's two passes.
   STRIP_BYTES = 1024,      // Of a row, for one task.
-  MOST_AXES = 6,
+  MOST_AXES = 10,
   MAX_TRACED = 64,
 };
 

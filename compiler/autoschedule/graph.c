@@ -189,6 +189,7 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
   int varying = stage_varying_loops(ir_stage);
   for (int i = varying; i < ir_stage->over.count; i++)
     if (is_window(&b->e, ir_stage, i)) varying = i + 1;
+  stage->is_atomic = ir_stage->nest.atomic && !map_get(&b->rules->scheduled, ir_stage);
   int picked = update_picked_loop(b->e.ir, ir_stage);
   stage->axes = capped_axis(stage->node->dimensions + ir_stage->over.count - 1) + 1;
   // A range may use the variables outside it.
@@ -205,7 +206,8 @@ static void read_loops(GraphBuilder *b, StageNode *stage) {
                                                    : NULL;
     if (!decider && i < varying) decider = ir_stage->proceeds;
     if (decider && decider->has & HAS_CALL) stage->ragged |= axes_in(&b->e, decider) & ~AXIS(axis);
-    bool is_free = i >= varying && update_separates(b->e.ir, ir_stage, over->var);
+    bool is_free =
+        i >= varying && (stage->is_atomic || update_separates(b->e.ir, ir_stage, over->var));
     *(is_free ? &stage->free : &stage->ordered) |= AXIS(axis);
   }
 }

@@ -21,7 +21,6 @@ typedef enum GivenKind {
   GIVEN_LOOPS,
   GIVEN_REDUCE,
   GIVEN_SCAN,
-  GIVEN_ATOMICS,
   GIVEN_SHARED_ATOMICS,
   GIVEN_PRODUCTS,
 } GivenKind;
@@ -136,6 +135,7 @@ typedef struct StageNode {
   bool is_scheduled;     // Its loops are to be left as they are.
   const Given *given;    // If a strategy scheduled them.
   bool is_scan;          // The point that it writes moves regularly with its ordered loops.
+  bool is_atomic;        // Its steps count as free, as threads add to its points atomically.
   bool has_data_guard;   // Data decides which steps count.
   bool prints;           // Which its lanes cannot do together.
   Operations operations; // For one point, without the invariants.

@@ -112,6 +112,17 @@ static Span span_of_operation(Estimator *e, Expr x) {
   }
 }
 
+// The variable whose value a call gives, if it takes a position from an argmin or an argmax.
+static const Over *position_of_best(Expr call) {
+  if (call->func->kind != FUNC_REDUCTION) return NULL;
+  const Stage *update = call->func->stages.items[1];
+  Expr value = update->values.items[call->element];
+  if (value->op == OP_SELECT) value = value->args[1];
+  vec_each (over, update->over)
+    if (value->op == OP_VAR && value->symbol == over->var && !over_varies(over)) return over;
+  return NULL;
+}
+
 Span estimate_span(Estimator *e, Expr x) {
   if (x->op == OP_CONST) return point(type_is_float(x->type) ? x->real : (double)x->integer);
   const Span *known = map_get(&e->spans, x);
@@ -123,6 +134,8 @@ Span estimate_span(Estimator *e, Expr x) {
     s = span_of_operation(e, x);
   else if (x->op == OP_CALL && x->func->kind == FUNC_COUNTER)
     s = estimate_over(e, &(Over){.begin = x->func->repeat->begin, .end = x->func->repeat->end});
+  else if (x->op == OP_CALL && position_of_best(x))
+    s = estimate_over(e, position_of_best(x));
   else if (x->op == OP_CALL && func_is_expression(x->func))
     s = estimate_span(e, x->func->stages.items[0]->values.items[x->element]);
   if (!(s.lo <= s.hi)) s = SPAN_ALL;

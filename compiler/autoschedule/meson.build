@@ -23,6 +23,7 @@ autoschedule_sources = files(
   'register_tiles.c',
   'rewrites.c',
   'rules.c',
+  'scatters.c',
   'search.c',
   'shapes.c',
   'shapes_gpu.c',

@@ -3,76 +3,59 @@
 //
 //   total(y) += f(x, y) over x   ->   partial(y, lane, chunk) += ...;  total(y) += partial(...)
 //
-// The partial results are one more function for the search to place. Only a scatter on a GPU has
-// its loops scheduled here: each block counts into its own copy with atomics, and adds that to the
-// whole.
-#include "compiler/autoschedule/write.h"
+// The partial results are one more function for the search to place.
+#include "compiler/autoschedule/factoring.h"
 
 #include "ir/schedule/updates.h"
 
 #include <math.h>
-#include <string.h>
 
 enum {
-  WORTH_FACTORING = 1 << 14,   // Steps in all.
   SLOW_IN_ONE_THREAD = 1 << 9, // Steps that take longer than a few more kernel launches would.
   LONG_AXIS = 32,
   FEWEST_CHUNKS = 4,
   LEAST_ROW = 64, // Steps along memory that repay splitting them among lanes.
-  BLOCK = 256,
-  LEAST_STEPS = 16,        // For each partial result.
-  SCATTER_STEPS = 1 << 13, // For each block.
-  PRIVATE_COPIES = 16,     // Blocks, each with its copy of a histogram, that must fit a processor.
-  MOST_AXES = 6,
   MOST_POINTS = 1 << 26,
 };
 
-// A sum's strategy has a bit for each part, and a scatter has one of the values after those.
+// A sum's strategy has a bit for each part.
 enum {
   FACTOR_NOTHING = 0,
   FACTOR_CHUNKS = 1,  // A partial result for each stretch of steps,
   FACTOR_LANES = 2,   // for each lane or thread,
   FACTOR_COLUMNS = 4, // or for each value of the first variable, so that tiles can cover the steps.
   FACTOR_MOVE = 8,    // Just one, which need not be in the caller's buffer.
-  SCATTER_COPIES = 1,
-  SCATTER_ATOMICS = 2,
-  SCATTER_SHARED_ATOMICS = 3,
 };
 
-typedef struct Factoring {
-  const Graph *graph;
-  Rules *rules;
-  const StageNode *stage;
-  ScheduleBuilder builder;
-  double points, steps;
-  double wanted;      // Tasks or threads that keep the device busy.
-  int first, longest; // The ordered axes to split into lanes and into chunks. They may be the same.
-} Factoring;
+double power_of_two_below(double n) { return exp2(floor(log2(most(n, 1)))); }
 
-static double power_of_two_below(double n) { return exp2(floor(log2(most(n, 1)))); }
-
-// Whether rfactor can follow a split of this axis.
-static bool may_split(const Factoring *f, int axis) {
+bool may_split(const Factoring *f, int axis) {
   const Stage *stage = f->stage->ir_stage;
   const Symbol *var = stage->over.items[axis - stage->func->dimensions].var;
   return !update_limits_reads(f->graph->ir, stage, var);
 }
 
-static Func *factor(Factoring *f, const char *lanes, const char *chunks) {
+Func *factor_loops(Factoring *f, const char *lanes, const Names *chunks) {
   Ir *ir = f->graph->ir;
   Directive directive = {DIRECTIVE_RFACTOR};
   int count = 0;
   if (lanes)
     directive.names[count++] = lanes,
     directive.names[count++] = builder_fresh_name(&f->builder, "lane", "");
-  if (chunks)
-    directive.names[count++] = chunks,
-    directive.names[count++] = builder_fresh_name(&f->builder, "chunk", "");
+  for (int i = 0; i < chunks->count; i++) {
+    directive.names[count++] = chunks->items[i];
+    directive.names[count++] =
+        builder_fresh_name(&f->builder, "chunk", i ? ir_format(ir, "%d", i) : "");
+  }
   Func *partial = builder_apply(&f->builder, directive)->made, *whole = f->builder.stage->func;
   rule_for(ir, f->rules, partial)->allowed = 1U << PLACE_ROOT | 1U << PLACE_TILE;
   rule_for(ir, f->rules, whole)->allowed &= ~(1U << PLACE_INLINE);
   if (lanes) ir_put(ir, &f->rules->dense, partial, partial->coordinates[whole->dimensions]);
   return partial;
+}
+
+static Func *factor(Factoring *f, const char *lanes, const char *chunks) {
+  return factor_loops(f, lanes, &(Names){{chunks}, chunks != NULL});
 }
 
 // Whether vectors are better put along the reduction than across its results: it has few results,
@@ -91,8 +74,7 @@ static bool runs_along_memory(const Factoring *f) {
   return along;
 }
 
-// Cuts the steps into about so many chunks, each a multiple of `lanes`. Returns the chunks' loop.
-static const char *split_into_chunks(Factoring *f, double *chunks, double lanes) {
+const char *split_into_chunks(Factoring *f, double *chunks, double lanes) {
   const char *name = builder_loop(&f->builder, f->longest);
   double extent = stage_extent(f->stage, f->longest), unit = f->longest == f->first ? lanes : 1;
   double size = ceil(extent / *chunks / unit) * unit;
@@ -179,110 +161,10 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   return true;
 }
 
-static bool has_name(const Names *names, const char *name) {
-  for (int i = 0; i < names->count; i++)
-    if (!strcmp(names->items[i], name)) return true;
-  return false;
-}
-
-// Spreads `loop` over a block's threads, inside `blocks` and outside the others.
-static void spread_over_threads(Factoring *f, Stage *stage, const char *loop, Names blocks,
-                                Given given) {
-  ScheduleBuilder builder = {f->graph, stage};
-  int each = given.lanes;
-  Names order = {0}, vector = {0}, threads = {0};
-  if (each > 1) names_add(&vector, builder_split(&builder, loop, "v", each, TAIL_AUTO));
-  names_add(&threads, builder_split(&builder, loop, "t", given.threads, TAIL_AUTO));
-  names_join(&order, &vector);
-  vec_each (other, stage->nest.loops) {
-    const char *name = loop_name(other);
-    if (!has_name(&threads, name) && !has_name(&blocks, name) && !has_name(&vector, name))
-      names_add(&order, name);
-  }
-  names_join(&order, &threads);
-  names_join(&order, &blocks);
-  if (stage->index) builder_apply(&builder, (Directive){DIRECTIVE_ATOMIC});
-  builder_reorder(&builder, &order);
-  builder_mark(&builder, DIRECTIVE_VECTORIZE, &vector);
-  builder_mark(&builder, DIRECTIVE_GPU_THREADS, &threads);
-  builder_fuse(&builder, &blocks, 2);
-  builder_mark(&builder, DIRECTIVE_GPU_BLOCKS, &blocks);
-  keep_given(f->graph->ir, f->rules, stage, given);
-}
-
-static bool may_be_atomic(const Factoring *f) {
-  vec_each (type, f->stage->node->func->types)
-    if (type->bits != 32) return false;
-  return target_has_gpu(f->graph->target) && f->points < f->wanted / 16 &&
-         stage_extent(f->stage, f->first) >= LEAST_ROW;
-}
-
-static void scatter_atomically(Factoring *f, bool is_private) {
-  Ir *ir = f->graph->ir;
-  const Node *node = f->stage->node;
-  Stage *stage = f->builder.stage;
-  // Without private copies, each point along the free axes has blocks of its own.
-  double chunks = most(is_private ? least(f->steps * f->points / SCATTER_STEPS, 1024)
-                                  : least(f->steps / SCATTER_STEPS * 8, 1 << 16),
-                       1);
-  int each = stage_extent(f->stage, f->first) >= 4 * BLOCK && !f->stage->varying ? 4 : 1;
-  const char *first = builder_loop(&f->builder, f->first);
-  f->builder.reason = is_private
-                          ? "Each block counts into its own copy, and then adds that to the whole."
-                          : "Threads add to it atomically.";
-  const char *outer = split_into_chunks(f, &chunks, BLOCK * each);
-  rule_for(ir, f->rules, node->func)->allowed = 1U << PLACE_ROOT;
-  if (!is_private) {
-    Names blocks = {{outer}, 1};
-    each_axis (a, f->stage->free) names_add(&blocks, builder_loop(&f->builder, (int)a));
-    double threads = least(power_of_two_below(stage_extent(f->stage, f->first)), BLOCK);
-    spread_over_threads(f, stage, first, blocks,
-                        (Given){GIVEN_ATOMICS, f->first, each, chunks * f->points, threads});
-    return;
-  }
-  Func *partial = factor(f, NULL, outer);
-  *rule_for(ir, f->rules, partial) = (Rule){.allowed = 1U << PLACE_WRITTEN, .is_placed = true};
-  Given bins = {.lanes = 1, .tasks = chunks, .threads = BLOCK};
-  spread_over_threads(f, stage, builder_loop(&f->builder, 0), (Names){{outer}, 1}, bins);
-  ScheduleBuilder builder = {f->graph, partial->stages.items[0]};
-  builder_apply(&builder, (Directive){DIRECTIVE_COMPUTE_AT, .other = stage, .names = {outer}});
-  bins.is_fused = true;
-  spread_over_threads(f, builder.stage, builder_loop(&builder, 0), (Names){0}, bins);
-  spread_over_threads(
-      f, partial->stages.items[1], first, (Names){0},
-      (Given){GIVEN_SHARED_ATOMICS, f->first + 1, each, chunks, BLOCK, .is_fused = true});
-}
-
-static bool factor_scatter(Factoring *f) {
-  const Node *node = f->stage->node;
-  const Device *gpu = &f->graph->target->gpu;
-  // Threads go along the first long axis.
-  each_axis (a, f->stage->ordered & ~f->stage->varying)
-    if (stage_extent(f->stage, f->first) < LEAST_ROW) f->first = (int)a;
-  bool may_copy = !f->stage->varying && may_split(f, f->longest);
-  double chunks = (gpu->is_gpu ? f->wanted / 16 : f->wanted / 2) / f->points;
-  chunks = floor(
-      least(chunks, f->points * f->steps / node_points(node) / (gpu->is_gpu ? LEAST_STEPS : 2)));
-  unsigned offered = 1U << FACTOR_NOTHING;
-  if (may_copy && chunks >= 2 && f->points * f->steps >= 4 * WORTH_FACTORING)
-    offered |= 1U << SCATTER_COPIES;
-  if (may_be_atomic(f)) offered |= 1U << SCATTER_ATOMICS;
-  if (may_be_atomic(f) && may_copy &&
-      node_points(node) * node->bytes * PRIVATE_COPIES <= gpu->shared.processor_bytes)
-    offered |= 1U << SCATTER_SHARED_ATOMICS;
-  int strategy = choose_strategy(f->graph, f->stage->ir_stage, "scatter", offered,
-                                 31 - __builtin_clz(offered));
-  if (strategy >= SCATTER_ATOMICS) scatter_atomically(f, strategy == SCATTER_SHARED_ATOMICS);
-  if (strategy != SCATTER_COPIES) return strategy;
-  f->builder.reason = "Each task counts into its own copy.";
-  return factor(f, NULL, split_into_chunks(f, &chunks, 1));
-}
-
 static bool may_factor(const StageNode *stage) {
   const Node *node = stage->node;
-  if (!(stage->ordered & ~stage->varying) || stage->is_scheduled || stage->axes > MOST_AXES ||
-      node->rule.follows.kind || !(node->rule.allowed & 1U << PLACE_ROOT) ||
-      stage->free & ~first_axes(node->dimensions))
+  if (!(stage->ordered & ~stage->varying) || stage->is_scheduled || stage->axes > MAX_DIMENSIONS ||
+      node->rule.follows.kind || !(node->rule.allowed & 1U << PLACE_ROOT))
     return false;
   vec_each (read, stage->reads)
     if (read->node->func->reads_owner) return false;
@@ -308,9 +190,11 @@ static bool factor_stage(const Graph *graph, Rules *rules, const StageNode *stag
     if (stage_extent(stage, a) >= LONG_AXIS ||
         stage_extent(stage, a) > stage_extent(stage, f.longest))
       f.longest = (int)a;
-  bool is_scatter = stage->free != first_axes(stage->node->dimensions);
+  bool is_scatter = (first_axes(stage->node->dimensions) & ~stage->free) != 0;
   // Factored, it would have to be stored, at every point that data might pick.
-  if (!is_scatter && (f.points > MOST_POINTS || stage->varying)) return false;
+  if (!is_scatter &&
+      (f.points > MOST_POINTS || stage->varying || stage->axes + 2 > MOST_FACTORED_AXES))
+    return false;
   if (update_accumulations(graph->ir, stage->ir_stage))
     return is_scatter ? factor_scatter(&f) : factor_sum(&f, true);
   ArgReduction arg_reduction;

@@ -139,6 +139,11 @@ static void count_access(Tally *t, const Access *access, Axes loops, double poin
       span_extent(node->region[node->dense]) > NARROW)
     while (wide > 1 && fmod(span_extent(node->region[node->dense]), exp2(floor(log2(wide)))) != 0)
       wide = floor(wide / 2);
+  // So must each thread's record of packed channels.
+  int lane = t->body->stage->lane;
+  double pitch = lane < 0 || is_local ? 0 : access_stride(access, lane) * t->reg_tile->size[lane];
+  while (wide > 1 && isfinite(pitch) && pitch >= run && fmod(pitch, exp2(floor(log2(wide)))) != 0)
+    wide = floor(wide / 2);
   double rows = points / (run + halo);
   double accesses =
       least(rows * (is_local ? ceil((run + halo) / wide) : run / wide + halo), points) *
@@ -209,6 +214,22 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
   t->sums += most(words, points) / footprint->nests;
 }
 
+static void count_atomics(Tally *t, double steps) {
+  const StageNode *stage = t->body->stage;
+  const Device *gpu = t->body->device;
+  double warp = gpu->subgroups.size, lanes = stage->lane < 0 ? 1 : t->reg_tile->size[stage->lane];
+  double atomics = t->reg_tile->points * stage->node->func->types.count;
+  Pattern pattern = access_pattern(&stage->write, stage->lane, warp * lanes);
+  // A warp that is wider than its lane's axis goes on along another.
+  double rows = stage->lane < 0 ? 1 : warp * lanes / stage_extent(stage, stage->lane);
+  double lines = most(most(pattern.rows, rows),
+                      pattern.stride * lanes * stage->node->bytes * warp / gpu->cache_line);
+  count(t, GPU_ATOMICS, pattern.is_gathered ? atomics * steps : 0);
+  count(t, GPU_ATOMIC_LINES, atomics * steps * least(most(lines, 1), warp));
+  count_instructions(t, GPU_GLOBAL_ACCESSES, atomics * steps);
+  t->reg_tile->length += NARROW * atomics;
+}
+
 static void count_own_stage(Tally *t) {
   const StageNode *stage = t->body->stage;
   RegisterTile *reg_tile = t->reg_tile;
@@ -219,10 +240,13 @@ static void count_own_stage(Tally *t) {
       count_operations_of(t, stage_operations(t->body, reg_tile->size), reg_tile->points * steps);
   if (stage->ordered) count_instructions(t, GPU_ITERATIONS, steps);
   bool accumulates = stage->ordered && !(stage->write.axes & stage->ordered);
-  count_access(t, &stage->write, 0, reg_tile->points, accumulates ? 2 : steps, is_local);
+  if (stage->is_atomic)
+    count_atomics(t, steps);
+  else
+    count_access(t, &stage->write, 0, reg_tile->points, accumulates ? 2 : steps, is_local);
   if (accumulates) t->sums += reg_tile->points * most(stage->node->bytes / 4.0, 1);
   // A scatter reads what it has just written, one step after another.
-  if (stage->ordered && !accumulates && !stage->is_scan)
+  if (stage->ordered && !accumulates && !stage->is_scan && !stage->is_atomic)
     count(t, is_local ? GPU_SHARED_WAITS : GPU_SCATTER_WAITS, steps * reg_tile->points * latency);
   // There are registers for only so many loads to be in flight.
   if (t->far > 0) count(t, GPU_WAITS, most(t->far / LOADS_IN_FLIGHT, 1) * latency);
@@ -259,6 +283,16 @@ bool count_gpu_tile(const Model *model, const Body *body, RegisterTile *reg_tile
           reg_tile->registers <= MOST_REGISTERS && t.loaded < MOST_LOADED);
 }
 
+// A small matrix of sums over a long run of steps, as partial results of one are.
+static void offer_all_sums(Model *model, Body *body) {
+  const StageNode *stage = body->stage;
+  TileSize size = single_point();
+  each_axis (a, stage->free & ~AXIS(stage->lane) & first_axes(MAX_DIMENSIONS))
+    if (stage_extent(stage, a) <= LONGEST_PACKED && is_fixed(stage->dynamic[a]))
+      size.along[a] = (uint8_t)stage_extent(stage, a);
+  offer_register_tile(model, body, &size);
+}
+
 void list_gpu_tiles(Model *model, Body *body) {
   static const uint8_t long_columns[] = {2, 4, 8, 16, 0}, columns[] = {2, 4, 8, 0};
   const StageNode *stage = body->stage;
@@ -271,6 +305,7 @@ void list_gpu_tiles(Model *model, Body *body) {
     offer_unrolled(model, body, plain, lanes <= 2 ? long_columns : columns);
     if (memcmp(&whole, &plain, sizeof whole) != 0)
       offer_unrolled(model, body, whole, lanes <= 2 ? long_columns : columns);
+    if (lanes == 1 && stage->ordered) offer_all_sums(model, body);
     // A few offsets of a search, say, beside the rows that share their loads.
     each_axis (a, lanes == 1 ? stage->free & ~AXIS(stage->lane) & first_axes(MAX_DIMENSIONS) : 0) {
       double extent = stage_extent(stage, a);

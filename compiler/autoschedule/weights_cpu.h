@@ -68,6 +68,7 @@ WEIGHT(ROW_LANES, CACHE, 1, 0.748)      // Lanes that each take another row of a
 // Accesses to more rows than a cache set holds, that all fall in one.
 WEIGHT(ALIASED, ISSUE, 4, 2.7)
 WEIGHT(MISSES, CACHE, 1.5, 2.6)     // Scattered accesses beyond the first cache.
+WEIGHT(SHARED_LINES, CACHE, 20, 20) // Steps that write a line which other cores write too.
 WEIGHT(BANDWIDTH, MEMORY, 1, 0.265) // Bytes of all cores together.
 
 // Scans, reductions and contractions.

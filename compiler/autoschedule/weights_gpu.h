@@ -49,7 +49,8 @@ WEIGHT(STORED_LINES, ACCESSES, 1.5, 3.91)
 WEIGHT(BANKS, ACCESSES, 1, 0.681)            // Of shared memory.
 WEIGHT(REPEATED_BANKS, ACCESSES, 0.4, 0.638) // Those that the rows of a warp have in common.
 WEIGHT(CONFLICTS, ACCESSES, 6, 2.53)         // Accesses across its rows.
-WEIGHT(ATOMICS, ACCESSES, 16, 76.4)
+WEIGHT(ATOMICS, ACCESSES, 40, 76.4)          // Those that data picks for each thread,
+WEIGHT(ATOMIC_LINES, ACCESSES, 8, 8)         // and the lines of any.
 WEIGHT(SHARED_ATOMICS, ACCESSES, 6, 3.24)
 
 // Traffic of the whole device.
@@ -58,6 +59,7 @@ WEIGHT(CONTENTION, CACHE, 0.3, 0.429) // Atomics, over the root of the number of
 WEIGHT(BLOCKS, CACHE, 1.3, 0.514)
 WEIGHT(READ, MEMORY, 1, 0.743)
 WEIGHT(WRITTEN, MEMORY, 1, 0.744)
+WEIGHT(SHORT_RUNS, MEMORY, 0.3, 0.3)  // Bytes, times the other runs that share their lines.
 WEIGHT(RESIDENT, MEMORY, 0.25, 0.278) // Bytes of buffers that fit the cache.
 
 // A block's latency, for each wave of blocks.

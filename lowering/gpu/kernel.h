@@ -26,6 +26,7 @@ Kernel add_kernel_like(const Kernel *k);
 // A register tile is a thread's share of a buffer that the `registers` pass has promoted. From this
 // many registers on, it decides how many blocks fit on a multiprocessor.
 enum { MIN_REGISTER_TILE = 32 };
+enum { SPARE_REGISTERS = 64 }; // What a thread needs beside that.
 // Of every shared buffer, in bytes.
 enum { SHARED_ALIGNMENT = 16 };
 

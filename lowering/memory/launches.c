@@ -6,8 +6,6 @@
 #include "ir/analysis/range.h"
 #include "lowering/gpu/kernel.h"
 
-// What a thread needs beside its register tile.
-enum { SPARE_REGISTERS = 64 };
 // Beyond this, only plain variables become parameters.
 enum { MAX_HOISTED = 96 };
 

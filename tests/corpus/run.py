@@ -14,46 +14,57 @@ HERE = Path(__file__).resolve().parent
 READY_SECONDS, TIMING_SECONDS = 60, 30
 
 
-def read_lines(process: subprocess.Popen[str], count: int | None, seconds: float) -> list[str]:
-    """Reads so many lines, or all, and kills the process if they take too long."""
-    assert process.stdout
-    watchdog = threading.Timer(seconds, process.kill)
-    watchdog.start()
-    lines = [process.stdout.readline() for _ in range(count)] if count else list(process.stdout)
-    watchdog.cancel()
-    return lines
+class Timer:
+    """A process that times one library after another, and is replaced if it fails."""
 
+    def __init__(self, seconds: str) -> None:
+        self.seconds = seconds
+        self.start()
 
-def time_together(libraries: list[Path], seconds: str) -> None:
-    """They get ready at the same time, and are then timed one by one."""
-    processes = [
-        subprocess.Popen(
-            [HERE / "timer", library, seconds],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
+    def start(self) -> None:
+        self.process = subprocess.Popen(
+            [HERE / "timer", self.seconds], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         )
-        for library in libraries
-    ]
-    ready = [read_lines(process, 1, READY_SECONDS) == ["ready\n"] for process in processes]
-    for library, process, is_ready in zip(libraries, processes, ready, strict=True):
-        assert process.stdin
-        process.stdin.close()
-        times = read_lines(process, None, TIMING_SECONDS) if is_ready else []
-        process.wait()
+
+    def send(self, line: object) -> None:
+        print(line, file=self.process.stdin, flush=True)
+
+    def read(self, count: int, seconds: float) -> list[str]:
+        """Fewer lines, if the process fails or takes too long."""
+        assert self.process.stdout
+        watchdog = threading.Timer(seconds, self.process.kill)
+        watchdog.start()
+        lines = [self.process.stdout.readline().strip() for _ in range(count)]
+        watchdog.cancel()
+        return [line for line in lines if line]
+
+    def report(self, library: Path, is_ready: bool) -> None:
         plans = library.with_suffix(".plans").read_text().splitlines()
-        if len(times) != len(plans):
-            print(f"{library.stem} failed with status {process.returncode}", file=sys.stderr)
+        if is_ready:
+            self.send("")
+        times = self.read(len(plans), TIMING_SECONDS) if is_ready else []
         for time, plan in zip(times, plans, strict=False):
-            print(library.stem, time.strip(), plan, sep="\t", flush=True)
+            print(library.stem, time, plan, sep="\t", flush=True)
+        if len(times) == len(plans) and all(time[0].isdigit() for time in times):
+            return
+        # A failed kernel spoils its device for the rest of the process.
+        self.process.kill()
+        print(f"{library.stem} failed with status {self.process.wait()}", file=sys.stderr)
+        self.start()
 
 
 def main() -> None:
     # Those of a size take about as long to get ready.
     libraries = sorted(HERE.glob("*.so"), key=lambda path: path.stat().st_size)
     width = int(sys.argv[2]) if sys.argv[2:] else len(os.sched_getaffinity(0))
+    timers = [Timer(sys.argv[1] if sys.argv[1:] else "0.02") for _ in libraries[:width]]
     for first in range(0, len(libraries), width):
-        time_together(libraries[first : first + width], sys.argv[1] if sys.argv[1:] else "0.02")
+        batch = list(zip(timers, libraries[first : first + width], strict=False))
+        for timer, library in batch:
+            timer.send(library)
+        ready = [timer.read(1, READY_SECONDS) == ["ready"] for timer, _ in batch]
+        for (timer, library), is_ready in zip(batch, ready, strict=True):
+            timer.report(library, is_ready)
 
 
 if __name__ == "__main__":
