@@ -255,6 +255,23 @@ static Value access_whole_or_by_helper(Translator *t, const Access *a, Value val
   return value ? NULL : llvm_phi(u, quick, whole, slow, partial);
 }
 
+// For a dense, masked load.
+static Value load_halves(Translator *t, const Access *a) {
+  const Unit *u = t->unit;
+  int lanes = a->type.lanes / 2, *picks = ir_array(u->ir, int, a->type.lanes);
+  for (int i = 0; i < a->type.lanes; i++) picks[i] = i;
+  Value halves[2];
+  for (int i = 0, first = 0; i < 2; i++, first += lanes) {
+    Access half = *a;
+    half.type.lanes = lanes;
+    half.base = offset_by(u, a->type, a->base, llvm_i64(u, first));
+    half.mask = llvm_shuffle(u, a->mask, NULL, picks + first, lanes);
+    half.alignment = type_bytes(a->type);
+    halves[i] = access_lanes(t, &half, NULL);
+  }
+  return llvm_shuffle(u, halves[0], halves[1], picks, a->type.lanes);
+}
+
 static Value access_lanes(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   const Machine *machine = u->machine;
@@ -277,6 +294,9 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
       machine->has_masked_access(u, a->type))
     return masked_intrinsic(u, value ? "llvm.masked.store" : "llvm.masked.load", a, a->base,
                             a->alignment, value);
+  if (is_dense(a) && may_overrun && a->type.lanes % 2 == 0 && machine->has_masked_access &&
+      machine->has_masked_access(u, a->type))
+    return load_halves(t, a);
   if (!value && a->indices && machine->has_gather &&
       machine->has_gather(u, a->type, a->mask != NULL, t->cold > 0))
     return masked_intrinsic(u, "llvm.masked.gather", a, offset_by(u, a->type, a->base, a->indices),

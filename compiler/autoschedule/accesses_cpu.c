@@ -97,6 +97,11 @@ static double count_regular(Tally *t, const Accesses *a, double run) {
         a->times * accesses);
   count(t, node->bytes == node->func->types.count ? CPU_BYTE_SHUFFLES : CPU_SHUFFLES,
         a->times * shuffles);
+  // Nothing foresees a row that data picks.
+  if (!a->is_store && !node_is_member(node) && access_is_data_dependent(a->access))
+    work_count(&t->reg_tile->work, CPU_PICKED_ROWS,
+               a->times * accesses *
+                   overflow(node_points(node) * node->bytes, t->body->device->rates.l2));
   if (a->edge && !a->is_store)
     work_count(&t->reg_tile->work,
                is_dense && t->channels == 1 && a->edge != EDGE_WRAPPED ? CPU_EDGE_LOADS

@@ -53,10 +53,12 @@ static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
   rules->guesses = guess_sizes(ir, s->pipeline);
   rewrite_updates(graph);
   add_written_rules(ir, rules, s->pipeline, s->target);
-  bool (*const steps[])(const Graph *, Rules *) = {
-      choose_step_orders,        precompute_invariants,   choose_contractions,
-      fuse_dependent_reductions, fuse_sibling_reductions, choose_folds,
-      choose_wavefronts,         choose_planes,           factor_reductions};
+  bool (*const steps[])(const Graph *,
+                        Rules *) = {choose_step_orders,      precompute_invariants,
+                                    choose_contractions,     fuse_dependent_reductions,
+                                    fuse_sibling_reductions, choose_folds,
+                                    choose_wavefronts,       choose_planes,
+                                    factor_reductions,       fold_merges};
   bool is_stale = true;
   for (int i = 0; i <= COUNT_OF(steps); i++) {
     if (is_stale) {

@@ -127,6 +127,8 @@ static void count_loops(const Model *model, Group *group, Block *block, const Lo
   }
   count_instructions(block, gpu, GPU_EDGE_LOADS,
                      warps * reg_tile->edge_loads * share_at_edges(loops));
+  count_instructions(block, gpu, GPU_WRAPPED_LOADS,
+                     warps * reg_tile->wrapped_loads * share_at_edges(loops));
   double issue = warps * reg_tile->instructions / gpu->rates.instructions;
   double registers = least(gpu->registers, gpu->processor_registers / block->threads) / 2;
   work_count(&block->work, GPU_PRESSURE, warps * most(reg_tile->values - registers, 0));
@@ -394,6 +396,19 @@ static void count_on_host(Model *model, Group *group) {
   work_count(&group->work, GPU_HOST_CODE, group->root.reg_tile->instructions);
 }
 
+static void count_fold(Block *block, const Device *gpu, const Given *given,
+                       const RegisterTile *reg_tile) {
+  enum { SHORT_CODE = 256 };
+  double issue = block->instructions / gpu->rates.instructions,
+         copies = given->points / reg_tile->points;
+  work_count(&block->work, GPU_FOLD_CODE, issue);
+  work_count(&block->work, GPU_FOLD_LONG_CODE,
+             issue * log2(most(reg_tile->length * copies / SHORT_CODE, 1)));
+  work_count(&block->work, GPU_FOLD_TAILS, issue * given->partial);
+  work_count(&block->work, GPU_FOLD_GATHERS, block->work.count[GPU_GATHERED]);
+  count_instructions(block, gpu, GPU_FOLD_THREADS, block->threads / gpu->subgroups.size);
+}
+
 // The stage's loops are chosen already. Its threads share its work evenly.
 static void count_scheduled(Model *model, Group *group) {
   const Device *gpu = gpu_of(model);
@@ -430,8 +445,9 @@ static void count_scheduled(Model *model, Group *group) {
              given.is_fused ? 0 : most(steps, 1) * gpu->rates.memory_latency);
   work_count(&block.work, GPU_FOLD_STEPS, given.is_fused ? 0 : steps * together / reg_tile->points);
   block.work.count[GPU_LOOP_LINES] = 0;
-  if (is_fold)
-    count_instructions(&block, gpu, GPU_FOLD_THREADS, block.threads / gpu->subgroups.size);
+  if (is_fold) count_fold(&block, gpu, &given, reg_tile);
+  if (given.is_fused && given.kind == GIVEN_LOOPS)
+    work_count(&block.work, GPU_FOLD_CODE, block.instructions / gpu->rates.instructions);
   if (given.kind == GIVEN_SCAN)
     count_instructions(&block, gpu, GPU_SCAN_POINTS, warp_points * stage->node->func->types.count);
   if (given.kind == GIVEN_SHARED_ATOMICS) work_count(&block.work, GPU_SHARED_ATOMICS, warp_points);

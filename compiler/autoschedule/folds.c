@@ -207,6 +207,10 @@ static bool reduction_pays(const Candidate *c) {
          (has_few_lines(c) && is_long && (is_streamed(c) || line_count(c) <= NARROW));
 }
 
+static bool merge_pays(const Candidate *c) {
+  return may_fold(c) && has_few_lines(c) && step_count(c) >= LEAST_STEPS / 2.0;
+}
+
 // ---- Tiles
 
 static int words_of(Expr e) { return (type_bytes(e->type) + 3) / 4; }
@@ -328,6 +332,26 @@ static void tile_gpu_scan(Candidate *c) {
   c->digits[0].serial = is_shared;
 }
 
+// Rows that follow one another would each end in a tile that is not full, so this looks for a
+// smaller one that divides them.
+static void fit_rows(Candidate *c) {
+  Digits *along = &c->digits[0];
+  int subgroup = c->graph->target->gpu.subgroups.size,
+      extent = (int)least(extent_of(c, c->along), INT32_MAX);
+  if (extent % digits_tile(*along) == 0 || along->threads < 2 * subgroup) return;
+  for (int vector = along->vector; vector >= most(along->vector / 4.0, 1); vector /= 2) {
+    for (int threads = BLOCK; threads >= 2 * subgroup; threads /= 2) {
+      if (extent % (vector * threads)) continue;
+      int runs = extent / vector / threads,
+          unrolled = (int)least(runs, 2.0 * along->unrolled * along->vector / vector);
+      while (runs % unrolled) unrolled--;
+      *along = (Digits){.vector = vector, .threads = threads, .unrolled = unrolled, .serial = 1};
+      c->digits[1].threads = clamped(c->digits[1].threads, 1, (double)BLOCK / threads);
+      return;
+    }
+  }
+}
+
 static void tile_gpu_reduction(Candidate *c) {
   const Device *gpu = &c->graph->target->gpu;
   int vector =
@@ -340,6 +364,7 @@ static void tile_gpu_reduction(Candidate *c) {
     tile_gpu_along(c, (int)most(vector, ROW_POINTS), vector, 2 * BLOCK);
   else
     tile_gpu_along(c, points, vector, BLOCK);
+  if (!is_dense_across(c) && step_count(c) > extent_of(c, c->along)) fit_rows(c);
   double groups = group_count(c, digits_tile(c->digits[1])), blocks = 4 * gpu->rates.processors;
   bool is_shared = tile_count(c) >= 4 && groups < blocks / 2;
   // One thread in the last block should have only a few chunks to join.
@@ -479,7 +504,10 @@ static void choose_followers(const Candidate *c, Rules *rules) {
   Following following;
   vec_each (entry, graph->nodes) {
     const Node *node = *entry;
-    if (!could_follow(c, rules, node, &following)) continue;
+    if (!could_follow(c, rules, node, &following) ||
+        (following.extra >= 0 &&
+         !takes_strategy(graph, node->func->stages.items[0], "follow", true)))
+      continue;
     follow(graph, rules, node, leader,
            "Stored straight from the registers that hold what it reads.");
     vec_each (other, graph->nodes)
@@ -509,6 +537,16 @@ static void vary_tile(Candidate *c) {
     along->serial = clamped(ldexp(along->serial, (bits / 9 + 1) % 3 - 1), 1, 1 << 20);
 }
 
+static double partial_share(const Candidate *c) {
+  double covered = 1, full = 1;
+  for (int i = 0; i < 2; i++) {
+    double tiles = extent_of(c, i ? c->across : c->along) / digits_tile(c->digits[i]);
+    covered *= ceil(tiles) / tiles;
+    full *= floor(tiles) / tiles;
+  }
+  return covered - full;
+}
+
 static Given given_of(const Candidate *c) {
   bool is_across = is_dense_across(c) && (c->on_gpu || c->digits[1].vector > 1);
   const Digits *along = &c->digits[0], *across = &c->digits[1];
@@ -519,20 +557,24 @@ static Given given_of(const Candidate *c) {
                  .tasks = group_count(c, digits_tile(*across) * across->serial) * chunks,
                  .threads = along->threads * across->threads,
                  .points = along->vector * along->unrolled * across->vector,
+                 .partial = partial_share(c),
                  .is_shared = along->is_spread};
 }
 
-bool choose_folds(const Graph *graph, Rules *rules) {
+// With `merges`, only for the stages that merge partial results.
+static bool choose_among(const Graph *graph, Rules *rules, bool merges) {
   Ir *ir = graph->ir;
   bool any = false;
   vec_each (node, graph->nodes) {
     vec_each (stage, (*node)->stages) {
       Candidate c;
-      if (!stage->ir_stage || !describe(&c, graph, stage)) continue;
-      bool pays = c.is_scan ? scan_pays(&c) : reduction_pays(&c);
+      if (!stage->ir_stage || (merges && !map_get(&rules->merges, stage->ir_stage)) ||
+          !describe(&c, graph, stage))
+        continue;
+      bool pays = c.is_scan ? scan_pays(&c) : merges ? merge_pays(&c) : reduction_pays(&c);
       bool is_offered = pays || (may_fold(&c) && step_count(&c) * line_count(&c) >= LEAST_WORK);
       if (!stage->ir_stage->combiner &&
-          !(is_offered && takes_strategy(graph, stage->ir_stage, "fold", pays)))
+          !(is_offered && takes_strategy(graph, stage->ir_stage, merges ? "merge" : "fold", pays)))
         continue;
       Following following;
       vec_each (reader, graph->nodes)
@@ -551,6 +593,9 @@ bool choose_folds(const Graph *graph, Rules *rules) {
   }
   return any;
 }
+
+bool choose_folds(const Graph *graph, Rules *rules) { return choose_among(graph, rules, false); }
+bool fold_merges(const Graph *graph, Rules *rules) { return choose_among(graph, rules, true); }
 
 bool fuse_dependent_reductions(const Graph *graph, Rules *rules) {
   Ir *ir = graph->ir;

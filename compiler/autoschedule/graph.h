@@ -31,6 +31,7 @@ typedef struct Given {
   int lane, lanes;       // The axis of its vectors or threads, and one vector's or thread's points.
   double tasks, threads; // On a GPU: blocks, and the threads of one.
   double points;         // On a GPU: those of a fold's tile that one thread loads together.
+  double partial;        // On a GPU: the points of a fold's tiles that are not full, over all.
   bool is_shared;        // Several tasks take each line.
   bool is_fused;         // It runs in another stage's loops.
   struct {
@@ -55,6 +56,7 @@ typedef struct Rules {
   Map given;     // From some of those to their Given.
   Map dense;     // From a function to the coordinate that should be innermost in storage.
   Map chunks;    // From partial results to the coordinate that picks a stretch of steps.
+  Map merges;    // Stages that merge partial results from a GPU's blocks.
   Map unbounded; // From find_unbounded.
   Map guesses;   // From guess_sizes.
   const Variation *variation;
@@ -245,6 +247,8 @@ bool fuse_sibling_reductions(const Graph *graph, Rules *rules);
 bool choose_contractions(const Graph *graph, Rules *rules);
 // Likewise gives updates a `scan` or a `reduce`.
 bool choose_folds(const Graph *graph, Rules *rules);
+// Likewise for the stages that merge what factor_reductions has made.
+bool fold_merges(const Graph *graph, Rules *rules);
 // Likewise runs recurrences over two dimensions as wavefronts.
 bool choose_wavefronts(const Graph *graph, Rules *rules);
 // Likewise builds the planes of a function in one kernel.

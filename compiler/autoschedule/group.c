@@ -102,7 +102,10 @@ static void import(Model *model, Group *group, const Access *access, const Loops
   }
   found->divided = is_new ? divided : found->divided & divided;
   // Scattered reads touch little of their box, but a cache line each.
-  found->points += least(volume, 4 * access->taps * box_volume(loops->all, access->axes));
+  bool takes_rows = access_is_data_dependent(access) && node->dense >= 0 &&
+                    access->index[node->dense].count && !access->index[node->dense].data_dependent;
+  found->points +=
+      least(volume, (takes_rows ? 1 : 4) * access->taps * box_volume(loops->all, access->axes));
   found->points = least(found->points, box_volume(found->box, first_axes(node->dimensions)));
   found->fetched =
       most(most(found->fetched, found->points), times > 1 ? least(in_step, volume) * times : 0);

@@ -67,6 +67,7 @@ typedef struct RegisterTile {
                            // On a GPU:
   double values; // Loads and sums, all of which the assembler would like to have in registers.
   double edge_loads, edge_length; // Those through a boundary condition, and those in its code.
+  double wrapped_loads;           // Those whose boundary condition repeats or mirrors.
 } RegisterTile;
 
 typedef struct Body {

@@ -131,12 +131,44 @@ static int sum_strategy(const Factoring *f, bool may_repeat) {
   return choose_strategy(f->graph, f->stage->ir_stage, "factor", offered, usual);
 }
 
+// A copy goes to memory in their place, so that one kernel makes them and a `reduce` merges them.
+static void keep_in_registers(Factoring *f, Func *partial) {
+  Ir *ir = f->graph->ir;
+  ScheduleBuilder builder = {f->graph, partial->stages.items[0],
+                             "The sums stay in registers until they are complete."};
+  Func *kept = builder_apply(&builder, (Directive){DIRECTIVE_IN})->made;
+  rule_for(ir, f->rules, kept)->allowed = 1U << PLACE_ROOT;
+  rule_for(ir, f->rules, partial)->allowed = 1U << PLACE_TILE | 1U << PLACE_INLINE;
+  const Symbol *dense = map_get(&f->rules->dense, partial);
+  if (dense) ir_put(ir, &f->rules->dense, kept, kept->coordinates[dense->dimension]);
+  ir_put(ir, &f->rules->chunks, kept, kept->coordinates[kept->dimensions - 1]);
+  ir_put(ir, &f->rules->merges, f->builder.stage, kept);
+}
+
+// How many results one of a GPU's threads is to hold. They share what they read, or compute from
+// it.
+static double results_per_thread(const Factoring *f) {
+  enum { FEW = 8, MANY = 32 };
+  double sharing = 1;
+  vec_each (read, f->stage->reads)
+    if (read->node != f->stage->node && read->axes & f->stage->ordered)
+      sharing = most(sharing, box_volume(f->stage->box, f->stage->free & ~read->axes));
+  if (!target_has_gpu(f->graph->target) || sharing == 1) return 1;
+  int choice = choose_strategy(f->graph, f->stage->ir_stage, "results", f->points > FEW ? 7 : 3, 1);
+  return least(choice == 2 ? MANY : choice ? FEW : 1, f->points);
+}
+
 static bool factor_sum(Factoring *f, bool may_repeat) {
   int strategy = sum_strategy(f, may_repeat), warp = f->graph->target->gpu.subgroups.size;
   if (strategy == FACTOR_NOTHING) return false;
   if (strategy == FACTOR_MOVE) {
     f->builder.reason = "The sums go to a function of their own, which registers can hold.";
     return factor(f, NULL, NULL);
+  }
+  // Threads with many results each have more work in flight, so fewer are needed.
+  if (may_repeat && strategy & FACTOR_CHUNKS && !(strategy & FACTOR_COLUMNS)) {
+    double results = results_per_thread(f);
+    f->wanted *= results / least(results, 2);
   }
   double lanes = strategy & FACTOR_LANES ? lanes_for(f) : 1;
   double chunks = most(chunks_for(f, lanes, may_repeat), FEWEST_CHUNKS);
@@ -152,12 +184,9 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
     ir_put(f->graph->ir, &f->rules->chunks, partial, partial->coordinates[partial->dimensions - 1]);
   if (strategy & FACTOR_COLUMNS) factor(f, inner, NULL);
   if (!target_has_gpu(f->graph->target) || !outer || !may_repeat) return true;
-  // One thread would take too long to merge them all.
   if (strategy & FACTOR_COLUMNS)
     return factor(f, builder_split(&f->builder, inner, "l", warp, TAIL_AUTO), NULL);
-  if (lanes > 1) factor(f, NULL, outer);
-  if (chunks >= 4 * warp && f->points < warp)
-    factor(f, builder_split(&f->builder, outer, "l", warp, TAIL_AUTO), NULL);
+  keep_in_registers(f, partial);
   return true;
 }
 

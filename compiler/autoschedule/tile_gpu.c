@@ -191,6 +191,7 @@ static void count_footprint(Tally *t, const Footprint *footprint) {
                                ? 2 * points
                                : least(points, MOST_LOADED / 2.0);
     if (footprint->edge) t->reg_tile->edge_loads += points * iterations;
+    if (footprint->edge == EDGE_WRAPPED) t->reg_tile->wrapped_loads += points * iterations;
     if (footprint->edge) t->reg_tile->edge_length += points;
     double *steps = footprint->is_local ? &t->shared_steps : &t->loop_steps;
     if (iterations > 1)

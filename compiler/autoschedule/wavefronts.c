@@ -14,7 +14,7 @@ enum {
   LEAST_SIDE = 16,
   // On a CPU:
   TASKS_PER_CORE = 2,
-  LEAST_TASK = 1 << 13, // Points that repay waking a thread.
+  LEAST_TASK = 1 << 16, // Operations that repay waking a thread.
   USUAL_TASK = 1 << 15,
   LEAST_WIDTH = 64,
   MOST_WIDTH = 4096,
@@ -63,7 +63,8 @@ static bool fit_cpu(Choice *c) {
   // Low tiles make more diagonals, so that fewer of them are the short ones at the corners.
   double height = least(c->extents[ROWS] / (TASKS_PER_CORE * cores), USUAL_TASK / width / inner);
   if (c->recurrence.skew) height = least(height, width / 2 / c->recurrence.skew);
-  c->sizes[ROWS] = power_of_two_near(most(height, LEAST_TASK / width / inner));
+  double operations = most(operations_total(&stage->operations), 2 * NARROW);
+  c->sizes[ROWS] = power_of_two_near(most(height, LEAST_TASK / operations / width / inner));
   double tiles = c->extents[COLUMNS] * c->extents[ROWS] / (c->sizes[COLUMNS] * c->sizes[ROWS]);
   return tiles / diagonals(c) >= 2;
 }

@@ -68,6 +68,7 @@ WEIGHT(ROW_LANES, CACHE, 1, 0.787)      // Lanes that each take another row of a
 // Accesses to more rows than a cache set holds, that all fall in one.
 WEIGHT(ALIASED, ISSUE, 4, 2.41)
 WEIGHT(MISSES, CACHE, 1.5, 2.37)      // Scattered accesses beyond the first cache.
+WEIGHT(PICKED_ROWS, CACHE, 5, 5)      // Vectors of rows that data picks, beyond the second cache.
 WEIGHT(SHARED_LINES, CACHE, 20, 39.1) // Steps that write a line which other cores write too.
 WEIGHT(BANDWIDTH, MEMORY, 1, 0.23)    // Bytes of all cores together.
 

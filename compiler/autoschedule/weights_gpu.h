@@ -22,6 +22,7 @@ WEIGHT(THREADS, ISSUE, 30, 14.6)
 WEIGHT(ROUNDS, ISSUE, 20, 13.9)       // A member's register tiles.
 WEIGHT(MEMBER_CODE, ISSUE, 0.3, 0.18) // More for each of a member's instructions.
 WEIGHT(EDGE_LOADS, ISSUE, 4, 4.1)     // In blocks at an image's edge.
+WEIGHT(WRAPPED_LOADS, ISSUE, 6, 6)    // More if that repeats or mirrors.
 WEIGHT(COLD_CODE, ISSUE, 1, 0.65)     // Instructions in blocks that the image does not fill.
 WEIGHT(LONG_CODE, ISSUE, 0.1, 0.0557) // Instructions, times the doublings of their code.
 WEIGHT(PRESSURE, ISSUE, 0.5, 0.424)   // Values that find no register.
@@ -49,8 +50,9 @@ WEIGHT(STORED_LINES, ACCESSES, 1.5, 1.98)
 WEIGHT(BANKS, ACCESSES, 1, 0.688)            // Of shared memory.
 WEIGHT(REPEATED_BANKS, ACCESSES, 0.4, 0.524) // Those that the rows of a warp have in common.
 WEIGHT(CONFLICTS, ACCESSES, 6, 2.33)         // Accesses across its rows.
-WEIGHT(ATOMICS, ACCESSES, 40, 104)           // Those that data picks for each thread,
-WEIGHT(ATOMIC_LINES, ACCESSES, 8, 5.71)      // and the lines of any.
+WEIGHT(FOLD_GATHERS, ACCESSES, 4, 4)    // More for a fold, whose threads take neighbouring steps.
+WEIGHT(ATOMICS, ACCESSES, 40, 104)      // Those that data picks for each thread,
+WEIGHT(ATOMIC_LINES, ACCESSES, 8, 5.71) // and the lines of any.
 WEIGHT(SHARED_ATOMICS, ACCESSES, 6, 4.1)
 
 // Traffic of the whole device.
@@ -80,7 +82,10 @@ WEIGHT(WAVES, WAITING, 200, 188)
 // Scans, reductions and contractions.
 WEIGHT(SCAN_POINTS, ISSUE, 4, 3.62)
 WEIGHT(FOLD_THREADS, ISSUE, 40, 52.6)
-WEIGHT(PRODUCTS, ISSUE, 1.5, 2.22) // Cycles of the device's best instruction.
+WEIGHT(FOLD_CODE, ISSUE, 0.3, 0.3)      // More for each instruction of a fold or of its followers,
+WEIGHT(FOLD_LONG_CODE, ISSUE, 0.3, 0.3) // times the doublings of a thread's tile,
+WEIGHT(FOLD_TAILS, ISSUE, 1, 1)         // and times the share of the tiles that are not full.
+WEIGHT(PRODUCTS, ISSUE, 1.5, 2.22)      // Cycles of the device's best instruction.
 
 // For a whole kernel, and for a stage that runs on the host instead.
 WEIGHT(LAUNCH, SERIAL, 1, 1.39)

@@ -26,7 +26,7 @@ typedef struct Weight {
   double guess, fitted;
 } Weight;
 
-enum { MAX_FEATURES = 88 };
+enum { MAX_FEATURES = 96 };
 // Both lists start with the share of the other resources, which is not a count, and then have one
 // feature for each OperationKind.
 enum { FEATURE_OVERLAP, FIRST_OPERATION_FEATURE };

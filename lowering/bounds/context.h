@@ -54,6 +54,9 @@ void add_obligation(Context *c, Expr e);
 Context *new_context(const Context *c, Expr guard);
 // The context of `arm`, which is evaluated only when `test` equals `holds`.
 Context *in_arm(Context *c, Expr test, bool holds, Expr arm);
+// What a condition reads needs no guard in an arm, which then shares what is computed from it.
+// `exact` is `test` as `c` has converted it.
+void share_reads(Context *c, Expr test, Expr exact, Context *arm);
 // That of a value which matters only when `test` equals `holds`, but is evaluated anyway: the value
 // of a `require`, or the right side of `&&` or `||`.
 Context *given(Context *c, Expr test, bool holds);

@@ -168,6 +168,7 @@ static Expr convert_value(Context *c, Expr e) {
     Context *arms[] = {in_arm(c, source[0], true, source[1]),
                        in_arm(c, source[0], false, source[2])};
     Expr condition = exact_in_type(c, source[0]);
+    for (int i = 0; i < COUNT_OF(arms); i++) share_reads(c, source[0], condition, arms[i]);
     Expr then = exact_in_type(arms[0], source[1]), otherwise = exact_in_type(arms[1], source[2]);
     return make3(ir, OP_SELECT, condition, then, otherwise);
   }

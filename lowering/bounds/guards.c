@@ -310,6 +310,19 @@ Context *in_arm(Context *c, Expr test, bool holds, Expr arm) {
   return map_get(&c->inner, guard);
 }
 
+void share_reads(Context *c, Expr test, Expr exact, Context *arm) {
+  if (arm == c || arm->compared.count || !(test->has & HAS_CALL)) return;
+  Ir *ir = c->program->ir;
+  Map kept = {0};
+  ExprList nodes = expr_nodes(ir, test, HAS_CALL), unused = {0};
+  expr_collect(ir, exact, HAS_CALL, &kept, &unused);
+  vec_each (node, nodes) {
+    Expr read = (*node)->op == OP_CALL ? map_get(&c->values, *node) : NULL;
+    if (read && map_get(&kept, read) && !map_get(&arm->values, *node))
+      ir_put(ir, &arm->values, *node, read);
+  }
+}
+
 // The condition is no guard: a GPU thread carries on after a failed `require`.
 Context *given(Context *c, Expr test, bool holds) {
   Ir *ir = c->program->ir;

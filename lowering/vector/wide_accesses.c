@@ -284,7 +284,7 @@ static Stmt *visit(void *data, Stmt *s) {
   return map_straight_runs(ir, s, widen_run, visit, data);
 }
 
-// Only a schedule that vectorizes is worth a second version for the sake of alignment.
+// Only a schedule that vectorizes or unrolls is worth a second version for the sake of alignment.
 static bool asks_for_vectors(const Kernel *k, Stmt *body) {
   if (k->function->open.is_cooperative) return true;
   StmtList all = {0};
@@ -292,10 +292,10 @@ static bool asks_for_vectors(const Kernel *k, Stmt *body) {
   vec_each (s, all) {
     if (!stmt_has(*s, WRITES_BUFFER) || !(*s)->stage) continue;
     vec_each (loop, (*s)->stage->nest.loops)
-      if (loop->kind == LOOP_VECTOR) return true;
+      if (loop_is_flat(loop->kind)) return true;
     vec_each (version, (*s)->stage->specializations)
       vec_each (loop, version->nest.loops)
-        if (loop->kind == LOOP_VECTOR) return true;
+        if (loop_is_flat(loop->kind)) return true;
   }
   return false;
 }
