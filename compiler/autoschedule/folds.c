@@ -58,7 +58,8 @@ static bool is_packed(const Node *node) {
 // With a dimension of the function as its axis.
 static Stream node_stream(const Node *node, int *visits) {
   if (node->copy_for) return stage_stream(node->stages.items, visits);
-  if (!node->stages.count || !func_is_pointwise(node->func))
+  if (!node->stages.count || !func_is_pointwise(node->func) ||
+      node->rule.allowed == 1U << PLACE_ROOT)
     return (Stream){node_points(node), node->bytes, node->dense, is_packed(node)};
   Stream stream = stage_stream(&vec_last(node->stages), visits);
   if (stream.axis >= node->dimensions) stream.axis = -1;

@@ -55,7 +55,7 @@ typedef struct Rules {
   Map scheduled; // Stages whose loops are already scheduled.
   Map given;     // From some of those to their Given.
   Map dense;     // From a function to the coordinate that should be innermost in storage.
-  Map chunks;    // From partial results to the coordinate that picks a stretch of steps.
+  Map chunks;    // From partial results to the first coordinate that picks a stretch of steps.
   Map merges;    // Stages that merge partial results from a GPU's blocks.
   Map unbounded; // From find_unbounded.
   Map guesses;   // From guess_sizes.

@@ -54,9 +54,7 @@ Func *factor_loops(Factoring *f, const char *lanes, const Names *chunks) {
   return partial;
 }
 
-static Func *factor(Factoring *f, const char *lanes, const char *chunks) {
-  return factor_loops(f, lanes, &(Names){{chunks}, chunks != NULL});
-}
+static Func *factor(Factoring *f, const char *lanes) { return factor_loops(f, lanes, &(Names){0}); }
 
 // Whether vectors are better put along the reduction than across its results: it has few results,
 // or its reads are contiguous along the reduction only, and no staged copy could transpose them.
@@ -108,14 +106,40 @@ static double chunks_for(const Factoring *f, double lanes, bool may_repeat) {
   return floor(least(chunks, may_repeat ? MOST_CHUNKS : LONG_AXIS));
 }
 
+// The axis that gives more chunks where the longest has too few, or -1.
+static int second_longest(const Factoring *f) {
+  int best = -1;
+  each_axis (a, f->stage->ordered & ~AXIS(f->first) & ~AXIS(f->longest))
+    if (may_split(f, (int)a) &&
+        stage_extent(f->stage, a) >= (best < 0 ? 2 : stage_extent(f->stage, best)))
+      best = (int)a;
+  return f->stage->axes + 3 > MOST_FACTORED_AXES || f->stage->node->dimensions + 3 > MAX_DIMENSIONS
+             ? -1
+             : best;
+}
+
+static Names split_chunks(Factoring *f, double chunks, double lanes, bool may_repeat) {
+  double made = chunks;
+  Names names = {{split_into_chunks(f, &made, lanes)}, 1};
+  int second = may_repeat ? second_longest(f) : -1;
+  if (second < 0 || chunks < 2 * made) return names;
+  double size = ceil(stage_extent(f->stage, second) / floor(chunks / made));
+  names.items[names.count++] =
+      builder_split_outer(&f->builder, builder_loop(&f->builder, second), size, TAIL_AUTO);
+  return names;
+}
+
 static int sum_strategy(const Factoring *f, bool may_repeat) {
   bool on_gpu = target_has_gpu(f->graph->target);
   double length = stage_extent(f->stage, f->first);
   // The positions of a factored argmin are clamped, which makes gathers of what it reads.
   if (!may_repeat && !on_gpu && f->points >= f->wanted * LONGEST_PACKED) return FACTOR_NOTHING;
   bool has_lanes = length >= LEAST_STEPS && may_split(f, f->first);
+  // Chunks of an outer axis may be as short as one of its steps.
+  double steps = f->longest == f->first ? length : f->steps;
   bool has_chunks = may_split(f, f->longest) && f->points < 16 * f->wanted * (on_gpu ? 1 : BLOCK) &&
-                    stage_extent(f->stage, f->longest) >= LEAST_STEPS * FEWEST_CHUNKS;
+                    steps >= LEAST_STEPS * FEWEST_CHUNKS &&
+                    stage_extent(f->stage, f->longest) >= FEWEST_CHUNKS;
   unsigned offered = 1U << FACTOR_NOTHING | (unsigned)has_lanes << FACTOR_LANES |
                      (unsigned)has_chunks << FACTOR_CHUNKS |
                      (unsigned)(has_lanes && has_chunks) << (FACTOR_LANES | FACTOR_CHUNKS);
@@ -141,7 +165,8 @@ static void keep_in_registers(Factoring *f, Func *partial) {
   rule_for(ir, f->rules, partial)->allowed = 1U << PLACE_TILE | 1U << PLACE_INLINE;
   const Symbol *dense = map_get(&f->rules->dense, partial);
   if (dense) ir_put(ir, &f->rules->dense, kept, kept->coordinates[dense->dimension]);
-  ir_put(ir, &f->rules->chunks, kept, kept->coordinates[kept->dimensions - 1]);
+  const Symbol *chunk = map_get(&f->rules->chunks, partial);
+  ir_put(ir, &f->rules->chunks, kept, kept->coordinates[chunk->dimension]);
   ir_put(ir, &f->rules->merges, f->builder.stage, kept);
 }
 
@@ -163,7 +188,7 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
   if (strategy == FACTOR_NOTHING) return false;
   if (strategy == FACTOR_MOVE) {
     f->builder.reason = "The sums go to a function of their own, which registers can hold.";
-    return factor(f, NULL, NULL);
+    return factor(f, NULL);
   }
   // Threads with many results each have more work in flight, so fewer are needed.
   if (may_repeat && strategy & FACTOR_CHUNKS && !(strategy & FACTOR_COLUMNS)) {
@@ -176,16 +201,19 @@ static bool factor_sum(Factoring *f, bool may_repeat) {
     chunks = most(least(chunks, stage_extent(f->stage, f->longest) / LONG_AXIS), FEWEST_CHUNKS);
   f->builder.reason = "Partial results give this reduction work that can run in parallel.";
   const char *inner = builder_loop(&f->builder, f->first);
-  const char *outer = strategy & FACTOR_CHUNKS ? split_into_chunks(f, &chunks, lanes) : NULL;
+  Names outer = {0};
+  if (strategy & FACTOR_CHUNKS)
+    outer = split_chunks(f, chunks, lanes, may_repeat && !(strategy & FACTOR_COLUMNS));
   if (!(strategy & FACTOR_COLUMNS))
     inner = lanes > 1 ? builder_split(&f->builder, inner, "l", lanes, TAIL_AUTO) : NULL;
-  Func *partial = factor(f, inner, outer);
-  if (outer)
-    ir_put(f->graph->ir, &f->rules->chunks, partial, partial->coordinates[partial->dimensions - 1]);
-  if (strategy & FACTOR_COLUMNS) factor(f, inner, NULL);
-  if (!target_has_gpu(f->graph->target) || !outer || !may_repeat) return true;
+  Func *partial = factor_loops(f, inner, &outer);
+  if (outer.count)
+    ir_put(f->graph->ir, &f->rules->chunks, partial,
+           partial->coordinates[partial->dimensions - outer.count]);
+  if (strategy & FACTOR_COLUMNS) factor(f, inner);
+  if (!target_has_gpu(f->graph->target) || !outer.count || !may_repeat) return true;
   if (strategy & FACTOR_COLUMNS)
-    return factor(f, builder_split(&f->builder, inner, "l", warp, TAIL_AUTO), NULL);
+    return factor(f, builder_split(&f->builder, inner, "l", warp, TAIL_AUTO));
   keep_in_registers(f, partial);
   return true;
 }

@@ -68,8 +68,9 @@ void offer_register_tile(Model *model, Body *body, const TileSize *size) {
   if (splits_channels(&stage->write, size, stage, body->device->is_gpu)) return;
   // Chunks that shared a loop would each run all their steps, however few a small call has.
   const Symbol *chunk = map_get(&model->graph->rules->chunks, stage->node->func);
-  if (chunk && body->has_loops && !stage->node->copy_for && size->along[chunk->dimension] > 1)
-    return;
+  if (chunk && body->has_loops && !stage->node->copy_for)
+    for (int d = chunk->dimension; d < stage->node->dimensions; d++)
+      if (size->along[d] > 1) return;
   if (!count_tile(model, body, size, &reg_tile) && body->reg_tiles.count) return;
   bool is_column = body->device->is_gpu && (stage->lane < 0 || size->along[stage->lane] == 1);
   double cost = reg_tile.cycles / reg_tile.points / (is_column ? WORTH_IT_FOR_ROWS : WORTH_IT);
