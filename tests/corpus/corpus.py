@@ -27,7 +27,7 @@ TARGETS = {
     "vulkan": X86 + "-vulkan",
 }
 # The devices whose timings each list of weights is fitted to.
-FITTED = {"cpu": ["cpu", "core"], "gpu": ["gpu", "vulkan"]}
+FITTED = {"cpu": ["cpu", "core"], "gpu": ["gpu"]}
 FOLDS = 5
 # What a call with no work takes, in nanoseconds. On a GPU that is mostly the wait.
 CALL = {"cpu": 1000, "gpu": 7000}

@@ -19,10 +19,15 @@ def tool(*words):
     return tap.run(sys.executable, corpus.__file__, "--programs", PROGRAMS, *words)
 
 
+def written_for(source, target, plan):
+    tap.run(PROGRAMS / "candidates", "build", source, target, "built", f"plan:{plan}")
+    return next(Path("built").glob("*.schedule")).read_text()
+
+
 def test_nothing_is_fitted_to_what_is_set_aside():
     aside = corpus.sources(aside=True)
     assert len(aside) >= 33 and len(aside) + len(corpus.sources(aside=False)) >= 100
-    for device in corpus.TARGETS:
+    for device in sum(corpus.FITTED.values(), []):
         recorded = {name for run in corpus.recorded_runs(device) for name in corpus.read_run(run)}
         assert len(recorded) > 66 and not set(recorded) & set(aside)
     Path("results").write_text(f"{next(iter(aside))}\t10\tauto\tdst=0\n")
@@ -61,11 +66,22 @@ def test_an_inlined_sum_of_everything_is_seen_to_be_slow():
     assert inlined > 100 * chosen
 
 
+def test_each_way_to_split_a_long_sum_is_right():
+    source = corpus.ROOT / "tests/autoschedule/programs/filter_gradient.weft"
+    start = "dst.reduction(0):fold=0 dst.reduction(0):factor="
+    assert "chunk1" in written_for(source, corpus.TARGETS["gpu"], start + "1")
+    plans = [f"plan:{start}{way}" for way in (1, 2, 3, "1 dst.reduction(0):merge=0")]
+    for target in "host", "host-vulkan":
+        for line in tap.run(PROGRAMS / "candidates", "check", source, target, *plans).splitlines():
+            outcome, values, message = line.split("\t")
+            assert outcome == "0" and int(values) > 100, message
+
+
 def test_schedules_are_built_timed_and_judged():
     tool("--only", "^colour_matrix$", "--target", "host", "cpu", "build", "job", "--random", "2")
     Path("results").write_text(tap.finish(sys.executable, "job/run.py", "0.002").stdout)
     kinds = [t.kind for t in corpus.read_timings(Path("results").read_text())["colour_matrix"]]
-    assert kinds == ["auto", "random", "random"]
+    assert kinds == ["auto", "written", "random", "random"]
     assert "| colour_matrix |" in tool("cpu", "judge", "results")
 
 
