@@ -272,6 +272,25 @@ static Value load_halves(Translator *t, const Access *a) {
   return llvm_shuffle(u, halves[0], halves[1], picks, a->type.lanes);
 }
 
+// LLVM 19 pads a gather with undefined indices, and may give those the result's own register, which
+// is an illegal instruction. So this pads it to a power of two with lanes that are defined.
+static Value gather(const Unit *u, const Access *a) {
+  int lanes = a->type.lanes;
+  Access padded = *a;
+  while (padded.type.lanes & (padded.type.lanes - 1)) padded.type.lanes++;
+  if (padded.type.lanes > lanes) {
+    int *picks = ir_array(u->ir, int, padded.type.lanes);
+    for (int i = 0; i < padded.type.lanes; i++) picks[i] = i < lanes ? i : lanes;
+    Value mask = a->mask ? a->mask : LLVMConstAllOnes(LLVMVectorType(u->i1, lanes));
+    padded.mask = llvm_shuffle(u, mask, LLVMConstNull(LLVMTypeOf(mask)), picks, padded.type.lanes);
+    padded.indices = llvm_shuffle(u, a->indices, a->indices, picks, padded.type.lanes);
+  }
+  Value addresses = offset_by(u, padded.type, a->base, padded.indices);
+  return llvm_slice(
+      u, masked_intrinsic(u, "llvm.masked.gather", &padded, addresses, type_bytes(a->type), NULL),
+      0, lanes);
+}
+
 static Value access_lanes(Translator *t, const Access *a, Value value) {
   const Unit *u = t->unit;
   const Machine *machine = u->machine;
@@ -299,8 +318,7 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
     return load_halves(t, a);
   if (!value && a->indices && machine->has_gather &&
       machine->has_gather(u, a->type, a->mask != NULL, t->cold > 0))
-    return masked_intrinsic(u, "llvm.masked.gather", a, offset_by(u, a->type, a->base, a->indices),
-                            type_bytes(a->type), NULL);
+    return gather(u, a);
   if (t->cold && a->mask && a->indices && !value) return gather_if_any_active(t, a);
   if (t->cold) return access_by_helper(t, a, value);
   return a->mask ? access_whole_or_by_helper(t, a, value) : access_each_lane(t, a, value);

@@ -45,6 +45,7 @@ static void read_pattern(Arena *arena, Program *program, bool wanted, char *rest
   static const char *const NAMES[OUTPUT_COUNT] = {[OUTPUT_STMT] = "stmt",
                                                   [OUTPUT_SCHEDULE] = "schedule",
                                                   [OUTPUT_ASSEMBLY] = "assembly",
+                                                  [OUTPUT_LLVM_ASSEMBLY] = "llvm_assembly",
                                                   [OUTPUT_DEVICE_CODE] = "device_code"};
   const char *name = next_word(&rest), *scope = next_word(&rest);
   OutputKind kind = 0;
