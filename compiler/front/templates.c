@@ -141,6 +141,10 @@ static Function *make_boundary(Front *f, const Builtin *builtin, const Node *cal
   Function *function = begin_function(f, destination, names, source->dimensions, pos);
   Func *func = function->func;
   func->is_boundary = true;
+  for (int d = 0; d < count && source->kind == FUNC_INPUT; d++) {
+    Span own = buffer_span(f, argument.function, d, pos);
+    if (spans[d].begin == own.begin && spans[d].end == own.end) func->own_ranges |= 1U << d;
+  }
   f->draft = ir_new(f->ir, Draft);
   *f->draft = (Draft){func, .rest = -1};
   Expr indices[MAX_DIMENSIONS];

@@ -196,6 +196,11 @@ static inline bool expr_is_truncation(Expr e) {
          type_is_float(e->args[0]->type);
 }
 
+// Whether it is a cast of a float that may round otherwise than its inferred bounds do.
+static inline bool expr_may_leave_bounds(Expr e) {
+  return e->op == OP_CAST && e->takes_any_float && !e->strict;
+}
+
 // Appends the nodes of `e` that `seen` lacks, operands first, and adds them to it. If `has` is not
 // 0, leaves out the parts that have none of those bits.
 void expr_collect(Ir *ir, Expr e, unsigned has, Map *seen, ExprList *nodes);

@@ -109,8 +109,9 @@ struct Func {
   // What must hold if any point is needed: that a boundary condition's ranges are not empty.
   Vec(Assertion) preconditions;
   bool is_boundary;
-  bool is_repaired; // `fuse_with` made it of a sum and the reduction that its terms depend on.
-  Stage *owner;     // FUNC_REDUCTION: the stage whose source text contains it, at any depth.
+  unsigned own_ranges; // Of a boundary condition: the dimensions whose range is its input's own.
+  bool is_repaired;    // `fuse_with` made it of a sum and the reduction that its terms depend on.
+  Stage *owner;        // FUNC_REDUCTION: the stage whose source text contains it, at any depth.
   // FUNC_REDUCTION: it reads, or holds a reduction that reads, the function that its owner is
   // updating. It then sees that function as it is at that moment, and can only be inlined.
   bool reads_owner;

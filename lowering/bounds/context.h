@@ -19,7 +19,8 @@ typedef struct Context {
   // The expressions that feed an index. Each maps to itself, or to a clamp, min, max, remainder or
   // mask that limits it on the way.
   const Map *feeds_index;
-  const Map *sets_index; // Those, and floats too, with no clamp, remainder or mask on the way.
+  const Map *sets_index;   // Those, and floats too, with no clamp, remainder or mask on the way.
+  const Map *needs_bounds; // Those that feed an index whose bounds are relied on.
   Expr guard;
   Scope points;        // Each variable stands for itself.
   Map values, indices; // What exact_in_type and exact_as_index have made of each expression.
@@ -92,6 +93,8 @@ const AnchorList *anchors_of(Program *program, const Unit *unit, int d);
 // wild_indices.c
 // Whether a smaller region of `f` along `d` may need less of an input.
 bool reaches_input(Program *program, const Func *f, int d);
+// False if every read along `d` is kept inside its buffer, whatever the index's bounds say.
+bool relies_on_bounds(Ir *ir, const Func *f, int d, Map *seen);
 bool has_wild_bounds(Ir *ir, const Stage *stage, Expr index);
 // Whether index `d` of a call has wild bounds, and the callee takes any index there.
 bool is_wild(Program *program, const Stage *stage, Expr call, int d);

@@ -117,12 +117,14 @@ static void add_factors(Context *c, const Factors *factors) {
 static void define(Program *program, Definition *def) {
   Ir *ir = program->ir;
   const Stage *stage = def->stage;
-  Map feeds_index = {0}, sets_index = {0};
+  Map feeds_index = {0}, sets_index = {0}, needs_bounds = {0};
   vec_each (over, stage->over) {
     Domain domain = {0};
     if (over_varies(over)) {
       mark_index(ir, over->begin, NULL, &feeds_index);
       mark_index(ir, over->end, NULL, &feeds_index);
+      mark_index(ir, over->begin, NULL, &needs_bounds);
+      mark_index(ir, over->end, NULL, &needs_bounds);
     } else {
       domain.begin = exact_index(program, over->begin);
       domain.end = exact_index(program, over->end);
@@ -138,8 +140,11 @@ static void define(Program *program, Definition *def) {
     for (int d = 0; d < (*call)->count; d++) {
       Expr index = (*call)->args[d];
       bool is_input = index->has & HAS_FLOAT && reaches_input(program, (*call)->func, d);
-      bool takes_any_float = is_wild(program, stage, *call, d) ||
-                             (is_input && tests_floats && has_wild_bounds(ir, stage, index));
+      bool wild = is_wild(program, stage, *call, d);
+      bool takes_any_float =
+          wild || (is_input && tests_floats && has_wild_bounds(ir, stage, index));
+      if (!wild || relies_on_bounds(ir, (*call)->func, d, &(Map){0}))
+        mark_index(ir, index, NULL, &needs_bounds);
       mark_index(ir, index, takes_any_float ? *call : NULL, &feeds_index);
       mark_unlimited(ir, index, is_input ? HAS_CALL | HAS_FLOAT : HAS_CALL, &sets_index);
     }
@@ -150,6 +155,7 @@ static void define(Program *program, Definition *def) {
                    .obligations = &def->obligations,
                    .feeds_index = &feeds_index,
                    .sets_index = &sets_index,
+                   .needs_bounds = &needs_bounds,
                    .guard = expr_bool(ir, true),
                    .points = scope_of_stage(program, def)};
   Context *c = &whole;

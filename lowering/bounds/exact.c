@@ -110,7 +110,7 @@ Expr bound_as(Ir *ir, Type type, Expr end) {
 }
 
 // Floats may round one way in the inferred bounds and another in the loop, so an index that comes
-// from them is clamped to those bounds.
+// from them is clamped to those bounds. That computes it again, whatever the schedule stores.
 static Expr clamp_to_bounds(Context *c, Expr e) {
   Ir *ir = c->program->ir;
   Interval bounds = interval_of(&c->points, e);
@@ -202,7 +202,8 @@ Expr exact_in_type(Context *c, Expr e) {
   if (result) return result;
   if (is_clamped(c, e)) return make_cast(c->program->ir, TYPE_I32, exact_as_index(c, e));
   result = convert_value(c, e);
-  if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->program, e))
+  if (c->feeds_index && map_get(c->feeds_index, e) && comes_through_floats(c->program, e) &&
+      (map_get(c->needs_bounds, e) || !expr_may_leave_bounds(result)))
     result = clamp_to_bounds(c, result);
   ir_put(c->program->ir, &c->values, e, result);
   return result;

@@ -100,6 +100,7 @@ Context *new_context(const Context *c, Expr guard) {
                      .def = c->def,
                      .obligations = c->obligations,
                      .feeds_index = c->feeds_index,
+                     .needs_bounds = c->needs_bounds,
                      .sets_index = c->sets_index,
                      .guard = make2(ir, OP_AND, c->guard, guard),
                      .points = scope_of_stage(c->program, c->def)};

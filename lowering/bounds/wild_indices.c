@@ -54,6 +54,21 @@ static bool takes_any_index(Program *program, const Func *f, int d, Map *seen) {
   return true;
 }
 
+bool relies_on_bounds(Ir *ir, const Func *f, int d, Map *seen) {
+  if (!f->stages.count || !stays_inline(f) || !func_is_expression(f)) return true;
+  if (map_get(seen, f->coordinates[d])) return false;
+  ir_put(ir, seen, f->coordinates[d], f);
+  vec_each (use, f->stages.items[0]->uses) {
+    const Func *callee = use->call->func;
+    if (f->is_boundary && f->own_ranges >> d & 1 && callee->kind == FUNC_INPUT) continue;
+    for (int i = 0; i < use->call->count; i++)
+      if (expr_uses(ir, use->call->args[i], f->coordinates[d]) &&
+          relies_on_bounds(ir, callee, i, seen))
+        return true;
+  }
+  return false;
+}
+
 // Of a min or a max: whether it and the other of the two hold a value between uniform ends.
 static bool is_clamp(Expr e) {
   Expr inner = e->args[is_uniform(e->args[0])];

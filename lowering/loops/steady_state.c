@@ -21,6 +21,13 @@ static bool moves_through_floats(const SteadyState *s, Expr e) {
   return false;
 }
 
+static bool may_leave_bounds(Ir *ir, Expr e) {
+  ExprList nodes = expr_nodes(ir, e, HAS_FLOAT);
+  vec_each (node, nodes)
+    if (expr_may_leave_bounds(*node)) return true;
+  return false;
+}
+
 // Finds a condition, free of the inner loops' variables, under which a <= b holds in all their
 // iterations. False if there is none worth testing.
 static bool find_assumption(SteadyState *s, Expr a, Expr b, bool is_boundary,
@@ -31,6 +38,7 @@ static bool find_assumption(SteadyState *s, Expr a, Expr b, bool is_boundary,
     return false;
   if (s->only_moving_guards && !uses_any(ir, a, b, &s->moving)) return false;
   if (!s->on_gpu && (moves_through_floats(s, a) || moves_through_floats(s, b))) return false;
+  if (may_leave_bounds(ir, a) || may_leave_bounds(ir, b)) return false;
   a = without_likely(ir, a);
   b = without_likely(ir, b);
   Interval left = interval_of(&s->inner, a), right = interval_of(&s->inner, b);
