@@ -110,6 +110,12 @@ static Stmt *local_loops(LocalNest *n, int level, int position) {
   // Where the call's guard fails, loads give zeros, from which the loop might run for long.
   Expr has_points = make2(ir, OP_AND, n->point.guard, make2(ir, OP_LT, ends[0], ends[1]));
   Expr count = varies ? make2(ir, OP_SUB, ends[1], ends[0]) : length_of(ir, ends[0], ends[1]);
+  Expr before_tail = varies ? NULL : steps_before_tail(ir, def, position);
+  if (before_tail) {
+    Point outside = point_copy(&n->point);
+    prelude_evaluate(&p, &outside, &before_tail, 1);
+    count = before_tail;
+  }
   Expr passes = expr_bool(ir, true);
   Prelude checks;
   prelude_start(&checks, n->program, def->stage, level);

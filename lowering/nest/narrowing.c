@@ -96,6 +96,26 @@ static void narrow(const Narrower *n, Expr test) {
   for (int i = 0; i < 2; i++) narrow_by(n, test, test->args[i], test->args[!i], i == 0);
 }
 
+Expr steps_before_tail(Ir *ir, const Definition *def, int position) {
+  enum { LONG = 1024 };
+  const Domain *over = &def->over.items[position];
+  Expr count = make2(ir, OP_SUB, over->end, over->begin);
+  if (!expr_is_const(count) || count->integer <= LONG || def->proceeds ||
+      def->stage->over.items[position].reverse)
+    return NULL;
+  Narrower n = {ir, def, position};
+  for (Expr rest = def->where; rest;) {
+    Expr test = rest->op == OP_AND ? rest->args[1] : rest;
+    rest = rest->op == OP_AND ? rest->args[0] : NULL;
+    if (test->op != OP_LIKELY || test->args[0]->op != OP_LT) continue;
+    Expr room = make2(ir, OP_SUB, test->args[0]->args[1], test->args[0]->args[0]);
+    Expr end = make2(ir, OP_ADD, room, expr_var(ir, over->var));
+    if (type_is_index(room->type) && !(end->has & HAS_CALL) && is_invariant(&n, end))
+      return make2(ir, OP_MIN, make1(ir, OP_LIKELY, count), make2(ir, OP_SUB, end, over->begin));
+  }
+  return NULL;
+}
+
 bool narrow_range(Ir *ir, const Definition *def, int position, Narrowed *narrowed) {
   const Domain *over = &def->over.items[position];
   *narrowed = (Narrowed){over->begin, over->end, expr_bool(ir, true)};

@@ -52,5 +52,7 @@ typedef struct Narrowed {
 // The values of an `over` variable for which the `where` may hold, given that its range has some.
 // False if it is not worth narrowing.
 bool narrow_range(Ir *ir, const Definition *def, int position, Narrowed *narrowed);
+// The steps of a long chunk that come before the end of the range that it was split from; or null.
+Expr steps_before_tail(Ir *ir, const Definition *def, int position);
 
 #endif
