@@ -255,21 +255,15 @@ static Value access_whole_or_by_helper(Translator *t, const Access *a, Value val
   return value ? NULL : llvm_phi(u, quick, whole, slow, partial);
 }
 
-// For a dense, masked load.
-static Value load_halves(Translator *t, const Access *a) {
-  const Unit *u = t->unit;
-  int lanes = a->type.lanes / 2, *picks = ir_array(u->ir, int, a->type.lanes);
-  for (int i = 0; i < a->type.lanes; i++) picks[i] = i;
-  Value halves[2];
-  for (int i = 0, first = 0; i < 2; i++, first += lanes) {
-    Access half = *a;
-    half.type.lanes = lanes;
-    half.base = offset_by(u, a->type, a->base, llvm_i64(u, first));
-    half.mask = llvm_shuffle(u, a->mask, NULL, picks + first, lanes);
-    half.alignment = type_bytes(a->type);
-    halves[i] = access_lanes(t, &half, NULL);
-  }
-  return llvm_shuffle(u, halves[0], halves[1], picks, a->type.lanes);
+// LLVM may read the whole of a register whose lanes it finds, late, to be all off. So this hides
+// which lanes are off, behind a `false` that it cannot see.
+static Value load_by_hidden_mask(const Unit *u, const Access *a) {
+  Value zero = llvm_i32(u, 0);
+  Value hidden = llvm_assembly(u, PURE, LLVMTypeOf(zero), "", "=r,0", &zero, 1);
+  Value none = llvm_splat(u, LLVMBuildTrunc(u->builder, hidden, u->i1, ""), a->type.lanes);
+  Access masked = *a;
+  masked.mask = LLVMBuildOr(u->builder, a->mask, none, "");
+  return masked_intrinsic(u, "llvm.masked.load", &masked, a->base, a->alignment, NULL);
 }
 
 // LLVM 19 pads a gather with undefined indices, and may give those the result's own register, which
@@ -305,17 +299,13 @@ static Value access_lanes(Translator *t, const Access *a, Value value) {
     Value loaded = access_lanes(t, &dense, value ? reverse(u, value) : NULL);
     return loaded ? reverse(u, loaded) : NULL;
   }
-  // When LLVM splits a masked load, it may read the whole of a part whose mask it knows to be off.
-  int bytes = a->type.lanes * type_bytes(a->type);
-  bool is_one_register = bytes <= 32 || bytes == u->device->narrow_vector_bytes;
-  bool may_overrun = !value && a->has_constant_lanes && !is_one_register;
-  if (is_dense(a) && !may_overrun && machine->has_masked_access &&
-      machine->has_masked_access(u, a->type))
+  if (is_dense(a) && machine->has_masked_access && machine->has_masked_access(u, a->type)) {
+    int bytes = a->type.lanes * type_bytes(a->type);
+    bool is_one_register = bytes <= 32 || bytes == u->device->narrow_vector_bytes;
+    if (!value && a->has_constant_lanes && !is_one_register) return load_by_hidden_mask(u, a);
     return masked_intrinsic(u, value ? "llvm.masked.store" : "llvm.masked.load", a, a->base,
                             a->alignment, value);
-  if (is_dense(a) && may_overrun && a->type.lanes % 2 == 0 && machine->has_masked_access &&
-      machine->has_masked_access(u, a->type))
-    return load_halves(t, a);
+  }
   if (!value && a->indices && machine->has_gather &&
       machine->has_gather(u, a->type, a->mask != NULL, t->cold > 0))
     return gather(u, a);
