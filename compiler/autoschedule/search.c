@@ -28,6 +28,7 @@ static const double LEAST_SHARE = 0.01;
 // What a move must gain of the whole, and one of lanes or layouts of the function's groups. The
 // model knows the usual layouts best.
 static const double LEAST_GAIN = 0.001, LAYOUT_GAIN = 0.05;
+static const double NEAR_TIE = 0.02;
 
 typedef struct Change {
   int *slot, before;
@@ -433,16 +434,34 @@ static void restore_layouts(Search *s) {
   }
 }
 
+// Whether it takes a few operations on at most one value.
+static bool is_cheap(const Node *node) {
+  const StageNode *stage = node->stages.items;
+  return node->stages.count == 1 && operations_total(&stage->operations) <= CHEAP &&
+         (!stage->reads.count || (stage->reads.count == 1 && stage->reads.items->taps == 1));
+}
+
+// The model cannot tell near ties apart, and inlining what is cheap never costs much.
+static void inline_near_ties(Search *s) {
+  const Graph *graph = s->model->graph;
+  for (int i = graph->nodes.count - 1; i >= 0 && s->model->effort < EFFORT_AT_MOST; i--) {
+    Node *node = graph->nodes.items[i];
+    int mark = s->changes.count;
+    if (node->place != PLACE_TILE || node->copy_for || !is_cheap(node)) continue;
+    request(s, node, PLACE_INLINE);
+    keep_if_gains(s, mark, -NEAR_TIE * least(s->times[i], s->best));
+  }
+}
+
 // ---- Starts and results
 
 static Place initial_request(const Node *node) {
   if (!has_choice(node)) return (Place)__builtin_ctz(node->rule.allowed);
   if (!allows(node, PLACE_INLINE)) return PLACE_ROOT;
   const StageNode *stage = node->stages.items;
-  bool is_cheap = node->stages.count == 1 && stage->reads.count <= 1 &&
-                  operations_total(&stage->operations) <= CHEAP;
-  vec_each (read, stage->reads) is_cheap &= read->taps == 1 && read->node->func->kind == FUNC_INPUT;
-  return is_cheap || node->copy_for || node->func->kind == FUNC_REDUCTION ||
+  bool wraps_input =
+      is_cheap(node) && (!stage->reads.count || stage->reads.items->node->func->kind == FUNC_INPUT);
+  return wraps_input || node->copy_for || node->func->kind == FUNC_REDUCTION ||
                  (node->is_pointwise && node->stages.count == 1)
              ? PLACE_INLINE
              : PLACE_ROOT;
@@ -581,6 +600,7 @@ static void descend(Search *s, bool is_first) {
   if (is_first) try_restarts(s);
   if (is_first) improve(s, NULL, true);
   restore_layouts(s);
+  inline_near_ties(s);
 }
 
 double search_schedule(Model *model, const Plan *start, int64_t effort, Arena *arena, Plan *plan) {
