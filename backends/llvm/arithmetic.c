@@ -31,6 +31,18 @@ static Value relax(bool strict, Value value) {
                     value);
 }
 
+// The sign of a divisor's zero becomes that of an infinity, so 1 - a must not become -(a - 1). A
+// flag cannot be cleared, so this makes the instruction again.
+static Value with_signed_zero(const Unit *u, Value value) {
+  if (!LLVMIsABinaryOperator(value) || !(LLVMGetFastMathFlags(value) & LLVMFastMathNoSignedZeros) ||
+      (LLVMGetInstructionOpcode(value) != LLVMFAdd && LLVMGetInstructionOpcode(value) != LLVMFSub))
+    return value;
+  Value sum = LLVMBuildBinOp(u->builder, LLVMGetInstructionOpcode(value), LLVMGetOperand(value, 0),
+                             LLVMGetOperand(value, 1), "");
+  LLVMSetFastMathFlags(sum, LLVMFastMathAllowContract);
+  return sum;
+}
+
 static _Noreturn void unsupported(const Unit *u, Op op, Type type) {
   ir_bug(u->ir, "`%s` on %s reached the back end for %s", op_info(op)->spelling, type_name(type),
          u->triple);
@@ -128,6 +140,7 @@ static Value float_binary(const Unit *u, Op op, Type type, bool strict, Value a,
   case OP_SUB: return relax(strict, LLVMBuildFSub(builder, a, b, ""));
   case OP_MUL: return relax(strict, LLVMBuildFMul(builder, a, b, ""));
   case OP_DIV:
+    b = with_signed_zero(u, b);
     if (u->on_device && !strict && type.bits == 32) return nvptx_divide(u, a, b);
     // LLVM would make a / b * c into a * c / b, which overflows where the first does not.
     return relax_with(0, strict, LLVMBuildFDiv(builder, a, b, ""));
