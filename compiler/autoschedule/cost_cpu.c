@@ -267,6 +267,15 @@ static void measure_row(Model *model, Group *group, Row *row) {
       row->boxes[i][d] = group->members[i].box[d];
 }
 
+// Whether these loops find their index along `d` by rounding, so that nothing proves it to rise.
+static bool may_go_back(const Loops *loops, const Node *node, int d) {
+  vec_each (footprint, loops->body->footprints)
+    if (footprint->access.node == node && footprint->access.index[d].data_dependent &&
+        !footprint->access.index[d].has_data)
+      return true;
+  return false;
+}
+
 // The dimension that a member can slide along, or -1.
 static int sliding_dimension(const Group *group, const Member *member, const Span *in_row) {
   const Node *node = member->node;
@@ -277,10 +286,13 @@ static int sliding_dimension(const Group *group, const Member *member, const Spa
     if (found >= 0) return -1;
     found = d;
   }
-  for (const Member *reader = group->members; reader < member && found >= 0; reader++) {
-    for (int k = 0; k < reader->node->stages.count && !reader->slides; k++)
+  if (found < 0 || may_go_back(&group->root, node, found)) return -1;
+  for (const Member *reader = group->members; reader < member; reader++) {
+    for (int k = 0; k < reader->node->stages.count; k++) {
+      if (may_go_back(&reader->loops[k], node, found)) return -1;
       vec_each (footprint, reader->loops[k].body->footprints)
-        if (footprint->access.node == node) return -1;
+        if (footprint->access.node == node && !reader->slides) return -1;
+    }
   }
   vec_each (stage, node->stages)
     if (group_has_staged_operands(group, stage)) return -1;

@@ -148,22 +148,49 @@ Expr channels_condition(Estimator *e, int channels) {
   return all;
 }
 
+static bool is_guess_at_channels(const Fact *fact) {
+  return fact->is_layout && fact->symbol->role == ROLE_EXTENT && fact->other;
+}
+
+// That the wanted facts hold, for a caller with so many channels under `stride any`.
+static Expr channels_version(Ir *ir, const Versions *versions, Dynamic wanted, int channels,
+                             bool is_packed) {
+  Expr all = NULL;
+  for (int i = 0; i < versions->facts.count; i++) {
+    Fact fact = versions->facts.items[i];
+    if (!(wanted >> (FIRST_FACT_BIT + i) & 1)) continue;
+    bool changes = fact.channel_stride ? is_packed : is_guess_at_channels(&fact);
+    if (changes) fact.other = channels;
+    all = and_fact(ir, all, &fact, changes);
+  }
+  return all;
+}
+
 int version_conditions(Ir *ir, const Versions *versions, Dynamic wanted, Expr *conditions) {
   Expr all = NULL, others = NULL, strides = NULL;
-  bool has_stride = false;
+  bool has_stride = false, may_pack = false, guesses_channels = false;
   for (int i = 0; i < versions->facts.count; i++) {
     const Fact *fact = &versions->facts.items[i];
     if (!(wanted >> (FIRST_FACT_BIT + i) & 1)) continue;
     all = and_fact(ir, all, fact, false);
     others = and_fact(ir, others, fact, true);
     // A guess at the number of channels must not decide whether rows are dense.
-    if (fact->is_layout && (fact->symbol->role != ROLE_EXTENT || !fact->other))
+    if (fact->is_layout && !is_guess_at_channels(fact))
       strides = and_fact(ir, strides, fact, false);
     has_stride |= fact->symbol->role == ROLE_STRIDE;
+    may_pack |= fact->channel_stride != NULL;
+    guesses_channels |= is_guess_at_channels(fact);
   }
   int count = 0;
-  if (all) conditions[count++] = all;
-  if (others != all) conditions[count++] = others;
+  if (may_pack && guesses_channels) {
+    // Four planes fill the unrolled loop of the last version, and so need none of their own.
+    conditions[count++] = channels_version(ir, versions, wanted, NARROW - 1, false);
+    conditions[count++] = channels_version(ir, versions, wanted, NARROW - 1, true);
+    conditions[count++] = channels_version(ir, versions, wanted, NARROW, true);
+  } else {
+    if (all) conditions[count++] = all;
+    if (others != all) conditions[count++] = others;
+  }
   // A call with other sizes must not lose its vectors.
   if (has_stride && strides != all) conditions[count++] = strides;
   return count;

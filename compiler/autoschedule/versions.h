@@ -46,7 +46,7 @@ bool may_be_channels(Estimator *e, const Func *buffer);
 // That all such dimensions hold this many packed channels; or null if there are none.
 Expr channels_condition(Estimator *e, int channels);
 
-enum { MAX_VERSIONS = 3 };
+enum { MAX_VERSIONS = 4 };
 // The conditions of the versions for these facts, in the order to test them. Returns how many.
 int version_conditions(Ir *ir, const Versions *versions, Dynamic wanted, Expr *conditions);
 
