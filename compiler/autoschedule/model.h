@@ -22,7 +22,7 @@
 #include "compiler/autoschedule/graph.h"
 
 enum { MAX_MEMBERS = 40, MAX_KNOBS = 10, MAX_SETTINGS = 64 };
-enum { SUM_UNROLL = 4 }; // On a GPU.
+enum { SUM_UNROLL = 4, STAGED_UNROLL = 8 }; // On a GPU. The second is with staged operands.
 // Instructions around a stage's register tile, and around an inlined loop.
 enum { STAGE_LENGTH = 60, LOOP_LENGTH = 8 };
 

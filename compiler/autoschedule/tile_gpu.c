@@ -79,7 +79,7 @@ static double points_per_iteration(const Body *body, const Footprint *footprint,
   TileSize unrolled;
   for (int a = 0; a < MAX_DIMENSIONS; a++) unrolled.along[a] = reg_tile->size[a];
   unrolled.along[axis] =
-      (uint8_t)least(span_extent(body->box[axis]), is_staged            ? 2 * SUM_UNROLL
+      (uint8_t)least(span_extent(body->box[axis]), is_staged            ? STAGED_UNROLL
                                                    : axis < stage->axes ? SUM_UNROLL
                                                                         : REDUCTION_UNROLL);
   return footprint_points(footprint, unrolled.along, (int)most(axis + 1, body->stage->axes)) /

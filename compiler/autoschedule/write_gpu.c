@@ -15,7 +15,11 @@ static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loo
   double extent = stage_extent(stage, step_axis(stage));
   double each = loops->reg_tile->instructions / box_volume(stage->box, stage->ordered);
   if (group_has_staged_operands(group, stage)) {
-    if (each * group->step < STEP_SIZE) builder_mark(builder, DIRECTIVE_UNROLL, inner);
+    if (each * group->step < STEP_SIZE)
+      builder_mark(builder, DIRECTIVE_UNROLL, inner);
+    else if (each * STAGED_UNROLL < STEP_SIZE)
+      builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]},
+                                         .values = {builder_number(builder, STAGED_UNROLL)}});
     return;
   }
   if (!stage->is_scan && __builtin_popcount(stage->short_steps) > 1 &&

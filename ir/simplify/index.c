@@ -50,8 +50,29 @@ static Expr product(Ir *ir, Expr a, Expr b) {
   return finish(ir, &sum, lanes);
 }
 
+enum { EXTREMES_DEPTH = 3 };
+
+static bool is_extreme(Expr e) { return e->op == OP_MIN || e->op == OP_MAX; }
+
+// As for a tile that is shifted inwards: min(8 * y, 2 * n - 4) is a multiple of 2.
+static bool is_multiple(Expr e, int64_t divisor, int depth) {
+  if (is_extreme(e))
+    return depth && is_multiple(e->args[0], divisor, depth - 1) &&
+           is_multiple(e->args[1], divisor, depth - 1);
+  Linear sum = linear_of(e);
+  bool divides = !sum.failed && sum.constant % divisor == 0 && sum.stride % divisor == 0;
+  for (int i = 0; i < sum.count && divides; i++) divides = sum.terms[i].factor % divisor == 0;
+  return divides;
+}
+
+static Expr exact_quotient(Ir *ir, Expr e, int64_t divisor) {
+  if (!is_extreme(e)) return make_by(ir, OP_DIV, e, divisor);
+  return make2(ir, e->op, exact_quotient(ir, e->args[0], divisor),
+               exact_quotient(ir, e->args[1], divisor));
+}
+
 // Moves the multiples of `divisor` out of `rest`, and returns them divided by it.
-static Linear take_multiples(Linear *rest, int64_t divisor) {
+static Linear take_multiples(Ir *ir, Linear *rest, int64_t divisor) {
   Linear whole = {.constant = floor_div(rest->constant, divisor)};
   rest->constant = floor_mod(rest->constant, divisor);
   if (rest->stride % divisor == 0) {
@@ -59,8 +80,13 @@ static Linear take_multiples(Linear *rest, int64_t divisor) {
     rest->stride = 0;
   }
   for (int i = rest->count - 1; i >= 0; i--) {
-    if (rest->terms[i].factor % divisor) continue;
-    linear_add(&whole, rest->terms[i].atom, rest->terms[i].factor / divisor);
+    Term term = rest->terms[i];
+    if (term.factor % divisor == 0)
+      linear_add(&whole, term.atom, term.factor / divisor);
+    else if (is_extreme(term.atom) && is_multiple(term.atom, divisor, EXTREMES_DEPTH))
+      linear_add(&whole, exact_quotient(ir, term.atom, divisor), term.factor);
+    else
+      continue;
     linear_remove(rest, i);
   }
   return whole;
@@ -87,7 +113,7 @@ static Expr divide(Ir *ir, Op op, Expr a, int64_t divisor) {
   int lanes = a->type.lanes;
   Linear rest = linear_of(a);
   if (rest.failed) return NULL;
-  Linear whole = take_multiples(&rest, divisor);
+  Linear whole = take_multiples(ir, &rest, divisor);
   Range quotients = range_divide(linear_range(&rest, lanes), divisor);
   if (quotients.lo == quotients.hi) {
     linear_add_constant(&whole, quotients.lo, 1);
