@@ -7,6 +7,24 @@
 
 enum { GPU_AXES = 3, SCAN_UNROLL = 64, WHOLE_UNROLL = 8, UNROLLED_SIZE = 640, STEP_SIZE = 2560 };
 
+static void unroll_by(ScheduleBuilder *builder, const char *loop, double factor) {
+  builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {loop},
+                                     .values = {builder_number(builder, factor)}});
+}
+
+// `each` is the length of one step's code.
+static void unroll_staged_steps(ScheduleBuilder *builder, const Group *group, const Names *inner,
+                                double each) {
+  // A long step has many sums. Beside those, loading ahead leaves registers for few operands.
+  int factor = STAGED_UNROLL;
+  for (int i = 0; i < group->member_count; i++)
+    if (member_is_prefetched(builder->graph, &group->members[i])) factor = 2;
+  if (each * group->step < STEP_SIZE)
+    builder_mark(builder, DIRECTIVE_UNROLL, inner);
+  else if (each * factor < STEP_SIZE)
+    unroll_by(builder, inner->items[0], factor);
+}
+
 // Unrolled steps have their loads in flight together.
 static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loops *loops,
                          const Names *inner) {
@@ -15,11 +33,7 @@ static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loo
   double extent = stage_extent(stage, step_axis(stage));
   double each = loops->reg_tile->instructions / box_volume(stage->box, stage->ordered);
   if (group_has_staged_operands(group, stage)) {
-    if (each * group->step < STEP_SIZE)
-      builder_mark(builder, DIRECTIVE_UNROLL, inner);
-    else if (each * STAGED_UNROLL < STEP_SIZE)
-      builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]},
-                                         .values = {builder_number(builder, STAGED_UNROLL)}});
+    unroll_staged_steps(builder, group, inner, each);
     return;
   }
   if (!stage->is_scan && __builtin_popcount(stage->short_steps) > 1 &&
@@ -32,9 +46,7 @@ static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loo
   double factor = extent <= WHOLE_UNROLL ? extent : stage->is_scan ? SCAN_UNROLL : SUM_UNROLL;
   while (factor > WHOLE_UNROLL && (4 * factor > extent || each * factor > UNROLLED_SIZE))
     factor /= 2;
-  if (factor > 1 && each * factor <= UNROLLED_SIZE)
-    builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {inner->items[0]},
-                                       .values = {builder_number(builder, factor)}});
+  if (factor > 1 && each * factor <= UNROLLED_SIZE) unroll_by(builder, inner->items[0], factor);
 }
 
 static int accesses_in_a_line(const Device *gpu) {
