@@ -267,12 +267,14 @@ static void measure_row(Model *model, Group *group, Row *row) {
       row->boxes[i][d] = group->members[i].box[d];
 }
 
-// Whether these loops find their index along `d` by rounding, so that nothing proves it to rise.
-static bool may_go_back(const Loops *loops, const Node *node, int d) {
-  vec_each (footprint, loops->body->footprints)
-    if (footprint->access.node == node && footprint->access.index[d].data_dependent &&
-        !footprint->access.index[d].has_data)
-      return true;
+// Whether these loops keep `node` from sliding along `d`. They do if they read it and do not slide
+// themselves, or find the index by rounding, so that nothing proves it to rise.
+static bool stops_sliding(const Loops *loops, bool slides, const Node *node, int d) {
+  vec_each (footprint, loops->body->footprints) {
+    if (footprint->access.node != node) continue;
+    const Index *index = &footprint->access.index[d];
+    if (!slides || (index->data_dependent && !index->has_data)) return true;
+  }
   return false;
 }
 
@@ -286,14 +288,10 @@ static int sliding_dimension(const Group *group, const Member *member, const Spa
     if (found >= 0) return -1;
     found = d;
   }
-  if (found < 0 || may_go_back(&group->root, node, found)) return -1;
-  for (const Member *reader = group->members; reader < member; reader++) {
-    for (int k = 0; k < reader->node->stages.count; k++) {
-      if (may_go_back(&reader->loops[k], node, found)) return -1;
-      vec_each (footprint, reader->loops[k].body->footprints)
-        if (footprint->access.node == node && !reader->slides) return -1;
-    }
-  }
+  if (found < 0 || stops_sliding(&group->root, true, node, found)) return -1;
+  for (const Member *reader = group->members; reader < member; reader++)
+    for (int k = 0; k < reader->node->stages.count; k++)
+      if (stops_sliding(&reader->loops[k], reader->slides, node, found)) return -1;
   vec_each (stage, node->stages)
     if (group_has_staged_operands(group, stage)) return -1;
   return found == node->dense || group->root.steps > 0 ? -1 : found;

@@ -158,8 +158,7 @@ static void write_gpu(Choice *c) {
   // Two cells by two halve the steps, each of which waits for a barrier and a load.
   for (int side = COLUMNS; side <= ROWS && operations_total(&c->stage->operations) <= LIGHT_POINT;
        side++)
-    builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {inner.items[side]},
-                                       .values = {builder_number(builder, 2)}});
+    builder_unroll(builder, inner.items[side], 2);
   builder_mark(builder, DIRECTIVE_GPU_BLOCKS, &blocks);
   builder_mark(builder, DIRECTIVE_GPU_THREADS, &(Names){{inner.items[ROWS]}, 1});
 }

@@ -91,6 +91,11 @@ static Directive with_names(DirectiveKind kind, const Names *names) {
   return directive;
 }
 
+void builder_unroll(ScheduleBuilder *builder, const char *loop, double factor) {
+  builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {loop},
+                                     .values = {builder_number(builder, factor)}});
+}
+
 void builder_mark(ScheduleBuilder *builder, DirectiveKind kind, const Names *loops) {
   if (kind == DIRECTIVE_GPU_BLOCKS || kind == DIRECTIVE_GPU_THREADS) {
     if (loops->count) builder_apply(builder, with_names(kind, loops));

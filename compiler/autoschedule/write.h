@@ -34,6 +34,7 @@ const char *builder_split(ScheduleBuilder *builder, const char *loop, const char
 // The inner loop keeps the name. Returns the outer one's, which no update of the function has.
 const char *builder_split_outer(ScheduleBuilder *builder, const char *loop, double factor,
                                 Tail tail);
+void builder_unroll(ScheduleBuilder *builder, const char *loop, double factor);
 void builder_mark(ScheduleBuilder *builder, DirectiveKind kind, const Names *loops);
 void builder_reorder(ScheduleBuilder *builder, const Names *order);
 // Fuses loops from `first` on into one, and shortens the list to match.

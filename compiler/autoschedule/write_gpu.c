@@ -7,11 +7,6 @@
 
 enum { GPU_AXES = 3, SCAN_UNROLL = 64, WHOLE_UNROLL = 8, UNROLLED_SIZE = 640, STEP_SIZE = 2560 };
 
-static void unroll_by(ScheduleBuilder *builder, const char *loop, double factor) {
-  builder_apply(builder, (Directive){DIRECTIVE_UNROLL, .names = {loop},
-                                     .values = {builder_number(builder, factor)}});
-}
-
 // `each` is the length of one step's code.
 static void unroll_staged_steps(ScheduleBuilder *builder, const Group *group, const Names *inner,
                                 double each) {
@@ -22,7 +17,7 @@ static void unroll_staged_steps(ScheduleBuilder *builder, const Group *group, co
   if (each * group->step < STEP_SIZE)
     builder_mark(builder, DIRECTIVE_UNROLL, inner);
   else if (each * factor < STEP_SIZE)
-    unroll_by(builder, inner->items[0], factor);
+    builder_unroll(builder, inner->items[0], factor);
 }
 
 // Unrolled steps have their loads in flight together.
@@ -46,7 +41,8 @@ static void unroll_steps(ScheduleBuilder *builder, const Group *group, const Loo
   double factor = extent <= WHOLE_UNROLL ? extent : stage->is_scan ? SCAN_UNROLL : SUM_UNROLL;
   while (factor > WHOLE_UNROLL && (4 * factor > extent || each * factor > UNROLLED_SIZE))
     factor /= 2;
-  if (factor > 1 && each * factor <= UNROLLED_SIZE) unroll_by(builder, inner->items[0], factor);
+  if (factor > 1 && each * factor <= UNROLLED_SIZE)
+    builder_unroll(builder, inner->items[0], factor);
 }
 
 static int accesses_in_a_line(const Device *gpu) {
