@@ -8,6 +8,7 @@ subdir('runner')
 subdir('tools/check')
 subdir('tools/report')
 subdir('tools/tune')
+subdir('transform')
 
 compiler = declare_dependency(
   link_with: static_library('weft_compiler', compiler_sources, dependencies: compiler_dependencies),

@@ -106,7 +106,7 @@ static Value operate(Reference *r, Version *v, Node *node) {
     return type_is_float(e->type) ? value_real(e->type, e->real) : (Value){.integer = e->integer};
   case OP_CALL: return call(r, v, node);
   case OP_EXTERN: return call_extern(r, v, node);
-  case OP_LIKELY: return ref_evaluate(r, v, node->args[0]); // `rfactor` marks its tails so.
+  case OP_LIKELY: return ref_evaluate(r, v, node->args[0]);
   case OP_PRINT: return ref_evaluate(r, v, node->args[1]);
   case OP_SELECT:
   case OP_MUX: return choose(r, v, node);

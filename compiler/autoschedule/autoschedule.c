@@ -81,7 +81,7 @@ static Model start_model(Scheduler *s, Graph *graph) {
                  .arena = &s->scratch};
   uint32_t seed = s->variation ? s->variation->weights_seed : 0;
   for (int i = 0; i < machine->weight_count; i++) {
-    double draw = (double)(mix(mix(seed, (uint64_t)i), 0) >> 40 & 0xffff) / 0x8000 - 1;
+    double draw = (double)(hash_mix(hash_mix(seed, (uint64_t)i), 0) >> 40 & 0xffff) / 0x8000 - 1;
     model.weights.value[i] =
         machine->weights[i].fitted * (seed && i != FEATURE_OVERLAP ? exp(spread * draw) : 1);
   }
@@ -133,7 +133,7 @@ static double strategy_noise(const Scheduler *s, const Option *option, int value
   const double spread = 0.5;
   uint64_t name = name_hash(option->name);
   uint32_t seed = s->variation ? s->variation->seeds[name % VARIATION_SEEDS] : 0;
-  double draw = (double)(mix(mix(mix(seed, name), (uint64_t)value), 0) >> 40 & 0xffff) / 0x8000 - 1;
+  double draw = (double)(hash_mix(hash_mix(hash_mix(seed, name), (uint64_t)value), 0) >> 40 & 0xffff) / 0x8000 - 1;
   return seed ? exp(spread * draw) : 1;
 }
 

@@ -331,6 +331,10 @@ static void need_steps(GraphBuilder *b, const Repeat *repeat) {
     }
     const Func *both[] = {carried->previous, carried->next};
     for (int i = 0; i < COUNT_OF(both); i++) {
+      if (i && carried->slice) {
+        step.box[carried->sliced].hi = step.box[carried->sliced].lo;
+        step.dynamic[carried->sliced] = 0;
+      }
       Access all = access_at(b, &b->nodes[both[i]->id], NULL);
       add_need(&all, &step);
     }

@@ -4,18 +4,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-uint64_t name_hash(const char *name) {
-  uint64_t hash = 0;
-  for (; *name; name++) hash = mix(hash, (unsigned char)*name);
-  return hash;
-}
-
 const Decision *plan_find(const Plan *plan, const char *name) {
-  return plan ? map_get(&plan->by_name, hash_key(name_hash(name))) : NULL;
+  return plan ? map_get(&plan->by_name, text_key(name)) : NULL;
 }
 
 void plan_set(Arena *arena, Plan *plan, Decision decision) {
-  const void *key = hash_key(name_hash(decision.name));
+  const void *key = text_key(decision.name);
   Decision *kept = map_get(&plan->by_name, key);
   if (!kept) {
     kept = arena_new(arena, Decision);

@@ -9,6 +9,7 @@
 #define WEFT_COMPILER_AUTOSCHEDULE_PLAN_H
 
 #include "ir/core/pipeline.h"
+#include "ir/support/hash.h"
 #include "ir/support/text.h"
 
 typedef struct Decision {
@@ -29,16 +30,5 @@ void plan_set(Arena *arena, Plan *plan, Decision decision);
 Plan plan_copy(Arena *arena, const Plan *plan);
 Plan plan_parse(Arena *arena, const char *text);
 const char *plan_text(Arena *arena, const Plan *plan);
-
-static inline uint64_t mix(uint64_t hash, uint64_t value) {
-  hash = (hash ^ value) * 0x9e3779b97f4a7c15U;
-  return (hash ^ hash >> 29) + 0x632be59bd9b4e019U;
-}
-
-uint64_t name_hash(const char *name);
-// For a Map.
-static inline const void *hash_key(uint64_t hash) {
-  return (const void *)(uintptr_t)(hash | 1); // NOLINT(performance-no-int-to-ptr)
-}
 
 #endif

@@ -111,7 +111,7 @@ static const RegisterTile *random_tile(const Model *model, const Body *body) {
   const RegisterTile *chosen = body->reg_tiles.items[0];
   int lane = body->stage->lane;
   for (int i = 0, drawn = 0; i < 20 && drawn < 2; i++) {
-    uint64_t draw = random_draw(model, mix(body->stage->signature, (uint64_t)i));
+    uint64_t draw = random_draw(model, hash_mix(body->stage->signature, (uint64_t)i));
     const RegisterTile *next = body->reg_tiles.items[draw % (uint64_t)body->reg_tiles.count];
     if (!body->device->is_gpu && lane >= 0 && next->size[lane] == 1) continue;
     if (!drawn++ || next->points < chosen->points) chosen = next;

@@ -115,19 +115,19 @@ static int second_dimension(const Node *node) {
 static void sign_node(Search *s, Node *node) {
   bool is_member = node_is_member(node);
   if (node->stages.count) node->second = second_dimension(node);
-  uint64_t layout = mix((uint64_t)node->dense + 1, ((uint64_t)node->second + 1) << 8);
-  node->signature = node->place == PLACE_INLINE ? 2 : mix(layout, node->place);
+  uint64_t layout = hash_mix((uint64_t)node->dense + 1, ((uint64_t)node->second + 1) << 8);
+  node->signature = node->place == PLACE_INLINE ? 2 : hash_mix(layout, node->place);
   vec_each (stage, node->stages) {
     uint64_t reads = (uint64_t)stage->id;
     vec_each (read, stage->reads)
-      if (read->node->order < node->order) reads = mix(reads, read->node->signature);
+      if (read->node->order < node->order) reads = hash_mix(reads, read->node->signature);
     if (node->place == PLACE_INLINE) {
-      node->signature = mix(node->signature, reads);
+      node->signature = hash_mix(node->signature, reads);
       continue;
     }
-    stage->signature = mix(mix(mix(reads, layout), (uint64_t)stage->lane + 1), is_member);
+    stage->signature = hash_mix(hash_mix(hash_mix(reads, layout), (uint64_t)stage->lane + 1), is_member);
     uint64_t *key = &s->keys[(is_member && node->root ? node->root : stage)->id];
-    *key = mix(mix(*key, stage->signature), node->place);
+    *key = hash_mix(hash_mix(*key, stage->signature), node->place);
   }
 }
 
@@ -563,7 +563,7 @@ static void draw_places(Search *s, int draw) {
   const Graph *graph = s->model->graph;
   for (int i = graph->nodes.count - 1; i >= 0; i--) {
     Node *node = graph->nodes.items[i];
-    uint64_t bits = random_draw(s->model, mix((uint64_t)draw, (uint64_t)i << 8));
+    uint64_t bits = random_draw(s->model, hash_mix((uint64_t)draw, (uint64_t)i << 8));
     // Most copies are of no use, and most functions gain by being fused.
     if (has_choice(node) && (!node->copy_for || bits % 2))
       request(s, node,

@@ -14,13 +14,13 @@ void knob_add(Knob *knob, int value) {
 }
 
 uint64_t random_draw(const Model *model, uint64_t what) {
-  return mix(mix(mix(model->variation->seeds[0], what), 0), 0) >> 16;
+  return hash_mix(hash_mix(hash_mix(model->variation->seeds[0], what), 0), 0) >> 16;
 }
 
 double model_noise(const Model *model, const Node *node, uint64_t what, double strength) {
   uint32_t seed = variation_seed(model->graph, node);
   if (!seed) return 1;
-  uint64_t hash = mix(mix(mix(seed, (uint64_t)node->order), what), 0);
+  uint64_t hash = hash_mix(hash_mix(hash_mix(seed, (uint64_t)node->order), what), 0);
   return exp(strength * (0.5 + seed % 4 * 0.5) * ((double)(hash >> 40 & 0xffff) / 0x8000 - 1));
 }
 
@@ -55,7 +55,7 @@ static double try_shape(Model *model, Group *group, ShapeChoice *shape) {
   double cost = shape->time * shape->penalty * (1 + shape->length / model->doubling_length);
   for (int k = 0; k < shape->count && model->variation; k++)
     cost *= model_noise(model, group->root.body->stage->node,
-                        mix((uint64_t)k, (uint64_t)shape->knobs[k] << 8), strength);
+                        hash_mix((uint64_t)k, (uint64_t)shape->knobs[k] << 8), strength);
   return cost;
 }
 
@@ -117,7 +117,7 @@ static void draw_shape(Model *model, Group *group, const Knob *knobs, ShapeChoic
     for (int k = 0; k < shape->count; k++)
       shape->knobs[k] =
           knobs[k]
-              .values[random_draw(model, mix(mix(stage->signature, (uint64_t)draw), (uint64_t)k)) %
+              .values[random_draw(model, hash_mix(hash_mix(stage->signature, (uint64_t)draw), (uint64_t)k)) %
                       (uint64_t)knobs[k].count];
     count_shape(model, group, shape);
     if (shape->penalty == 1 && (device->is_gpu ? !group->is_on_host : group->is_parallel) &&

@@ -48,7 +48,7 @@ static void make_calls(void *data, Report *report) {
   check_reads_ever_pass(report);
 }
 
-static int conclude(const char *name, const Report *r) {
+static int conclude(const char *name, const Report *r, bool takes_differences) {
   if (r->outcome != OUTCOME_PASSED) {
     fprintf(stderr, "%s: %s%s\n", name, r->outcome == OUTCOME_NO_DEVICE ? "cannot run for " : "",
             r->message);
@@ -65,6 +65,13 @@ static int conclude(const char *name, const Report *r) {
   if (r->unsure)
     printf("  %lld more were not compared: rounding decides them, or they take too long\n",
            (long long)r->unsure);
+  if (takes_differences && !r->slopes) {
+    fprintf(stderr, "%s: no finite difference could be compared with the gradient\n", name);
+    return 1;
+  }
+  if (takes_differences)
+    printf("  %d slopes agree with finite differences in f64, and %d were at a kink or not finite\n",
+           r->slopes, r->unsure_slopes);
   if (r->refused + r->skipped)
     printf("  %d calls were not valid; the last said: %s\n", r->refused + r->skipped, r->message);
   return 0;
@@ -79,7 +86,7 @@ static int run_check(const Check *check) {
   if (compiled->status == STATUS_OK) {
     unsigned seconds = SECONDS_A_CALL * (unsigned)(1 + check->call_count + check->seeded_calls);
     check_isolated(make_calls, &(Job){check, compiled}, seconds, &report, sizeof report);
-    status = conclude(compiled->pipeline->name, &report);
+    status = conclude(compiled->pipeline->name, &report, report.slopes + report.unsure_slopes > 0);
   }
   compilation_destroy(compiled);
   return status;

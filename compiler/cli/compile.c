@@ -11,7 +11,7 @@ typedef struct Command {
   Words words;
   Request request;
   Generator generator; // If the source is one.
-  const char *folder, *depfile, *outputs, *verbose, *gradient, *ignored;
+  const char *folder, *depfile, *outputs, *verbose, *ignored;
 } Command;
 
 static const struct {
@@ -32,6 +32,7 @@ static const struct {
     {"stmt_html", "html", OUTPUT_STMT_HTML},
     {"conceptual_stmt_html", NULL, OUTPUT_CONCEPTUAL_STMT_HTML},
     {"schedule", NULL, OUTPUT_SCHEDULE},
+    {"gradient", NULL, OUTPUT_GRADIENT},
 };
 
 static const char halide_outputs[] =
@@ -82,7 +83,6 @@ static void read_word(Command *c) {
       {"-e", &c->outputs},
       {"-r", &c->request.runtime},
       {"-v", &c->verbose},
-      {"-d", &c->gradient},
       {"-t", &c->ignored},
       {"-p", &c->ignored},
       {"--depfile", &c->depfile},
@@ -104,8 +104,6 @@ static void read_command(Command *c) {
   Request *r = &c->request;
   while (words_remain(w)) read_word(c);
   read_outputs(c);
-  if (strcmp(c->gradient, "0"))
-    words_refuse(w, "Halide's gradient pipelines (-d 1) are not supported");
   if (strcmp(c->verbose, "0") && strcmp(c->verbose, "1")) words_refuse(w, "-v takes 0 or 1");
   if (r->profile_path && !(r->outputs & OUTPUT_PAGES))
     words_refuse(w, "--profile needs -e stmt_html or conceptual_stmt_html");
@@ -162,10 +160,7 @@ static Status run(Command *c) {
 }
 
 int compile_command(char **argv) {
-  Command c = {.folder = ".",
-               .outputs = "static_library,c_header,registration",
-               .verbose = "0",
-               .gradient = "0"};
+  Command c = {.folder = ".", .outputs = "static_library,c_header,registration", .verbose = "0"};
   const char *debug = getenv("HL_DEBUG_CODEGEN");
   c.request.trace_passes = debug && strtol(debug, NULL, 10) > 0;
   c.words = (Words){argv + 1, &c.request};

@@ -95,6 +95,32 @@ static bool is_setting(const Request *r, const char *word) {
   return name && word[name] == '=' && (r->path || !names_a_source);
 }
 
+static bool take_gradient(Words *w) {
+  GradientRequest *g = &w->request->gradient;
+  return words_take_value(w, "-d", &w->halide_gradient) ||
+         words_take_value(w, "--gradient", &g->inputs) || words_take_value(w, "--of", &g->outputs) ||
+         words_take_value(w, "--same", &g->same) || words_take_value(w, "--pass", &w->pass);
+}
+
+static void choose_gradient_form(Words *w) {
+  GradientRequest *g = &w->request->gradient;
+  bool is_halide = w->halide_gradient && !strcmp(w->halide_gradient, "1");
+  if (w->halide_gradient && !is_halide && strcmp(w->halide_gradient, "0") != 0)
+    words_refuse(w, "-d takes 0 or 1");
+  if (w->pass && !is_listed(" forward backward ", w->pass))
+    words_refuse(w, "--pass takes forward or backward, not `%s`", w->pass);
+  if (is_halide && g->inputs) words_refuse(w, "give -d 1 or --gradient, not both");
+  if (!g->inputs && (g->outputs || w->pass || (g->same && !is_halide)))
+    words_refuse(w, "--of, --same and --pass need --gradient");
+  g->form = is_halide    ? GRADIENT_HALIDE
+            : !g->inputs ? GRADIENT_NONE
+            : !w->pass   ? GRADIENT_WHOLE
+            : *w->pass == 'f' ? GRADIENT_FORWARD
+                              : GRADIENT_BACKWARD;
+  if (w->request->outputs & OUTPUT_BIT(OUTPUT_GRADIENT) && !g->form)
+    words_refuse(w, "-e gradient needs --gradient or -d 1");
+}
+
 bool words_take_request(Words *w) {
   Request *r = w->request;
   const char *word = *w->next, *folder;
@@ -106,7 +132,7 @@ bool words_take_request(Words *w) {
   }
   if (*word == '-')
     return words_take_value(w, "-g", &r->pipeline) ||
-           words_take_value(w, "--schedule", &r->schedule_path);
+           words_take_value(w, "--schedule", &r->schedule_path) || take_gradient(w);
   if (is_setting(r, word))
     read_setting(w, word);
   else if (!r->path)
@@ -147,6 +173,7 @@ void words_refuse_next(Words *w) {
 void words_check_request(Words *w, bool one_target) {
   const Request *r = w->request;
   if (!r->path) words_refuse(w, "no source file was given");
+  choose_gradient_form(w);
   if (r->autoschedule && r->schedule_path)
     words_refuse(w, "give --schedule or autoscheduler=, not both");
   if (one_target && r->targets && strchr(r->targets, ','))

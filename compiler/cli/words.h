@@ -12,6 +12,7 @@ typedef struct Words {
   Request *request;
   Arena arena;
   Strings folders, settings, libraries;
+  const char *halide_gradient, *pass; // The values of -d and --pass.
   // For a Halide generator:
   Paths more_sources;
   Arguments autoscheduling; // Settings.

@@ -95,6 +95,29 @@ static void note_source(Session *s, const char *path) {
   ir_push(s->ir, &s->result->sources, ir_format(s->ir, "%s", path));
 }
 
+static FrontResult load_checked(Session *s, const FrontOptions *options) {
+  FrontResult loaded = front_load(s->ir, options);
+  vec_each (path, loaded.files) note_source(s, *path);
+  if (loaded.status == FRONT_BAD_COMMAND) s->result->status = STATUS_USAGE;
+  if (loaded.status != FRONT_OK) diag_escape(&s->ir->diag);
+  return loaded;
+}
+
+// All targets share the first one's source, as they must agree on the arguments.
+static Pipeline *load_gradient(Session *s, Pipeline *forward, FrontOptions options) {
+  Compilation *c = s->result;
+  if (!c->gradient) {
+    c->gradient = gradient_source(s->ir, forward, &s->request->gradient, options.target);
+    session_step(s, "gradient");
+  }
+  options.path = ir_format(s->ir, "%s (its gradient, as `-e gradient` writes it)", options.path);
+  options.text = c->gradient->text;
+  options.text_length = strlen(options.text);
+  options.pipeline = c->gradient->pipeline;
+  options.setting_count = 0;
+  return load_checked(s, &options).pipeline;
+}
+
 static void load(Session *s, TargetRun *run) {
   FrontOptions options = front_options(s);
   options.target = &run->target;
@@ -102,14 +125,14 @@ static void load(Session *s, TargetRun *run) {
     options.text = s->request->texts[run - s->runs.items];
     options.text_length = strlen(options.text);
   }
-  FrontResult loaded = front_load(s->ir, &options);
-  vec_each (path, loaded.files) note_source(s, *path);
+  FrontOptions first = options;
+  if (s->request->gradient.form) first.schedule = SCHEDULE_IGNORED;
+  FrontResult loaded = load_checked(s, &first);
   if (run == s->runs.items)
     vec_each (name, loaded.option_names) ir_push(s->ir, &s->result->option_names, *name);
-  if (loaded.status == FRONT_BAD_COMMAND) s->result->status = STATUS_USAGE;
-  if (loaded.status != FRONT_OK) diag_escape(&s->ir->diag);
-  run->pipeline = loaded.pipeline;
   session_step(s, "front");
+  run->pipeline =
+      s->request->gradient.form ? load_gradient(s, loaded.pipeline, options) : loaded.pipeline;
 }
 
 typedef struct Watch {
@@ -205,7 +228,8 @@ static void run_steps(void *data) {
       c->is_automatic = run->pipeline->wants_auto;
       c->function = ir_format(s->ir, "%s", r->function ? r->function : run->pipeline->name);
     }
-    if (r->unscheduled) return;
+    if (run == s->runs.items) emit_gradient(s);
+    if (r->unscheduled || r->outputs == OUTPUT_BIT(OUTPUT_GRADIENT)) return;
     schedule_and_lower(s, run);
     if (c->module) continue;
     c->module = run->module;

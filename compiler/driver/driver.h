@@ -7,6 +7,7 @@
 
 #include "backends/object/bytes.h"
 #include "compiler/files.h"
+#include "compiler/transform/gradient.h"
 #include "ir/core/stmt.h"
 
 typedef enum OutputKind {
@@ -25,6 +26,7 @@ typedef enum OutputKind {
   OUTPUT_STMT_HTML,
   OUTPUT_CONCEPTUAL_STMT_HTML,
   OUTPUT_SCHEDULE,
+  OUTPUT_GRADIENT,
   OUTPUT_LOADABLE, // The static library without the runtime. Ask for it to use loader_add.
   OUTPUT_COUNT
 } OutputKind;
@@ -50,6 +52,7 @@ typedef struct Request {
   bool has_other_settings;           // Those of `options` that the file lacks are not errors.
   const char *schedule_path;         // Replaces the file's schedules,
   const char *schedule_text;         // with this text, if it is set.
+  GradientRequest gradient;          // If it has a form, that is compiled in the pipeline's place.
   bool autoschedule;                 // Ignore the file's schedules.
   bool unscheduled;                  // Stop after the front end, with no directive applied.
   bool stops_when_scheduled;         // Or else before lowering.
@@ -85,6 +88,7 @@ typedef struct Compilation {
   struct LoweringReport *report;   // For the functions of compiler/tools/report/report.h.
   bool is_automatic;               // The schedule was the autoscheduler's, in whole or in part.
   const struct Estimate *estimate; // The autoscheduler's, if so.
+  const GradientSource *gradient;  // If `pipeline` is a gradient.
   const char *function;
   const char *argv_symbol, *metadata_symbol; // If any output was asked for.
   Vec(Output) outputs;                       // None unless all went well.

@@ -6,6 +6,7 @@
 #include "backends/object/bundled_runtime.h"
 #include "backends/object/elf_merge.h"
 #include "compiler/driver/ptxas.h"
+#include "compiler/driver/schedule_file.h"
 #include "compiler/tools/report/report.h"
 #include "ir/schedule/directive.h"
 
@@ -29,6 +30,7 @@ static const char *const suffixes[OUTPUT_COUNT] = {
     [OUTPUT_DEVICE_CODE] = ".device_code",
     [OUTPUT_STMT] = ".stmt",
     [OUTPUT_SCHEDULE] = ".schedule",
+    [OUTPUT_GRADIENT] = ".weft",
     [OUTPUT_CONCEPTUAL_STMT] = ".conceptual.stmt",
     [OUTPUT_LOOP_NEST] = ".loop_nest",
     [OUTPUT_STMT_HTML] = ".stmt.html",
@@ -98,6 +100,13 @@ static void add_binaries(Session *s, const char *name, BytesList pipeline, bool 
 void emit_runtime(Session *s) {
   add_binaries(s, s->request->runtime, (BytesList){0}, true);
   if (wants(s, OUTPUT_C_HEADER) && !s->request->path) add_runtime_header(s);
+}
+
+void emit_gradient(Session *s) {
+  if (!wants(s, OUTPUT_GRADIENT)) return;
+  const char *text = s->result->gradient->text;
+  text = ir_format(s->ir, "%s%s\n", text, checksum_comment(&s->ir->arena, text, strlen(text)) + 1);
+  add_output(s, OUTPUT_GRADIENT, NULL, (Bytes){text, strlen(text)});
 }
 
 static void add_text_outputs(Session *s, const TargetRun *run) {

@@ -26,6 +26,7 @@ typedef struct Session {
 // Adds the time since the last step to the trace, if the request wants one.
 void session_step(Session *session, const char *name);
 
+void emit_gradient(Session *session);
 void emit_pipeline(Session *session);
 void emit_runtime(Session *session);
 

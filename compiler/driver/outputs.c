@@ -49,7 +49,15 @@ static bool holds(const Text *file, const char *text) {
   return memmem(file->bytes, file->length, text, strlen(text));
 }
 
+// Source invites edits, so it is Weft's only while it ends with its own checksum.
+static bool is_unedited(const Text *file) {
+  const char *last = memrchr(file->bytes, '#', file->length);
+  return last && starts_with(last, checksum_comment(file->arena, file->bytes, (size_t)(last - file->bytes)) + 1) &&
+         last[strcspn(last, "\r\n") + strspn(last + strcspn(last, "\r\n"), "\r\n")] == 0;
+}
+
 static bool is_weft_output(OutputKind kind, const Text *file) {
+  if (kind == OUTPUT_GRADIENT) return is_unedited(file);
   for (int i = 0; i < COUNT_OF(marks); i++)
     if (marks[i].kinds & OUTPUT_BIT(kind) &&
         !strncmp(file->bytes, marks[i].start, strlen(marks[i].start)) &&

@@ -22,9 +22,9 @@ typedef struct ScheduleFile {
 static size_t length_of(const Block *b) { return (size_t)(b->end - b->start); }
 
 // FNV-1a. It skips carriage returns, which Git may add or remove.
-static const char *checksum_comment(Arena *arena, const Block *b) {
+const char *checksum_comment(Arena *arena, const char *text, size_t length) {
   uint32_t hash = 2166136261U;
-  for (const char *c = b->start; c < b->end; c++)
+  for (const char *c = text; c < text + length; c++)
     if (*c != '\r') hash = (hash ^ (uint8_t)*c) * 16777619U;
   return arena_format(arena, " # Written by Weft, and kept if you edit it. Checksum %08x", hash);
 }
@@ -52,7 +52,7 @@ static bool read_block(Arena *arena, const char *at, Block *b) {
   kind += strspn(kind, " \t\r\n");
   *b = (Block){arena_string(arena, kind, strcspn(kind, " \t\r\n{#")), at, block_end(kind)};
   if (!b->end) return false;
-  const char *mark = checksum_comment(arena, b);
+  const char *mark = checksum_comment(arena, b->start, length_of(b));
   b->rest = b->end + (starts_with(b->end, mark) ? strlen(mark) : 0);
   return true;
 }
@@ -123,7 +123,7 @@ bool schedule_file_add(const char *path, const char *block, NewFiles *files, Tex
                 old ? (size_t)(old->start - f.text.bytes) : f.text.length);
     if (!old && text.length) text_add(&text, "\n");
     text_append(&text, block, length_of(&new));
-    text_add(&text, checksum_comment(arena, &new));
+    text_add(&text, checksum_comment(arena, new.start, length_of(&new)));
     text_add(&text, old ? old->rest : "\n");
   }
   vec_push(arena, files, {path, text.bytes, text.length});

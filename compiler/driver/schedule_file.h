@@ -8,6 +8,9 @@
 #include "compiler/files.h"
 #include "ir/target/target.h"
 
+// The comment that follows a text which Weft wrote, after a space.
+const char *checksum_comment(Arena *arena, const char *text, size_t length);
+
 // Adds to `files` the file's new contents, which include `block`, a text from schedule_print.
 bool schedule_file_add(const char *path, const char *block, NewFiles *files, Text *problem);
 

@@ -44,6 +44,7 @@ static const Builtin builtins[] = {
     {"print_when", BUILTIN_OWN, OP_SELECT, call_print},
     {"random_u32", BUILTIN_RANDOM},
     {"random_f32", BUILTIN_RANDOM, OP_CAST},
+    {"inside", BUILTIN_OWN, .call = call_inside},
     {"reverse", BUILTIN_REVERSE},
     {"lanes", BUILTIN_LANES},
     {"sum", BUILTIN_REDUCE, OP_ADD},
@@ -71,6 +72,11 @@ static void provide_builtin(Front *f, Scope *scope, Builtin builtin) {
           (Value){VALUE_BUILTIN, .builtin = arena_copy(&f->ir->arena, &builtin, sizeof builtin)});
 }
 
+static bool is_float_builtin(Op op) {
+  const OpInfo *info = op_info(op);
+  return (info->rule == RULE_FLOAT || info->rule == RULE_TEST) && info->where & IN_SOURCE;
+}
+
 Scope *builtin_scope(Front *f) {
   const Type types[] = {TYPE_BOOL, TYPE_I8,  TYPE_I16, TYPE_I32,  TYPE_I64, TYPE_U8, TYPE_U16,
                         TYPE_U32,  TYPE_U64, TYPE_F16, TYPE_BF16, TYPE_F32, TYPE_F64};
@@ -78,11 +84,8 @@ Scope *builtin_scope(Front *f) {
   for (int i = 0; i < COUNT_OF(types); i++)
     provide(f, scope, type_name(types[i]), (Value){VALUE_TYPE, .type = types[i]});
   for (int i = 0; i < COUNT_OF(builtins); i++) provide_builtin(f, scope, builtins[i]);
-  for (Op op = 0; op < OP_COUNT; op++) {
-    const OpInfo *info = op_info(op);
-    if ((info->rule == RULE_FLOAT || info->rule == RULE_TEST) && (info->where & IN_SOURCE))
-      provide_builtin(f, scope, (Builtin){NULL, BUILTIN_FLOAT, op});
-  }
+  for (Op op = 0; op < OP_COUNT; op++)
+    if (is_float_builtin(op)) provide_builtin(f, scope, (Builtin){NULL, BUILTIN_FLOAT, op});
   provide(f, scope, "pointer", (Value){VALUE_TYPE, .type = TYPE_HANDLE});
   provide(f, scope, "const_pointer", (Value){VALUE_TYPE, .type = TYPE_HANDLE});
   provide(f, scope, "user_context", user_context_value(f));
@@ -91,6 +94,19 @@ Scope *builtin_scope(Front *f) {
   provide(f, scope, "true", value_of(expr_bool(f->ir, true)));
   provide(f, scope, "false", value_of(expr_bool(f->ir, false)));
   return scope;
+}
+
+bool is_predefined_name(const char *name) {
+  bool found = is_listed(" import option fn template pipeline schedule let in over where for if "
+                         "else assert repeat next until while extern inout any _ pointer "
+                         "const_pointer user_context pi inf true false bool i8 i16 i32 i64 u8 u16 "
+                         "u32 u64 f16 bf16 f32 f64 ",
+                         name);
+  for (int i = 0; i < COUNT_OF(builtins) && !found; i++)
+    found = !strcmp(builtins[i].name ? builtins[i].name : op_info(builtins[i].op)->spelling, name);
+  for (Op op = 0; op < OP_COUNT && !found; op++)
+    found = is_float_builtin(op) && !strcmp(op_info(op)->spelling, name);
+  return found;
 }
 
 void expect_arguments(Front *f, const Node *call, const char *name, int least, int most) {

@@ -274,6 +274,8 @@ ExprList conform_value(Front *f, Value v, const Func *func, bool widens, Pos pos
 // An index of dimension `d` of `func`, as an i32 or a u32.
 Expr as_index(Front *f, Value v, const Func *func, int d, Pos pos);
 Value make_range(Front *f, Value a, Value b, Pos pos);
+// `inside(i, a..b)`. Where coordinates decide it, it is marked as likely.
+Value call_inside(Front *f, const Builtin *builtin, const Node *call, Scope *scope);
 void expect_uniform_range(Front *f, const Span *span, const char *what, Pos pos);
 // These three fill in a stage from a NODE_OVER. The first binds its variables in `scope`, which is
 // the statement's own. The second evaluates their ranges; with `may_reorder`, a range may use a

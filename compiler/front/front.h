@@ -50,4 +50,7 @@ typedef struct FrontResult {
 // limits on nesting it needs 64 MiB of stack.
 FrontResult front_load(Ir *ir, const FrontOptions *options);
 
+// Whether the language gives the word a meaning, so that generated source had better avoid it.
+bool is_predefined_name(const char *name);
+
 #endif

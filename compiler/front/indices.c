@@ -127,7 +127,36 @@ void evaluate_over(Front *f, const Node *over, const Scope *scope, Stage *stage,
   order_loops(f, stage, may_reorder);
 }
 
+Value call_inside(Front *f, const Builtin *builtin, const Node *call, Scope *scope) {
+  expect_arguments(f, call, builtin->name, 2, 2);
+  Pos pos = node_start(call->list.items[0]);
+  Expr index = with_default_type(f, elaborate(f, call->list.items[0], scope), pos);
+  if (!type_is_integer(index->type))
+    ir_error(f->ir, pos, "'inside' takes an integer, but this is %s", type_name(index->type));
+  index = saturated(f, index, pos);
+  Value range = elaborate(f, call->list.items[1], scope);
+  if (!is_range(range))
+    ir_error(f->ir, node_start(call->list.items[1]),
+             "expected a range such as 0..n or src.x, found %s", describe_value(f, range));
+  Expr tests[] = {build2(f, OP_LE, range.span->begin, index, pos),
+                  build2(f, OP_LT, index, range.span->end, pos)};
+  for (int i = 0; i < COUNT_OF(tests); i++)
+    if ((tests[i]->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE | HAS_FLOAT)) == HAS_COORDINATE)
+      tests[i] = expr_op1(f->ir, OP_LIKELY, tests[i]);
+  return value_of(build2(f, OP_AND, tests[0], tests[1], pos));
+}
+
+// In a `where`, lowering takes a hint to mark the tail of an `rfactor`, which skips no step.
+static Expr loop_condition(Front *f, const Node *node, Scope *scope) {
+  Expr condition = as_condition(f, elaborate(f, node, scope), node_start(node));
+  ExprList nodes = expr_nodes(f->ir, condition, HAS_LIKELY);
+  Map plain = {0};
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LIKELY) ir_put(f->ir, &plain, *e, (*e)->args[0]);
+  return nodes.count ? expr_replace(f->ir, condition, &plain) : condition;
+}
+
 void evaluate_conditions(Front *f, const Node *over, Scope *scope, Stage *stage) {
-  if (over->c) stage->proceeds = as_condition(f, elaborate(f, over->c, scope), node_start(over->c));
-  if (over->b) stage->where = as_condition(f, elaborate(f, over->b, scope), node_start(over->b));
+  if (over->c) stage->proceeds = loop_condition(f, over->c, scope);
+  if (over->b) stage->where = loop_condition(f, over->b, scope);
 }

@@ -174,6 +174,45 @@ static Expr without_steps(Front *f, Expr e) {
   return expr_replace(f->ir, e, &zeros);
 }
 
+// Whether the steps read the carried function only to keep its values. `first` is where their
+// functions start in `order`.
+static bool is_only_kept(Front *f, const Carried *carried, int first) {
+  for (int i = first; i < f->order.count; i++) {
+    vec_each (stage, f->order.items[i]->stages) {
+      vec_each (use, (*stage)->uses)
+        if (use->call->func == carried->previous &&
+            use->call != expr_call(f->ir, carried->previous, use->call->element,
+                                   carried->next->stages.items[0]->left))
+          return false;
+    }
+  }
+  return true;
+}
+
+// Recognises `next record(x, s) = select(s == t, e, record(x, s))`.
+static void find_slice(Front *f, Carried *carried, int first) {
+  const Stage *step = carried->next->stages.items[0];
+  Expr test = step->values.items[0]->op == OP_SELECT ? step->values.items[0]->args[0] : NULL;
+  for (int i = 0; test && i < step->values.count; i++) {
+    Expr value = step->values.items[i];
+    if (value->op != OP_SELECT || value->args[0] != test ||
+        value->args[2] != expr_call(f->ir, carried->previous, i, step->left))
+      return;
+    ExprList nodes = expr_nodes(f->ir, value->args[1], HAS_CALL);
+    vec_each (node, nodes)
+      if ((*node)->op == OP_CALL && (*node)->func == carried->previous) return;
+  }
+  for (int side = 0; test && test->op == OP_EQ && side < 2; side++) {
+    Expr coordinate = test->args[side], index = test->args[!side];
+    if (coordinate->op != OP_VAR || coordinate->symbol->role != ROLE_COORDINATE ||
+        without_steps(f, index)->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE) ||
+        !is_only_kept(f, carried, first))
+      continue;
+    carried->slice = index;
+    carried->sliced = coordinate->symbol->dimension;
+  }
+}
+
 static Span uniform_range(Front *f, const Node *node, Scope *scope, bool is_steps) {
   Value range = elaborate(f, node, scope);
   if (!is_range(range) || range.span->reverse)
@@ -216,7 +255,10 @@ void run_repeat(Front *f, const Node *statement, Scope *scope) {
   scope_set(f, inner, statement->name, statement->pos,
             value_of(expr_call(ir, repeat->counter, 0, NULL)))
       ->role = "a 'repeat' variable";
+  int first = f->order.count;
   run_block(f, statement->b, inner);
+  vec_each (carried, repeat->carried)
+    if (carried->next) find_slice(f, carried, first);
   f->repeat = open->outer;
   for (int i = 0; i < open->states.count; i++)
     finish_state(f, &open->states.items[i], &repeat->carried.items[i], repeat);

@@ -91,6 +91,12 @@ ExprList stage_calls(Ir *ir, const Stage *stage) {
   return calls;
 }
 
+Carried *carried_by(const Func *part) {
+  Carried *carried = part->repeat->carried.items;
+  while (carried->previous != part && carried->next != part && carried->final != part) carried++;
+  return carried;
+}
+
 Expr expr_at_point(Ir *ir, const Func *func, Expr e, const Expr *indices) {
   Map replaced = {0};
   for (int d = 0; d < func->dimensions; d++)

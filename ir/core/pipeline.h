@@ -84,6 +84,10 @@ typedef struct Carried {
   Func *next;  // Its values at the end of a step, inside the box. Null if they do not change.
   Func *final; // Defined as `previous`, which it reads after the last step.
   Expr begin[MAX_DIMENSIONS], end[MAX_DIMENSIONS]; // The box: i32 and uniform.
+  // If set, a step changes only the slice at this index along `sliced`, and reads no other point.
+  // The index uses only the steps' numbers and uniform values.
+  Expr slice;
+  int sliced;
 } Carried;
 
 // A `repeat`. Its body is the functions that depend on `counter` or on a `previous`.
@@ -180,6 +184,8 @@ static inline bool func_is_in_place(const Func *f) { return f->kind == FUNC_OUTP
 static inline Func *first_values(const Func *previous) {
   return previous->stages.items[0]->values.items[0]->func;
 }
+// Of a FUNC_PREVIOUS, a FUNC_NEXT or a FUNC_FINAL.
+Carried *carried_by(const Func *part);
 // `e` with the function's coordinates replaced by `indices`.
 Expr expr_at_point(Ir *ir, const Func *func, Expr e, const Expr *indices);
 // Whether its value is always that of its definition.

@@ -27,12 +27,6 @@ static void check_first_values(Context *c, const Func *previous) {
              previous->name, placed->name);
 }
 
-static const Carried *carried_of(const Func *previous) {
-  const Carried *carried = previous->repeat->carried.items;
-  while (carried->previous != previous) carried++;
-  return carried;
-}
-
 static bool stays_within(Context *c, Expr index, Expr begin, Expr end) {
   Ir *ir = c->program->ir;
   Interval x = interval_of(&c->points, index);
@@ -43,7 +37,7 @@ static bool stays_within(Context *c, Expr index, Expr begin, Expr end) {
 
 Expr split_at_box(Context *c, Expr call, const Expr *indices, unsigned unbounded) {
   Ir *ir = c->program->ir;
-  const Carried *carried = carried_of(call->func);
+  const Carried *carried = carried_by(call->func);
   Func *initial = first_values(call->func);
   if (!carried->next || (!unbounded && !func_is_pointwise(initial))) return NULL;
   Expr clamped[MAX_DIMENSIONS], inside = NULL;

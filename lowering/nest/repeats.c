@@ -5,6 +5,7 @@
 //   produce a;  b = a
 //   for t in 0..n while going { if t % 2 { a = step(b) } else { b = step(a) };  going = !until }
 //   if the last step wrote b { a = b }
+#include "lowering/bounds/box.h"
 #include "lowering/bounds/exact.h"
 #include "lowering/memory/allocations.h"
 #include "lowering/nest/loop_level.h"
@@ -101,6 +102,24 @@ static Expr end_of_steps(Program *program, Expr end) {
 
 static Stmt *produce_in_order(Builder *b, const Repeat *home);
 
+// A `next` that changes one slice computes only that, in place.
+static Stmt *produce_step(Builder *b, Unit *unit) {
+  Program *program = b->root->program;
+  Ir *ir = program->ir;
+  const Carried *carried = unit->func->kind == FUNC_NEXT ? carried_by(unit->func) : NULL;
+  if (!carried || !carried->slice) return produce_at_root(b->root, unit);
+  Region *whole = unit->root, slice = *whole;
+  Box box = box_copy(ir, whole->computed[0]);
+  Expr at = end_of_steps(program, carried->slice);
+  Interval all = box.dims[carried->sliced];
+  box.dims[carried->sliced] = (Interval){at, at};
+  slice.loops = slice.computed = &box;
+  unit->root = &slice;
+  Stmt *step = produce_at_root(b->root, unit);
+  unit->root = whole;
+  return stmt_if(ir, interval_is_within(ir, (Interval){at, at}, all.lo, all.hi), step, NULL);
+}
+
 static Stmt *build_repeat(Builder *b, const Repeat *repeat, Expr used) {
   Program *program = b->root->program;
   Ir *ir = program->ir;
@@ -155,7 +174,7 @@ static Stmt *produce_in_order(Builder *b, const Repeat *home) {
       Expr used = any_result_used(program, f->repeat);
       if (!expr_is_false(used)) stmt_append(program->ir, all, build_repeat(b, f->repeat, used));
     }
-    if (map_get(&b->at_root, *unit)) stmt_append(program->ir, all, produce_at_root(b->root, *unit));
+    if (map_get(&b->at_root, *unit)) stmt_append(program->ir, all, produce_step(b, *unit));
   }
   return all;
 }
@@ -172,12 +191,11 @@ Stmt *produce_with_repeats(LoopLevel *root, UnitList units) {
       unit->layout = allocate(root, root, unit, unit->root->storage, NULL);
       continue;
     }
-    vec_each (carried, unit->func->repeat->carried) {
-      Unit *previous = unit_of(program, carried->previous);
-      if (carried->next != unit->func) continue;
-      unit->layout = allocate(root, root, previous, previous->root->storage, NULL);
-      ir_put(program->ir, &b.spares, previous, unit->layout);
-    }
+    const Carried *carried = carried_by(unit->func);
+    Unit *previous = unit_of(program, carried->previous);
+    unit->layout = carried->slice ? previous->layout
+                                  : allocate(root, root, previous, previous->root->storage, NULL);
+    if (!carried->slice) ir_put(program->ir, &b.spares, previous, unit->layout);
   }
   return produce_in_order(&b, NULL);
 }

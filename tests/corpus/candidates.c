@@ -59,7 +59,7 @@ static int count_plans(Request request) {
 
 static void ask_for(Request *request, Variation *variation, const char *kind) {
   const char *value = kind + strcspn(kind, ":") + (strchr(kind, ':') != NULL);
-  uint32_t seed = (uint32_t)mix(strtoul(value, NULL, 10), 0) | 1;
+  uint32_t seed = (uint32_t)hash_mix(strtoul(value, NULL, 10), 0) | 1;
   request->variation = *value ? variation : NULL;
   if (!strncmp(kind, "written", strlen("written"))) {
     request->schedule_path = *value ? value : NULL;
@@ -70,7 +70,7 @@ static void ask_for(Request *request, Variation *variation, const char *kind) {
     *variation = (Variation){{seed}, .is_random = true};
   } else {
     for (int i = 0; i < VARIATION_SEEDS; i++)
-      variation->seeds[i] = (uint32_t)mix(seed, (uint64_t)i);
+      variation->seeds[i] = (uint32_t)hash_mix(seed, (uint64_t)i);
     variation->weights_seed = seed;
   }
 }

@@ -164,7 +164,9 @@ static void call_parse(Call *call, const char *line) {
   }
 }
 
-static const char *shape_text(Arena *arena, const TrialArgument *a) {
+const char *call_value_text(Arena *arena, const TrialArgument *a) {
+  if (a->kind == halide_argument_kind_input_scalar)
+    return arena_format(arena, "%.20Lg", trial_number(a->type, trial_element(a, a->data, 0)));
   Array shape = {.dimensions = a->dimensions};
   memcpy(shape.min, a->min, sizeof shape.min);
   memcpy(shape.extent, a->extent, sizeof shape.extent);
@@ -178,12 +180,7 @@ static const char *describe(Call *call, const char *line) {
     const Slot *slot = &call->slots[i];
     const TrialArgument *a = &call->trial.arguments[i];
     if (slot->element || slot->given) continue;
-    text_format(&text, "%s=", slot->argument->name);
-    if (slot->argument->buffer)
-      text_add(&text, shape_text(call->arena, a));
-    else
-      text_format(&text, "%.20Lg", trial_number(a->type, trial_element(a, a->data, 0)));
-    text_add(&text, " ");
+    text_format(&text, "%s=%s ", slot->argument->name, call_value_text(call->arena, a));
   }
   text_add(&text, line);
   return text_string(&text);

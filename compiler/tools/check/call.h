@@ -71,6 +71,8 @@ static inline bool slot_is_checked(const Slot *slot, int d) {
   return slot->traits && slot->traits->dim[d].flags & WEFT_TRAIT_CHECKED;
 }
 
+// A scalar's value or a buffer's shape, as a line gives it.
+const char *call_value_text(Arena *arena, const TrialArgument *a);
 // Reads `count` numbers in brackets into `data`.
 bool call_read_elements(const char *text, Type type, uint8_t *data, size_t count);
 // Gives an output its expected data: element `element` of `func` over its shape. Returns the first

@@ -2,6 +2,7 @@
 #include "compiler/tools/check/check.h"
 
 #include "compiler/tools/check/allowances.h"
+#include "compiler/tools/check/differences.h"
 #include "ir/schedule/directive.h"
 #include "lowering/bounds/unbounded.h"
 
@@ -15,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WALL_CLOCK_FACTOR = 10 };
+enum { WALL_CLOCK_FACTOR = 10, DIFFERENCED_POINTS = 400 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -103,7 +104,8 @@ static void place_at_root(void *data, Ir *ir, Pipeline *pipeline) {
 }
 
 // The algorithm alone, for this machine, to answer bounds queries.
-static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *report) {
+static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *report,
+                                    Compilation **kept) {
   Check plain = *check;
   Request *r = &plain.request;
   r->targets = r->targets && strstr(r->targets, "strict_float") ? "host-strict_float" : "host";
@@ -115,7 +117,10 @@ static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *
   r->adjust = place_at_root;
   Compilation *c = check_compile(&plain, report);
   ArgvFunction *entry = c && c->status == STATUS_OK ? load(loader, c, report) : NULL;
-  if (c) compilation_destroy(c);
+  if (kept)
+    *kept = c;
+  else
+    compilation_destroy(c);
   return entry;
 }
 
@@ -165,14 +170,17 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
   }
 }
 
+// The errors in `inexcusable` fail the call even if it is seeded.
 static void make_call(const Check *check, const CallSettings *settings, const char *line,
-                      const Compilation *compiled, Loader *loader, Report *report) {
+                      uint64_t inexcusable, const Compilation *compiled, Loader *loader,
+                      Report *report) {
   Arena arena = {0};
   Call call;
   now_doing(report, "preparing");
   snprintf(report->call, sizeof report->call, "%s", line);
   call_complete(&call, &arena, settings, line);
   if (!call.problem && !call.impossible) call_expect(&call);
+  call.trial.excused &= ~inexcusable;
   if (call.problem || (call.impossible && !call.seeded)) {
     report_set(report, OUTCOME_BAD_CALL, "%s", call.problem ? call.problem : call.impossible);
   } else if (call.impossible) {
@@ -202,6 +210,55 @@ static uint64_t schedule_errors(const Pipeline *scheduled) {
   return codes;
 }
 
+// The forward pipeline of a gradient that is being checked.
+typedef struct Forward {
+  Compilation *unscheduled, *lowered;
+  CallSettings settings;
+  Differences differences;
+} Forward;
+
+static void open_forward(Forward *f, const Check *check, const Compilation *gradient, Loader *loader,
+                         Report *report) {
+  Check plain = *check;
+  plain.request.gradient = (GradientRequest){0};
+  plain.request.function = "forward";
+  f->settings.query = load_algorithm(&plain, loader, report, &f->lowered);
+  plain.request.unscheduled = true;
+  plain.request.outputs = 0;
+  if (f->settings.query) f->unscheduled = compile_and_report(&plain.request, report);
+  if (report->outcome != OUTCOME_PASSED) return;
+  f->settings.pipeline = f->unscheduled->pipeline;
+  f->settings.lowered = f->lowered->module->pipeline;
+  f->settings.points = DIFFERENCED_POINTS;
+  f->settings.reference.steps = check->steps;
+  f->differences = differences_open(f->unscheduled, gradient, check->steps);
+}
+
+// Takes differences at a call of the forward pipeline, and then calls the gradient with the same
+// shapes, which must be enough for it. False if the line is not such a call.
+static bool follow_forward(const Check *check, const CallSettings *settings, const Forward *f,
+                           const char *line, const Compilation *compiled, Loader *loader,
+                           Report *report) {
+  Arena arena = {0};
+  Call call;
+  now_doing(report, "taking finite differences");
+  snprintf(report->call, sizeof report->call, "%s", call_complete(&call, &arena, &f->settings, line));
+  bool is_forward = !call.problem;
+  if (is_forward && !call.impossible) call_expect(&call);
+  if (is_forward && !call.impossible && !call.problem && !call.trial.must_fail && !call.reads_outside) {
+    compare_differences(&f->differences, &call, report);
+    bool has_points = true;
+    for (int i = 0; i < call.trial.count; i++) has_points &= trial_elements(&call.trial.arguments[i]) > 0;
+    uint64_t too_small = has_points ? trial_excuse(halide_error_code_access_out_of_bounds) : 0;
+    if (report->outcome == OUTCOME_PASSED && has_points)
+      make_call(check, settings, gradient_line(&f->differences, &call), too_small & ~call.trial.excused,
+                compiled, loader, report);
+  }
+  if (call.reference) reference_close(call.reference);
+  arena_release(&arena);
+  return is_forward;
+}
+
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
   const Target *target = &compiled->module->target;
   if (!check->batch && !can_run(target, loader, report)) return;
@@ -223,22 +280,33 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   bool queries_separately = !target_runs_here(target) || may_change_needs(compiled->pipeline);
   if (unscheduled->status == STATUS_OK)
     settings.query =
-        queries_separately ? load_algorithm(check, loader, report) : load(loader, compiled, report);
+        queries_separately ? load_algorithm(check, loader, report, NULL) : load(loader, compiled, report);
   Arena *arena = &unscheduled->ir->arena;
   allow_for_schedule(unscheduled->ir, compiled->pipeline, target, &settings.reference);
+  GradientForm form = request.gradient.form;
+  Forward forward = {0};
+  if ((form == GRADIENT_WHOLE || form == GRADIENT_HALIDE) && report->outcome == OUTCOME_PASSED)
+    open_forward(&forward, check, unscheduled, loader, report);
   int count = check->call_count + check->seeded_calls;
+  const char **given = arena_array(arena, const char *, count);
   const char **lines = arena_array(arena, const char *, count);
   now_doing(report, "making a bounds query");
   for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++) {
     unsigned long long seed = check->seed + (unsigned)(i - check->call_count);
-    const char *line = i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed);
-    snprintf(report->call, sizeof report->call, "%s", line);
-    lines[i] = call_complete(&(Call){0}, arena, &settings, line);
+    given[i] = i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed);
+    snprintf(report->call, sizeof report->call, "%s", given[i]);
+    lines[i] = call_complete(&(Call){0}, arena, &settings, given[i]);
   }
   if (queries_separately && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
     settings.query = load(loader, compiled, report);
-  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++)
-    make_call(check, &settings, lines[i], compiled, loader, report);
+  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++) {
+    bool is_forward = forward.unscheduled &&
+                      follow_forward(check, &settings, &forward, given[i], compiled, loader, report);
+    if ((!is_forward || i >= check->call_count) && report->outcome == OUTCOME_PASSED)
+      make_call(check, &settings, lines[i], 0, compiled, loader, report);
+  }
+  compilation_destroy(forward.lowered);
+  compilation_destroy(forward.unscheduled);
   compilation_destroy(unscheduled);
 }
 

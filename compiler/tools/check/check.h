@@ -26,6 +26,7 @@ typedef struct Report {
   // failed although the reference read nothing outside.
   int exposed, doubted;
   int64_t values, unsure; // In the calls that were compared.
+  int slopes, unsure_slopes; // Of a gradient: directions in which finite differences were taken.
   bool was_too_large;     // The call that failed needs more scratch memory than a check gives.
   char doing[64];
   char call[TRIAL_TEXT]; // The latest, in full.

@@ -64,12 +64,9 @@ const Fault *call_expect_output(Call *call, const Func *func, int element, Trial
   // Points are visited in a scattered order, in case the steps run out part of the way.
   size_t stride = 2654435761U;
   for (size_t n = 0; n < count; n++) {
-    size_t index = n * stride % count, rest = index;
+    size_t index = n * stride % count;
     int32_t point[TRIAL_DIMENSIONS];
-    for (int d = 0; d < output->dimensions; d++) {
-      point[d] = (int32_t)(output->min[d] + (int64_t)(rest % (size_t)output->extent[d]));
-      rest /= (size_t)output->extent[d];
-    }
+    trial_point(output, index, point);
     output->slack[index] = SLACK_ANY;
     known[index] = reference_at(call->reference, func, point, values);
     if (!known[index]) continue;

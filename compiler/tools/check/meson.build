@@ -2,6 +2,7 @@ compiler_sources += files(
   'allowances.c',
   'call.c',
   'check.c',
+  'differences.c',
   'expect.c',
   'guard.c',
   'probe.c',

@@ -48,6 +48,14 @@ static inline bool trial_is_read(const TrialArgument *a) {
   return a->kind == halide_argument_kind_input_buffer || a->is_in_place;
 }
 
+// The coordinates of an element of `data`.
+static inline void trial_point(const TrialArgument *a, size_t index, int32_t *point) {
+  for (int d = 0; d < a->dimensions; d++) {
+    point[d] = (int32_t)(a->min[d] + (int64_t)(index % (size_t)a->extent[d]));
+    index /= (size_t)a->extent[d];
+  }
+}
+
 typedef struct Trial {
   char call[TRIAL_TEXT]; // As a `#:` line would give it.
   char note[256];        // Appended to the message of any failure.

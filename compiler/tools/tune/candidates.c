@@ -123,10 +123,10 @@ Compilation *first_candidate(Tuner *tuner, unsigned outputs, int *status) {
 // Each seed steers one part of the pipeline. Most variations change only a few seeds, so that gains
 // in other parts are kept.
 static void vary(Tuner *tuner, Variation *variation, bool widely) {
-  uint64_t draw = mix(mix(0, ++tuner->draws), 0) >> 16;
+  uint64_t draw = hash_mix(hash_mix(0, ++tuner->draws), 0) >> 16;
   for (int i = 0; i < VARIATION_SEEDS; i++)
     if (widely || draw % VARIATION_SEEDS == (uint64_t)i || (draw >> (8 + 2 * i) & 3) == 0)
-      variation->seeds[i] = (uint32_t)(mix(draw, (uint64_t)i) >> 32);
+      variation->seeds[i] = (uint32_t)(hash_mix(draw, (uint64_t)i) >> 32);
   if (widely) variation->weights_seed = (uint32_t)draw;
 }
 

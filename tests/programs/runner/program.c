@@ -44,6 +44,7 @@ static void read_pattern(Arena *arena, Program *program, bool wanted, char *rest
                          const Target *target) {
   static const char *const NAMES[OUTPUT_COUNT] = {[OUTPUT_STMT] = "stmt",
                                                   [OUTPUT_SCHEDULE] = "schedule",
+                                                  [OUTPUT_GRADIENT] = "gradient",
                                                   [OUTPUT_ASSEMBLY] = "assembly",
                                                   [OUTPUT_LLVM_ASSEMBLY] = "llvm_assembly",
                                                   [OUTPUT_DEVICE_CODE] = "device_code"};
@@ -77,6 +78,9 @@ static void read_comment(Arena *arena, Program *program, char *rest, const Targe
     while (*rest) program->applies |= covers(next_word(&rest), target);
   } else if (!strcmp(keyword, "#pipeline")) {
     check->request.pipeline = rest;
+  } else if (!strcmp(keyword, "#gradient")) {
+    bool is_halide = !strcmp(rest, "-d 1");
+    check->request.gradient = (GradientRequest){is_halide ? GRADIENT_HALIDE : GRADIENT_WHOLE, rest};
   } else if (!strcmp(keyword, "#tolerance")) {
     check->tolerance = strtod(rest, NULL);
   } else if (!strcmp(keyword, "#sweep")) {

@@ -1,0 +1,213 @@
+// Chooses what a forward pipeline keeps for its backward one. A candidate is a forward value that
+// takes a loop to compute, and that the adjoints read. Each set that is tried is written out and
+// scheduled, and the cost model rates the two pipelines together.
+#include "compiler/transform/adjoint.h"
+
+#include "compiler/autoschedule/autoschedule.h"
+#include "compiler/transform/arguments.h"
+
+#include <math.h>
+#include <string.h>
+
+enum { MOST_DIMENSIONS = 8, MOST_CANDIDATES = 32 };
+// Sets are tried until this many stages have been scheduled.
+enum { MOST_STAGES = 1200 };
+// Keeping a value takes memory until the backward call, so it must gain this much.
+static const double GAIN = 0.98;
+
+typedef struct Candidate {
+  Func *f;
+  uint64_t elements; // Those that the adjoints read.
+  double bytes;
+  bool is_output; // The caller has it anyway.
+} Candidate;
+
+typedef struct Chooser {
+  Differentiator *g;
+  Pipeline *forward, *backward;
+  const Target *target;
+  Vec(Candidate) candidates; // The smallest first.
+  int stages;
+} Chooser;
+
+static bool is_whole_output(Differentiator *g, const Func *f) {
+  for (int d = 0; f->shape && d < f->dimensions; d++) {
+    Ends buffer = buffer_range(g, f, d), box = facts_of(g, f)->box[d];
+    if (!is_at_most(g, buffer.begin, box.begin) || !is_at_most(g, box.end, buffer.end)) return false;
+  }
+  return f->shape && !f->twin && f->types.count == 1;
+}
+
+// Its shape must follow from the arguments' shapes and integers, and computing all of its box must
+// not fail a check.
+static bool can_be_kept(Differentiator *g, const Func *f) {
+  const Facts *facts = facts_of(g, f);
+  if (!facts->has_box || facts->is_unbounded || f->written_in || f->repeat ||
+      f->dimensions > MOST_DIMENSIONS || f->kind == FUNC_INPUT)
+    return false;
+  for (int d = 0; d < f->dimensions; d++)
+    if (!facts->box[d].begin || (facts->box[d].begin->has | facts->box[d].end->has) & HAS_FLOAT)
+      return false;
+  return !func_is_pointwise(f) || facts->is_dense || !may_fail(g, own_call(g->ir, (Func *)f, 0));
+}
+
+static void offer(Chooser *c, Expr call) {
+  Differentiator *g = c->g;
+  Candidate *known = NULL;
+  vec_each (candidate, c->candidates)
+    if (candidate->f == call->func) known = candidate;
+  if (known || c->candidates.count == MOST_CANDIDATES) {
+    if (known) known->elements |= (uint64_t)1 << call->element;
+    return;
+  }
+  Candidate added = {call->func, (uint64_t)1 << call->element, type_bytes(call->type),
+                     is_whole_output(g, call->func)};
+  for (int d = 0; d < call->count; d++) added.bytes *= typical_length(g, facts_of(g, call->func)->box[d]);
+  if (added.is_output) added.bytes = 0;
+  ir_push(g->ir, &c->candidates, added);
+  for (Candidate *at = &vec_last(c->candidates); at > c->candidates.items && at[-1].bytes > added.bytes; at--) {
+    at[0] = at[-1];
+    at[-1] = added;
+  }
+}
+
+// Looks through a function that is cheap but for what it reads, unless it is narrower than that.
+static bool is_worth_offering(const Func *f) {
+  return f->stages.count > 1 || f->shape || type_bytes(f->types.items[0]) < 4;
+}
+
+static void find_candidates(Chooser *c, const Func *f, Map *seen) {
+  Differentiator *g = c->g;
+  if (map_get(seen, f)) return;
+  ir_put(g->ir, seen, f, f);
+  vec_each (stage, f->stages) {
+    ExprList calls = stage_calls(g->ir, *stage);
+    vec_each (call, calls) {
+      const Func *callee = (*call)->func;
+      if (callee != f && is_worth_offering(callee) && is_costly(g, *call) && can_be_kept(g, callee))
+        offer(c, *call);
+      else
+        find_candidates(c, callee, seen);
+    }
+  }
+}
+
+// Adds the arguments for one candidate, and returns a definition of it that reads them.
+static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward, Pipeline *backward) {
+  Differentiator *g = c->g;
+  Ir *ir = g->ir;
+  Func *f = candidate->f, *reader = arena_copy(&ir->arena, f, sizeof *f);
+  Ends box[MAX_DIMENSIONS];
+  for (int d = 0; d < f->dimensions; d++)
+    box[d] = candidate->is_output ? buffer_range(g, f, d) : facts_of(g, f)->box[d];
+  Expr values[MAX_ELEMENTS];
+  for (int i = 0; i < f->types.count; i++) {
+    Type type = f->types.items[i];
+    values[i] = expr_int(ir, type, 0);
+    if (!(candidate->elements >> i & 1)) continue;
+    const char *name = ir_format(ir, "kept_%s", f->name);
+    Func *kept[2];
+    for (int k = 0; k < COUNT_OF(kept); k++) {
+      kept[k] = new_buffer(ir, g->pipeline, name, k ? FUNC_INPUT : FUNC_OUTPUT, type, f);
+      for (int d = 0; d < f->dimensions; d++) {
+        kept[k]->shape[d].fixed_min = box[d].begin;
+        kept[k]->shape[d].fixed_extent = index_op(g, OP_MAX, index_sum(g, box[d].end, -1, box[d].begin), integer(ir, 0));
+        double length = typical_length(g, box[d]);
+        if (length >= 1 && length <= INT32_MAX) kept[k]->shape[d].estimate = (int64_t)length;
+      }
+    }
+    vec_each (a, g->pipeline->arguments)
+      if (candidate->is_output && a->buffer == f) name = a->name;
+    if (candidate->is_output) {
+      lay_out_like(kept[1], f);
+    } else {
+      Expr value = expr_call(ir, f, i, own_call(ir, kept[0], 0)->args);
+      add_stage(ir, kept[0], &value, 1);
+      add_argument(ir, forward, ir_format(ir, "kept_%d", forward->arguments.count - c->forward->arguments.count), kept[0]);
+      name = vec_last(forward->arguments).name;
+    }
+    add_argument(ir, backward, name, kept[1]);
+    values[i] = expr_call(ir, kept[1], 0, own_call(ir, f, i)->args);
+  }
+  reader->kind = FUNC_PLAIN;
+  reader->is_boundary = false;
+  reader->stages = (__typeof__(reader->stages)){0};
+  add_stage(ir, reader, values, f->types.count);
+  return reader;
+}
+
+static void swap(Func *a, Func *b) {
+  Func kept = *a;
+  *a = *b;
+  *b = kept;
+}
+
+// The source of the pair, if it keeps this set of candidates.
+static const char *pair_source(Chooser *c, uint32_t set) {
+  Ir *ir = c->g->ir;
+  Pipeline *forward = with_arguments(ir, c->forward, FUNC_OUTPUT);
+  Pipeline *backward = with_arguments(ir, c->backward, FUNC_INPUT);
+  Func *readers[MOST_CANDIDATES] = {0};
+  for (int i = 0; i < c->candidates.count; i++)
+    if (set >> i & 1) readers[i] = add_kept(c, &c->candidates.items[i], forward, backward);
+  vec_each (a, c->backward->arguments)
+    if (a->buffer && a->buffer->kind == FUNC_OUTPUT) add_argument(ir, backward, a->name, a->buffer);
+  SourceFile file = {ir};
+  source_add(&file, forward, &(SourceStyle){.hints = c->g->hints});
+  for (int pass = 0; pass < 2; pass++) {
+    for (int i = 0; i < c->candidates.count; i++)
+      if (readers[i]) swap(c->candidates.items[i].f, readers[i]);
+    if (!pass) source_add(&file, backward, &(SourceStyle){true, .hints = c->g->hints});
+  }
+  return source_text(&file);
+}
+
+typedef struct Trial {
+  Chooser *c;
+  Ir *ir;
+  const char *text, *name;
+  double nanoseconds;
+} Trial;
+
+static void schedule(void *data) {
+  Trial *t = data;
+  FrontOptions options = {t->name, t->text, strlen(t->text), t->name, .target = t->c->target,
+                          .schedule = SCHEDULE_IGNORED};
+  Pipeline *pipeline = front_load(t->ir, &options).pipeline;
+  if (!pipeline) return;
+  vec_each (f, pipeline->funcs) t->c->stages += (*f)->stages.count;
+  t->nanoseconds = autoschedule(t->ir, pipeline, t->c->target, NULL)->nanoseconds;
+}
+
+// Infinite if either cannot be scheduled.
+static double cost_of(Chooser *c, const char *text) {
+  double total = 0;
+  const char *names[] = {c->forward->name, c->backward->name};
+  for (int i = 0; i < COUNT_OF(names); i++) {
+    Trial trial = {c, ir_create(), text, names[i], INFINITY};
+    if (trial.ir) diag_try(&trial.ir->diag, schedule, &trial);
+    if (trial.ir) ir_destroy(trial.ir);
+    total += trial.nanoseconds;
+  }
+  return total;
+}
+
+const char *write_pair(Differentiator *g, Pipeline *forward, Pipeline *backward,
+                       const Target *target) {
+  Chooser c = {g, forward, backward, target};
+  Map seen = {0};
+  vec_each (a, backward->arguments)
+    if (a->buffer) find_candidates(&c, a->buffer, &seen);
+  int count = c.candidates.count;
+  if (!count) return pair_source(&c, 0);
+  // Values often gain only together, so the search starts from all of them or from none.
+  uint32_t all = (uint32_t)(((uint64_t)1 << count) - 1), best = 0;
+  double least = cost_of(&c, pair_source(&c, 0)), with_all = cost_of(&c, pair_source(&c, all));
+  if (with_all < GAIN * least) best = all, least = with_all;
+  for (int i = count - 1; i >= 0 && count > 1 && c.stages < MOST_STAGES; i--) {
+    uint32_t set = best ^ 1U << i;
+    double cost = set && set != all ? cost_of(&c, pair_source(&c, set)) : INFINITY;
+    if (cost < least * (set > best ? GAIN : 1)) best = set, least = cost;
+  }
+  return pair_source(&c, best);
+}
