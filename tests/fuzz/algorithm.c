@@ -381,10 +381,10 @@ static void choose_character(Generator *g, const Target *target) {
   g->has_externs = (g->automatic || !target_has_gpu(target)) && chance(g, 5);
 }
 
-const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
-  Generator *g = arena_new(arena, Generator);
-  *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
+static const char *generate(Generator *g, uint64_t seed, const Target *target) {
+  Arena *arena = g->arena;
   choose_character(g, target);
+  if (g->is_for_gradient && !type_is_float(g->usual)) g->usual = TYPE_F32;
   // These take nothing from the generator's sequence, so the other seeds keep their cases.
   g->has_recurrences = g->depth == 1 && trial_hash(seed, 1) % 100 < RECURRENCES;
   bool compacts = g->depth == 1 && trial_hash(seed, 2) % 100 < COMPACTIONS;
@@ -428,8 +428,25 @@ const char *generate_case(Arena *arena, uint64_t seed, const Target *target, boo
   if (old) g->funcs[old].hidden = true; // The name now means the updated buffer.
   if (!carries_result) add_function(g, *result);
   if (extra_at > functions) add_function(g, extra);
-  random_schedule(g, target);
+  if (!g->is_for_gradient) random_schedule(g, target);
   text_add(&g->text, "}\n#sweep 0\n");
+  if (g->is_for_gradient) text_format(&g->text, "#gradient %s\n", chance(g, 90) ? "all" : "-d 1");
   add_calls(g);
   return text_string(&g->text);
+}
+
+static Generator *new_generator(Arena *arena, uint64_t seed, bool automatic) {
+  Generator *g = arena_new(arena, Generator);
+  *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
+  return g;
+}
+
+const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
+  return generate(new_generator(arena, seed, automatic), seed, target);
+}
+
+const char *generate_gradient(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
+  Generator *g = new_generator(arena, seed, automatic);
+  g->is_for_gradient = true;
+  return generate(g, seed, target);
 }

@@ -11,6 +11,8 @@
 
 // With `automatic`, the autoscheduler has a part in every case.
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic);
+// Likewise, for its gradient to be checked.
+const char *generate_gradient(Arena *arena, uint64_t seed, const Target *target, bool automatic);
 // contractions.c: a case of another kind, made of matrix products.
 const char *generate_contraction(Arena *arena, uint64_t seed, const Target *target, bool automatic);
 
@@ -87,6 +89,7 @@ typedef struct Generator {
   const Sketch *result; // The last output.
   int serial;           // For fresh names.
   bool automatic;
+  bool is_for_gradient; // It is mostly of floats, and has no schedule.
 } Generator;
 
 // What an expression may use.

@@ -15,7 +15,7 @@
 static const char USAGE[] =
     "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
     "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
-    "            [--quick] [--auto] [--contractions]\n"
+    "            [--quick] [--auto] [--contractions] [--gradients]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
 enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
@@ -23,7 +23,7 @@ enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
-  bool print, verbose, quick, automatic, contractions;
+  bool print, verbose, quick, automatic, contractions, gradients;
   Target target;
   Loader *loader;
   time_t deadline;
@@ -33,7 +33,7 @@ typedef struct Fuzzer {
 typedef struct Progress {
   Report report;
   long long next; // The seed in hand, or the first that was not tried.
-  long long passed, rejected, repairs, compared, exposed, refused, values, unsure;
+  long long passed, rejected, repairs, compared, exposed, refused, values, unsure, slopes, unsure_slopes;
   char text[MAX_TEXT];
 } Progress;
 
@@ -80,6 +80,9 @@ static int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long
   int line = error ? line_to_blame(arena, text, error) : 0;
   if (error && report->outcome == OUTCOME_REJECTED) // Without the warnings.
     report_set(report, OUTCOME_REJECTED, "line %d: %s\n", error->pos.line, error->message);
+  // The source that the compiler writes must be valid.
+  if (error && error->pos.source && strstr(error->pos.source->path, "its gradient"))
+    report->outcome = OUTCOME_INTERNAL_ERROR;
   if (c->status == STATUS_OK && fuzzer->batch)
     batch_add(fuzzer->batch, &program.check, c, fuzzer->loader, report);
   else if (c->status == STATUS_OK)
@@ -104,7 +107,7 @@ static const char *left_to_autoscheduler(Arena *arena, const char *text) {
 static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
-  const char *text = (fuzzer->contractions ? generate_contraction : generate_case)(
+  const char *text = (fuzzer->contractions ? generate_contraction : fuzzer->gradients ? generate_gradient : generate_case)(
       &arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
@@ -129,6 +132,8 @@ static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   progress->refused += report->refused + report->skipped;
   progress->values += report->values;
   progress->unsure += report->unsure;
+  progress->slopes += report->slopes;
+  progress->unsure_slopes += report->unsure_slopes;
   arena_release(&arena);
 }
 
@@ -298,8 +303,10 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
          fuzzer->batch ? "written" : "passed", failed, p->rejected, slow, p->repairs, p->compared,
          p->exposed, p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values),
          p->values);
+  if (fuzzer->gradients)
+    printf("  %lld slopes agree with finite differences, and %lld were unsure\n", p->slopes, p->unsure_slopes);
   // A run in which many cases do not compile, or do not finish, has tested little.
-  return failed || p->passed <= p->rejected || p->passed < 4 * slow;
+  return failed || p->passed <= p->rejected || p->passed < 4 * slow || p->slopes < p->unsure_slopes;
 }
 
 static bool read_arguments(Fuzzer *f, int argc, char **argv) {
@@ -321,6 +328,7 @@ static bool read_arguments(Fuzzer *f, int argc, char **argv) {
       {"--quick", .flag = &f->quick},
       {"--auto", .flag = &f->automatic},
       {"--contractions", .flag = &f->contractions},
+      {"--gradients", .flag = &f->gradients},
       {"--print", .flag = &f->print},
       {"--verbose", .flag = &f->verbose},
   };

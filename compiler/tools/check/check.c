@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WALL_CLOCK_FACTOR = 10, DIFFERENCED_POINTS = 400 };
+enum { WALL_CLOCK_FACTOR = 10 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -26,7 +26,7 @@ void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_end(args);
 }
 
-static void now_doing(Report *report, const char *what) {
+void report_doing(Report *report, const char *what) {
   snprintf(report->doing, sizeof report->doing, "%s", what);
 }
 
@@ -48,7 +48,7 @@ Loader *check_loader(Report *report) {
   return loader;
 }
 
-static Compilation *compile_and_report(const Request *request, Report *report) {
+Compilation *compile_and_report(const Request *request, Report *report) {
   Compilation *c = compile(request);
   if (!c) {
     report_set(report, OUTCOME_INTERNAL_ERROR, "out of memory");
@@ -64,7 +64,7 @@ Compilation *check_compile(const Check *check, Report *report) {
   Request request = check->request;
   request.outputs |= OUTPUT_BIT(OUTPUT_LOADABLE);
   request.validate_each_pass = true;
-  now_doing(report, "compiling");
+  report_doing(report, "compiling");
   report->call[0] = 0;
   return compile_and_report(&request, report);
 }
@@ -72,7 +72,7 @@ Compilation *check_compile(const Check *check, Report *report) {
 static bool can_run(const Target *target, Loader *loader, Report *report) {
   char why[TRIAL_TEXT] = "this machine's processor cannot run it";
   bool works = target_runs_here(target);
-  now_doing(report, "opening the device");
+  report_doing(report, "opening the device");
   if (works && target_has(target, FEATURE_CUDA))
     works = trial_has_device(RUNTIME(loader, halide_cuda_device_interface)(), why);
   else if (works && target_has(target, FEATURE_VULKAN))
@@ -83,7 +83,7 @@ static bool can_run(const Target *target, Loader *loader, Report *report) {
 
 static ArgvFunction *load(Loader *loader, const Compilation *compiled, Report *report) {
   Text problem = {&compiled->ir->arena};
-  now_doing(report, "loading");
+  report_doing(report, "loading");
   ArgvFunction *entry = loader_add(loader, compiled, &problem);
   if (!entry) report_set(report, OUTCOME_INTERNAL_ERROR, "%s", text_string(&problem));
   return entry;
@@ -103,8 +103,7 @@ static void place_at_root(void *data, Ir *ir, Pipeline *pipeline) {
   }
 }
 
-// The algorithm alone, for this machine, to answer bounds queries.
-static ArgvFunction *load_algorithm(const Check *check, Loader *loader, Report *report,
+ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *report,
                                     Compilation **kept) {
   Check plain = *check;
   Request *r = &plain.request;
@@ -141,7 +140,7 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
                      Report *report) {
   char message[TRIAL_TEXT];
   TrialResult result = call->trial.must_fail ? TRIAL_REFUSED : TRIAL_PASSED;
-  now_doing(report, "running");
+  report_doing(report, "running");
   if (!check->batch) {
     struct itimerval left;
     getitimer(ITIMER_PROF, &left);
@@ -176,7 +175,7 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
                       Report *report) {
   Arena arena = {0};
   Call call;
-  now_doing(report, "preparing");
+  report_doing(report, "preparing");
   snprintf(report->call, sizeof report->call, "%s", line);
   call_complete(&call, &arena, settings, line);
   if (!call.problem && !call.impossible) call_expect(&call);
@@ -210,55 +209,6 @@ static uint64_t schedule_errors(const Pipeline *scheduled) {
   return codes;
 }
 
-// The forward pipeline of a gradient that is being checked.
-typedef struct Forward {
-  Compilation *unscheduled, *lowered;
-  CallSettings settings;
-  Differences differences;
-} Forward;
-
-static void open_forward(Forward *f, const Check *check, const Compilation *gradient, Loader *loader,
-                         Report *report) {
-  Check plain = *check;
-  plain.request.gradient = (GradientRequest){0};
-  plain.request.function = "forward";
-  f->settings.query = load_algorithm(&plain, loader, report, &f->lowered);
-  plain.request.unscheduled = true;
-  plain.request.outputs = 0;
-  if (f->settings.query) f->unscheduled = compile_and_report(&plain.request, report);
-  if (report->outcome != OUTCOME_PASSED) return;
-  f->settings.pipeline = f->unscheduled->pipeline;
-  f->settings.lowered = f->lowered->module->pipeline;
-  f->settings.points = DIFFERENCED_POINTS;
-  f->settings.reference.steps = check->steps;
-  f->differences = differences_open(f->unscheduled, gradient, check->steps);
-}
-
-// Takes differences at a call of the forward pipeline, and then calls the gradient with the same
-// shapes, which must be enough for it. False if the line is not such a call.
-static bool follow_forward(const Check *check, const CallSettings *settings, const Forward *f,
-                           const char *line, const Compilation *compiled, Loader *loader,
-                           Report *report) {
-  Arena arena = {0};
-  Call call;
-  now_doing(report, "taking finite differences");
-  snprintf(report->call, sizeof report->call, "%s", call_complete(&call, &arena, &f->settings, line));
-  bool is_forward = !call.problem;
-  if (is_forward && !call.impossible) call_expect(&call);
-  if (is_forward && !call.impossible && !call.problem && !call.trial.must_fail && !call.reads_outside) {
-    compare_differences(&f->differences, &call, report);
-    bool has_points = true;
-    for (int i = 0; i < call.trial.count; i++) has_points &= trial_elements(&call.trial.arguments[i]) > 0;
-    uint64_t too_small = has_points ? trial_excuse(halide_error_code_access_out_of_bounds) : 0;
-    if (report->outcome == OUTCOME_PASSED && has_points)
-      make_call(check, settings, gradient_line(&f->differences, &call), too_small & ~call.trial.excused,
-                compiled, loader, report);
-  }
-  if (call.reference) reference_close(call.reference);
-  arena_release(&arena);
-  return is_forward;
-}
-
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report) {
   const Target *target = &compiled->module->target;
   if (!check->batch && !can_run(target, loader, report)) return;
@@ -278,35 +228,30 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
                  trial_excuse(halide_error_code_device_malloc_failed),
   };
   bool queries_separately = !target_runs_here(target) || may_change_needs(compiled->pipeline);
-  if (unscheduled->status == STATUS_OK)
-    settings.query =
-        queries_separately ? load_algorithm(check, loader, report, NULL) : load(loader, compiled, report);
   Arena *arena = &unscheduled->ir->arena;
-  allow_for_schedule(unscheduled->ir, compiled->pipeline, target, &settings.reference);
-  GradientForm form = request.gradient.form;
-  Forward forward = {0};
-  if ((form == GRADIENT_WHOLE || form == GRADIENT_HALIDE) && report->outcome == OUTCOME_PASSED)
-    open_forward(&forward, check, unscheduled, loader, report);
-  int count = check->call_count + check->seeded_calls;
-  const char **given = arena_array(arena, const char *, count);
-  const char **lines = arena_array(arena, const char *, count);
-  now_doing(report, "making a bounds query");
-  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++) {
+  PlannedCalls calls = {0};
+  for (int i = 0; i < check->call_count + check->seeded_calls; i++) {
     unsigned long long seed = check->seed + (unsigned)(i - check->call_count);
-    given[i] = i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed);
-    snprintf(report->call, sizeof report->call, "%s", given[i]);
-    lines[i] = call_complete(&(Call){0}, arena, &settings, given[i]);
+    vec_push(arena, &calls,
+             {i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed)});
+  }
+  GradientForm form = request.gradient.form;
+  if (unscheduled->status == STATUS_OK && (form == GRADIENT_WHOLE || form == GRADIENT_HALIDE))
+    calls = take_differences(check, unscheduled, calls, loader, report);
+  if (report->outcome == OUTCOME_PASSED)
+    settings.query =
+        queries_separately ? check_load_algorithm(check, loader, report, NULL) : load(loader, compiled, report);
+  allow_for_schedule(unscheduled->ir, compiled->pipeline, target, &settings.reference);
+  const char **lines = arena_array(arena, const char *, calls.count);
+  report_doing(report, "making a bounds query");
+  for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++) {
+    snprintf(report->call, sizeof report->call, "%s", calls.items[i].line);
+    lines[i] = call_complete(&(Call){0}, arena, &settings, calls.items[i].line);
   }
   if (queries_separately && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
     settings.query = load(loader, compiled, report);
-  for (int i = 0; i < count && report->outcome == OUTCOME_PASSED; i++) {
-    bool is_forward = forward.unscheduled &&
-                      follow_forward(check, &settings, &forward, given[i], compiled, loader, report);
-    if ((!is_forward || i >= check->call_count) && report->outcome == OUTCOME_PASSED)
-      make_call(check, &settings, lines[i], 0, compiled, loader, report);
-  }
-  compilation_destroy(forward.lowered);
-  compilation_destroy(forward.unscheduled);
+  for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++)
+    make_call(check, &settings, lines[i], calls.items[i].inexcusable, compiled, loader, report);
   compilation_destroy(unscheduled);
 }
 

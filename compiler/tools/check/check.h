@@ -51,6 +51,11 @@ typedef struct Check {
 Loader *check_loader(Report *report);
 // Compiles for checking. Never null unless memory is out; unless it succeeded, `report` says why.
 Compilation *check_compile(const Check *check, Report *report);
+Compilation *compile_and_report(const Request *request, Report *report);
+// Loads the algorithm alone, for this machine, to answer bounds queries. If `kept` is set, it gets
+// the compilation.
+ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *report,
+                                   Compilation **kept);
 // Makes the calls, until one fails.
 void check_calls(const Check *check, const Compilation *compiled, Loader *loader, Report *report);
 
@@ -69,6 +74,8 @@ void check_allow_seconds(double seconds);
 
 __attribute__((format(printf, 3, 4))) void report_set(Report *report, Outcome outcome,
                                                       const char *format, ...);
+
+void report_doing(Report *report, const char *what);
 
 // Adds to `report` the first function that has a wrong value in a call that failed.
 void check_name_stage(const Check *check, Call *call, const Pipeline *scheduled, Loader *loader,

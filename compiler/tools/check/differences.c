@@ -15,6 +15,14 @@ static const double TOLERANCE = 1e-5;
 // If the slopes on the two sides differ by this much of that sum, there is a kink or a jump between.
 static const double KINK = 1e-3;
 
+enum { MOST_POINTS = 400 }; // Of a seeded output.
+
+typedef struct Differences {
+  const Compilation *gradient;
+  Pipeline *forward, *backward; // Widened. Null if that cannot be done.
+  int64_t steps;                // For each evaluation.
+} Differences;
+
 // ---- Widening
 
 typedef struct Widening {
@@ -32,7 +40,7 @@ static void widen(void *data) {
   w->pipeline = front_load(w->ir, &options).pipeline;
 }
 
-static Pipeline *widened(Ir *ir, const Pipeline *pipeline) {
+static Pipeline *widened(Ir *ir, const Pipeline *pipeline, Report *report) {
   vec_each (f, pipeline->funcs) {
     if ((*f)->kind != FUNC_EXTERN) continue;
     vec_each (parameter, (*f)->stages.items[0]->values.items[0]->external->parameters)
@@ -40,12 +48,10 @@ static Pipeline *widened(Ir *ir, const Pipeline *pipeline) {
         return NULL;
   }
   Widening w = {ir, (Pipeline *)pipeline};
-  return diag_try(&ir->diag, widen, &w) ? w.pipeline : NULL;
-}
-
-Differences differences_open(const Compilation *forward, const Compilation *gradient, int64_t steps) {
-  return (Differences){gradient, widened(forward->ir, forward->pipeline),
-                       widened(gradient->ir, gradient->pipeline), steps};
+  if (diag_try(&ir->diag, widen, &w) && w.pipeline) return w.pipeline;
+  report_set(report, OUTCOME_INTERNAL_ERROR, "cannot widen '%s' to f64: %s", pipeline->name,
+             diag_first_error(&ir->diag)->message);
+  return NULL;
 }
 
 // ---- Arguments
@@ -74,14 +80,16 @@ static const TrialArgument *model_of(const Differences *d, Arguments all, int in
   return all.items[result.input >= 0 ? result.input : inputs + result.seed];
 }
 
-const char *gradient_line(const Differences *d, const Call *forward) {
-  Text line = {forward->arena};
+static const char *gradient_line(const Differences *d, const Call *forward) {
+  Text line = {&d->gradient->ir->arena};
   int inputs;
   Arguments all = in_order(forward, &inputs);
   const Pipeline *p = d->gradient->pipeline;
   for (int i = 0; i < p->arguments.count; i++) {
     const TrialArgument *a = model_of(d, all, inputs, i);
-    text_format(&line, "%s=%s ", p->arguments.items[i].name, call_value_text(forward->arena, a));
+    bool is_total = p->arguments.items[i].buffer && !a->dimensions;
+    text_format(&line, "%s=%s ", p->arguments.items[i].name,
+                is_total ? "scalar" : call_value_text(forward->arena, a));
   }
   text_format(&line, "~%llu", (unsigned long long)forward->seed);
   return text_string(&line);
@@ -233,7 +241,8 @@ static bool evaluate_gradient(const Experiment *e, Reference *r, Subject *s) {
   return true;
 }
 
-void compare_differences(const Differences *d, const Call *forward, Report *report) {
+// At the shapes, scalars and integers of a forward call. Its floats are drawn anew.
+static void compare_differences(const Differences *d, const Call *forward, Report *report) {
   if (!d->forward || !d->backward) return;
   Experiment e = {d, forward->arena, forward->seed};
   e.arguments = in_order(forward, &e.inputs);
@@ -250,4 +259,54 @@ void compare_differences(const Differences *d, const Call *forward, Report *repo
     if (slope.verdict == SLOPE_DIFFERS) report_difference(&e, &s, slope, report);
   }
   if (r) reference_close(r);
+}
+
+// Adds the gradient's call at the same shapes, which must be enough for it. False if the line does
+// not describe a forward call.
+static bool follow_call(const Differences *d, const CallSettings *settings, const char *line,
+                        PlannedCalls *planned, Report *report) {
+  Arena arena = {0};
+  Call call;
+  report_doing(report, "taking finite differences");
+  snprintf(report->call, sizeof report->call, "%s", call_complete(&call, &arena, settings, line));
+  bool is_forward = !call.problem, is_valid = is_forward && !call.impossible;
+  if (is_valid) call_expect(&call);
+  is_valid &= !call.problem && !call.trial.must_fail && !call.reads_outside;
+  if (is_valid) compare_differences(d, &call, report);
+  // With an empty buffer, the gradient may still need what the other points would have read.
+  for (int i = 0; i < call.trial.count && is_valid; i++)
+    is_valid = trial_elements(&call.trial.arguments[i]);
+  if (is_valid)
+    vec_push(&d->gradient->ir->arena, planned,
+             {gradient_line(d, &call),
+              trial_excuse(halide_error_code_access_out_of_bounds) & ~call.trial.excused});
+  if (call.reference) reference_close(call.reference);
+  arena_release(&arena);
+  return is_forward;
+}
+
+PlannedCalls take_differences(const Check *check, const Compilation *gradient, PlannedCalls calls,
+                              Loader *loader, Report *report) {
+  Check plain = *check;
+  plain.request.gradient = (GradientRequest){0};
+  Compilation *lowered = NULL, *forward = NULL;
+  CallSettings settings = {.query = check_load_algorithm(&plain, loader, report, &lowered),
+                           .points = MOST_POINTS,
+                           .reference = {check->steps}};
+  plain.request.unscheduled = true;
+  plain.request.schedule_path = plain.request.schedule_text = NULL;
+  if (settings.query) forward = compile_and_report(&plain.request, report);
+  PlannedCalls planned = {0};
+  if (forward && report->outcome == OUTCOME_PASSED) {
+    settings.pipeline = forward->pipeline;
+    settings.lowered = lowered->module->pipeline;
+    Differences d = {gradient, widened(forward->ir, forward->pipeline, report),
+                     widened(gradient->ir, gradient->pipeline, report), check->steps};
+    for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++)
+      if (!follow_call(&d, &settings, calls.items[i].line, &planned, report) || i >= check->call_count)
+        vec_push(&gradient->ir->arena, &planned, calls.items[i]);
+  }
+  compilation_destroy(lowered);
+  compilation_destroy(forward);
+  return planned;
 }

@@ -5,19 +5,16 @@
 
 #include "compiler/tools/check/check.h"
 
-typedef struct Differences {
-  const Compilation *gradient;  // Unscheduled.
-  Pipeline *forward, *backward; // Widened. Null if that cannot be done.
-  int64_t steps;                // For each evaluation.
-} Differences;
+typedef struct PlannedCall {
+  const char *line;
+  uint64_t inexcusable; // Errors that fail it even if it is seeded.
+} PlannedCall;
 
-// Both compilations are unscheduled. What it makes belongs to the gradient's.
-Differences differences_open(const Compilation *forward, const Compilation *gradient, int64_t steps);
+typedef Vec(PlannedCall) PlannedCalls;
 
-// A line for the call of the gradient that goes with this call of the forward pipeline.
-const char *gradient_line(const Differences *d, const Call *forward);
-
-// At the shapes, scalars and integers of a forward call that has its data. Floats are drawn anew.
-void compare_differences(const Differences *d, const Call *forward, Report *report);
+// Does so for those of the calls that are the forward pipeline's. Returns the calls to make of the
+// gradient, which is unscheduled: the others, the seeded ones, and one at each forward call's shapes.
+PlannedCalls take_differences(const Check *check, const Compilation *gradient, PlannedCalls calls,
+                              Loader *loader, Report *report);
 
 #endif
