@@ -54,7 +54,7 @@ void find_varied(Differentiator *g) {
   }
 }
 
-typedef bool NodeTest(Expr e);
+typedef bool NodeTest(Differentiator *g, Expr e);
 
 // Whether the test holds of a node of `e`, or of one in a function that it reads.
 static bool holds_anywhere(Differentiator *g, Expr e, NodeTest *test, Map *known) {
@@ -62,7 +62,7 @@ static bool holds_anywhere(Differentiator *g, Expr e, NodeTest *test, Map *known
   Expr answer = map_get(known, e);
   if (answer) return expr_is_true(answer);
   ir_put(g->ir, known, e, expr_bool(g->ir, false));
-  bool found = test(e);
+  bool found = test(g, e);
   for (int i = 0; i < e->count && !found; i++) found = holds_anywhere(g, e->args[i], test, known);
   if (e->op == OP_CALL) {
     vec_each (stage, e->func->stages)
@@ -72,20 +72,22 @@ static bool holds_anywhere(Differentiator *g, Expr e, NodeTest *test, Map *known
   return found;
 }
 
-static bool has_check(Expr e) {
-  for (int d = 0; e->op == OP_CALL && d < e->count; d++)
-    if (e->args[d]->has & HAS_CALL && !e->func->is_boundary && e->args[d]->op != OP_CLAMP) return true;
+static bool has_check(Differentiator *g, Expr e) {
+  bool is_lookup = e->op == OP_CALL && !e->func->is_boundary &&
+                   (e->func->kind == FUNC_INPUT || facts_of(g, e->func)->is_unbounded);
+  for (int d = 0; is_lookup && d < e->count; d++)
+    if (e->args[d]->has & HAS_CALL && e->args[d]->op != OP_CLAMP) return true;
   return e->op == OP_REQUIRE;
 }
 
 bool may_fail(Differentiator *g, Expr e) { return holds_anywhere(g, e, has_check, &g->may_fail); }
 
-static bool has_singularity(Expr e) {
+static bool has_singularity(Differentiator *g, Expr e) {
   if (e->op == OP_DIV || e->op == OP_MOD)
     return type_is_float(e->type) && !is_uniform_value(e->args[1]);
   bool is_bounded = e->op == OP_SIN || e->op == OP_COS || e->op == OP_TANH || e->op == OP_ATAN ||
                     e->op == OP_ERF;
-  return has_check(e) ||
+  return has_check(g, e) ||
          (!is_uniform_value(e) && !is_bounded && (e->op == OP_SQRT || op_is_math_function(e->op)));
 }
 
@@ -93,7 +95,8 @@ bool is_singular(Differentiator *g, Expr e) {
   return holds_anywhere(g, e, has_singularity, &g->is_singular);
 }
 
-static bool has_loop(Expr e) {
+static bool has_loop(Differentiator *g, Expr e) {
+  (void)g;
   return e->op == OP_CALL && (e->func->stages.count > 1 || e->func->kind == FUNC_FINAL ||
                               e->func->kind == FUNC_EXTERN);
 }

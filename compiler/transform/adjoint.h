@@ -30,6 +30,7 @@ typedef struct Points {
   Loops loops;
   ExprList conditions; // Each may read what only those before it make safe.
   bool is_dense;       // An output depends on every one of them.
+  Expr gradient;       // If not, this may be set. It is zero at those on which none does.
 } Points;
 
 // At each of the points, the adjoint of `read` gains `weight`.
@@ -80,7 +81,7 @@ typedef struct Differentiator {
   Pos pos;        // Of the stage at hand.
   Map hints;      // See SourceStyle.
   // Caches:
-  Map is_varied, is_singular, may_fail, is_costly, outlined, twins, as_exact, as_source, guesses;
+  Map is_varied, is_singular, may_fail, is_costly, outlined, as_exact, as_source, guesses;
   Expr placeholders[MAX_DIMENSIONS];
 } Differentiator;
 
@@ -204,7 +205,7 @@ Site simplified_site(Differentiator *g, Site site);
 bool is_empty_site(Differentiator *g, const Site *site);
 // Joins the scatters of one stage whose indices read the same data, as the corners of an
 // interpolation do, by a loop over them.
-Sites merge_scatters(Differentiator *g, Sites sites);
+Sites merge_scatters(Differentiator *g, const char *name, const Ends *box, Sites sites);
 
 // edges.c
 

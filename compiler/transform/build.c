@@ -27,9 +27,9 @@ Expr integer(Ir *ir, int64_t value) { return expr_int(ir, TYPE_I32, value); }
 
 Expr cast_to(Ir *ir, Type type, Expr e) {
   if (type_equal(type, e->type)) return e;
-  // Widening a float loses nothing.
-  if (e->op == OP_CAST && type_is_float(type) && type_is_float(e->type) &&
-      type_is_float(e->args[0]->type) && e->args[0]->type.bits < e->type.bits)
+  // Widening a float or a bool loses nothing.
+  Type from = e->op == OP_CAST ? e->args[0]->type : e->type;
+  if (from.bits < e->type.bits && (type_is_bool(from) || (type_is_float(from) && type_is_float(e->type))))
     return cast_to(ir, type, e->args[0]);
   return folded(ir, (ExprNode){OP_CAST, type, .count = 1, .args = &e});
 }

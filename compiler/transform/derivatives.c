@@ -41,7 +41,7 @@ Points points_where(Ir *ir, Points points, Expr condition) {
     ir_push(ir, &conditions, *known);
   }
   ir_push(ir, &conditions, condition);
-  return (Points){points.loops, conditions};
+  return (Points){points.loops, conditions, .gradient = points.gradient};
 }
 
 static const Path *path_under(Puller *p, const Path *outer, Expr condition) {

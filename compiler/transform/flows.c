@@ -327,12 +327,6 @@ bool has_flow(Differentiator *g, Func *f) {
 
 // ---- Pulling back
 
-// At a point that no output depends on, a zero gradient must not meet an infinite derivative.
-static Points where_needed(Differentiator *g, Points points, Expr value, Expr seed) {
-  if (points.is_dense || !is_singular(g, value)) return points;
-  return points_where(g->ir, points, expr_op2(g->ir, OP_NE, seed, expr_int(g->ir, seed->type, 0)));
-}
-
 static void pull_definition(Differentiator *g, Func *f, Func *const *adjoints) {
   const Stage *definition = f->stages.items[0];
   const Flow *flow = facts_of(g, f)->flow;
@@ -341,9 +335,9 @@ static void pull_definition(Differentiator *g, Func *f, Func *const *adjoints) {
   for (int i = 0; i < f->types.count; i++) {
     if (!adjoints[i]) continue;
     Expr value = definition->values.items[i], seed = expr_call(g->ir, adjoints[i], 0, definition->left);
-    Points own = flow ? points_where(g->ir, points, flow->channels[i].stays)
-                      : where_needed(g, points, value, seed);
-    if (own.conditions.count)
+    Points own = points_where(g->ir, points, flow ? flow->channels[i].stays : NULL);
+    if (!points.is_dense && is_singular(g, value)) own.gradient = seed;
+    if (own.conditions.count || own.gradient)
       pull_back(g, own, &value, &seed, 1);
     else
       seeds[i] = seed;
@@ -382,8 +376,10 @@ static void pull_update(Differentiator *g, Func *f, int element, Func *adjoint) 
     points.is_dense = false;
   }
   Expr seed = cast_to(ir, c->term->type, padded_call(g, adjoint, written, update->left));
+  // A test would keep a product from being a contraction.
+  if (!points.is_dense && (!is_product || may_fail(g, c->term))) points.gradient = seed;
   vec_each (condition, c->counts) points = points_where(ir, points, *condition);
-  pull_back(g, is_product ? points : where_needed(g, points, c->term, seed), &c->term, &seed, 1);
+  pull_back(g, points, &c->term, &seed, 1);
 }
 
 void pull_through_flow(Differentiator *g, Func *f, Func *const *adjoints) {
@@ -409,7 +405,8 @@ static void pass_through(Differentiator *g, const Site *site) {
   Expr first = value_before(g, f, site->read->element, site->read->args);
   pull_back(g, points_where(ir, site->points, with_values(ir, c->stays, &at)), &first, &site->weight, 1);
   if (!c->term) return;
-  Points points = {.conditions = site->points.conditions, .is_dense = site->points.is_dense};
+  Points points = site->points;
+  points.loops = (Loops){0};
   // Its loops go inside the site's conditions, which may guard what their ranges read.
   Expr reached = all_hold(ir, site->points.conditions);
   vec_each (over, f->stages.items[1]->over) {

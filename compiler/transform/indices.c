@@ -22,7 +22,7 @@ static Expr twin_of(Differentiator *g, Symbol *s) {
   if (fixed) return as_exact(g, fixed);
   Symbol *twin = symbol_new(g->ir, s->name, TYPE_INDEX, s->role);
   twin->range = s->range;
-  ir_put(g->ir, &g->twins, twin, s);
+  ir_put(g->ir, &g->as_source, expr_var(g->ir, twin), expr_var(g->ir, s));
   return expr_var(g->ir, twin);
 }
 
@@ -71,7 +71,11 @@ Expr as_exact(Differentiator *g, Expr e) {
   // Sums of data may wrap, but their differences are still of use.
   bool may_open = !(e->has & (HAS_CALL | HAS_REQUIRE)) || e->op == OP_ADD || e->op == OP_SUB;
   if (type_equal(e->type, TYPE_I32) && may_open) index = exact_form(g, e);
-  if (!index) {
+  if (!index && is_uniform_value(e)) {
+    Symbol *s = symbol_new(g->ir, "uniform", TYPE_INDEX, ROLE_SCALAR);
+    s->range = e->range;
+    ir_put(g->ir, &g->as_source, index = expr_var(g->ir, s), cast_to(g->ir, TYPE_I32, e));
+  } else if (!index) {
     index = expr_convert(g->ir, OP_CAST, TYPE_INDEX, e);
     ir_put(g->ir, &g->as_source, index, cast_to(g->ir, TYPE_I32, e));
   }
@@ -109,7 +113,6 @@ static Expr source_sum(Differentiator *g, const Linear *sum) {
 static Expr source_node(Differentiator *g, Expr e) {
   Ir *ir = g->ir;
   bool is_index = type_is_index(e->type);
-  if (e->op == OP_VAR && is_index) return expr_var(ir, map_get(&g->twins, e->symbol));
   if (e->op == OP_LIKELY) return as_source(g, e->args[0]);
   Linear sum = is_index ? linear_of(e) : (Linear){.failed = true};
   if (!sum.failed && (sum.count != 1 || sum.terms[0].atom != e)) return source_sum(g, &sum);
@@ -123,7 +126,7 @@ static Expr source_node(Differentiator *g, Expr e) {
 }
 
 Expr as_source(Differentiator *g, Expr e) {
-  if (!(e->has & HAS_INDEX)) return e;
+  if (!(e->has & HAS_INDEX) && (!e->count || !is_uniform_value(e))) return e;
   Expr source = map_get(&g->as_source, e);
   if (!source) ir_put(g->ir, &g->as_source, e, source = source_node(g, e));
   return source;
@@ -174,14 +177,15 @@ static Scope scope_of(Differentiator *g, Loops loops) {
 }
 
 static bool is_useful_bound(Expr e) {
-  return e && is_uniform_value(e) && !(e->has & HAS_FLOAT) &&
+  return e && is_uniform_value(e) &&
          !(expr_is_const(e) && llabs(e->integer) >= INT32_MAX / 2);
 }
 
 Ends hull_of(Differentiator *g, Expr index, Loops loops) {
+  index = as_exact(g, index);
   if (index->has & (HAS_CALL | HAS_FLOAT | HAS_REQUIRE)) return (Ends){0};
   Scope scope = scope_of(g, loops);
-  Interval x = interval_of(&scope, as_exact(g, index));
+  Interval x = interval_of(&scope, index);
   if (!is_useful_bound(x.lo) || !is_useful_bound(x.hi)) return (Ends){0};
   return (Ends){as_source(g, x.lo), as_source(g, make_by(g->ir, OP_ADD, x.hi, 1))};
 }

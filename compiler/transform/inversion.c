@@ -204,10 +204,7 @@ static bool solve_term(Solver *s, Linear sum, int position, Expr target) {
   Term term = sum.terms[position];
   linear_remove(&sum, position);
   Expr atom = as_source(g, term.atom), rest = as_source(g, linear_build(ir, &sum, 1));
-  int moving = 0;
-  for (int i = 0; i < sum.count; i++)
-    moving += sum.terms[i].atom->op != OP_CAST && unknowns_in(s, as_source(g, sum.terms[i].atom));
-  if (s->is_scatter && moving) return false;
+  if (s->is_scatter && unknowns_in(s, rest)) return false;
   vec_each (u, s->unknowns)
     if (!u->value && expr_uses(ir, atom, u->loop.var) &&
         (expr_uses(ir, rest, u->loop.var) || (unknowns_in(s, rest) && bounds_another(s, u, 0))))

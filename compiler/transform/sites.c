@@ -3,6 +3,8 @@
 
 #include "ir/analysis/linear.h"
 
+#include <string.h>
+
 enum { MOST_MERGED = 128 };
 
 Expr all_hold(Ir *ir, ExprList conditions) {
@@ -62,13 +64,39 @@ static Expr narrow_loops(Differentiator *g, Points *points, Expr condition, bool
   return holds ? condition : opposite(ir, condition);
 }
 
+// At a point that no output depends on, a zero gradient must not meet an infinite derivative, nor
+// make a read that fails its check.
+static Expr test_of_need(Differentiator *g, const Site *site) {
+  Ir *ir = g->ir;
+  Expr gradient = site->points.gradient;
+  if (!gradient) return NULL;
+  Map without = {0};
+  ir_put(ir, &without, gradient, expr_int(ir, gradient->type, 1));
+  bool is_needed = is_singular(g, expr_replace(ir, site->weight, &without));
+  for (int d = 0; d < site->read->count; d++) is_needed |= may_fail(g, site->read->args[d]);
+  vec_each (condition, site->points.conditions) is_needed |= may_fail(g, *condition);
+  return is_needed ? expr_op2(ir, OP_NE, gradient, expr_int(ir, gradient->type, 0)) : NULL;
+}
+
+static bool has_data_index(Ir *ir, Expr e) {
+  ExprList nodes = expr_nodes(ir, e, HAS_CALL);
+  int calls = 0;
+  vec_each (node, nodes) calls += (*node)->op == OP_CALL;
+  return calls > 1;
+}
+
 Site simplified_site(Differentiator *g, Site site) {
   Ir *ir = g->ir;
   Points points = {.is_dense = site.points.is_dense};
+  Expr is_needed = test_of_need(g, &site);
   vec_each (loop, site.points.loops) ir_push(ir, &points.loops, *loop);
-  vec_each (condition, site.points.conditions)
+  vec_each (condition, site.points.conditions) {
+    // The gradient's own index may be valid only under the conditions before it.
+    if (is_needed && may_fail(g, *condition) && !has_data_index(ir, site.points.gradient))
+      points = points_where(ir, points, is_needed);
     points = points_where(ir, points, narrow_loops(g, &points, *condition, true));
-  site.points = points;
+  }
+  site.points = points = points_where(ir, points, is_needed);
   for (int i = points.loops.count - 1; i >= 0; i--) {
     Over loop = site.points.loops.items[i];
     Expr length = index_sum(g, loop.end, -1, loop.begin);
@@ -144,18 +172,24 @@ static Expr chosen(Ir *ir, const Expr *arms, int count) {
   return arms[1];
 }
 
-static Expr chosen_index(Differentiator *g, Sites group, int d, Expr *arms) {
+// Puts each site's distance from the first in `arms`. False unless all are constant.
+static bool find_offsets(Differentiator *g, Sites group, int d, Expr *arms) {
   Expr first = group.items[0].read->args[d];
-  bool are_offsets = type_equal(first->type, TYPE_I32);
-  for (int i = 0; i < group.count && are_offsets; i++) {
+  for (int i = 0; i < group.count; i++) {
     int64_t offset;
-    are_offsets = constant_difference(as_exact(g, group.items[i].read->args[d]), as_exact(g, first),
-                                      &offset);
-    arms[1 + i] = integer(g->ir, are_offsets ? offset : 0);
+    if (!type_equal(first->type, TYPE_I32) ||
+        !constant_difference(as_exact(g, group.items[i].read->args[d]), as_exact(g, first), &offset))
+      return false;
+    arms[1 + i] = integer(g->ir, offset);
   }
+  return true;
+}
+
+static Expr chosen_index(Differentiator *g, Sites group, int d, Expr *arms) {
+  bool are_offsets = find_offsets(g, group, d, arms);
   for (int i = 0; i < group.count && !are_offsets; i++)
     arms[1 + i] = cast_to(g->ir, TYPE_I32, group.items[i].read->args[d]);
-  return plus(g->ir, are_offsets ? first : NULL, chosen(g->ir, arms, group.count));
+  return plus(g->ir, are_offsets ? group.items[0].read->args[d] : NULL, chosen(g->ir, arms, group.count));
 }
 
 static Site merged(Differentiator *g, Sites group) {
@@ -180,7 +214,56 @@ static Site merged(Differentiator *g, Sites group) {
                 points_where(ir, points, chosen(ir, holds, group.count))};
 }
 
-Sites merge_scatters(Differentiator *g, Sites sites) {
+// The corners of a cell belong to its neighbours too, along the dimensions that coordinates decide:
+//
+//   d(x / 8 + corner, z(x)) += ...
+//
+// So each cell first sums into bins of its own, with a plane for each corner, and then each point
+// fetches its neighbours' planes. False if no such dimension has an offset.
+static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites group, Sites *result) {
+  Ir *ir = g->ir;
+  Site site = merged(g, group);
+  Expr first = group.items[0].read, arms[1 + MOST_MERGED], indices[MAX_DIMENSIONS];
+  int count = first->count;
+  Expr(*shifts)[MAX_DIMENSIONS] = arena_alloc(&ir->arena, sizeof *shifts * (size_t)group.count);
+  Ends bins_box[MAX_DIMENSIONS];
+  for (int d = 0; d < count && count < MAX_DIMENSIONS; d++) {
+    Ends hull = hull_of(g, first->args[d], site.points.loops);
+    bool is_regular = hull.begin && !is_uniform_value(first->args[d]) && find_offsets(g, group, d, arms);
+    for (int i = 0; is_regular && i < group.count; i++) shifts[i][d] = arms[1 + i];
+    indices[d] = is_regular ? first->args[d] : site.read->args[d];
+    bins_box[d] = is_regular ? hull : box[d];
+  }
+  Vec(const Expr *) planes = {0};
+  for (int i = 0; i < group.count; i++) {
+    int plane = 0;
+    while (plane < planes.count && memcmp((const void *)planes.items[plane], (const void *)shifts[i], sizeof *shifts) != 0) plane++;
+    if (plane == planes.count) ir_push(ir, &planes, shifts[i]);
+    arms[1 + i] = integer(ir, plane);
+  }
+  if (planes.count == 1) return false;
+  arms[0] = expr_var(ir, site.points.loops.items[0].var);
+  indices[count] = chosen(ir, arms, group.count);
+  bins_box[count] = (Ends){integer(ir, 0), integer(ir, planes.count)};
+  SymbolList coordinates = {0};
+  for (int d = 0; d <= count; d++)
+    ir_push(ir, &coordinates, d < count ? first->func->coordinates[d] : symbol_new(ir, "plane", TYPE_I32, ROLE_COORDINATE));
+  Func *model = func_over(ir, g->pipeline, name, coordinates, g->pos);
+  ir_push(ir, &model->types, site.weight->type);
+  site.read = expr_call(ir, model, 0, indices);
+  Func *bins = sum_sites(g, ir_format(ir, "%s.bins", name), model, bins_box, (Sites){&site, 1});
+  Site all = pointwise_site(g, site.read, bins, bins_box);
+  all.points.loops.count = count;
+  for (int plane = 0; plane < planes.count; plane++) {
+    for (int d = 0; d < count; d++) indices[d] = plus(ir, all.read->args[d], planes.items[plane][d]);
+    Map at = {0};
+    bind_variable(ir, &at, bins->coordinates[count], integer(ir, plane));
+    ir_push(ir, result, {tidy(g, expr_rebuild(ir, first, indices)), with_values(ir, all.weight, &at), all.points});
+  }
+  return true;
+}
+
+Sites merge_scatters(Differentiator *g, const char *name, const Ends *box, Sites sites) {
   Ir *ir = g->ir;
   Vec(Sites *) groups = {0};
   Map latest = {0};
@@ -196,6 +279,7 @@ Sites merge_scatters(Differentiator *g, Sites sites) {
   }
   Sites result = {0};
   vec_each (group, groups)
-    ir_push(ir, &result, (*group)->count > 1 ? merged(g, **group) : (*group)->items[0]);
+    if ((*group)->count == 1 || !add_bins(g, name, box, **group, &result))
+      ir_push(ir, &result, (*group)->count > 1 ? merged(g, **group) : (*group)->items[0]);
   return result;
 }

@@ -345,7 +345,11 @@ static const char *stage_text(Layout *l, const Stage *stage) {
     assignment = "+=";
   }
   const char *right = source_values(w, values.items, values.count);
-  return ir_format(w->ir, "%s %s %s%s", left, assignment, right, source_loops(w, stage));
+  const char *loops = source_loops(w, stage);
+  // An update of every point must not look like a second definition.
+  bool replaces = stage->index && !*loops && *assignment == '=' ;
+  for (int d = 0; d < stage->func->dimensions; d++) replaces &= stage_is_pure(stage, d);
+  return ir_format(w->ir, "%s %s %s%s", left, assignment, right, replaces ? " where true" : loops);
 }
 
 static const char *boundary_text(Layout *l, const Func *f) {

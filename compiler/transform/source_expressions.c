@@ -106,6 +106,9 @@ static bool needs_type(const Part *p, Expr e, int i, bool is_typed) {
   if (rule == RULE_SHIFT && i == e->count - 1) return !is_usual;
   if (rule == RULE_OWN || (rule == RULE_CHOICE && !i)) return !is_usual;
   int first = rule == RULE_CHOICE;
+  // Two constants would be folded in 64 bits, but beside a choice one takes the usual type.
+  for (int k = 0; k < e->count && is_usual && rule != RULE_CHOICE; k++)
+    if (!expr_is_const(e->args[k])) return false;
   for (int k = first; k < e->count - (rule == RULE_SHIFT); k++)
     if (!is_untyped(e->args[k], REPEATABLE_NODES)) return false;
   return i == first && (rule != RULE_CHOICE || is_typed || !is_usual);

@@ -181,14 +181,14 @@ typedef struct Slope {
 } Slope;
 
 // Along a direction that is zero outside these elements.
-static Slope slope_along(Experiment *e, const Subject *s, size_t first, size_t end) {
+static Slope slope_by_step(Experiment *e, const Subject *s, size_t first, size_t end, double step) {
   const double *at = e->bindings[s->position].data;
   size_t count = trial_elements(e->arguments.items[s->position]);
   double *moved = arena_copy(e->arena, at, (count + 1) * sizeof *at), losses[3], noise = 0, size = 0;
   Slope slope = {0};
   e->bindings[s->position].data = moved;
   for (int side = -1; side <= 1; side++) {
-    for (size_t n = first; n < end; n++) moved[n] = at[n] + side * STEP * draw(e, UINT32_MAX, n);
+    for (size_t n = first; n < end; n++) moved[n] = at[n] + side * step * draw(e, UINT32_MAX, n);
     losses[side + 1] = loss(e, &noise);
   }
   e->bindings[s->position].data = at;
@@ -196,15 +196,25 @@ static Slope slope_along(Experiment *e, const Subject *s, size_t first, size_t e
     slope.expected += s->gradient[n] * draw(e, UINT32_MAX, n);
     size += fabs(s->gradient[n]);
   }
-  slope.measured = (losses[2] - losses[0]) / (2 * STEP);
+  slope.measured = (losses[2] - losses[0]) / (2 * step);
   size += fabs(slope.measured);
-  noise = noise / STEP + s->error;
-  double bend = fabs(losses[2] - 2 * losses[1] + losses[0]) / STEP;
+  noise = noise / step + s->error;
+  double bend = fabs(losses[2] - 2 * losses[1] + losses[0]) / step;
   // These are false of a NaN.
   if (!(bend <= KINK * size + noise && noise <= KINK * (size + 1) && isfinite(size)))
     slope.verdict = SLOPE_UNSURE;
   else if (fabs(slope.measured - slope.expected) > TOLERANCE * size + noise + bend)
     slope.verdict = SLOPE_DIFFERS;
+  return slope;
+}
+
+// Near a singularity the error falls with the step, while that of a wrong gradient stays.
+static Slope slope_along(Experiment *e, const Subject *s, size_t first, size_t end) {
+  Slope slope = slope_by_step(e, s, first, end, STEP);
+  if (slope.verdict != SLOPE_DIFFERS) return slope;
+  Slope finer = slope_by_step(e, s, first, end, STEP / 8);
+  if (fabs(finer.measured - slope.measured) > fabs(slope.measured - slope.expected) / 8)
+    slope.verdict = finer.verdict == SLOPE_AGREES ? SLOPE_AGREES : SLOPE_UNSURE;
   return slope;
 }
 
