@@ -110,7 +110,7 @@ static Pipeline *load_gradient(Session *s, Pipeline *forward, FrontOptions optio
     c->gradient = gradient_source(s->ir, forward, &s->request->gradient, options.target);
     session_step(s, "gradient");
   }
-  options.path = ir_format(s->ir, "%s (its gradient, as `-e gradient` writes it)", options.path);
+  options.path = gradient_path(s->ir, options.path);
   options.text = c->gradient->text;
   options.text_length = strlen(options.text);
   options.pipeline = c->gradient->pipeline;

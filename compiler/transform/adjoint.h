@@ -58,6 +58,7 @@ typedef struct Facts {
   Ends *hulls;     // For each `over` variable of each stage: uniform bounds, if there are any.
   uint64_t varied; // A bit for each element.
   uint64_t holds_bits; // The integer elements that are made from the bits of a varied float.
+  bool is_forward_input; // Then only the dimensions of its box that have ends are known.
   bool is_constant;    // It counts as not varied, since it makes no difference.
   bool is_dense;       // An output depends on every point of the box.
   struct Flow *flow;
@@ -92,6 +93,9 @@ static inline Type adjoint_type(Type type) { return type.bits == 64 ? TYPE_F64 :
 // Empty for a function that has none yet.
 Facts *facts_of(Differentiator *g, const Func *f);
 void find_boxes(Differentiator *g);
+// Writes a gradient. Its indices are rearranged, so its inferred bounds may be wider than the forward
+// call's. Where they are, it reads the input through a guard.
+void add_confined(Differentiator *g, SourceFile *file, const Pipeline *gradient);
 Ends buffer_range(Differentiator *g, const Func *buffer, int dimension);
 // Loops over the coordinates that the stage leaves pure, around its own.
 Points stage_points_in(Differentiator *g, const Stage *stage, const Ends *box);

@@ -207,6 +207,15 @@ Expr own_call(Ir *ir, Func *f, int element) {
   return expr_call(ir, f, element, point);
 }
 
+Expr thin_call(Ir *ir, Func *f, const Expr *indices) {
+  Expr value = f->stages.count == 1 && f->kind == FUNC_PLAIN ? f->stages.items[0]->values.items[0] : NULL;
+  Expr read = value && value->op == OP_CAST && value->type.bits >= 32 ? value->args[0] : value;
+  if (!read || read->op != OP_CALL || read->func->kind != FUNC_INPUT)
+    return expr_call(ir, f, 0, indices);
+  Map at = coordinates_at(ir, f, indices);
+  return with_values(ir, value, &at);
+}
+
 void add_needed(Ir *ir, Func *f, Map *seen, FuncList *list) {
   if (!f || map_get(seen, f)) return;
   ir_put(ir, seen, f, f);

@@ -61,6 +61,8 @@ void define_as_copy(Ir *ir, Func *f, Func *source);
 Func *copied_func(const Func *f);
 // A call at the function's own coordinates.
 Expr own_call(Ir *ir, Func *f, int element);
+// A call of a function with one element, or its definition there if that only widens an input.
+Expr thin_call(Ir *ir, Func *f, const Expr *indices);
 // Adds `f` and all that it needs to the set and to the list, unless the set has them.
 void add_needed(Ir *ir, Func *f, Map *seen, FuncList *list);
 // Likewise for the outputs.

@@ -83,6 +83,7 @@ static Expr folded_index(Differentiator *g, const Fold *fold, int d, Expr operan
 static Site strip(Differentiator *g, const Padding *p, Func *padded, const Site *inner, int edge) {
   Ir *ir = g->ir;
   Expr from[MAX_DIMENSIONS], to[MAX_DIMENSIONS];
+  Expr one = integer(ir, 1);
   Points points = {0};
   for (int d = 0; d < padded->dimensions; d++) {
     Over loop = inner->points.loops.items[d];
@@ -92,8 +93,9 @@ static Site strip(Differentiator *g, const Padding *p, Func *padded, const Site 
       Expr start = index_op(g, OP_MIN, loop.begin, all.end);
       Expr gap = index_op(g, OP_MAX, index_sum(g, loop.end, -1, start), integer(ir, 0));
       loop = new_loop(g, "edge", (Ends){all.begin, index_sum(g, all.end, -1, gap)});
+      // It jumps the gap at `start`.
       Expr x = expr_var(ir, loop.var);
-      from[d] = plus(ir, x, only_if(ir, expr_op2(ir, OP_LE, start, x), gap));
+      from[d] = plus(ir, x, times(ir, gap, expr_op3(ir, OP_CLAMP, index_sum(g, x, -1, index_sum(g, start, -1, one)), integer(ir, 0), one)));
     } else if (d > edge) {
       loop = (Over){loop.var, all.begin, all.end};
     }

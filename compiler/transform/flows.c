@@ -334,7 +334,7 @@ static void pull_definition(Differentiator *g, Func *f, Func *const *adjoints) {
   Expr seeds[MAX_ELEMENTS] = {0};
   for (int i = 0; i < f->types.count; i++) {
     if (!adjoints[i]) continue;
-    Expr value = definition->values.items[i], seed = expr_call(g->ir, adjoints[i], 0, definition->left);
+    Expr value = definition->values.items[i], seed = thin_call(g->ir, adjoints[i], definition->left);
     Points own = points_where(g->ir, points, flow ? flow->channels[i].stays : NULL);
     if (!points.is_dense && is_singular(g, value)) own.gradient = seed;
     if (own.conditions.count || own.gradient)
@@ -354,7 +354,7 @@ static Func *rounded_for(Differentiator *g, const Factors *factors, Func *adjoin
                                    ir_format(g->ir, "%s.%s", adjoint->name, type_name(type)), adjoint);
   Expr point[MAX_DIMENSIONS];
   for (int d = 0; d < rounded->dimensions; d++) point[d] = expr_var(g->ir, rounded->coordinates[d]);
-  Expr value = cast_to(g->ir, type, expr_call(g->ir, adjoint, 0, point));
+  Expr value = cast_to(g->ir, type, thin_call(g->ir, adjoint, point));
   add_stage(g->ir, rounded, &value, 1);
   return rounded;
 }

@@ -232,9 +232,13 @@ static void define_result(Differentiator *g, Func *result, const Argument *input
   Ends box[MAX_DIMENSIONS];
   box_of_buffer(g, result, box);
   g->pos = result->pos;
-  Func *sum = sites ? sum_sites(g, ir_format(ir, "%s.total", result->name), result, box, *sites) : NULL;
+  const char *name = ir_format(ir, "%s.total", result->name);
+  Func *sum = sites ? sum_sites(g, name, result, box, *sites) : NULL;
   Type type = result->types.items[0];
-  Expr value = sum ? cast_to(ir, type, expr_call(ir, sum, 0, own_call(ir, result, 0)->args)) : expr_int(ir, type, 0);
+  const Expr *point = own_call(ir, result, 0)->args;
+  Expr value = sum ? expr_call(ir, sum, 0, point) : expr_int(ir, type, 0);
+  if (sum && sum->stages.count == 1 && sum->name == name) value = value_before(g, sum, 0, point);
+  value = cast_to(ir, type, value);
   add_stage(ir, result, &value, 1);
 }
 
@@ -288,10 +292,8 @@ const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientR
   Pipeline *first = without_in_place(ir, forward), *p = with_arguments(ir, first, FUNC_INPUT);
   g->source->is_varied = ir_array(ir, bool, p->arguments.count);
   vec_each (a, inputs) g->source->is_varied[position_of(p, *a)] = true;
-  vec_each (a, forward->arguments) {
+  vec_each (a, forward->arguments)
     if (is_output(a)) a->buffer->kind = FUNC_PLAIN;
-    if (input_of(a)) box_of_buffer(g, input_of(a), facts_of(g, input_of(a))->box);
-  }
   split_versions(g);
   narrow_carried(g);
 
@@ -313,7 +315,7 @@ const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientR
   } else {
     if (request->form == GRADIENT_WHOLE) p->name = ir_format(ir, "%s_gradient", forward->name);
     SourceFile file = {ir};
-    source_add(&file, p, &(SourceStyle){true, .hints = g->hints});
+    add_confined(g, &file, p);
     g->source->text = source_text(&file);
   }
   g->source->pipeline = request->form == GRADIENT_FORWARD ? first->name : p->name;

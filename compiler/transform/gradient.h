@@ -40,6 +40,11 @@ typedef struct GradientSource {
   Vec(GradientResult) results;
 } GradientSource;
 
+// What messages call the text.
+static inline const char *gradient_path(Ir *ir, const char *forward) {
+  return ir_format(ir, "%s (its gradient, as `-e gradient` writes it)", forward);
+}
+
 // `forward` is as the front end leaves it with SCHEDULE_IGNORED, and is used up. The target decides
 // only what a pair keeps. Errors jump out through `ir`.
 const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientRequest *request,

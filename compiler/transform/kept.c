@@ -157,7 +157,7 @@ static const char *pair_source(Chooser *c, uint32_t set) {
   for (int pass = 0; pass < 2; pass++) {
     for (int i = 0; i < c->candidates.count; i++)
       if (readers[i]) swap(c->candidates.items[i].f, readers[i]);
-    if (!pass) source_add(&file, backward, &(SourceStyle){true, .hints = c->g->hints});
+    if (!pass) add_confined(c->g, &file, backward);
   }
   return source_text(&file);
 }

@@ -3,11 +3,15 @@
 #include "compiler/transform/adjoint.h"
 
 #include "compiler/autoschedule/guesses.h"
+#include "compiler/tools/report/typical.h"
+#include "compiler/transform/arguments.h"
 #include "ir/analysis/prove.h"
+#include "ir/analysis/range.h"
 #include "lowering/bounds/regions.h"
 #include "lowering/bounds/value_bounds.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 Facts *facts_of(Differentiator *g, const Func *f) {
   Facts *facts = map_get(&g->facts, f);
@@ -36,29 +40,32 @@ typedef struct Reader {
   Map values; // Of lowering's variables, in the differentiator's.
 } Reader;
 
-static void bind_symbols(Reader *r) {
-  Differentiator *g = r->g;
-  Ir *ir = g->ir;
-  vec_each (argument, g->pipeline->arguments) {
-    for (int d = 0; argument->buffer && d < argument->buffer->dimensions; d++) {
-      const Shape *shape = &argument->buffer->shape[d];
-      Symbol *symbols[] = {shape->min, shape->extent, shape->stride};
-      Expr fixed[] = {shape->fixed_min, shape->fixed_extent, shape->fixed_stride};
-      int32_t multiples[] = {shape->min_multiple, shape->extent_multiple, shape->stride_multiple};
-      for (int i = 0; i < COUNT_OF(symbols); i++) {
-        if (fixed[i]) continue;
-        Expr exact = map_get(&r->program.exact, symbols[i]);
-        Expr own = as_exact(g, expr_var(ir, symbols[i]));
-        if (multiples[i])
-          ir_put(ir, &r->values, exact->args[0], make_by(ir, OP_DIV, own, multiples[i]));
-        ir_put(ir, &r->values, exact, own);
-      }
-    }
+static void bind_shape(Reader *r, const Shape *shape, const Shape *own) {
+  Ir *ir = r->g->ir;
+  Symbol *symbols[][2] = {{shape->min, own->min}, {shape->extent, own->extent}, {shape->stride, own->stride}};
+  Expr fixed[] = {shape->fixed_min, shape->fixed_extent, shape->fixed_stride};
+  int32_t multiples[] = {shape->min_multiple, shape->extent_multiple, shape->stride_multiple};
+  for (int i = 0; i < COUNT_OF(symbols); i++) {
+    if (fixed[i]) continue;
+    Expr exact = map_get(&r->program.exact, symbols[i][0]);
+    Expr value = as_exact(r->g, expr_var(ir, symbols[i][1]));
+    if (multiples[i]) ir_put(ir, &r->values, exact->args[0], make_by(ir, OP_DIV, value, multiples[i]));
+    ir_put(ir, &r->values, exact, value);
   }
-  vec_each (argument, g->pipeline->arguments) {
-    Expr scalar = argument->scalar ? expr_var(ir, argument->scalar) : NULL;
-    if (scalar && type_equal(scalar->type, TYPE_I32))
-      ir_put(ir, &r->values, make_cast(ir, TYPE_INDEX, scalar), as_exact(g, scalar));
+}
+
+// `own` has the same arguments as the pipeline that is analysed, in the differentiator's symbols.
+static void bind_symbols(Reader *r, const Pipeline *own) {
+  Ir *ir = r->g->ir;
+  for (int i = 0; i < own->arguments.count; i++) {
+    const Argument *a = &r->program.pipeline->arguments.items[i], *same = &own->arguments.items[i];
+    for (int d = 0; a->buffer && d < a->buffer->dimensions; d++)
+      bind_shape(r, &a->buffer->shape[d], &same->buffer->shape[d]);
+    if (a->buffer) continue;
+    Expr scalar = expr_var(ir, a->scalar), value = expr_var(ir, same->scalar);
+    ir_put(ir, &r->values, scalar, value);
+    if (type_equal(scalar->type, TYPE_I32))
+      ir_put(ir, &r->values, make_cast(ir, TYPE_INDEX, scalar), as_exact(r->g, value));
   }
 }
 
@@ -136,6 +143,9 @@ static void read_facts(Reader *r, const Func *f) {
   Facts *facts = facts_of(r->g, f);
   facts->is_unbounded = unit->next_copy || map_get(&r->program.read_outside_box, f);
   if (f->kind == FUNC_COUNTER) facts->box[0] = own_range(r, step_bounds(&r->program, f->repeat));
+  facts->is_forward_input = f->kind == FUNC_INPUT;
+  for (int d = 0; unit->root && facts->is_forward_input && d < f->dimensions; d++)
+    facts->box[d] = own_range(r, unit->root->storage.dims[d]);
   if (!unit->root || !f->stages.count) return;
   facts->stage_boxes = arena_alloc(&ir->arena, sizeof facts->box * (size_t)f->stages.count);
   facts->hulls = ir_array(ir, Ends, HULLS_PER_STAGE * f->stages.count);
@@ -148,15 +158,90 @@ static void read_facts(Reader *r, const Func *f) {
     facts->box[d] = facts->stage_boxes[f->stages.count - 1][d];
 }
 
-void find_boxes(Differentiator *g) {
+static void analyse(Reader *r, Differentiator *g, const Pipeline *pipeline, const Pipeline *own) {
   Ir *ir = g->ir;
-  g->guesses = guess_sizes(ir, g->pipeline);
-  Reader r = {g, {ir, g->pipeline, ir_new(ir, Target)}};
-  make_indices_exact(&r.program);
-  infer_regions(&r.program);
-  bind_symbols(&r);
-  vec_each (let, r.program.region_lets->children)
+  *r = (Reader){g, {ir, pipeline, ir_new(ir, Target)}};
+  make_indices_exact(&r->program);
+  infer_regions(&r->program);
+  bind_symbols(r, own);
+  vec_each (let, r->program.region_lets->children)
     if ((*let)->kind == STMT_LET)
-      ir_put(ir, &r.values, expr_var(ir, (*let)->symbol), own_value(&r, (*let)->exprs.items[0]));
+      ir_put(ir, &r->values, expr_var(ir, (*let)->symbol), own_value(r, (*let)->exprs.items[0]));
+}
+
+void find_boxes(Differentiator *g) {
+  g->guesses = guess_sizes(g->ir, g->pipeline);
+  Reader r;
+  analyse(&r, g, g->pipeline, g->pipeline);
   vec_each (f, g->pipeline->funcs) read_facts(&r, *f);
+}
+
+// ---- The gradient's own needs
+
+// The ends are too long for the prover. But they are piecewise linear, so a condition on them that can
+// hold does so for many small shapes.
+static bool can_hold(Ir *ir, Expr condition) {
+  enum { SAMPLES = 2000, SMALLEST = 2, SCALES = 5 };
+  Typical *t = typical_unbound(ir);
+  ExprList nodes = expr_nodes(ir, condition, 0);
+  for (uint64_t seed = 0; seed < SAMPLES; seed++) {
+    int64_t spread = SMALLEST << seed % SCALES;
+    vec_each (node, nodes) {
+      if ((*node)->op != OP_VAR) continue;
+      const Symbol *s = (*node)->symbol;
+      int64_t draw = (int64_t)(hash_mix(hash_mix(seed, (uint64_t)s->id), 0) >> 40) % (2 * spread);
+      int64_t value = s->role == ROLE_EXTENT || type_is_float(s->type) ? 1 + draw : draw - spread;
+      typical_set(t, s, (double)max64(min64(value, s->range.hi), s->range.lo));
+    }
+    if (typical_value(t, condition) == 1) return true;
+  }
+  return false;
+}
+
+// That a point is one that the gradient may read, along the dimensions in which it might need others.
+static Expr confinement(Reader *r, const Func *loaded, Func *input) {
+  Differentiator *g = r->g;
+  Ir *ir = g->ir;
+  const Region *region = unit_of(&r->program, loaded)->root;
+  const Facts *facts = facts_of(g, input);
+  Expr all = NULL;
+  for (int d = 0; region && d < input->dimensions; d++) {
+    Ends needed = own_range(r, region->storage.dims[d]);
+    Ends allowed = facts->is_forward_input ? facts->box[d] : buffer_range(g, input, d);
+    if (loaded->shape[d].is_checked || !allowed.begin || !needed.begin) continue;
+    Expr is_outside = expr_op2(ir, OP_OR, expr_op2(ir, OP_LT, needed.begin, allowed.begin),
+                               expr_op2(ir, OP_LT, allowed.end, needed.end));
+    if (can_hold(ir, both(ir, as_source(g, own_value(r, region->storage.used)), is_outside)))
+      all = both(ir, all, inside(ir, expr_var(ir, input->coordinates[d]), allowed));
+  }
+  return all;
+}
+
+void add_confined(Differentiator *g, SourceFile *file, const Pipeline *gradient) {
+  Ir *ir = g->ir;
+  SourceStyle style = {true, .hints = g->hints};
+  SourceFile draft = {ir};
+  source_add(&draft, gradient, &style);
+  const char *text = source_text(&draft);
+  FrontOptions options = {gradient_path(ir, g->pipeline->pos.source->path), text, strlen(text), .target = ir_new(ir, Target),
+                          .schedule = SCHEDULE_IGNORED};
+  const Pipeline *loaded = front_load(ir, &options).pipeline;
+  if (!loaded) diag_escape(&ir->diag);
+  Reader r;
+  analyse(&r, g, loaded, gradient);
+  Pipeline *confined = with_arguments(ir, gradient, FUNC_OUTPUT);
+  for (int i = 0; i < gradient->arguments.count; i++) {
+    Func *input = gradient->arguments.items[i].buffer;
+    Expr is_allowed = input && input->kind == FUNC_INPUT ? confinement(&r, loaded->arguments.items[i].buffer, input) : NULL;
+    if (!is_allowed) continue;
+    Func *buffer = confined->arguments.items[i].buffer = arena_copy(&ir->arena, input, sizeof *input);
+    Expr value = only_if(ir, is_allowed, own_call(ir, buffer, 0));
+    input->kind = FUNC_PLAIN;
+    input->name = ir_format(ir, "%s.needed", input->name);
+    add_stage(ir, input, &value, 1);
+  }
+  source_add(file, confined, &style);
+  for (int i = 0; i < gradient->arguments.count; i++)
+    if (gradient->arguments.items[i].buffer)
+      *gradient->arguments.items[i].buffer = *confined->arguments.items[i].buffer;
 }

@@ -293,7 +293,9 @@ static Site accumulate(Replay *r, Expr read) {
   Differentiator *g = r->g;
   Ir *ir = g->ir;
   const Func *model = read->op == OP_CALL ? read->func : &(Func){.name = read->symbol->name};
-  const Ends *box = read->op == OP_CALL ? facts_of(g, model)->box : NULL;
+  Ends box[MAX_DIMENSIONS];
+  for (int d = 0; d < model->dimensions; d++)
+    box[d] = model->kind == FUNC_INPUT ? buffer_range(g, model, d) : facts_of(g, model)->box[d];
   const char *name = ir_format(ir, "d_%s", model->name);
   const Sites *sites = map_get(&g->ledger->sites, read);
   Func *term = sites ? sum_sites(g, ir_format(ir, "%s.step", name), model, box, *sites) : NULL;

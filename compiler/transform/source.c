@@ -9,7 +9,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-enum { LONGEST_NAME = 120, INDENT = 2 };
+enum { LONGEST_NAME = 120, INDENT = 2, WIDTH = 100 };
 
 // What the outputs need, and in which order to write it.
 typedef struct Layout {
@@ -274,7 +274,13 @@ static const char *argument_text(Writer *w, const Argument *a) {
 }
 
 static void add_line(Layout *l, int indent, const char *text) {
-  print_line(l->w->ir, &l->lines, (PrintedLine){text, indent});
+  Ir *ir = l->w->ir;
+  bool fits = (size_t)indent + strlen(text) <= WIDTH;
+  char *rest = ir_format(ir, "%s", text);
+  for (char *c = rest; fits && *c; c++)
+    if (*c == '\n') *c = ' ';
+  for (int hanging = 0; rest; hanging = 2 * INDENT)
+    print_line(ir, &l->lines, (PrintedLine){strsep(&rest, "\n"), indent + hanging});
 }
 
 static void add_signature(Layout *l) {
@@ -349,7 +355,7 @@ static const char *stage_text(Layout *l, const Stage *stage) {
   // An update of every point must not look like a second definition.
   bool replaces = stage->index && !*loops && *assignment == '=' ;
   for (int d = 0; d < stage->func->dimensions; d++) replaces &= stage_is_pure(stage, d);
-  return ir_format(w->ir, "%s %s %s%s", left, assignment, right, replaces ? " where true" : loops);
+  return ir_format(w->ir, strchr(right, '\n') ? "%s %s\n%s%s" : "%s %s %s%s", left, assignment, right, replaces ? " where true" : loops);
 }
 
 static const char *boundary_text(Layout *l, const Func *f) {

@@ -326,11 +326,11 @@ static Part start_part(Writer *w, const Expr *exprs, int count) {
   vec_each (node, s.nodes) {
     if (!map_get(&s.twice, *node) || room_after(&p, *node, REPEATABLE_NODES) >= 0) continue;
     const char *name = claim_name(w->ir, &w->local, "t");
-    text_format(&p.out, "%s%s = ", p.lets.count ? ", " : "let ", name);
+    text_format(&p.out, "%s%s = ", p.lets.count ? ",\n" : "let ", name);
     add_unnamed(&p, *node, 0, true);
     ir_put(w->ir, &p.lets, *node, name);
   }
-  if (p.lets.count) add(&p, " in ");
+  if (p.lets.count) add(&p, "\nin ");
   return p;
 }
 
@@ -362,10 +362,10 @@ const char *source_loops(Writer *w, const Stage *stage) {
   Text out = {&w->ir->arena};
   vec_each (over, stage->over)
     text_format(&out, over->reverse ? "%s %s in reverse(%s)" : "%s %s in %s",
-                over == stage->over.items ? " over" : ",", variable_name(w, over->var),
+                over == stage->over.items ? "\nover" : ",", variable_name(w, over->var),
                 source_range(w, over->begin, over->end));
-  if (stage->proceeds) text_format(&out, " while %s", source_expr(w, stage->proceeds, false));
-  if (stage->where) text_format(&out, " where %s", source_expr(w, stage->where, false));
+  if (stage->proceeds) text_format(&out, "\nwhile %s", source_expr(w, stage->proceeds, false));
+  if (stage->where) text_format(&out, "\nwhere %s", source_expr(w, stage->where, false));
   return text_string(&out);
 }
 

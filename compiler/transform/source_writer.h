@@ -27,6 +27,8 @@ const char *variable_name(Writer *w, const Symbol *variable);
 
 const char *source_type(const Writer *w, Type type);
 const char *source_string(Ir *ir, const char *text);
+// These four mark the places where a long statement had best be broken by a line break.
+//
 // Parts that are shared get a `let`. With `is_typed`, a constant says its type.
 const char *source_expr(Writer *w, Expr e, bool is_typed);
 // Likewise, as a tuple if there are several.

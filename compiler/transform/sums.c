@@ -22,8 +22,8 @@ Expr padded_call(Differentiator *g, Func *f, const Ends *box, const Expr *indice
   for (int d = 0; d < f->dimensions; d++)
     if (box[d].begin)
       is_inside = both(ir, is_inside, inside(ir, expr_var(ir, f->coordinates[d]), box[d]));
-  if (!is_inside) return expr_call(ir, f, 0, indices);
-  Expr value = only_if(ir, is_inside, own_call(ir, f, 0));
+  if (!is_inside) return thin_call(ir, f, indices);
+  Expr value = only_if(ir, is_inside, thin_call(ir, f, own_call(ir, f, 0)->args));
   Func *padded = func_over(ir, g->pipeline, ir_format(ir, "%s.padded", f->name),
                            (SymbolList){f->coordinates, f->dimensions}, f->pos);
   add_stage(ir, padded, &value, 1);

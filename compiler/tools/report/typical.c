@@ -71,6 +71,7 @@ static double of_operation(Expr e, double a, double b, double c) {
   case OP_ROUND: return nearbyint(a);
   case OP_TRUNC: return trunc(a);
   case OP_NOT: return type_is_bool(e->type) ? a == 0 : NAN;
+  case OP_IS_FINITE: return isfinite(a);
   case OP_EQ: return a == b;
   case OP_NE: return a != b;
   case OP_LT: return a < b;
@@ -162,14 +163,19 @@ static void set_buffer(Typical *t, const Program *program, const Func *f, const 
   }
 }
 
-Typical *typical_new(const Program *program) {
-  Ir *ir = program->ir;
+Typical *typical_unbound(Ir *ir) {
   Typical *t = ir_new(ir, Typical);
   *t = (Typical){.ir = ir,
                  .memo = ir_array(ir, CachedValue, ir->interned_count),
                  .nodes = ir->interned_count,
                  .epoch = 1,
                  .assumed = {&ir->arena}};
+  return t;
+}
+
+Typical *typical_new(const Program *program) {
+  Ir *ir = program->ir;
+  Typical *t = typical_unbound(ir);
   Map guesses = guess_sizes(ir, program->pipeline);
   for (int i = 0; i < program->pipeline->arguments.count; i++) {
     const Argument *argument = declared_argument(program->pipeline, i);

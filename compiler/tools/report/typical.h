@@ -16,6 +16,8 @@ typedef struct Typical {
 
 // Binds the arguments' shapes and the regions. Expressions that are made later evaluate to NaN.
 Typical *typical_new(const Program *program);
+// Likewise, with nothing bound.
+Typical *typical_unbound(Ir *ir);
 double typical_value(Typical *t, Expr e);
 // Of a variable, or of a buffer with one element.
 void typical_set(Typical *t, const Symbol *symbol, double value);
