@@ -65,6 +65,7 @@ typedef struct Facts {
 } Facts;
 
 enum { HULLS_PER_STAGE = 16 };
+enum { HUGE_INDEX = 1 << 27 }; // A constant end this far out stands for none.
 
 typedef struct Differentiator {
   Ir *ir;

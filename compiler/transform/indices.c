@@ -176,9 +176,12 @@ static Scope scope_of(Differentiator *g, Loops loops) {
   return scope;
 }
 
-static bool is_useful_bound(Expr e) {
-  return e && is_uniform_value(e) &&
-         !(expr_is_const(e) && llabs(e->integer) >= INT32_MAX / 2);
+// Where nothing else bounds a variable, its type does.
+static bool is_useful_bound(Ir *ir, Expr e) {
+  ExprList nodes = e ? expr_nodes(ir, e, 0) : (ExprList){0};
+  vec_each (node, nodes)
+    if (expr_is_const(*node) && llabs((*node)->integer) >= HUGE_INDEX) return false;
+  return e && is_uniform_value(e);
 }
 
 Ends hull_of(Differentiator *g, Expr index, Loops loops) {
@@ -186,7 +189,7 @@ Ends hull_of(Differentiator *g, Expr index, Loops loops) {
   if (index->has & (HAS_CALL | HAS_FLOAT | HAS_REQUIRE)) return (Ends){0};
   Scope scope = scope_of(g, loops);
   Interval x = interval_of(&scope, index);
-  if (!is_useful_bound(x.lo) || !is_useful_bound(x.hi)) return (Ends){0};
+  if (!is_useful_bound(g->ir, x.lo) || !is_useful_bound(g->ir, x.hi)) return (Ends){0};
   return (Ends){as_source(g, x.lo), as_source(g, make_by(g->ir, OP_ADD, x.hi, 1))};
 }
 

@@ -81,7 +81,7 @@ static bool is_expressible(Reader *r, Expr e) {
     if (s && s->role == ROLE_VALUE) return false;
   }
   return !(e->has & (HAS_LOAD | HAS_CALL | HAS_COORDINATE)) &&
-         !(expr_is_const(e) && llabs(e->integer) >= INT32_MAX / 2);
+         !(expr_is_const(e) && llabs(e->integer) >= HUGE_INDEX);
 }
 
 static Ends own_range(Reader *r, Interval x) {
@@ -145,7 +145,7 @@ static void read_facts(Reader *r, const Func *f) {
   if (f->kind == FUNC_COUNTER) facts->box[0] = own_range(r, step_bounds(&r->program, f->repeat));
   facts->is_forward_input = f->kind == FUNC_INPUT;
   for (int d = 0; unit->root && facts->is_forward_input && d < f->dimensions; d++)
-    facts->box[d] = own_range(r, unit->root->storage.dims[d]);
+    facts->box[d] = f->shape[d].is_checked ? buffer_range(r->g, f, d) : own_range(r, unit->root->storage.dims[d]);
   if (!unit->root || !f->stages.count) return;
   facts->stage_boxes = arena_alloc(&ir->arena, sizeof facts->box * (size_t)f->stages.count);
   facts->hulls = ir_array(ir, Ends, HULLS_PER_STAGE * f->stages.count);

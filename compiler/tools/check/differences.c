@@ -200,8 +200,8 @@ static Slope slope_by_step(Experiment *e, const Subject *s, size_t first, size_t
   size += fabs(slope.measured);
   noise = noise / step + s->error;
   double bend = fabs(losses[2] - 2 * losses[1] + losses[0]) / step;
-  // These are false of a NaN.
-  if (!(bend <= KINK * size + noise && noise <= KINK * (size + 1) && isfinite(size)))
+  // A step that moves the loss by whole units would smooth out a `floor`. These are false of a NaN.
+  if (!(fabs(losses[2] - losses[0]) < 1 && bend <= KINK * size + noise && noise <= KINK * (size + 1) && isfinite(size)))
     slope.verdict = SLOPE_UNSURE;
   else if (fabs(slope.measured - slope.expected) > TOLERANCE * size + noise + bend)
     slope.verdict = SLOPE_DIFFERS;
@@ -251,14 +251,29 @@ static bool evaluate_gradient(const Experiment *e, Reference *r, Subject *s) {
   return true;
 }
 
+static bool has_declared_shapes(const Experiment *e, Reference *r) {
+  for (int i = 0; i < e->arguments.count; i++) {
+    const Func *f = e->d->backward->arguments.items[i].buffer;
+    for (int d = 0; f && d < f->dimensions; d++) {
+      Expr min = f->shape[d].fixed_min, extent = f->shape[d].fixed_extent;
+      if ((min && reference_value(r, min).integer != e->bindings[i].min[d]) ||
+          (extent && reference_value(r, extent).integer != e->bindings[i].extent[d]))
+        return false;
+    }
+  }
+  return true;
+}
+
 // At the shapes, scalars and integers of a forward call. Its floats are drawn anew.
-static void compare_differences(const Differences *d, const Call *forward, Report *report) {
-  if (!d->forward || !d->backward) return;
+// False if they are not as the gradient declares them.
+static bool compare_differences(const Differences *d, const Call *forward, Report *report) {
+  if (!d->forward || !d->backward) return true;
   Experiment e = {d, forward->arena, forward->seed};
   e.arguments = in_order(forward, &e.inputs);
   bind_arguments(&e);
   Reference *r = reference_open(d->backward, e.bindings, (ReferenceOptions){d->steps});
-  for (int i = 0; r && i < e.inputs && report->outcome == OUTCOME_PASSED; i++) {
+  bool is_valid = r && has_declared_shapes(&e, r);
+  for (int i = 0; is_valid && i < e.inputs && report->outcome == OUTCOME_PASSED; i++) {
     const TrialArgument *a = e.arguments.items[i];
     if (!d->gradient->gradient->is_varied[i] || !trial_elements(a)) continue;
     Subject s = {i};
@@ -269,6 +284,7 @@ static void compare_differences(const Differences *d, const Call *forward, Repor
     if (slope.verdict == SLOPE_DIFFERS) report_difference(&e, &s, slope, report);
   }
   if (r) reference_close(r);
+  return is_valid;
 }
 
 // Adds the gradient's call at the same shapes, which must be enough for it. False if the line does
@@ -281,8 +297,8 @@ static bool follow_call(const Differences *d, const CallSettings *settings, cons
   snprintf(report->call, sizeof report->call, "%s", call_complete(&call, &arena, settings, line));
   bool is_forward = !call.problem, is_valid = is_forward && !call.impossible;
   if (is_valid) call_expect(&call);
-  is_valid &= !call.problem && !call.trial.must_fail && !call.reads_outside;
-  if (is_valid) compare_differences(d, &call, report);
+  is_valid &= !call.problem && !call.trial.must_fail && !call.reads_outside && call.trial.excused != UINT64_MAX;
+  is_valid = is_valid && compare_differences(d, &call, report);
   // With an empty buffer, the gradient may still need what the other points would have read.
   for (int i = 0; i < call.trial.count && is_valid; i++)
     is_valid = trial_elements(&call.trial.arguments[i]);
