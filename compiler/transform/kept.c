@@ -133,6 +133,7 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
   reader->is_boundary = false;
   reader->stages = (__typeof__(reader->stages)){0};
   add_stage(ir, reader, values, f->types.count);
+  reader->stages.items[0]->func = f; // It is about to stand in for it.
   return reader;
 }
 

@@ -32,14 +32,21 @@ static PyObject *describe_details(const struct halide_filter_argument_t *a) {
                        traits->alignment, axes);
 }
 
+static PyObject *describe_typical(const struct halide_filter_argument_t *a) {
+  const struct halide_scalar_value_t *value = a->scalar_estimate ? a->scalar_estimate
+                                              : a->scalar_min    ? a->scalar_min
+                                                                 : a->scalar_max;
+  return value ? PyBytes_FromStringAndSize((const char *)value, element_bytes(a->type)) : Py_NewRef(Py_None);
+}
+
 static PyObject *describe_arguments(const Library *library) {
   PyObject *list = PyList_New(0);
   for (int i = library->first; list && i < library->metadata->num_arguments; i++) {
     const struct halide_filter_argument_t *a = &library->metadata->arguments[i];
     PyObject *row = a->dimensions > MAX_AXES
                         ? PyErr_Format(PyExc_ValueError, "%s has too many dimensions", a->name)
-                        : Py_BuildValue("siiiiN", a->name, a->kind, a->dimensions, a->type.code,
-                                        a->type.bits, describe_details(a));
+                        : Py_BuildValue("siiiiNN", a->name, a->kind, a->dimensions, a->type.code,
+                                        a->type.bits, describe_details(a), describe_typical(a));
     if (!row || PyList_Append(list, row)) Py_CLEAR(list);
     Py_XDECREF(row);
   }

@@ -30,7 +30,18 @@ def _storage(shape: Shape, strides: Shape) -> tuple[int, int]:
     return 1 + sum(map(abs, reaches)), -sum(min(reach, 0) for reach in reaches)
 
 
-def _is_dense(shape: Shape, strides: Shape) -> bool:
+def widen_strides(needed: Shape, strides: Shape, shape: Shape) -> Shape:
+    """Strides for another shape, with the axes nested in the same order."""
+    order = sorted(range(len(shape)), key=lambda a: (abs(strides[a]), needed[a] > 1, -a))
+    result, reach = list(strides), 1
+    for axis in order:
+        if abs(result[axis]) < reach:
+            result[axis] = reach
+        reach = abs(result[axis]) * max(shape[axis], 1)
+    return tuple(result)
+
+
+def is_dense(shape: Shape, strides: Shape) -> bool:
     step = 1
     for axis in range(len(shape) - 1, -1, -1):
         if strides[axis] != step and shape[axis] > 1:
@@ -48,6 +59,10 @@ class Host:
         """The stream that the library is now using for this array, or None on the host."""
         return None
 
+    def is_traced(self, array: Any) -> bool:
+        """Whether the library must see the call as an operator, to differentiate or record it."""
+        return False
+
     def export(self, array: Any, stream: int) -> object:
         return array
 
@@ -62,7 +77,7 @@ class Host:
         # NumPy has bfloat16 only once ml_dtypes has added it.
         if dtype == "bfloat16" and "ml_dtypes" not in sys.modules:
             dtype = "uint16"
-        if _is_dense(shape, strides) and (alignment == 1 or 0 in shape):
+        if is_dense(shape, strides) and (alignment == 1 or 0 in shape):
             return np.empty(shape, dtype)
         count, before = _storage(shape, strides)
         size = np.dtype(dtype).itemsize
@@ -118,7 +133,7 @@ class CuPy(DLPack):
     def empty(self, like: Any, dtype: str, shape: Shape, strides: Shape, alignment: int = 1) -> Any:
         cupy = sys.modules["cupy"]
         with like.device:
-            if _is_dense(shape, strides):
+            if is_dense(shape, strides):
                 return cupy.empty(shape, dtype)
             count, before = _storage(shape, strides)
             memory = cupy.empty(count, dtype)[before:]
@@ -134,6 +149,8 @@ class Torch(Host):
         self._current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", None) or (
             lambda device: torch.cuda.current_stream(device).cuda_stream
         )
+        self._modes = torch._C._len_torch_dispatch_stack
+        self._plain = (torch.Tensor, torch.nn.Parameter)
         # Before PyTorch 2.1, it takes a write to none of the elements.
         self._increment_version = getattr(torch.autograd.graph, "increment_version", None) or (
             lambda tensor: tensor.as_strided((0,), (1,)).zero_()
@@ -142,11 +159,16 @@ class Torch(Host):
     def stream(self, array: Any) -> int | None:
         return self._current_stream(array.get_device()) if array.is_cuda else None
 
+    def is_traced(self, array: Any) -> bool:
+        needs_gradient: bool = array.requires_grad and self._torch.is_grad_enabled()
+        return needs_gradient or not self.is_real(array)
+
+    def is_real(self, array: Any) -> bool:
+        """Whether its memory holds its values, and nothing is recording operators."""
+        has_values = type(array) in self._plain and not array.is_meta and not array.is_neg()
+        return has_values and not self._modes()
+
     def export(self, array: Any, stream: int) -> object:
-        if array.requires_grad and self._torch.is_grad_enabled():
-            raise TypeError("a pipeline has no gradient, so use detach() or torch.no_grad()")
-        if array.is_neg():
-            raise TypeError("the tensor is a lazily negated view, so use resolve_neg()")
         return self._to_dlpack(array)
 
     def order(self, array: Any, first: int, then: int) -> None:
@@ -171,6 +193,13 @@ class Torch(Host):
         return memory.as_strided(shape, strides, gap // memory.element_size())
 
 
+class Tracer(Host):
+    """What stands for an array under `jax.jit` or `jax.grad`."""
+
+    def is_traced(self, array: Any) -> bool:
+        return True
+
+
 HOST: Host = NumPy()
 DASK = Host()  # Only marks such arrays.
 # By an array's class. It grows as classes are met.
@@ -190,6 +219,8 @@ def find_library(array: object) -> Host | None:
         library = CuPy()
     elif is_a("dask.array", "Array"):
         library = DASK
+    elif is_a("jax.core", "Tracer"):
+        library = Tracer()
     elif hasattr(array, "__dlpack__"):
         library = DLPack()
     else:

@@ -28,7 +28,18 @@ TEXT_NAME = "source.weft"
 
 class Entry(NamedTuple):
     sources: Digests
-    library: bytes
+    product: bytes
+
+
+class Recipe(NamedTuple):
+    """How a pipeline was compiled, for its gradients to be compiled alike."""
+
+    source: str  # A path, or TEXT_NAME.
+    text: str | None
+    target: str
+    words: tuple[str, ...]  # What else decides the algorithm.
+    folders: tuple[str, ...]
+    sources: tuple[tuple[str, str | None], ...] = ()
 
 
 _compiled: dict[tuple[str, ...], tuple[Digests, Pipeline]] = {}
@@ -81,11 +92,11 @@ def _cache_folder() -> Path | None:
 def _read_entry(key: str) -> Entry | None:
     if folder := _cache_folder():
         with suppress(OSError, ValueError):
-            digest, sources, library = (path := folder / key).read_bytes().split(b"\n", 2)
-            if hashlib.sha256(sources + library).hexdigest().encode() == digest:
+            digest, sources, product = (path := folder / key).read_bytes().split(b"\n", 2)
+            if hashlib.sha256(sources + product).hexdigest().encode() == digest:
                 with suppress(OSError):
                     path.touch()
-                return Entry(json.loads(sources), library)
+                return Entry(json.loads(sources), product)
     return None
 
 
@@ -94,11 +105,11 @@ def _write_entry(key: str, entry: Entry) -> None:
     if not (folder := _cache_folder()):
         return
     sources = json.dumps(entry.sources).encode()
-    digest = hashlib.sha256(sources + entry.library).hexdigest().encode()
+    digest = hashlib.sha256(sources + entry.product).hexdigest().encode()
     with suppress(OSError):
         folder.mkdir(0o700, parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as drafts:
-            Path(drafts, key).write_bytes(b"\n".join([digest, sources, entry.library]))
+            Path(drafts, key).write_bytes(b"\n".join([digest, sources, entry.product]))
             os.replace(Path(drafts, key), folder / key)
         entries = sorted(folder.glob("[0-9a-f]" * 64 + ".pipeline"), key=os.path.getmtime)
         for old in entries[:-CACHE_ENTRIES]:
@@ -120,24 +131,68 @@ def _shadowing_paths(files: Iterable[str], folders: Sequence[str]) -> set[str]:
     return {os.path.join(place, name) for place in places for name in names if name[:3] != "../"}
 
 
-def _run(command: list[str], text: str | None, folders: list[str]) -> tuple[Entry, bool]:
+def _run(command: list[str], recipe: Recipe, kind: str) -> tuple[Entry, bool]:
     """Runs the compiler. Also says whether no source changed while it ran."""
     with tempfile.TemporaryDirectory() as folder:
         # Text is compiled alone in its folder, so that it finds imports through -I only.
-        Path(folder, TEXT_NAME).write_text(text or "", encoding="utf-8")
+        Path(folder, TEXT_NAME).write_text(recipe.text or "", encoding="utf-8")
         started = Path(folder, TEXT_NAME).stat().st_ctime_ns
-        outputs = ["-e", "static_library", "-n", "out", "--depfile", "out.d"]
+        outputs = ["-e", kind, "-n", "out", "--depfile", "out.d"]
         done = subprocess.run(command + outputs, cwd=folder, capture_output=True, check=False)
         log = done.stderr.decode(errors="replace").strip()
         if done.returncode:
             raise CompileError(log or f"the compiler ended with status {done.returncode}")
         if log:
-            warnings.warn(log, stacklevel=3)
+            warnings.warn(log, stacklevel=5)
         listed = _dependencies(Path(folder, "out.d"))
         files = [file for file in listed if os.path.isabs(file)]
-        sources = {file: _digest(file) for file in {*files, *_shadowing_paths(files, folders)}}
+        sources = {file: _digest(file) for file in {*files, *_shadowing_paths(files, recipe.folders)}}
         unchanged = not any(started < os.stat(file).st_ctime_ns for file in files)
-        return Entry(sources, Path(folder, "out.a").read_bytes()), unchanged
+        return Entry(sources, Path(folder, "out.weft" if kind == "gradient" else "out.a").read_bytes()), unchanged
+
+
+def _command(recipe: Recipe, more: Sequence[str]) -> tuple[list[str], str]:
+    """Also its key in the caches."""
+    compiler = _compiler()
+    command = [compiler, "compile", recipe.source, "target=" + recipe.target, *recipe.words, *more]
+    command += [f"-I{folder}" for folder in recipe.folders]
+    status = os.stat(compiler)
+    identity = repr((command, recipe.text, status.st_size, status.st_mtime_ns, _processor()))
+    return command, hashlib.sha256(identity.encode()).hexdigest() + ".pipeline"
+
+
+def _make(recipe: Recipe, more: Sequence[str], kind: str) -> tuple[Entry, bool]:
+    """From the disk cache, or else the compiler. Also says whether the sources held still."""
+    command, key = _command(recipe, more)
+    if (entry := _read_entry(key)) and _is_current(entry.sources):
+        return entry, True
+    entry, unchanged = _run(command, recipe, kind)
+    if unchanged:
+        _write_entry(key, entry)
+    return entry, unchanged
+
+
+def compile_recipe(recipe: Recipe, more: Sequence[str], libraries: tuple[str, ...]) -> Pipeline:
+    key = (_command(recipe, more)[1], *libraries)
+    if (known := _compiled.get(key)) and _is_current(known[0]):
+        return known[1]
+    entry, unchanged = _make(recipe, more, "static_library")
+    # A schedule's file decides nothing about the gradient.
+    files = [f for f in sorted(entry.sources.items()) if f[0] not in more]
+    exact = recipe._replace(sources=tuple(files) if unchanged else ((recipe.source, ""),))
+    loaded = Pipeline(entry.product, None, libraries, exact)
+    if unchanged:
+        _compiled[key] = entry.sources, loaded
+    return loaded
+
+
+def gradient_source(recipe: Recipe, flags: Sequence[str]) -> str:
+    """What `-e gradient` writes, for the sources as they were when the pipeline was compiled."""
+    if _is_current(dict(recipe.sources)):
+        entry, unchanged = _make(recipe, flags, "gradient")
+        if unchanged:
+            return entry.product.decode()
+    raise CompileError("the source has changed since it was compiled, so its gradient would not match")
 
 
 def compile(
@@ -168,28 +223,12 @@ def compile(
     folders = [os.path.abspath(folder) for folder in [*include, *(["."] if is_text else [])]]
     # A user context tells concurrent calls' errors apart.
     targets = [t if "user_context" in t else t + "-user_context" for t in target.split(",")]
-
-    compiler = _compiler()
-    command = [compiler, "compile", TEXT_NAME if is_text else os.path.abspath(source)]
-    command += ["target=" + ",".join(targets), *(f"-I{folder}" for folder in folders)]
-    command += ["-g", pipeline] if pipeline else []
-    command += ["--schedule", os.path.abspath(schedule)] if schedule else []
+    words = ["-g", pipeline] if pipeline else []
     for name, value in sorted(options.items()):
         if not name.isidentifier():
             raise CompileError(f"`{name}` is not an option's name")
-        command.append(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
-
-    status = os.stat(compiler)
-    identity = repr((command, text, status.st_size, status.st_mtime_ns, _processor()))
-    key = hashlib.sha256(identity.encode()).hexdigest() + ".pipeline"
-    if (known := _compiled.get((key, *libraries))) and _is_current(known[0]):
-        return known[1]
-    entry = _read_entry(key)
-    if not entry or not _is_current(entry.sources):
-        entry, unchanged = _run(command, text, folders)
-        if not unchanged:
-            return Pipeline(entry.library, None, libraries)
-        _write_entry(key, entry)
-    loaded = Pipeline(entry.library, None, libraries)
-    _compiled[key, *libraries] = entry.sources, loaded
-    return loaded
+        words.append(f"{name}={str(value).lower() if isinstance(value, bool) else value}")
+    path = TEXT_NAME if is_text else os.path.abspath(source)
+    recipe = Recipe(path, text, ",".join(targets), tuple(words), tuple(folders))
+    more = ["--schedule", os.path.abspath(schedule)] if schedule else []
+    return compile_recipe(recipe, more, libraries)

@@ -23,11 +23,10 @@ from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
 
 from . import _native
-from ._arrays import HOST, Placed, Shape
-from ._errors import Error, PipelineError
+from ._arrays import HOST, Placed, Shape, widen_strides
+from ._errors import BAD_TYPE, CONSTRAINT_VIOLATED, OUT_OF_BOUNDS, Error, PipelineError
 from ._pipeline import INPUT, SCALAR, Pipeline
 
-BAD_TYPE, OUT_OF_BOUNDS, CONSTRAINT_VIOLATED = -3, -4, -8
 Layouts = list[tuple[Shape, Shape, Shape]]  # Each argument's origin, shape and strides.
 
 
@@ -56,7 +55,7 @@ def _compute(
     for i, box in boxes.items():
         _, needed, strides = layouts[i]
         if needed != box.shape:
-            strides = _widen(needed, strides, box.shape)
+            strides = widen_strides(needed, strides, box.shape)
         argument = pipeline._arguments[i]
         arrays[i] = HOST.empty(None, argument.dtype, box.shape, strides, argument.traits.alignment)
         values[i] = (HOST.export(arrays[i], 0), box.origin)
@@ -65,17 +64,6 @@ def _compute(
         np.copyto(values[i][0][(*place, ...)], bits, casting="equiv")
     _native.run(pipeline._handle, values, 0, False)
     return {i: arrays[i] for i in pipeline._outputs}
-
-
-def _widen(needed: Shape, strides: Shape, shape: Shape) -> Shape:
-    """Strides for another shape, with the axes nested in the same order."""
-    order = sorted(range(len(shape)), key=lambda a: (abs(strides[a]), needed[a] > 1, -a))
-    result, reach = list(strides), 1
-    for axis in order:
-        if abs(result[axis]) < reach:
-            result[axis] = reach
-        reach = abs(result[axis]) * max(shape[axis], 1)
-    return tuple(result)
 
 
 def _crop(place: tuple[slice, ...], block: Any) -> Any:

@@ -1,5 +1,7 @@
 """The exceptions that the package raises."""
 
+BAD_TYPE, OUT_OF_BOUNDS, CONSTRAINT_VIOLATED, UNALIGNED = -3, -4, -8, -24
+
 
 class Error(Exception):
     """Anything that Weft refuses."""

@@ -7,10 +7,11 @@ VERSION: str
 
 def open_library(
     lookup: Callable[[str], int], argv: str, metadata: str, target: str, /
-) -> tuple[object, list[tuple[str, int, int, int, int, Any]]]:
-    """A handle, and each argument's name, kind, dimensions, type code, bits and details.
+) -> tuple[object, list[tuple[str, int, int, int, int, Any, bytes | None]]]:
+    """A handle, and each argument's name, kind, dimensions, type code, bits, details and sample.
 
-    Those are None, the bytes of a scalar's default, or the fields of a buffer's `Traits`.
+    The details are None, the bytes of a scalar's default, or the fields of a buffer's `Traits`. The
+    sample is the bytes of a value that a scalar may have.
     """
 
 def target(library: object, /) -> str:

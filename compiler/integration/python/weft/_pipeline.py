@@ -1,20 +1,27 @@
 """A loaded pipeline as a Python callable."""
 
 import ctypes
+import hashlib
 import math
 import operator
 import os
 import struct
+import sys
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from importlib import import_module
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from . import _native
-from ._arrays import DASK, HOST, Host, Placed, Shape, find_library, libraries
-from ._errors import Error
+from ._arrays import DASK, HOST, Host, Placed, Shape, Tracer, find_library, libraries
+from ._errors import CONSTRAINT_VIOLATED, UNALIGNED, Error, PipelineError
 from ._library import Paths, open_library, shared_paths
 
+if TYPE_CHECKING:
+    from ._compile import Recipe
+
+NUMBERS = (float, int, bool)
 SCALAR, INPUT, OUTPUT = range(3)
 TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 4: "bfloat"}
 HANDLE = 3
@@ -50,18 +57,25 @@ class Argument(NamedTuple):
     dtype: str
     default: bool | int | float | None
     traits: Traits
+    sample: bool | int | float  # Stands in for a scalar whose value is not known yet.
 
 
-def _argument(name: str, kind: int, axes: int, code: int, bits: int, details: Any) -> Argument:
+def _number(value: bytes, dtype: str) -> Any:
+    if dtype == "bfloat16":
+        return struct.unpack("<f", bytes(2) + value)[0]
+    return np.frombuffer(value, dtype)[0].item()
+
+
+def _argument(
+    name: str, kind: int, axes: int, code: int, bits: int, details: Any, sample: bytes | None
+) -> Argument:
     dtype = "bool" if bits == 1 else POINTER if code == HANDLE else f"{TYPE_NAMES[code]}{bits}"
     default, traits = None, Traits(False, 1, [Axis()] * axes)
-    if isinstance(details, bytes) and dtype == "bfloat16":
-        (default,) = struct.unpack("<f", bytes(2) + details)
-    elif isinstance(details, bytes):
-        default = np.frombuffer(details, dtype)[0].item()
+    if isinstance(details, bytes):
+        default = _number(details, dtype)
     elif details:
         traits = Traits(details[0], details[1], [Axis(*axis) for axis in details[2]])
-    return Argument(name, kind, axes, dtype, default, traits)
+    return Argument(name, kind, axes, dtype, default, traits, _number(sample, dtype) if sample else 1)
 
 
 def _half_bits(value: float, dtype: str) -> int:
@@ -83,8 +97,15 @@ class Pipeline:
 
     __module__ = "weft"
 
-    def __init__(self, library: bytes | str, name: str | None = None, link: Paths = ()) -> None:
+    def __init__(
+        self,
+        library: bytes | str,
+        name: str | None = None,
+        link: Paths = (),
+        recipe: "Recipe | None" = None,
+    ) -> None:
         self._link = shared_paths(link)
+        self._recipe = recipe
         try:
             self._library = opened = open_library(library, name, self._link)
             self._handle, rows = _native.open_library(
@@ -103,14 +124,29 @@ class Pipeline:
         self._in_place = [i for i, a in listed if a.traits.is_in_place]
         self._input_count = len(listed) - len(self._outputs)
         self._no_outputs = [None] * len(self._outputs)
+        self._reals = [i for i, a in listed if a.kind == SCALAR and "float" in a.dtype]
+        self._scalars = [i for i, a in listed if a.kind == SCALAR]
+        # As an operator, it takes the old contents of what it updates in place too.
+        self._operands = [*range(self._input_count), *self._in_place]
+        contents = opened.portable if isinstance(opened.portable, bytes) else opened.portable.encode()
+        identity = contents + repr((self.name, self._link, recipe)).encode()
+        self._key = f"{self.name}_{hashlib.sha256(identity).hexdigest()[:12]}"
+        by_key.setdefault(self._key, self)
 
     @property
     def target(self) -> str:
         """Of several, the one that this process uses. Asking makes that choice, as a call does."""
         return _native.target(self._handle)
 
+    @property
+    def op(self) -> Any:
+        """The PyTorch operator. It takes the inputs, then any `inout` buffers, and changes none."""
+        from ._torch import operator_of
+
+        return operator_of(self._key).default
+
     def __reduce__(self) -> tuple[object, ...]:
-        return Pipeline, (self._library.portable, self.name, self._link)
+        return Pipeline, (self._library.portable, self.name, self._link, self._recipe)
 
     def __repr__(self) -> str:
         def declared(a: Argument) -> str:
@@ -149,12 +185,49 @@ class Pipeline:
             given = self._bind(arguments, named, out)
         else:
             given = [*arguments, out]
-        values = given.copy()
+        torch = sys.modules.get("torch")
+        if torch and torch.compiler.is_compiling():
+            from ._torch import call_compiling
+
+            return self._returned(call_compiling(self, given, self._shapes(shape)))
+        for value in given:
+            value = value.array if type(value) is Placed else value
+            if value is None or type(value) in NUMBERS:
+                continue
+            library = libraries.get(type(value)) or find_library(value)
+            if library and library.is_traced(value):
+                if stream is not None:
+                    raise TypeError(f"{self.name}() is traced, so its library chooses the stream")
+                module = import_module("._jax" if type(library) is Tracer else "._torch", __package__)
+                return self._returned(module.call(self, given, self._shapes(shape)))
+        return self._call(given, shape, stream)
+
+    def _returned(self, outputs: Sequence[Any]) -> Any:
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def _native_values(self, given: Sequence[Any]) -> list[Any]:
+        values = list(given)
         for i in self._halves:
             values[i] = _half_bits(values[i], self._arguments[i].dtype)
         for i in self._pointers:
             values[i] = self._address(i, values[i])
+        return values
 
+    def _call(self, given: list[Any], shape: Any = None, stream: Any = None) -> Any:
+        """`given` has a value for each argument, and None for an output to allocate."""
+        try:
+            return self._run(given.copy(), shape, stream)
+        except PipelineError as error:
+            if error.code not in (CONSTRAINT_VIOLATED, UNALIGNED) or "torch" not in sys.modules:
+                raise
+            from ._torch import call_on_copies
+
+            if (outputs := call_on_copies(self, given, self._shapes(shape), stream)) is None:
+                raise
+            return self._returned(outputs)
+
+    def _run(self, given: list[Any], shape: Any, stream: Any) -> Any:
+        values = self._native_values(given)
         # New outputs are like the first array on a device, or else the first array.
         like, maker, current, waits = None, HOST, None, False
         found: list[tuple[int, Host, Any]] = []
@@ -218,7 +291,7 @@ class Pipeline:
         finally:
             for library, array, own in elsewhere:
                 library.order(array, stream, own)
-        return given[-1] if len(self._outputs) == 1 else tuple(given[self._input_count :])
+        return self._returned(given[self._input_count :])
 
     def _bind(self, arguments: tuple[Any, ...], named: dict[str, Any], out: Any) -> list[Any]:
         names = [argument.name for argument in self._arguments]
@@ -284,6 +357,10 @@ class Pipeline:
             {a.axes - 1 - d for d in range(a.axes) if mask >> d & 1}
             for a, mask in zip(self._arguments, masks, strict=True)
         ]
+
+
+# So that a graph, which can only hold text, can name a pipeline.
+by_key: dict[str, Pipeline] = {}
 
 
 def load(library: str | os.PathLike[str], name: str | None = None, *, link: Paths = ()) -> Pipeline:

@@ -6,9 +6,13 @@ python_files = [
   '_dask.py',
   '_elf.py',
   '_errors.py',
+  '_gradients.py',
+  '_jax.py',
   '_library.py',
   '_native.pyi',
+  '_operator.py',
   '_pipeline.py',
+  '_torch.py',
   'py.typed',
 ]
 python_package = []
