@@ -281,6 +281,20 @@ static const Func *wide_chain(const Chooser *c, const Choice *choice) {
   return NULL;
 }
 
+// Whether it has a long sum that is neither stored nor a member, which each point would compute alone.
+static bool has_own_sum(const Chooser *c, const Choice *choice, const Node *node, Map *seen) {
+  vec_each (read, node->stages.items->reads) {
+    const Node *source = read->node;
+    if (map_get(seen, source) || map_get(&choice->stored, source->func) || !source->stages.count ||
+        contraction_member(&choice->contraction, source->func))
+      continue;
+    ir_put(c->graph->ir, seen, source, source);
+    if ((vec_last(source->stages).ordered && !source->is_short) || has_own_sum(c, choice, source, seen))
+      return true;
+  }
+  return false;
+}
+
 // Outputs that read the same sums, such as attention's normaliser, are stored from the same tiles.
 static void add_followers(const Chooser *c, Choice *choice) {
   Ir *ir = c->graph->ir;
@@ -289,7 +303,8 @@ static void add_followers(const Chooser *c, Choice *choice) {
     const Node *node = *entry;
     bool is_free = choice->product && node->func->kind == FUNC_OUTPUT && !node->copy_for &&
                    node != host && !node->rule.is_written && !node->rule.needs_host &&
-                   !map_get(&c->taken, node->func) && node_points(node) <= node_points(host);
+                   !map_get(&c->taken, node->func) && node_points(node) <= node_points(host) &&
+                   !has_own_sum(c, choice, node, &(Map){0});
     if (is_free || (!node->copy_for && leader_of(node->func) == host->func))
       why_no_follower(ir, c->graph->pipeline, choice->host->ir_stage, &choice->stored, node->func,
                       &choice->contraction);
@@ -409,12 +424,19 @@ static bool would_fill_memory(const Chooser *c, const Node *host) {
          node_points(host) > most(4 * largest_argument(c->graph), MOST_STORED_POINTS);
 }
 
-// The stage that reads the function, if the last of its readers could hold it as a member.
+// An output that reads nothing else can be stored from the tiles of any other reader.
+static const Node *main_reader(NodeList readers) {
+  int i = readers.count - 1;
+  while (i > 0 && readers.items[i]->func->kind == FUNC_OUTPUT && readers.items[i]->stages.items->reads.count == 1) i--;
+  return readers.items[i];
+}
+
+// The stage that reads the function, if its main reader could hold it as a member.
 static const StageNode *next_host(const Chooser *c, const Func *f) {
   NodeList readers = readers_of(c, f);
   if (!readers.count || map_get(&c->stored, f)) return NULL;
   const StageNode *found = NULL;
-  vec_each (stage, vec_last(readers)->stages) {
+  vec_each (stage, main_reader(readers)->stages) {
     vec_each (read, stage->reads) {
       if (read->node->func != f || found == stage) continue;
       if (found || stage->ir_stage->over.count) return NULL;

@@ -8,6 +8,8 @@
 
 #include <math.h>
 #include <string.h>
+#include <stdio.h> //DEBUG
+#include <stdlib.h> //DEBUG
 
 enum { MOST_DIMENSIONS = 8, MOST_CANDIDATES = 32 };
 // Sets are tried until this many stages have been scheduled.
@@ -28,6 +30,9 @@ typedef struct Chooser {
   const Target *target;
   Vec(Candidate) candidates; // The smallest first.
   int stages;
+  // The forward pipeline reads a value back from its output. If not, that gets a copy, which may be
+  // stored from the registers of the kernel that uses the value.
+  bool reads_kept;
 } Chooser;
 
 static bool is_whole_output(Differentiator *g, const Func *f) {
@@ -93,7 +98,7 @@ static void find_candidates(Chooser *c, const Func *f, Map *seen) {
 }
 
 // Adds the arguments for one candidate, and returns a definition of it that reads them.
-static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward, Pipeline *backward) {
+static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward, Pipeline *backward, Map *stored_in) {
   Differentiator *g = c->g;
   Ir *ir = g->ir;
   Func *f = candidate->f, *reader = arena_copy(&ir->arena, f, sizeof *f);
@@ -123,6 +128,8 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
     } else {
       Expr value = expr_call(ir, f, i, own_call(ir, kept[0], 0)->args);
       add_stage(ir, kept[0], &value, 1);
+      if (f->types.count == 1 && !f->shape && !f->is_boundary && (c->reads_kept || !func_is_pointwise(f)))
+        ir_put(ir, stored_in, f, kept[0]);
       add_argument(ir, forward, ir_format(ir, "kept_%d", forward->arguments.count - c->forward->arguments.count), kept[0]);
       name = vec_last(forward->arguments).name;
     }
@@ -149,12 +156,13 @@ static const char *pair_source(Chooser *c, uint32_t set) {
   Pipeline *forward = with_arguments(ir, c->forward, FUNC_OUTPUT);
   Pipeline *backward = with_arguments(ir, c->backward, FUNC_INPUT);
   Func *readers[MOST_CANDIDATES] = {0};
+  SourceStyle style = {.hints = c->g->hints};
   for (int i = 0; i < c->candidates.count; i++)
-    if (set >> i & 1) readers[i] = add_kept(c, &c->candidates.items[i], forward, backward);
+    if (set >> i & 1) readers[i] = add_kept(c, &c->candidates.items[i], forward, backward, &style.stored_in);
   vec_each (a, c->backward->arguments)
     if (a->buffer && a->buffer->kind == FUNC_OUTPUT) add_argument(ir, backward, a->name, a->buffer);
   SourceFile file = {ir};
-  source_add(&file, forward, &(SourceStyle){.hints = c->g->hints});
+  source_add(&file, forward, &style);
   for (int pass = 0; pass < 2; pass++) {
     for (int i = 0; i < c->candidates.count; i++)
       if (readers[i]) swap(c->candidates.items[i].f, readers[i]);
@@ -188,6 +196,7 @@ static double cost_of(Chooser *c, const char *text) {
     Trial trial = {c, ir_create(), text, names[i], INFINITY};
     if (trial.ir) diag_try(&trial.ir->diag, schedule, &trial);
     if (trial.ir) ir_destroy(trial.ir);
+    if (getenv("KD")) fprintf(stderr, "%s %d kept %d: %.0f us\n", names[i], c->reads_kept, (int)!!strstr(text,"kept_0")+!!strstr(text,"kept_1")+!!strstr(text,"kept_2"), trial.nanoseconds / 1e3); //DEBUG
     total += trial.nanoseconds;
   }
   return total;
@@ -204,6 +213,10 @@ const char *write_pair(Differentiator *g, Pipeline *forward, Pipeline *backward,
   // Values often gain only together, so the search starts from all of them or from none.
   uint32_t all = (uint32_t)(((uint64_t)1 << count) - 1), best = 0;
   double least = cost_of(&c, pair_source(&c, 0)), with_all = cost_of(&c, pair_source(&c, all));
+  c.reads_kept = true;
+  double read_back = cost_of(&c, pair_source(&c, all));
+  c.reads_kept = read_back < with_all;
+  with_all = fmin(with_all, read_back);
   if (with_all < GAIN * least) best = all, least = with_all;
   for (int i = count - 1; i >= 0 && count > 1 && c.stages < MOST_STAGES; i--) {
     uint32_t set = best ^ 1U << i;

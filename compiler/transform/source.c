@@ -110,10 +110,11 @@ static void mark_live(Layout *l, const Func *f) {
   mark_live(l, f->repeat->until);
 }
 
-// The function that `f` starts as a copy of, if nothing else reads it.
+// The function that `f` starts as a copy of, if nothing else reads it or it is stored in `f`.
 static const Func *sole_source(const Layout *l, const Func *f) {
   bool may_merge = f->kind == FUNC_PLAIN || f->kind == FUNC_OUTPUT || f->kind == FUNC_PREVIOUS;
   const Func *source = may_merge && !f->is_boundary ? copied_func(f) : NULL;
+  if (source && map_get(&l->w->style->stored_in, source) == f) return source;
   if (!source || source->kind != FUNC_PLAIN || source->is_boundary) return NULL;
   return reads_of(l, source) == source->types.count ? source : NULL;
 }
@@ -166,6 +167,7 @@ static void place_repeat(Layout *l, const Repeat *repeat) {
 static void place(Layout *l, const Func *f) {
   Ir *ir = l->w->ir;
   if (map_get(&l->placed, f) || f->kind == FUNC_INPUT) return;
+  f = map_get(&l->w->style->stored_in, f) ?: f;
   ir_put(ir, &l->placed, f, f);
   if (f->kind == FUNC_COUNTER || f->kind == FUNC_PREVIOUS || f->kind == FUNC_FINAL) {
     ir_put(ir, &l->homes, f, f->kind == FUNC_FINAL ? f->repeat->outer : f->repeat);

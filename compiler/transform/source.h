@@ -12,6 +12,9 @@ typedef struct SourceStyle {
   bool is_quiet;   // Leaves out `print`.
   bool is_widened; // Every float is an f64, and every fast approximation the function itself.
   Map hints;       // From a uniform expression to a name for it, should it need one.
+  // From a function to an output that copies it, and whose shape holds all that is read of it. The
+  // two are written as one.
+  Map stored_in;
 } SourceStyle;
 
 // Start one as `{ir}`.

@@ -10,6 +10,7 @@
 #include "ir/analysis/range.h"
 #include "ir/schedule/internal.h"
 #include "ir/schedule/updates.h"
+#include "ir/support/hash.h"
 
 // From the variables of the update `from` to those of `to`.
 static Map renaming(Ir *ir, const Stage *from, const Stage *to) {
@@ -65,34 +66,82 @@ static bool covers_reads(Ir *ir, const Stage *a, const Stage *b) {
   return true;
 }
 
-// The one stage that reads the function, if it does so at one point and under no condition.
-static const Stage *only_reader(Ir *ir, const Pipeline *pipeline, const Func *func, Expr *at) {
-  const Stage *reader = NULL;
-  vec_each (other, pipeline->funcs) {
-    vec_each (stage, (*other)->stages) {
-      vec_each (use, (*stage)->uses) {
-        if (use->call->func != func || *other == func) continue;
-        Expr point = expr_call(ir, use->call->func, 0, use->call->args);
-        if (reader && (reader != *stage || point != *at)) return NULL;
-        reader = *stage, *at = point;
-      }
-    }
-  }
-  ExprList nodes = reader ? stage_nodes(ir, reader, HAS_CALL) : (ExprList){0};
+// The places that decide which points of a reduction are needed. A pointwise reader only passes on
+// what is needed of it, so they lie beyond such readers.
+typedef struct Demands {
+  Ir *ir;
+  const Pipeline *pipeline;
+  int dimensions;
+  Map passed, places; // By place_key.
+  Vec(const void *) keys;
+} Demands;
+
+static const void *place_key(const Demands *s, const Stage *stage, const Expr *at) {
+  uint64_t hash = (uintptr_t)stage;
+  for (int d = 0; d < s->dimensions; d++) hash = hash_mix(hash, at[d]->id);
+  return hash_key(hash);
+}
+
+static void add_place(Demands *s, const void *key) {
+  if (!map_get(&s->places, key)) ir_push(s->ir, &s->keys, key);
+  ir_put(s->ir, &s->places, key, key);
+}
+
+static bool has_condition(Ir *ir, const Stage *stage) {
+  ExprList nodes = stage_nodes(ir, stage, HAS_CALL);
   vec_each (node, nodes)
     if ((*node)->op == OP_SELECT || (*node)->op == OP_MUX || (*node)->op == OP_REQUIRE ||
         type_is_bool((*node)->type))
-      return NULL;
-  return reader && !reader->where && !reader->proceeds ? reader : NULL;
+      return true;
+  return stage->where || stage->proceeds;
 }
 
-static bool are_read_together(Ir *ir, const Pipeline *pipeline, const Func *a, const Func *b) {
-  Expr at[2] = {0};
-  const Stage *reader = only_reader(ir, pipeline, a, &at[0]);
-  if (!reader || reader != only_reader(ir, pipeline, b, &at[1])) return false;
-  for (int d = 0; d < a->dimensions; d++)
-    if (at[0]->args[d] != at[1]->args[d]) return false;
+// Whether each index is a coordinate of the function. If so, says which.
+static bool are_coordinates(const Demands *s, const Func *f, const Expr *at, int *dimensions) {
+  for (int d = 0; d < s->dimensions; d++) {
+    dimensions[d] = 0;
+    while (dimensions[d] < f->dimensions && at[d] != f->stages.items[0]->left[dimensions[d]]) dimensions[d]++;
+    if (dimensions[d] == f->dimensions) return false;
+  }
   return true;
+}
+
+// `at` has the coordinate of `func` for each of the reduction's. False if a read has a condition.
+static bool find_demands(Demands *s, const Func *func, const int *at) {
+  enum { MOST_PASSED = 32 };
+  vec_each (entry, s->pipeline->funcs) {
+    const Func *reader = *entry;
+    vec_each (stage, reader->stages) {
+      vec_each (use, (*stage)->uses) {
+        if (use->call->func != func || reader == func) continue;
+        if (has_condition(s->ir, *stage)) return false;
+        Expr indices[MAX_DIMENSIONS];
+        int next[MAX_DIMENSIONS];
+        for (int d = 0; d < s->dimensions; d++) indices[d] = use->call->args[at[d]];
+        const void *key = place_key(s, *stage, indices);
+        bool passes = func_is_expression(reader) && !reader->shape && s->passed.count < MOST_PASSED &&
+                      are_coordinates(s, reader, indices, next);
+        if (map_get(&s->passed, key)) continue;
+        if (!passes) {
+          add_place(s, key);
+          continue;
+        }
+        ir_put(s->ir, &s->passed, key, key);
+        if (!find_demands(s, reader, next)) return false;
+      }
+    }
+  }
+  return true;
+}
+
+static bool are_needed_together(Ir *ir, const Pipeline *pipeline, const Func *a, const Func *b) {
+  int at[MAX_DIMENSIONS];
+  for (int d = 0; d < a->dimensions; d++) at[d] = d;
+  Demands ours = {ir, pipeline, a->dimensions}, theirs = ours;
+  if (a->shape || b->shape || !find_demands(&ours, a, at) || !find_demands(&theirs, b, at)) return false;
+  vec_each (key, ours.keys)
+    if (!map_get(&theirs.places, *key)) return false;
+  return ours.keys.count == theirs.keys.count;
 }
 
 bool are_siblings(Ir *ir, const Pipeline *pipeline, const Stage *a, const Stage *b) {
@@ -117,7 +166,7 @@ bool are_siblings(Ir *ir, const Pipeline *pipeline, const Stage *a, const Stage 
     }
   }
   return shares && ((covers_reads(ir, a, b) && covers_reads(ir, b, a)) ||
-                    are_read_together(ir, pipeline, a->func, b->func));
+                    are_needed_together(ir, pipeline, a->func, b->func));
 }
 
 // Has `stage` read the elements of `both` from `first` on, in place of those of `func`.
