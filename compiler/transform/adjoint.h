@@ -14,8 +14,12 @@
 //   recurrences.c  ... through an update that writes each point once
 //   histories.c    makes any other update into such a one
 //   repeats.c      ... through a `repeat`
-//   sums.c         sums sites into an adjoint, with edges.c for boundary conditions
+//   sums.c         sums sites into an adjoint
+//   sites.c        ... first narrowing and merging them,
+//   edges.c        ... taking boundary conditions apart,
+//   axes.c         ... and scattering one axis at a time
 //   inversion.c    turns a site's scatter into a gather, with the algebra of indices.c
+//   terms.c        sums what a gather fetches
 //   gradient.c     the sweep, and the arguments
 //   kept.c         what a forward pipeline keeps for its backward one
 #ifndef WEFT_COMPILER_TRANSFORM_ADJOINT_H
@@ -211,6 +215,12 @@ bool is_empty_site(Differentiator *g, const Site *site);
 // Joins the scatters of one stage whose indices read the same data, as the corners of an
 // interpolation do, by a loop over them.
 Sites merge_scatters(Differentiator *g, const char *name, const Ends *box, Sites sites);
+
+// axes.c
+
+// Does the other axes of a scatter first, if one has a float index that is worth leaving to the
+// last. Returns what is left of the site.
+Site scatter_by_axes(Differentiator *g, const char *name, const Ends *box, Site site);
 
 // edges.c
 

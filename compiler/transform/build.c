@@ -151,6 +151,47 @@ SymbolList free_variables(Ir *ir, ExprList exprs) {
   return found;
 }
 
+void factorize(Ir *ir, Expr e, bool divides, Product *product) {
+  if (e->op == OP_NEG) {
+    ir_push(ir, product, {expr_int(ir, e->type, -1)});
+    factorize(ir, e->args[0], divides, product);
+  } else if ((e->op == OP_MUL || e->op == OP_DIV) && !divides && !e->strict &&
+             product->count < MAX_ELEMENTS) {
+    factorize(ir, e->args[0], false, product);
+    factorize(ir, e->args[1], e->op == OP_DIV, product);
+  } else {
+    ir_push(ir, product, {e, divides});
+  }
+}
+
+Expr multiplied(Ir *ir, Product product, Type type) {
+  Expr all = NULL, constant = expr_int(ir, type, 1);
+  vec_each (factor, product) {
+    if (expr_is_const(factor->value) && !factor->divides)
+      constant = times(ir, constant, factor->value);
+    else if (!factor->divides)
+      all = times(ir, all, factor->value);
+  }
+  all = all && constant->real < 0 ? negated(ir, times(ir, all, negated(ir, constant)))
+                                  : times(ir, all, constant);
+  vec_each (factor, product)
+    if (factor->divides) all = expr_op2(ir, OP_DIV, all, factor->value);
+  return all;
+}
+
+bool uses_any(Ir *ir, Expr e, Loops loops) {
+  vec_each (loop, loops)
+    if (e && expr_uses(ir, e, loop->var)) return true;
+  return false;
+}
+
+Loops nested_loops(Ir *ir, Loops inner, Loops outer) {
+  Loops all = {0};
+  vec_each (loop, inner) ir_push(ir, &all, *loop);
+  vec_each (loop, outer) ir_push(ir, &all, *loop);
+  return all;
+}
+
 // ---- Functions
 
 Func *func_over(Ir *ir, Pipeline *pipeline, const char *name, SymbolList variables, Pos pos) {

@@ -46,6 +46,19 @@ void bind_variable(Ir *ir, Map *values, Symbol *variable, Expr value);
 Map coordinates_at(Ir *ir, const Func *f, const Expr *indices);
 // The coordinates and `over` variables that any of these use, in the order of their first use.
 SymbolList free_variables(Ir *ir, ExprList exprs);
+bool uses_any(Ir *ir, Expr e, Loops loops);
+Loops nested_loops(Ir *ir, Loops inner, Loops outer);
+
+typedef struct Factor {
+  Expr value;
+  bool divides;
+} Factor;
+
+typedef Vec(Factor) Product;
+
+// Adds the factors of `e` to the product.
+void factorize(Ir *ir, Expr e, bool divides, Product *product);
+Expr multiplied(Ir *ir, Product product, Type type);
 
 // ---- Functions
 

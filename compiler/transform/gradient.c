@@ -147,12 +147,21 @@ static void read_same(Differentiator *g, const char *text) {
   char *rest = text ? ir_format(g->ir, "%s", text) : NULL;
   for (char *names; (names = strsep(&rest, ","));) {
     Vec(Shape *) group = {0};
+    char *origin = strchr(names, '@');
+    if (origin && strcmp(origin, "@0") != 0)
+      ir_error(g->ir, g->pipeline->pos, "the only origin that --same takes is @0, not '%s'", origin);
+    if (origin) *origin = 0;
     for (char *name; (name = strsep(&names, "="));) ir_push(g->ir, &group, dimension_named(g, name));
     Shape *first = group.items[0];
     vec_each (shape, group)
       if (place_of(g->pipeline, *shape) < place_of(g->pipeline, first)) first = *shape;
-    vec_each (shape, group)
+    vec_each (shape, group) {
+      if (origin && !(*shape)->fixed_min) {
+        (*shape)->fixed_min = integer(g->ir, 0);
+        (*shape)->typical_min = 0;
+      }
       if (*shape != first) declare_same(g, first, *shape);
+    }
   }
 }
 
@@ -242,6 +251,26 @@ static void define_result(Differentiator *g, Func *result, const Argument *input
   add_stage(ir, result, &value, 1);
 }
 
+// Whether two results have the same values wherever both have a point, as those of `a + b` do.
+static bool are_equal(Ir *ir, const Func *a, const Func *b) {
+  if (a->dimensions != b->dimensions) return false;
+  Map at = coordinates_at(ir, a, b->stages.items[0]->left);
+  return with_values(ir, a->stages.items[0]->values.items[0], &at) == b->stages.items[0]->values.items[0];
+}
+
+// Python reads these comments, and asks for only one of each pair.
+static const char *equal_results(Ir *ir, const Pipeline *p, Chosen inputs) {
+  Text text = {&ir->arena};
+  const Argument *results = p->arguments.items + p->arguments.count - inputs.count;
+  for (int i = 0; i < inputs.count; i++) {
+    int first = 0;
+    while (first < i && !are_equal(ir, results[first].buffer, results[i].buffer)) first++;
+    if (first < i)
+      text_format(&text, "# The gradient by %s equals that by %s.\n", inputs.items[i]->name, inputs.items[first]->name);
+  }
+  return text_string(&text);
+}
+
 static void add_results(Differentiator *g, Pipeline *p, Chosen inputs, Seeds seeds) {
   sweep_from(g, seeds.items, seeds.count);
   vec_each (entry, inputs) {
@@ -311,7 +340,7 @@ const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientR
   if (request->form == GRADIENT_FORWARD || request->form == GRADIENT_BACKWARD) {
     first->name = ir_format(ir, "%s_forward", forward->name);
     p->name = ir_format(ir, "%s_backward", forward->name);
-    g->source->text = write_pair(g, first, p, target);
+    g->source->text = ir_format(ir, "%s%s", equal_results(ir, p, inputs), write_pair(g, first, p, target));
   } else {
     if (request->form == GRADIENT_WHOLE) p->name = ir_format(ir, "%s_gradient", forward->name);
     SourceFile file = {ir};

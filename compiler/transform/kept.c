@@ -8,8 +8,6 @@
 
 #include <math.h>
 #include <string.h>
-#include <stdio.h> //DEBUG
-#include <stdlib.h> //DEBUG
 
 enum { MOST_DIMENSIONS = 8, MOST_CANDIDATES = 32 };
 // Sets are tried until this many stages have been scheduled.
@@ -21,7 +19,7 @@ typedef struct Candidate {
   Func *f;
   uint64_t elements; // Those that the adjoints read.
   double bytes;
-  bool is_output; // The caller has it anyway.
+  const Argument *output; // If the caller has it anyway.
 } Candidate;
 
 typedef struct Chooser {
@@ -35,12 +33,19 @@ typedef struct Chooser {
   bool reads_kept;
 } Chooser;
 
-static bool is_whole_output(Differentiator *g, const Func *f) {
-  for (int d = 0; f->shape && d < f->dimensions; d++) {
-    Ends buffer = buffer_range(g, f, d), box = facts_of(g, f)->box[d];
-    if (!is_at_most(g, buffer.begin, box.begin) || !is_at_most(g, box.end, buffer.end)) return false;
+// The output that is `f` or a copy of it, if that has all of its box.
+static const Argument *output_holding(Differentiator *g, const Func *f) {
+  vec_each (a, g->pipeline->arguments) {
+    const Func *output = a->buffer;
+    bool holds = output && !output->twin && f->types.count == 1 &&
+                 (output == f || (output->stages.count == 1 && copied_func(output) == f));
+    for (int d = 0; holds && d < f->dimensions; d++) {
+      Ends buffer = buffer_range(g, output, d), box = facts_of(g, f)->box[d];
+      holds = is_at_most(g, buffer.begin, box.begin) && is_at_most(g, box.end, buffer.end);
+    }
+    if (holds) return a;
   }
-  return f->shape && !f->twin && f->types.count == 1;
+  return NULL;
 }
 
 // Its shape must follow from the arguments' shapes and integers, and computing all of its box must
@@ -66,9 +71,9 @@ static void offer(Chooser *c, Expr call) {
     return;
   }
   Candidate added = {call->func, (uint64_t)1 << call->element, type_bytes(call->type),
-                     is_whole_output(g, call->func)};
+                     output_holding(g, call->func)};
   for (int d = 0; d < call->count; d++) added.bytes *= typical_length(g, facts_of(g, call->func)->box[d]);
-  if (added.is_output) added.bytes = 0;
+  if (added.output) added.bytes = 0;
   ir_push(g->ir, &c->candidates, added);
   for (Candidate *at = &vec_last(c->candidates); at > c->candidates.items && at[-1].bytes > added.bytes; at--) {
     at[0] = at[-1];
@@ -104,7 +109,7 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
   Func *f = candidate->f, *reader = arena_copy(&ir->arena, f, sizeof *f);
   Ends box[MAX_DIMENSIONS];
   for (int d = 0; d < f->dimensions; d++)
-    box[d] = candidate->is_output ? buffer_range(g, f, d) : facts_of(g, f)->box[d];
+    box[d] = candidate->output ? buffer_range(g, candidate->output->buffer, d) : facts_of(g, f)->box[d];
   Expr values[MAX_ELEMENTS];
   for (int i = 0; i < f->types.count; i++) {
     Type type = f->types.items[i];
@@ -121,10 +126,9 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
         if (length >= 1 && length <= INT32_MAX) kept[k]->shape[d].estimate = (int64_t)length;
       }
     }
-    vec_each (a, g->pipeline->arguments)
-      if (candidate->is_output && a->buffer == f) name = a->name;
-    if (candidate->is_output) {
-      lay_out_like(kept[1], f);
+    if (candidate->output) {
+      name = candidate->output->name;
+      lay_out_like(kept[1], candidate->output->buffer);
     } else {
       Expr value = expr_call(ir, f, i, own_call(ir, kept[0], 0)->args);
       add_stage(ir, kept[0], &value, 1);
@@ -196,7 +200,6 @@ static double cost_of(Chooser *c, const char *text) {
     Trial trial = {c, ir_create(), text, names[i], INFINITY};
     if (trial.ir) diag_try(&trial.ir->diag, schedule, &trial);
     if (trial.ir) ir_destroy(trial.ir);
-    if (getenv("KD")) fprintf(stderr, "%s %d kept %d: %.0f us\n", names[i], c->reads_kept, (int)!!strstr(text,"kept_0")+!!strstr(text,"kept_1")+!!strstr(text,"kept_2"), trial.nanoseconds / 1e3); //DEBUG
     total += trial.nanoseconds;
   }
   return total;

@@ -1,6 +1,7 @@
 compiler_sources += files(
   'activity.c',
   'arguments.c',
+  'axes.c',
   'build.c',
   'derivatives.c',
   'edges.c',

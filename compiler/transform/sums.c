@@ -67,6 +67,7 @@ Func *sum_sites(Differentiator *g, const char *name, const Func *model, const En
     if (!is_empty_site(g, site)) ir_push(ir, &real, *site);
   if (!real.count) return NULL;
   sites = merge_scatters(g, name, box, separate_edges(g, name, box, real));
+  vec_each (site, sites) *site = scatter_by_axes(g, name, box, *site);
   Func *adjoint = func_shaped_like(ir, g->pipeline, name, model);
   Expr sum = expr_int(ir, sites.items[0].weight->type, 0);
   Stage *definition = add_stage(ir, adjoint, &sum, 1);

@@ -12,54 +12,7 @@
 #include "compiler/transform/adjoint.h"
 
 #include "ir/simplify/simplify.h"
-
-typedef struct Factor {
-  Expr value;
-  bool divides;
-} Factor;
-
-typedef Vec(Factor) Product;
-
-static void factorize(Ir *ir, Expr e, bool divides, Product *product) {
-  if (e->op == OP_NEG) {
-    ir_push(ir, product, {expr_int(ir, e->type, -1)});
-    factorize(ir, e->args[0], divides, product);
-  } else if ((e->op == OP_MUL || e->op == OP_DIV) && !divides && !e->strict &&
-             product->count < MAX_ELEMENTS) {
-    factorize(ir, e->args[0], false, product);
-    factorize(ir, e->args[1], e->op == OP_DIV, product);
-  } else {
-    ir_push(ir, product, {e, divides});
-  }
-}
-
-static Expr multiplied(Ir *ir, Product product, Type type) {
-  Expr all = NULL, constant = expr_int(ir, type, 1);
-  vec_each (factor, product) {
-    if (expr_is_const(factor->value) && !factor->divides)
-      constant = times(ir, constant, factor->value);
-    else if (!factor->divides)
-      all = times(ir, all, factor->value);
-  }
-  all = all && constant->real < 0 ? negated(ir, times(ir, all, negated(ir, constant)))
-                                  : times(ir, all, constant);
-  vec_each (factor, product)
-    if (factor->divides) all = expr_op2(ir, OP_DIV, all, factor->value);
-  return all;
-}
-
-static bool uses_any(Ir *ir, Expr e, Loops loops) {
-  vec_each (loop, loops)
-    if (e && expr_uses(ir, e, loop->var)) return true;
-  return false;
-}
-
-static Loops joined(Ir *ir, Loops inner, Loops outer) {
-  Loops all = {0};
-  vec_each (loop, inner) ir_push(ir, &all, *loop);
-  vec_each (loop, outer) ir_push(ir, &all, *loop);
-  return all;
-}
+#include "lowering/nest/sums.h"
 
 static Expr value_of(Differentiator *g, const Gather *gather, const Over *loop) {
   return map_get(&gather->values, expr_var(g->ir, loop->var));
@@ -72,7 +25,7 @@ static Expr range_guard(Differentiator *g, const Gather *gather, const Over *loo
 }
 
 Expr stays_in_ranges(Differentiator *g, const Site *site, const Gather *gather, Loops around) {
-  Loops all = joined(g->ir, gather->loops, around);
+  Loops all = nested_loops(g->ir, gather->loops, around);
   Expr guard = NULL;
   for (int i = site->points.loops.count - 1; i >= 0; i--)
     guard = both(g->ir, range_guard(g, gather, &site->points.loops.items[i], all), guard);
@@ -154,7 +107,7 @@ static void add_condition(Differentiator *g, Summand *term, const Gather *gather
 static Summand summand_of(Differentiator *g, const char *name, const Site *site,
                           const Gather *gather, Loops around) {
   Ir *ir = g->ir;
-  Loops all = joined(ir, gather->loops, around), moved = {0};
+  Loops all = nested_loops(ir, gather->loops, around), moved = {0};
   Expr on_point = NULL, on_variables = NULL;
   bool has_moved = false;
   vec_each (loop, site->points.loops) {
@@ -174,7 +127,7 @@ static Summand summand_of(Differentiator *g, const char *name, const Site *site,
   // An index that reads data is safe only under the site's conditions.
   bool matches_late = gather->matches && gather->matches->has & HAS_CALL;
   if (!matches_late) add_condition(g, &term, gather, gather->matches);
-  Loops variables = joined(ir, site->points.loops, around);
+  Loops variables = nested_loops(ir, site->points.loops, around);
   if (matches_late) conditions = points_where(ir, site->points, gather->matches).conditions;
   if (on_variables || (has_moved && conditions.count)) {
     Site whole = {.weight = site->weight, .points.loops = variables};
@@ -197,6 +150,24 @@ static Expr has_iterations(Differentiator *g, Loops loops) {
     all = both(ir, all, as_source(g, assuming_filled(g, test)));
   }
   return all;
+}
+
+// A sum of too many fixed steps to be unrolled becomes a short sum of short sums, which both are.
+static void nest_short_loops(Differentiator *g, const char *name, Reduction *sum) {
+  enum { SHORT = 16 };
+  Loops *loops = &sum->loops.over;
+  double inner = 1, all = 1;
+  int count = 0;
+  vec_each (loop, *loops) {
+    if (sum->loops.where || !expr_is_const(loop->begin) || !expr_is_const(loop->end)) return;
+    all *= typical_length(g, ends_of(loop));
+    if (all <= SHORT) inner = all, count++;
+  }
+  if (all <= MAX_UNROLLED_STEPS || all / inner > SHORT) return;
+  Reduction first = *sum;
+  first.loops.over.count = first.loops.over.capacity = count;
+  sum->term = call_reduction(g->ir, g->pipeline, ir_format(g->ir, "%s.sum", name), &first);
+  *loops = (Loops){loops->items + count, loops->count - count};
 }
 
 Expr gathered_sum(Differentiator *g, const char *name, const Site *site, const Gather *gather,
@@ -232,6 +203,7 @@ Expr gathered_sum(Differentiator *g, const char *name, const Site *site, const G
     ir_push(ir, leaves ? &before : &within, *factor);
   }
   sum.term = times(ir, under(ir, inner, multiplied(ir, within, type)), carried);
+  if (!carried) nest_short_loops(g, name, &sum);
   Expr total = call_reduction(ir, g->pipeline, ir_format(ir, "%s.sum", name), &sum);
   total->func->reads_owner = carried;
   ir_push(ir, &before, {total});

@@ -12,8 +12,7 @@ Box box_copy(Ir *ir, Box box) {
   return box;
 }
 
-// Whether `a` is `b` with more conditions.
-static bool implies(Expr a, Expr b, int depth) {
+bool implies(Expr a, Expr b, int depth) {
   if (a == b || expr_is_true(b)) return true;
   if (depth == 0) return false;
   if (b->op == OP_AND)

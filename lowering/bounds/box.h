@@ -6,6 +6,8 @@
 
 Box box_new(Ir *ir, Expr used, int count);
 Box box_copy(Ir *ir, Box box);
+// Whether `a` is `b` with more conditions, looking this deep.
+bool implies(Expr a, Expr b, int depth);
 // The smallest box around both.
 Box box_union(Ir *ir, Box a, Box b);
 // The smallest box around the points of `box` where `guard` holds. `vars` are its variables.

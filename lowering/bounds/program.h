@@ -112,6 +112,7 @@ struct Unit {
   bool may_fail;        // It holds a `require`, or reads what does.
   bool is_exact;        // `definitions` is complete.
   bool is_read;         // By another function.
+  bool outlives_buffer; // An output that is read may be needed in a call where its buffer is empty.
   bool is_measured;     // An argument whose shape is used.
   Expr sum_steps;       // Of all its f32 sums, once asked for; see long_sums.c.
   Region *root;         // For the whole call; null if nothing reads it.

@@ -282,7 +282,12 @@ static Region *infer_region(Inference *inference, Unit *unit, Box box, bool is_h
   bool is_root = !inference->is_inside;
   const Region *fixed = map_get(&inference->fixed, unit);
   Region *region = ir_new(ir, Region);
-  if (is_root) box = named_box(program, f, box);
+  if (is_root) {
+    Expr used = substitute(ir, box.used, &inference->meanings);
+    unit->outlives_buffer = f->kind == FUNC_OUTPUT && !implies(used, unit->buffer.used, 6);
+    box = named_box(program, f, box);
+    if (box.used->op == OP_VAR) ir_put(ir, &inference->meanings, box.used, used);
+  }
   *region = (Region){ir_array(ir, Box, f->stages.count), ir_array(ir, Box, f->stages.count), box,
                      ir_array(ir, Box, f->stages.count)};
   if (fixed) *region = *fixed;

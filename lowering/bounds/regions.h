@@ -16,6 +16,7 @@ typedef struct Inference {
   Map unfixed; // If there are any: the result without them, which this one must stay inside.
   Map regions; // The result, by Unit.
   Map wanted;  // The boxes that consumers read, by Unit.
+  Map meanings; // What the variables that say whether a function is used stand for.
   int waiting; // How many of those functions have no region yet.
 } Inference;
 

@@ -16,8 +16,7 @@ bool output_fits_buffer(const Unit *unit) {
     if (!proves_at_most(unit->buffer.dims[d].lo, stored.dims[d].lo, 0) ||
         !proves_at_most(stored.dims[d].hi, unit->buffer.dims[d].hi, 0))
       return false;
-  // A reader could want this box in a call where the buffer itself is empty.
-  return expr_is_true(stored.used) || !unit->is_read;
+  return expr_is_true(stored.used) || !unit->is_read || !unit->outlives_buffer;
 }
 
 static bool ends_on_gpu(const Target *target, const Func *f) {

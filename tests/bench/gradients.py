@@ -13,28 +13,28 @@ from contractions import median_time
 
 torch, weft = import_module("torch"), import_module("weft")
 F = torch.nn.functional
+associative_scan = import_module("torch._higher_order_ops.associative_scan").associative_scan
 
 HERE = Path(__file__).resolve().parent
 FOLDERS = HERE / "gradients", HERE.parent / "corpus/kernels", HERE.parents[1] / "examples/training"
 
 
-def centres(count):
-    """Of pixels, from -1 to 1."""
-    return (torch.arange(count) + 0.5) * (2 / count) - 1
+def places(like, axis):
+    return torch.arange(like.shape[axis], device=like.device).reshape(-1, *[1] * (3 - axis))
 
 
 def slice_grid(grid, guide, src):
-    x, y = centres(src.shape[3]), centres(src.shape[2])[:, None]
-    places = torch.stack(torch.broadcast_tensors(x, y, 2 * guide - 1), -1)[:, None]
-    weight = F.grid_sample(grid.flatten(1, 2), places, padding_mode="border", align_corners=False)
+    y, x = ((2 * places(src, axis) + 1) / src.shape[axis] - 1 for axis in (2, 3))
+    points = torch.stack([x.expand_as(guide), y.expand_as(guide), 2 * guide - 1], -1)[:, None]
+    weight = F.grid_sample(grid.flatten(1, 2), points, padding_mode="border", align_corners=False)
     weight = weight[:, :, 0].unflatten(1, (3, 4))
     return (weight[:, :, :3] * src[:, None]).sum(2) + weight[:, :, 3]
 
 
 def warp(src, flow):
     height, width = src.shape[2:]
-    x = (torch.arange(width) + flow[:, 0]) * (2 / (width - 1)) - 1
-    y = (torch.arange(height)[:, None] + flow[:, 1]) * (2 / (height - 1)) - 1
+    x = (places(src, 3) + flow[:, 0]) * (2 / (width - 1)) - 1
+    y = (places(src, 2) + flow[:, 1]) * (2 / (height - 1)) - 1
     return F.grid_sample(src, torch.stack([x, y], -1), padding_mode="border", align_corners=True)
 
 
@@ -62,13 +62,12 @@ def doubling_scan(gain, term, axis):
 
 
 def library_scan(gain, term, axis):
-    scan = import_module("torch._higher_order_ops.associative_scan").associative_scan
-    return scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (gain.expand_as(term), term), axis)[1]
+    return associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (gain.expand_as(term), term), axis)[1]
 
 
 def recursive(scan, src, feedback):
     for axis in 2, 3:
-        is_later = (torch.arange(src.shape[axis]) > 0).reshape(-1, *[1] * (3 - axis))
+        is_later = places(src, axis) > 0
         for gain in feedback[:, None], feedback[:, None].flip(axis):
             src = scan(gain * is_later, src * (1 - gain * is_later), axis).flip(axis)
     return src
@@ -140,9 +139,16 @@ def both_ways(function, arguments, seeds):
     results = results if isinstance(results, tuple) else (results,)
     seeds += [torch.randn_like(result) for result in results[len(seeds) :]]
     gradients = torch.autograd.grad(results, [a for a in arguments if a.requires_grad], seeds)
-    if torch.cuda.is_available():
+    if arguments[0].is_cuda:
         torch.cuda.synchronize()
     return *results, *gradients
+
+
+def error_of(results, form, arguments, seeds):
+    """Against PyTorch in `f32`. It is a mean, as rounding takes a few points across a kink."""
+    wide = [a.float() if a.is_floating_point() else a for a in arguments]
+    pairs = zip(results, both_ways(form, wide, [seed.float() for seed in seeds]), strict=True)
+    return max(((a - b).abs().mean() / b.abs().mean()).item() for a, b in pairs)
 
 
 def print_kernels(call):
@@ -157,12 +163,11 @@ def run_case(args, name):
     forms, make = CASES[name]
     source = next(path for folder in FOLDERS if (path := folder / f"{name}.weft").exists())
     pipeline = weft.compile(source, "host-cuda" if args.device == "cuda" else "host")
-    given = make(), []
+    with torch.device(args.device):
+        given = make(), []
     compiled = [] if args.eager else [torch.compile(form) for form in forms]
     calls = [partial(both_ways, function, *given) for function in [pipeline, forms[0], *compiled]]
-    # A kink is crossed at a few points, so this takes the mean.
-    pairs = zip(calls[0](), calls[1](), strict=True)
-    error = max(((a.float() - b).abs().mean() / b.float().abs().mean()).item() for a, b in pairs)
+    error = error_of(calls[0](), forms[0], *given)
     ours, eager, *others = (median_time(call, args.seconds) for call in calls)
     peer = min(others or [eager])
     print(f"{name:16}{ours:9.0f}{eager:9.0f}{peer:9.0f}{peer / ours:8.2f}{error:10.1e}", flush=True)
@@ -180,8 +185,7 @@ def main():
     parser.add_argument("--kernels", action="store_true", help="list the times of Weft's kernels")
     args = parser.parse_args()
     torch.manual_seed(0)
-    torch.set_default_device(args.device)
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark, torch.backends.cudnn.allow_tf32 = True, False
     print(f"{'':16}{'Weft':>9}{'eager':>9}{'compiled':>9}{'speed':>8}{'error':>10}")
     for name in args.names:
         run_case(args, name)

@@ -4,6 +4,7 @@ Each has a name, which says how to make it again: the key of its pipeline, and t
 derivative its kind and its flags. So a graph that was saved or cached can call it.
 """
 
+import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -11,11 +12,20 @@ from typing import Any, NamedTuple
 from ._compile import TEXT_NAME, compile_recipe, gradient_source
 from ._errors import Error
 from ._operator import Layout, Placement, lay_out, operand_arguments
-from ._pipeline import SCALAR, Pipeline, by_key
+from ._pipeline import Pipeline, by_key
 
-Groups = list[list[tuple[int, int]]]  # Of arrays' axes, as (position, axis).
 
-_groups: dict[str, Groups] = {}
+EQUAL = re.compile(r"^# The gradient by (\w+) equals that by (\w+)\.$", re.M)
+
+
+class Group(NamedTuple):
+    """Axes with equal ranges."""
+
+    axes: list[tuple[int, int]]  # Each is an array's position, and an axis of it.
+    starts_at_zero: bool
+
+
+_groups: dict[str, list[Group]] = {}
 
 
 class Gradient(NamedTuple):
@@ -24,6 +34,7 @@ class Gradient(NamedTuple):
     name: str
     wanted: tuple[int, ...]
     same: str  # The value of --same.
+    twins: tuple[tuple[int, int], ...]  # Other operands, each with the one whose gradient it shares.
 
     def named(self, kind: str, seeded: Sequence[int] = ()) -> str:
         numbers = ",".join(map(str, self.wanted)), ",".join(map(str, seeded))
@@ -31,8 +42,8 @@ class Gradient(NamedTuple):
 
 
 @cache
-def _derived(forward: Pipeline, step: str) -> Pipeline:
-    kind, wanted, same, seeded = step.split(":")
+def _source(forward: Pipeline, wanted: str, same: str, seeded: str) -> str:
+    """Of the whole gradient of the seeded results, or of the pair if there are none."""
     if not forward._recipe:
         raise Error(
             f"{forward.name} was loaded without its source, so it has no gradient; use "
@@ -41,12 +52,19 @@ def _derived(forward: Pipeline, step: str) -> Pipeline:
     operands = operand_arguments(forward)
     flags = ["--gradient", ",".join(operands[int(i)].name for i in wanted.split(","))]
     flags += ["--same", same] if same else []
-    if kind == "gradient":
+    if seeded:
         outputs = [forward._arguments[forward._outputs[int(i)]].name for i in seeded.split(",")]
         flags += ["--of", ",".join(outputs)]
     else:
         flags += ["--pass", "forward"]
-    text = gradient_source(forward._recipe, flags)
+    return gradient_source(forward._recipe, flags)
+
+
+@cache
+def _derived(forward: Pipeline, step: str) -> Pipeline:
+    kind, *request = step.split(":")
+    text = _source(forward, *request)
+    assert forward._recipe
     if kind == "forward" and "kept_0" not in text:
         return forward  # It has the schedule that its author chose.
     words = ("-g", f"{forward.name}_{kind}")
@@ -76,8 +94,8 @@ def layouts_of(name: str, operands: tuple[Any, ...], placement: Placement) -> li
     return lay_out(pipeline, operands, Placement(origins + kept, shapes + kept))
 
 
-def equal_axes(name: str, layouts: Sequence[Layout | None]) -> Groups:
-    """The axes that have had equal ranges in every call so far.
+def equal_axes(name: str, layouts: Sequence[Layout | None]) -> list[Group]:
+    """The axes that have had equal ranges, or have started at 0, in every call so far.
 
     A gradient that may count on those needs few guards. The groups only ever split, so it is
     compiled again a few times at most.
@@ -88,27 +106,35 @@ def equal_axes(name: str, layouts: Sequence[Layout | None]) -> Groups:
         # An argument has one shape, though it is both operand and result, or is a tuple.
         names = [pipeline._arguments[i].name.partition(".")[0] for i in order]
         firsts = [p for p, each in enumerate(names) if names.index(each) == p]
-        _groups[name] = [[(p, a) for p in firsts for a in range(pipeline._arguments[order[p]].axes)]]
-    split: Groups = []
+        axes = [(p, a) for p in firsts for a in range(pipeline._arguments[order[p]].axes)]
+        _groups[name] = [Group(axes, True)]
+    split = []
     for group in _groups[name]:
         parts: dict[tuple[int, int], list[tuple[int, int]]] = {}
-        for position, axis in group:
+        for position, axis in group.axes:
             if layout := layouts[position]:
                 parts.setdefault((layout.origin[axis], layout.shape[axis]), []).append((position, axis))
-        split += [part for part in parts.values() if len(part) > 1]
-    _groups[name] = split
-    return split
+        split += [Group(part, group.starts_at_zero and not key[0]) for key, part in parts.items()]
+    _groups[name] = [group for group in split if group.starts_at_zero or len(group.axes) > 1]
+    return _groups[name]
 
 
-def gradient_for(name: str, wanted: Sequence[int], groups: Groups) -> Gradient:
+def gradient_for(name: str, wanted: Sequence[int], groups: list[Group]) -> Gradient:
     pipeline = resolve(name)
     arguments = [pipeline._arguments[i] for i in pipeline._operands + pipeline._outputs]
 
     def dimension(position: int, axis: int) -> str:
         return f"{arguments[position].name.partition('.')[0]}.{arguments[position].axes - 1 - axis}"
 
-    same = ",".join("=".join(dimension(*member) for member in group) for group in groups)
-    return Gradient(name, tuple(wanted), same)
+    same = ",".join("=".join(dimension(*member) for member in group.axes) + "@0" * group.starts_at_zero for group in groups)
+    positions = {arguments[i].name: i for i in wanted}
+    twins = {}
+    for pair in EQUAL.findall(_source(pipeline, ",".join(map(str, wanted)), same, "")):
+        later, earlier = (positions[each] for each in pair)
+        axes = range(arguments[later].axes)
+        if axes and all(any({(later, a), (earlier, a)} <= {*g.axes} for g in groups) for a in axes):
+            twins[later] = earlier
+    return Gradient(name, tuple(i for i in wanted if i not in twins), same, tuple(twins.items()))
 
 
 def kept_results(gradient: Gradient) -> list[int]:
@@ -120,11 +146,26 @@ def kept_results(gradient: Gradient) -> list[int]:
     return [names.index(a.name) for a in backward._arguments[first : backward._input_count]]
 
 
-def backward_placement(
-    name: str, wanted: Sequence[int], layouts: Sequence[Layout | None], shapes: Sequence[Any]
-) -> Placement:
-    """`layouts` is for the gradient's operands, and `shapes` for the forward operands."""
-    pipeline = resolve(name)
-    origins = tuple(layout.origin if layout else None for layout in layouts)
-    results = tuple(() if pipeline._arguments[i].kind == SCALAR else shapes[i] for i in wanted)
-    return Placement(origins + tuple(origins[i] for i in wanted), results)
+def float_results(pipeline: Pipeline) -> list[int]:
+    return [k for k, i in enumerate(pipeline._outputs) if "float" in pipeline._arguments[i].dtype]
+
+
+def seed_type(pipeline: Pipeline, result: int) -> str:
+    dtype = pipeline._arguments[pipeline._outputs[result]].dtype
+    return dtype if "float" in dtype else "float32"
+
+
+def backward_call(
+    gradient: Gradient, seeded: Sequence[int] | None, layouts: list[Any], shapes: Sequence[Any]
+) -> tuple[str, Placement]:
+    """The name and the placement of the backward half, or else of the gradient of those results.
+
+    `layouts` is for the forward call's operands and results, and `shapes` for its operands.
+    """
+    origins = [layout and layout.origin for layout in layouts]
+    if seeded is None:
+        results = origins[len(shapes) :]
+        origins += [results[i] if i < len(results) else None for i in kept_results(gradient)]
+    origins += [origins[i] for i in gradient.wanted]
+    name = gradient.named("backward") if seeded is None else gradient.named("gradient", seeded)
+    return name, Placement(tuple(origins), tuple(shapes[i] for i in gradient.wanted))

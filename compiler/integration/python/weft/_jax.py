@@ -11,14 +11,16 @@ from jax.experimental.buffer_callback import buffer_callback
 from ._arrays import DLPACK_CUDA, Shape
 from ._errors import Error
 from ._gradients import (
-    backward_placement,
+    backward_call,
     equal_axes,
+    float_results,
     gradient_for,
     kept_results,
     layouts_of,
     resolve,
+    seed_type,
 )
-from ._operator import Placement, by_argument, operand_arguments, outline, placed, split_call
+from ._operator import Placement, by_argument, outline, placed, split_call
 from ._pipeline import Pipeline
 
 
@@ -39,14 +41,9 @@ def _number(buffer: Any, stream: int | None) -> Any:
     return value.item()
 
 
-def _outline(pipeline: Pipeline, operands: Sequence[Any]) -> tuple[Any, ...]:
-    unknown = [i for i in pipeline._scalars if _is_array(operands[i])]
-    return outline(pipeline, [None if i in unknown else v for i, v in enumerate(operands)])
-
-
 def _launch(name: str, operands: Sequence[Any], placement: Placement) -> list[Any]:
     pipeline = resolve(name)
-    promised = layouts_of(name, _outline(pipeline, operands), placement)[len(operands) :]
+    promised = layouts_of(name, outline(pipeline, operands, jax.Array), placement)[len(operands) :]
     arrays = [i for i, value in enumerate(operands) if _is_array(value)]
     numbers = [None if i in arrays else value for i, value in enumerate(operands)]
 
@@ -75,8 +72,8 @@ def _apply(name: str, operands: Sequence[Any], placement: Placement) -> list[Any
     pipeline = resolve(name)
     arrays = [i for i, value in enumerate(operands) if _is_array(value)]
     numbers = [None if i in arrays else value for i, value in enumerate(operands)]
-    layouts = layouts_of(name, _outline(pipeline, operands), placement)
-    dtypes = [pipeline._arguments[i].dtype for i in pipeline._outputs]
+    layouts = layouts_of(name, outline(pipeline, operands, jax.Array), placement)
+    floats = float_results(pipeline)
 
     def merged(values: Sequence[Any]) -> list[Any]:
         rest = iter(values)
@@ -87,34 +84,30 @@ def _apply(name: str, operands: Sequence[Any], placement: Placement) -> list[Any
         return _launch(name, merged(values), placement)
 
     def forward(*primals: Any) -> tuple[list[Any], Any]:
-        values, arguments = [primal.value for primal in primals], operand_arguments(pipeline)
-        wanted = [i for i, p in zip(arrays, primals, strict=True) if p.perturbed and "float" in arguments[i].dtype]
+        values = [primal.value for primal in primals]
+        wanted = [i for i, p in zip(arrays, primals, strict=True) if p.perturbed and i in pipeline._differentiable]
         if not wanted:
             return function(*values), (None, values, [])
         gradient = gradient_for(name, wanted, equal_axes(name, layouts))
         results = _apply(gradient.named("forward"), merged(values), placement)
         kept = [results[i] for i in kept_results(gradient)]
-        return results[: len(dtypes)], (_Static(gradient), values, kept)
+        return results[: len(pipeline._outputs)], (_Static(gradient), values, kept)
 
     def backward(saved: Any, seeds: Sequence[Any]) -> tuple[Any, ...]:
         static, values, kept = saved
         zero = jax.custom_derivatives.SymbolicZero
-        floats = [i for i, dtype in enumerate(dtypes) if "float" in dtype]
         seeded = [i for i in floats if not isinstance(seeds[i], zero) and seeds[i].size]
         if not static or not seeded:
             return (None,) * len(arrays)
-        gradient, given, known = static.value, merged(values), layouts
-        shapes = [np.shape(value) for value in given]
+        gradient, given = static.value, merged(values)
+        shapes = [() if i in pipeline._scalars else value.shape for i, value in enumerate(given)]
         for i, seed in enumerate(seeds):
-            dtype = dtypes[i] if i in floats else "float32"
-            given.append(seed if i in seeded else jax.numpy.zeros(seed.shape, dtype))
-        step = gradient.named("backward") if seeded == floats else gradient.named("gradient", seeded)
-        if seeded == floats:
-            given += kept
-            known = known + [known[len(numbers) + i] if i < len(seeds) else None for i in kept_results(gradient)]
-        results = _apply(step, given, backward_placement(step, gradient.wanted, known, shapes))
-        gradients = {i: r.astype(given[i].dtype).reshape(shapes[i]) for i, r in zip(gradient.wanted, results, strict=True)}
-        return tuple(gradients.get(i) for i in arrays)
+            given.append(seed if i in seeded else jax.numpy.zeros(seed.shape, seed_type(pipeline, i)))
+        step, place = backward_call(gradient, None if seeded == floats else seeded, layouts, shapes)
+        results = _apply(step, given + kept if seeded == floats else given, place)
+        gradients = {i: r.astype(given[i].dtype).reshape(np.shape(given[i])) for i, r in zip(gradient.wanted, results, strict=True)}
+        twins = dict(gradient.twins)
+        return tuple(gradients.get(twins.get(i, i)) for i in arrays)
 
     function.defvjp(forward, backward, symbolic_zeros=True)
     return list(function(*(operands[i] for i in arrays)))

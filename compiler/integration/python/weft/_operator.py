@@ -28,11 +28,6 @@ class Layout(NamedTuple):
     strides: Shape
 
 
-def unplaced(pipeline: Pipeline) -> Placement:
-    results = (None,) * len(pipeline._outputs)
-    return Placement((None,) * len(pipeline._operands) + results, results)
-
-
 def split_call(
     pipeline: Pipeline, given: Sequence[Any], shapes: Sequence[Shape | None]
 ) -> tuple[list[Any], Placement, list[Any]]:
@@ -45,12 +40,12 @@ def split_call(
     return [arrays[i] for i in pipeline._operands], Placement(placed, tuple(wanted)), outputs
 
 
-def outline(pipeline: Pipeline, operands: Sequence[Any]) -> tuple[Any, ...]:
-    """The operands with a shape for each array, and a sample for each scalar that is None."""
-    return tuple(
-        (a.sample if value is None else value) if a.kind == SCALAR else tuple(value.shape)
-        for a, value in zip(operand_arguments(pipeline), operands, strict=True)
-    )
+def outline(pipeline: Pipeline, operands: Sequence[Any], unknown: Any = ()) -> tuple[Any, ...]:
+    """The operands with a shape for each array, and a sample for a scalar of the class `unknown`."""
+    sizes = [getattr(value, "shape", None) for value in operands]
+    for i in pipeline._scalars:
+        sizes[i] = pipeline._arguments[i].sample if isinstance(operands[i], unknown) else operands[i]
+    return tuple(sizes)
 
 
 def operand_arguments(pipeline: Pipeline) -> list[Any]:

@@ -8,6 +8,7 @@ import os
 import struct
 import sys
 from collections.abc import Sequence
+from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -92,6 +93,11 @@ def _half_bits(value: float, dtype: str) -> int:
     return int.from_bytes(packed[-2:], "little")
 
 
+@cache
+def _framework(name: str) -> Any:
+    return import_module("." + name, __package__)
+
+
 class Pipeline:
     """A compiled pipeline, from `weft.compile` or `weft.load`. It can be pickled."""
 
@@ -128,6 +134,7 @@ class Pipeline:
         self._scalars = [i for i, a in listed if a.kind == SCALAR]
         # As an operator, it takes the old contents of what it updates in place too.
         self._operands = [*range(self._input_count), *self._in_place]
+        self._differentiable = [p for p, i in enumerate(self._operands) if "float" in self._arguments[i].dtype]
         contents = opened.portable if isinstance(opened.portable, bytes) else opened.portable.encode()
         identity = contents + repr((self.name, self._link, recipe)).encode()
         self._key = f"{self.name}_{hashlib.sha256(identity).hexdigest()[:12]}"
@@ -198,7 +205,7 @@ class Pipeline:
             if library and library.is_traced(value):
                 if stream is not None:
                     raise TypeError(f"{self.name}() is traced, so its library chooses the stream")
-                module = import_module("._jax" if type(library) is Tracer else "._torch", __package__)
+                module = _framework("_jax" if type(library) is Tracer else "_torch")
                 return self._returned(module.call(self, given, self._shapes(shape)))
         return self._call(given, shape, stream)
 
@@ -218,13 +225,15 @@ class Pipeline:
         try:
             return self._run(given.copy(), shape, stream)
         except PipelineError as error:
-            if error.code not in (CONSTRAINT_VIOLATED, UNALIGNED) or "torch" not in sys.modules:
-                raise
-            from ._torch import call_on_copies
+            return self._retry(error, given, shape, stream)
 
-            if (outputs := call_on_copies(self, given, self._shapes(shape), stream)) is None:
-                raise
-            return self._returned(outputs)
+    def _retry(self, error: PipelineError, given: list[Any], shape: Any, stream: Any) -> Any:
+        """Copies the tensors whose layout has been refused, as any operator of PyTorch would."""
+        if error.code in (CONSTRAINT_VIOLATED, UNALIGNED) and "torch" in sys.modules:
+            outputs = _framework("_torch").call_on_copies(self, given, self._shapes(shape), stream)
+            if outputs is not None:
+                return self._returned(outputs)
+        raise error
 
     def _run(self, given: list[Any], shape: Any, stream: Any) -> Any:
         values = self._native_values(given)

@@ -10,17 +10,21 @@ from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
 
-from ._arrays import Shape, Torch, is_dense
-from ._errors import Error
+from . import _native
+from ._arrays import Placed, Shape, Torch, is_dense
+from ._errors import Error, PipelineError
 from ._gradients import (
-    Gradient,
-    backward_placement,
+    backward_call,
     equal_axes,
+    float_results,
     gradient_for,
     kept_results,
     layouts_of,
     resolve,
+    seed_type,
 )
 from ._operator import (
     Layout,
@@ -47,30 +51,52 @@ _library.define(
 
 def _like(operands: Sequence[Any]) -> Any:
     """The tensor whose device the results get."""
-    tensors = [value for value in operands if isinstance(value, torch.Tensor)]
-    return next((t for t in tensors if t.is_cuda), tensors[0] if tensors else torch.empty(0))
+    like = None
+    for value in operands:
+        if isinstance(value, Tensor) and (like is None or value.is_cuda):
+            like = value
+    return torch.empty(0) if like is None else like
 
 
 def _empty(like: Any, argument: Any, layout: Layout) -> Any:
     return TORCH.empty(like, argument.dtype, layout.shape, layout.strides, argument.traits.alignment)
 
 
+class Plan(NamedTuple):
+    """What calls with the same sizes share."""
+
+    results: list[tuple[Any, Layout]]  # With their arguments.
+    origins: list[tuple[int, Shape | None]]  # For each buffer's position. None stands for zeros.
+
+
+@lru_cache(maxsize=1024)
+def _plan(name: str, operands: tuple[Any, ...], placement: Placement) -> Plan:
+    pipeline, layouts = resolve(name), layouts_of(name, operands, placement)
+    outputs = layouts[len(operands) :]
+    results = [(pipeline._arguments[i], x) for i, x in zip(pipeline._outputs, outputs, strict=True)]
+    listed = enumerate(by_argument(pipeline, layouts, outputs))
+    return Plan(results, [(i, x.origin if any(x.origin) else None) for i, x in listed if x])
+
+
 def _run(name: str, operands: Sequence[Any], placement: Placement) -> list[Any]:
-    pipeline = resolve(name)
-    operands = list(operands)
+    pipeline, operands = resolve(name), list(operands)
     for i in pipeline._scalars:
-        if isinstance(operands[i], torch.Tensor):
+        if isinstance(operands[i], Tensor):
             operands[i] = operands[i].item()
-    layouts = layouts_of(name, outline(pipeline, operands), placement)
-    like, outputs = _like(operands), layouts[len(operands) :]
-    results = [
-        _empty(like, pipeline._arguments[i], layout)
-        for i, layout in zip(pipeline._outputs, outputs, strict=True)
-    ]
-    for i, old in zip(pipeline._in_place, operands[pipeline._input_count :], strict=True):
-        results[i - pipeline._input_count].copy_(old)
+    plan, like = _plan(name, outline(pipeline, operands), placement), _like(operands)
+    results = [_empty(like, *result) for result in plan.results]
+    for position, i in enumerate(pipeline._in_place, pipeline._input_count):
+        results[i - pipeline._input_count].copy_(operands[position])
     arrays = by_argument(pipeline, operands, results)
-    pipeline._call(list(map(placed, arrays, by_argument(pipeline, layouts, outputs))))
+    values = pipeline._native_values(arrays)
+    for i, origin in plan.origins:
+        values[i] = (to_dlpack(arrays[i]), origin) if origin else to_dlpack(arrays[i])
+    try:
+        _native.run(pipeline._handle, values, TORCH.stream(like) or 0, False)
+    except PipelineError as error:
+        for i, origin in plan.origins:
+            arrays[i] = Placed(arrays[i], origin) if origin else arrays[i]
+        pipeline._retry(error, arrays, None, None)
     return results
 
 
@@ -85,7 +111,7 @@ def call_on_copies(
     copies = list(arrays)
     for i in pipeline._buffers:
         array, argument = arrays[i], pipeline._arguments[i]
-        if not isinstance(array, torch.Tensor) or (
+        if not isinstance(array, Tensor) or (
             _has_strides(array, layouts[i].strides) and not array.data_ptr() % argument.traits.alignment
         ):
             continue
@@ -144,11 +170,15 @@ def _placed_by(name: str) -> Pipeline:
     return resolve(rest if step.startswith("forward:") else name)
 
 
+def _are_real(operands: Sequence[Any]) -> bool:
+    return all([TORCH.is_real(value) for value in operands if isinstance(value, Tensor)])
+
+
 def _launch(name: str, operands: Sequence[Any], placement: Placement) -> list[Any]:
-    if all(TORCH.is_real(value) for value in operands if isinstance(value, torch.Tensor)):
+    if _are_real(operands):
         return _run(name, operands, placement)
     # The dispatcher does not look for lazily negated views in a list like this.
-    tensors = [value.resolve_neg() if isinstance(value, torch.Tensor) else None for value in operands]
+    tensors = [value.resolve_neg() if isinstance(value, Tensor) else None for value in operands]
     pipeline = resolve(name)
     numbers = [i for i in pipeline._scalars if tensors[i] is None]
     integers = [operands[i] + 0 for i in numbers if i not in pipeline._reals]
@@ -164,13 +194,6 @@ def _unpack(
     pipeline, numbers = resolve(name), (iter(integers), iter(reals))
     operands = [next(numbers[i in pipeline._reals]) if t is None else t for i, t in enumerate(tensors)]
     return name, operands, _placement(_placed_by(name), shapes, origins)
-
-
-def _sizes(name: str, operands: Sequence[Any], placement: Placement) -> tuple[Any, Placement]:
-    """What decides the layouts, with samples for the scalars that are tensors."""
-    pipeline = resolve(name)
-    unknown = [i for i in pipeline._scalars if isinstance(operands[i], torch.Tensor)]
-    return outline(pipeline, [None if i in unknown else v for i, v in enumerate(operands)]), placement
 
 
 def _mapped(value: Any, change: Any) -> Any:
@@ -233,7 +256,8 @@ def _run_real(*arguments: Any) -> list[Any]:
 @torch.library.register_fake("weft::run", lib=_library)
 def _run_fake(*arguments: Any) -> list[Any]:
     name, operands, placement = _unpack(*arguments)
-    pipeline, sizes, like = resolve(name), _sizes(name, operands, placement), _like(operands)
+    pipeline, like = resolve(name), _like(operands)
+    sizes = outline(pipeline, operands, Tensor), placement
     usual = layouts_of(name, *_mapped(sizes, _hint))[len(operands) :]
     results = []
     for i, layout, shape in zip(pipeline._outputs, usual, _symbolic_shapes(name, sizes, usual), strict=True):
@@ -248,78 +272,84 @@ def _run_fake(*arguments: Any) -> list[Any]:
 # ---- Gradients
 
 
-class Record(NamedTuple):
-    """What a backward call needs of the forward one, other than tensors."""
+class Record:
+    """What a call with a gradient needs, other than its operands."""
 
-    gradient: Gradient
-    placement: Placement
-    layouts: list[Any]  # Of the operands and the results.
+    def __init__(self, name: str, wanted: Sequence[int], sizes: Any, placement: Placement) -> None:
+        self.pipeline, self.sizes, self.placement = resolve(name), sizes, placement
+        self.layouts = layouts_of(name, *_mapped((sizes, placement), _hint))
+        groups = equal_axes(name, self.layouts)
+        for group in groups:
+            extents = [sizes[position][axis] for position, axis in group.axes if position < len(sizes)]
+            for extent in extents[1:]:
+                torch._check(extent == extents[0])
+        self.gradient = gradient_for(name, wanted, groups)
+        self.forward, self.kept = self.gradient.named("forward"), kept_results(self.gradient)
+        self.floats = float_results(self.pipeline)
+        self.backward = cache(self._backward)
+
+    def _backward(self, seeded: tuple[int, ...] | None) -> tuple[str, Placement]:
+        scalars = self.pipeline._scalars
+        shapes = [() if i in scalars else size for i, size in enumerate(self.sizes)]
+        return backward_call(self.gradient, seeded, self.layouts, shapes)
+
+
+_real_record = lru_cache(maxsize=1024)(Record)
 
 
 class Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, record: Record, *operands: Any) -> tuple[Any, ...]:
-        results = _launch(record.gradient.named("forward"), operands, record.placement)
+        results = _launch(record.forward, operands, record.placement)
         outputs = results[: len(record.placement.shapes)]
-        kept = [results[i] for i in kept_results(record.gradient)]
         ctx.record, ctx.shapes = record, [output.shape for output in outputs]
-        ctx.numbers = [None if isinstance(value, torch.Tensor) else value for value in operands]
-        ctx.save_for_backward(*(v if isinstance(v, torch.Tensor) else None for v in operands), *kept)
-        ctx.mark_non_differentiable(*(output for output in outputs if not output.is_floating_point()))
+        ctx.numbers = [None if isinstance(value, Tensor) else value for value in operands]
+        tensors = [value if isinstance(value, Tensor) else None for value in operands]
+        ctx.save_for_backward(*tensors, *[results[i] for i in record.kept])
         ctx.set_materialize_grads(False)
         return tuple(outputs)
 
     @staticmethod
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
-        gradient, _, layouts = ctx.record
-        pipeline, saved, count = resolve(gradient.name), ctx.saved_tensors, len(ctx.numbers)
+        record, saved, count = ctx.record, ctx.saved_tensors, len(ctx.numbers)
         operands = [n if t is None else t for t, n in zip(saved, ctx.numbers, strict=False)]
-        dtypes = [pipeline._arguments[i].dtype for i in pipeline._outputs]
-        floats = [i for i, dtype in enumerate(dtypes) if "float" in dtype]
-        seeded = [i for i in floats if seeds[i] is not None and 0 not in layouts[count + i].shape]
+        seeded = [i for i in record.floats if seeds[i] is not None and 0 not in record.layouts[count + i].shape]
         gradients: list[Any] = [None] * count
         if not seeded:
-            for i in gradient.wanted:
+            for i in (*record.gradient.wanted, *dict(record.gradient.twins)):
                 gradients[i] = torch.zeros_like(operands[i])
             return None, *gradients
-        # The gradient still takes the shape of an output that has none.
-        types = [getattr(torch, dtype if "float" in dtype else "float32") for dtype in dtypes]
-        values = operands + [
-            seed if i in seeded else seeds[seeded[0]].new_empty((), dtype=types[i]).expand(ctx.shapes[i])
-            for i, seed in enumerate(seeds)
-        ]
+        values = operands + list(seeds)
+        for i in range(len(seeds)):
+            if i not in seeded:  # The gradient still takes the shape of an output that has none.
+                dtype = getattr(torch, seed_type(record.pipeline, i))
+                values[count + i] = seeds[seeded[0]].new_empty((), dtype=dtype).expand(ctx.shapes[i])
         # What was kept has no gradient of its own, which a second derivative would need.
-        uses_kept = seeded == floats and not torch.is_grad_enabled()
-        name = gradient.named("backward") if uses_kept else gradient.named("gradient", seeded)
-        if uses_kept:
-            values += saved[count:]
-            layouts = layouts + [layouts[count + i] if i < len(seeds) else None for i in kept_results(gradient)]
-        shapes = [value.shape if isinstance(value, torch.Tensor) else () for value in operands]
-        results = _apply(name, values, backward_placement(name, gradient.wanted, layouts, shapes))
-        for i, result in zip(gradient.wanted, results, strict=True):
-            is_scalar = i in pipeline._scalars
-            gradients[i] = result.to(operands[i]).reshape(shapes[i]) if is_scalar else result.to(operands[i].device)
+        uses_kept = seeded == record.floats and not torch.is_grad_enabled()
+        name, placement = record.backward(None if uses_kept else tuple(seeded))
+        results = _apply(name, values + list(saved[count:] if uses_kept else ()), placement)
+        for i, result in zip(record.gradient.wanted, results, strict=True):
+            if i in record.pipeline._scalars:
+                result = result.to(operands[i]).reshape(operands[i].shape)
+            gradients[i] = result
+        for i, twin in record.gradient.twins:
+            gradients[i] = gradients[twin]
+        for i, result in enumerate(gradients):
+            if result is not None and result.is_cuda != operands[i].is_cuda:
+                gradients[i] = result.to(operands[i].device)
         return None, *gradients
 
 
 def _apply(name: str, operands: Sequence[Any], placement: Placement) -> Sequence[Any]:
-    arguments = operand_arguments(resolve(name))
-    wanted = [
-        i
-        for i, value in enumerate(operands if torch.is_grad_enabled() else ())
-        if isinstance(value, torch.Tensor) and value.requires_grad and "float" in arguments[i].dtype
-    ]
+    if not torch.is_grad_enabled():
+        return _launch(name, operands, placement)
+    pipeline = resolve(name)
+    wanted = [i for i in pipeline._differentiable if getattr(operands[i], "requires_grad", False)]
     if not wanted:
         with torch.no_grad():
             return _launch(name, operands, placement)
-    sizes = _sizes(name, operands, placement)
-    layouts = layouts_of(name, *_mapped(sizes, _hint))
-    groups = equal_axes(name, layouts)
-    for group in groups:
-        extents = [sizes[0][position][axis] for position, axis in group if position < len(operands)]
-        for extent in extents[1:]:
-            torch._check(extent == extents[0])
-    record = Record(gradient_for(name, wanted, groups), placement, layouts)
+    make = _real_record if _are_real(operands) else Record
+    record = make(name, tuple(wanted), outline(pipeline, operands, Tensor), placement)
     results: Sequence[Any] = Differentiable.apply(record, *operands)
     return results
 
@@ -336,7 +366,7 @@ def _as_operands(pipeline: Pipeline, operands: list[Any]) -> list[Any]:
         elif i in pipeline._in_place:
             # The gradient needs the old contents, which the result is about to replace.
             operands[position] = operands[position].clone()
-        elif i in pipeline._buffers and not isinstance(operands[position], torch.Tensor):
+        elif i in pipeline._buffers and not isinstance(operands[position], Tensor):
             operands[position] = torch.as_tensor(operands[position])
     return operands
 
@@ -377,9 +407,9 @@ def call_compiling(pipeline: Pipeline, given: list[Any], shapes: Sequence[Shape 
     operands, placement, outputs = split_call(pipeline, given, shapes)
     operands = _as_operands(pipeline, operands)
     named = {"_shapes": _flat_shapes(pipeline, placement.shapes), "_origins": repr(placement.origins)}
-    if any([isinstance(operands[i], torch.Tensor) for i in pipeline._scalars]):
+    if any([isinstance(operands[i], Tensor) for i in pipeline._scalars]):
         for i in pipeline._scalars:
-            if not isinstance(operands[i], torch.Tensor):
+            if not isinstance(operands[i], Tensor):
                 dtype = torch.float64 if i in pipeline._reals else torch.int64
                 operands[i] = torch.full((), operands[i], dtype=dtype, device="cpu")
         results = operator.tensors(*operands, **named)
