@@ -116,9 +116,11 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
     values[i] = expr_int(ir, type, 0);
     if (!(candidate->elements >> i & 1)) continue;
     const char *name = ir_format(ir, "kept_%s", f->name);
+    // A GPU stores bytes in vectors, but not bools.
+    Type stored = type_is_bool(type) && !candidate->output ? TYPE_U8 : type;
     Func *kept[2];
     for (int k = 0; k < COUNT_OF(kept); k++) {
-      kept[k] = new_buffer(ir, g->pipeline, name, k ? FUNC_INPUT : FUNC_OUTPUT, type, f);
+      kept[k] = new_buffer(ir, g->pipeline, name, k ? FUNC_INPUT : FUNC_OUTPUT, stored, f);
       for (int d = 0; d < f->dimensions; d++) {
         kept[k]->shape[d].fixed_min = box[d].begin;
         kept[k]->shape[d].fixed_extent = index_op(g, OP_MAX, index_sum(g, box[d].end, -1, box[d].begin), integer(ir, 0));
@@ -130,15 +132,15 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
       name = candidate->output->name;
       lay_out_like(kept[1], candidate->output->buffer);
     } else {
-      Expr value = expr_call(ir, f, i, own_call(ir, kept[0], 0)->args);
+      Expr value = cast_to(ir, stored, expr_call(ir, f, i, own_call(ir, kept[0], 0)->args));
       add_stage(ir, kept[0], &value, 1);
-      if (f->types.count == 1 && !f->shape && !f->is_boundary && (c->reads_kept || !func_is_pointwise(f)))
+      if (copied_func(kept[0]) && !f->shape && !f->is_boundary && (c->reads_kept || !func_is_pointwise(f)))
         ir_put(ir, stored_in, f, kept[0]);
       add_argument(ir, forward, ir_format(ir, "kept_%d", forward->arguments.count - c->forward->arguments.count), kept[0]);
       name = vec_last(forward->arguments).name;
     }
     add_argument(ir, backward, name, kept[1]);
-    values[i] = expr_call(ir, kept[1], 0, own_call(ir, f, i)->args);
+    values[i] = cast_to(ir, type, expr_call(ir, kept[1], 0, own_call(ir, f, i)->args));
   }
   reader->kind = FUNC_PLAIN;
   reader->is_boundary = false;

@@ -686,9 +686,12 @@ static Box follower_box(const Describer *d, const ContractionFollower *follower,
   return box;
 }
 
-static Expr is_in_box(Ir *ir, Box box, const Expr *coordinates) {
-  Expr all = box.used;
+// For a point of `whole`. A test would keep neighbouring points from being stored as a vector.
+static Expr is_in_box(Ir *ir, Box box, Box whole, const int *dimensions, const Expr *coordinates) {
+  Expr all = box.used == whole.used ? expr_bool(ir, true) : box.used;
   for (int i = 0; i < box.count; i++) {
+    Interval outer = whole.dims[dimensions ? dimensions[i] : i];
+    if (box.dims[i].lo == outer.lo && box.dims[i].hi == outer.hi) continue;
     all = make2(ir, OP_AND, all,
                 make1(ir, OP_LIKELY, make2(ir, OP_LE, box.dims[i].lo, coordinates[i])));
     all = make2(ir, OP_AND, all,
@@ -715,7 +718,7 @@ static Definition result_at(Describer *d, const Definition *def, const Expr *coo
   return result;
 }
 
-static void add_follower(Describer *d, const ContractionFollower *follower, const Expr *host) {
+static void add_follower(Describer *d, const ContractionFollower *follower, Box whole, const Expr *host) {
   Ir *ir = d->ir;
   Products *p = d->p;
   const Unit *unit = unit_of(p->program, follower->func);
@@ -723,7 +726,7 @@ static void add_follower(Describer *d, const ContractionFollower *follower, cons
   for (int i = 0; i < follower->func->dimensions; i++)
     coordinates[i] = host[follower->dimensions[i]];
   Definition result = result_at(d, unit->definitions, coordinates);
-  result.where = is_in_box(ir, unit->root->computed[0], coordinates);
+  result.where = is_in_box(ir, unit->root->computed[0], whole, follower->dimensions, coordinates);
   vec_each (mode, p->groups[GROUP_COLUMNS])
     if (follower->func->dimensions < p->def->unit->func->dimensions)
       result.where =
@@ -748,8 +751,8 @@ Products *describe_products(Program *program, const Definition *def, Box own,
   for (int i = 0; i < box.count; i++) coordinates[i] = add_dimension(&d, i, box.dims[i]);
   p->result = result_at(&d, def, coordinates);
   vec_each (follower, c->followers)
-    if (unit_of(program, follower->func)->root) add_follower(&d, follower, coordinates);
-  if (p->followers.count) p->result.where = is_in_box(ir, own, coordinates);
+    if (unit_of(program, follower->func)->root) add_follower(&d, follower, box, coordinates);
+  if (p->followers.count) p->result.where = is_in_box(ir, own, box, NULL, coordinates);
   bool has_kind[MEMBER_MAXIMUM + 1] = {0};
   vec_each (use, d.uses) has_kind[(*use)->member->kind] = true;
   if (!has_kind[MEMBER_OUTER] || has_kind[MEMBER_INNER] != d.contraction->is_chain) return NULL;
