@@ -63,6 +63,8 @@ typedef struct Facts {
   uint64_t varied; // A bit for each element.
   uint64_t holds_bits; // The integer elements that are made from the bits of a varied float.
   bool is_forward_input; // Then only the dimensions of its box that have ends are known.
+  Expr is_used;          // For such an input: whether the forward call reads it at all.
+  Func *history;         // See record_history.
   bool is_constant;    // It counts as not varied, since it makes no difference.
   bool is_dense;       // An output depends on every point of the box.
   struct Flow *flow;

@@ -20,17 +20,18 @@ static void pull_through(Differentiator *g, Func *f) {
   }
   if (!is_needed) return;
   facts_of(g, f)->is_dense = is_dense;
-  if (has_flow(g, f)) {
-    pull_through_flow(g, f, adjoints);
-    return;
+  if (!has_flow(g, f)) {
+    Writes writes = describe_writes(g, f->stages.items[1]);
+    if (writes.is_regular && !writes.free_count) {
+      pull_through_recurrence(g, f, adjoints);
+      return;
+    }
+    facts_of(g, f)->history = record_history(g, f);
   }
-  Writes writes = describe_writes(g, f->stages.items[1]);
-  if (writes.is_regular && !writes.free_count) {
-    pull_through_recurrence(g, f, adjoints);
-    return;
-  }
-  Func *history = record_history(g, f);
   pull_through_flow(g, f, adjoints);
+  // An earlier sweep, for another output, may have made it.
+  Func *history = facts_of(g, f)->history;
+  if (!history) return;
   pull_through(g, history);
   pull_through(g, copied_func(history));
 }

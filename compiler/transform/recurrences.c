@@ -228,7 +228,10 @@ static void add_backward_steps(Recurrence *r, const Sites *cycles) {
       Gather gather = invert_site(g, site, point, true);
       Expr *sum = &update.values.items[r->elements[site->read->element]];
       // A loop of one iteration has left the site.
-      Expr later = with_values(ir, adjoint_at(r, i, r->step.left), &site->removed);
+      Expr step[MAX_DIMENSIONS];
+      for (int d = 0; d < r->f->dimensions; d++)
+        step[d] = stage_is_pure(&r->written, d) ? update.left[d] : with_values(ir, r->step.left[d], &site->removed);
+      Expr later = adjoint_at(r, i, step);
       *sum = plus(ir, *sum, gathered_sum(g, r->adjoint->name, site, &gather, around, later));
     }
   }

@@ -146,6 +146,8 @@ static void read_facts(Reader *r, const Func *f) {
   facts->is_forward_input = f->kind == FUNC_INPUT;
   for (int d = 0; unit->root && facts->is_forward_input && d < f->dimensions; d++)
     facts->box[d] = f->shape[d].is_checked ? buffer_range(r->g, f, d) : own_range(r, unit->root->storage.dims[d]);
+  if (unit->root && facts->is_forward_input)
+    facts->is_used = as_source(r->g, own_value(r, unit->root->storage.used));
   if (!unit->root || !f->stages.count) return;
   facts->stage_boxes = arena_alloc(&ir->arena, sizeof facts->box * (size_t)f->stages.count);
   facts->hulls = ir_array(ir, Ends, HULLS_PER_STAGE * f->stages.count);
@@ -204,14 +206,21 @@ static Expr confinement(Reader *r, const Func *loaded, Func *input) {
   Ir *ir = g->ir;
   const Region *region = unit_of(&r->program, loaded)->root;
   const Facts *facts = facts_of(g, input);
+  Expr used = region ? as_source(g, own_value(r, region->storage.used)) : NULL;
   Expr all = NULL;
+  if (used && facts->is_used && input->dimensions && can_hold(ir, both(ir, used, opposite(ir, facts->is_used)))) {
+    // Bounds inference heeds only a test of a coordinate.
+    Ends range = buffer_range(g, input, 0);
+    range.end = either(ir, facts->is_used, range.end, range.begin);
+    all = inside(ir, expr_var(ir, input->coordinates[0]), range);
+  }
   for (int d = 0; region && d < input->dimensions; d++) {
     Ends needed = own_range(r, region->storage.dims[d]);
-    Ends allowed = facts->is_forward_input ? facts->box[d] : buffer_range(g, input, d);
-    if (loaded->shape[d].is_checked || !allowed.begin || !needed.begin) continue;
-    Expr is_outside = expr_op2(ir, OP_OR, expr_op2(ir, OP_LT, needed.begin, allowed.begin),
+    Ends allowed = facts->is_forward_input && facts->box[d].begin ? facts->box[d] : buffer_range(g, input, d);
+    if (loaded->shape[d].is_checked) continue;
+    Expr is_outside = !needed.begin ? NULL : expr_op2(ir, OP_OR, expr_op2(ir, OP_LT, needed.begin, allowed.begin),
                                expr_op2(ir, OP_LT, allowed.end, needed.end));
-    if (can_hold(ir, both(ir, as_source(g, own_value(r, region->storage.used)), is_outside)))
+    if (!is_outside || can_hold(ir, both(ir, used, is_outside)))
       all = both(ir, all, inside(ir, expr_var(ir, input->coordinates[d]), allowed));
   }
   return all;

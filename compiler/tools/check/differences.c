@@ -212,7 +212,8 @@ static Slope slope_by_step(Experiment *e, const Subject *s, size_t first, size_t
 static Slope slope_along(Experiment *e, const Subject *s, size_t first, size_t end) {
   Slope slope = slope_by_step(e, s, first, end, STEP);
   if (slope.verdict != SLOPE_DIFFERS) return slope;
-  Slope finer = slope_by_step(e, s, first, end, STEP / 8);
+  // An irrational ratio, as two steps could both span whole teeth of a fine sawtooth, such as `%`.
+  Slope finer = slope_by_step(e, s, first, end, STEP / (3 * M_PI));
   if (fabs(finer.measured - slope.measured) > fabs(slope.measured - slope.expected) / 8)
     slope.verdict = finer.verdict == SLOPE_AGREES ? SLOPE_AGREES : SLOPE_UNSURE;
   return slope;
