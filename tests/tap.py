@@ -52,10 +52,14 @@ def need(*programs: str) -> None:
 
 
 def need_modules(*names: str) -> None:
-    """Debian's packages are for its own Python, which may not be the first on the PATH."""
+    """Goes on in the Python that should have them: Debian's, or the one with PyTorch and JAX."""
     if missing := [name for name in names if not find_spec(name)]:
-        if sys.executable != "/usr/bin/python3" and os.path.exists("/usr/bin/python3"):
-            os.execv("/usr/bin/python3", ["/usr/bin/python3", *sys.argv])
+        is_framework = {"torch", "jax"} & {*names}
+        python = (
+            os.environ.get("WEFT_FRAMEWORKS_PYTHON", "") if is_framework else "/usr/bin/python3"
+        )
+        if sys.executable != python and os.path.exists(python):
+            os.execv(python, [python, *sys.argv])
         print(f"1..1\nok 1 # SKIP Python lacks {', '.join(missing)}")
         sys.exit()
 

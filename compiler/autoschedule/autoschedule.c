@@ -133,7 +133,10 @@ static double strategy_noise(const Scheduler *s, const Option *option, int value
   const double spread = 0.5;
   uint64_t name = name_hash(option->name);
   uint32_t seed = s->variation ? s->variation->seeds[name % VARIATION_SEEDS] : 0;
-  double draw = (double)(hash_mix(hash_mix(hash_mix(seed, name), (uint64_t)value), 0) >> 40 & 0xffff) / 0x8000 - 1;
+  double draw =
+      (double)(hash_mix(hash_mix(hash_mix(seed, name), (uint64_t)value), 0) >> 40 & 0xffff) /
+          0x8000 -
+      1;
   return seed ? exp(spread * draw) : 1;
 }
 

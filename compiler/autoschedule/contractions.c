@@ -281,7 +281,8 @@ static const Func *wide_chain(const Chooser *c, const Choice *choice) {
   return NULL;
 }
 
-// Whether it has a long sum that is neither stored nor a member, which each point would compute alone.
+// Whether it has a long sum that is neither stored nor a member, which each point would compute
+// alone.
 static bool has_own_sum(const Chooser *c, const Choice *choice, const Node *node, Map *seen) {
   vec_each (read, node->stages.items->reads) {
     const Node *source = read->node;
@@ -289,7 +290,8 @@ static bool has_own_sum(const Chooser *c, const Choice *choice, const Node *node
         contraction_member(&choice->contraction, source->func))
       continue;
     ir_put(c->graph->ir, seen, source, source);
-    if ((vec_last(source->stages).ordered && !source->is_short) || has_own_sum(c, choice, source, seen))
+    if ((vec_last(source->stages).ordered && !source->is_short) ||
+        has_own_sum(c, choice, source, seen))
       return true;
   }
   return false;
@@ -427,7 +429,9 @@ static bool would_fill_memory(const Chooser *c, const Node *host) {
 // An output that reads nothing else can be stored from the tiles of any other reader.
 static const Node *main_reader(NodeList readers) {
   int i = readers.count - 1;
-  while (i > 0 && readers.items[i]->func->kind == FUNC_OUTPUT && readers.items[i]->stages.items->reads.count == 1) i--;
+  while (i > 0 && readers.items[i]->func->kind == FUNC_OUTPUT &&
+         readers.items[i]->stages.items->reads.count == 1)
+    i--;
   return readers.items[i];
 }
 

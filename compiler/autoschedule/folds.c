@@ -524,7 +524,8 @@ static void vary_tile(Candidate *c) {
   enum { VARIANTS = 27 };
   uint32_t seed = variation_seed(c->graph, c->stage->node);
   // Random plans and tuners draw one, and the model cannot tell them apart.
-  int usual = seed ? (int)((hash_mix(hash_mix(seed, (uint64_t)c->stage->id), 0) >> 8) % VARIANTS) : 0;
+  int usual =
+      seed ? (int)((hash_mix(hash_mix(seed, (uint64_t)c->stage->id), 0) >> 8) % VARIANTS) : 0;
   int bits = choose_strategy(c->graph, c->stage->ir_stage, "tile", 0, usual);
   Digits *along = &c->digits[0];
   int points =

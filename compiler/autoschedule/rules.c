@@ -50,7 +50,8 @@ int choose_strategy(const Graph *graph, const Stage *stage, const char *strategy
                                (!strcmp(strategy, "fuse") && target_has_gpu(graph->target))};
   const Decision *decision = plan_find(rules->plan, name);
   int wanted = decision ? decision->values[0] : usual;
-  uint64_t draw = rules->variation ? hash_mix(hash_mix(name_hash(name), rules->variation->seeds[0]), 0) : 0;
+  uint64_t draw =
+      rules->variation ? hash_mix(hash_mix(name_hash(name), rules->variation->seeds[0]), 0) : 0;
   if (!decision && rules->variation && rules->variation->is_random && draw >> 63)
     wanted = nth_bit(option.offered, draw >> 16);
   if (wanted >= 0 && wanted < 32 && (!offered || option.offered >> wanted & 1))

@@ -125,7 +125,8 @@ static void sign_node(Search *s, Node *node) {
       node->signature = hash_mix(node->signature, reads);
       continue;
     }
-    stage->signature = hash_mix(hash_mix(hash_mix(reads, layout), (uint64_t)stage->lane + 1), is_member);
+    stage->signature =
+        hash_mix(hash_mix(hash_mix(reads, layout), (uint64_t)stage->lane + 1), is_member);
     uint64_t *key = &s->keys[(is_member && node->root ? node->root : stage)->id];
     *key = hash_mix(hash_mix(*key, stage->signature), node->place);
   }

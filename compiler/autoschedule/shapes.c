@@ -116,9 +116,9 @@ static void draw_shape(Model *model, Group *group, const Knob *knobs, ShapeChoic
   for (int draw = 0; draw < DRAWS; draw++) {
     for (int k = 0; k < shape->count; k++)
       shape->knobs[k] =
-          knobs[k]
-              .values[random_draw(model, hash_mix(hash_mix(stage->signature, (uint64_t)draw), (uint64_t)k)) %
-                      (uint64_t)knobs[k].count];
+          knobs[k].values[random_draw(model, hash_mix(hash_mix(stage->signature, (uint64_t)draw),
+                                                      (uint64_t)k)) %
+                          (uint64_t)knobs[k].count];
     count_shape(model, group, shape);
     if (shape->penalty == 1 && (device->is_gpu ? !group->is_on_host : group->is_parallel) &&
         group->tasks >= device->rates.processors &&

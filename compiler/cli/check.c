@@ -12,7 +12,8 @@ static const char usage[] =
     "  --seed N, --calls N the first seed, and how many seeded calls to make\n"
     "  --call LINE         make this call instead, as in 'src=64x48 gain=2 dst=64x48'\n"
     "  --link LIBRARY      a shared library with extern functions; may be repeated\n"
-    "  -g, -I, --schedule, autoscheduler=weft\n"
+    "  --gradient NAMES    check the gradient instead, also against finite differences\n"
+    "  -g, -I, -d, --of, --same, --schedule, autoscheduler=weft\n"
     "                      as when compiling\n";
 
 enum { SEEDED_CALLS = 16, MOST_CALLS = 1000000, SECONDS_A_CALL = 120 };
@@ -70,8 +71,9 @@ static int conclude(const char *name, const Report *r, bool takes_differences) {
     return 1;
   }
   if (takes_differences)
-    printf("  %d slopes agree with finite differences in f64, and %d were at a kink or not finite\n",
-           r->slopes, r->unsure_slopes);
+    printf(
+        "  %d slopes agree with finite differences in f64, and %d were at a kink or not finite\n",
+        r->slopes, r->unsure_slopes);
   if (r->refused + r->skipped)
     printf("  %d calls were not valid; the last said: %s\n", r->refused + r->skipped, r->message);
   return 0;

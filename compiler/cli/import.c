@@ -23,6 +23,7 @@ static const char usage[] =
     "  --halide-target T   another for the generator alone, such as the CPU\n"
     "  --schedules         carry over the generator's own, for a CPU and a GPU\n"
     "  --link LIBRARY      a shared library with extern functions, for --compare\n"
+    "  -d 1                has --compare take the two gradients\n"
     "  --compare ...       run and time both on the same data; what follows is as for `weft "
     "bench`\n"
     "\n"
@@ -55,6 +56,9 @@ static void read_command(Command *c) {
     words_refuse(w, "%s is no C++ source, generator program or Python script", c->request.path);
   if (c->request.schedule_path)
     words_refuse(w, "--schedule is for compiling; did you mean --schedules?");
+  if (c->request.gradient.form && (c->request.gradient.form != GRADIENT_HALIDE || !c->compares))
+    words_refuse(w, "an import is of the forward pipeline; compile it with the gradient's flags, "
+                    "or give -d 1 --compare");
   if (c->request.stem && strchr(c->request.stem, '/'))
     words_refuse(w, "`%s` is not a file's name; the folder is given with -o", c->request.stem);
 }
@@ -120,6 +124,7 @@ static int import(Command *c) {
   Request *r = &c->request;
   c->generator = words_generator(&c->words);
   c->generator.keeps_schedules = c->keeps_schedules;
+  c->generator.is_differentiated = r->gradient.form;
   const char *source =
       generator_import(&c->generator, c->halide_target ? c->halide_target : r->targets);
   if (!source) return STATUS_ERROR;
@@ -137,6 +142,7 @@ static int import(Command *c) {
                  strlen(source),
                  .pipeline = pipeline_in(c, source, has_gpu),
                  .targets = with_checks(arena, spelling),
+                 .gradient = r->gradient,
                  .outputs = c->compares ? OUTPUT_BIT(OUTPUT_LOADABLE) : 0};
   Compilation *compiled = compile(r);
   fputs(compiled ? compiled->log : "weft: error: out of memory\n", stderr);

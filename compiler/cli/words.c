@@ -98,8 +98,9 @@ static bool is_setting(const Request *r, const char *word) {
 static bool take_gradient(Words *w) {
   GradientRequest *g = &w->request->gradient;
   return words_take_value(w, "-d", &w->halide_gradient) ||
-         words_take_value(w, "--gradient", &g->inputs) || words_take_value(w, "--of", &g->outputs) ||
-         words_take_value(w, "--same", &g->same) || words_take_value(w, "--pass", &w->pass);
+         words_take_value(w, "--gradient", &g->inputs) ||
+         words_take_value(w, "--of", &g->outputs) || words_take_value(w, "--same", &g->same) ||
+         words_take_value(w, "--pass", &w->pass);
 }
 
 static void choose_gradient_form(Words *w) {
@@ -112,9 +113,9 @@ static void choose_gradient_form(Words *w) {
   if (is_halide && g->inputs) words_refuse(w, "give -d 1 or --gradient, not both");
   if (!g->inputs && (g->outputs || w->pass || (g->same && !is_halide)))
     words_refuse(w, "--of, --same and --pass need --gradient");
-  g->form = is_halide    ? GRADIENT_HALIDE
-            : !g->inputs ? GRADIENT_NONE
-            : !w->pass   ? GRADIENT_WHOLE
+  g->form = is_halide         ? GRADIENT_HALIDE
+            : !g->inputs      ? GRADIENT_NONE
+            : !w->pass        ? GRADIENT_WHOLE
             : *w->pass == 'f' ? GRADIENT_FORWARD
                               : GRADIENT_BACKWARD;
   if (w->request->outputs & OUTPUT_BIT(OUTPUT_GRADIENT) && !g->form)

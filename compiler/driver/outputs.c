@@ -52,7 +52,9 @@ static bool holds(const Text *file, const char *text) {
 // Source invites edits, so it is Weft's only while it ends with its own checksum.
 static bool is_unedited(const Text *file) {
   const char *last = memrchr(file->bytes, '#', file->length);
-  return last && starts_with(last, checksum_comment(file->arena, file->bytes, (size_t)(last - file->bytes)) + 1) &&
+  return last &&
+         starts_with(
+             last, checksum_comment(file->arena, file->bytes, (size_t)(last - file->bytes)) + 1) &&
          last[strcspn(last, "\r\n") + strspn(last + strcspn(last, "\r\n"), "\r\n")] == 0;
 }
 

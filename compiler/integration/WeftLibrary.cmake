@@ -89,14 +89,15 @@ function(add_weft_library name)
     CONCEPTUAL_STMT CONCEPTUAL_STMT_HTML)
   set(suffixes .s .bc .device_code .ll .registration.cpp .schedule .stmt .stmt.html
     .conceptual.stmt .conceptual.stmt.html)
-  set(unsupported C_BACKEND GRADIENT_DESCENT COMPILER_LOG C_SOURCE FEATURIZATION HLPIPE
+  set(unsupported C_BACKEND COMPILER_LOG C_SOURCE FEATURIZATION HLPIPE
     FUNCTION_INFO_HEADER PYTHON_EXTENSION PYTORCH_WRAPPER)
   set(single FROM GENERATOR FUNCTION_NAME NAMESPACE USE_RUNTIME AUTOSCHEDULER SCHEDULE_FILE HEADER
     NO_THREADS NO_DL_LIBS ${extras})
   set(several TARGETS FEATURES PARAMS INCLUDE_DIRECTORIES DEPENDS PLUGINS)
   set(by_platform ${ARGN})
   list(FILTER by_platform INCLUDE REGEX "^FEATURES\\[.*\\]$")
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "${unsupported}" "${single}" "${several};${by_platform}")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "GRADIENT_DESCENT;${unsupported}"
+    "${single}" "${several};${by_platform}")
   foreach(option IN LISTS unsupported)
     if(ARG_${option})
       message(FATAL_ERROR "add_weft_library(${name}): Halide's option ${option} is not supported")
@@ -154,6 +155,9 @@ function(add_weft_library name)
   set(flags -n ${name} -f ${ARG_FUNCTION_NAME} "target=${target_list}" ${halide_flags})
   if(ARG_GENERATOR)
     list(APPEND flags -g ${ARG_GENERATOR})
+  endif()
+  if(ARG_GRADIENT_DESCENT)
+    list(APPEND flags -d 1)
   endif()
   if(ARG_AUTOSCHEDULER)
     string(REGEX REPLACE "^.*::" "" autoscheduler ${ARG_AUTOSCHEDULER})

@@ -5,7 +5,9 @@ _weft_words() {
   local word=$1 before=$2 file=$3 help commands
   case $before in
   -e) echo static_library c_header object registration assembly llvm_assembly bitcode \
-    device_code stmt stmt_html conceptual_stmt conceptual_stmt_html loop_nest schedule ;;
+    device_code stmt stmt_html conceptual_stmt conceptual_stmt_html loop_nest schedule gradient ;;
+  --gradient) echo all ;;
+  --pass) echo forward backward ;;
   -g) [ ! -f "$file" ] || sed -n 's/^[[:space:]]*pipeline[[:space:]]\+\(\w\+\).*/\1/p' -- "$file" ;;
   target) echo host host-cuda host-vulkan x86-64-linux x86-64-linux-avx2 arm-64-linux ;;
   autoscheduler) echo weft ;;

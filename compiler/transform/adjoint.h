@@ -59,14 +59,14 @@ typedef struct Facts {
   bool has_box;             // If not, its sites pass straight through it.
   bool is_unbounded;        // Likewise, as some index of it has no bounds.
   Ends (*stage_boxes)[MAX_DIMENSIONS];
-  Ends *hulls;     // For each `over` variable of each stage: uniform bounds, if there are any.
-  uint64_t varied; // A bit for each element.
+  Ends *hulls;         // For each `over` variable of each stage: uniform bounds, if there are any.
+  uint64_t varied;     // A bit for each element.
   uint64_t holds_bits; // The integer elements that are made from the bits of a varied float.
   bool is_forward_input; // Then only the dimensions of its box that have ends are known.
   Expr is_used;          // For such an input: whether the forward call reads it at all.
   Func *history;         // See record_history.
-  bool is_constant;    // It counts as not varied, since it makes no difference.
-  bool is_dense;       // An output depends on every point of the box.
+  bool is_constant;      // It counts as not varied, since it makes no difference.
+  bool is_dense;         // An output depends on every point of the box.
   struct Flow *flow;
 } Facts;
 
@@ -100,8 +100,8 @@ static inline Type adjoint_type(Type type) { return type.bits == 64 ? TYPE_F64 :
 // Empty for a function that has none yet.
 Facts *facts_of(Differentiator *g, const Func *f);
 void find_boxes(Differentiator *g);
-// Writes a gradient. Its indices are rearranged, so its inferred bounds may be wider than the forward
-// call's. Where they are, it reads the input through a guard.
+// Writes a gradient. Its indices are rearranged, so its inferred bounds may be wider than the
+// forward call's. Where they are, it reads the input through a guard.
 void add_confined(Differentiator *g, SourceFile *file, const Pipeline *gradient);
 Ends buffer_range(Differentiator *g, const Func *buffer, int dimension);
 // Loops over the coordinates that the stage leaves pure, around its own.
@@ -126,8 +126,8 @@ bool shifts_cancel(Differentiator *g, const Func *f);
 // versions.c
 
 typedef Expr CallChange(void *data, Expr call);
-// `e` with each call changed, the innermost first. So are those in reductions that read their owner,
-// which are copied.
+// `e` with each call changed, the innermost first. So are those in reductions that read their
+// owner, which are copied.
 typedef struct CallMap {
   Differentiator *g;
   CallChange *change;
@@ -161,7 +161,8 @@ void add_site(Differentiator *g, Site site);
 // The condition that a step comes before its `while` ends the loops, which reads no update.
 Expr is_reached(Differentiator *g, const Stage *stage);
 
-// Whether `e` is `old` plus a term, which is null for zero. That may not read `unread`, if it is set.
+// Whether `e` is `old` plus a term, which is null for zero. That may not read `unread`, if it is
+// set.
 bool split_sum(Differentiator *g, Expr e, Expr old, const Func *unread, Expr *term);
 
 // recurrences.c

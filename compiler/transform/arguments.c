@@ -60,7 +60,8 @@ Pipeline *with_arguments(Ir *ir, const Pipeline *pipeline, FuncKind kind) {
   Pipeline *copy = arena_copy(&ir->arena, pipeline, sizeof *pipeline);
   copy->arguments = (__typeof__(copy->arguments)){0};
   vec_each (a, pipeline->arguments)
-    if (kind == FUNC_OUTPUT || !a->buffer || a->buffer->kind == kind) ir_push(ir, &copy->arguments, *a);
+    if (kind == FUNC_OUTPUT || !a->buffer || a->buffer->kind == kind)
+      ir_push(ir, &copy->arguments, *a);
   return copy;
 }
 

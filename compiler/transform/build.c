@@ -29,7 +29,8 @@ Expr cast_to(Ir *ir, Type type, Expr e) {
   if (type_equal(type, e->type)) return e;
   // Widening a float or a bool loses nothing.
   Type from = e->op == OP_CAST ? e->args[0]->type : e->type;
-  if (from.bits < e->type.bits && (type_is_bool(from) || (type_is_float(from) && type_is_float(e->type))))
+  if (from.bits < e->type.bits &&
+      (type_is_bool(from) || (type_is_float(from) && type_is_float(e->type))))
     return cast_to(ir, type, e->args[0]);
   return folded(ir, (ExprNode){OP_CAST, type, .count = 1, .args = &e});
 }
@@ -104,8 +105,8 @@ Expr boundary_formula(Ir *ir, Expr e) {
   if (!expr_is_int(min, 0))
     phase = binary(ir, OP_MOD, binary(ir, OP_SUB, phase, binary(ir, OP_MOD, min, period)), period);
   if (e->op == OP_REPEAT_IMAGE) return plus(ir, min, phase);
-  Expr back = binary(ir, OP_SUB, e->op == OP_MIRROR_IMAGE ? binary(ir, OP_SUB, period, one) : period,
-                     phase);
+  Expr back = binary(ir, OP_SUB,
+                     e->op == OP_MIRROR_IMAGE ? binary(ir, OP_SUB, period, one) : period, phase);
   return expr_op3(ir, OP_CLAMP, plus(ir, min, binary(ir, OP_MIN, phase, back)), min, last);
 }
 
@@ -249,7 +250,8 @@ Expr own_call(Ir *ir, Func *f, int element) {
 }
 
 Expr thin_call(Ir *ir, Func *f, const Expr *indices) {
-  Expr value = f->stages.count == 1 && f->kind == FUNC_PLAIN ? f->stages.items[0]->values.items[0] : NULL;
+  Expr value =
+      f->stages.count == 1 && f->kind == FUNC_PLAIN ? f->stages.items[0]->values.items[0] : NULL;
   Expr read = value && value->op == OP_CAST && value->type.bits >= 32 ? value->args[0] : value;
   if (!read || read->op != OP_CALL || read->func->kind != FUNC_INPUT)
     return expr_call(ir, f, 0, indices);
@@ -285,9 +287,9 @@ Stage stage_mapped(Ir *ir, const Stage *stage, Expr (*change)(void *data, Expr e
     copy.left[d] = change(data, stage->left[d]);
   vec_each (value, stage->values) ir_push(ir, &copy.values, change(data, *value));
   vec_each (over, stage->over)
-    ir_push(ir, &copy.over,
-            {over->var, change(data, over->begin), change(data, over->end), over->reverse,
-             over->pos});
+    ir_push(
+        ir, &copy.over,
+        {over->var, change(data, over->begin), change(data, over->end), over->reverse, over->pos});
   copy.where = stage->where ? change(data, stage->where) : NULL;
   copy.proceeds = stage->proceeds ? change(data, stage->proceeds) : NULL;
   return copy;
@@ -408,9 +410,9 @@ Boundary read_boundary(Ir *ir, const Func *f) {
     Expr min = index->args[1], extent = index->args[2];
     b.source = read->func;
     b.op = index->op;
-    b.ranges[d] = (Ends){min, extent->op == OP_SUB && extent->args[1] == min
-                                  ? extent->args[0]
-                                  : plus(ir, min, extent)};
+    b.ranges[d] =
+        (Ends){min, extent->op == OP_SUB && extent->args[1] == min ? extent->args[0]
+                                                                   : plus(ir, min, extent)};
   }
   return b;
 }

@@ -209,8 +209,9 @@ static Expr chained(Ir *ir, Expr e, int i, Expr w) {
   case OP_CAST: return cast_to(ir, adjoint_type(a->type), w);
   case OP_SATURATING_CAST: {
     // Rounding moves a value by far less than saturating does.
-    Expr kept = OP2(LE, OP1(ABS, a), times(ir, OP1(ABS, cast_to(ir, a->type, e)),
-                                           expr_real(ir, a->type, 1 + 0x1p-7)));
+    Expr kept =
+        OP2(LE, OP1(ABS, a),
+            times(ir, OP1(ABS, cast_to(ir, a->type, e)), expr_real(ir, a->type, 1 + 0x1p-7)));
     return cast_to(ir, a->type, only_if(ir, kept, w));
   }
   case OP_ADD: return w;
@@ -220,7 +221,8 @@ static Expr chained(Ir *ir, Expr e, int i, Expr w) {
   case OP_DIV: return i ? negated(ir, times(ir, OP2(DIV, w, b), e)) : OP2(DIV, w, b);
   case OP_MOD: return i ? negated(ir, times(ir, w, OP1(FLOOR, OP2(DIV, a, b)))) : w;
   case OP_FMA: return i == 2 ? w : times(ir, w, e->args[!i]);
-  case OP_LERP: return times(ir, w, i == 2 ? OP2(SUB, b, a) : i ? e->args[2] : OP2(SUB, one, e->args[2]));
+  case OP_LERP:
+    return times(ir, w, i == 2 ? OP2(SUB, b, a) : i ? e->args[2] : OP2(SUB, one, e->args[2]));
   case OP_ABS: return times(ir, w, sign_of(ir, a));
   case OP_ABSD: return times(ir, i ? negated(ir, w) : w, sign_of(ir, OP2(SUB, a, b)));
   case OP_SQRT: return OP2(DIV, times(ir, w, REAL(0.5)), e);
@@ -256,7 +258,8 @@ static Expr chained(Ir *ir, Expr e, int i, Expr w) {
   case OP_COSH: return times(ir, w, OP1(SINH, a));
   case OP_TANH:
   case OP_FAST_TANH: return times(ir, w, OP2(SUB, one, times(ir, e, e)));
-  case OP_ERF: return times(ir, times(ir, w, REAL(M_2_SQRTPI)), OP1(EXP, OP1(NEG, times(ir, a, a))));
+  case OP_ERF:
+    return times(ir, times(ir, w, REAL(M_2_SQRTPI)), OP1(EXP, OP1(NEG, times(ir, a, a))));
   default: ir_bug(ir, "'%s' has no derivative rule", op_info(e->op)->spelling);
   }
 #undef REAL
@@ -280,10 +283,11 @@ static void through_node(Puller *p, Expr e, Share share) {
   case OP_MAX:
   case OP_CLAMP: through_extremum(p, e, share); return;
   case OP_EXTERN:
-    ir_error(p->ir, p->g->pos,
-             "the gradient passes through the C function '%s', whose derivative is not known; write "
-             "it in Weft, or leave out the inputs that it depends on",
-             e->external->name);
+    ir_error(
+        p->ir, p->g->pos,
+        "the gradient passes through the C function '%s', whose derivative is not known; write "
+        "it in Weft, or leave out the inputs that it depends on",
+        e->external->name);
   case OP_REINTERPRET:
     ir_error(p->ir, p->g->pos,
              "the gradient passes through 'reinterpret', and a float's bits have no derivative; "

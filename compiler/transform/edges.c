@@ -95,7 +95,10 @@ static Site strip(Differentiator *g, const Padding *p, Func *padded, const Site 
       loop = new_loop(g, "edge", (Ends){all.begin, index_sum(g, all.end, -1, gap)});
       // It jumps the gap at `start`.
       Expr x = expr_var(ir, loop.var);
-      from[d] = plus(ir, x, times(ir, gap, expr_op3(ir, OP_CLAMP, index_sum(g, x, -1, index_sum(g, start, -1, one)), integer(ir, 0), one)));
+      from[d] = plus(ir, x,
+                     times(ir, gap,
+                           expr_op3(ir, OP_CLAMP, index_sum(g, x, -1, index_sum(g, start, -1, one)),
+                                    integer(ir, 0), one)));
     } else if (d > edge) {
       loop = (Over){loop.var, all.begin, all.end};
     }

@@ -1,4 +1,5 @@
-// Updates whose gradient goes to each step's term directly, with no need to run the steps backwards:
+// Updates whose gradient goes to each step's term directly, with no need to run the steps
+// backwards:
 //
 //   f(i) += e(r)                            every term gets the gradient of its point
 //   f(i) = max(f(i), e(r)),  f(i) = e(r)    only the term that stayed does, and a recorder finds it
@@ -147,8 +148,10 @@ Expr is_reached(Differentiator *g, const Stage *stage) {
   for (int i = 0; i < stage->over.count; i++) {
     bool reverse = stage->over.items[i].reverse;
     Expr own = step.items[i], end = own_call(ir, last, i);
-    Expr comes_first = expr_op2(ir, reached ? OP_LT : OP_LE, reverse ? end : own, reverse ? own : end);
-    reached = reached ? either(ir, expr_op2(ir, OP_EQ, own, end), reached, comes_first) : comes_first;
+    Expr comes_first =
+        expr_op2(ir, reached ? OP_LT : OP_LE, reverse ? end : own, reverse ? own : end);
+    reached =
+        reached ? either(ir, expr_op2(ir, OP_EQ, own, end), reached, comes_first) : comes_first;
   }
   return both(ir, own_call(ir, last, stage->over.count), reached);
 }
@@ -157,8 +160,9 @@ Expr is_reached(Differentiator *g, const Stage *stage) {
 static Expr is_at_step(Ir *ir, const Stage *update, Func *positions, int first, const Expr *point) {
   Expr all = NULL;
   vec_each (over, update->over)
-    all = both(ir, all,
-               expr_op2(ir, OP_EQ, expr_call(ir, positions, first++, point), expr_var(ir, over->var)));
+    all = both(
+        ir, all,
+        expr_op2(ir, OP_EQ, expr_call(ir, positions, first++, point), expr_var(ir, over->var)));
   return all;
 }
 
@@ -208,10 +212,12 @@ static void record_choices(Differentiator *g, Func *f, Flow *flow) {
     for (int k = position; k <= found; k++)
       ir_push(ir, &update.values,
               either(ir, c->replaces,
-                     k < found ? expr_var(ir, update.over.items[k - position].var) : expr_bool(ir, true),
+                     k < found ? expr_var(ir, update.over.items[k - position].var)
+                               : expr_bool(ir, true),
                      expr_call(ir, recorder, k, update.left)));
-    ir_push(ir, &c->counts, both(ir, expr_call(ir, recorder, found, point),
-                                 is_at_step(ir, &update, recorder, position, point)));
+    ir_push(ir, &c->counts,
+            both(ir, expr_call(ir, recorder, found, point),
+                 is_at_step(ir, &update, recorder, position, point)));
     c->stays = opposite(ir, own_call(ir, recorder, found));
   }
   update = update_reading(g, &update, recorder);
@@ -236,7 +242,8 @@ static Expr other_factors(Differentiator *g, const Func *f, Reduction r) {
     is_same = both(ir, is_same, expr_op2(ir, OP_EQ, other, expr_var(ir, over->var)));
   }
   r.loops = stage_with_values(ir, &r.loops, &renamed);
-  vec_each (over, r.loops.over) over->var = ((Expr)map_get(&renamed, expr_var(ir, over->var)))->symbol;
+  vec_each (over, r.loops.over)
+    over->var = ((Expr)map_get(&renamed, expr_var(ir, over->var)))->symbol;
   r.term = either(ir, is_same, expr_int(ir, r.term->type, 1), r.loops.values.items[0]);
   Expr others = call_reduction(ir, g->pipeline, ir_format(ir, "%s.others", f->name), &r);
   others->func->reads_owner = f->reads_owner;
@@ -334,7 +341,8 @@ static void pull_definition(Differentiator *g, Func *f, Func *const *adjoints) {
   Expr seeds[MAX_ELEMENTS] = {0};
   for (int i = 0; i < f->types.count; i++) {
     if (!adjoints[i]) continue;
-    Expr value = definition->values.items[i], seed = thin_call(g->ir, adjoints[i], definition->left);
+    Expr value = definition->values.items[i],
+         seed = thin_call(g->ir, adjoints[i], definition->left);
     Points own = points_where(g->ir, points, flow ? flow->channels[i].stays : NULL);
     if (!points.is_dense && is_singular(g, value)) own.gradient = seed;
     if (own.conditions.count || own.gradient)
@@ -350,8 +358,8 @@ static Func *rounded_for(Differentiator *g, const Factors *factors, Func *adjoin
   Type type = factors->values[0]->type;
   if (type.bits != 16 || !type_equal(type, factors->values[1]->type) || factors->nested)
     return adjoint;
-  Func *rounded = func_shaped_like(g->ir, g->pipeline,
-                                   ir_format(g->ir, "%s.%s", adjoint->name, type_name(type)), adjoint);
+  Func *rounded = func_shaped_like(
+      g->ir, g->pipeline, ir_format(g->ir, "%s.%s", adjoint->name, type_name(type)), adjoint);
   Expr point[MAX_DIMENSIONS];
   for (int d = 0; d < rounded->dimensions; d++) point[d] = expr_var(g->ir, rounded->coordinates[d]);
   Expr value = cast_to(g->ir, type, thin_call(g->ir, adjoint, point));
@@ -395,15 +403,17 @@ static void pass_through(Differentiator *g, const Site *site) {
   Ir *ir = g->ir;
   Func *f = site->read->func;
   if (!func_is_pointwise(f) || !has_flow(g, f) || f->kind == FUNC_FINAL)
-    ir_error(ir, vec_last(f->stages)->pos,
-             "the gradient of '%s' needs storage, but nothing bounds the points that are read; read "
-             "it through a boundary condition with ranges",
-             f->name);
+    ir_error(
+        ir, vec_last(f->stages)->pos,
+        "the gradient of '%s' needs storage, but nothing bounds the points that are read; read "
+        "it through a boundary condition with ranges",
+        f->name);
   Map at = coordinates_at(ir, f, site->read->args);
   const Channel *c =
       f->stages.count > 1 ? &facts_of(g, f)->flow->channels[site->read->element] : &(Channel){0};
   Expr first = value_before(g, f, site->read->element, site->read->args);
-  pull_back(g, points_where(ir, site->points, with_values(ir, c->stays, &at)), &first, &site->weight, 1);
+  pull_back(g, points_where(ir, site->points, with_values(ir, c->stays, &at)), &first,
+            &site->weight, 1);
   if (!c->term) return;
   Points points = site->points;
   points.loops = (Loops){0};
@@ -417,7 +427,8 @@ static void pass_through(Differentiator *g, const Site *site) {
              reads ? only_if(ir, reached, ends[1]) : ends[1]});
   }
   vec_each (over, site->points.loops) ir_push(ir, &points.loops, *over);
-  vec_each (condition, c->counts) points = points_where(ir, points, with_values(ir, *condition, &at));
+  vec_each (condition, c->counts)
+    points = points_where(ir, points, with_values(ir, *condition, &at));
   Expr term = with_values(ir, c->term, &at), seed = cast_to(ir, term->type, site->weight);
   pull_back(g, points, &term, &seed, 1);
 }

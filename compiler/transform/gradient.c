@@ -70,7 +70,9 @@ static const Argument *argument_named(Differentiator *g, const char *name) {
            spelling_hint(&g->ir->arena, &spelling));
 }
 
-static bool is_output(const Argument *a) { return a->buffer && a->buffer->shape && a->buffer->stages.count; }
+static bool is_output(const Argument *a) {
+  return a->buffer && a->buffer->shape && a->buffer->stages.count;
+}
 
 // The buffer that a caller fills, if there is one.
 static Func *input_of(const Argument *a) {
@@ -78,7 +80,8 @@ static Func *input_of(const Argument *a) {
 }
 
 static bool has_gradient(const Argument *a) {
-  return a->scalar ? type_is_float(a->scalar->type) : input_of(a) && type_is_float(a->buffer->types.items[0]);
+  return a->scalar ? type_is_float(a->scalar->type)
+                   : input_of(a) && type_is_float(a->buffer->types.items[0]);
 }
 
 typedef Vec(const Argument *) Chosen;
@@ -101,7 +104,8 @@ static Chosen choose_inputs(Differentiator *g, const GradientRequest *request) {
     ir_push(ir, &chosen, a);
   }
   if (!chosen.count && !is_halide)
-    ir_error(ir, g->pipeline->pos, "'%s' has no gradient, as none of its inputs is a float", g->pipeline->name);
+    ir_error(ir, g->pipeline->pos, "'%s' has no gradient, as none of its inputs is a float",
+             g->pipeline->name);
   vec_each (a, chosen) {
     if ((*a)->scalar)
       ir_put(ir, &g->varied_scalars, (*a)->scalar, *a);
@@ -126,7 +130,8 @@ static Shape *dimension_named(Differentiator *g, char *name) {
 
 // Declares `later` to have the range of `earlier`, as far as it does not declare its own.
 static void declare_same(Differentiator *g, Shape *earlier, Shape *later) {
-  Expr *fixed[][2] = {{&earlier->fixed_min, &later->fixed_min}, {&earlier->fixed_extent, &later->fixed_extent}};
+  Expr *fixed[][2] = {{&earlier->fixed_min, &later->fixed_min},
+                      {&earlier->fixed_extent, &later->fixed_extent}};
   Symbol *symbols[] = {earlier->min, earlier->extent};
   for (int i = 0; i < COUNT_OF(fixed); i++) {
     if (*fixed[i][1]) continue;
@@ -150,9 +155,11 @@ static void read_same(Differentiator *g, const char *text) {
     Vec(Shape *) group = {0};
     char *origin = strchr(names, '@');
     if (origin && strcmp(origin, "@0") != 0)
-      ir_error(g->ir, g->pipeline->pos, "the only origin that --same takes is @0, not '%s'", origin);
+      ir_error(g->ir, g->pipeline->pos, "the only origin that --same takes is @0, not '%s'",
+               origin);
     if (origin) *origin = 0;
-    for (char *name; (name = strsep(&names, "="));) ir_push(g->ir, &group, dimension_named(g, name));
+    for (char *name; (name = strsep(&names, "="));)
+      ir_push(g->ir, &group, dimension_named(g, name));
     Shape *first = group.items[0];
     vec_each (shape, group)
       if (place_of(g->pipeline, *shape) < place_of(g->pipeline, first)) first = *shape;
@@ -175,7 +182,9 @@ static void box_of_buffer(Differentiator *g, const Func *buffer, Ends *box) {
 // Among the gradient's arguments.
 static int position_of(const Pipeline *p, const Argument *forward) {
   int i = 0;
-  while (p->arguments.items[i].buffer != input_of(forward) || p->arguments.items[i].scalar != forward->scalar) i++;
+  while (p->arguments.items[i].buffer != input_of(forward) ||
+         p->arguments.items[i].scalar != forward->scalar)
+    i++;
   return i;
 }
 
@@ -202,13 +211,14 @@ static Seed add_seed(Differentiator *g, Pipeline *p, const Argument *a, int elem
   for (const char *name; (name = strsep(&rest, ","));) {
     const Argument *named = argument_named(g, ir_format(ir, "%.*s", (int)strcspn(name, "."), name));
     if (!is_output(named)) ir_error(ir, named->pos, "'%s' is not an output", named->name);
-    seed.is_chosen |= named == a && (!strchr(name, '.') || !strcmp(name, ir_format(ir, "%s.%d", a->name, element)));
+    seed.is_chosen |= named == a && (!strchr(name, '.') ||
+                                     !strcmp(name, ir_format(ir, "%s.%d", a->name, element)));
   }
   Type type = output->types.items[element];
   seed.is_chosen &= type_is_float(type);
   bool has_own_shape = !element && !output->twin;
-  Func *f = seed.gradient = new_buffer(g->ir, g->pipeline, ir_format(ir, "d_%s", seed.name), FUNC_INPUT,
-                                       type_is_float(type) ? type : TYPE_F32, output);
+  Func *f = seed.gradient = new_buffer(g->ir, g->pipeline, ir_format(ir, "d_%s", seed.name),
+                                       FUNC_INPUT, type_is_float(type) ? type : TYPE_F32, output);
   if (!has_own_shape) declare_like(ir, f, output);
   for (int d = 0; d < f->dimensions; d++) {
     Expr dense = f->shape[d].fixed_stride;
@@ -217,7 +227,8 @@ static Seed add_seed(Differentiator *g, Pipeline *p, const Argument *a, int elem
     f->shape[d].stride_multiple = 0;
   }
   if (!is_halide) lay_out_like(f, output);
-  for (int d = 0; d < f->dimensions && !is_halide && !seed.is_chosen; d++) f->shape[d].fixed_stride = NULL;
+  for (int d = 0; d < f->dimensions && !is_halide && !seed.is_chosen; d++)
+    f->shape[d].fixed_stride = NULL;
   add_argument(g->ir, p, is_halide ? ir_format(ir, "_grad_loss_for_%s", seed.name) : f->name, f);
   return seed;
 }
@@ -237,7 +248,9 @@ static void sweep_from(Differentiator *g, const Seed *seeds, int count) {
 
 static void define_result(Differentiator *g, Func *result, const Argument *input) {
   Ir *ir = g->ir;
-  Expr key = !input ? NULL : input->scalar ? expr_var(ir, input->scalar) : own_call(ir, input_of(input), 0);
+  Expr key = !input          ? NULL
+             : input->scalar ? expr_var(ir, input->scalar)
+                             : own_call(ir, input_of(input), 0);
   const Sites *sites = key ? map_get(&g->ledger->sites, key) : NULL;
   Ends box[MAX_DIMENSIONS];
   box_of_buffer(g, result, box);
@@ -256,7 +269,8 @@ static void define_result(Differentiator *g, Func *result, const Argument *input
 static bool are_equal(Ir *ir, const Func *a, const Func *b) {
   if (a->dimensions != b->dimensions) return false;
   Map at = coordinates_at(ir, a, b->stages.items[0]->left);
-  return with_values(ir, a->stages.items[0]->values.items[0], &at) == b->stages.items[0]->values.items[0];
+  return with_values(ir, a->stages.items[0]->values.items[0], &at) ==
+         b->stages.items[0]->values.items[0];
 }
 
 // Python reads these comments, and asks for only one of each pair.
@@ -267,7 +281,8 @@ static const char *equal_results(Ir *ir, const Pipeline *p, Chosen inputs) {
     int first = 0;
     while (first < i && !are_equal(ir, results[first].buffer, results[i].buffer)) first++;
     if (first < i)
-      text_format(&text, "# The gradient by %s equals that by %s.\n", inputs.items[i]->name, inputs.items[first]->name);
+      text_format(&text, "# The gradient by %s equals that by %s.\n", inputs.items[i]->name,
+                  inputs.items[first]->name);
   }
   return text_string(&text);
 }
@@ -299,15 +314,22 @@ static void add_halide_results(Differentiator *g, Pipeline *p, Seeds seeds) {
       const Func *input = input_of(a);
       if (!input) continue;
       const Func *model = map_get(&is_read, input) ? input : seed->gradient;
-      Func *result = new_buffer(g->ir, g->pipeline, ir_format(ir, "d_%s_by_%s", seed->name, a->name), FUNC_OUTPUT,
-                                model->types.items[0], model);
+      Func *result =
+          new_buffer(g->ir, g->pipeline, ir_format(ir, "d_%s_by_%s", seed->name, a->name),
+                     FUNC_OUTPUT, model->types.items[0], model);
       define_result(g, result, model == input ? a : NULL);
-      ir_push(ir, &g->source->results, {model == input ? position_of(p, a) : -1, (int)(seed - seeds.items)});
-      add_argument(g->ir, p, ir_format(ir, "%s_grad_loss_%s_wrt_%s", model == input ? "" : "_dummy", seed->name, a->name), result);
+      ir_push(ir, &g->source->results,
+              {model == input ? position_of(p, a) : -1, (int)(seed - seeds.items)});
+      add_argument(g->ir, p,
+                   ir_format(ir, "%s_grad_loss_%s_wrt_%s", model == input ? "" : "_dummy",
+                             seed->name, a->name),
+                   result);
     }
   }
   if (vec_last(p->arguments).buffer->kind != FUNC_OUTPUT)
-    ir_error(ir, p->pos, "-d 1 gives gradients by input buffers, and '%s' has none; for scalars use --gradient", p->name);
+    ir_error(ir, p->pos,
+             "-d 1 gives gradients by input buffers, and '%s' has none; for scalars use --gradient",
+             p->name);
 }
 
 const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientRequest *request,
@@ -341,7 +363,8 @@ const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientR
   if (request->form == GRADIENT_FORWARD || request->form == GRADIENT_BACKWARD) {
     first->name = ir_format(ir, "%s_forward", forward->name);
     p->name = ir_format(ir, "%s_backward", forward->name);
-    g->source->text = ir_format(ir, "%s%s", equal_results(ir, p, inputs), write_pair(g, first, p, target));
+    g->source->text =
+        ir_format(ir, "%s%s", equal_results(ir, p, inputs), write_pair(g, first, p, target));
   } else {
     if (request->form == GRADIENT_WHOLE) p->name = ir_format(ir, "%s_gradient", forward->name);
     SourceFile file = {ir};

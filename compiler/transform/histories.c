@@ -28,7 +28,8 @@ static Map numbered_step(Differentiator *g, Loops loops, Expr number) {
   Ir *ir = g->ir;
   Map values = {0};
   vec_each (over, loops) {
-    Expr length = index_sum(g, over->end, -1, over->begin), last = index_sum(g, over->end, -1, integer(ir, 1));
+    Expr length = index_sum(g, over->end, -1, over->begin),
+         last = index_sum(g, over->end, -1, integer(ir, 1));
     Expr nth = over == &vec_last(loops) ? number : expr_op2(ir, OP_MOD, number, length);
     bind_variable(ir, &values, over->var,
                   over->reverse ? index_sum(g, last, -1, nth) : index_sum(g, over->begin, 1, nth));
@@ -48,8 +49,8 @@ static Func *new_history(History *h, SymbolList coordinates, const Ends *box, co
   Func *func = func_over(g->ir, g->pipeline, ir_format(g->ir, "%s%s", h->f->name, suffix),
                          coordinates, h->update.pos);
   Facts *facts = facts_of(g, func);
-  *facts = (Facts){.has_box = true, .varied = facts_of(g, h->f)->varied,
-                   .hulls = facts_of(g, h->f)->hulls};
+  *facts = (Facts){
+      .has_box = true, .varied = facts_of(g, h->f)->varied, .hulls = facts_of(g, h->f)->hulls};
   for (int d = 0; d < coordinates.count; d++) facts->box[d] = box[d];
   return func;
 }
@@ -139,7 +140,9 @@ static void record_regular(History *h) {
   Stage update = stage_mapped(ir, &h->update, map_calls, &(CallMap){g, read_regular, h});
   update = stage_with_values(ir, &update, &numbered);
   Expr previous = index_sum(g, h->step, -1, integer(ir, 1));
-  Expr going = has_flag ? only_if(ir, at_step(h, f->types.count, update.left, previous), update.proceeds) : NULL;
+  Expr going = has_flag
+                   ? only_if(ir, at_step(h, f->types.count, update.left, previous), update.proceeds)
+                   : NULL;
   for (int i = 0; i < f->types.count; i++) {
     Expr kept = at_step(h, i, update.left, previous), *value = &update.values.items[i];
     *value = either(ir, going, either(ir, update.where, *value, kept), kept);
@@ -157,8 +160,9 @@ static void record_regular(History *h) {
 
 // ---- Any other writes
 //
-// The history has the update's pure coordinates and its `over` variables as dimensions. Its elements
-// are the function's, then whether the step wrote, whether it ended the loops, and where it wrote.
+// The history has the update's pure coordinates and its `over` variables as dimensions. Its
+// elements are the function's, then whether the step wrote, whether it ended the loops, and where
+// it wrote.
 
 static Expr step_element(const History *h, int element, const Map *step) {
   Expr call = own_call(h->g->ir, h->func, element);
@@ -170,20 +174,23 @@ static Expr step_element(const History *h, int element, const Map *step) {
   return with_values(h->g->ir, call, &at);
 }
 
-// The number of the last step before `end` whose flag is set and that wrote the point, if that is not
-// null; or a negative number.
+// The number of the last step before `end` whose flag is set and that wrote the point, if that is
+// not null; or a negative number.
 static Expr last_step(const History *h, int flag, const Expr *point, Expr end, bool is_inside) {
   Differentiator *g = h->g;
   Ir *ir = g->ir;
-  Over loop = new_loop(g, "earlier", (Ends){integer(ir, 0), index_sum(g, h->last, 1, integer(ir, 1))});
+  Over loop =
+      new_loop(g, "earlier", (Ends){integer(ir, 0), index_sum(g, h->last, 1, integer(ir, 1))});
   Expr number = expr_var(ir, loop.var);
   Map step = numbered_step(g, h->update.over, number);
   Expr matches = both(ir, expr_op2(ir, OP_LT, number, end), step_element(h, flag, &step));
   for (int d = 0, element = h->f->types.count + 2; point && d < h->f->dimensions; d++)
     if (!stage_is_pure(&h->update, d))
-      matches = both(ir, matches, expr_op2(ir, OP_EQ, step_element(h, element++, &step),
-                                           cast_to(ir, TYPE_I32, point[d])));
-  Reduction r = {OP_MAX, .term = either(ir, matches, number, integer(ir, -1)), .loops.pos = h->update.pos};
+      matches = both(
+          ir, matches,
+          expr_op2(ir, OP_EQ, step_element(h, element++, &step), cast_to(ir, TYPE_I32, point[d])));
+  Reduction r = {OP_MAX, .term = either(ir, matches, number, integer(ir, -1)),
+                 .loops.pos = h->update.pos};
   ir_push(ir, &r.loops.over, loop);
   Expr found = call_reduction(ir, g->pipeline, ir_format(ir, "%s.writer", h->f->name), &r);
   found->func->reads_owner = is_inside;
@@ -194,14 +201,16 @@ static Expr value_at(const History *h, int element, const Expr *point, Expr end,
   Differentiator *g = h->g;
   Ir *ir = g->ir;
   Expr writer = last_step(h, h->f->types.count, point, end, is_inside), zero = integer(ir, 0);
-  Map step = numbered_step(g, h->update.over, expr_op3(ir, OP_CLAMP, writer, zero, index_op(g, OP_MAX, h->last, zero)));
+  Map step = numbered_step(
+      g, h->update.over, expr_op3(ir, OP_CLAMP, writer, zero, index_op(g, OP_MAX, h->last, zero)));
   // Bounds that came from the function's own values are lost, but the box still has them.
   Expr indices[MAX_DIMENSIONS];
   for (int d = 0; d < h->f->dimensions; d++) {
     Ends box = facts_of(g, copied_func(h->f))->box[d];
-    indices[d] = point[d]->has & HAS_CALL ? expr_op3(ir, OP_CLAMP, cast_to(ir, TYPE_I32, point[d]), box.begin,
-                                                     index_sum(g, box.end, -1, integer(ir, 1)))
-                                          : point[d];
+    indices[d] = point[d]->has & HAS_CALL
+                     ? expr_op3(ir, OP_CLAMP, cast_to(ir, TYPE_I32, point[d]), box.begin,
+                                index_sum(g, box.end, -1, integer(ir, 1)))
+                     : point[d];
   }
   return either(ir, expr_op2(ir, OP_LE, zero, writer), step_element(h, element, &step),
                 value_before(g, h->f, element, indices));
@@ -248,29 +257,36 @@ static void record_irregular(History *h) {
   define(h, coordinates, box, first);
 
   Stage update = stage_mapped(ir, &h->update, map_calls, &(CallMap){g, read_irregular, h});
-  Expr is_alive = update.proceeds ? expr_op2(ir, OP_LT, last_step(h, f->types.count + 1, NULL, h->step, true), integer(ir, 0)) : NULL;
+  Expr is_alive = update.proceeds
+                      ? expr_op2(ir, OP_LT, last_step(h, f->types.count + 1, NULL, h->step, true),
+                                 integer(ir, 0))
+                      : NULL;
   Expr conditions[] = {is_alive, update.proceeds, update.where};
   ir_push(ir, &update.values, expr_bool(ir, true));
   ir_push(ir, &update.values, no);
   for (int d = 0; d < f->dimensions; d++)
-    if (!stage_is_pure(&h->update, d)) ir_push(ir, &update.values, cast_to(ir, TYPE_I32, update.left[d]));
+    if (!stage_is_pure(&h->update, d))
+      ir_push(ir, &update.values, cast_to(ir, TYPE_I32, update.left[d]));
   vec_each (value, update.values)
     for (int i = COUNT_OF(conditions) - 1; i >= 0; i--) *value = only_if(ir, conditions[i], *value);
-  if (is_alive) update.values.items[f->types.count + 1] = only_if(ir, is_alive, opposite(ir, update.proceeds));
+  if (is_alive)
+    update.values.items[f->types.count + 1] = only_if(ir, is_alive, opposite(ir, update.proceeds));
   for (int d = 0; d < coordinates.count; d++) update.left[d] = left[d];
   for (int i = 0; i < f->types.count; i++)
     ir_push(ir, &results, value_at(h, i, own_call(ir, f, 0)->args, stride, false));
   finish(h, update, results);
-  ir_warn(ir, h->update.pos,
-          "the gradient searches for the step of this update that wrote each point, which takes the "
-          "square of the number of steps; a sum, a minimum or a maximum would not");
+  ir_warn(
+      ir, h->update.pos,
+      "the gradient searches for the step of this update that wrote each point, which takes the "
+      "square of the number of steps; a sum, a minimum or a maximum would not");
 }
 
 Func *record_history(Differentiator *g, Func *f) {
   History h = {g, f, .update = stage_with_values(g->ir, f->stages.items[1], &(Map){0})};
   widen_ranges(g, &h.update);
   h.writes = describe_writes(g, &h.update);
-  while (h.first_free < h.update.over.count && h.writes.dimensions[h.first_free] >= 0) h.first_free++;
+  while (h.first_free < h.update.over.count && h.writes.dimensions[h.first_free] >= 0)
+    h.first_free++;
   bool is_regular = h.writes.is_regular;
   for (int i = h.first_free; is_regular && i < h.first_free + h.writes.free_count; i++)
     is_regular = h.writes.dimensions[i] < 0;

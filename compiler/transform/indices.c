@@ -30,8 +30,8 @@ static bool is_small(Expr index) {
   Linear sum = linear_of(index);
   for (int i = 0; i < sum.count; i++) {
     Expr atom = sum.terms[i].atom;
-    if (atom->has & HAS_COORDINATE && (llabs(sum.terms[i].factor) > SMALL_FACTOR ||
-                                       atom->op == OP_MUL || atom->op == OP_CAST))
+    if (atom->has & HAS_COORDINATE &&
+        (llabs(sum.terms[i].factor) > SMALL_FACTOR || atom->op == OP_MUL || atom->op == OP_CAST))
       return false;
   }
   return !sum.failed;
@@ -207,8 +207,9 @@ Expr guard_inside(Differentiator *g, Expr index, Ends range, Loops loops) {
   for (const Term *t = sum.terms; !sum.failed && t < sum.terms + sum.count; t++) {
     Expr variable = as_source(g, t->atom), shift = index_sum(g, index, -1, variable);
     if (variable->op == OP_VAR && variable->has & HAS_COORDINATE && is_uniform_value(shift))
-      return inside(ir, variable,
-                    (Ends){index_sum(g, range.begin, -1, shift), index_sum(g, range.end, -1, shift)});
+      return inside(
+          ir, variable,
+          (Ends){index_sum(g, range.begin, -1, shift), index_sum(g, range.end, -1, shift)});
   }
   return inside(ir, index, range);
 }

@@ -74,7 +74,8 @@ static bool bounds_another(const Solver *s, const Unknown *u, unsigned has) {
 // Each point would try all the iterations that the range depends on, which only a triangle repays.
 static bool may_be_solved(const Unknown *u) {
   Expr begin = u->loop.begin, end = u->loop.end;
-  return !((begin->has | end->has) & HAS_CALL) && (is_uniform_value(begin) || is_uniform_value(end));
+  return !((begin->has | end->has) & HAS_CALL) &&
+         (is_uniform_value(begin) || is_uniform_value(end));
 }
 
 static void assign(Solver *s, Unknown *u, Expr value) {
@@ -182,10 +183,12 @@ static bool solve_strided(Solver *s, Expr atom, int sign, Expr stride, const Lin
       continue;
     Ends range = ends_of(&unit->loop);
     Expr least = t->factor > 0 ? range.begin : index_sum(g, one, -1, range.end);
-    Expr above = index_sum(g, without, -1, least), length = index_sum(g, range.end, -1, range.begin);
-    Expr count = length == stride
-                     ? one
-                     : index_sum(g, index_op(g, OP_DIV, index_sum(g, length, -1, one), stride), 1, one);
+    Expr above = index_sum(g, without, -1, least),
+         length = index_sum(g, range.end, -1, range.begin);
+    Expr count =
+        length == stride
+            ? one
+            : index_sum(g, index_op(g, OP_DIV, index_sum(g, length, -1, one), stride), 1, one);
     Expr step = add_loop(s, variable, (Ends){zero, count});
     Expr value = index_sum(g, index_sum(g, least, 1, index_op(g, OP_MOD, above, stride)), 1,
                            index_op(g, OP_MUL, step, stride));
@@ -194,7 +197,8 @@ static bool solve_strided(Solver *s, Expr atom, int sign, Expr stride, const Lin
     return solve_atom(s, atom, index_sum(g, zero, sign, multiple));
   }
   Expr remainder = index_op(g, OP_MOD, target, stride);
-  if (!expr_is_int(remainder, 0)) s->lands = both(ir, s->lands, expr_op2(ir, OP_EQ, remainder, zero));
+  if (!expr_is_int(remainder, 0))
+    s->lands = both(ir, s->lands, expr_op2(ir, OP_EQ, remainder, zero));
   return solve_atom(s, atom, index_sum(g, zero, sign, index_op(g, OP_DIV, target, stride)));
 }
 
@@ -218,7 +222,8 @@ static bool solve_term(Solver *s, Linear sum, int position, Expr target) {
   }
   int sign = term.factor > 0 ? 1 : -1;
   target = index_sum(g, target, -1, rest);
-  if (expr_is_int(stride, 1)) return solve_atom(s, atom, index_sum(g, integer(ir, 0), sign, target));
+  if (expr_is_int(stride, 1))
+    return solve_atom(s, atom, index_sum(g, integer(ir, 0), sign, target));
   return !s->only_shifts && solve_strided(s, atom, sign, stride, &sum, target);
 }
 
@@ -274,7 +279,8 @@ static Gather attempt(Solver s, const Site *site, const Expr *point) {
   Gather gather = {0};
   solve_all(&s, site, point, gather.left);
   vec_each (u, s.unknowns) {
-    Ends range = {with_values(ir, u->loop.begin, &s.values), with_values(ir, u->loop.end, &s.values)};
+    Ends range = {with_values(ir, u->loop.begin, &s.values),
+                  with_values(ir, u->loop.end, &s.values)};
     if (!u->value) ir_push(ir, &gather.loops, {u->loop.var, range.begin, range.end});
     if (u->value && u->is_new) s.lands = both(ir, s.lands, inside(ir, u->value, range));
   }
@@ -303,8 +309,9 @@ Gather invert_site(Differentiator *g, const Site *site, const Expr *point, bool 
   if (must_gather || had_better_test(g, &gather)) {
     for (int d = 0; d < site->read->count; d++)
       if (gather.left[d])
-        gather.matches = both(ir, gather.matches,
-                              expr_op2(ir, OP_EQ, point[d], cast_to(ir, TYPE_I32, site->read->args[d])));
+        gather.matches =
+            both(ir, gather.matches,
+                 expr_op2(ir, OP_EQ, point[d], cast_to(ir, TYPE_I32, site->read->args[d])));
     gather.is_scatter = false;
     return gather;
   }

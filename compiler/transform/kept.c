@@ -72,10 +72,12 @@ static void offer(Chooser *c, Expr call) {
   }
   Candidate added = {call->func, (uint64_t)1 << call->element, type_bytes(call->type),
                      output_holding(g, call->func)};
-  for (int d = 0; d < call->count; d++) added.bytes *= typical_length(g, facts_of(g, call->func)->box[d]);
+  for (int d = 0; d < call->count; d++)
+    added.bytes *= typical_length(g, facts_of(g, call->func)->box[d]);
   if (added.output) added.bytes = 0;
   ir_push(g->ir, &c->candidates, added);
-  for (Candidate *at = &vec_last(c->candidates); at > c->candidates.items && at[-1].bytes > added.bytes; at--) {
+  for (Candidate *at = &vec_last(c->candidates);
+       at > c->candidates.items && at[-1].bytes > added.bytes; at--) {
     at[0] = at[-1];
     at[-1] = added;
   }
@@ -103,13 +105,15 @@ static void find_candidates(Chooser *c, const Func *f, Map *seen) {
 }
 
 // Adds the arguments for one candidate, and returns a definition of it that reads them.
-static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward, Pipeline *backward, Map *stored_in) {
+static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward, Pipeline *backward,
+                      Map *stored_in) {
   Differentiator *g = c->g;
   Ir *ir = g->ir;
   Func *f = candidate->f, *reader = arena_copy(&ir->arena, f, sizeof *f);
   Ends box[MAX_DIMENSIONS];
   for (int d = 0; d < f->dimensions; d++)
-    box[d] = candidate->output ? buffer_range(g, candidate->output->buffer, d) : facts_of(g, f)->box[d];
+    box[d] =
+        candidate->output ? buffer_range(g, candidate->output->buffer, d) : facts_of(g, f)->box[d];
   Expr values[MAX_ELEMENTS];
   for (int i = 0; i < f->types.count; i++) {
     Type type = f->types.items[i];
@@ -123,7 +127,8 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
       kept[k] = new_buffer(ir, g->pipeline, name, k ? FUNC_INPUT : FUNC_OUTPUT, stored, f);
       for (int d = 0; d < f->dimensions; d++) {
         kept[k]->shape[d].fixed_min = box[d].begin;
-        kept[k]->shape[d].fixed_extent = index_op(g, OP_MAX, index_sum(g, box[d].end, -1, box[d].begin), integer(ir, 0));
+        kept[k]->shape[d].fixed_extent =
+            index_op(g, OP_MAX, index_sum(g, box[d].end, -1, box[d].begin), integer(ir, 0));
         double length = typical_length(g, box[d]);
         if (length >= 1 && length <= INT32_MAX) kept[k]->shape[d].estimate = (int64_t)length;
       }
@@ -134,9 +139,12 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
     } else {
       Expr value = cast_to(ir, stored, expr_call(ir, f, i, own_call(ir, kept[0], 0)->args));
       add_stage(ir, kept[0], &value, 1);
-      if (copied_func(kept[0]) && !f->shape && !f->is_boundary && (c->reads_kept || !func_is_pointwise(f)))
+      if (copied_func(kept[0]) && !f->shape && !f->is_boundary &&
+          (c->reads_kept || !func_is_pointwise(f)))
         ir_put(ir, stored_in, f, kept[0]);
-      add_argument(ir, forward, ir_format(ir, "kept_%d", forward->arguments.count - c->forward->arguments.count), kept[0]);
+      add_argument(ir, forward,
+                   ir_format(ir, "kept_%d", forward->arguments.count - c->forward->arguments.count),
+                   kept[0]);
       name = vec_last(forward->arguments).name;
     }
     add_argument(ir, backward, name, kept[1]);
@@ -164,7 +172,8 @@ static const char *pair_source(Chooser *c, uint32_t set) {
   Func *readers[MOST_CANDIDATES] = {0};
   SourceStyle style = {.hints = c->g->hints};
   for (int i = 0; i < c->candidates.count; i++)
-    if (set >> i & 1) readers[i] = add_kept(c, &c->candidates.items[i], forward, backward, &style.stored_in);
+    if (set >> i & 1)
+      readers[i] = add_kept(c, &c->candidates.items[i], forward, backward, &style.stored_in);
   vec_each (a, c->backward->arguments)
     if (a->buffer && a->buffer->kind == FUNC_OUTPUT) add_argument(ir, backward, a->name, a->buffer);
   SourceFile file = {ir};
@@ -186,7 +195,11 @@ typedef struct Trial {
 
 static void schedule(void *data) {
   Trial *t = data;
-  FrontOptions options = {t->name, t->text, strlen(t->text), t->name, .target = t->c->target,
+  FrontOptions options = {t->name,
+                          t->text,
+                          strlen(t->text),
+                          t->name,
+                          .target = t->c->target,
                           .schedule = SCHEDULE_IGNORED};
   Pipeline *pipeline = front_load(t->ir, &options).pipeline;
   if (!pipeline) return;

@@ -52,17 +52,21 @@ void widen_ranges(Differentiator *g, Stage *update) {
                over->var->name);
     Expr r = expr_var(ir, over->var);
     in_ranges = points_where(
-        ir, in_ranges, both(ir, expr_op2(ir, OP_LE, over->begin, r), expr_op2(ir, OP_LT, r, over->end)));
+        ir, in_ranges,
+        both(ir, expr_op2(ir, OP_LE, over->begin, r), expr_op2(ir, OP_LT, r, over->end)));
     *over = (Over){over->var, hulls[i].begin, hulls[i].end, over->reverse, over->pos};
   }
   Expr is_step = all_hold(ir, in_ranges.conditions);
-  if (update->proceeds) update->proceeds = either(ir, is_step, update->proceeds, expr_bool(ir, true));
+  if (update->proceeds)
+    update->proceeds = either(ir, is_step, update->proceeds, expr_bool(ir, true));
   update->where = all_hold(ir, points_where(ir, in_ranges, update->where).conditions);
 }
 
 static Expr compared(Differentiator *g, Op op, Expr a, Expr b) {
   Expr test = make2(g->ir, op, as_exact(g, a), as_exact(g, b));
-  return expr_is_const(test) ? test : expr_op2(g->ir, op, cast_to(g->ir, TYPE_I32, a), cast_to(g->ir, TYPE_I32, b));
+  return expr_is_const(test)
+             ? test
+             : expr_op2(g->ir, op, cast_to(g->ir, TYPE_I32, a), cast_to(g->ir, TYPE_I32, b));
 }
 
 Expr by_order(Differentiator *g, const Stage *update, const Writes *w, const Expr *point, int first,
@@ -105,8 +109,9 @@ static Expr is_on_lattice(const Recurrence *r, const Expr *point) {
     if (i < 0) all = both(ir, all, compared(g, OP_EQ, index, written));
     if (i < 0 || llabs(r->writes.strides[i]) == 1) continue;
     Expr stride = integer(ir, llabs(r->writes.strides[i]));
-    all = both(ir, all, compared(g, OP_EQ, index_op(g, OP_MOD, index, stride),
-                                 index_op(g, OP_MOD, written, stride)));
+    all = both(ir, all,
+               compared(g, OP_EQ, index_op(g, OP_MOD, index, stride),
+                        index_op(g, OP_MOD, written, stride)));
   }
   return all;
 }
@@ -116,8 +121,9 @@ static Expr resolve(void *data, Expr call) {
   Differentiator *g = r->g;
   if (call->func != r->f) return call;
   Expr no = expr_bool(g->ir, false), outcomes[] = {expr_bool(g->ir, true), no, no};
-  Expr is_final = both(g->ir, is_on_lattice(r, call->args),
-                       by_order(g, &r->written, &r->writes, call->args, 0, r->written.over.count, outcomes));
+  Expr is_final =
+      both(g->ir, is_on_lattice(r, call->args),
+           by_order(g, &r->written, &r->writes, call->args, 0, r->written.over.count, outcomes));
   return either(g->ir, is_final, call, value_before(g, r->f, call->element, call->args));
 }
 
@@ -132,7 +138,8 @@ static Map step_at_point(const Recurrence *r, Expr *exists) {
     const Over *over = &r->written.over.items[i];
     int d = r->writes.dimensions[i];
     Expr start = index_sum(g, r->written.left[d], -r->writes.strides[i], expr_var(ir, over->var));
-    Expr value = index_op(g, OP_DIV, index_sum(g, point[d], -1, start), integer(ir, r->writes.strides[i]));
+    Expr value =
+        index_op(g, OP_DIV, index_sum(g, point[d], -1, start), integer(ir, r->writes.strides[i]));
     bind_variable(ir, &step, over->var, value);
     in_ranges = both(ir, in_ranges, guard_inside(g, value, ends_of(over), (Loops){0}));
   }
@@ -230,7 +237,8 @@ static void add_backward_steps(Recurrence *r, const Sites *cycles) {
       // A loop of one iteration has left the site.
       Expr step[MAX_DIMENSIONS];
       for (int d = 0; d < r->f->dimensions; d++)
-        step[d] = stage_is_pure(&r->written, d) ? update.left[d] : with_values(ir, r->step.left[d], &site->removed);
+        step[d] = stage_is_pure(&r->written, d) ? update.left[d]
+                                                : with_values(ir, r->step.left[d], &site->removed);
       Expr later = adjoint_at(r, i, step);
       *sum = plus(ir, *sum, gathered_sum(g, r->adjoint->name, site, &gather, around, later));
     }

@@ -42,14 +42,16 @@ typedef struct Reader {
 
 static void bind_shape(Reader *r, const Shape *shape, const Shape *own) {
   Ir *ir = r->g->ir;
-  Symbol *symbols[][2] = {{shape->min, own->min}, {shape->extent, own->extent}, {shape->stride, own->stride}};
+  Symbol *symbols[][2] = {
+      {shape->min, own->min}, {shape->extent, own->extent}, {shape->stride, own->stride}};
   Expr fixed[] = {shape->fixed_min, shape->fixed_extent, shape->fixed_stride};
   int32_t multiples[] = {shape->min_multiple, shape->extent_multiple, shape->stride_multiple};
   for (int i = 0; i < COUNT_OF(symbols); i++) {
     if (fixed[i]) continue;
     Expr exact = map_get(&r->program.exact, symbols[i][0]);
     Expr value = as_exact(r->g, expr_var(ir, symbols[i][1]));
-    if (multiples[i]) ir_put(ir, &r->values, exact->args[0], make_by(ir, OP_DIV, value, multiples[i]));
+    if (multiples[i])
+      ir_put(ir, &r->values, exact->args[0], make_by(ir, OP_DIV, value, multiples[i]));
     ir_put(ir, &r->values, exact, value);
   }
 }
@@ -100,7 +102,8 @@ static Expr further_condition(Reader *r, Expr used, const Ends *box, int count) 
     return make2(ir, OP_AND, further_condition(r, used->args[0], box, count),
                  further_condition(r, used->args[1], box, count));
   if ((used->op != OP_LT && used->op != OP_LE) || !type_is_index(used->args[0]->type)) return used;
-  Expr room = make_by(ir, OP_ADD, make2(ir, OP_SUB, used->args[1], used->args[0]), used->op == OP_LE);
+  Expr room =
+      make_by(ir, OP_ADD, make2(ir, OP_SUB, used->args[1], used->args[0]), used->op == OP_LE);
   for (int d = 0; d < count; d++) {
     Expr extent = make2(ir, OP_SUB, as_exact(r->g, box[d].end), as_exact(r->g, box[d].begin));
     if (proves_at_most(extent, room, 0)) return expr_bool(ir, true);
@@ -145,7 +148,8 @@ static void read_facts(Reader *r, const Func *f) {
   if (f->kind == FUNC_COUNTER) facts->box[0] = own_range(r, step_bounds(&r->program, f->repeat));
   facts->is_forward_input = f->kind == FUNC_INPUT;
   for (int d = 0; unit->root && facts->is_forward_input && d < f->dimensions; d++)
-    facts->box[d] = f->shape[d].is_checked ? buffer_range(r->g, f, d) : own_range(r, unit->root->storage.dims[d]);
+    facts->box[d] = f->shape[d].is_checked ? buffer_range(r->g, f, d)
+                                           : own_range(r, unit->root->storage.dims[d]);
   if (unit->root && facts->is_forward_input)
     facts->is_used = as_source(r->g, own_value(r, unit->root->storage.used));
   if (!unit->root || !f->stages.count) return;
@@ -180,8 +184,8 @@ void find_boxes(Differentiator *g) {
 
 // ---- The gradient's own needs
 
-// The ends are too long for the prover. But they are piecewise linear, so a condition on them that can
-// hold does so for many small shapes.
+// The ends are too long for the prover. But they are piecewise linear, so a condition on them that
+// can hold does so for many small shapes.
 static bool can_hold(Ir *ir, Expr condition) {
   enum { SAMPLES = 2000, SMALLEST = 2, SCALES = 5 };
   Typical *t = typical_unbound(ir);
@@ -200,7 +204,8 @@ static bool can_hold(Ir *ir, Expr condition) {
   return false;
 }
 
-// That a point is one that the gradient may read, along the dimensions in which it might need others.
+// That a point is one that the gradient may read, along the dimensions in which it might need
+// others.
 static Expr confinement(Reader *r, const Func *loaded, Func *input) {
   Differentiator *g = r->g;
   Ir *ir = g->ir;
@@ -208,7 +213,8 @@ static Expr confinement(Reader *r, const Func *loaded, Func *input) {
   const Facts *facts = facts_of(g, input);
   Expr used = region ? as_source(g, own_value(r, region->storage.used)) : NULL;
   Expr all = NULL;
-  if (used && facts->is_used && input->dimensions && can_hold(ir, both(ir, used, opposite(ir, facts->is_used)))) {
+  if (used && facts->is_used && input->dimensions &&
+      can_hold(ir, both(ir, used, opposite(ir, facts->is_used)))) {
     // Bounds inference heeds only a test of a coordinate.
     Ends range = buffer_range(g, input, 0);
     range.end = either(ir, facts->is_used, range.end, range.begin);
@@ -216,10 +222,13 @@ static Expr confinement(Reader *r, const Func *loaded, Func *input) {
   }
   for (int d = 0; region && d < input->dimensions; d++) {
     Ends needed = own_range(r, region->storage.dims[d]);
-    Ends allowed = facts->is_forward_input && facts->box[d].begin ? facts->box[d] : buffer_range(g, input, d);
+    Ends allowed =
+        facts->is_forward_input && facts->box[d].begin ? facts->box[d] : buffer_range(g, input, d);
     if (loaded->shape[d].is_checked) continue;
-    Expr is_outside = !needed.begin ? NULL : expr_op2(ir, OP_OR, expr_op2(ir, OP_LT, needed.begin, allowed.begin),
-                               expr_op2(ir, OP_LT, allowed.end, needed.end));
+    Expr is_outside = !needed.begin
+                          ? NULL
+                          : expr_op2(ir, OP_OR, expr_op2(ir, OP_LT, needed.begin, allowed.begin),
+                                     expr_op2(ir, OP_LT, allowed.end, needed.end));
     if (!is_outside || can_hold(ir, both(ir, used, is_outside)))
       all = both(ir, all, inside(ir, expr_var(ir, input->coordinates[d]), allowed));
   }
@@ -232,8 +241,8 @@ void add_confined(Differentiator *g, SourceFile *file, const Pipeline *gradient)
   SourceFile draft = {ir};
   source_add(&draft, gradient, &style);
   const char *text = source_text(&draft);
-  FrontOptions options = {gradient_path(ir, g->pipeline->pos.source->path), text, strlen(text), .target = ir_new(ir, Target),
-                          .schedule = SCHEDULE_IGNORED};
+  FrontOptions options = {gradient_path(ir, g->pipeline->pos.source->path), text, strlen(text),
+                          .target = ir_new(ir, Target), .schedule = SCHEDULE_IGNORED};
   const Pipeline *loaded = front_load(ir, &options).pipeline;
   if (!loaded) diag_escape(&ir->diag);
   Reader r;
@@ -241,9 +250,12 @@ void add_confined(Differentiator *g, SourceFile *file, const Pipeline *gradient)
   Pipeline *confined = with_arguments(ir, gradient, FUNC_OUTPUT);
   for (int i = 0; i < gradient->arguments.count; i++) {
     Func *input = gradient->arguments.items[i].buffer;
-    Expr is_allowed = input && input->kind == FUNC_INPUT ? confinement(&r, loaded->arguments.items[i].buffer, input) : NULL;
+    Expr is_allowed = input && input->kind == FUNC_INPUT
+                          ? confinement(&r, loaded->arguments.items[i].buffer, input)
+                          : NULL;
     if (!is_allowed) continue;
-    Func *buffer = confined->arguments.items[i].buffer = arena_copy(&ir->arena, input, sizeof *input);
+    Func *buffer = confined->arguments.items[i].buffer =
+        arena_copy(&ir->arena, input, sizeof *input);
     Expr value = only_if(ir, is_allowed, own_call(ir, buffer, 0));
     input->kind = FUNC_PLAIN;
     input->name = ir_format(ir, "%s.needed", input->name);

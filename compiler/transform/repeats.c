@@ -27,7 +27,8 @@ static Func *narrow_part(Differentiator *g, Func *part, const Carried *carried, 
     facts->box[d] = (Ends){index_sum(g, carried->begin[d], 0, carried->begin[d]),
                            index_sum(g, carried->end[d], 0, carried->end[d])};
     bool is_known = whole->has_box && !whole->is_unbounded;
-    ir_push(ir, &loops, {part->coordinates[d], is_known ? whole->box[d].begin : NULL, whole->box[d].end});
+    ir_push(ir, &loops,
+            {part->coordinates[d], is_known ? whole->box[d].begin : NULL, whole->box[d].end});
     is_carried = both(ir, is_carried,
                       guard_inside(g, expr_var(ir, part->coordinates[d]), facts->box[d], loops));
   }
@@ -114,14 +115,17 @@ static Func *add_tape(Differentiator *g, Repeat *repeat, Func *state) {
   ir_push(ir, &coordinates, symbol_new(ir, "step", TYPE_I32, ROLE_COORDINATE));
   box[last] = facts_of(g, repeat->counter)->box[0];
   if (!box[last].begin)
-    ir_error(ir, repeat->pos, "the gradient keeps each step of this 'repeat', but nothing bounds their number");
+    ir_error(ir, repeat->pos,
+             "the gradient keeps each step of this 'repeat', but nothing bounds their number");
   Func *model = func_over(ir, g->pipeline, state->name, coordinates, state->pos);
   Carried *tape = add_carried(g, repeat, ir_format(ir, "%s.tape", carried_by(state)->final->name),
                               zeros(g, model, state->types.items, state->types.count), box);
-  Expr values[MAX_ELEMENTS], is_now = expr_op2(ir, OP_EQ, expr_var(ir, tape->next->coordinates[last]),
-                                               own_call(ir, repeat->counter, 0));
+  Expr values[MAX_ELEMENTS],
+      is_now = expr_op2(ir, OP_EQ, expr_var(ir, tape->next->coordinates[last]),
+                        own_call(ir, repeat->counter, 0));
   for (int i = 0; i < state->types.count; i++)
-    values[i] = either(ir, is_now, at_next(ir, tape, state, i), at_next(ir, tape, tape->previous, i));
+    values[i] =
+        either(ir, is_now, at_next(ir, tape, state, i), at_next(ir, tape, tape->previous, i));
   add_stage(ir, tape->next, values, state->types.count);
   return tape->final;
 }
@@ -131,7 +135,8 @@ static Expr add_step_count(Differentiator *g, Repeat *repeat) {
   Ir *ir = g->ir;
   Func *start = func_over(ir, g->pipeline, "start", (SymbolList){0}, repeat->pos);
   add_stage(ir, start, &repeat->begin, 1);
-  Carried *count = add_carried(g, repeat, ir_format(ir, "%s.end", repeat->counter->name), start, NULL);
+  Carried *count =
+      add_carried(g, repeat, ir_format(ir, "%s.end", repeat->counter->name), start, NULL);
   Expr after = plus(ir, own_call(ir, repeat->counter, 0), integer(ir, 1));
   add_stage(ir, count->next, &after, 1);
   return own_call(ir, count->final, 0);
@@ -142,9 +147,9 @@ static Expr add_step_count(Differentiator *g, Repeat *repeat) {
 typedef struct Replay {
   Differentiator *g;
   Repeat *forward, *backward;
-  Expr step;  // The number of the forward step that is being taken back.
+  Expr step;    // The number of the forward step that is being taken back.
   Expr is_live; // That it ran; or null.
-  Map copies; // Of the step's functions and `repeat`s.
+  Map copies;   // Of the step's functions and `repeat`s.
   FuncList funcs;
 } Replay;
 
@@ -165,7 +170,7 @@ static Func *copy_of(const Replay *r, const Func *f) { return f ? map_get(&r->co
 static void copy_repeat(Replay *r, const Repeat *inner, CallMap *calls) {
   Repeat *copy = map_get(&r->copies, inner);
   *copy = (Repeat){map_get(&r->copies, inner->outer), copy_of(r, inner->counter),
-                   map_calls(calls, inner->begin), map_calls(calls, inner->end),
+                   map_calls(calls, inner->begin),    map_calls(calls, inner->end),
                    .until = copy_of(r, inner->until), .pos = inner->pos};
   vec_each (entry, inner->carried) {
     Carried carried = *entry;
@@ -231,7 +236,8 @@ static void start_backward(Replay *r, FuncList funcs) {
   Differentiator *g = r->g;
   Ir *ir = g->ir;
   Repeat *forward = r->forward, *backward = r->backward = ir_new(ir, Repeat);
-  *backward = (Repeat){g->repeat, .begin = forward->begin, .end = forward->end, .pos = forward->pos};
+  *backward =
+      (Repeat){g->repeat, .begin = forward->begin, .end = forward->end, .pos = forward->pos};
   backward->counter = func_over(ir, g->pipeline, "back", (SymbolList){0}, forward->pos);
   backward->counter->kind = FUNC_COUNTER;
   backward->counter->repeat = backward;
@@ -246,7 +252,8 @@ static void start_backward(Replay *r, FuncList funcs) {
     r->is_live = expr_op2(ir, OP_LT, r->step, end);
     return;
   }
-  r->step = expr_op3(ir, OP_CLAMP, index_sum(g, index_sum(g, end, -1, one), -1, taken), forward->begin, last);
+  r->step = expr_op3(ir, OP_CLAMP, index_sum(g, index_sum(g, end, -1, one), -1, taken),
+                     forward->begin, last);
   Expr is_first = expr_op2(ir, OP_EQ, r->step, forward->begin);
   backward->until = func_over(ir, g->pipeline, "is_first", (SymbolList){0}, forward->pos);
   add_stage(ir, backward->until, &is_first, 1);
@@ -279,9 +286,9 @@ static States start_states(Replay *r) {
       if (!(facts_of(g, carried.previous)->varied >> i & 1)) continue;
       Type type = adjoint_type(carried.previous->types.items[i]);
       is_needed |= (seeds[i] = take_adjoint(g, carried.final, i)) != NULL;
-      Carried *adjoint = add_carried(g, r->backward, ir_format(g->ir, "d_%s.steps", carried.final->name),
-                                     seeds[i] ?: zeros(g, carried.final, &type, 1),
-                                     facts_of(g, carried.previous)->box);
+      Carried *adjoint = add_carried(
+          g, r->backward, ir_format(g->ir, "d_%s.steps", carried.final->name),
+          seeds[i] ?: zeros(g, carried.final, &type, 1), facts_of(g, carried.previous)->box);
       ir_push(g->ir, &states, {carried.previous, i, adjoint});
     }
   }
@@ -326,10 +333,12 @@ void pull_through_repeat(Differentiator *g, Repeat *repeat, FuncList funcs) {
   vec_each (state, states) {
     Func *before = take_adjoint(g, copy_of(&r, state->forward), state->element);
     Type type = state->adjoint->next->types.items[0];
-    set_next(&r, state->adjoint, before ? at_next(ir, state->adjoint, before, 0) : expr_int(ir, type, 0));
+    set_next(&r, state->adjoint,
+             before ? at_next(ir, state->adjoint, before, 0) : expr_int(ir, type, 0));
     Expr first = own_call(ir, first_values(state->forward), state->element);
     if (is_varied(g, first))
-      ir_push(ir, &results, pointwise_site(g, first, state->adjoint->final, facts_of(g, state->forward)->box));
+      ir_push(ir, &results,
+              pointwise_site(g, first, state->adjoint->final, facts_of(g, state->forward)->box));
   }
   vec_each (read, g->ledger->reads) ir_push(ir, &results, accumulate(&r, *read));
   g->ledger = outer;

@@ -85,7 +85,8 @@ static Response of_node(Tracer *t, Expr e) {
                   : combined(a, scaled(b, e->op == OP_SUB ? -1 : 1), EFFECT_ADDS);
   case OP_MUL:
   case OP_DIV:
-    if (!scales && expr_is_const(last)) return scaled(a, e->op == OP_MUL ? last->real : 1 / last->real);
+    if (!scales && expr_is_const(last))
+      return scaled(a, e->op == OP_MUL ? last->real : 1 / last->real);
     if (!scales && expr_is_const(first) && e->op == OP_MUL) return scaled(b, first->real);
     return combined(a, scaled(b, e->op == OP_DIV ? -1 : 1), EFFECT_SCALES);
   case OP_EXP:
@@ -94,14 +95,16 @@ static Response of_node(Tracer *t, Expr e) {
   case OP_LOG:
   case OP_FAST_LOG: return converted(a, EFFECT_SCALES, EFFECT_ADDS, 1);
   case OP_LOG2: return converted(a, EFFECT_SCALES, EFFECT_ADDS, 1 / M_LN2);
-  case OP_SELECT: return a.effect ? UNKNOWN : shared(response_of(t, e->args[1]), e->args[1], b, last);
+  case OP_SELECT:
+    return a.effect ? UNKNOWN : shared(response_of(t, e->args[1]), e->args[1], b, last);
   default: return UNKNOWN;
   }
 }
 
 static Response response_of(Tracer *t, Expr e) {
   if (!(e->has & HAS_CALL)) return (Response){EFFECT_NONE};
-  const Response *known = e->op == OP_CALL && e->func == t->shifted ? NULL : map_get(&t->responses, e);
+  const Response *known =
+      e->op == OP_CALL && e->func == t->shifted ? NULL : map_get(&t->responses, e);
   if (known) return *known;
   Response r = of_node(t, e);
   ir_put(t->g->ir, &t->responses, e, arena_copy(&t->g->ir->arena, &r, sizeof r));
@@ -143,7 +146,8 @@ bool shifts_cancel(Differentiator *g, const Func *f) {
     for (int i = 0; is_after && reader->stages.count && i < reader->types.count; i++) {
       Response r = of_function(&t, reader, i);
       if (r.effect == EFFECT_UNKNOWN || (r.effect && reader->shape)) return false;
-      ir_put(g->ir, &t.responses, own_call(g->ir, reader, i), arena_copy(&g->ir->arena, &r, sizeof r));
+      ir_put(g->ir, &t.responses, own_call(g->ir, reader, i),
+             arena_copy(&g->ir->arena, &r, sizeof r));
     }
     is_after |= reader == f;
   }

@@ -22,8 +22,9 @@ static Site with_value(Differentiator *g, Site site, Symbol *variable, Expr valu
   bind_variable(ir, &values, variable, value);
   Points points = {.is_dense = site.points.is_dense};
   vec_each (loop, site.points.loops)
-    ir_push(ir, &points.loops,
-            {loop->var, with_values(ir, loop->begin, &values), with_values(ir, loop->end, &values)});
+    ir_push(
+        ir, &points.loops,
+        {loop->var, with_values(ir, loop->begin, &values), with_values(ir, loop->end, &values)});
   vec_each (condition, site.points.conditions)
     points = points_where(ir, points, with_values(ir, *condition, &values));
   bind_variable(ir, &site.removed, variable, value);
@@ -56,7 +57,8 @@ static Expr narrow_loops(Differentiator *g, Points *points, Expr condition, bool
     bool is_upper = (side == 0) == holds, includes = is_equation || (test->op == OP_LE) == holds;
     Expr last = index_sum(g, loop->end, -1, one);
     Expr above = index_sum(g, index_op(g, OP_MIN, limit, last), 1, one);
-    if (is_upper || is_equation) loop->end = includes ? above : index_op(g, OP_MIN, loop->end, limit);
+    if (is_upper || is_equation)
+      loop->end = includes ? above : index_op(g, OP_MIN, loop->end, limit);
     if (!is_upper || is_equation)
       loop->begin = index_op(g, OP_MAX, loop->begin, includes ? limit : above);
     return NULL;
@@ -178,7 +180,8 @@ static bool find_offsets(Differentiator *g, Sites group, int d, Expr *arms) {
   for (int i = 0; i < group.count; i++) {
     int64_t offset;
     if (!type_equal(first->type, TYPE_I32) ||
-        !constant_difference(as_exact(g, group.items[i].read->args[d]), as_exact(g, first), &offset))
+        !constant_difference(as_exact(g, group.items[i].read->args[d]), as_exact(g, first),
+                             &offset))
       return false;
     arms[1 + i] = integer(g->ir, offset);
   }
@@ -189,7 +192,8 @@ static Expr chosen_index(Differentiator *g, Sites group, int d, Expr *arms) {
   bool are_offsets = find_offsets(g, group, d, arms);
   for (int i = 0; i < group.count && !are_offsets; i++)
     arms[1 + i] = cast_to(g->ir, TYPE_I32, group.items[i].read->args[d]);
-  return plus(g->ir, are_offsets ? group.items[0].read->args[d] : NULL, chosen(g->ir, arms, group.count));
+  return plus(g->ir, are_offsets ? group.items[0].read->args[d] : NULL,
+              chosen(g->ir, arms, group.count));
 }
 
 static Site merged(Differentiator *g, Sites group) {
@@ -203,7 +207,9 @@ static Site merged(Differentiator *g, Sites group) {
   vec_each (site, group) shared = shared_conditions(first, site, shared);
   for (int i = 0; i < group.count; i++) {
     ExprList own = group.items[i].points.conditions;
-    Expr rest = own.count > shared ? all_hold(ir, (ExprList){own.items + shared, own.count - shared}) : NULL;
+    Expr rest = own.count > shared
+                    ? all_hold(ir, (ExprList){own.items + shared, own.count - shared})
+                    : NULL;
     holds[1 + i] = rest ? rest : expr_bool(ir, true);
     arms[1 + i] = only_if(ir, rest, group.items[i].weight);
   }
@@ -220,7 +226,8 @@ static Site merged(Differentiator *g, Sites group) {
 //
 // So each cell first sums into bins of its own, with a plane for each corner, and then each point
 // fetches its neighbours' planes. False if no such dimension has an offset.
-static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites group, Sites *result) {
+static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites group,
+                     Sites *result) {
   Ir *ir = g->ir;
   Site site = merged(g, group);
   Expr first = group.items[0].read, arms[1 + MOST_MERGED], indices[MAX_DIMENSIONS];
@@ -229,7 +236,8 @@ static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites
   Ends bins_box[MAX_DIMENSIONS];
   for (int d = 0; d < count && count < MAX_DIMENSIONS; d++) {
     Ends hull = hull_of(g, first->args[d], site.points.loops);
-    bool is_regular = hull.begin && !is_uniform_value(first->args[d]) && find_offsets(g, group, d, arms);
+    bool is_regular =
+        hull.begin && !is_uniform_value(first->args[d]) && find_offsets(g, group, d, arms);
     for (int i = 0; is_regular && i < group.count; i++) shifts[i][d] = arms[1 + i];
     indices[d] = is_regular ? first->args[d] : site.read->args[d];
     bins_box[d] = is_regular ? hull : box[d];
@@ -237,7 +245,9 @@ static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites
   Vec(const Expr *) planes = {0};
   for (int i = 0; i < group.count; i++) {
     int plane = 0;
-    while (plane < planes.count && memcmp((const void *)planes.items[plane], (const void *)shifts[i], sizeof *shifts) != 0) plane++;
+    while (plane < planes.count &&
+           memcmp((const void *)planes.items[plane], (const void *)shifts[i], sizeof *shifts) != 0)
+      plane++;
     if (plane == planes.count) ir_push(ir, &planes, shifts[i]);
     arms[1 + i] = integer(ir, plane);
   }
@@ -247,7 +257,9 @@ static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites
   bins_box[count] = (Ends){integer(ir, 0), integer(ir, planes.count)};
   SymbolList coordinates = {0};
   for (int d = 0; d <= count; d++)
-    ir_push(ir, &coordinates, d < count ? first->func->coordinates[d] : symbol_new(ir, "plane", TYPE_I32, ROLE_COORDINATE));
+    ir_push(ir, &coordinates,
+            d < count ? first->func->coordinates[d]
+                      : symbol_new(ir, "plane", TYPE_I32, ROLE_COORDINATE));
   Func *model = func_over(ir, g->pipeline, name, coordinates, g->pos);
   ir_push(ir, &model->types, site.weight->type);
   site.read = expr_call(ir, model, 0, indices);
@@ -255,10 +267,13 @@ static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites
   Site all = pointwise_site(g, site.read, bins, bins_box);
   all.points.loops.count = count;
   for (int plane = 0; plane < planes.count; plane++) {
-    for (int d = 0; d < count; d++) indices[d] = plus(ir, all.read->args[d], planes.items[plane][d]);
+    for (int d = 0; d < count; d++)
+      indices[d] = plus(ir, all.read->args[d], planes.items[plane][d]);
     Map at = {0};
     bind_variable(ir, &at, bins->coordinates[count], integer(ir, plane));
-    ir_push(ir, result, {tidy(g, expr_rebuild(ir, first, indices)), with_values(ir, all.weight, &at), all.points});
+    ir_push(
+        ir, result,
+        {tidy(g, expr_rebuild(ir, first, indices)), with_values(ir, all.weight, &at), all.points});
   }
   return true;
 }

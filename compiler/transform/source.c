@@ -261,7 +261,10 @@ static const char *argument_text(Writer *w, const Argument *a) {
     add_clause(w, &out, "max", a->most);
   } else {
     for (int i = 0; i < f->types.count; i++)
-      text_format(&out, "%s%s", i ? ", " : f->types.count > 1 ? "(" : "",
+      text_format(&out, "%s%s",
+                  i                    ? ", "
+                  : f->types.count > 1 ? "("
+                                       : "",
                   source_type(w, f->types.items[i]));
     text_add(&out, f->types.count > 1 ? ")[" : "[");
     for (int d = 0; d < f->dimensions; d++) {
@@ -355,9 +358,10 @@ static const char *stage_text(Layout *l, const Stage *stage) {
   const char *right = source_values(w, values.items, values.count);
   const char *loops = source_loops(w, stage);
   // An update of every point must not look like a second definition.
-  bool replaces = stage->index && !*loops && *assignment == '=' ;
+  bool replaces = stage->index && !*loops && *assignment == '=';
   for (int d = 0; d < stage->func->dimensions; d++) replaces &= stage_is_pure(stage, d);
-  return ir_format(w->ir, strchr(right, '\n') ? "%s %s\n%s%s" : "%s %s %s%s", left, assignment, right, replaces ? " where true" : loops);
+  return ir_format(w->ir, strchr(right, '\n') ? "%s %s\n%s%s" : "%s %s %s%s", left, assignment,
+                   right, replaces ? " where true" : loops);
 }
 
 static const char *boundary_text(Layout *l, const Func *f) {
@@ -414,7 +418,8 @@ static void add_next(Layout *l, const Carried *carried, int indent) {
   Expr none = integer(l->w->ir, 0);
   step.over = (__typeof__(step.over)){0};
   for (int d = 0; d < step.func->dimensions; d++)
-    ir_push(l->w->ir, &step.over, {step.func->coordinates[d], carried->begin[d] ?: none, carried->end[d] ?: none});
+    ir_push(l->w->ir, &step.over,
+            {step.func->coordinates[d], carried->begin[d] ?: none, carried->end[d] ?: none});
   ir_put(l->w->ir, &l->w->names, step.func, name_of(l, carried->previous));
   add_line(l, indent, ir_format(l->w->ir, "next %s", stage_text(l, &step)));
 }
@@ -493,7 +498,8 @@ void source_add(SourceFile *file, const Pipeline *pipeline, const SourceStyle *s
     if (a->buffer) place(&l, a->buffer);
   vec_each (call, l.externs) {
     const char *name = (*call)->external->name;
-    if (!map_get(&file->declared, text_key(name))) ir_push(ir, &file->externs, extern_text(ir, *call));
+    if (!map_get(&file->declared, text_key(name)))
+      ir_push(ir, &file->externs, extern_text(ir, *call));
     ir_put(ir, &file->declared, text_key(name), name);
     reserve_name(ir, &w.global, name);
   }
@@ -517,6 +523,7 @@ void source_add(SourceFile *file, const Pipeline *pipeline, const SourceStyle *s
 const char *source_text(const SourceFile *file) {
   Text text = {&file->ir->arena};
   vec_each (declaration, file->externs) text_add(&text, *declaration);
-  vec_each (pipeline, file->pipelines) text_format(&text, "%s%s", text.length ? "\n" : "", *pipeline);
+  vec_each (pipeline, file->pipelines)
+    text_format(&text, "%s%s", text.length ? "\n" : "", *pipeline);
   return text_string(&text);
 }

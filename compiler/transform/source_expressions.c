@@ -224,8 +224,8 @@ static void add_node(Part *p, Expr e, bool is_typed) {
   if (e->op == OP_CONST) {
     add_constant(p, e, is_typed);
   } else if (e->op == OP_VAR) {
-    add(p, e->symbol->data             ? source_string(w->ir, e->symbol->data)
-           : e->has & HAS_COORDINATE   ? variable_name(w, e->symbol)
+    add(p, e->symbol->data                  ? source_string(w->ir, e->symbol->data)
+           : e->has & HAS_COORDINATE        ? variable_name(w, e->symbol)
            : e == w->pipeline->user_context ? "user_context"
                                             : map_get(&w->names, e->symbol));
   } else if (e->op == OP_CALL) {
@@ -375,7 +375,7 @@ const char *source_reduction(Writer *w, const Func *f, const Expr *indices) {
                                  [OP_MAX] = "maximum", [OP_AND] = "all",     [OP_OR] = "any"};
   const char *name = !r.has_positions ? names[r.op] : r.op == OP_MIN ? "argmin" : "argmax";
   const char *term = source_values(w, &r.term, 1);
-  return ir_format(w->ir, r.is_strict && !w->pipeline->strict_float ? "strict_float(%s(%s%s))"
-                                                                    : "%s(%s%s)",
-                   name, term, source_loops(w, &r.loops));
+  return ir_format(
+      w->ir, r.is_strict && !w->pipeline->strict_float ? "strict_float(%s(%s%s))" : "%s(%s%s)",
+      name, term, source_loops(w, &r.loops));
 }

@@ -44,7 +44,8 @@ static Expr outlined(Differentiator *g, const char *name, Expr value, Loops loop
   SymbolList variables = {0};
   for (int are_coordinates = 1; are_coordinates >= 0; are_coordinates--)
     vec_each (loop, loops)
-      if ((loop->var->role == ROLE_COORDINATE) == are_coordinates && expr_uses(ir, value, loop->var))
+      if ((loop->var->role == ROLE_COORDINATE) == are_coordinates &&
+          expr_uses(ir, value, loop->var))
         ir_push(ir, &variables, loop->var);
   if (variables.count > MAX_DIMENSIONS)
     ir_limit(ir, g->pos, "a term of the gradient depends on more than the limit of %d variables",
@@ -82,7 +83,8 @@ static Product guarded(Differentiator *g, const char *name, const Site *site, Pr
   Type type = site->weight->type;
   Expr value = multiplied(ir, in, type);
   // A narrow operand stays narrow, for tensor cores.
-  if (value->op == OP_CAST && type_is_float(value->args[0]->type) && value->args[0]->type.bits == 16)
+  if (value->op == OP_CAST && type_is_float(value->args[0]->type) &&
+      value->args[0]->type.bits == 16)
     value = value->args[0];
   name = value->op == OP_CALL && !conditions.count ? ir_format(ir, "%s.padded", value->func->name)
                                                    : ir_format(ir, "%s.term", name);

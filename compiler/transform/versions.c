@@ -63,8 +63,8 @@ Stage update_reading(Differentiator *g, const Stage *update, Func *replacement) 
 bool reads_func(Ir *ir, Expr e, const Func *f) {
   ExprList nodes = e ? expr_nodes(ir, e, HAS_CALL) : (ExprList){0};
   vec_each (node, nodes)
-    if ((*node)->op == OP_CALL && ((*node)->func == f || ((*node)->func->reads_owner &&
-                                                          f->kind != FUNC_REDUCTION)))
+    if ((*node)->op == OP_CALL &&
+        ((*node)->func == f || ((*node)->func->reads_owner && f->kind != FUNC_REDUCTION)))
       return true;
   return false;
 }
@@ -158,7 +158,8 @@ void split_versions(Differentiator *g) {
   FuncList order = {0};
   vec_each (entry, g->funcs) {
     Func *f = *entry;
-    if (f->stages.count > 1 && f->kind != FUNC_REDUCTION && (facts_of(g, f)->varied || f->twin || f->repeat))
+    if (f->stages.count > 1 && f->kind != FUNC_REDUCTION &&
+        (facts_of(g, f)->varied || f->twin || f->repeat))
       split(g, f, &order);
     else if (!f->reads_owner)
       ir_push(g->ir, &order, f);

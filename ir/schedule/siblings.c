@@ -100,7 +100,8 @@ static bool has_condition(Ir *ir, const Stage *stage) {
 static bool are_coordinates(const Demands *s, const Func *f, const Expr *at, int *dimensions) {
   for (int d = 0; d < s->dimensions; d++) {
     dimensions[d] = 0;
-    while (dimensions[d] < f->dimensions && at[d] != f->stages.items[0]->left[dimensions[d]]) dimensions[d]++;
+    while (dimensions[d] < f->dimensions && at[d] != f->stages.items[0]->left[dimensions[d]])
+      dimensions[d]++;
     if (dimensions[d] == f->dimensions) return false;
   }
   return true;
@@ -119,8 +120,8 @@ static bool find_demands(Demands *s, const Func *func, const int *at) {
         int next[MAX_DIMENSIONS];
         for (int d = 0; d < s->dimensions; d++) indices[d] = use->call->args[at[d]];
         const void *key = place_key(s, *stage, indices);
-        bool passes = func_is_expression(reader) && !reader->shape && s->passed.count < MOST_PASSED &&
-                      are_coordinates(s, reader, indices, next);
+        bool passes = func_is_expression(reader) && !reader->shape &&
+                      s->passed.count < MOST_PASSED && are_coordinates(s, reader, indices, next);
         if (map_get(&s->passed, key)) continue;
         if (!passes) {
           add_place(s, key);
@@ -138,7 +139,8 @@ static bool are_needed_together(Ir *ir, const Pipeline *pipeline, const Func *a,
   int at[MAX_DIMENSIONS];
   for (int d = 0; d < a->dimensions; d++) at[d] = d;
   Demands ours = {ir, pipeline, a->dimensions}, theirs = ours;
-  if (a->shape || b->shape || !find_demands(&ours, a, at) || !find_demands(&theirs, b, at)) return false;
+  if (a->shape || b->shape || !find_demands(&ours, a, at) || !find_demands(&theirs, b, at))
+    return false;
   vec_each (key, ours.keys)
     if (!map_get(&theirs.places, *key)) return false;
   return ours.keys.count == theirs.keys.count;

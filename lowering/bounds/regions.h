@@ -12,12 +12,12 @@ typedef struct Inference {
   // it is computed right there. Null for the whole call.
   bool (*is_inside)(void *data, const Unit *unit, bool *is_here);
   void *data;
-  Map fixed;   // Regions that are given rather than inferred, by Unit.
-  Map unfixed; // If there are any: the result without them, which this one must stay inside.
-  Map regions; // The result, by Unit.
-  Map wanted;  // The boxes that consumers read, by Unit.
+  Map fixed;    // Regions that are given rather than inferred, by Unit.
+  Map unfixed;  // If there are any: the result without them, which this one must stay inside.
+  Map regions;  // The result, by Unit.
+  Map wanted;   // The boxes that consumers read, by Unit.
   Map meanings; // What the variables that say whether a function is used stand for.
-  int waiting; // How many of those functions have no region yet.
+  int waiting;  // How many of those functions have no region yet.
 } Inference;
 
 // `points` has an interval for each coordinate and then for each `over` variable.

@@ -718,7 +718,8 @@ static Definition result_at(Describer *d, const Definition *def, const Expr *coo
   return result;
 }
 
-static void add_follower(Describer *d, const ContractionFollower *follower, Box whole, const Expr *host) {
+static void add_follower(Describer *d, const ContractionFollower *follower, Box whole,
+                         const Expr *host) {
   Ir *ir = d->ir;
   Products *p = d->p;
   const Unit *unit = unit_of(p->program, follower->func);

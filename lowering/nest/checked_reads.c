@@ -107,7 +107,8 @@ static void append_check(Prelude *p, Expr inside, Expr fails) {
 }
 
 static bool check_is_settled(Program *program, Expr inside) {
-  bool is_settled = check_is_finite(inside) && (program->assumes_covered || expr_is_true(program->covered));
+  bool is_settled =
+      check_is_finite(inside) && (program->assumes_covered || expr_is_true(program->covered));
   program->needs_covered |= is_settled;
   return is_settled;
 }

@@ -62,7 +62,9 @@ def doubling_scan(gain, term, axis):
 
 
 def library_scan(gain, term, axis):
-    return associative_scan(lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (gain.expand_as(term), term), axis)[1]
+    return associative_scan(
+        lambda a, b: (a[0] * b[0], a[1] * b[0] + b[1]), (gain.expand_as(term), term), axis
+    )[1]
 
 
 def recursive(scan, src, feedback):
@@ -91,7 +93,7 @@ def half(*shape, scale=1):
 
 
 def smooth_noise(*shape):
-    """Between 0 and 1, with features about 32 pixels across and a little grain, as pictures have."""
+    """Between 0 and 1, with features 32 pixels across and a little grain, as pictures have."""
     coarse = torch.rand(*shape[:2], shape[2] // 32, shape[3] // 32)
     return 0.95 * F.interpolate(coarse, shape[2:], mode="bilinear") + 0.05 * torch.rand(shape)
 
@@ -113,7 +115,10 @@ CASES = {
     ),
     "warp": (
         [warp],
-        lambda: (uniform(8, 3, 512, 1024), (20 * smooth_noise(8, 2, 512, 1024) - 10).requires_grad_()),
+        lambda: (
+            uniform(8, 3, 512, 1024),
+            (20 * smooth_noise(8, 2, 512, 1024) - 10).requires_grad_(),
+        ),
     ),
     "ssim": ([ssim], lambda: (uniform(*FRAMES), torch.rand(FRAMES), gaussian())),
     "recursive": (
@@ -125,12 +130,18 @@ CASES = {
         [lambda logits, label: F.cross_entropy(logits, label.long(), reduction="none").float()],
         lambda: (half(2048, 128256), torch.randint(0, 65535, [2048]).to(torch.uint16)),
     ),
-    "batch_norm": ([lambda src: F.batch_norm(src, None, None, training=True)], lambda: (uniform(802816, 64),)),
+    "batch_norm": (
+        [lambda src: F.batch_norm(src, None, None, training=True)],
+        lambda: (uniform(802816, 64),),
+    ),
     "gated_mlp": (
         [lambda src, gate, up: F.silu(F.linear(src, gate) / 2048) * F.linear(src, up)],
         lambda: (half(4096, 2048), half(5632, 2048, scale=8), half(5632, 2048, scale=0.03)),
     ),
-    "conv_f16": ([convolve], lambda: (half(32, 56, 56, 128), half(128, 3, 3, 128, scale=0.03), half(128))),
+    "conv_f16": (
+        [convolve],
+        lambda: (half(32, 56, 56, 128), half(128, 3, 3, 128, scale=0.03), half(128)),
+    ),
 }
 
 

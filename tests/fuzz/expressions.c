@@ -8,7 +8,9 @@ static Type random_integer_type(Generator *g) {
 }
 
 static Type random_number_type(Generator *g) {
-  return chance(g, g->is_for_gradient ? 20 : 70) ? random_integer_type(g) : chance(g, 75) ? TYPE_F32 : TYPE_F64;
+  return chance(g, g->is_for_gradient ? 20 : 70) ? random_integer_type(g)
+         : chance(g, 75)                         ? TYPE_F32
+                                                 : TYPE_F64;
 }
 
 Type random_type(Generator *g) {

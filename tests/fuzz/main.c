@@ -33,7 +33,8 @@ typedef struct Fuzzer {
 typedef struct Progress {
   Report report;
   long long next; // The seed in hand, or the first that was not tried.
-  long long passed, rejected, repairs, compared, exposed, refused, values, unsure, slopes, unsure_slopes;
+  long long passed, rejected, repairs, compared, exposed, refused, values, unsure, slopes,
+      unsure_slopes;
   char text[MAX_TEXT];
 } Progress;
 
@@ -107,8 +108,10 @@ static const char *left_to_autoscheduler(Arena *arena, const char *text) {
 static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
-  const char *text = (fuzzer->contractions ? generate_contraction : fuzzer->gradients ? generate_gradient : generate_case)(
-      &arena, (uint64_t)progress->next, &fuzzer->target, fuzzer->automatic);
+  const char *text = (fuzzer->contractions ? generate_contraction
+                      : fuzzer->gradients  ? generate_gradient
+                                           : generate_case)(&arena, (uint64_t)progress->next,
+                                                           &fuzzer->target, fuzzer->automatic);
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
     int line = check_text(fuzzer, &arena, text, progress->next, report);
@@ -304,7 +307,8 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
          p->exposed, p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values),
          p->values);
   if (fuzzer->gradients)
-    printf("  %lld slopes agree with finite differences, and %lld were unsure\n", p->slopes, p->unsure_slopes);
+    printf("  %lld slopes agree with finite differences, and %lld were unsure\n", p->slopes,
+           p->unsure_slopes);
   // A run in which many cases do not compile, or do not finish, has tested little.
   return failed || p->passed <= p->rejected || p->passed < 4 * slow || p->slopes < p->unsure_slopes;
 }

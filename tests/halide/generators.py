@@ -256,6 +256,20 @@ class Columns:
         self.out[x, y] = turned[x, y]
 
 
+@hl.generator(name="trained")
+class Trained:
+    src = hl.InputBuffer(hl.Float(32), 2)
+    gain = hl.InputScalar(hl.Float(32))
+    taps = hl.InputBuffer(hl.Float(32), 1)
+    smooth = hl.OutputBuffer(hl.Float(32), 2)
+    energy = hl.OutputBuffer(hl.Float(32), 1)
+
+    def generate(self):
+        r, padded = hl.RDom([(0, 3)]), hl.BoundaryConditions.repeat_edge(self.src)
+        self.smooth[x, y] = hl.tanh(self.gain * hl.sum(padded[x + r.x - 1, y] * self.taps[r.x]))
+        self.energy[x] = self.taps[x] * self.taps[x]
+
+
 @hl.generator(name="refused")
 class Refused:
     src = hl.InputBuffer(hl.Int(32), 1)

@@ -61,6 +61,20 @@ def test_reductions_stay_such():
     has(source, "below(bins) = below(bins - 1) + counts(bins) over bins in 1..256")
 
 
+def test_gradients_have_halides_arguments_and_values():
+    sizes = [
+        "src=9x5",
+        "gain=0.5",
+        "taps=3",
+        "_grad_loss_for_smooth=9x5",
+        "_grad_loss_for_energy=3",
+    ]
+    sizes += ["_grad_loss_smooth_wrt_src=9x5", "_grad_loss_smooth_wrt_taps=3"]
+    sizes += ["_dummy_grad_loss_energy_wrt_src=3", "_grad_loss_energy_wrt_taps=3"]
+    said = compared("trained", *sizes, flags=["-d", 1])[1]
+    assert said.count("Halide's") == 4 and "DIFFERS" not in said, said
+
+
 def test_undef_outputs_are_updated_in_place():
     source, said = compared("in_place", "src=99", "total=99", "marks=99")
     assert said.count("is identical") == 2

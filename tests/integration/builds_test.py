@@ -65,6 +65,8 @@ def test_cmake_options():
           AUTOSCHEDULER Halide::Adams2019)
         add_weft_library(second-one FROM other/two.weft GENERATOR b USE_RUNTIME first.runtime
           INCLUDE_DIRECTORIES . STMT_HTML stmt HEADER header)
+        add_weft_library(slope FROM other/two.weft GENERATOR c INCLUDE_DIRECTORIES .
+          USE_RUNTIME first.runtime GRADIENT_DESCENT)
         file(WRITE ${CMAKE_BINARY_DIR}/paths "${stmts};${schedules};${stmt};${header}")
         add_executable(main main.c)
         target_link_libraries(main first second-one)
@@ -74,7 +76,8 @@ def test_cmake_options():
     Path("other").mkdir()
     Path("other/two.weft").write_text("""import "filters.weft"
         pipeline a() -> (dst: u8[]) { dst() = 1 }
-        pipeline b() -> (dst: u8[]) { dst() = amplify(2, 2) }""")
+        pipeline b() -> (dst: u8[]) { dst() = amplify(2, 2) }
+        pipeline c(src: f32[]) -> (dst: f32[]) { dst() = src() * src() }""")
     main = Path("main.c").read_text().replace('"brighten.h"', '"first.h"\n#include "second-one.h"')
     Path("main.c").write_text(main + "int (*other)(halide_buffer_t *) = second_one;\n")
     run("cmake", "-B", "build", "-G", "Ninja")
@@ -84,6 +87,7 @@ def test_cmake_options():
     assert len(paths) == 6 and all(Path(path).stat().st_size for path in paths)
     assert all("strict_float" in path for path in paths[:4])
     assert not list(Path("build").glob("*second-one.runtime*"))
+    assert "_grad_loss_dst_wrt_src" in Path("build/slope.h").read_text()
     assert "no work to do" in run("ninja", "-C", "build")
 
 

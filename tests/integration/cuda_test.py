@@ -138,8 +138,6 @@ def test_errors_are_raised():
     with raises(weft.PipelineError, "a sample is negative"):
         pipeline("checked")(numbers)
     assert pipeline("checked")(numbers.abs()).tolist() == [1, 2]
-    with raises(TypeError, "detach"):
-        pipeline("scale")(torch.ones(2, 2, device="cuda", requires_grad=True), 1)
 
 
 def test_a_tensor_that_spans_several_mappings():

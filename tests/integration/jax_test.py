@@ -80,7 +80,9 @@ def test_some_outputs_have_no_gradient():
 
 def test_an_update_in_place_returns_a_new_array():
     axpy, y = pipeline("axpy"), numbers(6)
-    assert_same(lambda x, y: axpy(3, x, y), lambda x, y: y * y + 3 * x, numbers(6) * 2, y, by=(0, 1))
+    assert_same(
+        lambda x, y: axpy(3, x, y), lambda x, y: y * y + 3 * x, numbers(6) * 2, y, by=(0, 1)
+    )
     assert_close(y, numbers(6))
 
 

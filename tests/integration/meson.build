@@ -1,4 +1,7 @@
-integration_env = python_env + {'WEFT_COMPILER': weft.full_path()}
+integration_env = python_env + {
+  'WEFT_COMPILER': weft.full_path(),
+  'WEFT_FRAMEWORKS_PYTHON': meson.project_build_root() / 'frameworks/bin/python',
+}
 integration = {'protocol': 'tap', 'suite': 'integration', 'timeout': 600, 'env': integration_env}
 
 test(
@@ -14,7 +17,7 @@ if sanitizers.contains('address')
   asan = run_command(cc.cmd_array(), '-print-file-name=libasan.so', check: true).stdout().strip()
   integration += {'env': integration_env + {'LD_PRELOAD': asan, 'ASAN_OPTIONS': 'detect_leaks=0'}}
 endif
-foreach name : ['python', 'arguments', 'dask', 'cuda']
+foreach name : ['python', 'arguments', 'dask', 'cuda', 'torch', 'jax', 'gradcheck']
   test(
     name + ' callers',
     python,

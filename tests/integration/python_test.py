@@ -55,7 +55,7 @@ def stand_in(module, log, stream):
     """An array class of PyTorch or CuPy. It claims to be on a GPU, and logs what it is told."""
 
     class Array:
-        is_cuda, requires_grad, device = True, False, mock.MagicMock()
+        is_cuda, is_meta, requires_grad, device = True, False, False, mock.MagicMock()
         get_device = is_neg = staticmethod(lambda: 0)
 
         def __init__(self, array):
@@ -66,6 +66,7 @@ def stand_in(module, log, stream):
 
     library = mock.Mock(Tensor=Array, ndarray=Array)
     library.utils.dlpack.to_dlpack = lambda tensor: tensor.__dlpack__()
+    library.compiler.is_compiling = library._C._len_torch_dispatch_stack = lambda: False
     library.autograd.graph.increment_version = log.append
     library._C._cuda_getCurrentRawStream = lambda device: stream
     cuda, recorded = library.cuda, []

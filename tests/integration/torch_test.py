@@ -37,6 +37,7 @@ pipeline packed(src: f64[x stride 3, y, c = 3 stride 1]) -> (dst: f64[x, y]) {
 pipeline bits(src: f32[x], gain: f32[x]) -> (dst: f32[x]) {
   dst(x) = gain(x) * reinterpret(f32, reinterpret(u32, src(x)) & 0x7fffffff)
 }
+pipeline residual(a: f64[x], b: f64[x]) -> (dst: f64[x]) { dst(x) = sin(a(x) + b(x)) }
 """
 
 
@@ -82,6 +83,14 @@ def test_only_needed_gradients_are_computed():
     assert_same(pipeline("bits"), lambda s, g: g * s.abs(), src.detach(), gain)
     with raises(weft.CompileError, "source.weft:22", "bits have no derivative"):
         pipeline("bits")(src, gain)
+
+
+def test_equal_gradients_are_one_tensor():
+    a, b = leaf(5), leaf(5)
+    assert_same(pipeline("residual"), lambda a, b: (a + b).sin(), a, b)
+    first, second = torch.autograd.grad(pipeline("residual")(a, b).sum(), (a, b))
+    assert first.data_ptr() == second.data_ptr()
+    assert_same(pipeline("residual"), lambda a, b: (a + b[:5]).sin(), a, leaf(7))
 
 
 def test_shapes_may_stop_being_equal():
@@ -189,7 +198,9 @@ def test_export():
         assert "weft.soften" in str(program.graph)
         torch.export.save(program, "model.pt2")
         for each in torch.export.load("model.pt2"), program.run_decompositions():
-            torch.testing.assert_close(each.module()(src := leaf(9, 7)), soften(src, model.taps) + 1)
+            torch.testing.assert_close(
+                each.module()(src := leaf(9, 7)), soften(src, model.taps) + 1
+            )
         assert_same(program.module(), lambda s: soften(s, model.taps) + 1, leaf(4, 7))
 
 
@@ -207,7 +218,9 @@ def test_cuda_graphs():
 
 
 def test_a_gradient_needs_the_source_as_it_was():
-    Path("square.weft").write_text("pipeline square(a: f64[x]) -> (b: f64[x]) { b(x) = a(x) * a(x) }")
+    Path("square.weft").write_text(
+        "pipeline square(a: f64[x]) -> (b: f64[x]) { b(x) = a(x) * a(x) }"
+    )
     square = weft.compile("square.weft", TARGET)
     Path("square.a").write_bytes(square._library.portable)
     with raises(weft.Error, "without its source"):
@@ -218,6 +231,13 @@ def test_a_gradient_needs_the_source_as_it_was():
         square(leaf(3))
     Path("square.weft").write_text(text)
     assert_same(pickle.loads(pickle.dumps(square)), lambda a: a * a, leaf(3))
+
+
+def test_the_example_learns_a_tone_curve():
+    script = tap.ROOT / "examples/training/tone_curve.py"
+    said = tap.run(sys.executable, script, "--steps", 150, "--device", DEVICE, "--out", "a.png")
+    first, *_, last = map(float, re.findall(r"([\d.]+) dB", said))
+    assert first < 25 and last > 40 and Path("a.png").stat().st_size, said
 
 
 if __name__ == "__main__":

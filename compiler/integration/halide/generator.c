@@ -279,6 +279,7 @@ const char *generator_build_peer(Generator *g, Paths libraries) {
   Arguments words = {0};
   const char *library = temporary(g, "peer.so");
   arguments_add(g->arena, &words, "-g", g->name, "-f", "peer", "-e", "object", "-o", g->folder,
+                "-d", g->is_differentiated ? "1" : "0",
                 arena_format(g->arena, "target=%s", g->target));
   vec_each (parameter, g->parameters) {
     vec_push(g->arena, &words, *parameter);

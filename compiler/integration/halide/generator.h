@@ -15,6 +15,7 @@ typedef struct Generator {
   const char *function; // Null for that name.
   const char *halide;   // Where Halide is installed. Null to ask Python.
   bool keeps_schedules;
+  bool is_differentiated; // Halide's build is of the gradient.
   // Set by generator_import:
   Paths sources;       // All that it was built from.
   const char *target;  // In Halide's words.

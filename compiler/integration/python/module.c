@@ -36,7 +36,8 @@ static PyObject *describe_typical(const struct halide_filter_argument_t *a) {
   const struct halide_scalar_value_t *value = a->scalar_estimate ? a->scalar_estimate
                                               : a->scalar_min    ? a->scalar_min
                                                                  : a->scalar_max;
-  return value ? PyBytes_FromStringAndSize((const char *)value, element_bytes(a->type)) : Py_NewRef(Py_None);
+  return value ? PyBytes_FromStringAndSize((const char *)value, element_bytes(a->type))
+               : Py_NewRef(Py_None);
 }
 
 static PyObject *describe_arguments(const Library *library) {

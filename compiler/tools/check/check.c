@@ -104,7 +104,7 @@ static void place_at_root(void *data, Ir *ir, Pipeline *pipeline) {
 }
 
 ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *report,
-                                    Compilation **kept) {
+                                   Compilation **kept) {
   Check plain = *check;
   Request *r = &plain.request;
   r->targets = r->targets && strstr(r->targets, "strict_float") ? "host-strict_float" : "host";
@@ -239,8 +239,8 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   if (unscheduled->status == STATUS_OK && (form == GRADIENT_WHOLE || form == GRADIENT_HALIDE))
     calls = take_differences(check, unscheduled, calls, loader, report);
   if (report->outcome == OUTCOME_PASSED)
-    settings.query =
-        queries_separately ? check_load_algorithm(check, loader, report, NULL) : load(loader, compiled, report);
+    settings.query = queries_separately ? check_load_algorithm(check, loader, report, NULL)
+                                        : load(loader, compiled, report);
   allow_for_schedule(unscheduled->ir, compiled->pipeline, target, &settings.reference);
   const char **lines = arena_array(arena, const char *, calls.count);
   report_doing(report, "making a bounds query");

@@ -25,9 +25,9 @@ typedef struct Report {
   // Of the calls in which a checked read might fail: those that had values compared, and those that
   // failed although the reference read nothing outside.
   int exposed, doubted;
-  int64_t values, unsure; // In the calls that were compared.
+  int64_t values, unsure;    // In the calls that were compared.
   int slopes, unsure_slopes; // Of a gradient: directions in which finite differences were taken.
-  bool was_too_large;     // The call that failed needs more scratch memory than a check gives.
+  bool was_too_large;        // The call that failed needs more scratch memory than a check gives.
   char doing[64];
   char call[TRIAL_TEXT]; // The latest, in full.
   char message[2 * TRIAL_TEXT];

@@ -12,7 +12,8 @@
 static const double STEP = 0x1p-20;
 // Of the sum of the slope's terms. The gradient's constants have only the precision of f32.
 static const double TOLERANCE = 1e-5;
-// If the slopes on the two sides differ by this much of that sum, there is a kink or a jump between.
+// If the slopes on the two sides differ by this much of that sum, there is a kink or a jump
+// between.
 static const double KINK = 1e-3;
 
 enum { MOST_POINTS = 400 }; // Of a seeded output.
@@ -64,7 +65,8 @@ static Arguments in_order(const Call *call, int *inputs) {
   Arguments all = {0};
   for (int group = 0; group < 3; group++) {
     *inputs = all.count;
-    for (const TrialArgument *a = call->trial.arguments; a < call->trial.arguments + call->trial.count; a++) {
+    for (const TrialArgument *a = call->trial.arguments;
+         a < call->trial.arguments + call->trial.count; a++) {
       bool is_output = a->kind == halide_argument_kind_output_buffer;
       if (group == 1 ? a->is_in_place : is_output == (group == 2)) vec_push(call->arena, &all, a);
     }
@@ -73,7 +75,8 @@ static Arguments in_order(const Call *call, int *inputs) {
 }
 
 // The argument of the forward call whose shape one of the gradient's has.
-static const TrialArgument *model_of(const Differences *d, Arguments all, int inputs, int position) {
+static const TrialArgument *model_of(const Differences *d, Arguments all, int inputs,
+                                     int position) {
   const GradientSource *source = d->gradient->gradient;
   if (position < all.count) return all.items[position];
   GradientResult result = source->results.items[position - all.count];
@@ -125,7 +128,8 @@ static void bind_arguments(Experiment *e) {
     bool is_scalar = a->kind == halide_argument_kind_input_scalar;
     bool is_seed = i >= e->inputs;
     for (size_t n = 0; n < trial_elements(a); n++) {
-      data[n] = is_scalar ? (double)trial_number(a->type, trial_element(a, a->data, 0)) : draw(e, (uint64_t)i, n);
+      data[n] = is_scalar ? (double)trial_number(a->type, trial_element(a, a->data, 0))
+                          : draw(e, (uint64_t)i, n);
       // Half the calls have positive inputs, which more pipelines are defined for.
       if (!is_scalar && !is_seed && e->seed % 2 == 0) data[n] = fabs(data[n]);
       if (is_seed && !e->d->gradient->gradient->is_seeded[i - e->inputs]) data[n] = 0;
@@ -162,7 +166,8 @@ static double loss(const Experiment *e, double *error) {
     const Func *f = argument->buffer;
     for (int i = 0; i < (f ? f->types.count : 1); i++, position++)
       if (position >= e->inputs && !isnan(sum) &&
-          !add_values(r, f, i, e->arguments.items[position], e->bindings[position].data, &sum, error))
+          !add_values(r, f, i, e->arguments.items[position], e->bindings[position].data, &sum,
+                      error))
         sum = NAN;
   }
   if (r) reference_close(r);
@@ -184,7 +189,8 @@ typedef struct Slope {
 static Slope slope_by_step(Experiment *e, const Subject *s, size_t first, size_t end, double step) {
   const double *at = e->bindings[s->position].data;
   size_t count = trial_elements(e->arguments.items[s->position]);
-  double *moved = arena_copy(e->arena, at, (count + 1) * sizeof *at), losses[3], noise = 0, size = 0;
+  double *moved = arena_copy(e->arena, at, (count + 1) * sizeof *at), losses[3], noise = 0,
+         size = 0;
   Slope slope = {0};
   e->bindings[s->position].data = moved;
   for (int side = -1; side <= 1; side++) {
@@ -201,7 +207,8 @@ static Slope slope_by_step(Experiment *e, const Subject *s, size_t first, size_t
   noise = noise / step + s->error;
   double bend = fabs(losses[2] - 2 * losses[1] + losses[0]) / step;
   // A step that moves the loss by whole units would smooth out a `floor`. These are false of a NaN.
-  if (!(fabs(losses[2] - losses[0]) < 1 && bend <= KINK * size + noise && noise <= KINK * (size + 1) && isfinite(size)))
+  if (!(fabs(losses[2] - losses[0]) < 1 && bend <= KINK * size + noise &&
+        noise <= KINK * (size + 1) && isfinite(size)))
     slope.verdict = SLOPE_UNSURE;
   else if (fabs(slope.measured - slope.expected) > TOLERANCE * size + noise + bend)
     slope.verdict = SLOPE_DIFFERS;
@@ -212,8 +219,10 @@ static Slope slope_by_step(Experiment *e, const Subject *s, size_t first, size_t
 static Slope slope_along(Experiment *e, const Subject *s, size_t first, size_t end) {
   Slope slope = slope_by_step(e, s, first, end, STEP);
   if (slope.verdict != SLOPE_DIFFERS) return slope;
-  // An irrational ratio, as two steps could both span whole teeth of a fine sawtooth, such as `%`.
-  Slope finer = slope_by_step(e, s, first, end, STEP / (3 * M_PI));
+  // So steep a slope may be that of a sawtooth, as `%` makes, with many teeth in one step.
+  if (fabs(slope.expected) * STEP > 1)
+    return slope_by_step(e, s, first, end, 1e-3 / fabs(slope.expected));
+  Slope finer = slope_by_step(e, s, first, end, STEP / 8);
   if (fabs(finer.measured - slope.measured) > fabs(slope.measured - slope.expected) / 8)
     slope.verdict = finer.verdict == SLOPE_AGREES ? SLOPE_AGREES : SLOPE_UNSURE;
   return slope;
@@ -233,7 +242,8 @@ static void report_difference(Experiment *e, const Subject *s, Slope slope, Repo
   char name[256];
   trial_name_element(a, first, name, sizeof name);
   double scale = end - first == 1 ? draw(e, UINT32_MAX, first) : 1;
-  report_set(report, OUTCOME_WRONG_VALUE, "the gradient %s %s is %.9g, but finite differences give %.9g",
+  report_set(report, OUTCOME_WRONG_VALUE,
+             "the gradient %s %s is %.9g, but finite differences give %.9g",
              end - first == 1 ? "by" : "in a direction of", end - first == 1 ? name : a->name,
              slope.expected / scale, slope.measured / scale);
 }
@@ -298,7 +308,8 @@ static bool follow_call(const Differences *d, const CallSettings *settings, cons
   snprintf(report->call, sizeof report->call, "%s", call_complete(&call, &arena, settings, line));
   bool is_forward = !call.problem, is_valid = is_forward && !call.impossible;
   if (is_valid) call_expect(&call);
-  is_valid &= !call.problem && !call.trial.must_fail && !call.reads_outside && call.trial.excused != UINT64_MAX;
+  is_valid &= !call.problem && !call.trial.must_fail && !call.reads_outside &&
+              call.trial.excused != UINT64_MAX;
   is_valid = is_valid && compare_differences(d, &call, report);
   // With an empty buffer, the gradient may still need what the other points would have read.
   for (int i = 0; i < call.trial.count && is_valid; i++)
@@ -316,6 +327,7 @@ PlannedCalls take_differences(const Check *check, const Compilation *gradient, P
                               Loader *loader, Report *report) {
   Check plain = *check;
   plain.request.gradient = (GradientRequest){0};
+  plain.request.outputs = 0;
   Compilation *lowered = NULL, *forward = NULL;
   CallSettings settings = {.query = check_load_algorithm(&plain, loader, report, &lowered),
                            .points = MOST_POINTS,
@@ -330,7 +342,8 @@ PlannedCalls take_differences(const Check *check, const Compilation *gradient, P
     Differences d = {gradient, widened(forward->ir, forward->pipeline, report),
                      widened(gradient->ir, gradient->pipeline, report), check->steps};
     for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++)
-      if (!follow_call(&d, &settings, calls.items[i].line, &planned, report) || i >= check->call_count)
+      if (!follow_call(&d, &settings, calls.items[i].line, &planned, report) ||
+          i >= check->call_count)
         vec_push(&gradient->ir->arena, &planned, calls.items[i]);
   }
   compilation_destroy(lowered);

@@ -13,7 +13,8 @@ typedef struct PlannedCall {
 typedef Vec(PlannedCall) PlannedCalls;
 
 // Does so for those of the calls that are the forward pipeline's. Returns the calls to make of the
-// gradient, which is unscheduled: the others, the seeded ones, and one at each forward call's shapes.
+// gradient, which is unscheduled: the others, the seeded ones, and one at each forward call's
+// shapes.
 PlannedCalls take_differences(const Check *check, const Compilation *gradient, PlannedCalls calls,
                               Loader *loader, Report *report);
 

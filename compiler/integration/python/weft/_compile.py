@@ -146,9 +146,13 @@ def _run(command: list[str], recipe: Recipe, kind: str) -> tuple[Entry, bool]:
             warnings.warn(log, stacklevel=5)
         listed = _dependencies(Path(folder, "out.d"))
         files = [file for file in listed if os.path.isabs(file)]
-        sources = {file: _digest(file) for file in {*files, *_shadowing_paths(files, recipe.folders)}}
+        sources = {
+            file: _digest(file) for file in {*files, *_shadowing_paths(files, recipe.folders)}
+        }
         unchanged = not any(started < os.stat(file).st_ctime_ns for file in files)
-        return Entry(sources, Path(folder, "out.weft" if kind == "gradient" else "out.a").read_bytes()), unchanged
+        return Entry(
+            sources, Path(folder, "out.weft" if kind == "gradient" else "out.a").read_bytes()
+        ), unchanged
 
 
 def _command(recipe: Recipe, more: Sequence[str]) -> tuple[list[str], str]:
@@ -192,7 +196,9 @@ def gradient_source(recipe: Recipe, flags: Sequence[str]) -> str:
         entry, unchanged = _make(recipe, flags, "gradient")
         if unchanged:
             return entry.product.decode()
-    raise CompileError("the source has changed since it was compiled, so its gradient would not match")
+    raise CompileError(
+        "the source has changed since it was compiled, so its gradient would not match"
+    )
 
 
 def compile(

@@ -14,7 +14,6 @@ from ._errors import Error
 from ._operator import Layout, Placement, lay_out, operand_arguments
 from ._pipeline import Pipeline, by_key
 
-
 EQUAL = re.compile(r"^# The gradient by (\w+) equals that by (\w+)\.$", re.M)
 
 
@@ -34,7 +33,9 @@ class Gradient(NamedTuple):
     name: str
     wanted: tuple[int, ...]
     same: str  # The value of --same.
-    twins: tuple[tuple[int, int], ...]  # Other operands, each with the one whose gradient it shares.
+    twins: tuple[
+        tuple[int, int], ...
+    ]  # Other operands, each with the one whose gradient it shares.
 
     def named(self, kind: str, seeded: Sequence[int] = ()) -> str:
         numbers = ",".join(map(str, self.wanted)), ",".join(map(str, seeded))
@@ -113,7 +114,9 @@ def equal_axes(name: str, layouts: Sequence[Layout | None]) -> list[Group]:
         parts: dict[tuple[int, int], list[tuple[int, int]]] = {}
         for position, axis in group.axes:
             if layout := layouts[position]:
-                parts.setdefault((layout.origin[axis], layout.shape[axis]), []).append((position, axis))
+                parts.setdefault((layout.origin[axis], layout.shape[axis]), []).append(
+                    (position, axis)
+                )
         split += [Group(part, group.starts_at_zero and not key[0]) for key, part in parts.items()]
     _groups[name] = [group for group in split if group.starts_at_zero or len(group.axes) > 1]
     return _groups[name]
@@ -126,7 +129,10 @@ def gradient_for(name: str, wanted: Sequence[int], groups: list[Group]) -> Gradi
     def dimension(position: int, axis: int) -> str:
         return f"{arguments[position].name.partition('.')[0]}.{arguments[position].axes - 1 - axis}"
 
-    same = ",".join("=".join(dimension(*member) for member in group.axes) + "@0" * group.starts_at_zero for group in groups)
+    same = ",".join(
+        "=".join(dimension(*member) for member in group.axes) + "@0" * group.starts_at_zero
+        for group in groups
+    )
     positions = {arguments[i].name: i for i in wanted}
     twins = {}
     for pair in EQUAL.findall(_source(pipeline, ",".join(map(str, wanted)), same, "")):

@@ -54,8 +54,12 @@ def _launch(name: str, operands: Sequence[Any], placement: Placement) -> list[An
             values[i] = _number(buffer, stream) if i in pipeline._scalars else buffer
         layouts = layouts_of(name, outline(pipeline, values), placement)
         if layouts[len(values) :] != promised:
-            raise Error(f"{pipeline.name}: a traced scalar decides a shape, so make it static, or pass shape=")
-        given = map(placed, by_argument(pipeline, values, results), by_argument(pipeline, layouts, promised))
+            raise Error(
+                f"{pipeline.name}: a traced scalar decides a shape; make it static, or pass shape="
+            )
+        given = map(
+            placed, by_argument(pipeline, values, results), by_argument(pipeline, layouts, promised)
+        )
         pipeline._run(list(given), None, stream or 0)
 
     types = [
@@ -64,7 +68,9 @@ def _launch(name: str, operands: Sequence[Any], placement: Placement) -> list[An
     ]
     first = pipeline._input_count
     aliases = {arrays.index(first + k): i - first for k, i in enumerate(pipeline._in_place)}
-    callback = buffer_callback(run, types, vmap_method="sequential", input_output_aliases=aliases or None)
+    callback = buffer_callback(
+        run, types, vmap_method="sequential", input_output_aliases=aliases or None
+    )
     return list(callback(*(operands[i] for i in arrays)))
 
 
@@ -85,7 +91,11 @@ def _apply(name: str, operands: Sequence[Any], placement: Placement) -> list[Any
 
     def forward(*primals: Any) -> tuple[list[Any], Any]:
         values = [primal.value for primal in primals]
-        wanted = [i for i, p in zip(arrays, primals, strict=True) if p.perturbed and i in pipeline._differentiable]
+        wanted = [
+            i
+            for i, p in zip(arrays, primals, strict=True)
+            if p.perturbed and i in pipeline._differentiable
+        ]
         if not wanted:
             return function(*values), (None, values, [])
         gradient = gradient_for(name, wanted, equal_axes(name, layouts))
@@ -102,10 +112,15 @@ def _apply(name: str, operands: Sequence[Any], placement: Placement) -> list[Any
         gradient, given = static.value, merged(values)
         shapes = [() if i in pipeline._scalars else value.shape for i, value in enumerate(given)]
         for i, seed in enumerate(seeds):
-            given.append(seed if i in seeded else jax.numpy.zeros(seed.shape, seed_type(pipeline, i)))
+            given.append(
+                seed if i in seeded else jax.numpy.zeros(seed.shape, seed_type(pipeline, i))
+            )
         step, place = backward_call(gradient, None if seeded == floats else seeded, layouts, shapes)
         results = _apply(step, given + kept if seeded == floats else given, place)
-        gradients = {i: r.astype(given[i].dtype).reshape(np.shape(given[i])) for i, r in zip(gradient.wanted, results, strict=True)}
+        gradients = {
+            i: r.astype(given[i].dtype).reshape(np.shape(given[i]))
+            for i, r in zip(gradient.wanted, results, strict=True)
+        }
         twins = dict(gradient.twins)
         return tuple(gradients.get(twins.get(i, i)) for i in arrays)
 

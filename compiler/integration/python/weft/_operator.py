@@ -35,16 +35,20 @@ def split_call(
     arrays = [value.array if isinstance(value, Placed) else value for value in given]
     origins = [tuple(value.origin) if isinstance(value, Placed) else None for value in given]
     outputs = [arrays[i] for i in pipeline._outputs]
-    wanted = [s if out is None else tuple(out.shape) for s, out in zip(shapes, outputs, strict=True)]
+    wanted = [
+        s if out is None else tuple(out.shape) for s, out in zip(shapes, outputs, strict=True)
+    ]
     placed = tuple([origins[i] for i in pipeline._operands + pipeline._outputs])
     return [arrays[i] for i in pipeline._operands], Placement(placed, tuple(wanted)), outputs
 
 
 def outline(pipeline: Pipeline, operands: Sequence[Any], unknown: Any = ()) -> tuple[Any, ...]:
-    """The operands with a shape for each array, and a sample for a scalar of the class `unknown`."""
+    """The operands with a shape for each array, and a sample for a scalar of class `unknown`."""
     sizes = [getattr(value, "shape", None) for value in operands]
     for i in pipeline._scalars:
-        sizes[i] = pipeline._arguments[i].sample if isinstance(operands[i], unknown) else operands[i]
+        sizes[i] = (
+            pipeline._arguments[i].sample if isinstance(operands[i], unknown) else operands[i]
+        )
     return tuple(sizes)
 
 
@@ -78,7 +82,9 @@ def lay_out(pipeline: Pipeline, operands: tuple[Any, ...], placement: Placement)
         (shape, origin), axes = values[i], pipeline._arguments[i].traits.axes
         if origin is None:
             origin = tuple(d * axis.has_origin for d, axis in zip(declared, axes, strict=True))
-        layouts[i] = Layout(origin, shape, widen_strides(needed, strides, shape) if needed != shape else strides)
+        layouts[i] = Layout(
+            origin, shape, widen_strides(needed, strides, shape) if needed != shape else strides
+        )
     return [layouts[i] for i in order]
 
 

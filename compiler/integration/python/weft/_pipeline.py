@@ -76,7 +76,9 @@ def _argument(
         default = _number(details, dtype)
     elif details:
         traits = Traits(details[0], details[1], [Axis(*axis) for axis in details[2]])
-    return Argument(name, kind, axes, dtype, default, traits, _number(sample, dtype) if sample else 1)
+    return Argument(
+        name, kind, axes, dtype, default, traits, _number(sample, dtype) if sample else 1
+    )
 
 
 def _half_bits(value: float, dtype: str) -> int:
@@ -134,8 +136,12 @@ class Pipeline:
         self._scalars = [i for i, a in listed if a.kind == SCALAR]
         # As an operator, it takes the old contents of what it updates in place too.
         self._operands = [*range(self._input_count), *self._in_place]
-        self._differentiable = [p for p, i in enumerate(self._operands) if "float" in self._arguments[i].dtype]
-        contents = opened.portable if isinstance(opened.portable, bytes) else opened.portable.encode()
+        self._differentiable = [
+            p for p, i in enumerate(self._operands) if "float" in self._arguments[i].dtype
+        ]
+        contents = (
+            opened.portable if isinstance(opened.portable, bytes) else opened.portable.encode()
+        )
         identity = contents + repr((self.name, self._link, recipe)).encode()
         self._key = f"{self.name}_{hashlib.sha256(identity).hexdigest()[:12]}"
         by_key.setdefault(self._key, self)

@@ -59,7 +59,9 @@ def _like(operands: Sequence[Any]) -> Any:
 
 
 def _empty(like: Any, argument: Any, layout: Layout) -> Any:
-    return TORCH.empty(like, argument.dtype, layout.shape, layout.strides, argument.traits.alignment)
+    return TORCH.empty(
+        like, argument.dtype, layout.shape, layout.strides, argument.traits.alignment
+    )
 
 
 class Plan(NamedTuple):
@@ -112,23 +114,31 @@ def call_on_copies(
     for i in pipeline._buffers:
         array, argument = arrays[i], pipeline._arguments[i]
         if not isinstance(array, Tensor) or (
-            _has_strides(array, layouts[i].strides) and not array.data_ptr() % argument.traits.alignment
+            _has_strides(array, layouts[i].strides)
+            and not array.data_ptr() % argument.traits.alignment
         ):
             continue
         if stream is not None:
-            raise TypeError(f"{pipeline.name}: {argument.name} needs a copy, which stream= rules out")
+            raise TypeError(
+                f"{pipeline.name}: {argument.name} needs a copy, which stream= rules out"
+            )
         copies[i] = _empty(array, argument, layouts[i])
         if i in pipeline._operands:
             copies[i].copy_(array.detach())
     if all(copy is array for copy, array in zip(copies, arrays, strict=True)):
         return None
-    values = [None if c is None and i in pipeline._outputs else placed(c, layouts[i]) for i, c in enumerate(copies)]
+    values = [
+        None if c is None and i in pipeline._outputs else placed(c, layouts[i])
+        for i, c in enumerate(copies)
+    ]
     results = pipeline._run(values, shapes if any(s is not None for s in shapes) else None, stream)
     return _fill(outputs, results if len(outputs) > 1 else [results])
 
 
 def _has_strides(tensor: Any, strides: Shape) -> bool:
-    return all(n < 2 or a == b for n, a, b in zip(tensor.shape, tensor.stride(), strides, strict=True))
+    return all(
+        n < 2 or a == b for n, a, b in zip(tensor.shape, tensor.stride(), strides, strict=True)
+    )
 
 
 def _fill(outputs: Sequence[Any], results: Sequence[Any]) -> list[Any]:
@@ -184,7 +194,9 @@ def _launch(name: str, operands: Sequence[Any], placement: Placement) -> list[An
     integers = [operands[i] + 0 for i in numbers if i not in pipeline._reals]
     reals = [float(operands[i]) for i in numbers if i in pipeline._reals]
     shapes = _flat_shapes(_placed_by(name), placement.shapes)
-    results: list[Any] = torch.ops.weft.run(name, tensors, integers, reals, shapes, repr(placement.origins))
+    results: list[Any] = torch.ops.weft.run(
+        name, tensors, integers, reals, shapes, repr(placement.origins)
+    )
     return results
 
 
@@ -192,7 +204,9 @@ def _unpack(
     name: str, tensors: list[Any], integers: list[Any], reals: list[Any], shapes: Any, origins: str
 ) -> tuple[str, list[Any], Placement]:
     pipeline, numbers = resolve(name), (iter(integers), iter(reals))
-    operands = [next(numbers[i in pipeline._reals]) if t is None else t for i, t in enumerate(tensors)]
+    operands = [
+        next(numbers[i in pipeline._reals]) if t is None else t for i, t in enumerate(tensors)
+    ]
     return name, operands, _placement(_placed_by(name), shapes, origins)
 
 
@@ -216,7 +230,9 @@ def _following(name: str, sizes: Any, hint: int, usual: list[Layout]) -> list[li
     follows = None
     for step in PROBES:
         try:
-            moved = _mapped(sizes, lambda size, step=step: _hint(size) + step * (_hint(size) == hint))
+            moved = _mapped(
+                sizes, lambda size, step=step: _hint(size) + step * (_hint(size) == hint)
+            )
             layouts = layouts_of(name, *moved)[-len(usual) :]
         except Error:
             return None
@@ -244,7 +260,9 @@ def _symbolic_shapes(name: str, sizes: Any, usual: list[Layout]) -> list[list[An
         for member in members if follows is None or any(map(any, follows)) else ():
             torch._check(member == (hint if follows is None else members[0]))
         for shape, row in zip(shapes, follows or (), strict=False):
-            shape[:] = [n + members[0] - hint if moves else n for n, moves in zip(shape, row, strict=True)]
+            shape[:] = [
+                n + members[0] - hint if moves else n for n, moves in zip(shape, row, strict=True)
+            ]
     return shapes
 
 
@@ -260,7 +278,9 @@ def _run_fake(*arguments: Any) -> list[Any]:
     sizes = outline(pipeline, operands, Tensor), placement
     usual = layouts_of(name, *_mapped(sizes, _hint))[len(operands) :]
     results = []
-    for i, layout, shape in zip(pipeline._outputs, usual, _symbolic_shapes(name, sizes, usual), strict=True):
+    for i, layout, shape in zip(
+        pipeline._outputs, usual, _symbolic_shapes(name, sizes, usual), strict=True
+    ):
         dtype = getattr(torch, pipeline._arguments[i].dtype)
         if is_dense(layout.shape, layout.strides):
             results.append(like.new_empty(shape, dtype=dtype))
@@ -280,7 +300,9 @@ class Record:
         self.layouts = layouts_of(name, *_mapped((sizes, placement), _hint))
         groups = equal_axes(name, self.layouts)
         for group in groups:
-            extents = [sizes[position][axis] for position, axis in group.axes if position < len(sizes)]
+            extents = [
+                sizes[position][axis] for position, axis in group.axes if position < len(sizes)
+            ]
             for extent in extents[1:]:
                 torch._check(extent == extents[0])
         self.gradient = gradient_for(name, wanted, groups)
@@ -313,7 +335,11 @@ class Differentiable(torch.autograd.Function):
     def backward(ctx: Any, *seeds: Any) -> tuple[Any, ...]:
         record, saved, count = ctx.record, ctx.saved_tensors, len(ctx.numbers)
         operands = [n if t is None else t for t, n in zip(saved, ctx.numbers, strict=False)]
-        seeded = [i for i in record.floats if seeds[i] is not None and 0 not in record.layouts[count + i].shape]
+        seeded = [
+            i
+            for i in record.floats
+            if seeds[i] is not None and 0 not in record.layouts[count + i].shape
+        ]
         gradients: list[Any] = [None] * count
         if not seeded:
             for i in (*record.gradient.wanted, *dict(record.gradient.twins)):
@@ -323,7 +349,9 @@ class Differentiable(torch.autograd.Function):
         for i in range(len(seeds)):
             if i not in seeded:  # The gradient still takes the shape of an output that has none.
                 dtype = getattr(torch, seed_type(record.pipeline, i))
-                values[count + i] = seeds[seeded[0]].new_empty((), dtype=dtype).expand(ctx.shapes[i])
+                values[count + i] = (
+                    seeds[seeded[0]].new_empty((), dtype=dtype).expand(ctx.shapes[i])
+                )
         # What was kept has no gradient of its own, which a second derivative would need.
         uses_kept = seeded == record.floats and not torch.is_grad_enabled()
         name, placement = record.backward(None if uses_kept else tuple(seeded))
@@ -384,13 +412,24 @@ def operator_of(key: str) -> Any:
         return pipeline._returned(_apply(key, values, placement))
 
     def number(argument: Any) -> str:
-        return "float" if "float" in argument.dtype else "bool" if argument.dtype == "bool" else "SymInt"
+        return (
+            "float"
+            if "float" in argument.dtype
+            else "bool"
+            if argument.dtype == "bool"
+            else "SymInt"
+        )
 
     results = ", ".join(["Tensor"] * len(pipeline._outputs))
     for overload in ("", ".tensors"):
-        types = [number(a) if a.kind == SCALAR and not overload else "Tensor" for a in operand_arguments(pipeline)]
+        types = [
+            number(a) if a.kind == SCALAR and not overload else "Tensor"
+            for a in operand_arguments(pipeline)
+        ]
         parameters = "".join(f"{each} operand_{i}, " for i, each in enumerate(types))
-        _library.define(f'{key}{overload}({parameters}*, SymInt[] _shapes=[], str _origins="") -> ({results})')
+        _library.define(
+            f'{key}{overload}({parameters}*, SymInt[] _shapes=[], str _origins="") -> ({results})'
+        )
         _library.impl(key + overload, implementation, "CompositeImplicitAutograd")
     return getattr(torch.ops.weft, key)
 
@@ -406,7 +445,10 @@ def call_compiling(pipeline: Pipeline, given: list[Any], shapes: Sequence[Shape 
     operator = getattr(torch.ops.weft, _register(pipeline._key))
     operands, placement, outputs = split_call(pipeline, given, shapes)
     operands = _as_operands(pipeline, operands)
-    named = {"_shapes": _flat_shapes(pipeline, placement.shapes), "_origins": repr(placement.origins)}
+    named = {
+        "_shapes": _flat_shapes(pipeline, placement.shapes),
+        "_origins": repr(placement.origins),
+    }
     if any([isinstance(operands[i], Tensor) for i in pipeline._scalars]):
         for i in pipeline._scalars:
             if not isinstance(operands[i], Tensor):
