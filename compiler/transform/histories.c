@@ -227,7 +227,7 @@ static void record_irregular(History *h) {
   Func *f = h->f;
   SymbolList coordinates = {0};
   Ends box[2 * MAX_DIMENSIONS];
-  Expr left[2 * MAX_DIMENSIONS], no = expr_bool(ir, false);
+  Expr left[2 * MAX_DIMENSIONS] = {0}, no = expr_bool(ir, false);
   ExprList first = {0}, results = {0};
   vec_each (type, f->types) ir_push(ir, &first, expr_int(ir, *type, 0));
   ir_push(ir, &first, no);

@@ -40,7 +40,7 @@ static bool is_small(Expr index) {
 // Null if the operation has no exact form.
 static Expr exact_form(Differentiator *g, Expr e) {
   Ir *ir = g->ir;
-  Expr args[3];
+  Expr args[3] = {0};
   switch (e->op) {
   case OP_CONST: return make_index(ir, e->integer);
   case OP_VAR: return twin_of(g, e->symbol);

@@ -110,7 +110,7 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
   Differentiator *g = c->g;
   Ir *ir = g->ir;
   Func *f = candidate->f, *reader = arena_copy(&ir->arena, f, sizeof *f);
-  Ends box[MAX_DIMENSIONS];
+  Ends box[MAX_DIMENSIONS] = {0};
   for (int d = 0; d < f->dimensions; d++)
     box[d] =
         candidate->output ? buffer_range(g, candidate->output->buffer, d) : facts_of(g, f)->box[d];

@@ -150,8 +150,8 @@ static void read_facts(Reader *r, const Func *f) {
   for (int d = 0; unit->root && facts->is_forward_input && d < f->dimensions; d++)
     facts->box[d] = f->shape[d].is_checked ? buffer_range(r->g, f, d)
                                            : own_range(r, unit->root->storage.dims[d]);
-  if (unit->root && facts->is_forward_input)
-    facts->is_used = as_source(r->g, own_value(r, unit->root->storage.used));
+  Expr used = unit->root && facts->is_forward_input ? own_value(r, unit->root->storage.used) : NULL;
+  if (used && is_expressible(r, used)) facts->is_used = as_source(r->g, used);
   if (!unit->root || !f->stages.count) return;
   facts->stage_boxes = arena_alloc(&ir->arena, sizeof facts->box * (size_t)f->stages.count);
   facts->hulls = ir_array(ir, Ends, HULLS_PER_STAGE * f->stages.count);
