@@ -285,6 +285,8 @@ void sweep(Differentiator *g, FuncList funcs);
 
 // kept.c
 
+// Leaves the gradient only what a pair could keep of each value that it might.
+void imitate_keeping(Differentiator *g, Pipeline *gradient);
 // Has `forward` return, and `backward` take, the values that are cheaper to keep than to compute
 // again, and writes the pair.
 const char *write_pair(Differentiator *g, Pipeline *forward, Pipeline *backward,

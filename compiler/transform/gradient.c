@@ -366,7 +366,8 @@ const GradientSource *gradient_source(Ir *ir, Pipeline *forward, const GradientR
     g->source->text =
         ir_format(ir, "%s%s", equal_results(ir, p, inputs), write_pair(g, first, p, target));
   } else {
-    if (request->form == GRADIENT_WHOLE) p->name = ir_format(ir, "%s_gradient", forward->name);
+    if (request->form == GRADIENT_JOINED) imitate_keeping(g, p);
+    if (request->form != GRADIENT_HALIDE) p->name = ir_format(ir, "%s_gradient", forward->name);
     SourceFile file = {ir};
     add_confined(g, &file, p);
     g->source->text = source_text(&file);

@@ -14,6 +14,7 @@ typedef enum GradientForm {
   // again.
   GRADIENT_FORWARD,
   GRADIENT_BACKWARD,
+  GRADIENT_JOINED, // To check a pair: as GRADIENT_WHOLE, but as if it kept all that it could.
 } GradientForm;
 
 // Each list is separated by commas.

@@ -33,6 +33,12 @@ typedef struct Chooser {
   bool reads_kept;
 } Chooser;
 
+// What the adjoints read of it. Those of a recurrence also read the steps that lead to its box.
+static const Ends *kept_box(Differentiator *g, const Func *f) {
+  bool is_split = facts_of(g, f)->varied && f->stages.count > 1 && f->kind != FUNC_REDUCTION;
+  return facts_of(g, is_split ? copied_func(f) : f)->box;
+}
+
 // The output that is `f` or a copy of it, if that has all of its box.
 static const Argument *output_holding(Differentiator *g, const Func *f) {
   vec_each (a, g->pipeline->arguments) {
@@ -40,7 +46,7 @@ static const Argument *output_holding(Differentiator *g, const Func *f) {
     bool holds = output && !output->twin && f->types.count == 1 &&
                  (output == f || (output->stages.count == 1 && copied_func(output) == f));
     for (int d = 0; holds && d < f->dimensions; d++) {
-      Ends buffer = buffer_range(g, output, d), box = facts_of(g, f)->box[d];
+      Ends buffer = buffer_range(g, output, d), box = kept_box(g, f)[d];
       holds = is_at_most(g, buffer.begin, box.begin) && is_at_most(g, box.end, buffer.end);
     }
     if (holds) return a;
@@ -55,9 +61,9 @@ static bool can_be_kept(Differentiator *g, const Func *f) {
   if (!facts->has_box || facts->is_unbounded || f->written_in || f->repeat ||
       f->dimensions > MOST_DIMENSIONS || f->kind == FUNC_INPUT)
     return false;
+  const Ends *box = kept_box(g, f);
   for (int d = 0; d < f->dimensions; d++)
-    if (!facts->box[d].begin || (facts->box[d].begin->has | facts->box[d].end->has) & HAS_FLOAT)
-      return false;
+    if (!box[d].begin || (box[d].begin->has | box[d].end->has) & HAS_FLOAT) return false;
   return !func_is_pointwise(f) || facts->is_dense || !may_fail(g, own_call(g->ir, (Func *)f, 0));
 }
 
@@ -73,7 +79,7 @@ static void offer(Chooser *c, Expr call) {
   Candidate added = {call->func, (uint64_t)1 << call->element, type_bytes(call->type),
                      output_holding(g, call->func)};
   for (int d = 0; d < call->count; d++)
-    added.bytes *= typical_length(g, facts_of(g, call->func)->box[d]);
+    added.bytes *= typical_length(g, kept_box(g, call->func)[d]);
   if (added.output) added.bytes = 0;
   ir_push(g->ir, &c->candidates, added);
   for (Candidate *at = &vec_last(c->candidates);
@@ -112,8 +118,7 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
   Func *f = candidate->f, *reader = arena_copy(&ir->arena, f, sizeof *f);
   Ends box[MAX_DIMENSIONS] = {0};
   for (int d = 0; d < f->dimensions; d++)
-    box[d] =
-        candidate->output ? buffer_range(g, candidate->output->buffer, d) : facts_of(g, f)->box[d];
+    box[d] = candidate->output ? buffer_range(g, candidate->output->buffer, d) : kept_box(g, f)[d];
   Expr values[MAX_ELEMENTS];
   for (int i = 0; i < f->types.count; i++) {
     Type type = f->types.items[i];
@@ -220,12 +225,42 @@ static double cost_of(Chooser *c, const char *text) {
   return total;
 }
 
+static void find_all_candidates(Chooser *c) {
+  Map seen = {0};
+  vec_each (a, c->backward->arguments)
+    if (a->buffer) find_candidates(c, a->buffer, &seen);
+}
+
+// Moves the stages to a new function, and leaves `f` reading that as a backward pipeline would.
+static void hide_outside_box(Differentiator *g, Func *f) {
+  Ir *ir = g->ir;
+  Func *whole = arena_copy(&ir->arena, f, sizeof *f);
+  whole->stages = (__typeof__(whole->stages)){0};
+  vec_each (stage, f->stages) {
+    Stage moved = update_reading(g, *stage, whole);
+    moved.func = whole;
+    ir_push(ir, &whole->stages, arena_copy(&ir->arena, &moved, sizeof moved));
+  }
+  Expr is_kept = NULL, values[MAX_ELEMENTS];
+  for (int d = 0; d < f->dimensions; d++)
+    is_kept = both(ir, is_kept, inside(ir, expr_var(ir, f->coordinates[d]), kept_box(g, f)[d]));
+  for (int i = 0; i < f->types.count; i++) values[i] = only_if(ir, is_kept, own_call(ir, whole, i));
+  f->kind = FUNC_PLAIN;
+  f->is_boundary = false;
+  f->stages = (__typeof__(f->stages)){0};
+  add_stage(ir, f, values, f->types.count);
+}
+
+void imitate_keeping(Differentiator *g, Pipeline *gradient) {
+  Chooser c = {g, .backward = gradient};
+  find_all_candidates(&c);
+  vec_each (candidate, c.candidates) hide_outside_box(g, candidate->f);
+}
+
 const char *write_pair(Differentiator *g, Pipeline *forward, Pipeline *backward,
                        const Target *target) {
   Chooser c = {g, forward, backward, target};
-  Map seen = {0};
-  vec_each (a, backward->arguments)
-    if (a->buffer) find_candidates(&c, a->buffer, &seen);
+  find_all_candidates(&c);
   int count = c.candidates.count;
   if (!count) return pair_source(&c, 0);
   // Values often gain only together, so the search starts from all of them or from none.

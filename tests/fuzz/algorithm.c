@@ -430,7 +430,10 @@ static const char *generate(Generator *g, uint64_t seed, const Target *target) {
   if (extra_at > functions) add_function(g, extra);
   if (!g->is_for_gradient) random_schedule(g, target);
   text_add(&g->text, "}\n#sweep 0\n");
-  if (g->is_for_gradient) text_format(&g->text, "#gradient %s\n", chance(g, 90) ? "all" : "-d 1");
+  if (g->is_for_gradient)
+    text_add(&g->text, chance(g, 10)   ? "#gradient -d 1\n"
+                       : chance(g, 50) ? "#gradient all\n"
+                                       : "#keeping all\n");
   add_calls(g);
   return text_string(&g->text);
 }

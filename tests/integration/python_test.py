@@ -67,6 +67,8 @@ def stand_in(module, log, stream):
     library = mock.Mock(Tensor=Array, ndarray=Array)
     library.utils.dlpack.to_dlpack = lambda tensor: tensor.__dlpack__()
     library.compiler.is_compiling = library._C._len_torch_dispatch_stack = lambda: False
+    library._C._are_functorch_transforms_active = lambda: False
+    library.autograd.forward_ad._current_level = -1
     library.autograd.graph.increment_version = log.append
     library._C._cuda_getCurrentRawStream = lambda device: stream
     cuda, recorded = library.cuda, []

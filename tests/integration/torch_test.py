@@ -37,6 +37,14 @@ pipeline packed(src: f64[x stride 3, y, c = 3 stride 1]) -> (dst: f64[x, y]) {
 pipeline bits(src: f32[x], gain: f32[x]) -> (dst: f32[x]) {
   dst(x) = gain(x) * reinterpret(f32, reinterpret(u32, src(x)) & 0x7fffffff)
 }
+pipeline plus(a: f64[x], b: f64[x]) -> (dst: f64[x]) { dst(x) = a(x) + b(x) }
+pipeline shift(a: f64[x], by: i32) -> (dst: f64[x]) { dst(x) = 2 * a(x - by) }
+pipeline pool(a: f64[x]) -> (dst: f64[x]) { dst(x) = sum(a(8 * x + k) over k in 0..8) }
+pipeline running(src: f64[x ~ 4096, t ~ 4096]) -> (last: f64[x]) {
+  state(x, t) = f64(2)
+  state(x, t) = state(x, t - 1) * exp(log(src(x, t))) over t in src.t
+  last(x) = state(x, src.t.max)
+}
 pipeline residual(a: f64[x], b: f64[x]) -> (dst: f64[x]) { dst(x) = sin(a(x) + b(x)) }
 """
 
@@ -91,6 +99,31 @@ def test_equal_gradients_are_one_tensor():
     first, second = torch.autograd.grad(pipeline("residual")(a, b).sum(), (a, b))
     assert first.data_ptr() == second.data_ptr()
     assert_same(pipeline("residual"), lambda a, b: (a + b[:5]).sin(), a, leaf(7))
+
+
+def test_a_recurrence_keeps_its_earlier_states():
+    assert_same(pipeline("running"), lambda s: 2 * s.prod(0), leaf(4, 3))
+
+
+def test_an_unread_input_may_have_any_layout():
+    a, b = leaf(5), leaf(5)
+    pipeline("plus")(a, b.detach()).sum().backward()
+    assert a.grad.tolist() == [1] * 5
+
+
+def test_a_tensor_may_decide_an_origin():
+    shifted = lambda s: pipeline("shift")(s, torch.tensor(2))  # noqa: E731
+    assert_same(shifted, lambda s: 2 * s, leaf(6))
+
+
+def test_other_kinds_of_derivative():
+    slope, src = pipeline("slope"), leaf(2, 6).detach()
+    plain = lambda s: s[2:] * s[:-2]  # noqa: E731
+    for transform in torch.func.jacrev, lambda f: torch.func.grad(lambda s: f(s).sum()):
+        both = [torch.func.vmap(transform(f))(src) for f in (slope, plain)]
+        torch.testing.assert_close(*both)
+    with torch.autograd.forward_ad.dual_level(), raises(RuntimeError, "jvp"):
+        slope(torch.autograd.forward_ad.make_dual(src[0], src[1]))
 
 
 def test_shapes_may_stop_being_equal():
@@ -179,6 +212,14 @@ def test_sizes_stay_symbolic_where_they_can():
     ours = torch.compile(lambda s: halve(s).flip(0), fullgraph=True, dynamic=True, backend=backend)
     for size in 8, 14:
         assert_same(ours, lambda s: (s[::2] * s[1::2]).flip(0), leaf(size))
+    pool, plus = pipeline("pool"), pipeline("plus")
+    mean = lambda t: t.sum() / t.shape[0]  # noqa: E731
+    ours = torch.compile(lambda s: mean(pool(s)), fullgraph=True, dynamic=True, backend=backend)
+    for size in 16, 32, 64:
+        assert_same(ours, lambda s: 8 * s.mean(), leaf(size))
+    ours = torch.compile(lambda *a: mean(plus(*a)), fullgraph=True, dynamic=True, backend=backend)
+    for m, n in (4, 20), (30, 20):
+        assert_same(ours, lambda a, b: mean(a[: len(b)] + b[: len(a)]), leaf(m), leaf(n))
 
 
 def test_export():

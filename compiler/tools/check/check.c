@@ -236,7 +236,9 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
              {i < check->call_count ? check->calls[i] : arena_format(arena, "~%llu", seed)});
   }
   GradientForm form = request.gradient.form;
-  if (unscheduled->status == STATUS_OK && (form == GRADIENT_WHOLE || form == GRADIENT_HALIDE))
+  if (unscheduled->status == STATUS_OK && form == GRADIENT_BACKWARD)
+    take_pair_differences(check, calls, loader, report);
+  else if (unscheduled->status == STATUS_OK && form && form != GRADIENT_FORWARD)
     calls = take_differences(check, unscheduled, calls, loader, report);
   if (report->outcome == OUTCOME_PASSED)
     settings.query = queries_separately ? check_load_algorithm(check, loader, report, NULL)

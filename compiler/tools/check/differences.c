@@ -350,3 +350,15 @@ PlannedCalls take_differences(const Check *check, const Compilation *gradient, P
   compilation_destroy(forward);
   return planned;
 }
+
+void take_pair_differences(const Check *check, PlannedCalls calls, Loader *loader, Report *report) {
+  Request request = check->request;
+  request.gradient.form = GRADIENT_JOINED;
+  request.unscheduled = true;
+  request.outputs = 0;
+  request.schedule_path = request.schedule_text = NULL;
+  Compilation *joined = compile_and_report(&request, report);
+  if (joined && report->outcome == OUTCOME_PASSED)
+    take_differences(check, joined, calls, loader, report);
+  compilation_destroy(joined);
+}

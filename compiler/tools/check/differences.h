@@ -17,5 +17,7 @@ typedef Vec(PlannedCall) PlannedCalls;
 // shapes.
 PlannedCalls take_differences(const Check *check, const Compilation *gradient, PlannedCalls calls,
                               Loader *loader, Report *report);
+// For the backward half of a pair, whose own calls take kept values at random.
+void take_pair_differences(const Check *check, PlannedCalls calls, Loader *loader, Report *report);
 
 #endif

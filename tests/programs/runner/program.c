@@ -81,6 +81,8 @@ static void read_comment(Arena *arena, Program *program, char *rest, const Targe
   } else if (!strcmp(keyword, "#gradient")) {
     bool is_halide = !strcmp(rest, "-d 1");
     check->request.gradient = (GradientRequest){is_halide ? GRADIENT_HALIDE : GRADIENT_WHOLE, rest};
+  } else if (!strcmp(keyword, "#keeping")) {
+    check->request.gradient = (GradientRequest){GRADIENT_JOINED, rest};
   } else if (!strcmp(keyword, "#tolerance")) {
     check->tolerance = strtod(rest, NULL);
   } else if (!strcmp(keyword, "#sweep")) {

@@ -150,6 +150,8 @@ class Torch(Host):
             lambda device: torch.cuda.current_stream(device).cuda_stream
         )
         self._modes = torch._C._len_torch_dispatch_stack
+        self._has_transforms = torch._C._are_functorch_transforms_active
+        self._forward_mode = torch.autograd.forward_ad
         self._plain = (torch.Tensor, torch.nn.Parameter)
         # Before PyTorch 2.1, it takes a write to none of the elements.
         self._increment_version = getattr(torch.autograd.graph, "increment_version", None) or (
@@ -161,7 +163,11 @@ class Torch(Host):
 
     def is_traced(self, array: Any) -> bool:
         needs_gradient: bool = array.requires_grad and self._torch.is_grad_enabled()
-        return needs_gradient or not self.is_real(array)
+        return needs_gradient or not self.is_real(array) or self.is_transforming()
+
+    def is_transforming(self) -> bool:
+        """Whether the call is under `torch.func`, or may have forward-mode tangents."""
+        return bool(self._has_transforms() or self._forward_mode._current_level >= 0)
 
     def is_real(self, array: Any) -> bool:
         """Whether its memory holds its values, and nothing is recording operators."""

@@ -82,9 +82,9 @@ def lay_out(pipeline: Pipeline, operands: tuple[Any, ...], placement: Placement)
         (shape, origin), axes = values[i], pipeline._arguments[i].traits.axes
         if origin is None:
             origin = tuple(d * axis.has_origin for d, axis in zip(declared, axes, strict=True))
-        layouts[i] = Layout(
-            origin, shape, widen_strides(needed, strides, shape) if needed != shape else strides
-        )
+        if needed != shape or 0 in strides:  # Of an input that nothing reads, a query says 0.
+            strides = widen_strides(needed, strides, shape)
+        layouts[i] = Layout(origin, shape, strides)
     return [layouts[i] for i in order]
 
 

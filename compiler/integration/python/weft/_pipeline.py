@@ -236,7 +236,9 @@ class Pipeline:
     def _retry(self, error: PipelineError, given: list[Any], shape: Any, stream: Any) -> Any:
         """Copies the tensors whose layout has been refused, as any operator of PyTorch would."""
         if error.code in (CONSTRAINT_VIOLATED, UNALIGNED) and "torch" in sys.modules:
-            outputs = _framework("_torch").call_on_copies(self, given, self._shapes(shape), stream)
+            outputs = _framework("_torch_calls").call_on_copies(
+                self, given, self._shapes(shape), stream
+            )
             if outputs is not None:
                 return self._returned(outputs)
         raise error

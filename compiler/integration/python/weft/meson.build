@@ -13,6 +13,8 @@ python_files = [
   '_operator.py',
   '_pipeline.py',
   '_torch.py',
+  '_torch_calls.py',
+  '_torch_sizes.py',
   'py.typed',
 ]
 python_package = []
