@@ -232,8 +232,9 @@ static void find_all_candidates(Chooser *c) {
 }
 
 // Moves the stages to a new function, and leaves `f` reading that as a backward pipeline would.
-static void hide_outside_box(Differentiator *g, Func *f) {
+static void hide_outside_box(Differentiator *g, const Candidate *candidate) {
   Ir *ir = g->ir;
+  Func *f = candidate->f;
   Func *whole = arena_copy(&ir->arena, f, sizeof *f);
   whole->stages = (__typeof__(whole->stages)){0};
   vec_each (stage, f->stages) {
@@ -244,7 +245,9 @@ static void hide_outside_box(Differentiator *g, Func *f) {
   Expr is_kept = NULL, values[MAX_ELEMENTS];
   for (int d = 0; d < f->dimensions; d++)
     is_kept = both(ir, is_kept, inside(ir, expr_var(ir, f->coordinates[d]), kept_box(g, f)[d]));
-  for (int i = 0; i < f->types.count; i++) values[i] = only_if(ir, is_kept, own_call(ir, whole, i));
+  for (int i = 0; i < f->types.count; i++)
+    values[i] = candidate->elements >> i & 1 ? only_if(ir, is_kept, own_call(ir, whole, i))
+                                             : expr_int(ir, f->types.items[i], 0);
   f->kind = FUNC_PLAIN;
   f->is_boundary = false;
   f->stages = (__typeof__(f->stages)){0};
@@ -254,7 +257,7 @@ static void hide_outside_box(Differentiator *g, Func *f) {
 void imitate_keeping(Differentiator *g, Pipeline *gradient) {
   Chooser c = {g, .backward = gradient};
   find_all_candidates(&c);
-  vec_each (candidate, c.candidates) hide_outside_box(g, candidate->f);
+  vec_each (candidate, c.candidates) hide_outside_box(g, candidate);
 }
 
 const char *write_pair(Differentiator *g, Pipeline *forward, Pipeline *backward,
