@@ -17,7 +17,7 @@ static const double GAIN = 0.98;
 
 typedef struct Candidate {
   Func *f;
-  uint64_t elements; // Those that the adjoints read.
+  uint64_t elements; // Those that other functions read.
   double bytes;
   const Argument *output; // If the caller has it anyway.
 } Candidate;
@@ -69,15 +69,10 @@ static bool can_be_kept(Differentiator *g, const Func *f) {
 
 static void offer(Chooser *c, Expr call) {
   Differentiator *g = c->g;
-  Candidate *known = NULL;
   vec_each (candidate, c->candidates)
-    if (candidate->f == call->func) known = candidate;
-  if (known || c->candidates.count == MOST_CANDIDATES) {
-    if (known) known->elements |= (uint64_t)1 << call->element;
-    return;
-  }
-  Candidate added = {call->func, (uint64_t)1 << call->element, type_bytes(call->type),
-                     output_holding(g, call->func)};
+    if (candidate->f == call->func) return;
+  if (c->candidates.count == MOST_CANDIDATES) return;
+  Candidate added = {call->func, 0, type_bytes(call->type), output_holding(g, call->func)};
   for (int d = 0; d < call->count; d++)
     added.bytes *= typical_length(g, kept_box(g, call->func)[d]);
   if (added.output) added.bytes = 0;
@@ -229,6 +224,18 @@ static void find_all_candidates(Chooser *c) {
   Map seen = {0};
   vec_each (a, c->backward->arguments)
     if (a->buffer) find_candidates(c, a->buffer, &seen);
+  // Not only the adjoints count, as a candidate that is computed again may read one that is kept.
+  FuncList readers = needed_funcs(c->g->ir, c->backward);
+  vec_each (reader, readers) {
+    vec_each (stage, (*reader)->stages) {
+      ExprList calls = stage_calls(c->g->ir, *stage);
+      vec_each (call, calls) {
+        vec_each (candidate, c->candidates)
+          if (candidate->f == (*call)->func && candidate->f != *reader)
+            candidate->elements |= (uint64_t)1 << (*call)->element;
+      }
+    }
+  }
 }
 
 // Moves the stages to a new function, and leaves `f` reading that as a backward pipeline would.

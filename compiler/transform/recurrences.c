@@ -224,7 +224,8 @@ static void add_backward_steps(Recurrence *r, const Sites *cycles) {
     if (stage_is_pure(&r->written, d))
       ir_push(ir, &around, {r->adjoint->coordinates[d], box.begin, box.end});
     else if (variable_along(r, d) < 0)
-      update.left[d] = with_values(ir, r->written.left[d], &at);
+      update.left[d] =
+          with_values(ir, index_sum(g, r->written.left[d], 0, r->written.left[d]), &at);
     if (stage_is_pure(&r->written, d) || variable_along(r, d) >= 0) point[d] = update.left[d];
   }
   for (int i = 0; i < r->adjoint->types.count; i++)
