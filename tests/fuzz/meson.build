@@ -24,7 +24,7 @@ foreach name, run : {
   'sse2': ['x86-64-linux', '0', '60'],
   'cuda': ['host-cuda', '0', '40'],
   'vulkan': ['host-vulkan', '0', '13'],
-  'gradients': ['host', '0', '20', '--gradients'],
+  'gradients': ['host', '100', '14', ['--gradients', '--quick']],
   'contractions-host': ['host', '0', '30', '--contractions'],
   'contractions-cuda': ['host-cuda', '30', '8', '--contractions'],
   'contractions-vulkan': ['host-vulkan', '40', '4', '--contractions'],

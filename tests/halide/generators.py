@@ -262,12 +262,12 @@ class Trained:
     gain = hl.InputScalar(hl.Float(32))
     taps = hl.InputBuffer(hl.Float(32), 1)
     smooth = hl.OutputBuffer(hl.Float(32), 2)
-    energy = hl.OutputBuffer(hl.Float(32), 1)
+    energy = hl.OutputBuffer(hl.Float(32), 2)
 
     def generate(self):
         r, padded = hl.RDom([(0, 3)]), hl.BoundaryConditions.repeat_edge(self.src)
         self.smooth[x, y] = hl.tanh(self.gain * hl.sum(padded[x + r.x - 1, y] * self.taps[r.x]))
-        self.energy[x] = self.taps[x] * self.taps[x]
+        self.energy[x, y] = self.taps[x] * self.taps[y]
 
 
 @hl.generator(name="refused")

@@ -65,12 +65,12 @@ def test_gradients_have_halides_arguments_and_values():
     sizes = [
         "src=9x5",
         "gain=0.5",
-        "taps=3",
+        "taps=8",
         "_grad_loss_for_smooth=9x5",
-        "_grad_loss_for_energy=3",
+        "_grad_loss_for_energy=3x2",
     ]
     sizes += ["_grad_loss_smooth_wrt_src=9x5", "_grad_loss_smooth_wrt_taps=3"]
-    sizes += ["_dummy_grad_loss_energy_wrt_src=3", "_grad_loss_energy_wrt_taps=3"]
+    sizes += ["_dummy_grad_loss_energy_wrt_src=3x2", "_grad_loss_energy_wrt_taps=3"]
     said = compared("trained", *sizes, flags=["-d", 1])[1]
     assert said.count("Halide's") == 4 and "DIFFERS" not in said, said
 

@@ -68,9 +68,9 @@ def tests():
         path = path.resolve()
         text = path.read_text()
         signature = re.search(r"^pipeline (.*?)->(.*?)\{", text, re.M | re.S)
-        if signature and all(re.search(r": b?f\d\d", side) for side in signature.groups()):
-            line = re.search("^#: (.*)", text, re.M)[1]
-            found[f"test_{path.stem}"] = lambda a=(path, text, line): check(*a)
+        line = re.search("^#: (.*)", text, re.M)
+        if line and all(re.search(r": b?f\d\d", side) for side in signature.groups()):
+            found[f"test_{path.stem}"] = lambda a=(path, text, line[1]): check(*a)
     return found
 
 

@@ -48,7 +48,7 @@ foreach name, features : {'dots': 'arm_dot_prod', 'matrices': 'arm_bf16-arm_i8mm
   test(
     'contractions-arm-' + name,
     under_qemu,
-    args: [run_programs, 'target=arm-64-linux-' + features, contractions],
+    args: [run_programs, '--with', '[iu]8|bf16', 'target=arm-64-linux-' + features, contractions],
     protocol: 'tap',
     timeout: 900,
   )

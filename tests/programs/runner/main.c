@@ -1,8 +1,9 @@
 // Runs test programs for one target, and reports in TAP.
 //
-//   run_programs [--auto] [--batch FOLDER] [target=TARGET] FILE-OR-FOLDER...
+//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [target=TARGET] FILE-OR-FOLDER...
 //
-// --auto ignores their schedules. --batch writes their calls out, instead of making them.
+// --auto ignores their schedules. --batch writes their calls out, instead of making them. --with
+// takes only the programs whose text matches.
 #include "runtime/include/weft_ptx.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
@@ -23,7 +24,7 @@ enum { SECONDS = 120 };
 
 typedef struct Run {
   Arena *arena;
-  const char *target, *batch;
+  const char *target, *batch, *wanted;
   bool automatic;
   Loader *loader;
   Program program;
@@ -50,16 +51,24 @@ static void check_complaint(const Complaint *complaint, const Compilation *c, Re
                complaint->line_and_words, c->log);
 }
 
+// -1 for a bad pattern.
+static int matches(const char *pattern, const char *text) {
+  regex_t regex;
+  if (regcomp(&regex, pattern, REG_EXTENDED | REG_NOSUB | REG_NEWLINE)) return -1;
+  int found = !regexec(&regex, text, 0, NULL, 0);
+  regfree(&regex);
+  return found;
+}
+
 static void check_pattern(const Pattern *pattern, const Compilation *c, Report *report) {
   const Output *output = compilation_output(c, pattern->output);
-  regex_t regex;
-  if (!output || regcomp(&regex, pattern->regex, REG_EXTENDED | REG_NOSUB | REG_NEWLINE)) {
+  int found =
+      output ? matches(pattern->regex, arena_string(&c->ir->arena, output->bytes, output->length))
+             : -1;
+  if (found < 0) {
     report_set(report, OUTCOME_BAD_CALL, "`%s` is not a pattern for this target", pattern->regex);
     return;
   }
-  bool found =
-      !regexec(&regex, arena_string(&c->ir->arena, output->bytes, output->length), 0, NULL, 0);
-  regfree(&regex);
   if (found != pattern->wanted)
     report_set(report, OUTCOME_WRONG_BEHAVIOUR, "%s %s `%s`", output->name, found ? "has" : "lacks",
                pattern->regex);
@@ -150,6 +159,7 @@ static void run_file(Run *run, const char *path) {
   *program = program_read(run->arena, path, text ? text : "", run->target);
   bool library = text && !strstr(text, "pipeline") && !program->rejects;
   if (library || !program->applies || (program->rejects && run->automatic)) return;
+  if (text && run->wanted && !matches(run->wanted, text)) return;
   if (run->automatic) drop_failing_calls(run->arena, &program->check);
   program->check.name_stage = true;
   program->check.request.autoschedule = run->automatic;
@@ -194,6 +204,8 @@ int main(int argc, char **argv) {
       run.automatic = true;
     else if (!strcmp(argv[first], "--batch") && first + 1 < argc)
       run.batch = argv[++first];
+    else if (!strcmp(argv[first], "--with") && first + 1 < argc)
+      run.wanted = argv[++first];
     else if (!strncmp(argv[first], "target=", 7))
       run.target = argv[first] + 7;
     else
@@ -206,7 +218,8 @@ int main(int argc, char **argv) {
                                     : NULL;
   for (int i = first; i < argc && !problem; i++) run_path(&run, argv[i]);
   if (!problem && !run.count)
-    problem = "usage: run_programs [--auto] [--batch FOLDER] [target=TARGET] FILE-OR-FOLDER...";
+    problem =
+        "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [target=TARGET] PATH...";
   if (problem)
     fprintf(stderr, "%s\n", problem);
   else
