@@ -49,7 +49,7 @@ static void make_calls(void *data, Report *report) {
   check_reads_ever_pass(report);
 }
 
-static int conclude(const char *name, const Report *r, bool takes_differences) {
+static int conclude(const char *name, const Report *r) {
   if (r->outcome != OUTCOME_PASSED) {
     fprintf(stderr, "%s: %s%s\n", name, r->outcome == OUTCOME_NO_DEVICE ? "cannot run for " : "",
             r->message);
@@ -66,11 +66,11 @@ static int conclude(const char *name, const Report *r, bool takes_differences) {
   if (r->unsure)
     printf("  %lld more were not compared: rounding decides them, or they take too long\n",
            (long long)r->unsure);
-  if (takes_differences && !r->slopes) {
+  if (r->unsure_slopes && !r->slopes) {
     fprintf(stderr, "%s: no finite difference could be compared with the gradient\n", name);
     return 1;
   }
-  if (takes_differences)
+  if (r->slopes)
     printf(
         "  %d slopes agree with finite differences in f64, and %d were at a kink or not finite\n",
         r->slopes, r->unsure_slopes);
@@ -88,7 +88,7 @@ static int run_check(const Check *check) {
   if (compiled->status == STATUS_OK) {
     unsigned seconds = SECONDS_A_CALL * (unsigned)(1 + check->call_count + check->seeded_calls);
     check_isolated(make_calls, &(Job){check, compiled}, seconds, &report, sizeof report);
-    status = conclude(compiled->pipeline->name, &report, report.slopes + report.unsure_slopes > 0);
+    status = conclude(compiled->pipeline->name, &report);
   }
   compilation_destroy(compiled);
   return status;

@@ -205,8 +205,7 @@ static void find_slice(Front *f, Carried *carried, int first) {
   for (int side = 0; test && test->op == OP_EQ && side < 2; side++) {
     Expr coordinate = test->args[side], index = test->args[!side];
     if (coordinate->op != OP_VAR || coordinate->symbol->role != ROLE_COORDINATE ||
-        without_steps(f, index)->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE) ||
-        !is_only_kept(f, carried, first))
+        !expr_is_uniform(without_steps(f, index)) || !is_only_kept(f, carried, first))
       continue;
     carried->slice = index;
     carried->sliced = coordinate->symbol->dimension;

@@ -84,11 +84,11 @@ bool may_fail(Differentiator *g, Expr e) { return holds_anywhere(g, e, has_check
 
 static bool has_singularity(Differentiator *g, Expr e) {
   if (e->op == OP_DIV || e->op == OP_MOD)
-    return type_is_float(e->type) && !is_uniform_value(e->args[1]);
+    return type_is_float(e->type) && !expr_is_uniform(e->args[1]);
   bool is_bounded =
       e->op == OP_SIN || e->op == OP_COS || e->op == OP_TANH || e->op == OP_ATAN || e->op == OP_ERF;
   return has_check(g, e) ||
-         (!is_uniform_value(e) && !is_bounded && (e->op == OP_SQRT || op_is_math_function(e->op)));
+         (!expr_is_uniform(e) && !is_bounded && (e->op == OP_SQRT || op_is_math_function(e->op)));
 }
 
 bool is_singular(Differentiator *g, Expr e) {

@@ -261,6 +261,7 @@ Expr stays_in_ranges(Differentiator *g, const Site *site, const Gather *gather, 
 // An i32 in the type that never wraps, simplified; and the way back, for any expression.
 Expr as_exact(Differentiator *g, Expr e);
 Expr as_source(Differentiator *g, Expr e);
+Expr simplified_index(Differentiator *g, Expr e);
 // a + factor * b, simplified.
 Expr index_sum(Differentiator *g, Expr a, int64_t factor, Expr b);
 Expr index_op(Differentiator *g, Op op, Expr a, Expr b);

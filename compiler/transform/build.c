@@ -219,6 +219,19 @@ Stage *add_stage(Ir *ir, Func *f, const Expr *values, int count) {
   return stage;
 }
 
+void append_stage(Ir *ir, Func *f, Stage stage) {
+  stage.func = f;
+  stage.index = f->stages.count;
+  ir_push(ir, &f->stages, arena_copy(&ir->arena, &stage, sizeof stage));
+}
+
+void redefine(Ir *ir, Func *f, const Expr *values, int count) {
+  f->kind = FUNC_PLAIN;
+  f->is_boundary = false;
+  f->stages = (__typeof__(f->stages)){0};
+  add_stage(ir, f, values, count);
+}
+
 void define_as_copy(Ir *ir, Func *f, Func *source) {
   Expr point[MAX_DIMENSIONS], values[MAX_ELEMENTS];
   for (int d = 0; d < f->dimensions; d++) point[d] = expr_var(ir, f->coordinates[d]);

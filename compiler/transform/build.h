@@ -15,9 +15,6 @@ typedef struct Ends {
 
 typedef __typeof__(((Stage *)0)->over) Loops; // Innermost first.
 
-static inline bool is_uniform_value(Expr e) {
-  return !(e->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE));
-}
 static inline Ends ends_of(const Over *over) { return (Ends){over->begin, over->end}; }
 
 // ---- Expressions
@@ -68,6 +65,10 @@ Func *func_over(Ir *ir, Pipeline *pipeline, const char *name, SymbolList variabl
 Func *func_shaped_like(Ir *ir, Pipeline *pipeline, const char *name, const Func *model);
 // Adds a definition, or an update, and with the first of those the function's types.
 Stage *add_stage(Ir *ir, Func *f, const Expr *values, int count);
+// Adds a copy of the stage, as the function's next.
+void append_stage(Ir *ir, Func *f, Stage stage);
+// Makes it a plain function with this definition and no update.
+void redefine(Ir *ir, Func *f, const Expr *values, int count);
 // Replaces its stages by a copy of the source.
 void define_as_copy(Ir *ir, Func *f, Func *source);
 // The function that `f` is defined as at the same point, or null.

@@ -28,12 +28,12 @@ static Expr unfolded(Differentiator *g, Expr index, Ends *kept) {
   }
   if (index->op == OP_CLAMP) operand = index->args[0], low = index->args[1], high = index->args[2];
   for (int i = 0; i < 2 && (index->op == OP_MIN || index->op == OP_MAX); i++) {
-    if (!is_uniform_value(index->args[i])) continue;
+    if (!expr_is_uniform(index->args[i])) continue;
     *(index->op == OP_MIN ? &high : &low) = index->args[i];
     operand = index->args[!i];
   }
-  if (operand == index || !type_equal(index->type, TYPE_I32) || (low && !is_uniform_value(low)) ||
-      (high && !is_uniform_value(high)))
+  if (operand == index || !type_equal(index->type, TYPE_I32) || (low && !expr_is_uniform(low)) ||
+      (high && !expr_is_uniform(high)))
     return index;
   if (low) kept->begin = kept->begin ? index_op(g, OP_MAX, kept->begin, low) : low;
   if (high) high = index_sum(g, high, 1, one);
@@ -60,7 +60,7 @@ static bool unfold_site(Differentiator *g, Site *site, Padding *padding) {
     if (!hull.begin) continue;
     bool stays = (!kept.begin || is_at_most(g, kept.begin, hull.begin)) &&
                  (!kept.end || is_at_most(g, hull.end, kept.end));
-    if (!stays && is_uniform_value(operand)) continue;
+    if (!stays && expr_is_uniform(operand)) continue;
     indices[d] = operand;
     if (stays) continue;
     Map formula = {0};

@@ -220,9 +220,7 @@ static void record_choices(Differentiator *g, Func *f, Flow *flow) {
                  is_at_step(ir, &update, recorder, position, point)));
     c->stays = opposite(ir, own_call(ir, recorder, found));
   }
-  update = update_reading(g, &update, recorder);
-  update.func = recorder;
-  ir_push(ir, &recorder->stages, arena_copy(&ir->arena, &update, sizeof update));
+  append_stage(ir, recorder, update_reading(g, &update, recorder));
 }
 
 // ---- Flows

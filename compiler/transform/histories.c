@@ -65,14 +65,10 @@ static void define(History *h, SymbolList coordinates, const Ends *box, ExprList
 
 static void finish(History *h, Stage update, ExprList results) {
   Ir *ir = h->g->ir;
-  update.func = h->func;
-  update.index = 1;
   update.where = update.proceeds = NULL;
-  ir_push(ir, &h->func->stages, arena_copy(&ir->arena, &update, sizeof update));
-  h->f->stages = (__typeof__(h->f->stages)){0};
-  h->f->kind = FUNC_PLAIN;
+  append_stage(ir, h->func, update);
+  redefine(ir, h->f, results.items, results.count);
   facts_of(h->g, h->f)->flow = NULL;
-  add_stage(ir, h->f, results.items, results.count);
 }
 
 static Symbol *step_coordinate(Ir *ir, const Func *f, const char *name) {

@@ -71,7 +71,7 @@ Expr as_exact(Differentiator *g, Expr e) {
   // Sums of data may wrap, but their differences are still of use.
   bool may_open = !(e->has & (HAS_CALL | HAS_REQUIRE)) || e->op == OP_ADD || e->op == OP_SUB;
   if (type_equal(e->type, TYPE_I32) && may_open) index = exact_form(g, e);
-  if (!index && is_uniform_value(e)) {
+  if (!index && expr_is_uniform(e)) {
     Symbol *s = symbol_new(g->ir, "uniform", TYPE_INDEX, ROLE_SCALAR);
     s->range = e->range;
     ir_put(g->ir, &g->as_source, index = expr_var(g->ir, s), cast_to(g->ir, TYPE_I32, e));
@@ -126,11 +126,13 @@ static Expr source_node(Differentiator *g, Expr e) {
 }
 
 Expr as_source(Differentiator *g, Expr e) {
-  if (!(e->has & HAS_INDEX) && (!e->count || !is_uniform_value(e))) return e;
+  if (!(e->has & HAS_INDEX) && (!e->count || !expr_is_uniform(e))) return e;
   Expr source = map_get(&g->as_source, e);
   if (!source) ir_put(g->ir, &g->as_source, e, source = source_node(g, e));
   return source;
 }
+
+Expr simplified_index(Differentiator *g, Expr e) { return as_source(g, as_exact(g, e)); }
 
 Expr index_op(Differentiator *g, Op op, Expr a, Expr b) {
   return as_source(g, make2(g->ir, op, as_exact(g, a), as_exact(g, b)));
@@ -149,7 +151,7 @@ static Expr tidy_node(Differentiator *g, Expr e, Map *done) {
   for (int i = 0; i < e->count; i++) {
     args[i] = tidy_node(g, e->args[i], done);
     if (e->op == OP_CALL && type_equal(args[i]->type, TYPE_I32) && !(args[i]->has & HAS_CALL))
-      args[i] = as_source(g, as_exact(g, args[i]));
+      args[i] = simplified_index(g, args[i]);
   }
   known = expr_rebuild(g->ir, e, args);
   ir_put(g->ir, done, e, known);
@@ -181,7 +183,7 @@ static bool is_useful_bound(Ir *ir, Expr e) {
   ExprList nodes = e ? expr_nodes(ir, e, 0) : (ExprList){0};
   vec_each (node, nodes)
     if (expr_is_const(*node) && llabs((*node)->integer) >= HUGE_INDEX) return false;
-  return e && is_uniform_value(e);
+  return e && expr_is_uniform(e);
 }
 
 Ends hull_of(Differentiator *g, Expr index, Loops loops) {
@@ -206,7 +208,7 @@ Expr guard_inside(Differentiator *g, Expr index, Ends range, Loops loops) {
   Linear sum = index->has & HAS_CALL ? (Linear){.failed = true} : linear_of(as_exact(g, index));
   for (const Term *t = sum.terms; !sum.failed && t < sum.terms + sum.count; t++) {
     Expr variable = as_source(g, t->atom), shift = index_sum(g, index, -1, variable);
-    if (variable->op == OP_VAR && variable->has & HAS_COORDINATE && is_uniform_value(shift))
+    if (variable->op == OP_VAR && variable->has & HAS_COORDINATE && expr_is_uniform(shift))
       return inside(
           ir, variable,
           (Ends){index_sum(g, range.begin, -1, shift), index_sum(g, range.end, -1, shift)});

@@ -74,19 +74,18 @@ static bool bounds_another(const Solver *s, const Unknown *u, unsigned has) {
 // Each point would try all the iterations that the range depends on, which only a triangle repays.
 static bool may_be_solved(const Unknown *u) {
   Expr begin = u->loop.begin, end = u->loop.end;
-  return !((begin->has | end->has) & HAS_CALL) &&
-         (is_uniform_value(begin) || is_uniform_value(end));
+  return !((begin->has | end->has) & HAS_CALL) && (expr_is_uniform(begin) || expr_is_uniform(end));
 }
 
 static void assign(Solver *s, Unknown *u, Expr value) {
   Differentiator *g = s->g;
   Map one = {0};
-  u->value = value = index_sum(g, value, 0, value);
+  u->value = value = simplified_index(g, value);
   bind_variable(g->ir, &one, u->loop.var, value);
   vec_each (other, s->unknowns) {
     if (!other->value) continue;
     other->value = with_values(g->ir, other->value, &one);
-    other->value = index_sum(g, other->value, 0, other->value);
+    other->value = simplified_index(g, other->value);
     bind_variable(g->ir, &s->values, other->loop.var, other->value);
   }
   s->lands = with_values(g->ir, s->lands, &one);
@@ -109,7 +108,7 @@ static Expr add_loop(Solver *s, Expr e, Ends range) {
 
 static bool is_positive(Differentiator *g, Expr e) {
   Expr test = make2(g->ir, OP_LT, make_index(g->ir, 0), as_exact(g, e));
-  return is_uniform_value(e) && expr_is_true(assuming_filled(g, test));
+  return expr_is_uniform(e) && expr_is_true(assuming_filled(g, test));
 }
 
 static bool solve(Solver *s, Expr e, Expr target);
@@ -163,7 +162,7 @@ static double reach_of(const Solver *s, const Term *t) {
   }
   Expr atom = as_source(s->g, t->atom);
   for (int i = 0; i < 2 && atom->op == OP_MUL; i++)
-    if (is_uniform_value(atom->args[i]))
+    if (expr_is_uniform(atom->args[i]))
       longest *= typical_length(s->g, (Ends){integer(s->g->ir, 0), atom->args[i]});
   return longest * (double)llabs(t->factor);
 }

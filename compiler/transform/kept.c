@@ -150,10 +150,7 @@ static Func *add_kept(Chooser *c, const Candidate *candidate, Pipeline *forward,
     add_argument(ir, backward, name, kept[1]);
     values[i] = cast_to(ir, type, expr_call(ir, kept[1], 0, own_call(ir, f, i)->args));
   }
-  reader->kind = FUNC_PLAIN;
-  reader->is_boundary = false;
-  reader->stages = (__typeof__(reader->stages)){0};
-  add_stage(ir, reader, values, f->types.count);
+  redefine(ir, reader, values, f->types.count);
   reader->stages.items[0]->func = f; // It is about to stand in for it.
   return reader;
 }
@@ -244,21 +241,14 @@ static void hide_outside_box(Differentiator *g, const Candidate *candidate) {
   Func *f = candidate->f;
   Func *whole = arena_copy(&ir->arena, f, sizeof *f);
   whole->stages = (__typeof__(whole->stages)){0};
-  vec_each (stage, f->stages) {
-    Stage moved = update_reading(g, *stage, whole);
-    moved.func = whole;
-    ir_push(ir, &whole->stages, arena_copy(&ir->arena, &moved, sizeof moved));
-  }
+  vec_each (stage, f->stages) append_stage(ir, whole, update_reading(g, *stage, whole));
   Expr is_kept = NULL, values[MAX_ELEMENTS];
   for (int d = 0; d < f->dimensions; d++)
     is_kept = both(ir, is_kept, inside(ir, expr_var(ir, f->coordinates[d]), kept_box(g, f)[d]));
   for (int i = 0; i < f->types.count; i++)
     values[i] = candidate->elements >> i & 1 ? only_if(ir, is_kept, own_call(ir, whole, i))
                                              : expr_int(ir, f->types.items[i], 0);
-  f->kind = FUNC_PLAIN;
-  f->is_boundary = false;
-  f->stages = (__typeof__(f->stages)){0};
-  add_stage(ir, f, values, f->types.count);
+  redefine(ir, f, values, f->types.count);
 }
 
 void imitate_keeping(Differentiator *g, Pipeline *gradient) {
@@ -275,9 +265,12 @@ const char *write_pair(Differentiator *g, Pipeline *forward, Pipeline *backward,
   if (!count) return pair_source(&c, 0);
   // Values often gain only together, so the search starts from all of them or from none.
   uint32_t all = (uint32_t)(((uint64_t)1 << count) - 1), best = 0;
-  double least = cost_of(&c, pair_source(&c, 0)), with_all = cost_of(&c, pair_source(&c, all));
+  double least = cost_of(&c, pair_source(&c, 0));
+  const char *copying = pair_source(&c, all);
+  double with_all = cost_of(&c, copying);
   c.reads_kept = true;
-  double read_back = cost_of(&c, pair_source(&c, all));
+  const char *reading = pair_source(&c, all);
+  double read_back = strcmp(reading, copying) ? cost_of(&c, reading) : with_all;
   c.reads_kept = read_back < with_all;
   with_all = fmin(with_all, read_back);
   if (with_all < GAIN * least) best = all, least = with_all;

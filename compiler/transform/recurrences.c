@@ -204,7 +204,6 @@ static void add_backward_steps(Recurrence *r, const Sites *cycles) {
   Differentiator *g = r->g;
   Ir *ir = g->ir;
   Stage update = *r->adjoint->stages.items[0];
-  update.index = 1;
   update.values = (ExprList){0};
   Map at = coordinates_at(ir, r->f, update.left);
   Loops around = {0};
@@ -224,8 +223,7 @@ static void add_backward_steps(Recurrence *r, const Sites *cycles) {
     if (stage_is_pure(&r->written, d))
       ir_push(ir, &around, {r->adjoint->coordinates[d], box.begin, box.end});
     else if (variable_along(r, d) < 0)
-      update.left[d] =
-          with_values(ir, index_sum(g, r->written.left[d], 0, r->written.left[d]), &at);
+      update.left[d] = with_values(ir, simplified_index(g, r->written.left[d]), &at);
     if (stage_is_pure(&r->written, d) || variable_along(r, d) >= 0) point[d] = update.left[d];
   }
   for (int i = 0; i < r->adjoint->types.count; i++)
@@ -244,7 +242,7 @@ static void add_backward_steps(Recurrence *r, const Sites *cycles) {
       *sum = plus(ir, *sum, gathered_sum(g, r->adjoint->name, site, &gather, around, later));
     }
   }
-  ir_push(ir, &r->adjoint->stages, arena_copy(&ir->arena, &update, sizeof update));
+  append_stage(ir, r->adjoint, update);
 }
 
 // Pulls an element back through what its steps read, and through its value before them.

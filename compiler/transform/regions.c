@@ -21,7 +21,7 @@ Facts *facts_of(Differentiator *g, const Func *f) {
 
 Ends buffer_range(Differentiator *g, const Func *buffer, int dimension) {
   Expr min = expr_var(g->ir, buffer->shape[dimension].min);
-  return (Ends){index_sum(g, min, 0, min),
+  return (Ends){simplified_index(g, min),
                 index_sum(g, min, 1, expr_var(g->ir, buffer->shape[dimension].extent))};
 }
 

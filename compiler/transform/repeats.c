@@ -24,8 +24,8 @@ static Func *narrow_part(Differentiator *g, Func *part, const Carried *carried, 
   Expr is_carried = NULL, values[MAX_ELEMENTS];
   Loops loops = {0};
   for (int d = 0; d < part->dimensions && carried->next; d++) {
-    facts->box[d] = (Ends){index_sum(g, carried->begin[d], 0, carried->begin[d]),
-                           index_sum(g, carried->end[d], 0, carried->end[d])};
+    facts->box[d] =
+        (Ends){simplified_index(g, carried->begin[d]), simplified_index(g, carried->end[d])};
     bool is_known = whole->has_box && !whole->is_unbounded;
     ir_push(ir, &loops,
             {part->coordinates[d], is_known ? whole->box[d].begin : NULL, whole->box[d].end});
@@ -38,10 +38,8 @@ static Func *narrow_part(Differentiator *g, Func *part, const Carried *carried, 
     Expr first = expr_call(ir, initial, i, own_call(ir, part, i)->args);
     values[i] = carried->next ? either(ir, is_carried, own_call(ir, narrow, i), first) : first;
   }
-  part->kind = FUNC_PLAIN;
   part->repeat = NULL;
-  part->stages = (__typeof__(part->stages)){0};
-  add_stage(ir, part, values, narrow->types.count);
+  redefine(ir, part, values, narrow->types.count);
   return narrow;
 }
 
@@ -203,11 +201,7 @@ static void copy_step(Replay *r, FuncList funcs) {
     copy->is_boundary = f->is_boundary;
     if (f->kind == FUNC_COUNTER) copy_repeat(r, f->repeat, &calls);
     if (is_own && f->kind == FUNC_PREVIOUS) continue;
-    vec_each (stage, f->stages) {
-      Stage own = stage_mapped(ir, *stage, map_calls, &calls);
-      own.func = copy;
-      ir_push(ir, &copy->stages, arena_copy(&ir->arena, &own, sizeof own));
-    }
+    vec_each (stage, f->stages) append_stage(ir, copy, stage_mapped(ir, *stage, map_calls, &calls));
     ir_push(ir, &r->funcs, copy);
   }
 }

@@ -53,7 +53,7 @@ static Expr narrow_loops(Differentiator *g, Points *points, Expr condition, bool
     Over *loop = uniform_loop(points, test->args[side]);
     Expr limit = test->args[!side], one = integer(ir, 1);
     // A scalar may be at the end of its type, where one more would wrap.
-    if (!loop || !is_uniform_value(limit)) continue;
+    if (!loop || !expr_is_uniform(limit)) continue;
     bool is_upper = (side == 0) == holds, includes = is_equation || (test->op == OP_LE) == holds;
     Expr last = index_sum(g, loop->end, -1, one);
     Expr above = index_sum(g, index_op(g, OP_MIN, limit, last), 1, one);
@@ -107,7 +107,7 @@ Site simplified_site(Differentiator *g, Site site) {
       Loops *loops = &site.points.loops;
       for (int k = i; k + 1 < loops->count; k++) loops->items[k] = loops->items[k + 1];
       loops->count--;
-    } else if (over_varies(&loop) && is_uniform_value(length)) {
+    } else if (over_varies(&loop) && expr_is_uniform(length)) {
       // A window that moves is a fixed one plus its start.
       Over offset = new_loop(g, loop.var->name, (Ends){integer(ir, 0), length});
       site = with_value(g, site, loop.var, plus(ir, loop.begin, expr_var(ir, offset.var)));
@@ -237,7 +237,7 @@ static bool add_bins(Differentiator *g, const char *name, const Ends *box, Sites
   for (int d = 0; d < count && count < MAX_DIMENSIONS; d++) {
     Ends hull = hull_of(g, first->args[d], site.points.loops);
     bool is_regular =
-        hull.begin && !is_uniform_value(first->args[d]) && find_offsets(g, group, d, arms);
+        hull.begin && !expr_is_uniform(first->args[d]) && find_offsets(g, group, d, arms);
     for (int i = 0; is_regular && i < group.count; i++) shifts[i][d] = arms[1 + i];
     indices[d] = is_regular ? first->args[d] : site.read->args[d];
     bins_box[d] = is_regular ? hull : box[d];

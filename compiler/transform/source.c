@@ -309,7 +309,7 @@ static void count_uniform(Layout *l, Expr e, Map *counts, ExprList *found) {
   if (!count) ir_put(ir, counts, e, count = ir_new(ir, int));
   if ((*count)++) return;
   for (int i = 0; i < e->count; i++) count_uniform(l, e->args[i], counts, found);
-  if (is_uniform_value(e) && e->op != OP_LIKELY && !type_is_bool(e->type)) ir_push(ir, found, e);
+  if (expr_is_uniform(e) && e->op != OP_LIKELY && !type_is_bool(e->type)) ir_push(ir, found, e);
 }
 
 // Gives a `let` to each long uniform value that is used twice, or that has a name.

@@ -2,15 +2,15 @@
 #include "compiler/transform/source_writer.h"
 
 #include "compiler/transform/build.h"
+#include "ir/core/print.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 // A shared part with more nodes than this gets a name.
 enum { REPEATABLE_NODES = 6 };
-enum { BINDS_AS_RANGE = 1, BINDS_AS_UNARY = 12, BINDS_AS_CALL };
+enum { BINDS_AS_CALL = BINDS_AS_UNARY + 1 };
 
 // One expression of a statement, which has its own `let`s.
 typedef struct Part {
@@ -40,15 +40,9 @@ const char *source_string(Ir *ir, const char *text) {
   return ir_format(ir, "\"%s\"", text_string(&out));
 }
 
-// With as few digits as give the value back.
 static const char *real_text(Ir *ir, double value, Type type) {
   if (!isfinite(value)) return isnan(value) ? "(inf - inf)" : value > 0 ? "inf" : "-inf";
-  const char *digits = "";
-  for (int count = 6; count <= 17; count++) {
-    digits = ir_format(ir, "%.*g", count, value);
-    if (type_round(type, strtod(digits, NULL)) == value) break;
-  }
-  return ir_format(ir, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
+  return print_real(ir, value, type);
 }
 
 static bool is_default_type(Type type) {
@@ -68,26 +62,8 @@ static void add_constant(Part *p, Expr e, bool is_typed) {
 }
 
 static int precedence(Expr e) {
-  bool is_logical = type_is_bool(e->type);
-  switch (e->op) {
-  case OP_OR: return is_logical ? 2 : 4;
-  case OP_AND: return is_logical ? 3 : 6;
-  case OP_XOR: return 5;
-  case OP_EQ:
-  case OP_NE: return 7;
-  case OP_LT:
-  case OP_LE: return 8;
-  case OP_SHL:
-  case OP_SHR: return 9;
-  case OP_ADD:
-  case OP_SUB: return 10;
-  case OP_MUL:
-  case OP_DIV:
-  case OP_MOD: return 11;
-  case OP_NEG:
-  case OP_NOT: return BINDS_AS_UNARY;
-  default: return BINDS_AS_CALL;
-  }
+  if (e->op == OP_NEG || e->op == OP_NOT) return BINDS_AS_UNARY;
+  return infix_precedence(e) ?: BINDS_AS_CALL;
 }
 
 // Whether its text could be a constant with no type, or a choice among such.
@@ -143,9 +119,9 @@ static void add_range(Part *p, Expr begin, Expr end) {
     add(p, dimension);
     return;
   }
-  add_expr(p, begin, BINDS_AS_RANGE + 1, false);
+  add_expr(p, begin, 0, false);
   add(p, "..");
-  add_expr(p, end, BINDS_AS_RANGE + 1, false);
+  add_expr(p, end, 0, false);
 }
 
 static bool add_idiom(Part *p, Expr e) {
@@ -174,9 +150,10 @@ static void add_operator(Part *p, Expr e) {
     add_expr(p, e->args[0], own, true);
     return;
   }
+  bool is_logical = (e->op == OP_AND || e->op == OP_OR) && type_is_bool(e->type);
   // Comparisons do not chain.
   add_expr(p, e->args[0], own + (op_info(e->op)->rule == RULE_COMPARE), needs_type(p, e, 0, false));
-  text_format(&p->out, " %s%s ", spelling, own <= 3 ? spelling : "");
+  text_format(&p->out, " %s%s ", spelling, is_logical ? spelling : "");
   add_expr(p, e->args[1], own + 1, needs_type(p, e, 1, false));
 }
 

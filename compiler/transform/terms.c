@@ -34,7 +34,7 @@ Expr stays_in_ranges(Differentiator *g, const Site *site, const Gather *gather, 
 
 static bool is_shifted_point(Differentiator *g, Expr value, Loops around) {
   vec_each (loop, around)
-    if (is_uniform_value(index_sum(g, value, -1, expr_var(g->ir, loop->var)))) return true;
+    if (expr_is_uniform(index_sum(g, value, -1, expr_var(g->ir, loop->var)))) return true;
   return false;
 }
 
@@ -77,7 +77,7 @@ static Product guarded(Differentiator *g, const char *name, const Site *site, Pr
   Product in = {0}, out = {0};
   vec_each (factor, product) {
     bool is_concerned = uses_any(ir, factor->value, guarded_loops) ||
-                        (conditions.count && !is_uniform_value(factor->value));
+                        (conditions.count && !expr_is_uniform(factor->value));
     ir_push(ir, is_concerned ? &in : &out, *factor);
   }
   Type type = site->weight->type;

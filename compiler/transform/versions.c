@@ -110,9 +110,7 @@ static void add_version(Differentiator *g, Func *version, const Stage *update, F
   }
   Stage step = update_reading(g, update, version);
   define_as_copy(g->ir, version, before);
-  step.func = version;
-  step.index = 1;
-  ir_push(g->ir, &version->stages, arena_copy(&g->ir->arena, &step, sizeof step));
+  append_stage(g->ir, version, step);
 }
 
 // What a buffer that is updated in place holds at first. Its updates drop the points outside it.

@@ -182,6 +182,10 @@ Expr expr_rebuild(Ir *ir, Expr e, const Expr *args);
 Type expr_result_type(Op op, const Expr *args);
 
 static inline bool expr_is_const(Expr e) { return e->op == OP_CONST; }
+// Whether it has one value in the whole call.
+static inline bool expr_is_uniform(Expr e) {
+  return !(e->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE));
+}
 static inline bool expr_is_int(Expr e, int64_t value) {
   return e->op == OP_CONST && !type_is_float(e->type) && e->integer == value;
 }

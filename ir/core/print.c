@@ -8,11 +8,10 @@
 
 // A shared part with more nodes than this is printed once, under a name.
 enum { REPEATABLE_NODES = 5 };
-enum { BINDS_AS_SUM = 9, BINDS_AS_PRODUCT, BINDS_AS_UNARY };
 
 static void add(Printer *p, const char *text) { text_add(&p->out, text); }
 
-static int precedence(Expr e) {
+int infix_precedence(Expr e) {
   bool logical = type_is_bool(e->type);
   switch (e->op) {
   case OP_OR: return logical ? 1 : 3;
@@ -44,21 +43,20 @@ const char *print_quoted(Ir *ir, const char *text) {
   return ir_format(ir, "\"%s\"", text_string(&out));
 }
 
-// With as few digits as give the value back.
-static void add_real(Printer *p, Expr e) {
+const char *print_real(Ir *ir, double value, Type type) {
   const char *digits = "";
   for (int count = 6; count <= 17; count++) {
-    digits = ir_format(p->ir, "%.*g", count, e->real);
-    if (type_round(type_scalar(e->type), strtod(digits, NULL)) == e->real) break;
+    digits = ir_format(ir, "%.*g", count, value);
+    if (type_round(type, strtod(digits, NULL)) == value) break;
   }
-  text_format(&p->out, "%s%s", digits, strpbrk(digits, ".en") ? "" : ".0");
+  return ir_format(ir, "%s%s", digits, strpbrk(digits, ".en") ? "" : ".0");
 }
 
 static void add_constant(Printer *p, Expr e) {
   if (type_is_bool(e->type))
     add(p, e->integer ? "true" : "false");
   else if (type_is_float(e->type))
-    add_real(p, e);
+    add(p, print_real(p->ir, e->real, type_scalar(e->type)));
   else if (type_is_signed(e->type))
     text_format(&p->out, "%" PRId64, e->integer);
   else
@@ -204,7 +202,7 @@ static void add_picks(Printer *p, Expr e) {
 
 static void add_node(Printer *p, Expr e, int context) {
   const char *spelling = op_info(e->op)->spelling;
-  int own = precedence(e);
+  int own = infix_precedence(e);
   if (own) {
     if (own < context) add(p, "(");
     add_infix(p, e, own);

@@ -12,6 +12,12 @@
 const char *print_expr(Ir *ir, Expr e);
 const char *print_tidy_expr(Ir *ir, Expr e);
 const char *print_quoted(Ir *ir, const char *text);
+// With as few digits as give the value back.
+const char *print_real(Ir *ir, double value, Type type);
+
+// How tightly an infix operator binds, from 1 for `||`; or 0 for any other node.
+enum { BINDS_AS_SUM = 9, BINDS_AS_PRODUCT, BINDS_AS_UNARY };
+int infix_precedence(Expr e);
 
 // A line, and what it stands for.
 typedef struct PrintedLine {

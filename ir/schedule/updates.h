@@ -48,9 +48,7 @@ Expr arg_reduction_condition(Ir *ir, bool is_argmin, Expr candidate, Expr best, 
                              bool strict);
 
 // Whether an index can differ from one iteration to another.
-static inline bool index_varies(Expr index) {
-  return index->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE);
-}
+static inline bool index_varies(Expr index) { return !expr_is_uniform(index); }
 // 1 if the index rises with the variable and -1 if it falls, or 0 unless that is all that moves it.
 int index_direction(Expr index, const Symbol *var);
 

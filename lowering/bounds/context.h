@@ -32,9 +32,6 @@ typedef struct Context {
 } Context;
 
 static inline bool is_i32(Expr e) { return type_equal(e->type, TYPE_I32); }
-static inline bool is_uniform(Expr e) {
-  return !(e->has & (HAS_COORDINATE | HAS_CALL | HAS_REQUIRE));
-}
 static inline bool is_comparison(Expr e) { return op_info(e->op)->rule == RULE_COMPARE; }
 
 // exact.c

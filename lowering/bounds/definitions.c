@@ -19,7 +19,7 @@ static void mark_index(Ir *ir, Expr e, Expr limit, Map *marked) {
 }
 
 static void mark_unlimited(Ir *ir, Expr e, unsigned has, Map *marked) {
-  if (!(e->has & has) || is_uniform(e) || type_is_bool(e->type) || map_get(marked, e)) return;
+  if (!(e->has & has) || expr_is_uniform(e) || type_is_bool(e->type) || map_get(marked, e)) return;
   ir_put(ir, marked, e, e);
   if (e->op == OP_CALL || e->op == OP_CLAMP || e->op == OP_MOD || e->op == OP_AND) return;
   for (int i = 0; i < e->count; i++) mark_unlimited(ir, e->args[i], has, marked);
@@ -28,7 +28,7 @@ static void mark_unlimited(Ir *ir, Expr e, unsigned has, Map *marked) {
 static bool has_float_condition(Ir *ir, const Stage *stage) {
   ExprList nodes = stage_nodes(ir, stage, HAS_FLOAT);
   vec_each (node, nodes)
-    if (is_comparison(*node) && !is_uniform(*node)) return true;
+    if (is_comparison(*node) && !expr_is_uniform(*node)) return true;
   return false;
 }
 

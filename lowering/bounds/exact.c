@@ -222,7 +222,7 @@ static Expr extremum(Context *c, Expr e) {
   for (int i = 0; i < 2; i++) {
     Expr edge = args[!i];
     bool is_edge =
-        is_uniform(edge) && (!expr_is_const(edge) || (e->op == OP_MAX && edge->integer <= 0));
+        expr_is_uniform(edge) && (!expr_is_const(edge) || (e->op == OP_MAX && edge->integer <= 0));
     args[i] = likely_inside(ir, args[i], is_edge);
   }
   return make2(ir, e->op, args[0], args[1]);
@@ -268,7 +268,8 @@ static Expr exact_operation(Context *c, Expr e) {
   case OP_MAX: return extremum(c, e);
   case OP_CLAMP: {
     Expr lo = exact_as_index(c, in[1]), hi = exact_as_index(c, in[2]);
-    bool is_edge = is_uniform(lo) && is_uniform(hi) && make2(ir, OP_SUB, hi, lo)->range.hi >= 64;
+    bool is_edge =
+        expr_is_uniform(lo) && expr_is_uniform(hi) && make2(ir, OP_SUB, hi, lo)->range.hi >= 64;
     return make3(ir, e->op, likely_inside(ir, bounded_operand(c, in[0]), is_edge), lo, hi);
   }
   case OP_SELECT: {

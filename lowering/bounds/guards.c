@@ -51,7 +51,7 @@ static Expr guard_of(Ir *ir, Expr condition, bool holds, bool is_where) {
   bool usable = expr_is_const(test);
   for (int i = 0; i < 2 && is_comparison(test) && type_is_integer(test->args[0]->type); i++) {
     Expr side = test->args[i], other = test->args[!i];
-    usable |= is_coordinate(side) && is_uniform(other);
+    usable |= is_coordinate(side) && expr_is_uniform(other);
     usable |= is_where && (is_coordinate(side) || side->has & HAS_CALL);
   }
   if (!usable || test->has & HAS_REQUIRE) return expr_bool(ir, true);
@@ -120,7 +120,7 @@ Context *new_context(const Context *c, Expr guard) {
 // ---- Comparisons of sums
 
 static bool is_sum(Expr e, int depth) {
-  if (is_uniform(e) || is_coordinate(e)) return is_i32(e);
+  if (expr_is_uniform(e) || is_coordinate(e)) return is_i32(e);
   if (!is_i32(e) || !depth--) return false;
   Expr a = e->args[0], b = e->args[e->count - 1];
   switch (e->op) {
@@ -128,15 +128,15 @@ static bool is_sum(Expr e, int depth) {
   case OP_ADD:
   case OP_SUB: return is_sum(a, depth) && is_sum(b, depth);
   case OP_DIV:
-  case OP_MOD: return is_uniform(b) && is_sum(a, depth);
+  case OP_MOD: return expr_is_uniform(b) && is_sum(a, depth);
   case OP_MUL: {
-    Expr by = is_uniform(a) ? a : b, scaled = by == a ? b : a;
+    Expr by = expr_is_uniform(a) ? a : b, scaled = by == a ? b : a;
     // rfactor's loops count from 0, and may have any factor.
     bool is_stride = !expr_is_const(by) ||
                      range_within(by->range, -LARGEST_STRIDE, LARGEST_STRIDE) ||
                      (is_coordinate(scaled) &&
                       (scaled->symbol->role == ROLE_REDUCTION || scaled->range.lo >= 0));
-    return is_uniform(by) && is_stride && is_sum(scaled, depth);
+    return expr_is_uniform(by) && is_stride && is_sum(scaled, depth);
   }
   default: return false;
   }
@@ -162,7 +162,7 @@ static bool limits_a_read(Program *program, Expr test, ExprList calls) {
 static bool compares_sums(Expr test, bool is_where) {
   Expr a = test->args[0], b = test->args[1];
   if (test->has & HAS_CALL || !is_sum(a, DEEPEST_SUM) || !is_sum(b, DEEPEST_SUM)) return false;
-  if ((is_uniform(a) || is_coordinate(a)) && (is_uniform(b) || is_coordinate(b)))
+  if ((expr_is_uniform(a) || is_coordinate(a)) && (expr_is_uniform(b) || is_coordinate(b)))
     return !is_where && is_coordinate(a) && is_coordinate(b);
   return true;
 }
@@ -179,11 +179,12 @@ static void make_sums_exact(Context *c, KnownList known, Expr arm) {
     if (arm) expr_collect(ir, arm, HAS_CALL, &seen, &calls);
     if (!limits_a_read(c->program, test, arm ? calls : stage_calls(ir, c->def->stage))) continue;
     for (int i = 0; i < 2; i++)
-      sides[i] = (is_uniform(test->args[i]) ? bounded_operand : exact_as_index)(c, test->args[i]);
+      sides[i] =
+          (expr_is_uniform(test->args[i]) ? bounded_operand : exact_as_index)(c, test->args[i]);
     Expr exact = make2(ir, test->op, sides[0], sides[1]);
     // A window that is kept inside an image is there at most points.
-    bool is_edge =
-        !arm && k->holds && test->op != OP_EQ && (is_uniform(sides[0]) || is_uniform(sides[1]));
+    bool is_edge = !arm && k->holds && test->op != OP_EQ &&
+                   (expr_is_uniform(sides[0]) || expr_is_uniform(sides[1]));
     ir_put(ir, &c->values, test, is_edge ? make1(ir, OP_LIKELY, exact) : exact);
     ir_put(ir, &c->sums, test, test);
   }
@@ -231,7 +232,7 @@ static void limit_value(Context *c, Context *inner, Expr source, Expr other, int
     Expr end = direction > 0 ? ends.lo : ends.hi;
     if (end && strictly) end = next_real(ir, end, direction);
     // What coordinates give is exact at each point, so only a clamp tells bounds inference more.
-    if (end && !(source->has & HAS_CALL) && is_uniform(end))
+    if (end && !(source->has & HAS_CALL) && expr_is_uniform(end))
       compared->value = make2(ir, direction > 0 ? OP_MAX : OP_MIN, compared->value,
                               make_cast(ir, source->type, end));
     else if (source->has & HAS_CALL)

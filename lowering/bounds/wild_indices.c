@@ -71,15 +71,16 @@ bool relies_on_bounds(Ir *ir, const Func *f, int d, Map *seen) {
 
 // Of a min or a max: whether it and the other of the two hold a value between uniform ends.
 static bool is_clamp(Expr e) {
-  Expr inner = e->args[is_uniform(e->args[0])];
-  return (is_uniform(e->args[0]) || is_uniform(e->args[1])) &&
+  Expr inner = e->args[expr_is_uniform(e->args[0])];
+  return (expr_is_uniform(e->args[0]) || expr_is_uniform(e->args[1])) &&
          inner->op == (e->op == OP_MIN ? OP_MAX : OP_MIN) &&
-         (is_uniform(inner->args[0]) || is_uniform(inner->args[1]));
+         (expr_is_uniform(inner->args[0]) || expr_is_uniform(inner->args[1]));
 }
 
 // For a float, or for an integer that is made from one.
 static bool is_not_affine(Ir *ir, Expr e, Map *seen) {
-  if (is_uniform(e) || e->op == OP_VAR || type_is_bool(e->type) || map_get(seen, e)) return false;
+  if (expr_is_uniform(e) || e->op == OP_VAR || type_is_bool(e->type) || map_get(seen, e))
+    return false;
   ir_put(ir, seen, e, e);
   bool is_float = type_is_float(e->type);
   switch (e->op) {
@@ -88,7 +89,8 @@ static bool is_not_affine(Ir *ir, Expr e, Map *seen) {
            is_not_affine(ir, e->func->stages.items[0]->values.items[e->element], seen);
   case OP_MUL:
   case OP_DIV:
-    if (is_float && !is_uniform(e->args[1]) && (e->op == OP_DIV || !is_uniform(e->args[0])))
+    if (is_float && !expr_is_uniform(e->args[1]) &&
+        (e->op == OP_DIV || !expr_is_uniform(e->args[0])))
       return true;
     break;
   case OP_SQRT:

@@ -33,9 +33,8 @@ class Gradient(NamedTuple):
     name: str
     wanted: tuple[int, ...]
     same: str  # The value of --same.
-    twins: tuple[
-        tuple[int, int], ...
-    ]  # Other operands, each with the one whose gradient it shares.
+    # Other operands, each with the one whose gradient it shares.
+    twins: tuple[tuple[int, int], ...]
 
     def named(self, kind: str, seeded: Sequence[int] = ()) -> str:
         numbers = ",".join(map(str, self.wanted)), ",".join(map(str, seeded))

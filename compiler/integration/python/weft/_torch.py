@@ -42,8 +42,6 @@ from ._torch_calls import (
 )
 from ._torch_sizes import hint_of, mapped
 
-# ---- Gradients
-
 
 class Record:
     """What a call with a gradient needs, other than its operands."""

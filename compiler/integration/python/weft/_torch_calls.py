@@ -58,6 +58,7 @@ class Plan(NamedTuple):
 
     results: list[tuple[Any, Layout]]  # With their arguments.
     origins: list[tuple[int, Shape | None]]  # For each buffer's position. None stands for zeros.
+    ranges: list[int]
 
 
 @lru_cache(maxsize=1024)
@@ -66,7 +67,8 @@ def _plan(name: str, operands: tuple[Any, ...], placement: Placement) -> Plan:
     outputs = layouts[len(operands) :]
     results = [(pipeline._arguments[i], x) for i, x in zip(pipeline._outputs, outputs, strict=True)]
     listed = enumerate(by_argument(pipeline, layouts, outputs))
-    return Plan(results, [(i, x.origin if any(x.origin) else None) for i, x in listed if x])
+    origins = [(i, x.origin if any(x.origin) else None) for i, x in listed if x]
+    return Plan(results, origins, _ranges(outputs, [x.shape for x in outputs]))
 
 
 def with_numbers(pipeline: Pipeline, operands: Sequence[Any]) -> list[Any]:
@@ -78,10 +80,22 @@ def with_numbers(pipeline: Pipeline, operands: Sequence[Any]) -> list[Any]:
     return operands
 
 
-def _run(name: str, operands: Sequence[Any], placement: Placement) -> list[Any]:
+def _ranges(layouts: Sequence[Layout], shapes: Sequence[Sequence[Any]]) -> list[Any]:
+    """What a graph takes the results to be: their extents, and then their origins."""
+    return [n for shape in shapes for n in shape] + [n for x in layouts for n in x.origin]
+
+
+def _run(
+    name: str, operands: Sequence[Any], placement: Placement, promised: list[int] | None = None
+) -> list[Any]:
     pipeline = resolve(name)
     operands = with_numbers(pipeline, operands)
     plan, like = _plan(name, outline(pipeline, operands), placement), _like(operands)
+    if promised is not None and promised != plan.ranges:
+        raise Error(
+            f"{pipeline.name}: a size or a tensor has changed an output's range in a way that the "
+            "graph does not know; make it static, or pass shape="
+        )
     results = [_empty(like, *result) for result in plan.results]
     for position, i in enumerate(pipeline._in_place, pipeline._input_count):
         results[i - pipeline._input_count].copy_(operands[position])
@@ -192,8 +206,7 @@ def launch(name: str, operands: Sequence[Any], placement: Placement) -> list[Any
     shapes = flat_shapes(_placed_by(name), placement.shapes)
     sizes = outline(pipeline, operands, Tensor), placement
     usual = layouts_of(name, *mapped(sizes, hint_of))[len(operands) :]
-    promised = [n for shape in symbolic_shapes(name, sizes, usual) for n in shape]
-    promised += [n for layout in usual for n in layout.origin]
+    promised = _ranges(usual, symbolic_shapes(name, sizes, usual))
     results: list[Any] = torch.ops.weft.run(
         name, tensors, integers, reals, shapes, repr(placement.origins), promised
     )
@@ -212,17 +225,7 @@ def _unpack(
 
 @torch.library.impl(library, "run", "CompositeExplicitAutograd")
 def _run_real(*arguments: Any) -> list[Any]:
-    name, operands, placement = _unpack(*arguments[:-1])
-    pipeline, operands = resolve(name), with_numbers(resolve(name), operands)
-    layouts = [x for _, x in _plan(name, outline(pipeline, operands), placement).results]
-    if arguments[-1] != [n for x in layouts for n in x.shape] + [
-        n for x in layouts for n in x.origin
-    ]:
-        raise Error(
-            f"{pipeline.name}: a size or a tensor has changed an output's range in a way that the "
-            "graph does not know; make it static, or pass shape="
-        )
-    return _run(name, operands, placement)
+    return _run(*_unpack(*arguments[:-1]), arguments[-1])
 
 
 @torch.library.register_fake("weft::run", lib=library)
@@ -233,10 +236,8 @@ def _run_fake(*arguments: Any) -> list[Any]:
     usual = layouts_of(name, *mapped(sizes, hint_of))[len(operands) :]
     results = []
     for i, layout in zip(pipeline._outputs, usual, strict=True):
-        dtype, shape = (
-            getattr(torch, pipeline._arguments[i].dtype),
-            [next(promised) for _ in layout.shape],
-        )
+        dtype = getattr(torch, pipeline._arguments[i].dtype)
+        shape = [next(promised) for _ in layout.shape]
         if is_dense(layout.shape, layout.strides):
             results.append(like.new_empty(shape, dtype=dtype))
         else:
