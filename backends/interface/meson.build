@@ -1,1 +1,1 @@
-backend_sources += files('c_header.c', 'mangle.c', 'signature.c')
+backend_sources += files('c_header.c', 'mangle_itanium.c', 'mangle_microsoft.c', 'signature.c')

@@ -1,8 +1,9 @@
 // Lists a pipeline's C arguments, and keeps its function's name clear of those that C has taken.
 #include "backends/interface/signature.h"
 
+#include "backends/interface/mangle.h"
 #include "backends/object/bundled_runtime.h"
-#include "backends/object/elf_reader.h"
+#include "backends/object/symbols.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -32,7 +33,7 @@ static const char library[] =
     "drand48 dup2 encrypt err error fcntl ffs fileno flock fstat fsync getline getopt getpid glob "
     "gmtime ioctl isatty listen localtime lrand48 lseek memmem mkdir mount poll popen profil recv "
     "remque revoke rindex rmdir sbrk send setbuf setenv shutdown signgam socket splice strncat tee "
-    "times timezone tmpfile umask usleep valloc vprintf warn ";
+    "strnlen strtok_r sysconf times timezone tmpfile umask usleep valloc vprintf warn ";
 // Each of these also comes with the suffixes f and l.
 static const char mathematics[] =
     " acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp10 exp2 "
@@ -48,17 +49,18 @@ static bool ends_with(const char *name, const char *suffix) {
   return length >= tail && !strcmp(name + length - tail, suffix);
 }
 
-static bool runtime_mentions(Ir *ir, Arch arch, const char *name) {
-  MemberList members = bundled_runtime(ir, arch);
+static bool runtime_mentions(Ir *ir, const Platform *platform, const char *name) {
+  if (platform->format == OBJECT_MACH_O) name = ir_format(ir, "_%s", name);
+  MemberList members = bundled_runtime(ir, platform);
   vec_each (member, members) {
-    ElfSymbolList symbols = elf_global_symbols(ir, member->bytes);
+    ObjectSymbolList symbols = object_symbols(ir, platform->format, member->bytes);
     vec_each (symbol, symbols)
       if (!strcmp(symbol->name, name)) return true;
   }
   return false;
 }
 
-static bool is_taken(Ir *ir, Arch arch, const char *name) {
+static bool is_taken(Ir *ir, const Platform *platform, const char *name) {
   size_t length = strlen(name);
   // C reserves these shapes, and <stdint.h>, which the header includes, uses them.
   if (name[0] == '_' && (name[1] == '_' || isupper((unsigned char)name[1]))) return true;
@@ -70,7 +72,7 @@ static bool is_taken(Ir *ir, Arch arch, const char *name) {
       is_listed(mathematics, arena_string(&ir->arena, name, length - 1)))
     return true;
   return is_listed(keywords, name) || is_listed(library, name) || is_listed(mathematics, name) ||
-         runtime_mentions(ir, arch, name);
+         runtime_mentions(ir, platform, name);
 }
 
 static int32_t or_one(int32_t multiple) { return multiple ? multiple : 1; }
@@ -95,7 +97,23 @@ const char *without_namespaces(const char *name) {
   return strchr(name, ':') ? strrchr(name, ':') + 1 : name;
 }
 
-static void name_functions(Ir *ir, Arch arch, Signature *s) {
+// On Windows, MinGW's symbols are there beside Microsoft's. NAME is also there with a user context
+// that is not const, as an extern stage's call has it.
+static void mangle_symbols(Ir *ir, const Platform *platform, Signature *s) {
+  bool has_context = !s->parameters.items[0].argument,
+       int64_is_long = platform->format == OBJECT_ELF;
+  for (PublicFunction i = 0; i < PUBLIC_COUNT; i++) {
+    s->symbols[i] = mangle_itanium(ir, s, i, true, int64_is_long);
+    if (platform->os == OS_WINDOWS) ir_push(ir, &s->aliases, {i, mangle_microsoft(ir, s, i, true)});
+  }
+  if (!has_context) return;
+  ir_push(ir, &s->aliases,
+          {PUBLIC_DIRECT, mangle_itanium(ir, s, PUBLIC_DIRECT, false, int64_is_long)});
+  if (platform->os == OS_WINDOWS)
+    ir_push(ir, &s->aliases, {PUBLIC_DIRECT, mangle_microsoft(ir, s, PUBLIC_DIRECT, false)});
+}
+
+static void name_functions(Ir *ir, const Platform *platform, Signature *s) {
   static const char *const suffixes[PUBLIC_COUNT] = {"", "_argv", "_metadata", "_target"};
   const char *name = s->name;
   for (const char *end; (end = strstr(name, "::")); name = end + 2)
@@ -104,11 +122,11 @@ static void name_functions(Ir *ir, Arch arch, Signature *s) {
   vec_each (space, s->namespaces)
     if (is_listed(keywords, *space))
       ir_error(ir, (Pos){0}, "C++ has taken the name `%s`, so it cannot be a namespace", *space);
-  bool is_free = s->namespaces.count ? !is_listed(keywords, name) : !is_taken(ir, arch, name);
+  bool is_free = s->namespaces.count ? !is_listed(keywords, name) : !is_taken(ir, platform, name);
   for (PublicFunction i = 0; i < PUBLIC_COUNT; i++)
     s->symbols[i] = s->functions[i] =
         ir_format(ir, "%s%s", name, i || is_free ? suffixes[i] : "_pipeline");
-  if (s->is_mangled) mangle_symbols(ir, s);
+  if (s->is_mangled) mangle_symbols(ir, platform, s);
 }
 
 Signature signature_of(Ir *ir, const Module *module, const char *name) {
@@ -130,7 +148,7 @@ Signature signature_of(Ir *ir, const Module *module, const char *name) {
       ir_push(ir, &signature.parameters, {element, kind, buffer->types.items[i], argument, traits});
     }
   }
-  name_functions(ir, module->target.arch, &signature);
+  name_functions(ir, module->target.platform, &signature);
   return signature;
 }
 

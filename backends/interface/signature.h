@@ -24,21 +24,24 @@ typedef enum PublicFunction {
   PUBLIC_COUNT
 } PublicFunction;
 
+// Another symbol for a function.
+typedef struct Alias {
+  PublicFunction function;
+  const char *symbol;
+} Alias;
+
 typedef struct Signature {
   const char *name; // As it was asked for, with any namespaces. Private symbols start with it.
   bool is_mangled;
   Vec(const char *) namespaces;
   // NAME, if C leaves that free, and then NAME_argv and so on; and what the linker knows them as.
   const char *functions[PUBLIC_COUNT], *symbols[PUBLIC_COUNT];
-  // Or null. NAME again, with a user context that is not const, as an extern stage's call has it.
-  const char *alias;
+  Vec(Alias) aliases;
   Vec(Parameter) parameters;
 } Signature;
 
 // `name` may have namespaces, as in a::b::f, if the target has C++'s name mangling.
 Signature signature_of(Ir *ir, const Module *module, const char *name);
-// Sets `symbols` and `alias` by the Itanium C++ ABI.
-void mangle_symbols(Ir *ir, Signature *signature);
 const char *without_namespaces(const char *name);
 bool signature_equal(const Signature *a, const Signature *b);
 

@@ -171,6 +171,19 @@ void llvm_begin_function(const Unit *u, Value function) {
   if (!u->on_device) {
     // So that debuggers, profilers and a handler that throws can unwind through it.
     LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "uwtable", 2));
+    // A frame that overflows the stack must hit the guard page, not jump it.
+    Os os = u->target.os;
+    llvm_add_text_attribute(u, function, "probe-stack",
+                            os == OS_WINDOWS ? "weft_probe_stack" : "inline-asm");
+    // These systems' crash reports and profilers follow the chain of frame pointers.
+    if (os == OS_ANDROID || os == OS_OSX || os == OS_IOS)
+      llvm_add_text_attribute(u, function, "frame-pointer", "non-leaf");
+    if (u->unoptimized && u->codegen->wants_one_module) {
+      LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                              llvm_attribute(u, "optnone", 0));
+      LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex,
+                              llvm_attribute(u, "noinline", 0));
+    }
     // The features go on each function, since other tools may compile the emitted LLVM IR.
     char *features = LLVMGetTargetMachineFeatureString(u->target_machine);
     // LLVM would emit vzeroupper even in a `preserve_all` function, which destroys the upper halves

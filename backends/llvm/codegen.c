@@ -129,7 +129,7 @@ static void finish_host_unit(Job *job, const char *passes) {
   if (target_has(&u->target, FEATURE_ASAN))
     passes = ir_format(u->ir, "%s%sasan", passes, *passes ? "," : "");
   unit_optimize(u, passes);
-  if (u->codegen->wants_listings) job->bitcode = unit_bitcode(u);
+  if (u->codegen->wants_listings || u->codegen->wants_one_module) job->bitcode = unit_bitcode(u);
   if (u->codegen->wants_objects) job->code = unit_emit(u, LLVMObjectFile);
 }
 
@@ -222,7 +222,7 @@ void codegen_functions(Codegen *c) {
   JobList jobs = {0};
   vec_each (variant, c->variants) {
     const Module *m = variant->module;
-    if (c->wants_objects || c->wants_listings) {
+    if (c->wants_objects || c->wants_listings || c->wants_one_module) {
       add_jobs(c, &jobs, variant, (FunctionList){(Function *[]){m->entry}, 1});
       add_jobs(c, &jobs, variant, m->host);
     }
@@ -275,6 +275,43 @@ static void make_listing(void *data) {
 Bytes codegen_listing(Codegen *c, const Variant *variant, Listing listing) {
   Job *job = new_job(c, variant, make_listing);
   job->listing = listing;
+  run_jobs(c->ir, (JobList){&job, 1});
+  return job->code;
+}
+
+// COFF's form of a definition that a program may replace: runtime/os/linkage.h has the other.
+static void add_weak_hooks(const Unit *u) {
+  static const char prefix[] = "weft_hook_";
+  for (Value own = LLVMGetFirstFunction(u->module); own; own = LLVMGetNextFunction(own)) {
+    const char *name = LLVMGetValueName2(own, &(size_t){0});
+    if (!starts_with(name, prefix)) continue;
+    name += strlen(prefix);
+    Value hook = LLVMAddAlias2(u->module, LLVMGlobalGetValueType(own), 0, own, "");
+    LLVMSetLinkage(hook, LLVMWeakAnyLinkage);
+    Value declared = LLVMGetNamedFunction(u->module, name);
+    if (declared) {
+      LLVMReplaceAllUsesWith(declared, hook);
+      LLVMDeleteFunction(declared);
+    }
+    LLVMSetValueName2(hook, name, strlen(name));
+  }
+}
+
+static void make_one_object(void *data) {
+  Job *job = data;
+  Unit *u = &job->unit;
+  unit_open(u);
+  vec_each (part, u->codegen->parts) link_part(u, part->bitcode);
+  if (job->bitcode.length) link_part(u, job->bitcode);
+  if (u->target.platform->format == OBJECT_COFF) add_weak_hooks(u);
+  job->code = unit_emit(u, LLVMObjectFile);
+}
+
+Bytes codegen_one_object(Codegen *c, const Target *target, Bytes runtime) {
+  Job *job = ir_new(c->ir, Job);
+  *job = (Job){{.codegen = c, .target = target_baseline(target, 0)},
+               .work = make_one_object,
+               .bitcode = runtime};
   run_jobs(c->ir, (JobList){&job, 1});
   return job->code;
 }

@@ -27,8 +27,9 @@ typedef struct Codegen {
   Signature signature;
   Vec(Variant) variants; // With several, a call goes to the first that the machine can run.
   bool wants_objects, wants_listings, unoptimized;
-  bool wants_lines; // Listings and PTX give each statement's mark as a line number.
-  Vec(Part) parts;  // Symbols that they share are hidden, and named `FUNCTION.something`.
+  bool wants_one_module; // For codegen_one_object.
+  bool wants_lines;      // Listings and PTX give each statement's mark as a line number.
+  Vec(Part) parts;       // Symbols that they share are hidden, and named `FUNCTION.something`.
 } Codegen;
 
 // Compiles each variant's functions and kernels, on as many threads as there are cores. The result
@@ -41,6 +42,9 @@ typedef enum Listing { LISTING_ASSEMBLY, LISTING_LLVM_ASSEMBLY, LISTING_BITCODE 
 
 // One variant's host code, with the interface if it is the only variant.
 Bytes codegen_listing(Codegen *codegen, const Variant *variant, Listing listing);
+
+// Compiles all the parts, and the runtime's bitcode unless that is empty, as one object file.
+Bytes codegen_one_object(Codegen *codegen, const Target *target, Bytes runtime);
 
 // As in "19.1.4".
 const char *codegen_llvm_version(void);

@@ -112,8 +112,9 @@ static Value call_in_parallel(Translator *t, const Stmt *s, const Value *args) {
   Guard not_empty = llvm_guard(u, LLVMBuildICmp(u->builder, LLVMIntSLT, begin, end, ""));
   Value first = LLVMBuildTrunc(u->builder, begin, u->i32, "");
   Value extent = LLVMBuildTrunc(u->builder, LLVMBuildSub(u->builder, end, begin, ""), u->i32, "");
-  Value code = llvm_call(u, "halide_do_par_for", u->i32,
-                         VALUES(args[PARALLEL_CONTEXT], task, first, extent, closure));
+  const char *callee = u->target.os == OS_WINDOWS ? "weft_do_par_for" : "halide_do_par_for";
+  Value code =
+      llvm_call(u, callee, u->i32, VALUES(args[PARALLEL_CONTEXT], task, first, extent, closure));
   return llvm_end_guard(u, not_empty, code);
 }
 

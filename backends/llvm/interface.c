@@ -8,6 +8,9 @@ static Value begin_public(const Unit *u, PublicFunction which, LLVMTypeRef resul
                           LLVMTypeRef *types, int count) {
   const char *name = u->codegen->signature.symbols[which];
   Value function = LLVMAddFunction(u->module, name, LLVMFunctionType(result, types, count, false));
+  vec_each (alias, u->codegen->signature.aliases)
+    if (alias->function == which)
+      LLVMAddAlias2(u->module, LLVMGlobalGetValueType(function), 0, function, alias->symbol);
   llvm_begin_function(u, function);
   return function;
 }
@@ -138,8 +141,6 @@ void translate_interface(Unit *u) {
   Choice choice = {0};
   if (count > 1) choice = (Choice){define_choice(u, gpu_modules), define_common_metadata(u)};
   Value direct = define_direct(u, &choice);
-  if (c->signature.alias)
-    LLVMAddAlias2(u->module, LLVMGlobalGetValueType(direct), 0, direct, c->signature.alias);
   define_argv(u, direct);
   define_metadata_function(u, count > 1 ? choice.metadata : metadata);
   define_measured(u);

@@ -39,6 +39,9 @@ static void register_targets(void) {
   REGISTER(AArch64);
   REGISTER(NVPTX);
 #undef REGISTER
+  // For the runtime's few lines of assembly.
+  LLVMInitializeX86AsmParser();
+  LLVMInitializeAArch64AsmParser();
   LLVMInstallFatalErrorHandler(report_fatal_error);
   set_terminate(report_exception);
   // The C API can set these only as command-line options. The first gives shared memory 32-bit
@@ -75,7 +78,7 @@ static void open_target_machine(Unit *u) {
                : u->target.arch == ARCH_X86_64 ? &x86_machine
                                                : &aarch64_machine;
   u->device = u->on_device ? &u->target.gpu : &u->target.cpu;
-  u->triple = u->on_device ? "nvptx64-nvidia-cuda" : target_triple(&u->ir->arena, &u->target);
+  u->triple = u->on_device ? "nvptx64-nvidia-cuda" : u->target.platform->triple;
   LLVMTargetRef target = NULL;
   char *message = NULL;
   if (LLVMGetTargetFromTriple(u->triple, &target, &message))

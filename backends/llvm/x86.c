@@ -48,8 +48,6 @@ static void prepare_function(const Unit *u, Value function) {
     llvm_add_text_attribute(u, function, "prefer-vector-width", "512");
   // A reciprocal estimate with one Newton step is neither within 2 ULP nor right for infinities.
   llvm_add_text_attribute(u, function, "reciprocal-estimates", "none");
-  // A frame that overflows the stack must hit the guard page, not jump it.
-  llvm_add_text_attribute(u, function, "probe-stack", "inline-asm");
 }
 
 static bool has_masked_access(const Unit *u, Type type) {

@@ -4,14 +4,16 @@
 
 #include "backends/object/bytes.h"
 #include "ir/core/context.h"
+#include "ir/target/platform.h"
 
 typedef struct Member {
-  const char *name;
-  Bytes bytes; // An ELF object.
+  const char *name; // An object's gets its suffix in the archive.
+  Bytes bytes;
 } Member;
 
 typedef Vec(Member) MemberList;
 
-Bytes archive_write(Ir *ir, MemberList members);
+// In the form that the linkers of that object format read.
+Bytes archive_write(Ir *ir, ObjectFormat format, MemberList members);
 
 #endif

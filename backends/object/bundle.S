@@ -1,37 +1,39 @@
-// Holds the runtime's objects and its header, for bundled_runtime.c. The build defines PARTS.
+// Holds one platform's runtime, or without PLATFORM the runtime's header, for bundled_runtime.c.
+// The build defines PLATFORM, its PARTS, and BITCODE if it has that too.
 
-.macro row name, file
+.macro row name, stem, ending
   .quad 1f, 2f, 3f - 2f
   .pushsection .rodata
 1: .asciz "\name"
   .balign 8
-2: .incbin "\file"
+2: .incbin "\stem\ending"
 3:
   .popsection
 .endm
 
 .macro table name
-  .globl \name
-  .hidden \name
-\name:
+  .globl weft_bundle_\name
+  .hidden weft_bundle_\name
+weft_bundle_\name:
 .endm
 
   .section .data.rel.ro, "aw"
   .balign 8
 
-table weft_bundle_x86_64
+#ifdef PLATFORM
+table PLATFORM
+#ifdef BITCODE
+  row weft_runtime.bc, PLATFORM, .bc
+#else
+  .quad 0, 0, 0
+#endif
 .irp part, PARTS
-  row weft_\part\().o, x86_64_\part\().o
+  row weft_\part, PLATFORM, _\part\().o
 .endr
   .quad 0, 0, 0
-
-table weft_bundle_aarch64
-.irp part, PARTS
-  row weft_\part\().o, aarch64_\part\().o
-.endr
-  .quad 0, 0, 0
-
-table weft_bundle_header
+#else
+table header
   row weft_runtime.h, weft_runtime.h
+#endif
 
   .section .note.GNU-stack, "", %progbits

@@ -3,9 +3,10 @@
 #define WEFT_BACKENDS_OBJECT_BUNDLED_RUNTIME_H
 
 #include "backends/object/archive.h"
-#include "ir/target/target.h"
 
-MemberList bundled_runtime(Ir *ir, Arch arch);
+MemberList bundled_runtime(Ir *ir, const Platform *platform);
+// All of it as one LLVM module, for the platforms whose objects Weft cannot merge.
+Bytes bundled_runtime_bitcode(const Platform *platform);
 // weft_runtime.h.
 Member bundled_runtime_header(void);
 

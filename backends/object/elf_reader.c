@@ -13,14 +13,3 @@ ElfFile elf_read(Bytes object) {
   }
   return file;
 }
-
-ElfSymbolList elf_global_symbols(Ir *ir, Bytes object) {
-  ElfFile file = elf_read(object);
-  ElfSymbolList list = {0};
-  for (int i = 1; i < file.symbol_count; i++) {
-    const Elf64_Sym *s = &file.symbols[i];
-    if (ELF64_ST_BIND(s->st_info) != STB_LOCAL)
-      ir_push(ir, &list, {file.symbol_names + s->st_name, s->st_shndx != SHN_UNDEF});
-  }
-  return list;
-}

@@ -4,7 +4,6 @@
 #define WEFT_BACKENDS_OBJECT_ELF_READER_H
 
 #include "backends/object/bytes.h"
-#include "ir/core/context.h"
 
 #include <elf.h>
 
@@ -18,15 +17,5 @@ typedef struct ElfFile {
 } ElfFile;
 
 ElfFile elf_read(Bytes object);
-
-typedef struct ElfSymbol {
-  const char *name;
-  bool defined;
-} ElfSymbol;
-
-typedef Vec(ElfSymbol) ElfSymbolList;
-
-// The symbols that are not local.
-ElfSymbolList elf_global_symbols(Ir *ir, Bytes object);
 
 #endif

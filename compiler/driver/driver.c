@@ -36,7 +36,7 @@ static void check_agreement(Session *s, const TargetRun *first, const TargetRun 
                 {FEATURE_NO_RUNTIME, "no_runtime"},
                 {FEATURE_MANGLING, "c_plus_plus_name_mangling"},
                 {FEATURE_ASAN, "asan"}};
-  const char *differs = first->target.arch != run->target.arch ? "the architecture" : NULL;
+  const char *differs = first->target.platform != run->target.platform ? "the platform" : NULL;
   for (int i = 0; i < COUNT_OF(shared); i++)
     if (target_has(&first->target, shared[i].feature) !=
         target_has(&run->target, shared[i].feature))

@@ -13,8 +13,8 @@
 #include <string.h>
 
 enum {
-  OBJECTS =
-      OUTPUT_BIT(OUTPUT_STATIC_LIBRARY) | OUTPUT_BIT(OUTPUT_OBJECT) | OUTPUT_BIT(OUTPUT_LOADABLE),
+  ARCHIVES = OUTPUT_BIT(OUTPUT_STATIC_LIBRARY) | OUTPUT_BIT(OUTPUT_LOADABLE),
+  OBJECTS = ARCHIVES | OUTPUT_BIT(OUTPUT_OBJECT),
   LISTINGS =
       OUTPUT_BIT(OUTPUT_ASSEMBLY) | OUTPUT_BIT(OUTPUT_LLVM_ASSEMBLY) | OUTPUT_BIT(OUTPUT_BITCODE),
 };
@@ -46,9 +46,16 @@ static const char *stem(const Session *s) {
   return s->request->stem ? s->request->stem : without_namespaces(s->result->function);
 }
 
+static const Platform *platform_of(const Session *s) { return s->runs.items[0].target.platform; }
+
+static const char *output_suffix(OutputKind kind, const Platform *platform) {
+  if (platform->os == OS_WINDOWS && kind == OUTPUT_STATIC_LIBRARY) return ".lib";
+  return platform->os == OS_WINDOWS && kind == OUTPUT_OBJECT ? ".obj" : suffixes[kind];
+}
+
 static void add_named(Session *s, OutputKind kind, const char *name, Bytes bytes) {
-  ir_push(s->ir, &s->result->outputs,
-          {kind, ir_format(s->ir, "%s%s", name, suffixes[kind]), bytes.data, bytes.length});
+  name = ir_format(s->ir, "%s%s", name, output_suffix(kind, platform_of(s)));
+  ir_push(s->ir, &s->result->outputs, {kind, name, bytes.data, bytes.length});
 }
 
 // `run` is null for an output that serves all targets.
@@ -68,37 +75,40 @@ static void add_runtime_header(Session *s) {
           {OUTPUT_RUNTIME_HEADER, header.name, header.bytes.data, header.bytes.length});
 }
 
-static Bytes merge_objects(Session *s, BytesList objects, int pipeline_count) {
-  switch (s->runs.items[0].target.object_format) {
-  case OBJECT_ELF: return elf_merge(s->ir, objects, pipeline_count);
-  }
-  ir_bug(s->ir, "the target has no object format");
+// ELF's objects are merged, which is quick. The other formats' are compiled from one module.
+static bool wants_one_module(const Session *s) {
+  return wants(s, OUTPUT_OBJECT) && platform_of(s)->format != OBJECT_ELF;
 }
 
-static void add_binaries(Session *s, const char *name, BytesList pipeline, bool with_runtime) {
+// `c` holds the pipeline, if there is one.
+static void add_binaries(Session *s, const char *name, Codegen *c, bool with_runtime) {
   Ir *ir = s->ir;
+  const Platform *platform = platform_of(s);
   MemberList members = {0};
-  for (int i = 0; i < pipeline.count; i++)
-    ir_push(
-        ir, &members,
-        {ir_format(ir, "%s.%d.o", without_namespaces(s->result->function), i), pipeline.items[i]});
-  if (pipeline.count && wants(s, OUTPUT_LOADABLE))
-    add_named(s, OUTPUT_LOADABLE, name, archive_write(ir, members));
+  for (int i = 0; i < c->parts.count; i++)
+    ir_push(ir, &members,
+            {ir_format(ir, "%s.%d", without_namespaces(s->result->function), i),
+             c->parts.items[i].object});
+  if (members.count && wants(s, OUTPUT_LOADABLE))
+    add_named(s, OUTPUT_LOADABLE, name, archive_write(ir, platform->format, members));
   if (with_runtime) {
-    MemberList runtime = bundled_runtime(ir, s->runs.items[0].target.arch);
+    MemberList runtime = bundled_runtime(ir, platform);
     vec_each (member, runtime) ir_push(ir, &members, *member);
   }
   if (wants(s, OUTPUT_STATIC_LIBRARY))
-    add_named(s, OUTPUT_STATIC_LIBRARY, name, archive_write(ir, members));
-  if (wants(s, OUTPUT_OBJECT)) {
+    add_named(s, OUTPUT_STATIC_LIBRARY, name, archive_write(ir, platform->format, members));
+  if (wants_one_module(s)) {
+    Bytes runtime = with_runtime ? bundled_runtime_bitcode(platform) : (Bytes){0};
+    add_named(s, OUTPUT_OBJECT, name, codegen_one_object(c, &s->runs.items[0].target, runtime));
+  } else if (wants(s, OUTPUT_OBJECT)) {
     BytesList objects = {0};
     vec_each (member, members) ir_push(ir, &objects, member->bytes);
-    add_named(s, OUTPUT_OBJECT, name, merge_objects(s, objects, pipeline.count));
+    add_named(s, OUTPUT_OBJECT, name, elf_merge(ir, objects, c->parts.count));
   }
 }
 
 void emit_runtime(Session *s) {
-  add_binaries(s, s->request->runtime, (BytesList){0}, true);
+  add_binaries(s, s->request->runtime, &(Codegen){s->ir}, true);
   if (wants(s, OUTPUT_C_HEADER) && !s->request->path) add_runtime_header(s);
 }
 
@@ -162,13 +172,14 @@ static void add_code_outputs(Session *s, Signature signature) {
   Ir *ir = s->ir;
   Codegen c = {ir, signature};
   c.unoptimized = s->request->unoptimized;
-  c.wants_objects = s->request->outputs & OBJECTS;
+  c.wants_one_module = wants_one_module(s);
+  c.wants_objects = s->request->outputs & (c.wants_one_module ? ARCHIVES : OBJECTS);
   c.wants_listings = s->request->outputs & LISTINGS;
   vec_each (run, s->runs) ir_push(ir, &c.variants, {run->module});
   codegen_functions(&c);
   session_step(s, "llvm");
   vec_each (variant, c.variants) finish_device_code(s, variant);
-  if (c.wants_objects || c.wants_listings) codegen_interface(&c);
+  if (s->request->outputs & (OBJECTS | LISTINGS)) codegen_interface(&c);
 
   for (int i = 0; i < s->runs.count; i++) {
     const TargetRun *run = &s->runs.items[i];
@@ -182,10 +193,9 @@ static void add_code_outputs(Session *s, Signature signature) {
     if (wants(s, OUTPUT_DEVICE_CODE))
       add_output(s, OUTPUT_DEVICE_CODE, run, device_code(ir, variant));
   }
-  if (c.wants_objects) {
+  if (s->request->outputs & OBJECTS) {
     vec_each (part, c.parts) ir_push(ir, &s->result->objects, part->object);
-    add_binaries(s, stem(s), s->result->objects,
-                 !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
+    add_binaries(s, stem(s), &c, !target_has(&s->runs.items[0].target, FEATURE_NO_RUNTIME));
   }
   session_step(s, "outputs");
 }

@@ -12,12 +12,17 @@ struct Loader {
   Jit *pipeline; // Null until one is added.
 };
 
+static const Platform *host_platform(void) {
+  Host host = host_detect();
+  return platform_find(host.arch, host.os);
+}
+
 Loader *loader_create(Text *problem) {
   Loader *loader = calloc(1, sizeof *loader);
   Ir *ir = ir_create();
   if (loader && ir) {
     BytesList objects = {0};
-    MemberList members = bundled_runtime(ir, host_detect().arch);
+    MemberList members = bundled_runtime(ir, host_platform());
     vec_each (member, members) ir_push(ir, &objects, member->bytes);
     loader->runtime = jit_create(objects, (JitOptions){0}, problem);
   } else {
@@ -30,7 +35,7 @@ Loader *loader_create(Text *problem) {
 }
 
 ArgvFunction *loader_add(Loader *loader, const Compilation *compilation, Text *problem) {
-  if (!compilation->objects.count || compilation->module->target.arch != host_detect().arch) {
+  if (!compilation->objects.count || compilation->module->target.platform != host_platform()) {
     text_add(problem, "the pipeline was not compiled to run on this machine\n");
     return NULL;
   }

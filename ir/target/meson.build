@@ -1,1 +1,1 @@
-ir_sources += files('device.c', 'host.c', 'target.c')
+ir_sources += files('device.c', 'host.c', 'platform.c', 'target.c')

@@ -96,22 +96,15 @@ static const Token tokens[] = {
 
 _Static_assert(COUNT_OF(tokens) <= 64, "Reader.spelled has a bit for each token");
 
-static const struct {
-  const char *name;
-  const char *triple; // LLVM's, after the architecture.
-  ObjectFormat object_format;
-} systems[] = {[OS_LINUX] = {"linux", "unknown-linux-gnu", OBJECT_ELF}};
-
 // Lists of words, each between spaces.
 static const char tunings[] = " generic k8 k8_sse3 amdfam10 btver1 btver2 bdver1 bdver2 bdver3 "
                               "bdver4 znver1 znver2 znver3 znver4 znver5 ";
-static const char other_platforms[] = " 32 powerpc hexagon wasm riscv windows osx android ios qurt "
-                                      "noos fuchsia wasmrt ";
+static const char other_platforms[] = " 32 powerpc hexagon wasm riscv qurt noos fuchsia wasmrt ";
 static const char other_features[] =
     " arm64e armv7s avx10_1 check_unsafe_promises cl_atomics64 "
     "cl_doubles cl_half cuda_capability_30 cuda_capability_32 cuda_capability_35 d3d12compute egl "
     "embed_bitcode enable_backtraces enable_llvm_loop_opt fma4 fuzz_float_stores hexagon_dma hvx "
-    "hvx_128 hvx_v62 hvx_v65 hvx_v66 hvx_v68 jit llvm_large_code_model metal msan no_neon opencl "
+    "hvx_128 hvx_v62 hvx_v65 hvx_v66 hvx_v68 jit llvm_large_code_model msan no_neon opencl "
     "power_arch_2_07 profile_by_timer rvv sanitizer_coverage semihosting simulator soft_float_abi "
     "spirv sve sve2 trace_all trace_loads trace_pipeline trace_realizations trace_stores tsan vsx "
     "wasm_bulk_memory wasm_mvponly wasm_simd128 wasm_threads webgpu x86apx ";
@@ -170,6 +163,14 @@ static const char *read_figure(Reader *r, const char *word) {
   return once(r, &seen, arena_format(r->arena, "`%s`", figure_names[figure]));
 }
 
+static const char *refuse_platform(Arena *arena, const char *name) {
+  Text text = {arena};
+  text_format(&text, "`%s` is not supported: the platforms are", name);
+  for (int i = 0; i < PLATFORM_COUNT; i++)
+    text_format(&text, "%s %s", !i ? "" : i + 1 < PLATFORM_COUNT ? "," : " and", platforms[i].name);
+  return text_string(&text);
+}
+
 static const char *read_token(Reader *r, const char *word, bool first) {
   if (!strcmp(word, "host")) {
     r->host = true;
@@ -180,9 +181,9 @@ static const char *read_token(Reader *r, const char *word, bool first) {
     return once(r, &r->has_arch, "an architecture");
   }
   if (!strcmp(word, "64")) return once(r, &r->has_bits, "a width");
-  for (int os = 0; os < COUNT_OF(systems); os++) {
-    if (strcmp(word, systems[os].name) != 0) continue;
-    r->target->os = (Os)os;
+  for (Os os = 0; os < OS_COUNT; os++) {
+    if (strcmp(word, os_name(os)) != 0) continue;
+    r->target->os = os;
     return once(r, &r->has_os, "an operating system");
   }
   if (spell(r, word)) return NULL;
@@ -193,8 +194,10 @@ static const char *read_token(Reader *r, const char *word, bool first) {
   }
   if (target_word_is_figure(word)) return read_figure(r, word);
   if (!*word) return "it has an empty part";
-  if (is_listed(other_platforms, word))
-    return arena_format(r->arena, "`%s` is not supported: use x86-64-linux or arm-64-linux", word);
+  if (is_listed(other_platforms, word)) return refuse_platform(r->arena, word);
+  if (!strcmp(word, "metal"))
+    return "Halide's feature `metal` is not supported: use `vulkan`, which runs on Apple's GPUs "
+           "through MoltenVK";
   if (is_listed(other_features, word) || !strncmp(word, "vector_bits_", 12))
     return arena_format(r->arena, "Halide's feature `%.*s` is not supported", LONGEST_QUOTED_TOKEN,
                         word);
@@ -213,9 +216,11 @@ static void add_host(Reader *r) {
 
 static const char *finish(Reader *r) {
   Target *t = r->target;
-  const char *platform = arena_format(r->arena, "%s-64-%s", t->arch == ARCH_X86_64 ? "x86" : "arm",
-                                      systems[t->os].name);
-  t->object_format = systems[t->os].object_format;
+  const char *platform =
+      arena_format(r->arena, "%s-64-%s", t->arch == ARCH_X86_64 ? "x86" : "arm", os_name(t->os));
+  if (!(t->platform = platform_find(t->arch, t->os))) return refuse_platform(r->arena, platform);
+  // Every Mac with an Arm CPU has these.
+  if (t->arch == ARCH_ARM_64 && t->os == OS_OSX) t->features = BIT(ARM_DOT_PROD) | BIT(ARM_FP16);
   Text name = {r->arena};
   text_add(&name, platform);
   if (t->tune && !strcmp(t->tune, "generic")) t->tune = NULL;
@@ -239,6 +244,8 @@ static const char *finish(Reader *r) {
   if (target_has(t, FEATURE_CUDA) && target_has(t, FEATURE_VULKAN))
     return "it names two devices; to fall back from one to the other, list two targets, as in "
            "host-cuda,host-vulkan";
+  if (target_has(t, FEATURE_CUDA) && t->os != OS_LINUX && t->os != OS_WINDOWS)
+    return arena_format(r->arena, "%s has no CUDA driver: use `vulkan`", platform);
   if (target_has(t, FEATURE_CUDA_TF32) && !target_has(t, FEATURE_CUDA))
     return "`cuda_tf32` needs `cuda`";
   if (target_has(t, FEATURE_CUDA_CUBIN) && !(target_has(t, FEATURE_CUDA) && t->cuda_capability))
@@ -272,14 +279,9 @@ const char *target_parse(Arena *arena, const char *text, Target *target) {
 }
 
 Target target_baseline(const Target *target, uint64_t kept) {
-  Target baseline = {target->arch, target->os, target->object_format, target->features & kept};
+  Target baseline = {target->arch, target->os, target->platform, target->features & kept};
   describe_devices(&baseline);
   return baseline;
-}
-
-const char *target_triple(Arena *arena, const Target *target) {
-  return arena_format(arena, "%s-%s", target->arch == ARCH_X86_64 ? "x86_64" : "aarch64",
-                      systems[target->os].triple);
 }
 
 int target_lanes(const Target *target, Type type) {

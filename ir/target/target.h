@@ -5,10 +5,7 @@
 #include "ir/core/type.h"
 #include "ir/support/arena.h"
 #include "ir/target/device.h"
-
-typedef enum Arch { ARCH_X86_64, ARCH_ARM_64 } Arch;
-typedef enum Os { OS_LINUX } Os;
-typedef enum ObjectFormat { OBJECT_ELF } ObjectFormat;
+#include "ir/target/platform.h"
 
 // The CUDA capabilities that bring an instruction which PTX for older devices must do without.
 enum { CUDA_F64_ADD = 60, CUDA_DOT_PRODUCTS = 61 };
@@ -63,7 +60,7 @@ typedef enum Figure {
 typedef struct Target {
   Arch arch;
   Os os;
-  ObjectFormat object_format;
+  const Platform *platform;
   uint64_t features;   // A bit for each, implied ones included.
   int cuda_capability; // With CUDA, as in 80.
   // The oldest that must work: less than `cuda_capability` if the target names none.
@@ -88,8 +85,6 @@ const char *target_parse(Arena *arena, const char *text, Target *target);
 bool target_word_is_figure(const char *word);
 // The same architecture and system, with no GPU and none of its features but `kept`.
 Target target_baseline(const Target *target, uint64_t kept);
-// What LLVM calls its architecture and system, as in "x86_64-unknown-linux-gnu".
-const char *target_triple(Arena *arena, const Target *target);
 // How many values of `type` fill a vector of target_device.
 int target_lanes(const Target *target, Type type);
 // Whether this machine's processor can run its host code.

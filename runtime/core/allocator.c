@@ -7,12 +7,9 @@
 // Two rules tie what is kept to recent use. A new block evicts old ones once the total is over
 // twice the recent peak. And a block that nothing has used for a few epochs is freed.
 #include "runtime/core/internal.h"
+#include "runtime/os/libc.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 enum {
   ALIGNMENT = 64,
@@ -33,14 +30,14 @@ enum {
 typedef struct Block {
   _Alignas(ALIGNMENT) struct Block *next;
   size_t capacity;
-  void *mapping; // Null if the block is malloc's.
+  void *mapping; // Null if the block is from the C library.
   size_t mapped_bytes;
   struct FreeList *list; // The one whose `used` counts it. Null if nothing is kept.
   unsigned epoch;        // When it was last freed.
 } Block;
 
 typedef struct FreeList {
-  _Alignas(128) pthread_mutex_t lock;
+  _Alignas(128) weft_mutex lock;
   Block *blocks; // The most recently freed first.
   size_t bytes, count;
   size_t used, peaks[RECENT_EPOCHS]; // Bytes in use: now, and at most in each epoch, latest first.
@@ -51,20 +48,18 @@ typedef struct FreeList {
 
 static struct {
   FreeList lists[SHARED_LIST + 1];
-  pthread_once_t once;
+  _Atomic bool is_set_up;
   _Atomic size_t limit; // Of the shared list. 0 until set up, and if nothing is to be kept.
   _Atomic unsigned mappings;
   _Atomic unsigned epoch;
   _Atomic int64_t epoch_start;
 } memory;
 
-__attribute__((weak)) void __asan_init(void);
-
 static void destroy(Block *block) {
   if (block->mapping)
-    munmap(block->mapping, block->mapped_bytes);
+    weft_unmap(block->mapping, block->mapped_bytes);
   else
-    free(block);
+    weft_aligned_return(block);
 }
 
 static void destroy_all(Block *block) {
@@ -78,21 +73,21 @@ static void destroy_all(Block *block) {
 static void after_fork(void) {
   for (int i = 0; i <= SHARED_LIST; i++) {
     FreeList *list = &memory.lists[i];
-    if (pthread_mutex_trylock(&list->lock) == 0)
-      pthread_mutex_unlock(&list->lock);
+    if (weft_try_lock(&list->lock))
+      weft_unlock(&list->lock);
     else
-      *list = (FreeList){.lock = PTHREAD_MUTEX_INITIALIZER};
+      *list = (FreeList){0};
   }
 }
 
 static void set_up(void) {
-  int64_t share = (sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / 8) >> 20;
-  int64_t allowed = (weft_cgroup_memory() / 4) >> 20;
+  int64_t share = (weft_physical_memory() / 8) >> 20;
+  int64_t allowed = (weft_allowed_memory() / 4) >> 20;
   if (allowed < share) share = allowed;
   int64_t megabytes = weft_setting("WEFT_HOST_CACHE_MB", share < 4096 ? share : 4096);
   // AddressSanitizer sees overruns and stale pointers only in blocks that come straight from it.
-  if (__asan_init || megabytes <= 0) return;
-  if (pthread_atfork(NULL, NULL, after_fork)) return;
+  if (weft_find_sanitizers().address || megabytes <= 0) return;
+  if (!weft_on_fork(after_fork)) return;
   memory.limit = (size_t)(megabytes < INT32_MAX ? megabytes : INT32_MAX) << 20;
 }
 
@@ -113,9 +108,9 @@ static Block *trim(FreeList *list, size_t room, unsigned epochs) {
 
 static void empty_lists(void) {
   for (FreeList *list = memory.lists; list <= &memory.lists[SHARED_LIST]; list++) {
-    pthread_mutex_lock(&list->lock);
+    weft_lock(&list->lock);
     Block *blocks = trim(list, 0, 0);
-    pthread_mutex_unlock(&list->lock);
+    weft_unlock(&list->lock);
     destroy_all(blocks);
   }
 }
@@ -132,12 +127,12 @@ static void end_epoch_if_due(void) {
     return;
   memory.epoch++;
   for (FreeList *list = memory.lists; list <= &memory.lists[SHARED_LIST]; list++) {
-    pthread_mutex_lock(&list->lock);
+    weft_lock(&list->lock);
     Block *stale = trim(list, SIZE_MAX, RECENT_EPOCHS);
     if (stale) list->missed = 0;
     for (int i = RECENT_EPOCHS - 1; i > 0; i--) list->peaks[i] = list->peaks[i - 1];
     list->peaks[0] = list->used;
-    pthread_mutex_unlock(&list->lock);
+    weft_unlock(&list->lock);
     destroy_all(stale);
   }
 }
@@ -180,13 +175,13 @@ static Block *make_room(FreeList *list, size_t bytes) {
 
 // If it gives null, `bytes` are counted as used for the block that the caller will create.
 static Block *take_from_list(FreeList *list, size_t bytes) {
-  pthread_mutex_lock(&list->lock);
+  weft_lock(&list->lock);
   Block *block = take_best_fit(list, bytes);
   list->used += block ? block->capacity : bytes;
   if (list->used > list->peaks[0]) list->peaks[0] = list->used;
   Block *surplus = block ? NULL : make_room(list, bytes);
   bool worked_enough = ++list->takes % EPOCH_TAKES == 0;
-  pthread_mutex_unlock(&list->lock);
+  weft_unlock(&list->lock);
   destroy_all(surplus);
   if (worked_enough) end_epoch_if_due();
   return block;
@@ -197,7 +192,7 @@ static Block *put_on_list(Block *block, size_t limit) {
   FreeList *list = block->list;
   Block *surplus = block;
   block->next = NULL;
-  pthread_mutex_lock(&list->lock);
+  weft_lock(&list->lock);
   // A list that was abandoned at a fork has forgotten its blocks.
   list->used -= block->capacity < list->used ? block->capacity : list->used;
   if (block->capacity <= limit) {
@@ -208,30 +203,29 @@ static Block *put_on_list(Block *block, size_t limit) {
     bool full = ++list->count > LIST_BLOCKS || list->bytes > limit;
     surplus = full ? trim(list, limit, RECENT_EPOCHS) : NULL;
   }
-  pthread_mutex_unlock(&list->lock);
+  weft_unlock(&list->lock);
   return surplus;
 }
 
 // An allocation that failed is no part of the peak.
 static void forget_use(FreeList *list, size_t bytes) {
-  pthread_mutex_lock(&list->lock);
+  weft_lock(&list->lock);
   list->used -= bytes;
   list->peaks[0] = list->used;
-  pthread_mutex_unlock(&list->lock);
+  weft_unlock(&list->lock);
 }
 
 static Block *create(size_t bytes) {
   if (bytes < LARGE || !memory.limit) {
-    Block *block = aligned_alloc(ALIGNMENT, sizeof *block + bytes);
+    Block *block = weft_aligned_take(ALIGNMENT, sizeof *block + bytes);
     if (block) *block = (Block){.capacity = bytes};
     return block;
   }
   // Blocks that all began on a huge page would compete for the same cache sets.
   size_t stagger = (size_t)(memory.mappings++ % 16) * (4096 + (4 * ALIGNMENT));
   size_t mapped = HUGE_PAGE + stagger + sizeof(Block) + bytes;
-  char *mapping = mmap(NULL, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (mapping == MAP_FAILED) return NULL;
-  (void)madvise(mapping, mapped, MADV_HUGEPAGE);
+  char *mapping = weft_map(mapped);
+  if (!mapping) return NULL;
   Block *block = (Block *)(mapping + (-(uintptr_t)mapping & (HUGE_PAGE - 1)) + stagger);
   *block = (Block){.capacity = bytes, .mapping = mapping, .mapped_bytes = mapped};
   return block;
@@ -242,7 +236,8 @@ WEFT_PUBLIC void *halide_default_malloc(void *user_context, size_t bytes) {
   if (bytes > PTRDIFF_MAX / 2) return NULL;
   // Code from Halide's compiler may read a little past the end.
   bytes = (bytes + 8 + ALIGNMENT - 1) & -(size_t)ALIGNMENT;
-  if (!memory.limit) pthread_once(&memory.once, set_up);
+  // Other threads do not wait for this: their first blocks are just not kept.
+  if (!memory.is_set_up && !atomic_exchange(&memory.is_set_up, true)) set_up();
   FreeList *list = NULL;
   if (memory.limit)
     list = &memory.lists[bytes >= LARGE ? SHARED_LIST : weft_thread_hash(LIST_BITS)];

@@ -1,9 +1,6 @@
 // The geometry of a buffer, and the helpers that make and free one.
 #include "runtime/core/internal.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 WEFT_INTERNAL weft_span weft_buffer_span(const halide_buffer_t *buffer) {
   int64_t below = 0, elements = 1, bytes = 0;
@@ -39,8 +36,7 @@ WEFT_INTERNAL void weft_append_buffer(char *text, size_t size, const halide_buff
   for (int d = 0; buffer->dim && d < buffer->dimensions && d < WEFT_MAX_DIMENSIONS; d++)
     weft_append(text, size, "%s%d..%" PRId64 " stride %d", d ? ", " : "", buffer->dim[d].min,
                 (int64_t)buffer->dim[d].min + buffer->dim[d].extent, buffer->dim[d].stride);
-  weft_append(text, size, "] host 0x%" PRIxPTR "%s, device 0x%" PRIx64 "%s",
-              (uintptr_t)buffer->host,
+  weft_append(text, size, "] host 0x%" PRIx64 "%s, device 0x%" PRIx64 "%s", (uint64_t)buffer->host,
               buffer->flags & halide_buffer_flag_host_dirty ? " (dirty)" : "", buffer->device,
               buffer->flags & halide_buffer_flag_device_dirty ? " (dirty)" : "");
 }

@@ -1,11 +1,8 @@
 // A pipeline's entry checks and bounds queries, driven by the tables that generated code passes.
 #include "runtime/core/internal.h"
+#include "runtime/os/libc.h"
 
-#include <alloca.h>
-#include <inttypes.h>
 #include <stdarg.h>
-#include <stdio.h>
-#include <string.h>
 
 #define F32 ((struct halide_type_t){halide_type_float, 32, 1})
 
@@ -163,8 +160,8 @@ static int check_alignment(const Call *call, int i) {
       has_query(call) || !weft_buffer_span(buffer).bytes)
     return 0;
   return refuse(call, i, halide_error_code_unaligned_host_ptr,
-                "is at the address %p, but must be aligned to %d bytes", (void *)buffer->host,
-                alignment);
+                "is at the address 0x%" PRIx64 ", but must be aligned to %d bytes",
+                (uint64_t)buffer->host, alignment);
 }
 
 WEFT_PUBLIC int weft_check_values(void *user_context,
@@ -231,7 +228,7 @@ static int answer_query(const Call *call, int i, const weft_need *needs) {
     if (code) return code;
     if (needs[d].stride == WEFT_ANY) continue;
     dim[d].stride = (int32_t)needs[d].stride;
-    int64_t reach = __builtin_llabs((int64_t)dim[d].stride * dim[d].extent);
+    int64_t reach = llabs((int64_t)dim[d].stride * dim[d].extent);
     if (reach > step) step = reach;
   }
   for (int d = 0; d < argument->dimensions; d++) {
@@ -358,7 +355,7 @@ WEFT_PUBLIC int weft_fit_stride(void *user_context, const struct halide_filter_m
     // Those that are still to come are 0.
     for (int d = 0; d < metadata->arguments[argument].dimensions; d++) {
       halide_dimension_t dim = buffer->dim[d];
-      int64_t reach = __builtin_llabs((int64_t)dim.stride * (dim.extent ? dim.extent : 1));
+      int64_t reach = llabs((int64_t)dim.stride * (dim.extent ? dim.extent : 1));
       if (reach > stride) stride = reach;
     }
     stride = round_up(stride, multiple);
@@ -419,7 +416,7 @@ static int check_size(const Call *call, int i) {
   bool too_wide = span.bytes < 0 || (!large && span.bytes > limit * weft_element_bytes(buffer));
   bool too_many = false;
   for (int d = 0; d < buffer->dimensions; d++) {
-    too_wide |= __builtin_llabs((int64_t)buffer->dim[d].extent * buffer->dim[d].stride) > limit;
+    too_wide |= llabs((int64_t)buffer->dim[d].extent * buffer->dim[d].stride) > limit;
     too_many |= __builtin_mul_overflow(elements, buffer->dim[d].extent, &elements);
   }
   if (too_wide)
@@ -464,7 +461,7 @@ static bool find_footprint(const Call *call, int i, bool on_device, weft_footpri
 }
 
 static int check_overlaps(const Call *call, bool on_device) {
-  weft_footprint *all = alloca(call->metadata->num_arguments * sizeof *all);
+  weft_footprint *all = __builtin_alloca(call->metadata->num_arguments * sizeof *all);
   int count = 0, outputs = 0, pair[2];
   // Outputs are the last arguments.
   for (int i = call->metadata->num_arguments - 1; i >= 0; i--) {

@@ -1,53 +1,6 @@
-// Finds what this machine can run, and picks one of a library's several targets.
+// Picks one of a library's several targets, by what this machine can run.
 #include "runtime/core/internal.h"
-
-#include <stdlib.h>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-
-static bool has(unsigned bits, unsigned wanted) { return (bits & wanted) == wanted; }
-
-WEFT_PUBLIC int32_t weft_cpu_features(void) {
-  unsigned a = 0, b = 0, c = 0, d = 0, basic = 0, extended = 0, saved = 0;
-  unsigned b7 = 0, c7 = 0, d7 = 0, a71 = 0;
-  __get_cpuid(1, &a, &b, &basic, &d);
-  __get_cpuid(0x80000001, &a, &b, &extended, &d);
-  if (__get_cpuid_count(7, 0, &a, &b7, &c7, &d7) && a >= 1)
-    __get_cpuid_count(7, 1, &a71, &b, &c, &d);
-  // Wide registers are usable only if the OS saves them.
-  if (basic & bit_OSXSAVE) __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
-
-  bool sse41 = has(basic, bit_SSE3 | bit_SSSE3 | bit_SSE4_1);
-  bool avx = sse41 && has(basic, bit_AVX | bit_SSE4_2 | bit_POPCNT) && has(saved, 0x6);
-  bool f16c = avx && has(basic, bit_F16C), fma = avx && has(basic, bit_FMA);
-  bool avx2 = f16c && fma && has(basic, bit_MOVBE) && has(b7, bit_AVX2 | bit_BMI | bit_BMI2) &&
-              has(extended, bit_LZCNT);
-  bool vnni = avx2 && has(a71, bit_AVXVNNI);
-  bool avx512 = avx2 && has(b7, bit_AVX512F | bit_AVX512CD) && has(saved, 0xe6);
-  bool skylake = avx512 && has(b7, bit_AVX512VL | bit_AVX512BW | bit_AVX512DQ);
-  bool cannonlake = skylake && has(b7, bit_AVX512IFMA) && has(c7, bit_AVX512VBMI);
-  bool zen4 =
-      cannonlake && has(a71, bit_AVX512BF16) &&
-      has(c7, bit_AVX512VBMI2 | bit_AVX512VNNI | bit_AVX512BITALG | bit_AVX512VPOPCNTDQ | bit_GFNI);
-  bool sapphire_rapids = zen4 && vnni && has(d7, bit_AVX512FP16);
-  return (sse41 * WEFT_CPU_SSE41) | (avx * WEFT_CPU_AVX) | (f16c * WEFT_CPU_F16C) |
-         (fma * WEFT_CPU_FMA) | (avx2 * WEFT_CPU_AVX2) | (vnni * WEFT_CPU_AVXVNNI) |
-         (avx512 * WEFT_CPU_AVX512) | (skylake * WEFT_CPU_AVX512_SKYLAKE) |
-         (cannonlake * WEFT_CPU_AVX512_CANNONLAKE) | (zen4 * WEFT_CPU_AVX512_ZEN4) |
-         (sapphire_rapids * WEFT_CPU_AVX512_SAPPHIRERAPIDS);
-}
-#else
-#include <sys/auxv.h>
-
-WEFT_PUBLIC int32_t weft_cpu_features(void) {
-  unsigned long bits = getauxval(AT_HWCAP), more = getauxval(AT_HWCAP2);
-  return (bits & HWCAP_ASIMDDP ? WEFT_CPU_ARM_DOT_PROD : 0) |
-         ((bits & HWCAP_FPHP) && (bits & HWCAP_ASIMDHP) ? WEFT_CPU_ARM_FP16 : 0) |
-         (more & HWCAP2_BF16 ? WEFT_CPU_ARM_BF16 : 0) |
-         (more & HWCAP2_I8MM ? WEFT_CPU_ARM_I8MM : 0);
-}
-#endif
+#include "runtime/os/libc.h"
 
 WEFT_INTERNAL void weft_append_cpu_features(char *text, size_t size, int32_t features,
                                             const char *before_each) {
@@ -81,7 +34,7 @@ typedef struct Decision {
 } Decision;
 
 // Null in a program without kernels, which then links no GPU code.
-#pragma weak weft_gpu_probe
+WEFT_IF_LINKED __typeof__(weft_gpu_probe) weft_gpu_probe;
 
 static Decision *decide(void *user_context, const weft_choice *choice) {
   size_t size = (size_t)choice->count * WEFT_MESSAGE_BYTES;

@@ -1,10 +1,9 @@
 // The device functions that users call. They check a buffer, keep its dirty flags, and leave the
 // work to its interface's private table, which may be Weft's or Halide's.
 #include "runtime/core/internal.h"
+#include "runtime/os/libc.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
-#include <string.h>
 
 typedef const struct halide_device_interface_t Device;
 
@@ -321,7 +320,7 @@ WEFT_PUBLIC int halide_device_detach_native(void *user_context, halide_buffer_t 
 
 WEFT_PUBLIC void halide_set_gpu_device(int index) { devices.index = index; }
 
-WEFT_PUBLIC int halide_get_gpu_device(void *user_context) {
+WEFT_PUBLIC int WEFT_HOOK(halide_get_gpu_device)(void *user_context) {
   (void)user_context;
   if (devices.index == UNSET) {
     int64_t index = weft_setting("HL_GPU_DEVICE", -1);

@@ -1,14 +1,6 @@
 // The report behind `weft doctor`: what this machine has, whether it works, and the target for it.
 #include "runtime/gpu/shared.h"
-
-#include <stdio.h>
-#include <string.h>
-
-#ifdef __x86_64__
-#define PLATFORM "x86-64-linux"
-#else
-#define PLATFORM "arm-64-linux"
-#endif
+#include "runtime/os/libc.h"
 
 typedef struct Doctor {
   void *user_context;
@@ -92,14 +84,15 @@ static void examine_api(Doctor *doctor, const weft_gpu_adapter *adapter) {
 }
 
 WEFT_PUBLIC int weft_doctor(void *user_context, void (*print)(void *, const char *)) {
-  Doctor doctor = {user_context, print ? print : halide_print, PLATFORM};
+  Doctor doctor = {user_context, print ? print : halide_print};
   char text[512] = "";
   int32_t features = weft_cpu_features();
-  weft_append(text, sizeof text, "%s, %d usable cores, %d threads\nfeatures:", PLATFORM,
+  weft_append(text, sizeof text, "%s, %d usable cores, %d threads\nfeatures:", weft_platform(),
               weft_usable_cpus(), halide_get_num_threads());
   weft_append_cpu_features(text, sizeof text, features, " ");
   if (!features) weft_append(text, sizeof text, " the baseline alone");
   print_lines(&doctor, "CPU", text);
+  weft_append(doctor.cpu_target, sizeof doctor.cpu_target, "%s", weft_platform());
   weft_append_cpu_features(doctor.cpu_target, sizeof doctor.cpu_target, features, "-");
 
   examine_api(&doctor, weft_cuda_adapter());

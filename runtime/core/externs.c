@@ -1,8 +1,7 @@
 // Makes the buffers that an extern stage is given, and checks what it does with them.
 #include "runtime/core/internal.h"
 #include "runtime/include/weft_extern_abi.h"
-
-#include <inttypes.h>
+#include "runtime/os/libc.h"
 
 typedef struct Room {
   halide_buffer_t buffer;

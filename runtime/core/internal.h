@@ -1,16 +1,12 @@
 // What the runtime's files share and nobody else sees.
-//
-// Every global definition is marked WEFT_PUBLIC or WEFT_INTERNAL. Both are weak, so that a program
-// can link several archives that each carry a runtime, and can replace a hook by defining it.
 #ifndef WEFT_RUNTIME_CORE_INTERNAL_H
 #define WEFT_RUNTIME_CORE_INTERNAL_H
 
 #define WEFT_NO_HALIDE_HEADER
 #include "runtime/include/weft_abi.h"
 #include "runtime/include/weft_runtime.h"
+#include "runtime/os/os.h"
 
-#define WEFT_PUBLIC __attribute__((weak, visibility("default")))
-#define WEFT_INTERNAL __attribute__((weak, visibility("hidden")))
 #define WEFT_PRINTF(at) __attribute__((format(printf, at, (at) + 1)))
 
 enum { WEFT_MAX_DIMENSIONS = 16, WEFT_MESSAGE_BYTES = 2048 };
@@ -26,27 +22,25 @@ WEFT_PRINTF(2) void weft_say(void *user_context, const char *format, ...);
 // Adds to the string in `text`, cutting off what does not fit in `size` bytes.
 WEFT_PRINTF(3) void weft_append(char *text, size_t size, const char *format, ...);
 
-// ---- system.c
-
-int64_t weft_nanoseconds(void);
+// ---- settings.c
 
 // An environment variable's value, or `otherwise` if it is unset or not a whole number.
 int64_t weft_setting(const char *name, int64_t otherwise);
 
-// The number at `position` in a file's first line, or 0.
-int64_t weft_read_number(const char *path, int position);
+// ---- Spreading things over tables
 
-// How many CPUs the affinity mask and the container's quota allow.
-int weft_usable_cpus(void);
+// A number below 2^bits.
+static inline unsigned weft_hash(uint64_t value, int bits) {
+  return (unsigned)((value * 0x9E3779B97F4A7C15U) >> (64 - bits));
+}
 
-// A number below 2^bits that is fixed for a thread and seldom shared with another.
-unsigned weft_thread_hash(int bits);
-
-// ---- cgroup.c
-
-// The CPUs and the bytes that this process's control groups allow, or INT64_MAX.
-int64_t weft_cgroup_cpus(void);
-int64_t weft_cgroup_memory(void);
+// One that is fixed for a thread and seldom shared with another. Thread-local storage would need a
+// destructor, which cannot safely outlive the unloading of a library.
+static inline unsigned weft_thread_hash(int bits) {
+  uintptr_t id = weft_thread_id();
+  // An id is a small number, or an address whose low bits are the same in every thread.
+  return weft_hash(id >> 32 ? id >> 12 : id, bits);
+}
 
 // ---- buffer.c
 

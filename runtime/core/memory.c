@@ -1,7 +1,7 @@
 // Host memory: the allocation hooks, and scratch on top of them.
 #include "runtime/core/internal.h"
+#include "runtime/os/libc.h"
 
-#include <inttypes.h>
 #include <stdatomic.h>
 
 enum { ALIGNMENT = 64 };
@@ -12,12 +12,12 @@ static struct {
   _Atomic halide_free_t free_hook;
 } memory;
 
-WEFT_PUBLIC void *halide_malloc(void *user_context, size_t bytes) {
+WEFT_PUBLIC void *WEFT_HOOK(halide_malloc)(void *user_context, size_t bytes) {
   halide_malloc_t hook = memory.malloc_hook;
   return (hook ? hook : halide_default_malloc)(user_context, bytes);
 }
 
-WEFT_PUBLIC void halide_free(void *user_context, void *block) {
+WEFT_PUBLIC void WEFT_HOOK(halide_free)(void *user_context, void *block) {
   halide_free_t hook = memory.free_hook;
   (hook ? hook : halide_default_free)(user_context, block);
 }

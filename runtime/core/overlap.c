@@ -3,8 +3,7 @@
 // Address ranges rule out nearly every pair. Those whose ranges cross may still interleave, as
 // side-by-side crops and the channels of one image do, and are decided exactly.
 #include "runtime/core/internal.h"
-
-#include <stdlib.h>
+#include "runtime/os/libc.h"
 
 // ---- One pair
 //

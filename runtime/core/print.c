@@ -1,20 +1,17 @@
 // The lines that `print` writes, and errors that end in an index.
 #include "runtime/core/internal.h"
 #include "runtime/include/weft_report_abi.h"
-
-#include <inttypes.h>
-#include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum { NUMBER_BYTES = 32 };
 
 // Writes as few digits as read back as the same value.
 static void write_float(char *text, double value, bool is_single) {
   for (int digits = is_single ? 6 : 15; digits <= 17; digits++) {
-    (void)snprintf(text, NUMBER_BYTES, "%.*g", digits, isnan(value) ? NAN : value);
-    if (isnan(value) || (is_single ? strtof(text, NULL) : strtod(text, NULL)) == value) return;
+    (void)snprintf(text, NUMBER_BYTES, "%.*g", digits,
+                   __builtin_isnan(value) ? __builtin_nan("") : value);
+    if (__builtin_isnan(value) || (is_single ? strtof(text, NULL) : strtod(text, NULL)) == value)
+      return;
   }
 }
 

@@ -3,12 +3,9 @@
 // Generated code names a row by two constant strings, so rows are found by the strings' addresses,
 // without a lock. They keep copies, since a pipeline's library may be unloaded before the report.
 #include "runtime/core/internal.h"
+#include "runtime/os/libc.h"
 
-#include <inttypes.h>
-#include <pthread.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { BUCKETS = 1024, STRIPE_BITS = 5 };
 
@@ -34,7 +31,7 @@ typedef struct Alias {
 
 static struct {
   Alias *_Atomic buckets[BUCKETS];
-  pthread_mutex_t lock; // Guards the rest.
+  weft_mutex lock; // Guards the rest.
   weft_profile_row *rows;
   int64_t first_tick, first_nanosecond;
 } profile;
@@ -57,7 +54,7 @@ static weft_profile_row *named_row(const char *pipeline, const char *name, weft_
       return *at;
   size_t pipeline_size = strlen(pipeline) + 1, name_size = strlen(name) + 1;
   size_t size = (sizeof **at + pipeline_size + name_size + 63) & -(size_t)64;
-  weft_profile_row *row = aligned_alloc(64, size);
+  weft_profile_row *row = weft_aligned_take(64, size);
   if (!row) return NULL;
   memset(row, 0, size);
   row->kind = kind;
@@ -78,7 +75,7 @@ WEFT_PUBLIC weft_profile_row *weft_profile_find(const char *pipeline, const char
         !strcmp(row->name, name) && !strcmp(row->pipeline, pipeline))
       return row;
   }
-  pthread_mutex_lock(&profile.lock);
+  weft_lock(&profile.lock);
   if (!profile.rows) {
     profile.first_nanosecond = weft_nanoseconds();
     profile.first_tick = weft_profile_now();
@@ -90,7 +87,7 @@ WEFT_PUBLIC weft_profile_row *weft_profile_find(const char *pipeline, const char
     *alias = (Alias){pipeline, name, row, *bucket};
     *bucket = alias;
   }
-  pthread_mutex_unlock(&profile.lock);
+  weft_unlock(&profile.lock);
   return row;
 }
 
@@ -160,26 +157,26 @@ static void report_pipeline(void *user_context, const weft_profile_row *total, d
 }
 
 static void report(void *user_context) {
-  pthread_mutex_lock(&profile.lock);
+  weft_lock(&profile.lock);
   // The ticks' rate is measured, over a millisecond at least.
   int64_t elapsed = 0;
   while (profile.rows && elapsed < 1000000) elapsed = weft_nanoseconds() - profile.first_nanosecond;
   double tick = (double)elapsed / (double)(weft_profile_now() - profile.first_tick);
   for (const weft_profile_row *row = profile.rows; row; row = row->next)
     if (!row->total) report_pipeline(user_context, row, tick);
-  pthread_mutex_unlock(&profile.lock);
+  weft_unlock(&profile.lock);
 }
 
 WEFT_PUBLIC void halide_profiler_report(void *user_context) { report(user_context); }
 
 WEFT_PUBLIC void halide_profiler_reset(void) {
-  pthread_mutex_lock(&profile.lock);
+  weft_lock(&profile.lock);
   for (weft_profile_row *row = profile.rows; row; row = row->next) {
     for (int i = 0; i < 1 << STRIPE_BITS; i++) row->stripes[i].time = row->stripes[i].runs = 0;
     row->peak_bytes = row->bytes;
     row->allocations = 0;
   }
-  pthread_mutex_unlock(&profile.lock);
+  weft_unlock(&profile.lock);
 }
 
 __attribute__((destructor)) static void report_at_exit(void) {

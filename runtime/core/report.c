@@ -1,17 +1,16 @@
 // Errors and printing. Both go through hooks, and neither ever ends the program.
 #include "runtime/core/internal.h"
+#include "runtime/os/libc.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <string.h>
 
 static _Atomic halide_error_handler_t error_handler = halide_default_error;
 static _Atomic halide_print_t print_handler = halide_default_print;
 
 WEFT_PUBLIC void halide_default_print(void *user_context, const char *text) {
   (void)user_context;
-  (void)fputs(text, stderr);
+  weft_write_error(text);
 }
 
 WEFT_PUBLIC void halide_default_error(void *user_context, const char *message) {
@@ -20,11 +19,11 @@ WEFT_PUBLIC void halide_default_error(void *user_context, const char *message) {
   weft_say(user_context, "Error: %s%s", message, has_newline ? "" : "\n");
 }
 
-WEFT_PUBLIC void halide_print(void *user_context, const char *text) {
+WEFT_PUBLIC void WEFT_HOOK(halide_print)(void *user_context, const char *text) {
   print_handler(user_context, text);
 }
 
-WEFT_PUBLIC void halide_error(void *user_context, const char *message) {
+WEFT_PUBLIC void WEFT_HOOK(halide_error)(void *user_context, const char *message) {
   error_handler(user_context, message);
 }
 

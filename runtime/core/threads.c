@@ -8,12 +8,7 @@
 #include "runtime/core/internal.h"
 
 #include <limits.h>
-#include <linux/futex.h>
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
 enum {
   MAX_THREADS = 256,
@@ -52,39 +47,31 @@ static struct {
   _Atomic bool stopping;
   _Atomic halide_do_par_for_t loop_hook; // Null for the default.
   _Atomic halide_do_task_t task_hook;
+  void (*_Atomic acquire)(void *), (*_Atomic release)(void *); // ThreadSanitizer's, or null.
 
-  _Alignas(64) pthread_mutex_t lock; // Guards the rest.
+  _Alignas(64) weft_mutex lock; // Guards the rest.
   int wanted, worker_count;
   bool knows_of_forks;
-  pthread_t workers[MAX_THREADS];
+  weft_thread workers[MAX_THREADS];
   Loop loops[SLOTS];
 } pool;
 
 // A program built with ThreadSanitizer cannot see this file's atomics, so it is told of them.
-__attribute__((weak)) void __tsan_acquire(void *address);
-__attribute__((weak)) void __tsan_release(void *address);
-
 static void note_acquire(void *address) {
-  if (__tsan_acquire) __tsan_acquire(address);
+  void (*acquire)(void *) = pool.acquire;
+  if (acquire) acquire(address);
 }
 
 static void note_release(void *address) {
-  if (__tsan_release) __tsan_release(address);
-}
-
-static void sleep_while(_Atomic int *word, int value) {
-  syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL, NULL, 0);
-}
-
-static void wake(_Atomic int *word, int count) {
-  syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, count, NULL, NULL, 0);
+  void (*release)(void *) = pool.release;
+  if (release) release(address);
 }
 
 // Each woken worker wakes two more, which is quicker for the caller than waking them all.
 static void wake_helpers(int count) {
   if (!pool.sleepers) return;
   pool.wakeups++;
-  wake(&pool.wakeups, count);
+  weft_wake(&pool.wakeups, count);
 }
 
 typedef struct Spin {
@@ -102,7 +89,7 @@ static bool spin(Spin *state) {
   if (++state->spins % 64) return true;
   int64_t now = weft_nanoseconds();
   if (!state->began) state->began = now;
-  if (now - state->began > BUSY_NANOSECONDS) sched_yield();
+  if (now - state->began > BUSY_NANOSECONDS) weft_yield();
   return now - state->began < SPIN_NANOSECONDS;
 }
 
@@ -136,7 +123,7 @@ static bool help(Loop *loop, int home, uint64_t serial, const _Atomic int *await
     work_on(loop, home, awaited);
     note_release(&loop->helpers);
   }
-  if (--loop->helpers == 0 && loop->owner_asleep) wake(&loop->helpers, 1);
+  if (--loop->helpers == 0 && loop->owner_asleep) weft_wake(&loop->helpers, 1);
   return joined;
 }
 
@@ -148,14 +135,14 @@ static void *run_worker(void *argument) {
     if (pool.stopping) return NULL;
     uint64_t open = pool.open;
     if (home >= pool.running) {
-      sleep_while(&pool.epoch, epoch);
+      weft_sleep_while(&pool.epoch, epoch, WEFT_FOREVER);
     } else if (open) {
       help(&pool.loops[__builtin_ctzll(open)], home, 0, NULL);
       idle = (Spin){0};
     } else if (!spin(&idle)) {
       pool.sleepers++;
       int wakeups = pool.wakeups;
-      if (!pool.open && pool.epoch == epoch) sleep_while(&pool.wakeups, wakeups);
+      if (!pool.open && pool.epoch == epoch) weft_sleep_while(&pool.wakeups, wakeups, WEFT_FOREVER);
       pool.sleepers--;
       if (pool.open) wake_helpers(2);
       idle = (Spin){0};
@@ -173,7 +160,7 @@ static void wait_for_helpers(Loop *loop) {
       idle = (Spin){0};
     } else if (!spin(&idle)) {
       loop->owner_asleep = true;
-      sleep_while(&loop->helpers, helpers);
+      weft_sleep_while(&loop->helpers, helpers, WEFT_FOREVER);
       loop->owner_asleep = false;
     }
   }
@@ -194,13 +181,13 @@ static int wanted_threads(void) {
 static void announce_change(void) {
   pool.epoch++;
   pool.wakeups++;
-  wake(&pool.epoch, INT_MAX);
-  wake(&pool.wakeups, INT_MAX);
+  weft_wake(&pool.epoch, INT_MAX);
+  weft_wake(&pool.wakeups, INT_MAX);
 }
 
 // The child has none of the parent's other threads.
 static void after_fork(void) {
-  pthread_mutex_init(&pool.lock, NULL);
+  pool.lock = (weft_mutex){0};
   pool.open = pool.taken = 0;
   pool.running = pool.sleepers = pool.worker_count = 0;
   pool.stopping = false;
@@ -211,17 +198,20 @@ static void after_fork(void) {
 // If the system gives fewer threads than are wanted, loops make do with those.
 static int start_workers(void) {
   // Another thread is starting or stopping them, and may be waiting for the task that we are in.
-  if (pthread_mutex_trylock(&pool.lock)) return 1;
-  if (!pool.knows_of_forks) pool.knows_of_forks = !pthread_atfork(NULL, NULL, after_fork);
+  if (!weft_try_lock(&pool.lock)) return 1;
+  if (!pool.knows_of_forks) pool.knows_of_forks = weft_on_fork(after_fork);
+  weft_sanitizers sanitizers = weft_find_sanitizers();
+  pool.acquire = sanitizers.acquire;
+  pool.release = sanitizers.release;
   int wanted = wanted_threads();
   while (pool.worker_count + 1 < wanted &&
-         !pthread_create(&pool.workers[pool.worker_count], NULL, run_worker,
-                         (void *)(intptr_t)(pool.worker_count + 1)))
-    pthread_setname_np(pool.workers[pool.worker_count++], "weft");
+         weft_start_thread(&pool.workers[pool.worker_count], run_worker,
+                           (void *)(intptr_t)(pool.worker_count + 1)))
+    pool.worker_count++;
   int running = pool.worker_count + 1 < wanted ? pool.worker_count + 1 : wanted;
   pool.running = running;
   announce_change();
-  pthread_mutex_unlock(&pool.lock);
+  weft_unlock(&pool.lock);
   return running;
 }
 
@@ -270,30 +260,30 @@ WEFT_PUBLIC int halide_default_do_par_for(void *user_context, halide_task_t task
 }
 
 WEFT_PUBLIC int halide_set_num_threads(int count) {
-  pthread_mutex_lock(&pool.lock);
+  weft_lock(&pool.lock);
   int old = wanted_threads();
   if (count >= 0) pool.wanted = clamp_threads(count);
   if (wanted_threads() != old) pool.running = 0;
-  pthread_mutex_unlock(&pool.lock);
+  weft_unlock(&pool.lock);
   if (count < 0) weft_report(NULL, 0, "halide_set_num_threads: %d is negative", count);
   return old;
 }
 
 WEFT_PUBLIC int halide_get_num_threads(void) {
-  pthread_mutex_lock(&pool.lock);
+  weft_lock(&pool.lock);
   int count = wanted_threads();
-  pthread_mutex_unlock(&pool.lock);
+  weft_unlock(&pool.lock);
   return count;
 }
 
 static void stop_workers(void) {
-  pthread_mutex_lock(&pool.lock);
+  weft_lock(&pool.lock);
   pool.running = 0;
   pool.stopping = true;
   announce_change();
-  while (pool.worker_count) pthread_join(pool.workers[--pool.worker_count], NULL);
+  while (pool.worker_count) weft_join_thread(pool.workers[--pool.worker_count]);
   pool.stopping = false;
-  pthread_mutex_unlock(&pool.lock);
+  weft_unlock(&pool.lock);
 }
 
 WEFT_PUBLIC void halide_shutdown_thread_pool(void) { stop_workers(); }
@@ -301,22 +291,31 @@ WEFT_PUBLIC void halide_shutdown_thread_pool(void) { stop_workers(); }
 // Workers must be gone before dlclose unmaps their code. A loop in progress means that this is an
 // exit instead, perhaps from inside a task, and waiting for it could hang.
 __attribute__((destructor)) static void unload(void) {
-  if (!pool.taken) stop_workers();
+  if (!WEFT_THREADS_HOLD_LIBRARY && !pool.taken) stop_workers();
 }
 
-WEFT_PUBLIC int halide_do_par_for(void *user_context, halide_task_t task, int min, int count,
-                                  uint8_t *closure) {
+WEFT_PUBLIC int WEFT_HOOK(halide_do_par_for)(void *user_context, halide_task_t task, int min,
+                                             int count, uint8_t *closure) {
   halide_do_par_for_t hook = pool.loop_hook;
   return (hook ? hook : halide_default_do_par_for)(user_context, task, min, count, closure);
 }
+
+#ifdef _WIN32
+// What pipelines call there, since MinGW's linker finds a hook of a lone object only from within
+// it.
+WEFT_PUBLIC int weft_do_par_for(void *user_context, halide_task_t task, int min, int count,
+                                uint8_t *closure) {
+  return halide_do_par_for(user_context, task, min, count, closure);
+}
+#endif
 
 WEFT_PUBLIC int halide_default_do_task(void *user_context, halide_task_t task, int index,
                                        uint8_t *closure) {
   return task(user_context, index, closure);
 }
 
-WEFT_PUBLIC int halide_do_task(void *user_context, halide_task_t task, int index,
-                               uint8_t *closure) {
+WEFT_PUBLIC int WEFT_HOOK(halide_do_task)(void *user_context, halide_task_t task, int index,
+                                          uint8_t *closure) {
   halide_do_task_t hook = pool.task_hook;
   return (hook ? hook : halide_default_do_task)(user_context, task, index, closure);
 }

@@ -1,9 +1,7 @@
 // Brings a GPU pipeline's buffers to the side that needs them, as their dirty flags say.
 #include "runtime/gpu/call.h"
 #include "runtime/gpu/interface.h"
-
-#include <inttypes.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum {
   HOST_DIRTY = halide_buffer_flag_host_dirty,
@@ -11,9 +9,10 @@ enum {
 };
 
 // Calls in several threads may share an input, and only one of them should move it.
-static pthread_mutex_t *lock_of(const halide_buffer_t *buffer) {
-  static pthread_mutex_t locks[64];
-  return &locks[((uintptr_t)buffer * 0x9E3779B97F4A7C15U) >> 58];
+static weft_mutex *lock_of(const halide_buffer_t *buffer) {
+  enum { LOCK_BITS = 6 };
+  static weft_mutex locks[1 << LOCK_BITS];
+  return &locks[weft_hash((uintptr_t)buffer, LOCK_BITS)];
 }
 
 // Makes one side of a buffer current if `access` reads it, and then sets the flags for that access.
@@ -55,28 +54,28 @@ static int check_device_memory(weft_gpu_call *call, const halide_buffer_t *buffe
 // acquires the context itself, and a user's hook may take a lock for that, so we hold neither the
 // context nor the buffer's lock meanwhile.
 static int allocate_with_halide(weft_gpu_call *call, halide_buffer_t *buffer, const char *name) {
-  static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+  static weft_mutex one_at_a_time;
   weft_gpu_link *link = &call->link;
   weft_gpu_device *device = link->device;
-  pthread_mutex_unlock(lock_of(buffer));
+  weft_unlock(lock_of(buffer));
   link->adapter->close(link);
   halide_buffer_t made = {
       .type = buffer->type, .dimensions = buffer->dimensions, .dim = buffer->dim};
-  pthread_mutex_lock(&one_at_a_time);
+  weft_lock(&one_at_a_time);
   int code = buffer->device
                  ? 0
                  : halide_device_malloc(link->user_context, &made, link->adapter->interface());
   if (made.device) {
-    pthread_mutex_lock(lock_of(buffer));
+    weft_lock(lock_of(buffer));
     buffer->device = made.device;
     buffer->device_interface = made.device_interface;
-    pthread_mutex_unlock(lock_of(buffer));
+    weft_unlock(lock_of(buffer));
   }
-  pthread_mutex_unlock(&one_at_a_time);
+  weft_unlock(&one_at_a_time);
   memset(link->own, 0, sizeof link->own);
   call->open = weft_link_open(link, true);
   link->device = device;
-  pthread_mutex_lock(lock_of(buffer));
+  weft_lock(lock_of(buffer));
   if (!call->open)
     return weft_call_fail(call, halide_error_code_gpu_device_error, "lost its device", "", "");
   return code ? code : check_device_memory(call, buffer, name);
@@ -151,17 +150,17 @@ static int on_host(weft_gpu_call *call, halide_buffer_t *buffer, const char *nam
 
 WEFT_PUBLIC int weft_gpu_buffer_on_device(weft_gpu_call *call, halide_buffer_t *buffer,
                                           const char *name, int32_t access, uint64_t *address) {
-  pthread_mutex_lock(lock_of(buffer));
+  weft_lock(lock_of(buffer));
   int code = on_device(call, buffer, name, access, address);
-  pthread_mutex_unlock(lock_of(buffer));
+  weft_unlock(lock_of(buffer));
   return code;
 }
 
 WEFT_PUBLIC int weft_gpu_buffer_on_host(weft_gpu_call *call, halide_buffer_t *buffer,
                                         const char *name, int32_t access, void **address) {
-  pthread_mutex_lock(lock_of(buffer));
+  weft_lock(lock_of(buffer));
   int code = on_host(call, buffer, name, access, address);
-  pthread_mutex_unlock(lock_of(buffer));
+  weft_unlock(lock_of(buffer));
   return code;
 }
 

@@ -4,10 +4,7 @@
 // touches device memory submits them first. The record is recycled, so a warm call allocates
 // nothing.
 #include "runtime/gpu/call.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 // A long loop of launches keeps the device busy while the host queues more.
 enum { MAX_QUEUED = 512 };
@@ -276,19 +273,19 @@ WEFT_PUBLIC int weft_gpu_end(weft_gpu_call *call) {
 
   weft_gpu_shared *shared = link->device->shared;
   if (call->open) link->adapter->close(link);
-  pthread_mutex_lock(&shared->lock);
+  weft_lock(&shared->lock);
   call->next_idle = shared->idle_calls;
   shared->idle_calls = call;
-  pthread_mutex_unlock(&shared->lock);
+  weft_unlock(&shared->lock);
   return code;
 }
 
 static weft_gpu_call *new_call(weft_gpu_link *link) {
   weft_gpu_shared *shared = link->device->shared;
-  pthread_mutex_lock(&shared->lock);
+  weft_lock(&shared->lock);
   weft_gpu_call *call = shared->idle_calls;
   if (call) shared->idle_calls = call->next_idle;
-  pthread_mutex_unlock(&shared->lock);
+  weft_unlock(&shared->lock);
   if (!call) call = calloc(1, sizeof *call);
   if (call)
     memcpy(&call->link, link, offsetof(weft_gpu_link, why) + 1);
@@ -299,10 +296,10 @@ static weft_gpu_call *new_call(weft_gpu_link *link) {
 
 WEFT_INTERNAL void weft_gpu_free_idle_calls(weft_gpu_link *link) {
   weft_gpu_shared *shared = link->device->shared;
-  pthread_mutex_lock(&shared->lock);
+  weft_lock(&shared->lock);
   weft_gpu_call *call = shared->idle_calls;
   shared->idle_calls = NULL;
-  pthread_mutex_unlock(&shared->lock);
+  weft_unlock(&shared->lock);
   for (weft_gpu_call *next = NULL; call; call = next) {
     next = call->next_idle;
     drop_status(call);

@@ -2,8 +2,7 @@
 // for as long as the context is acquired, and the stage may well acquire it too.
 #include "runtime/gpu/call.h"
 #include "runtime/include/weft_extern_abi.h"
-
-#include <string.h>
+#include "runtime/os/libc.h"
 
 WEFT_PUBLIC int weft_gpu_extern_enter(weft_gpu_call *call, weft_extern *stage, int32_t on_device) {
   const weft_gpu_adapter *adapter = call->link.adapter;

@@ -134,11 +134,11 @@ WEFT_PUBLIC int weft_table_release(weft_adapter_ref adapter, void *user_context)
   weft_link_unload_all(&link);
   ok &= weft_pool_empty(&link, true);
   weft_gpu_shared *shared = link.device->shared;
-  pthread_mutex_lock(&shared->lock);
+  weft_lock(&shared->lock);
   bool buffers_remain = shared->block_count > 0;
   shared->accepted_count = 0;
   shared->peak_bytes = shared->used_bytes;
-  pthread_mutex_unlock(&shared->lock);
+  weft_unlock(&shared->lock);
   if (adapter->release) adapter->release(&link, buffers_remain);
   return close_link(&link, ok, halide_error_code_gpu_device_error, "release the device cleanly");
 }

@@ -1,13 +1,10 @@
 // Opening a device, loading modules on it once, and copying: the steps that pipeline calls and the
 // device interface have in common.
 #include "runtime/gpu/shared.h"
+#include "runtime/os/libc.h"
 
-#include <inttypes.h>
 #include <stdarg.h>
 #include <stdatomic.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 // A module on a device. It is in a list of each, and outlives both the program and the module.
 typedef struct weft_loaded {
@@ -45,8 +42,6 @@ WEFT_INTERNAL bool weft_link_open(weft_gpu_link *link, bool create) {
     return weft_gpu_fail(link, "out of host memory");
   }
   shared->adapter = link->adapter;
-  pthread_mutex_init(&shared->lock, NULL);
-  pthread_mutex_init(&shared->load_lock, NULL);
   if (!atomic_compare_exchange_strong(&link->device->shared, &none, shared)) {
     free(shared);
     return true;
@@ -85,7 +80,7 @@ WEFT_INTERNAL bool weft_link_load(weft_gpu_link *link, weft_gpu_module *module, 
   if (loaded && (*program = loaded->program)) return true;
 
   int64_t start = weft_nanoseconds();
-  pthread_mutex_lock(&device->load_lock);
+  weft_lock(&device->load_lock);
   loaded = find_loaded(module, device);
   if (!loaded) loaded = add_loaded(module, device);
   bool ok = loaded || weft_gpu_fail(link, "out of host memory");
@@ -93,7 +88,7 @@ WEFT_INTERNAL bool weft_link_load(weft_gpu_link *link, weft_gpu_module *module, 
     ok = link->adapter->load(link, module, program);
     if (ok) loaded->program = *program;
   }
-  pthread_mutex_unlock(&device->load_lock);
+  weft_unlock(&device->load_lock);
   if (ok && link->debug)
     weft_say(link->user_context, "weft:   load %d kernels with %s: %.1f us\n", module->kernel_count,
              link->adapter->name, microseconds_since(start));
@@ -102,12 +97,12 @@ WEFT_INTERNAL bool weft_link_load(weft_gpu_link *link, weft_gpu_module *module, 
 
 WEFT_INTERNAL void weft_link_unload_all(weft_gpu_link *link) {
   weft_gpu_shared *device = link->device->shared;
-  pthread_mutex_lock(&device->load_lock);
+  weft_lock(&device->load_lock);
   for (weft_loaded *loaded = device->loaded; loaded; loaded = loaded->next_of_device) {
     void *program = atomic_exchange(&loaded->program, NULL);
     if (program) link->adapter->unload(link, program);
   }
-  pthread_mutex_unlock(&device->load_lock);
+  weft_unlock(&device->load_lock);
 }
 
 typedef struct Copy {

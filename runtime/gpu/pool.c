@@ -3,10 +3,7 @@
 // Work may still be running on an idle block, so only the stream that last used it gets it again:
 // there, the order of the work keeps the two uses apart without a wait.
 #include "runtime/gpu/shared.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum { ALIGNMENT = 256, MAX_IDLE_BLOCKS = 1024 };
 
@@ -73,7 +70,7 @@ static bool trim(weft_gpu_link *link, int64_t keep, bool captured) {
   weft_gpu_shared *pool = link->device->shared;
   weft_block *doomed = NULL;
   int kept = 0;
-  pthread_mutex_lock(&pool->lock);
+  weft_lock(&pool->lock);
   for (weft_block **at = &pool->idle, *block = NULL; (block = *at);) {
     bool room = !block->many_streams && block->bytes <= keep && kept < MAX_IDLE_BLOCKS;
     if (room) {
@@ -91,7 +88,7 @@ static bool trim(weft_gpu_link *link, int64_t keep, bool captured) {
     block->next = doomed;
     doomed = block;
   }
-  pthread_mutex_unlock(&pool->lock);
+  weft_unlock(&pool->lock);
 
   bool ok = true;
   for (weft_block *next = NULL; doomed; doomed = next) {
@@ -135,9 +132,9 @@ static weft_block *create(weft_gpu_link *link, int64_t bytes, int64_t keep) {
     return NULL;
   weft_block *block = malloc(sizeof *block);
   if (block) *block = (weft_block){.address = address, .bytes = bytes, .stream = link->stream};
-  pthread_mutex_lock(&pool->lock);
+  weft_lock(&pool->lock);
   bool inserted = block && insert(pool, block);
-  pthread_mutex_unlock(&pool->lock);
+  weft_unlock(&pool->lock);
   if (inserted) return block;
   link->sole_user = true;
   link->adapter->free(link, address);
@@ -156,20 +153,20 @@ static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, bool 
   bytes = bytes ? (bytes + ALIGNMENT - 1) & -(int64_t)ALIGNMENT : ALIGNMENT;
   int64_t start = link->debug ? weft_nanoseconds() : 0;
   weft_gpu_shared *pool = link->device->shared;
-  pthread_mutex_lock(&pool->lock);
+  weft_lock(&pool->lock);
   weft_block *block = reuse(pool, bytes, link->stream, zeros);
   bool reused = block;
   if (!block) {
     // Sizes and streams that have gone out of use must not pile up.
     int64_t keep = link->device->memory_bytes / 16;
     if (keep < pool->peak_bytes) keep = pool->peak_bytes;
-    pthread_mutex_unlock(&pool->lock);
+    weft_unlock(&pool->lock);
     if (!(block = create(link, bytes, keep))) return NULL;
-    pthread_mutex_lock(&pool->lock);
+    weft_lock(&pool->lock);
   }
   block->handle = first < 0 ? 0 : block->address + first;
   block->captured |= first < 0 && link->capturing;
-  pthread_mutex_unlock(&pool->lock);
+  weft_unlock(&pool->lock);
   if (link->debug)
     weft_say(link->user_context,
              "weft:   allocate %s: %" PRId64 " bytes at 0x%" PRIx64 "%s, %.1f us\n", name,
@@ -198,11 +195,11 @@ WEFT_INTERNAL bool weft_pool_take_zeros(weft_gpu_link *link, int64_t bytes, cons
 
 static void return_scratch(weft_gpu_link *link, uint64_t address, bool is_zero) {
   weft_gpu_shared *pool = link->device->shared;
-  pthread_mutex_lock(&pool->lock);
+  weft_lock(&pool->lock);
   weft_block *block = block_around(pool, address);
   make_idle(pool, block);
   block->is_zero = is_zero;
-  pthread_mutex_unlock(&pool->lock);
+  weft_unlock(&pool->lock);
 }
 
 WEFT_INTERNAL void weft_pool_return(weft_gpu_link *link, uint64_t address) {
@@ -228,11 +225,11 @@ WEFT_INTERNAL void weft_pool_return_buffer(const weft_gpu_adapter *adapter,
   bool found = false;
   for (weft_gpu_shared *pool = weft_link_all_devices(); pool && !found; pool = pool->next) {
     if (pool->adapter != adapter) continue;
-    pthread_mutex_lock(&pool->lock);
+    weft_lock(&pool->lock);
     weft_block *block = block_around(pool, buffer->device);
     found = block && block->handle == buffer->device;
     if (found) make_idle(pool, block);
-    pthread_mutex_unlock(&pool->lock);
+    weft_unlock(&pool->lock);
   }
   if (!found && adapter->unwrap) adapter->unwrap(buffer->device);
   buffer->device = 0;
@@ -253,12 +250,12 @@ WEFT_INTERNAL bool weft_pool_check(weft_gpu_link *link, const halide_buffer_t *b
     return weft_gpu_fail(link, "its shape runs past the end of the address space");
 
   weft_gpu_shared *pool = link->device->shared;
-  pthread_mutex_lock(&pool->lock);
+  weft_lock(&pool->lock);
   weft_block *block = block_around(pool, buffer->device), ours = {0};
   if (block && !block->idle && block->stream != link->stream) block->many_streams = true;
   if (block) ours = *block;
   bool accepted = !block && was_accepted(pool, range);
-  pthread_mutex_unlock(&pool->lock);
+  weft_unlock(&pool->lock);
 
   if (accepted) return true;
   if (ours.idle)
@@ -270,19 +267,19 @@ WEFT_INTERNAL bool weft_pool_check(weft_gpu_link *link, const halide_buffer_t *b
                          ", in an allocation of %" PRId64 " at 0x%" PRIx64,
                          span.bytes, range.begin, ours.bytes, ours.address);
   if (!link->adapter->accepts(link, range.begin, span.bytes)) return false;
-  pthread_mutex_lock(&pool->lock);
+  weft_lock(&pool->lock);
   pool->accepted[pool->accepted_count++ % WEFT_ACCEPTED_RANGES] = range;
-  pthread_mutex_unlock(&pool->lock);
+  weft_unlock(&pool->lock);
   return true;
 }
 
 WEFT_INTERNAL void weft_pool_invalidate(const weft_gpu_adapter *adapter, uint64_t address) {
   for (weft_gpu_shared *pool = weft_link_all_devices(); pool; pool = pool->next) {
     if (pool->adapter != adapter) continue;
-    pthread_mutex_lock(&pool->lock);
+    weft_lock(&pool->lock);
     for (int i = 0; i < WEFT_ACCEPTED_RANGES; i++)
       if (pool->accepted[i].begin <= address && address < pool->accepted[i].end)
         pool->accepted[i] = (struct weft_range){0, 0};
-    pthread_mutex_unlock(&pool->lock);
+    weft_unlock(&pool->lock);
   }
 }

@@ -2,9 +2,7 @@
 // launches no such kernel has nothing to wait for.
 #include "runtime/gpu/call.h"
 #include "runtime/include/weft_report_abi.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
+#include "runtime/os/libc.h"
 
 static int copy(weft_gpu_call *call, weft_direction direction, void *host, uint64_t device,
                 int64_t bytes, const char *name) {

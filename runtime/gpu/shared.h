@@ -6,15 +6,13 @@
 
 #include "runtime/gpu/adapter.h"
 
-#include <pthread.h>
-
 enum { WEFT_ACCEPTED_RANGES = 64 };
 
 typedef struct weft_gpu_shared {
   const weft_gpu_adapter *adapter;
   struct weft_gpu_shared *next; // All of them, the newest first.
 
-  pthread_mutex_t lock;       // Never held across a call of the driver.
+  weft_mutex lock;            // Never held across a call of the driver.
   struct weft_block **blocks; // By address.
   int block_count, block_capacity;
   struct weft_block *idle; // The most recently used first.
@@ -25,7 +23,7 @@ typedef struct weft_gpu_shared {
   unsigned accepted_count;
   weft_gpu_call *idle_calls;
 
-  pthread_mutex_t load_lock;
+  weft_mutex load_lock;
   struct weft_loaded *loaded;
 } weft_gpu_shared;
 

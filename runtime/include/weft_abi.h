@@ -95,7 +95,7 @@ int64_t weft_stays_cached(int64_t bytes);
 // Whether this process may use AMX's tile registers. The first call asks the system for them.
 int32_t weft_request_tiles(void);
 
-// Parallel loops call halide_do_par_for.
+// Parallel loops call halide_do_par_for, on Windows by way of weft_do_par_for.
 
 // ---- Several targets in one library
 

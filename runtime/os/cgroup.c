@@ -1,11 +1,17 @@
 // The limits that control groups put on this process: the tightest of its own group's and of every
 // visible group's above it, in version 1 or 2.
-#include "runtime/core/internal.h"
+#include "runtime/os/posix.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+WEFT_INTERNAL int64_t weft_read_number(const char *path, int position) {
+  FILE *file = fopen(path, "re");
+  if (!file) return 0;
+  char line[64];
+  char *at = fgets(line, sizeof line, file);
+  (void)fclose(file);
+  int64_t value = 0;
+  for (int i = 0; at && i <= position; i++) value = strtoll(at, &at, 10);
+  return value;
+}
 
 // What the group in a folder allows, or INT64_MAX.
 typedef int64_t Limit(const char *folder);
@@ -83,9 +89,11 @@ static int64_t limit_in_mount(const char *point, const char *root, const char *g
   if (strncmp(group, root, shared) != 0 || (group[shared] && group[shared] != '/'))
     return INT64_MAX;
   char folder[PATH_MAX] = "";
-  weft_append(folder, sizeof folder, "%s%s", point, group + shared);
+  weft_append(folder, sizeof folder, "%s", point);
+  size_t top = strlen(folder);
+  weft_append(folder, sizeof folder, "%s", group + shared);
   int64_t least = limit(folder);
-  for (char *slash = NULL; (slash = strrchr(folder + strnlen(point, PATH_MAX - 1), '/'));) {
+  for (char *slash = NULL; (slash = strrchr(folder + top, '/'));) {
     *slash = 0;
     least = smaller(least, limit(folder));
   }

@@ -18,6 +18,8 @@ LIBRARIES = {
     "spirv": ("backends/spirv/", "runtime/"),
     "vulkan": ("runtime/",),
 }
+# The runtime builds for any system, so it has only the headers that come with a C compiler.
+FREESTANDING = ("cpuid.h", "limits.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h")
 # What the rest of Weft sees of the LLVM back end.
 LLVM_INTERFACE = ("backends/llvm/codegen.h", "backends/llvm/jit.h")
 
@@ -25,6 +27,8 @@ LLVM_INTERFACE = ("backends/llvm/codegen.h", "backends/llvm/jit.h")
 def problem(file, bracket, name):
     if bracket == "<":
         homes = [homes for library, homes in LIBRARIES.items() if name.startswith(library)]
+        if file.startswith("runtime/") and not homes and name not in FREESTANDING:
+            return not file.endswith("weft_ptx.h") and "it is a system's; see runtime/os"
         return homes and not file.startswith(homes[0]) and "that library belongs elsewhere"
     if file.startswith("runtime/include/") and "/" not in name:
         return None  # Public headers are used away from this tree.
@@ -40,6 +44,7 @@ def problem(file, bracket, name):
 
 assert problem("ir/core/expr.c", '"', "lowering/lower.h")
 assert problem("compiler/driver/driver.c", "<", "llvm-c/Core.h")
+assert problem("runtime/core/threads.c", "<", "pthread.h")
 paths = sorted(path for layer in MAY_INCLUDE for path in (ROOT / layer).rglob("*.[ch]"))
 assert len(paths) > 50
 failed = False

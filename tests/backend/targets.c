@@ -25,6 +25,9 @@ static const struct {
     {"arm-64-linux-vulkan-vk_v13-vk_int8", "arm-64-linux-vk_int8-vk_v13-vulkan", 16, 4, 0,
      WEFT_FLAG_GPU},
     {"x86-64-linux-l2_kib_256-cores_4-avx2", "x86-64-linux-avx2-cores_4-l2_kib_256", 32, 8},
+    {"windows-cuda-64-x86", "x86-64-windows-cuda", 16, 4, 70, WEFT_FLAG_GPU},
+    {"arm-64-ios-vulkan", "arm-64-ios-vulkan", 16, 4, 0, WEFT_FLAG_GPU},
+    {"x86-64-osx-avx2", "x86-64-osx-avx2", 32, 8},
     {"arm-64-linux-debug", "arm-64-linux-debug", 16, 4, 0, WEFT_FLAG_DEBUG},
     {"arm-64-linux-large_buffers", "arm-64-linux-large_buffers", 16, 4, 0, WEFT_FLAG_LARGE_BUFFERS},
     {"arm-64-linux-no_asserts", "arm-64-linux-no_asserts", 16, 4, 0, WEFT_FLAG_NO_ASSERTS},
@@ -43,7 +46,11 @@ static const struct {
     {"x86-linux", "width"},
     {"x86-arm-64-linux", "twice"},
     {"x86-32-linux", "`32` is not supported"},
-    {"x86-64-windows", "`windows` is not supported"},
+    {"x86-64-fuchsia", "`fuchsia` is not supported"},
+    {"arm-64-windows", "`arm-64-windows` is not supported: the platforms are x86-64-linux, "},
+    {"x86-64-ios", "arm-64-osx and arm-64-ios"},
+    {"arm-64-osx-metal", "`metal` is not supported: use `vulkan`"},
+    {"arm-64-android-cuda", "has no CUDA driver"},
     {"host-opencl", "feature `opencl` is not supported"},
     {"host-opencl rvv", "not an architecture"},
     {"host-avx3", "`avx3`"},
@@ -88,6 +95,7 @@ static const struct {
     {"x86-64-linux-avx512_zen4", .terms = 4},
     {"arm-64-linux", .terms = 0},
     {"arm-64-linux-arm_dot_prod", .terms = 4},
+    {"arm-64-osx", .terms = 4},
     {"x86-64-linux-cuda", .terms = 4, .portable_kib = 48, .assured_kib = 64,
      .usual_min_capability = 70},
     {"x86-64-linux-cuda-cuda_capability_50", .portable_kib = 48, .assured_kib = 64,
@@ -124,13 +132,11 @@ static void check_devices(Harness *h) {
 static void check_system(Harness *h, const char *target, const char *triple) {
   harness_begin(h, target);
   const Target *t = &h->module.target;
-  harness_check(h,
-                t->os == OS_LINUX && t->object_format == OBJECT_ELF &&
-                    !strcmp(target_triple(&h->ir->arena, t), triple),
+  harness_check(h, t->platform->format == OBJECT_ELF && !strcmp(t->platform->triple, triple),
                 "%s is %s, with ELF objects", target, triple);
   Target baseline = target_baseline(t, 0);
   harness_check(h,
-                !strcmp(target_triple(&h->ir->arena, &baseline), triple) && target_has_gpu(t) &&
+                baseline.platform == t->platform && target_has_gpu(t) &&
                     !target_has_gpu(&baseline) && target_lanes(&baseline, TYPE_F32) == 4,
                 "its baseline has the same system, the narrowest vectors and no GPU");
 }

@@ -28,7 +28,7 @@ static bool allocation_fails(void) {
 WRAP(malloc, (size_t bytes), (bytes))
 WRAP(calloc, (size_t count, size_t bytes), (count, bytes))
 WRAP(realloc, (void *old, size_t bytes), (old, bytes))
-WRAP(aligned_alloc, (size_t alignment, size_t bytes), (alignment, bytes))
+WRAP(weft_aligned_take, (size_t alignment, size_t bytes), (alignment, bytes))
 
 static void set_up(void) {
   open_driver();

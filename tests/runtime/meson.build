@@ -49,7 +49,7 @@ test(
     'cuda_faults_test',
     'cuda_faults_test.c',
     dependencies: runtime_test,
-    link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=aligned_alloc',
+    link_args: '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=weft_aligned_take',
   ),
   kwargs: with_stand_in,
 )
@@ -111,6 +111,7 @@ if sanitizers == 'none' and cc.links('int main(void) { return 0; }', args: tsan,
     'harness.c',
     'chain.c',
     runtime_parts['core'] + runtime_parts['gpu'] + runtime_parts['cuda'],
+    os_parts['linux']['os'] + os_libraries,
     c_args: tsan,
     include_directories: root,
   )

@@ -1,9 +1,7 @@
 // The CUDA adapter's table, its memory functions, and the CUDA functions that users call.
 #include "runtime/gpu/cuda/cuda.h"
 #include "runtime/gpu/interface.h"
-
-#include <inttypes.h>
-#include <stdio.h>
+#include "runtime/os/libc.h"
 
 static bool allocate(weft_gpu_link *link, int64_t bytes, uint64_t *address) {
   CUdeviceptr pointer = 0;

@@ -4,9 +4,9 @@
 // Whatever was current before a call is current after it.
 #include "runtime/gpu/cuda/cuda.h"
 #include "runtime/gpu/interface.h"
+#include "runtime/os/libc.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 
 enum { MAX_DEVICES = 64, LEAST_SHARED_BYTES = 48 << 10 };
 
@@ -23,7 +23,7 @@ static struct {
   _Atomic int best_device; // Its number + 1, once known.
   _Atomic CUcontext primaries[MAX_DEVICES];
   weft_cuda_context *_Atomic contexts;
-  pthread_mutex_t lock; // Guards changes to the two above.
+  weft_mutex lock; // Guards changes to the two above.
 } cuda;
 
 // The one with the most multiprocessors.
@@ -92,9 +92,9 @@ static bool default_context(weft_gpu_link *link, bool create, CUcontext *context
   if (ordinal < 0 && !cuda.best_device && create && !find_best_device(link)) return false;
   if (ordinal < 0) ordinal = cuda.best_device - 1;
   if (ordinal < 0 || (*context = live_primary(ordinal)) || !create) return true;
-  pthread_mutex_lock(&cuda.lock);
+  weft_lock(&cuda.lock);
   bool ok = retain_primary(link, ordinal, context);
-  pthread_mutex_unlock(&cuda.lock);
+  weft_unlock(&cuda.lock);
   return ok;
 }
 
@@ -120,21 +120,24 @@ static int default_stream(void *user_context, void *context, void **stream) {
   return 0;
 }
 
-static int own_acquire(void *user_context, void **context, bool create) {
+WEFT_PUBLIC WEFT_WATCHED int WEFT_HOOK(halide_cuda_acquire_context)(void *user_context,
+                                                                    void **context, bool create) {
   halide_cuda_acquire_context_t hook = cuda.acquire_hook;
   return (hook ? hook : default_acquire)(user_context, context, create);
 }
 
-// An alias, so that a link can tell whether the program has replaced it.
-WEFT_PUBLIC int halide_cuda_acquire_context(void *user_context, void **context, bool create)
-    __attribute__((alias("own_acquire")));
+#ifdef __ELF__
+static __typeof__(halide_cuda_acquire_context) own_acquire
+    __attribute__((alias("halide_cuda_acquire_context")));
+#endif
 
-WEFT_PUBLIC int halide_cuda_release_context(void *user_context) {
+WEFT_PUBLIC int WEFT_HOOK(halide_cuda_release_context)(void *user_context) {
   halide_cuda_release_context_t hook = cuda.release_hook;
   return (hook ? hook : default_release)(user_context);
 }
 
-WEFT_PUBLIC int halide_cuda_get_stream(void *user_context, void *context, void **stream) {
+WEFT_PUBLIC int WEFT_HOOK(halide_cuda_get_stream)(void *user_context, void *context,
+                                                  void **stream) {
   halide_cuda_get_stream_t hook = cuda.stream_hook;
   return (hook ? hook : default_stream)(user_context, context, stream);
 }
@@ -163,8 +166,8 @@ static void must_undo(weft_gpu_link *link, uintptr_t steps) {
 static bool acquire(weft_gpu_link *link, bool create, CUcontext *context) {
   // The default is called directly, since then a failure is explained once, and a probe is silent.
   halide_cuda_acquire_context_t hook = cuda.acquire_hook;
-  volatile halide_cuda_acquire_context_t linked = halide_cuda_acquire_context;
-  if (link->ordinal >= 0 || (linked == own_acquire && (!hook || hook == default_acquire))) {
+  bool is_own = WEFT_IS_OWN(halide_cuda_acquire_context, own_acquire);
+  if (link->ordinal >= 0 || (is_own && (!hook || hook == default_acquire))) {
     if (!default_context(link, create, context)) return false;
     if (link->ordinal < 0) must_undo(link, ACQUIRED);
     return true;
@@ -273,7 +276,7 @@ static bool find_stream(weft_gpu_link *link, CUcontext context) {
   if (!WEFT_CUDA(link, cuStreamGetCaptureInfo, stream, &status, &capture)) return false;
   link->capturing = status != 0;
   // The handle 2, CU_STREAM_PER_THREAD, is a different stream in each thread.
-  unsigned long long id = (uintptr_t)stream == 2 ? (uintptr_t)pthread_self() : (uintptr_t)stream;
+  unsigned long long id = (uintptr_t)stream == 2 ? weft_thread_id() : (uintptr_t)stream;
   if (!link->capturing) {
     if (weft_cuda.cuStreamGetId && !WEFT_CUDA(link, cuStreamGetId, stream, &id)) return false;
     link->stream = id + 1;
@@ -305,9 +308,9 @@ static bool enter(weft_gpu_link *link, CUcontext context, bool create) {
   weft_cuda_context *record = find_record(id + 1);
   if (record && !weft_cuda.cuCtxGetId && !check_sentinel(link, &record)) return false;
   if (!record) {
-    pthread_mutex_lock(&cuda.lock);
+    weft_lock(&cuda.lock);
     record = add_record(link, id + 1);
-    pthread_mutex_unlock(&cuda.lock);
+    weft_unlock(&cuda.lock);
   }
   if (!record) return false;
   link->device = &record->device;
@@ -327,20 +330,20 @@ __attribute__((weak)) void halide_cuda_run(void);
 
 WEFT_INTERNAL void weft_cuda_release(weft_gpu_link *link, bool buffers_remain) {
   // Halide would go on using the modules that it has loaded in the context.
-  if (buffers_remain || halide_cuda_run) return;
+  if (buffers_remain || WEFT_PROGRAM_HAS(halide_cuda_run)) return;
   if (!weft_cuda.cuCtxGetId) weft_cuda.cuMemFree_v2(((weft_cuda_context *)link->device)->sentinel);
   must_undo(link, RELEASE_PRIMARY);
 }
 
 static void release_primary(weft_cuda_context *record, CUcontext context) {
-  pthread_mutex_lock(&cuda.lock);
+  weft_lock(&cuda.lock);
   for (int i = 0; i < MAX_DEVICES; i++) {
     if (!context || cuda.primaries[i] != context) continue;
     cuda.primaries[i] = NULL;
     weft_cuda.cuDevicePrimaryCtxRelease_v2(record->handle);
   }
   record->id = 0;
-  pthread_mutex_unlock(&cuda.lock);
+  weft_unlock(&cuda.lock);
 }
 
 WEFT_INTERNAL void weft_cuda_close(weft_gpu_link *link) {

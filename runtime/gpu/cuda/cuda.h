@@ -5,8 +5,6 @@
 #include "runtime/gpu/adapter.h"
 #include "runtime/gpu/cuda/driver.h"
 
-#include <pthread.h>
-
 // ---- driver.c
 
 // Usable once weft_cuda_start has succeeded.
@@ -29,10 +27,9 @@ static inline bool weft_cuda_check(weft_gpu_link *link, const char *call, CUresu
 typedef struct weft_cuda_watch {
   void *user_context;
   const char *call, *subject, *advice;
-  pthread_t thread;
-  pthread_mutex_t lock;
-  pthread_cond_t changed;
-  bool started, done;
+  weft_thread thread;
+  bool started;
+  _Atomic int done;
 } weft_cuda_watch;
 void weft_cuda_watch_begin(weft_cuda_watch *watch, void *user_context, const char *call,
                            const char *subject, const char *advice);

@@ -1,18 +1,16 @@
 // Opens the CUDA driver on first use, and explains its failures.
 #include "runtime/gpu/cuda/cuda.h"
+#include "runtime/os/libc.h"
 
-#include <dlfcn.h>
 #include <stdatomic.h>
-#include <stdlib.h>
-#include <time.h>
 
-WEFT_INTERNAL weft_cuda_driver weft_cuda;
+WEFT_INTERNAL_DATA weft_cuda_driver weft_cuda = {0};
 
 static struct {
-  pthread_mutex_t lock;
+  weft_mutex lock;
   _Atomic bool started;
   void *library; // Never closed: the driver has threads and exit handlers of its own.
-  const char *path;
+  char path[512];
 } driver;
 
 static const char *error_name(CUresult result) {
@@ -76,13 +74,9 @@ static void *keep_watch(void *argument) {
   int64_t milliseconds = weft_setting("WEFT_DRIVER_WARN_MS", 10000);
   if (milliseconds <= 0 || milliseconds > INT32_MAX) return NULL;
   int64_t end = weft_nanoseconds() + (milliseconds * 1000000);
-  struct timespec deadline = {end / 1000000000, end % 1000000000};
-  pthread_mutex_lock(&watch->lock);
-  while (!watch->done && !pthread_cond_timedwait(&watch->changed, &watch->lock, &deadline))
-    continue;
-  bool stuck = !watch->done;
-  pthread_mutex_unlock(&watch->lock);
-  if (stuck)
+  for (int64_t now = 0; !watch->done && (now = weft_nanoseconds()) < end;)
+    weft_sleep_while(&watch->done, false, end - now);
+  if (!watch->done)
     weft_say(watch->user_context, "weft: %s for %s has not returned after %g s. %s.\n", watch->call,
              watch->subject, (double)milliseconds / 1e3, watch->advice);
   return NULL;
@@ -92,38 +86,26 @@ WEFT_INTERNAL void weft_cuda_watch_begin(weft_cuda_watch *watch, void *user_cont
                                          const char *call, const char *subject,
                                          const char *advice) {
   *watch = (weft_cuda_watch){user_context, call, subject, advice};
-  pthread_condattr_t attributes;
-  pthread_condattr_init(&attributes);
-  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-  pthread_cond_init(&watch->changed, &attributes);
-  pthread_condattr_destroy(&attributes);
-  pthread_mutex_init(&watch->lock, NULL);
-  watch->started = !pthread_create(&watch->thread, NULL, keep_watch, watch);
+  watch->started = weft_start_thread(&watch->thread, keep_watch, watch);
 }
 
 WEFT_INTERNAL void weft_cuda_watch_end(weft_cuda_watch *watch) {
-  pthread_mutex_lock(&watch->lock);
   watch->done = true;
-  pthread_cond_signal(&watch->changed);
-  pthread_mutex_unlock(&watch->lock);
-  if (watch->started) pthread_join(watch->thread, NULL);
-  pthread_cond_destroy(&watch->changed);
-  pthread_mutex_destroy(&watch->lock);
+  weft_wake(&watch->done, 1);
+  if (watch->started) weft_join_thread(watch->thread);
 }
 
 static bool open_library(weft_gpu_link *link) {
-  if (!driver.library) driver.library = dlopen("libcuda.so.1", RTLD_NOW);
-  if (!driver.library)
-    return weft_gpu_fail(link,
-                         "dlopen failed (%s). There is no NVIDIA driver here, or a container was "
-                         "started without it (docker run --gpus all)",
-                         dlerror());
-  Dl_info info = {0};
-  void *symbol = dlsym(driver.library, "cuInit");
-  driver.path = symbol && dladdr(symbol, &info) ? info.dli_fname : "libcuda.so.1";
+  if (!driver.library) {
+    *link->why = 0;
+    driver.library = weft_open_driver(WEFT_DRIVER_CUDA, link->why, sizeof link->why);
+    if (!driver.library) return false;
+    weft_library_at(weft_find_symbol(driver.library, "cuInit"), driver.path, sizeof driver.path);
+    if (!*driver.path) weft_append(driver.path, sizeof driver.path, "the driver's library");
+  }
 
   const char *missing = NULL;
-#define FIND(name, parameters) *(void **)&weft_cuda.name = dlsym(driver.library, #name);
+#define FIND(name, parameters) *(void **)&weft_cuda.name = weft_find_symbol(driver.library, #name);
 #define NEED(name, parameters)                                                                     \
   FIND(name, parameters)                                                                           \
   if (!weft_cuda.name && !missing) missing = #name;
@@ -157,10 +139,10 @@ WEFT_INTERNAL bool weft_cuda_started(void) { return driver.started; }
 
 WEFT_INTERNAL bool weft_cuda_start(weft_gpu_link *link) {
   if (driver.started) return true;
-  pthread_mutex_lock(&driver.lock);
+  weft_lock(&driver.lock);
   bool ok = driver.started || (open_library(link) && initialise(link));
   driver.started = ok;
-  pthread_mutex_unlock(&driver.lock);
+  weft_unlock(&driver.lock);
   return ok;
 }
 

@@ -5,9 +5,7 @@
 // are patched. Graphs are only a cache: if one cannot be had, the launches go one by one.
 #include "runtime/gpu/cuda/cuda.h"
 #include "runtime/include/weft_ptx.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum { MAX_SLOTS = WEFT_CUDA_MAX_SLOTS, MAX_GRAPHS = 64, MIN_GRAPH_LAUNCHES = 2, JIT_THREADS = 8 };
 
@@ -29,7 +27,7 @@ typedef struct Graph {
 typedef struct Program {
   CUmodule module;
   int min_graph_launches;
-  pthread_mutex_t lock;
+  weft_mutex lock;
   uint64_t uses;
   Graph graphs[MAX_GRAPHS];
   CUfunction functions[];
@@ -102,7 +100,6 @@ WEFT_INTERNAL bool weft_cuda_load(weft_gpu_link *link, const weft_gpu_module *mo
     free(made);
     return false;
   }
-  pthread_mutex_init(&made->lock, NULL);
   made->min_graph_launches = weft_setting("WEFT_CUDA_GRAPHS", 1) ? MIN_GRAPH_LAUNCHES : INT32_MAX;
   *program = made;
   return true;
@@ -123,7 +120,6 @@ WEFT_INTERNAL void weft_cuda_unload(weft_gpu_link *link, void *program) {
   weft_cuda.cuCtxSynchronize(); // Other streams may be running its kernels.
   for (int i = 0; i < MAX_GRAPHS; i++) clear_graph(&loaded->graphs[i]);
   if (loaded->module) weft_cuda.cuModuleUnload(loaded->module);
-  pthread_mutex_destroy(&loaded->lock);
   free(loaded);
 }
 
@@ -211,7 +207,7 @@ static bool patch_graph(Graph *graph, const weft_gpu_module *module, const Progr
 static Graph *claim_graph(Program *program, uint64_t stream, uint64_t hash, bool *seen) {
   Graph *found = NULL;
   *seen = false;
-  pthread_mutex_lock(&program->lock);
+  weft_lock(&program->lock);
   for (int i = 0; i < MAX_GRAPHS && !*seen; i++) {
     Graph *graph = &program->graphs[i];
     *seen = graph->last_use && graph->stream == stream && graph->hash == hash;
@@ -225,7 +221,7 @@ static Graph *claim_graph(Program *program, uint64_t stream, uint64_t hash, bool
     found->hash = hash;
     found->last_use = ++program->uses;
   }
-  pthread_mutex_unlock(&program->lock);
+  weft_unlock(&program->lock);
   return found;
 }
 
@@ -243,9 +239,9 @@ static bool replay(weft_gpu_link *link, const weft_gpu_module *module, Program *
     *result = weft_cuda.cuGraphLaunch(graph->executable, weft_cuda_stream(link));
   else
     clear_graph(graph);
-  pthread_mutex_lock(&program->lock);
+  weft_lock(&program->lock);
   graph->busy = false;
-  pthread_mutex_unlock(&program->lock);
+  weft_unlock(&program->lock);
   return ready;
 }
 

@@ -2,8 +2,6 @@
 #include "runtime/gpu/call.h"
 #include "runtime/gpu/cuda/cuda.h"
 
-#include <dlfcn.h>
-
 enum { HOPPER = 90, MAP_WORDS = 16, MAX_RANK = 5, PANEL_BYTES = 128 };
 // Values of the driver's CUtensorMap enums.
 enum { TYPE_UINT8 = 0, TYPE_UINT16 = 1, TYPE_TFLOAT32 = 11 };
@@ -14,22 +12,21 @@ typedef CUresult EncodeTiled(void *map, int type, uint32_t rank, void *address,
                              const uint32_t *steps, int interleave, int swizzle, int promotion,
                              int fill);
 
-static EncodeTiled *encode_tiled;
-static int64_t newest_allowed;
+// Threads that race to find these all find the same.
+static EncodeTiled *_Atomic encode_tiled;
+static _Atomic int64_t newest_allowed;
+static _Atomic bool started;
 
 // From the library that the rest of the runtime has opened. Every release has cuInit first.
 static void start(void) {
-  Dl_info driver;
-  void *library = dladdr((void *)weft_cuda.cuInit, &driver)
-                      ? dlopen(driver.dli_fname, RTLD_LAZY | RTLD_NOLOAD)
-                      : NULL;
-  if (library) encode_tiled = (EncodeTiled *)dlsym(library, "cuTensorMapEncodeTiled");
+  void *library = weft_library_at((void *)weft_cuda.cuInit, NULL, 0);
+  if (library) encode_tiled = (EncodeTiled *)weft_find_symbol(library, "cuTensorMapEncodeTiled");
   newest_allowed = weft_setting("WEFT_CUDA_TENSOR_CORES", INT32_MAX);
+  started = true;
 }
 
 WEFT_PUBLIC int32_t weft_gpu_tensor_cores(const weft_gpu_call *call) {
-  static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, start);
+  if (!started) start();
   int32_t capability = weft_gpu_capability(call);
   if (capability > newest_allowed) capability = (int32_t)newest_allowed;
   return capability == HOPPER && !encode_tiled ? HOPPER - 1 : capability;

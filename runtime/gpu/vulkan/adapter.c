@@ -2,14 +2,12 @@
 // files here.
 #include "runtime/gpu/interface.h"
 #include "runtime/gpu/vulkan/device.h"
+#include "runtime/os/libc.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
-static void lock(const weft_gpu_link *link) { pthread_mutex_lock(&weft_vk_device_of(link)->lock); }
+static void lock(const weft_gpu_link *link) { weft_lock_recursive(&weft_vk_device_of(link)->lock); }
 
 static bool unlock(const weft_gpu_link *link, bool result) {
-  pthread_mutex_unlock(&weft_vk_device_of(link)->lock);
+  weft_unlock_recursive(&weft_vk_device_of(link)->lock);
   return result;
 }
 

@@ -2,8 +2,7 @@
 // or else one of the runtime's own instance.
 #include "runtime/gpu/interface.h"
 #include "runtime/gpu/vulkan/device.h"
-
-#include <stdlib.h>
+#include "runtime/os/libc.h"
 
 // No driver's addresses use the top byte, but to extend their sign.
 enum { TAG_SHIFT = 56 };
@@ -11,11 +10,11 @@ enum { TAG_SHIFT = 56 };
 // Its lock guards opening, closing and each device's `links`. Nobody waits for a device's lock
 // while holding it, since a device may be lent for any time.
 static struct {
-  pthread_mutex_t lock;
+  weft_mutex lock;
   weft_vk_instance instance;
   weft_vk_device *_Atomic devices[WEFT_VK_MOST_DEVICES]; // Made in order, and never freed.
   int preferred; // 1 + the device to use when the caller names none, or 0 until that is known.
-} state = {PTHREAD_MUTEX_INITIALIZER};
+} state;
 
 #define each_device(device)                                                                        \
   for (int at = 0; at < WEFT_VK_MOST_DEVICES && (device = state.devices[at]); at++)
@@ -40,7 +39,6 @@ static weft_vk_device *vacant_record(weft_gpu_link *link) {
     weft_gpu_fail(link, "the host is out of memory");
     return NULL;
   }
-  device->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
   device->tag = (uint64_t)count << TAG_SHIFT;
   if (!count) halide_register_device_allocation_pool(&pool);
   return state.devices[count] = device;
@@ -102,17 +100,17 @@ static bool join_own(weft_gpu_link *link, bool create) {
 }
 
 static bool open_own(weft_gpu_link *link, bool create) {
-  pthread_mutex_lock(&state.lock);
+  weft_lock(&state.lock);
   bool good = join_own(link, create);
   if (!link->device) close_unused_instance();
-  pthread_mutex_unlock(&state.lock);
+  weft_unlock(&state.lock);
   return good;
 }
 
 static void leave(weft_vk_device *device) {
-  pthread_mutex_lock(&state.lock);
+  weft_lock(&state.lock);
   device->links--;
-  pthread_mutex_unlock(&state.lock);
+  weft_unlock(&state.lock);
 }
 
 // These two are public, so that shared objects that interpose one another agree on the device.
@@ -120,7 +118,7 @@ WEFT_PUBLIC bool weft_vk_lend(weft_gpu_link *link, bool create) {
   if (!open_own(link, create)) return false;
   weft_vk_device *device = weft_vk_device_of(link);
   if (!device) return true;
-  pthread_mutex_lock(&device->lock);
+  weft_lock_recursive(&device->lock);
   device->loans++;
   return true;
 }
@@ -128,12 +126,12 @@ WEFT_PUBLIC bool weft_vk_lend(weft_gpu_link *link, bool create) {
 WEFT_PUBLIC void weft_vk_take_back(VkDevice handle) {
   weft_vk_device *device = NULL;
   each_device(device) {
-    if (pthread_mutex_trylock(&device->lock)) continue; // Another thread has it.
+    if (!weft_try_lock_recursive(&device->lock)) continue; // Another thread has it.
     bool lent = device->loans && device->context.device == handle;
     device->loans -= lent;
-    pthread_mutex_unlock(&device->lock);
+    weft_unlock_recursive(&device->lock);
     if (!lent) continue;
-    pthread_mutex_unlock(&device->lock);
+    weft_unlock_recursive(&device->lock);
     leave(device);
   }
 }
@@ -144,7 +142,8 @@ WEFT_PUBLIC void weft_vk_take_back(VkDevice handle) {
 // the features that Weft needs.
 static bool is_hooked(void) {
   weft_vk_acquire_hook *volatile linked = halide_vulkan_acquire_context;
-  return linked && linked != weft_vk_default_acquire && !halide_vulkan_run;
+  return linked && !WEFT_IS_OWN(halide_vulkan_acquire_context, weft_vk_default_acquire) &&
+         !WEFT_PROGRAM_HAS(halide_vulkan_run);
 }
 
 static void call_release_hook(void *user_context, const weft_vk_context *c) {
@@ -173,9 +172,9 @@ static bool open_given(weft_gpu_link *link, bool create) {
   int code = halide_vulkan_acquire_context(link->user_context, &allocator, &c.instance, &c.device,
                                            &c.physical, &c.queue, &c.family, &c.messenger, create);
   if (code) return weft_gpu_fail(link, "halide_vulkan_acquire_context returned %d", code);
-  pthread_mutex_lock(&state.lock);
+  weft_lock(&state.lock);
   bool good = join_given(link, create, &c);
-  pthread_mutex_unlock(&state.lock);
+  weft_unlock(&state.lock);
   link->own[WEFT_VK_OWN_HOOKED] = link->device;
   if (!link->device) call_release_hook(link->user_context, &c);
   if (!good)
@@ -197,34 +196,34 @@ WEFT_INTERNAL void weft_vk_close(weft_gpu_link *link) {
 
 WEFT_INTERNAL void weft_vk_release(weft_gpu_link *link, bool buffers_remain) {
   weft_vk_device *device = weft_vk_device_of(link);
-  pthread_mutex_lock(&device->lock);
+  weft_lock_recursive(&device->lock);
   bool in_use = buffers_remain || device->wrapped || device->vk.programs;
-  pthread_mutex_lock(&state.lock);
+  weft_lock(&state.lock);
   if (!in_use && device->links == 1) weft_vk_close_device(link);
   close_unused_instance();
-  pthread_mutex_unlock(&state.lock);
-  pthread_mutex_unlock(&device->lock);
+  weft_unlock(&state.lock);
+  weft_unlock_recursive(&device->lock);
 }
 
 WEFT_INTERNAL void weft_vk_unwrap(uint64_t address) {
   weft_vk_device *device = NULL;
   each_device(device) {
-    pthread_mutex_lock(&device->lock);
+    weft_lock_recursive(&device->lock);
     bool found = weft_vk_remove_wrapped(device, address);
-    pthread_mutex_unlock(&device->lock);
+    weft_unlock_recursive(&device->lock);
     if (found) return;
   }
 }
 
 WEFT_INTERNAL bool weft_vk_enumerate(weft_gpu_link *link, char *text, size_t size,
                                      int *device_count) {
-  pthread_mutex_lock(&state.lock);
+  weft_lock(&state.lock);
   bool good = state.instance.handle || weft_vk_open_instance(link, &state.instance);
   uint32_t version = state.instance.version;
   if (good)
     weft_append(text, size, "loader %u.%u.%u\n", VK_API_VERSION_MAJOR(version),
                 VK_API_VERSION_MINOR(version), VK_API_VERSION_PATCH(version));
   *device_count = state.instance.count;
-  pthread_mutex_unlock(&state.lock);
+  weft_unlock(&state.lock);
   return good;
 }

@@ -1,8 +1,7 @@
 // Copies to, from and within a device. They gather in one batch until something must follow them.
 // Host memory goes through two staging buffers in turn, so both sides can work at once.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum {
   STAGING_BYTES = 4 << 20,

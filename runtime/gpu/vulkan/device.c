@@ -1,8 +1,6 @@
 // Creates a device, or takes the program's, and makes and destroys the objects that all work needs.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum { MOST_FAMILIES = 32 };
 

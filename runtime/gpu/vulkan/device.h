@@ -12,7 +12,6 @@
 #include "runtime/gpu/adapter.h"
 #include "runtime/include/weft_vulkan_abi.h"
 
-#include <pthread.h>
 #define VK_NO_PROTOTYPES
 #include "runtime/gpu/vulkan/extensions.h"
 
@@ -141,7 +140,7 @@ typedef struct weft_vk_session {
 
 typedef struct weft_vk_device {
   weft_gpu_device base;
-  pthread_mutex_t lock; // Recursive, since a hook may pass on a device that it was lent.
+  weft_recursive_mutex lock; // A hook may pass on a device that it was lent.
   int links;
   int loans;   // How often the lock's holder has acquired it without releasing it.
   int ordinal; // In the runtime's instance, or -1 for a device of the program's.
@@ -179,14 +178,14 @@ typedef int weft_vk_acquire_hook(void *user_context,
                                  VkInstance *instance, VkDevice *device, VkPhysicalDevice *physical,
                                  VkQueue *queue, uint32_t *family,
                                  VkDebugUtilsMessengerEXT *messenger, bool create);
-__attribute__((weak)) weft_vk_acquire_hook halide_vulkan_acquire_context, weft_vk_default_acquire;
-__attribute__((weak)) int halide_vulkan_release_context(void *user_context, VkInstance instance,
-                                                        VkDevice device, VkQueue queue,
-                                                        VkDebugUtilsMessengerEXT messenger);
+WEFT_IF_LINKED weft_vk_acquire_hook halide_vulkan_acquire_context, weft_vk_default_acquire;
+WEFT_IF_LINKED int halide_vulkan_release_context(void *user_context, VkInstance instance,
+                                                 VkDevice device, VkQueue queue,
+                                                 VkDebugUtilsMessengerEXT messenger);
 
-// Defined only by a program: how it created a device that its hook gives.
-__attribute__((weak)) const VkDeviceCreateInfo *weft_vulkan_device_info(void *user_context,
-                                                                        VkDevice device);
+// How the program created a device that its hook gives, or null.
+WEFT_IF_LINKED const VkDeviceCreateInfo *weft_vulkan_device_info(void *user_context,
+                                                                 VkDevice device);
 // Defined only if Halide's Vulkan runtime is in the program too.
 __attribute__((weak)) void halide_vulkan_run(void);
 

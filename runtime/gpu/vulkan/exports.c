@@ -12,11 +12,11 @@ WEFT_PUBLIC const struct halide_device_interface_t *halide_vulkan_device_interfa
 
 // ---- The context
 
-static int acquire(void *user_context, struct halide_vulkan_memory_allocator **allocator,
-                   VkInstance *instance, VkDevice *device, VkPhysicalDevice *physical,
-                   VkQueue *queue, uint32_t *family, VkDebugUtilsMessengerEXT *messenger,
-                   bool create) {
-  if (halide_vulkan_run)
+WEFT_PUBLIC WEFT_WATCHED int WEFT_HOOK(halide_vulkan_acquire_context)(
+    void *user_context, struct halide_vulkan_memory_allocator **allocator, VkInstance *instance,
+    VkDevice *device, VkPhysicalDevice *physical, VkQueue *queue, uint32_t *family,
+    VkDebugUtilsMessengerEXT *messenger, bool create) {
+  if (WEFT_PROGRAM_HAS(halide_vulkan_run))
     return weft_report(user_context, halide_error_code_gpu_device_error,
                        "Vulkan: Weft's halide_vulkan_ functions have replaced those that Halide's "
                        "pipelines need; put Halide's archive first on the link line");
@@ -36,13 +36,20 @@ static int acquire(void *user_context, struct halide_vulkan_memory_allocator **a
   return 0;
 }
 
-// Two names, so that a link can tell whether the program has replaced the first.
-WEFT_PUBLIC weft_vk_acquire_hook halide_vulkan_acquire_context __attribute__((alias("acquire")));
-WEFT_PUBLIC weft_vk_acquire_hook weft_vk_default_acquire __attribute__((alias("acquire")));
+#ifdef __ELF__
+WEFT_PUBLIC weft_vk_acquire_hook weft_vk_default_acquire
+    __attribute__((alias("halide_vulkan_acquire_context")));
+#else
+WEFT_PUBLIC const VkDeviceCreateInfo *WEFT_HOOK(weft_vulkan_device_info)(void *user_context,
+                                                                         VkDevice device) {
+  (void)user_context, (void)device;
+  return NULL;
+}
+#endif
 
-WEFT_PUBLIC int halide_vulkan_release_context(void *user_context, VkInstance instance,
-                                              VkDevice device, VkQueue queue,
-                                              VkDebugUtilsMessengerEXT messenger) {
+WEFT_PUBLIC int WEFT_HOOK(halide_vulkan_release_context)(void *user_context, VkInstance instance,
+                                                         VkDevice device, VkQueue queue,
+                                                         VkDebugUtilsMessengerEXT messenger) {
   (void)user_context, (void)instance, (void)queue, (void)messenger;
   weft_vk_take_back(device);
   return 0;
@@ -73,9 +80,9 @@ static weft_vk_place place_of(void *user_context, const halide_buffer_t *buffer)
       !weft_same_interface(buffer->device_interface, link.adapter->interface()) ||
       !weft_link_open(&link, false) || !link.device)
     return place;
-  pthread_mutex_lock(&weft_vk_device_of(&link)->lock);
+  weft_lock_recursive(&weft_vk_device_of(&link)->lock);
   weft_vk_find(&link, buffer->device + weft_buffer_span(buffer).begin, 0, &place);
-  pthread_mutex_unlock(&weft_vk_device_of(&link)->lock);
+  weft_unlock_recursive(&weft_vk_device_of(&link)->lock);
   link.adapter->close(&link);
   return place;
 }

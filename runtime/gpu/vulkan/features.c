@@ -1,9 +1,6 @@
 // What a device has, and which of that kernels use.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 WEFT_INTERNAL void weft_vk_append_features(char *text, size_t size, int32_t needs) {
   static const char *const names[] = {

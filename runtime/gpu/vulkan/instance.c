@@ -1,12 +1,6 @@
 // Opens the Vulkan loader, and finds out which devices there are and which one to use.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <dlfcn.h>
-#include <limits.h>
-#include <link.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum { MOST_NAMES = 32, LIST_BYTES = 1024 };
 
@@ -104,11 +98,13 @@ typedef struct Names {
 static void read_names(const char *variable, Names *names) {
   const char *value = getenv(variable);
   (void)snprintf(names->text, sizeof names->text, "%s", value ? value : "");
-  char *rest = NULL;
+  static const char separators[] = ":;, ";
   names->count = 0;
-  for (char *name = strtok_r(names->text, ":;, ", &rest); name && names->count < MOST_NAMES;
-       name = strtok_r(NULL, ":;, ", &rest))
-    names->items[names->count++] = name;
+  for (char *at = names->text; *(at += strspn(at, separators)) && names->count < MOST_NAMES;) {
+    names->items[names->count++] = at;
+    at += strcspn(at, separators);
+    if (*at) *at++ = 0;
+  }
 }
 
 static bool has_extension(PFN_vkGetInstanceProcAddr find, const char *name) {
@@ -123,30 +119,6 @@ static bool has_extension(PFN_vkGetInstanceProcAddr find, const char *name) {
     for (uint32_t i = 0; i < count; i++) found |= !strcmp(all[i].extensionName, name);
   free(all);
   return found;
-}
-
-typedef struct Library {
-  int to_skip;
-  char path[PATH_MAX];
-} Library;
-
-static int note_library(struct dl_phdr_info *info, size_t size, void *data) {
-  (void)size;
-  Library *library = data;
-  if (library->to_skip--) return 0;
-  (void)snprintf(library->path, sizeof library->path, "%s", info->dlpi_name);
-  return 1;
-}
-
-// The loader unloads the drivers with their last instance. NVIDIA's takes static thread-local
-// storage that libc does not get back, and after some tens of loads it no longer starts.
-static void keep_drivers_loaded(void) {
-  for (int i = 0;; i++) {
-    Library library = {i};
-    if (!dl_iterate_phdr(note_library, &library)) return;
-    void *handle = *library.path ? dlopen(library.path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (handle && !dlsym(handle, "vk_icdGetInstanceProcAddr")) dlclose(handle);
-  }
 }
 
 static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
@@ -180,18 +152,20 @@ static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
   VkInstance handle = NULL;
   if (!weft_vk_check(link, "vkCreateInstance", create(&info, NULL, &handle))) return false;
   instance->handle = handle;
-  keep_drivers_loaded();
+  // The loader would unload the drivers with their last instance.
+  weft_keep_libraries_with("vk_icdGetInstanceProcAddr");
   return true;
 }
 
 static PFN_vkGetInstanceProcAddr open_loader(weft_gpu_link *link) {
   // Never closed: drivers leave threads and exit handlers behind.
-  void *library = dlopen("libvulkan.so.1", RTLD_NOW | RTLD_LOCAL);
-  PFN_vkGetInstanceProcAddr find =
-      library ? (PFN_vkGetInstanceProcAddr)dlsym(library, "vkGetInstanceProcAddr") : NULL;
+  char why[sizeof link->why] = "";
+  void *library = weft_open_driver(WEFT_DRIVER_VULKAN, why, sizeof why);
+  void *find = library ? weft_find_symbol(library, "vkGetInstanceProcAddr") : NULL;
   if (!find)
-    weft_gpu_fail(link, "cannot open the Vulkan loader (%s); install it (libvulkan1)", dlerror());
-  return find;
+    weft_gpu_fail(link, "cannot open the Vulkan loader: %s",
+                  library ? "it has no vkGetInstanceProcAddr" : why);
+  return (PFN_vkGetInstanceProcAddr)find;
 }
 
 static void find_functions(PFN_vkGetInstanceProcAddr find, weft_vk_instance *instance){

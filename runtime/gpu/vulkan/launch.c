@@ -2,9 +2,7 @@
 // touches a block that an earlier one conflicts on, and a call that repeats submits that batch
 // again.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 typedef struct Program {
   // On a device that caps loops, a weft_vk_loop_check for each kernel. Then the kernels' tables.

@@ -1,10 +1,7 @@
 // Device memory. Drivers allocate slowly and count their allocations, so small blocks are cut from
 // chunks, each one VkDeviceMemory with one VkBuffer over it. A large block gets a chunk to itself.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include "runtime/os/libc.h"
 
 enum { ALIGNMENT = 256, MIB = 1 << 20, CHUNK_MIB = 32 };
 

@@ -59,5 +59,5 @@ static const uint32_t code[] = {
 static const uint8_t slots[WEFT_SLOT_FIRST + 2] = {[WEFT_SLOT_FIRST] = WEFT_SLOT_WRITES};
 static const weft_kernel kernel = {"self_test", code, sizeof code, slots, sizeof slots, {1, 1, 1}};
 
-WEFT_INTERNAL weft_gpu_module weft_vk_self_test = {
+WEFT_INTERNAL_DATA weft_gpu_module weft_vk_self_test = {
     .adapter = weft_vulkan_adapter, .pipeline = "self_test", .kernels = &kernel, .kernel_count = 1};

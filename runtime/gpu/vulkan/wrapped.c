@@ -1,8 +1,6 @@
 // The program's own VkBuffers, for as long as a halide_buffer_t wraps each.
 #include "runtime/gpu/vulkan/device.h"
-
-#include <inttypes.h>
-#include <stdlib.h>
+#include "runtime/os/libc.h"
 
 typedef struct weft_vk_wrapped {
   struct weft_vk_wrapped *next; // The newest first.

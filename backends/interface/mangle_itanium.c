@@ -1,7 +1,7 @@
 // The symbols of a pipeline's functions in C++, by the Itanium ABI.
 //
 //   int ns::blur(halide_buffer_t *, float, halide_buffer_t *)    _ZN2ns4blurEP15halide_buffer_tfS1_
-#include "backends/interface/signature.h"
+#include "backends/interface/mangle.h"
 
 #include <string.h>
 
@@ -33,17 +33,19 @@ static void add_type(Mangler *m, const char *type) {
   if (type[1]) vec_push(m->out.arena, &m->seen, type);
 }
 
-static const char *parameter_type(const Parameter *p) {
-  static const char *const integers[2][4] = {{"h", "t", "j", "m"}, {"a", "s", "i", "l"}};
+static const char *parameter_type(const Parameter *p, bool has_const_context, bool int64_is_long) {
+  const char *const integers[2][4] = {{"h", "t", "j", int64_is_long ? "m" : "y"},
+                                      {"a", "s", "i", int64_is_long ? "l" : "x"}};
   if (p->kind != PARAMETER_SCALAR) return "P15halide_buffer_t";
-  if (p->type.code == CODE_HANDLE) return p->argument->points_to_const ? "PKv" : "Pv";
+  if (p->type.code == CODE_HANDLE)
+    return (p->argument ? p->argument->points_to_const : has_const_context) ? "PKv" : "Pv";
   if (type_is_bool(p->type)) return "b";
   if (type_is_float(p->type) && p->type.bits > 16) return p->type.bits == 32 ? "f" : "d";
   return integers[type_is_signed(p->type)][__builtin_ctz(p->type.bits / 8)];
 }
 
-static const char *mangled(Ir *ir, const Signature *signature, PublicFunction which,
-                           const char *context) {
+const char *mangle_itanium(Ir *ir, const Signature *signature, PublicFunction which,
+                           bool has_const_context, bool int64_is_long) {
   static const char *const others[PUBLIC_COUNT] = {
       [PUBLIC_ARGV] = "PPv", [PUBLIC_METADATA] = "v", [PUBLIC_TARGET] = "PPKc"};
   Mangler m = {{&ir->arena}};
@@ -58,13 +60,7 @@ static const char *mangled(Ir *ir, const Signature *signature, PublicFunction wh
   if (others[which])
     add_type(&m, others[which]);
   else
-    vec_each (p, signature->parameters) add_type(&m, p->argument ? parameter_type(p) : context);
+    vec_each (p, signature->parameters)
+      add_type(&m, parameter_type(p, has_const_context, int64_is_long));
   return text_string(&m.out);
-}
-
-void mangle_symbols(Ir *ir, Signature *signature) {
-  for (PublicFunction i = 0; i < PUBLIC_COUNT; i++)
-    signature->symbols[i] = mangled(ir, signature, i, "PKv");
-  if (!signature->parameters.items[0].argument)
-    signature->alias = mangled(ir, signature, PUBLIC_DIRECT, "Pv");
 }
