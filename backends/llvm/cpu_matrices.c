@@ -1,6 +1,6 @@
 // Translates the instructions with which CPUs multiply matrices: dot products of words, Arm's 2x2
 // products, and AMX.
-#include "backends/llvm/translate.h"
+#include "backends/llvm/aarch64.h"
 
 static Value operand(Translator *t, const Stmt *s, int position) {
   return translate_expr(t, stmt_expr(s, position));
@@ -25,6 +25,8 @@ static Value word_products(Translator *t, const Stmt *s) {
   Value sums = operand(t, s, 0), a = factors(t, s, 0), b = factors(t, s, 1);
   if (type_is_float(s->instruction.types[0]))
     return llvm_intrinsic(t->unit, "llvm.x86.avx512bf16.dpbf16ps.512", NULL, 0, VALUES(sums, a, b));
+  if (t->unit->machine == &aarch64_machine)
+    return aarch64_dot(t->unit, s->instruction.types, sums, a, b);
   return dot_in_register(t->unit, s->instruction.types[0], sums, a, b);
 }
 

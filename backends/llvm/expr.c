@@ -135,10 +135,6 @@ Value dot_in_register(const Unit *u, Type factor, Value sum, Value a, Value b) {
   int lanes = llvm_lanes(sum);
   if (factor.bits == 16)
     return LLVMBuildAdd(u->builder, sum, paired_products(u, lanes, (Value[]){a, b}), "");
-  if (u->machine == &aarch64_machine)
-    return llvm_intrinsic(
-        u, type_is_signed(factor) ? "llvm.aarch64.neon.sdot" : "llvm.aarch64.neon.udot",
-        TYPES(type, LLVMTypeOf(a)), VALUES(sum, a, b));
 #if LLVM_VERSION_MAJOR < 22
   a = LLVMBuildBitCast(u->builder, a, type, "");
   b = LLVMBuildBitCast(u->builder, b, type, "");
@@ -165,8 +161,9 @@ Value call_by_registers(const Unit *u, const char *name, LLVMTypeRef overload, i
   Value *parts = ir_array(u->ir, Value, count);
   for (int i = 0; i < count; i++) {
     Value first = llvm_slice(u, a, i * width, width);
-    Value second = llvm_lanes(b) > 1 ? llvm_slice(u, b, i * width, width) : b;
-    parts[i] = llvm_intrinsic(u, name, &overload, overload != NULL, VALUES(first, second));
+    Value second = b && llvm_lanes(b) > 1 ? llvm_slice(u, b, i * width, width) : b;
+    parts[i] =
+        llvm_intrinsic(u, name, &overload, overload != NULL, (Value[]){first, second}, b ? 2 : 1);
   }
   return llvm_slice(u, translate_concatenation(u, parts, count), 0, lanes);
 }

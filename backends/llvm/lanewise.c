@@ -185,8 +185,13 @@ static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
       LLVMAddFunction(u->module, name, LLVMFunctionType(result, parameters, count, false));
   LLVMSetLinkage(function, LLVMInternalLinkage);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
-  // On AArch64, LLVM gets this convention wrong for some vectors.
-  if (u->machine != &x86_machine) return function;
+  // On AArch64, LLVM gets preserve_all wrong for some vectors. The convention for vector functions
+  // keeps half of the registers, but LLVM lacks it for Windows.
+  enum { AARCH64_VECTOR_CALL = 97 };
+  if (u->machine != &x86_machine) {
+    if (u->target.os != OS_WINDOWS) LLVMSetFunctionCallConv(function, AARCH64_VECTOR_CALL);
+    return function;
+  }
   LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
   // Without a frame, it may free eight bytes of stack by popping into a register that it must keep.
   llvm_add_text_attribute(u, function, "stackrealign", "");

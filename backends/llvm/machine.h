@@ -24,7 +24,7 @@ typedef struct Machine {
 extern const Machine x86_machine, aarch64_machine, nvptx_machine;
 
 // expr.c. Applies an intrinsic that takes exactly `width` lanes to the vector `a`, and to a vector
-// or a scalar `b`. `overload` is null unless the intrinsic has several types.
+// or a scalar `b` if that is not null. `overload` is null unless the intrinsic has several types.
 Value call_by_registers(const Unit *u, const char *name, LLVMTypeRef overload, int width, Value a,
                         Value b);
 

@@ -27,6 +27,9 @@ llvm_jit = declare_dependency(
 backend_dependencies += [llvm, threads]
 backend_sources += files(
   'aarch64.c',
+  'aarch64_dots.c',
+  'aarch64_lanes.c',
+  'aarch64_widths.c',
   'arithmetic.c',
   'atomic.c',
   'build.c',

@@ -43,7 +43,7 @@ Value translate_constant(const Unit *u, Expr e);
 Value translate_ramp(const Unit *u, Type type, Value base, Value stride);
 // Vectors or scalars, laid end to end.
 Value translate_concatenation(const Unit *u, const Value *parts, int count);
-// OP_DOT_PRODUCTS in one register of a CPU. `factor` is the type of the lanes of `a`.
+// OP_DOT_PRODUCTS in one register of x86. `factor` is the type of the lanes of `a`.
 Value dot_in_register(const Unit *u, Type factor, Value sum, Value a, Value b);
 Value translate_symbol(Translator *t, const Symbol *symbol);
 // An integer expression, widened or narrowed to `type`.

@@ -135,9 +135,11 @@ Range range_unwrapped(const ExprNode *node) {
     if (type_is_bool(node->type)) return RANGE_ALL;
     return type_is_float(node->args[0]->type) ? saturate(converted(node->args[0]), node->type) : a;
   case OP_CONVERT: return converted(node->args[0]);
+  case OP_SATURATING_NARROW:
   case OP_SATURATING_CAST:
     return type_is_bool(node->type) ? RANGE_ALL : saturate(converted(node->args[0]), node->type);
   case OP_ADD: return range_add(a, b);
+  case OP_PAIRED_SUMS: return range_add(a, a);
   case OP_SUB: return range_add(a, negate(b));
   case OP_MUL: return range_mul(a, b);
   case OP_MULTIPLY_HIGH:

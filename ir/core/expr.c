@@ -150,6 +150,20 @@ Expr expr_load(Ir *ir, Type type, Symbol *buffer, Expr index, Expr predicate) {
                                      .args = (Expr[]){index, predicate}});
 }
 
+Expr expr_paired_sums(Ir *ir, Expr vector) {
+  Type type =
+      type_with_lanes(TYPE(vector->type.code, 2 * vector->type.bits), vector->type.lanes / 2);
+  return expr_intern(ir, &(ExprNode){OP_PAIRED_SUMS, type, .count = 1, .args = &vector});
+}
+
+Expr expr_deinterleaved(Expr e, int stride, int first) {
+  if (e->op != OP_SHUFFLE || e->count > 1 || e->args[0]->type.lanes != stride * e->type.lanes)
+    return NULL;
+  for (int i = 0; i < e->type.lanes; i++)
+    if (e->picks[i] != first + i * stride) return NULL;
+  return e->args[0];
+}
+
 Expr expr_shuffle(Ir *ir, const Expr *args, int count, const int *picks, int lanes) {
   return expr_intern(ir, &(ExprNode){OP_SHUFFLE, type_with_lanes(args[0]->type, lanes),
                                      .picks = picks, .count = count, .args = args});

@@ -168,6 +168,9 @@ Expr expr_string(Ir *ir, const char *text);
 Expr expr_call(Ir *ir, Func *func, int element, const Expr *indices);
 Expr expr_load(Ir *ir, Type type, Symbol *buffer, Expr index, Expr predicate);
 Expr expr_shuffle(Ir *ir, const Expr *args, int count, const int *picks, int lanes);
+// The vector of which `e` is every `stride`th lane, from `first` on; or null.
+Expr expr_deinterleaved(Expr e, int stride, int first);
+Expr expr_paired_sums(Ir *ir, Expr vector);
 
 // Operations whose type follows from their operands'.
 Expr expr_op(Ir *ir, Op op, const Expr *args, int count, bool strict);

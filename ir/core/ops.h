@@ -185,13 +185,17 @@ enum {
   X(SCALE, "scale", 2, RULE_FLOAT, IN_MACHINE, TRAIT_TARGET_SPECIFIC) \
   /* x86 only. Of two registers of i16: lane i is a[2i] b[2i] + a[2i + 1] b[2i + 1], an i32. */    \
   X(PAIRED_PRODUCTS, "paired_products", 2, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)            \
+  /* AArch64 only. Lane i is a[2i] + a[2i + 1], of twice the width and the same signedness. */     \
+  X(PAIRED_SUMS, "paired_sums", 1, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                    \
+  /* AArch64 only. A vector's saturating cast to half the width, but not unsigned to signed. */    \
+  X(SATURATING_NARROW, "saturating_narrow", 1, RULE_CONVERT, IN_MACHINE, TRAIT_TARGET_SPECIFIC)    \
   /* (sum, a, b): adds to each 32-bit lane the products of its two i16 or four byte lanes of a */  \
-  /* and b. Bytes are u8 by i8 on x86, of one type on AArch64, and any in CUDA's one lane. */      \
+  /* and b. Device.dot_products has the types that they may have. */                               \
   X(DOT_PRODUCTS, "dot_products", 3, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                  \
   /* x86 only. Of two vectors of u8: each u64 lane is the sum of eight of their differences. */    \
   X(SUMMED_DIFFERENCES, "summed_differences", 2, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)      \
-  /* x86 only. (indices, parts...): the parts' lanes, chosen by i32s. An index that is out of */   \
-  /* range gives any value. lane_moves.h has a part's length; the last one may be shorter. */      \
+  /* (indices, parts...): the parts' lanes, chosen by i32s. An index that is out of range */       \
+  /* gives any value. LaneMoves has a part's length; the last one may be shorter. */               \
   X(PERMUTE, "permute", ANY_COUNT, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                    \
   /* The upper halves of products: of 16-bit vectors on x86, and of 64 bits on any CPU. */         \
   X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE, TRAIT_TARGET_SPECIFIC)

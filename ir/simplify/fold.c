@@ -178,6 +178,7 @@ Expr fold_constants(Ir *ir, const ExprNode *node) {
   switch (node->op) {
   case OP_CAST:
   case OP_CONVERT: return fold_cast(ir, node->type, a, false);
+  case OP_SATURATING_NARROW:
   case OP_SATURATING_CAST: return fold_cast(ir, node->type, a, true);
   case OP_REINTERPRET: return fold_reinterpret(ir, node->type, a);
   case OP_LIKELY: return type_is_bool(a->type) ? a : NULL;

@@ -91,15 +91,21 @@ static Device arm_64(const Target *t) {
                               .has_byte_multiply = true,
                               .has_long_multiply_high = true,
                               .has_fixed_point = true,
+                              .has_paired_sums = true,
                               .has_popcount = true,
                               .divides_by_lanes = true}; // In LLVM, once it spans two registers.
+  DotProduct *next = d.dot_products;
   if (target_has(t, FEATURE_ARM_DOT_PROD)) {
-    d.dot_products[0] = (DotProduct){4, {TYPE_U8, TYPE_U8}};
-    d.dot_products[1] = (DotProduct){4, {TYPE_I8, TYPE_I8}};
+    *next++ = (DotProduct){4, {TYPE_U8, TYPE_U8}};
+    *next++ = (DotProduct){4, {TYPE_I8, TYPE_I8}};
   }
+  if (target_has(t, FEATURE_ARM_I8MM)) *next = (DotProduct){4, {TYPE_U8, TYPE_I8}};
   if (target_has(t, FEATURE_ARM_I8MM)) d.cpu_matrices.square_factors |= FACTORS_BYTES;
   if (target_has(t, FEATURE_ARM_BF16)) d.cpu_matrices.square_factors |= FACTORS_BF16;
   d.registers = 32;
+  // A lookup takes time by the table's bytes, and a gather by the lanes.
+  for (int i = 0; i < 3; i++) d.lane_moves[i] = (LaneMoves){.permuted = 16 >> i, .parts = 16 >> i};
+  d.loaded_fields = 4;
   return d;
 }
 
@@ -233,6 +239,12 @@ int device_lanes(const Device *device, Type type) {
 LaneMoves device_lane_moves(const Device *device, Type type) {
   if (type_is_bool(type) || type_is_index(type)) return (LaneMoves){0};
   return device->lane_moves[__builtin_ctz((unsigned)type_bytes(type))];
+}
+
+bool lane_moves_hold(LaneMoves moves, int64_t entries, int lanes) {
+  // A vector that is short of a register gains less.
+  return lanes >= 4 &&
+         entries <= (int64_t)moves.parts * (lanes < moves.permuted ? lanes : moves.permuted);
 }
 
 int device_matrix_steps(const Device *device, Type factor) {

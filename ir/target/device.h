@@ -23,10 +23,11 @@ typedef struct Arithmetic {
   bool has_long_multiply_high;  // And of 64 bits.
   bool has_unsigned_average;    // OP_ROUNDING_HALVING_ADD, of u8 and u16 vectors.
   bool has_rounding_multiply;   // OP_ROUNDING_MUL_SHR, of i16 vectors.
-  // Of vectors: OP_ROUNDING_SHL, the halving operations up to 32 bits, and both OP_MUL_SHRs of i16
-  // and i32.
+  // Of vectors: OP_ROUNDING_SHL, OP_SATURATING_NARROW, the halving operations up to 32 bits, and
+  // both OP_MUL_SHRs of i16 and i32.
   bool has_fixed_point;
   bool has_paired_products;   // OP_PAIRED_PRODUCTS.
+  bool has_paired_sums;       // OP_PAIRED_SUMS.
   bool narrows_by_saturating; // Vectors of integers cannot simply be truncated.
   bool divides_by_lanes;      // A vector divided by a constant would go one lane at a time.
   bool divides_narrow_slowly; // 8- and 16-bit division by a constant does not become a multiply.
@@ -155,6 +156,7 @@ typedef struct Device {
   int cache_line;
   bool wants_non_temporal_stores; // It does not notice by itself that whole lines are written.
   LaneMoves lane_moves[4];        // For 1, 2, 4 and 8 bytes.
+  int loaded_fields; // One load can separate the fields of records that have up to so many.
   CpuMatrices cpu_matrices;
   Rates rates;
 
@@ -180,6 +182,8 @@ void describe_devices(struct Target *target);
 // How many values of `type` fill a vector.
 int device_lanes(const Device *device, Type type);
 LaneMoves device_lane_moves(const Device *device, Type type);
+// Whether a permute of a table with so many entries beats a gather of `lanes` lanes.
+bool lane_moves_hold(LaneMoves moves, int64_t entries, int lanes);
 // How many steps one product of Matrices takes.
 int device_matrix_steps(const Device *device, Type factor);
 // The one that takes these factors in either order, or null.

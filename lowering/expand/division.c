@@ -69,6 +69,18 @@ static Expr unsigned_by_constant(Builder *b, Expr x, uint64_t highest, uint64_t 
     if (m && m * highest <= all_ones(bits))
       return shr(b, mul(b, x, integer(b, x, (int64_t)m)), shift);
   }
+  // A signed multiply-high, which has one bit less, is one instruction.
+  if (machine(b)->has_fixed_point && x->type.lanes > 1 && (bits == 16 || bits == 32) &&
+      highest <= all_ones(bits - 1)) {
+    for (int extra = 0; extra < bit_length(d); extra++) {
+      Wide m = multiplier(d, highest, bits - 1 + extra);
+      if (!m) continue;
+      Expr same = cast(b, TYPE(CODE_INT, bits), x), count = expr_int(b->ir, TYPE_U32, bits - 1);
+      Expr high =
+          build(b, OP_MUL_SHR, (Expr[]){same, integer(b, same, (int64_t)m), count}, 3, false);
+      return shr(b, cast(b, x->type, high), extra);
+    }
+  }
   // Vulkan drivers may emit a real division for narrow types, and registers have 32 bits anyway.
   if (machine(b)->divides_narrow_slowly && bits < 32)
     return cast(b, x->type, unsigned_by_constant(b, cast(b, TYPE_U32, x), highest, d));

@@ -116,7 +116,10 @@ static bool every_machine_has(Op op) {
 // The result may be a scalar that stands for all lanes.
 static Expr expand_node(Expander *x, Expr e) {
   Builder *b = &x->builder;
-  Expr better = narrow_lanes(b, &x->narrowing, e);
+  Expr better = fixed_point_idiom(b, &x->narrowing, e);
+  if (!better) better = narrow_lanes(b, &x->narrowing, e);
+  if (!better) better = saturating_idiom(b, &x->narrowing, e);
+  if (!better) better = group_terms(b, &x->narrowing, e);
   if (!better) better = pair_products(b, &x->narrowing, e);
   if (!better) better = expand_extreme(b, &x->extremes, e);
   if (better && better != e) return expand(x, better);

@@ -64,11 +64,19 @@ Expr expand_extreme(Builder *b, Extremes *all, Expr e);
 
 // narrow.c: a vector `e`, not yet expanded, with its work moved into narrower lanes; or null.
 typedef struct Narrowing {
-  Map done[4]; // For u8, i8, u16 and i16.
+  Map done[6]; // For u8, i8, u16, i16, u32 and i32.
 } Narrowing;
 Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e);
-// `e` as an i16, or null if it does not fit or takes wider lanes to compute.
-Expr narrow_to_i16(Builder *b, Narrowing *memo, Expr e);
+// `e` in the type `to`, or null if it does not fit or takes wider lanes to compute.
+Expr narrow_exactly(Builder *b, Narrowing *memo, Expr e, Type to);
+
+// idioms.c: a vector `e`, not yet expanded, as a fixed-point operation; or null. The first is for
+// shifts and differences, and the second for casts that narrow_lanes has left.
+Expr fixed_point_idiom(Builder *b, Narrowing *memo, Expr e);
+Expr saturating_idiom(Builder *b, Narrowing *memo, Expr e);
+
+// sums.c: a sum `e`, not yet expanded, with its terms taken two or four at a time; or null.
+Expr group_terms(Builder *b, Narrowing *memo, Expr e);
 
 // pairs.c: a sum `e`, not yet expanded, with its 16-bit products taken two at a time; or null.
 Expr pair_products(Builder *b, Narrowing *memo, Expr e);

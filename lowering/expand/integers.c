@@ -32,8 +32,26 @@ Expr expand_absd(Builder *b, Expr x, Expr y) {
   return as_unsigned(b, sub(b, greater(b, x, y), lesser(b, x, y)));
 }
 
+// Halves the width until it is that of `to`.
+static Expr narrow_by_halves(Builder *b, Type to, Operand x) {
+  Expr v = x.value;
+  while (v->op == OP_CAST && type_is_integer(v->args[0]->type) && v->args[0]->type.bits > to.bits &&
+         range_fits(v->args[0]->range, v->type))
+    v = v->args[0];
+  while (v->type.bits > to.bits) {
+    bool keeps_sign = type_is_signed(v->type) && (type_is_signed(to) || v->type.bits > 2 * to.bits);
+    Type half = TYPE(keeps_sign ? CODE_INT : CODE_UINT, v->type.bits / 2);
+    v = build_convert(b, range_fits(x.range, half) ? OP_CAST : OP_SATURATING_NARROW, half, v);
+  }
+  if (type_is_signed(to) && !type_is_signed(v->type))
+    v = lesser(b, v, integer(b, v, type_highest(to)));
+  return cast(b, to, v);
+}
+
 Expr expand_saturation(Builder *b, Type to, Operand x) {
   Expr v = x.value;
+  if (machine(b)->has_fixed_point && v->type.lanes > 1 && to.bits < v->type.bits)
+    return narrow_by_halves(b, to, x);
   int64_t lo = type_lowest(to), hi = type_highest(to);
   bool from_u64 = v->type.code == CODE_UINT && v->type.bits == 64;
   bool too_low = type_is_signed(v->type) && x.range.lo < lo;
@@ -88,6 +106,23 @@ static Expr look_up(Builder *b, Expr index, const Expr *arms, int count, Map *ta
   return type_is_bool(type) ? unequal(b, entry, integer(b, entry, 0)) : reinterpret(b, type, entry);
 }
 
+// Null unless the machine can hold the table in registers, and permute it.
+static Expr permute_constants(Builder *b, Expr index, const Expr *arms, int count) {
+  Type type = type_with_lanes(arms[0]->type, index->type.lanes);
+  LaneMoves moves = device_lane_moves(b->device, type);
+  if (!lane_moves_hold(moves, count, type.lanes)) return NULL;
+  ExprList operands = {0};
+  ir_push(b->ir, &operands, cast(b, TYPE_I32, index));
+  for (int at = 0; at < count; at += moves.permuted) {
+    int *picks = ir_array(b->ir, int, moves.permuted),
+        length = (int)min64(moves.permuted, count - at);
+    for (int i = 0; i < length; i++) picks[i] = i;
+    ir_push(b->ir, &operands, expr_shuffle(b->ir, arms + at, length, picks, moves.permuted));
+  }
+  return expr_intern(
+      b->ir, &(ExprNode){OP_PERMUTE, type, .count = operands.count, .args = operands.items});
+}
+
 // A tree with one condition for each bit of the index.
 static Expr choose_by_bits(Builder *b, Expr index, const Expr *arms, int count) {
   if (count == 1) return arms[0];
@@ -113,7 +148,10 @@ Expr expand_mux(Builder *b, Operand index, const Expr *arms, int count, Map *tab
   i = as_unsigned(b, i);
   if (!range_within(index.range, 0, count - 1)) i = lesser(b, i, integer(b, i, count - 1));
 
-  bool use_table = i->type.lanes == 1 || count > MOST_BLENDED;
-  for (int k = 0; k < count && use_table; k++) use_table = expr_is_const(arms[k]);
+  bool are_constants = true;
+  for (int k = 0; k < count; k++) are_constants &= expr_is_const(arms[k]);
+  Expr permuted = are_constants ? permute_constants(b, i, arms, count) : NULL;
+  if (permuted) return permuted;
+  bool use_table = are_constants && (i->type.lanes == 1 || count > MOST_BLENDED);
   return use_table ? look_up(b, i, arms, count, tables) : choose_by_bits(b, i, arms, count);
 }

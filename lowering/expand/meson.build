@@ -8,6 +8,7 @@ lowering_sources += files(
   'extremes.c',
   'fixed_point.c',
   'floats.c',
+  'idioms.c',
   'index_types.c',
   'integers.c',
   'large_angles.c',
@@ -16,6 +17,7 @@ lowering_sources += files(
   'pairs.c',
   'polynomials.c',
   'spans.c',
+  'sums.c',
   'trigonometry.c',
   'words.c',
 )

@@ -61,6 +61,8 @@ static Expr find_low_bits(Narrower *n, Expr e, Type to) {
   Builder *b = n->b;
   Expr saturating = saturating_form(n, e, to);
   if (saturating) return saturating;
+  Expr idiom = fixed_point_idiom(b, n->memo, e);
+  if (idiom) return low_bits(n, idiom, to);
   switch (e->op) {
   case OP_CONST:
   case OP_BROADCAST: return spread(b, cast(b, to, unspread(b, e)), e->type.lanes);
@@ -103,7 +105,7 @@ static Expr find_low_bits(Narrower *n, Expr e, Type to) {
 // `e`, which is wider, modulo the width of `to`; or null if that takes wide lanes to compute.
 static Expr low_bits(Narrower *n, Expr e, Type to) {
   if (e->type.bits <= to.bits) return cast(n->b, to, e);
-  Map *done = &n->memo->done[(to.bits == 16 ? 2 : 0) + type_is_signed(to)];
+  Map *done = &n->memo->done[2 * (to.bits / 16) + type_is_signed(to)];
   Expr known = map_get(done, e);
   if (known) return known == e ? NULL : known;
   Expr low = find_low_bits(n, e, to);
@@ -138,9 +140,11 @@ Expr narrow_lanes(Builder *b, Narrowing *memo, Expr e) {
   if (e->type.lanes == 1 || !e->count || on_gpu(b)) return NULL;
   Narrower n = {b, memo};
   Expr narrow = narrow_to(&n, e, 8);
-  return narrow ? narrow : narrow_to(&n, e, 16);
+  if (!narrow) narrow = narrow_to(&n, e, 16);
+  // Only some machines saturate and round in 32 bits, which is what 64-bit lanes are mostly for.
+  return narrow || !machine(b)->has_fixed_point ? narrow : narrow_to(&n, e, 32);
 }
 
-Expr narrow_to_i16(Builder *b, Narrowing *memo, Expr e) {
-  return range_fits(e->range, TYPE_I16) ? low_bits(&(Narrower){b, memo}, e, TYPE_I16) : NULL;
+Expr narrow_exactly(Builder *b, Narrowing *memo, Expr e, Type to) {
+  return range_fits(e->range, to) ? low_bits(&(Narrower){b, memo}, e, to) : NULL;
 }

@@ -27,8 +27,8 @@ static bool add_product(Sum *sum, Expr e, bool negated) {
   Expr x = multiplies ? e->args[0] : e, y = multiplies ? e->args[1] : integer(b, e, 1);
   if (unspread(b, e) != e || (negated && unspread(b, y)->type.lanes > 1)) return false;
   if (negated) y = negate(b, unspread(b, y));
-  x = narrow_to_i16(b, sum->memo, x);
-  y = narrow_to_i16(b, sum->memo, spread(b, y, e->type.lanes));
+  x = narrow_exactly(b, sum->memo, x, TYPE_I16);
+  y = narrow_exactly(b, sum->memo, spread(b, y, e->type.lanes), TYPE_I16);
   if (!x || !y) return false;
   sum->products[sum->count++] = (Product){{unspread(b, x), unspread(b, y)}};
   sum->multiplies += multiplies;

@@ -111,6 +111,30 @@ static Expr plan_transposition(const Run *run, Expr load, const Offsets *family,
   return load_transposed(ir, load, c, (int)(offset - start) / c.length);
 }
 
+// The field at `offset` of the records that start at `base + first`, which are loaded whole.
+static Expr load_field(Ir *ir, Expr load, Expr base, int fields, int64_t first, int64_t offset) {
+  int lanes = load->type.lanes, *picks = ir_array(ir, int, lanes);
+  Expr index = make_ramp(ir, make_by(ir, OP_ADD, base, first), make_index(ir, 1), lanes * fields);
+  Expr records = expr_load(ir, type_with_lanes(load->type, lanes * fields), load->symbol, index,
+                           load->args[1]);
+  for (int i = 0; i < lanes; i++) picks[i] = (int)(offset - first) + i * fields;
+  return make_shuffle(ir, &records, 1, picks, lanes);
+}
+
+// For a machine whose loads separate fields. If the family leaves some out, the last record may not
+// exist whole, so its members only share their dense loads.
+static Expr plan_field(const Run *run, Expr load, Expr base, int fields, const Offsets *family,
+                       int64_t offset) {
+  int64_t start;
+  if (whole_block(family, offset, fields, 1, &start))
+    return load_field(run->ir, load, base, fields, start, offset);
+  Range cover = range_point(offset);
+  vec_each (other, *family)
+    if (*other >= start && *other < start + fields) cover = range_union(cover, range_point(*other));
+  cover.hi += (int64_t)fields * (load->type.lanes - 1);
+  return load_by_groups(run->ir, load, &cover, run->dense);
+}
+
 static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
   Ir *ir = run->ir;
   Expr load = expr_rebuild(ir, e, args), base;
@@ -125,6 +149,9 @@ static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
   }
   if (!family) return load_by_groups(ir, load, NULL, run->dense);
   Expr stride = key->args[0]->args[1];
+  if (expr_is_const(stride) && range_within(stride->range, 2, run->target->cpu.loaded_fields) &&
+      lanes > 2)
+    return plan_field(run, load, base, (int)stride->integer, family, offset);
   bool is_short = range_within(stride->range, 2, MAX_RECORD - 1) && expr_is_const(stride) &&
                   stride->integer != lanes;
   if (is_short && whole_block(family, offset, stride->integer, 1, &start))

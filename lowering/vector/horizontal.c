@@ -131,14 +131,61 @@ static Expr summed_differences(const Gatherer *g, Expr term) {
   return expr_intern(ir, &(ExprNode){OP_SUMMED_DIFFERENCES, type, .count = 2, .args = bytes});
 }
 
+// (a - b)^2 of bytes, as a product of unsigned bytes. Any other term stays as it is.
+static Expr with_unsigned_square(Ir *ir, Expr term) {
+  Expr difference = term->op == OP_MUL && term->args[0] == term->args[1] ? term->args[0] : NULL;
+  if (!difference || !type_is_signed(term->type) || !range_within(difference->range, -255, 255) ||
+      difference->range.lo >= INT8_MIN || term->type.bits < 32)
+    return term;
+  Expr size = make1(ir, OP_ABS, difference);
+  return make2(ir, OP_MUL, size, size);
+}
+
+// The narrowest type that holds `term`, and is as wide as the vectors that it loads.
+static Type natural_type(Ir *ir, Expr term) {
+  int bits = 8;
+  ExprList nodes = expr_nodes(ir, term, HAS_LOAD);
+  vec_each (node, nodes)
+    if ((*node)->op == OP_LOAD && (*node)->type.lanes > 1)
+      bits = (int)max64(bits, (*node)->type.bits);
+  for (; bits < term->type.bits; bits *= 2) {
+    Type type = TYPE(term->range.lo < 0 ? CODE_INT : CODE_UINT, bits);
+    if (range_fits(term->range, type)) return type;
+  }
+  return term->type;
+}
+
+// The term with its neighbouring lanes added as they are widened, or null.
+static Expr paired_sums(const Gatherer *g, Expr term) {
+  Ir *ir = g->ir;
+  Type narrow = natural_type(ir, term);
+  if (narrow.bits == term->type.bits || term->type.lanes % (2 * term->type.bits / narrow.bits))
+    return NULL;
+  Expr sums = make_cast(ir, narrow, term);
+  while (sums->type.bits < term->type.bits) sums = expr_paired_sums(ir, sums);
+  return make_cast(ir, type_scalar(term->type), sums);
+}
+
+// The instruction that sums the term's lanes as products, if there is one. A byte is its own
+// product with 1.
+static NarrowProduct product_in(const Gatherer *g, Expr term) {
+  NarrowProduct product = narrow_product(g->device, term);
+  if (product.instruction || !g->device->arithmetic.has_paired_sums || term->type.bits != 32)
+    return product;
+  Type narrow = natural_type(g->ir, term);
+  return (NarrowProduct){device_dot_product(g->device, MAX_DOT_TERMS, narrow, narrow),
+                         {term, expr_int(g->ir, term->type, 1)}};
+}
+
 static Stmt *redirect(void *data, Stmt *s) {
   Gatherer *g = data;
   Ir *ir = g->ir;
   if (s->buffer != g->first->buffer) return stmt_map_children(ir, s, redirect, g);
   Op op = operation_of(s);
   Expr term = term_of(ir, s), sums = op == OP_ADD ? summed_differences(g, term) : NULL, value;
-  NarrowProduct product =
-      op == OP_ADD && !sums ? narrow_product(g->device, term) : (NarrowProduct){0};
+  bool pairs = op == OP_ADD && type_is_integer(term->type) && g->device->arithmetic.has_paired_sums;
+  if (pairs) term = with_unsigned_square(ir, term);
+  NarrowProduct product = op == OP_ADD && !sums ? product_in(g, term) : (NarrowProduct){0};
   const DotProduct *dot = product.instruction;
   Partial p;
   if (dot && term->type.lanes % (dot->terms * MIN_DOT_LANES) == 0) {
@@ -147,6 +194,7 @@ static Stmt *redirect(void *data, Stmt *s) {
                    make_cast(ir, dot->factors[1], product.factors[1])};
     value = expr_intern(ir, &(ExprNode){OP_DOT_PRODUCTS, p.lanes->type, .count = 3, .args = args});
   } else {
+    if (pairs) sums = paired_sums(g, term);
     if (sums) term = sums;
     p = partial_for(g, s, term->type);
     value = make2(ir, op, p.lanes, term);

@@ -39,9 +39,7 @@ static Expr dense_load(Ir *ir, Expr like, Expr first, int lanes, Expr predicate)
 Expr gather_from_table(Ir *ir, const Target *target, Expr load, Range elements) {
   LaneMoves moves = device_lane_moves(&target->cpu, load->type);
   Range r = range_intersect(elements, load->args[0]->range);
-  // A vector that is short of a register gains less.
-  int64_t most = (int64_t)moves.parts * min64(moves.permuted, load->type.lanes);
-  if (load->type.lanes < 4 || r.hi < r.lo || r.hi - r.lo >= most) return NULL;
+  if (r.hi < r.lo || !lane_moves_hold(moves, r.hi - r.lo + 1, load->type.lanes)) return NULL;
   Expr wanted = load->args[1], any = wanted->type.lanes > 1 ? any_lane(ir, wanted) : wanted;
   ExprList operands = {0};
   ir_push(ir, &operands, make_cast(ir, TYPE_I32, make_by(ir, OP_SUB, load->args[0], r.lo)));

@@ -280,6 +280,12 @@ static Lane evaluate_lane(const Step *step, int lane, Inputs inputs, const Evalu
              whole(TYPE_I16, step->args[1]->lanes[i].bits);
     return wrapped(e->type, sum);
   }
+  if (e->op == OP_PERMUTE) {
+    uint64_t pick = step->args[0]->lanes[lane].bits, length = (uint64_t)e->args[1]->type.lanes;
+    return pick / length + 1 < (uint64_t)e->count
+               ? step->args[1 + pick / length]->lanes[pick % length]
+               : UNDEFINED;
+  }
   uint64_t in[3] = {0};
   bool chooses = e->op == OP_SELECT || e->op == OP_RARE_SELECT || e->op == OP_MUX;
   for (int i = 0; i < (chooses ? 1 : e->count); i++) {

@@ -29,6 +29,9 @@ static bool machine_has(int machine, Expr e) {
   case OP_ROUNDING_HALVING_ADD:
     return machine == AARCH64 ? from.bits < 64
                               : machine < CUDA && from.bits < 32 && !type_is_signed(from);
+  case OP_SATURATING_NARROW:
+    return machine == AARCH64 && from.bits == 2 * e->type.bits &&
+           (type_is_signed(from) || !type_is_signed(e->type));
   case OP_ROUNDING_SHL:
     return machine == AARCH64 && type_is_signed(e->args[1]->type) &&
            e->args[1]->type.bits == from.bits;
@@ -324,6 +327,41 @@ static void saturating_forms(Test *t) {
   }
 }
 
+// Fixed-point operations that are written out with casts, and others that are nearly those.
+static void written_out(Test *t) {
+  if (t->machine != AARCH64) return;
+  Ir *ir = t->ir;
+  int recognised = 0;
+  for (int i = 0; i < 6000; i++) {
+    uint64_t r = next_random(&t->state);
+    Type own = value_type(i % 6), wide = lanes_of(t, value_type(2 + (int)(r % 6)));
+    Type to = r >> 4 & 3 ? own : value_type(i / 6 % 6);
+    Expr a = expr_convert(ir, OP_CAST, wide, input(t, 0, own));
+    Expr b = r >> 6 & 3
+                 ? expr_convert(ir, OP_CAST, wide, input(t, 1, r >> 8 & 7 ? own : to))
+                 : expr_int(ir, wide, (int64_t)edge_value(&t->state, own, range_of_type(own)));
+    static const Op ops[] = {OP_ADD, OP_SUB, OP_MUL, OP_MUL};
+    Expr e = r >> 11 & 7 ? expr_op2(ir, ops[r >> 14 & 3], a, b) : a;
+    int counts[] = {1, own.bits - 1, own.bits, 1 + (int)(r >> 16 & 31)}, n = counts[r >> 21 & 3];
+    if (r >> 23 & 1)
+      e = expr_op2(ir, OP_ADD, e, expr_int(ir, wide, ((int64_t)1 << (n - 1)) - !(r >> 24 & 7)));
+    if (r >> 27 & 7)
+      e = r >> 30 & 1 ? expr_op2(ir, OP_SHR, e, expr_int(ir, wide, n))
+                      : expr_op2(ir, OP_DIV, e, expr_int(ir, wide, (int64_t)1 << n));
+    else if (r >> 30 & 1)
+      e = expr_op1(ir, OP_ABS, e);
+    Expr lo = expr_int(ir, wide, type_lowest(to) + (r >> 32 & 3 ? 0 : (int)(r >> 34 & 7) - 3));
+    Expr hi = expr_int(ir, wide, type_highest(to) + (r >> 37 & 3 ? 0 : (int)(r >> 39 & 7) - 3));
+    Expr forms[] = {e, expr_op2(ir, OP_MIN, e, hi), expr_op3(ir, OP_CLAMP, e, lo, hi),
+                    expr_op2(ir, OP_MAX, expr_op2(ir, OP_MIN, e, hi), lo)};
+    e = expr_convert(ir, r >> 42 & 3 ? OP_CAST : OP_SATURATING_CAST, to, forms[r >> 44 & 3]);
+    check(t, e, 10);
+    Evaluation after = expanded(t, e);
+    for (int k = 0; k < after.count; k++) recognised += op_is_fixed_point(after.steps[k].node->op);
+  }
+  t->failures += recognised < 1000;
+}
+
 // Sums of products of 16-bit values, among other terms.
 static void paired_products(Test *t) {
   if (t->machine > AVX2) return;
@@ -370,6 +408,7 @@ int main(void) {
       {"tables", tables},
       {"narrowing", narrowing},
       {"saturating forms", saturating_forms},
+      {"written-out fixed point", written_out},
       {"paired products", paired_products},
       {"random expressions", random_expressions},
   };
