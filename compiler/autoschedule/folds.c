@@ -185,23 +185,14 @@ static bool prefers_rfactor(const Candidate *c) {
                              : extent_of(c, c->along) < LONG_ROW);
 }
 
-// Whether it adds narrow integers along memory, on a CPU that can add neighbouring lanes as it
-// widens them. A fold keeps each lane's sum apart.
-static bool sums_pairwise(const Candidate *c) {
-  const Node *node = c->stage->node;
-  if (c->on_gpu || c->is_scan || !c->graph->target->cpu.arithmetic.has_paired_sums) return false;
-  const Accumulation *sums = update_accumulations(c->graph->ir, c->stage->ir_stage);
-  return sums && sums->op == OP_ADD && node->func->types.count == 1 &&
-         type_is_integer(node->func->types.items[0]) && c->stream.bytes < node->bytes &&
-         c->stream.axis == c->along;
-}
-
 static bool may_fold(const Candidate *c) {
   // Unlike a scan, a reduction has no version for a device that lacks f64.
   if (!c->is_scan && c->on_gpu && !c->graph->target->gpu.arithmetic.has_f64 &&
       combiner_is_widened(c->combiner))
     return false;
-  return step_count(c) >= FEWEST_STEPS && !sums_pairwise(c);
+  // A fold keeps each lane's sum apart.
+  if (c->stage->sums_pairwise && !c->is_scan && c->stream.axis == c->along) return false;
+  return step_count(c) >= FEWEST_STEPS;
 }
 
 // These say where the search starts.

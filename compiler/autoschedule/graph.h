@@ -152,9 +152,11 @@ typedef struct StageNode {
   } window;
   Index remainders; // What its values take of its axes, as in x % 2.
   Vec(Limit) limits;
-  int narrowest; // Bytes in the narrowest type that it computes with.
-  int dot_steps; // If it sums narrow products: how many of them one instruction takes.
-  double chain;  // The length, in operations, of the dependency from one step to the next.
+  int narrowest;      // Bytes in the narrowest type that it computes with.
+  int dot_steps;      // If it sums narrow products: how many of them one instruction takes.
+  bool sums_pairwise; // Its terms are narrow, and the device adds neighbouring lanes as it widens
+                      // them.
+  double chain;       // The length, in operations, of the dependency from one step to the next.
   Vec(Access) reads;
   Access write;
   uint64_t signature; // A hash of what is inlined into it under the current places.

@@ -2,6 +2,7 @@
 // folds to a constant or into an address.
 #include "compiler/autoschedule/graph.h"
 
+#include "ir/analysis/range.h"
 #include "ir/schedule/updates.h"
 #include "lowering/vector/dot_products.h"
 
@@ -221,7 +222,12 @@ static void count_steps(Ir *ir, StageNode *stage, const Target *target) {
   if (!sums || sums->op != OP_ADD || ir_stage->values.count > 1 || ir_stage->where ||
       stage->node->is_short || stage_extent(stage, step_axis(stage)) < 4)
     return;
-  const DotProduct *instruction = narrow_product(target_device(target), sums->operand).instruction;
+  Expr term = sums->operand;
+  Type half = TYPE(term->range.lo < 0 ? CODE_INT : CODE_UINT, term->type.bits / 2);
+  stage->sums_pairwise = target_device(target)->arithmetic.has_paired_sums &&
+                         type_is_integer(term->type) && half.bits >= 8 &&
+                         range_fits(term->range, half);
+  const DotProduct *instruction = narrow_product(target_device(target), term).instruction;
   if (!instruction) return;
   stage->dot_steps = instruction->terms;
   stage->invariants.count = 0;

@@ -134,7 +134,9 @@ static int sum_strategy(const Factoring *f, bool may_repeat) {
   double length = stage_extent(f->stage, f->first);
   // The positions of a factored argmin are clamped, which makes gathers of what it reads.
   if (!may_repeat && !on_gpu && f->points >= f->wanted * LONGEST_PACKED) return FACTOR_NOTHING;
-  bool has_lanes = length >= LEAST_STEPS && may_split(f, f->first);
+  // A partial result for each lane would keep neighbouring lanes from being added.
+  bool has_lanes = length >= LEAST_STEPS && may_split(f, f->first) &&
+                   !(f->stage->sums_pairwise && runs_along_memory(f));
   // Chunks of an outer axis may be as short as one of its steps.
   double steps = f->longest == f->first ? length : f->steps;
   bool has_chunks = may_split(f, f->longest) && f->points < 16 * f->wanted * (on_gpu ? 1 : BLOCK) &&
