@@ -67,8 +67,7 @@ runtime_platforms = {
   'x86_64_osx': {'triple': 'x86_64-apple-macosx10.15', 'family': 'apple'},
   'aarch64_ios': {'triple': 'arm64-apple-ios14.0', 'family': 'apple'},
   'aarch64_osx': {'triple': 'arm64-apple-macosx11.0', 'family': 'apple', 'like': 'aarch64_ios'},
-  # Only Microsoft's dialect of C has functions that are COMDATs.
-  'x86_64_windows': {'triple': 'x86_64-unknown-windows-itanium', 'family': 'windows', 'dialect': 'x86_64-pc-windows-msvc'},
+  'x86_64_windows': {'triple': 'x86_64-pc-windows-msvc', 'family': 'windows'},
 }
 
 runtime_clang = find_program('clang-19')
@@ -96,7 +95,9 @@ foreach platform, row : runtime_platforms
   is_windows = row['family'] == 'windows'
   target = ['--target=' + row['triple'], is_windows ? [] : '-fPIC']
   front_end = [
-    is_windows ? ['--target=' + row['dialect'], '-fregister-global-dtors-with-atexit'] : target,
+    target,
+    # Neither C library of Windows runs the other's list of destructors.
+    is_windows ? '-fregister-global-dtors-with-atexit' : [],
     ['-Xclang', '-default-function-attr'],
     ['-Xclang', 'probe-stack=' + (is_windows ? 'weft_probe_stack' : 'inline-asm')],
     # Outlined atomics would need libgcc.

@@ -100,9 +100,13 @@ static int by_symbol(const void *a, const void *b) {
 static Bytes sorted_index(const Archive *a, size_t first) {
   if (a->places.count > UINT16_MAX)
     ir_limit(a->ir, (Pos){0}, "the library would have more than %d members", UINT16_MAX);
-  int count = a->index.count;
-  Entry *sorted = arena_copy(&a->ir->arena, a->index.items, sizeof(Entry) * (size_t)count);
-  qsort(sorted, (size_t)count, sizeof *sorted, by_symbol);
+  Entry *sorted = arena_copy(&a->ir->arena, a->index.items, sizeof(Entry) * (size_t)a->index.count);
+  qsort(sorted, (size_t)a->index.count, sizeof *sorted, by_symbol);
+  // It is searched by halving, so a constant that several members define is listed once.
+  int count = 0;
+  for (int i = 0; i < a->index.count; i++)
+    if (!count || strcmp(sorted[i].symbol, sorted[count - 1].symbol) != 0)
+      sorted[count++] = sorted[i];
   Text out = {&a->ir->arena};
   add_little_endian(&out, (size_t)a->places.count);
   vec_each (place, a->places) add_little_endian(&out, first + *place);

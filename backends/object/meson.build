@@ -1,4 +1,4 @@
-backend_sources += files('archive.c', 'bundled_runtime.c', 'elf_merge.c', 'elf_reader.c', 'symbols.c')
+backend_sources += files('archive.c', 'bundled_runtime.c', 'coff.c', 'elf_merge.c', 'elf_reader.c', 'symbols.c')
 
 bundle = [runtime_clang, '-c', '@INPUT0@', '-o', '@OUTPUT@']
 backend_sources += custom_target(

@@ -4,6 +4,7 @@
 #include "backends/interface/c_header.h"
 #include "backends/llvm/codegen.h"
 #include "backends/object/bundled_runtime.h"
+#include "backends/object/coff.h"
 #include "backends/object/elf_merge.h"
 #include "compiler/driver/ptxas.h"
 #include "compiler/driver/schedule_file.h"
@@ -80,6 +81,10 @@ static bool wants_one_module(const Session *s) {
   return wants(s, OUTPUT_OBJECT) && platform_of(s)->format != OBJECT_ELF;
 }
 
+static Bytes for_any_linker(const Session *s, Bytes object) {
+  return platform_of(s)->format == OBJECT_COFF ? coff_without_fltused(s->ir, object) : object;
+}
+
 // `c` holds the pipeline, if there is one.
 static void add_binaries(Session *s, const char *name, Codegen *c, bool with_runtime) {
   Ir *ir = s->ir;
@@ -88,18 +93,20 @@ static void add_binaries(Session *s, const char *name, Codegen *c, bool with_run
   for (int i = 0; i < c->parts.count; i++)
     ir_push(ir, &members,
             {ir_format(ir, "%s.%d", without_namespaces(s->result->function), i),
-             c->parts.items[i].object});
+             for_any_linker(s, c->parts.items[i].object)});
   if (members.count && wants(s, OUTPUT_LOADABLE))
     add_named(s, OUTPUT_LOADABLE, name, archive_write(ir, platform->format, members));
   if (with_runtime) {
     MemberList runtime = bundled_runtime(ir, platform);
-    vec_each (member, runtime) ir_push(ir, &members, *member);
+    vec_each (member, runtime)
+      ir_push(ir, &members, {member->name, for_any_linker(s, member->bytes)});
   }
   if (wants(s, OUTPUT_STATIC_LIBRARY))
     add_named(s, OUTPUT_STATIC_LIBRARY, name, archive_write(ir, platform->format, members));
   if (wants_one_module(s)) {
     Bytes runtime = with_runtime ? bundled_runtime_bitcode(platform) : (Bytes){0};
-    add_named(s, OUTPUT_OBJECT, name, codegen_one_object(c, &s->runs.items[0].target, runtime));
+    add_named(s, OUTPUT_OBJECT, name,
+              for_any_linker(s, codegen_one_object(c, &s->runs.items[0].target, runtime)));
   } else if (wants(s, OUTPUT_OBJECT)) {
     BytesList objects = {0};
     vec_each (member, members) ir_push(ir, &objects, member->bytes);

@@ -6,9 +6,7 @@
 const Platform platforms[PLATFORM_COUNT] = {
     {"x86-64-linux", ARCH_X86_64, OS_LINUX, OBJECT_ELF, "x86_64-unknown-linux-gnu"},
     {"arm-64-linux", ARCH_ARM_64, OS_LINUX, OBJECT_ELF, "aarch64-unknown-linux-gnu"},
-    // This environment has Microsoft's conventions, but no reference to `_fltused`, which only
-    // Microsoft's C library defines.
-    {"x86-64-windows", ARCH_X86_64, OS_WINDOWS, OBJECT_COFF, "x86_64-unknown-windows-itanium"},
+    {"x86-64-windows", ARCH_X86_64, OS_WINDOWS, OBJECT_COFF, "x86_64-pc-windows-msvc"},
     {"x86-64-android", ARCH_X86_64, OS_ANDROID, OBJECT_ELF, "x86_64-unknown-linux-android24"},
     {"arm-64-android", ARCH_ARM_64, OS_ANDROID, OBJECT_ELF, "aarch64-unknown-linux-android24"},
     {"x86-64-osx", ARCH_X86_64, OS_OSX, OBJECT_MACH_O, "x86_64-apple-macosx10.15"},

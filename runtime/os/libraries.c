@@ -50,6 +50,19 @@ WEFT_INTERNAL void *weft_open_driver(weft_driver driver, char *why, size_t size)
   return NULL;
 }
 
+#ifdef __APPLE__
+// Its linker wants even a weak reference to be defined somewhere.
+WEFT_INTERNAL bool weft_is_beside_halide(weft_driver driver) {
+  return driver == WEFT_DRIVER_VULKAN && weft_find_symbol(NULL, "halide_vulkan_run");
+}
+#else
+__attribute__((weak)) void halide_cuda_run(void), halide_vulkan_run(void);
+
+WEFT_INTERNAL bool weft_is_beside_halide(weft_driver driver) {
+  return driver == WEFT_DRIVER_CUDA ? halide_cuda_run : halide_vulkan_run;
+}
+#endif
+
 #if defined(__APPLE__) || defined(__ANDROID__)
 WEFT_INTERNAL void weft_keep_libraries_with(const char *symbol) { (void)symbol; }
 #else

@@ -33,13 +33,6 @@
 #define WEFT_IF_LINKED
 #endif
 
-// Whether the program has a function that the runtime never defines, which is declared weak.
-#ifdef __APPLE__ // Its linker wants even a weak reference to be defined somewhere.
-#define WEFT_PROGRAM_HAS(name) (halide_get_symbol(#name) != NULL)
-#else
-#define WEFT_PROGRAM_HAS(name) ((name) != NULL)
-#endif
-
 // WEFT_IS_OWN(hook, own) says whether the program has left a hook as it is. For that, the hook's
 // definition is marked WEFT_WATCHED, and in ELF it has `own` as a second name.
 #if defined(_WIN32)

@@ -115,6 +115,8 @@ typedef enum weft_driver { WEFT_DRIVER_CUDA, WEFT_DRIVER_VULKAN } weft_driver;
 
 // Loads the system's library for a GPU API, for good. If it cannot, appends why to `why`.
 void *weft_open_driver(weft_driver driver, char *why, size_t size);
+// Whether Halide's runtime for that API is in the program too.
+bool weft_is_beside_halide(weft_driver driver);
 // With a null library, looks through the whole process.
 void *weft_find_symbol(void *library, const char *name);
 // The loaded library that holds `address`, or null. Appends its path to `path`.

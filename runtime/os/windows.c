@@ -43,6 +43,16 @@ WEFT_INTERNAL void *weft_open_driver(weft_driver driver, char *why, size_t size)
   return library;
 }
 
+// A weak symbol needs a default, and the same one in every copy of the runtime.
+WEFT_INTERNAL void weft_absent(void) {}
+__attribute__((weak, alias("weft_absent"))) void halide_cuda_run(void);
+__attribute__((weak, alias("weft_absent"))) void halide_vulkan_run(void);
+
+WEFT_INTERNAL bool weft_is_beside_halide(weft_driver driver) {
+  return weft_after_jumps(driver == WEFT_DRIVER_CUDA ? halide_cuda_run : halide_vulkan_run) !=
+         weft_after_jumps(weft_absent);
+}
+
 WEFT_INTERNAL void *weft_find_symbol(void *library, const char *name) {
   if (library) return GetProcAddress(library, name);
   enum { MOST_LIBRARIES = 1024 };

@@ -19,7 +19,15 @@ LIBRARIES = {
     "vulkan": ("runtime/",),
 }
 # The runtime builds for any system, so it has only the headers that come with a C compiler.
-FREESTANDING = ("cpuid.h", "limits.h", "stdarg.h", "stdatomic.h", "stdbool.h", "stddef.h", "stdint.h")
+FREESTANDING = (
+    "cpuid.h",
+    "limits.h",
+    "stdarg.h",
+    "stdatomic.h",
+    "stdbool.h",
+    "stddef.h",
+    "stdint.h",
+)
 # What the rest of Weft sees of the LLVM back end.
 LLVM_INTERFACE = ("backends/llvm/codegen.h", "backends/llvm/jit.h")
 

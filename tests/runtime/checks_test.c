@@ -223,7 +223,7 @@ static void copies_suit_any_two_layouts(void) {
 static char table[4096];
 static void keep_table(void *user_context, const char *text) {
   (void)user_context;
-  weft_append(table, sizeof table, "%s", text);
+  append(table, sizeof table, text);
 }
 
 static double table_cell(const char *stage, int column) {
@@ -267,6 +267,7 @@ static void the_first_target_that_can_run_is_chosen(void) {
   CHECK(strstr(why, "both: the CPU lacks ") && said_nothing());
   CHECK(weft_choose(NULL, &none) < 0 && said("none of its targets") && !weft_chosen(&none, NULL));
 #ifdef __x86_64__
+  __builtin_cpu_init();
   CHECK(!(weft_cpu_features() & WEFT_CPU_AVX2) == !__builtin_cpu_supports("avx2"));
   CHECK(!(weft_cpu_features() & WEFT_CPU_AVX512_SKYLAKE) == !__builtin_cpu_supports("avx512bw"));
 #endif

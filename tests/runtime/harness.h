@@ -23,8 +23,9 @@ bool said(const char *text);
 bool said_nothing(void);
 void forget_said(void);
 
+// Cuts off what does not fit in `size` bytes.
+void append(char *text, size_t size, const char *more);
 int64_t resident_bytes(void);
-int thread_count(void);
 void in_threads(int count, void *(*run)(void *index));
 
 #endif

@@ -1,7 +1,6 @@
 // What the default allocator keeps, and the limits that a container sets.
 #include "tests/runtime/harness.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <sched.h>
 #include <stdio.h>
@@ -18,8 +17,9 @@ enum { SANITIZED = 0 };
 
 static int64_t seconds;
 
-// Replaces the runtime's clock.
-int64_t weft_nanoseconds(void) { return seconds * 1000000000; }
+// The linker puts this in place of the runtime's clock.
+int64_t __wrap_weft_nanoseconds(void);
+int64_t __wrap_weft_nanoseconds(void) { return seconds * 1000000000; }
 
 static void use(int64_t bytes) {
   weft_scratch_return(NULL, memset(weft_scratch_take(NULL, bytes, "f"), 1, bytes));
@@ -28,6 +28,7 @@ static void use(int64_t bytes) {
 static long faults_so_far(void) {
   struct rusage usage;
   getrusage(RUSAGE_SELF, &usage);
+  if (!usage.ru_minflt) skip(); // Wine does not count them.
   return usage.ru_minflt;
 }
 
@@ -86,6 +87,9 @@ static void the_cache_follows_the_recent_peak(void) {
 }
 
 // ---- Containers. The runtime reads /proc and /sys from a folder that the case fills.
+
+#ifndef WITHOUT_CONTAINERS
+#include <ftw.h>
 
 static char root[] = "/tmp/weft_root_XXXXXX";
 static bool has_root;
@@ -172,6 +176,7 @@ static void version_1_limits_are_found_in_a_container(void) {
   put("/sys/fs/cgroup/memory/app/memory.limit_in_bytes", "67108864\n");
   check_that_a_quarter_is_kept();
 }
+#endif
 
 int main(int argc, char **argv) {
   static const Case cases[] = {
@@ -179,8 +184,10 @@ int main(int argc, char **argv) {
       CASE(stages_of_unlike_sizes_become_warm),
       CASE(the_cache_is_bounded),
       CASE(the_cache_follows_the_recent_peak),
+#ifndef WITHOUT_CONTAINERS
       CASE(version_2_limits_come_from_the_group_and_its_parents),
       CASE(version_1_limits_are_found_in_a_container),
+#endif
   };
   return run_cases(cases, COUNT(cases), argc, argv);
 }

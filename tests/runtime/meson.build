@@ -11,7 +11,7 @@ test(
     'memory_test',
     'memory_test.c',
     dependencies: runtime_test,
-    link_args: '-Wl,--wrap=fopen,--wrap=fopen64,--wrap=sched_getaffinity,--defsym=__wrap_fopen64=__wrap_fopen',
+    link_args: '-Wl,--wrap=weft_nanoseconds,--wrap=fopen,--wrap=fopen64,--wrap=sched_getaffinity,--defsym=__wrap_fopen64=__wrap_fopen',
   ),
   kwargs: tap,
 )

@@ -33,7 +33,7 @@ static void count(void *user_context, const char *text) {
     lines++;
   } else {
     strays++;
-    weft_append(other, sizeof other, "%s", text);
+    append(other, sizeof other, text);
   }
 }
 

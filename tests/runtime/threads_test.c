@@ -125,7 +125,7 @@ static void the_size_follows_its_settings(void) {
 }
 
 static void a_child_has_its_own_pool(void) {
-  if (SANITIZED) skip();
+  if (SANITIZED || getenv("EMULATED")) skip(); // qemu aborts if a child starts threads.
   halide_set_num_threads(4);
   for (int round = 0; round < 20; round++) {
     check_loop(0, 50, 1);
@@ -182,7 +182,8 @@ static void hooks_see_everything(void) {
   CHECK(halide_set_custom_do_par_for(count_loop) == halide_default_do_par_for);
   CHECK(halide_set_custom_malloc(misaligned_malloc) == halide_default_malloc);
   CHECK(halide_set_custom_free(misaligned_free) == halide_default_free);
-  CHECK(halide_get_symbol("exit") == (void *)exit && !halide_get_symbol("no such name"));
+  int (*magnitude)(int) = halide_get_symbol("abs");
+  CHECK(magnitude && magnitude(-3) == 3 && !halide_get_symbol("no such name"));
   check_loop(0, 10, 1);
   CHECK(loops == 11 && tasks == 40 && blocks == 40);
   CHECK((uintptr_t)weft_scratch_take(NULL, 1, "f") % 64 == 0);

@@ -5,6 +5,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#ifdef _WIN32
+// Whoever starts Wine has looked for one.
+bool has_device(void) { return true; }
+#else
 bool has_device(void) {
   pid_t child = fork();
   if (child == 0) {
@@ -19,6 +23,7 @@ bool has_device(void) {
   if (status) printf("1..0 # SKIP no Vulkan device\n");
   return !status;
 }
+#endif
 
 void release_device(void *user_context) {
   halide_device_release(user_context, halide_vulkan_device_interface());

@@ -325,12 +325,9 @@ WEFT_INTERNAL bool weft_cuda_open(weft_gpu_link *link, bool create) {
   return ok;
 }
 
-// Defined only if Halide's runtime is in the program too.
-__attribute__((weak)) void halide_cuda_run(void);
-
 WEFT_INTERNAL void weft_cuda_release(weft_gpu_link *link, bool buffers_remain) {
   // Halide would go on using the modules that it has loaded in the context.
-  if (buffers_remain || WEFT_PROGRAM_HAS(halide_cuda_run)) return;
+  if (buffers_remain || weft_is_beside_halide(WEFT_DRIVER_CUDA)) return;
   if (!weft_cuda.cuCtxGetId) weft_cuda.cuMemFree_v2(((weft_cuda_context *)link->device)->sentinel);
   must_undo(link, RELEASE_PRIMARY);
 }

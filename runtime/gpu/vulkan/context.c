@@ -143,7 +143,7 @@ WEFT_PUBLIC void weft_vk_take_back(VkDevice handle) {
 static bool is_hooked(void) {
   weft_vk_acquire_hook *volatile linked = halide_vulkan_acquire_context;
   return linked && !WEFT_IS_OWN(halide_vulkan_acquire_context, weft_vk_default_acquire) &&
-         !WEFT_PROGRAM_HAS(halide_vulkan_run);
+         !weft_is_beside_halide(WEFT_DRIVER_VULKAN);
 }
 
 static void call_release_hook(void *user_context, const weft_vk_context *c) {

@@ -186,8 +186,6 @@ WEFT_IF_LINKED int halide_vulkan_release_context(void *user_context, VkInstance 
 // How the program created a device that its hook gives, or null.
 WEFT_IF_LINKED const VkDeviceCreateInfo *weft_vulkan_device_info(void *user_context,
                                                                  VkDevice device);
-// Defined only if Halide's Vulkan runtime is in the program too.
-__attribute__((weak)) void halide_vulkan_run(void);
 
 // ---- context.c. These take the locks that they need.
 

@@ -16,7 +16,7 @@ WEFT_PUBLIC WEFT_WATCHED int WEFT_HOOK(halide_vulkan_acquire_context)(
     void *user_context, struct halide_vulkan_memory_allocator **allocator, VkInstance *instance,
     VkDevice *device, VkPhysicalDevice *physical, VkQueue *queue, uint32_t *family,
     VkDebugUtilsMessengerEXT *messenger, bool create) {
-  if (WEFT_PROGRAM_HAS(halide_vulkan_run))
+  if (weft_is_beside_halide(WEFT_DRIVER_VULKAN))
     return weft_report(user_context, halide_error_code_gpu_device_error,
                        "Vulkan: Weft's halide_vulkan_ functions have replaced those that Halide's "
                        "pipelines need; put Halide's archive first on the link line");

@@ -35,10 +35,8 @@ static void *symbol(const char *path, const char *suffix) {
 static bool has_device(const char *path, char *message) {
   const struct halide_filter_metadata_t *(*metadata)(void) = symbol(path, "_metadata");
   const char *target = metadata ? metadata()->target : "";
-  if (!strstr(target, "cuda") && !strstr(target, "vulkan")) return true;
-  const struct halide_device_interface_t *(*device)(void) =
-      symbol(strstr(target, "cuda") ? "halide_cuda" : "halide_vulkan", "_device_interface");
-  return trial_has_device(device(), message);
+  if (strstr(target, "cuda")) return trial_has_device(halide_cuda_device_interface(), message);
+  return !strstr(target, "vulkan") || trial_has_device(halide_vulkan_device_interface(), message);
 }
 
 static bool run_case(const char *path, Worker *worker, char *message) {
@@ -67,7 +65,7 @@ static void say_failed(Shared *shared, const char *path, const Worker *worker, c
   printf("not ok - %s: %s\n#: %s\n", path, message, worker->call);
 }
 
-static _Noreturn void work(Shared *shared, Worker *worker, char **paths, int count) {
+static void work(Shared *shared, Worker *worker, char **paths, int count) {
   char message[TRIAL_TEXT];
   trial_hook(&(TrialRuntime){halide_set_error_handler, halide_set_custom_malloc,
                              halide_set_custom_free, halide_set_custom_do_par_for,
@@ -89,13 +87,24 @@ static _Noreturn void work(Shared *shared, Worker *worker, char **paths, int cou
     }
     fflush(stdout);
   }
-  _exit(0);
 }
 
+#ifdef _WIN32
+// It has no fork, so the first failure ends the run.
+int main(int argc, char **argv) {
+  static Shared shared;
+  printf("1..%d\n", argc - 2);
+  work(&shared, shared.workers, argv + 2, argc - 2);
+  return shared.passed + shared.skipped != argc - 2;
+}
+#else
 static void start(Shared *shared, Worker *worker, char **paths, int count) {
   fflush(stdout);
   pid_t process = fork();
-  if (!process) work(shared, worker, paths, count);
+  if (!process) {
+    work(shared, worker, paths, count);
+    _exit(0);
+  }
   worker->process = process;
 }
 
@@ -131,3 +140,4 @@ int main(int argc, char **argv) {
          (int)shared->skipped);
   return shared->passed + shared->skipped != count;
 }
+#endif

@@ -1,9 +1,9 @@
 // Runs test programs for one target, and reports in TAP.
 //
-//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [target=TARGET] FILE-OR-FOLDER...
+//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [target=TARGET] PATH...
 //
 // --auto ignores their schedules. --batch writes their calls out, instead of making them. --with
-// takes only the programs whose text matches.
+// takes only the programs whose text matches, and --every only each Nth of those.
 #include "runtime/include/weft_ptx.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
@@ -28,7 +28,7 @@ typedef struct Run {
   bool automatic;
   Loader *loader;
   Program program;
-  int count, failed;
+  int every, seen, count, failed;
 } Run;
 
 static void check_complaint(const Complaint *complaint, const Compilation *c, Report *report) {
@@ -160,6 +160,7 @@ static void run_file(Run *run, const char *path) {
   bool library = text && !strstr(text, "pipeline") && !program->rejects;
   if (library || !program->applies || (program->rejects && run->automatic)) return;
   if (text && run->wanted && !matches(run->wanted, text)) return;
+  if (run->every && run->seen++ % run->every) return;
   if (run->automatic) drop_failing_calls(run->arena, &program->check);
   program->check.name_stage = true;
   program->check.request.autoschedule = run->automatic;
@@ -206,6 +207,8 @@ int main(int argc, char **argv) {
       run.batch = argv[++first];
     else if (!strcmp(argv[first], "--with") && first + 1 < argc)
       run.wanted = argv[++first];
+    else if (!strcmp(argv[first], "--every") && first + 1 < argc)
+      run.every = (int)strtol(argv[++first], NULL, 10);
     else if (!strncmp(argv[first], "target=", 7))
       run.target = argv[first] + 7;
     else
@@ -218,8 +221,8 @@ int main(int argc, char **argv) {
                                     : NULL;
   for (int i = first; i < argc && !problem; i++) run_path(&run, argv[i]);
   if (!problem && !run.count)
-    problem =
-        "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [target=TARGET] PATH...";
+    problem = "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] "
+              "[target=TARGET] PATH...";
   if (problem)
     fprintf(stderr, "%s\n", problem);
   else
