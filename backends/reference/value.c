@@ -8,25 +8,20 @@
 static int fraction_bits(Type type) { return type.code == CODE_BFLOAT ? 7 : 10; }
 static int exponent_bias(Type type) { return type.code == CODE_BFLOAT ? 127 : 15; }
 
-static double round_to(Type type, long double number) {
-  if (type.bits == 64) return (double)number;
-  if (type.bits == 32) return (float)number;
-  if (!isfinite(number) || number == 0) return (double)number;
-  int bias = exponent_bias(type), exponent = ilogbl(number);
-  int unit = (exponent < 1 - bias ? 1 - bias : exponent) - fraction_bits(type);
-  long double rounded = ldexpl(rintl(ldexpl(number, -unit)), unit);
-  return (double)(fabsl(rounded) >= ldexpl(1, bias + 1) ? copysignl(INFINITY, number) : rounded);
+// These two are several times faster than ldexp and ilogb.
+static double power_of_two(int exponent) {
+  return (Value){.integer = (int64_t)(exponent + 1023) << 52}.real;
+}
+static int exponent_of(double real) {
+  return (int)((Value){.real = real}.integer >> 52 & 0x7ff) - 1023;
 }
 
-Value value_real(Type type, long double number) {
-  double real = round_to(type, number);
-  Value v = {.real = real, .magnitude = fabs(real), .terms = 1, .grain = 2000};
-  if (real != 0 && isfinite(real)) {
-    uint64_t bits = (uint64_t)v.integer;
-    v.grain = (int16_t)((int)(bits >> 52 & 0x7ff) - 1075 + __builtin_ctzll(bits | 1ULL << 52));
-  }
-  v.loose = isnan(real);
-  return v;
+double round_to_16_bits(Type type, long double number) {
+  if (!isfinite(number) || number == 0) return (double)number;
+  int bias = exponent_bias(type), exponent = exponent_of((double)number);
+  int unit = (exponent < 1 - bias ? 1 - bias : exponent) - fraction_bits(type);
+  long double rounded = rintl(number * power_of_two(-unit)) * power_of_two(unit);
+  return (double)(fabsl(rounded) >= power_of_two(bias + 1) ? copysignl(INFINITY, number) : rounded);
 }
 
 Value value_from_bits(Type type, uint64_t bits) {
@@ -46,8 +41,8 @@ Value value_from_bits(Type type, uint64_t bits) {
   int width = fraction_bits(type), bias = exponent_bias(type);
   int exponent = (int)(bits & 0x7fff) >> width, fraction = (int)bits & ((1 << width) - 1);
   double size = exponent == 2 * bias + 1 ? (fraction ? NAN : INFINITY)
-                : exponent               ? ldexp(fraction + (1 << width), exponent - bias - width)
-                                         : ldexp(fraction, 1 - bias - width);
+                : exponent ? (fraction + (1 << width)) * power_of_two(exponent - bias - width)
+                           : fraction * power_of_two(1 - bias - width);
   return value_real(type, bits & 0x8000 ? -size : size);
 }
 
@@ -84,9 +79,11 @@ Value value_either(Type type, Value nominal, Value other) {
 }
 
 static long double lowest(Type type) {
-  return type_is_signed(type) ? -ldexpl(1, type.bits - 1) : 0;
+  return type_is_signed(type) ? -power_of_two(type.bits - 1) : 0;
 }
-static long double highest(Type type) { return ldexpl(1, type.bits - type_is_signed(type)) - 1; }
+static long double highest(Type type) {
+  return power_of_two(type.bits - type_is_signed(type)) - 1.0L;
+}
 
 // A conversion that keeps order: any but one that wraps.
 static Value convert_in_order(Type to, long double number, bool saturate) {

@@ -9,6 +9,8 @@
 
 #include "ir/core/expr.h"
 
+#include <math.h>
+
 typedef struct Value {
   union {
     int64_t integer; // Sign- or zero-extended. Also a bool.
@@ -33,8 +35,22 @@ typedef struct Value {
 // From and to an element's bits in memory, zero-extended.
 Value value_from_bits(Type type, uint64_t bits);
 uint64_t value_bits(Type type, Value value);
-// `number` rounded to a float type.
-Value value_real(Type type, long double number);
+double round_to_16_bits(Type type, long double number);
+
+// `number` rounded to a float type. It is inline so that a double need not become a long double.
+static inline Value value_real(Type type, long double number) {
+  double real = type.bits == 64   ? (double)number
+                : type.bits == 32 ? (float)number
+                                  : round_to_16_bits(type, number);
+  uint64_t bits = (uint64_t)(Value){.real = real}.integer;
+  int grain = (int)(bits >> 52 & 0x7ff) - 1075 + __builtin_ctzll(bits | 1ULL << 52);
+  return (Value){.real = real,
+                 .magnitude = fabs(real),
+                 .terms = 1,
+                 .grain = (int16_t)(real != 0 && isfinite(real) ? grain : 2000),
+                 .loose = isnan(real)};
+}
+
 long double value_number(Type type, Value value);
 
 // `nominal`, with its error widened to take in `other`.

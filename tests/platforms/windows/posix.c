@@ -13,6 +13,9 @@ clock_t processor_time(void) {
   return (clock_t)((times[2] + times[3]) * CLOCKS_PER_SEC / 10000000);
 }
 
+// A program test calls it as an extern.
+int ffs(int bits) { return __builtin_ffs(bits); }
+
 int pause(void) { return (int)SleepEx(INFINITE, FALSE); }
 
 void *mmap(void *address, size_t bytes, int protection, int flags, int file, int offset) {
