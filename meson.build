@@ -8,6 +8,13 @@ project(
 )
 
 cc = meson.get_compiler('c')
+# The compiler runs on the machine that builds, so a cross build uses an installed one.
+if meson.is_subproject() and meson.is_cross_build()
+  weft = find_program('weft', native: true)
+  subdir('compiler/integration/meson')
+  subdir_done()
+endif
+
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-Wshadow',

@@ -4,10 +4,13 @@ python_env = {
   'PYTHONPATH': meson.current_source_dir() + ':' + meson.project_build_root() / 'compiler/integration/python',
 }
 
-if sanitizers != 'none'
+if sanitizers == 'none'
+  add_test_setup('usual', is_default: true, exclude_suites: 'platforms')
+else
   add_test_setup(
     'sanitized',
     is_default: true,
+    exclude_suites: ['platforms', 'systems'],
     timeout_multiplier: 10,
     env: {
       # Otherwise a finding has the exit code that many tests expect of an error.
@@ -32,6 +35,7 @@ subdir('report')
 subdir('runtime')
 subdir('vulkan')
 subdir('externs')
+subdir('platforms')
 subdir('bench')
 subdir('runner')
 subdir('integration')

@@ -186,10 +186,11 @@ static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
   LLVMSetLinkage(function, LLVMInternalLinkage);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
   // On AArch64, LLVM gets preserve_all wrong for some vectors. The convention for vector functions
-  // keeps half of the registers, but LLVM lacks it for Windows.
+  // keeps half of the registers, but LLVM has it only for ELF.
   enum { AARCH64_VECTOR_CALL = 97 };
   if (u->machine != &x86_machine) {
-    if (u->target.os != OS_WINDOWS) LLVMSetFunctionCallConv(function, AARCH64_VECTOR_CALL);
+    if (u->target.platform->format == OBJECT_ELF)
+      LLVMSetFunctionCallConv(function, AARCH64_VECTOR_CALL);
     return function;
   }
   LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);

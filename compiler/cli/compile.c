@@ -11,7 +11,7 @@ typedef struct Command {
   Words words;
   Request request;
   Generator generator; // If the source is one.
-  const char *folder, *depfile, *outputs, *verbose, *ignored;
+  const char *folder, *depfile, *outputs, *host, *verbose, *ignored;
 } Command;
 
 static const struct {
@@ -86,6 +86,7 @@ static void read_word(Command *c) {
       {"-t", &c->ignored},
       {"-p", &c->ignored},
       {"--depfile", &c->depfile},
+      {"--host", &c->host},
       {"--dump-after", &c->request.dump_after},
       {"--profile", &c->request.profile_path},
   };
@@ -99,11 +100,33 @@ static void read_word(Command *c) {
     words_refuse_next(w);
 }
 
+// With --host, the word `host` stands for that platform, and is still the default.
+static void replace_host(Command *c) {
+  const Platform *platform = platform_of_toolchain(c->host);
+  if (!platform) {
+    words_refuse(
+        &c->words,
+        "--host takes a CPU and a system that Weft makes code for, as in aarch64-android, not `%s`",
+        c->host);
+    return;
+  }
+  Text targets = {&c->words.arena};
+  char *rest =
+      arena_format(&c->words.arena, "%s", c->request.targets ? c->request.targets : "host");
+  for (const char *target; (target = strsep(&rest, ","));) {
+    bool is_host = !strcmp(target, "host") || starts_with(target, "host-");
+    text_format(&targets, "%s%s%s", is_host ? platform->name : "",
+                target + (is_host ? strlen("host") : 0), rest ? "," : "");
+  }
+  c->request.targets = text_string(&targets);
+}
+
 static void read_command(Command *c) {
   Words *w = &c->words;
   Request *r = &c->request;
   while (words_remain(w)) read_word(c);
   read_outputs(c);
+  if (c->host) replace_host(c);
   if (strcmp(c->verbose, "0") && strcmp(c->verbose, "1")) words_refuse(w, "-v takes 0 or 1");
   if (r->profile_path && !(r->outputs & OUTPUT_PAGES))
     words_refuse(w, "--profile needs -e stmt_html or conceptual_stmt_html");

@@ -5,6 +5,35 @@
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.20...3.25)
 
+# Sets `result` to the platform that the toolchain builds for, as in arm-64-android.
+function(_weft_toolchain_platform result)
+  set(processor "${CMAKE_SYSTEM_PROCESSOR}")
+  if(APPLE AND CMAKE_OSX_ARCHITECTURES)
+    set(processor "${CMAKE_OSX_ARCHITECTURES}")
+  elseif(CMAKE_SYSTEM_NAME STREQUAL "iOS" AND NOT processor)
+    set(processor arm64)
+  endif()
+  string(TOLOWER "${processor}-${CMAKE_SYSTEM_NAME}" platform)
+  string(REGEX REPLACE "^(x86_64|amd64)-" "x86-64-" platform "${platform}")
+  string(REGEX REPLACE "^(aarch64|arm64)-" "arm-64-" platform "${platform}")
+  string(REGEX REPLACE "-darwin$" "-osx" platform "${platform}")
+  if(NOT platform MATCHES "^((x86|arm)-64-(linux|android|osx)|x86-64-windows|arm-64-ios)$")
+    message(FATAL_ERROR "Weft makes no code for ${CMAKE_SYSTEM_NAME} on '${processor}'")
+  elseif(CMAKE_OSX_SYSROOT MATCHES "[Ss]imulator")
+    message(FATAL_ERROR "Weft makes no code for iOS's simulator")
+  endif()
+  set(${result} ${platform} PARENT_SCOPE)
+endfunction()
+
+# Sets `result` to the suffix of the objects that Weft makes for those targets.
+function(_weft_object_suffix result targets)
+  if(targets MATCHES "(^|-)windows($|[-;])")
+    set(${result} .obj PARENT_SCOPE)
+  else()
+    set(${result} .o PARENT_SCOPE)
+  endif()
+endfunction()
+
 # Sets `result` to the targets, with the defaults, the word `cmake` and the features filled in.
 function(_weft_targets result targets features)
   if(NOT targets)
@@ -17,14 +46,8 @@ function(_weft_targets result targets features)
   endif()
   string(REPLACE "," ";" targets "${targets}")
   if(targets MATCHES "(^|;)cmake")
-    if(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|amd64|AMD64)$")
-      list(TRANSFORM targets REPLACE "^cmake" "x86-64-linux")
-    elseif(CMAKE_SYSTEM_NAME STREQUAL "Linux" AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64|ARM64)$")
-      list(TRANSFORM targets REPLACE "^cmake" "arm-64-linux")
-    else()
-      message(FATAL_ERROR "Weft makes code for Linux on x86_64 and aarch64, "
-        "not for ${CMAKE_SYSTEM_NAME} on '${CMAKE_SYSTEM_PROCESSOR}'")
-    endif()
+    _weft_toolchain_platform(platform)
+    list(TRANSFORM targets REPLACE "^cmake" "${platform}")
   endif()
   foreach(feature IN LISTS features)
     list(TRANSFORM targets APPEND "-${feature}")
@@ -41,7 +64,12 @@ function(_weft_add_static_library name)
     set(language C)
   endif()
   set_target_properties(${name} PROPERTIES LINKER_LANGUAGE ${language} POSITION_INDEPENDENT_CODE ON)
-  target_link_libraries(${name} INTERFACE "$<BUILD_INTERFACE:Weft::Runtime>" pthread dl)
+  target_link_libraries(${name} INTERFACE "$<BUILD_INTERFACE:Weft::Runtime>" ${CMAKE_DL_LIBS})
+  if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+    target_link_libraries(${name} INTERFACE pthread)
+  elseif(ANDROID)
+    target_link_options(${name} INTERFACE "LINKER:-z,max-page-size=16384")
+  endif()
 endfunction()
 
 function(add_weft_runtime name)
@@ -50,14 +78,22 @@ function(add_weft_runtime name)
     message(FATAL_ERROR "add_weft_runtime(${name}): unknown arguments ${ARG_UNPARSED_ARGUMENTS}")
   endif()
   _weft_targets(targets "${ARG_TARGETS}" "")
-  list(GET targets 0 target) # The runtime depends on the architecture alone.
-  set(object "${CMAKE_CURRENT_BINARY_DIR}/${name}.o")
+  list(GET targets 0 target) # The runtime depends on the platform alone.
+  _weft_object_suffix(suffix ${target})
+  set(folder "${CMAKE_CURRENT_BINARY_DIR}")
   add_custom_command(
-    OUTPUT "${object}"
-    COMMAND Weft::weft -r ${name} -o "${CMAKE_CURRENT_BINARY_DIR}" -e object "target=${target}"
+    OUTPUT "${folder}/${name}${suffix}"
+    COMMAND Weft::weft -r ${name} -o "${folder}" -e object "target=${target}"
     DEPENDS "$<TARGET_FILE:Weft::weft>"
     VERBATIM)
-  _weft_add_static_library(${name} "${object}")
+  _weft_add_static_library(${name} "${folder}/${name}${suffix}")
+  # MinGW's linker cannot call a hook in one object from another, so Weft's own archive replaces it.
+  if(MINGW)
+    add_custom_command(TARGET ${name} POST_BUILD
+      COMMAND Weft::weft -r ${name} -o "${folder}" -e static_library "target=${target}"
+      COMMAND "${CMAKE_COMMAND}" -E rename "${folder}/${name}.lib" "$<TARGET_FILE:${name}>"
+      VERBATIM)
+  endif()
   set_property(TARGET ${name} PROPERTY WEFT_RUNTIME ON)
 endfunction()
 
@@ -174,7 +210,8 @@ function(add_weft_library name)
 
   set(stem "${CMAKE_CURRENT_BINARY_DIR}/${name}")
   set(kinds "object,c_header")
-  set(outputs "${stem}.o" "${stem}.h")
+  _weft_object_suffix(object_suffix "${targets}")
+  set(outputs "${stem}${object_suffix}" "${stem}.h")
   foreach(extra suffix IN ZIP_LISTS extras suffixes)
     if(NOT ARG_${extra})
       continue()
@@ -201,7 +238,7 @@ function(add_weft_library name)
     DEPFILE "${stem}.d"
     COMMENT "Compiling the pipeline ${name}"
     VERBATIM)
-  _weft_add_static_library(${name} "${stem}.o" "${stem}.h")
+  _weft_add_static_library(${name} "${stem}${object_suffix}" "${stem}.h")
   add_custom_target(${name}.update) # Projects that came from Halide may depend on this.
   add_dependencies(${name}.update ${name})
   target_include_directories(${name} INTERFACE "$<BUILD_INTERFACE:${CMAKE_CURRENT_BINARY_DIR}>")

@@ -9,7 +9,7 @@ _weft_words() {
   --gradient) echo all ;;
   --pass) echo forward backward ;;
   -g) [ ! -f "$file" ] || sed -n 's/^[[:space:]]*pipeline[[:space:]]\+\(\w\+\).*/\1/p' -- "$file" ;;
-  target) echo host host-cuda host-vulkan x86-64-linux x86-64-linux-avx2 arm-64-linux ;;
+  target) echo host host-cuda host-vulkan x86-64-linux-avx2 x86-64-{linux,windows,android,osx} arm-64-{linux,android,osx,ios} ;;
   autoscheduler) echo weft ;;
   -*) ;;
   *)

@@ -2,25 +2,7 @@
 subdir('python')
 
 meson.override_find_program('weft', weft)
-weft_dep = declare_dependency(
-  include_directories: include_directories('../../runtime/include'),
-  dependencies: [threads, cc.find_library('dl')],
-  variables: {'weft': 'weft'},
-)
-meson.override_dependency('weft', weft_dep)
-weft_generator = generator(
-  weft,
-  output: ['@BASENAME@.o', '@BASENAME@.h'],
-  depfile: '@BASENAME@.d',
-  arguments: [
-    '@INPUT@',
-    '-o', '@BUILD_DIR@',
-    '-n', '@BASENAME@',
-    '-e', 'object,c_header',
-    '--depfile', '@DEPFILE@',
-    '@EXTRA_ARGS@',
-  ],
-)
+subdir('meson')
 if not standalone
   subdir_done()
 endif

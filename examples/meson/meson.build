@@ -1,11 +1,24 @@
 # With Weft's share/pkgconfig in PKG_CONFIG_PATH, or its source in subprojects/weft:
 #   meson setup build && ninja -C build && build/main
+# With a cross file, `weft` must be on the PATH.
 project('brighten', 'c', meson_version: '>= 1.0')
 
-weft_dep = dependency('weft', fallback: 'weft')
+cc = meson.get_compiler('c')
+if meson.is_cross_build()
+  # Meson calls both of Apple's systems darwin.
+  is_ios = cc.get_define('__ENVIRONMENT_IPHONE_OS_VERSION_MIN_REQUIRED__') != ''
+  host = ['--host', host_machine.cpu_family() + '-' + (is_ios ? 'ios' : host_machine.system())]
+  program = find_program('weft', native: true)
+  weft_dep = [dependency('threads'), cc.find_library('dl', required: false)]
+else
+  host = []
+  weft_dep = dependency('weft', fallback: 'weft')
+  program = find_program(weft_dep.get_variable('weft'))
+endif
+
 weft = generator(
-  find_program(weft_dep.get_variable('weft')),
-  output: ['@BASENAME@.o', '@BASENAME@.h'],
+  program,
+  output: [host_machine.system() == 'windows' ? '@BASENAME@.obj' : '@BASENAME@.o', '@BASENAME@.h'],
   depfile: '@BASENAME@.d',
   arguments: [
     '@INPUT@',
@@ -13,6 +26,7 @@ weft = generator(
     '-n', '@BASENAME@',
     '-e', 'object,c_header',
     '--depfile', '@DEPFILE@',
+    host,
     '@EXTRA_ARGS@',
   ],
 )

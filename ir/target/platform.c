@@ -1,7 +1,9 @@
 // See platform.h. runtime/meson.build has the same rows.
 #include "ir/target/platform.h"
 
-#include <stddef.h>
+#include "ir/support/text.h"
+
+#include <string.h>
 
 const Platform platforms[PLATFORM_COUNT] = {
     {"x86-64-linux", ARCH_X86_64, OS_LINUX, OBJECT_ELF, "x86_64-unknown-linux-gnu"},
@@ -17,6 +19,22 @@ const Platform platforms[PLATFORM_COUNT] = {
 const Platform *platform_find(Arch arch, Os os) {
   for (const Platform *p = platforms; p < platforms + PLATFORM_COUNT; p++)
     if (p->arch == arch && p->os == os) return p;
+  return NULL;
+}
+
+const Platform *platform_of_toolchain(const char *name) {
+  // Android's names have `linux` too, so it comes first.
+  static const struct {
+    const char *part;
+    Os os;
+  } systems[] = {{"-android", OS_ANDROID}, {"-linux", OS_LINUX}, {"-windows", OS_WINDOWS},
+                 {"-mingw", OS_WINDOWS},   {"-ios", OS_IOS},     {"-darwin", OS_OSX},
+                 {"-macos", OS_OSX}};
+  bool is_arm = starts_with(name, "aarch64-") || starts_with(name, "arm64-");
+  if ((!is_arm && !starts_with(name, "x86_64-")) || strstr(name, "simulator")) return NULL;
+  for (int i = 0; i < COUNT_OF(systems); i++)
+    if (strstr(name, systems[i].part))
+      return platform_find(is_arm ? ARCH_ARM_64 : ARCH_X86_64, systems[i].os);
   return NULL;
 }
 

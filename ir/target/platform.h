@@ -19,6 +19,8 @@ extern const Platform platforms[PLATFORM_COUNT];
 
 // Null if Weft makes no code for that pair.
 const Platform *platform_find(Arch arch, Os os);
+// Likewise, from a toolchain's name for it, as in "x86_64-windows" or "aarch64-linux-android24".
+const Platform *platform_of_toolchain(const char *name);
 // As a target spells it.
 const char *os_name(Os os);
 

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import tap
+from platforms.systems import SYSTEMS
 from projects import ANSWER, check_main_job, check_rebuilds, enter_example
 from tap import need, run
 
@@ -116,6 +117,95 @@ def test_cmake_cross_compiles():
     run("cmake", "-B", "build", "-G", "Ninja", "--toolchain", "cross.cmake", package)
     run("ninja", "-C", "build")
     assert run(f"qemu-{arch}", "build/main") == ANSWER
+
+
+# For each platform: its clang target, and what CMake and Meson call its system and CPU. There is no
+# SDK here, so these projects stop at a static library.
+CROSS = {
+    "arm-64-android": ("aarch64-linux-android24", "Android", "android", "aarch64"),
+    "x86-64-osx": ("x86_64-apple-macos11", "Darwin", "darwin", "x86_64"),
+    "arm-64-ios": ("arm64-apple-ios14", "iOS", "darwin", "aarch64"),
+}
+
+
+def test_cmake_takes_the_target_from_the_toolchain():
+    need("cmake", "clang-19")
+    cmake_project("add_weft_library(brighten FROM brighten.weft TARGETS cmake-vulkan)")
+    Path("iPhoneOS14.0.sdk").mkdir()
+    rows = [*CROSS.items(), ("", ("aarch64-windows", "Windows", "", "ARM64"))]
+    for platform, (triple, system, _, cpu) in rows:
+        Path("cross.cmake").write_text(f"""
+            set(CMAKE_SYSTEM_NAME {system})
+            set(CMAKE_SYSTEM_VERSION 1)  # As the NDK's toolchain file does.
+            set(CMAKE_SYSTEM_PROCESSOR {cpu})
+            set(CMAKE_OSX_SYSROOT "{Path.cwd()}/iPhoneOS14.0.sdk")
+            set(CMAKE_C_COMPILER clang-19)
+            set(CMAKE_C_COMPILER_TARGET {triple})
+            set(CMAKE_C_COMPILER_FORCED ON)
+            set(CMAKE_AR "{shutil.which("llvm-ar-19")}")
+            set(CMAKE_RANLIB "{shutil.which("llvm-ranlib-19")}")
+            set(CMAKE_INSTALL_NAME_TOOL true)
+        """)
+        package = f"-DWeft_DIR={PREFIX}/share/cmake/Weft"
+        setup = ("cmake", "-B", system, "-G", "Ninja", "--toolchain", "cross.cmake", package)
+        if not platform:
+            assert "no code for Windows on 'ARM64'" in run(*setup, code=1)
+            continue
+        run(*setup)
+        run("ninja", "-C", system)
+        assert f"{platform}-no_runtime-vulkan".encode() in Path(system, "libbrighten.a").read_bytes()
+
+
+def write_cross_file(compiler, system, cpu):
+    Path("cross.ini").write_text(
+        f"[binaries]\nc = {compiler}\nar = 'llvm-ar-19'\n[host_machine]\nsystem = '{system}'\n"
+        f"cpu_family = '{cpu}'\ncpu = '{cpu}'\nendian = 'little'\n"
+    )
+    os.environ["PATH"] = f"{PREFIX}/bin:{os.environ['PATH']}"
+
+
+def test_meson_takes_the_target_from_the_toolchain():
+    need("clang-19", "ld.lld-19")
+    enter_example("meson")
+    Path("subprojects").mkdir()
+    Path("subprojects/weft").symlink_to(tap.ROOT)
+    recipe = Path("meson.build").read_text().partition("executable(")[0]
+    Path("meson.build").write_text(f"""{recipe}
+        ready = subproject('weft').get_variable('weft_generator')
+        static_library('own', weft.process('brighten.weft'))
+        static_library('ready', ready.process('brighten.weft', extra_args: 'target=host-vulkan,host'))
+    """)
+    for platform, (triple, _, system, cpu) in CROSS.items():
+        linking = ["-fuse-ld=lld", "-B/usr/lib/llvm-19/bin", "-nostdlib", "-Wl,-e,_main", "-w"]
+        write_cross_file(["clang-19", f"--target={triple}", *linking], system, cpu)
+        run("meson", "setup", platform, "--cross-file", "cross.ini")
+        run("ninja", "-C", platform)
+        (own,), (ready,) = (Path(platform).glob(f"lib{n}.a.p/*.o") for n in ("own", "ready"))
+        assert f"{platform}\0".encode() in own.read_bytes()
+        assert f"{platform}-vulkan,{platform}\0".encode() in ready.read_bytes()
+
+
+def test_the_examples_build_for_windows():
+    need("cmake")
+    with SYSTEMS["mingw"].started() as windows:
+        enter_example("cmake")
+        Path("cross.cmake").write_text("""
+            set(CMAKE_SYSTEM_NAME Windows)
+            set(CMAKE_SYSTEM_PROCESSOR AMD64)
+            set(CMAKE_C_COMPILER x86_64-w64-mingw32-gcc)
+        """)
+        with open("main.c", "a") as file:
+            file.write("void *(*a_hook)(void *, size_t) = halide_malloc;\n")
+        run("cmake", "-B", "build", "-G", "Ninja", "--toolchain", "cross.cmake")
+        run("ninja", "-C", "build")
+        assert "no work to do" in run("ninja", "-C", "build")
+        assert windows.run("build/main.exe") == ANSWER
+
+        enter_example("meson")
+        write_cross_file(["x86_64-w64-mingw32-gcc"], "windows", "x86_64")
+        run("meson", "setup", "build", "--cross-file", "cross.ini")
+        run("ninja", "-C", "build")
+        assert windows.run("build/main.exe") == ANSWER
 
 
 def test_pkg_config_finds_the_header():

@@ -2,8 +2,7 @@
 documented. The tests link against stubs that have these symbols and no others.
 """
 
-# Standard C and POSIX, which both have. Pipelines call the last line's on CPUs without such
-# instructions.
+# Standard C and POSIX, which both have.
 COMMON = """
     calloc clock_gettime dladdr dlerror dlopen dlsym fputs free getenv malloc memcmp memcpy memmove
     memset mmap munmap posix_memalign pthread_atfork pthread_attr_destroy pthread_attr_getstacksize

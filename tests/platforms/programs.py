@@ -21,6 +21,7 @@ systems = {name: SYSTEMS[name] for name in names.split(",")}
 (platform,) = {system.platform for system in systems.values()}
 # What the programs themselves declare as externs.
 EXTERNS = ("cbrtf", "ffs")
+VARIABLES = {"WEFT_STREAM_MB": "0", "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation"}
 
 
 def results(system, batch):
@@ -38,12 +39,13 @@ def results(system, batch):
     done = subprocess.run(
         system.command(runner, 1, *trials),
         cwd=batch,
-        env=os.environ | system.environment | {"WEFT_STREAM_MB": "0"},
+        env=os.environ | system.environment | VARIABLES,
         stdout=subprocess.PIPE,
         text=True,
     )
     lines = [line for line in done.stdout.splitlines() if re.match(r"(not )?ok |#: ", line)]
     ran = sum(not line.startswith("#") for line in lines)
+    lines += [f"not ok - {line}" for line in done.stdout.splitlines() if "Validation" in line][:5]
     if done.returncode or ran != len(trials) or not trials:
         lines.append(f"not ok - the runner gave {done.returncode} after {ran} of {len(trials)}")
     return lines
@@ -51,7 +53,8 @@ def results(system, batch):
 
 def main():
     try:
-        tap.need(*(program for system in systems.values() for program in system.needs))
+        for system in systems.values():
+            system.check_needs()
     except tap.Skip as reason:
         print(f"1..0 # SKIP {reason}")
         return 0

@@ -138,7 +138,8 @@ def test_cxx_names():
     )
     Path("caller.cpp").write_text(
         '#include "all.h"\nusing namespace a::all;\n'
-        "void *functions[] = {(void *)a::all::all, (void *)all_argv, (void *)all_metadata, (void *)all_target};"
+        "void *functions[] = {(void *)a::all::all, (void *)all_argv, (void *)all_metadata,"
+        " (void *)all_target};"
     )
     wanted = tap.run(
         "llvm-nm-19", "-ju", SYSTEM.compile_natively("caller.cpp", f"-I{archive.parent}")
@@ -148,7 +149,7 @@ def test_cxx_names():
 
 
 def test_a_shared_library():
-    """On Android and Apple's systems, it links only if it imports nothing that is not documented."""
+    """On Android and Apple's systems, it links only if all its imports are documented."""
     library = SYSTEM.folder / f"halves{SYSTEM.library}"
     symbols = ["pairs", "halves", "weft_doctor", "halide_vulkan_device_interface"]
     SYSTEM.link_library(library, two_pipelines("-vulkan", "object"), symbols)

@@ -30,9 +30,14 @@ class System:
         self.platform = platform
         self.environment = {}
 
+    def check_needs(self):
+        if os.uname().machine != "x86_64":
+            raise tap.Skip("needs an x86-64 machine")
+        tap.need(*self.needs)
+
     @contextmanager
     def started(self):
-        tap.need(*self.needs)
+        self.check_needs()
         with tempfile.TemporaryDirectory() as folder:
             self.folder = Path(folder)
             self.compiled = {}
