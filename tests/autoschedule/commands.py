@@ -110,6 +110,8 @@ class Commands(unittest.TestCase):
         )
         other = "x86-64-linux" if platform.machine() == "aarch64" else "arm-64-linux"
         self.assertIn("--export", self.weft("tune", "smooth.weft", f"target={other}", status=1))
+        said = self.weft("tune", "smooth.weft", "target=x86-64-osx", "--export", "job", status=1)
+        self.assertIn("a program for Linux", said)
 
 
 unittest.main(argv=sys.argv[:1])

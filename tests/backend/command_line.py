@@ -355,6 +355,18 @@ def test_the_metadata_opens_no_driver_and_chooses_nothing():
         assert said == f"{targets}\nlibcuda.so.1\nlibvulkan.so.1\n{BASELINE}\n{ANSWER}", said
 
 
+def test_host_stands_for_a_toolchains_platform():
+    for name, target in {
+        "aarch64-linux-android24": "arm-64-android",
+        "x86_64-w64-mingw32": "x86-64-windows",
+        "arm64-apple-macos11": "arm-64-osx",
+    }.items():
+        weft("--host", name, "-e", "stmt", f"target=host-vulkan,host-debug,{target}")
+        assert len(list(Path().glob(f"ramp-{target}*.stmt"))) == 3
+    for name in "aarch64-windows", "riscv64-linux", "arm64-apple-ios14-simulator":
+        assert f"not `{name}`" in weft("--host", name, code=2)
+
+
 def test_aarch64():
     if not all(map(shutil.which, ("qemu-aarch64", "ld.lld-19"))) or BASELINE != "x86-64-linux":
         raise Skip("needs qemu-user and lld")

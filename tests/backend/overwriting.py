@@ -70,6 +70,15 @@ def test_every_output_is_rebuilt():
             assert Path(target, name).read_bytes() != first[Path(target, name)], name
 
 
+def test_every_output_for_other_systems_is_rebuilt():
+    for target in "x86-64-windows", "arm-64-ios", "x86-64-osx":
+        words = ["p.weft", "-o", target, "-e", KINDS, f"target={target}-no_runtime"]
+        weft(*words)
+        first = files()
+        weft(*words, "n=8")
+        assert files().keys() == first.keys() and files() != first
+
+
 def test_no_output_replaces_a_file_of_the_users():
     words = ["p.weft", "-o", "new/..", "-e", KINDS, "--depfile", "p.d"]
     names = [Path(name) for name in weft(*words, "-v", "1").split()] + [Path("p.d")]

@@ -386,6 +386,8 @@ def test_what_cannot_be_loaded_is_refused():
     run(COMPILER, "scale.weft", "-n", "foreign", f"target={foreign}")
     run(COMPILER, "scale.weft", "-n", "bare", "target=host-no_runtime")
     run(COMPILER, "-r", "runtime")
+    with raises(weft.CompileError, "another system"):
+        weft.compile("scale.weft", target="x86-64-windows")
     Path("short.a").write_bytes(Path("bare.a").read_bytes()[:999])
     for file, words in [
         ("scale.weft", "not a static library"),

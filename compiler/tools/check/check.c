@@ -70,7 +70,7 @@ Compilation *check_compile(const Check *check, Report *report) {
 }
 
 static bool can_run(const Target *target, Loader *loader, Report *report) {
-  char why[TRIAL_TEXT] = "this machine's processor cannot run it";
+  char why[TRIAL_TEXT] = "this machine cannot run it";
   bool works = target_runs_here(target);
   report_doing(report, "opening the device");
   if (works && target_has(target, FEATURE_CUDA))

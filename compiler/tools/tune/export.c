@@ -125,6 +125,15 @@ static bool prepare_folder(Tuner *tuner, const char *folder) {
   return true;
 }
 
+static bool is_for_linux(const Tuner *tuner) {
+  if (tuner->target.os == OS_LINUX) return true;
+  fprintf(stderr,
+          "weft tune: --export makes a program for Linux, not for %s; a schedule that is tuned "
+          "there works on any system\n",
+          tuner->target.platform->name);
+  return false;
+}
+
 int tune_export(Tuner *tuner, const char *folder) {
   if (!tuner->most) tuner->most = DEFAULT_CANDIDATES;
   if (*folder == '-' || *folder == '@') folder = arena_format(&tuner->arena, "./%s", folder);
@@ -132,7 +141,7 @@ int tune_export(Tuner *tuner, const char *folder) {
   Paths files = {0};
   Compilation *c = first_candidate(tuner, OUTPUT_BIT(OUTPUT_STATIC_LIBRARY), &status);
   if (!c) return status;
-  bool saved = prepare_folder(tuner, folder);
+  bool saved = is_for_linux(tuner) && prepare_folder(tuner, folder);
   while (c) {
     saved = saved && save_candidate(tuner, c, folder, &files);
     compilation_destroy(c);

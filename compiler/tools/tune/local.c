@@ -81,7 +81,7 @@ int tune_here(Tuner *tuner) {
   if (!search.best) return status;
   Text problem = {&tuner->arena};
   if (!target_runs_here(&search.best->module->target))
-    text_add(&problem, "this machine's processor cannot run the target; use --export\n");
+    text_add(&problem, "this machine cannot run the target; use --export\n");
   else
     search.loader = loader_create(&problem);
   if (!search.loader) fprintf(stderr, "weft tune: %s", text_string(&problem));

@@ -227,6 +227,8 @@ def compile(
     if isinstance(include, str | os.PathLike):
         include = [include]
     folders = [os.path.abspath(folder) for folder in [*include, *(["."] if is_text else [])]]
+    if {"windows", "android", "osx", "ios"} & {*target.replace(",", "-").split("-")}:
+        raise CompileError(f"the target `{target}` is for another system than Linux")
     # A user context tells concurrent calls' errors apart.
     targets = [t if "user_context" in t else t + "-user_context" for t in target.split(",")]
     words = ["-g", pipeline] if pipeline else []
