@@ -361,10 +361,10 @@ def test_host_stands_for_a_toolchains_platform():
         "x86_64-w64-mingw32": "x86-64-windows",
         "arm64-apple-macos11": "arm-64-osx",
     }.items():
-        weft("--host", name, "-e", "stmt", f"target=host-vulkan,host-debug,{target}")
+        weft("ramp.weft", "--host", name, "-e", "stmt", f"target=host-vulkan,host-debug,{target}")
         assert len(list(Path().glob(f"ramp-{target}*.stmt"))) == 3
     for name in "aarch64-windows", "riscv64-linux", "arm64-apple-ios14-simulator":
-        assert f"not `{name}`" in weft("--host", name, code=2)
+        assert f"not `{name}`" in weft("ramp.weft", "--host", name, code=2)
 
 
 def test_aarch64():
