@@ -24,6 +24,7 @@ typedef struct Pass {
   KernelPass *on_kernel;
   EntryPass *on_entry;
   ModulePass *on_module;
+  BaselinePass *on_baseline;
   // For a pass that makes one part of the State from another.
   Stmt *(*on_state)(State *state, Stmt *body);
 } Pass;
@@ -91,12 +92,21 @@ static const Pass passes[] = {
     {"index_types", FORM_SHAPES_BOUND, FORM_TYPED, .on_module = choose_index_types},
     {"atomics", FORM_TYPED, FORM_NATIVE_ATOMICS, .on_module = lower_atomics},
     {"expand", FORM_NATIVE_ATOMICS, FORM_MACHINE, .on_module = expand_operations},
+    // baseline/
+    {"baseline", FORM_MACHINE, FORM_MACHINE, .on_module = add_baselines},
+    {"overflow", FORM_MACHINE, FORM_MACHINE, .on_baseline = spill_overflow},
+    {"rounds", FORM_MACHINE, FORM_MACHINE, .on_baseline = run_in_rounds},
 };
 
 static void run_on_functions(Ir *ir, Module *module, FunctionPass *pass) {
   module->entry->body = pass(ir, &module->target.cpu, module->entry->body);
   vec_each (kernel, module->kernels)
     (*kernel)->body = pass(ir, &module->target.gpu, (*kernel)->body);
+}
+
+static void run_on_baselines(Ir *ir, Module *module, BaselinePass *pass) {
+  vec_each (kernel, module->kernels)
+    if ((*kernel)->baseline) pass(ir, &module->target.gpu, (*kernel)->baseline);
 }
 
 static void run_pass(const Pass *pass, State *s) {
@@ -108,6 +118,7 @@ static void run_pass(const Pass *pass, State *s) {
   if (pass->on_kernel) run_on_kernels(ir, s->module, pass->on_kernel);
   if (pass->on_entry) f->body = pass->on_entry(&s->entry, f->body);
   if (pass->on_module) pass->on_module(ir, s->module);
+  if (pass->on_baseline) run_on_baselines(ir, s->module, pass->on_baseline);
   if (pass->on_state) f->body = pass->on_state(s, f->body);
 }
 
@@ -136,7 +147,8 @@ Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const Lowe
     if (options->after_pass)
       options->after_pass(options->data, pass->name, module, &state.program,
                           clock_seconds() - start);
-    if (options->validate_each_pass || form == FORM_MACHINE) validate(&state, pass);
+    if (options->validate_each_pass || pass == passes + COUNT_OF(passes) - 1)
+      validate(&state, pass);
   }
   return module;
 }

@@ -11,6 +11,7 @@ subdir('vector')
 subdir('memory')
 subdir('host')
 subdir('expand')
+subdir('baseline')
 
 lowering = declare_dependency(
   link_with: static_library('weft_lowering', lowering_sources, dependencies: ir),

@@ -22,6 +22,8 @@ typedef Stmt *KernelPass(Kernel *k, Stmt *body);
 typedef Stmt *EntryPass(Entry *entry, Stmt *body);
 // Rewrites every function.
 typedef void ModulePass(Ir *ir, Module *module);
+// Rewrites one kernel's baseline form. It is run on each.
+typedef void BaselinePass(Ir *ir, const Device *gpu, Function *baseline);
 
 // bounds/
 ProgramPass make_indices_exact, infer_regions;
@@ -48,5 +50,8 @@ EntryPass add_profiling, outline_functions;
 Stmt *add_entry_checks(Entry *entry, Program *program, Stmt *body);
 // expand/
 ModulePass choose_index_types, lower_atomics, expand_operations;
+// baseline/
+ModulePass add_baselines;
+BaselinePass spill_overflow, run_in_rounds;
 
 #endif

@@ -106,8 +106,6 @@ static Value load_spilled(const Unit *u, Value block, int position, const Symbol
   return value;
 }
 
-static bool is_barrier(const Stmt *s) { return s->kind == STMT_BARRIER; }
-
 static void pass_maps_by_value(const Unit *u, Value function, int position, int words) {
   enum { MAP_ALIGNMENT = 64 };
   unsigned by_value = LLVMGetEnumAttributeKindForName("byval", strlen("byval"));

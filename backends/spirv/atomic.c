@@ -80,7 +80,7 @@ static Id global_helper(Kernel *k, SpvOp op, Id view, Id type, int value_count) 
 static Id atomic(Kernel *k, SpvOp op, const Word *word, Id type, Words values) {
   if (!word->view) {
     Id operands[MOST_OPERANDS] = {word->pointer};
-    int count = atomic_operands(k->b, op, SpvScopeWorkgroup, values, operands, 1);
+    int count = atomic_operands(k->b, op, word->scope, values, operands, 1);
     return build_op(k->b, op, type, (Words){operands, count});
   }
   Id call[MOST_OPERANDS] = {global_helper(k, op, word->view, type, values.count), word->pointer};

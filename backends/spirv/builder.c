@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-enum { VERSION_1_5 = 0x10500, LONGEST_NAME = 200 };
+enum { VERSION_1_3 = 0x10300, VERSION_1_5 = 0x10500, LONGEST_NAME = 200 };
 
 typedef struct Declaration {
   struct Declaration *next;
@@ -110,12 +110,14 @@ static void declare_extensions(Builder *b, WordList *out) {
       instruction(b, out, SpvOpExtension, string(b, extensions[i].name), NO_WORDS);
 }
 
-void build_start(Builder *b, Ir *ir) {
+void build_start(Builder *b, Ir *ir, bool is_baseline) {
   b->ir = ir;
+  b->is_baseline = is_baseline;
   b->function = build_id(b);
   b->glsl = build_id(b);
   b->block = b->first_block = build_id(b);
   capability(b, SpvCapabilityShader);
+  if (is_baseline) return;
   capability(b, SpvCapabilityInt64);
   capability(b, SpvCapabilityPhysicalStorageBufferAddresses);
 }
@@ -128,14 +130,16 @@ WordList build_finish(Builder *b, const char *name) {
   build_do(b, SpvOpFunctionEnd, NO_WORDS);
 
   WordList out = {0}, entry = {0};
-  append(b, &out, WORDS(SpvMagicNumber, VERSION_1_5, 0, b->last + 1, 0));
+  append(b, &out,
+         WORDS(SpvMagicNumber, b->is_baseline ? VERSION_1_3 : VERSION_1_5, 0, b->last + 1, 0));
   vec_each (c, b->capabilities) instruction(b, &out, SpvOpCapability, WORDS(*c), NO_WORDS);
   declare_extensions(b, &out);
   instruction(b, &out, SpvOpExtInstImport, WORDS(b->glsl), string(b, "GLSL.std.450"));
-  instruction(b, &out, SpvOpMemoryModel,
-              WORDS(SpvAddressingModelPhysicalStorageBuffer64,
-                    b->has_memory_model ? SpvMemoryModelVulkan : SpvMemoryModelGLSL450),
-              NO_WORDS);
+  instruction(
+      b, &out, SpvOpMemoryModel,
+      WORDS(b->is_baseline ? SpvAddressingModelLogical : SpvAddressingModelPhysicalStorageBuffer64,
+            b->has_memory_model ? SpvMemoryModelVulkan : SpvMemoryModelGLSL450),
+      NO_WORDS);
   append(b, &entry, WORDS(SpvExecutionModelGLCompute, b->function));
   append(b, &entry, string(b, "main"));
   instruction(b, &out, SpvOpEntryPoint, words_of(entry), words_of(b->interface));
@@ -186,7 +190,7 @@ Id build_type(Builder *b, Type type) {
   if (type_is_bool(type)) return build_declare(b, SpvOpTypeBool, 0, NO_WORDS);
   if (!type_is_float(type) || type.bits == 16) return build_uint_type(b, type_bytes(type));
   if (type.bits == 64) build_need(b, WEFT_VK_FLOAT64);
-  build_need(b, type.bits == 64 ? WEFT_VK_NAN64 : WEFT_VK_NAN32);
+  if (!b->is_baseline) build_need(b, type.bits == 64 ? WEFT_VK_NAN64 : WEFT_VK_NAN32);
   return build_declare(b, SpvOpTypeFloat, 0, WORDS(type.bits));
 }
 
@@ -215,7 +219,8 @@ Id build_variable(Builder *b, SpvStorageClass where, Id type) {
   bool local = where == SpvStorageClassFunction;
   instruction(b, &b->sections[local ? SECTION_LOCALS : SECTION_GLOBALS], SpvOpVariable,
               WORDS(pointer, id, where), NO_WORDS);
-  if (!local) ir_push(b->ir, &b->interface, id);
+  // Before SPIR-V 1.4, an entry point lists only its inputs.
+  if (b->is_baseline ? where == SpvStorageClassInput : !local) ir_push(b->ir, &b->interface, id);
   return id;
 }
 

@@ -45,13 +45,14 @@ typedef struct Builder {
   Id block;       // The one being filled.
   Id first_block; // Its label is emitted before the local variables.
   int32_t needs;
+  bool is_baseline;      // It is for Vulkan 1.1, with no optional feature.
   bool has_memory_model; // Vulkan's, which cooperative matrices need. Otherwise it is GLSL's.
   WordList capabilities, interface;
   WordList sections[SECTION_COUNT];
   struct Declaration *declared[DECLARATION_BUCKETS];
 } Builder;
 
-void build_start(Builder *b, Ir *ir);
+void build_start(Builder *b, Ir *ir, bool is_baseline);
 WordList build_finish(Builder *b, const char *name);
 
 static inline Id build_id(Builder *b) { return ++b->last; }

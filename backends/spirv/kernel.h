@@ -28,8 +28,9 @@ typedef struct BufferUsage {
   bool coherent;            // Global memory that may be written before a barrier.
 } BufferUsage;
 
-// Where a buffer lives. In SPIR-V only global memory has addresses. Any other buffer is a range of
-// an array of scalars, called cells, and an access of another width is built from whole cells.
+// Where a buffer lives. In SPIR-V only global memory has addresses, and not in a baseline form. Any
+// other buffer is a range of an array of scalars, called cells, and an access of another width is
+// built from whole cells.
 typedef struct Storage {
   SpvStorageClass where;
   const BufferUsage *usage;
@@ -39,10 +40,11 @@ typedef struct Storage {
   int group;      // How many cells make an element of the array, which is then a vector.
   bool floating;  // Cells are f32, for atomic adds, and not unsigned.
   bool is_cold;   // See Symbol.
-  int64_t first;  // The buffer's first cell.
+  int64_t first;  // The buffer's first cell,
+  Id start;       // and if not 0, a u32 to add to that.
 } Storage;
 
-// A type for pointers to global memory: a block of one member, which carries the decorations.
+// A type for pointers to global memory; see emit_block_type.
 typedef struct View {
   Id member, pointer;
   bool written, coherent;
@@ -70,11 +72,13 @@ typedef struct Kernel {
   Vec(Helper) helpers;
   WordList tables;
   Id thread[3], block[3];
-  Id loop_check, on_lavapipe; // Where to report a loop cut short, and whether that is set.
-  int in_cold;                // How many STMT_COLDs are around the statement at hand.
-  Id opaque_zero;             // A u32 0, which no driver can tell is one.
-  Id hidden_zero;             // A u32 0, which lavapipe cannot tell is one. Other drivers can.
-  bool coherent;              // Whether any buffer is.
+  Storage *data;    // The loop check and, in a baseline form, the tables.
+  Storage *spilled; // The block's slice, if the function has `spilled_bytes`.
+  Id on_lavapipe;   // Whether to check that no loop was cut short.
+  int in_cold;      // How many STMT_COLDs are around the statement at hand.
+  Id opaque_zero;   // A u32 0, which no driver can tell is one.
+  Id hidden_zero;   // A u32 0, which lavapipe cannot tell is one. Other drivers can.
+  bool coherent;    // Whether any buffer is.
   int shared_bytes;
   Id file; // If not 0, each statement's mark is emitted as an OpLine in this file.
 } Kernel;
@@ -83,6 +87,10 @@ typedef struct Kernel {
 
 // Fails only if storage_plan does.
 bool kernel_translate(Kernel *k);
+
+// ---- parameters.c
+
+void bind_parameters(Kernel *k);
 // An address that the runtime supplies as specialisation constants when it loads the kernel. Call
 // this only once for each `number`.
 Id emit_given_address(Kernel *k, int number, const char *name);
@@ -105,23 +113,33 @@ Id emit_cast(Kernel *k, Type from, Type to, Id value);
 
 // ---- storage.c
 
-// Finds each buffer's usage, and lays out shared memory and constant tables. False if a shared
+// Lays out the constant tables. A baseline form's are in `data`.
+void storage_place_tables(Kernel *k);
+// Finds each buffer's usage, and lays out shared memory. False if a shared
 // buffer has atomic adds of floats, but its cells must be integers.
 bool storage_plan(Kernel *k);
-Storage *storage_of_parameter(Kernel *k, Symbol *buffer, Id address);
+// `buffer` is null for the runtime's own words.
+Storage *storage_at_address(Kernel *k, Symbol *buffer, Id address);
+// In a baseline form: declares a variable. `start` is 0 or a number of bytes.
+Storage *storage_in_binding(Kernel *k, const BufferUsage *usage, int binding, Id start);
+BufferUsage *buffer_usage(Kernel *k, const Symbol *buffer);
 Storage *storage_of_allocation(Kernel *k, const Stmt *allocate);
 const Storage *storage_of(Kernel *k, const Symbol *buffer);
 
 // ---- memory.c
 
-// Loads a u32 that nothing changes, and stores one, `offset` bytes past an address.
-Id emit_load_word(Kernel *k, Id address, int64_t offset);
-void emit_store_word(Kernel *k, Id address, int64_t offset, Id word);
+// Loads a u32 that nothing changes, and stores one, `offset` bytes into global memory.
+Id emit_load_word(Kernel *k, const Storage *storage, int64_t offset);
+void emit_store_word(Kernel *k, const Storage *storage, int64_t offset, Id word);
+
+// A block of one member, which carries the decorations.
+Id emit_block_type(Kernel *k, const BufferUsage *usage, Id member);
 
 // Where an atomic operation happens.
 typedef struct Word {
   Id pointer;
-  Id view; // In global memory, the type of `pointer`, which is to a block around the word.
+  Id view; // At an address, the type of `pointer`, which is to a block around the word.
+  SpvScope scope;
 } Word;
 
 // The location of an atomic on a value of `type`; see STMT_ATOMIC for what `index` counts.

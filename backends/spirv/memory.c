@@ -110,12 +110,7 @@ static int access_bytes(Kernel *k, Type type) {
 
 // ---- Global memory
 
-static Id view_type(Kernel *k, const BufferUsage *usage, Id member) {
-  vec_each (view, k->views) {
-    if (view->member == member && view->written == usage->written &&
-        view->coherent == usage->coherent)
-      return view->pointer;
-  }
+Id emit_block_type(Kernel *k, const BufferUsage *usage, Id member) {
   Builder *b = k->b;
   Id block = build_id(b);
   build_in(b, SECTION_GLOBALS, SpvOpTypeStruct, WORDS(block, member));
@@ -129,7 +124,17 @@ static Id view_type(Kernel *k, const BufferUsage *usage, Id member) {
   }
   if (usage->coherent)
     build_in(b, SECTION_DECORATIONS, SpvOpMemberDecorate, WORDS(block, 0, SpvDecorationCoherent));
-  Id pointer = build_pointer_type(b, SpvStorageClassPhysicalStorageBuffer, block);
+  return block;
+}
+
+static Id view_type(Kernel *k, const BufferUsage *usage, Id member) {
+  vec_each (view, k->views) {
+    if (view->member == member && view->written == usage->written &&
+        view->coherent == usage->coherent)
+      return view->pointer;
+  }
+  Id pointer = build_pointer_type(k->b, SpvStorageClassPhysicalStorageBuffer,
+                                  emit_block_type(k, usage, member));
   ir_push(k->ir, &k->views, (View){member, pointer, usage->written, usage->coherent});
   return pointer;
 }
@@ -146,18 +151,6 @@ static Id displace(Builder *b, Id address, int64_t bytes) {
   if (!bytes) return address;
   return build_op(b, SpvOpIAdd, build_uint_type(b, 8),
                   WORDS(address, build_uint(b, 8, (uint64_t)bytes)));
-}
-
-Id emit_load_word(Kernel *k, Id address, int64_t offset) {
-  Id u32 = build_uint_type(k->b, 4);
-  Id pointer = emit_global_pointer(k, &(BufferUsage){0}, u32, displace(k->b, address, offset));
-  return build_op(k->b, SpvOpLoad, u32, WORDS(pointer, SpvMemoryAccessAlignedMask, 4));
-}
-
-void emit_store_word(Kernel *k, Id address, int64_t offset, Id word) {
-  Id pointer = emit_global_pointer(k, &(BufferUsage){.written = true}, build_uint_type(k->b, 4),
-                                   displace(k->b, address, offset));
-  build_do(k->b, SpvOpStore, WORDS(pointer, word, SpvMemoryAccessAlignedMask, 4));
 }
 
 // The address of the first access emitted at `variable + constant`. Later accesses with the same
@@ -256,6 +249,12 @@ static Id cells_type(Builder *b, const Storage *storage, int count) {
 // A pointer to one cell, or to a whole group.
 static Id cells_pointer(Kernel *k, const Storage *storage, Sum cell, int count) {
   Builder *b = k->b;
+  if (storage->where == SpvStorageClassStorageBuffer) {
+    Id index = total(k, cell), u32 = build_uint_type(b, 4);
+    if (storage->start) index = build_op(b, SpvOpIAdd, u32, WORDS(storage->start, index));
+    return build_op(b, SpvOpAccessChain, build_pointer_type(b, storage->where, u32),
+                    WORDS(storage->base, build_u32(b, 0), index));
+  }
   uint32_t chain[] = {storage->base, total(k, quotient(k, cell, storage->group)), 0};
   bool inside = count < storage->group;
   if (inside) chain[2] = total(k, modulo(k, cell, storage->group));
@@ -338,17 +337,33 @@ static void write_array(Kernel *k, const Storage *storage, Expr index, Type type
 
 // ---- Accesses to either kind of memory
 
-static bool is_global(const Storage *storage) {
+static bool has_address(const Storage *storage) {
   return storage->where == SpvStorageClassPhysicalStorageBuffer;
 }
 
 static Pieces emit_read(Kernel *k, const Storage *storage, Expr index, Type type) {
-  return (is_global(storage) ? read_global : read_array)(k, storage, index, type);
+  return (has_address(storage) ? read_global : read_array)(k, storage, index, type);
 }
 
 static void emit_write(Kernel *k, const Storage *storage, Expr index, Type type,
                        const Pieces *pieces) {
-  (is_global(storage) ? write_global : write_array)(k, storage, index, type, pieces);
+  (has_address(storage) ? write_global : write_array)(k, storage, index, type, pieces);
+}
+
+static Id word_pointer(Kernel *k, const Storage *storage, int64_t offset, bool is_written) {
+  if (!has_address(storage)) return cells_pointer(k, storage, (Sum){.constant = offset / 4}, 1);
+  Id address = displace(k->b, storage->base, offset);
+  return emit_global_pointer(k, &(BufferUsage){is_written}, build_uint_type(k->b, 4), address);
+}
+
+Id emit_load_word(Kernel *k, const Storage *storage, int64_t offset) {
+  return build_op(k->b, SpvOpLoad, build_uint_type(k->b, 4),
+                  WORDS(word_pointer(k, storage, offset, false), SpvMemoryAccessAlignedMask, 4));
+}
+
+void emit_store_word(Kernel *k, const Storage *storage, int64_t offset, Id word) {
+  build_do(k->b, SpvOpStore,
+           WORDS(word_pointer(k, storage, offset, true), word, SpvMemoryAccessAlignedMask, 4));
 }
 
 Word emit_word(Kernel *k, const Symbol *buffer, Expr index, Type type) {
@@ -356,8 +371,10 @@ Word emit_word(Kernel *k, const Symbol *buffer, Expr index, Type type) {
   const Storage *storage = storage_of(k, buffer);
   bool is_wider = type_bytes(type) > type_bytes(buffer->element);
   Type counted = is_wider ? buffer->element : type;
-  if (!is_global(storage))
-    return (Word){cells_pointer(k, storage, place_of(k, storage, index, counted).cell, 1)};
+  if (!has_address(storage))
+    return (Word){cells_pointer(k, storage, place_of(k, storage, index, counted).cell, 1),
+                  .scope = storage->where == SpvStorageClassWorkgroup ? SpvScopeWorkgroup
+                                                                      : SpvScopeDevice};
   Id address = global_address(k, storage, index, type_bytes(counted));
   if (is_wider) // The runtime's blocks are whole words, so this stays inside.
     address = build_op(b, SpvOpBitwiseAnd, build_uint_type(b, 8),

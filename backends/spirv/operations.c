@@ -1,20 +1,7 @@
 // The instructions for constants, casts and arithmetic on one lane.
 #include "backends/spirv/kernel.h"
 
-#include <math.h>
-#include <string.h>
-
 // ---- Constants
-
-// `value` is one that an f16 holds exactly.
-static uint32_t half_bits(double value) {
-  uint32_t sign = signbit(value) ? 0x8000 : 0;
-  if (!isfinite(value)) return sign | (isnan(value) ? 0x7e00 : 0x7c00);
-  double size = fabs(value);
-  if (size < 0x1p-14) return sign | (uint32_t)(size * 0x1p24);
-  int exponent = ilogb(size);
-  return sign | (uint32_t)(exponent + 15) << 10 | ((uint32_t)ldexp(size, 10 - exponent) & 0x3ff);
-}
 
 Id emit_constant(Kernel *k, Expr e) {
   Builder *b = k->b;
@@ -22,17 +9,10 @@ Id emit_constant(Kernel *k, Expr e) {
   Id type_id = build_type(b, type);
   if (type_is_bool(type))
     return build_declare(b, e->integer ? SpvOpConstantTrue : SpvOpConstantFalse, type_id, NO_WORDS);
-  if (!type_is_float(type)) return build_uint(b, type_bytes(type), (uint64_t)e->integer);
-  if (type.bits == 64) {
-    uint64_t bits;
-    memcpy(&bits, &e->real, sizeof bits);
-    return build_declare(b, SpvOpConstant, type_id, WORDS((uint32_t)bits, (uint32_t)(bits >> 32)));
-  }
-  float single = (float)e->real;
-  uint32_t bits;
-  memcpy(&bits, &single, sizeof bits);
-  if (type.bits == 16) bits = type.code == CODE_BFLOAT ? bits >> 16 : half_bits(e->real);
-  return build_declare(b, SpvOpConstant, type_id, WORDS(bits));
+  uint64_t bits = expr_constant_bits(e);
+  if (!type_is_float(type)) return build_uint(b, type_bytes(type), bits);
+  uint32_t words[] = {(uint32_t)bits, (uint32_t)(bits >> 32)};
+  return build_declare(b, SpvOpConstant, type_id, (Words){words, type.bits == 64 ? 2 : 1});
 }
 
 static Id small_constant(Kernel *k, Type type, int value) {
@@ -199,6 +179,12 @@ static Id count_bits(Kernel *k, Op op, Type type, Id x) {
   return build_resize(b, count, 4, bytes);
 }
 
+static Id multiply_high(Builder *b, const Id *args) {
+  Id u32 = build_uint_type(b, 4), halves = build_declare(b, SpvOpTypeStruct, 0, WORDS(u32, u32));
+  Id product = build_op(b, SpvOpUMulExtended, halves, (Words){args, 2});
+  return build_op(b, SpvOpCompositeExtract, u32, WORDS(product, 1));
+}
+
 static Id emit_composite(Kernel *k, Op op, Type type, const Id *args) {
   switch (op) {
   case OP_CLAMP: return binary(k, OP_MIN, type, binary(k, OP_MAX, type, args[0], args[1]), args[2]);
@@ -207,6 +193,7 @@ static Id emit_composite(Kernel *k, Op op, Type type, const Id *args) {
   case OP_POPCOUNT:
   case OP_CLZ:
   case OP_CTZ: return count_bits(k, op, type, args[0]);
+  case OP_MULTIPLY_HIGH: return multiply_high(k->b, args);
   case OP_ABS: return args[0];
   case OP_REM: // Vulkan leaves OpSRem undefined on negative numbers.
     return binary(k, OP_SUB, type, args[0],
@@ -272,7 +259,9 @@ Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   // A driver may split an fma that lacks the decoration. No division is ever reassociated, here or
   // in LLVM: a / b / c as a / (b * c) may overflow where the first does not.
   bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL;
-  if (kind == KIND_FLOAT && ((strict && rounds) || op == OP_FMA || op == OP_DIV))
+  // A baseline form cannot ask for NaNs and infinities to be kept, and this is the nearest thing.
+  bool is_exact = rounds ? strict : op == OP_FMA || op == OP_DIV || b->is_baseline;
+  if (kind == KIND_FLOAT && is_exact)
     build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationNoContraction));
   return id;
 }

@@ -8,10 +8,10 @@
 #include <stdio.h>
 #include <string.h>
 
-static void validate(Ir *ir, const char *name, const SpirvKernel *kernel) {
+static void validate(Ir *ir, const char *name, const SpirvKernel *kernel, spv_target_env version) {
   // Reporting does not return, so the library's objects go first.
   char message[1000] = "";
-  spv_context context = spvContextCreate(SPV_ENV_VULKAN_1_2);
+  spv_context context = spvContextCreate(version);
   spv_validator_options options = spvValidatorOptionsCreate();
   spvValidatorOptionsSetFriendlyNames(options, false);
   spv_diagnostic diagnostic = NULL;
@@ -58,7 +58,7 @@ typedef struct Translation {
   Ir *ir;
   const Device *gpu;
   const Function *kernel;
-  bool with_lines, omits_matrices;
+  bool with_lines, omits_matrices, is_baseline;
 } Translation;
 
 static SpirvKernel translate(Translation t, int32_t avoided) {
@@ -71,7 +71,7 @@ static SpirvKernel translate(Translation t, int32_t avoided) {
               .b = ir_new(ir, Builder),
               .memo = memo_create(ir, body),
               .omits_matrices = t.omits_matrices};
-  build_start(k.b, ir);
+  build_start(k.b, ir, t.is_baseline);
   if (t.with_lines) {
     k.file = build_id(k.b);
     build_in(k.b, SECTION_FILES, SpvOpString, WORDS(k.file, 0));
@@ -86,26 +86,30 @@ static SpirvKernel translate(Translation t, int32_t avoided) {
                         .module_words = module_words,
                         .needs = k.b->needs,
                         .shared_bytes = k.shared_bytes,
-                        .all_words = words.count};
+                        .spilled_bytes = t.kernel->spilled_bytes,
+                        .all_words = words.count,
+                        .is_baseline = t.is_baseline};
   // Debian 12's SPIRV-Tools cannot read matrices, so it is given all the rest of such a module.
   t.omits_matrices = true;
   if (result.needs & WEFT_VK_ANY_MATRICES)
     translate(t, avoided);
   else
-    validate(ir, t.kernel->name, &result);
+    validate(ir, t.kernel->name, &result, t.is_baseline ? SPV_ENV_VULKAN_1_1 : SPV_ENV_VULKAN_1_2);
   return result;
 }
 
 static SpirvKernel followed_by(Ir *ir, SpirvKernel kernel, const SpirvKernel *next) {
-  weft_vk_fallback header = {4 * next->word_count, next->shared_bytes, next->needs};
+  weft_vk_baseline header = {{4 * next->word_count, next->shared_bytes, next->needs},
+                             next->spilled_bytes};
   Text all = {&ir->arena};
   text_append(&all, kernel.words, 4 * (size_t)kernel.word_count);
-  text_append(&all, &header, sizeof header);
+  text_append(&all, &header, next->is_baseline ? sizeof header : sizeof header.form);
   text_append(&all, next->words, 4 * (size_t)next->all_words);
   kernel.words = arena_copy(&ir->arena, text_string(&all), all.length);
   kernel.all_words = (int)(all.length / 4);
-  kernel.needs |=
-      1 << (next->needs & WEFT_VK_UPGRADE_FEATURES ? WEFT_VK_UPGRADE : WEFT_VK_FALLBACK);
+  kernel.needs |= 1 << (next->is_baseline                        ? WEFT_VK_BASELINE
+                        : next->needs & WEFT_VK_UPGRADE_FEATURES ? WEFT_VK_UPGRADE
+                                                                 : WEFT_VK_FALLBACK);
   kernel.next = arena_copy(&ir->arena, next, sizeof *next);
   return kernel;
 }
@@ -138,6 +142,8 @@ SpirvKernel spirv_compile(Ir *ir, const Device *gpu, const Function *kernel) {
   Forms forms = {0};
   add_forms((Translation){ir, gpu, kernel}, 0, COUNT_OF(optional), &forms);
   SpirvKernel all = {0};
+  if (kernel->baseline)
+    all = translate((Translation){ir, gpu, kernel->baseline, .is_baseline = true}, 0);
   for (int is_upgrade = 1; is_upgrade >= 0; is_upgrade--)
     for (int i = forms.count - 1; i >= 0; i--)
       if (is_upgrade == ((forms.items[i].needs & WEFT_VK_UPGRADE_FEATURES) != 0))

@@ -12,7 +12,9 @@ typedef struct SpirvKernel {
   int32_t needs;
   int32_t shared_bytes;           // As laid out here, which may differ from the function's.
   int all_words;                  // With the other forms, which follow `word_count` words.
-  const struct SpirvKernel *next; // The first of them, or null. Fallbacks precede upgrades.
+  const struct SpirvKernel *next; // The first of them, or null: fallbacks, upgrades, the baseline.
+  bool is_baseline;
+  int spilled_bytes;
 } SpirvKernel;
 
 // The result has passed SPIRV-Tools' validator. Reports errors through `ir`. The runtime relies on

@@ -16,7 +16,7 @@ enum { UNIT = 16 }; // Shared allocations are aligned to this.
 
 // ---- Usage
 
-static BufferUsage *buffer_usage(Kernel *k, const Symbol *buffer) {
+BufferUsage *buffer_usage(Kernel *k, const Symbol *buffer) {
   BufferUsage *usage = map_get(&k->usage, buffer);
   if (!usage) {
     usage = ir_new(k->ir, BufferUsage);
@@ -69,7 +69,8 @@ static void collect_usage(Collector *v, Stmt *s) {
     if (s->buffer->memory == MEMORY_HEAP && is_marked_written(k->function, s->buffer))
       ir_push(k->ir, &v->written_since_barrier, usage);
   }
-  if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED) ir_push(k->ir, &v->shared, s);
+  if (s->kind == STMT_ALLOCATE && s->symbol->memory == MEMORY_SHARED && !s->allocate.is_spilled)
+    ir_push(k->ir, &v->shared, s);
 
   int before = v->barriers;
   v->barriers += s->kind == STMT_BARRIER && !s->is_for_shared_memory;
@@ -179,24 +180,47 @@ static bool place_shared(Kernel *k, StmtList shared) {
 
 // ---- Other memory
 
-static Storage *new_storage(Kernel *k, const Symbol *buffer, SpvStorageClass where, int cell) {
+static Storage *new_storage(Kernel *k, const BufferUsage *usage, SpvStorageClass where, int cell) {
   Storage *storage = ir_new(k->ir, Storage);
-  *storage = (Storage){where, buffer_usage(k, buffer), .cell = cell, .group = 1};
+  *storage = (Storage){where, usage, .cell = cell, .group = 1};
   return storage;
 }
 
-Storage *storage_of_parameter(Kernel *k, Symbol *buffer, Id address) {
-  Storage *storage = new_storage(k, buffer, SpvStorageClassPhysicalStorageBuffer, 1);
+Storage *storage_at_address(Kernel *k, Symbol *buffer, Id address) {
+  Storage *storage = new_storage(k, buffer ? buffer_usage(k, buffer) : NULL,
+                                 SpvStorageClassPhysicalStorageBuffer, 1);
   storage->buffer = buffer;
   storage->base = address;
   return storage;
 }
 
+Storage *storage_in_binding(Kernel *k, const BufferUsage *usage, int binding, Id start) {
+  Builder *b = k->b;
+  Storage *storage = new_storage(k, usage, SpvStorageClassStorageBuffer, 4);
+  Id u32 = build_uint_type(b, 4), words = build_id(b);
+  build_in(b, SECTION_GLOBALS, SpvOpTypeRuntimeArray, WORDS(words, u32));
+  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(words, SpvDecorationArrayStride, 4));
+  Id id = storage->base = build_variable(b, storage->where, emit_block_type(k, usage, words));
+  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationDescriptorSet, 0));
+  build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationBinding, binding));
+  if (start)
+    storage->start = build_op(b, SpvOpShiftRightLogical, u32, WORDS(start, build_u32(b, 2)));
+  return storage;
+}
+
+static Storage *part_of(Kernel *k, const Storage *whole, int64_t offset) {
+  Storage *part = arena_copy(&k->ir->arena, whole, sizeof *whole);
+  part->first = offset / whole->cell;
+  return part;
+}
+
 Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
   const Symbol *buffer = allocate->symbol;
+  if (allocate->allocate.is_spilled)
+    return part_of(k, k->spilled, allocate->allocate.shared_offset);
   if (buffer->memory == MEMORY_SHARED) return map_get(&k->placed, allocate);
   Builder *b = k->b;
-  Storage *storage = new_storage(k, buffer, SpvStorageClassFunction,
+  Storage *storage = new_storage(k, buffer_usage(k, buffer), SpvStorageClassFunction,
                                  natural_cell(buffer_usage(k, buffer), buffer));
   storage->is_cold = buffer->is_cold;
   int64_t bytes = element_count(k, allocate) * type_bytes(buffer->element);
@@ -210,30 +234,37 @@ Storage *storage_of_allocation(Kernel *k, const Stmt *allocate) {
 // Tables are global memory. As arrays in the module, some drivers would copy them for each thread.
 static void place_table(Kernel *k, Symbol *table, Id *tables) {
   Builder *b = k->b;
-  if (!*tables) *tables = emit_given_address(k, WEFT_VK_ADDRESS_TABLES, "tables");
   build_need(b, WEFT_VK_TABLES);
   int first = k->tables.count;
   for (size_t bytes = 0; bytes < table->data_bytes || bytes % UNIT; bytes += 4)
     ir_push(k->ir, &k->tables, 0);
   memcpy(k->tables.items + first, table->data, table->data_bytes);
+  if (b->is_baseline) {
+    memo_bind(k->memo, table, part_of(k, k->data, WEFT_VK_TABLES_AT + ((int64_t)first * 4)));
+    return;
+  }
+  if (!*tables) *tables = emit_given_address(k, WEFT_VK_ADDRESS_TABLES, "tables");
   Id address = build_op(b, SpvOpIAdd, build_uint_type(b, 8),
                         WORDS(*tables, build_uint(b, 8, (uint64_t)first * 4)));
   build_name(b, address, table->name);
-  memo_bind(k->memo, table, storage_of_parameter(k, table, address));
+  memo_bind(k->memo, table, storage_at_address(k, table, address));
+}
+
+void storage_place_tables(Kernel *k) {
+  ExprList nodes = stmt_nodes(k->ir, k->body, HAS_LOAD);
+  Id tables = 0;
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD && (*e)->symbol->memory == MEMORY_CONSTANT &&
+        !memo_bound(k->memo, (*e)->symbol))
+      place_table(k, (*e)->symbol, &tables);
 }
 
 bool storage_plan(Kernel *k) {
   Collector v = {k};
   collect_usage(&v, k->body);
   ExprList nodes = stmt_nodes(k->ir, k->body, HAS_LOAD);
-  Id tables = 0;
-  vec_each (e, nodes) {
-    if ((*e)->op != OP_LOAD) continue;
-    Symbol *buffer = (*e)->symbol;
-    note_access(buffer_usage(k, buffer), (*e)->type);
-    if (buffer->memory == MEMORY_CONSTANT && !memo_bound(k->memo, buffer))
-      place_table(k, buffer, &tables);
-  }
+  vec_each (e, nodes)
+    if ((*e)->op == OP_LOAD) note_access(buffer_usage(k, (*e)->symbol), (*e)->type);
   return !v.shared.count || place_shared(k, v.shared);
 }
 

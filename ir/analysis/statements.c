@@ -55,6 +55,7 @@ bool stmt_contains(const Stmt *s, bool (*test)(const Stmt *s)) {
 
 bool is_thread_loop(const Stmt *s) { return s->kind == STMT_FOR && loop_is_thread(s->loop.kind); }
 bool is_block_loop(const Stmt *s) { return stmt_is_loop(s, LOOP_GPU_BLOCK); }
+bool is_barrier(const Stmt *s) { return s->kind == STMT_BARRIER; }
 bool is_launch(const Stmt *s) { return s->kind == STMT_LAUNCH; }
 
 Stmt *stmt_unwrapped(Stmt *s) {

@@ -21,6 +21,7 @@ bool stmt_contains(const Stmt *s, bool (*test)(const Stmt *s));
 bool is_thread_loop(const Stmt *s);
 bool is_block_loop(const Stmt *s);
 bool is_launch(const Stmt *s);
+bool is_barrier(const Stmt *s);
 // `s` without the blocks around it that hold nothing else.
 Stmt *stmt_unwrapped(Stmt *s);
 

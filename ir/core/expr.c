@@ -4,6 +4,7 @@
 #include "ir/analysis/range.h"
 #include "ir/core/pipeline.h"
 
+#include <math.h>
 #include <string.h>
 
 Symbol *symbol_new(Ir *ir, const char *name, Type type, Role role) {
@@ -131,6 +132,26 @@ Expr expr_real(Ir *ir, Type type, double value) {
 }
 
 Expr expr_bool(Ir *ir, bool value) { return expr_int(ir, TYPE_BOOL, value); }
+
+// Of a float constant of 16 bits.
+static uint64_t half_bits(Expr e) {
+  int mantissa = e->type.code == CODE_BFLOAT ? 7 : 10, bias = (1 << (14 - mantissa)) - 1;
+  uint64_t sign = signbit(e->real) ? 0x8000 : 0, infinity = (uint64_t)(2 * bias + 1) << mantissa;
+  double size = fabs(e->real);
+  if (!isfinite(size)) return sign | infinity | (isnan(size) ? 1u << (mantissa - 1) : 0);
+  int exponent = size < ldexp(1, 1 - bias) ? 1 - bias : ilogb(size);
+  return sign | (((uint64_t)(exponent + bias - 1) << mantissa) +
+                 (uint64_t)ldexp(size, mantissa - exponent));
+}
+
+uint64_t expr_constant_bits(Expr e) {
+  if (!type_is_float(e->type) || e->type.bits == 64) return (uint64_t)e->integer;
+  if (e->type.bits == 16) return half_bits(e);
+  float value = (float)e->real;
+  uint32_t bits;
+  memcpy(&bits, &value, sizeof bits);
+  return bits;
+}
 
 Expr expr_var(Ir *ir, Symbol *symbol) {
   return expr_intern(ir, &(ExprNode){OP_VAR, symbol->type, .symbol = symbol});

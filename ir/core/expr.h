@@ -163,6 +163,8 @@ Expr expr_intern(Ir *ir, const ExprNode *shape);
 Expr expr_int(Ir *ir, Type type, int64_t value);
 Expr expr_real(Ir *ir, Type type, double value);
 Expr expr_bool(Ir *ir, bool value);
+// What memory holds for a constant. A signed one is extended.
+uint64_t expr_constant_bits(Expr e);
 Expr expr_var(Ir *ir, Symbol *symbol);
 Expr expr_string(Ir *ir, const char *text);
 Expr expr_call(Ir *ir, Func *func, int element, const Expr *indices);

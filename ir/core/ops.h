@@ -197,7 +197,7 @@ enum {
   /* (indices, parts...): the parts' lanes, chosen by i32s. An index that is out of range */       \
   /* gives any value. LaneMoves has a part's length; the last one may be shorter. */               \
   X(PERMUTE, "permute", ANY_COUNT, RULE_OWN, IN_MACHINE, TRAIT_TARGET_SPECIFIC)                    \
-  /* The upper halves of products: of 16-bit vectors on x86, and of 64 bits on any CPU. */         \
+  /* The upper halves of products: of 16-bit vectors on x86, 64 bits on CPUs and u32 on Vulkan. */ \
   X(MULTIPLY_HIGH, "multiply_high", 2, RULE_INTEGER, IN_MACHINE, TRAIT_TARGET_SPECIFIC)
 // clang-format on
 

@@ -169,6 +169,7 @@ static void add_allocation(StmtPrinter *l, const Stmt *s) {
   add(l, "]");
   if (!l->p.tidy && s->allocate.shared_offset)
     text_format(&l->p.out, " at %d", s->allocate.shared_offset);
+  if (s->allocate.is_spilled) add(l, " spilled");
 }
 
 static void add_store(StmtPrinter *l, const Stmt *s) {
@@ -379,6 +380,7 @@ void print_module_lines(Ir *ir, PrintedLines *lines, const Module *module) {
   add_function(ir, lines, module->entry);
   vec_each (f, module->host) add_function(ir, lines, *f);
   vec_each (f, module->kernels) add_function(ir, lines, *f);
+  vec_each (f, module->kernels) add_function(ir, lines, (*f)->baseline);
 }
 
 void print_module(Ir *ir, Text *out, const Module *module) {

@@ -55,6 +55,7 @@ typedef struct ProducePayload {
 typedef struct AllocatePayload {
   int shared_offset; // Of a shared buffer: its first byte in the block's memory.
   bool may_spill;    // Of a shared buffer: it may go to global memory if it does not fit.
+  bool is_spilled;   // Of a shared buffer: its offset is in the function's `spilled_bytes`.
   bool on_device;    // Of a heap buffer: it is in the GPU's memory, not the host's.
 } AllocatePayload;
 
@@ -155,7 +156,11 @@ struct Function {
   int threads[3];
   int shared_bytes;
   KernelNeeds needs;
-  OpenKernel open; // While the form has CONSTRUCT_OPEN_KERNELS.
+  // The same kernel for the device's Baseline, or null. Its parameters are buffers of words, and a
+  // u32 for each word of the kernel's slots.
+  Function *baseline;
+  int spilled_bytes; // Of a baseline form: how much global memory each block is given.
+  OpenKernel open;   // While the form has CONSTRUCT_OPEN_KERNELS.
 };
 
 typedef Vec(Function *) FunctionList;

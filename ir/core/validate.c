@@ -218,5 +218,8 @@ void validate_module(Ir *ir, const Module *module, Form form, const char *pass) 
   check_function(&v, module->entry);
   vec_each (f, module->host) check_function(&v, *f);
   if (allows(&v, CONSTRUCT_OPEN_KERNELS)) return;
-  vec_each (f, module->kernels) check_function(&v, *f);
+  vec_each (f, module->kernels) {
+    check_function(&v, *f);
+    if ((*f)->baseline) check_function(&v, (*f)->baseline);
+  }
 }

@@ -197,6 +197,7 @@ static Device vulkan(void) {
   d.subgroups.reduces_active_threads = true;
   d.shared.oldest_bytes = d.shared.usual_bytes = 32 * KIB;
   d.shared.buffer_bytes = 16 * KIB;
+  d.baseline = (Baseline){.threads = 128, .shared_bytes = 16 * KIB};
   return d;
 }
 

@@ -89,6 +89,12 @@ typedef struct SharedMemory {
   bool is_sized_at_launch; // Otherwise a kernel's size is fixed when it is compiled.
 } SharedMemory;
 
+// What the least of the target's devices have, if those also lack every DeviceFeature, addresses,
+// and numbers of any size but 32 bits. Otherwise zero.
+typedef struct Baseline {
+  int threads, shared_bytes; // In a block.
+} Baseline;
+
 // Matrix instructions that a subgroup, or a *group* of four, runs together.
 typedef struct TensorCores {
   Support warps; // With asynchronous copies, from `warp_capability` on.
@@ -173,6 +179,7 @@ typedef struct Device {
   Matrices matrices;
   SharedMemory shared;
   TensorCores tensor_cores;
+  Baseline baseline;
 } Device;
 
 struct Target;

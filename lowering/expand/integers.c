@@ -3,9 +3,6 @@
 
 #include "ir/analysis/range.h"
 
-#include <math.h>
-#include <string.h>
-
 // `count` is unsigned, and at most `highest`.
 static Expr shift_one_way(Builder *b, bool left, Expr x, Expr count, int64_t highest) {
   Op op = left ? OP_SHIFT_LEFT : OP_SHIFT_RIGHT;
@@ -65,26 +62,6 @@ Expr expand_saturation(Builder *b, Type to, Operand x) {
   return cast(b, to, v);
 }
 
-// Of a float constant of 16 bits.
-static uint64_t half_bits(Expr e) {
-  int mantissa = e->type.code == CODE_BFLOAT ? 7 : 10, bias = (1 << (14 - mantissa)) - 1;
-  uint64_t sign = signbit(e->real) ? 0x8000 : 0, infinity = (uint64_t)(2 * bias + 1) << mantissa;
-  double size = fabs(e->real);
-  if (!isfinite(size)) return sign | infinity | (isnan(size) ? 1u << (mantissa - 1) : 0);
-  int exponent = size < ldexp(1, 1 - bias) ? 1 - bias : ilogb(size);
-  return sign | (((uint64_t)(exponent + bias - 1) << mantissa) +
-                 (uint64_t)ldexp(size, mantissa - exponent));
-}
-
-static uint64_t constant_bits(Expr e) {
-  if (!type_is_float(e->type) || e->type.bits == 64) return (uint64_t)e->integer;
-  if (e->type.bits == 16) return half_bits(e);
-  float value = (float)e->real;
-  uint32_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return bits;
-}
-
 static Expr look_up(Builder *b, Expr index, const Expr *arms, int count, Map *tables) {
   Type type = type_scalar(arms[0]->type);
   int bytes = type_bytes(type);
@@ -97,7 +74,7 @@ static Expr look_up(Builder *b, Expr index, const Expr *arms, int count, Map *ta
     uint8_t *data = ir_array(b->ir, uint8_t, (size_t)count *bytes), *next = data;
     for (int i = 0; i < count; i++)
       for (int byte = 0; byte < bytes; byte++)
-        *next++ = (uint8_t)(constant_bits(arms[i]) >> 8 * byte);
+        *next++ = (uint8_t)(expr_constant_bits(arms[i]) >> 8 * byte);
     table = symbol_data(b->ir, "table", stored, data, (size_t)count * bytes);
     ir_put(b->ir, tables, key, table);
   }

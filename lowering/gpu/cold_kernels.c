@@ -12,8 +12,6 @@
 
 enum { LARGE_LOADS = 200 };
 
-static bool is_barrier(const Stmt *s) { return s->kind == STMT_BARRIER; }
-
 static int loads_in(Ir *ir, Stmt *s) {
   int count = 0;
   ExprList nodes = stmt_nodes(ir, s, HAS_LOAD);

@@ -8,8 +8,6 @@
 //   if interior { A; barrier } else { A'; barrier }  B; barrier;  if interior { C } else { C' }
 #include "lowering/gpu/kernel.h"
 
-static bool is_barrier(const Stmt *s) { return s->kind == STMT_BARRIER; }
-
 // Apart from their children, and from the variable of a loop.
 static bool have_same_head(const Stmt *a, const Stmt *b) {
   if (a->kind != b->kind || a->buffer != b->buffer || a->exprs.count != b->exprs.count ||

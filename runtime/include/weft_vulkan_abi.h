@@ -25,7 +25,9 @@
   X(MATRICES_F16, "cooperative matrices of f16")                                                   \
   X(MATRICES_BF16, "cooperative matrices of bf16")                                                 \
   X(MATRICES_I8, "cooperative matrices of i8")                                                     \
-  X(MATRICES_U8, "cooperative matrices of u8")
+  X(MATRICES_U8, "cooperative matrices of u8")                                                     \
+  X(INT64, "shaderInt64")                                                                          \
+  X(ADDRESSES, "bufferDeviceAddress")
 
 // The numbers of the bits in weft_kernel.needs.
 typedef enum weft_vk_need {
@@ -33,6 +35,7 @@ typedef enum weft_vk_need {
   WEFT_VK_FEATURES(X)
 #undef X
       WEFT_VK_FEATURE_COUNT,
+  WEFT_VK_BASELINE = 25, // A weft_vk_baseline lies just past the end of `code`.
   WEFT_VK_UPGRADE = 26,  // As the next, but the form that follows is an upgrade.
   WEFT_VK_FALLBACK = 27, // A weft_vk_fallback lies just past the end of `code`.
   // The module in `code` is followed by constant tables for device memory, and then by a word that
@@ -48,6 +51,8 @@ enum {
   // An older runtime ignores these bits, and would load such a form on any device. So those forms
   // are *upgrades*: they follow the last fallback, where it does not look.
   WEFT_VK_UPGRADE_FEATURES = WEFT_VK_ANY_MATRICES | 1 << WEFT_VK_DOT_PRODUCTS,
+  // Every form but the baseline needs these, and does not say so.
+  WEFT_VK_IMPLIED_FEATURES = 1 << WEFT_VK_INT64 | 1 << WEFT_VK_ADDRESSES,
 };
 
 // Matrices of sums are square, a row of factors has so many bytes, and a subgroup so many threads.
@@ -83,5 +88,25 @@ enum {
 typedef struct weft_vk_loop_check {
   uint32_t laps, cut_short;
 } weft_vk_loop_check;
+
+// ---- The baseline form, which any device of Vulkan 1.1 can run. It comes after all the others.
+//
+// It has a variable for each buffer, and the runtime numbers their bindings anew, as several may
+// have to share one. An address is the offset in bytes from the start of its variable's binding.
+// The constant for WEFT_VK_ADDRESS_CHECK says only whether to check.
+
+typedef struct weft_vk_baseline {
+  weft_vk_fallback form;
+  uint32_t spilled_bytes; // Global memory for each block of a dispatch.
+} weft_vk_baseline;
+
+// The bindings that a module has. The status slot's two words are the addresses of the first two.
+enum {
+  WEFT_VK_BINDING_DATA, // A weft_vk_loop_check, and the tables from WEFT_VK_TABLES_AT.
+  WEFT_VK_BINDING_SPILLED,
+  WEFT_VK_BINDING_OVERFLOW, // The words that are not push constants.
+  WEFT_VK_BINDING_FIRST,    // And on: each slot that is an address.
+};
+enum { WEFT_VK_TABLES_AT = 16 };
 
 #endif
