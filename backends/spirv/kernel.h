@@ -79,7 +79,7 @@ typedef struct Kernel {
   Id opaque_zero;   // A u32 0, which no driver can tell is one.
   Id hidden_zero;   // A u32 0, which lavapipe cannot tell is one. Other drivers can.
   bool coherent;    // Whether any buffer is.
-  int shared_bytes;
+  int shared_bytes, first_report;
   Id file; // If not 0, each statement's mark is emitted as an OpLine in this file.
 } Kernel;
 

@@ -158,11 +158,14 @@ void bind_parameters(Kernel *k) {
   k->hidden_zero =
       build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, k->opaque_zero, build_u32(b, 0)));
 
+  k->first_report = WEFT_VK_BINDING_FIRST;
   for (int i = 0, binding = WEFT_VK_BINDING_FIRST; i < k->function->parameters.count; i++) {
     Symbol *symbol = k->function->parameters.items[i];
     int words = slot_words(k, WEFT_SLOT_FIRST + i);
     if (!words) {
       Storage *storage = storage_in_binding(k, buffer_usage(k, symbol), binding++, 0);
+      if (!storage->usage->written || k->function->access[i] & WEFT_SLOT_WRITES)
+        k->first_report = binding;
       memo_bind(k->memo, symbol, storage);
       build_name(b, storage->base, symbol->name);
       continue;

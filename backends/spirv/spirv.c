@@ -87,6 +87,7 @@ static SpirvKernel translate(Translation t, int32_t avoided) {
                         .needs = k.b->needs,
                         .shared_bytes = k.shared_bytes,
                         .spilled_bytes = t.kernel->spilled_bytes,
+                        .first_report = k.first_report,
                         .all_words = words.count,
                         .is_baseline = t.is_baseline};
   // Debian 12's SPIRV-Tools cannot read matrices, so it is given all the rest of such a module.
@@ -100,7 +101,8 @@ static SpirvKernel translate(Translation t, int32_t avoided) {
 
 static SpirvKernel followed_by(Ir *ir, SpirvKernel kernel, const SpirvKernel *next) {
   weft_vk_baseline header = {{4 * next->word_count, next->shared_bytes, next->needs},
-                             next->spilled_bytes};
+                             next->spilled_bytes,
+                             next->first_report};
   Text all = {&ir->arena};
   text_append(&all, kernel.words, 4 * (size_t)kernel.word_count);
   text_append(&all, &header, next->is_baseline ? sizeof header : sizeof header.form);

@@ -14,7 +14,7 @@ typedef struct SpirvKernel {
   int all_words;                  // With the other forms, which follow `word_count` words.
   const struct SpirvKernel *next; // The first of them, or null: fallbacks, upgrades, the baseline.
   bool is_baseline;
-  int spilled_bytes;
+  int spilled_bytes, first_report; // As in weft_vk_baseline.
 } SpirvKernel;
 
 // The result has passed SPIRV-Tools' validator. Reports errors through `ir`. The runtime relies on

@@ -98,6 +98,9 @@ typedef struct weft_vk_loop_check {
 typedef struct weft_vk_baseline {
   weft_vk_fallback form;
   uint32_t spilled_bytes; // Global memory for each block of a dispatch.
+  // The bindings from this one on take failures and lines: they are written, but their slots do not
+  // say so.
+  uint32_t first_report;
 } weft_vk_baseline;
 
 // The bindings that a module has. The status slot's two words are the addresses of the first two.

@@ -25,7 +25,7 @@ static const char *const traits[] = {"1.1",      "small",     "portable",
 
 static const char *description(void) {
   const char *words = getenv("WEFT_TEST_DEVICE");
-  return words ? words : "1.1 small portable";
+  return words ? words : "";
 }
 
 static int is(int wanted) {

@@ -1,6 +1,9 @@
 rig_dependencies = [lowering, backends, runtime_native, evaluator]
 rig = static_library('rig', 'rig.c', dependencies: rig_dependencies)
 
+lesser_device = shared_module('weft_lesser_device', 'layer.c')
+configure_file(input: 'layer.json', output: 'layer.json', copy: true)
+
 vulkan_tests = {
   'programs-vulkan': [run_programs, 'target=host-vulkan', program_folders],
   'vulkan-pipelines': [

@@ -5,9 +5,14 @@
 
 The word MODULES stands for a folder. The .spv files left in it must translate to Metal, and the
 .upgrade files must pass spirv-val, if that is new enough to know cooperative matrices.
+
+With WEFT_TEST_DEVICE set, and VK_ADD_LAYER_PATH naming the folder where layer.c was built, the
+device is the lesser one that those words describe.
 """
 
+import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -22,6 +27,23 @@ LAYER = {
     # The driver and the layer leak, and are unloaded before a suppression could name them.
     "LSAN_OPTIONS": "detect_leaks=0",
 }
+
+
+def lesser_device(folder: Path) -> dict[str, str]:
+    """The variables that put layer.c under the validation layer."""
+    words = os.environ.get("WEFT_TEST_DEVICE")
+    if not words:
+        return {}
+    variables = {"HL_VK_LAYERS": LAYER["HL_VK_LAYERS"] + ":VK_LAYER_WEFT_lesser_device"}
+    lavapipe = sorted(Path("/usr/share/vulkan/icd.d").glob(f"lvp_icd.{platform.machine()}.json"))
+    if "portable" in words and lavapipe:
+        # As with MoltenVK, the loader then hides the driver from an instance that does not ask.
+        manifest = json.loads(lavapipe[0].read_text())
+        manifest["file_format_version"] = "1.0.1"
+        manifest["ICD"]["is_portability_driver"] = True
+        (folder / "driver.json").write_text(json.dumps(manifest))
+        variables["VK_DRIVER_FILES"] = str(folder / "driver.json")
+    return variables
 
 
 def untranslated(folder: Path) -> list[str]:
@@ -67,7 +89,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         done = subprocess.run(
             [folder if word == "MODULES" else word for word in sys.argv[1:]],
-            env=os.environ | LAYER,
+            env=os.environ | LAYER | lesser_device(Path(folder)),
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -1,7 +1,7 @@
 // The Vulkan adapter's table. Its functions take a device's lock, and leave the work to the other
 // files here.
 #include "runtime/gpu/interface.h"
-#include "runtime/gpu/vulkan/device.h"
+#include "runtime/gpu/vulkan/program.h"
 #include "runtime/os/libc.h"
 
 static void lock(const weft_gpu_link *link) { weft_lock_recursive(&weft_vk_device_of(link)->lock); }
@@ -41,7 +41,9 @@ static bool free_block(weft_gpu_link *link, uint64_t address) {
 static bool accepts(weft_gpu_link *link, uint64_t address, int64_t bytes) {
   weft_vk_place place;
   lock(link);
-  return unlock(link, weft_vk_find(link, address, bytes, &place));
+  bool found = weft_vk_find(link, address, bytes, &place);
+  if (found) weft_vk_grow_wrapped(weft_vk_device_of(link), &place, bytes);
+  return unlock(link, found);
 }
 
 static bool wrap(weft_gpu_link *link, uint64_t handle, uint64_t offset, weft_span span,
@@ -78,6 +80,8 @@ static bool wait_for_all(weft_gpu_link *link) {
   bool good = end_copies(link, weft_vk_finish_copies(link));
   uint64_t serial = vk->submitted;
   if (!good || serial <= vk->finished) return unlock(link, good);
+  // Another thread could reset a fence while this one waits for it.
+  if (!vk->timeline) return unlock(link, weft_vk_finish(link, serial));
   unlock(link, true); // Other threads may submit meanwhile.
   if (!weft_vk_await(link, serial)) return false;
   lock(link);
@@ -112,6 +116,9 @@ static void describe(weft_gpu_link *link, char *text, size_t size, char features
     weft_vk_append_features(text, size, vk->features & WEFT_VK_UPGRADE_FEATURES);
     weft_append(text, size, "\n");
   }
+  if (~vk->features & WEFT_VK_IMPLIED_FEATURES)
+    weft_append(text, size, "all kernels run in their baseline form, with %u bindings of %u MiB\n",
+                weft_vk_binding_count(vk), limits->maxStorageBufferRange >> 20);
   int32_t enough = vk->features | WEFT_VK_UPGRADE_FEATURES;
   if (enough != (1 << WEFT_VK_FEATURE_COUNT) - 1) {
     weft_append(text, size, "lacks what some kernels need: ");

@@ -27,21 +27,16 @@ static bool find_queue_family(weft_gpu_link *link, const weft_vk_instance *insta
   return true;
 }
 
-// Gives the name of one that the device lacks, or null.
-static const char *find_functions(weft_vk_session *vk, const weft_vk_instance *instance,
-                                  VkDevice handle) {
-  const char *missing = NULL;
-#define X(name)                                                                                    \
-  if (!(vk->name = (PFN_vk##name)instance->GetDeviceProcAddr(handle, "vk" #name)))                 \
-    missing = "vk" #name;
+static void find_functions(weft_vk_session *vk, const weft_vk_instance *instance, VkDevice handle) {
+#define X(name) vk->name = (PFN_vk##name)instance->GetDeviceProcAddr(handle, "vk" #name);
   WEFT_VK_DEVICE_FUNCTIONS(X)
 #undef X
-  return missing;
 }
 
 static bool create_device(weft_gpu_link *link, const weft_vk_instance *instance) {
   weft_vk_session *vk = weft_vk(link);
   weft_vk_context *context = &weft_vk_device_of(link)->context;
+  vk->is_1_1 |= instance->version < VK_API_VERSION_1_2;
   weft_vk_features use;
   if (!weft_vk_examine(link, instance, NULL, &use)) return false;
   VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -64,14 +59,25 @@ static bool create_device(weft_gpu_link *link, const weft_vk_instance *instance)
 // Vulkan cannot say which features a device was created with, so only the program can.
 static bool adopt_device(weft_gpu_link *link, const weft_vk_instance *instance) {
   VkDevice handle = weft_vk_device_of(link)->context.device;
-  const char *missing = find_functions(weft_vk(link), instance, handle);
-  if (missing)
-    return weft_gpu_fail(link, "it has no %s; create its instance with apiVersion 1.2 or later",
-                         missing);
+  weft_vk_session *vk = weft_vk(link);
+  // Nor can it say its instance's version, but that shows in which functions there are.
+  if (!instance->GetDeviceProcAddr(handle, "vkTrimCommandPool"))
+    return weft_gpu_fail(
+        link, "it has no vkTrimCommandPool; create its instance with apiVersion 1.1 or later");
+  find_functions(vk, instance, handle);
+  vk->is_1_1 |= !vk->WaitSemaphores;
   const VkDeviceCreateInfo *created =
       weft_vulkan_device_info ? weft_vulkan_device_info(link->user_context, handle) : NULL;
   weft_vk_features use;
   return weft_vk_examine(link, instance, created, &use);
+}
+
+WEFT_INTERNAL bool weft_vk_create_layout(weft_gpu_link *link, const VkDescriptorSetLayout *set,
+                                         VkPipelineLayout *layout) {
+  VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, 4 * WEFT_VK_PUSH_WORDS};
+  VkPipelineLayoutCreateInfo info = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
+                                     .setLayoutCount = set != NULL, set, 1, &range};
+  return WEFT_VK_CREATE(link, PipelineLayout, &info, layout);
 }
 
 static bool create_objects(weft_gpu_link *link) {
@@ -82,22 +88,19 @@ static bool create_objects(weft_gpu_link *link) {
   VkCommandPoolCreateInfo pool = {VK_STRUCTURE_TYPE_COMMAND_POOL_CREATE_INFO,
                                   .flags = VK_COMMAND_POOL_CREATE_RESET_COMMAND_BUFFER_BIT,
                                   .queueFamilyIndex = weft_vk_device_of(link)->context.family};
-  VkPushConstantRange range = {VK_SHADER_STAGE_COMPUTE_BIT, 0, 4 * WEFT_VK_PUSH_WORDS};
-  VkPipelineLayoutCreateInfo layout = {VK_STRUCTURE_TYPE_PIPELINE_LAYOUT_CREATE_INFO,
-                                       .pushConstantRangeCount = 1, .pPushConstantRanges = &range};
-  return WEFT_VK_CREATE(link, Semaphore, &semaphore, &vk->timeline) &&
+  return (!vk->has_timelines || WEFT_VK_CREATE(link, Semaphore, &semaphore, &vk->timeline)) &&
          WEFT_VK_CREATE(link, CommandPool, &pool, &vk->commands) &&
-         WEFT_VK_CREATE(link, PipelineLayout, &layout, &vk->layout);
+         weft_vk_create_layout(link, NULL, &vk->layout);
 }
 
 static bool open_device(weft_gpu_link *link, const weft_vk_instance *instance) {
   weft_vk_session *vk = weft_vk(link);
   const weft_vk_context *context = &weft_vk_device_of(link)->context;
   instance->GetPhysicalDeviceProperties(context->physical, &vk->properties);
-  if (vk->properties.apiVersion < VK_API_VERSION_1_2)
-    return weft_gpu_fail(link, "%s has Vulkan 1.%u, and Weft needs 1.2; update its driver",
-                         vk->properties.deviceName,
-                         VK_API_VERSION_MINOR(vk->properties.apiVersion));
+  if (vk->properties.apiVersion < VK_API_VERSION_1_1)
+    return weft_gpu_fail(link, "%s has Vulkan 1.0, and Weft needs 1.1; update its driver",
+                         vk->properties.deviceName);
+  vk->is_1_1 = vk->properties.apiVersion < VK_API_VERSION_1_2;
   if (!find_queue_family(link, instance) ||
       !(context->device ? adopt_device : create_device)(link, instance))
     return false;
@@ -121,7 +124,13 @@ WEFT_INTERNAL void weft_vk_close_device(weft_gpu_link *link) {
   if (vk->handle) {
     (void)weft_vk_finish(link, vk->submitted); // A lost device fails this, and runs nothing more.
     vk->DestroyCommandPool(vk->handle, vk->commands, NULL);
+    for (const weft_vk_batch *batch = vk->batches; batch < vk->batches + WEFT_VK_BATCHES; batch++) {
+      vk->DestroyFence(vk->handle, batch->fence, NULL);
+      vk->DestroyDescriptorPool(vk->handle, batch->descriptors, NULL);
+    }
     weft_vk_free_all(vk);
+    vk->DestroyPipelineLayout(vk->handle, vk->baseline_layout, NULL);
+    vk->DestroyDescriptorSetLayout(vk->handle, vk->set_layout, NULL);
     vk->DestroyQueryPool(vk->handle, vk->timestamps, NULL);
     vk->DestroyPipelineLayout(vk->handle, vk->layout, NULL);
     vk->DestroySemaphore(vk->handle, vk->timeline, NULL);

@@ -1,11 +1,12 @@
 // What the files of the Vulkan adapter share.
 //
-// Each device has one queue, and one timeline semaphore that counts the batches it has finished.
+// Each device has one queue, and one timeline semaphore that counts the batches it has finished; or
+// if it has no such thing, a fence for each batch.
 // Functions that take a link need its device's lock to be held, unless they say otherwise.
 //
 // Two devices may well use the same addresses, and the rest of the runtime knows memory by its
 // address alone. So all addresses here have their device's `tag` added, but for those that a kernel
-// is given.
+// is given. On a device without addresses, the runtime makes them up.
 #ifndef WEFT_RUNTIME_GPU_VULKAN_DEVICE_H
 #define WEFT_RUNTIME_GPU_VULKAN_DEVICE_H
 
@@ -24,8 +25,9 @@
 
 #define WEFT_VK_DEVICE_FUNCTIONS(X)                                                                \
   X(DestroyDevice) X(GetDeviceQueue) X(QueueSubmit)                                                \
-  X(CreateSemaphore) X(DestroySemaphore) X(WaitSemaphores) X(GetSemaphoreCounterValue)             \
-  X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements) X(GetBufferDeviceAddress)        \
+  X(CreateSemaphore) X(DestroySemaphore)                                                           \
+  X(CreateFence) X(DestroyFence) X(ResetFences) X(WaitForFences) X(GetFenceStatus)                 \
+  X(CreateBuffer) X(DestroyBuffer) X(GetBufferMemoryRequirements)                                  \
   X(AllocateMemory) X(FreeMemory) X(BindBufferMemory) X(MapMemory)                                 \
   X(CreateShaderModule) X(DestroyShaderModule) X(CreateComputePipelines) X(DestroyPipeline)        \
   X(CreatePipelineLayout) X(DestroyPipelineLayout)                                                 \
@@ -33,7 +35,11 @@
   X(ResetCommandBuffer) X(BeginCommandBuffer) X(EndCommandBuffer)                                  \
   X(CmdBindPipeline) X(CmdPushConstants) X(CmdDispatch) X(CmdPipelineBarrier) X(CmdCopyBuffer)     \
   X(CreateQueryPool) X(DestroyQueryPool) X(CmdResetQueryPool) X(CmdWriteTimestamp)                 \
-  X(GetQueryPoolResults)
+  X(GetQueryPoolResults)                                                                           \
+  X(CreateDescriptorSetLayout) X(DestroyDescriptorSetLayout) X(CreateDescriptorPool)               \
+  X(DestroyDescriptorPool) X(ResetDescriptorPool) X(AllocateDescriptorSets)                        \
+  X(UpdateDescriptorSets) X(CmdBindDescriptorSets)                                                 \
+  X(WaitSemaphores) X(GetSemaphoreCounterValue) X(GetBufferDeviceAddress) /* Null before 1.2. */
 // clang-format on
 
 #define WEFT_VK_MEMBER(name) PFN_vk##name name;
@@ -88,6 +94,12 @@ typedef struct weft_vk_place {
   char *host; // Null in the device's own heap.
 } weft_vk_place;
 
+// Some bytes of a VkBuffer, in whole words, and a place among them.
+typedef struct weft_vk_region {
+  VkBuffer buffer;
+  uint64_t begin, end, at;
+} weft_vk_region;
+
 // A command buffer, kept with a description of what it does so that it can be submitted again.
 typedef struct weft_vk_batch {
   VkCommandBuffer commands;
@@ -95,6 +107,9 @@ typedef struct weft_vk_batch {
   uint64_t *key;
   size_t key_words, key_capacity; // Without a key it is not reused.
   weft_vk_place parameters;
+  VkFence fence;
+  VkDescriptorPool descriptors;
+  uint32_t most_sets; // That those have room for.
 } weft_vk_batch;
 
 // One of two staging buffers: the host works on one while the device works on the other.
@@ -110,10 +125,14 @@ typedef struct weft_vk_staging {
 typedef struct weft_vk_session {
   VkDevice handle;
   WEFT_VK_DEVICE_FUNCTIONS(WEFT_VK_MEMBER)
-  VkSemaphore timeline;
+  VkSemaphore timeline; // Null if batches have fences.
   VkCommandPool commands;
   VkPipelineLayout layout;
   VkQueryPool timestamps;
+  // For baseline forms, made when one first needs them:
+  VkDescriptorSetLayout set_layout;
+  VkPipelineLayout baseline_layout;
+  weft_vk_place spilled, gathered;
 
   VkPhysicalDeviceProperties properties;
   VkPhysicalDeviceMemoryProperties memory;
@@ -121,10 +140,11 @@ typedef struct weft_vk_session {
   uint64_t largest_allocation;
   uint32_t subgroup_size, timestamp_bits;
   int32_t features; // A bit for each weft_vk_need that it meets.
-  bool caps_loops;
+  bool caps_loops, has_timelines;
+  bool is_1_1; // The device or its instance is no later than that.
 
   struct weft_vk_chunk *chunks;
-  uint32_t chunk_count;
+  uint32_t chunk_count, last_made_up;
   uint64_t held, most_held, chunk_bytes;
 
   int programs;
@@ -162,6 +182,10 @@ static inline weft_vk_device *weft_vk_device_of(const weft_gpu_link *link) {
 
 static inline weft_vk_session *weft_vk(const weft_gpu_link *link) {
   return &weft_vk_device_of(link)->vk;
+}
+
+static inline bool weft_vk_has_addresses(const weft_vk_session *vk) {
+  return vk->features >> WEFT_VK_ADDRESSES & 1;
 }
 
 // A command that fails leaves its result undefined.
@@ -218,10 +242,13 @@ const char *weft_vk_device_kind(VkPhysicalDeviceType type);
 // Completes the device's `context`, which names either a physical device or the program's device.
 bool weft_vk_open_device(weft_gpu_link *link, const weft_vk_instance *instance);
 void weft_vk_close_device(weft_gpu_link *link);
+// `set` may be null. This one is for any link.
+bool weft_vk_create_layout(weft_gpu_link *link, const VkDescriptorSetLayout *set,
+                           VkPipelineLayout *layout);
 
 // ---- features.c
 
-// Notes the device's limits and features, or fails if it lacks one that all kernels need. With
+// Notes the device's limits and features, or fails if kernels cannot run on it. With
 // `created`, it has only those that were enabled there.
 bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *instance,
                      const VkDeviceCreateInfo *created, weft_vk_features *use);
@@ -239,6 +266,8 @@ bool weft_vk_find(weft_gpu_link *link, uint64_t address, int64_t bytes, weft_vk_
 void weft_vk_free_all(weft_vk_session *vk);
 bool weft_vk_owns(const weft_vk_session *vk, VkBuffer buffer);
 uint64_t weft_vk_address(const weft_gpu_link *link, VkBuffer buffer);
+// All that a kernel may reach from `address`.
+bool weft_vk_find_region(weft_gpu_link *link, uint64_t address, weft_vk_region *region);
 
 // ---- wrapped.c
 
@@ -248,10 +277,14 @@ bool weft_vk_wrap(weft_gpu_link *link, VkBuffer buffer, uint64_t offset, weft_sp
 bool weft_vk_remove_wrapped(weft_vk_device *device, uint64_t address);
 bool weft_vk_find_wrapped(const weft_vk_device *device, uint64_t address, int64_t bytes,
                           weft_vk_place *place);
+// Narrows the region of a wrapped VkBuffer to the buffers that wrap the place `at`.
+void weft_vk_trim_wrapped(const weft_vk_device *device, weft_vk_region *region);
+// Notes that a buffer has these bytes, which may be more than it had when it was wrapped.
+void weft_vk_grow_wrapped(weft_vk_device *device, const weft_vk_place *place, int64_t bytes);
 
 // ---- queue.c
 
-// Waits until the batch with that serial has finished. Needs no lock.
+// Waits until the batch with that serial has finished. With a timeline, this needs no lock.
 bool weft_vk_await(weft_gpu_link *link, uint64_t serial);
 // Waits as weft_vk_await does, and updates `finished`.
 bool weft_vk_finish(weft_gpu_link *link, uint64_t serial);
@@ -264,6 +297,8 @@ bool weft_vk_send(weft_gpu_link *link, weft_vk_batch *batch);
 // Makes what `from` wrote visible to `to`.
 void weft_vk_barrier(const weft_vk_session *vk, const weft_vk_batch *batch,
                      VkPipelineStageFlags from, VkPipelineStageFlags to);
+// Between any kernels and copies.
+void weft_vk_full_barrier(const weft_vk_session *vk, const weft_vk_batch *batch);
 void weft_vk_forget_batches(weft_vk_session *vk);
 
 // ---- copy.c
@@ -274,10 +309,13 @@ bool weft_vk_send_copies(weft_gpu_link *link);
 // Submits them too, waits, and completes the downloads.
 bool weft_vk_finish_copies(weft_gpu_link *link);
 
-// ---- launch.c
+// ---- program.c
 
 bool weft_vk_load(weft_gpu_link *link, const weft_gpu_module *module, void **program);
 void weft_vk_unload(weft_gpu_link *link, void *program);
+
+// ---- launch.c
+
 // With `nanoseconds`, waits for the launches and times them.
 bool weft_vk_launch(weft_gpu_link *link, const weft_gpu_module *module, void *program,
                     const weft_launch *launches, int count, int64_t *nanoseconds);

@@ -51,7 +51,8 @@ static bool find_extensions(weft_gpu_link *link, const weft_vk_instance *instanc
   }
   for (uint32_t i = 0; result >= 0 && i < count; i++)
     for (int e = 0; e < EXTENSION_COUNT; e++)
-      has[e] |= !strcmp(all[i].extensionName, extension_names[e]);
+      has[e] |= !strcmp(all[i].extensionName, extension_names[e]) &&
+                (e == PORTABILITY || !weft_vk(link)->is_1_1);
   free(all);
   return weft_vk_check(link, "vkEnumerateDeviceExtensionProperties", result);
 }
@@ -70,8 +71,9 @@ static void insert(void *after, void *added, VkStructureType type) {
   memcpy(after, &first, sizeof first);
 }
 
-static void chain(weft_vk_features *f, const bool has[EXTENSION_COUNT]) {
+static void chain(const weft_vk_session *vk, weft_vk_features *f, const bool has[EXTENSION_COUNT]) {
   f->v10.sType = PHYSICAL(FEATURES_2);
+  if (vk->is_1_1) return;
   insert(&f->v10, &f->v11, PHYSICAL(VULKAN_1_1_FEATURES));
   insert(&f->v11, &f->v12, PHYSICAL(VULKAN_1_2_FEATURES));
   if (has[FLOAT_ATOMICS]) insert(&f->v12, &f->floats, PHYSICAL(SHADER_ATOMIC_FLOAT_FEATURES_EXT));
@@ -118,19 +120,12 @@ static void read_enabled(const VkDeviceCreateInfo *created, weft_vk_features *f)
   }
 }
 
-static const char *essential_lack(const weft_vk_features *have, bool enabled) {
-  if (!have->v12.bufferDeviceAddress) return "bufferDeviceAddress";
-  if (!have->v12.timelineSemaphore) return "timelineSemaphore";
-  // Enabling the first forbids atomics across the device, unless the second is enabled too.
-  if (enabled && have->v12.vulkanMemoryModel && !have->v12.vulkanMemoryModelDeviceScope)
-    return "vulkanMemoryModelDeviceScope";
-  return have->v10.features.shaderInt64 ? NULL : "shaderInt64";
-}
-
 // Only those that kernels use: others, such as robustBufferAccess, cost time.
 static void select_features(weft_vk_session *vk, const weft_vk_features *have,
                             weft_vk_features *use) {
 #define TAKE(need, field) vk->features |= (int32_t)(use->field = have->field) << WEFT_VK_##need
+  TAKE(INT64, v10.features.shaderInt64);
+  TAKE(ADDRESSES, v12.bufferDeviceAddress);
   TAKE(INT8, v12.shaderInt8);
   TAKE(INT16, v10.features.shaderInt16);
   TAKE(FLOAT64, v10.features.shaderFloat64);
@@ -145,8 +140,7 @@ static void select_features(weft_vk_session *vk, const weft_vk_features *have,
   // Its properties have been looked at already.
   use->v12.shaderFloat16 = have->v12.shaderFloat16 && vk->features >> WEFT_VK_FLOAT16 & 1;
   if (!use->v12.shaderFloat16) vk->features &= ~(1 << WEFT_VK_FLOAT16);
-  use->v10.features.shaderInt64 = VK_TRUE;
-  use->v12.bufferDeviceAddress = use->v12.timelineSemaphore = VK_TRUE;
+  vk->has_timelines = use->v12.timelineSemaphore = have->v12.timelineSemaphore;
 }
 
 // ---- Features that only make kernels faster
@@ -237,7 +231,16 @@ static void read_properties(weft_gpu_link *link, const weft_vk_instance *instanc
                                             limits_buffers ? &buffers : NULL};
   VkPhysicalDeviceVulkan11Properties v11 = {PHYSICAL(VULKAN_1_1_PROPERTIES), &v12};
   VkPhysicalDeviceProperties2 all = {PHYSICAL(PROPERTIES_2), &v11};
+  VkPhysicalDeviceMaintenance3Properties old_memory = {PHYSICAL(MAINTENANCE_3_PROPERTIES)};
+  VkPhysicalDeviceSubgroupProperties old_subgroups = {PHYSICAL(SUBGROUP_PROPERTIES), &old_memory};
+  if (vk->is_1_1) all.pNext = &old_subgroups;
   instance->GetPhysicalDeviceProperties2(physical, &all);
+  if (vk->is_1_1) {
+    v11.maxMemoryAllocationSize = old_memory.maxMemoryAllocationSize;
+    v11.subgroupSize = old_subgroups.subgroupSize;
+    (void)snprintf(v12.driverName, sizeof v12.driverName, "version");
+    (void)snprintf(v12.driverInfo, sizeof v12.driverInfo, "0x%x", vk->properties.driverVersion);
+  }
   instance->GetPhysicalDeviceMemoryProperties(physical, &vk->memory);
 
   VkSubgroupFeatureFlags operations =
@@ -258,7 +261,8 @@ static void read_properties(weft_gpu_link *link, const weft_vk_instance *instanc
       v12.denormBehaviorIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL &&
       v12.roundingModeIndependence == VK_SHADER_FLOAT_CONTROLS_INDEPENDENCE_ALL;
   vk->features |= has_exact_halves << WEFT_VK_FLOAT16;
-  vk->caps_loops = v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE;
+  vk->caps_loops =
+      v12.driverID == VK_DRIVER_ID_MESA_LLVMPIPE || vk->properties.vendorID == VK_VENDOR_ID_MESA;
   vk->largest_allocation = v11.maxMemoryAllocationSize;
   if (buffers.maxBufferSize < vk->largest_allocation)
     vk->largest_allocation = buffers.maxBufferSize;
@@ -288,13 +292,16 @@ WEFT_INTERNAL bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *
   if (created) {
     read_enabled(created, &have);
   } else {
-    chain(&have, has);
+    chain(vk, &have, has);
     instance->GetPhysicalDeviceFeatures2(weft_vk_device_of(link)->context.physical, &have.v10);
   }
-  const char *lack = essential_lack(&have, created);
-  if (lack)
-    return weft_gpu_fail(link, "%s %s %s, which Weft needs", vk->properties.deviceName,
-                         created ? "was created without" : "lacks", lack);
+  // Enabling the first forbids atomics across the device, unless the second is enabled too.
+  if (created && have.v12.vulkanMemoryModel && !have.v12.vulkanMemoryModelDeviceScope)
+    return weft_gpu_fail(link,
+                         "%s was created without vulkanMemoryModelDeviceScope, which Weft needs",
+                         vk->properties.deviceName);
+  // Only baseline forms run there, and they use no feature.
+  if (vk->is_1_1) have = (weft_vk_features){0};
   read_properties(link, instance, has[MAINTENANCE_4]);
 
   *use = (weft_vk_features){0};
@@ -302,7 +309,7 @@ WEFT_INTERNAL bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *
   // A program that does not say what it enabled is unlikely to have enabled these.
   if (created || !weft_vk_device_of(link)->context.device)
     select_upgrades(link, instance, has, &have, use);
-  chain(use, has);
+  chain(vk, use, has);
   // A device that lists PORTABILITY must be opened with it.
   for (int e = 0; e < MAINTENANCE_4; e++)
     if (has[e]) use->extensions[use->extension_count++] = extension_names[e];

@@ -57,7 +57,7 @@ WEFT_INTERNAL const char *weft_vk_device_kind(VkPhysicalDeviceType type) {
 static int rank_of(const weft_vk_instance *instance, VkPhysicalDevice physical) {
   VkPhysicalDeviceProperties properties;
   instance->GetPhysicalDeviceProperties(physical, &properties);
-  return kind_of(properties.deviceType) + (properties.apiVersion < VK_API_VERSION_1_2 ? KINDS : 0);
+  return kind_of(properties.deviceType) + (properties.apiVersion < VK_API_VERSION_1_1 ? KINDS : 0);
 }
 
 static bool list_devices(weft_gpu_link *link, weft_vk_instance *instance) {
@@ -127,8 +127,8 @@ static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
       (PFN_vkEnumerateInstanceVersion)find(NULL, "vkEnumerateInstanceVersion");
   PFN_vkCreateInstance create = (PFN_vkCreateInstance)find(NULL, "vkCreateInstance");
   if (!create || !version || version(&instance->version) < 0 ||
-      instance->version < VK_API_VERSION_1_2)
-    return weft_gpu_fail(link, "the Vulkan loader is older than 1.2; update libvulkan");
+      instance->version < VK_API_VERSION_1_1)
+    return weft_gpu_fail(link, "the Vulkan loader is older than 1.1; update libvulkan");
 
   Names layers, extensions;
   read_names("HL_VK_LAYERS", &layers);
@@ -139,7 +139,9 @@ static bool create_instance(weft_gpu_link *link, PFN_vkGetInstanceProcAddr find,
     extensions.items[extensions.count++] = VK_KHR_PORTABILITY_ENUMERATION_EXTENSION_NAME;
 
   VkApplicationInfo application = {VK_STRUCTURE_TYPE_APPLICATION_INFO, .pEngineName = "Weft",
-                                   .apiVersion = VK_API_VERSION_1_2};
+                                   .apiVersion = instance->version < VK_API_VERSION_1_2
+                                                     ? VK_API_VERSION_1_1
+                                                     : VK_API_VERSION_1_2};
   VkInstanceCreateInfo info = {
       VK_STRUCTURE_TYPE_INSTANCE_CREATE_INFO,
       .flags = portability ? VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR : 0,

@@ -58,7 +58,8 @@ static VkResult allocate_memory(weft_vk_session *vk, Chunk *chunk) {
   vk->GetBufferMemoryRequirements(vk->handle, chunk->buffer, &needs);
   VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                      .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size};
+  VkMemoryAllocateInfo info = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO,
+                               weft_vk_has_addresses(vk) ? &flags : NULL, needs.size};
   for (int choice = 0; choice < 2; choice++) {
     VkMemoryPropertyFlags wanted = wanted_properties[chunk->heap][choice];
     for (uint32_t i = 0; i < vk->memory.memoryTypeCount; i++) {
@@ -78,18 +79,38 @@ static VkResult allocate_memory(weft_vk_session *vk, Chunk *chunk) {
   return VK_ERROR_OUT_OF_DEVICE_MEMORY;
 }
 
+// The link to the chunk that has `address`, or the one that ends the list.
+static Chunk **chunk_at(weft_vk_session *vk, uint64_t address) {
+  Chunk **link = &vk->chunks;
+  while (*link && address - (*link)->address >= (*link)->bytes) link = &(*link)->next;
+  return link;
+}
+
+// Each VkBuffer gets the next free 64 GiB below the tag.
+static uint64_t make_up_address(weft_vk_device *device) {
+  enum { SHIFT = 36, COUNT = (1 << 20) - 1 };
+  for (;;) {
+    uint64_t address = ((uint64_t)(1 + (device->vk.last_made_up++ % COUNT)) << SHIFT) + device->tag;
+    weft_vk_place place;
+    if (!*chunk_at(&device->vk, address) && !weft_vk_find_wrapped(device, address, 0, &place))
+      return address;
+  }
+}
+
 WEFT_INTERNAL uint64_t weft_vk_address(const weft_gpu_link *link, VkBuffer buffer) {
-  const weft_vk_device *device = weft_vk_device_of(link);
+  weft_vk_device *device = weft_vk_device_of(link);
+  if (!weft_vk_has_addresses(&device->vk)) return make_up_address(device);
   VkBufferDeviceAddressInfo info = {VK_STRUCTURE_TYPE_BUFFER_DEVICE_ADDRESS_INFO, .buffer = buffer};
   return device->vk.GetBufferDeviceAddress(device->vk.handle, &info) + device->tag;
 }
 
 static bool fill_chunk(weft_gpu_link *link, Chunk *chunk) {
   weft_vk_session *vk = weft_vk(link);
-  VkBufferCreateInfo info = {
-      VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = chunk->bytes,
-      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = chunk->bytes,
+                             .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                                      VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                                      VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  if (weft_vk_has_addresses(vk)) info.usage |= VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
   if (!WEFT_VK_CREATE(link, Buffer, &info, &chunk->buffer) ||
       !weft_vk_check(link, "vkAllocateMemory", allocate_memory(vk, chunk)))
     return false;
@@ -192,9 +213,7 @@ WEFT_INTERNAL bool weft_vk_allocate(weft_gpu_link *link, weft_vk_heap heap, int6
 
 // The block that has `address`, or null. `where` is set to the link to its chunk.
 static Block *locate(weft_vk_session *vk, uint64_t address, Chunk ***where) {
-  Chunk **link = &vk->chunks;
-  while (*link && address - (*link)->address >= (*link)->bytes) link = &(*link)->next;
-  *where = link;
+  Chunk **link = *where = chunk_at(vk, address);
   for (int low = 0, high = *link ? (*link)->count : 0; low < high;) {
     int middle = (low + high) / 2;
     Block *block = &(*link)->blocks[middle];
@@ -223,6 +242,15 @@ WEFT_INTERNAL bool weft_vk_find(weft_gpu_link *link, uint64_t address, int64_t b
   if (!block && weft_vk_find_wrapped(weft_vk_device_of(link), address, bytes, place)) return true;
   if (!block || (uint64_t)bytes > block->end - address) return unknown(link, address);
   *place = place_in(*chunk, *block, address);
+  return true;
+}
+
+WEFT_INTERNAL bool weft_vk_find_region(weft_gpu_link *link, uint64_t address,
+                                       weft_vk_region *region) {
+  weft_vk_place p;
+  if (!weft_vk_find(link, address, 0, &p)) return false;
+  *region = (weft_vk_region){p.buffer, p.offset - (address - p.block), p.offset + p.room, p.offset};
+  if (!weft_vk_owns(weft_vk(link), p.buffer)) weft_vk_trim_wrapped(weft_vk_device_of(link), region);
   return true;
 }
 

@@ -1,5 +1,7 @@
 vulkan_sources = files(
   'adapter.c',
+  'baseline.c',
+  'bindings.c',
   'context.c',
   'copy.c',
   'device.c',
@@ -7,6 +9,7 @@ vulkan_sources = files(
   'instance.c',
   'launch.c',
   'memory.c',
+  'program.c',
   'queue.c',
   'self_test.c',
   'wrapped.c',

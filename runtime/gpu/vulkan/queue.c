@@ -4,8 +4,45 @@
 // Waking from the driver's own wait takes longer than a small pipeline runs.
 enum { SPIN_NANOSECONDS = 5000000 };
 
+// ---- Fences. Each also stands for all that was submitted before it.
+
+// A batch keeps its serial at least until that is finished.
+static VkFence fence_of(const weft_vk_session *vk, uint64_t serial) {
+  const weft_vk_batch *batch = vk->batches;
+  while (batch->serial != serial) batch++;
+  return batch->fence;
+}
+
+static bool await_fence(weft_gpu_link *link, VkFence fence) {
+  const weft_vk_session *vk = weft_vk(link);
+  return weft_vk_check(link, "vkWaitForFences",
+                       vk->WaitForFences(vk->handle, 1, &fence, VK_TRUE, UINT64_MAX));
+}
+
+static bool poll_fences(weft_gpu_link *link) {
+  weft_vk_session *vk = weft_vk(link);
+  for (; vk->finished < vk->submitted; vk->finished++) {
+    VkResult result = vk->GetFenceStatus(vk->handle, fence_of(vk, vk->finished + 1));
+    if (result != VK_SUCCESS) return weft_vk_check(link, "vkGetFenceStatus", result);
+  }
+  return true;
+}
+
+// The batch is finished, though perhaps only a later one's fence has said so.
+static bool clear_fence(weft_gpu_link *link, weft_vk_batch *batch) {
+  const weft_vk_session *vk = weft_vk(link);
+  VkFenceCreateInfo info = {VK_STRUCTURE_TYPE_FENCE_CREATE_INFO};
+  if (!batch->fence) return WEFT_VK_CREATE(link, Fence, &info, &batch->fence);
+  if (batch->serial && !await_fence(link, batch->fence)) return false;
+  batch->serial = 0;
+  return weft_vk_check(link, "vkResetFences", vk->ResetFences(vk->handle, 1, &batch->fence));
+}
+
+// ---- Batches
+
 WEFT_INTERNAL bool weft_vk_await(weft_gpu_link *link, uint64_t serial) {
   const weft_vk_session *vk = weft_vk(link);
+  if (!vk->timeline) return await_fence(link, fence_of(vk, serial));
   if (vk->properties.deviceType != VK_PHYSICAL_DEVICE_TYPE_CPU) {
     int64_t end = weft_nanoseconds() + SPIN_NANOSECONDS;
     do {
@@ -30,6 +67,7 @@ WEFT_INTERNAL bool weft_vk_finish(weft_gpu_link *link, uint64_t serial) {
 
 WEFT_INTERNAL bool weft_vk_poll(weft_gpu_link *link) {
   weft_vk_session *vk = weft_vk(link);
+  if (!vk->timeline) return poll_fences(link);
   uint64_t reached = vk->finished;
   if (reached < vk->submitted &&
       !weft_vk_check(link, "vkGetSemaphoreCounterValue",
@@ -54,6 +92,11 @@ WEFT_INTERNAL void weft_vk_barrier(const weft_vk_session *vk, const weft_vk_batc
   VkMemoryBarrier barrier = {VK_STRUCTURE_TYPE_MEMORY_BARRIER, NULL, accesses(from, false),
                              accesses(to, true)};
   vk->CmdPipelineBarrier(batch->commands, from, to, 0, 1, &barrier, 0, NULL, 0, NULL);
+}
+
+WEFT_INTERNAL void weft_vk_full_barrier(const weft_vk_session *vk, const weft_vk_batch *batch) {
+  VkPipelineStageFlags all = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
+  weft_vk_barrier(vk, batch, all, all);
 }
 
 // One that is idle and holds nothing worth keeping, or else the one submitted longest ago.
@@ -82,8 +125,7 @@ WEFT_INTERNAL weft_vk_batch *weft_vk_begin(weft_gpu_link *link) {
       !weft_vk_check(link, "preparing a command buffer", prepare(vk, batch)) ||
       !weft_vk_check(link, "vkBeginCommandBuffer", vk->BeginCommandBuffer(batch->commands, &info)))
     return NULL;
-  VkPipelineStageFlags all = VK_PIPELINE_STAGE_COMPUTE_SHADER_BIT | VK_PIPELINE_STAGE_TRANSFER_BIT;
-  weft_vk_barrier(vk, batch, all, all);
+  weft_vk_full_barrier(vk, batch);
   return batch;
 }
 
@@ -102,7 +144,13 @@ WEFT_INTERNAL bool weft_vk_send(weft_gpu_link *link, weft_vk_batch *batch) {
                        .commandBufferCount = 1,       .pCommandBuffers = &batch->commands,
                        .signalSemaphoreCount = 1,     .pSignalSemaphores = &vk->timeline};
   VkQueue queue = weft_vk_device_of(link)->context.queue;
-  if (!weft_vk_check(link, "vkQueueSubmit", vk->QueueSubmit(queue, 1, &info, NULL))) return false;
+  if (!vk->timeline) {
+    if (!clear_fence(link, batch)) return false;
+    info.pNext = NULL;
+    info.signalSemaphoreCount = 0;
+  }
+  if (!weft_vk_check(link, "vkQueueSubmit", vk->QueueSubmit(queue, 1, &info, batch->fence)))
+    return false;
   batch->serial = vk->submitted = serial;
   return true;
 }

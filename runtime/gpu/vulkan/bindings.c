@@ -1,0 +1,202 @@
+// Decides what a baseline form's bindings hold. Each is a *window* on one VkBuffer.
+//
+// A device may have as few as four. If a kernel has more variables than that, those whose memory is
+// in one chunk share a window. If there are still too many, the smallest are *gathered*: the kernel
+// works on copies of them, which lie side by side.
+#include "runtime/gpu/vulkan/program.h"
+#include "runtime/os/libc.h"
+
+enum { MOST_ALIGNMENT = 256 }; // Of a window's start.
+
+typedef struct Window {
+  weft_vk_region region;
+  uint64_t bytes; // Of its uses, without the gaps between them.
+  bool is_gathered;
+} Window;
+
+static uint64_t size_of(weft_vk_region region) { return region.end - region.begin; }
+
+static weft_vk_region hull(weft_vk_region a, weft_vk_region b) {
+  if (b.begin < a.begin) a.begin = b.begin;
+  if (b.end > a.end) a.end = b.end;
+  return a;
+}
+
+static uint64_t window_start(const weft_vk_session *vk, weft_vk_region region) {
+  return region.begin & -vk->properties.limits.minStorageBufferOffsetAlignment;
+}
+
+static bool fits(const weft_vk_session *vk, weft_vk_region region) {
+  return region.end - window_start(vk, region) <= vk->properties.limits.maxStorageBufferRange;
+}
+
+WEFT_INTERNAL uint32_t weft_vk_binding_count(const weft_vk_session *vk) {
+  uint32_t count = vk->properties.limits.maxPerStageDescriptorStorageBuffers;
+  return count < WEFT_VK_MOST_BINDINGS ? count : WEFT_VK_MOST_BINDINGS;
+}
+
+// ---- Uses
+
+static weft_vk_region region_at(const weft_vk_place *place, uint64_t skip, uint64_t bytes) {
+  uint64_t begin = place->offset + skip;
+  return (weft_vk_region){place->buffer, begin, begin + bytes, begin};
+}
+
+static bool find_uses(const weft_vk_step *step, weft_vk_use *uses) {
+  const weft_vk_session *vk = weft_vk(step->link);
+  const weft_vk_baseline *form = weft_vk_baseline_of(step->kernel);
+  const weft_vk_loaded *loaded = &step->program->kernels[step->launch->kernel];
+  bool checks = vk->caps_loops && loaded->has_loops;
+  bool has_data = checks || loaded->data_bytes > WEFT_VK_TABLES_AT;
+  uses[WEFT_VK_BINDING_DATA] = (weft_vk_use){
+      region_at(&step->program->data, loaded->data, has_data ? loaded->data_bytes : 0), true,
+      checks};
+  if (form->spilled_bytes)
+    uses[WEFT_VK_BINDING_SPILLED] =
+        (weft_vk_use){region_at(&vk->spilled, 0, vk->spilled.room), true};
+  if (step->overflow.room)
+    uses[WEFT_VK_BINDING_OVERFLOW] =
+        (weft_vk_use){region_at(&step->overflow, 0, step->overflow.room), true};
+  weft_vk_use *use = uses + WEFT_VK_BINDING_FIRST;
+  for (int slot = WEFT_SLOT_FIRST; slot < step->kernel->slot_count; slot++) {
+    int access = step->kernel->slots[slot];
+    uint64_t address = step->launch->slots[slot];
+    if (access == WEFT_SLOT_VALUE) continue;
+    use->is_declared = true;
+    use->is_written = access & WEFT_SLOT_WRITES || use >= uses + form->first_report;
+    if (address && !weft_vk_find_region(step->link, address, &use->region)) return false;
+    use++;
+  }
+  return true;
+}
+
+// Uses that overlap must be copied together, or copying one back would undo writes to the other.
+static void join_overlaps(weft_vk_use *uses, int count) {
+  for (bool grew = true; grew;) {
+    grew = false;
+    for (weft_vk_use *a = uses; a < uses + count; a++) {
+      for (weft_vk_use *b = a + 1; b < uses + count; b++) {
+        weft_vk_region x = a->region, y = b->region;
+        if (x.buffer != y.buffer || x.end <= y.begin || y.end <= x.begin) continue;
+        grew |= x.begin != y.begin || x.end != y.end || a->is_written != b->is_written;
+        a->region = hull(x, y);
+        b->region = hull(y, x);
+        a->is_written = b->is_written = a->is_written || b->is_written;
+        b->is_repeat = true;
+      }
+    }
+  }
+}
+
+// ---- Windows
+
+// Gives each use the first window that can take it in. An empty use is left with window 0.
+static int share_windows(const weft_vk_session *vk, weft_vk_plan *plan, Window *windows) {
+  int count = 0;
+  for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++) {
+    if (!size_of(use->region)) continue;
+    Window *w = windows;
+    while (w < windows + count &&
+           (w->region.buffer != use->region.buffer || !fits(vk, hull(w->region, use->region))))
+      w++;
+    if (w == windows + count) windows[count++] = (Window){use->region};
+    w->region = hull(w->region, use->region);
+    if (!use->is_repeat) w->bytes += size_of(use->region);
+    use->window = (int)(w - windows);
+  }
+  if (!count) windows[count++] = (Window){plan->uses[WEFT_VK_BINDING_DATA].region};
+  return count;
+}
+
+// Of the first `count` windows, but for `other`.
+static int smallest(const Window *windows, int count, int other) {
+  int best = other == 0;
+  for (int i = 0; i < count; i++)
+    if (i != other && windows[i].bytes < windows[best].bytes) best = i;
+  return best;
+}
+
+static void merge_smallest(weft_vk_plan *plan, Window *windows) {
+  int count = plan->window_count--, a = smallest(windows, count, -1),
+      b = smallest(windows, count, a);
+  int kept = a < b ? a : b, gone = a + b - kept;
+  windows[kept].bytes += windows[gone].bytes;
+  windows[kept].is_gathered = true;
+  memmove(windows + gone, windows + gone + 1, sizeof *windows * (size_t)(count - gone - 1));
+  for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++)
+    use->window = use->window == gone ? kept : use->window - (use->window > gone);
+}
+
+// Lays out the copies for one window.
+static void gather(const weft_vk_session *vk, weft_vk_plan *plan, Window *window, int number) {
+  window->region = region_at(&vk->gathered, plan->gathered_bytes, window->bytes);
+  uint64_t next = window->region.begin;
+  plan->gathered_bytes += (window->bytes + MOST_ALIGNMENT - 1) & -(uint64_t)MOST_ALIGNMENT;
+  for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++) {
+    if (use->window != number || !size_of(use->region)) continue;
+    const weft_vk_use *first = plan->uses;
+    while (!size_of(first->region) || first->region.buffer != use->region.buffer ||
+           first->region.begin != use->region.begin)
+      first++;
+    use->is_gathered = true;
+    use->copy = first == use ? next : first->copy;
+    if (first == use) next += size_of(use->region);
+  }
+}
+
+static void choose_windows(const weft_vk_session *vk, weft_vk_plan *plan, Window *windows) {
+  int most = (int)weft_vk_binding_count(vk);
+  // While there are enough, each has its own, so that one pipeline serves every call.
+  for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++) {
+    if (!use->is_declared) continue;
+    use->window = plan->window_count++;
+    windows[use->window] = (Window){size_of(use->region) ? use->region : plan->uses->region};
+  }
+  if (plan->window_count <= most) return;
+  for (int i = 0; i < plan->count; i++) plan->uses[i].window = 0;
+  join_overlaps(plan->uses, plan->count);
+  plan->window_count = share_windows(vk, plan, windows);
+  while (plan->window_count > most) merge_smallest(plan, windows);
+  for (int i = 0; i < plan->window_count; i++)
+    if (windows[i].is_gathered) gather(vk, plan, &windows[i], i);
+}
+
+static bool too_large(const weft_vk_step *step, const Window *window) {
+  const VkPhysicalDeviceProperties *device = &weft_vk(step->link)->properties;
+  return weft_gpu_fail(
+      step->link,
+      "the kernel %s needs %" PRIu64 " bytes in one binding, and %s allows %u "
+      "(maxStorageBufferRange) in each of %u (maxPerStageDescriptorStorageBuffers)",
+      step->kernel->name, size_of(window->region), device->deviceName,
+      device->limits.maxStorageBufferRange, device->limits.maxPerStageDescriptorStorageBuffers);
+}
+
+WEFT_INTERNAL bool weft_vk_plan_bindings(const weft_vk_step *step, weft_vk_plan *plan) {
+  const weft_vk_session *vk = weft_vk(step->link);
+  int count = WEFT_VK_BINDING_FIRST;
+  for (int slot = WEFT_SLOT_FIRST; slot < step->kernel->slot_count; slot++)
+    count += step->kernel->slots[slot] != WEFT_SLOT_VALUE;
+  *plan = (weft_vk_plan){count,
+                         .uses = calloc((size_t)count, sizeof(weft_vk_use) + sizeof(Window) + 1)};
+  if (!plan->uses) return weft_gpu_fail(step->link, "the host is out of memory");
+  Window *windows = (Window *)(plan->uses + count);
+  plan->bindings = (uint8_t *)(windows + count);
+  if (!find_uses(step, plan->uses)) return false;
+  choose_windows(vk, plan, windows);
+
+  for (int i = 0; i < plan->window_count; i++) {
+    weft_vk_region region = windows[i].region;
+    if (!size_of(region)) region.end += WEFT_VK_TABLES_AT; // Of the data, which has so much.
+    if (!fits(vk, region)) return too_large(step, &windows[i]);
+    uint64_t start = window_start(vk, region);
+    plan->windows[i] = (VkDescriptorBufferInfo){region.buffer, start, region.end - start};
+  }
+  for (int i = 0; i < count; i++) {
+    weft_vk_use *use = &plan->uses[i];
+    uint64_t at =
+        use->is_gathered ? use->copy + use->region.at - use->region.begin : use->region.at;
+    if (size_of(use->region)) use->address = (uint32_t)(at - plan->windows[use->window].offset);
+    plan->bindings[i] = (uint8_t)use->window;
+  }
+  return true;
+}
