@@ -16,7 +16,10 @@ static Value value_of_binding(Front *f, Binding *binding) {
 static Value evaluate_name(Front *f, const Node *node, Scope *scope) {
   Binding *binding = scope_find(scope, node->name);
   if (!binding) refuse_name(f, node, scope);
-  return value_of_binding(f, binding);
+  Value value = value_of_binding(f, binding);
+  if (f->pipeline && value.kind == VALUE_TYPE && type_equal(value.type, TYPE_F64))
+    f->pipeline->names_f64 = true;
+  return value;
 }
 
 static const Func *buffer_of(const Function *function) {

@@ -144,6 +144,7 @@ typedef struct Pipeline {
   Expr user_context; // The C function's first parameter, or a null pointer if it has none.
   bool strict_float;
   bool mixes_float_modes; // The target is not strict, but the source calls strict_float.
+  bool names_f64;         // Otherwise any f64 in it is the compiler's own choice.
   bool wants_auto;        // There is no schedule for the target, or it says `auto`.
   Vec(struct Directive *) directives; // Those applied so far, in order.
 } Pipeline;

@@ -8,7 +8,8 @@
 //
 //   kernel k.baseline(f, f.start) { store the low half of multiply_high(a, b) in its word of f }
 //
-// A kernel that computes in f64, or has an atomic of 64 bits, gets none.
+// A kernel with an atomic of 64 bits gets none. Nor does one that computes in f64, if the source
+// names that type: emulating it would make a large kernel that nobody could afford to run.
 #include "ir/analysis/range.h"
 #include "lowering/baseline/words.h"
 #include "lowering/passes.h"
@@ -103,8 +104,9 @@ static void declare_words(Rewriter *r, const Function *kernel, Function *f) {
   }
 }
 
-static Function *baseline_of(Ir *ir, const Device *gpu, const Function *kernel) {
-  Rewriter r = {&(Builder){ir, gpu}};
+static Function *baseline_of(Ir *ir, const Module *module, const Function *kernel) {
+  Rewriter r = {&(Builder){ir, &module->target.gpu},
+                .emulates_f64 = !module->pipeline || !module->pipeline->names_f64};
   Function *f = arena_copy(&ir->arena, kernel, sizeof *kernel);
   f->name = ir_format(ir, "%s.baseline", kernel->name);
   f->parameters = (SymbolList){0};
@@ -115,7 +117,6 @@ static Function *baseline_of(Ir *ir, const Device *gpu, const Function *kernel) 
 }
 
 void add_baselines(Ir *ir, Module *module) {
-  const Device *gpu = &module->target.gpu;
-  if (!gpu->baseline.threads) return;
-  vec_each (kernel, module->kernels) (*kernel)->baseline = baseline_of(ir, gpu, *kernel);
+  if (!module->target.gpu.baseline.threads) return;
+  vec_each (kernel, module->kernels) (*kernel)->baseline = baseline_of(ir, module, *kernel);
 }

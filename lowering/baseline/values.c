@@ -107,8 +107,7 @@ static Expr narrow_operation(Builder *b, Expr e, Type type, const Words *in) {
   return type_is_bool(e->type) ? x : wrapped(b, type, x);
 }
 
-static Words operation(Rewriter *r, Expr e, const Words *in) {
-  Builder *b = r->b;
+static Words operation(Builder *b, Expr e, const Words *in) {
   Type type = type_scalar(e->args[e->count - 1]->type);
   if (e->op == OP_BROADCAST || (e->op == OP_FENCE && type.bits != 32)) return in[0];
   if (e->op == OP_IN_WORD) return (Words){cast(b, TYPE_U32, in[0].low)};
@@ -117,15 +116,17 @@ static Words operation(Rewriter *r, Expr e, const Words *in) {
     return (Words){build(b, e->op, low, 3, e->strict),
                    type.bits == 64 ? build(b, e->op, high, 3, false) : NULL};
   }
-  if (e->op != OP_REINTERPRET &&
-      (type_equal(type, TYPE_F64) || type_equal(type_scalar(e->type), TYPE_F64))) {
-    r->impossible = true;
-    return constant(b, expr_int(b->ir, type_scalar(e->type), 0));
-  }
   if (op_info(e->op)->rule == RULE_CONVERT) return converted(b, e, in[0]);
   if (type.bits == 64) return pair_operation(b, e->op, type, in);
   if (type_is_integer(type) && type.bits < 32) return (Words){narrow_operation(b, e, type, in)};
   return (Words){same_operation(b, e, in)};
+}
+
+static bool computes_in_f64(Expr e) {
+  return e->op != OP_REINTERPRET && e->op != OP_BROADCAST && e->op != OP_FENCE &&
+         op_info(e->op)->rule != RULE_CHOICE &&
+         (type_equal(type_scalar(e->type), TYPE_F64) ||
+          type_equal(type_scalar(e->args[0]->type), TYPE_F64));
 }
 
 static Words lane_of(Rewriter *r, Expr e, int lane) {
@@ -142,10 +143,16 @@ static Words lane_of(Rewriter *r, Expr e, int lane) {
     for (; pick >= (*arg)->type.lanes; arg++) pick -= (*arg)->type.lanes;
     return words_of(r, *arg)[pick];
   }
+  if (computes_in_f64(e)) {
+    Expr emulated = r->emulates_f64 ? in_integers(r->b, e) : NULL;
+    r->impossible |= !emulated;
+    return words_of(r, emulated ? spread(r->b, emulated, e->type.lanes)
+                                : expr_int(ir, e->type, 0))[lane];
+  }
   Words in[3] = {0};
   for (int i = 0; i < e->count; i++)
     in[i] = words_of(r, e->args[i])[e->args[i]->type.lanes > 1 ? lane : 0];
-  return operation(r, e, in);
+  return operation(r->b, e, in);
 }
 
 const Words *words_of(Rewriter *r, Expr e) {

@@ -7,8 +7,9 @@
 
 typedef struct Rewriter {
   Builder *b;
-  Map values;      // From an expression to the Words of each of its lanes.
-  Map arrays;      // From a buffer to its WordArray.
+  Map values; // From an expression to the Words of each of its lanes.
+  Map arrays; // From a buffer to its WordArray.
+  bool emulates_f64;
   bool impossible; // The kernel has something that words cannot do.
 } Rewriter;
 
@@ -31,6 +32,11 @@ Words from_bits(Builder *b, Type type, Words bits);
 Words to_bits(Builder *b, Type type, Words value);
 // Binds a new variable to a value that takes any work, and gives that variable.
 Expr bind_word(Builder *b, Stmt *block, const char *name, Expr value);
+
+// ---- doubles.c
+
+// An operation on f64, with no such operation but choices and reinterpretations; or null.
+Expr in_integers(Builder *b, Expr e);
 
 // ---- accesses.c
 

@@ -28,6 +28,8 @@ Expr expand_mux(Builder *b, Operand index, const Expr *arms, int count, Map *tab
 
 // fixed_point.c: `e` on the operands `in`.
 Expr expand_fixed_point(Builder *b, Expr e, const Operand *in);
+// The upper half of a product of 64-bit integers.
+Expr long_product_high(Builder *b, Expr x, Expr y);
 
 // casts.c
 Expr expand_cast(Builder *b, Type to, Expr x);

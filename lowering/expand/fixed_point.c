@@ -87,8 +87,7 @@ static Expr rounding_shift(Builder *b, Op op, Operand x, Operand count) {
   return choose(b, rounds, rounded, twice);
 }
 
-// The upper half of a product of 64-bit integers.
-static Expr long_product_high(Builder *b, Expr x, Expr y) {
+Expr long_product_high(Builder *b, Expr x, Expr y) {
   if (has_instruction(b, OP_MULTIPLY_HIGH, x, y)) return instruction(b, OP_MULTIPLY_HIGH, x, y);
   if (type_is_signed(x->type)) {
     Expr high = cast(b, x->type, long_product_high(b, as_unsigned(b, x), as_unsigned(b, y)));

@@ -15,7 +15,7 @@
 static const char USAGE[] =
     "usage: fuzz [target=TARGET] [--seed N] [--cases N] [--seconds N] [--failures N]\n"
     "            [--out FOLDER] [--shrink SECONDS] [--batch FOLDER] [--print] [--verbose]\n"
-    "            [--quick] [--auto] [--contractions] [--gradients]\n"
+    "            [--quick] [--auto] [--contractions] [--gradients] [--lesser]\n"
     "       fuzz [target=TARGET] --reduce FILE\n";
 
 enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
@@ -23,7 +23,7 @@ enum { CASES_A_PROCESS = 50, MAX_REPAIRS = 60, MAX_TEXT = 1 << 16 };
 typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
-  bool print, verbose, quick, automatic, contractions, gradients;
+  bool print, verbose, quick, automatic, contractions, gradients, lesser;
   Target target;
   Loader *loader;
   time_t deadline;
@@ -33,7 +33,7 @@ typedef struct Fuzzer {
 typedef struct Progress {
   Report report;
   long long next; // The seed in hand, or the first that was not tried.
-  long long passed, rejected, repairs, compared, exposed, refused, values, unsure, slopes,
+  long long passed, rejected, left_out, repairs, compared, exposed, refused, values, unsure, slopes,
       unsure_slopes;
   char text[MAX_TEXT];
 } Progress;
@@ -128,7 +128,12 @@ static void check_seed(const Fuzzer *fuzzer, Progress *progress) {
     printf("seed %lld refused%s: %s\n", progress->next,
            report->doubted ? ", though the reference read nothing outside" : "", report->message);
   if (fuzzer->print) printf("# seed %lld\n%s", progress->next, text);
-  progress->passed += report->outcome == OUTCOME_PASSED;
+  if (fuzzer->lesser && needs_64_bits(text, report)) {
+    *report = (Report){0};
+    progress->left_out++;
+  } else {
+    progress->passed += report->outcome == OUTCOME_PASSED;
+  }
   progress->rejected += report->outcome == OUTCOME_REJECTED;
   progress->compared += report->compared;
   progress->exposed += report->exposed;
@@ -306,6 +311,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
          fuzzer->batch ? "written" : "passed", failed, p->rejected, slow, p->repairs, p->compared,
          p->exposed, p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values),
          p->values);
+  if (fuzzer->lesser) printf("  %lld left out for a 64-bit type\n", p->left_out);
   if (fuzzer->gradients)
     printf("  %lld slopes agree with finite differences, and %lld were unsure\n", p->slopes,
            p->unsure_slopes);
@@ -333,6 +339,7 @@ static bool read_arguments(Fuzzer *f, int argc, char **argv) {
       {"--auto", .flag = &f->automatic},
       {"--contractions", .flag = &f->contractions},
       {"--gradients", .flag = &f->gradients},
+      {"--lesser", .flag = &f->lesser},
       {"--print", .flag = &f->print},
       {"--verbose", .flag = &f->verbose},
   };

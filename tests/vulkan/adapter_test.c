@@ -47,6 +47,8 @@ static void test_large_buffer(Rig *rig) {
   bool good = rig_run(rig, 1);
   for (int i = 1; i <= THREADS; i++) good &= data[(i * STEP) - 1] == 5 && data[(i * STEP) - 2] == 0;
   free(data);
+  if (rig->is_baseline && weft_vk(&rig->link)->properties.limits.maxStorageBufferRange < BYTES)
+    good = says(rig, "maxStorageBufferRange");
   rig_check(rig, good, "a buffer of 160 MiB");
 }
 
@@ -184,7 +186,7 @@ static void test_refusals(Rig *rig) {
   double value = 0;
   rig_kernel(rig, 1);
   rig_add(rig, rig_store(rig, rig_buffer(rig, TYPE_F64, &value, 1, WRITES), rig_int(rig, 0),
-                         expr_real(rig->ir, TYPE_F64, 1)));
+                         expr_op1(rig->ir, OP_SQRT, rig_scalar(rig, TYPE_F64, 0))));
   int32_t features = weft_vk(link)->features;
   weft_vk(link)->features &= ~(1 << WEFT_VK_FLOAT64);
   rig_check(rig, !rig_run(rig, 1) && says(rig, "shaderFloat64") && says(rig, rig->kernel.name),
@@ -192,10 +194,11 @@ static void test_refusals(Rig *rig) {
   weft_vk(link)->features = features;
 
   rig->kernel.shared_bytes = MIB;
-  rig_check(rig,
-            !adapter->load(link, &rig->module, &rig->program) &&
-                says(rig, "maxComputeSharedMemorySize"),
-            "too much shared memory is named");
+  if (!rig->is_baseline)
+    rig_check(rig,
+              !adapter->load(link, &rig->module, &rig->program) &&
+                  says(rig, "maxComputeSharedMemorySize"),
+              "too much shared memory is named");
   rig_check(rig, !allocate(rig, (int64_t)1 << 50) && *link->why, "a huge allocation fails");
   uint64_t block = allocate(rig, 256);
   uint8_t bytes[257];

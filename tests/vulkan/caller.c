@@ -45,12 +45,13 @@ bool is_fanned(const int32_t *values, int gain) {
   return true;
 }
 
-Mapped mapped_new(VkPhysicalDevice physical, VkDevice device, int count) {
+Mapped mapped_new(VkPhysicalDevice physical, VkDevice device, int count, bool addresses) {
   Mapped m = {device};
-  VkBufferCreateInfo info = {
-      VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = count * sizeof(int32_t),
-      .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT | VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT |
-               VK_BUFFER_USAGE_TRANSFER_SRC_BIT | VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  VkBufferCreateInfo info = {VK_STRUCTURE_TYPE_BUFFER_CREATE_INFO, .size = count * sizeof(int32_t),
+                             .usage = VK_BUFFER_USAGE_STORAGE_BUFFER_BIT |
+                                      VK_BUFFER_USAGE_TRANSFER_SRC_BIT |
+                                      VK_BUFFER_USAGE_TRANSFER_DST_BIT};
+  if (addresses) info.usage |= VK_BUFFER_USAGE_SHADER_DEVICE_ADDRESS_BIT;
   CHECK(!vkCreateBuffer(device, &info, NULL, &m.buffer));
   VkMemoryRequirements needs;
   VkPhysicalDeviceMemoryProperties memory;
@@ -62,7 +63,8 @@ Mapped mapped_new(VkPhysicalDevice physical, VkDevice device, int count) {
     type++;
   VkMemoryAllocateFlagsInfo flags = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_FLAGS_INFO,
                                      .flags = VK_MEMORY_ALLOCATE_DEVICE_ADDRESS_BIT};
-  VkMemoryAllocateInfo wanted = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, &flags, needs.size, type};
+  VkMemoryAllocateInfo wanted = {VK_STRUCTURE_TYPE_MEMORY_ALLOCATE_INFO, addresses ? &flags : NULL,
+                                 needs.size, type};
   CHECK(!vkAllocateMemory(device, &wanted, NULL, &m.memory));
   CHECK(!vkBindBufferMemory(device, m.buffer, m.memory, 0));
   CHECK(!vkMapMemory(device, m.memory, 0, VK_WHOLE_SIZE, 0, (void **)&m.values));

@@ -40,7 +40,7 @@ typedef struct Mapped {
   VkDeviceMemory memory;
   int32_t *values;
 } Mapped;
-Mapped mapped_new(VkPhysicalDevice physical, VkDevice device, int count);
+Mapped mapped_new(VkPhysicalDevice physical, VkDevice device, int count, bool addresses);
 void mapped_free(Mapped mapped);
 
 #endif

@@ -63,6 +63,11 @@ static void each_driver_call_fails_in_turn(void) { CHECK(fail_each_step(&shim.co
 static void each_allocation_fails_in_turn(void) {
   CHECK(fail_each_step(&allocation_countdown) > 10);
 }
+static void both_fail_in_turn_on_vulkan_1_1(void) {
+  shim.version = VK_API_VERSION_1_1;
+  each_driver_call_fails_in_turn();
+  each_allocation_fails_in_turn();
+}
 
 static void a_copy_that_another_thread_loses_is_an_error(void) {
   const weft_gpu_adapter *adapter = weft_vulkan_adapter();
@@ -99,10 +104,10 @@ static void a_failure_to_open_is_explained_and_retried(void) {
   setenv("HL_VK_EXTENSIONS", "VK_KHR_abacus", 1);
   CHECK(call(1) == -29 && said("HL_VK_EXTENSIONS"));
   unsetenv("HL_VK_EXTENSIONS");
-  shim.lacks_int64 = true;
-  CHECK(call(1) == -29 && said("lacks shaderInt64") && !shim.instances);
-  shim.lacks_int64 = false;
-  CHECK(!call(1));
+  shim.version = VK_API_VERSION_1_0;
+  CHECK(call(1) == -29 && said("loader is older than 1.1") && !shim.instances);
+  shim.version = VK_API_VERSION_1_1;
+  CHECK(!call(1) && shim.fences);
 }
 
 static void two_devices_may_use_the_same_addresses(void) {
@@ -236,6 +241,13 @@ static void a_warm_call_is_one_submission(void) {
   CHECK(is_fanned(weft_buffer_read(dst), 2));
 }
 
+static void a_warm_call_is_not_recorded_again_without_int64(void) {
+  shim.lacks_int64 = true;
+  CHECK(!call(2) && shim.sets == 3 && !shim.fences);
+  shim = (Shim){0};
+  CHECK(!call(2) && !shim.sets && !shim.dispatches && !shim.allocations);
+}
+
 // Launches a kernel that stores its step, with fresh scratch for each.
 static void loop(halide_buffer_t *dst, int steps) {
   weft_gpu_call *gpu = NULL;
@@ -282,6 +294,7 @@ int main(int argc, char **argv) {
   static const Case cases[] = {
       CASE(each_driver_call_fails_in_turn),
       CASE(each_allocation_fails_in_turn),
+      CASE(both_fail_in_turn_on_vulkan_1_1),
       CASE(a_copy_that_another_thread_loses_is_an_error),
       CASE(a_discrete_gpu_comes_first),
       CASE(a_failure_to_open_is_explained_and_retried),
@@ -292,6 +305,7 @@ int main(int argc, char **argv) {
       CASE(a_recurrence_is_serial_without_f64),
       CASE(a_warm_reduction_is_one_kernel),
       CASE(a_warm_call_is_one_submission),
+      CASE(a_warm_call_is_not_recorded_again_without_int64),
       CASE(a_long_loop_takes_no_more_memory),
       CASE(idle_memory_can_be_given_back),
       CASE(nothing_is_called_at_exit),

@@ -68,7 +68,7 @@ static Gpu *create(uint32_t version, bool addresses) {
   static const float priority = 1;
   static const VkDeviceQueueCreateInfo queue = {VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
                                                 .queueCount = 1, .pQueuePriorities = &priority};
-  gpu->v10.shaderInt64 = VK_TRUE;
+  gpu->v10.shaderInt64 = version >= VK_API_VERSION_1_2;
   gpu->addresses = (VkPhysicalDeviceBufferDeviceAddressFeatures){
       VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_BUFFER_DEVICE_ADDRESS_FEATURES, NULL, addresses};
   gpu->timeline = (VkPhysicalDeviceTimelineSemaphoreFeatures){
@@ -100,10 +100,13 @@ static int call(Gpu *gpu, int gain) {
 }
 
 static void pipelines_run_on_the_programs_device(void) {
-  for (int round = 0; round < 2; round++) {
-    Gpu *gpu = create(VK_API_VERSION_1_2, true);
-    gpu->tells = round;
-    Mapped out = mapped_new(gpu->physical, gpu->device, N);
+  for (int round = 0; round < 4; round++) {
+    bool addresses = round < 2;
+    Gpu *gpu = create(round < 3 ? VK_API_VERSION_1_2 : VK_API_VERSION_1_1, addresses);
+    // A driver may offer newer functions than were asked for, and so hide the instance's version.
+    gpu->tells =
+        round == 3 ? vkGetDeviceProcAddr(gpu->device, "vkWaitSemaphores") != NULL : round > 0;
+    Mapped out = mapped_new(gpu->physical, gpu->device, N, addresses);
     halide_buffer_t *src = ramp(), *dst = bare();
     CHECK(!halide_vulkan_wrap_vk_buffer(gpu, dst, (uintptr_t)out.buffer));
     CHECK(!fan(gpu, src, 3, dst) && !vkQueueWaitIdle(gpu->queue) && is_fanned(out.values, 3));
@@ -133,24 +136,27 @@ static void two_devices_keep_their_buffers_apart(void) {
 }
 
 static void what_a_device_lacks_is_named(void) {
-  Gpu *gpu = create(VK_API_VERSION_1_1, false);
+  Gpu *gpu = create(VK_API_VERSION_1_0, false);
   // A driver may offer newer functions than were asked for, and then nothing is lacking.
-  if (!vkGetDeviceProcAddr(gpu->device, "vkWaitSemaphores"))
-    CHECK(call(gpu, 1) == -29 && said("apiVersion 1.2") && said("halide_vulkan_acquire_context"));
+  if (!vkGetDeviceProcAddr(gpu->device, "vkTrimCommandPool"))
+    CHECK(call(gpu, 1) == -29 && said("apiVersion 1.1") && said("halide_vulkan_acquire_context"));
   destroy(gpu);
 
   gpu = create(VK_API_VERSION_1_2, false);
   gpu->tells = true;
-  CHECK(call(gpu, 1) == -29 && said("was created without bufferDeviceAddress"));
   gpu->family = 31;
   CHECK(call(gpu, 1) == -29 && said("queue family 31"));
+  gpu->family = 0;
+  // As from release 0.1.0, with no baseline form.
+  weft_kernel kernel = {"old"};
+  weft_gpu_module module = {NULL, weft_vulkan_adapter, "p", .kernels = &kernel, .kernel_count = 1};
+  weft_gpu_call *begun = NULL;
+  CHECK(weft_gpu_begin(gpu, &module, &begun) == -29 && said("old needs bufferDeviceAddress"));
   destroy(gpu);
 
   gpu = create(VK_API_VERSION_1_2, true);
   gpu->tells = true;
-  weft_kernel kernel = {"bytes", .needs = 1 << WEFT_VK_INT8};
-  weft_gpu_module module = {NULL, weft_vulkan_adapter, "p", .kernels = &kernel, .kernel_count = 1};
-  weft_gpu_call *begun = NULL;
+  kernel = (weft_kernel){"bytes", .needs = 1 << WEFT_VK_INT8};
   CHECK(weft_gpu_begin(gpu, &module, &begun) == -29 && said("bytes needs shaderInt8"));
   destroy(gpu);
 }

@@ -1,8 +1,7 @@
 // A Vulkan layer that passes the device off as a lesser one. It goes under the validation layer,
 // which then holds the runtime to that device's features and limits.
 //
-// WEFT_TEST_DEVICE has some of the words in `traits`, and perhaps "subgroup=N". The default is the
-// first three.
+// WEFT_TEST_DEVICE has some of the words in `traits`, and perhaps "subgroup=N".
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -201,6 +201,7 @@ int main(int argc, char **argv) {
     test_round_trip(rig, type, 2, 512);
     test_round_trip(rig, type, 16 / type_bytes(type), 512);
     test_round_trip(rig, type, 16 / type_bytes(type), 32768);
+    if (rig->is_baseline && type.bits == 64) continue; // It has no such atomics.
     test_atomics(rig, type, false, 0);
     test_atomics(rig, type, true, 0);
     test_atomics(rig, type, i % 2, 5);

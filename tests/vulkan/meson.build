@@ -12,7 +12,7 @@ vulkan_tests = {
     'MODULES',
   ],
 }
-foreach name : ['operations', 'memory', 'adapter']
+foreach name : ['operations', 'memory', 'adapter', 'baseline']
   program = executable(
     name + '_test',
     name + '_test.c',

@@ -43,11 +43,18 @@ static Expr apply(Ir *ir, Op op, const Expr *x) {
   return expr_op(ir, op, args, op_info(op)->operands, type_is_float(type));
 }
 
-static ExprList expressions(Ir *ir, const Expr *x) {
+// Whether a baseline form lacks it.
+static bool needs_real_f64(Op op, Type type) {
+  return type_equal(type, TYPE_F64) && (op == OP_DIV || op_info(op)->rule == RULE_FLOAT);
+}
+
+static ExprList expressions(const Rig *rig, const Expr *x) {
+  Ir *ir = rig->ir;
   Type type = x[0]->type;
   ExprList list = {0};
   for (Op op = 0; op < OP_COUNT; op++)
-    if (applies(op, type)) ir_push(ir, &list, apply(ir, op, x));
+    if (applies(op, type) && !(rig->is_baseline && needs_real_f64(op, type)))
+      ir_push(ir, &list, apply(ir, op, x));
   for (int i = 0; i < COUNT_OF(types); i++) {
     Type to = types[i];
     if (type_equal(to, type)) continue;
@@ -59,11 +66,13 @@ static ExprList expressions(Ir *ir, const Expr *x) {
 }
 
 // Vulkan may flush a subnormal result, and divides by a reciprocal that may be subnormal too.
-static uint64_t operand(uint64_t *state, Type type) {
+// Emulated f64 does neither.
+static uint64_t operand(const Rig *rig, uint64_t *state, Type type) {
   for (;;) {
     uint64_t bits = edge_value(state, type, anything);
     long double size = type_is_float(type) ? fabsl(value_of_bits(type, bits)) : 0;
     if (isnan(size)) return bits_of_value(type, NAN); // Never a signalling one.
+    if (rig->is_baseline && type.bits == 64) return bits;
     if (size == 0 || isinf(size) || (size > 1e-12L && size < 1e19L)) return bits;
   }
 }
@@ -103,12 +112,12 @@ static void test_type(Rig *rig, Type type) {
   Expr variables[OPERANDS];
   for (int n = 0; n < OPERANDS; n++) {
     inputs[n] = ir_array(ir, uint64_t, POINTS);
-    for (int i = 0; i < POINTS; i++) element_set(type, inputs[n], i, operand(&state, type));
+    for (int i = 0; i < POINTS; i++) element_set(type, inputs[n], i, operand(rig, &state, type));
     variables[n] = input_variable(ir, n, type, anything);
     Symbol *buffer = rig_buffer(rig, type, inputs[n], POINTS, READS);
     rig_add(rig, stmt_let(ir, variables[n]->symbol, rig_load(rig, buffer, rig->global, 1)));
   }
-  ExprList list = expressions(ir, variables);
+  ExprList list = expressions(rig, variables);
   uint64_t *results = ir_array(ir, uint64_t, list.count *POINTS);
   for (int64_t i = 0; i < list.count; i++) {
     Symbol *buffer = rig_buffer(rig, list.items[i]->type, results + (i * POINTS), POINTS, WRITES);

@@ -173,9 +173,12 @@ static void save_kernels(void *data) {
     // An older runtime follows the fallbacks alone, and does not know the upgrades' features.
     bool is_fallback = true;
     for (const SpirvKernel *code = &best; code; code = code->next) {
-      s->failed |= is_fallback == ((code->needs & WEFT_VK_UPGRADE_FEATURES) != 0);
+      bool is_upgrade = code->needs & WEFT_VK_UPGRADE_FEATURES;
+      s->failed |= is_fallback == (is_upgrade || code->is_baseline);
+      s->failed |=
+          code->is_baseline && (code->next || code->needs & ((1 << WEFT_VK_FEATURE_COUNT) - 1));
       FILE *file = fopen(ir_format(ir, "%s/%d_%s.%s", s->folder, s->modules++,
-                                   kernels->items[i]->name, is_fallback ? "spv" : "upgrade"),
+                                   kernels->items[i]->name, is_upgrade ? "upgrade" : "spv"),
                          "wb");
       is_fallback &= code->needs >> WEFT_VK_FALLBACK & 1;
       s->failed |= !file || !fwrite(code->words, sizeof *code->words, code->module_words, file);

@@ -24,6 +24,7 @@ Rig *rig_open(int argc, char **argv) {
     printf("1..0 # SKIP %s\n", rig->link.why);
     exit(EXIT_SKIP);
   }
+  rig->is_baseline = ~weft_vk(&rig->link)->features & WEFT_VK_IMPLIED_FEATURES;
   // As on a program's second device. Whole pipelines are tested on its first.
   weft_vk_device_of(&rig->link)->tag = (uint64_t)1 << 56;
   return rig;
@@ -58,6 +59,7 @@ void rig_kernel(Rig *rig, int threads) {
   rig->thread = expr_var(ir, symbol_new(ir, "thread", TYPE_I32, ROLE_THREAD));
   rig->block = expr_var(ir, symbol_new(ir, "block", TYPE_I32, ROLE_BLOCK));
   rig->global = expr_op2(ir, OP_ADD, rig_index(rig, rig->block, threads, 0), rig->thread);
+  rig->rows = rig->planes = 1;
   memset(rig->slots, 0, sizeof rig->slots);
   memset(rig->uploads, 0, sizeof rig->uploads);
   memset(rig->access, 0, sizeof rig->access);
@@ -102,7 +104,13 @@ static void compile(void *data) {
   Rig *rig = data;
   const Function *f = rig->function;
   Module module = module_of(rig);
-  SpirvKernel code = spirv_compile(rig->ir, &module.target.gpu, f);
+  const Device *gpu = &module.target.gpu;
+  if (rig->is_baseline) add_baselines(rig->ir, &module);
+  if (f->baseline) {
+    spill_overflow(rig->ir, gpu, f->baseline);
+    run_in_rounds(rig->ir, gpu, f->baseline);
+  }
+  SpirvKernel code = spirv_compile(rig->ir, gpu, f);
   rig->kernel = (weft_kernel){f->name,
                               code.words,
                               sizeof(uint32_t) * code.word_count,
@@ -111,7 +119,9 @@ static void compile(void *data) {
                               {f->threads[0], f->threads[1], f->threads[2]},
                               code.shared_bytes,
                               code.needs};
-  rig->module_bytes = sizeof(uint32_t) * code.module_words;
+  while (f->baseline && code.next) code = *code.next;
+  rig->saved = code.words;
+  rig->saved_bytes = sizeof(uint32_t) * code.module_words;
   rig->module = (weft_gpu_module){.pipeline = "test", .kernels = &rig->kernel, .kernel_count = 1};
 }
 
@@ -123,7 +133,7 @@ void rig_compile(Rig *rig) {
   }
   if (!rig->folder) return;
   FILE *file = fopen(ir_format(ir, "%s/%s.spv", rig->folder, rig->kernel.name), "wb");
-  if (!file || !fwrite(rig->kernel.code, rig->module_bytes, 1, file) || fclose(file)) {
+  if (!file || !fwrite(rig->saved, rig->saved_bytes, 1, file) || fclose(file)) {
     printf("Bail out! cannot write to %s\n", rig->folder);
     exit(1);
   }
@@ -146,7 +156,7 @@ bool rig_run(Rig *rig, uint32_t blocks) {
                     (adapter->allocate(link, host->bytes, &rig->slots[slot]) &&
                      rig_copy(rig, WEFT_UPLOAD, rig->slots[slot], host->source, host->bytes)));
   }
-  weft_launch launch = {0, {blocks, 1, 1}, rig->slots};
+  weft_launch launch = {0, {blocks, rig->rows, rig->planes}, rig->slots};
   good = good && adapter->submit(link, &rig->module, rig->program, &launch, 1);
   for (int slot = 0; slot < RIG_SLOTS; slot++) {
     const weft_rows *host = &rig->uploads[slot];

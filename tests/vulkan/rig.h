@@ -13,16 +13,19 @@ typedef struct Rig {
   const weft_gpu_adapter *adapter;
   weft_gpu_link link;
   const char *folder;
+  bool is_baseline; // The device runs only baseline forms. Otherwise kernels get none.
   int checks, failures, modules;
 
   // The kernel in hand.
   Function *function;
   Expr thread, block, global; // Along x; the last is the thread's number in the grid.
+  uint32_t rows, planes;      // Blocks along y and z.
   uint64_t slots[RIG_SLOTS];
   weft_rows uploads[RIG_SLOTS]; // By slot.
   uint8_t access[RIG_SLOTS];
   weft_kernel kernel;
-  size_t module_bytes; // Of its code, without tables.
+  const uint32_t *saved; // The module that is saved, without tables.
+  size_t saved_bytes;
   weft_gpu_module module;
   void *program;
 } Rig;

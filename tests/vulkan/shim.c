@@ -62,8 +62,14 @@ static void imitate_upgrades(VkBaseOutStructure *s) {
 
 // ---- Instances and physical devices
 
+static VkResult EnumerateInstanceVersion(uint32_t *version) {
+  *version = shim.version;
+  return shim.version ? VK_SUCCESS : vkEnumerateInstanceVersion(version);
+}
+
 static VkResult CreateInstance(const VkInstanceCreateInfo *info, Callbacks c, VkInstance *made) {
   MAY_FAIL(made);
+  CHECK(!shim.version || info->pApplicationInfo->apiVersion <= shim.version);
   shim.asked_for_portability = info->flags & VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR;
   VkResult result = vkCreateInstance(info, c, made);
   shim.instances += !result;
@@ -215,7 +221,10 @@ static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize a
 
 // ---- Other objects
 
-#define OBJECTS(X) X(Buffer) X(Semaphore) X(CommandPool) X(PipelineLayout) X(QueryPool)
+#define OBJECTS(X)                                                                                 \
+  X(Buffer)                                                                                        \
+  X(Semaphore) X(CommandPool) X(PipelineLayout) X(QueryPool) X(Fence) X(DescriptorSetLayout)       \
+      X(DescriptorPool)
 #define CREATE(Object)                                                                             \
   static VkResult Create##Object(VkDevice device, const Vk##Object##CreateInfo *info, Callbacks c, \
                                  Vk##Object *made) {                                               \
@@ -261,6 +270,13 @@ static VkResult AllocateCommandBuffers(VkDevice device, const VkCommandBufferAll
   return vkAllocateCommandBuffers(device, info, made);
 }
 
+static VkResult AllocateDescriptorSets(VkDevice device, const VkDescriptorSetAllocateInfo *info,
+                                       VkDescriptorSet *made) {
+  MAY_FAIL(made);
+  shim.sets++;
+  return vkAllocateDescriptorSets(device, info, made);
+}
+
 // ---- Work
 
 static VkResult BeginCommandBuffer(VkCommandBuffer commands, const VkCommandBufferBeginInfo *info) {
@@ -304,6 +320,7 @@ static VkResult QueueSubmit(VkQueue queue, uint32_t count, const VkSubmitInfo *i
                             VkFence fence) {
   MAY_FAIL(NULL);
   shim.submits++;
+  shim.fences += fence != NULL;
   return shim.fails_submits ? VK_ERROR_OUT_OF_DEVICE_MEMORY
                             : vkQueueSubmit(queue, count, info, fence);
 }
@@ -317,6 +334,22 @@ static VkResult WaitSemaphores(VkDevice device, const VkSemaphoreWaitInfo *info,
 static VkResult GetSemaphoreCounterValue(VkDevice device, VkSemaphore semaphore, uint64_t *value) {
   MAY_FAIL(value);
   return vkGetSemaphoreCounterValue(device, semaphore, value);
+}
+
+static VkResult WaitForFences(VkDevice device, uint32_t count, const VkFence *fences, VkBool32 all,
+                              uint64_t timeout) {
+  MAY_FAIL(NULL);
+  return vkWaitForFences(device, count, fences, all, timeout);
+}
+
+static VkResult GetFenceStatus(VkDevice device, VkFence fence) {
+  MAY_FAIL(NULL);
+  return vkGetFenceStatus(device, fence);
+}
+
+static VkResult ResetFences(VkDevice device, uint32_t count, const VkFence *fences) {
+  MAY_FAIL(NULL);
+  return vkResetFences(device, count, fences);
 }
 
 // ---- Finding them
@@ -335,7 +368,8 @@ static PFN_vkVoidFunction replacement(const char *name) {
   X(GetPhysicalDeviceMemoryProperties) X(GetBufferMemoryRequirements) X(AllocateMemory)
   X(FreeMemory) X(GetBufferDeviceAddress) X(BindBufferMemory) X(MapMemory)
   X(CreateComputePipelines) X(AllocateCommandBuffers) X(BeginCommandBuffer) X(EndCommandBuffer)
-  X(CmdPushConstants)
+  X(CmdPushConstants) X(EnumerateInstanceVersion) X(AllocateDescriptorSets) X(WaitForFences)
+  X(GetFenceStatus) X(ResetFences)
   if (shim.matrix_threads) X(GetPhysicalDeviceCooperativeMatrixPropertiesKHR)
   X(CmdDispatch) X(CmdPipelineBarrier) X(QueueSubmit) X(WaitSemaphores) X(GetSemaphoreCounterValue)
   return NULL;

@@ -11,6 +11,7 @@ typedef struct Shim {
   bool fails_submits, forbids_calls;
 
   // What the device seems to be.
+  uint32_t version;    // If not 0, the loader's.
   bool twice;          // It is listed two times,
   bool same_addresses; // and each of those puts buffers at the same addresses, which no kernel can
                        // use.
@@ -29,7 +30,7 @@ typedef struct Shim {
 
   // What exists now, and what has happened.
   int instances, devices, allocations;
-  int submits, dispatches, barriers, waits;
+  int submits, dispatches, barriers, waits, fences, sets;
   int buffer_float_adds, shared_float_adds, subgroup_adds; // Instructions in all modules.
   int matrix_modules, dot_products;
   bool asked_for_portability, enabled_matrices;

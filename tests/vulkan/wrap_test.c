@@ -25,7 +25,8 @@ static void release(void) {
 static Mapped make(int count) {
   acquire(true);
   release();
-  return mapped_new(physical, device, count);
+  return mapped_new(physical, device, count,
+                    vkGetDeviceProcAddr(device, "vkGetBufferDeviceAddress"));
 }
 
 static bool is_open(void) {

@@ -1,9 +1,11 @@
 // Runs test programs for one target, and reports in TAP.
 //
-//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [target=TARGET] PATH...
+//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [--lesser] [target=TARGET]
+//                PATH...
 //
 // --auto ignores their schedules. --batch writes their calls out, instead of making them. --with
-// takes only the programs whose text matches, and --every only each Nth of those.
+// takes only the programs whose text matches, and --every only each Nth of those. --lesser skips
+// those that name a 64-bit type which the device lacks.
 #include "runtime/include/weft_ptx.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
@@ -25,7 +27,7 @@ enum { SECONDS = 120 };
 typedef struct Run {
   Arena *arena;
   const char *target, *batch, *wanted;
-  bool automatic;
+  bool automatic, lesser;
   Loader *loader;
   Program program;
   int every, seen, count, failed;
@@ -172,6 +174,8 @@ static void run_file(Run *run, const char *path) {
   run->count++;
   if (report.outcome == OUTCOME_PASSED) {
     printf("ok %d - %s\n", run->count, path);
+  } else if (run->lesser && text && needs_64_bits(text, &report)) {
+    printf("ok %d - %s # SKIP it uses a 64-bit type\n", run->count, path);
   } else if (report.outcome == OUTCOME_NO_DEVICE) {
     printf("ok %d - %s # SKIP compiled, but not run: %.*s\n", run->count, path,
            (int)strcspn(report.message, "\n"), report.message);
@@ -209,6 +213,8 @@ int main(int argc, char **argv) {
       run.wanted = argv[++first];
     else if (!strcmp(argv[first], "--every") && first + 1 < argc)
       run.every = (int)strtol(argv[++first], NULL, 10);
+    else if (!strcmp(argv[first], "--lesser"))
+      run.lesser = true;
     else if (!strncmp(argv[first], "target=", 7))
       run.target = argv[first] + 7;
     else
@@ -221,7 +227,7 @@ int main(int argc, char **argv) {
                                     : NULL;
   for (int i = first; i < argc && !problem; i++) run_path(&run, argv[i]);
   if (!problem && !run.count)
-    problem = "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] "
+    problem = "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [--lesser] "
               "[target=TARGET] PATH...";
   if (problem)
     fprintf(stderr, "%s\n", problem);

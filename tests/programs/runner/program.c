@@ -122,3 +122,10 @@ Program program_read(Arena *arena, const char *path, const char *text, const cha
   program.check.request.option_count = options.count;
   return program;
 }
+
+bool needs_64_bits(const char *text, const Report *report) {
+  const char *lacks =
+      report->outcome == OUTCOME_WRONG_BEHAVIOUR ? strstr(report->message, " needs ") : NULL;
+  return lacks && ((strstr(lacks, "shaderFloat64") && strstr(text, "f64")) ||
+                   (strstr(lacks, "Int64Atomics") && (strstr(text, "i64") || strstr(text, "u64"))));
+}

@@ -28,6 +28,8 @@ typedef struct Program {
 } Program;
 
 Program program_read(Arena *arena, const char *path, const char *text, const char *target);
+// Whether the program names a 64-bit type, and failed just because its device lacks that.
+bool needs_64_bits(const char *text, const Report *report);
 // Null if it cannot be read. A zero byte follows the contents.
 char *read_file(Arena *arena, const char *path, size_t *length);
 bool write_file(const char *path, const void *bytes, size_t length);
