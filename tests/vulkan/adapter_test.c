@@ -2,6 +2,7 @@
 #include "runtime/gpu/vulkan/device.h"
 #include "tests/vulkan/rig.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
