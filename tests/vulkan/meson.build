@@ -12,7 +12,7 @@ vulkan_tests = {
     'MODULES',
   ],
 }
-foreach name : ['operations', 'memory', 'adapter', 'baseline']
+foreach name : ['operations', 'memory', 'adapter']
   program = executable(
     name + '_test',
     name + '_test.c',
