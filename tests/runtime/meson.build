@@ -67,6 +67,7 @@ callers = {
   'reports': ['reports.weft', ['formats', 'points', 'blocks', 'sums', 'required', 'choosy', 'lookup']],
   'repeat': ['../../examples/recipes/poisson.weft', ['poisson']],
 }
+vulkan_callers = {}
 foreach api, target : compiled_targets
   foreach caller, source : callers
     pipelines = []
@@ -84,6 +85,7 @@ foreach api, target : compiled_targets
       dependencies: runtime_test,
     )
     if api == 'vulkan'
+      vulkan_callers += {caller: program}
       test(caller + ' on vulkan', validated, args: program, kwargs: tap)
     else
       test(caller + ' on ' + api, program, kwargs: tap)

@@ -1,9 +1,6 @@
 rig_dependencies = [lowering, backends, runtime_native, evaluator]
 rig = static_library('rig', 'rig.c', dependencies: rig_dependencies)
 
-lesser_device = shared_module('weft_lesser_device', 'layer.c')
-configure_file(input: 'layer.json', output: 'layer.json', copy: true)
-
 vulkan_tests = {
   'programs-vulkan': [run_programs, 'target=host-vulkan', program_folders],
   'vulkan-pipelines': [
@@ -64,4 +61,49 @@ foreach name, command : vulkan_tests
   # The longest test of all starts first, so that it does not run alone at the end.
   first = name == 'programs-vulkan' ? 1 : 0
   test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900, priority: first)
+endforeach
+
+# The same programs on devices that layer.c makes lesser. Each row has the words for one, and a command.
+lesser_device = shared_module('weft_lesser_device', 'layer.c')
+configure_file(input: 'layer.json', output: 'layer.json', copy: true)
+least = '1.1 small portable'
+baseline_test = executable('baseline_test', 'baseline_test.c', link_with: rig, dependencies: rig_dependencies)
+lesser_programs = [run_programs, '--lesser', 'target=host-vulkan']
+lesser_tests = {
+  'vulkan': {
+    'limits': [least, [baseline_test, 'MODULES']],
+    'operations': [least, vulkan_tests['vulkan-operations']],
+    'memory': [least, vulkan_tests['vulkan-memory']],
+    'adapter': [least, vulkan_tests['vulkan-adapter']],
+    'wrap': ['1.1 small', vulkan_tests['vulkan-wrap']],
+    'reports': [least, [vulkan_callers['reports']]],
+    'sample': [least, [lesser_programs, '--every', '23', program_folders]],
+    'mixed-sample': ['small no_narrow no_timeline', [lesser_programs, '--every', '67', program_folders]],
+  },
+  'platforms': {
+    'programs': [least, [lesser_programs, program_folders]],
+    'auto': [least, [lesser_programs, '--auto', '--every', '3', program_folders]],
+    'mixed': ['small no_narrow no_timeline', [lesser_programs, '--every', '5', program_folders]],
+    'no-int64': ['no_int64 subgroup=64', [lesser_programs, '--every', '7', program_folders]],
+    'repeat': [least, [vulkan_callers['repeat']]],
+  },
+}
+foreach suite, rows : lesser_tests
+  foreach name, row : rows
+    test(
+      'baseline-' + name,
+      validated,
+      args: row[1],
+      env: {
+        'WEFT_TEST_DEVICE': row[0],
+        'VK_ADD_LAYER_PATH': meson.current_build_dir(),
+        # Subgroups of 4, where lavapipe's usually have 8.
+        'LP_NATIVE_VECTOR_WIDTH': name.contains('sample') ? '128' : '256',
+      },
+      depends: lesser_device,
+      protocol: 'tap',
+      suite: suite,
+      timeout: 3000,
+    )
+  endforeach
 endforeach

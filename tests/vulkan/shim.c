@@ -223,8 +223,8 @@ static VkResult MapMemory(VkDevice device, VkDeviceMemory memory, VkDeviceSize a
 
 #define OBJECTS(X)                                                                                 \
   X(Buffer)                                                                                        \
-  X(Semaphore) X(CommandPool) X(PipelineLayout) X(QueryPool) X(Fence) X(DescriptorSetLayout)       \
-      X(DescriptorPool)
+  X(Semaphore)                                                                                     \
+  X(CommandPool) X(PipelineLayout) X(QueryPool) X(Fence) X(DescriptorSetLayout) X(DescriptorPool)
 #define CREATE(Object)                                                                             \
   static VkResult Create##Object(VkDevice device, const Vk##Object##CreateInfo *info, Callbacks c, \
                                  Vk##Object *made) {                                               \

@@ -300,8 +300,9 @@ WEFT_INTERNAL bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *
     return weft_gpu_fail(link,
                          "%s was created without vulkanMemoryModelDeviceScope, which Weft needs",
                          vk->properties.deviceName);
-  // Only baseline forms run there, and they use no feature.
-  if (vk->is_1_1) have = (weft_vk_features){0};
+  // A program may have enabled later features there as extensions, whose functions have other
+  // names.
+  if (vk->is_1_1) have = (weft_vk_features){have.v10};
   read_properties(link, instance, has[MAINTENANCE_4]);
 
   *use = (weft_vk_features){0};
