@@ -47,9 +47,9 @@ static void register_targets(void) {
   // The C API can set these only as command-line options. The first gives shared memory 32-bit
   // addresses. The second skips scheduling after register allocation, which gains nothing on
   // out-of-order CPUs. The third skips moving scalar work into AVX-512's mask registers, which
-  // takes quadratic time.
+  // takes quadratic time. The last spells NEON in listings as Arm does, for Apple's systems too.
   const char *options[] = {"weft", "-nvptx-short-ptr", "-post-RA-scheduler=false",
-                           "-disable-x86-domain-reassignment"};
+                           "-disable-x86-domain-reassignment", "-aarch64-neon-syntax=generic"};
   LLVMParseCommandLineOptions(COUNT_OF(options), options, NULL);
 }
 

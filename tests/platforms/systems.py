@@ -223,6 +223,7 @@ class Windows(System):
                 "DISPLAY": f":{display.stdout.readline().strip()}",
                 "WINEPREFIX": str(self.folder / "wine"),
                 "WINEDEBUG": "-all",
+                "TMPDIR": str(self.folder),
                 # Neither .NET nor a browser is wanted, nor a debugger that waits after a crash.
                 "WINEDLLOVERRIDES": "mscoree=;mshtml=;winedbg.exe=d",
             }
