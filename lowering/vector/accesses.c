@@ -2,6 +2,7 @@
 // shuffles.
 //
 //   f[ramp(x, 2)]       two dense loads, and their even lanes
+//   f[ramp(x + k, 3)]   for k in 0..3: one dense load, and every third of its lanes
 //   f[ramp(x, 1) / 2]   two loads of half the length, interleaved
 //   f[ramp(x + k, n)]   for k in 0..lanes: as many dense rows, transposed
 //   f[clamp(ramp(x))]   a dense load, masked to the row, and a permute
@@ -111,28 +112,44 @@ static Expr plan_transposition(const Run *run, Expr load, const Offsets *family,
   return load_transposed(ir, load, c, (int)(offset - start) / c.length);
 }
 
-// The field at `offset` of the records that start at `base + first`, which are loaded whole.
-static Expr load_field(Ir *ir, Expr load, Expr base, int fields, int64_t first, int64_t offset) {
-  int lanes = load->type.lanes, *picks = ir_array(ir, int, lanes);
-  Expr index = make_ramp(ir, make_by(ir, OP_ADD, base, first), make_index(ir, 1), lanes * fields);
-  Expr records = expr_load(ir, type_with_lanes(load->type, lanes * fields), load->symbol, index,
-                           load->args[1]);
-  for (int i = 0; i < lanes; i++) picks[i] = (int)(offset - first) + i * fields;
-  return make_shuffle(ir, &records, 1, picks, lanes);
+// A load with a stride of `fields`, and the base that its family's offsets count from.
+typedef struct Records {
+  Expr load, base;
+  int fields;
+} Records;
+
+// The field at `offset` in each of `count` records, which start at `first` and are loaded whole.
+static Expr load_field(Ir *ir, Records r, int count, int64_t first, int64_t offset) {
+  int *picks = ir_array(ir, int, count), lanes = count * r.fields;
+  Expr index = make_ramp(ir, make_by(ir, OP_ADD, r.base, first), make_index(ir, 1), lanes);
+  Expr all =
+      expr_load(ir, type_with_lanes(r.load->type, lanes), r.load->symbol, index, r.load->args[1]);
+  for (int i = 0; i < count; i++) picks[i] = (int)(offset - first) + i * r.fields;
+  return make_shuffle(ir, &all, 1, picks, count);
 }
 
-// For a machine whose loads separate fields. If the family leaves some out, the last record may not
-// exist whole, so its members only share their dense loads.
-static Expr plan_field(const Run *run, Expr load, Expr base, int fields, const Offsets *family,
-                       int64_t offset) {
+// For a machine whose loads separate fields.
+static Expr plan_field(const Run *run, Records r, const Offsets *family, int64_t offset) {
+  enum { LEAST_FIELDS = 3 }; // With fewer, shuffles are faster than two such loads.
+  Ir *ir = run->ir;
+  int lanes = r.load->type.lanes, members = 0;
   int64_t start;
-  if (whole_block(family, offset, fields, 1, &start))
-    return load_field(run->ir, load, base, fields, start, offset);
+  if (whole_block(family, offset, r.fields, 1, &start))
+    return load_field(ir, r, lanes, start, offset);
   Range cover = range_point(offset);
-  vec_each (other, *family)
-    if (*other >= start && *other < start + fields) cover = range_union(cover, range_point(*other));
-  cover.hi += (int64_t)fields * (load->type.lanes - 1);
-  return load_by_groups(run->ir, load, &cover, run->dense);
+  vec_each (other, *family) {
+    if (*other < start || *other >= start + r.fields) continue;
+    cover = range_union(cover, range_point(*other));
+    members++;
+  }
+  cover.hi += (int64_t)r.fields * (lanes - 1);
+  if (members < LEAST_FIELDS || lanes % 2) return load_by_groups(ir, r.load, &cover, run->dense);
+  // The last record may not exist whole, so the second half of the lanes is loaded from the end.
+  int half = lanes / 2, span = half * r.fields, *picks = ir_array(ir, int, lanes);
+  Expr halves[] = {load_field(ir, r, half, cover.lo, offset),
+                   load_field(ir, r, half, cover.hi + 1 - span, offset + span)};
+  for (int i = 0; i < lanes; i++) picks[i] = i;
+  return make_shuffle(ir, halves, 2, picks, lanes);
 }
 
 static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
@@ -151,7 +168,7 @@ static Expr plan_regular_load(const Run *run, Expr e, const Expr *args) {
   Expr stride = key->args[0]->args[1];
   if (expr_is_const(stride) && range_within(stride->range, 2, run->target->cpu.loaded_fields) &&
       lanes > 2)
-    return plan_field(run, load, base, (int)stride->integer, family, offset);
+    return plan_field(run, (Records){load, base, (int)stride->integer}, family, offset);
   bool is_short = range_within(stride->range, 2, MAX_RECORD - 1) && expr_is_const(stride) &&
                   stride->integer != lanes;
   if (is_short && whole_block(family, offset, stride->integer, 1, &start))
