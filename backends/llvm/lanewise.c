@@ -3,7 +3,7 @@
 //   for (i = 0; i < lanes; i++)
 //     if (mask[i]) values[i] = base[indices[i]];
 //
-// On x86 these helpers preserve every register, so a call costs its caller no spills. Even at an
+// These helpers preserve more registers than usual, so a call costs its caller few spills. Even at an
 // image's edge, most accesses are dense and have all lanes active, so a helper tests for that
 // first. A load at clamped consecutive indices, as under repeat_edge, has a helper of its own.
 #include "backends/llvm/translate.h"
