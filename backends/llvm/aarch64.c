@@ -130,6 +130,18 @@ static Value cast(Translator *t, Expr e) {
   return to.bits < from.bits ? aarch64_narrow(t, e) : aarch64_widen(t, e);
 }
 
+// a * b - c * d, with fmls. LLVM would fuse the first product, and so have to negate the second.
+static Value difference_of_products(Translator *t, Expr e) {
+  const Unit *u = t->unit;
+  Expr first = e->args[0], second = e->args[1];
+  if (!type_is_float(e->type) || e->strict || first->op != OP_MUL || second->op != OP_MUL ||
+      second->strict)
+    return NULL;
+  Value product = translate_expr(t, first), c = translate_expr(t, second->args[0]);
+  Value d = translate_expr(t, second->args[1]);
+  return translate_fma(u, false, LLVMBuildFNeg(u->builder, c, ""), d, product);
+}
+
 static Value own_instruction(Translator *t, Expr e) {
   if (e->op == OP_REDUCE) return aarch64_reduce(t, e);
   if (e->type.lanes == 1) return NULL;
@@ -138,6 +150,7 @@ static Value own_instruction(Translator *t, Expr e) {
   case OP_CONVERT: return cast(t, e);
   case OP_SATURATING_NARROW: return aarch64_narrow(t, e);
   case OP_MUL: return type_is_integer(e->type) ? aarch64_multiply(t, e) : NULL;
+  case OP_SUB: return difference_of_products(t, e);
   case OP_ADD:
   case OP_MIN:
   case OP_MAX: return aarch64_pairwise(t, e);

@@ -21,8 +21,8 @@ static bool interleaves(Expr e, int length) {
   return true;
 }
 
-// An operand of OP_DOT_PRODUCTS, a register at a time. Four bytes move as one word, where LLVM would
-// take several times as many instructions.
+// An operand of OP_DOT_PRODUCTS, a register at a time. Four bytes move as one word, where LLVM
+// would take several times as many instructions.
 static void dot_factors(Translator *t, Expr e, Value *parts) {
   const Unit *u = t->unit;
   int words = e->type.lanes / MAX_DOT_TERMS;

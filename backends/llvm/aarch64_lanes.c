@@ -17,7 +17,8 @@ Value as_lanes_of(const Unit *u, Value vector, int bits) {
 Value aarch64_splat(const Unit *u, Value scalar, int lanes) {
   int bits = bits_in(u, scalar);
   Value load = LLVMIsABitCastInst(scalar) ? LLVMGetOperand(scalar, 0) : scalar;
-  if (!LLVMIsALoadInst(load) || bits < 16 || LLVMTypeOf(scalar) == u->ptr) return llvm_splat(u, scalar, lanes);
+  if (!LLVMIsALoadInst(load) || bits < 16 || LLVMTypeOf(scalar) == u->ptr)
+    return llvm_splat(u, scalar, lanes);
   LLVMTypeRef type = LLVMVectorType(LLVMTypeOf(scalar), NEON_BITS / bits);
   Value held = LLVMBuildInsertElement(u->builder, LLVMGetUndef(type), scalar, llvm_i32(u, 0), "");
   held = LLVMBuildBitCast(u->builder, held, LLVMVectorType(u->f32, NEON_BITS / 32), "");

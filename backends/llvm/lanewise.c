@@ -3,7 +3,7 @@
 //   for (i = 0; i < lanes; i++)
 //     if (mask[i]) values[i] = base[indices[i]];
 //
-// These helpers preserve more registers than usual, so a call costs its caller few spills. Even at an
+// On x86 these helpers preserve every register, so a call costs its caller no spills. Even at an
 // image's edge, most accesses are dense and have all lanes active, so a helper tests for that
 // first. A load at clamped consecutive indices, as under repeat_edge, has a helper of its own.
 #include "backends/llvm/translate.h"
@@ -185,14 +185,8 @@ static Value declare_helper(const Unit *u, const char *name, LLVMTypeRef result,
       LLVMAddFunction(u->module, name, LLVMFunctionType(result, parameters, count, false));
   LLVMSetLinkage(function, LLVMInternalLinkage);
   LLVMAddAttributeAtIndex(function, LLVMAttributeFunctionIndex, llvm_attribute(u, "noinline", 0));
-  // On AArch64, LLVM gets preserve_all wrong for some vectors. The convention for vector functions
-  // keeps half of the registers, but LLVM has it only for ELF.
-  enum { AARCH64_VECTOR_CALL = 97 };
-  if (u->machine != &x86_machine) {
-    if (u->target.platform->format == OBJECT_ELF)
-      LLVMSetFunctionCallConv(function, AARCH64_VECTOR_CALL);
-    return function;
-  }
+  // On AArch64, LLVM gets this convention wrong for some vectors.
+  if (u->machine != &x86_machine) return function;
   LLVMSetFunctionCallConv(function, LLVMPreserveAllCallConv);
   // Without a frame, it may free eight bytes of stack by popping into a register that it must keep.
   llvm_add_text_attribute(u, function, "stackrealign", "");
