@@ -25,8 +25,6 @@ static void add_terms(Sum *sum, Expr e, int later) {
   add_terms(sum, e->args[1], later);
 }
 
-static Expr plus(Builder *b, Expr total, Expr term) { return total ? add(b, total, term) : term; }
-
 // The vector whose even or odd lanes `term` widens, or null.
 static Expr widened_half(Expr term, int parity) {
   if (!term || term->op != OP_CAST || !type_is_integer(term->args[0]->type) ||
@@ -35,14 +33,14 @@ static Expr widened_half(Expr term, int parity) {
   return expr_deinterleaved(term->args[0], 2, parity);
 }
 
-static Expr take_pairs(Sum *sum) {
+static Expr take_pairs(Sum *sum, Type type) {
   Expr total = NULL;
   for (int i = 0; i < sum->count; i++) {
     Expr source = widened_half(sum->terms[i], 0);
     for (int j = 0; source && j < sum->count; j++) {
       if (widened_half(sum->terms[j], 1) != source) continue;
-      Expr pairs = cast(sum->b, sum->terms[i]->type, expr_paired_sums(sum->b->ir, source));
-      total = plus(sum->b, total, pairs);
+      Expr pairs = cast(sum->b, type, expr_paired_sums(sum->b->ir, source));
+      total = total ? add(sum->b, total, pairs) : pairs;
       sum->terms[i] = sum->terms[j] = source = NULL;
     }
   }
@@ -98,7 +96,7 @@ Expr group_terms(Builder *b, Narrowing *memo, Expr e) {
     return NULL;
   Sum *sum = &(Sum){b, memo};
   add_terms(sum, e, 0);
-  Expr total = take_pairs(sum);
+  Expr total = take_pairs(sum, e->type);
   for (int i = 0; i < MAX_DOT_PRODUCTS && e->type.bits == 32; i++)
     if (b->device->dot_products[i].terms == MAX_DOT_TERMS)
       total = take_products(sum, &b->device->dot_products[i], e->type, total);
