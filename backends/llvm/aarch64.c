@@ -12,11 +12,6 @@ static void name_processor(const Unit *u, const char **processor, Text *features
   if (target_has(&u->target, FEATURE_ARM_I8MM)) text_add(features, ",+i8mm");
 }
 
-static void prepare_function(const Unit *u, Value function) {
-  // A frame that overflows the stack must hit the guard page, not jump it.
-  llvm_add_text_attribute(u, function, "probe-stack", "inline-asm");
-}
-
 Value call_neon(const Unit *u, const char *name, Type result, int width, Value a, Value b) {
   return call_by_registers(u, ir_format(u->ir, "llvm.aarch64.neon.%s", name),
                            llvm_type(u, type_with_lanes(result, width)), width, a, b);
@@ -165,7 +160,6 @@ static Value own_instruction(Translator *t, Expr e) {
 
 const Machine aarch64_machine = {
     .name_processor = name_processor,
-    .prepare_function = prepare_function,
     .float_to_int = float_to_int,
     .own_instruction = own_instruction,
 };

@@ -36,8 +36,10 @@ Value aarch64_shuffle(Translator *t, Expr e) {
   int width = e->type.lanes * e->type.bits % NEON_BITS ? NEON_HALF_BITS : NEON_BITS;
   if (records->op != OP_LOAD || fields < 2 || fields > MAX_FIELDS || field >= fields ||
       !expr_deinterleaved(e, fields, field) || e->type.lanes * e->type.bits % width ||
-      type_is_bool(e->type))
+      width == e->type.bits || type_is_bool(e->type))
     return NULL;
+  // AddressSanitizer does not check these instructions.
+  if (target_has(&u->target, FEATURE_ASAN)) return NULL;
   // A buffer with constant indices may be on its way to registers.
   Expr index = records->args[0];
   if (index->op != OP_RAMP || expr_is_const(index->args[0])) return NULL;

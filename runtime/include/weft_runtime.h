@@ -11,7 +11,9 @@
 #include <stdint.h>
 
 #if !defined(HALIDE_HALIDERUNTIME_H) && !defined(WEFT_NO_HALIDE_HEADER) && defined(__has_include)
-#if __has_include("HalideRuntime.h") && (!defined(__cplusplus) || __cplusplus >= 201703L)
+// Microsoft's compiler gives its version of C++ in a macro of its own.
+#if __has_include("HalideRuntime.h") && (!defined(__cplusplus) || __cplusplus >= 201703L ||        \
+                                         (defined(_MSVC_LANG) && _MSVC_LANG >= 201703L))
 #include "HalideRuntime.h"
 #endif
 #endif

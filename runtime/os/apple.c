@@ -3,6 +3,8 @@
 
 #include <stdatomic.h>
 
+enum { RTLD_NODELETE = 0x80 };
+
 int sysctlbyname(const char *name, void *value, size_t *size, void *new_value, size_t new_size);
 void os_unfair_lock_lock(void *lock);
 bool os_unfair_lock_trylock(void *lock);
@@ -64,7 +66,12 @@ static void forget_sleepers(void) {
 
 WEFT_INTERNAL bool weft_on_fork(void (*handler)(void)) {
   static atomic_flag registered;
-  if (!atomic_flag_test_and_set(&registered)) pthread_atfork(NULL, NULL, forget_sleepers);
+  if (!atomic_flag_test_and_set(&registered)) {
+    // This system would go on calling the handlers of a library that had been unloaded.
+    Dl_info own;
+    if (dladdr(forget_sleepers, &own)) dlopen(own.path, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    pthread_atfork(NULL, NULL, forget_sleepers);
+  }
   return !pthread_atfork(NULL, NULL, handler);
 }
 

@@ -10,7 +10,8 @@ typedef struct Driver {
 static const Driver drivers[] = {
 #if defined(__APPLE__)
     [WEFT_DRIVER_CUDA] = {.advice = "This system has no CUDA"},
-    [WEFT_DRIVER_VULKAN] = {{"libvulkan.1.dylib", "libMoltenVK.dylib",
+    // A bare name would be looked for in the current folder too.
+    [WEFT_DRIVER_VULKAN] = {{"@rpath/libvulkan.1.dylib", "@rpath/libMoltenVK.dylib",
                              "@rpath/MoltenVK.framework/MoltenVK",
                              "/usr/local/lib/libvulkan.1.dylib",
                              "/opt/homebrew/lib/libMoltenVK.dylib",

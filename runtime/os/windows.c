@@ -7,9 +7,12 @@
 // ---- What the compiler relies on
 
 // A function with a large frame calls this, with the frame's size in rax, to touch each page in
-// order. Microsoft's C library and MinGW's have it under different names.
+// order. It may change no register. Microsoft's C library and MinGW's have it under different
+// names.
 WEFT_INTERNAL __attribute__((naked)) void weft_probe_stack(void) {
-  __asm__("  mov %rsp, %r10\n"
+  __asm__("  push %r10\n"
+          "  push %r11\n"
+          "  mov %rsp, %r10\n"
           "  mov %rsp, %r11\n"
           "  sub %rax, %r11\n"
           "1:sub $4096, %r10\n"
@@ -18,6 +21,8 @@ WEFT_INTERNAL __attribute__((naked)) void weft_probe_stack(void) {
           "  testb $0, (%r10)\n"
           "  cmp %r11, %r10\n"
           "  jne 1b\n"
+          "  pop %r11\n"
+          "  pop %r10\n"
           "  ret");
 }
 
@@ -220,12 +225,17 @@ WEFT_INTERNAL weft_sanitizers weft_find_sanitizers(void) {
 
 WEFT_INTERNAL const char *weft_platform(void) { return "x86-64-windows"; }
 
-// A mask covers one group of at most 64 CPUs, so it counts only where it leaves some out.
+// A mask covers one group of at most 64 CPUs. From Windows 11 on, a process may span several.
 WEFT_INTERNAL int weft_usable_cpus(void) {
+  uint16_t groups[64], count = sizeof groups / sizeof *groups;
+  int cpus = 0;
+  if (GetProcessGroupAffinity(GetCurrentProcess(), &count, groups) && count > 1) {
+    while (count) cpus += (int)GetActiveProcessorCount(groups[--count]);
+    return cpus;
+  }
   uint64_t own = 0, system = 0;
   GetProcessAffinityMask(GetCurrentProcess(), &own, &system);
-  return own && own != system ? __builtin_popcountll(own)
-                              : (int)GetActiveProcessorCount(ALL_PROCESSOR_GROUPS);
+  return own ? __builtin_popcountll(own) : 1;
 }
 
 WEFT_INTERNAL int64_t weft_cache_bytes(void) {

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #define INFINITE UINT32_MAX
-enum { STACK_SIZE_PARAM_IS_A_RESERVATION = 0x10000, ALL_PROCESSOR_GROUPS = 0xffff };
+enum { STACK_SIZE_PARAM_IS_A_RESERVATION = 0x10000 };
 enum { MEM_COMMIT = 0x1000, MEM_RESERVE = 0x2000, MEM_RELEASE = 0x8000, PAGE_READWRITE = 4 };
 enum {
   GET_MODULE_HANDLE_EX_FLAG_UNCHANGED_REFCOUNT = 2,
@@ -54,6 +54,7 @@ int GlobalMemoryStatusEx(MEMORYSTATUSEX *status);
 
 void *GetCurrentProcess(void);
 int GetProcessAffinityMask(void *process, uint64_t *own, uint64_t *system);
+int GetProcessGroupAffinity(void *process, uint16_t *count, uint16_t *groups);
 uint32_t GetActiveProcessorCount(uint16_t group);
 int GetLogicalProcessorInformation(SYSTEM_LOGICAL_PROCESSOR_INFORMATION *all, uint32_t *bytes);
 uint64_t GetEnabledXStateFeatures(void);

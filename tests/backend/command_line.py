@@ -378,6 +378,16 @@ def test_aarch64():
         assert said.startswith(f"arm-64-linux{taken}\n") and said.endswith(ANSWER), said
 
 
+def test_asan_gets_no_interleaved_loads_that_it_would_miss():
+    Path("grey.weft").write_text("""pipeline grey(rgb: u8[x]) -> (dst: u8[x]) {
+        dst(x) = rgb(3 * x) ^ rgb(3 * x + 1) ^ rgb(3 * x + 2)
+        schedule cpu { dst.vectorize(x, 16) }
+    }""")
+    for target, has_them in ("arm-64-linux", True), ("arm-64-linux-asan", False):
+        weft("grey.weft", "-e", "llvm_assembly", f"target={target}")
+        assert ("neon.ld3" in Path("grey.ll").read_text()) == has_them
+
+
 def test_asan_sees_a_buffer_that_lies():
     weft("ramp.weft", "target=host-asan")
     sanitized = ("cc", "-fsanitize=address")

@@ -34,7 +34,8 @@ COPY(WidthInBytes);
 COPY(Height);
 
 _Static_assert(sizeof(CUresult) == sizeof(unsigned) && sizeof(CUdevice) == sizeof(int) &&
-                   sizeof(CUdeviceptr) == sizeof(long long) && sizeof(cuuint64_t) == sizeof(long),
+                   sizeof(CUdeviceptr) == sizeof(long long) &&
+                   sizeof(cuuint64_t) == sizeof(uint64_t),
                "scalar types");
 #endif
 

@@ -10,7 +10,7 @@ typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_optio
     CUpointer_attribute, CUstreamCaptureMode, CUstreamCaptureStatus;
 typedef int CUdevice;
 typedef unsigned long long CUdeviceptr;
-typedef unsigned long cuuint64_t;
+typedef uint64_t cuuint64_t;
 typedef struct CUctx_st *CUcontext;
 typedef struct CUevent_st *CUevent;
 typedef struct CUfunc_st *CUfunction;

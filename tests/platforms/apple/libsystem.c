@@ -25,8 +25,9 @@ void *apple_mmap(void *address, size_t bytes, int protection, int flags, int fil
 
 // Only MoltenVK is there, and Linux's loader plays it.
 void *apple_dlopen(const char *path, int flags) {
-  assert(flags == 6); // RTLD_NOW | RTLD_LOCAL
-  return dlopen(strcmp(path, "libMoltenVK.dylib") ? path : "libvulkan.so.1", RTLD_NOW);
+  if (flags == 0x91) return NULL;          // RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE
+  assert(flags == 6 && strchr(path, '/')); // RTLD_NOW | RTLD_LOCAL
+  return dlopen(strcmp(path, "@rpath/libMoltenVK.dylib") ? path : "libvulkan.so.1", RTLD_NOW);
 }
 
 void *apple_dlsym(void *library, const char *name) {

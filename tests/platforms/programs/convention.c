@@ -21,7 +21,19 @@ __attribute__((noinline)) double weigh(PARAMETERS) {
   return sum;
 }
 
+#ifdef _WIN32
+// LLVM keeps values in these two across the call that probes the stack for an alloca.
+static bool probe_keeps_registers(void) {
+  register int64_t r10 __asm__("r10") = 10, r11 __asm__("r11") = 11;
+  __asm__ volatile("call weft_probe_stack" : "+r"(r10), "+r"(r11) : "a"(50000LL) : "cc");
+  return r10 == 10 && r11 == 11;
+}
+#endif
+
 int main(void) {
+#ifdef _WIN32
+  if (!probe_keeps_registers()) return 3;
+#endif
   halide_set_num_threads(4);
   halide_buffer_t *dst = weft_buffer_new(halide_type_float, 64, 1, (int32_t[]){4});
   if (convention(VALUES, dst)) return 1;
