@@ -153,7 +153,9 @@ def test_cmake_takes_the_target_from_the_toolchain():
             continue
         run(*setup)
         run("ninja", "-C", system)
-        assert f"{platform}-no_runtime-vulkan".encode() in Path(system, "libbrighten.a").read_bytes()
+        assert (
+            f"{platform}-no_runtime-vulkan".encode() in Path(system, "libbrighten.a").read_bytes()
+        )
 
 
 def write_cross_file(compiler, system, cpu):

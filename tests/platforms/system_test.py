@@ -196,9 +196,12 @@ def run_callers(api, **variables):
     callers = SYSTEM.build(
         "callers", [TESTS / "runtime/programs/callers.c"], two_pipelines(features), **static
     )
-    uses = [["threads", 16], ["errors"], ["staging"] if features else ["repeat", 10000]]
+    uses = [["threads", 16], ["errors"]] + [["staging"]] * bool(features)
     for words in uses + [["forks", 3]] * (not SYSTEM.runner and not features):
         assert "Validation" not in SYSTEM.run(callers, *words, HL_NUM_THREADS="4", **variables)
+    if not features:
+        # Wine's heap grows at each thread's first allocation, which would look like a leak.
+        SYSTEM.run(callers, "repeat", 20000, HL_NUM_THREADS="1")
 
     reports = "formats points blocks sums required choosy lookup"
     for name, sources, libraries in [
