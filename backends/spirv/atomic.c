@@ -77,7 +77,7 @@ static Id global_helper(Kernel *k, SpvOp op, Id view, Id type, int value_count) 
   return function;
 }
 
-static Id atomic(Kernel *k, SpvOp op, const Word *word, Id type, Words values) {
+Id emit_atomic_at(Kernel *k, SpvOp op, const Word *word, Id type, Words values) {
   if (!word->view) {
     Id operands[MOST_OPERANDS] = {word->pointer};
     int count = atomic_operands(k->b, op, word->scope, values, operands, 1);
@@ -105,7 +105,8 @@ Id emit_atomic(Kernel *k, const Stmt *s) {
     values[count++] = emit_scalar(k, stmt_expr(s, SWAP_EXPECTED));
   }
   Word word = emit_word(k, s->buffer, stmt_expr(s, STORE_INDEX), type);
-  return atomic(k, op, &word, build_type(b, type), (Words){values, count});
+  if (b->is_baseline && word.scope == SpvScopeDevice) note_paged_op(k, op);
+  return emit_atomic_at(k, op, &word, build_type(b, type), (Words){values, count});
 }
 
 Id emit_subgroup(Kernel *k, const Stmt *s) {

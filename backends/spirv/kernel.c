@@ -156,5 +156,6 @@ bool kernel_translate(Kernel *k) {
   if (k->b->is_baseline) storage_place_tables(k); // Their address is a parameter.
   emit_scope(k, k->body);
   if (k->b->needs >> WEFT_VK_LOOPS & 1) emit_loop_check(k);
+  if (k->b->is_baseline) emit_pages(k);
   return true;
 }

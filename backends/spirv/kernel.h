@@ -71,6 +71,8 @@ typedef struct Kernel {
   Vec(View) views;
   Vec(Helper) helpers;
   WordList tables;
+  Vec(SpvOp) paged_ops; // In a baseline form: the instructions that it uses on buffers,
+  int bindings;         // and how many bindings those have.
   Id thread[3], block[3];
   Storage *data;    // The loop check and, in a baseline form, the tables.
   Storage *spilled; // The block's slice, if the function has `spilled_bytes`.
@@ -91,6 +93,8 @@ bool kernel_translate(Kernel *k);
 // ---- parameters.c
 
 void bind_parameters(Kernel *k);
+// A specialisation constant.
+Id emit_given_word(Builder *b, int number, const char *name, uint32_t usual);
 // An address that the runtime supplies as specialisation constants when it loads the kernel. Call
 // this only once for each `number`.
 Id emit_given_address(Kernel *k, int number, const char *name);
@@ -156,6 +160,12 @@ void emit_store(Kernel *k, Stmt *s);
 // These give the statement's result.
 Id emit_atomic(Kernel *k, const Stmt *s);
 Id emit_subgroup(Kernel *k, const Stmt *s);
+Id emit_atomic_at(Kernel *k, SpvOp op, const Word *word, Id type, Words values);
+
+// ---- pages.c
+
+void note_paged_op(Kernel *k, SpvOp op);
+void emit_pages(Kernel *k);
 
 // ---- matrix.c
 

@@ -6,6 +6,7 @@ backend_sources += files(
   'matrix.c',
   'memory.c',
   'operations.c',
+  'pages.c',
   'parameters.c',
   'spirv.c',
   'storage.c',

@@ -23,17 +23,18 @@ static Id join(Builder *b, Id low, Id high) {
   return build_op(b, SpvOpBitcast, build_uint_type(b, 8), WORDS(pair));
 }
 
-static Id given_word(Builder *b, int number, const char *name) {
+Id emit_given_word(Builder *b, int number, const char *name, uint32_t usual) {
   Id id = build_id(b);
-  build_in(b, SECTION_GLOBALS, SpvOpSpecConstant, WORDS(build_uint_type(b, 4), id, 0));
+  build_in(b, SECTION_GLOBALS, SpvOpSpecConstant, WORDS(build_uint_type(b, 4), id, usual));
   build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationSpecId, number));
   build_name(b, id, name);
   return id;
 }
 
 Id emit_given_address(Kernel *k, int number, const char *name) {
-  Id low = given_word(k->b, 2 * number, ir_format(k->ir, "%s_low", name));
-  return join(k->b, low, given_word(k->b, (2 * number) + 1, ir_format(k->ir, "%s_high", name)));
+  Id low = emit_given_word(k->b, 2 * number, ir_format(k->ir, "%s_low", name), 0);
+  return join(k->b, low,
+              emit_given_word(k->b, (2 * number) + 1, ir_format(k->ir, "%s_high", name), 0));
 }
 
 static Id next_word(Kernel *k, Parameters *p) {
@@ -132,7 +133,7 @@ static Id read_status_slot(Kernel *k, Parameters *p) {
   Id check;
   if (b->is_baseline) {
     declare_own_memory(k, p);
-    check = given_word(b, 2 * WEFT_VK_ADDRESS_CHECK, "checks_loops");
+    check = emit_given_word(b, 2 * WEFT_VK_ADDRESS_CHECK, "checks_loops", 0);
   } else {
     p->next += slot_words(k, WEFT_SLOT_STATUS);
     check = emit_given_address(k, WEFT_VK_ADDRESS_CHECK, "loop_check");
@@ -155,17 +156,20 @@ void bind_parameters(Kernel *k) {
   k->on_lavapipe = read_status_slot(k, &p);
   for (int axis = 0; axis < 3; axis++) k->block[axis] = blocks[axis];
   k->opaque_zero = build_op(b, SpvOpShiftRightLogical, u32, WORDS(offset, build_u32(b, 31)));
+  // Any driver may fold a baseline form's products with 0.
   k->hidden_zero =
-      build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, k->opaque_zero, build_u32(b, 0)));
+      b->is_baseline
+          ? k->opaque_zero
+          : build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, k->opaque_zero, build_u32(b, 0)));
 
-  k->first_report = WEFT_VK_BINDING_FIRST;
-  for (int i = 0, binding = WEFT_VK_BINDING_FIRST; i < k->function->parameters.count; i++) {
+  k->first_report = k->bindings = WEFT_VK_BINDING_FIRST;
+  for (int i = 0; i < k->function->parameters.count; i++) {
     Symbol *symbol = k->function->parameters.items[i];
     int words = slot_words(k, WEFT_SLOT_FIRST + i);
     if (!words) {
-      Storage *storage = storage_in_binding(k, buffer_usage(k, symbol), binding++, 0);
+      Storage *storage = storage_in_binding(k, buffer_usage(k, symbol), k->bindings++, 0);
       if (!storage->usage->written || k->function->access[i] & WEFT_SLOT_WRITES)
-        k->first_report = binding;
+        k->first_report = k->bindings;
       memo_bind(k->memo, symbol, storage);
       build_name(b, storage->base, symbol->name);
       continue;

@@ -107,6 +107,18 @@ static Expr narrow_operation(Builder *b, Expr e, Type type, const Words *in) {
   return type_is_bool(e->type) ? x : wrapped(b, type, x);
 }
 
+// A driver may assume that there are no NaNs, and then turn a comparison and a choice into a
+// minimum. It cannot do that once the comparison depends on its operands' bits.
+static Expr compare_floats(Builder *b, Expr e, const Words *in) {
+  Expr result = same_operation(b, e, in);
+  for (int i = 0; i < e->count; i++) {
+    Expr is_unordered = is_nan(b, in[i].low);
+    result = e->op == OP_NE ? bit_or(b, result, is_unordered)
+                            : bit_and(b, result, invert(b, is_unordered));
+  }
+  return result;
+}
+
 static Words operation(Builder *b, Expr e, const Words *in) {
   Type type = type_scalar(e->args[e->count - 1]->type);
   if (e->op == OP_BROADCAST || (e->op == OP_FENCE && type.bits != 32)) return in[0];
@@ -119,6 +131,7 @@ static Words operation(Builder *b, Expr e, const Words *in) {
   if (op_info(e->op)->rule == RULE_CONVERT) return converted(b, e, in[0]);
   if (type.bits == 64) return pair_operation(b, e->op, type, in);
   if (type_is_integer(type) && type.bits < 32) return (Words){narrow_operation(b, e, type, in)};
+  if (type_is_float(type) && type_is_bool(e->type)) return (Words){compare_floats(b, e, in)};
   return (Words){same_operation(b, e, in)};
 }
 

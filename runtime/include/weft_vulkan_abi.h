@@ -108,8 +108,23 @@ enum {
   WEFT_VK_BINDING_DATA, // A weft_vk_loop_check, and the tables from WEFT_VK_TABLES_AT.
   WEFT_VK_BINDING_SPILLED,
   WEFT_VK_BINDING_OVERFLOW, // The words that are not push constants.
-  WEFT_VK_BINDING_FIRST,    // And on: each slot that is an address.
+  WEFT_VK_BINDING_FIRST,    // And on: each slot that is an address, and then each page.
 };
 enum { WEFT_VK_TABLES_AT = 16 };
+
+// *Pages* are for a buffer that is larger than a binding. They are bindings that lie end to end in
+// one range of addresses, and a specialisation constant gives their size.
+//
+// The module has a function for each instruction that it uses on buffers. That takes a word's index
+// and two values, and does the instruction in the right page. It is the only code with a switch,
+// whose first case follows it. In the entry point, each access chain into a buffer is followed by
+// its one user, so the runtime can replace the pair by a call.
+enum { WEFT_VK_PAGES = 4, WEFT_VK_CONSTANT_PAGE_WORDS = 2 * WEFT_VK_ADDRESS_TABLES };
+
+// How many values an instruction takes. The numbers are OpLoad, OpAtomicLoad and
+// OpAtomicCompareExchange.
+static inline int weft_vk_paged_values(unsigned op) {
+  return op == 61 || op == 227 ? 0 : op == 230 ? 2 : 1;
+}
 
 #endif

@@ -271,6 +271,7 @@ static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   // The compiler's own choices must fit the device, but a schedule may ask for more than it has.
   is_large |= strstr(report->message, "(maxComputeSharedMemorySize)") &&
               strstr(progress->text, "store_in(shared)");
+  is_large |= fuzzer->lesser && strstr(report->message, "(maxStorageBufferRange)");
   if (report->outcome != OUTCOME_TIMED_OUT || strcmp(report->doing, "running") != 0)
     return is_large;
   if (report->compared) return true;

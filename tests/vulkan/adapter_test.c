@@ -48,8 +48,6 @@ static void test_large_buffer(Rig *rig) {
   bool good = rig_run(rig, 1);
   for (int i = 1; i <= THREADS; i++) good &= data[(i * STEP) - 1] == 5 && data[(i * STEP) - 2] == 0;
   free(data);
-  if (rig->is_baseline && weft_vk(&rig->link)->properties.limits.maxStorageBufferRange < BYTES)
-    good = says(rig, "maxStorageBufferRange");
   rig_check(rig, good, "a buffer of 160 MiB");
 }
 

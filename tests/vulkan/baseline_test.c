@@ -104,10 +104,12 @@ static void test_range(Rig *rig) {
   weft_vk(&rig->link)->properties.limits.maxStorageBufferRange = 2 * MIB;
   rig_check(rig, fills(rig, 4, (int64_t)2 * MIB), "four buffers as large as a binding");
   rig_check(rig, fills(rig, 8, MIB), "eight that are half as large");
-  rig_check(rig, !fills(rig, 1, (2 * MIB) + 4) && strstr(rig->link.why, "maxStorageBufferRange"),
-            "a larger one is refused");
-  rig_check(rig, !fills(rig, 5, (int64_t)2 * MIB) && strstr(rig->link.why, rig->kernel.name),
-            "and so are five");
+  rig_check(rig, fills(rig, 1, (int64_t)8 * MIB), "one that is as large as all four");
+  rig_check(rig, fills(rig, 3, (2 * MIB) + 4), "three that are each just too large");
+  rig_check(rig,
+            !fills(rig, 5, (int64_t)2 * MIB) && strstr(rig->link.why, rig->kernel.name) &&
+                strstr(rig->link.why, "maxStorageBufferRange"),
+            "more than all four hold is refused");
 }
 
 int main(int argc, char **argv) {

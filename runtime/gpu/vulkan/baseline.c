@@ -62,7 +62,7 @@ WEFT_INTERNAL bool weft_vk_reserve_sets(weft_gpu_link *link, weft_vk_batch *batc
 
 static bool bind(const weft_vk_step *step, const weft_vk_plan *plan) {
   const weft_vk_session *vk = weft_vk(step->link);
-  VkPipeline pipeline = weft_vk_baseline_pipeline(step, plan->bindings, plan->count);
+  VkPipeline pipeline = weft_vk_baseline_pipeline(step, plan);
   VkDescriptorSetAllocateInfo info = {VK_STRUCTURE_TYPE_DESCRIPTOR_SET_ALLOCATE_INFO, NULL,
                                       step->batch->descriptors, 1, &vk->set_layout};
   VkDescriptorSet set = NULL;
@@ -72,13 +72,13 @@ static bool bind(const weft_vk_step *step, const weft_vk_plan *plan) {
   // Some drivers read even the descriptors that a kernel does not use.
   VkWriteDescriptorSet writes[WEFT_VK_MOST_BINDINGS];
   for (int i = 0; i < WEFT_VK_MOST_BINDINGS; i++)
-    writes[i] =
-        (VkWriteDescriptorSet){VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
-                               .dstSet = set,
-                               .dstBinding = (uint32_t)i,
-                               .descriptorCount = 1,
-                               .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
-                               .pBufferInfo = &plan->windows[i < plan->window_count ? i : 0]};
+    writes[i] = (VkWriteDescriptorSet){VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
+                                       .dstSet = set,
+                                       .dstBinding = (uint32_t)i,
+                                       .descriptorCount = 1,
+                                       .descriptorType = VK_DESCRIPTOR_TYPE_STORAGE_BUFFER,
+                                       .pBufferInfo =
+                                           &plan->descriptors[i < plan->descriptor_count ? i : 0]};
   vk->UpdateDescriptorSets(vk->handle, weft_vk_binding_count(vk), writes, 0, NULL);
   VkCommandBuffer commands = step->batch->commands;
   vk->CmdBindPipeline(commands, VK_PIPELINE_BIND_POINT_COMPUTE, pipeline);

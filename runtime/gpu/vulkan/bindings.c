@@ -3,6 +3,8 @@
 // A device may have as few as four. If a kernel has more variables than that, those whose memory is
 // in one chunk share a window. If there are still too many, the smallest are *gathered*: the kernel
 // works on copies of them, which lie side by side.
+//
+// A binding may hold as little as 128 MiB. If a window is larger, each becomes a run of pages.
 #include "runtime/gpu/vulkan/program.h"
 #include "runtime/os/libc.h"
 
@@ -12,6 +14,7 @@ typedef struct Window {
   weft_vk_region region;
   uint64_t bytes; // Of its uses, without the gaps between them.
   bool is_gathered;
+  int first; // Of its bindings.
 } Window;
 
 static uint64_t size_of(weft_vk_region region) { return region.end - region.begin; }
@@ -90,21 +93,24 @@ static void join_overlaps(weft_vk_use *uses, int count) {
 
 // ---- Windows
 
+static bool takes_in(const weft_vk_session *vk, weft_vk_region window, weft_vk_region use) {
+  weft_vk_region both = hull(window, use);
+  return window.buffer == use.buffer && (fits(vk, both) || size_of(both) == size_of(window));
+}
+
 // Gives each use the first window that can take it in. An empty use is left with window 0.
 static int share_windows(const weft_vk_session *vk, weft_vk_plan *plan, Window *windows) {
   int count = 0;
   for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++) {
     if (!size_of(use->region)) continue;
     Window *w = windows;
-    while (w < windows + count &&
-           (w->region.buffer != use->region.buffer || !fits(vk, hull(w->region, use->region))))
-      w++;
+    while (w < windows + count && !takes_in(vk, w->region, use->region)) w++;
     if (w == windows + count) windows[count++] = (Window){use->region};
     w->region = hull(w->region, use->region);
     if (!use->is_repeat) w->bytes += size_of(use->region);
     use->window = (int)(w - windows);
   }
-  if (!count) windows[count++] = (Window){plan->uses[WEFT_VK_BINDING_DATA].region};
+  if (!count) windows[count++] = (Window){plan->spare};
   return count;
 }
 
@@ -122,6 +128,7 @@ static void merge_smallest(weft_vk_plan *plan, Window *windows) {
   int kept = a < b ? a : b, gone = a + b - kept;
   windows[kept].bytes += windows[gone].bytes;
   windows[kept].is_gathered = true;
+  windows[kept].region = (weft_vk_region){.end = windows[kept].bytes};
   memmove(windows + gone, windows + gone + 1, sizeof *windows * (size_t)(count - gone - 1));
   for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++)
     use->window = use->window == gone ? kept : use->window - (use->window > gone);
@@ -144,31 +151,60 @@ static void gather(const weft_vk_session *vk, weft_vk_plan *plan, Window *window
   }
 }
 
-static void choose_windows(const weft_vk_session *vk, weft_vk_plan *plan, Window *windows) {
-  int most = (int)weft_vk_binding_count(vk);
-  // While there are enough, each has its own, so that one pipeline serves every call.
-  for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++) {
-    if (!use->is_declared) continue;
-    use->window = plan->window_count++;
-    windows[use->window] = (Window){size_of(use->region) ? use->region : plan->uses->region};
+// Numbers the windows' bindings, and gives how many they take.
+static uint64_t count_bindings(const weft_vk_session *vk, const weft_vk_plan *plan,
+                               Window *windows) {
+  uint64_t count = 0, page = plan->page_bytes;
+  for (Window *w = windows; w < windows + plan->window_count; w++) {
+    w->first = (int)count;
+    count += page ? (w->region.end - window_start(vk, w->region) + page - 1) / page : 1;
   }
-  if (plan->window_count <= most) return;
-  for (int i = 0; i < plan->count; i++) plan->uses[i].window = 0;
-  join_overlaps(plan->uses, plan->count);
-  plan->window_count = share_windows(vk, plan, windows);
-  while (plan->window_count > most) merge_smallest(plan, windows);
-  for (int i = 0; i < plan->window_count; i++)
-    if (windows[i].is_gathered) gather(vk, plan, &windows[i], i);
+  return count;
 }
 
-static bool too_large(const weft_vk_step *step, const Window *window) {
-  const VkPhysicalDeviceProperties *device = &weft_vk(step->link)->properties;
-  return weft_gpu_fail(
-      step->link,
-      "the kernel %s needs %" PRIu64 " bytes in one binding, and %s allows %u "
-      "(maxStorageBufferRange) in each of %u (maxPerStageDescriptorStorageBuffers)",
-      step->kernel->name, size_of(window->region), device->deviceName,
-      device->limits.maxStorageBufferRange, device->limits.maxPerStageDescriptorStorageBuffers);
+// Gives whether they are all within the device's limits.
+static bool choose_windows(const weft_vk_session *vk, weft_vk_plan *plan, Window *windows) {
+  uint32_t most = plan->page_bytes ? WEFT_VK_PAGES : weft_vk_binding_count(vk);
+  plan->window_count = 0;
+  plan->gathered_bytes = 0;
+  // While there are enough, each has its own, so that one pipeline serves every call.
+  for (weft_vk_use *use = plan->uses; use < plan->uses + plan->count; use++) {
+    use->is_gathered = false;
+    if (!use->is_declared) continue;
+    use->window = plan->window_count++;
+    windows[use->window] = (Window){size_of(use->region) ? use->region : plan->spare};
+  }
+  if (count_bindings(vk, plan, windows) > most) {
+    for (int i = 0; i < plan->count; i++) plan->uses[i].window = 0;
+    join_overlaps(plan->uses, plan->count);
+    plan->window_count = share_windows(vk, plan, windows);
+  }
+  while (count_bindings(vk, plan, windows) > most && plan->window_count > 1)
+    merge_smallest(plan, windows);
+  bool good = true;
+  for (int i = 0; i < plan->window_count; i++) {
+    if (windows[i].is_gathered) gather(vk, plan, &windows[i], i);
+    good &= plan->page_bytes || fits(vk, windows[i].region);
+  }
+  return good && count_bindings(vk, plan, windows) <= most;
+}
+
+static void bind_windows(const weft_vk_session *vk, weft_vk_plan *plan, const Window *windows) {
+  uint64_t page = plan->page_bytes, step = page ? page : UINT32_MAX;
+  for (const Window *w = windows; w < windows + plan->window_count; w++)
+    for (uint64_t at = window_start(vk, w->region), end = w->region.end; at < end; at += step)
+      plan->descriptors[plan->descriptor_count++] =
+          (VkDescriptorBufferInfo){w->region.buffer, at, end - at < step ? end - at : step};
+  for (int i = 0; i < plan->count; i++) {
+    weft_vk_use *use = &plan->uses[i];
+    const Window *w = &windows[use->window];
+    uint64_t at =
+        use->is_gathered ? use->copy + use->region.at - use->region.begin : use->region.at;
+    if (size_of(use->region))
+      use->address = (uint32_t)((page * w->first) + at - window_start(vk, w->region));
+    plan->bindings[i] = page ? 0 : (uint8_t)w->first;
+  }
+  for (int i = 0; i < WEFT_VK_PAGES; i++) plan->bindings[plan->count + i] = (uint8_t)i;
 }
 
 WEFT_INTERNAL bool weft_vk_plan_bindings(const weft_vk_step *step, weft_vk_plan *plan) {
@@ -176,27 +212,25 @@ WEFT_INTERNAL bool weft_vk_plan_bindings(const weft_vk_step *step, weft_vk_plan 
   int count = WEFT_VK_BINDING_FIRST;
   for (int slot = WEFT_SLOT_FIRST; slot < step->kernel->slot_count; slot++)
     count += step->kernel->slots[slot] != WEFT_SLOT_VALUE;
-  *plan = (weft_vk_plan){count,
-                         .uses = calloc((size_t)count, sizeof(weft_vk_use) + sizeof(Window) + 1)};
+  size_t each = sizeof(weft_vk_use) + sizeof(Window) + 1;
+  *plan = (weft_vk_plan){count, .uses = calloc(1, (each * count) + WEFT_VK_PAGES),
+                         .spare = region_at(&step->program->data, 0, WEFT_VK_TABLES_AT)};
   if (!plan->uses) return weft_gpu_fail(step->link, "the host is out of memory");
   Window *windows = (Window *)(plan->uses + count);
   plan->bindings = (uint8_t *)(windows + count);
   if (!find_uses(step, plan->uses)) return false;
-  choose_windows(vk, plan, windows);
-
-  for (int i = 0; i < plan->window_count; i++) {
-    weft_vk_region region = windows[i].region;
-    if (!size_of(region)) region.end += WEFT_VK_TABLES_AT; // Of the data, which has so much.
-    if (!fits(vk, region)) return too_large(step, &windows[i]);
-    uint64_t start = window_start(vk, region);
-    plan->windows[i] = (VkDescriptorBufferInfo){region.buffer, start, region.end - start};
+  uint32_t range = vk->properties.limits.maxStorageBufferRange;
+  bool good = choose_windows(vk, plan, windows);
+  if (!good) {
+    // All of them must have addresses of 32 bits.
+    for (plan->page_bytes = 1 << 30; plan->page_bytes > range;) plan->page_bytes /= 2;
+    good = choose_windows(vk, plan, windows);
   }
-  for (int i = 0; i < count; i++) {
-    weft_vk_use *use = &plan->uses[i];
-    uint64_t at =
-        use->is_gathered ? use->copy + use->region.at - use->region.begin : use->region.at;
-    if (size_of(use->region)) use->address = (uint32_t)(at - plan->windows[use->window].offset);
-    plan->bindings[i] = (uint8_t)use->window;
-  }
-  return true;
+  if (good) bind_windows(vk, plan, windows);
+  return good ||
+         weft_gpu_fail(
+             step->link,
+             "the buffers of the kernel %s take over %d bindings of %u bytes "
+             "(maxStorageBufferRange), which is all that its baseline form can reach on %s",
+             step->kernel->name, WEFT_VK_PAGES, plan->page_bytes, vk->properties.deviceName);
 }

@@ -11,6 +11,7 @@ vulkan_sources = files(
   'memory.c',
   'program.c',
   'queue.c',
+  'relink.c',
   'self_test.c',
   'wrapped.c',
 )

@@ -2,8 +2,6 @@
 #include "runtime/gpu/vulkan/program.h"
 #include "runtime/os/libc.h"
 
-#include <spirv/unified1/spirv.h>
-
 // ---- Forms
 
 static int32_t missing_features(const weft_vk_session *vk, const weft_kernel *kernel) {
@@ -111,12 +109,11 @@ static size_t module_bytes(const weft_kernel *kernel) {
   return kernel->code_bytes - (table_bytes(kernel) ? table_bytes(kernel) + 4 : 0);
 }
 
-static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel, const uint32_t *words,
-                            VkPipelineLayout layout,
+static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel, VkPipelineLayout layout,
                             const uint64_t addresses[WEFT_VK_ADDRESS_COUNT], VkPipeline *pipeline) {
   const weft_vk_session *vk = weft_vk(link);
   VkShaderModuleCreateInfo code = {VK_STRUCTURE_TYPE_SHADER_MODULE_CREATE_INFO,
-                                   .codeSize = module_bytes(kernel), .pCode = words};
+                                   .codeSize = module_bytes(kernel), .pCode = kernel->code};
   VkShaderModule module = NULL;
   VkResult result = vk->CreateShaderModule(vk->handle, &code, NULL, &module);
   if (result >= 0) {
@@ -144,29 +141,26 @@ static bool create_pipeline(weft_gpu_link *link, const weft_kernel *kernel, cons
   return weft_vk_check(link, what, result);
 }
 
-static void renumber_bindings(uint32_t *words, size_t count, const uint8_t *bindings) {
-  enum { HEADER_WORDS = 5 };
-  for (uint32_t *at = words + HEADER_WORDS; at < words + count; at += *at >> SpvWordCountShift)
-    if ((*at & SpvOpCodeMask) == SpvOpDecorate && at[2] == SpvDecorationBinding)
-      at[3] = bindings[at[3]];
-}
-
 WEFT_INTERNAL VkPipeline weft_vk_baseline_pipeline(const weft_vk_step *step,
-                                                   const uint8_t *bindings, int count) {
+                                                   const weft_vk_plan *plan) {
+  size_t count = (size_t)plan->count;
   weft_vk_loaded *loaded = &step->program->kernels[step->launch->kernel];
   for (const weft_vk_variant *v = loaded->variants; v; v = v->next)
-    if (!memcmp(v->bindings, bindings, (size_t)count)) return v->pipeline;
+    if (v->page_bytes == plan->page_bytes && !memcmp(v->bindings, plan->bindings, count))
+      return v->pipeline;
   const weft_vk_session *vk = weft_vk(step->link);
   weft_kernel form = baseline_form(step->kernel);
-  weft_vk_variant *made = malloc(sizeof *made + (size_t)count);
+  weft_vk_variant *made = malloc(sizeof *made + count);
   uint32_t *words = malloc(module_bytes(&form));
   bool good = made && words;
   if (good) {
-    renumber_bindings(memcpy(words, form.code, module_bytes(&form)), module_bytes(&form) / 4,
-                      bindings);
-    uint64_t addresses[WEFT_VK_ADDRESS_COUNT] = {[WEFT_VK_ADDRESS_CHECK] = vk->caps_loops};
-    good =
-        create_pipeline(step->link, &form, words, vk->baseline_layout, addresses, &made->pipeline);
+    form.code_bytes = weft_vk_relink(form.code, module_bytes(&form), plan, words);
+    form.code = words;
+    form.needs = 0;
+    uint64_t constants[WEFT_VK_ADDRESS_COUNT] = {[WEFT_VK_ADDRESS_CHECK] = vk->caps_loops,
+                                                 [WEFT_VK_CONSTANT_PAGE_WORDS / 2] =
+                                                     plan->page_bytes ? plan->page_bytes / 4 : 1};
+    good = create_pipeline(step->link, &form, vk->baseline_layout, constants, &made->pipeline);
   } else {
     weft_gpu_fail(step->link, "the host is out of memory");
   }
@@ -175,7 +169,8 @@ WEFT_INTERNAL VkPipeline weft_vk_baseline_pipeline(const weft_vk_step *step,
     free(made);
     return NULL;
   }
-  memcpy(made->bindings, bindings, (size_t)count);
+  memcpy(made->bindings, plan->bindings, count);
+  made->page_bytes = plan->page_bytes;
   made->next = loaded->variants;
   loaded->variants = made;
   loaded->has_run = false;
@@ -218,8 +213,7 @@ static bool load_kernel(weft_gpu_link *link, const weft_kernel *kernel, const we
     memcpy(data->host + loaded->data + WEFT_VK_TABLES_AT,
            (const char *)form.code + module_bytes(&form), table_bytes(&form));
   }
-  return is_baseline ||
-         create_pipeline(link, &form, form.code, vk->layout, addresses, &loaded->pipeline);
+  return is_baseline || create_pipeline(link, &form, vk->layout, addresses, &loaded->pipeline);
 }
 
 WEFT_INTERNAL bool weft_vk_load(weft_gpu_link *link, const weft_gpu_module *module,

@@ -8,6 +8,7 @@
 typedef struct weft_vk_variant {
   struct weft_vk_variant *next;
   VkPipeline pipeline;
+  uint32_t page_bytes;
   uint8_t bindings[];
 } weft_vk_variant;
 
@@ -34,22 +35,6 @@ typedef struct weft_vk_step {
   weft_vk_place overflow; // For the words that are not push constants.
 } weft_vk_step;
 
-// ---- program.c
-
-// Null if the kernel has none.
-const weft_vk_baseline *weft_vk_baseline_of(const weft_kernel *kernel);
-// `bindings` has a number for each of the module's `count`. Null on failure.
-VkPipeline weft_vk_baseline_pipeline(const weft_vk_step *step, const uint8_t *bindings, int count);
-
-// ---- launch.c
-
-int weft_vk_overflow_words(const weft_kernel *kernel);
-// Passes slots to the next dispatch. `tag` is taken off addresses, of which `overflow` is one.
-void weft_vk_push_slots(const weft_vk_step *step, VkPipelineLayout layout, const uint64_t *slots,
-                        uint64_t overflow, uint64_t tag);
-
-// ---- bindings.c
-
 enum { WEFT_VK_MOST_BINDINGS = 16 };
 
 // What one of a baseline form's variables stands for.
@@ -66,15 +51,40 @@ typedef struct weft_vk_use {
 typedef struct weft_vk_plan {
   int count, window_count;
   weft_vk_use *uses;
-  uint8_t *bindings; // For each of those.
-  VkDescriptorBufferInfo windows[WEFT_VK_MOST_BINDINGS];
+  uint8_t *bindings;    // For each of those, and then for each page.
+  weft_vk_region spare; // For a binding that the kernel will not touch.
+  int descriptor_count;
+  VkDescriptorBufferInfo descriptors[WEFT_VK_MOST_BINDINGS];
   uint64_t gathered_bytes;
+  uint32_t page_bytes; // If not 0, the windows are pages.
 } weft_vk_plan;
+
+// ---- program.c
+
+// Null if the kernel has none.
+const weft_vk_baseline *weft_vk_baseline_of(const weft_kernel *kernel);
+// Null on failure.
+VkPipeline weft_vk_baseline_pipeline(const weft_vk_step *step, const weft_vk_plan *plan);
+
+// ---- launch.c
+
+int weft_vk_overflow_words(const weft_kernel *kernel);
+// Passes slots to the next dispatch. `tag` is taken off addresses, of which `overflow` is one.
+void weft_vk_push_slots(const weft_vk_step *step, VkPipelineLayout layout, const uint64_t *slots,
+                        uint64_t overflow, uint64_t tag);
+
+// ---- bindings.c
 
 uint32_t weft_vk_binding_count(const weft_vk_session *vk);
 // Free the plan's `uses` afterwards, even if this fails. The plan is good only if the session's
 // `gathered` has room for it.
 bool weft_vk_plan_bindings(const weft_vk_step *step, weft_vk_plan *plan);
+
+// ---- relink.c
+
+// Writes the module for that plan, which is no longer, and gives its size.
+size_t weft_vk_relink(const uint32_t *module, size_t bytes, const weft_vk_plan *plan,
+                      uint32_t *out);
 
 // ---- baseline.c
 
