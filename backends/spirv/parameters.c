@@ -156,11 +156,8 @@ void bind_parameters(Kernel *k) {
   k->on_lavapipe = read_status_slot(k, &p);
   for (int axis = 0; axis < 3; axis++) k->block[axis] = blocks[axis];
   k->opaque_zero = build_op(b, SpvOpShiftRightLogical, u32, WORDS(offset, build_u32(b, 31)));
-  // Any driver may fold a baseline form's products with 0.
   k->hidden_zero =
-      b->is_baseline
-          ? k->opaque_zero
-          : build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, k->opaque_zero, build_u32(b, 0)));
+      build_op(b, SpvOpSelect, u32, WORDS(k->on_lavapipe, k->opaque_zero, build_u32(b, 0)));
 
   k->first_report = k->bindings = WEFT_VK_BINDING_FIRST;
   for (int i = 0; i < k->function->parameters.count; i++) {
