@@ -260,7 +260,8 @@ Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   // in LLVM: a / b / c as a / (b * c) may overflow where the first does not.
   bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL;
   // A baseline form cannot ask for NaNs and infinities to be kept, and this is the nearest thing.
-  if (kind == KIND_FLOAT && ((strict && rounds) || op == OP_FMA || op == OP_DIV || b->is_baseline))
+  bool is_exact = rounds ? strict : op == OP_FMA || op == OP_DIV || b->is_baseline;
+  if (kind == KIND_FLOAT && is_exact)
     build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationNoContraction));
   return id;
 }

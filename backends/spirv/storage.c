@@ -200,7 +200,10 @@ Storage *storage_in_binding(Kernel *k, const BufferUsage *usage, int binding, Id
   Id u32 = build_uint_type(b, 4), words = build_id(b);
   build_in(b, SECTION_GLOBALS, SpvOpTypeRuntimeArray, WORDS(words, u32));
   build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(words, SpvDecorationArrayStride, 4));
-  Id id = storage->base = build_variable(b, storage->where, emit_block_type(k, usage, words));
+  // None is declared read-only: NVIDIA's driver has been seen to mix up the loads of one that is.
+  Id block =
+      emit_block_type(k, &(BufferUsage){.written = true, .coherent = usage->coherent}, words);
+  Id id = storage->base = build_variable(b, storage->where, block);
   build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationDescriptorSet, 0));
   build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationBinding, binding));
   if (start)
