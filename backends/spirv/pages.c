@@ -49,7 +49,7 @@ static void emit_function(Kernel *k, SpvOp op, const Id *pages, Id page_words) {
 
 void emit_pages(Kernel *k) {
   Builder *b = k->b;
-  static const BufferUsage any = {.written = true, .coherent = true};
+  BufferUsage any = {.written = true, .coherent = k->coherent};
   Id pages[WEFT_VK_PAGES],
       page_words = emit_given_word(b, WEFT_VK_CONSTANT_PAGE_WORDS, "page_words", 1);
   for (int i = 0; i < WEFT_VK_PAGES; i++)

@@ -1,8 +1,8 @@
 // Decides what a baseline form's bindings hold. Each is a *window* on one VkBuffer.
 //
-// A device may have as few as four. If a kernel has more variables than that, those whose memory is
-// in one chunk share a window. If there are still too many, the smallest are *gathered*: the kernel
-// works on copies of them, which lie side by side.
+// A device may have as few as four. If a kernel has more variables than that, it makes do with
+// four, and those whose memory is in one chunk share a window. If there are still too many, the
+// smallest are *gathered*: the kernel works on copies of them, which lie side by side.
 //
 // A binding may hold as little as 128 MiB. If a window is larger, each becomes a run of pages.
 #include "runtime/gpu/vulkan/program.h"
@@ -174,7 +174,9 @@ static bool choose_windows(const weft_vk_session *vk, weft_vk_plan *plan, Window
     use->window = plan->window_count++;
     windows[use->window] = (Window){size_of(use->region) ? use->region : plan->spare};
   }
-  if (count_bindings(vk, plan, windows) > most) {
+  plan->shares = count_bindings(vk, plan, windows) > most;
+  if (plan->shares) {
+    most = WEFT_VK_PAGES;
     for (int i = 0; i < plan->count; i++) plan->uses[i].window = 0;
     join_overlaps(plan->uses, plan->count);
     plan->window_count = share_windows(vk, plan, windows);

@@ -146,12 +146,13 @@ WEFT_INTERNAL VkPipeline weft_vk_baseline_pipeline(const weft_vk_step *step,
   size_t count = (size_t)plan->count;
   weft_vk_loaded *loaded = &step->program->kernels[step->launch->kernel];
   for (const weft_vk_variant *v = loaded->variants; v; v = v->next)
-    if (v->page_bytes == plan->page_bytes && !memcmp(v->bindings, plan->bindings, count))
+    if (v->page_bytes == plan->page_bytes && v->shares == plan->shares &&
+        !memcmp(v->bindings, plan->bindings, count))
       return v->pipeline;
   const weft_vk_session *vk = weft_vk(step->link);
   weft_kernel form = baseline_form(step->kernel);
   weft_vk_variant *made = malloc(sizeof *made + count);
-  uint32_t *words = malloc(module_bytes(&form));
+  uint32_t *words = malloc(module_bytes(&form) + (sizeof *words * (count + WEFT_VK_PAGES)));
   bool good = made && words;
   if (good) {
     form.code_bytes = weft_vk_relink(form.code, module_bytes(&form), plan, words);
@@ -171,6 +172,7 @@ WEFT_INTERNAL VkPipeline weft_vk_baseline_pipeline(const weft_vk_step *step,
   }
   memcpy(made->bindings, plan->bindings, count);
   made->page_bytes = plan->page_bytes;
+  made->shares = plan->shares;
   made->next = loaded->variants;
   loaded->variants = made;
   loaded->has_run = false;

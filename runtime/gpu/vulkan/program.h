@@ -9,6 +9,7 @@ typedef struct weft_vk_variant {
   struct weft_vk_variant *next;
   VkPipeline pipeline;
   uint32_t page_bytes;
+  bool shares;
   uint8_t bindings[];
 } weft_vk_variant;
 
@@ -56,6 +57,7 @@ typedef struct weft_vk_plan {
   int descriptor_count;
   VkDescriptorBufferInfo descriptors[WEFT_VK_MOST_BINDINGS];
   uint64_t gathered_bytes;
+  bool shares;         // Some uses may have the same window.
   uint32_t page_bytes; // If not 0, the windows are pages.
 } weft_vk_plan;
 
@@ -82,7 +84,8 @@ bool weft_vk_plan_bindings(const weft_vk_step *step, weft_vk_plan *plan);
 
 // ---- relink.c
 
-// Writes the module for that plan, which is no longer, and gives its size.
+// Writes the module for that plan, which is no longer, and gives its size. Past that length, `out`
+// has a spare word for each of the plan's bindings.
 size_t weft_vk_relink(const uint32_t *module, size_t bytes, const weft_vk_plan *plan,
                       uint32_t *out);
 

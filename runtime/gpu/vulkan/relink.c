@@ -54,6 +54,7 @@ WEFT_INTERNAL size_t weft_vk_relink(const uint32_t *module, size_t bytes, const 
   const uint32_t *at = module + HEADER_WORDS, *end = module + (bytes / 4);
   Pages pages = plan->page_bytes ? find_pages(at, end) : (Pages){0};
   uint32_t *next = (uint32_t *)memcpy(out, module, sizeof *out * HEADER_WORDS) + HEADER_WORDS;
+  uint32_t *variables = memset(out + (bytes / 4), 0, sizeof *out * (plan->count + WEFT_VK_PAGES));
   // The entry point is the last function.
   for (int functions = 0; at < end; at += length_of(at)) {
     functions += op_of(at) == SpvOpFunction;
@@ -63,8 +64,12 @@ WEFT_INTERNAL size_t weft_vk_relink(const uint32_t *module, size_t bytes, const 
     } else {
       memcpy(next, at, sizeof *at * length_of(at));
     }
-    if (op_of(next) == SpvOpDecorate && next[2] == SpvDecorationBinding)
+    if (op_of(next) == SpvOpDecorate && next[2] == SpvDecorationBinding) {
+      variables[next[3]] = next[1];
       next[3] = plan->bindings[next[3]];
+    }
+    for (int i = 0; plan->shares && op_of(next) == SpvOpAccessChain && i < plan->count; i++)
+      if (next[3] == variables[i]) next[3] = variables[plan->count + plan->bindings[i]];
     next += length_of(next);
   }
   return sizeof *out * (size_t)(next - out);
