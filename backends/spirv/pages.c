@@ -8,10 +8,10 @@ void note_paged_op(Kernel *k, SpvOp op) {
   ir_push(k->ir, &k->paged_ops, op);
 }
 
-// Does `op` on one page's word, and returns from the function.
-static void access_page(Kernel *k, SpvOp op, Id page, const Id *parameters) {
+// Does `op` on one page's word, and gives its result if it has one.
+static Id access_page(Kernel *k, SpvOp op, Id page, const Id *parameters) {
   Builder *b = k->b;
-  Id u32 = build_uint_type(b, 4), result = parameters[0];
+  Id u32 = build_uint_type(b, 4), result = build_u32(b, 0);
   Id pointer =
       build_op(b, SpvOpAccessChain, build_pointer_type(b, SpvStorageClassStorageBuffer, u32),
                WORDS(page, build_u32(b, 0), parameters[0]));
@@ -22,12 +22,13 @@ static void access_page(Kernel *k, SpvOp op, Id page, const Id *parameters) {
     result = build_op(b, op, u32, WORDS(pointer));
   else
     result = emit_atomic_at(k, op, &(Word){pointer, .scope = SpvScopeDevice}, u32, values);
-  build_do(b, SpvOpReturnValue, WORDS(result));
+  return result;
 }
 
 static void emit_function(Kernel *k, SpvOp op, const Id *pages, Id page_words) {
   Builder *b = k->b;
-  Id u32 = build_uint_type(b, 4), parameters[3], labels[WEFT_VK_PAGES], after = build_id(b);
+  Id u32 = build_uint_type(b, 4), parameters[3], labels[WEFT_VK_PAGES], results[WEFT_VK_PAGES],
+     after = build_id(b);
   Id signature = build_declare(b, SpvOpTypeFunction, 0, WORDS(u32, u32, u32, u32));
   build_op(b, SpvOpFunction, u32, WORDS(SpvFunctionControlDontInlineMask, signature));
   for (int i = 0; i < COUNT_OF(parameters); i++)
@@ -40,10 +41,14 @@ static void emit_function(Kernel *k, SpvOp op, const Id *pages, Id page_words) {
   build_do(b, SpvOpSwitch, WORDS(page, labels[0], 1, labels[1], 2, labels[2], 3, labels[3]));
   for (int i = 0; i < WEFT_VK_PAGES; i++) {
     build_do(b, SpvOpLabel, WORDS(labels[i]));
-    access_page(k, op, pages[i], parameters);
+    results[i] = access_page(k, op, pages[i], parameters);
+    build_do(b, SpvOpBranch, WORDS(after));
   }
   build_do(b, SpvOpLabel, WORDS(after));
-  build_do(b, SpvOpUnreachable, NO_WORDS);
+  Id result = build_op(b, SpvOpPhi, u32,
+                       WORDS(results[0], labels[0], results[1], labels[1], results[2], labels[2],
+                             results[3], labels[3]));
+  build_do(b, SpvOpReturnValue, WORDS(result));
   build_do(b, SpvOpFunctionEnd, NO_WORDS);
 }
 

@@ -115,8 +115,8 @@ enum { WEFT_VK_TABLES_AT = 16 };
 // *Pages* are for a buffer that is larger than a binding. They are bindings that lie end to end in
 // one range of addresses, and a specialisation constant gives their size.
 //
-// Their variables also stand in for those that share a binding, whose accesses NVIDIA's driver gets
-// wrong otherwise.
+// Their variables also stand in for those that share a binding, so that no driver need cope with
+// aliases.
 //
 // The module has a function for each instruction that it uses on buffers. That takes a word's index
 // and two values, and does the instruction in the right page. It is the only code with a switch,
