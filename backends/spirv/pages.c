@@ -30,7 +30,8 @@ static void emit_function(Kernel *k, SpvOp op, const Id *pages, Id page_words) {
   Id u32 = build_uint_type(b, 4), parameters[3], labels[WEFT_VK_PAGES], results[WEFT_VK_PAGES],
      after = build_id(b);
   Id signature = build_declare(b, SpvOpTypeFunction, 0, WORDS(u32, u32, u32, u32));
-  build_op(b, SpvOpFunction, u32, WORDS(SpvFunctionControlDontInlineMask, signature));
+  // DontInline would make it compile sooner, but NVIDIA's driver then gets some results wrong.
+  build_op(b, SpvOpFunction, u32, WORDS(SpvFunctionControlMaskNone, signature));
   for (int i = 0; i < COUNT_OF(parameters); i++)
     parameters[i] = build_op(b, SpvOpFunctionParameter, u32, NO_WORDS);
   build_do(b, SpvOpLabel, WORDS(build_id(b)));
