@@ -1,8 +1,8 @@
 // Part of the `baseline` pass: makes every buffer an array of words. A crop may start at any byte
 // of one, and other threads may be storing the rest of it, so a narrow store is two atomics:
 //
-//   f[i] = v   becomes, for u8,   atomic f[at / 4] &= v << s | ~(255 << s);  atomic f[at / 4] |= v
-//   << s
+//   f[i] = v   becomes, for u8,   atomic f[at / 4] &= v << s | ~(255 << s)
+//                                 atomic f[at / 4] |= v << s
 //
 // where at = start + i and s = at % 4 * 8. Tiles overlap, so two threads may store the same value
 // to one element. Clearing only the bits that `v` lacks keeps either from undoing the other's work.

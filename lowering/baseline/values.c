@@ -67,8 +67,8 @@ static Words variable(Rewriter *r, Expr e) {
 
 // The operation of `e`, on operands that are words.
 static Expr same_operation(Builder *b, Expr e, const Words *in) {
-  Expr args[3];
-  for (int i = 0; i < e->count; i++) args[i] = in[i].low;
+  Expr args[3] = {in[0].low};
+  for (int i = 1; i < e->count; i++) args[i] = in[i].low;
   if (op_info(e->op)->rule == RULE_CONVERT && type_equal(held_type(e->type), args[0]->type))
     return args[0];
   ExprNode shape = *e;
