@@ -16,6 +16,7 @@ target_sources = files(
   '../../ir/support/text.c',
   '../../ir/target/device.c',
   '../../ir/target/host.c',
+  '../../ir/target/platform.c',
   '../../ir/target/target.c',
 )
 fuzz_target = custom_target(

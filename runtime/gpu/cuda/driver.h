@@ -4,6 +4,7 @@
 #define WEFT_RUNTIME_GPU_CUDA_DRIVER_H
 
 #include <stddef.h>
+#include <stdint.h>
 
 #ifndef CUDA_VERSION
 typedef unsigned CUresult, CUdevice_attribute, CUfunction_attribute, CUjit_option, CUmemorytype,
