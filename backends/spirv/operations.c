@@ -260,7 +260,10 @@ Id emit_operation(Kernel *k, Op op, Type type, bool strict, const Id *args) {
   // in LLVM: a / b / c as a / (b * c) may overflow where the first does not.
   bool rounds = op == OP_ADD || op == OP_SUB || op == OP_MUL;
   // A baseline form cannot ask for NaNs and infinities to be kept, and this is the nearest thing.
-  bool is_exact = rounds ? strict : op == OP_FMA || op == OP_DIV || b->is_baseline;
+  // The decoration is only for arithmetic.
+  bool is_arithmetic = info->rule != RULE_COMPARE && info->rule != RULE_CHOICE;
+  bool is_exact =
+      rounds ? strict : op == OP_FMA || op == OP_DIV || (b->is_baseline && is_arithmetic);
   if (kind == KIND_FLOAT && is_exact)
     build_in(b, SECTION_DECORATIONS, SpvOpDecorate, WORDS(id, SpvDecorationNoContraction));
   return id;

@@ -34,6 +34,7 @@ static const struct {
                 {DEVICE_SHUFFLES, 1 << WEFT_VK_SHUFFLES},
                 {DEVICE_F16_CASTS, 1 << WEFT_VK_FLOAT16},
                 {DEVICE_F64, 1 << WEFT_VK_FLOAT64},
+                {DEVICE_LONE_FENCES, 1 << WEFT_VK_LONE_FENCES},
                 {DEVICE_DOT_PRODUCTS, 1 << WEFT_VK_DOT_PRODUCTS},
                 {DEVICE_MATRICES, WEFT_VK_ANY_MATRICES}};
 
@@ -61,6 +62,8 @@ typedef struct Translation {
   bool with_lines, omits_matrices, is_baseline;
 } Translation;
 
+static bool is_fence(const Stmt *s) { return s->kind == STMT_FENCE; }
+
 static SpirvKernel translate(Translation t, int32_t avoided) {
   Ir *ir = t.ir;
   Stmt *body = select_by_features(&(FeatureSelector){ir, avoided}, t.kernel->body);
@@ -72,6 +75,8 @@ static SpirvKernel translate(Translation t, int32_t avoided) {
               .memo = memo_create(ir, body),
               .omits_matrices = t.omits_matrices};
   build_start(k.b, ir, t.is_baseline);
+  if (!t.is_baseline && !(avoided >> WEFT_VK_LONE_FENCES & 1) && stmt_contains(body, is_fence))
+    build_need(k.b, WEFT_VK_LONE_FENCES);
   if (t.with_lines) {
     k.file = build_id(k.b);
     build_in(k.b, SECTION_FILES, SpvOpString, WORDS(k.file, 0));

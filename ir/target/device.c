@@ -164,6 +164,7 @@ static Device cuda(const Target *t) {
   if (d.dot_products->terms) d.features[DEVICE_DOT_PRODUCTS] = SUPPORT_ALL;
   d.features[DEVICE_F64_ADD] = cuda_since(t, CUDA_F64_ADD);
   d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_ALL;
+  d.features[DEVICE_LONE_FENCES] = SUPPORT_ALL;
   bool is_ampere = cuda_since(t, 80) == SUPPORT_ALL;
   d.has_async_copies = d.subgroups.reduces_integers = is_ampere;
   d.prefetches_tiles = true;
@@ -190,6 +191,7 @@ static Device vulkan(void) {
   d.features[DEVICE_SUBGROUPS] = d.features[DEVICE_SHUFFLES] = SUPPORT_SOME;
   d.features[DEVICE_F16_CASTS] = d.features[DEVICE_F64] = SUPPORT_SOME;
   d.features[DEVICE_DOT_PRODUCTS] = d.features[DEVICE_MATRICES] = SUPPORT_SOME;
+  d.features[DEVICE_LONE_FENCES] = SUPPORT_SOME; // On Metal, a fence becomes a barrier.
   d.matrices = (Matrices){.side = 16, .step_bytes = 32, .threads = 32, .shared_bytes = 48 * KIB};
   d.private_bytes = 16 * KIB;
   d.has_few_parameters = true;
@@ -307,6 +309,7 @@ const char *device_feature_name(DeviceFeature feature) {
                                       [DEVICE_F16_CASTS] = "f16_casts",
                                       [DEVICE_F64] = "f64",
                                       [DEVICE_DOT_PRODUCTS] = "dot_products",
-                                      [DEVICE_MATRICES] = "matrices"};
+                                      [DEVICE_MATRICES] = "matrices",
+                                      [DEVICE_LONE_FENCES] = "lone_fences"};
   return names[feature];
 }

@@ -53,6 +53,7 @@ typedef enum DeviceFeature {
   DEVICE_F64,          // Likewise for Arithmetic.has_f64.
   DEVICE_DOT_PRODUCTS, // OP_DOT_PRODUCTS, of any bytes.
   DEVICE_MATRICES,     // The MATRIX instructions, for the types that the code has.
+  DEVICE_LONE_FENCES,  // A STMT_FENCE that only some of a block's threads reach.
   DEVICE_FEATURE_COUNT
 } DeviceFeature;
 

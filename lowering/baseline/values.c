@@ -82,6 +82,7 @@ static Words converted(Builder *b, Expr e, Words x) {
   if (e->op == OP_REINTERPRET) return from_bits(b, to, to_bits(b, from, x));
   if (to.bits == 64) return from.bits == 64 ? x : pair_from(b, to, x.low);
   Expr value = from.bits == 64 ? pair_to(b, held_type(to), from, x) : same_operation(b, e, &x);
+  if (type_is_bool(to) && type_equal(from, TYPE_F32)) value = bit_or(b, value, is_nan(b, x.low));
   return (Words){type_is_integer(to) ? wrapped(b, to, value) : value};
 }
 
@@ -119,6 +120,12 @@ static Expr compare_floats(Builder *b, Expr e, const Words *in) {
   return result;
 }
 
+// Likewise, these ignore a NaN by its bits.
+static Expr least_or_most(Builder *b, Op op, Expr x, Expr y) {
+  Expr result = build(b, op, (Expr[]){x, y}, 2, false);
+  return choose(b, is_nan(b, x), y, choose(b, is_nan(b, y), x, result));
+}
+
 static Words operation(Builder *b, Expr e, const Words *in) {
   Type type = type_scalar(e->args[e->count - 1]->type);
   if (e->op == OP_BROADCAST || (e->op == OP_FENCE && type.bits != 32)) return in[0];
@@ -132,6 +139,11 @@ static Words operation(Builder *b, Expr e, const Words *in) {
   if (type.bits == 64) return pair_operation(b, e->op, type, in);
   if (type_is_integer(type) && type.bits < 32) return (Words){narrow_operation(b, e, type, in)};
   if (type_is_float(type) && type_is_bool(e->type)) return (Words){compare_floats(b, e, in)};
+  if (type_is_float(type) && (e->op == OP_MIN || e->op == OP_MAX))
+    return (Words){least_or_most(b, e->op, in[0].low, in[1].low)};
+  if (type_is_float(type) && e->op == OP_CLAMP)
+    return (Words){
+        least_or_most(b, OP_MIN, least_or_most(b, OP_MAX, in[0].low, in[1].low), in[2].low)};
   return (Words){same_operation(b, e, in)};
 }
 

@@ -77,31 +77,68 @@ static void add_partial(const Accumulator *a, Code *code, Array sums, Expr numbe
                      size));
 }
 
+// If every device can, what goes in `otherwise` is dropped.
+static Code if_fences_alone(Code *code, const Fold *f, Code *otherwise) {
+  if (gpu_of(f)->features[DEVICE_LONE_FENCES] == SUPPORT_ALL)
+    return code_if_else(code, expr_bool(f->ir, true), otherwise);
+  return code_if_feature(code, DEVICE_LONE_FENCES, otherwise);
+}
+
+// These two take whether a thread may have a fence to itself. Where it may not, only atomics are
+// sure to reach other blocks.
+static void publish(Code *code, const Reduction *r, Expr chunk, ExprList words, bool fences_alone) {
+  Ir *ir = code->ir;
+  Code first = code_if(code, make_by(ir, OP_EQ, r->team->rank, 0));
+  for (int i = 0; i < words.count; i++) {
+    Expr index = partial_index(r, chunk, i);
+    if (fences_alone) {
+      code_add(&first, stmt_store(ir, r->partials, index, words.items[i]));
+    } else {
+      // lavapipe cannot compile an atomic whose operand is just a float's bits.
+      Expr ones = expr_int(ir, TYPE_U32, UINT32_MAX);
+      code_add(&first, stmt_atomic(ir, OP_OR, r->partials, index, ones));
+      code_add(&first, stmt_atomic(ir, OP_XOR, r->partials, index,
+                                   make2(ir, OP_XOR, words.items[i], ones)));
+    }
+  }
+  code_add(fences_alone ? &first : code, stmt_new(ir, STMT_FENCE));
+}
+
+// Puts on `verdict` whether this block is the last.
+static void arrive(Code *code, const Reduction *r, Symbol *counters, Board verdict,
+                   bool fences_alone) {
+  Ir *ir = code->ir;
+  Expr zero = make_index(ir, 0), one = expr_int(ir, TYPE_U32, 1);
+  if (!fences_alone) code_add(code, stmt_new(ir, STMT_FENCE));
+  Code counter = code_if(code, make2(ir, OP_EQ, r->team->thread, zero));
+  if (fences_alone) code_add(&counter, stmt_new(ir, STMT_FENCE));
+  Expr arrived =
+      code_bind(&counter, stmt_atomic(ir, OP_ADD, counters, r->group, one), "arrived", TYPE_U32);
+  code_add(fences_alone ? &counter : code, stmt_new(ir, STMT_FENCE));
+  board_put(&counter, verdict, zero,
+            (Expr[]){make2(ir, OP_EQ, make2(ir, OP_ADD, arrived, one),
+                           make_cast(ir, TYPE_U32, r->chunks))});
+}
+
 // Returns the code that the last block goes on with, in which `*totals` covers all the chunks.
 static Code join_chunks(Code *code, Reduction *r, Symbol *counters, Expr chunk, Expr **totals) {
   const Team *t = r->team;
   const Fold *f = t->fold;
   Ir *ir = f->ir;
-  Code first = code_if(code, make_by(ir, OP_EQ, t->rank, 0));
   ExprList words = to_words(ir, *totals, f->summary_size * f->across.vector);
-  for (int i = 0; i < words.count; i++)
-    code_add(&first, stmt_store(ir, r->partials, partial_index(r, chunk, i), words.items[i]));
-  code_add(&first, stmt_new(ir, STMT_FENCE));
+  Code without, with = if_fences_alone(code, f, &without);
+  publish(&with, r, chunk, words, true);
+  publish(&without, r, chunk, words, false);
 
-  Expr zero = make_index(ir, 0), one = expr_int(ir, TYPE_U32, 1), is_last = expr_bool(ir, false);
+  Expr zero = make_index(ir, 0), is_last = expr_bool(ir, false);
   Board verdict = code_board(code, f, &is_last, 1, 1);
-  Code counter = code_if(code, make2(ir, OP_EQ, t->thread, zero));
-  code_add(&counter, stmt_new(ir, STMT_FENCE));
-  Expr arrived =
-      code_bind(&counter, stmt_atomic(ir, OP_ADD, counters, r->group, one), "arrived", TYPE_U32);
-  code_add(&counter, stmt_new(ir, STMT_FENCE));
-  board_put(&counter, verdict, zero,
-            (Expr[]){make2(ir, OP_EQ, make2(ir, OP_ADD, arrived, one),
-                           make_cast(ir, TYPE_U32, r->chunks))});
+  with = if_fences_alone(code, f, &without);
+  arrive(&with, r, counters, verdict, true);
+  arrive(&without, r, counters, verdict, false);
   code_barrier(code);
 
   Code last = code_if(code, code_let(code, "is_last", board_get(ir, verdict, zero)[0]));
-  counter = code_if(&last, make2(ir, OP_EQ, t->thread, zero));
+  Code counter = code_if(&last, make2(ir, OP_EQ, t->thread, zero));
   code_add(&counter, stmt_store(ir, counters, r->group, expr_int(ir, TYPE_U32, 0)));
   Expr each = divide_rounding_up(ir, r->chunks, make_index(ir, t->size));
   r->first = make2(ir, OP_MUL, t->rank, each);

@@ -7,8 +7,6 @@
 // The most shared memory that stands in for shuffles at once.
 enum { SHUFFLE_WORDS = 2048, CLEARING_THREADS = 256 };
 
-static const Device *gpu_of(const Fold *f) { return &f->program->target->gpu; }
-
 Code code_kernel(Code *host, const Fold *f, Expr blocks, Expr *block, Expr *thread) {
   return code_cooperative_kernel(host, f->def->stage, blocks, f->along.threads * f->across.threads,
                                  NULL, block, thread);

@@ -7,6 +7,8 @@
 
 #include "lowering/combine/fold.h"
 
+static inline const Device *gpu_of(const Fold *f) { return &f->program->target->gpu; }
+
 typedef struct Team {
   const Fold *fold;
   Expr thread;

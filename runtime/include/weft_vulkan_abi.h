@@ -27,7 +27,8 @@
   X(MATRICES_I8, "cooperative matrices of i8")                                                     \
   X(MATRICES_U8, "cooperative matrices of u8")                                                     \
   X(INT64, "shaderInt64")                                                                          \
-  X(ADDRESSES, "bufferDeviceAddress")
+  X(ADDRESSES, "bufferDeviceAddress")                                                              \
+  X(LONE_FENCES, "memory barriers in divergent code")
 
 // The numbers of the bits in weft_kernel.needs.
 typedef enum weft_vk_need {

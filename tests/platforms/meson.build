@@ -2,7 +2,7 @@
 # the rest, and is for `./dev platforms`.
 platform_tap = {'protocol': 'tap', 'env': python_env, 'timeout': 1800}
 foreach system, is_usual : {
-  'mingw': true,
+  'mingw': false,
   'lld-link': true,
   'musl': true,
   'arm-64-android': true,
@@ -31,7 +31,7 @@ test(
 foreach name, words : {
   'windows': ['mingw,lld-link', ''],
   'windows-vulkan': ['mingw,lld-link', '-vulkan'],
-  'musl': ['musl', '-avx2'],
+  'musl': ['musl', ''],
   'x86-64-android': ['x86-64-android', '-sse41'],
   'arm-64-android': ['arm-64-android', ''],
   'x86-64-osx': ['x86-64-osx', ''],

@@ -14,15 +14,16 @@ under_qemu = find_program('runner/arm.sh')
 # The runner looks through the folders itself, so a new program needs no line here.
 examples = meson.project_source_root() / 'examples'
 program_folders = [meson.current_source_dir(), examples / 'apps', examples / 'recipes']
-foreach name, target : {
-  'host': 'host',
-  'sse2': 'x86-64-linux',
-  'cuda': 'host-cuda',
+# `./dev platforms` has all the programs for SSE2, on musl.
+foreach name, words : {
+  'host': 'target=host',
+  'sse2': ['--every', '2', 'target=x86-64-linux'],
+  'cuda': 'target=host-cuda',
 }
   test(
     'programs-' + name,
     run_programs,
-    args: ['target=' + target, program_folders],
+    args: [words, program_folders],
     env: {'WEFT_STREAM_MB': '0'},
     protocol: 'tap',
     timeout: 900,

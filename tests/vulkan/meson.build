@@ -65,7 +65,7 @@ endforeach
 
 # The same programs on devices that layer.c makes lesser. Each row has the words for one, and a command.
 lesser_device = shared_module('weft_lesser_device', 'layer.c')
-configure_file(input: 'layer.json', output: 'layer.json', copy: true)
+configure_file(input: 'layer.json', output: 'layer.json', configuration: {})
 least = '1.1 small portable'
 baseline_test = executable('baseline_test', 'baseline_test.c', link_with: rig, dependencies: rig_dependencies)
 lesser_programs = [run_programs, '--lesser', 'target=host-vulkan']
@@ -78,6 +78,7 @@ lesser_tests = {
     'wrap': ['1.1 small', vulkan_tests['vulkan-wrap']],
     'reports': [least, [vulkan_callers['reports']]],
     'sample': [least, [lesser_programs, '--every', '23', program_folders]],
+    'portable': ['portable', [run_programs, '--with', '[.]reduce[(]', '--every', '4', 'target=host-vulkan', program_folders]],
     'mixed-sample': ['small no_narrow no_timeline', [lesser_programs, '--every', '67', program_folders]],
   },
   'platforms': {

@@ -233,6 +233,6 @@ WEFT_INTERNAL bool weft_vk_plan_bindings(const weft_vk_step *step, weft_vk_plan 
          weft_gpu_fail(
              step->link,
              "the buffers of the kernel %s take over %d bindings of %u bytes "
-             "(maxStorageBufferRange), which is all that its baseline form can reach on %s",
+             "(within maxStorageBufferRange), which is all that its baseline form can reach on %s",
              step->kernel->name, WEFT_VK_PAGES, plan->page_bytes, vk->properties.deviceName);
 }

@@ -304,6 +304,7 @@ WEFT_INTERNAL bool weft_vk_examine(weft_gpu_link *link, const weft_vk_instance *
   // names.
   if (vk->is_1_1) have = (weft_vk_features){have.v10};
   read_properties(link, instance, has[MAINTENANCE_4]);
+  vk->features |= !has[PORTABILITY] << WEFT_VK_LONE_FENCES;
 
   *use = (weft_vk_features){0};
   select_features(vk, &have, use);
