@@ -175,7 +175,8 @@ def test_meson_takes_the_target_from_the_toolchain():
     Path("meson.build").write_text(f"""{recipe}
         ready = subproject('weft').get_variable('weft_generator')
         static_library('own', weft.process('brighten.weft'))
-        static_library('ready', ready.process('brighten.weft', extra_args: 'target=host-vulkan,host'))
+        both = 'target=host-vulkan,host'
+        static_library('ready', ready.process('brighten.weft', extra_args: both))
     """)
     for platform, (triple, _, system, cpu) in CROSS.items():
         linking = ["-fuse-ld=lld", "-B/usr/lib/llvm-19/bin", "-nostdlib", "-Wl,-e,_main", "-w"]

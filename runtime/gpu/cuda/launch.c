@@ -4,8 +4,7 @@
 // the driver starts in one step. From then on only the nodes whose grid or parameters have changed
 // are patched. Graphs are only a cache: if one cannot be had, the launches go one by one.
 #include "runtime/gpu/cuda/cuda.h"
-#include "runtime/include/weft_ptx.h"
-#include "runtime/os/libc.h"
+#include "runtime/include/weft_ptx.h" // And through it, libc.h.
 
 enum { MAX_SLOTS = WEFT_CUDA_MAX_SLOTS, MAX_GRAPHS = 64, MIN_GRAPH_LAUNCHES = 2, JIT_THREADS = 8 };
 
