@@ -126,6 +126,7 @@ Program program_read(Arena *arena, const char *path, const char *text, const cha
 bool needs_64_bits(const char *text, const Report *report) {
   const char *lacks =
       report->outcome == OUTCOME_WRONG_BEHAVIOUR ? strstr(report->message, " needs ") : NULL;
-  return lacks && ((strstr(lacks, "shaderFloat64") && strstr(text, "f64")) ||
+  // A kernel with f64 has no baseline form, so it is refused for any feature that its others need.
+  return lacks && ((strstr(lacks, " needs shader") && strstr(text, "f64")) ||
                    (strstr(lacks, "Int64Atomics") && (strstr(text, "i64") || strstr(text, "u64"))));
 }
