@@ -33,21 +33,18 @@ static void add_type(Mangler *m, const char *type) {
   if (type[1]) vec_push(m->out.arena, &m->seen, type);
 }
 
-static const char *parameter_type(const Parameter *p, bool has_const_context, bool int64_is_long) {
-  const char *const integers[2][4] = {{"h", "t", "j", int64_is_long ? "m" : "y"},
-                                      {"a", "s", "i", int64_is_long ? "l" : "x"}};
-  if (p->kind != PARAMETER_SCALAR) return "P15halide_buffer_t";
-  if (p->type.code == CODE_HANDLE)
-    return (p->argument ? p->argument->points_to_const : has_const_context) ? "PKv" : "Pv";
-  if (type_is_bool(p->type)) return "b";
-  if (type_is_float(p->type) && p->type.bits > 16) return p->type.bits == 32 ? "f" : "d";
-  return integers[type_is_signed(p->type)][__builtin_ctz(p->type.bits / 8)];
-}
-
 const char *mangle_itanium(Ir *ir, const Signature *signature, PublicFunction which,
                            bool has_const_context, bool int64_is_long) {
   static const char *const others[PUBLIC_COUNT] = {
       [PUBLIC_ARGV] = "PPv", [PUBLIC_METADATA] = "v", [PUBLIC_TARGET] = "PPKc"};
+  const Spellings words = {.buffer = "P15halide_buffer_t",
+                           .pointer = "Pv",
+                           .const_pointer = "PKv",
+                           .boolean = "b",
+                           .f32 = "f",
+                           .f64 = "d",
+                           .integers = {{"h", "t", "j", int64_is_long ? "m" : "y"},
+                                        {"a", "s", "i", int64_is_long ? "l" : "x"}}};
   Mangler m = {{&ir->arena}};
   bool is_nested = signature->namespaces.count;
   text_add(&m.out, is_nested ? "_ZN" : "_Z");
@@ -60,7 +57,6 @@ const char *mangle_itanium(Ir *ir, const Signature *signature, PublicFunction wh
   if (others[which])
     add_type(&m, others[which]);
   else
-    vec_each (p, signature->parameters)
-      add_type(&m, parameter_type(p, has_const_context, int64_is_long));
+    vec_each (p, signature->parameters) add_type(&m, spell_parameter(&words, p, has_const_context));
   return text_string(&m.out);
 }

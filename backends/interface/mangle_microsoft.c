@@ -40,16 +40,6 @@ static void add_type(Mangler *m, const char *type) {
   text_add(&m->out, "@");
 }
 
-static const char *parameter_type(const Parameter *p, bool has_const_context) {
-  static const char *const integers[2][4] = {{"E", "G", "I", "_K"}, {"C", "F", "H", "_J"}};
-  if (p->kind != PARAMETER_SCALAR) return "PEAUhalide_buffer_t";
-  if (p->type.code == CODE_HANDLE)
-    return (p->argument ? p->argument->points_to_const : has_const_context) ? "PEBX" : "PEAX";
-  if (type_is_bool(p->type)) return "_N";
-  if (type_is_float(p->type) && p->type.bits > 16) return p->type.bits == 32 ? "M" : "N";
-  return integers[type_is_signed(p->type)][__builtin_ctz(p->type.bits / 8)];
-}
-
 const char *mangle_microsoft(Ir *ir, const Signature *signature, PublicFunction which,
                              bool has_const_context) {
   static const struct {
@@ -58,6 +48,13 @@ const char *mangle_microsoft(Ir *ir, const Signature *signature, PublicFunction 
                                [PUBLIC_ARGV] = {"H", "PEAPEAX@"},
                                [PUBLIC_METADATA] = {"PEBUhalide_filter_metadata_t", "X"},
                                [PUBLIC_TARGET] = {"PEBD", "PEAPEBD@"}};
+  static const Spellings words = {.buffer = "PEAUhalide_buffer_t",
+                                  .pointer = "PEAX",
+                                  .const_pointer = "PEBX",
+                                  .boolean = "_N",
+                                  .f32 = "M",
+                                  .f64 = "N",
+                                  .integers = {{"E", "G", "I", "_K"}, {"C", "F", "H", "_J"}}};
   Mangler m = {{&ir->arena}};
   text_add(&m.out, "?");
   add_name(&m, signature->functions[which]);
@@ -66,7 +63,7 @@ const char *mangle_microsoft(Ir *ir, const Signature *signature, PublicFunction 
   text_add(&m.out, "@YA");
   add_type(&m, functions[which].result);
   for (int i = 0; which == PUBLIC_DIRECT && i < signature->parameters.count; i++) {
-    const char *type = parameter_type(&signature->parameters.items[i], has_const_context);
+    const char *type = spell_parameter(&words, &signature->parameters.items[i], has_const_context);
     if (!type[1] || !refer_back(&m, &m.types, type)) add_type(&m, type);
   }
   text_format(&m.out, "%sZ", which == PUBLIC_DIRECT ? "@" : functions[which].parameters);
