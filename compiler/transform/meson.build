@@ -1,4 +1,4 @@
-compiler_sources += files(
+transform_sources = files(
   'activity.c',
   'arguments.c',
   'axes.c',
@@ -22,3 +22,4 @@ compiler_sources += files(
   'terms.c',
   'versions.c',
 )
+compiler_sources += transform_sources

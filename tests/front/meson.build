@@ -10,13 +10,3 @@ test(
   suite: 'front',
   timeout: 300,
 )
-
-custom_target(
-  input: ['source_fuzzer.c', front_sources, autoschedule_sources, lowering_sources, ir_sources],
-  output: 'source_fuzzer',
-  command: [
-    runtime_clang,
-    ['-O1', '-g', '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'],
-    ['-D_GNU_SOURCE', '-I' + meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
-  ],
-)

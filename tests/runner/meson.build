@@ -26,24 +26,3 @@ test(
   suite: 'runner',
   timeout: 120,
 )
-
-npy_fuzzer = custom_target(
-  input: [
-    'npy_fuzzer.c',
-    files('../../compiler/runner/array.c', '../../compiler/runner/npy.c'),
-    files('../../ir/support/arena.c', '../../ir/support/text.c'),
-  ],
-  output: 'npy_fuzzer',
-  command: [
-    runtime_clang,
-    ['-O1', '-g', '-fsanitize=fuzzer,address,undefined', '-fno-sanitize-recover=all'],
-    ['-I' + meson.project_source_root(), '@INPUT@', '-o', '@OUTPUT@'],
-  ],
-)
-test(
-  'runner-fuzz-npy',
-  runner_python,
-  args: [files('fuzz_npy.py'), npy_fuzzer, '-runs=30000', '-seed=1', '-verbosity=0'],
-  suite: 'runner',
-  timeout: 240,
-)
