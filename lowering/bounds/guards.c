@@ -339,7 +339,8 @@ static Context *inside_tails(Context *c, const ExprList *nodes) {
   Ir *ir = c->program->ir;
   Context *inner = c;
   vec_each (node, *nodes) {
-    if ((*node)->op != OP_LIKELY) continue;
+    // An argmin's filter is converted first, and a new context would lose the reads that it shares.
+    if ((*node)->op != OP_LIKELY || map_get(&c->values, *node)) continue;
     if (inner == c) inner = new_context(c, expr_bool(ir, true));
     ir_put(ir, &inner->values, *node, exact_in_type(c, *node));
     // Either `variable < end` or `begin <= variable`.
