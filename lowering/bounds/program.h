@@ -115,6 +115,7 @@ struct Unit {
   bool outlives_buffer; // An output that is read may be needed in a call where its buffer is empty.
   bool is_measured;     // An argument whose shape is used.
   Expr sum_steps;       // Of all its f32 sums, once asked for; see long_sums.c.
+  double loop_size;     // About how many nodes of loops each of its calls leaves, once inlined.
   Region *root;         // For the whole call; null if nothing reads it.
   Box buffer;           // For an argument: the points of the caller's buffer,
   Layout argument;      // and their layout.

@@ -13,7 +13,11 @@
 #include "lowering/bounds/point.h"
 #include "lowering/nest/sums.h"
 
+#include <math.h>
+
 enum { MAX_INLINED_NODES = 400000 };
+// Unrolling gains little if each step holds a loop, so it may copy only this many nodes of those.
+enum { MAX_UNROLLED_LOOP_NODES = 4000 };
 
 typedef struct Inliner {
   Program *program;
@@ -44,6 +48,14 @@ static int64_t steps_of(Program *program, const Definition *def) {
   return steps;
 }
 
+// The size of the loops that one evaluation of a stage leaves.
+static double called_loop_size(const Program *program, const Definition *def) {
+  double size = 0;
+  vec_each (call, def->calls)
+    if ((*call)->func != def->unit->func) size += unit_of(program, (*call)->func)->loop_size;
+  return size;
+}
+
 // Whether calls of the function are replaced by expressions.
 static bool expands(Program *program, const Unit *unit) {
   const Func *f = unit->func;
@@ -55,7 +67,11 @@ static bool expands(Program *program, const Unit *unit) {
     if (f->stages.items[k]->is_contracted ||
         update_picked_loop(program->ir, f->stages.items[k]) >= 0)
       return false;
-    steps += steps_of(program, &unit->definitions[k]);
+    int64_t own = steps_of(program, &unit->definitions[k]);
+    steps += own;
+    if ((double)(own - 1) * called_loop_size(program, &unit->definitions[k]) >
+        MAX_UNROLLED_LOOP_NODES)
+      return false;
     // A nested reduction that reads `f`'s running value needs that in storage, and so needs a loop.
     vec_each (call, unit->definitions[k].calls) {
       if ((*call)->func->reads_owner && (*call)->func->owner->func == f) return false;
@@ -280,8 +296,30 @@ Rewrite *inliner_for(Program *program, const Stage *stage) {
   return &in->rewrite;
 }
 
+// Sets Unit.loop_size, of producers first.
+static void measure_loops(Program *program) {
+  // Of all that a call expands to, loops or not.
+  double *sizes = ir_array(program->ir, double, program->units.count);
+  vec_each (entry, program->units) {
+    Unit *unit = *entry;
+    if (unit->func->placement.compute.kind != LEVEL_INLINE) continue;
+    bool is_expanded = expands(program, unit);
+    for (int k = 0; k < unit->func->stages.count; k++) {
+      const Definition *def = &unit->definitions[k];
+      double copies = is_expanded ? fmin((double)steps_of(program, def), MAX_UNROLLED_STEPS) : 1;
+      double size = stage_nodes(program->ir, def->stage, 0).count;
+      vec_each (call, def->calls)
+        if ((*call)->func != unit->func) size += sizes[unit_of(program, (*call)->func)->order];
+      sizes[unit->order] += copies * size;
+      unit->loop_size += copies * called_loop_size(program, def);
+    }
+    if (!is_expanded) unit->loop_size = sizes[unit->order];
+  }
+}
+
 void inline_functions(Program *program) {
   Ir *ir = program->ir;
+  measure_loops(program);
   Inliner in = {program, {ir, inline_node, &in}};
   UnitList in_loops = {0};
   vec_each (entry, program->units) {
