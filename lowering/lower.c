@@ -12,6 +12,7 @@ typedef struct State {
   Program program;
   Module *module;
   Entry entry;
+  bool only_queries;
 } State;
 
 typedef struct Pass {
@@ -31,7 +32,7 @@ typedef struct Pass {
 
 static Stmt *loops(State *s, Stmt *none) {
   (void)none;
-  return build_loops(&s->program);
+  return s->only_queries ? stmt_new(s->program.ir, STMT_BLOCK) : build_loops(&s->program);
 }
 
 static Stmt *kernels(State *s, Stmt *body) {
@@ -136,7 +137,9 @@ Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const Lowe
                      .entry = ir_new(ir, Function),
                      .gpu_call = symbol_new(ir, "gpu", TYPE_HANDLE, ROLE_VALUE)};
   *module->entry = (Function){pipeline->name, FUNCTION_ENTRY};
-  State state = {{ir, pipeline, &module->target, module->gpu_call}, module};
+  State state = {{ir, pipeline, &module->target, module->gpu_call},
+                 module,
+                 .only_queries = options->only_queries};
   Form form = FORM_SOURCE;
   for (const Pass *pass = passes; pass < passes + COUNT_OF(passes); pass++) {
     if (pass->needs != form)

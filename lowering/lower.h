@@ -8,6 +8,7 @@ struct Program; // In bounds/program.h.
 
 typedef struct LowerOptions {
   bool validate_each_pass; // Otherwise just the result.
+  bool only_queries;       // The function answers bounds queries, and computes nothing.
   // Called after each pass, if set. The entry's body is null until there are loops.
   void (*after_pass)(void *data, const char *pass, const Module *module,
                      const struct Program *program, double seconds);

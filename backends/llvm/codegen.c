@@ -18,7 +18,8 @@
 
 // JOB_SIZE counts statements and expressions. Smaller jobs would not repay the millisecond or two
 // that each takes to set up.
-enum { JOB_SIZE = 600, MAX_WORKERS = 16, WORKER_STACK_BYTES = 64 << 20 };
+enum { JOB_SIZE = 600, UNOPTIMIZED_JOB_SIZE = 10 * JOB_SIZE };
+enum { MAX_WORKERS = 16, WORKER_STACK_BYTES = 64 << 20 };
 
 // LLVM's time and memory grow faster than a function does. The examples' largest is about 16,000.
 enum { MAX_FUNCTION_SIZE = 200000, WIDE_VECTOR_BITS = 1024 };
@@ -184,7 +185,7 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
   Job *job = NULL;
   vec_each (f, functions) {
     int size = checked_size(c->ir, *f);
-    if (!job || job->size + size > JOB_SIZE) {
+    if (!job || job->size + size > (c->unoptimized ? UNOPTIMIZED_JOB_SIZE : JOB_SIZE)) {
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
       // The entry is long and runs once a call, so it is not worth optimising unless it loops.

@@ -4,17 +4,24 @@
 #include <float.h>
 #include <math.h>
 
+static void refresh(Reference *r, Version *v, Node *node);
+
+static const Value *current(Reference *r, Version *v, Node *node) {
+  if (node->stamp < v->clock) refresh(r, v, node);
+  return &node->value;
+}
+
 // ---- Indices, which are uncertain if they came from a float near a whole number
 
 void ref_locate(Reference *r, Version *v, Node *const *indices, int count, Place *place) {
   double candidates = 1;
   place->fault = 0;
   for (int d = 0; d < count; d++) {
-    Value index = ref_evaluate(r, v, indices[d]);
-    place->point[d] = (int32_t)index.integer;
-    place->reach[d] = index.error < MAX_CANDIDATES ? (int32_t)index.error : MAX_CANDIDATES;
-    candidates *= 2 * place->reach[d] + 1;
-    if (index.fault) place->fault = index.fault;
+    const Value *index = current(r, v, indices[d]);
+    place->point[d] = (int32_t)index->integer;
+    place->reach[d] = index->error < MAX_CANDIDATES ? (int32_t)index->error : MAX_CANDIDATES;
+    if (place->reach[d]) candidates *= 2 * place->reach[d] + 1;
+    if (index->fault) place->fault = index->fault;
   }
   place->candidates = candidates <= MAX_CANDIDATES ? (int)candidates : 0;
 }
@@ -113,7 +120,7 @@ static Value operate(Reference *r, Version *v, Node *node) {
   case OP_REQUIRE: return require(r, v, node);
   default: {
     Value args[3];
-    for (int i = 0; i < e->count; i++) args[i] = ref_evaluate(r, v, node->args[i]);
+    for (int i = 0; i < e->count; i++) args[i] = *current(r, v, node->args[i]);
     if (e->count == 2 && node->sum) {
       int side = node->sum != node->args[0];
       if (v->is_shortened) args[!side] = with_tf32_factors(args[!side]);
@@ -138,11 +145,21 @@ static Value operate(Reference *r, Version *v, Node *node) {
   }
 }
 
-Value ref_evaluate(Reference *r, Version *v, Node *node) {
-  if (node->stamp >= v->clock) return node->value;
+static void refresh(Reference *r, Version *v, Node *node) {
   if (--r->options.steps < 0 || ++r->depth > MAX_DEPTH) ref_give_up(r);
-  node->value = operate(r, v, node);
-  node->stamp = node->e->has & (HAS_CALL | HAS_COORDINATE) ? v->clock : FOR_EVER;
+  Expr e = node->e;
+  // Most steps are this, in an index.
+  bool adds_i32 = (e->op == OP_ADD || e->op == OP_SUB) && type_equal(e->type, TYPE_I32);
+  const Value *a = adds_i32 ? current(r, v, node->args[0]) : NULL;
+  const Value *b = adds_i32 ? current(r, v, node->args[1]) : NULL;
+  if (adds_i32 && !a->error && !b->error) {
+    int64_t exact = e->op == OP_ADD ? a->integer + b->integer : a->integer - b->integer;
+    node->value = (Value){.integer = (int32_t)exact, .fault = a->fault ? a->fault : b->fault};
+  } else {
+    node->value = operate(r, v, node);
+  }
+  node->stamp = e->has & (HAS_CALL | HAS_COORDINATE) ? v->clock : FOR_EVER;
   r->depth--;
-  return node->value;
 }
+
+Value ref_evaluate(Reference *r, Version *v, Node *node) { return *current(r, v, node); }

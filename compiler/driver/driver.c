@@ -178,8 +178,10 @@ static void schedule_and_lower(Session *s, TargetRun *run) {
   if (r->stops_when_scheduled) return;
   if (r->adjust) r->adjust(r->adjust_data, s->ir, run->pipeline);
   Watch watch = {s, run->report, {&s->ir->arena}};
-  LowerOptions options = {
-      .validate_each_pass = r->validate_each_pass, .after_pass = after_pass, .data = &watch};
+  LowerOptions options = {.validate_each_pass = r->validate_each_pass,
+                          .only_queries = r->only_queries,
+                          .after_pass = after_pass,
+                          .data = &watch};
   run->module = lower(s->ir, run->pipeline, &run->target, &options);
   report_finish(run->report);
   session_step(s, "warnings");

@@ -63,6 +63,7 @@ typedef struct Request {
   unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
   bool unoptimized;         // Has LLVM make slow host code, quickly.
+  bool only_queries;        // See LowerOptions.
   bool trace_passes;        // Adds each step's time to the log.
   const char *dump_after;   // Adds the code after this pass, or after "all", to the log.
   const char *profile_path; // A file with the profiler's table, for the HTML page to show.

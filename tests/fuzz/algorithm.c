@@ -2,7 +2,6 @@
 #include "tests/fuzz/generator.h"
 
 #include <assert.h>
-
 #include <string.h>
 
 enum { RECURRENCES = 12, COMPACTIONS = 5, FOLDS = 20, REPAIRS = 5 }; // Percentages of cases.
@@ -39,7 +38,8 @@ static const char *declaration(Generator *g, const Sketch *f) {
     dimensions[0] = interleaved ? "x stride 3" : "x";
     dimensions[2] = interleaved ? "c = 3 stride 1" : "c = 3";
   } else if (f->kind == OUTPUT && chance(g, 8)) {
-    dimensions[0] = TEXT("x = %s", ONE_OF(g, "1", "16", "37", "64"));
+    dimensions[0] =
+        TEXT("x %s %s", ONE_OF(g, "=", "=", "extent"), ONE_OF(g, "1", "16", "37", "64"));
   } else if (chance(g, 12)) {
     // An input with a fixed origin is often too small for a stencil.
     dimensions[0] = f->kind == OUTPUT && chance(g, 30)
@@ -212,8 +212,9 @@ static void update(Generator *g, int func, bool is_first) {
     value = TEXT("select(%s > %s.0, %s, %s)", values[0], old, value, old);
   add_coordinate_loops(&scope);
   for (int d = 0; d < f->dimensions; d++) g->funcs[func].scatters |= left[d] != coordinate_name(d);
-  text_format(&g->text, "  %s %s %s%s\n", written, is_first ? ONE_OF(g, "+=", "+=", "-=") : "=",
-              value, domain_text(g, domain));
+  text_format(&g->text, "  %s %s %s%s\n", written,
+              is_first ? ONE_OF(g, "+=", "+=", "+=", "-=", "*=") : "=", value,
+              domain_text(g, domain));
 }
 
 void add_boundary(Generator *g, int wrapped, const char *label) {
@@ -232,13 +233,35 @@ void add_boundary(Generator *g, int wrapped, const char *label) {
                             "mirror_image", "mirror_interior", "constant_exterior");
   text_format(&g->text, "  %s = %s(%s", f->name, kind, inner->name);
   if (*kind == 'c') text_format(&g->text, ", %s(1)", type_name(f->types[0]));
-  for (int d = 0; inner->kind != INPUT && d < f->dimensions; d++) {
-    if (inner->confined || (d < g->result->dimensions && chance(g, 50)))
+  bool has_ranges = inner->kind != INPUT || (!inner->confined && chance(g, 10));
+  for (int d = 0; has_ranges && d < f->dimensions; d++) {
+    if (f->dimensions > 1 && !inner->confined && f->reach == REACH_ANY && chance(g, 10)) {
+      text_add(&g->text, ", _");
+      g->funcs[scope.func].reach = REACH_REFUSED;
+    } else if (inner->kind == INPUT)
+      text_format(&g->text, ", %s.%s", inner->name, coordinate_name(d));
+    else if (inner->confined || (d < g->result->dimensions && chance(g, 50)))
       text_format(&g->text, ", %s.%s", g->result->name, coordinate_name(d));
     else
       text_format(&g->text, ", %d..%d", between(g, -3, 1), between(g, 2, 30));
   }
   text_add(&g->text, ")\n");
+}
+
+// A call of `shifted`, which a case declares for one type.
+static void add_extern_stage(Generator *g, int read) {
+  const Sketch *src = &g->funcs[read];
+  if (g->extern_stage || g->is_for_gradient || src->width > 1) return;
+  const char *buffer =
+      TEXT("%s[%s]", type_name(src->types[0]), coordinate_list(g, src->dimensions));
+  const char *order = src->dimensions == 2 && chance(g, 25) ? " order (y, x)" : "";
+  g->extern_stage =
+      TEXT("extern shifted(src: %s%s, by: i32) -> (dst: %s)\n", buffer, order, buffer);
+  Scope scope =
+      begin_sketch(g, (Sketch){TEXT("e%d", g->count), EXTERN, src->dimensions, 1, {src->types[0]}});
+  scope.stage->reads = (uint64_t)1 << read;
+  text_format(&g->text, "  e%d = shifted(%s, %s)\n", scope.func, src->name,
+              ONE_OF(g, "k", "2", "-1"));
 }
 
 // The least among what the function and its inline reductions read.
@@ -274,6 +297,8 @@ int add_function(Generator *g, Sketch sketch) {
     const char *value = random_values(g, &scope);
     text_format(&g->text, "  %s(%s) = %s\n", f->name, coordinate_list(g, f->dimensions), value);
   }
+  if (f->dimensions > 1 && f->stage_count == 1 && g->depth == 1 && chance(g, 4))
+    add_planes(g, scope.func);
   if (g->has_recurrences && f->dimensions > 1 && chance(g, 60)) add_recurrence(g, scope.func);
   while (g->has_folds && f->stage_count < MAX_STAGES && chance(g, 50)) add_fold(g, scope.func);
   while (f->stage_count < MAX_STAGES && chance(g, g->depth > 1 ? 8 : 27))
@@ -283,6 +308,7 @@ int add_function(Generator *g, Sketch sketch) {
     add_boundary(g, scope.func, NULL);
   if (f->kind == PLAIN && !f->label && f->stages[f->stage_count - 1].method && chance(g, 50))
     add_follower(g, scope.func);
+  if (f->kind == PLAIN && !f->label && chance(g, 2)) add_extern_stage(g, scope.func);
   return scope.func;
 }
 
@@ -403,6 +429,7 @@ static const char *generate(Generator *g, uint64_t seed, const Target *target) {
   g->result = result;
 
   if (chance(g, 20)) text_add(&g->text, "#features strict_float\n");
+  if (chance(g, 4)) text_add(&g->text, "#features large_buffers\n");
   if (g->has_externs)
     text_add(&g->text, "extern fabsf(x: f32) -> f32\nextern floorf(x: f32) -> f32\n");
   text_add(&g->text, "pipeline fuzzed(\n");
@@ -435,7 +462,7 @@ static const char *generate(Generator *g, uint64_t seed, const Target *target) {
                        : chance(g, 50) ? "#gradient all\n"
                                        : "#keeping all\n");
   add_calls(g);
-  return text_string(&g->text);
+  return TEXT("%s%s", g->extern_stage ? g->extern_stage : "", text_string(&g->text));
 }
 
 static Generator *new_generator(Arena *arena, uint64_t seed, bool automatic) {

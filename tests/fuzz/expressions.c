@@ -56,8 +56,12 @@ const char *result_shape(Generator *g, const char *field) {
 const char *random_condition(Generator *g, const Scope *scope) {
   const char *v = any_variable(g, scope), *w = any_variable(g, scope);
   const char *order = ONE_OF(g, "<", "<=", ">", ">=", "<", ">=", "==", "!=");
-  switch (pick(g, 8)) {
+  switch (pick(g, 9)) {
   case 0: return TEXT("(%s %s %s)", v, order, w);
+  case 8:
+    if (g->result->dimensions && chance(g, 50))
+      return TEXT("inside(%s + %d, %s.x)", v, between(g, -2, 2), g->result->name);
+    return TEXT("inside(%s, %d..%s)", v, between(g, -3, 3), ONE_OF(g, "k", "9", "30"));
   case 1: return TEXT("((%s + %s) %% %d == 0)", v, w, between(g, 2, 3));
   case 2: return TEXT("(%s >= %d && %s < %d)", v, between(g, -3, 3), w, between(g, 2, 25));
   case 3: return TEXT("(%s %s k)", v, order);
@@ -283,7 +287,7 @@ static const char *integer_expression(Generator *g, const Scope *scope, Type typ
 }
 
 static const char *float_expression(Generator *g, const Scope *scope, Type type, int depth) {
-  switch (pick(g, 11)) {
+  switch (pick(g, 13)) {
   case 0:
   case 1: return TEXT("%s(%s)", ONE_OF(g, "floor", "ceil", "round", "trunc"), SUB(type));
   case 2:
@@ -297,6 +301,8 @@ static const char *float_expression(Generator *g, const Scope *scope, Type type,
     return TEXT("%s(%s, %s)", ONE_OF(g, "absd", "absd", "pow", "atan2", "fast_pow"), SUB(type),
                 SUB(type));
   case 6:
+  case 11:
+  case 12:
     return TEXT("%s(%s)",
                 ONE_OF(g, "exp", "exp2", "sin", "cos", "tan", "asin", "acos", "atan", "sinh",
                        "cosh", "tanh", "erf", "fast_exp", "fast_sin", "fast_cos", "fast_tanh"),
@@ -335,6 +341,14 @@ const char *random_expression(Generator *g, const Scope *scope, Type type, int d
   switch (choice) {
   case 9:
     return TEXT("%s(%s, %s)", ONE_OF(g, "min", "max"), SUB(type), operand(g, scope, type, depth));
+  case 18: {
+    if (g->depth > 1 || chance(g, 50)) break;
+    // A value that is used under a condition and outside it.
+    const char *name = TEXT("v%d", ++g->serial), *value = SUB(type);
+    return TEXT("(let %s = %s in select(%s, %s, %s, %s * 2, %s) + %s)", name, value,
+                random_condition(g, scope), name, random_condition(g, scope), name,
+                literal(g, type), name);
+  }
   case 10:
   case 11:
     return TEXT("select(%s, %s, %s)", random_condition(g, scope), SUB(type),
@@ -368,10 +382,10 @@ const char *random_expression(Generator *g, const Scope *scope, Type type, int d
     return TEXT("type_of(%s)(%s)", leaf(g, &apart, type), SUB(random_number_type(g)));
   }
   case 21: return TEXT("clamp(%s, %d, %d)", SUB(type), pick(g, 3), between(g, 2, 100));
-  default:
-    return type_is_float(type) ? float_expression(g, scope, type, depth)
-                               : integer_expression(g, scope, type, depth);
+  default: break;
   }
+  return type_is_float(type) ? float_expression(g, scope, type, depth)
+                             : integer_expression(g, scope, type, depth);
 }
 
 const char *random_value(Generator *g, const Scope *scope, Type type) {

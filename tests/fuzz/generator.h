@@ -55,8 +55,9 @@ typedef enum Reach {
 // inline reduction, which is numbered after the function that holds it.
 typedef struct Sketch {
   const char *name;
-  enum { INPUT, PLAIN, BOUNDARY, REDUCTION, STEP, OUTPUT } kind; // A `repeat` places a STEP.
-  int dimensions, width;                                         // A tuple's width is 2.
+  // A `repeat` places a STEP.
+  enum { INPUT, PLAIN, BOUNDARY, REDUCTION, STEP, EXTERN, OUTPUT } kind;
+  int dimensions, width; // A tuple's width is 2.
   Type types[2];
   SketchStage stages[MAX_STAGES];
   int stage_count, reduction_count;
@@ -68,6 +69,7 @@ typedef struct Sketch {
   bool confined; // It is an `inout` buffer, which no bounds query can enlarge.
   bool roams;    // It is read at an index that nothing bounds.
   const struct Sketch *leader; // A function that it reads at its own point, or null.
+  bool has_planes;             // Its one update builds planes, each from the one before.
   bool is_slow_far_away;       // It has a loop as long as a coordinate.
 } Sketch;
 
@@ -85,9 +87,10 @@ typedef struct Generator {
   const char *step; // The variable of the `repeat` in hand, or null.
   int pointwise;    // A function that reads the output's old contents at its own point, or 0.
   bool has_externs, has_recurrences, has_folds;
-  Type usual;           // Most functions have this type.
-  const Sketch *result; // The last output.
-  int serial;           // For fresh names.
+  const char *extern_stage; // Its declaration, once a function is one.
+  Type usual;               // Most functions have this type.
+  const Sketch *result;     // The last output.
+  int serial;               // For fresh names.
   bool automatic;
   bool is_for_gradient; // It is mostly of floats, and has no schedule.
 } Generator;
@@ -143,6 +146,8 @@ void add_repeat(Generator *g, int dimensions, const Sketch *result);
 // recurrences.c
 // Adds an update over two dimensions that reads its neighbours.
 void add_recurrence(Generator *g, int func);
+// Adds an update that builds each plane from the one before.
+void add_planes(Generator *g, int func);
 // Adds a running count, and a function that is scattered to by it.
 void add_compaction(Generator *g, int dimensions);
 

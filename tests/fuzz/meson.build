@@ -1,9 +1,11 @@
 fuzz = executable(
   'fuzz',
   'algorithm.c',
+  'case.c',
   'contractions.c',
   'domains.c',
   'expressions.c',
+  'failures.c',
   'folds.c',
   'main.c',
   'reads.c',
@@ -11,7 +13,8 @@ fuzz = executable(
   'repeats.c',
   'schedules.c',
   'shrink.c',
-  'work.c',
+  'stages.c',
+  link_args: '-Wl,--export-dynamic-symbol=shifted',
   dependencies: program_support,
 )
 
@@ -44,3 +47,4 @@ test(
   protocol: 'tap',
   timeout: 400,
 )
+test('fuzz-coverage', fuzz, args: ['--coverage', '--cases', '4000'], timeout: 120)

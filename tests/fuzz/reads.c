@@ -194,7 +194,8 @@ static const char *inside(Generator *g, const Sketch *f, int d, const char *inde
     least = TEXT("%s.%s.min", f->name, coordinate_name(d));
     most = TEXT("%s.%s.max", f->name, coordinate_name(d));
   }
-  switch (pick(g, 4)) {
+  switch (pick(g, 5)) {
+  case 4: return TEXT("inside(%s, %s..%s)", index, least, most);
   case 0: return TEXT("(%s < %s && %s >= %s)", least, index, most, index);
   case 1: return TEXT("(!(%s < %s || %s >= %s))", index, least, index, most);
   default: return TEXT("(%s >= %s && %s <= %s)", index, least, index, most);

@@ -1,6 +1,7 @@
 // Random updates that run in parallel although their iterations seem to depend on each other:
 //
 //   f(r, s) = f(r - 1, s) * 3 + f(r + 1, s - 1) + g(r, s) over r, s       as a wavefront
+//   f(r, s) = max(f(r, s - 1), f(r + 2, s - 1)) over r, s                 a plane at a time
 //   f(count(r) - 1) = g(r) over r where keep(r)                           as a compaction
 #include "tests/fuzz/generator.h"
 
@@ -94,6 +95,34 @@ void add_recurrence(Generator *g, int func) {
   text_format(&g->text, f->width > 1 ? "  %s(%s) = (%s)%s\n" : "  %s(%s) = %s%s\n", f->name,
               joined(g, r.left, f->dimensions), joined(g, values, f->width),
               domain_text(g, domain));
+}
+
+// ---- Planes
+
+void add_planes(Generator *g, int func) {
+  Sketch *f = &g->funcs[func];
+  Type type = f->types[0];
+  if (f->width > 1 || f->confined || type_is_bool(type) || (type_is_float(type) && type.bits == 16))
+    return;
+  Scope scope = begin_stage(g, func);
+  Recurrence r = {f, {"r", "y", "s"}, {0, f->dimensions - 1}};
+  r.left[f->dimensions - 1] = scope.coordinates[f->dimensions - 1] = "s";
+  scope.coordinates[0] = "r";
+  if (f->dimensions == 3) add_coordinate(&scope, 1);
+  // Along a plane, any loop may run in parallel.
+  names_add(&scope.stage->loops, (Name){"r"});
+  names_add(&scope.stage->loops, (Name){"s", true});
+  add_coordinate_loops(&scope);
+  names_add(&scope.vars, (Name){"r", true});
+  const char *a = read_at(g, &r, 0, ONE_OF(g, "0", "0", "-1"), "-1");
+  const char *b =
+      read_at(g, &r, 0, ONE_OF(g, "1", "2", "(1 << s)", "k"), ONE_OF(g, "-1", "-1", "-2"));
+  const char *value = chance(g, 50) ? TEXT("max(%s, %s)", a, b) : TEXT("%s * 3 + %s", a, b);
+  if (chance(g, 30))
+    value = TEXT("%s + %s", value, read_func(g, &scope, any_func(g, &scope), type, true));
+  f->scatters = f->has_planes = true;
+  text_format(&g->text, "  %s(%s) = %s over r in %s, s in 1..%d\n", f->name,
+              joined(g, r.left, f->dimensions), value, side_range(g, &r, 0), between(g, 2, 5));
 }
 
 // ---- Compactions

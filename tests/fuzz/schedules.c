@@ -198,7 +198,7 @@ static void schedule_for_cpu(Scheduler *s, const char *stage, Names *loops, bool
   if (at >= 0 && chance(g, in_kernel ? 1 : atomic ? 70 : 18))
     mark(g, stage, loops, at, PARALLEL, factor(g));
   const Sketch *buffer = &g->funcs[pick(g, g->count)];
-  if (!s->gpu && loops->count && buffer->kind == INPUT && chance(g, 25)) {
+  if (!s->gpu && loops->count && buffer->kind == INPUT && chance(g, 20)) {
     at = pick(g, loops->count);
     SAY(stage, "prefetch(%s, %s, %s, %d)", sketch_label(buffer), loops->items[at].text,
         loops->items[between(g, at, loops->count - 1)].text, factor(g));
@@ -461,6 +461,23 @@ static void precompute(Generator *g, const SketchStage *stage) {
   if (chance(g, 70)) SAY(table, "%s", "compute_root()");
 }
 
+static void reorder_steps(Generator *g, SketchStage *stage) {
+  Names *loops = &stage->loops;
+  if (!stage->associative || loops->count < 2 || !loops->items[1].reduces || !chance(g, 25)) return;
+  SAY(stage->name, "reorder_steps(%s)", loops->items[1].text);
+  insert(loops, 0, take(loops, 1));
+}
+
+// Leaves the function one stage, if its updates have no loops of their own.
+static void merge_updates(Generator *g, Sketch *f) {
+  for (int i = 1; i < f->stage_count; i++)
+    if (f->stages[i].loops.count && f->stages[i].loops.items[0].reduces) return;
+  if (f->stage_count < 2 || f->confined || f->has_planes || !chance(g, 50)) return;
+  SAY(sketch_label(f), "%s", "merge_updates()");
+  while (f->stage_count > 1) f->stages[0].reads |= f->stages[--f->stage_count].reads;
+  f->scatters = false;
+}
+
 static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
   Generator *g = s->g;
   Path reads;
@@ -482,6 +499,7 @@ static void schedule_stage(Scheduler *s, SketchStage *stage, const Path *path) {
     return;
   }
   if (stage->loops.count > 1 && chance(g, 5)) precompute(g, stage);
+  reorder_steps(g, stage);
   bool reduces = stage->method && *stage->method == 'r';
   if (chance(g, reduces ? 80 : stage->associative ? 25 : 1) && rfactor(s, stage, path, &reads)) {
     note_reads(s, stage, &reads);
@@ -533,11 +551,17 @@ static void schedule_func(Scheduler *s, int func) {
   bool at_root = f->kind == OUTPUT || f->kind == STEP;
   if (!at_root && !s->uses[func].known) return;
   spread_roaming(g, f);
+  if (f->kind == EXTERN) {
+    note_reads(s, f->stages, &(Path){.known = true});
+    return;
+  }
+  if (f->kind != REDUCTION) merge_updates(g, f);
   if (f->kind != OUTPUT && f->kind != REDUCTION && s->uses[func].known && !f->roams && chance(g, 7))
     stage_copy(s, func);
   if (f->kind == INPUT) return;
   Path path = s->uses[func];
   int inlining = f->kind == REDUCTION ? 60 : f->kind == BOUNDARY ? 70 : f->scatters ? 1 : 20;
+  if (f->has_planes && f->stage_count == 2) inlining = 40;
   // It can have storage only if an input's bounds are its own.
   if (f->roams) inlining = f->reach == REACH_CHECKED ? 50 : 95;
   if (f->stages[f->stage_count - 1].method) inlining = 1;
@@ -550,6 +574,7 @@ static void schedule_func(Scheduler *s, int func) {
     path.count = 0;
   } else if (chance(g, inlining)) {
     if (f->stage_count > 1) SAY(name, "%s", "compute_inline()");
+    if (f->kind == REDUCTION) reorder_steps(g, f->stages);
     if (f->kind == REDUCTION && chance(g, 25) && f->stages[0].loops.items[0].extent % 10)
       SAY(name, "unroll(%s)", f->stages[0].loops.items[0].text);
     for (int i = 0; i < f->stage_count; i++) note_reads(s, &f->stages[i], &path);

@@ -17,7 +17,8 @@ typedef struct CallSettings {
   const Pipeline *pipeline; // Unscheduled.
   const Pipeline *lowered;  // The same, as it was compiled, which says what reads are checked.
   int (*query)(void **);    // Its compiled NAME_argv.
-  int64_t points;           // The most that a seeded output may have.
+  int64_t points;           // The most that a seeded output may have,
+  int halvings;             // after it is halved this often.
   ReferenceOptions reference;
   // If above 0, the largest error allowed in a call without a seed: absolute for integers, and for
   // floats relative to the largest value.

@@ -111,6 +111,7 @@ ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *r
   r->outputs = 0;
   r->autoschedule = false;
   r->unoptimized = true;
+  r->only_queries = !kept;
   r->schedule_path = "(no schedule)";
   r->schedule_text = "schedule cpu { }";
   r->adjust = place_at_root;
@@ -144,9 +145,9 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
   if (!check->batch) {
     struct itimerval left;
     getitimer(ITIMER_PROF, &left);
-    if (check->run_seconds > 0 && report->compared) check_allow_seconds(check->run_seconds);
+    if (report->is_over_budget) check_allow_seconds(call->trial.seconds);
     result = trial_run(&call->trial, call->settings->query, message);
-    if (check->run_seconds > 0) setitimer(ITIMER_PROF, &left, NULL);
+    if (report->is_over_budget) check_allow_seconds((double)left.it_value.tv_sec + 1);
   } else if (!trial_write(&call->trial, check->small_batch, check->batch)) {
     report_set(report, OUTCOME_INTERNAL_ERROR, "cannot write the batch: %s", strerror(errno));
     return;
@@ -163,7 +164,7 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
   } else {
     report_set(report, result == TRIAL_WRONG ? OUTCOME_WRONG_VALUE : OUTCOME_WRONG_BEHAVIOUR, "%s",
                message);
-    report->was_too_large = result == TRIAL_TOO_LARGE;
+    report->is_too_large = result == TRIAL_TOO_LARGE;
     if (result == TRIAL_WRONG && check->name_stage)
       check_name_stage(check, call, compiled->pipeline, loader, report);
   }
@@ -180,6 +181,9 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
   call_complete(&call, &arena, settings, line);
   if (!call.problem && !call.impossible) call_expect(&call);
   call.trial.excused &= ~inexcusable;
+  call.trial.scratch_bytes = check->budget.scratch_bytes;
+  report->is_over_budget = is_over_budget(check->budget, &call, compiled);
+  if (report->is_over_budget) call.trial.seconds = (float)check->budget.seconds;
   if (call.problem || (call.impossible && !call.seeded)) {
     report_set(report, OUTCOME_BAD_CALL, "%s", call.problem ? call.problem : call.impossible);
   } else if (call.impossible) {
@@ -248,7 +252,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   report_doing(report, "making a bounds query");
   for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++) {
     snprintf(report->call, sizeof report->call, "%s", calls.items[i].line);
-    lines[i] = call_complete(&(Call){0}, arena, &settings, calls.items[i].line);
+    lines[i] = complete_within(check->budget, settings, arena, calls.items[i].line, compiled);
   }
   if (queries_separately && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
     settings.query = load(loader, compiled, report);

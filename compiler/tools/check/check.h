@@ -4,7 +4,7 @@
 #define WEFT_COMPILER_TOOLS_CHECK_CHECK_H
 
 #include "compiler/driver/loader.h"
-#include "compiler/tools/check/call.h"
+#include "compiler/tools/check/budget.h"
 
 typedef enum Outcome {
   OUTCOME_PASSED,
@@ -27,7 +27,8 @@ typedef struct Report {
   int exposed, doubted;
   int64_t values, unsure;    // In the calls that were compared.
   int slopes, unsure_slopes; // Of a gradient: directions in which finite differences were taken.
-  bool was_too_large;        // The call that failed needs more scratch memory than a check gives.
+  // The latest call needs more scratch memory than a check gives, or more stores than its budget.
+  bool is_too_large, is_over_budget;
   char doing[64];
   char call[TRIAL_TEXT]; // The latest, in full.
   char message[2 * TRIAL_TEXT];
@@ -41,7 +42,7 @@ typedef struct Check {
   uint64_t seed;
   int64_t points, steps; // Limits on a seeded output, and on the reference's work for a call.
   double tolerance;      // See CallSettings.
-  double run_seconds;    // If not 0, a tighter limit on running each call after one has passed.
+  Budget budget;         // All zeros for none.
   bool name_stage;       // After a wrong value, look for the first function that has one.
   FILE *batch;           // If set, trials are written here instead of being run.
   bool small_batch;      // See trial_write.
@@ -53,7 +54,7 @@ Loader *check_loader(Report *report);
 Compilation *check_compile(const Check *check, Report *report);
 Compilation *compile_and_report(const Request *request, Report *report);
 // Loads the algorithm alone, for this machine, to answer bounds queries. If `kept` is set, it gets
-// the compilation.
+// the compilation, which then computes too.
 ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *report,
                                    Compilation **kept);
 // Makes the calls, until one fails.

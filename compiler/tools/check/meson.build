@@ -1,5 +1,6 @@
 compiler_sources += files(
   'allowances.c',
+  'budget.c',
   'call.c',
   'check.c',
   'differences.c',

@@ -102,7 +102,7 @@ static void choose_shape(Call *call, int i, uint64_t state) {
   bool output = a->kind == halide_argument_kind_output_buffer;
   if (!SIZES[kind].least[0] && a->dimensions && output) a->extent[pick(&state, a->dimensions)] = 0;
   for (int d = 0; d < a->dimensions && !output; d++) a->extent[d] += !a->extent[d];
-  while ((int64_t)trial_elements(a) > call->settings->points) {
+  while ((int64_t)trial_elements(a) > call->settings->points >> call->settings->halvings) {
     int longest = 0;
     for (int d = 1; d < a->dimensions; d++)
       if (a->extent[d] * 3 > a->extent[longest]) longest = a->extent[d] > 2 ? d : longest;

@@ -30,13 +30,14 @@ enum { GUARDED_BLOCKS = 48 };
 // The runtime's hooks take no context, so this is the one piece of global state.
 static struct {
   const Layout *layout;
+  size_t most_bytes; // Of a block of scratch memory.
   halide_do_par_for_t do_par_for;
   void *_Atomic guarded[GUARDED_BLOCKS];
   atomic_int taken, blocks, overruns;
   atomic_bool complained;
   atomic_bool starved; // An allocation that was within the limit failed.
   char error[1024];
-} hooks = {LAYOUTS};
+} hooks = {LAYOUTS, GUARD_MAX_BYTES};
 
 static void on_error(void *context, const char *message) {
   (void)context;
@@ -47,6 +48,7 @@ static void on_error(void *context, const char *message) {
 // Guard pages cost system calls, so only a call's first GUARDED_BLOCKS allocations get them.
 static void *on_malloc(void *context, size_t bytes) {
   (void)context;
+  if (bytes > hooks.most_bytes) return NULL;
   int number = hooks.taken++;
   void *block;
   if (number < GUARDED_BLOCKS) {
@@ -56,7 +58,7 @@ static void *on_malloc(void *context, size_t bytes) {
     if (block) memset(block, hooks.layout->fill, bytes);
   }
   hooks.blocks += block != NULL;
-  if (!block && bytes <= GUARD_MAX_BYTES) hooks.starved = true;
+  if (!block) hooks.starved = true;
   return block;
 }
 
@@ -187,16 +189,15 @@ static TrialResult inspect(const TrialArgument *a, Placed *p, char *message) {
   return TRIAL_PASSED;
 }
 
-// The entry has the same code for an input that is too small, and says what is needed of it. That
-// is right of a short one, which may have other reads too.
-static bool is_checked_read(const Trial *trial) {
-  if (!trial->may_read_outside) return false;
+// The entry has the same code as a checked read, for an input that is too small for its other
+// reads.
+static bool is_short_input(const Trial *trial) {
   for (const TrialArgument *a = trial->arguments; a < trial->arguments + trial->count; a++) {
     char words[sizeof a->name + 32];
     snprintf(words, sizeof words, "input %s is needed from ", a->name);
     if (a->is_short && strstr(hooks.error, words)) return true;
   }
-  return !strstr(hooks.error, " is needed from ");
+  return false;
 }
 
 static TrialResult judge_error(const Trial *trial, int code, char *message) {
@@ -219,8 +220,10 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
                   !strstr(hooks.error, "bytes of shared memory for this call");
   if (right || (code < 0 && code > -64 && trial->excused & trial_excuse(code) && !is_fault))
     return SAY(TRIAL_REFUSED, "%s", hooks.error);
-  if (code == halide_error_code_access_out_of_bounds && is_checked_read(trial))
-    return SAY(TRIAL_OUTSIDE, "%s", hooks.error);
+  if (code == halide_error_code_access_out_of_bounds && trial->may_read_outside) {
+    if (is_short_input(trial)) return SAY(TRIAL_REFUSED, "%s", hooks.error);
+    if (!strstr(hooks.error, " is needed from ")) return SAY(TRIAL_OUTSIDE, "%s", hooks.error);
+  }
   bool is_too_large = code == halide_error_code_out_of_memory && !hooks.starved;
   return SAY(is_too_large ? TRIAL_TOO_LARGE : TRIAL_FAILED, "it returned %d (%s)%s%s", code,
              hooks.error, trial->must_fail ? ", but should fail with: " : "", trial->words);
@@ -276,6 +279,7 @@ static TrialResult run_once(const Trial *trial, int (*entry)(void **), char *mes
 TrialResult trial_run(const Trial *trial, int (*entry)(void **), char message[TRIAL_TEXT]) {
   TrialResult result = TRIAL_PASSED;
   message[0] = 0;
+  hooks.most_bytes = trial->scratch_bytes ? trial->scratch_bytes : GUARD_MAX_BYTES;
   for (size_t i = 0; i < sizeof LAYOUTS / sizeof *LAYOUTS && result == TRIAL_PASSED; i++) {
     hooks.layout = &LAYOUTS[i];
     result = run_once(trial, entry, message);

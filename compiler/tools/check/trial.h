@@ -60,9 +60,11 @@ typedef struct Trial {
   char call[TRIAL_TEXT]; // As a `#:` line would give it.
   char note[256];        // Appended to the message of any failure.
   bool must_fail;
-  char words[256];       // What the error must say, or its code, separated by spaces.
-  uint64_t excused;      // The error codes that are acceptable, as trial_excuse bits.
-  bool may_read_outside; // So is the failure of a checked read.
+  char words[256];        // What the error must say, or its code, separated by spaces.
+  uint64_t excused;       // The error codes that are acceptable, as trial_excuse bits.
+  bool may_read_outside;  // So is the failure of a checked read.
+  uint32_t scratch_bytes; // If not 0, a larger block is refused.
+  float seconds;          // If not 0, it may well be too costly, and gets this long.
   int32_t count;
   TrialArgument *arguments;
 } Trial;

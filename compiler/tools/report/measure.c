@@ -13,6 +13,8 @@ enum { THOROUGH_FORKS = 7, SLIDING_FORKS = 3 };
 // Lanes that are FAR_BYTES apart share no cache line, on any device. A thread loop with fewer than
 // FEW_THREADS iterations is not judged, since its warp mostly runs along another axis.
 enum { FAR_BYTES = 128, FEW_THREADS = 8 };
+// To count stores, a loop whose length depends on data is taken to be this long.
+enum { GUESSED_ITERATIONS = 16 };
 
 typedef struct Frame {
   const Stmt *loop;
@@ -24,7 +26,8 @@ typedef struct Sampler {
   Facts *facts;
   Typical *typical;
   const Frame *frame;
-  double weight; // How many runs of this place the sample stands for.
+  double weight;  // How many runs of this place the sample stands for.
+  double guessed; // Likewise, but never NaN.
   int forks, sliding_forks;
   bool slides; // The next loop carries a sliding window.
   bool in_kernel, wants_accesses, wants_launches;
@@ -121,6 +124,7 @@ static void note_read(Ir *ir, StageFacts *stage, const Symbol *buffer) {
 static void sample_store(const Sampler *sampler, Stmt *s) {
   Facts *facts = sampler->facts;
   Ir *ir = sampler->typical->ir;
+  facts->stores += sampler->guessed;
   if (!s->stage) {
     if (s->buffer->memory == MEMORY_REGISTER)
       typical_set(sampler->typical, s->buffer,
@@ -183,6 +187,7 @@ static void sample_iteration(Sampler sampler, Frame frame, double weight) {
   typical_set(sampler.typical, frame.loop->symbol, frame.iteration);
   sampler.frame = &frame;
   sampler.weight *= weight;
+  sampler.guessed *= isnan(weight) ? GUESSED_ITERATIONS : weight;
   sample(sampler, stmt_body(frame.loop));
 }
 
@@ -265,11 +270,25 @@ static void sample(Sampler sampler, Stmt *s) {
   vec_each (child, s->children) sample(sampler, *child);
 }
 
-Facts *measure(Report *report, bool thorough) {
+static Facts *new_facts(Report *report, Typical *t) {
   Ir *ir = report->ir;
   Facts *facts = ir_new(ir, Facts);
-  Typical *t = typical_new(&report->program);
   *facts = (Facts){report, t, .funcs = ir_array(ir, FuncFacts, report->pipeline->func_ids)};
+  return facts;
+}
+
+static Sampler new_sampler(Facts *facts, int forks) {
+  return (Sampler){.facts = facts,
+                   .typical = facts->typical,
+                   .weight = 1,
+                   .guessed = 1,
+                   .forks = forks,
+                   .sliding_forks = SLIDING_FORKS};
+}
+
+Facts *measure(Report *report, bool thorough) {
+  Typical *t = typical_new(&report->program);
+  Facts *facts = new_facts(report, t);
   vec_each (unit, report->program.units) {
     const Func *f = (*unit)->func;
     const Region *root = (*unit)->root;
@@ -277,13 +296,9 @@ Facts *measure(Report *report, bool thorough) {
       facts->funcs[f->id].needed =
           typical_volume(t, f->stages.count ? root->computed[0] : root->storage);
   }
-  sample((Sampler){.facts = facts,
-                   .typical = t,
-                   .weight = 1,
-                   .forks = thorough ? THOROUGH_FORKS : 0,
-                   .sliding_forks = SLIDING_FORKS,
-                   .wants_accesses = !thorough},
-         report->loops);
+  Sampler sampler = new_sampler(facts, thorough ? THOROUGH_FORKS : 0);
+  sampler.wants_accesses = !thorough;
+  sample(sampler, report->loops);
   if (thorough && report->module->kernels.count)
     sample((Sampler){.facts = facts, .typical = t, .weight = 1, .wants_launches = true},
            report->launched);
@@ -291,9 +306,27 @@ Facts *measure(Report *report, bool thorough) {
   return facts;
 }
 
-double report_points(Report *report) {
-  Facts *facts = measure(report, false);
-  double total = 0;
-  vec_each (stage, facts->order) total += fmax(stage_facts(facts, *stage)->points, 0);
-  return total;
+// Of a stage at root. The loops of a scan or a reduction do not show them, as they depend on the
+// number of threads.
+static double steps_of_update(Typical *t, const Unit *unit, int k) {
+  const Definition *def = &unit->definitions[k];
+  Box box = unit->root->computed[k];
+  double steps = typical_value(t, box.used) != 0;
+  for (int d = 0; d < box.count; d++)
+    if (stage_is_pure(def->stage, d)) steps *= typical_extent(t, box.dims[d]);
+  vec_each (over, def->over)
+    steps *= fmax(typical_value(t, over->end) - typical_value(t, over->begin), 0);
+  return steps;
+}
+
+double report_stores(Report *report, const GivenArgument *arguments) {
+  Facts *facts = new_facts(report, typical_of_call(&report->program, arguments));
+  sample(new_sampler(facts, THOROUGH_FORKS / 2), report->loops);
+  double stores = facts->stores;
+  vec_each (unit, report->program.units) {
+    for (int k = 1; (*unit)->root && k < (*unit)->func->stages.count; k++)
+      if ((*unit)->definitions[k].combiner)
+        stores += fmax(steps_of_update(facts->typical, *unit, k), 0);
+  }
+  return stores;
 }

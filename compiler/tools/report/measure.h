@@ -49,6 +49,7 @@ typedef struct Facts {
   Map stmts;  // The StmtFacts of each statement.
   Map stages; // StageFacts.
   FuncFacts *funcs;
+  double stores;
   Vec(const Stage *) order;   // The stages that are not inlined, in the order they first run.
   Vec(const Stmt *) launches; // Only from a thorough measurement.
 } Facts;

@@ -19,8 +19,14 @@ void report_pass(Report *report, const char *pass, const Module *module,
 // Gives the warnings, through `ir`.
 void report_finish(Report *report);
 
-// About how many points all the stages compute in a call of the typical size.
-double report_points(Report *report);
+// One of the pipeline's arguments, as a call gives it.
+typedef struct GivenArgument {
+  double scalar;
+  const int32_t *min, *extent;
+} GivenArgument;
+
+// About how many stores the call makes, counting those to accumulators.
+double report_stores(Report *report, const GivenArgument *arguments);
 // Statements and distinct expressions, in all its functions.
 int report_module_size(Ir *ir, const Module *module);
 

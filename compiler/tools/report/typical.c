@@ -54,7 +54,10 @@ static double of_operation(Expr e, double a, double b, double c) {
   switch (e->op) {
   case OP_LIKELY: return a;
   case OP_CAST: return is_float ? a : type_is_bool(e->type) ? a != 0 : trunc(a);
+  case OP_SATURATING_CAST: return is_float ? a : trunc(a);
+  case OP_SATURATING_ADD:
   case OP_ADD: return a + b;
+  case OP_SATURATING_SUB:
   case OP_SUB: return a - b;
   case OP_MUL: return a * b;
   case OP_DIV: return is_float ? a / b : quotient(a, b);
@@ -138,18 +141,20 @@ static void note_assumed(Typical *t, const char *name, double extent) {
     text_format(&t->assumed, "%s%s", t->assumed.length ? ", " : "", entry);
 }
 
-// Buffers start at 0 and are dense, unless they say otherwise.
-static void set_buffer(Typical *t, const Program *program, const Func *f, const Map *guesses) {
+// Buffers start at 0 and are dense, unless they say otherwise. `given` may be null.
+static void set_buffer(Typical *t, const Program *program, const Func *f, const Map *guesses,
+                       const GivenArgument *given) {
   const Unit *unit = unit_of(program, f);
   double dense = 1;
   for (int d = 0; d < f->dimensions; d++) {
     const Shape *shape = &f->shape[d];
-    double extent = typical_value(t, shape->fixed_extent);
+    double min = given ? given->min[d] : shape->fixed_min ? typical_value(t, shape->fixed_min) : 0;
+    double extent = given ? given->extent[d] : typical_value(t, shape->fixed_extent);
     if (isnan(extent)) {
       extent = estimate_extent(&(Estimator){program->ir, program->pipeline, guesses}, f, d);
       if (!shape->estimate) note_assumed(t, f->coordinates[d]->name, extent);
     }
-    set_shape(t, program, shape->min, shape->fixed_min ? typical_value(t, shape->fixed_min) : 0);
+    set_shape(t, program, shape->min, min);
     set_shape(t, program, shape->extent, extent);
   }
   for (int d = 0; d < f->dimensions; d++) {
@@ -173,16 +178,22 @@ Typical *typical_unbound(Ir *ir) {
   return t;
 }
 
-Typical *typical_new(const Program *program) {
+Typical *typical_new(const Program *program) { return typical_of_call(program, NULL); }
+
+Typical *typical_of_call(const Program *program, const GivenArgument *arguments) {
   Ir *ir = program->ir;
   Typical *t = typical_unbound(ir);
   Map guesses = guess_sizes(ir, program->pipeline);
+  typical_set(t, program->is_query->symbol, 0);
   for (int i = 0; i < program->pipeline->arguments.count; i++) {
     const Argument *argument = declared_argument(program->pipeline, i);
+    const GivenArgument *given =
+        arguments ? &arguments[argument - program->pipeline->arguments.items] : NULL;
     if (argument->buffer)
-      set_buffer(t, program, argument->buffer, &guesses);
+      set_buffer(t, program, argument->buffer, &guesses, given);
     else
-      set_shape(t, program, argument->scalar, typical_value(t, argument->estimate));
+      set_shape(t, program, argument->scalar,
+                given ? given->scalar : typical_value(t, argument->estimate));
   }
   vec_each (let, program->region_lets->children)
     if ((*let)->kind == STMT_LET)

@@ -4,6 +4,7 @@
 #ifndef WEFT_COMPILER_TOOLS_REPORT_TYPICAL_H
 #define WEFT_COMPILER_TOOLS_REPORT_TYPICAL_H
 
+#include "compiler/tools/report/report.h"
 #include "lowering/bounds/program.h"
 
 typedef struct Typical {
@@ -16,6 +17,8 @@ typedef struct Typical {
 
 // Binds the arguments' shapes and the regions. Expressions that are made later evaluate to NaN.
 Typical *typical_new(const Program *program);
+// Likewise, for one call.
+Typical *typical_of_call(const Program *program, const GivenArgument *arguments);
 // Likewise, with nothing bound.
 Typical *typical_unbound(Ir *ir);
 double typical_value(Typical *t, Expr e);

@@ -12,9 +12,8 @@ folder=$(mktemp -d)
 trap 'rm -rf "$folder"' EXIT
 writer=$1
 shift
-if ! "$writer" --batch "$folder" "$@" >"$folder/log"; then
-  cat "$folder/log"
-  exit 1
-fi
+status=0
+"$writer" --batch "$folder" "$@" >&2 || status=$?
 CC="clang-19 --target=aarch64-linux-gnu --ld-path=ld.lld-19" RUN="qemu-aarch64 -L $libraries" \
   sh "$folder/run.sh"
+exit $status

@@ -26,6 +26,7 @@ static const char *const SOURCES[][2] = {
     {"ir/support/text.c"},
     {"ir/support/text.h"},
     {"runtime/include/weft_runtime.h"},
+    {"tests/fuzz/stages.c"},
     {"tests/programs/runner/batch_main.c", "main.c"},
     {"tests/programs/runner/batch_run.sh", "run.sh"},
 };

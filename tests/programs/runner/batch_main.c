@@ -16,7 +16,7 @@ enum { MAX_JOBS = 64, SECONDS = 60 };
 typedef struct Worker {
   pid_t process;
   int index;       // Of the case in hand.
-  bool is_hurried; // The case has passed a call, and its time is now PATIENCE.
+  bool is_hurried; // Its call may well be too costly, and has little time.
   char call[TRIAL_TEXT];
 } Worker;
 
@@ -39,23 +39,25 @@ static bool has_device(const char *path, char *message) {
   return !strstr(target, "vulkan") || trial_has_device(halide_vulkan_device_interface(), message);
 }
 
-static bool run_case(const char *path, Worker *worker, char *message) {
+static TrialResult run_case(const char *path, Worker *worker, char *message) {
   int (*entry)(void **) = symbol(path, "_argv");
   FILE *file = fopen(path, "rb");
-  bool passed = entry && file;
+  TrialResult result = entry && file ? TRIAL_PASSED : TRIAL_FAILED;
   snprintf(message, TRIAL_TEXT, "it cannot be loaded");
-  for (Trial trial; passed && trial_read(&trial, file); trial_free(&trial)) {
+  for (Trial trial; result <= TRIAL_REFUSED && trial_read(&trial, file); trial_free(&trial)) {
     memcpy(worker->call, trial.call, sizeof worker->call);
-    TrialResult result = trial_run(&trial, entry, message);
-    passed = result <= TRIAL_REFUSED;
-    const char *patience = getenv("PATIENCE");
-    if (result == TRIAL_PASSED && patience) {
-      worker->is_hurried = true;
-      alarm((unsigned)strtoul(patience, NULL, 10));
-    }
+    worker->is_hurried = trial.seconds > 0;
+    alarm(worker->is_hurried ? (unsigned)trial.seconds + 1 : SECONDS);
+    result = trial_run(&trial, entry, message);
+    if (result == TRIAL_TOO_LARGE && !trial.scratch_bytes) result = TRIAL_FAILED;
   }
   if (file) fclose(file);
-  return passed;
+  return result;
+}
+
+static void say_skipped(Shared *shared, const char *path, const char *why) {
+  shared->skipped++;
+  printf("ok - %s # SKIP %.*s\n", path, (int)strcspn(why, "\n"), why);
 }
 
 static void say_failed(Shared *shared, const char *path, const Worker *worker, char *message) {
@@ -75,10 +77,11 @@ static void work(Shared *shared, Worker *worker, char **paths, int count) {
     worker->call[0] = 0;
     worker->is_hurried = false;
     alarm(SECONDS);
-    if (!has_device(path, message)) {
-      shared->skipped++;
-      printf("ok - %s # SKIP %.*s\n", path, (int)strcspn(message, "\n"), message);
-    } else if (run_case(path, worker, message)) {
+    bool can_run = has_device(path, message);
+    TrialResult result = can_run ? run_case(path, worker, message) : TRIAL_FAILED;
+    if (!can_run || result == TRIAL_TOO_LARGE) {
+      say_skipped(shared, path, can_run ? "too costly" : message);
+    } else if (result <= TRIAL_REFUSED) {
       shared->passed++;
       printf("ok - %s\n", path);
     } else {
@@ -128,8 +131,7 @@ int main(int argc, char **argv) {
                WIFSIGNALED(status) ? strsignal(WTERMSIG(status)) : "it exited");
       if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM && worker->is_hurried &&
           worker->index < count) {
-        shared->skipped++;
-        printf("ok - %s # SKIP too costly\n", paths[worker->index]);
+        say_skipped(shared, paths[worker->index], "too costly");
       } else if (status && worker->index < count) {
         say_failed(shared, paths[worker->index], worker, message);
       }

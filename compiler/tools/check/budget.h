@@ -1,0 +1,20 @@
+// Keeps seeded calls small enough to end soon, whatever the schedule.
+#ifndef WEFT_COMPILER_TOOLS_CHECK_BUDGET_H
+#define WEFT_COMPILER_TOOLS_CHECK_BUDGET_H
+
+#include "compiler/driver/driver.h"
+#include "compiler/tools/check/call.h"
+
+// A random schedule may recompute or store so much that only small calls end in time.
+typedef struct Budget {
+  double stores;          // A seeded call shrinks until it is estimated to make no more,
+  double seconds;         // and if it cannot, it gets this long to run.
+  uint32_t scratch_bytes; // In one block.
+} Budget;
+
+bool is_over_budget(Budget budget, const Call *call, const Compilation *compiled);
+// As call_complete, but for the largest call within the budget, if there is one.
+const char *complete_within(Budget budget, CallSettings settings, Arena *arena, const char *line,
+                            const Compilation *compiled);
+
+#endif
