@@ -22,12 +22,15 @@ enum { JOB_SIZE = 600, UNOPTIMIZED_JOB_SIZE = 10 * JOB_SIZE };
 enum { MAX_WORKERS = 16, WORKER_STACK_BYTES = 64 << 20 };
 
 // LLVM's time and memory grow faster than a function does. The examples' largest is about 16,000.
-enum { MAX_FUNCTION_SIZE = 200000, WIDE_VECTOR_BITS = 1024 };
+enum { LONG_ENTRY = 5000, MAX_FUNCTION_SIZE = 200000, WIDE_VECTOR_BITS = 1024 };
 
 // Lowering has vectorised, unrolled and shared common expressions, which leaves little for LLVM:
 // to keep small buffers in registers, to tidy up, and to hoist.
 static const char stage_passes[] = "function(sroa,early-cse,instcombine<no-verify-fixpoint>,"
                                    "simplifycfg,loop-mssa(licm),early-cse)";
+
+// Hoisting out of a very long expression would only trade its work for spills.
+static const char long_chain_passes[] = "function(sroa,early-cse,simplifycfg)";
 
 typedef struct Job {
   Unit unit;
@@ -142,6 +145,8 @@ static void compile_functions(void *data) {
   vec_each (f, job->functions) translate_function(u, *f);
   if (u->lines) lines_close(u);
   const char *passes = u->unoptimized ? "" : stage_passes;
+  vec_each (f, job->functions)
+    if (*passes && has_long_chain(*f)) passes = long_chain_passes;
   if (!u->on_device) {
     finish_host_unit(job, passes);
     return;
@@ -188,10 +193,10 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
     if (!job || job->size + size > (c->unoptimized ? UNOPTIMIZED_JOB_SIZE : JOB_SIZE)) {
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
-      // The entry is long and runs once a call, so it is not worth optimising unless it loops.
-      job->unit.unoptimized =
-          (c->unoptimized && !job->unit.on_device) ||
-          ((*f)->kind == FUNCTION_ENTRY && !stmt_contains((*f)->body, is_for_loop));
+      // The entry runs once a call, so it is not worth optimising unless it loops and is short.
+      job->unit.unoptimized = (c->unoptimized && !job->unit.on_device) ||
+                              ((*f)->kind == FUNCTION_ENTRY &&
+                               (size > LONG_ENTRY || !stmt_contains((*f)->body, is_for_loop)));
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }

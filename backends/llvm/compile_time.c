@@ -1,9 +1,13 @@
 // Keeps LLVM's compile time linear in a function's length, by emitting code that changes no result
-// but stops two of its slow searches.
+// but stops its slow searches.
 #include "backends/llvm/translate.h"
+
+#include "ir/analysis/range.h"
 
 // No basic block of the examples has this many instructions.
 enum { LOOPS_PER_SIDE_EFFECT = 8, MAX_BLOCK_INSTRUCTIONS = 2000 };
+// An expression this deep was written out by a program.
+enum { LONG_CHAIN = 250, FENCED_DEPTHS = 16 };
 
 // To hoist a load, LICM searches back to the last write, in time that explodes with the number of
 // loops on the way. llvm.sideeffect counts as a write, so it ends the search, and it makes no code.
@@ -23,7 +27,8 @@ void count_instructions(Translator *t, Expr e) {
 }
 
 // Instruction scheduling takes time quadratic in a block's length. LLVM would merge two plain
-// blocks again, so the first ends in an opaque branch to a trap that is never taken.
+// blocks again, so the first ends in an opaque branch round a detour that is never taken. If that
+// did not lead back, LLVM would sink the first block's work into the second.
 void split_long_block(Translator *t) {
   const Unit *u = t->unit;
   if (u->on_device || t->instruction_count < MAX_BLOCK_INSTRUCTIONS) return;
@@ -32,7 +37,26 @@ void split_long_block(Translator *t) {
   Block next = llvm_block(u), never = llvm_block(u);
   LLVMBuildCondBr(u->builder, LLVMBuildIsNotNull(u->builder, one, ""), next, never);
   LLVMPositionBuilderAtEnd(u->builder, never);
-  llvm_intrinsic(u, "llvm.trap", NULL, 0, NULL, 0);
-  LLVMBuildUnreachable(u->builder);
+  llvm_assembly(u, HAS_EFFECT, u->void_type, "nop", "", NULL, 0);
+  LLVMBuildBr(u->builder, next);
   LLVMPositionBuilderAtEnd(u->builder, next);
+}
+
+static int deepest_in(const Stmt *s) {
+  int deepest = 0;
+  vec_each (e, s->exprs) deepest = (*e)->depth > deepest ? (*e)->depth : deepest;
+  vec_each (child, s->children) deepest = (int)max64(deepest, deepest_in(*child));
+  return deepest;
+}
+
+bool has_long_chain(const Function *f) { return deepest_in(f->body) >= LONG_CHAIN; }
+
+// Looking for a negation to fold, x86's back end walks all the way down a chain of multiply-adds
+// from each of them, but not past a fence.
+Value break_long_chain(Translator *t, Expr e, Value value) {
+  split_long_block(t);
+  bool is_sum = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_FMA;
+  if (!is_sum || !type_is_float(e->type) || e->depth % FENCED_DEPTHS < FENCED_DEPTHS - 2)
+    return value;
+  return llvm_simple_intrinsic(t->unit, "llvm.arithmetic.fence", VALUES(value));
 }

@@ -194,7 +194,14 @@ static Value instruction(Translator *t, Expr e) {
   Value own = u->machine->own_instruction ? u->machine->own_instruction(t, e) : NULL;
   if (own) return own;
   Value *args = ir_array(u->ir, Value, e->count);
+  // Otherwise a long `select` would hold all its conditions and arms before it chose any.
+  for (int i = 1; i < e->count && t->has_long_chain; i++)
+    if (e->args[i]->depth == e->depth - 1 && e->args[0]->depth < e->depth - 1)
+      translate_expr(t, e->args[i]);
   for (int i = 0; i < e->count; i++) args[i] = translate_expr(t, e->args[i]);
+  // LLVM makes a branch of a choice between vectors, and is slow with thousands of those.
+  if (e->op == OP_SELECT && t->has_long_chain && e->args[0]->type.lanes < e->type.lanes)
+    args[0] = llvm_splat(u, args[0], e->type.lanes);
   return operation(u, e, args);
 }
 
@@ -233,6 +240,7 @@ Value translate_expr(Translator *t, Expr e) {
     value = instruction(t, e);
   }
   count_instructions(t, e);
+  if (t->has_long_chain) value = break_long_chain(t, e, value);
   memo_put(t->memo, e, value);
   return value;
 }

@@ -28,7 +28,7 @@ Value declare_host_function(const Unit *u, const Variant *variant, const Functio
 }
 
 void translate_function(Unit *u, const Function *f) {
-  Translator t = {u, f, memo_create(u->ir, f->body)};
+  Translator t = {u, f, memo_create(u->ir, f->body), .has_long_chain = has_long_chain(f)};
   if (f->kind == FUNCTION_KERNEL) {
     nvptx_begin_kernel(&t);
     translate_stmt(&t, f->body);

@@ -18,6 +18,7 @@ typedef struct Translator {
   int loop_count; // How many loops have been started.
   Block counted_block;
   int instruction_count; // An estimate, for that block.
+  bool has_long_chain;
 } Translator;
 
 // function.c
@@ -36,6 +37,9 @@ void translate_binding(Translator *t, const Symbol *symbol, Value value);
 void limit_hoisting_search(Translator *t);
 void count_instructions(Translator *t, Expr e);
 void split_long_block(Translator *t);
+// Whether it holds a very deep expression. Each value of such a function goes through the second.
+bool has_long_chain(const Function *f);
+Value break_long_chain(Translator *t, Expr e, Value value);
 
 // expr.c
 Value translate_expr(Translator *t, Expr e);

@@ -12,7 +12,8 @@ static const struct {
     {FEATURE_AVX, "+avx,+popcnt", "generic"},
     {FEATURE_F16C, "+f16c", "generic"},
     {FEATURE_FMA, "+fma", "generic"},
-    {FEATURE_AVX2, "+avx2,+bmi,+bmi2,+lzcnt", "haswell"},
+    // has_gather chooses where to gather. Without the last, LLVM would take each apart again.
+    {FEATURE_AVX2, "+avx2,+bmi,+bmi2,+lzcnt,+fast-gather", "haswell"},
     {FEATURE_AVXVNNI, "+avxvnni", "haswell"},
 #if LLVM_VERSION_MAJOR < 22
     {FEATURE_AVX512, "+evex512", "haswell"},

@@ -8,7 +8,18 @@
 #include <stdio.h>
 #include <string.h>
 
+// The validator's time grows with the cube of the number of branches in a row.
+static bool has_too_many_blocks(const SpirvKernel *kernel) {
+  enum { HEADER_WORDS = 5, MOST_BLOCKS = 1000 };
+  int blocks = 0;
+  for (int at = HEADER_WORDS; at < kernel->module_words && kernel->words[at] >> 16;
+       at += (int)(kernel->words[at] >> 16))
+    blocks += (kernel->words[at] & 0xffff) == SpvOpLabel;
+  return blocks > MOST_BLOCKS;
+}
+
 static void validate(Ir *ir, const char *name, const SpirvKernel *kernel, spv_target_env version) {
+  if (has_too_many_blocks(kernel)) return;
   // Reporting does not return, so the library's objects go first.
   char message[1000] = "";
   spv_context context = spvContextCreate(version);

@@ -16,6 +16,7 @@ enum {
   NODE_EFFORT = 1500,
   BYTES_PER_EFFORT = 4
 };
+enum { MOST_REBUILT_STAGES = 2000 };
 enum { MANY_FUNCTIONS = 40 }; // Past these, the budget for code grows with their root.
 
 // The model knows less about strategies than the rules that suggest them, so another must gain
@@ -60,14 +61,17 @@ static Graph *apply_strategies(Scheduler *s, const Plan *plan) {
                                     choose_wavefronts,       choose_planes,
                                     factor_reductions,       fold_merges};
   bool is_stale = true;
+  int rebuilt = 0;
   for (int i = 0; i <= COUNT_OF(steps); i++) {
     if (is_stale) {
       *graph = graph_build(ir, s->pipeline, s->target, rules);
       s->effort += (int64_t)NODE_EFFORT * graph->stage_count;
     }
     is_stale = i < COUNT_OF(steps) && steps[i](graph, rules);
-    // These fuse a pair at a time.
-    if (is_stale && (steps[i] == fuse_dependent_reductions || steps[i] == fuse_sibling_reductions))
+    // These fuse a pair at a time, and the graph is built anew after each.
+    if (is_stale &&
+        (steps[i] == fuse_dependent_reductions || steps[i] == fuse_sibling_reductions) &&
+        (rebuilt += graph->stage_count) < MOST_REBUILT_STAGES)
       i--;
   }
   if (!rules->versions.has_sizes) rules->options.items->offered = 1U << rules->options.items->taken;

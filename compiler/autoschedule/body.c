@@ -233,7 +233,13 @@ Body *body_of(Model *model, StageNode *stage) {
   body = arena_new(model->arena, Body);
   *body = (Body){stage, stage->axes, stage->narrowest,
                  .device = target_device(model->graph->target), .has_loops = stage->ordered != 0};
+  // The list grows in memory that all bodies share, and only then is copied.
+  body->footprints = model->footprints;
   flatten(model, body);
+  model->footprints = (Footprints){body->footprints.items, 0, body->footprints.capacity};
+  body->footprints.capacity = body->footprints.count;
+  body->footprints.items = arena_copy(model->arena, body->footprints.items,
+                                      sizeof(Footprint) * (size_t)body->footprints.count);
   list_register_tiles(model, body);
   map_put(model->arena, &model->bodies, hash_key(stage->signature), body);
   return body;

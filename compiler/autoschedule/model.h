@@ -46,6 +46,8 @@ typedef struct Footprint {
   int window_axis;
 } Footprint;
 
+typedef Vec(Footprint) Footprints;
+
 // The points that are computed together: by vector and unrolled loops, or by one GPU thread.
 typedef struct RegisterTile {
   uint8_t size[MAX_DIMENSIONS]; // Along each of the stage's axes.
@@ -83,7 +85,7 @@ typedef struct Body {
     double before, after;
     Edge edge;
   } margin[MAX_DIMENSIONS];
-  Vec(Footprint) footprints;
+  Footprints footprints;
   Vec(Footprint) invariants; // Each as if it were an inlined function of its own.
   const Device *device;
   bool has_typical_loops; // Some inlined loop is unrolled only in the version for typical sizes.
@@ -180,8 +182,9 @@ struct Model {
   double doubling_length;      // Of a shape that must be twice as fast to be worth its code.
   Arena *arena;
   Map bodies, shapes;
-  int *last_footprint; // For each node, while a body is flattened.
-  int64_t effort;      // Work done so far. It limits the search, as a clock would, but repeatably.
+  Footprints footprints; // Spare memory.
+  int *last_footprint;   // For each node, while a body is flattened.
+  int64_t effort; // Work done so far. It limits the search, as a clock would, but repeatably.
 };
 
 const Machine *cpu_machine(void);

@@ -63,6 +63,38 @@ Stmt *stmt_unwrapped(Stmt *s) {
   return s;
 }
 
+static int count_statements(const Stmt *s) {
+  int count = 1;
+  vec_each (child, s->children) count += count_statements(*child);
+  return count;
+}
+
+static int count_new_nodes(Ir *ir, Expr e) {
+  if (!ir_first_visit(ir, e)) return 0;
+  int count = 1;
+  for (int i = 0; i < e->count; i++) count += count_new_nodes(ir, e->args[i]);
+  return count;
+}
+
+static int count_nodes(Ir *ir, const Stmt *s) {
+  int count = 0;
+  vec_each (e, s->exprs) count += count_new_nodes(ir, *e);
+  vec_each (child, s->children) count += count_nodes(ir, *child);
+  return count;
+}
+
+static int function_size(Ir *ir, const Function *f) {
+  ir_start_walk(ir);
+  return f->body ? count_statements(f->body) + count_nodes(ir, f->body) : 0;
+}
+
+int module_size(Ir *ir, const Module *module) {
+  int size = function_size(ir, module->entry);
+  vec_each (f, module->host) size += function_size(ir, *f);
+  vec_each (f, module->kernels) size += function_size(ir, *f);
+  return size;
+}
+
 Lifetimes lifetimes_of(Ir *ir, Stmt *allocation) {
   Lifetimes all = {0};
   Stmt *s = allocation;

@@ -25,6 +25,9 @@ bool is_barrier(const Stmt *s);
 // `s` without the blocks around it that hold nothing else.
 Stmt *stmt_unwrapped(Stmt *s);
 
+// Statements and distinct expressions, in all its functions.
+int module_size(Ir *ir, const Module *module);
+
 // Directly nested allocations, and when each is in use among the statements inside them.
 typedef struct Lifetime {
   Stmt *allocation;

@@ -78,16 +78,17 @@ bool func_is_pointwise(const Func *f) {
 }
 
 ExprList stage_nodes(Ir *ir, const Stage *stage, unsigned has) {
-  Map seen = {0};
   ExprList all = stage_exprs(ir, stage), nodes = {0};
-  vec_each (e, all) expr_collect(ir, *e, has, &seen, &nodes);
+  ir_start_walk(ir);
+  vec_each (e, all) expr_walk(ir, *e, has, &nodes);
   return nodes;
 }
 
 ExprList stage_calls(Ir *ir, const Stage *stage) {
-  ExprList nodes = stage_nodes(ir, stage, HAS_CALL), calls = {0};
+  ExprList nodes = stage_nodes(ir, stage, HAS_CALL), calls = nodes;
+  calls.count = 0;
   vec_each (node, nodes)
-    if ((*node)->op == OP_CALL) ir_push(ir, &calls, *node);
+    if ((*node)->op == OP_CALL) calls.items[calls.count++] = *node;
   return calls;
 }
 

@@ -24,12 +24,31 @@ void add_obligation(Context *c, Expr e) {
     ir_push(c->program->ir, c->obligations, (Obligation){e, c->guard});
 }
 
+// Half of an i32, as in `id / 2`, is no more use than the whole.
+static bool is_vast(Interval x) {
+  return interval_is_bounded(x) && x.hi->range.lo / 2 - x.lo->range.hi / 2 >= USEFUL_EXTENT / 2;
+}
+
+// The bounds of a point and its neighbours. A choice by coordinates then counts with all its arms,
+// as it will in a region.
+static Interval around_point(Ir *ir, Interval x) {
+  Scope near = {ir};
+  Map seen = {0};
+  ExprList nodes = {0};
+  expr_collect(ir, x.lo, HAS_COORDINATE, &seen, &nodes);
+  expr_collect(ir, x.hi, HAS_COORDINATE, &seen, &nodes);
+  vec_each (node, nodes) {
+    if ((*node)->op == OP_VAR && type_is_index((*node)->type))
+      scope_bind(&near, (*node)->symbol, (Interval){*node, make_by(ir, OP_ADD, *node, 1)});
+  }
+  return (Interval){interval_of(&near, x.lo).lo, interval_of(&near, x.hi).hi};
+}
+
 bool is_bounded(Context *c, Expr e) {
   if (!(e->has & HAS_CALL)) return true;
   Interval x = interval_of(&c->points, e);
-  // Half of an i32, as in `id / 2`, is no more use than the whole.
-  return interval_is_bounded(x) && !(type_is_integer(e->type) &&
-                                     x.hi->range.lo / 2 - x.lo->range.hi / 2 >= USEFUL_EXTENT / 2);
+  if (!interval_is_bounded(x) || !type_is_integer(e->type)) return interval_is_bounded(x);
+  return !is_vast(x) && !is_vast(around_point(c->program->ir, x));
 }
 
 // How many times larger than its coordinates and shapes an affine `e` can be. Anything else gives

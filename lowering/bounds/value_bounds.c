@@ -41,13 +41,14 @@ static Expr as_end_of(Ir *ir, Expr e, Expr end, int shift) {
 
 static void limit_data(Scope *scope, Expr guard) {
   Ir *ir = scope->ir;
+  if (!(guard->has & HAS_CALL)) return;
   if (guard->op == OP_LIKELY) guard = guard->args[0];
   if (guard->op == OP_AND) {
     limit_data(scope, guard->args[0]);
     limit_data(scope, guard->args[1]);
   }
   if ((guard->op != OP_LT && guard->op != OP_LE && guard->op != OP_EQ) ||
-      !(guard->has & HAS_CALL) || !type_is_integer(guard->args[0]->type))
+      !type_is_integer(guard->args[0]->type))
     return;
   // The other side is bounded in a scope of its own, as a scope caches bounds, and this one does
   // not have all its limits yet.
@@ -58,7 +59,10 @@ static void limit_data(Scope *scope, Expr guard) {
     if (guard->args[!side]->has & HAS_CALL) plain = scope_with_calls(scope->data);
     if (guard->args[!side]->has & HAS_CALL && guard->args[!side]->has & HAS_COORDINATE) continue;
     Interval other = interval_of(&plain, guard->args[!side]);
-    if (!(guard->args[!side]->has & HAS_CALL)) scope->known = plain.known;
+    if (!(guard->args[!side]->has & HAS_CALL)) {
+      scope->known = plain.known;
+      scope->varies = plain.varies;
+    }
     int gap = guard->op == OP_LT;
     bool equal = guard->op == OP_EQ;
     scope_limit(scope, data,

@@ -183,7 +183,7 @@ static Stmt *widen_stmt(void *data, Stmt *s);
 
 // Whether a body can run without testing that some lane is on, as a branch on data would cost more
 // than it saved. It must be short, and touch only what the condition loaded and per-lane buffers.
-static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed) {
+static bool needs_no_guard(const Vectorizer *v, Stmt *body, Expr test) {
   Ir *ir = v->ir;
   StmtList all = {0};
   stmt_collect(ir, body, &all);
@@ -194,9 +194,11 @@ static bool needs_no_guard(const Vectorizer *v, Stmt *body, const Map *computed)
       return false;
   }
   int fresh = 0;
+  Map computed = {0};
+  expr_collect(ir, test, 0, &computed, &(ExprList){0});
   ExprList nodes = stmt_nodes(ir, body, 0);
   vec_each (e, nodes) {
-    if (map_get(computed, *e)) continue;
+    if (map_get(&computed, *e)) continue;
     if ((*e)->op == OP_LOAD && (!map_get(&v->widened, (*e)->symbol) || (*e)->args[0]->symbols))
       return false;
     fresh += (*e)->count > 0;
@@ -209,9 +211,7 @@ static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
   Ir *ir = v->ir;
   if (stmt_is_empty(body)) return body;
   Vectorizer outer = *v;
-  Map computed = {0};
-  ExprList nodes = {0};
-  if (test) expr_collect(ir, test, 0, &computed, &nodes);
+  ExprList nodes = test ? expr_nodes(ir, test, HAS_LOAD) : (ExprList){0};
   v->tested = (ExprList){0};
   vec_each (e, nodes)
     if ((*e)->op == OP_LOAD && !(((*e)->args[0]->has | (*e)->args[1]->has) & HAS_LOAD))
@@ -220,7 +220,7 @@ static Stmt *under_mask(Vectorizer *v, Expr condition, Expr test, Stmt *body) {
   v->mask = make2(ir, OP_AND, outer.mask, condition);
   v->rewrite.done = (Map){0};
   body = widen_stmt(v, body);
-  if (test && (!(test->has & HAS_LOAD) || !needs_no_guard(v, body, &computed)))
+  if (test && (!(test->has & HAS_LOAD) || !needs_no_guard(v, body, test)))
     body = stmt_if(ir, any_lane(ir, v->mask), body, NULL);
   v->mask = outer.mask;
   v->outer_mask = outer.outer_mask;
@@ -284,9 +284,9 @@ static Stmt *widen_stmt(void *data, Stmt *s) {
   if (s->kind == STMT_LET) {
     Expr value = stmt_expr(s, 0);
     Stmt *block = stmt_new(ir, STMT_BLOCK);
-    ir_put(ir, &v->variables, s->symbol, bind(ir, block, s->symbol->name, value, s->symbol->level));
     // The same let may appear again, in a partitioned or unrolled copy of the code.
-    v->rewrite.done = (Map){0};
+    if (map_get(&v->variables, s->symbol)) v->rewrite.done = (Map){0};
+    ir_put(ir, &v->variables, s->symbol, bind(ir, block, s->symbol->name, value, s->symbol->level));
     return stmt_body(block);
   }
   vec_each (e, s->exprs) v->failed |= is_vector(*e);

@@ -30,14 +30,14 @@ static Expr with_low_bits_apart(Ir *ir, Op op, Expr x, int64_t c) {
   return make_by(ir, OP_ADD, high, bits & low);
 }
 
-static Expr take_lane(Rewrite *rewrite, Expr e, const Expr *args) {
-  (void)args;
-  if (e->type.lanes > 1 && index_under_bits(e))
-    return with_low_bits_apart(rewrite->ir, e->args[0]->op,
-                               rewrite_expr(rewrite, index_under_bits(e)),
+static Expr take_lane(Ir *ir, Expr e, int lane) {
+  if (e->type.lanes == 1) return e;
+  if (e->op == OP_RAMP || e->op == OP_BROADCAST || e->op == OP_CONST) return make_lane(ir, e, lane);
+  if (index_under_bits(e))
+    return with_low_bits_apart(ir, e->args[0]->op, take_lane(ir, index_under_bits(e), lane),
                                e->args[0]->args[1]->integer);
-  bool is_leaf = e->op == OP_RAMP || e->op == OP_BROADCAST || e->op == OP_CONST;
-  return is_leaf ? make_lane(rewrite->ir, e, *(int *)rewrite->data) : NULL;
+  Expr first = take_lane(ir, e->args[0], lane);
+  return remake(ir, e, (Expr[]){first, e->count > 1 ? take_lane(ir, e->args[1], lane) : NULL});
 }
 
 bool is_regular(Expr e) {
@@ -52,8 +52,7 @@ bool is_regular(Expr e) {
 
 const Expr *regular_lanes(Ir *ir, Expr regular) {
   Expr *all = ir_array(ir, Expr, regular->type.lanes);
-  for (int lane = 0; lane < regular->type.lanes; lane++)
-    all[lane] = rewrite_expr(&(Rewrite){ir, take_lane, &lane}, regular);
+  for (int lane = 0; lane < regular->type.lanes; lane++) all[lane] = take_lane(ir, regular, lane);
   return all;
 }
 

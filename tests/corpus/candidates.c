@@ -157,12 +157,12 @@ static int check_kinds(Request common, char **kinds) {
     Report report = {0};
     check_isolated(check_kind, &check, SECONDS, &report, sizeof report);
     // The smallest call of a pipeline with large windows takes more steps.
-    if (!report.outcome && report.values == report.unsure) {
+    if (!report.outcome && !report.values.compared) {
       check.steps *= 50;
       report = (Report){0};
       check_isolated(check_kind, &check, SECONDS, &report, sizeof report);
     }
-    printf("%d\t%lld\t%.*s %s\n", report.outcome, (long long)(report.values - report.unsure),
+    printf("%d\t%lld\t%.*s %s\n", report.outcome, (long long)report.values.compared,
            report.outcome ? (int)strcspn(report.message, "\n") : 0, report.message,
            report.outcome ? report.call : "");
     fflush(stdout);

@@ -316,7 +316,8 @@ static double steps_of_update(Typical *t, const Unit *unit, int k) {
     if (stage_is_pure(def->stage, d)) steps *= typical_extent(t, box.dims[d]);
   vec_each (over, def->over)
     steps *= fmax(typical_value(t, over->end) - typical_value(t, over->begin), 0);
-  return steps;
+  // A scan passes through all the points between its steps and those that are needed.
+  return fmax(steps, typical_volume(t, unit->root->computed[k - 1]));
 }
 
 double report_stores(Report *report, const GivenArgument *arguments) {

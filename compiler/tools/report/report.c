@@ -1,6 +1,8 @@
 // Records the code after each lowering pass, as far as the report needs it.
 #include "compiler/tools/report/internal.h"
 
+#include "ir/analysis/statements.h"
+
 #include <string.h>
 
 Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail) {
@@ -10,20 +12,6 @@ Report *report_begin(Ir *ir, const Pipeline *pipeline, ReportDetail detail) {
     if (!pipeline->wants_auto || (*f)->placement.mentioned) ir_put(ir, &r->user_scheduled, *f, *f);
   ir_push(ir, &r->origins, 0);
   return r;
-}
-
-static int function_size(Ir *ir, const Function *f) {
-  if (!f->body) return 0;
-  StmtList statements = {0};
-  stmt_collect(ir, f->body, &statements);
-  return statements.count + stmt_nodes(ir, f->body, 0).count;
-}
-
-int report_module_size(Ir *ir, const Module *module) {
-  int size = function_size(ir, module->entry);
-  vec_each (f, module->host) size += function_size(ir, *f);
-  vec_each (f, module->kernels) size += function_size(ir, *f);
-  return size;
 }
 
 // Numbers the statements from `first` up. One that is shared between two places is numbered once.
@@ -52,7 +40,7 @@ void report_pass(Report *r, const char *pass, const Module *module, const Progra
   // What follows only turns these statements into calls of the runtime and machine operations.
   if (!strcmp(pass, "buffers")) keep_listing(r, &r->lowered, body);
   if (r->detail != REPORT_PAGE || !body) return;
-  Step step = {pass, .size = report_module_size(r->ir, module)};
+  Step step = {pass, .size = module_size(r->ir, module)};
   print_module_lines(r->ir, &step.lines, module);
   ir_push(r->ir, &r->steps, step);
 }

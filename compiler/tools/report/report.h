@@ -27,8 +27,6 @@ typedef struct GivenArgument {
 
 // About how many stores the call makes, counting those to accumulators.
 double report_stores(Report *report, const GivenArgument *arguments);
-// Statements and distinct expressions, in all its functions.
-int report_module_size(Ir *ir, const Module *module);
 
 // The conceptual form has the loops as they were scheduled.
 void report_stmt(Report *report, bool conceptual, Text *out);
