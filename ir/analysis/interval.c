@@ -65,6 +65,18 @@ static void remember(Ir *ir, Map *map, Expr e, Interval interval) {
   ir_put(ir, map, e, arena_copy(&ir->arena, &interval, sizeof interval));
 }
 
+// Symbols share bits, and bounds must not depend on which do, so the bits can only rule it out.
+static bool varies(Scope *scope, Expr e) {
+  if (!(e->symbols & scope->varying)) return false;
+  if (!e->count) return map_get(&scope->known, e) != NULL;
+  Expr known = map_get(&scope->varies, e);
+  if (known) return expr_is_true(known);
+  bool any = false;
+  for (int i = 0; i < e->count && !any; i++) any = varies(scope, e->args[i]);
+  ir_put(scope->ir, &scope->varies, e, expr_bool(scope->ir, any));
+  return any;
+}
+
 static Interval limited(Scope *scope, Expr e, Interval interval) {
   const Interval *limit = map_get(&scope->limits, e);
   return limit ? interval_intersect(scope->ir, interval, *limit) : interval;
@@ -106,8 +118,7 @@ static int64_t multiple_within(const Linear *sum, const Linear *fact) {
 
 static Interval within_sums(Scope *scope, Expr e, Interval found) {
   Ir *ir = scope->ir;
-  if (!scope->without_sums || !type_is_index(e->type) || !(e->symbols & scope->varying))
-    return found;
+  if (!scope->without_sums || !type_is_index(e->type) || !varies(scope, e)) return found;
   Linear sum = linear_of(e);
   vec_each (excess, scope->sums) {
     Linear fact = linear_of(*excess);
@@ -538,10 +549,6 @@ static Interval wrapped(Ir *ir, Expr e, Interval exact) {
 // others.
 static Expr holds_throughout(Scope *scope, Expr condition) {
   Ir *ir = scope->ir;
-  // interval_point casts a bool to an integer, and of_choice casts it back. Look through both.
-  while (condition->op == OP_CAST && condition->args[0]->op == OP_CAST &&
-         type_is_bool(condition->args[0]->args[0]->type))
-    condition = condition->args[0]->args[0];
   const Expr *args = condition->args;
   if (condition->op == OP_AND)
     return make2(ir, OP_AND, holds_throughout(scope, args[0]), holds_throughout(scope, args[1]));
@@ -618,6 +625,7 @@ Interval interval_of(Scope *scope, Expr e) {
   if (scope->sums.count && !scope->without_sums) {
     Scope plain = *scope;
     plain.sums = (ExprList){0};
+    plain.varies = (Map){0};
     plain.known = map_copy(&scope->ir->arena, &scope->known);
     scope->without_sums = arena_copy(&scope->ir->arena, &plain, sizeof plain);
   }
@@ -626,8 +634,7 @@ Interval interval_of(Scope *scope, Expr e) {
   if (known) return with_range(scope->ir, e, *known);
   // The ends of a u64 might not be i64s.
   if (e->type.code == CODE_UINT && e->range.hi == INT64_MAX) return UNKNOWN;
-  bool fixed =
-      !(e->symbols & scope->varying) && !(e->has & (HAS_CALL | HAS_LOAD | HAS_REQUIRE | HAS_FLOAT));
+  bool fixed = !(e->has & (HAS_CALL | HAS_LOAD | HAS_REQUIRE | HAS_FLOAT)) && !varies(scope, e);
   Interval found = fixed || !e->count ? interval_point(scope->ir, e) : of_node(scope, e);
   found = within_sums(scope, e, limited(scope, e, with_range(scope->ir, e, found)));
   if (e->count) remember(scope->ir, &scope->known, e, found);

@@ -20,7 +20,7 @@ typedef struct Scope {
   // If set, gathers the floats that must be finite for the intervals to hold.
   ExprList *finite;
   uint64_t varying; // The symbol_bit of each bound variable.
-  Map known, limits;
+  Map known, limits, varies;
   ExprList sums;              // Indices that are at most 0; see scope_assume.
   struct Scope *without_sums; // Made when first needed.
 } Scope;

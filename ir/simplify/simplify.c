@@ -21,9 +21,9 @@ static Expr simplify_cast(Ir *ir, const ExprNode *n) {
   if (n->op == OP_SATURATING_CAST && type_is_integer(a->type) && type_is_integer(n->type) &&
       range_fits(a->range, n->type))
     return make_cast(ir, n->type, a);
-  if (n->op != OP_CAST || a->op != OP_CAST || !type_is_integer(a->type) ||
-      !type_is_integer(a->args[0]->type))
-    return NULL;
+  if (n->op != OP_CAST || a->op != OP_CAST || !type_is_integer(a->type)) return NULL;
+  if (type_is_bool(n->type) && type_is_bool(a->args[0]->type)) return a->args[0];
+  if (!type_is_integer(a->args[0]->type)) return NULL;
   // In cast(C, cast(B, a)) on integers, the inner cast can go if it keeps the value, or if C is no
   // wider than B. An index is not cast straight to a float, since it may be wider than B.
   Expr inner = a->args[0];

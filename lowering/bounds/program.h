@@ -111,6 +111,7 @@ struct Unit {
   bool through_floats;
   bool may_fail;        // It holds a `require`, or reads what does.
   bool is_exact;        // `definitions` is complete.
+  bool is_read_by_data; // Its region depends on the bounds of an index from data.
   bool is_read;         // By another function.
   bool outlives_buffer; // An output that is read may be needed in a call where its buffer is empty.
   bool is_measured;     // An argument whose shape is used.

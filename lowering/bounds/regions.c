@@ -28,7 +28,7 @@ typedef struct Walk {
   const Definition *def;
   Box points;
   Symbol **vars;
-  Map views;
+  Map views, boxes;    // By guard.
   const Unit *self;    // The function being updated, if its reads of itself are wanted,
   BoxList *self_reads; // and where they go.
 } Walk;
@@ -76,11 +76,22 @@ Box stage_points(Ir *ir, const Definition *def, Box box) {
   return points;
 }
 
+// Each arm of a long `select` adds one term to the guard of the arm before it.
+static Box box_under(Walk *w, Expr guard) {
+  Program *program = w->inference->program;
+  if (guard->op != OP_AND) return box_where(program, w->points, w->vars, guard);
+  const Box *known = map_get(&w->boxes, guard);
+  if (known) return *known;
+  Box box = box_where(program, box_under(w, guard->args[0]), w->vars, guard->args[1]);
+  ir_put(program->ir, &w->boxes, guard, arena_copy(&program->ir->arena, &box, sizeof box));
+  return box;
+}
+
 static View *view_under(Walk *w, Expr guard) {
   Program *program = w->inference->program;
   View *view = map_get(&w->views, guard);
   if (view) return view;
-  Box box = box_where(program, w->points, w->vars, guard);
+  Box box = box_under(w, guard);
   view = ir_new(program->ir, View);
   *view = (View){box.used, box_scope(program, box, w->vars)};
   if (!w->inference->is_inside) view->scope.finite = ir_new(program->ir, ExprList);
@@ -131,6 +142,12 @@ static bool is_dropped(const Definition *def, Expr call) {
   return false;
 }
 
+static bool depends_on_data(const Walk *w, Expr index) {
+  bool has_data = w->def->unit->is_read_by_data;
+  vec_each (over, w->def->over) has_data |= ((over->begin->has | over->end->has) & HAS_CALL) != 0;
+  return index->has & HAS_CALL || (has_data && index->has & HAS_COORDINATE);
+}
+
 static void walk_calls(Walk *w) {
   Inference *inference = w->inference;
   Program *program = inference->program;
@@ -143,6 +160,8 @@ static void walk_calls(Walk *w) {
     if (is_dropped(w->def, *call)) continue;
     Box box = box_of_call(w, *call);
     if (expr_is_false(box.used)) continue;
+    for (int d = 0; d < box.count && !inference->is_inside; d++)
+      callee->is_read_by_data |= depends_on_data(w, (*call)->args[d]);
     if (is_self) {
       add_box(program->ir, w->self_reads, box);
     } else if (callee->func->reads_owner) {
@@ -162,7 +181,9 @@ static void walk_calls(Walk *w) {
   FitList fits = {0};
   vec_each (obligation, w->def->obligations) {
     View *view = view_under(w, obligation->guard);
-    ir_push(program->ir, &fits, (Fit){view->used, interval_of(&view->scope, obligation->value)});
+    ir_push(program->ir, &fits,
+            (Fit){view->used, interval_of(&view->scope, obligation->value),
+                  depends_on_data(w, obligation->value)});
   }
   check_fits(program, fits, w->def->stage);
 }

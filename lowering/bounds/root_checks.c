@@ -24,18 +24,15 @@ static void add_end(Ir *ir, ExprList *ends, Expr end, int outwards) {
   ir_push(ir, ends, end);
 }
 
-void check_fits(Program *program, FitList fits, const Stage *stage) {
+static void check_some(Program *program, FitList fits, bool from_data, const char *message) {
   Ir *ir = program->ir;
-  const char *message =
-      stage ? ir_format(ir, "an index in '%s' does not fit 32 bits", stage_name(ir, stage))
-            : "a range or a region does not fit 32 bits";
   Map done = {0};
   vec_each (first, fits) {
-    if (map_get(&done, first->used)) continue;
+    if (first->is_from_data != from_data || map_get(&done, first->used)) continue;
     ir_put(ir, &done, first->used, first);
     ExprList lows = {0}, highs = {0};
     vec_each (fit, fits) {
-      if (fit->used != first->used) continue;
+      if (fit->is_from_data != from_data || fit->used != first->used) continue;
       if (fit->interval.lo) add_end(ir, &lows, without_likely(ir, fit->interval.lo), -1);
       if (fit->interval.hi) add_end(ir, &highs, without_likely(ir, fit->interval.hi), 1);
     }
@@ -45,6 +42,18 @@ void check_fits(Program *program, FitList fits, const Stage *stage) {
     vec_each (hi, highs) all = make2(ir, OP_AND, all, make_by(ir, OP_LE, *hi, INT32_MAX));
     add_check(program, first->used, all, halide_error_code_buffer_extents_too_large, message);
   }
+}
+
+void check_fits(Program *program, FitList fits, const Stage *stage) {
+  Ir *ir = program->ir;
+  if (!stage) {
+    check_some(program, fits, false, "a range or a region does not fit 32 bits");
+    return;
+  }
+  const char *name = stage_name(ir, stage);
+  check_some(program, fits, false, ir_format(ir, "an index in '%s' does not fit 32 bits", name));
+  check_some(program, fits, true,
+             ir_format(ir, "an index in '%s' does not fit 32 bits for all data", name));
 }
 
 void check_finite(Program *program, const Definition *def, Expr used, ExprList *floats) {

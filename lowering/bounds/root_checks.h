@@ -8,6 +8,7 @@
 typedef struct Fit {
   Expr used;
   Interval interval;
+  bool is_from_data;
 } Fit;
 
 typedef Vec(Fit) FitList;

@@ -87,6 +87,10 @@ static bool is_not_affine(Ir *ir, Expr e, Map *seen) {
   case OP_CALL:
     return func_is_expression(e->func) &&
            is_not_affine(ir, e->func->stages.items[0]->values.items[e->element], seen);
+  case OP_CAST:
+    // Bounds beyond 65504 become infinite.
+    if (type_equal(e->type, TYPE_F16)) return true;
+    break;
   case OP_MUL:
   case OP_DIV:
     if (is_float && !expr_is_uniform(e->args[1]) &&
