@@ -61,7 +61,10 @@ static Interval over_rows(Code *code, const Products *p, const Linear *rest, Spo
     Interval x = rows;
     if (!mode) {
       Point point = spot_point(p, &batch);
-      evaluate_at(code, p, &point, without_likely(ir, spot_exists(p, &batch)), &term.atom, 1);
+      // With no steps, the mask's inputs need hold nothing.
+      Expr is_read = make2(ir, OP_AND, without_likely(ir, spot_exists(p, &batch)),
+                           make2(ir, OP_LT, make_index(ir, 0), group_extent(p, GROUP_STEPS)));
+      evaluate_at(code, p, &point, is_read, &term.atom, 1);
       x = (Interval){term.atom, term.atom};
     } else if (p->groups[GROUP_ROWS].count > 1) {
       x = (Interval){make_index(ir, 0), make_by(ir, OP_SUB, mode->extent, 1)};
