@@ -84,7 +84,8 @@ static Interval needed_interval(Program *program, const Unit *unit, int d) {
   if (func_is_in_place(unit->func)) {
     // What is read of its old contents includes the whole buffer.
     Box box = unit_of(program, unit->func->twin)->root->storage;
-    return interval_select(ir, box.used, box.dims[d], unit->buffer.dims[d]);
+    return interval_select(ir, make2(ir, OP_AND, program->active, box.used), box.dims[d],
+                           unit->buffer.dims[d]);
   }
   if (unit->func->kind == FUNC_OUTPUT) return unit->buffer.dims[d];
   if (!unit->root) return nothing;
