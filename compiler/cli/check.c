@@ -3,6 +3,8 @@
 #include "compiler/cli/commands.h"
 #include "compiler/cli/words.h"
 
+#include <math.h>
+
 static const char usage[] =
     "Usage: weft check FILE [flags] [target=TARGET] [OPTION=VALUE ...]\n"
     "\n"
@@ -11,27 +13,31 @@ static const char usage[] =
     "\n"
     "  --seed N, --calls N the first seed, and how many seeded calls to make\n"
     "  --call LINE         make this call instead, as in 'src=64x48 gain=2 dst=64x48'\n"
+    "  --effort N          give the interpreter N times as long for each call\n"
     "  --link LIBRARY      a shared library with extern functions; may be repeated\n"
     "  --gradient NAMES    check the gradient instead, also against finite differences\n"
     "  -g, -I, -d, --of, --same, --schedule, autoscheduler=weft\n"
     "                      as when compiling\n";
 
 enum { SEEDED_CALLS = 16, MOST_CALLS = 1000000, SECONDS_A_CALL = 120 };
+enum { STEPS_A_CALL = 40000000, MOST_EFFORT = 1000, MOST_INVALID_FOR_EACH = 7 };
 
 static void read_command(Words *w, Check *check) {
   Strings calls = {0};
-  int64_t seed = 0, seeded = -1;
+  int64_t seed = 0, seeded = -1, effort = 1;
   while (words_remain(w)) {
     const char *call;
     if (words_take_value(w, "--call", &call))
       vec_push(&w->arena, &calls, call);
     else if (!words_take_count(w, "--seed", 0, INT64_MAX, &seed) &&
-             !words_take_count(w, "--calls", 0, MOST_CALLS, &seeded) && !words_take_library(w) &&
+             !words_take_count(w, "--calls", 0, MOST_CALLS, &seeded) &&
+             !words_take_count(w, "--effort", 1, MOST_EFFORT, &effort) && !words_take_library(w) &&
              !words_take_request(w))
       words_refuse_next(w);
   }
   words_check_request(w, true);
   check->seed = (uint64_t)seed;
+  check->steps = effort * STEPS_A_CALL;
   check->calls = calls.items;
   check->call_count = calls.count;
   check->seeded_calls = seeded >= 0 ? (int)seeded : calls.count ? 0 : SEEDED_CALLS;
@@ -49,6 +55,50 @@ static void make_calls(void *data, Report *report) {
   check_reads_ever_pass(report);
 }
 
+static void print_left_out(FILE *to, Tally t) {
+  if (t.rounded)
+    fprintf(to, "  %lld were not compared, as rounding decides them\n", (long long)t.rounded);
+  if (t.unreached)
+    fprintf(to, "  %lld were not compared, for lack of time; --effort N takes N times as long\n",
+            (long long)t.unreached);
+}
+
+static void print_invalid_calls(FILE *to, const Report *r) {
+  if (r->refused + r->skipped)
+    fprintf(to, "  %d calls were not valid; the last said: %s\n", r->refused + r->skipped,
+            r->message);
+}
+
+// Rounded down, so that 100% means all.
+static double percentage(Tally t) {
+  return floor(1000.0 * (double)t.compared / (double)tally_all(t)) / 10;
+}
+
+// Nothing was found wrong, but that is no pass unless enough was compared. Says why, if not.
+static bool is_conclusive(const char *name, const Report *r) {
+  int invalid = r->refused + r->skipped;
+  const OutputTally *thin = r->outputs, *end = r->outputs + TALLIED_OUTPUTS;
+  while (thin < end && !tally_is_sliver(thin->values)) thin++;
+  if (!r->values.compared)
+    fprintf(stderr, "%s: inconclusive: no value could be compared\n", name);
+  else if (thin < end)
+    fprintf(stderr, "%s: inconclusive: only %lld of the %lld values of %s were compared (%g%%)\n",
+            name, (long long)thin->values.compared, (long long)tally_all(thin->values), thin->name,
+            percentage(thin->values));
+  else if (invalid > MOST_INVALID_FOR_EACH * r->productive)
+    fprintf(stderr, "%s: inconclusive: only %d of %d calls compared any value\n", name,
+            r->productive, r->compared + invalid);
+  else if (r->unsure_slopes && !r->slopes)
+    fprintf(stderr, "%s: inconclusive: no finite difference could be compared with the gradient\n",
+            name);
+  else
+    return true;
+  print_left_out(stderr, thin < end ? thin->values : r->values);
+  print_invalid_calls(stderr, r);
+  fputs("  give it sizes, scalars or data with --call\n", stderr);
+  return false;
+}
+
 static int conclude(const char *name, const Report *r) {
   if (r->outcome != OUTCOME_PASSED) {
     fprintf(stderr, "%s: %s%s\n", name, r->outcome == OUTCOME_NO_DEVICE ? "cannot run for " : "",
@@ -56,26 +106,16 @@ static int conclude(const char *name, const Report *r) {
     if (*r->call) fprintf(stderr, "  in --call '%s'\n", r->call);
     return 1;
   }
-  if (r->values == r->unsure) {
-    fprintf(stderr, "%s: no value could be compared%s%s\n  give it sizes and scalars with --call\n",
-            name, *r->message ? "; the last call said: " : "", r->message);
-    return 1;
-  }
-  printf("%s: %lld values in %d calls agree with the reference\n", name,
-         (long long)(r->values - r->unsure), r->compared);
-  if (r->unsure)
-    printf("  %lld more were not compared: rounding decides them, or they take too long\n",
-           (long long)r->unsure);
-  if (r->unsure_slopes && !r->slopes) {
-    fprintf(stderr, "%s: no finite difference could be compared with the gradient\n", name);
-    return 1;
-  }
+  if (!is_conclusive(name, r)) return 1;
+  printf("%s: %lld of %lld values (%g%%) in %d calls agree with the reference\n", name,
+         (long long)r->values.compared, (long long)tally_all(r->values), percentage(r->values),
+         r->compared);
+  print_left_out(stdout, r->values);
   if (r->slopes)
     printf(
         "  %d slopes agree with finite differences in f64, and %d were at a kink or not finite\n",
         r->slopes, r->unsure_slopes);
-  if (r->refused + r->skipped)
-    printf("  %d calls were not valid; the last said: %s\n", r->refused + r->skipped, r->message);
+  print_invalid_calls(stdout, r);
   return 0;
 }
 
@@ -86,7 +126,9 @@ static int run_check(const Check *check) {
   if (!compiled) return 1;
   int status = (int)compiled->status;
   if (compiled->status == STATUS_OK) {
-    unsigned seconds = SECONDS_A_CALL * (unsigned)(1 + check->call_count + check->seeded_calls);
+    double calls = 1 + check->call_count + check->seeded_calls;
+    double effort = (double)check->steps / STEPS_A_CALL;
+    unsigned seconds = (unsigned)fmin(SECONDS_A_CALL * calls * effort, 1e8);
     check_isolated(make_calls, &(Job){check, compiled}, seconds, &report, sizeof report);
     status = conclude(compiled->pipeline->name, &report);
   }
@@ -99,7 +141,7 @@ int check_command(char **argv) {
     fputs(usage, stdout);
     return 0;
   }
-  Check check = {.points = 200000, .steps = 40000000, .name_stage = true};
+  Check check = {.points = 200000, .name_stage = true};
   Words words = {argv + 1, &check.request};
   read_command(&words, &check);
   int status = words_report(&words, "weft check") ? STATUS_USAGE : run_check(&check);

@@ -5,6 +5,7 @@
 #include "compiler/driver/emit.h"
 #include "compiler/front/front.h"
 #include "compiler/tools/report/report.h"
+#include "ir/analysis/statements.h"
 #include "ir/core/print.h"
 #include "ir/support/clock.h"
 #include "ir/support/spelling.h"
@@ -157,7 +158,7 @@ static void after_pass(void *data, const char *pass, const Module *module,
     else
       print_program(&s->trace, program);
   }
-  int size = s->request->trace_passes ? report_module_size(s->ir, module) : 0;
+  int size = s->request->trace_passes ? module_size(s->ir, module) : 0;
   size_t used = s->ir->arena.total >> 20;
   trace_time(s, size ? ir_format(s->ir, "%-14s %7d nodes %4zu MiB", pass, size, used) : pass,
              seconds);

@@ -178,7 +178,7 @@ def test_check_compares_most_calls_with_checked_reads_and_fails_some():
     for kind in "u16", "i32", "i64":
         source(f"(id: {kind}[t], table: f32[d, row]) -> (dst: f32[d, t])", LOOKUP)
         said = check()
-        assert 12 <= int(said.split()[4]) < 16 and "table is read outside" in said, said
+        assert 12 <= int(said.split()[7]) < 16 and "table is read outside" in said, said
     source("(id: i32[t], table: f32[row]) -> (dst: f32[t])", "dst(t) = table(-1 - id(t) * id(t))")
     check(code=1, says=["no value could be compared"])
 

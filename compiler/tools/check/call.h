@@ -10,6 +10,7 @@
 #define WEFT_COMPILER_TOOLS_CHECK_CALL_H
 
 #include "backends/reference/reference.h"
+#include "compiler/tools/check/tally.h"
 #include "compiler/tools/check/trial.h"
 #include "runtime/include/weft_traits.h"
 
@@ -35,6 +36,7 @@ typedef struct Slot {
   int element;                    // Of a tuple.
   bool given;                     // The line has its value or shape.
   bool ordered;                   // The line also gives the order of its dimensions.
+  Tally tally;                    // Of an output.
   const char *literal, *expected; // The text of its elements, from the `[`.
 } Slot;
 
@@ -50,10 +52,11 @@ typedef struct Call {
   const char *problem;    // Why the line is invalid, or disagrees with the reference.
   const char *impossible; // Why a seeded call cannot be made.
   Reference *reference;   // For the caller to close, if set.
-  int64_t values, unsure;
+  Tally tally;            // Of all outputs.
   // Some input does not cover all that its checked reads might ask for; and the reference did read
   // outside one.
   bool is_exposed, reads_outside;
+  bool may_fail, reads_strides; // As the reference says.
 } Call;
 
 // Reads a line and chooses what it leaves out. Returns a line that leaves out nothing.
@@ -62,6 +65,8 @@ const char *call_complete(Call *call, Arena *arena, const CallSettings *settings
 void call_expect(Call *call);
 
 void call_choose_shapes(Call *call);
+// Whether a bounds query is refused, as its answer would not fit 32 bits.
+bool call_needs_too_much(Call *call);
 // Whether a checked read could fail, given these shapes. Also marks the inputs that are short.
 bool call_is_exposed(Call *call);
 // Whether this is one of the seeded calls that is meant to fail a checked read.
@@ -77,8 +82,9 @@ const char *call_value_text(Arena *arena, const TrialArgument *a);
 // Reads `count` numbers in brackets into `data`.
 bool call_read_elements(const char *text, Type type, uint8_t *data, size_t count);
 // Gives an output its expected data: element `element` of `func` over its shape. Returns the first
-// fault that the values depend on.
-const Fault *call_expect_output(Call *call, const Func *func, int element, TrialArgument *output);
+// fault that the values depend on. `*unreached` gets how many the interpreter had no steps for.
+const Fault *call_expect_output(Call *call, const Func *func, int element, TrialArgument *output,
+                                int64_t *unreached);
 struct halide_type_t call_buffer_type(Type type);
 
 #endif

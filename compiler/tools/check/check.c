@@ -116,6 +116,19 @@ ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *r
   r->schedule_text = "schedule cpu { }";
   r->adjust = place_at_root;
   Compilation *c = check_compile(&plain, report);
+  // An index may have bounds only because the schedule stores a function, and then that must do.
+  if (c && report->outcome == OUTCOME_REJECTED && !kept) {
+    compilation_destroy(c);
+    report_set(report, OUTCOME_PASSED, "%s", "");
+    *r = check->request;
+    const char *device = r->targets ? r->targets : "";
+    r->targets = strstr(device, "cuda")     ? "host-cuda"
+                 : strstr(device, "vulkan") ? "host-vulkan"
+                                            : "host";
+    r->outputs = 0;
+    r->unoptimized = r->only_queries = true;
+    c = check_compile(&plain, report);
+  }
   ArgvFunction *entry = c && c->status == STATUS_OK ? load(loader, c, report) : NULL;
   if (kept)
     *kept = c;
@@ -137,6 +150,21 @@ static bool may_change_needs(const Pipeline *scheduled) {
   return false;
 }
 
+static void count_passed(Report *report, const Call *call) {
+  report->compared++;
+  report->productive += call->tally.compared > 0;
+  report->exposed += call->is_exposed && call->tally.compared;
+  report->values = tally_add(report->values, call->tally);
+  OutputTally *output = report->outputs;
+  for (int i = 0; i < call->trial.count; i++) {
+    const TrialArgument *a = &call->trial.arguments[i];
+    if (a->kind != halide_argument_kind_output_buffer) continue;
+    memcpy(output->name, a->name, sizeof output->name);
+    output->values = tally_add(output->values, call->slots[i].tally);
+    output += output + 1 < report->outputs + TALLIED_OUTPUTS;
+  }
+}
+
 static void run_call(const Check *check, Call *call, const Compilation *compiled, Loader *loader,
                      Report *report) {
   char message[TRIAL_TEXT];
@@ -153,10 +181,7 @@ static void run_call(const Check *check, Call *call, const Compilation *compiled
     return;
   }
   if (result == TRIAL_PASSED) {
-    report->compared++;
-    report->values += call->values;
-    report->unsure += call->unsure;
-    report->exposed += call->is_exposed && call->values > call->unsure;
+    count_passed(report, call);
   } else if (result <= TRIAL_REFUSED) {
     report->refused++;
     report->doubted += result == TRIAL_OUTSIDE && !call->reads_outside;

@@ -18,6 +18,14 @@ typedef enum Outcome {
   OUTCOME_TIMED_OUT,
 } Outcome;
 
+// Any further outputs are counted with the last of these.
+enum { TALLIED_OUTPUTS = 64 };
+
+typedef struct OutputTally {
+  char name[sizeof((TrialArgument *)0)->name];
+  Tally values;
+} OutputTally;
+
 // It is kept up to date as the work goes on, so that it also explains a crash.
 typedef struct Report {
   Outcome outcome;
@@ -25,7 +33,9 @@ typedef struct Report {
   // Of the calls in which a checked read might fail: those that had values compared, and those that
   // failed although the reference read nothing outside.
   int exposed, doubted;
-  int64_t values, unsure;    // In the calls that were compared.
+  int productive;                       // Calls in which any value was compared.
+  Tally values;                         // In the calls that were compared,
+  OutputTally outputs[TALLIED_OUTPUTS]; // and likewise for each output.
   int slopes, unsure_slopes; // Of a gradient: directions in which finite differences were taken.
   // The latest call needs more scratch memory than a check gives, or more stores than its budget.
   bool is_too_large, is_over_budget;

@@ -40,20 +40,36 @@ static void fill_inputs(Call *call, uint32_t limit) {
   }
 }
 
-static void apply_tolerance(const Call *call, Type type, TrialArgument *output, const bool *known) {
-  size_t count = trial_elements(output);
-  double tolerance = call->settings->tolerance, largest = 0;
-  for (size_t i = 0; i < count; i++) {
+static double largest_finite(const TrialArgument *output) {
+  double largest = 0;
+  for (size_t i = 0, count = trial_elements(output); i < count; i++) {
     double size = fabs((double)trial_number(output->type, trial_element(output, output->data, i)));
     if (isfinite(size)) largest = fmax(largest, size);
   }
-  double allowed = type_is_float(type) ? tolerance * largest : floor(tolerance);
+  return largest;
+}
+
+// A bound that is wider than any value is still checked, but almost nothing could fail it.
+static Tally count_values(const TrialArgument *output, int64_t unreached) {
+  int64_t count = (int64_t)trial_elements(output), unsure = 0;
+  double largest = largest_finite(output);
+  int widest = largest ? slack_for(largest) : SLACK_ANY - 1;
+  for (int64_t i = 0; i < count; i++) unsure += output->slack[i] > widest;
+  if (unreached > unsure) unreached = unsure; // The line may give what the interpreter could not.
+  return (Tally){count - unsure, unsure - unreached, unreached};
+}
+
+static void apply_tolerance(const Call *call, Type type, TrialArgument *output, const bool *known) {
+  size_t count = trial_elements(output);
+  double tolerance = call->settings->tolerance;
+  double allowed = type_is_float(type) ? tolerance * largest_finite(output) : floor(tolerance);
   uint16_t slack = allowed ? slack_for(allowed) : SLACK_ZERO_SIGN;
   for (size_t i = 0; i < count; i++)
     if (known[i] && output->slack[i] > slack) output->slack[i] = slack;
 }
 
-const Fault *call_expect_output(Call *call, const Func *func, int element, TrialArgument *output) {
+const Fault *call_expect_output(Call *call, const Func *func, int element, TrialArgument *output,
+                                int64_t *unreached) {
   size_t count = trial_elements(output), bytes = trial_element_bytes(output);
   Type type = func->types.items[element];
   Value *values = arena_array(call->arena, Value, func->types.count);
@@ -61,6 +77,7 @@ const Fault *call_expect_output(Call *call, const Func *func, int element, Trial
   output->data = arena_alloc(call->arena, (count + 1) * bytes);
   output->slack = arena_array(call->arena, uint16_t, count + 1);
   const Fault *first = NULL;
+  *unreached = 0;
   // Points are visited in a scattered order, in case the steps run out part of the way.
   size_t stride = 2654435761U;
   for (size_t n = 0; n < count; n++) {
@@ -69,6 +86,7 @@ const Fault *call_expect_output(Call *call, const Func *func, int element, Trial
     trial_point(output, index, point);
     output->slack[index] = SLACK_ANY;
     known[index] = reference_at(call->reference, func, point, values);
+    *unreached += !known[index];
     if (!known[index]) continue;
     Value value = values[element];
     uint64_t bits = value_bits(type, value);
@@ -132,7 +150,10 @@ static void excuse_errors(Call *call) {
   trial->excused = call->settings->excused | trial_excuse(halide_error_code_device_run_failed);
   if (has_require(call->settings->pipeline))
     trial->excused |= trial_excuse(halide_error_code_requirement_failed);
-  if (reference_may_fail(call->reference)) trial->excused = UINT64_MAX;
+  if (call->may_fail) trial->excused = UINT64_MAX;
+  // Nothing then says how large the inputs must be.
+  if (call_needs_too_much(call))
+    trial->excused |= trial_excuse(halide_error_code_access_out_of_bounds);
   for (int i = 0; i < trial->count; i++) {
     const TrialArgument *a = &trial->arguments[i];
     // Near the ends of 32 bits, an index may wrap or a region be too large.
@@ -194,22 +215,34 @@ static uint32_t first_limit(const Call *call) {
   return limit < INT32_MAX ? (uint32_t)limit : 0;
 }
 
+static bool restart_reference(Call *call) {
+  if (call->reference) reference_close(call->reference);
+  call->reference =
+      reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
+  if (!call->reference) call->problem = "out of memory";
+  return call->reference;
+}
+
+// One that outlives the interpreter.
+static const Fault *copy_of_fault(Call *call, const Fault *fault) {
+  Fault *copy = arena_copy(call->arena, fault, sizeof *fault);
+  copy->message = arena_format(call->arena, "%s", fault->message);
+  return copy;
+}
+
 // Returns the fault that matters most.
 static const Fault *expect_outputs(Call *call) {
   Trial *trial = &call->trial;
-  if (call->reference) reference_close(call->reference);
-  call->values = call->unsure = 0;
-  call->reference =
-      reference_open(call->settings->pipeline, call->bindings, call->settings->reference);
-  if (!call->reference) {
-    call->problem = "out of memory";
-    return NULL;
-  }
+  call->tally = (Tally){0};
+  if (!restart_reference(call)) return NULL;
   const Fault *fault = reference_assertions(call->reference);
+  call->may_fail = reference_may_fail(call->reference);
+  call->reads_strides = reference_read_strides(call->reference);
   bool asserted = fault != NULL;
+  int64_t unreached = 0;
   for (int i = 0; i < trial->count; i++) {
     TrialArgument *a = &trial->arguments[i];
-    const Slot *slot = &call->slots[i];
+    Slot *slot = &call->slots[i];
     if (a->kind != halide_argument_kind_output_buffer) continue;
     size_t count = trial_elements(a);
     if (asserted || trial->must_fail) {
@@ -217,11 +250,15 @@ static const Fault *expect_outputs(Call *call) {
       a->slack = arena_array(call->arena, uint16_t, count + 1);
       continue;
     }
-    const Fault *found = call_expect_output(call, slot->argument->buffer, slot->element, a);
-    if (found && (!fault || fault->kind == FAULT_OUTSIDE_INPUT)) fault = found;
+    // An output that uses up the steps must not leave the next unchecked.
+    if (unreached && !restart_reference(call)) return NULL;
+    const Fault *found =
+        call_expect_output(call, slot->argument->buffer, slot->element, a, &unreached);
+    if (found && (!fault || fault->kind == FAULT_OUTSIDE_INPUT)) fault = copy_of_fault(call, found);
+    call->reads_strides |= reference_read_strides(call->reference);
     if (slot->expected) apply_literal(call, slot, a);
-    call->values += (int64_t)count;
-    for (size_t n = 0; n < count; n++) call->unsure += a->slack[n] == SLACK_ANY;
+    slot->tally = count_values(a, unreached);
+    call->tally = tally_add(call->tally, slot->tally);
   }
   return fault;
 }
@@ -240,7 +277,7 @@ void call_expect(Call *call) {
   }
   // A call that passes in spite of such a read must still give the reference's values.
   trial->may_read_outside = call->is_exposed && call->seeded && !trial->must_fail;
-  for (int i = 0; i < trial->count && reference_read_strides(call->reference); i++)
+  for (int i = 0; i < trial->count && call->reads_strides; i++)
     trial->arguments[i].free_from = TRIAL_DIMENSIONS;
   if (call->seeded && !trial->must_fail) excuse_errors(call);
   apply_fault(call, fault);

@@ -86,7 +86,7 @@ static bool make_trial(Call *call, const Func *func, Trial *trial) {
   for (int i = 0; i < func->types.count; i++) {
     snprintf(probe.name, sizeof probe.name, func->types.count > 1 ? "%s.%d" : "%s", func->name, i);
     probe.type = call_buffer_type(func->types.items[i]);
-    call_expect_output(call, func, i, &probe);
+    call_expect_output(call, func, i, &probe, &(int64_t){0});
     trial->arguments[trial->count++] = probe;
   }
   return true;

@@ -244,6 +244,12 @@ static bool shorten_tables(Call *call, Harness *h) {
   return any;
 }
 
+bool call_needs_too_much(Call *call) {
+  Harness h = make_harness(call);
+  show_shapes(call, &h);
+  return harness_query(&h) == halide_error_code_buffer_extents_too_large;
+}
+
 bool call_is_exposed(Call *call) {
   Harness h = make_harness(call);
   if (!(h.dimension_traits & WEFT_TRAIT_CHECKED)) return false;

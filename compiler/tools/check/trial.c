@@ -220,6 +220,9 @@ static TrialResult judge_error(const Trial *trial, int code, char *message) {
                   !strstr(hooks.error, "bytes of shared memory for this call");
   if (right || (code < 0 && code > -64 && trial->excused & trial_excuse(code) && !is_fault))
     return SAY(TRIAL_REFUSED, "%s", hooks.error);
+  // Its bounds are those of all the values that the data could have.
+  if (trial->excused && strstr(hooks.error, "32 bits for all data"))
+    return SAY(TRIAL_REFUSED, "%s", hooks.error);
   if (code == halide_error_code_access_out_of_bounds && trial->may_read_outside) {
     if (is_short_input(trial)) return SAY(TRIAL_REFUSED, "%s", hooks.error);
     if (!strstr(hooks.error, " is needed from ")) return SAY(TRIAL_OUTSIDE, "%s", hooks.error);

@@ -43,8 +43,10 @@ static double quotient(double a, double b) {
 }
 
 static double of_logic(Typical *t, Expr e) {
-  if (!type_is_bool(e->type)) return NAN;
   double a = typical_value(t, e->args[0]), b = typical_value(t, e->args[1]);
+  if (!type_is_bool(e->type) && !(fabs(a) < 0x1p53 && fabs(b) < 0x1p53)) return NAN;
+  if (!type_is_bool(e->type))
+    return (double)(e->op == OP_OR ? (int64_t)a | (int64_t)b : (int64_t)a & (int64_t)b);
   double decisive = e->op == OP_OR;
   return a == decisive || b == decisive ? decisive : isnan(a + b) ? NAN : !decisive;
 }
@@ -73,7 +75,17 @@ static double of_operation(Expr e, double a, double b, double c) {
   case OP_CEIL: return ceil(a);
   case OP_ROUND: return nearbyint(a);
   case OP_TRUNC: return trunc(a);
-  case OP_NOT: return type_is_bool(e->type) ? a == 0 : NAN;
+  case OP_SQRT: return sqrt(a);
+  case OP_POW:
+  case OP_FAST_POW: return pow(a, b);
+  case OP_EXP:
+  case OP_FAST_EXP: return exp(a);
+  case OP_EXP2: return exp2(a);
+  case OP_LOG:
+  case OP_FAST_LOG: return log(a);
+  case OP_LOG2: return log2(a);
+  case OP_CLZ: return a < 0 ? 0 : e->type.bits - (a < 1 ? 0 : ilogb(a) + 1);
+  case OP_NOT: return type_is_bool(e->type) ? a == 0 : type_is_signed(e->type) ? -1 - a : NAN;
   case OP_IS_FINITE: return isfinite(a);
   case OP_EQ: return a == b;
   case OP_NE: return a != b;

@@ -123,7 +123,7 @@ static void test_program(void *data, Report *report) {
   check_reads_ever_pass(report);
   bool only_errors = !report->compared && program->check.call_count > 0 &&
                      strstr(program->check.calls[0], "-> error");
-  if (report->outcome == OUTCOME_PASSED && report->values == report->unsure && !only_errors)
+  if (report->outcome == OUTCOME_PASSED && !report->values.compared && !only_errors)
     report_set(report, OUTCOME_BAD_CALL, "no call compared any value");
 }
 
