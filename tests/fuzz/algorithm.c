@@ -252,6 +252,12 @@ void add_boundary(Generator *g, int wrapped, const char *label) {
 static void add_extern_stage(Generator *g, int read) {
   const Sketch *src = &g->funcs[read];
   if (g->extern_stage || g->is_for_gradient || src->width > 1) return;
+  // No estimate knows what the stage will ask for, so that must be cheap.
+  for (int i = read; i < g->count; i++)
+    for (int k = 0; k < g->funcs[i].stage_count; k++)
+      for (int other = 0; other < read; other++)
+        if (g->funcs[i].stages[k].reads >> other & 1 && g->funcs[other].reach == REACH_REFUSED)
+          return;
   const char *buffer =
       TEXT("%s[%s]", type_name(src->types[0]), coordinate_list(g, src->dimensions));
   const char *order = src->dimensions == 2 && chance(g, 25) ? " order (y, x)" : "";
@@ -308,7 +314,7 @@ int add_function(Generator *g, Sketch sketch) {
     add_boundary(g, scope.func, NULL);
   if (f->kind == PLAIN && !f->label && f->stages[f->stage_count - 1].method && chance(g, 50))
     add_follower(g, scope.func);
-  if (f->kind == PLAIN && !f->label && chance(g, 2)) add_extern_stage(g, scope.func);
+  if (f->kind == PLAIN && !f->label && chance(g, 3)) add_extern_stage(g, scope.func);
   return scope.func;
 }
 

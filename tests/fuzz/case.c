@@ -2,6 +2,7 @@
 #include "tests/fuzz/fuzzer.h"
 
 #include "compiler/autoschedule/autoschedule.h"
+#include "ir/analysis/statements.h"
 #include "ir/schedule/directive.h"
 #include "tests/fuzz/generator.h"
 #include "tests/fuzz/shrink.h"
@@ -65,9 +66,11 @@ int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long s
   int line = error ? line_to_blame(arena, text, error) : 0;
   if (error && report->outcome == OUTCOME_REJECTED) // Without the warnings.
     report_set(report, OUTCOME_REJECTED, "line %d: %s\n", error->pos.line, error->message);
-  // No case is large enough for a limit that has no place in the source.
-  if (error && error->severity == DIAG_LIMIT && !error->pos.line)
+  // Inlining that checked reads or a `repeat` require can multiply a case's code past any limit.
+  if (error && error->severity == DIAG_LIMIT && !error->pos.line) {
     report_set(report, OUTCOME_INTERNAL_ERROR, "%s", error->message);
+    report->is_too_large = true;
+  }
   // The source that the compiler writes must be valid.
   if (error && error->pos.source && strstr(error->pos.source->path, "its gradient"))
     report->outcome = OUTCOME_INTERNAL_ERROR;
@@ -80,6 +83,38 @@ int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long s
     report->outcome = OUTCOME_INTERNAL_ERROR;
   compilation_destroy(c);
   return line;
+}
+
+int lowered_size(const Fuzzer *fuzzer, const Progress *progress) {
+  Arena arena = {0};
+  Request request =
+      program_read(&arena, "case.weft", progress->text, fuzzer->target_name).check.request;
+  Variation drawn = {{(uint32_t)progress->next}, .is_random = true};
+  if (progress->is_drawn) request.variation = &drawn;
+  Compilation *c = compile(&request);
+  int size = c && c->module ? module_size(c->ir, c->module) : 0;
+  compilation_destroy(c);
+  arena_release(&arena);
+  return size;
+}
+
+const char *with_drawn_schedule(const Fuzzer *fuzzer, Arena *arena, const Progress *progress) {
+  const char *text = progress->text, *end = strstr(text, "}\n#sweep");
+  const char *old = strstr(text, "  schedule ");
+  Request request = program_read(arena, "case.weft", text, fuzzer->target_name).check.request;
+  Variation drawn = {{(uint32_t)progress->next}, .is_random = true};
+  request.variation = &drawn;
+  request.stops_when_scheduled = true;
+  Compilation *c = compile(&request);
+  if (c && c->status == STATUS_OK && end && !request.gradient.form) {
+    Text whole = {arena};
+    text_append(&whole, text, (size_t)((old ? old : end) - text));
+    schedule_print(c->ir, c->pipeline, &fuzzer->target, &whole);
+    text_add(&whole, end);
+    text = text_string(&whole);
+  }
+  compilation_destroy(c);
+  return text;
 }
 
 static bool is_directive(const char *text, int line) {
@@ -151,8 +186,8 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   progress->compared += report->compared;
   progress->exposed += report->exposed;
   progress->refused += report->refused + report->skipped;
-  progress->values += report->values;
-  progress->unsure += report->unsure;
+  progress->values += tally_all(report->values);
+  progress->unsure += report->values.rounded + report->values.unreached;
   progress->slopes += report->slopes;
   progress->unsure_slopes += report->unsure_slopes;
   arena_release(&arena);

@@ -9,8 +9,6 @@
 typedef struct Failure {
   const Fuzzer *fuzzer;
   Report report;
-  long long seed;
-  bool is_drawn;
   const char *candidate;
   time_t deadline;
 } Failure;
@@ -18,7 +16,7 @@ typedef struct Failure {
 static void check_candidate(void *data, Report *report) {
   const Failure *failure = data;
   Arena arena = {0};
-  check_text(failure->fuzzer, &arena, failure->candidate, failure->seed, failure->is_drawn, report);
+  check_text(failure->fuzzer, &arena, failure->candidate, 0, false, report);
 }
 
 static Report check_apart(Failure *failure, const char *text) {
@@ -80,10 +78,11 @@ void save_failure(const Fuzzer *fuzzer, const Progress *progress) {
   Report report = progress->report;
   Fuzzer direct = *fuzzer;
   if (!*report.call) direct.batch = NULL;
-  Failure failure = {&direct, .seed = progress->next, .is_drawn = progress->is_drawn};
-  const char *text = direct.batch || report.outcome == OUTCOME_TIMED_OUT
-                         ? progress->text
-                         : reduced(failure, &arena, progress->text, &report);
+  Failure failure = {&direct};
+  const char *text =
+      progress->is_drawn ? with_drawn_schedule(fuzzer, &arena, progress) : progress->text;
+  if (!direct.batch && report.outcome != OUTCOME_TIMED_OUT)
+    text = reduced(failure, &arena, text, &report);
   const char *path = arena_format(&arena, "%s/fuzz_%lld.weft", fuzzer->out, progress->next);
   printf("FAILED seed %lld: %s\n  in %s\n  %s %s\n", progress->next, report.message,
          *report.call ? report.call : "no call",
@@ -94,8 +93,7 @@ void save_failure(const Fuzzer *fuzzer, const Progress *progress) {
 
 int reduce_file(const Fuzzer *fuzzer, Arena *arena) {
   const char *text = read_file(arena, fuzzer->reduce, NULL);
-  Failure failure = {fuzzer, .seed = fuzzer->seed,
-                     .is_drawn = fuzzer->automatic && fuzzer->seed % 2};
+  Failure failure = {fuzzer};
   Report report = text ? check_apart(&failure, text) : (Report){0};
   if (report.outcome < OUTCOME_BAD_CALL && report.outcome != OUTCOME_REJECTED) {
     fprintf(stderr, "%s %s\n", fuzzer->reduce, text ? "does not fail" : "cannot be read");
@@ -104,4 +102,24 @@ int reduce_file(const Fuzzer *fuzzer, Arena *arena) {
   fputs(reduced(failure, arena, text, &report), stdout);
   fprintf(stderr, "%s\n", report.message);
   return 0;
+}
+
+typedef struct Sizing {
+  Report report;
+  const Fuzzer *fuzzer;
+  const Progress *progress;
+  int size;
+} Sizing;
+
+static void find_size(void *data, Report *report) {
+  (void)data;
+  Sizing *sizing = (Sizing *)report;
+  sizing->size = lowered_size(sizing->fuzzer, sizing->progress);
+}
+
+bool is_too_long_to_compile(const Fuzzer *fuzzer, const Progress *progress) {
+  enum { VERY_MUCH = 40000 }; // The median is about 3,000.
+  Sizing sizing = {.fuzzer = fuzzer, .progress = progress};
+  check_isolated(find_size, NULL, seconds_a_case(fuzzer), &sizing.report, sizeof sizing);
+  return sizing.size > VERY_MUCH;
 }

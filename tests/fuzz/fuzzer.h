@@ -33,12 +33,18 @@ unsigned seconds_a_case(const Fuzzer *fuzzer);
 int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long seed, bool is_drawn,
                Report *report);
 void check_seed(const Fuzzer *fuzzer, Progress *progress);
+// Of its statements and expressions after lowering, or 0.
+int lowered_size(const Fuzzer *fuzzer, const Progress *progress);
+// The case in hand, with its schedule written out.
+const char *with_drawn_schedule(const Fuzzer *fuzzer, Arena *arena, const Progress *progress);
 // Fails unless the cases use every operation and directive. It runs none of them.
 int check_coverage(const Fuzzer *fuzzer);
 
 // failures.c
 // Shrinks the case that has just failed, and saves it.
 void save_failure(const Fuzzer *fuzzer, const Progress *progress);
+// Whether the case in hand lowers in time, but to very much code.
+bool is_too_long_to_compile(const Fuzzer *fuzzer, const Progress *progress);
 int reduce_file(const Fuzzer *fuzzer, Arena *arena);
 
 #endif

@@ -31,12 +31,14 @@ static void check_seeds(void *data, Report *report) {
   }
 }
 
-// A schedule may recompute so much that even a call of one point is slow, or store a whole cube for
-// the sake of its diagonal. Any other timeout is a failure.
+// A schedule may recompute so much that even a call of one point is slow, store a whole cube for
+// the sake of its diagonal, or unroll and inline more code than LLVM compiles in time. Any other
+// timeout is a failure.
 static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   const Report *report = &progress->report;
   if (report->outcome == OUTCOME_TIMED_OUT)
-    return report->is_over_budget && !strcmp(report->doing, "running");
+    return !strcmp(report->doing, "running") ? report->is_over_budget
+                                             : is_too_long_to_compile(fuzzer, progress);
   // The compiler's own choices must fit the device, but a schedule may ask for more than it has.
   return report->is_too_large ||
          (strstr(report->message, "(maxComputeSharedMemorySize)") &&
