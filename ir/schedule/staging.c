@@ -198,7 +198,10 @@ Func *apply_in(Ir *ir, Pipeline *pipeline, const Directive *d) {
     ir_push(ir, &stage->values, expr_call(ir, original, i, stage->left));
     ir_push(ir, &stage->uses, (Use){stage->values.items[i], d->pos});
   }
-  if (clones) define_clone(ir, stage, original->stages.items[0]);
+  if (clones) {
+    define_clone(ir, stage, original->stages.items[0]);
+    copy->needs_root = original->needs_root; // It too may read what an update overwrites.
+  }
   stage_init_nest(ir, stage);
   insert_func(ir, pipeline, copy, original, true);
   vec_each (reader, s.readers) redirect(ir, *reader, original, copy);

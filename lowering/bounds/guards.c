@@ -4,6 +4,7 @@
 //   id(x) < n              makes an index that uses id(x) use min(id(x), n - 1)
 //   v(x) < 1.0             bounds the float, and so an index that is computed from it
 #include "ir/analysis/range.h"
+#include "ir/schedule/contraction.h"
 #include "lowering/bounds/context.h"
 
 #include <math.h>
@@ -334,11 +335,14 @@ Context *given(Context *c, Expr test, bool holds) {
 }
 
 // rfactor guards the tail of a split variable with a `likely` in the `where`. This clamps that
-// variable, so that the rest of the stage, and of the `where`, reads only inside its range.
-static Context *inside_tails(Context *c, const ExprList *nodes) {
+// variable, so that the rest of the stage, and of the `where`, reads only inside its range. A hint
+// deeper in the condition, as in an argmin's term, need not hold.
+static Context *inside_tails(Context *c, Expr condition) {
   Ir *ir = c->program->ir;
   Context *inner = c;
-  vec_each (node, *nodes) {
+  ExprList conjuncts = {0};
+  add_conjuncts(ir, &conjuncts, condition);
+  vec_each (node, conjuncts) {
     // An argmin's filter is converted first, and a new context would lose the reads that it shares.
     if ((*node)->op != OP_LIKELY || map_get(&c->values, *node)) continue;
     if (inner == c) inner = new_context(c, expr_bool(ir, true));
@@ -364,7 +368,7 @@ Context *inside_condition(Context *whole, Expr condition, Expr *exact) {
   Map seen = {0};
   ExprList nodes = {0};
   expr_collect(ir, condition, 0, &seen, &nodes);
-  Context *c = inside_tails(whole, &nodes);
+  Context *c = inside_tails(whole, condition);
   KnownList known = known_from(ir, condition, true);
   make_sums_exact(c, known, NULL);
   *exact = exact_in_type(c, condition);

@@ -78,12 +78,13 @@ static Expr whole_vector(const Fold *f, int number) {
 
 // A filter's factors are the same in every vector, and so are all their products. LLVM moves those
 // out of the loop only if the loads are outside it already.
-static Task with_steady_terms(Code *code, Task t) {
+static Task with_steady_terms(Code *code, Task t, Expr tiles) {
   const Fold *f = t.fold;
   if (f->along.vector == 1 || f->combiner->commutes) return t;
+  Expr has_steps = make2(f->ir, OP_LT, make_index(f->ir, 0), tiles);
   t.steady = ir_array(f->ir, Expr *, t.lines);
   for (int x = 0; x < t.lines; x++)
-    t.steady[x] = steady_terms(code, f, place_across(f, t.line, make_index(f->ir, x)));
+    t.steady[x] = steady_terms(code, f, place_across(f, t.line, make_index(f->ir, x)), has_steps);
   return t;
 }
 
@@ -291,7 +292,7 @@ static Array summarise(Code *code, const Task *t, Expr tiles) {
   Ir *ir = f->ir;
   // If the order does not matter, each lane keeps a sum of its own until the end.
   int lanes = f->combiner->commutes ? f->along.vector : 1;
-  Task prepared = with_steady_terms(code, *t);
+  Task prepared = with_steady_terms(code, *t, tiles);
   Array sums =
       accumulate(&(Accumulator){f, t->lines * lanes, lanes * f->across.vector, add_tile, &prepared},
                  code, tiles);
@@ -308,7 +309,7 @@ static void scan_tiles(Code *code, const Task *t, Expr tiles, Array states) {
   const Fold *f = t->fold;
   Ir *ir = f->ir;
   Expr number, line, zero = make_index(ir, 0);
-  Task prepared = with_steady_terms(code, *t);
+  Task prepared = with_steady_terms(code, *t, tiles);
   Code body = code_loop(code, "tile", tiles, LOOP_SERIAL, &number);
   Place tile = tile_place(f, t->line, make2(ir, OP_ADD, t->first, number));
   if (f->along.vector > 1) {

@@ -75,7 +75,7 @@ Expr *old_value_at(Code *code, const Fold *f, Place place);
 // old value at `index`. Only the elements that are `wanted` are evaluated, if that is set.
 Expr *terms_at(Code *code, const Fold *f, Place place, Array held, Expr index, const bool *wanted);
 // The terms that are the same at each of a line's steps, with null for the others.
-Expr *steady_terms(Code *code, const Fold *f, Place line);
+Expr *steady_terms(Code *code, const Fold *f, Place line, Expr has_steps);
 // All the terms, or the identity where the update does not cover the place. `steady` may be null.
 Expr *summary_at(Code *code, const Fold *f, Place place, Array held, Expr index,
                  const Expr *steady);

@@ -99,16 +99,19 @@ static bool is_steady(const Fold *f, Expr term) {
   return term->has & HAS_CALL && !(term->has & HAS_CHECK);
 }
 
-Expr *steady_terms(Code *code, const Fold *f, Place line) {
-  bool *wanted = ir_array(f->ir, bool, f->summary_size);
-  for (int i = 0; i < f->summary_size; i++) wanted[i] = is_steady(f, f->terms[i]);
+Expr *steady_terms(Code *code, const Fold *f, Place line, Expr has_steps) {
+  Expr *terms = ir_array(f->ir, Expr, f->summary_size);
+  for (int i = 0; i < f->summary_size; i++)
+    if (is_steady(f, f->terms[i])) terms[i] = f->terms[i];
   // At a step that is both updated and visited, if any is.
   int along = f->tiling->along;
   Expr first = make2(f->ir, OP_SUB, f->updated.dims[along].lo, f->box.dims[along].lo);
   line.at[along] = make_by(f->ir, OP_MAX, first, 0);
-  Expr *terms = terms_at(code, f, line, (Array){0}, NULL, wanted);
+  Point point = update_point(f, line);
+  point.guard = point.is_live = make2(f->ir, OP_AND, point.guard, has_steps);
+  terms = evaluate(code, f, point, terms, f->summary_size, &(Layout){0});
   for (int i = 0; i < f->summary_size; i++)
-    if (wanted[i]) terms[i] = code_let(code, "steady", without_likely(f->ir, terms[i]));
+    if (terms[i]) terms[i] = code_let(code, "steady", without_likely(f->ir, terms[i]));
   return terms;
 }
 
