@@ -8,7 +8,7 @@
 #include <math.h>
 
 // How long a loop is taken to be if data decides that, and at most if a `while` does.
-enum { USUAL_ROW = 16, USUAL_WHILE = 256 };
+enum { USUAL_ROW = 16, NEGLIGIBLE_ROW = 256, USUAL_WHILE = 256 };
 enum { WORTH_LAUNCHING = 64, WORTH_WAKING = 1 << 16, FEW_STEPS = 9 };
 
 typedef struct GraphBuilder {
@@ -139,6 +139,21 @@ static void start_by_data(const StageNode *stage, Access *access) {
     if (index_axes(&access->index[d]) & stage->varying)
       access->index[d].data_dependent |= stage->ragged, access->index[d].grain = 1;
   access->axes |= stage->ragged;
+}
+
+// A function with storage is computed for the longest loop that data could ask for, however short
+// the usual one is.
+static void cover_longest_loops(Estimator *e, const StageNode *stage, Access *access) {
+  const Stage *ir_stage = stage->ir_stage;
+  if (!access->node->func->stages.count || access->node->rule.allowed == 1U << PLACE_INLINE) return;
+  for (int i = 0; i < ir_stage->over.count; i++) {
+    const Over *over = &ir_stage->over.items[i];
+    if (!over_varies(over) || !((over->begin->has | over->end->has) & HAS_CALL)) continue;
+    double longest = estimate_span(e, expr_op2(e->ir, OP_SUB, over->end, over->begin)).hi;
+    int axis = capped_axis(stage->node->dimensions + i);
+    for (int d = 0; d < access->node->dimensions && longest > NEGLIGIBLE_ROW; d++)
+      if (index_axes(&access->index[d]) >> axis & 1) access->index[d].data_range.hi += longest;
+  }
 }
 
 // Which ends of a loop a condition moves from point to point: 1 for its start, and 2 for its end.
@@ -273,6 +288,7 @@ static void read_stage(GraphBuilder *b, StageNode *stage) {
     Access access = access_at(b, &b->nodes[(*call)->func->id], (*call)->args);
     if (drops && access.node == node) keep_within_region(&access);
     start_by_data(stage, &access);
+    if (access.node != node) cover_longest_loops(&b->e, stage, &access);
     access.taps = 1.0 / (*call)->func->types.count;
     bool merged = false;
     vec_each (known, stage->reads) merged = merged || access_merge(known, &access);

@@ -24,11 +24,11 @@ static void count_stores(void *data) {
   count->stores = report_stores(count->compiled->report, given);
 }
 
-bool is_over_budget(Budget budget, const Call *call, const Compilation *compiled) {
-  if (!budget.stores || call->problem || call->impossible) return false;
+double share_of_budget(Budget budget, const Call *call, const Compilation *compiled) {
+  if (!budget.stores || call->problem || call->impossible) return 0;
   StoreCount count = {call, compiled};
   diag_try(&compiled->ir->diag, count_stores, &count);
-  return count.stores > budget.stores;
+  return count.stores / budget.stores;
 }
 
 const char *complete_within(Budget budget, CallSettings settings, Arena *arena, const char *line,
@@ -36,7 +36,7 @@ const char *complete_within(Budget budget, CallSettings settings, Arena *arena, 
   for (;; settings.halvings += 2) {
     Call call;
     const char *whole = call_complete(&call, arena, &settings, line);
-    if (settings.points >> settings.halvings < 4 || !is_over_budget(budget, &call, compiled))
+    if (settings.points >> settings.halvings < 4 || share_of_budget(budget, &call, compiled) <= 1)
       return whole;
   }
 }

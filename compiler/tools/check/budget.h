@@ -10,9 +10,11 @@ typedef struct Budget {
   double stores;          // A seeded call shrinks until it is estimated to make no more,
   double seconds;         // and if it cannot, it gets this long to run.
   uint32_t scratch_bytes; // In one block.
+  bool declines;          // A call that is far over times out without being made.
 } Budget;
 
-bool is_over_budget(Budget budget, const Call *call, const Compilation *compiled);
+// Over 1 if the call is estimated to store too much.
+double share_of_budget(Budget budget, const Call *call, const Compilation *compiled);
 // As call_complete, but for the largest call within the budget, if there is one.
 const char *complete_within(Budget budget, CallSettings settings, Arena *arena, const char *line,
                             const Compilation *compiled);

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WALL_CLOCK_FACTOR = 10 };
+enum { WALL_CLOCK_FACTOR = 10, HOPELESS_SHARE = 30 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -207,13 +207,16 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
   if (!call.problem && !call.impossible) call_expect(&call);
   call.trial.excused &= ~inexcusable;
   call.trial.scratch_bytes = check->budget.scratch_bytes;
-  report->is_over_budget = is_over_budget(check->budget, &call, compiled);
+  double share = share_of_budget(check->budget, &call, compiled);
+  report->is_over_budget = share > 1;
   if (report->is_over_budget) call.trial.seconds = (float)check->budget.seconds;
   if (call.problem || (call.impossible && !call.seeded)) {
     report_set(report, OUTCOME_BAD_CALL, "%s", call.problem ? call.problem : call.impossible);
   } else if (call.impossible) {
     report->skipped++;
     report_set(report, OUTCOME_PASSED, "%s", call.impossible);
+  } else if (check->budget.declines && share > HOPELESS_SHARE) {
+    report_set(report, OUTCOME_TIMED_OUT, "it would take too long");
   } else {
     run_call(check, &call, compiled, loader, report);
   }
