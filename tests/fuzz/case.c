@@ -55,6 +55,7 @@ int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long s
   program.check.points = fuzzer->contractions ? 6000 : 1200;
   program.check.request.unoptimized = fuzzer->quick;
   program.check.budget = budget_for(fuzzer);
+  program.check.budget.declines = fuzzer->declines;
   program.check.small_batch = true;
   Variation drawn = {{(uint32_t)seed}, .is_random = true};
   if (is_drawn) program.check.request.variation = &drawn;
@@ -146,8 +147,18 @@ static int line_of_storage(Arena *arena, const char *text, const Report *report)
   return line_of_directive(arena, text, name, (int)strcspn(name, " "));
 }
 
+// The case with the first function that is inlined or computed in a loop at the root instead, or
+// null if it has none.
+static const char *with_less_recomputed(Arena *arena, const char *text) {
+  const char *at = strstr(text, ".compute_at("), *inlined = strstr(text, ".compute_inline(");
+  if (!at || (inlined && inlined < at)) at = inlined;
+  return at ? arena_format(arena, "%.*s.compute_root()%s", (int)(at - text), text, strchr(at, '\n'))
+            : NULL;
+}
+
 // A directive is dropped if the compiler refuses it, or if it stores a function over more points
-// than a check has memory for. So the rest of the case still counts.
+// than a check has memory for. One that recomputes too much for any call to end gives way to
+// `compute_root`. So the rest of the case still counts.
 void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
@@ -156,7 +167,15 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   progress->is_drawn = fuzzer->automatic && progress->next % 2;
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
-    int line = check_text(fuzzer, &arena, text, progress->next, progress->is_drawn, report);
+    const char *cheaper = repairs < MAX_REPAIRS ? with_less_recomputed(&arena, text) : NULL;
+    Fuzzer settings = *fuzzer;
+    settings.declines = (cheaper || progress->is_drawn) && !fuzzer->contractions;
+    int line = check_text(&settings, &arena, text, progress->next, progress->is_drawn, report);
+    if (report->outcome == OUTCOME_TIMED_OUT) {
+      if (!progress->is_drawn) text = cheaper;
+      progress->is_drawn = false;
+      continue;
+    }
     if (report->outcome != OUTCOME_REJECTED) line = line_of_storage(&arena, text, report);
     // A schedule that is drawn at random has no lines, so the model's takes its place.
     if (report->is_too_large && !line && progress->is_drawn) {

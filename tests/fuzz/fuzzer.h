@@ -12,6 +12,7 @@ typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
   bool print, verbose, quick, automatic, contractions, gradients, lesser, coverage;
+  bool declines; // As in Budget: the case has a cheaper form to try.
   Target target;
   Loader *loader;
   time_t deadline;
