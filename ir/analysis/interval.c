@@ -332,14 +332,14 @@ static Interval shifted(Ir *ir, Expr e, Interval a, Interval count) {
   Expr lo = expr_int(ir, TYPE_I64, e->op == OP_SHL ? -32 : -31);
   Expr hi = expr_int(ir, TYPE_I64, e->op == OP_SHL ? 31 : 32);
   Interval cut = {make3(ir, OP_CLAMP, count.lo, lo, hi), make3(ir, OP_CLAMP, count.hi, lo, hi)};
-  if (cut.lo == cut.hi)
-    return (Interval){apply(ir, e->op, a.lo, cut.lo), apply(ir, e->op, a.hi, cut.lo)};
-  Interval r = corners(ir, e->op, a, cut);
-  // A left shift that drops every set bit gives 0, even where the corners, such as -1 << 31, are
-  // all negative and fit.
-  return interval_is_bounded(r) && !never_negative(a.lo)
-             ? (Interval){r.lo, apply(ir, OP_MAX, r.hi, expr_int(ir, TYPE_I64, 0))}
-             : r;
+  Interval r = cut.lo == cut.hi
+                   ? (Interval){apply(ir, e->op, a.lo, cut.lo), apply(ir, e->op, a.hi, cut.lo)}
+                   : corners(ir, e->op, a, cut);
+  // A longer shift to the left gives 0, although one by 31 may fit, as -1 << 31 does.
+  Expr zero = expr_int(ir, TYPE_I64, 0);
+  Expr drops_all =
+      e->op == OP_SHL ? make2(ir, OP_LT, hi, count.hi) : make2(ir, OP_LT, count.lo, lo);
+  return interval_select(ir, drops_all, interval_union(ir, r, (Interval){zero, zero}), r);
 }
 
 // `x` mirrored in `edge`, and kept between that and the `other` edge. It is clamped before it is
