@@ -634,7 +634,8 @@ Interval interval_of(Scope *scope, Expr e) {
   if (known) return with_range(scope->ir, e, *known);
   // The ends of a u64 might not be i64s.
   if (e->type.code == CODE_UINT && e->range.hi == INT64_MAX) return UNKNOWN;
-  bool fixed = !(e->has & (HAS_CALL | HAS_LOAD | HAS_REQUIRE | HAS_FLOAT)) && !varies(scope, e);
+  bool fixed =
+      !(e->has & (HAS_CALL | HAS_LOAD | HAS_REQUIRE | HAS_INSIDE | HAS_FLOAT)) && !varies(scope, e);
   Interval found = fixed || !e->count ? interval_point(scope->ir, e) : of_node(scope, e);
   found = within_sums(scope, e, limited(scope, e, with_range(scope->ir, e, found)));
   if (e->count) remember(scope->ir, &scope->known, e, found);

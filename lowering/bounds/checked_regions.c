@@ -41,8 +41,12 @@ static void clip(Program *program, Expr call, Expr guard, Box whole, Box *box, b
   Ir *ir = program->ir;
   for (int i = 0; i < 2 && guard->op == OP_AND; i++)
     clip(program, call, guard->args[i], whole, box, is_root);
-  if (guard->op != OP_INSIDE || (!is_root && check_is_finite(guard) && program->assumes_covered))
+  if (guard->op != OP_INSIDE) return;
+  if (!is_root && check_is_finite(guard) && program->assumes_covered) {
+    // The read itself may be simplified away, while its producer is still computed.
+    program->needs_covered = true;
     return;
+  }
   for (int d = 0; d < box->count; d++) {
     bool is_direct = call->func == guard->func;
     if (is_direct ? d != checked_dimension(guard) : call->args[d] != guard->args[INSIDE_X])

@@ -155,8 +155,9 @@ static Stmt *build_repeat(Builder *b, const Repeat *repeat, Expr used) {
 static Expr any_result_used(Program *program, const Repeat *repeat) {
   Expr used = expr_bool(program->ir, false);
   vec_each (carried, repeat->carried) {
-    const Region *region = unit_of(program, carried->final)->root;
-    if (region) used = make2(program->ir, OP_OR, used, region->storage.used);
+    // What is read at unbounded indices is a copy.
+    for (const Unit *unit = unit_of(program, carried->final); unit; unit = unit->next_copy)
+      if (unit->root) used = make2(program->ir, OP_OR, used, unit->root->storage.used);
   }
   return used;
 }
