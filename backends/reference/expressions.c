@@ -132,9 +132,8 @@ static Value operate(Reference *r, Version *v, Node *node) {
         value_apply(e, args, (e->strict || r->pipeline->strict_float) && !r->options.never_strict);
     if (v->is_repaired && e->op == OP_CAST && type_is_float(e->type) && e->type.bits == 16)
       value = rounded_under_another_top(e->type, value);
-    if (v->is_chained && e->count == 2 && e->op == OP_MUL && type_is_float(e->type) &&
-        isnan(value.real) && (args[0].real == 0 || args[1].real == 0))
-      value.error = INFINITY;
+    if (v->is_chained && e->count == 2 && e->op == OP_MUL && type_is_float(e->type))
+      value = with_chained_weight(value, args[0], args[1]);
     // Such a device may flush subnormals. The error bounds of arithmetic allow for that already,
     // but a reinterpret can make a subnormal too.
     if (r->options.never_strict && e->op == OP_REINTERPRET && type_equal(e->type, TYPE_F32) &&

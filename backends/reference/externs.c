@@ -280,7 +280,7 @@ static void remember(ExternStage *s, Arena *arena, Buffer shape) {
       memcpy(&bits, s->buffers[s->call->count + i].memory + (n * type_bytes(type)),
              (size_t)type_bytes(type));
       cell[i] = value_from_bits(type, bits);
-      cell[i].error = s->doubt.error;
+      cell[i].error = s->doubt.fault ? INFINITY : s->doubt.error; // It was then not called.
       cell[i].fault = s->doubt.fault;
     }
   }

@@ -99,6 +99,12 @@ Value rounded_under_another_top(Type type, Value term) {
   return term;
 }
 
+Value with_chained_weight(Value product, Value a, Value b) {
+  if (isnan(product.real) && (a.real == 0 || b.real == 0)) product.error = INFINITY;
+  if (isfinite(product.real)) product.error += 0x1p-38 * (fabs(a.real) + fabs(b.real));
+  return product;
+}
+
 Value with_tf32_factors(Value product) {
   if (isfinite(product.real)) product.error += 0x1p-9 * fabs(product.real);
   return product;

@@ -67,6 +67,9 @@ Value sum_step(Value sum, Value term, bool subtracts);
 Value after_repair(Type type, Value sum, Value term);
 // Widens the bound of a 16-bit term of such a sum, which may be rounded before it is repaired.
 Value rounded_under_another_top(Type type, Value term);
+// Widens the bound of a product in a chain, which may skip a weight of 0, or let a tiny one
+// underflow.
+Value with_chained_weight(Value product, Value a, Value b);
 // Widens the bound of a product, as each factor may keep just 10 bits of its fraction.
 Value with_tf32_factors(Value product);
 
