@@ -5,12 +5,12 @@ python_env = {
 }
 
 if sanitizers == 'none'
-  add_test_setup('usual', is_default: true, exclude_suites: 'platforms')
+  add_test_setup('usual', is_default: true, exclude_suites: ['kit', 'platforms'])
 else
   add_test_setup(
     'sanitized',
     is_default: true,
-    exclude_suites: ['platforms', 'systems'],
+    exclude_suites: ['kit', 'platforms', 'systems'],
     timeout_multiplier: 10,
     env: {
       # Otherwise a finding has the exit code that many tests expect of an error.
@@ -43,3 +43,4 @@ subdir('libfuzzer')
 subdir('integration')
 subdir('halide')
 subdir('scale')
+subdir('kit')

@@ -84,7 +84,7 @@ static void a_stage_may_be_a_pipeline(void) {
 // ---- CUDA
 
 static void need_cuda(void) {
-  if (!IS_ON("cuda")) skip();
+  if (!IS_ON("cuda")) leave_out();
   need_device(false);
 }
 
@@ -129,7 +129,7 @@ static void a_gpu_stage_shares_the_stream_but_not_the_lock(void) {
 
 static void a_gpu_stage_can_be_captured(void) {
   need_cuda();
-  if (cu.stand_in) skip(); // It captures no copies.
+  if (cu.stand_in) leave_out(); // It captures no copies.
   CUstream stream = new_stream();
   CUgraph graph = NULL;
   CUgraphExec executable = NULL;

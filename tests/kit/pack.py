@@ -21,7 +21,7 @@ WANTED = re.compile("cuda|vulkan|baseline")
 UNWANTED = re.compile("stand-in|faults|matrices|ThreadSanitizer|declarations|windows")
 # The other machine's own must be used.
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt)\.so|ld-linux")
-PARTS = 8  # Of a run over all the program tests.
+PARTS = 4  # Of a run over all the program tests.
 
 
 def output_of(*command):
@@ -53,10 +53,13 @@ def jobs_of(test):
     if "WEFT_TEST_DEVICE" in variables:
         variables["HL_VK_LAYERS"] = "VK_LAYER_WEFT_lesser_device"
     variables.pop("WEFT_FRAMEWORKS_PYTHON", None)
+    libraries = variables.pop("LD_LIBRARY_PATH", None)
     api = "cuda" if "cuda" in test["name"] else "vulkan"
     kind = "tools" if words[0] == "python3" else "driver"
     name = f"{kind}.{api}.{test['name'].replace(' ', '-')}"
     exports = "".join(f"export {key}={moved(value)}\n" for key, value in variables.items())
+    if libraries:
+        exports += f"LD_LIBRARY_PATH={moved(libraries)}:$LD_LIBRARY_PATH\n"
     is_long = command[0].endswith("run_programs") and str(ROOT / "examples/apps") in command
     for part in range(PARTS) if is_long and "sample" not in name else [None]:
         chosen = [] if part is None else ["--part", f"{part}/{PARTS}"]
@@ -78,7 +81,7 @@ def main():
     targets = {target["id"]: target["filename"] for target in introspect("--targets")}
     built = {Path(file) for test in tests for name in test["depends"] for file in targets[name]}
     subprocess.run(["ninja", "-C", BUILD, *(f.relative_to(BUILD) for f in built)], check=True)
-    built |= {BUILD / "tests/vulkan/layer.json"}
+    built |= {BUILD / "tests/vulkan/layer.json", BUILD / "tests/externs/libstages.so"}
     with tempfile.TemporaryDirectory() as folder:
         kit = Path(folder, "weft-kit")
         sources = output_of("git", "ls-files", "-z", "tests", "examples", "runtime/include")
@@ -90,7 +93,7 @@ def main():
         for name, path in set(re.findall(r"(\S+) => (/\S+)", output_of("ldd", *programs))):
             # PyTorch needs a later C++ library than this one, so it is only a fallback.
             place = "lib/fallback" if re.match(r"libstdc\+\+|libgcc_s|libvulkan", name) else "lib"
-            if not GLIBC.match(name):
+            if not GLIBC.match(name) and not Path(path).resolve().is_relative_to(BUILD):
                 copy(Path(path), kit / place / name)
         (kit / "jobs").mkdir()
         for test in tests:

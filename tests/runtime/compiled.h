@@ -15,7 +15,7 @@
 // so it serves only a case that `looks_at_results` does not.
 static inline void need_device(bool looks_at_results) {
   if (IS_ON("cuda")) open_driver();
-  if (cu.stand_in && looks_at_results) skip();
+  if (cu.stand_in && looks_at_results) leave_out();
   if (IS_ON("vulkan") && halide_device_malloc(NULL, ramp(1), halide_vulkan_device_interface()))
     skip();
 }

@@ -98,7 +98,7 @@ static void bad_pointers_are_refused_by_name(void) {
 
 static void managed_pinned_and_pooled_memory_are_accepted(void) {
   set_up();
-  if (cu.stand_in) skip();
+  if (cu.stand_in) leave_out();
   enter_primary_context();
   void *library = dlopen("libcuda.so.1", RTLD_NOW);
   const char *names[] = {"cuMemAllocManaged", "cuMemHostAlloc", "cuMemAllocAsync"};

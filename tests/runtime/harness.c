@@ -8,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { SKIPPED = 77 };
+enum { SKIPPED = 77, LEFT_OUT = 78 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static char transcript[1 << 15];
@@ -38,6 +38,8 @@ void check_failed(const char *file, int line, const char *text) {
 }
 
 void skip(void) { _exit(SKIPPED); }
+
+void leave_out(void) { _exit(LEFT_OUT); }
 
 void in_threads(int count, void *(*run)(void *index)) {
   pthread_t threads[64];
@@ -94,6 +96,7 @@ int run_cases(const Case *cases, int count, int argc, char **argv) {
     if (argc > 1 && strcmp(argv[1], cases[i].name) != 0) continue;
     (void)fflush(stdout);
     int code = run_apart(&cases[i], argv);
+    if (code == LEFT_OUT) continue;
     failures += code && code != SKIPPED;
     printf("%s %d - %s%s\n", code && code != SKIPPED ? "not ok" : "ok", ++number, cases[i].name,
            code == SKIPPED ? " # SKIP" : "");

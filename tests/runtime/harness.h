@@ -17,6 +17,8 @@ int run_cases(const Case *cases, int count, int argc, char **argv);
 _Noreturn void check_failed(const char *file, int line, const char *text);
 #define CHECK(condition) ((condition) ? (void)0 : check_failed(__FILE__, __LINE__, #condition))
 _Noreturn void skip(void);
+// For a case that is about another API or driver. It is not counted, as nothing is missing.
+_Noreturn void leave_out(void);
 
 // Whether the runtime has printed this, as an error or otherwise, since it was last forgotten.
 bool said(const char *text);

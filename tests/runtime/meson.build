@@ -55,11 +55,12 @@ test(
 )
 benchmark('cuda launches', executable('cuda_bench', 'cuda_bench.c', dependencies: runtime_test))
 
-# For the tests that include compiled.h.
+# For the tests that include compiled.h. The kit takes them to other processors.
+any_processor = host_machine.cpu_family() == 'aarch64' ? 'target=arm-64-linux' : 'target=x86-64-linux'
 compiled_targets = {
   'cpu': 'target=host-user_context-no_runtime',
-  'cuda': 'target=host-cuda-user_context-no_runtime',
-  'vulkan': 'target=host-vulkan-user_context-no_runtime',
+  'cuda': any_processor + '-cuda-user_context-no_runtime',
+  'vulkan': any_processor + '-vulkan-user_context-no_runtime',
 }
 compile_object = ['-e', 'object', '-o', '@OUTDIR@', '--validate']
 validated = find_program('../vulkan/validated.py')

@@ -30,7 +30,7 @@ static void ten_thousand_steps_solve_it(void) {
 }
 
 static void more_steps_take_no_more_host_memory(void) {
-  if (!IS_ON("cpu")) skip();
+  if (!IS_ON("cpu")) leave_out();
   halide_buffer_t *source = grid(1), *u = grid(0);
   halide_set_custom_malloc(count_bytes);
   CHECK(!poisson(NULL, source, 1, 10, -1, u));
@@ -40,7 +40,7 @@ static void more_steps_take_no_more_host_memory(void) {
 
 static void more_steps_take_no_more_device_memory_and_no_waits(void) {
   need_device(false);
-  if (!cu.stand_in) skip();
+  if (!cu.stand_in) leave_out();
   halide_buffer_t *source = grid(1), *u = grid(0);
   CHECK(!poisson(NULL, source, 1, 10, -1, u));
   StandIn after_ten = *cu.stand_in;

@@ -156,7 +156,7 @@ static void a_message_keeps_its_own_index(void) {
 
 static void need_stand_in(void) {
   need_device(false);
-  if (!cu.stand_in) skip();
+  if (!cu.stand_in) leave_out();
 }
 
 // How many copies a warm call makes. Each of those is a wait, and nothing else is.
@@ -182,7 +182,7 @@ static void only_reads_that_are_checked_are_waited_for(void) {
 }
 
 static void require_and_print_cannot_be_captured(void) {
-  if (!IS_ON("cuda")) skip();
+  if (!IS_ON("cuda")) leave_out();
   need_device(false);
   CUstream stream = new_stream();
   CUgraph graph = NULL;
@@ -193,7 +193,7 @@ static void require_and_print_cannot_be_captured(void) {
 }
 
 static void checked_reads_can_be_captured(void) {
-  if (!IS_ON("cuda")) skip();
+  if (!IS_ON("cuda")) leave_out();
   need_device(false);
   CUstream stream = new_stream();
   CUgraph graph = NULL;

@@ -21,7 +21,7 @@ endforeach
 
 # Programs that call Vulkan themselves, around a compiled pipeline.
 fans = []
-fan_target = 'target=host-vulkan-user_context-no_runtime'
+fan_target = compiled_targets['vulkan']
 foreach name, words : {'fan': fan_target, 'checked_fan': [fan_target + '-profile', 'checked=true']}
   fans += custom_target(
     input: 'fan.weft',

@@ -1,11 +1,12 @@
 // Runs test programs for one target, and reports in TAP.
 //
-//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [--lesser] [target=TARGET]
-//                PATH...
+//   run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [--part K/N] [--lesser]
+//                [target=TARGET] PATH...
 //
 // --auto ignores their schedules. --batch writes their calls out, instead of making them. --with
-// takes only the programs whose text matches, and --every only each Nth of those. --lesser skips
-// those that name a 64-bit type which the device lacks.
+// takes only the programs whose text matches, and --every only each Nth of those. --part divides
+// them among N runs, of which this is number K, from 0. --lesser leaves out those that name a
+// 64-bit type which the device lacks.
 #include "runtime/include/weft_ptx.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
@@ -24,14 +25,22 @@ enum { SECONDS = 1200 };
 enum { SECONDS = 120 };
 #endif
 
+enum { PROGRAMS_A_PROCESS = 30 };
+
 typedef struct Run {
   Arena *arena;
   const char *target, *batch, *wanted;
   bool automatic, lesser;
   Loader *loader;
-  Program program;
-  int every, seen, count, failed;
+  Vec(Program) programs;
+  int every, seen, part, parts, dealt;
 } Run;
+
+// What a child process has done so far.
+typedef struct Progress {
+  Report report;
+  int next, count, failed;
+} Progress;
 
 static void check_complaint(const Complaint *complaint, const Compilation *c, Report *report) {
   Arena *arena = &c->ir->arena;
@@ -100,12 +109,7 @@ static void check_ptx(const Compilation *c, Report *report) {
   unlink(path);
 }
 
-static void test_program(void *data, Report *report) {
-  Run *run = data;
-  Program *program = &run->program;
-  bool cuda = strstr(run->target, "cuda") != NULL;
-  if (cuda) program->check.request.outputs |= OUTPUT_BIT(OUTPUT_DEVICE_CODE);
-  Compilation *c = check_compile(&program->check, report);
+static void test_compiled(const Run *run, Program *program, Compilation *c, Report *report) {
   if (report->outcome == OUTCOME_REJECTED && program->rejects)
     report_set(report, OUTCOME_PASSED, " ");
   if (report->outcome != OUTCOME_PASSED) return;
@@ -114,7 +118,7 @@ static void test_program(void *data, Report *report) {
   if (program->rejects) return;
   if (!run->automatic)
     vec_each (pattern, program->patterns) check_pattern(pattern, c, report);
-  if (cuda) check_ptx(c, report);
+  if (strstr(run->target, "cuda")) check_ptx(c, report);
   if (report->outcome != OUTCOME_PASSED) return;
   if (run->batch)
     batch_add(run->batch, &program->check, c, run->loader, report);
@@ -125,6 +129,18 @@ static void test_program(void *data, Report *report) {
                      strstr(program->check.calls[0], "-> error");
   if (report->outcome == OUTCOME_PASSED && !report->values.compared && !only_errors)
     report_set(report, OUTCOME_BAD_CALL, "no call compared any value");
+}
+
+static void test_program(const Run *run, Program *program, Report *report) {
+  *report = (Report){0};
+  if (program->problem) {
+    report_set(report, OUTCOME_BAD_CALL, "%s", program->problem);
+    return;
+  }
+  if (strstr(run->target, "cuda")) program->check.request.outputs |= OUTPUT_BIT(OUTPUT_DEVICE_CODE);
+  Compilation *c = check_compile(&program->check, report);
+  test_compiled(run, program, c, report);
+  compilation_destroy(c);
 }
 
 static const char *function_name(Arena *arena, const char *path) {
@@ -154,50 +170,73 @@ static void drop_failing_calls(Arena *arena, Check *check) {
   check->call_count = kept.count;
 }
 
-static void run_file(Run *run, const char *path) {
-  Report report = {0};
+static void add_file(Run *run, const char *path) {
   const char *text = read_file(run->arena, path, NULL);
-  Program *program = &run->program;
-  *program = program_read(run->arena, path, text ? text : "", run->target);
-  bool library = text && !strstr(text, "pipeline") && !program->rejects;
-  if (library || !program->applies || (program->rejects && run->automatic)) return;
+  Program program =
+      program_read(run->arena, arena_format(run->arena, "%s", path), text ? text : "", run->target);
+  bool library = text && !strstr(text, "pipeline") && !program.rejects;
+  if (library || !program.applies || (program.rejects && run->automatic)) return;
   if (text && run->wanted && !matches(run->wanted, text)) return;
   if (run->every && run->seen++ % run->every) return;
-  if (run->automatic) drop_failing_calls(run->arena, &program->check);
-  program->check.name_stage = true;
-  program->check.request.autoschedule = run->automatic;
-  if (run->batch) program->check.request.function = function_name(run->arena, path);
-  if (!text || program->problem)
-    report_set(&report, OUTCOME_BAD_CALL, "%s", text ? program->problem : "it cannot be read");
-  else
-    check_isolated(test_program, run, SECONDS, &report, sizeof report);
-  run->count++;
-  if (report.outcome == OUTCOME_PASSED) {
-    printf("ok %d - %s\n", run->count, path);
-  } else if (run->lesser && text && needs_64_bits(text, &report)) {
-    printf("ok %d - %s # SKIP it uses a 64-bit type\n", run->count, path);
-  } else if (report.outcome == OUTCOME_NO_DEVICE) {
-    printf("ok %d - %s # SKIP compiled, but not run: %.*s\n", run->count, path,
-           (int)strcspn(report.message, "\n"), report.message);
+  if (run->parts && run->dealt++ % run->parts != run->part) return;
+  if (run->automatic) drop_failing_calls(run->arena, &program.check);
+  program.check.name_stage = true;
+  program.check.request.autoschedule = run->automatic;
+  if (run->batch) program.check.request.function = function_name(run->arena, path);
+  if (!text) program.problem = "it cannot be read";
+  vec_push(run->arena, &run->programs, program);
+}
+
+// Prints the result of the program in hand, and moves on to the next.
+static void finish_program(const Run *run, Progress *p) {
+  const Request *request = &run->programs.items[p->next++].check.request;
+  const Report *report = &p->report;
+  if (report->outcome == OUTCOME_PASSED) {
+    printf("ok %d - %s\n", ++p->count, request->path);
+  } else if (run->lesser && needs_64_bits(request->text, report)) {
+    printf("# %s is left out, as it uses a 64-bit type\n", request->path);
+  } else if (report->outcome == OUTCOME_NO_DEVICE) {
+    printf("ok %d - %s # SKIP compiled, but not run: %.*s\n", ++p->count, request->path,
+           (int)strcspn(report->message, "\n"), report->message);
   } else {
-    run->failed++;
-    printf("not ok %d - %s\n", run->count, path);
-    print_comment(report.call);
-    print_comment(report.message);
+    p->failed++;
+    printf("not ok %d - %s\n", ++p->count, request->path);
+    print_comment(report->call);
+    print_comment(report->message);
+  }
+  fflush(stdout);
+  p->report = (Report){0};
+}
+
+// Opening a device takes longer than most programs, so a process takes several, until one fails.
+static void test_programs(void *data, Report *report) {
+  const Run *run = data;
+  Progress *p = (Progress *)report;
+  for (int i = 0; i < PROGRAMS_A_PROCESS && p->next < run->programs.count; i++) {
+    check_allow_seconds(SECONDS);
+    test_program(run, &run->programs.items[p->next], report);
+    if (report->outcome != OUTCOME_PASSED && report->outcome != OUTCOME_NO_DEVICE) return;
+    finish_program(run, p);
   }
 }
 
-static void run_path(Run *run, const char *path) {
+static void add_path(Run *run, const char *path) {
   size_t length = strlen(path);
   if (length > 5 && !strcmp(path + length - 5, ".weft")) {
-    run_file(run, path);
+    add_file(run, path);
     return;
   }
   glob_t found = {0};
   glob(arena_format(run->arena, "%s/*.weft", path), 0, NULL, &found);
   glob(arena_format(run->arena, "%s/*/*.weft", path), GLOB_APPEND, NULL, &found);
-  for (size_t i = 0; i < found.gl_pathc; i++) run_file(run, found.gl_pathv[i]);
+  for (size_t i = 0; i < found.gl_pathc; i++) add_file(run, found.gl_pathv[i]);
   globfree(&found);
+}
+
+static void read_part(Run *run, const char *fraction) {
+  char *slash;
+  run->part = (int)strtol(fraction, &slash, 10);
+  run->parts = (int)strtol(slash + 1, NULL, 10);
 }
 
 int main(int argc, char **argv) {
@@ -213,6 +252,8 @@ int main(int argc, char **argv) {
       run.wanted = argv[++first];
     else if (!strcmp(argv[first], "--every") && first + 1 < argc)
       run.every = (int)strtol(argv[++first], NULL, 10);
+    else if (!strcmp(argv[first], "--part") && first + 1 < argc && strchr(argv[first + 1], '/'))
+      read_part(&run, argv[++first]);
     else if (!strcmp(argv[first], "--lesser"))
       run.lesser = true;
     else if (!strncmp(argv[first], "target=", 7))
@@ -225,15 +266,21 @@ int main(int argc, char **argv) {
   const char *problem = !run.loader ? report.message
                         : run.batch ? batch_start(&arena, run.batch, run.target)
                                     : NULL;
-  for (int i = first; i < argc && !problem; i++) run_path(&run, argv[i]);
-  if (!problem && !run.count)
-    problem = "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [--lesser] "
-              "[target=TARGET] PATH...";
+  for (int i = first; i < argc && !problem; i++) add_path(&run, argv[i]);
+  if (!problem && !run.programs.count)
+    problem =
+        "usage: run_programs [--auto] [--batch FOLDER] [--with REGEX] [--every N] [--part K/N] "
+        "[--lesser] [target=TARGET] PATH...";
+  Progress p = {0};
+  while (!problem && p.next < run.programs.count) {
+    check_isolated(test_programs, &run, SECONDS, &p.report, sizeof p);
+    if (p.report.outcome != OUTCOME_PASSED) finish_program(&run, &p);
+  }
   if (problem)
     fprintf(stderr, "%s\n", problem);
   else
-    printf("1..%d\n", run.count);
+    printf("1..%d\n", p.count);
   loader_destroy(run.loader);
   arena_release(&arena);
-  return problem ? 2 : run.failed != 0;
+  return problem ? 2 : p.failed != 0;
 }
