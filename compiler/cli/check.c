@@ -20,6 +20,7 @@ static const char usage[] =
     "                      as when compiling\n";
 
 enum { SEEDED_CALLS = 16, MOST_CALLS = 1000000, SECONDS_A_CALL = 120 };
+enum { SMALL_CALLS = 3, SMALL_CALL_EFFORT = 10, SMALL_CALL_POINTS = 200 };
 enum { STEPS_A_CALL = 40000000, MOST_EFFORT = 1000, MOST_INVALID_FOR_EACH = 7 };
 
 static void read_command(Words *w, Check *check) {
@@ -71,17 +72,23 @@ static void print_invalid_calls(FILE *to, const Report *r) {
 
 // Rounded down, so that 100% means all.
 static double percentage(Tally t) {
-  return floor(1000.0 * (double)t.compared / (double)tally_all(t)) / 10;
+  double share = (double)t.compared / (double)tally_all(t), digits = share < 0.01 ? 1e4 : 10;
+  return floor(100 * digits * share) / digits;
+}
+
+static const OutputTally *thin_output(const Report *r) {
+  for (const OutputTally *output = r->outputs; output < r->outputs + TALLIED_OUTPUTS; output++)
+    if (tally_is_sliver(output->values)) return output;
+  return NULL;
 }
 
 // Nothing was found wrong, but that is no pass unless enough was compared. Says why, if not.
 static bool is_conclusive(const char *name, const Report *r) {
   int invalid = r->refused + r->skipped;
-  const OutputTally *thin = r->outputs, *end = r->outputs + TALLIED_OUTPUTS;
-  while (thin < end && !tally_is_sliver(thin->values)) thin++;
+  const OutputTally *thin = thin_output(r);
   if (!r->values.compared)
     fprintf(stderr, "%s: inconclusive: no value could be compared\n", name);
-  else if (thin < end)
+  else if (thin)
     fprintf(stderr, "%s: inconclusive: only %lld of the %lld values of %s were compared (%g%%)\n",
             name, (long long)thin->values.compared, (long long)tally_all(thin->values), thin->name,
             percentage(thin->values));
@@ -93,7 +100,7 @@ static bool is_conclusive(const char *name, const Report *r) {
             name);
   else
     return true;
-  print_left_out(stderr, thin < end ? thin->values : r->values);
+  print_left_out(stderr, thin ? thin->values : r->values);
   print_invalid_calls(stderr, r);
   fputs("  give it sizes, scalars or data with --call\n", stderr);
   return false;
@@ -119,6 +126,33 @@ static int conclude(const char *name, const Report *r) {
   return 0;
 }
 
+static Report checked(const Check *check, const Compilation *compiled) {
+  Report report = {0};
+  double calls = 1 + check->call_count + check->seeded_calls;
+  double effort = (double)check->steps / STEPS_A_CALL;
+  unsigned seconds = (unsigned)fmin(SECONDS_A_CALL * calls * effort, 1e8);
+  check_isolated(make_calls, &(Job){check, compiled}, seconds, &report, sizeof report);
+  return report;
+}
+
+// If the interpreter is too slow for the usual calls, it gets a few small ones, and more time.
+static Report checked_enough(const Check *check, const Compilation *compiled) {
+  Report report = checked(check, compiled);
+  const OutputTally *thin = thin_output(&report);
+  if (report.outcome != OUTCOME_PASSED || !check->seeded_calls || !thin ||
+      thin->values.unreached < thin->values.rounded)
+    return report;
+  fprintf(stderr, "%s: only %lld of %lld values were reached in %d calls, so it tries small ones\n",
+          compiled->pipeline->name, (long long)report.values.compared,
+          (long long)tally_all(report.values), report.compared);
+  Check small = *check;
+  small.call_count = 0;
+  small.seeded_calls = SMALL_CALLS;
+  small.steps *= SMALL_CALL_EFFORT;
+  while (small.points >> small.halvings > SMALL_CALL_POINTS) small.halvings++;
+  return checked(&small, compiled);
+}
+
 static int run_check(const Check *check) {
   Report report = {0};
   Compilation *compiled = check_compile(check, &report);
@@ -126,10 +160,7 @@ static int run_check(const Check *check) {
   if (!compiled) return 1;
   int status = (int)compiled->status;
   if (compiled->status == STATUS_OK) {
-    double calls = 1 + check->call_count + check->seeded_calls;
-    double effort = (double)check->steps / STEPS_A_CALL;
-    unsigned seconds = (unsigned)fmin(SECONDS_A_CALL * calls * effort, 1e8);
-    check_isolated(make_calls, &(Job){check, compiled}, seconds, &report, sizeof report);
+    report = checked_enough(check, compiled);
     status = conclude(compiled->pipeline->name, &report);
   }
   compilation_destroy(compiled);

@@ -403,35 +403,42 @@ static int add_old_contents(Generator *g) {
   return old;
 }
 
+// Most faults take two or three features, and few functions.
+static int often(const Generator *g, int percent) {
+  return g->is_dense ? (percent < 20 ? 2 * percent + 5 : 55) : percent;
+}
+
 static void choose_character(Generator *g, const Target *target) {
-  g->depth = chance(g, 80) ? 1 : between(g, 2, 3);
+  g->is_dense = chance(g, 40);
+  g->depth = g->is_dense || chance(g, 70) ? 1 : between(g, 2, 3);
   g->oddity = chance(g, 35) ? 0 : chance(g, 60) ? 12 : 35;
   g->usual = g->depth > 1 || chance(g, 50) ? random_type(g) : chance(g, 50) ? TYPE_I32 : TYPE_U16;
-  g->wildness = g->depth == 1 && chance(g, 30) ? between(g, 10, 30) : 0;
-  g->variety = g->depth == 1 && chance(g, 25) ? between(g, 30, 70) : 0;
+  g->wildness = g->depth == 1 && chance(g, often(g, 30)) ? between(g, 10, 30) : 0;
+  g->variety = g->depth == 1 && chance(g, often(g, 25)) ? between(g, 30, 70) : 0;
   // A kernel cannot call C, and only the autoscheduler keeps such a stage on the host.
   g->has_externs = (g->automatic || !target_has_gpu(target)) && chance(g, 5);
 }
 
-static const char *generate(Generator *g, uint64_t seed, const Target *target) {
+static const char *generate(Generator *g, const Target *target) {
   Arena *arena = g->arena;
   choose_character(g, target);
   if (g->is_for_gradient && !type_is_float(g->usual)) g->usual = TYPE_F32;
-  // These take nothing from the generator's sequence, so the other seeds keep their cases.
-  g->has_recurrences = g->depth == 1 && trial_hash(seed, 1) % 100 < RECURRENCES;
-  bool compacts = g->depth == 1 && trial_hash(seed, 2) % 100 < COMPACTIONS;
-  g->has_folds = g->depth == 1 && trial_hash(seed, 3) % 100 < FOLDS;
-  bool repairs = g->depth == 1 && trial_hash(seed, 4) % 100 < REPAIRS;
+  g->has_recurrences = g->depth == 1 && chance(g, often(g, RECURRENCES));
+  bool compacts = g->depth == 1 && chance(g, often(g, COMPACTIONS));
+  g->has_folds = g->depth == 1 && chance(g, often(g, FOLDS));
+  bool repairs = g->depth == 1 && chance(g, often(g, REPAIRS));
   int dimensions = chance(g, 65) ? 2 : chance(g, 60) ? 1 : 3, inputs = between(g, 1, 2);
-  bool repeats = g->depth == 1 && chance(g, 15);
-  int functions = g->depth > 1 || repeats ? pick(g, 2) : between(g, 1, 4);
+  bool repeats = g->depth == 1 && chance(g, often(g, 15));
+  int functions = g->depth > 1 || repeats ? pick(g, 2)
+                  : g->is_dense           ? pick(g, 3)
+                                          : between(g, 1, 4);
   int repeat_at = repeats ? pick(g, functions + 1) : -1;
   bool carries_result = repeat_at == functions && chance(g, 50);
   int extra_at = chance(g, 18) ? pick(g, functions + 2) : -1;
   Sketch extra = random_sketch(g, "side", OUTPUT, dimensions);
   Sketch *result = arena_new(arena, Sketch);
   *result = random_sketch(g, "out", OUTPUT, dimensions);
-  result->confined = result->width == 1 && chance(g, 12);
+  result->confined = result->width == 1 && chance(g, often(g, 12));
   g->result = result;
 
   if (chance(g, 20)) text_add(&g->text, "#features strict_float\n");
@@ -478,11 +485,11 @@ static Generator *new_generator(Arena *arena, uint64_t seed, bool automatic) {
 }
 
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
-  return generate(new_generator(arena, seed, automatic), seed, target);
+  return generate(new_generator(arena, seed, automatic), target);
 }
 
 const char *generate_gradient(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
   Generator *g = new_generator(arena, seed, automatic);
   g->is_for_gradient = true;
-  return generate(g, seed, target);
+  return generate(g, target);
 }

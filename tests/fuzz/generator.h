@@ -86,6 +86,7 @@ typedef struct Generator {
   int ids, table;   // Inputs of indices, and for them to look up. Or 0 if the case has none.
   const char *step; // The variable of the `repeat` in hand, or null.
   int pointwise;    // A function that reads the output's old contents at its own point, or 0.
+  bool is_dense;    // It has few functions, and many features.
   bool has_externs, has_recurrences, has_folds;
   const char *extern_stage; // Its declaration, once a function is one.
   Type usual;               // Most functions have this type.

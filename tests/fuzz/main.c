@@ -62,6 +62,7 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
     if (is_too_costly(fuzzer, p)) {
       if (fuzzer->verbose)
         printf("seed %lld too costly: %s: %s\n", p->next, p->report.call, p->report.message);
+      if (fuzzer->print) printf("# seed %lld\n%s", p->next, p->text);
       slow++;
     } else {
       save_failure(fuzzer, p);

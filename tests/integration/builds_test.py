@@ -9,7 +9,7 @@ from pathlib import Path
 
 import tap
 from platforms.systems import SYSTEMS
-from projects import ANSWER, check_main_job, check_rebuilds, enter_example
+from projects import ANSWER, check_main_job, check_rebuilds, enter_example, installed
 from tap import need, run
 
 
@@ -250,8 +250,5 @@ def test_completion():
 
 
 with tempfile.TemporaryDirectory() as stage:
-    run("meson", "install", "-C", sys.argv[1], "--no-rebuild", "--destdir", f"{stage}/first")
-    (command,) = Path(stage).glob("first/**/bin/weft")
-    PREFIX = Path(shutil.move(command.parents[1], f"{stage}/moved"))
-    os.environ |= {"CMAKE_PREFIX_PATH": str(PREFIX), "PKG_CONFIG_PATH": f"{PREFIX}/share/pkgconfig"}
+    PREFIX = installed(sys.argv[1], stage)
     tap.main(globals())

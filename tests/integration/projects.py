@@ -10,6 +10,15 @@ from tap import ROOT, run
 ANSWER = "20 40 60 255\n"
 
 
+def installed(build, stage):
+    """Installs the build, moves the tree, and lets build systems find it. Gives its prefix."""
+    run("meson", "install", "-C", build, "--no-rebuild", "--destdir", f"{stage}/first")
+    (command,) = Path(stage).glob("first/**/bin/weft")
+    prefix = Path(shutil.move(command.parents[1], f"{stage}/moved"))
+    os.environ |= {"CMAKE_PREFIX_PATH": str(prefix), "PKG_CONFIG_PATH": f"{prefix}/share/pkgconfig"}
+    return prefix
+
+
 def enter_example(name, folder="my project"):
     shutil.copytree(ROOT / "examples" / name, folder, ignore=shutil.ignore_patterns("build"))
     os.chdir(folder)

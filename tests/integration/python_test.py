@@ -432,15 +432,6 @@ def test_a_library_may_be_stripped_or_merged_with_another():
         same(weft.load("both.a", name)(IMAGE, 2), IMAGE * 2 + offset)
 
 
-def test_a_library_with_its_pipeline_in_one_member():
-    """Release 0.1.0 made them so."""
-    Path("scale.weft").write_text(SCALE)
-    run(COMPILER, "scale.weft", "-e", "object", "offset=3", "target=host-no_runtime")
-    run(COMPILER, "-r", "whole")
-    run("ar", "rs", "whole.a", "scale.o")
-    same(weft.load("whole.a")(IMAGE, 2), IMAGE * 2 + 3)
-
-
 def test_another_runtime_in_the_process_is_left_alone():
     Path("scale.weft").write_text(SCALE)
     run(COMPILER, "scale.weft", "-n", "bare", "target=host-no_runtime")

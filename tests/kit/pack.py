@@ -48,7 +48,10 @@ def jobs_of(test):
     """The names and scripts of a test's parts. A name starts with what else the job needs."""
     # The validation layer and SPIRV-Cross are not there, and lavapipe's runs use them already.
     command = [word for word in test["cmd"] if not word.endswith("validated.py")]
-    words = [moved(str(Path(w).resolve()) if w.startswith("/") and str(ROOT) in w else w) for w in command]
+    words = [
+        moved(str(Path(w).resolve()) if w.startswith("/") and str(ROOT) in w else w)
+        for w in command
+    ]
     variables = dict(test["env"])
     if "WEFT_TEST_DEVICE" in variables:
         variables["HL_VK_LAYERS"] = "VK_LAYER_WEFT_lesser_device"

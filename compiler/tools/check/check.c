@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WALL_CLOCK_FACTOR = 10, HOPELESS_SHARE = 30 };
+enum { WALL_CLOCK_FACTOR = 10, HOPELESS_SHARE = 30, HOPEFUL_CALLS = 4 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -253,6 +253,7 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
       .pipeline = unscheduled->pipeline,
       .lowered = compiled->module->pipeline,
       .points = check->points,
+      .halvings = check->halvings,
       .reference = {check->steps, .never_strict = target_has(target, FEATURE_VULKAN)},
       .tolerance = check->tolerance,
       // Storage for each of a kernel's threads soon adds up to more than a device can address.
@@ -284,8 +285,13 @@ void check_calls(const Check *check, const Compilation *compiled, Loader *loader
   }
   if (queries_separately && target_runs_here(target) && report->outcome == OUTCOME_PASSED)
     settings.query = load(loader, compiled, report);
-  for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++)
+  for (int i = 0; i < calls.count && report->outcome == OUTCOME_PASSED; i++) {
     make_call(check, &settings, lines[i], calls.items[i].inexcusable, compiled, loader, report);
+    // If no value has been within reach so far, the other calls can do little but run.
+    if (i == HOPEFUL_CALLS && i >= check->call_count && !report->values.compared &&
+        report->values.unreached)
+      settings.reference.steps /= 16;
+  }
   compilation_destroy(unscheduled);
 }
 

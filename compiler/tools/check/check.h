@@ -51,6 +51,7 @@ typedef struct Check {
   int seeded_calls; // After those, this many with successive seeds.
   uint64_t seed;
   int64_t points, steps; // Limits on a seeded output, and on the reference's work for a call.
+  int halvings;          // Of those points.
   double tolerance;      // See CallSettings.
   Budget budget;         // All zeros for none.
   bool name_stage;       // After a wrong value, look for the first function that has one.
