@@ -5,9 +5,11 @@ set -euo pipefail
 cd "$(dirname "$(realpath "$0")")/.."
 
 record=.ci/proved
-order=(demo build compile install pip lint test)
+order=(demo build compile install pip wheel lint test)
 # The README gives these after `./dev build`, so each starts from a copy of that root.
-after_build=" compile install pip "
+after_build=" compile install pip wheel "
+use_python='python -c "import weft, numpy
+assert weft.compile(\"pipeline p(a: u8[x]) -> (b: u8[x]) { b(x) = a(x) + 1 }\")(numpy.ones(1, \"u1\")) == 2"'
 declare -A commands=(
   [demo]='./dev demo; test -s out/smoothed.png'
   [build]='./dev build'
@@ -16,11 +18,22 @@ declare -A commands=(
     $(grep -E '^(build/weft|cc) ' README.md)
     ./a.out"
   [install]='meson install -C build; weft examples/apps/blur.weft -o out'
-  [pip]='python3 -m venv /venv; . /venv/bin/activate; pip install .
-    python -c "import weft, numpy
-assert weft.compile(\"pipeline p(a: u8[x]) -> (b: u8[x]) { b(x) = a(x) + 1 }\")(numpy.ones(1, \"u1\")) == 2"'
+  [pip]="python3 -m venv /venv; . /venv/bin/activate; pip install .; $use_python"
+  [wheel]='python3 -m venv /venv; . /venv/bin/activate; pip install auditwheel patchelf
+    pip wheel --no-deps .
+    auditwheel repair -w out weft-*.whl
+    python -m zipfile -l out/weft-*manylinux*.whl | { ! grep weft.libs; }'
   [lint]='./dev lint'
   [test]='./dev test'
+)
+# What a command leaves in `out` is then used in another bare root.
+declare -A uses=(
+  [wheel]="apt-get update -qq; apt-get install -y -qq --no-install-recommends python3-venv
+    python3 -m venv /venv; . /venv/bin/activate; pip install out/weft-*manylinux*.whl
+    dpkg -l | { ! grep -E 'llvm|libpng|libjpeg|binutils'; }
+    $use_python
+    weft run examples/tutorial/1_draw.weft dst=out/rings.png
+    weft run examples/tutorial/2_brighten.weft src=out/rings.png gain=2 dst=out/bright.jpg"
 )
 
 # Of the files that decide which packages are installed, and which are needed.
@@ -55,12 +68,21 @@ run_in_root() {
       $2" </dev/null
 }
 
+use_elsewhere() {
+  local other=$scratch/other status=0
+  cp -a "$scratch/bare" "$other" && cp -a "$scratch/root/weft/out" "$other/weft/" &&
+    run_in_root "$other" "$1" || status=1
+  rm -rf --one-file-system "$other"
+  return $status
+}
+
 prove() {
   local name=$1 start=bare
   [[ $after_build != *" $name "* ]] || start=build
   echo "== $name, in a fresh root"
   [ -d "$scratch/$start" ] && cp -a "$scratch/$start" "$scratch/root" || return
-  if ! run_in_root "$scratch/root" "${commands[$name]}"; then
+  if ! run_in_root "$scratch/root" "${commands[$name]}" ||
+    { [ "${uses[$name]:-}" ] && ! use_elsewhere "${uses[$name]}"; }; then
     rm -rf --one-file-system "$scratch/root"
     return 1
   fi

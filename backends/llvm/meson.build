@@ -14,7 +14,7 @@ llvm_libraries = run_command(
 llvm_core = declare_dependency(
   compile_args: ['-isystem', llvm_folders[0]],
   link_args: ['-L' + llvm_folders[1], llvm_libraries],
-  dependencies: llvm_static ? [dependency('zlib'), dependency('libzstd')] : [],
+  dependencies: llvm_static ? [dependency('zlib'), dependency('libzstd', static: get_option('wheel'))] : [],
 )
 llvm = declare_dependency(dependencies: [llvm_core, cc.find_library('stdc++')])
 # The JIT alone, for the Python package. The process may already hold another LLVM, or an older C++
