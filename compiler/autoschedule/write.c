@@ -109,8 +109,9 @@ void builder_reorder(ScheduleBuilder *builder, const Names *order) {
   const Nest *nest = nest_of(builder);
   bool same = true;
   // The loops that it leaves out are the innermost.
-  const Loop *loops = nest->loops.items + nest->loops.count - order->count;
-  for (int i = 0; i < order->count; i++) same &= !strcmp(order->items[i], loop_name(&loops[i]));
+  int first = nest->loops.count - order->count;
+  for (int i = 0; i < order->count; i++)
+    same &= !strcmp(order->items[i], loop_name(&nest->loops.items[first + i]));
   if (!same) builder_apply(builder, with_names(DIRECTIVE_REORDER, order));
 }
 

@@ -373,6 +373,8 @@ void check_visible(Front *f, const Func *func, Pos pos);
 const Repeat *current_repeat(const Front *f);
 // Gives `function` a member for schedules, as in `u.next`.
 void add_member(Front *f, Function *function, const char *name, Function *member);
+// A template's result gives its name to the instance, and so do its `next` and the like.
+void inherit_repeat_members(Front *f, Function *instance, const Function *result);
 Function *function_for(Front *f, Func *func);
 
 // templates.c

@@ -50,6 +50,17 @@ void add_member(Front *f, Function *function, const char *name, Function *member
   function->instance = members;
 }
 
+void inherit_repeat_members(Front *f, Function *instance, const Function *result) {
+  static const char *const NAMES[] = {"initial", "previous", "next", "until", "final"};
+  for (int i = 0; i < COUNT_OF(NAMES) && map_get(&f->carried, result->func) && result->instance;
+       i++) {
+    const char *name = intern_name(&f->reader, NAMES[i], strlen(NAMES[i]));
+    const Binding *member = scope_own(result->instance, name);
+    if (member && member->value.kind == VALUE_FUNCTION && !scope_own(instance->instance, name))
+      add_member(f, instance, name, member->value.function);
+  }
+}
+
 Function *function_for(Front *f, Func *func) {
   return arena_copy(&f->ir->arena, &(Function){func}, sizeof(Function));
 }

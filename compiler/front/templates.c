@@ -53,6 +53,7 @@ static Function *expand(Front *f, const Closure *template, const Node *call, Sco
   // Inside, the result may be an instance of another template, and stays one.
   Function *function = arena_copy(&f->ir->arena, result->value.function, sizeof *function);
   function->instance = body->scope;
+  inherit_repeat_members(f, function, result->value.function);
   return function;
 }
 

@@ -67,6 +67,7 @@ HARNESSES = {
 
 harness = Path(sys.argv[1]).resolve()
 seeds, words, longest = HARNESSES[harness.name.removesuffix("_fuzzer")]
+os.environ.setdefault("UBSAN_OPTIONS", "halt_on_error=1:print_stacktrace=1")
 # The compiler's own thread has this much stack.
 resource.setrlimit(resource.RLIMIT_STACK, (512 << 20, resource.RLIM_INFINITY))
 with tempfile.TemporaryDirectory() as scratch:
