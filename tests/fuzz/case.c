@@ -156,9 +156,23 @@ static const char *with_less_recomputed(Arena *arena, const char *text) {
             : NULL;
 }
 
+// The case with 8-bit types for its 16-bit ones and its indices, or null if it has none. A function
+// with updates is stored over all that its indices' types allow.
+static const char *with_narrower_data(Arena *arena, const char *text) {
+  Text narrow = {arena};
+  for (const char *c = text; *c; c++) {
+    bool is_index = c - text > 7 && starts_with(c - 7, "index: ") && c[1] != '8';
+    bool is_wide = is_index || starts_with(c, "u16") || starts_with(c, "i16");
+    text_append(&narrow, c, 1);
+    if (is_wide) text_add(&narrow, "8");
+    c += is_wide ? 2 : 0;
+  }
+  return narrow.length < strlen(text) ? text_string(&narrow) : NULL;
+}
+
 // A directive is dropped if the compiler refuses it, or if it stores a function over more points
 // than a check has memory for. One that recomputes too much for any call to end gives way to
-// `compute_root`. So the rest of the case still counts.
+// `compute_root`. Failing those, its data is narrowed. So the rest of the case still counts.
 void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   Arena arena = {0};
   Report *report = &progress->report;
@@ -168,6 +182,8 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
     const char *cheaper = repairs < MAX_REPAIRS ? with_less_recomputed(&arena, text) : NULL;
+    const char *narrower = fuzzer->contractions ? NULL : with_narrower_data(&arena, text);
+    if (!cheaper) cheaper = narrower;
     Fuzzer settings = *fuzzer;
     settings.declines = (cheaper || progress->is_drawn) && !fuzzer->contractions;
     int line = check_text(&settings, &arena, text, progress->next, progress->is_drawn, report);
@@ -180,6 +196,10 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
     // A schedule that is drawn at random has no lines, so the model's takes its place.
     if (report->is_too_large && !line && progress->is_drawn) {
       progress->is_drawn = false;
+      continue;
+    }
+    if (report->is_too_large && !line && *report->call && narrower) {
+      text = narrower;
       continue;
     }
     if (report->outcome != OUTCOME_REJECTED && !line) break;

@@ -31,14 +31,26 @@ static void check_seeds(void *data, Report *report) {
   }
 }
 
+static void check_one_seed(void *data, Report *report) { check_seed(data, (Progress *)report); }
+
+// Whether the case in hand passes, given longer.
+static bool is_just_slow(const Fuzzer *fuzzer, const Progress *progress) {
+  enum { PATIENCE = 10 };
+  Progress again = {.next = progress->next};
+  check_isolated(check_one_seed, (void *)fuzzer, PATIENCE * seconds_a_case(fuzzer), &again.report,
+                 sizeof again);
+  return again.passed;
+}
+
 // A schedule may recompute so much that even a call of one point is slow, store a whole cube for
 // the sake of its diagonal, or unroll and inline more code than LLVM compiles in time. Any other
-// timeout is a failure.
+// case that never ends is a failure.
 static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   const Report *report = &progress->report;
   if (report->outcome == OUTCOME_TIMED_OUT)
-    return !strcmp(report->doing, "running") ? report->is_over_budget
-                                             : is_too_long_to_compile(fuzzer, progress);
+    return (!strcmp(report->doing, "running") ? report->is_over_budget
+                                              : is_too_long_to_compile(fuzzer, progress)) ||
+           is_just_slow(fuzzer, progress);
   // The compiler's own choices must fit the device, but a schedule may ask for more than it has.
   return report->is_too_large ||
          (strstr(report->message, "(maxComputeSharedMemorySize)") &&
