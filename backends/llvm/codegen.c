@@ -194,9 +194,10 @@ static void add_jobs(Codegen *c, JobList *jobs, const Variant *variant, Function
       job = new_job(c, variant, compile_functions);
       job->unit.on_device = (*f)->kind == FUNCTION_KERNEL;
       // The entry runs once a call, so it is not worth optimising unless it loops and is short.
-      job->unit.unoptimized = (c->unoptimized && !job->unit.on_device) ||
-                              ((*f)->kind == FUNCTION_ENTRY &&
-                               (size > LONG_ENTRY || !stmt_contains((*f)->body, is_for_loop)));
+      job->unit.unoptimized =
+          (!job->unit.on_device && (c->unoptimized || has_too_many_masks(c->ir, *f))) ||
+          ((*f)->kind == FUNCTION_ENTRY &&
+           (size > LONG_ENTRY || !stmt_contains((*f)->body, is_for_loop)));
       job->unit.number = jobs->count;
       ir_push(c->ir, jobs, job);
     }

@@ -7,7 +7,7 @@
 // No basic block of the examples has this many instructions.
 enum { LOOPS_PER_SIDE_EFFECT = 8, MAX_BLOCK_INSTRUCTIONS = 2000 };
 // An expression this deep was written out by a program.
-enum { LONG_CHAIN = 250, FENCED_DEPTHS = 16 };
+enum { LONG_CHAIN = 250, FENCED_DEPTHS = 16, MOST_MASKS = 1000 };
 
 // To hoist a load, LICM searches back to the last write, in time that explodes with the number of
 // loops on the way. llvm.sideeffect counts as a write, so it ends the search, and it makes no code.
@@ -50,6 +50,27 @@ static int deepest_in(const Stmt *s) {
 }
 
 bool has_long_chain(const Function *f) { return deepest_in(f->body) >= LONG_CHAIN; }
+
+static void collect_loads(Ir *ir, const Stmt *s, Map *seen, ExprList *nodes) {
+  vec_each (e, s->exprs) expr_collect(ir, *e, HAS_LOAD, seen, nodes);
+  vec_each (child, s->children) collect_loads(ir, *child, seen, nodes);
+}
+
+// The masks of a long `select` are all live at once, and the register allocator's time is their
+// number times that of the blocks.
+bool has_too_many_masks(Ir *ir, const Function *f) {
+  if (!has_long_chain(f)) return false;
+  Map seen = {0}, masks = {0};
+  ExprList nodes = {0};
+  collect_loads(ir, f->body, &seen, &nodes);
+  int count = 0;
+  vec_each (e, nodes) {
+    if ((*e)->op != OP_LOAD || map_get(&masks, (*e)->args[1])) continue;
+    ir_put(ir, &masks, (*e)->args[1], *e);
+    count++;
+  }
+  return count > MOST_MASKS;
+}
 
 // Looking for a negation to fold, x86's back end walks all the way down a chain of multiply-adds
 // from each of them, but not past a fence.

@@ -39,6 +39,7 @@ void count_instructions(Translator *t, Expr e);
 void split_long_block(Translator *t);
 // Whether it holds a very deep expression. Each value of such a function goes through the second.
 bool has_long_chain(const Function *f);
+bool has_too_many_masks(Ir *ir, const Function *f);
 Value break_long_chain(Translator *t, Expr e, Value value);
 
 // expr.c

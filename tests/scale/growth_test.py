@@ -45,6 +45,7 @@ def test_a_select_of_3000_arms():
     compiles("select_by_data", 3000, CPU, 300)
     compiles("select_by_scalar", 3000, CUDA, 300)
     compiles("select_by_coordinate", 1500, VULKAN, 300)
+    compiles("select_by_coordinate", 1500, CPU, 400)
 
 
 def test_a_chain_of_1000_stages():
