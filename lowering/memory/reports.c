@@ -29,8 +29,8 @@ enum { LINES_COUNT, LINES_RECORDS = 2 };
 
 // What one kernel has gained. Any may be null.
 typedef struct Channels {
-  Symbol *failure, *has_failure, *lines; // Parameters.
-  Symbol *message, *index;               // Registers.
+  Symbol *failure, *lines; // Parameters.
+  Symbol *message, *index; // Registers.
 } Channels;
 
 typedef struct Reporter {
@@ -102,11 +102,9 @@ static Stmt *note_failure(Reporter *r, Channels *c, const Stmt *fail) {
     c->message = symbol_buffer(ir, "failed.message", TYPE_U32, MEMORY_REGISTER);
   }
   int code = fail->fail.code;
-  // A checked read is safe whether or not anyone hears of it.
+  // In a captured stream the failure's address is null, so a bad read faults as it would unchecked.
   if (code != halide_error_code_access_out_of_bounds)
     r->must_wait = code == halide_error_code_requirement_failed ? "`require`" : "check in a kernel";
-  else if (!c->has_failure)
-    c->has_failure = add_parameter(r, symbol_new(ir, "has_failure", TYPE_BOOL, ROLE_VALUE));
 
   Text message = {&ir->arena};
   text_append(&message, (char[]){(char)-code, (char)fail->exprs.count}, WEFT_MESSAGE_TEXT);
@@ -143,9 +141,7 @@ static Stmt *with_report(Ir *ir, const Channels *c, Stmt *body) {
   // Swaps of one word take turns, which is slow if millions of threads fail.
   old = append_atomic(ir, all, access_message(ir, STMT_ATOMIC_LOAD, c->failure), "earlier");
   stmt_append(ir, all, stmt_if(ir, make_by(ir, OP_EQ, old, 0), claim, NULL));
-  Expr is_wanted = make_by(ir, OP_NE, message, 0);
-  if (c->has_failure) is_wanted = make2(ir, OP_AND, is_wanted, expr_var(ir, c->has_failure));
-  body = stmt_pair(ir, body, stmt_if_rarely(ir, is_wanted, all));
+  body = stmt_pair(ir, body, stmt_if_rarely(ir, make_by(ir, OP_NE, message, 0), all));
   return declare(ir, c->message, declare(ir, c->index, body));
 }
 
@@ -216,7 +212,7 @@ static Stmt *visit_host(void *data, Stmt *s) {
     Expr address = expr_load(ir, TYPE_HANDLE, r->reports,
                              make_index(ir, p == c->lines ? REPORTS_LINES : REPORTS_FAILURE),
                              expr_bool(ir, true));
-    ir_push(ir, &launch->exprs, p == c->has_failure ? make_by(ir, OP_NE, address, 0) : address);
+    ir_push(ir, &launch->exprs, address);
   }
   append_checked(ir, block, launch);
   return block;

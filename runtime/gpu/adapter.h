@@ -46,6 +46,12 @@ typedef struct weft_gpu_link {
 // Sets link->why, and returns false.
 WEFT_PRINTF(2) bool weft_gpu_fail(weft_gpu_link *link, const char *format, ...);
 
+// Set by an adapter that has captures. It has `*stamp` change from 0 once the graph that is being
+// captured, and all that were made from it, are finished and destroyed. It is no member of the
+// table, as that may be an older release's.
+typedef bool weft_graph_watcher(weft_gpu_link *link, int64_t *stamp);
+WEFT_INTERNAL_DATA weft_graph_watcher *_Atomic weft_gpu_watch_graph = NULL;
+
 // A grid within the device's limits, with all of its slots filled in. The status slot is 0 in a
 // module without messages.
 typedef struct weft_launch {

@@ -15,8 +15,19 @@ typedef struct weft_block {
   bool many_streams; // Several streams have used it, so it cannot be reused without a wait.
   bool captured;     // Scratch that a caller's graph may use at any later time.
   bool is_zero;      // Once the work that was given to its stream is done.
+  int64_t *stamp;    // Not 0 once that graph is gone. May be null.
   struct weft_block *next;
 } weft_block;
+
+static bool has_lost_its_graph(const weft_block *block) {
+  return block->stamp && *(volatile int64_t *)block->stamp;
+}
+
+// The stamp of a graph that lives on is left for the driver to write.
+static void drop_stamp(weft_block *block) {
+  if (has_lost_its_graph(block)) free(block->stamp);
+  block->stamp = NULL;
+}
 
 // How many blocks begin at or before `address`.
 static int rank(const weft_gpu_shared *pool, uint64_t address) {
@@ -72,12 +83,13 @@ static bool trim(weft_gpu_link *link, int64_t keep, bool captured) {
   int kept = 0;
   weft_lock(&pool->lock);
   for (weft_block **at = &pool->idle, *block = NULL; (block = *at);) {
-    bool room = !block->many_streams && block->bytes <= keep && kept < MAX_IDLE_BLOCKS;
+    bool room =
+        !block->many_streams && !block->captured && block->bytes <= keep && kept < MAX_IDLE_BLOCKS;
     if (room) {
       keep -= block->bytes;
       kept++;
     }
-    if (room || (block->captured && !captured)) {
+    if (room || (block->captured && !captured && !has_lost_its_graph(block))) {
       at = &block->next;
       continue;
     }
@@ -95,6 +107,7 @@ static bool trim(weft_gpu_link *link, int64_t keep, bool captured) {
     next = doomed->next;
     link->sole_user = doomed->stream == link->stream && !doomed->many_streams && !doomed->captured;
     ok &= link->adapter->free(link, doomed->address);
+    drop_stamp(doomed);
     free(doomed);
   }
   return ok;
@@ -109,7 +122,8 @@ WEFT_INTERNAL bool weft_pool_empty(weft_gpu_link *link, bool captured) {
 static weft_block *reuse(weft_gpu_shared *pool, int64_t bytes, uint64_t stream, bool zeros) {
   weft_block **best = NULL;
   for (weft_block **at = &pool->idle, *block = NULL; (block = *at); at = &block->next) {
-    if (block->stream != stream || block->many_streams || block->is_zero != zeros) continue;
+    bool is_ours = (block->stream == stream && !block->many_streams) || has_lost_its_graph(block);
+    if (!is_ours || block->is_zero != zeros) continue;
     if (block->bytes < bytes || block->bytes / (zeros ? 1 : 2) > bytes) continue;
     if (!best || block->bytes < (*best)->bytes ||
         (block->bytes == (*best)->bytes && block->address < (*best)->address))
@@ -119,6 +133,11 @@ static weft_block *reuse(weft_gpu_shared *pool, int64_t bytes, uint64_t stream, 
   weft_block *block = *best;
   *best = block->next;
   block->idle = false;
+  if (has_lost_its_graph(block)) {
+    drop_stamp(block);
+    block->captured = block->many_streams = false;
+    block->stream = stream;
+  }
   count_use(pool, block->bytes);
   return block;
 }
@@ -143,6 +162,16 @@ static weft_block *create(weft_gpu_link *link, int64_t bytes, int64_t keep) {
   return NULL;
 }
 
+// Without a stamp, the block stays until halide_device_release.
+static void keep_for_graph(weft_gpu_link *link, weft_block *block) {
+  weft_graph_watcher *watch = weft_gpu_watch_graph;
+  int64_t *stamp = watch ? calloc(1, sizeof *stamp) : NULL;
+  if (stamp && watch(link, stamp))
+    block->stamp = stamp;
+  else
+    free(stamp);
+}
+
 // `first` is where in the block a buffer's `device` field points, or -1 for scratch.
 static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, bool zeros,
                         const char *name) {
@@ -165,8 +194,10 @@ static weft_block *take(weft_gpu_link *link, int64_t bytes, int64_t first, bool 
     weft_lock(&pool->lock);
   }
   block->handle = first < 0 ? 0 : block->address + first;
-  block->captured |= first < 0 && link->capturing;
+  bool joins_graph = first < 0 && link->capturing && !block->captured;
+  block->captured |= joins_graph;
   weft_unlock(&pool->lock);
+  if (joins_graph) keep_for_graph(link, block);
   if (link->debug)
     weft_say(link->user_context,
              "weft:   allocate %s: %" PRId64 " bytes at 0x%" PRIx64 "%s, %.1f us\n", name,

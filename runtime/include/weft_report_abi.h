@@ -57,7 +57,8 @@ typedef struct weft_gpu_reports {
 int weft_gpu_refuse_capture(weft_gpu_call *call, const char *what);
 
 // Each precedes the launch of a kernel that may fail, or print, and sets that address. While the
-// stream is being captured nobody could read a failure, so its address stays 0.
+// stream is being captured nobody could read a failure, so its address stays 0, and writing there
+// faults.
 int weft_gpu_expect_failure(weft_gpu_call *call, weft_gpu_reports *reports);
 int weft_gpu_expect_lines(weft_gpu_call *call, weft_gpu_reports *reports);
 

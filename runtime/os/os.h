@@ -27,6 +27,10 @@ void weft_join_thread(weft_thread thread);
 // Not 0, and no other living thread's.
 uintptr_t weft_thread_id(void);
 void weft_yield(void);
+// A function of the system's that writes the time, which is not 0, to the int64_t that it is given.
+// Unlike the runtime's own, it may still be called once the library is unloaded.
+typedef void weft_stamper(void *stamp);
+weft_stamper *weft_find_stamper(void);
 // Has the child of each fork call `handler`.
 bool weft_on_fork(void (*handler)(void));
 

@@ -19,6 +19,8 @@ WEFT_INTERNAL uintptr_t weft_thread_id(void) { return pthread_self(); }
 
 WEFT_INTERNAL void weft_yield(void) { sched_yield(); }
 
+WEFT_INTERNAL weft_stamper *weft_find_stamper(void) { return (weft_stamper *)(void (*)(void))time; }
+
 WEFT_INTERNAL int64_t weft_nanoseconds(void) {
   struct timespec now;
   clock_gettime(STEADY_CLOCK, &now);

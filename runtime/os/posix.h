@@ -20,6 +20,7 @@ struct timespec {
   int64_t seconds, nanoseconds;
 };
 int clock_gettime(int clock, struct timespec *now);
+long time(long *now);
 
 static inline struct timespec weft_timespec(int64_t nanoseconds) {
   return (struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000};

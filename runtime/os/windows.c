@@ -137,6 +137,8 @@ WEFT_INTERNAL uintptr_t weft_thread_id(void) { return GetCurrentThreadId(); }
 
 WEFT_INTERNAL void weft_yield(void) { SwitchToThread(); }
 
+WEFT_INTERNAL weft_stamper *weft_find_stamper(void) { return GetSystemTimeAsFileTime; }
+
 WEFT_INTERNAL bool weft_on_fork(void (*handler)(void)) {
   (void)handler;
   return true;

@@ -38,6 +38,8 @@ uint32_t WaitForSingleObject(void *handle, uint32_t milliseconds);
 int CloseHandle(void *handle);
 uint32_t GetCurrentThreadId(void);
 int SwitchToThread(void);
+__declspec(dllimport) void
+GetSystemTimeAsFileTime(void *time); // Not by way of this library's stub.
 
 void AcquireSRWLockExclusive(void *lock);
 uint8_t TryAcquireSRWLockExclusive(void *lock);

@@ -8,7 +8,7 @@ COMMON = """
     memset mmap munmap posix_memalign pthread_atfork pthread_attr_destroy pthread_attr_getstacksize
     pthread_attr_init pthread_attr_setstacksize pthread_create pthread_join pthread_mutex_lock
     pthread_mutex_trylock pthread_mutex_unlock pthread_self realloc sched_yield snprintf strchr
-    strcmp strcspn strlen strncmp strrchr strspn strstr strtod strtof strtoll vsnprintf
+    strcmp strcspn strlen strncmp strrchr strspn strstr strtod strtof strtoll time vsnprintf
 """.split()
 
 # In the NDK's libc.so and libdl.so by API level 24.

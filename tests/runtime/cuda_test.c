@@ -368,6 +368,38 @@ static void a_caller_can_capture_a_call(void) {
   CHECK(is_ramp(dst, 10, 1));
 }
 
+static CUgraphExec captured(Chain chain) {
+  CUgraph graph = NULL;
+  CUgraphExec executable = NULL;
+  CHECK(!cu.cuStreamBeginCapture_v2(chain.user_context, 0) && !run_chain(chain, src, dst));
+  CHECK(!cu.cuStreamEndCapture(chain.user_context, &graph));
+  CHECK(!cu.cuGraphInstantiateWithFlags(&executable, graph, 0) && !cu.cuGraphDestroy(graph));
+  return executable;
+}
+
+static void a_graph_keeps_its_scratch_just_while_it_lives(void) {
+  set_up();
+  enter_primary_context();
+  halide_set_cuda_get_stream(stream_of);
+  CUstream stream = NULL;
+  CHECK(!cu.cuStreamCreate(&stream, 1));
+  CHECK(!halide_copy_to_device(stream, src, halide_cuda_device_interface()));
+  Chain chain = {chain_module(WEFT_FLAG_DEBUG, false), 5, 2, .user_context = stream};
+  CUgraphExec first = captured(chain), second = captured(chain);
+  CHECK(!said("from the pool"));
+  CHECK(!cu.cuGraphLaunch(second, stream) && !cu.cuGraphExecDestroy(second));
+  // The driver says so from a thread of its own, a little later.
+  for (int tries = 0; !said("from the pool"); tries++) {
+    CHECK(tries < 1000 && !cu.cuStreamSynchronize(stream));
+    forget_said();
+    CHECK(!cu.cuGraphExecDestroy(captured(chain)));
+  }
+  CHECK(!halide_reuse_device_allocations(stream, false));
+  CHECK(!cu.stand_in || cu.stand_in->blocks == 4); // The buffers, and the first graph's scratch.
+  CHECK(!cu.cuGraphLaunch(first, stream) && !halide_copy_to_host(stream, dst));
+  CHECK(is_ramp(dst, 10, 1));
+}
+
 static void a_long_loop_takes_no_more_memory_and_no_wait(void) {
   set_up();
   CHECK(!run_chain((Chain){plain, 2000, 1}, src, dst) && is_ramp(dst, 2000, 1));
@@ -451,6 +483,7 @@ int main(int argc, char **argv) {
       CASE(memory_is_freed_only_after_its_work),
       CASE(sixteen_threads_call_at_once),
       CASE(a_caller_can_capture_a_call),
+      CASE(a_graph_keeps_its_scratch_just_while_it_lives),
       CASE(a_long_loop_takes_no_more_memory_and_no_wait),
       CASE(release_keeps_buffers_and_the_next_call_works),
       CASE(buffers_may_outlive_the_driver),

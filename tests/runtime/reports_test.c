@@ -201,17 +201,15 @@ static void checked_reads_can_be_captured(void) {
   Buffer *bad = new_ids(true), *good = new_ids(false), *table = ramp(ROWS), *dst = ramp(IDS);
   CHECK(!halide_copy_to_device(stream, bad, halide_cuda_device_interface()));
   CHECK(!lookup(stream, good, table, table, dst));
-  CHECK(!cu.cuStreamBeginCapture_v2(stream, 0) && !lookup(stream, bad, table, table, dst));
-  CHECK(!cu.cuStreamEndCapture(stream, &graph));
-  CHECK(!cu.cuGraphInstantiateWithFlags(&executable, graph, 0));
-  // A replay's failure is heard neither then nor by a later call, and needs no memory of the
-  // pool's.
-  CHECK(!cu.cuGraphLaunch(executable, stream) && !lookup(stream, good, table, table, dst));
-  CHECK(!halide_reuse_device_allocations(stream, false));
-  CHECK(!cu.cuGraphLaunch(executable, stream) && !halide_copy_to_host(stream, dst));
-  CHECK(said_nothing());
-  // Ids 0 and 2001 for the first point, and 6 and 2007 for the fourth: what is outside reads as 0.
-  CHECK(cu.stand_in || (((int32_t *)dst->host)[0] == 0 && ((int32_t *)dst->host)[3] == 6));
+  for (int is_bad = 0; is_bad < 2; is_bad++) {
+    CHECK(!cu.cuStreamBeginCapture_v2(stream, 0));
+    CHECK(!lookup(stream, is_bad ? bad : good, table, table, dst));
+    CHECK(!cu.cuStreamEndCapture(stream, &graph));
+    CHECK(!cu.cuGraphInstantiateWithFlags(&executable, graph, 0));
+    CHECK(!cu.cuGraphLaunch(executable, stream) && said_nothing());
+    // Nobody waits for a replay's failure, so it is a fault of the kernel.
+    CHECK(cu.stand_in || (halide_copy_to_host(stream, dst) != 0) == is_bad);
+  }
 }
 
 int main(int argc, char **argv) {

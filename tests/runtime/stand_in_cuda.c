@@ -41,12 +41,19 @@ struct CUgraphNode_st {
   struct weft_cuda_node shape;
   uint64_t slots[MAX_SLOTS];
 };
+struct CUuserObject_st {
+  void *data;
+  void (*destroy)(void *);
+  int references;
+};
 struct CUgraph_st {
-  int count;
+  int count, object_count;
+  CUuserObject objects[8];
   struct CUgraphNode_st nodes[512];
 };
 struct CUstream_st {
   CUgraph capture;
+  cuuint64_t capture_count;
 };
 
 StandIn stand_in = {.version = 12040, .capability = 87, .memory_limit = 1 << 30};
@@ -466,6 +473,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuStreamBeginCapture_v2(CUstream stream, CUstreamCaptureMode mode) {
   captures++;
+  stream->capture_count++;
   return cuGraphCreate(&stream->capture, 0);
 }
 
@@ -480,7 +488,28 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id) {
   IN_CONTEXT;
   *status = stream->capture != NULL;
-  *id = (uintptr_t)stream->capture;
+  *id = stream->capture_count;
+  return 0;
+}
+
+CUresult cuStreamGetCaptureInfo_v2(CUstream stream, CUstreamCaptureStatus *status, cuuint64_t *id,
+                                   CUgraph *graph, const CUgraphNode **last, size_t *count) {
+  *status = stream->capture != NULL;
+  *graph = stream->capture;
+  return 0;
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *data, void (*destroy)(void *),
+                            unsigned references, unsigned flags) {
+  *object = malloc(sizeof **object);
+  **object = (struct CUuserObject_st){data, destroy, (int)references};
+  return 0;
+}
+
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count,
+                                 unsigned flags) {
+  assert(flags == CU_GRAPH_USER_OBJECT_MOVE && graph->object_count < 8);
+  graph->objects[graph->object_count++] = object;
   return 0;
 }
 
@@ -536,6 +565,7 @@ CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *copy, CUgraph graph, unsigned long long flags) {
   IN_CONTEXT;
   *copy = memcpy(malloc(sizeof *graph), graph, sizeof *graph);
+  for (int i = 0; i < graph->object_count; i++) graph->objects[i]->references++;
   stand_in.graphs++;
   return 0;
 }
@@ -558,6 +588,12 @@ CUresult cuGraphLaunch(CUgraphExec copy, CUstream stream) {
 
 CUresult cuGraphDestroy(CUgraph graph) {
   LOCKED;
+  for (int i = 0; i < graph->object_count; i++) {
+    CUuserObject object = graph->objects[i];
+    if (--object->references) continue;
+    object->destroy(object->data);
+    free(object);
+  }
   free(graph);
   stand_in.graphs--;
   return 0;

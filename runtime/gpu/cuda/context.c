@@ -264,6 +264,18 @@ static weft_cuda_context *add_record(weft_gpu_link *link, uint64_t id) {
   return record;
 }
 
+// If the graph does not take the object, nothing releases it, so the stamp is never written.
+static bool watch_graph(weft_gpu_link *link, int64_t *stamp) {
+  CUstreamCaptureStatus status = 0;
+  CUgraph graph = NULL;
+  CUuserObject object = NULL;
+  return WEFT_CUDA(link, cuStreamGetCaptureInfo_v2, weft_cuda_stream(link), &status, NULL, &graph,
+                   NULL, NULL) &&
+         WEFT_CUDA(link, cuUserObjectCreate, &object, stamp, weft_find_stamper(), 1,
+                   CU_USER_OBJECT_NO_DESTRUCTOR_SYNC) &&
+         WEFT_CUDA(link, cuGraphRetainUserObject, graph, object, 1, CU_GRAPH_USER_OBJECT_MOVE);
+}
+
 static bool find_stream(weft_gpu_link *link, CUcontext context) {
   int code =
       link->ordinal < 0 ? halide_cuda_get_stream(link->user_context, context, &link->own[0]) : 0;
@@ -282,6 +294,7 @@ static bool find_stream(weft_gpu_link *link, CUcontext context) {
     link->stream = id + 1;
     return true;
   }
+  weft_gpu_watch_graph = watch_graph;
   // A capture counts as a stream of its own, since its graph may later run on any stream.
   link->stream = (((capture + 1) * 0x9E3779B97F4A7C15U) ^ id) | ((uint64_t)1 << 63);
   // Loading and allocating are harmless to the capture, but the usual mode forbids them.

@@ -20,6 +20,7 @@ typedef struct CUgraphExec_st *CUgraphExec;
 typedef struct CUgraphNode_st *CUgraphNode;
 typedef struct CUmod_st *CUmodule;
 typedef struct CUstream_st *CUstream;
+typedef struct CUuserObject_st *CUuserObject;
 typedef struct weft_cuda_node CUDA_KERNEL_NODE_PARAMS_v1;
 typedef struct weft_cuda_copy CUDA_MEMCPY2D;
 #endif
@@ -94,7 +95,9 @@ struct weft_cuda_copy {
   X(CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                                                             \
   X(CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                                                     \
   X(CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                                                           \
-  X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)
+  X(CU_STREAM_CAPTURE_MODE_RELAXED, 2)                                                             \
+  X(CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                                                          \
+  X(CU_GRAPH_USER_OBJECT_MOVE, 1)
 
 enum { WEFT_CU_JIT_SPLIT_COMPILE = 34 }; // Only CUDA 13's header has it.
 
@@ -134,6 +137,10 @@ enum { WEFT_CUDA_CONSTANTS(WEFT_CUDA_ENUMERATOR) };
                      unsigned, CUstream, void **, void **))                                        \
   X(cuStreamSynchronize, (CUstream))                                                               \
   X(cuStreamGetCaptureInfo, (CUstream, CUstreamCaptureStatus *, cuuint64_t *))                     \
+  X(cuStreamGetCaptureInfo_v2,                                                                     \
+    (CUstream, CUstreamCaptureStatus *, cuuint64_t *, CUgraph *, const CUgraphNode **, size_t *))  \
+  X(cuUserObjectCreate, (CUuserObject *, void *, void (*)(void *), unsigned, unsigned))            \
+  X(cuGraphRetainUserObject, (CUgraph, CUuserObject, unsigned, unsigned))                          \
   X(cuThreadExchangeStreamCaptureMode, (CUstreamCaptureMode *))                                    \
   X(cuEventCreate, (CUevent *, unsigned))                                                          \
   X(cuEventRecord, (CUevent, CUstream))                                                            \
