@@ -13,7 +13,7 @@ assert weft.compile(\"pipeline p(a: u8[x]) -> (b: u8[x]) { b(x) = a(x) + 1 }\")(
 declare -A commands=(
   [demo]='./dev demo; test -s out/smoothed.png'
   [build]='./dev build'
-  [compile]="sed -n '/^pipeline box/,/^}/p' README.md >box.weft
+  [compile]="sed -n '/^option radius/,/^}/p' README.md >box.weft
     cp tests/integration/box_main.c main.c
     $(grep -E '^(build/weft|cc) ' README.md)
     ./a.out"
