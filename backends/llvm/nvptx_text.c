@@ -76,15 +76,70 @@ static const void *register_key(PtxSpan name) {
 }
 
 typedef struct Registers {
-  Map products; // Those that a `mul.lo` of two registers writes.
-  Map compared; // Those that are tested for equality with another, as a loop's end is.
+  Map products;    // Those that a `mul.lo` of two registers writes.
+  Map compared;    // Those that are tested for equality with another, as a loop's end is.
+  Map negated;     // Those that are a negation, or may become one when a loop is unrolled.
+  Map extremes[2]; // Those that a signed `min`, or `max`, writes.
+  Map chained[2];  // Of those, the ones that another such reads, and the ones that it writes.
 } Registers;
+
+static bool has_register(const Map *set, PtxSpan name) { return map_get(set, register_key(name)); }
+
+static bool add_register(Ir *ir, Map *set, PtxSpan name) {
+  if (has_register(set, name)) return false;
+  ir_put(ir, set, register_key(name), ir);
+  return true;
+}
+
+static bool is_signed(const PtxStatement *s, const char *opcode) {
+  return s->kind == PTX_INSTRUCTION && s->name.length == (int)strlen(opcode) + 4 &&
+         (has_ends(s->name, opcode, ".s32") || has_ends(s->name, opcode, ".s16"));
+}
+
+// 0 for a signed `min`, 1 for a `max`, and otherwise -1.
+static int extreme_kind(const PtxStatement *s) {
+  return is_signed(s, "min") ? 0 : is_signed(s, "max") ? 1 : -1;
+}
+
+static bool may_negate(const PtxStatement *s) {
+  if (is_signed(s, "mul.lo") || is_signed(s, "mad.lo"))
+    return !is_number(s->operands[2]) || ptx_is(s->operands[2], "-1");
+  return ptx_is(s->name, "neg.s32") || is_signed(s, "sub");
+}
+
+static bool is_copy(const PtxStatement *s) {
+  return s->kind == PTX_INSTRUCTION &&
+         (has_ends(s->name, "mov.", "") || has_ends(s->name, "selp.", ""));
+}
+
+// Says whether that told it anything new. A copy may come before what it copies, in a loop.
+static bool follow_chains(Ir *ir, Registers *r, const PtxStatement *s) {
+  bool is_new = false;
+  int kind = extreme_kind(s);
+  for (int i = 1; i < s->operand_count && i < PTX_KEPT_OPERANDS; i++) {
+    PtxSpan to = s->operands[0], from = s->operands[i];
+    if (kind < 0 && has_register(&r->negated, from)) is_new |= add_register(ir, &r->negated, to);
+    for (int k = 0; k < 2; k++) {
+      if (!has_register(&r->extremes[k], from)) continue;
+      if (kind < 0) is_new |= add_register(ir, &r->extremes[k], to);
+      if (kind == k) is_new |= add_register(ir, &r->chained[k], to);
+      if (kind == k || (kind < 0 && has_register(&r->chained[k], to)))
+        is_new |= add_register(ir, &r->chained[k], from);
+    }
+  }
+  return is_new;
+}
 
 // From here to the end of the function.
 static Registers find_registers(PtxReader reader) {
   Ir *ir = reader.ir;
   Registers found = {0};
+  Vec(PtxStatement) links = {0};
   for (PtxStatement s; ptx_next(&reader, &s) && !starts_function(&s);) {
+    int kind = extreme_kind(&s);
+    if (may_negate(&s)) add_register(ir, &found.negated, s.operands[0]);
+    if (kind >= 0) add_register(ir, &found.extremes[kind], s.operands[0]);
+    if (kind >= 0 || is_copy(&s)) ir_push(ir, &links, s);
     bool multiplies =
         is_instruction(ir, &s, "mul.lo.s32", 3) || is_instruction(ir, &s, "mul.lo.u32", 3);
     bool compares =
@@ -95,7 +150,38 @@ static Registers find_registers(PtxReader reader) {
     for (int i = 1; compares && i < 3; i++)
       ir_put(ir, &found.compared, register_key(s.operands[i]), ir);
   }
+  for (bool is_new = true; is_new;) {
+    is_new = false;
+    vec_each (s, links) is_new |= follow_chains(ir, &found, s);
+    for (int i = links.count - 1; i >= 0; i--) is_new |= follow_chains(ir, &found, &links.items[i]);
+  }
   return found;
+}
+
+// For sm_90, CUDA 13.0 drops an operand's negation when it fuses two minima or two maxima.
+// It does not look into a permutation of the bytes.
+static const char *with_hidden_negations(Ir *ir, const Registers *r, const PtxStatement *s,
+                                         const char *guard) {
+  int kind = extreme_kind(s);
+  if (kind < 0 || !has_register(&r->chained[kind], s->operands[0])) return NULL;
+  Text text = {&ir->arena};
+  const char *operands[2];
+  for (int i = 0; i < 2; i++) {
+    const char *x = operands[i] = ir_format(ir, "%.*s", PTX_SPAN(s->operands[i + 1]));
+    if (!has_register(&r->negated, s->operands[i + 1])) continue;
+    const char *t = operands[i] = i ? "second" : "first";
+    if (has_ends(s->name, "", ".s32"))
+      text_format(&text, ".reg .b32 %s; prmt.b32 %s, %s, 0, 0x3210; ", t, t, x);
+    else
+      text_format(&text,
+                  ".reg .b16 %s; { .reg .b32 w; cvt.u32.u16 w, %s; prmt.b32 w, w, 0, 0x3210; "
+                  "cvt.u16.u32 %s, w; } ",
+                  t, x, t);
+  }
+  return text.length
+             ? ir_format(ir, "{ %s%s%.*s %.*s, %s, %s; }", text_string(&text), guard,
+                         PTX_SPAN(s->name), PTX_SPAN(s->operands[0]), operands[0], operands[1])
+             : NULL;
 }
 
 // What must stand in place of an instruction, or null if it may stay.
@@ -118,7 +204,7 @@ static const char *replacement(Ir *ir, const Registers *registers, const PtxStat
       map_get(&registers->products, register_key(operands[1])))
     return ir_format(ir, "%sshf.l.wrap.b32 \t%.*s, 0, %.*s, %.*s;", guard, PTX_SPAN(operands[0]),
                      PTX_SPAN(operands[1]), PTX_SPAN(operands[2]));
-  return NULL;
+  return with_hidden_negations(ir, registers, s, guard);
 }
 
 // Whether it is a kind of instruction that the patches look for, in a form that they do not know.

@@ -29,6 +29,16 @@ static const struct {
     {"a negated end of a loop", "neg.s32 %r2~,~%r1~;~setp.eq.s32 %p1~,~%r2~,~%r3~;",
      "not.b32 %r2, %r1; add.s32 %r2, %r2, 1; setp.eq.s32 %p1, %r2, %r3;"},
     {"other negations", "neg.s32 %r2~,~%r1~;~neg.ftz.f32 %f2~,~%f1~;~neg.bf16 %rs2~,~%rs1~;"},
+    {"a negation before two maxima",
+     "neg.s32 %r2~,~%r1~;~max.s32 %r4~,~%r3~,~%r2~;~max.s32 %r6~,~%r4~,~%r5~;",
+     "neg.s32 %r2, %r1; { .reg .b32 second; prmt.b32 second, %r2, 0, 0x3210; "
+     "max.s32 %r4, %r3, second; } max.s32 %r6, %r4, %r5;"},
+    {"a product in a loop of minima",
+     "mul.lo.s32 %r3~,~%r1~,~%r2~;~min.s32 %r5~,~%r3~,~%r4~;~mov.u32 %r4~,~%r5~;",
+     "mul.lo.s32 %r3, %r1, %r2; { .reg .b32 first; prmt.b32 first, %r3, 0, 0x3210; "
+     "min.s32 %r5, first, %r4; } mov.u32 %r4, %r5;"},
+    {"a clamped difference",
+     "sub.s32 %r3~,~%r1~,~%r2~;~max.s32 %r4~,~%r3~,~0~;~min.s32 %r5~,~%r4~,~9~;"},
     {"a shifted product", "mul.lo.s32 %r3~,~%r1~,~%r2~;~shl.b32 %r4~,~%r3~,~2~;",
      "mul.lo.s32 %r3, %r1, %r2; shf.l.wrap.b32 %r4, 0, %r3, 2;"},
     {"a shift before its product", "@%p1 shl.b32 %r4~,~%r3~,~2~;~mul.lo.s32 %r3~,~%r1~,~%r2~;",

@@ -64,7 +64,7 @@ def jobs_of(test):
     if libraries:
         exports += f"LD_LIBRARY_PATH={moved(libraries)}:$LD_LIBRARY_PATH\n"
     is_long = command[0].endswith("run_programs") and str(ROOT / "examples/apps") in command
-    for part in range(PARTS) if is_long and "sample" not in name else [None]:
+    for part in range(PARTS) if is_long and "--every" not in command else [None]:
         chosen = [] if part is None else ["--part", f"{part}/{PARTS}"]
         line = " ".join([words[0], *chosen, *words[1:]])
         yield name if part is None else f"{name}.{part}", f"{exports}exec $RUN {line}\n"

@@ -126,7 +126,8 @@ Program program_read(Arena *arena, const char *path, const char *text, const cha
 bool needs_64_bits(const char *text, const Report *report) {
   const char *lacks =
       report->outcome == OUTCOME_WRONG_BEHAVIOUR ? strstr(report->message, " needs ") : NULL;
-  // A kernel with f64 has no baseline form, so it is refused for any feature that its others need.
+  // A kernel with f64 has no baseline form, so it is refused for anything that its others need.
+  if (strstr(report->message, "(maxComputeWorkGroup") && strstr(text, "f64")) return true;
   return lacks && ((strstr(lacks, " needs shader") && strstr(text, "f64")) ||
                    (strstr(lacks, "Int64Atomics") && (strstr(text, "i64") || strstr(text, "u64"))));
 }
