@@ -340,6 +340,10 @@ const char *random_expression(Generator *g, const Scope *scope, Type type, int d
     return reduction(g, scope, type, depth);
   switch (choice) {
   case 9:
+    if (type_is_signed(type) && chance(g, 30)) { // Assemblers fuse these.
+      const char *op = ONE_OF(g, "min", "max"), *a = SUB(type), *b = SUB(type);
+      return TEXT("%s(%s(%s, -(%s)), %s)", op, op, a, b, operand(g, scope, type, depth));
+    }
     return TEXT("%s(%s, %s)", ONE_OF(g, "min", "max"), SUB(type), operand(g, scope, type, depth));
   case 18: {
     if (g->depth > 1 || chance(g, 50)) break;

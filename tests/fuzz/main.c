@@ -47,10 +47,14 @@ static bool is_just_slow(const Fuzzer *fuzzer, const Progress *progress) {
 // case that never ends is a failure.
 static bool is_too_costly(const Fuzzer *fuzzer, const Progress *progress) {
   const Report *report = &progress->report;
-  if (report->outcome == OUTCOME_TIMED_OUT)
-    return (!strcmp(report->doing, "running") ? report->is_over_budget
-                                              : is_too_long_to_compile(fuzzer, progress)) ||
+  if (report->outcome == OUTCOME_TIMED_OUT) {
+    bool is_running = !strcmp(report->doing, "running");
+    // A GPU's driver compiles in the first call.
+    bool may_be_compiling = !is_running || target_has_gpu(&fuzzer->target);
+    return (is_running && report->is_over_budget) ||
+           (may_be_compiling && is_too_long_to_compile(fuzzer, progress)) ||
            is_just_slow(fuzzer, progress);
+  }
   // The compiler's own choices must fit the device, but a schedule may ask for more than it has.
   return report->is_too_large ||
          (strstr(report->message, "(maxComputeSharedMemorySize)") &&
