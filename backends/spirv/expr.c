@@ -117,6 +117,20 @@ static bool negates(Expr e, int bits) {
          (e->op == OP_MUL && expr_is_const(e->args[1]) && (e->args[1]->integer & mask) == mask);
 }
 
+// Whether it is a negation, or may become one once a driver has unrolled the loops.
+static bool may_negate(Kernel *k, Expr e) {
+  enum { DEPTH = 3 };
+  if (!type_equal(type_scalar(e->type), TYPE_I32)) return false;
+  for (int i = 0; i < e->count && (e->op == OP_SUB || e->op == OP_MUL); i++) {
+    bool may_fold = !expr_is_const(e->args[i]) && !is_opaque(e->args[i], DEPTH);
+    if (may_fold && (e->op == OP_MUL ? !expr_is_const(e->args[!i]) : !i)) return true;
+  }
+  for (int i = e->op == OP_SELECT; i < e->count && (e->op == OP_SELECT || e->op == OP_BROADCAST);
+       i++)
+    if (emit_value(k, e->args[i])->may_be_negation) return true;
+  return negates(e, 32);
+}
+
 static Id emit_lane(Kernel *k, Expr e, int lane) {
   if (e->op == OP_DOT_PRODUCTS) return dot_products(k, e);
   if (e->op == OP_IN_WORD) return in_word(k, e->args[0]);
@@ -148,6 +162,13 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
     return emit_cast(k, operands, type, args[0]);
   case OP_CONVERT: return emit_cast(k, operands, type, args[0]);
   case OP_REINTERPRET: return emit_from_bits(k, type, emit_to_bits(k, operands, args[0]));
+  case OP_MIN:
+  case OP_MAX:
+    // On Hopper, NVIDIA's driver drops a negation when it fuses two of these.
+    for (int i = 0; i < 2; i++)
+      if (emit_value(k, e->args[i])->may_be_negation)
+        args[i] = emit_operation(k, OP_OR, TYPE_U32, false, (Id[]){args[i], k->opaque_zero});
+    break;
   case OP_QUOT:
   case OP_REM:
     if (is_non_negative(e->args[0]) && is_non_negative(e->args[1])) operands.code = CODE_UINT;
@@ -164,6 +185,7 @@ static const Value *emit_new_value(Kernel *k, Expr e) {
   for (int lane = 0; lane < e->type.lanes; lane++) lanes[lane] = emit_lane(k, e, lane);
   Value *value = ir_new(k->ir, Value);
   value->lanes = lanes;
+  value->may_be_negation = may_negate(k, e);
   return value;
 }
 
