@@ -90,6 +90,8 @@ static void open_target_machine(Unit *u) {
       LLVMCreateTargetMachine(target, u->triple, processor, text_string(&features),
                               u->unoptimized ? LLVMCodeGenLevelNone : LLVMCodeGenLevelDefault,
                               LLVMRelocPIC, LLVMCodeModelDefault);
+  // Unoptimised code for AArch64 would take it, and it needs minutes to split wide vectors.
+  LLVMSetTargetMachineGlobalISel(u->target_machine, false);
 }
 
 void unit_open(Unit *u) {
