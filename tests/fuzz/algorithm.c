@@ -2,6 +2,7 @@
 #include "tests/fuzz/generator.h"
 
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 enum { RECURRENCES = 12, COMPACTIONS = 5, FOLDS = 20, REPAIRS = 5 }; // Percentages of cases.
@@ -360,11 +361,12 @@ static int add_input(Generator *g, Sketch sketch) {
 static void add_ids_and_table(Generator *g, int dimensions) {
   const Type types[] = {TYPE_I32, TYPE_I32, TYPE_I32, TYPE_I64, TYPE_I64, TYPE_U8,
                         TYPE_U8,  TYPE_U16, TYPE_U16, TYPE_U32, TYPE_I8,  TYPE_I16};
+  Type type = types[pick(g, COUNT_OF(types))];
   g->ids = add_input(g, (Sketch){"index",
                                  INPUT,
                                  chance(g, 50) ? 1 : dimensions,
                                  1,
-                                 {types[pick(g, COUNT_OF(types))]},
+                                 {g->is_narrow ? TYPE_U8 : type},
                                  .hidden = true});
   g->table = add_input(g, (Sketch){"inner",
                                    INPUT,
@@ -412,7 +414,9 @@ static void choose_character(Generator *g, const Target *target) {
   g->is_dense = chance(g, 40);
   g->depth = g->is_dense || chance(g, 70) ? 1 : between(g, 2, 3);
   g->oddity = chance(g, 35) ? 0 : chance(g, 60) ? 12 : 35;
-  g->usual = g->depth > 1 || chance(g, 50) ? random_type(g) : chance(g, 50) ? TYPE_I32 : TYPE_U16;
+  g->usual = g->depth > 1 || chance(g, 50) ? random_type(g)
+             : chance(g, 50)               ? TYPE_I32
+                                           : narrowed(g, TYPE_U16);
   g->wildness = g->depth == 1 && chance(g, often(g, 30)) ? between(g, 10, 30) : 0;
   g->variety = g->depth == 1 && chance(g, often(g, 25)) ? between(g, 30, 70) : 0;
   // A kernel cannot call C, and only the autoscheduler keeps such a stage on the host.
@@ -468,6 +472,7 @@ static const char *generate(Generator *g, const Target *target) {
   if (old) g->funcs[old].hidden = true; // The name now means the updated buffer.
   if (!carries_result) add_function(g, *result);
   if (extra_at > functions) add_function(g, extra);
+  g->length = g->text.length;
   if (!g->is_for_gradient) random_schedule(g, target);
   text_add(&g->text, "}\n#sweep 0\n");
   if (g->is_for_gradient)
@@ -478,18 +483,29 @@ static const char *generate(Generator *g, const Target *target) {
   return TEXT("%s%s", g->extern_stage ? g->extern_stage : "", text_string(&g->text));
 }
 
-static Generator *new_generator(Arena *arena, uint64_t seed, bool automatic) {
-  Generator *g = arena_new(arena, Generator);
-  *g = (Generator){arena, trial_hash(seed, 0), {arena}, .automatic = automatic};
-  return g;
+// The time that a case takes grows with about the cube of its length, and most faults show in a
+// short one. So most of the long ones give way to the seed's next.
+static const char *draw(Generator settings, uint64_t seed, const Target *target) {
+  enum { USUAL_LENGTH = 1000 };
+  Generator *g = arena_new(settings.arena, Generator);
+  for (uint64_t attempt = 0;; attempt++) {
+    *g = settings;
+    g->state = trial_hash(seed, attempt);
+    g->text = (Text){g->arena};
+    const char *text = generate(g, target);
+    if (pick(g, 1000) < 1000 * pow((double)USUAL_LENGTH / (double)g->length, 4)) return text;
+  }
 }
 
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
-  return generate(new_generator(arena, seed, automatic), target);
+  return draw((Generator){arena, .automatic = automatic}, seed, target);
+}
+
+const char *generate_narrow_case(Arena *arena, uint64_t seed, const Target *target,
+                                 bool automatic) {
+  return draw((Generator){arena, .automatic = automatic, .is_narrow = true}, seed, target);
 }
 
 const char *generate_gradient(Arena *arena, uint64_t seed, const Target *target, bool automatic) {
-  Generator *g = new_generator(arena, seed, automatic);
-  g->is_for_gradient = true;
-  return generate(g, target);
+  return draw((Generator){arena, .automatic = automatic, .is_for_gradient = true}, seed, target);
 }

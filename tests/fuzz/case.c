@@ -156,20 +156,6 @@ static const char *with_less_recomputed(Arena *arena, const char *text) {
             : NULL;
 }
 
-// The case with 8-bit types for its 16-bit ones and its indices, or null if it has none. A function
-// with updates is stored over all that its indices' types allow.
-static const char *with_narrower_data(Arena *arena, const char *text) {
-  Text narrow = {arena};
-  for (const char *c = text; *c; c++) {
-    bool is_index = c - text > 7 && starts_with(c - 7, "index: ") && c[1] != '8';
-    bool is_wide = is_index || starts_with(c, "u16") || starts_with(c, "i16");
-    text_append(&narrow, c, 1);
-    if (is_wide) text_add(&narrow, "8");
-    c += is_wide ? 2 : 0;
-  }
-  return narrow.length < strlen(text) ? text_string(&narrow) : NULL;
-}
-
 // A directive is dropped if the compiler refuses it, or if it stores a function over more points
 // than a check has memory for. One that recomputes too much for any call to end gives way to
 // `compute_root`. Failing those, its data is narrowed. So the rest of the case still counts.
@@ -179,15 +165,14 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
   const char *text = case_text(fuzzer, &arena, progress->next);
   // Half the automatic schedules are drawn at random, to reach what the model seldom chooses.
   progress->is_drawn = fuzzer->automatic && progress->next % 2;
+  bool may_narrow = !fuzzer->contractions && !fuzzer->gradients;
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
     const char *cheaper = repairs < MAX_REPAIRS ? with_less_recomputed(&arena, text) : NULL;
-    const char *narrower = fuzzer->contractions ? NULL : with_narrower_data(&arena, text);
-    if (!cheaper) cheaper = narrower;
     Fuzzer settings = *fuzzer;
-    settings.declines = (cheaper || progress->is_drawn) && !fuzzer->contractions;
+    settings.declines = (cheaper || progress->is_drawn || may_narrow) && !fuzzer->contractions;
     int line = check_text(&settings, &arena, text, progress->next, progress->is_drawn, report);
-    if (report->outcome == OUTCOME_TIMED_OUT) {
+    if (report->outcome == OUTCOME_TIMED_OUT && (cheaper || progress->is_drawn)) {
       if (!progress->is_drawn) text = cheaper;
       progress->is_drawn = false;
       continue;
@@ -198,8 +183,12 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
       progress->is_drawn = false;
       continue;
     }
-    if (report->is_too_large && !line && *report->call && narrower) {
-      text = narrower;
+    if (may_narrow && (report->outcome == OUTCOME_TIMED_OUT ||
+                       (report->is_too_large && !line && *report->call))) {
+      text = generate_narrow_case(&arena, (uint64_t)progress->next, &fuzzer->target,
+                                  fuzzer->automatic);
+      may_narrow = false;
+      progress->narrowed++;
       continue;
     }
     if (report->outcome != OUTCOME_REJECTED && !line) break;

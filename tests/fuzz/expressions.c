@@ -14,7 +14,7 @@ static Type random_number_type(Generator *g) {
 }
 
 Type random_type(Generator *g) {
-  if (chance(g, 88)) return random_number_type(g);
+  if (chance(g, 88)) return narrowed(g, random_number_type(g));
   return chance(g, 33) ? TYPE_BOOL : chance(g, 50) ? TYPE_F16 : TYPE_BF16;
 }
 

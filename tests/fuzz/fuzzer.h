@@ -23,8 +23,8 @@ typedef struct Progress {
   Report report;
   long long next; // The seed in hand, or the first that was not tried.
   bool is_drawn;  // Its automatic schedule is a random one.
-  long long passed, rejected, left_out, repairs, compared, exposed, refused, values, unsure, slopes,
-      unsure_slopes;
+  long long passed, rejected, left_out, repairs, narrowed, compared, exposed, refused, values,
+      unsure, slopes, unsure_slopes;
   char text[MAX_TEXT];
 } Progress;
 

@@ -11,6 +11,9 @@
 
 // With `automatic`, the autoscheduler has a part in every case.
 const char *generate_case(Arena *arena, uint64_t seed, const Target *target, bool automatic);
+// The seed's case with 8-bit indices and no 16-bit integers. A function with updates is stored
+// over all that its indices' types allow.
+const char *generate_narrow_case(Arena *arena, uint64_t seed, const Target *target, bool automatic);
 // Likewise, for its gradient to be checked.
 const char *generate_gradient(Arena *arena, uint64_t seed, const Target *target, bool automatic);
 // contractions.c: a case of another kind, made of matrix products.
@@ -92,7 +95,8 @@ typedef struct Generator {
   Type usual;               // Most functions have this type.
   const Sketch *result;     // The last output.
   int serial;               // For fresh names.
-  bool automatic;
+  size_t length;            // Of the text before the schedule.
+  bool automatic, is_narrow;
   bool is_for_gradient; // It is mostly of floats, and has no schedule.
 } Generator;
 
@@ -113,6 +117,9 @@ static inline int pick(Generator *g, int choices) {
 static inline bool chance(Generator *g, int percent) { return pick(g, 100) < percent; }
 static inline int between(Generator *g, int least, int most) {
   return least + pick(g, most - least + 1);
+}
+static inline Type narrowed(const Generator *g, Type type) {
+  return g->is_narrow && type_is_integer(type) && type.bits == 16 ? TYPE(type.code, 8) : type;
 }
 static inline void names_add(Names *names, Name name) {
   if (names->count < MAX_NAMES) names->items[names->count++] = name;
