@@ -120,7 +120,7 @@ static bool negates(Expr e, int bits) {
 // Whether it is a negation, or may become one once a driver has unrolled the loops.
 static bool may_negate(Kernel *k, Expr e) {
   enum { DEPTH = 3 };
-  if (!type_equal(type_scalar(e->type), TYPE_I32)) return false;
+  if (!type_is_integer(e->type) || e->type.bits > 32) return false;
   for (int i = 0; i < e->count && (e->op == OP_SUB || e->op == OP_MUL); i++) {
     bool may_fold = !expr_is_const(e->args[i]) && !is_opaque(e->args[i], DEPTH);
     if (may_fold && (e->op == OP_MUL ? !expr_is_const(e->args[!i]) : !i)) return true;
@@ -128,7 +128,7 @@ static bool may_negate(Kernel *k, Expr e) {
   for (int i = e->op == OP_SELECT; i < e->count && (e->op == OP_SELECT || e->op == OP_BROADCAST);
        i++)
     if (emit_value(k, e->args[i])->may_be_negation) return true;
-  return negates(e, 32);
+  return negates(e, e->type.bits);
 }
 
 static Id emit_lane(Kernel *k, Expr e, int lane) {
@@ -157,7 +157,7 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
       ir_bug(k->ir, "a saturating cast reached the kernel %s", k->function->name);
     // NVIDIA's driver fuses a narrow negation into a maximum, where it no longer wraps.
     if (type_equal(operands, TYPE_U32) && type_is_integer(type) && type.bits < 32 &&
-        negates(e->args[0], type.bits))
+        (negates(e->args[0], type.bits) || emit_value(k, e->args[0])->may_be_negation))
       args[0] = emit_operation(k, OP_OR, TYPE_U32, false, (Id[]){args[0], k->opaque_zero});
     return emit_cast(k, operands, type, args[0]);
   case OP_CONVERT: return emit_cast(k, operands, type, args[0]);
@@ -165,9 +165,11 @@ static Id emit_lane(Kernel *k, Expr e, int lane) {
   case OP_MIN:
   case OP_MAX:
     // On Hopper, NVIDIA's driver drops a negation when it fuses two of these.
-    for (int i = 0; i < 2; i++)
-      if (emit_value(k, e->args[i])->may_be_negation)
-        args[i] = emit_operation(k, OP_OR, TYPE_U32, false, (Id[]){args[i], k->opaque_zero});
+    for (int i = 0; i < 2; i++) {
+      if (!emit_value(k, e->args[i])->may_be_negation) continue;
+      Id zero = build_resize(k->b, k->opaque_zero, 4, type_bytes(type));
+      args[i] = emit_operation(k, OP_OR, type, false, (Id[]){args[i], zero});
+    }
     break;
   case OP_QUOT:
   case OP_REM:

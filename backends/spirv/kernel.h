@@ -17,7 +17,7 @@ typedef struct Pieces {
 typedef struct Value {
   const Id *lanes;
   const Pieces *loaded; // If it came straight from memory, so that a copy need not repack it.
-  bool may_be_negation; // Of an i32.
+  bool may_be_negation; // Of an integer of up to 32 bits.
 } Value;
 
 // What the kernel does with a buffer.

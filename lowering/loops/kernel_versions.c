@@ -75,6 +75,19 @@ static Expr in_64_bits(Ir *ir, Expr e, Map *done) {
   return result;
 }
 
+static bool is_conditional(const Stmt *s) { return s->kind == STMT_IF || stmt_may_end_early(s); }
+
+// The entry checks that an index fits 32 bits only where its guard holds, but a version's test uses
+// it everywhere. So the test is in 64 bits, unless `fast` shows that there were no guards.
+static Expr version_test(const SteadyState *s, Stmt *fast) {
+  Ir *ir = s->ir;
+  bool has_guards = s->decides_selects || stmt_contains(fast, is_conditional);
+  ExprList nodes = has_guards ? (ExprList){0} : stmt_nodes(ir, fast, HAS_LOAD);
+  vec_each (e, nodes) has_guards |= (*e)->op == OP_LOAD && !expr_is_true((*e)->args[1]);
+  return has_guards && s->has_boundary ? in_64_bits(ir, all_assumptions(s), &(Map){0})
+                                       : all_assumptions(s);
+}
+
 // A solution's ends may be far beyond 32 bits until they are clamped.
 static Solution for_kernel(Ir *ir, Solution steady) {
   Map done = {0};
@@ -108,7 +121,7 @@ static Stmt *partition_serial_loops(void *data, Stmt *loop) {
     SteadyState s = {ir, .moving = inner.around, .only_moving_guards = true, .on_gpu = true};
     Stmt *fast = steady_body(&s, loop);
     if (s.assumptions.count)
-      return stmt_if(ir, all_assumptions(&s), fast, reroll_reductions(ir, loop));
+      return stmt_if(ir, version_test(&s, fast), fast, reroll_reductions(ir, loop));
   }
   if (is_thread_loop(loop)) inner.around = (SymbolList){0};
   if (loop->kind != STMT_FOR || loop->loop.kind != LOOP_SERIAL)
@@ -165,7 +178,7 @@ static Stmt *make_versions(Ir *ir, Stmt *loop, int level) {
   if (s.has_boundary && !stmt_contains(body, is_rolled_loop))
     whole = without_guards(ir, whole, &is_whole);
   Stmt *all =
-      stmt_branch(ir, STMT_VERSIONS, all_assumptions(&s), partition_serial_loops(&loops, fast),
+      stmt_branch(ir, STMT_VERSIONS, version_test(&s, fast), partition_serial_loops(&loops, fast),
                   partition_serial_loops(&loops, whole));
   if (!expr_is_true(is_whole)) {
     Stmt *tiny = reroll_kernel(&(Reroller){ir}, reroll_reductions(ir, body));
@@ -194,7 +207,7 @@ static Stmt *version_phases(void *data, Stmt *s) {
   SteadyState steady = {ir, .takes_all_clamps = true, .on_gpu = true};
   Stmt *fast = steady_body(&steady, stmt_body(s));
   return stmt_with_body(
-      ir, s, stmt_branch(ir, STMT_VERSIONS, all_assumptions(&steady), fast, stmt_body(s)));
+      ir, s, stmt_branch(ir, STMT_VERSIONS, version_test(&steady, fast), fast, stmt_body(s)));
 }
 
 // The version is chosen inside the innermost thread loop if threads never wait for each other, and

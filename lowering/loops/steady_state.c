@@ -103,8 +103,9 @@ static Expr assume_node(Rewrite *rewrite, Expr e, const Expr *args) {
   Ir *ir = rewrite->ir;
   if (e->op == OP_LIKELY && (args[0]->op == OP_LT || args[0]->op == OP_LE)) {
     Expr left = make_by(ir, OP_ADD, args[0]->args[0], args[0]->op == OP_LT);
-    return assume(s, left, args[0]->args[1], /*is_boundary=*/!s->in_guard) ? expr_bool(ir, true)
-                                                                           : NULL;
+    if (!assume(s, left, args[0]->args[1], /*is_boundary=*/!s->in_guard)) return NULL;
+    s->decides_selects |= !s->in_guard;
+    return expr_bool(ir, true);
   }
   if (op_is_periodic_boundary(e->op)) return assume_unwrapped(s, args);
   if (e->op != OP_MIN && e->op != OP_MAX && e->op != OP_CLAMP) return NULL;

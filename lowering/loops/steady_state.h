@@ -34,11 +34,12 @@ typedef struct SteadyState {
   Rewrite rewrite;
   Scope inner; // The loops inside the body.
   Vec(InnerLoop) loops;
-  bool in_guard;      // The expression in hand is the condition of an `if`.
-  bool has_boundary;  // A boundary condition was removed, and not just a split's tail.
-  SymbolList varying; // Inner loops of run-time extent, whose last tile is rarely whole.
-  SymbolList serial;  // Inner loops that stay loops.
-  SymbolList opaque;  // Nothing that depends on these is assumed.
+  bool in_guard;        // The expression in hand is the condition of an `if`.
+  bool has_boundary;    // A boundary condition was removed, and not just a split's tail.
+  bool decides_selects; // It assumes a condition that is no tail's guard.
+  SymbolList varying;   // Inner loops of run-time extent, whose last tile is rarely whole.
+  SymbolList serial;    // Inner loops that stay loops.
+  SymbolList opaque;    // Nothing that depends on these is assumed.
   Vec(Assumption) assumptions;
   Map positions; // In `assumptions`, by the rest of left - right.
 } SteadyState;
