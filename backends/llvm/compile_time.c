@@ -73,11 +73,11 @@ bool has_too_many_masks(Ir *ir, const Function *f) {
 }
 
 // Looking for a negation to fold, x86's back end walks all the way down a chain of multiply-adds
-// from each of them, but not past a fence.
+// from each of them, but not past a fence. NVPTX's reassociates integers, but not past a `freeze`.
 Value break_long_chain(Translator *t, Expr e, Value value) {
   split_long_block(t);
   bool is_sum = e->op == OP_ADD || e->op == OP_SUB || e->op == OP_FMA;
-  if (!is_sum || !type_is_float(e->type) || e->depth % FENCED_DEPTHS < FENCED_DEPTHS - 2)
-    return value;
+  if (!is_sum || e->depth % FENCED_DEPTHS < FENCED_DEPTHS - 2) return value;
+  if (!type_is_float(e->type)) return LLVMBuildFreeze(t->unit->builder, value, "");
   return llvm_simple_intrinsic(t->unit, "llvm.arithmetic.fence", VALUES(value));
 }

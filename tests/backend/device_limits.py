@@ -1,8 +1,6 @@
 """Old and new CUDA devices, and kernels with as many parameters as a pipeline may have.
 
-usage: device_limits.py WEFT [FOLDER]
-
-With a folder, it writes its largest programs there, for `run_programs --batch`.
+usage: device_limits.py WEFT
 """
 
 import re
@@ -131,8 +129,4 @@ def test_many_arguments_on_vulkan():
     check_many("vulkan")
 
 
-if sys.argv[2:]:
-    for kind, text in MANY.items():
-        Path(sys.argv[2], f"many_{kind}.weft").write_text(text)
-else:
-    tap.main(globals())
+tap.main(globals())

@@ -11,6 +11,20 @@ foreach api : ['cuda', 'vulkan']
     env: python_env + {'ONLY': api},
     kwargs: kit,
   )
+  test(
+    'commands on ' + api,
+    python,
+    args: [files('../runner/commands_test.py'), weft, runner_library],
+    env: python_env + {'ONLY': 'test_' + api, 'WEFT_TEST_LINK_FLAGS': ''},
+    kwargs: kit,
+  )
+  test(
+    'device limits on ' + api,
+    python,
+    args: [files('../backend/device_limits.py'), weft],
+    env: python_env + {'ONLY': 'on_' + api},
+    kwargs: kit,
+  )
 endforeach
 test(
   'older tensor cores on cuda',

@@ -21,6 +21,7 @@ WANTED = re.compile("cuda|vulkan|baseline")
 UNWANTED = re.compile("stand-in|faults|matrices|ThreadSanitizer|declarations|windows")
 # The other machine's own must be used.
 GLIBC = re.compile(r"lib(c|m|dl|pthread|rt)\.so|ld-linux")
+SOURCES = ["tests", "examples", "runtime/include", "compiler/runner/weft_runner.h"]
 PARTS = 4  # Of a run over all the program tests.
 
 
@@ -87,7 +88,7 @@ def main():
     built |= {BUILD / "tests/vulkan/layer.json", BUILD / "tests/externs/libstages.so"}
     with tempfile.TemporaryDirectory() as folder:
         kit = Path(folder, "weft-kit")
-        sources = output_of("git", "ls-files", "-z", "tests", "examples", "runtime/include")
+        sources = output_of("git", "ls-files", "-z", *SOURCES)
         for name in filter(None, sources.split("\0")):
             copy(ROOT / name, kit / name)
         for file in built:
@@ -98,6 +99,8 @@ def main():
             place = "lib/fallback" if re.match(r"libstdc\+\+|libgcc_s|libvulkan", name) else "lib"
             if not GLIBC.match(name) and not Path(path).resolve().is_relative_to(BUILD):
                 copy(Path(path), kit / place / name)
+        for name in "png", "jpeg":  # For those that link libweft_runner.a.
+            (kit / f"lib/lib{name}.so").symlink_to(next(kit.glob(f"lib/lib{name}*")).name)
         (kit / "jobs").mkdir()
         for test in tests:
             for name, script in jobs_of(test):

@@ -9,6 +9,7 @@ export KIT RUN
 if [ "${1:-}" = --job ]; then
   log=$KIT/logs/$2
   export LD_LIBRARY_PATH="$KIT/lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
+  export LIBRARY_PATH="$KIT/lib"
   case $2 in driver.*) LD_LIBRARY_PATH=$LD_LIBRARY_PATH:$KIT/lib/fallback ;; esac
   start=$(date +%s)
   if (cd "$KIT/build" && sh "$KIT/jobs/$2") >"$log" 2>&1 && ! grep -q '^not ok\|# SKIP' "$log"; then

@@ -39,6 +39,7 @@ def compiles(shape, size, target, mebibytes):
 
 def test_a_sum_of_9000_terms():
     compiles("written_sum", 9000, CPU, 500)
+    compiles("integer_sum", 3000, CUDA, 500)
 
 
 def test_a_select_of_3000_arms():
