@@ -150,7 +150,8 @@ Module *lower(Ir *ir, const Pipeline *pipeline, const Target *target, const Lowe
     if (options->after_pass)
       options->after_pass(options->data, pass->name, module, &state.program,
                           clock_seconds() - start);
-    if (options->validate_each_pass || pass == passes + COUNT_OF(passes) - 1)
+    bool had_work = module->kernels.count || !(pass->on_kernel || pass->on_baseline);
+    if ((options->validate_each_pass && had_work) || pass == passes + COUNT_OF(passes) - 1)
       validate(&state, pass);
   }
   return module;

@@ -93,7 +93,7 @@ static Value convert_in_order(Type to, long double number, bool saturate) {
     return v;
   }
   if (isnan(number)) return (Value){0};
-  number = fminl(fmaxl(truncl(number), lowest(to)), highest(to));
+  number = number < lowest(to) ? lowest(to) : number > highest(to) ? highest(to) : number;
   return (Value){.integer = number < 0 ? (int64_t)number : (int64_t)(uint64_t)number};
 }
 
@@ -140,7 +140,10 @@ static Value compare(Op op, Type type, Value left, Value right) {
 static Value apply(Expr node, const Value *args, bool strict) {
   Type from = node->args[0]->type;
   switch (node->op) {
-  case OP_CAST: return convert(node->type, from, args[0], false);
+  case OP_CAST:
+    if (type_is_integer(node->type) && !type_is_float(from) && !args[0].error)
+      return value_from_bits(node->type, (uint64_t)args[0].integer);
+    return convert(node->type, from, args[0], false);
   case OP_SATURATING_CAST: return convert(node->type, from, args[0], true);
   case OP_REINTERPRET: return reinterpret(node->type, from, args[0]);
   case OP_EQ:

@@ -238,6 +238,7 @@ static void run_steps(void *data) {
     c->module = run->module;
     c->report = run->report;
   }
+  if (r->inspect && r->outputs) r->inspect(r->inspect_data, c);
   if (r->outputs) emit_pipeline(s);
   if (r->runtime) emit_runtime(s);
 }

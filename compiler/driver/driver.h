@@ -34,6 +34,8 @@ typedef enum OutputKind {
 #define OUTPUT_BIT(kind) (1u << (kind))
 #define OUTPUT_PAGES (OUTPUT_BIT(OUTPUT_STMT_HTML) | OUTPUT_BIT(OUTPUT_CONCEPTUAL_STMT_HTML))
 
+struct Compilation;
+
 // All zeros but for `path` and `outputs` is a usable request.
 typedef struct Request {
   const char *path; // Null to make just the runtime.
@@ -60,6 +62,9 @@ typedef struct Request {
   // If set, called on the finished schedule, just before lowering.
   void (*adjust)(void *data, Ir *ir, Pipeline *pipeline);
   void *adjust_data;
+  // If set, called after lowering. An error that it raises spares making the outputs.
+  void (*inspect)(void *data, const struct Compilation *lowered);
+  void *inspect_data;
   unsigned outputs; // OUTPUT_BITs. With none, stops after lowering.
   bool validate_each_pass;
   bool unoptimized;         // Has LLVM make slow host code, quickly.

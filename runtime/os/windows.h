@@ -38,8 +38,10 @@ uint32_t WaitForSingleObject(void *handle, uint32_t milliseconds);
 int CloseHandle(void *handle);
 uint32_t GetCurrentThreadId(void);
 int SwitchToThread(void);
-__declspec(dllimport) void
-GetSystemTimeAsFileTime(void *time); // Not by way of this library's stub.
+#ifdef _WIN32
+__declspec(dllimport) // Its address is the system's own, not that of this library's stub.
+#endif
+void GetSystemTimeAsFileTime(void *time);
 
 void AcquireSRWLockExclusive(void *lock);
 uint8_t TryAcquireSRWLockExclusive(void *lock);

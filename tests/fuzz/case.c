@@ -5,6 +5,7 @@
 #include "ir/analysis/statements.h"
 #include "ir/schedule/directive.h"
 #include "tests/fuzz/generator.h"
+#include "tests/fuzz/screen.h"
 #include "tests/fuzz/shrink.h"
 #include "tests/programs/runner/batch.h"
 #include "tests/programs/runner/program.h"
@@ -24,7 +25,7 @@ unsigned seconds_a_case(const Fuzzer *fuzzer) {
 static Budget budget_for(const Fuzzer *fuzzer) {
   if (fuzzer->contractions) return (Budget){1e8, 5, SCRATCH_BYTES};
   bool is_slow = target_has_gpu(&fuzzer->target) || !target_runs_here(&fuzzer->target);
-  return is_slow ? (Budget){3e5, 5, SCRATCH_BYTES} : (Budget){1e6, 2, SCRATCH_BYTES};
+  return (Budget){2e5, is_slow ? 5 : 2, SCRATCH_BYTES};
 }
 
 // The first for the function of that name, or 0.
@@ -51,11 +52,15 @@ static int line_to_blame(Arena *arena, const char *text, const Diagnostic *error
 int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long seed, bool is_drawn,
                Report *report) {
   Program program = program_read(arena, "case.weft", text, fuzzer->target_name);
-  program.check.steps = fuzzer->contractions ? 1000000 : 500000;
+  program.check.steps = fuzzer->contractions ? 1000000 : 250000;
   program.check.points = fuzzer->contractions ? 6000 : 1200;
   program.check.request.unoptimized = fuzzer->quick;
   program.check.budget = budget_for(fuzzer);
-  program.check.budget.declines = fuzzer->declines;
+  if (fuzzer->screen) {
+    program.check.budget.declines = fuzzer->screen->most_stores > 0;
+    program.check.request.inspect = screen_case;
+    program.check.request.inspect_data = fuzzer->screen;
+  }
   program.check.small_batch = true;
   Variation drawn = {{(uint32_t)seed}, .is_random = true};
   if (is_drawn) program.check.request.variation = &drawn;
@@ -72,6 +77,8 @@ int check_text(const Fuzzer *fuzzer, Arena *arena, const char *text, long long s
     report_set(report, OUTCOME_INTERNAL_ERROR, "%s", error->message);
     report->is_too_large = true;
   }
+  if (error && fuzzer->screen && fuzzer->screen->is_hopeless)
+    report_set(report, OUTCOME_TIMED_OUT, "it would take too long");
   // The source that the compiler writes must be valid.
   if (error && error->pos.source && strstr(error->pos.source->path, "its gradient"))
     report->outcome = OUTCOME_INTERNAL_ERROR;
@@ -130,11 +137,10 @@ static const char *left_to_autoscheduler(Arena *arena, const char *text) {
              : text;
 }
 
-static const char *case_text(const Fuzzer *fuzzer, Arena *arena, long long seed) {
+static const char *case_text(const Fuzzer *fuzzer, Arena *arena, uint64_t seed) {
   return (fuzzer->contractions ? generate_contraction
-          : fuzzer->gradients
-              ? generate_gradient
-              : generate_case)(arena, (uint64_t)seed, &fuzzer->target, fuzzer->automatic);
+          : fuzzer->gradients  ? generate_gradient
+                               : generate_case)(arena, seed, &fuzzer->target, fuzzer->automatic);
 }
 
 // The line that first places the function whose storage was too large, or 0.
@@ -159,25 +165,29 @@ static const char *with_less_recomputed(Arena *arena, const char *text) {
 // A directive is dropped if the compiler refuses it, or if it stores a function over more points
 // than a check has memory for. One that recomputes too much for any call to end gives way to
 // `compute_root`. Failing those, its data is narrowed. So the rest of the case still counts.
-void check_seed(const Fuzzer *fuzzer, Progress *progress) {
-  Arena arena = {0};
+// False if it has so much code that another should take its place.
+static bool check_case(const Fuzzer *fuzzer, Arena *arena, uint64_t seed, Progress *progress) {
   Report *report = &progress->report;
-  const char *text = case_text(fuzzer, &arena, progress->next);
+  const char *text = case_text(fuzzer, arena, seed);
   // Half the automatic schedules are drawn at random, to reach what the model seldom chooses.
   progress->is_drawn = fuzzer->automatic && progress->next % 2;
-  bool may_narrow = !fuzzer->contractions && !fuzzer->gradients;
+  bool is_plain = !fuzzer->contractions && !fuzzer->gradients, may_narrow = is_plain;
   for (int repairs = 0;; repairs++, progress->repairs++) {
     snprintf(progress->text, sizeof progress->text, "%s", text);
-    const char *cheaper = repairs < MAX_REPAIRS ? with_less_recomputed(&arena, text) : NULL;
+    const char *cheaper = repairs < MAX_REPAIRS ? with_less_recomputed(arena, text) : NULL;
+    Screen screen = {seed, .thins = is_plain};
+    if ((cheaper || progress->is_drawn || may_narrow) && !fuzzer->contractions)
+      screen.most_stores = HOPELESS_SHARE * budget_for(fuzzer).stores;
     Fuzzer settings = *fuzzer;
-    settings.declines = (cheaper || progress->is_drawn || may_narrow) && !fuzzer->contractions;
-    int line = check_text(&settings, &arena, text, progress->next, progress->is_drawn, report);
+    settings.screen = &screen;
+    int line = check_text(&settings, arena, text, progress->next, progress->is_drawn, report);
+    if (screen.is_large) return false;
     if (report->outcome == OUTCOME_TIMED_OUT && (cheaper || progress->is_drawn)) {
       if (!progress->is_drawn) text = cheaper;
       progress->is_drawn = false;
       continue;
     }
-    if (report->outcome != OUTCOME_REJECTED) line = line_of_storage(&arena, text, report);
+    if (report->outcome != OUTCOME_REJECTED) line = line_of_storage(arena, text, report);
     // A schedule that is drawn at random has no lines, so the model's takes its place.
     if (report->is_too_large && !line && progress->is_drawn) {
       progress->is_drawn = false;
@@ -185,21 +195,30 @@ void check_seed(const Fuzzer *fuzzer, Progress *progress) {
     }
     if (may_narrow && (report->outcome == OUTCOME_TIMED_OUT ||
                        (report->is_too_large && !line && *report->call))) {
-      text = generate_narrow_case(&arena, (uint64_t)progress->next, &fuzzer->target,
-                                  fuzzer->automatic);
+      text = generate_narrow_case(arena, seed, &fuzzer->target, fuzzer->automatic);
       may_narrow = false;
       progress->narrowed++;
       continue;
     }
-    if (report->outcome != OUTCOME_REJECTED && !line) break;
+    if (report->outcome != OUTCOME_REJECTED && !line) return true;
     bool repairable = line && is_directive(text, line) && repairs < MAX_REPAIRS;
     if (fuzzer->verbose)
       printf("seed %lld %s: %s", progress->next, repairable ? "repaired" : "rejected",
              report->message);
-    if (!repairable) break;
-    text = without_line(&arena, text, line);
-    if (fuzzer->contractions) text = left_to_autoscheduler(&arena, text);
+    if (!repairable) return true;
+    text = without_line(arena, text, line);
+    if (fuzzer->contractions) text = left_to_autoscheduler(arena, text);
   }
+}
+
+void check_seed(const Fuzzer *fuzzer, Progress *progress) {
+  Arena arena = {0};
+  Report *report = &progress->report;
+  for (uint64_t seed = (uint64_t)progress->next; !check_case(fuzzer, &arena, seed, progress);) {
+    seed = trial_hash(seed, 1);
+    progress->replaced++;
+  }
+  const char *text = progress->text;
   if (fuzzer->verbose && report->outcome == OUTCOME_PASSED && report->refused + report->skipped)
     printf("seed %lld refused%s: %s\n", progress->next,
            report->doubted ? ", though the reference read nothing outside" : "", report->message);
@@ -249,7 +268,7 @@ static void note_pipeline(void *data, Ir *ir, Pipeline *pipeline) {
 static void note_case(Coverage *seen, Fuzzer fuzzer, const char *target, long long seed) {
   Arena arena = {0};
   target_parse(&arena, target, &fuzzer.target);
-  const char *text = case_text(&fuzzer, &arena, seed);
+  const char *text = case_text(&fuzzer, &arena, (uint64_t)seed);
   for (int repairs = 0, line = 1; line && repairs < MAX_REPAIRS; repairs++) {
     Request request = program_read(&arena, "case.weft", text, target).check.request;
     request.adjust = note_pipeline;

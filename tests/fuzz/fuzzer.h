@@ -12,7 +12,7 @@ typedef struct Fuzzer {
   const char *target_name, *out, *batch, *reduce;
   long long seed, cases, seconds, failures, shrink_seconds;
   bool print, verbose, quick, automatic, contractions, gradients, lesser, coverage;
-  bool declines; // As in Budget: the case has a cheaper form to try.
+  struct Screen *screen; // If the case has a cheaper form to try, or another may take its place.
   Target target;
   Loader *loader;
   time_t deadline;
@@ -23,8 +23,8 @@ typedef struct Progress {
   Report report;
   long long next; // The seed in hand, or the first that was not tried.
   bool is_drawn;  // Its automatic schedule is a random one.
-  long long passed, rejected, left_out, repairs, narrowed, compared, exposed, refused, values,
-      unsure, slopes, unsure_slopes;
+  long long passed, rejected, left_out, repairs, narrowed, replaced, compared, exposed, refused,
+      values, unsure, slopes, unsure_slopes;
   char text[MAX_TEXT];
 } Progress;
 

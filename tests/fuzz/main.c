@@ -93,7 +93,9 @@ static int fuzz(Fuzzer *fuzzer, Arena *arena) {
          fuzzer->batch ? "written" : "passed", failed, p->rejected, slow, p->repairs, p->compared,
          p->exposed, p->refused, 100.0 * (double)p->unsure / (double)(p->values + !p->values),
          p->values);
-  if (p->narrowed) printf("  %lld drawn again with narrower data\n", p->narrowed);
+  if (p->narrowed + p->replaced)
+    printf("  %lld drawn again with narrower data, and %lld for less code\n", p->narrowed,
+           p->replaced);
   if (fuzzer->lesser) printf("  %lld left out for a 64-bit type\n", p->left_out);
   if (fuzzer->gradients)
     printf("  %lld slopes agree with finite differences, and %lld were unsure\n", p->slopes,

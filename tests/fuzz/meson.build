@@ -12,6 +12,7 @@ fuzz = executable(
   'recurrences.c',
   'repeats.c',
   'schedules.c',
+  'screen.c',
   'shrink.c',
   'stages.c',
   link_args: '-Wl,--export-dynamic-symbol=shifted',
@@ -20,10 +21,8 @@ fuzz = executable(
 
 # About a minute in all, of the same cases on any machine. Failing cases are left in the build folder.
 # Each row has a target, a first seed, a count and perhaps a mode.
-# The seeds leave out cases that take half a minute.
 foreach name, run : {
-  'host': ['host', '0', '90'],
-  'host-more': ['host', '108', '90'],
+  'host': ['host', '0', '180'],
   'sse2': ['x86-64-linux', '0', '60'],
   'cuda': ['host-cuda', '0', '40'],
   'vulkan': ['host-vulkan', '0', '13'],

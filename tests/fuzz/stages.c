@@ -8,7 +8,7 @@ int shifted(halide_buffer_t *src, int32_t by, halide_buffer_t *dst);
 // dst(x, ...) = src(x + by, ...)
 int shifted(halide_buffer_t *src, int32_t by, halide_buffer_t *dst) {
   int64_t points = 1, bytes = (dst->type.bits + 7) / 8;
-  if (!src->host && !src->device) {
+  if (!src->host) {
     for (int d = 0; d < dst->dimensions; d++) {
       int64_t min = (int64_t)dst->dim[d].min + (d ? 0 : by);
       if (min < INT32_MIN || min + dst->dim[d].extent > INT32_MAX)

@@ -64,7 +64,7 @@ def jobs_of(test):
     exports = "".join(f"export {key}={moved(value)}\n" for key, value in variables.items())
     if libraries:
         exports += f"LD_LIBRARY_PATH={moved(libraries)}:$LD_LIBRARY_PATH\n"
-    is_long = command[0].endswith("run_programs") and str(ROOT / "examples/apps") in command
+    is_long = command[0].endswith("run_programs") and str(ROOT / "tests/programs") in command
     for part in range(PARTS) if is_long and "--every" not in command else [None]:
         chosen = [] if part is None else ["--part", f"{part}/{PARTS}"]
         line = " ".join([words[0], *chosen, *words[1:]])

@@ -13,7 +13,8 @@ under_qemu = find_program('runner/arm.sh')
 
 # The runner looks through the folders itself, so a new program needs no line here.
 examples = meson.project_source_root() / 'examples'
-program_folders = [meson.current_source_dir(), examples / 'apps', examples / 'recipes']
+small_program_folders = [meson.current_source_dir(), examples / 'recipes']
+program_folders = small_program_folders + [examples / 'apps']
 # `./dev platforms` has all the programs for SSE2, on musl.
 foreach name, words : {
   'host': 'target=host',

@@ -3,6 +3,8 @@
 
 #include "ir/simplify/simplify.h"
 
+#include <assert.h>
+
 bool takes(Op op, Type type) {
   const OpInfo *info = op_info(op);
   if (op_is_boundary(op)) return false; // Lowering has them only on indices.
@@ -44,6 +46,7 @@ static Expr build(Builder *b, Op op, Expr x, Expr y, Expr z) {
   Ir *ir = b->dice->p->ir;
   Expr args[] = {x, y, z};
   int count = op_info(op)->operands, lanes = 1;
+  assert(count <= COUNT_OF(args));
   for (int i = 0; i < count; i++)
     if (args[i]->type.lanes > 1) lanes = LANES;
   for (int i = 0; i < count; i++) args[i] = make_broadcast(ir, args[i], lanes);

@@ -2,7 +2,7 @@ rig_dependencies = [lowering, backends, runtime_native, evaluator]
 rig = static_library('rig', 'rig.c', dependencies: rig_dependencies)
 
 vulkan_tests = {
-  'programs-vulkan': [run_programs, 'target=host-vulkan', program_folders],
+  'programs-vulkan': [run_programs, 'target=host-vulkan', small_program_folders],
   'vulkan-pipelines': [
     executable('pipelines_test', 'pipelines_test.c', dependencies: compiler),
     meson.project_source_root() / 'tests/programs/*/*.weft',
@@ -62,6 +62,15 @@ foreach name, command : vulkan_tests
   first = name == 'programs-vulkan' ? 1 : 0
   test(name, validated, args: command, protocol: 'tap', suite: 'vulkan', timeout: 900, priority: first)
 endforeach
+# Lavapipe takes minutes to compile their kernels.
+test(
+  'apps-vulkan',
+  validated,
+  args: [run_programs, 'target=host-vulkan', examples / 'apps'],
+  protocol: 'tap',
+  suite: 'platforms',
+  timeout: 900,
+)
 
 # The same programs on devices that layer.c makes lesser. Each row has the words for one, and a command.
 lesser_device = shared_module('weft_lesser_device', 'layer.c')

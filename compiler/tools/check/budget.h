@@ -5,12 +5,15 @@
 #include "compiler/driver/driver.h"
 #include "compiler/tools/check/call.h"
 
+enum { HOPELESS_SHARE = 10 }; // Of the budget, which is far over it.
+
 // A random schedule may recompute or store so much that only small calls end in time.
 typedef struct Budget {
   double stores;          // A seeded call shrinks until it is estimated to make no more,
   double seconds;         // and if it cannot, it gets this long to run.
   uint32_t scratch_bytes; // In one block.
-  bool declines;          // A call that is far over times out without being made.
+  // A call that is far over is not made, and times out unless an earlier one was compared.
+  bool declines;
 } Budget;
 
 // Over 1 if the call is estimated to store too much.

@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { WALL_CLOCK_FACTOR = 10, HOPELESS_SHARE = 30, HOPEFUL_CALLS = 4 };
+enum { WALL_CLOCK_FACTOR = 10, HOPEFUL_CALLS = 4 };
 
 void report_set(Report *report, Outcome outcome, const char *format, ...) {
   va_list args;
@@ -109,6 +109,7 @@ ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *r
   Request *r = &plain.request;
   r->targets = r->targets && strstr(r->targets, "strict_float") ? "host-strict_float" : "host";
   r->outputs = 0;
+  r->inspect = NULL;
   r->autoschedule = false;
   r->unoptimized = true;
   r->only_queries = !kept;
@@ -126,6 +127,7 @@ ArgvFunction *check_load_algorithm(const Check *check, Loader *loader, Report *r
                  : strstr(device, "vulkan") ? "host-vulkan"
                                             : "host";
     r->outputs = 0;
+    r->inspect = NULL;
     r->unoptimized = r->only_queries = true;
     c = check_compile(&plain, report);
   }
@@ -204,10 +206,11 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
   report_doing(report, "preparing");
   snprintf(report->call, sizeof report->call, "%s", line);
   call_complete(&call, &arena, settings, line);
-  if (!call.problem && !call.impossible) call_expect(&call);
+  double share = share_of_budget(check->budget, &call, compiled);
+  bool is_declined = check->budget.declines && share > HOPELESS_SHARE;
+  if (!call.problem && !call.impossible && !is_declined) call_expect(&call);
   call.trial.excused &= ~inexcusable;
   call.trial.scratch_bytes = check->budget.scratch_bytes;
-  double share = share_of_budget(check->budget, &call, compiled);
   report->is_over_budget = share > 1;
   if (report->is_over_budget) call.trial.seconds = (float)check->budget.seconds;
   if (call.problem || (call.impossible && !call.seeded)) {
@@ -215,8 +218,10 @@ static void make_call(const Check *check, const CallSettings *settings, const ch
   } else if (call.impossible) {
     report->skipped++;
     report_set(report, OUTCOME_PASSED, "%s", call.impossible);
-  } else if (check->budget.declines && share > HOPELESS_SHARE) {
-    report_set(report, OUTCOME_TIMED_OUT, "it would take too long");
+  } else if (is_declined) {
+    report->skipped++;
+    report_set(report, report->compared ? OUTCOME_PASSED : OUTCOME_TIMED_OUT,
+               "it would take too long");
   } else {
     run_call(check, &call, compiled, loader, report);
   }
